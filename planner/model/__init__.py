@@ -1,0 +1,1 @@
+"""The meaning of the language. Pure: no I/O and no third-party import."""

@@ -1,0 +1,85 @@
+"""Places in a spec's text, and the errors that point at them."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One file. `name` is what messages call it; `text` has \\n line ends and no byte-order mark."""
+
+    name: str
+    text: str
+    is_library: bool = False
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.lines[:-1])]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The characters `start` up to `end` of a source. Lines and columns count from 1."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return bisect_right(self.source.line_starts, self.start)
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.line_starts[self.line - 1] + 1
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def place(self) -> str:
+        return f"{self.source.name}:{self.line}"
+
+    def __str__(self) -> str:
+        return f"{self.place}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """An error or a warning. `also` holds other places that take part, each with a few words."""
+
+    message: str
+    span: Span | None = None
+    hint: str | None = None
+    severity: Literal["error", "warning"] = "error"
+    also: tuple[tuple[str, Span], ...] = ()
+
+    def __str__(self) -> str:
+        place = f"{self.span}: " if self.span else ""
+        return f"{place}{self.severity}: {self.message}" + (f" ({self.hint})" if self.hint else "")
+
+
+class DylogError(Exception):
+    """Bad input: a spec, a plan, a value or a call that cannot be used as it is."""
+
+    def __init__(self, problems: str | Diagnostic | Iterable[Diagnostic]) -> None:
+        if isinstance(problems, str):
+            problems = Diagnostic(problems)
+        self.diagnostics = (problems,) if isinstance(problems, Diagnostic) else tuple(problems)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class Undecided(Exception):
+    """A limit was hit. The text says which, and what to try; the answer is then `unknown`."""
