@@ -1,0 +1,77 @@
+"""The ordinary loader: files on disk, and the library of protocols."""
+
+import os
+from pathlib import Path
+
+from planner.language import limits
+from planner.language.wording import code, suggest
+from planner.model.source import Diagnostic, DylogError, Source
+
+SUFFIX = ".dylog"
+
+
+def read_file(name: str, user: Source | None = None, library: bool = False) -> Source:
+    """Reads the spec itself, or what a `use` in the source `user` names."""
+    if library:
+        return _read_library(name, user)
+    path = name if user is None else os.path.join(os.path.dirname(user.name), name)
+    if user is not None and os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise DylogError(f"{code(path)} is not an ordinary file")  # a pipe or a device could block for ever
+    text = _read(path)
+    return Source(_identity(path), text)
+
+
+def _identity(path: str) -> str:
+    """One name for all the ways to a file, so that a `use` cycle closes."""
+    if not os.path.isfile(path):
+        return path
+    real = os.path.realpath(path)
+    return real if os.path.isabs(path) else os.path.relpath(real)
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(limits.FILE_CHARACTERS + 1)
+    except FileNotFoundError:
+        hint = suggest(os.path.basename(path), _specs_in(Path(path).parent))
+        raise DylogError(Diagnostic(f"there is no file {code(path)}", hint=hint)) from None
+    except IsADirectoryError:
+        raise DylogError(
+            Diagnostic(f"{code(path)} is a folder", hint=f"name a {SUFFIX} file in it")
+        ) from None
+    except OSError as error:
+        raise DylogError(f"cannot read {code(path)}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise DylogError(Diagnostic(f"{code(path)} is not UTF-8 text", hint="save it as UTF-8")) from None
+    except ValueError:
+        raise DylogError(f"{code(path)} cannot be the name of a file") from None
+    if "\0" in text:
+        raise DylogError(Diagnostic(f"{code(path)} is not UTF-8 text", hint="save it as UTF-8"))
+    if len(text) > limits.FILE_CHARACTERS:
+        raise too_large(path)
+    return text
+
+
+def too_large(name: str) -> DylogError:
+    return DylogError(f"{code(name)} is too large: a file may have {limits.FILE_CHARACTERS:,} characters")
+
+
+def _specs_in(folder: Path) -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(folder) if name.endswith(SUFFIX))
+    except OSError:
+        return []
+
+
+def _read_library(name: str, user: Source | None) -> Source:
+    package = Path(__file__).parent.parent
+    folder = package / "protocols" if (package / "protocols").is_dir() else package.parent / "protocols"
+    known = [file.removesuffix(SUFFIX) for file in _specs_in(folder)]
+    if name in known:
+        return Source(f"protocols/{name}{SUFFIX}", _read(str(folder / f"{name}{SUFFIX}")), is_library=True)
+    if user is not None and name + SUFFIX in _specs_in(Path(user.name).parent):
+        hint = f'for the file beside this one, write `use "{name}{SUFFIX}".`'
+    else:
+        hint = suggest(name, known) or f"it has {', '.join(known)}"
+    raise DylogError(Diagnostic(f"the library has no protocol called {code(name)}", hint=hint))

@@ -1,0 +1,137 @@
+"""Tokens to trees, on lark's LALR parser, one statement at a time."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from lark import Lark, Token, Tree, UnexpectedToken
+from lark.lexer import Lexer
+
+from planner.language import limits
+from planner.language.syntax_errors import STATEMENT_WORDS, explain, starts_line
+from planner.language.tokens import Lexeme, scan
+from planner.model.source import Diagnostic, DylogError, Source
+
+Node: TypeAlias = Tree[Token]
+_BEFORE_A_CONDITION = ("not", "if", "while")
+
+
+class _Fed(Lexer):
+    """Stands in for lark's own lexer, which would compile a pattern for each state at start-up."""
+
+    def __init__(self, configuration: object) -> None:
+        pass
+
+    def lex(self, *_: Any) -> Iterator[Token]:
+        return iter(())
+
+
+def _cache_file() -> str | bool:
+    """The table is a pickle, so it is kept only where code is trusted anyway, never in a shared folder."""
+    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for folder in (Path(__file__).parent / "__pycache__", Path(own, "dylog")):
+        try:
+            if folder.is_absolute():
+                folder.mkdir(parents=True, exist_ok=True)
+                if os.access(folder, os.W_OK):
+                    return str(folder / f"grammar.{sys.implementation.cache_tag}.lark-table")
+        except OSError:
+            continue
+    return False
+
+
+@cache
+def _grammar() -> tuple[Lark, dict[str, str]]:
+    """The parser, and the terminal for each keyword and sign."""
+    lark = Lark(
+        Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"),
+        parser="lalr",
+        lexer=_Fed,
+        start=["statement", "lone_term", "lone_condition"],
+        keep_all_tokens=True,
+        maybe_placeholders=False,
+        cache=_cache_file(),
+    )
+    return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
+
+
+class _Stuck(Exception):
+    def __init__(self, at: int) -> None:
+        self.at = at
+
+
+def _parse(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> Node:
+    lark, terminals = _grammar()
+    parser = lark.parse_interactive("", start)
+    at = first
+    try:
+        for at in range(first, stop):
+            kind, text, begin, end = lexemes[at]
+            if kind == "SIGN":
+                kind = terminals[text]
+            elif kind == "NAME" and text in terminals:
+                choices = parser.choices()
+                if terminals[text] in choices and not ("NAME" in choices and _is_functor(lexemes, at)):
+                    kind = terminals[text]
+            parser.feed_token(Token(kind, text, begin, end_pos=end))
+        at = stop
+        tree: Node = parser.feed_token(Token("$END", ""))
+    except UnexpectedToken:
+        raise _Stuck(at) from None
+    return tree
+
+
+def _is_functor(lexemes: Sequence[Lexeme], at: int) -> bool:
+    word = lexemes[at]
+    touches = at + 1 < len(lexemes) and lexemes[at + 1][1:3] == ("(", word.end)
+    return touches and word.text not in _BEFORE_A_CONDITION
+
+
+def _fits(lexemes: Sequence[Lexeme], start: str) -> bool:
+    """Whether more text could complete these tokens."""
+    try:
+        _parse(lexemes, 0, len(lexemes), start)
+    except _Stuck as stuck:
+        return stuck.at == len(lexemes)
+    return True
+
+
+def _explain(source: Source, lexemes: Sequence[Lexeme], first: int, at: int, start: str) -> Diagnostic:
+    found = lexemes[at] if at < len(lexemes) else None
+    return explain(source, lexemes[first:at], found, lambda trial: _fits(trial, start), start == "statement")
+
+
+def parse_statements(source: Source, problems: list[Diagnostic]) -> Iterator[Node]:
+    lexemes = list(scan(source.text))
+    first = 0
+    while first < len(lexemes) and len(problems) <= limits.ERRORS:
+        stop = next((i + 1 for i in range(first, len(lexemes)) if lexemes[i].text == "."), len(lexemes))
+        try:
+            yield _parse(lexemes, first, stop, "statement")
+        except _Stuck as stuck:
+            problems.append(_explain(source, lexemes, first, stuck.at, "statement"))
+            stop = _resume(source, lexemes, max(stuck.at, first + 1))
+        first = stop
+
+
+def _resume(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
+    """The next token that surely begins a statement, so that one slip is reported once."""
+    for i in range(at, len(lexemes)):
+        if starts_line(source, lexemes[i]) and (
+            lexemes[i - 1].text == "." or lexemes[i].text in STATEMENT_WORDS
+        ):
+            return i
+    return len(lexemes)
+
+
+def parse_alone(source: Source, start: str) -> Node:
+    lexemes = list(scan(source.text))
+    try:
+        return _parse(lexemes, 0, len(lexemes), start)
+    except _Stuck as stuck:
+        raise DylogError(_explain(source, lexemes, 0, stuck.at, start)) from None

@@ -1,0 +1,41 @@
+"""Small pieces that many messages share."""
+
+from collections.abc import Iterable
+
+from planner.model.printing import show
+from planner.model.terms import Term
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    by_folded = {name.casefold(): name for name in sorted(known) if name != word}
+    matches = get_close_matches(word.casefold()[:100], by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str | None:
+    match = closest(word, known)
+    return f"did you mean `{match}`?" if match else None
+
+
+def code(text: str) -> str:
+    """A piece of a spec inside a message: short, and with nothing that a terminal would act on."""
+    text = text if len(text) <= 80 else f"{text[:77]}..."
+    return "`" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text) + "`"
+
+
+def shown(term: Term) -> str:
+    try:
+        return code(show(term))
+    except RecursionError:
+        return "this term"
+
+
+def arguments(count: int) -> str:
+    return "1 argument" if count == 1 else f"{count or 'no'} arguments"
+
+
+def either(choices: Iterable[str]) -> str:
+    *rest, last = choices
+    return f"{', '.join(rest)} or {last}" if rest else last
