@@ -36,7 +36,11 @@ def _show(term: Term, reveal: bool, level: int) -> str:
 def quote(text: str) -> str:
     """Escapes whatever a terminal would act on instead of showing."""
     quoted = json.dumps(text, ensure_ascii=False)
-    return quoted if quoted.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
+    return (
+        quoted
+        if quoted.isprintable()
+        else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
+    )
 
 
 def _show_struct(term: Struct, reveal: bool, level: int) -> str:
@@ -53,6 +57,8 @@ def _show_struct(term: Struct, reveal: bool, level: int) -> str:
         items, tail = t.split_list(term)
         rest = "" if tail is t.NIL else f" | {_show(tail, reveal, 0)}"
         return f"[{', '.join([_show(item, reveal, 0) for item in items])}{rest}]"
+    if name == t.ANY_OTHER:
+        return "_"
     if name == t.INPUT:
         return f"${args[0]}"
     shown = [_show(arg, reveal, 0) for arg in args]

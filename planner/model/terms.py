@@ -20,10 +20,13 @@ TOPIC = "topic()"
 INPUT = "$"  # (name as a text)
 RANGE = ".."  # (low, high)
 TYPED = ":"  # (variable, type, TRUE if fresh else FALSE); a type is INT, BOOL, TEXT, a range or a list
-_COMPUTED = frozenset((PLUS, MINUS, TIMES, MODULO, TOPIC, INPUT))
+ANY_OTHER = "?"  # stands for a term unlike all that the spec or the run has named
 
 # What a term holds somewhere inside, so that most walks can stop at its root.
-OPEN, UNEVALUATED, SYMBOLIC, TRACED, PICKED = 1, 2, 4, 8, 16
+OPEN, UNEVALUATED, SYMBOLIC, TRACED, PICKED, GENERIC = 1, 2, 4, 8, 16, 32
+_OWN_FLAGS = {TYPED: PICKED, ANY_OTHER: GENERIC} | dict.fromkeys(
+    (PLUS, MINUS, TIMES, MODULO, TOPIC, INPUT), UNEVALUATED
+)
 
 Key: TypeAlias = tuple[str, int]
 """A name and an arity."""
@@ -73,7 +76,7 @@ class Struct:
         if self is not None:
             return self
         self = object.__new__(cls)
-        flags = UNEVALUATED if name in _COMPUTED else PICKED if name == TYPED else 0
+        flags = _OWN_FLAGS.get(name, 0)
         depth = 0
         for arg in args:
             if not isinstance(arg, int | str):

@@ -1,0 +1,119 @@
+"""Who learns what: what a message carries, and the conditions `learns` and `came_from`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from planner.model import origins
+from planner.model import terms as t
+from planner.model.formulas import Guard, any_of, both, negate
+from planner.model.matching import Env, Misuse, Solutions, Unbound, members
+from planner.model.store import LAPSED, TOLD
+from planner.model.terms import Origins, Struct, Term, Unknown, peel
+from planner.model.unknowns import A_CONTAINER, is_untyped
+
+if TYPE_CHECKING:
+    from planner.model.conditions import Solver
+    from planner.model.context import Context
+
+
+def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple[Guard, Struct, bool]]:
+    """Each watched fluent in a term, and whether it stands there denied. A `named` term does not hold itself."""
+    found: list[tuple[Guard, Struct, bool]] = []
+    todo = [(t.plain(term), False, named)]
+    while todo:
+        part, denied, skip = todo.pop()
+        if isinstance(part, Struct):
+            if part.name == t.DENIAL:
+                todo.append((part.args[0], True, skip))
+                continue
+            if not skip and context.watches(part.key):
+                found.append((True, part, denied))
+            todo += [(arg, False, False) for arg in reversed(part.args)]
+        elif isinstance(part, Unknown) and context.watched:
+            context.ask(part, A_CONTAINER)
+            atoms = [Struct(name) for name, arity in context.watched if not arity]
+            if not skip and (is_untyped(part) or members(part.sort)):
+                found += [(context.unify(part, atom, {}), atom, denied) for atom in atoms]
+    return [literal for literal in found if literal[0] is not False]
+
+
+def carried(context: Context, event: Struct) -> Origins:
+    """All that a message, or the arguments of an action, hold or derive from."""
+    declared = context.theory.messages.get(event.key)
+    held = [
+        (origins.of_fluent(fluent), guard)
+        for i, argument in enumerate(event.args)
+        for guard, fluent, _ in literals_in(context, argument, declared is not None and i in declared.named)
+    ]
+    return origins.union([*origins.behind(event), *held])
+
+
+def told(solver: Solver, agent: Term) -> Origins:
+    """All that an agent has been told, and so may echo."""
+    everything = t.Var("Origin")
+    found = solver.lookup(Struct(TOLD, (agent, everything)), {})
+    return origins.union(
+        [(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)]
+    )
+
+
+def learns(solver: Solver, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
+    """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
+    found: Solutions = []
+    identity = origins.identity(subject)
+    for origin, counts in identity:
+        found += [(both(counts, g), e) for g, e in solver.lookup(Struct(TOLD, (agent, origin)), env)]
+    fluent = t.plain(subject)
+    if isinstance(fluent, Struct) and fluent.name == t.DENIAL:
+        fluent = fluent.args[0]
+    if isinstance(fluent, t.Var):
+        raise Unbound(fluent)
+    for guard, atom in _as_fluent(solver.context, fluent, bool(identity)):
+        if not (through_variable and identity and isinstance(subject, t.Traced) and subject.own):
+            found += [(both(guard, g), e) for g, e in _learns_fluent(solver, agent, atom, env)]
+    return [(guard, bound) for guard, bound in found if guard is not False]
+
+
+def _as_fluent(context: Context, fluent: Term, is_value: bool) -> list[tuple[Guard, Struct]]:
+    if isinstance(fluent, Unknown):
+        atoms = [item for item in members(fluent.sort) or () if isinstance(item, Struct)]
+        cases = [(context.unify(fluent, atom, {}), atom) for atom in atoms]
+    else:
+        cases = [(True, fluent)] if isinstance(fluent, Struct) else []
+    if any(atom.name in t.MODALS for _, atom in cases):
+        raise Misuse("`learns` asks about a fluent or a value, not about a belief")
+    return [(guard, atom) for guard, atom in cases if not is_value or atom.key in context.secrets]
+
+
+def _learns_fluent(solver: Solver, agent: Term, fluent: Struct, env: Env) -> Solutions:
+    from planner.model.conditions import generalise
+
+    context = solver.context
+    if context.unknowns:
+        context.unknowns.watch(fluent.key)
+    found = solver.lookup(Struct(TOLD, (agent, origins.of_fluent(fluent))), env)
+    found += solver.lookup(Struct(LAPSED, (agent, fluent)), env)
+    # Every instance that a step has touched is on record, so one that none has touched speaks for the rest.
+    generic = generalise(Struct("", (agent, fluent)), env)
+    knows = negate(is_ignorant(solver, context.resolve(agent, generic), context.resolve(fluent, generic)))
+    context.met_generic |= knows is not False and len(generic) > len(env)
+    return [*found, (knows, generic)]
+
+
+def is_ignorant(solver: Solver, agent: Term, fluent: Term) -> Guard:
+    return any_of(
+        [guard for guard, _ in solver.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)]
+    )
+
+
+def came_from(solver: Solver, agent: Term, value: Term, env: Env) -> Solutions:
+    if isinstance(peel(value), t.Var):
+        raise Unbound(value)
+    return [
+        (joint, bound)
+        for origin, counts in origins.behind(value)
+        if origin.name == origins.SENDER
+        for guard, bound in solver.unify(agent, origin.args[0], env)
+        if (joint := both(counts, guard)) is not False
+    ]

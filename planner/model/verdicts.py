@@ -1,0 +1,81 @@
+"""What the verifier answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from planner.model.events import Event
+from planner.model.source import Diagnostic, Span
+from planner.model.terms import Term
+
+Answer = Literal["holds", "fails", "unknown"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A conversation that has been replayed through the model. Its values are the solver's own.
+
+    `notes` say what is wrong at its end. If `loop` is set, the events from that index on repeat for ever.
+    """
+
+    events: tuple[Event, ...]
+    inputs: dict[str, Term] = field(default_factory=dict)
+    notes: tuple[tuple[str, Span | None], ...] = ()
+    loop: int | None = None
+    ended: bool = False
+    supposing: tuple[str, ...] = ()  # for `hides`: what the first state believes of the hidden fluent
+
+    @property
+    def trace(self) -> list[str]:
+        return [event.text(reveal=True) for event in self.events]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """For `hides`: a run under another value, and in each run the first event that the observer can tell by.
+
+    An index equal to the length of the run stands for its end.
+    """
+
+    other: Run
+    index: int
+    other_index: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One property. `run` refutes it or, for `sometimes`, shows it. `reason` explains an answer that has no run."""
+
+    text: str
+    verdict: Answer
+    span: Span | None = None
+    run: Run | None = None
+    reason: str | None = None
+    contrast: Contrast | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """The verdicts of one query, over its protocol or over a plan.
+
+    `plan_avoids` is set where something fails over the protocol and a valid plan exists all the same.
+    """
+
+    name: str
+    properties: tuple[Verdict, ...]
+    assumptions: tuple[Diagnostic, ...] = ()
+    plan_avoids: bool = False
+
+    @property
+    def verdict(self) -> Answer:
+        answers = {verdict.verdict for verdict in self.properties}
+        return "fails" if "fails" in answers else "unknown" if "unknown" in answers else "holds"
+
+    @property
+    def holds(self) -> bool:
+        return self.verdict == "holds"
+
+    def __bool__(self) -> bool:
+        # `if verify(spec):` must not pass for a property that fails.
+        return self.holds
