@@ -84,9 +84,7 @@ def readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
         chain = [matcher.resolve(agents[i], bound) for i in kept[1:]]
         for case, atom in _fluents(matcher, matcher.resolve(fluent, bound)):
             literals = [
-                Literal(
-                    "".join([modes[i] for i in kept[1:]]) + modes[-1], (*chain, atom), modes[kept[0]] == "M"
-                )
+                Literal("".join([modes[i] for i in kept[1:]]) + modes[-1], (*chain, atom), modes[kept[0]] == "M")
                 for modes in chains
             ]
             found.append(Reading(both(guard, case), bound, literals))
@@ -146,6 +144,4 @@ def _fluents(matcher: Matcher, fluent: Term) -> list[tuple[Guard, Term]]:
         matcher.ask(bare, A_BELIEF)
         return [(True, Struct(VALUE, (fluent,)))]
     atoms = [(matcher.unify(bare, item, {}), origins.inherit(item, fluent)) for item in items]
-    return [
-        (guard, atom if isinstance(peel(atom), Struct) else Struct(VALUE, (atom,))) for guard, atom in atoms
-    ]
+    return [(guard, atom if isinstance(peel(atom), Struct) else Struct(VALUE, (atom,))) for guard, atom in atoms]

@@ -68,17 +68,11 @@ class Solver:
         try:
             if isinstance(condition, Holds):
                 return self._holds(condition.term, env, doubting)
-            return (
-                self._compare(condition, env)
-                if isinstance(condition, Compare)
-                else self._flow(condition, env)
-            )
+            return self._compare(condition, env) if isinstance(condition, Compare) else self._flow(condition, env)
         except Misuse as misuse:
             raise misuse.at(condition.span) from None
 
-    def _conjunction(
-        self, parts: Sequence[Condition], env: Env, doubting: bool, given: set[Var]
-    ) -> Solutions:
+    def _conjunction(self, parts: Sequence[Condition], env: Env, doubting: bool, given: set[Var]) -> Solutions:
         solutions: Solutions = [(True, env)]
         for i, part in enumerate(parts):
             extended: Solutions = []
@@ -106,9 +100,7 @@ class Solver:
         found = self.solve(part, env, doubting)
         return found if total(found) is True else None
 
-    def _reordered(
-        self, parts: Sequence[Condition], i: int, env: Env, doubting: bool, given: set[Var]
-    ) -> Solutions:
+    def _reordered(self, parts: Sequence[Condition], i: int, env: Env, doubting: bool, given: set[Var]) -> Solutions:
         """Lets the test that turned down "nearly all" bind the variable, where it is a test that can."""
         part = parts[i]
         binds = isinstance(part, Holds) or (isinstance(part, Compare) and part.operator in ("=", "in"))
@@ -119,9 +111,7 @@ class Solver:
             )
         self.context.hoisted.add(part)
         try:
-            return self._conjunction(
-                [*parts[: i - 1], part, parts[i - 1], *parts[i + 1 :]], env, doubting, given
-            )
+            return self._conjunction([*parts[: i - 1], part, parts[i - 1], *parts[i + 1 :]], env, doubting, given)
         finally:
             self.context.hoisted.discard(part)
 
@@ -155,17 +145,8 @@ class Solver:
         left = compare.left
         if compare.operator not in ("=", "!=") or not isinstance(left, Struct) or left.name != t.MODULO:
             return None
-        value, modulus, rest = [
-            number(self.context.resolve(term, env)) for term in (*left.args, compare.right)
-        ]
-        if (
-            value is None
-            or modulus is None
-            or rest is None
-            or modulus.terms
-            or rest.terms
-            or modulus.constant < 1
-        ):
+        value, modulus, rest = [number(self.context.resolve(term, env)) for term in (*left.args, compare.right)]
+        if value is None or modulus is None or rest is None or modulus.terms or rest.terms or modulus.constant < 1:
             return None
         return 0 <= rest.constant < modulus.constant and divides(modulus.constant, value.plus(rest, -1))
 
@@ -235,9 +216,7 @@ class Solver:
 
     def _literal(self, literal: Literal, env: Env, binding: bool) -> Solutions:
         if env and literal.fact.flags & t.OPEN:
-            literal = literal._replace(
-                subject=tuple([self.context.resolve(part, env) for part in literal.subject])
-            )
+            literal = literal._replace(subject=tuple([self.context.resolve(part, env) for part in literal.subject]))
         fluent, own = literal.fluent, len(literal.subject) == 1
         if fluent is t.TRUE or fluent is t.FALSE:
             return when((fluent is t.TRUE) == literal.positive, env)
@@ -271,9 +250,7 @@ class Solver:
             for guard, bound in solutions:
                 message = peel(self.context.resolve(event, bound))
                 if isinstance(message, Struct) and message.key in self.context.theory.messages:
-                    aware += [
-                        s for party in message.args[:2] for s in under(guard, self.unify(agent, party, bound))
-                    ]
+                    aware += [s for party in message.args[:2] for s in under(guard, self.unify(agent, party, bound))]
             solutions = aware
         return solutions
 
@@ -317,9 +294,7 @@ class Solver:
             known = None if binding else bucket.memo.get(bare)
             if known is None:
                 facts = bucket.facts
-                matches = [
-                    s for f in bucket.candidates(bare) for s in under(facts[f], self.unify(bare, f, env))
-                ]
+                matches = [s for f in bucket.candidates(bare) for s in under(facts[f], self.unify(bare, f, env))]
                 if binding:
                     found += matches
                     continue

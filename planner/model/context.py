@@ -68,13 +68,9 @@ class Needs:
         written += [clause.head for group in theory.procedures.values() for clause in group]
         written += [term for statement in theory.initially for term in statement.beliefs]
         written += [term for group in theory.effects.values() for effect in group for term in effect.beliefs]
-        asked = [
-            s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE
-        ]
+        asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
-        self.any_event = any(
-            not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked
-        )
+        self.any_event = any(not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked)
 
 
 def _unsigned(term: Term) -> Term:
@@ -82,9 +78,7 @@ def _unsigned(term: Term) -> Term:
 
 
 class Context(Matcher):
-    def __init__(
-        self, theory: Theory, inputs: Mapping[str, Term], needs: Needs, unknowns: Unknowns | None
-    ) -> None:
+    def __init__(self, theory: Theory, inputs: Mapping[str, Term], needs: Needs, unknowns: Unknowns | None) -> None:
         super().__init__(theory, inputs, unknowns)
         self.needs = needs
         self.watched = needs.fluents

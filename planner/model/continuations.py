@@ -105,9 +105,7 @@ class Code:
 
     def free(self, program: Program) -> list[Var]:
         if program not in self._free:
-            found = t.variables(*own_terms(program)) + [
-                var for part in children(program) for var in self.free(part)
-            ]
+            found = t.variables(*own_terms(program)) + [var for part in children(program) for var in self.free(part)]
             own = program.variable if isinstance(program, For) else None
             self._free[program] = [var for var in dict.fromkeys(found) if var.name != "_" and var is not own]
         return self._free[program]
@@ -130,15 +128,11 @@ def _productive(theory: Theory) -> set[t.Key]:
         if isinstance(program, Step):
             return program.term.key not in theory.procedures or program.term.key in found
         if isinstance(program, Seq) and program.programs:
-            return yields(
-                next((part for part in program.programs if not isinstance(part, Test)), program.programs[0])
-            )
+            return yields(next((part for part in program.programs if not isinstance(part, Test)), program.programs[0]))
         return any(map(yields, children(program))) if isinstance(program, Choice | If) else True
 
     while new := {
-        key
-        for key, group in theory.procedures.items()
-        if key not in found and any(yields(c.body) for c in group)
+        key for key, group in theory.procedures.items() if key not in found and any(yields(c.body) for c in group)
     }:
         found |= new
     return found
@@ -164,13 +158,9 @@ def expand(solver: Solver, code: Code, threads: Threads) -> Expansion:
             following[goal] = step
             todo += [(goal, True), *[(target, False) for _, target in reversed(step)]]
             if len(following) > MAX_SILENT_STEPS:
-                raise Undecided(
-                    f"the program takes over {MAX_SILENT_STEPS} silent steps without reaching an event"
-                )
+                raise Undecided(f"the program takes over {MAX_SILENT_STEPS} silent steps without reaching an event")
     guards = _spread(dict(threads.items()), following, finish_order[::-1])
-    result.offers = [
-        offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)
-    ]
+    result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
     result.finished = guards.get(FINISHED, False)
     return result
 
@@ -195,25 +185,17 @@ def _spread(
 def close(solver: Solver, goal: Term, env: Env) -> Term:
     goal = t.canonical(solver.context.resolve(goal, env))
     if t.flags_of(goal) & t.GENERIC:
-        raise Undecided(
-            "a test leaves a variable that could be nearly any term; bind it with a test that lists it"
-        )
+        raise Undecided("a test leaves a variable that could be nearly any term; bind it with a test that lists it")
     return goal
 
 
-def _silent_step(
-    solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]
-) -> Offer | list[tuple[Guard, Term]]:
+def _silent_step(solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]) -> Offer | list[tuple[Guard, Term]]:
     assert isinstance(goal, Struct)
     program, index, variables = code.places[goal.name]
     env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]
 
-    def then(
-        next_program: Program, solutions: list[tuple[Guard, Env]], after: Term = rest
-    ) -> list[tuple[Guard, Term]]:
-        return [
-            (g, close(solver, code.push(next_program, env, after), e)) for g, e in solutions if g is not False
-        ]
+    def then(next_program: Program, solutions: list[tuple[Guard, Env]], after: Term = rest) -> list[tuple[Guard, Term]]:
+        return [(g, close(solver, code.push(next_program, env, after), e)) for g, e in solutions if g is not False]
 
     try:
         match program:
@@ -228,16 +210,12 @@ def _silent_step(
                 return [(guard, close(solver, rest, bound)) for guard, bound in solutions]
             case If():
                 solutions = solver.solve(program.condition, env)
-                return then(program.then, solutions) + then(
-                    program.otherwise, [(negate(total(solutions)), env)]
-                )
+                return then(program.then, solutions) + then(program.otherwise, [(negate(total(solutions)), env)])
             case While():
                 env = _new_round(env)
                 solutions = solver.solve(program.condition, env)
                 leaves = negate(total(solutions))
-                return then(program.body, solutions, goal) + (
-                    [(leaves, close(solver, rest, {}))] if leaves else []
-                )
+                return then(program.body, solutions, goal) + ([(leaves, close(solver, rest, {}))] if leaves else [])
             case For():
                 return _for_step(solver, code, program, env, goal, index)
             case Step():
@@ -251,9 +229,7 @@ def _new_round(env: Env) -> Env:
     return {var: t.rename(value, lambda old: Var(old.name, 10**9 - old.index)) for var, value in env.items()}
 
 
-def _for_step(
-    solver: Solver, code: Code, loop: For, env: Env, goal: Struct, index: int
-) -> list[tuple[Guard, Term]]:
+def _for_step(solver: Solver, code: Code, loop: For, env: Env, goal: Struct, index: int) -> list[tuple[Guard, Term]]:
     rest = goal.args[-1]
     items = goal.args[-2] if index else solver.context.resolve(loop.items, env)
     bare = t.peel(items)
@@ -268,12 +244,8 @@ def _for_step(
     else:
         solver.items(items)
         return [(True, close(solver, rest, {}))]
-    body = code.push(
-        loop.body, _new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining)
-    )
-    return [
-        (g, close(solver, target, {})) for g, target in ((more, body), (negate(more), rest)) if g is not False
-    ]
+    body = code.push(loop.body, _new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining))
+    return [(g, close(solver, target, {})) for g, target in ((more, body), (negate(more), rest)) if g is not False]
 
 
 def _step(
@@ -291,7 +263,7 @@ def _step(
             f"calls of `{term.name}` at {step.span.place} nest over {MAX_STACK} deep; "
             "make the recursive call the last step of its clause"
         )
-    found = []
+    found: list[tuple[Guard, Term]] = []
     for clause in context.theory.procedures[term.key] if term.key in code.productive else ():
         bound: Env = {}
         guard = context.match_head(clause.head, term, bound)

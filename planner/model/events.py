@@ -90,9 +90,7 @@ class Options:
     finished: Guard = False
     order: list[Act | Literal["wait", "end"]] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
-    fixed: dict[Term, list[Act]] = field(
-        default_factory=dict
-    )  # the acts with no unknown in them, by their value
+    fixed: dict[Term, list[Act]] = field(default_factory=dict)  # the acts with no unknown in them, by their value
     varying: list[Act] = field(default_factory=list)
 
     @property

@@ -57,9 +57,7 @@ class Follower:
         assert isinstance(node, plans.Branch)
         guards = [solver.holds(case.guard, registers) for case in node.cases]
         return [
-            (g, self.move(case.next, registers))
-            for g, case in zip(first_match(guards), node.cases, strict=True)
-            if g
+            (g, self.move(case.next, registers)) for g, case in zip(first_match(guards), node.cases, strict=True) if g
         ]
 
     def perform(self, at: Options, cursor: Cursor) -> list[tuple[Guard, events.Act]]:
@@ -91,9 +89,7 @@ class Follower:
         happened = t.plain(event.term if event.outcome is None else event.outcome)
         envs = [_without(registers, arm.binds) for arm in node.arms]
         unify = self.machine.context.unify
-        guards = [
-            unify(self.resolve(arm.pattern, e), happened, e) for arm, e in zip(node.arms, envs, strict=True)
-        ]
+        guards = [unify(self.resolve(arm.pattern, e), happened, e) for arm, e in zip(node.arms, envs, strict=True)]
         return [
             (guard, self.move(arm.next, {var: t.plain(value) for var, value in env.items()}))
             for guard, arm, env in zip(first_match(guards), node.arms, envs, strict=True)
@@ -118,11 +114,7 @@ def carried_names(machine: Machine, term: Struct) -> list[tuple[str, Guard]]:
         subject = origin.args[0]
         if origin.name == GIVEN:
             found.append((f"${subject}", guard))
-        elif (
-            origin.name == origins.FLUENT
-            and isinstance(subject, Struct)
-            and subject.key in machine.context.secrets
-        ):
+        elif origin.name == origins.FLUENT and isinstance(subject, Struct) and subject.key in machine.context.secrets:
             found.append((subject.name, guard))
         elif origin.name == origins.SENDER and isinstance(subject, Struct) and not subject.args:
             found.append((f"from {subject.name}", guard))
@@ -174,22 +166,14 @@ def _flows(node: plans.Node) -> tuple[list[Term], list[tuple[int, tuple[Var, ...
         case plans.Act():
             return [node.event], [(node.next, ())]
         case plans.Sense() | plans.Wait():
-            reads: list[Term] = [
-                v for arm in node.arms for v in t.variables(arm.pattern) if v not in arm.binds
-            ]
+            reads: list[Term] = [v for arm in node.arms for v in t.variables(arm.pattern) if v not in arm.binds]
             if isinstance(node, plans.Sense):
                 reads += [var for var in t.variables(node.event) if var not in outputs(node)]
-            return reads, [
-                (arm.next, tuple(set(arm.binds) & set(t.variables(arm.pattern)))) for arm in node.arms
-            ]
+            return reads, [(arm.next, tuple(set(arm.binds) & set(t.variables(arm.pattern)))) for arm in node.arms]
         case plans.Branch():
-            return [term for case in node.cases for term in terms_in(case.guard)], [
-                (c.next, ()) for c in node.cases
-            ]
+            return [term for case in node.cases for term in terms_in(case.guard)], [(c.next, ()) for c in node.cases]
         case plans.Let():
-            reads = [term for _, term in node.values] + [
-                term for _, test in node.tests for term in terms_in(test)
-            ]
+            reads = [term for _, term in node.values] + [term for _, test in node.tests for term in terms_in(test)]
             return reads, [(node.next, tuple([var for var, _ in (*node.values, *node.tests)]))]
     return [], []
 

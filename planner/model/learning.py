@@ -53,9 +53,7 @@ def told(solver: Solver, agent: Term) -> Origins:
     """All that an agent has been told, and so may echo."""
     everything = t.Var("Origin")
     found = solver.lookup(Struct(TOLD, (agent, everything)), {})
-    return origins.union(
-        [(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)]
-    )
+    return origins.union([(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)])
 
 
 def learns(solver: Solver, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
@@ -102,9 +100,7 @@ def _learns_fluent(solver: Solver, agent: Term, fluent: Struct, env: Env) -> Sol
 
 
 def is_ignorant(solver: Solver, agent: Term, fluent: Term) -> Guard:
-    return any_of(
-        [guard for guard, _ in solver.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)]
-    )
+    return any_of([guard for guard, _ in solver.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)])
 
 
 def came_from(solver: Solver, agent: Term, value: Term, env: Env) -> Solutions:

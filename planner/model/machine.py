@@ -67,15 +67,11 @@ class Machine:
 
     def _given(self, belief: Belief) -> list[Change]:
         try:
-            return ground_changes(
-                self.context, True, self.context.resolve(belief.term, {}), True, belief.span
-            )
+            return ground_changes(self.context, True, self.context.resolve(belief.term, {}), True, belief.span)
         except Misuse as misuse:
             raise misuse.at(belief.span) from None
 
-    def _arrive(
-        self, point: Point, event: Event | None, made: list[Change], faults: list[Fault]
-    ) -> Transition:
+    def _arrive(self, point: Point, event: Event | None, made: list[Change], faults: list[Fault]) -> Transition:
         if faults and not self.context.unknowns:
             raise DylogError(dict.fromkeys([diagnostic for _, diagnostic in faults]))
         return Transition(point, event, made, faults)
@@ -93,11 +89,7 @@ class Machine:
 
     def can_come(self, at: Options, event: Event) -> Guard:
         """Whether the other side may answer a wait with this message or `after`."""
-        guards = [
-            both(r.guard, self.context.unify(r.term, event.term, {}))
-            for r in at.replies
-            if r.kind == event.kind
-        ]
+        guards = [both(r.guard, self.context.unify(r.term, event.term, {})) for r in at.replies if r.kind == event.kind]
         return both(any_of(guards), self.from_outside(event))
 
     def from_outside(self, event: Event) -> Guard:
@@ -158,9 +150,7 @@ class Machine:
         patterns: list[tuple[Guard, Term]] = [(guard, offer.term) for guard, offer in takers]
         untaken = negate(any_of([guard for guard, _ in takers]))
         if untaken is not False:  # an awaited reply still has its effects, on the way to a dead end
-            awaited = [
-                (both(untaken, both(r.guard, context.unify(r.term, term, {}))), r.term) for r in at.replies
-            ]
+            awaited = [(both(untaken, both(r.guard, context.unify(r.term, term, {}))), r.term) for r in at.replies]
             patterns += [(guard, pattern) for guard, pattern in awaited if guard is not False]
         sender = term.args[0]
         mark = ((origins.of_sender(sender), True),) if context.needs.senders else ()
@@ -175,9 +165,7 @@ class Machine:
         span = event.span or (takers[0][1].span if takers else None)
         return Event(event.kind, traced, None, span), self._threads(solver, advanced)
 
-    def _sense(
-        self, solver: Solver, at: Options, event: Event, serial: Term
-    ) -> tuple[Event, Threads, list[Change]]:
+    def _sense(self, solver: Solver, at: Options, event: Event, serial: Term) -> tuple[Event, Threads, list[Change]]:
         """`event.term` is the Act's own, with the variables that the outcome is to fill."""
         context = self.context
         assert event.outcome is not None
@@ -191,7 +179,9 @@ class Machine:
         echo = cache(lambda: learning.carried(context, event.term))
         name = serial if context.needs.receptions else None
         traced = receive(sensed, [(guard, outcome) for guard, _, outcome in takers], echo, (), name)
-        advanced, made, action = [], [], event.term
+        advanced: list[tuple[Guard, Term, Env]] = []
+        made: list[Change] = []
+        action = event.term
         for guard, act, outcome in takers:
             env: Env = {}
             context.unify(outcome, traced, env)
@@ -218,9 +208,7 @@ class Machine:
                     continue
                 cases = [(s, True) for s in under(fits, solver.solve(law.condition, env))] if law.sure else []
                 if not law.sure or (law.condition and not (len(cases) == 1 and cases[0][0] == (fits, env))):
-                    cases += [
-                        (s, False) for s in under(fits, solver.solve(law.condition, env, doubting=True))
-                    ]
+                    cases += [(s, False) for s in under(fits, solver.solve(law.condition, env, doubting=True))]
                 for (guard, bound), sure in cases:
                     for belief in law.beliefs:
                         made += ground_changes(context, guard, context.resolve(belief, bound), sure, law.span)
@@ -247,9 +235,7 @@ class Machine:
         context = self.context
         if event.kind in ("receive", "after"):
             for entry, guard in store.family((AWAITED, None)):
-                answered = is_timer(event.term) or any_of(
-                    [context.unify(r, event.term, {}) for r in entry.args]
-                )
+                answered = is_timer(event.term) or any_of([context.unify(r, event.term, {}) for r in entry.args])
                 store.put(entry, unless(guard, answered))
         elif event.kind == "send":
             for guard, replies in self._expected(event.term):
@@ -262,16 +248,10 @@ class Machine:
             try:
                 env: Env = {}
                 fits = self.context.match_head(law.head, message, env)
-                replies = [
-                    self.context.resolve(r, env, keep_types=True) for r in law.replies if fits is not False
-                ]
+                replies = [self.context.resolve(r, env, keep_types=True) for r in law.replies if fits is not False]
             except Misuse as misuse:
                 raise misuse.at(law.span) from None
-            split = [
-                case
-                for g, old in cases
-                for case in ((both(g, fits), (*old, *replies)), (unless(g, fits), old))
-            ]
+            split = [case for g, old in cases for case in ((both(g, fits), (*old, *replies)), (unless(g, fits), old))]
             cases = [case for case in split if case[0] is not False]
         return [case for case in cases if case[1]]
 

@@ -121,9 +121,7 @@ class Matcher:
             raise Unbound(literal)
         self.ask(literal, (t.DENIAL, 1))
         bare = peel(literal)
-        return (
-            origins.arguments(literal)[0] if isinstance(bare, Struct) and bare.name == t.DENIAL else literal
-        )
+        return origins.arguments(literal)[0] if isinstance(bare, Struct) and bare.name == t.DENIAL else literal
 
     def ask(self, term: Term, *shapes: t.Key) -> None:
         value = peel(term)
@@ -170,9 +168,9 @@ class Matcher:
         return guard
 
     def _bind(self, var: Var, value: Term, env: Env) -> bool:
-        if flags_of(value) & t.OPEN and not isinstance(value, Var):
-            if var in t.variables(self.resolve(value, env, True)):
-                return False
+        compound = flags_of(value) & t.OPEN and not isinstance(value, Var)
+        if compound and var in t.variables(self.resolve(value, env, True)):
+            return False
         env[var] = value
         return True
 
@@ -244,9 +242,7 @@ class Matcher:
                 self.ask(unknown, other.key)
             return False
         items = members(unknown.sort)
-        if (items is not None and other not in items) or (
-            unknown.sort is t.TEXT and not isinstance(other, str)
-        ):
+        if (items is not None and other not in items) or (unknown.sort is t.TEXT and not isinstance(other, str)):
             return False
         return equal(unknown.value, self.unknowns.code(other))
 
@@ -256,9 +252,7 @@ def _calculate(operator: str, left: Sum, right: Sum) -> Sum:
         return left.plus(right, 1 if operator == t.PLUS else -1)
     if operator == t.TIMES:
         if left.terms and right.terms:
-            raise Undecided(
-                "two unknown values are multiplied; give one of them a constant, or a list of values"
-            )
+            raise Undecided("two unknown values are multiplied; give one of them a constant, or a list of values")
         return right.times(left.constant) if right.terms else left.times(right.constant)
     if left.terms or right.terms:
         raise Undecided("`mod` of an unknown value can only be compared with a constant, as in `P mod 5 = 0`")

@@ -61,13 +61,9 @@ def _check_message(solver: Solver, message: Struct) -> None:
     sender, receiver = t.plain(message.args[0]), t.plain(message.args[1])
     for party in (sender, receiver):
         if isinstance(party, Struct) and (party is t.NIL or party.name == t.CONS):
-            raise Misuse(
-                f"`{message.name}` goes from one agent to one agent, not a list", "send it in a `for` loop"
-            )
+            raise Misuse(f"`{message.name}` goes from one agent to one agent, not a list", "send it in a `for` loop")
     if sender is not theory.agent and receiver is not theory.agent and not isinstance(receiver, t.Var):
-        raise Misuse(
-            f"`{message.name}` is neither sent nor received by {theory.agent}", "write `self` at one end"
-        )
+        raise Misuse(f"`{message.name}` is neither sent nor received by {theory.agent}", "write `self` at one end")
     if theory.private:
         for part in t.subterms(Struct("", message.args[2:])):
             if isinstance(part, Struct) and part.key in theory.private:
@@ -137,9 +133,7 @@ def _replies(incoming: list[Offer], awaited: list[tuple[Struct, Guard]], can_wai
         for offer in incoming
     ]
     for entry, guard in awaited:
-        candidates += [
-            Reply(both(guard, can_wait), "receive", r, None) for r in entry.args if isinstance(r, Struct)
-        ]
+        candidates += [Reply(both(guard, can_wait), "receive", r, None) for r in entry.args if isinstance(r, Struct)]
     merged: dict[Term, Reply] = {}
     for reply in candidates:
         if reply.guard is not False:

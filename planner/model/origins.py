@@ -73,9 +73,7 @@ def behind(term: Term) -> Origins:
     """All that any part of the term is or derives from."""
     if not flags_of(term) & TRACED:
         return ()
-    return union(
-        [pair for part in traced_parts(term) for pair in (*part.own, *part.via) if pair[0] is not COMPUTED]
-    )
+    return union([pair for part in traced_parts(term) for pair in (*part.own, *part.via) if pair[0] is not COMPUTED])
 
 
 def identity(term: Term) -> Origins:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from planner.model.terms import Struct, Term, Var
-from planner.model.theory import Condition
+from planner.model.theory import Condition, Query, Theory
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,15 @@ class PlanGraph:
         guards = [case.guard for node in self.nodes if isinstance(node, Branch) for case in node.cases]
         tests = [test for node in self.nodes if isinstance(node, Let) for _, test in node.tests]
         return [guard for guard in guards if guard] + tests
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A graph, with the query that it is meant for. Being one proves nothing: only the verifier does."""
+
+    theory: Theory
+    query: Query
+    graph: PlanGraph
 
 
 def successors(node: Node) -> list[int]:

@@ -36,11 +36,7 @@ def _show(term: Term, reveal: bool, level: int) -> str:
 def quote(text: str) -> str:
     """Escapes whatever a terminal would act on instead of showing."""
     quoted = json.dumps(text, ensure_ascii=False)
-    return (
-        quoted
-        if quoted.isprintable()
-        else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
-    )
+    return quoted if quoted.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
 
 
 def _show_struct(term: Struct, reveal: bool, level: int) -> str:

@@ -21,11 +21,7 @@ def receive(
     Each picked value derives from `mark` and, unless all patterns call it fresh, from `echo`. It is an origin of
     its own if the reception has a `name`.
     """
-    patterns = [
-        (guard, pattern)
-        for guard, pattern in patterns
-        if t.flags_of(pattern) & (t.OPEN | t.PICKED | t.TRACED)
-    ]
+    patterns = [(guard, pattern) for guard, pattern in patterns if t.flags_of(pattern) & (t.OPEN | t.PICKED | t.TRACED)]
     if not patterns:
         return value
     picks: list[Guard] = []

@@ -61,9 +61,7 @@ def revise(before: Solver, store: Store, wanted: list[Change], first: bool = Fal
         _drop_opposite(context, store, change)
         if change.sure:
             _add(store, change.literal.fact, change.guard)
-    watched = [
-        c.literal for c in wanted if len(c.literal.subject) == 2 and context.watches(c.literal.fluent.key)
-    ]
+    watched = [c.literal for c in wanted if len(c.literal.subject) == 2 and context.watches(c.literal.fluent.key)]
     for subject in dict.fromkeys([t.plain(Struct(LAPSED, literal.subject)) for literal in watched]):
         assert isinstance(subject, Struct)
         states = [Solver(context, store)] if first else [before, Solver(context, store)]
@@ -135,9 +133,7 @@ def _clash(one: Change, other: Change, alike: Guard, what: str) -> Fault:
     def told(change: Change) -> str:
         symbolic = change.literal.fact.flags & t.SYMBOLIC
         text = f"{'' if change.literal.positive else '-'}{change.literal.fluent.name}(…)"
-        return ("M[self] " if change.literal.weak else "") + (
-            text if symbolic else show(change.literal.term())
-        )
+        return ("M[self] " if change.literal.weak else "") + (text if symbolic else show(change.literal.term()))
 
     problem = f"{what} contradict each other: `{told(other)}` here, and `{told(one)}` at {one.span.place}"
     hint = "give them conditions that cannot hold together, or drop one"
@@ -152,9 +148,7 @@ def first_state(context: Context, store: Store) -> list[Fault]:
         try:
             for guard, env in solver.solve(statement.condition, {}):
                 for belief in statement.beliefs:
-                    stated += changes(
-                        context, guard, _listed(context.resolve(belief, env)), True, statement.span
-                    )
+                    stated += changes(context, guard, _listed(context.resolve(belief, env)), True, statement.span)
         except Misuse as misuse:
             raise misuse.at(statement.span) from None
     for secret in context.theory.secrets:
@@ -175,9 +169,7 @@ def first_state(context: Context, store: Store) -> list[Fault]:
 
 def _listed(belief: Term) -> Term:
     if t.flags_of(belief) & t.GENERIC:
-        raise Undecided(
-            "the condition of an `initially` holds for endlessly many terms; list them, or drop it"
-        )
+        raise Undecided("the condition of an `initially` holds for endlessly many terms; list them, or drop it")
     return belief
 
 
@@ -191,8 +183,8 @@ def _apart(fact: Struct, index: int) -> Struct:
 def _general_clashes(solver: Solver, change: Change, fact: Struct, stated: list[Change]) -> list[Fault]:
     faults = []
     for other in stated:
-        if other.sure and family_of(other.literal.fact) == family_of(fact):
-            if contradicts(other.literal.modes, fact.name):
-                alike = total(solver.unify(Struct(fact.name, other.literal.subject), fact, {}))
-                faults.append(_clash(other, change, alike, "the initial beliefs"))
+        related = other.sure and family_of(other.literal.fact) == family_of(fact)
+        if related and contradicts(other.literal.modes, fact.name):
+            alike = total(solver.unify(Struct(fact.name, other.literal.subject), fact, {}))
+            faults.append(_clash(other, change, alike, "the initial beliefs"))
     return [fault for fault in faults if fault[0] is not False]

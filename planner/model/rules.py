@@ -57,9 +57,7 @@ def call(solver: Solver, goal: Term, env: Env) -> Solutions:
 def _answers(solver: Solver, goal: Term) -> Answers:
     tables, bare = solver.tables, t.peel(goal)
     assert isinstance(bare, Struct)
-    finished = (
-        tables.finished if bare.key in solver.context.theory.private else solver.context.common_knowledge
-    )
+    finished = tables.finished if bare.key in solver.context.theory.private else solver.context.common_knowledge
     if goal in finished:
         return finished[goal]
     if earlier := tables.running.get(goal):
@@ -68,9 +66,7 @@ def _answers(solver: Solver, goal: Term) -> Answers:
         return earlier.answers
     tables.calls += 1
     if len(tables.stack) >= MAX_DEPTH or tables.calls > MAX_CALLS:
-        raise Undecided(
-            f"the rules of `{bare.name}` go more than {MAX_DEPTH} calls deep or make {MAX_CALLS} calls"
-        )
+        raise Undecided(f"the rules of `{bare.name}` go more than {MAX_DEPTH} calls deep or make {MAX_CALLS} calls")
     this = tables.running[goal] = _Call(len(tables.stack))
     tables.stack.append(this)
     try:
@@ -118,7 +114,7 @@ def _apply(solver: Solver, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
             later.append((written, given))
         if guard is False:
             return []
-    found = []
+    found: list[tuple[Guard, Term]] = []
     for holds, solution in solver.solve(rule.condition, env):
         bound = dict(solution)
         for written, given in later:

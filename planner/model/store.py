@@ -24,9 +24,7 @@ def family_of(fact: Struct) -> Family:
     if fact.name in (TOLD, AWAITED, FORGOTTEN):
         return fact.name, None
     subject = peel(fact.args[-1])
-    return len(fact.args) if is_belief(fact) else fact.name, subject.key if isinstance(
-        subject, Struct
-    ) else None
+    return len(fact.args) if is_belief(fact) else fact.name, subject.key if isinstance(subject, Struct) else None
 
 
 def is_belief(fact: Struct) -> bool:

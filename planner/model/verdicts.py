@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from planner.model.events import Event
+from planner.model.plans import Plan
 from planner.model.source import Diagnostic, Span
 from planner.model.terms import Term
 
@@ -79,3 +80,18 @@ class Report:
     def __bool__(self) -> bool:
         # `if verify(spec):` must not pass for a property that fails.
         return self.holds
+
+
+@dataclass(frozen=True)
+class Planning:
+    """The planner's answer: a plan with the verifier's report on it, or the reason why there is none."""
+
+    name: str
+    status: Literal["found", "none", "unknown"]
+    plan: Plan | None = None
+    report: Report | None = None
+    reason: str | None = None
+    expected_cost: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.status == "found"
