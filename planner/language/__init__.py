@@ -1,6 +1,7 @@
 """The .dylog language: text to a checked theory."""
 
+from planner.language.assumptions import assumptions
 from planner.language.files import read_file
 from planner.language.loading import Loader, load, load_text, parse_condition, parse_term
 
-__all__ = ["Loader", "load", "load_text", "parse_condition", "parse_term", "read_file"]
+__all__ = ["Loader", "assumptions", "load", "load_text", "parse_condition", "parse_term", "read_file"]

@@ -37,9 +37,7 @@ def _read(path: str) -> str:
         hint = suggest(os.path.basename(path), _specs_in(Path(path).parent))
         raise DylogError(Diagnostic(f"there is no file {code(path)}", hint=hint)) from None
     except IsADirectoryError:
-        raise DylogError(
-            Diagnostic(f"{code(path)} is a folder", hint=f"name a {SUFFIX} file in it")
-        ) from None
+        raise DylogError(Diagnostic(f"{code(path)} is a folder", hint=f"name a {SUFFIX} file in it")) from None
     except OSError as error:
         raise DylogError(f"cannot read {code(path)}: {error.strerror}") from None
     except UnicodeDecodeError:

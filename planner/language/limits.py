@@ -6,3 +6,5 @@ NESTING = 150  # brackets, blocks, `not` and `implies` inside one another; walks
 TERM_DEPTH = 10_000  # each list item, operator and `B[…]` is one level of a term
 DIGITS = 4_000  # Python refuses to convert more than 4,300 between text and integer
 ERRORS = 20
+WARNINGS = 50  # of one kind
+CALL_PATTERNS = 200  # past this many for one clause, the flow analysis no longer tells its arguments apart

@@ -7,6 +7,7 @@ from itertools import count
 from typing import TypeAlias
 
 from planner.language import limits
+from planner.language.checks import check
 from planner.language.expressions import Reader, branches
 from planner.language.files import read_file, too_large
 from planner.language.parser import Node, parse_alone, parse_statements
@@ -70,7 +71,10 @@ class _Loading:
                     self.problems += error.diagnostics
         # With a statement missing, the checks would blame what depends on it.
         self._stop_at_errors()
-        return draft.theory(agent, list(self.sources.values()))
+        theory = draft.theory(agent, list(self.sources.values()))
+        self.problems += check(theory)
+        self._stop_at_errors()
+        return replace(theory, warnings=tuple(self._in_order(self.problems)))
 
     def _statements(self, source: Source) -> Iterator[tuple[Source, Node]]:
         """A used file's statements take the place of its first `use`."""
@@ -110,9 +114,7 @@ class _Loading:
             try:
                 agent, span = reader.call(branches(tree)[0]), reader.span(tree)
                 if agent.flags or agent is _NOBODY:
-                    reader.refuse(
-                        branches(tree)[0], f"{shown(agent)} cannot be an agent's name", "try `agent me.`"
-                    )
+                    reader.refuse(branches(tree)[0], f"{shown(agent)} cannot be an agent's name", "try `agent me.`")
                 if found and (agent is not found[0][0] or any(s.source is source for _, s in found)):
                     raise twice("a spec describes one agent, and this is a second `agent`", span, found[0][1])
                 found.append((agent, span))

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from lark import Lark, Token, Tree, UnexpectedToken
 from lark.lexer import Lexer
+from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from planner.language import limits
 from planner.language.syntax_errors import STATEMENT_WORDS, explain, starts_line
@@ -65,24 +66,30 @@ class _Stuck(Exception):
         self.at = at
 
 
-def _parse(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> Node:
+def _feed(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> InteractiveParser:
     lark, terminals = _grammar()
     parser = lark.parse_interactive("", start)
-    at = first
-    try:
-        for at in range(first, stop):
-            kind, text, begin, end = lexemes[at]
-            if kind == "SIGN":
+    for at in range(first, stop):
+        kind, text, begin, end = lexemes[at]
+        if kind == "SIGN":
+            kind = terminals[text]
+        elif kind == "NAME" and text in terminals:
+            choices = parser.choices()  # type: ignore[no-untyped-call]
+            if terminals[text] in choices and not ("NAME" in choices and _is_functor(lexemes, at)):
                 kind = terminals[text]
-            elif kind == "NAME" and text in terminals:
-                choices = parser.choices()
-                if terminals[text] in choices and not ("NAME" in choices and _is_functor(lexemes, at)):
-                    kind = terminals[text]
+        try:
             parser.feed_token(Token(kind, text, begin, end_pos=end))
-        at = stop
+        except UnexpectedToken:
+            raise _Stuck(at) from None
+    return parser
+
+
+def _parse(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> Node:
+    parser = _feed(lexemes, first, stop, start)
+    try:
         tree: Node = parser.feed_token(Token("$END", ""))
     except UnexpectedToken:
-        raise _Stuck(at) from None
+        raise _Stuck(stop) from None
     return tree
 
 
@@ -92,18 +99,14 @@ def _is_functor(lexemes: Sequence[Lexeme], at: int) -> bool:
     return touches and word.text not in _BEFORE_A_CONDITION
 
 
-def _fits(lexemes: Sequence[Lexeme], start: str) -> bool:
-    """Whether more text could complete these tokens."""
-    try:
-        _parse(lexemes, 0, len(lexemes), start)
-    except _Stuck as stuck:
-        return stuck.at == len(lexemes)
-    return True
-
-
 def _explain(source: Source, lexemes: Sequence[Lexeme], first: int, at: int, start: str) -> Diagnostic:
-    found = lexemes[at] if at < len(lexemes) else None
-    return explain(source, lexemes[first:at], found, lambda trial: _fits(trial, start), start == "statement")
+    written = {terminal: text for text, terminal in _grammar()[1].items()}
+
+    def expected(before: Sequence[Lexeme]) -> set[str]:
+        accepted = _feed(lexemes, first, first + len(before), start).accepts()  # type: ignore[no-untyped-call]
+        return {written.get(terminal, terminal) for terminal in accepted}
+
+    return explain(source, lexemes[first:at], lexemes[at] if at < len(lexemes) else None, expected)
 
 
 def parse_statements(source: Source, problems: list[Diagnostic]) -> Iterator[Node]:
@@ -122,9 +125,7 @@ def parse_statements(source: Source, problems: list[Diagnostic]) -> Iterator[Nod
 def _resume(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
     """The next token that surely begins a statement, so that one slip is reported once."""
     for i in range(at, len(lexemes)):
-        if starts_line(source, lexemes[i]) and (
-            lexemes[i - 1].text == "." or lexemes[i].text in STATEMENT_WORDS
-        ):
+        if starts_line(source, lexemes[i]) and (lexemes[i - 1].text == "." or lexemes[i].text in STATEMENT_WORDS):
             return i
     return len(lexemes)
 

@@ -1,11 +1,12 @@
 """Statements, gathered into a theory."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any, TypeVar, cast
 
 from planner.language.expressions import Reader, branches, word
 from planner.language.parser import Node
+from planner.language.shapes import reading_beliefs, reading_inputs
 from planner.language.tokens import one_line
 from planner.language.wording import shown
 from planner.model import terms as t
@@ -55,7 +56,8 @@ class Draft:
             senses=_by_head(self.sensors),
             procedures=_by_head(self.clauses),
             rules=rules,
-            private=_private(rules),
+            # An input is known to us alone, so a rule that reads one is no common knowledge either.
+            private=reading_beliefs(rules) | reading_inputs(rules),
             costs=self.costs,
             chances=self.chances,
             assumable=self.assumables,
@@ -85,15 +87,11 @@ class Draft:
         for position, (arg, written) in enumerate(zip(head.args, branches(call), strict=True)):
             if not isinstance(arg, Var) or arg in head.args[:position]:
                 hint = "a declaration only counts the arguments: values and types go where it is sent or received"
-                read.refuse(
-                    written, f"each argument of `message {head.name}` must be a variable of its own", hint
-                )
+                read.refuse(written, f"each argument of `message {head.name}` must be a variable of its own", hint)
         named = set()
         for written in branches(names) if names else ():
             if (arg := read.term(written)) not in head.args[2:]:
-                read.refuse(
-                    written, f"{shown(arg)} is not an argument of `{head.name}` after sender and receiver"
-                )
+                read.refuse(written, f"{shown(arg)} is not an argument of `{head.name}` after sender and receiver")
             named.add(head.args.index(arg))
         message = n.Message(head, tuple(sorted(named)), read.span(tree))
         first = self.messages.setdefault(head.key, message)
@@ -116,13 +114,9 @@ class Draft:
     def _rule(self, read: Reader, tree: Node, head: Node, body: Node | None = None) -> None:
         self.rules.append(n.Rule(read.call(head), _condition(read, body), read.span(tree)))
 
-    def _causes(
-        self, read: Reader, tree: Node, head: Node, beliefs: Node, proviso: Node | None = None
-    ) -> None:
+    def _causes(self, read: Reader, tree: Node, head: Node, beliefs: Node, proviso: Node | None = None) -> None:
         sure, condition = tree.data == "causes", _condition(read, proviso)
-        self.effects.append(
-            n.Effect(read.call(head), sure, _terms(read, beliefs), condition, read.span(tree))
-        )
+        self.effects.append(n.Effect(read.call(head), sure, _terms(read, beliefs), condition, read.span(tree)))
 
     _may_cause = _causes
 
@@ -197,29 +191,3 @@ def _by_head(statements: Iterable[Headed]) -> dict[Key, list[Headed]]:
     for statement in statements:
         groups.setdefault(statement.head.key, []).append(statement)
     return groups
-
-
-def core(belief: Term) -> Term:
-    """What is left of a belief without its signs and its `B[…]`, `M[…]` and `U[…]`."""
-    while isinstance(belief, Struct) and (belief.name == t.DENIAL or belief.name in t.MODALS):
-        belief = belief.args[-1]
-    return belief
-
-
-def _private(rules: Mapping[Key, Sequence[n.Rule]]) -> frozenset[Key]:
-    """A variable that stands as a condition may be any belief. An input is known to us alone."""
-    callers: dict[Key, list[Key]] = {}
-    todo = []
-    for key, group in rules.items():
-        for atom in (atom for rule in group for atom in n.atoms(rule.condition)):
-            read = core(atom.term) if isinstance(atom, n.Holds) else None
-            if isinstance(read, Struct) and read.key in rules:
-                callers.setdefault(read.key, []).append(key)
-            elif not isinstance(atom, n.Compare) and read not in (t.TRUE, t.FALSE):
-                todo.append(key)
-    private = set()
-    while todo:
-        if (key := todo.pop()) not in private:
-            private.add(key)
-            todo += callers.get(key, ())
-    return frozenset(private)

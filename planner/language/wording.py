@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 
 from planner.model.printing import show
-from planner.model.terms import Term
+from planner.model.source import Diagnostic, Span
+from planner.model.terms import Key, Term
 
 
-def closest(word: str, known: Iterable[str]) -> str | None:
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     by_folded = {name.casefold(): name for name in sorted(known) if name != word}
-    matches = get_close_matches(word.casefold()[:100], by_folded, n=1)
+    matches = get_close_matches(word.casefold()[:100], by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None
 
 
@@ -39,3 +40,21 @@ def arguments(count: int) -> str:
 def either(choices: Iterable[str]) -> str:
     *rest, last = choices
     return f"{', '.join(rest)} or {last}" if rest else last
+
+
+def pattern(key: Key) -> str:
+    name, arity = key
+    return f"{name}({', '.join('_' * arity)})" if arity else name
+
+
+def other_arity(key: Key, known: Iterable[Key]) -> str | None:
+    name, arity = key
+    others = sorted({count for other, count in known if other == name and count != arity})
+    if not others:
+        return None
+    counts = arguments(others[0]) if len(others) == 1 else f"{either(map(str, others))} arguments"
+    return f"`{name}` has {counts} elsewhere, but {arguments(arity)} here"
+
+
+def warning(message: str, span: Span, hint: str | None = None) -> Diagnostic:
+    return Diagnostic(message, span, hint, "warning")

@@ -1,0 +1,31 @@
+"""All that can be seen to be wrong with a theory without running it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from planner.language import limits
+from planner.language.checks import beliefs, binding, names, secrecy, slips, steps, values, weakness
+from planner.language.uses import Index
+from planner.model.source import Diagnostic
+from planner.model.theory import Theory
+
+_Check = Callable[[Index], Iterator[Diagnostic]]
+_FORM: tuple[_Check, ...] = (steps.check, beliefs.check, values.check, binding.check, names.check)
+_DOUBTS: tuple[_Check, ...] = (slips.check, weakness.check)
+
+
+def check(theory: Theory) -> list[Diagnostic]:
+    """Errors and warnings. Each round counts on the one before having found no error."""
+    index = Index(theory)
+    found: list[Diagnostic] = []
+    for checks in (_FORM, (secrecy.check,), _DOUBTS):
+        found += [problem for run in checks for problem in _capped(run(index))]
+        if any(problem.severity == "error" for problem in found):
+            break
+    return found
+
+
+def _capped(problems: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+    """A suggestion costs a search, so a check is stopped once it has said enough. No check mixes its warnings
+    in before its errors, so that this can never hide an error."""
+    return islice(problems, max(limits.ERRORS + 1, limits.WARNINGS))

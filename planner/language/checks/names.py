@@ -1,0 +1,158 @@
+"""A property about a name that means nothing would hold for no good reason, so such a name is an error."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from planner.language.shapes import called, core, is_a, is_named, may_match, structs
+from planner.language.uses import Index, Use
+from planner.language.wording import closest, other_arity, pattern, shown, suggest, warning
+from planner.model import terms as t
+from planner.model import theory as n
+from planner.model.source import Diagnostic
+from planner.model.terms import Key, Struct, Term
+
+_BUILT_IN = {n.DONE, t.TRUE.key, t.FALSE.key, ("learns", 2), ("came_from", 2)}
+
+
+def check(index: Index) -> Iterator[Diagnostic]:
+    names = _Names(index)
+    for use in index.uses:
+        if use.in_property:
+            yield from names.in_property(use)
+    yield from names.behind_properties()
+    for use in index.of("read"):
+        if not use.in_library:
+            yield from names.never_known(use)
+    yield from names.strangers()
+
+
+def _fluent_of(use: Use) -> Struct | None:
+    fluent = core(use.term)
+    return fluent if use.role in ("made", "read", "subject") and is_named(fluent) else None
+
+
+def _data(use: Use) -> Iterator[Struct]:
+    """The names in a use that are only passed along, and so may end up anywhere."""
+    root = _fluent_of(use) or (None if use.role in ("value", "agent") else use.term)
+    skipped = False
+    for part in filter(is_named, structs(use.term)):
+        if part is root and not skipped:
+            skipped = True
+        else:
+            yield part
+
+
+class _Names:
+    def __init__(self, index: Index) -> None:
+        self.index, self.theory = index, index.theory
+        self.elsewhere = [use for use in index.uses if not use.in_property]
+        self.made = [core(use.term) for use in index.of("made")]
+        # What a library only asks about, such as `authority`, is the user's to supply.
+        self.known = {part.key for use in self.elsewhere for part in _data(use)} | _BUILT_IN
+        self.known |= {
+            f.key for use in self.elsewhere if (f := _fluent_of(use)) and (use.role == "made" or not use.in_library)
+        }
+        self.known |= {*self.theory.rules, *(part.key for part in structs(self.theory.agent))}
+
+    def in_property(self, use: Use) -> Iterator[Diagnostic]:
+        fluent, theory = _fluent_of(use), self.theory
+        is_hidden = isinstance(use.owner, n.Property) and use.owner.hidden is fluent
+        events = {part.args[0] for part in structs(use.term) if part.key == n.DONE}  # these have their own check
+        for part in filter(is_named, structs(use.term)):
+            if part.key in self.known or part in events or (is_hidden and part.key in theory.messages):
+                continue
+            if part is fluent and (part.key in self.index.events or part.key in theory.procedures):
+                yield self._event_as_fluent(part, use)
+            elif part.key not in self.index.events:
+                yield self._unknown(part, use)
+
+    def _event_as_fluent(self, event: Struct, use: Use) -> Diagnostic:
+        hint = f"to say that it has happened, write `done({shown(event)[1:-1]})`"
+        if event.key in self.theory.procedures:
+            kind, hint = "a procedure", "name a fluent that it causes, or `done(…)` of one of its steps"
+        else:
+            kind = "a message" if event.key in self.theory.messages else "an action"
+        if use.role == "subject":
+            hint = "name a value in it through `done`, as in `done(bid(_, self, P)), learns(A, P)`"
+        return Diagnostic(f"`{event.name}` is {kind}, not a fluent", use.place(event), hint)
+
+    def _unknown(self, part: Struct, use: Use) -> Diagnostic:
+        if arity := other_arity(part.key, self.known):
+            known = min(key for key in self.known if key[0] == part.name)
+            return Diagnostic(arity, use.place(part), f"did you mean `{pattern(known)}`?")
+        names = [*(name for name, _ in self.known), *(f"${name}" for name in self.theory.inputs)]
+        hint = f"did you mean `${part.name}`?" if part.name in self.theory.inputs else suggest(part.name, names)
+        hint = hint or "check the spelling: a property about an unknown name would prove nothing"
+        return Diagnostic(f"`{part.name}` occurs in a property and nowhere else in the spec", use.place(part), hint)
+
+    @cached_property
+    def _sources(self) -> dict[Key, set[Struct]]:
+        """All that may come to be believed. Where a law causes a variable, any term that is passed along may."""
+        found = [fluent for fluent in self.made if is_named(fluent)]
+        if len(found) < len(self.made):
+            found += [part for use in self.elsewhere for part in _data(use)]
+        sources: dict[Key, set[Struct]] = {}
+        for fluent in found:
+            sources.setdefault(fluent.key, set()).add(fluent)
+        return sources
+
+    def _is_fluent(self, term: Term) -> bool:
+        return is_named(term) and term.key not in self.theory.rules and term.key not in _BUILT_IN
+
+    def behind_properties(self) -> Iterator[Diagnostic]:
+        """A property is no safer from a slip of the pen for being written through a rule."""
+        rules = self.theory.rules
+        todo = [called(atom, rules) for atom, owner in self.index.atoms if isinstance(owner, n.Property)]
+        seen: set[Key] = set()
+        meant = {*self._sources, *rules}
+        while todo:
+            if (key := todo.pop()) is None or key in seen:
+                continue
+            seen.add(key)
+            for atom in (atom for rule in rules[key] for atom in n.atoms(rule.condition)):
+                todo.append(called(atom, rules))
+                term = atom.term if isinstance(atom, n.Holds) else atom.subject if isinstance(atom, n.Flow) else 0
+                fluent = core(term)
+                if is_named(fluent) and self._is_fluent(fluent) and fluent.key not in meant:
+                    hint = other_arity(fluent.key, meant) or suggest(fluent.name, (name for name, _ in meant))
+                    if hint and not atom.span.source.is_library:
+                        message = (
+                            f"a property depends on `{fluent.name}`, which nothing in the spec makes true or false"
+                        )
+                        yield Diagnostic(message, atom.span, hint)
+
+    def never_known(self, use: Use) -> Iterator[Diagnostic]:
+        fluent = core(use.term)
+        if not is_named(fluent) or not self._is_fluent(fluent) or is_a(use.term, t.UNSURE, t.POSSIBLE):
+            return
+        sources = self._sources.get(fluent.key, set())
+        if fluent in sources or any(may_match(fluent, source) for source in sources):
+            return
+        meant = {*self._sources, *self.theory.rules}
+        if sources:
+            hint: str | None = f"the spec has {min(map(shown, sources))}"
+        elif fluent.name in self.theory.inputs:
+            hint = f"did you mean `${fluent.name}`?"
+        elif fluent.key in self.index.events:
+            hint = f"to say that it has happened, write `done({shown(fluent)[1:-1]})`"
+        else:
+            hint = other_arity(fluent.key, meant) or suggest(fluent.name, (name for name, _ in meant))
+        yield warning(f"nothing in the spec makes {shown(fluent)} true or false", use.place(fluent), hint)
+
+    def strangers(self) -> Iterator[Diagnostic]:
+        """An observer whose name the spec uses only for something else."""
+        possible: set[Key] = set()
+        for use in self.elsewhere:
+            term = use.term
+            if isinstance(term, Struct) and term.key in self.theory.messages and use.role != "value":
+                modals = [part.args[0] for part in structs(term) if part.name in t.MODALS]
+                # An agent that is named in what we receive may be written to next.
+                ours = term.args[0] is self.theory.agent
+                possible.update(p.key for end in (*term.args[: 2 if ours else None], *modals) for p in structs(end))
+            else:
+                possible.update(part.key for part in _data(use))
+        for use in self.index.of("agent"):
+            if is_named(use.term) and use.term.key not in possible and not use.in_library:
+                near = closest(use.term.name, (name for name, _ in possible))
+                message = f"{shown(use.term)} is nowhere an agent: no message goes to it or comes from it"
+                yield warning(message, use.place(use.term), f"did you mean `{near}`?" if near else None)

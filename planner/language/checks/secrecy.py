@@ -1,0 +1,27 @@
+"""An action that is given a secret may be a message that nobody declared, which no property would see."""
+
+from collections.abc import Iterator
+
+from planner.language.checks.steps import message_declaration
+from planner.language.flows import Flows
+from planner.language.uses import Index, flat
+from planner.language.wording import pattern, shown
+from planner.model import terms as t
+from planner.model.source import Diagnostic
+
+
+def check(index: Index) -> Iterator[Diagnostic]:
+    theory = index.theory
+    if not index.actions or not (theory.secrets or theory.inputs):
+        return
+    for step, origin in Flows(theory, [*theory.queries.values(), *flat(theory.procedures)]).exposures.items():
+        action = step.term
+        kind = "input" if origin.name == t.INPUT else "secret"
+        declared = message_declaration(action) if len(action.args) > 2 else "`message`, with sender and receiver first,"
+        hint = f"if it sends something, declare it as a {declared} and if not, say `local {pattern(action.key)}.`"
+        if action.key in theory.locals:
+            hint = f"{shown(theory.locals[action.key][0].head)} does not cover it: say `local {pattern(action.key)}.`"
+        message = (
+            f"the action `{action.name}` is given the {kind} {shown(origin)}, but is neither `local` nor a message"
+        )
+        yield Diagnostic(message, step.span, hint)

@@ -1,0 +1,128 @@
+"""Warnings about properties that say less than they seem to."""
+
+from collections.abc import Iterator
+
+from planner.language.flows import Flows
+from planner.language.shapes import (
+    called,
+    conjuncts,
+    core,
+    inputs_in,
+    is_a,
+    is_named,
+    may_match,
+    prefixes,
+    reads_belief,
+)
+from planner.language.uses import Index, flat
+from planner.language.wording import pattern, shown, warning
+from planner.model import terms as t
+from planner.model import theory as n
+from planner.model.source import Diagnostic
+from planner.model.terms import Struct, Term, Var
+
+
+def check(index: Index) -> Iterator[Diagnostic]:
+    theory = index.theory
+    for query in theory.queries.values():
+        forbidden: list[tuple[n.Flow, n.Property]] = []
+        for claim in query.properties:
+            for atom in _ruled_out(claim):
+                if isinstance(atom, n.Holds) and not called(atom, theory.rules):
+                    yield from _mere_belief(theory, atom)
+                    yield from _left_unknown(theory, atom, claim)
+                elif isinstance(atom, n.Flow) and atom.relation == "learns":
+                    forbidden.append((atom, claim))
+            for atom in n.atoms(claim.condition):
+                if isinstance(atom, n.Flow) and atom.relation == "learns":
+                    yield from _never_ignorant(theory, query, atom)
+        if forbidden:
+            yield from _decisions(theory, query, forbidden)
+
+
+def _ruled_out(claim: n.Property) -> Iterator[n.Condition]:
+    """The conditions that the property wants to be false."""
+    for part in conjuncts(claim.condition):
+        if claim.kind == "never":
+            yield part
+        elif claim.kind in ("goal", "always") and isinstance(part, n.Not):
+            yield part.condition
+
+
+def _mere_belief(theory: n.Theory, atom: n.Holds) -> Iterator[Diagnostic]:
+    modals = [p for p in prefixes(atom.term) if p.name != t.DENIAL and p.args[0] is not theory.agent]
+    fluent = core(atom.term)
+    outer = [p.name for p in prefixes(atom.term)]
+    if len(modals) == 1 and set(outer[: outer.index(modals[0].name) + 1]) == {t.BELIEVES} and is_named(fluent):
+        if fluent.key != n.DONE and t.DENIAL not in outer[:1]:
+            who = shown(modals[0].args[0])[1:-1]
+            message = f"this can hold even after `{who}` was told {shown(fluent)}: it only says that we are not sure"
+            yield warning(message, atom.span, f"write `never learns({who}, {shown(fluent)[1:-1]})`")
+
+
+def _left_unknown(theory: n.Theory, atom: n.Holds, claim: n.Property) -> Iterator[Diagnostic]:
+    fluent = core(atom.term)
+    if not is_named(fluent) or any(prefix.name != t.DENIAL for prefix in prefixes(atom.term)):
+        return
+    for law in flat(theory.effects):
+        if any(is_named(core(belief)) and may_match(belief, atom.term) for belief in law.beliefs):
+            unsure = any(isinstance(c, n.Holds) and _may_be_unknown(theory, c) for c in conjuncts(law.condition))
+            if unsure or not law.sure:
+                better = f"{'goal' if claim.kind == 'goal' else 'always'} {shown(t.deny(atom.term))[1:-1]}"
+                yield Diagnostic(
+                    f"this says only that {shown(atom.term)} is not believed, and a law can leave it unknown",
+                    atom.span,
+                    f"write `{better}`" + ("" if t.is_ground(fluent) else " for each instance that matters"),
+                    "warning",
+                    (("this law can", law.span),),
+                )
+                return
+
+
+def _may_be_unknown(theory: n.Theory, atom: n.Holds) -> bool:
+    return reads_belief(atom, theory.rules) and not is_a(core(atom.term), "done")
+
+
+def _never_ignorant(theory: n.Theory, query: n.Query, flow: n.Flow) -> Iterator[Diagnostic]:
+    fluent = core(flow.subject)
+    if not is_named(fluent) or inputs_in(fluent) or any(may_match(s.term, fluent) for s in theory.secrets):
+        return
+    for belief in (*(b for first in theory.initially for b in first.beliefs), *(b.term for b in query.given)):
+        for prefix in prefixes(belief):
+            if prefix.name in (t.UNSURE, t.POSSIBLE) and may_match(core(prefix), fluent):
+                if may_match(prefix.args[0], flow.agent):
+                    return
+    message = f"nothing says that anyone starts out not knowing {shown(fluent)}, so this `learns` holds at once"
+    yield warning(message, flow.span, f"declare `secret {pattern(fluent.key)}.`")
+
+
+def _decisions(theory: n.Theory, query: n.Query, forbidden: list[tuple[n.Flow, n.Property]]) -> Iterator[Diagnostic]:
+    decisions = Flows(theory, [query]).decisions
+    hidden = {_identity(p.hidden) for p in query.properties if isinstance(p.hidden, Struct)}
+    for flow, claim in forbidden:
+        for origin in _origins(flow.subject, claim):
+            read = next((span for source, span in decisions.items() if may_be_same(source, origin)), None)
+            if read and _identity(origin) not in hidden:
+                what = shown(origin)[1:-1] if origin.name == t.INPUT else pattern(origin.key)
+                who = shown(flow.agent)[1:-1] if t.is_ground(flow.agent) else "AGENT"
+                message = f"`learns` follows data alone, and a decision that rests on `{what}` may give it away"
+                hint = f"to rule that out too, add `hides {what} from {who}`"
+                yield Diagnostic(message, flow.span, hint, "warning", (("the decision is made here", read),))
+                break
+
+
+def _identity(origin: Struct) -> object:
+    return origin if origin.name == t.INPUT else origin.key
+
+
+def may_be_same(source: Struct, origin: Struct) -> bool:
+    return _identity(source) == _identity(origin) and may_match(source, origin)
+
+
+def _origins(subject: Term, claim: n.Property) -> list[Struct]:
+    """What `hides` would have to name in place of this subject."""
+    fluent = core(subject)
+    if not isinstance(fluent, Var):
+        return inputs_in(fluent) or ([fluent] if is_named(fluent) else [])
+    done = [term.args[0] for term in n.terms_in(claim.condition) if is_a(term, "done") and term.args]
+    return [event for event in done if is_named(event) and fluent in t.variables(event)]
