@@ -1,0 +1,1 @@
+"""What needs the planner and the verifier together, and plan files."""

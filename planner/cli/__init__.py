@@ -1,0 +1,19 @@
+"""The `dylog` command."""
+
+import sys
+
+# Each command is the function of that name in that module. Only the one that is called is imported.
+COMMANDS = {
+    "check": "check:check",
+    "verify": "verify:verify",
+    "plan": "plan:plan",
+}
+
+
+def main() -> None:
+    try:
+        from planner.cli.application import start
+
+        start(COMMANDS, sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,82 @@
+"""All printing. Results go to standard output; progress and diagnostics go to standard error."""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import TextIO
+
+import typer
+
+from planner.model.source import Diagnostic
+from planner.rendering.diagnostics import diagnostic_lines
+from planner.rendering.text import visible
+
+
+class Status(IntEnum):
+    OK = 0
+    FAILS = 1
+    BAD_INPUT = 2
+    UNKNOWN = 3
+    BROKE_OFF = 4
+    INTERNAL = 70
+
+
+_COLOURS = {"holds": "green", "fails": "red", "unknown": "yellow", "error": "red", "warning": "yellow", "hint": "cyan"}
+_KEYWORD = re.compile(r"^( *|\S+:\d+:\d+: )(holds|fails|unknown|(?:error|warning|hint)(?=:))\b", re.MULTILINE)
+
+
+def status_of(answers: Iterable[str]) -> Status:
+    """For verdicts, or for the planner's answers."""
+    given = set(answers)
+    return Status.FAILS if given & {"fails", "none"} else Status.UNKNOWN if "unknown" in given else Status.OK
+
+
+def prepare() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def is_unicode() -> bool:
+    return sys.stdout is None or sys.stdout.encoding.lower().startswith("utf")
+
+
+def say(*lines: str) -> None:
+    _write(sys.stdout, _dressed(lines, sys.stdout))
+
+
+def note(*lines: str) -> None:
+    _write(sys.stderr, _dressed(lines, sys.stderr))
+
+
+def complain(*diagnostics: Diagnostic) -> None:
+    note(*[line for diagnostic in diagnostics for line in diagnostic_lines(diagnostic)])
+
+
+def say_json(data: object) -> None:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    _write(sys.stdout, (text if is_unicode() and visible(text) == text else json.dumps(data, indent=2)) + "\n")
+
+
+def _dressed(lines: Iterable[str], stream: TextIO | None) -> str:
+    text = visible("".join([f"{line}\n" for line in lines]))
+    if stream is None or not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    return _KEYWORD.sub(lambda match: match[1] + typer.style(match[2], _COLOURS[match[2]], bold=True), text)
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    if stream is None:
+        return
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        # After `| head` the command goes on unheard, so that its exit status is still the answer.
+        if not isinstance(error, BrokenPipeError):
+            raise

@@ -1,0 +1,1 @@
+"""Plans, verdicts and errors as text, pictures and pages. Nothing here prints."""

@@ -1,0 +1,62 @@
+"""Answers as JSON data. Scripts depend on these fields: add to them, but rename none."""
+
+from typing import Any
+
+from planner.model.printing import show
+from planner.model.source import Diagnostic, Span
+from planner.model.verdicts import Planning, Report, Run, Verdict
+
+Record = dict[str, Any]
+
+
+def report_record(report: Report) -> Record:
+    return {
+        "name": report.name,
+        "properties": [_verdict(verdict) for verdict in report.properties],
+        "plan_avoids": report.plan_avoids,
+        "assumptions": [diagnostic_record(item) for item in report.assumptions],
+    }
+
+
+def planning_record(planning: Planning) -> Record:
+    return _present(
+        name=planning.name,
+        status=planning.status,
+        nodes=planning.plan and len(planning.plan.graph.nodes),
+        linear=planning.plan and planning.plan.graph.linear,
+        expected_cost=planning.expected_cost,
+        reason=planning.reason,
+    )
+
+
+def diagnostic_record(diagnostic: Diagnostic) -> Record:
+    return _present(text=diagnostic.message, place=_place(diagnostic.span), hint=diagnostic.hint)
+
+
+def _verdict(verdict: Verdict) -> Record:
+    record = _present(text=verdict.text, verdict=verdict.verdict, place=_place(verdict.span), reason=verdict.reason)
+    if verdict.run:
+        record |= _run(verdict.run)
+    if contrast := verdict.contrast:
+        record |= {"differs_at": contrast.index, "other": _run(contrast.other) | {"differs_at": contrast.other_index}}
+    return record
+
+
+def _run(run: Run) -> Record:
+    return _present(
+        trace=run.trace,
+        places=[_place(event.span) for event in run.events],
+        inputs={name: show(value, reveal=True) for name, value in run.inputs.items()},
+        supposing=list(run.supposing) or None,
+        notes=[_present(text=note, place=_place(span)) for note, span in run.notes],
+        loop=run.loop,
+        ended=run.ended,
+    )
+
+
+def _place(span: Span | None) -> str | None:
+    return str(span) if span else None
+
+
+def _present(**fields: object) -> Record:
+    return {name: value for name, value in fields.items() if value is not None}
