@@ -1,0 +1,178 @@
+"""What holds in a state. Every answer is a dictionary of bindings."""
+
+import itertools
+import operator
+from dataclasses import dataclass
+
+from planner.model import terms as t
+from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite
+from tests.differential.reference.terms import (
+    FALSE,
+    TRUE,
+    bare,
+    deny,
+    fill,
+    items,
+    key,
+    mark,
+    matches,
+    opened,
+    origins,
+    own,
+    plain,
+    renamed,
+    unify,
+    variables,
+)
+
+ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+RULE_DEPTH = 6  # enough for the few facts of a test's spec, and it ends left recursion
+
+
+@dataclass(frozen=True)
+class State:
+    beliefs: Beliefs
+    done: frozenset = frozenset()
+    told: frozenset = frozenset()  # (agent, origin)
+    wavered: frozenset = frozenset()  # (agent, fluent) where `U[agent] fluent` has changed, so once it did not hold
+
+
+class Reader:
+    def __init__(self, spec, state):
+        self.spec, self.state, self.me = spec, state, spec.me
+
+    def holds(self, condition, bound=None):
+        return next(self.solve(condition, bound or {}), None) is not None
+
+    def solve(self, condition, bound, depth=0):
+        match condition:
+            case ("#and",):
+                yield bound
+            case ("#and", first, *rest):
+                for answer in self.solve(first, bound, depth):
+                    yield from self.solve(("#and", *rest), answer, depth)
+            case ("#or", *parts):
+                for part in parts:
+                    yield from self.solve(part, bound, depth)
+            case ("#not", inner):
+                if next(self.solve(inner, bound, depth), None) is None:
+                    yield bound
+            case ("#compare", sign, left, right):
+                yield from self.compare(sign, fill(left, bound), fill(right, bound), bound)
+            case ("#holds", term):
+                yield from self.look_up(fill(term, bound), bound, depth)
+            case ("#learns", agent, subject):
+                yield from self.learns(fill(agent, bound), fill(subject, bound), bound)
+            case ("#came_from", agent, subject):
+                senders = {origin[1] for origin in origins(fill(subject, bound)) if origin[0] == "received"}
+                yield from each(agent, senders, bound)
+
+    def compare(self, sign, left, right, bound):
+        if sign in ("=", "in"):
+            yield from each(left, items(right) if sign == "in" else [right], bound)
+        elif (not matches(left, right)) if sign == "!=" else ORDER[sign](bare(left), bare(right)):
+            yield bound
+
+    def look_up(self, term, bound, depth):
+        """What a look-up binds derives from its other arguments, and from the secret that it was read out of."""
+        if plain(term) in (TRUE, FALSE):
+            yield from [bound] * (plain(term) == TRUE)
+            return
+        beliefs, answers = normal(term, self.me), [bound]
+        for belief in beliefs:
+            answers = [more for answer in answers for more in self.believed(belief, answer, depth)]
+        for answer in answers:
+            fluent = plain(fill(beliefs[0][3], answer))
+            via = origins(term) | ({("fluent", fluent)} if self.spec.is_secret(fluent) else set())
+            found = {var: fill(var, answer) for var in variables(term)}
+            yield answer | {var: mark(value, via=via) for var, value in found.items() if not variables(value)}
+
+    def believed(self, belief, bound, depth):
+        operators, agents, positive, fluent = belief
+        agents, fluent = tuple(plain(fill(agent, bound)) for agent in agents), fill(fluent, bound)
+        belief = operators, agents, positive, fluent
+        if key(fluent) in self.spec.rules:
+            answers = self.defined(fluent, bound, depth)
+            yield from answers if positive else [bound] * (next(answers, None) is None)
+        elif agents[:1] == (self.me,):
+            if next(self.believed(opposite(belief, self.me), bound, depth), None) is None:
+                yield bound
+        elif key(fluent) == ("done", 1):
+            yield from self.done(agents, positive, opened(fluent)[1], bound)
+        else:
+            beliefs, wanted = self.state.beliefs, as_term(belief)
+            yield from each(wanted, map(as_term, beliefs.held), bound)
+            for answer in each(wanted, (renamed(as_term(general)) for general in beliefs.general), bound):
+                for full in self.grounded(wanted, answer):
+                    _, *who, what = plain(fill(wanted, full))
+                    if self.me not in who[:1] and (operators, tuple(who), positive, what) not in beliefs.dropped:
+                        yield full
+
+    def grounded(self, term, bound):
+        free = variables(fill(term, bound))
+        for values in itertools.product(self.spec.universe, repeat=len(free)):
+            yield bound | dict(zip(free, values, strict=True))
+
+    def defined(self, goal, bound, depth):
+        for rule in self.spec.rules[key(goal)] if depth < RULE_DEPTH else ():
+            _, head, body = renamed(rule)
+            if (answer := unify(head, goal, bound)) is not None:
+                yield from self.solve(body, answer, depth + 1)
+
+    def done(self, agents, positive, event, bound):
+        if not positive:
+            yield from [bound] * (not agents and not any(matches(event, past) for past in self.state.done))
+            return
+        for past in self.state.done:
+            witnesses = plain(past)[1:3] if key(past) in self.spec.messages else ()
+            answers = list(each(event, [past], bound))
+            for agent in agents:
+                answers = [more for answer in answers for more in each(agent, witnesses, answer)]
+            yield from answers
+
+    def learns(self, agent, subject, bound):
+        others = {*self.spec.agents, *(who for who, _ in self.state.told | self.state.wavered)} - {self.me}
+        for who in others if variables(agent) else [plain(agent)]:
+            told = {origin for hearer, origin in self.state.told if hearer == who}
+            for answer in each(agent, [who], bound):
+                if origins(subject) or key(subject) is None:
+                    yield from [answer] * bool(own(subject) & told)
+                else:
+                    yield from self.learns_fluent(
+                        who, deny(subject) if key(subject)[0] == "-" else subject, told, answer
+                    )
+
+    def learns_fluent(self, who, pattern, told, bound):
+        yield from each(pattern, [origin[1] for origin in told if origin[0] == "fluent"], bound)
+        yield from each(pattern, [fluent for agent, fluent in self.state.wavered if agent == who], bound)
+        for answer in self.grounded(pattern, bound):
+            if not self.state.beliefs.unsure(who, fill(pattern, answer)):
+                yield answer
+
+    def weigh(self, condition, bound, sure=True):
+        """The bindings under which no condition of an effect is known to be false, and whether all of them hold."""
+        match condition:
+            case ("#and",):
+                yield bound, sure
+            case ("#and", first, *rest):
+                for answer, still in self.weigh(first, bound, sure):
+                    yield from self.weigh(("#and", *rest), answer, still)
+            case _:
+                answers = list(self.solve(condition, bound))
+                yield from ((answer, sure) for answer in answers)
+                if not answers and condition[0] == "#holds" and self.unknown(fill(condition[1], bound)):
+                    yield bound, False
+
+    def unknown(self, term):
+        if variables(term) or plain(term) in (TRUE, FALSE):
+            return False
+        if key(term) == (t.BELIEVES, 2) and plain(term)[1] == self.me:
+            return False  # we know what we believe
+        denials = (opposite(belief, self.me) for belief in normal(term, self.me))
+        return all(next(self.believed(denial, {}, 0), None) is None for denial in denials)
+
+
+def each(pattern, candidates, bound):
+    for candidate in candidates:
+        if (answer := unify(pattern, candidate, bound)) is not None:
+            yield answer

@@ -1,0 +1,280 @@
+"""The points of a conversation, the options at each, and where they lead."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+from planner.model import terms as t
+from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite, weaker
+from tests.differential.reference.conditions import Reader, State
+from tests.differential.reference.spec import Spec
+from tests.differential.reference.terms import (
+    TRUE,
+    bare,
+    canonical,
+    convert,
+    deny,
+    fill,
+    inside,
+    items,
+    key,
+    mark,
+    merge,
+    opened,
+    origins,
+    plain,
+    renamed,
+    unify,
+    variables,
+)
+from tests.differential.walk import Contradiction, Option, TooBig
+
+SILENT_STEPS = 2000
+
+
+@dataclass(frozen=True)
+class Point:
+    state: State
+    ways: frozenset  # each is ("#seq", *programs)
+    awaited: frozenset = frozenset()  # ("#", message, *replies)
+    receptions: int = 0
+
+
+class Reference:
+    def __init__(self, theory, query, inputs, domains):
+        self.spec = Spec(theory, query, inputs, domains)
+        self.me = self.spec.me
+
+    def key(self, point):
+        return point
+
+    def holds(self, point, condition):
+        return Reader(self.spec, point.state).holds(fill(convert(condition), self.spec.inputs))
+
+    def start(self):
+        beliefs = Beliefs()
+        for secret in self.spec.secrets:
+            for sign in (True, False):
+                beliefs = beliefs.adding(("M", (t.Var("Anyone"),), sign, secret))
+        for _, condition, *written in self.spec.initially:
+            for answer in Reader(self.spec, State(beliefs)).solve(condition, {}):
+                for belief in (belief for term in written for belief in normal(fill(term, answer), self.me)):
+                    if beliefs.has(opposite(belief, self.me)):
+                        raise Contradiction(belief)
+                    beliefs = beliefs if belief[1][:1] == (self.me,) else beliefs.adding(belief)
+        for belief in (belief for term in self.spec.given for belief in normal(term, self.me)):
+            beliefs = beliefs.gaining(belief, self.me)
+        return Point(State(beliefs), frozenset({("#seq", self.spec.program)}))
+
+    # Silent steps
+
+    def unfold(self, point):
+        """Every way to go on, read up to its next event."""
+        reader, seen, todo, ready = Reader(self.spec, point.state), set(), list(point.ways), []
+        while todo:
+            if (way := canonical(todo.pop())) in seen:
+                continue
+            seen.add(way)
+            if len(seen) > SILENT_STEPS or len(way) > 40:
+                raise TooBig
+            if len(way) == 1 or (way[1][0] == "#step" and key(way[1][1]) not in self.spec.procedures):
+                ready.append(way)
+            else:
+                todo += [fill(("#seq", *first, *way[2:]), bound) for first, bound in self.silent(way[1], reader)]
+        return ready
+
+    def silent(self, program, reader):
+        match program:
+            case ("#seq", *parts):
+                yield parts, {}
+            case ("#choice", *parts):
+                yield from (([part], {}) for part in parts)
+            case ("#test", condition):
+                yield from (([], answer) for answer in reader.solve(condition, {}))
+            case ("#if", condition, then, otherwise):
+                yield [("#test", condition), then], {}
+                yield [("#test", ("#not", condition)), otherwise], {}
+            case ("#while", _, _):
+                _, condition, body = renamed(program)
+                yield [("#if", condition, ("#seq", body, program), ("#seq",))], {}
+            case ("#for", variable, members, body):
+                yield [renamed(fill(body, {variable: member})) for member in items(members)], {}
+            case ("#step", call):
+                for _, head, body in map(renamed, self.spec.procedures[key(call)]):
+                    if (answer := unify(head, call, {})) is not None:
+                        yield [body], answer
+
+    # Options
+
+    def options(self, point):
+        ways, reader = self.unfold(point), Reader(self.spec, point.state)
+        offers = [(way[1][1], ("#seq", *way[2:])) for way in ways if len(way) > 1]
+        timers = [offer for offer in offers if key(offer[0]) == ("after", 1)]
+        incoming = [offer for offer in offers if self.is_incoming(offer[0])]
+        acts = [
+            canonical(fill(("#", step, rest), answer))[1:]
+            for step, rest in offers
+            if (step, rest) not in timers + incoming
+            for answer in self.permitted(step, reader)
+        ]
+        options = [Option("act", self.acting(point, step, acts)) for step in {step for step, _ in acts}]
+        if timers or incoming:
+            options.append(Option("wait", self.receiving(point, incoming) + self.timing_out(point, timers)))
+        if ("#seq",) in ways and not point.awaited:
+            options.append(Option("end", []))
+        return options
+
+    def is_incoming(self, step):
+        return key(step) in self.spec.messages and plain(step[1]) != self.me
+
+    def permitted(self, step, reader):
+        if key(step) not in self.spec.possible:
+            yield {}
+        for _, head, condition in map(renamed, self.spec.possible.get(key(step), ())):
+            if (answer := unify(head, step, {})) is not None:
+                yield from reader.solve(condition, answer)
+
+    def acting(self, point, step, acts):
+        for _, head, *outcomes in map(renamed, self.spec.senses.get(key(step), ())):
+            if (answer := unify(step, head, {})) is not None:
+                return self.sensing(point, fill(("#", head, *outcomes), answer), acts)
+        return [((plain(step), None), self.happening(point, step, advanced(acts, step)))]
+
+    def sensing(self, point, law, acts):
+        _, step, *outcomes = law
+        results = []
+        for outcome in outcomes:
+            for instance in self.instances(outcome):
+                seen = self.stamped(instance, [outcome], ("sensed", None, point.receptions), self.carried(step))
+                answer = unify(outcome, seen, {})
+                others = [deny(fill(other, answer)) for other in outcomes if other is not outcome]
+                event = fill(step, answer)
+                after = self.happening(point, event, advanced(acts, event), [*others, seen])
+                results.append(((plain(event), instance), self.counted(after, outcome)))
+        return results
+
+    def timing_out(self, point, timers):
+        if not timers:
+            return []
+        event = min((step for step, _ in timers), key=plain)
+        return [
+            ((plain(event), None), self.happening(replace(point, awaited=frozenset()), event, advanced(timers, event)))
+        ]
+
+    def receiving(self, point, incoming):
+        replies = [reply for entry in point.awaited for reply in entry[2:]]
+        results = []
+        for message in {m for pattern in [step for step, _ in incoming] + replies for m in self.instances(pattern)}:
+            takers = [offer for offer in incoming if self.fits(offer[0], message)]
+            patterns = [step for step, _ in takers] or [reply for reply in replies if self.fits(reply, message)]
+            echo = {origin for agent, origin in point.state.told if agent == message[1]}
+            event = self.stamped(message, patterns, ("received", message[1], point.receptions), echo)
+            awaited = {entry for entry in point.awaited if not any(self.fits(reply, message) for reply in entry[2:])}
+            after = self.happening(replace(point, awaited=frozenset(awaited)), event, advanced(takers, event))
+            results.append(((message, None), self.counted(after, ("#", *patterns))))
+        return results
+
+    # Values that the other side picks
+
+    def values(self, kind):
+        if key(kind) in ((t.RANGE, 2), (t.CONS, 2)):
+            return [plain(member) for member in items(kind)]
+        return [convert(value) for value in self.spec.domains.values(kind and t.Struct(kind[0]))]
+
+    def instances(self, pattern):
+        kinds = {part[1]: part[2] for part in inside(pattern) if key(part) == (t.TYPED, 3)}
+        free = variables(pattern)
+        for values in itertools.product(*(self.values(kinds.get(var)) for var in free)):
+            yield plain(fill(pattern, dict(zip(free, values, strict=True))))
+
+    def fits(self, pattern, message):
+        answer = unify(pattern, message, {})
+        typed = [part for part in inside(pattern) if key(part) == (t.TYPED, 3)]
+        return answer is not None and all(is_of(fill(part[1], answer), part[2]) for part in typed)
+
+    def stamped(self, term, patterns, origin, echo):
+        """The term as it arrived: each value that was picked is an origin of its own."""
+        parts = [opened(p) for p in patterns if key(p) == key(term) and key(p)]
+        stamp = term
+        if parts and isinstance(term, tuple):
+            columns = [[part[i] for part in parts] + [None] * (len(patterns) - len(parts)) for i in range(len(term))]
+            stamp = (term[0], *(self.stamped(term[i], columns[i], (*origin, i), echo) for i in range(1, len(term))))
+        if any(isinstance(p, t.Var) or key(p) == (t.TYPED, 3) for p in patterns):
+            fresh = all(key(p) == (t.TYPED, 3) and p[3] == TRUE for p in patterns)
+            stamp = mark(stamp, {origin}, frozenset(() if fresh else echo))
+        for pattern in patterns:
+            stamp = merge(stamp, pattern)
+        return stamp
+
+    def counted(self, point, pattern):
+        counts = self.spec.tells_receptions_apart and bool(variables(pattern))
+        return replace(point, receptions=point.receptions + counts)
+
+    # What an event does
+
+    def happening(self, point, event, ways, sensed=()):
+        state, awaited = point.state, point.awaited
+        sent = key(event) in self.spec.messages and not self.is_incoming(event)
+        beliefs = self.revised(state, event, sent)
+        for belief in (belief for term in sensed for belief in normal(term, self.me)):
+            beliefs = beliefs.gaining(belief, self.me)
+        pairs = beliefs.mentioned() | state.beliefs.mentioned()
+        wavered = {pair for pair in pairs if beliefs.unsure(*pair) != state.beliefs.unsure(*pair)}
+        told = {(plain(event[2]), origin) for origin in self.carried(event)} if sent else set()
+        done = {event} if {key(event), None} & self.spec.events_asked else set()
+        for _, head, *replies in map(renamed, self.spec.expects.get(key(event), ())):
+            if (answer := unify(head, event, {})) is not None:
+                awaited |= {canonical(fill(("#", plain(event), *replies), answer))}
+        state = State(beliefs, state.done | done, state.told | told, state.wavered | wavered)
+        return Point(state, ways, awaited, point.receptions)
+
+    def spoken(self, event):
+        """All that stands in an event, but for the literal that is the whole of a named argument."""
+        named = self.spec.messages[key(event)].named if key(event) in self.spec.messages else ()
+        for position, argument in enumerate(plain(event)[1:]):
+            literals = list(literals_in(argument))
+            yield from literals[1:] if position in named else literals
+
+    def carried(self, event):
+        fluents = {literal[1] if literal[0] == t.DENIAL else literal for literal in self.spoken(event)}
+        return origins(event) | {("fluent", fluent) for fluent in fluents if key(fluent) in self.spec.fluents_asked}
+
+    def revised(self, state, event, sent):
+        gains, doubts, reader = [], [], Reader(self.spec, state)
+        for _, head, causes, condition, *written in map(renamed, self.spec.effects.get(key(event), ())):
+            if (bound := unify(head, event, {})) is not None:
+                for answer, holds in reader.weigh(condition, bound):
+                    found = [belief for term in written for belief in normal(fill(term, answer), self.me)]
+                    found = [b for b in found if key(b[3]) not in self.spec.rules and key(b[3]) != ("done", 1)]
+                    (gains if causes and holds else doubts).extend(found)
+        for literal in self.spoken(event) if sent else ():
+            if self.spec.is_secret(literal) or self.spec.is_secret(deny(literal)):
+                doubts += normal((t.BELIEVES, event[2], literal), self.me)
+        implied = {plain(as_term(weak)) for belief in gains for weak in weaker(belief)}
+        beliefs = state.beliefs
+        for belief in gains:
+            if plain(as_term(opposite(belief, self.me))) in implied:
+                raise Contradiction(belief)
+            beliefs = beliefs.gaining(belief, self.me)
+        for belief in doubts:
+            beliefs = beliefs.doubting_opposite(belief, self.me)
+        return beliefs
+
+
+def advanced(offers, event):
+    """What is left of every way that the event matches."""
+    answers = ((unify(step, event, {}), rest) for step, rest in offers)
+    return frozenset(canonical(fill(rest, answer)) for answer, rest in answers if answer is not None)
+
+
+def literals_in(term):
+    if isinstance(term, tuple):
+        yield term
+        for part in (term[1] if term[0] == t.DENIAL else term)[1:]:
+            yield from literals_in(part)
+
+
+def is_of(value, kind):
+    value = bare(value)
+    if kind in (("int",), ("text",)):
+        return isinstance(value, int if kind == ("int",) else str)
+    return plain(value) in ([TRUE, ("false",)] if kind == ("bool",) else map(plain, items(kind)))

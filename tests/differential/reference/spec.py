@@ -1,0 +1,50 @@
+"""A theory's statements as tuples, with the inputs' values put in."""
+
+from planner.model import terms as t
+from tests.differential.reference.terms import Value, convert, fill, inside, key, matches, renamed, variables
+
+STRANGER = ("someone_else",)
+
+
+class Spec:
+    def __init__(self, theory, query, inputs, domains):
+        self.me, self.messages, self.domains = convert(theory.agent), theory.messages, domains
+        self.inputs = {
+            (t.INPUT, name): Value(convert(value), frozenset({("input", name)}), frozenset())
+            for name, value in inputs.items()
+        }
+        self.read_so_far = []
+        self.rules = self.laws(theory.rules, lambda rule: [rule.condition])
+        self.possible = self.laws(theory.possible, lambda law: [law.condition])
+        self.procedures = self.laws(theory.procedures, lambda clause: [clause.body])
+        self.effects = self.laws(theory.effects, lambda law: [law.sure, law.condition, *law.beliefs])
+        self.senses = self.laws(theory.senses, lambda law: law.outcomes)
+        self.expects = self.laws(theory.expects, lambda law: law.replies)
+        self.initially = [self.read(law.condition, *law.beliefs) for law in theory.initially]
+        self.secrets = self.read(*(secret.term for secret in theory.secrets))[1:]
+        self.given = self.read(*(belief.term for belief in query.given))[1:]
+        self.program = self.read(query.program)[1]
+        self.read(*(prop.condition for prop in query.properties))
+        self.survey([part for statement in self.read_so_far for part in inside(statement)])
+
+    def read(self, *nodes):
+        self.read_so_far.append(fill(("#", *map(convert, nodes)), self.inputs))
+        return self.read_so_far[-1]
+
+    def laws(self, groups, parts):
+        return {name: [self.read(law.head, *parts(law)) for law in group] for name, group in groups.items()}
+
+    def survey(self, terms):
+        """Only so that loops come back to a state: the record of the past leaves out what nothing asks about."""
+        asked = [term[2] for term in terms if key(term) == ("#learns", 2)]
+        self.tells_receptions_apart = any(variables(subject) and not self.is_secret(subject) for subject in asked)
+        self.fluents_asked = {key(part) for term in (*asked, *self.secrets) for part in inside(term)}
+        self.events_asked = {key(term[1]) for term in terms if key(term) == ("done", 1)}
+        atoms = {term for term in terms if isinstance(term, tuple) and len(term) == 1 and term[0][0] != "#"}
+        self.universe = [STRANGER, *atoms, *{term for term in terms if type(term) is int}]
+        speakers = [term[1:3] for term in terms if key(term) in self.messages and isinstance(term, tuple)]
+        thinkers = [term[1:2] for term in terms if isinstance(term, tuple) and term[0] in t.MODALS]
+        self.agents = {STRANGER, *(agent for some in speakers + thinkers for agent in some if agent in atoms)}
+
+    def is_secret(self, fluent):
+        return isinstance(fluent, tuple) and any(matches(renamed(secret), fluent) for secret in self.secrets)

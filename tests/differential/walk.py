@@ -1,0 +1,114 @@
+"""Lays out every point that a step function can reach, for every value of the inputs.
+
+A step function is an object with `start()`, `key(point)`, `options(point)` and `holds(point, condition)`.
+An event is a pair of tuple terms: the action or message, and what was sensed or else None.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from planner.model import terms as t
+from planner.model import theory as n
+
+
+class TooBig(Exception):
+    """The step function cannot lay out this point."""
+
+
+class Contradiction(Exception):
+    """The spec is in error at this point."""
+
+
+class Option(NamedTuple):
+    kind: str  # act, wait or end
+    outcomes: list  # (event, point)
+
+
+class Domains:
+    """The values of each type. For a type without end they are a sample, and `sampled` says that one was used."""
+
+    def __init__(self):
+        self.sampled = False
+
+    def values(self, kind):
+        if kind is t.BOOL:
+            return [t.TRUE, t.FALSE]
+        if kind is not None and kind.name == t.RANGE:
+            return list(range(t.plain(kind.args[0]), t.plain(kind.args[1]) + 1))
+        if kind is not None and kind.name == t.CONS:
+            return t.split_list(t.plain(kind))[0]
+        self.sampled = True
+        if kind is None:
+            return [t.Struct("red"), t.Struct("blue"), t.Struct("odd"), 1]
+        return [-1, 0, 1, 2, 3, 4] if kind is t.INT else ["x", "y", "z"]
+
+
+@dataclass
+class Node:
+    point: object
+    truths: tuple  # for each property, whether its condition holds here; for `hides`, whether an observer has learnt
+    parent: tuple | None  # (node, event) on a shortest run to here
+    options: list | None = None  # with the numbers of nodes for points; None if the walk stopped before this node
+
+
+@dataclass
+class Graph:
+    query: n.Query
+    messages: frozenset  # (name, arity)
+    starts: list = field(default_factory=list)  # (inputs, node)
+    nodes: list = field(default_factory=list)
+    sampled: bool = False
+
+    @property
+    def complete(self):
+        return all(node.options is not None for node in self.nodes)
+
+    def run_to(self, number):
+        events = []
+        while self.nodes[number].parent:
+            number, event = self.nodes[number].parent
+            events.append(event)
+        return next(inputs for inputs, start in self.starts if start == number), events[::-1]
+
+
+def watched(prop):
+    if prop.kind != "hides":
+        return prop.condition
+    return n.Or(tuple(n.Flow("learns", who, prop.hidden, prop.span) for who in prop.observers), prop.span)
+
+
+def walk(stepper, theory, query, limit=3000):
+    """`stepper(theory, query, inputs, domains)` makes the step function. At most about `limit` points are opened."""
+    graph, domains = Graph(query, frozenset(theory.messages)), Domains()
+    combinations = list(itertools.product(*(domains.values(given.type) for given in theory.inputs.values())))
+    for values in combinations:
+        inputs = dict(zip(theory.inputs, values, strict=True))
+        graph.starts.append((inputs, len(graph.nodes)))
+        _explore(stepper(theory, query, inputs, domains), graph, max(limit // len(combinations), 20))
+    graph.sampled = domains.sampled
+    return graph
+
+
+def _explore(steps, graph, limit):
+    conditions, numbers, first = [watched(prop) for prop in graph.query.properties], {}, len(graph.nodes)
+
+    def number(point, parent):
+        key = steps.key(point)
+        if key not in numbers:
+            numbers[key] = len(graph.nodes)
+            truths = tuple(condition and steps.holds(point, condition) for condition in conditions)
+            graph.nodes.append(Node(point, truths, parent))
+        return numbers[key]
+
+    here = number(steps.start(), None)
+    while here < len(graph.nodes) < first + limit:
+        try:
+            options = steps.options(graph.nodes[here].point)
+        except TooBig:
+            return
+        graph.nodes[here].options = [
+            Option(kind, [(event, number(point, (here, event))) for event, point in outcomes])
+            for kind, outcomes in options
+        ]
+        here += 1
