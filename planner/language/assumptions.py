@@ -1,6 +1,7 @@
 """What a proof of a query takes on trust."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from planner.language.shapes import direction, may_match, structs
 from planner.language.uses import place
@@ -8,13 +9,13 @@ from planner.language.wording import shown, warning
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Diagnostic, Span
-from planner.model.terms import Key, Struct, Term
+from planner.model.terms import Struct, Term
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
 
 
 def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
-    """One entry for each kind and name, in the user's own file: a library's step stands at the call that leads to it."""
+    """One entry for each kind and name. A library's step is placed at the user's call that leads to it."""
     reach = _Reach(theory, query)
     entries: dict[tuple[int, object], Diagnostic] = {}
     for about, entry in (entry for step, span in reach.steps.items() for entry in _entries(reach, step, span)):
@@ -38,7 +39,7 @@ def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
         if way != "in" and not laws:
             message = f"`{term.name}` draws no reply other than those that the program waits for"
             yield (2, term.name), warning(message, span, "list its replies with `expects`")
-        if way != "out" and step not in reach.timed:
+        if way != "out" and step in reach.untimed:
             message = f"a wait for `{term.name}` ends with a message, however long that takes"
             yield (3, term.name), warning(message, span, "add `| after(SECONDS)` to say what happens if none comes")
     for sensor in theory.senses.get(term.key, ()):
@@ -63,16 +64,33 @@ def _own(span: Span, otherwise: Span) -> Span:
     return otherwise if span.source.is_library else span
 
 
+class _Opening(NamedTuple):
+    """Whether a program surely begins with an `after` on offer, and its first events that have none beside them."""
+
+    timed: bool = False
+    untimed: frozenset[n.Step] = frozenset()
+
+
+def _any_of(options: list[_Opening]) -> _Opening:
+    if any(option.timed for option in options):
+        return _Opening(True)
+    return _Opening(False, frozenset().union(*(option.untimed for option in options)))
+
+
 class _Reach:
-    """The events that a query can reach, and which of them stand beside an `after`."""
+    """The events that a query can reach, and which of them may be waited for with no `after` beside them."""
 
     def __init__(self, theory: n.Theory, query: n.Query) -> None:
         self.theory = theory
         self.steps: dict[n.Step, Span] = {}
-        self._openings: dict[Key, set[n.Step]] = {}
-        bodies = self._follow(query.program)
-        self._find_openings(bodies)
-        self.timed = self._beside_after([query.program, *(clause.body for clause in bodies)])
+        self._openings: dict[n.Clause, _Opening] = {}
+        clauses = self._follow(query.program)
+        self._settle(clauses)
+        self.untimed = set(self._opening(query.program).untimed)
+        for part in (part for body in (query.program, *(c.body for c in clauses)) for part in n.parts(body)):
+            later = _events(part)[1:] if isinstance(part, n.Seq) else []
+            for start in [part.body] if isinstance(part, n.While | n.For) else later:
+                self.untimed |= self._opening(start).untimed
 
     def _follow(self, program: n.Program) -> list[n.Clause]:
         clauses: dict[n.Clause, None] = {}
@@ -94,44 +112,29 @@ class _Reach:
     def _clauses(self, call: Struct) -> list[n.Clause]:
         return [clause for clause in self.theory.procedures.get(call.key, ()) if may_match(clause.head, call)]
 
-    def _find_openings(self, clauses: list[n.Clause]) -> None:
-        grown = True
-        while grown:
-            grown = False
+    def _settle(self, clauses: list[n.Clause]) -> None:
+        changed = True
+        while changed:
+            changed = False
             for clause in reversed(clauses):
-                known = self._openings.setdefault(clause.head.key, set())
-                if new := self._first(clause.body) - known:
-                    known |= new
-                    grown = True
+                old, new = self._openings.get(clause, _Opening()), self._opening(clause.body)
+                self._openings[clause] = _any_of([old, new])
+                changed |= self._openings[clause] != old
 
-    def _first(self, program: n.Program) -> set[n.Step]:
-        """The events with which a program can begin."""
+    def _opening(self, program: n.Program) -> _Opening:
         if isinstance(program, n.Step):
-            return self._openings.get(program.term.key, set()) if self._is_call(program) else {program}
-        parts = n.children(program)
-        if isinstance(program, n.Seq):
-            parts = tuple(part for part in parts if not isinstance(part, n.Test))[:1]
-        return set().union(*map(self._first, parts))
+            if program.term.key in self.theory.procedures:
+                return _any_of([self._openings.get(clause, _Opening()) for clause in self._clauses(program.term)])
+            return _Opening(True) if program.term.key == n.AFTER else _Opening(False, frozenset([program]))
+        if isinstance(program, n.Choice):
+            return _any_of([self._opening(part) for part in program.programs])
+        parts = _events(program)[:1] if isinstance(program, n.Seq) else list(n.children(program))
+        sides = [self._opening(part) for part in parts]
+        # Behind a test or in a loop, an `after` is not always on offer to the steps outside.
+        always = isinstance(program, n.If) or (isinstance(program, n.Seq) and parts == list(program.programs[:1]))
+        timed = always and bool(sides) and all(side.timed for side in sides)
+        return _Opening(timed, frozenset().union(*(side.untimed for side in sides)))
 
-    def _is_call(self, step: n.Step) -> bool:
-        return step.term.key in self.theory.procedures
 
-    def _beside_after(self, programs: list[n.Program]) -> set[n.Step]:
-        """A step counts only if every way to it offers an `after` as well."""
-        exposed: set[n.Step] = set()
-        for program in programs:
-            starts = [program] if program is programs[0] else []
-            for part in n.parts(program):
-                if isinstance(part, n.Seq):
-                    starts += [p for p in part.programs if not isinstance(p, n.Test)][1:]
-                elif isinstance(part, n.While | n.For):
-                    starts.append(part.body)
-            for start in starts:
-                exposed |= self._untimed(start)
-        return set(self.steps) - exposed
-
-    def _untimed(self, start: n.Program) -> set[n.Step]:
-        if isinstance(start, n.If):  # only one side is open at a time
-            return self._untimed(start.then) | self._untimed(start.otherwise)
-        first = self._first(start)
-        return set() if any(step.term.key == n.AFTER for step in first) else first
+def _events(sequence: n.Seq) -> list[n.Program]:
+    return [part for part in sequence.programs if not isinstance(part, n.Test)]

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NoReturn, cast
+from itertools import repeat
+from typing import Any, cast
 
 from lark import Token, Tree
 
@@ -41,13 +42,13 @@ class Reader:
     def span(self, tree: Node | Token) -> Span:
         return Span(self.source, _edge(tree, 0).start_pos or 0, _edge(tree, -1).end_pos or 0)
 
-    def refuse(self, tree: Node | Token, message: str, hint: str | None = None) -> NoReturn:
-        raise DylogError(Diagnostic(message, self.span(tree), hint))
+    def error(self, tree: Node | Token, message: str, hint: str | None = None) -> DylogError:
+        return DylogError(Diagnostic(message, self.span(tree), hint))
 
     def _deeper(self, tree: Node, depth: int) -> int:
         if depth >= limits.NESTING:
             message = f"this is nested more than {limits.NESTING} levels deep"
-            self.refuse(_edge(tree, 0), message, "give the inner part a name of its own")
+            raise self.error(_edge(tree, 0), message, "give the inner part a name of its own")
         return depth + 1
 
     # Terms
@@ -55,7 +56,7 @@ class Reader:
     def term(self, tree: Node, depth: int = 0) -> Term:
         term = self._term(tree, self._deeper(tree, depth))
         if isinstance(term, Struct) and term.depth > limits.TERM_DEPTH:
-            self.refuse(_edge(tree, 0), f"this chains more than {limits.TERM_DEPTH:,} items or operators")
+            raise self.error(_edge(tree, 0), f"this chains more than {limits.TERM_DEPTH:,} items or operators")
         return term
 
     def _term(self, tree: Node, depth: int) -> Term:
@@ -77,7 +78,7 @@ class Reader:
             case "sum" | "product":
                 return self._arithmetic(tree, depth)
             case "extent":
-                return Struct(t.RANGE, tuple([self.term(bound, depth) for bound in branches(tree)]))
+                return Struct(t.RANGE, tuple(map(self.term, branches(tree), repeat(depth))))
             case "typed":
                 variable, extent = branches(tree)
                 fresh = t.TRUE if len(tree.children) == 4 else t.FALSE
@@ -85,17 +86,14 @@ class Reader:
             case "group" | "lone_term":
                 return self.term(branches(tree)[0], depth)
         hint = "`B[…]` and `-` take one belief: write `B[a] p, B[a] q`, and `not (…)` to negate a condition"
-        self.refuse(
+        raise self.error(
             tree,
             f"{code(self.span(tree).text)} is a condition, but a value or a belief must stand here",
             hint,
         )
 
     def call(self, tree: Node, depth: int = 0) -> Struct:
-        arguments = []
-        for argument in branches(tree):  # a comprehension would cost one more frame for each level
-            arguments.append(self.term(argument, depth))
-        return Struct(word(tree), tuple(arguments))
+        return Struct(word(tree), tuple(map(self.term, branches(tree), repeat(depth))))
 
     def _value_named(self, term: Struct) -> Struct:
         if term.key == ("self", 0):
@@ -108,7 +106,7 @@ class Reader:
 
     def digits(self, tree: Node) -> str:
         if len(word(tree)) > limits.DIGITS:
-            self.refuse(tree, f"this number has more than {limits.DIGITS:,} digits")
+            raise self.error(tree, f"this number has more than {limits.DIGITS:,} digits")
         return word(tree)
 
     def text(self, token: Token) -> str:
@@ -117,13 +115,13 @@ class Reader:
             text.encode()
         except ValueError:
             hint = r"the escapes are \", \\, \n, \t, \r, \b, \f, \/ and \u with four hexadecimal digits"
-            self.refuse(token, "this text has a `\\` that stands for no character", hint)
+            raise self.error(token, "this text has a `\\` that stands for no character", hint) from None
         return text
 
     def _list(self, tree: Node, depth: int) -> Term:
         items = branches(tree)
         tail = self.term(branches(items.pop())[0], depth) if items and items[-1].data == "tail" else t.NIL
-        return t.make_list([self.term(item, depth) for item in items], tail)
+        return t.make_list(list(map(self.term, items, repeat(depth))), tail)
 
     def _prefixed(self, tree: Node, depth: int) -> Term:
         term = self.term(branches(tree)[-1], depth)
@@ -146,7 +144,7 @@ class Reader:
         if term in (t.INT, t.BOOL, t.TEXT) or tree.data in ("extent", "list"):
             return term
         hint = suggest(term.name, ("int", "bool", "text")) if isinstance(term, Struct) else None
-        self.refuse(tree, f"{shown(term)} is not a type", f"{hint} {_TYPES.capitalize()}" if hint else _TYPES)
+        raise self.error(tree, f"{shown(term)} is not a type", f"{hint} {_TYPES.capitalize()}" if hint else _TYPES)
 
     # Conditions
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from planner.language import limits
 from planner.language.shapes import core, covers, direction, is_a, is_named, may_match, structs
 from planner.language.uses import flat
+from planner.language.wording import written
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Span
@@ -260,7 +261,7 @@ class Flows:
             o for value in arguments for o in value.origins if o.name == t.INPUT or o in self._secrets.get(o.key, ())
         ]
         if given and not any(covers(law.head, _filled(action, arguments)) for law in theory.locals.get(action.key, ())):
-            self.exposures.setdefault(step, min(given, key=repr))
+            self.exposures.setdefault(step, min(given, key=written))
         self._receive(action, self._call(action, theory.senses.get(action.key, ()), env), env)
 
 

@@ -2,7 +2,7 @@
 
 FILE_CHARACTERS = 2_000_000
 FILES = 200
-NESTING = 150  # brackets, blocks, `not` and `implies` inside one another; walks over these recurse
+NESTING = 200  # brackets, blocks, `not` and `implies` inside one another; walks over these recurse
 TERM_DEPTH = 10_000  # each list item, operator and `B[…]` is one level of a term
 DIGITS = 4_000  # Python refuses to convert more than 4,300 between text and integer
 ERRORS = 20

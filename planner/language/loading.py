@@ -9,7 +9,7 @@ from typing import TypeAlias
 from planner.language import limits
 from planner.language.checks import check
 from planner.language.expressions import Reader, branches
-from planner.language.files import read_file, too_large
+from planner.language.files import SUFFIX, read_file, too_large
 from planner.language.parser import Node, parse_alone, parse_statements
 from planner.language.statements import Draft, twice
 from planner.language.wording import code, shown
@@ -90,6 +90,8 @@ class _Loading:
         assert isinstance(token, str)
         library = token.type == "NAME"
         try:
+            if library and source.text.startswith(SUFFIX, token.end_pos):
+                raise reader.error(token, "the name of a file goes in quotes", f'write `use "{token}{SUFFIX}".`')
             used = _bounded(self.read(str(token) if library else reader.text(token), source, library))
             if (used.name, used.text) in self.sources:
                 return None
@@ -104,7 +106,7 @@ class _Loading:
         """A used file may repeat the spec's `agent`, so that one spec can build on another."""
         declared = [(source, tree) for source, tree in statements if tree.data == "agent"]
         declared.sort(key=lambda pair: pair[0] is not spec)
-        if not declared and not self.problems:
+        if not (declared and declared[0][0] is spec) and not self.problems:
             message = f"{code(spec.name)} does not say whose view it describes"
             hint = "begin with `agent NAME.`; a library is checked through a spec that uses it"
             self.problems.append(Diagnostic(message, Span(spec, 0, 0), hint))
@@ -114,7 +116,9 @@ class _Loading:
             try:
                 agent, span = reader.call(branches(tree)[0]), reader.span(tree)
                 if agent.flags or agent is _NOBODY:
-                    reader.refuse(branches(tree)[0], f"{shown(agent)} cannot be an agent's name", "try `agent me.`")
+                    raise reader.error(
+                        branches(tree)[0], f"{shown(agent)} cannot be an agent's name", "try `agent me.`"
+                    )
                 if found and (agent is not found[0][0] or any(s.source is source for _, s in found)):
                     raise twice("a spec describes one agent, and this is a second `agent`", span, found[0][1])
                 found.append((agent, span))

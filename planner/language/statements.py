@@ -83,15 +83,15 @@ class Draft:
         head = read.call(call)
         if len(head.args) < 2:
             hint = f"write `message {head.name}(From, To).`"
-            read.refuse(call, f"the message `{head.name}` needs a sender and a receiver", hint)
+            raise read.error(call, f"the message `{head.name}` needs a sender and a receiver", hint)
         for position, (arg, written) in enumerate(zip(head.args, branches(call), strict=True)):
             if not isinstance(arg, Var) or arg in head.args[:position]:
                 hint = "a declaration only counts the arguments: values and types go where it is sent or received"
-                read.refuse(written, f"each argument of `message {head.name}` must be a variable of its own", hint)
+                raise read.error(written, f"each argument of `message {head.name}` must be a variable of its own", hint)
         named = set()
         for written in branches(names) if names else ():
             if (arg := read.term(written)) not in head.args[2:]:
-                read.refuse(written, f"{shown(arg)} is not an argument of `{head.name}` after sender and receiver")
+                raise read.error(written, f"{shown(arg)} is not an argument of `{head.name}` after sender and receiver")
             named.add(head.args.index(arg))
         message = n.Message(head, tuple(sorted(named)), read.span(tree))
         first = self.messages.setdefault(head.key, message)
@@ -135,7 +135,7 @@ class Draft:
     def _chance(self, read: Reader, tree: Node, outcome: Node, amount: Node) -> None:
         chance = _amount(read, amount)
         if not isinstance(chance, Fraction) or not 0 <= chance <= 1:
-            read.refuse(amount, "a chance is a number from 0 to 1", "one in four is `0.25`")
+            raise read.error(amount, "a chance is a number from 0 to 1", "one in four is `0.25`")
         self.chances.append(n.Chance(read.term(outcome), chance, read.span(tree)))
 
     def _query(self, read: Reader, tree: Node, *parts: Node) -> None:
@@ -181,7 +181,7 @@ def _property(read: Reader, tree: Node) -> n.Property:
     audience = read.term(parts[1])
     observers, tail = t.split_list(audience) if parts[1].data == "list" else ([audience], t.NIL)
     if not observers or tail is not t.NIL:
-        read.refuse(parts[1], "`hides` needs an agent, or a list of one or more agents, after `from`")
+        raise read.error(parts[1], "`hides` needs an agent, or a list of one or more agents, after `from`")
     exception = _condition(read, parts[2] if len(parts) == 3 else None)
     return n.Property(kind, one_line(span), span, exception, read.term(parts[0]), tuple(observers))
 

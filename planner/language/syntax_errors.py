@@ -98,19 +98,19 @@ class _Stuck:
         if first.text in (*_PROPERTY_WORDS, "do", "given") and len(self.before) == 1:
             hint = "a query has one full stop, after its last property"
             return Diagnostic(f"`{first.text}` stands outside a query", self.span(first), hint)
-        if len(self.before) == 1 and first.text not in STATEMENT_WORDS and not closest(self.text, self.allowed):
-            if meant := closest(first.text, STATEMENT_WORDS):
-                return Diagnostic(f"{code(first.text)} is not a keyword", self.span(first), f"did you mean `{meant}`?")
+        alone = len(self.before) == 1 and first.text not in STATEMENT_WORDS
+        if alone and not self.misspelt() and (meant := closest(first.text, STATEMENT_WORDS)):
+            return Diagnostic(f"{code(first.text)} is not a keyword", self.span(first), f"did you mean `{meant}`?")
         return None
 
     def separator(self) -> Diagnostic | None:
         """After a `;` or a `,` too many, the keyword that follows has been taken for a name."""
         for at in range(len(self.before) - 1, max(len(self.before) - 40, 0), -1):
             sign, word = self.before[at - 1], self.before[at]
-            if sign.text in (";", ",", "|") and word.text in (*_PROPERTY_WORDS, "end", "else", "then", "do", "if"):
-                if word.text in self.expected(self.before[: at - 1]):
-                    message = f"`{sign.text}` cannot stand before `{word.text}`"
-                    return Diagnostic(message, self.span(sign), f"remove the `{sign.text}`")
+            closes = word.text in (*_PROPERTY_WORDS, "end", "else", "then", "do", "if")
+            if sign.text in (";", ",", "|") and closes and word.text in self.expected(self.before[: at - 1]):
+                message = f"`{sign.text}` cannot stand before `{word.text}`"
+                return Diagnostic(message, self.span(sign), f"remove the `{sign.text}`")
         return None
 
     def misspelt(self) -> Diagnostic | None:

@@ -20,17 +20,25 @@ def suggest(word: str, known: Iterable[str]) -> str | None:
     return f"did you mean `{match}`?" if match else None
 
 
-def code(text: str) -> str:
+def _excerpt(text: str) -> str:
     """A piece of a spec inside a message: short, and with nothing that a terminal would act on."""
-    text = text if len(text) <= 80 else f"{text[:77]}..."
-    return "`" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text) + "`"
+    text = text if len(text) <= 120 else f"{text[:60]}…{text[-59:]}"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def code(text: str) -> str:
+    return f"`{_excerpt(text)}`"
+
+
+def written(term: Term) -> str:
+    try:
+        return _excerpt(show(term))
+    except RecursionError:
+        return "…"
 
 
 def shown(term: Term) -> str:
-    try:
-        return code(show(term))
-    except RecursionError:
-        return "this term"
+    return f"`{written(term)}`"
 
 
 def arguments(count: int) -> str:

@@ -6,7 +6,7 @@ from planner.language import shapes
 from planner.language.checks.steps import ends
 from planner.language.shapes import core, direction, is_a, is_list, is_named, prefixes, structs
 from planner.language.uses import Index, Use, flat
-from planner.language.wording import other_arity, pattern, shown, suggest
+from planner.language.wording import other_arity, pattern, shown, suggest, written
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Diagnostic
@@ -52,7 +52,7 @@ def _operators(index: Index, use: Use) -> Iterator[Diagnostic]:
         elif theory.private and part.args[0] is not theory.agent and not use.in_library:
             fluent = core(part)
             if isinstance(fluent, Struct) and fluent.key in theory.private:
-                yield _private(index, fluent, use, f"stand under `{part.name[0]}[{shown(part.args[0])[1:-1]}]`")
+                yield _private(index, fluent, use, f"stand under `{part.name[0]}[{written(part.args[0])}]`")
 
 
 def _unsure_under(outer: Struct, use: Use) -> Diagnostic:
@@ -83,7 +83,7 @@ def _fluent(index: Index, use: Use) -> Iterator[Diagnostic]:
         hint = "put a comma before a denial, as in `a, -b`, and join words with `_`"
         yield Diagnostic(f"{shown(fluent)} is a subtraction, not a belief", use.place(fluent), hint)
     elif is_a(fluent, t.INPUT) and use.role == "made":
-        hint = f"to follow a `bool` input, write `initially f if {shown(fluent)[1:-1]}.`; inputs need no `secret`"
+        hint = f"to follow a `bool` input, write `initially f if {written(fluent)}.`; inputs need no `secret`"
         yield Diagnostic(f"{shown(fluent)} is an input, not a fluent", use.place(fluent), hint)
     elif not (is_named(fluent) or isinstance(fluent, Var) or is_a(fluent, t.TOPIC, t.INPUT)):
         what = "a condition" if use.role == "read" else "a belief"

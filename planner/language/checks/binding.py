@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
+from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.shapes import ARITHMETIC, core, direction, is_a, is_implication, may_match, prefixes
 from planner.language.uses import Index, flat, place
-from planner.language.wording import shown, suggest, warning
+from planner.language.wording import shown, suggest, warning, written
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Diagnostic, Span
@@ -35,7 +36,7 @@ class _Scope:
 def check(index: Index) -> Iterator[Diagnostic]:
     walk = _Walk(index)
     walk.statements()
-    return iter(sorted(walk.found, key=lambda problem: problem.severity))
+    return iter(walk.found + walk.warnings)
 
 
 def _operands(term: Term) -> Iterator[Var]:
@@ -56,6 +57,7 @@ class _Walk:
     def __init__(self, index: Index) -> None:
         self.index, self.theory = index, index.theory
         self.found: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
 
     def statements(self) -> None:
         theory = self.theory
@@ -68,10 +70,11 @@ class _Walk:
             self.condition(rule.condition, self.head(rule.head, rule.span))
         for clause in flat(theory.procedures):
             self.program(clause.body, self.head(clause.head, clause.span))
+        for item in (*theory.assumable, *(given for query in theory.queries.values() for given in query.given)):
+            hint = "name each instance: only `initially` and `secret` can speak of every value"
+            self.need(t.variables(item.term), _Scope(), item.span, "here", hint)
         self.laws()
         for query in theory.queries.values():
-            for given in query.given:
-                self.mention(given.term, _Scope(), given.span)
             self.program(query.program, _Scope())
             for claim in query.properties:
                 self.condition(claim.condition, _Scope(t.variables(claim.hidden) if claim.hidden else ()))
@@ -104,13 +107,13 @@ class _Walk:
 
     def need(self, needed: Iterable[Var], scope: _Scope, span: Span, why: str, hint: str | None = None) -> None:
         for var in needed:
-            if var not in scope.bound and not self.escapes(var, scope, span):
-                near = suggest(var.name, (v.name for v in scope.bound)) if len(self.found) < 100 else None
+            if var not in scope.bound and not self.escapes(var, scope, span) and len(self.found) <= limits.ERRORS:
+                near = suggest(var.name, (v.name for v in scope.bound))
                 self.found.append(Diagnostic(f"`{var.name}` has no value {why}", place(var, span), near or hint))
             scope.bound.add(var)
 
     def escapes(self, var: Var, scope: _Scope, span: Span) -> bool:
-        if var in scope.bound or var not in scope.hidden:
+        if var in scope.bound or var not in scope.hidden or len(self.found) > limits.ERRORS:
             return False
         negation = scope.hidden[var]
         word = "implies" if is_implication(negation) else "not"
@@ -154,7 +157,8 @@ class _Walk:
         left, right, span = compare.left, compare.right, compare.span
         if compare.operator not in ("=", "in"):
             hint = "variables bind from left to right, so put the comparison after what binds it"
-            self.need(t.variables(left, right), scope, span, f"yet, so `{compare.operator}` cannot compare it", hint)
+            needed = [var for var in t.variables(left, right) if var.name != "_" or compare.operator != "!="]
+            self.need(needed, scope, span, f"yet, so `{compare.operator}` cannot compare it", hint)
         elif compare.operator == "in" and isinstance(right, Var):
             self.need([right], scope, span, "yet, so it is no list")
         self.mention(right, scope, span)
@@ -173,14 +177,11 @@ class _Walk:
         if isinstance(fluent, Var):
             self.need([fluent], scope, span, "yet, so it is no condition", "a fluent begins with a small letter")
         elif free and is_a(fluent, "done") and signs and signs[-1].name == t.DENIAL and fluent.key == n.DONE:
-            hint = f"to say that none has happened, write `not {shown(fluent)[1:]}"
+            hint = f"to say that none has happened, write `not {written(fluent)}`"
             self.need(free, scope, span, "in `-done(…)`, which speaks of one event", hint)
-        elif free and len(signs) > 1 and (signs[0].name, signs[1].name) == (t.DENIAL, t.BELIEVES):
-            if not span.source.is_library:
-                message = f"{shown(belief)} holds if it does for some `{free[0].name}`, not for every one"
-                self.found.append(
-                    warning(message, span, f"to speak of them all, use `learns(…, {shown(fluent)[1:-1]})`")
-                )
+        elif free and [sign.name for sign in signs[:2]] == [t.DENIAL, t.BELIEVES] and not span.source.is_library:
+            message = f"{shown(belief)} holds if it does for some instance, not for every one"
+            self.warnings.append(warning(message, span, f"to speak of them all, use `learns(…, {written(fluent)})`"))
         self.mention(belief, scope, span)
 
     def program(self, program: n.Program, scope: _Scope) -> None:
@@ -204,7 +205,7 @@ class _Walk:
                 self.condition(program.condition, inner)
             else:
                 self.need(t.variables(program.items), inner, program.span, "yet, so the loop has nothing to go through")
-                self.mention(program.variable, inner, program.span)
+                inner.bound.add(program.variable)
             self.program(program.body, inner)
 
     def step(self, step: Struct, scope: _Scope, span: Span) -> None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
+from planner.language import limits
 from planner.language.shapes import called, core, is_a, is_named, may_match, structs
 from planner.language.uses import Index, Use
-from planner.language.wording import closest, other_arity, pattern, shown, suggest, warning
+from planner.language.wording import closest, other_arity, pattern, shown, suggest, warning, written
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Diagnostic
@@ -20,10 +22,10 @@ def check(index: Index) -> Iterator[Diagnostic]:
         if use.in_property:
             yield from names.in_property(use)
     yield from names.behind_properties()
+    yield from sorted(islice(names.strangers(), limits.WARNINGS), key=lambda problem: problem.severity)
     for use in index.of("read"):
         if not use.in_library:
             yield from names.never_known(use)
-    yield from names.strangers()
 
 
 def _fluent_of(use: Use) -> Struct | None:
@@ -34,12 +36,10 @@ def _fluent_of(use: Use) -> Struct | None:
 def _data(use: Use) -> Iterator[Struct]:
     """The names in a use that are only passed along, and so may end up anywhere."""
     root = _fluent_of(use) or (None if use.role in ("value", "agent") else use.term)
-    skipped = False
-    for part in filter(is_named, structs(use.term)):
-        if part is root and not skipped:
-            skipped = True
-        else:
-            yield part
+    roots = [root, core(use.term)] if isinstance(use.owner, n.Chance) else [root]
+    if isinstance(root, Struct) and root.key == n.DONE:
+        roots.append(root.args[0])
+    return (part for part in structs(use.term) if is_named(part) and part not in roots)
 
 
 class _Names:
@@ -67,7 +67,7 @@ class _Names:
                 yield self._unknown(part, use)
 
     def _event_as_fluent(self, event: Struct, use: Use) -> Diagnostic:
-        hint = f"to say that it has happened, write `done({shown(event)[1:-1]})`"
+        hint = f"to say that it has happened, write `done({written(event)})`"
         if event.key in self.theory.procedures:
             kind, hint = "a procedure", "name a fluent that it causes, or `done(…)` of one of its steps"
         else:
@@ -134,7 +134,7 @@ class _Names:
         elif fluent.name in self.theory.inputs:
             hint = f"did you mean `${fluent.name}`?"
         elif fluent.key in self.index.events:
-            hint = f"to say that it has happened, write `done({shown(fluent)[1:-1]})`"
+            hint = f"to say that it has happened, write `done({written(fluent)})`"
         else:
             hint = other_arity(fluent.key, meant) or suggest(fluent.name, (name for name, _ in meant))
         yield warning(f"nothing in the spec makes {shown(fluent)} true or false", use.place(fluent), hint)
@@ -149,10 +149,15 @@ class _Names:
                 # An agent that is named in what we receive may be written to next.
                 ours = term.args[0] is self.theory.agent
                 possible.update(p.key for end in (*term.args[: 2 if ours else None], *modals) for p in structs(end))
-            else:
+            elif use.role != "agent":
                 possible.update(part.key for part in _data(use))
+        named = {part.key for use in self.elsewhere if use.role != "agent" for part in structs(use.term)}
         for use in self.index.of("agent"):
             if is_named(use.term) and use.term.key not in possible and not use.in_library:
                 near = closest(use.term.name, (name for name, _ in possible))
                 message = f"{shown(use.term)} is nowhere an agent: no message goes to it or comes from it"
-                yield warning(message, use.place(use.term), f"did you mean `{near}`?" if near else None)
+                hint = f"did you mean `{near}`?" if near else None
+                if use.term.key in named or not (near or use.in_property):
+                    yield warning(message, use.place(use.term), hint)
+                elif not use.in_property:  # there it has its own error
+                    yield Diagnostic(message, use.place(use.term), hint)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from planner.language.checks.steps import message_declaration
+from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.flows import Flows
 from planner.language.uses import Index, flat
 from planner.language.wording import pattern, shown
@@ -17,8 +17,8 @@ def check(index: Index) -> Iterator[Diagnostic]:
     for step, origin in Flows(theory, [*theory.queries.values(), *flat(theory.procedures)]).exposures.items():
         action = step.term
         kind = "input" if origin.name == t.INPUT else "secret"
-        declared = message_declaration(action) if len(action.args) > 2 else "`message`, with sender and receiver first,"
-        hint = f"if it sends something, declare it as a {declared} and if not, say `local {pattern(action.key)}.`"
+        declare = message_declaration(action) if looks_like_message(action, theory.agent) else "`message`"
+        hint = f"if it sends nothing, say `local {pattern(action.key)}.`; otherwise declare it with {declare}"
         if action.key in theory.locals:
             hint = f"{shown(theory.locals[action.key][0].head)} does not cover it: say `local {pattern(action.key)}.`"
         message = (

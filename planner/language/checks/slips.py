@@ -22,7 +22,7 @@ def check(index: Index) -> Iterator[Diagnostic]:
     yield from _near_misses(index, names)
     yield from _look_alikes(index, names)
     yield from _lone_variables(index, own, {part.name for part, _ in names if not part.args})
-    yield from _undeclared_messages(index, steps)
+    yield from _undeclared_messages(index)
     yield from _backwards(index, names, steps)
     yield from _outside_their_type(index)
 
@@ -114,15 +114,15 @@ def _lone_variables(index: Index, own: list[Use], atoms: set[str]) -> Iterator[D
                     yield warning(message, use.place(var), f"did you mean `{near[0]}`? If not, write `_`")
 
 
-def _undeclared_messages(index: Index, steps: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:
+def _undeclared_messages(index: Index) -> Iterator[Diagnostic]:
     theory, seen = index.theory, set()
     for term, use in index.calls("step", "law"):
-        if term.key in index.actions and term.key not in theory.locals and term.key not in seen:
-            if looks_like_message(term, theory.agent) and not use.in_library:
-                seen.add(term.key)
-                hint = f"declare it with {message_declaration(term)}, or say `local {pattern(term.key)}.`"
-                message = f"`{term.name}` looks like a message, but counts as an action that nobody sees"
-                yield warning(message, use.place(term), hint)
+        undeclared = term.key in index.actions and term.key not in theory.locals
+        if undeclared and term.key not in seen and looks_like_message(term, theory.agent):
+            seen.add(term.key)
+            hint = f"declare it with {message_declaration(term)}, or say `local {pattern(term.key)}.`"
+            message = f"`{term.name}` looks like a message, but counts as an action that nobody sees"
+            yield warning(message, use.place(term), hint)
 
 
 def _backwards(index: Index, names: list[tuple[Struct, Use]], steps: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:

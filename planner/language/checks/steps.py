@@ -145,9 +145,7 @@ def _chances(index: Index) -> Iterator[Diagnostic]:
             if direction(outcome, theory.agent) in ("in", "either"):
                 continue
             hint: str | None = "only a message to `self` is left to chance"
-        elif isinstance(outcome, Var) or (isinstance(outcome, Struct) and outcome.key == n.AFTER):
-            continue
-        elif any(may_match(core(outcome), known) for known in sensed):
+        elif any(may_match(core(outcome), known) for known in (*sensed, Struct("after", (Var("_"),)))):
             continue
         else:
             keys, fluent = [*theory.messages, *(s.key for s in sensed if is_named(s))], core(outcome)

@@ -55,7 +55,7 @@ def _part(index: Index, part: Struct, use: Use) -> Iterator[Diagnostic]:
     elif part.name == t.TYPED:
         yield from _inhabited(part.args[1], use.place(part))
         if not _picks(index, use):
-            hint = "a type belongs in an incoming message, a reply after `expects` or a sensed outcome"
+            hint = "a type belongs in an incoming message, a sensed outcome, or a call that passes it to one"
             yield Diagnostic(f"nobody picks {shown(part.args[0])} here, so it can have no type", use.place(part), hint)
     elif part.name == t.RANGE:
         yield from _numbers(index, part.args, "a range", use.span)
@@ -71,7 +71,7 @@ def _picks(index: Index, use: Use) -> bool:
     if use.role == "step" and isinstance(term, Struct):
         if term.key in theory.messages:
             return direction(term, theory.agent) != "out"
-        return term.key not in index.events and term.key not in theory.procedures  # has its own error
+        return term.key not in index.events  # a procedure hands the type on, and an unknown step has its own error
     return use.role == "reply" or (use.role == "made" and isinstance(use.owner, n.Senses))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from planner.language import limits
 from planner.language.flows import Flows
 from planner.language.shapes import (
     called,
@@ -15,7 +16,7 @@ from planner.language.shapes import (
     reads_belief,
 )
 from planner.language.uses import Index, flat
-from planner.language.wording import pattern, shown, warning
+from planner.language.wording import pattern, shown, warning, written
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Diagnostic
@@ -50,14 +51,14 @@ def _ruled_out(claim: n.Property) -> Iterator[n.Condition]:
 
 
 def _mere_belief(theory: n.Theory, atom: n.Holds) -> Iterator[Diagnostic]:
-    modals = [p for p in prefixes(atom.term) if p.name != t.DENIAL and p.args[0] is not theory.agent]
-    fluent = core(atom.term)
-    outer = [p.name for p in prefixes(atom.term)]
-    if len(modals) == 1 and set(outer[: outer.index(modals[0].name) + 1]) == {t.BELIEVES} and is_named(fluent):
-        if fluent.key != n.DONE and t.DENIAL not in outer[:1]:
-            who = shown(modals[0].args[0])[1:-1]
-            message = f"this can hold even after `{who}` was told {shown(fluent)}: it only says that we are not sure"
-            yield warning(message, atom.span, f"write `never learns({who}, {shown(fluent)[1:-1]})`")
+    belief, fluent = atom.term, core(atom.term)
+    while is_a(belief, t.BELIEVES) and belief.args[0] is theory.agent:
+        belief = belief.args[1]
+    if is_a(belief, t.BELIEVES) and is_named(fluent) and fluent.key != n.DONE:
+        who, content = belief.args
+        if content in (fluent, t.deny(fluent)):
+            message = f"the property can hold even after {shown(who)} was told {shown(fluent)}"
+            yield warning(message, atom.span, f"write `never learns({written(who)}, {written(fluent)})`")
 
 
 def _left_unknown(theory: n.Theory, atom: n.Holds, claim: n.Property) -> Iterator[Diagnostic]:
@@ -68,7 +69,7 @@ def _left_unknown(theory: n.Theory, atom: n.Holds, claim: n.Property) -> Iterato
         if any(is_named(core(belief)) and may_match(belief, atom.term) for belief in law.beliefs):
             unsure = any(isinstance(c, n.Holds) and _may_be_unknown(theory, c) for c in conjuncts(law.condition))
             if unsure or not law.sure:
-                better = f"{'goal' if claim.kind == 'goal' else 'always'} {shown(t.deny(atom.term))[1:-1]}"
+                better = f"{'goal' if claim.kind == 'goal' else 'always'} {written(t.deny(atom.term))}"
                 yield Diagnostic(
                     f"this says only that {shown(atom.term)} is not believed, and a law can leave it unknown",
                     atom.span,
@@ -89,9 +90,9 @@ def _never_ignorant(theory: n.Theory, query: n.Query, flow: n.Flow) -> Iterator[
         return
     for belief in (*(b for first in theory.initially for b in first.beliefs), *(b.term for b in query.given)):
         for prefix in prefixes(belief):
-            if prefix.name in (t.UNSURE, t.POSSIBLE) and may_match(core(prefix), fluent):
-                if may_match(prefix.args[0], flow.agent):
-                    return
+            doubts = prefix.name in (t.UNSURE, t.POSSIBLE)
+            if doubts and may_match(core(prefix), fluent) and may_match(prefix.args[0], flow.agent):
+                return
     message = f"nothing says that anyone starts out not knowing {shown(fluent)}, so this `learns` holds at once"
     yield warning(message, flow.span, f"declare `secret {pattern(fluent.key)}.`")
 
@@ -101,10 +102,10 @@ def _decisions(theory: n.Theory, query: n.Query, forbidden: list[tuple[n.Flow, n
     hidden = {_identity(p.hidden) for p in query.properties if isinstance(p.hidden, Struct)}
     for flow, claim in forbidden:
         for origin in _origins(flow.subject, claim):
-            read = next((span for source, span in decisions.items() if may_be_same(source, origin)), None)
+            read = next((span for source, span in decisions.items() if _may_be_same(source, origin)), None)
             if read and _identity(origin) not in hidden:
-                what = shown(origin)[1:-1] if origin.name == t.INPUT else pattern(origin.key)
-                who = shown(flow.agent)[1:-1] if t.is_ground(flow.agent) else "AGENT"
+                what = written(t.rename(origin, lambda _: Var("_")) if origin.depth < limits.NESTING else origin)
+                who = written(flow.agent) if t.is_ground(flow.agent) else "AGENT"
                 message = f"`learns` follows data alone, and a decision that rests on `{what}` may give it away"
                 hint = f"to rule that out too, add `hides {what} from {who}`"
                 yield Diagnostic(message, flow.span, hint, "warning", (("the decision is made here", read),))
@@ -115,7 +116,7 @@ def _identity(origin: Struct) -> object:
     return origin if origin.name == t.INPUT else origin.key
 
 
-def may_be_same(source: Struct, origin: Struct) -> bool:
+def _may_be_same(source: Struct, origin: Struct) -> bool:
     return _identity(source) == _identity(origin) and may_match(source, origin)
 
 
