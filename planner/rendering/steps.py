@@ -9,7 +9,7 @@ from planner.model.terms import Struct, Term
 from planner.model.theory import AFTER, Condition
 
 Kind = Literal["send", "receive", "action", "sense", "after", "outcome", "wait", "branch", "guard", "let", "end"]
-_VERBS = {"action": "do", "after": "timeout", "outcome": "->"}
+_VERBS = {"action": "do", "after": "timeout", "outcome": "sensed"}
 
 
 class Step(NamedTuple):
@@ -47,6 +47,11 @@ def edges(plan: Plan, index: int) -> list[tuple[Step | None, int]]:
         case plans.Branch():
             return [(_guard(case.guard, position), case.next) for position, case in enumerate(node.cases)]
     return [(None, target) for target in plans.successors(node)]
+
+
+def anchor(node: int, way: int | None = None) -> str:
+    """Names a node, or one way on from it, in the tree and in the pictures alike."""
+    return f"n{node}" if way is None else f"n{node}w{way}"
 
 
 def incoming(pattern: Term) -> Step:

@@ -2,17 +2,32 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from typing import NamedTuple
 
 from planner.model import plans
 from planner.model.plans import Plan
 from planner.model.verdicts import Planning
-from planner.rendering.steps import edges, node_step
+from planner.rendering.steps import anchor, edges, node_step
 from planner.rendering.text import counted, indented
 
 MOST_LINES = 200
 _DEEPEST = 10  # forks inside one another; a deeper one starts again at the margin
 _SHORT = 2  # a shared part of so few steps reads better repeated
+_ASCII = str.maketrans("├└─│", "|`-|")
+
+
+class Row(NamedTuple):
+    """`kind` is that of a step, or "label", "part" or "jump". A row that `forks` begins one branch of several."""
+
+    margin: str
+    kind: str
+    text: str
+    anchor: str
+    forks: bool = False
+
+    @property
+    def depth(self) -> int:
+        return len(self.margin) // 3
 
 
 def planning_lines(planning: Planning, most: int | None = MOST_LINES, plain: bool = False) -> list[str]:
@@ -31,60 +46,63 @@ def planning_lines(planning: Planning, most: int | None = MOST_LINES, plain: boo
 
 def tree_lines(plan: Plan, most: int | None = MOST_LINES, plain: bool = False) -> list[str]:
     """`plain` keeps the tree's own lines to ASCII."""
-    lines = list(islice(_Tree(plan, plain).lines(), None if most is None else most + 1))
-    if most is not None and len(lines) > most:
-        lines[most:] = [f"... cut off after {most:,} lines; `dylog plan --full` prints them all"]
+    lines: list[str] = []
+    for count, row in enumerate(rows(plan)):
+        if count == most:
+            return [*lines, f"... cut off after {most:,} lines; `dylog plan --full` prints them all"]
+        lines += [""] * (row.kind == "part") + [(row.margin.translate(_ASCII) if plain else row.margin) + row.text]
     return lines
 
 
+def rows(plan: Plan) -> Iterator[Row]:
+    tree = _Tree(plan)
+    yield from tree.part(0, "")
+    while tree.waiting:
+        node = min(tree.waiting, key=tree.order.__getitem__)
+        tree.waiting.remove(node)
+        yield from tree.part(node, "")
+
+
 class _Tree:
-    def __init__(self, plan: Plan, plain: bool) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.plan, self.nodes = plan, plan.graph.nodes
-        self.middle, self.last, self.bar = ("|- ", "`- ", "|  ") if plain else ("├─ ", "└─ ", "│  ")
         self.order, self.entries, self.loop_heads = _shape(plan.graph)
-        self.labels: dict[int, int] = {}
+        self.labels: dict[int, str] = {}
         self.begun: set[int] = set()
         self.waiting: set[int] = set()
 
-    def lines(self) -> Iterator[str]:
-        yield from self._part(0, "", 0)
-        while self.waiting:
-            node = min(self.waiting, key=self.order.__getitem__)
-            self.waiting.remove(node)
-            yield from self._part(node, "", 0)
-
     def _label(self, node: int) -> str:
-        return f"[{self.labels.setdefault(node, len(self.labels) + 1)}]"
+        return self.labels.setdefault(node, f"[{len(self.labels) + 1}]")
 
-    def _part(self, node: int, margin: str, depth: int) -> Iterator[str]:
+    def part(self, node: int, margin: str) -> Iterator[Row]:
         """Follows the plan in a straight line until it forks, ends or reaches a part that stands elsewhere."""
-        first = True
-        while True:
-            if not self._is_short(node) and not (first and depth == 0) and self._stands_apart(node, depth):
-                if node not in self.begun:
-                    self.waiting.add(node)
-                yield f"{margin}{'back' if node in self.begun else 'go'} to {self._label(node)}"
-                return
-            first = False
+        opening = not margin
+        while opening or self._is_short(node) or not self._stands_apart(node, len(margin) // 3):
             self.begun.add(node)
             if node in self.loop_heads or node in self.labels:
-                yield margin + self._label(node)
+                yield Row(margin, "part" if opening and node else "label", self._label(node), anchor(node))
+            opening = False
             step, ways = node_step(self.plan, node), edges(self.plan, node)
             if step.kind != "branch" and (step.kind != "wait" or len(ways) != 1):
-                yield f"{margin}{step}"
+                yield Row(margin, step.kind, str(step), anchor(node))
             if len(ways) != 1:
-                yield from self._fork(node, margin, depth)
+                yield from self._fork(node, margin)
                 return
-            way, node = ways[0]
+            way, following = ways[0]
             if way:
-                yield f"{margin}{way}"
+                yield Row(margin, way.kind, str(way), anchor(node, 0))
+            node = following
+        if node not in self.begun:
+            self.waiting.add(node)
+        yield Row(margin, "jump", f"{'back' if node in self.begun else 'go'} to {self._label(node)}", anchor(node))
 
-    def _fork(self, node: int, margin: str, depth: int) -> Iterator[str]:
+    def _fork(self, node: int, margin: str) -> Iterator[Row]:
         ways = edges(self.plan, node)
-        for position, (way, target) in enumerate(ways, 1):
-            last = position == len(ways)
-            yield f"{margin}{self.last if last else self.middle}{way}"
-            yield from self._part(target, margin + ("   " if last else self.bar), depth + 1)
+        for position, (way, target) in enumerate(ways):
+            assert way
+            last = position == len(ways) - 1
+            yield Row(margin + ("└─ " if last else "├─ "), way.kind, str(way), anchor(node, position), forks=True)
+            yield from self.part(target, margin + ("   " if last else "│  "))
 
     def _stands_apart(self, node: int, depth: int) -> bool:
         return node in self.begun or self.entries[node] > 1 or depth > _DEEPEST
