@@ -40,10 +40,7 @@ def _verdict(graph, nodes, place, prop):
     complete = all(node.options is not None for node in nodes)
     if prop.kind == "sometimes":
         return "holds" if any(node.truths[place] for node in nodes) else "fails" if complete else None
-    if prop.kind == "terminates":
-        broken = _has_cycle(graph)
-    else:
-        broken = any(_breaks(node, place, prop) for node in nodes)
+    broken = _has_cycle(graph) if prop.kind == "terminates" else any(_breaks(node, place, prop) for node in nodes)
     if prop.kind == "hides" and complete and not broken:
         broken = _shows(graph, prop)
     return "fails" if broken else "holds" if complete else None

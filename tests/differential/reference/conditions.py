@@ -157,6 +157,9 @@ class Reader:
             case ("#and", first, *rest):
                 for answer, still in self.weigh(first, bound, sure):
                     yield from self.weigh(("#and", *rest), answer, still)
+            case ("#or", *parts):
+                for part in parts:
+                    yield from self.weigh(part, bound, sure)
             case _:
                 answers = list(self.solve(condition, bound))
                 yield from ((answer, sure) for answer in answers)
@@ -166,8 +169,6 @@ class Reader:
     def unknown(self, term):
         if variables(term) or plain(term) in (TRUE, FALSE):
             return False
-        if key(term) == (t.BELIEVES, 2) and plain(term)[1] == self.me:
-            return False  # we know what we believe
         denials = (opposite(belief, self.me) for belief in normal(term, self.me))
         return all(next(self.believed(denial, {}, 0), None) is None for denial in denials)
 

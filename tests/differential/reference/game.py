@@ -97,7 +97,12 @@ class Reference:
                 _, condition, body = renamed(program)
                 yield [("#if", condition, ("#seq", body, program), ("#seq",))], {}
             case ("#for", variable, members, body):
-                yield [renamed(fill(body, {variable: member})) for member in items(members)], {}
+                if key(members) == (t.RANGE, 2):  # each number is computed from the first; the last only decides
+                    count = len(items(members))
+                    members = [fill((t.PLUS, members[1], step), {}) for step in range(count)]
+                else:
+                    members = items(members)
+                yield [renamed(fill(body, {variable: member})) for member in members], {}
             case ("#step", call):
                 for _, head, body in map(renamed, self.spec.procedures[key(call)]):
                     if (answer := unify(head, call, {})) is not None:
@@ -148,7 +153,9 @@ class Reference:
                 answer = unify(outcome, seen, {})
                 others = [deny(fill(other, answer)) for other in outcomes if other is not outcome]
                 event = fill(step, answer)
-                after = self.happening(point, event, advanced(acts, event), [*others, seen])
+                ways = advanced(acts, event)
+                event = fill(event, dict.fromkeys(variables(event), ("_",)))
+                after = self.happening(point, event, ways, [*others, seen])
                 results.append(((plain(event), instance), self.counted(after, outcome)))
         return results
 
@@ -214,16 +221,16 @@ class Reference:
     def happening(self, point, event, ways, sensed=()):
         state, awaited = point.state, point.awaited
         sent = key(event) in self.spec.messages and not self.is_incoming(event)
-        beliefs = self.revised(state, event, sent)
-        for belief in (belief for term in sensed for belief in normal(term, self.me)):
-            beliefs = beliefs.gaining(belief, self.me)
+        beliefs = self.revised(state, event, sent, sensed)
         pairs = beliefs.mentioned() | state.beliefs.mentioned()
         wavered = {pair for pair in pairs if beliefs.unsure(*pair) != state.beliefs.unsure(*pair)}
         told = {(plain(event[2]), origin) for origin in self.carried(event)} if sent else set()
         done = {event} if {key(event), None} & self.spec.events_asked else set()
+        expected = []
         for _, head, *replies in map(renamed, self.spec.expects.get(key(event), ())):
             if (answer := unify(head, event, {})) is not None:
-                awaited |= {canonical(fill(("#", plain(event), *replies), answer))}
+                expected += [fill(reply, answer) for reply in replies]
+        awaited |= {canonical(("#", plain(event), *expected))} if expected else set()
         state = State(beliefs, state.done | done, state.told | told, state.wavered | wavered)
         return Point(state, ways, awaited, point.receptions)
 
@@ -238,8 +245,9 @@ class Reference:
         fluents = {literal[1] if literal[0] == t.DENIAL else literal for literal in self.spoken(event)}
         return origins(event) | {("fluent", fluent) for fluent in fluents if key(fluent) in self.spec.fluents_asked}
 
-    def revised(self, state, event, sent):
-        gains, doubts, reader = [], [], Reader(self.spec, state)
+    def revised(self, state, event, sent, sensed):
+        gains = [belief for term in sensed if not variables(term) for belief in normal(term, self.me)]
+        doubts, reader = [], Reader(self.spec, state)
         for _, head, causes, condition, *written in map(renamed, self.spec.effects.get(key(event), ())):
             if (bound := unify(head, event, {})) is not None:
                 for answer, holds in reader.weigh(condition, bound):
@@ -249,6 +257,8 @@ class Reference:
         for literal in self.spoken(event) if sent else ():
             if self.spec.is_secret(literal) or self.spec.is_secret(deny(literal)):
                 doubts += normal((t.BELIEVES, event[2], literal), self.me)
+        doubts += [belief for belief in gains if belief[1][:1] == (self.me,)]
+        gains = [belief for belief in gains if belief[1][:1] != (self.me,)]
         implied = {plain(as_term(weak)) for belief in gains for weak in weaker(belief)}
         beliefs = state.beliefs
         for belief in gains:

@@ -1,0 +1,73 @@
+"""Runs one comparison over many seeds, and prints the first faults of each kind with their specs cut down.
+
+python -m tests.differential {model,verifier,planner,damage} FIRST_SEED LAST_SEED
+"""
+
+import argparse
+import re
+import traceback
+from collections import Counter, defaultdict
+from functools import partial
+
+from planner.language import load_text
+from planner.model.source import DylogError
+from tests.differential import checks
+from tests.differential.generator.specs import random_spec
+from tests.differential.shrinking import shrink
+
+CHECKS = {
+    "model": checks.model_against_reference,
+    "verifier": checks.verifier_against_brute_force,
+    "planner": checks.planner_against_brute_force,
+    "damage": checks.verifier_against_damage,
+}
+
+
+def faults(check, text, tally):
+    """By kind. A crash is a kind for each place, and an `unknown` for each reason."""
+    found = {}
+    try:
+        for kind, detail in check(text, tally):
+            reason = re.sub(r"`.*?`|\d+|\(.*", "", detail)[:60] if kind.startswith("unknown") else ""
+            found[f"{kind} {reason}".strip()] = detail
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        found[f"{type(error).__name__} in {place.name}"] = "".join(traceback.format_exception(error, limit=-4))
+    return found
+
+
+def shows(check, kind, text):
+    try:
+        load_text(text).query()
+    except DylogError:
+        return False
+    return kind in faults(check, text, Counter())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("first", type=int)
+    parser.add_argument("last", type=int)
+    parser.add_argument("--show", type=int, default=2, help="how many specs to print for each kind of fault")
+    parser.add_argument("--shrink", default="^(?!unknown)", help="a pattern for the kinds whose specs are cut down")
+    options = parser.parse_args()
+    check, tally, seeds = CHECKS[options.check], Counter(), defaultdict(list)
+    for seed in range(options.first, options.last + 1):
+        text = random_spec(seed, 12 if options.check == "model" else 5)
+        for kind, detail in faults(check, text, tally).items():
+            seeds[kind].append(seed)
+            if len(seeds[kind]) > options.show:
+                continue
+            if re.search(options.shrink, kind) and shows(check, kind, text):
+                small = shrink(text, partial(shows, check, kind))
+                print(f"## seed {seed}: {kind}: {faults(check, small, Counter()).get(kind)}\n{small}", flush=True)
+            else:
+                print(f"## seed {seed}: {kind}: {detail}", flush=True)
+    print(*(f"{count:6} {what}" for what, count in sorted(tally.items())), sep="\n")
+    print(*(f"{len(some):6} {kind}: seeds {some[:12]}" for kind, some in sorted(seeds.items())), sep="\n")
+    return any(not kind.startswith("unknown") for kind in seeds)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

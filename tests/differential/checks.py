@@ -1,0 +1,184 @@
+"""The comparisons. Each takes a spec's text, adds to a tally, and yields the faults that it finds."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from planner.language import load_text
+from planner.model.source import DylogError
+from tests.differential import judge
+from tests.differential.damage import damaged
+from tests.differential.reference.game import Reference
+from tests.differential.stepping import Model, Planned
+from tests.differential.walk import Contradiction, walk
+
+POINTS = 600
+TIMEOUT = 10
+
+
+class Fault(NamedTuple):
+    """An `unknown` is no fault by itself, but there may be only a few. Its kind begins with that word."""
+
+    kind: str
+    detail: str
+
+
+def _walked(stepper, theory, query):
+    """None if the walk meets two effects that contradict each other."""
+    try:
+        return walk(stepper, theory, query, POINTS)
+    except Contradiction:
+        return None
+
+
+def model_against_reference(text, tally):
+    theory = load_text(text)
+    model, reference = (_walked(stepper, theory, theory.query()) for stepper in (Model, Reference))
+    tally["specs"] += 1
+    if model and reference:
+        for (inputs, one), (_, other) in zip(model.starts, reference.starts, strict=True):
+            if difference := _difference(model, one, reference, other):
+                yield Fault("the model and the reference differ", f"with {inputs}, {difference}")
+                return
+    elif (survivor := model or reference) and survivor.complete:
+        yield Fault("only one sees a contradiction", "the reference" if model else "the model")
+
+
+def _difference(model, one, reference, other):
+    """Follows both through the same events. Several points answer to one run where acts differ only in origin."""
+    todo, met = [({one}, {other}, ())], set()
+    for left, right, run in todo:
+        sides = [[graph.nodes[number] for number in side] for graph, side in ((model, left), (reference, right))]
+        truths = [{node.truths for node in side} for side in sides]
+        if truths[0] != truths[1]:
+            return f"after {run} the properties' conditions are {truths[0]} against {truths[1]}"
+        if any(node.options is None for side in sides for node in side):
+            continue
+        ours, theirs = map(_moves, sides)
+        if ours.keys() != theirs.keys():
+            return f"after {run} only one has {ours.keys() ^ theirs.keys()}"
+        for move in ours:
+            if move[1] and (pair := (frozenset(ours[move]), frozenset(theirs[move]))) not in met:
+                met.add(pair)
+                todo.append((*pair, (*run, move[1])))
+    return None
+
+
+def _moves(nodes):
+    moves = {}
+    for option in (option for node in nodes for option in node.options):
+        for event, target in option.outcomes or [(None, None)]:
+            moves.setdefault((option.kind, event), set()).add(target)
+    return moves
+
+
+def verifier_against_brute_force(text, tally):
+    from planner.analysis.verifying import verify
+
+    theory = load_text(text)
+    graph = _walked(Model, theory, theory.query())
+    try:
+        report = verify(theory, theory.query(), timeout=TIMEOUT)
+    except DylogError as error:
+        if "contradict each other" not in str(error) or (graph and graph.complete and not graph.sampled):
+            yield Fault("a sound spec is refused", str(error))
+        return
+    if graph:
+        yield from _compared(report, graph, judge.verdicts(graph), tally)
+    elif any(verdict.verdict == "holds" for verdict in report.properties):
+        yield Fault("wrong holds", "a run reaches two effects that contradict each other")
+
+
+def _compared(report, graph, truths, tally):
+    for prop, given, truth in zip(graph.query.properties, report.properties, truths, strict=True):
+        tally["verdicts"] += 1
+        # A sample of a type's values can show a run, but cannot rule one out. `hides` compares whole sets of runs.
+        shown = truth == ("holds" if prop.kind == "sometimes" else "fails") and prop.kind != "hides"
+        if given.verdict == "unknown":
+            tally["unknown verdicts"] += 1
+            yield Fault(f"unknown {prop.kind}", f"{given.reason} (`{prop.text}` {truth})")
+        elif truth and given.verdict != truth and (shown or not graph.sampled):
+            yield Fault(f"wrong {given.verdict}", f"`{prop.text}`")
+        else:
+            tally[f"confirmed {truth}" if given.verdict == truth else "unconfirmed verdicts"] += 1
+
+
+def _keeping(graph, places):
+    query = replace(graph.query, properties=tuple(graph.query.properties[place] for place in places))
+    nodes = [replace(node, truths=tuple(node.truths[place] for place in places)) for node in graph.nodes]
+    return replace(graph, query=query, nodes=nodes)
+
+
+def _tight(graph):
+    """Few random queries have a plan. So: as many of the properties as leave one, and those with one too many."""
+    kept, refused = [0], []
+    for place in range(1, len(graph.query.properties)):
+        if judge.plan_exists(_keeping(graph, [*kept, place])) == "none":
+            refused.append(place)
+        else:
+            kept.append(place)
+    return [_keeping(graph, places) for places in (kept, *(sorted([*kept, place]) for place in refused[:1]))]
+
+
+def _plans(text):
+    from planner.analysis.planning import find_plan
+
+    theory = load_text(text)
+    whole = _walked(Model, theory, theory.query())
+    for graph in _tight(whole) if whole else ():
+        try:
+            yield theory, graph, find_plan(theory, graph.query, timeout=TIMEOUT)
+        except DylogError as error:
+            if "contradict each other" not in str(error) or (graph.complete and not graph.sampled):
+                raise
+
+
+def planner_against_brute_force(text, tally):
+    for theory, graph, planning in _plans(text):
+        truth, asked = judge.plan_exists(graph), "; ".join(prop.text for prop in graph.query.properties)
+        tally["answers"] += 1
+        if planning.status == "unknown":
+            tally["unknown answers"] += 1
+            yield Fault("unknown plan", f"{planning.reason} ({asked}: {truth})")
+        elif truth and planning.status != truth and not graph.sampled:
+            yield Fault(f"wrong {planning.status}", asked)
+        else:
+            tally[f"confirmed {truth}" if planning.status == truth else "unconfirmed answers"] += 1
+        if planning.plan:
+            runs = walk(partial(Planned, planning.plan.graph), theory, graph.query, POINTS)
+            if _is_broken(runs):
+                yield Fault("wrong found: the plan is invalid", f"{asked}: {judge.verdicts(runs)}")
+
+
+def _is_broken(runs):
+    if not runs.sampled:
+        return judge.is_valid(runs) is False
+    found = zip(runs.query.properties, judge.verdicts(runs), strict=True)
+    return any(verdict == "fails" and prop.kind not in ("sometimes", "hides") for prop, verdict in found)
+
+
+def verifier_against_damage(text, tally):
+    """Damage may leave a plan valid, so brute force says what each verdict must be."""
+    from planner.analysis.verifying import verify
+
+    theory, graph, planning = next(_plans(text), (None, None, None))
+    for how, plan in damaged(planning.plan.graph, theory, text) if planning else ():
+        try:
+            runs = walk(partial(Planned, plan), theory, graph.query, POINTS)
+        except (DylogError, Contradiction):
+            runs = None
+        try:
+            report = verify(theory, graph.query, plan, timeout=TIMEOUT)
+        except DylogError as error:
+            if runs and judge.is_valid(runs) and not runs.sampled:
+                yield Fault("a valid plan is refused", f"{how}: {error}")
+            continue
+        if runs is None or _is_broken(runs):
+            tally[f"{how}: invalid"] += 1
+            if report.holds:
+                yield Fault("wrong holds of a damaged plan", f"{how}: {plan}")
+        if runs and "fails" not in (truths := judge.verdicts(runs))[:1]:
+            if runs.complete and not judge.can_always_end(runs):
+                truths[0] = None if runs.sampled else "fails"
+            for kind, detail in _compared(report, runs, truths, tally):
+                yield Fault(f"{kind} under a plan", f"{detail}, {how}: {plan}")
