@@ -18,7 +18,7 @@ from planner.model.plans import Plan, PlanGraph
 from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError, Source
 from planner.model.terms import Struct, Term, Var
-from planner.model.theory import Condition, Theory
+from planner.model.theory import Condition, Query, Theory
 
 FORMAT, VERSION = "dylog-plan", 1
 MOST_BYTES = 64_000_000
@@ -143,6 +143,23 @@ def require_same_text(plan: Plan, theory: Theory, name: str = "the plan") -> Non
     if changed or len(made) != len(now):
         culprit = (changed or now)[0].name
         raise DylogError(Diagnostic(f"{name} was made for other text than `{culprit}` has now", hint=_REMAKE))
+
+
+def query_in(plan: Plan, theory: Theory, wanted: str | None, name: str = "the plan") -> Query:
+    """The query of this spec that the plan was made for, which must be the one wanted, if any is."""
+    require_same_text(plan, theory, name)
+    if wanted not in (None, plan.query.name):
+        raise DylogError(f"{name} was made for the query {plan.query.name}, not for {wanted}")
+    return theory.query(plan.query.name)
+
+
+def is_meant(path: str) -> bool:
+    """Whether a file that may be a spec, a workflow or a plan is a plan, however damaged."""
+    if path.endswith(".dylog") or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        data = file.read(MOST_BYTES)
+    return f'"{FORMAT}"'.encode() in data or (path.endswith(".json") and b'"arazzo"' not in data)
 
 
 def _damaged(name: str, problem: str) -> DylogError:

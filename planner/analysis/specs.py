@@ -1,11 +1,13 @@
-"""The one way in which every command, and the Python API, gets from a file to a theory."""
+"""How every command, and the Python API, gets from a file to a theory and its queries."""
 
 import os
 import sys
 
 from planner.language import load
-from planner.model.theory import Theory
+from planner.model.source import DylogError
+from planner.model.theory import Query, Theory
 
+_LONGEST = 1_000_000  # z3 counts milliseconds in 32 bits
 _FRAMES = 100_000
 _STACK_BYTES = 120 * 2**20  # Linux leaves at least 128 MiB free below the main thread's stack
 
@@ -13,6 +15,17 @@ _STACK_BYTES = 120 * 2**20  # Linux leaves at least 128 MiB free below the main 
 def load_spec(path: str | os.PathLike[str]) -> Theory:
     allow_deep_terms()
     return load(os.fspath(path))
+
+
+def queries_of(theory: Theory, name: str | None) -> list[Query]:
+    """The query of that name or, with no name, all. To have none is an error: nothing would be proved."""
+    return list(theory.queries.values()) if name is None and theory.queries else [theory.query(name)]
+
+
+def seconds(timeout: float) -> float:
+    if not 0 < timeout <= _LONGEST:
+        raise DylogError(f"a timeout is a number of seconds above 0 and up to {_LONGEST:,}")
+    return timeout
 
 
 def allow_deep_terms() -> None:

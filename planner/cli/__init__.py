@@ -7,6 +7,7 @@ COMMANDS = {
     "check": "check:check",
     "verify": "verify:verify",
     "plan": "plan:plan",
+    "render": "render:render",
 }
 
 

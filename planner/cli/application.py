@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from planner.analysis.specs import allow_deep_terms
 from planner.cli import console
 from planner.cli.console import Status
 from planner.model.source import Diagnostic, DylogError, Undecided
@@ -51,8 +52,6 @@ def _guarded(command: Callable[..., int | None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
-        from planner.analysis.specs import allow_deep_terms
-
         allow_deep_terms()
         try:
             status = command(*arguments, **options)

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from planner.analysis.specs import queries_of
 from planner.cli import console
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec, queries_of
+from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
 from planner.model.verdicts import Planning
 from planner.rendering.records import Record, planning_record
 from planner.rendering.text import indented

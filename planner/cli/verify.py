@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
+from planner.analysis.specs import queries_of
 from planner.cli import console
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec, queries_of
-from planner.model.plans import PlanGraph
-from planner.model.source import DylogError
+from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
 from planner.model.theory import Theory
+from planner.model.verdicts import Report
 from planner.rendering.records import diagnostic_record, report_record
 from planner.rendering.verdicts import report_lines, summary, trust_lines
 
@@ -20,14 +20,20 @@ def verify(
     plan: Annotated[
         str | None, typer.Option("--plan", metavar="PLAN", help="Judge the runs of this plan, not of the protocol.")
     ] = None,
+    replies: Annotated[
+        str | None, typer.Option("--save-replies", metavar="FILE", help="Save the first counterexample's replies.")
+    ] = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Prove or refute each property, whatever either side does."""
     theory, graph = open_spec(spec), None
     if plan is not None:
-        query, graph = _planned(theory, query, plan)
-    queries = queries_of(theory, query)
+        from planner.analysis import planfile
+
+        given = planfile.read(plan)
+        query, graph = planfile.query_in(given, theory, query, f"the plan `{plan}`").name, given.graph
+    queries = queries_of(theory, query) if replies is None else [theory.query(query)]
 
     from planner.analysis import verifying
 
@@ -42,14 +48,17 @@ def verify(
     else:
         trusted = trust_lines(reports)
         console.say(*trusted, *[""] * bool(trusted), summary(reports))
+    if replies is not None:
+        _save_replies(theory, reports[0], replies)
     return console.status_of(report.verdict for report in reports)
 
 
-def _planned(theory: Theory, query: str | None, path: str) -> tuple[str, PlanGraph]:
-    from planner.analysis import planfile
+def _save_replies(theory: Theory, report: Report, path: str) -> None:
+    from planner.analysis import output
+    from planner.rendering.choosing import NothingToShow, replies_file, with_run
 
-    plan = planfile.read(path)
-    planfile.require_same_text(plan, theory, f"the plan `{path}`")
-    if query not in (None, plan.query.name):
-        raise DylogError(f"the plan `{path}` was made for the query {plan.query.name}, not for {query}")
-    return plan.query.name, plan.graph
+    try:
+        output.write(path, replies_file(with_run(report)), [source.name for source in theory.sources])
+        console.note(f"wrote {path}")
+    except NothingToShow:
+        console.note(f"there is no counterexample, so nothing was written to {path}")

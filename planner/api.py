@@ -1,0 +1,150 @@
+"""The Python API. `planner` exports all of it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, fields
+from typing import Any
+
+from planner.analysis import output, specs
+from planner.model import plans, verdicts
+from planner.model.source import DylogError
+from planner.model.theory import Theory
+from planner.rendering import sequences, tree, views
+from planner.rendering.choosing import replies_file, with_run
+from planner.rendering.layout import NoGraphviz
+from planner.rendering.verdicts import report_lines
+
+Spec = Theory
+_Path = str | os.PathLike[str]
+
+
+class Plan(plans.Plan):
+    """Prints as a tree, and draws itself in a notebook."""
+
+    def save(self, path: _Path) -> None:
+        from planner.analysis import planfile
+
+        output.write(path, planfile.dump(self), [source.name for source in self.theory.sources])
+
+    @staticmethod
+    def read(path: _Path) -> Plan:
+        from planner.analysis import planfile
+
+        specs.allow_deep_terms()
+        return Plan(**_fields(planfile.read(path)))
+
+    def __repr__(self) -> str:
+        return "\n".join(tree.tree_lines(self))
+
+    def _repr_svg_(self) -> str | None:
+        try:
+            return views.draw(self, "svg", views.Request()).decode()
+        except NoGraphviz:
+            return None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Report(verdicts.Report):
+    """The verdicts of one query. It is true only if every property holds."""
+
+    spec: Spec
+
+    def save_replies(self, path: _Path, property: str | None = None) -> None:
+        """Saves the other side's part of the first counterexample, or of the property with this text in it."""
+        output.write(path, replies_file(with_run(self, property)), [source.name for source in self.spec.sources])
+
+    def __repr__(self) -> str:
+        return "\n".join(report_lines(self))
+
+    def _repr_html_(self) -> str:
+        from planner.rendering.pages.markup import fragment
+        from planner.rendering.pages.verdicts import listed, verdict_table
+
+        return fragment(verdict_table(self.spec, {self.name: self}), listed("What it rests on", self.assumptions))
+
+
+@dataclass(frozen=True, repr=False)
+class Planning(verdicts.Planning):
+    """The planner's answer. It is true only if a plan was found."""
+
+    plan: Plan | None = None
+
+    def __repr__(self) -> str:
+        return "\n".join(tree.planning_lines(self))
+
+    def _repr_svg_(self) -> str | None:
+        return self.plan._repr_svg_() if self.plan else None
+
+
+def load(path: _Path | None = None, *, text: str | None = None) -> Spec:
+    """Reads and checks a spec, from a file or from `text`."""
+    if path is not None and text is None:
+        return specs.load_spec(path)
+    if path is not None or text is None:
+        raise TypeError("load takes either a path or text=")
+    from planner.language import load_text
+
+    specs.allow_deep_terms()
+    return load_text(text)
+
+
+def verify(
+    spec: Spec | _Path, query: str | None = None, *, plan: plans.Plan | None = None, timeout: float = 30
+) -> Report:
+    """Judges each property of a query over all runs of the protocol or, with `plan`, over those of the plan."""
+    from planner.analysis import verifying
+
+    theory = _loaded(spec)
+    if plan is None:
+        report = verifying.verify(theory, theory.query(query), None, specs.seconds(timeout))
+    else:
+        from planner.analysis import planfile
+
+        report = verifying.verify(theory, planfile.query_in(plan, theory, query), plan.graph, specs.seconds(timeout))
+    return Report(**_fields(report), spec=theory)
+
+
+def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, timeout: float = 30) -> Planning:
+    """Looks for a plan that keeps every property of a query, and has the verifier check it."""
+    from planner.analysis.planning import find_plan
+
+    theory = _loaded(spec)
+    found = find_plan(theory, theory.query(query), specs.seconds(timeout), linear)
+    return Planning(
+        **_fields(found)
+        | {
+            "plan": found.plan and Plan(**_fields(found.plan)),
+            "report": None if found.report is None else Report(**_fields(found.report), spec=theory),
+        }
+    )
+
+
+def render(
+    subject: Spec | plans.Plan | Report,
+    path: _Path,
+    *,
+    query: str | None = None,
+    view: views.View | None = None,
+    depth: int | None = None,
+    start: int = 0,
+    property: str | None = None,
+    timeout: float = 30,
+) -> None:
+    """Writes a picture or a page, in the format that the suffix of `path` names. Of a report, its counterexample."""
+    suffix = views.format_of(path)
+    if isinstance(subject, Report):
+        data = views.encode(sequences.counterexample(subject.spec, with_run(subject, property)), suffix)
+    elif isinstance(subject, Theory | plans.Plan):
+        data = views.draw(subject, suffix, views.Request(query, view, depth, start, property, specs.seconds(timeout)))
+    else:
+        raise DylogError(f"render draws a spec, a plan or a report, not a {type(subject).__name__}")
+    output.write(path, data)
+
+
+def _loaded(spec: Spec | _Path) -> Spec:
+    return spec if isinstance(spec, Theory) else load(spec)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}

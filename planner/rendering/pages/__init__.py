@@ -1,0 +1,1 @@
+"""HTML: the report, and what a notebook shows."""

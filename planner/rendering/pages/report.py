@@ -1,0 +1,83 @@
+"""The report: one page with all that is known of a spec's queries."""
+
+import os
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element
+
+from planner.analysis.disclosure import Disclosure
+from planner.analysis.findings import Findings
+from planner.model.source import Source
+from planner.model.theory import Theory
+from planner.rendering.pages.explorer import explorer
+from planner.rendering.pages.markup import document, prose, tag
+from planner.rendering.pages.verdicts import badge, listed, verdict_table
+from planner.rendering.text import counted
+
+_ANY_RUN, _PLANNED = "Whatever we do", "With the plan"
+_LEARNS = {"holds": ("can", "can learn"), "fails": ("holds", "never"), "unknown": ("unknown", "unknown")}
+
+
+def report_page(theory: Theory, findings: Sequence[Findings]) -> bytes:
+    name = os.path.basename(theory.sources[0].name)
+    links = [tag("a", f.protocol.name, " ", _standing(f), href=f"#query-{n}") for n, f in enumerate(findings)]
+    return document(
+        f"{name}: dylog report",
+        tag("h1", name),
+        tag("p.quiet", "As the agent ", tag("code", str(theory.agent)), " sees it."),
+        tag("nav", links) if len(links) > 1 else None,
+        listed("Warnings", theory.warnings),
+        [tag("section", _query(theory, found), id=f"query-{n}") for n, found in enumerate(findings)],
+        tag("section", tag("h2", "The spec"), [_source(source) for source in theory.sources]),
+    )
+
+
+def _standing(found: Findings) -> Element:
+    planned = found.planning.report
+    if planned is not None and not planned.holds:
+        return badge(planned.verdict, "the plan fails" if planned.verdict == "fails" else "the plan is not proved")
+    if found.protocol.holds:
+        return badge("holds", "holds whatever we do")
+    if planned is not None:
+        return badge("holds", "holds with a plan")
+    return badge("fails", "no plan") if found.planning.status == "none" else badge("unknown")
+
+
+def _query(theory: Theory, found: Findings) -> Iterator[Element]:
+    planning = found.planning
+    yield tag("h2", "Query ", tag("code", planning.name), " ", _standing(found))
+    reports = {_ANY_RUN: found.protocol} | ({} if planning.report is None else {_PLANNED: planning.report})
+    yield tag("div.scroll", verdict_table(theory, reports))
+    yield from _disclosure(found.disclosure)
+    yield tag("h3", "The plan")
+    if planning.plan:
+        cost = "" if planning.expected_cost is None else f", at an expected cost of {planning.expected_cost:.6g}"
+        yield tag("p.quiet", f"{counted(len(planning.plan.graph.nodes), 'node')}{cost}.")
+        yield explorer(planning.plan, found.moments)
+    else:
+        answer = "No plan exists" if planning.status == "none" else "It is unknown whether a plan exists"
+        yield tag("p", prose(f"{answer}: {planning.reason}" if planning.reason else f"{answer}."))
+    yield from listed("What the proofs rest on", found.protocol.assumptions)
+
+
+def _disclosure(table: Disclosure) -> Iterator[Element]:
+    yield tag("h3", "Who can learn what")
+    if not table.rows:
+        yield tag("p.quiet", "The spec has no secret and no input, or sends no message.")
+        return
+    headings = ["Who", "What", _ANY_RUN, _PLANNED][: 2 + len(table.rows[0].answers)]
+    rows = [
+        tag(
+            "tr",
+            [tag("td", tag("code", text)) for text in (row.agent, row.subject)],
+            [tag("td", badge(*_LEARNS[answer])) for answer in row.answers],
+        )
+        for row in table.rows
+    ]
+    yield tag("div.scroll", tag("table.learning", tag("tr", [tag("th", heading) for heading in headings]), rows))
+    left_out = f" {counted(table.left_out, 'more pair')} went unasked." if table.left_out else ""
+    yield tag("p.quiet", prose(f"This follows data. Whether a decision shows is a question for `hides`.{left_out}"))
+
+
+def _source(source: Source) -> Element:
+    lines = [tag("span", line + "\n") for line in source.text.removesuffix("\n").split("\n")]
+    return tag("details", tag("summary", tag("code", os.path.basename(source.name))), tag("pre.source", lines))
