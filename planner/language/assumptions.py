@@ -29,10 +29,10 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
 
 def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
     theory, term = reach.theory, step.term
+    yield from _fresh(term, term.name, "its sender was told", span)  # a call may pass the value on
     if term.key in theory.messages:
         way = direction(term, theory.agent)
         laws = [law for law in theory.expects.get(term.key, ()) if may_match(law.head, term)]
-        yield from _fresh(term, term.name, "its sender was told", span)
         for law in laws if way != "in" else ():
             for reply in law.replies:
                 yield from _fresh(reply, reply.name, "its sender was told", _own(law.span, span))
@@ -78,7 +78,7 @@ def _any_of(options: list[_Opening]) -> _Opening:
 
 
 class _Reach:
-    """The events that a query can reach, and which of them may be waited for with no `after` beside them."""
+    """The steps that a query can reach, and which of them may be waited for with no `after` beside them."""
 
     def __init__(self, theory: n.Theory, query: n.Query) -> None:
         self.theory = theory
@@ -101,8 +101,7 @@ class _Reach:
                 todo.pop()
             elif isinstance(part, n.Step):
                 span = _own(part.span, todo[-1][1])
-                if part.term.key not in self.theory.procedures:
-                    self.steps[part] = span
+                self.steps[part] = span
                 for clause in reversed(self._clauses(part.term)):
                     if clause not in clauses:
                         clauses[clause] = None

@@ -6,11 +6,12 @@ changes. This errs towards seeing a flow: it takes no account of which tests suc
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from planner.language import limits
-from planner.language.shapes import core, covers, direction, is_a, is_named, may_match, structs
+from planner.language.shapes import blanked, core, covers, direction, is_a, is_named, may_match, structs
 from planner.language.uses import flat
 from planner.language.wording import written
 from planner.model import terms as t
@@ -51,12 +52,14 @@ class Flows:
         self._results: dict[_Call | Key, tuple[Origins, ...]] = {}
         self._readers: dict[_Call | Key, dict[_Call, None]] = {}
         self._contexts: dict[_Body, int] = {}
-        self._todo: dict[_Call, None] = {}
-        for root in (*reversed(list(roots)), *theory.initially):
-            self._todo[root, (_Value(),) * len(root.head.args) if isinstance(root, n.Clause) else ()] = None
-        while self._todo:
-            self._current, _ = self._todo.popitem()
-            self._walk(*self._current)
+        self._todo: OrderedDict[_Call, None] = OrderedDict()
+        for root in (*theory.initially, *roots):
+            if root not in self._contexts:  # a clause that something calls is judged by those calls
+                self._todo[root, (_Value(),) * len(root.head.args) if isinstance(root, n.Clause) else ()] = None
+            while self._todo:
+                # Oldest first, so that a long program looks again once, and not after each of its calls.
+                self._current, _ = self._todo.popitem(last=False)
+                self._walk(*self._current)
 
     def _walk(self, body: _Body, arguments: tuple[_Value, ...]) -> None:
         env: _Env = {}
@@ -246,7 +249,7 @@ class Flows:
             self._receive(term, self._call(term, theory.procedures[term.key], env), env)
             return
         if term.key in theory.messages and direction(term, theory.agent) != "out":
-            self._bind(term, env, frozenset([term]))
+            self._bind(term, env, frozenset([blanked(term)]))
         elif term.key in theory.possible:
             self._receive(term, self._call(term, theory.possible[term.key], env), env)
         if term.key not in theory.messages and term.key != n.AFTER:

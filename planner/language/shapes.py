@@ -86,6 +86,18 @@ def covers(pattern: Term, term: Term) -> bool:
     return True
 
 
+def blanked(term: Struct) -> Struct:
+    """The term with `_` for each variable and type, and for any argument too deep to print."""
+
+    def blank(part: Term) -> Term:
+        if isinstance(part, Var) or is_a(part, t.TYPED):
+            return Var("_")
+        return Struct(part.name, tuple(map(blank, part.args))) if isinstance(part, Struct) else part
+
+    shallow = (Var("_") if isinstance(arg, Struct) and arg.depth > 20 else arg for arg in term.args)
+    return Struct(term.name, tuple(map(blank, shallow)))
+
+
 def direction(message: Struct, agent: Struct) -> Literal["out", "in", "either", "both", "neither"]:
     """`either` where variables hide which end is ours."""
     sender, receiver = message.args[:2]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from planner.language import limits
 from planner.language.flows import Flows
 from planner.language.shapes import (
+    blanked,
     called,
     conjuncts,
     core,
@@ -104,7 +104,7 @@ def _decisions(theory: n.Theory, query: n.Query, forbidden: list[tuple[n.Flow, n
         for origin in _origins(flow.subject, claim):
             read = next((span for source, span in decisions.items() if _may_be_same(source, origin)), None)
             if read and _identity(origin) not in hidden:
-                what = written(t.rename(origin, lambda _: Var("_")) if origin.depth < limits.NESTING else origin)
+                what = written(blanked(origin))
                 who = written(flow.agent) if t.is_ground(flow.agent) else "AGENT"
                 message = f"`learns` follows data alone, and a decision that rests on `{what}` may give it away"
                 hint = f"to rule that out too, add `hides {what} from {who}`"
