@@ -95,7 +95,7 @@ class Solver:
 
     def _about_nearly_all(self, part: Condition, env: Env, doubting: bool, met: set[Var]) -> Solutions | None:
         """A term unlike any other is a true witness where it passes. Where it fails, another might not."""
-        if any(env.get(var) is SETTLED for var in met):
+        if any(peel(self.context.resolve(var, env)) is SETTLED for var in met):
             return [(True, env)]
         found = self.solve(part, env, doubting)
         return found if total(found) is True else None
@@ -166,7 +166,8 @@ class Solver:
                 f"`{item.name} in …` would try each number of a range that is unknown or longer than {MAX_RANGE}; "
                 f"bind {item.name} first"
             )
-        return [(True, env | {item: n}) for n in range(low.constant, high.constant + 1)]
+        via = origins.behind(collection)
+        return [(True, env | {item: origins.trace(n, via=via)}) for n in range(low.constant, high.constant + 1)]
 
     def items(self, collection: Term) -> list[Term]:
         found = []
@@ -301,5 +302,5 @@ class Solver:
                 known = bucket.memo[bare] = total(matches)
             found = when(either(total(found), known), env)
         if self.context.unknowns and (FORGOTTEN, None) in self.store.buckets:
-            found += self.context.unknowns.recall(self, bare, env)
+            found += self.context.unknowns.recall(self, bare, env, binding)
         return found
