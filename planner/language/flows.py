@@ -188,8 +188,8 @@ class Flows:
             self._condition(condition.condition, dict(env))
         elif isinstance(condition, n.Compare):
             left, right = self._value(condition.left, env), self._value(condition.right, env)
-            sides_ = ((condition.left, left), (condition.right, right))
-            if condition.operator != "=" or not any(isinstance(term, Var) and not v.bound for term, v in sides_):
+            operands = ((condition.left, left), (condition.right, right))
+            if condition.operator != "=" or not any(isinstance(term, Var) and not v.bound for term, v in operands):
                 self._decide(left.origins | right.origins, condition.span)
             self._bind(condition.left, env, right.origins)
             self._bind(condition.right, env, left.origins)

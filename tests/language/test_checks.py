@@ -251,6 +251,7 @@ def test_a_decision_on_a_value_suggests_hides(diagnose, decision):
         "edge(a, b). path(X, Y) :- edge(X, Y) or edge(X, Z), path(Z, Y). apart :- not path(b, a).",
         "input n: int. big :- $n > 3. initially rich if big. initially f(X), U[_] g(_) if X in 1..3.",
         "after(_) causes late. after(_) costs 1. chance after(5) is 0.1. query q: do after(5) goal done(after(5)).",
+        "buy causes paid(1). buy causes twice if paid(_). query q: do buy never twice.",
         "p is send(self, shop1, plan_a); send(self, shop1, plan_a); send(self, shop2, plan_b).",
         "secret cash(_). query q: do send(a, self, _) hides cash(_) from a hides send(a, self, _) from a.",
     ],

@@ -66,22 +66,24 @@ def _left_unknown(theory: n.Theory, atom: n.Holds, claim: n.Property) -> Iterato
     if not is_named(fluent) or any(prefix.name != t.DENIAL for prefix in prefixes(atom.term)):
         return
     for law in flat(theory.effects):
-        if any(is_named(core(belief)) and may_match(belief, atom.term) for belief in law.beliefs):
-            unsure = any(isinstance(c, n.Holds) and _may_be_unknown(theory, c) for c in conjuncts(law.condition))
-            if unsure or not law.sure:
-                better = f"{'goal' if claim.kind == 'goal' else 'always'} {written(t.deny(atom.term))}"
-                yield Diagnostic(
-                    f"this says only that {shown(atom.term)} is not believed, and a law can leave it unknown",
-                    atom.span,
-                    f"write `{better}`" + ("" if t.is_ground(fluent) else " for each instance that matters"),
-                    "warning",
-                    (("this law can", law.span),),
-                )
-                return
+        if any(is_named(core(b)) and may_match(b, atom.term) for b in law.beliefs) and _may_doubt(theory, law):
+            better = f"{'goal' if claim.kind == 'goal' else 'always'} {written(t.deny(atom.term))}"
+            message = f"this says only that {shown(atom.term)} is not believed, and a law can leave it unknown"
+            hint = f"write `{better}`" + ("" if t.is_ground(fluent) else " for each instance that matters")
+            yield Diagnostic(message, atom.span, hint, "warning", (("this law can", law.span),))
+            return
 
 
-def _may_be_unknown(theory: n.Theory, atom: n.Holds) -> bool:
-    return reads_belief(atom, theory.rules) and not is_a(core(atom.term), "done")
+def _may_doubt(theory: n.Theory, law: n.Effect) -> bool:
+    """Of a sure effect's conditions only a ground belief can be unknown: one with a free variable is looked up."""
+    bound = set(t.variables(law.head))
+    for part in conjuncts(law.condition):
+        is_belief = isinstance(part, n.Holds) and reads_belief(part, theory.rules) and not is_a(core(part.term), "done")
+        needed = t.variables(*n.terms_in(part))
+        if is_belief and bound.issuperset(needed):
+            return True
+        bound.update(needed)
+    return not law.sure
 
 
 def _never_ignorant(theory: n.Theory, query: n.Query, flow: n.Flow) -> Iterator[Diagnostic]:
