@@ -27,7 +27,7 @@ def faults(check, text, tally):
     """By kind. A crash is a kind for each place, and an `unknown` for each reason."""
     found = {}
     try:
-        for kind, detail in check(text, tally):
+        for kind, detail in checks.faults(check, text, tally):
             reason = re.sub(r"`.*?`|\d+|\(.*", "", detail)[:60] if kind.startswith("unknown") else ""
             found[f"{kind} {reason}".strip()] = detail
     except Exception as error:

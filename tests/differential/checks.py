@@ -10,7 +10,7 @@ from tests.differential import judge
 from tests.differential.damage import damaged
 from tests.differential.reference.game import Reference
 from tests.differential.stepping import Model, Planned
-from tests.differential.walk import Contradiction, walk
+from tests.differential.walk import Contradiction, TooBig, walk
 
 POINTS = 600
 TIMEOUT = 10
@@ -21,6 +21,14 @@ class Fault(NamedTuple):
 
     kind: str
     detail: str
+
+
+def faults(check, text, tally):
+    try:
+        return list(check(text, tally))
+    except TooBig:
+        tally["specs whose first point is past the model's limits"] += 1
+        return []
 
 
 def _walked(stepper, theory, query):

@@ -18,7 +18,7 @@ class Model:
         self.machine, self.domains = Machine(theory, query, inputs, reads), domains
 
     def start(self):
-        return _contradicting(self.machine.start).point
+        return _translating(self.machine.start).point
 
     def key(self, point):
         """A real run remembers every event. Those that no condition asks about would only multiply the points."""
@@ -28,7 +28,7 @@ class Model:
         return threads, frozenset(kept), serial
 
     def holds(self, point, condition):
-        return self.machine.holds(point, condition)
+        return _translating(self.machine.holds, point, condition)
 
     def options(self, point):
         at = self.offered(point)
@@ -39,10 +39,7 @@ class Model:
         return options + [Option("end", [])] * at.can_end
 
     def offered(self, point):
-        try:
-            return self.machine.options(point)
-        except Undecided as limit:
-            raise TooBig from limit
+        return _translating(self.machine.options, point)
 
     def results(self, act):
         if act.kind != "sense":
@@ -62,7 +59,7 @@ class Model:
             yield self.machine.context.resolve(pattern, dict(zip(free, values, strict=True)))
 
     def outcomes(self, point, at, events):
-        steps = [_contradicting(self.machine.step, point, at, event) for event in events]
+        steps = [_translating(self.machine.step, point, at, event) for event in events]
         return [(label(step.event), self.arrive(step)) for step in steps]
 
     def arrive(self, step):
@@ -73,9 +70,11 @@ def label(event):
     return convert(event.term), None if event.outcome is None else convert(event.outcome)
 
 
-def _contradicting(function, *arguments):
+def _translating(function, *arguments):
     try:
         return function(*arguments)
+    except Undecided as limit:
+        raise TooBig(limit) from limit
     except DylogError as error:
         if "contradict each other" in str(error):
             raise Contradiction from error

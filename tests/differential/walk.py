@@ -5,6 +5,7 @@ An event is a pair of tuple terms: the action or message, and what was sensed or
 """
 
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Domains:
             return t.split_list(t.plain(kind))[0]
         self.sampled = True
         if kind is None:
-            return [t.Struct("red"), t.Struct("blue"), t.Struct("odd"), 1]
+            return [*map(t.Struct, ("red", "ann", "card", "odd")), t.Struct("box", (t.Struct("red"),)), 1]
         return [-1, 0, 1, 2, 3, 4] if kind is t.INT else ["x", "y", "z"]
 
 
@@ -48,7 +49,6 @@ class Domains:
 class Node:
     point: object
     truths: tuple  # for each property, whether its condition holds here; for `hides`, whether an observer has learnt
-    parent: tuple | None  # (node, event) on a shortest run to here
     options: list | None = None  # with the numbers of nodes for points; None if the walk stopped before this node
 
 
@@ -63,13 +63,6 @@ class Graph:
     @property
     def complete(self):
         return all(node.options is not None for node in self.nodes)
-
-    def run_to(self, number):
-        events = []
-        while self.nodes[number].parent:
-            number, event = self.nodes[number].parent
-            events.append(event)
-        return next(inputs for inputs, start in self.starts if start == number), events[::-1]
 
 
 def watched(prop):
@@ -93,22 +86,19 @@ def walk(stepper, theory, query, limit=3000):
 def _explore(steps, graph, limit):
     conditions, numbers, first = [watched(prop) for prop in graph.query.properties], {}, len(graph.nodes)
 
-    def number(point, parent):
+    def number(point):
         key = steps.key(point)
         if key not in numbers:
             numbers[key] = len(graph.nodes)
             truths = tuple(condition and steps.holds(point, condition) for condition in conditions)
-            graph.nodes.append(Node(point, truths, parent))
+            graph.nodes.append(Node(point, truths))
         return numbers[key]
 
-    here = number(steps.start(), None)
-    while here < len(graph.nodes) < first + limit:
-        try:
-            options = steps.options(graph.nodes[here].point)
-        except TooBig:
-            return
-        graph.nodes[here].options = [
-            Option(kind, [(event, number(point, (here, event))) for event, point in outcomes])
-            for kind, outcomes in options
-        ]
-        here += 1
+    here = number(steps.start())
+    with suppress(TooBig):
+        while here < len(graph.nodes) < first + limit:
+            graph.nodes[here].options = [
+                Option(kind, [(event, number(point)) for event, point in outcomes])
+                for kind, outcomes in steps.options(graph.nodes[here].point)
+            ]
+            here += 1

@@ -84,7 +84,9 @@ class Programs(Words):
         def from_anyone():
             self.events.append(("ok", "ann", "self", None))
             who = f"Who{next(self.numbers)}"
-            return f"ok({who}: [ann, bob], self); {self.message('ping', 'self', 'ann').replace('ann', who)}"
+            kind = "" if self.chance(self.weight(0.5, "endless types")) else ": [ann, bob]"
+            answer = self.message(CARRIERS[sort], "self", "ann", sort, self.value(scope, sort)).replace("ann", who)
+            return f"ok({who}{kind}, self); {answer}"
 
         return self.one_of(
             (2, lambda: self.message(self.pick("ok", "no"), sender, "self")),
@@ -97,7 +99,7 @@ class Programs(Words):
                 lambda: self.message("say", sender, "self", "any", f"box({self.picked(scope, sort)})"),
             ),
             (0.7, lambda: self.message(CARRIERS[sort], sender, "self", sort, self.value(scope, sort))),
-            (0.2, from_anyone),
+            (0.4, from_anyone),
         )
 
     def action(self, scope):
@@ -124,13 +126,15 @@ class Programs(Words):
             f"(yes_no_query_q({other}, {fluent}) | ?(not U[self] {fluent}))",
             f"yes_no_query_i({other}, {fluent})",
             f"get_info({other}, {self.belief(scope)})",
+            f"get_info({other}, Told{next(self.numbers)}: {self.pick('[p, q]', '[p, -p]')})",
             f"(inform(self, {other}, {self.literal(scope)}) | skip)",
         )
 
     def replies(self, scope, depth, arms=None):
         arms = arms or [(self.receive(bound), bound) for bound in (list(scope), list(scope))]
         if self.chance(self.weight(0.7, "after")):
-            arms += [(f"after({self.pick(5, 30)})", list(scope)) for _ in range(self.pick(1, 1, 2))]
+            waits = ["2", "30", "30", *self.known(scope, "number")[:1]]
+            arms += [(f"after({self.pick(*waits)})", list(scope)) for _ in range(self.pick(1, 1, 2))]
         self.steps_left -= 1
         ways = [f"{arm}; {self.program(bound, depth + 1)}" if self.chance(0.6) else arm for arm, bound in arms]
         return f"({' | '.join(ways)})"
@@ -139,10 +143,15 @@ class Programs(Words):
         """A request, and most often all the replies that it expects."""
         other, bound = self.agent(), list(scope)
         price = f"{self.variable(bound, 'number')}: {self.pick('1..2', '1..2', '1..2', 'fresh 1..2', '2..3')}"
+        request = self.message("request", "self", other)
+        if self.chance(0.3):
+            price, bound = self.value(scope, "number"), list(scope)
+            request = self.message("propose", "self", other, "number", price)
+            price = price if self.chance(0.8) else self.value(scope, "number")
         arms = [(self.message("bid", other, "self", "number", price), bound)]
         arms += [(self.message("no", other, "self"), list(scope))] * self.chance(0.85)
         between = f"{self.step(scope)}; " if self.chance(0.2) else ""
-        return f"{self.message('request', 'self', other)}; {between}{self.replies(scope, depth, arms)}"
+        return f"{request}; {between}{self.replies(scope, depth, arms)}"
 
     # Loops and calls
 

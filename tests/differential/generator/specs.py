@@ -22,7 +22,7 @@ class Specs(Programs):
         lines = ["agent me.", *self.declare_inputs()]
         program = self.program([])
         used = names_in(" ".join([program, *self.clauses, *self.actions, *(event[0] for event in self.events)]))
-        used |= {"no", "bid"} if "request" in used else set()
+        used |= {"no", "bid"} if used & {"request", "propose"} else set()
         lines += [*self.first_state(), *self.laws(used), *self.clauses]
         lines += self.rules()
         given = f"given {self.belief([])} " if self.chance(0.15) else ""
@@ -65,14 +65,19 @@ class Specs(Programs):
             yield f"message {name}(From, To, What){' names What' * (name == 'ask')}."
         if "request" in used:
             yield "request(self, To) expects bid(To, self, N: 1..2) | no(To, self)."
+        if "propose" in used:
+            yield "message propose(From, To, What)."
+            yield "propose(self, To, N) expects bid(To, self, N) | no(To, self)."
         yield from self.sensors(used)
+        if "after" in used and self.chance(0.3):
+            yield self.effect("after(_)", [])
         for name, sender, receiver, sort in dict.fromkeys(self.events):
             scope = []
             content = f", {self.variable(scope, sort)}" if sort else ""
             parties = [party if party == "self" or self.chance(0.6) else "_" for party in (sender, receiver)]
             head = f"{name}({', '.join(parties)}{content})"
             if self.chance(0.75 if sort and "facts" in self.on else 0.35):
-                yield self.effect(head, scope)
+                yield self.effect(head, list(scope))
             if sender == "self" and self.chance(0.08):
                 yield f"{name}(self, _{content}) possible if {self.condition(scope)}."
         for name in sorted(used & {"work", "rest", *(f"keep_{sort}" for sort in FACTS)}):
@@ -93,7 +98,8 @@ class Specs(Programs):
             yield "check(N) senses got(N)."
         if "measure" in used:
             yield "local measure(_, _)."
-            yield f"measure(_, N) senses {self.pick('got', 'size')}(N: {'fresh ' * self.chance(0.3)}{self.type('number')})."
+            kind = "fresh " * self.chance(0.3) + self.type("number")
+            yield f"measure(_, N) senses {self.pick('got', 'size')}(N: {kind})."
 
     def effect(self, head, scope):
         held = list(scope)

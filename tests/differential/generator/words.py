@@ -155,6 +155,7 @@ class Words:
         return self.one_of(
             (10, lambda: f"{name} {self.pick('=', '!=', '<', '<=', '>', '>=')} {other}"),
             (1, lambda: f"{name} in {self.pick('1..2', '[0, 2]', f'1..{other}')}"),
+            (0.3, lambda: f"{self.variable(scope, sort)} in {self.pick(f'[{name}, 1]', f'1..{name}', '1..2')}"),
             (self.weight(1, "arithmetic"), lambda: f"{name} mod 2 = {self.pick(0, 1)}"),
             (self.weight(1, "arithmetic"), lambda: f"{self.variable(scope, sort)} = {name} + {other}"),
         )

@@ -4,7 +4,6 @@ import itertools
 import operator
 from dataclasses import dataclass
 
-from planner.model import terms as t
 from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite
 from tests.differential.reference.terms import (
     FALSE,
@@ -136,7 +135,7 @@ class Reader:
             told = {origin for hearer, origin in self.state.told if hearer == who}
             for answer in each(agent, [who], bound):
                 if origins(subject) or key(subject) is None:
-                    yield from [answer] * bool(own(subject) & told)
+                    yield from [answer] * bool((own(subject) or origins(subject)) & told)
                 else:
                     yield from self.learns_fluent(
                         who, deny(subject) if key(subject)[0] == "-" else subject, told, answer

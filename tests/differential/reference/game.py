@@ -203,10 +203,10 @@ class Reference:
         parts = [opened(p) for p in patterns if key(p) == key(term) and key(p)]
         stamp = term
         if parts and isinstance(term, tuple):
-            columns = [[part[i] for part in parts] + [None] * (len(patterns) - len(parts)) for i in range(len(term))]
+            columns = list(zip(*parts, strict=True))
             stamp = (term[0], *(self.stamped(term[i], columns[i], (*origin, i), echo) for i in range(1, len(term))))
-        if any(isinstance(p, t.Var) or key(p) == (t.TYPED, 3) for p in patterns):
-            fresh = all(key(p) == (t.TYPED, 3) and p[3] == TRUE for p in patterns)
+        if picks := [p for p in patterns if isinstance(p, t.Var) or key(p) == (t.TYPED, 3)]:
+            fresh = all(key(p) == (t.TYPED, 3) and p[3] == TRUE for p in picks)
             stamp = mark(stamp, {origin}, frozenset(() if fresh else echo))
         for pattern in patterns:
             stamp = merge(stamp, pattern)
