@@ -27,4 +27,4 @@ def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float
         planning = Planning(query.name, "found", Plan(theory, query, graph), verify(theory, query, graph, timeout))
     plan = planning.plan
     disclosure = who_learns(theory, query, plan.graph if plan else None, timeout)
-    return Findings(verify(theory, query, None, timeout), planning, disclosure, moments(plan) if plan else {})
+    return Findings(verify(theory, query, None, timeout), planning, disclosure, moments(plan, timeout) if plan else {})

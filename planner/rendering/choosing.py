@@ -1,6 +1,5 @@
 """Picking the one verdict whose run is to be drawn or saved."""
 
-
 from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError
 from planner.model.verdicts import Report, Verdict

@@ -1,6 +1,7 @@
 """A graph of boxes and arrows, ready for any format, and the plan as one."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -81,16 +82,18 @@ def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: b
         raise DylogError(f"the plan has no node {start}: its nodes are 0 to {len(nodes) - 1}")
     diagram = Diagram(f"plan for {plan.query.name}" + (f", from node {start}" if start else ""))
     drawn: dict[int, int] = {}
-    todo: deque[tuple[int, int, Arrow | None]] = deque([(start, 0, None)])
+    todo: deque[tuple[int, int, Arrow | None, str]] = deque([(start, 0, None, anchor(start))])
     while todo:
-        node, level, arrow = todo.popleft()
+        node, level, arrow, end = todo.popleft()
         is_end = isinstance(nodes[node], plans.End)
         if unfold or is_end or node not in drawn:
             if not is_end and (len(diagram.boxes) >= MOST_BOXES or level == depth):
                 drawn[node] = diagram.add(_folded(plan, node))
             else:
-                drawn[node] = here = diagram.add(_box(plan, node))
-                todo += [(target, level + 1, out) for out, target in _arrows(plan, node, here)]
+                drawn[node] = here = diagram.add(
+                    Box("end", caption(Step("end")), anchor=end) if is_end else _box(plan, node)
+                )
+                todo += [(target, level + 1, out, ending) for out, target, ending in _arrows(plan, node, here)]
         if arrow:
             diagram.arrows.append(arrow._replace(target=drawn[node]))
     return diagram
@@ -108,12 +111,12 @@ def _box(plan: Plan, node: int) -> Box:
     return Box(step.kind, caption(step), anchor=anchor(node, 0 if reply else None))
 
 
-def _arrows(plan: Plan, node: int, box: int) -> list[tuple[Arrow, int]]:
+def _arrows(plan: Plan, node: int, box: int) -> Iterator[tuple[Arrow, int, str]]:
+    """Each with the node that it leads to, and the anchor of an end there."""
     lone = _lone_reply(plan, node)
-    return [
-        (Arrow(box, box, way.kind, caption(way), anchor=anchor(node, n)) if way and not lone else Arrow(box, box), to)
-        for n, (way, to) in enumerate(edges(plan, node))
-    ]
+    for n, (way, target) in enumerate(edges(plan, node)):
+        arrow = Arrow(box, box, way.kind, caption(way), anchor=anchor(node, n)) if way and not lone else Arrow(box, box)
+        yield arrow, target, anchor(node, n if way else None, ending=True)
 
 
 def _folded(plan: Plan, node: int) -> Box:

@@ -49,9 +49,9 @@ def edges(plan: Plan, index: int) -> list[tuple[Step | None, int]]:
     return [(None, target) for target in plans.successors(node)]
 
 
-def anchor(node: int, way: int | None = None) -> str:
-    """Names a node, or one way on from it, in the tree and in the pictures alike."""
-    return f"n{node}" if way is None else f"n{node}w{way}"
+def anchor(node: int, way: int | None = None, ending: bool = False) -> str:
+    """Names a node, one way on from it, or the end that follows that, in the tree and in the pictures alike."""
+    return f"n{node}" + ("" if way is None else f"w{way}") + "e" * ending
 
 
 def incoming(pattern: Term) -> Step:

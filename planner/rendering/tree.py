@@ -74,8 +74,11 @@ class _Tree:
     def _label(self, node: int) -> str:
         return self.labels.setdefault(node, f"[{len(self.labels) + 1}]")
 
-    def part(self, node: int, margin: str) -> Iterator[Row]:
-        """Follows the plan in a straight line until it forks, ends or reaches a part that stands elsewhere."""
+    def part(self, node: int, margin: str, end: str = "") -> Iterator[Row]:
+        """Follows the plan in a straight line until it forks, ends or reaches a part that stands elsewhere.
+
+        `end` is the anchor that the first node has if it is an end.
+        """
         opening = not margin
         while opening or self._is_short(node) or not self._stands_apart(node, len(margin) // 3):
             self.begun.add(node)
@@ -84,14 +87,14 @@ class _Tree:
             opening = False
             step, ways = node_step(self.plan, node), edges(self.plan, node)
             if step.kind != "branch" and (step.kind != "wait" or len(ways) != 1):
-                yield Row(margin, step.kind, str(step), anchor(node))
+                yield Row(margin, step.kind, str(step), end if step.kind == "end" and end else anchor(node))
             if len(ways) != 1:
                 yield from self._fork(node, margin)
                 return
             way, following = ways[0]
             if way:
                 yield Row(margin, way.kind, str(way), anchor(node, 0))
-            node = following
+            node, end = following, anchor(node, 0 if way else None, ending=True)
         if node not in self.begun:
             self.waiting.add(node)
         yield Row(margin, "jump", f"{'back' if node in self.begun else 'go'} to {self._label(node)}", anchor(node))
@@ -102,7 +105,7 @@ class _Tree:
             assert way
             last = position == len(ways) - 1
             yield Row(margin + ("└─ " if last else "├─ "), way.kind, str(way), anchor(node, position), forks=True)
-            yield from self.part(target, margin + ("   " if last else "│  "))
+            yield from self.part(target, margin + ("   " if last else "│  "), anchor(node, position, ending=True))
 
     def _stands_apart(self, node: int, depth: int) -> bool:
         return node in self.begun or self.entries[node] > 1 or depth > _DEEPEST

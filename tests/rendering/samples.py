@@ -1,8 +1,14 @@
 """Plans built by hand, so that what is drawn does not depend on the planner's choices."""
 
+import shutil
+
+import pytest
+
 from planner.language import load_text, parse_condition, parse_term
 from planner.model.plans import Act, Arm, Branch, Case, End, Let, Plan, PlanGraph, Sense, Wait
 from planner.model.printing import quote
+
+needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 
 HOSTILE = '"><script>alert(1)</script> & &lt; \\N \\" ]]> `*x*` $$y$$ #1; {a|b} 映画 فيلم'
 THEORY = load_text(

@@ -56,6 +56,8 @@ def _moment(moment: Moment) -> Iterator[Element]:
     yield tag("h4", tag("code", clip(moment.heading, 300)))
     if moment.span:
         yield _excerpt(moment.span)
+    if moment.inputs:
+        yield tag("p.quiet", "In a run with ", tag("code", clip(", ".join(moment.inputs), 300)), ".")
     if moment.shared:
         yield tag("p.quiet", "Several ways lead here. These are the beliefs on the way listed below.")
     changes = [tag("li.gained", tag("code", text)) for text in moment.gained[:_BELIEFS]]

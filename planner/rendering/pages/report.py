@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from xml.etree.ElementTree import Element
 
 from planner.analysis.disclosure import Disclosure
 from planner.analysis.findings import Findings
 from planner.model.source import Source
 from planner.model.theory import Theory
+from planner.model.verdicts import Answer
 from planner.rendering.pages.explorer import explorer
 from planner.rendering.pages.markup import document, prose, tag
 from planner.rendering.pages.verdicts import badge, listed, verdict_table
 from planner.rendering.text import counted
 
 _ANY_RUN, _PLANNED = "Whatever we do", "With the plan"
-_LEARNS = {"holds": ("can", "can learn"), "fails": ("holds", "never"), "unknown": ("unknown", "unknown")}
 
 
 def report_page(theory: Theory, findings: Sequence[Findings]) -> bytes:
@@ -62,20 +63,27 @@ def _query(theory: Theory, found: Findings) -> Iterator[Element]:
 def _disclosure(table: Disclosure) -> Iterator[Element]:
     yield tag("h3", "Who can learn what")
     if not table.rows:
-        yield tag("p.quiet", "The spec has no secret and no input, or sends no message.")
+        yield tag("p.quiet", "The spec has no secret and no input.")
         return
-    headings = ["Who", "What", _ANY_RUN, _PLANNED][: 2 + len(table.rows[0].answers)]
+    agents = list(dict.fromkeys([row.agent for row in table.rows]))
     rows = [
-        tag(
-            "tr",
-            [tag("td", tag("code", text)) for text in (row.agent, row.subject)],
-            [tag("td", badge(*_LEARNS[answer])) for answer in row.answers],
-        )
-        for row in table.rows
+        tag("tr", tag("td", tag("code", subject)), [tag("td", badge(*_learning(row.answers))) for row in cells])
+        for subject, cells in groupby(table.rows, lambda row: row.subject)
     ]
-    yield tag("div.scroll", tag("table.learning", tag("tr", [tag("th", heading) for heading in headings]), rows))
-    left_out = f" {counted(table.left_out, 'more pair')} went unasked." if table.left_out else ""
+    yield tag("div.scroll", tag("table.learning", tag("tr", tag("th"), [tag("th", agent) for agent in agents]), rows))
+    left_out = f" Secrets and inputs left out: {table.left_out:,}." if table.left_out else ""
     yield tag("p.quiet", prose(f"This follows data. Whether a decision shows is a question for `hides`.{left_out}"))
+
+
+def _learning(answers: Sequence[Answer]) -> tuple[str, str]:
+    """The answers are to "can it learn this?", over the protocol and then over the plan."""
+    if answers[0] == "fails":
+        return "holds", "never"
+    if answers[-1] == "fails":
+        return "holds", "not with the plan"
+    if answers[-1] == "holds":
+        return "can", "can learn"
+    return "unknown", "unknown with the plan" if answers[0] == "holds" else "unknown"
 
 
 def _source(source: Source) -> Element:

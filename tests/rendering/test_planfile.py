@@ -1,0 +1,130 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from planner.analysis import planfile
+from planner.language import load
+from planner.model.plans import End, Plan, PlanGraph
+from planner.model.source import DylogError
+from planner.rendering.tree import tree_lines
+from tests.rendering.samples import HOSTILE, every_kind
+
+GOOD = planfile.dump(every_kind(HOSTILE))
+
+
+def project(folder):
+    """A spec that uses a library, a file in a subfolder and, through that, itself and a file of the same name."""
+    (folder / "parts").mkdir(parents=True)
+    (folder / "main.dylog").write_text('agent me. use speech_acts. use "parts/main.dylog". query q: do wave.')
+    (folder / "parts/main.dylog").write_text('use "../main.dylog". use "./more.dylog". use speech_acts.')
+    (folder / "parts/more.dylog").write_text("local wave.")
+    return folder / "main.dylog"
+
+
+def idle(path):
+    theory = load(str(path))
+    return Plan(theory, theory.query(), PlanGraph((End(),)))
+
+
+def edited(change):
+    data = json.loads(GOOD)
+    change(data)
+    return json.dumps(data).encode()
+
+
+def test_every_kind_of_node_survives():
+    plan = planfile.parse(GOOD, "plan.json")
+    assert tree_lines(plan) == tree_lines(every_kind(HOSTILE))
+    assert [plan.graph.nodes[n].carries for n in (1, 5, 6)] == [None, ("from shop",), ()]
+    assert planfile.dump(plan) == GOOD
+
+
+def test_same_bytes_wherever_the_spec_lies(tmp_path, monkeypatch):
+    first = planfile.dump(idle(project(tmp_path / "a")))
+    project(tmp_path / "b/c")
+    monkeypatch.chdir(tmp_path / "b/c/parts")
+    assert planfile.dump(idle("../main.dylog")) == first
+    assert tmp_path.name.encode() not in first
+
+
+def test_a_plan_stands_alone(tmp_path):
+    data = planfile.dump(idle(project(tmp_path)))
+    for file in tmp_path.rglob("*.dylog"):
+        file.unlink()
+    plan = planfile.parse(data, "plan.json")
+    names = ["main.dylog", "protocols/speech_acts.dylog", "parts/main.dylog", "parts/more.dylog"]
+    assert [source.name for source in plan.theory.sources] == names
+    assert planfile.dump(plan) == data
+
+
+def test_a_used_file_may_be_a_link(tmp_path):
+    spec = project(tmp_path / "a")
+    (tmp_path / "a/parts/more.dylog").rename(tmp_path / "elsewhere.dylog")
+    (tmp_path / "a/parts/more.dylog").symlink_to(tmp_path / "elsewhere.dylog")
+    assert planfile.dump(idle(spec)) == planfile.dump(idle(project(tmp_path / "b")))
+
+
+def test_nothing_is_read_from_disk():
+    data = edited(lambda file: file["sources"][0].update(text="use speech_acts. " + file["sources"][0]["text"]))
+    with pytest.raises(DylogError, match="does not hold the text of `speech_acts`"):
+        planfile.parse(data, "plan.json")
+
+
+def test_a_change_to_any_used_file_is_noticed(tmp_path):
+    plan = idle(spec := project(tmp_path))
+    planfile.require_same_text(plan, load(str(spec)))
+    (tmp_path / "parts/more.dylog").write_text("local wave, bow.")
+    with pytest.raises(DylogError, match=r"other text than `.*more\.dylog`"):
+        planfile.require_same_text(plan, load(str(spec)))
+
+
+def test_saved_on_windows():
+    assert planfile.dump(planfile.parse(b"\xef\xbb\xbf" + GOOD.replace(b"\n", b"\r\n"), "plan.json")) == GOOD
+
+
+def test_format_1_can_still_be_read():
+    plan = planfile.read(Path(__file__).with_name("format-1.json"))
+    assert plan.query.name == "within_budget"
+    assert "├─ if P <= $budget" in tree_lines(plan)
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"", "is not a plan file"),
+        (b"\x89PNG\r\n\x1a\n\0\xff", "is not a plan file"),
+        (b"agent me.", "is not a plan file"),
+        (b"[]", "is not a plan file"),
+        (b'{"queries": []}', "is not a plan file"),
+        (b'{"a":' * 200_000, "is not a plan file"),
+        (GOOD[:200], "truncated"),
+        (GOOD.replace(b"agent", b"ag\xffnt"), "damaged"),
+        (edited(lambda file: file.update(version=2, nodes=7)), "format version 2"),
+        (edited(lambda file: file.update(verified=True)), "unknown field `verified`"),
+        (edited(lambda file: file.update(query="other")), "no query called `other`"),
+        (edited(lambda file: file.update(nodes=[])), r"\$\.nodes"),
+        (edited(lambda file: file["nodes"][1].update(next=10)), "node 1, the next node is 10"),
+        (edited(lambda file: file["nodes"][1].update(next=-1)), r"nodes\[1\]\.next"),
+        (edited(lambda file: file["nodes"][1].update(event="1 + 2")), "not an action or a message"),
+        (edited(lambda file: file["nodes"][1].update(event="ask(")), "in node 1"),
+        (edited(lambda file: file["nodes"][2]["arms"][0].update(binds=["p"])), "`p` is not a variable"),
+        (edited(lambda file: file["sources"][0].update(text="agent")), "the spec inside it has errors"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_malformed_file_is_refused_with_the_reason(data, words):
+    with pytest.raises(DylogError, match=words) as refusal:
+        planfile.parse(data, "plan.json")
+    assert "plan.json" in str(refusal.value)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.integers(0, len(GOOD)), st.integers(0, 12), st.binary(max_size=2) | st.text(max_size=2).map(str.encode))
+def test_any_damage_gives_a_drawable_plan_or_a_clear_error(at, length, patch):
+    try:
+        assert tree_lines(planfile.parse(GOOD[:at] + patch + GOOD[at + length :], "plan.json"))
+    except DylogError as error:
+        assert "plan.json" in str(error)
