@@ -10,19 +10,29 @@ _EXPORTS = {
     "planner.api": ["Plan", "Planning", "Report", "Spec", "load", "plan", "render", "verify"],
     "planner.model.source": ["Diagnostic", "DylogError"],
     "planner.model.verdicts": ["Verdict"],
+    "planner.runtime.actions": ["idempotent"],
+    "planner.runtime.api": ["resume", "run"],
+    "planner.runtime.running": ["Result"],
+    "planner.runtime.values": ["Compound", "Name"],
 }
 
 __all__ = [
+    "Compound",
     "Diagnostic",
     "DylogError",
+    "Name",
     "Plan",
     "Planning",
     "Report",
+    "Result",
     "Spec",
     "Verdict",
+    "idempotent",
     "load",
     "plan",
     "render",
+    "resume",
+    "run",
     "verify",
 ]
 
@@ -30,6 +40,10 @@ if TYPE_CHECKING:
     from planner.api import Plan, Planning, Report, Spec, load, plan, render, verify
     from planner.model.source import Diagnostic, DylogError
     from planner.model.verdicts import Verdict
+    from planner.runtime.actions import idempotent
+    from planner.runtime.api import resume, run
+    from planner.runtime.running import Result
+    from planner.runtime.values import Compound, Name
 else:
 
     def __getattr__(name: str) -> object:

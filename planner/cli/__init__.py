@@ -8,6 +8,10 @@ COMMANDS = {
     "verify": "verify:verify",
     "plan": "plan:plan",
     "render": "render:render",
+    "run": "run:run",
+    "serve": "serve:serve",
+    "resume": "resume:resume",
+    "history": "history:history",
 }
 
 

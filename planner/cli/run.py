@@ -1,0 +1,163 @@
+"""`dylog run`."""
+
+from __future__ import annotations
+
+import shlex
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from planner.cli import console
+from planner.cli import conversing as c
+from planner.cli.console import Status
+from planner.cli.options import TIMEOUT, Json, Timeout, open_spec
+from planner.model.plans import Plan
+from planner.model.source import DylogError
+from planner.model.verdicts import Report
+
+if TYPE_CHECKING:
+    from planner.runtime.engine import Engine
+    from planner.runtime.role import Role
+    from planner.runtime.running import Result
+    from planner.runtime.setup import Setup
+    from planner.runtime.standins import StandIn
+
+
+def run(
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help="A file from `dylog plan -o`.", show_default=False)],
+    inputs: c.Inputs = None,
+    input_files: c.InputFiles = None,
+    peer: c.PeerUrls = None,
+    peers: c.PeersFile = None,
+    actions: c.Actions = None,
+    replies: c.Replies = None,
+    simulate: Annotated[bool, typer.Option("--simulate", help="Let chance play the other side.")] = False,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="For --simulate.  [default: 0]")] = None,
+    interactive: Annotated[bool, typer.Option("--interactive", "-i", help="Play the other side yourself.")] = False,
+    spec: Annotated[str | None, typer.Option(metavar="FILE", help="Refuse a plan made for other text.")] = None,
+    listen: c.Listen = None,
+    host: c.Host = "127.0.0.1",
+    journal: c.JournalFile = None,
+    no_journal: c.NoJournal = False,
+    name: Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the conversation.")] = None,
+    detach: c.Detach = False,
+    patience: c.Patience = 30,
+    temporal: c.Temporal = None,
+    task_queue: c.TaskQueue = "dylog",
+    as_json: Json = False,
+    timeout: Timeout = TIMEOUT,
+) -> Status:
+    """Prove a plan again, and carry it out."""
+    from planner.runtime import inputs as given
+    from planner.runtime.engine import Engine
+    from planner.runtime.role import Role
+    from planner.runtime.setup import Setup, connect, require_complete
+
+    rehearsed = [
+        o for o, on in (("--replies", replies), ("--simulate", simulate), ("--interactive", interactive)) if on
+    ]
+    _at_most_one(*rehearsed)
+    _at_most_one(
+        *[o for o, on in (("--no-journal", no_journal), ("--journal", journal), ("--temporal", temporal)) if on]
+    )
+    _at_most_one(*["--no-journal"] * no_journal, *["--detach"] * detach)
+    if temporal:
+        local = [o for o, on in (("--peers", peers), ("--actions", actions), ("--listen", listen)) if on]
+        _at_most_one("--temporal", *rehearsed, *local)
+    if seed is not None and not simulate:
+        raise DylogError("--seed goes with --simulate")
+    loaded, setup = _load(plan, spec), Setup(host=host).updated(peers, peer or (), actions, listen)
+    values, known = given.from_command(loaded.theory, inputs or (), input_files or ()), setup.peers()
+    report = prove_aloud(loaded, timeout)
+    role = Role(loaded, values)
+    c.warn_of(known)
+    if temporal:
+        from planner.cli.worker import run_remotely
+
+        _announce(report, as_json)
+        result = run_remotely(temporal, task_queue, role, setup, name, detach, as_json)
+        return _finish(result, report, f" --temporal {temporal}", as_json)
+    is_real = bool(peer or peers or listen or (actions and not rehearsed))
+    stand_in = stand_in_for(role, replies, (seed or 0) if simulate else None, interactive or not (rehearsed or is_real))
+    engine = Engine(connect(known, setup.functions()), None, stand_in, patience=patience, detach=detach)
+    engine.observer, engine.warn = c.tell_asides if as_json else c.tell_all, c.warn_about
+    require_complete(role, engine.world, served=listen is not None, stood_in=stand_in is not None)
+    with ExitStack() as stack:
+        if not no_journal and (journal or is_real or detach):
+            from planner.runtime.journal import Journal
+
+            engine.journal = stack.enter_context(closing(Journal(journal)))
+            engine.journal.setup = setup
+        _announce(report, as_json)
+        result = _conduct(engine, role, setup, name)
+    if result and (unused := getattr(stand_in, "unused", 0)):
+        c.warn(f"the plan ended with {unused} of the lines of {replies} unused")
+    found_by = f" --journal {shlex.quote(journal)}" if journal else ""
+    return _finish(result, report, found_by if engine.journal else None, as_json)
+
+
+def _at_most_one(*options: str) -> None:
+    if len(options) > 1:
+        raise DylogError(f"{options[0]} and {options[1]} do not go together")
+
+
+def _load(path: str, spec: str | None) -> Plan:
+    from planner.analysis import planfile
+
+    plan = planfile.read(path)
+    if spec is not None:
+        planfile.require_same_text(plan, open_spec(spec), f"`{path}`")
+    return plan
+
+
+def prove_aloud(plan: Plan, timeout: float) -> Report:
+    """Shows the run that refutes a plan, before the plan is refused."""
+    from planner.rendering.verdicts import report_lines
+    from planner.runtime.proof import Unproved, prove
+
+    try:
+        return prove(plan, timeout)
+    except Unproved as refusal:
+        console.note(*report_lines(refusal.report))
+        if refusal.report.verdict == "unknown":
+            console.complain(*refusal.diagnostics)
+            raise typer.Exit(Status.UNKNOWN) from None
+        raise
+
+
+def stand_in_for(role: Role, replies: str | None, seed: int | None = None, interactive: bool = False) -> StandIn | None:
+    from planner.cli.playing import Player
+    from planner.language import read_file
+    from planner.runtime.standins import Script, Simulation
+
+    if replies:
+        return Script(role, read_file(replies))
+    return Simulation(seed) if seed is not None else Player() if interactive else None
+
+
+def _announce(report: Report, as_json: bool) -> None:
+    if not as_json:
+        console.say(*c.proved_lines(report), "")
+
+
+def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None) -> Result:
+    from planner.runtime import running
+    from planner.runtime.driver import Driver
+
+    def start() -> list[Driver]:
+        driver = running.start(engine, role, name)
+        if engine.journal and name is None:
+            console.note(f"conversation {driver.dialogue.state.id}")
+        return [driver]
+
+    return running.complete(running.see_through(engine, start, setup, setup.peers(), role.agent))[0]
+
+
+def _finish(result: Result, report: Report, resume_with: str | None, as_json: bool) -> Status:
+    if as_json:
+        proved = [verdict.text for verdict in report.properties]
+        console.say_json(c.record_of(result, resume_with is not None) | {"proved": proved})
+    if not (as_json and result):
+        c.conclude(result, resume_with)
+    return c.exit_status([result])

@@ -1,0 +1,131 @@
+"""`planner.run` and `planner.resume`."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import closing, nullcontext
+from typing import Literal, TypeAlias
+
+from planner.analysis import planfile, specs
+from planner.language import read_file
+from planner.model.plans import Plan
+from planner.model.source import DylogError, Source
+from planner.model.verdicts import Planning
+from planner.runtime import inputs as given_inputs
+from planner.runtime import running
+from planner.runtime.actions import Functions
+from planner.runtime.conversation import Message
+from planner.runtime.driver import Driver
+from planner.runtime.engine import Engine
+from planner.runtime.journal import Journal
+from planner.runtime.proof import prove
+from planner.runtime.role import Role
+from planner.runtime.running import Result, Ruling
+from planner.runtime.setup import Setup, connect, require_complete
+from planner.runtime.standins import Script, Simulation, StandIn, read_reply
+from planner.runtime.values import Value
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Peers: TypeAlias = Mapping[str, str] | _Path | None
+
+
+def run(
+    plan: Plan | Planning | _Path | None,
+    *,
+    inputs: Mapping[str, Value] | None = None,
+    actions: Functions | None = None,
+    peers: _Peers = None,
+    replies: Iterable[str] | _Path | None = None,
+    simulate: bool = False,
+    seed: int = 0,
+    journal: _Path | bool | None = None,
+    conversation: str | None = None,
+    detach: bool = False,
+    timeout: float = 30,
+) -> Result:
+    """Proves a plan again, and carries it out.
+
+    `peers` maps agents to URLs, or names a peers' file. `replies`, lines or a file of them, or `simulate` stands in
+    for whatever is not in `peers` or `actions`. Without either the run is journalled, unless `journal` is False.
+    """
+    proved = _plan(plan)
+    values = given_inputs.from_python(proved.theory, inputs or {})
+    if replies is not None and simulate:
+        raise DylogError("give either `replies` or `simulate`")
+    prove(proved, specs.seconds(timeout))
+    role, setup = Role(proved, values), _setup(Setup(), peers)
+    stand_in = Simulation(seed) if simulate else None if replies is None else _script(role, replies)
+    journalled = (stand_in is None or bool(peers)) if journal is None else journal is not False
+    known = setup.peers()
+    world = connect(known, actions or {})
+    require_complete(role, world, stood_in=stand_in is not None)
+
+    async def main() -> list[Result]:
+        with closing(Journal(None if isinstance(journal, bool) else journal)) if journalled else nullcontext() as book:
+            engine = Engine(world, book, stand_in, warn=_warn, detach=detach)
+            if book:
+                book.setup = setup
+            return await running.see_through(
+                engine, lambda: [running.start(engine, role, conversation)], setup, known, role.agent
+            )
+
+    return running.complete(main())[0]
+
+
+def resume(
+    conversation: str,
+    *,
+    actions: Functions | None = None,
+    peers: _Peers = None,
+    replies: Iterable[str] = (),
+    in_doubt: Literal["done", "again"] | None = None,
+    journal: _Path | None = None,
+    detach: bool = False,
+    timeout: float = 30,
+) -> Result:
+    """Takes up a journalled conversation. `replies` are messages that have come for it meanwhile."""
+    specs.allow_deep_terms()
+    if in_doubt not in (None, "done", "again"):
+        raise DylogError('`in_doubt` is "done" or "again"')
+
+    async def main() -> list[Result]:
+        with closing(Journal(journal, create=False)) as book:
+            row = book.take(conversation)
+            role, stored = book.role(row.role)
+            prove(role.plan, specs.seconds(timeout))
+            setup = _setup(stored, peers)
+            known = setup.peers()
+            engine = Engine(connect(known, actions or setup.functions()), book, warn=_warn, detach=detach or row.served)
+            lines = [replies] if isinstance(replies, str) else replies
+            ruling = Ruling(in_doubt, [Message(read_reply(role, line)) for line in lines])
+            return await running.see_through(
+                engine, lambda: [running.take_up(engine, role, row, ruling)], setup, known, role.agent
+            )
+
+    return running.complete(main())[0]
+
+
+def _plan(plan: Plan | Planning | _Path | None) -> Plan:
+    specs.allow_deep_terms()
+    plan = plan.plan if isinstance(plan, Planning) else plan
+    if not isinstance(plan, Plan | str | os.PathLike):
+        raise DylogError("there is no plan to run: give one that `plan` has found, or a plan file")
+    return plan if isinstance(plan, Plan) else planfile.read(plan)
+
+
+def _setup(setup: Setup, peers: _Peers) -> Setup:
+    if peers is None or isinstance(peers, Mapping):
+        return setup.updated(None, [f"{name}={url}" for name, url in (peers or {}).items()], None, None)
+    return setup.updated(os.fspath(peers), (), None, None)
+
+
+def _script(role: Role, replies: Iterable[str] | _Path) -> StandIn:
+    if isinstance(replies, str | os.PathLike):
+        return Script(role, read_file(os.fspath(replies)))
+    return Script(role, Source("`replies`", "\n".join(replies)))
+
+
+def _warn(driver: Driver, text: str) -> None:
+    warnings.warn(text, RuntimeWarning, stacklevel=1)

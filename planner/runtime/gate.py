@@ -1,0 +1,19 @@
+"""The last defence: whatever made a message, it leaves only if the running query's properties survive it."""
+
+from planner.model.events import Event, Options, Point, Transition
+from planner.model.machine import Machine
+
+
+class Stopped(Exception):
+    """The event must not happen."""
+
+
+def let_out(machine: Machine, point: Point, at: Options, event: Event) -> Transition:
+    """Steps a message or an action that has not happened yet, and refuses it if it breaks `always` or `never`."""
+    transition = machine.step(point, at, event)
+    for wanted in machine.query.properties:
+        if wanted.kind in ("always", "never"):
+            holds = machine.holds(transition.point, wanted.condition)
+            if holds is not (wanted.kind == "always"):
+                raise Stopped(f"the gate stopped {transition.event}, which would break `{wanted.text}`")
+    return transition

@@ -1,0 +1,110 @@
+"""The values of a plan's inputs, checked against their types. No error here repeats a value."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from planner.language.wording import suggest
+from planner.model import terms as t
+from planner.model.matching import Matcher, members
+from planner.model.printing import show
+from planner.model.source import Diagnostic, DylogError
+from planner.model.terms import Struct, Term, Var
+from planner.model.theory import Input, Theory
+from planner.runtime import limits, values
+from planner.runtime.data import Malformed
+
+_INTEGER = re.compile(rf"[-+]?[0-9]{{1,{limits.DIGITS}}}")
+PREFIX = "DYLOG_INPUT_"
+
+
+def from_python(theory: Theory, given: Mapping[str, object]) -> dict[str, Term]:
+    _require_exactly(theory, given, "give it in `inputs`")
+    found = {}
+    for name, declared in theory.inputs.items():
+        try:
+            value = values.from_python(given[name])
+        except Malformed:
+            raise _ill_typed(declared) from None
+        found[name] = _checked(theory, declared, values.as_declared(value, Struct(t.TYPED, (Var("_"), declared.type))))
+    return found
+
+
+def from_command(theory: Theory, pairs: Iterable[str], files: Iterable[str]) -> dict[str, Term]:
+    """`NAME=VALUE` and `NAME=FILE` pairs; what they leave out is looked for in the environment."""
+    given: dict[str, str] = {}
+    for option, items in (("--input", pairs), ("--input-file", files)):
+        for item in items:
+            name, sign, text = item.partition("=")
+            name = unicodedata.normalize("NFC", name.removeprefix("$"))
+            if not sign or not name.isidentifier():
+                raise DylogError(f"{option} takes NAME={'VALUE' if option == '--input' else 'FILE'}")
+            if name in given:
+                raise DylogError(f"the input {name} is given twice")
+            given[name] = text if option == "--input" else read_secret(text, f"the file for ${name}")
+    for name in theory.inputs:
+        if name not in given and (variable := PREFIX + name.upper()) in os.environ:
+            given[name] = os.environ[variable]
+    _require_exactly(theory, given, f"use --input {{0}}=VALUE, --input-file {{0}}=FILE, or set {PREFIX}{{1}}")
+    return {name: _checked(theory, declared, _read(declared, given[name])) for name, declared in theory.inputs.items()}
+
+
+def read_secret(path: str, what: str) -> str:
+    """The path stays out of errors: someone may have put the secret there."""
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(limits.BODY_BYTES + 1)
+    except OSError as error:
+        raise DylogError(f"cannot read {what}: {error.strerror}") from None
+    except ValueError:
+        raise DylogError(f"{what} is not UTF-8 text") from None
+    if len(text) > limits.BODY_BYTES:
+        raise DylogError(f"{what} has more than {limits.BODY_BYTES:,} characters")
+    return text.removesuffix("\n")
+
+
+def _require_exactly(theory: Theory, given: Mapping[str, object], hint: str) -> None:
+    known = f"its inputs are {', '.join(theory.inputs)}" if theory.inputs else "it takes none"
+    problems = [
+        Diagnostic(f"the plan has no input called {name}", hint=suggest(str(name), theory.inputs) or known)
+        for name in given
+        if name not in theory.inputs
+    ]
+    problems += [
+        Diagnostic(f"the input ${name} has no value", declared.span, hint.format(name, name.upper()))
+        for name, declared in theory.inputs.items()
+        if name not in given
+    ]
+    if problems:
+        raise DylogError(problems)
+
+
+def _read(declared: Input, text: str) -> Term:
+    """The type says how to read the text, so it is never parsed as a term."""
+    if declared.type is t.TEXT:
+        try:
+            return values.from_python(text)
+        except Malformed:
+            raise _ill_typed(declared) from None
+    word = unicodedata.normalize("NFC", text.strip())
+    listed = [item for item in members(declared.type) or () if show(item) == word or item == text]
+    if not listed and not _INTEGER.fullmatch(word):
+        raise _ill_typed(declared)
+    return listed[0] if listed else int(word)
+
+
+def _checked(theory: Theory, declared: Input, value: Term) -> Term:
+    matcher = Matcher(theory, {}, None)
+    if matcher.has_type(value, matcher.resolve(declared.type, {})) is not True:
+        raise _ill_typed(declared)
+    return value
+
+
+def _ill_typed(declared: Input) -> DylogError:
+    return DylogError(
+        Diagnostic(f"the value given for ${declared.name} is not of its type, {show(declared.type)}", declared.span)
+    )

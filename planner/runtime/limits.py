@@ -1,0 +1,14 @@
+"""What a peer may not exceed. docs/wire-format.md states each."""
+
+BODY_BYTES = 256 * 1024
+RESPONSE_BYTES = 1024 * 1024
+NESTING = 32
+DEPTH = 200  # the model recurses along a list, so each item counts as a level
+PARTS = 10_000
+DIGITS = 4_000
+BRACKETS = 25_000
+NAME_CHARACTERS = 200
+ID_CHARACTERS = 1_000
+UNREAD = 256  # messages that one conversation holds until its plan asks for them
+OPEN_CONVERSATIONS = 20_000  # on one server; one caller may have half of them
+LONGEST_WAIT = 10**9  # seconds; a longer `after` is cut to this, which is 31 years

@@ -1,0 +1,54 @@
+"""Keeps inputs out of what is printed, where the model's origins cannot: in what it has not taken in, or trusts."""
+
+import re
+from collections.abc import Mapping
+
+from planner.model import terms as t
+from planner.model.events import Event
+from planner.model.printing import quote, show
+from planner.model.terms import Struct, Term
+from planner.model.theory import Theory
+
+# A shorter value turns up by chance, and masking it there would give it away.
+_TELLING_LENGTH = 6
+
+
+class Mask:
+    def __init__(self, theory: Theory, inputs: Mapping[str, Term]) -> None:
+        self._theory, self._open = theory, not inputs
+        spelt = {
+            quote(v)[1:-1] if isinstance(v, str) else str(v): f"${name}"
+            for name, v in inputs.items()
+            if isinstance(v, int | str)
+        }
+        written = "\n".join([source.text for source in theory.sources]) if spelt else ""
+        # The same goes for a value that the spec itself spells out.
+        self._names = {v: name for v, name in spelt.items() if len(v) >= _TELLING_LENGTH and v not in written}
+        self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
+
+    def scrub(self, text: str) -> str:
+        """A value that the spec calls `fresh` may be an echo all the same."""
+        return self._values.sub(lambda found: self._names[found[0]], text) if self._names else text
+
+    def event(self, event: Event) -> str:
+        return self.scrub(event.text())
+
+    def message(self, message: Term) -> str:
+        """One that the plan has not taken, so that nothing is known of where its parts come from."""
+        if self._open:
+            return _short(show(message))
+        if not isinstance(message, Struct) or message.key not in self._theory.messages:
+            return "a message of a kind that the spec does not declare"
+        parties = [show(a) if isinstance(a, Struct) and not a.args else "…" for a in message.args[:2]]
+        return self.scrub(f"{message.name}({', '.join(parties + ['…'] * (len(message.args) > 2))})")
+
+    def outcome(self, outcome: Term) -> str:
+        return _short(show(t.plain(outcome))) if self._open else "the outcome"
+
+    def remark(self, text: str) -> str:
+        """A peer's or a library's own words, to end a sentence with."""
+        return f": {_short(quote(text)[1:-1])}" if self._open and text else ""
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 300 else text[:300] + "…"

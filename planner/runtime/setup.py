@@ -1,0 +1,115 @@
+"""How a conversation reaches the world: the options of `run` that `resume` needs again."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+import msgspec
+
+from planner.model import plans
+from planner.model import terms as t
+from planner.model.following import outputs
+from planner.model.printing import show
+from planner.model.source import Diagnostic, DylogError
+from planner.model.terms import Struct
+from planner.runtime.actions import Action, Functions, load_functions
+from planner.runtime.peers import Peer, read_peers
+from planner.runtime.role import Role
+from planner.runtime.world import Local, Transport, World
+
+
+class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Credentials stay in the peers' file, and are read again each time."""
+
+    peers_file: str | None = None
+    urls: dict[str, str] = {}
+    actions_file: str | None = None
+    listen: int | None = None
+    host: str = "127.0.0.1"
+
+    def updated(self, peers: str | None, pairs: Iterable[str], actions: str | None, listen: int | None) -> Setup:
+        urls = dict(self.urls)
+        for pair in pairs:
+            name, sign, urls[pair.partition("=")[0]] = pair.partition("=")
+            if not sign or ":" in name:
+                raise DylogError("--peer takes NAME=URL")
+        return Setup(
+            os.path.abspath(peers) if peers else self.peers_file,
+            urls,
+            os.path.abspath(actions) if actions else self.actions_file,
+            self.listen if listen is None else listen,
+            self.host,
+        )
+
+    def peers(self) -> dict[str, Peer]:
+        return read_peers(self.peers_file, self.urls)
+
+    def functions(self) -> Functions:
+        return load_functions(self.actions_file) if self.actions_file else {}
+
+
+def connect(peers: dict[str, Peer], functions: Functions, threaded: bool = False) -> Local:
+    transports = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
+    return Local(transports, {name: Action(function, threaded) for name, function in functions.items()})
+
+
+def _transport(name: str, peer: Peer) -> Transport:
+    try:
+        if peer.transport == "mcp":
+            from planner.runtime.transports.mcp import Mcp
+
+            return Mcp(name, peer)
+        if peer.transport == "a2a":
+            from planner.runtime.transports.a2a import A2a
+
+            return A2a(name, peer)
+    except ImportError:
+        raise missing_extra(peer.transport) from None
+    from planner.runtime.transports.http import Http
+
+    return Http(peer)
+
+
+def missing_extra(extra: str) -> DylogError:
+    hint = f'in the checkout, run `pip install ".[{extra}]"`'
+    return DylogError(Diagnostic(f"this needs the `{extra}` extra, which is not installed", hint=hint))
+
+
+def require_complete(role: Role, world: World, served: bool = False, stood_in: bool = False) -> None:
+    """Finds what would stall the plan halfway, before its first message."""
+    problems: list[Diagnostic] = []
+    for node in role.plan.graph.nodes:
+        if isinstance(node, plans.Act | plans.Sense):
+            if node.event.key in role.plan.theory.messages:
+                problems += _unsendable(role, node.event, world, served or stood_in)
+            else:
+                problems += _unbound(node, world, stood_in)
+    if problems:
+        raise DylogError(dict.fromkeys(problems))
+
+
+def _unsendable(role: Role, message: Struct, world: World, optional: bool) -> list[Diagnostic]:
+    receiver = message.args[1]
+    if t.flags_of(receiver):
+        return []
+    name = show(receiver)
+    if name not in world.peers:
+        hint = f"give it with --peer {name}=URL, or let --replies, --simulate or --interactive stand in"
+        return [] if optional else [Diagnostic(f"the plan sends to {name}, who has no address", hint=hint)]
+    mapping = getattr(world.peers[name], "mapping", None) if isinstance(world, Local) else None
+    if mapping and not mapping.may_cover(message):
+        return [Diagnostic(f"the peers' file has no call of {name} for {show(message)}")]
+    return []
+
+
+def _unbound(node: plans.Act | plans.Sense, world: World, optional: bool) -> list[Diagnostic]:
+    name = node.event.name
+    if name not in world.actions:
+        hint = f"define `{name}` in the file of --actions, or in `actions=` from Python"
+        return [] if optional else [Diagnostic(f"no function is bound to the action `{name}`", hint=hint)]
+    given = sum(arg not in outputs(node) for arg in node.event.args)
+    action = world.actions[name] if isinstance(world, Local) else None
+    if isinstance(action, Action) and not action.accepts(given):
+        return [Diagnostic(f"the function for `{name}` must take {given} argument{'s' * (given != 1)}")]
+    return []

@@ -1,0 +1,138 @@
+"""Posts envelopes to a peer that follows the wire format."""
+
+from __future__ import annotations
+
+import hmac
+import os
+from collections.abc import Mapping
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from planner.model.printing import show
+from planner.runtime import envelope, limits
+from planner.runtime.conversation import Message
+from planner.runtime.data import Malformed
+from planner.runtime.envelope import JSON, Envelope, Format, Poll, written_agent
+from planner.runtime.fipa import FIPA
+from planner.runtime.peers import Peer
+from planner.runtime.world import Job, Receipt, Trouble
+
+STATUS_HEADER = "Dylog-Status"
+_CONNECTING = 10
+
+
+class Http:
+    def __init__(self, peer: Peer) -> None:
+        self._peer, self._url = peer, URL(peer.url or "")
+        self._format: Format = FIPA if peer.transport == "fipa" else JSON
+        self._tls = peer.tls() if self._url.scheme == "https" else True
+        self._session: aiohttp.ClientSession | None = None
+
+    async def repeatable(self, job: Job) -> bool:
+        return self._peer.deduplicates is not False
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def attempt(self, job: Job) -> Receipt | Trouble:
+        try:
+            url, body, form = self._request(job)
+        except Malformed as problem:
+            return Trouble("failed", f"it cannot be written: {problem}")
+        if self._session is None:
+            # A kept connection that the peer has just closed would put a message in doubt for nothing.
+            connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, force_close=self._peer.deduplicates is False)
+            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        headers = {"Content-Type": form.content_type, "Authorization": f"Bearer {self._token(job)}"}
+        timeout = aiohttp.ClientTimeout(total=self._peer.timeout + job.hold, sock_connect=_CONNECTING)
+        try:
+            async with self._session.post(url, data=body, headers=headers, timeout=timeout, allow_redirects=False) as r:
+                return self._answer(job, form, r.status, r.headers, await _read(r))
+        except aiohttp.ClientSSLError as error:
+            return Trouble("blocked", "the peer's certificate could not be verified", str(error.os_error))
+        except aiohttp.ClientConnectorError as error:
+            why = os.strerror(error.errno) if error.errno and error.errno > 0 else "its host was not found"
+            return Trouble("unsent", f"the peer cannot be reached ({why})")
+        except aiohttp.ConnectionTimeoutError:
+            return Trouble("unsent", "the peer cannot be reached (connecting timed out)")
+        except TimeoutError:
+            return Trouble("doubt", "the peer did not answer in time")
+        except (aiohttp.ClientError, OSError):
+            return Trouble("doubt", "the connection was lost")
+        except Malformed as problem:
+            return Trouble("failed", f"the peer's response is malformed: {problem}")
+
+    def _request(self, job: Job) -> tuple[URL, bytes, Format]:
+        if job.kind == "poll":
+            sender, receiver = map(written_agent, job.message.term.args)
+            poll = Poll(sender, receiver, job.conversation, job.received, job.hold)
+            return (self._url / "poll").with_query(self._url.query), msgspec.json.encode(poll), JSON
+        wrapped = envelope.wrap(job.message, job.conversation)
+        wrapped.received, wrapped.protocol, wrapped.ontology = job.received, self._peer.protocol, self._peer.ontology
+        return self._url, self._format.write(wrapped), self._format
+
+    def _token(self, job: Job) -> object:
+        """With none configured, one for this conversation and peer alone, so that nobody else can join it."""
+        return (
+            self._peer.token or hmac.digest(job.seed.encode(), show(job.message.term.args[1]).encode(), "sha256").hex()
+        )
+
+    def _answer(
+        self, job: Job, form: Format, status: int, headers: Mapping[str, str], body: bytes
+    ) -> Receipt | Trouble:
+        if 200 <= status < 300:
+            response = form.read_response(body)
+            if (standing := headers.get(STATUS_HEADER)) == "open" or standing == "ended":
+                response.status = "open" if standing == "open" else "ended"
+            return Receipt(tuple([_reply(job, e, n) for n, e in enumerate(response.messages, 1)]), response.status)
+        if job.kind == "poll" and status in (404, 405, 501):
+            return Receipt()
+        return refusal(status, headers, _complaint(body))
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > limits.RESPONSE_BYTES:
+            raise Malformed(f"it has more than {limits.RESPONSE_BYTES:,} bytes")
+    return bytes(body)
+
+
+def _complaint(body: bytes) -> str:
+    try:
+        return JSON.read_response(body).error or ""
+    except Malformed:
+        return ""
+
+
+def refusal(status: int, headers: Mapping[str, str], remark: str = "") -> Trouble:
+    """What an HTTP status says about whether the request had its effect."""
+    if status in (408, 429, 503):
+        after = headers.get("Retry-After", "")
+        pause = int(after) if after.isascii() and after.isdigit() and len(after) < 6 else 0
+        return Trouble("unsent", f"the peer is busy (HTTP {status})", remark, pause)
+    if status >= 500:
+        return Trouble("doubt", f"the peer failed (HTTP {status})", remark)
+    if status < 400:
+        reason = f"the peer redirects (HTTP {status}), which is not followed"
+        return Trouble("doubt" if status in (302, 303) else "blocked", reason)  # these two may follow a success
+    if status in (401, 403, 404, 405, 415):
+        return Trouble("blocked", f"the peer turned it away (HTTP {status}); check its address and token", remark)
+    return Trouble("failed", f"the peer did not understand it (HTTP {status})", remark)
+
+
+def _reply(job: Job, written: Envelope, number: int) -> Message:
+    """Whoever answers a request can speak only as the agent that it went to, and only in its conversation."""
+    me, peer = job.message.term.args[:2]
+    written.sender, written.receiver = written.sender or written_agent(peer), written.receiver or written_agent(me)
+    if job.kind == "send" and written.sequence is None:
+        written.reply_with = written.reply_with or f"{job.message.id}/{number}"
+        written.in_reply_to = written.in_reply_to or job.message.id
+    message = envelope.unwrap(written)
+    if message.term.args[:2] != (peer, me) or written.conversation_id not in (None, job.conversation):
+        raise Malformed("it holds a message between other agents, or of another conversation")
+    return message

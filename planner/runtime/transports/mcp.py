@@ -1,0 +1,60 @@
+"""Messages as calls of MCP tools."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import AsyncExitStack
+from typing import Any
+
+import mcp
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
+
+from planner.model.source import DylogError
+from planner.runtime.mapping import Bindings, Rule, render
+from planner.runtime.peers import Peer
+from planner.runtime.transports.sdk import Attempt, Mapped
+from planner.runtime.world import Job
+
+
+class Mcp(Mapped):
+    """Each call has a session of its own, so a conversation can go on in another process."""
+
+    def __init__(self, name: str, peer: Peer) -> None:
+        super().__init__(name, peer, {"data", "text", "error"})
+        if any(not call.tool or call.text or call.data for call in peer.calls):
+            raise DylogError(f"peer {name}: a call by MCP has `tool` and `arguments`, and no `text` or `data`")
+
+    async def call(self, job: Job, rule: Rule, bindings: Bindings, attempt: Attempt) -> tuple[dict[str, Any], str]:
+        arguments = render(rule.call.arguments, bindings)
+        meta: Any = {"dylog/conversation_id": job.conversation, "dylog/message_id": job.message.id}
+        result: dict[str, Any] | None = None
+        try:
+            async with asyncio.timeout(self.peer.timeout), AsyncExitStack() as stack:
+                link = await self._link(stack, attempt)
+                client = await stack.enter_async_context(mcp.Client(link, validate_tool_results=False))
+                attempt.sent = True
+                result = await _result(client, str(rule.call.tool), arguments, meta)
+        except Exception:
+            if result is None:  # otherwise only saying goodbye has failed
+                raise
+        assert result is not None
+        return result, ""
+
+    async def _link(self, stack: AsyncExitStack, attempt: Attempt) -> Any:
+        if self.peer.command:
+            program, *arguments = self.peer.command
+            return stdio_client(mcp.StdioServerParameters(command=program, args=arguments))
+        return streamable_http_client(str(self.peer.url), http_client=await stack.enter_async_context(attempt.client()))
+
+
+async def _result(client: mcp.Client, tool: str, arguments: dict[str, Any], meta: Any) -> dict[str, Any]:
+    try:
+        result = await client.call_tool(tool, arguments, meta=meta)
+    except mcp.MCPError as error:
+        if error.code not in (INVALID_PARAMS, METHOD_NOT_FOUND):
+            raise
+        return {"data": None, "text": error.message, "error": True}
+    text = "\n".join([part.text for part in result.content if isinstance(part, TextContent)])
+    return {"data": result.structured_content, "text": text, "error": result.is_error}
