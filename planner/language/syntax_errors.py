@@ -139,7 +139,9 @@ class _Stuck:
 
     def gap(self) -> Diagnostic | None:
         """A line ends without its `.`, `;` or `,`."""
-        if self.found is not None and not (starts_line(self.source, self.found) or self.text in STATEMENT_WORDS):
+        if not self.before or (
+            self.found is not None and not (starts_line(self.source, self.found) or self.text in STATEMENT_WORDS)
+        ):
             return None
         continues = self.found is not None and self.here.column > self.span(self.before[0]).column
         if continues and self.text not in STATEMENT_WORDS and (sign := _joiner(self.allowed)):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
+from planner.language.shapes import called
 from planner.language.tokens import locate
 from planner.model import terms as t
 from planner.model import theory as n
@@ -74,12 +75,23 @@ class Index:
         self._facts()
         self._laws()
         self._programs()
+        self.asked_rules = self._asked_rules()
 
     def of(self, *roles: Role) -> Iterator[Use]:
         return (use for use in self.uses if use.role in roles)
 
     def calls(self, *roles: Role) -> Iterator[tuple[Struct, Use]]:
         return ((use.term, use) for use in self.of(*roles) if isinstance(use.term, Struct))
+
+    def _asked_rules(self) -> set[n.Rule]:
+        """The rules that a property reads, however indirectly."""
+        rules, found = self.theory.rules, {}
+        atoms = [atom for atom, owner in self.atoms if isinstance(owner, n.Property)]
+        for atom in atoms:
+            if (key := called(atom, rules)) and key not in found:
+                found[key] = rules[key]
+                atoms += [inner for rule in rules[key] for inner in n.atoms(rule.condition)]
+        return set(flat(found))
 
     def _add(self, role: Role, terms: Iterable[Term], owner: Owner, span: Span | None = None) -> None:
         self.uses += [Use(role, term, span or owner.span, owner) for term in terms]

@@ -15,6 +15,19 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return by_folded[matches[0]] if matches else None
 
 
+def one_slip_apart(a: str, b: str) -> bool:
+    """One letter added, dropped, changed or swapped. `shop1` and `shop2`, or `plan_a` and `plan_b`, are meant."""
+    a, b = sorted((a, b), key=len)
+    at = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(a))
+    if a == b or len(b) < 4 or b[at].isdigit() or (at == len(b) - 1 and b[at - 1] == "_"):
+        return False
+    if len(a) < len(b):
+        return a[at:] == b[at + 1 :]
+    swapped = a[at : at + 2] == b[at : at + 2][::-1] and a[at + 2 :] == b[at + 2 :]
+    # Among short words, too many that are both meant differ in one letter.
+    return swapped or (a[at + 1 :] == b[at + 1 :] and (len(a) > 5 or not (a[at] + b[at]).isascii()))
+
+
 def suggest(word: str, known: Iterable[str]) -> str | None:
     match = closest(word, known)
     return f"did you mean `{match}`?" if match else None

@@ -188,7 +188,7 @@ def test_errors_stop_at_the_limit(diagnose):
     assert "more errors" in found[-1].message
 
 
-@pytest.mark.parametrize("text", ["", "f(", "a b", "a.", "a, b", "X:", "\n"])
+@pytest.mark.parametrize("text", ["", "f(", "a b", "a.", "a, b", "X:", "\n", ":-"])
 def test_a_broken_term_names_its_source(text):
     with pytest.raises(DylogError, match=r"^replies\.txt:1:"):
         parse_term(text, ME, "replies.txt")

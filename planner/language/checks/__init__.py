@@ -4,25 +4,28 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from planner.language import limits
-from planner.language.checks import beliefs, binding, names, secrecy, slips, steps, values, weakness
+from planner.language.checks import beliefs, binding, names, secrecy, slips, steps, vacuity, values, weakness
 from planner.language.uses import Index
 from planner.model.source import Diagnostic
 from planner.model.theory import Theory
 
 _Check = Callable[[Index], Iterator[Diagnostic]]
 _FORM: tuple[_Check, ...] = (steps.check, beliefs.check, values.check, binding.check, names.check)
-_DOUBTS: tuple[_Check, ...] = (slips.check, weakness.check)
+_DOUBTS: tuple[_Check, ...] = (slips.check, weakness.check, vacuity.warnings)
 
 
 def check(theory: Theory) -> list[Diagnostic]:
     """Errors and warnings. Each round counts on the one before having found no error."""
     index = Index(theory)
     found: list[Diagnostic] = []
-    for checks in (_FORM, (secrecy.check,), _DOUBTS):
+    for checks in (_FORM, (secrecy.check, vacuity.errors), _DOUBTS):
         found += [problem for run in checks for problem in _capped(run(index))]
         if any(problem.severity == "error" for problem in found):
             break
-    return found
+    once: dict[object, Diagnostic] = {}  # two checks may reach one finding by different ways
+    for problem in found:
+        once.setdefault((problem.message, problem.span, problem.severity), problem)
+    return list(once.values())
 
 
 def _capped(problems: Iterable[Diagnostic]) -> Iterator[Diagnostic]:

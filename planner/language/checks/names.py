@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import islice
 
 from planner.language import limits
-from planner.language.shapes import called, core, is_a, is_named, may_match, structs
+from planner.language.shapes import core, is_a, is_named, may_match, structs
 from planner.language.uses import Index, Use
 from planner.language.wording import closest, other_arity, pattern, shown, suggest, warning, written
 from planner.model import terms as t
@@ -101,25 +101,15 @@ class _Names:
 
     def behind_properties(self) -> Iterator[Diagnostic]:
         """A property is no safer from a slip of the pen for being written through a rule."""
-        rules = self.theory.rules
-        todo = [called(atom, rules) for atom, owner in self.index.atoms if isinstance(owner, n.Property)]
-        seen: set[Key] = set()
-        meant = {*self._sources, *rules}
-        while todo:
-            if (key := todo.pop()) is None or key in seen:
+        meant = {*self._sources, *self.theory.rules}
+        for use in self.index.of("read", "subject"):
+            fluent = core(use.term)
+            if use.owner not in self.index.asked_rules or use.in_library or not is_named(fluent):
                 continue
-            seen.add(key)
-            for atom in (atom for rule in rules[key] for atom in n.atoms(rule.condition)):
-                todo.append(called(atom, rules))
-                term = atom.term if isinstance(atom, n.Holds) else atom.subject if isinstance(atom, n.Flow) else 0
-                fluent = core(term)
-                if is_named(fluent) and self._is_fluent(fluent) and fluent.key not in meant:
-                    hint = other_arity(fluent.key, meant) or suggest(fluent.name, (name for name, _ in meant))
-                    if hint and not atom.span.source.is_library:
-                        message = (
-                            f"a property depends on `{fluent.name}`, which nothing in the spec makes true or false"
-                        )
-                        yield Diagnostic(message, atom.span, hint)
+            if self._is_fluent(fluent) and fluent.key not in meant:
+                message = f"a property depends on `{fluent.name}`, which nothing in the spec makes true or false"
+                if hint := other_arity(fluent.key, meant) or suggest(fluent.name, (name for name, _ in meant)):
+                    yield Diagnostic(message, use.span, hint)
 
     def never_known(self, use: Use) -> Iterator[Diagnostic]:
         fluent = core(use.term)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.shapes import inputs_in, is_a, is_list, is_named, may_match, structs
 from planner.language.uses import Index, Owner, Use
-from planner.language.wording import other_arity, pattern, shown, warning
+from planner.language.wording import closest, one_slip_apart, other_arity, pattern, shown, warning
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Diagnostic
@@ -25,19 +25,6 @@ def check(index: Index) -> Iterator[Diagnostic]:
     yield from _undeclared_messages(index)
     yield from _backwards(index, names, steps)
     yield from _outside_their_type(index)
-
-
-def one_slip_apart(a: str, b: str) -> bool:
-    """One letter added, dropped, changed or swapped. `shop1` and `shop2`, or `plan_a` and `plan_b`, are meant."""
-    a, b = sorted((a, b), key=len)
-    at = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(a))
-    if a == b or len(b) < 4 or b[at].isdigit() or (at == len(b) - 1 and b[at - 1] == "_"):
-        return False
-    if len(a) < len(b):
-        return a[at:] == b[at + 1 :]
-    swapped = a[at : at + 2] == b[at : at + 2][::-1] and a[at + 2 :] == b[at + 2 :]
-    # Among short words, too many that are both meant differ in one letter.
-    return swapped or (a[at + 1 :] == b[at + 1 :] and (len(a) > 5 or not (a[at] + b[at]).isascii()))
 
 
 def _shortened(name: str) -> set[str]:
@@ -59,13 +46,18 @@ def _near_misses(index: Index, names: list[tuple[Struct, Use]]) -> Iterator[Diag
         for short in _shortened(key[0]):
             neighbours.setdefault(short, []).append(key)
     asked = {part.key for part, use in names if use.in_property}
+    stated = Counter(part.key for part, use in names if not use.in_property)
     for part, use in names:
-        if part.key in settled or use.role == "clause":
+        is_echo = part.key in asked and stated[part.key] == 1 and not use.in_property  # a property repeats the slip
+        if (part.key in settled and not is_echo) or use.role == "clause":
             continue
         near = sorted({key for short in _shortened(part.name) for key in neighbours.get(short, ())})
+        if is_echo:
+            near = [key for key in near if stated[key] > 1 and key not in asked]
         if meant := [key for key in near if key[1] == len(part.args) and one_slip_apart(key[0], part.name)]:
-            yield warning(f"`{part.name}` occurs only here", use.place(part), f"did you mean `{meant[0][0]}`?")
-        elif part is use.term and (arity := other_arity(part.key, _rivals(index, use, near, asked))):
+            where = "here and in properties" if is_echo else "here"
+            yield warning(f"`{part.name}` occurs only {where}", use.place(part), f"did you mean `{meant[0][0]}`?")
+        elif part is use.term and not is_echo and (arity := other_arity(part.key, _rivals(index, use, near, asked))):
             yield warning(arity, use.place(part), "nothing else in the spec refers to this one")
 
 
@@ -110,6 +102,8 @@ def _lone_variables(index: Index, own: list[Use], atoms: set[str]) -> Iterator[D
                 yield warning(message, use.place(var), f"did you mean `{meant}`? If not, write `_`")
             elif len(counts) < 200 and use.role not in ("law", "clause", "rule"):
                 near = [other.name for other in counts if one_slip_apart(other.name, var.name)]
+                if use.in_property and var.name.isalpha():
+                    near += filter(None, [closest(var.name, (o.name for o in counts if o.name.isalpha()), cutoff=0.8)])
                 if near:
                     yield warning(message, use.place(var), f"did you mean `{near[0]}`? If not, write `_`")
 
@@ -133,7 +127,7 @@ def _backwards(index: Index, names: list[tuple[Struct, Use]], steps: dict[Key, l
             turned, happen = Struct(event.name, (*event.args[1::-1], *event.args[2:])), steps.get(event.key, ())
             if not any(may_match(event, s) for s in happen) and any(may_match(turned, s) for s in happen):
                 hint = f"the sender comes first: did you mean {shown(turned)}?"
-                yield warning(f"no step of the spec is {shown(event)}", use.place(event), hint)
+                yield warning(f"no step that a query reaches is {shown(event)}", use.place(event), hint)
 
 
 def _outside_their_type(index: Index) -> Iterator[Diagnostic]:
