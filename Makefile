@@ -5,7 +5,7 @@ CINEMA := specs/cinema
 
 .PHONY: install demo test lint clean
 
-install: .venv/installed
+install: .venv/installed-arazzo
 
 demo: install
 	@mkdir -p build
@@ -19,13 +19,16 @@ demo: install
 	$(DYLOG) render $(CINEMA)/pa.dylog -o build/cinema.html
 	@if command -v dot >/dev/null; then set -x; $(DYLOG) render build/cinema.json -o build/cinema.svg; \
 	else echo "With Graphviz installed, the demo would also draw build/cinema.svg."; fi
-	@printf '\n== The plan carried out\n'
-	$(DYLOG) run build/cinema.json --replies $(CINEMA)/cash.replies
+	@printf '\n== The plan carried out, over HTTP against the cinema\n'
+	@export DYLOG_JOURNAL=build/journal.db DYLOG_KEY_FILE=build/key; rm -f build/url; \
+	$(DYLOG) serve $(CINEMA)/click_ticket.dylog >build/url 2>build/cinema.log & server=$$!; trap "kill $$server" EXIT; \
+	until [ -s build/url ]; do kill -0 $$server || { cat build/cinema.log; exit 1; }; sleep 0.1; done; \
+	command="$(DYLOG) run build/cinema.json --peer click_ticket=$$(head -n 1 build/url)"; echo "$$command"; $$command
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
 
-lint: .venv/installed-dev
+lint: .venv/installed-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -34,13 +37,10 @@ lint: .venv/installed-dev
 clean:
 	rm -rf .venv build dist
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+.venv/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[$*]'
+	@$(BIN)/python -m compileall -q planner
 	@touch $@
-
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -e '.[dev]'
-	@touch $@ .venv/installed
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dylog needs Python 3.11 or later: try make PYTHON=python3.11")'

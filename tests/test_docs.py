@@ -64,12 +64,13 @@ def run_session(commands, folder):
     """The output of each command. Each sees the `$?` of the one before it."""
     script = "".join(f"{command}\nstatus=$?; printf '{SEPARATOR}'; (exit $status)\n" for command in commands)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    private = {"DYLOG_JOURNAL": str(folder.parent / "journal.db"), "DYLOG_KEY_FILE": str(folder.parent / "key")}
     log = folder.parent / "output"
     with log.open("wb") as output:
         shell = subprocess.Popen(
             ["bash", "-c", script],
             cwd=folder,
-            env=os.environ | {"PATH": path, "PYTHONUTF8": "1"},
+            env=os.environ | {"PATH": path, "PYTHONUTF8": "1"} | private,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

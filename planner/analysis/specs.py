@@ -9,7 +9,7 @@ from planner.model.theory import Query, Theory
 
 _LONGEST = 1_000_000  # z3 counts milliseconds in 32 bits
 _FRAMES = 100_000
-_STACK_BYTES = 120 * 2**20  # Linux leaves at least 128 MiB free below the main thread's stack
+STACK_BYTES = 120 * 2**20  # Linux leaves at least 128 MiB free below the main thread's stack
 
 
 def load_spec(path: str | os.PathLike[str]) -> Theory:
@@ -38,6 +38,6 @@ def allow_deep_terms() -> None:
 
         # Calls that pass through C use the real stack, and to overflow that is a crash, not an exception.
         soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
-        if soft != resource.RLIM_INFINITY and soft < _STACK_BYTES:
-            wanted = _STACK_BYTES if hard == resource.RLIM_INFINITY else min(_STACK_BYTES, hard)
+        if soft != resource.RLIM_INFINITY and soft < STACK_BYTES:
+            wanted = STACK_BYTES if hard == resource.RLIM_INFINITY else min(STACK_BYTES, hard)
             resource.setrlimit(resource.RLIMIT_STACK, (wanted, hard))

@@ -12,6 +12,7 @@ COMMANDS = {
     "serve": "serve:serve",
     "resume": "resume:resume",
     "history": "history:history",
+    "worker": "worker:worker",
 }
 
 

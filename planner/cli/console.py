@@ -13,7 +13,7 @@ import typer
 
 from planner.model.source import Diagnostic
 from planner.rendering.diagnostics import diagnostic_lines
-from planner.rendering.text import visible
+from planner.rendering.text import visible, wrap
 
 
 class Status(IntEnum):
@@ -23,6 +23,7 @@ class Status(IntEnum):
     UNKNOWN = 3
     BROKE_OFF = 4
     INTERNAL = 70
+    INTERRUPTED = 130
 
 
 _COLOURS = {"holds": "green", "fails": "red", "unknown": "yellow", "error": "red", "warning": "yellow", "hint": "cyan"}
@@ -53,6 +54,17 @@ def note(*lines: str) -> None:
     _write(sys.stderr, _dressed(lines, sys.stderr))
 
 
+def progress(text: str) -> None:
+    """Overwrites the last such line. Only a terminal sees it."""
+    if _is_terminal(sys.stderr):
+        room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1  # a line that wraps cannot be overwritten
+        _write(sys.stderr, "\r\x1b[K" + "".join(wrap(visible(text), room)[:1]))
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
 def complain(*diagnostics: Diagnostic) -> None:
     note(*[line for diagnostic in diagnostics for line in diagnostic_lines(diagnostic)])
 
@@ -64,7 +76,7 @@ def say_json(data: object) -> None:
 
 def _dressed(lines: Iterable[str], stream: TextIO | None) -> str:
     text = visible("".join([f"{line}\n" for line in lines]))
-    if stream is None or not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+    if not _is_terminal(stream) or os.environ.get("NO_COLOR"):
         return text
     return _KEYWORD.sub(lambda match: match[1] + typer.style(match[2], _COLOURS[match[2]], bold=True), text)
 

@@ -26,6 +26,8 @@ Timeout = Annotated[
     float,
     typer.Option(metavar="SECONDS", callback=_seconds, help="For each query. After it, the answer is `unknown`."),
 ]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, max=256, help="Take N queries at a time.")]
+WithStats = Annotated[bool, typer.Option("--stats", help="Say where the time went.")]
 
 
 def open_spec(path: str) -> Theory:

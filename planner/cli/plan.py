@@ -1,17 +1,29 @@
 """`dylog plan`."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from planner.analysis.specs import queries_of
 from planner.cli import console
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
-from planner.model.verdicts import Planning
+from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
+from planner.cli.stats import Figures, Stats
+from planner.cli.working import each_query
+from planner.model.plans import Plan
+from planner.model.theory import Query
 from planner.rendering.records import Record, planning_record
 from planner.rendering.text import indented
 from planner.rendering.tree import MOST_LINES, planning_lines
+
+
+class _Answer(NamedTuple):
+    """Small enough to hand from one process to another, so it has the plan only if that is to be saved."""
+
+    lines: list[str]
+    record: Record
+    figures: Figures
+    plan: Plan | None
 
 
 def plan(
@@ -23,26 +35,39 @@ def plan(
     full: Annotated[bool, typer.Option("--full", help=f"Print the tree past {MOST_LINES} lines.")] = False,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
+    jobs: Jobs = 1,
+    with_stats: WithStats = False,
 ) -> Status:
     """Find a plan that keeps every property under any replies."""
-    theory = open_spec(spec)
+    stats = Stats()
+    with stats.phase("reading the spec"):
+        theory = open_spec(spec)
     queries = queries_of(theory, query) if output is None else [theory.query(query)]
 
-    from planner.analysis import verifying
-    from planner.analysis.planning import find_plan
+    with stats.phase("loading the planner"):
+        from planner.analysis import verifying
+        from planner.analysis.planning import find_plan
+
+    def answer(query: Query) -> _Answer:
+        planning = find_plan(theory, query, timeout, linear)
+        listed = verifying.paths(planning.plan) if paths and planning.plan else None
+        tree = [] if as_json else planning_lines(planning, None if full else MOST_LINES, plain=not console.is_unicode())
+        record = planning_record(planning) | ({} if listed is None else {"paths": listed})
+        plan = planning.plan if output is not None else None
+        return _Answer([*tree, *indented(_path_lines(listed or []), 2)], record, planning.stats, plan)
 
     records: list[Record] = []
-    for each in queries:
-        planning = find_plan(theory, each, timeout, linear)
-        listed = verifying.paths(planning.plan) if paths and planning.plan else None
+    for found in each_query("planning", answer, queries, jobs):
         if not as_json:
-            tree = planning_lines(planning, None if full else MOST_LINES, plain=not console.is_unicode())
-            console.say(*[""] * bool(records), *tree, *indented(_path_lines(listed or []), 2))
-        records.append(planning_record(planning) | ({} if listed is None else {"paths": listed}))
+            console.say(*[""] * bool(records), *found.lines)
+        records.append(found.record)
+        stats.queries[found.record["name"]] = found.figures
         if output is not None:
-            _save(planning, output)
+            _save(found.plan, output)
     if as_json:
         console.say_json({"queries": records})
+    if with_stats:
+        stats.tell()
     return console.status_of(record["status"] for record in records)
 
 
@@ -50,11 +75,11 @@ def _path_lines(paths: list[list[str]]) -> list[str]:
     return [line for n, path in enumerate(paths, 1) for line in ("", f"path {n}", *indented(path or ["no steps"], 2))]
 
 
-def _save(planning: Planning, path: str) -> None:
+def _save(plan: Plan | None, path: str) -> None:
     from planner.analysis import output, planfile
 
-    if planning.plan is None:
+    if plan is None:
         console.note(f"nothing was written to {path}")
         return
-    output.write(path, planfile.dump(planning.plan), [source.name for source in planning.plan.theory.sources])
+    output.write(path, planfile.dump(plan), [source.name for source in plan.theory.sources])
     console.note(f"wrote {path}")

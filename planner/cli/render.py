@@ -11,6 +11,7 @@ from planner.analysis import planfile
 from planner.cli import console
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, QueryName, Timeout, open_spec
+from planner.cli.working import attend
 from planner.model.plans import Plan
 from planner.model.source import Diagnostic, DylogError
 from planner.rendering import sequences, views
@@ -47,7 +48,7 @@ def render(
         data = views.encode(sequences.recorded(theory, recording.trace, recording.status), suffix)
     else:
         try:
-            data = views.draw(loaded, suffix, request)
+            data = attend("drawing", lambda: views.draw(loaded, suffix, request))
         except NothingToShow as nothing:
             console.complain(*nothing.diagnostics)
             return console.status_of([nothing.answer])

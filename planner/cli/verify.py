@@ -7,7 +7,9 @@ import typer
 from planner.analysis.specs import queries_of
 from planner.cli import console
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
+from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
+from planner.cli.stats import Stats
+from planner.cli.working import each_query
 from planner.model.theory import Theory
 from planner.model.verdicts import Report
 from planner.rendering.records import diagnostic_record, report_record
@@ -25,9 +27,13 @@ def verify(
     ] = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
+    jobs: Jobs = 1,
+    with_stats: WithStats = False,
 ) -> Status:
     """Prove or refute each property, whatever either side does."""
-    theory, graph = open_spec(spec), None
+    stats, graph = Stats(), None
+    with stats.phase("reading the spec"):
+        theory = open_spec(spec)
     if plan is not None:
         from planner.analysis import planfile
 
@@ -35,19 +41,23 @@ def verify(
         query, graph = planfile.query_in(given, theory, query, f"the plan `{plan}`").name, given.graph
     queries = queries_of(theory, query) if replies is None else [theory.query(query)]
 
-    from planner.analysis import verifying
+    with stats.phase("loading the verifier"):
+        from planner.analysis import verifying
 
     reports = []
-    for each in queries:
-        reports.append(verifying.verify(theory, each, graph, timeout))
+    for report in each_query("verifying", lambda each: verifying.verify(theory, each, graph, timeout), queries, jobs):
+        reports.append(report)
+        stats.queries[report.name] = report.stats
         if not as_json:
-            console.say(*report_lines(reports[-1]), "")
+            console.say(*report_lines(report), "")
     if as_json:
         warnings = [diagnostic_record(warning) for warning in theory.warnings]
         console.say_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
     else:
         trusted = trust_lines(reports)
         console.say(*trusted, *[""] * bool(trusted), summary(reports))
+    if with_stats:
+        stats.tell()
     if replies is not None:
         _save_replies(theory, reports[0], replies)
     return console.status_of(report.verdict for report in reports)
