@@ -1,8 +1,8 @@
 """Places in a spec's text, and the errors that point at them."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal
@@ -10,11 +10,20 @@ from typing import Literal
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One file. `name` is what messages call it; `text` has \\n line ends and no byte-order mark."""
+    """One file. `name` is what messages call it; `text` has \\n line ends and no byte-order mark.
+
+    A text that was made from other files has `marks`: for some of its lines, the place that each stands for.
+    """
 
     name: str
     text: str
     is_library: bool = False
+    marks: Mapping[int, "Span"] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[str]:
+        """Its own name, and those of the files that it was made from."""
+        return list(dict.fromkeys([self.name, *[span.source.name for span in self.marks.values()]]))
 
     @cached_property
     def lines(self) -> list[str]:
@@ -46,11 +55,16 @@ class Span:
         return self.source.text[self.start : self.end]
 
     @property
+    def origin(self) -> "Span":
+        """The place to show to a user."""
+        return self.source.marks.get(self.line, self) if self.source.marks else self
+
+    @property
     def place(self) -> str:
-        return f"{self.source.name}:{self.line}"
+        return f"{self.origin.source.name}:{self.origin.line}"
 
     def __str__(self) -> str:
-        return f"{self.place}:{self.column}"
+        return f"{self.place}:{self.origin.column}"
 
 
 @dataclass(frozen=True)
