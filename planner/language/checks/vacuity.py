@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from planner.language import limits
 from planner.language.shapes import direction, is_named, may_match, structs
 from planner.language.uses import Index, Use, flat
 from planner.language.wording import closest, one_slip_apart, shown, warning
@@ -62,7 +63,7 @@ def warnings(index: Index) -> Iterator[Diagnostic]:
     asked = [use for use in index.uses if _is_asked(index, use) and not use.in_library]
     yield from _texts(index, asked)
     events = _events(index.theory)
-    for use in asked:
+    for use in asked[: limits.SEARCHES]:
         yield from _never_happens(index, use, events)
     yield from _strangers(index, events)
 
