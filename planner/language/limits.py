@@ -8,4 +8,4 @@ DIGITS = 4_000  # Python refuses to convert more than 4,300 between text and int
 ERRORS = 20
 WARNINGS = 50  # of one kind
 CALL_PATTERNS = 200  # past this many for one clause, the flow analysis no longer tells its arguments apart
-SEARCHES = 400  # conditions of properties that are compared with every step, for a warning
+SEARCHES = 400  # laws and conditions that are compared with every step, for a warning

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.shapes import inputs_in, is_a, is_list, is_named, may_match, structs
 from planner.language.uses import Index, Owner, Use
@@ -121,8 +122,9 @@ def _undeclared_messages(index: Index) -> Iterator[Diagnostic]:
 
 def _backwards(index: Index, names: list[tuple[Struct, Use]], steps: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:
     """A law or a `done` for a message that only ever goes the other way."""
-    for part, use in names:
-        event = part.args[0] if part.key == n.DONE else part if use.role == "law" and part is use.term else None
+    named = [(part.args[0], use) for part, use in names if part.key == n.DONE]
+    named += [(part, use) for part, use in names if use.role == "law" and part is use.term]
+    for event, use in named[: limits.SEARCHES]:
         if isinstance(event, Struct) and event.key in index.theory.messages:
             turned, happen = Struct(event.name, (*event.args[1::-1], *event.args[2:])), steps.get(event.key, ())
             if not any(may_match(event, s) for s in happen) and any(may_match(turned, s) for s in happen):
