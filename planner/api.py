@@ -25,7 +25,7 @@ class Plan(plans.Plan):
     def save(self, path: _Path) -> None:
         from planner.analysis import planfile
 
-        output.write(path, planfile.dump(self), [source.name for source in self.theory.sources])
+        output.write(path, planfile.dump(self), [name for source in self.theory.sources for name in source.files])
 
     @staticmethod
     def read(path: _Path) -> Plan:
@@ -52,7 +52,11 @@ class Report(verdicts.Report):
 
     def save_replies(self, path: _Path, property: str | None = None) -> None:
         """Saves the other side's part of the first counterexample, or of the property with this text in it."""
-        output.write(path, replies_file(with_run(self, property)), [source.name for source in self.spec.sources])
+        output.write(
+            path,
+            replies_file(with_run(self, property)),
+            [name for source in self.spec.sources for name in source.files],
+        )
 
     def __repr__(self) -> str:
         return "\n".join(report_lines(self))

@@ -3,7 +3,8 @@
 import os
 import sys
 
-from planner.language import load
+from planner.analysis.workflows import load_any
+from planner.importers import Options
 from planner.model.source import DylogError
 from planner.model.theory import Query, Theory
 
@@ -12,9 +13,9 @@ _FRAMES = 100_000
 STACK_BYTES = 120 * 2**20  # Linux leaves at least 128 MiB free below the main thread's stack
 
 
-def load_spec(path: str | os.PathLike[str]) -> Theory:
+def load_spec(path: str | os.PathLike[str], options: Options | None = None) -> Theory:
     allow_deep_terms()
-    return load(os.fspath(path))
+    return load_any(os.fspath(path), options or Options())
 
 
 def queries_of(theory: Theory, name: str | None) -> list[Query]:

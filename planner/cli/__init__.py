@@ -8,6 +8,8 @@ COMMANDS = {
     "verify": "verify:verify",
     "plan": "plan:plan",
     "render": "render:render",
+    "flows": "flows:flows",
+    "import": "importing:import_workflow",
     "run": "run:run",
     "serve": "serve:serve",
     "resume": "resume:resume",

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import asyncio
+import json
+import signal
+from collections.abc import Awaitable, Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,7 +37,10 @@ Listen = Annotated[int | None, typer.Option(metavar="PORT", min=1, max=65535, he
 Host = Annotated[str, typer.Option(metavar="ADDRESS", help="Listen here. Beyond loopback, callers need tokens.")]
 Replies = Annotated[str | None, typer.Option(metavar="FILE", help="Take the other side's part from this file.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Exit as soon as the conversation has to wait.")]
-Patience = Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to retry a peer that is down.")]
+Patience = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", min=0, help="How long to retry a peer that is down: 30, or for ever on Temporal."),
+]
 Temporal = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Temporal server, as HOST:PORT.")]
 TaskQueue = Annotated[str, typer.Option(metavar="NAME", help="Temporal's task queue.")]
 
@@ -77,6 +84,15 @@ def tell_all(driver: Driver, command: Command) -> None:
     tell_asides(driver, command)
 
 
+async def until_signalled(work: Awaitable[object]) -> None:
+    task = asyncio.ensure_future(work)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with suppress(NotImplementedError):  # Windows
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task
+
+
 def standing(status: str, reason: str | None) -> str:
     return _WORDS.get(status, status) + (f": {reason}" if reason else "")
 
@@ -84,12 +100,14 @@ def standing(status: str, reason: str | None) -> str:
 def record_of(result: Result, resumable: bool) -> dict[str, object]:
     reason = {"reason": result.reason} if result.reason else {}
     named = {"conversation": result.conversation} if resumable else {}
-    return {"status": result.status, "trace": result.trace, **reason, **named}
+    outputs = {"outputs": result.outputs} if result.outputs else {}
+    return {"status": result.status, "trace": result.trace, **outputs, **reason, **named}
 
 
 def conclude(result: Result, resume_with: str | None) -> None:
     """`resume_with` are the options that find the conversation again, if anything can."""
     (console.say if result else console.note)(standing(result.status, result.reason))
+    console.say(*[f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in result.outputs.items()])
     if resume_with is not None and result.status in _NEXT:
         console.note(f"hint: {_NEXT[result.status].format(result.conversation + resume_with)}")
 

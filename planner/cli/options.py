@@ -6,6 +6,7 @@ import typer
 
 from planner.analysis import specs
 from planner.cli import console
+from planner.importers import Options
 from planner.model.source import DylogError
 from planner.model.theory import Theory
 
@@ -19,7 +20,7 @@ def _seconds(value: float) -> float:
         raise typer.BadParameter(error.diagnostics[0].message) from None
 
 
-Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A .dylog file.", show_default=False)]
+Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A .dylog file, or an Arazzo workflow.", show_default=False)]
 QueryName = Annotated[str | None, typer.Option("--query", "-q", metavar="NAME", help="Take this query alone.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Timeout = Annotated[
@@ -30,8 +31,8 @@ Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, max=256, 
 WithStats = Annotated[bool, typer.Option("--stats", help="Say where the time went.")]
 
 
-def open_spec(path: str) -> Theory:
+def open_spec(path: str, options: Options | None = None) -> Theory:
     """Loads a spec and prints its warnings."""
-    theory = specs.load_spec(path)
+    theory = specs.load_spec(path, options)
     console.complain(*theory.warnings)
     return theory

@@ -6,6 +6,7 @@ import typer
 
 from planner.analysis.specs import queries_of
 from planner.cli import console
+from planner.cli import workflows as w
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
 from planner.cli.stats import Figures, Stats
@@ -33,6 +34,9 @@ def plan(
     paths: Annotated[bool, typer.Option("--paths", help="List each conversation that the plan can have.")] = False,
     linear: Annotated[bool, typer.Option("--linear", help="Find one run that counts on particular replies.")] = False,
     full: Annotated[bool, typer.Option("--full", help=f"Print the tree past {MOST_LINES} lines.")] = False,
+    workflow: w.WorkflowId = None,
+    sources: w.Sources = None,
+    echoes: w.Echoes = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
@@ -41,7 +45,7 @@ def plan(
     """Find a plan that keeps every property under any replies."""
     stats = Stats()
     with stats.phase("reading the spec"):
-        theory = open_spec(spec)
+        theory = open_spec(spec, w.chosen(workflow, sources, echoes))
     queries = queries_of(theory, query) if output is None else [theory.query(query)]
 
     with stats.phase("loading the planner"):
@@ -81,5 +85,5 @@ def _save(plan: Plan | None, path: str) -> None:
     if plan is None:
         console.note(f"nothing was written to {path}")
         return
-    output.write(path, planfile.dump(plan), [source.name for source in plan.theory.sources])
+    output.write(path, planfile.dump(plan), [name for source in plan.theory.sources for name in source.files])
     console.note(f"wrote {path}")

@@ -18,6 +18,7 @@ from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout
 from planner.cli.run import prove_aloud, stand_in_for
 from planner.model.source import DylogError
+from planner.runtime.limits import PATIENCE
 
 if TYPE_CHECKING:
     from planner.runtime.conversation import Message
@@ -47,7 +48,7 @@ def resume(
     listen: c.Listen = None,
     journal: c.JournalFile = None,
     detach: c.Detach = False,
-    patience: c.Patience = 30,
+    patience: c.Patience = None,
     temporal: c.Temporal = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
@@ -66,16 +67,22 @@ def resume(
         return Ruling(None if in_doubt is None else "done" if in_doubt is Doubt.done else "again", brought, abandon)
 
     if temporal and conversation:
-        from planner.cli.worker import resume_remotely
+        from planner.cli.worker import remotely
 
-        results, found_by = (
-            [resume_remotely(temporal, conversation, ruling, detach, as_json)],
-            f" --temporal {temporal}",
-        )
-        return _report(results, found_by, True, as_json)
+        if peer or peers or actions or replies or listen or journal:
+            raise DylogError("with --temporal, peers and actions are those of `dylog worker`, and there is no journal")
+        result = remotely(temporal, conversation, lambda remote: remote.rule(ruling), detach, live=not as_json)
+        return _report([result], f" --temporal {temporal}", True, as_json)
     with closing(Journal(journal, create=False)) as book:
         rows = [book.take(conversation, agent)] if conversation else _unfinished(book, agent)
-        session = _Session(book, ruling, replies, detach, patience, live=bool(conversation) and not as_json)
+        session = _Session(
+            book,
+            ruling,
+            replies,
+            detach,
+            PATIENCE if patience is None else patience,
+            live=bool(conversation) and not as_json,
+        )
         for row in rows:
             session.add(row, lambda setup: setup.updated(peers, peer or (), actions, listen), timeout)
         results = asyncio.run(session.run())
@@ -137,12 +144,15 @@ class _Session:
             if row.role not in self._roles:
                 role, setup = self.journal.role(row.role)
                 prove_aloud(role.plan, timeout)
-                self._roles[row.role] = role, update(setup)
+                self._roles[row.role] = role, update(setup).fitted(role.plan)
         except DylogError as error:
             self._refuse(error, [row])
             return
         role, setup = self._roles[row.role]
-        self._groups.setdefault((row.agent, repr(setup)), (setup, []))[1].append((role, row))
+        # Each workflow has its own way to make requests.
+        self._groups.setdefault((row.role if role.mask.of_workflow else row.agent, repr(setup)), (setup, []))[1].append(
+            (role, row)
+        )
 
     def _refuse(self, error: DylogError, rows: list[Row]) -> None:
         self.refused = True
@@ -161,7 +171,8 @@ class _Session:
         first, served = members[0][0], any(row.served for _, row in members)
         try:
             peers = setup.peers()
-            engine = Engine(connect(peers, setup.functions()), self.journal, stand_in_for(first, self.replies))
+            world = connect(peers, setup.functions(), plan=first.plan, declared_servers=setup.declared_servers)
+            engine = Engine(world, self.journal, stand_in_for(first, self.replies))
             engine.patience, engine.detach, engine.warn = self.patience, self.detach or served, c.warn_about
 
             def prepare() -> list[Driver]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planner.cli import console
+from planner.cli import console, preparing
 from planner.cli import conversing as c
+from planner.cli import workflows as w
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout, open_spec
+from planner.importers import Options, binding_of, is_workflow
 from planner.model.plans import Plan
 from planner.model.source import DylogError
 from planner.model.verdicts import Report
@@ -22,10 +25,14 @@ if TYPE_CHECKING:
     from planner.runtime.running import Result
     from planner.runtime.setup import Setup
     from planner.runtime.standins import StandIn
+    from planner.runtime.temporal.remote import Remote
 
 
 def run(
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help="A file from `dylog plan -o`.", show_default=False)],
+    plan: Annotated[
+        str,
+        typer.Argument(metavar="PLAN", help="A file from `dylog plan -o`, or an Arazzo workflow.", show_default=False),
+    ],
     inputs: c.Inputs = None,
     input_files: c.InputFiles = None,
     peer: c.PeerUrls = None,
@@ -36,13 +43,15 @@ def run(
     seed: Annotated[int | None, typer.Option(metavar="N", help="For --simulate.  [default: 0]")] = None,
     interactive: Annotated[bool, typer.Option("--interactive", "-i", help="Play the other side yourself.")] = False,
     spec: Annotated[str | None, typer.Option(metavar="FILE", help="Refuse a plan made for other text.")] = None,
+    workflow: w.WorkflowId = None,
+    sources: w.Sources = None,
     listen: c.Listen = None,
     host: c.Host = "127.0.0.1",
     journal: c.JournalFile = None,
     no_journal: c.NoJournal = False,
     name: Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the conversation.")] = None,
     detach: c.Detach = False,
-    patience: c.Patience = 30,
+    patience: c.Patience = None,
     temporal: c.Temporal = None,
     task_queue: c.TaskQueue = "dylog",
     as_json: Json = False,
@@ -67,22 +76,27 @@ def run(
         _at_most_one("--temporal", *rehearsed, *local)
     if seed is not None and not simulate:
         raise DylogError("--seed goes with --simulate")
-    loaded, setup = _load(plan, spec), Setup(host=host).updated(peers, peer or (), actions, listen)
-    values, known = given.from_command(loaded.theory, inputs or (), input_files or ()), setup.peers()
+    loaded = _load(plan, spec, w.chosen(workflow, sources), timeout)
+    if temporal and binding_of(loaded.theory):
+        raise DylogError("an Arazzo workflow runs on the local journal, not with --temporal")
+    setup = Setup(host=host, declared_servers=bool(binding_of(loaded.theory)) and not rehearsed)
+    setup = setup.updated(peers, peer or (), actions, listen).fitted(loaded)
+    values, known = given.from_command(loaded.theory, inputs or (), input_files or (), loaded.query), setup.peers()
     report = prove_aloud(loaded, timeout)
     role = Role(loaded, values)
     c.warn_of(known)
     if temporal:
-        from planner.cli.worker import run_remotely
-
         _announce(report, as_json)
-        result = run_remotely(temporal, task_queue, role, setup, name, detach, as_json)
+        result = _hand_over(temporal, task_queue, role, setup, name, patience, detach, as_json)
         return _finish(result, report, f" --temporal {temporal}", as_json)
-    is_real = bool(peer or peers or listen or (actions and not rehearsed))
+    is_real = bool(peer or peers or listen or setup.declared_servers or (actions and not rehearsed))
     stand_in = stand_in_for(role, replies, (seed or 0) if simulate else None, interactive or not (rehearsed or is_real))
-    engine = Engine(connect(known, setup.functions()), None, stand_in, patience=patience, detach=detach)
+    world = connect(known, setup.functions(), plan=loaded, declared_servers=setup.declared_servers)
+    engine = Engine(world, None, stand_in, detach=detach)
+    engine.patience = engine.patience if patience is None else patience
     engine.observer, engine.warn = c.tell_asides if as_json else c.tell_all, c.warn_about
     require_complete(role, engine.world, served=listen is not None, stood_in=stand_in is not None)
+    preparing.tell_of_servers(loaded, setup)
     with ExitStack() as stack:
         if not no_journal and (journal or is_real or detach):
             from planner.runtime.journal import Journal
@@ -102,12 +116,17 @@ def _at_most_one(*options: str) -> None:
         raise DylogError(f"{options[0]} and {options[1]} do not go together")
 
 
-def _load(path: str, spec: str | None) -> Plan:
+def _load(path: str, spec: str | None, options: Options, timeout: float) -> Plan:
     from planner.analysis import planfile
 
-    plan = planfile.read(path)
+    if is_workflow(path) and os.path.isfile(path) and not planfile.is_meant(path):
+        plan = preparing.planned(path, options, timeout)
+    elif spec is None and options != Options():
+        raise DylogError("--workflow and --source go with an Arazzo workflow; a plan has them built in")
+    else:
+        plan = planfile.read(path)
     if spec is not None:
-        planfile.require_same_text(plan, open_spec(spec), f"`{path}`")
+        planfile.require_same_text(plan, open_spec(spec, options), f"`{path}`")
     return plan
 
 
@@ -152,6 +171,27 @@ def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None) -> Resu
         return [driver]
 
     return running.complete(running.see_through(engine, start, setup, setup.peers(), role.agent))[0]
+
+
+def _hand_over(
+    address: str,
+    queue: str,
+    role: Role,
+    setup: Setup,
+    name: str | None,
+    patience: float | None,
+    detach: bool,
+    as_json: bool,
+) -> Result:
+    from planner.cli.worker import remotely
+    from planner.runtime.running import conversation_id
+
+    async def start(remote: Remote) -> None:
+        await remote.start(role, setup, queue, patience)
+        if name is None:
+            console.note(f"conversation {remote.id}")
+
+    return remotely(address, conversation_id(name), start, detach, live=not as_json)
 
 
 def _finish(result: Result, report: Report, resume_with: str | None, as_json: bool) -> Status:

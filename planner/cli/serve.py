@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import math
-import signal
 import ssl
-from collections.abc import Coroutine
-from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -61,10 +59,10 @@ def serve(
         raise DylogError("--journal and --no-journal do not go together")
     setup = Setup().updated(peers, peer or (), actions, None)
     known, tls, plan = setup.peers(), _tls(certificate), _plan_of(spec, query, timeout)
-    values = given.from_command(plan.theory, inputs or (), input_files or ())
+    values = given.from_command(plan.theory, inputs or (), input_files or (), plan.query)
     report = prove_aloud(plan, timeout)
     role = Role(plan, values)
-    engine = Engine(connect(known, setup.functions(), threaded=True), patience=math.inf, warn=c.warn_about)
+    engine = Engine(connect(known, setup.functions(), threaded=True, plan=plan), patience=math.inf, warn=c.warn_about)
     engine.on_stop = lambda driver: None if quiet and driver.status == "completed" else _log(driver)
     require_complete(role, engine.world, served=True)
 
@@ -80,7 +78,7 @@ def serve(
                     c.warn("tokens and messages cross the network unencrypted", "use --certificate, or a TLS proxy")
                 for problem in problems:
                     c.warn(problem.diagnostics[0].message)
-                await until_signalled(engine.until_failure())
+                await c.until_signalled(engine.until_failure())
         finally:
             await engine.close()
 
@@ -90,15 +88,6 @@ def serve(
             engine.journal.setup = setup
         asyncio.run(main())
     return Status.OK
-
-
-async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.ensure_future(work)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with suppress(NotImplementedError):  # Windows
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    with suppress(asyncio.CancelledError):
-        await task
 
 
 def _plan_of(path: str, query: str | None, timeout: float) -> Plan:

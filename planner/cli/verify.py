@@ -6,10 +6,12 @@ import typer
 
 from planner.analysis.specs import queries_of
 from planner.cli import console
+from planner.cli import workflows as w
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
 from planner.cli.stats import Stats
 from planner.cli.working import each_query
+from planner.model.source import DylogError
 from planner.model.theory import Theory
 from planner.model.verdicts import Report
 from planner.rendering.records import diagnostic_record, report_record
@@ -25,15 +27,22 @@ def verify(
     replies: Annotated[
         str | None, typer.Option("--save-replies", metavar="FILE", help="Save the first counterexample's replies.")
     ] = None,
+    workflow: w.WorkflowId = None,
+    never_learns: w.NeverLearns = None,
+    sources: w.Sources = None,
+    echoes: w.Echoes = None,
     as_json: Json = False,
+    sarif: w.Sarif = False,
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
     with_stats: WithStats = False,
 ) -> Status:
     """Prove or refute each property, whatever either side does."""
     stats, graph = Stats(), None
-    with stats.phase("reading the spec"):
-        theory = open_spec(spec)
+    if as_json and sarif:
+        raise DylogError("--json and --sarif do not go together")
+    with stats.phase("reading the spec"), w.errors_as_sarif(spec, sarif):
+        theory = open_spec(spec, w.chosen(workflow, sources, echoes, never_learns))
     if plan is not None:
         from planner.analysis import planfile
 
@@ -48,9 +57,11 @@ def verify(
     for report in each_query("verifying", lambda each: verifying.verify(theory, each, graph, timeout), queries, jobs):
         reports.append(report)
         stats.queries[report.name] = report.stats
-        if not as_json:
+        if not (as_json or sarif):
             console.say(*report_lines(report), "")
-    if as_json:
+    if sarif:
+        w.say_sarif(spec, theory.warnings, reports)
+    elif as_json:
         warnings = [diagnostic_record(warning) for warning in theory.warnings]
         console.say_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
     else:
@@ -68,7 +79,7 @@ def _save_replies(theory: Theory, report: Report, path: str) -> None:
     from planner.rendering.choosing import NothingToShow, replies_file, with_run
 
     try:
-        output.write(path, replies_file(with_run(report)), [source.name for source in theory.sources])
+        output.write(path, replies_file(with_run(report)), [name for source in theory.sources for name in source.files])
         console.note(f"wrote {path}")
     except NothingToShow:
         console.note(f"there is no counterexample, so nothing was written to {path}")

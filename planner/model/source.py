@@ -12,18 +12,18 @@ from typing import Literal
 class Source:
     """One file. `name` is what messages call it; `text` has \\n line ends and no byte-order mark.
 
-    A text that was made from other files has `marks`: for some of its lines, the place that each stands for.
+    A text that was `made_from` other files has `marks`: for some of its lines, the place that each stands for.
     """
 
     name: str
     text: str
     is_library: bool = False
     marks: Mapping[int, "Span"] = field(default_factory=dict)
+    made_from: tuple[str, ...] = ()
 
     @property
-    def files(self) -> list[str]:
-        """Its own name, and those of the files that it was made from."""
-        return list(dict.fromkeys([self.name, *[span.source.name for span in self.marks.values()]]))
+    def files(self) -> tuple[str, ...]:
+        return self.name, *self.made_from
 
     @cached_property
     def lines(self) -> list[str]:

@@ -16,6 +16,7 @@ def diagnostic_lines(diagnostic: Diagnostic) -> list[str]:
 def _pointing(span: Span | None, message: str) -> list[str]:
     if span is None:
         return [message]
+    span = span.origin
     line, start = span.source.lines[span.line - 1], span.column - 1
     end = min(start + span.end - span.start, start + _CONTEXT)
     before = line[:start] if start <= _CONTEXT else f"...{line[start - _CONTEXT : start]}"

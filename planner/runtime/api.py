@@ -51,15 +51,18 @@ def run(
     for whatever is not in `peers` or `actions`. Without either the run is journalled, unless `journal` is False.
     """
     proved = _plan(plan)
-    values = given_inputs.from_python(proved.theory, inputs or {})
+    values = given_inputs.from_python(proved.theory, inputs or {}, proved.query)
     if replies is not None and simulate:
         raise DylogError("give either `replies` or `simulate`")
     prove(proved, specs.seconds(timeout))
-    role, setup = Role(proved, values), _setup(Setup(), peers)
+    role, setup = (
+        Role(proved, values),
+        _setup(Setup(declared_servers=replies is None and not simulate), peers).fitted(proved),
+    )
     stand_in = Simulation(seed) if simulate else None if replies is None else _script(role, replies)
     journalled = (stand_in is None or bool(peers)) if journal is None else journal is not False
     known = setup.peers()
-    world = connect(known, actions or {})
+    world = connect(known, actions or {}, plan=proved, declared_servers=setup.declared_servers)
     require_complete(role, world, stood_in=stand_in is not None)
 
     async def main() -> list[Result]:
@@ -95,9 +98,12 @@ def resume(
             row = book.take(conversation)
             role, stored = book.role(row.role)
             prove(role.plan, specs.seconds(timeout))
-            setup = _setup(stored, peers)
+            setup = _setup(stored, peers).fitted(role.plan)
             known = setup.peers()
-            engine = Engine(connect(known, actions or setup.functions()), book, warn=_warn, detach=detach or row.served)
+            world = connect(
+                known, actions or setup.functions(), plan=role.plan, declared_servers=setup.declared_servers
+            )
+            engine = Engine(world, book, warn=_warn, detach=detach or row.served)
             lines = [replies] if isinstance(replies, str) else replies
             ruling = Ruling(in_doubt, [Message(read_reply(role, line)) for line in lines])
             return await running.see_through(

@@ -7,24 +7,27 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
+from planner.importers import binding_of
 from planner.language.wording import suggest
 from planner.model import terms as t
 from planner.model.matching import Matcher, members
 from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError
 from planner.model.terms import Struct, Term, Var
-from planner.model.theory import Input, Theory
+from planner.model.theory import Input, Query, Theory
 from planner.runtime import limits, values
 from planner.runtime.data import Malformed
 
+T = TypeVar("T")
 _INTEGER = re.compile(rf"[-+]?[0-9]{{1,{limits.DIGITS}}}")
 PREFIX = "DYLOG_INPUT_"
 
 
-def from_python(theory: Theory, given: Mapping[str, object]) -> dict[str, Term]:
+def from_python(theory: Theory, given: Mapping[str, object], query: Query | None = None) -> dict[str, Term]:
+    found, theory, given = _of_workflow(theory, query, given, None)
     _require_exactly(theory, given, "give it in `inputs`")
-    found = {}
     for name, declared in theory.inputs.items():
         try:
             value = values.from_python(given[name])
@@ -34,23 +37,37 @@ def from_python(theory: Theory, given: Mapping[str, object]) -> dict[str, Term]:
     return found
 
 
-def from_command(theory: Theory, pairs: Iterable[str], files: Iterable[str]) -> dict[str, Term]:
+def from_command(
+    theory: Theory, pairs: Iterable[str], files: Iterable[str], query: Query | None = None
+) -> dict[str, Term]:
     """`NAME=VALUE` and `NAME=FILE` pairs; what they leave out is looked for in the environment."""
     given: dict[str, str] = {}
     for option, items in (("--input", pairs), ("--input-file", files)):
         for item in items:
             name, sign, text = item.partition("=")
             name = unicodedata.normalize("NFC", name.removeprefix("$"))
-            if not sign or not name.isidentifier():
+            if not sign or not (name.isidentifier() or binding_of(theory)):
                 raise DylogError(f"{option} takes NAME={'VALUE' if option == '--input' else 'FILE'}")
             if name in given:
                 raise DylogError(f"the input {name} is given twice")
             given[name] = text if option == "--input" else read_secret(text, f"the file for ${name}")
+    found, theory, given = _of_workflow(theory, query, given, PREFIX)
     for name in theory.inputs:
         if name not in given and (variable := PREFIX + name.upper()) in os.environ:
             given[name] = os.environ[variable]
     _require_exactly(theory, given, f"use --input {{0}}=VALUE, --input-file {{0}}=FILE, or set {PREFIX}{{1}}")
-    return {name: _checked(theory, declared, _read(declared, given[name])) for name, declared in theory.inputs.items()}
+    return found | {name: _checked(theory, each, _read(each, given[name])) for name, each in theory.inputs.items()}
+
+
+def _of_workflow(
+    theory: Theory, query: Query | None, given: Mapping[str, T], prefix: str | None
+) -> tuple[dict[str, Term], Theory, dict[str, T]]:
+    """The values of an imported workflow's inputs, and what is left to read."""
+    if (binding := binding_of(theory)) is None:
+        return {}, theory, dict(given)
+    from planner.runtime.workflows.inputs import split
+
+    return split(theory, query or theory.query(), binding, given, prefix)
 
 
 def read_secret(path: str, what: str) -> str:

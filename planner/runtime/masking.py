@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from planner.importers import binding_of
 from planner.model import terms as t
 from planner.model.events import Event
 from planner.model.printing import quote, show
@@ -15,13 +16,20 @@ _TELLING_LENGTH = 6
 
 class Mask:
     def __init__(self, theory: Theory, inputs: Mapping[str, Term]) -> None:
-        self._theory, self._open = theory, not inputs
+        self.of_workflow, values = binding_of(theory) is not None, list(inputs.items())
+        self._theory, self._open = theory, not (inputs or self.of_workflow)
+        if self.of_workflow:
+            from planner.runtime.workflows.showing import scalars
+
+            values = scalars(inputs)
         spelt = {
             quote(v)[1:-1] if isinstance(v, str) else str(v): f"${name}"
-            for name, v in inputs.items()
+            for name, v in values
             if isinstance(v, int | str)
         }
-        written = "\n".join([source.text for source in theory.sources]) if spelt else ""
+        self._written = written = (
+            "\n".join([source.text for source in theory.sources]) if spelt or self.of_workflow else ""
+        )
         # The same goes for a value that the spec itself spells out.
         self._names = {v: name for v, name in spelt.items() if len(v) >= _TELLING_LENGTH and v not in written}
         self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
@@ -31,6 +39,10 @@ class Mask:
         return self._values.sub(lambda found: self._names[found[0]], text) if self._names else text
 
     def event(self, event: Event) -> str:
+        if self.of_workflow:
+            from planner.runtime.workflows.showing import discreet
+
+            event = discreet(event, self._written)
         return self.scrub(event.text())
 
     def message(self, message: Term) -> str:

@@ -48,6 +48,7 @@ class Result:
     conversation: str
     error: Exception | None = field(default=None, repr=False, compare=False)
     _state: State | None = field(default=None, repr=False, compare=False)
+    outputs: dict[str, Any] = field(default_factory=dict, repr=False)  # of an Arazzo workflow
 
     def __bool__(self) -> bool:
         return self.status == "completed"
@@ -75,9 +76,14 @@ def result_of(driver: Driver) -> Result:
     trace = [state.role.mask.event(event) for event in driver.dialogue.trace or ()]
     stopped_at = state.position.term.name if state.position.kind in ("action", "sense") else ""
     action = world.actions.get(stopped_at) if isinstance(world, Local) else None
-    return Result(
+    result = Result(
         driver.status, trace, driver.reason, state.id, action.error if isinstance(action, Action) else None, state
     )
+    if state.role.mask.of_workflow:
+        from planner.runtime.workflows.showing import outputs
+
+        result.outputs.update(outputs(driver.dialogue.trace or (), state.role.mask.scrub))
+    return result
 
 
 def conversation_id(given: str | None) -> str:
@@ -109,7 +115,15 @@ class Ruling:
 
 def take_up(engine: Engine, role: Role, row: Row, ruling: Ruling) -> Driver:
     assert engine.journal
-    driver = engine.restore(role, *engine.journal.read(row), traced=True)
+    page, past = engine.journal.read(row)
+    driver = engine.restore(role, row.id, past, page, traced=True)
+    rule(driver, ruling)
+    if not driver.dialogue.finished:
+        page.mark("open")
+    return driver
+
+
+def rule(driver: Driver, ruling: Ruling) -> None:
     dialogue, replies = driver.dialogue, list(ruling.replies)
     senses = ruling.in_doubt == "done" and dialogue.state.position.kind == "sense"
     outcome = replies.pop(0).term if senses and replies else None
@@ -123,20 +137,17 @@ def take_up(engine: Engine, role: Role, row: Row, ruling: Ruling) -> Driver:
         driver.record(Done(outcome))
         if isinstance(order, Send) and (earlier := dialogue.answers.get(order.message.term.args[1])):
             driver.record(entries.Answered(earlier.peer, None, None, earlier.memo))  # its reply may yet be brought
-    elif dialogue.deadline is not None and dialogue.deadline <= engine.clock():
+    elif dialogue.deadline is not None and dialogue.deadline <= driver.engine.clock():
         driver.record(TimedOut())
     for message in replies:
         driver.record(Arrived(message))
-    if driver.page and not dialogue.finished:
-        driver.page.mark("open")
-    return driver
 
 
 def _check(driver: Driver, ruling: Ruling, outcome: Struct | None, replies: list[Message]) -> None:
     """A slip of the user's must not break off a conversation."""
     state = driver.dialogue.state
     role, position = state.role, state.position
-    if ruling.in_doubt and not driver.dialogue.began:
+    if ruling.in_doubt and (driver.busy or not driver.dialogue.began):
         raise DylogError(f"nothing is in doubt in conversation {state.id}")
     if ruling.in_doubt == "done" and position.kind == "sense" and not (outcome and role.move(position, outcome)):
         raise DylogError(Diagnostic(role.expectation(position), hint="give its outcome with --reply"))

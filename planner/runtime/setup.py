@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from planner.importers import binding_of
 from planner.model import plans
 from planner.model import terms as t
 from planner.model.following import outputs
@@ -27,6 +28,7 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
     actions_file: str | None = None
     listen: int | None = None
     host: str = "127.0.0.1"
+    declared_servers: bool = False  # whether a workflow may call the servers that its descriptions name
 
     def updated(self, peers: str | None, pairs: Iterable[str], actions: str | None, listen: int | None) -> Setup:
         urls = dict(self.urls)
@@ -40,7 +42,13 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
             os.path.abspath(actions) if actions else self.actions_file,
             self.listen if listen is None else listen,
             self.host,
+            self.declared_servers,
         )
+
+    def fitted(self, plan: plans.Plan) -> Setup:
+        """A workflow's source may be named as the workflow spells it."""
+        agents = binding.format.sources if (binding := binding_of(plan.theory)) else {}
+        return msgspec.structs.replace(self, urls={agents.get(name, name): url for name, url in self.urls.items()})
 
     def peers(self) -> dict[str, Peer]:
         return read_peers(self.peers_file, self.urls)
@@ -49,9 +57,21 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
         return load_functions(self.actions_file) if self.actions_file else {}
 
 
-def connect(peers: dict[str, Peer], functions: Functions, threaded: bool = False) -> Local:
+def connect(
+    peers: dict[str, Peer],
+    functions: Functions,
+    threaded: bool = False,
+    plan: plans.Plan | None = None,
+    declared_servers: bool = False,
+) -> Local:
     transports = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
-    return Local(transports, {name: Action(function, threaded) for name, function in functions.items()})
+    actions: dict[str, Transport] = {name: Action(function, threaded) for name, function in functions.items()}
+    if plan and (binding := binding_of(plan.theory)):
+        from planner.runtime.workflows import world
+
+        sources, own = world.connect(plan, binding, peers, declared_servers)
+        return Local(transports | sources, actions | own)
+    return Local(transports, actions)
 
 
 def _transport(name: str, peer: Peer) -> Transport:

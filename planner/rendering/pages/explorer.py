@@ -80,6 +80,7 @@ def _beliefs(heading: str, name: str, beliefs: Sequence[str]) -> list[Element]:
 
 
 def _excerpt(span: Span) -> Element:
+    span = span.origin
     line, start = span.source.lines[span.line - 1], span.column - 1
     end = start + span.end - span.start
     code = tag("pre", line[:start].lstrip()[-120:], tag("mark", clip(line[start:end], 300)), clip(line[end:], 120))

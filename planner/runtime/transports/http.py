@@ -51,13 +51,8 @@ class Http:
         try:
             async with self._session.post(url, data=body, headers=headers, timeout=timeout, allow_redirects=False) as r:
                 return self._answer(job, form, r.status, r.headers, await _read(r))
-        except aiohttp.ClientSSLError as error:
-            return Trouble("blocked", "the peer's certificate could not be verified", str(error.os_error))
-        except aiohttp.ClientConnectorError as error:
-            why = os.strerror(error.errno) if error.errno and error.errno > 0 else "its host was not found"
-            return Trouble("unsent", f"the peer cannot be reached ({why})")
-        except aiohttp.ConnectionTimeoutError:
-            return Trouble("unsent", "the peer cannot be reached (connecting timed out)")
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            return unreached(error)
         except TimeoutError:
             return Trouble("doubt", "the peer did not answer in time")
         except (aiohttp.ClientError, OSError):
@@ -107,6 +102,15 @@ def _complaint(body: bytes) -> str:
         return JSON.read_response(body).error or ""
     except Malformed:
         return ""
+
+
+def unreached(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> Trouble:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return Trouble("blocked", "the peer's certificate could not be verified", str(error.os_error))
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return Trouble("unsent", "the peer cannot be reached (connecting timed out)")
+    why = os.strerror(error.errno) if error.errno and error.errno > 0 else "its host was not found"
+    return Trouble("unsent", f"the peer cannot be reached ({why})")
 
 
 def refusal(status: int, headers: Mapping[str, str], remark: str = "") -> Trouble:

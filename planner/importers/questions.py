@@ -1,0 +1,57 @@
+"""`--never-learns PARTY:INPUT`, as a property. A name that fits nothing is an error, since it would hold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from planner.importers.catalog import Catalog, Service
+from planner.importers.graph import Site
+from planner.importers.inputs import CREDENTIALS, Leaf
+from planner.importers.lowering import Lowering
+from planner.importers.operands import Line
+from planner.importers.vocabulary import Watched
+from planner.language.wording import code, suggest
+from planner.model.source import Diagnostic, DylogError
+
+
+class Question(NamedTuple):
+    parties: Sequence[Service | Watched]
+    input: str
+
+    def leaves(self, lowering: Lowering) -> list[Leaf]:
+        return [leaf for leaf in lowering.leaves if self.input in _names(leaf)]
+
+    def property(self, lowering: Lowering) -> Line:
+        names = lowering.vocabulary
+        parties = [names.source(p) if isinstance(p, Service) else names.operation(p.operation) for p in self.parties]
+        cases = [f"learns({party}, ${names.input(leaf)})" for party in parties for leaf in self.leaves(lowering)]
+        return Line(f"    never {' or '.join(dict.fromkeys(cases))}", lowering.start.span)
+
+
+def _names(leaf: Leaf) -> list[str]:
+    """Its own, and those of the objects around it."""
+    keys = leaf.name.removeprefix(f"{CREDENTIALS}.").split(".")
+    return [".".join(keys[:count]) for count in range(1, len(keys) + 1)]
+
+
+def question(written: str, catalog: Catalog, sites: Sequence[Site]) -> Question:
+    party, _, name = written.rpartition(":")
+    if not party or not name:
+        raise DylogError(f"--never-learns takes PARTY:INPUT, not {code(written)}")
+    services = {service.name: service for service in catalog.services.values() if service.kind != "arazzo"}
+    described = [Watched(s, name) for s in services.values() if s.description for name in s.description.ids]
+    known: dict[str, list[Service | Watched]] = {name: [service] for name, service in services.items()}
+    for watched in dict.fromkeys([*[Watched(site.service, site.operation.name) for site in sites], *described]):
+        for alias in (watched.operation, f"{watched.service.name}.{watched.operation}"):
+            if alias not in services:
+                known.setdefault(alias, []).append(watched)
+    if party not in known:
+        hint = suggest(party, known) or f"the sources are {', '.join(services)}"
+        raise DylogError(Diagnostic(f"there is no source or operation called {code(party)}", hint=hint))
+    return Question(known[party], name.removeprefix("$inputs.").removeprefix("$"))
+
+
+def require_input(asked: Question, lowered: Sequence[Lowering]) -> None:
+    if not any(asked.leaves(lowering) for lowering in lowered):
+        names = list(dict.fromkeys([name for x in lowered for leaf in x.leaves for name in _names(leaf)]))
+        hint = suggest(asked.input, names) or f"the inputs are {', '.join(names[:20]) or 'none'}"
+        raise DylogError(Diagnostic(f"there is no input called {code(asked.input)}", hint=hint))

@@ -1,0 +1,171 @@
+"""Values as the importer knows them before a run: trees that say how each is made, and so what it holds.
+
+An `input` reads a part of the workflow's inputs. A `cell` reads something that changes as the workflow goes on:
+the last response, a step's output, a nested workflow's input.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum
+from typing import Any, NamedTuple, TypeAlias
+
+Json: TypeAlias = Any
+Path: TypeAlias = tuple[str, ...]
+
+
+class _Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = _Absent.ABSENT
+"""What a pointer to nothing gives. Unlike null, it is left out of a request."""
+
+RESPONSE, REQUEST = "response", "request"
+TYPED = ("status", "test", "which", "pause")
+"""The operations whose values the spec itself reads. To the spec, any other value is a text."""
+_LONGEST_READ = 12  # a loop that feeds a cell a part of itself would ask for ever longer paths
+
+
+class Expr(NamedTuple):
+    op: str
+    data: Path = ()
+    parts: tuple[Expr, ...] = ()
+
+    def inside(self) -> Iterator[Expr]:
+        yield self
+        for part in self.parts:
+            yield from part.inside()
+
+    def reads(self) -> list[Expr]:
+        return list(dict.fromkeys(part for part in self.inside() if part.op in ("input", "cell")))
+
+    def cells(self) -> set[str]:
+        return {part.data[0] for part in self.inside() if part.op == "cell"}
+
+    def has(self, *ops: str) -> bool:
+        return any(part.op in ops for part in self.inside())
+
+    @property
+    def depth(self) -> int:
+        return 1 + max([part.depth for part in self.parts], default=0)
+
+    def to_json(self) -> list[Json]:
+        return [self.op, *self.data, *[part.to_json() for part in self.parts]]
+
+    @classmethod
+    def from_json(cls, written: list[Json]) -> Expr:
+        parts = [cls.from_json(item) for item in written if isinstance(item, list)]
+        return cls(written[0], tuple([item for item in written[1:] if isinstance(item, str)]), tuple(parts))
+
+
+NOTHING = Expr("absent")
+INPUTS = Expr("input")
+
+
+def constant(value: Json) -> Expr:
+    if value is ABSENT:
+        return NOTHING
+    return Expr("text", (value,)) if isinstance(value, str) else Expr("json", (json.dumps(value),))
+
+
+TRUE, FALSE = constant(True), constant(False)
+
+
+def is_constant(expr: Expr) -> bool:
+    return expr.op in ("absent", "text", "json")
+
+
+def value_of(expr: Expr) -> Json:
+    """Of a constant."""
+    return ABSENT if expr.op == "absent" else expr.data[0] if expr.op == "text" else json.loads(expr.data[0])
+
+
+def cell(name: str, *path: str) -> Expr:
+    return Expr("cell", (name, *path))
+
+
+STATUS = cell(RESPONSE, "status")
+
+
+def apply(op: str, *parts: Expr, data: Iterable[str] = ()) -> Expr:
+    return Expr(op, tuple(data), parts)
+
+
+def record(fields: Mapping[str, Expr]) -> Expr:
+    return Expr("object", tuple(fields), tuple(fields.values()))
+
+
+def opaque(reason: str, *parts: Expr) -> Expr:
+    """Something that the importer cannot follow. It may be any value, and may hold any of its parts."""
+    return Expr("opaque", (reason,), parts)
+
+
+def pointer(text: str) -> Path | None:
+    """The keys of a JSON Pointer, or None if the text is not one."""
+    if (text and not text.startswith("/")) or re.search("~(?![01])", text):
+        return None
+    return tuple([key.replace("~1", "/").replace("~0", "~") for key in text.split("/")[1:]])
+
+
+def is_index(key: str) -> bool:
+    return re.fullmatch("0|[1-9][0-9]{0,9}", key) is not None
+
+
+def descend(value: Json, path: Iterable[str]) -> Json:
+    for key in path:
+        if isinstance(value, list):
+            value = value[int(key)] if is_index(key) and int(key) < len(value) else ABSENT
+        else:
+            value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
+    return value
+
+
+def pick(expr: Expr, path: Path) -> Expr:
+    """A part of a value. It reads as little as it can, since what it reads is what flows."""
+    if not path:
+        return expr
+    if expr.op == "input" or (expr.op == "cell" and len(expr.data) + len(path) <= _LONGEST_READ):
+        return Expr(expr.op, expr.data + path)
+    if is_constant(expr):
+        return constant(descend(value_of(expr), path))
+    if expr.op == "object":
+        return pick(dict(zip(expr.data, expr.parts, strict=True)).get(path[0], NOTHING), path[1:])
+    if expr.op == "array":
+        return pick(
+            dict(zip(map(str, range(len(expr.parts))), expr.parts, strict=True)).get(path[0], NOTHING), path[1:]
+        )
+    if expr.op == "default" and all(pick(part, path) == NOTHING for part in expr.parts[1:]):
+        return pick(expr.parts[0], path)
+    if expr.op == "replace" and path[: len(expr.data)] == expr.data:
+        return pick(expr.parts[1], path[len(expr.data) :])
+    if expr.op == "replace" and path[0] != expr.data[0] and expr.data[0] != "-":
+        return pick(expr.parts[0], path)
+    return Expr("pick", expr.data + path, expr.parts) if expr.op == "pick" else Expr("pick", path, (expr,))
+
+
+def replace(base: Expr, path: Path, value: Expr, fields_of: Callable[[Path], list[str] | None]) -> Expr:
+    """What is overwritten is no longer read. `fields_of` lists all that an input can hold, where that is known."""
+    if not path:
+        return value
+    if base.op == "input" and (names := fields_of(base.data)) is not None:
+        base = record({name: pick(base, (name,)) for name in names})
+    if base.op in ("object", "absent"):
+        fields = dict(zip(base.data, base.parts, strict=True))
+        return record(fields | {path[0]: replace(fields.get(path[0], NOTHING), path[1:], value, fields_of)})
+    if base.op == "array" and is_index(path[0]) and (i := int(path[0])) < len(base.parts):
+        return apply("array", *base.parts[:i], replace(base.parts[i], path[1:], value, fields_of), *base.parts[i + 1 :])
+    return Expr("replace", path, (base, value))
+
+
+def substitute(expr: Expr, cells: Callable[[str], Expr | None]) -> Expr:
+    """Puts in the value of each cell for which `cells` gives one."""
+    if expr.op == "cell":
+        value = cells(expr.data[0])
+        return expr if value is None else pick(value, expr.data[1:])
+    if not expr.parts:
+        return expr
+    parts = tuple([substitute(part, cells) for part in expr.parts])
+    return pick(parts[0], expr.data) if expr.op == "pick" else Expr(expr.op, expr.data, parts)
