@@ -9,7 +9,7 @@ from planner.model import learning, origins, rules
 from planner.model import terms as t
 from planner.model.beliefs import Literal, implies, readings
 from planner.model.formulas import Guard, Sum, all_of, any_of, at_most, both, divides, either, negate, unless
-from planner.model.matching import Env, Misuse, Solutions, Unbound, need_number, number
+from planner.model.matching import Env, Misuse, Solutions, Unbound, from_sum, need_number, number
 from planner.model.printing import show
 from planner.model.source import Undecided
 from planner.model.store import EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of
@@ -161,13 +161,15 @@ class Solver:
         if not isinstance(item, Var):
             return when(self.context.has_type(item, bare), env)
         low, high = need_number(bare.args[0]), need_number(bare.args[1])
-        if low.terms or high.terms or high.constant - low.constant >= MAX_RANGE:
+        width = high.plus(low, -1)
+        if width.terms or width.constant >= MAX_RANGE:
             raise Undecided(
                 f"`{item.name} in …` would try each number of a range that is unknown or longer than {MAX_RANGE}; "
                 f"bind {item.name} first"
             )
         via = origins.behind(collection)
-        return [(True, env | {item: origins.trace(n, via=via)}) for n in range(low.constant, high.constant + 1)]
+        numbers = [from_sum(low.plus(Sum.of(n))) for n in range(width.constant + 1)]
+        return [(True, env | {item: origins.trace(n, via=via)}) for n in numbers]
 
     def items(self, collection: Term) -> list[Term]:
         found = []

@@ -57,7 +57,8 @@ class Needs:
         subjects = [flow.subject for flow in flows if flow.relation == "learns"]
         self.senders = len(subjects) < len(flows)
         self.receptions = any(var.name != "_" for var in t.variables(*subjects))
-        subjects += [p.hidden for p in query.properties if p.hidden is not None]
+        hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]
+        subjects += [term for term in hidden if term.key not in theory.messages]
         topics = [_unsigned(subject) for subject in (*subjects, *(secret.term for secret in theory.secrets))]
         self.fluents = dict.fromkeys([topic.key for topic in topics if isinstance(topic, Struct)])
         self.fluents.pop((t.INPUT, 1), None)

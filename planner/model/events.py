@@ -28,7 +28,7 @@ class Event(NamedTuple):
     span: Span | None = None
 
     def text(self, reveal: bool = False) -> str:
-        """Safe to print for an event that has been through `Machine.step`: inputs and what derives from them are masked."""
+        """Once `Machine.step` has given the event its origins, inputs and what derives from them are masked."""
         sensed = "" if self.outcome is None else f" -> {show(self.outcome, reveal=reveal)}"
         return show(self.term, reveal=reveal) + sensed
 

@@ -47,7 +47,7 @@ class Unknowns:
         """Notes that `learns` asks about this fluent, so that the next pass follows it."""
         raise NotImplementedError
 
-    def recall(self, solver: Solver, pattern: Struct, env: Env) -> Solutions:
+    def recall(self, solver: Solver, pattern: Struct, env: Env, binding: bool) -> Solutions:
         """What may match among the facts that a loop has made the proof forget."""
         raise NotImplementedError
 

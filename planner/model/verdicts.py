@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +12,7 @@ from planner.model.source import Diagnostic, Span
 from planner.model.terms import Term
 
 Answer = Literal["holds", "fails", "unknown"]
+NO_END = "from here no replies lead to an end"
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Report:
     properties: tuple[Verdict, ...]
     assumptions: tuple[Diagnostic, ...] = ()
     plan_avoids: bool = False
+    stats: Mapping[str, float] = field(default_factory=dict, compare=False)  # seconds as floats, counts as integers
 
     @property
     def verdict(self) -> Answer:
@@ -92,6 +95,7 @@ class Planning:
     report: Report | None = None
     reason: str | None = None
     expected_cost: float | None = None
+    stats: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:
         return self.status == "found"

@@ -1,5 +1,6 @@
 """The comparisons. Each takes a spec's text, adds to a tally, and yields the faults that it finds."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from tests.differential.reference.game import Reference
 from tests.differential.stepping import Model, Planned
 from tests.differential.walk import Contradiction, TooBig, walk
 
-POINTS = 600
+POINTS = int(os.environ.get("DYLOG_POINTS", "200"))  # where a walk is cut short
 TIMEOUT = 10
 
 

@@ -6,6 +6,7 @@ The unwritten `B[self]` is left out, so the first agent is `self` only in `M[sel
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from planner.model import terms as t
 from tests.differential.reference.terms import bare, key, matches, opened, plain, variables
@@ -68,6 +69,11 @@ def as_term(belief):
     return (operators + "+-"[not positive], *agents, fluent)
 
 
+@lru_cache(10_000)
+def _is_instance(belief, general):
+    return any(matches(as_term(pattern), as_term(belief)) for pattern in general)
+
+
 @dataclass(frozen=True)
 class Beliefs:
     """`held` are ground. `general` came with "every", and stand for all their instances but the `dropped`."""
@@ -81,7 +87,7 @@ class Beliefs:
         return any(plain(held) == belief for held in self.held) or self.has_in_general(belief)
 
     def has_in_general(self, belief):
-        return belief not in self.dropped and any(matches(as_term(g), as_term(belief)) for g in self.general)
+        return belief not in self.dropped and _is_instance(belief, self.general)
 
     def without(self, belief):
         """Drops all that implies the belief."""

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import cache
 
 from planner.model import terms as t
 from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite, weaker
@@ -43,12 +44,16 @@ class Reference:
     def __init__(self, theory, query, inputs, domains):
         self.spec = Spec(theory, query, inputs, domains)
         self.me = self.spec.me
+        self.true_in = cache(self.true_in)
 
     def key(self, point):
         return point
 
     def holds(self, point, condition):
-        return Reader(self.spec, point.state).holds(fill(convert(condition), self.spec.inputs))
+        return self.true_in(point.state, condition)
+
+    def true_in(self, state, condition):
+        return Reader(self.spec, state).holds(fill(convert(condition), self.spec.inputs))
 
     def start(self):
         beliefs = Beliefs()

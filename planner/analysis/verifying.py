@@ -1,0 +1,43 @@
+"""Verifying a query, over its protocol or over a plan."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from planner.analysis.planning import find_plan
+from planner.analysis.reporting import report
+from planner.analysis.specs import allow_deep_terms
+from planner.model.plans import PlanGraph
+from planner.model.source import Undecided
+from planner.model.theory import Query, Theory
+from planner.model.verdicts import Report
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject, explore
+from planner.verifier.searching import Search
+
+_CHECK_SECONDS, _HINT_SECONDS = 10, 3
+
+
+def verify(theory: Theory, query: Query, graph: PlanGraph | None = None, timeout: float = 30) -> Report:
+    """Under a plan, `finishes` also says that each step is offered, each reply covered and an end always in reach."""
+    allow_deep_terms()
+    budget = Budget(timeout)
+    found = report(Subject(theory, query, graph), budget)
+    return replace(found, plan_avoids=True) if graph is None and _plan_avoids(theory, query, found, budget) else found
+
+
+def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) -> bool:
+    """Only a hint, so it may take a moment, or twice as long as the verdicts did."""
+    failed = [prop.kind for prop, v in zip(query.properties, found.properties, strict=True) if v.verdict == "fails"]
+    seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
+    return bool(failed) and "sometimes" not in failed and seconds > 0 and bool(find_plan(theory, query, seconds))
+
+
+def check(theory: Theory) -> None:
+    """Raises the errors that only a run shows, such as two effects that contradict each other."""
+    allow_deep_terms()
+    for query in theory.queries.values():
+        with suppress(Undecided, RecursionError):
+            subject, budget = Subject(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
+            Search(subject, explore(subject, budget), budget)

@@ -1,0 +1,1 @@
+"""The goal-directed planner: it regresses the properties through the clauses, and reads a plan off what is left."""

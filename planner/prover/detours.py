@@ -1,0 +1,109 @@
+"""`sometimes`: a plan leaves its usual way for as long as the replies keep to a run that shows the condition."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from planner.model.formulas import Guard, Sum, Symbol, all_of, equal, negate
+from planner.model.theory import Property
+from planner.prover.game import Game
+from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
+from planner.symbolic.graph import Edge, Graph, Location, Option
+from planner.symbolic.reaching import Path
+
+_LAPS = 12
+
+
+class Turn(NamedTuple):
+    """At the edge's source, take the option if the state is in the region."""
+
+    edge: Edge
+    option: Option
+    region: Diagram
+
+
+Detour = tuple[Turn, ...]
+
+
+def option_of(edge: Edge) -> Option:
+    return next(option for option in edge.source.options if edge in option.edges)
+
+
+def _showing(game: Game, prop: Property) -> dict[Location, Guard]:
+    return {location: location.truth[prop] for location in game.graph.locations if prop in location.truth}
+
+
+def can_show(game: Game, prop: Property) -> bool:
+    return game.find(_showing(game, prop)) is not None
+
+
+def detours(game: Game, prop: Property, others: Sequence[Detour]) -> Iterator[list[Detour]]:
+    """Ways to show the condition beside the other detours, the least fussy first."""
+    taken = {turn.edge.source: turn.option for detour in others for turn in detour}
+
+    def agrees(edge: Edge) -> bool:
+        assert edge.original
+        return edge.original.source not in taken or edge.original in taken[edge.original.source].edges
+
+    if path := game.find(_showing(game, prop), game.playable.narrowed(agrees)):
+        yield [*others, _detour(game, prop, path, False)]
+    if others and (path := game.find(_showing(game, prop))):
+        yield [_detour(game, prop, path, False), *others]
+        yield [_detour(game, prop, path, True), *others]
+        for edge, _, value in _picked(path):
+            if other := game.find(_showing(game, prop), _without(game, edge, value)):
+                yield [_detour(game, prop, other, True), *others]
+
+
+def _without(game: Game, edge: Edge, value: Guard) -> Graph:
+    return game.playable.narrowed(lambda copy: copy.original is not edge or negate(value))
+
+
+def _original(edge: Edge) -> Edge:
+    return _original(edge.original) if edge.original else edge
+
+
+def _picked(path: Path) -> list[tuple[Edge, Symbol, Guard]]:
+    return [
+        (_original(edge), pick, equal(Sum.of(pick), values.sum(Sum.of(pick))))
+        for edge, values in path.steps
+        for pick in edge.picks
+    ]
+
+
+def _detour(game: Game, prop: Property, path: Path, pinned: bool) -> Detour:
+    """A `pinned` detour is taken for the path's own values alone, which leaves all others to other detours."""
+    regions, last = game.regions, game.graph.locations[path.last.index]
+    region, turns = regions.of(last.truth[prop]), []
+    for place, (copy, _) in reversed(list(enumerate(path.steps))):
+        edge = _original(copy)
+        option = option_of(edge)
+        region = regions.both(game.wins[option], regions.some(edge, region)) if option in game.wins else NEVER
+        pins = {pick: value for _, pick, value in _picked(path._replace(steps=path.steps[:place]))} if pinned else {}
+        turns.append(Turn(edge, option, regions.both(region, regions.of(all_of(pins.values())))))
+    return tuple(turns[::-1])
+
+
+def can_show_both(game: Game, one: Property, other: Property) -> bool:
+    """False if the runs that show the two would have to part at a choice of the agent's."""
+    regions = game.regions
+    allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
+    here = [{at: regions.of(guard) for at, guard in _showing(game, prop).items()} for prop in (one, other)]
+    reached = [regions.reaching(seeds, lambda edge: allowed.get(edge, True), _LAPS) for seeds in here]
+    if not all(whole for _, whole in reached):
+        return True
+    first, second = (table for table, _ in reached)
+    marks = {}
+    for at in first.keys() & second.keys():
+        parting = [regions.both(here[0].get(at, NEVER), second[at]), regions.both(here[1].get(at, NEVER), first[at])]
+        for option in at.options:
+            ways = [[regions.some(e, table.get(e.target, NEVER)) for e in option.edges] for table in (first, second)]
+            parting += [
+                regions.all_of([game.wins.get(option, ALWAYS), a, b])
+                for i, a in enumerate(ways[0])
+                for j, b in enumerate(ways[1])
+                if i != j or option.edges[i].picks
+            ]
+        marks[at] = regions.formula(regions.any_of(parting))
+    return game.find(dict(sorted(marks.items(), key=lambda mark: mark[0].index))) is not None

@@ -1,0 +1,1 @@
+"""A query as a finite graph over symbols, and the questions that z3 answers about it."""

@@ -1,0 +1,160 @@
+"""The edges out of one location, for a protocol or a plan that follows it. Each is one call of the step function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from planner.model import plans
+from planner.model import terms as t
+from planner.model.events import Act, Event, Options, Point, Transition
+from planner.model.following import Follower
+from planner.model.formulas import Guard, any_of, assuming, both, either, negate, unless
+from planner.model.machine import Machine
+from planner.model.store import AWAITED, FORGOTTEN
+from planner.symbolic.graph import STRANDED, Choice, Edge, Location, Option, State
+from planner.symbolic.values import Values
+
+Move = tuple[Edge, State]
+
+
+class Mover:
+    """Fills in a location's options, and gives the state that each edge leads to."""
+
+    def __init__(self, machine: Machine, values: Values, plan: plans.PlanGraph | None) -> None:
+        self.machine, self.values = machine, values
+        self.follower = Follower(machine, plan) if plan else None
+        self._last: tuple[Point, Options] | None = None
+
+    def moves(self, location: Location, point: Point) -> list[Move]:
+        return self._follow(location, point, self.follower) if self.follower else self._protocol(location, point)
+
+    def _options(self, point: Point) -> Options:
+        # The cases of a plan's branch all stand at one point.
+        last = self._last
+        if not last or last[0].store is not point.store or last[0].threads is not point.threads or self._guessed(point):
+            last = self._last = point, self.machine.options(point)
+        return last[1]
+
+    def _guessed(self, point: Point) -> bool:
+        return (FORGOTTEN, None) in point.store.buckets
+
+    def _protocol(self, location: Location, point: Point) -> list[Move]:
+        at = self._options(point)
+        location.dead, location.end = at.dead_end, at.can_end
+        found: list[Move] = []
+        offered: dict[t.Term, Guard] = {}
+        for entry in at.order:
+            if entry == "end":
+                option, steps = Option("end", at.can_end), []
+            elif entry == "wait":
+                option, steps = Option("wait", at.can_wait), list(self._wait(location, point, at, True))
+            else:
+                assert isinstance(entry, Act)
+                # Clauses that begin with the same step make one option: it advances them all.
+                if (earlier := offered.get(entry.term, False)) is True or earlier is entry.guard:
+                    continue
+                offered[entry.term] = either(earlier, entry.guard)
+                option, steps = (
+                    Option("act", entry.guard, act=entry),
+                    list(self._act(location, point, at, entry.guard, entry)),
+                )
+            if option.guard is not False:
+                location.options.append(option)
+                option.edges = [edge for edge, _ in steps]
+                found += [(edge, State(step.point)) for edge, step in steps]
+        return found
+
+    def _act(
+        self, location: Location, point: Point, at: Options, guard: Guard, act: Act
+    ) -> Iterator[tuple[Edge, Transition]]:
+        if act.kind != "sense":
+            edge, step = self._edge(location, point, at, guard, Event(act.kind, act.term, None, act.span), None)
+            yield edge, _taken(step, guard, True)
+        for outcome in act.outcomes:
+            alone = not any(other is not outcome and may_overlap(other, outcome) for other in act.outcomes)
+            for choice in self.values.choices(self.machine.context, outcome, act.term.name):
+                event = Event("sense", act.term, choice.value, act.span)
+                edge, step = self._edge(location, point, at, both(guard, choice.domain), event, choice)
+                yield edge, _taken(step, edge.guard, True) if alone else step
+
+    def _wait(self, location: Location, point: Point, at: Options, guard: Guard) -> Iterator[tuple[Edge, Transition]]:
+        awaiting = bool(point.store.family((AWAITED, None)))
+        for reply in at.replies:
+            # A plan tells replies apart by their form. So where two may be alike, each edge must serve for both.
+            alone = not any(other is not reply and may_overlap(other.term, reply.term) for other in at.replies)
+            for choice in self.values.choices(self.machine.context, reply.term, reply.term.name):
+                assert isinstance(choice.value, t.Struct)
+                event = Event(reply.kind, choice.value, None, reply.span)
+                choice = choice._replace(domain=both(choice.domain, self.machine.from_outside(event)))
+                if (possible := both(both(guard, reply.guard), choice.domain)) is not False:
+                    edge, step = self._edge(location, point, at, possible, event, choice)
+                    yield edge, _taken(step, possible, not awaiting) if alone else step
+
+    def _edge(
+        self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None
+    ) -> tuple[Edge, Transition]:
+        step = self.machine.step(point, at, event)
+        edge = Edge(location, guard, step.event, choice, step.changes)
+        location.faults += [(edge, fault) for fault in step.faults]
+        return edge, step
+
+    def _follow(self, location: Location, point: Point, follower: Follower) -> list[Move]:
+        cursor = location.state.cursor
+        assert cursor is not None
+        if cursor == STRANDED:
+            location.dead = True
+            return []
+        node = follower.plan.nodes[cursor.node]
+        if isinstance(node, plans.Branch | plans.Let):
+            cases = follower.decide(self.machine.solver(point), cursor)
+            moves = [(Edge(location, guard, None), State(point, following)) for guard, following in cases]
+            return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
+        at = self._options(point)
+        if isinstance(node, plans.End):
+            location.end = at.can_end
+            return self._only(location, Option("end", at.can_end), [])
+        if isinstance(node, plans.Wait):
+            option, steps = Option("wait", at.can_wait), list(self._wait(location, point, at, True))
+        else:
+            acts = follower.perform(at, cursor)
+            option = Option("act", any_of([guard for guard, _ in acts]))
+            steps = [step for guard, act in acts for step in self._act(location, point, at, guard, act)]
+        return self._only(
+            location, option, [move for edge, step in steps for move in self._answers(follower, edge, step)]
+        )
+
+    def _answers(self, follower: Follower, edge: Edge, step: Transition) -> Iterator[Move]:
+        cursor = edge.source.state.cursor
+        assert cursor is not None
+        assert step.event is not None
+        cases = follower.answer(cursor, step.event)
+        cases.append((unless(True, any_of([guard for guard, _ in cases])), STRANDED))
+        for guard, following in cases:
+            if (joint := both(edge.guard, guard)) is not False:
+                yield Edge(edge.source, joint, edge.event, edge.choice, edge.changes), State(step.point, following)
+
+    def _only(self, location: Location, option: Option, moves: list[Move]) -> list[Move]:
+        option.edges = [edge for edge, _ in moves]
+        location.options, location.dead = [option], negate(option.guard)
+        return moves
+
+
+def _taken(step: Transition, guard: Guard, offered: bool) -> Transition:
+    """Simplifies by the edge's guard. Where the event is known to be `offered`, a lone continuation is open."""
+    threads = step.point.threads
+    if offered and len(threads) == 1:
+        threads = dict.fromkeys(threads, True)
+    elif any(alive is not True for alive in threads.values()):
+        given = assuming(guard)
+        threads = {goal: simpler for goal, alive in threads.items() if (simpler := given.guard(alive)) is not False}
+    return step._replace(point=step.point._replace(threads=threads))
+
+
+def may_overlap(a: t.Term, b: t.Term) -> bool:
+    """Whether one value might fit both patterns."""
+    a, b = t.peel(a), t.peel(b)
+    if any(isinstance(x, t.Var | t.Unknown) or (isinstance(x, t.Struct) and x.name == t.TYPED) for x in (a, b)):
+        return True
+    if isinstance(a, t.Struct) and isinstance(b, t.Struct):
+        return a.key == b.key and all(map(may_overlap, a.args, b.args))
+    return a == b

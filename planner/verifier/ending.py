@@ -1,0 +1,90 @@
+"""A plan must keep an end within reach: from each of its points, some replies lead to one.
+
+Dead ends are ruled out apart, so it is enough that some reply can come at each wait and that each loop can be left.
+"""
+
+from __future__ import annotations
+
+from planner.model.formulas import Guard, Substitution, Sum, either, negate, unless
+from planner.model.source import Undecided
+from planner.model.verdicts import NO_END, Run
+from planner.symbolic.budget import Budget
+from planner.symbolic.diagrams import ALWAYS, Diagram
+from planner.symbolic.graph import Location, is_cycle
+from planner.symbolic.ranks import Rank, ranks
+from planner.symbolic.reaching import Path, Reach
+from planner.symbolic.regions import Regions
+from planner.verifier.explaining import run_to
+from planner.verifier.searching import SPURIOUS, Search
+from planner.verifier.termination import is_left
+
+_LAPS = (4, 32)
+
+
+def hopeless_run(search: Search, budget: Budget) -> Run | None:
+    """A run after which no end can be reached, or None if there is none."""
+    regions = Regions(budget)
+    path = search.find(_unanswerable(search, regions), budget)
+    for component in filter(is_cycle, search.graph.components() if search.graph.heads else ()):
+        path = path or _Loop(search, regions, component).trap()
+    if path is None:
+        return None
+    if not search.doubt and not search.graph.guesses_in(()) and (moments := search.replay(path)):
+        return run_to(moments[0], (NO_END, None))
+    raise Undecided(search.doubt or SPURIOUS)
+
+
+def _unanswerable(search: Search, regions: Regions) -> dict[Location, Guard]:
+    """Where a plan waits though nothing can come."""
+    marks = {}
+    for location in search.graph.locations[1:]:
+        for option in location.options:
+            if not option.is_answered:
+                answered = regions.any_of([regions.some(edge, ALWAYS) for edge in option.edges])
+                marks[location] = unless(option.guard, regions.formula(answered))
+    return marks
+
+
+class _Loop:
+    def __init__(self, search: Search, regions: Regions, component: list[Location]) -> None:
+        self.search, self.regions, self.component = search, regions, component
+        self.heads, self.inside = [location for location in component if location.is_head], set(component)
+        self.exits = {location: self._exit(location) for location in component}
+
+    def _exit(self, location: Location) -> Diagram:
+        leaving = [self.regions.some(edge, ALWAYS) for edge in location.edges if edge.target not in self.inside]
+        return self.regions.any_of([self.regions.of(either(location.end, location.dead)), *leaving])
+
+    def trap(self) -> Path | None:
+        """A run to a state from which the loop cannot be left."""
+        budget = self.regions.budget
+        for laps in _LAPS:
+            leaving, whole = self.regions.reaching(self.exits, lambda edge: edge.source in self.inside, laps)
+            path = self._outside(leaving)
+            if whole or path is None:
+                return path
+            if laps == _LAPS[0]:
+                reach = Reach(self.search.graph, (), budget)
+                if self._counts_down(reach) or is_left(reach, self.component, budget.share(0.4)):
+                    return None
+        raise Undecided("could not tell whether the plan's loop can always be left; give it a counter or a way out")
+
+    def _outside(self, regions: dict[Location, Diagram]) -> Path | None:
+        marks = {head: negate(self.regions.formula(regions[head])) if head in regions else True for head in self.heads}
+        return self.search.find(marks, self.regions.budget.share(0.5))
+
+    def _counts_down(self, reach: Reach) -> bool:
+        """Whether, for some rank, some replies always lead out of the loop or back to its head with a lower one."""
+        if len(self.heads) > 1:
+            return False
+        head = self.heads[0]
+        found = ranks(self.component, head, reach.encoding.live[head])
+        return any(self._outside({head: self._descending(head, rank)}) is None for rank in found)
+
+    def _descending(self, head: Location, rank: Rank) -> Diagram:
+        regions, earlier = self.regions, self.search.graph.values.symbol("int")
+        lower, seeds = regions.of(rank.falls(Sum.of(earlier))), dict(self.exits)
+        for edge in [edge for edge in head.incoming if edge.source in self.inside]:
+            seeds[edge.source] = regions.either(seeds[edge.source], regions.some(edge, lower))
+        found, _ = regions.reaching(seeds, lambda edge: edge.source in self.inside and edge.target is not head, 1)
+        return regions.substitute(found.get(head, regions.of(False)), Substitution({earlier: rank.value}), 0)

@@ -1,0 +1,67 @@
+"""A verdict for each property of a query."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from planner.model.source import Undecided
+from planner.model.theory import Property
+from planner.model.verdicts import Run, Verdict
+from planner.symbolic.budget import Budget
+from planner.symbolic.claims import spell_out
+from planner.symbolic.exploring import Subject, explore
+from planner.verifier import hiding, safety
+from planner.verifier.ending import hopeless_run
+from planner.verifier.safety import Verdicts, unknown
+from planner.verifier.searching import SAFETY, Search
+from planner.verifier.termination import endless_run
+
+TOO_DEEP = "a term or a recursion is nested too deeply; keep what a loop builds to a fixed size"
+
+
+def judge(written: Subject, budget: Budget) -> tuple[Verdict, ...]:
+    query, parts = spell_out(written.theory, written.query)
+    try:
+        found = _verdicts(replace(written, query=query), parts.values(), budget)
+    except RecursionError:
+        found = {prop: unknown(prop, TOO_DEEP) for prop in query.properties}
+    return tuple([_worst([found[part] for part in group if part in found]) for group in parts.values()])
+
+
+def _worst(verdicts: Sequence[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: ("fails", "unknown", "holds").index(verdict.verdict))
+
+
+def _verdicts(subject: Subject, groups: Iterable[tuple[Property, ...]], budget: Budget) -> Verdicts:
+    props = subject.query.properties
+    pointwise = [prop for prop in props if prop.kind in SAFETY]
+    try:
+        search = Search(subject, explore(subject, budget.share(0.7)), budget)
+    except Undecided as limit:
+        return {prop: unknown(prop, limit) for prop in props} | safety.judge_short_runs(subject, pointwise, budget)
+    found = safety.judge(search, pointwise)
+    if search.graph.heads and (rest := [prop for prop in pointwise if found[prop].verdict == "unknown"]):
+        found |= safety.judge_short_runs(subject, rest, budget.share(0.3))
+    finishes = props[0]
+    if subject.plan and found[finishes].verdict == "holds":
+        found[finishes] = _by_run(search, finishes, hopeless_run, budget.share(0.6))
+    for *first, prop in groups:
+        if prop.kind == "terminates":
+            found[prop] = _by_run(search, prop, endless_run, budget.share(0.7))
+        elif prop.kind == "hides" and found[first[0]].verdict != "fails":
+            try:
+                found[prop] = hiding.judge(search, prop, budget.share(0.7))
+            except Undecided as limit:
+                found[prop] = unknown(prop, limit)
+    return found
+
+
+def _by_run(search: Search, prop: Property, refute: Callable[[Search, Budget], Run | None], budget: Budget) -> Verdict:
+    try:
+        run = refute(search, budget)
+    except Undecided as limit:
+        return unknown(prop, limit)
+    if run is None and search.doubt:
+        return unknown(prop, search.doubt)
+    return Verdict(prop.text, "fails" if run else "holds", prop.span, run)

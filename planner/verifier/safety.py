@@ -1,0 +1,80 @@
+"""The properties that one point of one run settles: `finishes`, `goal`, `always`, `never` and `sometimes`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from planner.model.source import Undecided
+from planner.model.theory import Property
+from planner.model.verdicts import Answer, Verdict
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject, explore
+from planner.symbolic.reaching import Path
+from planner.verifier.explaining import evidence
+from planner.verifier.searching import SPURIOUS, Search
+
+Verdicts = dict[Property, Verdict]
+_HORIZONS = (6, 12, 24, 48)
+
+
+def unknown(prop: Property, reason: object) -> Verdict:
+    return Verdict(prop.text, "unknown", prop.span, reason=str(reason))
+
+
+def judge(search: Search, props: Sequence[Property]) -> Verdicts:
+    found: Verdicts = {}
+    with suppress(Undecided):
+        _together(search, props, found)
+    for prop in props:
+        if prop not in found:
+            try:
+                last = all(other in found or other is prop for other in props)
+                path = search.find(search.marks([prop]), search.budget.share(0.8 if last else 0.4))
+                verdict = _shown(search, path, [prop]).get(prop) if path else _ruled_out(search, prop)
+                found[prop] = verdict or unknown(prop, search.doubt_about(prop) or SPURIOUS)
+            except Undecided as limit:
+                found[prop] = unknown(prop, limit)
+    return found
+
+
+def _together(search: Search, props: Sequence[Property], found: Verdicts) -> None:
+    """Most properties hold, and one question can say so of them all."""
+    while len(rest := [prop for prop in props if prop not in found]) > 1:
+        path = search.find(search.marks(rest), search.budget.share(0.25))
+        settled = _shown(search, path, rest) if path else {prop: _ruled_out(search, prop) for prop in rest}
+        if not settled:
+            return
+        found |= settled
+
+
+def _shown(search: Search, path: Path, props: Sequence[Property]) -> Verdicts:
+    found: Verdicts = {}
+    for moment in search.replay(path):
+        for prop in props:
+            with suppress(Undecided):
+                if prop not in found and moment.settles(prop):
+                    answer: Answer = "holds" if prop.kind == "sometimes" else "fails"
+                    found[prop] = Verdict(prop.text, answer, prop.span, evidence(moment, prop))
+    return found
+
+
+def _ruled_out(search: Search, prop: Property) -> Verdict:
+    if doubt := search.doubt_about(prop):
+        return unknown(prop, doubt)
+    if prop.kind == "sometimes":
+        return Verdict(prop.text, "fails", prop.span, reason="no run has such a point")
+    return Verdict(prop.text, "holds", prop.span)
+
+
+def judge_short_runs(subject: Subject, props: Sequence[Property], budget: Budget) -> Verdicts:
+    """Unrolls the loops, forgetting nothing. That can show a run; it proves only where every run is short."""
+    found: Verdicts = {}
+    with suppress(Undecided):
+        for horizon in _HORIZONS:
+            search = Search(subject, explore(subject, budget, horizon=horizon), budget)
+            verdicts = judge(search, [prop for prop in props if prop not in found])
+            found |= {prop: verdict for prop, verdict in verdicts.items() if verdict.verdict != "unknown"}
+            if len(found) == len(props) or not any(location.is_horizon for location in search.graph.locations):
+                break
+    return found

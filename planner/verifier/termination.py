@@ -1,0 +1,161 @@
+"""`terminates`: refuted by a run that comes back to the same state, proved by a loss on every lap."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from itertools import combinations, count
+
+from planner.model.formulas import (
+    Guard,
+    Substitution,
+    Sum,
+    Symbol,
+    all_of,
+    any_of,
+    as_value,
+    both,
+    negate,
+    same,
+    symbols,
+)
+from planner.model.source import Undecided
+from planner.model.verdicts import Run
+from planner.symbolic.budget import Budget, OutOfTime
+from planner.symbolic.diagrams import ALWAYS, NEVER
+from planner.symbolic.encoding import is_value
+from planner.symbolic.graph import Location, is_cycle
+from planner.symbolic.ranks import ranks
+from planner.symbolic.reaching import Path, Reach
+from planner.symbolic.regions import Regions
+from planner.symbolic.simplifying import atoms_of
+from planner.symbolic.smt import Call, Rule, write
+from planner.verifier.explaining import run_to
+from planner.verifier.searching import SPURIOUS, Search
+
+_QUICK_LAPS, _MAX_LAPS = 3, 24
+_REGRESSIONS = 12
+_NO_RANK = (
+    "found neither an endless run nor a number that the loop counts down; "
+    "give the loop a counter that it tests, as in `?(N > 0); …; again(N - 1)`"
+)
+
+
+def endless_run(search: Search, budget: Budget) -> Run | None:
+    """A run that goes on for ever, or None if the graph has none."""
+    if not search.graph.heads:
+        return None
+    reach = Reach(search.graph, (), budget)
+    for laps in range(2, _MAX_LAPS):
+        if run := _lasso(search, reach, laps, budget):
+            return run
+        if laps == _QUICK_LAPS:
+            loops = [c for c in search.graph.components() if is_cycle(c) and not is_left(reach, c, budget.share(0.3))]
+            runs = []
+            for component in loops:
+                with suppress(Undecided):
+                    runs.append(_trapped(search, component, budget.share(0.3)))
+            if any(runs) or len(runs) == len(loops):
+                return next(filter(None, runs), None)
+    raise Undecided(_NO_RANK)
+
+
+def _lasso(search: Search, reach: Reach, laps: int, budget: Budget) -> Run | None:
+    """A run that is at one head twice, with the same value in all that decides where it goes from there."""
+    heads, live = search.graph.heads, reach.encoding.live
+    earlier = {s: search.graph.values.symbol(s.kind) for head in heads for s in (reach.at[head], *live[head])}
+    original = {copy: symbol for symbol, copy in earlier.items()}
+    again = any_of(
+        [
+            all_of([reach.at[head], *[is_value(s, as_value(earlier[s])) for s in (reach.at[head], *live[head])]])
+            for head in heads
+        ]
+    )
+    alone = all_of([negate(both(reach.at[a], reach.at[b])) for a, b in combinations(heads, 2)])
+    for first in reversed(range(1, laps)):
+
+        def name(symbol: Symbol, first: int = first) -> str:
+            return reach.name(original[symbol], first) if symbol in original else reach.name(symbol, laps)
+
+        model = reach.check(laps, budget, write(again, name), reach.text(alone, first), reach.text(alone, laps))
+        if model:
+            values = reach.values(model, laps)
+            head = next(head for head in heads if values.guard(reach.at[head]))
+            blocks = reach.history(model, head, laps)
+            stem = sum(step.edge.event is not None for block in blocks[:first] for step in block)
+            return _repeating(search, Path([step for block in blocks for step in block], head, values), stem)
+    return None
+
+
+def _repeating(search: Search, path: Path, stem: int) -> Run | None:
+    """Where the graph guesses or is blind, only the real state coming back shows that the lap can be repeated."""
+    faithful = not search.graph.guesses_in(()) and not any(location.blind for location in search.graph.locations)
+    for moment in search.replay(path):
+        lap = path.ground(search.graph)[1][stem:]
+        repeated = moment.replay.go_on([moment], lap)
+        if faithful or any((m.point.key(), m.cursor) == (moment.point.key(), moment.cursor) for m in repeated):
+            notes = [] if lap else [("the plan goes round in a circle here, without a step", None)]
+            return run_to(moment, *notes, loop=stem if lap else None)
+    return None
+
+
+def is_left(reach: Reach, component: list[Location], budget: Budget) -> bool:
+    """Whether no run stays in a loop for ever.
+
+    That is so if between any two visits of a head some rank falls or some test changes its answer: each of those
+    can happen only so often in a row (Podelski and Rybalchenko's transition invariants).
+    """
+    try:
+        return all(_is_visited_finitely(reach, component, head, budget) for head in component if head.is_head)
+    except OutOfTime:
+        return False
+
+
+def _is_visited_finitely(reach: Reach, component: list[Location], head: Location, budget: Budget) -> bool:
+    live, blocks = reach.encoding.live[head], reach.encoding.blocks
+    saved = {symbol: reach.graph.values.symbol(symbol.kind) for symbol in live}
+    then = Substitution({symbol: as_value(copy) for symbol, copy in saved.items()})
+    tests = [atom for at in component for edge in at.edges for atom in atoms_of(edge.guard)]
+    tests = [test for test in dict.fromkeys([*tests, *[s for s in live if s.kind == "bool"]]) if _reads(test, saved)]
+    progress: list[Guard] = [negate(same(test, then.guard(test))) for test in tests]
+    progress += [rank.falls(then.sum(rank.value)) for rank in ranks(component, head, live)]
+
+    def since(entry: Location, later: bool = False) -> Call:
+        call = reach.call(entry, later)
+        assert call is not None
+        return Call(f"since{entry.index}", [*saved.values(), *call.arguments])
+
+    heads = [location for location in component if location.is_head]
+    saving = all_of([is_value(copy, as_value(symbol)) for symbol, copy in saved.items()])
+    rules = [Rule(since(head), negate(any_of(progress)), None)]
+    for entry in heads:
+        for target in [target for target in heads if target in blocks[entry].arrives]:
+            rules.append(Rule(since(entry), blocks[entry].arrives[target], since(target, later=True)))
+            if entry is head:
+                rules.append(Rule(reach.call(head), both(saving, rules[-1].guard), rules[-1].then))
+    predicates = reach.predicates() | {since(entry).predicate: list(since(entry).arguments) for entry in heads}
+    return reach.z3.has_invariant(predicates, reach.rules() + rules, budget)
+
+
+def _reads(test: Guard | Sum, known: dict[Symbol, Symbol]) -> bool:
+    return all(symbol in known for symbol in symbols([test]))
+
+
+def _trapped(search: Search, component: list[Location], budget: Budget) -> Run | None:
+    """Narrows down the states from which a loop can go on. An endless run need not repeat: it may count upwards."""
+    regions, staying = Regions(budget), dict.fromkeys(component, ALWAYS)
+    heads = [location for location in component if location.is_head]
+    for lap in count():
+        before = dict(staying)
+        for location in reversed(component):
+            ways = [regions.some(edge, staying.get(edge.target, NEVER)) for edge in location.edges]
+            staying[location] = regions.tidy(regions.exists(location.guesses, regions.any_of(ways)))
+        settled = all(regions.is_empty(regions.unless(before[head], staying[head])) for head in heads)
+        if settled or (lap >= _REGRESSIONS and any(regions.has_arithmetic(staying[head]) for head in heads)):
+            break
+    path = search.find({head: regions.formula(staying[head]) for head in heads}, budget)
+    if path is None:
+        return None
+    blind = any(location.blind for location in component)
+    if settled and not blind and not search.graph.guesses_in(()) and (moments := search.replay(path)):
+        return run_to(moments[0], ("from here the loop can go on for ever", None))
+    raise Undecided(SPURIOUS)
