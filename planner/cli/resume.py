@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from planner.runtime.driver import Driver
     from planner.runtime.journal import Journal, Row
     from planner.runtime.role import Role
-    from planner.runtime.running import Result, Ruling
+    from planner.runtime.rulings import Ruling
+    from planner.runtime.running import Result
     from planner.runtime.setup import Setup
 
 
@@ -55,7 +56,7 @@ def resume(
 ) -> Status:
     """Take up unfinished conversations where they stopped."""
     from planner.runtime.journal import Journal
-    from planner.runtime.running import Ruling
+    from planner.runtime.rulings import Ruling
 
     if conversation is None and (reply or message or in_doubt or abandon or replies or temporal):
         raise DylogError("name the conversation that this is about; `dylog history` lists them")

@@ -132,11 +132,12 @@ def _load(path: str, spec: str | None, options: Options, timeout: float) -> Plan
 
 def prove_aloud(plan: Plan, timeout: float) -> Report:
     """Shows the run that refutes a plan, before the plan is refused."""
+    from planner.cli.working import attend
     from planner.rendering.verdicts import report_lines
     from planner.runtime.proof import Unproved, prove
 
     try:
-        return prove(plan, timeout)
+        return attend("proving the plan", lambda: prove(plan, timeout))
     except Unproved as refusal:
         console.note(*report_lines(refusal.report))
         if refusal.report.verdict == "unknown":

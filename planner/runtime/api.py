@@ -22,7 +22,8 @@ from planner.runtime.engine import Engine
 from planner.runtime.journal import Journal
 from planner.runtime.proof import prove
 from planner.runtime.role import Role
-from planner.runtime.running import Result, Ruling
+from planner.runtime.rulings import Ruling
+from planner.runtime.running import Result
 from planner.runtime.setup import Setup, connect, require_complete
 from planner.runtime.standins import Script, Simulation, StandIn, read_reply
 from planner.runtime.values import Value

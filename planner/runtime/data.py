@@ -64,7 +64,7 @@ def from_stored(data: Any) -> Term:
         return t.make_list(map(from_stored, data))
     if isinstance(data, dict):
         [(functor, args)] = data.items()
-        return Struct(_OPERATORS.get(functor, functor), tuple(map(from_stored, args)))
+        return Struct(_OPERATORS.get(functor) or functor, tuple(map(from_stored, args)))
     return (t.TRUE if data else t.FALSE) if isinstance(data, bool) else data
 
 

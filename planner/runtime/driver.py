@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from planner.runtime.engine import Engine
     from planner.runtime.journal import Page
 
-_HOLD = 20
 _KEPT = entries.Kept()
 
 
@@ -34,7 +33,7 @@ class Driver:
         self.reason: str | None = None
         self.opener: Term | None = None
         self.under_way = 0  # jobs, overdue ones included
-        self._busy: Job | None = None
+        self.busy: Job | None = None  # the one for the standing order
         self._timer: asyncio.TimerHandle | None = None
         self._polled: dict[Term, Literal["asking", "silent"]] = {}
         self._watchers: list[asyncio.Future[None]] = []
@@ -48,6 +47,8 @@ class Driver:
         commands = self.dialogue.apply(entry, time)
         if self.page:
             self.page.append(time, entry)
+        elif engine.on_entry:
+            engine.on_entry(time, entry)
         if self._timer and commands and isinstance(commands[-1], core.Order):
             self._cancel_timer()
         if engine.observer:
@@ -85,7 +86,7 @@ class Driver:
 
     def advance(self) -> None:
         """Does all that can be done at once, and starts what takes time."""
-        while self.status == "open" and not (self._busy and not self.dialogue.finished):
+        while self.status == "open" and not (self.busy and not self.dialogue.finished):
             order = self.dialogue.state.order
             if isinstance(order, Finish):
                 self._stop("completed" if order.reason is None else "broken", order.reason)
@@ -113,8 +114,8 @@ class Driver:
         engine, position = self.engine, self.dialogue.state.position
         receiver = position.term.args[1] if isinstance(order, Send) else None
         if engine.reaches(receiver) if receiver is not None else position.term.name in engine.world.actions:
-            self._busy = self.dialogue.job()
-            self._launch(self._busy)
+            self.busy = self.dialogue.job()
+            self._launch(self.busy)
         elif receiver is not None and (receiver in self.dialogue.credentials or receiver in engine.callers):
             self.record(_KEPT)
         elif engine.stand_in and position.kind == "sense":
@@ -194,12 +195,14 @@ class Driver:
         silent = False
         while self.status == "open" and dialogue.state.position.listens_to(peer) and not silent:
             await engine.synced()
-            result = await engine.world.attempt(dialogue.poll(peer, 0 if engine.detach else _HOLD))
+            asked = engine.clock()
+            result = await engine.world.attempt(dialogue.poll(peer, 0 if engine.detach else limits.HOLD))
             if isinstance(result, Receipt):
                 if result.messages or result.standing != "open":
                     self._take(peer, None, result)
                     break
-                await asyncio.sleep(0 if engine.detach else engine.poll_pause(engine.clock() - dialogue.since))
+                period = min(max((asked - dialogue.since) / 10, 0.05), engine.rarest_poll)
+                await asyncio.sleep(0 if engine.detach else asked + period - engine.clock())
             elif result.kind == "failed":
                 self._give_up(result, f"asking {show(peer)} for its messages")
             elif result.kind == "blocked" and dialogue.deadline is None and not engine.listening:
@@ -228,17 +231,17 @@ class Driver:
         """Tries until the job is done or must not be tried again. The plan may have gone on by then."""
         engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
         repeatable, give_up_at = await engine.world.repeatable(job), engine.clock() + engine.patience
-        doubtful = dialogue.began or job is not self._busy
+        doubtful = dialogue.began or job is not self.busy
         result: Receipt | Trouble = Trouble("doubt", "the process stopped")
         while repeatable or not doubtful:
-            if job is self._busy:
+            if job is self.busy:
                 self._begin(job)
             await engine.synced()
             result = await engine.world.attempt(job)
             if isinstance(result, Receipt) or result.kind == "failed":
                 break
             doubtful = doubtful or result.kind == "doubt"
-            if not doubtful and job is self._busy:
+            if not doubtful and job is self.busy:
                 self._cancel_timer()
                 self.record(entries.Missed())
             pause = max(next(pauses), result.retry_after)
@@ -264,17 +267,17 @@ class Driver:
 
     def _overdue(self, job: Job) -> None:
         self._timer = None
-        if job is self._busy and self.status == "open":
-            self._busy = None
+        if job is self.busy and self.status == "open":
+            self.busy = None
             self.record(entries.Overdue())
             if self.dialogue.deadline is not None:
                 self.record(TimedOut())
             self.advance()
 
     def _land(self, job: Job, result: Receipt | Trouble, in_doubt: bool) -> None:
-        current = job is self._busy and not self.dialogue.finished
-        if job is self._busy:
-            self._busy = None
+        current = job is self.busy and not self.dialogue.finished
+        if job is self.busy:
+            self.busy = None
         if isinstance(result, Trouble):
             what = show(self.dialogue.state.position.act.term) if current else f"message {job.message.id}"
             if not current:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from planner.model.printing import show
 from planner.model.terms import Struct, Term
-from planner.runtime import entries
+from planner.runtime import entries, limits
 from planner.runtime.conversation import Command
 from planner.runtime.dialogue import Dialogue
 from planner.runtime.driver import Driver
@@ -36,11 +36,12 @@ class Engine:
     journal: Journal | None = None
     stand_in: StandIn | None = None
     observer: Callable[[Driver, Command], None] | None = None
+    on_entry: Callable[[float, entries.Entry], None] | None = None  # in place of a journal
     on_stop: Callable[[Driver], None] | None = None
     warn: Callable[[Driver, str], None] = lambda driver, text: None
-    clock: Callable[[], float] = time.time
-    poll_pause: Callable[[float], float] = lambda waited: 0.05
-    patience: float = 30
+    clock: Callable[[], float] = field(default_factory=lambda: time.time)
+    rarest_poll: float = limits.HOLD  # seconds from one poll to the next, once a wait has grown long
+    patience: float = limits.PATIENCE
     listening: bool = False
     detach: bool = False
     callers: Collection[Term] = ()
@@ -58,15 +59,28 @@ class Engine:
             page.append(now, opened)
         return self._hold(Dialogue(role, conversation, opened, now, traced=opener is None), page, opener)
 
-    def restore(self, role: Role, page: Page, past: Sequence[entries.Timed], traced: bool = False) -> Driver:
-        dialogue = replay(role, page.id, past, traced)
+    def restore(
+        self,
+        role: Role,
+        conversation: str,
+        past: Sequence[entries.Timed],
+        page: Page | None = None,
+        traced: bool = False,
+    ) -> Driver:
+        dialogue = replay(role, conversation, past, traced)
         return self._hold(dialogue, page, next(iter(dialogue.credentials), None))
 
     def _hold(self, dialogue: Dialogue, page: Page | None, opener: Term | None) -> Driver:
-        driver = self.open[dialogue.state.id] = Driver(self, dialogue, page)
+        driver = Driver(self, dialogue, page)
         driver.opener = opener
-        self.opened_by[opener] += 1
+        self.reopen(driver)
         return driver
+
+    def reopen(self, driver: Driver) -> None:
+        if driver.dialogue.state.id not in self.open:
+            self.open[driver.dialogue.state.id] = driver
+            self.opened_by[driver.opener] += 1
+            driver.status, driver.reason = "open", None
 
     def stopped(self, driver: Driver) -> None:
         del self.open[driver.dialogue.state.id]

@@ -9,16 +9,15 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 import msgspec
 import platformdirs
 
-from planner.analysis import planfile
 from planner.model.printing import quote, show
 from planner.model.source import Diagnostic, DylogError
-from planner.runtime import data, entries, sealing
+from planner.runtime import entries, packing, sealing
 from planner.runtime.role import Role
 from planner.runtime.setup import Setup
 
@@ -49,12 +48,6 @@ class Row(NamedTuple):
     served: bool
     started: float
     status: str
-
-
-class _StoredRole(msgspec.Struct):
-    plan: str
-    inputs: dict[str, Any]
-    setup: Setup
 
 
 class Page:
@@ -182,8 +175,7 @@ class Journal:
 
     def _store(self, role: Role) -> str:
         self._become_owner()
-        inputs = {name: data.to_json(value) for name, value in role.inputs.items()}
-        stored = msgspec.json.encode(_StoredRole(planfile.dump(role.plan).decode(), inputs, self.setup))
+        stored = packing.pack(role, self.setup)
         name = self._key.name(stored)
         self._db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", [name, self._key.seal(stored, name.encode())])
         return name
@@ -195,9 +187,7 @@ class Journal:
         """Its plan has not been proved."""
         with self._reporting():
             found = self._db.execute("SELECT sealed FROM roles WHERE name = ?", [name]).fetchone()
-            stored = msgspec.json.decode(self._key.unseal(found[0] if found else b"", name.encode()), type=_StoredRole)
-        inputs = {name: data.from_stored(value) for name, value in stored.inputs.items()}
-        return Role(planfile.parse(stored.plan.encode(), "in the journal"), inputs), stored.setup
+            return packing.unpack(self._key.unseal(found[0] if found else b"", name.encode()))
 
     def touch(self, page: Page) -> None:
         # Everything that comes up in one turn of the event loop shares one write to disk.

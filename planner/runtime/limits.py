@@ -11,4 +11,6 @@ NAME_CHARACTERS = 200
 ID_CHARACTERS = 1_000
 UNREAD = 256  # messages that one conversation holds until its plan asks for them
 OPEN_CONVERSATIONS = 20_000  # on one server; one caller may have half of them
+HOLD = 20  # seconds for which a request is kept open
+PATIENCE = 30.0  # seconds for which a peer that is down is tried
 LONGEST_WAIT = 10**9  # seconds; a longer `after` is cut to this, which is 31 years

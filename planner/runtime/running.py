@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -17,15 +17,16 @@ from planner.model import terms as t
 from planner.model.source import Diagnostic, DylogError
 from planner.model.terms import Struct
 from planner.model.theory import terms_in
-from planner.runtime import entries, values
+from planner.runtime import values
 from planner.runtime.actions import Action
-from planner.runtime.conversation import Arrived, Done, Failed, Message, Send, State, TimedOut
+from planner.runtime.conversation import State
 from planner.runtime.dialogue import Status
 from planner.runtime.driver import Driver
 from planner.runtime.engine import Engine
 from planner.runtime.envelope import ConversationId
 from planner.runtime.peers import Peer
 from planner.runtime.role import Role
+from planner.runtime.rulings import Ruling, rule
 from planner.runtime.setup import Setup
 from planner.runtime.world import Local
 
@@ -104,15 +105,6 @@ def start(engine: Engine, role: Role, conversation: str | None = None) -> Driver
     return engine.begin(role, name)
 
 
-@dataclass(frozen=True)
-class Ruling:
-    """What the user has to say about a conversation that is taken up again."""
-
-    in_doubt: Literal["done", "again"] | None = None
-    replies: Sequence[Message] = ()
-    abandon: bool = False
-
-
 def take_up(engine: Engine, role: Role, row: Row, ruling: Ruling) -> Driver:
     assert engine.journal
     page, past = engine.journal.read(row)
@@ -121,40 +113,6 @@ def take_up(engine: Engine, role: Role, row: Row, ruling: Ruling) -> Driver:
     if not driver.dialogue.finished:
         page.mark("open")
     return driver
-
-
-def rule(driver: Driver, ruling: Ruling) -> None:
-    dialogue, replies = driver.dialogue, list(ruling.replies)
-    senses = ruling.in_doubt == "done" and dialogue.state.position.kind == "sense"
-    outcome = replies.pop(0).term if senses and replies else None
-    _check(driver, ruling, outcome, replies)
-    if ruling.abandon:
-        driver.record(Failed("it was abandoned"))
-    elif ruling.in_doubt == "again":
-        driver.record(entries.Missed())
-    elif ruling.in_doubt == "done":
-        order = dialogue.state.order
-        driver.record(Done(outcome))
-        if isinstance(order, Send) and (earlier := dialogue.answers.get(order.message.term.args[1])):
-            driver.record(entries.Answered(earlier.peer, None, None, earlier.memo))  # its reply may yet be brought
-    elif dialogue.deadline is not None and dialogue.deadline <= driver.engine.clock():
-        driver.record(TimedOut())
-    for message in replies:
-        driver.record(Arrived(message))
-
-
-def _check(driver: Driver, ruling: Ruling, outcome: Struct | None, replies: list[Message]) -> None:
-    """A slip of the user's must not break off a conversation."""
-    state = driver.dialogue.state
-    role, position = state.role, state.position
-    if ruling.in_doubt and (driver.busy or not driver.dialogue.began):
-        raise DylogError(f"nothing is in doubt in conversation {state.id}")
-    if ruling.in_doubt == "done" and position.kind == "sense" and not (outcome and role.move(position, outcome)):
-        raise DylogError(Diagnostic(role.expectation(position), hint="give its outcome with --reply"))
-    for message in replies:
-        term = message.term
-        if term.key not in role.plan.theory.messages or term.args[1] is not role.agent or term.args[0] is role.agent:
-            raise DylogError(f"{role.mask.message(term)} is not a message of the spec that {role.agent} can receive")
 
 
 async def see_through(

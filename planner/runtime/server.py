@@ -10,6 +10,7 @@ import secrets
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -29,7 +30,6 @@ from planner.runtime.world import Standing
 
 _FORMATS: dict[str, Format] = {form.content_type: form for form in (JSON, FIPA)}
 _POLLS = msgspec.json.Decoder(Poll)
-_LONGEST_HOLD = 20
 _BRIEF_HOLD = 1  # for a caller that can poll
 _READING = 30
 
@@ -95,7 +95,7 @@ class Endpoint:
         assert isinstance(caller, Struct)
         try:
             driver = self._join(written.conversation_id, message.term.args[:2], credential, message)
-            hold = _LONGEST_HOLD if written.received is None else _BRIEF_HOLD
+            hold = limits.HOLD if written.received is None else _BRIEF_HOLD
             await self._hold(driver, caller, hold, written.received)
             refused = driver.dialogue.refused.get(caller)
             if refused and refused.id == message.id:
@@ -110,7 +110,7 @@ class Endpoint:
     async def _poll(self, poll: Poll, credential: str) -> web.Response:
         caller = envelope.agent_of(poll.sender)
         driver = self._join(poll.conversation_id, (caller, envelope.agent_of(poll.receiver)), credential, None)
-        await self._hold(driver, caller, min(poll.hold, _LONGEST_HOLD), poll.received, polling=True)
+        await self._hold(driver, caller, min(poll.hold, limits.HOLD), poll.received, polling=True)
         if caller in driver.dialogue.refused:
             raise not_understood()
         return await self._answer(driver, caller, JSON, None, poll.received)
@@ -142,11 +142,12 @@ class Endpoint:
         else:
             due = kept[:] = [message for message in kept if (message.sequence or 0) > received]
         batch = _batch([envelope.wrap(message, dialogue.state.id) for message in due[: limits.UNREAD]], form)
-        for written in batch if request else ():
-            written.protocol, written.ontology = request and request.protocol, request and request.ontology
+        if request and (request.protocol or request.ontology):
+            for written in batch:
+                written.protocol, written.ontology = request.protocol, request.ontology
         ended = dialogue.finished and len(batch) == len(due) and not driver.under_way
         calls_back = self._engine.reaches(caller)
-        standing: Standing | None = None if calls_back else "ended" if ended else "open"
+        standing: Standing | None = "ended" if ended else None if calls_back else "open"
         # The answer is fixed first: what happens during the write is not yet safe to tell.
         await self._engine.synced()
         return _respond(202 if calls_back else 200, form, Response(batch, standing))
@@ -204,13 +205,9 @@ async def listening(endpoint: Endpoint, host: str, port: int, tls: ssl.SSLContex
     if not is_loopback(host) and not endpoint.agents:
         hint = "give each caller an `accept_token` in the file of --peers"
         raise DylogError(Diagnostic("a server that other machines can reach must know its callers", hint=hint))
-    loop = asyncio.get_running_loop()
     silent = logging.Logger("dylog.http")  # aiohttp logs the bytes of a request that it cannot parse
     silent.disabled = True
-
-    def request(*parts: object) -> web.BaseRequest:
-        return web.BaseRequest(*parts, loop, client_max_size=limits.BODY_BYTES)  # type: ignore[arg-type]
-
+    request = partial(web.BaseRequest, loop=asyncio.get_running_loop(), client_max_size=limits.BODY_BYTES)
     server = web.Server(endpoint.handle, request_factory=request, access_log=None, logger=silent, auto_decompress=False)
     runner = web.ServerRunner(server, shutdown_timeout=0.25)
     await runner.setup()

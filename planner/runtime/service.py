@@ -102,7 +102,8 @@ class Service(Switchboard):
             role = journal.role(row.role)[0]
             self._prove(role)
             self._roles[row.role] = role
-        driver = self.known[row.id] = self.engine.restore(self._roles[row.role], *journal.read(row))
+        page, past = journal.read(row)
+        driver = self.known[row.id] = self.engine.restore(self._roles[row.role], row.id, past, page)
         driver.resume()
         return driver
 

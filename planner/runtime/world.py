@@ -83,15 +83,17 @@ class Local:
     def __init__(self, peers: Mapping[str, Transport], actions: Mapping[str, Transport]) -> None:
         self.peers, self.actions = peers, actions
 
-    def _transport(self, job: Job) -> Transport:
+    def _transport(self, job: Job) -> Transport | None:
         term = job.message.term
-        return self.peers[show(term.args[1])] if job.kind in ("send", "poll") else self.actions[term.name]
+        return self.peers.get(show(term.args[1])) if job.kind in ("send", "poll") else self.actions.get(term.name)
 
     async def attempt(self, job: Job) -> Receipt | Trouble:
-        return await self._transport(job).attempt(job)
+        transport = self._transport(job)
+        return await transport.attempt(job) if transport else Trouble("blocked", "it has no address or function here")
 
     async def repeatable(self, job: Job) -> bool:
-        return await self._transport(job).repeatable(job)
+        transport = self._transport(job)
+        return transport is not None and await transport.repeatable(job)
 
     async def close(self) -> None:
         for transport in self.peers.values():

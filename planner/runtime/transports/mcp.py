@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -45,7 +46,8 @@ class Mcp(Mapped):
     async def _link(self, stack: AsyncExitStack, attempt: Attempt) -> Any:
         if self.peer.command:
             program, *arguments = self.peer.command
-            return stdio_client(mcp.StdioServerParameters(command=program, args=arguments))
+            log = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115  (what it logs may hold an input)
+            return stdio_client(mcp.StdioServerParameters(command=program, args=arguments), errlog=log)
         return streamable_http_client(str(self.peer.url), http_client=await stack.enter_async_context(attempt.client()))
 
 

@@ -66,6 +66,8 @@ class Attempt:
             return self.trouble
         if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
             return Trouble("blocked", "the peer's certificate could not be verified")
+        if not self.sent and self.peer.command:
+            return Trouble("blocked", f"its command did not start an MCP server ({type(causes[-1]).__name__})")
         if not self.sent:
             return Trouble("unsent", f"the peer cannot be reached ({type(causes[-1]).__name__})")
         return Trouble("doubt", f"the call failed ({type(causes[0]).__name__})", str(causes[0]))

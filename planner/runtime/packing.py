@@ -1,0 +1,37 @@
+"""A role as bytes, for whoever is to take its conversations up: a later process, or another machine."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from planner.analysis import planfile
+from planner.model.plans import Plan
+from planner.runtime import data
+from planner.runtime.role import Role
+from planner.runtime.setup import Setup
+
+
+class _Packed(msgspec.Struct):
+    plan: str
+    inputs: dict[str, Any]
+    setup: Setup
+
+
+def pack(role: Role, setup: Setup) -> bytes:
+    """Holds the inputs' values, so it must be sealed."""
+    inputs = {name: data.to_json(value) for name, value in role.inputs.items()}
+    return msgspec.json.encode(_Packed(planfile.dump(role.plan).decode(), inputs, setup))
+
+
+def unpack(packed: bytes) -> tuple[Role, Setup]:
+    """The plan has not been proved. Roles with the same plan share one `Plan`."""
+    read = msgspec.json.decode(packed, type=_Packed)
+    return Role(_plan(read.plan), {name: data.from_stored(value) for name, value in read.inputs.items()}), read.setup
+
+
+@lru_cache(maxsize=64)
+def _plan(text: str) -> Plan:
+    return planfile.parse(text.encode(), "of this conversation")
