@@ -115,13 +115,10 @@ def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, 
 
     theory = _loaded(spec)
     found = find_plan(theory, theory.query(query), specs.seconds(timeout), linear)
-    return Planning(
-        **_fields(found)
-        | {
-            "plan": found.plan and Plan(**_fields(found.plan)),
-            "report": None if found.report is None else Report(**_fields(found.report), spec=theory),
-        }
-    )
+    parts = _fields(found)
+    parts["plan"] = found.plan and Plan(**_fields(found.plan))
+    parts["report"] = None if found.report is None else Report(**_fields(found.report), spec=theory)
+    return Planning(**parts)
 
 
 def render(

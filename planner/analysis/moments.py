@@ -17,7 +17,7 @@ from planner.model.following import Cursor, Follower
 from planner.model.plans import Plan, PlanGraph
 from planner.model.printing import show
 from planner.model.source import Span, Undecided
-from planner.model.terms import Struct, Term
+from planner.model.terms import Term
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
 from planner.symbolic.graph import Graph, Location
@@ -77,17 +77,8 @@ def moments(plan: Plan, timeout: float) -> dict[Position, Moment]:
 
 def _picked(graph: Graph, path: Path) -> tuple[dict[str, Term], Iterator[Event]]:
     """The inputs of a path, and the events in it that the other side has a say in."""
-    evaluate = graph.values.evaluate
-    inputs = {name: evaluate(value, path.steps[0].values) for name, value in graph.values.inputs.items()}
-    events = []
-    for edge, values in path.steps:
-        if edge.event and edge.choice:
-            picked = evaluate(edge.choice.value, values)
-            if edge.event.kind == "sense":
-                events.append(edge.event._replace(outcome=picked))
-            elif isinstance(picked, Struct):
-                events.append(edge.event._replace(term=picked))
-    return inputs, iter(events)
+    inputs, events = path.ground(graph)
+    return inputs, (event for event in events if event.kind in ("receive", "after", "sense"))
 
 
 class _Stop(NamedTuple):

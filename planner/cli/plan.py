@@ -49,16 +49,15 @@ def plan(
     queries = queries_of(theory, query) if output is None else [theory.query(query)]
 
     with stats.phase("loading the planner"):
-        from planner.analysis import verifying
         from planner.analysis.planning import find_plan
 
     def answer(query: Query) -> _Answer:
         planning = find_plan(theory, query, timeout, linear)
-        listed = verifying.paths(planning.plan) if paths and planning.plan else None
+        listed = _paths(planning.plan) if paths and planning.plan else {}
         tree = [] if as_json else planning_lines(planning, None if full else MOST_LINES, plain=not console.is_unicode())
-        record = planning_record(planning) | ({} if listed is None else {"paths": listed})
+        record = planning_record(planning) | listed
         plan = planning.plan if output is not None else None
-        return _Answer([*tree, *indented(_path_lines(listed or []), 2)], record, planning.stats, plan)
+        return _Answer([*tree, *indented(_path_lines(listed), 2)], record, planning.stats, plan)
 
     records: list[Record] = []
     for found in each_query("planning", answer, queries, jobs):
@@ -75,8 +74,17 @@ def plan(
     return console.status_of(record["status"] for record in records)
 
 
-def _path_lines(paths: list[list[str]]) -> list[str]:
-    return [line for n, path in enumerate(paths, 1) for line in ("", f"path {n}", *indented(path or ["no steps"], 2))]
+def _paths(plan: Plan) -> Record:
+    from planner.analysis.paths import MOST_PATHS, paths
+
+    found = paths(plan)
+    return {"paths": found[:MOST_PATHS]} | ({"more_paths": True} if len(found) > MOST_PATHS else {})
+
+
+def _path_lines(listed: Record) -> list[str]:
+    paths = enumerate(listed.get("paths", ()), 1)
+    lines = [line for n, path in paths for line in ("", f"path {n}", *indented(path or ["no steps"], 2))]
+    return lines + ["", "There are more paths than these."] * ("more_paths" in listed)
 
 
 def _save(plan: Plan | None, path: str) -> None:

@@ -1,7 +1,7 @@
 """A graph of boxes and arrows, ready for any format, and the plan as one."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -88,7 +88,7 @@ def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: b
         is_end = isinstance(nodes[node], plans.End)
         if unfold or is_end or node not in drawn:
             if not is_end and (len(diagram.boxes) >= MOST_BOXES or level == depth):
-                drawn[node] = diagram.add(_folded(plan, node))
+                drawn[node] = diagram.add(folded(node, lambda index: plans.successors(nodes[index])))
             else:
                 drawn[node] = here = diagram.add(
                     Box("end", caption(Step("end")), anchor=end) if is_end else _box(plan, node)
@@ -119,10 +119,10 @@ def _arrows(plan: Plan, node: int, box: int) -> Iterator[tuple[Arrow, int, str]]
         yield arrow, target, anchor(node, n if way else None, ending=True)
 
 
-def _folded(plan: Plan, node: int) -> Box:
+def folded(node: int, successors: Callable[[int], list[int]]) -> Box:
     seen, todo = {node}, [node]
     while todo:
-        new = set(plans.successors(plan.graph.nodes[todo.pop()])) - seen
+        new = set(successors(todo.pop())) - seen
         seen |= new
         todo += new
     return Box("folded", captioned(f"--from {node}", counted(len(seen), "more node")))

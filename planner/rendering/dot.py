@@ -23,7 +23,7 @@ _SHAPES = {
     "branch": {"shape": "diamond", "margin": "0.02"},
     "let": {"shape": "note"},
     "end": {"shape": "doublecircle", "margin": "0", "fontsize": "9"},
-    "fault": {"shape": "octagon", "margin": "0.03"},
+    "fault": {"shape": "box", "style": "filled,diagonals", "margin": "0.16,0.08"},
     "folded": {"shape": "folder", "style": "filled,dashed"},
     "point": {"shape": "circle", "width": "0.14", "height": "0.14", "margin": "0"},
 }
@@ -39,7 +39,7 @@ def diagram_dot(diagram: Diagram, prefix: str = "") -> str:
     for arrow in diagram.arrows:
         line = colours(arrow.kind, arrow.tone)[1]
         label = _label(arrow.caption, line, arrow.tone, padded=True) if arrow.caption.lines else None
-        style = "dashed" if arrow.kind == "after" else "solid"
+        style = "dashed" if arrow.kind in ("after", "fault") else "solid"
         graph.edge(f"b{arrow.source}", f"b{arrow.target}", label, style=style, **_marks(arrow, line))
     return str(graph.source)
 

@@ -32,7 +32,7 @@ def diagram_mermaid(diagram: Diagram) -> str:
         opening, closing = _BRACKETS[box.kind]
         lines.append(f'b{number}{opening}"{_label(box.caption) or " "}"{closing}:::{_style(box)}')
     for number, arrow in enumerate(diagram.arrows):
-        link = "==>" if arrow.tone == "planned" else "-.->" if arrow.kind == "after" else "-->"
+        link = "==>" if arrow.tone == "planned" else "-.->" if arrow.kind in ("after", "fault") else "-->"
         label = f'|"{_label(arrow.caption)}"|' if arrow.caption.lines else ""
         lines.append(f"b{arrow.source} {link}{label} b{arrow.target}")
         if arrow.tone in ("unsafe", "unused"):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from planner.model.theory import AFTER, Theory
 from planner.model.verdicts import Run, Verdict
-from planner.rendering.text import clip, place, visible
+from planner.rendering.text import clip, place, unmarked, visible
 from planner.rendering.verdicts import ending, setting
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
@@ -57,7 +57,9 @@ def _of_run(theory: Theory, title: str, run: Run, telling: int | None, notes: st
     lines = [Line("remark", f"with {setting(run)}")] * bool(setting(run)) + _shortened(lines)
     if ending(run) or telling == len(run.events):
         lines.append(Line("remark", ending(run) or "nothing more", marked=telling == len(run.events)))
-    return _finished(title, parties, lines + [Line(notes, note, place=place(span)) for note, span in run.notes])
+    return _finished(
+        title, parties, lines + [Line(notes, unmarked(note), place=place(span)) for note, span in run.notes]
+    )
 
 
 def _shortened(lines: list[Line]) -> list[Line]:

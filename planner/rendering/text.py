@@ -14,6 +14,11 @@ def visible(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def unmarked(message: str) -> str:
+    """Without the backticks that mark code. Those inside a quoted text are the user's, and stay."""
+    return re.sub(r'("(?:[^"\\]|\\.)*")|`', lambda match: match[1] or "", message)
+
+
 def width(text: str) -> int:
     """In columns of a terminal."""
     if text.isascii():

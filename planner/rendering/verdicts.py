@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from planner.model.printing import show
-from planner.model.source import Diagnostic
 from planner.model.verdicts import Contrast, Report, Run, Verdict
 from planner.rendering.text import counted, indented, pad, place, width, wrap
 
@@ -12,7 +11,7 @@ VERBS = {"send": "send", "receive": "receive", "action": "do", "sense": "sense",
 _FIRST, _LAST = 12, 24  # the steps shown of a long conversation
 _ALIGNED = 72  # a longer step does not push the other steps' places to the right
 _SIDE = 54
-_ASSUMPTIONS = 20
+_ASSUMPTIONS, _PLACES = 20, 2
 
 
 def report_lines(report: Report) -> list[str]:
@@ -92,14 +91,18 @@ def _cells(run: Run, telling: int) -> list[list[str]]:
 def trust_lines(reports: Sequence[Report]) -> list[str]:
     """What the proofs rest on. Queries of one spec share most of it, so each item stands once."""
     proved = [report for report in reports if any(verdict.verdict == "holds" for verdict in report.properties)]
-    items = list(dict.fromkeys([_trusted(item) for report in proved for item in report.assumptions]))
+    places: dict[str, dict[str, None]] = {}
+    for item in (item for report in proved for item in report.assumptions):
+        places.setdefault(item.message, {})[place(item.span)] = None
+    items = [_trusted(message, [where for where in found if where]) for message, found in places.items()]
     if len(items) > _ASSUMPTIONS + 1:
         items[_ASSUMPTIONS:] = [f"{len(items) - _ASSUMPTIONS:,} more, which --json lists"]
     return ["What holds rests on this:", *[f"  - {item}" for item in items]] if items else []
 
 
-def _trusted(item: Diagnostic) -> str:
-    return f"{item.message}  ({place(item.span)})" if item.span else item.message
+def _trusted(message: str, places: list[str]) -> str:
+    more = [f"{len(places) - _PLACES:,} more"] * (len(places) > _PLACES)
+    return f"{message}  ({', '.join([*places[:_PLACES], *more])})" if places else message
 
 
 def summary(reports: Sequence[Report]) -> str:
