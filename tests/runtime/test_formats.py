@@ -1,0 +1,76 @@
+"""Terms as JSON, and envelopes as FIPA ACL strings."""
+
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from planner.runtime import data, envelope
+from planner.runtime.conversation import Message
+from planner.runtime.data import Malformed
+from planner.runtime.fipa import FIPA
+from tests.runtime.samples import term
+
+seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+texts = st.text() | st.text('"\\()# :')
+values = st.recursive(
+    st.integers() | st.booleans() | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.lists(inner, max_size=3).map(lambda args: {"größe": args}),
+    max_leaves=6,
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("akira", {"akira": []}),
+        ('"akira"', "akira"),
+        ("-12", -12),
+        ("[true, []]", [True, []]),
+        ("-pay_by(cash)", {"-": [{"pay_by": [{"cash": []}]}]}),
+        ("B[shop] rain", {"B": [{"shop": []}, {"rain": []}]}),
+    ],
+)
+def test_terms_as_json(text, written):
+    assert (data.to_json(term(text)), data.from_json(written)) == (written, term(text))
+
+
+@seeded
+@given(
+    values, texts.filter(bool), st.sampled_from(["shop", "shop(7)", "映画館"]), st.sampled_from([envelope.JSON, FIPA])
+)
+def test_a_message_is_read_as_it_was_written(value, name, sender, form):
+    sent = data.named("refuse_inform", (term(sender), term("me"), data.from_json(value)))
+    message = Message(sent, name, 3, name, name)
+    assert envelope.unwrap(form.read(form.write(envelope.wrap(message, "c")))) == message
+
+
+def test_the_string_form_that_is_written():
+    message = Message(term("query_if(pa, shop, open)"), "c/pa/shop/1", 1)
+    assert FIPA.write(envelope.wrap(message, "c")).decode() == (
+        "(query-if :sender (agent-identifier :name pa) :receiver (set (agent-identifier :name shop)) "
+        ':content "[{\\"open\\":[]}]" :language dylog-json :conversation-id c :reply-with c/pa/shop/1 :X-sequence 1)'
+    )
+
+
+def test_a_foreign_platforms_message_is_read_and_its_content_stays_text():
+    read = FIPA.read(
+        b"""(REQUEST
+         :sender ( agent-identifier :name ann@platform:1099/JADE :addresses (sequence http://127.0.0.1:7778/acc ))
+         :receiver (set ( agent-identifier :name shop@platform:1099/JADE ) )
+         :content "((action shop (sell \\"tea\\")))"
+         :reply-with R1 :language fipa-sl :ontology trade :protocol fipa-request :conversation-id 77 )"""
+    )
+    assert envelope.unwrap(read) == Message(term('request(ann, shop, "((action shop (sell \\"tea\\")))")'), "R1")
+    assert (read.conversation_id, read.protocol, read.ontology) == ("77", "fipa-request", "trade")
+
+
+@seeded
+@given(
+    st.lists(st.sampled_from(["(", ")", "inform", ":sender", ":content", ":X-sequence", "set", '"', '#9"', "{", "a"]))
+)
+def test_any_string_is_read_or_refused(words):
+    for form in (FIPA, envelope.JSON):
+        with contextlib.suppress(Malformed):
+            assert envelope.unwrap(form.read(f"({' '.join(words)})".encode())).term.args

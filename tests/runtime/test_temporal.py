@@ -1,0 +1,160 @@
+"""Conversations on Temporal's workers, against its own server on loopback."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from tests.cli.running import DYLOG
+from tests.runtime import stubs
+from tests.runtime.samples import (
+    ASKER,
+    BOOKING,
+    BUYER,
+    CARD,
+    CINEMA,
+    MESSAGES,
+    PA,
+    PURCHASE,
+    impatient,
+    plan_file,
+    role_of,
+    write,
+)
+from tests.runtime.stubs import HANG_UP, eventually, free_port, says
+
+pytest.importorskip("temporalio", reason="needs the temporal extra")
+pytestmark = pytest.mark.skipif(not shutil.which("temporal"), reason="the Temporal server is not installed")
+KEY = base64.b64encode(bytes(32)).decode()
+
+
+@contextmanager
+def process(*command, **options):
+    with subprocess.Popen(command, env=os.environ | {"DYLOG_KEY": KEY}, stdout=subprocess.PIPE, **options) as started:
+        try:
+            yield started
+        finally:
+            started.kill()
+
+
+def temporal(address, *arguments):
+    return subprocess.run(["temporal", *arguments, "--address", address], capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def address():
+    port = str(free_port())
+    early_renewal = ["--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=60"]
+    quiet = ["--headless", "--log-level", "never"]
+    with process("temporal", "server", "start-dev", "--ip", "127.0.0.1", "--port", port, *quiet, *early_renewal):
+        address = f"127.0.0.1:{port}"
+        eventually(lambda: time.sleep(0.3) or not temporal(address, "workflow", "count").returncode)
+        yield address
+
+
+@contextmanager
+def worker(address, *options):
+    with process(*DYLOG, "worker", "--temporal", address, "--timeout", "300", *options) as started:
+        assert started.stdout.readline().startswith(b"working on")
+        yield started
+
+
+@pytest.fixture(scope="module")
+def one_worker(address, tmp_path_factory):
+    """The worker's peers' file says that the payment provider cannot dedupe."""
+    peers = write(tmp_path_factory.mktemp("worker") / "peers.toml", "[peers.psp]\ndeduplicates = false")
+    actions = write(peers.with_name("actions.py"), "def file_away(proof): pass")
+    with worker(address, "--peers", peers, "--actions", actions):
+        yield
+
+
+@pytest.fixture
+def there(call, address, monkeypatch):
+    monkeypatch.setenv("DYLOG_KEY", KEY)
+
+    def there(*arguments):
+        done = call(*arguments, "--temporal", address, "--json")
+        return json.loads(done.out) if done.out else done
+
+    return there
+
+
+def test_the_ticket_is_booked(there, served, one_worker):
+    peer = f"click_ticket={served(role_of(CINEMA)).url}"
+    assert there("run", plan_file(PA), "--peer", peer, "--id", "ticket")["trace"] == BOOKING
+    assert "already has a conversation" in there("run", "plan.json", "--peer", peer, "--id", "ticket").err
+    assert there("resume", "ticket")["trace"] == BOOKING
+
+
+def test_a_worker_refuses_a_plan_that_it_could_not_finish(there, one_worker):
+    assert "on the worker, the plan sends to shop, who has no address" in there("run", plan_file(ASKER)).err
+
+
+def test_a_timer_fires_and_a_reply_is_brought_later(there, stub, one_worker):
+    shop = stub(lambda envelope: {})
+    assert there("run", plan_file(impatient(1)), f"--peer=shop={shop.url}", "--id", "late", "--detach")["trace"] == []
+    eventually(lambda: len(shop.acts) == 2)
+    assert "is not a message that" in there("resume", "late", "--reply", "quote(mallory, self, 3)").err
+    trace = there("resume", "late", "--reply", "quote(shop, self, 3)")["trace"]
+    assert trace[1:] == ["after(1)", "ask(buyer, shop, coffee)", "quote(shop, buyer, 3)"]
+
+
+def test_a_charge_in_doubt_waits_for_a_ruling_and_the_server_sees_no_card(there, stub, address, one_worker):
+    psp = stub(lambda envelope: HANG_UP, dedupes=False)
+    options = [f"--peer=shop={stub(stubs.shop).url}", f"--peer=psp={psp.url}", "--input", f"card={CARD}"]
+    assert there("run", plan_file(BUYER), *options, "--id", "doubt")["status"] == "in_doubt"
+    assert there("resume", "doubt", "--in-doubt", "done", "--reply", PURCHASE[3])["trace"] == PURCHASE
+    assert [act["content"] for act in psp.acts] == [[CARD, 12]]
+    history = temporal(address, "workflow", "show", "--workflow-id", "doubt", "--output", "json").stdout
+    payloads = [base64.b64decode(data) for data in re.findall(r'"data":\s*"([^"]*)"', history)]
+    assert len(payloads) > 3
+    assert [payload for payload in payloads if CARD.encode() in payload or b"buyer" in payload] == []
+
+
+def test_a_long_conversation_goes_on_in_a_new_history(there, stub, address, one_worker):
+    spec = f"""agent buyer. {MESSAGES}
+    nag is ask(self, psp, tea); (quote(psp, self, 1); nag | sold_out(psp, self)).
+    query q: do nag."""
+    psp = stub(lambda envelope: says("sold_out") if envelope["sequence"] == 20 else says("quote", 1), dedupes=False)
+    result = there("run", plan_file(spec), f"--peer=psp={psp.url}", "--id", "long")
+    assert (result["status"], len(result["trace"])) == ("completed", 40)
+    assert [act["sequence"] for act in psp.acts] == list(range(1, 21))
+    assert "continuedExecutionRunId" in temporal(address, "workflow", "show", "-w", "long", "-o", "json").stdout
+
+
+def test_one_of_two_workers_is_killed_and_all_conversations_finish(there, stub, address):
+    killed, requests = threading.Event(), []
+
+    def slow_psp(envelope):
+        requests.append(envelope["reply_with"])
+        killed.wait(120)
+        return stubs.psp(envelope)
+
+    shop, psp, names = stub(stubs.shop), stub(slow_psp, dedupes=False), [f"k{n}" for n in range(6)]
+    options = [f"--peer=shop={shop.url}", f"--peer=psp={psp.url}", "--task-queue", "two"]
+    options += ["--actions", write("actions.py", "def file_away(proof): pass")]
+    with ExitStack() as stack:
+        workers = []
+        for count in (3, 6):  # the first worker is alone for a while, so it is sure to die with charges in hand
+            workers.append(stack.enter_context(worker(address, *options)))
+            for name in names[count - 3 : count]:
+                there("run", plan_file(BUYER), f"--input=card={CARD}", "--task-queue=two", "--id", name, "--detach")
+            eventually(lambda count=count: len(set(requests)) == count)
+        workers[0].kill()
+        workers[0].wait()
+        killed.set()
+        assert [there("resume", name)["trace"] for name in names] == [PURCHASE] * 6
+    assert (set(requests), len(requests) >= 9) == ({f"{name}/buyer/psp/1" for name in names}, True)
+    assert len(shop.acts) == 12
+
+
+def test_no_server(call):
+    done = call("worker", "--temporal", f"127.0.0.1:{free_port()}")
+    assert (done.status, "cannot connect to a Temporal server" in done.err) == (2, True)
