@@ -1,13 +1,16 @@
 """All that a report says of one query."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from planner.analysis.disclosure import Disclosure, who_learns
 from planner.analysis.moments import Moment, Position, moments
 from planner.analysis.planning import find_plan
+from planner.analysis.protocols import ProtocolMap
 from planner.analysis.verifying import verify
 from planner.model.plans import Plan, PlanGraph
+from planner.model.source import Undecided
 from planner.model.theory import Query, Theory
 from planner.model.verdicts import Planning, Report
 
@@ -17,6 +20,7 @@ class Findings(NamedTuple):
     planning: Planning
     disclosure: Disclosure
     moments: Mapping[Position, Moment]
+    map: ProtocolMap | None  # where something fails
 
 
 def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float) -> Findings:
@@ -25,6 +29,10 @@ def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float
         planning = find_plan(theory, query, timeout)
     else:
         planning = Planning(query.name, "found", Plan(theory, query, graph), verify(theory, query, graph, timeout))
-    plan = planning.plan
-    disclosure = who_learns(theory, query, plan.graph if plan else None, timeout)
-    return Findings(verify(theory, query, None, timeout), planning, disclosure, moments(plan, timeout) if plan else {})
+    plan, report, chart = planning.plan, verify(theory, query, None, timeout), None
+    graph = plan.graph if plan else None
+    disclosure, beliefs = who_learns(theory, query, graph, timeout), moments(plan, timeout) if plan else {}
+    if report.verdict == "fails":
+        with suppress(Undecided):
+            chart = ProtocolMap(theory, query, graph, report, timeout)
+    return Findings(report, planning, disclosure, beliefs, chart)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 from planner.analysis.beliefs import changed, held
@@ -15,13 +15,14 @@ from planner.model import plans
 from planner.model.events import Event, Options, Point
 from planner.model.following import Cursor, Follower
 from planner.model.plans import Plan, PlanGraph
-from planner.model.printing import show
+from planner.model.printing import quote, show
 from planner.model.source import Span, Undecided
-from planner.model.terms import Term
+from planner.model.terms import Struct, Term
+from planner.model.theory import Theory
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
-from planner.symbolic.graph import Graph, Location
-from planner.symbolic.reaching import Path, Reach
+from planner.symbolic.graph import Location
+from planner.symbolic.reaching import Reach
 
 MOST_STEPS = 600
 _HEADINGS: dict[type, str] = {
@@ -70,15 +71,30 @@ def moments(plan: Plan, timeout: float) -> dict[Position, Moment]:
                 if node not in tour.visited and (
                     path := reach.find(dict.fromkeys(places[node], True), budget.share(0.3))
                 ):
-                    tour.follow(*_picked(graph, path))
+                    inputs, events = path.ground(graph)
+                    replies = [event for event in events if event.kind in ("receive", "after", "sense")]
+                    tour.follow(*_varied(plan.theory, inputs, replies))
+                    if node not in tour.visited:  # the way there needs some texts to be equal
+                        tour.follow(inputs, replies)
             budget.check()
     return tour.moments
 
 
-def _picked(graph: Graph, path: Path) -> tuple[dict[str, Term], Iterator[Event]]:
-    """The inputs of a path, and the events in it that the other side has a say in."""
-    inputs, events = path.ground(graph)
-    return inputs, (event for event in events if event.kind in ("receive", "after", "sense"))
+def _varied(theory: Theory, inputs: dict[str, Term], events: list[Event]) -> tuple[dict[str, Term], list[Event]]:
+    """The solver likes to give every text one value, and a token that equals the card would look like a leak."""
+    numbers = count(1)
+
+    def vary(term: Term) -> Term:
+        if isinstance(term, str) and not any(quote(term) in source.text for source in theory.sources):
+            return f"text{next(numbers)}"
+        return Struct(term.name, tuple(map(vary, term.args))) if isinstance(term, Struct) else term
+
+    def vary_event(event: Event) -> Event:
+        if event.outcome is not None:
+            return event._replace(outcome=vary(event.outcome))
+        return event._replace(term=Struct(event.term.name, tuple(map(vary, event.term.args))))
+
+    return {name: vary(value) for name, value in inputs.items()}, [vary_event(event) for event in events]
 
 
 class _Stop(NamedTuple):
@@ -101,11 +117,11 @@ class _Tour:
         self.visited: set[int] = set()
         self.moments: dict[Position, Moment] = {}
 
-    def follow(self, inputs: dict[str, Term], replies: Iterator[Event]) -> None:
+    def follow(self, inputs: dict[str, Term], replies: list[Event]) -> None:
         machine = self.subject.machine(inputs)
         given = [f"${name} = {show(value, reveal=True)}" for name, value in inputs.items()]
         # A plan that is not proved may spin for ever without a reply.
-        for stop in islice(_walk(Follower(machine, self.graph), replies), 10 * MOST_STEPS):
+        for stop in islice(_walk(Follower(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
             if stop.node not in self.visited and len(self.moments) < 2 * MOST_STEPS:
                 way, beliefs = [event.text(reveal=True) for event in stop.events], held(machine, stop.point.store)
                 for position, heading, event in self._steps_at(stop):

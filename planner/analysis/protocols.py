@@ -12,6 +12,7 @@ from planner.model.formulas import Guard, Substitution, all_of, both, negate, un
 from planner.model.plans import PlanGraph
 from planner.model.source import Undecided
 from planner.model.theory import Query, Theory
+from planner.model.verdicts import Report
 from planner.prover.game import Game
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
@@ -47,12 +48,10 @@ class ProtocolMap:
     Each is put to the solver only when it is asked for, since a picture shows few.
     """
 
-    def __init__(self, theory: Theory, query: Query, plan: PlanGraph | None, timeout: float) -> None:
+    def __init__(self, theory: Theory, query: Query, plan: PlanGraph | None, report: Report, timeout: float) -> None:
         self.query, self._budget = query, Budget(timeout)
-        if plan is None and (found := find_plan(theory, query, timeout / 3).plan):
-            plan = found.graph
         # A loop may make the graph forget facts, so the verifier has the last word on what can break.
-        self._failing = {v.text for v in verify(theory, query, None, timeout / 4).properties if v.verdict == "fails"}
+        self._failing = {verdict.text for verdict in report.properties if verdict.verdict == "fails"}
         self.has_plan = plan is not None
         self._graph = graph = explore(Subject(theory, query), self._budget)
         entered = {edge: (edge.target, _left_open(edge)) for edge in graph.edges}
@@ -111,6 +110,13 @@ class ProtocolMap:
         with suppress(Undecided):
             return self._reach.find({location: guard}, self._budget.share(0.1)) is not None
         return None
+
+
+def map_protocol(theory: Theory, query: Query, plan: PlanGraph | None, timeout: float) -> ProtocolMap:
+    """With no plan given, it marks the one that the planner finds."""
+    if plan is None and (found := find_plan(theory, query, timeout / 3).plan):
+        plan = found.graph
+    return ProtocolMap(theory, query, plan, verify(theory, query, None, timeout / 3), timeout / 3)
 
 
 def _left_open(edge: Edge) -> tuple[Option, ...]:

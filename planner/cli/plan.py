@@ -66,7 +66,7 @@ def plan(
         records.append(found.record)
         stats.queries[found.record["name"]] = found.figures
         if output is not None:
-            _save(found.plan, output)
+            save_plan(found.plan, output)
     if as_json:
         console.say_json({"queries": records})
     if with_stats:
@@ -87,7 +87,7 @@ def _path_lines(listed: Record) -> list[str]:
     return lines + ["", "There are more paths than these."] * ("more_paths" in listed)
 
 
-def _save(plan: Plan | None, path: str) -> None:
+def save_plan(plan: Plan | None, path: str) -> None:
     from planner.analysis import output, planfile
 
     if plan is None:

@@ -51,6 +51,11 @@ def each_query(verb: str, work: Callable[[Query], T], queries: Sequence[Query], 
         f"{verb} {query.name}" + f" ({n} of {len(queries)})" * (len(queries) > 1): partial(work, query)
         for n, query in enumerate(queries, 1)
     }
+    return each_task(tasks, jobs)
+
+
+def each_task(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
+    """The results in the order of the tasks. The keys are what progress shows."""
     if min(jobs, len(tasks)) > 1 and hasattr(os, "fork"):
         return _in_processes(tasks, min(jobs, len(tasks)))
     return (attend(label, task) for label, task in tasks.items())

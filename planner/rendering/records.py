@@ -19,7 +19,7 @@ def report_record(report: Report) -> Record:
 
 
 def planning_record(planning: Planning) -> Record:
-    return _present(
+    return present(
         name=planning.name,
         status=planning.status,
         nodes=planning.plan and len(planning.plan.graph.nodes),
@@ -30,11 +30,11 @@ def planning_record(planning: Planning) -> Record:
 
 
 def diagnostic_record(diagnostic: Diagnostic) -> Record:
-    return _present(text=diagnostic.message, place=_place(diagnostic.span), hint=diagnostic.hint)
+    return present(text=diagnostic.message, place=full_place(diagnostic.span), hint=diagnostic.hint)
 
 
 def _verdict(verdict: Verdict) -> Record:
-    record = _present(text=verdict.text, verdict=verdict.verdict, place=_place(verdict.span), reason=verdict.reason)
+    record = present(text=verdict.text, verdict=verdict.verdict, place=full_place(verdict.span), reason=verdict.reason)
     if verdict.run:
         record |= _run(verdict.run)
     if contrast := verdict.contrast:
@@ -43,20 +43,20 @@ def _verdict(verdict: Verdict) -> Record:
 
 
 def _run(run: Run) -> Record:
-    return _present(
+    return present(
         trace=run.trace,
-        places=[_place(event.span) for event in run.events],
+        places=[full_place(event.span) for event in run.events],
         inputs={name: show(value, reveal=True) for name, value in run.inputs.items()},
         supposing=list(run.supposing) or None,
-        notes=[_present(text=note, place=_place(span)) for note, span in run.notes],
+        notes=[present(text=note, place=full_place(span)) for note, span in run.notes],
         loop=run.loop,
         ended=run.ended,
     )
 
 
-def _place(span: Span | None) -> str | None:
+def full_place(span: Span | None) -> str | None:
     return str(span) if span else None
 
 
-def _present(**fields: object) -> Record:
+def present(**fields: object) -> Record:
     return {name: value for name, value in fields.items() if value is not None}

@@ -81,10 +81,10 @@ def _picture(subject: Theory | Plan, request: Request) -> Picture:
     else:
         theory, query, graph = subject, subject.query(request.query), None
     if request.view == "protocol":
-        from planner.analysis.protocols import ProtocolMap
+        from planner.analysis.protocols import map_protocol
         from planner.rendering.protocols import protocol_diagram
 
-        return protocol_diagram(ProtocolMap(theory, query, graph, request.timeout), request.start, request.depth)
+        return protocol_diagram(map_protocol(theory, query, graph, request.timeout), request.start, request.depth)
     from planner.analysis.verifying import verify
 
     return sequences.counterexample(theory, with_run(verify(theory, query, graph, request.timeout), request.words))

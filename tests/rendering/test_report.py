@@ -54,7 +54,7 @@ def test_verdicts_trust_and_who_learns_what(visit):
     assert "the other agents do not talk to each other" in page.inner_text("#query-0")
 
 
-@pytest.mark.parametrize("view", [pytest.param(".picture .node", marks=needs_dot), ".outline .step"])
+@pytest.mark.parametrize("view", [pytest.param(".explorer .node", marks=needs_dot), ".outline .step"])
 def test_a_click_shows_the_beliefs_what_changed_and_the_line(visit, view):
     page = visit(planner.load(CINEMA))
     page.locator(view, has_text="booked(akira)").click()

@@ -2,20 +2,25 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from xml.etree.ElementTree import Element
 
 from planner.analysis.disclosure import Disclosure
 from planner.analysis.findings import Findings
+from planner.analysis.protocols import ProtocolMap
 from planner.model.source import Source
 from planner.model.theory import Theory
 from planner.model.verdicts import Answer
+from planner.rendering.dot import diagram_dot
+from planner.rendering.layout import NoGraphviz, lay_out
 from planner.rendering.pages.explorer import explorer
-from planner.rendering.pages.markup import document, prose, tag
+from planner.rendering.pages.markup import document, inline_svg, prose, tag
 from planner.rendering.pages.verdicts import badge, listed, verdict_table
+from planner.rendering.protocols import protocol_diagram
 from planner.rendering.text import counted
 
-_ANY_RUN, _PLANNED = "Whatever we do", "With the plan"
+_ANY_RUN, _PLANNED = "Over the protocol", "With the plan"
 
 
 def report_page(theory: Theory, findings: Sequence[Findings]) -> bytes:
@@ -57,7 +62,16 @@ def _query(theory: Theory, found: Findings) -> Iterator[Element]:
     else:
         answer = "No plan exists" if planning.status == "none" else "It is unknown whether a plan exists"
         yield tag("p", prose(f"{answer}: {planning.reason}" if planning.reason else f"{answer}."))
+    if found.map:
+        yield from _protocol(found.map)
     yield from listed("What the proofs rest on", found.protocol.assumptions)
+
+
+def _protocol(protocol: ProtocolMap) -> Iterator[Element]:
+    with suppress(NoGraphviz):
+        picture = inline_svg(lay_out(diagram_dot(protocol_diagram(protocol)), "svg"))
+        yield tag("h3", "Where the protocol goes wrong")
+        yield tag("div.picture", picture)
 
 
 def _disclosure(table: Disclosure) -> Iterator[Element]:

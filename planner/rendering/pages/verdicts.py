@@ -46,7 +46,7 @@ def _chart(conversation: Conversation) -> Element:
     lifelines = [
         [
             tag("div.lifeline", style=f"grid-area: 1 / {2 * n + 1} / span {rows}"),
-            tag("div.party", party, style=f"grid-area: 1 / {2 * n + 1} / span 1 / span 2"),
+            tag("div.party", party, style=f"grid-area: 1 / {2 * n + 1}"),
         ]
         for n, party in enumerate(conversation.parties)
     ]
