@@ -22,12 +22,13 @@ from planner.model.events import Event
 from planner.model.formulas import Guard, any_of, both
 from planner.model.printing import GIVEN
 from planner.model.source import Diagnostic, Undecided
-from planner.model.terms import Struct, Var
+from planner.model.terms import Struct, Term, Var
 from planner.model.theory import Flow as FlowCondition
 from planner.model.theory import Property, Query, Theory
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
 from planner.symbolic.graph import Location
+from planner.verifier.replaying import Moment, Replay
 from planner.verifier.searching import SPURIOUS, Search
 
 
@@ -119,6 +120,25 @@ def _carried(event: Event) -> Iterator[tuple[_Carried, Guard]]:
                 yield _Carried(event.term.name, position, origin), guard
 
 
+class _Replays:
+    """Runs of one workflow mostly begin alike, and what they share is stepped once."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._first: dict[object, list[Moment]] = {}
+        self._next: dict[tuple[Moment, Event], list[Moment]] = {}
+
+    def after(self, inputs: dict[str, Term], events: list[Event]) -> list[Moment]:
+        if (key := tuple(inputs.items())) not in self._first:
+            self._first[key] = Replay(self._subject, inputs).after([])
+        moments = self._first[key]
+        for event in events:
+            if moments and (moments[0], event) not in self._next:
+                self._next[moments[0], event] = list(moments[0].step(event))
+            moments = moments and self._next[moments[0], event]
+        return moments
+
+
 def _search(subject: Subject, budget: Budget, seen: dict[_Carried, str | None]) -> str | None:
     """Enters what some run carries, with any doubt about that run. Gives the reason why there may be more."""
     graph = explore(subject, budget)
@@ -127,6 +147,7 @@ def _search(subject: Subject, budget: Budget, seen: dict[_Carried, str | None]) 
         for carried, guard in _carried(edge.event) if edge.event else ():
             possible.setdefault(edge.source, []).append((carried, both(edge.guard, guard)))
     search = Search(subject, graph, budget, [guard for found in possible.values() for _, guard in found])
+    replays = _Replays(subject)
     while marks := {
         location: guard
         for location, found in possible.items()
@@ -139,7 +160,7 @@ def _search(subject: Subject, budget: Budget, seen: dict[_Carried, str | None]) 
             del possible[last]
             continue
         before = len(seen)
-        for moment in search.replay(path)[:1]:
+        for moment in replays.after(*path.ground(graph))[:1]:
             ahead = [Event(act.kind, act.term) for act in moment.at.acts]
             _enter([*moment.events, *ahead], seen)
         if len(seen) == before:

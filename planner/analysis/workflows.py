@@ -54,5 +54,6 @@ def _import(path: str, options: Options, purpose: Purpose) -> Imported:
 
 def _with_warnings(theory: Theory, used: list[Imported]) -> Theory:
     """What the language has to say about the imported text is nothing that a user could act on."""
-    own = [w for w in theory.warnings if not (w.span and importers.is_imported(w.span.source))]
+    made = {source for source in theory.sources if importers.is_imported(source)}
+    own = [w for w in theory.warnings if not any(s and s.source in made for s in (w.span, *dict(w.also).values()))]
     return replace(theory, warnings=(*[warning for found in used for warning in found.warnings], *own))
