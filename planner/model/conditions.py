@@ -19,7 +19,7 @@ from planner.model.theory import DONE, And, Compare, Condition, Flow, Holds, Not
 if TYPE_CHECKING:
     from planner.model.context import Context
 
-MAX_RANGE = 20_000
+MAX_RANGE, MAX_UNKNOWN_RANGE = 20_000, 200
 SETTLED = Struct(t.ANY_OTHER, ("settled",))
 """The value of a forgotten fact that is known to pass all the tests that follow its look-up."""
 
@@ -160,16 +160,21 @@ class Solver:
             return [found for member in self.items(collection) for found in self.unify(item, member, env)]
         if not isinstance(item, Var):
             return when(self.context.has_type(item, bare), env)
-        low, high = need_number(bare.args[0]), need_number(bare.args[1])
-        width = high.plus(low, -1)
-        if width.terms or width.constant >= MAX_RANGE:
+        via = origins.behind(collection)
+        numbers = self._range(item, need_number(bare.args[0]), need_number(bare.args[1]))
+        return [
+            (guard, env | {item: origins.trace(from_sum(n), via=via)}) for guard, n in numbers if guard is not False
+        ]
+
+    def _range(self, item: Var, low: Sum, high: Sum) -> list[tuple[Guard, Sum]]:
+        width, unknowns = high.plus(low, -1), self.context.unknowns
+        most = unknowns.most(width) if unknowns and width.terms else width.constant
+        if most is None or most >= (MAX_UNKNOWN_RANGE if width.terms else MAX_RANGE):
             raise Undecided(
-                f"`{item.name} in …` would try each number of a range that is unknown or longer than {MAX_RANGE}; "
+                f"`{item.name} in …` would try each number of a range that is too long or has no known bound; "
                 f"bind {item.name} first"
             )
-        via = origins.behind(collection)
-        numbers = [from_sum(low.plus(Sum.of(n))) for n in range(width.constant + 1)]
-        return [(True, env | {item: origins.trace(n, via=via)}) for n in numbers]
+        return [(at_most(Sum.of(n), width), low.plus(Sum.of(n))) for n in range(most + 1)]
 
     def items(self, collection: Term) -> list[Term]:
         found = []
@@ -296,12 +301,12 @@ class Solver:
         for bucket in buckets:
             known = None if binding else bucket.memo.get(bare)
             if known is None:
-                facts = bucket.facts
-                matches = [s for f in bucket.candidates(bare) for s in under(facts[f], self.unify(bare, f, env))]
+                facts, candidates = bucket.facts, bucket.candidates(bare)
                 if binding:
-                    found += matches
+                    found += [s for fact in candidates for s in under(facts[fact], self.unify(bare, fact, env))]
                     continue
-                known = bucket.memo[bare] = total(matches)
+                fits = self.context.fits
+                known = bucket.memo[bare] = any_of([both(facts[fact], fits(bare, fact)) for fact in candidates])
             found = when(either(total(found), known), env)
         if self.context.unknowns and (FORGOTTEN, None) in self.store.buckets:
             found += self.context.unknowns.recall(self, bare, env, binding)

@@ -86,9 +86,19 @@ class Context(Matcher):
         # The initial beliefs that have a variable in them: a number, the fact and its guard.
         self.defaults: dict[Family, list[tuple[int, Struct, Guard]]] = {}
         self.common_knowledge: dict[Term, dict[Term, Guard]] = {}
+        self.fitting: dict[tuple[Struct, Struct], Guard] = {}
         self.met_generic = False
         self.hoisted: set[Condition] = set()
         self._by_first: dict[Key, tuple[dict[Term, list[Rule]], list[Rule]]] = {}
+
+    def fits(self, pattern: Struct, fact: Struct) -> Guard:
+        """A proof asks this of the same pair at every step. A real run must not keep its peers' values."""
+        if not self.unknowns:
+            return self.unify(pattern, fact, {})
+        guard = self.fitting.get((pattern, fact))
+        if guard is None:
+            guard = self.fitting[pattern, fact] = self.unify(pattern, fact, {})
+        return guard
 
     def watches(self, fluent: Key) -> bool:
         # A proof learns of further fluents as it goes, and starts again. A real run cannot, so it watches all.

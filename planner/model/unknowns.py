@@ -32,6 +32,10 @@ class Unknowns:
         """The number that stands for an atom (below 0) or a text (0 or more)."""
         raise NotImplementedError
 
+    def most(self, total: Sum) -> int | None:
+        """A bound on a sum that follows from the types of the values in it."""
+        raise NotImplementedError
+
     def truth_value(self, guard: Guard) -> Term:
         """An unknown that is `true` just where the guard holds."""
         raise NotImplementedError

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from planner.model import terms as t
@@ -34,6 +36,7 @@ class Decider:
     def __init__(self, game: Game) -> None:
         self.game, self.regions = game, game.regions
         self._known = _known(game)
+        self._meaning = cache(_meaning)
 
     def open(self, location: Location, guard: Guard) -> bool:
         """False where the way to the location plainly rules the guard out."""
@@ -50,7 +53,7 @@ class Decider:
         narrowed = [regions.substitute(region, values, oldest) if fixed else region for _, region in choices]
         care = regions.both(regions.any_of(narrowed), self.game.winning.get(location, ALWAYS))
         care = regions.substitute(care, values, oldest) if fixed else care
-        counts = any(map(regions.has_arithmetic, [care, *narrowed]))
+        counts = any(region.compares for region in (care, *narrowed))
         cases: list[tuple[Option, Diagram, Diagram]] = []
         for (option, _), region in zip(choices, narrowed, strict=True):
             rest = regions.unless(care, region)
@@ -59,16 +62,16 @@ class Decider:
                 care = rest
         while len(cases) > 1 and cases[-1][0] is cases[-2][0]:
             cases.pop()
-        reader = _Beliefs(self.game, location)
+        reader = _Beliefs(self.game, location, self._meaning)
         tests = [(option, self._test(reader, region, care, given)) for option, region, care in cases[:-1]]
         return tests + [(option, Test(True, {})) for option, _, _ in cases[-1:]]
 
     def _test(self, reader: _Beliefs, region: Diagram, care: Diagram, given: Guard) -> Test:
         regions = self.regions
-        shorter = min(region, regions.restrict(region, care), key=lambda d: sum(1 for _ in d.nodes()))
+        shorter = min(region, regions.restrict(region, care), key=Diagram.size) if region.size() > 1 else region
         shorter, beliefs = reader.summarised(shorter)
         guard = regions.formula(shorter)
-        if regions.has_arithmetic(shorter) or sum(1 for _ in shorter.nodes()) > 2:
+        if shorter.compares or shorter.size() > 2:
             guard = simplify(regions.solver, guard, given, regions.formula(care))
         return Test(guard, beliefs | reader.of([s for s in symbols([guard]) if s not in beliefs]))
 
@@ -96,19 +99,19 @@ def _is_small(formula: Formula) -> bool:
 class _Beliefs:
     """Finds what a truth value means at one location, so that a guard can say `stock(3)` and needs no register."""
 
-    def __init__(self, game: Game, location: Location) -> None:
+    def __init__(self, game: Game, location: Location, meaning: Callable[[Struct], _Meaning | None]) -> None:
+        self._meaning = meaning
         self.regions, self.values = game.regions, game.graph.values
         self.solver = game.graph.machine.solver(location.state.point)
         self._facts: dict[Formula, list[Struct]] = {}
-        self._wild: dict[Term, Diagram] = {}
 
-    def _behind(self, symbol: Symbol) -> list[Term]:
+    def _behind(self, symbol: Symbol) -> list[_Meaning]:
         if not self._facts:
             for fact, guard in self.solver.store:
                 if not isinstance(guard, bool):
-                    for part in guard.parts if guard.op in ("not", "or") else (guard,):
+                    for part in guard.parts if guard.op == "or" else (guard,):
                         self._facts.setdefault(part, []).append(fact)
-        return [belief for fact in self._facts.get(symbol, ()) if (belief := _belief(fact)) is not None]
+        return [meaning for fact in self._facts.get(symbol, ()) if (meaning := self._meaning(fact))]
 
     def _truth(self, belief: Term) -> Guard:
         try:
@@ -119,8 +122,8 @@ class _Beliefs:
     def of(self, wanted: list[Symbol]) -> dict[Symbol, Term]:
         found: dict[Symbol, Term] = {}
         for symbol in [symbol for symbol in wanted if symbol.kind == "bool"]:
-            for belief in self._behind(symbol):
-                if not _has_holes(belief) and self._truth(belief) is symbol:
+            for belief, _, _ in self._behind(symbol):
+                if not any(map(is_hole, t.subterms(belief))) and self._truth(belief) is symbol:
                     found.setdefault(symbol, belief)
         return found
 
@@ -128,15 +131,12 @@ class _Beliefs:
         """Puts one symbol, standing for a belief such as `booked(_)`, in place of many."""
         beliefs: dict[Symbol, Term] = {}
         held = [node.atom for node in region.nodes() if isinstance(node.atom, Symbol)]
-        behind = [belief for symbol in held for belief in self._behind(symbol)]
-        for wild, times in Counter(map(_with_wildcards, behind)).items():
-            vague = any(_has_holes(b) or t.flags_of(b) & t.SYMBOLIC for b in behind if _with_wildcards(b) is wild)
-            if times > 2 or vague:
-                if wild not in self._wild:
-                    self._wild[wild] = self.regions.of(self._truth(wild))
-                if (sides := self._sides(region, self._wild[wild])) is not None:
-                    beliefs[symbol := self.values.symbol("bool")] = wild
-                    region = self.regions.choose(self.regions.of(symbol), *sides)
+        behind = [meaning for symbol in held for meaning in self._behind(symbol)]
+        vague = {meaning.wild for meaning in behind if meaning.is_vague}
+        for wild, times in Counter([meaning.wild for meaning in behind]).items():
+            if (times > 1 or wild in vague) and (sides := self._sides(region, self.regions.of(self._truth(wild)))):
+                beliefs[symbol := self.values.symbol("bool")] = wild
+                region = self.regions.choose(self.regions.of(symbol), *sides)
         return region, beliefs
 
     def _sides(self, region: Diagram, test: Diagram) -> tuple[Diagram, Diagram] | None:
@@ -156,21 +156,24 @@ class _Beliefs:
         return (sides[0], sides[1]) if same and sides[0] is not sides[1] else None
 
 
-def _belief(fact: Struct) -> Term | None:
-    """The belief that a stored fact stands for; for a forgotten one, with holes."""
-    if fact.name == FORGOTTEN and isinstance(fact.args[0], Struct):
-        fact = fact.args[0]
-    plain = t.plain(fact)
-    assert isinstance(plain, Struct)
-    if plain.flags & (t.OPEN | t.GENERIC):
+class _Meaning(NamedTuple):
+    """The belief that a stored fact stands for, and the same about any arguments. A vague one holds unknown values."""
+
+    belief: Term
+    wild: Term
+    is_vague: bool
+
+
+def _meaning(stored: Struct) -> _Meaning | None:
+    fact = t.plain(stored.args[0] if stored.name == FORGOTTEN else stored)
+    if (
+        not isinstance(fact, Struct)
+        or fact.flags & (t.OPEN | t.GENERIC)
+        or not (is_belief(fact) or fact.name == HAPPENED)
+    ):
         return None
-    if plain.name == HAPPENED:
-        return Struct(DONE[0], plain.args)
-    return Literal(plain.name, plain.args).term() if is_belief(plain) else None
-
-
-def _has_holes(belief: Term) -> bool:
-    return any(map(is_hole, t.subterms(belief)))
+    belief = Struct(DONE[0], fact.args) if fact.name == HAPPENED else Literal(fact.name, fact.args).term()
+    return _Meaning(belief, _with_wildcards(belief), stored.name == FORGOTTEN or bool(fact.flags & t.SYMBOLIC))
 
 
 def _with_wildcards(belief: Term) -> Term:

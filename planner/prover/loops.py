@@ -39,7 +39,7 @@ class Loop:
         return not all(map(self.regions.is_empty, lost))
 
     def _gives_up(self, lap: int) -> bool:
-        if lap >= _LAPS and any(self.regions.has_arithmetic(self.game.winning[head]) for head in self.heads):
+        if lap >= _LAPS and any(self.game.winning[head].compares for head in self.heads):
             self.is_settled = False
             return True
         return False
@@ -74,7 +74,7 @@ class Loop:
                 game.distance[location] = layer if near[location] is NEVER else game.distance[location]
                 near[location] = self.regions.tidy(self.regions.either(near[location], new))
                 due.setdefault(layer + 1, set()).update(e.source for e in location.incoming if e.source in near)
-                laps[location] += location.is_head and self.regions.has_arithmetic(new)
+                laps[location] += location.is_head and new.compares
                 if laps[location] > 2 * _LAPS:
                     self.is_settled = False
                     return None

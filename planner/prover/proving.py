@@ -42,7 +42,7 @@ class Prover:
         self._doubt: str | None = None
 
     def graph(self) -> Graph:
-        return explore(self.subject, self.budget.share(0.7), guessing=True)
+        return explore(self.subject, self.budget.share(0.85), guessing=True)
 
     def linear(self, graph: Graph) -> Planning:
         game = Game(graph, self.subject.query, self.budget)

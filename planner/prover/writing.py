@@ -84,6 +84,8 @@ class _Writer:
         act = thing.option.act
         if thing.option.kind == "end" or not thing.edges:  # a step that nothing can follow is never reached
             return plans.End()
+        if thing.option.kind == "silent":
+            return plans.Let((), (), self._number(next(iter(thing.edges.items()))))
         if act is None:
             return plans.Wait(self._arms(thing))
         if act.kind == "sense":

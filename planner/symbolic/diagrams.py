@@ -13,7 +13,7 @@ from planner.symbolic.budget import Budget
 
 
 class Diagram:
-    __slots__ = ("atom", "high", "level", "low")
+    __slots__ = ("atom", "compares", "high", "level", "low")
 
     def __init__(
         self,
@@ -24,6 +24,8 @@ class Diagram:
     ) -> None:
         self.level, self.atom = level, atom
         self.low, self.high = low or self, high or self
+        # Whether any atom in it is a comparison, of which a diagram knows nothing.
+        self.compares: bool = atom is not None and (atom.op != "symbol" or self.low.compares or self.high.compares)
 
     def nodes(self) -> Iterator[Diagram]:
         seen, todo = {NEVER, ALWAYS}, [self]
@@ -33,6 +35,9 @@ class Diagram:
                 seen.add(node)
                 yield node
                 todo += (node.low, node.high)
+
+    def size(self) -> int:
+        return sum(1 for _ in self.nodes())
 
 
 NEVER, ALWAYS = Diagram((-1, 0)), Diagram((-1, 1))

@@ -12,26 +12,26 @@ from heapq import heappop, heappush
 
 from planner.model import plans
 from planner.model import terms as t
-from planner.model.conditions import Solver
 from planner.model.context import Needs
 from planner.model.continuations import FINISHED
 from planner.model.events import Point
 from planner.model.following import Cursor
-from planner.model.formulas import any_of
 from planner.model.machine import Machine
 from planner.model.source import Undecided
-from planner.model.store import AWAITED, FORGOTTEN, Store
+from planner.model.store import AWAITED, Store
 from planner.model.terms import Struct, Term
-from planner.model.theory import For, Property, Query, Theory
+from planner.model.theory import For, Query, Theory
 from planner.symbolic.budget import Budget
 from planner.symbolic.forgetting import Forgetter
 from planner.symbolic.graph import Blind, Edge, Graph, Location, Option, State, finishing_order
 from planner.symbolic.joining import Arrival, Joiner, registers
 from planner.symbolic.lessons import Lessons
 from planner.symbolic.moves import Move, Mover
-from planner.symbolic.recalling import Recall, witnesses
+from planner.symbolic.parting import parting
+from planner.symbolic.recalling import Recall
 from planner.symbolic.slots import skeleton
 from planner.symbolic.values import Values
+from planner.symbolic.watching import Watcher
 
 MAX_LOCATIONS = 100_000
 MAX_PASSES = 200
@@ -95,7 +95,7 @@ class _Pass:
         self.queue: list[tuple[Priority, int, Location]] = []
         self.late: list[Edge] = []
         self.variants: dict[Term, set[Term]] = {}
-        self._judged: Location | None = None
+        self.watcher = Watcher(machine.context, recall)
 
     def run(self) -> bool:
         """False if the pass was given up."""
@@ -150,6 +150,8 @@ class _Pass:
                 self.joiner.close_loop(target, edge, state)
 
     def _key(self, edge: Edge, state: State) -> object:
+        if parting(state.point.threads):
+            return edge
         key = self.joiner.key(state)
         if self.horizon:
             return key, edge.source.depth
@@ -199,44 +201,27 @@ class _Pass:
         recall.blind = location.blind
         location.is_horizon = self.horizon is not None and location.depth > self.horizon
         moves = [] if location.is_horizon else self._moves(location, point)
-        self._judge(location, point)
+        self.watcher.judge(location, point.store, self._changed(location, arrivals))
         for edge, state in moves:
             edge.defined |= recall.defined
             self._arrive(edge, state, rank)
         return True
 
+    def _changed(self, location: Location, arrivals: list[Arrival]) -> list[Struct] | None:
+        if location.key in self.lessons.heads or location.index == 1:
+            return None
+        trails = [(edge.source.state.point.store.trail, state.point.store.trail) for edge, state in arrivals]
+        return [fact for before, after in trails if after and after is not before for fact in after.changed]
+
     def _moves(self, location: Location, point: Point) -> list[Move]:
         try:
+            if isinstance(location.key, Edge):
+                return self.mover.part(location, point)
             return self.mover.moves(location, point)
         except Undecided as limit:  # the rest of the graph can still refute, or show that no run gets here
             location.options, location.faults, location.dead, location.end = [], [], False, False
             location.blind.append(Blind(True, str(limit)))
             return []
-
-    def _judge(self, location: Location, point: Point) -> None:
-        last, store = self._judged, point.store
-        unchanged = last and last.state.point.store is store and (FORGOTTEN, None) not in store.buckets
-        solver = self.machine.solver(point)
-        for prop in self.subject.query.properties:
-            if prop.condition is None or (prop.kind == "goal" and location.end is False):
-                continue
-            if unchanged and last and prop in last.truth and prop not in last.unsure:
-                location.truth[prop] = last.truth[prop]
-            else:
-                self._judge_one(location, prop, solver)
-        self._judged = location
-
-    def _judge_one(self, location: Location, prop: Property, solver: Solver) -> None:
-        recall = self.recall
-        recall.blind, recall.witnesses = [], witnesses(prop) if prop.kind != "hides" else []
-        try:
-            location.truth[prop] = solver.holds(prop.condition)
-        except Undecided as limit:  # it is this property alone that cannot be judged
-            location.truth[prop] = False
-            recall.blind.append(Blind(True, str(limit)))
-        if recall.blind:
-            location.unsure[prop] = Blind(any_of([blind.guard for blind in recall.blind]), recall.blind[0].reason)
-        recall.witnesses = []
 
     def _within_limits(self, location: Location) -> bool:
         """False if a counter has been seen with too many values, so that the next pass holds it in a symbol."""

@@ -113,7 +113,8 @@ class Location:
     is_horizon: bool = False  # an unrolled graph stops here
     dead: Guard = False
     end: Guard = False
-    truth: dict[Property, Guard] = field(default_factory=dict)  # of each property's condition
+    # Of each property's condition. But for `goal` and `hides`, it may leave out what an earlier point has settled.
+    truth: dict[Property, Guard] = field(default_factory=dict)
     unsure: dict[Property, Blind] = field(default_factory=dict)
     blind: list[Blind] = field(default_factory=list)
     faults: list[tuple[Edge, Fault]] = field(default_factory=list)

@@ -12,6 +12,7 @@ from planner.model.formulas import Guard, any_of, assuming, both, either, negate
 from planner.model.machine import Machine
 from planner.model.store import AWAITED, FORGOTTEN
 from planner.symbolic.graph import STRANDED, Choice, Edge, Location, Option, State
+from planner.symbolic.parting import parting
 from planner.symbolic.values import Values
 
 Move = tuple[Edge, State]
@@ -27,6 +28,12 @@ class Mover:
 
     def moves(self, location: Location, point: Point) -> list[Move]:
         return self._follow(location, point, self.follower) if self.follower else self._protocol(location, point)
+
+    def part(self, location: Location, point: Point) -> list[Move]:
+        cases, cursor = parting(point.threads), location.state.cursor
+        moves = [(Edge(location, test, None), State(point._replace(threads=left), cursor)) for test, left in cases]
+        location.options = [Option("silent", edge.guard, [edge]) for edge, _ in moves]
+        return moves
 
     def _options(self, point: Point) -> Options:
         # The cases of a plan's branch all stand at one point.

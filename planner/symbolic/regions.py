@@ -82,7 +82,7 @@ class Regions(Diagrams):
             if location.is_head:
                 if self.is_empty(self.unless(new, old)):
                     continue
-                laps[location] += self.has_arithmetic(new)  # with truth values alone it must come to an end
+                laps[location] += new.compares  # with truth values alone it must come to an end
                 if laps[location] > rounds:
                     whole = False
                     continue
@@ -122,11 +122,8 @@ class Regions(Diagrams):
             return self.of(self.solver.check(formula) is not None)
         return self.of(self.z3.eliminate(numbers, formula, self.budget))
 
-    def has_arithmetic(self, region: Diagram) -> bool:
-        return any(not isinstance(node.atom, Symbol) for node in region.nodes())
-
     def is_empty(self, region: Diagram, given: Guard = True) -> bool:
-        if region is NEVER or not self.has_arithmetic(region):
+        if region is NEVER or not region.compares:
             return region is NEVER
         return self.solver.check(given, self.formula(region)) is None
 
@@ -134,7 +131,7 @@ class Regions(Diagrams):
         """The same states, with fewer comparisons."""
         if region not in self._tidied:
             result = region
-            if self.has_arithmetic(region) and sum(1 for _ in region.nodes()) > _TIDY_ABOVE:
+            if region.compares and region.size() > _TIDY_ABOVE:
                 result = self.of(simplify(self.solver, self.formula(region)))
             self._tidied[region] = self._tidied[result] = result
         return self._tidied[region]

@@ -31,6 +31,7 @@ class Values:
         self._codes: dict[Struct | str, int] = {}
         self._constants: dict[int, Struct | str] = {}
         self.shapes: dict[Term, dict[Key, None]] = {}
+        self.bounds: dict[Symbol, tuple[int, int]] = {}
         self.partial: str | None = None
         self.container = self._unused("holding")
         self.inputs: dict[str, Term] = {}
@@ -160,6 +161,8 @@ class Values:
                 if low is None or high is None:
                     raise Undecided(f"the bounds of {hint} are not numbers")
                 domain = at_most(low, high) is not False and both(at_most(low, value.value), at_most(value.value, high))
+                if not low.terms and not high.terms:
+                    self.bounds[symbol] = low.constant, high.constant
             yield Choice(value, (symbol,), domain, {})
             return
         items = list(dict.fromkeys(items))

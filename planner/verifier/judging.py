@@ -37,7 +37,7 @@ def _verdicts(subject: Subject, groups: Iterable[tuple[Property, ...]], budget: 
     props = subject.query.properties
     pointwise = [prop for prop in props if prop.kind in SAFETY]
     try:
-        search = Search(subject, explore(subject, budget.share(0.7)), budget)
+        search = Search(subject, explore(subject, budget.share(0.85)), budget)
     except Undecided as limit:
         return {prop: unknown(prop, limit) for prop in props} | safety.judge_short_runs(subject, pointwise, budget)
     found = safety.judge(search, pointwise)

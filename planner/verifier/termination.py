@@ -150,7 +150,7 @@ def _trapped(search: Search, component: list[Location], budget: Budget) -> Run |
             ways = [regions.some(edge, staying.get(edge.target, NEVER)) for edge in location.edges]
             staying[location] = regions.tidy(regions.exists(location.guesses, regions.any_of(ways)))
         settled = all(regions.is_empty(regions.unless(before[head], staying[head])) for head in heads)
-        if settled or (lap >= _REGRESSIONS and any(regions.has_arithmetic(staying[head]) for head in heads)):
+        if settled or (lap >= _REGRESSIONS and any(staying[head].compares for head in heads)):
             break
     path = search.find({head: regions.formula(staying[head]) for head in heads}, budget)
     if path is None:
