@@ -115,7 +115,7 @@ class Diagrams:
             elif parts:
                 result = self.all_of(parts) if guard.op == "and" else self.any_of(parts)
             else:
-                result = self._node(Diagram((guard.newest, len(self._of)), guard), NEVER, ALWAYS)
+                result = self._node(Diagram((guard.newest, len(self._of)), guard, NEVER, ALWAYS), NEVER, ALWAYS)
             self._of[guard] = result
         return result
 
