@@ -1,5 +1,7 @@
 """The `dylog` command."""
 
+import atexit
+import gc
 import sys
 
 # Each command is the function of that name in that module. Only the one that is called is imported.
@@ -19,6 +21,9 @@ COMMANDS = {
 
 
 def main() -> None:
+    # A proof makes millions of small objects and keeps them, so collecting often, or at exit, only costs time.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         from planner.cli.application import start
 
