@@ -1,5 +1,6 @@
 """`dylog plan`."""
 
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import typer
@@ -87,11 +88,12 @@ def _path_lines(listed: Record) -> list[str]:
     return lines + ["", "There are more paths than these."] * ("more_paths" in listed)
 
 
-def save_plan(plan: Plan | None, path: str) -> None:
+def save_plan(plan: Plan | None, path: str, spare: Sequence[str] = ()) -> None:
     from planner.analysis import output, planfile
 
     if plan is None:
         console.note(f"nothing was written to {path}")
         return
-    output.write(path, planfile.dump(plan), [name for source in plan.theory.sources for name in source.files])
+    used = [name for source in plan.theory.sources for name in source.files]
+    output.write(path, planfile.dump(plan), [*used, *spare])
     console.note(f"wrote {path}")
