@@ -3,7 +3,7 @@ BIN := .venv/bin
 DYLOG := $(BIN)/dylog
 CINEMA := specs/cinema
 
-.PHONY: install demo test lint clean
+.PHONY: install demo test lint pictures clean
 
 install: .venv/installed-arazzo
 
@@ -33,6 +33,11 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pictures: install
+	$(DYLOG) render $(CINEMA)/pa.dylog --query click_ticket -o docs/pictures/cinema-plan.svg
+	$(DYLOG) render $(CINEMA)/pa.dylog --query all_cinema --view counterexample -o docs/pictures/cinema-leak.svg
+	$(DYLOG) render $(CINEMA)/choice.dylog --view protocol -o docs/pictures/cinema-protocol.svg
 
 clean:
 	rm -rf .venv build dist
