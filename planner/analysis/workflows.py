@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from planner import importers
 from planner.importers import Options
-from planner.language import load, read_file
+from planner.language import Loader, load, read_file
 from planner.model.source import Diagnostic, DylogError, Source
 from planner.model.theory import Theory
 
@@ -21,7 +21,7 @@ def imported(path: str, options: Options, purpose: Purpose) -> tuple[Theory, Imp
     return _with_warnings(load(path, lambda *_: found.source), [found]), found
 
 
-def load_any(path: str, options: Options) -> Theory:
+def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theory:
     """A workflow, or a spec, which may `use` one."""
     if importers.is_workflow(path):
         return imported(path, options, "spec")[0]
@@ -32,7 +32,7 @@ def load_any(path: str, options: Options) -> Theory:
 
     def read(name: str, user: Source | None, library: bool) -> Source:
         if library or user is None or not importers.is_workflow(name):
-            return read_file(name, user, library)
+            return read_spec(name, user, library)
         beside = os.path.normpath(os.path.join(os.path.dirname(user.name), name))
         if beside not in used:
             used[beside] = _import(beside, options, "policy")

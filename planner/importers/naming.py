@@ -32,7 +32,7 @@ def atom(text: str) -> str:
 
 def variable(text: str) -> str:
     word = "".join([part[:1].upper() + part[1:] for part in _word(text).split("_")])
-    return f"{word}_" if len(word) == 1 else word  # B, M and U are operators
+    return f"{word}_" if word in ("B", "M", "U") else word  # these are operators
 
 
 def input_name(dotted: str) -> str:
