@@ -14,6 +14,7 @@ COMMANDS = {
     "import": "importing:import_workflow",
     "run": "run:run",
     "serve": "serve:serve",
+    "society": "society:society",
     "resume": "resume:resume",
     "history": "history:history",
     "worker": "worker:worker",

@@ -1,0 +1,1 @@
+"""What agents do beside one plan: living together, negotiating, reacting and deciding."""

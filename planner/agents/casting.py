@@ -1,0 +1,138 @@
+"""From files to members: which files are agents, and what kind of member each one is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from planner.agents.members import Member
+from planner.agents.players import Player
+from planner.analysis import specs
+from planner.language import parse_term
+from planner.model.printing import show
+from planner.model.source import Diagnostic, DylogError
+from planner.model.terms import Struct, Term
+from planner.model.theory import Query, Theory
+from planner.model.verdicts import Planning
+from planner.runtime import data, inputs
+from planner.runtime.role import Role
+from planner.runtime.setup import require_complete
+from planner.runtime.standins import Simulation
+from planner.runtime.world import Local
+
+
+class Unplanned(DylogError):
+    def __init__(self, theory: Theory, planning: Planning) -> None:
+        self.status = planning.status
+        problem = "has no plan" if planning.status == "none" else "could not be planned"
+        hint = planning.reason or f"`dylog plan {theory.sources[0].name}` says more"
+        super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))
+
+
+@dataclass
+class Stage:
+    """What all members are made with. `conversation` names this run, and `world` has the functions for actions."""
+
+    theories: Sequence[Theory]
+    conversation: str = "society"
+    seed: int = 0
+    queries: Sequence[str] = ()
+    inputs: Mapping[str, Mapping[str, Term]] = field(default_factory=dict)  # by agent
+    world: Local = field(default_factory=lambda: Local({}, {}))
+    timeout: float = 30
+
+
+def load_all(paths: Sequence[str]) -> list[Theory]:
+    """A folder stands for its specs. A file that another of them uses is part of that one, and no member."""
+    files = {os.path.realpath(file): file for path in paths for file in _files(path)}
+    theories: dict[str, Theory] = {}
+    errors: dict[str, DylogError] = {}
+    for real, file in files.items():
+        try:
+            theories[real] = specs.load_spec(file)
+        except DylogError as error:
+            errors[real] = error
+    used = {os.path.realpath(source.name) for theory in theories.values() for source in theory.sources[1:]}
+    if problems := [problem for real, error in errors.items() if real not in used for problem in error.diagnostics]:
+        raise DylogError(dict.fromkeys(problems))
+    found: dict[Struct, Theory] = {}
+    for theory in [theory for real, theory in theories.items() if real not in used]:
+        if (other := found.setdefault(theory.agent, theory)) is not theory:
+            raise DylogError(f"`{other.sources[0].name}` and `{theory.sources[0].name}` are both {theory.agent}")
+    if not found:
+        raise DylogError("these files only use each other, so none of them is a member")
+    return list(found.values())
+
+
+def _files(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
+    if files := sorted(map(str, Path(path).glob("*.dylog"))):
+        return files
+    raise DylogError(f"the folder `{path}` has no .dylog file")
+
+
+def read_message(text: str) -> Struct:
+    try:
+        term = data.checked(parse_term(text.strip().removesuffix("."), Struct("self"), "--send"))
+    except data.Malformed as problem:
+        raise DylogError(f"--send takes a message made of values: {problem}") from None
+    if not isinstance(term, Struct) or not data.is_name(term.name) or not _has_parties(term):
+        raise DylogError("--send takes a message, whose first two arguments are its sender and its receiver")
+    return term
+
+
+def _has_parties(term: Struct) -> bool:
+    return len(term.args) >= 2 and all(isinstance(a, Struct) and data.is_name(a.name) for a in term.args[:2])
+
+
+def read_inputs(theories: Sequence[Theory], pairs: Sequence[str], files: Sequence[str]) -> dict[str, dict[str, Term]]:
+    """`NAME=…` is for every agent that has such an input, and `AGENT.NAME=…` for one."""
+    for item in (*pairs, *files):
+        if "=" not in item:
+            raise DylogError("--input takes NAME=VALUE, and --input-file NAME=FILE")
+        if not any(_own(theory, [item]) for theory in theories):
+            raise DylogError(f"no agent has an input called {item.partition('=')[0]}")
+    return {show(x.agent): inputs.from_command(x, _own(x, pairs), _own(x, files)) for x in theories}
+
+
+def _own(theory: Theory, items: Sequence[str]) -> list[str]:
+    bare = [item.removeprefix(f"{theory.agent}.") for item in items]
+    return [item for item in bare if item.partition("=")[0].removeprefix("$") in theory.inputs]
+
+
+def cast(stage: Stage) -> list[Member]:
+    for wanted in stage.queries:
+        if not any(_named(theory, [wanted]) for theory in stage.theories):
+            raise DylogError(f"no agent has a query called {wanted}")
+    return [member_of(theory, stage) for theory in stage.theories]
+
+
+def member_of(theory: Theory, stage: Stage) -> Member:
+    return player_of(theory, stage)
+
+
+def query_of(theory: Theory, stage: Stage) -> Query:
+    named = _named(theory, stage.queries)
+    if len(named) > 1:
+        raise DylogError(Diagnostic(f"several queries of {theory.agent} are named", hint="write --query AGENT.NAME"))
+    return theory.query(named[0] if named else None)
+
+
+def _named(theory: Theory, queries: Sequence[str]) -> list[str]:
+    bare = [query.removeprefix(f"{theory.agent}.") for query in queries]
+    return [name for name in theory.queries if name in bare]
+
+
+def player_of(theory: Theory, stage: Stage) -> Player:
+    from planner.analysis.planning import find_plan
+
+    planning = find_plan(theory, query_of(theory, stage), stage.timeout)
+    if planning.plan is None:
+        raise Unplanned(theory, planning)
+    role = Role(planning.plan, stage.inputs.get(show(theory.agent), {}))
+    if stage.world.actions:
+        require_complete(role, stage.world, served=True)
+    return Player(role, stage.conversation, stage.world, Simulation(stage.seed))

@@ -1,0 +1,161 @@
+"""Runs members together until all are quiet. The seed decides whose message comes next; the clock is its own."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from planner.agents.chronicle import Chronicle, Line
+from planner.agents.members import USER, Call, Deed, Did, Member, Said, Sent, Standing
+from planner.agents.outside import Outside
+from planner.model import terms as t
+from planner.model.source import Undecided
+from planner.model.terms import Struct, Term
+from planner.runtime.conversation import Message
+from planner.runtime.data import Malformed
+
+MOST_STEPS = 100_000
+Post: TypeAlias = Callable[[Message], Awaitable[Message]]
+"""Carries a message to its receiver, and gives it as it arrived."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trace: list[str]
+    dropped: list[Line]
+    standings: dict[str, Standing]
+    seconds: float
+
+
+class Society:
+    """Each pair of members has a channel that keeps its order. Time passes only while nobody has anything to do."""
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        seed: int = 0,
+        observer: Callable[[Line], None] | None = None,
+        outside: Outside | None = None,
+        post: Post | None = None,
+        most_steps: int = MOST_STEPS,
+    ) -> None:
+        self.members: dict[Term, Member] = {member.agent: member for member in sorted(members, key=_name)}
+        self.now = 0.0
+        self._random, self._post, self._most_steps = random.Random(seed), post, most_steps
+        self._chronicle, self._outside = Chronicle(members, observer), outside or Outside()
+        self._channels: dict[tuple[Term, ...], deque[Message]] = {}
+        self._busy: dict[Term, tuple[Call, Iterator[Deed]]] = {}
+        self._guests: set[Term] = {USER}
+        self._steps = 0
+
+    async def run(self, sends: Iterable[Struct] = (), until: float = math.inf) -> Outcome:
+        """Each of `sends` comes once all that went before has been dealt with. No tick comes later than `until`."""
+        try:
+            await self.begin()
+            for term in sends:
+                await self.send(term)
+            await self.settle(until)
+            return await self.end()
+        finally:
+            await self._outside.close()
+
+    async def begin(self) -> None:
+        for member in self.members.values():
+            self._follow(member, member.start(self.now))
+        await self.settle(self.now)
+
+    async def send(self, term: Struct) -> None:
+        self._guests.add(term.args[0])
+        self._mail(Message(term))
+        await self.settle(self.now)
+
+    async def settle(self, until: float) -> None:
+        while True:
+            ready = [pair for pair in self._channels if pair[1] not in self._busy]
+            due, member = self._next_due()
+            if ready:
+                await self._deliver(self._random.choice(ready))
+            elif member and due <= self.now:
+                self._follow(member, member.tick(self.now))
+            elif self._busy and (calls := await self._outside.collect(due if member else None)):
+                self._go_on(calls)
+            elif member and (due <= until or self._busy):
+                self.now = due
+            else:
+                return
+
+    async def end(self) -> Outcome:
+        for member in self.members.values():
+            self._follow(member, member.finish())
+            await self.settle(self.now)
+        lines, scrub = self._chronicle.lines, self._chronicle.scrub
+        standings = {_name(member): member.standing() for member in self.members.values()}
+        return Outcome(
+            [line.text for line in lines if line.kind == "event"],
+            [line for line in lines if line.kind == "dropped"],
+            {name: Standing(status, reason and scrub(reason)) for name, (status, reason) in standings.items()},
+            self.now,
+        )
+
+    def _next_due(self) -> tuple[float, Member | None]:
+        idle = [member for member in self.members.values() if member.agent not in self._busy]
+        wanted = [(due, member) for member in idle if (due := member.due()) is not None]
+        return min(wanted, key=lambda pair: pair[0]) if wanted else (math.inf, None)
+
+    async def _deliver(self, pair: tuple[Term, ...]) -> None:
+        message, member = self._channels[pair].popleft(), self.members[pair[1]]
+        if not self._channels[pair]:
+            del self._channels[pair]
+        try:
+            message = await self._post(message) if self._post else message
+        except Malformed as problem:
+            self._chronicle.dropped(member.agent, message.term, str(problem))
+        else:
+            self._follow(member, member.take(message, self.now))
+
+    def _go_on(self, calls: list[Call]) -> None:
+        for agent, (call, deeds) in list(self._busy.items()):
+            if call in calls:
+                del self._busy[agent]
+                self._follow(self.members[agent], deeds)
+
+    def _follow(self, member: Member, done: Iterable[Deed]) -> None:
+        self._count()
+        for deed in (deeds := iter(done)):
+            self._count()
+            if isinstance(deed, Call):
+                self._busy[member.agent] = deed, deeds
+                self._outside.begin(deed, self.now)
+                return
+            if isinstance(deed, Sent):
+                self._mail(deed.message)
+            elif isinstance(deed, Did):
+                self._chronicle.did(member.agent, deed.event)
+            elif isinstance(deed, Said):
+                self._chronicle.said(member.agent, deed.text)
+            else:
+                self._chronicle.dropped(member.agent, deed.term, deed.reason)
+
+    def _count(self) -> None:
+        self._steps += 1
+        if self._steps > self._most_steps:
+            raise Undecided(f"the society is not quiet after {self._most_steps:,} steps; see --until and --max-steps")
+
+    def _mail(self, message: Message) -> None:
+        self._chronicle.sent(message.term)
+        term = t.plain(message.term)
+        assert isinstance(term, Struct)
+        if term.args[1] in self.members:
+            self._channels.setdefault(term.args[:2], deque()).append(replace(message, term=term))
+        elif term.args[1] not in self._guests:
+            self._chronicle.dropped(term.args[1], term, "its receiver is not in the society")
+
+
+def _name(member: Member) -> str:
+    return str(member.agent)
