@@ -14,7 +14,7 @@ from planner.model.theory import Query, Theory
 from planner.model.verdicts import Report
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
-from planner.verifier.searching import Search
+from planner.verifier.searching import SAFETY, Search
 
 _CHECK_SECONDS, _HINT_SECONDS = 10, 3
 
@@ -29,9 +29,10 @@ def verify(theory: Theory, query: Query, graph: PlanGraph | None = None, timeout
 
 def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) -> bool:
     """Only a hint, so it may take a moment, or twice as long as the verdicts did."""
-    failed = [prop.kind for prop, v in zip(query.properties, found.properties, strict=True) if v.verdict == "fails"]
+    failed = {prop: v.run for prop, v in zip(query.properties, found.properties, strict=True) if v.verdict == "fails"}
+    hopeless = any(p.kind == "sometimes" or (p.kind in SAFETY and run and run.forced) for p, run in failed.items())
     seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
-    return bool(failed) and "sometimes" not in failed and seconds > 0 and bool(find_plan(theory, query, seconds))
+    return bool(failed) and not hopeless and seconds > 0 and bool(find_plan(theory, query, seconds))
 
 
 def check(theory: Theory) -> None:

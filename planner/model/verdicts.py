@@ -28,6 +28,7 @@ class Run:
     loop: int | None = None
     ended: bool = False
     supposing: tuple[str, ...] = ()  # for `hides`: what the first state believes of the hidden fluent
+    forced: bool = False  # the agent had no choice along the way, so every plan has this run
 
     @property
     def trace(self) -> list[str]:

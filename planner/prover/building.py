@@ -13,6 +13,8 @@ from planner.prover.game import Choices, Game
 from planner.symbolic.diagrams import NEVER
 from planner.symbolic.graph import Edge, Location, Option
 
+_MAX_ROUTED = 4
+
 
 class Phase(NamedTuple):
     """The detours that a run has kept to so far, and how many turns of them it has taken."""
@@ -101,7 +103,8 @@ class Layout:
         choices = [(option, region) for option, region in choices if option in self._viable and region is not NEVER]
         if len(choices) < 2:
             return self._step(location, choices[0][0], phase) if choices else None
-        read = {node.atom for _, region in choices for node in region.nodes()}
+        # A long list of guards is shared, not copied for each reply.
+        read = {node.atom for _, region in choices for node in region.nodes()} if len(choices) <= _MAX_ROUTED else set()
         fixed: dict[Symbol, Value] = {s: v for s, v in edge.assign.items() if isinstance(v, bool) and s in read}
         key = location, phase, frozenset(fixed.items())
         if key not in self._forks:

@@ -16,6 +16,7 @@ from planner.symbolic.parting import parting
 from planner.symbolic.values import Values
 
 Move = tuple[Edge, State]
+_RECENT = 16
 
 
 class Mover:
@@ -24,7 +25,7 @@ class Mover:
     def __init__(self, machine: Machine, values: Values, plan: plans.PlanGraph | None) -> None:
         self.machine, self.values = machine, values
         self.follower = Follower(machine, plan) if plan else None
-        self._last: tuple[Point, Options] | None = None
+        self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
     def moves(self, location: Location, point: Point) -> list[Move]:
         return self._follow(location, point, self.follower) if self.follower else self._protocol(location, point)
@@ -36,14 +37,14 @@ class Mover:
         return moves
 
     def _options(self, point: Point) -> Options:
-        # The cases of a plan's branch all stand at one point.
-        last = self._last
-        if not last or last[0].store is not point.store or last[0].threads is not point.threads or self._guessed(point):
-            last = self._last = point, self.machine.options(point)
-        return last[1]
-
-    def _guessed(self, point: Point) -> bool:
-        return (FORGOTTEN, None) in point.store.buckets
+        """The cases of a plan's branch all stand at one point, so the last few answers are kept."""
+        if (FORGOTTEN, None) in point.store.buckets:  # each reading makes guesses of its own
+            return self.machine.options(point)
+        key = id(point.store), id(point.threads)
+        self._recent[key] = found = self._recent.pop(key, None) or (point, self.machine.options(point))
+        if len(self._recent) > _RECENT:
+            del self._recent[next(iter(self._recent))]
+        return found[1]
 
     def _protocol(self, location: Location, point: Point) -> list[Move]:
         at = self._options(point)
@@ -92,10 +93,11 @@ class Mover:
             for choice in self.values.choices(self.machine.context, reply.term, reply.term.name):
                 assert isinstance(choice.value, t.Struct)
                 event = Event(reply.kind, choice.value, None, reply.span)
-                choice = choice._replace(domain=both(choice.domain, self.machine.from_outside(event)))
+                choice = choice._replace(domain=both(choice.domain, self.machine.from_outside(at, event)))
                 if (possible := both(both(guard, reply.guard), choice.domain)) is not False:
                     edge, step = self._edge(location, point, at, possible, event, choice)
-                    yield edge, _taken(step, possible, not awaiting) if alone else step
+                    sure = not awaiting and event.term.key not in self.machine.theory.told
+                    yield edge, _taken(step, possible, sure) if alone else step
 
     def _edge(
         self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None

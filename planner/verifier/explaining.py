@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from planner.model import plans
+from planner.model import filters, plans
 from planner.model import terms as t
 from planner.model.conditions import Solver
 from planner.model.continuations import Obstacle
@@ -20,7 +20,8 @@ _MAX_OBSTACLES = 6
 
 
 def run_to(moment: Moment, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
-    return Run(moment.events, moment.replay.inputs, notes, loop, ended)
+    forced = moment.had_no_choice and not (ended and len(moment.at.order) > 1)
+    return Run(moment.events, moment.replay.inputs, notes, loop, ended, forced=forced)
 
 
 def evidence(moment: Moment, prop: Property) -> Run:
@@ -68,6 +69,9 @@ def _note(solver: Solver, condition: Condition, env: Env, verb: str) -> Note:
 def _dead_end(moment: Moment) -> list[Note]:
     at = moment.at
     notes = _plan_is_stuck(moment) if moment.follower and not at.dead_end else []
+    if moment.earlier and moment.event and (objected := moment.machine.objections(moment.earlier.at, moment.event)):
+        message, rule = show(t.plain(moment.event.term)), objected[0][1]
+        return [(f"dead end: `{message}` is dropped, and no `after` ends the wait: {filters.reason(rule)}", rule.span)]
     if not moment.point.threads and moment.event:
         return [(f"dead end: `{show(t.plain(moment.event.term))}` may come, but the program does not take it", None)]
     if at.finished is True and not at.can_end:

@@ -78,6 +78,11 @@ class Moment:
         return tuple([moment.event for moment in self.history if moment.event])
 
     @property
+    def had_no_choice(self) -> bool:
+        steps = [{getattr(entry, "term", entry) for entry in moment.at.order} for moment in self.history[:-1]]
+        return all(len(options) == 1 for options in steps)
+
+    @property
     def ends(self) -> bool:
         return (not self.follower or isinstance(self.node, plans.End)) and self.at.can_end is True
 
