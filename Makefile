@@ -5,7 +5,7 @@ CINEMA := specs/cinema
 
 .PHONY: install demo test lint pictures clean
 
-install: .venv/installed-arazzo
+install: .venv/installed-arazzo,calendar
 
 demo: install
 	@mkdir -p build
