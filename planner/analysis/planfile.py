@@ -153,13 +153,21 @@ def query_in(plan: Plan, theory: Theory, wanted: str | None, name: str = "the pl
     return theory.query(plan.query.name)
 
 
+def is_marked(path: str) -> bool:
+    """Whether the file says that it is a plan."""
+    return f'"{FORMAT}"'.encode() in _sniffed(path)
+
+
 def is_meant(path: str) -> bool:
     """Whether a file that may be a spec, a workflow or a plan is a plan, however damaged."""
+    return is_marked(path) or (path.endswith(".json") and b'"arazzo"' not in _sniffed(path))
+
+
+def _sniffed(path: str) -> bytes:
     if path.endswith(".dylog") or not os.path.isfile(path):
-        return False
+        return b""
     with open(path, "rb") as file:
-        data = file.read(MOST_BYTES)
-    return f'"{FORMAT}"'.encode() in data or (path.endswith(".json") and b'"arazzo"' not in data)
+        return file.read(MOST_BYTES)
 
 
 def _damaged(name: str, problem: str) -> DylogError:

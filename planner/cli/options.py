@@ -7,7 +7,7 @@ import typer
 from planner.analysis import specs
 from planner.cli import console
 from planner.importers import Options
-from planner.model.source import DylogError
+from planner.model.source import Diagnostic, DylogError
 from planner.model.theory import Theory
 
 TIMEOUT = 30.0
@@ -33,6 +33,14 @@ WithStats = Annotated[bool, typer.Option("--stats", help="Say where the time wen
 
 def open_spec(path: str, options: Options | None = None) -> Theory:
     """Loads a spec and prints its warnings."""
-    theory = specs.load_spec(path, options)
+    try:
+        theory = specs.load_spec(path, options)
+    except DylogError:
+        from planner.analysis import planfile
+
+        if planfile.is_marked(path):
+            hint = f"`dylog verify SPEC --plan {path}` judges it, and `dylog run {path}` carries it out"
+            raise DylogError(Diagnostic(f"`{path}` is a plan, not a spec", hint=hint)) from None
+        raise
     console.complain(*theory.warnings)
     return theory

@@ -38,6 +38,7 @@ def test_a_saved_plan_verifies_against_its_own_text_alone(call):
     Path("a.dylog").write_text(CINEMA.read_text())
     assert call("plan", "a.dylog", "--query", "click_ticket", "-o", "plan.json").status == 0
     assert call("verify", "a.dylog", "--plan", "plan.json").status == 0
+    assert "`plan.json` is a plan, not a spec" in call("verify", "plan.json").err
     wrong_query = call("verify", "a.dylog", "--plan", "plan.json", "--query", "all_cinema")
     assert wrong_query.status == 2
     assert "made for the query click_ticket" in wrong_query.err
