@@ -264,9 +264,8 @@ class Solver:
 
     def _stored(self, literal: Literal, env: Env, binding: bool) -> Solutions:
         family = family_of(literal.fact)
-        bucket = self.store.buckets.get(family)
         found: Solutions = []
-        for modes in bucket.names if bucket else ():
+        for modes in self.store.names(family):
             if implies(modes, literal.modes):
                 found += self.lookup(Struct(modes, literal.subject), env, binding)
         for index, default, guard in self.context.defaults.get(family, ()):

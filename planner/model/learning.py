@@ -38,14 +38,18 @@ def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple
     return [literal for literal in found if literal[0] is not False]
 
 
+def content(context: Context, event: Struct) -> list[tuple[Guard, Struct, bool]]:
+    """The literals in a message or in an action's arguments. An agent's name is an address, and says nothing."""
+    declared = context.theory.messages.get(event.key)
+    arguments = list(enumerate(event.args))[2 if declared else 0 :]
+    return [
+        found for i, part in arguments for found in literals_in(context, part, bool(declared and i in declared.named))
+    ]
+
+
 def carried(context: Context, event: Struct) -> Origins:
     """All that a message, or the arguments of an action, hold or derive from."""
-    declared = context.theory.messages.get(event.key)
-    held = [
-        (origins.of_fluent(fluent), guard)
-        for i, argument in enumerate(event.args)
-        for guard, fluent, _ in literals_in(context, argument, declared is not None and i in declared.named)
-    ]
+    held = [(origins.of_fluent(fluent), guard) for guard, fluent, _ in content(context, event)]
     return origins.union([*origins.behind(event), *held])
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
-from planner.model import learning, origins
+from planner.model import filters, learning, origins
 from planner.model import terms as t
 from planner.model.conditions import Solver, under
 from planner.model.context import Context, Needs
-from planner.model.continuations import FINISHED, Code, Threads, close
+from planner.model.continuations import FINISHED, Code, Obstacle, Threads, close
 from planner.model.events import BLANK, Act, Event, Options, Point, Transition
 from planner.model.formulas import Guard, any_of, both, either, negate, unless
 from planner.model.matching import Env, Misuse
@@ -42,7 +42,7 @@ class Machine:
     ) -> None:
         self.theory, self.query = theory, query
         self.context = Context(theory, inputs, needs or Needs(theory, query, reads), unknowns)
-        self.code = Code(theory)
+        self.code = query.present.code if query.present else Code(theory)
 
     def solver(self, point: Point) -> Solver:
         return Solver(self.context, point.store)
@@ -50,14 +50,16 @@ class Machine:
     def holds(self, point: Point, condition: Condition | None, env: Env | None = None) -> Guard:
         return self.solver(point).holds(condition, env)
 
-    def start(self, given: Sequence[Belief] = ()) -> Transition:
-        """The first point. `given` is gained after the query's own."""
+    def start(self, given: Sequence[Belief] = (), supposed: Mapping[Belief, Guard] | None = None) -> Transition:
+        """The first point. A `supposed` belief joins the query's own where its guard holds, and `given` follows."""
         context = self.context
         context.defaults = {}
         store = Store(trail=Trail((), None, 0) if context.unknowns else None)
         faults = first_state(context, store)
-        for beliefs in (self.query.given, given):
-            gained = [change for belief in beliefs for change in self._given(belief)]
+        if self.query.present:
+            return Transition(self._resumed(self.query.present.point), None, [], [])
+        for beliefs in ({**dict.fromkeys(self.query.given, True), **(supposed or {})}, dict.fromkeys(given, True)):
+            gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
             faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")
             revise(Solver(context, store), store, gained, first=True)
         solver = Solver(context, store.finish())
@@ -65,9 +67,18 @@ class Machine:
         assert isinstance(goal, Struct)
         return self._arrive(Point({goal: True}, store), None, [], faults)
 
-    def _given(self, belief: Belief) -> list[Change]:
+    def _resumed(self, point: Point) -> Point:
+        if not self.context.unknowns:
+            return point
+        store = Store(trail=Trail((), None, 0))
+        for fact, guard in point.store:
+            if fact.name != HAPPENED or self.context.remembers(_as_struct(t.peel(fact.args[0])).key):
+                store.put(fact, guard)
+        return Point(point.threads, store.finish())
+
+    def _given(self, belief: Belief, guard: Guard) -> list[Change]:
         try:
-            return ground_changes(self.context, True, self.context.resolve(belief.term, {}), True, belief.span)
+            return ground_changes(self.context, guard, self.context.resolve(belief.term, {}), True, belief.span)
         except Misuse as misuse:
             raise misuse.at(belief.span) from None
 
@@ -90,23 +101,40 @@ class Machine:
     def can_come(self, at: Options, event: Event) -> Guard:
         """Whether the other side may answer a wait with this message or `after`."""
         guards = [both(r.guard, self.context.unify(r.term, event.term, {})) for r in at.replies if r.kind == event.kind]
-        return both(any_of(guards), self.from_outside(event))
+        return both(any_of(guards), self.from_outside(at, event))
 
-    def from_outside(self, event: Event) -> Guard:
+    def from_outside(self, at: Options, event: Event) -> Guard:
+        """A message that a filter drops is no event where an `after` ends the wait. Elsewhere it is a dead end."""
         if event.kind != "receive":
             return True
         sender, receiver = event.term.args[:2]
-        return unless(
+        inward = unless(
             self.context.unify(receiver, self.theory.agent, {}),
             self.context.unify(sender, self.theory.agent, {}),
         )
+        timed = event.term.key in self.theory.told and any_of([r.guard for r in at.replies if r.kind == "after"])
+        return inward if timed is False else both(inward, either(negate(timed), self.admits(at, event)))
+
+    def admits(self, at: Options, event: Event) -> Guard:
+        return filters.passes(self.objections(at, event))
+
+    def objections(self, at: Options, event: Event) -> list[tuple[Guard, Obstacle]]:
+        """The `told` rules that may drop an incoming message. They read the state before it."""
+        if event.kind != "receive" or event.term.key not in self.theory.told:
+            return []
+        solver = Solver(self.context, at.store)
+        try:
+            traced, _ = self._take(solver, at, event, Struct("arriving"))
+        except Misuse as misuse:
+            raise misuse.at(event.span or self.query.span) from None
+        return filters.objections(solver, self.theory.told, traced.term)
 
     def step(self, point: Point, at: Options, event: Event) -> Transition:
         """Takes an event that `at`, the point's options, allows.
 
         What the agent does comes with its origins, from an Act. What the other side picks comes without.
         """
-        solver = self.solver(point)
+        solver, admitted = self.solver(point), self.admits(at, event)
         try:
             if event.kind == "sense":
                 event, threads, made = self._sense(solver, at, event, point.serial)
@@ -119,13 +147,16 @@ class Machine:
                 )
         except Misuse as misuse:
             raise misuse.at(event.span or self.query.span) from None
-        made += self._effects(solver, event.term)
+        made += self._effects(solver, event.term) if admitted is not False else []
+        if admitted is not True:
+            made = [change._replace(guard=both(change.guard, admitted)) for change in made]
+            threads = {goal: joint for goal, alive in threads.items() if (joint := both(alive, admitted)) is not False}
         store = point.store.draft()
         if event.kind == "send":
             made += self._tell(store, event)
         self._await(store, event)
         if self.context.remembers(event.term.key):
-            store.add(Struct(HAPPENED, (event.term,)), True)
+            store.add(Struct(HAPPENED, (event.term,)), admitted)
         gains = [change for change in made if change.sure]
         faults = clashes(self.context, gains, f"two effects of `{event.term.name}`") if len(gains) > 1 else []
         revise(solver, store, made)
@@ -224,11 +255,10 @@ class Machine:
             store.add(Struct(TOLD, (receiver, origin)), guard)
         made: list[Change] = []
         declared = self.theory.messages[message.key]
-        for i, argument in enumerate(message.args if context.secrets else ()):
-            for guard, fluent, denied in learning.literals_in(context, argument, i in declared.named):
-                belief = Struct(t.BELIEVES, (receiver, t.deny(fluent) if denied else fluent))
-                if (leaks := both(guard, context.is_secret(fluent))) is not False:
-                    made += changes(context, leaks, belief, False, event.span or declared.span)
+        for guard, fluent, denied in learning.content(context, message) if context.secrets else ():
+            belief = Struct(t.BELIEVES, (receiver, t.deny(fluent) if denied else fluent))
+            if (leaks := both(guard, context.is_secret(fluent))) is not False:
+                made += changes(context, leaks, belief, False, event.span or declared.span)
         return made
 
     def _await(self, store: Store, event: Event) -> None:

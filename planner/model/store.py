@@ -80,6 +80,15 @@ class Store:
         bucket = self.buckets.get(family)
         return list(bucket.facts.items()) if bucket else []
 
+    def names(self, family: Family) -> dict[str, None]:
+        """The names of a family's facts, those that a proof has forgotten included."""
+        bucket, forgotten = self.buckets.get(family), self.buckets.get((FORGOTTEN, None))
+        names = bucket.names if bucket else {}
+        if not forgotten:
+            return names
+        shapes = [shape for marker in forgotten.facts if isinstance(shape := marker.args[0], Struct)]
+        return names | {shape.name: None for shape in shapes if family_of(shape) == family}
+
     def put(self, fact: Struct, guard: Guard) -> None:
         family = family_of(fact)
         bucket = self.buckets.get(family)

@@ -58,6 +58,9 @@ class Verdict:
     reason: str | None = None
     contrast: Contrast | None = None
 
+    def __bool__(self) -> bool:
+        return self.verdict == "holds"
+
 
 @dataclass(frozen=True)
 class Report:

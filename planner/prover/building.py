@@ -87,7 +87,7 @@ class Layout:
     def _expand(self, step: Step, phase: Phase) -> None:
         for edge in step.option.edges:
             alive = tuple([n for n in phase.detours if self.detours[n][phase.turn].edge is edge])
-            if (alive or not self.linear) and self.decider.open(step.location, edge.guard):
+            if (alive or not self.linear) and self.decider.is_open(edge, step.option):
                 following = self._enter(edge, Phase(phase.turn + 1, alive) if alive else Phase())
                 if following:
                     step.edges[edge] = following

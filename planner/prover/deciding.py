@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from planner.model import terms as t
 from planner.model.beliefs import Literal
 from planner.model.conditions import total
-from planner.model.formulas import Formula, Guard, Substitution, Symbol, Value, all_of, conjuncts, negate, symbols
+from planner.model.formulas import Formula, Guard, Substitution, Symbol, Value, any_of, both, negate, same, symbols
 from planner.model.matching import Misuse
 from planner.model.source import Undecided
 from planner.model.store import FORGOTTEN, HAPPENED, is_belief
@@ -18,11 +18,12 @@ from planner.model.terms import Struct, Term, Var
 from planner.model.theory import DONE
 from planner.prover.game import Choices, Game
 from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
-from planner.symbolic.graph import Location, Option
+from planner.symbolic.encoding import Block, Encoding
+from planner.symbolic.graph import Edge, Location, Option
 from planner.symbolic.simplifying import simplify
 from planner.symbolic.slots import is_hole
 
-_REMEMBERED = 40
+_SMALL = 300
 
 
 class Test(NamedTuple):
@@ -33,31 +34,47 @@ class Test(NamedTuple):
 
 
 class Decider:
+    """In a small graph, z3 is told how each location is reached, so that no guard tests what is known there."""
+
     def __init__(self, game: Game) -> None:
         self.game, self.regions = game, game.regions
-        self._known = _known(game)
         self._meaning = cache(_meaning)
 
-    def open(self, location: Location, guard: Guard) -> bool:
-        """False where the way to the location plainly rules the guard out."""
-        known = self._known[location]
-        return guard is not False and not any(negate(part) in known for part in conjuncts(guard))
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        graph = self.game.graph
+        if len(graph.locations) > _SMALL:
+            return []
+        read = [symbol for location in graph.locations for symbol in location.phis]
+        return list(Encoding(self.game.playable, read).blocks.values())
+
+    def _given(self, location: Location) -> Guard:
+        """True in each state that a run has at the location. Of the state at a loop's head nothing is known."""
+        typed = self.game.graph.opening.guard
+        if not self._blocks:
+            return typed
+        copy = self.game.playable.locations[location.index]
+        return both(typed, any_of([block.reach.get(copy, False) for block in self._blocks]))
+
+    def is_open(self, edge: Edge, option: Option) -> bool:
+        if len(option.edges) == 1 or edge.guard in (True, option.guard) or not self._blocks:
+            return True
+        return self.regions.solver.check(self._given(edge.source), edge.guard) is not None
 
     def decide(self, location: Location, choices: Choices, fixed: dict[Symbol, Value]) -> list[tuple[Option, Test]]:
         """The options that can be taken, given the truth values that are `fixed` on the way in. The last is `else`."""
-        regions, known = self.regions, self._known[location]
-        flags = {f.parts[0] if f.op == "not" else f: f.op != "not" for f in known}
-        fixed = {symbol: value for symbol, value in flags.items() if isinstance(symbol, Symbol)} | fixed
-        values, oldest = Substitution(fixed), min([symbol.newest for symbol in fixed], default=0)
-        given = all_of([formula for formula in known if any(s.kind != "bool" for s in symbols([formula]))])
-        narrowed = [regions.substitute(region, values, oldest) if fixed else region for _, region in choices]
-        care = regions.both(regions.any_of(narrowed), self.game.winning.get(location, ALWAYS))
-        care = regions.substitute(care, values, oldest) if fixed else care
-        counts = any(region.compares for region in (care, *narrowed))
+        regions, values = self.regions, Substitution(fixed)
+        oldest = min([symbol.newest for symbol in fixed], default=0)
+        given = [self._given(location), *[symbol if value else negate(symbol) for symbol, value in fixed.items()]]
+        *narrowed, care = [
+            regions.substitute(region, values, oldest) if fixed else region
+            for region in (*[region for _, region in choices], self.game.winning.get(location, ALWAYS))
+        ]
+        care = regions.both(care, regions.any_of(narrowed))
         cases: list[tuple[Option, Diagram, Diagram]] = []
         for (option, _), region in zip(choices, narrowed, strict=True):
             rest = regions.unless(care, region)
-            if rest is not care and not (counts and regions.is_empty(regions.both(care, region), given)):
+            if rest is not care and self._can_hold(care, region, given):
                 cases.append((option, region, care))
                 care = rest
         while len(cases) > 1 and cases[-1][0] is cases[-2][0]:
@@ -66,34 +83,19 @@ class Decider:
         tests = [(option, self._test(reader, region, care, given)) for option, region, care in cases[:-1]]
         return tests + [(option, Test(True, {})) for option, _, _ in cases[-1:]]
 
-    def _test(self, reader: _Beliefs, region: Diagram, care: Diagram, given: Guard) -> Test:
+    def _can_hold(self, care: Diagram, region: Diagram, given: list[Guard]) -> bool:
+        if not (self._blocks or care.compares or region.compares):
+            return True
+        return self.regions.solver.check(*given, *map(self.regions.formula, (care, region))) is not None
+
+    def _test(self, reader: _Beliefs, region: Diagram, care: Diagram, given: list[Guard]) -> Test:
         regions = self.regions
         shorter = min(region, regions.restrict(region, care), key=Diagram.size) if region.size() > 1 else region
-        shorter, beliefs = reader.summarised(shorter)
+        shorter, beliefs, meanings = reader.summarised(shorter)
         guard = regions.formula(shorter)
-        if shorter.compares or shorter.size() > 2:
-            guard = simplify(regions.solver, guard, given, regions.formula(care))
+        if shorter.size() > 1 and (self._blocks or shorter.compares or shorter.size() > 2):
+            guard = simplify(regions.solver, guard, *given, regions.formula(care), *meanings)
         return Test(guard, beliefs | reader.of([s for s in symbols([guard]) if s not in beliefs]))
-
-
-def _known(game: Game) -> dict[Location, dict[Formula, None]]:
-    """For each location, some of the tests that every way to it has passed."""
-    graph = game.graph
-    known: dict[Location, dict[Formula, None]] = {graph.start: {}}
-    typed = dict.fromkeys(conjuncts(graph.opening.guard))
-    for location in graph.locations[1:]:
-        if location.is_head:
-            known[location] = typed
-            continue
-        first, *others = [known[e.source] | dict.fromkeys(conjuncts(e.guard)) for e in location.incoming]
-        common = [formula for formula in first if formula not in typed and all(formula in other for other in others)]
-        known[location] = typed | dict.fromkeys([f for f in common if _is_small(f)][-_REMEMBERED:])
-    return known
-
-
-def _is_small(formula: Formula) -> bool:
-    inner = formula.parts[0] if formula.op == "not" else formula
-    return not inner.parts or all(part.op == "=" for part in inner.parts)
 
 
 class _Beliefs:
@@ -127,8 +129,8 @@ class _Beliefs:
                     found.setdefault(symbol, belief)
         return found
 
-    def summarised(self, region: Diagram) -> tuple[Diagram, dict[Symbol, Term]]:
-        """Puts one symbol, standing for a belief such as `booked(_)`, in place of many."""
+    def summarised(self, region: Diagram) -> tuple[Diagram, dict[Symbol, Term], list[Guard]]:
+        """Puts one symbol, standing for a belief such as `booked(_)`, in place of many. Last come their definitions."""
         beliefs: dict[Symbol, Term] = {}
         held = [node.atom for node in region.nodes() if isinstance(node.atom, Symbol)]
         behind = [meaning for symbol in held for meaning in self._behind(symbol)]
@@ -137,7 +139,7 @@ class _Beliefs:
             if (times > 1 or wild in vague) and (sides := self._sides(region, self.regions.of(self._truth(wild)))):
                 beliefs[symbol := self.values.symbol("bool")] = wild
                 region = self.regions.choose(self.regions.of(symbol), *sides)
-        return region, beliefs
+        return region, beliefs, [same(symbol, self._truth(wild)) for symbol, wild in beliefs.items()]
 
     def _sides(self, region: Diagram, test: Diagram) -> tuple[Diagram, Diagram] | None:
         """The region where the test holds and where it does not, if that is all that it reads of the test's atoms."""

@@ -20,7 +20,7 @@ from planner.model.machine import Machine
 from planner.model.source import Undecided
 from planner.model.store import AWAITED, Store
 from planner.model.terms import Struct, Term
-from planner.model.theory import For, Query, Theory
+from planner.model.theory import Belief, For, Query, Theory
 from planner.symbolic.budget import Budget
 from planner.symbolic.forgetting import Forgetter
 from planner.symbolic.graph import Blind, Edge, Graph, Location, Option, State, finishing_order
@@ -49,6 +49,7 @@ class Subject:
     theory: Theory
     query: Query
     plan: plans.PlanGraph | None = None
+    supposed: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
         """For real values."""
@@ -65,6 +66,7 @@ def explore(
     """
     theory, query, plan = subject.theory, subject.query, subject.plan
     values, lessons = Values(theory, query, repr(plan)), Lessons()
+    values.supposed = {belief: values.symbol("bool") for belief in subject.supposed}
     values.shapes = asked.values.shapes if asked else {}
     recall = Recall(theory, query, values, lessons, guessing)
     needs = Needs(theory, query, plan.conditions() if plan else ())
@@ -99,7 +101,7 @@ class _Pass:
 
     def run(self) -> bool:
         """False if the pass was given up."""
-        first = self.machine.start()
+        first = self.machine.start(supposed=self.values.supposed)
         start = Location(None, State(Point({}, Store())))
         edge = Edge(start, self.values.start.domain, None, self.values.start)
         start.options, start.faults = [Option("silent", True, [edge])], [(edge, fault) for fault in first.faults]
@@ -210,8 +212,13 @@ class _Pass:
     def _changed(self, location: Location, arrivals: list[Arrival]) -> list[Struct] | None:
         if location.key in self.lessons.heads or location.index == 1:
             return None
-        trails = [(edge.source.state.point.store.trail, state.point.store.trail) for edge, state in arrivals]
-        return [fact for before, after in trails if after and after is not before for fact in after.changed]
+        changed: list[Struct] = []
+        for edge, state in arrivals:
+            trail = state.point.store.trail
+            while trail and trail is not edge.source.state.point.store.trail:
+                changed += trail.changed
+                trail = trail.earlier
+        return changed
 
     def _moves(self, location: Location, point: Point) -> list[Move]:
         try:

@@ -105,7 +105,7 @@ class Mover:
         step = self.machine.step(point, at, event)
         edge = Edge(location, guard, step.event, choice, step.changes)
         location.faults += [(edge, fault) for fault in step.faults]
-        return edge, step
+        return edge, _answered(step, guard)
 
     def _follow(self, location: Location, point: Point, follower: Follower) -> list[Move]:
         cursor = location.state.cursor
@@ -146,6 +146,17 @@ class Mover:
         option.edges = [edge for edge, _ in moves]
         location.options, location.dead = [option], negate(option.guard)
         return moves
+
+
+def _answered(step: Transition, guard: Guard) -> Transition:
+    """A reply is awaited "unless its values are of their types", which only the edge's guard can settle."""
+    doubtful = [(entry, awaited) for entry, awaited in step.point.store.family((AWAITED, None)) if awaited is not True]
+    if not doubtful:
+        return step
+    given, store = assuming(guard), step.point.store.draft()
+    for entry, awaited in doubtful:
+        store.put(entry, given.guard(awaited))
+    return step._replace(point=step.point._replace(store=store.finish()))
 
 
 def _taken(step: Transition, guard: Guard, offered: bool) -> Transition:

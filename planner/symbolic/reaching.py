@@ -25,11 +25,12 @@ from planner.model.terms import Struct, Term
 from planner.symbolic.budget import Budget, OutOfTime
 from planner.symbolic.encoding import Encoding, Marks
 from planner.symbolic.graph import Edge, Graph, Location
-from planner.symbolic.smt import Z3, Call, Model, Rule, Text, write
+from planner.symbolic.smt import Z3, Call, Model, Rule, Text, conjoin, write
 from planner.symbolic.values import leaves
 
 _QUICK_ROUNDS = 4
 _SHORTENINGS = 6
+_MAX_NAMED = 60
 
 
 class Step(NamedTuple):
@@ -41,6 +42,10 @@ class Path(NamedTuple):
     steps: list[Step]
     last: Location
     values: Substitution  # of the symbols at `last`
+
+    @property
+    def laps(self) -> int:
+        return sum(step.edge.target.is_head for step in self.steps)
 
     def ground(self, graph: Graph) -> tuple[dict[str, Term], list[Event]]:
         """The inputs and the events. Values that no guard reads are not in the model, so they are worked out here."""
@@ -88,9 +93,8 @@ class Reach:
         self._solver.budget = budget
         if not self.graph.heads:
             return self._shortest(marks, 0)
-        for rounds in range(_QUICK_ROUNDS):
-            if path := self._shortest(marks, rounds):
-                return path
+        if path := self.within(marks, _QUICK_ROUNDS - 1, budget):
+            return path
         if self._is_impossible(marks, budget):
             return None
         try:
@@ -102,6 +106,10 @@ class Reach:
             if path := self._shortest(marks, rounds):
                 return path
         raise AssertionError("the budget ends the search")
+
+    def within(self, marks: Marks, laps: int, budget: Budget) -> Path | None:
+        self._solver.budget = budget
+        return next(filter(None, (self._shortest(marks, rounds) for rounds in range(laps + 1))), None)
 
     def _is_impossible(self, marks: Marks, budget: Budget) -> bool:
         """Whether no block meets the marks, whatever state it starts from."""
@@ -155,7 +163,15 @@ class Reach:
     def check(self, rounds: int, budget: Budget, *questions: Text) -> Model | None:
         self._solver.budget = budget
         self.unroll(rounds)
-        return self._solver.check(*questions)
+        model = self._solver.check(*questions)
+        return model and self._with_own_names(model, rounds, questions)
+
+    def _with_own_names(self, model: Model, rounds: int, questions: tuple[Text, ...]) -> Model:
+        """Texts differ unless the run needs them equal: a token that happened to equal the card would look a leak."""
+        picks = dict.fromkeys([pick for edge in self.graph.edges for pick in edge.picks])
+        wishes = self.graph.values.own_names(picks)[:_MAX_NAMED]
+        texts = [conjoin([self.text(wish, n) for n in range(rounds + 1)]) for wish in wishes]
+        return self._solver.preferring(model, questions, texts)
 
     def _shortest(self, marks: Marks, rounds: int) -> Path | None:
         best = None

@@ -104,6 +104,12 @@ def write(guard: Guard, names: Names = plain_name) -> Text:
     return Text("".join(lets) + written[guard] + ")" * len(lets), free)
 
 
+def conjoin(texts: Sequence[Text]) -> Text:
+    return Text(
+        f"(and true {' '.join([text.body for text in texts])})", {n: s for x in texts for n, s in x.free.items()}
+    )
+
+
 class Model:
     def __init__(self, model: Any, context: Any) -> None:
         self._model, self._context = model, context
@@ -220,21 +226,19 @@ class Solver:
     def __init__(self, owner: Z3, budget: Budget) -> None:
         self._owner, self.budget = owner, budget
         self._solver = z3.SimpleSolver(ctx=owner.context)
-        self._flags: dict[Guard, Any] = {}
+        self._flags: dict[Guard | str, Any] = {}
 
     def add(self, formula: Guard | Text) -> None:
         self._solver.add(self._owner.parse(formula if isinstance(formula, Text) else write(formula)))
 
     def _flag(self, formula: Guard | Text) -> Any:
         """A truth value that switches the formula on, so that what the solver learns outlasts one question."""
-        if not isinstance(formula, Text) and formula in self._flags:
-            return self._flags[formula]
-        text = formula if isinstance(formula, Text) else write(formula)
-        flag = z3.FreshBool("on", self._owner.context)
-        self._solver.add(z3.Implies(flag, self._owner.parse(text)))
-        if not isinstance(formula, Text):
-            self._flags[formula] = flag
-        return flag
+        key = formula.body if isinstance(formula, Text) else formula
+        if key not in self._flags:
+            self._flags[key] = z3.FreshBool("on", self._owner.context)
+            text = formula if isinstance(formula, Text) else write(formula)
+            self._solver.add(z3.Implies(self._flags[key], self._owner.parse(text)))
+        return self._flags[key]
 
     def check(self, *assumed: Guard | Text) -> Model | None:
         """A model of all that was added and is assumed, or None if there is none."""
@@ -246,6 +250,19 @@ class Solver:
             why = self._solver.reason_unknown()
             raise self.budget.exhausted() if self.budget.left < 0.1 else Undecided(f"z3 gave up: {why}")
         return Model(self._solver.model(), self._owner.context) if answer == z3.sat else None
+
+    def preferring(self, model: Model, assumed: Sequence[Guard | Text], wishes: Sequence[Guard | Text]) -> Model:
+        """A model of what is assumed that grants what wishes it can, the earlier first. `model` is one without any."""
+        if not wishes:
+            return model
+        if better := self.check(*assumed, *wishes):
+            return better
+        granted = list(assumed)
+        for wish in wishes:
+            if better := self.check(*granted, wish):
+                model = better
+                granted.append(wish)
+        return model
 
 
 class _Reader:

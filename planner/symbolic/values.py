@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from itertools import combinations, count
 
 from planner.model import origins
@@ -12,8 +13,8 @@ from planner.model.formulas import ZERO, Guard, Substitution, Sum, Symbol, all_o
 from planner.model.matching import BOOLS, Matcher, members, number
 from planner.model.source import Undecided
 from planner.model.terms import Key, Struct, Term, Traced, Unknown, Var
-from planner.model.theory import Flow, Holds, Query, Theory, atoms
-from planner.model.unknowns import A_BELIEF, A_CONTAINER, A_NUMBER, ANY
+from planner.model.theory import Belief, Flow, Holds, Query, Theory, atoms
+from planner.model.unknowns import A_BELIEF, A_CONTAINER, A_NUMBER, ANY, is_untyped
 from planner.symbolic.graph import Choice
 
 MAX_CASES = 2000
@@ -32,9 +33,13 @@ class Values:
         self._constants: dict[int, Struct | str] = {}
         self.shapes: dict[Term, dict[Key, None]] = {}
         self.bounds: dict[Symbol, tuple[int, int]] = {}
+        self._open: dict[Symbol, Term] = {}
+        self._named: dict[Symbol, Guard] = {}
+        self._stems = Counter[str]()
         self.partial: str | None = None
         self.container = self._unused("holding")
         self.inputs: dict[str, Term] = {}
+        self.supposed: dict[Belief, Symbol] = {}
         self.start = self._pick_inputs()
 
     def symbol(self, kind: str, hint: str = "") -> Symbol:
@@ -52,6 +57,15 @@ class Values:
         if code in self._constants:
             return self._constants[code]
         return self._unused(f"text{code}") if code >= 0 else Struct(self._unused(f"other{-code}"))
+
+    def own_names(self, picks: Collection[Symbol]) -> list[Guard]:
+        """For each text or untyped value, that it is a constant named after its variable and no other's."""
+        for pick in [pick for pick in picks if pick in self._open and pick not in self._named]:
+            stem = pick.hint.strip("$_").lower().replace(" ", "_") or "value"
+            self._stems[stem] += 1
+            name = self._unused(f"{stem}{'_' * stem[-1].isdigit()}{self._stems[stem]}")
+            self._named[pick] = equal(Sum.of(pick), self.code(name if self._open[pick] is t.TEXT else Struct(name)))
+        return [self._named[pick] for pick in picks if pick in self._named]
 
     def _unused(self, name: str) -> str:
         while name in self._text:
@@ -149,6 +163,8 @@ class Values:
 
     def _fresh(self, sort: Term, hint: str) -> tuple[Unknown, Symbol]:
         symbol = self.symbol("int" if sort is t.INT else "code", hint)
+        if sort is t.TEXT or is_untyped(Unknown(Sum.of(symbol), sort)):
+            self._open[symbol] = sort
         return Unknown(Sum.of(symbol), sort), symbol
 
     def _typed(self, kind: Term, hint: str) -> Iterator[Choice]:

@@ -233,5 +233,6 @@ class Words:
         if model is None:
             return None
         shown = symbols([leaf.value for letter in word.letters for leaf in leaves(letter)])
+        model = regions.solver.preferring(model, [question], self.graph.values.own_names(opening.picks))
         one = model.values([*opening.picks, *self.other.values(), *shown])
         return Leak(word, one, Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in opening.picks}))

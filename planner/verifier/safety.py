@@ -30,9 +30,9 @@ def judge(search: Search, props: Sequence[Property]) -> Verdicts:
         if prop not in found:
             try:
                 last = all(other in found or other is prop for other in props)
-                path = search.find(search.marks([prop]), search.budget.share(0.8 if last else 0.4))
+                path = search.shortest(search.marks([prop]), search.budget.share(0.8 if last else 0.4))
                 verdict = _shown(search, path, [prop]).get(prop) if path else _ruled_out(search, prop)
-                found[prop] = verdict or unknown(prop, search.doubt_about(prop) or SPURIOUS)
+                found[prop] = unknown(prop, search.doubt_about(prop) or SPURIOUS) if verdict is None else verdict
             except Undecided as limit:
                 found[prop] = unknown(prop, limit)
     return found
@@ -41,7 +41,7 @@ def judge(search: Search, props: Sequence[Property]) -> Verdicts:
 def _together(search: Search, props: Sequence[Property], found: Verdicts) -> None:
     """Most properties hold, and one question can say so of them all."""
     while len(rest := [prop for prop in props if prop not in found]) > 1:
-        path = search.find(search.marks(rest), search.budget.share(0.25))
+        path = search.shortest(search.marks(rest), search.budget.share(0.25))
         settled = _shown(search, path, rest) if path else {prop: _ruled_out(search, prop) for prop in rest}
         if not settled:
             return
@@ -50,7 +50,7 @@ def _together(search: Search, props: Sequence[Property], found: Verdicts) -> Non
 
 def _shown(search: Search, path: Path, props: Sequence[Property]) -> Verdicts:
     found: Verdicts = {}
-    for moment in search.replay(path):
+    for moment in [earlier for last in search.replay(path) for earlier in last.history]:
         for prop in props:
             with suppress(Undecided):
                 if prop not in found and moment.settles(prop):

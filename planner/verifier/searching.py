@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 
-from planner.model.formulas import Guard, Value, any_of, both, negate, unless
+from planner.model.formulas import Guard, Sum, Value, any_of, at_most, both, negate, unless
 from planner.model.source import Undecided
 from planner.model.theory import Property
 from planner.symbolic.budget import Budget
@@ -15,6 +16,7 @@ from planner.symbolic.graph import Graph, Location
 from planner.symbolic.reaching import Path, Reach, Step
 from planner.verifier.replaying import Moment, Replay
 
+_SMALL = 300
 SAFETY = ("finishes", "goal", "always", "never", "sometimes")
 SPURIOUS = (
     "a loop piles up facts that the proof has to forget, and the run that it then found is not a real one; "
@@ -58,6 +60,27 @@ class Search:
         if all(guard is False for guard in marks.values()):
             return None
         return self.reach.find(marks, budget or self.budget)
+
+    def shortest(self, marks: Marks, budget: Budget) -> Path | None:
+        """Like `find`. Counting steps slows z3 down, so it is done afterwards, and only in a small graph."""
+        path = self.find(marks, budget)
+        if path is None or len(path.steps) == path.last.depth or len(self.graph.locations) > _SMALL:
+            return path
+        counted = self.graph.narrowed(lambda _: True)
+        events = counted.count(lambda edge: edge.event is not None)
+        reach = Reach(counted, [*marks.values(), *events], budget, self.reach.z3)
+        with suppress(Undecided):
+            while True:
+                fewer = Sum.of(sum(step.edge.event is not None for step in path.steps) - 1)
+                marked = {
+                    at: both(marks.get(self.graph.locations[at.index], False), at_most(events[at.index], fewer))
+                    for at in counted.locations
+                }
+                if (shorter := reach.within(marked, path.laps, budget.share(0.1))) is None:
+                    break
+                steps = [Step(edge.original or edge, values) for edge, values in shorter.steps]
+                path = Path(steps, self.graph.locations[shorter.last.index], shorter.values)
+        return path
 
     def marks(self, props: Iterable[Property]) -> Marks:
         props = list(props)
