@@ -12,6 +12,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
+from planner.importers import IMPORTED
 from planner.language import load, parse_condition, parse_term
 from planner.model import plans
 from planner.model.plans import Plan, PlanGraph
@@ -208,7 +209,7 @@ def _write_sources(theory: Theory) -> list[_Source]:
             return spec
         used = _used(theory, name, user, library)
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(records[user].name), name))
-        beside += " (imported)" * bool(used.made_from)  # its lines are not those of that file
+        beside += IMPORTED * used.name.endswith(IMPORTED)
         records.setdefault(used, _Source(used.name if library else beside, used.text, used.is_library))
         (records[user].libraries if library else records[user].uses)[name] = list(records).index(used)
         return used
@@ -222,7 +223,7 @@ def _used(theory: Theory, name: str, user: Source, library: bool) -> Source:
     for source in theory.sources:
         if library and source.is_library and posixpath.basename(source.name) == f"{name}.dylog":
             return source
-        if not library and not source.is_library and path in map(os.path.realpath, source.files[:2]):
+        if not library and not source.is_library and os.path.realpath(source.name.removesuffix(IMPORTED)) == path:
             return source
     raise DylogError(f"`{name}` has moved since the spec was read; load the spec again")
 

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 MARK = "%@ "
 """Starts each line of a binding."""
 
+IMPORTED = " (imported)"
+"""Ends the name of a source that was made from a workflow, since its lines are not those of that file."""
+
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LIBRARIES = ("yaml", "jsonschema", "jsonpath_rfc9535", "regex")
 

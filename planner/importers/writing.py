@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from planner.importers import binding
+from planner.importers import IMPORTED, binding
 from planner.importers.catalog import Catalog
 from planner.importers.inputs import Leaf
 from planner.importers.lowering import Lowering, Sent
@@ -57,7 +57,7 @@ def write(
     ]
     marks = {number: line.span for number, line in enumerate(lines, 1) if line.span}
     text = "".join([f"{line.text}\n" for line in lines])
-    return Source(f"{path} (imported)", text, marks=marks, made_from=tuple(catalog.files.names()))
+    return Source(path + IMPORTED, text, marks=marks, made_from=tuple(catalog.files.names()))
 
 
 def _text(block: str) -> list[Line]:

@@ -12,7 +12,7 @@ from typing import Literal
 class Source:
     """One file. `name` is what messages call it; `text` has \\n line ends and no byte-order mark.
 
-    A text that was `made_from` other files, the main one first, has `marks`: the place that each line stands for.
+    A text that was `made_from` other files has `marks`: the place that each line stands for.
     """
 
     name: str
