@@ -61,6 +61,18 @@ class Decider:
             return True
         return self.regions.solver.check(self._given(edge.source), edge.guard) is not None
 
+    def after(self, edge: Edge, choices: Choices) -> Choices:
+        """The choices that can be the first to fit when a location is entered by this edge."""
+        if not self._blocks or len(edge.target.incoming) == 1:
+            return choices
+        regions, given = self.regions, [self._given(edge.source), edge.guard, *edge.defined.values()]
+        found, left = [], self.game.winning.get(edge.target, ALWAYS)
+        for option, region in choices:
+            if regions.solver.check(*given, regions.formula(regions.assigned(edge, regions.both(left, region)))):
+                found.append((option, region))
+            left = regions.unless(left, region)
+        return found
+
     def decide(self, location: Location, choices: Choices, fixed: dict[Symbol, Value]) -> list[tuple[Option, Test]]:
         """The options that can be taken, given the truth values that are `fixed` on the way in. The last is `else`."""
         regions, values = self.regions, Substitution(fixed)
