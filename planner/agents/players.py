@@ -131,4 +131,4 @@ class Player(Member):
 
     def _dropped(self, aside: SetAside) -> Dropped:
         term: Struct = aside.message.term
-        return Dropped(term, f"{self.agent} {_WHY[aside.why]}")
+        return Dropped(term, aside.reason or f"{self.agent} {_WHY[aside.why]}")

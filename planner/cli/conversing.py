@@ -74,6 +74,8 @@ def tell_asides(driver: Driver, command: Command) -> None:
 
     if isinstance(command, SetAside) and command.why in ("late", "unread", "too many"):
         console.note(f"set aside ({command.why}): {driver.dialogue.state.role.mask.message(command.message.term)}")
+    elif isinstance(command, SetAside) and command.why == "dropped":
+        console.note(f"dropped {driver.dialogue.state.role.mask.message(command.message.term)}: {command.reason}")
 
 
 def tell_all(driver: Driver, command: Command) -> None:

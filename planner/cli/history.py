@@ -66,7 +66,8 @@ def _story(journal: Journal, row: Row) -> dict[str, Any]:
             if isinstance(command, Happened):
                 steps.append((time, mask.event(command.event)))
             elif isinstance(command, SetAside):
-                steps.append((time, f"set aside ({command.why}): {mask.message(command.message.term)}"))
+                why = f"{command.why}, as {command.reason}" if command.reason else command.why
+                steps.append((time, f"set aside ({why}): {mask.message(command.message.term)}"))
             elif isinstance(command, Finish) and command.reason:
                 steps.append((time, standing("broken", command.reason)))
     if isinstance(dialogue.state.order, Wait):

@@ -20,6 +20,9 @@ from planner.model.source import Diagnostic, DylogError, Source
 
 Node: TypeAlias = Tree[Token]
 _BEFORE_A_CONDITION = ("not", "if", "while")
+# These begin a statement, unless it is a fact, a law or a clause about something of that name.
+_SOFT_WORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model")
+_AFTER_A_HEAD = (".", ":-", "is", "expects", "possible", "causes", "may", "senses", "costs", "<-")
 
 
 class _Fed(Lexer):
@@ -53,7 +56,7 @@ def _grammar() -> tuple[Lark, dict[str, str]]:
         Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"),
         parser="lalr",
         lexer=_Fed,
-        start=["statement", "lone_term", "lone_condition"],
+        start=["statement", "backward", "forward", "lone_term", "lone_condition"],
         keep_all_tokens=True,
         maybe_placeholders=False,
         cache=_cache_file(),
@@ -71,9 +74,9 @@ def _feed(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> Inter
     parser = lark.parse_interactive("", start)
     for at in range(first, stop):
         kind, text, begin, end = lexemes[at]
-        if kind == "SIGN":
+        if kind == "SIGN" or (text == "->" and start == "forward"):
             kind = terminals[text]
-        elif kind == "NAME" and text in terminals:
+        elif kind == "NAME" and text in terminals and not (at == first and _is_head(lexemes, at)):
             choices = parser.choices()  # type: ignore[no-untyped-call]
             if terminals[text] in choices and not ("NAME" in choices and _is_functor(lexemes, at)):
                 kind = terminals[text]
@@ -99,6 +102,40 @@ def _is_functor(lexemes: Sequence[Lexeme], at: int) -> bool:
     return touches and word.text not in _BEFORE_A_CONDITION
 
 
+def _is_head(lexemes: Sequence[Lexeme], at: int) -> bool:
+    if lexemes[at].text not in _SOFT_WORDS or at + 1 == len(lexemes) or lexemes[at + 1].text not in _AFTER_A_HEAD:
+        return False
+    return lexemes[at + 1].text == "is" or not _is_functor(lexemes, at + 1)
+
+
+def _join_arrows(lexemes: list[Lexeme]) -> list[Lexeme]:
+    """`<-` is one sign right after the head of a statement. Anywhere else, `X<-1` compares."""
+    joined: list[Lexeme] = []
+    depth = outside = 0  # how deep in brackets, and how many tokens of the statement have stood outside all
+    for lexeme in lexemes:
+        if outside == 2 and lexeme.text == "-" and joined[-1][1:4:2] == ("<", lexeme.start) and not depth:
+            lexeme = Lexeme("SIGN", "<-", joined.pop().start, lexeme.end)
+        joined.append(lexeme)
+        outside += not depth and lexeme.text != "("
+        depth += (lexeme.text == "(") - (lexeme.text == ")")
+        if lexeme.text == ".":
+            depth = outside = 0
+    return joined
+
+
+def _statement(source: Source, lexemes: Sequence[Lexeme], first: int, stop: int) -> Node | tuple[int, Diagnostic]:
+    """Its tree or, of the readings that fail, the one that gets furthest."""
+    signs = {lexeme.text for lexeme in lexemes[first:stop]}
+    failed = []
+    for start in ["backward"] if "<-" in signs else ["statement", *["forward"] * ("->" in signs)]:
+        try:
+            return _parse(lexemes, first, stop, start)
+        except _Stuck as stuck:
+            failed.append((stuck.at, start))
+    at, start = max(failed)
+    return at, _explain(source, lexemes, first, at, start)
+
+
 def _explain(source: Source, lexemes: Sequence[Lexeme], first: int, at: int, start: str) -> Diagnostic:
     written = {terminal: text for text, terminal in _grammar()[1].items()}
 
@@ -111,14 +148,16 @@ def _explain(source: Source, lexemes: Sequence[Lexeme], first: int, at: int, sta
 
 def parse_statements(source: Source, problems: list[Diagnostic]) -> Iterator[Node]:
     lexemes = list(scan(source.text))
+    lexemes = _join_arrows(lexemes) if "<-" in source.text else lexemes
     first = 0
     while first < len(lexemes) and len(problems) <= limits.ERRORS:
         stop = next((i + 1 for i in range(first, len(lexemes)) if lexemes[i].text == "."), len(lexemes))
-        try:
-            yield _parse(lexemes, first, stop, "statement")
-        except _Stuck as stuck:
-            problems.append(_explain(source, lexemes, first, stuck.at, "statement"))
-            stop = _resume(source, lexemes, max(stuck.at, first + 1))
+        read = _statement(source, lexemes, first, stop)
+        if isinstance(read, tuple):
+            problems.append(read[1])
+            stop = _resume(source, lexemes, max(read[0], first + 1))
+        else:
+            yield read
         first = stop
 
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any, TypeVar, cast
 
 from planner.language.expressions import Reader, branches, word
+from planner.language.living import LifeDraft
 from planner.language.parser import Node
 from planner.language.shapes import reading_beliefs, reading_inputs
 from planner.language.tokens import one_line
@@ -17,10 +18,11 @@ from planner.model.terms import Key, Struct, Term, Var
 Headed = TypeVar("Headed", n.Expects, n.Local, n.Rule, n.Effect, n.Senses, n.Clause)
 
 
-class Draft:
+class Draft(LifeDraft):
     """The statements read so far. The method for each kind has the name that the grammar gives it."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.inputs: dict[str, n.Input] = {}
         self.initial: list[n.Initially] = []
         self.secrets: list[n.Belief] = []
@@ -62,6 +64,9 @@ class Draft:
             chances=self.chances,
             assumable=self.assumables,
             queries=self.queries,
+            told=_by_head(self.told),
+            tell=_by_head(self.tell),
+            life=self.life(),
         )
 
     def _input(self, read: Reader, tree: Node, extent: Node) -> None:

@@ -23,7 +23,7 @@ _TOKEN = re.compile(
       (?P<MODAL>[BMU][ \t]*\[)
     | (?P<DECIMAL>[0-9]+\.[0-9]+)
     | (?P<INTEGER>[0-9]++(?!{_LETTER}))
-    | (?P<WORD>{_LETTER}+)
+    | (?P<WORD>{_LETTER}+(?:@{_LETTER}+)?)
     | (?P<INPUT_NAME>\${_LETTER}+)
     | (?P<STRING>"(?:[^"\\\n]|\\.)*+")
     | (?P<FOREIGN>==|=<|=>|->|<>|\\=|\\\+|&&|\|\||:=|//|/\*)
@@ -53,6 +53,8 @@ def scan(text: str, start: int = 0, end: int | None = None) -> Iterator[Lexeme]:
 def _word(word: str) -> tuple[str, str]:
     if not word.isascii():
         word = unicodedata.normalize("NFC", word)
+    if "@" in word:  # an agent at an alias
+        return "NAME" if all(_word(part)[0] == "NAME" for part in word.split("@")) else "STRAY", word
     if not (word[0].isidentifier() and is_spelling(word)):
         return "STRAY", word
     return "VARIABLE" if word[0] == "_" or word[0].istitle() else "NAME", word

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from planner.language.shapes import called
 from planner.language.tokens import locate
+from planner.model import life
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Span
@@ -20,6 +21,7 @@ Role: TypeAlias = Literal[
     "step",  # in a program
     "reply",  # after `expects`
     "law",  # the head of a law, a `local` or a cost
+    "filter",  # the head of a `told` or `tell` rule
     "clause",  # the head of a procedure clause
     "rule",  # the head of a rule or fact
     "made",  # a belief that is gained, doubted, sensed or declared secret
@@ -71,10 +73,13 @@ class Index:
         self.properties = [(query, p) for query in theory.queries.values() for p in query.properties]
         with_laws = (*theory.possible, *theory.effects, *theory.senses, *theory.locals)
         self.actions = {key for key in with_laws if key not in theory.messages} - {n.AFTER}
-        self.events = {*self.actions, *theory.messages, n.AFTER}
+        heard = [rule.event.key for rule in theory.life.reactions if rule.event] if theory.life else []
+        self.events = {*self.actions, *theory.messages, n.AFTER, *heard}
+        self.outlines = list(life.outlines(theory))
         self._facts()
         self._laws()
         self._programs()
+        self._life()
         self.asked_rules = self._asked_rules()
 
     def of(self, *roles: Role) -> Iterator[Use]:
@@ -136,6 +141,19 @@ class Index:
             self._add("subject", [] if claim.hidden is None else [claim.hidden], claim)
             self._add("agent", claim.observers, claim)
             self._condition(claim.condition, claim)
+
+    def _life(self) -> None:
+        theory = self.theory
+        for rule in (*flat(theory.told), *flat(theory.tell)):
+            self._add("filter", [rule.head], rule)
+            self._condition(rule.condition, rule)
+        for outline in self.outlines:
+            self._add("value", [outline.head], outline)
+            self._program(outline.body, outline)
+        concluded = {rule.span: rule.head for rule in theory.life.inferences if rule.forward} if theory.life else {}
+        for outline in self.outlines:
+            if (head := concluded.get(outline.span)) and not life.is_step(theory, head.key):
+                self._add("value", [head], outline)
 
     def _program(self, program: n.Program, owner: Owner) -> None:
         for part in n.parts(program):

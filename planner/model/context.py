@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from planner.model import terms as t
 from planner.model.formulas import Guard
+from planner.model.life import outlines
 from planner.model.matching import Matcher
 from planner.model.store import Family
 from planner.model.terms import Key, Struct, Term
@@ -30,7 +31,7 @@ from planner.model.unknowns import Unknowns
 
 def programs(theory: Theory, query: Query) -> Iterator[Program]:
     yield from parts(query.program)
-    for clauses in theory.procedures.values():
+    for clauses in (*theory.procedures.values(), outlines(theory)):
         for clause in clauses:
             yield from parts(clause.body)
 
@@ -38,7 +39,8 @@ def programs(theory: Theory, query: Query) -> Iterator[Program]:
 def conditions(theory: Theory, query: Query) -> list[Condition]:
     """Every condition that a run of the query may read."""
     found = [part.condition for part in programs(theory, query) if isinstance(part, Test | If | While)]
-    laws = [law for table in (theory.rules, theory.possible) for group in table.values() for law in group]
+    tables = (theory.rules, theory.possible, theory.told, theory.tell)
+    laws = [law for table in tables for group in table.values() for law in group]
     effects = [effect for group in theory.effects.values() for effect in group]
     optional = [
         *(x.condition for x in laws),
@@ -69,6 +71,7 @@ class Needs:
         written += [clause.head for group in theory.procedures.values() for clause in group]
         written += [term for statement in theory.initially for term in statement.beliefs]
         written += [term for group in theory.effects.values() for effect in group for term in effect.beliefs]
+        written += query.present.point.threads if query.present else ()
         asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
         self.any_event = any(not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from planner.model.continuations import Obstacle, Offer, Threads
+from planner.model.continuations import Code, Obstacle, Offer, Threads
 from planner.model.formulas import Guard, any_of, negate
 from planner.model.printing import show
 from planner.model.revision import Change, Fault
@@ -46,6 +46,13 @@ class Point(NamedTuple):
     def key(self) -> object:
         """Equal for equal points."""
         return frozenset(self.threads.items()), frozenset(self.store), self.serial
+
+
+class Present(NamedTuple):
+    """A point that a real run has reached, and the labels that its continuations are written in."""
+
+    point: Point
+    code: Code
 
 
 class Transition(NamedTuple):
@@ -92,6 +99,8 @@ class Options:
     obstacles: list[Obstacle] = field(default_factory=list)
     fixed: dict[Term, list[Act]] = field(default_factory=dict)  # the acts with no unknown in them, by their value
     varying: list[Act] = field(default_factory=list)
+    withheld: list[Obstacle] = field(default_factory=list)  # the messages that a `tell` rule keeps from being acts
+    store: Store = field(default_factory=Store)
 
     @property
     def dead_end(self) -> Guard:

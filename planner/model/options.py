@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from planner.model import filters
 from planner.model import terms as t
 from planner.model.conditions import Solver, under
 from planner.model.continuations import Code, Obstacle, Offer, Threads, close, expand
@@ -17,7 +18,7 @@ from planner.model.theory import AFTER, Senses
 
 def options(solver: Solver, code: Code, threads: Threads) -> Options:
     expansion = expand(solver, code, threads)
-    found = Options(finished=expansion.finished, obstacles=expansion.obstacles)
+    found = Options(finished=expansion.finished, obstacles=expansion.obstacles, store=solver.store)
     for i, offer in enumerate([*expansion.offers, None]):
         if i == min(expansion.finished_at, len(expansion.offers)) and expansion.finished is not False:
             found.order.append("end")
@@ -52,8 +53,18 @@ def _consider(solver: Solver, offer: Offer, found: Options) -> None:
         return
     for guard, env in under(offer.guard, _possible(solver, offer, found.obstacles)):
         acts = _acts(solver, offer, "send" if is_message else "action", guard, env)
+        if term.key in theory.tell:
+            acts = [told for act in acts if (told := _filtered(solver, act, found)).guard is not False]
         found.acts += acts
         found.order += acts
+
+
+def _filtered(solver: Solver, act: Act, found: Options) -> Act:
+    objected = filters.objections(solver, solver.context.theory.tell, act.term)
+    certain = [obstacle for guard, obstacle in objected if guard is True][:1]
+    found.obstacles += certain
+    found.withheld += certain
+    return act._replace(guard=both(act.guard, filters.passes(objected)))
 
 
 def _check_message(solver: Solver, message: Struct) -> None:

@@ -8,10 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal, TypeAlias, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, dataclass_transform
 
 from planner.model.source import Diagnostic, DylogError, Source, Span
 from planner.model.terms import Key, Struct, Term, Var
+
+if TYPE_CHECKING:
+    from planner.model.events import Present
+    from planner.model.life import Life
 
 T = TypeVar("T")
 
@@ -178,7 +182,7 @@ class Local:
 
 @node
 class Rule:
-    """A fact or rule of a defined predicate, or a `possible` law."""
+    """A fact or rule of a defined predicate, a `possible` law, or a filter."""
 
     head: Struct
     condition: Condition | None
@@ -247,6 +251,7 @@ class Query:
     properties: tuple[Property, ...]  # `finishes` first, then as written
     minimize_cost: bool
     span: Span
+    present: Present | None = None  # where its runs begin, if not at the first state
 
 
 @node
@@ -272,6 +277,9 @@ class Theory:
     assumable: Sequence[Belief]
     queries: Mapping[str, Query]
     warnings: Sequence[Diagnostic] = ()
+    told: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
+    tell: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
+    life: Life | None = None
 
     def query(self, name: str | None = None) -> Query:
         """The query of that name or, with no name, the only one."""

@@ -64,12 +64,17 @@ Event: TypeAlias = Arrived | Done | TimedOut | Failed
 
 
 class Happened(msgspec.Struct, frozen=True):
-    event: events.Event
+    move: Move
+
+    @property
+    def event(self) -> events.Event:
+        return self.move.event
 
 
 class SetAside(msgspec.Struct, frozen=True):
     message: Message
-    why: Literal["duplicate", "late", "unexpected", "unread", "too many"]
+    why: Literal["duplicate", "late", "unexpected", "unread", "too many", "dropped"]
+    reason: str = ""
 
 
 class Send(msgspec.Struct, frozen=True):
@@ -189,7 +194,8 @@ def _address(state: State, term: Struct) -> Message:
     sender, receiver = term.args[:2]
     channel = state.channel(receiver)
     sequence = (channel.sent.sequence or 0) + 1 if channel.sent else 1
-    name = f"{state.id}/{show(sender)}/{show(receiver)}/{sequence}"
+    stem = str(channel.sent.id).rpartition("/")[0] if channel.sent else f"{state.id}/{show(sender)}/{show(receiver)}"
+    name = f"{stem}/{sequence}"
     if channel.read is None:
         return Message(term, name, sequence)
     return Message(term, name, sequence, channel.read.id, channel.read.transaction)
@@ -202,7 +208,7 @@ def _finish(state: State, reason: str | None, commands: list[Command]) -> State:
 
 
 def _go(state: State, move: Move, commands: list[Command]) -> State:
-    commands.append(Happened(move.event))
+    commands.append(Happened(move))
     return _enter(state, move.position, commands)
 
 
@@ -266,6 +272,9 @@ def _read(state: State, commands: list[Command]) -> State | None:
     for i, message in enumerate(state.mailbox):
         sender = message.term.args[0]
         heard = position.listens_to(sender)
+        if heard and (reason := role.drops(position, message.term)):
+            commands.append(SetAside(message, "dropped", reason))
+            return replace(state, mailbox=state.mailbox[:i] + state.mailbox[i + 1 :])
         move = role.move(position, message.term) if heard else None
         late = state.lapses and _is_late(state, message, move is not None)
         if not (heard or late):
@@ -281,7 +290,7 @@ def _read(state: State, commands: list[Command]) -> State | None:
 
 
 def _is_late(state: State, message: Message, fits: bool) -> bool:
-    """A reply to a request that timed out is not taken for the reply to a newer one, even where it would fit."""
+    """A reply to a request that timed out is not taken for the awaited reply to a newer one, though it would fit."""
     matches = state.role.matches
     lapses = [lapse for lapse in state.lapses if matches(lapse.pattern, message.term)]
     requests = [lapse.request for lapse in lapses if lapse.request and lapse.request.id == message.in_reply_to]
@@ -291,4 +300,4 @@ def _is_late(state: State, message: Message, fits: bool) -> bool:
         return bool(lapses) and not (answers_latest and all(lapse.request for lapse in lapses))
     if not requests or latest is None or latest.id == message.in_reply_to:
         return False
-    return latest.term.key == requests[0].term.key or any(matches(p, message.term) for p in state.position.awaited())
+    return any(matches(p, message.term) for p in state.position.awaited())

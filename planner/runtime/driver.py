@@ -139,7 +139,7 @@ class Driver:
             self.record(Done(picked))
         elif picked is state.position.timer:
             self.record(TimedOut())
-        elif state.role.move(state.position, picked):
+        elif state.role.move(state.position, picked) or state.role.drops(state.position, picked):
             self.record(Arrived(Message(picked)))
         else:
             self.record(Failed(state.role.unexpected(state.position, picked)))

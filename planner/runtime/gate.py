@@ -1,5 +1,6 @@
-"""The last defence: whatever made a message, it leaves only if the running query's properties survive it."""
+"""The last defence: whatever made a message, it leaves only if `tell` rules and the query's properties allow."""
 
+from planner.model import filters
 from planner.model.events import Event, Options, Point, Transition
 from planner.model.machine import Machine
 
@@ -10,6 +11,8 @@ class Stopped(Exception):
 
 def let_out(machine: Machine, point: Point, at: Options, event: Event) -> Transition:
     """Steps a message or an action that has not happened yet, and refuses it if it breaks `always` or `never`."""
+    for _, objection in filters.objections(machine.solver(point), machine.theory.tell, event.term):
+        raise Stopped(f"the gate stopped {event}: {filters.reason(objection)}")
     transition = machine.step(point, at, event)
     for wanted in machine.query.properties:
         if wanted.kind in ("always", "never"):

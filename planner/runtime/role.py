@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from planner.model import events, plans
+from planner.model import events, filters, plans
 from planner.model import terms as t
 from planner.model.events import Event, Options, Point
 from planner.model.following import Cursor, Follower
@@ -56,9 +56,11 @@ class Position:
         return [reply for entry, _ in self.point.store.family((AWAITED, None)) for reply in entry.args]
 
 
-class Move(NamedTuple):
-    event: Event
-    position: Position
+class Move:
+    __slots__ = ("event", "position")
+
+    def __init__(self, event: Event, position: Position) -> None:
+        self.event, self.position = event, position
 
 
 class Role:
@@ -76,7 +78,7 @@ class Role:
         senders = [pattern.args[0] for pattern in patterns if pattern.key in plan.theory.messages]
         self.named_senders = {t.plain(self.machine.context.resolve(s, {})) for s in senders if t.is_ground(s)}
         self.hears_anyone = not all(map(t.is_ground, senders))
-        self.first = self._position(self.machine.start().point, Cursor(0))
+        self.first = self.position(self.machine.start().point, Cursor(0))
 
     def __repr__(self) -> str:
         return f"<Role {self.agent} in {self.plan.query.name}>"
@@ -96,6 +98,16 @@ class Role:
         except _MODEL_ERRORS:
             return False
 
+    def drops(self, position: Position, message: Struct) -> str | None:
+        """Why a `told` rule turns down a message that comes to a wait, if one does."""
+        if message.key not in self.plan.theory.told:
+            return None
+        try:
+            objected = self.machine.objections(position.options, Event("receive", message))
+        except _MODEL_ERRORS:
+            return "a `told` rule cannot be applied to it"
+        return filters.reason(objected[0][1]) if objected else None
+
     def unexpected(self, position: Position, came: Term) -> str:
         what = self.mask.outcome(came) if position.kind == "sense" else self.mask.message(came)
         return f"{what} was not expected; {self.expectation(position)}"
@@ -110,7 +122,7 @@ class Role:
             cases = self._follower.answer(position.cursor, stepped[0]) if stepped else []
         except _MODEL_ERRORS:
             return None  # data that the spec's laws cannot be applied to, such as a `U` under a denial
-        return Move(stepped[0], self._position(stepped[1], cases[0][1])) if stepped and cases else None
+        return Move(stepped[0], self.position(stepped[1], cases[0][1])) if stepped and cases else None
 
     def _take(self, position: Position, picked: Term) -> tuple[Event, Point] | None:
         if position.kind == "sense":
@@ -118,7 +130,7 @@ class Role:
             possible = any(self.matches(outcome, picked) for outcome in position.act.outcomes)
         elif isinstance(picked, Struct) and (picked is position.timer or picked.key in self.plan.theory.messages):
             event = Event("after" if picked is position.timer else "receive", picked)
-            possible = self.machine.can_come(position.options, event) is True
+            possible = self.machine.can_come(position.options, event) is True and not self.drops(position, picked)
         else:
             return None
         if not possible:
@@ -127,7 +139,7 @@ class Role:
         assert transition.event
         return transition.event, transition.point
 
-    def _position(self, point: Point, cursor: Cursor) -> Position:
+    def position(self, point: Point, cursor: Cursor) -> Position:
         small = sum([len(bucket.facts) for bucket in point.store.buckets.values()]) <= _SMALL_STORE
         key = (point.key(), cursor) if small else None
         position = self._positions.get(key)
@@ -137,6 +149,8 @@ class Role:
                 self._settle(position)
             except (gate.Stopped, *_MODEL_ERRORS) as error:
                 position.kind, position.reason = "stuck", self.mask.scrub(str(error))
+            if len(self._positions) >= _REMEMBERED_MOVES:
+                self._positions = {}
             if small:
                 self._positions[key] = position
         return position
@@ -183,7 +197,7 @@ def _listen(position: Position) -> None:
     replies = position.options.replies
     senders = [t.plain(reply.term.args[0]) for reply in replies if reply.kind == "receive"]
     position.kind = "wait"
-    position.senders = frozenset([None if t.flags_of(sender) else sender for sender in senders])
+    position.senders = frozenset([None if t.flags_of(sender) & ~t.SYMBOLIC else sender for sender in senders])
     position.timer = next((_bare(reply.term) for reply in replies if reply.kind == "after"), None)
 
 

@@ -63,8 +63,8 @@ def _rehearse(dialogue: Dialogue, ruled: list[Entry]) -> None:
             raise DylogError(f"{role.mask.message(event.message.term)} is not a message that the plan can receive")
         dialogue.state, commands = core.step(dialogue.state, event)
         for command in commands:
-            if isinstance(command, SetAside) and command.why == "unexpected":
-                problem = role.unexpected(dialogue.state.position, command.message.term)
+            if isinstance(command, SetAside) and command.why in ("unexpected", "dropped"):
+                problem = command.reason or role.unexpected(dialogue.state.position, command.message.term)
                 raise DylogError(
                     Diagnostic(problem, hint="nothing was recorded; --abandon breaks the conversation off")
                 )

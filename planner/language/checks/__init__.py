@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from planner.language import limits
-from planner.language.checks import beliefs, binding, names, secrecy, slips, steps, vacuity, values, weakness
+from planner.language.checks import beliefs, binding, living, names, secrecy, slips, steps, vacuity, values, weakness
 from planner.language.uses import Index
 from planner.model.source import Diagnostic
 from planner.model.theory import Theory
 
 _Check = Callable[[Index], Iterator[Diagnostic]]
-_FORM: tuple[_Check, ...] = (steps.check, beliefs.check, values.check, binding.check, names.check)
-_DOUBTS: tuple[_Check, ...] = (slips.check, weakness.check, vacuity.warnings)
+_FORM: tuple[_Check, ...] = (steps.check, living.check, beliefs.check, values.check, binding.check, names.check)
+_DOUBTS: tuple[_Check, ...] = (slips.check, weakness.check, vacuity.warnings, living.warnings)
 
 
 def check(theory: Theory) -> list[Diagnostic]:

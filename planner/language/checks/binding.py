@@ -66,9 +66,13 @@ class _Walk:
             self.condition(first.condition, scope)
             for belief in first.beliefs:
                 self.mention(belief, scope, first.span)
-        for rule in (*flat(theory.rules), *flat(theory.possible)):
+        for rule in (*flat(theory.rules), *flat(theory.possible), *flat(theory.told), *flat(theory.tell)):
             self.condition(rule.condition, self.head(rule.head, rule.span))
-        for clause in flat(theory.procedures):
+        for inference in theory.life.inferences if theory.life else ():
+            if inference.forward:
+                self.condition(n.And(inference.body, inference.span), scope := _Scope())
+                self.need(t.variables(inference.head), scope, inference.span, "in this conclusion")
+        for clause in (*flat(theory.procedures), *self.index.outlines):
             self.program(clause.body, self.head(clause.head, clause.span))
         for item in (*theory.assumable, *(given for query in theory.queries.values() for given in query.given)):
             hint = "name each instance: only `initially` and `secret` can speak of every value"

@@ -7,6 +7,7 @@ from planner.language.flows import Flows
 from planner.language.uses import Index, flat
 from planner.language.wording import pattern, shown
 from planner.model import terms as t
+from planner.model import theory as n
 from planner.model.source import Diagnostic
 
 
@@ -14,7 +15,8 @@ def check(index: Index) -> Iterator[Diagnostic]:
     theory = index.theory
     if not index.actions or not (theory.secrets or theory.inputs):
         return
-    for step, origin in Flows(theory, [*theory.queries.values(), *flat(theory.procedures)]).exposures.items():
+    roots: list[n.Query | n.Clause] = [*theory.queries.values(), *index.outlines, *flat(theory.procedures)]
+    for step, origin in Flows(theory, roots).exposures.items():
         action = step.term
         kind = "input" if origin.name == t.INPUT else "secret"
         declare = message_declaration(action) if looks_like_message(action, theory.agent) else "`message`"

@@ -8,6 +8,7 @@ from planner.language.uses import Index, Use, flat
 from planner.language.wording import closest, one_slip_apart, shown, warning
 from planner.model import terms as t
 from planner.model import theory as n
+from planner.model.life import outlines
 from planner.model.source import Diagnostic, Span
 from planner.model.terms import Key, Struct, Term
 
@@ -87,7 +88,7 @@ def _texts_in(term: Term) -> list[str]:
 def _events(theory: n.Theory) -> dict[Key, list[Struct]]:
     """The steps that some query can reach, and the replies that those can draw."""
     found: dict[Key, list[Struct]] = {}
-    programs = [query.program for query in theory.queries.values()]
+    programs = [query.program for query in theory.queries.values()] + [clause.body for clause in outlines(theory)]
     for program in programs:
         for step in (part.term for part in n.parts(program) if isinstance(part, n.Step)):
             if step.key not in found:
