@@ -111,7 +111,11 @@ def conclude(result: Result, resume_with: str | None) -> None:
     (console.say if result else console.note)(standing(result.status, result.reason))
     console.say(*[f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in result.outputs.items()])
     if resume_with is not None and result.status in _NEXT:
-        console.note(f"hint: {_NEXT[result.status].format(result.conversation + resume_with)}")
+        console.note(hint_for(result.status, result.conversation + resume_with))
+
+
+def hint_for(status: str, conversation: str) -> str:
+    return f"hint: {_NEXT[status].format(conversation)}"
 
 
 def exit_status(results: Iterable[Result]) -> Status:

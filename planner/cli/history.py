@@ -56,6 +56,8 @@ def _story(journal: Journal, row: Row) -> dict[str, Any]:
     from planner.runtime.conversation import Finish, Happened, SetAside, Wait
     from planner.runtime.engine import replay
 
+    if row.is_society:
+        return _society_story(journal, row)
     role, past = journal.role(row.role)[0], journal.read(row)[1]
     dialogue, mask = replay(role, row.id, past[:1], traced=True), role.mask
     steps: list[tuple[float, str]] = []
@@ -75,3 +77,14 @@ def _story(journal: Journal, row: Row) -> dict[str, Any]:
         steps.append((dialogue.since, role.expectation(dialogue.state.position) + until))
     trace = [mask.event(event) for event in dialogue.trace or ()]
     return {"trace": trace, "steps": [{"time": _when(time), "text": text} for time, text in steps]}
+
+
+def _society_story(journal: Journal, row: Row) -> dict[str, Any]:
+    from planner.runtime.entries import Noted
+
+    notes = [(time, entry) for time, entry in journal.read(row)[1] if isinstance(entry, Noted)]
+    told = [(time, note) for time, note in notes if note.kind in ("line", "stopped")]
+    return {
+        "trace": [note.text for _, note in told if note.kind == "line" and not note.text.startswith("%")],
+        "steps": [{"time": _when(time), "text": standing(n.key, n.text) if n.key else n.text} for time, n in told],
+    }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,6 +17,7 @@ from planner.cli import conversing as c
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout
 from planner.cli.run import prove_aloud, stand_in_for
+from planner.cli.society import take_up
 from planner.model.source import DylogError
 from planner.runtime.limits import PATIENCE
 
@@ -63,9 +64,13 @@ def resume(
     if abandon and (reply or message or in_doubt):
         raise DylogError("--abandon goes with none of --reply, --message and --in-doubt")
 
+    verdict: Literal["done", "again"] | None = (
+        None if in_doubt is None else "done" if in_doubt is Doubt.done else "again"
+    )
+
     def ruling(role: Role) -> Ruling:
         brought = _brought(role, str(conversation), reply or (), message)
-        return Ruling(None if in_doubt is None else "done" if in_doubt is Doubt.done else "again", brought, abandon)
+        return Ruling(verdict, brought, abandon)
 
     if temporal and conversation:
         from planner.cli.worker import remotely
@@ -84,9 +89,13 @@ def resume(
             PATIENCE if patience is None else patience,
             live=bool(conversation) and not as_json,
         )
-        for row in rows:
+        societies = [row for row in rows if row.is_society]
+        if conversation and societies and (message or abandon or peer or peers or actions or replies or listen):
+            raise DylogError("a society goes on as it was begun; only --reply and --in-doubt apply to it")
+        for row in [row for row in rows if not row.is_society]:
             session.add(row, lambda setup: setup.updated(peers, peer or (), actions, listen), timeout)
         results = asyncio.run(session.run())
+        results += [take_up(book, row, verdict, reply or (), session.live, timeout) for row in societies]
     found_by = f" --journal {shlex.quote(journal)}" if journal else ""
     status = _report(results, found_by, bool(conversation), as_json)
     return Status.BAD_INPUT if session.refused else status

@@ -60,7 +60,7 @@ def run(
     """Prove a plan again, and carry it out."""
     from planner.runtime import inputs as given
     from planner.runtime.engine import Engine
-    from planner.runtime.role import Role
+    from planner.runtime.practice import PractisedRole
     from planner.runtime.setup import Setup, connect, require_complete
 
     rehearsed = [
@@ -83,7 +83,7 @@ def run(
     setup = setup.updated(peers, peer or (), actions, listen).fitted(loaded)
     values, known = given.from_command(loaded.theory, inputs or (), input_files or (), loaded.query), setup.peers()
     report = prove_aloud(loaded, timeout)
-    role = Role(loaded, values)
+    role = PractisedRole(loaded, values)
     c.warn_of(known)
     if temporal:
         _announce(report, as_json)

@@ -49,8 +49,8 @@ def serve(
     from planner.runtime.engine import Engine
     from planner.runtime.journal import Journal
     from planner.runtime.peers import is_loopback
+    from planner.runtime.practice import PractisedRole
     from planner.runtime.proof import prove
-    from planner.runtime.role import Role
     from planner.runtime.server import Endpoint, listening
     from planner.runtime.service import Service
     from planner.runtime.setup import Setup, connect, require_complete
@@ -61,7 +61,7 @@ def serve(
     known, tls, plan = setup.peers(), _tls(certificate), _plan_of(spec, query, timeout)
     values = given.from_command(plan.theory, inputs or (), input_files or (), plan.query)
     report = prove_aloud(plan, timeout)
-    role = Role(plan, values)
+    role = PractisedRole(plan, values)
     engine = Engine(connect(known, setup.functions(), threaded=True, plan=plan), patience=math.inf, warn=c.warn_about)
     engine.on_stop = lambda driver: None if quiet and driver.status == "completed" else _log(driver)
     require_complete(role, engine.world, served=True)

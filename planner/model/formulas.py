@@ -40,6 +40,10 @@ class Symbol(Formula):
     def __repr__(self) -> str:
         return f"{self.hint}_{self.newest}"
 
+    def compare(self, op: str, total: Sum, modulus: int = 0) -> Guard:
+        """The comparison of a sum whose newest symbol this is. The executor's symbols have values, and answer it."""
+        return _make(op, (), total, modulus)
+
 
 class Sum(NamedTuple):
     """A linear expression. Terms are ordered newest symbol first, and no factor is 0."""
@@ -143,7 +147,7 @@ def at_most(left: Sum, right: Sum) -> Guard:
     if total.terms[0][1] < 0:  # one spelling for a comparison and its opposite
         return negate(at_most(Sum.of(1), total))
     d = gcd(*[n for _, n in total.terms])
-    return _make("<=", (), Sum(tuple([(s, n // d) for s, n in total.terms]), -(-total.constant // d)))
+    return total.terms[0][0].compare("<=", Sum(tuple([(s, n // d) for s, n in total.terms]), -(-total.constant // d)))
 
 
 def equal(left: Sum, right: Sum) -> Guard:
@@ -153,14 +157,14 @@ def equal(left: Sum, right: Sum) -> Guard:
     d = gcd(*[n for _, n in total.terms]) * (1 if total.terms[0][1] > 0 else -1)
     if total.constant % d:
         return False
-    return _make("=", (), Sum(tuple([(s, n // d) for s, n in total.terms]), total.constant // d))
+    return total.terms[0][0].compare("=", Sum(tuple([(s, n // d) for s, n in total.terms]), total.constant // d))
 
 
 def divides(modulus: int, total: Sum) -> Guard:
     terms = tuple([(s, n % modulus) for s, n in total.terms if n % modulus])
     if not terms:
         return total.constant % modulus == 0
-    return _make("|", (), Sum(terms, total.constant % modulus), modulus)
+    return terms[0][0].compare("|", Sum(terms, total.constant % modulus), modulus)
 
 
 def conjuncts(guard: Guard) -> tuple[Formula, ...]:

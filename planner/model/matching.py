@@ -228,7 +228,6 @@ class Matcher:
         return both(at_most(need_number(kind.args[0]), total), at_most(total, need_number(kind.args[1])))
 
     def _equal(self, unknown: Unknown, other: Term) -> Guard:
-        assert self.unknowns
         total = number(other)
         if unknown.sort is t.INT or total is not None:
             self.ask(unknown, A_NUMBER)
@@ -244,6 +243,7 @@ class Matcher:
         items = members(unknown.sort)
         if (items is not None and other not in items) or (unknown.sort is t.TEXT and not isinstance(other, str)):
             return False
+        assert self.unknowns
         return equal(unknown.value, self.unknowns.code(other))
 
 

@@ -25,6 +25,10 @@ def idempotent(function: F) -> F:
     return function
 
 
+def is_idempotent(function: Callable[..., object]) -> bool:
+    return getattr(function, _MARK, False) is True
+
+
 class Action:
     """With `threaded`, a function that blocks does not hold up other conversations."""
 
@@ -65,7 +69,7 @@ class Action:
             return Trouble("failed", f"its function returned something unusable: {problem}")
 
     async def repeatable(self, job: Job) -> bool:
-        return getattr(self.function, _MARK, False) is True
+        return is_idempotent(self.function)
 
     async def close(self) -> None:
         pass

@@ -20,6 +20,7 @@ from planner.runtime.conversation import Message
 from planner.runtime.driver import Driver
 from planner.runtime.engine import Engine
 from planner.runtime.journal import Journal
+from planner.runtime.practice import PractisedRole
 from planner.runtime.proof import prove
 from planner.runtime.role import Role
 from planner.runtime.rulings import Ruling
@@ -57,7 +58,7 @@ def run(
         raise DylogError("give either `replies` or `simulate`")
     prove(proved, specs.seconds(timeout))
     role, setup = (
-        Role(proved, values),
+        PractisedRole(proved, values),
         _setup(Setup(declared_servers=replies is None and not simulate), peers).fitted(proved),
     )
     stand_in = Simulation(seed) if simulate else None if replies is None else _script(role, replies)

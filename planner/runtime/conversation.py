@@ -110,6 +110,11 @@ class Channel(msgspec.Struct, frozen=True):
     early: tuple[Message, ...] = ()
     seen: frozenset[str] = frozenset()  # the ids of messages that had no sequence number
 
+    def has_seen(self, message: Message) -> bool:
+        if message.sequence is None:
+            return message.id in self.seen
+        return message.sequence <= self.received or any(m.sequence == message.sequence for m in self.early)
+
 
 class Lapse(msgspec.Struct, frozen=True):
     """A reply that is no longer waited for, and the last message that its sender had been sent."""
@@ -138,10 +143,7 @@ class State(msgspec.Struct, frozen=True):
         return self.channels.get(peer, _UNUSED)
 
     def has_seen(self, message: Message) -> bool:
-        channel = self.channel(message.term.args[0])
-        if message.sequence is None:
-            return message.id in channel.seen
-        return message.sequence <= channel.received or any(m.sequence == message.sequence for m in channel.early)
+        return self.channel(message.term.args[0]).has_seen(message)
 
     def has_room_for(self, message: Message) -> bool:
         sender = message.term.args[0]
@@ -214,7 +216,7 @@ def _go(state: State, move: Move, commands: list[Command]) -> State:
 
 def _done(state: State, outcome: Struct | None, commands: list[Command]) -> State:
     position, order = state.position, state.order
-    if not isinstance(order, Send | Perform) or (outcome is None) == (position.kind == "sense"):
+    if not isinstance(order, (Send, Perform)) or (outcome is None) == (position.kind == "sense"):
         raise ValueError("nothing of the kind was under way")
     move = state.role.move(position, outcome)
     if move is None:
@@ -245,11 +247,13 @@ def _lapse(state: State, lapses: list[Lapse]) -> State:
 
 def _arrive(state: State, message: Message, commands: list[Command]) -> State:
     """Each sender's messages reach the mailbox once, and in the order in which it sent them."""
-    if state.has_seen(message) or not state.has_room_for(message):
-        commands.append(SetAside(message, "duplicate" if state.has_seen(message) else "too many"))
-        return state
     sender = message.term.args[0]
-    channel, ready = _release(state.channel(sender), message)
+    channel = state.channel(sender)
+    is_next = message.sequence == channel.received + 1 and not state.mailbox
+    if not is_next and (channel.has_seen(message) or not state.has_room_for(message)):
+        commands.append(SetAside(message, "duplicate" if channel.has_seen(message) else "too many"))
+        return state
+    channel, ready = _release(channel, message)
     if isinstance(state.order, Finish):
         commands += [SetAside(late, "late") for late in ready]
         ready = ()

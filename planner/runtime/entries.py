@@ -52,7 +52,15 @@ class Halted(msgspec.Struct, frozen=True, tag="halted"):
     reason: str
 
 
-Entry: TypeAlias = Event | Opened | Admitted | Began | Missed | Kept | Overdue | Answered | Halted
+class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
+    """Only the page of a society holds these: see `planner.agents.records`."""
+
+    kind: Literal["line", "began", "missed", "returned", "collected", "brought", "stopped"]
+    key: str = ""
+    text: str = ""
+
+
+Entry: TypeAlias = Event | Opened | Admitted | Began | Missed | Kept | Overdue | Answered | Halted | Noted
 Timed: TypeAlias = tuple[float, Entry]
 
 

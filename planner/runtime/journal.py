@@ -32,6 +32,7 @@ CREATE TABLE conversations (
 CREATE TABLE entries (
     conversation INTEGER NOT NULL, part INTEGER NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (conversation, part)
 ) WITHOUT ROWID"""
+_SOCIETY = "society "  # begins the name of a society's charter, which is stored where a role would be
 _COLUMNS = "number, id, agent, query, role, served, started, status"
 
 
@@ -48,6 +49,10 @@ class Row(NamedTuple):
     served: bool
     started: float
     status: str
+
+    @property
+    def is_society(self) -> bool:
+        return self.role.startswith(_SOCIETY)
 
 
 class Page:
@@ -174,20 +179,36 @@ class Journal:
         return Page(self, Row(0, conversation, agent, role.plan.query.name, name, served, started, "open"), 0)
 
     def _store(self, role: Role) -> str:
-        self._become_owner()
         stored = packing.pack(role, self.setup)
-        name = self._key.name(stored)
+        return self._keep(self._key.name(stored), stored)
+
+    def _keep(self, name: str, stored: bytes) -> str:
+        self._become_owner()
         self._db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", [name, self._key.seal(stored, name.encode())])
         return name
 
     def name_of(self, role: Role) -> str:
         return self.new_page(role, "", False, 0).row.role
 
-    def role(self, name: str) -> tuple[Role, Setup]:
-        """Its plan has not been proved."""
+    def society_name(self, charter: bytes) -> str:
+        return _SOCIETY + self._key.name(charter)
+
+    def society_page(self, charter: bytes, conversation: str, agents: str, started: float) -> Page:
+        with self._reporting():
+            name = self._keep(self.society_name(charter), charter)
+        return Page(self, Row(0, conversation, "society", agents, name, False, started, "open"), 0)
+
+    def stored(self, name: str) -> bytes:
         with self._reporting():
             found = self._db.execute("SELECT sealed FROM roles WHERE name = ?", [name]).fetchone()
-            return packing.unpack(self._key.unseal(found[0] if found else b"", name.encode()))
+            return self._key.unseal(found[0] if found else b"", name.encode())
+
+    def role(self, name: str) -> tuple[Role, Setup]:
+        """Its plan has not been proved."""
+        if name.startswith(_SOCIETY):
+            raise DylogError("that is a society, which only `dylog resume` takes up")
+        with self._reporting():
+            return packing.unpack(self.stored(name))
 
     def touch(self, page: Page) -> None:
         # Everything that comes up in one turn of the event loop shares one write to disk.

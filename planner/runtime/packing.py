@@ -10,6 +10,7 @@ import msgspec
 from planner.analysis import planfile
 from planner.model.plans import Plan
 from planner.runtime import data
+from planner.runtime.practice import PractisedRole
 from planner.runtime.role import Role
 from planner.runtime.setup import Setup
 
@@ -29,7 +30,9 @@ def pack(role: Role, setup: Setup) -> bytes:
 def unpack(packed: bytes) -> tuple[Role, Setup]:
     """The plan has not been proved. Roles with the same plan share one `Plan`."""
     read = msgspec.json.decode(packed, type=_Packed)
-    return Role(_plan(read.plan), {name: data.from_stored(value) for name, value in read.inputs.items()}), read.setup
+    return PractisedRole(
+        _plan(read.plan), {name: data.from_stored(value) for name, value in read.inputs.items()}
+    ), read.setup
 
 
 @lru_cache(maxsize=64)

@@ -6,7 +6,7 @@ from pathlib import Path
 import planner
 from planner.language import parse_term
 from planner.model.terms import Struct
-from planner.runtime.role import Role
+from planner.runtime.practice import PractisedRole
 
 SPECS = Path(__file__).parents[2] / "specs"
 PA = (SPECS / "cinema/pa.dylog").read_text("utf-8")
@@ -63,6 +63,7 @@ query once: do ask(self, shop, tea); (quote(shop, self, P: int) | sold_out(shop,
 def impatient(seconds):
     """Asks for tea and, hearing nothing, for coffee."""
     return f"""agent buyer. {MESSAGES}
+    ask(self, shop, _) expects quote(shop, self, P: int).
     query twice:
         do  ask(self, shop, tea);
             (quote(shop, self, P: int) | after({seconds}); ask(self, shop, coffee); quote(shop, self, Q: int)).
@@ -82,7 +83,7 @@ def plan_file(text, name="plan.json"):
 
 
 def role_of(text, **inputs):
-    return Role(planned(text), inputs)
+    return PractisedRole(planned(text), inputs)
 
 
 def term(text):

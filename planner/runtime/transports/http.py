@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import os
 from collections.abc import Mapping
+from functools import partial
 
 import aiohttp
 import msgspec
@@ -24,6 +25,8 @@ _CONNECTING = 10
 
 
 class Http:
+    verb = "POST"
+
     def __init__(self, peer: Peer) -> None:
         self._peer, self._url = peer, URL(peer.url or "")
         self._format: Format = FIPA if peer.transport == "fipa" else JSON
@@ -46,10 +49,10 @@ class Http:
             # A kept connection that the peer has just closed would put a message in doubt for nothing.
             connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, force_close=self._peer.deduplicates is False)
             self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-        headers = {"Content-Type": form.content_type, "Authorization": f"Bearer {self._token(job)}"}
+        request = partial(self._session.request, self.verb, headers=self._headers(job, form), allow_redirects=False)
         timeout = aiohttp.ClientTimeout(total=self._peer.timeout + job.hold, sock_connect=_CONNECTING)
         try:
-            async with self._session.post(url, data=body, headers=headers, timeout=timeout, allow_redirects=False) as r:
+            async with request(url, data=body, timeout=timeout) as r:
                 return self._answer(job, form, r.status, r.headers, await _read(r))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return unreached(error)
@@ -68,6 +71,9 @@ class Http:
         wrapped = envelope.wrap(job.message, job.conversation)
         wrapped.received, wrapped.protocol, wrapped.ontology = job.received, self._peer.protocol, self._peer.ontology
         return self._url, self._format.write(wrapped), self._format
+
+    def _headers(self, job: Job, form: Format) -> dict[str, str]:
+        return {"Content-Type": form.content_type, "Authorization": f"Bearer {self._token(job)}"}
 
     def _token(self, job: Job) -> object:
         """With none configured, one for this conversation and peer alone, so that nobody else can join it."""

@@ -1,0 +1,136 @@
+"""Shortcuts against the model's plain steps. DYLOG_SEEDS says how many random specs are drawn."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+import planner
+from planner.language import parse_condition
+from planner.model import terms as t
+from planner.model.matching import members
+from planner.model.plans import Act, Arm, Branch, Case, End, Plan, PlanGraph, Wait
+from planner.model.source import Undecided
+from planner.runtime import values
+from planner.runtime.practice import PractisedRole
+from planner.runtime.role import Move, Role
+from tests.differential.generator.specs import random_spec
+from tests.runtime.samples import CINEMA, MESSAGES, SPECS, planned, term
+
+NUMBERS = [-1, 0, 1, 2, 3, 4, 500, 1000, 1001]
+TEXTS = ["a", "b", "card", "x", ""]
+NAMES = [*map(term, ["ann", "bob", "p", "card", "akira", "zed", "zoe", "true", "-zed", "pin(1)", "f(zed, 2)", "[zoe]"])]
+
+
+def draw(chance, kind):
+    if kind is None:
+        return chance.choice(chance.choice([NUMBERS, TEXTS, NAMES, NAMES]))
+    if kind is t.TEXT or kind is t.INT:
+        return chance.choice(TEXTS if kind is t.TEXT else NUMBERS)
+    low, high = kind.args[:2] if kind.name == t.RANGE else (0, 0)
+    return chance.choice(members(kind) or [low, high, *[n for n in NUMBERS if low <= n <= high]])
+
+
+def pick(chance, position):
+    pattern = t.plain(chance.choice(position.expected()))
+    types = {p.args[0]: p.args[1] for p in t.subterms(pattern) if isinstance(p, t.Struct) and p.name == t.TYPED}
+    kinds = {var: None if chance.random() < 0.1 else types.get(var) for var in t.variables(pattern)}
+    return values.fill(pattern, {var: draw(chance, kind) for var, kind in kinds.items()})
+
+
+def unordered(part):
+    if isinstance(part, t.Traced):
+        return unordered(part.value), *[frozenset(unordered(o) for o, _ in group) for group in (part.own, part.via)]
+    return (part.name, *map(unordered, part.args)) if isinstance(part, t.Struct) else part
+
+
+def seen(position):
+    shown = [getattr(position, name, None) for name in ("kind", "term", "timer", "senders", "reason", "cursor")]
+    point = position.point
+    state = [*point.threads, *[fact for fact, _ in point.store]]
+    return shown, set(map(unordered, state)), set(map(unordered, position.awaited())), point.serial
+
+
+def walk_together(plan, chance, tally, conversations):
+    inputs = {name: draw(chance, declared.type) for name, declared in plan.theory.inputs.items()}
+    plain, practised = Role(plan, inputs), PractisedRole(plan, inputs)
+    for _ in range(conversations):
+        one, other = plain.first, practised.first
+        for _ in range(25):
+            assert seen(one) == seen(other)
+            if one.kind in ("end", "stuck"):
+                break
+            picked = pick(chance, one) if one.kind in ("wait", "sense") else None
+            found = practised._found
+            right, quick = plain.move(one, picked), practised.move(other, picked)
+            assert (right is None) == (quick is None)
+            if right:
+                assert [unordered(right.event.term), unordered(right.event.outcome), right.event.kind] == [
+                    unordered(quick.event.term),
+                    unordered(quick.event.outcome),
+                    quick.event.kind,
+                ]
+                tally["plain" if type(quick) is Move else "tried" if practised._found > found else "reused"] += 1
+                one, other = right.position, quick.position
+
+
+def test_random_plans_step_alike():
+    tally = Counter()
+    for seed in range(int(os.environ.get("DYLOG_SEEDS", "30"))):
+        try:
+            plan = planner.plan(planner.load(text=random_spec(seed, properties=seed % 3)), timeout=5).plan
+        except (planner.DylogError, Undecided):
+            continue
+        if plan:
+            walk_together(plan, random.Random(seed), tally, 8)
+    assert tally["reused"] > 5 * tally["plain"] and tally["reused"] > 100
+
+
+@pytest.mark.parametrize("name", ["checkout/checkout", "haggling/haggling", "cinema/click_ticket"])
+def test_the_examples_step_alike(name):
+    plan, tally = planner.plan(SPECS / f"{name}.dylog", timeout=300).plan, Counter()
+    for seed in range(2):
+        walk_together(plan, random.Random(seed), tally, 20 if "cinema" in name else 4)
+    assert tally["reused"] > 5 * tally["plain"]
+
+
+def converse(role, *replies):
+    position, waiting, trace = role.first, list(replies), []
+    while position.kind != "end" and (waiting or position.kind != "wait"):
+        move = role.move(position, term(waiting.pop(0)) if position.kind == "wait" else None)
+        position = move.position
+        trace.append(move.event.text())
+    return trace
+
+
+def test_a_long_loop_with_ever_new_values_takes_few_trials():
+    spec = f"""agent me. {MESSAGES}
+    echo is paid(Who, self, Text: text); quote(Who, self, P: int); order(self, Who, [Text, P + 1]); echo.
+    echo is sold_out(ann, self).
+    query q: do echo."""
+    role = PractisedRole(planned(spec), {})
+    rounds = [(f'paid(ann, me, "t{n}")', f"quote(ann, me, {n})") for n in range(300)]
+    assert converse(role, *sum(rounds, ()))[-1] == 'order(me, ann, ["t299", 300])'
+    assert role._found < 10
+
+
+def test_customers_share_shortcuts_and_never_values():
+    role = PractisedRole(planned(CINEMA), {})
+    for n in range(20):
+        trace = converse(role, f"query_if(pa{n}, click_ticket, available(film{n}))")
+        assert trace[1:] == [f"refuse_inform(click_ticket, pa{n}, available(film{n}))"]
+    assert role._found == 2
+
+
+def test_a_peer_can_ask_about_an_event_that_the_spec_never_does():
+    spec = f"""agent me. {MESSAGES}
+    query q: do quote(ann, self, P: int); ask(ann, self, F);
+        if F then shipped(self, ann) else sold_out(self, ann) end."""
+    theory, asked = planner.load(text=spec), parse_condition("F", t.Struct("me"))
+    nodes = [Wait((Arm(term(f"{act}(ann, me, F)"), (term("F"),), n),)) for n, act in enumerate(["quote", "ask"], 1)]
+    nodes += [Branch((Case(asked, 3), Case(None, 4))), Act(term("shipped(me, ann)"), 5)]
+    nodes += [Act(term("sold_out(me, ann)"), 5), End()]
+    role = PractisedRole(Plan(theory, theory.query(), PlanGraph(tuple(nodes))), {})
+    for price, answer in ((1, "shipped(me, ann)"), (2, "sold_out(me, ann)")):
+        assert converse(role, f"quote(ann, me, {price})", "ask(ann, me, done(quote(ann, me, 1)))")[-1] == answer
