@@ -125,8 +125,15 @@ def test_a_wrong_example_is_noticed(tmp_path):
     assert [wrong.split(":")[0] for wrong in mismatches(page, tmp_path)] == ["line 6", "line 8", "line 11", "line 14"]
 
 
+def leads_somewhere(target, anchor):
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+    return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose)
+    assert [link for link in links if not leads_somewhere(page.parent / (link[0] or page.name), link[1])] == []

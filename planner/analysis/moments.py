@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count, islice
+from itertools import islice
 from typing import NamedTuple
 
 from planner.analysis.beliefs import changed, held
@@ -15,10 +15,9 @@ from planner.model import plans
 from planner.model.events import Event, Options, Point
 from planner.model.following import Cursor, Follower
 from planner.model.plans import Plan, PlanGraph
-from planner.model.printing import quote, show
+from planner.model.printing import show
 from planner.model.source import Span, Undecided
-from planner.model.terms import Struct, Term
-from planner.model.theory import Theory
+from planner.model.terms import Term
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
 from planner.symbolic.graph import Location
@@ -72,29 +71,9 @@ def moments(plan: Plan, timeout: float) -> dict[Position, Moment]:
                     path := reach.find(dict.fromkeys(places[node], True), budget.share(0.3))
                 ):
                     inputs, events = path.ground(graph)
-                    replies = [event for event in events if event.kind in ("receive", "after", "sense")]
-                    tour.follow(*_varied(plan.theory, inputs, replies))
-                    if node not in tour.visited:  # the way there needs some texts to be equal
-                        tour.follow(inputs, replies)
+                    tour.follow(inputs, [event for event in events if event.kind in ("receive", "after", "sense")])
             budget.check()
     return tour.moments
-
-
-def _varied(theory: Theory, inputs: dict[str, Term], events: list[Event]) -> tuple[dict[str, Term], list[Event]]:
-    """The solver likes to give every text one value, and a token that equals the card would look like a leak."""
-    numbers = count(1)
-
-    def vary(term: Term) -> Term:
-        if isinstance(term, str) and not any(quote(term) in source.text for source in theory.sources):
-            return f"text{next(numbers)}"
-        return Struct(term.name, tuple(map(vary, term.args))) if isinstance(term, Struct) else term
-
-    def vary_event(event: Event) -> Event:
-        if event.outcome is not None:
-            return event._replace(outcome=vary(event.outcome))
-        return event._replace(term=Struct(event.term.name, tuple(map(vary, event.term.args))))
-
-    return {name: vary(value) for name, value in inputs.items()}, [vary_event(event) for event in events]
 
 
 class _Stop(NamedTuple):
