@@ -41,7 +41,7 @@ class _Paths:
     def __init__(self, plan: plans.Plan) -> None:
         self.plan, self.budget = plan, Budget(_SECONDS)
         self.graph = explore(Subject(plan.theory, plan.query, plan.graph), self.budget)
-        self._live = live_registers(plan.graph)
+        self.text = Wording(plan.graph).text
         self.solver = Z3().solver(self.budget)
 
     def distinct(self) -> Iterator[tuple[str, ...]]:
@@ -77,16 +77,23 @@ class _Paths:
             if edge.assign
             else way.values
         )
-        events = (*way.events, self._text(edge)) if edge.event else way.events
+        events = (*way.events, self.text(edge)) if edge.event else way.events
         return _Way(
             edge.target, events, values, guards, (*way.heads, edge.target) if edge.target.is_head else way.heads
         )
 
-    def _text(self, edge: Edge) -> str:
+
+class Wording:
+    """The events of a graph that was built for a plan."""
+
+    def __init__(self, plan: plans.PlanGraph) -> None:
+        self.plan, self._live = plan, live_registers(plan)
+
+    def text(self, edge: Edge) -> str:
         """As the plan has it, but with the value of each register that is known by then."""
         cursor, event = edge.source.state.cursor, edge.event
         assert cursor and event
-        node = self.plan.graph.nodes[cursor.node]
+        node = self.plan.nodes[cursor.node]
         known = {
             var: value
             for var, value in zip(self._live[cursor.node], cursor.values, strict=True)

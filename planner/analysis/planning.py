@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
+from planner.analysis.paths import Wording
 from planner.analysis.reporting import report
 from planner.analysis.specs import allow_deep_terms
 from planner.model.source import Undecided
 from planner.model.theory import Query, Theory
-from planner.model.verdicts import Planning
+from planner.model.verdicts import Odds, Planning
+from planner.prover import costs
 from planner.prover.proving import Prover
 from planner.symbolic.budget import Budget
-from planner.symbolic.exploring import Subject
+from planner.symbolic.exploring import Subject, explore
 from planner.verifier.judging import TOO_DEEP
 from planner.verifier.searching import Search
 
@@ -19,12 +22,24 @@ from planner.verifier.searching import Search
 def find_plan(theory: Theory, query: Query, timeout: float = 30, linear: bool = False) -> Planning:
     allow_deep_terms()
     budget = Budget(timeout)
-    prover = Prover(theory, query, budget, lambda plan: report(Subject(theory, query, plan), budget.share(0.8)))
+    prover = Prover(theory, query, budget, lambda plan: report(Subject(theory, query, plan), budget.share(0.9)))
     try:
         graph = prover.graph()
         Search(prover.subject, graph, budget)  # an error in the spec is one even where a plan could avoid it
+        if query.minimize_cost:
+            costs.check_chances(graph, budget)
         planning = prover.linear(graph) if linear else prover.conditional(graph)
     except (Undecided, RecursionError) as limit:
         reason = str(limit) if isinstance(limit, Undecided) else TOO_DEEP
         planning = Planning(query.name, "unknown", reason=reason) if linear else prover.unknown(reason)
-    return replace(planning, stats=budget.stats)
+    return replace(planning, chances=_chances(planning, budget), stats=budget.stats)
+
+
+def _chances(planning: Planning, budget: Budget) -> tuple[Odds, ...]:
+    """As many as there is time for: the plan stands without them."""
+    found: list[Odds] = []
+    if planning.expected_cost is not None and (plan := planning.plan):
+        with suppress(Undecided):
+            planned = explore(Subject(plan.theory, plan.query, plan.graph), budget)
+            found.extend(costs.odds(planned, plan.query, Wording(plan.graph).text, budget))
+    return tuple(found)

@@ -12,6 +12,7 @@ from planner.model.plans import PlanGraph
 from planner.model.source import Undecided
 from planner.model.theory import Query, Theory
 from planner.model.verdicts import Report
+from planner.prover.costs import check_chances
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
 from planner.verifier.searching import SAFETY, Search
@@ -31,8 +32,9 @@ def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) ->
     """Only a hint, so it may take a moment, or twice as long as the verdicts did."""
     failed = {prop: v.run for prop, v in zip(query.properties, found.properties, strict=True) if v.verdict == "fails"}
     hopeless = any(p.kind == "sometimes" or (p.kind in SAFETY and run and run.forced) for p, run in failed.items())
+    any_plan = replace(query, minimize_cost=False)
     seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
-    return bool(failed) and not hopeless and seconds > 0 and bool(find_plan(theory, query, seconds))
+    return bool(failed) and not hopeless and seconds > 0 and bool(find_plan(theory, any_plan, seconds))
 
 
 def check(theory: Theory) -> None:
@@ -41,4 +43,6 @@ def check(theory: Theory) -> None:
     for query in theory.queries.values():
         with suppress(Undecided, RecursionError):
             subject, budget = Subject(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
-            Search(subject, explore(subject, budget), budget)
+            graph = Search(subject, explore(subject, budget), budget).graph
+            if query.minimize_cost:
+                check_chances(graph, budget)

@@ -79,6 +79,10 @@ class Code:
         self._labels: dict[tuple[Program, int], str] = {}
         self._free: dict[Program, list[Var]] = {}
         self.productive = _productive(theory)
+        self.calls = {
+            (name, arity): Step(Struct(name, tuple([Var("Argument", n) for n in range(arity)])), clauses[0].span)
+            for (name, arity), clauses in theory.procedures.items()
+        }
 
     def push(self, program: Program, env: Env, rest: Term, index: int = 0, *extra: Term) -> Term:
         """The continuation that runs `program` and then `rest`. It still has to be resolved in `env`."""
@@ -187,6 +191,28 @@ def close(solver: Solver, goal: Term, env: Env) -> Term:
     if t.flags_of(goal) & t.GENERIC:
         raise Undecided("a test leaves a variable that could be nearly any term; bind it with a test that lists it")
     return goal
+
+
+def resume(solver: Solver, code: Code, goal: Term, env: Env) -> Term:
+    """What follows an event. A leading call forgets where it was written, so a loop's first lap is like the rest."""
+    goal = close(solver, goal, env)
+    while isinstance(goal, Struct) and goal is not FINISHED:
+        program, index, variables = code.places[goal.name]
+        env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]
+        if isinstance(program, Seq):
+            goal = code.push(program.programs[index], env, code.push(program, env, rest, index + 1))
+        elif isinstance(program, Step) and (call := code.calls.get(program.term.key)):
+            try:
+                term = solver.context.resolve(program.term, env, keep_types=True)
+            except Misuse:
+                break  # an error only if a run gets as far as the call
+            assert isinstance(term, Struct)
+            if not term.flags & t.PICKED:
+                goal = code.push(call, dict(zip(t.variables(call.term), term.args, strict=True)), rest)
+            break
+        else:
+            break
+    return t.canonical(goal)
 
 
 def _silent_step(solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]) -> Offer | list[tuple[Guard, Term]]:

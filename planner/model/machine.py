@@ -9,7 +9,7 @@ from planner.model import filters, learning, origins
 from planner.model import terms as t
 from planner.model.conditions import Solver, under
 from planner.model.context import Context, Needs
-from planner.model.continuations import FINISHED, Code, Obstacle, Threads, close
+from planner.model.continuations import FINISHED, Code, Obstacle, Threads, resume
 from planner.model.events import BLANK, Act, Event, Options, Point, Transition
 from planner.model.formulas import Guard, any_of, both, either, negate, unless
 from planner.model.matching import Env, Misuse
@@ -63,7 +63,7 @@ class Machine:
             faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")
             revise(Solver(context, store), store, gained, first=True)
         solver = Solver(context, store.finish())
-        goal = close(solver, self.code.push(self.query.program, {}, FINISHED), {})
+        goal = resume(solver, self.code, self.code.push(self.query.program, {}, FINISHED), {})
         assert isinstance(goal, Struct)
         return self._arrive(Point({goal: True}, store), None, [], faults)
 
@@ -122,12 +122,14 @@ class Machine:
         """The `told` rules that may drop an incoming message. They read the state before it."""
         if event.kind != "receive" or event.term.key not in self.theory.told:
             return []
-        solver = Solver(self.context, at.store)
+        return filters.objections(Solver(self.context, at.store), self.theory.told, self.arriving(at, event))
+
+    def arriving(self, at: Options, event: Event) -> Struct:
+        """An incoming message with its origins, before it is taken in."""
         try:
-            traced, _ = self._take(solver, at, event, Struct("arriving"))
+            return self._take(Solver(self.context, at.store), at, event, Struct("arriving"))[0].term
         except Misuse as misuse:
             raise misuse.at(event.span or self.query.span) from None
-        return filters.objections(solver, self.theory.told, traced.term)
 
     def step(self, point: Point, at: Options, event: Event) -> Transition:
         """Takes an event that `at`, the point's options, allows.
@@ -168,7 +170,7 @@ class Machine:
     def _threads(self, solver: Solver, advanced: list[tuple[Guard, Term, Env]]) -> Threads:
         threads: Threads = {}
         for guard, rest, env in advanced:
-            goal = close(solver, rest, env)
+            goal = resume(solver, self.code, rest, env)
             assert isinstance(goal, Struct)
             threads[goal] = either(threads.get(goal, False), guard)
         return threads

@@ -90,8 +90,21 @@ class Report:
 
 
 @dataclass(frozen=True)
+class Odds:
+    """The chance of a `sometimes`, or of an ending, whose `text` is its last step. Inputs may leave it a range."""
+
+    kind: Literal["ending", "sometimes"]
+    text: str
+    least: float
+    most: float
+
+
+@dataclass(frozen=True)
 class Planning:
-    """The planner's answer: a plan with the verifier's report on it, or the reason why there is none."""
+    """The planner's answer: a plan with the verifier's report on it, or the reason why there is none.
+
+    Beside a plan, `reason` says that it is not proved to be the cheapest.
+    """
 
     name: str
     status: Literal["found", "none", "unknown"]
@@ -99,6 +112,7 @@ class Planning:
     report: Report | None = None
     reason: str | None = None
     expected_cost: float | None = None
+    chances: tuple[Odds, ...] = ()
     stats: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from planner.model.formulas import Guard, all_of, any_of, negate, unless
@@ -22,12 +22,20 @@ Choices = list[tuple[Option, Diagram]]
 class Game:
     """Regression is needed only from the first real choice on, unless `everything` is asked for.
 
-    Where the graph is blind or cut short, the agent loses; in a `hopeful` game it wins.
+    Where the graph is blind or cut short, the agent loses; in a `hopeful` game it wins. `only` narrows the options.
     """
 
     def __init__(
-        self, graph: Graph, query: Query, budget: Budget, *, everything: bool = False, hopeful: bool = False
+        self,
+        graph: Graph,
+        query: Query,
+        budget: Budget,
+        *,
+        everything: bool = False,
+        hopeful: bool = False,
+        only: Mapping[Option, Guard] | None = None,
     ) -> None:
+        self._only = only or {}
         self.graph, self.query, self.budget, self.hopeful = graph, query, budget, hopeful
         self.regions = Regions(budget)
         self.terminates = any(prop.kind == "terminates" for prop in query.properties)
@@ -82,10 +90,10 @@ class Game:
         return regions.tidy(regions.both(safe, regions.any_of(ways)))
 
     def _wins(self, location: Location, option: Option) -> Diagram:
-        regions = self.regions
+        regions, offered = self.regions, self._only.get(option, option.guard)
         if option.kind == "end":
-            return regions.of(all_of([option.guard, self.goal(location)]))
-        parts = [regions.of(option.guard), *[regions.every(edge, self.winning[edge.target]) for edge in option.edges]]
+            return regions.of(all_of([offered, self.goal(location)]))
+        parts = [regions.of(offered), *[regions.every(edge, self.winning[edge.target]) for edge in option.edges]]
         if not option.is_answered:
             parts.append(regions.any_of([regions.some(edge, ALWAYS) for edge in option.edges]))
         return regions.all_of(parts)

@@ -1,7 +1,9 @@
 """Answers as JSON data. Scripts depend on these fields: add to them, but rename none."""
 
+from dataclasses import asdict
 from typing import Any
 
+from planner.model.charts import Chart
 from planner.model.printing import show
 from planner.model.source import Diagnostic, Span
 from planner.model.verdicts import Planning, Report, Run, Verdict
@@ -25,6 +27,7 @@ def planning_record(planning: Planning) -> Record:
         nodes=planning.plan and len(planning.plan.graph.nodes),
         linear=planning.plan and planning.plan.graph.linear,
         expected_cost=planning.expected_cost,
+        chances=[asdict(odds) for odds in planning.chances] or None,
         reason=planning.reason,
     )
 
@@ -51,7 +54,13 @@ def _run(run: Run) -> Record:
         notes=[present(text=note, place=full_place(span)) for note, span in run.notes],
         loop=run.loop,
         ended=run.ended,
+        **(_chart(run) if isinstance(run, Chart) else {}),
     )
+
+
+def _chart(chart: Chart) -> Record:
+    steps = [present(party=e.party, deed=e.deed, event=e.event and e.event.text(reveal=True)) for e in chart.entries]
+    return {"parties": list(chart.parties), "steps": steps}
 
 
 def full_place(span: Span | None) -> str | None:

@@ -41,7 +41,21 @@ def planning_lines(planning: Planning, most: int | None = MOST_LINES, plain: boo
     lines = tree_lines(planning.plan, most, plain)
     if graph.linear:
         lines.append("It counts on these very replies, so `dylog run` refuses it.")
-    return [heading, *indented(lines, 2)]
+    notes = odds_lines(planning)
+    return [heading, *indented(lines, 2), *[""] * bool(notes), *indented(notes, 2)]
+
+
+def odds_lines(planning: Planning) -> list[str]:
+    """For `minimize cost`: how likely each ending and each `sometimes` is, and any doubt that the plan is cheapest."""
+    shares = [
+        " to ".join(dict.fromkeys([f"{100 * n:.4g}%" for n in (odds.least, odds.most)])) for odds in planning.chances
+    ]
+    column = max(map(len, shares), default=0)
+    lines = []
+    for share, odds in zip(shares, planning.chances, strict=True):
+        ending = f"ends after {odds.text}" if odds.text else "ends at once"
+        lines.append(f"{share:>{column}}  {ending if odds.kind == 'ending' else odds.text}")
+    return lines + [f"Note: {planning.reason}."] * bool(planning.reason)
 
 
 def tree_lines(plan: Plan, most: int | None = MOST_LINES, plain: bool = False) -> list[str]:

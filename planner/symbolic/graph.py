@@ -50,6 +50,7 @@ class Choice(NamedTuple):
     picks: tuple[Symbol, ...]
     domain: Guard
     bindings: dict[Var, Term]
+    pattern: Term | None = None
 
 
 @dataclass(eq=False, slots=True)

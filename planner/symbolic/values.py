@@ -146,7 +146,9 @@ class Values:
                 cases = [more for case in cases for more in self._extend(context, case, part, origin)]
                 if len(cases) > MAX_CASES:
                     raise Undecided(f"the values in `{origin}` fall into over {MAX_CASES} cases; give them types")
-        return [case._replace(value=t.plain(context.resolve(pattern, case.bindings))) for case in cases]
+        return [
+            case._replace(value=t.plain(context.resolve(pattern, case.bindings)), pattern=pattern) for case in cases
+        ]
 
     def _extend(self, context: Context, case: Choice, part: Term, origin: str) -> Iterator[Choice]:
         var, kind = part.args[:2] if isinstance(part, Struct) else (part, None)

@@ -19,6 +19,7 @@ from planner.rendering.pages.markup import document, inline_svg, prose, tag
 from planner.rendering.pages.verdicts import badge, listed, verdict_table
 from planner.rendering.protocols import protocol_diagram
 from planner.rendering.text import counted
+from planner.rendering.tree import odds_lines
 
 _ANY_RUN, _PLANNED = "Over the protocol", "With the plan"
 
@@ -58,6 +59,8 @@ def _query(theory: Theory, found: Findings) -> Iterator[Element]:
     if planning.plan:
         cost = "" if planning.expected_cost is None else f", at an expected cost of {planning.expected_cost:.6g}"
         yield tag("p.quiet", f"{counted(len(planning.plan.graph.nodes), 'node')}{cost}.")
+        if lines := odds_lines(planning):
+            yield tag("ul", *[tag("li", line.strip()) for line in lines])
         yield explorer(planning.plan, found.moments)
     else:
         answer = "No plan exists" if planning.status == "none" else "It is unknown whether a plan exists"
