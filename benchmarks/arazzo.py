@@ -5,6 +5,7 @@ retries twice, every tenth may skip the next, and one polls in a loop.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -73,10 +74,11 @@ def measure(steps: int, folder: Path) -> None:
         (folder / name).write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
     print(f"{steps} steps, {(folder / 'api.yaml').stat().st_size / 1e6:.1f} MB of OpenAPI")
     for command in (["check"], ["flows", "--json"], ["verify", "--never-learns", "b:in0"]):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), sum(os.times()[2:4])
         whole = [sys.executable, "-m", "planner", *command, str(folder / "long.yaml")]
         output = subprocess.run(whole, capture_output=True, text=True, check=True).stdout
-        print(f"{time.perf_counter() - began:6.1f} s  dylog {' '.join(command)}")
+        wall, cpu = time.perf_counter() - began, sum(os.times()[2:4]) - used
+        print(f"{wall:5.1f} s wall {cpu:5.1f} s CPU  dylog {' '.join(command)}")
         if "--json" in command:
             assert len(json.loads(output)["workflows"][0]["flows"]) == steps
 

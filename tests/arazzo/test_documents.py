@@ -85,8 +85,12 @@ def test_defects_of_order_are_placed(dylog):
 
 
 def test_untidy_is_a_warning_unless_strict(dylog):
-    write(workflow(step("order", colour="red")))
-    assert (dylog("check", "w.yaml").status, dylog("check", "w.yaml", "--strict").status) == (0, 2)
+    for untidy in (
+        {"colour": "red"},
+        {"timeout": "900", "onFailure": [action("retry", retryLimit="2", retryAfter="1")]},
+    ):
+        write(workflow(step("order", **untidy)))
+        assert (dylog("check", "w.yaml").status, dylog("check", "w.yaml", "--strict").status) == (0, 2)
 
 
 def test_however_a_file_is_saved_it_means_the_same(dylog):
@@ -197,3 +201,13 @@ def test_nothing_is_fetched_unless_the_user_asks(dylog, server):
 def test_the_example_is_valid_and_tidy(dylog):
     done = dylog("check", "--strict", ROOT / "specs/arazzo/checkout.arazzo.yaml")
     assert (done.status, done.err) == (0, "")
+
+
+def test_a_value_that_each_nested_workflow_repeats_does_not_grow(dylog):
+    wide = [parameter(None, "card", ["$inputs.card"] * 30)]
+    levels = [
+        workflow({"stepId": "s", "workflowId": f"w{n + 1}", "parameters": wide}, name=f"w{n}" if n else "main")
+        for n in range(8)
+    ]
+    write(*levels, workflow(step("order", "$inputs.card"), name="w8"))
+    assert reached(dylog) == {"card": {"order"}}

@@ -3,6 +3,8 @@
 import base64
 import email
 import json
+import subprocess
+import time
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 from xml.etree import ElementTree
@@ -12,6 +14,7 @@ import pytest
 import planner
 from planner.importers.styles import styled
 from tests.arazzo.support import HANG, HANG_UP, action, parameter, schema, step, when, workflow, write
+from tests.cli.running import DYLOG
 
 AWKWARD = 'a/../b?c=1&d=2#e "f" \\ {$inputs.card} <g>\'; é%2F+'
 ITEMS = {"/items/{id}": {"get": {"operationId": "items", "parameters": [{"name": "id", "in": "path"}]}}}
@@ -305,3 +308,21 @@ def test_bad_inputs_are_refused_without_being_shown(run, server, given, why):
     done = run(**given)
     assert (done.status, server.calls) == (2, [])
     assert why in done.err and "sesame" not in done.err and "987654" not in done.err
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_after_a_crash_only_a_request_with_a_key_is_sent_again(dylog, server, keyed):
+    declared = [{"name": "Idempotency-Key", "in": "header"}] * keyed
+    write(
+        workflow(step("order", timeout=600_000)),
+        paths={"/order": {"post": {"operationId": "order", "parameters": declared}}},
+    )
+    server.script = {"order": [HANG, 200]}
+    with subprocess.Popen([*DYLOG, "run", "w.yaml", "--id=a", f"--peer=shop={server.url}/shop"]) as process:
+        while len(server.script["order"]) > 1 and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    done = dylog("resume", "a")
+    keys = [request.headers["Idempotency-Key"] for request in server.requests]
+    assert (done.status, keys) == ((0, [keys[0]] * 2) if keyed else (4, [None]))
+    assert keyed or "in doubt" in done.err

@@ -53,7 +53,7 @@ class Http:
         timeout = aiohttp.ClientTimeout(total=self._peer.timeout + job.hold, sock_connect=_CONNECTING)
         try:
             async with request(url, data=body, timeout=timeout) as r:
-                return self._answer(job, form, r.status, r.headers, await _read(r))
+                return self._answer(job, form, r.status, r.headers, await read_body(r))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return unreached(error)
         except TimeoutError:
@@ -94,12 +94,12 @@ class Http:
         return refusal(status, headers, _complaint(body))
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
+async def read_body(response: aiohttp.ClientResponse, most: int = limits.RESPONSE_BYTES) -> bytes:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
-        if len(body) > limits.RESPONSE_BYTES:
-            raise Malformed(f"it has more than {limits.RESPONSE_BYTES:,} bytes")
+        if len(body) > most:
+            raise Malformed(f"it has more than {most:,} bytes")
     return bytes(body)
 
 
