@@ -7,8 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from planner.agents.members import Member
+from planner.agents.helios.building import Builder, is_capsule, is_helios
+from planner.agents.helios.transactions import REPLIES
+from planner.agents.members import USER, Member
 from planner.agents.players import Player
+from planner.agents.remotes import Remote
 from planner.analysis import specs
 from planner.language import parse_term
 from planner.model.printing import show
@@ -17,8 +20,9 @@ from planner.model.terms import Struct, Term
 from planner.model.theory import Query, Theory
 from planner.model.verdicts import Planning
 from planner.runtime import data, inputs
+from planner.runtime.peers import Peer, agent_named
 from planner.runtime.role import Role
-from planner.runtime.setup import require_complete
+from planner.runtime.setup import connect, require_complete
 from planner.runtime.standins import Simulation
 from planner.runtime.world import Local
 
@@ -42,6 +46,9 @@ class Stage:
     inputs: Mapping[str, Mapping[str, Term]] = field(default_factory=dict)  # by agent
     world: Local = field(default_factory=lambda: Local({}, {}))
     timeout: float = 30
+    peers: Mapping[str, Peer] = field(default_factory=dict)
+    secret: str = field(default="", repr=False)  # from which the tokens for peers are made
+    sends: Sequence[Struct] = ()
 
 
 def load_all(paths: Sequence[str]) -> list[Theory]:
@@ -74,13 +81,17 @@ def _files(path: str) -> list[str]:
     raise DylogError(f"the folder `{path}` has no .dylog file")
 
 
-def read_message(text: str) -> Struct:
+def read_value(text: str, option: str) -> Term:
     try:
-        term = data.checked(parse_term(text.strip().removesuffix("."), Struct("self"), "--send"))
+        return data.checked(parse_term(text.strip().removesuffix("."), Struct("self"), option))
     except data.Malformed as problem:
-        raise DylogError(f"--send takes a message made of values: {problem}") from None
+        raise DylogError(f"{option} takes only values: {problem}") from None
+
+
+def read_message(text: str, option: str = "--send") -> Struct:
+    term = read_value(text, option)
     if not isinstance(term, Struct) or not data.is_name(term.name) or not _has_parties(term):
-        raise DylogError("--send takes a message, whose first two arguments are its sender and its receiver")
+        raise DylogError(f"{option} takes a message, whose first two arguments are its sender and its receiver")
     return term
 
 
@@ -107,10 +118,27 @@ def cast(stage: Stage) -> list[Member]:
     for wanted in stage.queries:
         if not any(_named(theory, [wanted]) for theory in stage.theories):
             raise DylogError(f"no agent has a query called {wanted}")
-    return [member_of(theory, stage) for theory in stage.theories]
+    members = [member_of(theory, stage) for theory in stage.theories]
+    return members + _remotes(stage, {member.agent: member for member in members})
+
+
+def _remotes(stage: Stage, local: Mapping[Term, Member]) -> list[Member]:
+    """The address of a capsule is that of the service inside it."""
+    capsules = [show(theory.agent) for theory in stage.theories if is_capsule(theory)]
+    peers = {name: peer for name, peer in stage.peers.items() if name not in capsules}
+    remotes: list[Member] = []
+    for name, transport in connect(peers, {}).peers.items():
+        if (agent := agent_named(name)) in local:
+            raise DylogError(f"{name} has both a spec and an address")
+        remotes.append(Remote(agent, transport, stage.conversation, stage.secret, peers[name].timeout, local.get))
+    return remotes
 
 
 def member_of(theory: Theory, stage: Stage) -> Member:
+    if is_helios(theory):
+        answers = any(term.key in REPLIES and term.args[0] is USER for term in stage.sends)
+        attended = answers or any(other.agent is USER for other in stage.theories)
+        return Builder(stage.theories, stage.peers, stage.conversation, attended).member(theory)
     return player_of(theory, stage)
 
 

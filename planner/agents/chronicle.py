@@ -17,6 +17,10 @@ class Line(NamedTuple):
     text: str
     reason: str | None = None
 
+    def __str__(self) -> str:
+        """All but the events is a comment, so that what is printed can be read as a log."""
+        return {"event": self.text, "dropped": f"% dropped {self.text}: {self.reason}"}.get(self.kind, f"% {self.text}")
+
 
 class Chronicle:
     """Origins end at the sender, so a value that came from an input is masked again where its receiver repeats it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -44,12 +44,12 @@ class Call:
     """Work for the outside world. The member is left alone until `result` is there, and then goes on.
 
     The job's message has an id that no other call has, and that is the same when the society is replayed.
-    A `vital` call that certainly failed stops the society until it is resumed; any other is the member's to deal with.
+    After a trouble of a kind on which it `insists` it is tried again, if that is safe, or else the society halts.
     """
 
     transport: Transport
     job: Job
-    vital: bool = False
+    insists: Collection[str] = ()
     result: Receipt | Trouble | None = None
 
 
@@ -57,9 +57,9 @@ Deed: TypeAlias = Sent | Did | Dropped | Said | Call
 
 
 class Standing(NamedTuple):
-    """`quiet` is ready for more, and owed nothing. `waiting` is owed a message."""
+    """`quiet` is ready for more, and owed nothing. `waiting` is owed a message, and `prepared` a decision."""
 
-    status: Literal["quiet", "completed", "waiting", "broken"]
+    status: Literal["quiet", "completed", "waiting", "prepared", "broken"]
     reason: str | None = None
 
 

@@ -7,26 +7,35 @@ import random
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
 from planner.agents.chronicle import Chronicle, Line
 from planner.agents.members import USER, Call, Deed, Did, Member, Said, Sent, Standing
-from planner.agents.outside import Outside
+from planner.agents.outside import Halt, Outside
 from planner.model import terms as t
-from planner.model.source import Undecided
 from planner.model.terms import Struct, Term
 from planner.runtime.conversation import Message
 from planner.runtime.data import Malformed
 
 MOST_STEPS = 100_000
+_WINDING_UP = 10_000
 Post: TypeAlias = Callable[[Message], Awaitable[Message]]
 """Carries a message to its receiver, and gives it as it arrived."""
+Status: TypeAlias = Literal["completed", "broken", "stalled", "in_doubt", "unknown"]
+
+
+class _Restless(Exception):
+    pass
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """`unknown` says that it was stopped before all were quiet."""
+
+    status: Status
+    reason: str | None
     trace: list[str]
     dropped: list[Line]
     standings: dict[str, Standing]
@@ -52,18 +61,38 @@ class Society:
         self._channels: dict[tuple[Term, ...], deque[Message]] = {}
         self._busy: dict[Term, tuple[Call, Iterator[Deed]]] = {}
         self._guests: set[Term] = {USER}
-        self._steps = 0
+        self._steps, self._ticking = 0, True
 
-    async def run(self, sends: Iterable[Struct] = (), until: float = math.inf) -> Outcome:
-        """Each of `sends` comes once all that went before has been dealt with. No tick comes later than `until`."""
+    async def run(self, sends: Iterable[Struct] = (), until: float = math.inf, later: Iterable[Struct] = ()) -> Outcome:
+        """Each of `sends` comes once all that went before has been dealt with, and `later` after the end.
+
+        No tick comes after `until`.
+        """
+        try:
+            restless = not await self._live(sends, until)
+            await self._wind_up()
+            for term in later:
+                await self.send(term)
+            return self._outcome(restless)
+        except _Restless:
+            return self._outcome(restless=True)
+        except Halt as halt:
+            return self._told(halt.status, str(halt))
+        finally:
+            await self._outside.close()
+
+    async def _live(self, sends: Iterable[Struct], until: float) -> bool:
+        """Whether all fell quiet. If not, what is on its way is lost, so that the members can be wound up."""
         try:
             await self.begin()
             for term in sends:
                 await self.send(term)
             await self.settle(until)
-            return await self.end()
-        finally:
-            await self._outside.close()
+        except _Restless:
+            self._channels, self._steps, self._ticking = {}, self._most_steps - _WINDING_UP, False
+            await self.settle(self.now)
+            return False
+        return True
 
     async def begin(self) -> None:
         for member in self.members.values():
@@ -91,20 +120,41 @@ class Society:
                 return
 
     async def end(self) -> Outcome:
+        await self._wind_up()
+        return self._outcome(restless=False)
+
+    async def _wind_up(self) -> None:
         for member in self.members.values():
             self._follow(member, member.finish())
             await self.settle(self.now)
+
+    def _outcome(self, restless: bool) -> Outcome:
+        standings = [(member, member.standing()) for member in self.members.values()]
+        troubled = [(member, each) for member, each in standings if each.status not in ("quiet", "completed")]
+        reasons = [f"{member.agent}: {each.reason}" for member, each in troubled]
+        if restless:
+            reasons = [f"the society is not quiet after {self._most_steps:,} steps; see --until and --max-steps"]
+        status: Status = "unknown" if restless else "broken" if troubled else "completed"
+        if any(each.status == "prepared" for _, each in troubled):
+            status = "stalled"
+        elif troubled and self._next_due()[1] and all(each.status == "waiting" for _, each in troubled):
+            status, reasons = "unknown", ["the clock was stopped", *reasons]
+        return self._told(status, "; ".join(reasons))
+
+    def _told(self, status: Status, reason: str) -> Outcome:
         lines, scrub = self._chronicle.lines, self._chronicle.scrub
         standings = {_name(member): member.standing() for member in self.members.values()}
         return Outcome(
+            status,
+            scrub(reason) or None,
             [line.text for line in lines if line.kind == "event"],
             [line for line in lines if line.kind == "dropped"],
-            {name: Standing(status, reason and scrub(reason)) for name, (status, reason) in standings.items()},
+            {name: each._replace(reason=each.reason and scrub(each.reason)) for name, each in standings.items()},
             self.now,
         )
 
     def _next_due(self) -> tuple[float, Member | None]:
-        idle = [member for member in self.members.values() if member.agent not in self._busy]
+        idle = [member for member in self.members.values() if self._ticking and member.agent not in self._busy]
         wanted = [(due, member) for member in idle if (due := member.due()) is not None]
         return min(wanted, key=lambda pair: pair[0]) if wanted else (math.inf, None)
 
@@ -131,7 +181,7 @@ class Society:
             self._count()
             if isinstance(deed, Call):
                 self._busy[member.agent] = deed, deeds
-                self._outside.begin(deed, self.now)
+                self._outside.begin(member.agent, deed, self.now)
                 return
             if isinstance(deed, Sent):
                 self._mail(deed.message)
@@ -145,7 +195,7 @@ class Society:
     def _count(self) -> None:
         self._steps += 1
         if self._steps > self._most_steps:
-            raise Undecided(f"the society is not quiet after {self._most_steps:,} steps; see --until and --max-steps")
+            raise _Restless
 
     def _mail(self, message: Message) -> None:
         self._chronicle.sent(message.term)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import math
-from typing import TYPE_CHECKING, Annotated
+import shlex
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,10 +14,15 @@ from planner.cli import console
 from planner.cli import conversing as c
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout
+from planner.model.source import DylogError
 
 if TYPE_CHECKING:
     from planner.agents.chronicle import Line
     from planner.agents.society import Outcome
+    from planner.runtime.journal import Journal, Row
+    from planner.runtime.running import Result
+
+_STATUS = {"completed": Status.OK, "unknown": Status.UNKNOWN}
 
 
 def society(
@@ -26,39 +33,88 @@ def society(
     inputs: c.Inputs = None,
     input_files: c.InputFiles = None,
     actions: c.Actions = None,
+    http: Annotated[bool, typer.Option("--http", help="Carry every message over HTTP, on loopback.")] = False,
+    peer: c.PeerUrls = None,
+    peers: c.PeersFile = None,
+    journal: c.JournalFile = None,
+    no_journal: c.NoJournal = False,
     until: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop the clock here.")] = None,
     max_steps: Annotated[int, typer.Option(metavar="N", min=1, help="Give up after this many steps.")] = 100_000,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Run several agents together until all are quiet."""
-    from planner.agents import casting
-    from planner.agents.society import Society
-    from planner.runtime.setup import Setup, connect
+    from planner.agents import casting, charters, meetings
+    from planner.agents.helios.building import is_capsule
+    from planner.runtime import data
+    from planner.runtime.journal import Journal
+    from planner.runtime.setup import Setup
 
+    if journal and no_journal:
+        raise DylogError("--journal and --no-journal do not go together")
     sends, theories = [casting.read_message(text) for text in send or ()], casting.load_all(specs)
     console.complain(*dict.fromkeys(warning for theory in theories for warning in theory.warnings))
     values = casting.read_inputs(theories, inputs or (), input_files or ())
-    world = connect({}, Setup(actions_file=actions).functions())
-    try:
-        members = casting.cast(casting.Stage(theories, "society", seed, query or (), values, world, timeout))
-    except casting.Unplanned as error:
-        console.complain(*error.diagnostics)
-        return console.status_of([error.status])
-    gathered = Society(members, seed, None if as_json else _tell, most_steps=max_steps)
-    return _report(asyncio.run(gathered.run(sends, math.inf if until is None else until)), as_json)
+    given = {agent: {name: data.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
+    setup = Setup().updated(peers, peer or (), actions, None)
+    c.warn_of(setup.peers())
+    charter = charters.Charter(
+        *charters.written_down(theories), sends, seed, query or [], given, setup, until, max_steps, http
+    )
+    has_effects = journal or setup != Setup() or any(map(is_capsule, theories))
+    with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as book:
+        if row := meetings.interrupted(book, charter) if book else None:
+            console.note(f"taking up the unfinished society {row.id}")
+        try:
+            meeting = meetings.Meeting(charter, theories, book, row, timeout=timeout)
+        except casting.Unplanned as error:
+            console.complain(*error.diagnostics)
+            return console.status_of([error.status])
+        outcome = asyncio.run(meeting.hold(None if as_json else _tell))
+    if as_json:
+        console.say_json(_record_of(outcome) | ({"conversation": meeting.conversation} if book else {}))
+    if outcome.reason:
+        console.note(c.standing(outcome.status, outcome.reason))
+    if book and outcome.status in ("stalled", "in_doubt"):
+        console.note(
+            c.hint_for(outcome.status, meeting.conversation + (f" --journal {shlex.quote(journal)}" if journal else ""))
+        )
+    return _STATUS.get(outcome.status, Status.BROKE_OFF)
+
+
+def take_up(
+    journal: Journal,
+    row: Row,
+    in_doubt: Literal["done", "again"] | None,
+    replies: Sequence[str],
+    live: bool,
+    timeout: float,
+) -> Result:
+    """For `dylog resume`. With `in_doubt` "done", the first reply is what the call answered."""
+    from planner.agents import casting, charters, meetings
+    from planner.agents.outside import Finding
+    from planner.runtime.running import Result
+
+    if in_doubt and row.status not in ("in_doubt", "open"):
+        raise DylogError(f"nothing is in doubt in society {row.id}")
+    value = casting.read_value(replies[0], "--reply") if in_doubt == "done" and replies else None
+    brought = [casting.read_message(text, "--reply") for text in replies[value is not None :]]
+    charter, finding = charters.decode(journal.stored(row.role)), Finding(in_doubt, value) if in_doubt else None
+    meeting = meetings.Meeting(charter, charter.theories(), journal, row, finding, brought, timeout)
+    outcome = asyncio.run(meeting.hold(_tell if live else None))
+    return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
 
 
 def _tell(line: Line) -> None:
-    forms = {"event": line.text, "dropped": f"% dropped {line.text}: {line.reason}", "remark": f"% {line.text}"}
-    console.say(forms[line.kind])
+    console.say(str(line))
 
 
-def _report(outcome: Outcome, as_json: bool) -> Status:
-    troubled = {name: each for name, each in outcome.standings.items() if each.status in ("waiting", "broken")}
-    if as_json:
-        dropped = [{"message": line.text, "reason": line.reason} for line in outcome.dropped]
-        agents = {name: each._asdict() for name, each in outcome.standings.items()}
-        console.say_json({"trace": outcome.trace, "dropped": dropped, "agents": agents, "seconds": outcome.seconds})
-    console.note(*[f"{name}: {c.standing(*each)}" for name, each in troubled.items()])
-    return Status.BROKE_OFF if troubled else Status.OK
+def _record_of(outcome: Outcome) -> dict[str, object]:
+    return {
+        "status": outcome.status,
+        **({"reason": outcome.reason} if outcome.reason else {}),
+        "trace": outcome.trace,
+        "dropped": [{"message": line.text, "reason": line.reason} for line in outcome.dropped],
+        "agents": {name: standing.status for name, standing in outcome.standings.items()},
+        "seconds": outcome.seconds,
+    }

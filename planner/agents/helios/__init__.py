@@ -1,0 +1,1 @@
+"""Capsules, environments and negotiation as nested transactions, after HELIOS."""

@@ -1,0 +1,68 @@
+"""A query that splits into parts, run as a dependency graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from planner.agents.helios.desks import Process
+from planner.agents.helios.directories import value_of
+from planner.agents.helios.transactions import Reply, rejection
+from planner.model import terms as t
+from planner.model.terms import Struct, Term
+
+_RESULT = ("result", 1)
+
+
+def run(split: Term, solve: Callable[[Term], Process[Reply]]) -> Process[Reply]:
+    """`split` is `parts([part(Name, Job), …], Answer)`. A part starts as soon as each `result(Name)` in it is known.
+
+    After one has failed no other starts, and those under way are seen to their end.
+    """
+    waiting = _graph(split)
+    if waiting is None:
+        return rejection("bad_parts")
+    assert isinstance(split, Struct)
+    results: dict[Term, Term] = {}
+    running: dict[Term, Process[Reply]] = {}
+    failure = None
+    while running or (waiting and not failure):
+        for name in [name for name, job in waiting.items() if not failure and _needs(job) <= results.keys()]:
+            running[name] = solve(_filled(waiting.pop(name), results))
+        under_way = len(running)
+        for name, process in list(running.items()):
+            try:
+                next(process)
+            except StopIteration as stop:
+                del running[name]
+                results[name] = value_of(reply := stop.value)
+                if not reply.succeeded and not failure:
+                    failure = Reply(reply.act, Struct("part", (name, results[name])))
+        if len(running) == under_way:
+            yield
+    return failure or Reply("answer", _filled(split.args[1], results))
+
+
+def _graph(split: Term) -> dict[Term, Term] | None:
+    """None unless each part has a name of its own, and all can be put in an order."""
+    if not isinstance(split, Struct) or split.key != ("parts", 2):
+        return None
+    listed, tail = t.split_list(split.args[0])
+    jobs = {part.args[0]: part.args[1] for part in listed if isinstance(part, Struct) and part.key == ("part", 2)}
+    known: set[Term] = set()
+    while ready := {name for name, job in jobs.items() if name not in known and _needs(job) <= known}:
+        known |= ready
+    return jobs if tail is t.NIL and len(known) == len(listed) and _needs(split.args[1]) <= known else None
+
+
+def _needs(term: Term) -> set[Term]:
+    return {part.args[0] for part in t.subterms(term) if isinstance(part, Struct) and part.key == _RESULT}
+
+
+def _filled(term: Term, results: Mapping[Term, Term]) -> Term:
+    if not isinstance(term, Struct):
+        return term
+    return (
+        results[term.args[0]]
+        if term.key == _RESULT
+        else Struct(term.name, tuple([_filled(a, results) for a in term.args]))
+    )

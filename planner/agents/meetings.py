@@ -1,0 +1,102 @@
+"""Sees a society through to where it stops: a new one, or one that the journal holds."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from planner.agents import casting, charters
+from planner.agents.charters import Charter
+from planner.agents.chronicle import Line
+from planner.agents.members import Member
+from planner.agents.outside import Finding, Outside
+from planner.agents.records import Record
+from planner.agents.society import Outcome, Society
+from planner.model.terms import Struct
+from planner.model.theory import Theory
+from planner.runtime import data, entries
+from planner.runtime.entries import Noted
+from planner.runtime.journal import Journal, Page, Row
+from planner.runtime.setup import connect
+
+
+@dataclass
+class Meeting:
+    """`row` is its place in the journal if it has met before. `brought` comes after all that came then."""
+
+    charter: Charter
+    theories: Sequence[Theory]
+    journal: Journal | None = None
+    row: Row | None = None
+    finding: Finding | None = None
+    brought: Sequence[Struct] = ()
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        self._page: Page | None = None
+        self._past: list[entries.Timed] = []
+        if self.journal and self.row:
+            self._page, self._past = self.journal.read(self.row)
+        self.conversation = self.row.id if self.row else secrets.token_hex(16)
+        opened = self._past[0][1] if self._past else entries.Opened(secrets.token_hex(16))
+        assert isinstance(opened, entries.Opened)
+        self._opened, self._members = opened, self._cast(opened.seed)
+
+    def _cast(self, secret: str) -> list[Member]:
+        charter = self.charter
+        inputs = {a: {name: data.from_stored(v) for name, v in own.items()} for a, own in charter.inputs.items()}
+        world = connect({}, charter.setup.functions())
+        stage = casting.Stage(self.theories, self.conversation, charter.seed, charter.queries, inputs, world)
+        stage.timeout, stage.peers, stage.secret, stage.sends = (
+            self.timeout,
+            charter.setup.peers(),
+            secret,
+            charter.sends,
+        )
+        return casting.cast(stage)
+
+    async def hold(self, observer: Callable[[Line], None] | None = None) -> Outcome:
+        charter, record = self.charter, self._record()
+        later = [casting.read_message(note.text) for note in record.notes if note.kind == "brought"]
+        for term in self.brought:
+            record.note(Noted("brought", text=str(term)))
+
+        def observe(line: Line) -> None:
+            record.witness(str(line))
+            if observer:
+                observer(line)
+
+        async with AsyncExitStack() as stack:
+            post = None
+            if charter.http:
+                from planner.agents.letterboxes import over_http
+
+                post = await stack.enter_async_context(over_http([m.agent for m in self._members], self.conversation))
+            outside = Outside(record, self.finding)
+            society = Society(self._members, charter.seed, observe, outside, post, charter.most_steps)
+            until = math.inf if charter.until is None else charter.until
+            outcome = await society.run(charter.sends, until, [*later, *self.brought])
+        if record.page:
+            record.page.mark("broken" if outcome.status == "unknown" else outcome.status)
+            if outcome.reason:
+                record.note(Noted("stopped", outcome.status, outcome.reason))
+        await record.synced()
+        return outcome
+
+    def _record(self) -> Record:
+        if self.journal and not self._page:
+            names = ", ".join(sorted([str(theory.agent) for theory in self.theories]))
+            self._page = self.journal.society_page(charters.encode(self.charter), self.conversation, names, time.time())
+            self._page.append(time.time(), self._opened)
+        return Record(self._page, self._past)
+
+
+def interrupted(journal: Journal, charter: Charter) -> Row | None:
+    """Claims an unfinished society with this very charter, if no living process has it."""
+    name = journal.society_name(charters.encode(charter))
+    alike = [row for row in journal.rows(unfinished=True) if row.role == name]
+    return next((row for row in alike if journal.claim([row])), None)
