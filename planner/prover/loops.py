@@ -72,7 +72,7 @@ class Loop:
                 if new is NEVER:
                     continue
                 game.distance[location] = layer if near[location] is NEVER else game.distance[location]
-                near[location] = self.regions.tidy(self.regions.either(near[location], new))
+                near[location] = self.regions.either(near[location], new)
                 due.setdefault(layer + 1, set()).update(e.source for e in location.incoming if e.source in near)
                 laps[location] += location.is_head and new.compares
                 if laps[location] > 2 * _LAPS:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 
 from planner.language import parse_condition
 from planner.model import terms as t
@@ -23,6 +24,11 @@ class Phrasing:
     def __init__(self, graph: Graph, register: Callable[[Symbol], Var]) -> None:
         self.values, self.theory, self.register = graph.values, graph.machine.theory, register
         self._inputs = {v.value.terms[0][0]: name for name, v in self.values.inputs.items() if isinstance(v, Unknown)}
+
+    @cached_property
+    def _written(self) -> set[int]:
+        """The spec's own numbers: where it says `P >= 10`, a guard should not say `P > 9`."""
+        return {int(digits) for source in self.theory.sources for digits in re.findall("[0-9]{1,30}", source.text)}
 
     def term(self, term: Term) -> Term:
         if isinstance(term, t.Traced):
@@ -88,6 +94,7 @@ class Phrasing:
         left = Sum(tuple([(symbol, n) for symbol, n in terms if n > 0]), 0)
         right = Sum(tuple([(symbol, -n) for symbol, n in terms if n < 0]), -constant)
         operators = ("=", "!=") if atom.op == "=" else ("<=", ">")
-        if atom.op == "<=" and right.constant == -1:
-            operators, right = ("<", ">="), right._replace(constant=0)
+        bound, beyond = abs(right.constant), abs(right.constant + 1)
+        if atom.op == "<=" and bound and (not beyond or (beyond in self._written and bound not in self._written)):
+            operators, right = ("<", ">="), right.plus(Sum.of(1))
         return f"{show(self.value(left, True))} {operators[not holds]} {show(self.value(right, True))}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 import z3
@@ -30,6 +31,8 @@ from planner.model.source import Undecided
 from planner.symbolic.budget import Budget
 
 Names = Callable[[Symbol], str]
+_FIRST_TURN = 0.4  # seconds
+_MAX_IDLE_FLAGS = 100
 
 # Left to itself, z3 takes Ctrl-C while it works, and then only says that it has no answer.
 z3.set_param("ctrl_c", False)
@@ -168,18 +171,24 @@ class Z3:
     def has_invariant(self, predicates: Mapping[str, Sequence[Symbol]], rules: Sequence[Rule], budget: Budget) -> bool:
         """Whether the predicates can be chosen so that all the rules hold. Spacer's choice is checked afresh."""
         preamble = "".join(f"(declare-fun {p} ({' '.join(map(_sort, args))}) Bool)" for p, args in predicates.items())
-        texts = [rule.text() for rule in rules]
-        for settings in ({}, {"fp.spacer.global": True}):
+        texts, gave_up = [rule.text() for rule in rules], 0
+        # Each way of working is quick on some loops and lost on others, so they take ever longer turns.
+        for turn in count():
+            settings = {"fp.spacer.global": bool(turn % 2)}
             solver = z3.SolverFor("HORN", ctx=self.context)
             inlining = dict.fromkeys(["fp.xform.inline_linear", "fp.xform.inline_eager", "fp.xform.slice"], False)
             for option, value in (inlining | settings).items():
                 solver.set(option, value)
             solver.add([self.parse(text.bind("forall", text.free), preamble) for text in texts])
-            answer = _check(solver, budget.share(1 if settings else 0.15))
+            budget.check()
+            answer = _check(solver, share := budget.share(min(1, _FIRST_TURN * 4 ** (turn // 2) / budget.left)))
             if answer == z3.unsat:
                 return False
             if answer == z3.sat and all(self._valid(self.parse(t, preamble), solver.model(), budget) for t in texts):
                 return True
+            gave_up = gave_up + 1 if share.left > 0 else 0
+            if gave_up == 2:
+                break
         raise budget.exhausted()
 
     def _valid(self, rule: Any, invariants: Any, budget: Budget) -> bool:
@@ -228,7 +237,10 @@ class Solver:
         self._solver = z3.SimpleSolver(ctx=owner.context)
         self._flags: dict[Guard | str, Any] = {}
 
+        self._has_base = False
+
     def add(self, formula: Guard | Text) -> None:
+        self._has_base = True
         self._solver.add(self._owner.parse(formula if isinstance(formula, Text) else write(formula)))
 
     def _flag(self, formula: Guard | Text) -> Any:
@@ -244,6 +256,9 @@ class Solver:
         """A model of all that was added and is assumed, or None if there is none."""
         if any(formula is False for formula in assumed):
             return None
+        if not self._has_base and len(self._flags) > _MAX_IDLE_FLAGS + 2 * len(assumed):
+            self._solver.reset()  # formulas that are switched off still slow it down
+            self._flags.clear()
         flags = [self._flag(formula) for formula in assumed if formula is not True]
         answer = _check(self._solver, self.budget, *flags)
         if answer == z3.unknown:

@@ -67,7 +67,8 @@ def test_the_cheaper_of_two_wide_quotes_is_found_by_reasoning():
     planning = planned("""
         take(self, ann, P) costs P + 300. take(self, bob, P) costs P.
         query q:
-            do offer(ann, self, A: 0..1000000); offer(bob, self, B: 0..2000000); (take(self, ann, A) | take(self, bob, B))
+            do offer(ann, self, A: 0..1000000); offer(bob, self, B: 0..2000000);
+               (take(self, ann, A) | take(self, bob, B))
             minimize cost.""")
     assert planning.expected_cost == 1000300
     assert any("if B >= A + 300" in line or "if B > A + 299" in line for line in planning_lines(planning))

@@ -1,0 +1,145 @@
+"""What plans look like: their guards, their size, and the size of the formulas behind them."""
+
+import pytest
+
+from planner.analysis.paths import paths
+from planner.analysis.planning import find_plan
+from planner.analysis.verifying import verify
+from planner.language import load_text
+from planner.model import plans
+from planner.model.formulas import walk
+from planner.symbolic.budget import Budget
+from planner.symbolic.encoding import Encoding
+from planner.symbolic.exploring import Subject, explore
+
+WORDS = """agent me.
+message ask(From, To). message yes(From, To). message no(From, To). message book(From, To).
+message offer(From, To, Price). message take(From, To, Price).
+take(self, _, P) causes paid(P). offer(_, self, P) causes offered(P).
+yes(shop(I), self) causes stock(I). book(self, Shop) causes booked(Shop).
+poll(I) is ask(self, shop(I)); (yes(shop(I), self) | no(shop(I), self)).
+"""
+SHOPPING = "goal stock(_) implies booked(_) never booked(shop(I)), not stock(I)."
+
+
+def planned(text, **options):
+    theory = load_text(WORDS + text)
+    return find_plan(theory, theory.query(), timeout=120, **options)
+
+
+def guards(planning):
+    return [guard.span.text for guard in planning.plan.graph.conditions()]
+
+
+def free_choice(shops):
+    return (
+        f"query q: do for I in 1..{shops} do poll(I) end; (skip | ?(J in 1..{shops}); book(self, shop(J))) {SHOPPING}"
+    )
+
+
+def first_yes(shops):
+    step = "poll(I); if stock(I), not booked(_) then book(self, shop(I)) end"
+    return f"query q: do for I in 1..{shops} do {step} end {SHOPPING}"
+
+
+@pytest.mark.parametrize(
+    ("wish", "guard"),
+    [
+        ("P <= $budget", "P <= $budget"),
+        ("P < $budget", "P < $budget"),
+        ("2 * P + 5 <= $budget", "2 * P <= $budget - 5"),
+        ("P >= 10, P <= $budget", "P <= $budget and P >= 10"),
+        ("P <= $budget, P <= $budget + 7", "P <= $budget"),
+        ("P mod 5 = 0", "P mod 5 = 0"),
+    ],
+)
+def test_the_planner_finds_the_guard(wish, guard):
+    planning = planned(f"""input budget: int.
+        query q: do offer(bob, self, P: int); (take(self, bob, P) | no(self, bob))
+        always paid(P) implies ({wish})  goal (offered(P), {wish}) implies paid(P).""")
+    assert guards(planning) == [guard]
+
+
+def test_a_guard_looks_ahead_to_the_worst_reply():
+    planning = planned("""input budget: int.
+        query q: do offer(bob, self, P: int); (book(self, bob); offer(post, self, S: 0..40); take(self, bob, P + S) | skip)
+        never paid(X), X > $budget.""")
+    assert guards(planning) == ["P <= $budget - 40"]
+
+
+def test_a_choice_among_many_shops_takes_three_nodes_a_shop():
+    planning = planned(free_choice(30))
+    assert len(planning.plan.graph.nodes) == 3 * 30 + 2
+    assert guards(planning) == ["not stock(_)", *[f"stock({n})" for n in range(1, 30)]]
+
+
+def test_a_guard_reads_one_belief_for_many():
+    planning = planned(first_yes(30))
+    assert len(planning.plan.graph.nodes) <= 4 * 30
+    assert set(guards(planning)[1:]) == {"not booked(_)"}
+
+
+def test_a_reply_that_decides_leads_straight_to_its_step():
+    assert guards(planned(f"query q: do poll(1); (skip | book(self, shop(1))) {SHOPPING}")) == []
+
+
+@pytest.mark.parametrize(("spec", "per_shop"), [(free_choice, 30), (first_yes, 60)])
+def test_formulas_grow_in_step_with_the_protocol(spec, per_shop):
+    theory = load_text(WORDS + spec(40))
+    graph = explore(Subject(theory, theory.query()), Budget(120))
+    truths = [truth for location in graph.locations for truth in location.truth.values()]
+    reach = Encoding(graph, truths).blocks[graph.start].reach
+    assert len(graph.locations) <= 4 * 40 + 4
+    assert sum(1 for _ in walk([*truths, *reach.values()])) <= per_shop * 40
+
+
+def test_a_wider_range_makes_no_larger_graph():
+    def size(top):
+        theory = load_text(f"""{WORDS}
+            go is offer(bob, self, P: 1..{top}); if P <= {top // 2} then take(self, bob, P) else no(self, bob); go end.
+            query q: do go never paid(P), P > {top // 2}.""")
+        report = verify(theory, theory.query())
+        assert report.holds
+        return report.stats["locations"], report.stats.get("questions to z3")
+
+    assert size(10**12) == size(100)
+
+
+def test_a_counter_from_an_input_is_run_down():
+    planning = planned("""input tries: 0..1000000.
+        go(N) is ask(self, bob); go(N) | ?(N > 0); book(self, bob); go(N - 1) | ?(N = 0).
+        query q: do go($tries) terminates.""")
+    assert planning.report.holds
+    assert not any("ask" in event for path in paths(planning.plan) for event in path)
+
+
+def test_two_hopes_are_met_after_different_replies():
+    hopes = "sometimes booked(ann) sometimes booked(bob)."
+    assert planned(f"query q: do poll(1); (book(self, ann) | book(self, bob)) {hopes}").status == "found"
+    assert planned(f"query q: do (book(self, ann) | book(self, bob)); poll(1) {hopes}").status == "none"
+
+
+def test_a_linear_plan_is_one_run():
+    query = "query q: do poll(1); if stock(1) then book(self, shop(1)) end goal booked(_)."
+    assert planned(query).status == "none"
+    linear = planned(query, linear=True).plan
+    assert linear.graph.linear
+    assert paths(linear) == [["ask(me, shop(1))", "yes(shop(1), me)", "book(me, shop(1))"]]
+    assert planned("query q: do poll(1) goal booked(_).", linear=True).status == "none"
+
+
+def test_a_path_ends_where_it_would_repeat():
+    planning = planned("go is ask(self, bob); (yes(bob, self) | no(bob, self); go). query q: do go.")
+    assert paths(planning.plan) == [["ask(me, bob)", "yes(bob, me)"], ["ask(me, bob)", "no(bob, me)", "..."]]
+
+
+def test_overlapping_replies_keep_their_types():
+    planning = planned("""query q: do offer(bob, self, P: 1..3); take(self, bob, P) | offer(bob, self, T: text); no(self, bob)
+        never paid(P), P > 3.""")
+    assert [len(node.arms) for node in planning.plan.graph.nodes if isinstance(node, plans.Wait)] == [2]
+
+
+def test_a_product_of_unknowns_is_unknown_and_says_what_to_try():
+    planning = planned("query q: do offer(bob, self, P: int); offer(bob, self, Q: int); take(self, bob, P * Q).")
+    assert planning.status == "unknown"
+    assert "multiplied; give one of them a constant" in planning.reason
