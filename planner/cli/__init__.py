@@ -9,6 +9,8 @@ COMMANDS = {
     "check": "check:check",
     "verify": "verify:verify",
     "plan": "plan:plan",
+    "explain": "explain:explain",
+    "select": "select:select",
     "render": "render:render",
     "flows": "flows:flows",
     "import": "importing:import_workflow",

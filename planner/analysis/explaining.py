@@ -1,0 +1,67 @@
+"""Why a query has no plan, and what would give it one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.analysis.abduction import Abduction, abduce
+from planner.analysis.conflicts import Conflict, smallest_conflict
+from planner.analysis.defeats import Defeat, defeat
+from planner.analysis.planning import find_plan
+from planner.analysis.reporting import report
+from planner.model.source import Undecided
+from planner.model.theory import Query, Theory
+from planner.model.verdicts import Planning, Report
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject
+from planner.verifier.judging import TOO_DEEP
+
+_OF_ALL_RUNS = ("sometimes", "hides")
+
+
+class Refusal(NamedTuple):
+    """Why no plan exists. Where there is no `defeat` to show, `instead` says why not.
+
+    `telling` has the verdict on a `hides` for a plan that keeps the rest of the conflict.
+    """
+
+    conflict: Conflict
+    defeat: Defeat | None
+    instead: str | None = None
+    telling: Report | None = None
+
+
+class Explanation(NamedTuple):
+    planning: Planning
+    refusal: Refusal | None
+    abduction: Abduction
+    has_assumables: bool
+
+
+def explain(theory: Theory, query: Query, timeout: float = 30) -> Explanation:
+    """Each part of the answer may take `timeout` seconds."""
+    planning = find_plan(theory, replace(query, minimize_cost=False), timeout)
+    refused = refusal(theory, query, planning, timeout) if planning.status == "none" else None
+    return Explanation(planning, refused, abduce(theory, query, planning, Budget(timeout)), bool(theory.assumable))
+
+
+def refusal(theory: Theory, query: Query, planning: Planning, timeout: float) -> Refusal:
+    conflict, budget = smallest_conflict(theory, query, planning, Budget(timeout)), Budget(timeout)
+    try:
+        if found := defeat(theory, conflict.query, budget):
+            return Refusal(conflict, found)
+    except (Undecided, RecursionError) as limit:
+        return Refusal(conflict, None, str(limit) if isinstance(limit, Undecided) else TOO_DEEP)
+    if wide := next((prop for prop in conflict.properties if prop.kind in _OF_ALL_RUNS), None):
+        instead = f"`{wide.kind}` speaks of all runs together, so no single one is to blame"
+        return Refusal(conflict, None, instead, _telling(theory, conflict.query, budget))
+    return Refusal(conflict, None, "a loop counts without limit, and its states could not be ranked; bound the loop")
+
+
+def _telling(theory: Theory, query: Query, budget: Budget) -> Report | None:
+    rest = tuple([prop for prop in query.properties if prop.kind != "hides"])
+    if rest == query.properties or not (plan := find_plan(theory, replace(query, properties=rest), budget.left).plan):
+        return None
+    verdicts = report(Subject(theory, query, plan.graph), budget).properties
+    return next((Report(query.name, (verdict,)) for verdict in verdicts if verdict.verdict == "fails"), None)

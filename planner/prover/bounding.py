@@ -1,0 +1,21 @@
+"""Graphs in which the agent does at least as well as in the protocol: what is lost in one of them is really lost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from planner.model.source import Undecided
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject, explore
+from planner.symbolic.graph import Graph
+
+
+def generous_graphs(subject: Subject, budget: Budget, horizons: Sequence[int]) -> Iterator[Graph]:
+    """For a `hopeful` game: the whole graph if no loop makes it forget, and then each unrolling that can be built."""
+    for horizon in (None, *horizons):
+        graph = None
+        with suppress(Undecided, RecursionError):
+            graph = explore(subject, budget.share(0.4), horizon=horizon, guessing=horizon is None)
+        if graph and graph.exact:
+            yield graph
