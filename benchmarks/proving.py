@@ -1,0 +1,106 @@
+"""Times `verify` and `plan` beside SPIN: python benchmarks/proving.py FAMILIES_PY [REPEATS].
+
+Each figure is the CPU time of whole processes, the least of several runs. The rounds take every problem in turn, so
+that a busy spell of the machine falls on all alike. SPIN's figure is `spin -a`, `gcc -O2` and the search together.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+SPECS = {"cinema": ROOT / "tests/cases/core/cinema.dylog", "checkout": ROOT / "specs/checkout/checkout.dylog"}
+SMALLEST = "spin promela_survey 2"
+SPIN = [SMALLEST, "spin promela_survey 12", "spin promela_survey_by_hand 200", "spin promela_haggle 1000000"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    answer: str
+
+
+class Target(NamedTuple):
+    problem: str
+    times: float
+    peer: str
+
+
+TWINS = ["verify survey 12", "verify survey 200", "verify haggle 1000000", "plan first_yes 160"]
+TWINS += ["plan free_survey 200", "verify rumour 30", "plan rumour 30"]
+TARGETS = [
+    Target("verify cinema", 1 / 3, SMALLEST),
+    Target("verify survey 12", 1 / 8, SPIN[1]),
+    Target("verify survey 200", 1 / 5, SPIN[2]),
+    Target("verify haggle 1000000", 1 / 5, SPIN[3]),
+    Target("verify haggle 1000000", 1, "verify haggle 100"),
+    Target("plan first_yes 160", 0.8, SMALLEST),
+    Target("plan free_survey 200", 2, SMALLEST),
+    Target("verify rumour 30", 0.5, SMALLEST),
+    Target("plan rumour 30", 0.5, SMALLEST),
+    Target("verify checkout", 2, SMALLEST),
+    Target("plan checkout", 2, SMALLEST),
+    Target("verify survey 1000", 25, "verify survey 100"),
+    Target("plan free_survey 1000", 25, "plan free_survey 100"),
+    *[Target(f"{twin} bug", 4, twin) for twin in TWINS],
+]
+
+
+def timed(command: list[str], folder: Path) -> Cost:
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=subprocess.DEVNULL)
+        _, _, usage = os.wait4(process.pid, 0)
+        output.seek(0)
+        return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read())
+
+
+def measure(problem: str, families: Path, folder: Path) -> Cost:
+    tool, name, *rest = problem.split()
+    spec = SPECS.get(name, folder / "problem")
+    if name not in SPECS:
+        spec.write_bytes(
+            subprocess.run([sys.executable, families, name, *rest], capture_output=True, check=True).stdout
+        )
+    if tool == "spin":
+        cost = timed(["sh", "-c", "spin -a problem && gcc -O2 -o pan pan.c && ./pan -m1000000"], folder)
+        whole = "errors: 0" in cost.answer and "too small" not in cost.answer and "not completed" not in cost.answer
+        return cost._replace(answer="holds" if whole else "incomplete")
+    cost = timed([sys.executable, "-m", "planner", tool, str(spec), "--json", "--timeout", "300"], folder)
+    return cost._replace(answer=summary(json.loads(cost.answer)["queries"]))
+
+
+def summary(queries: list[dict]) -> str:
+    if "status" in queries[0]:
+        return f"{queries[0]['nodes']} nodes" if "nodes" in queries[0] else queries[0]["status"]
+    verdicts = {prop["verdict"] for query in queries for prop in query["properties"]}
+    return next(verdict for verdict in ("unknown", "fails", "holds") if verdict in verdicts)
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or not all(map(shutil.which, ("spin", "gcc"))):
+        sys.exit(f"{__doc__}\nIt needs `spin` and `gcc` on the path.")
+    families, repeats = Path(sys.argv[1]).resolve(), int(sys.argv[2]) if len(sys.argv) > 2 else 3
+    subprocess.run([sys.executable, "-m", "compileall", "-q", str(ROOT / "planner")], check=True)
+    runs: dict[str, list[Cost]] = {name: [] for target in TARGETS for name in (target.peer, target.problem)}
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(repeats):
+            for problem, costs in runs.items():
+                costs.append(measure(problem, families, Path(folder)))
+    best = {problem: min(costs) for problem, costs in runs.items()}
+    print("| Problem | Answer | CPU s | MB | Against | CPU s | Ratio | At most |\n" + "|---" * 8 + "|")
+    for problem, times, peer in TARGETS:
+        own, ratio = best[problem], best[problem].seconds / best[peer].seconds
+        against = f"{peer}{' (incomplete)' * (best[peer].answer == 'incomplete')} | {best[peer].seconds:.2f}"
+        limit = f"{times:.3g}{' **missed**' * (ratio > times)}"
+        print(
+            f"| {problem} | {own.answer} | {own.seconds:.2f} | {own.megabytes:.0f} | {against} | {ratio:.2f} | {limit} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
