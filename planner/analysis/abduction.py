@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from planner.analysis.conflicts import one_try
 from planner.analysis.planning import find_plan
 from planner.model.source import DylogError, Undecided
 from planner.model.theory import Belief, Query, Theory
@@ -76,6 +77,6 @@ def _search(
 
 def _assuming(theory: Theory, query: Query, some: Assumptions, budget: Budget) -> Planning:
     try:
-        return find_plan(theory, replace(query, given=query.given + some, minimize_cost=False), budget.left / 2)
+        return find_plan(theory, replace(query, given=query.given + some, minimize_cost=False), one_try(budget))
     except DylogError as error:
         return Planning(query.name, "unknown", reason=str(error.diagnostics[0]))

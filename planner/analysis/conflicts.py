@@ -41,6 +41,11 @@ def smallest_conflict(theory: Theory, query: Query, planning: Planning, budget: 
     return _Search(theory, query, planning, budget).run()
 
 
+def one_try(budget: Budget) -> float:
+    """Half of the whole, so that one hard question leaves time for the others."""
+    return min(budget.left, (budget.left + budget.spent) / 2)
+
+
 class _Search:
     def __init__(self, theory: Theory, query: Query, planning: Planning, budget: Budget) -> None:
         self.theory, self.query, self.budget = theory, query, budget
@@ -78,7 +83,7 @@ class _Search:
     def _has_plan(self, some: frozenset[Property]) -> bool:
         if some not in self.answers:
             self.budget.check()
-            self.answers[some] = find_plan(self.theory, self._asking(some), self.budget.left / 2)
+            self.answers[some] = find_plan(self.theory, self._asking(some), one_try(self.budget))
             if self.answers[some].status == "none" and len(some) < len(self.best):
                 self.best = some
         return bool(self.answers[some])

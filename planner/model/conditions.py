@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from planner.model import learning, origins, rules
@@ -38,6 +39,11 @@ def under(guard: Guard, solutions: Solutions) -> Solutions:
     return [(joint, env) for inner, env in solutions if (joint := both(guard, inner)) is not False]
 
 
+def _merged(solutions: Solutions) -> Solutions:
+    """Neighbours with the same bindings are one solution; a conjunction would multiply them."""
+    return [(total(list(run)), env) for env, run in groupby(solutions, key=lambda solution: solution[1])]
+
+
 def generalise(term: Term, env: Env) -> Env:
     """Binds each variable of a resolved term to a term unlike any other, which stands for "nearly all"."""
     return env | {var: Struct(t.ANY_OTHER, (var.name, var.index)) for var in t.variables(term)}
@@ -61,7 +67,7 @@ class Solver:
         if isinstance(condition, And):
             return self._conjunction(condition.conditions, env, doubting, self._generic_variables(env))
         if isinstance(condition, Or):
-            return [found for part in condition.conditions for found in self.solve(part, env, doubting)]
+            return _merged([found for part in condition.conditions for found in self.solve(part, env, doubting)])
         if isinstance(condition, Not):
             return when(negate(self.holds(condition.condition, env)), env)
         self.reading = condition

@@ -95,7 +95,7 @@ def test_a_set_that_puts_the_spec_in_error_is_named_and_the_list_is_not_called_c
 
 def test_a_search_that_runs_out_of_time_says_so():
     """There are 2^15 answers, which no machine confirms in the time."""
-    either = ", ".join(f"not (not a{n}, not a{n + 15})" for n in range(15))
+    either = ", ".join(f"(a{n} or a{n + 15})" for n in range(15))
     found = answer(ways(", ".join(THIRTY), either), timeout=1)
     assert not found["assumptions_complete"]
     assert "no answer within" in found["stopped"]
