@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _EXPORTS = {
+    "planner.agents.embedding": ["Agent"],
     "planner.api": ["Plan", "Planning", "Report", "Spec", "load", "plan", "render", "verify"],
     "planner.model.source": ["Diagnostic", "DylogError"],
     "planner.model.verdicts": ["Verdict"],
@@ -17,6 +18,7 @@ _EXPORTS = {
 }
 
 __all__ = [
+    "Agent",
     "Compound",
     "Diagnostic",
     "DylogError",
@@ -37,6 +39,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from planner.agents.embedding import Agent
     from planner.api import Plan, Planning, Report, Spec, load, plan, render, verify
     from planner.model.source import Diagnostic, DylogError
     from planner.model.verdicts import Verdict

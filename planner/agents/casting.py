@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from planner.agents.asking import KINDS, User, at_the_terminal
 from planner.agents.helios.building import Builder, is_capsule, is_helios
 from planner.agents.helios.transactions import REPLIES
 from planner.agents.members import USER, Member
 from planner.agents.players import Player
+from planner.agents.players import Unplanned as Unplanned
 from planner.agents.remotes import Remote
 from planner.analysis import specs
 from planner.language import parse_term
@@ -18,21 +21,13 @@ from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError
 from planner.model.terms import Struct, Term
 from planner.model.theory import Query, Theory
-from planner.model.verdicts import Planning
 from planner.runtime import data, inputs
+from planner.runtime.aliases import with_aliases
 from planner.runtime.peers import Peer, agent_named
 from planner.runtime.role import Role
 from planner.runtime.setup import connect, require_complete
 from planner.runtime.standins import Simulation
 from planner.runtime.world import Local
-
-
-class Unplanned(DylogError):
-    def __init__(self, theory: Theory, planning: Planning) -> None:
-        self.status = planning.status
-        problem = "has no plan" if planning.status == "none" else "could not be planned"
-        hint = planning.reason or f"`dylog plan {theory.sources[0].name}` says more"
-        super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))
 
 
 @dataclass
@@ -106,7 +101,7 @@ def read_inputs(theories: Sequence[Theory], pairs: Sequence[str], files: Sequenc
             raise DylogError("--input takes NAME=VALUE, and --input-file NAME=FILE")
         if not any(_own(theory, [item]) for theory in theories):
             raise DylogError(f"no agent has an input called {item.partition('=')[0]}")
-    return {show(x.agent): inputs.from_command(x, _own(x, pairs), _own(x, files)) for x in theories}
+    return {show(x.agent): inputs.from_command(x, _own(x, pairs), _own(x, files)) for x in theories if not is_helios(x)}
 
 
 def _own(theory: Theory, items: Sequence[str]) -> list[str]:
@@ -119,13 +114,23 @@ def cast(stage: Stage) -> list[Member]:
         if not any(_named(theory, [wanted]) for theory in stage.theories):
             raise DylogError(f"no agent has a query called {wanted}")
     members = [member_of(theory, stage) for theory in stage.theories]
-    return members + _remotes(stage, {member.agent: member for member in members})
+    members += _remotes(stage, {member.agent: member for member in members})
+    return [*members, User(at_the_terminal, members)] if _asks_the_user(stage) else members
+
+
+def _asks_the_user(stage: Stage) -> bool:
+    """Unless a spec, a peer or `--send` speaks for the user. An environment asks only someone who is there."""
+    others = [*[theory.agent for theory in stage.theories], *[term.args[0] for term in stage.sends]]
+    if USER in others or show(USER) in stage.peers:
+        return False
+    asking = [theory for theory in stage.theories if KINDS.keys() & theory.messages.keys()]
+    return bool(asking) or (any(map(is_helios, stage.theories)) and sys.stdin is not None and sys.stdin.isatty())
 
 
 def _remotes(stage: Stage, local: Mapping[Term, Member]) -> list[Member]:
     """The address of a capsule is that of the service inside it."""
     capsules = [show(theory.agent) for theory in stage.theories if is_capsule(theory)]
-    peers = {name: peer for name, peer in stage.peers.items() if name not in capsules}
+    peers = {name: peer for name, peer in with_aliases(stage.peers, stage.theories).items() if name not in capsules}
     remotes: list[Member] = []
     for name, transport in connect(peers, {}).peers.items():
         if (agent := agent_named(name)) in local:
@@ -137,8 +142,13 @@ def _remotes(stage: Stage, local: Mapping[Term, Member]) -> list[Member]:
 def member_of(theory: Theory, stage: Stage) -> Member:
     if is_helios(theory):
         answers = any(term.key in REPLIES and term.args[0] is USER for term in stage.sends)
-        attended = answers or any(other.agent is USER for other in stage.theories)
+        attended = answers or _asks_the_user(stage) or any(other.agent is USER for other in stage.theories)
         return Builder(stage.theories, stage.peers, stage.conversation, attended).member(theory)
+    if theory.life:
+        from planner.agents.living import Living
+
+        query, given = query_of(theory, stage) if theory.queries else None, stage.inputs.get(show(theory.agent), {})
+        return Living(theory, query, given, stage.world, stage.conversation, stage.seed, stage.timeout)
     return player_of(theory, stage)
 
 

@@ -8,7 +8,10 @@ from msgspec.structs import replace
 
 from planner.agents.members import Call, Deed, Did, Dropped, Member, Sent, Standing
 from planner.model.printing import show
+from planner.model.source import Diagnostic, DylogError
 from planner.model.terms import Struct
+from planner.model.theory import Theory
+from planner.model.verdicts import Planning
 from planner.runtime import entries, values
 from planner.runtime.conversation import (
     Arrived,
@@ -36,6 +39,14 @@ _WHY = {
     "unread": "never read it",
     "too many": "has too many unread messages of that sender",
 }
+
+
+class Unplanned(DylogError):
+    def __init__(self, theory: Theory, planning: Planning) -> None:
+        self.status = planning.status
+        problem = "has no plan" if planning.status == "none" else "could not be planned"
+        hint = planning.reason or f"`dylog plan {theory.sources[0].name}` says more"
+        super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))
 
 
 class Player(Member):

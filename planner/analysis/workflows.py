@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from planner import importers
-from planner.importers import Options
+from planner.importers import Options, calendars
 from planner.language import Loader, load, read_file
 from planner.model.source import Diagnostic, DylogError, Source
 from planner.model.theory import Theory
@@ -31,6 +31,8 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
     used: dict[str, Imported] = {}
 
     def read(name: str, user: Source | None, library: bool) -> Source:
+        if user and not library and name.lower().endswith(calendars.SUFFIX):
+            return calendars.import_calendar(read_spec(name, user, library))
         if library or user is None or not importers.is_workflow(name):
             return read_spec(name, user, library)
         beside = os.path.normpath(os.path.join(os.path.dirname(user.name), name))

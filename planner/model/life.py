@@ -19,7 +19,7 @@ GOAL: Key = ("goal", 1)
 SYNONYM: Key = ("synonym", 2)
 SYMMETRIC: Key = ("symmetric", 1)
 # Events that it raises, and the action that asks for the last of them.
-UNCLEAR: Key = ("unclear", 1)
+UNCLEAR: Key = ("unclear", 2)
 UNMET: Key = ("unmet", 2)
 WITHDRAWN: Key = ("withdrawn", 1)
 ABANDONED: Key = ("abandoned", 1)
@@ -95,10 +95,12 @@ class Life:
     acquaintances: Sequence[Acquaintance]
     boldness: int | None
 
+    def conclusions(self) -> list[Inference | Abducible]:
+        """The statements whose heads decisions make true."""
+        return [*[rule for rule in self.inferences if rule.head is not t.FALSE], *self.abducibles]
+
     def propositions(self) -> set[Key]:
-        """The predicates that decisions make true."""
-        heads = [rule.head for rule in self.inferences] + [abducible.head for abducible in self.abducibles]
-        return {head.key for head in heads} - {t.FALSE.key}
+        return {statement.head.key for statement in self.conclusions()}
 
 
 def is_step(theory: Theory, key: Key) -> bool:

@@ -94,10 +94,8 @@ class Dialogue:
         if isinstance(order, Send):
             return self._to_peer("send", order.message)
         assert isinstance(order, Perform)
-        action = state.position.term
-        given = [t.rename(arg, lambda _: _LEFT_TO_THE_SENSOR) for arg in action.args if not isinstance(arg, t.Var)]
         kind: Literal["sense", "perform"] = "sense" if state.position.kind == "sense" else "perform"
-        return Job(kind, state.id, Message(Struct(action.name, tuple(given)), order.id))
+        return Job(kind, state.id, Message(as_given(state.position.term), order.id))
 
     def poll(self, peer: Term, hold: int) -> Job:
         return self._to_peer("poll", Message(Struct("poll", (self.state.role.agent, peer))), hold)
@@ -114,3 +112,9 @@ class Dialogue:
             return self.credentials[agent] == credential
         addressed = agent in state.channels or (isinstance(order, Send) and order.message.term.args[1] is agent)
         return addressed or agent in state.role.named_senders or (state.role.hears_anyone and not state.lenient)
+
+
+def as_given(action: Struct) -> Struct:
+    """An action as its function gets it: without origins, and without the arguments that a sensor is to fill."""
+    given = [t.plain(arg) for arg in action.args if not isinstance(arg, t.Var)]
+    return Struct(action.name, tuple([t.rename(arg, lambda _: _LEFT_TO_THE_SENSOR) for arg in given]))

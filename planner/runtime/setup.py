@@ -15,6 +15,7 @@ from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError
 from planner.model.terms import Struct
 from planner.runtime.actions import Action, Functions, load_functions
+from planner.runtime.aliases import Aliased, with_aliases
 from planner.runtime.peers import Peer, read_peers
 from planner.runtime.role import Role
 from planner.runtime.world import Local, Transport, World
@@ -64,7 +65,9 @@ def connect(
     plan: plans.Plan | None = None,
     declared_servers: bool = False,
 ) -> Local:
-    transports = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
+    peers = with_aliases(peers, [plan.theory] if plan else [])
+    reached = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
+    transports = {name: Aliased(name, way) if "@" in name else way for name, way in reached.items()}
     actions: dict[str, Transport] = {name: Action(function, threaded) for name, function in functions.items()}
     if plan and (binding := binding_of(plan.theory)):
         from planner.runtime.workflows import world

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from planner.language import parse_term
@@ -92,11 +92,14 @@ class Simulation:
         if self._picks > _MOST_PICKS:
             raise Silence(f"the simulation has not come to an end after {_MOST_PICKS:,} replies")
         for _ in range(200):
-            pattern = t.plain(self._random.choice(position.expected()))
-            picked = values.fill(pattern, self._values(pattern))
-            if isinstance(picked, Struct) and role.move(position, picked):
+            if role.move(position, picked := self.invent(position.expected())):
                 return picked
         raise Silence(f"the simulation found no value that fits; {role.expectation(position)}")
+
+    def invent(self, patterns: Sequence[Term]) -> Struct:
+        pattern = t.plain(self._random.choice(patterns))
+        picked = values.fill(pattern, self._values(pattern))
+        return picked if isinstance(picked, Struct) else t.NIL
 
     def _values(self, pattern: Term) -> dict[Var, Term]:
         typed = [part for part in t.subterms(pattern) if isinstance(part, Struct) and part.name == t.TYPED]

@@ -80,6 +80,11 @@ def _built_in(index: Index) -> Iterator[Diagnostic]:
         if is_named(fluent := core(use.term)) and fluent.key in life.TIMELY:
             message = f"an agent that lives on keeps `{pattern(fluent.key)}` up itself"
             yield Diagnostic(message, use.place(fluent), "choose another name")
+    for use in index.of("read", "subject"):
+        asked = use.in_property or use.owner in index.asked_rules
+        if asked and is_named(fluent := core(use.term)) and fluent.key in life.TIMELY:
+            hint = "no gate can stop the clock; to speak of what has happened, write `done(…)`"
+            yield Diagnostic(f"a property cannot depend on `{fluent.name}`", use.place(fluent), hint)
 
 
 def _holds(body: tuple[n.Condition, ...]) -> list[n.Holds]:
@@ -94,8 +99,7 @@ def _inferences(index: Index, living: life.Life) -> Iterator[Diagnostic]:
             yield Diagnostic(f"`{rule.head.name}` is abducible, so no rule may conclude it", rule.span)
         elif rule.head is t.FALSE and not rule.forward:
             yield Diagnostic("an integrity constraint is written `… -> false.`", rule.span)
-    heads = [(x.head, x.span) for x in living.inferences] + [(x.head, x.span) for x in living.abducibles]
-    for head, span in heads:
+    for head, span in [(statement.head, statement.span) for statement in living.conclusions()]:
         if head.key in theory.rules or head.key in theory.procedures or head.key in theory.senses:
             kind = "defined by `:-`" if head.key in theory.rules else "a procedure or a sensing action"
             yield Diagnostic(f"`{head.name}` is {kind}, so it cannot be decided", span, "use another name")

@@ -120,6 +120,8 @@ class _Names:
         fluent = core(use.term)
         if not is_named(fluent) or not self._is_fluent(fluent) or is_a(use.term, t.UNSURE, t.POSSIBLE):
             return
+        if self.theory.life and is_a(use.term, t.BELIEVES) and not all(map(is_named, self.made)):
+            return  # an agent that lives on may be told anything
         sources = self._sources.get(fluent.key, set())
         if fluent in sources or any(may_match(fluent, source) for source in sources):
             return

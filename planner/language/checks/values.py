@@ -72,6 +72,8 @@ def _picks(index: Index, use: Use) -> bool:
         if term.key in theory.messages:
             return direction(term, theory.agent) != "out"
         return term.key not in index.events  # a procedure hands the type on, and an unknown step has its own error
+    if use.owner in index.outlines and use.role == "value":
+        return any(rule.event is term for rule in theory.life.reactions) if theory.life else False
     return use.role == "reply" or (use.role == "made" and isinstance(use.owner, n.Senses))
 
 

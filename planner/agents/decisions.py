@@ -1,0 +1,236 @@
+"""The layer of revisable decisions: always a minimal consistent set that meets the agent's goals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import TYPE_CHECKING
+
+from planner.agents.grounding import Grounder
+from planner.agents.members import Deed, Dropped, Said
+from planner.agents.mind import UNUSABLE, Mind, Turn, any_like
+from planner.agents.tasks import Task
+from planner.model import life, origins
+from planner.model import terms as t
+from planner.model.following import carried_names
+from planner.model.justifications import Justification, Network
+from planner.model.printing import show
+from planner.model.store import Store
+from planner.model.terms import Key, Struct, Term
+from planner.model.theory import Step
+from planner.symbolic.budget import Budget, OutOfTime
+
+if TYPE_CHECKING:
+    from planner.symbolic.maintaining import Demand
+
+
+class Decisions:
+    """The goals are what the agent believes as `goal(G)`. After `trouble` it decides no more."""
+
+    def __init__(self, mind: Mind, timeout: float) -> None:
+        living = mind.theory.life
+        assert living
+        self._mind, self._timeout, self.network = mind, timeout, Network()
+        self._abducibles = [abducible.head for abducible in living.abducibles]
+        self._is_needed = bool(living.inferences or living.abducibles)
+        self._steps: dict[Key, Step] = {}
+        for rule in living.conclusions():
+            if life.is_step(mind.theory, rule.head.key):
+                self._steps[rule.head.key] = Step(any_like(rule.head, "Argument"), rule.span)
+        self._seen, self._ages = Store(), count()
+        self._grounder = Grounder(mind.machine.context, self._seen, self.network)
+        self._goals: dict[Term, Struct] = {}  # each with the fact that holds it
+        self._outbox: dict[Term, None] = {}
+        self._nogoods: list[Justification] = []
+        self.trouble: str | None = None
+        if self._is_needed:
+            from planner.symbolic.maintaining import Maintainer
+
+            self.maintainer = Maintainer(self.network, self._is_assumable)
+
+    def _is_assumable(self, proposition: Term) -> bool:
+        unify = self._mind.machine.context.unify
+        alike = (a for a in self._abducibles if isinstance(proposition, Struct) and a.key == proposition.key)
+        return any(unify(abducible, proposition, {}) is True for abducible in alike)
+
+    def held(self) -> list[Term]:
+        return [self._grounder.traced(p) for p, support in self.network.true.items() if support is None]
+
+    def step(self) -> Turn:
+        mind = self._mind
+        if not self._is_needed or self.trouble:
+            return False
+        try:
+            if self._seen is not mind.store and (yield from self._take_in()):
+                return True
+            while mind.to_justify:
+                asker, decision = mind.to_justify.popleft().args
+                mind.raise_event(life.JUSTIFIED, asker, decision, t.make_list(self.why(t.plain(decision))))
+            return bool(mind.raised) or (yield from self._act())
+        except UNUSABLE as error:
+            self.trouble = f"it can decide no more: {error}"
+            yield Said(f"can decide no more: {error}")
+            return True
+
+    def _take_in(self) -> Turn:
+        """Goals that it has already come first, and then new ones in their order."""
+        store, network = self._mind.store, self.network
+        changed, self._seen = _difference(self._seen, store), store
+        self._grounder.follow(store, changed)
+        about_goals = [fact for fact in changed if fact.name == "+" and _key_of(fact) == life.GOAL]
+        for fact in about_goals:
+            if not store.get(fact) and self._goals.get(goal := t.plain(_goal_in(fact))) is fact:
+                del self._goals[goal]
+                network.release(goal)
+        yield from self._repair()
+        for fact in about_goals:
+            if store.get(fact) and (goal := t.plain(_goal_in(fact))) not in self._goals:
+                self._goals[goal] = fact
+                self._grounder.demand(_goal_in(fact))
+                network.require(goal, next(self._ages))
+                yield from self._repair()
+        return (yield from self._announce())
+
+    def _repair(self) -> Iterator[Deed]:
+        """Of goals that cannot be met together, the newest is refused."""
+        network = self.network
+        while network.unmet or network.violated:
+            try:
+                conflict = self.maintainer.repair(Budget(self._timeout))
+            except OutOfTime:
+                if not network.unmet:
+                    raise
+                yield from self._refuse(max(network.unmet, key=network.goals.__getitem__), [Struct("too_hard")])
+                continue
+            if goals := [demand for demand in conflict if not isinstance(demand, Justification)]:
+                newest = max(goals, key=network.goals.__getitem__)
+                yield from self._refuse(newest, self._reasons(newest, conflict))
+            elif conflict and isinstance(constraint := conflict[0], Justification):
+                network.remove(constraint)
+                if constraint not in self._nogoods:
+                    yield Said(f"finds that its beliefs alone break the constraint at {constraint.span.place}")
+        self.maintainer.prune()
+
+    def _refuse(self, goal: Term, reasons: list[Term]) -> Iterator[Deed]:
+        mind, fact = self._mind, self._goals.pop(goal)
+        self.network.release(goal)
+        store = mind.store.draft()
+        for held, _ in store.family((1, life.GOAL)):
+            if t.plain(held) is t.plain(fact):
+                store.put(held, False)
+        mind.store = store.finish()
+        mind.raise_event(life.UNMET, _goal_in(fact), t.make_list(reasons))
+        yield Said(f"cannot meet {show(_goal_in(fact))}, because of {show(t.make_list(reasons))}")
+
+    def _reasons(self, goal: Term, conflict: list[Demand]) -> list[Term]:
+        network, traced = self.network, self._grounder.traced
+        found: list[Term] = []
+        for demand in conflict:
+            if isinstance(demand, Justification):
+                facts = [f for way in (demand, *network.supports(demand.body)) for f in way.facts]
+                found += facts or [Struct("clash", (t.make_list(map(traced, demand.body)),))]
+            elif demand is not goal:
+                found.append(self._goals[demand].args[0])
+        ends = [p for p in network.cone([goal]) if not network.below.get(p) and not self._is_assumable(p)]
+        return list(dict.fromkeys(found + [Struct("no_way", (traced(end),)) for end in ends if len(conflict) == 1]))
+
+    def _announce(self) -> Turn:
+        network, troubles = self.network, self._grounder.troubles
+        changed = {p: was for p, was in network.before.items() if was != (p in network.true)}
+        network.before.clear()
+        yield from [Said(trouble) for trouble in troubles]
+        troubles.clear()
+        for proposition in sorted(changed, key=lambda p: not changed[p]):
+            traced, was = self._grounder.traced(proposition), changed[proposition]
+            if self._is_assumable(proposition):
+                yield Said(f"{'withdraws' if was else 'decides'} {show(traced)}")
+                if was:
+                    self._mind.raise_event(life.WITHDRAWN, traced)
+            if was:
+                self._outbox.pop(proposition, None)
+            elif isinstance(proposition, Struct) and proposition.key in self._steps:
+                self._outbox[proposition] = None
+        return bool(changed or self._mind.raised)
+
+    def _act(self) -> Turn:
+        """Sends or performs what has become true. If that cannot be done, the decisions behind it are revised."""
+        if not self._outbox:
+            while self._nogoods:
+                self.network.remove(self._nogoods.pop())
+            return False
+        del self._outbox[proposition := next(iter(self._outbox))]
+        term = self._grounder.traced(proposition)
+        assert isinstance(term, Struct)
+        if not (yield from self._do(term)):
+            reason = Struct("stopped", (Struct(term.name),))
+            nogood = Justification(t.FALSE, (proposition,), (reason,), self._steps[term.key].span)
+            self._nogoods.append(nogood)
+            self.network.add(nogood)
+            yield from self._repair()
+            yield from self._announce()
+        return True
+
+    def _do(self, term: Struct) -> Turn:
+        mind, step = self._mind, self._steps[term.key]
+        secrets = [name for name, _ in carried_names(mind.machine, term) if not name.startswith("from ")]
+        if secrets and term.key not in mind.theory.messages and term.key not in mind.theory.locals:
+            yield Dropped(term, f"it is given {secrets[0]}, but is neither `local` nor a message")
+            return False
+        task = Task(mind, mind.threads(step, dict(zip(t.variables(step.term), term.args, strict=True))))
+        done = yield from task.step()
+        if task.trouble:
+            yield Said(f"cannot carry out a decision: {task.trouble}")
+        return done
+
+    def why(self, proposition: Term) -> list[Term]:
+        """What it follows from, each goal that would fail without it, and what bars its rivals."""
+        network, traced = self.network, self._grounder.traced
+        if proposition not in network.true:
+            return []
+        supports = list(network.supports([proposition]))
+        decisions = [
+            p for p in dict.fromkeys([proposition, *[q for j in supports for q in j.body]]) if not network.true[p]
+        ]
+        found = [fact for support in supports for fact in support.facts]
+        found += [Struct("decided", (traced(decision),)) for decision in decisions if decision is not proposition]
+        for decision in decisions:
+            goals = self._lost_without(decision)
+            found += [Struct("needed_for", (_goal_in(self._goals[goal]),)) for goal in goals]
+            found += self._barred(goals)
+        return list(dict.fromkeys(found))
+
+    def _lost_without(self, decision: Term) -> list[Term]:
+        self.network.withdraw(decision)
+        lost = list(self.network.unmet)
+        self.network.assume(decision)
+        return lost
+
+    def _barred(self, goals: Iterable[Term]) -> Iterator[Term]:
+        """Each other way to these goals that a constraint rules out, as things stand."""
+        network = self.network
+        for rival in network.cone(goals):
+            if rival not in network.true and self._is_assumable(rival):
+                network.assume(rival)
+                facts = [f for j in network.violated for way in (j, *network.supports(j.body)) for f in way.facts]
+                network.withdraw(rival)
+                if facts:
+                    yield Struct("ruled_out", (self._grounder.traced(rival), t.make_list(dict.fromkeys(facts))))
+
+
+def _key_of(fact: Struct) -> Key | None:
+    return fluent.key if isinstance(fluent := t.peel(fact.args[-1]), Struct) else None
+
+
+def _goal_in(fact: Struct) -> Term:
+    return origins.arguments(fact.args[0])[0]
+
+
+def _difference(old: Store, new: Store) -> list[Struct]:
+    """The facts that one state has and the other has not."""
+    found: list[Struct] = []
+    for family in old.buckets | new.buckets:
+        before, after = old.buckets.get(family), new.buckets.get(family)
+        if before is not after:
+            was, now = before.facts if before else {}, after.facts if after else {}
+            found += [fact for fact in was if fact not in now] + [fact for fact in now if fact not in was]
+    return found

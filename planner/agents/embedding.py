@@ -1,0 +1,158 @@
+"""A living agent inside a Python program, which brings it messages, events and the time."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+from planner.agents.asking import Ask, User
+from planner.agents.chronicle import Chronicle
+from planner.agents.living import Living
+from planner.agents.members import USER, Call, Deed, Did, Member, Said, Sent
+from planner.analysis import specs
+from planner.language import parse_condition, parse_term
+from planner.model import terms as t
+from planner.model.printing import show
+from planner.model.source import Diagnostic, DylogError
+from planner.model.terms import Struct, Term
+from planner.model.theory import Theory
+from planner.runtime import data, values
+from planner.runtime.actions import Functions
+from planner.runtime.conversation import Message
+from planner.runtime.inputs import from_python
+from planner.runtime.setup import connect
+from planner.runtime.values import Compound, Value
+
+_MOST_TURNS = 100_000
+
+
+class Agent:
+    """`send` gets each message that has passed the gate, and `ask` each that is for the user. `clock` gives seconds."""
+
+    def __init__(
+        self,
+        spec: Theory | str | os.PathLike[str],
+        *,
+        query: str | None = None,
+        inputs: Mapping[str, object] | None = None,
+        actions: Functions | None = None,
+        send: Callable[[Value], object] | None = None,
+        ask: Ask | None = None,
+        clock: Callable[[], float] = time.time,
+        timeout: float = 30,
+    ) -> None:
+        specs.allow_deep_terms()
+        theory = spec if isinstance(spec, Theory) else specs.load_spec(spec)
+        if not theory.life:
+            problem = f"{theory.sources[0].name} has no reaction, decision or desire"
+            raise DylogError(Diagnostic(problem, hint="to carry out a plan, call `planner.run`"))
+        if any(map(inspect.iscoroutinefunction, (actions or {}).values())):
+            raise DylogError("an Agent takes its turns in the caller's thread, so its actions cannot be `async`")
+        asked = theory.query(query) if query or theory.queries else None
+        given, world = from_python(theory, inputs or {}), connect({}, actions or {})
+        self._living = Living(theory, asked, given, world, os.urandom(16).hex(), timeout=specs.seconds(timeout))
+        self._user = User(ask, [self._living]) if ask else None
+        self._send, self._clock, self._chronicle = send, clock, Chronicle([self._living], None)
+
+    def receive(self, message: str | Compound) -> None:
+        term = self._term(message)
+        if len(term.args) < 2 or not all(isinstance(party, Struct) for party in term.args[:2]):
+            raise DylogError("the first two arguments of a message are its sender and its receiver")
+        self._deliver(Message(term))
+
+    def perceive(self, event: str | Compound) -> None:
+        self._follow(self._living, self._living.perceive(self._term(event), self._clock()))
+
+    def step(self) -> bool:
+        """Takes one turn: an action, a message, or a bout of thought. False if there was nothing to do."""
+        self._follow(self._living, self._living.tick(self._clock()))
+        return self._living.is_stirred
+
+    def run(self) -> list[str]:
+        """Takes turns until there is nothing more to do now, and gives the events that they made."""
+        before = len(self._chronicle.lines)
+        for _ in range(_MOST_TURNS):
+            if not self.step():
+                return [line.text for line in self._chronicle.lines[before:] if line.kind == "event"]
+        raise DylogError(f"{self._living.agent} is still busy after {_MOST_TURNS:,} turns; use `step`")
+
+    @property
+    def due(self) -> float | None:
+        """The time at which it next has something to do, if nothing comes before."""
+        return self._living.due()
+
+    @property
+    def log(self) -> list[str]:
+        """What has happened, as `dylog society` prints it."""
+        return [str(line) for line in self._chronicle.lines]
+
+    @property
+    def decisions(self) -> list[str]:
+        return self._shown(self._living.decisions.held())
+
+    def why(self, decision: str | Compound) -> list[str]:
+        """Empty for what has not been decided."""
+        return self._shown(self._living.decisions.why(self._term(decision)))
+
+    def believes(self, condition: str) -> bool:
+        mind = self._living.mind
+        return mind.machine.holds(mind.point(), parse_condition(condition, mind.theory.agent)) is True
+
+    def _shown(self, terms: Iterable[Term]) -> list[str]:
+        return [self._living.scrub(show(term)) for term in terms]
+
+    def _term(self, given: str | Compound) -> Struct:
+        try:
+            agent = self._living.agent
+            term = data.checked(parse_term(given, agent)) if isinstance(given, str) else values.from_python(given)
+        except data.Malformed as problem:
+            raise DylogError(str(problem)) from None
+        if not isinstance(term, Struct):
+            raise DylogError("a message, an event or a decision has a name")
+        return term
+
+    def _deliver(self, message: Message) -> None:
+        self._chronicle.sent(message.term)
+        self._follow(self._living, self._living.take(message, self._clock()))
+
+    def _follow(self, member: Member, deeds: Iterable[Deed]) -> None:
+        sent = []
+        for deed in deeds:
+            if isinstance(deed, Call):
+                _carry_out(deed)
+            elif isinstance(deed, Sent):
+                sent.append(deed.message)
+                if member.agent is not USER:
+                    self._chronicle.sent(deed.message.term)
+            elif isinstance(deed, Did):
+                self._chronicle.did(member.agent, deed.event)
+            elif isinstance(deed, Said):
+                self._chronicle.said(member.agent, deed.text)
+            else:
+                self._chronicle.dropped(member.agent, deed.term, deed.reason)
+        for message in sent:  # only now, since a callback may answer at once
+            self._post(message)
+
+    def _post(self, message: Message) -> None:
+        term = t.plain(message.term)
+        assert isinstance(term, Struct)
+        if term.args[0] is USER:
+            self._deliver(message)
+        elif term.args[1] is USER and self._user:
+            self._follow(self._user, self._user.take(Message(term), self._clock()))
+        elif self._send:
+            self._send(values.to_python(term))
+
+
+def _carry_out(call: Call) -> None:
+    """An ordinary function never suspends the coroutine that calls it, so that needs no event loop."""
+    attempt = call.transport.attempt(call.job)
+    try:
+        attempt.send(None)
+    except StopIteration as done:
+        call.result = done.value
+    else:
+        attempt.close()
+        raise DylogError(f"the function for `{call.job.message.term.name}` waits for an event loop")

@@ -1,0 +1,76 @@
+"""The modelling layer: a plan is played against the roles of the peers that it speaks to, before it is adopted."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.analysis.specs import load_spec
+from planner.language.shapes import may_match
+from planner.model import plans
+from planner.model import terms as t
+from planner.model.charts import Chart
+from planner.model.life import Acquaintance
+from planner.model.printing import show
+from planner.model.source import Diagnostic, DylogError
+from planner.model.terms import Struct
+from planner.model.theory import Theory
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject
+
+
+class Conflict(NamedTuple):
+    """`message` is the last of ours before things go wrong."""
+
+    peer: Struct
+    message: Struct
+    reason: str
+
+
+class Foresight:
+    def __init__(self, theory: Theory, timeout: float) -> None:
+        assert theory.life
+        self._timeout = timeout
+        self._roles = [_role_of(theory, acquaintance) for acquaintance in theory.life.acquaintances]
+
+    def conflict(self, plan: plans.Plan) -> Conflict | None:
+        """A run in which a message cannot be taken, or in which this agent waits for ever."""
+        acts = [node.event for node in plan.graph.nodes if isinstance(node, plans.Act)]
+        receivers = [act.args[1] for act in acts if act.key in plan.theory.messages]
+        met = [role for role in self._roles if any(may_match(to, role.theory.agent) for to in receivers)]
+        if not met:
+            return None
+        from planner.verifier.composing.checks import Fit
+        from planner.verifier.composing.judging import Composition
+
+        own = Subject(plan.theory, replace(plan.query, properties=plan.query.properties[:1]), plan.graph)
+        for verdict in Composition([own, *met], Budget(self._timeout)).verdicts():
+            matters = verdict.text in (Fit.NO_DEADLOCK, Fit.TAKEN) and verdict.verdict == "fails"
+            if matters and isinstance(verdict.run, Chart) and (found := _blame(verdict.run, plan.theory.agent)):
+                return found
+        return None
+
+
+def _blame(chart: Chart, agent: Struct) -> Conflict | None:
+    sent = [e.event.term for e in chart.entries if e.party == show(agent) and e.deed == "send" and e.event]
+    refused = [t.plain(e.event.term) for e in chart.entries if e.deed in ("refuse", "drop") and e.event]
+    has_ended = any(entry.party == show(agent) and entry.deed == "end" for entry in chart.entries)
+    to_peers = [message for message in map(t.plain, sent) if isinstance(message, Struct)]
+    to_peers = [message for message in to_peers if show(message.args[1]) in chart.parties]
+    blamed = [message for message in to_peers if message in refused] or ([] if has_ended else to_peers)
+    if not blamed or not isinstance(peer := blamed[-1].args[1], Struct):
+        return None
+    return Conflict(peer, blamed[-1], chart.notes[0][0] if chart.notes else "the roles do not fit")
+
+
+def _role_of(theory: Theory, acquaintance: Acquaintance) -> Subject:
+    span = acquaintance.span
+    try:
+        peer = load_spec(os.path.join(os.path.dirname(span.source.name), acquaintance.file))
+        role = Subject(peer, peer.query(acquaintance.query))
+    except DylogError as error:
+        raise DylogError([replace(problem, span=problem.span or span) for problem in error.diagnostics]) from None
+    if peer.life or peer.agent is theory.agent:
+        raise DylogError(Diagnostic("a model is the role of another agent, with no reactions or decisions", span))
+    return role

@@ -1,0 +1,117 @@
+"""A proof follows a query's program. This says which verdicts also stand with reactions and decisions beside it.
+
+Whatever the agent itself does passes the gate, so `always` and `never` stand unless the other side can pick an event
+that the proof did not follow and that changes what they read. The rest stand only if nothing touches the query.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.analysis.footprints import Footprint, overlap
+from planner.model import life
+from planner.model import theory as n
+from planner.model.source import Diagnostic, Span
+from planner.model.verdicts import Report, Verdict
+
+_ALONE = "the plan runs alone, as under `dylog run`, with no reaction, decision or desire beside it"
+_GATED = "what a reaction, a decision or a desire does passes the gate, which stops it if it breaks `always` or `never`"
+
+
+class _Layer(NamedTuple):
+    """A statement that acts beside the query or, if it is a `desire`, after it."""
+
+    kind: str
+    footprint: Footprint
+    span: Span
+    is_restless: bool = False
+
+    def __str__(self) -> str:
+        return f"the {self.kind} at {self.span.place}"
+
+
+def qualified(theory: n.Theory, query: n.Query, report: Report, of_plan: bool = False) -> Report:
+    if not theory.life:
+        return report
+    note = Diagnostic(_ALONE if of_plan else _GATED, severity="warning")
+    reasons = {} if of_plan else doubts(theory, query)
+    verdicts = [
+        Verdict(verdict.text, "unknown", verdict.span, reason=reasons[asked])
+        if asked in reasons and verdict.verdict == ("holds" if asked.kind != "sometimes" else verdict.verdict)
+        else verdict
+        for asked, verdict in zip(query.properties, report.properties, strict=True)
+    ]
+    return replace(report, properties=tuple(verdicts), assumptions=(*report.assumptions, note))
+
+
+def footprint_of(theory: n.Theory, query: n.Query) -> Footprint:
+    footprint = Footprint(theory).run(query.program)
+    for claim in query.properties:
+        footprint.read(claim.condition)
+    return footprint
+
+
+def is_idle(query: n.Query) -> bool:
+    """A query that only states properties. It is over before anything else happens."""
+    return isinstance(query.program, n.Seq) and not query.program.programs
+
+
+def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
+    """The properties that a proof of the query's program does not settle, each with the reason."""
+    own, layers = footprint_of(theory, query), list(_layers(theory))
+    beside = [] if is_idle(query) else [layer for layer in layers if layer.kind != "desire"]
+    disturbed = next(filter(None, (_disturbs(layer, own) for layer in beside)), None)
+    found = {}
+    for claim in query.properties:
+        reads = Footprint(theory).read(claim.condition).reads
+        reasons: list[str | None] = [disturbed]
+        if claim.kind in ("always", "never"):
+            reasons = [disturbed if overlap(reads, own.imposed) else None]
+            reasons += [
+                f"{layer} takes in what others pick, which can change this, and no gate holds them"
+                for layer in layers
+                if overlap(reads, layer.footprint.imposed)
+            ]
+        elif claim.kind == "hides":
+            reasons += [f"{layer} sends messages, which may show it" for layer in layers if layer.footprint.sent]
+        elif claim.kind == "terminates":
+            reasons += [f"{layer} may fire for ever, above the plan" for layer in beside if layer.is_restless]
+        elif claim.kind == "sometimes":
+            reasons += [f"{layer} can change this" for layer in layers if overlap(reads, layer.footprint.writes)]
+        if reason := next(filter(None, reasons), None):
+            found[claim] = reason
+    return found
+
+
+def _disturbs(layer: _Layer, own: Footprint) -> str | None:
+    other = layer.footprint
+    if overlap(own.reads, other.writes):
+        return f"{layer} can change what the query relies on; the agent then plans again, and may find no plan"
+    if any(map(own.may_receive, other.received)):
+        return f"{layer} may take a message that the query waits for"
+    if own.received and any(message.key in own.theory.expects for message in other.sent):
+        return f"{layer} draws replies, which may come while the query waits for another"
+    return None
+
+
+def _layers(theory: n.Theory) -> Iterator[_Layer]:
+    assert theory.life
+    reactions = {reaction.span: reaction for reaction in theory.life.reactions}
+    desires = {desire.span for desire in theory.life.desires}
+    for outline in life.outlines(theory):
+        footprint, span = Footprint(theory), outline.span
+        if (reaction := reactions.get(span)) is None:
+            footprint.run(outline.body).impose([] if span in desires else [life.GOAL])
+            yield _Layer("desire" if span in desires else "rule", footprint, span)
+            continue
+        event = reaction.event
+        is_message = event is not None and event.key in theory.messages
+        if event and not is_message:
+            footprint.undergo(event)
+        footprint.run(outline.body, event.args[0] if event and is_message else None)
+        yield _Layer("reaction", footprint, span, not (event or reaction.every or reaction.once))
+    clock = Footprint(theory)
+    clock.impose(life.TIMELY)
+    yield _Layer("passing of time for the agent", clock, Span(theory.sources[0], 0, 0))
