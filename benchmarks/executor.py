@@ -1,7 +1,7 @@
 """The executor beside its yardsticks, in one run: python benchmarks/executor.py
 
-Needs the `benchmarks` extra, and Linux for the servers' CPU time and memory. Each rate is the median of five rounds, and the
-rounds of the things compared take turns. Every message carries a number that no earlier one of its conversation did.
+Needs the `benchmarks` extra, and Linux for the servers' CPU time and memory. Each rate is the median of five rounds,
+and the things compared take turns. Every message carries a number that no earlier one of its conversation did.
 """
 
 import asyncio

@@ -95,7 +95,7 @@ def run(
     engine = Engine(world, None, stand_in, detach=detach)
     engine.patience = engine.patience if patience is None else patience
     engine.observer, engine.warn = c.tell_asides if as_json else c.tell_all, c.warn_about
-    require_complete(role, engine.world, served=listen is not None, stood_in=stand_in is not None)
+    require_complete(role, engine.world, stood_in=stand_in is not None)
     preparing.tell_of_servers(loaded, setup)
     with ExitStack() as stack:
         if not no_journal and (journal or is_real or detach):
@@ -166,12 +166,18 @@ def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None) -> Resu
     from planner.runtime.driver import Driver
 
     def start() -> list[Driver]:
-        driver = running.start(engine, role, name)
+        started.append(driver := running.start(engine, role, name))
         if engine.journal and name is None:
             console.note(f"conversation {driver.dialogue.state.id}")
-        return [driver]
+        return started
 
-    return running.complete(running.see_through(engine, start, setup, setup.peers(), role.agent))[0]
+    started: list[Driver] = []
+    try:
+        return running.complete(running.see_through(engine, start, setup, setup.peers(), role.agent))[0]
+    except KeyboardInterrupt:
+        if started and engine.journal:
+            console.note(f"interrupted; `dylog resume {started[0].dialogue.state.id}` goes on")
+        raise
 
 
 def _hand_over(

@@ -192,7 +192,7 @@ class Driver:
 
     async def _poll(self, peer: Term) -> None:
         engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
-        silent = False
+        silent, asking = False, f"asking {dialogue.state.role.mask.agent(peer)} for its messages"
         while self.status == "open" and dialogue.state.position.listens_to(peer) and not silent:
             await engine.synced()
             asked = engine.clock()
@@ -204,9 +204,9 @@ class Driver:
                 period = min(max((asked - dialogue.since) / 10, 0.05), engine.rarest_poll)
                 await asyncio.sleep(0 if engine.detach else asked + period - engine.clock())
             elif result.kind == "failed":
-                self._give_up(result, f"asking {show(peer)} for its messages")
+                self._give_up(result, asking)
             elif result.kind == "blocked" and dialogue.deadline is None and not engine.listening:
-                self._stop("stalled", self._told(result, f"asking {show(peer)} for its messages"))
+                self._stop("stalled", self._told(result, asking))
             elif not engine.detach:
                 await asyncio.sleep(max(next(pauses), result.retry_after))
             silent = engine.detach
@@ -279,7 +279,8 @@ class Driver:
         if job is self.busy:
             self.busy = None
         if isinstance(result, Trouble):
-            what = show(self.dialogue.state.position.act.term) if current else f"message {job.message.id}"
+            state = self.dialogue.state
+            what = show(state.position.act.term) if current else state.role.mask.message(job.message.term)
             if not current:
                 self.engine.warn(self, self._told(result, what))
             elif result.kind == "failed":

@@ -138,8 +138,9 @@ class Engine:
         until = self.clock() + _GRACE
         while driver.under_way and not self.failure and self.clock() < until:
             await driver.changed(max(until - self.clock(), 0.01))
-        for message in driver.dialogue.overdue:
-            self.warn(driver, f"message {message} was never acknowledged; it may or may not have arrived")
+        for job in driver.dialogue.overdue.values():
+            message = driver.dialogue.state.role.mask.message(job.message.term)
+            self.warn(driver, f"{message} was never acknowledged; it may or may not have arrived")
         await self.synced()
 
     async def close(self) -> None:

@@ -51,8 +51,12 @@ class Mask:
             return _short(show(message))
         if not isinstance(message, Struct) or message.key not in self._theory.messages:
             return "a message of a kind that the spec does not declare"
-        parties = [show(a) if isinstance(a, Struct) and not a.args else "…" for a in message.args[:2]]
+        parties = [self.agent(party) for party in message.args[:2]]
         return self.scrub(f"{message.name}({', '.join(parties + ['…'] * (len(message.args) > 2))})")
+
+    def agent(self, agent: Term) -> str:
+        """A name with arguments, such as `account($number)`, may hold an input."""
+        return show(agent) if self._open or (isinstance(agent, Struct) and not agent.args) else "…"
 
     def outcome(self, outcome: Term) -> str:
         return _short(show(t.plain(outcome))) if self._open else "the outcome"

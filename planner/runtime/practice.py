@@ -120,7 +120,7 @@ class PractisedRole(Role):
         super().__init__(plan, inputs)
         self.first_state = self.first.point.store
         self._places: dict[tuple[Shape, tuple[type, ...]], _Place] = {}
-        self._found = 0
+        self._tried: list[_Place] = []  # once for each shortcut
         written = set(mentioned([plan, inputs, t.NIL, t.TRUE, t.FALSE, t.INT, t.BOOL, t.TEXT]))
         self._known = frozenset(
             [term for term in written if isinstance(term, str) or (isinstance(term, Struct) and not term.args)]
@@ -168,18 +168,18 @@ class PractisedRole(Role):
         move = None if start.kind == "stuck" else self._move(start, picked)
         if move is None:  # perhaps only because of the stand-ins
             raise Unfit
-        if self._found >= _MOST_SHORTCUTS:
+        if len(self._tried) >= _MOST_SHORTCUTS:
             self._forget()
         shortcut = _Shortcut(self, trial, move.position)
         shortcut.event = event_maker(move.event, trial)
         place.shortcuts[key] = [shortcut, *place.shortcuts.get(key, ())][:_MOST_CASES]
-        self._found += 1
+        self._tried.append(place)
         return shortcut
 
     def _forget(self) -> None:
-        for place in self._places.values():
+        for place in self._tried:
             place.shortcuts = {}
-        self._places, self._found = {}, 0
+        self._places, self._tried = {}, []
 
 
 def _fitting(place: _Place, key: Hashable, values: Values) -> _Shortcut | None:

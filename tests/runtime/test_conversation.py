@@ -56,9 +56,10 @@ def test_the_core_loads_nothing_that_does_io():
 
 def test_numbered_messages_count_once_and_in_order_however_they_come():
     incoming = [arrived(text, n) for n, text in enumerate([x for x in BOOKING if "(click_ticket" in x], 1)]
+    role = role_of(PA)
     for order in permutations(incoming):
         doubled = [event for event in order for _ in range(2)]
-        assert play(role_of(PA), *doubled) == (Finish(), BOOKING, ["duplicate"] * 5)
+        assert play(role, *doubled) == (Finish(), BOOKING, ["duplicate"] * 5)
 
 
 def test_a_message_without_a_number_is_known_by_its_id():

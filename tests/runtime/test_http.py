@@ -317,3 +317,14 @@ def test_tls_is_verified(served):
 def test_a_bad_peers_file(call, text, said):
     done = call("run", plan_file(ASKER), "--peers", write("p.toml", text))
     assert (done.status, said in done.err, "sesame" in done.err) == (2, True, False), done.err
+
+
+def test_a_message_that_is_never_acknowledged_is_told_of_without_the_input_in_its_address(call, stub):
+    spec = f"""agent me. input n: int. {MESSAGES}
+    query q: do ask(self, till($n), tea); (sold_out(till($n), self) | after(1))."""
+    over = threading.Event()
+    peer = f"till(7654)={stub(lambda envelope: over.wait(60), dedupes=False).url}"
+    done = call("run", plan_file(spec), "--input", "n=7654", "--peer", peer, "--id", "c")
+    over.set()
+    assert (done.status, "ask(me, …, …) was never acknowledged" in done.err) == (0, True)
+    assert "7654" not in done.out + done.err

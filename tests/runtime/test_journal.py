@@ -1,5 +1,6 @@
 """The journal, and taking conversations up from it."""
 
+import asyncio
 import base64
 import json
 import shutil
@@ -14,7 +15,19 @@ import pytest
 import planner
 from planner.runtime.journal import Journal
 from tests.runtime import stubs
-from tests.runtime.samples import ASKER, BUYER, CARD, MESSAGES, PURCHASE, SPECS, impatient, plan_file, role_of, write
+from tests.runtime.samples import (
+    ASKER,
+    BUYER,
+    CARD,
+    MESSAGES,
+    PURCHASE,
+    SHOP,
+    SPECS,
+    impatient,
+    plan_file,
+    role_of,
+    write,
+)
 from tests.runtime.stubs import HANG_UP, free_port, post, says
 
 SAMPLE = Path(__file__).parent / "journal-v1.db"
@@ -200,3 +213,22 @@ def test_errors_and_a_peers_complaints_do_not_repeat_an_input(call, stub):
     done = call("run", plan_file(BUYER), *given, "--actions", write("a.py", ACTIONS), "--id", "c")
     assert (done.status, "charge(buyer, psp, $card, 12): the peer did not understand" in done.err) == (4, True)
     assert "1111" not in repr([done, call("history", "c")])
+
+
+def test_a_servers_action_in_doubt_is_ruled_on_while_it_goes_on_serving(call, served):
+    parties, packed = {"sender": "ann", "receiver": "shop", "conversation_id": "c"}, []
+    order = parties | {"performative": "order", "content": ["proof"], "reply_with": "o", "received": 1}
+
+    async def never_returns(proof):
+        packed.append(proof)
+        await asyncio.Event().wait()
+
+    with stubs.Served(role_of(SHOP), {"pack": never_returns}, journal="journal.db") as first:
+        post(first.url, parties | {"performative": "ask", "content": [{"tea": []}]})
+        post(first.url, order)
+        stubs.eventually(lambda: packed)
+    second = served(role_of(SHOP), {"pack": packed.append}, journal="journal.db")
+    assert stubs.eventually(lambda: second.ended) == [("c", "in_doubt")]
+    assert post(second.url, order)[0] == 503
+    assert call("resume", "c", "--in-doubt", "done").status == 0
+    assert (post(second.url, order)[1]["messages"][0]["performative"], packed) == ("shipped", ["proof"])

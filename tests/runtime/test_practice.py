@@ -62,7 +62,7 @@ def walk_together(plan, chance, tally, conversations):
             if one.kind in ("end", "stuck"):
                 break
             picked = pick(chance, one) if one.kind in ("wait", "sense") else None
-            found = practised._found
+            found = len(practised._tried)
             right, quick = plain.move(one, picked), practised.move(other, picked)
             assert (right is None) == (quick is None)
             if right:
@@ -71,7 +71,7 @@ def walk_together(plan, chance, tally, conversations):
                     unordered(quick.event.outcome),
                     quick.event.kind,
                 ]
-                tally["plain" if type(quick) is Move else "tried" if practised._found > found else "reused"] += 1
+                tally["plain" if type(quick) is Move else "tried" if len(practised._tried) > found else "reused"] += 1
                 one, other = right.position, quick.position
 
 
@@ -112,7 +112,7 @@ def test_a_long_loop_with_ever_new_values_takes_few_trials():
     role = PractisedRole(planned(spec), {})
     rounds = [(f'paid(ann, me, "t{n}")', f"quote(ann, me, {n})") for n in range(300)]
     assert converse(role, *sum(rounds, ()))[-1] == 'order(me, ann, ["t299", 300])'
-    assert role._found < 10
+    assert len(role._tried) < 10
 
 
 def test_customers_share_shortcuts_and_never_values():
@@ -120,7 +120,7 @@ def test_customers_share_shortcuts_and_never_values():
     for n in range(20):
         trace = converse(role, f"query_if(pa{n}, click_ticket, available(film{n}))")
         assert trace[1:] == [f"refuse_inform(click_ticket, pa{n}, available(film{n}))"]
-    assert role._found == 2
+    assert len(role._tried) == 2
 
 
 def test_a_peer_can_ask_about_an_event_that_the_spec_never_does():

@@ -1,5 +1,6 @@
 """`dylog run` and `planner.run` with something standing in for the other side."""
 
+import asyncio
 import io
 import json
 from pathlib import Path
@@ -207,3 +208,10 @@ def test_a_guard_that_the_planner_found_reads_the_real_input():
     for budget, answer in ((10**30, "order"), (10**30 - 1, "sold_out")):
         result = planner.run(planned(spec), inputs={"budget": budget}, replies=[f"quote(shop, me, {10**30})"])
         assert result.trace[-1].startswith(answer)
+
+
+def test_it_runs_where_an_event_loop_already_does():
+    async def notebook_cell():
+        return planner.run(planned(PA), replies=CASH)
+
+    assert asyncio.run(notebook_cell()).trace == BOOKING
