@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 _EXPORTS = {
     "planner.agents.embedding": ["Agent"],
-    "planner.api": ["Plan", "Planning", "Report", "Spec", "load", "plan", "render", "verify"],
+    "planner.api": ["Plan", "Planning", "Report", "Spec", "Verdict", "load", "plan", "render", "verify"],
     "planner.model.source": ["Diagnostic", "DylogError"],
-    "planner.model.verdicts": ["Verdict"],
     "planner.runtime.actions": ["idempotent"],
     "planner.runtime.api": ["resume", "run"],
     "planner.runtime.running": ["Result"],
@@ -40,9 +39,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from planner.agents.embedding import Agent
-    from planner.api import Plan, Planning, Report, Spec, load, plan, render, verify
+    from planner.api import Plan, Planning, Report, Spec, Verdict, load, plan, render, verify
     from planner.model.source import Diagnostic, DylogError
-    from planner.model.verdicts import Verdict
     from planner.runtime.actions import idempotent
     from planner.runtime.api import resume, run
     from planner.runtime.running import Result

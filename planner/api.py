@@ -13,7 +13,7 @@ from planner.model.theory import Theory
 from planner.rendering import sequences, tree, views
 from planner.rendering.choosing import replies_file, with_run
 from planner.rendering.layout import NoGraphviz
-from planner.rendering.verdicts import report_lines
+from planner.rendering.verdicts import report_lines, verdict_lines
 
 Spec = Theory
 _Path = str | os.PathLike[str]
@@ -42,6 +42,19 @@ class Plan(plans.Plan):
             return views.draw(self, "svg", views.Request()).decode()
         except NoGraphviz:
             return None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Verdict(verdicts.Verdict):
+    """The verdict on one property. It is true only if that holds."""
+
+    spec: Spec
+
+    def __repr__(self) -> str:
+        return "\n".join(verdict_lines(self, []))
+
+    def _repr_html_(self) -> str:
+        return Report("Verdict", (self,), spec=self.spec)._repr_html_()
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -106,7 +119,7 @@ def verify(
         from planner.analysis import planfile
 
         report = verifying.verify(theory, planfile.query_in(plan, theory, query), plan.graph, specs.seconds(timeout))
-    return Report(**_fields(report), spec=theory)
+    return _public(report, theory)
 
 
 def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, timeout: float = 30) -> Planning:
@@ -117,7 +130,7 @@ def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, 
     found = find_plan(theory, theory.query(query), specs.seconds(timeout), linear)
     parts = _fields(found)
     parts["plan"] = found.plan and Plan(**_fields(found.plan))
-    parts["report"] = None if found.report is None else Report(**_fields(found.report), spec=theory)
+    parts["report"] = None if found.report is None else _public(found.report, theory)
     return Planning(**parts)
 
 
@@ -141,6 +154,12 @@ def render(
     else:
         raise DylogError(f"render draws a spec, a plan or a report, not a {type(subject).__name__}")
     output.write(path, data)
+
+
+def _public(report: verdicts.Report, spec: Spec) -> Report:
+    parts = _fields(report)
+    parts["properties"] = tuple([Verdict(**_fields(verdict), spec=spec) for verdict in report.properties])
+    return Report(**parts, spec=spec)
 
 
 def _loaded(spec: Spec | _Path) -> Spec:

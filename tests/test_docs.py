@@ -22,6 +22,9 @@ from typing import NamedTuple
 
 import pytest
 
+from planner.cli import COMMANDS
+from planner.cli.application import start
+
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("specs/**/*.md")])
 BLOCK = re.compile(r"^(?:<!-- (file|not run): ([^\n]*?) -->\n+)?```(\w*)[^\n]*\n(.*?)^```$", re.M | re.S)
@@ -137,3 +140,18 @@ def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
     links = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose)
     assert [link for link in links if not leads_somewhere(page.parent / (link[0] or page.name), link[1])] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_and_option_is_documented(command, capsys):
+    with pytest.raises(SystemExit):
+        start(COMMANDS, [command, "--help"])
+    options = set(re.findall(r"--[a-z][a-z-]+", capsys.readouterr().out)) - {"--help"}
+    words = set(re.findall(r"--[a-z][a-z-]+", "".join(page.read_text(encoding="utf-8") for page in PAGES)))
+    assert f"`dylog {command}" in (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    assert options - words == set()

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from planner.model.charts import Chart
 from planner.model.printing import show
 from planner.model.verdicts import Contrast, Report, Run, Verdict
+from planner.rendering.charts import chart_lines
 from planner.rendering.text import counted, indented, pad, place, width, wrap
 
 VERBS = {"send": "send", "receive": "receive", "action": "do", "sense": "sense", "after": "timeout"}
@@ -18,11 +20,15 @@ def report_lines(report: Report) -> list[str]:
     lines = [f"query {report.name}"]
     shown: list[Run] = []
     for verdict in report.properties:
-        lines.append(f"  {verdict.verdict:<7} {verdict.text}")
-        lines += indented(_evidence(verdict, shown), 10)
+        lines += indented(verdict_lines(verdict, shown), 2)
     if report.plan_avoids:
         lines.append(f"  A plan avoids this: `dylog plan --query {report.name}` finds one.")
     return lines
+
+
+def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
+    """`shown` holds the runs that stand above, and takes this one."""
+    return [f"{verdict.verdict:<7} {verdict.text}", *indented(_evidence(verdict, shown), 8)]
 
 
 def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:
@@ -51,6 +57,8 @@ def ending(run: Run) -> str | None:
 
 
 def _steps(run: Run) -> list[str]:
+    if isinstance(run, Chart):
+        return [f"with {setting(run)}"] * bool(run.inputs) + chart_lines(run)
     digits = len(str(len(run.events)))
     steps = [f"{n:>{digits}}. {VERBS[e.kind]:<7} {e.text(reveal=True)}" for n, e in enumerate(run.events, 1)]
     column = max([width(step) for step in steps if width(step) <= _ALIGNED], default=0)

@@ -103,7 +103,10 @@ def test_a_notebook_draws_plans_and_verdicts():
     spec = planner.load(CINEMA)
     assert "click_ticket" in "".join(ElementTree.fromstring(planner.plan(spec, "click_ticket")._repr_svg_()).itertext())
     assert planner.plan(spec, "all_cinema")._repr_svg_() is None
-    assert "4. inform(cc_number)" in planner.verify(spec, "all_cinema")._repr_html_()
+    report = planner.verify(spec, "all_cinema")
+    assert "4. inform(cc_number)" in report._repr_html_()
+    assert ["inform(cc_number)" in verdict._repr_html_() for verdict in report.properties] == [False, True, False]
+    assert (repr(report.properties[0]), all(report.properties)) == ("holds   finishes", False)
 
 
 def test_a_recorded_run_is_drawn_without_its_inputs(tmp_path):
