@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from planner.model import origins
@@ -52,6 +53,7 @@ class Literal(NamedTuple):
         return belief
 
 
+@lru_cache
 def implies(strong: str, weak: str) -> bool:
     """Whether one belief about a subject implies another, given their modes."""
     return strong == weak or (
@@ -59,6 +61,7 @@ def implies(strong: str, weak: str) -> bool:
     )
 
 
+@lru_cache
 def contradicts(a: str, b: str) -> bool:
     return implies(a, b.translate(_FLIP))
 
@@ -78,6 +81,15 @@ class Reading(NamedTuple):
 
 def readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
     """The normal form of a resolved belief. There are several where it turns on an unknown agent or atom."""
+    if matcher.memo is None or env:
+        return _readings(matcher, belief, env)
+    found: list[Reading] | None = matcher.memo.get(belief)
+    if found is None:
+        found = matcher.memo[belief] = _readings(matcher, belief, env)
+    return [reading._replace(env=dict(reading.env)) for reading in found] if t.flags_of(belief) & t.OPEN else found
+
+
+def _readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
     agents, chains, fluent = _operators(belief)
     found = []
     for guard, bound, kept in _collapse(matcher, agents, env):

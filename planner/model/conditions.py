@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING
 from planner.model import learning, origins, rules
 from planner.model import terms as t
 from planner.model.beliefs import Literal, implies, readings
-from planner.model.formulas import Guard, Sum, all_of, any_of, at_most, both, divides, either, negate, unless
+from planner.model.formulas import (
+    Guard,
+    Sum,
+    all_of,
+    any_of,
+    any_of_many,
+    at_most,
+    both,
+    divides,
+    either,
+    negate,
+    unless,
+)
 from planner.model.matching import Env, Misuse, Solutions, Unbound, from_sum, need_number, number
 from planner.model.printing import show
 from planner.model.source import Undecided
@@ -311,7 +323,7 @@ class Solver:
                     found += [s for fact in candidates for s in under(facts[fact], self.unify(bare, fact, env))]
                     continue
                 fits = self.context.fits
-                known = bucket.memo[bare] = any_of([both(facts[fact], fits(bare, fact)) for fact in candidates])
+                known = bucket.memo[bare] = any_of_many([both(facts[fact], fits(bare, fact)) for fact in candidates])
             found = when(either(total(found), known), env)
         if self.context.unknowns and (FORGOTTEN, None) in self.store.buckets:
             found += self.context.unknowns.recall(self, bare, env, binding)

@@ -34,6 +34,7 @@ from planner.model.theory import (
 FINISHED = Struct("finished ")
 MAX_SILENT_STEPS = 200_000
 MAX_STACK = 300
+_READING = (Test, If, While)
 
 Threads = dict[Struct, Guard]
 """Continuations, each with the condition under which it is open."""
@@ -154,7 +155,7 @@ def expand(solver: Solver, code: Code, threads: Threads) -> Expansion:
         if leaving:
             finish_order.append(goal)
         elif goal not in following:
-            step = [] if goal is FINISHED else _silent_step(solver, code, goal, result.obstacles)
+            step = [] if goal is FINISHED else _recalled_step(solver, code, goal, result.obstacles)
             if isinstance(step, Offer):
                 reached[goal], step = step, []
             elif goal is FINISHED:
@@ -213,6 +214,20 @@ def resume(solver: Solver, code: Code, goal: Term, env: Env) -> Term:
         else:
             break
     return t.canonical(goal)
+
+
+def _recalled_step(
+    solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]
+) -> Offer | list[tuple[Guard, Term]]:
+    """A step that reads no belief is the same wherever a proof meets it."""
+    memo = solver.context.memo
+    assert isinstance(goal, Struct)
+    if memo is None or isinstance(code.places[goal.name].program, _READING):
+        return _silent_step(solver, code, goal, obstacles)
+    step: Offer | list[tuple[Guard, Term]] | None = memo.get(goal)
+    if not step:  # one that leads nowhere has to name its obstacle again
+        step = memo[goal] = _silent_step(solver, code, goal, obstacles)
+    return step
 
 
 def _silent_step(solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]) -> Offer | list[tuple[Guard, Term]]:

@@ -94,6 +94,7 @@ def negate(guard: Guard) -> Guard:
 
 # Flattening a long list into its parent would copy it each time that it is used.
 _FLATTEN_UP_TO = 8
+_BLOCK = 12
 
 
 def _join(op: str, guards: Iterable[Guard], decisive: bool) -> Guard:
@@ -122,6 +123,13 @@ def all_of(guards: Iterable[Guard]) -> Guard:
 
 def any_of(guards: Iterable[Guard]) -> Guard:
     return _join("or", guards, True)
+
+
+def any_of_many(guards: list[Guard]) -> Guard:
+    """For a list that grows at its end: all but the last of its blocks are then the same formulas as before."""
+    if len(guards) <= _BLOCK:
+        return any_of(guards)
+    return any_of_many([any_of(guards[start : start + _BLOCK]) for start in range(0, len(guards), _BLOCK)])
 
 
 def both(a: Guard, b: Guard) -> Guard:

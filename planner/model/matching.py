@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from planner.model import origins
 from planner.model import terms as t
@@ -21,6 +21,7 @@ BOOLS = t.make_list([t.TRUE, t.FALSE])
 MAX_DIGITS = 4000
 _TOO_BIG = 10**MAX_DIGITS
 _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
+_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO}
 
 
 class Misuse(Exception):
@@ -80,6 +81,7 @@ class Matcher:
         self.theory = theory
         self.unknowns = unknowns
         self.inputs = {name: Traced(v, ((origins.of_input(name), True),), ()) for name, v in inputs.items()}
+        self.memo: dict[object, Any] | None = {} if unknowns else None  # a real run must not keep its peers' values
         self.secrets: dict[t.Key, list[Struct]] = {}
         for secret in theory.secrets:
             assert isinstance(secret.term, Struct)
@@ -90,7 +92,7 @@ class Matcher:
         if isinstance(term, Var):
             value = env.get(term)
             return term if value is None else self.resolve(value, env, keep_types)
-        if isinstance(term, int | str) or not term.flags & _NEEDS_WORK:
+        if isinstance(term, t.CONSTANTS) or not term.flags & _NEEDS_WORK:
             return term
         if isinstance(term, Traced):
             return origins.inherit(self.resolve(term.value, env, keep_types), term)
@@ -98,6 +100,8 @@ class Matcher:
         if term.name == t.INPUT:
             return self.inputs[str(term.args[0])]
         args = tuple([self.resolve(arg, env, keep_types) for arg in term.args])
+        if term.name not in _WORKED_OUT:
+            return Struct(term.name, args)
         if term.name == t.TYPED and not keep_types and t.is_ground(args[0]):
             return args[0]
         if term.name == t.DENIAL:

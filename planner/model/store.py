@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from planner.model.formulas import Guard, either
-from planner.model.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, peel
+from planner.model.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, Traced
 
 # A belief's fact is named by its modes and sign, such as "BM+", and holds its agents and then its fluent.
 HAPPENED = "happened"  # (event)
@@ -15,16 +15,19 @@ LAPSED = "lapsed"  # (agent, fluent): U[agent] fluent has failed at some time
 AWAITED = "awaited"  # (replies…)
 EXCEPTED = "excepted"  # (number of an initial belief about everything, agents…, fluent)
 FORGOTTEN = "forgotten"  # (fact with its values left out, what is remembered of it); only proofs forget
+_ONE_FAMILY = {TOLD, AWAITED, FORGOTTEN}
 
 Family: TypeAlias = tuple[str | int, Key | None]
 """Facts that one look-up can match: their name (for beliefs, their length) and what they are about."""
 
 
 def family_of(fact: Struct) -> Family:
-    if fact.name in (TOLD, AWAITED, FORGOTTEN):
-        return fact.name, None
-    subject = peel(fact.args[-1])
-    return len(fact.args) if is_belief(fact) else fact.name, subject.key if isinstance(subject, Struct) else None
+    name, subject = fact.name, fact.args[-1]
+    if name in _ONE_FAMILY:
+        return name, None
+    if isinstance(subject, Traced):
+        subject = subject.value
+    return len(fact.args) if name[-1] in "+-" else name, subject.key if isinstance(subject, Struct) else None
 
 
 def is_belief(fact: Struct) -> bool:

@@ -28,6 +28,8 @@ _OWN_FLAGS = {TYPED: PICKED, ANY_OTHER: GENERIC} | dict.fromkeys(
     (PLUS, MINUS, TIMES, MODULO, TOPIC, INPUT), UNEVALUATED
 )
 
+CONSTANTS = (int, str)  # `int | str` would be built anew for each `isinstance`
+
 Key: TypeAlias = tuple[str, int]
 """A name and an arity."""
 
@@ -40,7 +42,7 @@ class Var:
 
     __slots__ = ("__weakref__", "index", "name")
     _table: Table[Var] = Table()
-    flags = OPEN
+    flags, depth = OPEN, 0
     name: str
     index: int
 
@@ -79,9 +81,9 @@ class Struct:
         flags = _OWN_FLAGS.get(name, 0)
         depth = 0
         for arg in args:
-            if not isinstance(arg, int | str):
+            if not isinstance(arg, CONSTANTS):
                 flags |= arg.flags
-                if isinstance(arg, Struct | Traced) and arg.depth > depth:
+                if arg.depth > depth:
                     depth = arg.depth
         self.name, self.args, self.key = name, args, (name, len(args))
         self.flags, self.depth = flags, depth + 1
@@ -104,7 +106,7 @@ class Unknown:
 
     __slots__ = ("__weakref__", "sort", "value")
     _table: Table[Unknown] = Table()
-    flags = SYMBOLIC
+    flags, depth = SYMBOLIC, 0
     value: Sum
     sort: Term
 
@@ -165,11 +167,11 @@ INT, BOOL, TEXT = Struct("int"), Struct("bool"), Struct("text")
 
 
 def flags_of(term: Term) -> int:
-    return 0 if isinstance(term, int | str) else term.flags
+    return 0 if isinstance(term, CONSTANTS) else term.flags
 
 
 def is_ground(term: Term) -> bool:
-    return not flags_of(term) & OPEN
+    return isinstance(term, CONSTANTS) or not term.flags & OPEN
 
 
 def peel(term: Term) -> Term:

@@ -101,11 +101,12 @@ class Layout:
             return self._step(location, turns[0].option if turns else next(ending), phase)
         choices = [*[(turn.option, turn.region) for turn in turns], *self.choices[location]]
         choices = [(option, region) for option, region in choices if option in self._viable and region is not NEVER]
-        choices = self.decider.after(edge, choices) if 1 < len(choices) <= _MAX_ROUTED else choices
+        # Routing is for readers. A long list of guards, or a large plan, is better shared.
+        routed = 1 < len(choices) <= _MAX_ROUTED and self.decider.is_small
+        choices = self.decider.after(edge, choices) if routed else choices
         if len(choices) < 2:
             return self._step(location, choices[0][0], phase) if choices else None
-        # A long list of guards is shared, not copied for each reply.
-        read = {node.atom for _, region in choices for node in region.nodes()} if len(choices) <= _MAX_ROUTED else set()
+        read = {atom for _, region in choices for atom in region.atoms()} if routed else set()
         fixed: dict[Symbol, Value] = {s: v for s, v in edge.assign.items() if isinstance(v, bool) and s in read}
         key = location, phase, frozenset(fixed.items()), tuple(choices)
         if key not in self._forks:

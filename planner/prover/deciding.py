@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from planner.model import terms as t
@@ -38,32 +38,31 @@ class Decider:
 
     def __init__(self, game: Game) -> None:
         self.game, self.regions = game, game.regions
-        self._meaning = cache(_meaning)
+        self.is_small = len(game.graph.locations) <= _SMALL
+        self._behind = cache(partial(_behind, {phi: at for at in game.graph.locations for phi in at.phis}))
 
     @cached_property
     def _blocks(self) -> list[Block]:
         graph = self.game.graph
-        if len(graph.locations) > _SMALL:
-            return []
         read = [symbol for location in graph.locations for symbol in location.phis]
         return list(Encoding(self.game.playable, read).blocks.values())
 
     def _given(self, location: Location) -> Guard:
         """True in each state that a run has at the location. Of the state at a loop's head nothing is known."""
         typed = self.game.graph.opening.guard
-        if not self._blocks:
+        if not self.is_small:
             return typed
         copy = self.game.playable.locations[location.index]
         return both(typed, any_of([block.reach.get(copy, False) for block in self._blocks]))
 
     def is_open(self, edge: Edge, option: Option) -> bool:
-        if len(option.edges) == 1 or edge.guard in (True, option.guard) or not self._blocks:
+        if len(option.edges) == 1 or edge.guard in (True, option.guard) or not self.is_small:
             return True
         return self.regions.solver.check(self._given(edge.source), edge.guard) is not None
 
     def after(self, edge: Edge, choices: Choices) -> Choices:
         """The choices that can be the first to fit when a location is entered by this edge."""
-        if not self._blocks or len(edge.target.incoming) == 1:
+        if len(edge.target.incoming) == 1:
             return choices
         regions, given = self.regions, [self._given(edge.source), edge.guard, *edge.defined.values()]
         found, left = [], self.game.winning.get(edge.target, ALWAYS)
@@ -91,12 +90,12 @@ class Decider:
                 care = rest
         while len(cases) > 1 and cases[-1][0] is cases[-2][0]:
             cases.pop()
-        reader = _Beliefs(self.game, location, self._meaning)
+        reader = _Beliefs(self.game, location, self._behind)
         tests = [(option, self._test(reader, region, care, given)) for option, region, care in cases[:-1]]
         return tests + [(option, Test(True, {})) for option, _, _ in cases[-1:]]
 
     def _can_hold(self, care: Diagram, region: Diagram, given: list[Guard]) -> bool:
-        if not (self._blocks or care.compares or region.compares):
+        if not (self.is_small or care.compares or region.compares):
             return True
         return self.regions.solver.check(*given, *map(self.regions.formula, (care, region))) is not None
 
@@ -105,7 +104,7 @@ class Decider:
         shorter = min(region, regions.restrict(region, care), key=Diagram.size) if region.size() > 1 else region
         shorter, beliefs, meanings = reader.summarised(shorter)
         guard = regions.formula(shorter)
-        if shorter.size() > 1 and (self._blocks or shorter.compares or shorter.size() > 2):
+        if shorter.size() > 1 and (self.is_small or shorter.compares or shorter.size() > 2):
             guard = simplify(regions.solver, guard, *given, regions.formula(care), *meanings)
         return Test(guard, beliefs | reader.of([s for s in symbols([guard]) if s not in beliefs]))
 
@@ -113,19 +112,10 @@ class Decider:
 class _Beliefs:
     """Finds what a truth value means at one location, so that a guard can say `stock(3)` and needs no register."""
 
-    def __init__(self, game: Game, location: Location, meaning: Callable[[Struct], _Meaning | None]) -> None:
-        self._meaning = meaning
+    def __init__(self, game: Game, location: Location, behind: Callable[[Symbol], list[_Meaning]]) -> None:
+        self._behind = behind
         self.regions, self.values = game.regions, game.graph.values
         self.solver = game.graph.machine.solver(location.state.point)
-        self._facts: dict[Formula, list[Struct]] = {}
-
-    def _behind(self, symbol: Symbol) -> list[_Meaning]:
-        if not self._facts:
-            for fact, guard in self.solver.store:
-                if not isinstance(guard, bool):
-                    for part in guard.parts if guard.op == "or" else (guard,):
-                        self._facts.setdefault(part, []).append(fact)
-        return [meaning for fact in self._facts.get(symbol, ()) if (meaning := self._meaning(fact))]
 
     def _truth(self, belief: Term) -> Guard:
         try:
@@ -144,7 +134,7 @@ class _Beliefs:
     def summarised(self, region: Diagram) -> tuple[Diagram, dict[Symbol, Term], list[Guard]]:
         """Puts one symbol, standing for a belief such as `booked(_)`, in place of many. Last come their definitions."""
         beliefs: dict[Symbol, Term] = {}
-        held = [node.atom for node in region.nodes() if isinstance(node.atom, Symbol)]
+        held = [atom for atom in region.atoms() if isinstance(atom, Symbol)]
         behind = [meaning for symbol in held for meaning in self._behind(symbol)]
         vague = {meaning.wild for meaning in behind if meaning.is_vague}
         for wild, times in Counter([meaning.wild for meaning in behind]).items():
@@ -155,7 +145,7 @@ class _Beliefs:
 
     def _sides(self, region: Diagram, test: Diagram) -> tuple[Diagram, Diagram] | None:
         """The region where the test holds and where it does not, if that is all that it reads of the test's atoms."""
-        atoms = [node.atom for node in test.nodes() if node.atom]
+        atoms = test.atoms()
         if not atoms:
             return None
         sides = []
@@ -176,6 +166,13 @@ class _Meaning(NamedTuple):
     belief: Term
     wild: Term
     is_vague: bool
+
+
+def _behind(joins: dict[Symbol, Location], symbol: Symbol) -> list[_Meaning]:
+    """The facts for which a symbol was made, where ways met."""
+    store = joins[symbol].state.point.store if symbol in joins else None
+    facts = [fact for fact in store.trail.changed if store.get(fact) is symbol] if store and store.trail else []
+    return [meaning for fact in facts if (meaning := _meaning(fact))]
 
 
 def _meaning(stored: Struct) -> _Meaning | None:

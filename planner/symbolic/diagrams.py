@@ -13,7 +13,7 @@ from planner.symbolic.budget import Budget
 
 
 class Diagram:
-    __slots__ = ("atom", "compares", "high", "level", "low")
+    __slots__ = ("_atoms", "atom", "compares", "high", "level", "low")
 
     def __init__(
         self,
@@ -23,6 +23,7 @@ class Diagram:
         high: Diagram | None = None,
     ) -> None:
         self.level, self.atom = level, atom
+        self._atoms: list[Formula] | None = None
         self.low, self.high = low or self, high or self
         # Whether any atom in it is a comparison, of which a diagram knows nothing.
         self.compares: bool = atom is not None and (atom.op != "symbol" or self.low.compares or self.high.compares)
@@ -37,7 +38,13 @@ class Diagram:
                 todo += (node.low, node.high)
 
     def size(self) -> int:
-        return sum(1 for _ in self.nodes())
+        return len(self.atoms())
+
+    def atoms(self) -> list[Formula]:
+        """The atom of each node."""
+        if self._atoms is None:
+            self._atoms = [node.atom for node in self.nodes() if node.atom]
+        return self._atoms
 
 
 NEVER, ALWAYS = Diagram((-1, 0)), Diagram((-1, 1))
