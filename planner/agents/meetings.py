@@ -34,6 +34,7 @@ class Meeting:
     row: Row | None = None
     finding: Finding | None = None
     brought: Sequence[Struct] = ()
+    abandon: bool = False
     timeout: float = 30
 
     def __post_init__(self) -> None:
@@ -76,7 +77,7 @@ class Meeting:
                 from planner.agents.letterboxes import over_http
 
                 post = await stack.enter_async_context(over_http([m.agent for m in self._members], self.conversation))
-            outside = Outside(record, self.finding)
+            outside = Outside(record, self.finding, self.abandon)
             society = Society(self._members, charter.seed, observe, outside, post, charter.most_steps)
             until = math.inf if charter.until is None else charter.until
             outcome = await society.run(charter.sends, until, [*later, *self.brought])

@@ -42,10 +42,13 @@ class _Begun(NamedTuple):
 
 
 class Outside:
-    """No call starts before the journal says so. One whose result the journal has is not made again."""
+    """No call starts before the journal says so. One whose result the journal has is not made again.
 
-    def __init__(self, record: Record | None = None, finding: Finding | None = None) -> None:
-        self._record, self._finding = record or Record(), finding
+    With `abandon`, a call that would halt the society counts as failed.
+    """
+
+    def __init__(self, record: Record | None = None, finding: Finding | None = None, abandon: bool = False) -> None:
+        self._record, self._finding, self._abandon = record or Record(), finding, abandon
         self._calls: dict[Call, _Begun] = {}
         self._transports: dict[Transport, None] = {}
         notes = self._record.notes
@@ -79,10 +82,15 @@ class Outside:
         if latest.kind == "returned":
             return _RESULTS.decode(latest.text)
         repeatable = await call.transport.repeatable(call.job)
-        if latest.kind == "began" and not repeatable:
-            result = self._found(call, what) or await self._insist(call, what, repeatable, doubtful=False)
-        else:
-            result = await self._insist(call, what, repeatable, doubtful=latest.kind == "began")
+        try:
+            if latest.kind == "began" and not repeatable:
+                result = self._found(call, what) or await self._insist(call, what, repeatable, doubtful=False)
+            else:
+                result = await self._insist(call, what, repeatable, doubtful=latest.kind == "began")
+        except Halt:
+            if not self._abandon:
+                raise
+            result = Trouble("failed", "it was abandoned")
         self._record.note(Noted("returned", key, entries.encode(result).decode()))
         return result
 

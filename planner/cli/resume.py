@@ -90,12 +90,12 @@ def resume(
             live=bool(conversation) and not as_json,
         )
         societies = [row for row in rows if row.is_society]
-        if conversation and societies and (message or abandon or peer or peers or actions or replies or listen):
-            raise DylogError("a society goes on as it was begun; only --reply and --in-doubt apply to it")
+        if conversation and societies and (message or peer or peers or actions or replies or listen):
+            raise DylogError("a society goes on as it was begun; only --reply, --in-doubt and --abandon apply to it")
         for row in [row for row in rows if not row.is_society]:
             session.add(row, lambda setup: setup.updated(peers, peer or (), actions, listen), timeout)
         results = asyncio.run(session.run())
-        results += [take_up(book, row, verdict, reply or (), session.live, timeout) for row in societies]
+        results += [take_up(book, row, verdict, reply or (), abandon, session.live, timeout) for row in societies]
     found_by = f" --journal {shlex.quote(journal)}" if journal else ""
     status = _report(results, found_by, bool(conversation), as_json)
     return Status.BAD_INPUT if session.refused else status

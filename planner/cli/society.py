@@ -75,10 +75,11 @@ def society(
         console.say_json(_record_of(outcome) | ({"conversation": meeting.conversation} if book else {}))
     if outcome.reason:
         console.note(c.standing(outcome.status, outcome.reason))
-    if book and outcome.status in ("stalled", "in_doubt"):
-        console.note(
-            c.hint_for(outcome.status, meeting.conversation + (f" --journal {shlex.quote(journal)}" if journal else ""))
-        )
+    found_by = meeting.conversation + (f" --journal {shlex.quote(journal)}" if journal else "")
+    if book and any(standing.status == "prepared" for standing in outcome.standings.values()):
+        console.note(f"hint: give the decision with `dylog resume {found_by} --reply MESSAGE`")
+    elif book and outcome.status in ("stalled", "in_doubt"):
+        console.note(c.hint_for(outcome.status, found_by))
     return _STATUS.get(outcome.status, Status.BROKE_OFF)
 
 
@@ -87,6 +88,7 @@ def take_up(
     row: Row,
     in_doubt: Literal["done", "again"] | None,
     replies: Sequence[str],
+    abandon: bool,
     live: bool,
     timeout: float,
 ) -> Result:
@@ -100,7 +102,7 @@ def take_up(
     value = casting.read_value(replies[0], "--reply") if in_doubt == "done" and replies else None
     brought = [casting.read_message(text, "--reply") for text in replies[value is not None :]]
     charter, finding = charters.decode(journal.stored(row.role)), Finding(in_doubt, value) if in_doubt else None
-    meeting = meetings.Meeting(charter, charter.theories(), journal, row, finding, brought, timeout)
+    meeting = meetings.Meeting(charter, charter.theories(), journal, row, finding, brought, abandon, timeout)
     outcome = asyncio.run(meeting.hold(_tell if live else None))
     return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
 

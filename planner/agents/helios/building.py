@@ -30,7 +30,7 @@ _CAPSULE_WORDS = frozenset(
     | _SHARED_WORDS
 )
 _ENVIRONMENT_WORDS = frozenset(
-    {_ENVIRONMENT, ("method", 2), ("update", 2), ("offers", 2), ("proxy", 2), ("splits", 2)}
+    {_ENVIRONMENT, ("method", 2), ("update", 2), ("offers", 2), ("proxy", 2), ("splits", 3)}
     | {("means", 2), ("converts", 4), ("forbids", 2), ("aggregates", 3)}
     | _SHARED_WORDS
 )
@@ -139,7 +139,9 @@ class Builder:
         if isinstance(kind, Struct) and kind.key == ("python", 1):
             from planner.agents.helios.functions import PythonSolver
 
-            return PythonSolver(load_functions(str(path_in(fact, kind.args[0]))), facts, card, seconds)
+            if not (path := path_in(fact, kind.args[0])).is_file():
+                raise error(fact.span, f"there is no file `{path}`")
+            return PythonSolver(load_functions(str(path)), facts, card, seconds)
         if isinstance(kind, Struct) and kind.key in (("sqlite", 1), ("sqlite", 2)):
             from planner.agents.helios.databases import SqliteSolver
 

@@ -148,8 +148,8 @@ class Capsule(Member):
 
     def _rollback(self, path: Path, unasked: bool = False) -> Iterator[Deed]:
         for work in self._ledger.rollback(path, unasked):
-            yield self._surely(self._solver.undo(work), "undo", work.job)
-            yield Said(f"undoes `{work.job.name}`")
+            yield (call := self._surely(self._solver.undo(work), "undo", work.job))
+            yield Said(f"{'undoes' if isinstance(call.result, Receipt) else 'could not undo'} `{work.job.name}`")
 
     def _surely(self, errand: Errand, what: str, subject: Term) -> Call:
         return Call(errand, Job("perform", "", Message(Struct(what, (subject,)), self._voice.fresh_id())), _ANY_TROUBLE)

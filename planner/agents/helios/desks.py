@@ -40,6 +40,7 @@ class Desk:
         self.deeds: list[Deed] = []
         self.now = 0.0
         self._questions: list[Question] = []
+        self._lapsed: list[Question] = []  # a late reply must not pass for that to a newer question
         self._steps = 0
 
     def tell(self, act: str, agent: Term, path: Path, value: Term | None = None) -> Message:
@@ -51,14 +52,15 @@ class Desk:
         return self._questions[-1]
 
     def hear(self, message: Message) -> bool:
-        """Whether that was a reply to an open question. One that names none answers the oldest that it fits."""
+        """Whether that was a reply in time. One that names no question answers the oldest that it fits."""
         sender, _, name, *value = message.term.args
-        for question in self._questions:
-            asked = question.message
-            if asked.term.args[1:3] == (sender, name) and message.in_reply_to in (None, asked.id):
-                self._settle(question, Reply(message.term.name, *value))
-                return True
-        return False
+        fitting = [q for q in (*self._lapsed, *self._questions) if q.message.term.args[1:3] == (sender, name)]
+        question = next((q for q in fitting if q.message.id == message.in_reply_to), fitting[0] if fitting else None)
+        if question is None or question.reply:
+            self._lapsed = [other for other in self._lapsed if other is not question]
+            return False
+        self._settle(question, Reply(message.term.name, *value))
+        return True
 
     def due(self) -> float | None:
         return min([q.deadline for q in self._questions if q.deadline < math.inf], default=None)
@@ -66,6 +68,7 @@ class Desk:
     def expire(self) -> None:
         for question in [question for question in self._questions if question.deadline <= self.now]:
             self._settle(question, rejection("timeout"))
+            self._lapsed.append(question)
 
     def _settle(self, question: Question, reply: Reply) -> None:
         question.reply = reply

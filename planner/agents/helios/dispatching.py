@@ -37,8 +37,9 @@ class Dispatch:
 
     def solve(self, request: Term, path: Path) -> Process[Reply]:
         key = request.key if isinstance(request, Struct) else None
-        if split := self.directory.facts.find("splits", request):
-            return (yield from self._in_parts(request, split[0], path))
+        for wording in self.directory.wordings(request):
+            for listed, answer in self.directory.facts.find_several(2, "splits", wording):
+                return (yield from self._in_parts(request, listed, answer, path))
         if isinstance(request, Struct) and key in _GATHERING:
             reply = yield from self._in_parallel(request, path)
         elif isinstance(request, Struct) and key in _AWARDING:
@@ -127,11 +128,11 @@ class Dispatch:
             desk.rollback(call.path)  # the winner's has ended
         return reply
 
-    def _in_parts(self, request: Term, split: Term, parent: Path) -> Process[Reply]:
+    def _in_parts(self, request: Term, listed: Term, answer: Term, parent: Path) -> Process[Reply]:
         if self.depth >= _DEEPEST_SPLIT:
             return rejection("too_deep")
         path, inner = self.desk.child(parent), replace(self, depth=self.depth + 1)
-        reply = yield from parts.run(split, lambda job: inner.solve(job, path))
+        reply = yield from parts.run(listed, answer, lambda job: inner.solve(job, path))
         reply = self.directory.constrained(request, reply)
         self._end(path, reply.succeeded)
         return reply

@@ -12,8 +12,6 @@ from planner.model.terms import Key, Struct, Term, Var
 from planner.model.theory import Holds, Query, Rule, Seq, Theory, terms_in
 from planner.runtime import limits
 
-FOUND = Var("Found")
-
 
 def error(span: Span, problem: str, hint: str | None = None) -> DylogError:
     return DylogError(Diagnostic(problem, span, hint))
@@ -48,17 +46,23 @@ class Facts:
 
     def find(self, name: str, *arguments: Term) -> list[Term]:
         """The values that the rules give for one more argument, in their order."""
-        return [value for value in self._solve(Struct(name, (*arguments, FOUND))) if not t.flags_of(value)]
+        return [values[0] for values in self.find_several(1, name, *arguments)]
+
+    def find_several(self, count: int, name: str, *arguments: Term) -> list[list[Term]]:
+        wanted = [Var("Found", index) for index in range(count)]
+        return [
+            row for row in self._solve(Struct(name, (*arguments, *wanted)), wanted) if not any(map(t.flags_of, row))
+        ]
 
     def holds(self, name: str, *arguments: Term) -> bool:
-        return bool(self._solve(Struct(name, arguments)))
+        return bool(self._solve(Struct(name, arguments), []))
 
-    def _solve(self, goal: Struct) -> list[Term]:
+    def _solve(self, goal: Struct, wanted: list[Var]) -> list[list[Term]]:
         if goal.key not in self.theory.rules:
             return []
         machine, asked = self._machine, Holds(goal, self.theory.rules[goal.key][0].span)
         solutions = machine.solver(machine.start().point).solve(asked, {})
-        return [t.plain(machine.context.resolve(FOUND, env)) for _, env in solutions]
+        return [[t.plain(machine.context.resolve(var, env)) for var in wanted] for _, env in solutions]
 
     def require_only(self, vocabulary: frozenset[Key], what: str) -> None:
         """A misspelt constraint would let everything through, and nothing here could keep a secret."""

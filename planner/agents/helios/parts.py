@@ -13,15 +13,14 @@ from planner.model.terms import Struct, Term
 _RESULT = ("result", 1)
 
 
-def run(split: Term, solve: Callable[[Term], Process[Reply]]) -> Process[Reply]:
-    """`split` is `parts([part(Name, Job), …], Answer)`. A part starts as soon as each `result(Name)` in it is known.
+def run(listed: Term, answer: Term, solve: Callable[[Term], Process[Reply]]) -> Process[Reply]:
+    """`listed` is `[part(Name, Job), …]`. A part starts as soon as each `result(Name)` in it is known.
 
     After one has failed no other starts, and those under way are seen to their end.
     """
-    waiting = _graph(split)
+    waiting = _graph(listed, answer)
     if waiting is None:
         return rejection("bad_parts")
-    assert isinstance(split, Struct)
     results: dict[Term, Term] = {}
     running: dict[Term, Process[Reply]] = {}
     failure = None
@@ -39,19 +38,17 @@ def run(split: Term, solve: Callable[[Term], Process[Reply]]) -> Process[Reply]:
                     failure = Reply(reply.act, Struct("part", (name, results[name])))
         if len(running) == under_way:
             yield
-    return failure or Reply("answer", _filled(split.args[1], results))
+    return failure or Reply("answer", _filled(answer, results))
 
 
-def _graph(split: Term) -> dict[Term, Term] | None:
+def _graph(written: Term, answer: Term) -> dict[Term, Term] | None:
     """None unless each part has a name of its own, and all can be put in an order."""
-    if not isinstance(split, Struct) or split.key != ("parts", 2):
-        return None
-    listed, tail = t.split_list(split.args[0])
+    listed, tail = t.split_list(written)
     jobs = {part.args[0]: part.args[1] for part in listed if isinstance(part, Struct) and part.key == ("part", 2)}
     known: set[Term] = set()
     while ready := {name for name, job in jobs.items() if name not in known and _needs(job) <= known}:
         known |= ready
-    return jobs if tail is t.NIL and len(known) == len(listed) and _needs(split.args[1]) <= known else None
+    return jobs if tail is t.NIL and len(known) == len(listed) and _needs(answer) <= known else None
 
 
 def _needs(term: Term) -> set[Term]:

@@ -8,8 +8,13 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 HELD = "the row is held by another negotiation"
+# `quote` alone cuts a text at a NUL, and spells infinity in a way that cannot be read back.
+_LITERAL = """CASE typeof({0}) WHEN 'text' THEN 'CAST(x''' || hex({0}) || ''' AS TEXT)'
+    WHEN 'real' THEN replace(quote({0}), 'Inf', '9e999') ELSE quote({0}) END"""
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS dylog_calls (call TEXT PRIMARY KEY, answer TEXT NOT NULL)",
     "CREATE TABLE IF NOT EXISTS dylog_undo (number INTEGER PRIMARY KEY, call TEXT, held TEXT, statement TEXT)",
@@ -27,12 +32,12 @@ def begin(db: sqlite3.Connection, call: str, own: Sequence[str]) -> str | None:
     mine = {call, *own}
     db.create_function("dylog_call", 0, lambda: call)
     db.create_function("dylog_is_mine", 1, lambda other: other in mine)
-    plain = "type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT IN ('dylog_calls', 'dylog_undo')"
-    for table, keyed in db.execute(
-        f"SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND {plain}"
-    ).fetchall():
-        for trigger in _triggers(db, table, keyed):
-            db.execute(trigger)
+    listed = "SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND type = 'table'"
+    tables = db.execute(f"{listed} AND name NOT GLOB 'sqlite_*' AND name NOT IN ('dylog_calls', 'dylog_undo')")
+    keyed = dict(tables.fetchall())
+    links = [link for table in keyed for link in _links(db, table)]
+    for trigger in [trigger for table in keyed for trigger in _triggers(db, table, keyed[table], links)]:
+        db.execute(trigger)
     return None
 
 
@@ -62,11 +67,10 @@ def _lock(db: sqlite3.Connection) -> None:
         db.execute(statement)
 
 
-def _triggers(db: sqlite3.Connection, table: str, keyed: bool) -> Iterator[str]:
+def _triggers(db: sqlite3.Connection, table: str, keyed: bool, links: Sequence[_Link]) -> Iterator[str]:
     """A table `WITHOUT ROWID` is `keyed`."""
-    described = db.execute("SELECT name, pk FROM pragma_table_info(?, 'main')", [table]).fetchall()
-    key = [_name(name) for name, in_key in described if in_key] if keyed else ["_rowid_"]
-    columns = [*([] if keyed else key), *[_name(name) for name, _ in described]]
+    key = _primary_key(db, table) if keyed else ["_rowid_"]
+    columns = [*([] if keyed else key), *_columns(db, "SELECT name FROM pragma_table_info(?, 'main')", table)]
     target, listed, unique = _name(table), ", ".join(columns), _unique(db, table)
     where = _text(f" WHERE ({', '.join(key)}) = ") + " || " + _values("NEW", key)
     undoings = {
@@ -75,30 +79,67 @@ def _triggers(db: sqlite3.Connection, table: str, keyed: bool) -> Iterator[str]:
         "DELETE": f"{_text(f'INSERT INTO {target} ({listed}) VALUES ')} || {_values('OLD', columns)}",
     }
     for event, sides in (("INSERT", ["NEW"]), ("UPDATE", ["OLD", "NEW"]), ("DELETE", ["OLD"])):
-        holds = [_hold(table, side, parts) for side in sides for parts in (key, *unique)]
+        holds = [_hold(f"{table} {parts}", side, parts) for side in sides for parts in (key, *unique)]
+        holds += [hold for side in sides for link in links for hold in link.holds(table, event, side)]
         note = f"INSERT INTO dylog_undo VALUES (NULL, dylog_call(), NULL, {undoings[event]});"
         name = _name(f"dylog {event} {table}")
         yield f"CREATE TEMP TRIGGER {name} AFTER {event} ON main.{target} BEGIN {' '.join(holds)} {note} END"
 
 
+class _Link(NamedTuple):
+    """A foreign key. Many may refer to one row at a time, but none while another could take its key away."""
+
+    child: str
+    referring: list[str]
+    parent: str
+    key: list[str]
+
+    def holds(self, table: str, event: str, side: str) -> Iterator[str]:
+        referred, changed = [f"{what} {self.child} {self.referring}" for what in ("referred", "changed")]
+        if table == self.child:
+            yield _hold(referred, side, self.referring, against=changed)
+        if table.lower() == self.parent.lower():
+            moved = f"{_values('OLD', self.key)} != {_values('NEW', self.key)}" if event == "UPDATE" else "1"
+            yield _hold(changed, side, self.key, against=referred, when=moved)
+
+
+def _links(db: sqlite3.Connection, table: str) -> Iterator[_Link]:
+    listed = """SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?, 'main') ORDER BY id, seq"""
+    for (_, parent), group in groupby(db.execute(listed, [table]).fetchall(), lambda row: row[:2]):
+        pairs = [row[2:] for row in group]
+        key = [_name(column) for _, column in pairs if column] or _primary_key(db, parent)
+        yield _Link(table, [_name(column) for column, _ in pairs], parent, key)
+
+
+def _primary_key(db: sqlite3.Connection, table: str) -> list[str]:
+    return _columns(db, "SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk", table)
+
+
 def _unique(db: sqlite3.Connection, table: str) -> list[list[str]]:
     """A unique value that was given up is held too, or its row could not be put back."""
-    indexes = db.execute("SELECT name FROM pragma_index_list(?, 'main') WHERE \"unique\"", [table]).fetchall()
-    columns = [db.execute("SELECT name FROM pragma_index_info(?, 'main')", index).fetchall() for index in indexes]
-    return [[_name(name) for (name,) in names] for names in columns if (None,) not in names]
+    indexes = db.execute("""SELECT name FROM pragma_index_list(?, 'main') WHERE "unique" AND NOT partial""", [table])
+    plain = (
+        "SELECT name FROM pragma_index_info(?1, 'main') WHERE (SELECT min(cid) FROM pragma_index_info(?1, 'main')) >= 0"
+    )
+    return [columns for (index,) in indexes.fetchall() if (columns := _columns(db, plain, index))]
 
 
-def _hold(table: str, side: str, columns: Sequence[str]) -> str:
-    held = f"{_text(' '.join([table, *columns]))} || {_values(side, columns)}"
-    known = " AND ".join([f"{side}.{column} IS NOT NULL" for column in columns])
+def _columns(db: sqlite3.Connection, query: str, of: str) -> list[str]:
+    return [_name(name) for (name,) in db.execute(query, [of])]
+
+
+def _hold(lock: str, side: str, columns: Sequence[str], against: str | None = None, when: str = "1") -> str:
+    """Takes a lock on these values, unless another negotiation has that lock, or the lock `against`."""
+    taken, checked = [f"{_text(name)} || {_values(side, columns)}" for name in (lock, against or lock)]
+    when = " AND ".join([when, *[f"{side}.{column} IS NOT NULL" for column in columns]])
     return (
-        f"SELECT RAISE(ABORT, '{HELD}') FROM dylog_undo WHERE held = {held} AND NOT dylog_is_mine(call); "
-        f"INSERT INTO dylog_undo SELECT NULL, dylog_call(), {held}, NULL WHERE {known};"
+        f"SELECT RAISE(ABORT, '{HELD}') FROM dylog_undo WHERE held = {checked} AND {when} AND NOT dylog_is_mine(call);"
+        f"INSERT INTO dylog_undo SELECT NULL, dylog_call(), {taken}, NULL WHERE {when};"
     )
 
 
 def _values(side: str, columns: Sequence[str]) -> str:
-    return "'(' || " + " || ',' || ".join([f"quote({side}.{column})" for column in columns]) + " || ')'"
+    return "'(' || " + " || ',' || ".join([_LITERAL.format(f"{side}.{column}") for column in columns]) + " || ')'"
 
 
 def _name(name: str) -> str:
