@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from planner.model import origins
 from planner.model import terms as t
-from planner.model.formulas import Guard, any_of, both, negate
+from planner.model.formulas import Guard, any_of, both, negate, unless
 from planner.model.matching import Env, Misuse, Solutions, Unbound, members
 from planner.model.store import LAPSED, TOLD
 from planner.model.terms import Origins, Struct, Term, Unknown, peel
@@ -62,30 +62,47 @@ def told(solver: Solver, agent: Term) -> Origins:
 
 def learns(solver: Solver, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
     """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
-    found: Solutions = []
     identity = origins.identity(subject)
-    for origin, counts in identity:
-        found += [(both(counts, g), e) for g, e in solver.lookup(Struct(TOLD, (agent, origin)), env)]
-    fluent = t.plain(subject)
-    if isinstance(fluent, Struct) and fluent.name == t.DENIAL:
-        fluent = fluent.args[0]
-    if isinstance(fluent, t.Var):
-        raise Unbound(fluent)
-    for guard, atom in _as_fluent(solver.context, fluent, bool(identity)):
-        if not (through_variable and identity and isinstance(subject, t.Traced) and subject.own):
-            found += [(both(guard, g), e) for g, e in _learns_fluent(solver, agent, atom, env)]
+    found = _learns_value(solver, agent, identity, env)
+    is_value = origins.present(identity)
+    was_picked = through_variable and isinstance(subject, t.Traced) and both(is_value, origins.present(subject.own))
+    for case, atom in _as_fluent(solver.context, _fluent_in(subject, through_variable)):
+        counts = unless(case, was_picked if atom.key in solver.context.secrets else is_value)
+        if counts is not False:
+            found += [(both(counts, g), e) for g, e in _learns_fluent(solver, agent, atom, env)]
     return [(guard, bound) for guard, bound in found if guard is not False]
 
 
-def _as_fluent(context: Context, fluent: Term, is_value: bool) -> list[tuple[Guard, Struct]]:
+def _learns_value(solver: Solver, agent: Term, identity: Origins, env: Env) -> Solutions:
+    found: Solutions = []
+    for origin, counts in identity:
+        told = [(both(counts, g), e) for g, e in solver.lookup(Struct(TOLD, (agent, origin)), env)]
+        if origin is origins.EARLIER and solver.context.unknowns:
+            solver.context.unknowns.overlook(
+                any_of([guard for guard, _ in told]),
+                "`learns` asks about what was looked up from a value of an earlier lap; ask about the received value",
+            )
+        else:
+            found += told
+    return found
+
+
+def _fluent_in(subject: Term, through_variable: bool) -> Term:
+    """A message may carry a belief, so a variable may be bound to one. It then stands for the belief's fluent."""
+    fluent = t.plain(subject)
+    while isinstance(fluent, Struct) and (fluent.name == t.DENIAL or fluent.name in t.MODALS):
+        if fluent.name in t.MODALS and not through_variable:
+            raise Misuse("`learns` asks about a fluent or a value, not about a belief")
+        fluent = fluent.args[-1]
+    if isinstance(fluent, t.Var):
+        raise Unbound(fluent)
+    return fluent
+
+
+def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
     if isinstance(fluent, Unknown):
-        atoms = [item for item in members(fluent.sort) or () if isinstance(item, Struct)]
-        cases = [(context.unify(fluent, atom, {}), atom) for atom in atoms]
-    else:
-        cases = [(True, fluent)] if isinstance(fluent, Struct) else []
-    if any(atom.name in t.MODALS for _, atom in cases):
-        raise Misuse("`learns` asks about a fluent or a value, not about a belief")
-    return [(guard, atom) for guard, atom in cases if not is_value or atom.key in context.secrets]
+        return [(context.unify(fluent, a, {}), a) for a in members(fluent.sort) or () if isinstance(a, Struct)]
+    return [(True, fluent)] if isinstance(fluent, Struct) else []
 
 
 def _learns_fluent(solver: Solver, agent: Term, fluent: Struct, env: Env) -> Solutions:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from planner.model.formulas import Guard, both, either
+from planner.model.formulas import Guard, any_of, both, either, negate
 from planner.model.printing import GIVEN
 from planner.model.terms import TRACED, Origins, Struct, Term, Traced, Var, flags_of, plain
 
@@ -11,6 +11,8 @@ SENDER = "sender "
 FLUENT = "fluent "
 COMPUTED = Struct("computed ")
 """Marks the result of arithmetic, which must not pass for the input that it was computed from."""
+EARLIER = Struct(RECEPTION, (Struct("earlier"),))
+"""In a proof, all the receptions before the current lap of a loop, taken as one."""
 
 
 def of_input(name: str) -> Struct:
@@ -35,6 +37,11 @@ def union(origins: Iterable[tuple[Struct, Guard]]) -> Origins:
 
 def only_if(condition: Guard, origins: Iterable[tuple[Struct, Guard]]) -> Origins:
     return union([(origin, both(condition, guard)) for origin, guard in origins])
+
+
+def present(origins: Iterable[tuple[Struct, Guard]]) -> Guard:
+    """Whether any of them counts. Where runs have met, a value lists the origins that it has in any."""
+    return any_of([guard for _, guard in origins])
 
 
 def trace(value: Term, own: Origins = (), via: Origins = ()) -> Term:
@@ -80,5 +87,6 @@ def identity(term: Term) -> Origins:
     """What `learns` asks about: the inputs and receptions in a value or, with none, what it was read out of."""
     found: list[tuple[Struct, Guard]] = []
     for part in traced_parts(term):
-        found += [pair for pair in part.own if pair[0] is not COMPUTED] or part.via
+        own = [pair for pair in part.own if pair[0] is not COMPUTED]
+        found += [*own, *only_if(negate(present(own)), part.via)]
     return union(found)

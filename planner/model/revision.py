@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from planner.model import learning
@@ -103,6 +102,8 @@ def _drop_opposite(context: Context, store: Store, change: Change) -> None:
             old = marker.args[0]
             if isinstance(old, Struct) and family_of(old) == family and contradicts(old.name, modes):
                 context.unknowns.retract(family, both(guard, change.guard))
+                dropped = both(change.guard, context.unknowns.is_about(marker, Struct(old.name, subject)))
+                store.put(marker, unless(guard, dropped))
 
 
 def _opposed(context: Context, store: Store, literal: Literal) -> list[tuple[Struct, Guard]]:
@@ -117,8 +118,10 @@ def _opposed(context: Context, store: Store, literal: Literal) -> list[tuple[Str
     return [(fact, alike) for fact, alike in found if alike is not False]
 
 
-def clashes(context: Context, gains: Iterable[Change], what: str) -> list[Fault]:
+def clashes(context: Context, gains: list[Change], what: str) -> list[Fault]:
     """The ground beliefs that cannot be gained together."""
+    if len({(len(gain.literal.subject), gain.literal.fluent.key) for gain in gains}) == len(gains):
+        return []
     store, faults = Store(), []
     written: dict[Struct, list[Change]] = {}
     for gain in gains:

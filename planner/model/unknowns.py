@@ -55,6 +55,14 @@ class Unknowns:
         """What may match among the facts that a loop has made the proof forget."""
         raise NotImplementedError
 
+    def overlook(self, guard: Guard, reason: str) -> None:
+        """Notes that where the guard holds, what is being read may come out wrong."""
+        raise NotImplementedError
+
+    def is_about(self, entry: Struct, fact: Struct) -> Guard:
+        """Whether an entry about forgotten facts says that just this fact is among them."""
+        raise NotImplementedError
+
     def retract(self, family: Family, guard: Guard) -> None:
         """Notes that a forgotten fact may have been dropped."""
         raise NotImplementedError

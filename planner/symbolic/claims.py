@@ -31,7 +31,8 @@ def _parts(theory: Theory, prop: Property) -> tuple[Property, ...]:
     if is_message:
         leaks = [And((known, leak), _text(f"{show(known.term)}, {leak.span.text}")) for leak in leaks]
     if prop.condition and set(t.variables(hidden)).intersection(t.variables(*terms_in(prop.condition))):
-        prop = replace(prop, condition=And((known, prop.condition), prop.condition.span))
+        # A copy, since what a proof remembers for a look-up depends on the tests that follow it.
+        prop = replace(prop, condition=And((replace(known), prop.condition), prop.condition.span))
     return Property("never", prop.text, prop.span, Or(tuple(leaks), prop.span)), prop
 
 

@@ -33,7 +33,7 @@ class Encoding:
     def __init__(self, graph: Graph, roots: Iterable[Value]) -> None:
         self.graph = graph
         self.relevant = graph.influence([*roots, *[edge.guard for edge in graph.edges]])
-        inputs = graph.opening.picks
+        inputs = [*graph.opening.picks, *graph.values.witnesses]
         self.live: dict[Location, list[Symbol]] = {graph.start: []}
         self.live |= {
             head: [s for s in dict.fromkeys([*inputs, *head.scope]) if s in self.relevant] for head in graph.heads

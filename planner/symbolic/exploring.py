@@ -17,6 +17,7 @@ from planner.model.continuations import FINISHED
 from planner.model.events import Point
 from planner.model.following import Cursor
 from planner.model.machine import Machine
+from planner.model.matching import need_number
 from planner.model.source import Undecided
 from planner.model.store import AWAITED, Store
 from planner.model.terms import Struct, Term
@@ -38,6 +39,7 @@ MAX_PASSES = 200
 MAX_TERM_DEPTH = 400
 # How many different numbers a continuation may be seen with before they go into symbols.
 MAX_ROUNDS, MAX_FOR_ROUNDS = 150, 5000
+_FEW_ROUNDS = 6
 
 Priority = tuple[int, tuple[int, ...]]
 
@@ -50,6 +52,7 @@ class Subject:
     query: Query
     plan: plans.PlanGraph | None = None
     supposed: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
+    witnessing: bool = False  # for proofs alone: see `planner.symbolic.witnessing`
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
         """For real values."""
@@ -97,7 +100,7 @@ class _Pass:
         self.queue: list[tuple[Priority, int, Location]] = []
         self.late: list[Edge] = []
         self.variants: dict[Term, set[Term]] = {}
-        self.watcher = Watcher(machine.context, recall)
+        self.watcher = Watcher(machine.context, recall, subject.witnessing)
 
     def run(self) -> bool:
         """False if the pass was given up."""
@@ -243,13 +246,21 @@ class _Pass:
                 raise Undecided("a recursion builds ever larger terms; keep its arguments to a fixed size")
             seen = self.variants.setdefault(outline := skeleton(goal, True), set())
             seen.add(skeleton(goal))
-            if len(seen) > MAX_ROUNDS and not self.horizon and outline not in self.lessons.counting:
-                frames = self.machine.code.frames(goal) if goal in point.threads else []
-                if len(seen) > MAX_FOR_ROUNDS or not any(isinstance(p.program, For) and p.index for p, _ in frames):
-                    self.lessons.counting.add(outline)
-                    self.lessons.rethink_loops()
-                    return False
+            unrolling = len(seen) > _FEW_ROUNDS and not self.horizon and outline not in self.lessons.counting
+            if unrolling and len(seen) > (self._most_rounds(goal) if goal in point.threads else MAX_ROUNDS):
+                self.lessons.counting.add(outline)
+                self.lessons.rethink_loops()
+                return False
         return True
+
+    def _most_rounds(self, goal: Struct) -> int:
+        """A `for` is worth unrolling, unless nothing bounds its range."""
+        frames = self.machine.code.frames(goal)
+        left = [t.peel(frame.args[-2]) for place, frame in frames if isinstance(place.program, For) and place.index]
+        ends = [need_number(items.args[1]) for items in left if isinstance(items, Struct) and items.name == t.RANGE]
+        if any(self.recall.most(end) is None for end in ends):
+            return _FEW_ROUNDS
+        return MAX_FOR_ROUNDS if left else MAX_ROUNDS
 
     def _longest_written(self) -> int:
         """A list in the spec is a term as deep as it is long."""

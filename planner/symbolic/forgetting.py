@@ -15,6 +15,7 @@ from planner.model import terms as t
 from planner.model.conditions import Solver, total, under
 from planner.model.context import Context
 from planner.model.formulas import ZERO, Guard, Sum, any_of, both, either, equal, negate, unless
+from planner.model.matching import members
 from planner.model.source import Undecided
 from planner.model.store import FORGOTTEN, TOLD, Store
 from planner.model.terms import Origins, Struct, Term, Traced
@@ -32,6 +33,14 @@ def marker(shape: Term, what: str | int) -> Struct:
     return Struct(FORGOTTEN, (shape, what))
 
 
+def answer(context: Context, question: Question, fact: Struct) -> Guard:
+    solver = Solver(context, Store())
+    solutions = solver.unify(question.pattern, fact, dict(question.bindings))
+    for test in question.tests:
+        solutions = [found for guard, env in solutions for found in under(guard, solver.solve(test, env))]
+    return total(solutions)
+
+
 class Forgetter:
     """A planner that is `guessing` keeps the newest facts. A proof keeps the oldest, or tries both."""
 
@@ -40,9 +49,21 @@ class Forgetter:
         self.values, self.lessons = joiner.values, joiner.lessons
 
     def bound(self, head: object, edge: Edge, state: State) -> State:
+        state = state._replace(point=state.point._replace(store=self._by_hearer(state.point.store)))
         if self.lessons.capacity:
             state = state._replace(point=state.point._replace(store=self._thin(edge, state.point.store)))
         return self._rename_receptions(head, state) if self.context.needs.receptions else state
+
+    def _by_hearer(self, old: Store) -> Store:
+        """What was told to one of a few listed agents is entered under each, and so does not pile up."""
+        store = old.draft()
+        for fact, guard in old.family((TOLD, None)):
+            agent, origin = fact.args
+            if isinstance(agent, t.Unknown) and (listed := members(agent.sort)):
+                store.put(fact, False)
+                for name in listed:
+                    store.add(Struct(TOLD, (name, origin)), both(guard, self.context.unify(agent, name, {})))
+        return store.finish()
 
     def _thin(self, edge: Edge, old: Store) -> Store:
         piles: dict[Term, Facts] = {}
@@ -83,14 +104,7 @@ class Forgetter:
             store.add(marker(shape, HAD_ORIGINS), lost)
         for question, number in self.lessons.questions.items():
             if question.pattern.name == fact.name and len(question.pattern.args) == len(fact.args):
-                store.add(marker(shape, number), both(lost, self._answer(question, fact)))
-
-    def _answer(self, question: Question, fact: Struct) -> Guard:
-        solver = Solver(self.context, Store())
-        solutions = solver.unify(question.pattern, fact, dict(question.bindings))
-        for test in question.tests:
-            solutions = [found for guard, env in solutions for found in under(guard, solver.solve(test, env))]
-        return total(solutions)
+                store.add(marker(shape, number), both(lost, answer(self.context, question, fact)))
 
     def _select(self, edge: Edge, shape: Term, facts: Facts, chosen: list[Guard]) -> Facts:
         """The one fact whose condition in `chosen` holds."""
@@ -114,7 +128,7 @@ class Forgetter:
         return Reader(joined, self.values).items("fact")
 
     def _rename_receptions(self, head: object, state: State) -> State:
-        """Names each reception after a value that still holds it. Nothing can ask about one that none holds."""
+        """Names each reception after a value that still holds it. The others are known only as `EARLIER`."""
         point, cursor = state
         holders: dict[Struct, Origins] = {}
         groups = [list(point.threads.items()), [(f, g) for f, g in point.store if f.flags & t.TRACED]]
@@ -142,9 +156,8 @@ class Forgetter:
 
         def overlap(held: Origins) -> Origins:
             guards = dict(held)
-            return origins.union(
-                [(name, any_of([both(g, guards.get(r, False)) for r, g in own])) for name, own in holders.items()]
-            )
+            shared = [(name, any_of([both(g, guards.get(r, False)) for r, g in own])) for name, own in holders.items()]
+            return origins.union([*shared, (origins.EARLIER, origins.present(_receptions(held)))])
 
         def rename(value: Traced, name: Struct) -> Term:
             own = _others(value.own) + (((name, any_of([g for _, g in holders[name]])),) if name in holders else ())

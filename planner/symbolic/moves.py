@@ -38,7 +38,8 @@ class Mover:
 
     def _options(self, point: Point) -> Options:
         """The cases of a plan's branch all stand at one point, so the last few answers are kept."""
-        if (FORGOTTEN, None) in point.store.buckets:  # each reading makes guesses of its own
+        if (FORGOTTEN, None) in point.store.buckets or self.machine.context.needs.receptions:
+            # Each reading has guesses and blind spots of its own.
             return self.machine.options(point)
         key = id(point.store), id(point.threads)
         self._recent[key] = found = self._recent.pop(key, None) or (point, self.machine.options(point))
@@ -172,6 +173,8 @@ def _taken(step: Transition, guard: Guard, offered: bool) -> Transition:
 
 def may_overlap(a: t.Term, b: t.Term) -> bool:
     """Whether one value might fit both patterns."""
+    if not t.flags_of(a) | t.flags_of(b):
+        return a == b
     a, b = t.peel(a), t.peel(b)
     if any(isinstance(x, t.Var | t.Unknown) or (isinstance(x, t.Struct) and x.name == t.TYPED) for x in (a, b)):
         return True

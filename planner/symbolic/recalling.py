@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from planner.model import terms as t
 from planner.model.conditions import SETTLED, Solver, when
 from planner.model.context import Context
-from planner.model.formulas import Guard, Sum, Symbol, both, symbols
+from planner.model.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols
 from planner.model.matching import Env, Solutions
-from planner.model.store import FORGOTTEN, Family, family_of
+from planner.model.source import DylogError, Undecided
+from planner.model.store import FORGOTTEN, Family, Store, family_of
 from planner.model.terms import Key, Struct, Term, Unknown, Var
 from planner.model.theory import (
     DONE,
@@ -35,7 +37,7 @@ from planner.model.theory import (
     terms_in,
 )
 from planner.model.unknowns import Unknowns
-from planner.symbolic.forgetting import HAD_ORIGINS, SOME, marker
+from planner.symbolic.forgetting import HAD_ORIGINS, SOME, answer, marker
 from planner.symbolic.graph import Blind
 from planner.symbolic.lessons import Lessons, Question
 from planner.symbolic.slots import HOLE
@@ -56,6 +58,8 @@ class Recall(Unknowns):
         self.defined: dict[Symbol, Guard] = {}
         self.witnesses: list[Condition] = []
         self.retracted: set[Family] = set()
+        self._fixed: dict[tuple[Condition, Term], Term] = {}
+        self._sketching = False
 
     def code(self, constant: Struct | str) -> Sum:
         return self.values.code(constant)
@@ -78,10 +82,33 @@ class Recall(Unknowns):
             self.context.watched[fluent] = None
             self.lessons.news = True
 
+    def overlook(self, guard: Guard, reason: str) -> None:
+        if guard is not False:
+            self.blind.append(Blind(guard, reason))
+
     def retract(self, family: Family, guard: Guard) -> None:
         if guard is not False and family not in self.retracted:
             self.retracted.add(family)
             self.lessons.news = True
+
+    def is_about(self, entry: Struct, fact: Struct) -> Guard:
+        asked = [q for q, number in self.lessons.questions.items() if number == entry.args[1] and _is_one_belief(q)]
+        return any_of([self.context.unify(question.pattern, t.plain(fact), {}) for question in asked])
+
+    @contextmanager
+    def sketching(self) -> Iterator[None]:
+        """Meanwhile a look-up shows only the shapes of what it may find among forgotten facts."""
+        self._sketching = True
+        try:
+            yield
+        finally:
+            self._sketching = False
+
+    def witness(self, site: Condition, shape: Term) -> Term:
+        if (site, shape) not in self._fixed:
+            self._fixed[site, shape] = self._stand_in(shape)
+            self.values.witnesses += symbols([leaf.value for leaf in leaves(self._fixed[site, shape])])
+        return self._fixed[site, shape]
 
     def recall(self, solver: Solver, pattern: Struct, env: Env, binding: bool) -> Solutions:
         found: Solutions = []
@@ -89,7 +116,11 @@ class Recall(Unknowns):
             shape = entry.args[0]
             if entry.args[1] == SOME and isinstance(shape, Struct) and shape.name == pattern.name:
                 stand_in, bound = self._stand_in(shape), dict(env)
-                if self.context.unify(pattern, stand_in, bound) is not False:
+                if self.context.unify(pattern, stand_in, bound) is False:
+                    continue
+                if self._sketching:
+                    found.append((self.values.symbol("bool"), bound))
+                else:
                     traced = solver.store.get(marker(shape, HAD_ORIGINS)) is not False
                     reads = binding and any(traced or leaves(v) for v in list(bound.values())[len(env) :])
                     found += self._forgotten(
@@ -109,7 +140,7 @@ class Recall(Unknowns):
     ) -> Solutions:
         """`reads` says that the look-up would bind a variable to a forgotten value."""
         question = self._question(solver.reading, pattern, env, reads)
-        certain = question is not None and family_of(shape) not in self.retracted
+        certain = question is not None and (family_of(shape) not in self.retracted or _is_one_belief(question))
         if not certain:
             self.exact = False
             if not self.lessons.capacity[shape]:
@@ -119,22 +150,29 @@ class Recall(Unknowns):
             return []
         if question is not None:
             self.lessons.news |= question not in self.lessons.questions
-            answer = solver.store.get(
+            found = solver.store.get(
                 marker(shape, self.lessons.questions.setdefault(question, len(self.lessons.questions)))
             )
             self.context.met_generic = True
             settled = env | dict.fromkeys(t.variables(pattern), SETTLED) if reads else env
-            return when(answer if certain else both(answer, self._guess()), settled)
+            return when(found if certain else both(found, self._guess()), settled)
         if not reads:
-            return when(both(lost, self._guess()), env)
+            return when(all_of([lost, self._guess(), *self._agreeing(solver.store, shape, pattern)]), env)
         if solver.reading in self.witnesses:
             self.witnesses = [solver.reading]  # the kept facts can be steered to include one witness, not two
             self.lessons.news |= not self.lessons.witnessed
             self.lessons.witnessed = True
         else:
             place = f"`{solver.reading.span.text}` at {solver.reading.span.place}" if solver.reading else "a step"
-            self.blind.append(Blind(lost, f"{place} reads values that a loop piles up without limit; bound the loop"))
+            self.overlook(lost, f"{place} reads values that a loop piles up without limit; bound the loop")
         return []
+
+    def _agreeing(self, store: Store, shape: Struct, pattern: Struct) -> Iterator[Guard]:
+        """A fact that would have answered a question is among the forgotten only if some fact did answer it."""
+        for question, number in self.lessons.questions.items() if t.is_ground(pattern) else ():
+            if not any(isinstance(atom, Flow) for test in question.tests for atom in atoms(test)):
+                with suppress(DylogError, Undecided):  # the tests were not written for this term
+                    yield either(negate(answer(self.context, question, pattern)), store.get(marker(shape, number)))
 
     def _guess(self) -> Symbol:
         self.guesses.append(self.values.symbol("bool"))
@@ -164,7 +202,7 @@ class Recall(Unknowns):
         return Question(pattern, tests, tuple([(var, resolved[var]) for var in used if resolved[var] is not var]))
 
     def _is_fixed(self, term: Term) -> bool:
-        inputs = self.values.start.picks
+        inputs = [*self.values.start.picks, *self.values.witnesses]
         return is_input(term) and all(s in inputs for s in symbols([leaf.value for leaf in leaves(term)]))
 
     def _is_rigid(self, atom: Holds | Compare | Flow) -> bool:
@@ -182,6 +220,11 @@ class Recall(Unknowns):
             for root in roots:
                 found |= {site: (following, uses) for site, following in _with_following(root, ())}
         return found
+
+
+def _is_one_belief(question: Question) -> bool:
+    """Whether it asks for one belief of our own. Dropping that leaves no weaker form, so the answer stays exact."""
+    return question.pattern.name in ("+", "-") and t.is_ground(question.pattern)
 
 
 def witnesses(prop: Property) -> list[Condition]:
@@ -230,7 +273,10 @@ def _statements(theory: Theory, query: Query) -> Iterator[tuple[list[Term], list
         tests = [part.condition for part in parts(body) if isinstance(part, Test | If | While)]
         yield [head, *[term for part in parts(body) for term in own_terms(part)]], tests
     laws: list[tuple[list[Term], Condition | None]] = [
-        ([law.head], law.condition) for table in (theory.rules, theory.possible) for g in table.values() for law in g
+        ([law.head], law.condition)
+        for table in (theory.rules, theory.possible, theory.told, theory.tell)
+        for g in table.values()
+        for law in g
     ]
     laws += [([law.head, *law.beliefs], law.condition) for group in theory.effects.values() for law in group]
     laws += [([], prop.condition) for prop in query.properties]

@@ -18,6 +18,7 @@ from planner.symbolic.values import Values
 
 HOLE = "hole "
 _NUMBER = Struct(HOLE, (t.INT,))
+_WHOLE = (HOLE, origins.RECEPTION)  # the numbers in a reception's name are no values
 
 
 class Slot(NamedTuple):
@@ -46,7 +47,7 @@ def skeleton(term: Term, numbers: bool = False) -> Term:
     if isinstance(term, Traced):
         term = term.value
     if isinstance(term, Struct):
-        if term.name == HOLE or not (term.flags & (t.SYMBOLIC | t.TRACED) or (numbers and term.args)):
+        if term.name in _WHOLE or not (term.flags & (t.SYMBOLIC | t.TRACED) or (numbers and term.args)):
             return term
         return Struct(term.name, tuple([skeleton(arg, numbers) for arg in term.args]))
     if isinstance(term, Unknown):

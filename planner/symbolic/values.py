@@ -40,6 +40,7 @@ class Values:
         self.container = self._unused("holding")
         self.inputs: dict[str, Term] = {}
         self.supposed: dict[Belief, Symbol] = {}
+        self.witnesses: list[Symbol] = []  # free values that, like the inputs, stay the same all through a run
         self.start = self._pick_inputs()
 
     def symbol(self, kind: str, hint: str = "") -> Symbol:
@@ -76,6 +77,12 @@ class Values:
         if value.terms:
             return Unknown(value, sort)
         return value.constant if sort is t.INT else self.constant(value.constant)
+
+    def domain(self, value: Unknown) -> Guard:
+        """That a value is of its sort, which matching takes for granted."""
+        if (items := members(value.sort)) is not None:
+            return any_of([equal(value.value, self.code(item)) for item in items if isinstance(item, Struct | str)])
+        return value.sort is not t.TEXT or at_most(ZERO, value.value)
 
     def evaluate(self, term: Term, model: Substitution) -> Term:
         """The ground term, without origins, that a symbolic one is in a model."""

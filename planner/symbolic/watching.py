@@ -20,13 +20,15 @@ from planner.model.terms import Struct, Term, Var
 from planner.model.theory import DONE, And, Compare, Condition, Holds, Not, Property, atoms
 from planner.symbolic.graph import Blind, Location
 from planner.symbolic.recalling import Recall, witnesses
+from planner.symbolic.witnessing import Witnessing
 
 _MAX_INSTANCES = 12
 
 
 class Watcher:
-    def __init__(self, context: Context, recall: Recall) -> None:
+    def __init__(self, context: Context, recall: Recall, witnessing: bool) -> None:
         self.context, self.recall = context, recall
+        self._witnessing = witnessing and not (context.needs.receptions or context.needs.senders)
         self._instances = {prop: _Instances.of(context, prop) for prop in recall.query.properties}
         self._last: dict[Property, tuple[_Reads, Guard]] = {}
 
@@ -38,7 +40,8 @@ class Watcher:
 
     def _judge(self, location: Location, prop: Property, store: Store, changed: Sequence[Struct] | None) -> None:
         recall = self.recall
-        recall.blind, recall.witnesses = [], witnesses(prop) if prop.kind != "hides" else []
+        forgets = (FORGOTTEN, None) in store.buckets
+        recall.blind, recall.witnesses = [], witnesses(prop) if forgets and prop.kind != "hides" else []
         try:
             location.truth[prop] = self._truth(prop, store, changed)
         except Undecided as limit:  # it is this property alone that cannot be judged
@@ -50,7 +53,9 @@ class Watcher:
 
     def _truth(self, prop: Property, store: Store, changed: Sequence[Struct] | None) -> Guard:
         if (FORGOTTEN, None) in store.buckets:
-            return Solver(self.context, store).holds(prop.condition)
+            return Witnessing(self.recall, store, self.recall.witnesses if self._witnessing else []).holds(
+                prop.condition
+            )
         instances = self._instances[prop]
         if instances and changed is not None and (touched := instances.touched(changed)) is not None:
             solver = Solver(self.context, store)
@@ -58,7 +63,10 @@ class Watcher:
             return negate(new) if prop.kind == "always" else new
         if prop not in self._last or not self._last[prop][0].hold_in(store):
             reads = _Reads(store.buckets)
-            self._last[prop] = reads, Solver(self.context, Store(reads)).holds(prop.condition)
+            truth = Solver(self.context, Store(reads)).holds(prop.condition)
+            if self.recall.blind:  # each location must note its own blind spots
+                return truth
+            self._last[prop] = reads, truth
         return self._last[prop][1]
 
 

@@ -79,7 +79,7 @@ def _by_words(
 ) -> Verdict:
     if search.graph.guesses_in([location.truth.get(prop, False) for location in search.graph.locations]):
         raise Undecided("the condition after `except` reads facts that a loop piles up; bound the loop")
-    graph, fetched = worlds.fixing(search.graph, fetches)
+    graph, fetched = worlds.fixing(search.graph, fetches, budget)
     sight = Sight(graph, prop.observers)
     if leak := Words(sight, [*hidden, *fetched], prop, budget).leak():
         run, contrast = Contrasting(search.subject, sight, prop, budget).runs(leak)

@@ -40,7 +40,8 @@ def _verdicts(subject: Subject, groups: Iterable[tuple[Property, ...]], budget: 
         search = Search(subject, explore(subject, budget.share(0.85)), budget)
     except Undecided as limit:
         return {prop: unknown(prop, limit) for prop in props} | safety.judge_short_runs(subject, pointwise, budget)
-    found = safety.judge(search, pointwise)
+    found = safety.judge_by_witness(search, pointwise, budget.share(0.5))
+    found |= safety.judge(search, [prop for prop in pointwise if prop not in found])
     if search.graph.heads and (rest := [prop for prop in pointwise if found[prop].verdict == "unknown"]):
         found |= safety.judge_short_runs(subject, rest, budget.share(0.3))
     finishes = props[0]

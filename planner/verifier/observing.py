@@ -27,6 +27,7 @@ from planner.model.formulas import (
 from planner.model.source import Undecided
 from planner.model.terms import Struct, Term, Unknown
 from planner.model.theory import Property
+from planner.model.unknowns import is_untyped
 from planner.symbolic.budget import Budget
 from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
 from planner.symbolic.graph import Edge, Graph, Location
@@ -36,6 +37,8 @@ from planner.symbolic.values import leaves
 
 MAX_WORDS = 3000
 _LAPS = 20
+# Matching trusts a value to be of its sort, and nothing holds a letter to one. So its sort is any atom or text.
+_CONSTANT = Struct("constant ")
 Table = dict[Location, Diagram]
 
 
@@ -59,7 +62,8 @@ class Sight:
         if not isinstance(form, Struct) or not form.args:
             return form
         if is_hole(form):
-            return Unknown(Sum.of(self.graph.values.symbol("int" if form.args[0] is t.INT else "code")), form.args[0])
+            value = Unknown(Sum.of(self.graph.values.symbol("int" if form.args[0] is t.INT else "code")), form.args[0])
+            return value if value.sort is t.INT or is_untyped(value) else Unknown(value.value, _CONSTANT)
         return Struct(form.name, tuple(map(self.letter, form.args)))
 
     def shows(self, edge: Edge, letter: Term) -> Guard:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
+from planner.model import terms as t
 from planner.model.source import Undecided
-from planner.model.theory import Property
+from planner.model.theory import Flow, Property, atoms, terms_in
 from planner.model.verdicts import Answer, Verdict
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject, explore
+from planner.symbolic.graph import Graph
 from planner.symbolic.reaching import Path
+from planner.symbolic.recalling import witnesses
 from planner.verifier.explaining import evidence
 from planner.verifier.searching import SPURIOUS, Search
 
@@ -65,6 +69,27 @@ def _ruled_out(search: Search, prop: Property) -> Verdict:
     if prop.kind == "sometimes":
         return Verdict(prop.text, "fails", prop.span, reason="no run has such a point")
     return Verdict(prop.text, "holds", prop.span)
+
+
+def judge_by_witness(search: Search, props: Sequence[Property], budget: Budget) -> Verdicts:
+    """A property that reads forgotten facts gets a graph of its own, which remembers all about one instance of it."""
+    found: Verdicts = {}
+    subject, props = search.subject, [prop for prop in props if _wants_witness(search.graph, prop)]
+    for place, prop in enumerate(props):
+        alone = replace(subject, query=replace(subject.query, properties=(prop,)), witnessing=True)
+        share = budget.share(1 / (len(props) - place))
+        with suppress(Undecided):
+            found |= judge(Search(alone, explore(alone, share), share), [prop])
+    return {prop: verdict for prop, verdict in found.items() if verdict.verdict != "unknown"}
+
+
+def _wants_witness(graph: Graph, prop: Property) -> bool:
+    if graph.exact or not t.variables(*[term for site in witnesses(prop) for term in terms_in(site)]):
+        return False
+    if any(isinstance(atom, Flow) and not t.is_ground(atom.subject) for atom in atoms(prop.condition)):
+        return False  # a witness has no origins
+    unsure = any(prop in location.unsure for location in graph.locations)
+    return unsure or graph.guesses_in([location.truth.get(prop, False) for location in graph.locations])
 
 
 def judge_short_runs(subject: Subject, props: Sequence[Property], budget: Budget) -> Verdicts:

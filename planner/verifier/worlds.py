@@ -7,15 +7,31 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.model import terms as t
-from planner.model.formulas import Guard, Substitution, Sum, Symbol, all_of, at_most, conjuncts, equal, symbols
+from planner.model.formulas import (
+    Guard,
+    Substitution,
+    Sum,
+    Symbol,
+    Value,
+    all_of,
+    any_of,
+    at_most,
+    conjuncts,
+    either,
+    equal,
+    negate,
+    symbols,
+)
 from planner.model.matching import Env, Matcher
 from planner.model.printing import show
 from planner.model.source import Undecided
 from planner.model.terms import Struct, Term
 from planner.model.theory import Belief, Holds, Initially, Input, Not, Property
+from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
 from planner.symbolic.graph import Edge, Graph, Option
 from planner.symbolic.moves import may_overlap
+from planner.symbolic.regions import Regions
 from planner.symbolic.values import leaves
 
 
@@ -138,31 +154,47 @@ def _fetch(matcher: Matcher, option: Option, pattern: Term) -> Fetch | None:
     if own := next((edge.event for edge in telling if edge.event and edge.event.kind in ("send", "action")), None):
         raise Undecided(f"our own step `{own.term.name}` sets `{show(pattern)}`; hide what it is worked out from")
     edges = list(telling)
-    if t.is_ground(pattern):  # what is hidden is whether it is so, and any other reply says that it may not be
+    picks = [(edge, pick) for edge, told in telling.items() for pick in edge.picks if pick in told.deciding]
+    if t.is_ground(pattern) or (not picks and len(_cases(edges)) == 1):
+        # What is hidden is whether it is so, and any other reply says that it may not be.
         edges = [edge for edge in option.edges if edge in telling or (edge.event and edge.event.kind != "after")]
-        edges = edges if len(edges) > 1 else option.edges
+        edges = edges if len(_cases(edges)) > 1 else option.edges
+    known = any(set(told.values).difference(edge.picks) for edge, told in telling.items())
+    if known or (not picks and len(_cases(edges)) == 1):
+        step = next(edge.event.term.name for edge in telling if edge.event)
+        raise Undecided(f"what `{step}` says of `{show(pattern)}` is settled before it; hide what settles it")
+    return Fetch(_cases(edges), picks)
+
+
+def _cases(edges: list[Edge]) -> list[list[Edge]]:
+    """Under a plan, one event has an edge for each arm that may take it."""
     cases: dict[object, list[Edge]] = {}
     for edge in edges:
         cases.setdefault(edge.event, []).append(edge)
-    return Fetch(
-        list(cases.values()), [(edge, pick) for edge, read in telling.items() for pick in edge.picks if pick in read]
-    )
+    return list(cases.values())
 
 
-def _told(matcher: Matcher, edge: Edge, pattern: Term) -> list[Symbol] | None:
-    """The symbols that decide what an edge says of the pattern, if it says anything."""
+class _Told(NamedTuple):
+    """The symbols in the values that an edge gives a pattern, and all those that decide what it says of it."""
+
+    values: list[Symbol]
+    deciding: list[Symbol]
+
+
+def _told(matcher: Matcher, edge: Edge, pattern: Term) -> _Told | None:
     said = [(c.guard, c.literal.subject[0]) for c in edge.changes if c.sure and len(c.literal.subject) == 1]
     said += [(True, edge.event.term)] if edge.event and edge.event.kind == "receive" else []
-    found = None
+    values: list[Value] = []
+    guards: list[Guard] = []
     for guard, term in said:
         env: Env = {}
         if (alike := matcher.unify(pattern, t.plain(term), env)) is not False:
-            values = [leaf.value for value in env.values() for leaf in leaves(value)]
-            found = [*(found or ()), *symbols([guard, alike, *values])]
-    return found
+            values += [leaf.value for value in env.values() for leaf in leaves(value)]
+            guards += (guard, alike)
+    return _Told(symbols(values), symbols([*guards, *values])) if guards else None
 
 
-def fixing(graph: Graph, found: list[Fetch]) -> tuple[Graph, list[Symbol]]:
+def fixing(graph: Graph, found: list[Fetch], budget: Budget) -> tuple[Graph, list[Symbol]]:
     """A graph in which new inputs fix what each fetch brings, and those inputs."""
     needs: dict[Edge, list[Guard]] = {graph.opening: []}
     inputs: dict[object, Symbol] = {}
@@ -175,10 +207,24 @@ def fixing(graph: Graph, found: list[Fetch]) -> tuple[Graph, list[Symbol]]:
             value = Sum.of(inputs.setdefault(pick, graph.values.symbol(pick.kind)))
             needs[edge].append(equal(Sum.of(pick), value))
             needs[graph.opening] += map(Substitution({pick: value}).guard, type_of(edge, pick))
+        needs[graph.opening].append(_can_be_brought(graph, fetch, inputs, budget))
     fixed = graph.narrowed(lambda edge: all_of(needs.get(edge, ())))
     start = graph.values.start
     fixed.opening.choice = start._replace(picks=(*start.picks, *inputs.values()))
     return fixed, list(inputs.values())
+
+
+def _can_be_brought(graph: Graph, fetch: Fetch, inputs: dict[object, Symbol], budget: Budget) -> Guard:
+    """A reply that the other inputs rule out is no value to compare with, unless they rule out every reply."""
+    which, fixed = inputs[id(fetch)], {pick: inputs[pick] for _, pick in fetch.picks}
+    known, cases = {*graph.opening.picks, *fixed}, []
+    for number, edges in enumerate(fetch.cases):
+        for edge in edges:
+            parts = [part for part in conjuncts(edge.guard) if known.issuperset(symbols([part]))]
+            cases.append(all_of([equal(Sum.of(which), Sum.of(number)), *parts]))
+    possible = Substitution({pick: Sum.of(value) for pick, value in fixed.items()}).guard(any_of(cases))
+    regions = Regions(budget)
+    return either(possible, negate(regions.formula(regions.exists([which, *fixed.values()], regions.of(possible)))))
 
 
 def type_of(edge: Edge, pick: Symbol) -> list[Guard]:

@@ -75,10 +75,14 @@ def _has_cycle(graph):
 
 
 def _shows(graph, prop):
-    """Whether two values of the hidden input, the others being equal, give the observers different sets of traces."""
+    """Whether two values of the hidden input, the others being equal, give the observers different sets of traces.
+
+    A condition after `except` must be about the inputs alone.
+    """
     name, observers, groups = prop.hidden.args[0], set(map(convert, prop.observers)), {}
     for inputs, start in graph.starts:
-        groups.setdefault(tuple(value for other, value in inputs.items() if other != name), []).append(start)
+        public = tuple(value for other, value in inputs.items() if other != name)
+        groups.setdefault((public, prop in graph.nodes[start].excepted), []).append(start)
 
     def seen(event):
         step, sensed = event

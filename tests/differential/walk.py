@@ -5,6 +5,7 @@ An event is a pair of tuple terms: the action or message, and what was sensed or
 """
 
 import itertools
+import random
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,6 +25,10 @@ class Contradiction(Exception):
 class Option(NamedTuple):
     kind: str  # act, wait or end
     outcomes: list  # (event, point)
+
+
+END = Option("end", [])
+DIVES, DIVE_LENGTH = 2, 14
 
 
 class Domains:
@@ -49,6 +54,7 @@ class Domains:
 class Node:
     point: object
     truths: tuple  # for each property, whether its condition holds here; for `hides`, whether an observer has learnt
+    excepted: frozenset  # the `hides` properties whose condition after `except` holds here
     options: list | None = None  # with the numbers of nodes for points; None if the walk stopped before this node
 
 
@@ -85,20 +91,35 @@ def walk(stepper, theory, query, limit=3000):
 
 def _explore(steps, graph, limit):
     conditions, numbers, first = [watched(prop) for prop in graph.query.properties], {}, len(graph.nodes)
+    excepting = [prop for prop in graph.query.properties if prop.kind == "hides" and prop.condition]
 
     def number(point):
         key = steps.key(point)
         if key not in numbers:
             numbers[key] = len(graph.nodes)
             truths = tuple(condition and steps.holds(point, condition) for condition in conditions)
-            graph.nodes.append(Node(point, truths))
+            excepted = frozenset(prop for prop in excepting if steps.holds(point, prop.condition))
+            graph.nodes.append(Node(point, truths, excepted))
         return numbers[key]
+
+    def opened(node):
+        if node.options is None:
+            node.options = [
+                Option(kind, [(event, number(point)) for event, point in outcomes])
+                for kind, outcomes in steps.options(node.point)
+            ]
+        return node.options
 
     here = number(steps.start())
     with suppress(TooBig):
         while here < len(graph.nodes) < first + limit:
-            graph.nodes[here].options = [
-                Option(kind, [(event, number(point)) for event, point in outcomes])
-                for kind, outcomes in steps.options(graph.nodes[here].point)
-            ]
+            opened(graph.nodes[here])
             here += 1
+        # Breadth first, a walk that is cut short goes round a loop only once or twice.
+        choose = random.Random(0).choice
+        for _ in range(DIVES * (here < len(graph.nodes))):
+            node = graph.nodes[first]
+            for _ in range(DIVE_LENGTH):
+                if not (targets := [graph.nodes[to] for option in opened(node) for _, to in option.outcomes]):
+                    break
+                node = choose([target for target in targets if opened(target)[:1] not in ([], [END])] or targets)

@@ -9,7 +9,6 @@ from tests.differential.reference.terms import (
     FALSE,
     TRUE,
     bare,
-    deny,
     fill,
     items,
     key,
@@ -137,9 +136,7 @@ class Reader:
                 if origins(subject) or key(subject) is None:
                     yield from [answer] * bool((own(subject) or origins(subject)) & told)
                 else:
-                    yield from self.learns_fluent(
-                        who, deny(subject) if key(subject)[0] == "-" else subject, told, answer
-                    )
+                    yield from self.learns_fluent(who, normal(subject, self.me)[0][3], told, answer)
 
     def learns_fluent(self, who, pattern, told, bound):
         yield from each(pattern, [origin[1] for origin in told if origin[0] == "fluent"], bound)
