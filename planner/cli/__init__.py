@@ -8,6 +8,8 @@ import sys
 COMMANDS = {
     "check": "check:check",
     "verify": "verify:verify",
+    "conforms": "conforms:conforms",
+    "protocols": "library:protocols",
     "plan": "plan:plan",
     "explain": "explain:explain",
     "select": "select:select",

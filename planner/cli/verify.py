@@ -1,5 +1,7 @@
 """`dylog verify`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,11 +11,13 @@ from planner.cli import console
 from planner.cli import workflows as w
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
+from planner.cli.peers import open_peer
 from planner.cli.stats import Stats
 from planner.cli.working import each_query
 from planner.model.source import DylogError
 from planner.model.theory import Theory
-from planner.model.verdicts import Report
+from planner.model.verdicts import Report, Verdict
+from planner.rendering.choosing import NothingToShow, replies_file, with_run
 from planner.rendering.records import diagnostic_record, report_record
 from planner.rendering.verdicts import report_lines, summary, trust_lines
 
@@ -23,6 +27,13 @@ def verify(
     query: QueryName = None,
     plan: Annotated[
         str | None, typer.Option("--plan", metavar="PLAN", help="Judge the runs of this plan, not of the protocol.")
+    ] = None,
+    peers: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="PEER", help="Judge the runs with this role: SPEC, SPEC:QUERY or a plan file."),
+    ] = None,
+    chart: Annotated[
+        str | None, typer.Option("--save-chart", metavar="FILE", help="Draw the first counterexample.")
     ] = None,
     replies: Annotated[
         str | None, typer.Option("--save-replies", metavar="FILE", help="Save the first counterexample's replies.")
@@ -48,13 +59,18 @@ def verify(
 
         given = planfile.read(plan)
         query, graph = planfile.query_in(given, theory, query, f"the plan `{plan}`").name, given.graph
-    queries = queries_of(theory, query) if replies is None else [theory.query(query)]
+    queries = queries_of(theory, query) if replies is None and chart is None else [theory.query(query)]
 
     with stats.phase("loading the verifier"):
         from planner.analysis import verifying
 
+    judge = partial(verifying.verify, theory, graph=graph, timeout=timeout)
+    if peers:
+        from planner.analysis.composing import verify_with
+
+        judge = partial(verify_with, theory, peers=list(map(open_peer, peers)), graph=graph, timeout=timeout)
     reports = []
-    for report in each_query("verifying", lambda each: verifying.verify(theory, each, graph, timeout), queries, jobs):
+    for report in each_query("verifying", judge, queries, jobs):
         reports.append(report)
         stats.queries[report.name] = report.stats
         if not (as_json or sarif):
@@ -70,16 +86,23 @@ def verify(
     if with_stats:
         stats.tell()
     if replies is not None:
-        _save_replies(theory, reports[0], replies)
+        _save(theory, reports[0], replies, replies_file)
+    if chart is not None:
+        _save(theory, reports[0], chart, lambda verdict: _drawn(theory, verdict, chart))
     return console.status_of(report.verdict for report in reports)
 
 
-def _save_replies(theory: Theory, report: Report, path: str) -> None:
+def _drawn(theory: Theory, verdict: Verdict, path: str) -> bytes:
+    from planner.rendering import sequences, views
+
+    return views.encode(sequences.counterexample(theory, verdict), views.format_of(path))
+
+
+def _save(theory: Theory, report: Report, path: str, written: Callable[[Verdict], bytes]) -> None:
     from planner.analysis import output
-    from planner.rendering.choosing import NothingToShow, replies_file, with_run
 
     try:
-        output.write(path, replies_file(with_run(report)), [name for source in theory.sources for name in source.files])
+        output.write(path, written(with_run(report)), [name for source in theory.sources for name in source.files])
         console.note(f"wrote {path}")
     except NothingToShow:
         console.note(f"there is no counterexample, so nothing was written to {path}")

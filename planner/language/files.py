@@ -62,10 +62,17 @@ def _specs_in(folder: Path) -> list[str]:
         return []
 
 
-def _read_library(name: str, user: Source | None) -> Source:
+def _library() -> Path:
     package = Path(__file__).parent.parent
-    folder = package / "protocols" if (package / "protocols").is_dir() else package.parent / "protocols"
-    known = [file.removesuffix(SUFFIX) for file in _specs_in(folder)]
+    return package / "protocols" if (package / "protocols").is_dir() else package.parent / "protocols"
+
+
+def library_names() -> list[str]:
+    return [file.removesuffix(SUFFIX) for file in _specs_in(_library())]
+
+
+def _read_library(name: str, user: Source | None) -> Source:
+    folder, known = _library(), library_names()
     if name in known:
         return Source(f"protocols/{name}{SUFFIX}", _read(str(folder / f"{name}{SUFFIX}")), is_library=True)
     if user is not None and name + SUFFIX in _specs_in(Path(user.name).parent):

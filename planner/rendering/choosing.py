@@ -1,5 +1,6 @@
 """Picking the one verdict whose run is to be drawn or saved."""
 
+from planner.model.charts import Chart
 from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError
 from planner.model.verdicts import Report, Verdict
@@ -35,9 +36,12 @@ def replies_file(verdict: Verdict) -> bytes:
     run = verdict.run
     assert run
     comments = [f"{verdict.verdict}: {verdict.text}", *[f"with {setting(run)}"] * bool(setting(run))]
+    own = run.events
+    if isinstance(run, Chart):
+        own = tuple([e.event for e in run.entries if e.event and e.party == run.parties[0]])
     replies = [
         show(event.term if event.outcome is None else event.outcome, reveal=True)
-        for event in run.events
+        for event in own
         if event.kind in ("receive", "after", "sense")
     ]
     return "".join([f"{line}\n" for line in [*(f"% {visible(text)}" for text in comments), *replies]]).encode()

@@ -123,7 +123,7 @@ class _Chart:
     def _note(self, line: Line, caption: Caption, y: float) -> float:
         fill, outline = colours("fault" if line.marked else line.kind)
         height = len(caption.lines) * _LEADING + 12
-        x = self.middle if line.kind in ("remark", "fault") else self.columns[0]
+        x = self.middle if line.kind in ("remark", "fault") else self.columns[line.sender]
         self._node(x, y + height / 2, caption, shape="box", fillcolor=fill, color=outline)
         return y + height + 10
 

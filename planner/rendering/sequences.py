@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from planner.model.charts import Chart
 from planner.model.theory import AFTER, Theory
 from planner.model.verdicts import Run, Verdict
+from planner.rendering import charts
 from planner.rendering.text import clip, place, unmarked, visible
 from planner.rendering.verdicts import ending, setting
 
@@ -15,7 +17,7 @@ _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|<from [^>]*>|.', re.DOTALL)
 
 
 class Line(NamedTuple):
-    """An arrow between two parties, given by position. Anything else happens at party 0, the agent itself."""
+    """An arrow between two parties, given by position. Anything else happens at the sender, which is the receiver too."""
 
     kind: str  # that of an event, or "remark" or "fault"
     text: str
@@ -35,6 +37,8 @@ def counterexample(theory: Theory, verdict: Verdict) -> list[Conversation]:
     """A failed `hides` has two runs, with the step marked at which they look different."""
     assert verdict.run
     title = f"{verdict.verdict}: {verdict.text}"
+    if isinstance(verdict.run, Chart):
+        return [_of_chart(title, verdict.run, "fault" if verdict.verdict == "fails" else "remark")]
     if not (contrast := verdict.contrast):
         return [_of_run(theory, title, verdict.run, None, "fault" if verdict.verdict == "fails" else "remark")]
     other = _of_run(theory, "the run to compare it with", contrast.other, contrast.other_index, "fault")
@@ -60,6 +64,17 @@ def _of_run(theory: Theory, title: str, run: Run, telling: int | None, notes: st
     return _finished(
         title, parties, lines + [Line(notes, unmarked(note), place=place(span)) for note, span in run.notes]
     )
+
+
+def _of_chart(title: str, chart: Chart, notes: str) -> Conversation:
+    parties, rows = charts.rows(chart)
+    lines = []
+    for (_, deed, event), sender, receiver, text in rows:
+        kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
+        lines.append(Line(kind, text, sender, receiver, place(event and event.span), deed in charts.FAULTS))
+    lines = [Line("remark", f"with {setting(chart)}")] * bool(chart.inputs) + _shortened(lines)
+    lines += [Line("remark", unmarked(text)) for text in [charts.repetition(chart)] if text]
+    return _finished(title, parties, lines + [Line(notes, unmarked(n), place=place(span)) for n, span in chart.notes])
 
 
 def _shortened(lines: list[Line]) -> list[Line]:

@@ -1,0 +1,79 @@
+"""Verifying a role together with its peers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from planner import importers
+from planner.analysis.specs import allow_deep_terms
+from planner.language import assumptions
+from planner.model.plans import PlanGraph
+from planner.model.source import Diagnostic, DylogError, Undecided
+from planner.model.theory import Query, Theory
+from planner.model.verdicts import Report
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject
+from planner.verifier.composing.judging import Composition
+
+
+class Peer(NamedTuple):
+    """With no `query`, it plays its only one, or the one that is called like the first role's."""
+
+    theory: Theory
+    query: str | None = None
+    graph: PlanGraph | None = None
+
+
+def split(argument: str) -> tuple[str, str | None]:
+    """The file and the query of `FILE` or `FILE:QUERY`."""
+    path, _, query = argument.rpartition(":")
+    return (path, query) if path and query.isidentifier() and not os.path.exists(argument) else (argument, None)
+
+
+def verify_with(
+    theory: Theory, query: Query, peers: Sequence[Peer], graph: PlanGraph | None = None, timeout: float = 30
+) -> Report:
+    allow_deep_terms()
+    roles = [Subject(theory, query, graph), *[Subject(p.theory, _played(p, query), p.graph) for p in peers]]
+    _check(roles)
+    budget = Budget(timeout)
+    composition = Composition(roles, budget)
+    return Report(query.name, composition.verdicts(), _trusted(roles, composition), stats=budget.stats)
+
+
+def _played(peer: Peer, first: Query) -> Query:
+    queries, spec = peer.theory.queries, peer.theory.sources[0].name
+    name = peer.query or (first.name if len(queries) > 1 else None)
+    if name is None or name in queries or not queries:
+        return peer.theory.query(name)
+    problem = f"has no query called {name}" if peer.query else "has several queries"
+    raise DylogError(Diagnostic(f"{spec} {problem}", hint=f"write {spec}:QUERY, with one of {', '.join(queries)}"))
+
+
+def _check(roles: Sequence[Subject]) -> None:
+    seen: dict[object, str] = {}
+    for theory in [role.theory for role in roles]:
+        spec = theory.sources[0].name
+        if theory.agent in seen:
+            hint = "each party needs a spec of its own, with its own name after `agent`"
+            raise DylogError(Diagnostic(f"{seen[theory.agent]} and {spec} are both {theory.agent}", hint=hint))
+        seen[theory.agent] = spec
+        if importers.binding_of(theory):
+            raise DylogError(f"{spec} is a workflow, whose services are not roles that it can be composed with")
+        if theory.life:
+            raise Undecided(f"{spec} has reactions or decisions beside its query, and those are not composed")
+
+
+def _trusted(roles: Sequence[Subject], composition: Composition) -> tuple[Diagnostic, ...]:
+    texts = ["each message arrives once, in the order of its channel, after any delay"]
+    if composition.outsiders:
+        texts.append(f"{', '.join(composition.outsiders)}: no role is given, so any wait for one is answered")
+    if composition.hears_anyone:
+        texts.append("a wait for a message from anyone hears these parties alone")
+    if composition.may_loop:
+        texts.append("a run that goes on for ever is no deadlock, even for a party that waits all through it")
+    own = assumptions(roles[0].theory, roles[0].query)
+    flows = [item for item in own if "`fresh`" in item.message or "`local`" in item.message]
+    return (*[Diagnostic(text, severity="warning") for text in texts], *flows)

@@ -1,0 +1,101 @@
+"""Reading the log of a conversation, and holding it against a protocol."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+from planner.analysis.specs import allow_deep_terms
+from planner.language import parse_term, read_file
+from planner.model import terms as t
+from planner.model.charts import Conformance, Logged
+from planner.model.source import Diagnostic, DylogError, Source
+from planner.model.terms import Struct, Term
+from planner.model.theory import Query, Theory
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject
+from planner.verifier.composing.conforming import conformance
+
+_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<masked><from [^>]*>|…)|(?P<arrow>->)|(?P<comment>%.*)')
+
+
+class Log(NamedTuple):
+    """In a log that is `as_sent`, a message stands where it was sent, which may be long before it was read."""
+
+    entries: list[Logged]
+    as_sent: bool
+    unit: str  # what the number of an entry counts
+
+
+class _Record(msgspec.Struct):
+    """What `run`, `society` and `history ID` print with --json."""
+
+    trace: list[str] | None = None
+    dropped: list[object] | None = None
+    conversations: list[_Record] = []
+
+
+def read_log(path: str, theory: Theory, as_sent: bool = False) -> Log:
+    """Keeps the entries that the theory's agent has a part in."""
+    source = read_file(path)
+    lines, unit = source.lines, "line"
+    if source.text.lstrip().startswith("{"):
+        record, unit = _record(source), "event"
+        lines, as_sent = record.trace or [], as_sent or record.dropped is not None
+    entries = [entry for n, line in enumerate(lines, 1) for entry in _entry(theory, line, n, f"{unit} {n} of {path}")]
+    return Log([entry for entry in entries if _concerns(theory, entry.term, as_sent)], as_sent, unit)
+
+
+def _record(source: Source) -> _Record:
+    try:
+        record = msgspec.json.decode(source.text, type=_Record)
+    except msgspec.DecodeError as error:
+        raise DylogError(f"`{source.name}` is not a log: {error}") from None
+    record = record.conversations[0] if len(record.conversations) == 1 else record
+    if record.trace is None:
+        hint = "save what `dylog run`, `dylog society` or `dylog history ID` prints with --json"
+        raise DylogError(Diagnostic(f"`{source.name}` has no `trace`", hint=hint))
+    return record
+
+
+def _entry(theory: Theory, line: str, number: int, place: str) -> Iterator[Logged]:
+    """No error repeats the line, which may hold a secret."""
+    text = _PIECE.sub(lambda piece: "" if piece["comment"] else piece[0], line).strip().removesuffix(".")
+    if not text:
+        return
+    marked = _PIECE.sub(lambda piece: "_" if piece["masked"] else "\0" if piece["arrow"] else piece[0], text)
+    blanks = count(10**6)
+    try:
+        terms = [parse_term(part, theory.agent) for part in marked.split("\0")]
+    except DylogError:
+        terms = []
+    terms = [t.rename(term, lambda _: t.Var("_", next(blanks))) for term in terms]
+    if len(terms) not in (1, 2) or not isinstance(terms[0], Struct) or not terms[0].name.isidentifier():
+        hint = "write one a line, as in `offer(shop, buyer, 12)`, `look(door) -> open` or `after(30)`"
+        raise DylogError(Diagnostic(f"{place} is not an event", hint=hint))
+    for part in [part for term in terms for part in t.subterms(term) if isinstance(part, Struct)]:
+        _check_value(theory, part, place)
+    yield Logged(terms[0], terms[1] if terms[1:] else None, text, number)
+
+
+def _check_value(theory: Theory, part: Struct, place: str) -> None:
+    if part.name == t.INPUT and part.args[0] not in theory.inputs:
+        raise DylogError(f"{place} has ${part.args[0]}, which is no input of {theory.sources[0].name}")
+    if part.name in (t.TYPED, t.RANGE, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO):
+        raise DylogError(f"{place} has a type or a calculation where a value should be")
+
+
+def _concerns(theory: Theory, event: Struct, as_sent: bool) -> bool:
+    """A log of what was sent has the actions of all agents, and does not say whose each is."""
+    ends: tuple[Term, ...] = event.args[:2]
+    is_ours = len(ends) == 2 and (theory.agent in ends or not all(map(t.is_ground, ends)))
+    return is_ours or not (as_sent or event.key in theory.messages)
+
+
+def conforms(theory: Theory, query: Query, log: Log, timeout: float = 30) -> Conformance:
+    allow_deep_terms()
+    return conformance(Subject(theory, query), log.entries, log.as_sent, Budget(timeout))

@@ -1,0 +1,1 @@
+"""Several roles together, over a FIFO channel from each party to each other."""

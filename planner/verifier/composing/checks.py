@@ -1,0 +1,107 @@
+"""What must not happen in a composition, and the conditions under which it does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from typing import TypeAlias
+
+from planner.model.formulas import Guard, any_of, both, negate, unless
+from planner.model.revision import Fault
+from planner.model.theory import Property
+from planner.verifier.composing import lateness
+from planner.verifier.composing.mistakes import mistakes
+from planner.verifier.composing.network import PASSED, Move, Outcome, letter_of
+from planner.verifier.composing.worlds import WAITS, Letter, Party, World
+
+
+class Fit(StrEnum):
+    FINISHES = "finishes"
+    NO_DEADLOCK = "no deadlock"
+    TAKEN = "every message can be taken"
+    READ = "every message is read"
+    NO_RACE = "no race between a send and a wait"
+    BELIEFS = "beliefs about peers are true at the start and the end"
+
+
+Check: TypeAlias = Fit | Property | None
+"""A property is one of the first party's own. None stands for an error in a spec that only a run shows."""
+
+Hits: TypeAlias = Iterator[tuple[Check, Guard]]
+"""Checks with the condition under which each is broken or, for `sometimes`, shown."""
+
+
+def at_start(world: World, faults: Iterable[Fault]) -> Hits:
+    yield from [(None, guard) for guard, _ in faults]
+    yield from _at_point(world.parties[0])
+    yield Fit.BELIEFS, any_of([mistake.guard for mistake in mistakes(world)])
+
+
+def on_move(world: World, move: Move, outcome: Outcome) -> Hits:
+    party = world.parties[move.party]
+    yield from [(None, guard) for guard, _ in outcome.faults]
+    yield Fit.FINISHES, move.deed == "dead end"
+    yield Fit.TAKEN, move.deed in ("refuse", "drop")
+    if move.deed == "refuse":
+        yield Fit.NO_RACE, was_passed(party, letter_of(world, move))
+    yield from _unread(abandoned(world, move, outcome))
+    if move.party == 0 and move.deed == "end":
+        goals = [prop for prop in party.machine.query.properties if prop.kind == "goal"]
+        yield from [(goal, negate(party.machine.holds(party.point, goal.condition))) for goal in goals]
+    if move.party == 0 and outcome.party.point.store is not party.point.store:
+        yield from _at_point(outcome.party)
+
+
+def at_rest(world: World) -> Hits:
+    """Where no party has a move."""
+    yield Fit.NO_DEADLOCK, any_of([negate(party.over) for party in world.parties])
+    yield from _unread(stranded(world))
+    yield Fit.NO_RACE, any_of([could_have_sent(party) for party in world.parties])
+    yield Fit.BELIEFS, any_of([mistake.guard for mistake in mistakes(world)])
+
+
+def _at_point(party: Party) -> Hits:
+    for prop in party.machine.query.properties:
+        if prop.kind in ("always", "never", "sometimes"):
+            holds = party.machine.holds(party.point, prop.condition)
+            yield prop, negate(holds) if prop.kind == "always" else holds
+
+
+Unread: TypeAlias = list[tuple[Party, Letter, Guard]]
+
+
+def abandoned(world: World, move: Move, outcome: Outcome) -> Unread:
+    """The letters that this move leaves with a party that is over."""
+    if outcome.posted and move.peer is not None:
+        return _not_late(world.parties[move.peer], [(outcome.posted, world.parties[move.peer].over)])
+    letters = list(world.inbox(move.party)) if outcome.party.over is True else []
+    return _not_late(world.parties[move.party], letters)
+
+
+def stranded(world: World) -> Unread:
+    """The letters to parties that wait in vain for something else."""
+    return [
+        unread
+        for who, party in enumerate(world.parties)
+        for unread in _not_late(party, [(letter, unless(guard, party.over)) for letter, guard in world.inbox(who)])
+    ]
+
+
+def _not_late(party: Party, letters: list[tuple[Letter, Guard]]) -> Unread:
+    found = [(party, letter, unless(g, lateness.unwanted(party, letter))) for letter, g in letters if g is not False]
+    return [entry for entry in found if entry[2] is not False]
+
+
+def _unread(letters: Unread) -> Hits:
+    yield Fit.READ, any_of([guard for _, _, guard in letters])
+    yield Fit.NO_RACE, any_of([both(guard, was_passed(party, letter)) for party, letter, guard in letters])
+
+
+def was_passed(party: Party, letter: Letter) -> Guard:
+    """Whether the party would have taken the letter, had it waited where it chose to send."""
+    unify = party.machine.context.unify
+    return any_of([both(guard, unify(pattern, letter.term, {})) for (pattern,), guard in party.noted(PASSED)])
+
+
+def could_have_sent(party: Party) -> Guard:
+    return both(party.notes.get(WAITS, False), any_of([act.guard for act in party.at.acts if act.kind == "send"]))

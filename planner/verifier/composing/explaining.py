@@ -1,0 +1,88 @@
+"""Saying what is wrong at the end of a run of several parties."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from planner.model import terms as t
+from planner.model.printing import show
+from planner.model.source import Span
+from planner.model.theory import Property
+from planner.symbolic.graph import STRANDED
+from planner.verifier.composing import checks
+from planner.verifier.composing.checks import Check, Fit, Unread
+from planner.verifier.composing.mistakes import mistakes
+from planner.verifier.composing.network import Move, Outcome, letter_of
+from planner.verifier.composing.worlds import Letter, Party, World
+from planner.verifier.explaining import Note, evidence
+from planner.verifier.replaying import Moment, Replay
+
+_MOST = 6
+
+
+def of_move(
+    replays: Sequence[Replay], check: Check, world: World, last: tuple[World, Move, Outcome] | None
+) -> list[Note]:
+    """`last` is the move that led to the world, unless that is the first."""
+    if isinstance(check, Property):
+        return list(evidence(Moment(replays[0], world.parties[0].point, None), check).notes)
+    if last is None:
+        return _beliefs(world)
+    before, move, outcome = last
+    party = before.parties[move.party]
+    if check is Fit.FINISHES:
+        finishes = party.machine.query.properties[0]
+        cursor = next((cursor for cursor, _, _ in party.cursors()), STRANDED)
+        notes = evidence(Moment(replays[move.party], party.point, cursor), finishes).notes
+        return [(f"{party.name}: {text}", span) for text, span in notes]
+    if move.deed == "drop":
+        return [(f"a `told` rule of {party.name} drops `{letter_of(before, move).term}`", None)]
+    unread = checks.abandoned(before, move, outcome)
+    if move.deed != "refuse":
+        return _races(unread) if check is Fit.NO_RACE else _unread(unread, "has stopped")
+    letter = letter_of(before, move)
+    if check is Fit.TAKEN:
+        return [(f"{party.name} cannot take `{letter.term}`: it waits for {_expected(party)}", _place(party))]
+    return _races([(party, letter, True), *unread]) if check is Fit.NO_RACE else _unread(unread, "has broken off")
+
+
+def of_rest(check: Check, world: World) -> list[Note]:
+    waiting = [party for party in world.parties if not party.over]
+    if check is Fit.BELIEFS:
+        return _beliefs(world)
+    if check is Fit.READ:
+        return _unread(checks.stranded(world), "waits for another agent")
+    if check is Fit.NO_RACE:
+        shy = [party for party in waiting if checks.could_have_sent(party)]
+        notes = [(f"{p.name} chose to wait where it could have sent, and nothing comes", _place(p)) for p in shy]
+        return [*notes, *_races(checks.stranded(world))]
+    return [(f"{party.name} waits for ever for {_expected(party)}", _place(party)) for party in waiting[:_MOST]]
+
+
+def _expected(party: Party) -> str:
+    offered = dict.fromkeys([f"`{show(t.plain(offer.term))}`" for offer in party.at.incoming])
+    return " or ".join(offered) or "an outcome whose type has no values"
+
+
+def _place(party: Party) -> Span | None:
+    return party.at.incoming[0].span if party.at.incoming else None
+
+
+def _unread(letters: Unread, why: str) -> list[Note]:
+    return [(f"`{letter.term}` is never read: {party.name} {why}", None) for party, letter, _ in letters[:_MOST]]
+
+
+def _races(letters: Unread) -> list[Note]:
+    return [_race(party, letter) for party, letter, _ in letters if checks.was_passed(party, letter)][:_MOST]
+
+
+def _race(party: Party, letter: Letter) -> Note:
+    return f"{party.name} chose to send where it could have waited for `{letter.term}`, and now cannot take it", None
+
+
+def _beliefs(world: World) -> list[Note]:
+    notes: list[Note] = []
+    for holder, peer, belief, is_held, _ in mistakes(world):
+        supposed, truth = ("does not believe", "does") if is_held else ("believes", "does not")
+        notes.append((f"{holder.name} is sure that {peer.name} {supposed} `{show(belief)}`, but it {truth}", None))
+    return notes[:_MOST]

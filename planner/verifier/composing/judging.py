@@ -1,0 +1,132 @@
+"""The verdicts on a composition. A check holds only if a search has covered every run and met nothing doubtful."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from planner.model.charts import Chart
+from planner.model.formulas import both
+from planner.model.printing import show
+from planner.model.source import DylogError, Undecided
+from planner.model.terms import Term, Var, flags_of
+from planner.model.theory import Property
+from planner.model.verdicts import Verdict
+from planner.symbolic.budget import Budget, OutOfTime
+from planner.symbolic.exploring import Subject
+from planner.verifier.composing.checks import Check, Fit
+from planner.verifier.composing.covering import Region
+from planner.verifier.composing.proof import Findings, Proof
+from planner.verifier.composing.replaying import Rehearsal
+from planner.verifier.composing.sweeping import Sweep
+from planner.verifier.composing.topology import Rethink
+from planner.verifier.composing.walking import MAX_WORLDS, Walk
+from planner.verifier.judging import judge
+
+FIRST_WORLDS = 300
+"""How far a walk goes before a sweep is tried. It finds short counterexamples, and it can close a loop."""
+
+_LOOPS_TRIED = 20
+_TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
+
+
+class Composition:
+    """The first role's properties are judged beside the fit. Those of the others are not."""
+
+    def __init__(self, roles: Sequence[Subject], budget: Budget, first_worlds: int = FIRST_WORLDS) -> None:
+        self._query, self._budget, self._first_worlds = roles[0].query, budget, first_worlds
+        kept = [prop for prop in self._query.properties if prop.kind != "hides"]
+        self._roles = [_asking(roles[0], kept), *[_asking(role, role.query.properties[:1]) for role in roles[1:]]]
+        self._findings = Findings()
+        self._walk: Walk | None = None
+        self.may_loop = True
+        self._senders: list[Term] = []
+        self._gap = self._search()
+
+    @property
+    def outsiders(self) -> list[str]:
+        """The agents that some party waits for, and that are no party themselves."""
+        others = [sender for sender in self._senders if not isinstance(sender, Var)]
+        return list(dict.fromkeys(["other agents" if flags_of(sender) else show(sender) for sender in others]))
+
+    @property
+    def hears_anyone(self) -> bool:
+        return any(isinstance(sender, Var) for sender in self._senders)
+
+    def _search(self) -> str | None:
+        """Why some runs have not been covered, if so."""
+        while True:
+            try:
+                proof = self._cover()
+                self._senders = list(proof.network.outside_senders)
+                return proof.values.partial
+            except Rethink:
+                continue
+            except OutOfTime as limit:
+                return f"{limit}: {_TOO_MANY}" if self._walk and len(self._walk.nodes) > FIRST_WORLDS else str(limit)
+            except Undecided as limit:
+                return str(limit)
+            except RecursionError:
+                return _TOO_MANY
+
+    def _cover(self) -> Proof:
+        walk = self._walk = Walk(Proof(self._roles, self._findings, self._budget))
+        if not walk.go_on(self._first_worlds) and not walk.loops:
+            with suppress(Undecided, DylogError):  # merged worlds also step cases that no run has
+                Sweep(proof := Proof(self._roles, self._findings, self._budget.share(0.8))).run()
+                self.may_loop = False
+                return proof
+        if not walk.go_on():
+            raise Undecided(f"there are over {MAX_WORLDS:,} worlds: {_TOO_MANY}")
+        self.may_loop = bool(walk.cycle())
+        return walk.proof
+
+    def verdicts(self) -> tuple[Verdict, ...]:
+        fit = [self._verdict(check, Verdict(check.value, "holds")) for check in Fit]
+        return (*fit, *map(self._own, self._query.properties[1:]))
+
+    def _own(self, prop: Property) -> Verdict:
+        holds = Verdict(prop.text, "holds", prop.span)
+        if prop.kind == "hides":
+            return replace(holds, verdict="unknown", reason="`hides` is judged of one role alone, without --with")
+        return self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
+
+    def _verdict(self, check: Check, holds: Verdict) -> Verdict:
+        wanted = isinstance(check, Property) and check.kind == "sometimes"
+        if chart := self._findings.charts.get(check):
+            return replace(holds, verdict="holds" if wanted else "fails", run=chart)
+        if doubt := self._gap or self._findings.doubts.get(check) or self._findings.doubts.get(None):
+            return replace(holds, verdict="unknown", reason=doubt)
+        return replace(holds, verdict="fails", reason="no run with these peers has it") if wanted else holds
+
+    def _termination(self, prop: Property, holds: Verdict) -> Verdict:
+        if not self.may_loop:
+            return self._verdict(prop, holds)
+        with suppress(Undecided, Rethink):
+            if chart := self._endless_run():
+                return replace(holds, verdict="fails", run=chart)
+            alone = _asking(self._roles[0], [self._query.properties[0], prop])
+            if judge(alone, self._budget)[1].verdict == "holds":
+                return holds
+        return replace(holds, verdict="unknown", reason=self._gap or "no loop is known to end, and none to go on")
+
+    def _endless_run(self) -> Chart | None:
+        """A real run that returns to a world, and in which the first party moves on the way."""
+        for node, move, target in self._walk.loops[:_LOOPS_TRIED] if self._walk else ():
+            assert self._walk
+            history, start = node.history(move), len(target.history())
+            script = self._walk.proof.script(history, *node.region.given, both(move.guard, move.domain))
+            if all(each.party for each in script.moves[start:]):
+                continue
+            # A real run remembers all that has happened, so it takes a second round to be back where it was.
+            rehearsal = Rehearsal(self._roles, script.inputs)
+            for scene in rehearsal.scenes(script.moves + script.moves[start:]):
+                once = scene._replace(world=scene.past[len(history)][0], past=scene.past[: len(history)])
+                if Region(once.world, ()).shape == Region(scene.world, ()).shape:
+                    return rehearsal.chart(once, [], start)
+        return None
+
+
+def _asking(role: Subject, properties: Sequence[Property]) -> Subject:
+    return replace(role, query=replace(role.query, properties=tuple(properties)))

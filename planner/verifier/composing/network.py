@@ -1,0 +1,231 @@
+"""What each party can do next, and where that leads. A role's own steps are those of the model's step function.
+
+A party that waits reads the first message from any peer that it listens to. Messages from others stay in their
+channels. Nothing bounds how long a message takes, so an `after` can always happen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.model import terms as t
+from planner.model.charts import Deed
+from planner.model.context import Context, programs
+from planner.model.events import Act, Event, Reply
+from planner.model.following import Follower
+from planner.model.formulas import Guard, all_of, any_of, both, negate, unless
+from planner.model.machine import Machine
+from planner.model.matching import members
+from planner.model.plans import PlanGraph
+from planner.model.revision import Fault
+from planner.model.terms import Struct, Term
+from planner.model.theory import AFTER
+from planner.model.theory import Step as ProgramStep
+from planner.verifier.composing import lateness, steering
+from planner.verifier.composing.worlds import OVER, WAITS, Letter, Notes, Party, World, heads, note
+
+PASSED = "passed"  # (pattern): the party sent where it could have waited for this
+
+
+class Pick(NamedTuple):
+    """A value from outside the composition. Where it is `possible`, some values of its symbols are in `domain`."""
+
+    value: Term
+    possible: Guard = True
+    domain: Guard = True
+
+
+Picker = Callable[[Context, Term, str, Callable[[Term], Guard]], list[Pick]]
+"""The cases of a pattern, given the name of its event and a further condition on the value."""
+
+
+class Move(NamedTuple):
+    """`peer` is the party at the other end of a message, and `position` that of the letter which is read."""
+
+    party: int
+    deed: Deed
+    guard: Guard
+    event: Event | None = None
+    domain: Guard = True
+    peer: int | None = None
+    position: int | None = None
+    answers: Term = lateness.NO_ID
+
+
+class Outcome(NamedTuple):
+    party: Party
+    posted: Letter | None = None
+    faults: Sequence[Fault] = ()
+    event: Event | None = None
+
+
+class Network:
+    def __init__(self, machines: Sequence[Machine], plans: Sequence[PlanGraph | None], pick: Picker) -> None:
+        self.machines, self._pick = machines, pick
+        self._followers = [plan and Follower(machine, plan) for machine, plan in zip(machines, plans, strict=True)]
+        self.outside_senders: dict[Term, None] = {}  # of the waits so far: those that name no party
+        self.names = [machine.theory.agent for machine in machines]
+        self._timed = [_can_be_late(machine) for machine in machines]
+
+    def start(self) -> tuple[World, list[Fault]]:
+        firsts = [machine.start() for machine in self.machines]
+        parties = [
+            Party(machine, first.point, steering.first_notes(follower is not None), follower)
+            for machine, first, follower in zip(self.machines, firsts, self._followers, strict=True)
+        ]
+        return World(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
+
+    def moves(self, world: World, who: int) -> list[Move]:
+        party = world.parties[who]
+        found = [] if party.deciding is False else list(self._decisions(party, who))
+        found += [] if party.waiting is False else self._arrivals(world, who)
+        return [move for move in found if move.guard is not False]
+
+    def _decisions(self, party: Party, who: int) -> Iterator[Move]:
+        for what, guard in steering.decisions(party):
+            yield from self._acts(party, who, what, guard) if isinstance(what, Act) else [Move(who, what, guard)]
+
+    def _acts(self, party: Party, who: int, act: Act, guard: Guard) -> Iterator[Move]:
+        context, event = party.machine.context, Event(act.kind, act.term, None, act.span)
+        if act.kind == "action":
+            yield Move(who, "action", guard, event)
+        elif act.kind == "sense":
+            for pick in [p for outcome in act.outcomes for p in self._pick(context, outcome, act.term.name, _any)]:
+                yield Move(who, "sense", both(guard, pick.possible), event._replace(outcome=pick.value), pick.domain)
+        else:
+            for peer, name in enumerate(self.names):
+                if (addressed := both(guard, context.unify(act.term.args[1], name, {}))) is not False:
+                    for id_, case in lateness.answered(party, name):
+                        yield Move(who, "send", both(addressed, case), event, peer=peer, answers=id_)
+            yield Move(who, "send", both(guard, self._is_outside(context, act.term.args[1])), event)
+
+    def _is_outside(self, context: Context, agent: Term) -> Guard:
+        return not self.is_party(agent) and negate(any_of([context.unify(agent, name, {}) for name in self.names]))
+
+    def is_party(self, agent: Term) -> bool:
+        """Whatever its value."""
+        agent = t.plain(agent)
+        return all(name in self.names for name in (isinstance(agent, t.Unknown) and members(agent.sort)) or [agent])
+
+    def _arrivals(self, world: World, who: int) -> Iterator[Move]:
+        party = world.parties[who]
+        for (peer, receiver), queue in world.queues.items():
+            heard = receiver == who != peer and both(party.waiting, party.listens_to(self.names[peer]))
+            for position, letter, first in heads(queue) if heard is not False else ():
+                for deed, guard in _treatments(party, letter):
+                    event = Event("receive", letter.term)
+                    yield Move(who, deed, all_of([heard, first, guard]), event, peer=peer, position=position)
+        for reply in party.at.replies:
+            if reply.kind == "after":
+                yield Move(who, "after", both(party.waiting, reply.guard), Event("after", reply.term, None, reply.span))
+            else:
+                yield from self._from_outside(party, who, reply)
+
+    def _from_outside(self, party: Party, who: int, reply: Reply) -> Iterator[Move]:
+        """An agent that is named but is no party may send whatever can come. A wait for anyone hears only parties."""
+        context, sender = party.machine.context, t.plain(reply.term.args[0])
+        if not self.is_party(sender):
+            self.outside_senders[sender] = None
+        if isinstance(sender, t.Var) or self.is_party(sender):
+            return
+
+        def can_come(message: Term) -> Guard:
+            assert isinstance(message, Struct)
+            is_ours = party.machine.can_come(party.at, Event("receive", message))
+            return both(is_ours, self._is_outside(context, message.args[0]))
+
+        for pick in self._pick(context, reply.term, reply.term.name, can_come):
+            assert isinstance(pick.value, Struct)
+            guard = all_of([party.waiting, reply.guard, pick.possible])
+            yield Move(who, "receive", guard, Event("receive", pick.value, None, reply.span), pick.domain)
+
+    def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
+        """What the move makes of its party. In a proof, `serial` tells this reception from all others."""
+        party = world.parties[move.party]
+        point, notes = party.point, dict(party.notes)
+        if move.deed in ("wait", "decide", "set aside", "drop"):
+            if move.deed == "decide":
+                steering.advance(party, notes, None)
+            note(notes, WAITS, move.deed == "wait")
+            return Outcome(replace(party, notes=notes), event=move.event)
+        notes.pop(WAITS, None)
+        if move.deed in ("end", "dead end", "refuse"):
+            stopped = replace(party, point=point._replace(threads={}), notes=notes | {OVER: True})
+            return Outcome(stopped, event=move.event)
+        assert move.event
+        step = party.machine.step(point if serial is None else point._replace(serial=serial), party.at, move.event)
+        steering.advance(party, notes, step.event)
+        posted = self._send(world, move, notes) if move.deed == "send" else None
+        if move.deed in ("receive", "after"):
+            self._stop_waiting(world, move, notes)
+        return Outcome(replace(party, point=step.point, notes=notes), posted, step.faults, step.event)
+
+    def _send(self, world: World, move: Move, notes: Notes) -> Letter | None:
+        assert move.event
+        for reply in world.parties[move.party].at.replies:
+            if reply.kind == "receive":
+                note(notes, Struct(PASSED, (t.canonical(t.plain(reply.term)),)), reply.guard)
+        if move.peer is None:
+            return None
+        term = move.event.term
+        message = t.plain(Struct(term.name, (self.names[move.party], self.names[move.peer], *term.args[2:])))
+        assert isinstance(message, Struct)
+        timed = self._timed[move.party]
+        id_ = lateness.send(world, move.party, move.peer, message, notes) if timed else lateness.NO_ID
+        return Letter(message, id_, move.answers)
+
+    def _stop_waiting(self, world: World, move: Move, notes: Notes) -> None:
+        party = world.parties[move.party]
+        lateness.wait_ends(party, notes, [name for name in self.names if name is not party.name])
+        if move.deed == "after":
+            lateness.time_out(party, notes)
+        elif move.peer is not None:
+            lateness.read(notes, letter_of(world, move))
+            for (pattern,), guard in party.noted(PASSED):
+                assert isinstance(pattern, Struct)
+                sender, passed = pattern.args[0], Struct(PASSED, (pattern,))
+                is_read = t.is_ground(sender) and party.machine.context.unify(sender, self.names[move.peer], {})
+                del notes[passed]
+                note(notes, passed, unless(guard, is_read))
+
+
+def _any(_: Term) -> Guard:
+    return True
+
+
+def _can_be_late(machine: Machine) -> bool:
+    steps = [part.term for part in programs(machine.theory, machine.query) if isinstance(part, ProgramStep)]
+    return bool(machine.theory.expects) or any(term.key == AFTER for term in steps)
+
+
+def _treatments(party: Party, letter: Letter) -> list[tuple[Deed, Guard]]:
+    unify = party.machine.context.unify
+    fits = any_of([both(offer.guard, unify(offer.term, letter.term, {})) for offer in party.at.incoming])
+    stale, unwanted = lateness.stale(party, letter), lateness.unwanted(party, letter)
+    late = any_of([both(fits, stale), unless(unwanted, fits), lateness.unwanted(party, letter, only_ignored=True)])
+    welcome = unless(fits, stale)
+    admitted = welcome is False or party.machine.admits(party.at, Event("receive", letter.term))
+    return [
+        ("receive", both(welcome, admitted)),
+        ("drop", unless(welcome, admitted)),
+        ("set aside", late),
+        ("refuse", negate(any_of([fits, unwanted]))),
+    ]
+
+
+def letter_of(world: World, move: Move) -> Letter:
+    assert move.peer is not None and move.position is not None
+    return world.queues[move.peer, move.party][move.position][0]
+
+
+def after(world: World, move: Move, outcome: Outcome) -> World:
+    """The world in which this move is made for certain. Letters to a party that is over go no further."""
+    parties = (*world.parties[: move.party], outcome.party, *world.parties[move.party + 1 :])
+    queues = dict(world.queues)
+    if move.peer is not None and outcome.posted:
+        queues[move.party, move.peer] = (*queues.get((move.party, move.peer), ()), (outcome.posted, True))
+    elif move.peer is not None:
+        queues[move.peer, move.party] = queues[move.peer, move.party][1:]
+    return World(parties, {key: queue for key, queue in sorted(queues.items()) if queue and not parties[key[1]].over})

@@ -1,0 +1,58 @@
+"""Telling the solver how long the inboxes of a sweep are.
+
+That follows from the rest. But without it, the solver needs the pigeonhole principle to see that twelve receptions
+leave none of twelve letters, and its proofs of that take exponential time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from planner.model.formulas import ZERO, Guard, Sum, all_of, any_of, at_most, either, equal, same
+from planner.verifier.composing.merging import Merger
+from planner.verifier.composing.network import Move, Outcome
+from planner.verifier.composing.proof import Proof
+from planner.verifier.composing.worlds import World
+
+Made = tuple[Move, Guard, Outcome]
+"""A move, the condition under which it is the one that is made, and what comes of it."""
+
+_ONE = Sum.of(1)
+_FEW = 2  # senders to one inbox
+
+
+class Tally:
+    def __init__(self, proof: Proof, merger: Merger) -> None:
+        self._proof, self._merger = proof, merger
+        self._indicators: dict[Guard, Sum] = {True: _ONE, False: ZERO}
+
+    def count(self, before: World, after: World, made: Sequence[Made]) -> None:
+        for who in range(len(before.parties)):
+            if sum(receiver == who for _, receiver in self._proof.findings.channels) <= _FEW:
+                continue
+            posts = [(move, guard) for move, guard, outcome in made if outcome.posted and move.peer == who]
+            sent = any_of([guard for _, guard in posts])
+            read = any_of([guard for move, guard, _ in made if move.position is not None and move.party == who])
+            if either(sent, read) is not False:
+                sent, read = self._merger.certain(sent), self._merger.certain(read)
+                old = self._total([sent, *[guard for _, guard in before.inbox(who)]])
+                self._proof.solver.add(equal(old, self._total([read, *[guard for _, guard in after.inbox(who)]])))
+            for sender in dict.fromkeys([move.party for move, _ in posts]):
+                self._bound([guard for _, guard in after.queues[sender, who]])
+
+    def _bound(self, letters: list[Guard]) -> None:
+        """Most often a channel holds one letter, or at most one, whichever way its sender has gone."""
+        length = self._total(letters)
+        self._merger.is_law(at_most(length, _ONE))
+        self._merger.is_law(at_most(_ONE, length))
+
+    def _total(self, guards: Iterable[Guard]) -> Sum:
+        return reduce(Sum.plus, [self._indicator(self._merger.named(guard)) for guard in guards], ZERO)
+
+    def _indicator(self, guard: Guard) -> Sum:
+        if guard not in self._indicators:
+            number = self._indicators[guard] = Sum.of(self._proof.values.symbol("int"))
+            is_one = same(guard, at_most(_ONE, number))
+            self._proof.solver.add(all_of([at_most(ZERO, number), at_most(number, _ONE), is_one]))
+        return self._indicators[guard]

@@ -1,0 +1,32 @@
+"""Short ways to compose specs that are given as text."""
+
+from planner.analysis.composing import Peer, verify_with
+from planner.language import load_text
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject
+from planner.verifier.composing.judging import Composition
+
+FIT = ["finishes", "deadlock", "taken", "read", "race", "beliefs"]
+PATIENCE = 600  # seconds: no test is to fail for want of time
+
+
+def theories(common, roles):
+    return [load_text(f"agent {name}. {common}\n{text}", f"{name}.dylog") for name, text in roles.items()]
+
+
+def compose(common, **roles):
+    first, *others = theories(common, roles)
+    return verify_with(first, first.query(), [Peer(other) for other in others], timeout=PATIENCE)
+
+
+def searched(common, roles, first_worlds):
+    """With `first_worlds` at 0 it is a sweep, and with very many a walk."""
+    subjects = [Subject(theory, theory.query()) for theory in theories(common, roles)]
+    return Composition(subjects, Budget(PATIENCE), first_worlds).verdicts()
+
+
+def faults(verdicts):
+    """The short names of the checks that fail, and the text of each other property that does. None is unknown."""
+    assert not [verdict for verdict in verdicts if verdict.verdict == "unknown"]
+    names = FIT + [verdict.text for verdict in verdicts[len(FIT) :]]
+    return {name for name, verdict in zip(names, verdicts, strict=True) if verdict.verdict == "fails"}
