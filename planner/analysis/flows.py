@@ -94,6 +94,8 @@ def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> Flows:
         unknown = _search(Subject(theory, _asking(theory.queries[lowering.name])), budget, seen)
     except Undecided as limit:
         unknown = str(limit)
+    if unknown:
+        seen = dict.fromkeys(_written(lowering), unknown) | seen
     flows = _merged(list(_described(lowering, seen)))
     inputs = [flow for flow in flows if isinstance(flow.what, str)]
     found = Flows(lowering.control.workflow.id, inputs, [flow for flow in flows if isinstance(flow.what, Output)])
@@ -105,6 +107,18 @@ def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> Flows:
             if leaf.name not in sent and leaf.path[:1] != (CREDENTIALS,):
                 (found.steering if leaf in steering else found.unsent).append(leaf.name)
     return found
+
+
+def _written(lowering: Lowering) -> Iterator[_Carried]:
+    """What the steps pass on if all of them can be reached: the best guess where a proof gives out."""
+    for sent in lowering.calls.values():
+        for position, argument in enumerate(sent.arguments):
+            for item in lowering.behind(argument.holds):
+                if isinstance(item, Leaf):
+                    yield _Carried(sent.exchange.name, position, origins.of_input(lowering.vocabulary.input(item)))
+                elif item.site.service is not sent.site.service:
+                    sender = Struct(lowering.vocabulary.source(item.site.service))
+                    yield _Carried(sent.exchange.name, position, origins.of_sender(sender))
 
 
 def _asking(query: Query) -> Query:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 
 from planner.importers import limits
 from planner.importers import values as v
@@ -22,7 +23,7 @@ from planner.importers.values import NOTHING, Expr, Path
 from planner.language.wording import code
 from planner.model.source import Span
 
-_DEEPEST_INLINE = 6
+_LARGEST_INLINE = 20  # parts; a value that each level of nesting repeats would grow exponentially
 
 
 @dataclass(eq=False)
@@ -88,7 +89,10 @@ class Control:
         if given.open and workflow is not self.workflow:
             self.heirs[workflow] = None
         copies = state(workflow, "$inputs")
-        kept = [(n, v.cell(copies, n) if x.cells() or x.depth > _DEEPEST_INLINE else x) for n, x in given.values]
+        kept = [
+            (n, v.cell(copies, n) if x.cells() or any(islice(x.inside(), _LARGEST_INLINE, None)) else x)
+            for n, x in given.values
+        ]
         key = workflow, Given(tuple(kept), given.open) if given.values or not given.open or self.instances else ROOT
         if key not in caller.instances:
             self._count(workflow)

@@ -58,7 +58,7 @@ class Scope:
         return self.workflow.catalog.findings
 
     def value(self, node: Node) -> Expr:
-        if is_selector(node):
+        if is_selector(node) and node["context"].text.startswith("$"):
             return self.select(self.expression(node["context"].text, node["context"]), node["selector"], node["type"])
         if isinstance(node.value, dict):
             return v.record({key: self.value(child) for key, child in node.items()})

@@ -64,7 +64,9 @@ def _choice(*words: str, new: tuple[str, ...] = ()) -> _Check:
 
 def _number(whole: bool) -> _Check:
     def check(checker: _Checker, node: Node, what: str) -> None:
-        if type(node.value) not in (int, float) or not 0 <= node.value < 2**63 or (whole and node.value % 1):
+        if isinstance(node.value, str) and re.fullmatch("[0-9]{1,18}", node.value):
+            checker.untidy(node, f"{what} must be a number", "take away the quotes")
+        elif type(node.value) not in (int, float) or not 0 <= node.value < 2**63 or (whole and node.value % 1):
             checker.broken(node, f"{what} must be a {'whole ' if whole else ''}number, 0 or more")
 
     return check

@@ -191,6 +191,10 @@ class Step:
                 if not parameter.inherited and callee.inputs.fields and parameter.name not in callee.inputs.fields:
                     problem = f"the workflow {code(callee.id)} has no input {code(parameter.name)}"
                     self.scope.findings.warn("parameter", problem, parameter.node.span)
+            needed = {name for name, part in callee.inputs.fields.items() if part.required and part.default is v.ABSENT}
+            for name in sorted(needed - {parameter.name for parameter in written}) if node is self.node else ():
+                problem = f"the workflow {code(callee.id)} needs the input {code(name)}"
+                self.scope.findings.warn("parameter", problem, self.span, "it is given only this step's parameters")
         return tuple({parameter.name: self.scope.value(parameter.value) for parameter in written}.items())
 
     def _handed_over(self, action: Node) -> Given:

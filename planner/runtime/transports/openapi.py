@@ -18,8 +18,9 @@ from planner.importers.values import ABSENT, Expr, Json, descend
 from planner.model.source import DylogError
 from planner.model.terms import Struct, Term
 from planner.runtime.conversation import Message
+from planner.runtime.data import Malformed
 from planner.runtime.peers import Peer
-from planner.runtime.transports.http import unreached
+from planner.runtime.transports.http import read_body, unreached
 from planner.runtime.world import Job, Receipt, Trouble
 
 _CONNECTING = 10
@@ -80,6 +81,8 @@ class OpenApi:
             response = await self._send(exchange, work_out(exchange.request, call.args[2:], self._addresses))
         except Unsendable as problem:
             return Trouble("failed", str(problem))
+        except Malformed as problem:
+            return Trouble("failed", f"the response cannot be read: {problem}")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return unreached(error)
         except (_Lost, TimeoutError, aiohttp.ClientError, OSError):
@@ -131,17 +134,13 @@ def _form(fields: dict[str, Json]) -> aiohttp.FormData:
 
 
 async def _read(response: aiohttp.ClientResponse) -> Json:
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > limits.RESPONSE_BYTES:
-            raise Unsendable(f"the response has more than {limits.RESPONSE_BYTES:,} bytes")
+    data = await read_body(response, limits.RESPONSE_BYTES)
     headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
     found: Json = {"status": response.status, "header": headers}
     return found | {"body": _body(data, response)} if data else found
 
 
-def _body(data: bytearray, response: aiohttp.ClientResponse) -> Json:
+def _body(data: bytes, response: aiohttp.ClientResponse) -> Json:
     text = data.decode(response.get_encoding() if response.charset else "utf-8", "replace").removeprefix("\ufeff")
     try:
         return documents.parse(text, "response.json", placed=False).value if "json" in response.content_type else text
