@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,6 +43,7 @@ class Stage:
     peers: Mapping[str, Peer] = field(default_factory=dict)
     secret: str = field(default="", repr=False)  # from which the tokens for peers are made
     sends: Sequence[Struct] = ()
+    at_terminal: bool = False
 
 
 def load_all(paths: Sequence[str]) -> list[Theory]:
@@ -124,7 +124,7 @@ def _asks_the_user(stage: Stage) -> bool:
     if USER in others or show(USER) in stage.peers:
         return False
     asking = [theory for theory in stage.theories if KINDS.keys() & theory.messages.keys()]
-    return bool(asking) or (any(map(is_helios, stage.theories)) and sys.stdin is not None and sys.stdin.isatty())
+    return bool(asking) or (any(map(is_helios, stage.theories)) and stage.at_terminal)
 
 
 def _remotes(stage: Stage, local: Mapping[Term, Member]) -> list[Member]:

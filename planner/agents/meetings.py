@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import secrets
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
@@ -22,6 +23,8 @@ from planner.runtime import data, entries
 from planner.runtime.entries import Noted
 from planner.runtime.journal import Journal, Page, Row
 from planner.runtime.setup import connect
+
+_AT_TERMINAL = Noted("terminal")
 
 
 @dataclass
@@ -45,18 +48,27 @@ class Meeting:
         self.conversation = self.row.id if self.row else secrets.token_hex(16)
         opened = self._past[0][1] if self._past else entries.Opened(secrets.token_hex(16))
         assert isinstance(opened, entries.Opened)
+        # It decides whether the user is asked, so a replay must find it as it was.
+        terminal = sys.stdin is not None and sys.stdin.isatty()
+        self._at_terminal = _AT_TERMINAL in [entry for _, entry in self._past] if self._past else terminal
         self._opened, self._members = opened, self._cast(opened.seed)
 
     def _cast(self, secret: str) -> list[Member]:
         charter = self.charter
         inputs = {a: {name: data.from_stored(v) for name, v in own.items()} for a, own in charter.inputs.items()}
         world = connect({}, charter.setup.functions())
-        stage = casting.Stage(self.theories, self.conversation, charter.seed, charter.queries, inputs, world)
-        stage.timeout, stage.peers, stage.secret, stage.sends = (
+        stage = casting.Stage(
+            self.theories,
+            self.conversation,
+            charter.seed,
+            charter.queries,
+            inputs,
+            world,
             self.timeout,
-            charter.setup.peers(),
-            secret,
-            charter.sends,
+            peers=charter.setup.peers(),
+            secret=secret,
+            sends=charter.sends,
+            at_terminal=self._at_terminal,
         )
         return casting.cast(stage)
 
@@ -93,6 +105,8 @@ class Meeting:
             names = ", ".join(sorted([str(theory.agent) for theory in self.theories]))
             self._page = self.journal.society_page(charters.encode(self.charter), self.conversation, names, time.time())
             self._page.append(time.time(), self._opened)
+            if self._at_terminal:
+                self._page.append(time.time(), _AT_TERMINAL)
         return Record(self._page, self._past)
 
 

@@ -55,7 +55,7 @@ class Halted(msgspec.Struct, frozen=True, tag="halted"):
 class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
     """Only the page of a society holds these: see `planner.agents.records`."""
 
-    kind: Literal["line", "began", "missed", "returned", "collected", "brought", "stopped"]
+    kind: Literal["line", "began", "missed", "returned", "collected", "brought", "stopped", "terminal"]
     key: str = ""
     text: str = ""
 

@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import pytest
@@ -258,3 +259,28 @@ def test_capsules_take_part_in_the_protocols_of_the_library(call, market):
     )
     told = story(call, "query(u, awarding, [], book(u))", "query(u, selecting, [], price(x))")
     assert (told.to("u"), sold("b")) == (["answer(awarding, u, [], 1)", "answer(selecting, u, [], 30)"], {1: "u"})
+
+
+@pytest.mark.parametrize("seed", "0123")
+def test_rivals_for_too_few_seats_get_all_their_parts_or_none(call, market, seed):
+    desk("b", 3)
+    market(TRIP)
+    client = "use negotiation. query q: do query(self, env, [], trip(self)); (answer(env, self, _, _) | no)."
+    rivals = ("u", "v", "w", "x")
+    write(**dict.fromkeys(rivals, client + " no is reject(env, self, _, _) | conflict(env, self, _, _)."))
+    told = story(call, options=["--seed", seed])
+    winners = sorted(name for name in rivals if told.to(name)[0].startswith("answer"))
+    assert (told.status, told.dropped, len(winners) > 0) == (0, [], True)
+    assert [sorted(sold(name).values()) for name in "abc"] == [winners] * 3
+
+
+def test_a_user_at_a_terminal_is_asked_once_even_if_the_society_is_resumed_elsewhere(call, market, monkeypatch):
+    market()
+    sends = ["query(u, env, [], weather)", "begin(u, a, [t])", "prepare(u, a, [t])"]
+    monkeypatch.setattr("sys.stdin", terminal := io.StringIO("sunny\n"))
+    terminal.isatty = lambda: True
+    told = story(call, *sends)
+    assert "answer(env, u, [], sunny)" in told.trace
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    status, out, _ = call("resume", told.record["conversation"], "--reply", "rollback(u, a, [t])")
+    assert (status, "answer(env, u, [], sunny)" in out) == (0, True)

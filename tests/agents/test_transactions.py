@@ -228,6 +228,7 @@ def test_several_may_refer_to_one_row_while_another_changes_the_rest_of_it():
         ('method(bad(X), int, "SELECT 1").', "plain fact"),
         ("method(bad, int).", "means nothing to a capsule"),
         ("decline(_, _).", "did you mean `declines`?"),
+        ("use negotiation. told query(From, self, _, _) if From = boss.", "has no filter"),
         ("lease(0).", "a number of seconds"),
         ("input pin: int.", "takes no input"),
         ('capsule(python("x.py")).', "stated twice"),

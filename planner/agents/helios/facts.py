@@ -69,6 +69,10 @@ class Facts:
         theory = self.theory
         for span in [x.span for x in theory.inputs.values()] + [x.span for x in theory.secrets]:
             raise error(span, f"{what} proves nothing, so it takes no input and keeps no secret")
+        for rule in [rule for table in (theory.told, theory.tell) for group in table.values() for rule in group]:
+            raise error(rule.span, f"{what} has no filter", "write `declines` in a capsule, or `forbids` around it")
+        if theory.life:
+            raise DylogError(f"{self.agent} is {what}, so it has no reactions, decisions or desires")
         rules = [rule for group in theory.rules.values() for rule in group]
         read = [term for rule in rules for term in terms_in(rule.condition)]
         called = {part.key for term in read for part in t.subterms(term) if isinstance(part, Struct)}
