@@ -102,9 +102,10 @@ def envelope(conversation: int, sequence: int, parties: tuple[str, str], act: st
 
 
 Post = Callable[[str], Awaitable[None]]
+Caller = Callable[[Post, int], Awaitable[None]]
 
 
-async def load(url: str, caller: Callable[[Post, int], Awaitable[None]], requests: int) -> float:
+async def load(url: str, caller: Caller, requests: int) -> float:
     async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
 
         async def post(body: str) -> None:
@@ -122,10 +123,10 @@ async def pings(post: Post, requests: int) -> None:
         await post(envelope(conversation, sequence, ("left", "right"), "ping", next(_numbers)))
 
 
-async def customers(post: Post, requests: int) -> None:
-    """Each has a name of its own, and leaves the cinema waiting to hear how it pays."""
+async def customers(post: Post, requests: int, film: str = "akira") -> None:
+    """Each has a name of its own, and one who asks for Akira leaves the cinema waiting to hear how it pays."""
     for number in [next(_numbers) for _ in range(requests)]:
-        await post(envelope(number, 1, (f"pa{number}", "click_ticket"), "query_if", {"available": [{"akira": []}]}))
+        await post(envelope(number, 1, (f"pa{number}", "click_ticket"), "query_if", {"available": [{film: []}]}))
 
 
 def compare(title: str, contenders: dict[str, Callable[[], float]]) -> None:
@@ -143,19 +144,24 @@ def in_one_process() -> None:
 
 
 def over_http() -> None:
-    def by_the_clock(url: str, pid: int) -> float:
-        return asyncio.run(load(url, pings, REQUESTS))
+    def by_the_clock(url: str, pid: int, caller: Caller) -> float:
+        return asyncio.run(load(url, caller, REQUESTS))
 
-    def by_cpu_time(url: str, pid: int) -> float:
+    def by_cpu_time(url: str, pid: int, caller: Caller) -> float:
         before = cpu_seconds(pid)
-        by_the_clock(url, pid)
+        by_the_clock(url, pid, caller)
         return REQUESTS / (cpu_seconds(pid) - before)
 
     Path("pong.dylog").write_text(PONG)
-    with server("-c", ECHO) as echo, server("-m", "planner", "serve", "pong.dylog") as served:
+    serve = ("-m", "planner", "serve", "--quiet")
+    with server("-c", ECHO) as echo, server(*serve, "pong.dylog") as pong, server(*serve, CINEMA) as cinema:
         for unit, rate in (("a second", by_the_clock), ("a second of the server's CPU time", by_cpu_time)):
-            rates = {"aiohttp echo": partial(rate, *echo), "dylog serve, journal on": partial(rate, *served)}
-            compare(f"requests {unit}, over HTTP from {CALLERS} callers", dict(rates))
+            rates: dict[str, Callable[[], float]] = {
+                "aiohttp echo": partial(rate, *echo, pings),
+                "dylog serve, long conversations": partial(rate, *pong, pings),
+                "dylog serve, a new one each time": partial(rate, *cinema, partial(customers, film="metropolis")),
+            }
+            compare(f"requests {unit}, over HTTP from {CALLERS} callers, journal on", rates)
 
 
 def cpu_seconds(pid: int) -> float:

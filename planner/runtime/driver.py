@@ -245,7 +245,9 @@ class Driver:
                 self._cancel_timer()
                 self.record(entries.Missed())
             pause = max(next(pauses), result.retry_after)
-            if result.kind == "blocked" or engine.clock() + pause > give_up_at or (doubtful and not repeatable):
+            timed = job is self.busy and self._timer is not None  # then the plan's `after` says when to give up
+            tired = engine.clock() + pause > give_up_at and not timed
+            if result.kind == "blocked" or tired or (doubtful and not repeatable):
                 break
             await asyncio.sleep(pause)
         self.under_way -= 1

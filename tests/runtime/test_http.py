@@ -328,3 +328,9 @@ def test_a_message_that_is_never_acknowledged_is_told_of_without_the_input_in_it
     over.set()
     assert (done.status, "ask(me, …, …) was never acknowledged" in done.err) == (0, True)
     assert "7654" not in done.out + done.err
+
+
+def test_a_peer_that_keeps_failing_is_left_to_the_plans_timer(call, stub):
+    shop = stub(lambda envelope: (500, {}, {}) if envelope["sequence"] == 1 else says("quote", 2))
+    done = call("run", plan_file(impatient(1)), "--peer", f"shop={shop.url}", "--patience", "0", "--json")
+    assert json.loads(done.out)["trace"][1:] == ["after(1)", "ask(buyer, shop, coffee)", "quote(shop, buyer, 2)"]
