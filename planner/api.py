@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -107,19 +108,24 @@ def load(path: _Path | None = None, *, text: str | None = None) -> Spec:
 
 
 def verify(
-    spec: Spec | _Path, query: str | None = None, *, plan: plans.Plan | None = None, timeout: float = 30
+    spec: Spec | _Path,
+    query: str | None = None,
+    *,
+    plan: plans.Plan | None = None,
+    peers: Sequence[Spec | _Path | plans.Plan] = (),
+    timeout: float = 30,
 ) -> Report:
-    """Judges each property of a query over all runs of the protocol or, with `plan`, over those of the plan."""
-    from planner.analysis import verifying
+    """Judges each property of a query over all runs of the protocol or, with `plan`, over those of the plan.
 
-    theory = _loaded(spec)
-    if plan is None:
-        report = verifying.verify(theory, theory.query(query), None, specs.seconds(timeout))
-    else:
-        from planner.analysis import planfile
+    With `peers`, it judges the runs that they allow, and whether the roles fit together.
+    """
+    from planner.analysis import composing, planfile, verifying
 
-        report = verifying.verify(theory, planfile.query_in(plan, theory, query), plan.graph, specs.seconds(timeout))
-    return _public(report, theory)
+    theory, graph, seconds = _loaded(spec), plan.graph if plan else None, specs.seconds(timeout)
+    asked = theory.query(query) if plan is None else planfile.query_in(plan, theory, query)
+    if not peers:
+        return _public(verifying.verify(theory, asked, graph, seconds), theory)
+    return _public(composing.verify_with(theory, asked, list(map(composing.as_peer, peers)), graph, seconds), theory)
 
 
 def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, timeout: float = 30) -> Planning:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from planner import importers
-from planner.analysis.specs import allow_deep_terms
+from planner.analysis import planfile
+from planner.analysis.specs import allow_deep_terms, load_spec
 from planner.language import assumptions
-from planner.model.plans import PlanGraph
+from planner.model.plans import Plan, PlanGraph
 from planner.model.source import Diagnostic, DylogError, Undecided
 from planner.model.theory import Query, Theory
 from planner.model.verdicts import Report
@@ -26,10 +27,17 @@ class Peer(NamedTuple):
     graph: PlanGraph | None = None
 
 
-def split(argument: str) -> tuple[str, str | None]:
-    """The file and the query of `FILE` or `FILE:QUERY`."""
-    path, _, query = argument.rpartition(":")
-    return (path, query) if path and query.isidentifier() and not os.path.exists(argument) else (argument, None)
+def as_peer(given: Theory | Plan | str | os.PathLike[str], load: Callable[[str], Theory] = load_spec) -> Peer:
+    """A file is a plan or a spec, and the name of a spec may be followed by `:QUERY`."""
+    if isinstance(given, Theory):
+        return Peer(given)
+    if isinstance(given, Plan):
+        return Peer(given.theory, given.query.name, given.graph)
+    name = os.fspath(given)
+    path, _, query = name.rpartition(":")
+    if path and query.isidentifier() and not os.path.exists(name):
+        return Peer(load(path), query)
+    return as_peer(planfile.read(name) if planfile.is_meant(name) else load(name))
 
 
 def verify_with(

@@ -11,7 +11,6 @@ from planner.cli import console
 from planner.cli import workflows as w
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
-from planner.cli.peers import open_peer
 from planner.cli.stats import Stats
 from planner.cli.working import each_query
 from planner.model.source import DylogError
@@ -66,9 +65,10 @@ def verify(
 
     judge = partial(verifying.verify, theory, graph=graph, timeout=timeout)
     if peers:
-        from planner.analysis.composing import verify_with
+        from planner.analysis.composing import as_peer, verify_with
 
-        judge = partial(verify_with, theory, peers=list(map(open_peer, peers)), graph=graph, timeout=timeout)
+        others = [as_peer(peer, open_spec) for peer in peers]
+        judge = partial(verify_with, theory, peers=others, graph=graph, timeout=timeout)
     reports = []
     for report in each_query("verifying", judge, queries, jobs):
         reports.append(report)

@@ -73,7 +73,7 @@ def chart_lines(chart: Chart) -> list[str]:
 
 
 def repetition(chart: Chart) -> str | None:
-    if chart.loop is None:
+    if chart.loop is None or chart.loop == len(chart.events):
         return None
     return f"and again from `{chart.trace[chart.loop]}`, for ever"
 

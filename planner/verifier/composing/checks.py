@@ -75,6 +75,8 @@ def abandoned(world: World, move: Move, outcome: Outcome) -> Unread:
     if outcome.posted and move.peer is not None:
         return _not_late(world.parties[move.peer], [(outcome.posted, world.parties[move.peer].over)])
     letters = list(world.inbox(move.party)) if outcome.party.over is True else []
+    if move.peer is not None and move.position is not None and letters:
+        letters.remove(world.queues[move.peer, move.party][move.position])
     return _not_late(world.parties[move.party], letters)
 
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from planner.model.charts import Chart
 from planner.model.formulas import both
+from planner.model.matching import Misuse
 from planner.model.printing import show
 from planner.model.source import DylogError, Undecided
-from planner.model.terms import Term, Var, flags_of
-from planner.model.theory import Property
+from planner.model.terms import Struct, Term, Var, flags_of, subterms
+from planner.model.theory import Flow, Holds, Property, atoms
 from planner.model.verdicts import Verdict
-from planner.symbolic.budget import Budget, OutOfTime
+from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
 from planner.verifier.composing.checks import Check, Fit
 from planner.verifier.composing.covering import Region
@@ -63,9 +64,7 @@ class Composition:
                 return proof.values.partial
             except Rethink:
                 continue
-            except OutOfTime as limit:
-                return f"{limit}: {_TOO_MANY}" if self._walk and len(self._walk.nodes) > FIRST_WORLDS else str(limit)
-            except Undecided as limit:
+            except (Undecided, Misuse) as limit:
                 return str(limit)
             except RecursionError:
                 return _TOO_MANY
@@ -73,7 +72,7 @@ class Composition:
     def _cover(self) -> Proof:
         walk = self._walk = Walk(Proof(self._roles, self._findings, self._budget))
         if not walk.go_on(self._first_worlds) and not walk.loops:
-            with suppress(Undecided, DylogError):  # merged worlds also step cases that no run has
+            with suppress(Undecided, DylogError, Misuse):  # merged worlds also step cases that no run has
                 Sweep(proof := Proof(self._roles, self._findings, self._budget.share(0.8))).run()
                 self.may_loop = False
                 return proof
@@ -90,7 +89,25 @@ class Composition:
         holds = Verdict(prop.text, "holds", prop.span)
         if prop.kind == "hides":
             return replace(holds, verdict="unknown", reason="`hides` is judged of one role alone, without --with")
-        return self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
+        verdict = self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
+        if self._findings.has_gossip and not verdict.run and self._asks_who_learns(prop):
+            reason = "a peer talks to a third agent, and what it passes on is not followed"
+            return replace(holds, verdict="unknown", reason=reason)
+        return verdict
+
+    def _asks_who_learns(self, prop: Property) -> bool:
+        rules = self._roles[0].theory.rules
+        read = [prop.condition]
+        for atom in (atom for condition in read for atom in atoms(condition)):
+            if isinstance(atom, Flow):
+                return True
+            called = (
+                [part.key for part in subterms(atom.term) if isinstance(part, Struct)]
+                if isinstance(atom, Holds)
+                else []
+            )
+            read += [rule.condition for key in called for rule in rules.get(key, ()) if rule.condition not in read]
+        return False
 
     def _verdict(self, check: Check, holds: Verdict) -> Verdict:
         wanted = isinstance(check, Property) and check.kind == "sometimes"

@@ -15,7 +15,7 @@ from planner.model.charts import Deed
 from planner.model.context import Context, programs
 from planner.model.events import Act, Event, Reply
 from planner.model.following import Follower
-from planner.model.formulas import Guard, all_of, any_of, both, negate, unless
+from planner.model.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.machine import Machine
 from planner.model.matching import members
 from planner.model.plans import PlanGraph
@@ -64,7 +64,7 @@ class Outcome(NamedTuple):
 class Network:
     def __init__(self, machines: Sequence[Machine], plans: Sequence[PlanGraph | None], pick: Picker) -> None:
         self.machines, self._pick = machines, pick
-        self._followers = [plan and Follower(machine, plan) for machine, plan in zip(machines, plans, strict=True)]
+        self._followers = [Follower(m, plan) if plan else None for m, plan in zip(machines, plans, strict=True)]
         self.outside_senders: dict[Term, None] = {}  # of the waits so far: those that name no party
         self.names = [machine.theory.agent for machine in machines]
         self._timed = [_can_be_late(machine) for machine in machines]
@@ -205,14 +205,13 @@ def _treatments(party: Party, letter: Letter) -> list[tuple[Deed, Guard]]:
     fits = any_of([both(offer.guard, unify(offer.term, letter.term, {})) for offer in party.at.incoming])
     stale, unwanted = lateness.stale(party, letter), lateness.unwanted(party, letter)
     late = any_of([both(fits, stale), unless(unwanted, fits), lateness.unwanted(party, letter, only_ignored=True)])
-    welcome = unless(fits, stale)
-    admitted = welcome is False or party.machine.admits(party.at, Event("receive", letter.term))
-    return [
-        ("receive", both(welcome, admitted)),
-        ("drop", unless(welcome, admitted)),
-        ("set aside", late),
-        ("refuse", negate(any_of([fits, unwanted]))),
-    ]
+    admitted = party.machine.admits(party.at, Event("receive", letter.term))
+    cases: dict[Deed, Guard] = {
+        "receive": unless(fits, stale),
+        "set aside": late,
+        "refuse": negate(either(fits, unwanted)),
+    }
+    return [*[(deed, both(admitted, guard)) for deed, guard in cases.items()], ("drop", negate(admitted))]
 
 
 def letter_of(world: World, move: Move) -> Letter:

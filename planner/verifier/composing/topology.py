@@ -32,7 +32,7 @@ class Topology:
 
     def awaits(self, world: World, who: int) -> dict[int, Guard]:
         """The peers whose next message would give the party a further move, each with the condition for that."""
-        party, found = world.parties[who], {}
+        party, found = world.parties[who], dict[int, Guard]()
         named = {t.plain(reply.term.args[0]) for reply in party.at.replies}
         for peer, other in enumerate(world.parties if party.waiting is not False else ()):
             has_sent = any_of([guard for _, guard in world.queues.get((peer, who), ())])
