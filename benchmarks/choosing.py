@@ -5,10 +5,10 @@ alone. Every answer is checked against what the generated problem is known to ha
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 from statistics import median
@@ -51,14 +51,16 @@ def abductions(count: int) -> dict[str, tuple[str, int]]:
     }
 
 
-def timed(*arguments: object) -> tuple[float, Any]:
-    seconds = []
+def timed(*arguments: object) -> tuple[str, Any]:
+    """The medians of the wall time and of the CPU time of all its processes, and the command's answer."""
+    command, walls, cpus = [sys.executable, "-m", "planner", *map(str, arguments), "--json"], [], []
     for _ in range(RUNS):
-        began = time.perf_counter()
-        command = [sys.executable, "-m", "planner", *map(str, arguments), "--json"]
+        before = os.times()
         printed = subprocess.run(command, capture_output=True, check=False).stdout
-        seconds.append(time.perf_counter() - began)
-    return median(seconds), json.loads(printed)
+        after = os.times()
+        walls.append(after.elapsed - before.elapsed)
+        cpus.append(after.children_user + after.children_system - before.children_user - before.children_system)
+    return f"{median(walls):.1f} s, {median(cpus):.1f} s of CPU", json.loads(printed)
 
 
 def main(providers: int = 200, assumables: int = 30) -> None:
@@ -69,7 +71,7 @@ def main(providers: int = 200, assumables: int = 30) -> None:
         for jobs in (1, 2):
             seconds, answer = timed("select", WISH, folder, "--jobs", jobs)
             assert Counter(entry["status"] for entry in answer["providers"]) == Counter(standings)
-            print(f"select, {providers} providers, --jobs {jobs}: {seconds:.1f} s")
+            print(f"select, {providers} providers, --jobs {jobs}: {seconds}")
         for title, (text, sets) in abductions(assumables).items():
             (spec := folder / "spec.dylog").write_text(text, encoding="utf-8")
             seconds, answer = timed("explain", spec)
@@ -77,7 +79,7 @@ def main(providers: int = 200, assumables: int = 30) -> None:
                 sets,
                 True,
             )
-            print(f"explain, {assumables} assumables, {title} ({sets} sets): {seconds:.1f} s")
+            print(f"explain, {assumables} assumables, {title} ({sets} sets): {seconds}")
 
 
 if __name__ == "__main__":

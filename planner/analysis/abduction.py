@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from planner.analysis.conflicts import one_try
-from planner.analysis.planning import find_plan
+from planner.analysis.conflicts import plan_within
 from planner.model.source import DylogError, Undecided
 from planner.model.theory import Belief, Query, Theory
 from planner.model.verdicts import Planning
@@ -58,9 +57,9 @@ def abduce(theory: Theory, query: Query, planning: Planning, budget: Budget) -> 
 def _search(
     theory: Theory, query: Query, beliefs: Sequence[Belief], planning: Planning, budget: Budget, found: Abduction
 ) -> None:
+    budget.check()
     untried = Suppositions(theory, query, beliefs, budget)
     while (chosen := untried.smallest()) is not None:
-        budget.check()
         if len(found.undecided) == MOST_UNDECIDED:
             raise Undecided(f"the search stopped after {MOST_UNDECIDED} undecided sets")
         some = tuple([belief for belief in beliefs if belief in chosen])
@@ -70,13 +69,12 @@ def _search(
             untried.drop_supersets(some)
             continue
         if answer.status == "unknown":
-            budget.check()
             found.undecided[some] = str(answer.reason)
         untried.drop(some)
 
 
 def _assuming(theory: Theory, query: Query, some: Assumptions, budget: Budget) -> Planning:
     try:
-        return find_plan(theory, replace(query, given=query.given + some, minimize_cost=False), one_try(budget))
+        return plan_within(theory, replace(query, given=query.given + some), budget)
     except DylogError as error:
         return Planning(query.name, "unknown", reason=str(error.diagnostics[0]))

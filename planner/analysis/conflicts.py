@@ -41,9 +41,14 @@ def smallest_conflict(theory: Theory, query: Query, planning: Planning, budget: 
     return _Search(theory, query, planning, budget).run()
 
 
-def one_try(budget: Budget) -> float:
-    """Half of the whole, so that one hard question leaves time for the others."""
-    return min(budget.left, (budget.left + budget.spent) / 2)
+def plan_within(theory: Theory, query: Query, budget: Budget) -> Planning:
+    """One of many questions. It may take half of the whole time, so that a hard one leaves some for the others."""
+    budget.check()
+    seconds = min(budget.left, (budget.left + budget.spent) / 2)
+    planning = find_plan(theory, replace(query, minimize_cost=False), seconds)
+    if planning.status == "unknown":
+        budget.check()
+    return planning
 
 
 class _Search:
@@ -82,8 +87,7 @@ class _Search:
 
     def _has_plan(self, some: frozenset[Property]) -> bool:
         if some not in self.answers:
-            self.budget.check()
-            self.answers[some] = find_plan(self.theory, self._asking(some), one_try(self.budget))
+            self.answers[some] = plan_within(self.theory, self._asking(some), self.budget)
             if self.answers[some].status == "none" and len(some) < len(self.best):
                 self.best = some
         return bool(self.answers[some])

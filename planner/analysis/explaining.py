@@ -13,11 +13,10 @@ from planner.analysis.reporting import report
 from planner.model.source import Undecided
 from planner.model.theory import Query, Theory
 from planner.model.verdicts import Planning, Report
+from planner.prover.trying import OF_ALL_RUNS
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
 from planner.verifier.judging import TOO_DEEP
-
-_OF_ALL_RUNS = ("sometimes", "hides")
 
 
 class Refusal(NamedTuple):
@@ -40,23 +39,26 @@ class Explanation(NamedTuple):
 
 
 def explain(theory: Theory, query: Query, timeout: float = 30) -> Explanation:
-    """Each part of the answer may take `timeout` seconds."""
+    budget = Budget(timeout)
     planning = find_plan(theory, replace(query, minimize_cost=False), timeout)
-    refused = refusal(theory, query, planning, timeout) if planning.status == "none" else None
-    return Explanation(planning, refused, abduce(theory, query, planning, Budget(timeout)), bool(theory.assumable))
+    refused = refusal(theory, query, planning, budget.share(0.5 if theory.assumable else 1))
+    return Explanation(planning, refused, abduce(theory, query, planning, budget), bool(theory.assumable))
 
 
-def refusal(theory: Theory, query: Query, planning: Planning, timeout: float) -> Refusal:
-    conflict, budget = smallest_conflict(theory, query, planning, Budget(timeout)), Budget(timeout)
+def refusal(theory: Theory, query: Query, planning: Planning, budget: Budget) -> Refusal | None:
+    """None unless `planning` proves that there is no plan."""
+    if planning.status != "none":
+        return None
+    conflict = smallest_conflict(theory, query, planning, budget.share(0.6))
     try:
         if found := defeat(theory, conflict.query, budget):
             return Refusal(conflict, found)
     except (Undecided, RecursionError) as limit:
         return Refusal(conflict, None, str(limit) if isinstance(limit, Undecided) else TOO_DEEP)
-    if wide := next((prop for prop in conflict.properties if prop.kind in _OF_ALL_RUNS), None):
+    if wide := next((prop for prop in conflict.properties if prop.kind in OF_ALL_RUNS), None):
         instead = f"`{wide.kind}` speaks of all runs together, so no single one is to blame"
         return Refusal(conflict, None, instead, _telling(theory, conflict.query, budget))
-    return Refusal(conflict, None, "a loop counts without limit, and its states could not be ranked; bound the loop")
+    return Refusal(conflict, None, "none were found to win within a fixed number of steps; bound the loops")
 
 
 def _telling(theory: Theory, query: Query, budget: Budget) -> Report | None:

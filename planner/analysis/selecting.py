@@ -42,10 +42,10 @@ class Standing(NamedTuple):
 
 
 def standing(theory: Theory, query: Query, timeout: float = 30) -> Standing:
+    budget = Budget(timeout)
     planning = find_plan(theory, query, timeout)
-    if planning:
-        return Standing(planning, protocol=report(Subject(theory, query), Budget(timeout)))
-    return Standing(planning, refusal=refusal(theory, query, planning, timeout) if planning.status == "none" else None)
+    protocol = report(Subject(theory, query), budget) if planning else None
+    return Standing(planning, protocol, refusal(theory, query, planning, budget))
 
 
 def read_wish(path: str) -> Source:
@@ -78,7 +78,7 @@ def with_provider(wish: Source, provider: str, options: Options | None = None) -
 def _in_the_file(problem: Diagnostic, wish: Source) -> Diagnostic:
     """An error must not point at the `use` line, which the user never wrote."""
     span = problem.span
-    added = span is not None and span.source.name == wish.name and span.start >= len(wish.text) > 0
+    added = span is not None and span.source.name == wish.name and span.start >= len(wish.text)
     return Diagnostic(problem.message, hint=problem.hint) if added else problem
 
 

@@ -53,7 +53,8 @@ def select(
             standing = selecting.standing(theory, theory.query(query), timeout)
         except DylogError as error:
             return _Answer(faulty_entry(file, error.diagnostics), error.diagnostics)
-        return _Answer(entry_of(file, standing), theory.warnings, None if output is None else standing.planning.plan)
+        plan = None if output is None else standing.planning.plan
+        return _Answer(entry_of(file, standing, theory.warnings), theory.warnings, plan)
 
     tasks = {f"judging {file} ({n} of {len(files)})": partial(answer, file) for n, file in enumerate(files, 1)}
     answers = {found.entry.file: found for found in each_task(tasks, jobs or os.cpu_count() or 1)}

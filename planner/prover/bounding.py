@@ -12,10 +12,15 @@ from planner.symbolic.graph import Graph
 
 
 def generous_graphs(subject: Subject, budget: Budget, horizons: Sequence[int]) -> Iterator[Graph]:
-    """For a `hopeful` game: the whole graph if no loop makes it forget, and then each unrolling that can be built."""
+    """For a `hopeful` game: the whole graph if its loops lose nothing, and then each unrolling that can be built."""
     for horizon in (None, *horizons):
         graph = None
         with suppress(Undecided, RecursionError):
             graph = explore(subject, budget.share(0.4), horizon=horizon, guessing=horizon is None)
-        if graph and graph.exact:
+        if graph and graph.exact and not _may_lack_a_way_out(graph):
             yield graph
+
+
+def _may_lack_a_way_out(graph: Graph) -> bool:
+    """A reply that the graph misses could be the only one that leaves a loop."""
+    return bool(graph.heads) and (graph.partial is not None or any(at.blind for at in graph.locations))

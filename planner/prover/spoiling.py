@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import NamedTuple
 
-from planner.model.formulas import Substitution, Symbol, Value, all_of, any_of, as_value
+from planner.model.formulas import Substitution, Symbol, Value, all_of, as_value
 from planner.model.theory import Query
 from planner.prover.game import Game
 from planner.symbolic.budget import Budget
@@ -74,13 +74,7 @@ class Spoiler:
         """The states from which the options that are not yet lost may lead to an end; nothing if that is not known."""
         game, regions = self.game, self.regions
         allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
-        ends = {
-            at: regions.any_of(
-                [game.wins[option] for option in at.options if option.kind == "end"]
-                + [regions.of(any_of([blind.guard for blind in at.blind]))]
-            )
-            for at in game.winning
-        }
+        ends = {at: regions.any_of([game.wins[o] for o in at.options if o.kind == "end"]) for at in game.winning}
         found, whole = regions.reaching(ends, lambda edge: allowed.get(edge, True), _LAPS)
         return {at: found.get(at, NEVER) for at in game.winning} if whole else {}
 

@@ -24,6 +24,7 @@ _LABELS: dict[Rank, str] = {
     "unsafe": "unsafe",
     "error": "in error",
 }
+_WARNINGS = 3
 _ALIGNED = 32  # a longer name does not push the other providers' standings to the right
 
 
@@ -46,17 +47,20 @@ class Entry(NamedTuple):
         return self.rank in ("safe", "needs_plan")
 
 
-def entry_of(file: str, standing: Standing) -> Entry:
+def entry_of(file: str, standing: Standing, warnings: Sequence[Diagnostic]) -> Entry:
+    """A warning may say that a property holds for no good reason, so it stands beside a good standing."""
     planning, protocol, refusal = standing
     verdicts = [verdict for verdict in (() if protocol is None else protocol.properties) if verdict.verdict != "holds"]
     why = [f"without one, `{v.text}` {'fails' if v.verdict == 'fails' else 'is unknown'}" for v in verdicts]
     why += _refused(refusal) if refusal else [planning.reason] if planning.reason else []
+    why += [f"warning: {warning.message}" for warning in warnings[:_WARNINGS] if planning]
     proofs = [planning.report] if planning.report is not None else []
     details = present(
         needs_plan_for=[verdict.text for verdict in verdicts] or None,
         reason=planning.reason,
         **(refusal_record(refusal) if refusal else {}),
         rests_on=[diagnostic_record(item) for proof in proofs for item in proof.assumptions] if proofs else None,
+        warnings=list(map(diagnostic_record, warnings)) or None,
     )
     return Entry(file, standing.rank, planning.expected_cost, why, trust_lines(proofs)[1:], details)
 

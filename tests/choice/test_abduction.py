@@ -19,9 +19,9 @@ def sets(text):
 
 @pytest.fixture
 def tries(monkeypatch):
-    """The sets that were put to the planner."""
-    asked, real = [], abduction.find_plan
-    monkeypatch.setattr(abduction, "find_plan", lambda *arguments: asked.append(arguments[1].given) or real(*arguments))
+    """The queries that were put to the planner."""
+    asked, real = [], abduction.plan_within
+    monkeypatch.setattr(abduction, "plan_within", lambda *given: asked.append(given[1]) or real(*given))
     return asked
 
 
@@ -98,7 +98,7 @@ def test_a_search_that_runs_out_of_time_says_so():
     either = ", ".join(f"(a{n} or a{n + 15})" for n in range(15))
     found = answer(ways(", ".join(THIRTY), either), timeout=1)
     assert not found["assumptions_complete"]
-    assert "no answer within" in found["stopped"]
+    assert "no answer within 1 s" in found["stopped"]
     assert all(len(some) == 15 for some in found["assumptions"])
 
 

@@ -61,6 +61,14 @@ def test_a_protocol_that_keeps_every_property_by_never_ending_is_not_safe(select
     assert "no plan always gets to an end" in done.out
 
 
+def test_a_provider_that_goes_by_another_name_than_the_wish_uses_is_warned_of(select):
+    wish = f"{TALK} input pin: int. trusted(shop). query q: do buy never learns(shop, $pin)."
+    done = select(wish=wish, alias="buy is bid(self, kiosk, $pin).", honest="buy is ask(self, shop).")
+    alias, warning, honest, *_ = done.out.splitlines()
+    assert (alias.split()[1], honest.split()[1]) == ("alias", "honest")
+    assert "warning: `shop` is nowhere an agent" in warning
+
+
 def test_what_is_undecided_is_neither_safe_nor_unsafe(select):
     done = select("--json", "--timeout", "0.000001", shop="buy is ask(self, ann).")
     assert (done.status, standings(done.out)) == (3, [("shop", "unknown", None)])
