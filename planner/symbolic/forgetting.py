@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import count, product
+from math import prod
 
 from planner.model import origins
 from planner.model import terms as t
 from planner.model.conditions import Solver, total, under
 from planner.model.context import Context
-from planner.model.formulas import ZERO, Guard, Sum, any_of, both, either, equal, negate, unless
+from planner.model.formulas import ZERO, Guard, Sum, all_of, any_of, both, either, equal, negate, unless
 from planner.model.matching import members
 from planner.model.source import Undecided
 from planner.model.store import FORGOTTEN, TOLD, Store
@@ -23,9 +24,10 @@ from planner.symbolic.graph import Edge, State
 from planner.symbolic.joining import Joiner
 from planner.symbolic.lessons import Question
 from planner.symbolic.slots import Hole, Reader, Table, blank, lay_out
+from planner.symbolic.values import leaves
 
 SOME, HAD_ORIGINS = "some", "had origins"
-MAX_KEPT = 16
+MAX_KEPT, MAX_SPELT_OUT = 16, 32
 Facts = list[tuple[Struct, Guard]]
 
 
@@ -49,20 +51,23 @@ class Forgetter:
         self.values, self.lessons = joiner.values, joiner.lessons
 
     def bound(self, head: object, edge: Edge, state: State) -> State:
-        state = state._replace(point=state.point._replace(store=self._by_hearer(state.point.store)))
+        state = state._replace(point=state.point._replace(store=self._spell_out(state.point.store)))
         if self.lessons.capacity:
             state = state._replace(point=state.point._replace(store=self._thin(edge, state.point.store)))
         return self._rename_receptions(head, state) if self.context.needs.receptions else state
 
-    def _by_hearer(self, old: Store) -> Store:
-        """What was told to one of a few listed agents is entered under each, and so does not pile up."""
+    def _spell_out(self, old: Store) -> Store:
+        """A fact about one of a few listed names is entered under each of them, and so does not pile up."""
         store = old.draft()
-        for fact, guard in old.family((TOLD, None)):
-            agent, origin = fact.args
-            if isinstance(agent, t.Unknown) and (listed := members(agent.sort)):
-                store.put(fact, False)
-                for name in listed:
-                    store.add(Struct(TOLD, (name, origin)), both(guard, self.context.unify(agent, name, {})))
+        for fact, guard in old:
+            if fact.flags & t.SYMBOLIC and (fact.name == TOLD or self.joiner.fact_shape(fact) in self.lessons.capacity):
+                listed = {leaf: names for leaf in leaves(fact) if (names := members(leaf.sort))}
+                if listed and prod(map(len, listed.values())) <= MAX_SPELT_OUT:
+                    store.put(fact, False)
+                    for chosen in product(*listed.values()):
+                        case = dict(zip(listed, chosen, strict=True))
+                        alike = [self.context.unify(leaf, name, {}) for leaf, name in case.items()]
+                        store.add(_filled(fact, case), all_of([guard, *alike]))
         return store.finish()
 
     def _thin(self, edge: Edge, old: Store) -> Store:
@@ -199,6 +204,17 @@ def _places(present: list[Guard], room: int, newest: Guard) -> list[list[Guard]]
 
     pairs = zip(in_turn(present), in_turn(present[::-1])[::-1], strict=True)
     return [[either(unless(a, newest), both(b, newest)) for a, b in zip(old, new, strict=True)] for old, new in pairs]
+
+
+def _filled(fact: Struct, case: dict[t.Unknown, Term]) -> Struct:
+    def fill(term: Term) -> Term:
+        if isinstance(term, Traced):
+            return origins.inherit(fill(term.value), term)
+        if isinstance(term, Struct):
+            return _filled(term, case)
+        return case.get(term, term) if isinstance(term, t.Unknown) else term
+
+    return Struct(fact.name, tuple(map(fill, fact.args)))
 
 
 def _is_reception(origin: Term) -> bool:

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from planner.model import terms as t
 from planner.model.events import Point
 from planner.model.following import Cursor
-from planner.model.formulas import Guard, Symbol, as_value, either, symbols
+from planner.model.formulas import Guard, Symbol, Value, as_value, either, symbols
 from planner.model.source import Undecided
 from planner.model.store import AWAITED, EXCEPTED, FORGOTTEN, Family, Store, Trail, family_of
 from planner.model.terms import Struct, Term
 from planner.symbolic.graph import Edge, Location, State
-from planner.symbolic.lessons import Lessons
-from planner.symbolic.slots import Hole, Name, Reader, Slot, Table, blank, lay_out, skeleton
+from planner.symbolic.lessons import Lessons, Varying
+from planner.symbolic.slots import Hole, Name, Reader, Slot, Table, blank, is_read, lay_out, owner, skeleton
 from planner.symbolic.values import Values
 
 Arrival = tuple[Edge, State]
@@ -96,7 +96,7 @@ class Joiner:
         return list(found.items())
 
     def _meet(
-        self, location: Location, arrivals: list[Arrival], tables: list[Table], varying: dict[Name, None]
+        self, location: Location, arrivals: list[Arrival], tables: list[Table], varying: Varying
     ) -> tuple[Table, dict[Name, Symbol]]:
         joined: Table = {}
         phis: dict[Name, Symbol] = {}
@@ -104,6 +104,11 @@ class Joiner:
             entries = [table.get(name, blank(name)) for table in tables]
             if name not in varying and all(entry == entries[0] for entry in entries):
                 joined[name] = entries[0]
+                continue
+            read = [entry for entry, table in zip(entries, tables, strict=True) if is_read(name, table)]
+            values = [*read, varying[name]] if name in varying else read
+            if values and (first := values[0]) is not None and len(set(values)) == 1 and self._is_steady(name, first):
+                joined[name] = first
                 continue
             hint = next((symbol.hint for symbol in symbols(entries) if isinstance(name, Hole)), "")
             kind = "bool" if isinstance(name, Slot) else "int" if name.sort is t.INT else "code"
@@ -113,6 +118,11 @@ class Joiner:
                 edge.assign[phi] = entry
         location.phis = list(phis.values())
         return joined, phis
+
+    def _is_steady(self, name: Name, value: Value) -> bool:
+        """A part of a term that turns on the inputs alone needs no symbol, though the term is only sometimes there."""
+        inputs = self.values.start.picks
+        return owner(name) is not None and all(s in inputs for s in symbols([value]))
 
     def open_loop(self, head: Location, arrivals: list[Arrival]) -> State:
         """Joins the states that enter a loop, with a symbol for each entry that earlier passes saw it change."""
@@ -134,11 +144,15 @@ class Joiner:
             entry = table.get(name, blank(name))
             if name in phis:
                 edge.assign[phis[name]] = entry
-            elif entry != joined.get(name, blank(name)):
+            elif entry != joined.get(name, blank(name)) and is_read(name, table):
                 misfits.append(name)
         if misfits:
             self.lessons.news = True
-            self.lessons.heads[head.key] |= dict.fromkeys(misfits)
+            varying = self.lessons.heads[head.key]
+            for name in misfits:
+                entry = table.get(name, blank(name))
+                is_first = not is_read(name, joined) and varying.get(name, entry) == entry
+                varying[name] = entry if is_first and self._is_steady(name, entry) else None
             self._notice_growth(head, [n for n in misfits if isinstance(n, Slot) and n not in joined], entering, table)
 
     def _notice_growth(self, head: Location, new: list[Slot], entering: Counter[Term], table: Table) -> None:

@@ -6,10 +6,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from planner.model.formulas import Value
 from planner.model.store import Family
 from planner.model.terms import Struct, Term, Var
 from planner.model.theory import Condition
 from planner.symbolic.slots import Name
+
+Varying = dict[Name, Value | None]
+"""The entries that change round a loop. One that has the same value whenever it is read comes with that value."""
 
 
 class Question(NamedTuple):
@@ -24,7 +28,7 @@ class Question(NamedTuple):
 class Lessons:
     news: bool = False
     ranks: dict[object, int] = field(default_factory=dict)
-    heads: dict[object, dict[Name, None]] = field(default_factory=dict)  # the entries that change round a loop
+    heads: dict[object, Varying] = field(default_factory=dict)
     counting: set[Term] = field(default_factory=set)  # continuations whose numbers are held in symbols
     counted: set[Family] = field(default_factory=set)  # facts likewise
     growth: dict[tuple[object, Family], int] = field(default_factory=dict)

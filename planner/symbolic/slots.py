@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 from planner.model import origins
 from planner.model import terms as t
 from planner.model.formulas import ZERO, Guard, Sum, Value
+from planner.model.store import FORGOTTEN
 from planner.model.terms import Struct, Term, Traced, Unknown
 from planner.symbolic.values import Values
 
@@ -42,6 +43,18 @@ def blank(name: Name) -> Value:
     return False if isinstance(name, Slot) else ZERO
 
 
+def owner(name: Name) -> Slot | None:
+    """The slot of the term that a hole or an origin belongs to."""
+    if isinstance(name, Hole):
+        return name.slot
+    return name.group[0] if isinstance(name.group, tuple) else None
+
+
+def is_read(name: Name, table: Table) -> bool:
+    slot = owner(name)
+    return slot is None or table.get(slot, False) is not False
+
+
 def skeleton(term: Term, numbers: bool = False) -> Term:
     """With `numbers`, known integers become holes too."""
     if isinstance(term, Traced):
@@ -57,6 +70,11 @@ def skeleton(term: Term, numbers: bool = False) -> Term:
 
 def is_hole(term: Term) -> bool:
     return isinstance(term, Struct) and term.name == HOLE
+
+
+def _has_holes(shape: Term) -> bool:
+    """A loop's head may have a slot with no entry for its holes, which then hold 0. A marker's holes stay holes."""
+    return isinstance(shape, Struct) and shape.name != FORGOTTEN and any(map(is_hole, t.subterms(shape)))
 
 
 def lay_out(table: Table, group: object, items: Iterable[tuple[Term, Term, Guard]]) -> None:
@@ -107,7 +125,8 @@ class Reader:
             guard = self._table[slot]
             assert not isinstance(guard, Sum)
             if guard is not False:
-                term = self._build(slot, slot.skeleton, count()) if slot in self._filled else slot.skeleton
+                filled = slot in self._filled or (guard is not True and _has_holes(slot.skeleton))
+                term = self._build(slot, slot.skeleton, count()) if filled else slot.skeleton
                 assert isinstance(term, Struct)
                 found.append((term, guard))
         return found

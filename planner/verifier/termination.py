@@ -13,6 +13,7 @@ from planner.model.formulas import (
     all_of,
     any_of,
     as_value,
+    at_most,
     both,
     negate,
     same,
@@ -21,7 +22,7 @@ from planner.model.formulas import (
 from planner.model.source import Undecided
 from planner.model.verdicts import Run
 from planner.symbolic.budget import Budget, OutOfTime
-from planner.symbolic.diagrams import ALWAYS, NEVER
+from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
 from planner.symbolic.encoding import is_value
 from planner.symbolic.graph import Location, is_cycle
 from planner.symbolic.ranks import ranks
@@ -142,20 +143,47 @@ def _reads(test: Guard | Sum, known: dict[Symbol, Symbol]) -> bool:
 
 def _trapped(search: Search, component: list[Location], budget: Budget) -> Run | None:
     """Narrows down the states from which a loop can go on. An endless run need not repeat: it may count upwards."""
-    regions, staying = Regions(budget), dict.fromkeys(component, ALWAYS)
+    regions = Regions(budget)
+    staying, settled = _staying(regions, component, {})
+    heads = [location for location in component if location.is_head]
+    path = search.find({head: regions.formula(staying[head]) for head in heads}, budget)
+    if path is None:
+        return None
+    blind = any(location.blind for location in component)
+    if not blind and not search.graph.guesses_in(()):
+        path = path if settled else _past_the_exit(search, regions, component)
+        if path and (moments := search.replay(path)):
+            return run_to(moments[0], ("from here the loop can go on for ever", None))
+    raise Undecided(SPURIOUS)
+
+
+def _past_the_exit(search: Search, regions: Regions, component: list[Location]) -> Path | None:
+    """A counter that is tested for one value never meets it if it starts on the wrong side."""
+    head = next(location for location in component if location.is_head)
+    tests = [atom for at in component for edge in at.edges for atom in atoms_of(edge.guard) if atom.op == "="]
+    known = {*search.graph.opening.picks, *head.scope}
+    for test in dict.fromkeys([test for test in tests if known.issuperset(symbols([test]))]):
+        for sign in (1, -1):
+            side = regions.of(at_most(Sum.of(1), test.sum.times(sign)))
+            staying, settled = _staying(regions, component, {head: side})
+            if settled and (path := search.find({head: regions.formula(staying[head])}, regions.budget)):
+                return path
+    return None
+
+
+def _staying(
+    regions: Regions, component: list[Location], within: dict[Location, Diagram]
+) -> tuple[dict[Location, Diagram], bool]:
+    """At least the states from which the loop can go on `within` some bounds, and whether there are no others."""
+    staying = dict.fromkeys(component, ALWAYS) | within
     heads = [location for location in component if location.is_head]
     for lap in count():
         before = dict(staying)
         for location in reversed(component):
             ways = [regions.some(edge, staying.get(edge.target, NEVER)) for edge in location.edges]
-            staying[location] = regions.tidy(regions.exists(location.guesses, regions.any_of(ways)))
+            going_on = regions.exists(location.guesses, regions.any_of(ways))
+            staying[location] = regions.tidy(regions.both(within.get(location, ALWAYS), going_on))
         settled = all(regions.is_empty(regions.unless(before[head], staying[head])) for head in heads)
         if settled or (lap >= _REGRESSIONS and any(staying[head].compares for head in heads)):
             break
-    path = search.find({head: regions.formula(staying[head]) for head in heads}, budget)
-    if path is None:
-        return None
-    blind = any(location.blind for location in component)
-    if settled and not blind and not search.graph.guesses_in(()) and (moments := search.replay(path)):
-        return run_to(moments[0], ("from here the loop can go on for ever", None))
-    raise Undecided(SPURIOUS)
+    return staying, settled

@@ -18,6 +18,8 @@ band(1, 10). band(2, 20).
 shop is bye(ann, self) | offer(ann, self, P: int); if P <= $budget then pay(self, ann, P) else no(self, ann) end; shop.
 once is bye(ann, self) | offer(ann, self, P: int); if paid(P) then no(self, ann) else pay(self, ann, P) end; once.
 undo is bye(ann, self) | offer(ann, self, P: int); pay(self, ann, P); (refund(ann, self, P) | ok(ann, self)); undo.
+again is bye(ann, self) | no(ann, self); pay(self, ann, $budget); again.
+count(N) is if N != $budget then ok(self, ann); count(N + 1) end.
 stall is bye(ann, self) | ok(ann, self); stall.
 echo is after(30) | offer(Who: [ann, bob], self, P: int); pay(self, Who, P); echo.
 """
@@ -34,6 +36,9 @@ echo is after(30) | offer(Who: [ann, bob], self, P: int); pay(self, Who, P); ech
         ("once", "goal offered(P) implies paid(P)", "holds"),
         ("undo", "goal offered(P) implies paid(P)", "fails"),
         ("undo", "goal offered(P) implies (paid(P) or -paid(P))", "holds"),
+        ("count(0)", "terminates", "fails"),
+        ("?($budget >= 0); count(0)", "terminates", "holds"),
+        ("again; if paid(P) then pay(self, bob, P) end", "goal paid(P) implies done(pay(self, bob, P))", "holds"),
         ("echo", "never done(offer(ann, self, P)), learns(bob, P)", "holds"),
         ("for I in 1..$budget do offer(ann, self, P: 1..9); pay(self, ann, P) end", "terminates", "holds"),
         (

@@ -12,7 +12,6 @@ from functools import partial
 from planner.language import load_text
 from planner.model.source import DylogError
 from tests.differential import checks
-from tests.differential.generator.specs import random_spec
 from tests.differential.shrinking import shrink
 
 CHECKS = {
@@ -49,12 +48,15 @@ def main():
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int)
+    parser.add_argument(
+        "--step", type=int, default=1, help="3, from a multiple of it, draws only loops that pile up facts"
+    )
     parser.add_argument("--show", type=int, default=2, help="how many specs to print for each kind of fault")
     parser.add_argument("--shrink", default="^(?!unknown)", help="a pattern for the kinds whose specs are cut down")
     options = parser.parse_args()
     check, tally, seeds = CHECKS[options.check], Counter(), defaultdict(list)
-    for seed in range(options.first, options.last + 1):
-        text = random_spec(seed, 12 if options.check == "model" else 5)
+    for seed in range(options.first, options.last + 1, options.step):
+        text = checks.spec_for(check, seed)
         for kind, detail in faults(check, text, tally).items():
             seeds[kind].append(seed)
             if len(seeds[kind]) > options.show:

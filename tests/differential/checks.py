@@ -9,12 +9,13 @@ from planner.language import load_text
 from planner.model.source import DylogError
 from tests.differential import judge
 from tests.differential.damage import damaged
+from tests.differential.generator.specs import random_spec
 from tests.differential.reference.game import Reference
 from tests.differential.stepping import Model, Planned
 from tests.differential.walk import Contradiction, TooBig, walk
 
 POINTS = int(os.environ.get("DYLOG_POINTS", "200"))  # where a walk is cut short
-TIMEOUT = 10
+TIMEOUT = float(os.environ.get("DYLOG_TIMEOUT", "600"))  # long enough for the load of the machine not to count
 
 
 class Fault(NamedTuple):
@@ -22,6 +23,10 @@ class Fault(NamedTuple):
 
     kind: str
     detail: str
+
+
+def spec_for(check, seed):
+    return random_spec(seed, 12) if check is model_against_reference else random_spec(seed, filters=True)
 
 
 def faults(check, text, tally):

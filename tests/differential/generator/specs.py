@@ -2,6 +2,7 @@
 
 import re
 
+from tests.differential.generator.piles import Piles
 from tests.differential.generator.programs import Programs
 from tests.differential.generator.words import CARRIERS, FACTS
 
@@ -9,8 +10,9 @@ KEYWORDS = {"not", "or", "implies", "in", "mod", "self", "done", "learns", "came
 KEYWORDS |= {"goal", "always", "never", "sometimes", "terminates", "hides", "from"}
 
 
-def random_spec(seed, properties=5):
-    return Specs(seed).spec(properties)
+def random_spec(seed, properties=5, filters=False):
+    """Every third is about what a loop piles up, which the others seldom reach. The reference has no `filters`."""
+    return Specs(seed).spec(properties, filters) if seed % 3 else Piles(seed).spec(properties)
 
 
 def names_in(text):
@@ -18,7 +20,7 @@ def names_in(text):
 
 
 class Specs(Programs):
-    def spec(self, count):
+    def spec(self, count, filters):
         lines = ["agent me.", *self.declare_inputs()]
         program = self.program([])
         used = names_in(" ".join([program, *self.clauses, *self.actions, *(event[0] for event in self.events)]))
@@ -29,6 +31,7 @@ class Specs(Programs):
         query = f"query main: {given}do {program}"
         known = names_in(" ".join([*lines, query])) | KEYWORDS
         properties = [text for _ in range(3 * count) if names_in(text := self.property()) <= known]
+        lines += self.filters() if filters and self.chance(0.3) else []
         return "\n".join([*lines, query, *(f"    {text}" for text in list(dict.fromkeys(properties))[:count])]) + ".\n"
 
     def declare_inputs(self):
@@ -88,6 +91,13 @@ class Specs(Programs):
             if self.chance(0.15):
                 yield f"{head} possible if {self.condition(scope)}."
 
+    def filters(self):
+        for name, sender, receiver, sort in dict.fromkeys(self.events):
+            if self.chance(0.4):
+                scope = []
+                head = f"{name}({sender}, {receiver}{f', {self.variable(scope, sort)}' if sort else ''})"
+                yield f"{'tell' if sender == 'self' else 'told'} {head} if {self.condition(scope, 1)}."
+
     def sensors(self, used):
         if "look" in used:
             yield f"look senses {self.pick('p', 'q')}."
@@ -137,6 +147,7 @@ class Specs(Programs):
             (2 * bool(self.events), lambda: f"{self.pick('goal', 'never', 'sometimes')} {self.done([])}"),
             (0.3 + self.weight(2, "loops"), lambda: "terminates"),
             (3 * bool(self.inputs), lambda: f"hides {self.pick(*self.inputs)[0]} from {observers}"),
+            (1.5 * bool(self.inputs), lambda: f"hides $x from {observers} except {self.comparison([])}"),
             (
                 self.weight(4, "secrets") + self.weight(6, "flows") + bool(self.inputs),
                 lambda: f"{self.pick(*['never'] * 5, 'goal', 'sometimes')} {self.leak()}",
