@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from planner.model.formulas import Guard, Sum, Symbol, all_of, equal, negate
+from planner.model.formulas import Guard, Substitution, Sum, Symbol, all_of, at_most, both, either, equal, negate
 from planner.model.theory import Property
 from planner.prover.game import Game
 from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
@@ -34,6 +35,29 @@ def _showing(game: Game, prop: Property) -> dict[Location, Guard]:
     return {location: location.truth[prop] for location in game.graph.locations if prop in location.truth}
 
 
+def showing_all(graph: Graph, hopes: Sequence[Property]) -> list[Guard]:
+    """For each location of a narrowed graph, by its index: whether the run so far has shown every condition."""
+    shown: list[Guard] = [True] * len(graph.locations)
+    for hope in hopes:
+        times = graph.count(partial(_shows, hope))
+        for at in graph.locations:
+            shown[at.index] = both(
+                shown[at.index], either(at.truth.get(hope, False), at_most(Sum.of(1), times[at.index]))
+            )
+    return shown
+
+
+def _shows(hope: Property, edge: Edge) -> Guard:
+    return edge.source.truth.get(hope, False)
+
+
+def grand_tour(game: Game, hopes: Sequence[Property]) -> Detour | None:
+    """One run that shows all the conditions."""
+    graph = game.playable.narrowed(lambda _: True)
+    path = game.find(dict(zip(graph.locations, showing_all(graph, hopes), strict=True)), graph)
+    return path and _detour(game, hopes, path, False)
+
+
 def can_show(game: Game, prop: Property) -> bool:
     return game.find(_showing(game, prop)) is not None
 
@@ -47,13 +71,13 @@ def detours(game: Game, prop: Property, others: Sequence[Detour]) -> Iterator[li
         return edge.original.source not in taken or edge.original in taken[edge.original.source].edges
 
     if path := game.find(_showing(game, prop), game.playable.narrowed(agrees)):
-        yield [*others, _detour(game, prop, path, False)]
+        yield [*others, _detour(game, [prop], path, False)]
     if others and (path := game.find(_showing(game, prop))):
-        yield [_detour(game, prop, path, False), *others]
-        yield [_detour(game, prop, path, True), *others]
+        yield [_detour(game, [prop], path, False), *others]
+        yield [_detour(game, [prop], path, True), *others]
         for edge, _, value in _picked(path):
             if other := game.find(_showing(game, prop), _without(game, edge, value)):
-                yield [_detour(game, prop, other, True), *others]
+                yield [_detour(game, [prop], other, True), *others]
 
 
 def _without(game: Game, edge: Edge, value: Guard) -> Graph:
@@ -72,14 +96,19 @@ def _picked(path: Path) -> list[tuple[Edge, Symbol, Guard]]:
     ]
 
 
-def _detour(game: Game, prop: Property, path: Path, pinned: bool) -> Detour:
+def _detour(game: Game, hopes: Sequence[Property], path: Path, pinned: bool) -> Detour:
     """A `pinned` detour is taken for the path's own values alone, which leaves all others to other detours."""
-    regions, last = game.regions, game.graph.locations[path.last.index]
-    region, turns = regions.of(last.truth[prop]), []
-    for place, (copy, _) in reversed(list(enumerate(path.steps))):
+    regions, turns = game.regions, []
+
+    def shown(location: Location, values: Substitution) -> Diagram:
+        truths = [location.truth.get(hope, False) for hope in hopes]
+        return regions.of(all_of([truth for truth in truths if values.guard(truth) is True]))
+
+    region = shown(path.last, path.values)
+    for place, (copy, values) in reversed(list(enumerate(path.steps))):
         edge = _original(copy)
         option = option_of(edge)
-        region = regions.both(game.wins[option], regions.some(edge, region)) if option in game.wins else NEVER
+        region = regions.all_of([game.wins.get(option, NEVER), regions.some(edge, region), shown(edge.source, values)])
         pins = {pick: value for _, pick, value in _picked(path._replace(steps=path.steps[:place]))} if pinned else {}
         turns.append(Turn(edge, option, regions.both(region, regions.of(all_of(pins.values())))))
     return tuple(turns[::-1])

@@ -10,7 +10,7 @@ from math import isclose
 
 from planner.model.plans import Plan, PlanGraph
 from planner.model.source import Undecided
-from planner.model.theory import Query, Theory
+from planner.model.theory import Property, Query, Theory
 from planner.model.verdicts import NO_END, Planning, Report, Verdict
 from planner.prover import costs
 from planner.prover.detours import can_show, can_show_both
@@ -47,6 +47,8 @@ class Prover:
         game = Game(graph, self.subject.query, self.budget)
         trial = self.trials.of(game, game.choices())
         if not trial or trial.failed:
+            if trial and (forced := next(filter(None, map(_forced, trial.failed.items())), None)):
+                return self._none(forced)
             if game.is_faithful and (reason := self._impossible(game, trial)):
                 return self._none(reason)
             trial = next(self.trials.valid(game), None)
@@ -114,6 +116,13 @@ class Prover:
         cost, trial = min(priced, key=lambda pair: pair[0])
         bound = f"this is the cheapest of the valid plans that were tried; none can cost less than {least:.6g}"
         return replace(self._found(trial), expected_cost=cost, reason=bound)
+
+
+def _forced(failure: tuple[Property, Verdict]) -> str | None:
+    prop, verdict = failure
+    if prop.kind in ("always", "never", "goal") and verdict.verdict == "fails" and verdict.run and verdict.run.forced:
+        return f"some replies or inputs break `{prop.text}` before the agent has any choice"
+    return None
 
 
 def _is_the_protocols_fault(verdict: Verdict) -> bool:

@@ -15,7 +15,7 @@ from planner.model.theory import Property, Query
 from planner.model.verdicts import Report, Verdict
 from planner.prover import loops
 from planner.prover.building import Layout
-from planner.prover.detours import Detour, detours
+from planner.prover.detours import Detour, detours, grand_tour
 from planner.prover.game import Choices, Game
 from planner.prover.tidying import signature
 from planner.prover.writing import write
@@ -77,6 +77,9 @@ class Trials:
     def _steered(self, game: Game, strategy: Strategy, turns: list[Detour], depth: int) -> Iterator[Trial | None]:
         yield (trial := self.of(game, strategy, turns))
         if trial and depth and all(prop.kind in OF_ALL_RUNS for prop in trial.failed):
+            hopes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
+            if not turns and len(hopes) > 1 and trial.failed.keys() & hopes and (tour := grand_tour(game, hopes)):
+                yield self.of(game, strategy, [tour])
             for hope in [
                 p for p, verdict in trial.failed.items() if p.kind == "sometimes" and verdict.verdict == "fails"
             ]:

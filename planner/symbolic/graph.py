@@ -184,7 +184,7 @@ class Graph:
             edge.assign[totals[edge.target.index]] = after
         for head in self.heads:
             head.scope.append(totals[head.index])
-        return list(map(Sum.of, totals))
+        return [ZERO, *map(Sum.of, totals[1:])]
 
     def guesses_in(self, roots: Iterable[Value]) -> bool:
         """Whether the roots, or the way that a run takes, turn on what forgotten facts said."""

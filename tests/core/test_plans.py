@@ -119,6 +119,12 @@ def test_two_hopes_are_met_after_different_replies():
     assert planned(f"query q: do (book(self, ann) | book(self, bob)); poll(1) {hopes}").status == "none"
 
 
+def test_two_hopes_are_met_in_one_run():
+    planning = planned("""query q: do book(self, ann) | book(self, bob) | book(self, ann); book(self, bob)
+        sometimes booked(ann) sometimes booked(bob).""")
+    assert paths(planning.plan) == [["book(me, ann)", "book(me, bob)"]]
+
+
 def test_a_linear_plan_is_one_run():
     query = "query q: do poll(1); if stock(1) then book(self, shop(1)) end goal booked(_)."
     assert planned(query).status == "none"
