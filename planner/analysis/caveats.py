@@ -39,7 +39,7 @@ def trusted(binding: Binding) -> list[Diagnostic]:
     called = {exchange.source for exchange in binding.exchanges.values()}
     names = [n for n, agent in binding.format.sources.items() if agent in called and n not in binding.format.echoes]
     text = "the outputs of {0} are `fresh`: they reveal nothing of what it was told (`--echoes {0}` drops this)"
-    return [Diagnostic(text.format(name), severity="warning") for name in names]
+    return [Diagnostic(line, severity="warning") for line in (*map(text.format, names), *binding.format.apart)]
 
 
 def unsure(events: Sequence[Event]) -> str | None:
@@ -70,6 +70,9 @@ def _misnamed(theory: Theory, binding: Binding, entered: Sequence[Entrance], ask
         owners = [entrance for entrance in binding.entrances.values() if name in entrance.inputs]
         if owners and entered and not any(entrance in owners for entrance in entered):
             return f"${name} is an input of the workflow {owners[0].id}, not of {entered[0].id}"
+    named = {s.name for term in written for s in t.subterms(term) if isinstance(s, Struct) and not s.args}
+    if vague := [name for entrance in entered for name in entrance.vague if name in named]:
+        return f"a step whose operation was not found may call {vague[0]} too"
     agents = [*asked.observers, *[atom.agent for atom in atoms(asked.condition) if isinstance(atom, Flow)]]
     for agent in agents:
         if show(agent) in binding.format.steps:

@@ -42,7 +42,8 @@ def import_workflows(path: str, options: Options, purpose: Purpose) -> Imported:
         if not [1 for x in lowered for read in x.read if read[:1] != (CREDENTIALS,) and x.control.inputs.admit(read)]:
             break
     for lowering in lowered:
-        lowering.obstacles |= dict.fromkeys(lints.check_control(lowering.control, findings))
+        lowering.gaps |= dict.fromkeys(lints.check_order(lowering.control, findings))
+        lowering.obstacles |= lowering.gaps | dict.fromkeys(lints.check_control(lowering.control, findings))
     findings.stop_at_errors()
     queries = None if purpose == "policy" else _queries(lowered, asked)
     return Imported(write(catalog, vocabulary, lowered, queries), lowered, findings.all())

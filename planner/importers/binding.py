@@ -31,7 +31,8 @@ class _Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, tag
 class Format(_Entry, tag="format"):
     """`sources` gives the agent of each source, and `unset` is the input that stands for no value.
 
-    `steps` has the names of the steps and operations that are no agents.
+    `steps` has the names of the steps and operations that are no agents. `apart` says which sources are taken for
+    separate parties against the evidence.
     """
 
     version: int
@@ -39,6 +40,7 @@ class Format(_Entry, tag="format"):
     echoes: list[str] = []
     steps: list[str] = []
     unset: str | None = None
+    apart: list[str] = []
 
 
 class Formula(msgspec.Struct, forbid_unknown_fields=True):
@@ -64,6 +66,7 @@ class Entrance(_Entry, tag="workflow"):
     unseen: list[str] = []
     decides: bool = False
     further: list[Json] = []  # the schemas of other workflows that read these inputs
+    vague: list[str] = []  # operations that a step may call without naming them
 
 
 class Exchange(_Entry, tag="call"):

@@ -32,6 +32,11 @@ class Service:
     description: Description | None = None
     document: Document | None = None
 
+    @property
+    def written(self) -> str:
+        """Its name in its own document."""
+        return self.node["name"].text
+
 
 @dataclass(eq=False)
 class Document:

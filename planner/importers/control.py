@@ -98,10 +98,8 @@ class Control:
             self._count(workflow)
             caller.instances[key] = Instance(self, Scope(*key), caller)
             self.instances.append(caller.instances[key])
-        passed = Scope(workflow, given)
-        names = {*workflow.inputs.fields, *dict(given.values)}
         cells = {state(workflow, name, *done): NOTHING for name in workflow.steps for done in ((), ("done",))}
-        cells[copies] = v.record({name: passed.input(name) for name in sorted(names)})
+        cells[copies] = Scope(workflow, ROOT if key[1] is ROOT else Given(*given)).inputs()
         return Assign(cells, caller.instances[key].beginning)
 
     def _count(self, workflow: Workflow) -> None:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from planner.importers import values as v
-from planner.importers.evaluating import NO_RESPONSE, VARYING, comparable, evaluate
+from planner.importers.evaluating import FALSY, NO_RESPONSE, VARYING, comparable, evaluate
 from planner.importers.values import Expr, apply
 
 STATUSES = frozenset([NO_RESPONSE, *range(100, 600)])
@@ -64,7 +64,7 @@ class Decisions:
         if expr.op in ("and", "or"):
             return join(expr.op == "and", [self.test(part, owner) for part in expr.parts])
         if expr.op == "truth":
-            return negate(self._equals(expr.parts[0], [False, None], owner))
+            return negate(self._equals(expr.parts[0], list(FALSY), owner))
         if expr.op == "compare" and expr.data == ("==",) and any(map(v.is_constant, expr.parts)):
             subject, literal = sorted(expr.parts, key=v.is_constant)
             if not isinstance(value := v.value_of(literal), dict | list):

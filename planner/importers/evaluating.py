@@ -9,12 +9,14 @@ import uuid
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
+from urllib.parse import parse_qsl
 
 from planner.importers import limits, styles
 from planner.importers.values import ABSENT, Expr, Json, Path, descend, is_constant, is_index, value_of
 
 OTHER = "other"
 NO_RESPONSE = 0
+FALSY = (False, None, 0, "")
 _NUMERIC = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 VARYING = ("input", "cell", "opaque", "key", "server")
@@ -54,10 +56,6 @@ def _compare(data: Path, left: Json, right: Json) -> bool:
     if a is not None and b is not None:
         return bool(_ORDER[data[0]](a, b))
     return isinstance(left, str) and isinstance(right, str) and _ORDER[data[0]](left.casefold(), right.casefold())
-
-
-def _is_true(value: Json) -> bool:
-    return value is not False and value is not None and value is not ABSENT
 
 
 def _matches(_: Path, context: Json, pattern: str) -> bool:
@@ -135,6 +133,8 @@ def _which(literals: Path, value: Json) -> str:
 OPERATIONS: dict[str, Any] = {
     "object": _object,
     "array": _array,
+    "overlay": lambda _, base, fields: (base if isinstance(base, dict) else {}) | fields,
+    "fields": lambda _, query: dict(parse_qsl(styles.as_text(query), keep_blank_values=True)),
     "pick": lambda path, value: descend(value, path),
     "default": lambda _, *values: next((value for value in values if value is not ABSENT), ABSENT),
     "replace": lambda path, base, value: put(base, path, value),
@@ -151,7 +151,7 @@ OPERATIONS: dict[str, Any] = {
     "test": lambda _, value: value,
     "target": styles.target,
     "compare": _compare,
-    "truth": lambda _, value: _is_true(value),
+    "truth": lambda _, value: comparable(value) not in map(comparable, FALSY),
     "not": lambda _, value: not value,
     "and": lambda _, *values: all(values),
     "or": lambda _, *values: any(values),

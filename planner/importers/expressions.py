@@ -12,7 +12,7 @@ from planner.importers import values as v
 from planner.importers.catalog import Workflow
 from planner.importers.documents import Json, Node
 from planner.importers.findings import Findings
-from planner.importers.shape import is_selector
+from planner.importers.shape import is_plainly_selector
 from planner.importers.values import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant, pick
 from planner.language.wording import closest, code, suggest
 
@@ -58,15 +58,25 @@ class Scope:
         return self.workflow.catalog.findings
 
     def value(self, node: Node) -> Expr:
-        if is_selector(node) and node["context"].text.startswith("$"):
+        if is_plainly_selector(node):
             return self.select(self.expression(node["context"].text, node["context"]), node["selector"], node["type"])
         if isinstance(node.value, dict):
-            return v.record({key: self.value(child) for key, child in node.items()})
+            return self.mapping(node)
         if isinstance(node.value, list):
             return apply("array", *map(self.value, node))
         if isinstance(node.value, str):
             return self.string(node.value, node)
         return constant(node.value) if node else NOTHING
+
+    def mapping(self, node: Node) -> Expr:
+        found = v.record({key: self.value(child) for key, child in node.items()})
+        meant = [(match[1], child) for key, child in node.items() for match in _UNBRACED.finditer(key)]
+        if not meant:
+            return found
+        text, child = meant[0]
+        problem = f"{code('$' + text)} stands in a key, where no expression is read"
+        parts = [self.expression(f"${text}", child) for text, child in meant]
+        return self.unsure("expression", problem, child, [found, *parts], hint="in YAML, `{$…}` needs quotes around it")
 
     def string(self, text: str, node: Node, escape: str | None = None) -> Expr:
         return self.expression(text.strip(), node) if is_expression(text.strip()) else self.template(text, node, escape)
@@ -128,6 +138,8 @@ class Scope:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
             hint = f"did you mean `${near}`?" if near else None
             parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.everything()
+            inside = [match[1] for match in _UNBRACED.finditer(text) if match[0] != text]
+            parts += [self.expression(f"${other}", node) for other in inside]
             return self.unsure("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
         return found
 
@@ -135,6 +147,12 @@ class Scope:
         given = [value for _, value in self.given.values] + [v.INPUTS] * self.given.open
         steps = [cell(state(self.workflow, name)) for name, step in self.workflow.steps.items() if step["outputs"]]
         return [*given, *steps, cell(RESPONSE)]
+
+    def inputs(self) -> Expr:
+        if self.given is ROOT:
+            return v.INPUTS
+        named = v.record({name: self.input(name) for name in (*self.workflow.inputs.fields, *dict(self.given.values))})
+        return apply("overlay", v.INPUTS, named) if self.given.open else named
 
     def input(self, name: str) -> Expr:
         found = dict(self.given.values).get(name, pick(v.INPUTS, (name,)) if self.given.open else NOTHING)
@@ -203,11 +221,17 @@ def json_template(pieces: list[str | Expr]) -> Expr | None:
             return apply("default", joined_or_whole(pieces[int(value[1:])]), constant(None))
         return joined([pieces[int(part)] if i % 2 else part for i, part in enumerate(value.split(inside)) if part])
 
+    def unrepeated(pairs: list[tuple[str, Json]]) -> Json:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a repeated key")
+        return dict(pairs)
+
     def joined_or_whole(piece: str | Expr) -> Expr:
         return constant(piece) if isinstance(piece, str) else piece
 
     try:
-        return convert(json.loads(text)) if text.count("[") + text.count("{") < 10_000 else None
+        is_small = text.count("[") + text.count("{") < 10_000
+        return convert(json.loads(text, object_pairs_hook=unrepeated)) if is_small else None
     except (ValueError, IndexError, RecursionError):
         return None
 
@@ -292,8 +316,7 @@ class _Reference:
         declared, given = scope.workflow.inputs, dict(scope.given.values)
         path = _longest(keys, {*declared.fields, *given}) + self.pointer
         if not path:
-            named = v.record({name: scope.input(name) for name in (*declared.fields, *given)})
-            return v.INPUTS if scope.given is ROOT else named
+            return scope.inputs()
         if (lacking := declared.undeclared(path)) and not lacking[0].open:
             problem = f"the inputs of {code(scope.workflow.id)} do not declare {code(lacking[1])}"
             self.warn("unknown-name", problem, suggest(lacking[1], lacking[0].fields))
@@ -333,7 +356,17 @@ class _Reference:
             meant = f"$steps.{'.'.join([name, 'outputs', *rest])}"
             self.warn("expression", f"`.outputs` is missing in {code(self.text)}", f"it is read as {code(meant)}")
         keys = tuple(rest[1:] if rest[:1] == ["outputs"] else rest)
-        return self.output(state(workflow, found), f"the step {code(found)}", workflow.steps[found], keys)
+        step = workflow.steps[found]
+        callee = workflow.catalog.workflow(workflow.document, step["workflowId"]) if step["workflowId"] else None
+        if isinstance(callee, Workflow) and keys and callee.node["outputs"][keys[0]] and not step["outputs"][keys[0]]:
+            problem = (
+                f"{code(keys[0])} is an output of the workflow {code(callee.id)}, and not of the step that calls it"
+            )
+            hint = f"give the step the output {code(f'{keys[0]}: $outputs.{keys[0]}')}"
+            return self.scope.unsure(
+                "unknown-name", problem, self.node, [self.workflow_output(callee, keys)], hint=hint
+            )
+        return self.output(state(workflow, found), f"the step {code(found)}", step, keys)
 
     def output(self, name: str, owner: str, node: Node, keys: Path) -> Expr:
         declared = dict(node["outputs"].items())

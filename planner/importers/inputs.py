@@ -117,6 +117,7 @@ class Field:
     fields: dict[str, Field] = field(default_factory=dict)
     item: Field | None = None
     types: set[str] = field(default_factory=set)
+    typed: bool = False  # a schema that is sure to apply names the types
     open: bool = False
     required: bool = False
     default: Json = ABSENT
@@ -127,6 +128,7 @@ class Field:
             return
         kinds = schema.get("type", [])
         self.types |= set(map(str, kinds if isinstance(kinds, list) else [kinds]))
+        self.typed |= sure and bool(kinds)
         self.open |= any(schema.get(key) not in (None, False) for key in ("additionalProperties", "patternProperties"))
         if sure and self.default is ABSENT:
             self.default = schema.get("default", ABSENT)
@@ -191,7 +193,7 @@ class Field:
             yield from self.item.leaves((*path, None), sure=False)
         else:
             native = "int" if self.types == {"integer"} else "bool" if self.types == {"boolean"} else "text"
-            yield Leaf(path, native if sure else "text")  # type: ignore[arg-type]
+            yield Leaf(path, native if sure and self.typed else "text")  # type: ignore[arg-type]
 
     def with_defaults(self, value: Json) -> Json:
         value = self.default if value is ABSENT else value

@@ -29,7 +29,9 @@ def check_control(control: Control, findings: Findings) -> list[str]:
     for name, step in control.workflow.steps.items():
         if id(step.value) not in reached:
             findings.warn("control-flow", f"no run reaches the step {code(name)}", step["stepId"].span)
-    _check_order(blocks, findings)
+        if not step["workflowId"] and not step["successCriteria"].value:
+            problem = f"the step {code(name)} has no `successCriteria`, so even a 500 counts as a success"
+            findings.warn("control-flow", problem, step["stepId"].span, "add `condition: $statusCode < 300`")
     problems = []
     for block in _traps(blocks):
         problem = f"the step {code(block.name)} leads back to itself with no way out, unless a call fails"
@@ -38,14 +40,18 @@ def check_control(control: Control, findings: Findings) -> list[str]:
     return problems
 
 
-def _check_order(blocks: list[g.Block], findings: Findings) -> None:
-    written = g.written(blocks[::-1])
-    for block in blocks:
-        for site in [s.site for s in g.statements(block.body) if isinstance(s, g.Call)]:
-            steps = {state(site.workflow, name): name for name in site.workflow.steps if name != site.name}
-            for cell in sorted((site.request.wire.cells() - written[block]) & steps.keys()):
-                problem = f"this step reads an output of {code(steps[cell])}, which cannot have run before it"
-                findings.warn("control-flow", problem, site.step["stepId"].span, "that output has no value here")
+def check_order(control: Control, findings: Findings) -> list[str]:
+    """Gives the reads that come too early. The specification lets a runner move such a step, so anything may follow."""
+    written, problems = g.written(g.postorder(control.start)[::-1]), []
+    for instance in control.instances:
+        others = {state(instance.workflow, name): name for name in instance.steps}
+        for step in [step for step in instance.steps.values() if step.entry.block in written]:
+            before = written[step.entry.block] | written.get(step.attempt.block, frozenset())
+            for name in sorted({others[cell] for cell in step.reads - before if cell in others} - {step.name}):
+                problem = f"this step reads an output of {code(name)}, which cannot have run before it"
+                findings.warn("control-flow", problem, step.span, "no verdict on this workflow can be `holds`")
+                problems.append(f"line {step.span.line}: {problem}")
+    return problems
 
 
 def _traps(blocks: list[g.Block]) -> list[g.Block]:

@@ -1,5 +1,6 @@
 """What a workflow needs of an OpenAPI 3.0 or 3.1 description: its operations. Only those in use are read in full."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urljoin
@@ -59,6 +60,7 @@ def _items(value: Json) -> list[Json]:
 class Description:
     def __init__(self, root: Node, files: Files) -> None:
         self._root, self._files = root, files
+        self.file = root.span.source.name
         self.paths: dict[str, dict[str, tuple[Located, Json]]] = {}
         self.ids: dict[str, tuple[str, str]] = {}
         for path, written in _mapping(root["paths"].value).items():
@@ -96,6 +98,10 @@ class Description:
             if schemes and all(schemes):
                 found.security.append([scheme for scheme in schemes if scheme])
         return found
+
+    def hosts(self) -> list[str]:
+        urls = [self._server(_mapping(server)) for server in _items(self._root["servers"].value)]
+        return [match[1].lower() for url in urls if (match := re.match(r"(?:\w+:)?//([^/?#]+)", url))]
 
     def _server(self, server: dict[str, Json]) -> str:
         url, origin = str(server.get("url", "")), self._root.span.source.name

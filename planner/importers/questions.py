@@ -18,7 +18,10 @@ class Question(NamedTuple):
     input: str
 
     def leaves(self, lowering: Lowering) -> list[Leaf]:
-        return [leaf for leaf in lowering.leaves if self.input in _names(leaf)]
+        """Where a workflow does not declare the field, it is inside the leaf that is nearest to it."""
+        named = [leaf for leaf in lowering.leaves if self.input in _names(leaf)]
+        keys = tuple(self.input.split("."))
+        return named or [leaf for leaf in lowering.leaves if _may_hold(leaf, keys)]
 
     def property(self, lowering: Lowering) -> Line:
         names = lowering.vocabulary
@@ -33,17 +36,25 @@ def _names(leaf: Leaf) -> list[str]:
     return [".".join(keys[:count]) for count in range(1, len(keys) + 1)]
 
 
+def _may_hold(leaf: Leaf, keys: tuple[str, ...]) -> bool:
+    path = tuple([key for key in leaf.path if key is not None])
+    return leaf.type == "text" and Leaf(path, besides=leaf.besides).overlaps(keys)
+
+
 def question(written: str, catalog: Catalog, sites: Sequence[Site]) -> Question:
     party, _, name = written.rpartition(":")
     if not party or not name:
         raise DylogError(f"--never-learns takes PARTY:INPUT, not {code(written)}")
     services = {service.name: service for service in catalog.services.values() if service.kind != "arazzo"}
     described = [Watched(s, name) for s in services.values() if s.description for name in s.description.ids]
-    known: dict[str, list[Service | Watched]] = {name: [service] for name, service in services.items()}
+    known: dict[str, list[Service | Watched]] = {}
+    for service in services.values():
+        for alias in {service.name, service.written}:
+            known.setdefault(alias, []).append(service)
     for watched in dict.fromkeys([*[Watched(site.service, site.operation.name) for site in sites], *described]):
-        for alias in (watched.operation, f"{watched.service.name}.{watched.operation}"):
-            if alias not in services:
-                known.setdefault(alias, []).append(watched)
+        for prefix in {"", f"{watched.service.name}.", f"{watched.service.written}."}:
+            if prefix + watched.operation not in services:
+                known.setdefault(prefix + watched.operation, []).append(watched)
     if party not in known:
         hint = suggest(party, known) or f"the sources are {', '.join(services)}"
         raise DylogError(Diagnostic(f"there is no source or operation called {code(party)}", hint=hint))
@@ -51,7 +62,7 @@ def question(written: str, catalog: Catalog, sites: Sequence[Site]) -> Question:
 
 
 def require_input(asked: Question, lowered: Sequence[Lowering]) -> None:
-    if not any(asked.leaves(lowering) for lowering in lowered):
-        names = list(dict.fromkeys([name for x in lowered for leaf in x.leaves for name in _names(leaf)]))
+    names = list(dict.fromkeys([name for x in lowered for leaf in x.leaves for name in _names(leaf)]))
+    if asked.input not in names:
         hint = suggest(asked.input, names) or f"the inputs are {', '.join(names[:20]) or 'none'}"
         raise DylogError(Diagnostic(f"there is no input called {code(asked.input)}", hint=hint))

@@ -50,12 +50,17 @@ def parameters(scope: Scope, own: Node, inherited: Node | None = None) -> list[W
     """A step's own parameter overrides the workflow's of that name and location."""
     found: dict[tuple[str, str], Written] = {}
     for nodes in (inherited or (), own):
+        level: dict[tuple[str, str], Written] = {}
         for node in nodes:
             whole = scope.workflow.catalog.component(scope.workflow.document, node, "parameters")
             name, location = whole["name"].text, whole["in"].text
             place = node["reference"] or node["name"]
             written = Written(name, location, node["value"] or whole["value"], place, nodes is not own)
-            found[name.lower() if location == "header" else name, location] = written
+            first = level.setdefault((name.lower() if location == "header" else name, location), written)
+            if first.value.value != written.value.value:
+                problem = f"the parameter {code(name)} is given twice, so one of its values would be lost"
+                scope.findings.error("parameter", problem, place.span, "to send several values, give one list")
+        found |= level
     return list(found.values())
 
 
@@ -93,7 +98,10 @@ class RequestReader:
         request.wire = v.record({name: part for name, part in wire.items() if part.parts or part.data})
         request.repeatable = operation.method in _SAFE_TO_REPEAT or any(map(self._is_key, self.given))
         url = apply("join", Expr("server", (self.service.name, operation.server)), target)
-        view = {where: v.record(self._values(where)) for where in ("path", "query", "header")}
+        view = {where: v.record(self._values(where)) for where in ("path", "query")}
+        view["header"] = v.record({name.lower(): value for name, value in headers.items()} | self._values("header"))
+        if self._values("querystring"):
+            view["query"] = apply("fields", target.parts[1])
         request.view = v.record(view | {"body": payload, "url": url, "method": constant(operation.method)})
         return request
 

@@ -132,8 +132,16 @@ def _is_mapping(node: Node) -> bool:
     return isinstance(node.value, dict)
 
 
-def is_selector(node: Node) -> bool:
+def _is_selector(node: Node) -> bool:
     return bool(node["context"] and node["selector"])
+
+
+def is_plainly_selector(node: Node) -> bool:
+    """A payload may have fields of these names for a purpose of its own."""
+    keys = {key for key in node.value if not key.startswith("x-")} if isinstance(node.value, dict) else None
+    if keys != {"context", "selector", "type"}:
+        return False
+    return node["context"].text.startswith("$") and (node["type"]["type"] or node["type"]).text in _VERSIONS
 
 
 def _schema(checker: _Checker, node: Node, what: str) -> None:
@@ -200,7 +208,7 @@ _TEXT = _string()
 _LANGUAGE = _object("an expression type", {"type!": _choice(*_VERSIONS), "version?": _TEXT}, _version_fits)
 _SELECTOR_TYPE = _either(_is_mapping, _LANGUAGE, _choice(*_VERSIONS))
 _SELECTOR = _object("a selector", {"context!": _TEXT, "selector!": _TEXT, "type!": _SELECTOR_TYPE})
-_VALUE = _either(is_selector, _SELECTOR, _anything)
+_VALUE = _either(_is_selector, _SELECTOR, _anything)
 _OUTPUTS = _map(_either(_is_mapping, _SELECTOR, _TEXT))
 _REUSABLE = _object("a reusable object", {"reference!": _TEXT, "value": _anything})
 _LOCATION = _choice("path", "query", "header", "cookie", new=("querystring", "channel"))

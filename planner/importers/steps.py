@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _ANY_STATUS: d.Known = {d.STATUS: d.Among(d.STATUS, frozenset(d.STATUSES))}
 _ANSWERED = d.Among(d.STATUS, frozenset(d.STATUSES - {NO_RESPONSE}))
+_FINE = d.Among(d.STATUS, frozenset(range(200, 300)))
 
 
 class Action(NamedTuple):
@@ -105,7 +106,14 @@ class Step:
 
     def inspect(self) -> None:
         """Reads all of the step, so that its defects are found even if no run reaches it."""
-        _ = self.outputs, self.actions, self.sites, self.node["workflowId"] and self._passed(self.node)
+        _ = self.actions, self.reads
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """The cells that go into its request and its outputs."""
+        passed = dict(self._passed(self.node)) if self.node["workflowId"] else {}
+        values = [*self.outputs.values(), *passed.values(), *[site.request.wire for site in self.sites]]
+        return apply("array", *values).cells()
 
     def _target(self, action: Node) -> Step:
         steps = self.instance.steps
@@ -126,7 +134,7 @@ class Step:
 
     def _enter(self) -> Statement:
         fresh = self._fresh()
-        body = Assign(fresh, self._attempt) if fresh else self._perform(self._succeeded, self._failed)
+        body = Assign(fresh, self.attempt) if fresh else self._perform(self._succeeded, self._failed)
         for node in reversed(list(self.node["dependsOn"])):
             stop = self.instance.failure(Stop(self.name, False, node.span))
             body = Branch(self.control.decisions.test(self._has_run(node)), body, stop, node.span)
@@ -147,7 +155,7 @@ class Step:
         return self.workflow.catalog.require("step", node.text, self.workflow.steps, node)
 
     @cached_property
-    def _attempt(self) -> Goto:
+    def attempt(self) -> Goto:
         return self.control.block(
             f"{self.name} attempt", self.span, lambda: self._perform(self._succeeded, self._failed)
         )
@@ -226,7 +234,9 @@ class Step:
 
     @cached_property
     def _failed(self) -> Statement:
-        known = _ANY_STATUS if self.node["workflowId"] else self._known(d.negate(d.join(True, self._tests)))
+        # With no criteria, any response is a success here, but other runners take only a 2xx for one.
+        success = d.join(True, self._tests) if self.node["successCriteria"].value else _FINE
+        known = _ANY_STATUS if self.node["workflowId"] else self._known(d.negate(success))
         return self._decide(
             "failed", "Failure", known, lambda: self.instance.failure(Stop(self.name, False, self.span))
         )
@@ -266,7 +276,7 @@ class Step:
 
     def _before_retry(self, action: Node) -> Statement:
         """The step or workflow that a retry names runs first, and the retry follows however that ends."""
-        again = self._attempt
+        again = self.attempt
         if action["workflowId"]:
             caller = self.instance.inner(again, lambda _: again, self.name)
             return self.control.call(self.scope, action["workflowId"], self._handed_over(action), caller)

@@ -137,6 +137,8 @@ def pick(expr: Expr, path: Path) -> Expr:
         return pick(
             dict(zip(map(str, range(len(expr.parts))), expr.parts, strict=True)).get(path[0], NOTHING), path[1:]
         )
+    if expr.op == "overlay":
+        return pick(expr.parts[path[0] in expr.parts[1].data], path)
     if expr.op == "default" and all(pick(part, path) == NOTHING for part in expr.parts[1:]):
         return pick(expr.parts[0], path)
     if expr.op == "replace" and path[: len(expr.data)] == expr.data:

@@ -8,7 +8,7 @@ from planner.importers.catalog import Catalog
 from planner.importers.inputs import Leaf
 from planner.importers.lowering import Lowering, Sent
 from planner.importers.operands import Line
-from planner.importers.vocabulary import UNSET, Vocabulary
+from planner.importers.vocabulary import UNSET, Vocabulary, Watched
 from planner.model.printing import quote
 from planner.model.source import Source
 
@@ -123,17 +123,44 @@ def _counting(event: str, fluent: str, names: str) -> list[Line]:
     return [Line(once), Line(f"{event} causes {fluent}_twice(X) if X in {names}, {fluent}(X).")]
 
 
+def _apart(catalog: Catalog) -> list[str]:
+    groups: dict[tuple[str, str], dict[str, None]] = {}
+    for service in [service for service in catalog.services.values() if service.kind != "arazzo"]:
+        described = service.description
+        hosts = [("host", host) for host in described.hosts()] if described else []
+        for trait in [
+            ("name", service.written),
+            ("description", described.file if described else service.location),
+            *hosts,
+        ]:
+            groups.setdefault(trait, {})[service.name] = None
+    shared = {tuple(names): what for (what, _), names in reversed(groups.items()) if len(names) > 1}
+    return [
+        f"{' and '.join(names)} are separate parties, though they have one {what}" for names, what in shared.items()
+    ]
+
+
+def _vague(vocabulary: Vocabulary, lowering: Lowering) -> list[str]:
+    sites = [sent.site for sent in lowering.calls.values()]
+    unfound = [site for site in sites if not site.operation.method]
+    called = {Watched(site.service, site.operation.name) for site in sites}
+    found = [x for x in called if any(x.may_be_called_by(site) and not x.is_called_by(site) for site in unfound)]
+    return sorted({vocabulary.operation(watched.operation) for watched in found})
+
+
 def _entries(catalog: Catalog, vocabulary: Vocabulary, lowered: Sequence[Lowering]) -> Iterable[binding.Entry]:
     sources = {name: vocabulary.source(s) for name, s in catalog.services.items() if s.kind != "arazzo"}
     echoes = sorted([service.name for service in vocabulary.echoing])
     agents = {*sources.values(), *[vocabulary.operation(watched.operation) for watched in vocabulary.watched]}
     steps = sorted(set(vocabulary.parties.of.values()) - agents)
-    yield binding.Format(binding.VERSION, sources, echoes, steps, UNSET if any(x.uses_unset for x in lowered) else None)
+    unset = UNSET if any(x.uses_unset for x in lowered) else None
+    yield binding.Format(binding.VERSION, sources, echoes, steps, unset, _apart(catalog))
     for lowering in lowered:
         workflow, inputs = lowering.control.workflow, {vocabulary.input(leaf): leaf for leaf in lowering.leaves}
         unseen = sorted([vocabulary.input(x) for x in lowering.behind(lowering.unseen) if isinstance(x, Leaf)])
         caveats = list(lowering.obstacles), list(lowering.gaps), unseen, bool(lowering.unseen)
         further = [heir.schema for heir in lowering.control.heirs]
-        yield binding.Entrance(lowering.name, workflow.id, workflow.schema, inputs, *caveats, further)
+        vague = _vague(vocabulary, lowering)
+        yield binding.Entrance(lowering.name, workflow.id, workflow.schema, inputs, *caveats, further, vague)
         yield from [sent.exchange for sent in lowering.calls.values()]
     yield from {name: entry for lowering in lowered for name, (entry, _) in lowering.computations.items()}.values()

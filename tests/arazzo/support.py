@@ -83,6 +83,17 @@ def reached(dylog, *arguments, file="w.yaml"):
     return found
 
 
+def asked(dylog, *questions, more=()):
+    return dylog(
+        "verify", "w.yaml", "--workflow=main", "--json", *more, *[f"--never-learns={q}" for q in questions]
+    ).verdicts
+
+
+def policy(dylog, *properties, program="main"):
+    Path("p.dylog").write_text(f'agent me.\nuse "w.yaml".\nquery q: do {program} {" ".join(properties)}.')
+    return dylog("verify", "p.dylog", "--json")
+
+
 class Request(NamedTuple):
     method: str
     target: str

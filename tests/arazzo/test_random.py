@@ -30,7 +30,11 @@ TESTS = {
 
 def draw(rng, name, callee):
     names = [f"s{n}" for n in range(rng.randint(2, 4 if callee else 2))]
-    values = ["$inputs.x", "$inputs.y", "plain", *[f"$steps.{other}.outputs.o" for other in names] * 2]
+
+    def readable(own):
+        """Seldom a later step, since only a loop can make that legal."""
+        steps = [other for other in names if other <= own or rng.random() < 0.1]
+        return ["$inputs.x", "$inputs.y", "plain", *[f"$steps.{other}.outputs.o" for other in steps] * 2]
 
     def actions(*kinds):
         found = []
@@ -41,6 +45,7 @@ def draw(rng, name, callee):
         return found
 
     def one(own):
+        values = readable(own)
         fields = {"onSuccess": actions("goto", "end"), "onFailure": actions("goto", "retry", "end")}
         outputs = {"o": rng.choice([*values, "$response.body#/t"]), "k": "$response.body#/k"}
         if callee and rng.random() < 0.3:
@@ -56,7 +61,7 @@ def draw(rng, name, callee):
         operation, payload = rng.choice([*OPERATIONS["shop"], *OPERATIONS["Bank"]]), rng.sample(values, 2)
         return step(operation, payload, own, successCriteria=criteria, outputs=outputs, **fields)
 
-    inputs, outputs = schema(x="string", y="string", mode="string"), {"o": rng.choice(values)}
+    inputs, outputs = schema(x="string", y="string", mode="string"), {"o": rng.choice(readable(names[-1]))}
     return workflow(
         *map(one, names), name=name, inputs=inputs, outputs=outputs, failureActions=actions("retry", "goto")
     )
@@ -118,8 +123,11 @@ class Reading:
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DYLOG_WORKFLOWS", 7))))
 def test_the_executor_sends_what_the_document_says_and_flows_lists_it(dylog, run, server, seed):
     rng = random.Random(seed)
-    workflows = {"main": draw(rng, "main", "inner"), "inner": draw(rng, "inner", None)}
-    write(*json.loads(json.dumps(list(workflows.values()))))
+    while True:
+        workflows = {"main": draw(rng, "main", "inner"), "inner": draw(rng, "inner", None)}
+        write(*json.loads(json.dumps(list(workflows.values()))))
+        if "cannot have run before" not in dylog("check", "w.yaml").err:
+            break
     flows, planned = reached(dylog, PATIENT), dylog("plan", "w.yaml", "--workflow=main", "-o", "plan.json", PATIENT)
     for attempt in range(3):
         reading = Reading(workflows, f"{seed}/{attempt}")

@@ -103,7 +103,7 @@ def test_text_stays_data_in_every_kind_of_body(run, server):
     [("header", "a\r\nX-Evil: 1", "line break"), ("path", "..", "another path"), ("path", "", "has no value")],
 )
 def test_a_value_that_cannot_stay_data_is_not_sent(run, server, where, value, why):
-    given = [parameter("path", "id", "1"), parameter(where, "id", "$inputs.mode")]
+    given = [parameter(place, "id", given) for place, given in {"path": "1", where: "$inputs.mode"}.items()]
     write(workflow(step("items", parameters=given)), paths=ITEMS)
     done = run(mode=value)
     assert (done.status, server.calls) == (4, [])

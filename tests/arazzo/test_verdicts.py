@@ -4,20 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.arazzo.support import action, parameter, reached, schema, step, when, workflow, write
+from tests.arazzo.support import action, asked, parameter, policy, reached, schema, step, when, workflow, write
 
 XPATH = {"context": "$response.body", "condition": "/ok", "type": "xpath"}
-
-
-def asked(dylog, *questions, more=()):
-    return dylog(
-        "verify", "w.yaml", "--workflow=main", "--json", *more, *[f"--never-learns={q}" for q in questions]
-    ).verdicts
-
-
-def policy(dylog, *properties, program="main"):
-    Path("p.dylog").write_text(f'agent me.\nuse "w.yaml".\nquery q: do {program} {" ".join(properties)}.')
-    return dylog("verify", "p.dylog", "--json")
 
 
 def tokenised():

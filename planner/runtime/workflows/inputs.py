@@ -61,6 +61,8 @@ def _leaves(entered: list[Entrance], given: Mapping[str, object], prefix: str | 
     whole: Json = {}
     for name, path in paths.items():
         if prefix and (variable := prefix + name.upper()) in os.environ:
+            if len({place for other, place in paths.items() if other.upper() == name.upper()}) > 1:
+                raise DylogError(Diagnostic(f"{variable} could mean more than one input", hint="use --input-file"))
             whole = put(whole, path, _value(name, _Typed(os.environ[variable]), declared.at(path)))
     for name, value in sorted(given.items(), key=lambda item: len(item[0])):
         if name not in paths:
