@@ -164,7 +164,7 @@ def test_bad_usage(call, line, words):
 
 
 def test_an_internal_error_is_one_message_that_holds_no_value(call, monkeypatch):
-    def broken(*_):
+    def broken(*_, **__):
         raise KeyError("4111111111111111")
 
     monkeypatch.setattr("planner.analysis.verifying.verify", broken)
