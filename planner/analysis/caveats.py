@@ -25,7 +25,7 @@ def qualified(theory: Theory, query: Query, report: Report) -> Report:
         return report
     entered, verdicts = binding.entered(theory, query), []
     for asked, verdict in zip(query.properties, report.properties, strict=False):
-        reason = _misnamed(theory, binding, entered, asked) or _doubt(entered, asked, verdict)
+        reason = _misnamed(theory, binding, entered, asked) or _doubt(binding, entered, asked, verdict)
         is_touched = reason and verdict.verdict != "unknown"
         verdicts.append(Verdict(verdict.text, "unknown", verdict.span, reason=reason) if is_touched else verdict)
     verdicts += report.properties[len(verdicts) :]
@@ -47,7 +47,7 @@ def unsure(events: Sequence[Event]) -> str | None:
     return next((str(t.plain(event.term.args[0])) for event in events if event.term.key == ("unsure", 1)), None)
 
 
-def _doubt(entered: Sequence[Entrance], asked: Property, verdict: Verdict) -> str | None:
+def _doubt(binding: Binding, entered: Sequence[Entrance], asked: Property, verdict: Verdict) -> str | None:
     """What is not supported is modelled as all that it might do, so it can only make a run that is not real."""
     if verdict.run:
         return unsure(verdict.run.events) or (unsure(verdict.contrast.other.events) if verdict.contrast else None)
@@ -55,7 +55,7 @@ def _doubt(entered: Sequence[Entrance], asked: Property, verdict: Verdict) -> st
         return gaps[0]
     if asked.hidden is None or verdict.verdict != "holds":
         return None
-    if isinstance(asked.hidden, Struct) and asked.hidden.name == t.INPUT:
+    if isinstance(asked.hidden, Struct) and asked.hidden.name == t.INPUT and not binding.format.echoes:
         steers = any(asked.hidden.args[0] in entrance.unseen for entrance in entered)
     else:
         steers = any(entrance.decides for entrance in entered)

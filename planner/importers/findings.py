@@ -1,8 +1,9 @@
 """What the importer has to say about a workflow."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
-from planner.model.source import Diagnostic, DylogError, Span
+from planner.model.source import Diagnostic, DylogError, Source, Span
 
 RULES = {
     "format": "The document breaks the Arazzo format.",
@@ -26,6 +27,14 @@ class Findings:
 
     def __init__(self) -> None:
         self._found: dict[Finding, None] = {}
+        self._masked: dict[Source, Source] = {}
+
+    def hide(self, source: Source, secrets: list[Span]) -> None:
+        """A message shows its line, and must not repeat a secret that stands on it."""
+        text = list(source.text)
+        for span in secrets:
+            text[span.start : span.end] = re.sub(r"[^\n]", "*", span.text)
+        self._masked[source] = replace(source, text="".join(text))
 
     def warn(self, rule: str, message: str, span: Span, hint: str | None = None) -> None:
         self._found[Finding(message, span, hint, "warning", rule=rule)] = None
@@ -34,7 +43,13 @@ class Findings:
         self._found[Finding(message, span, hint, rule=rule)] = None
 
     def all(self) -> list[Finding]:
-        return sorted(self._found, key=lambda f: (f.span.source.name, f.span.start) if f.span else ("", 0))
+        found = sorted(self._found, key=lambda f: (f.span.source.name, f.span.start) if f.span else ("", 0))
+        return [
+            replace(f, span=Span(self._masked.get(f.span.source, f.span.source), f.span.start, f.span.end))
+            if f.span
+            else f
+            for f in found
+        ]
 
     def stop_at_errors(self) -> None:
         if errors := [finding for finding in self.all() if finding.severity == "error"]:

@@ -1,7 +1,6 @@
 """Defects that are no fault of form: steps that cannot be reached or left, and secrets written into the file."""
 
 import re
-from dataclasses import replace
 
 from planner.importers import graph as g
 from planner.importers.control import Control
@@ -9,7 +8,6 @@ from planner.importers.documents import Node
 from planner.importers.expressions import state
 from planner.importers.findings import Findings
 from planner.language.wording import code
-from planner.model.source import Span
 
 _CARD = re.compile(r"(?<![\w.-])[2-6](?:[ -]?[0-9]){12,18}(?![\w-]|\.[0-9])")
 _TOKEN = re.compile(
@@ -81,16 +79,11 @@ def _is_way_out(statement: g.Statement) -> bool:
 
 def check_literals(root: Node, findings: Findings) -> None:
     found = [(kind, node.find(text)) for key, node in _literals(root) for kind, text in _secrets(key, node)]
-    if not found:
-        return
-    # A message shows its line, and must not repeat the secret.
-    text = list(root.span.source.text)
-    for _, span in found:
-        text[span.start : span.end] = re.sub(r"[^\n]", "*", span.text)
-    source = replace(root.span.source, text="".join(text))
+    if found:
+        findings.hide(root.span.source, [span for _, span in found])
     for kind, span in found:
         problem = f"this literal looks like {kind}, and no input tracks it"
-        findings.warn("literal-secret", problem, Span(source, span.start, span.end), "make it an input")
+        findings.warn("literal-secret", problem, span, "make it an input")
 
 
 def _literals(root: Node) -> list[tuple[str, Node]]:

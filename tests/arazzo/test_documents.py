@@ -211,3 +211,9 @@ def test_a_value_that_each_nested_workflow_repeats_does_not_grow(dylog):
     ]
     write(*levels, workflow(step("order", "$inputs.card"), name="w8"))
     assert reached(dylog) == {"card": {"order"}}
+
+
+def test_no_other_message_repeats_a_secret_on_its_line(dylog):
+    write(workflow(step("charge", "4242424242424242 {$steps.no.outputs.x}")))
+    printed = dylog("check", "w.yaml").err
+    assert "there is no step `no`" in printed and "4242" not in printed

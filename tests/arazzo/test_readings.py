@@ -163,3 +163,10 @@ def test_one_variable_of_the_environment_does_not_fill_two_inputs(run, server, m
     monkeypatch.setenv("DYLOG_INPUT_KEY", "for the bank")
     done = run()
     assert (done.status, server.calls) == (2, []) and "DYLOG_INPUT_KEY could mean" in done.err
+
+
+def test_hides_does_not_overlook_a_criterion_that_reads_an_echo(dylog):
+    ends = [action("end", "$response.body#/c == $inputs.mode")]
+    write(workflow(step("charge", "$inputs.card", onSuccess=ends), step("order")))
+    assert policy(dylog, "hides $card from shop").verdicts == ["holds"]
+    assert dylog("verify", "p.dylog", "--json", "--echoes=Bank").verdicts != ["holds"]

@@ -326,3 +326,10 @@ def test_after_a_crash_only_a_request_with_a_key_is_sent_again(dylog, server, ke
     keys = [request.headers["Idempotency-Key"] for request in server.requests]
     assert (done.status, keys) == ((0, [keys[0]] * 2) if keyed else (4, [None]))
     assert keyed or "in doubt" in done.err
+
+
+def test_what_json_cannot_spell_is_no_number(run, server):
+    write(workflow(step("order", "$inputs.n"), inputs=schema(n="number")))
+    for value in ("NaN", "1e999"):
+        assert "`n` is not JSON of its type" in run(n=value).err
+    assert server.calls == []

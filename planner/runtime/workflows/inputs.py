@@ -104,7 +104,7 @@ def _value(name: str, value: object, declared: Field | None) -> Json:
     if "string" in kinds and not (kinds & {"object", "array"} and value.text.lstrip().startswith(("{", "["))):
         return value.text
     try:
-        return documents.parse(value.text, "input.json", placed=False).value
+        return _value(name, documents.parse(value.text, "input.json", placed=False).value, None)
     except DylogError:
         wanted = " or ".join(sorted(kinds))
         raise DylogError(f"the value given for {code(name)} is not JSON of its type, {wanted}") from None
