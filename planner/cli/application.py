@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from planner.analysis.specs import allow_deep_terms
 from planner.cli import console
@@ -20,13 +21,29 @@ Exit status: 0 all holds, is found or completed; 1 something fails, or there is 
 """
 
 
+class _Command(TyperCommand):
+    allow_extra_args = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """What is left over beside `--input` may be the rest of a secret, so it is not repeated."""
+        has_input = any(word.startswith("--input") for word in args)
+        if extra := super().parse_args(ctx, args):
+            hint = "write --input NAME=VALUE as one word, in quotes if the value has spaces"
+            ctx.fail(
+                f"Got unexpected extra arguments; {hint}"
+                if has_input
+                else f"Got unexpected extra argument(s) ({' '.join(extra)})"
+            )
+        return extra
+
+
 def start(commands: Mapping[str, str], arguments: list[str]) -> None:
     console.prepare()
     app = typer.Typer(help=_ABOUT, add_completion=False, rich_markup_mode=None, no_args_is_help=True)
     app.callback()(_options)
     for name in arguments[:1] if arguments and arguments[0] in commands else commands:
         module, function = commands[name].split(":")
-        app.command(name)(_guarded(getattr(import_module(f"planner.cli.{module}"), function)))
+        app.command(name, cls=_Command)(_guarded(getattr(import_module(f"planner.cli.{module}"), function)))
     command = typer.main.get_command(app)
     command.main(arguments, prog_name="dylog", help_option_names=["-h", "--help"], max_content_width=110)
 

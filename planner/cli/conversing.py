@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import json
 import signal
+import sys
 from collections.abc import Awaitable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -50,6 +51,11 @@ _NEXT = {
     "stalled": "`dylog resume {}` tries again",
     "in_doubt": "find out, then run `dylog resume {} --in-doubt done` or `--in-doubt again`",
 }
+
+
+def prints_aside(wanted: bool = True) -> AbstractContextManager[object]:
+    """What the user's functions print goes to standard error, where a program is to read standard output."""
+    return redirect_stdout(sys.stderr) if wanted else nullcontext()
 
 
 def proved_lines(report: Report) -> list[str]:

@@ -73,8 +73,10 @@ def _story(journal: Journal, row: Row) -> dict[str, Any]:
             elif isinstance(command, Finish) and command.reason:
                 steps.append((time, standing("broken", command.reason)))
     if isinstance(dialogue.state.order, Wait):
-        until = "" if dialogue.deadline is None else f", until {_when(dialogue.deadline)}"
-        steps.append((dialogue.since, role.expectation(dialogue.state.position) + until))
+        position, deadline = dialogue.state.position, dialogue.deadline
+        expected = role.expectation(position)
+        is_told = deadline is not None and str(position.timer) in expected  # else its length comes from an input
+        steps.append((dialogue.since, expected + (f", until {_when(deadline or 0)}" if is_told else "")))
     trace = [mask.event(event) for event in dialogue.trace or ()]
     return {"trace": trace, "steps": [{"time": _when(time), "text": text} for time, text in steps]}
 

@@ -79,7 +79,7 @@ def resume(
             raise DylogError("with --temporal, peers and actions are those of `dylog worker`, and there is no journal")
         result = remotely(temporal, conversation, lambda remote: remote.rule(ruling), detach, live=not as_json)
         return _report([result], f" --temporal {temporal}", True, as_json)
-    with closing(Journal(journal, create=False)) as book:
+    with closing(Journal(journal, create=False)) as book, c.prints_aside(as_json):
         rows = [book.take(conversation, agent)] if conversation else _unfinished(book, agent)
         session = _Session(
             book,

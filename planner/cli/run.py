@@ -91,23 +91,24 @@ def run(
         return _finish(result, report, f" --temporal {temporal}", as_json)
     is_real = bool(peer or peers or listen or setup.declared_servers or (actions and not rehearsed))
     stand_in = stand_in_for(role, replies, (seed or 0) if simulate else None, interactive or not (rehearsed or is_real))
-    world = connect(known, setup.functions(), plan=loaded, declared_servers=setup.declared_servers)
+    with c.prints_aside(as_json):
+        world = connect(known, setup.functions(), plan=loaded, declared_servers=setup.declared_servers)
     engine = Engine(world, None, stand_in, detach=detach)
     engine.patience = engine.patience if patience is None else patience
     engine.observer, engine.warn = c.tell_asides if as_json else c.tell_all, c.warn_about
     require_complete(role, engine.world, stood_in=stand_in is not None)
     preparing.tell_of_servers(loaded, setup)
-    with ExitStack() as stack:
+    found_by = f" --journal {shlex.quote(journal)}" if journal else ""
+    with ExitStack() as stack, c.prints_aside(as_json):
         if not no_journal and (journal or is_real or detach):
             from planner.runtime.journal import Journal
 
             engine.journal = stack.enter_context(closing(Journal(journal)))
             engine.journal.setup = setup
         _announce(report, as_json)
-        result = _conduct(engine, role, setup, name)
+        result = _conduct(engine, role, setup, name, found_by)
     if result and (unused := getattr(stand_in, "unused", 0)):
         c.warn(f"the plan ended with {unused} of the lines of {replies} unused")
-    found_by = f" --journal {shlex.quote(journal)}" if journal else ""
     return _finish(result, report, found_by if engine.journal else None, as_json)
 
 
@@ -136,6 +137,8 @@ def prove_aloud(plan: Plan, timeout: float) -> Report:
     from planner.rendering.verdicts import report_lines
     from planner.runtime.proof import Unproved, prove
 
+    if plan.theory.life:
+        console.note(f"only the plan is carried out: `dylog society` also runs the reactions of {plan.theory.agent}")
     try:
         return attend("proving the plan", lambda: prove(plan, timeout))
     except Unproved as refusal:
@@ -161,7 +164,7 @@ def _announce(report: Report, as_json: bool) -> None:
         console.say(*c.proved_lines(report), "")
 
 
-def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None) -> Result:
+def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None, found_by: str) -> Result:
     from planner.runtime import running
     from planner.runtime.driver import Driver
 
@@ -176,7 +179,7 @@ def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None) -> Resu
         return running.complete(running.see_through(engine, start, setup, setup.peers(), role.agent))[0]
     except KeyboardInterrupt:
         if started and engine.journal:
-            console.note(f"interrupted; `dylog resume {started[0].dialogue.state.id}` goes on")
+            console.note(f"interrupted; `dylog resume {started[0].dialogue.state.id}{found_by}` goes on")
         raise
 
 

@@ -62,7 +62,9 @@ def serve(
     values = given.from_command(plan.theory, inputs or (), input_files or (), plan.query)
     report = prove_aloud(plan, timeout)
     role = PractisedRole(plan, values)
-    engine = Engine(connect(known, setup.functions(), threaded=True, plan=plan), patience=math.inf, warn=c.warn_about)
+    with c.prints_aside():
+        world = connect(known, setup.functions(), threaded=True, plan=plan)
+    engine = Engine(world, patience=math.inf, warn=c.warn_about)
     engine.on_stop = lambda driver: None if quiet and driver.status == "completed" else _log(driver)
     require_complete(role, engine.world, served=True)
 

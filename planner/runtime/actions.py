@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 import runpy
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
@@ -34,7 +36,7 @@ class Action:
 
     def __init__(self, function: Callable[..., object], threaded: bool) -> None:
         self.function, self.threaded = function, threaded and not inspect.iscoroutinefunction(function)
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         try:
             self.signature: inspect.Signature | None = inspect.signature(function)
         except (TypeError, ValueError):
@@ -60,7 +62,9 @@ class Action:
                 returned = self.function(*args, **options)
             if inspect.isawaitable(returned):
                 returned = await returned
-        except Exception as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             self.error = error
             return Trouble("failed", f"its function raised {type(error).__name__}", str(error))
         try:
@@ -77,11 +81,13 @@ class Action:
 
 def load_functions(path: str) -> Functions:
     """The public functions of a Python file, which is run to find them."""
+    if (folder := os.path.dirname(path)) not in sys.path:
+        sys.path.append(folder)  # so that it can import its neighbours, as a script can
     try:
         names = runpy.run_path(path, run_name="dylog_actions")
     except OSError as error:
         raise DylogError(f"cannot load the actions `{path}`: {error.strerror}: `{error.filename}`") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         problem = f"the actions `{path}` raised {type(error).__name__} when loaded"
         raise DylogError(Diagnostic(problem, hint=f"`python {path}` shows where")) from None
     return {name: value for name, value in names.items() if inspect.isroutine(value) and not name.startswith("_")}

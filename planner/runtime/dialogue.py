@@ -82,6 +82,10 @@ class Dialogue:
         return isinstance(self.state.order, Finish)
 
     @property
+    def broken(self) -> bool:
+        return isinstance(self.state.order, Finish) and self.state.order.reason is not None
+
+    @property
     def deadline(self) -> float | None:
         order = self.state.order
         if not isinstance(order, core.Wait) or order.seconds is None:

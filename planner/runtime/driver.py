@@ -198,7 +198,7 @@ class Driver:
             asked = engine.clock()
             result = await engine.world.attempt(dialogue.poll(peer, 0 if engine.detach else limits.HOLD))
             if isinstance(result, Receipt):
-                if result.messages or result.standing != "open":
+                if result.standing != "open" or not all(map(dialogue.state.has_seen, result.messages)):
                     self._take(peer, None, result)
                     break
                 period = min(max((asked - dialogue.since) / 10, 0.05), engine.rarest_poll)
@@ -233,7 +233,7 @@ class Driver:
         repeatable, give_up_at = await engine.world.repeatable(job), engine.clock() + engine.patience
         doubtful = dialogue.began or job is not self.busy
         result: Receipt | Trouble = Trouble("doubt", "the process stopped")
-        while repeatable or not doubtful:
+        while (repeatable or not doubtful) and not dialogue.broken:
             if job is self.busy:
                 self._begin(job)
             await engine.synced()

@@ -46,7 +46,8 @@ def from_command(
         for item in items:
             name, sign, text = item.partition("=")
             name = unicodedata.normalize("NFC", name.removeprefix("$"))
-            if not sign or not (name.isidentifier() or binding_of(theory)):
+            is_padded = not text.strip("=") and name not in theory.inputs  # a value in base64, with no name before it
+            if not sign or not (binding_of(theory) or (name.isidentifier() and not is_padded)):
                 raise DylogError(f"{option} takes NAME={'VALUE' if option == '--input' else 'FILE'}")
             if name in given:
                 raise DylogError(f"the input {name} is given twice")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from planner.importers import binding_of
 from planner.model import terms as t
 from planner.model.events import Event
+from planner.model.matching import members
 from planner.model.printing import quote, show
 from planner.model.terms import Struct, Term
 from planner.model.theory import Theory
@@ -18,6 +19,7 @@ class Mask:
     def __init__(self, theory: Theory, inputs: Mapping[str, Term]) -> None:
         self.of_workflow, values = binding_of(theory) is not None, list(inputs.items())
         self._theory, self._open = theory, not (inputs or self.of_workflow)
+        self._choices = {item for declared in theory.inputs.values() for item in members(declared.type) or ()}
         if self.of_workflow:
             from planner.runtime.workflows.showing import scalars
 
@@ -55,8 +57,9 @@ class Mask:
         return self.scrub(f"{message.name}({', '.join(parties + ['…'] * (len(message.args) > 2))})")
 
     def agent(self, agent: Term) -> str:
-        """A name with arguments, such as `account($number)`, may hold an input."""
-        return show(agent) if self._open or (isinstance(agent, Struct) and not agent.args) else "…"
+        """A name with arguments, such as `account($number)`, may hold an input, and a listed name may be one."""
+        is_plain = isinstance(agent, Struct) and not agent.args and agent not in self._choices
+        return show(agent) if self._open or is_plain else "…"
 
     def outcome(self, outcome: Term) -> str:
         return _short(show(t.plain(outcome))) if self._open else "the outcome"

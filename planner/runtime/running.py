@@ -47,7 +47,7 @@ class Result:
     trace: list[str]
     reason: str | None
     conversation: str
-    error: Exception | None = field(default=None, repr=False, compare=False)
+    error: BaseException | None = field(default=None, repr=False, compare=False)
     _state: State | None = field(default=None, repr=False, compare=False)
     outputs: dict[str, Any] = field(default_factory=dict, repr=False)  # of an Arazzo workflow
 

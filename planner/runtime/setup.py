@@ -32,7 +32,8 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
     declared_servers: bool = False  # whether a workflow may call the servers that its descriptions name
 
     def updated(self, peers: str | None, pairs: Iterable[str], actions: str | None, listen: int | None) -> Setup:
-        urls = dict(self.urls)
+        moved = {name for name, peer in read_peers(peers, {}).items() if peer.url or peer.command} if self.urls else ()
+        urls = {name: url for name, url in self.urls.items() if name not in moved}
         for pair in pairs:
             name, sign, urls[pair.partition("=")[0]] = pair.partition("=")
             if not sign or ":" in name:

@@ -37,8 +37,8 @@ def psp(envelope):
 class Stub:
     """`answer` gives a body, (status, body, headers) or HANG_UP. `acts` lists what it was called with."""
 
-    def __init__(self, answer, dedupes=True, tls=None, port=0, server=ThreadingHTTPServer):
-        self.answer, self.dedupes = answer, dedupes
+    def __init__(self, answer, dedupes=True, tls=None, port=0, server=ThreadingHTTPServer, polled=None):
+        self.answer, self.dedupes, self.polled = answer, dedupes, polled or (lambda poll: (404, {}, {}))
         self.acts, self.bytes, self.tokens, self._answered = [], b"", [], {}
         self.lock = threading.Lock() if dedupes else nullcontext()
         self.server = server(("127.0.0.1", port), _Handler)
@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
         stub, body = self.server.stub, self.rfile.read(int(self.headers["Content-Length"]))
         stub.bytes += self.raw_requestline + self.headers.as_bytes() + body
         stub.tokens.append(self.headers["Authorization"])
-        answer = (404, {}, {}) if self.path.endswith("/poll") else stub.take(json.loads(body))
+        answer = (stub.polled if self.path.endswith("/poll") else stub.take)(json.loads(body))
         if answer is HANG_UP:
             return
         status, content, headers = answer if isinstance(answer, tuple) else (200, answer, {})

@@ -6,6 +6,7 @@ import json
 import ssl
 import subprocess
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import planner
 from planner.runtime import limits
+from planner.runtime.entries import Answered
+from planner.runtime.journal import Journal
 from planner.runtime.peers import is_loopback
 from tests.cli.running import DYLOG
 from tests.runtime import stubs
@@ -334,3 +337,24 @@ def test_a_peer_that_keeps_failing_is_left_to_the_plans_timer(call, stub):
     shop = stub(lambda envelope: (500, {}, {}) if envelope["sequence"] == 1 else says("quote", 2))
     done = call("run", plan_file(impatient(1)), "--peer", f"shop={shop.url}", "--patience", "0", "--json")
     assert json.loads(done.out)["trace"][1:] == ["after(1)", "ask(buyer, shop, coffee)", "quote(shop, buyer, 2)"]
+
+
+TWO_QUOTES = f"""agent buyer. {MESSAGES}
+query q: do ask(self, shop, tea); quote(shop, self, P: int); quote(shop, self, Q: int)."""
+
+
+def test_a_message_that_a_poll_could_bring_again_does_not_count_twice(stub):
+    answer = says("quote", 12) | {"status": "open"}
+    shop = stub(lambda envelope: answer, polled=lambda poll: answer if poll["received"] == 0 else {})
+    result = planner.run(planned(TWO_QUOTES), peers={"shop": shop.url})
+    assert (result.status, "`sequence`" in result.reason) == ("broken", True)
+
+
+def test_a_poll_that_brings_nothing_new_is_not_journalled(stub):
+    first, second = [says("quote", n, sequence=n) | {"status": "open"} for n in (1, 2)]
+    answers = iter([first] * 4 + [second])
+    shop = stub(lambda envelope: first, polled=lambda poll: next(answers))
+    result = planner.run(planned(TWO_QUOTES), peers={"shop": shop.url}, conversation="c")
+    with closing(Journal()) as journal:
+        answered = [entry for _, entry in journal.read(*journal.rows("c"))[1] if isinstance(entry, Answered)]
+    assert (result.trace[1:], len(answered)) == (["quote(shop, buyer, 1)", "quote(shop, buyer, 2)"], 2)

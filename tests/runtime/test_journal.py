@@ -232,3 +232,30 @@ def test_a_servers_action_in_doubt_is_ruled_on_while_it_goes_on_serving(call, se
     assert post(second.url, order)[0] == 503
     assert call("resume", "c", "--in-doubt", "done").status == 0
     assert (post(second.url, order)[1]["messages"][0]["performative"], packed) == ("shipped", ["proof"])
+
+
+def test_an_input_that_names_a_peer_or_sets_a_timer_is_not_shown(call):
+    spec = f"""agent me. input shop: [acme, bolt]. input wait: int. {MESSAGES}
+    query q: do ask(self, $shop, tea); (shipped($shop, self) | after($wait))."""
+    inputs = ["--input", "shop=bolt", "--input", "wait=86400"]
+    call("run", plan_file(spec), *inputs, "--replies", write("none", ""), "--detach", "--id", "c")
+    assert call("history", "c").out.endswith("or after($wait)\n")
+    done = call("resume", "c", *["--reply", "shipped(bolt, me)"] * 2)
+    assert "set aside" in done.err and "bolt" not in done.out + done.err + call("history", "c").out
+
+
+def test_a_new_peers_file_takes_the_place_of_the_old_address(call, stub):
+    old, new = stub(lambda envelope: (401, {}, {})), stub(stubs.shop)
+    assert call("run", plan_file(ASKER), "--peer", f"shop={old.url}", "--id", "c").status == 4
+    assert call("resume", "c", "--peers", write("token.toml", '[peers.shop]\ntoken = "old"')).status == 4
+    moved = write("moved.toml", f'[peers.shop]\nurl = "{new.url}"\ntoken = "new"')
+    assert call("resume", "c", "--peers", moved).status == 0
+    assert (old.tokens[1:], new.tokens) == (["Bearer old"], ["Bearer new"])
+
+
+def test_what_is_overdue_is_not_sent_again_when_the_conversation_is_abandoned(call, stub):
+    shop = stub(lambda envelope: (500, {}, {}) if envelope["sequence"] == 1 else {})
+    assert call("run", plan_file(impatient(1)), "--peer", f"shop={shop.url}", "--id", "c", "--detach").status == 3
+    later = stub(stubs.shop)
+    assert call("resume", "c", "--abandon", "--peer", f"shop={later.url}").status == 4
+    assert later.acts == []

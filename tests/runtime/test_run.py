@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -215,3 +216,30 @@ def test_it_runs_where_an_event_loop_already_does():
         return planner.run(planned(PA), replies=CASH)
 
     assert asyncio.run(notebook_cell()).trace == BOOKING
+
+
+NOTING = """agent me. input card: text. local note(_).
+query q: do note($card)."""
+
+
+@pytest.mark.parametrize("words", [["card=4111", "2222", "3333"], ["card", "2222"], ["c2222c="], ["c2222=="]])
+def test_an_input_that_is_typed_wrongly_is_not_repeated(call, words):
+    done = call("run", plan_file(NOTING), "--simulate", "--input", *words)
+    assert (done.status, "NAME=VALUE" in done.err, "2222" in done.out + done.err) == (2, True, False)
+
+
+@pytest.mark.parametrize("body", ["sys.exit(0)", "sys.exit('bad ' + card)", "raise asyncio.CancelledError(card)"])
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_function_that_tries_to_end_the_process_only_breaks_off(call, kind, body):
+    actions = write("actions.py", f"import asyncio, sys\n{kind} note(card): {body}")
+    done = call("run", plan_file(NOTING), "--actions", actions, "--input", f"card={CARD}")
+    assert (done.status, "its function raised" in done.err, CARD in done.out + done.err) == (4, True, False)
+
+
+def test_the_actions_may_import_their_neighbours_and_print_beside_json(call, monkeypatch):
+    monkeypatch.setattr("sys.path", sys.path.copy())
+    Path("code").mkdir()
+    write("code/neighbour_of_actions.py", "WORD = 'noted'")
+    write("code/actions.py", "from neighbour_of_actions import WORD\nprint(1)\ndef note(card): print(WORD)")
+    done = call("run", plan_file(NOTING), "--actions", "code/actions.py", "--input", "card=x", "--json")
+    assert (json.loads(done.out)["status"], "noted" in done.err) == ("completed", True)

@@ -88,6 +88,10 @@ class Http:
             response = form.read_response(body)
             if (standing := headers.get(STATUS_HEADER)) == "open" or standing == "ended":
                 response.status = "open" if standing == "open" else "ended"
+            is_polled = job.kind == "poll" or response.status == "open"
+            if is_polled and any(written.sequence is None for written in response.messages):
+                # `received` could not count such a message, so a poll would bring it a second time.
+                raise Malformed("a peer that can be polled must give each message a `sequence`")
             return Receipt(tuple([_reply(job, e, n) for n, e in enumerate(response.messages, 1)]), response.status)
         if job.kind == "poll" and status in (404, 405, 501):
             return Receipt()
