@@ -5,18 +5,19 @@ manager accepts the lowest bid and rejects the others. In the faulty net it forg
 
 For dylog a price is any of 1..1000. For SPIN, which tries each value, it is 1 or 2. SPIN may use 4 GB, and keeps its
 partial-order reduction, with each channel's one reader and writer declared. The library's net is timed as well.
+Times are of the CPU.
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-MEGABYTES, SECONDS = 4096, 600
+MEGABYTES, SECONDS = 4096, 1200
 ACTS = """message cfp(From, To). message propose(From, To, Price). message refuse(From, To).
 message accept(From, To). message reject(From, To).
 """
@@ -43,11 +44,11 @@ PROMELA = """mtype = {{cfp, propose, refuse, accept, reject}};
 chan inbox = [{n}] of {{mtype, byte, byte}};
 chan to[{n}] = [1] of {{mtype}};
 active [{n}] proctype Contractor() {{
-  xr to[_pid];
-  to[_pid]?cfp;
+  chan mine = to[_pid]; xr mine;
+  mine?cfp;
   if :: inbox!refuse, _pid, 0
      :: if :: inbox!propose, _pid, 1 :: inbox!propose, _pid, 2 fi;
-        if :: to[_pid]?accept :: to[_pid]?reject fi
+        if :: mine?accept :: mine?reject fi
   fi }}
 active proctype Manager() {{
   byte i, c, p, best, price;
@@ -84,29 +85,34 @@ def from_library(n: int) -> dict[str, str]:
     return {name: f"agent {name}. use fipa_contract_net.\n{body}" for name, body in bodies.items()}
 
 
+def cpu_seconds() -> float:
+    """Of all the commands so far."""
+    return sum(os.times()[2:4])
+
+
 def dylog(specs: dict[str, str], folder: Path) -> str:
     for name, text in specs.items():
         (folder / f"{name}.dylog").write_text(text, encoding="utf-8")
     first, *others = [f"{name}.dylog" for name in specs]
     arguments = ["verify", first, *[f"--with={other}" for other in others], "--json", f"--timeout={SECONDS}"]
-    began = time.perf_counter()
+    began = cpu_seconds()
     done = subprocess.run([sys.executable, "-m", "planner", *arguments], cwd=folder, capture_output=True, check=False)
     verdicts = {entry["verdict"] for entry in json.loads(done.stdout)["queries"][0]["properties"]}
-    return f"{min(verdicts, key=['fails', 'unknown', 'holds'].index)}, {time.perf_counter() - began:.1f} s"
+    return f"{min(verdicts, key=['fails', 'unknown', 'holds'].index)}, {cpu_seconds() - began:.1f} s"
 
 
 def spin(n: int, faulty: bool, folder: Path) -> str:
     if not shutil.which("spin"):
         return "not installed"
-    writes = " ".join(f"xs to[{i}];" for i in range(n))
+    writes = " ".join(f"chan to{i} = to[{i}]; xs to{i};" for i in range(n))
     (folder / "net.pml").write_text(PROMELA.format(n=n, writes=writes, beaten=">" if faulty else ">="))
-    began = time.perf_counter()
+    began = cpu_seconds()
     for command in (["spin", "-a", "net.pml"], ["cc", "-O2", "-DSAFETY", f"-DMEMLIM={MEGABYTES}", "-opan", "pan.c"]):
         subprocess.run(command, cwd=folder, capture_output=True, check=True)
     printed = subprocess.run(["./pan", "-w26"], cwd=folder, capture_output=True, text=True, check=False).stdout
     states = re.findall(r"(\S+) states, stored", printed)[0]
     answer = "out of memory" if "-DMEMLIM bound" in printed else "holds" if "errors: 0" in printed else "fails"
-    return f"{answer}, {time.perf_counter() - began:.1f} s, {float(states):,.0f} states"
+    return f"{answer}, {cpu_seconds() - began:.1f} s, {float(states):,.0f} states"
 
 
 def main(sizes: list[int]) -> None:

@@ -1,11 +1,14 @@
 """The roles of each protocol in the library fit together, and do what the protocol is for."""
 
+from dataclasses import replace
+
 import pytest
 
+from planner.analysis.planning import find_plan
 from planner.language.files import library_names, read_file
-from tests.roles.composing import compose, faults
+from tests.roles.composing import PATIENCE, compose, faults, theories
 
-BIDDER = "input most: 0..30. query q: do {}_bidder(seller, vase, $most)."
+BIDDER = "input most: 0..29. query q: do {}_bidder(seller, vase, $most)."
 SOLVER = "solution(fare(kyoto), {}). query q: do delegation_solver(manager, fare(City))."
 CLIENT = "query q: do delegation_client(manager, fare(kyoto), Fare)"
 ANSWER = "done(answer(manager, self, [], {}))"
@@ -15,7 +18,7 @@ CONTRACTOR = "input price: 0..99. initially asking_price(paint(fence), $price) i
 CASTS = {
     "yes_no_query": {
         "ann": "authority(bob, rain). query q: do yes_no_query_q(bob, rain) goal rain.",
-        "bob": "initially rain. query q: do yes_no_query_i(Asker, Fact).",
+        "bob": "initially rain. query q: do yes_no_query_i(Asker, rain).",
     },
     "fipa_query": {
         "ann": """authority(shop, price(_)). query q:
@@ -57,13 +60,13 @@ CASTS = {
     },
     "fipa_english_auction": {
         "seller": """query q: do english_auctioneer([ann, bob], vase, 10, 10, 20, 30)
-            never sold_to(_, _, P), (P < 20 or P > 30) sometimes sold_to(ann, vase, 30) terminates.""",
+            never sold_to(_, _, P), P > 20 sometimes sold_to(ann, vase, 20) terminates.""",
         **dict.fromkeys(["ann", "bob"], BIDDER.format("english")),
     },
     "fipa_dutch_auction": {
         "ann": BIDDER.format("dutch")[:-1] + " never bought(_, P), P > $most sometimes bought(vase, 20) terminates.",
         "bob": BIDDER.format("dutch"),
-        "seller": "query q: do dutch_auctioneer([ann, bob], vase, 30, 10, 20, 30).",
+        "seller": "query q: do dutch_auctioneer([ann, bob], vase, 25, 5, 20, 30).",
     },
     "direct_award": {
         "client": f"{CLIENT} sometimes {ANSWER.format(13)} never {ANSWER.format('V')}, V != 13 terminates.",
@@ -82,7 +85,7 @@ CASTS = {
         "bus": "query q: do delegation_solver(manager, fare(City)).",
     },
     "answer_aggregation": {
-        "client": f"{CLIENT} sometimes {ANSWER.format(33)} never {ANSWER.format('V')}, not V in [0, 13, 20, 33].",
+        "client": f"{CLIENT} sometimes {ANSWER.format(33)} never {ANSWER.format('V')}, not V in [13, 20, 33].",
         "manager": "query q: do aggregation_manager(Client, [rail, air], adder, fare(City), sum, 30).",
         "rail": SOLVER.format(13),
         "air": SOLVER.format(20),
@@ -99,6 +102,14 @@ CASTS = {
 @pytest.mark.parametrize("protocol", CASTS)
 def test_the_roles_fit(protocol):
     assert faults(compose(f"use {protocol}.", **CASTS[protocol]).properties) == set()
+
+
+@pytest.mark.parametrize("protocol", CASTS)
+def test_each_role_has_a_plan_against_any_peer(protocol):
+    """Without one it could not be run."""
+    for theory in theories(f"use {protocol}.", {k: v for k, v in CASTS[protocol].items() if k not in ("air", "bus")}):
+        query = theory.query()
+        assert find_plan(theory, replace(query, properties=query.properties[:1]), PATIENCE).status == "found"
 
 
 def test_each_file_with_an_example_is_in_some_cast():

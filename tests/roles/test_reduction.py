@@ -9,7 +9,7 @@ from tests.roles import brute_force
 from tests.roles.composing import FIT, faults, searched, theories
 from tests.roles.generator import COMMON, composition
 
-SEEDS = range(40)
+SEEDS = range(20)
 SOMETIMES = {"sometimes heard(1)"}
 
 

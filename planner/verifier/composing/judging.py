@@ -73,7 +73,7 @@ class Composition:
         walk = self._walk = Walk(Proof(self._roles, self._findings, self._budget))
         if not walk.go_on(self._first_worlds) and not walk.loops:
             with suppress(Undecided, DylogError, Misuse):  # merged worlds also step cases that no run has
-                Sweep(proof := Proof(self._roles, self._findings, self._budget.share(0.8))).run()
+                Sweep(proof := Proof(self._roles, self._findings, self._budget.share(0.9))).run()
                 self.may_loop = False
                 return proof
         if not walk.go_on():

@@ -4,11 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import combinations, count
 
 from planner.model import terms as t
 from planner.model.events import Point
-from planner.model.formulas import Guard, Sum, Symbol, any_of, both, either, equal, negate, same, symbols, unless
+from planner.model.formulas import (
+    Formula,
+    Guard,
+    Substitution,
+    Sum,
+    Symbol,
+    Value,
+    all_of,
+    any_of,
+    at_most,
+    both,
+    either,
+    equal,
+    negate,
+    same,
+    symbols,
+    unless,
+)
 from planner.model.matching import need_number, number
 from planner.model.store import Store
 from planner.model.terms import Struct, Term, Traced, Unknown
@@ -23,9 +40,11 @@ class Merger:
     def __init__(self, proof: Proof) -> None:
         self._proof = proof
         self._names: dict[Guard, Symbol] = {}
+        self._identities: dict[Formula, Value] = {}
+        self._in_flags = Substitution(self._identities)
 
     def imply(self, premise: Guard, conclusion: Guard) -> None:
-        self._proof.solver.add(either(negate(premise), conclusion))
+        self._proof.assume(self._in_flags.guard(either(negate(premise), conclusion)))
 
     def named(self, guard: Guard) -> Guard:
         """A symbol for the guard, so that formulas stay small however long the run."""
@@ -33,7 +52,7 @@ class Merger:
             return guard
         if guard not in self._names:
             self._names[guard] = self._proof.values.symbol("bool")
-            self._proof.solver.add(same(self._names[guard], guard))
+            self._proof.assume(same(self._names[guard], self._in_flags.guard(guard)))
         return self._names[guard]
 
     def possible(self, guards: Sequence[Guard], most: int | None = None) -> list[Guard]:
@@ -51,7 +70,7 @@ class Merger:
             values = model.values(symbols(doubtful))
             doubtful = [guard for guard in doubtful if values.guard(guard) is False]
         if doubtful:
-            self._proof.solver.add(negate(any_of(doubtful)))
+            self._proof.assume(negate(any_of(doubtful)))
         return [guard not in doubtful and guard for guard in guards]
 
     def certain(self, guard: Guard) -> Guard:
@@ -133,18 +152,29 @@ class Merger:
     def _number(self, cases: list[tuple[Guard, Term]]) -> Term:
         joined = Sum.of(self._proof.values.symbol("int"))
         for guard, term in cases:
-            self.imply(guard, equal(joined, need_number(term)))
+            self.imply(guard, _is(joined, need_number(term)))
         return Unknown(joined, t.INT)
 
     def _agent(self, cases: list[tuple[Guard, Term]]) -> Term:
-        """It is defined name by name. A chain of equalities would make the solver try every way through it."""
+        """It has a flag for each name. A chain of equalities would make the solver try every way through it."""
         context, joined = self._proof.network.machines[0].context, Sum.of(self._proof.values.symbol("code"))
         names = {
             name: guard
             for name in self._proof.network.names
             if (guard := any_of([both(case, context.unify(term, name, {})) for case, term in cases])) is not False
         }
-        for name, guard in names.items():
-            self._proof.solver.add(same(equal(joined, self._proof.code(name)), guard))
-        self.imply(any_of([case for case, _ in cases]), any_of(names.values()))
+        flags = [self.named(guard) for guard in names.values()]
+        for name, flag in zip(names, flags, strict=True):
+            self.imply(flag, _is(joined, self._proof.code(name)))
+            is_name = equal(joined, self._proof.code(name))
+            assert isinstance(is_name, Formula)
+            self._identities[is_name] = flag
+        self._in_flags = Substitution(self._identities)
+        self._proof.assume(all_of([negate(both(*pair)) for pair in combinations(flags, 2)]))
+        self.imply(any_of([case for case, _ in cases]), any_of(flags))
         return Unknown(joined, t.make_list(names))
+
+
+def _is(left: Sum, right: Sum) -> Guard:
+    """Two bounds, which cost the solver less than an equation that it may also make false."""
+    return both(at_most(left, right), at_most(right, left))

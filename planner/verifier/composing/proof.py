@@ -15,6 +15,7 @@ from planner.model.source import Undecided
 from planner.model.terms import Key, Struct, Term, Unknown, Var
 from planner.model.unknowns import Unknowns
 from planner.symbolic.budget import Budget
+from planner.symbolic.eager import EagerSolver
 from planner.symbolic.exploring import Subject
 from planner.symbolic.smt import Z3
 from planner.symbolic.values import Values, leaves
@@ -50,6 +51,7 @@ class Proof(Unknowns):
         self.topology = Topology(findings.channels)
         self.z3 = Z3()
         self.solver = self.z3.solver(budget)
+        self._assumed: list[Guard] = []
         self.definitions: dict[Symbol, Guard] = {}
         self.opening = [self.values.start]
         self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
@@ -79,7 +81,7 @@ class Proof(Unknowns):
     def truth_value(self, guard: Guard) -> Term:
         value, symbol, formula = self.values.truth(guard)
         self.definitions[symbol] = formula
-        self.solver.add(formula)
+        self.assume(formula)
         return value
 
     def ask(self, value: Unknown, shape: Key) -> None:
@@ -120,6 +122,15 @@ class Proof(Unknowns):
         if move.deed == "send" and move.peer is not None:
             self.topology.meet(move.party, move.peer)
         return self.network.follow(world, move, serial)
+
+    def assume(self, guard: Guard) -> None:
+        self._assumed.append(guard)
+        self.solver.add(guard)
+
+    def renew_solver(self) -> None:
+        """The new one knows what was assumed, and nothing that was told to the old one directly."""
+        self.solver = EagerSolver(self.z3, self.budget)
+        self.solver.add(all_of(self._assumed))
 
     def can(self, *guards: Guard) -> bool:
         """Whether the guards can hold together."""

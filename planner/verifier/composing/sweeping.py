@@ -28,7 +28,8 @@ class Sweep:
         self._history: list[tuple[Move, Guard]] = []
         self._merger = Merger(proof)
         self._tally = Tally(proof, self._merger)
-        proof.solver.add(proof.domain)
+        proof.assume(proof.domain)
+        proof.renew_solver()
         proof.look(checks.at_start(self.world, faults), [], list)
 
     def run(self) -> None:
@@ -71,6 +72,8 @@ class Sweep:
         world = World(tuple(parties), self._queues(made))
         self._tally.count(before, world, made)
         self.world = self._without_read(before, world)
+        self._tally.follow_turns(self.world, made)
+        self._tally.retire(self.world)
         return True
 
     def _possible(self, moves: list[Move]) -> list[Move]:

@@ -1,15 +1,17 @@
-"""Telling the solver how long the inboxes of a sweep are.
+"""Lemmas about the crowded inboxes of a sweep, such as how long they are.
 
-That follows from the rest. But without it, the solver needs the pigeonhole principle to see that twelve receptions
+They follow from the rest. But without them, the solver needs the pigeonhole principle to see that twelve receptions
 leave none of twelve letters, and its proofs of that take exponential time.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
-from planner.model.formulas import ZERO, Guard, Sum, all_of, any_of, at_most, either, equal, same
+from planner.model.formulas import ZERO, Guard, Sum, all_of, any_of, at_most, both, either, equal, same
+from planner.model.terms import subterms
 from planner.verifier.composing.merging import Merger
 from planner.verifier.composing.network import Move, Outcome
 from planner.verifier.composing.proof import Proof
@@ -19,6 +21,7 @@ Made = tuple[Move, Guard, Outcome]
 """A move, the condition under which it is the one that is made, and what comes of it."""
 
 _ONE = Sum.of(1)
+_WORTH_RETIRING = 50
 _FEW = 2  # senders to one inbox
 
 
@@ -28,9 +31,7 @@ class Tally:
         self._indicators: dict[Guard, Sum] = {True: _ONE, False: ZERO}
 
     def count(self, before: World, after: World, made: Sequence[Made]) -> None:
-        for who in range(len(before.parties)):
-            if sum(receiver == who for _, receiver in self._proof.findings.channels) <= _FEW:
-                continue
+        for who in self._crowded():
             posts = [(move, guard) for move, guard, outcome in made if outcome.posted and move.peer == who]
             sent = any_of([guard for _, guard in posts])
             read = any_of([guard for move, guard, _ in made if move.position is not None and move.party == who])
@@ -40,6 +41,34 @@ class Tally:
                 self._proof.solver.add(equal(old, self._total([read, *[guard for _, guard in after.inbox(who)]])))
             for sender in dict.fromkeys([move.party for move, _ in posts]):
                 self._bound([guard for _, guard in after.queues[sender, who]])
+
+    def follow_turns(self, world: World, made: Sequence[Made]) -> None:
+        """Most often a party that has written to a crowded inbox is not forgotten: its letter is there, or the reader
+        has it in mind, or an answer is on its way. That is easy to prove step by step, and hard at the end."""
+        for who in {move.party for move, _, _ in made}.intersection(self._crowded()):
+            peers = [peer for peer, receiver in world.queues if receiver == who]
+            self._merger.is_law(all_of([either(world.parties[p].over, self._in_play(world, who, p)) for p in peers]))
+
+    def _in_play(self, world: World, reader: int, peer: int) -> Guard:
+        party, name = world.parties[reader], world.parties[peer].name
+        letters = [guard for channel in ((peer, reader), (reader, peer)) for _, guard in world.queues.get(channel, ())]
+        in_mind = [
+            both(guard, party.machine.context.unify(part, name, {}))
+            for goal, guard in party.point.threads.items()
+            for part in subterms(goal)
+            if self._proof.network.is_party(part)
+        ]
+        return any_of([*letters, *in_mind])
+
+    def retire(self, world: World) -> None:
+        """Once the inboxes are empty the counts have done their work, and would only slow the solver down."""
+        if len(self._indicators) > _WORTH_RETIRING and not any(list(world.inbox(who)) for who in self._crowded()):
+            self._indicators = {True: _ONE, False: ZERO}
+            self._proof.renew_solver()
+
+    def _crowded(self) -> list[int]:
+        senders = Counter(receiver for _, receiver in self._proof.findings.channels)
+        return sorted([who for who, number in senders.items() if number > _FEW])
 
     def _bound(self, letters: list[Guard]) -> None:
         """Most often a channel holds one letter, or at most one, whichever way its sender has gone."""
