@@ -103,7 +103,8 @@ def parse(text: str, name: str, placed: bool = True) -> Node:
         raise builder.refuse(f"this is not JSON: {error.msg}", error.pos) from None
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.index if error.problem_mark else 0
-        raise builder.refuse(f"this is not YAML: {error.problem}", at) from None
+        problem = "a tab cannot indent it, so use spaces" if text[at : at + 1] == "\t" else error.problem
+        raise builder.refuse(f"this is not YAML: {problem}", at) from None
     except (yaml.YAMLError, ValueError) as error:
         raise builder.refuse(f"this cannot be read: {str(error).splitlines()[0]}", 0) from None
     start = Span(builder.source, 0, 0)

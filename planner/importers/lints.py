@@ -41,12 +41,18 @@ def check_control(control: Control, findings: Findings) -> list[str]:
 def check_order(control: Control, findings: Findings) -> list[str]:
     """Gives the reads that come too early. The specification lets a runner move such a step, so anything may follow."""
     written, problems = g.written(g.postorder(control.start)[::-1]), []
+    ever = frozenset().union(*written.values())
     for instance in control.instances:
-        others = {state(instance.workflow, name): name for name in instance.steps}
+        own = {state(instance.workflow, name): name for name in instance.steps}
+        workflows = [other for other in instance.workflow.document.workflows.values() if other is not instance.workflow]
+        foreign = {
+            state(other, part): other.id for other in workflows for part in ("$inputs", "$outputs", *other.steps)
+        }
         for step in [step for step in instance.steps.values() if step.entry.block in written]:
             before = written[step.entry.block] | written.get(step.attempt.block, frozenset())
-            for name in sorted({others[cell] for cell in step.reads - before if cell in others} - {step.name}):
-                problem = f"this step reads an output of {code(name)}, which cannot have run before it"
+            early = {own[cell] for cell in step.reads - before if cell in own} - {step.name}
+            for name in sorted(early | {foreign[cell] for cell in step.reads - ever if cell in foreign}):
+                problem = f"this step reads from {code(name)}, which cannot have run before it"
                 findings.warn("control-flow", problem, step.span, "no verdict on this workflow can be `holds`")
                 problems.append(f"line {step.span.line}: {problem}")
     return problems

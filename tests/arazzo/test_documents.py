@@ -76,7 +76,7 @@ def test_defects_of_order_are_placed(dylog):
     order = step("order", "$steps.ship.outputs.id")
     write(workflow(order, step("ship", outputs={"id": "$response.body"}, onSuccess=[action("end")]), step("note")))
     assert [text for _, text in warned(dylog("check", "w.yaml"))] == [
-        "this step reads an output of `ship`, which cannot have run before it",
+        "this step reads from `ship`, which cannot have run before it",
         "no run reaches the step `note`",
     ]
     write(workflow(step("order", onSuccess=[action("goto", stepId="ordre")])))
@@ -152,6 +152,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join([f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for
         ("w.json", "[" * 100_000, "nest more than"),
         ("w.yaml", "a: !!python/object/apply:os.getcwd []", "stands for no JSON type"),
         ("w.yaml", "arazzo: 1.0.0\narazzo: 1.0.1", "is repeated"),
+        ("w.yaml", "info:\n\ttitle: t", "a tab cannot indent"),
         ("w.yaml", "", "not an Arazzo document"),
         ("w.yaml", "openapi: 3.1.0", "an OpenAPI description, not"),
         ("w.yaml", "arazzo: 2.0.0", "not supported"),

@@ -26,6 +26,14 @@ def test_a_runner_may_move_a_step_after_the_one_that_it_reads(dylog, run, server
     assert (run("--workflow=main").status, server.calls) == (2, [])
 
 
+def test_a_runner_may_keep_the_outputs_of_a_workflow_that_it_ran_earlier(dylog):
+    first = workflow(step("login"), name="first", outputs={"c": "$inputs.card"})
+    reads = workflow(step("order", "$workflows.first.outputs.c"))
+    for more, verdict in [({}, "unknown"), ({"dependsOn": ["first"]}, "fails")]:
+        write(first, reads | more)
+        assert asked(dylog, "shop:card") == [verdict]
+
+
 def test_a_step_may_read_the_one_that_its_retry_runs(dylog):
     order = step("order", "$steps.login.outputs.t", onFailure=[action("retry", stepId="login")])
     write(workflow(order, step("login", "$inputs.card", outputs={"t": "$response.body"})))
