@@ -17,6 +17,7 @@ from planner.model.verdicts import Report, Verdict
 
 if TYPE_CHECKING:
     from planner.importers.binding import Binding, Entrance
+    from planner.importers.inputs import Leaf
 
 
 def qualified(theory: Theory, query: Query, report: Report) -> Report:
@@ -70,6 +71,8 @@ def _misnamed(theory: Theory, binding: Binding, entered: Sequence[Entrance], ask
         owners = [entrance for entrance in binding.entrances.values() if name in entrance.inputs]
         if owners and entered and not any(entrance in owners for entrance in entered):
             return f"${name} is an input of the workflow {owners[0].id}, not of {entered[0].id}"
+        if owners and (alias := _alias(owners[0].inputs[str(name)], entered)):
+            return f"another workflow reads ${name}, or a part of it, as ${alias}"
     named = {s.name for term in written for s in t.subterms(term) if isinstance(s, Struct) and not s.args}
     if vague := [name for entrance in entered for name in entrance.vague if name in named]:
         return f"a step whose operation was not found may call {vague[0]} too"
@@ -78,3 +81,9 @@ def _misnamed(theory: Theory, binding: Binding, entered: Sequence[Entrance], ask
         if show(agent) in binding.format.steps:
             return f"{show(agent)} is a step or an operation, and only a source is an agent; try --never-learns"
     return None
+
+
+def _alias(leaf: Leaf, entered: Sequence[Entrance]) -> str | None:
+    """Each workflow splits the run's inputs by its own schema."""
+    others = [pair for entrance in entered if leaf not in entrance.inputs.values() for pair in entrance.inputs.items()]
+    return next((name for name, other in others if other.overlaps(leaf.stem) and leaf.overlaps(other.stem)), None)

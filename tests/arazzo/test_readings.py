@@ -178,3 +178,13 @@ def test_hides_does_not_overlook_a_criterion_that_reads_an_echo(dylog):
     write(workflow(step("charge", "$inputs.card", onSuccess=ends), step("order")))
     assert policy(dylog, "hides $card from shop").verdicts == ["holds"]
     assert dylog("verify", "p.dylog", "--json", "--echoes=Bank").verdicts != ["holds"]
+
+
+def test_a_policy_does_not_lose_an_input_that_another_workflow_splits_otherwise(dylog, run, server):
+    named = workflow(step("charge", "$inputs.who.card"), inputs=schema(who=schema(card="string")))
+    write(named, workflow(step("order", "$inputs.who"), name="whole", inputs=schema(who="object")))
+    policy(dylog, "sometimes completed", program="main; whole")
+    dylog("plan", "p.dylog", "-o", "plan.json")
+    assert run(file="plan.json", who='{"card": "c"}').status == 0 and server.requests[1].json == {"card": "c"}
+    assert policy(dylog, "never learns(shop, $who_card)", program="main; whole").verdicts == ["unknown"]
+    assert policy(dylog, "never learns(shop, $who_card)").verdicts == ["holds"]
