@@ -186,7 +186,7 @@ class Solver:
 
     def _range(self, item: Var, low: Sum, high: Sum) -> list[tuple[Guard, Sum]]:
         width, unknowns = high.plus(low, -1), self.context.unknowns
-        most = unknowns.most(width) if unknowns and width.terms else width.constant
+        most = (unknowns.most(width) if unknowns else None) if width.terms else width.constant
         if most is None or most >= (MAX_UNKNOWN_RANGE if width.terms else MAX_RANGE):
             raise Undecided(
                 f"`{item.name} in …` would try each number of a range that is too long or has no known bound; "
