@@ -123,16 +123,20 @@ class Decisions:
         yield Said(f"cannot meet {show(_goal_in(fact))}, because of {show(t.make_list(reasons))}")
 
     def _reasons(self, goal: Term, conflict: list[Demand]) -> list[Term]:
+        """The facts and the other goals that stand in its way. With none, what clashes, or what no rule gives."""
         network, traced = self.network, self._grounder.traced
-        found: list[Term] = []
-        for demand in conflict:
-            if isinstance(demand, Justification):
-                facts = [f for way in (demand, *network.supports(demand.body)) for f in way.facts]
-                found += facts or [Struct("clash", (t.make_list(map(traced, demand.body)),))]
-            elif demand is not goal:
-                found.append(self._goals[demand].args[0])
+        constraints = [demand for demand in conflict if isinstance(demand, Justification)]
+        rivals = [other for other in network.goals if other in conflict and other is not goal]
         ends = [p for p in network.cone([goal]) if not network.below.get(p) and not self._is_assumable(p)]
-        return list(dict.fromkeys(found + [Struct("no_way", (traced(end),)) for end in ends if len(conflict) == 1]))
+        return (
+            [*self._facts_behind(constraints), *[self._goals[rival].args[0] for rival in rivals]]
+            or [Struct("clash", (t.make_list(map(traced, constraint.body)),)) for constraint in constraints]
+            or [Struct("no_way", (traced(end),)) for end in ends]
+        )
+
+    def _facts_behind(self, constraints: Iterable[Justification]) -> list[Term]:
+        ways = [way for constraint in constraints for way in (constraint, *self.network.supports(constraint.body))]
+        return sorted(dict.fromkeys([fact for way in ways for fact in way.facts]), key=show)
 
     def _announce(self) -> Turn:
         network, troubles = self.network, self._grounder.troubles
@@ -211,10 +215,10 @@ class Decisions:
         for rival in network.cone(goals):
             if rival not in network.true and self._is_assumable(rival):
                 network.assume(rival)
-                facts = [f for j in network.violated for way in (j, *network.supports(j.body)) for f in way.facts]
+                facts = self._facts_behind(network.violated)
                 network.withdraw(rival)
                 if facts:
-                    yield Struct("ruled_out", (self._grounder.traced(rival), t.make_list(dict.fromkeys(facts))))
+                    yield Struct("ruled_out", (self._grounder.traced(rival), t.make_list(facts)))
 
 
 def _key_of(fact: Struct) -> Key | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from planner.agents.foresight import Foresight
+from planner.agents.foresight import Conflict, Foresight
 from planner.agents.members import Deed, Said
 from planner.agents.mind import UNUSABLE, Mind
 from planner.agents.players import Unplanned
@@ -151,20 +151,27 @@ class Deliberation:
 
         A peer's role is known from its beginning, so this `looks_ahead` only before the conversation has begun.
         """
-        foreseen, mask = None, self._mind.mask
+        foreseen = None
         for _ in range(_MOST_CONFLICTS):
             planning = find_plan(theory, query, self._timeout)
             if planning.plan is None:
-                raise Unplanned(theory, replace(planning, reason=f"it foresees {foreseen}") if foreseen else planning)
+                break
             if not looks_ahead or not (conflict := self._foresight.conflict(planning.plan)):
                 return Role(planning.plan, self._mind.inputs)
-            foreseen = f"a conflict with {conflict.peer} after {mask.message(conflict.message)}"
-            self._remarks.append(f"foresees {foreseen}{mask.remark(conflict.reason)}")
-            self._mind.raise_event(life.CONFLICT, conflict.peer, Struct(conflict.message.name))
+            self._raise(conflict)
+            foreseen = Planning(query.name, "unknown", reason=f"it foresees a conflict with {conflict.peer}")
+            if conflict.message is None:
+                break
             theory = _without(theory, (conflict.message,))
-        raise Unplanned(
-            theory, Planning(query.name, "unknown", reason=f"each of {_MOST_CONFLICTS} plans has a conflict")
-        )
+        raise Unplanned(theory, planning if foreseen is None else foreseen)
+
+    def _raise(self, conflict: Conflict) -> None:
+        """The values in the message are the solver's, which may be those of the inputs, so the event has its name."""
+        peer, message, reason = conflict
+        mask = self._mind.mask
+        after = f" after {mask.message(message)}" if message else ""
+        self._remarks.append(f"foresees a conflict with {peer}{after}{mask.remark(reason)}")
+        self._mind.raise_event(life.CONFLICT, peer, Struct(message.name if message else "waiting"))
 
 
 def _without(theory: n.Theory, messages: tuple[Term, ...]) -> n.Theory:

@@ -90,7 +90,7 @@ class Agent:
 
     @property
     def decisions(self) -> list[str]:
-        return self._shown(self._living.decisions.held())
+        return sorted(self._shown(self._living.decisions.held()))
 
     def why(self, decision: str | Compound) -> list[str]:
         """Empty for what has not been decided."""

@@ -14,17 +14,17 @@ from planner.model.charts import Chart
 from planner.model.life import Acquaintance
 from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError
-from planner.model.terms import Struct
+from planner.model.terms import Struct, Term
 from planner.model.theory import Theory
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
 
 
 class Conflict(NamedTuple):
-    """`message` is the last of ours before things go wrong."""
+    """`message` is the last of ours before things go wrong, if there is one."""
 
-    peer: Struct
-    message: Struct
+    peer: Term
+    message: Struct | None
     reason: str
 
 
@@ -45,23 +45,26 @@ class Foresight:
         from planner.verifier.composing.judging import Composition
 
         own = Subject(plan.theory, replace(plan.query, properties=plan.query.properties[:1]), plan.graph)
-        for verdict in Composition([own, *met], Budget(self._timeout)).verdicts():
+        # A message that cannot be taken also leaves us waiting, and says more about why.
+        for verdict in reversed(Composition([own, *met], Budget(self._timeout)).verdicts()):
             matters = verdict.text in (Fit.NO_DEADLOCK, Fit.TAKEN) and verdict.verdict == "fails"
-            if matters and isinstance(verdict.run, Chart) and (found := _blame(verdict.run, plan.theory.agent)):
+            chart = verdict.run if matters and isinstance(verdict.run, Chart) else None
+            if chart and (found := _blame(chart, plan.theory.agent, met[0].theory.agent)):
                 return found
         return None
 
 
-def _blame(chart: Chart, agent: Struct) -> Conflict | None:
+def _blame(chart: Chart, agent: Struct, peer: Struct) -> Conflict | None:
     sent = [e.event.term for e in chart.entries if e.party == show(agent) and e.deed == "send" and e.event]
     refused = [t.plain(e.event.term) for e in chart.entries if e.deed in ("refuse", "drop") and e.event]
     has_ended = any(entry.party == show(agent) and entry.deed == "end" for entry in chart.entries)
     to_peers = [message for message in map(t.plain, sent) if isinstance(message, Struct)]
     to_peers = [message for message in to_peers if show(message.args[1]) in chart.parties]
     blamed = [message for message in to_peers if message in refused] or ([] if has_ended else to_peers)
-    if not blamed or not isinstance(peer := blamed[-1].args[1], Struct):
-        return None
-    return Conflict(peer, blamed[-1], chart.notes[0][0] if chart.notes else "the roles do not fit")
+    reason = chart.notes[0][0] if chart.notes else "the roles do not fit"
+    if blamed:
+        return Conflict(blamed[-1].args[1], blamed[-1], reason)
+    return None if has_ended else Conflict(peer, None, reason)
 
 
 def _role_of(theory: Theory, acquaintance: Acquaintance) -> Subject:

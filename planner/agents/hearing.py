@@ -10,6 +10,7 @@ from planner.agents.members import Deed, Dropped, Said
 from planner.agents.mind import UNUSABLE, Mind, Turn
 from planner.agents.reactions import Reactions
 from planner.agents.understanding import ontology, readings
+from planner.language.shapes import may_match
 from planner.model import filters, life
 from planner.model.terms import Struct, Term
 from planner.runtime import limits
@@ -43,9 +44,8 @@ class Hearing:
             yield from self.perceive(self._mind.raised.popleft())
         held: set[Term] = set()
         for message in list(self.unread):
-            term = message.term
-            if term.args[0] in held or self._intentions.will_listen_for(term) or self._reactions.will_listen_for(term):
-                held.add(term.args[0])
+            if (sender := message.term.args[0]) in held or self._is_early(message.term):
+                held.add(sender)
             elif (yield from self._hear(message)):
                 self.unread.remove(message)
         if self._ontology != (known := ontology(self._mind.store)):
@@ -53,6 +53,12 @@ class Hearing:
             for message in list(self._puzzles):
                 if (yield from self._guarded(message, self._understand(message))):
                     self._puzzles.remove(message)
+
+    def _is_early(self, message: Struct) -> bool:
+        """Its words may yet be read otherwise, so only its sender counts and, if a reaction could take it, its name."""
+        tasks = [*self._reactions.about_to_listen(), *self._intentions.about_to_listen()]
+        awaited = [p for task in tasks for p in task.received if may_match(p.args[0], message.args[0])]
+        return any(p.key == message.key or not self._reactions.hears(message.key) for p in awaited)
 
     def perceive(self, event: Struct) -> Iterator[Deed]:
         """An event that no `on` rule fits passes unnoticed."""
@@ -81,6 +87,9 @@ class Hearing:
                 return True
             if self._intentions.keeps(term):
                 return False
+            if self._intentions.finds_late(term):
+                yield Dropped(term, f"{mind.theory.agent} no longer waits for it")
+                return True
             if self._intentions.leave_by(term):
                 mind.heard(message)
                 return True

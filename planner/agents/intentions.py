@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from planner.agents.deliberation import Aim, Deliberation
 from planner.agents.members import Deed, Did, Said, Standing
 from planner.agents.mind import UNUSABLE, Failed, Mind, Turn
+from planner.analysis.footprints import Footprint
 from planner.analysis.interference import is_idle
 from planner.model import life
 from planner.model import terms as t
 from planner.model.continuations import Threads
+from planner.model.events import Transition
 from planner.model.following import Cursor
 from planner.model.printing import show
 from planner.model.store import Bucket, Store
-from planner.model.terms import Struct
+from planner.model.terms import Struct, Term
+from planner.runtime.gate import Stopped
 from planner.runtime.role import Move, Position, Role
+
+_BYGONE = 256
 
 
 @dataclass(eq=False)
@@ -32,6 +38,7 @@ class _Intention:
     awaited: Bucket | None = None
     waiting: Position | None = None
     steps: int = 0
+    bygone: deque[Term] = field(default_factory=lambda: deque(maxlen=_BYGONE))  # replies that it has waited for
 
 
 class Intentions:
@@ -67,7 +74,7 @@ class Intentions:
             return True
         try:
             return (yield from self._follow(held))
-        except Failed as failure:
+        except (Failed, Stopped) as failure:
             self._deliberation.settle(held.aim)
             yield from self._abandon(held, str(failure))
             return True
@@ -150,16 +157,17 @@ class Intentions:
 
     def _go(self, held: _Intention, move: Move) -> None:
         point = move.position.point
+        self._mind.check(Transition(point, move.event, [], []))
+        if held.waiting:
+            held.bygone += held.waiting.expected()
         held.awaited = self._mind.commit(move.event, point)
         held.threads, held.cursor, held.proved_in = point.threads, move.position.cursor, point.store
         held.waiting, held.since, held.steps = None, self._mind.now, held.steps + 1
         if move.event.kind == "send":
             self._deliberation.note_sent(held.aim, move.event.term)
 
-    def will_listen_for(self, message: Struct) -> bool:
-        """Whether the plan may be about to wait for this."""
-        held = self._held
-        return held is not None and held.aim.footprint.may_receive(message) and not self._listening()
+    def about_to_listen(self) -> list[Footprint]:
+        return [self._held.aim.footprint] if self._held and not self._listening() else []
 
     def _listening(self) -> _Intention | None:
         held = self._held
@@ -181,6 +189,11 @@ class Intentions:
         if not held or not held.waiting or held.waiting.listens_to(message.args[0]):
             return False
         return held.aim.footprint.may_receive(message)
+
+    def finds_late(self, message: Struct) -> bool:
+        """A proof sets aside a reply whose wait is over, so such a one must not disturb the plan."""
+        held = self._held
+        return held is not None and any(held.role.matches(pattern, message) for pattern in held.bygone)
 
     def leave_by(self, message: Struct) -> bool:
         """Takes in a reply that the plan has no branch for, if it bears on the plan. That then has to begin again."""

@@ -28,7 +28,7 @@ class Living(Member):
         inputs: Mapping[str, Term],
         world: Local,
         conversation: str = "society",
-        seed: int = 0,
+        seed: int | None = None,
         timeout: float = 30,
     ) -> None:
         self.agent, query = theory.agent, query or _no_query(theory)

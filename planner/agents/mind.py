@@ -46,7 +46,7 @@ class Mind:
     """The gate holds the `always` and `never` of `query` for the whole of the agent's life."""
 
     def __init__(
-        self, theory: Theory, query: Query, inputs: Mapping[str, Term], name: str, world: Local, seed: int
+        self, theory: Theory, query: Query, inputs: Mapping[str, Term], name: str, world: Local, seed: int | None
     ) -> None:
         self.theory, self.query, self.inputs = theory, query, inputs
         self.machine, self.mask = Machine(theory, query, inputs), Mask(theory, inputs)
@@ -55,7 +55,8 @@ class Mind:
         self.memory = Memory(self.machine)
         self.raised: deque[Struct] = deque()
         self.to_justify: deque[Struct] = deque()
-        self._name, self._world, self._chance = f"{name}/{theory.agent}", world, Simulation(seed)
+        self._name, self._world = f"{name}/{theory.agent}", world
+        self._chance = None if seed is None or world.actions else Simulation(seed)
         self._calls = count(1)
         self._sent: dict[Term, int] = {}
         self._read: dict[Term, Message] = {}
@@ -123,13 +124,15 @@ class Mind:
             yield Did(event)
 
     def sense(self, act: Act) -> Generator[Deed, None, Struct]:
-        """With no function for it, the outcome is drawn at random, as it is for any member of a society."""
+        """Only a society that has no functions at all draws the outcome at random."""
         receipt = yield from self._call(act)
         try:
             if receipt and receipt.value:
                 return values.outcome_of(act.outcomes, receipt.value.args[0])
         except Malformed as problem:
             raise Failed(f"{show(act.term)}: {problem}") from None
+        if self._chance is None:
+            raise Failed(f"no function is bound to `{act.term.name}`")
         return self._chance.invent(act.outcomes)
 
     def _call(self, act: Act) -> Generator[Deed, None, Receipt | None]:

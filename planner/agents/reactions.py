@@ -13,7 +13,7 @@ from planner.agents.mind import UNUSABLE, Mind, Turn
 from planner.agents.tasks import Task
 from planner.analysis.footprints import Footprint, overlap
 from planner.model import life
-from planner.model.continuations import FINISHED, Threads
+from planner.model.continuations import Threads
 from planner.model.events import Point, Transition
 from planner.model.life import Reaction
 from planner.model.matching import Env
@@ -72,9 +72,9 @@ class Reactions:
     def hears(self, key: Key) -> bool:
         return key in self._by_event
 
-    def will_listen_for(self, message: Struct) -> bool:
-        """Whether a reaction that is under way may be about to wait for this."""
-        return any(r.task.state == "ready" and self._footprints[r.rule].may_receive(message) for r in self._running)
+    def about_to_listen(self) -> set[Footprint]:
+        """The reactions that are under way, and have not come to a wait."""
+        return {self._footprints[running.rule] for running in self._running if running.task.state == "ready"}
 
     def resume(self, message: Struct) -> bool:
         """Gives a message to the first reaction that waits for it."""
@@ -90,9 +90,10 @@ class Reactions:
             assert step.event
             if found := next(self._beginnings(rule, env, step.point), None):
                 mind.check(step)
-                mind.commit(step.event, step.point, is_pending=True)
-                rank = (-rule.priority, 0, next(self._arrivals))
-                self._running.append(_Running(rule, Task(mind, found[0]), found[1], rank, step.event.term, mind.now))
+                task, rank = Task(mind, found[0]), (-rule.priority, 0, next(self._arrivals))
+                mind.commit(step.event, step.point, is_pending=not task.is_over)
+                if not task.is_over:
+                    self._running.append(_Running(rule, task, found[1], rank, step.event.term, mind.now))
                 return True
         return False
 
@@ -132,7 +133,7 @@ class Reactions:
         """A reaction that ends or begins to wait has used its turn, since that may free a message."""
         task, was = running.task, running.task.state
         acted = not self._is_called_off(running) and (yield from task.step())
-        if acted and self._is_over(task):
+        if acted and task.is_over:
             task.state = "finished"
         if task.state in ("finished", "stuck"):
             yield from self._close(running)
@@ -145,9 +146,6 @@ class Reactions:
                     return False
             running.task.state = "finished"
         return running.rule.until is not None
-
-    def _is_over(self, task: Task) -> bool:
-        return all(goal is FINISHED for goal in task.threads)
 
     def _close(self, running: _Running) -> Iterator[Deed]:
         mind = self._mind

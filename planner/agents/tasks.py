@@ -9,7 +9,7 @@ from planner.agents.members import Deed, Did, Dropped
 from planner.agents.mind import UNUSABLE, Failed, Mind, Turn
 from planner.model import filters, life
 from planner.model import terms as t
-from planner.model.continuations import Threads
+from planner.model.continuations import FINISHED, Threads
 from planner.model.events import Act, Event, Options, Point, Transition
 from planner.model.printing import show
 from planner.model.terms import Struct, Term
@@ -26,6 +26,10 @@ class Task:
         self.deadline: float | None = None
         self._since = mind.now
         self._told = set() if told is None else told  # of the stopped messages, so that each is reported once
+
+    @property
+    def is_over(self) -> bool:
+        return all(goal is FINISHED for goal in self.threads)
 
     def step(self) -> Turn:
         """True if it made an event."""

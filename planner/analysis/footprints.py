@@ -26,7 +26,7 @@ def overlap(reads: set[Key], writes: set[Key]) -> bool:
     return bool(reads & writes)
 
 
-@dataclass
+@dataclass(eq=False)
 class Footprint:
     """Fluents and events, by name and arity. `imposed` holds the changes that the other side or the world picks."""
 

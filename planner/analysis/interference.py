@@ -25,11 +25,11 @@ class _Layer(NamedTuple):
 
     kind: str
     footprint: Footprint
-    span: Span
+    span: Span | None
     is_restless: bool = False
 
     def __str__(self) -> str:
-        return f"the {self.kind} at {self.span.place}"
+        return f"the {self.kind} at {self.span.place}" if self.span else f"the {self.kind}"
 
 
 def qualified(theory: n.Theory, query: n.Query, report: Report, of_plan: bool = False) -> Report:
@@ -39,7 +39,7 @@ def qualified(theory: n.Theory, query: n.Query, report: Report, of_plan: bool = 
     reasons = {} if of_plan else doubts(theory, query)
     verdicts = [
         Verdict(verdict.text, "unknown", verdict.span, reason=reasons[asked])
-        if asked in reasons and verdict.verdict == ("holds" if asked.kind != "sometimes" else verdict.verdict)
+        if asked in reasons and (verdict.verdict == "holds" or asked.kind == "sometimes")
         else verdict
         for asked, verdict in zip(query.properties, report.properties, strict=True)
     ]
@@ -77,7 +77,7 @@ def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
         elif claim.kind == "hides":
             reasons += [f"{layer} sends messages, which may show it" for layer in layers if layer.footprint.sent]
         elif claim.kind == "terminates":
-            reasons += [f"{layer} may fire for ever, above the plan" for layer in beside if layer.is_restless]
+            reasons += [f"{layer} may go on for ever, above the plan" for layer in beside if layer.is_restless]
         elif claim.kind == "sometimes":
             reasons += [f"{layer} can change this" for layer in layers if overlap(reads, layer.footprint.writes)]
         if reason := next(filter(None, reasons), None):
@@ -111,7 +111,16 @@ def _layers(theory: n.Theory) -> Iterator[_Layer]:
         if event and not is_message:
             footprint.undergo(event)
         footprint.run(outline.body, event.args[0] if event and is_message else None)
-        yield _Layer("reaction", footprint, span, not (event or reaction.every or reaction.once))
+        yield _Layer("reaction", footprint, span, _is_restless(theory, reaction))
     clock = Footprint(theory)
     clock.impose(life.TIMELY)
-    yield _Layer("passing of time for the agent", clock, Span(theory.sources[0], 0, 0))
+    yield _Layer("clock", clock, None)
+
+
+def _is_restless(theory: n.Theory, reaction: life.Reaction) -> bool:
+    """Whether it may keep the agent busy with nothing new coming from outside."""
+    parts = list(n.parts(reaction.program))
+    loops = any(isinstance(p, n.While) or (isinstance(p, n.Step) and p.term.key in theory.procedures) for p in parts)
+    if reaction.event:
+        return loops or reaction.event.key in (life.UNMET, life.WITHDRAWN, life.JUSTIFIED)
+    return loops or not (reaction.every or reaction.once)

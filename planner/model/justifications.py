@@ -120,6 +120,29 @@ class Network:
                 todo += [premise for way in reversed(ways) for premise in reversed(way.body)]
         return list(found)
 
+    def lacking(self, goal: Term) -> list[Term]:
+        """False propositions that it cannot do without, followed down for as long as there is only one way to each."""
+        found, seen, todo = [], {goal}, [goal]
+        while todo:
+            ways = list(self.below.get(proposition := todo.pop(), ()))
+            if len(ways) != 1:
+                found.append(proposition)
+                continue
+            premises = [premise for premise in ways[0].body if premise not in self.true and premise not in seen]
+            seen.update(premises)
+            todo += reversed(premises)
+        return found or [goal]
+
+    def needed(self, goals: list[Term]) -> set[Term]:
+        """Some of what these surely need: the premises of each justification that is the only one that holds."""
+        found, todo = set(goals), list(goals)
+        while todo:
+            ways = [way for way in self.below.get(todo.pop(), ()) if self.is_satisfied(way)]
+            premises = [premise for premise in ways[0].body if premise not in found] if len(ways) == 1 else []
+            found.update(premises)
+            todo += premises
+        return found
+
     def supports(self, roots: Iterable[Term]) -> Iterator[Justification]:
         """The justifications that make these true."""
         found = list(dict.fromkeys(roots))

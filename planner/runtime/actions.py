@@ -63,7 +63,7 @@ class Action:
             if inspect.isawaitable(returned):
                 returned = await returned
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
             self.error = error
             return Trouble("failed", f"its function raised {type(error).__name__}", str(error))

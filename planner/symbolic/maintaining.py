@@ -17,7 +17,10 @@ from planner.model.terms import FALSE, Term
 from planner.symbolic.budget import Budget
 
 Demand: TypeAlias = Term | Justification
-"""A goal or a constraint."""
+"""A proposition that has to be true, or a constraint."""
+
+AT_ONCE = 12
+"""Where more demands than this are broken, they are mended so many at a time: the best for all is out of reach."""
 
 
 class Maintainer:
@@ -28,38 +31,57 @@ class Maintainer:
         self._context = z3.Context()
 
     def repair(self, budget: Budget) -> list[Demand]:
-        """Where no assumptions will do, nothing changes, and it gives demands that cannot be met together."""
-        network = self.network
-        demands: dict[Demand, None] = {}
-        broken: list[Demand] = [*network.unmet, *network.violated]
-        while broken:
-            demands |= dict.fromkeys(self._with_neighbours(broken) if demands else broken)
-            problem = _Problem(self, list(demands), self._context, budget)
-            changes = problem.cheapest()
-            if changes is None:
-                return problem.conflict()
+        """Where no assumptions will do, nothing changes, and it gives goals and constraints that exclude each other."""
+        flipped: list[Term] = []
+        try:
+            while broken := list(self._broken()):
+                if conflict := self._mend(set(broken[AT_ONCE:]), flipped, budget):
+                    return conflict
+            flipped.clear()
+            return []
+        finally:
+            self._flip(reversed(flipped))
+
+    def _mend(self, later: set[Demand], flipped: list[Term], budget: Budget) -> list[Demand]:
+        demands: dict[Demand, Demand] = {}
+        changes: list[Term] = []
+        while broken := {part: whole for part, whole in self._broken().items() if part not in later}:
             self._flip(changes)
-            if broken := [*network.unmet, *network.violated]:
-                self._flip(changes)
+            demands = (self._neighbours(broken) if demands else {}) | broken | demands
+            problem = _Problem(self, list(demands), self._context, budget)
+            if (cheapest := problem.cheapest()) is None:
+                return list(dict.fromkeys([demands[part] for part in problem.conflict()]))
+            self._flip(changes := cheapest)
+        flipped += changes
         return []
 
-    def _with_neighbours(self, broken: list[Demand]) -> list[Demand]:
+    def _broken(self) -> dict[Demand, Demand]:
+        """Each with the goal or constraint that it is part of. Of a goal with one way to it, only what that lacks."""
+        network = self.network
+        found: dict[Demand, Demand] = {constraint: constraint for constraint in network.violated}
+        for goal in network.unmet:
+            found |= dict.fromkeys(network.lacking(goal), goal)
+        return found
+
+    def _neighbours(self, broken: Iterable[Demand]) -> dict[Demand, Demand]:
         """What else bears directly on the same propositions is likely to be broken next."""
         network = self.network
         near = [j for proposition in network.cone(_roots(broken)) for j in network.above.get(proposition, ())]
-        return [*broken, *[j for j in near if j.head is FALSE], *[j.head for j in near if j.head in network.goals]]
+        choices = [j.head for j in near if j.head in network.goals and len(network.below[j.head]) > 1]
+        demands: list[Demand] = [*[j for j in near if j.head is FALSE], *choices]
+        return {demand: demand for demand in demands}
 
     def _flip(self, assumptions: Iterable[Term]) -> None:
         for assumption in assumptions:
             (self.network.withdraw if assumption in self.network.true else self.network.assume)(assumption)
 
     def prune(self) -> None:
-        """Withdraws each assumption that no goal needs. Those that were held longest are the last to go."""
+        """Withdraws each assumption that no goal needs. Those just adopted are the first to go."""
         network = self.network
-        fresh = [proposition for proposition, was in network.before.items() if not was]
-        suspects = dict.fromkeys([*reversed(fresh), *reversed(network.cone(network.unsettled, only_satisfied=True))])
-        for assumption in suspects:
-            if assumption in network.true and self.is_assumable(assumption):
+        suspects = network.cone(network.unsettled, only_satisfied=True)[::-1]
+        needed = network.needed([suspect for suspect in suspects if suspect in network.goals])
+        for assumption in sorted(suspects, key=lambda suspect: network.before.get(suspect, True)):
+            if assumption in network.true and assumption not in needed and self.is_assumable(assumption):
                 network.withdraw(assumption)
                 if network.unmet:
                     network.assume(assumption)
@@ -115,8 +137,9 @@ class _Problem:
         text = self._theory + "".join([f"(assert {self._formula(demand)})" for demand in self._demands])
         kept = [self._names[a] if a in held else f"(not {self._names[a]})" for a in self._assumptions]
         text += "".join([f"(assert-soft {literal} :id changes)" for literal in kept])
-        unheld = [self._names[a] for a in self._assumptions if a not in held]
-        text += "".join([f"(assert-soft (not {name}) :weight {i} :id order)" for i, name in enumerate(unheld) if i])
+        lateness = self._lateness()
+        late = [a for a in self._assumptions if a not in held and lateness.get(a)]
+        text += "".join([f"(assert-soft (not {self._names[a]}) :weight {lateness[a]} :id order)" for a in late])
         optimizer = z3.Optimize(ctx=self._context)
         optimizer.from_string(text)
         if not self._is_satisfiable(optimizer):
@@ -124,6 +147,15 @@ class _Problem:
         model = optimizer.model()
         values = [z3.is_true(model.eval(self._constant(self._names[a]), True)) for a in self._assumptions]
         return [a for a, value in zip(self._assumptions, values, strict=True) if value != (a in held)]
+
+    def _lateness(self) -> dict[Term, int]:
+        """How many earlier rules are passed over on the way to each proposition."""
+        found: dict[Term, int] = {}
+        for proposition in self._names:
+            for place, way in enumerate(self._network.below.get(proposition, ())):
+                for premise in way.body:
+                    found.setdefault(premise, found.get(proposition, 0) + place)
+        return found
 
     def conflict(self) -> list[Demand]:
         """Demands that cannot be met together, of which none can be spared."""

@@ -1,10 +1,12 @@
 """The examples, as `dylog society` tells them from their files alone."""
 
 import json
+import runpy
 import shutil
 
 import pytest
 
+import planner
 from tests.cli.running import dylog
 from tests.living.agents import SPECS
 
@@ -77,3 +79,22 @@ def test_a_meeting_is_agreed_moved_and_written_to_the_calendars(tmp_path, seed):
         events = icalendar.Calendar.from_ical((meeting / f"{person}.ics").read_bytes()).walk("VEVENT")
         assert len(events) == 2
         assert (events[1]["SUMMARY"], f"{events[1].decoded('DTSTART'):%d %H:%M}") == ("review", "02 14:00")
+
+
+def test_the_vacuum_cleans_each_dirty_square_once():
+    trace = story(SPECS / "vacuum", "--actions", SPECS / "vacuum/room.py", "--no-journal")["trace"]
+    assert [event for event in trace if event.startswith("suck")] == ["suck(0, 2)", "suck(1, 1)", "suck(2, 2)"]
+    assert len({event.partition(" ->")[0] for event in trace if event.startswith("look")}) == 9
+
+
+def test_crumbs_help_the_rock_collectors():
+    rounds_to_collect = runpy.run_path(str(SPECS / "rocks/planet.py"))["rounds_to_collect"]
+    assert rounds_to_collect(0, keeps_crumbs=True) < rounds_to_collect(0, keeps_crumbs=False)
+
+
+@pytest.mark.parametrize(("world", "winner"), [("slow", "bold"), ("fast", "cautious")])
+def test_the_bold_agent_wins_in_a_slow_world_and_the_cautious_one_in_a_fast_world(world, winner):
+    experiment = runpy.run_path(str(SPECS / "tileworld/experiment.py"))
+    specs = {name: planner.load(SPECS / f"tileworld/{name}.dylog") for name in ("bold", "cautious")}
+    scores = {name: experiment["Corridor"](spec, experiment["RATES"][world], 0).score() for name, spec in specs.items()}
+    assert scores.pop(winner) > scores.popitem()[1]

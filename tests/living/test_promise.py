@@ -1,0 +1,168 @@
+"""No layer breaks what was proved, and nothing is called proved that a layer could break."""
+
+import pytest
+
+import planner
+from planner.analysis.planning import find_plan
+from planner.language import load_text
+from tests.living.agents import Clocked, verdicts
+
+CARD = {"card": "4111-2222-3333"}
+WORDS = """input card: text.
+message ask(From, To). message say(From, To, What). message ok(From, To). message news(From, To, What).
+local work, rest. known(shop).
+"""
+SECRET = "never learns(shop, $card)"
+
+
+def test_a_reaction_that_would_send_the_card_number_is_stopped_at_the_gate():
+    text = WORDS + f"on ask(Who, self) do say(self, Who, $card). query q: do skip {SECRET}."
+    sent = []
+    agent = Clocked(text, inputs=CARD, send=sent.append)
+    assert agent.hears("ask(shop, me)", "ask(bank, me)") == ["say(me, bank, $card)"]
+    assert [message.args[1:] for message in sent] == [("bank", CARD["card"])]
+    assert agent.dropped == [f"say(me, shop, $card): the gate stopped it: it would break `{SECRET}`"]
+    assert verdicts(text) == {"finishes": "holds", SECRET: "holds"}
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "when true do say(self, shop, $card).",
+        "when true once do say(self, bank, $card). on say(bank, self, X) do say(self, shop, X).",
+        "when true once do say(self, bank, $card). on say(bank, self, _) do skip."
+        "when past(say(bank, self, X), _) do say(self, shop, X).",
+        "when true once do say(self, bank, $card). on say(bank, self, _) do rest."
+        "when present(say(bank, self, X)) priority 1 do say(self, shop, X).",
+        "when true once do say(self, bank, $card). on unclear(_, M) do say(self, shop, M).",
+        "true -> say(self, shop, $card).",
+        "abducible use_card(_). initially goal(paid). paid <- use_card($card). use_card(C) -> say(self, shop, C).",
+        "abducible use_card(_). initially goal(paid). paid <- use_card($card). use_card(_), work_day -> false."
+        "work_day :- true. on unmet(_, _) do say(self, shop, $card).",
+        "leak is say(self, shop, $card). desire leak.",
+    ],
+)
+def test_the_gate_holds_after_the_plan_has_ended_whichever_layer_speaks(layer):
+    text = WORDS + layer + f" query q: do work {SECRET}."
+    sent = []
+    agent = Clocked(text, inputs=CARD, send=sent.append)
+    agent.run()
+    agent.hears('say(bank, me, "41-11")')
+    assert "work" in agent.log
+    assert "shop" not in [message.args[1] for message in sent]
+    assert agent.dropped or layer.startswith("leak")
+    assert CARD["card"] not in "".join(agent.log)
+    assert verdicts(text)[SECRET] == "holds"
+
+
+def test_a_reaction_is_held_to_the_tell_rules_and_takes_its_next_option():
+    agent = Clocked(
+        WORDS + "tell say(self, To, _) if To = bank. on ask(Who, self) do say(self, Who, 1) | ok(self, Who).",
+        inputs=CARD,
+    )
+    assert agent.hears("ask(shop, me)") == ["ok(me, shop)"]
+    assert agent.dropped == ["say(me, shop, 1): the `tell` rule at <spec>:4 requires `To = bank`"]
+
+
+RELAY = (
+    WORDS + "on ask(helper, self) do say(self, helper, $card)."
+    "query q: do ask(self, helper); say(helper, self, X: text); ({}) " + SECRET + "."
+)
+
+
+def test_a_secret_that_a_reaction_told_is_counted_when_the_peer_echoes_it_into_the_plan():
+    agent = Clocked(RELAY.format("say(self, shop, X) | ok(self, shop)"), inputs=CARD)
+    agent.run()
+    assert agent.hears('say(helper, me, "hello")') == ['say(me, shop, "hello")']
+    agent = Clocked(RELAY.format("say(self, shop, X) | ok(self, shop)"), inputs=CARD)
+    agent.run()
+    agent.hears("ask(helper, me)")
+    assert agent.said("has planned q again") == 1
+    assert agent.hears('say(helper, me, "hello")') == ["ok(me, shop)"]
+    assert not agent.dropped
+
+
+def test_a_plan_that_can_no_longer_be_proved_is_abandoned_before_it_moves():
+    text = RELAY.format("say(self, shop, X)") + "on abandoned(q) do rest."
+    agent = Clocked(text, inputs=CARD)
+    agent.run()
+    assert agent.hears("ask(helper, me)") == ["say(me, helper, $card)", "rest"]
+    assert agent.hears('say(helper, me, "hello")') == []
+    assert verdicts(text) == {"finishes": "unknown", SECRET: "holds"}
+
+
+DOOR = WORDS + "initially open. work possible if open. work causes worked. {} query q: do ok(boss, self); work {}."
+
+
+@pytest.mark.parametrize(
+    ("layer", "verdict"),
+    [
+        ("on ask(_, self) do rest.", "holds"),
+        ("on ask(Who, self) do say(self, Who, hello).", "holds"),
+        ("rest causes tired. when not tired once do rest.", "holds"),
+        ("rest causes -open. desire rest.", "holds"),
+        ("rest causes -open. on ask(_, self) do rest.", "unknown"),
+        ("rest may cause -open. nap is rest. when true once do nap.", "unknown"),
+        ("wind causes -open. on wind do skip.", "unknown"),
+        ("news(_, self, L) causes L. on news(_, self, _) do skip.", "unknown"),
+        ("news(_, self, L) causes L. on news(_, self, rain) do skip.", "holds"),
+        ("look senses open. on ask(_, self) do look.", "unknown"),
+        ("rest causes -open. true -> rest.", "unknown"),
+        ("rest causes -worked. on ask(_, self) do rest.", "unknown"),
+        ("on ok(_, self) do rest.", "unknown"),
+        ("on ask(_, self) do ok(boss, self).", "unknown"),
+        ("told ok(S, self) if not done(ask(S, self)). on ask(_, self) do skip.", "unknown"),
+        ("told ok(_, self) if not (now(T), T > 9). on ask(_, self) do skip.", "unknown"),
+        ("told ok(_, self) if calm. calm :- not storm. wind causes storm. on wind do skip.", "unknown"),
+        ("told ok(S, self) if S != boss.", "fails"),
+    ],
+)
+def test_a_goal_holds_only_if_no_layer_can_touch_the_query(layer, verdict):
+    assert verdicts(DOOR.format(layer, "goal worked"))["finishes"] == verdict
+    assert verdict == "fails" or verdicts(DOOR.format(layer, "goal worked"))["goal worked"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("layer", "claim", "verdict"),
+    [
+        ("rest causes -open. on ask(_, self) do rest.", "always open", "holds"),
+        ("wind causes -open. on wind do skip.", "always open", "unknown"),
+        ("look senses open. on ask(_, self) do look.", "always open", "unknown"),
+        ("on ask(_, self) do rest.", "never done(ask(_, self))", "unknown"),
+        (
+            "ask(self, _) expects news(_, self, x). news(_, self, _) causes -open. true -> ask(self, a).",
+            "always open",
+            "unknown",
+        ),
+        ("rest causes lazy. on ask(_, self) do rest.", "never lazy, done(ok(boss, self))", "unknown"),
+        ("on ask(_, self) do rest.", "hides $card from shop", "holds"),
+        ('on ask(S, self) if $card = "1" do ok(self, S).', "hides $card from shop", "unknown"),
+        ("when true do rest.", "terminates", "unknown"),
+        ("on ask(_, self) do while true do rest end.", "terminates", "unknown"),
+        ("when true every 5 do rest.", "terminates", "holds"),
+        ("on ask(_, self) do rest.", "sometimes done(rest)", "unknown"),
+    ],
+)
+def test_the_gate_vouches_only_for_what_the_agent_itself_does(layer, claim, verdict):
+    assert verdicts(DOOR.format(layer, claim))[claim] == verdict
+
+
+def test_an_agent_does_not_start_with_a_property_that_no_gate_can_keep():
+    with pytest.raises(planner.DylogError, match="no gate can keep `hides"):
+        Clocked(DOOR.format('on ask(S, self) if $card = "1" do ok(self, S).', "hides $card from shop"), inputs=CARD)
+    with pytest.raises(planner.DylogError, match="`never open` is broken before"):
+        Clocked(DOOR.format("on ask(_, self) do rest.", "never open"), inputs=CARD)
+
+
+def test_an_event_that_would_break_a_property_is_not_taken_in():
+    agent = Clocked(DOOR.format("news(_, self, L) causes L. on news(_, self, _) do rest.", "always open"), inputs=CARD)
+    assert agent.hears("news(x, me, -open)") == []
+    assert agent.believes("open")
+    assert "would break `always open`" in agent.dropped[0]
+
+
+def test_a_plan_file_is_proved_of_the_plan_alone_and_says_so():
+    theory = load_text("agent me." + DOOR.format("wind causes -open. on wind do skip.", "goal worked"))
+    report = find_plan(theory, theory.query()).report
+    assert report.holds
+    assert "with no reaction, decision or desire beside it" in report.assumptions[-1].message

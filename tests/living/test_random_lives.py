@@ -1,0 +1,81 @@
+"""Random specs with random reactions beside their query, lived against honest peers. DYLOG_SEEDS says how many.
+
+Whatever the reactions do, a proved plan never gets stuck or ends short of its goal: it is proved again or abandoned.
+And it is never abandoned where `verify` has said that the query finishes.
+"""
+
+import os
+from collections import Counter
+
+from planner.agents.living import Living
+from planner.agents.members import Said
+from planner.analysis.verifying import verify
+from planner.language import load_text
+from planner.model.source import DylogError
+from planner.model.terms import Struct
+from planner.runtime.conversation import Message
+from planner.runtime.standins import Silence, Simulation
+from planner.runtime.world import Local
+from tests.differential.generator.specs import Specs
+from tests.differential.walk import Domains
+
+SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "60")))
+
+
+class Reacting(Specs):
+    def property(self):
+        text = super().property()
+        return "terminates" if text.startswith("hides") else text
+
+    def rules(self):
+        sends = [(name, to, sort) for name, sender, to, sort in self.events if sender == "self" and sort]
+        steps = ["twitch", *[f"{name}(self, ann, {self.value([], sort)})" for name, _, sort in sends]]
+        effects = [self.effect(self.pick("twitch", "twitch", "poke"), []) for _ in range(self.pick(1, 2))]
+        effects += [f"{self.pick('twitch', 'poke')} causes {self.pick('', '-')}{self.pick('p', 'q', 'r')}."]
+        guarded = [f"{name}(self, _, _) possible if not {self.pick('p', 'q', 'r')}." for name, _, _ in sends[:1]]
+        return [*super().rules(), *effects, *guarded, f"local twitch. on poke do {self.pick(*steps)}."]
+
+
+def live(theory, chance, seed):
+    """Until the plan is over, or for thirty turns."""
+    inputs = {name: chance.choice(Domains().values(declared.type)) for name, declared in theory.inputs.items()}
+    agent, peer, remarks = Living(theory, theory.query(), inputs, Local({}, {}), seed=seed), Simulation(seed), []
+    now = 0
+    for _ in range(30):
+        held = agent._intentions._held
+        if held is None:
+            break
+        if chance.random() < 0.2:
+            deeds = agent.perceive(Struct("poke"), now)
+        elif agent.is_stirred:
+            deeds = agent.tick(now)
+        elif (reply := peer.pick(held.role, position := agent._intentions._position(held))) is position.timer:
+            deeds = agent.tick(now := agent.due())
+        else:
+            deeds = agent.take(Message(reply), now)
+        remarks += [deed.text for deed in deeds if isinstance(deed, Said)]
+    return remarks, agent
+
+
+def test_no_reaction_breaks_what_was_proved():
+    tally = Counter()
+    for seed in SEEDS:
+        specs = Reacting(seed)
+        try:
+            theory = load_text(text := specs.spec(1, filters=True))
+            remarks, agent = live(theory, specs.random, seed)
+        except (DylogError, Silence):
+            continue  # the spec has an error or no plan
+        tally["lives"] += 1
+        tally["planned again"] += any("again" in remark for remark in remarks)
+        if endings := [remark for remark in remarks if remark.startswith("abandons")]:
+            tally["abandoned"] += 1
+            assert "no plan can be proved" in endings[0], (seed, text)
+            assert verify(theory, theory.query()).properties[0].verdict != "holds", (seed, text)
+        mind, ended = agent.mind, agent.standing().status == "completed"
+        for claim in theory.query().properties:
+            if claim.kind in ("always", "never") or (claim.kind == "goal" and ended):
+                assert mind.machine.holds(mind.point(), claim.condition) is (claim.kind != "never"), (seed, text)
+    print(tally)
+    assert tally["lives"] > len(SEEDS) / 6
+    assert tally["planned again"] > 0
