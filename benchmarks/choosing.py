@@ -1,7 +1,7 @@
 """Times `select` and `explain` as whole commands: python benchmarks/choosing.py [PROVIDERS [ASSUMABLES]].
 
-Providers ask up to eight questions before a sale. A third take cash, a third offer the choice, and a third take cards
-alone. Every answer is checked against what the generated problem is known to have.
+Providers are cinemas, with or without four more questions before a sale. A third take cash, a third offer the choice,
+and a third take cards alone. Every answer is checked against what the generated problem is known to have.
 """
 
 import json
@@ -11,11 +11,9 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 WISH = Path(__file__).parent.parent / "specs/cinema/wish.dylog"
-RUNS = 3
 PAYMENTS = {
     "safe": "get_info({0}, pay_by(cash))",
     "needs_plan": "(inform(self, {0}, cc_number) | inform(self, {0}, pay_by(cash)))",
@@ -23,9 +21,9 @@ PAYMENTS = {
 }
 
 
-def provider(n: int, standing: str) -> str:
+def provider(n: int, standing: str, asked: int) -> str:
     name = f"cinema{n}"
-    questions = "".join(f"yes_no_query_i({name}, likes({topic})); " for topic in range(n % 9))
+    questions = "".join(f"yes_no_query_i({name}, likes({topic})); " for topic in range(asked))
     return f"""provider({name}).
 inform({name}, self, booked(_)) costs {5 + n % 17}.
 initially likes(0). secret likes(_).
@@ -52,26 +50,23 @@ def abductions(count: int) -> dict[str, tuple[str, int]]:
 
 
 def timed(*arguments: object) -> tuple[str, Any]:
-    """The medians of the wall time and of the CPU time of all its processes, and the command's answer."""
-    command, walls, cpus = [sys.executable, "-m", "planner", *map(str, arguments), "--json"], [], []
-    for _ in range(RUNS):
-        before = os.times()
-        printed = subprocess.run(command, capture_output=True, check=False).stdout
-        after = os.times()
-        walls.append(after.elapsed - before.elapsed)
-        cpus.append(after.children_user + after.children_system - before.children_user - before.children_system)
-    return f"{median(walls):.1f} s, {median(cpus):.1f} s of CPU", json.loads(printed)
+    """The wall time, the CPU time of all its processes, and the command's answer."""
+    command, before = [sys.executable, "-m", "planner", *map(str, arguments), "--json"], os.times()
+    printed = subprocess.run(command, capture_output=True, check=False).stdout
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return f"{after.elapsed - before.elapsed:.1f} s, {cpu:.1f} s of CPU", json.loads(printed)
 
 
 def main(providers: int = 200, assumables: int = 30) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, standings = Path(scratch), [list(PAYMENTS)[n // 9 % 3] for n in range(providers)]
-        for n, standing in enumerate(standings):
-            (folder / f"cinema{n}.dylog").write_text(provider(n, standing), encoding="utf-8")
-        for jobs in (1, 2):
+        folder, standings = Path(scratch), [list(PAYMENTS)[n % 3] for n in range(providers)]
+        for asked, jobs in ((0, 1), (0, 2), (4, 2)):
+            for n, standing in enumerate(standings):
+                (folder / f"cinema{n}.dylog").write_text(provider(n, standing, asked), encoding="utf-8")
             seconds, answer = timed("select", WISH, folder, "--jobs", jobs)
             assert Counter(entry["status"] for entry in answer["providers"]) == Counter(standings)
-            print(f"select, {providers} providers, --jobs {jobs}: {seconds}")
+            print(f"select, {providers} providers, {asked} more questions, --jobs {jobs}: {seconds}")
         for title, (text, sets) in abductions(assumables).items():
             (spec := folder / "spec.dylog").write_text(text, encoding="utf-8")
             seconds, answer = timed("explain", spec)
