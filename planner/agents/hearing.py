@@ -108,6 +108,8 @@ class Hearing:
                 if reading is not message.term:
                     yield Said(f"understands {mind.mask.message(message.term)} as {mind.mask.message(reading)}")
                 return True
+            if self._intentions.keeps(message.term):  # the proof judges it as it stands, and when its turn has come
+                return False
             if objected := mind.machine.objections(*mind.imagine(reading)):
                 yield Dropped(message.term, filters.reason(objected[0][1]))
                 return True

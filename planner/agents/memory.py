@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+from planner.analysis.footprints import time_read
 from planner.model import life
 from planner.model import terms as t
-from planner.model.context import conditions
 from planner.model.machine import Machine
 from planner.model.store import Store
 from planner.model.terms import Key, Struct, Term
-from planner.model.theory import terms_in
 
 
 def belief(key: Key, *arguments: Term) -> Struct:
@@ -20,8 +19,7 @@ class Memory:
     def __init__(self, machine: Machine) -> None:
         theory = machine.theory
         assert theory.life
-        read = [term for condition in conditions(theory, machine.query) for term in terms_in(condition)]
-        self._kept = {part.key for term in read for part in t.subterms(term) if isinstance(part, Struct)}
+        self._kept = time_read(theory, machine.query)
         self._context, self._expiries = machine.context, theory.life.expiries
         self._now: Struct | None = None
         self._past: dict[Term, Struct] = {}

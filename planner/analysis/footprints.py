@@ -10,6 +10,7 @@ from planner.language.shapes import core, direction, inputs_in, is_a, is_named, 
 from planner.model import life
 from planner.model import terms as t
 from planner.model import theory as n
+from planner.model.context import conditions
 from planner.model.store import AWAITED, TOLD, Family
 from planner.model.terms import Key, Struct, Term, Var
 
@@ -24,6 +25,12 @@ def overlap(reads: set[Key], writes: set[Key]) -> bool:
     if (ANYTHING in reads and writes - {WHAT_WAS_TOLD}) or (ANYTHING in writes and reads - {WHAT_WAS_TOLD}):
         return True
     return bool(reads & writes)
+
+
+def time_read(theory: n.Theory, query: n.Query) -> set[Key]:
+    """Which of `now`, `past` and `present` the agent has to keep up."""
+    read = [term for condition in conditions(theory, query) for term in n.terms_in(condition)]
+    return {part.key for term in read for part in structs(term)}.intersection(life.TIMELY)
 
 
 @dataclass(eq=False)
@@ -45,7 +52,7 @@ class Footprint:
         """Whether these facts of a state can make a difference to it."""
         if family[0] in (TOLD, AWAITED):
             return WHAT_WAS_TOLD in self.reads and family[0] == TOLD
-        return ANYTHING in self.reads or family[1] in self.reads
+        return ANYTHING in self.reads or family[1] in self.reads or family[1] == n.DONE
 
     def run(self, program: n.Program, caller: Term | None = None) -> Footprint:
         """`caller` is the variable that holds the sender of the message that the program answers."""

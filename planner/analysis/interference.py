@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from planner.analysis.footprints import Footprint, overlap
+from planner.analysis.footprints import Footprint, overlap, time_read
 from planner.model import life
 from planner.model import theory as n
 from planner.model.source import Diagnostic, Span
@@ -60,7 +60,7 @@ def is_idle(query: n.Query) -> bool:
 
 def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
     """The properties that a proof of the query's program does not settle, each with the reason."""
-    own, layers = footprint_of(theory, query), list(_layers(theory))
+    own, layers = footprint_of(theory, query), list(_layers(theory, query))
     beside = [] if is_idle(query) else [layer for layer in layers if layer.kind != "desire"]
     disturbed = next(filter(None, (_disturbs(layer, own) for layer in beside)), None)
     found = {}
@@ -96,7 +96,7 @@ def _disturbs(layer: _Layer, own: Footprint) -> str | None:
     return None
 
 
-def _layers(theory: n.Theory) -> Iterator[_Layer]:
+def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
     assert theory.life
     reactions = {reaction.span: reaction for reaction in theory.life.reactions}
     desires = {desire.span for desire in theory.life.desires}
@@ -113,7 +113,7 @@ def _layers(theory: n.Theory) -> Iterator[_Layer]:
         footprint.run(outline.body, event.args[0] if event and is_message else None)
         yield _Layer("reaction", footprint, span, _is_restless(theory, reaction))
     clock = Footprint(theory)
-    clock.impose(life.TIMELY)
+    clock.impose(time_read(theory, query))
     yield _Layer("clock", clock, None)
 
 

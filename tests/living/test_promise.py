@@ -161,6 +161,21 @@ def test_an_event_that_would_break_a_property_is_not_taken_in():
     assert "would break `always open`" in agent.dropped[0]
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "told say(bob, self, _) if done(ok(ann, self)). reconsider never.",
+        "synonym(hi, ciao). on say(bob, self, ciao) do rest.",
+    ],
+)
+def test_a_message_that_comes_before_its_turn_is_left_for_the_plan(layer):
+    text = WORDS + layer + "query q: do ok(ann, self); say(bob, self, hi); work."
+    assert verdicts(text) == {"finishes": "holds"}
+    agent = Clocked(text, inputs=CARD)
+    agent.run()
+    assert (agent.hears("say(bob, me, hi)"), agent.hears("ok(ann, me)")) == ([], ["work"])
+
+
 def test_a_plan_file_is_proved_of_the_plan_alone_and_says_so():
     theory = load_text("agent me." + DOOR.format("wind causes -open. on wind do skip.", "goal worked"))
     report = find_plan(theory, theory.query()).report
