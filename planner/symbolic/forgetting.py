@@ -15,7 +15,7 @@ from planner.model import origins
 from planner.model import terms as t
 from planner.model.conditions import Solver, total, under
 from planner.model.context import Context
-from planner.model.formulas import ZERO, Guard, Sum, all_of, any_of, both, either, equal, negate, unless
+from planner.model.formulas import ZERO, Guard, Sum, Value, all_of, any_of, both, either, equal, negate, same, unless
 from planner.model.matching import members
 from planner.model.source import Undecided
 from planner.model.store import FORGOTTEN, TOLD, Store
@@ -84,6 +84,7 @@ class Forgetter:
         for shape, facts in piles.items():
             room = self._room(shape, len(facts))
             if len(facts) > room:
+                facts = _distinct(shape, facts) if room else facts
                 places = _places([guard for _, guard in facts], room, newest)
                 for (fact, guard), where in zip(facts, places, strict=True):
                     store.put(fact, False)
@@ -204,6 +205,30 @@ def _places(present: list[Guard], room: int, newest: Guard) -> list[list[Guard]]
 
     pairs = zip(in_turn(present), in_turn(present[::-1])[::-1], strict=True)
     return [[either(unless(a, newest), both(b, newest)) for a, b in zip(old, new, strict=True)] for old, new in pairs]
+
+
+def _distinct(shape: Term, facts: Facts) -> Facts:
+    """A fact that is gained again, with the same values and origins, must not take a second place."""
+    tables: list[Table] = [{} for _ in facts]
+    for table, (fact, _) in zip(tables, facts, strict=True):
+        lay_out(table, "fact", [(fact, shape, True)])
+
+    def alike(a: Table, b: Table) -> Guard:
+        pairs = [(a.get(name, blank(name)), b.get(name, blank(name))) for name in a | b]
+        return all_of([_agree(one, other) for one, other in pairs])
+
+    return [
+        (fact, unless(guard, any_of([both(facts[j][1], alike(tables[j], tables[i])) for j in range(i)])))
+        for i, (fact, guard) in enumerate(facts)
+    ]
+
+
+def _agree(one: Value, other: Value) -> Guard:
+    if isinstance(one, Sum) and isinstance(other, Sum):
+        return equal(one, other)
+    assert not isinstance(one, Sum)
+    assert not isinstance(other, Sum)
+    return same(one, other)
 
 
 def _filled(fact: Struct, case: dict[t.Unknown, Term]) -> Struct:

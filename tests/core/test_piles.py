@@ -20,6 +20,10 @@ once is bye(ann, self) | offer(ann, self, P: int); if paid(P) then no(self, ann)
 undo is bye(ann, self) | offer(ann, self, P: int); pay(self, ann, P); (refund(ann, self, P) | ok(ann, self)); undo.
 again is bye(ann, self) | no(ann, self); pay(self, ann, $budget); again.
 count(N) is if N != $budget then ok(self, ann); count(N + 1) end.
+initially balance(0).
+refund(bob, self, P) causes balance(B + P) if balance(B).
+refund(bob, self, P) causes -balance(B) if balance(B), P != 0.
+save is bye(bob, self) | refund(bob, self, P: 0..10); save.
 stall is bye(ann, self) | ok(ann, self); stall.
 echo is after(30) | offer(Who: [ann, bob], self, P: int); pay(self, Who, P); echo.
 """
@@ -38,6 +42,8 @@ echo is after(30) | offer(Who: [ann, bob], self, P: int); pay(self, Who, P); ech
         ("undo", "goal offered(P) implies (paid(P) or -paid(P))", "holds"),
         ("count(0)", "terminates", "fails"),
         ("?($budget >= 0); count(0)", "terminates", "holds"),
+        ("save", "never balance(B), B < 0", "holds"),
+        ("save", "never balance(B), B > 45", "fails"),
         ("again; if paid(P) then pay(self, bob, P) end", "goal paid(P) implies done(pay(self, bob, P))", "holds"),
         ("echo", "never done(offer(ann, self, P)), learns(bob, P)", "holds"),
         ("for I in 1..$budget do offer(ann, self, P: 1..9); pay(self, ann, P) end", "terminates", "holds"),
