@@ -1,5 +1,6 @@
 """`dylog select`."""
 
+import gc
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -48,6 +49,7 @@ def select(
     files = selecting.provider_files(providers, source)
 
     def answer(file: str) -> _Answer:
+        gc.collect(1)  # the last provider's z3 contexts are megabytes each, which the collector does not see
         try:
             theory = selecting.with_provider(source, file)
             standing = selecting.standing(theory, theory.query(query), timeout)
