@@ -18,7 +18,7 @@ from planner.runtime.role import Move, Role
 from tests.differential.generator.specs import random_spec
 from tests.runtime.samples import CINEMA, MESSAGES, SPECS, planned, term
 
-NUMBERS = [-1, 0, 1, 2, 3, 4, 500, 1000, 1001]
+NUMBERS = [-1, 0, 1, 2, 3, 4, 500, 1000, 1001, 2**64 + 1, -(10**400)]
 TEXTS = ["a", "b", "card", "x", ""]
 NAMES = [*map(term, ["ann", "bob", "p", "card", "akira", "zed", "zoe", "true", "-zed", "pin(1)", "f(zed, 2)", "[zoe]"])]
 
@@ -134,3 +134,34 @@ def test_a_peer_can_ask_about_an_event_that_the_spec_never_does():
     role = PractisedRole(Plan(theory, theory.query(), PlanGraph(tuple(nodes))), {})
     for price, answer in ((1, "shipped(me, ann)"), (2, "sold_out(me, ann)")):
         assert converse(role, f"quote(ann, me, {price})", "ask(ann, me, done(quote(ann, me, 1)))")[-1] == answer
+
+
+AWKWARD = {
+    "range": """banned(3). risky(N) :- X in 1..N, banned(X). quote(ann, self, N) causes alarm if risky(N).
+        round is quote(ann, self, N: 1..5); ask(ann, self, tea);
+        if alarm then sold_out(self, ann) else shipped(self, ann); round end.""",
+    "written range": """banned(3). upto(N) is if X in 1..N, banned(X) then sold_out(self, ann); upto(N) end.
+        upto(N) is shipped(ann, self); for X in 1..N do quote(self, ann, X) end.
+        round is ask(ann, self, tea); upto(2) | ask(ann, self, jam); upto(4).""",
+    "mod": """round is quote(ann, self, N: int); quote(bob, self, M: int);
+        if (N - 2 * M) mod 3 = 1 then shipped(self, ann) else order(self, ann, N + M); round end.""",
+    "equal values": """quote(_, self, N) causes open(N). paid(_, self, N) causes -open(N).
+        round is quote(ann, self, A: int); quote(ann, self, B: int); paid(ann, self, C: int);
+        if open(A) then order(self, ann, B) else (order(self, ann, C); order(self, ann, A)) end.""",
+    "filters": """input limit: int. input card: text. ask(Who, self, _) causes known(Who).
+        told quote(Who, self, P) if P <= $limit, known(Who). tell order(self, _, X) if X != 3.
+        round is ask(Who, self, T: text); charge(self, Who, $card, T); (quote(Who, self, P: int);
+        (order(self, Who, P) | sold_out(self, Who)) | after($limit); shipped(self, Who)).""",
+    "origins": """secret pin(_). input card: text. initially pin(4).
+        round is ask(A, self, N: int); ask(B, self, T: fresh text); charge(self, A, $card, N); paid(B, self, Echo);
+        if learns(B, $card) then sold_out(self, B) else if pin(N), came_from(A, Echo) then order(self, B, [Echo, T])
+        else order(self, A, T) end end.""",
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_specs_step_alike(name):
+    plan, tally = planned(f"agent me. {MESSAGES} {AWKWARD[name]} query q: do round."), Counter()
+    for seed in range(int(os.environ.get("DYLOG_SEEDS", "3"))):
+        walk_together(plan, random.Random(seed), tally, 15)
+    assert tally.total() > 40
