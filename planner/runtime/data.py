@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import re
 from typing import Any
 
 from planner.language.tokens import scan
@@ -12,6 +12,7 @@ from planner.runtime import limits
 
 _OPERATORS = {"B": t.BELIEVES, "M": t.POSSIBLE, "U": t.UNSURE}
 _SPELLING = {functor: letter for letter, functor in _OPERATORS.items()}
+_USUAL_NAME = re.compile(r"[a-z][A-Za-z0-9_]*")  # spares the scanner
 _TOO_BIG = 10**limits.DIGITS
 
 
@@ -20,12 +21,11 @@ class Malformed(ValueError):
 
 
 def is_name(word: str) -> bool:
-    return len(word) <= limits.NAME_CHARACTERS and _spells_a_name(word)
-
-
-@lru_cache(maxsize=1024)
-def _spells_a_name(word: str) -> bool:
-    return word != "self" and [(lexeme.kind, lexeme.text) for lexeme in scan(word)] == [("NAME", word)]
+    if len(word) > limits.NAME_CHARACTERS or word == "self":
+        return False
+    return bool(_USUAL_NAME.fullmatch(word)) or [(lexeme.kind, lexeme.text) for lexeme in scan(word)] == [
+        ("NAME", word)
+    ]
 
 
 def named(word: str, args: tuple[Term, ...] = ()) -> Struct:

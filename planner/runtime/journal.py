@@ -34,6 +34,7 @@ CREATE TABLE entries (
 ) WITHOUT ROWID"""
 _SOCIETY = "society "  # begins the name of a society's charter, which is stored where a role would be
 _COLUMNS = "number, id, agent, query, role, served, started, status"
+_ONE_ROW = f"SELECT {_COLUMNS} FROM conversations WHERE id = ? AND agent = ?"
 
 
 class JournalError(DylogError):
@@ -139,7 +140,8 @@ class Journal:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        self._db.execute("BEGIN IMMEDIATE")
+        if not self._db.in_transaction:  # `reserve` may have begun it
+            self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield self._db
 
@@ -230,7 +232,7 @@ class Journal:
     def flush(self) -> None:
         pages, waiters, self._touched, self._waiters = list(self._touched), self._waiters, {}, []
         try:
-            if pages and not self._failure:
+            if not self._failure and (pages or self._db.in_transaction):
                 with self._reporting():
                     self._write(pages)
         except Exception as error:
@@ -265,6 +267,15 @@ class Journal:
         with self._reporting():
             found = self._db.execute(f"SELECT {_COLUMNS} FROM conversations WHERE {where}", [conversation]).fetchall()
         return sorted(map(Row._make, found))
+
+    def reserve(self, conversation: str, agent: str) -> Row | None:
+        """Its row. If it has none, no other process can make one before the next write, which comes at once."""
+        with self._reporting():
+            if not self._db.in_transaction:
+                self._db.execute("BEGIN IMMEDIATE")
+                asyncio.get_running_loop().call_soon(self._flush_quietly)
+            found = self._db.execute(_ONE_ROW, (conversation, agent)).fetchone()
+        return Row._make(found) if found else None
 
     def read(self, row: Row) -> tuple[Page, list[entries.Timed]]:
         self.flush()

@@ -75,7 +75,7 @@ class Service(Switchboard):
 
     def __init__(self, engine: Engine, role: Role, prove: Callable[[Role], object], most_open: int) -> None:
         super().__init__(engine, role.agent)
-        self._role, self._prove, self._most_open = role, prove, most_open
+        self._role, self._name, self._prove, self._most_open = role, show(role.agent), prove, most_open
         self._roles = {engine.journal.name_of(role): role} if engine.journal else {}
         self._recent: deque[Driver] = deque()
         self._report, engine.on_stop = engine.on_stop, self._stopped
@@ -93,7 +93,7 @@ class Service(Switchboard):
         return problems
 
     def _is_mine(self, row: Row) -> bool:
-        return row.served and (row.agent, row.query) == (show(self.agent), self._role.plan.query.name)
+        return row.served and (row.agent, row.query) == (self._name, self._role.plan.query.name)
 
     def _restore(self, row: Row) -> Driver:
         journal = self.engine.journal
@@ -109,15 +109,14 @@ class Service(Switchboard):
 
     def _find(self, conversation: str) -> Driver | None:
         journal = self.engine.journal
-        rows = [row for row in journal.rows(conversation) if row.agent == show(self.agent)] if journal else []
-        if not journal or not rows:
+        if not journal or not (row := journal.reserve(conversation, self._name)):
             return None
-        if not self._is_mine(rows[0]):
+        if not self._is_mine(row):
             raise _no_such_conversation()
-        if rows[0].status in ("stalled", "in_doubt") or not journal.claim(rows):
+        if row.status in ("stalled", "in_doubt") or not journal.claim([row]):
             raise Refusal(503, "the conversation is halted, or another process has it")
         try:
-            return self._restore(rows[0])
+            return self._restore(row)
         except DylogError:
             raise Refusal(503, "the conversation cannot be taken up") from None
 

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import stat
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -259,3 +260,12 @@ def test_what_is_overdue_is_not_sent_again_when_the_conversation_is_abandoned(ca
     later = stub(stubs.shop)
     assert call("resume", "c", "--abandon", "--peer", f"shop={later.url}").status == 4
     assert later.acts == []
+
+
+def test_two_servers_of_one_journal_never_open_the_same_conversation(served):
+    servers = [served(role_of(SHOP), {"pack": lambda proof: None}, journal="journal.db") for _ in range(2)]
+    ask = {"performative": "ask", "sender": "ann", "receiver": "shop", "content": [{"tea": []}]}
+    with ThreadPoolExecutor(2) as threads:
+        for number in range(40):
+            asked = [threads.submit(post, server.url, ask | {"conversation_id": f"c{number}"}) for server in servers]
+            assert sorted(future.result()[0] for future in asked) == [200, 503]
