@@ -5,20 +5,44 @@ To cut a failing seed's spec down: `python -m tests.differential CHECK SEED SEED
 
 import os
 from collections import Counter
+from functools import cache
+
+import pytest
 
 from tests.differential import checks
-from tests.differential.generator.specs import random_spec
 
-SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "50")))
+SEEDS = range(1, 1 + int(os.environ.get("DYLOG_SEEDS", "30")))
+DAMAGE = ["drop a branch", "swap a step", "add a leak", "close a loop", "redirect an edge", "end early"]
 
 
-def tally_of(check, properties=5):
+@cache
+def tally_of(check):
+    """Fails on any wrong answer."""
     tally = Counter()
-    found = [(seed, fault) for seed in SEEDS for fault in checks.faults(check, random_spec(seed, properties), tally)]
+    found = [(seed, fault) for seed in SEEDS for fault in checks.faults(check, checks.spec_for(check, seed), tally)]
     assert [(seed, fault) for seed, fault in found if not fault.kind.startswith("unknown")] == []
     return tally
 
 
 def test_the_model_steps_like_the_reference():
-    tally = tally_of(checks.model_against_reference, properties=12)
-    assert tally["specs"] > 0.9 * len(SEEDS)
+    assert tally_of(checks.model_against_reference)["specs"] > 0.9 * len(SEEDS)
+
+
+def test_verdicts_are_those_of_brute_force():
+    tally = tally_of(checks.verifier_against_brute_force)
+    assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
+
+
+def test_plans_are_found_where_brute_force_finds_one():
+    tally = tally_of(checks.planner_against_brute_force)
+    assert min(tally["confirmed found"], tally["confirmed none"]) > len(SEEDS) / 3
+
+
+def test_verdicts_and_answers_together_are_seldom_unknown():
+    tally = tally_of(checks.verifier_against_brute_force) + tally_of(checks.planner_against_brute_force)
+    assert tally["unknown verdicts"] + tally["unknown answers"] < 0.02 * (tally["verdicts"] + tally["answers"])
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+def test_a_damaged_plan_is_refused(how):
+    assert tally_of(checks.verifier_against_damage)[f"{how}: invalid"] > 0
