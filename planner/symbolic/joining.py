@@ -100,6 +100,7 @@ class Joiner:
     ) -> tuple[Table, dict[Name, Symbol]]:
         joined: Table = {}
         phis: dict[Name, Symbol] = {}
+        made: dict[object, Symbol] = {}
         for name in dict.fromkeys([name for table in tables for name in table]) | varying:
             entries = [table.get(name, blank(name)) for table in tables]
             if name not in varying and all(entry == entries[0] for entry in entries):
@@ -110,14 +111,25 @@ class Joiner:
             if values and (first := values[0]) is not None and len(set(values)) == 1 and self._is_steady(name, first):
                 joined[name] = first
                 continue
-            hint = next((symbol.hint for symbol in symbols(entries) if isinstance(name, Hole)), "")
             kind = "bool" if isinstance(name, Slot) else "int" if name.sort is t.INT else "code"
-            phi = phis[name] = self.values.symbol(kind, hint.removeprefix("$").capitalize())
-            joined[name] = as_value(phi)
-            for (edge, _), entry in zip(arrivals, entries, strict=True):
-                edge.assign[phi] = entry
-        location.phis = list(phis.values())
+            alike = kind, tuple(entries), location.key in self.lessons.heads and self._lap_class(location, name)
+            if alike not in made:
+                hint = next((symbol.hint for symbol in symbols(entries) if isinstance(name, Hole)), "")
+                made[alike] = self.values.symbol(kind, hint.removeprefix("$").capitalize())
+                for (edge, _), entry in zip(arrivals, entries, strict=True):
+                    edge.assign[made[alike]] = entry
+            phis[name] = made[alike]
+            joined[name] = as_value(phis[name])
+        location.phis = list(made.values())
         return joined, phis
+
+    def _lap_class(self, head: Location, name: Name) -> object:
+        """Variables and a plan's registers that enter a loop equal are taken to stay so, until a lap parts them.
+
+        Otherwise z3 would have to find out, for each loop, that a plan counts in step with its protocol.
+        """
+        is_variable = isinstance(name, Hole) and name.slot.group in ("thread", "cursor")
+        return self.lessons.parted.get((head.key, name), 0) if is_variable else name
 
     def _is_steady(self, name: Name, value: Value) -> bool:
         """A part of a term that turns on the inputs alone needs no symbol, though the term is only sometimes there."""
@@ -140,10 +152,13 @@ class Joiner:
         joined, phis, entering = self._heads[head]
         table = self.table(state, state.point.store)
         misfits = []
+        parts: dict[tuple[Symbol, Value], int] = {}
         for name in {**joined, **table}:
             entry = table.get(name, blank(name))
             if name in phis:
-                edge.assign[phis[name]] = entry
+                if edge.assign.setdefault(phis[name], entry) != entry:
+                    new = parts.setdefault((phis[name], entry), self.lessons.number(object()) + 1)
+                    self.lessons.parted[head.key, name], self.lessons.news = new, True
             elif entry != joined.get(name, blank(name)) and is_read(name, table):
                 misfits.append(name)
         if misfits:

@@ -29,6 +29,7 @@ class Lessons:
     news: bool = False
     ranks: dict[object, int] = field(default_factory=dict)
     heads: dict[object, Varying] = field(default_factory=dict)
+    parted: dict[tuple[object, Name], int] = field(default_factory=dict)  # at a head, a number for each set of equals
     counting: set[Term] = field(default_factory=set)  # continuations whose numbers are held in symbols
     counted: set[Family] = field(default_factory=set)  # facts likewise
     growth: dict[tuple[object, Family], int] = field(default_factory=dict)
