@@ -60,7 +60,8 @@ def conversations_mermaid(conversations: Sequence[Conversation]) -> str:
 
 def _statement(line: Line, names: list[str], everyone: str) -> str:
     if line.sender == line.receiver:
-        return f"Note over {everyone if line.kind in ('remark', 'fault') else names[line.sender]}: {_wrapped(line.text)}"
+        over = everyone if line.kind in ("remark", "fault") else names[line.sender]
+        return f"Note over {over}: {_wrapped(line.text)}"
     return (
         f"{names[line.sender]}{'->>' if line.kind == 'send' else '-->>'}{names[line.receiver]}: {_wrapped(line.text)}"
     )

@@ -17,7 +17,7 @@ _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|<from [^>]*>|.', re.DOTALL)
 
 
 class Line(NamedTuple):
-    """An arrow between two parties, given by position. Anything else happens at the sender, which is the receiver too."""
+    """An arrow between two parties, given by position. Anything else has one party as sender and receiver."""
 
     kind: str  # that of an event, or "remark" or "fault"
     text: str
