@@ -54,8 +54,9 @@ def from_command(
             given[name] = text if option == "--input" else read_secret(text, f"the file for ${name}")
     found, theory, given = _of_workflow(theory, query, given, PREFIX)
     for name in theory.inputs:
-        if name not in given and (variable := PREFIX + name.upper()) in os.environ:
-            given[name] = os.environ[variable]
+        # A secret that a CI job lacks comes as an empty variable.
+        if name not in given and (text := os.environ.get(PREFIX + name.upper(), "")):
+            given[name] = text
     _require_exactly(theory, given, f"use --input {{0}}=VALUE, --input-file {{0}}=FILE, or set {PREFIX}{{1}}")
     return found | {name: _checked(theory, each, _read(each, given[name])) for name, each in theory.inputs.items()}
 
@@ -82,7 +83,9 @@ def read_secret(path: str, what: str) -> str:
         raise DylogError(f"{what} is not UTF-8 text") from None
     if len(text) > limits.BODY_BYTES:
         raise DylogError(f"{what} has more than {limits.BODY_BYTES:,} characters")
-    return text.removesuffix("\n")
+    if not text.strip():
+        raise DylogError(f"{what} is empty")
+    return text[: len(text.rstrip())] + text[len(text.rstrip()) :].partition("\n")[0]  # to the end of its last line
 
 
 def _require_exactly(theory: Theory, given: Mapping[str, object], hint: str) -> None:

@@ -243,3 +243,17 @@ def test_the_actions_may_import_their_neighbours_and_print_beside_json(call, mon
     write("code/actions.py", "from neighbour_of_actions import WORD\nprint(1)\ndef note(card): print(WORD)")
     done = call("run", plan_file(NOTING), "--actions", "code/actions.py", "--input", "card=x", "--json")
     assert (json.loads(done.out)["status"], "noted" in done.err) == ("completed", True)
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n\r\n", "\n  \n"])
+def test_blank_lines_at_the_end_of_a_file_are_no_part_of_an_input(call, ending):
+    Path("card.txt").write_bytes(f"two\nlines {ending}".encode())
+    actions = write("actions.py", "def note(card): print(repr(card))")
+    done = call("run", plan_file(NOTING), "--actions", actions, "--input-file", "card=card.txt")
+    assert repr("two\nlines ") in done.out
+
+
+def test_an_empty_file_or_variable_is_not_taken_for_an_input(call, monkeypatch):
+    monkeypatch.setenv("DYLOG_INPUT_CARD", "")
+    assert "$card has no value" in call("run", plan_file(NOTING), "--simulate").err
+    assert "is empty" in call("run", "plan.json", "--simulate", "--input-file", f"card={write('card', '')}").err

@@ -106,6 +106,14 @@ def test_a_timer_fires_and_a_reply_is_brought_later(there, stub, one_worker):
     assert trace[1:] == ["after(1)", "ask(buyer, shop, coffee)", "quote(shop, buyer, 3)"]
 
 
+def test_a_conversation_is_abandoned_while_its_peer_is_being_tried(there, stub, one_worker):
+    shop = stub(lambda envelope: (429, {}, {"Retry-After": 1}))
+    there("run", plan_file(ASKER), "--peer", f"shop={shop.url}", "--id", "given-up", "--detach")
+    eventually(lambda: shop.acts)
+    assert there("resume", "given-up", "--abandon")["reason"] == "it was abandoned"
+    assert there("resume", "given-up")["status"] == "broken"
+
+
 def test_a_charge_in_doubt_waits_for_a_ruling_and_the_server_sees_no_card(there, stub, address, one_worker):
     psp = stub(lambda envelope: HANG_UP, dedupes=False)
     options = [f"--peer=shop={stub(stubs.shop).url}", f"--peer=psp={psp.url}", "--input", f"card={CARD}"]
