@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from planner.importers.binding import Binding, Entrance
     from planner.importers.inputs import Leaf
 
+_COUNTS = ("called", "called_twice", "succeeded", "succeeded_twice")
+
 
 def qualified(theory: Theory, query: Query, report: Report) -> Report:
     binding = importers.binding_of(theory)
@@ -76,6 +78,9 @@ def _misnamed(theory: Theory, binding: Binding, entered: Sequence[Entrance], ask
     named = {s.name for term in written for s in t.subterms(term) if isinstance(s, Struct) and not s.args}
     if vague := [name for entrance in entered for name in entrance.vague if name in named]:
         return f"a step whose operation was not found may call {vague[0]} too"
+    for term in [term for term in written if isinstance(term, Struct) and term.name in _COUNTS]:
+        if term.args and isinstance(term.args[0], str):
+            return f"{show(term.args[0])} is a text, and names no step, operation or source; leave out the quotes"
     agents = [*asked.observers, *[atom.agent for atom in atoms(asked.condition) if isinstance(atom, Flow)]]
     for agent in agents:
         if show(agent) in binding.format.steps:

@@ -31,8 +31,14 @@ class Imported:
 
 def import_workflows(path: str, options: Options, purpose: Purpose) -> Imported:
     findings = Findings()
-    catalog = Catalog(path, options.sources, findings, options.strict)
-    lints.check_literals(catalog.entry.root, findings)
+    try:
+        return _import(Catalog(path, options.sources, findings, options.strict), options, purpose)
+    except DylogError as error:
+        raise DylogError(map(findings.discreet, error.diagnostics)) from None
+
+
+def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
+    findings = catalog.findings
     fields = {workflow: _declared(workflow) for workflow in catalog.workflows(options.workflow)}
     while True:
         controls = [_control(workflow, inputs) for workflow, inputs in fields.items()]

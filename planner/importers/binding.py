@@ -97,6 +97,7 @@ class Binding:
     entrances: dict[str, Entrance] = field(default_factory=dict)
     exchanges: dict[str, Exchange] = field(default_factory=dict)
     computations: dict[str, Computation] = field(default_factory=dict)
+    calls: dict[str, list[Exchange]] = field(default_factory=dict)  # of each entrance, which they follow
 
     def entered(self, theory: n.Theory, query: n.Query) -> list[Entrance]:
         """The workflows that a query calls. One that jumps into the middle of some workflow may be in any."""
@@ -124,11 +125,14 @@ def read(source: Source) -> Binding:
     if not isinstance(head, Format):
         raise _damaged(f"`{source.name}` does not say in which format it was imported")
     binding = Binding(head)
+    calls: list[Exchange] = []
     for entry in entries:
         if isinstance(entry, Entrance):
             binding.entrances[entry.name] = entry
+            binding.calls[entry.name] = calls = []
         elif isinstance(entry, Exchange):
             binding.exchanges[entry.name] = entry
+            calls.append(entry)
         elif isinstance(entry, Computation):
             binding.computations[entry.name] = entry
     return binding

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal
 from urllib.parse import unquote, urljoin
 
-from planner.importers import inputs
+from planner.importers import inputs, literals
 from planner.importers.documents import Json, Node
 from planner.importers.findings import Findings, refusal
 from planner.importers.openapi import Description, Operation
@@ -91,9 +91,14 @@ class Catalog:
             raise DylogError(f"{code(name)} has no workflow")
         return list(own.values()) if wanted is None else [own[wanted]]
 
+    def all_workflows(self) -> list[Workflow]:
+        return [workflow for document in self._documents.values() for workflow in document.workflows.values()]
+
     def _document(self, root: Node, prefix: str) -> Document:
         if id(root) in self._documents:
             return self._documents[id(root)]
+        for kind, span in literals.sent(root):
+            self.findings.secret(kind, span)
         check_shape(root, self.findings, self._strict)
         document = self._documents[id(root)] = Document(root)
         for node in root["workflows"]:
@@ -121,6 +126,8 @@ class Catalog:
         location = self._given.get(service.name) or self._on_disk(service)
         if location is not None and service.kind != "asyncapi":
             root = self.files.read(location, placed=service.kind == "arazzo")
+            if not service.node["type"]:
+                service.kind = "openapi"  # the file's name counts only where there is no file
             if root["arazzo"] or service.kind == "arazzo":
                 service.kind = "arazzo"
                 service.document = self._document(self.files.read(location, placed=True), f"{service.name}.")

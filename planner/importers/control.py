@@ -35,6 +35,7 @@ class Caller:
     waiting: tuple[Workflow, ...] = ()
     via: tuple[str, ...] = ()
     finished: frozenset[Workflow] = frozenset()  # prerequisites that have run for certain
+    deadlines: tuple[tuple[Expr, Statement], ...] = ()  # whether a step around it is late, and where that goes
     instances: dict[tuple[Workflow, Given], Instance] = field(default_factory=dict)
 
 
@@ -130,7 +131,7 @@ class Instance:
     def inner(self, done: Statement, failed: Callable[[Stop], Statement], via: str) -> Caller:
         """For a workflow that this one waits for."""
         waiting = (*self.caller.waiting, self.workflow)
-        return Caller(lambda _: done, failed, waiting, (*self.caller.via, via), self.finished)
+        return Caller(lambda _: done, failed, waiting, (*self.caller.via, via), self.finished, self.caller.deadlines)
 
     @cached_property
     def beginning(self) -> Statement:

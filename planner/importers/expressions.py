@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import quote as percent_encoded
 
 from planner.importers import values as v
 from planner.importers.catalog import Workflow
@@ -34,8 +35,8 @@ class Given(NamedTuple):
 
 
 def state(workflow: Workflow, *names: str) -> str:
-    """The name of a cell that belongs to a workflow."""
-    return " ".join([workflow.key, *names])
+    """The name of a cell that belongs to a workflow. No id can make it the name of another cell."""
+    return " ".join(["of", *[percent_encoded(name, "$") for name in (workflow.key, *names)]])
 
 
 def _longest(keys: Path, known: Collection[str]) -> Path:
@@ -46,12 +47,13 @@ def _longest(keys: Path, known: Collection[str]) -> Path:
 
 @dataclass(frozen=True)
 class Scope:
-    """Where an expression stands. `callee` is the workflow that the step calls, if it alone gives `$outputs`."""
+    """Where an expression stands. `callee` is the workflow that the step calls."""
 
     workflow: Workflow
     given: Given
     step: Node | None = None
     callee: Workflow | None = None
+    callee_transfers: bool = False  # it has a `goto` to another workflow
 
     @property
     def findings(self) -> Findings:
@@ -107,7 +109,8 @@ class Scope:
     ) -> Expr:
         span = node.find(at) if at else node.span
         self.findings.warn(rule, problem, span, hint or "any verdict that this touches is `unknown`")
-        return v.opaque(f"line {span.line}: {problem}", *parts)
+        # With its place, it differs from another on the same line, whose value may differ too.
+        return v.opaque(f"line {span.line}: {problem}", constant(span.start), *parts)
 
     def select(self, context: Expr, selector: Node, language: Node) -> Expr:
         kind = language["type"].text or language.text
@@ -284,7 +287,7 @@ class _Reference:
             case "inputs", _:
                 return self.input(keys)
             case "outputs", _:
-                return self.workflow_output(self.scope.callee, keys)
+                return self.last_output(keys)
             case "steps", (_, *_):
                 return self.step_output(workflow, keys)
             case "workflows", (name, "inputs" | "outputs" | "steps", *_):
@@ -331,6 +334,8 @@ class _Reference:
             return self.input(keys)
         if part == "inputs":
             return pick(cell(state(known[name], "$inputs")), _longest(keys, known[name].inputs.fields) + self.pointer)
+        if part == "outputs" and known[name] is self.scope.workflow and self.scope.step:
+            return self.too_soon()
         if part == "outputs":
             return self.workflow_output(known[name], keys)
         return self.step_output(known[name], keys) if keys else None
@@ -338,12 +343,29 @@ class _Reference:
     def guess(self, problem: str) -> Expr:
         return v.opaque(f"line {self.node.find(self.text).line}: {problem}", *self.scope.everything())
 
-    def workflow_output(self, workflow: Workflow | None, keys: Path) -> Expr:
-        if workflow is None:
-            names = {
-                name for w in self.scope.workflow.document.workflows.values() for name, _ in w.node["outputs"].items()
-            }
-            return pick(cell(LAST_OUTPUTS), _longest(keys, names) + self.pointer)
+    def too_soon(self) -> Expr:
+        problem = f"{code(self.text)} is no output of a workflow that has ended, and runners differ on what it gives"
+        hint = "a step's output is `$steps.STEP.outputs.NAME`"
+        return self.scope.unsure("expression", problem, self.node, self.scope.everything(), self.text, hint)
+
+    def last_output(self, keys: Path) -> Expr:
+        """`$outputs` are those of the workflow that the step calls or, if it goes on to others, of the last of them."""
+        scope, callee = self.scope, self.scope.callee
+        if callee and not scope.callee_transfers:
+            return self.workflow_output(callee, keys)
+        others = [w for w in scope.workflow.catalog.all_workflows() if w is not scope.workflow]
+        names = {name for w in others for name, _ in w.node["outputs"].items()}
+        path = _longest(keys, names)
+        if scope.step and not scope.step["workflowId"]:
+            owners = (scope.workflow.node, scope.step)
+            if not path or path[0] not in names or any(owner["outputs"][path[0]] for owner in owners):
+                return self.too_soon()
+        last = pick(cell(LAST_OUTPUTS), path + self.pointer)
+        if callee and (not path or callee.node["outputs"][path[0]]):
+            return apply("default", last, self.workflow_output(callee, keys))
+        return last
+
+    def workflow_output(self, workflow: Workflow, keys: Path) -> Expr:
         return self.output(state(workflow, "$outputs"), f"the workflow {code(workflow.id)}", workflow.node, keys)
 
     def step_output(self, workflow: Workflow, keys: Path) -> Expr:

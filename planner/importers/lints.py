@@ -1,23 +1,10 @@
-"""Defects that are no fault of form: steps that cannot be reached or left, and secrets written into the file."""
-
-import re
+"""Defects that are no fault of form: steps that cannot be reached or left, and reads that come too early."""
 
 from planner.importers import graph as g
 from planner.importers.control import Control
-from planner.importers.documents import Node
 from planner.importers.expressions import state
 from planner.importers.findings import Findings
 from planner.language.wording import code
-
-_CARD = re.compile(r"(?<![\w.-])[2-6](?:[ -]?[0-9]){12,18}(?![\w-]|\.[0-9])")
-_TOKEN = re.compile(
-    r"\b(?:eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|[sr]k_(?:live|test)_\w{10,}|AKIA[0-9A-Z]{16}|gh[pousr]_\w{30,}"
-    r"|xox[abp]-[\w-]{10,})|(?<=\bBearer )[\w.~+/=-]{12,}|(?<=\bBasic )[\w+/]{11,}=*$"
-    r"|(?<=PRIVATE KEY-----)\s*[\w+/]{20,}"
-)
-_SECRET = r"(?:password|passwd|passphrase|secret|api[-_]?key|(?:access|auth|refresh)[-_]?token|authorization)"
-_SECRET_NAME = re.compile(rf".*{_SECRET}", re.IGNORECASE)
-_SECRET_INSIDE = re.compile(rf'{_SECRET}(?:"\s*:\s*"|=)([^"&{{}}$\s]+)(?=["&]|$)', re.IGNORECASE)
 
 
 def check_control(control: Control, findings: Findings) -> list[str]:
@@ -81,37 +68,3 @@ def _traps(blocks: list[g.Block]) -> list[g.Block]:
 
 def _is_way_out(statement: g.Statement) -> bool:
     return isinstance(statement, g.Finish) or (isinstance(statement, g.Stop) and statement.meant)
-
-
-def check_literals(root: Node, findings: Findings) -> None:
-    found = [(kind, node.find(text)) for key, node in _literals(root) for kind, text in _secrets(key, node)]
-    if found:
-        findings.hide(root.span.source, [span for _, span in found])
-    for kind, span in found:
-        problem = f"this literal looks like {kind}, and no input tracks it"
-        findings.warn("literal-secret", problem, span, "make it an input")
-
-
-def _literals(root: Node) -> list[tuple[str, Node]]:
-    """Each scalar that may be sent, with the name that it goes by."""
-    steps = [step for workflow in root["workflows"] for step in workflow["steps"]]
-    actions = [action for step in steps for action in (*step["onSuccess"], *step["onFailure"])]
-    named = [p for owner in (*root["workflows"], *steps, *actions) for p in owner["parameters"]]
-    named += [parameter for _, parameter in root["components"]["parameters"].items()]
-    named += [replacement for step in steps for replacement in step["requestBody"]["replacements"]]
-    found = [pair for item in named for pair in item["value"].walk(item["name"].text or item["target"].text)]
-    return found + [pair for step in steps for pair in step["requestBody"]["payload"].walk()]
-
-
-def _secrets(key: str, node: Node) -> list[tuple[str, str]]:
-    text = node.text if type(node.value) in (str, int) else ""
-    if cards := [match[0] for match in _CARD.finditer(text) if _passes_luhn(match[0])]:
-        return [("a card number", card) for card in cards]
-    if text and "$" not in text and _SECRET_NAME.fullmatch(key):
-        return [("a credential", text)]
-    return [("a credential", found) for found in dict.fromkeys([*_TOKEN.findall(text), *_SECRET_INSIDE.findall(text)])]
-
-
-def _passes_luhn(text: str) -> bool:
-    digits = [int(digit) for digit in reversed(text) if digit.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0

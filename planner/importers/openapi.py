@@ -20,6 +20,11 @@ class Parameter(NamedTuple):
     reserved: bool = False
     required: bool = False
 
+    @property
+    def spelling(self) -> list[str]:
+        """As `styles.styled` takes it."""
+        return [self.name, self.location, self.style, *["explode"] * self.explode, *["reserved"] * self.reserved]
+
     @classmethod
     def plain(cls, name: str, location: str) -> "Parameter":
         is_form = location in ("query", "cookie")
@@ -45,6 +50,7 @@ class Operation:
     server: str = ""
     parameters: list[Parameter] = field(default_factory=list)
     media_types: list[str] = field(default_factory=list)
+    form_fields: list[Parameter] = field(default_factory=list)  # those that an `encoding` gives a style
     security: list[list[Scheme]] = field(default_factory=list)  # any one of these groups will do
     gaps: list[str] = field(default_factory=list)
 
@@ -91,6 +97,10 @@ class Description:
         found.parameters = [p for p in parameters.values() if p.location != "header" or p.name.lower() not in _IGNORED]
         body = self._follow(written.get("requestBody"), document, found.gaps)[0]
         found.media_types = list(_mapping(body.get("content")))
+        form = _mapping(_mapping(body.get("content")).get("application/x-www-form-urlencoded"))
+        for name, encoding in _mapping(form.get("encoding")).items():
+            if _mapping(encoding).keys() & {"style", "explode", "allowReserved"}:
+                found.form_fields.append(_parameter(encoding | {"name": name, "in": "query"}))
         servers = written.get("servers") or item.value.get("servers") or self._root["servers"].value
         found.server = self._server(_mapping(next(iter(_items(servers)), None)))
         for group in _items(written.get("security", self._root["security"].value)):
@@ -99,8 +109,9 @@ class Description:
                 found.security.append([scheme for scheme in schemes if scheme])
         return found
 
-    def hosts(self) -> list[str]:
-        urls = [self._server(_mapping(server)) for server in _items(self._root["servers"].value)]
+    def hosts(self, further: list[str]) -> list[str]:
+        """Of its own servers, and of the `further` ones that its operations name."""
+        urls = [self._server(_mapping(server)) for server in _items(self._root["servers"].value)] + further
         return [match[1].lower() for url in urls if (match := re.match(r"(?:\w+:)?//([^/?#]+)", url))]
 
     def _server(self, server: dict[str, Json]) -> str:

@@ -1,5 +1,6 @@
 """A step's parameters and body, as the HTTP request that they make."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -32,6 +33,10 @@ class Written(NamedTuple):
     inherited: bool = False
 
 
+Place = tuple[str, str]
+"""Where a parameter ends up: its name there, and its location."""
+
+
 @dataclass
 class Request:
     """`wire` has the target, headers and body to send, and `view` is what `$request` reads.
@@ -46,17 +51,17 @@ class Request:
     doubts: list[str] = field(default_factory=list)
 
 
-def parameters(scope: Scope, own: Node, inherited: Node | None = None) -> list[Written]:
-    """A step's own parameter overrides the workflow's of that name and location."""
-    found: dict[tuple[str, str], Written] = {}
+def parameters(scope: Scope, own: Node, inherited: Node | None, place_of: Callable[[Written], Place]) -> list[Written]:
+    """A step's own parameter overrides the workflow's that goes to the same place."""
+    found: dict[Place, Written] = {}
     for nodes in (inherited or (), own):
-        level: dict[tuple[str, str], Written] = {}
+        level: dict[Place, Written] = {}
         for node in nodes:
             whole = scope.workflow.catalog.component(scope.workflow.document, node, "parameters")
             name, location = whole["name"].text, whole["in"].text
             place = node["reference"] or node["name"]
             written = Written(name, location, node["value"] or whole["value"], place, nodes is not own)
-            first = level.setdefault((name.lower() if location == "header" else name, location), written)
+            first = level.setdefault(place_of(written), written)
             if first.value.value != written.value.value:
                 problem = f"the parameter {code(name)} is given twice, so one of its values would be lost"
                 scope.findings.error("parameter", problem, place.span, "to send several values, give one list")
@@ -83,7 +88,8 @@ class RequestReader:
     def read(self) -> Request:
         operation, request = self.operation, self.request
         self._note_gaps()
-        for written in parameters(self.scope, self.step["parameters"], self.scope.workflow.node["parameters"]):
+        shared = self.scope.workflow.node["parameters"]
+        for written in parameters(self.scope, self.step["parameters"], shared, self._place):
             self._add(written)
         self._add_credentials()
         self._add_key()
@@ -93,13 +99,15 @@ class RequestReader:
             "target", v.record(self._styled("path")), self._list("&", "query", "querystring"), data=[operation.path]
         )
         headers = {"Content-Type": constant(media_type)} if body != NOTHING and not self._has("content-type") else {}
-        headers |= self._styled("header") | ({"Cookie": self._list("; ", "cookie")} if self._styled("cookie") else {})
+        headers |= self._headers()
         wire = {"target": target, "headers": v.record(headers), "body": body, "beside": self._beside()}
         request.wire = v.record({name: part for name, part in wire.items() if part.parts or part.data})
         request.repeatable = operation.method in _SAFE_TO_REPEAT or any(map(self._is_key, self.given))
         url = apply("join", Expr("server", (self.service.name, operation.server)), target)
         view = {where: v.record(self._values(where)) for where in ("path", "query")}
         view["header"] = v.record({name.lower(): value for name, value in headers.items()} | self._values("header"))
+        if self._values("cookie"):
+            view["header"] = v.replace(view["header"], ("cookie",), headers["Cookie"], self.fields_of)
         if self._values("querystring"):
             view["query"] = apply("fields", target.parts[1])
         request.view = v.record(view | {"body": payload, "url": url, "method": constant(operation.method)})
@@ -131,6 +139,14 @@ class RequestReader:
                 return parameter
         return Parameter.plain(name, "path") if location in ("", "path") and name in self._slots() else None
 
+    def _place(self, written: Written) -> Place:
+        name, location = self._parameter(written)[:2]
+        return name.lower() if location == "header" else name, location
+
+    def _parameter(self, written: Written) -> Parameter:
+        usual = written.location if written.location not in ("", "channel") else "query"
+        return self._declared(written.name, written.location) or Parameter.plain(written.name, usual)
+
     def _slots(self) -> list[str]:
         return re.findall(r"\{([^{}]*)\}", self.operation.path)
 
@@ -147,7 +163,7 @@ class RequestReader:
             problem = f"{code(self.operation.name)} has no {location} parameter {code(name)}"
             if not written.inherited:
                 self.scope.findings.warn("parameter", problem, written.node.span, hint)
-        parameter = parameter or Parameter.plain(name, location if location not in ("", "channel") else "query")
+        parameter = self._parameter(written)
         if parameter.location == "header" and (name.lower() in _FRAMING or not _TOKEN.fullmatch(name)):
             self._obstacle("parameter", f"a workflow cannot set a header called {code(name)}", written.node)
         is_template = parameter.location == "querystring" and isinstance(written.value.value, str)
@@ -201,10 +217,18 @@ class RequestReader:
         return {
             p.name: apply("escape", value, data=["query"])
             if location == "querystring"
-            else apply("styled", value, data=[*p[:3], *["explode"] * p.explode, *["reserved"] * p.reserved])
+            else apply("styled", value, data=p.spelling)
             for p, value in self.given.items()
             if p.location == location
         }
+
+    def _headers(self) -> dict[str, Expr]:
+        """A `Cookie` header that the step sets shares its line with the cookie parameters."""
+        headers, cookies = self._styled("header"), list(self._styled("cookie").values())
+        if cookies:
+            own = [headers.pop(name) for name in list(headers) if name.lower() == "cookie"]
+            headers["Cookie"] = apply("list", *own, *cookies, data=["; "])
+        return headers
 
     def _list(self, separator: str, *locations: str) -> Expr:
         parts = [part for location in locations for part in self._styled(location).values()]
@@ -213,15 +237,12 @@ class RequestReader:
     def _beside(self) -> Expr:
         """What another runner may send because of a field that dylog does not know."""
         found = [self.scope.value(self.step["correlationId"])] if self.step["correlationId"] else []
-        for owner in (self.scope.workflow.node, self.step):
-            for key, node in foreign_fields(owner):
-                if any(re.search(r"\$(inputs|steps|workflows)\b", leaf.text) for _, leaf in node.walk()):
-                    problem = f"{code(key)} reads the workflow's data, and dylog does not know what it sends"
-                    self.scope.findings.warn(
-                        "unsupported", problem, node.key, "any verdict that this touches is `unknown`"
-                    )
-                    self.request.doubts.append(f"line {node.key.line}: {problem}")
-                    found += self.scope.value(node).reads()
+        for key, node in foreign_fields(self.scope.workflow.node, self.step):
+            if any(re.search(r"\$(inputs|steps|workflows)\b", leaf.text) for _, leaf in node.walk()):
+                problem = f"{code(key)} reads the workflow's data, and dylog does not know what it sends"
+                self.scope.findings.warn("unsupported", problem, node.key, "any verdict that this touches is `unknown`")
+                self.request.doubts.append(f"line {node.key.line}: {problem}")
+                found += self.scope.value(node).reads()
         return apply("array", *found)
 
     def _body(self) -> tuple[str, Expr, Expr]:
@@ -235,7 +256,8 @@ class RequestReader:
             payload = self._replace(payload, replacement, "xpath" if kind == "xml" else "jsonpointer", is_text)
         if kind in ("xml", "text") and payload.op in ("object", "array"):
             self._obstacle("unsupported", f"a payload of type {code(media_type)} must be written as a string", node)
-        return media_type, payload, payload if is_text or payload == NOTHING else apply("body", payload, data=[kind])
+        how = [kind, *[json.dumps(own.spelling) for own in self.operation.form_fields if kind == "url"]]
+        return media_type, payload, payload if is_text or payload == NOTHING else apply("body", payload, data=how)
 
     def _payload(self, node: Node, kind: str) -> tuple[Expr, bool]:
         """Also whether the payload is already the text to send."""

@@ -212,7 +212,8 @@ _VALUE = _either(_is_selector, _SELECTOR, _anything)
 _OUTPUTS = _map(_either(_is_mapping, _SELECTOR, _TEXT))
 _REUSABLE = _object("a reusable object", {"reference!": _TEXT, "value": _anything})
 _LOCATION = _choice("path", "query", "header", "cookie", new=("querystring", "channel"))
-_PARAMETER = _object("a parameter", {"name!": _TEXT, "in": _LOCATION, "value!": _VALUE})
+_PARAMETER_FIELDS = {"name!": _TEXT, "in": _LOCATION, "value!": _VALUE}
+_PARAMETER = _object("a parameter", _PARAMETER_FIELDS)
 
 
 def _reusable(check: _Check) -> _Check:
@@ -243,8 +244,10 @@ _FAILURE = _object(
     },
     _has_one_target,
 )
-_REPLACEMENT = _object("a replacement", {"target!": _TEXT, "targetSelectorType+": _SELECTOR_TYPE, "value!": _VALUE})
-_BODY = _object("a request body", {"contentType": _TEXT, "payload": _anything, "replacements": _list(_REPLACEMENT)})
+_REPLACEMENT_FIELDS = {"target!": _TEXT, "targetSelectorType+": _SELECTOR_TYPE, "value!": _VALUE}
+_REPLACEMENT = _object("a replacement", _REPLACEMENT_FIELDS)
+_BODY_FIELDS = {"contentType": _TEXT, "payload": _anything, "replacements": _list(_REPLACEMENT)}
+_BODY = _object("a request body", _BODY_FIELDS)
 _PREREQUISITE = _string(
     r"[^$].*|\$(workflows|sourceDescriptions\.[^.]+)\.[^.]+\.steps\.[^.]+",
     "a stepId, `$workflows.ID.steps.ID` or `$sourceDescriptions.NAME.ID.steps.ID`",
@@ -305,10 +308,14 @@ _DOCUMENT = _object(
 )
 
 
-def foreign_fields(node: Node) -> list[tuple[str, Node]]:
-    """The extensions and unknown fields of a step or a workflow."""
-    known = {key.rstrip("!?+") for key in (_STEP_FIELDS if node["stepId"] else _WORKFLOW_FIELDS)}
-    return [(key, child) for key, child in node.items() if key not in known]
+def foreign_fields(workflow: Node, step: Node) -> list[tuple[str, Node]]:
+    """The extensions and unknown fields of all that goes to make a step's request."""
+    body = step["requestBody"]
+    owners = [(workflow, _WORKFLOW_FIELDS), (step, _STEP_FIELDS), (body, _BODY_FIELDS)]
+    owners += [(node, _REPLACEMENT_FIELDS) for node in body["replacements"]]
+    owners += [(p, _PARAMETER_FIELDS) for p in (*workflow["parameters"], *step["parameters"]) if not p["reference"]]
+    known = [(node, {key.rstrip("!?+") for key in fields}) for node, fields in owners]
+    return [(key, child) for node, keys in known for key, child in node.items() if key not in keys]
 
 
 def check_shape(root: Node, findings: Findings, strict: bool) -> None:

@@ -15,7 +15,7 @@ from planner.importers.documents import Node
 from planner.importers.evaluating import NO_RESPONSE
 from planner.importers.expressions import Given, Scope, state
 from planner.importers.graph import RETRIES, Assign, Branch, Call, Goto, Note, Pause, Site, Statement, Stop
-from planner.importers.requests import KEY, RequestReader, parameters
+from planner.importers.requests import KEY, Place, RequestReader, Written, parameters
 from planner.importers.values import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant
 from planner.language.wording import code
 
@@ -51,6 +51,11 @@ def _transfers(workflow: Workflow) -> bool:
     return any(action["type"].value == "goto" and action["workflowId"] for action in actions)
 
 
+def _input_of(parameter: Written) -> Place:
+    """The workflow's own parameters may share a name, since they also go to the places of an operation."""
+    return parameter.name, parameter.location if parameter.inherited else "input"
+
+
 class Step:
     def __init__(self, instance: Instance, node: Node) -> None:
         self.instance, self.control, self.workflow, self.node = instance, instance.control, instance.workflow, node
@@ -61,8 +66,8 @@ class Step:
     def scope(self) -> Scope:
         named = self.node["workflowId"]
         callee = self.workflow.catalog.workflow(self.workflow.document, named) if named else None
-        alone = callee if isinstance(callee, Workflow) and not _transfers(callee) else None
-        return Scope(self.workflow, self.instance.scope.given, self.node, alone)
+        known = callee if isinstance(callee, Workflow) else None
+        return Scope(self.workflow, self.instance.scope.given, self.node, known, bool(known and _transfers(known)))
 
     @cached_property
     def outputs(self) -> dict[str, Expr]:
@@ -110,10 +115,10 @@ class Step:
 
     @cached_property
     def reads(self) -> set[str]:
-        """The cells that go into its request and its outputs."""
+        """The cells that go into its request, its outputs and its success."""
         passed = dict(self._passed(self.node)) if self.node["workflowId"] else {}
         values = [*self.outputs.values(), *passed.values(), *[site.request.wire for site in self.sites]]
-        return apply("array", *values).cells()
+        return apply("array", *values, *self._criteria[1]).cells()
 
     def _target(self, action: Node) -> Step:
         steps = self.instance.steps
@@ -168,7 +173,7 @@ class Step:
         judged = self._branch(self._tests[1], self._known(self._tests[0]), lambda _: succeeded, lambda _: failed)
         success, failure = Assign(cells, judged), Assign(cells, failed)
         if self.node["workflowId"]:
-            return Note("begin", self.name, self._nest(success, failure), self.span)
+            return self._unless_late(Note("begin", self.name, self._nest(success, failure), self.span))
         calls = [self._call(site, success, failure) for site in self.sites]
         found = calls.pop()
         for i, other in enumerate(calls):
@@ -176,7 +181,13 @@ class Step:
             hint = "write `$sourceDescriptions.NAME.` before it"
             which = self.scope.unsure("expression", problem, self.node["stepId"], [], hint=hint)
             found = Branch(self.control.decisions.test(which), other, found, self.span)
-        return found
+        return self._unless_late(found)
+
+    def _unless_late(self, body: Statement) -> Statement:
+        """A step that calls a workflow may run out of time before any step of that workflow."""
+        for late, gave_up in self.instance.caller.deadlines:
+            body = Branch(self.control.decisions.test(late), gave_up, body, self.span)
+        return body
 
     def _call(self, site: Site, success: Statement, failure: Statement) -> Statement:
         call: Statement = Call(site, success, failure, Assign({RESPONSE: NOTHING}, failure))
@@ -188,11 +199,18 @@ class Step:
         returned = self.control.block(f"{self.name} returned", self.span, lambda: success)
         gave_up = self.control.block(f"{self.name} gave up", self.span, lambda: failure)
         caller = self.instance.inner(returned, lambda _: gave_up, self.name)
+        if self.node["timeout"]:
+            problem = "a `timeout` on a step that calls a workflow is not supported"
+            late = self.scope.unsure("unsupported", problem, self.node["timeout"], [])
+            caller.deadlines += ((late, Assign({RESPONSE: NOTHING}, gave_up)),)
+        if self.node["requestBody"]:
+            problem = "a step that calls a workflow sends no `requestBody`"
+            self.scope.findings.warn("parameter", problem, self.node["requestBody"].key, "give it `parameters`")
         return self.control.call(self.scope, self.node["workflowId"], Given(self._passed(self.node), False), caller)
 
     def _passed(self, node: Node) -> tuple[tuple[str, Expr], ...]:
         shared = self.workflow.node["parameters"] if node is self.node else None
-        written = parameters(self.scope, node["parameters"], shared)
+        written = parameters(self.scope, node["parameters"], shared, _input_of)
         callee = self.workflow.catalog.workflow(self.workflow.document, node["workflowId"])
         if isinstance(callee, Workflow):
             for parameter in written:
@@ -203,7 +221,14 @@ class Step:
             for name in sorted(needed - {parameter.name for parameter in written}) if node is self.node else ():
                 problem = f"the workflow {code(callee.id)} needs the input {code(name)}"
                 self.scope.findings.warn("parameter", problem, self.span, "it is given only this step's parameters")
-        return tuple({parameter.name: self.scope.value(parameter.value) for parameter in written}.items())
+        passed: dict[str, Expr] = {}
+        for parameter in written:
+            name, value = parameter.name, self.scope.value(parameter.value)
+            if parameter.inherited and passed.get(name, value) != value:
+                problem = f"two parameters give the input {code(name)} to the workflow that a step calls"
+                value = self.scope.unsure("parameter", problem, parameter.node, [passed[name], value])
+            passed[name] = value
+        return tuple(passed.items())
 
     def _handed_over(self, action: Node) -> Given:
         """A workflow that an action names has this one's inputs, and any parameters over them."""

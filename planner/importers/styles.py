@@ -17,6 +17,10 @@ class Unsendable(Exception):
     """A request cannot be made from these values. The text names the place, and never the value."""
 
 
+class Missing(Unsendable):
+    pass
+
+
 def as_text(value: Json) -> str:
     return "" if value is ABSENT else value if isinstance(value, str) else as_json(value)
 
@@ -84,7 +88,7 @@ def target(data: Path, path: dict[str, str], query: Json) -> str:
         if match[1] is None:
             return _quote(match[0], "!$&'()*+,;=:@%?")
         if not path.get(match[1]):
-            raise Unsendable(f"the path parameter `{match[1]}` has no value")
+            raise Missing(f"the path parameter `{match[1]}` has no value")
         return path[match[1]]
 
     segments = [re.sub(r"\{([^{}]*)\}|[^{]+|\{", filled, segment) for segment in data[0].split("#")[0].split("/")]
@@ -105,12 +109,16 @@ def credential(data: Path, value: Json, *group: Json) -> Json:
 
 
 def body(data: Path, value: Json) -> Json:
-    """A payload as text, by its kind. The fields of a multipart form are left for the HTTP client to frame."""
+    """A payload as text, by its kind. The fields of a multipart form are left for the HTTP client to frame.
+
+    After the kind, `data` has the style of each form field that has one, in JSON.
+    """
     if value is ABSENT or (data[0] == "multipart" and isinstance(value, dict)):
         return value
     if data[0] == "url" and isinstance(value, dict):
+        own = {spelling[0]: tuple(spelling) for spelling in map(json.loads, data[1:])}
         fields = [
-            styled((name, "query", "json" if isinstance(item, dict) else "form", "explode"), item)
+            styled(own.get(name, (name, "query", "json" if isinstance(item, dict) else "form", "explode")), item)
             for name, item in value.items()
         ]
         return "&".join([field for field in fields if field is not ABSENT])

@@ -18,7 +18,9 @@ _ACTIONS = """\
 % a step fails and no action applies. `unsure` marks what dylog cannot follow.
 local finish(_), give_up(_), stop(_), unsure(_).
 initially -completed.
-finish(_) causes completed."""
+finish(_) causes completed.
+give_up(_) causes -completed.
+stop(_) causes -completed."""
 _FLUENTS = """\
 % For policies. X is a step, an operation or a source.
 local begin(_), succeed(_).
@@ -55,7 +57,7 @@ def write(
         *_text(_BINDING),
         *[Line(binding.line(entry)) for entry in _entries(catalog, vocabulary, lowered)],
     ]
-    marks = {number: line.span for number, line in enumerate(lines, 1) if line.span}
+    marks = {number: catalog.findings.masked(line.span) for number, line in enumerate(lines, 1) if line.span}
     text = "".join([f"{line.text}\n" for line in lines])
     return Source(path + IMPORTED, text, marks=marks, made_from=tuple(catalog.files.names()))
 
@@ -123,11 +125,12 @@ def _counting(event: str, fluent: str, names: str) -> list[Line]:
     return [Line(once), Line(f"{event} causes {fluent}_twice(X) if X in {names}, {fluent}(X).")]
 
 
-def _apart(catalog: Catalog) -> list[str]:
+def _apart(catalog: Catalog, lowered: Sequence[Lowering]) -> list[str]:
     groups: dict[tuple[str, str], dict[str, None]] = {}
     for service in [service for service in catalog.services.values() if service.kind != "arazzo"]:
         described = service.description
-        hosts = [("host", host) for host in described.hosts()] if described else []
+        own = [sent.exchange.server for x in lowered for sent in x.calls.values() if sent.site.service is service]
+        hosts = [("host", host) for host in described.hosts(own)] if described else []
         for trait in [
             ("name", service.written),
             ("description", described.file if described else service.location),
@@ -154,7 +157,7 @@ def _entries(catalog: Catalog, vocabulary: Vocabulary, lowered: Sequence[Lowerin
     agents = {*sources.values(), *[vocabulary.operation(watched.operation) for watched in vocabulary.watched]}
     steps = sorted(set(vocabulary.parties.of.values()) - agents)
     unset = UNSET if any(x.uses_unset for x in lowered) else None
-    yield binding.Format(binding.VERSION, sources, echoes, steps, unset, _apart(catalog))
+    yield binding.Format(binding.VERSION, sources, echoes, steps, unset, _apart(catalog, lowered))
     for lowering in lowered:
         workflow, inputs = lowering.control.workflow, {vocabulary.input(leaf): leaf for leaf in lowering.leaves}
         unseen = sorted([vocabulary.input(x) for x in lowering.behind(lowering.unseen) if isinstance(x, Leaf)])

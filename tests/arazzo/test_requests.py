@@ -106,7 +106,7 @@ def test_a_value_that_cannot_stay_data_is_not_sent(run, server, where, value, wh
     given = [parameter(place, "id", given) for place, given in {"path": "1", where: "$inputs.mode"}.items()]
     write(workflow(step("items", parameters=given)), paths=ITEMS)
     done = run(mode=value)
-    assert (done.status, server.calls) == (4, [])
+    assert (done.status, server.calls) == (2 if value else 4, [])
     assert why in done.err and "Evil" not in done.out + done.err
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import aiohttp
 from yarl import URL
@@ -13,7 +14,7 @@ from planner.importers import documents, limits
 from planner.importers.binding import Binding, Exchange, Formula, from_term, to_term
 from planner.importers.evaluating import evaluate
 from planner.importers.inputs import Leaf, assemble
-from planner.importers.styles import Unsendable, as_text
+from planner.importers.styles import Missing, Unsendable, as_text
 from planner.importers.values import ABSENT, Expr, Json, descend
 from planner.model.source import DylogError
 from planner.model.terms import Struct, Term
@@ -24,6 +25,7 @@ from planner.runtime.transports.http import read_body, unreached
 from planner.runtime.world import Job, Receipt, Trouble
 
 _CONNECTING = 10
+_ANY = "any"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -39,6 +41,23 @@ def work_out(formula: Formula, arguments: Sequence[Term], addresses: dict[str, s
         return descend(inputs, expr.data) if expr.op == "input" else cells[expr.data]
 
     return evaluate(Expr.from_json(formula.value), read)
+
+
+def rehearse(request: Formula, inputs: Mapping[Leaf, Term]) -> None:
+    """Raises Unsendable if these inputs cannot go into the request, whatever the responses before it hold."""
+    arguments = [inputs.get(key, _ANY) if isinstance(key, Leaf) else _ANY for key in request.arguments]
+    wire = Expr.from_json(request.value)
+    for part in [part for part in wire.inside() if part.op in ("target", "styled")]:
+        with suppress(Missing):  # a run may never come to this request
+            found = work_out(Formula(request.arguments, part.to_json()), arguments, {})
+            if part.op == "styled" and part.data[1] == "header" and found is not ABSENT:
+                _check_headers({part.data[0]: found})
+
+
+def _check_headers(headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        if _CONTROL.search(value):
+            raise Unsendable(f"the value of the header `{name}` holds a line break or a control character")
 
 
 class _Lost(Exception):
@@ -81,11 +100,9 @@ class OpenApi:
             response = await self._send(exchange, work_out(exchange.request, call.args[2:], self._addresses))
         except Unsendable as problem:
             return Trouble("failed", str(problem))
-        except Malformed as problem:
-            return Trouble("failed", f"the response cannot be read: {problem}")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return unreached(error)
-        except (_Lost, TimeoutError, aiohttp.ClientError, OSError):
+        except (_Lost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
             response = ABSENT
         reply = _reply(exchange, call, response)
         return Receipt((Message(reply, f"{job.message.id}/reply", in_reply_to=job.message.id),))
@@ -114,9 +131,7 @@ class OpenApi:
             return await _read(response) if 100 <= response.status < 600 else ABSENT
 
     def _headers(self, written: dict[str, str]) -> dict[str, str]:
-        for name, value in written.items():
-            if _CONTROL.search(value):
-                raise Unsendable(f"the value of the header `{name}` holds a line break or a control character")
+        _check_headers(written)
         if self._peer.token and "authorization" not in map(str.lower, written):
             return written | {"Authorization": f"Bearer {self._peer.token}"}
         return written

@@ -16,15 +16,17 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from planner.importers import documents
-from planner.importers.binding import Binding, Entrance, to_text
+from planner.importers.binding import Binding, Entrance, Exchange, to_text
 from planner.importers.evaluating import put
 from planner.importers.inputs import CREDENTIALS, Field, Leaf, assemble
-from planner.importers.values import ABSENT, Json, Path
+from planner.importers.styles import Unsendable
+from planner.importers.values import ABSENT, Expr, Json, Path
 from planner.language.wording import code, suggest
 from planner.model import terms as t
 from planner.model.source import Diagnostic, DylogError
 from planner.model.terms import Term
 from planner.model.theory import Query, Theory
+from planner.runtime.transports.openapi import rehearse
 
 T = TypeVar("T")
 
@@ -47,8 +49,20 @@ def split(
     meant = {name: _Typed(str(value)) if prefix else value for name, value in given.items() if name not in others}
     unused: dict[Term, Term] = {t.INT: 0, t.BOOL: t.FALSE}
     values = {name: unused.get(each.type, to_text(ABSENT)) for name, each in theory.inputs.items() if name in own}
-    values |= _leaves(binding.entered(theory, query), meant, prefix)
+    entered = binding.entered(theory, query)
+    values |= _leaves(entered, meant, prefix)
+    for entrance in entered:
+        _require_sendable(binding.calls[entrance.name], {leaf: values[name] for name, leaf in entrance.inputs.items()})
     return values, replace(theory, inputs=others), {name: given[name] for name in others if name in given}
+
+
+def _require_sendable(calls: list[Exchange], inputs: Mapping[Leaf, Term]) -> None:
+    """To find this out only at the step would leave a run half done: paid, say, and neither shipped nor refunded."""
+    for call in [call for call in calls if not Expr.from_json(call.request.value).has("opaque")]:
+        try:
+            rehearse(call.request, inputs)
+        except Unsendable as problem:
+            raise DylogError(f"{code(call.name)} cannot be sent with these inputs: {problem}") from None
 
 
 def _leaves(entered: list[Entrance], given: Mapping[str, object], prefix: str | None) -> dict[str, Term]:

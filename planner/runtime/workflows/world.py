@@ -9,9 +9,10 @@ from planner.importers.binding import Binding, to_term
 from planner.importers.styles import Unsendable
 from planner.importers.values import Expr
 from planner.language.wording import code, suggest
-from planner.model.plans import Plan
+from planner.model import terms as t
+from planner.model.plans import Act, Branch, End, Let, Plan, successors
 from planner.model.source import Diagnostic, DylogError
-from planner.model.terms import Struct
+from planner.model.terms import Struct, Term
 from planner.model.theory import Query, Theory
 from planner.runtime.peers import Peer
 from planner.runtime.transports.openapi import OpenApi, work_out
@@ -65,18 +66,35 @@ def connect(
             raise DylogError(Diagnostic(f"the workflow has no source called {code(strangers[0])}", hint=hint))
         servers = declared_servers(plan, binding)
         reached = [agent for agent, urls in servers.items() if all(map(_SERVER.fullmatch, urls))]
-    local = _Actions(binding, addresses)
+    local = _Actions(binding, addresses, _survived(plan))
     transports: dict[str, Transport] = {x: OpenApi(binding, peers.get(x, Peer()), addresses) for x in reached}
     return transports, dict.fromkeys([*_NOTES, *_ENDINGS, *binding.computations], local)
 
 
+def _survived(plan: Plan) -> set[Term]:
+    """The failures of a workflow after which a policy's program has more to do, as its proof takes it to."""
+    nodes = plan.graph.nodes
+
+    def goes_on(start: int) -> bool:
+        todo, seen = [start], {start}
+        while todo:
+            node = nodes[todo.pop()]
+            if not isinstance(node, Branch | Let | End):
+                return True
+            todo += set(successors(node)) - seen
+            seen.update(todo)
+        return False
+
+    return {n.event for n in nodes if isinstance(n, Act) and n.event.name in ("stop", "give_up") and goes_on(n.next)}
+
+
 class _Actions:
-    def __init__(self, binding: Binding, addresses: dict[str, str]) -> None:
-        self._binding, self._addresses = binding, addresses
+    def __init__(self, binding: Binding, addresses: dict[str, str], survived: set[Term]) -> None:
+        self._binding, self._addresses, self._survived = binding, addresses, survived
 
     async def attempt(self, job: Job) -> Receipt | Trouble:
         action = job.message.term
-        if action.name in _NOTES:
+        if action.name in _NOTES or t.plain(action) in self._survived:
             return Receipt()
         if action.name in _ENDINGS:
             return Trouble("failed", _ENDINGS[action.name])
