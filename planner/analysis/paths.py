@@ -42,7 +42,7 @@ class _Paths:
         self.plan, self.budget = plan, Budget(_SECONDS)
         self.graph = explore(Subject(plan.theory, plan.query, plan.graph), self.budget)
         self.text = Wording(plan.graph).text
-        self.solver = Z3().solver(self.budget)
+        self.solver = Z3.of(self.budget).solver(self.budget)
 
     def distinct(self) -> Iterator[tuple[str, ...]]:
         met = set()

@@ -19,8 +19,13 @@ class Budget:
     def __init__(self, seconds: float, whole: Budget | None = None) -> None:
         self._began = monotonic()
         self._end = self._began + seconds
+        self._whole: Budget | None = whole and whole.whole
         self._stated: float = whole._stated if whole else seconds
         self.stats: dict[str, float] = whole.stats if whole else {}
+
+    @property
+    def whole(self) -> Budget:
+        return self._whole or self
 
     @property
     def left(self) -> float:

@@ -73,8 +73,8 @@ class Path(NamedTuple):
 class Reach:
     """`roots` must hold every guard that will be marked."""
 
-    def __init__(self, graph: Graph, roots: Iterable[Value], budget: Budget, z3: Z3 | None = None) -> None:
-        self.graph, self.z3 = graph, z3 or Z3()
+    def __init__(self, graph: Graph, roots: Iterable[Value], budget: Budget) -> None:
+        self.graph, self.z3 = graph, Z3.of(budget)
         self.encoding = Encoding(graph, [*roots, *[as_value(s) for edge in graph.edges for s in edge.defined]])
         self._solver = self.z3.solver(budget)
         self.at = {entry: graph.values.symbol("bool") for entry in self.encoding.blocks}

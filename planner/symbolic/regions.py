@@ -17,17 +17,15 @@ _TIDY_ABOVE = 12
 
 
 class Regions(Diagrams):
-    def __init__(self, budget: Budget, z3: Z3 | None = None) -> None:
+    def __init__(self, budget: Budget) -> None:
         super().__init__(budget)
-        self._z3 = z3
         self._solver: Solver | None = None
         self._before: dict[tuple[Edge, Diagram, Guard], Diagram] = {}
         self._tidied: dict[Diagram, Diagram] = {}
 
     @property
     def z3(self) -> Z3:
-        self._z3 = self._z3 or Z3()
-        return self._z3
+        return Z3.of(self.budget)
 
     @property
     def solver(self) -> Solver:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import z3
 
@@ -141,6 +142,13 @@ class Z3:
         self.context = z3.Context()
         self._eliminated: dict[tuple[Guard, tuple[Symbol, ...]], Guard] = {}
 
+    @staticmethod
+    def of(budget: Budget) -> Z3:
+        """The context of the job that a budget is part of. One takes milliseconds to make, and megabytes to keep."""
+        if budget.whole not in _contexts:
+            _contexts[budget.whole] = Z3()
+        return _contexts[budget.whole]
+
     def parse(self, text: Text, preamble: str = "") -> Any:
         declared = "".join([f"(declare-const {name} {sort})" for name, sort in text.free.items()])
         return z3.parse_smt2_string(f"{preamble}{declared}(assert {text.body})", ctx=self.context)[0]
@@ -195,6 +203,9 @@ class Z3:
         solver = z3.Solver(ctx=self.context)
         solver.add(z3.Not(invariants.eval(rule)))
         return bool(_check(solver, budget) == z3.unsat)
+
+
+_contexts: WeakKeyDictionary[Budget, Z3] = WeakKeyDictionary()
 
 
 class Call(NamedTuple):

@@ -68,7 +68,7 @@ class Search:
             return path
         counted = self.graph.narrowed(lambda _: True)
         events = counted.count(lambda edge: edge.event is not None)
-        reach = Reach(counted, [*marks.values(), *events], budget, self.reach.z3)
+        reach = Reach(counted, [*marks.values(), *events], budget)
         with suppress(Undecided):
             while True:
                 fewer = Sum.of(sum(step.edge.event is not None for step in path.steps) - 1)
