@@ -38,3 +38,10 @@ def ranks(component: Sequence[Location], head: Location, live: Sequence[Symbol])
     floor = -2 - 2 * max([abs(test.constant) for test in tests], default=0)
     signed = dict.fromkeys([total.times(sign) for total in changing for sign in (1, -1)])
     return [Rank(total, floor) for total in signed][:MAX_RANKS]
+
+
+def wrong_sides(component: Sequence[Location], known: Sequence[Symbol]) -> list[Guard]:
+    """A counter that is tested for one value never meets it if it starts on the wrong side. These are the sides."""
+    tests = [f for f in walk([edge.guard for location in component for edge in location.edges]) if f.op == "="]
+    readable = [test for test in tests if all(symbol in known for symbol, _ in test.sum.terms)]
+    return [at_most(Sum.of(1), test.sum.times(sign)) for test in readable for sign in (1, -1)]

@@ -9,9 +9,9 @@ from planner.model.formulas import Guard, Substitution, Sum, either, negate, unl
 from planner.model.source import Undecided
 from planner.model.verdicts import NO_END, Run
 from planner.symbolic.budget import Budget
-from planner.symbolic.diagrams import ALWAYS, Diagram
+from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
 from planner.symbolic.graph import Location, is_cycle
-from planner.symbolic.ranks import Rank, ranks
+from planner.symbolic.ranks import Rank, ranks, wrong_sides
 from planner.symbolic.reaching import Path, Reach
 from planner.symbolic.regions import Regions
 from planner.verifier.explaining import run_to
@@ -64,6 +64,8 @@ class _Loop:
             if whole or path is None:
                 return path
             if laps == _LAPS[0]:
+                if len(self.heads) == 1 and (path := self._past_the_exit()):
+                    return path
                 reach = Reach(self.search.graph, (), budget)
                 if self._counts_down(reach) or is_left(reach, self.component, budget.share(0.4)):
                     return None
@@ -83,8 +85,22 @@ class _Loop:
 
     def _descending(self, head: Location, rank: Rank) -> Diagram:
         regions, earlier = self.regions, self.search.graph.values.symbol("int")
-        lower, seeds = regions.of(rank.falls(Sum.of(earlier))), dict(self.exits)
+        lower = self._within_a_lap(head, regions.of(rank.falls(Sum.of(earlier))))
+        return regions.substitute(lower, Substitution({earlier: rank.value}), 0)
+
+    def _past_the_exit(self) -> Path | None:
+        """A run to a side of some test from which no lap leads out, or back to the other side."""
+        regions, head = self.regions, self.heads[0]
+        for side in wrong_sides(self.component, [*self.search.graph.opening.picks, *head.scope]):
+            escaping = regions.both(regions.of(side), self._within_a_lap(head, regions.of(negate(side))))
+            if regions.is_empty(escaping) and (path := self.search.find({head: side}, regions.budget.share(0.3))):
+                return path
+        return None
+
+    def _within_a_lap(self, head: Location, back: Diagram) -> Diagram:
+        """The states at a loop's only head from which some replies lead out, or to the head again in `back`."""
+        regions, seeds = self.regions, dict(self.exits)
         for edge in [edge for edge in head.incoming if edge.source in self.inside]:
-            seeds[edge.source] = regions.either(seeds[edge.source], regions.some(edge, lower))
+            seeds[edge.source] = regions.either(seeds[edge.source], regions.some(edge, back))
         found, _ = regions.reaching(seeds, lambda edge: edge.source in self.inside and edge.target is not head, 1)
-        return regions.substitute(found.get(head, regions.of(False)), Substitution({earlier: rank.value}), 0)
+        return found.get(head, NEVER)

@@ -13,7 +13,6 @@ from planner.model.formulas import (
     all_of,
     any_of,
     as_value,
-    at_most,
     both,
     negate,
     same,
@@ -25,7 +24,7 @@ from planner.symbolic.budget import Budget, OutOfTime
 from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
 from planner.symbolic.encoding import is_value
 from planner.symbolic.graph import Location, is_cycle
-from planner.symbolic.ranks import ranks
+from planner.symbolic.ranks import ranks, wrong_sides
 from planner.symbolic.reaching import Path, Reach
 from planner.symbolic.regions import Regions
 from planner.symbolic.simplifying import atoms_of
@@ -158,16 +157,11 @@ def _trapped(search: Search, component: list[Location], budget: Budget) -> Run |
 
 
 def _past_the_exit(search: Search, regions: Regions, component: list[Location]) -> Path | None:
-    """A counter that is tested for one value never meets it if it starts on the wrong side."""
     head = next(location for location in component if location.is_head)
-    tests = [atom for at in component for edge in at.edges for atom in atoms_of(edge.guard) if atom.op == "="]
-    known = {*search.graph.opening.picks, *head.scope}
-    for test in dict.fromkeys([test for test in tests if known.issuperset(symbols([test]))]):
-        for sign in (1, -1):
-            side = regions.of(at_most(Sum.of(1), test.sum.times(sign)))
-            staying, settled = _staying(regions, component, {head: side})
-            if settled and (path := search.find({head: regions.formula(staying[head])}, regions.budget)):
-                return path
+    for side in wrong_sides(component, [*search.graph.opening.picks, *head.scope]):
+        staying, settled = _staying(regions, component, {head: regions.of(side)})
+        if settled and (path := search.find({head: regions.formula(staying[head])}, regions.budget)):
+            return path
     return None
 
 

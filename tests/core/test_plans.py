@@ -113,6 +113,14 @@ def test_a_counter_from_an_input_is_run_down():
     assert not any("ask" in event for path in paths(planning.plan) for event in path)
 
 
+@pytest.mark.parametrize(("kind", "status"), [("int", "none"), ("0..1000000", "found")])
+def test_a_counter_that_starts_past_its_exit_has_no_plan(kind, status):
+    planning = planned(f"""input n: {kind}.
+        down(N) is if N != 0 then ask(self, ann); down(N - 1) end.
+        query q: do down($n).""")
+    assert planning.status == status
+
+
 def test_two_hopes_are_met_after_different_replies():
     hopes = "sometimes booked(ann) sometimes booked(bob)."
     assert planned(f"query q: do poll(1); (book(self, ann) | book(self, bob)) {hopes}").status == "found"
