@@ -47,29 +47,28 @@ class Script:
     def __init__(self, role: Role, source: Source) -> None:
         self._name = source.name
         self._replies = list(self._lines(role, source))[::-1]
-        self.line = 0  # of the reply last given
 
     @property
     def unused(self) -> int:
         return len(self._replies)
 
-    def _lines(self, role: Role, source: Source) -> Iterable[tuple[int, Struct]]:
+    def _lines(self, role: Role, source: Source) -> Iterable[Struct]:
         for number, (line, start) in enumerate(zip(source.lines, source.line_starts, strict=True), 1):
             words = list(scan(line))
             words = words[:-1] if words and words[-1].text == "." else words
             try:
                 if words:
-                    yield number, read_reply(role, line[: words[-1].end])
+                    yield read_reply(role, line[: words[-1].end])
             except DylogError as error:
                 raise DylogError(_placed(error.diagnostics[0], source, start, number, bool(role.inputs))) from None
 
     def pick(self, role: Role, position: Position) -> Struct:
         is_pause = position.kind == "wait" and not position.senders
-        if position.timer and is_pause and not (self._replies and self._replies[-1][1].key == AFTER):
+        if position.timer and is_pause and not (self._replies and self._replies[-1].key == AFTER):
             return position.timer
         if not self._replies:
             raise Silence(f"{self._name} has no more replies; {role.expectation(position)}")
-        self.line, reply = self._replies.pop()
+        reply = self._replies.pop()
         return position.timer if position.timer and reply is Struct("after") else reply
 
 
