@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias
 
 from planner.agents.chronicle import Chronicle
@@ -40,12 +40,12 @@ def at_the_terminal(kind: Kind, question: str) -> bool | str | None:
 
 
 class User(Member):
-    """Each question is a call, so a society that is resumed does not ask it again."""
+    """Each question is a call, so a society that is resumed does not ask it again. `chronicle` masks it."""
 
     agent = USER
 
-    def __init__(self, ask: Ask, others: Sequence[Member]) -> None:
-        self._ask, self._chronicle, self._asked = ask, Chronicle(others, None), 0
+    def __init__(self, ask: Ask, chronicle: Chronicle | None = None) -> None:
+        self._ask, self.chronicle, self._asked = ask, chronicle or Chronicle((), None), 0
 
     def take(self, message: Message, now: float) -> Iterator[Deed]:
         term = message.term
@@ -61,9 +61,9 @@ class User(Member):
 
     async def attempt(self, job: Job) -> Receipt | Trouble:
         term = job.message.term
-        kind, about = KINDS.get(term.key, "value"), term.args[-1]
+        kind, about = KINDS.get(term.key, "value"), self.chronicle.shown(USER, term.args[-1])
         words = quote(about)[1:-1].replace('\\"', '"') if isinstance(about, str) else show(about)
-        given = self._ask(kind, self._chronicle.scrub(f"{show(term.args[0])}: {words}"))
+        given = self._ask(kind, self.chronicle.scrub(f"{show(term.args[0])}: {words}"))
         if kind == "notice" or given is None or (kind == "value" and not given):
             return Receipt()
         try:

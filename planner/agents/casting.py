@@ -115,7 +115,7 @@ def cast(stage: Stage) -> list[Member]:
             raise DylogError(f"no agent has a query called {wanted}")
     members = [member_of(theory, stage) for theory in stage.theories]
     members += _remotes(stage, {member.agent: member for member in members})
-    return [*members, User(at_the_terminal, members)] if _asks_the_user(stage) else members
+    return [*members, User(at_the_terminal)] if _asks_the_user(stage) else members
 
 
 def _asks_the_user(stage: Stage) -> bool:

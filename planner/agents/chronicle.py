@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from planner.agents.members import Member
 from planner.model import terms as t
 from planner.model.events import Event
-from planner.model.printing import inputs_behind
+from planner.model.printing import inputs_behind, show
 from planner.model.terms import Struct, Term, Traced
 
 
@@ -39,14 +40,26 @@ class Chronicle:
         self._add("event", Event("send", masked).text())
 
     def did(self, agent: Struct, event: Event) -> None:
-        outcome = None if event.outcome is None else self._mask(event.outcome, self._told.get(agent, {}))
+        outcome = None if event.outcome is None else self.shown(agent, event.outcome)
         self._add("event", event._replace(term=self._masked(event.term, agent), outcome=outcome).text())
 
     def dropped(self, agent: Term, message: Struct, reason: str) -> None:
-        self._add("dropped", Event("send", self._masked(message, agent)).text(), self.scrub(reason))
+        self._add("dropped", Event("send", self._masked(message, agent)).text(), self.words(agent, reason))
 
     def said(self, agent: Struct, text: str) -> None:
-        self._add("remark", f"{agent} {text}")
+        self._add("remark", f"{agent} {self.words(agent, text)}")
+
+    def shown(self, agent: Term, term: Term) -> Term:
+        """A term that the agent has received, with the origins that mask it."""
+        return self._mask(term, self._told.get(agent, {}))
+
+    def words(self, agent: Term, text: str) -> str:
+        """Masks the values that the agent was told, where they stand in its remark as terms."""
+        masks = {show(value): show(part) for value, part in self._told.get(agent, {}).items()}
+        if found := [value for value in sorted(masks, key=len, reverse=True) if value in text]:
+            terms = re.compile(rf"(?:(?<=[(\[`-])|(?<=[,\]|] ))(?:{'|'.join(map(re.escape, found))})(?=[)\],`]| \|)")
+            text = terms.sub(lambda match: masks[match[0]], text)
+        return self.scrub(text)
 
     def scrub(self, text: str) -> str:
         for member in self._members:

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import TYPE_CHECKING
 
+from planner.agents.discretion import discreet
 from planner.agents.grounding import Grounder
-from planner.agents.members import Deed, Dropped, Said
-from planner.agents.mind import UNUSABLE, Mind, Turn, any_like
+from planner.agents.members import Deed, Said
+from planner.agents.mind import UNUSABLE, Mind, Turn, any_like, why_not
 from planner.agents.tasks import Task
 from planner.model import life, origins
 from planner.model import terms as t
-from planner.model.following import carried_names
 from planner.model.justifications import Justification, Network
 from planner.model.printing import show
 from planner.model.store import Store
@@ -65,11 +65,12 @@ class Decisions:
                 return True
             while mind.to_justify:
                 asker, decision = mind.to_justify.popleft().args
-                mind.raise_event(life.JUSTIFIED, asker, decision, t.make_list(self.why(t.plain(decision))))
+                reasons = discreet(mind.machine, self.why(t.plain(decision)), decision)
+                mind.raise_event(life.JUSTIFIED, asker, decision, reasons)
             return bool(mind.raised) or (yield from self._act())
         except UNUSABLE as error:
-            self.trouble = f"it can decide no more: {error}"
-            yield Said(f"can decide no more: {error}")
+            self.trouble = f"it can decide no more: {why_not(error)}"
+            yield Said(f"can decide no more: {why_not(error)}")
             return True
 
     def _take_in(self) -> Turn:
@@ -119,7 +120,7 @@ class Decisions:
             if t.plain(held) is t.plain(fact):
                 store.put(held, False)
         mind.store = store.finish()
-        mind.raise_event(life.UNMET, _goal_in(fact), t.make_list(reasons))
+        mind.raise_event(life.UNMET, _goal_in(fact), discreet(mind.machine, reasons, _goal_in(fact)))
         yield Said(f"cannot meet {show(_goal_in(fact))}, because of {show(t.make_list(reasons))}")
 
     def _reasons(self, goal: Term, conflict: list[Demand]) -> list[Term]:
@@ -176,10 +177,6 @@ class Decisions:
 
     def _do(self, term: Struct) -> Turn:
         mind, step = self._mind, self._steps[term.key]
-        secrets = [name for name, _ in carried_names(mind.machine, term) if not name.startswith("from ")]
-        if secrets and term.key not in mind.theory.messages and term.key not in mind.theory.locals:
-            yield Dropped(term, f"it is given {secrets[0]}, but is neither `local` nor a message")
-            return False
         task = Task(mind, mind.threads(step, dict(zip(t.variables(step.term), term.args, strict=True))))
         done = yield from task.step()
         if task.trouble:

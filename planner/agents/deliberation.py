@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from planner.agents.foresight import Conflict, Foresight
 from planner.agents.members import Deed, Said
-from planner.agents.mind import UNUSABLE, Mind
+from planner.agents.mind import UNUSABLE, Mind, why_not
 from planner.agents.players import Unplanned
 from planner.analysis.footprints import Footprint
 from planner.analysis.interference import footprint_of
@@ -45,6 +45,10 @@ class Aim(NamedTuple):
     @property
     def name(self) -> Term:
         return t.plain(self.call)
+
+    @property
+    def hides(self) -> bool:
+        return any(claim.kind == "hides" for claim in self.query.properties)
 
     def differs(self, old: Store, new: Store) -> bool:
         """Whether two states differ in anything that its plans can rely on."""
@@ -94,7 +98,7 @@ class Deliberation:
                 for aim in [self._instance(desire, env) for _, env in solver.solve(desire.condition, {})]:
                     found.setdefault(aim.name, aim)
             except UNUSABLE as error:
-                self._remarks.append(f"cannot weigh the desire at {desire.span.place}: {error}")
+                self._remarks.append(f"cannot weigh the desire at {desire.span.place}: {why_not(error)}")
         self._settled &= found.keys()
         self._sent = {name: sent for name, sent in self._sent.items() if name in found}
         return [aim for name, aim in found.items() if name not in self._settled]
@@ -131,7 +135,7 @@ class Deliberation:
         return self._plans[key]
 
     def _plan_from(self, aim: Aim, present: Present, sent: tuple[Term, ...]) -> Role | None:
-        if any(claim.kind == "hides" for claim in aim.query.properties):
+        if aim.hides:
             self._remarks.append("cannot plan again: `hides` speaks of whole conversations")
             return None
         properties = tuple([claim for claim in aim.query.properties if claim.kind != "sometimes"])

@@ -11,13 +11,18 @@ from planner.agents.asking import Ask, User
 from planner.agents.chronicle import Chronicle
 from planner.agents.living import Living
 from planner.agents.members import USER, Call, Deed, Did, Member, Said, Sent
+from planner.agents.mind import Mind
 from planner.analysis import specs
+from planner.analysis.footprints import time_read
 from planner.language import parse_condition, parse_term
+from planner.language.shapes import structs
+from planner.model import life
 from planner.model import terms as t
+from planner.model.context import Needs
 from planner.model.printing import show
 from planner.model.source import Diagnostic, DylogError
 from planner.model.terms import Struct, Term
-from planner.model.theory import Theory
+from planner.model.theory import Condition, Theory, terms_in
 from planner.runtime import data, values
 from planner.runtime.actions import Functions
 from planner.runtime.conversation import Message
@@ -53,8 +58,8 @@ class Agent:
         asked = theory.query(query) if query or theory.queries else None
         given, world = from_python(theory, inputs or {}), connect({}, actions or {})
         self._living = Living(theory, asked, given, world, os.urandom(16).hex(), timeout=specs.seconds(timeout))
-        self._user = User(ask, [self._living]) if ask else None
         self._send, self._clock, self._chronicle = send, clock, Chronicle([self._living], None)
+        self._user = User(ask, self._chronicle) if ask else None
 
     def receive(self, message: str | Compound) -> None:
         term = self._term(message)
@@ -98,7 +103,11 @@ class Agent:
 
     def believes(self, condition: str) -> bool:
         mind = self._living.mind
-        return mind.machine.holds(mind.point(), parse_condition(condition, mind.theory.agent)) is True
+        asked = parse_condition(condition, mind.theory.agent)
+        if missing := _untracked(mind, asked):
+            hint = "an agent keeps only what some condition of its spec reads"
+            raise DylogError(Diagnostic(f"{mind.theory.agent} knows nothing of {missing[0]}", asked.span, hint))
+        return mind.machine.holds(mind.point(), asked) is True
 
     def _shown(self, terms: Iterable[Term]) -> list[str]:
         return [self._living.scrub(show(term)) for term in terms]
@@ -144,6 +153,19 @@ class Agent:
             self._follow(self._user, self._user.take(Message(term), self._clock()))
         elif self._send:
             self._send(values.to_python(term))
+
+
+def _untracked(mind: Mind, asked: Condition) -> list[str]:
+    """What the condition reads and the state does not hold, so that False would be no answer."""
+    theory, kept, needed = mind.theory, mind.machine.context.needs, Needs(mind.theory, mind.query, [asked])
+    parts = [part for term in terms_in(asked) for part in structs(term)]
+    timeless = set(life.TIMELY) - time_read(theory, mind.query)
+    found = [f"`{part.name}`" for part in parts if part.key in timeless]
+    found += [show(part) for part in parts if part.name == t.INPUT and part.args[0] not in theory.inputs]
+    found += [f"who learns `{name}`" for name, _ in needed.fluents.keys() - kept.fluents.keys() if not kept.any_fluent]
+    if needed.senders > kept.senders or needed.receptions > kept.receptions:
+        found.append("where received values come from and go")
+    return found
 
 
 def _carry_out(call: Call) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from planner.agents.mind import UNUSABLE
+from planner.agents.mind import UNUSABLE, why_not
 from planner.model import origins
 from planner.model import terms as t
 from planner.model.beliefs import Literal
@@ -134,7 +134,7 @@ class Grounder:
                 try:
                     self._advance(site)
                 except UNUSABLE as error:
-                    self._give_up(site, str(error))
+                    self._give_up(site, why_not(error))
 
     def _give_up(self, site: _Site, reason: str) -> None:
         """A constraint that cannot be judged counts as broken, and any other rule as not applying."""

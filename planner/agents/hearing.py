@@ -103,7 +103,8 @@ class Hearing:
         """Each reading has to pass the filter, so that no synonym gets a message past it."""
         mind = self._mind
         for reading in readings(mind.machine.solver(mind.point()), message.term):
-            if self._intentions.take(reading) or self._reactions.resume(reading) or self._reactions.trigger(reading):
+            is_planned = self._intentions.take(reading, is_literal=reading is message.term)
+            if is_planned or self._reactions.resume(reading) or self._reactions.trigger(reading):
                 mind.heard(message)
                 if reading is not message.term:
                     yield Said(f"understands {mind.mask.message(message.term)} as {mind.mask.message(reading)}")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from planner.agents.deliberation import Aim, Deliberation
+from planner.agents.discretion import require_local
 from planner.agents.members import Deed, Did, Said, Standing
 from planner.agents.mind import UNUSABLE, Failed, Mind, Turn
 from planner.analysis.footprints import Footprint
@@ -138,6 +139,8 @@ class Intentions:
             self._deliberation.settle(held.aim)
             self._outcome = self._outcome if held.aim.desire else Standing("completed")
             return True
+        if position.kind != "wait":
+            require_local(mind.machine.solver(position.point), position.act)
         if position.kind == "wait":
             began, held.waiting = held.waiting is None, position
             if next(self.deadlines(), mind.now + 1) > mind.now:
@@ -173,9 +176,14 @@ class Intentions:
         held = self._held
         return held if held and held.waiting and not self._is_touched(held) else None
 
-    def take(self, message: Struct) -> bool:
-        """Whether the plan was waiting for this message, and has gone on."""
+    def _adaptable(self) -> _Intention | None:
+        """What a plan with `hides` makes of a message that its proof did not follow could show the secret."""
         held = self._listening()
+        return None if not held or held.aim.hides else held
+
+    def take(self, message: Struct, is_literal: bool) -> bool:
+        """Whether the plan was waiting for this message, or for this reading of one, and has gone on."""
+        held = self._listening() if is_literal else self._adaptable()
         if not held or not (move := held.role.move(self._position(held), message)):
             return False
         self._go(held, move)
@@ -197,7 +205,7 @@ class Intentions:
 
     def leave_by(self, message: Struct) -> bool:
         """Takes in a reply that the plan has no branch for, if it bears on the plan. That then has to begin again."""
-        mind, held = self._mind, self._listening()
+        mind, held = self._mind, self._adaptable()
         if not held or not held.waiting or not held.waiting.listens_to(message.args[0]):
             return False
         try:

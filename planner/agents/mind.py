@@ -153,5 +153,10 @@ class Mind:
         return Message(term, f"{self._name}/{show(receiver)}/{number}", number, read.id, read.transaction)
 
 
+def why_not(error: Exception) -> str:
+    """Without the place and the word "error", to go into a remark that has a place of its own."""
+    return error.diagnostics[0].message if isinstance(error, DylogError) else str(error)
+
+
 def any_like(term: Struct, name: str = "_") -> Struct:
     return Struct(term.name, tuple([Var(name, 1 + place) for place in range(len(term.args))]))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from planner.agents.members import Deed, Said
-from planner.agents.mind import UNUSABLE, Mind, Turn
+from planner.agents.mind import UNUSABLE, Mind, Turn, why_not
 from planner.agents.tasks import Task
 from planner.analysis.footprints import Footprint, overlap
 from planner.model import life
@@ -169,7 +169,7 @@ class Reactions:
                 if (yield from self._fire(watch, _Running(rule, Task(mind, threads, watch.stopped), env, watch.rank))):
                     return True
         except UNUSABLE as error:
-            yield Said(f"cannot try the rule at {rule.span.place}: {error}")
+            yield Said(f"cannot try the rule at {rule.span.place}: {why_not(error)}")
         return False
 
     def _fire(self, watch: _Watch, running: _Running) -> Turn:

@@ -11,13 +11,14 @@ from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
+from planner.agents.asking import User
 from planner.agents.chronicle import Chronicle, Line
 from planner.agents.members import USER, Call, Deed, Did, Member, Said, Sent, Standing
 from planner.agents.outside import Halt, Outside
 from planner.model import terms as t
 from planner.model.terms import Struct, Term
 from planner.runtime.conversation import Message
-from planner.runtime.data import Malformed
+from planner.runtime.data import Malformed, checked
 
 MOST_STEPS = 100_000
 _WINDING_UP = 10_000
@@ -58,6 +59,8 @@ class Society:
         self.now = 0.0
         self._random, self._post, self._most_steps = random.Random(seed), post, most_steps
         self._chronicle, self._outside = Chronicle(members, observer), outside or Outside()
+        if isinstance(user := self.members.get(USER), User):
+            user.chronicle = self._chronicle
         self._channels: dict[tuple[Term, ...], deque[Message]] = {}
         self._busy: dict[Term, tuple[Call, Iterator[Deed]]] = {}
         self._guests: set[Term] = {USER}
@@ -129,7 +132,7 @@ class Society:
             await self.settle(self.now)
 
     def _outcome(self, restless: bool) -> Outcome:
-        standings = [(member, member.standing()) for member in self.members.values()]
+        standings = [(member, self._standing(member)) for member in self.members.values()]
         troubled = [(member, each) for member, each in standings if each.status not in ("quiet", "completed")]
         reasons = [f"{member.agent}: {each.reason}" for member, each in troubled]
         if restless:
@@ -141,15 +144,18 @@ class Society:
             status, reasons = "unknown", ["the clock was stopped", *reasons]
         return self._told(status, "; ".join(reasons))
 
+    def _standing(self, member: Member) -> Standing:
+        standing = member.standing()
+        return standing._replace(reason=standing.reason and self._chronicle.words(member.agent, standing.reason))
+
     def _told(self, status: Status, reason: str) -> Outcome:
-        lines, scrub = self._chronicle.lines, self._chronicle.scrub
-        standings = {_name(member): member.standing() for member in self.members.values()}
+        lines = self._chronicle.lines
         return Outcome(
             status,
-            scrub(reason) or None,
+            self._chronicle.scrub(reason) or None,
             [line.text for line in lines if line.kind == "event"],
             [line for line in lines if line.kind == "dropped"],
-            {name: each._replace(reason=each.reason and scrub(each.reason)) for name, each in standings.items()},
+            {_name(member): self._standing(member) for member in self.members.values()},
             self.now,
         )
 
@@ -163,6 +169,7 @@ class Society:
         if not self._channels[pair]:
             del self._channels[pair]
         try:
+            checked(message.term)  # or two members that quote each other would make messages grow without end
             message = await self._post(message) if self._post else message
         except Malformed as problem:
             self._chronicle.dropped(member.agent, message.term, str(problem))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
+from planner.agents.discretion import require_local
 from planner.agents.members import Deed, Did, Dropped
 from planner.agents.mind import UNUSABLE, Failed, Mind, Turn
 from planner.model import filters, life
@@ -62,18 +63,21 @@ class Task:
 
     def _act(self, point: Point, at: Options, act: Act) -> Turn:
         mind = self.mind
-        if act.kind == "sense":
+        try:
+            require_local(mind.machine.solver(point), act)
+            passed = (
+                None if act.kind == "sense" else mind.let_through(point, at, Event(act.kind, act.term, None, act.span))
+            )
+        except Stopped as stopped:
+            yield from self._stopped(act.term, stopped.reason)
+            return False
+        if passed is None:
             outcome = yield from mind.sense(act)
             if not any(mind.machine.context.unify(pattern, outcome, {}) is True for pattern in act.outcomes):
                 raise Failed(f"{show(act.term)} senses no such outcome as {mind.mask.outcome(outcome)}")
             passed = mind.let_through(point, at, Event("sense", act.term, outcome, act.span))
             yield Did(self._go(passed))
             return True
-        try:
-            passed = mind.let_through(point, at, Event(act.kind, act.term, None, act.span))
-        except Stopped as stopped:
-            yield from self._stopped(act.term, stopped.reason)
-            return False
         assert passed.event
         yield from mind.carry_out(act, passed.event)
         self._go(passed)

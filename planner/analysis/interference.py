@@ -76,10 +76,10 @@ def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
             ]
         elif claim.kind == "hides":
             reasons += [f"{layer} sends messages, which may show it" for layer in layers if layer.footprint.sent]
-        elif claim.kind == "terminates":
-            reasons += [f"{layer} may go on for ever, above the plan" for layer in beside if layer.is_restless]
         elif claim.kind == "sometimes":
             reasons += [f"{layer} can change this" for layer in layers if overlap(reads, layer.footprint.writes)]
+        if claim.kind in ("terminates", "hides", "sometimes"):
+            reasons += [f"{layer} may go on for ever, above the plan" for layer in beside if layer.is_restless]
         if reason := next(filter(None, reasons), None):
             found[claim] = reason
     return found
@@ -100,11 +100,14 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
     assert theory.life
     reactions = {reaction.span: reaction for reaction in theory.life.reactions}
     desires = {desire.span for desire in theory.life.desires}
+    weighed = Footprint(theory, reads={life.GOAL})
+    for rule in theory.life.inferences:
+        weighed.read(n.And(rule.body, rule.span))
     for outline in life.outlines(theory):
         footprint, span = Footprint(theory), outline.span
         if (reaction := reactions.get(span)) is None:
-            footprint.run(outline.body).impose([] if span in desires else [life.GOAL])
-            yield _Layer("desire" if span in desires else "rule", footprint, span)
+            feeds_back = overlap(weighed.reads, footprint.run(outline.body).writes)
+            yield _Layer("desire" if span in desires else "rule", footprint, span, feeds_back)
             continue
         event = reaction.event
         is_message = event is not None and event.key in theory.messages
@@ -112,6 +115,10 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
             footprint.undergo(event)
         footprint.run(outline.body, event.args[0] if event and is_message else None)
         yield _Layer("reaction", footprint, span, _is_restless(theory, reaction))
+    if deciding := theory.life.inferences or theory.life.abducibles:
+        refusals = Footprint(theory)
+        refusals.impose([life.GOAL])
+        yield _Layer("rule", refusals, deciding[0].span)
     clock = Footprint(theory)
     clock.impose(time_read(theory, query))
     yield _Layer("clock", clock, None)

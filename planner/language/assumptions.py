@@ -6,20 +6,26 @@ from typing import NamedTuple
 from planner.language.shapes import direction, may_match, structs
 from planner.language.uses import place
 from planner.language.wording import shown, warning
+from planner.model import life
 from planner.model import terms as t
 from planner.model import theory as n
 from planner.model.source import Diagnostic, Span
 from planner.model.terms import Struct, Term
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
+_AT_THE_GATE = 1  # the last rank of those that the gate relies on too, in a reaction, a decision or a desire
 
 
 def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
     """One entry for each kind and name. A library's step is placed at the user's call that leads to it."""
-    reach = _Reach(theory, query)
+    reach = _Reach(theory, query.program)
     entries: dict[tuple[int, object], Diagnostic] = {}
     for about, entry in (entry for step, span in reach.steps.items() for entry in _entries(reach, step, span)):
         entries.setdefault(about, entry)
+    for layer in (_Reach(theory, outline.body) for outline in life.outlines(theory)):
+        for about, entry in (entry for step, span in layer.steps.items() for entry in _entries(layer, step, span)):
+            if about[0] <= _AT_THE_GATE:
+                entries.setdefault(about, entry)
     found = [entries[about] for about in sorted(entries, key=lambda about: about[0])]
     if any(step.term.key in theory.messages for step in reach.steps):
         message = "the other agents do not talk to each other"
@@ -78,16 +84,16 @@ def _any_of(options: list[_Opening]) -> _Opening:
 
 
 class _Reach:
-    """The steps that a query can reach, and which of them may be waited for with no `after` beside them."""
+    """The steps that a program can reach, and which of them may be waited for with no `after` beside them."""
 
-    def __init__(self, theory: n.Theory, query: n.Query) -> None:
+    def __init__(self, theory: n.Theory, program: n.Program) -> None:
         self.theory = theory
         self.steps: dict[n.Step, Span] = {}
         self._openings: dict[n.Clause, _Opening] = {}
-        clauses = self._follow(query.program)
+        clauses = self._follow(program)
         self._settle(clauses)
-        self.untimed = set(self._opening(query.program).untimed)
-        for part in (part for body in (query.program, *(c.body for c in clauses)) for part in n.parts(body)):
+        self.untimed = set(self._opening(program).untimed)
+        for part in (part for body in (program, *(c.body for c in clauses)) for part in n.parts(body)):
             later = _events(part)[1:] if isinstance(part, n.Seq) else []
             for start in [part.body] if isinstance(part, n.While | n.For) else later:
                 self.untimed |= self._opening(start).untimed

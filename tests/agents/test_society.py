@@ -152,3 +152,25 @@ def test_bad_use_is_refused(call, arguments, status, words):
     outcome = call("society", *arguments)
     assert (outcome.status, outcome.out) == (status, "")
     assert words in outcome.err
+
+
+def test_a_short_input_is_masked_in_remarks_reasons_and_questions(call):
+    write(
+        me="""use alpha. use questions. input pin: 0..9999. message tip(From, To, X).
+            when true once do request(self, shop, pay($pin)); notice(self, user, paid($pin)); tip(self, bar, $pin).""",
+        shop="use alpha. abducible take(_). comply(_, pay(P)) <- take(P).",
+        bar="message tip(From, To, X). query q: do tip(me, self, X: int); tip(me, self, again(X)).",
+    )
+    _, out, err = call("society", ".", "--input", "pin=4711")
+    assert "% shop decides take($pin)" in out
+    assert "again($pin)" in err
+    assert "me: paid($pin)" in err
+    assert "4711" not in out + err
+
+
+@pytest.mark.parametrize("quoted", ["M", "two(M, M)"])
+def test_members_that_quote_each_other_stop_at_the_limits_of_a_message(call, quoted):
+    rule = f"message huh(From, To, X). on unclear(From, M) do huh(self, From, {quoted})."
+    write(p=rule, q=rule)
+    [(_, reason)] = story(call, "eh(p, q)").dropped
+    assert "at most" in reason

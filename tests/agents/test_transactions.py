@@ -158,7 +158,8 @@ def dump():
 def change(call, own, statement, values):
     with closing(sqlite3.connect("x.db", isolation_level=None)) as db:
         db.execute("PRAGMA synchronous = OFF")
-        undoing.begin(db, call, own)
+        undoing.begin(db, call)
+        undoing.watch(db, call, own)
         db.execute(statement, values)
         db.commit()
 
@@ -244,3 +245,20 @@ def test_a_missing_database_is_not_made_up(call):
     write(d='capsule(sqlite("d.db")). method(one, int, "SELECT 1").')
     assert "there is no database" in call("society", "d.dylog").err
     assert not Path("d.db").exists()
+
+
+@pytest.mark.parametrize("index", ["", "CREATE UNIQUE INDEX one ON sales (seat) WHERE seat > 0;"])
+def test_a_seat_that_may_yet_be_taken_back_is_not_sold_again(call, index):
+    Path("d.sql").write_text(
+        f"CREATE TABLE sales (seat, who); {index} INSERT INTO sales VALUES (1, 'ann'), (2, 'bob');"
+    )
+    free = "" if index else " WHERE :1 NOT IN (SELECT seat FROM sales)"
+    write(
+        d=f"""capsule(sqlite("d.db", "d.sql")).
+        update(release(int), none, "DELETE FROM sales WHERE seat = :1").
+        update(buy(int, name), none, "INSERT INTO sales SELECT :1, :2{free}")."""
+    )
+    buys = says("v", "begin [t]", "query [t], buy(1, cy)", "query [t], buy(3, cy)", "commit [t]")
+    told = story(call, *says("u", "begin [t]", "query [t], release(1)"), *buys, *says("u", "rollback [t]"))
+    assert (told.status, told.to("v")) == (0, ["conflict(d, v, [t], held)", "accept(d, v, [t])"])
+    assert rows("d.db", "SELECT * FROM sales ORDER BY seat") == [(1, "ann"), (2, "bob"), (3, "cy")]

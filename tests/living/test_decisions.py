@@ -98,9 +98,7 @@ def test_a_decision_whose_message_the_gate_stops_gives_way_to_another():
 
 
 def test_the_reasons_for_a_refusal_pass_the_gate_too():
-    agent = Clocked(
-        TRAVEL + "secret flood(_). initially flood(rome), strike(rome). query q: do skip never learns(_, flood(_))."
-    )
+    agent = Clocked(TRAVEL + "initially flood(rome), strike(rome). query q: do skip never learns(ann, flood(_)).")
     assert agent.hears("request(ann, me, trip(rome))") == ["refuse(me, ann, trip(rome), [])"]
 
 

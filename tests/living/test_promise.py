@@ -4,6 +4,7 @@ import pytest
 
 import planner
 from planner.analysis.planning import find_plan
+from planner.analysis.verifying import verify
 from planner.language import load_text
 from tests.living.agents import Clocked, verdicts
 
@@ -181,3 +182,76 @@ def test_a_plan_file_is_proved_of_the_plan_alone_and_says_so():
     report = find_plan(theory, theory.query()).report
     assert report.holds
     assert "with no reaction, decision or desire beside it" in report.assumptions[-1].message
+
+
+@pytest.mark.parametrize(
+    ("layer", "claim"),
+    [
+        ('when $card = "1" do rest.', "hides $card from shop"),
+        ("when true do rest.", "sometimes worked"),
+        ("up causes high. down causes -high. not high -> up. high -> down.", "terminates"),
+        ("abducible a. initially goal(b).", "always goal(b)"),
+    ],
+)
+def test_a_layer_that_starves_the_plan_or_refuses_a_goal_leaves_no_proof(layer, claim):
+    assert verdicts(DOOR.format(layer, claim))[claim] == "unknown"
+
+
+@pytest.mark.parametrize("card", ["1", "2"])
+def test_a_plan_that_hides_a_secret_takes_messages_only_as_they_stand(card):
+    text = WORDS + 'synonym(hi, ciao) :- $card = "1". news(_, self, _) causes open if $card = "1". reconsider never.'
+    text += "query q: do say(shop, self, hi); ok(self, shop); (?open | skip) hides $card from shop."
+    agent = Clocked(text, inputs={"card": card})
+    agent.run()
+    assert agent.hears("say(shop, me, ciao)", "news(shop, me, x)") == []
+    assert agent.hears("say(shop, me, hi)") == ["ok(me, shop)"]
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "abducible use(_). initially goal(paid). paid <- use($card). use(_), done(work) -> false."
+        "on withdrawn(use(C)) do upload(C).",
+        "abducible use(_). initially goal(paid). paid <- use($card). use(C) -> upload(C).",
+        "when true once do keep($card). when past(keep(C), _) once do upload(C).",
+        "when true once do say(self, bank, $card). when past(say(_, _, C), _) once do upload(C).",
+        "when true once do keep($card). go(C) is upload(C). desire go(C) if past(keep(C), _).",
+    ],
+)
+def test_no_layer_gives_an_input_to_an_action_that_is_not_local(layer):
+    uploaded = []
+    text = WORDS + f"local keep(_). upload(_) causes up. {layer} query q: do work {SECRET}."
+    agent = Clocked(text, inputs=CARD, actions={"upload": lambda card: uploaded.append(card)})
+    agent.run()
+    assert not uploaded
+    assert "`upload` is given $card, but is neither `local` nor a message" in "".join(agent.log)
+
+
+def test_a_peer_that_was_told_an_input_can_still_have_an_action_done():
+    text = WORDS + "serve(_) causes served. on news(Who, self, X) do serve(X); say(self, Who, $card)."
+    agent = Clocked(text, inputs=CARD)
+    assert [len(agent.hears(f"news(ann, me, {drink})")) for drink in ("tea", "beer")] == [2, 2]
+
+
+def test_reasons_leave_out_inputs_and_secrets_though_no_property_forbids_them():
+    text = """use alpha. input budget: 0..99. secret ill. initially ill, tired, limit($budget). may_ask(_, why).
+        abducible run, walk. comply(_, race) <- run. comply(_, move) <- run. comply(_, move) <- walk.
+        run, ill, tired, limit(_L) -> false."""
+    agent = Clocked(text, inputs={"budget": 70})
+    assert agent.hears("request(x, me, race)") == ["refuse(me, x, race, [tired])"]
+    agent.hears("request(x, me, move)")
+    assert agent.hears("why(x, me, walk)")[-1] == "because(me, x, walk, [needed_for(comply(x, move))])"
+    assert agent.why("walk")[-1] == "ruled_out(run, [ill, limit($budget), tired])"
+
+
+def test_what_the_gate_takes_on_trust_in_a_reaction_is_listed():
+    theory = load_text(f"agent me. {WORDS} on say(_, self, X: fresh text) do rest. query q: do skip {SECRET}.")
+    trusted = [entry.message for entry in verify(theory, theory.query()).assumptions]
+    assert "is `fresh`" in trusted[0]
+    assert "`rest` is `local`" in trusted[1]
+
+
+@pytest.mark.parametrize("condition", ["$zip = 1", "past(rest, _)", "learns(shop, open)", "came_from(shop, 1)"])
+def test_an_agent_does_not_deny_what_it_has_kept_no_track_of(condition):
+    with pytest.raises(planner.DylogError, match="knows nothing of"):
+        Clocked(DOOR.format("on ask(_, self) do rest.", ""), inputs=CARD).believes(condition)

@@ -135,9 +135,16 @@ def _read(work: Work, db: sqlite3.Connection) -> Receipt | Trouble:
 
 
 def _update(work: Work, own: Sequence[Work], db: sqlite3.Connection) -> Receipt | Trouble:
-    if (seen := undoing.begin(db, work.key, [earlier.key for earlier in own])) is not None:
+    if (seen := undoing.begin(db, work.key)) is not None:
         return answered(None if (answer := json.loads(seen)) is None else data.from_stored(answer))
+    keys = [earlier.key for earlier in own]
+    stands_alone = undoing.stands_alone(db, keys, lambda: isinstance(_read(work, db), Receipt))
+    if not db.in_transaction:  # its own `OR ROLLBACK` has ended the trial, and given up the lock
+        return CONFLICT
+    undoing.watch(db, work.key, keys)
     if isinstance(result := _read(work, db), Receipt):
+        if not stands_alone:
+            return CONFLICT
         undoing.remember(db, work.key, json.dumps(result.value and data.to_json(result.value.args[0])))
     return result
 

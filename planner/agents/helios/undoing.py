@@ -7,7 +7,7 @@ down how to put back each row that it touches. Those notes are also the locks th
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -22,13 +22,39 @@ _TABLES = (
 )
 
 
-def begin(db: sqlite3.Connection, call: str, own: Sequence[str]) -> str | None:
-    """Notes all that follows under `call`, which may touch the rows of `own`. A repeated call gets its answer."""
+def begin(db: sqlite3.Connection, call: str) -> str | None:
+    """A repeated call gets its answer."""
     db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA recursive_triggers = ON")  # or else REPLACE deletes rows unseen
     _lock(db)
-    if seen := db.execute("SELECT answer FROM dylog_calls WHERE call = ?", [call]).fetchone():
-        return str(seen[0])
+    seen = db.execute("SELECT answer FROM dylog_calls WHERE call = ?", [call]).fetchone()
+    return str(seen[0]) if seen else None
+
+
+def stands_alone(db: sqlite3.Connection, own: Sequence[str], succeeds: Callable[[], bool]) -> bool:
+    """Whether work would succeed if all other negotiations were rolled back. It leaves no trace.
+
+    Locks do not show that work relies on a row that it only reads, or on one that another has deleted.
+    """
+    calls = db.execute("SELECT call FROM dylog_undo GROUP BY call ORDER BY max(number) DESC").fetchall()
+    if not (others := [call for (call,) in calls if call not in own]):
+        return True
+    db.execute("SAVEPOINT trial")
+    db.execute("PRAGMA defer_foreign_keys = ON")
+    try:
+        for call in others:
+            undo(db, call)
+        return succeeds()
+    except sqlite3.IntegrityError:
+        return False
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK TO trial")
+        db.execute("PRAGMA defer_foreign_keys = OFF")
+
+
+def watch(db: sqlite3.Connection, call: str, own: Sequence[str]) -> None:
+    """Notes all that follows under `call`, which may touch the rows of `own`."""
     mine = {call, *own}
     db.create_function("dylog_call", 0, lambda: call)
     db.create_function("dylog_is_mine", 1, lambda other: other in mine)
@@ -38,7 +64,6 @@ def begin(db: sqlite3.Connection, call: str, own: Sequence[str]) -> str | None:
     links = [link for table in keyed for link in _links(db, table)]
     for trigger in [trigger for table in keyed for trigger in _triggers(db, table, keyed[table], links)]:
         db.execute(trigger)
-    return None
 
 
 def remember(db: sqlite3.Connection, call: str, answer: str) -> None:
