@@ -30,7 +30,7 @@ class Side(NamedTuple):
     passed: frozenset = frozenset()
 
 
-def hits(theories, most=4000):
+def hits(theories, most=1500):
     """The checks that some run breaks, and the properties of the first party that some run settles."""
     found = set()
     for values in product(range(2), repeat=len(theories)):

@@ -35,6 +35,22 @@ def composition(seed):
     }
 
 
+def crowd(seed):
+    """Three write to one, who hears them in any order, and keeps one of them in mind while it answers another."""
+    rng = random.Random(seed)
+    answer = rng.choice(["m1(self, {}, 0)"] * 5 + ["m2(self, {}, 0)", "skip"])
+    hub = f"""
+        take(Left, Kept, V) is ?Left > 0; (m2(_, self, 0); take(Left - 1, Kept, V) | m0(New, self, W: 0..2);
+            if W {rng.choice(["<", "<=", ">"])} V then tell(Kept); take(Left - 1, New, W)
+            else {answer.format("New")}; take(Left - 1, Kept, V) end).
+        take(0, Kept, _) is tell(Kept).
+        tell(Whom) is if Whom != nobody then m1(self, Whom, 0) end.
+        query q: do take({rng.choice([3, 3, 3, 2, 4])}, nobody, 1) {PROPERTIES}."""
+    bids = ["m0(self, a, $n); m1(a, self, 0)", "m0(self, a, 2); (m1(a, self, 0) | after(5))", "m2(self, a, 0)"]
+    others = {name: f"query q: do {' | '.join(rng.sample(bids, rng.choice([1, 2])))}." for name in "bcd"}
+    return {name: f"input n: 0..1. {text}" for name, text in ({"a": hub} | others).items()}
+
+
 def _spoil(rng, steps):
     if len(steps) > 1 and rng.random() < 0.15:
         n = rng.randrange(len(steps) - 1)
@@ -67,7 +83,7 @@ def relay(rng, x, y, z, k):
 
 
 def gather(rng, x, y, z, k):
-    either = f"m0(First{k}, self, V{k}: 0..2); m0(Second{k}, self, W{k}: 0..2); ?W{k} + {rng.choice([0, 2, 2])} >= V{k}"
+    either = f"m0(First{k}, self, V{k}: 0..2); m0(Second{k}, self, W{k}: 0..2); ?W{k} + {rng.choice([-1, 2])} >= V{k}"
     return [(x, f"m0(self, {y}, $n)"), (z, f"m0(self, {y}, 1)"), (y, either)]
 
 

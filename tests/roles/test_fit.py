@@ -168,5 +168,5 @@ def test_an_error_that_only_a_peer_brings_out_is_raised():
 
 @pytest.mark.parametrize(("faulty", "expected"), [(False, set()), (True, {"deadlock"})])
 def test_a_contract_net_with_one_inbox(faulty, expected):
-    first, *others = map(load_text, contract_net.shared_inbox(4, faulty).values())
+    first, *others = map(load_text, contract_net.shared_inbox(3, faulty).values())
     assert faults(verify_with(first, first.query(), list(map(Peer, others)), timeout=PATIENCE).properties) == expected

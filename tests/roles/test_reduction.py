@@ -7,15 +7,14 @@ import pytest
 
 from tests.roles import brute_force
 from tests.roles.composing import FIT, faults, searched, theories
-from tests.roles.generator import COMMON, composition
+from tests.roles.generator import COMMON, composition, crowd
 
-SEEDS = range(20)
+SEEDS = range(21)
 SOMETIMES = {"sometimes heard(1)"}
 
 
-def compare(seed):
+def compare(roles):
     """The faults on which all agree, or None if the brute force does not get through."""
-    roles = composition(seed)
     try:
         expected = brute_force.hits(theories(COMMON, roles)) ^ SOMETIMES
     except brute_force.TooLarge:
@@ -28,11 +27,16 @@ def compare(seed):
 
 @pytest.fixture(scope="module")
 def agreed():
-    return [found for seed in SEEDS if (found := compare(seed)) is not None]
+    return [found for seed in SEEDS if (found := compare(composition(seed))) is not None]
 
 
 def test_all_three_agree(agreed):
     assert len(agreed) >= len(SEEDS) * 0.7
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_they_agree_on_a_crowded_inbox(seed):
+    assert compare(crowd(seed)) is not None
 
 
 @pytest.mark.parametrize("check", FIT)
@@ -42,10 +46,7 @@ def test_the_seeds_have_each_check_both_ways(agreed, check):
 
 if __name__ == "__main__":
     tally = Counter()
-    for number in range(*map(int, sys.argv[1:])):
-        try:
-            result = compare(number)
-            tally.update(["too large"] if result is None else ["compared", *result])
-        except AssertionError as error:
-            print(number, error)
+    for roles in (make(number) for number in range(*map(int, sys.argv[1:])) for make in (composition, crowd)):
+        result = compare(roles)
+        tally.update(["too large"] if result is None else ["compared", *result])
     print(dict(tally))

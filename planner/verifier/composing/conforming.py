@@ -194,7 +194,7 @@ class _Reader:
 
 
 def _with(given: tuple[Guard, ...], guard: Guard) -> tuple[Guard, ...]:
-    return given if guard is True else (*given, guard)
+    return given if guard is True or guard in given else (*given, guard)
 
 
 def _shown(term: Term) -> str:

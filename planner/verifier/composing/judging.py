@@ -25,9 +25,10 @@ from planner.verifier.composing.topology import Rethink
 from planner.verifier.composing.walking import MAX_WORLDS, Walk
 from planner.verifier.judging import judge
 
-FIRST_WORLDS = 300
+FIRST_WORLDS = 150
 """How far a walk goes before a sweep is tried. It finds short counterexamples, and it can close a loop."""
 
+_FEW_PARTIES = 4  # so few that the walk may well get through, should the sweep not
 _LOOPS_TRIED = 20
 _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
 
@@ -72,8 +73,9 @@ class Composition:
     def _cover(self) -> Proof:
         walk = self._walk = Walk(Proof(self._roles, self._findings, self._budget))
         if not walk.go_on(self._first_worlds) and not walk.loops:
+            share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, Misuse):  # merged worlds also step cases that no run has
-                Sweep(proof := Proof(self._roles, self._findings, self._budget.share(0.9))).run()
+                Sweep(proof := Proof(self._roles, self._findings, self._budget.share(share))).run()
                 self.may_loop = False
                 return proof
         if not walk.go_on():

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from planner.model.formulas import Guard, all_of, any_of, both, either, negate, unless
+from planner.model.source import Undecided
 from planner.model.terms import Struct
 from planner.verifier.composing import checks
 from planner.verifier.composing.merging import Merger
@@ -36,6 +37,8 @@ class Sweep:
         everyone = range(len(self.world.parties))
         while sum(map(self._run_alone, everyone)) or self._step([m for who in everyone for m in self._moves(who)]):
             pass
+        if self.proof.solver.check() is None:  # then anything would hold
+            raise Undecided("the formula of all runs has no model")
         self.proof.look(checks.at_rest(self.world), [], self._history.copy)
 
     def _run_alone(self, who: int) -> bool:

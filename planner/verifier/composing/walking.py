@@ -59,11 +59,13 @@ class Walk:
         self.nodes = [Node(world, Region(world, [proof.domain], self.idle))]
         proof.look(checks.at_start(world, faults), [proof.domain], list)
         self.loops: list[tuple[Node, Move, Node]] = []  # edges back to a world on the way
+        self._compared = 0
         self._known: dict[Hashable, list[Node]] = {self.nodes[0].region.shape: self.nodes[:]}
         self._todo: deque[tuple[Node, int | None]] = deque([(self.nodes[0], None)])
 
     def go_on(self, most: int = MAX_WORLDS) -> bool:
         """Whether the walk is complete. If it is not, it has seen `most` worlds."""
+        self._compared = _COMPARED if self.loops or most >= MAX_WORLDS else 0  # a first look does without
         while self._todo or self._resume_put_off():
             self.proof.budget.check()
             if len(self.nodes) > most:
@@ -133,7 +135,7 @@ class Walk:
         alike = self._known.setdefault(node.region.shape, [])
         way = set(node.lineage()) if alike else set()
         old = next((old for old in alike if old.region.plainly_covers(node.region, self.proof)), None)
-        worth_asking = (old for n, old in enumerate(alike) if n < _COMPARED or old in way)
+        worth_asking = (old for n, old in enumerate(alike) if n < self._compared or old in way)
         old = old or next((old for old in worth_asking if old.region.covers(node.region, self.proof)), None)
         if old in way:
             self.loops.append((node.parent, node.move, old))
