@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 DYLOG := $(BIN)/dylog
 CINEMA := specs/cinema
+FAMILIES ?= ../shared/bench/families.py
 
-.PHONY: install demo test lint pictures clean
+.PHONY: install demo test lint bench pictures clean
 
 install: .venv/installed-arazzo,calendar
 
@@ -33,6 +34,9 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/proving.py $(FAMILIES)
 
 pictures: install
 	$(DYLOG) render $(CINEMA)/pa.dylog --query click_ticket -o docs/pictures/cinema-plan.svg

@@ -97,9 +97,8 @@ def main() -> None:
         own, ratio = best[problem], best[problem].seconds / best[peer].seconds
         against = f"{peer}{' (incomplete)' * (best[peer].answer == 'incomplete')} | {best[peer].seconds:.2f}"
         limit = f"{times:.3g}{' **missed**' * (ratio > times)}"
-        print(
-            f"| {problem} | {own.answer} | {own.seconds:.2f} | {own.megabytes:.0f} | {against} | {ratio:.2f} | {limit} |"
-        )
+        cost = f"{own.seconds:.2f} | {own.megabytes:.0f}"
+        print(f"| {problem} | {own.answer} | {cost} | {against} | {ratio:.2f} | {limit} |")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,8 @@ def test_the_planner_finds_the_guard(wish, guard):
 
 def test_a_guard_looks_ahead_to_the_worst_reply():
     planning = planned("""input budget: int.
-        query q: do offer(bob, self, P: int); (book(self, bob); offer(post, self, S: 0..40); take(self, bob, P + S) | skip)
+        query q: do offer(bob, self, P: int);
+            (book(self, bob); offer(post, self, S: 0..40); take(self, bob, P + S) | skip)
         never paid(X), X > $budget.""")
     assert guards(planning) == ["P <= $budget - 40"]
 
@@ -148,7 +149,8 @@ def test_a_path_ends_where_it_would_repeat():
 
 
 def test_overlapping_replies_keep_their_types():
-    planning = planned("""query q: do offer(bob, self, P: 1..3); take(self, bob, P) | offer(bob, self, T: text); no(self, bob)
+    planning = planned("""query q: do offer(bob, self, P: 1..3); take(self, bob, P)
+        | offer(bob, self, T: text); no(self, bob)
         never paid(P), P > 3.""")
     assert [len(node.arms) for node in planning.plan.graph.nodes if isinstance(node, plans.Wait)] == [2]
 
