@@ -98,7 +98,8 @@ def test_a_decision_whose_message_the_gate_stops_gives_way_to_another():
 
 
 def test_the_reasons_for_a_refusal_pass_the_gate_too():
-    agent = Clocked(TRAVEL + "initially flood(rome), strike(rome). query q: do skip never learns(ann, flood(_)).")
+    claim = "query q: do skip never done(refuse(self, _, _, [_ | _]))."
+    agent = Clocked(f"{TRAVEL} initially flood(rome), strike(rome). {claim}")
     assert agent.hears("request(ann, me, trip(rome))") == ["refuse(me, ann, trip(rome), [])"]
 
 
