@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import planner
 from tests.cli.running import CINEMA
 
 SQUARES = """agent me. input n: int. message say(From, To, N).
@@ -75,6 +76,8 @@ def test_a_counterexample_is_saved_as_replies_that_run_reads(call):
     call("plan", "a.dylog", "-o", "plan.json")
     status, out, _ = call("run", "plan.json", "--replies", "dear.replies", "--json")
     assert (status, json.loads(out)["trace"]) == (0, ["offer(shop, me, 10)", "decline(me, shop)"])
+    planner.verify(planner.load("a.dylog")).save_replies("same.replies")
+    assert Path("same.replies").read_text() == Path("dear.replies").read_text()
 
 
 def test_check_finds_an_error_in_the_first_state(call):
