@@ -44,12 +44,12 @@ def test_an_agent_at_an_alias_is_reached_through_the_peers_file(tmp_path):
             server.terminate()
 
 
-def busy(tmp_path, *events, encoding="utf-8", newline="\r\n"):
+def busy(tmp_path, *events, encoding="utf-8", newline="\r\n", head=""):
     pytest.importorskip("recurring_ical_events")
     body = [
         line for n, event in enumerate(events) for line in ("BEGIN:VEVENT", f"UID:{n}", *event.split(), "END:VEVENT")
     ]
-    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", *body, "END:VCALENDAR", ""]
+    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", *head.split(), *body, "END:VCALENDAR", ""]
     (tmp_path / "me.ics").write_bytes(newline.join(lines).encode(encoding))
     (tmp_path / "me.dylog").write_text('agent me. use "me.ics".')
     return [statement.beliefs[0].args for statement in planner.load(tmp_path / "me.dylog").initially]
@@ -79,3 +79,47 @@ def test_beyond_what_is_listed_of_an_endless_event_no_time_is_free(tmp_path):
 def test_a_damaged_calendar_is_an_error_and_not_an_empty_one(tmp_path, event):
     with pytest.raises(planner.DylogError, match=r"me.dylog:1:15: error: `.*me.ics` is not a calendar"):
         busy(tmp_path, event)
+
+
+HOUR = "DTSTART:20270301T100000Z DTEND:20270301T110000Z"
+BUSY_HOUR = (202703011000, 202703011100)
+OWN_ZONE = """BEGIN:VTIMEZONE TZID:Customized BEGIN:STANDARD DTSTART:16010101T000000 TZOFFSETFROM:+0530 TZOFFSETTO:+0530
+    END:STANDARD END:VTIMEZONE"""
+FREE_BUSY = "BEGIN:VFREEBUSY FREEBUSY:20270301T100000Z/PT1H FREEBUSY;FBTYPE=FREE:20270302T100000Z/PT1H END:VFREEBUSY"
+
+
+@pytest.mark.parametrize(
+    ("head", "events", "times"),
+    [
+        ("X-WR-TIMEZONE:America/Los_Angeles", ["DTSTART;VALUE=DATE:20270701"], [(202707010700, 202707020700)]),
+        ("", ["DTSTART;VALUE=DATE:20270701 DTEND;VALUE=DATE:20270701"], [(202707010000, 202707020000)]),
+        (OWN_ZONE, ["DTSTART;TZID=Customized:20270301T153000 DURATION:PT1H"], [BUSY_HOUR]),
+        ("", ["DTSTART;TZID=/mozilla.org/20070129_1/Europe/Berlin:20270301T110000 DURATION:PT1H"], [BUSY_HOUR]),
+        ("", [HOUR + " CREATED:00001231T000000Z GEO:;"], [BUSY_HOUR]),
+        ("", [HOUR, "DTSTART;VALUE=DATE:19800301 RRULE:FREQ=YEARLY TRANSP:transparent"], [BUSY_HOUR]),
+        (FREE_BUSY, [], [BUSY_HOUR]),
+        (f"BEGIN:VEVENT UID:a {HOUR} END:VEVENT END:VCALENDAR BEGIN:VCALENDAR", [HOUR], [BUSY_HOUR] * 2),
+    ],
+)
+def test_calendars_read_as_programs_really_save_them(tmp_path, head, events, times):
+    assert busy(tmp_path, *events, head=head) == times
+
+
+def test_a_series_that_began_long_ago_is_listed_past_the_day_the_file_was_saved(tmp_path):
+    times = busy(tmp_path, "DTSTAMP:20261201T000000Z DTSTART:20100301T100000Z DURATION:PT1H RRULE:FREQ=YEARLY")
+    assert times[-3:] == [BUSY_HOUR, (202803011000, 202803011100), (202903011000, 999912312359)]
+
+
+@pytest.mark.parametrize(
+    ("event", "reason"),
+    [
+        ("DTSTART;TZID=Europe/Rom:20270301T100000", "has its DTSTART in a time zone that is neither known nor defined"),
+        ("DTSTART:20270301T100000Z DTEND:soon", "has a value for DTEND that cannot be read"),
+        (HOUR + " RRULE:FREQ=DAILY;INTERVAL=0", "has an RRULE with no frequency or interval"),
+        (HOUR + " RRULE:daily", "has an RRULE with no frequency or interval"),
+        (HOUR + " RRULE:FREQ=SECONDLY", "repeats by the minute or by the second"),
+    ],
+)
+def test_the_error_of_a_calendar_names_the_event_and_the_cause(tmp_path, event, reason):
+    with pytest.raises(planner.DylogError, match=f"VEVENT 2 {reason}"):
+        busy(tmp_path, HOUR, event)
