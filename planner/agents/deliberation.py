@@ -163,7 +163,8 @@ class Deliberation:
             if not looks_ahead or not (conflict := self._foresight.conflict(planning.plan)):
                 return Role(planning.plan, self._mind.inputs)
             self._raise(conflict)
-            foreseen = Planning(query.name, "unknown", reason=f"it foresees a conflict with {conflict.peer}")
+            peer = self._mind.mask.agent(conflict.peer)
+            foreseen = Planning(query.name, "unknown", reason=f"it foresees a conflict with {peer}")
             if conflict.message is None:
                 break
             theory = _without(theory, (conflict.message,))
@@ -174,7 +175,7 @@ class Deliberation:
         peer, message, reason = conflict
         mask = self._mind.mask
         after = f" after {mask.message(message)}" if message else ""
-        self._remarks.append(f"foresees a conflict with {peer}{after}{mask.remark(reason)}")
+        self._remarks.append(f"foresees a conflict with {mask.agent(peer)}{after}{mask.remark(reason)}")
         self._mind.raise_event(life.CONFLICT, peer, Struct(message.name if message else "waiting"))
 
 

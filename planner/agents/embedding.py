@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
 from planner.agents.asking import Ask, User
@@ -60,19 +61,34 @@ class Agent:
         self._living = Living(theory, asked, given, world, os.urandom(16).hex(), timeout=specs.seconds(timeout))
         self._send, self._clock, self._chronicle = send, clock, Chronicle([self._living], None)
         self._user = User(ask, self._chronicle) if ask else None
+        self._is_acting = False
+        self._put_off: deque[Callable[[], None]] = deque()
 
     def receive(self, message: str | Compound) -> None:
         term = self._term(message)
         if len(term.args) < 2 or not all(isinstance(party, Struct) for party in term.args[:2]):
             raise DylogError("the first two arguments of a message are its sender and its receiver")
-        self._deliver(Message(term))
+        self._between_steps(lambda: self._deliver(Message(term)))
 
     def perceive(self, event: str | Compound) -> None:
-        self._follow(self._living, self._living.perceive(self._term(event), self._clock()))
+        self._living.require_perceivable(term := self._term(event))
+        self._between_steps(lambda: self._follow(self._living, self._living.perceive(term, self._clock())))
+
+    def _between_steps(self, work: Callable[[], None]) -> None:
+        """The step of an action whose function is running has been worked out already, and would undo this."""
+        self._put_off.append(work)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._put_off and not self._is_acting:
+            self._put_off.popleft()()
 
     def step(self) -> bool:
         """Takes one turn: an action, a message, or a bout of thought. False if there was nothing to do."""
+        if self._is_acting:
+            raise DylogError("an action's function cannot take the agent's next turn, since this one is not over")
         self._follow(self._living, self._living.tick(self._clock()))
+        self._catch_up()
         return self._living.is_stirred
 
     def run(self) -> list[str]:
@@ -130,7 +146,11 @@ class Agent:
         sent = []
         for deed in deeds:
             if isinstance(deed, Call):
-                _carry_out(deed)
+                self._is_acting = member is self._living
+                try:
+                    _carry_out(deed)
+                finally:
+                    self._is_acting = False
             elif isinstance(deed, Sent):
                 sent.append(deed.message)
                 if member.agent is not USER:

@@ -208,9 +208,14 @@ class Grounder:
             self._agenda.append(child)
 
     def _join(self, site: _Site, proposition: Term) -> None:
+        """This is a look-up like any other, so what it binds derives from its arguments."""
         part, env = site.rule.body[site.place], dict(site.env)
         assert isinstance(part, Holds)
-        if site.is_alive and self._context.unify(self._context.resolve(part.term, env), proposition, env) is True:
+        if (
+            site.is_alive
+            and self._context.unify(sought := self._context.resolve(part.term, env), proposition, env) is True
+        ):
+            self._context.derive(env, len(site.env), origins.behind(sought))
             self._extend(site, proposition, env, premises=(t.plain(proposition),))
 
     def _conclude(self, site: _Site, head: Term) -> None:

@@ -11,7 +11,7 @@ from planner.agents.discretion import require_local
 from planner.agents.members import Deed, Did, Said, Standing
 from planner.agents.mind import UNUSABLE, Failed, Mind, Turn
 from planner.analysis.footprints import Footprint
-from planner.analysis.interference import is_idle
+from planner.analysis.interference import doubts, is_idle
 from planner.model import life
 from planner.model import terms as t
 from planner.model.continuations import Threads
@@ -52,6 +52,7 @@ class Intentions:
         self._held: _Intention | None = None
         self._deliberated_in: Store | None = None
         self._outcome = Standing("quiet")
+        self._is_disturbed = any(claim.kind == "finishes" for claim in doubts(mind.theory, mind.query))
         if not is_idle(mind.query):
             aim, role = self._deliberation.of_query()
             self._held = _Intention(aim, role, role.first.point.threads, mind.first.store, mind.now)
@@ -139,7 +140,8 @@ class Intentions:
             self._deliberation.settle(held.aim)
             self._outcome = self._outcome if held.aim.desire else Standing("completed")
             return True
-        if position.kind != "wait":
+        # A query that no layer touches does just what was checked and proved of it, as under `dylog run`.
+        if position.kind != "wait" and (held.aim.desire or self._is_disturbed):
             require_local(mind.machine.solver(position.point), position.act)
         if position.kind == "wait":
             began, held.waiting = held.waiting is None, position

@@ -43,10 +43,13 @@ class Living(Member):
         self._wake(now)
         return self._hearing.arrive(message)
 
-    def perceive(self, event: Struct, now: float) -> Iterator[Deed]:
+    def require_perceivable(self, event: Struct) -> None:
         if event.key in self.mind.theory.messages or not self._reactions.hears(event.key):
             hint = "an event counts only where the spec has an `on` rule for it, so that a proof can allow for it"
             raise DylogError(Diagnostic(f"{self.agent} perceives no `{event.name}`", hint=hint))
+
+    def perceive(self, event: Struct, now: float) -> Iterator[Deed]:
+        self.require_perceivable(event)
         self._wake(now)
         return self._hearing.perceive(event)
 

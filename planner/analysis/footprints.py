@@ -52,7 +52,7 @@ class Footprint:
         """Whether these facts of a state can make a difference to it."""
         if family[0] in (TOLD, AWAITED):
             return WHAT_WAS_TOLD in self.reads and family[0] == TOLD
-        return ANYTHING in self.reads or family[1] in self.reads or family[1] == n.DONE
+        return ANYTHING in self.reads or family[1] in self.reads
 
     def run(self, program: n.Program, caller: Term | None = None) -> Footprint:
         """`caller` is the variable that holds the sender of the message that the program answers."""
@@ -94,8 +94,8 @@ class Footprint:
     def _fluents(self, belief: Term, known: _Known) -> list[Key]:
         """An input is a fluent only where its type lists one."""
         if is_a(named := core(belief), t.INPUT):
-            return [_topic(item, {}) for item in t.split_list(self.theory.inputs[str(named.args[0])].type)[0]]
-        return [_topic(belief, known)]
+            return _topics(t.split_list(self.theory.inputs[str(named.args[0])].type)[0], {})
+        return _topics([belief], known)
 
     def _step(self, term: Struct, caller: Term | None) -> None:
         theory = self.theory
@@ -107,7 +107,7 @@ class Footprint:
                 self.read(law.condition, known)
             changed = self._effects(term)
             for sensor, known in _laws(theory.senses.get(term.key, ()), term):
-                changed.update([_topic(outcome, known) for outcome in sensor.outcomes])
+                changed.update(_topics(sensor.outcomes, known))
                 self.imposed |= changed
             self.writes |= changed
         if way in ("out", "either"):
@@ -130,7 +130,7 @@ class Footprint:
         changed = {event.key}
         for law, known in _laws(self.theory.effects.get(event.key, ()), event):
             self.read(law.condition, known)
-            changed.update([_topic(belief, known) for belief in law.beliefs])
+            changed.update(_topics(law.beliefs, known))
         return changed
 
     def _send(self, message: Struct, caller: Term | None) -> None:
@@ -156,8 +156,13 @@ def _filled(term: Term, known: _Known) -> Term:
     return t.rename(term, lambda var: known.get(var, var))
 
 
-def _topic(belief: Term, known: _Known) -> Key:
-    fluent = core(_filled(belief, known))
-    while is_a(fluent, t.TOPIC) or (is_named(fluent) and fluent.key == n.DONE):
-        fluent = core(fluent.args[0])
-    return fluent.key if is_named(fluent) else ANYTHING
+def _topics(beliefs: Iterable[Term], known: _Known) -> list[Key]:
+    """A state files what others believe to be done under `done`, whatever the event."""
+    found = []
+    for belief in beliefs:
+        fluent = core(_filled(belief, known))
+        while is_a(fluent, t.TOPIC) or (is_named(fluent) and fluent.key == n.DONE):
+            found += [n.DONE] if fluent.key == n.DONE else []
+            fluent = core(fluent.args[0])
+        found.append(fluent.key if is_named(fluent) else ANYTHING)
+    return found

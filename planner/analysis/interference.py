@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis.footprints import Footprint, overlap, time_read
+from planner.language.shapes import is_named
 from planner.model import life
 from planner.model import theory as n
 from planner.model.source import Diagnostic, Span
@@ -18,10 +19,15 @@ from planner.model.verdicts import Report, Verdict
 
 _ALONE = "the plan runs alone, as under `dylog run`, with no reaction, decision or desire beside it"
 _GATED = "what a reaction, a decision or a desire does passes the gate, which stops it if it breaks `always` or `never`"
+_LEISURE = "messages, events and `every` rules do not come so fast that the plan never gets a turn"
+_NEED_TURNS = ("terminates", "hides", "sometimes")
 
 
 class _Layer(NamedTuple):
-    """A statement that acts beside the query or, if it is a `desire`, after it."""
+    """A statement that acts beside the query or, if it is a `desire`, after it.
+
+    It `is_restless` if it may keep the agent busy by itself, or by answering a peer that answers in turn.
+    """
 
     kind: str
     footprint: Footprint
@@ -35,7 +41,9 @@ class _Layer(NamedTuple):
 def qualified(theory: n.Theory, query: n.Query, report: Report, of_plan: bool = False) -> Report:
     if not theory.life:
         return report
-    note = Diagnostic(_ALONE if of_plan else _GATED, severity="warning")
+    awaits_turns = any(claim.kind in _NEED_TURNS for claim in query.properties) and not is_idle(query)
+    trusted = [_ALONE] if of_plan else [*[_LEISURE] * awaits_turns, _GATED]
+    notes = [Diagnostic(text, severity="warning") for text in trusted]
     reasons = {} if of_plan else doubts(theory, query)
     verdicts = [
         Verdict(verdict.text, "unknown", verdict.span, reason=reasons[asked])
@@ -43,14 +51,19 @@ def qualified(theory: n.Theory, query: n.Query, report: Report, of_plan: bool = 
         else verdict
         for asked, verdict in zip(query.properties, report.properties, strict=True)
     ]
-    return replace(report, properties=tuple(verdicts), assumptions=(*report.assumptions, note))
+    return replace(report, properties=tuple(verdicts), assumptions=(*report.assumptions, *notes))
 
 
 def footprint_of(theory: n.Theory, query: n.Query) -> Footprint:
     footprint = Footprint(theory).run(query.program)
     for claim in query.properties:
-        footprint.read(claim.condition)
+        footprint.read(claim.condition).read(_hidden(claim))
     return footprint
+
+
+def _hidden(claim: n.Property) -> n.Condition | None:
+    """The fluent or the message of a `hides`. Nothing can change an input."""
+    return n.Holds(claim.hidden, claim.span) if claim.hidden and is_named(claim.hidden) else None
 
 
 def is_idle(query: n.Query) -> bool:
@@ -65,7 +78,7 @@ def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
     disturbed = next(filter(None, (_disturbs(layer, own) for layer in beside)), None)
     found = {}
     for claim in query.properties:
-        reads = Footprint(theory).read(claim.condition).reads
+        reads = Footprint(theory).read(claim.condition).read(_hidden(claim)).reads
         reasons: list[str | None] = [disturbed]
         if claim.kind in ("always", "never"):
             reasons = [disturbed if overlap(reads, own.imposed) else None]
@@ -76,9 +89,9 @@ def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
             ]
         elif claim.kind == "hides":
             reasons += [f"{layer} sends messages, which may show it" for layer in layers if layer.footprint.sent]
-        elif claim.kind == "sometimes":
+        if claim.kind in ("hides", "sometimes"):
             reasons += [f"{layer} can change this" for layer in layers if overlap(reads, layer.footprint.writes)]
-        if claim.kind in ("terminates", "hides", "sometimes"):
+        if claim.kind in _NEED_TURNS:
             reasons += [f"{layer} may go on for ever, above the plan" for layer in beside if layer.is_restless]
         if reason := next(filter(None, reasons), None):
             found[claim] = reason
@@ -103,18 +116,21 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
     weighed = Footprint(theory, reads={life.GOAL})
     for rule in theory.life.inferences:
         weighed.read(n.And(rule.body, rule.span))
+    listens = any(reaction.event for reaction in reactions.values())
     for outline in life.outlines(theory):
         footprint, span = Footprint(theory), outline.span
         if (reaction := reactions.get(span)) is None:
             feeds_back = overlap(weighed.reads, footprint.run(outline.body).writes)
-            yield _Layer("desire" if span in desires else "rule", footprint, span, feeds_back)
+            yield _Layer(
+                "desire" if span in desires else "rule", footprint, span, feeds_back or bool(listens and footprint.sent)
+            )
             continue
         event = reaction.event
         is_message = event is not None and event.key in theory.messages
         if event and not is_message:
             footprint.undergo(event)
         footprint.run(outline.body, event.args[0] if event and is_message else None)
-        yield _Layer("reaction", footprint, span, _is_restless(theory, reaction))
+        yield _Layer("reaction", footprint, span, _is_restless(theory, reaction) or bool(event and footprint.sent))
     if deciding := theory.life.inferences or theory.life.abducibles:
         refusals = Footprint(theory)
         refusals.impose([life.GOAL])

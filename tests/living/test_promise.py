@@ -141,6 +141,12 @@ def test_a_goal_holds_only_if_no_layer_can_touch_the_query(layer, verdict):
         ("when true do rest.", "terminates", "unknown"),
         ("on ask(_, self) do while true do rest end.", "terminates", "unknown"),
         ("when true every 5 do rest.", "terminates", "holds"),
+        ("on ask(_, self) do rest.", "terminates", "holds"),
+        ("on ask(Who, self) do ask(self, Who).", "terminates", "unknown"),
+        ("on news(_, self, _) do skip. done(news(Who, self, N)) -> say(self, Who, N).", "terminates", "unknown"),
+        ("secret ill. initially ill. desire rest.", "hides ill from shop", "holds"),
+        ("secret ill. initially ill. rest causes B[shop] ill. desire rest.", "hides ill from shop", "unknown"),
+        ("secret ill. initially ill. wind causes B[shop] ill. on wind do skip.", "hides ill from shop", "unknown"),
         ("on ask(_, self) do rest.", "sometimes done(rest)", "unknown"),
     ],
 )
@@ -255,3 +261,40 @@ def test_what_the_gate_takes_on_trust_in_a_reaction_is_listed():
 def test_an_agent_does_not_deny_what_it_has_kept_no_track_of(condition):
     with pytest.raises(planner.DylogError, match="knows nothing of"):
         Clocked(DOOR.format("on ask(_, self) do rest.", ""), inputs=CARD).believes(condition)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "true -> town(1, a). true -> town(2, b). town($zip, T) -> say(self, shop, T).",
+        "true -> town(2, b). true -> mine($zip). mine(Z), town(Z, T) -> say(self, shop, T).",
+        "abducible town(_, _). initially goal(g). g <- town(1, a), town(2, b). town($zip, T) -> say(self, shop, T).",
+    ],
+)
+def test_what_is_looked_up_among_decisions_derives_from_the_input_that_found_it(rules):
+    text = f"input zip: 1..2. {WORDS} {rules} query q: do skip never learns(shop, $zip)."
+    agent = Clocked(text, inputs={**CARD, "zip": 2})
+    assert agent.run() == []
+    assert agent.dropped[0].startswith("say(me, shop, <from $zip>): the gate stopped it")
+
+
+@pytest.mark.parametrize("card", ["1", "2"])
+def test_a_belief_that_the_plan_does_not_read_does_not_end_one_that_hides_a_secret(card):
+    text = WORDS + 'local note(_). note(L) causes L. when $card = "1", L = (B[bob] done(work)) once do note(L).'
+    text += "query q: do ok(self, shop) hides $card from shop."
+    assert set(verdicts(text).values()) == {"holds"}
+    assert Clocked(text, inputs={"card": card}).run()[-1] == "ok(me, shop)"
+
+
+def test_a_peer_cannot_end_a_proved_plan_by_naming_a_secret():
+    text = WORDS + "secret ill. log(_) causes logged. reconsider never."
+    text += "query q: do news(bob, self, X); log(X) goal logged."
+    assert verdicts(text)["goal logged"] == "holds"
+    assert Clocked(text, inputs=CARD).hears("news(bob, me, ill)") == ["log(ill)"]
+
+
+def test_what_an_action_s_function_tells_the_agent_is_not_lost():
+    text = WORDS + "initially trusted. alarm causes -trusted. on alarm do skip."
+    text += "when true once do work; if trusted then say(self, bank, $card) else rest end."
+    agent = Clocked(text, inputs=CARD, actions={"work": lambda: agent.perceive("alarm")})
+    assert agent.run() == ["work", "rest"]
