@@ -209,6 +209,11 @@ def test_when_a_part_fails_the_others_are_rolled_back(call, market):
     assert "too_deep" in ask(call, "endless")[1]
 
 
+def test_a_job_that_splits_into_two_of_itself_is_rejected(call, market):
+    market("splits(twice, [part(one, twice), part(other, twice)], done).")
+    assert "too_deep" in ask(call, "twice")[1]
+
+
 @pytest.mark.parametrize(("ending", "seats"), [(["prepare", "commit"], {1: "u"}), (["rollback"], {}), ([], {})])
 def test_a_clients_transaction_reaches_the_agents_inside(call, market, ending, seats):
     market()

@@ -25,18 +25,20 @@ def run(listed: Term, answer: Term, solve: Callable[[Term], Process[Reply]]) -> 
     running: dict[Term, Process[Reply]] = {}
     failure = None
     while running or (waiting and not failure):
-        for name in [name for name, job in waiting.items() if not failure and _needs(job) <= results.keys()]:
-            running[name] = solve(_filled(waiting.pop(name), results))
-        under_way = len(running)
-        for name, process in list(running.items()):
+        ended = len(results)
+        for name in [*running, *[name for name, job in waiting.items() if _needs(job) <= results.keys()]]:
+            if name in waiting:
+                if failure:
+                    break
+                running[name] = solve(_filled(waiting.pop(name), results))
             try:
-                next(process)
+                next(running[name])
             except StopIteration as stop:
                 del running[name]
                 results[name] = value_of(reply := stop.value)
                 if not reply.succeeded and not failure:
                     failure = Reply(reply.act, Struct("part", (name, results[name])))
-        if len(running) == under_way:
+        if len(results) == ended:
             yield
     return failure or Reply("answer", _filled(answer, results))
 
