@@ -12,10 +12,10 @@ import msgspec
 from planner.analysis.specs import allow_deep_terms
 from planner.language import parse_term, read_file
 from planner.model import terms as t
-from planner.model.charts import Conformance, Logged
+from planner.model.charts import Conformance, Deed, Logged
 from planner.model.source import Diagnostic, DylogError, Source
 from planner.model.terms import Struct, Term
-from planner.model.theory import Query, Theory
+from planner.model.theory import AFTER, Query, Theory
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
 from planner.verifier.composing.conforming import conformance
@@ -29,6 +29,7 @@ class Log(NamedTuple):
     entries: list[Logged]
     as_sent: bool
     unit: str  # what the number of an entry counts
+    omits: frozenset[Deed]  # the kinds of step that may have happened without a trace in it
 
 
 class _Record(msgspec.Struct):
@@ -36,6 +37,7 @@ class _Record(msgspec.Struct):
 
     trace: list[str] | None = None
     dropped: list[object] | None = None
+    agent: str | None = None
     conversations: list[_Record] = []
 
 
@@ -45,9 +47,22 @@ def read_log(path: str, theory: Theory, as_sent: bool = False) -> Log:
     lines, unit = source.lines, "line"
     if source.text.lstrip().startswith("{"):
         record, unit = _record(source), "event"
-        lines, as_sent = record.trace or [], as_sent or record.dropped is not None
+        of_society = record.dropped is not None or record.agent == "society" != theory.agent.name
+        lines, as_sent = record.trace or [], as_sent or of_society
     entries = [entry for n, line in enumerate(lines, 1) for entry in _entry(theory, line, n, f"{unit} {n} of {path}")]
-    return Log([entry for entry in entries if _concerns(theory, entry.term, as_sent)], as_sent, unit)
+    kept = [entry for entry in entries if _concerns(theory, entry.term, as_sent)]
+    if entries and not kept:
+        hint = "a log names each agent as its `agent` statement does"
+        raise DylogError(Diagnostic(f"{theory.agent} has no part in any event of {path}", hint=hint))
+    return Log(kept, as_sent, unit, _omissions(entries, as_sent, is_trace=unit == "event"))
+
+
+def _omissions(entries: list[Logged], as_sent: bool, is_trace: bool) -> frozenset[Deed]:
+    """A trace of dylog's own leaves nothing out, but that of a society does not say whose a step is."""
+    if is_trace and not as_sent:
+        return frozenset()
+    may_time_out = not is_trace or any(entry.term.key == AFTER for entry in entries)
+    return frozenset(["action", "sense", "after"] if may_time_out else ["action", "sense"])
 
 
 def _record(source: Source) -> _Record:
@@ -73,12 +88,18 @@ def _entry(theory: Theory, line: str, number: int, place: str) -> Iterator[Logge
         terms = [parse_term(part, theory.agent) for part in marked.split("\0")]
     except DylogError:
         terms = []
-    terms = [t.rename(term, lambda _: t.Var("_", next(blanks))) for term in terms]
     if len(terms) not in (1, 2) or not isinstance(terms[0], Struct) or not terms[0].name.isidentifier():
         hint = "write one a line, as in `offer(shop, buyer, 12)`, `look(door) -> open` or `after(30)`"
         raise DylogError(Diagnostic(f"{place} is not an event", hint=hint))
     for part in [part for term in terms for part in t.subterms(term) if isinstance(part, Struct)]:
         _check_value(theory, part, place)
+    if any(var.name != "_" for var in t.variables(*terms)):
+        hint = "begin a name with a small letter, put a text in quotes, and write `_` for a value that is not known"
+        raise DylogError(Diagnostic(f"{place} has a variable, which would match anything", hint=hint))
+    if terms[1:] and terms[0].key in (*theory.messages, AFTER):
+        raise DylogError(f"{place} has an outcome after `->`, which only a sensing action has")
+    terms = [t.rename(term, lambda _: t.Var("_", next(blanks))) for term in terms]
+    assert isinstance(terms[0], Struct)
     yield Logged(terms[0], terms[1] if terms[1:] else None, text, number)
 
 
@@ -98,4 +119,4 @@ def _concerns(theory: Theory, event: Struct, as_sent: bool) -> bool:
 
 def conforms(theory: Theory, query: Query, log: Log, timeout: float = 30) -> Conformance:
     allow_deep_terms()
-    return conformance(Subject(theory, query), log.entries, log.as_sent, Budget(timeout))
+    return conformance(Subject(theory, query), log.entries, log.as_sent, log.omits, Budget(timeout))

@@ -50,9 +50,13 @@ def conforms(
 
 def _lines(found: Conformance, log: Log, protocol: str) -> list[str]:
     events = counted(len(log.entries), "event")
-    if found.status in ("conforms", "unknown"):
-        return [f"unknown: {found.reason}" if found.reason else f"conforms: a whole run of {protocol}, with {events}"]
-    head = [f"unfinished: the start of a run of {protocol}, with {events}"]
+    if found.status == "unknown":
+        return [f"unknown: {found.reason}"]
+    supposed = [f"  if {step} happened unrecorded" for step in found.unrecorded]
+    supposed += [f"  if {log.unit} {entry.number} came late and was set aside" for entry in found.late]
+    if found.status == "conforms":
+        return [f"conforms: a whole run of {protocol}, with {events}", *supposed]
+    head = [f"unfinished: the start of a run of {protocol}, with {events}", *supposed]
     if found.entry:
         head = [f"departs from {protocol} at {log.unit} {found.entry.number}:", f"  {found.entry.text}"]
     options = [f"  {text}  {place(span)}".rstrip() for text, span in found.expected]
@@ -69,4 +73,6 @@ def _record(found: Conformance, log: Log) -> Record:
         event=found.entry and found.entry.text,
         expected=[present(text=text, place=full_place(span)) for text, span in found.expected],
         reason=found.reason,
+        unrecorded=list(found.unrecorded) or None,
+        late=[entry.number for entry in found.late] or None,
     )

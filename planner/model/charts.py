@@ -39,9 +39,14 @@ class Logged(NamedTuple):
 
 
 class Conformance(NamedTuple):
-    """Where a log departs from a protocol or stops short of an end, `expected` lists what could have come."""
+    """Where a log departs from a protocol or stops short of an end, `expected` lists what could have come.
+
+    A run that conforms may need steps that are `unrecorded`, and entries that came `late`.
+    """
 
     status: Literal["conforms", "unfinished", "departs", "unknown"]
     entry: Logged | None = None
     expected: tuple[tuple[str, Span | None], ...] = ()
     reason: str | None = None
+    unrecorded: tuple[str, ...] = ()
+    late: tuple[Logged, ...] = ()

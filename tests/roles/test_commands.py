@@ -53,3 +53,11 @@ def test_protocols_lists_the_library_and_shows_one():
     assert dylog("protocols", "bargaining").stdout == (ROOT / "protocols/bargaining.dylog").read_text(encoding="utf-8")
     unknown = dylog("protocols", "bargainig")
     assert (unknown.returncode, "bargaining" in unknown.stderr) == (2, True)
+
+
+def test_the_history_of_a_society_is_read_as_sent(tmp_path):
+    net, journal = ROOT / "specs/contract_net", ["--journal", tmp_path / "journal.db"]
+    dylog("society", net, *journal)
+    [listed] = json.loads(dylog("history", "--json", *journal).stdout)["conversations"]
+    (tmp_path / "log.json").write_text(dylog("history", listed["conversation"], "--json", *journal).stdout, "utf-8")
+    assert dylog("conforms", net / "manager.dylog", tmp_path / "log.json").returncode == 0

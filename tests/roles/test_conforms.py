@@ -46,6 +46,7 @@ LOGS = {
     "an unknown message": ([OFFER.format(9), "haggle(buyer, shop)"], "departs", 2),
     "masked": ([OFFER.format("<from $card>"), "pay(buyer, bank, _, <from $card>)", PAID], "conforms", None),
     "a real card": ([OFFER.format(9), 'pay(self, bank, 10, "41 -> % 11").  % paid', "", PAID], "conforms", None),
+    "a masked sender": ([OFFER.format(9), "decline(_, shop)"], "conforms", None),
     "between others": ([OFFER.format(9), "offer(shop, ann, 3)", NO], "conforms", None),
 }
 
@@ -63,7 +64,7 @@ def test_the_answer(name, tmp_path):
 
 
 def test_a_society_s_log_has_messages_where_they_were_sent(tmp_path):
-    trace = [OFFER.format(90), OFFER.format(9), "restock", NO, PAY.format(10)]
+    trace = [OFFER.format(90), OFFER.format(9), "restock", NO, PAY.format(10), "after(5)"]
     for record, expected in [({"dropped": []}, ("conforms", None)), ({}, ("departs", 2))]:
         (tmp_path / "log").write_text(json.dumps({"trace": trace} | record))
         assert answer(tmp_path / "log") == expected
@@ -76,6 +77,9 @@ def test_a_society_s_log_has_messages_where_they_were_sent(tmp_path):
         ("4111", "line 1 of .* is not an event"),
         ("offer(shop, buyer, $price)", "no input"),
         ("offer(shop, buyer, X + 4111)", "a calculation"),
+        ("offer(Shop, buyer, 4111)", "line 1 of .* has a variable"),
+        ("offer(shop, buyer, 9) -> 4111", "only a sensing action"),
+        ("offer(shop, byer, 4111)", "buyer has no part"),
         ('{"trace": [4111]}', "is not a log"),
         ('{"status": "completed"}', "has no `trace`"),
     ],
@@ -85,3 +89,27 @@ def test_a_bad_log_is_refused_without_being_repeated(text, problem, tmp_path):
     with pytest.raises(DylogError, match=problem) as caught:
         answer(tmp_path / "log")
     assert "4111" not in str(caught.value).replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"trace": [OFFER.format(9), NO]}, ("departs", 2)),
+        ({"trace": [OFFER.format(9), "think -> keen", PAY.format(10)]}, ("unfinished", None)),
+        ({"trace": [OFFER.format(9), "think -> keen", PAY.format(10), "after(5)"]}, ("conforms", None)),
+        ({"trace": [OFFER.format(9), PAY.format(10)], "dropped": []}, ("unfinished", None)),
+    ],
+)
+def test_no_step_is_made_up_for_a_trace_of_dylog_s_own(record, expected, tmp_path):
+    (tmp_path / "log").write_text(json.dumps(record))
+    assert answer(tmp_path / "log") == expected
+
+
+def test_the_answer_says_what_it_relies_on(tmp_path):
+    def relied_on(*lines):
+        (tmp_path / "log").write_text("\n".join([OFFER.format(9), *lines]))
+        found = conforms(BUYER, BUYER.query(), read_log(str(tmp_path / "log"), BUYER), PATIENCE)
+        return found.unrecorded, [entry.number for entry in found.late]
+
+    assert relied_on("think -> keen", PAY.format(10), PAID) == ((), [])
+    assert relied_on(PAY.format(10), PAID, PAID) == (("think", "after(5)"), [3, 4])

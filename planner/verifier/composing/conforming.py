@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Hashable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from planner.model import terms as t
-from planner.model.charts import Conformance, Logged
+from planner.model.charts import Conformance, Deed, Logged
 from planner.model.events import Event
 from planner.model.formulas import Guard, all_of, any_of, both
 from planner.model.matching import Env
@@ -37,17 +37,22 @@ class Reading(NamedTuple):
     unread: tuple[int, ...] = ()
     move: Move | None = None
     earlier: Reading | None = None
+    late: tuple[int, ...] = ()
+    unrecorded: tuple[Term, ...] = ()
 
     @property
     def first_open(self) -> int:
         return min(self.unread, default=self.position)
 
 
-def conformance(role: Subject, log: Sequence[Logged], as_sent: bool, budget: Budget) -> Conformance:
+def conformance(
+    role: Subject, log: Sequence[Logged], as_sent: bool, omits: Container[Deed], budget: Budget
+) -> Conformance:
+    """A step of a kind that the log `omits` may happen anywhere, unless the log has one of its name."""
     findings = Findings()
     while True:
         try:
-            return _Reader(Proof([role], findings, budget), log, as_sent).result()
+            return _Reader(Proof([role], findings, budget), log, as_sent, omits).result()
         except Rethink:
             continue
         except Undecided as limit:
@@ -55,8 +60,8 @@ def conformance(role: Subject, log: Sequence[Logged], as_sent: bool, budget: Bud
 
 
 class _Reader:
-    def __init__(self, proof: Proof, log: Sequence[Logged], as_sent: bool) -> None:
-        self._proof, self._log, self._as_sent = proof, log, as_sent
+    def __init__(self, proof: Proof, log: Sequence[Logged], as_sent: bool, omits: Container[Deed]) -> None:
+        self._proof, self._log, self._as_sent, self._omits = proof, log, as_sent, omits
         self._machine = proof.network.machines[0]
         self._context = self._machine.context
         self._recorded = {entry.term.key for entry in log}
@@ -71,7 +76,7 @@ class _Reader:
             can_end = reading.world.parties[0].at.can_end
             if reading.first_open == len(self._log) and self._proof.can(*reading.given, can_end):
                 self._confirm(reading, can_end)
-                return Conformance("conforms")
+                return self._answer("conforms", reading)
             if (progress := (reading.position - len(reading.unread), reading.first_open)) >= most:
                 best, most = [*(best if progress == most else ()), reading], progress
             for later in filter(self._is_new, self._next(reading)):  # what reads on goes first
@@ -85,7 +90,11 @@ class _Reader:
         if best[0].first_open < len(self._log):
             return Conformance("departs", self._log[self._culprit(best)], tuple(expected.items()))
         self._confirm(best[0], True)
-        return Conformance("unfinished", None, tuple(expected.items()))
+        return self._answer("unfinished", best[0])._replace(expected=tuple(expected.items()))
+
+    def _answer(self, status: Literal["conforms", "unfinished"], reading: Reading) -> Conformance:
+        unrecorded = tuple(dict.fromkeys(map(_shown, reading.unrecorded)))
+        return Conformance(status, unrecorded=unrecorded, late=tuple([self._log[n] for n in reading.late]))
 
     def _culprit(self, best: list[Reading]) -> int:
         """A message on the way is to blame if its sender is listened to, or if nothing else is left."""
@@ -103,17 +112,24 @@ class _Reader:
             self._proof.values.partial = f"over {_UNREAD} messages of the log are on their way at once"
         firsts = {self._log[n].term.args[0]: n for n in reversed(unread)}
         for n in firsts.values():
-            yield from self._read(reading._replace(unread=tuple([m for m in unread if m != n])), self._log[n].term)
+            yield from self._read(reading._replace(unread=tuple([m for m in unread if m != n])), n)
         for move in self._own_moves(reading.world):
             assert move.event
-            if move.deed != "send" and move.event.term.key not in self._recorded:
-                yield from self._take(reading, move)
+            if self._is_unrecorded(move.deed, move.event.term):
+                yield from self._take(reading._replace(unrecorded=(*reading.unrecorded, move.event.term)), move)
             elif entry and (self._as_sent or not unread):
                 yield from self._take(reading._replace(position=position + 1), move, self._matches(move.event, entry))
 
+    def _is_unrecorded(self, deed: Deed, step: Struct) -> bool:
+        return deed in self._omits and step.key not in self._recorded
+
     def _is_incoming(self, entry: Logged) -> bool:
+        """A message from `_` to another agent can only be our own."""
         theory = self._machine.theory
-        return entry.term.key in theory.messages and entry.term.args[0] is not theory.agent
+        if entry.term.key not in theory.messages:
+            return False
+        sender, receiver = entry.term.args[:2]
+        return sender is not theory.agent and (receiver is theory.agent or not t.is_ground(receiver))
 
     def _own_moves(self, world: World) -> list[Move]:
         """Whether the role waits is for the log to say, so it makes no such choice here."""
@@ -130,13 +146,13 @@ class _Reader:
             return fits
         return event.outcome is not None and both(fits, unify(event.outcome, resolve(entry.outcome, {}), env))
 
-    def _read(self, reading: Reading, logged: Struct) -> Iterator[Reading]:
+    def _read(self, reading: Reading, position: int) -> Iterator[Reading]:
         party, context = reading.world.parties[0], self._context
-        message = t.plain(context.resolve(logged, {}))
+        message = t.plain(context.resolve(self._log[position].term, {}))
         assert isinstance(message, Struct)
         late = lateness.unwanted(party, Letter(message, lateness.NO_ID, lateness.FORGOTTEN_ID))
         if self._proof.can(*reading.given, late):
-            yield reading._replace(given=_with(reading.given, late))
+            yield reading._replace(given=_with(reading.given, late), late=(*reading.late, position))
         for value, domain in self._unmasked(reading, message):
             assert isinstance(value, Struct)
             event = Event("receive", value)
@@ -172,10 +188,9 @@ class _Reader:
 
     def _expected(self, reading: Reading) -> Iterator[tuple[str, Span | None]]:
         at = reading.world.parties[0].at
-        steps = [
-            (act.guard, act.term, act.span) for act in at.acts if act.kind == "send" or act.term.key in self._recorded
-        ]
-        steps += [(o.guard, o.term, o.span) for o in at.incoming if o.term.key != AFTER or AFTER in self._recorded]
+        steps = [(act.guard, act.term, act.span) for act in at.acts if not self._is_unrecorded(act.kind, act.term)]
+        offers = [o for o in at.incoming if o.term.key != AFTER or not self._is_unrecorded("after", o.term)]
+        steps += [(offer.guard, offer.term, offer.span) for offer in offers]
         yield from [(_shown(term), span) for guard, term, span in steps if self._proof.can(*reading.given, guard)]
         if self._proof.can(*reading.given, at.can_end):
             yield "the end", None
