@@ -76,12 +76,15 @@ def _check(roles: Sequence[Subject]) -> None:
 
 def _trusted(roles: Sequence[Subject], composition: Composition) -> tuple[Diagnostic, ...]:
     texts = ["each message arrives once, in the order of its channel, after any delay"]
+    if strangers := composition.strangers:
+        names, first = ", ".join(strangers), roles[0].theory.agent
+        texts.append(f"{names}: no message passes between this side and {first}'s, so check the names of the agents")
     if composition.outsiders:
         texts.append(f"{', '.join(composition.outsiders)}: no role is given, so any wait for one is answered")
     if composition.hears_anyone:
         texts.append("a wait for a message from anyone hears these parties alone")
     if composition.may_loop:
-        texts.append("a run that goes on for ever is no deadlock, even for a party that waits all through it")
+        texts.append("a party in a loop does not put off for ever a message that it can send or read")
     own = assumptions(roles[0].theory, roles[0].query)
     flows = [item for item in own if "`fresh`" in item.message or "`local`" in item.message]
     return (*[Diagnostic(text, severity="warning") for text in texts], *flows)

@@ -54,15 +54,49 @@ class Walk:
     def run(self, most):
         first = tuple(self.arrive(who, Side(None), m.start().point) for who, m in enumerate(self.machines)), frozenset()
         self.compare_beliefs(first[0])
-        todo, seen = [first], {first}
+        todo, seen, graph = [first], {first}, {}
         for sides, queues in todo:
-            following = [state for who in range(len(sides)) for state in self.moves(sides, dict(queues), who)]
+            steps = [(who, state) for who in range(len(sides)) for state in self.moves(sides, dict(queues), who)]
+            following = [state for _, state in steps]
+            graph[sides, queues] = [(state, self.settled(sides, queues, who, state)) for who, state in steps]
             self.look(sides, dict(queues), at_rest=not following)
             todo += [state for state in set(following) if state not in seen]
             seen.update(following)
             if len(seen) > most:
                 raise TooLarge
+        self.starve(graph)
         return self.found
+
+    def settled(self, sides, queues, who, state):
+        """The party whose wait a move ends, and the channel that it reads."""
+        shorter = [channel for channel, letters in queues if len(dict(state[1]).get(channel, ())) < len(letters)]
+        return {*shorter, *[who] * (state[0][who] is not sides[who])}
+
+    def debts(self, sides, queues):
+        for who, side in enumerate(sides):
+            if side.status != "over":
+                yield "deadlock", who
+            if side.status == "chose to wait" and any(act.kind == "send" for act in self.points[side.point][1].acts):
+                yield "race", who
+        for channel, messages in queues:
+            side = sides[self.names.index(channel[1])]
+            for message in [message for message in messages if not self.is_late(side, message, False)]:
+                yield "read", channel
+                yield from [("race", channel) for pattern in side.passed if self.matches(pattern, message.term)]
+
+    def starve(self, graph):
+        """Finds what is owed in some state, and is settled on no way on from it."""
+        owed, earlier = {state: set(self.debts(*state)) for state in graph}, {state: [] for state in graph}
+        for state, edges in graph.items():
+            for later, _ in edges:
+                earlier[later].append(state)
+        for check, what in set().union(*owed.values()):
+            todo = [s for s in graph if (check, what) not in owed[s] or any(what in done for _, done in graph[s])]
+            hopeful = set(todo)
+            for state in todo:
+                todo += set(earlier[state]) - hopeful
+                hopeful.update(earlier[state])
+            self.found |= {check} if len(hopeful) < len(graph) else set()
 
     def arrive(self, who, side, point):
         machine = self.machines[who]

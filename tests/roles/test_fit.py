@@ -7,6 +7,10 @@ from planner.analysis.composing import Peer, verify_with
 from planner.analysis.planning import find_plan
 from planner.language import load_text
 from planner.model.source import DylogError
+from planner.symbolic.budget import Budget
+from planner.symbolic.exploring import Subject
+from planner.verifier.composing.proof import Findings, Proof
+from planner.verifier.composing.topology import Rethink
 from tests.roles.composing import PATIENCE, compose, faults, searched, theories
 
 ACTS = "message m(From, To). message n(From, To). message v(From, To, Value). roll(X) senses rolled(X: int)."
@@ -170,3 +174,67 @@ def test_an_error_that_only_a_peer_brings_out_is_raised():
 def test_a_contract_net_with_one_inbox(faulty, expected):
     first, *others = map(load_text, contract_net.shared_inbox(3, faulty).values())
     assert faults(verify_with(first, first.query(), list(map(Peer, others)), timeout=PATIENCE).properties) == expected
+
+
+IDLE = "p is ({} | after(60)); p. " + do("p")
+ENDLESS = {
+    "a server that never answers": ({"a": do("m(self, b); n(b, self)"), "b": IDLE.format("m(a, self)")}, "deadlock"),
+    "a server that answers": ({"a": do("m(self, b); n(b, self)"), "b": IDLE.format("m(a, self); n(self, a)")}, ""),
+    "a server that leaves one value unanswered": (
+        {
+            "a": do("roll(X); v(self, b, X); n(b, self)"),
+            "b": IDLE.format("v(a, self, V: int); if V != 77 then n(self, a) end"),
+        },
+        "deadlock",
+    ),
+    "a server that listens to another": (
+        {"a": do("m(self, b)"), "b": IDLE.format("m(c, self)"), "c": do("skip")},
+        "read",
+    ),
+    "a wait by choice": ({"a": do("m(self, b) | n(b, self)"), "b": IDLE.format("m(a, self)")}, "deadlock race"),
+    "two wait for each other while a third goes on": (
+        {"a": do("m(b, self)"), "b": do("m(a, self)"), "c": "p is after(1); p. " + do("p")},
+        "deadlock",
+    ),
+    "a loop that some value ends": (
+        {"a": do("m(b, self)"), "b": "p is roll(X); if X = 6 then m(self, a) else p end. " + do("p")},
+        "",
+    ),
+    "a sender from a list": (
+        {"a": do("m(X: [b, c], self); m(Y: [b, c], self)"), "b": do("m(self, a)"), "c": do("skip")},
+        "deadlock",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ENDLESS)
+def test_a_party_that_goes_on_for_ever_excuses_no_other(case):
+    roles, expected = ENDLESS[case]
+    assert faults(compose(ACTS, **roles).properties) == set(expected.split())
+
+
+def test_a_wait_that_one_input_never_ends_does_not_hold():
+    peer = "input x: int. p is after(1); if $x = 7 then p else (m(self, a) | p) end. " + do("p")
+    assert compose(ACTS, a=do("m(b, self)"), b=peer).properties[1].verdict != "holds"
+
+
+def test_a_peer_that_is_never_spoken_to_is_pointed_out():
+    report = compose(ACTS, a=do("m(self, shop); n(shop, self)"), b=do("m(buyer, self); n(self, buyer)"))
+    assert any("b: no message passes" in item.message for item in report.assumptions)
+
+
+def test_what_a_peer_has_from_an_outsider_is_not_called_safe():
+    ours = do("(v(b, self, V: int) | ?false; m(bank, self)) never done(v(b, self, V)), came_from(bank, V)")
+    assert compose(ACTS, a=ours, b=do("v(bank, self, V: int); v(self, a, V)")).properties[-1].verdict == "unknown"
+
+
+def test_a_channel_that_another_search_met_first_makes_this_one_start_again():
+    roles = {"a": do("m(X, self)"), "b": do("m(self, a)")}
+    findings = Findings()
+    walk, sweep = (
+        Proof([Subject(x, x.query()) for x in theories(ACTS, roles)], findings, Budget(PATIENCE)) for _ in "12"
+    )
+    assert not walk.topology.awaits(walk.network.start()[0], 0)
+    sweep.topology.meet(1, 0)
+    with pytest.raises(Rethink):
+        walk.topology.meet(1, 0)

@@ -12,7 +12,7 @@ from planner.model.theory import Property
 from planner.verifier.composing import lateness
 from planner.verifier.composing.mistakes import mistakes
 from planner.verifier.composing.network import PASSED, Move, Outcome, letter_of
-from planner.verifier.composing.worlds import WAITS, Letter, Party, World
+from planner.verifier.composing.worlds import WAITS, Channel, Letter, Party, World
 
 
 class Fit(StrEnum):
@@ -87,6 +87,11 @@ def stranded(world: World) -> Unread:
         for who, party in enumerate(world.parties)
         for unread in _not_late(party, [(letter, unless(guard, party.over)) for letter, guard in world.inbox(who)])
     ]
+
+
+def pending(world: World, channel: Channel) -> Unread:
+    """The letters of one channel that are still to be read."""
+    return _not_late(world.parties[channel[1]], list(world.queues.get(channel, ())))
 
 
 def _not_late(party: Party, letters: list[tuple[Letter, Guard]]) -> Unread:

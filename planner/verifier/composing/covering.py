@@ -56,15 +56,18 @@ class Region:
     def covers(self, other: Region, proof: Proof) -> bool:
         """Whether each world of the other region, which has the same shape, is in this one."""
         with suppress(Undecided):
-            names, formula = self._project(proof)
-            filled = Substitution(dict(zip(names, other.holes, strict=True))).guard(formula)
-            return not proof.can(*other.given, negate(filled))
+            return not proof.can(*other.given, negate(self.includes(other.holes, proof)))
         return False
+
+    def includes(self, holes: Sequence[Value], proof: Proof) -> Guard:
+        """The condition under which the world of this shape with these holes is in the region."""
+        names, formula = self._project(proof)
+        return Substitution(dict(zip(names, holes, strict=True))).guard(formula)
 
     def _constraints(self, proof: Proof) -> list[Guard]:
         """Those that bear on a hole or an input. The others can be met whatever these are."""
         if self._relevant is None:
-            live = {*symbols(self.holes), *_inputs(proof)}
+            live = {*symbols(self.holes), *input_symbols(proof)}
             left = {guard: set(symbols([guard])) for guard in (*self.given, *proof.definitions.values())}
             self._relevant = []
             while found := [guard for guard, inside in left.items() if inside & live]:
@@ -76,7 +79,7 @@ class Region:
         if self._projected is None:
             names = [proof.values.symbol("int" if isinstance(hole, Sum) else "bool") for hole in self.holes]
             formula = all_of([*self._constraints(proof), *map(is_value, names, self.holes)])
-            kept = {*names, *_inputs(proof)}
+            kept = {*names, *input_symbols(proof)}
             hidden = [symbol for symbol in symbols([formula]) if symbol not in kept]
             self._projected = names, proof.z3.eliminate(hidden, formula, proof.budget) if hidden else formula
         return self._projected
@@ -112,7 +115,7 @@ def idle_fluents(roles: Sequence[Subject]) -> set[Key]:
     return gained - {part.key for term in elsewhere for part in t.subterms(term) if isinstance(part, Struct)}
 
 
-def _inputs(proof: Proof) -> list[Symbol]:
+def input_symbols(proof: Proof) -> list[Symbol]:
     return [symbol for choice in proof.opening for symbol in choice.picks]
 
 

@@ -13,7 +13,7 @@ from planner.verifier.composing import checks
 from planner.verifier.composing.checks import Check, Fit, Unread
 from planner.verifier.composing.mistakes import mistakes
 from planner.verifier.composing.network import Move, Outcome, letter_of
-from planner.verifier.composing.worlds import Letter, Party, World
+from planner.verifier.composing.worlds import Channel, Letter, Party, World
 from planner.verifier.explaining import Note, evidence
 from planner.verifier.replaying import Moment, Replay
 
@@ -54,9 +54,26 @@ def of_rest(check: Check, world: World) -> list[Note]:
         return _unread(checks.stranded(world), "waits for another agent")
     if check is Fit.NO_RACE:
         shy = [party for party in waiting if checks.could_have_sent(party)]
-        notes = [(f"{p.name} chose to wait where it could have sent, and nothing comes", _place(p)) for p in shy]
-        return [*notes, *_races(checks.stranded(world))]
-    return [(f"{party.name} waits for ever for {_expected(party)}", _place(party)) for party in waiting[:_MOST]]
+        return [*map(_shy, shy), *_races(checks.stranded(world))]
+    return list(map(_stuck, waiting[:_MOST]))
+
+
+def of_waiter(check: Check, who: int, world: World) -> list[Note]:
+    """Where others can go on for ever, and nothing that they do ends this party's wait."""
+    return [(_shy if check is Fit.NO_RACE else _stuck)(world.parties[who]), ("whatever the others go on to do", None)]
+
+
+def of_channel(check: Check, channel: Channel, world: World) -> list[Note]:
+    letters = checks.pending(world, channel)
+    return _races(letters) if check is Fit.NO_RACE else _unread(letters, "never waits for its sender again")
+
+
+def _shy(party: Party) -> Note:
+    return f"{party.name} chose to wait where it could have sent, and nothing comes", _place(party)
+
+
+def _stuck(party: Party) -> Note:
+    return f"{party.name} waits for ever for {_expected(party)}", _place(party)
 
 
 def _expected(party: Party) -> str:

@@ -20,6 +20,7 @@ from planner.verifier.composing.checks import Check, Fit
 from planner.verifier.composing.covering import Region
 from planner.verifier.composing.proof import Findings, Proof
 from planner.verifier.composing.replaying import Rehearsal
+from planner.verifier.composing.starving import Starvation
 from planner.verifier.composing.sweeping import Sweep
 from planner.verifier.composing.topology import Rethink
 from planner.verifier.composing.walking import MAX_WORLDS, Walk
@@ -53,6 +54,14 @@ class Composition:
         return list(dict.fromkeys(["other agents" if flags_of(sender) else show(sender) for sender in others]))
 
     @property
+    def strangers(self) -> list[str]:
+        """The peers that no run links to the first party by messages, not even through others."""
+        linked = [0]
+        for who in linked:
+            linked += sorted({to for sender, to in self._findings.channels if sender == who}.difference(linked))
+        return [] if self._gap else [show(r.theory.agent) for who, r in enumerate(self._roles) if who not in linked]
+
+    @property
     def hears_anyone(self) -> bool:
         return any(isinstance(sender, Var) for sender in self._senders)
 
@@ -81,6 +90,8 @@ class Composition:
         if not walk.go_on():
             raise Undecided(f"there are over {MAX_WORLDS:,} worlds: {_TOO_MANY}")
         self.may_loop = bool(walk.cycle())
+        if self.may_loop:
+            Starvation(walk).look()
         return walk.proof
 
     def verdicts(self) -> tuple[Verdict, ...]:
@@ -93,7 +104,7 @@ class Composition:
             return replace(holds, verdict="unknown", reason="`hides` is judged of one role alone, without --with")
         verdict = self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
         if self._findings.has_gossip and not verdict.run and self._asks_who_learns(prop):
-            reason = "a peer talks to a third agent, and what it passes on is not followed"
+            reason = "a peer talks with a third agent, and what it passes on is not followed"
             return replace(holds, verdict="unknown", reason=reason)
         return verdict
 

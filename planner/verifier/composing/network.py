@@ -107,6 +107,9 @@ class Network:
     def is_party(self, agent: Term) -> bool:
         """Whatever its value."""
         agent = t.plain(agent)
+        if isinstance(agent, Struct) and agent.name == t.TYPED:
+            listed = members(agent.args[1]) if isinstance(agent.args[0], t.Var) else [agent.args[0]]
+            return listed is not None and all(map(self.is_party, listed))
         return all(name in self.names for name in (isinstance(agent, t.Unknown) and members(agent.sort)) or [agent])
 
     def _arrivals(self, world: World, who: int) -> Iterator[Move]:

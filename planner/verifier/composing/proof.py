@@ -37,7 +37,7 @@ class Findings:
     shapes: dict[Term, dict[Key, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
     lists_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
-    has_gossip: bool = False  # a peer sends something to an agent other than the first party
+    has_gossip: bool = False  # a peer talks with an agent other than the first party
     channels: set[Channel] = field(default_factory=set)
 
 
@@ -118,7 +118,7 @@ class Proof(Unknowns):
 
     def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
         """For a move that some run can make."""
-        self.findings.has_gossip |= move.deed == "send" and 0 not in (move.party, move.peer)
+        self.findings.has_gossip |= move.deed in ("send", "receive") and 0 not in (move.party, move.peer)
         if move.deed == "send" and move.peer is not None:
             self.topology.meet(move.party, move.peer)
         return self.network.follow(world, move, serial)

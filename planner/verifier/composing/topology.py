@@ -25,9 +25,8 @@ class Topology:
 
     def meet(self, sender: int, receiver: int) -> None:
         """A message can go this way. It is likely to draw a reply."""
-        news = {(sender, receiver), (receiver, sender)} - self._used
-        self._used |= news
-        if news & self._relied_on:
+        self._used |= {(sender, receiver), (receiver, sender)}
+        if not self._used.isdisjoint(self._relied_on):  # also where another search has met the channel first
             raise Rethink
 
     def awaits(self, world: World, who: int) -> dict[int, Guard]:

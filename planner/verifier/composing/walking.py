@@ -12,9 +12,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from planner.model.formulas import Guard, any_of, both, negate
+from planner.model.formulas import Guard, Value, all_of, any_of, both, negate
 from planner.model.source import DylogError, Undecided
 from planner.verifier.composing import checks
 from planner.verifier.composing.covering import Region, idle_fluents
@@ -30,6 +30,15 @@ _ROUNDS = 2  # how often a loop may come round with more unknown values than bef
 _COMPARED = 4  # of the regions with one shape, how many the solver is asked about, beside those on the way here
 
 
+class Edge(NamedTuple):
+    """`guard` says for which of a world's values the walk has made the move, and `holes` are those that it leaves."""
+
+    move: Move
+    guard: Guard
+    to: Node
+    holes: list[Value]
+
+
 @dataclass(eq=False)
 class Node:
     """`put_off` holds the parties that may have a move here and have not been let to make it."""
@@ -38,7 +47,7 @@ class Node:
     region: Region
     parent: Node | None = None
     move: Move | None = None
-    edges: list[tuple[Move, Node]] = field(default_factory=list)
+    edges: list[Edge] = field(default_factory=list)
     put_off: set[int] = field(default_factory=set)
 
     def lineage(self) -> Iterator[Node]:
@@ -84,7 +93,7 @@ class Walk:
     def cycle(self, through: Callable[[Node], bool] = bool) -> list[Node]:
         """Some cycle through such nodes alone, if there is one."""
         try:
-            TopologicalSorter({n: [to for _, to in n.edges] for n in self.nodes if through(n)}).prepare()
+            TopologicalSorter({n: [edge.to for edge in n.edges] for n in self.nodes if through(n)}).prepare()
         except CycleError as error:
             return list(error.args[1])
         return []
@@ -128,7 +137,9 @@ class Walk:
         outcome = self._trying(node, lambda: self.proof.follow(node.world, move), move)
         self.proof.look(checks.on_move(node.world, move, outcome), given, lambda: node.history(move))
         world = after(node.world, move, outcome)
-        node.edges.append((move, self._arrive(Node(world, Region(world, given, self.idle), node, move))))
+        region = Region(world, given, self.idle)
+        reached = self._arrive(Node(world, region, node, move))
+        node.edges.append(Edge(move, all_of([*known[len(node.region.given) :], move.guard]), reached, region.holes))
 
     def _arrive(self, node: Node) -> Node:
         assert node.parent and node.move
