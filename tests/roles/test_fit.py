@@ -238,3 +238,18 @@ def test_a_channel_that_another_search_met_first_makes_this_one_start_again():
     sweep.topology.meet(1, 0)
     with pytest.raises(Rethink):
         walk.topology.meet(1, 0)
+
+
+@pytest.mark.parametrize(("reply", "verdict"), [("V", "unknown"), ('"token"', "holds")])
+def test_a_fresh_value_that_the_peer_echoes_is_not_called_safe(reply, verdict):
+    ours = "input card: text. " + do(
+        "v(self, b, $card); v(b, self, T: fresh text); v(self, c, T) never learns(c, $card)"
+    )
+    report = compose(ACTS, a=ours, b=do(f"v(a, self, V); v(self, a, {reply})"))
+    assert report.properties[-1].verdict == verdict
+
+
+def test_a_peer_remembers_an_event_that_it_is_asked_about():
+    ours = do("m(self, b); v(self, b, done(m(self, b)))")
+    peer = do("m(a, self); v(a, self, F); if F then n(self, a) end")
+    assert faults(compose(ACTS, a=ours, b=peer).properties) == {"read"}

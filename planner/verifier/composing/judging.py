@@ -103,10 +103,17 @@ class Composition:
         if prop.kind == "hides":
             return replace(holds, verdict="unknown", reason="`hides` is judged of one role alone, without --with")
         verdict = self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
-        if self._findings.has_gossip and not verdict.run and self._asks_who_learns(prop):
-            reason = "a peer talks with a third agent, and what it passes on is not followed"
+        if (reason := self._unfollowed()) and not verdict.run and self._asks_who_learns(prop):
             return replace(holds, verdict="unknown", reason=reason)
         return verdict
+
+    def _unfollowed(self) -> str | None:
+        """Why a value may go where the first party's own account of it does not show."""
+        if self._findings.echoes.belie_trust:
+            return "a peer may put what we told it into a value that we take to be `fresh`; leave that word out"
+        if self._findings.has_gossip:
+            return "a peer talks with a third agent, and what it passes on is not followed"
+        return None
 
     def _asks_who_learns(self, prop: Property) -> bool:
         rules = self._roles[0].theory.rules

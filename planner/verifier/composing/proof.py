@@ -20,6 +20,7 @@ from planner.symbolic.exploring import Subject
 from planner.symbolic.smt import Z3
 from planner.symbolic.values import Values, leaves
 from planner.verifier.composing.checks import Check, Hits
+from planner.verifier.composing.echoing import Echoes, trusts_any
 from planner.verifier.composing.network import Move, Network, Outcome, Pick
 from planner.verifier.composing.replaying import Script, replay
 from planner.verifier.composing.topology import Rethink, Topology
@@ -39,6 +40,7 @@ class Findings:
     lists_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
     has_gossip: bool = False  # a peer talks with an agent other than the first party
     channels: set[Channel] = field(default_factory=set)
+    echoes: Echoes = field(default_factory=Echoes)
 
 
 class Proof(Unknowns):
@@ -55,7 +57,7 @@ class Proof(Unknowns):
         self.definitions: dict[Symbol, Guard] = {}
         self.opening = [self.values.start]
         self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
-        machines = [self._machine(*pair) for pair in zip(roles, self.inputs, strict=True)]
+        machines = [self._machine(*each) for each in zip(roles, self.inputs, _needs(roles), strict=True)]
         self.network = Network(machines, [role.plan for role in roles], self.pick)
 
     def _inputs(self, role: Subject) -> dict[str, Term]:
@@ -70,8 +72,8 @@ class Proof(Unknowns):
             self.opening.append(cases[0])
         return inputs
 
-    def _machine(self, role: Subject, inputs: dict[str, Term]) -> Machine:
-        machine = Machine(role.theory, role.query, inputs, role.plan.conditions() if role.plan else (), self)
+    def _machine(self, role: Subject, inputs: dict[str, Term], needs: Needs) -> Machine:
+        machine = Machine(role.theory, role.query, inputs, role.plan.conditions() if role.plan else (), self, needs)
         machine.context.watched.update(self.findings.watched)
         return machine
 
@@ -119,6 +121,7 @@ class Proof(Unknowns):
     def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
         """For a move that some run can make."""
         self.findings.has_gossip |= move.deed in ("send", "receive") and 0 not in (move.party, move.peer)
+        self.findings.echoes.note(world, move)
         if move.deed == "send" and move.peer is not None:
             self.topology.meet(move.party, move.peer)
         return self.network.follow(world, move, serial)
@@ -171,3 +174,14 @@ class Proof(Unknowns):
     def domain(self) -> Guard:
         """Of all the inputs."""
         return all_of([choice.domain for choice in self.opening])
+
+
+def _needs(roles: Sequence[Subject]) -> list[Needs]:
+    """A party may be asked about any event that another's spec names under `done`."""
+    found = [Needs(role.theory, role.query, role.plan.conditions() if role.plan else ()) for role in roles]
+    events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)
+    for needs in found:
+        needs.events, needs.any_event = events, any_event
+    for needs in found[1:] if trusts_any(roles[0]) else ():
+        needs.senders = True
+    return found

@@ -1,0 +1,46 @@
+"""Whether a peer puts what the first party told it into a value that this party takes to be `fresh`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from planner.model import origins
+from planner.model import terms as t
+from planner.model.context import programs
+from planner.model.terms import Key, Struct, Term
+from planner.model.theory import own_terms
+from planner.symbolic.exploring import Subject
+from planner.verifier.composing.network import Move
+from planner.verifier.composing.worlds import World
+
+Slot = tuple[int, Key, int]  # a peer, a kind of message from it, and an argument of that
+
+
+@dataclass
+class Echoes:
+    echoed: set[Slot] = field(default_factory=set)
+    trusted: set[Slot] = field(default_factory=set)
+
+    def note(self, world: World, move: Move) -> None:
+        if not move.event or move.peer is None:
+            return
+        first, key = world.parties[0], move.event.term.key
+        if move.deed == "send" and move.peer == 0:
+            ours = origins.of_sender(first.name)
+            args = enumerate(move.event.term.args)
+            self.echoed |= {(move.party, key, n) for n, arg in args if ours in dict(origins.behind(arg))}
+        elif move.deed == "receive" and move.party == 0:
+            for offer in [offer.term for offer in first.at.incoming if offer.term.key == key]:
+                self.trusted |= {(move.peer, key, n) for n, arg in enumerate(offer.args) if _has_fresh(arg)}
+
+    @property
+    def belie_trust(self) -> bool:
+        return not self.echoed.isdisjoint(self.trusted)
+
+
+def trusts_any(role: Subject) -> bool:
+    return any(_has_fresh(term) for part in programs(role.theory, role.query) for term in own_terms(part))
+
+
+def _has_fresh(term: Term) -> bool:
+    return any(isinstance(x, Struct) and x.name == t.TYPED and x.args[2] is t.TRUE for x in t.subterms(term))
