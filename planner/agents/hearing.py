@@ -90,13 +90,24 @@ class Hearing:
             if self._intentions.finds_late(term):
                 yield Dropped(term, f"{mind.theory.agent} no longer waits for it")
                 return True
-            if self._intentions.leave_by(term):
+            if self._take_reply(term) or self._intentions.leave_by(term):
                 mind.heard(message)
                 return True
             self._puzzles.append(message)
         mind.heard(message)
         if not self._reactions.trigger(Struct(life.UNCLEAR[0], mind.traced(term))):
             yield Dropped(term, f"nothing in the spec of {mind.theory.agent} takes it")
+        return True
+
+    def _take_reply(self, message: Struct) -> bool:
+        """A reply that the agent has asked for has its effects, though no program waits for it."""
+        mind = self._mind
+        if not mind.answered_by(message):
+            return False
+        step = mind.machine.step(mind.point(), *mind.imagine(message))
+        assert step.event
+        mind.check(step)
+        mind.commit(step.event, step.point)
         return True
 
     def _understand(self, message: Message) -> Turn:

@@ -55,6 +55,7 @@ class Mind:
         self.memory = Memory(self.machine)
         self.raised: deque[Struct] = deque()
         self.to_justify: deque[Struct] = deque()
+        self.asked: dict[Struct, None] = {}  # for each open question of a reaction or a decision, its replies
         self._name, self._world = f"{name}/{theory.agent}", world
         self._chance = None if seed is None or world.actions else Simulation(seed)
         self._calls = count(1)
@@ -114,6 +115,12 @@ class Mind:
 
     def heard(self, message: Message) -> None:
         self._read[message.term.args[0]] = message
+        for replies in self.answered_by(message.term):
+            del self.asked[replies]
+
+    def answered_by(self, message: Struct) -> list[Struct]:
+        unify = self.machine.context.unify
+        return [replies for replies in self.asked if any(unify(r, message, {}) is True for r in replies.args)]
 
     def carry_out(self, act: Act, event: Event) -> Iterator[Deed]:
         """Sends a message, or performs an action, that has passed the gate."""

@@ -26,6 +26,7 @@ class Task:
         self.trouble: str | None = None
         self.deadline: float | None = None
         self._since = mind.now
+        self._asked: list[Struct] = []
         self._told = set() if told is None else told  # of the stopped messages, so that each is reported once
 
     @property
@@ -106,7 +107,11 @@ class Task:
 
     def _go(self, step: Transition) -> Event:
         assert step.event
-        self.mind.commit(step.event, step.point)
+        if awaited := self.mind.commit(step.event, step.point):
+            self._asked += awaited.facts
+            self.mind.asked.update(dict.fromkeys(awaited.facts))
+        while step.event.kind == "after" and self._asked:  # as in a plan, a reply that comes now is too late
+            self.mind.asked.pop(self._asked.pop(), None)
         self.threads, self.state, self.deadline, self._since = step.point.threads, "ready", None, self.mind.now
         return step.event
 

@@ -135,7 +135,7 @@ class Footprint:
 
     def _send(self, message: Struct, caller: Term | None) -> None:
         self.sent.append(message)
-        carried = message.args[2:] if message.args[1] is caller else message.args[1:]
+        carried = message.args[2:] if isinstance(caller, Var) and message.args[1] is caller else message.args[1:]
         if not all(t.is_ground(part) and not inputs_in(part) for part in carried):
             self.writes.add(WHAT_WAS_TOLD)
             self.writes.update([secret.term.key for secret in self.theory.secrets if isinstance(secret.term, Struct)])

@@ -298,3 +298,31 @@ def test_what_an_action_s_function_tells_the_agent_is_not_lost():
     text += "when true once do work; if trusted then say(self, bank, $card) else rest end."
     agent = Clocked(text, inputs=CARD, actions={"work": lambda: agent.perceive("alarm")})
     assert agent.run() == ["work", "rest"]
+
+
+def test_an_answer_to_a_peer_whose_name_is_an_input_tells_that_input():
+    text = WORDS + "input boss: [ann, bob]. on ask($boss, self) do ok(self, $boss)."
+    text += "query q: do work goal not learns(_, $boss)."
+    assert verdicts(text)["goal not learns(_, $boss)"] == "unknown"
+
+
+@pytest.mark.parametrize("layer", ["true -> {}.", "when true once do {}."])
+def test_an_answer_becomes_a_belief_though_nothing_waits_for_it(layer):
+    text = "use questions. local go. answered(go, yes) -> go." + layer.format("ask_yes_no(self, user, go)")
+    agent = Clocked(text)
+    agent.run()
+    assert agent.hears("answer(user, me, other, yes)", "answer(user, me, go, yes)") == ["go"]
+    agent.hears("answer(user, me, go, no)")
+    assert agent.believes("answered(go, yes), not answered(other, _)")
+    assert verdicts(text + "query q: do skip never answered(go, no).")["never answered(go, no)"] == "unknown"
+
+
+def test_a_reply_to_a_reaction_is_filtered_gated_and_set_aside_when_late():
+    text = WORDS + "ask(self, To) expects news(To, self, X: [rain, hail]). news(_, self, L) causes L."
+    text += "told news(From, self, _) if From != bob. on ok(Who, self) do ask(self, Who)."
+    text += "when true once do ask(self, ann); after(5). query q: do skip never hail."
+    agent = Clocked(text, inputs=CARD)
+    agent.hears("ok(bob, me)", "ok(cy, me)")
+    agent.at(5)
+    agent.hears("news(ann, me, rain)", "news(bob, me, rain)", "news(cy, me, hail)")
+    assert (len(agent.dropped), agent.believes("rain or hail")) == (3, False)
