@@ -191,7 +191,8 @@ class Flows:
             operands = ((condition.left, left), (condition.right, right))
             if condition.operator != "=" or not any(isinstance(term, Var) and not v.bound for term, v in operands):
                 self._decide(left.origins | right.origins, condition.span)
-            self._bind(condition.left, env, right.origins)
+            keys = left.origins if condition.operator == "in" else _NONE
+            self._bind(condition.left, env, right.origins | keys)
             self._bind(condition.right, env, left.origins)
         elif isinstance(condition, n.Holds):
             self._look_up(condition.term, env, condition.span)

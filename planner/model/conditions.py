@@ -175,7 +175,8 @@ class Solver:
     def _member(self, item: Term, collection: Term, env: Env) -> Solutions:
         bare = peel(collection)
         if not (isinstance(bare, Struct) and bare.name == t.RANGE):
-            return [found for member in self.items(collection) for found in self.unify(item, member, env)]
+            rows = [found for member in self.items(collection) for found in self.unify(item, member, env)]
+            return self._looked_up(rows, item, env)
         if not isinstance(item, Var):
             return when(self.context.has_type(item, bare), env)
         via = origins.behind(collection)
@@ -214,8 +215,11 @@ class Solver:
             return when(self._thinkable(belief), env)
         if all(var.name == "_" and var.index > 0 for var in unbound):  # nobody reads what these bind
             return when(total(self.believes(belief, {}, binding=False)), env)
-        found = self.believes(belief, env)
-        via = origins.behind(belief)
+        return self._looked_up(self.believes(belief, env), belief, env)
+
+    def _looked_up(self, found: Solutions, pattern: Term, env: Env) -> Solutions:
+        """What a look-up binds, among facts or in a list, derives from the rest of its pattern."""
+        via = origins.behind(pattern)
         for _, bound in found:
             self.context.derive(bound, len(env), via)
         return found

@@ -66,8 +66,11 @@ class Reader:
                 yield from each(agent, senders, bound)
 
     def compare(self, sign, left, right, bound):
-        if sign in ("=", "in"):
-            yield from each(left, items(right) if sign == "in" else [right], bound)
+        if sign == "=":
+            yield from each(left, [right], bound)
+        elif sign == "in":
+            for answer in each(left, items(right), bound):
+                yield answer | {var: mark(fill(var, answer), via=origins(left)) for var in variables(left)}
         elif (not matches(left, right)) if sign == "!=" else ORDER[sign](bare(left), bare(right)):
             yield bound
 
