@@ -86,8 +86,8 @@ def load_functions(path: str) -> Functions:
     try:
         names = runpy.run_path(path, run_name="dylog_actions")
     except OSError as error:
-        raise DylogError(f"cannot load the actions `{path}`: {error.strerror}: `{error.filename}`") from None
+        raise DylogError(f"cannot load the Python file `{path}`: {error.strerror}: `{error.filename}`") from None
     except (Exception, SystemExit) as error:
-        problem = f"the actions `{path}` raised {type(error).__name__} when loaded"
+        problem = f"the Python file `{path}` raised {type(error).__name__} when loaded"
         raise DylogError(Diagnostic(problem, hint=f"`python {path}` shows where")) from None
     return {name: value for name, value in names.items() if inspect.isroutine(value) and not name.startswith("_")}

@@ -171,6 +171,9 @@ def test_what_nobody_inside_can_answer_goes_outward_and_at_last_to_the_user(call
     told, got = ask(call, "weather", "inner", ["answer(user, env, [], sunny)"])
     assert (got, told.to("user")) == ("answer(sunny)", ["query(env, user, [], weather)"])
     assert ask(call, "weather", "inner", ["answer(user, env, [], hail)"])[1] == "reject(no_such_method)"
+    for job, answer in (("all(weather)", "[sunny, {}]"), ("award(weather)", "awarded(sky, 1, {})")):
+        for sky, act in (("hail", "reject"), ("rain", "answer")):
+            assert ask(call, job, "inner", [f"answer(user, env, [], {answer.format(sky)})"])[1].startswith(act)
     assert ask(call, "weather", "inner")[1] == "reject(no_such_method)"
     assert ask(call, "all(free)")[1] == "answer([0, 1])"
 

@@ -141,15 +141,24 @@ class Dispatch:
         outer = self.directory.outer
         path = () if outer is USER else self.desk.child(parent, outer)
         [reply] = yield from replies([self.desk.ask("query", outer, path, request)])
-        reply = self.directory.constrained(_job_of(request), self.directory.constrained(request, reply))
+        reply = self.directory.constrained(request, reply)
+        for job, answer in _answers_in(request, value_of(reply)) if reply.succeeded else ():
+            if not (vetted := self.directory.constrained(job, Reply("answer", answer))).succeeded:
+                reply = vetted
         self._end(path, answered := reply.act in ("answer", "accept"))
         return reply if answered else None
 
 
-def _job_of(request: Term) -> Term:
-    """The job, where the answer to the request is an answer to it."""
+def _answers_in(request: Term, value: Term) -> list[tuple[Term, Term]]:
+    """The answers to single jobs that the answer to a request shows, each after its job."""
+    if not isinstance(request, Struct):
+        return [(request, value)]
+    if request.key == ("all", 1):
+        return [found for item in t.split_list(value)[0] for found in _answers_in(request.args[0], item)]
+    if request.key in _AWARDING and isinstance(value, Struct) and value.key == ("awarded", 3):
+        return _answers_in(request.args[0], value.args[-1])
     picking = _ADDRESSING | {("any", 1), ("min", 1), ("max", 1)}
-    return _job_of(request.args[-1]) if isinstance(request, Struct) and request.key in picking else request
+    return _answers_in(request.args[-1], value) if request.key in picking else [(request, value)]
 
 
 def _number(value: Term | None) -> int | None:
