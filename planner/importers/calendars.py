@@ -66,6 +66,8 @@ def _busy(calendar: Any) -> list[_Span]:
     calendar.subcomponents = [p for p in calendar.subcomponents if p.name != "VEVENT" or p.get("UID") in series]
     if not series:
         return spans
+    for event in events:
+        _include_last_day(event)
     horizon = max([_instant(moment, UTC) for event in events for moment in _dates(event)]) + _REPEATED_FOR
     return spans + _engagements(recurring_ical_events.of(calendar).all(), horizon, zone)
 
@@ -98,6 +100,15 @@ def _dates(event: Any) -> list[date]:
     """The stamp says when the file was saved, which may be years after a series began."""
     is_stamped = len(_all(event, "DTSTAMP")) == 1 and "DTSTAMP" not in dict(event.errors)
     return [event.decoded(name) for name in ("DTSTART", *["DTSTAMP"] * is_stamped)]
+
+
+def _include_last_day(event: Any) -> None:
+    """Some programs end a timed series with a bare date, which the library reads as that day's first moment."""
+    start = event.decoded("DTSTART")
+    for rule in _all(event, "RRULE") if isinstance(start, datetime) else ():
+        if (until := _all(rule, "UNTIL")) and not isinstance(until[0], datetime):
+            end = datetime.combine(until[0], time(23, 59, 59), start.tzinfo)
+            rule["UNTIL"] = [end.astimezone(UTC) if start.tzinfo else end]
 
 
 def _takes_time(event: Any) -> bool:

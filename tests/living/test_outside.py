@@ -105,6 +105,19 @@ def test_calendars_read_as_programs_really_save_them(tmp_path, head, events, tim
     assert busy(tmp_path, *events, head=head) == times
 
 
+@pytest.mark.parametrize(
+    ("start", "last"),
+    [
+        (":20270301T100000Z", 202703021000),
+        (":20270301T100000", 202703021000),
+        (";TZID=America/Los_Angeles:20270301T200000", 202703030400),
+    ],
+)
+def test_a_series_that_ends_with_a_bare_date_includes_that_day(tmp_path, start, last):
+    times = busy(tmp_path, f"DTSTART{start} DURATION:PT1H RRULE:FREQ=DAILY;UNTIL=20270302")
+    assert [begins for begins, _ in times[1:]] == [last]
+
+
 def test_a_series_that_began_long_ago_is_listed_past_the_day_the_file_was_saved(tmp_path):
     times = busy(tmp_path, "DTSTAMP:20261201T000000Z DTSTART:20100301T100000Z DURATION:PT1H RRULE:FREQ=YEARLY")
     assert times[-3:] == [BUSY_HOUR, (202803011000, 202803011100), (202903011000, 999912312359)]
