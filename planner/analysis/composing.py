@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from planner import importers
@@ -13,7 +14,7 @@ from planner.language import assumptions
 from planner.model.plans import Plan, PlanGraph
 from planner.model.source import Diagnostic, DylogError, Undecided
 from planner.model.theory import Query, Theory
-from planner.model.verdicts import Report
+from planner.model.verdicts import Report, Verdict
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
 from planner.verifier.composing.judging import Composition
@@ -48,7 +49,18 @@ def verify_with(
     _check(roles)
     budget = Budget(timeout)
     composition = Composition(roles, budget)
-    return Report(query.name, composition.verdicts(), _trusted(roles, composition), stats=budget.stats)
+    return Report(query.name, _verdicts(composition), _trusted(roles, composition), stats=budget.stats)
+
+
+def _verdicts(composition: Composition) -> tuple[Verdict, ...]:
+    """A late message is no fault, so nothing else would show that a society has runs beyond those judged."""
+    verdicts = composition.verdicts()
+    if not composition.may_restart or composition.leaves_messages:
+        return verdicts
+    reason = "a late message can start a role again once it has ended; open the role with another message, or loop"
+    return tuple(
+        [v if v.run or v.verdict == "unknown" else replace(v, verdict="unknown", reason=reason) for v in verdicts]
+    )
 
 
 def _played(peer: Peer, first: Query) -> Query:
@@ -83,6 +95,8 @@ def _trusted(roles: Sequence[Subject], composition: Composition) -> tuple[Diagno
         texts.append(f"{', '.join(composition.outsiders)}: no role is given, so any wait for one is answered")
     if composition.hears_anyone:
         texts.append("a wait for a message from anyone hears these parties alone")
+    if composition.leaves_messages:
+        texts.append("a party plays its query once and stops at a message that it cannot take; one that serves goes on")
     if composition.may_loop:
         texts.append("a party in a loop does not put off for ever a message that it can send or read")
     own = assumptions(roles[0].theory, roles[0].query)

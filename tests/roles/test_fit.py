@@ -253,3 +253,24 @@ def test_a_peer_remembers_an_event_that_it_is_asked_about():
     ours = do("m(self, b); v(self, b, done(m(self, b)))")
     peer = do("m(a, self); v(a, self, F); if F then n(self, a) end")
     assert faults(compose(ACTS, a=ours, b=peer).properties) == {"read"}
+
+
+@pytest.mark.parametrize("first_worlds", [0, 1000])
+@pytest.mark.parametrize(("expected", "broken"), [(1, {"taken", "never bad"}), (2, {"taken"})])
+def test_an_expected_reply_that_the_program_does_not_take_has_its_effects(expected, broken, first_worlds):
+    laws = f"m(self, b) expects n(b, self) | v(b, self, {expected}). v(b, self, _) causes bad. "
+    roles = {"a": laws + do("m(self, b); n(b, self) never bad"), "b": do("m(a, self); v(self, a, 1)")}
+    assert faults(searched(ACTS, roles, first_worlds)) == broken
+
+
+@pytest.mark.parametrize(
+    ("sender", "broken"), [("w(N)", {"deadlock"}), ("w(N: int)", {"deadlock"}), ("w(N: 1..2)", set()), ("z(N)", set())]
+)
+def test_no_stranger_answers_a_wait_for_any_of_a_kind_of_party(sender, broken):
+    assert faults(compose(ACTS, **{"a": do(f"m({sender}, self)"), "w(1)": do("skip")}).properties) == broken
+
+
+@pytest.mark.parametrize(("opening", "verdict"), [("m", "unknown"), ("n", "holds")])
+def test_a_late_message_that_would_start_a_server_again_is_not_called_safe(opening, verdict):
+    roles = {"a": do(f"{opening}(self, b); m(self, b)"), "b": do(f"{opening}(a, self); (m(a, self) | after(5))")}
+    assert {each.verdict for each in compose(ACTS, **roles).properties} == {verdict}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import TypeAlias
 
+from planner.model.events import Event
 from planner.model.formulas import Guard, any_of, both, negate, unless
 from planner.model.revision import Fault
 from planner.model.theory import Property
@@ -24,7 +25,13 @@ class Fit(StrEnum):
     BELIEFS = "beliefs about peers are true at the start and the end"
 
 
-Check: TypeAlias = Fit | Property | None
+class Sign(Enum):
+    """What is no fault, but limits what can be said."""
+
+    SECOND_ROUND = auto()  # a letter is left with a party that, in a society, it would start again
+
+
+Check: TypeAlias = Fit | Sign | Property | None
 """A property is one of the first party's own. None stands for an error in a spec that only a run shows."""
 
 Hits: TypeAlias = Iterator[tuple[Check, Guard]]
@@ -45,6 +52,8 @@ def on_move(world: World, move: Move, outcome: Outcome) -> Hits:
     if move.deed == "refuse":
         yield Fit.NO_RACE, was_passed(party, letter_of(world, move))
     yield from _unread(abandoned(world, move, outcome))
+    reader, letters = _left(world, move, outcome)
+    yield Sign.SECOND_ROUND, any_of([both(g, _opens(reader, letter)) for letter, g in letters if g is not False])
     if move.party == 0 and move.deed == "end":
         goals = [prop for prop in party.machine.query.properties if prop.kind == "goal"]
         yield from [(goal, negate(party.machine.holds(party.point, goal.condition))) for goal in goals]
@@ -71,13 +80,22 @@ Unread: TypeAlias = list[tuple[Party, Letter, Guard]]
 
 
 def abandoned(world: World, move: Move, outcome: Outcome) -> Unread:
+    return _not_late(*_left(world, move, outcome))
+
+
+def _left(world: World, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[Letter, Guard]]]:
     """The letters that this move leaves with a party that is over."""
     if outcome.posted and move.peer is not None:
-        return _not_late(world.parties[move.peer], [(outcome.posted, world.parties[move.peer].over)])
+        return world.parties[move.peer], [(outcome.posted, world.parties[move.peer].over)]
     letters = list(world.inbox(move.party)) if outcome.party.over is True else []
     if move.peer is not None and move.position is not None and letters:
         letters.remove(world.queues[move.peer, move.party][move.position])
-    return _not_late(world.parties[move.party], letters)
+    return world.parties[move.party], letters
+
+
+def _opens(party: Party, letter: Letter) -> Guard:
+    assert party.first
+    return party.machine.can_come(party.first.at, Event("receive", letter.term))
 
 
 def stranded(world: World) -> Unread:

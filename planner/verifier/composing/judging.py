@@ -11,12 +11,12 @@ from planner.model.formulas import both
 from planner.model.matching import Misuse
 from planner.model.printing import show
 from planner.model.source import DylogError, Undecided
-from planner.model.terms import Struct, Term, Var, flags_of, subterms
+from planner.model.terms import Struct, Term, flags_of, subterms
 from planner.model.theory import Flow, Holds, Property, atoms
 from planner.model.verdicts import Verdict
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
-from planner.verifier.composing.checks import Check, Fit
+from planner.verifier.composing.checks import Check, Fit, Sign
 from planner.verifier.composing.covering import Region
 from planner.verifier.composing.proof import Findings, Proof
 from planner.verifier.composing.replaying import Rehearsal
@@ -45,13 +45,13 @@ class Composition:
         self._walk: Walk | None = None
         self.may_loop = True
         self._senders: list[Term] = []
+        self.hears_anyone = False
         self._gap = self._search()
 
     @property
     def outsiders(self) -> list[str]:
         """The agents that some party waits for, and that are no party themselves."""
-        others = [sender for sender in self._senders if not isinstance(sender, Var)]
-        return list(dict.fromkeys(["other agents" if flags_of(sender) else show(sender) for sender in others]))
+        return list(dict.fromkeys(["other agents" if flags_of(sender) else show(sender) for sender in self._senders]))
 
     @property
     def strangers(self) -> list[str]:
@@ -62,8 +62,14 @@ class Composition:
         return [] if self._gap else [show(r.theory.agent) for who, r in enumerate(self._roles) if who not in linked]
 
     @property
-    def hears_anyone(self) -> bool:
-        return any(isinstance(sender, Var) for sender in self._senders)
+    def leaves_messages(self) -> bool:
+        """Whether some run has a message that is not taken. A party that serves in a society would then go on."""
+        return any(check in self._findings.charts for check in (Fit.TAKEN, Fit.READ))
+
+    @property
+    def may_restart(self) -> bool:
+        """Whether a party that has ended can be left with a message that opens its role."""
+        return Sign.SECOND_ROUND in self._findings.signs
 
     def _search(self) -> str | None:
         """Why some runs have not been covered, if so."""
@@ -71,6 +77,7 @@ class Composition:
             try:
                 proof = self._cover()
                 self._senders = list(proof.network.outside_senders)
+                self.hears_anyone = proof.network.hears_anyone
                 return proof.values.partial
             except Rethink:
                 continue

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from planner.model import terms as t
 from planner.model.charts import Deed
 from planner.model.context import Context, programs
-from planner.model.events import Act, Event, Reply
+from planner.model.events import Act, Event, Point, Reply
 from planner.model.following import Follower
 from planner.model.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.machine import Machine
@@ -42,7 +42,10 @@ Picker = Callable[[Context, Term, str, Callable[[Term], Guard]], list[Pick]]
 
 
 class Move(NamedTuple):
-    """`peer` is the party at the other end of a message, and `position` that of the letter which is read."""
+    """`peer` is the party at the other end of a message, and `position` that of the letter which is read.
+
+    A refused letter that `is_expected` still has its effects, as it has for a role alone.
+    """
 
     party: int
     deed: Deed
@@ -52,6 +55,7 @@ class Move(NamedTuple):
     peer: int | None = None
     position: int | None = None
     answers: Term = lateness.NO_ID
+    is_expected: bool = False
 
 
 class Outcome(NamedTuple):
@@ -66,6 +70,7 @@ class Network:
         self.machines, self._pick = machines, pick
         self._followers = [Follower(m, plan) if plan else None for m, plan in zip(machines, plans, strict=True)]
         self.outside_senders: dict[Term, None] = {}  # of the waits so far: those that name no party
+        self.hears_anyone = False
         self.names = [machine.theory.agent for machine in machines]
         self._timed = [_can_be_late(machine) for machine in machines]
 
@@ -75,6 +80,7 @@ class Network:
             Party(machine, first.point, steering.first_notes(follower is not None), follower)
             for machine, first, follower in zip(self.machines, firsts, self._followers, strict=True)
         ]
+        parties = [replace(party, first=party) for party in parties]
         return World(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
 
     def moves(self, world: World, who: int) -> list[Move]:
@@ -117,9 +123,12 @@ class Network:
         for (peer, receiver), queue in world.queues.items():
             heard = receiver == who != peer and both(party.waiting, party.listens_to(self.names[peer]))
             for position, letter, first in heads(queue) if heard is not False else ():
+                event = Event("receive", letter.term)
                 for deed, guard in _treatments(party, letter):
-                    event = Event("receive", letter.term)
-                    yield Move(who, deed, all_of([heard, first, guard]), event, peer=peer, position=position)
+                    move = Move(who, deed, all_of([heard, first, guard]), event, peer=peer, position=position)
+                    expected = deed == "refuse" and guard is not False and party.machine.can_come(party.at, event)
+                    yield move._replace(guard=unless(move.guard, expected))
+                    yield move._replace(guard=both(move.guard, expected), is_expected=True)
         for reply in party.at.replies:
             if reply.kind == "after":
                 yield Move(who, "after", both(party.waiting, reply.guard), Event("after", reply.term, None, reply.span))
@@ -129,10 +138,12 @@ class Network:
     def _from_outside(self, party: Party, who: int, reply: Reply) -> Iterator[Move]:
         """An agent that is named but is no party may send whatever can come. A wait for anyone hears only parties."""
         context, sender = party.machine.context, t.plain(reply.term.args[0])
-        if not self.is_party(sender):
-            self.outside_senders[sender] = None
-        if isinstance(sender, t.Var) or self.is_party(sender):
+        if self.is_party(sender):
             return
+        if self._is_anyone(party, sender):
+            self.hears_anyone = True
+            return
+        self.outside_senders[sender] = None
 
         def can_come(message: Term) -> Guard:
             assert isinstance(message, Struct)
@@ -144,6 +155,11 @@ class Network:
             guard = all_of([party.waiting, reply.guard, pick.possible])
             yield Move(who, "receive", guard, Event("receive", pick.value, None, reply.span), pick.domain)
 
+    def _is_anyone(self, party: Party, sender: Term) -> bool:
+        """A variable, or a pattern such as `bidder(N)` that fits a peer and does not list whom else it fits."""
+        peers = [name for name in self.names if name is not party.name]
+        return _is_open(sender) and any(party.machine.context.unify(sender, name, {}) is not False for name in peers)
+
     def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
         """What the move makes of its party. In a proof, `serial` tells this reception from all others."""
         party = world.parties[move.party]
@@ -154,11 +170,12 @@ class Network:
             note(notes, WAITS, move.deed == "wait")
             return Outcome(replace(party, notes=notes), event=move.event)
         notes.pop(WAITS, None)
-        if move.deed in ("end", "dead end", "refuse"):
-            stopped = replace(party, point=point._replace(threads={}), notes=notes | {OVER: True})
-            return Outcome(stopped, event=move.event)
+        if move.deed in ("end", "dead end", "refuse") and not move.is_expected:
+            return Outcome(_stopped(party, point, notes), event=move.event)
         assert move.event
         step = party.machine.step(point if serial is None else point._replace(serial=serial), party.at, move.event)
+        if move.is_expected:
+            return Outcome(_stopped(party, step.point, notes), None, step.faults, move.event)
         steering.advance(party, notes, step.event)
         posted = self._send(world, move, notes) if move.deed == "send" else None
         if move.deed in ("receive", "after"):
@@ -192,6 +209,17 @@ class Network:
                 is_read = t.is_ground(sender) and party.machine.context.unify(sender, self.names[move.peer], {})
                 del notes[passed]
                 note(notes, passed, unless(guard, is_read))
+
+
+def _stopped(party: Party, point: Point, notes: Notes) -> Party:
+    return replace(party, point=point._replace(threads={}), notes=notes | {OVER: True})
+
+
+def _is_open(term: Term) -> bool:
+    """Whether some variable in it can have endlessly many values."""
+    if isinstance(term, Struct) and term.name == t.TYPED:
+        return term.args[1] in (t.INT, t.TEXT) and _is_open(term.args[0])
+    return isinstance(term, t.Var) or (isinstance(term, Struct) and any(map(_is_open, term.args)))
 
 
 def _any(_: Term) -> Guard:

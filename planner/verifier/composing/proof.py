@@ -19,7 +19,7 @@ from planner.symbolic.eager import EagerSolver
 from planner.symbolic.exploring import Subject
 from planner.symbolic.smt import Z3
 from planner.symbolic.values import Values, leaves
-from planner.verifier.composing.checks import Check, Hits
+from planner.verifier.composing.checks import Check, Hits, Sign
 from planner.verifier.composing.echoing import Echoes, trusts_any
 from planner.verifier.composing.network import Move, Network, Outcome, Pick
 from planner.verifier.composing.replaying import Script, replay
@@ -39,6 +39,7 @@ class Findings:
     watched: dict[Key, None] = field(default_factory=dict)
     lists_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
     has_gossip: bool = False  # a peer talks with an agent other than the first party
+    signs: set[Sign] = field(default_factory=set)
     channels: set[Channel] = field(default_factory=set)
     echoes: Echoes = field(default_factory=Echoes)
 
@@ -142,12 +143,15 @@ class Proof(Unknowns):
     def look(self, hits: Hits, given: Sequence[Guard], history: Callable[[], list[tuple[Move, Guard]]]) -> None:
         """Replays a run for each open check that can be hit. `history` gives moves, and when each is made."""
         for check, guard in hits:
-            if guard is not False and check not in self.findings.charts and self.can(*given, guard):
-                chart = replay(self.roles, self.script(history(), *given, guard), check)
-                if chart:
-                    self.findings.charts[check] = chart
-                else:
-                    self.findings.doubts[check] = "the solver found a run that the step function does not confirm"
+            is_open = check not in self.findings.charts and check not in self.findings.signs
+            if guard is False or not is_open or not self.can(*given, guard):
+                continue
+            if isinstance(check, Sign):
+                self.findings.signs.add(check)
+            elif chart := replay(self.roles, self.script(history(), *given, guard), check):
+                self.findings.charts[check] = chart
+            else:
+                self.findings.doubts[check] = "the solver found a run that the step function does not confirm"
 
     def script(self, history: list[tuple[Move, Guard]], *given: Guard) -> Script:
         """The run of one model of the guards."""

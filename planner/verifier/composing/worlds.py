@@ -25,12 +25,13 @@ CURSOR = "cursor"  # (node of its plan, registers…)
 
 @dataclass(frozen=True, eq=False)
 class Party:
-    """One role at one point. The machine is the same at all of them."""
+    """One role at one point. The machine is the same at all of them, and so is `first`, the role at its start."""
 
     machine: Machine
     point: Point
     notes: Notes
     follower: Follower | None = None
+    first: Party | None = None
 
     @property
     def name(self) -> Struct:
