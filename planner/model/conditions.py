@@ -136,8 +136,13 @@ class Solver:
     def _flow(self, flow: Flow, env: Env) -> Solutions:
         agent, subject = self.context.resolve(flow.agent, env), self.context.resolve(flow.subject, env)
         if flow.relation == "came_from":
-            return learning.came_from(self, agent, subject, env)
-        return learning.learns(self, agent, subject, env, isinstance(flow.subject, Var))
+            found = learning.came_from(self, agent, subject, env)
+        else:
+            found = learning.learns(self, agent, subject, env, isinstance(flow.subject, Var))
+        if flow in self.context.needs.tested:
+            for _, bound in found:
+                learning.restore_origins(self, agent, bound, len(env))
+        return found
 
     def _compare(self, compare: Compare, env: Env) -> Solutions:
         remainder = self._remainder(compare, env)
@@ -297,10 +302,25 @@ class Solver:
                     generic = generalise(subject, bound)
                     self.context.met_generic |= len(generic) > len(bound)
                     kept = unless(both(guard, fits), self.present(self.context.resolve(subject, generic)))
+                    if len(generic) > len(bound) and kept is not False:
+                        generic = self._read_out(literal.subject[-1], bound, generic)
                     found += when(kept, self._only_new(literal.fact, env, generic))
         if literal.fluent.key == DONE and not literal.positive and found:
             return [s for g, e in found for s in when(unless(g, total(self._aware(literal, e, False))), e)]
         return found
+
+    def _read_out(self, pattern: Term, bound: Env, generic: Env) -> Env:
+        """Matching marks only what it reads out of a ground secret. An initial belief may leave some places open."""
+        context, marked = self.context, dict(generic)
+        for part in t.subterms(pattern) if context.secrets else ():
+            if isinstance(part, Struct) and part.key in context.secrets:
+                fluent = t.plain(context.resolve(part, bound))
+                fluent = t.rename(fluent, lambda var: Var(f"open {var.name}", var.index))
+                via = origins.union([(origins.of_fluent(fluent), context.is_secret(fluent))])
+                for var in t.variables(part):
+                    if t.is_ground(value := context.resolve(var, bound)):
+                        marked[var] = origins.trace(value, via=via)
+        return marked
 
     def _only_new(self, pattern: Term, env: Env, bound: Env) -> Env:
         """Keeps the bindings of the pattern's variables, and none of those of what it was matched with."""

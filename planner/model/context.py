@@ -57,6 +57,8 @@ class Needs:
         read = [*conditions(theory, query), *more]
         flows = [atom for condition in read for atom in atoms(condition) if isinstance(atom, Flow)]
         subjects = [flow.subject for flow in flows if flow.relation == "learns"]
+        claimed = {atom for claim in query.properties for atom in atoms(claim.condition)}
+        self.tested = {flow for flow in flows if flow not in claimed}  # what these bind may be sent on
         self.senders = len(subjects) < len(flows)
         self.receptions = any(var.name != "_" for var in t.variables(*subjects))
         hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]

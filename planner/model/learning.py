@@ -134,3 +134,18 @@ def came_from(solver: Solver, agent: Term, value: Term, env: Env) -> Solutions:
         for guard, bound in solver.unify(agent, origin.args[0], env)
         if (joint := both(counts, guard)) is not False
     ]
+
+
+def restore_origins(solver: Solver, agent: Term, env: Env, bound: int) -> None:
+    """The records of who was told or sent what hold bare names and values, and a test has just bound some.
+
+    They may come from anything that the agent was told, its own name included, or from an input that names it.
+    """
+    context = solver.context
+    if len(env) > bound and not t.flags_of(name := context.resolve(agent, env)) & (t.OPEN | t.GENERIC):
+        parts = list(t.subterms(t.plain(name)))
+        named = [
+            (origins.of_input(given), any_of([context.unify(value, part, {}) for part in parts]))
+            for given, value in context.inputs.items()
+        ]
+        context.derive(env, bound, origins.union([*told(solver, name), *named]))

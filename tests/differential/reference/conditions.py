@@ -10,6 +10,7 @@ from tests.differential.reference.terms import (
     TRUE,
     bare,
     fill,
+    inside,
     items,
     key,
     mark,
@@ -60,10 +61,20 @@ class Reader:
             case ("#holds", term):
                 yield from self.look_up(fill(term, bound), bound, depth)
             case ("#learns", agent, subject):
-                yield from self.learns(fill(agent, bound), fill(subject, bound), bound)
+                answers = self.learns(fill(agent, bound), fill(subject, bound), bound)
+                yield from (self.on_record(agent, fill(condition, bound), answer) for answer in answers)
             case ("#came_from", agent, subject):
                 senders = {origin[1] for origin in origins(fill(subject, bound)) if origin[0] == "received"}
-                yield from each(agent, senders, bound)
+                answers = each(agent, senders, bound)
+                yield from (self.on_record(agent, fill(condition, bound), answer) for answer in answers)
+
+    def on_record(self, agent, condition, answer):
+        """What `learns` or `came_from` binds derives from all that the agent was told, and from inputs that name it."""
+        who = plain(fill(agent, answer))
+        via = {origin for hearer, origin in self.state.told if hearer == who}
+        via = via.union(*(origins(value) for value in self.spec.inputs.values() if plain(value) in inside(who)))
+        found = {var: fill(var, answer) for var in variables(condition)}
+        return answer | {var: mark(value, via=via) for var, value in found.items() if not variables(value)}
 
     def compare(self, sign, left, right, bound):
         if sign == "=":
