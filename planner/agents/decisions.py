@@ -164,8 +164,8 @@ class Decisions:
                 self.network.remove(self._nogoods.pop())
             return False
         del self._outbox[proposition := next(iter(self._outbox))]
-        term = self._grounder.traced(proposition)
-        assert isinstance(term, Struct)
+        assert isinstance(proposition, Struct)
+        term = Struct(proposition.name, origins.arguments(self._grounder.traced(proposition)))
         if not (yield from self._do(term)):
             reason = Struct("stopped", (Struct(term.name),))
             nogood = Justification(t.FALSE, (proposition,), (reason,), self._steps[term.key].span)

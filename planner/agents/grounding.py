@@ -112,6 +112,8 @@ class Grounder:
         bare = t.peel(first)
         if not isinstance(bare, Struct) or (not t.flags_of(first) & t.TRACED and not via):
             return first
+        if isinstance(first, t.Traced) or not bare.args:  # its name is then part of the value
+            return origins.trace(first, via=via)
         return Struct(bare.name, tuple([origins.trace(arg, via=via) for arg in origins.arguments(first)]))
 
     def demand(self, goal: Term) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from planner.analysis.footprints import Footprint, overlap, time_read
+from planner.analysis.footprints import ANYTHING, Footprint, overlap, time_read
 from planner.language.shapes import is_named
 from planner.model import life
 from planner.model import theory as n
@@ -116,6 +116,8 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
     weighed = Footprint(theory, reads={life.GOAL})
     for rule in theory.life.inferences:
         weighed.read(n.And(rule.body, rule.span))
+    if life.PAST in weighed.reads:  # each step that a rule takes becomes past
+        weighed.reads.add(ANYTHING)
     listens = any(reaction.event for reaction in reactions.values())
     for outline in life.outlines(theory):
         footprint, span = Footprint(theory), outline.span

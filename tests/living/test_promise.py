@@ -326,3 +326,28 @@ def test_a_reply_to_a_reaction_is_filtered_gated_and_set_aside_when_late():
     agent.at(5)
     agent.hears("news(ann, me, rain)", "news(bob, me, rain)", "news(cy, me, hail)")
     assert (len(agent.dropped), agent.believes("rain or hail")) == (3, False)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "abducible tea, beer. done(work), tea -> false. on withdrawn(X) do say(self, shop, X).",
+        "abducible water. on unmet(_, Reasons) do say(self, shop, Reasons).",
+    ],
+)
+def test_a_goal_that_is_an_input_is_neither_printed_nor_sent(layer):
+    text = f"input drink: [tea, beer]. {WORDS} initially goal($drink). {layer}"
+    agent = Clocked(text + "query q: do work never learns(shop, $drink).", inputs={**CARD, "drink": "tea"})
+    assert agent.run() == ["work"]
+    assert "the gate stopped it" in agent.dropped[0]
+    assert "tea" not in "".join(agent.log)
+
+
+def test_a_goal_that_is_an_input_can_be_an_action():
+    text = "input job: [wash, dry]. local wash, dry. abducible wash, dry. initially goal($job)."
+    assert Clocked(text, inputs={"job": "dry"}).run() == ["dry"]
+
+
+def test_a_rule_that_feeds_on_its_own_past_leaves_no_proof_of_an_end():
+    layer = "local count(_). true -> count(0). past(count(N), _) -> count(N + 1)."
+    assert verdicts(DOOR.format(layer, "terminates"))["terminates"] == "unknown"
