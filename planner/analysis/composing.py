@@ -17,7 +17,11 @@ from planner.model.theory import Query, Theory
 from planner.model.verdicts import Report, Verdict
 from planner.symbolic.budget import Budget
 from planner.symbolic.exploring import Subject
+from planner.verifier.composing.checks import Fit
 from planner.verifier.composing.judging import Composition
+
+_STARTS_AGAIN = "a late message can start a role again once it has ended; open the role with another message, or loop"
+_SERVES_ON = "a party that serves goes on past a message that it does not take or read here; mend that first"
 
 
 class Peer(NamedTuple):
@@ -53,14 +57,15 @@ def verify_with(
 
 
 def _verdicts(composition: Composition) -> tuple[Verdict, ...]:
-    """A late message is no fault, so nothing else would show that a society has runs beyond those judged."""
+    """A society has runs beyond those judged where a server goes on. A misfit says so of the fit; lateness does not."""
     verdicts = composition.verdicts()
-    if not composition.may_restart or composition.leaves_messages:
+    if not composition.may_go_on:
         return verdicts
-    reason = "a late message can start a role again once it has ended; open the role with another message, or loop"
-    return tuple(
-        [v if v.run or v.verdict == "unknown" else replace(v, verdict="unknown", reason=reason) for v in verdicts]
-    )
+    kept, reason = (len(Fit), _SERVES_ON) if composition.leaves_messages else (0, _STARTS_AGAIN)
+    doubted = [
+        v if v.run or v.verdict == "unknown" else replace(v, verdict="unknown", reason=reason) for v in verdicts[kept:]
+    ]
+    return (*verdicts[:kept], *doubted)
 
 
 def _played(peer: Peer, first: Query) -> Query:

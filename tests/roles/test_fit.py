@@ -274,3 +274,10 @@ def test_no_stranger_answers_a_wait_for_any_of_a_kind_of_party(sender, broken):
 def test_a_late_message_that_would_start_a_server_again_is_not_called_safe(opening, verdict):
     roles = {"a": do(f"{opening}(self, b); m(self, b)"), "b": do(f"{opening}(a, self); (m(a, self) | after(5))")}
     assert {each.verdict for each in compose(ACTS, **roles).properties} == {verdict}
+
+
+@pytest.mark.parametrize("before", ["m(self, b); n(b, self)", "v(self, b, 1)"])
+def test_what_a_server_would_bring_about_by_going_on_is_not_called_safe(before):
+    ours = "v(self, c, _) causes bad. " + do(f"{before}; m(self, b); n(b, self); v(self, c, 0) never bad")
+    verdicts = compose(ACTS, a=ours, b=do("m(a, self); n(self, a)")).properties
+    assert (verdicts[1].verdict, verdicts[-1].verdict) == ("fails", "unknown")

@@ -28,7 +28,7 @@ class Fit(StrEnum):
 class Sign(Enum):
     """What is no fault, but limits what can be said."""
 
-    SECOND_ROUND = auto()  # a letter is left with a party that, in a society, it would start again
+    SERVES_ON = auto()  # a party has stopped where, as a server in a society, it would go on or start again
 
 
 Check: TypeAlias = Fit | Sign | Property | None
@@ -51,9 +51,10 @@ def on_move(world: World, move: Move, outcome: Outcome) -> Hits:
     yield Fit.TAKEN, move.deed in ("refuse", "drop")
     if move.deed == "refuse":
         yield Fit.NO_RACE, was_passed(party, letter_of(world, move))
+        yield Sign.SERVES_ON, _serves(party)
     yield from _unread(abandoned(world, move, outcome))
     reader, letters = _left(world, move, outcome)
-    yield Sign.SECOND_ROUND, any_of([both(g, _opens(reader, letter)) for letter, g in letters if g is not False])
+    yield Sign.SERVES_ON, any_of([both(g, _opens(reader, letter)) for letter, g in letters if g is not False])
     if move.party == 0 and move.deed == "end":
         goals = [prop for prop in party.machine.query.properties if prop.kind == "goal"]
         yield from [(goal, negate(party.machine.holds(party.point, goal.condition))) for goal in goals]
@@ -91,6 +92,11 @@ def _left(world: World, move: Move, outcome: Outcome) -> tuple[Party, list[tuple
     if move.peer is not None and move.position is not None and letters:
         letters.remove(world.queues[move.peer, move.party][move.position])
     return world.parties[move.party], letters
+
+
+def _serves(party: Party) -> Guard:
+    assert party.first
+    return any_of([reply.guard for reply in party.first.at.replies if reply.kind == "receive"])
 
 
 def _opens(party: Party, letter: Letter) -> Guard:

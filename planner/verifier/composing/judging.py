@@ -67,9 +67,9 @@ class Composition:
         return any(check in self._findings.charts for check in (Fit.TAKEN, Fit.READ))
 
     @property
-    def may_restart(self) -> bool:
-        """Whether a party that has ended can be left with a message that opens its role."""
-        return Sign.SECOND_ROUND in self._findings.signs
+    def may_go_on(self) -> bool:
+        """Whether a party that serves can refuse a message, or be left with one that opens its role again."""
+        return Sign.SERVES_ON in self._findings.signs
 
     def _search(self) -> str | None:
         """Why some runs have not been covered, if so."""
