@@ -61,7 +61,7 @@ def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
 
 def _fresh(term: Term, name: str, source: str, span: Span) -> Iterator[_Entry]:
     for part in structs(term):
-        if part.name == t.TYPED and part.args[2] is t.TRUE:
+        if t.is_fresh(part):
             message = f"{shown(part.args[0])} in `{name}` is `fresh`: it reveals nothing of what {source}"
             yield (0, (name, part.args[0])), warning(message, place(part, span))
 

@@ -163,7 +163,7 @@ class Flows:
                         s for part in structs(outcome) if var in t.variables(part) for s in self._secrets_like(part)
                     )
                     origins = env.get(var, _FREE).origins.union(inside)
-                    env[var] = _Value(origins if picked.args[2] is t.TRUE else origins | given)
+                    env[var] = _Value(origins if t.is_fresh(picked) else origins | given)
             self._store(outcome, env)
 
     def _decide(self, origins: Origins, span: Span) -> None:

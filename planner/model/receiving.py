@@ -32,7 +32,7 @@ def receive(
         typed = pattern.args if isinstance(pattern, Struct) and pattern.name == t.TYPED else None
         if typed or isinstance(pattern, Var):
             picks.append(guard)
-            unfresh.append(guard if not typed or typed[2] is not t.TRUE else False)
+            unfresh.append(False if t.is_fresh(pattern) else guard)
             pattern = typed[0] if typed else pattern
         if isinstance(pattern, Traced):
             known.append((guard, pattern))

@@ -174,6 +174,11 @@ def is_ground(term: Term) -> bool:
     return isinstance(term, CONSTANTS) or not term.flags & OPEN
 
 
+def is_fresh(term: Term) -> bool:
+    """Whether it is a pick, such as `T: fresh text`, that is trusted to echo nothing."""
+    return isinstance(term, Struct) and term.name == TYPED and term.args[2] is TRUE
+
+
 def peel(term: Term) -> Term:
     """The term without the origins at its root."""
     return term.value if isinstance(term, Traced) else term

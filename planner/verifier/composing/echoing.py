@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from planner.model import origins
 from planner.model import terms as t
 from planner.model.context import programs
-from planner.model.terms import Key, Struct, Term
+from planner.model.terms import Key, Term
 from planner.model.theory import own_terms
 from planner.symbolic.exploring import Subject
 from planner.verifier.composing.network import Move
@@ -43,4 +43,4 @@ def trusts_any(role: Subject) -> bool:
 
 
 def _has_fresh(term: Term) -> bool:
-    return any(isinstance(x, Struct) and x.name == t.TYPED and x.args[2] is t.TRUE for x in t.subterms(term))
+    return any(map(t.is_fresh, t.subterms(term)))
