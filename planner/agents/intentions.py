@@ -11,7 +11,7 @@ from planner.agents.discretion import require_local
 from planner.agents.members import Deed, Did, Said, Standing
 from planner.agents.mind import UNUSABLE, Failed, Mind, Turn
 from planner.analysis.footprints import Footprint
-from planner.analysis.interference import doubts, is_idle
+from planner.analysis.interference import is_idle
 from planner.model import life
 from planner.model import terms as t
 from planner.model.continuations import Threads
@@ -45,14 +45,14 @@ class _Intention:
 class Intentions:
     """One intention at a time: the query's, and after it those of the desires, in the order written."""
 
-    def __init__(self, mind: Mind, timeout: float) -> None:
+    def __init__(self, mind: Mind, timeout: float, is_disturbed: bool) -> None:
         assert mind.theory.life
         self._mind, self._boldness = mind, mind.theory.life.boldness
         self._deliberation = Deliberation(mind, timeout)
         self._held: _Intention | None = None
         self._deliberated_in: Store | None = None
         self._outcome = Standing("quiet")
-        self._is_disturbed = any(claim.kind == "finishes" for claim in doubts(mind.theory, mind.query))
+        self._is_disturbed = is_disturbed  # some layer can change how the query runs
         if not is_idle(mind.query):
             aim, role = self._deliberation.of_query()
             self._held = _Intention(aim, role, role.first.point.threads, mind.first.store, mind.now)

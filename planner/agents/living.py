@@ -33,9 +33,11 @@ class Living(Member):
     ) -> None:
         self.agent, query = theory.agent, query or _no_query(theory)
         self.mind = Mind(theory, query, inputs, conversation, world, seed)
-        _require_keepable(self.mind)
+        doubted = doubts(self.mind.theory, self.mind.query)
+        _require_keepable(self.mind, doubted)
+        is_disturbed = any(claim.kind == "finishes" for claim in doubted)
         self.decisions = Decisions(self.mind, timeout)
-        self._reactions, self._intentions = Reactions(self.mind), Intentions(self.mind, timeout)
+        self._reactions, self._intentions = Reactions(self.mind), Intentions(self.mind, timeout, is_disturbed)
         self._hearing = Hearing(self.mind, self._reactions, self._intentions)
         self.is_stirred = True
 
@@ -93,9 +95,8 @@ def _no_query(theory: n.Theory) -> n.Query:
     return n.Query("life", (), n.Seq((), span), (n.Property("finishes", "finishes", span),), False, span)
 
 
-def _require_keepable(mind: Mind) -> None:
+def _require_keepable(mind: Mind, reasons: Mapping[n.Property, str]) -> None:
     """The gate can hold a property that is true at first and speaks of single states."""
-    reasons = doubts(mind.theory, mind.query)
     for claim in mind.query.properties:
         if claim.kind == "hides" and claim in reasons:
             raise DylogError(Diagnostic(f"no gate can keep `{claim.text}`: {reasons[claim]}", claim.span))

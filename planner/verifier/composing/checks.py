@@ -52,8 +52,8 @@ def on_move(world: World, move: Move, outcome: Outcome) -> Hits:
     if move.deed == "refuse":
         yield Fit.NO_RACE, was_passed(party, letter_of(world, move))
         yield Sign.SERVES_ON, _serves(party)
-    yield from _unread(abandoned(world, move, outcome))
     reader, letters = _left(world, move, outcome)
+    yield from _unread(_not_late(reader, letters))
     yield Sign.SERVES_ON, any_of([both(g, _opens(reader, letter)) for letter, g in letters if g is not False])
     if move.party == 0 and move.deed == "end":
         goals = [prop for prop in party.machine.query.properties if prop.kind == "goal"]
