@@ -213,10 +213,10 @@ class Grounder:
         """This is a look-up like any other, so what it binds derives from its arguments."""
         part, env = site.rule.body[site.place], dict(site.env)
         assert isinstance(part, Holds)
-        if (
-            site.is_alive
-            and self._context.unify(sought := self._context.resolve(part.term, env), proposition, env) is True
-        ):
+        if not site.is_alive:
+            return
+        sought = self._context.resolve(part.term, env)
+        if self._context.unify(sought, proposition, env) is True:
             self._context.derive(env, len(site.env), origins.behind(sought))
             self._extend(site, proposition, env, premises=(t.plain(proposition),))
 

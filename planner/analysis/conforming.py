@@ -47,7 +47,7 @@ def read_log(path: str, theory: Theory, as_sent: bool = False) -> Log:
     lines, unit = source.lines, "line"
     if source.text.lstrip().startswith("{"):
         record, unit = _record(source), "event"
-        of_society = record.dropped is not None or record.agent == "society" != theory.agent.name
+        of_society = record.dropped is not None or (record.agent == "society" and theory.agent.name != "society")
         lines, as_sent = record.trace or [], as_sent or of_society
     entries = [entry for n, line in enumerate(lines, 1) for entry in _entry(theory, line, n, f"{unit} {n} of {path}")]
     kept = [entry for entry in entries if _concerns(theory, entry.term, as_sent)]

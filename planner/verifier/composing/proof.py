@@ -74,7 +74,7 @@ class Proof(Unknowns):
         return inputs
 
     def _machine(self, role: Subject, inputs: dict[str, Term], needs: Needs) -> Machine:
-        machine = Machine(role.theory, role.query, inputs, role.plan.conditions() if role.plan else (), self, needs)
+        machine = Machine(role.theory, role.query, inputs, unknowns=self, needs=needs)
         machine.context.watched.update(self.findings.watched)
         return machine
 
