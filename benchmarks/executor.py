@@ -26,8 +26,8 @@ import agentspeak.stdlib
 import aiohttp
 
 import planner
-from planner.runtime.conversation import Arrived, Done, Send, State, begin, step
-from planner.runtime.practice import PractisedRole
+from planner.runtime.core.conversation import Arrived, Done, Send, State, begin, step
+from planner.runtime.core.step_cache.runner import PractisedRole
 
 ROUNDS, MESSAGES, REQUESTS, CALLERS, WAITING = 5, 20_000, 4_000, 64, 10_000
 CINEMA = Path(__file__).parents[1] / "specs/cinema/click_ticket.dylog"

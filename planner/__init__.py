@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _EXPORTS = {
-    "planner.agents.embedding": ["Agent"],
+    "planner.agents.api": ["Agent"],
     "planner.api": ["Plan", "Planning", "Report", "Spec", "Verdict", "load", "plan", "render", "verify"],
-    "planner.model.source": ["Diagnostic", "DylogError"],
-    "planner.runtime.actions": ["idempotent"],
+    "planner.model.diagnostics": ["Diagnostic", "DylogError"],
+    "planner.runtime.transports.python_actions": ["idempotent"],
     "planner.runtime.api": ["resume", "run"],
-    "planner.runtime.running": ["Result"],
-    "planner.runtime.values": ["Compound", "Name"],
+    "planner.runtime.session": ["Result"],
+    "planner.runtime.wire.term_python": ["Compound", "Name"],
 }
 
 __all__ = [
@@ -38,13 +38,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from planner.agents.embedding import Agent
+    from planner.agents.api import Agent
     from planner.api import Plan, Planning, Report, Spec, Verdict, load, plan, render, verify
-    from planner.model.source import Diagnostic, DylogError
-    from planner.runtime.actions import idempotent
+    from planner.model.diagnostics import Diagnostic, DylogError
     from planner.runtime.api import resume, run
-    from planner.runtime.running import Result
-    from planner.runtime.values import Compound, Name
+    from planner.runtime.session import Result
+    from planner.runtime.transports.python_actions import idempotent
+    from planner.runtime.wire.term_python import Compound, Name
 else:
 
     def __getattr__(name: str) -> object:

@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from planner.analysis import output, specs
-from planner.model import plans, verdicts
-from planner.model.source import DylogError
-from planner.model.theory import Theory
-from planner.rendering import sequences, tree, views
-from planner.rendering.choosing import replies_file, with_run
-from planner.rendering.layout import NoGraphviz
-from planner.rendering.verdicts import report_lines, verdict_lines
+from planner.analysis import load as specs
+from planner.analysis import output
+from planner.model import results
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import DylogError
+from planner.model.plans import graph as plans
+from planner.rendering import render as views
+from planner.rendering.pictures import sequence_diagram
+from planner.rendering.pictures.graphviz_runner import NoGraphviz
+from planner.rendering.select_counterexample import replies_file, with_run
+from planner.rendering.terminal import plan_tree
+from planner.rendering.terminal.verdicts import report_lines, verdict_lines
 
 Spec = Theory
 _Path = str | os.PathLike[str]
@@ -36,7 +40,7 @@ class Plan(plans.Plan):
         return Plan(**_fields(planfile.read(path)))
 
     def __repr__(self) -> str:
-        return "\n".join(tree.tree_lines(self))
+        return "\n".join(plan_tree.tree_lines(self))
 
     def _repr_svg_(self) -> str | None:
         try:
@@ -46,7 +50,7 @@ class Plan(plans.Plan):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Verdict(verdicts.Verdict):
+class Verdict(results.Verdict):
     """The verdict on one property. It is true only if that holds."""
 
     spec: Spec
@@ -59,7 +63,7 @@ class Verdict(verdicts.Verdict):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Report(verdicts.Report):
+class Report(results.Report):
     """The verdicts of one query. It is true only if every property holds."""
 
     spec: Spec
@@ -76,20 +80,20 @@ class Report(verdicts.Report):
         return "\n".join(report_lines(self))
 
     def _repr_html_(self) -> str:
-        from planner.rendering.pages.markup import fragment
-        from planner.rendering.pages.verdicts import listed, verdict_table
+        from planner.rendering.html.markup import fragment
+        from planner.rendering.html.verdicts import listed, verdict_table
 
         return fragment(verdict_table(self.spec, {self.name: self}), listed("What it rests on", self.assumptions))
 
 
 @dataclass(frozen=True, repr=False)
-class Planning(verdicts.Planning):
+class Planning(results.Planning):
     """The planner's answer. It is true only if a plan was found."""
 
     plan: Plan | None = None
 
     def __repr__(self) -> str:
-        return "\n".join(tree.planning_lines(self))
+        return "\n".join(plan_tree.planning_lines(self))
 
     def _repr_svg_(self) -> str | None:
         return self.plan._repr_svg_() if self.plan else None
@@ -119,18 +123,21 @@ def verify(
 
     With `peers`, it judges the runs that they allow, and whether the roles fit together.
     """
-    from planner.analysis import composing, planfile, verifying
+    from planner.analysis import planfile, verify_roles
+    from planner.analysis import verify as verifying
 
     theory, graph, seconds = _loaded(spec), plan.graph if plan else None, specs.seconds(timeout)
     asked = theory.query(query) if plan is None else planfile.query_in(plan, theory, query)
     if not peers:
         return _public(verifying.verify(theory, asked, graph, seconds), theory)
-    return _public(composing.verify_with(theory, asked, list(map(composing.as_peer, peers)), graph, seconds), theory)
+    return _public(
+        verify_roles.verify_with(theory, asked, list(map(verify_roles.as_peer, peers)), graph, seconds), theory
+    )
 
 
 def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, timeout: float = 30) -> Planning:
     """Looks for a plan that keeps every property of a query, and has the verifier check it."""
-    from planner.analysis.planning import find_plan
+    from planner.analysis.plan import find_plan
 
     theory = _loaded(spec)
     found = find_plan(theory, theory.query(query), specs.seconds(timeout), linear)
@@ -154,7 +161,7 @@ def render(
     """Writes a picture or a page, in the format that the suffix of `path` names. Of a report, its counterexample."""
     suffix = views.format_of(path)
     if isinstance(subject, Report):
-        data = views.encode(sequences.counterexample(subject.spec, with_run(subject, property)), suffix)
+        data = views.encode(sequence_diagram.counterexample(subject.spec, with_run(subject, property)), suffix)
     elif isinstance(subject, Theory | plans.Plan):
         data = views.draw(subject, suffix, views.Request(query, view, depth, start, property, specs.seconds(timeout)))
     else:
@@ -162,7 +169,7 @@ def render(
     output.write(path, data)
 
 
-def _public(report: verdicts.Report, spec: Spec) -> Report:
+def _public(report: results.Report, spec: Spec) -> Report:
     parts = _fields(report)
     parts["properties"] = tuple([Verdict(**_fields(verdict), spec=spec) for verdict in report.properties])
     return Report(**parts, spec=spec)

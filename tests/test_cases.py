@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from planner.analysis import verifying
-from planner.analysis.paths import paths
-from planner.analysis.planning import find_plan
+from planner.analysis import verify
+from planner.analysis.plan import find_plan
+from planner.analysis.plan_paths import paths
 from planner.language import load
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
 
 CASES = {
     path: json.loads(path.with_suffix(".json").read_text()) for path in Path(__file__).parent.glob("cases/*/*.dylog")
@@ -25,7 +25,7 @@ QUERIES = [
 @pytest.mark.parametrize(("path", "name", "expected"), QUERIES)
 def test_verdicts(path, name, expected):
     theory = load(path)
-    report = verifying.verify(theory, theory.query(name))
+    report = verify.verify(theory, theory.query(name))
     assert [verdict.verdict for verdict in report.properties] == expected["verify"]
 
 
@@ -42,7 +42,7 @@ def test_plan(path, name, expected):
 def test_error(path, expected):
     with pytest.raises(DylogError) as raised:
         theory = load(path)
-        verifying.verify(theory, theory.query())
+        verify.verify(theory, theory.query())
     message = str(raised.value)
     assert any(f"{path.name}:{line}:" in message for line in expected["lines"])
     assert [word for word in expected["mentions"] if word not in message] == []

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import pytest
 
 from planner.cli import COMMANDS
-from planner.cli.application import start
+from planner.cli.app import start
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("specs/**/*.md")])

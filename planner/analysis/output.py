@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from planner.model.source import Diagnostic, DylogError
+from planner.model.diagnostics import Diagnostic, DylogError
 
 
 def write(path: str | os.PathLike[str], data: bytes, spare: Iterable[str] = ()) -> None:

@@ -12,14 +12,14 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from planner.importers import IMPORTED
+from planner.importers.arazzo import IMPORTED
 from planner.language import load, parse_condition, parse_term
-from planner.model import plans
-from planner.model.plans import Plan, PlanGraph
-from planner.model.printing import show
-from planner.model.source import Diagnostic, DylogError, Source
-from planner.model.terms import Struct, Term, Var
-from planner.model.theory import Condition, Query, Theory
+from planner.model.ast.theory import Condition, Query, Theory
+from planner.model.diagnostics import Diagnostic, DylogError, Source
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.plans import graph as plans
+from planner.model.plans.graph import Plan, PlanGraph
 
 FORMAT, VERSION = "dylog-plan", 1
 MOST_BYTES = 64_000_000

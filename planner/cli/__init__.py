@@ -9,13 +9,13 @@ COMMANDS = {
     "check": "check:check",
     "verify": "verify:verify",
     "conforms": "conforms:conforms",
-    "protocols": "library:protocols",
+    "protocols": "protocols:protocols",
     "plan": "plan:plan",
     "explain": "explain:explain",
     "select": "select:select",
     "render": "render:render",
     "flows": "flows:flows",
-    "import": "importing:import_workflow",
+    "import": "import_:import_workflow",
     "run": "run:run",
     "serve": "serve:serve",
     "society": "society:society",
@@ -30,7 +30,7 @@ def main() -> None:
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
     try:
-        from planner.cli.application import start
+        from planner.cli.app import start
 
         start(COMMANDS, sys.argv[1:])
     except KeyboardInterrupt:

@@ -11,9 +11,9 @@ from typing import TextIO
 
 import typer
 
-from planner.model.source import Diagnostic
-from planner.rendering.diagnostics import diagnostic_lines
-from planner.rendering.text import visible, wrap
+from planner.model.diagnostics import Diagnostic
+from planner.rendering.terminal.diagnostics import diagnostic_lines
+from planner.rendering.terminal.layout import visible, wrap
 
 
 class Status(IntEnum):

@@ -4,18 +4,18 @@ from typing import Annotated
 
 import typer
 
-from planner.analysis import specs
+from planner.analysis import load
 from planner.cli import console
-from planner.importers import Options
-from planner.model.source import Diagnostic, DylogError
-from planner.model.theory import Theory
+from planner.importers.arazzo import Options
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic, DylogError
 
 TIMEOUT = 30.0
 
 
 def _seconds(value: float) -> float:
     try:
-        return specs.seconds(value)
+        return load.seconds(value)
     except DylogError as error:
         raise typer.BadParameter(error.diagnostics[0].message) from None
 
@@ -34,7 +34,7 @@ WithStats = Annotated[bool, typer.Option("--stats", help="Say where the time wen
 def open_spec(path: str, options: Options | None = None) -> Theory:
     """Loads a spec and prints its warnings."""
     try:
-        theory = specs.load_spec(path, options)
+        theory = load.load_spec(path, options)
     except DylogError:
         from planner.analysis import planfile
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from time import process_time
 
 from planner.cli import console
-from planner.rendering.text import pad, width
+from planner.rendering.terminal.layout import pad, width
 
 Figures = Mapping[str, float]
 """An integer is a count, and any other number is seconds."""

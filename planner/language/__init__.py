@@ -2,6 +2,6 @@
 
 from planner.language.assumptions import assumptions
 from planner.language.files import read_file
-from planner.language.loading import Loader, load, load_text, parse_condition, parse_term
+from planner.language.loader import Loader, load, load_text, parse_condition, parse_term
 
 __all__ = ["Loader", "assumptions", "load", "load_text", "parse_condition", "parse_term", "read_file"]

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from planner.language.shapes import direction, may_match, structs
-from planner.language.uses import place
-from planner.language.wording import shown, warning
-from planner.model import life
-from planner.model import terms as t
-from planner.model import theory as n
-from planner.model.source import Diagnostic, Span
-from planner.model.terms import Struct, Term
+from planner.language.messages import shown, warning
+from planner.language.patterns import direction, may_match, structs
+from planner.language.static.occurrences import place
+from planner.model.ast import agent_rules
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic, Span
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
 _AT_THE_GATE = 1  # the last rank of those that the gate relies on too, in a reaction, a decision or a desire
@@ -22,7 +22,7 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
     entries: dict[tuple[int, object], Diagnostic] = {}
     for about, entry in (entry for step, span in reach.steps.items() for entry in _entries(reach, step, span)):
         entries.setdefault(about, entry)
-    for layer in (_Reach(theory, outline.body) for outline in life.outlines(theory)):
+    for layer in (_Reach(theory, outline.body) for outline in agent_rules.outlines(theory)):
         for about, entry in (entry for step, span in layer.steps.items() for entry in _entries(layer, step, span)):
             if about[0] <= _AT_THE_GATE:
                 entries.setdefault(about, entry)

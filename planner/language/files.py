@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from planner.language import limits
-from planner.language.wording import code, suggest
-from planner.model.source import Diagnostic, DylogError, Source
+from planner.language.messages import code, suggest
+from planner.model.diagnostics import Diagnostic, DylogError, Source
 
 SUFFIX = ".dylog"
 

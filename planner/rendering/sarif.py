@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from planner.importers.findings import RULES
-from planner.model.source import Diagnostic, Span
-from planner.model.verdicts import Report, Verdict
+from planner.importers.arazzo.diagnostics import RULES
+from planner.model.diagnostics import Diagnostic, Span
+from planner.model.results import Report, Verdict
 
 Record = dict[str, Any]
 _RULES = RULES | {

@@ -8,26 +8,26 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
 from typing import Literal, TypeAlias
 
-from planner.analysis import planfile, specs
+from planner.analysis import load, planfile
 from planner.language import read_file
-from planner.model.plans import Plan
-from planner.model.source import DylogError, Source
-from planner.model.verdicts import Planning
+from planner.model.diagnostics import DylogError, Source
+from planner.model.plans.graph import Plan
+from planner.model.results import Planning
 from planner.runtime import inputs as given_inputs
-from planner.runtime import running
-from planner.runtime.actions import Functions
-from planner.runtime.conversation import Message
-from planner.runtime.driver import Driver
-from planner.runtime.engine import Engine
-from planner.runtime.journal import Journal
-from planner.runtime.practice import PractisedRole
+from planner.runtime import session
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.engine.driver import Driver
+from planner.runtime.engine.engine import Engine
+from planner.runtime.engine.recovery import Ruling
+from planner.runtime.engine.simulated_peers import Script, Simulation, StandIn, read_reply
+from planner.runtime.journal.store import Journal
 from planner.runtime.proof import prove
-from planner.runtime.role import Role
-from planner.runtime.rulings import Ruling
-from planner.runtime.running import Result
+from planner.runtime.session import Result
 from planner.runtime.setup import Setup, connect, require_complete
-from planner.runtime.standins import Script, Simulation, StandIn, read_reply
-from planner.runtime.values import Value
+from planner.runtime.transports.python_actions import Functions
+from planner.runtime.wire.term_python import Value
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Peers: TypeAlias = Mapping[str, str] | _Path | None
@@ -56,7 +56,7 @@ def run(
     values = given_inputs.from_python(proved.theory, inputs or {}, proved.query)
     if replies is not None and simulate:
         raise DylogError("give either `replies` or `simulate`")
-    prove(proved, specs.seconds(timeout))
+    prove(proved, load.seconds(timeout))
     role, setup = (
         PractisedRole(proved, values),
         _setup(Setup(declared_servers=replies is None and not simulate), peers).fitted(proved),
@@ -72,11 +72,11 @@ def run(
             engine = Engine(world, book, stand_in, warn=_warn, detach=detach)
             if book:
                 book.setup = setup
-            return await running.see_through(
-                engine, lambda: [running.start(engine, role, conversation)], setup, known, role.agent
+            return await session.see_through(
+                engine, lambda: [session.start(engine, role, conversation)], setup, known, role.agent
             )
 
-    return running.complete(main())[0]
+    return session.complete(main())[0]
 
 
 def resume(
@@ -91,7 +91,7 @@ def resume(
     timeout: float = 30,
 ) -> Result:
     """Takes up a journalled conversation. `replies` are messages that have come for it meanwhile."""
-    specs.allow_deep_terms()
+    load.allow_deep_terms()
     if in_doubt not in (None, "done", "again"):
         raise DylogError('`in_doubt` is "done" or "again"')
 
@@ -99,7 +99,7 @@ def resume(
         with closing(Journal(journal, create=False)) as book:
             row = book.take(conversation)
             role, stored = book.role(row.role)
-            prove(role.plan, specs.seconds(timeout))
+            prove(role.plan, load.seconds(timeout))
             setup = _setup(stored, peers).fitted(role.plan)
             known = setup.peers()
             world = connect(
@@ -108,15 +108,15 @@ def resume(
             engine = Engine(world, book, warn=_warn, detach=detach or row.served)
             lines = [replies] if isinstance(replies, str) else replies
             ruling = Ruling(in_doubt, [Message(read_reply(role, line)) for line in lines])
-            return await running.see_through(
-                engine, lambda: [running.take_up(engine, role, row, ruling)], setup, known, role.agent
+            return await session.see_through(
+                engine, lambda: [session.take_up(engine, role, row, ruling)], setup, known, role.agent
             )
 
-    return running.complete(main())[0]
+    return session.complete(main())[0]
 
 
 def _plan(plan: Plan | Planning | _Path | None) -> Plan:
-    specs.allow_deep_terms()
+    load.allow_deep_terms()
     plan = plan.plan if isinstance(plan, Planning) else plan
     if not isinstance(plan, Plan | str | os.PathLike):
         raise DylogError("there is no plan to run: give one that `plan` has found, or a plan file")

@@ -9,16 +9,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from planner.importers import binding_of
-from planner.language.wording import suggest
-from planner.model import terms as t
-from planner.model.matching import Matcher, members
-from planner.model.printing import show
-from planner.model.source import Diagnostic, DylogError
-from planner.model.terms import Struct, Term, Var
-from planner.model.theory import Input, Query, Theory
-from planner.runtime import limits, values
-from planner.runtime.data import Malformed
+from planner.importers.arazzo import binding_of
+from planner.language.messages import suggest
+from planner.model.ast.theory import Input, Query, Theory
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics.unification import Matcher, members
+from planner.runtime import limits
+from planner.runtime.wire import term_python
+from planner.runtime.wire.term_json import Malformed
 
 T = TypeVar("T")
 _INTEGER = re.compile(rf"[-+]?[0-9]{{1,{limits.DIGITS}}}")
@@ -30,10 +31,12 @@ def from_python(theory: Theory, given: Mapping[str, object], query: Query | None
     _require_exactly(theory, given, "give it in `inputs`")
     for name, declared in theory.inputs.items():
         try:
-            value = values.from_python(given[name])
+            value = term_python.from_python(given[name])
         except Malformed:
             raise _ill_typed(declared) from None
-        found[name] = _checked(theory, declared, values.as_declared(value, Struct(t.TYPED, (Var("_"), declared.type))))
+        found[name] = _checked(
+            theory, declared, term_python.as_declared(value, Struct(t.TYPED, (Var("_"), declared.type)))
+        )
     return found
 
 
@@ -67,7 +70,7 @@ def _of_workflow(
     """The values of an imported workflow's inputs, and what is left to read."""
     if (binding := binding_of(theory)) is None:
         return {}, theory, dict(given)
-    from planner.runtime.workflows.inputs import split
+    from planner.runtime.arazzo.inputs import split
 
     return split(theory, query or theory.query(), binding, given, prefix)
 
@@ -108,7 +111,7 @@ def _read(declared: Input, text: str) -> Term:
     """The type says how to read the text, so it is never parsed as a term."""
     if declared.type is t.TEXT:
         try:
-            return values.from_python(text)
+            return term_python.from_python(text)
         except Malformed:
             raise _ill_typed(declared) from None
     word = unicodedata.normalize("NFC", text.strip())

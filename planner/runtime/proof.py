@@ -1,8 +1,8 @@
 """No plan is run on trust: it is proved again, against the spec that it holds."""
 
-from planner.model.plans import Plan
-from planner.model.source import Diagnostic, DylogError
-from planner.model.verdicts import Report
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.plans.graph import Plan
+from planner.model.results import Report
 
 
 class Unproved(DylogError):
@@ -26,7 +26,7 @@ def prove(plan: Plan, timeout: float = 30) -> Report:
     if plan.graph.linear:
         problem = "the plan is linear: it counts on particular replies, so it cannot be run"
         raise DylogError(Diagnostic(problem, hint="make it again without --linear"))
-    from planner.analysis.verifying import verify
+    from planner.analysis.verify import verify
 
     report = verify(plan.theory, plan.query, plan.graph, timeout)
     if not report.holds:

@@ -7,18 +7,18 @@ from collections.abc import Iterable
 
 import msgspec
 
-from planner.importers import binding_of
-from planner.model import plans
-from planner.model import terms as t
-from planner.model.following import outputs
-from planner.model.printing import show
-from planner.model.source import Diagnostic, DylogError
-from planner.model.terms import Struct
-from planner.runtime.actions import Action, Functions, load_functions
-from planner.runtime.aliases import Aliased, with_aliases
-from planner.runtime.peers import Peer, read_peers
-from planner.runtime.role import Role
-from planner.runtime.world import Local, Transport, World
+from planner.importers.arazzo import binding_of
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct
+from planner.model.plans import graph as plans
+from planner.model.plans.interpreter import outputs
+from planner.runtime.core.effects import Local, Transport, World
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.transports.aliases import Aliased, with_aliases
+from planner.runtime.transports.peers import Peer, read_peers
+from planner.runtime.transports.python_actions import Action, Functions, load_functions
 
 
 class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -71,9 +71,9 @@ def connect(
     transports = {name: Aliased(name, way) if "@" in name else way for name, way in reached.items()}
     actions: dict[str, Transport] = {name: Action(function, threaded) for name, function in functions.items()}
     if plan and (binding := binding_of(plan.theory)):
-        from planner.runtime.workflows import world
+        from planner.runtime.arazzo import effects
 
-        sources, own = world.connect(plan, binding, peers, declared_servers)
+        sources, own = effects.connect(plan, binding, peers, declared_servers)
         return Local(transports | sources, actions | own)
     return Local(transports, actions)
 

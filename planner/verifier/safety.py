@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.model import terms as t
-from planner.model.source import Undecided
-from planner.model.theory import Flow, Property, atoms, terms_in
-from planner.model.verdicts import Answer, Verdict
-from planner.symbolic.budget import Budget
-from planner.symbolic.exploring import Subject, explore
-from planner.symbolic.graph import Graph
-from planner.symbolic.reaching import Path
-from planner.symbolic.recalling import witnesses
-from planner.verifier.explaining import evidence
-from planner.verifier.searching import SPURIOUS, Search
+from planner.model.ast.theory import Flow, Property, atoms, terms_in
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.results import Answer, Verdict
+from planner.symbolic.cfa.abstract_domain import witnesses
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.graph import Graph
+from planner.symbolic.checking.reachability import Path
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.counterexample_search import SPURIOUS, Search
+from planner.verifier.trace_notes import evidence
 
 Verdicts = dict[Property, Verdict]
 _HORIZONS = (6, 12, 24, 48)

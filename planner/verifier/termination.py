@@ -5,7 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from itertools import combinations, count
 
-from planner.model.formulas import (
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import (
     Guard,
     Substitution,
     Sum,
@@ -18,19 +19,18 @@ from planner.model.formulas import (
     same,
     symbols,
 )
-from planner.model.source import Undecided
-from planner.model.verdicts import Run
-from planner.symbolic.budget import Budget, OutOfTime
-from planner.symbolic.diagrams import ALWAYS, NEVER, Diagram
-from planner.symbolic.encoding import is_value
-from planner.symbolic.graph import Location, is_cycle
-from planner.symbolic.ranks import ranks, wrong_sides
-from planner.symbolic.reaching import Path, Reach
-from planner.symbolic.regions import Regions
-from planner.symbolic.simplifying import atoms_of
-from planner.symbolic.smt import Call, Rule, write
-from planner.verifier.explaining import run_to
-from planner.verifier.searching import SPURIOUS, Search
+from planner.model.results import Run
+from planner.symbolic.cfa.graph import Location, is_cycle
+from planner.symbolic.checking.block_encoding import is_value
+from planner.symbolic.checking.preimage import Regions
+from planner.symbolic.checking.ranking_functions import ranks, wrong_sides
+from planner.symbolic.checking.reachability import Path, Reach
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.budget import Budget, OutOfTime
+from planner.symbolic.solver.simplify import atoms_of
+from planner.symbolic.solver.smt import Call, Rule, write
+from planner.verifier.counterexample_search import SPURIOUS, Search
+from planner.verifier.trace_notes import run_to
 
 _QUICK_LAPS, _MAX_LAPS = 3, 24
 _REGRESSIONS = 12

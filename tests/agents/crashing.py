@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from planner import cli
-from planner.agents.helios.databases import SqliteSolver
-from planner.analysis import planning, specs
-from planner.runtime.journal import Journal
+from planner.agents.negotiation.backends.sqlite import SqliteSolver
+from planner.analysis import load, plan
+from planner.runtime.journal.store import Journal
 from tests.agents.societies import SPECS
 
 
@@ -31,9 +31,9 @@ def die_at(fatal):
 
 
 def main(root):
-    ann = specs.load_spec(SPECS / "seats/ann.dylog")
-    found = planning.find_plan(ann, ann.query())
-    planning.find_plan = lambda *_: found  # it is the same each time, and most of the work
+    ann = load.load_spec(SPECS / "seats/ann.dylog")
+    found = plan.find_plan(ann, ann.query())
+    plan.find_plan = lambda *_: found  # it is the same each time, and most of the work
     for fatal in itertools.count():
         folder = shutil.copytree(SPECS / "seats", root / str(fatal), ignore=shutil.ignore_patterns("*.db*"))
         if not (child := os.fork()):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from planner.runtime import entries
-from planner.runtime.journal import Journal
+from planner.runtime.journal import entries
+from planner.runtime.journal.store import Journal
 from tests.agents.societies import story, write
 
 STORE = """

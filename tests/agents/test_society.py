@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from planner.analysis.planning import find_plan
-from planner.analysis.specs import load_spec
-from planner.runtime.role import Role
+from planner.analysis.load import load_spec
+from planner.analysis.plan import find_plan
+from planner.runtime.core.plan_runner import Role
 from tests.agents.societies import SPECS, story, write
 from tests.runtime.stubs import free_port
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from planner.agents.helios import undoing
+from planner.agents.negotiation.backends import sqlite_undo_log
 from tests.agents.societies import desk, notes_left, rows, sold, story, write
 
 
@@ -158,8 +158,8 @@ def dump():
 def change(call, own, statement, values):
     with closing(sqlite3.connect("x.db", isolation_level=None)) as db:
         db.execute("PRAGMA synchronous = OFF")
-        undoing.begin(db, call)
-        undoing.watch(db, call, own)
+        sqlite_undo_log.begin(db, call)
+        sqlite_undo_log.watch(db, call, own)
         db.execute(statement, values)
         db.commit()
 
@@ -167,7 +167,7 @@ def change(call, own, statement, values):
 def undo(call):
     with closing(sqlite3.connect("x.db", isolation_level=None)) as db:
         db.execute("PRAGMA synchronous = OFF")
-        undoing.undo(db, call)
+        sqlite_undo_log.undo(db, call)
         db.commit()
 
 
@@ -199,7 +199,7 @@ def test_nobody_may_stand_in_the_way_of_an_undoing(first, second):
     with closing(sqlite3.connect("x.db")) as db:
         db.executescript(SCHEMA + """INSERT INTO "a ""b' c" VALUES (1, 'one', 0); INSERT INTO kids VALUES (1, 0)""")
     change("first", [], first, {})
-    with pytest.raises(sqlite3.IntegrityError, match=undoing.HELD):
+    with pytest.raises(sqlite3.IntegrityError, match=sqlite_undo_log.HELD):
         change("second", [], second, {})
 
 

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from planner.cli import COMMANDS
-from planner.cli.application import start
+from planner.cli.app import start
 from tests.arazzo.support import Done, Server
 
 for library in ("yaml", "jsonschema", "jsonpath_rfc9535", "regex"):

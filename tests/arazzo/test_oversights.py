@@ -5,7 +5,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from planner.importers import limits
+from planner.importers.arazzo import limits
 from tests.arazzo.support import action, asked, parameter, policy, step, when, workflow, write
 from tests.arazzo.test_readings import nested
 

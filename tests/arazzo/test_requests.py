@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import planner
-from planner.importers.styles import styled
+from planner.importers.arazzo.ir.parameter_styles import styled
 from tests.arazzo.support import HANG, HANG_UP, action, parameter, schema, step, when, workflow, write
 from tests.cli.running import DYLOG
 

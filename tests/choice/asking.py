@@ -1,6 +1,6 @@
-from planner.analysis.explaining import explain
+from planner.analysis.explain.explain import explain
 from planner.language import load_text
-from planner.rendering.explanations import explanation_lines, explanation_record
+from planner.rendering.terminal.explanations import explanation_lines, explanation_record
 
 TALK = "agent me. message ask(From, To). message yes(From, To). message no(From, To). message bid(From, To, N).\n"
 

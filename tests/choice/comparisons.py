@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 
-from planner.analysis.explaining import explain
+from planner.analysis.explain.explain import explain
 from planner.language import load_text
-from planner.model import terms as t
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
+from planner.model.logic import terms as t
 from tests.differential import judge
 from tests.differential.generator.specs import names_in, random_spec
 from tests.differential.reference.game import Reference

@@ -1,6 +1,6 @@
 import pytest
 
-from planner.analysis import abduction
+from planner.analysis.explain import abduction
 from tests.choice.asking import TALK, answer, printed
 
 THIRTY = [f"a{n}" for n in range(30)]

@@ -1,6 +1,6 @@
-from planner.analysis import conflicts
-from planner.analysis.defeats import MOST_BRANCHES
-from planner.model.verdicts import Planning
+from planner.analysis.explain import unrealizable_core
+from planner.analysis.explain.counterstrategy_tree import MOST_BRANCHES
+from planner.model.results import Planning
 from tests.choice.asking import TALK, answer, printed
 
 THREE_WAYS = f"{TALK} a causes p. b causes q. c causes r. a causes s. b causes s. c causes s. idle causes u."
@@ -24,13 +24,13 @@ def test_each_choice_of_ours_is_a_branch_that_breaks_one_of_the_conflict():
 
 
 def test_a_conflict_is_not_called_smallest_while_a_smaller_set_is_unknown(monkeypatch):
-    real, unknown = conflicts.find_plan, Planning("q", "unknown", reason="too hard")
+    real, unknown = unrealizable_core.find_plan, Planning("q", "unknown", reason="too hard")
 
     def unsure_of_p(theory, query, timeout):
         texts = [prop.text for prop in query.properties]
         return unknown if texts == ["finishes", "never p"] else real(theory, query, timeout)
 
-    monkeypatch.setattr(conflicts, "find_plan", unsure_of_p)
+    monkeypatch.setattr(unrealizable_core, "find_plan", unsure_of_p)
     text = f"{THREE_WAYS} query q: do a | b never p never q."
     assert not answer(text)["conflict_smallest"]
     assert "A smaller set is not ruled out: too hard" in printed(text)

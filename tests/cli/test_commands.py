@@ -170,7 +170,7 @@ def test_an_internal_error_is_one_message_that_holds_no_value(call, monkeypatch)
     def broken(*_, **__):
         raise KeyError("4111111111111111")
 
-    monkeypatch.setattr("planner.analysis.verifying.verify", broken)
+    monkeypatch.setattr("planner.analysis.verify.verify", broken)
     status, _, err = call("verify", CINEMA)
     assert status == 70
     assert err.startswith("error: internal error (KeyError)")

@@ -1,4 +1,4 @@
-from planner.analysis.verifying import verify
+from planner.analysis.verify import verify
 from planner.language import load_text
 
 PATIENCE = 600  # so that the load of the machine decides nothing

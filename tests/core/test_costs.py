@@ -6,12 +6,12 @@ from fractions import Fraction
 
 import pytest
 
-from planner.analysis import verifying
-from planner.analysis.paths import paths
-from planner.analysis.planning import find_plan
+from planner.analysis import verify
+from planner.analysis.plan import find_plan
+from planner.analysis.plan_paths import paths
 from planner.language import load_text
-from planner.model.source import DylogError
-from planner.rendering.tree import planning_lines
+from planner.model.diagnostics import DylogError
+from planner.rendering.terminal.plan_tree import planning_lines
 
 WORDS = """agent me.
 message ask(From, To). message yes(From, To). message no(From, To).
@@ -135,7 +135,7 @@ def test_terminates_is_never_traded_for_cost():
 def test_chances_that_do_not_add_up(yes, no, total):
     text = f"""chance yes(bob, self) is {yes}. chance no(bob, self) is {no}.
         query q: do yes(bob, self) | no(bob, self) minimize cost."""
-    for use in (planned, lambda text: verifying.check(load_text(WORDS + text))):
+    for use in (planned, lambda text: verify.check(load_text(WORDS + text))):
         with pytest.raises(DylogError, match=f":4:.*add up to {total}"):
             use(text)
 

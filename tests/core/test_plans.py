@@ -2,15 +2,15 @@
 
 import pytest
 
-from planner.analysis.paths import paths
-from planner.analysis.planning import find_plan
-from planner.analysis.verifying import verify
+from planner.analysis.plan import find_plan
+from planner.analysis.plan_paths import paths
+from planner.analysis.verify import verify
 from planner.language import load_text
-from planner.model import plans
-from planner.model.formulas import walk
-from planner.symbolic.budget import Budget
-from planner.symbolic.encoding import Encoding
-from planner.symbolic.exploring import Subject, explore
+from planner.model.logic.formulas import walk
+from planner.model.plans import graph as plans
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.checking.block_encoding import Encoding
+from planner.symbolic.solver.budget import Budget
 
 WORDS = """agent me.
 message ask(From, To). message yes(From, To). message no(From, To). message book(From, To).

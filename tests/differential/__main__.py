@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from functools import partial
 
 from planner.language import load_text
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
 from tests.differential import checks
 from tests.differential.shrinking import shrink
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from planner.language import load_text
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
 from tests.differential import judge
 from tests.differential.damage import damaged
 from tests.differential.generator.specs import random_spec
@@ -87,7 +87,7 @@ def _moves(nodes):
 
 
 def verifier_against_brute_force(text, tally):
-    from planner.analysis.verifying import verify
+    from planner.analysis.verify import verify
 
     theory = load_text(text)
     graph = _walked(Model, theory, theory.query())
@@ -135,7 +135,7 @@ def _tight(graph):
 
 
 def _plans(text):
-    from planner.analysis.planning import find_plan
+    from planner.analysis.plan import find_plan
 
     theory = load_text(text)
     whole = _walked(Model, theory, theory.query())
@@ -173,7 +173,7 @@ def _is_broken(runs):
 
 def verifier_against_damage(text, tally):
     """Damage may leave a plan valid, so brute force says what each verdict must be."""
-    from planner.analysis.verifying import verify
+    from planner.analysis.verify import verify
 
     theory, graph, planning = next(_plans(text), (None, None, None))
     for how, plan in damaged(planning.plan.graph, theory, text) if planning else ():

@@ -3,8 +3,8 @@
 import random
 from dataclasses import replace
 
-from planner.model import plans
-from planner.model import terms as t
+from planner.model.logic import terms as t
+from planner.model.plans import graph as plans
 
 
 def damaged(plan, theory, seed):

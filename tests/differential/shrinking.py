@@ -1,7 +1,7 @@
 """Cuts a spec down for as long as it still shows its fault."""
 
 from planner.language import load_text
-from planner.model import theory as n
+from planner.model.ast import theory as n
 
 
 def shrink(text, still_faulty):

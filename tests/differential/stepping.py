@@ -2,13 +2,13 @@
 
 import itertools
 
-from planner.model import plans
-from planner.model import terms as t
-from planner.model.events import Event
-from planner.model.following import Cursor, Follower
-from planner.model.machine import Machine
-from planner.model.source import DylogError, Undecided
-from planner.model.store import HAPPENED
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import terms as t
+from planner.model.plans import graph as plans
+from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.semantics.store import HAPPENED
+from planner.model.step.events import Event
+from planner.model.step.machine import Machine
 from tests.differential.reference.terms import convert
 from tests.differential.walk import Contradiction, Option, TooBig
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from planner.model import terms as t
-from planner.model import theory as n
+from planner.model.ast import theory as n
+from planner.model.logic import terms as t
 
 
 class TooBig(Exception):

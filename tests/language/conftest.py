@@ -1,7 +1,7 @@
 import pytest
 
 from planner.language import load_text
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
 
 PRELUDE = "agent me. message send(From, To, What).\n"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from planner.language import load, load_text
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
 
 CASES = Path(__file__).parent.parent / "cases"
 FOUND_WHILE_STEPPING = ("contradictory_effects", "inconsistent_beliefs")

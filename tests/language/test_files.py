@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from planner.language import limits, load, load_text, parser, read_file
-from planner.model.source import DylogError, Source
-from planner.model.terms import Struct
+from planner.language import limits, load, load_text, read_file
+from planner.language.syntax import parser
+from planner.model.diagnostics import DylogError, Source
+from planner.model.logic.terms import Struct
 
 SPEC = "agent me.\n% café\nbuy causes ticket.\nquery q: do buy\n  goal ticket.\n"
 

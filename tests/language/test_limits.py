@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from planner.language import assumptions, limits, load_text
-from planner.language.tokens import scan
-from planner.model.source import DylogError
+from planner.language.syntax.lexer import scan
+from planner.model.diagnostics import DylogError
 
 SPECS = [path.read_text() for path in sorted((Path(__file__).parent.parent / "cases").glob("*/*.dylog"))]
 JARGON = re.compile(r"__ANON|\$END|\b(NAME|VARIABLE|[LR]PAR|[LR]SQB|RELATION|MODAL)\b(?!\.`)|Token|Tree|object at|lark")

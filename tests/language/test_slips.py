@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from planner.language import load, load_text
-from planner.language.tokens import within
-from planner.model.source import DylogError
+from planner.language.syntax.lexer import within
+from planner.model.diagnostics import DylogError
 
 SPECS = Path(__file__).parents[2] / "specs"
 

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planner.language import limits, load_text, parse_condition, parse_term
-from planner.model import terms as t
-from planner.model import theory as n
-from planner.model.printing import show
-from planner.model.source import DylogError
-from planner.model.terms import Struct, Var
+from planner.model.ast import theory as n
+from planner.model.diagnostics import DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Var
 
 ME = Struct("me")
 A, B, C = Struct("a"), Struct("b"), Struct("c")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import planner
-from planner.analysis.verifying import verify
+from planner.analysis.verify import verify
 from planner.language import load_text
 
 SPECS = Path(__file__).parents[2] / "specs"

@@ -6,10 +6,10 @@ import random
 import pytest
 
 from benchmarks.decisions import many_trips
-from planner.model.justifications import Justification, Network
-from planner.model.terms import FALSE, Struct
-from planner.symbolic.budget import Budget
-from planner.symbolic.maintaining import Maintainer
+from planner.model.logic.terms import FALSE, Struct
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.tms.maxsat import Maintainer
+from planner.symbolic.tms.network import Justification, Network
 from tests.living.agents import Clocked
 
 TRAVEL = """use alpha. authority(news, _).
@@ -134,7 +134,7 @@ def test_rules_recurse_over_lists_compute_and_do_not_justify_themselves():
 
 
 def test_rules_that_never_end_are_stopped(monkeypatch):
-    monkeypatch.setattr("planner.agents.grounding.MOST_SITES", 400)
+    monkeypatch.setattr("planner.agents.bdi.grounding.MOST_SITES", 400)
     agent = Clocked(TRAVEL + "comply(_, count(N)) <- comply(ann, count(N + 1)).")
     assert agent.hears("request(ann, me, count(0))")[0].startswith("refuse(me, ann, count(0)")
     assert agent.hears("request(ann, me, trip(rome))") == ["request(me, station, ticket(rome))"]

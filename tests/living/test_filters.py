@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from planner.analysis.planning import find_plan
-from planner.analysis.verifying import verify
+from planner.analysis.plan import find_plan
+from planner.analysis.verify import verify
 from planner.language import load_text, parse_term
-from planner.model.events import Event
-from planner.model.machine import Machine
-from planner.runtime import gate
+from planner.model.step.events import Event
+from planner.model.step.machine import Machine
+from planner.runtime.core import gate
 from tests.cli.running import dylog
 
 SHOP = """

@@ -3,8 +3,8 @@
 import pytest
 
 import planner
-from planner.analysis.planning import find_plan
-from planner.analysis.verifying import verify
+from planner.analysis.plan import find_plan
+from planner.analysis.verify import verify
 from planner.language import load_text
 from tests.living.agents import Clocked, verdicts
 

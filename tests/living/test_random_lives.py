@@ -7,15 +7,15 @@ And it is never abandoned where `verify` has said that the query finishes.
 import os
 from collections import Counter
 
-from planner.agents.living import Living
-from planner.agents.members import Said
-from planner.analysis.verifying import verify
+from planner.agents.bdi.agent import Living
+from planner.agents.member import Said
+from planner.analysis.verify import verify
 from planner.language import load_text
-from planner.model.source import DylogError
-from planner.model.terms import Struct
-from planner.runtime.conversation import Message
-from planner.runtime.standins import Silence, Simulation
-from planner.runtime.world import Local
+from planner.model.diagnostics import DylogError
+from planner.model.logic.terms import Struct
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Local
+from planner.runtime.engine.simulated_peers import Silence, Simulation
 from tests.differential.generator.specs import Specs
 from tests.differential.walk import Domains
 

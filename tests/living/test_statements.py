@@ -3,7 +3,7 @@
 import pytest
 
 from planner.language import load_text
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
 
 WORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model")
 MORE_WORDS = ("every", "once", "priority", "until")

@@ -3,11 +3,11 @@
 import pytest
 
 from planner.language import load_text, parse_term
-from planner.model import terms as t
-from planner.model.events import Event
-from planner.model.machine import Machine
-from planner.model.printing import show
-from planner.model.source import DylogError, Undecided
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.step.events import Event
+from planner.model.step.machine import Machine
 
 
 class Conversation:

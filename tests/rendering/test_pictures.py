@@ -3,15 +3,15 @@ from xml.etree import ElementTree
 
 import pytest
 
-from planner.model.printing import quote
-from planner.model.source import DylogError
-from planner.rendering import layout, sequences
-from planner.rendering.diagrams import MOST_BOXES, plan_diagram
-from planner.rendering.views import encode
+from planner.model.diagnostics import DylogError
+from planner.model.logic.printing import quote
+from planner.rendering.pictures import graphviz_runner, sequence_diagram
+from planner.rendering.pictures.plan_graph import MOST_BOXES, plan_diagram
+from planner.rendering.render import encode
 from tests.rendering.samples import HOSTILE, THEORY, diamonds, every_kind, needs_dot
 
 SVG = "{http://www.w3.org/2000/svg}"
-HOSTILE_RUN = sequences.recorded(THEORY, [f"ask(me, shop, {quote(HOSTILE)})"], "completed")
+HOSTILE_RUN = sequence_diagram.recorded(THEORY, [f"ask(me, shop, {quote(HOSTILE)})"], "completed")
 
 
 def drawn(picture):
@@ -53,7 +53,7 @@ def test_hostile_labels_stay_text_in_mermaid(picture):
 
 @needs_dot
 def test_control_characters_do_not_break_the_svg():
-    assert r"\x1b\x00\uffff" in words(drawn(sequences.recorded(THEORY, ["pay(\x1b\0\uffff)"], "completed")))
+    assert r"\x1b\x00\uffff" in words(drawn(sequence_diagram.recorded(THEORY, ["pay(\x1b\0\uffff)"], "completed")))
 
 
 def test_a_large_plan_folds_and_a_fold_can_be_opened():
@@ -75,7 +75,7 @@ def test_a_tree_repeats_shared_parts_down_to_its_depth():
 
 def test_a_recorded_run_may_have_masked_values_and_odd_names():
     trace = ['ask(me, shop("a, )"), <from $a, $b>)', 'busy(shop("a, )"), me)', "look -> open", "after(30)", "pay(1)"]
-    [conversation] = sequences.recorded(THEORY, trace, "completed")
+    [conversation] = sequence_diagram.recorded(THEORY, trace, "completed")
     assert conversation.parties == ["me", 'shop("a, )")']
     assert [line.kind for line in conversation.lines] == ["send", "receive", "sense", "after", "action", "remark"]
     assert conversation.lines[0].text == "1. ask(<from $a, $b>)"
@@ -83,7 +83,7 @@ def test_a_recorded_run_may_have_masked_values_and_odd_names():
 
 def test_without_graphviz_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda _: None)
-    monkeypatch.setattr(layout, "find_spec", lambda _: None)
+    monkeypatch.setattr(graphviz_runner, "find_spec", lambda _: None)
     with pytest.raises(DylogError, match="apt-get install graphviz"):
         encode(plan_diagram(every_kind()), "png")
     assert encode(plan_diagram(every_kind()), "dot").startswith(b"digraph")

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from planner.analysis import planfile
 from planner.language import load
-from planner.model.plans import End, Plan, PlanGraph
-from planner.model.source import DylogError
-from planner.rendering.tree import tree_lines
+from planner.model.diagnostics import DylogError
+from planner.model.plans.graph import End, Plan, PlanGraph
+from planner.rendering.terminal.plan_tree import tree_lines
 from tests.rendering.samples import HOSTILE, every_kind
 
 GOOD = planfile.dump(every_kind(HOSTILE))

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import planner
-from planner.model.printing import quote
-from planner.rendering import layout
+from planner.model.logic.printing import quote
+from planner.rendering.pictures import graphviz_runner
 from tests.cli.running import CINEMA
 from tests.rendering.samples import HOSTILE, needs_dot
 
@@ -66,8 +66,8 @@ def test_a_click_shows_the_beliefs_what_changed_and_the_line(visit, view):
 
 
 def test_every_step_has_its_beliefs_without_graphviz(visit, monkeypatch):
-    monkeypatch.setattr(layout.shutil, "which", lambda _: None)
-    monkeypatch.setattr(layout, "find_spec", lambda _: None)
+    monkeypatch.setattr(graphviz_runner.shutil, "which", lambda _: None)
+    monkeypatch.setattr(graphviz_runner, "find_spec", lambda _: None)
     page = visit(planner.load(CINEMA))
     steps = page.locator(".outline .step").all()
     assert (len(steps), page.locator("svg").count()) == (13, 0)

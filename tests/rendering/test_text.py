@@ -1,14 +1,14 @@
 import pytest
 
-from planner.model.events import Event
-from planner.model.plans import Act, Arm, End, Wait
-from planner.model.source import Diagnostic, Source, Span
-from planner.model.verdicts import Contrast, Report, Run, Verdict
-from planner.rendering.choosing import replies_file
-from planner.rendering.diagnostics import diagnostic_lines
-from planner.rendering.text import width, wrap
-from planner.rendering.tree import tree_lines
-from planner.rendering.verdicts import report_lines
+from planner.model.diagnostics import Diagnostic, Source, Span
+from planner.model.plans.graph import Act, Arm, End, Wait
+from planner.model.results import Contrast, Report, Run, Verdict
+from planner.model.step.events import Event
+from planner.rendering.select_counterexample import replies_file
+from planner.rendering.terminal.diagnostics import diagnostic_lines
+from planner.rendering.terminal.layout import width, wrap
+from planner.rendering.terminal.plan_tree import tree_lines
+from planner.rendering.terminal.verdicts import report_lines
 from tests.rendering.samples import diamonds, every_kind, plan_of, term
 
 TREE = """\

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import pytest
 
 import planner
-from planner.analysis.disclosure import who_learns
-from planner.analysis.moments import moments
-from planner.analysis.protocols import map_protocol
-from planner.rendering.protocols import protocol_diagram
+from planner.analysis.views.disclosure_matrix import who_learns
+from planner.analysis.views.protocol_map import map_protocol
+from planner.analysis.views.step_beliefs import moments
+from planner.rendering.pictures.protocol_graph import protocol_diagram
 from tests.cli.running import CINEMA, ROOT, dylog
 from tests.rendering.samples import needs_dot
 

@@ -7,12 +7,12 @@ from itertools import product
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from planner.model import terms as t
-from planner.model.context import Needs
-from planner.model.events import Event
-from planner.model.machine import Machine
-from planner.model.store import AWAITED, HAPPENED
-from planner.runtime.conversation import Lapse, Message, _is_late
+from planner.model.logic import terms as t
+from planner.model.semantics.context import Needs
+from planner.model.semantics.store import AWAITED, HAPPENED
+from planner.model.step.events import Event
+from planner.model.step.machine import Machine
+from planner.runtime.core.conversation import Lapse, Message, _is_late
 
 HEARD = [sign(t.Struct("heard", (n,))) for n in range(3) for sign in (lambda x: x, t.deny)]
 

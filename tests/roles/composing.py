@@ -1,10 +1,10 @@
 """Short ways to compose specs that are given as text."""
 
-from planner.analysis.composing import Peer, verify_with
+from planner.analysis.verify_roles import Peer, verify_with
 from planner.language import load_text
-from planner.symbolic.budget import Budget
-from planner.symbolic.exploring import Subject
-from planner.verifier.composing.judging import Composition
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.composition.check import Composition
 
 FIT = ["finishes", "deadlock", "taken", "read", "race", "beliefs"]
 PATIENCE = 600  # seconds: no test is to fail for want of time

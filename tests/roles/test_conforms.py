@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from planner.analysis.conforming import conforms, read_log
+from planner.analysis.logs import conforms, read_log
 from planner.language import load_text
-from planner.model.source import DylogError
+from planner.model.diagnostics import DylogError
 from tests.roles.composing import PATIENCE
 
 BUYER = load_text("""

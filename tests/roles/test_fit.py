@@ -3,14 +3,14 @@
 import pytest
 
 from benchmarks import contract_net
-from planner.analysis.composing import Peer, verify_with
-from planner.analysis.planning import find_plan
+from planner.analysis.plan import find_plan
+from planner.analysis.verify_roles import Peer, verify_with
 from planner.language import load_text
-from planner.model.source import DylogError
-from planner.symbolic.budget import Budget
-from planner.symbolic.exploring import Subject
-from planner.verifier.composing.proof import Findings, Proof
-from planner.verifier.composing.topology import Rethink
+from planner.model.diagnostics import DylogError
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.composition.context import Findings, Proof
+from planner.verifier.composition.product.dependencies import Rethink
 from tests.roles.composing import PATIENCE, compose, faults, searched, theories
 
 ACTS = "message m(From, To). message n(From, To). message v(From, To, Value). roll(X) senses rolled(X: int)."

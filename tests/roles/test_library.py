@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from planner.analysis.planning import find_plan
+from planner.analysis.plan import find_plan
 from planner.language.files import library_names, read_file
 from tests.roles.composing import PATIENCE, compose, faults, theories
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import planner
 from planner.language import parse_term
-from planner.model.terms import Struct
-from planner.runtime.practice import PractisedRole
+from planner.model.logic.terms import Struct
+from planner.runtime.core.step_cache.runner import PractisedRole
 
 SPECS = Path(__file__).parents[2] / "specs"
 PA = (SPECS / "cinema/pa.dylog").read_text("utf-8")

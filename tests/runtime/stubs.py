@@ -12,12 +12,12 @@ from contextlib import closing, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from planner.runtime.engine import Engine
-from planner.runtime.journal import Journal
-from planner.runtime.peers import read_peers
-from planner.runtime.server import Endpoint, listening
-from planner.runtime.service import Service
+from planner.runtime.engine.engine import Engine
+from planner.runtime.journal.store import Journal
+from planner.runtime.server.dispatch import Service
+from planner.runtime.server.http import Endpoint, listening
 from planner.runtime.setup import connect
+from planner.runtime.transports.peers import read_peers
 
 HANG_UP = object()
 

@@ -5,9 +5,9 @@ import sys
 from itertools import permutations
 
 import planner
-from planner.model.plans import Act, End, Plan, PlanGraph
+from planner.model.plans.graph import Act, End, Plan, PlanGraph
 from planner.runtime import limits
-from planner.runtime.conversation import (
+from planner.runtime.core.conversation import (
     Arrived,
     Done,
     Finish,
@@ -20,7 +20,7 @@ from planner.runtime.conversation import (
     begin,
     step,
 )
-from planner.runtime.role import Role
+from planner.runtime.core.plan_runner import Role
 from tests.runtime.samples import ASKER, BOOKING, BUYER, CARD, MESSAGES, PA, impatient, role_of, term
 
 

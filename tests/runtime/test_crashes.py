@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 import planner
-from planner.runtime.journal import Journal
+from planner.runtime.journal.store import Journal
 from tests.runtime import kill, stubs
 from tests.runtime.samples import BUYER, CARD, PURCHASE, SHOP, planned, role_of, write
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planner.runtime import data, envelope
-from planner.runtime.conversation import Message
-from planner.runtime.data import Malformed
-from planner.runtime.fipa import FIPA
+from planner.runtime.core.conversation import Message
+from planner.runtime.wire import envelope, term_json
+from planner.runtime.wire.fipa_acl import FIPA
+from planner.runtime.wire.term_json import Malformed
 from tests.runtime.samples import term
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -33,7 +33,7 @@ values = st.recursive(
     ],
 )
 def test_terms_as_json(text, written):
-    assert (data.to_json(term(text)), data.from_json(written)) == (written, term(text))
+    assert (term_json.to_json(term(text)), term_json.from_json(written)) == (written, term(text))
 
 
 @seeded
@@ -41,7 +41,7 @@ def test_terms_as_json(text, written):
     values, texts.filter(bool), st.sampled_from(["shop", "shop(7)", "映画館"]), st.sampled_from([envelope.JSON, FIPA])
 )
 def test_a_message_is_read_as_it_was_written(value, name, sender, form):
-    sent = data.named("refuse_inform", (term(sender), term("me"), data.from_json(value)))
+    sent = term_json.named("refuse_inform", (term(sender), term("me"), term_json.from_json(value)))
     message = Message(sent, name, 3, name, name)
     assert envelope.unwrap(form.read(form.write(envelope.wrap(message, "c")))) == message
 

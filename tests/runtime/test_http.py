@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import planner
 from planner.runtime import limits
-from planner.runtime.entries import Answered
-from planner.runtime.journal import Journal
-from planner.runtime.peers import is_loopback
+from planner.runtime.journal.entries import Answered
+from planner.runtime.journal.store import Journal
+from planner.runtime.transports.peers import is_loopback
 from tests.cli.running import DYLOG
 from tests.runtime import stubs
 from tests.runtime.samples import (
@@ -223,7 +223,7 @@ def test_one_caller_gets_half_of_the_open_conversations(shop):
 
 def test_a_server_without_tokens_stays_on_loopback(call, monkeypatch):
     assert [is_loopback(host) for host in ("127.0.0.1", "::1", "localhost", "0.0.0.0", "")] == [True] * 3 + [False] * 2
-    monkeypatch.setattr("planner.runtime.server.is_loopback", lambda host: False)
+    monkeypatch.setattr("planner.runtime.server.http.is_loopback", lambda host: False)
     done = call("serve", plan_file(CINEMA))
     assert (done.status, "must know its callers" in done.err) == (2, True)
 

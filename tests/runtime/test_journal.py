@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import planner
-from planner.runtime.journal import Journal
+from planner.runtime.journal.store import Journal
 from tests.runtime import stubs
 from tests.runtime.samples import (
     ASKER,

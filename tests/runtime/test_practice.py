@@ -8,13 +8,13 @@ import pytest
 
 import planner
 from planner.language import parse_condition
-from planner.model import terms as t
-from planner.model.matching import members
-from planner.model.plans import Act, Arm, Branch, Case, End, Plan, PlanGraph, Wait
-from planner.model.source import Undecided
-from planner.runtime import values
-from planner.runtime.practice import PractisedRole
-from planner.runtime.role import Move, Role
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.plans.graph import Act, Arm, Branch, Case, End, Plan, PlanGraph, Wait
+from planner.model.semantics.unification import members
+from planner.runtime.core.plan_runner import Move, Role
+from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.wire import term_python
 from tests.differential.generator.specs import random_spec
 from tests.runtime.samples import CINEMA, MESSAGES, SPECS, planned, term
 
@@ -36,7 +36,7 @@ def pick(chance, position):
     pattern = t.plain(chance.choice(position.expected()))
     types = {p.args[0]: p.args[1] for p in t.subterms(pattern) if isinstance(p, t.Struct) and p.name == t.TYPED}
     kinds = {var: None if chance.random() < 0.1 else types.get(var) for var in t.variables(pattern)}
-    return values.fill(pattern, {var: draw(chance, kind) for var, kind in kinds.items()})
+    return term_python.fill(pattern, {var: draw(chance, kind) for var, kind in kinds.items()})
 
 
 def unordered(part):

@@ -4,21 +4,39 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from planner.language import limits
-from planner.language.checks import beliefs, binding, living, names, secrecy, slips, steps, vacuity, values, weakness
-from planner.language.uses import Index
-from planner.model.source import Diagnostic
-from planner.model.theory import Theory
+from planner.language.checks import (
+    agent_rules,
+    beliefs,
+    names,
+    steps,
+    types,
+    typos,
+    unbound_variables,
+    undeclared_messages,
+    vacuity,
+    weak_properties,
+)
+from planner.language.static.occurrences import Index
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic
 
 _Check = Callable[[Index], Iterator[Diagnostic]]
-_FORM: tuple[_Check, ...] = (steps.check, living.check, beliefs.check, values.check, binding.check, names.check)
-_DOUBTS: tuple[_Check, ...] = (slips.check, weakness.check, vacuity.warnings, living.warnings)
+_FORM: tuple[_Check, ...] = (
+    steps.check,
+    agent_rules.check,
+    beliefs.check,
+    types.check,
+    unbound_variables.check,
+    names.check,
+)
+_DOUBTS: tuple[_Check, ...] = (typos.check, weak_properties.check, vacuity.warnings, agent_rules.warnings)
 
 
 def check(theory: Theory) -> list[Diagnostic]:
     """Errors and warnings. Each round counts on the one before having found no error."""
     index = Index(theory)
     found: list[Diagnostic] = []
-    for checks in (_FORM, (secrecy.check, vacuity.errors), _DOUBTS):
+    for checks in (_FORM, (undeclared_messages.check, vacuity.errors), _DOUBTS):
         found += [problem for run in checks for problem in _capped(run(index))]
         if any(problem.severity == "error" for problem in found):
             break

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from planner.language import shapes
+from planner.language import patterns
 from planner.language.checks.steps import ends
-from planner.language.shapes import core, direction, is_a, is_list, is_named, prefixes, structs
-from planner.language.uses import Index, Use, flat
-from planner.language.wording import other_arity, pattern, shown, suggest, written
-from planner.model import terms as t
-from planner.model import theory as n
-from planner.model.source import Diagnostic
-from planner.model.terms import Key, Struct, Term, Var
+from planner.language.messages import other_arity, pattern, shown, suggest, written
+from planner.language.patterns import core, direction, is_a, is_list, is_named, prefixes, structs
+from planner.language.static.occurrences import Index, Use, flat
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term, Var
 
 _FLOWS = (("learns", 2), ("came_from", 2))
 
@@ -111,7 +111,7 @@ def _read(index: Index, fluent: Struct, use: Use) -> Iterator[Diagnostic]:
     if fluent.key in _FLOWS:
         hint = f"to negate it, write `not {fluent.name}(…)`"
         yield Diagnostic(f"`{fluent.name}` is a condition, and cannot stand under `-`, `B`, `M` or `U`", use.span, hint)
-    elif fluent.key == n.DONE and not shapes.is_open(event := fluent.args[0]):
+    elif fluent.key == n.DONE and not patterns.is_open(event := fluent.args[0]):
         if not isinstance(event, Struct) or event.key not in index.events:
             yield _not_an_event(index, event, use)
         elif event.key in index.theory.messages:
@@ -145,10 +145,10 @@ def _flow(index: Index, flow: n.Flow) -> Iterator[Diagnostic]:
     elif any(prefix.name in t.MODALS for prefix in prefixes(subject)):
         hint = f"ask about {shown(fluent)} itself"
         yield Diagnostic("`learns` takes a fluent or a value, not what someone believes", flow.span, hint)
-    elif not is_named(fluent) and t.is_ground(fluent) and not shapes.inputs_in(fluent) and not _has_name(fluent):
+    elif not is_named(fluent) and t.is_ground(fluent) and not patterns.inputs_in(fluent) and not _has_name(fluent):
         hint = "it follows where a value came from, not what it equals: name an input or a received value"
         yield Diagnostic(f"`learns` cannot follow the constant {shown(subject)}", flow.span, hint)
-    elif is_list(fluent) and t.is_ground(fluent) and not shapes.inputs_in(fluent):
+    elif is_list(fluent) and t.is_ground(fluent) and not patterns.inputs_in(fluent):
         yield Diagnostic("`learns` takes one fluent, not a list", flow.span, "write one `learns` for each")
     elif isinstance(fluent, Struct) and fluent.key in index.theory.rules:
         hint = "ask about the fluents or inputs that it stands for"
@@ -198,10 +198,10 @@ def _secrets(index: Index) -> Iterator[Diagnostic]:
 
 def _first_state(index: Index) -> Iterator[Diagnostic]:
     rules = index.theory.rules
-    indirect = shapes.reading_beliefs(rules)
+    indirect = patterns.reading_beliefs(rules)
     for atom, owner in index.atoms:
         if isinstance(owner, n.Initially) and (
-            shapes.reads_belief(atom, rules) or shapes.called(atom, rules) in indirect
+            patterns.reads_belief(atom, rules) or patterns.called(atom, rules) in indirect
         ):
             hint = "nothing is believed yet, so it may read only inputs, comparisons and rules that read no belief"
             yield Diagnostic("the condition of `initially` reads a belief", atom.span, hint)
@@ -210,13 +210,13 @@ def _first_state(index: Index) -> Iterator[Diagnostic]:
 def _stratified(index: Index) -> Iterator[Diagnostic]:
     rules = index.theory.rules
     calls = {
-        key: {callee for rule in group for atom in n.atoms(rule.condition) if (callee := shapes.called(atom, rules))}
+        key: {callee for rule in group for atom in n.atoms(rule.condition) if (callee := patterns.called(atom, rules))}
         for key, group in rules.items()
     }
     reach: dict[Key, set[Key]] = {}
     for rule in flat(rules):
         for atom in _negated(rule.condition):
-            if callee := shapes.called(atom, rules):
+            if callee := patterns.called(atom, rules):
                 if callee not in reach:
                     reach[callee] = _reachable(callee, calls)
                 if rule.head.key in reach[callee]:

@@ -5,14 +5,14 @@ from functools import cached_property
 from itertools import islice
 
 from planner.language import limits
-from planner.language.shapes import core, is_a, is_named, may_match, structs
-from planner.language.uses import Index, Use
-from planner.language.wording import closest, other_arity, pattern, shown, suggest, warning, written
-from planner.model import life
-from planner.model import terms as t
-from planner.model import theory as n
-from planner.model.source import Diagnostic
-from planner.model.terms import Key, Struct, Term
+from planner.language.messages import closest, other_arity, pattern, shown, suggest, warning, written
+from planner.language.patterns import core, is_a, is_named, may_match, structs
+from planner.language.static.occurrences import Index, Use
+from planner.model.ast import agent_rules
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term
 
 _BUILT_IN = {n.DONE, t.TRUE.key, t.FALSE.key, ("learns", 2), ("came_from", 2)}
 
@@ -49,14 +49,14 @@ class _Names:
         self.elsewhere = [use for use in index.uses if not use.in_property]
         self.made = [core(use.term) for use in index.of("made")]
         if self.theory.life:
-            kept_up = (*life.TIMELY, *self.theory.life.propositions())
+            kept_up = (*agent_rules.TIMELY, *self.theory.life.propositions())
             self.made += [Struct(name, (t.Var("_"),) * arity) for name, arity in kept_up]
         # What a library only asks about, such as `authority`, is the user's to supply.
         self.known = {part.key for use in self.elsewhere for part in _data(use)} | _BUILT_IN
         self.known |= {
             f.key for use in self.elsewhere if (f := _fluent_of(use)) and (use.role == "made" or not use.in_library)
         }
-        self.known.update(life.TIMELY if self.theory.life else ())
+        self.known.update(agent_rules.TIMELY if self.theory.life else ())
         self.known |= {*self.theory.rules, *(part.key for part in structs(self.theory.agent))}
 
     def in_property(self, use: Use) -> Iterator[Diagnostic]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from planner.language.shapes import core, direction, is_list, is_named, may_match
-from planner.language.uses import Index, Use, flat
-from planner.language.wording import other_arity, pattern, shown, suggest
-from planner.model import theory as n
-from planner.model.source import Diagnostic
-from planner.model.terms import Key, Struct, Var
+from planner.language.messages import other_arity, pattern, shown, suggest
+from planner.language.patterns import core, direction, is_list, is_named, may_match
+from planner.language.static.occurrences import Index, Use, flat
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic
+from planner.model.logic.terms import Key, Struct, Var
 
 _BUILT_IN = (n.DONE, ("learns", 2), ("came_from", 2), ("true", 0), ("false", 0), ("topic", 1), ("self", 0))
 _ENDS_A_PROGRAM = ("terminates", "end", "goal", "always", "never", "sometimes")

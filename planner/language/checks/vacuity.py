@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from planner.language import limits
-from planner.language.shapes import direction, is_named, may_match, structs
-from planner.language.uses import Index, Use, flat
-from planner.language.wording import closest, one_slip_apart, shown, warning
-from planner.model import terms as t
-from planner.model import theory as n
-from planner.model.life import outlines
-from planner.model.source import Diagnostic, Span
-from planner.model.terms import Key, Struct, Term
+from planner.language.messages import closest, one_slip_apart, shown, warning
+from planner.language.patterns import direction, is_named, may_match, structs
+from planner.language.static.occurrences import Index, Use, flat
+from planner.model.ast import theory as n
+from planner.model.ast.agent_rules import outlines
+from planner.model.diagnostics import Diagnostic, Span
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term
 
 _PROPERTIES = {("terminates", 0), ("goal", 1), ("always", 1), ("never", 1), ("sometimes", 1)}
 _DECLARATIONS = ("secret", "initially", "local", "assumable", "use", "agent")

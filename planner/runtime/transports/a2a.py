@@ -10,11 +10,11 @@ from a2a.client import Client, ClientConfig, create_client
 from a2a.helpers import get_data_parts, get_text_parts, new_data_part, new_text_part
 from a2a.types import GetTaskRequest, Message, Part, Role, SendMessageRequest, Task, TaskState
 
-from planner.model.source import DylogError
-from planner.runtime.mapping import Bindings, Rule, render, spell
-from planner.runtime.peers import Peer
+from planner.model.diagnostics import DylogError
+from planner.runtime.core.effects import Job
+from planner.runtime.transports.message_mapping import Bindings, Rule, render, spell
+from planner.runtime.transports.peers import Peer
 from planner.runtime.transports.sdk import Attempt, Mapped
-from planner.runtime.world import Job
 
 _BUSY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 _FINE = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)

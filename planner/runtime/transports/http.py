@@ -11,14 +11,15 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from planner.model.printing import show
-from planner.runtime import envelope, limits
-from planner.runtime.conversation import Message
-from planner.runtime.data import Malformed
-from planner.runtime.envelope import JSON, Envelope, Format, Poll, written_agent
-from planner.runtime.fipa import FIPA
-from planner.runtime.peers import Peer
-from planner.runtime.world import Job, Receipt, Trouble
+from planner.model.logic.printing import show
+from planner.runtime import limits
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.transports.peers import Peer
+from planner.runtime.wire import envelope
+from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, written_agent
+from planner.runtime.wire.fipa_acl import FIPA
+from planner.runtime.wire.term_json import Malformed
 
 STATUS_HEADER = "Dylog-Status"
 _CONNECTING = 10

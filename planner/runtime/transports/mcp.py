@@ -12,11 +12,11 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
 
-from planner.model.source import DylogError
-from planner.runtime.mapping import Bindings, Rule, render
-from planner.runtime.peers import Peer
+from planner.model.diagnostics import DylogError
+from planner.runtime.core.effects import Job
+from planner.runtime.transports.message_mapping import Bindings, Rule, render
+from planner.runtime.transports.peers import Peer
 from planner.runtime.transports.sdk import Attempt, Mapped
-from planner.runtime.world import Job
 
 
 class Mcp(Mapped):

@@ -9,11 +9,11 @@ from typing import Any
 import httpx2
 
 from planner.runtime import limits
-from planner.runtime.data import Malformed
-from planner.runtime.mapping import Bindings, Mapping, Rule
-from planner.runtime.peers import Peer
+from planner.runtime.core.effects import Job, Receipt, Trouble
 from planner.runtime.transports.http import refusal
-from planner.runtime.world import Job, Receipt, Trouble
+from planner.runtime.transports.message_mapping import Bindings, Mapping, Rule
+from planner.runtime.transports.peers import Peer
+from planner.runtime.wire.term_json import Malformed
 
 
 class Turned(Exception):

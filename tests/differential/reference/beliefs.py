@@ -8,7 +8,7 @@ import itertools
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from planner.model import terms as t
+from planner.model.logic import terms as t
 from tests.differential.reference.terms import bare, key, matches, opened, plain, variables
 
 

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 from functools import cache
 
-from planner.model import terms as t
+from planner.model.logic import terms as t
 from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite, weaker
 from tests.differential.reference.conditions import Reader, State
 from tests.differential.reference.spec import Spec

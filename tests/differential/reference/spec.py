@@ -1,6 +1,6 @@
 """A theory's statements as tuples, with the inputs' values put in."""
 
-from planner.model import terms as t
+from planner.model.logic import terms as t
 from tests.differential.reference.terms import Value, convert, fill, inside, key, matches, renamed, variables
 
 STRANGER = ("someone_else",)

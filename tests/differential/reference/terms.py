@@ -4,8 +4,8 @@ import itertools
 import operator
 from dataclasses import dataclass
 
-from planner.model import terms as t
-from planner.model import theory as n
+from planner.model.ast import theory as n
+from planner.model.logic import terms as t
 
 ARITHMETIC = {t.PLUS: operator.add, t.MINUS: operator.sub, t.TIMES: operator.mul, t.MODULO: operator.mod}
 TRUE, FALSE = ("true",), ("false",)

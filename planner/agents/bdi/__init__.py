@@ -1,0 +1,1 @@
+"""Belief-desire-intention (BDI) agents: reactions, abductive decisions, deliberation and intentions."""

@@ -1,0 +1,108 @@
+"""An agent that lives on, in layers: reactions above decisions above plans. They share one state and one gate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from planner.agents.bdi.abductive_decisions import Decisions
+from planner.agents.bdi.inbox import Hearing
+from planner.agents.bdi.intentions import Intentions
+from planner.agents.bdi.reactions import Reactions
+from planner.agents.bdi.state import Mind
+from planner.agents.member import Deed, Dropped, Member, Standing
+from planner.analysis.soundness.agent_layers import doubts
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic, DylogError, Span
+from planner.model.logic.terms import Struct, Term
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Local
+
+
+class Living(Member):
+    """It takes one turn to a tick, so that messages can come in between its steps."""
+
+    def __init__(
+        self,
+        theory: n.Theory,
+        query: n.Query | None,
+        inputs: Mapping[str, Term],
+        world: Local,
+        conversation: str = "society",
+        seed: int | None = None,
+        timeout: float = 30,
+    ) -> None:
+        self.agent, query = theory.agent, query or _no_query(theory)
+        self.mind = Mind(theory, query, inputs, conversation, world, seed)
+        doubted = doubts(self.mind.theory, self.mind.query)
+        _require_keepable(self.mind, doubted)
+        is_disturbed = any(claim.kind == "finishes" for claim in doubted)
+        self.decisions = Decisions(self.mind, timeout)
+        self._reactions, self._intentions = Reactions(self.mind), Intentions(self.mind, timeout, is_disturbed)
+        self._hearing = Hearing(self.mind, self._reactions, self._intentions)
+        self.is_stirred = True
+
+    def take(self, message: Message, now: float) -> Iterator[Deed]:
+        self._wake(now)
+        return self._hearing.arrive(message)
+
+    def require_perceivable(self, event: Struct) -> None:
+        if event.key in self.mind.theory.messages or not self._reactions.hears(event.key):
+            hint = "an event counts only where the spec has an `on` rule for it, so that a proof can allow for it"
+            raise DylogError(Diagnostic(f"{self.agent} perceives no `{event.name}`", hint=hint))
+
+    def perceive(self, event: Struct, now: float) -> Iterator[Deed]:
+        self.require_perceivable(event)
+        self._wake(now)
+        return self._hearing.perceive(event)
+
+    def _wake(self, now: float) -> None:
+        self._reactions.pass_time(now)
+        self.mind.advance(now)
+        self.is_stirred = True
+
+    def due(self) -> float | None:
+        if self.is_stirred:
+            return self.mind.now
+        forgetting = [] if (due := self.mind.memory.due) is None else [due]
+        return min([*self._reactions.deadlines(), *self._intentions.deadlines(), *forgetting], default=None)
+
+    def tick(self, now: float) -> Iterator[Deed]:
+        """One step of the highest layer that has one to take."""
+        self._wake(now)
+        yield from self._hearing.read()
+        for layer in (self._reactions, self.decisions, self._intentions):
+            if (yield from layer.step()):
+                return
+        self.is_stirred = bool(self.mind.raised)
+
+    def finish(self) -> list[Deed]:
+        return [Dropped(message.term, f"{self.agent} never read it") for message in self._hearing.unread]
+
+    def standing(self) -> Standing:
+        if self.decisions.trouble:
+            return Standing("broken", self.decisions.trouble)
+        planned, waits = self._intentions.standing(), self._reactions.waits()
+        if waits and planned.status in ("quiet", "completed"):
+            return Standing("waiting", f"the reaction at {waits[0].span.place} is still under way")
+        return planned
+
+    def scrub(self, text: str) -> str:
+        return self.mind.mask.scrub(text)
+
+
+def _no_query(theory: n.Theory) -> n.Query:
+    span = Span(theory.sources[0], 0, 0)
+    return n.Query("life", (), n.Seq((), span), (n.Property("finishes", "finishes", span),), False, span)
+
+
+def _require_keepable(mind: Mind, reasons: Mapping[n.Property, str]) -> None:
+    """The gate can hold a property that is true at first and speaks of single states."""
+    for claim in mind.query.properties:
+        if claim.kind == "hides" and claim in reasons:
+            raise DylogError(Diagnostic(f"no gate can keep `{claim.text}`: {reasons[claim]}", claim.span))
+        if claim.kind in ("always", "never") and mind.machine.holds(mind.first, claim.condition) is (
+            claim.kind == "never"
+        ):
+            raise DylogError(
+                Diagnostic(f"`{claim.text}` is broken before {mind.theory.agent} does anything", claim.span)
+            )

@@ -1,0 +1,193 @@
+"""What the agent desires now, and a proved plan for it from where the agent stands."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.agents.bdi.conflict_prediction import Conflict, Foresight
+from planner.agents.bdi.state import UNUSABLE, Mind, why_not
+from planner.agents.member import Deed, Said
+from planner.agents.society.plan_member import Unplanned
+from planner.analysis.plan import find_plan
+from planner.analysis.soundness.agent_layers import footprint_of
+from planner.language.static.read_write_sets import Footprint
+from planner.model.ast import agent_rules
+from planner.model.ast import theory as n
+from planner.model.ast.agent_rules import Desire
+from planner.model.diagnostics import Span
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term
+from planner.model.results import Planning
+from planner.model.semantics.store import Bucket, Store
+from planner.model.semantics.unification import Env
+from planner.model.step.continuations import Code, Threads
+from planner.model.step.events import Present
+from planner.runtime.core.plan_runner import Role
+
+_REMEMBERED_PLANS = 2000
+_MOST_CONFLICTS = 20
+_STANDING = ("always", "never")
+
+
+class Aim(NamedTuple):
+    """The query, or one instance of a desire. `threads`, in the labels of `code`, is where its program begins."""
+
+    call: Struct
+    query: n.Query
+    footprint: Footprint
+    threads: Threads
+    code: Code
+    desire: Desire | None = None
+    values: tuple[Term, ...] = ()  # of the variables that its goal shares with its condition
+
+    @property
+    def name(self) -> Term:
+        return t.plain(self.call)
+
+    @property
+    def hides(self) -> bool:
+        return any(claim.kind == "hides" for claim in self.query.properties)
+
+    def differs(self, old: Store, new: Store) -> bool:
+        """Whether two states differ in anything that its plans can rely on."""
+        changed = [f for f in old.buckets.keys() | new.buckets.keys() if old.buckets.get(f) is not new.buckets.get(f)]
+        return any(self.footprint.depends_on(f) and dict(old.family(f)) != dict(new.family(f)) for f in changed)
+
+    def basis(self, store: Store) -> frozenset[Struct]:
+        relevant = [bucket for family, bucket in store.buckets.items() if self.footprint.depends_on(family)]
+        return frozenset([fact for bucket in relevant for fact in bucket.facts])
+
+
+class Deliberation:
+    def __init__(self, mind: Mind, timeout: float) -> None:
+        assert mind.theory.life
+        self._mind, self._timeout, self._foresight = mind, timeout, Foresight(mind.theory, timeout)
+        self._theory = replace(mind.theory, inputs={name: _fixed(x, mind) for name, x in mind.theory.inputs.items()})
+        self._desires = {desire: self._query_for(desire) for desire in mind.theory.life.desires}
+        self._footprints = {desire: footprint_of(mind.theory, query) for desire, query in self._desires.items()}
+        self._plans: dict[object, Role | None] = {}
+        self._settled: set[Term] = set()
+        self._sent: dict[Term, dict[Term, None]] = {}
+        self._remarks: list[str] = []
+
+    def remarks(self) -> list[Deed]:
+        said, self._remarks = self._remarks, []
+        return [Said(text) for text in said]
+
+    def _query_for(self, desire: Desire) -> n.Query:
+        standing = [claim for claim in self._mind.query.properties if claim.kind in _STANDING]
+        goals = [n.Property("goal", f"goal {desire.goal.span.text}", desire.span, desire.goal)] if desire.goal else []
+        properties = (n.Property("finishes", "finishes", desire.span), *standing, *goals)
+        return n.Query(desire.call.term.name, (), desire.call, properties, False, desire.span)
+
+    def of_query(self) -> tuple[Aim, Role]:
+        """The first plan is the one that `dylog plan` finds: for all values of the inputs, with every property."""
+        mind, query = self._mind, self._mind.query
+        role = self._proved(mind.theory, query, looks_ahead=True)
+        footprint = footprint_of(mind.theory, query)
+        return Aim(Struct(query.name), query, footprint, role.first.point.threads, role.machine.code), role
+
+    def options(self) -> list[Aim]:
+        """One that has been settled comes back only after its condition has ceased to hold."""
+        found: dict[Term, Aim] = {}
+        solver = self._mind.machine.solver(self._mind.point())
+        for desire in self._desires:
+            try:
+                for aim in [self._instance(desire, env) for _, env in solver.solve(desire.condition, {})]:
+                    found.setdefault(aim.name, aim)
+            except UNUSABLE as error:
+                self._remarks.append(f"cannot weigh the desire at {desire.span.place}: {why_not(error)}")
+        self._settled &= found.keys()
+        self._sent = {name: sent for name, sent in self._sent.items() if name in found}
+        return [aim for name, aim in found.items() if name not in self._settled]
+
+    def _instance(self, desire: Desire, env: Env) -> Aim:
+        mind, query = self._mind, self._desires[desire]
+        resolve = mind.machine.context.resolve
+        call = resolve(desire.call.term, env)
+        assert isinstance(call, Struct)
+        shared = {var: resolve(var, env) for var in t.variables(*n.terms_in(desire.goal)) if var in env}
+        if desire.goal and shared:
+            known = [n.Compare("=", var, value, desire.span) for var, value in shared.items()]
+            goal = replace(query.properties[-1], condition=n.And((*known, desire.goal), desire.goal.span))
+            query = replace(query, properties=(*query.properties[:-1], goal))
+        threads = mind.threads(desire.call, env)
+        return Aim(call, query, self._footprints[desire], threads, mind.machine.code, desire, tuple(shared.values()))
+
+    def settle(self, aim: Aim) -> None:
+        self._settled.add(aim.name)
+        self._sent.pop(aim.name, None)
+
+    def note_sent(self, aim: Aim, message: Struct) -> None:
+        self._sent.setdefault(aim.name, {})[t.plain(message)] = None
+
+    def plan(self, aim: Aim, threads: Threads, awaited: Bucket | None, anew: bool = False) -> Role | None:
+        """A plan that begins a program again may not repeat a message that an earlier attempt has sent."""
+        point = self._mind.point(threads, awaited)
+        sent = tuple(self._sent.get(aim.name, ())) if anew else ()
+        key = aim.desire, aim.values, tuple(threads), sent, aim.basis(point.store), awaited and tuple(awaited.facts)
+        if key not in self._plans:
+            if len(self._plans) >= _REMEMBERED_PLANS:
+                self._plans.clear()
+            self._plans[key] = self._plan_from(aim, Present(point, aim.code), sent)
+        return self._plans[key]
+
+    def _plan_from(self, aim: Aim, present: Present, sent: tuple[Term, ...]) -> Role | None:
+        if aim.hides:
+            self._remarks.append("cannot plan again: `hides` speaks of whole conversations")
+            return None
+        properties = tuple([claim for claim in aim.query.properties if claim.kind != "sometimes"])
+        try:
+            query = replace(aim.query, properties=properties, present=present)
+            is_unbegun = present.point.threads == aim.threads and not self._sent.get(aim.name)
+            return self._proved(_without(self._theory, sent), query, looks_ahead=is_unbegun)
+        except Unplanned as failure:
+            if failure.status == "unknown":
+                self._remarks.append(f"cannot tell whether {show(aim.call)} has a plan: {failure.diagnostics[0].hint}")
+        except UNUSABLE as error:
+            self._remarks.append(f"cannot plan {show(aim.call)}: {error}")
+        return None
+
+    def _proved(self, theory: n.Theory, query: n.Query, looks_ahead: bool) -> Role:
+        """Each conflict that is foreseen raises the goal of doing without the message that leads to it.
+
+        A peer's role is known from its beginning, so this `looks_ahead` only before the conversation has begun.
+        """
+        foreseen = None
+        for _ in range(_MOST_CONFLICTS):
+            planning = find_plan(theory, query, self._timeout)
+            if planning.plan is None:
+                break
+            if not looks_ahead or not (conflict := self._foresight.conflict(planning.plan)):
+                return Role(planning.plan, self._mind.inputs)
+            self._raise(conflict)
+            peer = self._mind.mask.agent(conflict.peer)
+            foreseen = Planning(query.name, "unknown", reason=f"it foresees a conflict with {peer}")
+            if conflict.message is None:
+                break
+            theory = _without(theory, (conflict.message,))
+        raise Unplanned(theory, planning if foreseen is None else foreseen)
+
+    def _raise(self, conflict: Conflict) -> None:
+        """The values in the message are the solver's, which may be those of the inputs, so the event has its name."""
+        peer, message, reason = conflict
+        mask = self._mind.mask
+        after = f" after {mask.message(message)}" if message else ""
+        self._remarks.append(f"foresees a conflict with {mask.agent(peer)}{after}{mask.remark(reason)}")
+        self._mind.raise_event(agent_rules.CONFLICT, peer, Struct(message.name if message else "waiting"))
+
+
+def _without(theory: n.Theory, messages: tuple[Term, ...]) -> n.Theory:
+    tell, span = {key: list(rules) for key, rules in theory.tell.items()}, Span(theory.sources[0], 0, 0)
+    for message in messages:
+        assert isinstance(message, Struct)
+        tell.setdefault(message.key, []).append(n.Rule(message, n.Holds(t.FALSE, span), span))
+    return replace(theory, tell=tell) if messages else theory
+
+
+def _fixed(declared: n.Input, mind: Mind) -> n.Input:
+    """What has happened rests on the value that an input has, so a new proof is about that value."""
+    value = mind.inputs[declared.name]
+    return replace(declared, type=Struct(t.RANGE, (value, value)) if isinstance(value, int) else t.make_list([value]))

@@ -1,0 +1,79 @@
+"""Other ways to read a message, by the ontology's synonyms and symmetric relations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from planner.language.patterns import is_named
+from planner.model.ast import agent_rules
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Origins, Struct, Term, Var
+from planner.model.semantics import provenance
+from planner.model.semantics.conditions import Solver
+from planner.model.semantics.store import Bucket, Store
+
+MOST_READINGS = 200
+_WORD = Var("Word", -1)
+
+
+def ontology(store: Store) -> list[Bucket | None]:
+    """Stays the same until a word is learnt or unlearnt."""
+    return [store.buckets.get((1, key)) for key in (agent_rules.SYNONYM, agent_rules.SYMMETRIC)]
+
+
+def readings(solver: Solver, message: Struct) -> Iterator[Struct]:
+    """The message itself, and then those with the fewest changes first. Its name and its parties stay as they are."""
+    found, seen, dictionary = [message], {message}, _Dictionary(solver)
+    for reading in found:
+        yield reading
+        for other in dictionary.inside(reading, 2):
+            if len(found) == MOST_READINGS:
+                break
+            if (bare := t.plain(other)) not in seen and isinstance(bare, Struct):
+                seen.add(bare)
+                found.append(other)
+
+
+class _Dictionary:
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+        self._synonyms = cache(self._look_up)
+
+    def inside(self, term: Struct, first: int = 0) -> Iterator[Struct]:
+        for place in range(first, len(term.args)):
+            for other in self._changed(term.args[place]):
+                yield Struct(term.name, (*term.args[:place], other, *term.args[place + 1 :]))
+
+    def _changed(self, term: Term) -> Iterator[Term]:
+        if not isinstance(bare := t.peel(term), Struct):
+            return
+        if is_named(bare):
+            for name, via in self._synonyms(bare.name):
+                yield _marked(provenance.inherit(Struct(name, bare.args), term), via)
+            if len(bare.args) == 2 and self._solver.believes(
+                Struct(agent_rules.SYMMETRIC[0], (Struct(bare.name),)), {}
+            ):
+                yield Struct(bare.name, bare.args[::-1])
+        yield from self.inside(bare)
+
+    def _look_up(self, name: str) -> list[tuple[str, Origins]]:
+        pairs = (Struct(name), _WORD), (_WORD, Struct(name))
+        solutions = [
+            env for pair in pairs for _, env in self._solver.believes(Struct(agent_rules.SYNONYM[0], pair), {})
+        ]
+        words = [self._solver.context.resolve(_WORD, env) for env in solutions]
+        return [
+            (bare.name, provenance.behind(word)) for word in words if _is_word(bare := t.plain(word)) and is_named(bare)
+        ]
+
+
+def _is_word(term: Term) -> bool:
+    return isinstance(term, Struct) and not term.args and not term.flags
+
+
+def _marked(term: Term, via: Origins) -> Term:
+    """A word that a peer taught may echo what that peer was told. The step function looks for origins at the leaves."""
+    if via and isinstance(term, Struct) and term.args:
+        return Struct(term.name, tuple([_marked(argument, via) for argument in term.args]))
+    return provenance.trace(term, via=via)

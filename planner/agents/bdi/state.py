@@ -1,0 +1,170 @@
+"""The one state that all layers of a living agent share, and the one way in which they change it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping
+from itertools import count
+from typing import TypeAlias
+
+from planner.agents.bdi.temporal_beliefs import Memory
+from planner.agents.member import Call, Deed, Did, Sent
+from planner.language.patterns import may_match
+from planner.model.ast import agent_rules
+from planner.model.ast.theory import Program, Query, Theory
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.semantics.store import AWAITED, Bucket, Store
+from planner.model.semantics.unification import Env, Misuse
+from planner.model.step.continuations import FINISHED, Offer, Threads, close
+from planner.model.step.events import Act, Event, Options, Point, Transition
+from planner.model.step.machine import Machine
+from planner.runtime.core import gate
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Job, Local, Receipt
+from planner.runtime.core.redaction import Mask
+from planner.runtime.engine.durable_state import as_given
+from planner.runtime.engine.simulated_peers import Simulation
+from planner.runtime.wire import term_python
+from planner.runtime.wire.term_json import Malformed
+
+Turn: TypeAlias = Generator[Deed, None, bool]
+"""What a layer does with its turn, and whether it used it."""
+
+UNUSABLE = (DylogError, Undecided, Misuse, RecursionError)
+"""What the model raises where a law cannot be applied to a value. A peer can cause it, so it ends one task alone."""
+
+_AWAITED = (AWAITED, None)
+
+
+class Failed(Exception):
+    """A function did not do what was asked of it."""
+
+
+class Mind:
+    """The gate holds the `always` and `never` of `query` for the whole of the agent's life."""
+
+    def __init__(
+        self, theory: Theory, query: Query, inputs: Mapping[str, Term], name: str, world: Local, seed: int | None
+    ) -> None:
+        self.theory, self.query, self.inputs = theory, query, inputs
+        self.machine, self.mask = Machine(theory, query, inputs), Mask(theory, inputs)
+        self.first = self.machine.start().point
+        self.store, self.serial, self.now = self.first.store, self.first.serial, 0.0
+        self.memory = Memory(self.machine)
+        self.raised: deque[Struct] = deque()
+        self.to_justify: deque[Struct] = deque()
+        self.asked: dict[Struct, None] = {}  # for each open question of a reaction or a decision, its replies
+        self._name, self._world = f"{name}/{theory.agent}", world
+        self._chance = None if seed is None or world.actions else Simulation(seed)
+        self._calls = count(1)
+        self._sent: dict[Term, int] = {}
+        self._read: dict[Term, Message] = {}
+
+    def advance(self, now: float) -> None:
+        self.now = now
+        self.store = self.memory.at(self.store, now)
+
+    def raise_event(self, key: Key, *arguments: Term) -> None:
+        self.raised.append(Struct(key[0], arguments))
+
+    def point(self, threads: Threads | None = None, awaited: Bucket | None = None) -> Point:
+        """Each task has continuations and awaited replies of its own."""
+        store = Store({**self.store.buckets, _AWAITED: awaited}) if awaited else self.store
+        return Point(threads or {}, store, self.serial)
+
+    def threads(self, program: Program, env: Env, point: Point | None = None) -> Threads:
+        goal = close(self.machine.solver(point or self.point()), self.machine.code.push(program, {}, FINISHED), env)
+        assert isinstance(goal, Struct)
+        return {goal: True}
+
+    def imagine(self, term: Struct, pattern: Struct | None = None) -> tuple[Options, Event]:
+        """What the step function needs to take a message that no program waits for, or an event."""
+        if term.key not in self.theory.messages and pattern is None:
+            return Options(store=self.store), Event("action", term)
+        offer = Offer(True, pattern or any_like(term), FINISHED, self.query.span)
+        return Options(incoming=[offer], store=self.store), Event("receive", term)
+
+    def let_through(self, point: Point, at: Options, event: Event) -> Transition:
+        return gate.let_out(self.machine, point, at, event)
+
+    def check(self, step: Transition) -> None:
+        gate.check(self.machine, step)
+
+    def traced(self, message: Struct) -> tuple[Term, Term]:
+        """The sender of a message that is not taken in, and the message, with the origins that they would have."""
+        term = self.machine.arriving(*self.imagine(message, any_like(message)))
+        return term.args[0], term
+
+    def knows_its_goals(self, step: Transition) -> bool:
+        """False if the step sets a goal that no rule speaks of, so that another reading of it may do better."""
+        assert self.theory.life
+        heads = [rule.head for rule in self.theory.life.conclusions()]
+        gained = [c.literal.fluent for c in step.changes if c.sure and c.literal.modes == "+"]
+        goals = [fluent.args[0] for fluent in gained if fluent.key == agent_rules.GOAL]
+        return all(any(may_match(head, t.plain(goal)) for head in heads) for goal in goals)
+
+    def commit(self, event: Event, point: Point, is_pending: bool = False) -> Bucket | None:
+        """Makes a step the agent's own, and gives the replies that its task now awaits."""
+        buckets = point.store.buckets
+        awaited = buckets.get(_AWAITED)
+        store = Store({family: b for family, b in buckets.items() if family != _AWAITED}) if awaited else point.store
+        self.store, self.serial = self.memory.record(store, event.term, self.now, is_pending), point.serial
+        return awaited if awaited and awaited.facts else None
+
+    def heard(self, message: Message) -> None:
+        self._read[message.term.args[0]] = message
+        for replies in self.answered_by(message.term):
+            del self.asked[replies]
+
+    def answered_by(self, message: Struct) -> list[Struct]:
+        unify = self.machine.context.unify
+        return [replies for replies in self.asked if any(unify(r, message, {}) is True for r in replies.args)]
+
+    def carry_out(self, act: Act, event: Event) -> Iterator[Deed]:
+        """Sends a message, or performs an action, that has passed the gate."""
+        if act.kind == "send":
+            yield Sent(self._addressed(event.term))
+        else:
+            yield from self._call(act)
+            yield Did(event)
+
+    def sense(self, act: Act) -> Generator[Deed, None, Struct]:
+        """Only a society that has no functions at all draws the outcome at random."""
+        receipt = yield from self._call(act)
+        try:
+            if receipt and receipt.value:
+                return term_python.outcome_of(act.outcomes, receipt.value.args[0])
+        except Malformed as problem:
+            raise Failed(f"{show(act.term)}: {problem}") from None
+        if self._chance is None:
+            raise Failed(f"no function is bound to `{act.term.name}`")
+        return self._chance.invent(act.outcomes)
+
+    def _call(self, act: Act) -> Generator[Deed, None, Receipt | None]:
+        if (function := self._world.actions.get(act.term.name)) is None:
+            return None
+        message = Message(as_given(act.term), f"{self._name}/{next(self._calls)}")
+        yield (call := Call(function, Job("sense" if act.kind == "sense" else "perform", self._name, message)))
+        assert call.result
+        if not isinstance(call.result, Receipt):
+            raise Failed(f"{show(act.term)}: {call.result.reason}{self.mask.remark(call.result.remark)}")
+        return call.result
+
+    def _addressed(self, term: Struct) -> Message:
+        """Each peer's messages are numbered apart, so that no id tells one about another."""
+        receiver = t.plain(term.args[1])
+        number = self._sent[receiver] = self._sent.get(receiver, 0) + 1
+        read = self._read.get(receiver, Message(term))
+        return Message(term, f"{self._name}/{show(receiver)}/{number}", number, read.id, read.transaction)
+
+
+def why_not(error: Exception) -> str:
+    """Without the place and the word "error", to go into a remark that has a place of its own."""
+    return error.diagnostics[0].message if isinstance(error, DylogError) else str(error)
+
+
+def any_like(term: Struct, name: str = "_") -> Struct:
+    return Struct(term.name, tuple([Var(name, 1 + place) for place in range(len(term.args))]))

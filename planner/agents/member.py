@@ -1,0 +1,96 @@
+"""What a society asks of its members, and what they may do in answer. A member has no clock and does no I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from planner.model.logic.terms import Struct
+from planner.model.step.events import Event
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Job, Receipt, Transport, Trouble
+
+USER = Struct("user")
+
+
+class Sent(NamedTuple):
+    """The term may have its origins, which mask inputs in the trace and are not delivered."""
+
+    message: Message
+
+
+class Did(NamedTuple):
+    """An action, a sensing action or an `after`."""
+
+    event: Event
+
+
+class Dropped(NamedTuple):
+    """A message that came and was not taken, or that was about to leave and was stopped."""
+
+    term: Struct
+    reason: str
+
+
+class Said(NamedTuple):
+    """A remark for whoever watches, such as "decides go_by_bus(paris)". It is no part of the trace."""
+
+    text: str
+
+
+@dataclass(eq=False)
+class Call:
+    """Work for the outside world. The member is left alone until `result` is there, and then goes on.
+
+    The job's message has an id that no other call has, and that is the same when the society is replayed.
+    After a trouble of a kind on which it `insists` it is tried again, if that is safe, or else the society halts.
+    """
+
+    transport: Transport
+    job: Job
+    insists: Collection[str] = ()
+    result: Receipt | Trouble | None = None
+
+
+Deed: TypeAlias = Sent | Did | Dropped | Said | Call
+
+
+class Standing(NamedTuple):
+    """`quiet` is ready for more, and owed nothing. `waiting` is owed a message, and `prepared` a decision."""
+
+    status: Literal["quiet", "completed", "waiting", "prepared", "broken"]
+    reason: str | None = None
+
+
+class Member:
+    """The same messages at the same times must give the same deeds, since a society is resumed by replaying it.
+
+    `now` counts seconds from the society's start. The methods may be generators, as one that yields a `Call` must be.
+    """
+
+    agent: Struct
+
+    def start(self, now: float) -> Iterable[Deed]:
+        return ()
+
+    def take(self, message: Message, now: float) -> Iterable[Deed]:
+        raise NotImplementedError
+
+    def due(self) -> float | None:
+        """When it next wants a tick."""
+        return None
+
+    def tick(self, now: float) -> Iterable[Deed]:
+        return ()
+
+    def finish(self) -> Iterable[Deed]:
+        """All are quiet, and nothing more will come."""
+        return ()
+
+    def standing(self) -> Standing:
+        return Standing("quiet")
+
+    def scrub(self, text: str) -> str:
+        """Takes the values of its inputs out of a line of output."""
+        return text

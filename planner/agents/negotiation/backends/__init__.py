@@ -1,0 +1,1 @@
+"""What answers a capsule's queries: a SQLite database, Python functions or an HTTP service."""

@@ -1,0 +1,97 @@
+"""What a capsule needs of the program inside it."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple, Protocol, TypeVar
+
+from planner.agents.negotiation.config import Facts, error
+from planner.agents.negotiation.interface import NONE, Card, Method
+from planner.language.messages import shown
+from planner.model.ast.theory import Rule
+from planner.model.logic.terms import Key, Struct, Term
+from planner.runtime.core.effects import Job, Receipt, Trouble
+
+T = TypeVar("T")
+NO_ANSWER, CONFLICT = Trouble("failed", "no_answer"), Trouble("failed", "conflict")
+
+
+class Work(NamedTuple):
+    """One use of a method. `answer` is what the program gave, once it has."""
+
+    method: Method
+    job: Struct
+    key: str
+    answer: Term | None = None
+
+    @property
+    def for_undoing(self) -> tuple[Term, ...]:
+        return self.job.args if self.answer is None else (*self.job.args, self.answer)
+
+
+class Errand:
+    """One piece of work, as a transport."""
+
+    def __init__(self, work: Callable[[], Awaitable[Receipt | Trouble]], repeatable: bool) -> None:
+        self._work, self._repeatable = work, repeatable
+
+    async def attempt(self, job: Job) -> Receipt | Trouble:
+        return await self._work()
+
+    async def repeatable(self, job: Job) -> bool:
+        return self._repeatable
+
+    async def close(self) -> None:
+        pass
+
+
+class Solver(Protocol):
+    """A trouble of the kind `failed` says that there was no effect."""
+
+    def do(self, work: Work, own: Sequence[Work]) -> Errand:
+        """`own` is the work of the same transaction and of those around it, which this may build on."""
+
+    def undo(self, work: Work) -> Errand: ...
+
+    def keep(self, works: Sequence[Work]) -> Errand | None:
+        """They will never be undone."""
+
+
+def answered(value: Term | None) -> Receipt:
+    return Receipt(value=None if value is None else Struct("value", (value,)))
+
+
+def undoings(facts: Facts, card: Card) -> dict[Key, Rule]:
+    """For a program that has no transactions of its own, each update needs its opposite."""
+    updates = {method.signature.key: method for method in card.methods if method.updates}
+    found: dict[Key, Rule] = {}
+    for fact in facts.stated("undo", 2):
+        name = fact.head.args[0]
+        keys = [key for key in updates if Struct(key[0]) is name]
+        if len(keys) != 1 or keys[0] in found:
+            raise error(fact.span, f"{shown(name)} must be the name of one `update`, and have one `undo`")
+        found[keys[0]] = fact
+    for key, method in updates.items():
+        if key not in found:
+            given = "its arguments" if method.result is NONE else "its arguments and then its answer"
+            hint = f"add `undo({key[0]}, …).`, which is given {given}"
+            raise error(method.fact.span, f"nothing says how `{key[0]}` is rolled back", hint)
+    return found
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, a function that never returns does not keep the process from ending."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function())
+            except BaseException as raised:
+                future.set_exception(RuntimeError() if not isinstance(raised, Exception) else raised)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

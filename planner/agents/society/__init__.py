@@ -1,0 +1,1 @@
+"""Several agents run together, under one scheduler and one journal."""

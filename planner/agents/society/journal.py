@@ -1,0 +1,37 @@
+"""A society's page in the journal. With its specs and its seed, what came from outside is enough to replay it."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.runtime.journal import entries
+from planner.runtime.journal.entries import Noted
+from planner.runtime.journal.store import Page
+
+
+class Record:
+    """Without a page it keeps nothing. `past` is what an earlier process wrote."""
+
+    def __init__(self, page: Page | None = None, past: Sequence[entries.Timed] = ()) -> None:
+        self.page = page
+        self.notes = [entry for _, entry in past if isinstance(entry, Noted)]
+        self._lines = deque([note.text for note in self.notes if note.kind == "line"])
+
+    def note(self, note: Noted) -> None:
+        if self.page:
+            self.page.append(time.time(), note)
+
+    async def synced(self) -> None:
+        if self.page:
+            await self.page.journal.synced()
+
+    def witness(self, line: str) -> None:
+        """A replay that went another way would act on answers that were given to other questions."""
+        if not self._lines:
+            self.note(Noted("line", text=line))
+        elif (before := self._lines.popleft()) != line:
+            problem = "the society does not repeat what its journal holds, so it was not taken up"
+            raise DylogError(Diagnostic(problem, hint=f"it had `{before}`, and now has `{line}`"))

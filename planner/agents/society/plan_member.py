@@ -1,0 +1,146 @@
+"""A member that follows a proved plan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from planner.agents.member import Call, Deed, Did, Dropped, Member, Sent, Standing
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct
+from planner.model.results import Planning
+from planner.runtime.core.conversation import (
+    Arrived,
+    Done,
+    Event,
+    Failed,
+    Finish,
+    Happened,
+    Message,
+    Perform,
+    Send,
+    SetAside,
+    TimedOut,
+)
+from planner.runtime.core.effects import Local, Receipt
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.engine.durable_state import Dialogue
+from planner.runtime.engine.simulated_peers import Silence, StandIn
+from planner.runtime.journal import entries
+from planner.runtime.wire import term_python
+from planner.runtime.wire.term_json import Malformed
+
+_WHY = {
+    "duplicate": "has had it already",
+    "late": "no longer waits for it",
+    "unexpected": "did not expect it",
+    "unread": "never read it",
+    "too many": "has too many unread messages of that sender",
+}
+
+
+class Unplanned(DylogError):
+    def __init__(self, theory: Theory, planning: Planning) -> None:
+        self.status = planning.status
+        problem = "has no plan" if planning.status == "none" else "could not be planned"
+        hint = planning.reason or f"`dylog plan {theory.sources[0].name}` says more"
+        super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))
+
+
+class Player(Member):
+    """A plan that begins by waiting serves: it refuses what it does not expect, and begins again once it has ended.
+
+    `stand_in` picks the outcome of a sensing action that has no function in `world`.
+    """
+
+    def __init__(self, role: Role, conversation: str, world: Local, stand_in: StandIn) -> None:
+        self.agent, self.role = role.agent, role
+        self._conversation, self._world, self._stand_in = conversation, world, stand_in
+        self._serves = role.first.kind == "wait" and bool(role.first.senders)
+        self._rounds = 0
+        self._unread: list[Message] = []
+        self.dialogue = self._open(0)
+
+    def _open(self, now: float) -> Dialogue:
+        self._rounds += 1
+        opened = entries.Opened(self._conversation, served=self._serves)
+        return Dialogue(self.role, f"{self._conversation}.{self._rounds}", opened, now, traced=False)
+
+    def start(self, now: float) -> Iterator[Deed]:
+        return self._advance(now)
+
+    def take(self, message: Message, now: float) -> Iterator[Deed]:
+        if self._serves and self.dialogue.state.order == Finish() and self.role.move(self.role.first, message.term):
+            self.dialogue = self._open(now)
+        # A society keeps each sender's order, and its numbers run on where the receiver has begun again.
+        yield from self._apply(Arrived(replace(message, sequence=None)), now)
+        yield from self._advance(now)
+
+    def due(self) -> float | None:
+        return self.dialogue.deadline
+
+    def tick(self, now: float) -> Iterator[Deed]:
+        yield from self._apply(TimedOut(), now)
+        yield from self._advance(now)
+
+    def finish(self) -> list[Deed]:
+        return [self._dropped(SetAside(message, "unread")) for message in self.dialogue.state.mailbox]
+
+    def standing(self) -> Standing:
+        state = self.dialogue.state
+        if isinstance(state.order, Finish):
+            return Standing("completed" if state.order.reason is None else "broken", state.order.reason)
+        if self._serves and state.position.cursor.node == self.role.first.cursor.node:
+            return Standing("quiet")
+        return Standing("waiting", self.role.expectation(state.position))
+
+    def scrub(self, text: str) -> str:
+        return self.role.mask.scrub(text)
+
+    def _advance(self, now: float) -> Iterator[Deed]:
+        while isinstance(order := self.dialogue.state.order, Send | Perform):
+            position = self.dialogue.state.position
+            if isinstance(order, Send):
+                yield Sent(replace(order.message, term=position.ahead[0].term))
+                yield from self._apply(Done(), now)
+            elif position.term.name in self._world.actions:
+                yield (call := Call(self._world.actions[position.term.name], self.dialogue.job()))
+                yield from self._apply(self._performed(call), now)
+            else:
+                yield from self._apply(self._pretended(), now)
+        unread, self._unread = self._unread, []
+        for message in unread:
+            yield from self.take(message, now)
+
+    def _performed(self, call: Call) -> Event:
+        role, position, result = self.role, self.dialogue.state.position, call.result
+        assert result
+        if not isinstance(result, Receipt):
+            return Failed(f"{show(position.act.term)}: {result.reason}{role.mask.remark(result.remark)}")
+        try:
+            return Done(result.value and term_python.outcome_of(position.act.outcomes, result.value.args[0]))
+        except Malformed as problem:
+            return Failed(f"{role.expectation(position)}, so {problem}")
+
+    def _pretended(self) -> Event:
+        position = self.dialogue.state.position
+        try:
+            return Done(self._stand_in.pick(self.role, position) if position.kind == "sense" else None)
+        except Silence as silence:
+            return Failed(str(silence))
+
+    def _apply(self, event: Event, now: float) -> Iterator[Deed]:
+        for command in self.dialogue.apply(event, now):
+            if isinstance(command, Happened) and command.event.kind not in ("send", "receive"):
+                yield Did(command.event)
+            elif isinstance(command, SetAside) and command.why == "unread" and self._serves:
+                self._unread.append(command.message)  # it may open the next round
+            elif isinstance(command, SetAside):
+                yield self._dropped(command)
+
+    def _dropped(self, aside: SetAside) -> Dropped:
+        term: Struct = aside.message.term
+        return Dropped(term, aside.reason or f"{self.agent} {_WHY[aside.why]}")

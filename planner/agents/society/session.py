@@ -1,0 +1,118 @@
+"""Sees a society through to where it stops: a new one, or one that the journal holds."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from planner.agents.member import Member
+from planner.agents.society import loader, manifest
+from planner.agents.society.external_calls import Finding, Outside
+from planner.agents.society.journal import Record
+from planner.agents.society.manifest import Charter
+from planner.agents.society.scheduler import Outcome, Society
+from planner.agents.society.trace import Line
+from planner.model.ast.theory import Theory
+from planner.model.logic.terms import Struct
+from planner.runtime.journal import entries
+from planner.runtime.journal.entries import Noted
+from planner.runtime.journal.store import Journal, Page, Row
+from planner.runtime.setup import connect
+from planner.runtime.wire import term_json
+
+_AT_TERMINAL = Noted("terminal")
+
+
+@dataclass
+class Meeting:
+    """`row` is its place in the journal if it has met before. `brought` comes after all that came then."""
+
+    charter: Charter
+    theories: Sequence[Theory]
+    journal: Journal | None = None
+    row: Row | None = None
+    finding: Finding | None = None
+    brought: Sequence[Struct] = ()
+    abandon: bool = False
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        self._page: Page | None = None
+        self._past: list[entries.Timed] = []
+        if self.journal and self.row:
+            self._page, self._past = self.journal.read(self.row)
+        self.conversation = self.row.id if self.row else secrets.token_hex(16)
+        opened = self._past[0][1] if self._past else entries.Opened(secrets.token_hex(16))
+        assert isinstance(opened, entries.Opened)
+        # It decides whether the user is asked, so a replay must find it as it was.
+        terminal = sys.stdin is not None and sys.stdin.isatty()
+        self._at_terminal = _AT_TERMINAL in [entry for _, entry in self._past] if self._past else terminal
+        self._opened, self._members = opened, self._cast(opened.seed)
+
+    def _cast(self, secret: str) -> list[Member]:
+        charter = self.charter
+        inputs = {a: {name: term_json.from_stored(v) for name, v in own.items()} for a, own in charter.inputs.items()}
+        world = connect({}, charter.setup.functions())
+        stage = loader.Stage(
+            self.theories,
+            self.conversation,
+            charter.seed,
+            charter.queries,
+            inputs,
+            world,
+            self.timeout,
+            peers=charter.setup.peers(),
+            secret=secret,
+            sends=charter.sends,
+            at_terminal=self._at_terminal,
+        )
+        return loader.cast(stage)
+
+    async def hold(self, observer: Callable[[Line], None] | None = None) -> Outcome:
+        charter, record = self.charter, self._record()
+        later = [loader.read_message(note.text) for note in record.notes if note.kind == "brought"]
+        for term in self.brought:
+            record.note(Noted("brought", text=str(term)))
+
+        def observe(line: Line) -> None:
+            record.witness(str(line))
+            if observer:
+                observer(line)
+
+        async with AsyncExitStack() as stack:
+            post = None
+            if charter.http:
+                from planner.agents.society.http_loopback import over_http
+
+                post = await stack.enter_async_context(over_http([m.agent for m in self._members], self.conversation))
+            outside = Outside(record, self.finding, self.abandon)
+            society = Society(self._members, charter.seed, observe, outside, post, charter.most_steps)
+            until = math.inf if charter.until is None else charter.until
+            outcome = await society.run(charter.sends, until, [*later, *self.brought])
+        if record.page:
+            record.page.mark("broken" if outcome.status == "unknown" else outcome.status)
+            if outcome.reason:
+                record.note(Noted("stopped", outcome.status, outcome.reason))
+        await record.synced()
+        return outcome
+
+    def _record(self) -> Record:
+        if self.journal and not self._page:
+            names = ", ".join(sorted([str(theory.agent) for theory in self.theories]))
+            self._page = self.journal.society_page(manifest.encode(self.charter), self.conversation, names, time.time())
+            self._page.append(time.time(), self._opened)
+            if self._at_terminal:
+                self._page.append(time.time(), _AT_TERMINAL)
+        return Record(self._page, self._past)
+
+
+def interrupted(journal: Journal, charter: Charter) -> Row | None:
+    """Claims an unfinished society with this very charter, if no living process has it."""
+    name = journal.society_name(manifest.encode(charter))
+    alike = [row for row in journal.rows(unfinished=True) if row.role == name]
+    return next((row for row in alike if journal.claim([row])), None)

@@ -1,0 +1,145 @@
+"""How the other side wins: a tree with a branch for each choice of ours, replayed through the step function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from planner.analysis.soundness import arazzo_gaps
+from planner.model.ast.theory import Property, Query, Theory
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import Substitution
+from planner.model.logic.terms import Struct, Term
+from planner.model.step.events import Event
+from planner.prover.game.counterstrategy import Reply, Spoiler
+from planner.prover.game.overapproximation import generous_graphs
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.graph import Location, Option
+from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.replay import Moment, Replay
+from planner.verifier.trace_notes import Note, evidence
+
+MOST_BRANCHES = 16
+_HORIZONS = (6, 12, 24)
+_NOT_REAL = "the replies that were found do not replay as a run of the protocol"
+_ENDLESS = "it has come round: the other side can keep it going, and can spoil any way out"
+_HOPELESS = "it has come round, and however often it does, no safe way leads to an end"
+
+
+class Step(NamedTuple):
+    """With no event, we end. `others` counts our choices here that are left out; each of them loses too."""
+
+    event: Event | None
+    others: int = 0
+
+
+class Branch(NamedTuple):
+    """After its steps a branch either forks by our choice, or `breaks` a property for the reasons in `notes`."""
+
+    steps: tuple[Step, ...] = ()
+    forks: tuple[Branch, ...] = ()
+    breaks: str | None = None
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def leaves(self) -> list[Branch]:
+        return [leaf for fork in self.forks for leaf in fork.leaves] or [self]
+
+
+class Defeat(NamedTuple):
+    inputs: Mapping[str, Term]
+    tree: Branch
+
+
+def defeat(theory: Theory, query: Query, budget: Budget) -> Defeat | None:
+    """None if no replies were found that win against every plan."""
+    subject = Subject(theory, spell_out(theory, query)[0])
+    for graph in generous_graphs(subject, budget, _HORIZONS):
+        spoiler = Spoiler(graph, subject.query, budget)
+        if spoiler.wins and (first := spoiler.reply(graph.start.options[0], {})):
+            inputs = {name: graph.values.evaluate(value, first.picked) for name, value in graph.values.inputs.items()}
+            (moment,) = Replay(subject, inputs).after([])
+            return Defeat(inputs, _Walk(spoiler, subject.query).branch(first, moment, frozenset(), MOST_BRANCHES))
+        if spoiler.game.is_faithful:
+            return None
+    budget.check()
+    return None
+
+
+_Traps = frozenset[tuple[Location, int]]
+"""The traps that a branch has been in, each with its rank."""
+
+
+class _Walk:
+    def __init__(self, spoiler: Spoiler, query: Query) -> None:
+        self.spoiler, self.properties = spoiler, query.properties
+
+    def branch(self, last: Reply, moment: Moment, traps: _Traps, room: int) -> Branch:
+        """What follows a reply, in at most `room` branches."""
+        self.spoiler.game.budget.check()
+        at, layer = last.edge.target, last.layer
+        if lost := self._lost(moment, "always", "never") or self._lost(moment, "finishes"):
+            return lost
+        if (at, layer.rank) in traps:
+            endless = next((prop for prop in self.properties if prop.kind == "terminates"), None)
+            return _leaf(moment, endless or self.properties[0], (_ENDLESS if endless else _HOPELESS, None))
+        traps |= {(at, layer.rank)} if layer.is_trap else set()
+        options, forks = self._choices(at, Substitution(last.state)), list[Branch]()
+        shown = options[:room]
+        for place, option in enumerate(shown):
+            forks.append(self._after(option, last, moment, traps, room // (len(shown) - place)))
+            room -= len(forks[-1].leaves)
+        if not forks:
+            raise Undecided(_NOT_REAL)
+        first, *rest = forks[-1].steps or (Step(None),)
+        if left_out := len(options) - len(shown):
+            forks[-1] = forks[-1]._replace(steps=(first._replace(others=left_out), *rest))
+        return forks[0] if len(forks) == 1 else Branch(forks=tuple(forks))
+
+    def _choices(self, at: Location, state: Substitution) -> list[Option]:
+        """Clauses that begin with the same step are one choice."""
+        found: dict[object, Option] = {}
+        for option in at.options:
+            if state.guard(option.guard) is True:
+                found.setdefault(option.act.term if option.act else option, option)
+        return list(found.values())
+
+    def _after(self, option: Option, last: Reply, moment: Moment, traps: _Traps, room: int) -> Branch:
+        if option.kind == "end":
+            if (lost := self._lost(moment, "goal")) is None:
+                raise Undecided(_NOT_REAL)
+            return lost._replace(steps=(Step(None),))
+        if (reply := self.spoiler.reply(option, last.state)) is None:
+            return self._unanswered(option, last, moment)
+        if reply.edge.event is None:  # the graph tells cases apart here, and nothing happens
+            return self.branch(reply, moment, traps, room)
+        event = self._ground(reply.edge.event, reply.picked)
+        later = min(moment.step(event), key=lambda m: m.event is not None and m.event.span != event.span, default=None)
+        if later is None:
+            raise Undecided(_NOT_REAL)
+        rest = self.branch(reply, later, traps, room)
+        return rest._replace(steps=(Step(later.event), *rest.steps))
+
+    def _unanswered(self, option: Option, last: Reply, moment: Moment) -> Branch:
+        if self.spoiler.can_answer(option, last.state):
+            raise Undecided("a loop counts, and no reply was found that keeps it going; bound the loop")
+        span = option.act.span if option.act else next((reply.span for reply in moment.at.replies), None)
+        return _leaf(moment, self.properties[0], ("no answer can come, since its type has no values here", span))
+
+    def _ground(self, event: Event, picked: Substitution) -> Event:
+        values = self.spoiler.graph.values
+        term = values.evaluate(event.term, picked)
+        assert isinstance(term, Struct)
+        sensed = None if event.outcome is None else values.evaluate(event.outcome, picked)
+        return event._replace(term=term, outcome=sensed)
+
+    def _lost(self, moment: Moment, *kinds: str) -> Branch | None:
+        broken = next((prop for prop in self.properties if prop.kind in kinds and moment.settles(prop)), None)
+        return None if broken is None else _leaf(moment, broken, *evidence(moment, broken).notes)
+
+
+def _leaf(moment: Moment, broken: Property, *notes: Note) -> Branch:
+    if gap := arazzo_gaps.unsure(moment.events):
+        raise Undecided(gap)
+    return Branch(breaks=broken.text, notes=notes)

@@ -1,0 +1,98 @@
+"""How every command, and the Python API, gets from a file to a theory and its queries."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from planner.importers import arazzo
+from planner.importers.arazzo import Options
+from planner.language import Loader, icalendar, load, read_file
+from planner.model.ast.theory import Query, Theory
+from planner.model.diagnostics import Diagnostic, DylogError, Source
+
+if TYPE_CHECKING:
+    from planner.importers.arazzo.compile import Imported, Purpose
+
+
+def imported(path: str, options: Options, purpose: Purpose) -> tuple[Theory, Imported]:
+    found = _import(path, options, purpose)
+    return _with_warnings(load(path, lambda *_: found.source), [found]), found
+
+
+def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theory:
+    """A workflow, or a spec, which may `use` one."""
+    if arazzo.is_workflow(path):
+        return imported(path, options, "spec")[0]
+    if options.never_learns:
+        hint = "in a spec, write `never learns(PARTY, $INPUT)`"
+        raise DylogError(Diagnostic("--never-learns goes with an Arazzo workflow", hint=hint))
+    used: dict[str, Imported] = {}
+
+    def read(name: str, user: Source | None, library: bool) -> Source:
+        if user and not library and name.lower().endswith(icalendar.SUFFIX):
+            return icalendar.import_calendar(read_spec(name, user, library))
+        if library or user is None or not arazzo.is_workflow(name):
+            return read_spec(name, user, library)
+        beside = os.path.normpath(os.path.join(os.path.dirname(user.name), name))
+        if beside not in used:
+            used[beside] = _import(beside, options, "policy")
+        return used[beside].source
+
+    theory = load(path, read)
+    if not used and options != Options():
+        problem = "--workflow, --source, --echoes and --strict go with an Arazzo workflow, or a spec that uses one"
+        raise DylogError(problem)
+    return _with_warnings(theory, list(used.values())) if arazzo.binding_of(theory) else theory
+
+
+def _import(path: str, options: Options, purpose: Purpose) -> Imported:
+    arazzo.require_extra()
+    from planner.importers.arazzo.compile import import_workflows
+
+    return import_workflows(path, options, purpose)
+
+
+def _with_warnings(theory: Theory, used: list[Imported]) -> Theory:
+    """What the language has to say about the imported text is nothing that a user could act on."""
+    made = {source for source in theory.sources if arazzo.is_imported(source)}
+    own = [w for w in theory.warnings if not any(s and s.source in made for s in (w.span, *dict(w.also).values()))]
+    return replace(theory, warnings=(*[warning for found in used for warning in found.warnings], *own))
+
+
+_LONGEST = 1_000_000  # z3 counts milliseconds in 32 bits
+_FRAMES = 100_000
+STACK_BYTES = 120 * 2**20  # Linux leaves at least 128 MiB free below the main thread's stack
+
+
+def load_spec(path: str | os.PathLike[str], options: Options | None = None) -> Theory:
+    allow_deep_terms()
+    return load_any(os.fspath(path), options or Options())
+
+
+def queries_of(theory: Theory, name: str | None) -> list[Query]:
+    """The query of that name or, with no name, all. To have none is an error: nothing would be proved."""
+    return list(theory.queries.values()) if name is None and theory.queries else [theory.query(name)]
+
+
+def seconds(timeout: float) -> float:
+    if not 0 < timeout <= _LONGEST:
+        raise DylogError(f"a timeout is a number of seconds above 0 and up to {_LONGEST:,}")
+    return timeout
+
+
+def allow_deep_terms() -> None:
+    """The model recurses once for each item of a list, and a list may have thousands."""
+    if sys.getrecursionlimit() >= _FRAMES:
+        return
+    sys.setrecursionlimit(_FRAMES)
+    if sys.platform == "linux":
+        import resource
+
+        # Calls that pass through C use the real stack, and to overflow that is a crash, not an exception.
+        soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
+        if soft != resource.RLIM_INFINITY and soft < STACK_BYTES:
+            wanted = STACK_BYTES if hard == resource.RLIM_INFINITY else min(STACK_BYTES, hard)
+            resource.setrlimit(resource.RLIMIT_STACK, (wanted, hard))

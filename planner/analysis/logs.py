@@ -1,0 +1,122 @@
+"""Reading the log of a conversation, and holding it against a protocol."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+from planner.analysis.load import allow_deep_terms
+from planner.language import parse_term, read_file
+from planner.model.ast.theory import AFTER, Query, Theory
+from planner.model.diagnostics import Diagnostic, DylogError, Source
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term
+from planner.model.results import Conformance, Deed, Logged
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.composition.trace_conformance import conformance
+
+_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<masked><from [^>]*>|…)|(?P<arrow>->)|(?P<comment>%.*)')
+
+
+class Log(NamedTuple):
+    """In a log that is `as_sent`, a message stands where it was sent, which may be long before it was read."""
+
+    entries: list[Logged]
+    as_sent: bool
+    unit: str  # what the number of an entry counts
+    omits: frozenset[Deed]  # the kinds of step that may have happened without a trace in it
+
+
+class _Record(msgspec.Struct):
+    """What `run`, `society` and `history ID` print with --json."""
+
+    trace: list[str] | None = None
+    dropped: list[object] | None = None
+    agent: str | None = None
+    conversations: list[_Record] = []
+
+
+def read_log(path: str, theory: Theory, as_sent: bool = False) -> Log:
+    """Keeps the entries that the theory's agent has a part in."""
+    source = read_file(path)
+    lines, unit = source.lines, "line"
+    if source.text.lstrip().startswith("{"):
+        record, unit = _record(source), "event"
+        of_society = record.dropped is not None or (record.agent == "society" and theory.agent.name != "society")
+        lines, as_sent = record.trace or [], as_sent or of_society
+    entries = [entry for n, line in enumerate(lines, 1) for entry in _entry(theory, line, n, f"{unit} {n} of {path}")]
+    kept = [entry for entry in entries if _concerns(theory, entry.term, as_sent)]
+    if entries and not kept:
+        hint = "a log names each agent as its `agent` statement does"
+        raise DylogError(Diagnostic(f"{theory.agent} has no part in any event of {path}", hint=hint))
+    return Log(kept, as_sent, unit, _omissions(entries, as_sent, is_trace=unit == "event"))
+
+
+def _omissions(entries: list[Logged], as_sent: bool, is_trace: bool) -> frozenset[Deed]:
+    """A trace of dylog's own leaves nothing out, but that of a society does not say whose a step is."""
+    if is_trace and not as_sent:
+        return frozenset()
+    may_time_out = not is_trace or any(entry.term.key == AFTER for entry in entries)
+    return frozenset(["action", "sense", "after"] if may_time_out else ["action", "sense"])
+
+
+def _record(source: Source) -> _Record:
+    try:
+        record = msgspec.json.decode(source.text, type=_Record)
+    except msgspec.DecodeError as error:
+        raise DylogError(f"`{source.name}` is not a log: {error}") from None
+    record = record.conversations[0] if len(record.conversations) == 1 else record
+    if record.trace is None:
+        hint = "save what `dylog run`, `dylog society` or `dylog history ID` prints with --json"
+        raise DylogError(Diagnostic(f"`{source.name}` has no `trace`", hint=hint))
+    return record
+
+
+def _entry(theory: Theory, line: str, number: int, place: str) -> Iterator[Logged]:
+    """No error repeats the line, which may hold a secret."""
+    text = _PIECE.sub(lambda piece: "" if piece["comment"] else piece[0], line).strip().removesuffix(".")
+    if not text:
+        return
+    marked = _PIECE.sub(lambda piece: "_" if piece["masked"] else "\0" if piece["arrow"] else piece[0], text)
+    blanks = count(10**6)
+    try:
+        terms = [parse_term(part, theory.agent) for part in marked.split("\0")]
+    except DylogError:
+        terms = []
+    if len(terms) not in (1, 2) or not isinstance(terms[0], Struct) or not terms[0].name.isidentifier():
+        hint = "write one a line, as in `offer(shop, buyer, 12)`, `look(door) -> open` or `after(30)`"
+        raise DylogError(Diagnostic(f"{place} is not an event", hint=hint))
+    for part in [part for term in terms for part in t.subterms(term) if isinstance(part, Struct)]:
+        _check_value(theory, part, place)
+    if any(var.name != "_" for var in t.variables(*terms)):
+        hint = "begin a name with a small letter, put a text in quotes, and write `_` for a value that is not known"
+        raise DylogError(Diagnostic(f"{place} has a variable, which would match anything", hint=hint))
+    if terms[1:] and terms[0].key in (*theory.messages, AFTER):
+        raise DylogError(f"{place} has an outcome after `->`, which only a sensing action has")
+    terms = [t.rename(term, lambda _: t.Var("_", next(blanks))) for term in terms]
+    assert isinstance(terms[0], Struct)
+    yield Logged(terms[0], terms[1] if terms[1:] else None, text, number)
+
+
+def _check_value(theory: Theory, part: Struct, place: str) -> None:
+    if part.name == t.INPUT and part.args[0] not in theory.inputs:
+        raise DylogError(f"{place} has ${part.args[0]}, which is no input of {theory.sources[0].name}")
+    if part.name in (t.TYPED, t.RANGE, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO):
+        raise DylogError(f"{place} has a type or a calculation where a value should be")
+
+
+def _concerns(theory: Theory, event: Struct, as_sent: bool) -> bool:
+    """A log of what was sent has the actions of all agents, and does not say whose each is."""
+    ends: tuple[Term, ...] = event.args[:2]
+    is_ours = len(ends) == 2 and (theory.agent in ends or not all(map(t.is_ground, ends)))
+    return is_ours or not (as_sent or event.key in theory.messages)
+
+
+def conforms(theory: Theory, query: Query, log: Log, timeout: float = 30) -> Conformance:
+    allow_deep_terms()
+    return conformance(Subject(theory, query), log.entries, log.as_sent, log.omits, Budget(timeout))

@@ -1,0 +1,45 @@
+"""Planning: the prover proposes, and the verifier checks."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from planner.analysis.load import allow_deep_terms
+from planner.analysis.plan_paths import Wording
+from planner.analysis.soundness.report import report
+from planner.model.ast.theory import Query, Theory
+from planner.model.diagnostics import Undecided
+from planner.model.results import Odds, Planning
+from planner.prover.mdp import optimize
+from planner.prover.prove import Prover
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.check import TOO_DEEP
+from planner.verifier.counterexample_search import Search
+
+
+def find_plan(theory: Theory, query: Query, timeout: float = 30, linear: bool = False) -> Planning:
+    allow_deep_terms()
+    budget = Budget(timeout)
+    prover = Prover(theory, query, budget, lambda plan: report(Subject(theory, query, plan), budget.share(0.9)))
+    try:
+        graph = prover.graph()
+        Search(prover.subject, graph, budget)  # an error in the spec is one even where a plan could avoid it
+        if query.minimize_cost:
+            optimize.check_chances(graph, budget)
+        planning = prover.linear(graph) if linear else prover.conditional(graph)
+    except (Undecided, RecursionError) as limit:
+        reason = str(limit) if isinstance(limit, Undecided) else TOO_DEEP
+        planning = Planning(query.name, "unknown", reason=reason) if linear else prover.unknown(reason)
+    return replace(planning, chances=_chances(planning, budget), stats=budget.stats)
+
+
+def _chances(planning: Planning, budget: Budget) -> tuple[Odds, ...]:
+    """As many as there is time for: the plan stands without them."""
+    found: list[Odds] = []
+    if planning.expected_cost is not None and (plan := planning.plan):
+        with suppress(Undecided):
+            planned = explore(Subject(plan.theory, plan.query, plan.graph), budget)
+            found.extend(optimize.odds(planned, plan.query, Wording(plan.graph).text, budget))
+    return tuple(found)

@@ -1,0 +1,48 @@
+"""Verifying a query, over its protocol or over a plan."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from planner.analysis.load import allow_deep_terms
+from planner.analysis.plan import find_plan
+from planner.analysis.soundness.report import report
+from planner.model.ast.theory import Query, Theory
+from planner.model.diagnostics import Undecided
+from planner.model.plans.graph import PlanGraph
+from planner.model.results import Report
+from planner.prover.mdp.optimize import check_chances
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.counterexample_search import SAFETY, Search
+
+_CHECK_SECONDS, _HINT_SECONDS = 10, 3
+
+
+def verify(theory: Theory, query: Query, graph: PlanGraph | None = None, timeout: float = 30) -> Report:
+    """Under a plan, `finishes` also says that each step is offered, each reply covered and an end always in reach."""
+    allow_deep_terms()
+    budget = Budget(timeout)
+    found = report(Subject(theory, query, graph), budget)
+    return replace(found, plan_avoids=True) if graph is None and _plan_avoids(theory, query, found, budget) else found
+
+
+def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) -> bool:
+    """Only a hint, so it may take a moment, or twice as long as the verdicts did."""
+    failed = {prop: v.run for prop, v in zip(query.properties, found.properties, strict=True) if v.verdict == "fails"}
+    hopeless = any(p.kind == "sometimes" or (p.kind in SAFETY and run and run.forced) for p, run in failed.items())
+    any_plan = replace(query, minimize_cost=False)
+    seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
+    return bool(failed) and not hopeless and seconds > 0 and bool(find_plan(theory, any_plan, seconds))
+
+
+def check(theory: Theory) -> None:
+    """Raises the errors that only a run shows, such as two effects that contradict each other."""
+    allow_deep_terms()
+    for query in theory.queries.values():
+        with suppress(Undecided, RecursionError):
+            subject, budget = Subject(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
+            graph = Search(subject, explore(subject, budget), budget).graph
+            if query.minimize_cost:
+                check_chances(graph, budget)

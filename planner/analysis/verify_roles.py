@@ -1,0 +1,109 @@
+"""Verifying a role together with its peers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.analysis import planfile
+from planner.analysis.load import allow_deep_terms, load_spec
+from planner.importers import arazzo
+from planner.language import assumptions
+from planner.model.ast.theory import Query, Theory
+from planner.model.diagnostics import Diagnostic, DylogError, Undecided
+from planner.model.plans.graph import Plan, PlanGraph
+from planner.model.results import Report, Verdict
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.composition.check import Composition
+from planner.verifier.composition.properties import Fit
+
+_STARTS_AGAIN = "a late message can start a role again once it has ended; open the role with another message, or loop"
+_SERVES_ON = "a party that serves goes on past a message that it does not take or read here; mend that first"
+
+
+class Peer(NamedTuple):
+    """With no `query`, it plays its only one, or the one that is called like the first role's."""
+
+    theory: Theory
+    query: str | None = None
+    graph: PlanGraph | None = None
+
+
+def as_peer(given: Theory | Plan | str | os.PathLike[str], load: Callable[[str], Theory] = load_spec) -> Peer:
+    """A file is a plan or a spec, and the name of a spec may be followed by `:QUERY`."""
+    if isinstance(given, Theory):
+        return Peer(given)
+    if isinstance(given, Plan):
+        return Peer(given.theory, given.query.name, given.graph)
+    name = os.fspath(given)
+    path, _, query = name.rpartition(":")
+    if path and query.isidentifier() and not os.path.exists(name):
+        return Peer(load(path), query)
+    return as_peer(planfile.read(name) if planfile.is_meant(name) else load(name))
+
+
+def verify_with(
+    theory: Theory, query: Query, peers: Sequence[Peer], graph: PlanGraph | None = None, timeout: float = 30
+) -> Report:
+    allow_deep_terms()
+    roles = [Subject(theory, query, graph), *[Subject(p.theory, _played(p, query), p.graph) for p in peers]]
+    _check(roles)
+    budget = Budget(timeout)
+    composition = Composition(roles, budget)
+    return Report(query.name, _verdicts(composition), _trusted(roles, composition), stats=budget.stats)
+
+
+def _verdicts(composition: Composition) -> tuple[Verdict, ...]:
+    """A society has runs beyond those judged where a server goes on. A misfit says so of the fit; lateness does not."""
+    verdicts = composition.verdicts()
+    if not composition.may_go_on:
+        return verdicts
+    kept, reason = (len(Fit), _SERVES_ON) if composition.leaves_messages else (0, _STARTS_AGAIN)
+    doubted = [
+        v if v.run or v.verdict == "unknown" else replace(v, verdict="unknown", reason=reason) for v in verdicts[kept:]
+    ]
+    return (*verdicts[:kept], *doubted)
+
+
+def _played(peer: Peer, first: Query) -> Query:
+    queries, spec = peer.theory.queries, peer.theory.sources[0].name
+    name = peer.query or (first.name if len(queries) > 1 else None)
+    if name is None or name in queries or not queries:
+        return peer.theory.query(name)
+    problem = f"has no query called {name}" if peer.query else "has several queries"
+    raise DylogError(Diagnostic(f"{spec} {problem}", hint=f"write {spec}:QUERY, with one of {', '.join(queries)}"))
+
+
+def _check(roles: Sequence[Subject]) -> None:
+    seen: dict[object, str] = {}
+    for theory in [role.theory for role in roles]:
+        spec = theory.sources[0].name
+        if theory.agent in seen:
+            hint = "each party needs a spec of its own, with its own name after `agent`"
+            raise DylogError(Diagnostic(f"{seen[theory.agent]} and {spec} are both {theory.agent}", hint=hint))
+        seen[theory.agent] = spec
+        if arazzo.binding_of(theory):
+            raise DylogError(f"{spec} is a workflow, whose services are not roles that it can be composed with")
+        if theory.life:
+            raise Undecided(f"{spec} has reactions or decisions beside its query, and those are not composed")
+
+
+def _trusted(roles: Sequence[Subject], composition: Composition) -> tuple[Diagnostic, ...]:
+    texts = ["each message arrives once, in the order of its channel, after any delay"]
+    if strangers := composition.strangers:
+        names, first = ", ".join(strangers), roles[0].theory.agent
+        texts.append(f"{names}: no message passes between this side and {first}'s, so check the names of the agents")
+    if composition.outsiders:
+        texts.append(f"{', '.join(composition.outsiders)}: no role is given, so any wait for one is answered")
+    if composition.hears_anyone:
+        texts.append("a wait for a message from anyone hears these parties alone")
+    if composition.leaves_messages:
+        texts.append("a party plays its query once and stops at a message that it cannot take; one that serves goes on")
+    if composition.may_loop:
+        texts.append("a party in a loop does not put off for ever a message that it can send or read")
+    own = assumptions(roles[0].theory, roles[0].query)
+    flows = [item for item in own if "`fresh`" in item.message or "`local`" in item.message]
+    return (*[Diagnostic(text, severity="warning") for text in texts], *flows)

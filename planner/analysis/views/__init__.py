@@ -1,0 +1,1 @@
+"""What pictures and reports show, as data."""

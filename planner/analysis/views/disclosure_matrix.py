@@ -1,0 +1,69 @@
+"""Who can learn what: each secret and input against each agent, every pair put to the verifier."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.analysis.verify import verify
+from planner.model.ast.theory import And, Compare, Condition, Flow, Property, Query, Theory
+from planner.model.diagnostics import Span, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.plans.graph import PlanGraph
+from planner.model.results import Answer
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.solver.budget import Budget
+
+MOST_AGENTS, MOST_SUBJECTS = 12, 12
+
+
+class Row(NamedTuple):
+    """The verdicts on `sometimes learns(agent, subject)`: over the protocol and, if there is one, over the plan."""
+
+    agent: str
+    subject: str
+    answers: tuple[Answer, ...]
+
+
+class Disclosure(NamedTuple):
+    rows: list[Row]
+    left_out: int  # secrets and inputs past MOST_SUBJECTS
+
+
+def who_learns(theory: Theory, query: Query, plan: PlanGraph | None, timeout: float) -> Disclosure:
+    subjects = list(dict.fromkeys([secret.term for secret in theory.secrets]))
+    subjects += [Struct(t.INPUT, (name,)) for name in theory.inputs]
+    if not subjects:
+        return Disclosure([], 0)
+    agents = _receivers(theory, query, timeout)[:MOST_AGENTS]
+    pairs = [(agent, subject) for subject in subjects[:MOST_SUBJECTS] for agent in (*agents, None)]
+    questions = [
+        Property("sometimes", "sometimes learns", query.span, _learns(agent, subject, agents, query.span))
+        for agent, subject in pairs
+    ]
+    asking = replace(query, properties=(query.properties[0], *questions), minimize_cost=False)
+    reports = [verify(theory, asking, graph, timeout) for graph in ([None, plan] if plan else [None])]
+    others = "anyone else" if agents else "anyone"
+    rows = [
+        Row(others if agent is None else show(agent), show(subject), tuple([r.properties[n].verdict for r in reports]))
+        for n, (agent, subject) in enumerate(pairs, 1)
+    ]
+    return Disclosure(rows, len(subjects[MOST_SUBJECTS:]))
+
+
+def _learns(agent: Term | None, subject: Term, named: list[Term], span: Span) -> Condition:
+    """With no agent, whether any but the named ones learns it."""
+    if agent is not None:
+        return Flow("learns", agent, subject, span)
+    other = Var("Other", 10**9)  # no written variable has this index
+    return And((Flow("learns", other, subject, span), *[Compare("!=", other, name, span) for name in named]), span)
+
+
+def _receivers(theory: Theory, query: Query, timeout: float) -> list[Term]:
+    """The agents that the protocol sends to by name."""
+    with suppress(Undecided):
+        edges = explore(Subject(theory, query), Budget(timeout)).edges
+        receivers = [t.plain(edge.event.term.args[1]) for edge in edges if edge.event and edge.event.kind == "send"]
+        return [agent for agent in dict.fromkeys(receivers) if not t.flags_of(agent)]
+    return []

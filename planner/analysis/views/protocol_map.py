@@ -1,0 +1,233 @@
+"""A query's protocol as a map: which ways a plan takes, which cannot be made safe, and where properties break."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from typing import Literal, NamedTuple
+
+from planner.analysis.plan import find_plan
+from planner.analysis.verify import verify
+from planner.language import parse_term
+from planner.language.patterns import inputs_in, may_match
+from planner.model.ast.theory import Query, Theory
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, Substitution, all_of, both, negate, unless
+from planner.model.logic.printing import GIVEN
+from planner.model.logic.terms import Struct, Term, Traced, Unknown, Var
+from planner.model.plans import graph as plans
+from planner.model.plans.graph import PlanGraph
+from planner.model.results import Report
+from planner.model.step.events import Event
+from planner.prover.game.winning_regions import Game
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
+from planner.symbolic.checking.reachability import Reach
+from planner.symbolic.solver.budget import Budget
+
+
+def worded(agent: Struct, edge: Edge) -> Event:
+    """A value that only a run will fix reads as the step has it."""
+    event, written = edge.event, None
+    assert event
+    with suppress(DylogError):
+        written = parse_term(event.span.text, agent) if event.span else None
+    names = {value: var for var, value in edge.choice.bindings.items()} if edge.choice else {}
+    term = _worded(event.term, written, names)
+    assert isinstance(term, Struct)
+    return event._replace(term=term, outcome=None if event.outcome is None else _worded(event.outcome, None, names))
+
+
+def _worded(term: Term, written: Term | None, names: dict[Term, Var]) -> Term:
+    if isinstance(term, Traced) and len(term.own) == 1 and term.own[0][0].name == GIVEN:
+        return Struct(t.INPUT, term.own[0][0].args)
+    term = t.peel(term)
+    if isinstance(term, Unknown):
+        return names.get(term) or (Var("_") if written is None else written)
+    if not isinstance(term, Struct) or not term.flags:
+        return term
+    alike = written.args if isinstance(written, Struct) and written.key == term.key else [None] * len(term.args)
+    return Struct(term.name, tuple([_worded(arg, word, names) for arg, word in zip(term.args, alike, strict=True)]))
+
+
+def planned(plan: PlanGraph, first: Location, wording: Callable[[Edge], Event]) -> dict[Option | Edge, str]:
+    """Walks the plan and the protocol side by side. An option comes with its condition, if it has just one."""
+    found: dict[Option | Edge, str] = {}
+    todo = [(first, 0)]
+    seen = set(todo)
+    for location, index in todo:
+        for node, when in _decided(plan, index):
+            for option in location.options:
+                taken = list(_followed(option, node, wording))
+                if taken or (option.kind == "end" and isinstance(node, plans.End)):
+                    found[option] = when if found.get(option, when) == when else ""
+                found |= {edge: "" for edge, _ in taken}
+                new = {
+                    (edge.target, following): None for edge, following in taken if (edge.target, following) not in seen
+                }
+                todo += new
+                seen.update(new)
+    return found
+
+
+def _followed(option: Option, node: plans.Node, wording: Callable[[Edge], Event]) -> Iterator[tuple[Edge, int]]:
+    if not isinstance(node, plans.Wait if option.kind == "wait" else plans.Act | plans.Sense):
+        return
+    for edge in option.edges:
+        event = wording(edge)
+        if isinstance(node, plans.Act | plans.Sense) and not _is_meant(node.event, event.term):
+            continue
+        if isinstance(node, plans.Act):
+            yield edge, node.next
+        elif isinstance(node, plans.Wait | plans.Sense):
+            came = event.term if event.outcome is None else event.outcome
+            yield from [(edge, arm.next) for arm in node.arms if may_match(arm.pattern, came)]
+
+
+def _decided(plan: PlanGraph, first: int) -> Iterator[tuple[plans.Node, str]]:
+    """The steps that the branches and lets from a node on can lead to, each with the last condition on the way."""
+    todo, seen = [(first, "")], {first}
+    for index, when in todo:
+        node = plan.nodes[index]
+        if isinstance(node, plans.Branch):
+            following = [(case.next, f"if {case.guard.span.text}" if case.guard else "else") for case in node.cases]
+        elif isinstance(node, plans.Let):
+            following = [(node.next, when)]
+        else:
+            yield node, when
+            continue
+        todo += [pair for pair in following if pair[0] not in seen]
+        seen.update(target for target, _ in following)
+
+
+def _is_meant(planned: Struct, offered: Struct) -> bool:
+    """To `may_match` an input is any value, but a plan that sends `$card` does not send `cash`."""
+    fixed = [pair for pair in zip(planned.args, offered.args, strict=False) if all(map(t.is_ground, pair))]
+    return may_match(planned, offered) and all(inputs_in(a) == inputs_in(b) for a, b in fixed)
+
+
+Standing = Literal["planned", "unsafe", "unused", ""]
+"""`unsafe`: no run that goes this way can be finished safely. Empty where that could not be decided."""
+
+
+class Way(NamedTuple):
+    """What comes of a move: a reply or an outcome or, with no `event`, just the next place."""
+
+    event: Event | None
+    target: int
+    standing: Standing
+
+
+class Move(NamedTuple):
+    """An option of the agent. `when` is the plan's condition for it, and `breaks` the properties that it can break."""
+
+    option: Option
+    event: Event | None
+    ways: list[Way]
+    standing: Standing
+    when: str
+    breaks: list[str]
+
+
+class ProtocolMap:
+    """A place is a location with the options that the way into it leaves open. Places are numbered from 0.
+
+    Each is put to the solver only when it is asked for, since a picture shows few.
+    """
+
+    def __init__(self, theory: Theory, query: Query, plan: PlanGraph | None, report: Report, timeout: float) -> None:
+        self.query, self._budget = query, Budget(timeout)
+        # A loop may make the graph forget facts, so the verifier has the last word on what can break.
+        self._failing = {verdict.text for verdict in report.properties if verdict.verdict == "fails"}
+        self.has_plan = plan is not None
+        self._graph = graph = explore(Subject(theory, query), self._budget)
+        entered = {edge: (edge.target, _left_open(edge)) for edge in graph.edges}
+        self.places = list(dict.fromkeys(entered.values()))
+        numbers = {place: number for number, place in enumerate(self.places)}
+        self._targets = {edge: numbers[place] for edge, place in entered.items()}
+        self._chances = _chances(graph, query, self._budget.share(0.6))
+        self._wording = cache(partial(worded, theory.agent))
+        self._planned = planned(plan, graph.locations[1], self._wording) if plan else {}
+        marks = [guard for at in graph.locations for guard in (at.dead, at.end, *at.truth.values())]
+        self._reach = Reach(graph, [*marks, *self._chances.values()], self._budget)
+
+    def successors(self, number: int) -> list[int]:
+        return [self._targets[edge] for option in self.places[number][1] for edge in option.edges]
+
+    def broken_at_first(self) -> list[str]:
+        return self._breaks(self._graph.start.edges)
+
+    def moves(self, number: int) -> list[Move]:
+        location, options = self.places[number]
+        return [self._move(location, option) for option in options if self._can(location, option.guard) is not False]
+
+    def _move(self, location: Location, option: Option) -> Move:
+        edges = [edge for edge in option.edges if self._can(location, edge.guard) is not False]
+        is_act = option.act is not None and option.act.kind != "sense"
+        ways = [Way(None if is_act else self._wording(e), self._targets[e], self._standing(location, e)) for e in edges]
+        claims = self.query.properties if option.kind == "end" else ()
+        goals = [claim for claim in claims if claim.kind == "goal" and claim.text in self._failing]
+        missed = [goal.text for goal in goals if self._can(location, unless(option.guard, location.truth[goal]))]
+        event = self._wording(option.edges[0]) if option.act and option.edges else None
+        standing, when = self._standing(location, option), self._planned.get(option, "")
+        return Move(option, event, list(dict.fromkeys(ways)), standing, when, missed + self._breaks(edges))
+
+    def _standing(self, location: Location, part: Option | Edge) -> Standing:
+        safe = self._can(location, self._chances[part]) if part in self._chances else None
+        if safe is False:
+            return "unsafe"
+        return "planned" if part in self._planned else "unused" if safe and self.has_plan else ""
+
+    def _breaks(self, edges: list[Edge]) -> list[str]:
+        """The properties that some run has kept before one of these edges, and not after it."""
+        found = {}
+        for edge in edges:
+            taken, after = all_of([edge.guard, *edge.defined.values()]), Substitution(edge.assign)
+            before = _wrong(edge.source)
+            for text, wrong in _wrong(edge.target).items():
+                if text == "finishes" and not self.places[self._targets[edge]][1]:
+                    continue  # the place itself shows as a dead end
+                newly = unless(both(taken, after.guard(wrong)), before.get(text, False))
+                if text in self._failing and self._can(edge.source, newly):
+                    found[text] = True
+        return list(found)
+
+    def _can(self, location: Location, guard: Guard) -> bool | None:
+        """Whether some run is at the location while the guard holds."""
+        with suppress(Undecided):
+            return self._reach.find({location: guard}, self._budget.share(0.1)) is not None
+        return None
+
+
+def map_protocol(theory: Theory, query: Query, plan: PlanGraph | None, timeout: float) -> ProtocolMap:
+    """With no plan given, it marks the one that the planner finds."""
+    if plan is None and (found := find_plan(theory, query, timeout / 3).plan):
+        plan = found.graph
+    return ProtocolMap(theory, query, plan, verify(theory, query, None, timeout / 3), timeout / 3)
+
+
+def _left_open(edge: Edge) -> tuple[Option, ...]:
+    after = Substitution(edge.assign)
+    return tuple([option for option in edge.target.options if after.guard(option.guard) is not False])
+
+
+def _wrong(location: Location) -> dict[str, Guard]:
+    return {"finishes": location.dead} | {
+        claim.text: truth if claim.kind == "never" else negate(truth)
+        for claim, truth in location.truth.items()
+        if claim.kind in ("always", "never")
+    }
+
+
+def _chances(graph: Graph, query: Query, budget: Budget) -> dict[Option | Edge, Guard]:
+    """For each option and edge, the states in which the agent can take it and still keep every property."""
+    found: dict[Option | Edge, Guard] = {}
+    with suppress(Undecided):
+        game = Game(graph, query, budget, everything=True, hopeful=True)
+        formula = game.regions.formula
+        for location in graph.locations[1:]:
+            for option in location.options:
+                found[option] = both(game.safe(location), formula(game.wins[option]))
+            for edge in location.edges:
+                found[edge] = formula(game.regions.some(edge, game.winning[edge.target]))
+    return found

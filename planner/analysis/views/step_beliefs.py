@@ -1,0 +1,254 @@
+"""What the agent believes at each step of a plan.
+
+The solver picks inputs and replies that lead to the step, and the model is stepped with those.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from planner.model.diagnostics import Span, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.plans import graph as plans
+from planner.model.plans.graph import Plan, PlanGraph
+from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.semantics.kd45 import Literal
+from planner.model.semantics.store import EXCEPTED, Store, is_belief
+from planner.model.step.events import Event, Options, Point
+from planner.model.step.machine import Machine
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.graph import Location
+from planner.symbolic.checking.reachability import Reach
+from planner.symbolic.solver.budget import Budget
+
+_Facts = dict[Struct, list[str]]
+"""Facts of the store, each with the instances that are excepted from it."""
+
+
+def held(machine: Machine, store: Store) -> tuple[list[str], list[str]]:
+    """The agent's beliefs about the world, and those about other agents. Weaker forms are left out."""
+    general: dict[object, tuple[Struct, list[str]]] = {
+        index: (_readable(fact), [])
+        for group in machine.context.defaults.values()
+        for index, fact, guard in group
+        if guard is True
+    }
+    for exception, _ in store:
+        if exception.name == EXCEPTED and exception.args[0] in general:
+            fact, excepted = general[exception.args[0]]
+            parts = zip(fact.args, exception.args[1:], strict=True)
+            excepted.append(" and ".join([_shown(part) for pattern, part in parts if not t.is_ground(pattern)]))
+    facts: _Facts = dict(general.values()) | {fact: [] for fact, _ in store if is_belief(fact)}
+    own = {fact: excepted for fact, excepted in facts.items() if len(fact.args) == 1}
+    return _texts(own), _texts({fact: excepted for fact, excepted in facts.items() if fact not in own})
+
+
+def changed(machine: Machine, before: Store, after: Store) -> tuple[list[str], list[str]]:
+    """What a step gained, and what it lost."""
+    modes: dict[Term, str] = {index: f.name for group in machine.context.defaults.values() for index, f, _ in group}
+    new = [fact for fact, _ in after if before.get(fact) is False]
+    lost = [fact for fact, _ in before if is_belief(fact) and after.get(fact) is False]
+    lost += [Struct(modes[fact.args[0]], fact.args[1:]) for fact in new if fact.name == EXCEPTED]
+    return _texts({fact: [] for fact in new if is_belief(fact)}), _texts({fact: [] for fact in lost})
+
+
+def _readable(fact: Struct) -> Struct:
+    """The model has put a number after the name of each variable."""
+    renamed = t.rename(fact, lambda var: Var(var.name.split()[0]))
+    assert isinstance(renamed, Struct)
+    return renamed
+
+
+def _texts(facts: _Facts) -> list[str]:
+    """`M[a] x` and `M[a] -x` together are `U[a] x`."""
+    texts = []
+    for fact, excepted in facts.items():
+        belief = Literal(fact.name, fact.args).term()
+        twin = Struct(fact.name[:-1] + {"+": "-", "-": "+"}[fact.name[-1]], fact.args)
+        if fact.name[:-1].lstrip("B") == "M" and twin in facts:
+            belief, excepted = _unsure(fact.args), sorted({*excepted, *facts[twin]})
+        texts.append(_shown(belief) + f", except for {', '.join(excepted)}" * bool(excepted))
+    return list(dict.fromkeys(texts))
+
+
+def _unsure(subject: tuple[Term, ...]) -> Term:
+    belief = Struct(t.UNSURE, (subject[-2], Literal("+", subject[-1:]).term()))
+    for agent in reversed(subject[:-2]):
+        belief = Struct(t.BELIEVES, (agent, belief))
+    return belief
+
+
+def _shown(term: Term) -> str:
+    return show(term, reveal=True)
+
+
+MOST_STEPS = 600
+_HEADINGS: dict[type, str] = {
+    plans.Wait: "wait",
+    plans.Sense: "about to sense",
+    plans.Branch: "a choice",
+    plans.Let: "let",
+    plans.End: "end",
+}
+
+
+class Position(NamedTuple):
+    """A node or, with `way`, one of its arms or cases. With `ending`, the end that comes right after that."""
+
+    node: int
+    way: int | None = None
+    ending: bool = False
+
+
+class Moment(NamedTuple):
+    """The state after a step, on the `way` given. `shared` says that other ways lead here too."""
+
+    heading: str
+    span: Span | None
+    own: list[str]
+    nested: list[str]
+    gained: list[str]
+    lost: list[str]
+    inputs: list[str]
+    way: list[str]
+    shared: bool
+
+
+def moments(plan: Plan, timeout: float) -> dict[Position, Moment]:
+    """For the first MOST_STEPS steps, as far as runs reach them and time allows."""
+    tour, budget = _Tour(plan), Budget(timeout)
+    with suppress(Undecided):
+        graph = explore(tour.subject, budget)
+        places: dict[int, list[Location]] = {}
+        for location in sorted(graph.locations, key=lambda location: location.depth):
+            if (cursor := location.state.cursor) and cursor.node >= 0 and len(places) < MOST_STEPS:
+                places.setdefault(cursor.node, []).append(location)
+        reach = Reach(graph, [], budget)
+        for node in reversed(places):  # a run to a deep step passes many others
+            with suppress(Undecided):
+                if node not in tour.visited and (
+                    path := reach.find(dict.fromkeys(places[node], True), budget.share(0.3))
+                ):
+                    inputs, events = path.ground(graph)
+                    tour.follow(inputs, [event for event in events if event.kind in ("receive", "after", "sense")])
+            budget.check()
+    return tour.moments
+
+
+class _Stop(NamedTuple):
+    """A run on its arrival at a node. `before` is its point before the last event."""
+
+    node: int
+    before: Point
+    point: Point
+    events: list[Event]
+
+
+class _Tour:
+    """Walks a copy of the plan that has a node on every edge, so that a run can be aimed at any arm or case."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.nodes = plan.graph.nodes
+        self.graph, self.waypoints = _with_waypoints(plan.graph)
+        self.subject = Subject(plan.theory, plan.query, self.graph)
+        self.shared = _after_joins(self.graph)
+        self.visited: set[int] = set()
+        self.moments: dict[Position, Moment] = {}
+
+    def follow(self, inputs: dict[str, Term], replies: list[Event]) -> None:
+        machine = self.subject.machine(inputs)
+        given = [f"${name} = {show(value, reveal=True)}" for name, value in inputs.items()]
+        # A plan that is not proved may spin for ever without a reply.
+        for stop in islice(_walk(Follower(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
+            if stop.node not in self.visited and len(self.moments) < 2 * MOST_STEPS:
+                way, beliefs = [event.text(reveal=True) for event in stop.events], held(machine, stop.point.store)
+                for position, heading, event in self._steps_at(stop):
+                    changes = changed(machine, stop.before.store, stop.point.store) if event else ([], [])
+                    span, shared = event.span if event else None, stop.node in self.shared
+                    self.moments[position] = Moment(heading, span, *beliefs, *changes, given, way, shared)
+            self.visited.add(stop.node)
+
+    def _steps_at(self, stop: _Stop) -> Iterator[tuple[Position, str, Event | None]]:
+        if stop.node not in self.waypoints:
+            if heading := _HEADINGS.get(type(self.nodes[stop.node])):
+                yield Position(stop.node), heading, None
+            return
+        index, way = self.waypoints[stop.node]
+        node = self.nodes[index]
+        position = Position(index, None if isinstance(node, plans.Act | plans.Let) else way)
+        if isinstance(node, plans.Branch):
+            guard = node.cases[way].guard
+            yield position, f"if {guard.span.text}" if guard else "else", None
+        elif not isinstance(node, plans.Let):
+            yield position, stop.events[-1].text(reveal=True), stop.events[-1]
+        if isinstance(self.nodes[plans.successors(node)[way]], plans.End):
+            yield position._replace(ending=True), "end", None
+
+
+def _walk(follower: Follower, replies: Iterator[Event]) -> Iterator[_Stop]:
+    """Until the plan ends or is stuck, or needs a reply and there is none left."""
+    machine, cursor = follower.machine, Cursor(0)
+    first = machine.start().point
+    stop = _Stop(0, first, first, [])
+    while True:
+        yield stop._replace(node=cursor.node)
+        if isinstance(follower.plan.nodes[cursor.node], plans.Branch | plans.Let):
+            cases = follower.decide(machine.solver(stop.point), cursor)
+        else:
+            at = machine.options(stop.point)
+            if (event := _next_event(follower, at, cursor, replies)) is None:
+                return
+            step = machine.step(stop.point, at, event)
+            assert step.event
+            stop = _Stop(cursor.node, stop.point, step.point, [*stop.events, step.event])
+            cases = follower.answer(cursor, step.event)
+        if not cases:
+            return
+        cursor = cases[0][1]
+
+
+def _next_event(follower: Follower, at: Options, cursor: Cursor, replies: Iterator[Event]) -> Event | None:
+    node = follower.plan.nodes[cursor.node]
+    if isinstance(node, plans.Wait):
+        reply = next(replies, None)
+        return reply if reply and follower.machine.can_come(at, reply) is True else None
+    if isinstance(node, plans.End) or not (acts := follower.perform(at, cursor)):
+        return None
+    act = acts[0][1]
+    if act.kind != "sense":
+        return Event(act.kind, act.term, None, act.span)
+    reply = next(replies, None)
+    return Event("sense", act.term, reply.outcome, act.span) if reply and reply.outcome is not None else None
+
+
+def _with_waypoints(graph: PlanGraph) -> tuple[PlanGraph, dict[int, tuple[int, int]]]:
+    """Also gives, for each new node, the old node and the way on from it that it lies on."""
+    nodes, waypoints = list(graph.nodes), {}
+    for index, node in enumerate(graph.nodes):
+        first = len(nodes)
+        for way, target in enumerate(plans.successors(node)):
+            waypoints[len(nodes)] = index, way
+            nodes.append(plans.Let((), (), target))
+        if isinstance(node, plans.Wait | plans.Sense):
+            nodes[index] = replace(node, arms=tuple([replace(a, next=n) for n, a in enumerate(node.arms, first)]))
+        elif isinstance(node, plans.Branch):
+            nodes[index] = replace(node, cases=tuple([replace(c, next=n) for n, c in enumerate(node.cases, first)]))
+        elif not isinstance(node, plans.End):
+            nodes[index] = replace(node, next=first)
+    return PlanGraph(tuple(nodes)), waypoints
+
+
+def _after_joins(graph: PlanGraph) -> set[int]:
+    entries = Counter([0, *[target for node in graph.nodes for target in plans.successors(node)]])
+    todo = [node for node, count in entries.items() if count > 1]
+    found = set(todo)
+    while todo:
+        new = set(plans.successors(graph.nodes[todo.pop()])) - found
+        found |= new
+        todo += new
+    return found

@@ -1,0 +1,249 @@
+"""Where a workflow's data goes.
+
+One graph of the verifier answers every question. Each flow that is listed was seen on a run that was replayed
+through the step function, and the search ends with a proof that no run has another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from planner.analysis import load
+from planner.analysis.soundness import arazzo_gaps
+from planner.importers.arazzo import Options, binding_of
+from planner.importers.arazzo.codegen.operands import Received
+from planner.importers.arazzo.codegen.procedures import Lowering, Sent
+from planner.importers.arazzo.frontend.cfg import Site
+from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
+from planner.model.ast.theory import Flow as FlowCondition
+from planner.model.ast.theory import Property, Query, Theory
+from planner.model.diagnostics import Diagnostic, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, any_of, both
+from planner.model.logic.printing import GIVEN
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics import provenance
+from planner.model.step.events import Event
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.graph import Location
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.counterexample_search import SPURIOUS, Search
+from planner.verifier.replay import Moment, Replay
+
+
+class Output(NamedTuple):
+    source: str
+    name: str
+
+
+class Flow(NamedTuple):
+    """`what` reaches an operation. If it is `echoed`, only inside a response. A `doubt` says why it may not."""
+
+    what: str | Output
+    source: str
+    operation: str
+    steps: tuple[str, ...]
+    lines: tuple[int, ...]
+    echoed: bool
+    doubt: str | None
+
+
+@dataclass
+class Flows:
+    """If `unknown` gives a reason, there may be further flows."""
+
+    id: str
+    inputs: list[Flow] = field(default_factory=list)
+    outputs: list[Flow] = field(default_factory=list)
+    steering: list[str] = field(default_factory=list)
+    unsent: list[str] = field(default_factory=list)
+    unknown: str | None = None
+
+    @property
+    def is_certain(self) -> bool:
+        return self.unknown is None and not any(flow.doubt for flow in (*self.inputs, *self.outputs))
+
+
+class Survey(NamedTuple):
+    workflows: list[Flows]
+    warnings: list[Diagnostic]
+    assumptions: list[Diagnostic]
+
+
+class _Carried(NamedTuple):
+    """An origin in one argument of one call."""
+
+    call: str
+    position: int
+    origin: Struct
+
+
+def survey(path: str, options: Options, timeout: float) -> Survey:
+    theory, imported = load.imported(path, options, "flows")
+    binding = binding_of(theory)
+    assert binding
+    found = [_flows(theory, lowering, Budget(timeout)) for lowering in imported.workflows]
+    assumed = [*arazzo_gaps.trusted(binding), Diagnostic("the services do not talk to each other", severity="warning")]
+    return Survey(found, list(theory.warnings), assumed)
+
+
+def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> Flows:
+    seen: dict[_Carried, str | None] = {}
+    try:
+        unknown = _search(Subject(theory, _asking(theory.queries[lowering.name])), budget, seen)
+    except Undecided as limit:
+        unknown = str(limit)
+    if unknown:
+        seen = dict.fromkeys(_written(lowering), unknown) | seen
+    flows = _merged(list(_described(lowering, seen)))
+    inputs = [flow for flow in flows if isinstance(flow.what, str)]
+    found = Flows(lowering.control.workflow.id, inputs, [flow for flow in flows if isinstance(flow.what, Output)])
+    found.unknown = unknown or next(iter(lowering.gaps), None)
+    if found.unknown is None:
+        sent = {flow.what for flow in inputs}
+        steering = set(lowering.behind(lowering.steering))
+        for leaf in lowering.leaves:
+            if leaf.name not in sent and leaf.path[:1] != (CREDENTIALS,):
+                (found.steering if leaf in steering else found.unsent).append(leaf.name)
+    return found
+
+
+def _written(lowering: Lowering) -> Iterator[_Carried]:
+    """What the steps pass on if all of them can be reached: the best guess where a proof gives out."""
+    for sent in lowering.calls.values():
+        for position, argument in enumerate(sent.arguments):
+            for item in lowering.behind(argument.holds):
+                if isinstance(item, Leaf):
+                    yield _Carried(sent.exchange.name, position, provenance.of_input(lowering.vocabulary.input(item)))
+                elif item.site.service is not sent.site.service:
+                    sender = Struct(lowering.vocabulary.source(item.site.service))
+                    yield _Carried(sent.exchange.name, position, provenance.of_sender(sender))
+
+
+def _asking(query: Query) -> Query:
+    """Values remember their senders only where a property could ask."""
+    asks = Property("never", "came_from", query.span, FlowCondition("came_from", Var("_"), 0, query.span))
+    return replace(query, properties=(asks,))
+
+
+def _carried(event: Event) -> Iterator[tuple[_Carried, Guard]]:
+    for position, argument in enumerate(event.term.args[2:] if event.kind == "send" else ()):
+        for origin, guard in provenance.behind(argument):
+            if origin.name == GIVEN or origin is not provenance.of_sender(event.term.args[1]):
+                yield _Carried(event.term.name, position, origin), guard
+
+
+class _Replays:
+    """Runs of one workflow mostly begin alike, and what they share is stepped once."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._first: dict[object, list[Moment]] = {}
+        self._next: dict[tuple[Moment, Event], list[Moment]] = {}
+
+    def after(self, inputs: dict[str, Term], events: list[Event]) -> list[Moment]:
+        if (key := tuple(inputs.items())) not in self._first:
+            self._first[key] = Replay(self._subject, inputs).after([])
+        moments = self._first[key]
+        for event in events:
+            if moments and (moments[0], event) not in self._next:
+                self._next[moments[0], event] = list(moments[0].step(event))
+            moments = moments and self._next[moments[0], event]
+        return moments
+
+
+def _search(subject: Subject, budget: Budget, seen: dict[_Carried, str | None]) -> str | None:
+    """Enters what some run carries, with any doubt about that run. Gives the reason why there may be more."""
+    graph = explore(subject, budget)
+    possible: dict[Location, list[tuple[_Carried, Guard]]] = {}
+    for edge in graph.edges:
+        for carried, guard in _carried(edge.event) if edge.event else ():
+            possible.setdefault(edge.source, []).append((carried, both(edge.guard, guard)))
+    search = Search(subject, graph, budget, [guard for found in possible.values() for _, guard in found])
+    replays = _Replays(subject)
+    while marks := {
+        location: guard
+        for location, found in possible.items()
+        if (guard := any_of([guard for carried, guard in found if carried not in seen])) is not False
+    }:
+        # The way to the last of them tends to pass many others.
+        last = max(marks, key=lambda location: location.depth)
+        path = search.find({last: marks[last]})
+        if path is None:
+            del possible[last]
+            continue
+        before = len(seen)
+        for moment in replays.after(*path.ground(graph))[:1]:
+            ahead = [Event(act.kind, act.term) for act in moment.at.acts]
+            _enter([*moment.events, *ahead], seen)
+        if len(seen) == before:
+            return SPURIOUS
+    return search.doubt
+
+
+def _enter(events: list[Event], seen: dict[_Carried, str | None]) -> None:
+    doubt = None
+    for event in events:
+        doubt = doubt or arazzo_gaps.unsure([event])
+        for carried, _ in _carried(event):
+            seen[carried] = seen.get(carried, doubt) and doubt
+
+
+def _described(lowering: Lowering, seen: dict[_Carried, str | None]) -> Iterator[Flow]:
+    vocabulary = lowering.vocabulary
+    calls = {sent.exchange.name: sent for sent in lowering.calls.values()}
+    leaves = {vocabulary.input(leaf): (rank, leaf) for rank, leaf in enumerate(lowering.leaves)}
+    found: list[tuple[int, int, Flow]] = []
+    for (name, position, origin), doubt in seen.items():
+        sent, subject = calls[name], t.plain(origin.args[0])
+        held = lowering.behind(sent.arguments[position].holds)
+        if origin.name == GIVEN and isinstance(subject, str) and subject in leaves:
+            rank, leaf = leaves[subject]
+            if leaf.path[:2] != (CREDENTIALS, sent.site.service.name):
+                found.append((rank, sent.site.step.span.start, _flow(_name(leaf), sent, leaf not in held, doubt)))
+        for item in held if origin.name == provenance.SENDER else ():
+            if isinstance(item, Received) and Struct(vocabulary.source(item.site.service)) is subject:
+                flow = _flow(Output(item.site.service.name, _output(item)), sent, False, doubt)
+                found.append((item.site.step.span.start, sent.site.step.span.start, flow))
+    return (flow for *_, flow in sorted(found, key=lambda entry: (*entry[:2], str(entry[2].what), entry[2].steps)))
+
+
+def _name(leaf: Leaf) -> str:
+    return leaf.name.removeprefix(f"{CREDENTIALS}.")
+
+
+def _flow(what: str | Output, sent: Sent, echoed: bool, doubt: str | None) -> Flow:
+    site = sent.site
+    return Flow(what, site.service.name, site.operation.name, (_step(site),), (site.step.span.line,), echoed, doubt)
+
+
+def _step(site: Site) -> str:
+    return " > ".join([*site.via, site.name])
+
+
+def _output(received: Received) -> str:
+    """The step's own name for a part of its response, if it has one."""
+    site, paths = received.site, [read.data[1:] for read in received.value.reads()]
+    fitting = [
+        (len(read.data), name)
+        for name, output in site.outputs.items()
+        for read in output.reads()
+        if any(path[: len(read.data) - 1] == read.data[1:] for path in paths)
+    ]
+    return f"{site.name}.{max(fitting)[1] if fitting else '/'.join(('response', *paths[0]))}"
+
+
+def _merged(flows: list[Flow]) -> list[Flow]:
+    """One for each value and operation."""
+    groups: dict[object, list[Flow]] = {}
+    for flow in flows:
+        groups.setdefault(flow[:3], []).append(flow)
+    merged = []
+    for group in groups.values():
+        steps = {flow.steps[0]: flow.lines[0] for flow in group}
+        doubt = group[0].doubt if all(flow.doubt for flow in group) else None
+        echoed = all(flow.echoed for flow in group)
+        merged.append(Flow(*group[0][:3], tuple(steps), tuple(steps.values()), echoed, doubt))
+    return merged

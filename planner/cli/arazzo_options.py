@@ -1,0 +1,54 @@
+"""The options that go with an Arazzo workflow, and SARIF."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from planner.cli import console
+from planner.importers.arazzo import Options
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.results import Report
+
+Document = Annotated[str, typer.Argument(metavar="WORKFLOW", help="An Arazzo document.", show_default=False)]
+WorkflowId = Annotated[str | None, typer.Option("--workflow", metavar="ID", help="Take this Arazzo workflow alone.")]
+Sources = Annotated[
+    list[str] | None, typer.Option("--source", metavar="NAME=FILE", help="Where a source's description is.")
+]
+Echoes = Annotated[
+    list[str] | None, typer.Option("--echoes", metavar="SOURCE", help="Its responses may hold all that it was told.")
+]
+NeverLearns = Annotated[
+    list[str] | None,
+    typer.Option("--never-learns", metavar="PARTY:INPUT", help="Ask this of a workflow's source or operation."),
+]
+Sarif = Annotated[bool, typer.Option("--sarif", help="Print the findings as SARIF.")]
+_Many = Sequence[str] | None
+
+
+def chosen(
+    workflow: str | None, sources: _Many, echoes: _Many = None, never_learns: _Many = None, strict: bool = False
+) -> Options:
+    pairs = [pair.partition("=") for pair in sources or ()]
+    if not all(name and location for name, _, location in pairs):
+        raise DylogError("--source takes NAME=FILE")
+    located = {name: location for name, _, location in pairs}
+    return Options(workflow, located, tuple(echoes or ()), tuple(never_learns or ()), strict)
+
+
+def say_sarif(path: str, diagnostics: Sequence[Diagnostic], reports: Sequence[Report] = ()) -> None:
+    from planner.rendering import sarif
+
+    console.say_json(sarif.log(path, diagnostics, reports))
+
+
+@contextmanager
+def errors_as_sarif(path: str, wanted: bool) -> Iterator[None]:
+    """Errors are findings too."""
+    try:
+        yield
+    except DylogError as error:
+        if wanted:
+            say_sarif(path, error.diagnostics)
+        raise

@@ -1,0 +1,119 @@
+"""Long work runs beside the main thread, which stays free to show progress and to stop at once on Ctrl-C."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from time import monotonic
+from typing import Any, TypeVar
+
+from planner.analysis.load import STACK_BYTES
+from planner.cli import console
+from planner.model.ast.theory import Query
+
+T = TypeVar("T")
+_TICK, _PATIENCE = 0.25, 1.0  # seconds between updates, and before the first
+_inherited: list[Callable[[], Any]] = []
+"""What forked workers are to do. A theory is slow to pickle, so they are sent a position in this list."""
+
+
+def attend(label: str, work: Callable[[], T]) -> T:
+    """The result of `work`. Python cannot act on a signal in a thread that is inside z3, so it gets another thread."""
+    results: list[T] = []
+    errors: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            errors.append(error)
+
+    def has_ended(seconds: float) -> bool:
+        thread.join(seconds)
+        return not thread.is_alive()
+
+    thread, usual = threading.Thread(target=run, daemon=True), threading.stack_size(STACK_BYTES)
+    with _stopping():
+        thread.start()
+        threading.stack_size(usual)
+        _watch(label, has_ended)
+        if errors:
+            raise errors[0]
+    return results[0]
+
+
+def each_query(verb: str, work: Callable[[Query], T], queries: Sequence[Query], jobs: int) -> Iterator[T]:
+    """The results in the order of the queries, each as soon as it is known."""
+    tasks = {
+        f"{verb} {query.name}" + f" ({n} of {len(queries)})" * (len(queries) > 1): partial(work, query)
+        for n, query in enumerate(queries, 1)
+    }
+    return each_task(tasks, jobs)
+
+
+def each_task(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
+    """The results in the order of the tasks. The keys are what progress shows."""
+    if min(jobs, len(tasks)) > 1 and hasattr(os, "fork"):
+        return _in_processes(tasks, min(jobs, len(tasks)))
+    return (attend(label, task) for label, task in tasks.items())
+
+
+def _in_processes(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor, wait
+
+    def dismiss() -> None:
+        for child in multiprocessing.active_children():
+            child.kill()
+
+    _inherited[:] = tasks.values()
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _as_worker) as pool, _stopping():
+        try:
+            futures = [pool.submit(_run_inherited, position) for position in range(len(tasks))]
+            for label, future in zip(tasks, futures, strict=True):
+                _watch(label, partial(lambda future, seconds: bool(wait([future], seconds).done), future))
+                yield future.result()
+        finally:
+            dismiss()
+
+
+def _as_worker() -> None:
+    """Ctrl-C reaches every process of a terminal, and it is the parent's to deal with."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+
+
+def _leave_with_parent() -> None:
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+    os._exit(1)
+
+
+def _run_inherited(position: int) -> Any:
+    return _inherited[position]()
+
+
+def _watch(label: str, has_ended: Callable[[float], bool]) -> None:
+    began = monotonic()
+    try:
+        while not has_ended(_TICK):
+            if (seconds := monotonic() - began) >= _PATIENCE:
+                console.progress(f"{label}: {seconds:.0f} s")
+    finally:
+        if monotonic() - began >= _PATIENCE:
+            console.progress("")
+
+
+@contextmanager
+def _stopping() -> Iterator[None]:
+    """An orderly exit would pull z3's memory from under the thread that is still in it."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.stdout.flush()
+        os._exit(console.Status.INTERRUPTED)

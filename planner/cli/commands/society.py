@@ -1,0 +1,123 @@
+"""`dylog society`."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from planner.cli import console
+from planner.cli import run_options as c
+from planner.cli.console import Status
+from planner.cli.options import TIMEOUT, Json, Timeout
+from planner.model.diagnostics import DylogError
+
+if TYPE_CHECKING:
+    from planner.agents.society.scheduler import Outcome
+    from planner.agents.society.trace import Line
+    from planner.runtime.journal.store import Journal, Row
+    from planner.runtime.session import Result
+
+_STATUS = {"completed": Status.OK, "unknown": Status.UNKNOWN}
+
+
+def society(
+    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help="Specs, or folders of them.")],
+    send: Annotated[list[str] | None, typer.Option(metavar="MESSAGE", help="Bring this in from outside.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Decides whose message comes next.")] = 0,
+    query: Annotated[list[str] | None, typer.Option(metavar="[AGENT.]NAME", help="Where a spec has several.")] = None,
+    inputs: c.Inputs = None,
+    input_files: c.InputFiles = None,
+    actions: c.Actions = None,
+    http: Annotated[bool, typer.Option("--http", help="Carry every message over HTTP, on loopback.")] = False,
+    peer: c.PeerUrls = None,
+    peers: c.PeersFile = None,
+    journal: c.JournalFile = None,
+    no_journal: c.NoJournal = False,
+    until: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop the clock here.")] = None,
+    max_steps: Annotated[int, typer.Option(metavar="N", min=1, help="Give up after this many steps.")] = 100_000,
+    as_json: Json = False,
+    timeout: Timeout = TIMEOUT,
+) -> Status:
+    """Run several agents together until all are quiet."""
+    from planner.agents.negotiation.loader import is_capsule
+    from planner.agents.society import loader, manifest, session
+    from planner.agents.society.plan_member import Unplanned
+    from planner.runtime.journal.store import Journal
+    from planner.runtime.setup import Setup
+    from planner.runtime.wire import term_json
+
+    if journal and no_journal:
+        raise DylogError("--journal and --no-journal do not go together")
+    sends, theories = [loader.read_message(text) for text in send or ()], loader.load_all(specs)
+    console.complain(*dict.fromkeys(warning for theory in theories for warning in theory.warnings))
+    values = loader.read_inputs(theories, inputs or (), input_files or ())
+    given = {agent: {name: term_json.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
+    setup = Setup().updated(peers, peer or (), actions, None)
+    c.warn_of(setup.peers())
+    charter = manifest.Charter(
+        *manifest.written_down(theories), sends, seed, query or [], given, setup, until, max_steps, http
+    )
+    has_effects = journal or setup != Setup() or any(map(is_capsule, theories))
+    with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as book:
+        if row := session.interrupted(book, charter) if book else None:
+            console.note(f"taking up the unfinished society {row.id}")
+        try:
+            meeting = session.Meeting(charter, theories, book, row, timeout=timeout)
+        except Unplanned as error:
+            console.complain(*error.diagnostics)
+            return console.status_of([error.status])
+        outcome = asyncio.run(meeting.hold(None if as_json else _tell))
+    if as_json:
+        console.say_json(_record_of(outcome) | ({"conversation": meeting.conversation} if book else {}))
+    if outcome.reason:
+        console.note(c.standing(outcome.status, outcome.reason))
+    found_by = meeting.conversation + (f" --journal {shlex.quote(journal)}" if journal else "")
+    if book and any(standing.status == "prepared" for standing in outcome.standings.values()):
+        console.note(f"hint: give the decision with `dylog resume {found_by} --reply MESSAGE`")
+    elif book and outcome.status in ("stalled", "in_doubt"):
+        console.note(c.hint_for(outcome.status, found_by))
+    return _STATUS.get(outcome.status, Status.BROKE_OFF)
+
+
+def take_up(
+    journal: Journal,
+    row: Row,
+    in_doubt: Literal["done", "again"] | None,
+    replies: Sequence[str],
+    abandon: bool,
+    live: bool,
+    timeout: float,
+) -> Result:
+    """For `dylog resume`. With `in_doubt` "done", the first reply is what the call answered."""
+    from planner.agents.society import loader, manifest, session
+    from planner.agents.society.external_calls import Finding
+    from planner.runtime.session import Result
+
+    if in_doubt and row.status not in ("in_doubt", "open"):
+        raise DylogError(f"nothing is in doubt in society {row.id}")
+    value = loader.read_value(replies[0], "--reply") if in_doubt == "done" and replies else None
+    brought = [loader.read_message(text, "--reply") for text in replies[value is not None :]]
+    charter, finding = manifest.decode(journal.stored(row.role)), Finding(in_doubt, value) if in_doubt else None
+    meeting = session.Meeting(charter, charter.theories(), journal, row, finding, brought, abandon, timeout)
+    outcome = asyncio.run(meeting.hold(_tell if live else None))
+    return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
+
+
+def _tell(line: Line) -> None:
+    console.say(str(line))
+
+
+def _record_of(outcome: Outcome) -> dict[str, object]:
+    return {
+        "status": outcome.status,
+        **({"reason": outcome.reason} if outcome.reason else {}),
+        "trace": outcome.trace,
+        "dropped": [{"message": line.text, "reason": line.reason} for line in outcome.dropped],
+        "agents": {name: standing.status for name, standing in outcome.standings.items()},
+        "seconds": outcome.seconds,
+    }

@@ -1,0 +1,109 @@
+"""`dylog verify`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from planner.analysis.load import queries_of
+from planner.cli import arazzo_options as w
+from planner.cli import console
+from planner.cli.background import each_query
+from planner.cli.console import Status
+from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
+from planner.cli.stats import Stats
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import DylogError
+from planner.model.results import Report, Verdict
+from planner.rendering.json import diagnostic_record, report_record
+from planner.rendering.select_counterexample import NothingToShow, replies_file, with_run
+from planner.rendering.terminal.verdicts import report_lines, summary, trust_lines
+
+
+def verify(
+    spec: Spec,
+    query: QueryName = None,
+    plan: Annotated[
+        str | None, typer.Option("--plan", metavar="PLAN", help="Judge the runs of this plan, not of the protocol.")
+    ] = None,
+    peers: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="PEER", help="Judge the runs with this role: SPEC, SPEC:QUERY or a plan file."),
+    ] = None,
+    chart: Annotated[
+        str | None, typer.Option("--save-chart", metavar="FILE", help="Draw the first counterexample.")
+    ] = None,
+    replies: Annotated[
+        str | None, typer.Option("--save-replies", metavar="FILE", help="Save the first counterexample's replies.")
+    ] = None,
+    workflow: w.WorkflowId = None,
+    never_learns: w.NeverLearns = None,
+    sources: w.Sources = None,
+    echoes: w.Echoes = None,
+    as_json: Json = False,
+    sarif: w.Sarif = False,
+    timeout: Timeout = TIMEOUT,
+    jobs: Jobs = 1,
+    with_stats: WithStats = False,
+) -> Status:
+    """Prove or refute each property, whatever either side does."""
+    stats, graph = Stats(), None
+    if as_json and sarif:
+        raise DylogError("--json and --sarif do not go together")
+    with stats.phase("reading the spec"), w.errors_as_sarif(spec, sarif):
+        theory = open_spec(spec, w.chosen(workflow, sources, echoes, never_learns))
+    if plan is not None:
+        from planner.analysis import planfile
+
+        given = planfile.read(plan)
+        query, graph = planfile.query_in(given, theory, query, f"the plan `{plan}`").name, given.graph
+    queries = queries_of(theory, query) if replies is None and chart is None else [theory.query(query)]
+
+    with stats.phase("loading the verifier"):
+        from planner.analysis import verify as verifying
+
+    judge = partial(verifying.verify, theory, graph=graph, timeout=timeout)
+    if peers:
+        from planner.analysis.verify_roles import as_peer, verify_with
+
+        others = [as_peer(peer, open_spec) for peer in peers]
+        judge = partial(verify_with, theory, peers=others, graph=graph, timeout=timeout)
+    reports = []
+    for report in each_query("verifying", judge, queries, jobs):
+        reports.append(report)
+        stats.queries[report.name] = report.stats
+        if not (as_json or sarif):
+            console.say(*report_lines(report), "")
+    if sarif:
+        w.say_sarif(spec, theory.warnings, reports)
+    elif as_json:
+        warnings = [diagnostic_record(warning) for warning in theory.warnings]
+        console.say_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
+    else:
+        trusted = trust_lines(reports)
+        console.say(*trusted, *[""] * bool(trusted), summary(reports))
+    if with_stats:
+        stats.tell()
+    if replies is not None:
+        _save(theory, reports[0], replies, replies_file)
+    if chart is not None:
+        _save(theory, reports[0], chart, lambda verdict: _drawn(theory, verdict, chart))
+    return console.status_of(report.verdict for report in reports)
+
+
+def _drawn(theory: Theory, verdict: Verdict, path: str) -> bytes:
+    from planner.rendering import render
+    from planner.rendering.pictures import sequence_diagram
+
+    return render.encode(sequence_diagram.counterexample(theory, verdict), render.format_of(path))
+
+
+def _save(theory: Theory, report: Report, path: str, written: Callable[[Verdict], bytes]) -> None:
+    from planner.analysis import output
+
+    try:
+        output.write(path, written(with_run(report)), [name for source in theory.sources for name in source.files])
+        console.note(f"wrote {path}")
+    except NothingToShow:
+        console.note(f"there is no counterexample, so nothing was written to {path}")

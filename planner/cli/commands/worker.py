@@ -1,0 +1,81 @@
+"""`dylog worker`, and the parts of `run` and `resume` that hand a conversation to the workers."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from planner.cli import console
+from planner.cli import run_options as c
+from planner.cli.console import Status
+from planner.cli.options import TIMEOUT, Timeout
+from planner.model.diagnostics import DylogError
+
+if TYPE_CHECKING:
+    from planner.runtime.session import Result
+    from planner.runtime.temporal.client import Remote
+
+
+def worker(
+    temporal: Annotated[str, typer.Option(metavar="ADDRESS", help="The Temporal server.")] = "127.0.0.1:7233",
+    task_queue: c.TaskQueue = "dylog",
+    peer: c.PeerUrls = None,
+    peers: c.PeersFile = None,
+    actions: c.Actions = None,
+    timeout: Timeout = TIMEOUT,
+) -> Status:
+    """Carry out the conversations that `run --temporal` starts."""
+    _require_extra()
+    from planner.runtime.setup import Setup
+    from planner.runtime.temporal import connection
+    from planner.runtime.temporal import worker as working
+
+    setup = Setup().updated(peers, peer or (), actions, None)
+    hands = working.Hands(setup, timeout)
+    c.warn_of(setup.peers())
+
+    async def main() -> None:
+        try:
+            async with working.worker(await connection.connect(temporal), task_queue, hands):
+                console.say(f"working on the task queue {task_queue}")
+                await c.until_signalled(asyncio.Event().wait())
+        finally:
+            await hands.close()
+
+    try:
+        asyncio.run(main())
+    except RuntimeError as error:  # how Temporal's library reports a namespace or a key that the server refuses
+        raise DylogError(f"the worker has stopped: {error}") from None
+    return Status.OK
+
+
+def remotely(address: str, name: str, first: Callable[[Remote], Awaitable[None]], detach: bool, live: bool) -> Result:
+    """Does `first`, and then follows the conversation until it stops."""
+    _require_extra()
+    from planner.runtime.session import Result
+    from planner.runtime.temporal import client, connection
+
+    async def main() -> Result:
+        conversation = client.Remote(await connection.connect(address), name)
+        await first(conversation)
+        latest = Result("open", [], None, name)
+        if detach:
+            return replace(latest, status="waiting", reason="the workers have it")
+        async for result in conversation.follow(c.warn):
+            console.say(*result.trace[len(latest.trace) :] if live else ())
+            latest = result
+        return latest
+
+    return asyncio.run(main())
+
+
+def _require_extra() -> None:
+    from planner.runtime.setup import missing_extra
+
+    if find_spec("temporalio") is None:
+        raise missing_extra("temporal")

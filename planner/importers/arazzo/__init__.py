@@ -1,0 +1,63 @@
+"""Arazzo workflows over OpenAPI, to spec text. Only this file is imported until a command meets a workflow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic, DylogError, Source
+
+if TYPE_CHECKING:
+    from planner.importers.arazzo.ir.binding import Binding
+
+MARK = "%@ "
+"""Starts each line of a binding."""
+
+IMPORTED = " (imported)"
+"""Ends the name of a source that was made from a workflow, since its lines are not those of that file."""
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_LIBRARIES = ("yaml", "jsonschema", "jsonpath_rfc9535", "regex")
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user may say about a workflow. `never_learns` holds PARTY:INPUT pairs."""
+
+    workflow: str | None = None
+    sources: Mapping[str, str] = field(default_factory=dict)
+    echoes: Sequence[str] = ()
+    never_learns: Sequence[str] = ()
+    strict: bool = False
+
+
+def is_workflow(path: str) -> bool:
+    return path.lower().endswith(_SUFFIXES)
+
+
+def is_imported(source: Source) -> bool:
+    return f'\n{MARK}{{"is": ' in source.text
+
+
+def binding_of(theory: Theory) -> Binding | None:
+    """How the theory's workflow is carried out, if it has one."""
+    imported = [source for source in theory.sources if is_imported(source)]
+    if not imported:
+        return None
+    if len(imported) > 1:
+        hint = "name one as a source of the other, with `type: arazzo`"
+        raise DylogError(Diagnostic("a spec may use only one Arazzo document", hint=hint))
+    require_extra()
+    from planner.importers.arazzo.ir import binding
+
+    return binding.read(imported[0])
+
+
+def require_extra() -> None:
+    from importlib.util import find_spec
+
+    if not all(find_spec(library) for library in _LIBRARIES):
+        hint = 'in the checkout, run `pip install ".[arazzo]"`'
+        raise DylogError(Diagnostic("Arazzo workflows need the `arazzo` extra, which is not installed", hint=hint))

@@ -1,0 +1,81 @@
+"""Tests, written as conditions of the language."""
+
+import json
+from collections.abc import Callable, Iterable
+
+from planner.importers.arazzo.ir import expr as v
+from planner.importers.arazzo.ir.binding import choice
+from planner.importers.arazzo.ir.evaluate import number
+from planner.importers.arazzo.ir.expr import Expr
+from planner.importers.arazzo.ir.tests import STATUS, STATUSES, Among, Junction, Test
+from planner.model.logic.printing import show
+
+Native = Callable[[Expr], tuple[str, str] | None]
+"""Gives the term and the type of a value that the language can compute with, if it is one."""
+
+
+def condition(test: Test, leaf: Callable[[Among], str | bool]) -> str | bool:
+    if not isinstance(test, Junction):
+        return test if isinstance(test, bool) else leaf(test)
+    parts = [condition(part, leaf) for part in test.parts]
+    if (not test.is_and) in parts:
+        return not test.is_and
+    kept = [f"({part})" if " or " in part and test.is_and else part for part in parts if isinstance(part, str)]
+    return (" and " if test.is_and else " or ").join(kept) or test.is_and
+
+
+def membership(term: str, among: Among) -> str | bool:
+    if among.subject == STATUS:
+        return _statuses(term, among.values)
+    return _one_of(term, [show(choice(str(value))) for value in sorted(among.values)], among.positive)
+
+
+def natively(subject: Expr, among: Among, native: Native) -> str | bool | None:
+    """The test itself, where it reads only integers and truth values. Then a proof sees all that it says."""
+    inner = subject.parts[0]
+    if subject.op == "which" and (known := native(inner)):
+        literals = [json.loads(str(value)) for value in sorted(among.values)]
+        if known[1] == "bool":
+            return _one_of(known[0], [json.dumps(x) for x in literals if isinstance(x, bool)], among.positive)
+        return _one_of(known[0], [found for x in literals if (found := integer(x))], among.positive)
+    if subject.op != "test" or inner.op not in ("compare", "below"):
+        return None
+    operands = inner.parts if inner.op == "compare" else (inner.parts[0], v.constant(int(inner.data[0])))
+    sides = [side[0] for side in map(native, operands) if side and side[1] == "int"]
+    if len(sides) < 2:
+        return None
+    text = f"{sides[0]} {'<' if inner.op == 'below' else inner.data[0].replace('==', '=')} {sides[1]}"
+    return text if among.positive else f"not {text}"
+
+
+def integer(value: v.Json) -> str | None:
+    amount = number(value)
+    return str(int(amount)) if amount is not None and abs(amount) < 10**27 and amount % 1 == 0 else None
+
+
+def _one_of(term: str, values: list[str], positive: bool) -> str | bool:
+    if len(values) < 2:
+        return f"{term} {'=' if positive else '!='} {values[0]}" if values else not positive
+    return f"{'' if positive else 'not '}{term} in [{', '.join(values)}]"
+
+
+def _runs(numbers: Iterable[int | str]) -> list[tuple[int, int]]:
+    runs: list[tuple[int, int]] = []
+    for value in sorted(map(int, numbers)):
+        runs[-1:] = [(runs[-1][0], value)] if runs and runs[-1][1] == value - 1 else [*runs[-1:], (value, value)]
+    return runs
+
+
+def _statuses(term: str, values: frozenset[int | str]) -> str | bool:
+    others = STATUSES - values
+    if min(len(values), len(others)) <= 8:
+        listed = values if len(values) <= 8 else others
+        return _one_of(term, [str(status) for status in sorted(listed)], listed is values)
+    return " or ".join(
+        [f"{term} = {low}" if low == high else f"{term} in {low}..{high}" for low, high in _runs(values)]
+    )
+
+
+def status_type(values: frozenset[int | str]) -> str:
+    ordered = sorted(map(int, values))
+    return str(ordered) if 0 < len(ordered) <= 8 else f"{min(ordered, default=100)}..{max(ordered, default=599)}"

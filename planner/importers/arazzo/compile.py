@@ -1,0 +1,108 @@
+"""From the path of an Arazzo document to the text of a spec."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from planner.importers.arazzo import Options
+from planner.importers.arazzo.codegen import never_learns
+from planner.importers.arazzo.codegen.emit import write
+from planner.importers.arazzo.codegen.operands import Line
+from planner.importers.arazzo.codegen.procedures import Lowering
+from planner.importers.arazzo.codegen.symbol_table import Vocabulary, Watched
+from planner.importers.arazzo.diagnostics import Finding, Findings
+from planner.importers.arazzo.document.catalog import Catalog, Service, Workflow
+from planner.importers.arazzo.frontend import cfg as g
+from planner.importers.arazzo.frontend import lints
+from planner.importers.arazzo.frontend.cfg_builder import Control
+from planner.importers.arazzo.input_leaves import CREDENTIALS, Field
+from planner.language.messages import code, suggest
+from planner.model.diagnostics import Diagnostic, DylogError, Source
+
+Purpose = Literal["spec", "import", "policy", "flows"]
+"""A spec to read and a policy's library record who was called. `flows` has no use for a workflow's outputs."""
+
+
+@dataclass
+class Imported:
+    source: Source
+    workflows: list[Lowering]
+    warnings: list[Finding]
+
+
+def import_workflows(path: str, options: Options, purpose: Purpose) -> Imported:
+    findings = Findings()
+    try:
+        return _import(Catalog(path, options.sources, findings, options.strict), options, purpose)
+    except DylogError as error:
+        raise DylogError(map(findings.discreet, error.diagnostics)) from None
+
+
+def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
+    findings = catalog.findings
+    fields = {workflow: _declared(workflow) for workflow in catalog.workflows(options.workflow)}
+    while True:
+        controls = [_control(workflow, inputs) for workflow, inputs in fields.items()]
+        vocabulary, asked = _vocabulary(catalog, controls, options, purpose)
+        lowered = [Lowering(control, vocabulary) for control in controls]
+        # Which undeclared inputs are read shows only now, and each changes how the inputs split into leaves.
+        if not [1 for x in lowered for read in x.read if read[:1] != (CREDENTIALS,) and x.control.inputs.admit(read)]:
+            break
+    for lowering in lowered:
+        lowering.gaps |= dict.fromkeys(lints.check_order(lowering.control, findings))
+        lowering.obstacles |= lowering.gaps | dict.fromkeys(lints.check_control(lowering.control, findings))
+    findings.stop_at_errors()
+    queries = None if purpose == "policy" else _queries(lowered, asked)
+    return Imported(write(catalog, vocabulary, lowered, queries), lowered, findings.all())
+
+
+def _declared(workflow: Workflow) -> Field:
+    inputs = Field()
+    inputs.learn(workflow.schema)
+    return inputs
+
+
+def _control(workflow: Workflow, inputs: Field) -> Control:
+    """A prerequisite, or a workflow that a `goto` names, reads the run's own inputs by a schema of its own."""
+    control = Control(workflow, inputs)
+    for heir in control.heirs:
+        inputs.learn(heir.schema, sure=False)
+    control = Control(workflow, inputs) if control.heirs else control
+    for instance in list(control.instances):
+        instance.inspect()
+    return control
+
+
+def _vocabulary(
+    catalog: Catalog, controls: list[Control], options: Options, purpose: Purpose
+) -> tuple[Vocabulary, list[never_learns.Question]]:
+    blocks = [block for control in controls for block in reversed(g.postorder(control.start))]
+    sites = [s.site for block in blocks for s in g.statements(block.body) if isinstance(s, g.Call)]
+    asked = [never_learns.question(written, catalog, sites) for written in options.never_learns]
+    watched = list(dict.fromkeys([party for each in asked for party in each.parties if isinstance(party, Watched)]))
+    echoing = frozenset([_service(catalog, name) for name in options.echoes])
+    vocabulary = Vocabulary(echoing, purpose in ("import", "policy"), purpose != "flows" and not asked, watched)
+    for service in catalog.services.values():
+        vocabulary.source(service)
+    vocabulary.name_parties(sites)
+    for control in controls:
+        vocabulary.call(control.start, control.workflow.id)
+    return vocabulary, asked
+
+
+def _service(catalog: Catalog, name: str) -> Service:
+    known = {name: service for name, service in catalog.services.items() if service.kind != "arazzo"}
+    if name not in known:
+        hint = suggest(name, known) or f"the sources are {', '.join(known)}"
+        raise DylogError(Diagnostic(f"--echoes names {code(name)}, which is not an API of this workflow", hint=hint))
+    return known[name]
+
+
+def _queries(lowered: list[Lowering], asked: list[never_learns.Question]) -> dict[Lowering, list[Line]]:
+    if not asked:
+        return {lowering: [Line("    sometimes completed", lowering.start.span)] for lowering in lowered}
+    for each in asked:
+        never_learns.require_input(each, lowered)
+    found = {x: [each.property(x) for each in asked if each.leaves(x)] for x in lowered}
+    return {lowering: properties for lowering, properties in found.items() if properties}

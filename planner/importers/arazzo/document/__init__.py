@@ -1,0 +1,1 @@
+"""Arazzo and OpenAPI documents: references, schemas and the catalog of operations."""

@@ -1,0 +1,247 @@
+"""An Arazzo document with all that it names: its services, their operations, and other documents' workflows."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+from urllib.parse import unquote, urljoin
+
+from planner.importers.arazzo import embedded_secrets, input_leaves
+from planner.importers.arazzo.diagnostics import Findings, refusal
+from planner.importers.arazzo.document.openapi import Description, Operation
+from planner.importers.arazzo.document.refs import Files, beside, is_url
+from planner.importers.arazzo.document.schema_check import check_shape
+from planner.importers.arazzo.ir.expr import pointer
+from planner.importers.arazzo.located_yaml import Json, Node
+from planner.language.messages import code, either, suggest
+from planner.model.diagnostics import Diagnostic, DylogError
+
+
+@dataclass(eq=False)
+class Service:
+    """A source description. `name` is unique among all documents. With no `description`, it could not be read."""
+
+    name: str
+    kind: Literal["openapi", "asyncapi", "arazzo"]
+    node: Node
+    location: str
+    description: Description | None = None
+    document: Document | None = None
+
+    @property
+    def written(self) -> str:
+        """Its name in its own document."""
+        return self.node["name"].text
+
+
+@dataclass(eq=False)
+class Document:
+    root: Node
+    services: dict[str, Service] = field(default_factory=dict)
+    workflows: dict[str, Workflow] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Workflow:
+    """`key` is unique among all documents."""
+
+    id: str
+    key: str
+    node: Node
+    document: Document
+    catalog: Catalog
+
+    @cached_property
+    def steps(self) -> dict[str, Node]:
+        return {step["stepId"].text: step for step in self.node["steps"]}
+
+    @cached_property
+    def schema(self) -> Json:
+        return input_leaves.standalone(
+            self.node["inputs"], self.document.root, self.catalog.files, self.catalog.findings
+        )
+
+    @cached_property
+    def inputs(self) -> input_leaves.Field:
+        declared = input_leaves.Field()
+        declared.learn(self.schema)
+        return declared
+
+
+class Catalog:
+    def __init__(self, path: str, sources: Mapping[str, str], findings: Findings, strict: bool) -> None:
+        self.files, self.findings, self._given, self._strict = Files(), findings, sources, strict
+        self.services: dict[str, Service] = {}
+        self._documents: dict[int, Document] = {}
+        self.entry = self._document(self.files.read(path, placed=True), "")
+        known = {name for document in self._documents.values() for name in document.services} | set(self.services)
+        for name in sources:
+            if name not in known:
+                hint = suggest(name, known) or f"it has {', '.join(sorted(known))}"
+                raise DylogError(Diagnostic(f"{code(path)} has no source called {code(name)}", hint=hint))
+
+    def workflows(self, wanted: str | None) -> list[Workflow]:
+        own, name = self.entry.workflows, self.entry.root.span.source.name
+        if wanted is not None and wanted not in own:
+            hint = suggest(wanted, own) or f"it has {', '.join(own)}"
+            raise DylogError(Diagnostic(f"{code(name)} has no workflow called {code(wanted)}", hint=hint))
+        if not own:
+            raise DylogError(f"{code(name)} has no workflow")
+        return list(own.values()) if wanted is None else [own[wanted]]
+
+    def all_workflows(self) -> list[Workflow]:
+        return [workflow for document in self._documents.values() for workflow in document.workflows.values()]
+
+    def _document(self, root: Node, prefix: str) -> Document:
+        if id(root) in self._documents:
+            return self._documents[id(root)]
+        for kind, span in embedded_secrets.sent(root):
+            self.findings.secret(kind, span)
+        check_shape(root, self.findings, self._strict)
+        document = self._documents[id(root)] = Document(root)
+        for node in root["workflows"]:
+            name = node["workflowId"].text
+            document.workflows[name] = Workflow(name, prefix + name, node, document, self)
+        own = [self._service(document, node, prefix) for node in root["sourceDescriptions"]]
+        for service in filter(None, own):
+            self._load(service)
+        return document
+
+    def _service(self, document: Document, node: Node, prefix: str) -> Service | None:
+        """Two documents that name one description talk to one service, which is then None the second time."""
+        written, url = node["name"].text, node["url"].text
+        location = beside(document.root.span.source.name, url) or url
+        same = [other for other in self.services.values() if prefix and other.location == location]
+        if same:
+            document.services[written] = next((other for other in same if other.name == written), same[0])
+            return None
+        name = prefix + written if written in self.services else written
+        kind: Json = node["type"].value or ("arazzo" if "arazzo" in url.rpartition("/")[2] else "openapi")
+        service = document.services[written] = self.services[name] = Service(name, kind, node, location)
+        return service
+
+    def _load(self, service: Service) -> None:
+        location = self._given.get(service.name) or self._on_disk(service)
+        if location is not None and service.kind != "asyncapi":
+            root = self.files.read(location, placed=service.kind == "arazzo")
+            if not service.node["type"]:
+                service.kind = "openapi"  # the file's name counts only where there is no file
+            if root["arazzo"] or service.kind == "arazzo":
+                service.kind = "arazzo"
+                service.document = self._document(self.files.read(location, placed=True), f"{service.name}.")
+            elif root["asyncapi"]:
+                service.kind = "asyncapi"
+            elif root["openapi"].text.startswith("3."):
+                service.description = Description(root, self.files)
+            else:
+                problem = f"{code(location)} is not an OpenAPI 3 description, so it is left unread"
+                self.findings.warn("missing-source", problem, service.node["url"].span)
+        elif service.kind != "asyncapi":
+            why = "is not fetched" if is_url(service.location) else "is missing"
+            effect = "its workflows are unknown" if service.kind == "arazzo" else "the analysis goes by source alone"
+            problem = f"the description of {code(service.name)} {why}, so {effect}"
+            hint = f"give it with `--source {service.name}=FILE`"
+            self.findings.warn("missing-source", problem, service.node["url"].span, hint)
+
+    def _on_disk(self, service: Service) -> str | None:
+        """A URL under the same folder as the document's own `$self` names a file beside the document."""
+        if not is_url(service.location):
+            return service.location if os.path.isfile(service.location) else None
+        root = next(d.root for d in self._documents.values() if d.root.span.source is service.node.span.source)
+        home = urljoin(root["$self"].text, ".") if re.match(r"https?://[\w.:-]+/", root["$self"].text) else None
+        if home is None or not service.location.startswith(home):
+            return None
+        path = beside(root.span.source.name, service.location.removeprefix(home))
+        return path if path and os.path.isfile(path) else None
+
+    def named(self, what: str, name: str, known: Iterable[str], node: Node) -> str | None:
+        """The name as it is declared. One that differs only in case is plainly meant."""
+        if name in known:
+            return name
+        alike = [other for other in known if other.casefold() == name.casefold()]
+        if len(alike) != 1:
+            return None
+        problem = f"there is no {what} {code(name)}, but there is {code(alike[0])}"
+        self.findings.warn("unknown-name", problem, node.find(name), "names are case-sensitive")
+        return alike[0]
+
+    def require(self, what: str, name: str, known: Iterable[str], node: Node) -> str:
+        found = self.named(what, name, known, node)
+        if found is None:
+            raise refusal("unknown-name", f"there is no {what} {code(name)}", node.find(name), suggest(name, known))
+        return found
+
+    def source(self, document: Document, name: str, node: Node) -> Service:
+        return document.services[self.require("source", name, document.services, node)]
+
+    def component(self, document: Document, node: Node, kind: str) -> Node:
+        """What a reusable object stands for. Any other object stands for itself."""
+        reference, table = node["reference"], document.root["components"][kind]
+        if not reference:
+            return node
+        known = [f"$components.{kind}.{name}" for name, _ in table.items()]
+        return table[self.require("component", reference.text, known, reference).removeprefix(f"$components.{kind}.")]
+
+    def workflow(self, document: Document, node: Node) -> Workflow | Service:
+        """The workflow that a `workflowId` names, or the source that holds it if that could not be read."""
+        name = node.text
+        if match := re.fullmatch(r"\$sourceDescriptions\.([^.]+)\.(?:workflows\.)?(.+)", name):
+            service, name = self.source(document, match[1], node), match[2]
+            if service.document is None:
+                return service
+            document = service.document
+        return document.workflows[self.require("workflow", name.removeprefix("$workflows."), document.workflows, node)]
+
+    def operations(self, document: Document, step: Node) -> list[tuple[Service, Operation]]:
+        """What a step calls. There are several where the document does not say which source it means."""
+        node = step["operationId"] or step["operationPath"] or step["channelPath"] or step["x-operation"]
+        services = [service for service in document.services.values() if service.kind != "arazzo"]
+        name = node.text if step["x-operation"].value is not node.value else "x-operation"
+        qualified = re.match(r"\{?\$sourceDescriptions\.([^.#}]+)(?:(?:\.url)?\}?(?=#)|\.)", name)
+        if qualified:
+            services, name = [self.source(document, qualified[1], node)], name[qualified.end() :]
+        elif name.partition(".")[0] in document.services and not any(self._declares(s, name) for s in services):
+            problem = f"{code(name)} lacks `$sourceDescriptions.` at its start"
+            self.findings.warn("expression", problem, node.span)
+            services, name = [document.services[name.partition(".")[0]]], name.partition(".")[2]
+        if not services:
+            raise refusal("unknown-name", "this document names no API that could have this operation", node.span)
+        if len(services) > 1:
+            has = [service for service in services if self._declares(service, name) or not service.description]
+            services = has or services
+        by_path = "#" in name and not step["operationId"]
+        return [(s, self._at_path(s, name, node) if by_path else self._with_id(s, name, node)) for s in services]
+
+    def _declares(self, service: Service, name: str) -> bool:
+        return service.description is not None and name in service.description.ids
+
+    def _with_id(self, service: Service, name: str, node: Node) -> Operation:
+        if service.description is None:
+            return Operation(name)
+        ids = service.description.ids
+        if found := self.named("operation", name, ids, node):
+            return service.description.operation(*ids[found])
+        problem = f"{code(service.name)} has no operation {code(name)}"
+        self.findings.warn("unknown-name", problem, node.find(name), suggest(name, ids))
+        return Operation(name, gaps=[problem])
+
+    def _at_path(self, service: Service, written: str, node: Node) -> Operation:
+        keys = pointer(unquote(written.partition("#")[2])) or ()
+        path, method = (*keys[1:3], "", "")[:2]
+        name = f"{method.upper()} {path}".strip() or written
+        if service.description is None:
+            return Operation(name, path=path or written)
+        methods = service.description.paths.get(path, {}) if keys[:1] == ("paths",) else {}
+        if not method and len(methods) == 1:
+            method = next(iter(methods))
+            self.findings.warn("expression", "this names a path, not an operation", node.span, f"add `/{method}`")
+        if method in methods:
+            return service.description.operation(path, method)
+        problem = f"{code(service.name)} has no operation {code(name)}"
+        hint = f"the path has {either(map(code, methods))}" if methods else suggest(path, service.description.paths)
+        self.findings.warn("unknown-name", problem, node.span, hint)
+        return Operation(name, gaps=[problem])

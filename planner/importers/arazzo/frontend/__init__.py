@@ -1,0 +1,1 @@
+"""From a workflow's steps, criteria and runtime expressions to a control-flow graph."""

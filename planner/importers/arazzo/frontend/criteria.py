@@ -1,0 +1,123 @@
+"""Criterion objects, read as values that are true or false."""
+
+import json
+import re
+from functools import cache
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from planner.importers.arazzo import limits
+from planner.importers.arazzo.frontend.runtime_expressions import Scope, split_query
+from planner.importers.arazzo.ir import expr as v
+from planner.importers.arazzo.ir.expr import Expr, apply, constant
+from planner.importers.arazzo.located_yaml import Node
+from planner.language.messages import code
+
+_GRAMMAR = r"""
+?any: all ("||" all)*
+?all: comparison ("&&" comparison)*
+?comparison: operand (RELATION operand)?
+?operand: "!" operand -> negation
+    | "(" any ")"
+    | "{" EXPRESSION "}"
+    | EXPRESSION | LITERAL | STRING | DOUBLE_QUOTED
+RELATION: "==" | "!=" | "<=" | ">=" | "<" | ">"
+EXPRESSION: /\$[^\s=!<>&|(){}]+/
+LITERAL: /true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?/
+STRING: /'([^']|'')*'/
+DOUBLE_QUOTED: /"[^"]*"/
+%ignore /\s+/
+"""
+_DEEPEST = 40
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="any", parser="lalr")
+
+
+def criteria(scope: Scope, nodes: Node) -> list[Expr]:
+    """All of these must be true."""
+    found = [_criterion(scope, node) for node in nodes]
+    return [part for expr in found for part in (expr.parts if expr.op == "and" else [expr])]
+
+
+def _criterion(scope: Scope, node: Node) -> Expr:
+    kind, condition = node["type"]["type"].text or node["type"].text or "simple", node["condition"]
+    if kind == "simple":
+        return _simple(scope, condition)
+    if not node["context"]:
+        return scope.unsure("expression", f"a `{kind}` condition needs `context`", condition, scope.everything())
+    context = scope.expression(node["context"].text.strip("{} \n"), node["context"])
+    if kind == "regex":
+        return _regex(scope, context, condition)
+    if kind == "jsonpath":
+        return _jsonpath(scope, context, condition)
+    problem = "XPath is not supported" if kind == "xpath" else f"a condition cannot be of type `{kind}`"
+    return scope.unsure("unsupported", problem, condition, [context, scope.template(condition.text, condition)])
+
+
+def _regex(scope: Scope, context: Expr, condition: Node) -> Expr:
+    pattern = scope.template(condition.text, condition)
+    if v.is_constant(pattern):
+        import regex
+
+        try:
+            regex.compile(condition.text)
+        except (regex.error, RecursionError, OverflowError) as error:
+            return scope.unsure("expression", f"this is not a regular expression: {error}", condition, [context])
+    return apply("regex", context, pattern)
+
+
+def _jsonpath(scope: Scope, context: Expr, condition: Node) -> Expr:
+    text = condition.text.strip()
+    query = scope.query(text, condition)
+    sample = re.sub(r"\{\s*\$[^{}]*\}", "0", text)
+    if split_query(sample):
+        return apply("jsonpath", context, query)
+    if text.startswith("$") and sample.count("$") == 1 and split_query(f"$[?@{sample[1:]}]"):
+        problem = "this is a comparison, not a JSONPath query; it is read as a filter on the context"
+        scope.findings.warn("expression", problem, condition.span, "a `simple` condition says the same")
+        return apply("jsonpath", apply("wrap", context), scope.query(f"$[?@{text[1:]}]", condition))
+    return scope.unsure("expression", "this is not a JSONPath query (RFC 9535)", condition, [context, query])
+
+
+def _simple(scope: Scope, condition: Node) -> Expr:
+    text, problem = condition.text, "is too long"
+    try:
+        if len(text) <= limits.CONDITION_CHARACTERS:
+            found = _truth(_read(scope, condition, _parser().parse(text)))
+            if found.depth <= _DEEPEST:
+                return found
+    except UnexpectedInput as error:
+        rest = text[error.pos_in_stream or 0 :].strip()
+        ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+        problem = "ends too soon" if ended else f"cannot be read from {code(rest[:20])} on"
+    parts = [scope.expression(found, condition, True) for found in re.findall(r"\$[\w.#/~\[\]-]+", text)[:20]]
+    return scope.unsure("expression", f"this condition {problem}", condition, parts)
+
+
+def _truth(expr: Expr) -> Expr:
+    return expr if expr.op in ("compare", "not", "and", "or") else apply("truth", expr)
+
+
+def _read(scope: Scope, node: Node, tree: "Tree[Token] | Token") -> Expr:
+    if isinstance(tree, Token):
+        return _operand(scope, node, tree)
+    if tree.data == "comparison":
+        left, relation, right = tree.children
+        sides = _read(scope, node, left), _read(scope, node, right)
+        found = apply("compare", *sides, data=["==" if relation == "!=" else str(relation)])
+        return apply("not", found) if relation == "!=" else found
+    operator = {"any": "or", "all": "and", "negation": "not"}[tree.data]
+    return apply(operator, *[_truth(_read(scope, node, child)) for child in tree.children])
+
+
+def _operand(scope: Scope, node: Node, token: Token) -> Expr:
+    if token.type == "EXPRESSION":
+        return scope.expression(str(token), node, in_condition=True)
+    if token.type == "LITERAL":
+        return constant(json.loads(token))
+    if token.type == "DOUBLE_QUOTED":
+        scope.findings.warn("expression", "a string in a condition takes single quotes", node.find(token))
+    return scope.template(token[1:-1].replace("''", "'") if token.type == "STRING" else token[1:-1], node)

@@ -1,0 +1,295 @@
+"""A step's parameters and body, as the HTTP request that they make."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from planner.importers.arazzo.document.catalog import Service
+from planner.importers.arazzo.document.openapi import Operation, Parameter
+from planner.importers.arazzo.document.schema_check import foreign_fields
+from planner.importers.arazzo.frontend.runtime_expressions import (
+    Scope,
+    is_expression,
+    joined,
+    json_template,
+    quoted,
+    split_query,
+)
+from planner.importers.arazzo.input_leaves import CREDENTIALS
+from planner.importers.arazzo.ir import expr as v
+from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path, apply, constant
+from planner.importers.arazzo.located_yaml import Node
+from planner.language.messages import code, suggest
+
+KEY = "idempotency key"
+_KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?(key|token)", re.IGNORECASE)
+_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_FRAMING = ("host", "content-length", "transfer-encoding")
+_SAFE_TO_REPEAT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
+
+
+class Written(NamedTuple):
+    """A parameter as the workflow gives it. `inherited` is set for one of the workflow's own."""
+
+    name: str
+    location: str
+    value: Node
+    node: Node
+    inherited: bool = False
+
+
+Place = tuple[str, str]
+"""Where a parameter ends up: its name there, and its location."""
+
+
+@dataclass
+class Request:
+    """`wire` has the target, headers and body to send, and `view` is what `$request` reads.
+
+    `obstacles` say why it cannot be sent, and `doubts` why more may flow through it than really does.
+    """
+
+    wire: Expr = NOTHING
+    view: Expr = NOTHING
+    repeatable: bool = False
+    obstacles: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+
+def parameters(scope: Scope, own: Node, inherited: Node | None, place_of: Callable[[Written], Place]) -> list[Written]:
+    """A step's own parameter overrides the workflow's that goes to the same place."""
+    found: dict[Place, Written] = {}
+    for nodes in (inherited or (), own):
+        level: dict[Place, Written] = {}
+        for node in nodes:
+            whole = scope.workflow.catalog.component(scope.workflow.document, node, "parameters")
+            name, location = whole["name"].text, whole["in"].text
+            place = node["reference"] or node["name"]
+            written = Written(name, location, node["value"] or whole["value"], place, nodes is not own)
+            first = level.setdefault(place_of(written), written)
+            if first.value.value != written.value.value:
+                problem = f"the parameter {code(name)} is given twice, so one of its values would be lost"
+                scope.findings.error("parameter", problem, place.span, "to send several values, give one list")
+        found |= level
+    return list(found.values())
+
+
+def _kind(media_type: str) -> str:
+    name = media_type.partition(";")[0].strip().lower()
+    kinds = {"json": "json", "xml": "xml", "x-www-form-urlencoded": "url", "form-data": "multipart"}
+    return kinds.get(re.split("[/+]", name)[-1], "text")
+
+
+class RequestReader:
+    def __init__(
+        self, scope: Scope, service: Service, operation: Operation, fields_of: Callable[[Path], list[str] | None]
+    ) -> None:
+        assert scope.step is not None
+        self.scope, self.step, self.service, self.operation = scope, scope.step, service, operation
+        self.fields_of = fields_of
+        self.request = Request()
+        self.given: dict[Parameter, Expr] = {}
+
+    def read(self) -> Request:
+        operation, request = self.operation, self.request
+        self._note_gaps()
+        shared = self.scope.workflow.node["parameters"]
+        for written in parameters(self.scope, self.step["parameters"], shared, self._place):
+            self._add(written)
+        self._add_credentials()
+        self._add_key()
+        self._note_missing()
+        media_type, payload, body = self._body()
+        target = apply(
+            "target", v.record(self._styled("path")), self._list("&", "query", "querystring"), data=[operation.path]
+        )
+        headers = {"Content-Type": constant(media_type)} if body != NOTHING and not self._has("content-type") else {}
+        headers |= self._headers()
+        wire = {"target": target, "headers": v.record(headers), "body": body, "beside": self._beside()}
+        request.wire = v.record({name: part for name, part in wire.items() if part.parts or part.data})
+        request.repeatable = operation.method in _SAFE_TO_REPEAT or any(map(self._is_key, self.given))
+        url = apply("join", Expr("server", (self.service.name, operation.server)), target)
+        view = {where: v.record(self._values(where)) for where in ("path", "query")}
+        view["header"] = v.record({name.lower(): value for name, value in headers.items()} | self._values("header"))
+        if self._values("cookie"):
+            view["header"] = v.replace(view["header"], ("cookie",), headers["Cookie"], self.fields_of)
+        if self._values("querystring"):
+            view["query"] = apply("fields", target.parts[1])
+        request.view = v.record(view | {"body": payload, "url": url, "method": constant(operation.method)})
+        return request
+
+    def _obstacle(self, rule: str, problem: str, node: Node, hint: str | None = None) -> None:
+        self.scope.findings.warn(rule, problem, node.span, hint)
+        self.request.obstacles.append(f"line {node.span.line}: {problem}")
+
+    def _note_gaps(self) -> None:
+        step, service = self.step, self.service
+        if service.kind == "asyncapi" or step["action"] or step["channelPath"]:
+            hint = "any verdict that this touches is `unknown`"
+            self._obstacle("unsupported", "AsyncAPI is not supported", step["stepId"], hint)
+            self.request.doubts += self.request.obstacles
+        elif service.description is None:
+            hint = f"give it with `--source {service.name}=FILE`"
+            self.request.obstacles.append(f"there is no description of {code(service.name)}; {hint}")
+        elif not self.operation.method:
+            self.request.obstacles += [f"line {step.span.line}: {gap}" for gap in self.operation.gaps]
+        else:
+            for gap in self.operation.gaps:
+                self.scope.findings.warn("unknown-name", f"in the description of this step, {gap}", step["stepId"].span)
+
+    def _declared(self, name: str, location: str) -> Parameter | None:
+        for parameter in self.operation.parameters:
+            same = parameter.name.lower() == name.lower() if parameter.location == "header" else parameter.name == name
+            if same and location in ("", parameter.location):
+                return parameter
+        return Parameter.plain(name, "path") if location in ("", "path") and name in self._slots() else None
+
+    def _place(self, written: Written) -> Place:
+        name, location = self._parameter(written)[:2]
+        return name.lower() if location == "header" else name, location
+
+    def _parameter(self, written: Written) -> Parameter:
+        usual = written.location if written.location not in ("", "channel") else "query"
+        return self._declared(written.name, written.location) or Parameter.plain(written.name, usual)
+
+    def _slots(self) -> list[str]:
+        return re.findall(r"\{([^{}]*)\}", self.operation.path)
+
+    def _add(self, written: Written) -> None:
+        name, location, known = written.name, written.location, bool(self.operation.method)
+        parameter = self._declared(name, location)
+        if parameter is None and known and written.inherited and location == "path":
+            return
+        if parameter is None and not location:
+            self._obstacle("parameter", f"nothing says where the parameter {code(name)} goes", written.node)
+        elif parameter is None and known and location in ("path", "query", "cookie") and not self._is_credential(name):
+            others = [other.name for other in self.operation.parameters if other.location == location]
+            hint = suggest(name, others) or f"it has {', '.join(map(code, others)) or 'none'}"
+            problem = f"{code(self.operation.name)} has no {location} parameter {code(name)}"
+            if not written.inherited:
+                self.scope.findings.warn("parameter", problem, written.node.span, hint)
+        parameter = self._parameter(written)
+        if parameter.location == "header" and (name.lower() in _FRAMING or not _TOKEN.fullmatch(name)):
+            self._obstacle("parameter", f"a workflow cannot set a header called {code(name)}", written.node)
+        is_template = parameter.location == "querystring" and isinstance(written.value.value, str)
+        self.given[parameter] = (
+            self.scope.string(written.value.text, written.value, "url")
+            if is_template
+            else self.scope.value(written.value)
+        )
+
+    def _is_credential(self, name: str) -> bool:
+        return any(scheme.field == name for group in self.operation.security for scheme in group)
+
+    def _has(self, name: str, location: str = "header") -> bool:
+        return any(p.name.lower() == name.lower() and p.location == location for p in self.given)
+
+    def _add_credentials(self) -> None:
+        """Each group of schemes is sent if all its credentials are given. What the step sets itself is left alone."""
+        groups = [[s for s in group if not self._has(s.field, s.location)] for group in self.operation.security]
+        found: dict[Parameter, list[Expr]] = {}
+        for group in groups if all(groups) else ():
+            reads = [Expr("input", (CREDENTIALS, self.service.name, scheme.name)) for scheme in group]
+            for scheme, read in zip(group, reads, strict=True):
+                value = apply("credential", read, *[other for other in reads if other != read], data=[scheme.prefix])
+                found.setdefault(Parameter.plain(scheme.field, scheme.location), []).append(value)
+        self.given |= {p: values[0] if len(values) == 1 else apply("default", *values) for p, values in found.items()}
+
+    def _is_key(self, parameter: Parameter) -> bool:
+        """Only a server that declares the header can be trusted to act on it."""
+        declared = parameter in self.operation.parameters
+        return declared and parameter.location == "header" and bool(_KEY_HEADER.fullmatch(parameter.name))
+
+    def _add_key(self) -> None:
+        for parameter in filter(self._is_key, self.operation.parameters):
+            self.given.setdefault(parameter, v.cell(KEY))
+
+    def _note_missing(self) -> None:
+        name, place = code(self.operation.name), self.step["stepId"]
+        for slot in self._slots() if self.operation.method else ():
+            if not self._has(slot, "path"):
+                self._obstacle("parameter", f"{name} needs the path parameter {code(slot)}", place)
+        for parameter in self.operation.parameters:
+            if parameter.required and parameter.location != "path" and not self._has(*parameter[:2]):
+                problem = f"{name} needs the {parameter.location} parameter {code(parameter.name)}"
+                self.scope.findings.warn("parameter", problem, place.span)
+
+    def _values(self, location: str) -> dict[str, Expr]:
+        found = {p.name: value for p, value in self.given.items() if p.location == location}
+        return {name.lower(): value for name, value in found.items()} if location == "header" else found
+
+    def _styled(self, location: str) -> dict[str, Expr]:
+        return {
+            p.name: apply("escape", value, data=["query"])
+            if location == "querystring"
+            else apply("styled", value, data=p.spelling)
+            for p, value in self.given.items()
+            if p.location == location
+        }
+
+    def _headers(self) -> dict[str, Expr]:
+        """A `Cookie` header that the step sets shares its line with the cookie parameters."""
+        headers, cookies = self._styled("header"), list(self._styled("cookie").values())
+        if cookies:
+            own = [headers.pop(name) for name in list(headers) if name.lower() == "cookie"]
+            headers["Cookie"] = apply("list", *own, *cookies, data=["; "])
+        return headers
+
+    def _list(self, separator: str, *locations: str) -> Expr:
+        parts = [part for location in locations for part in self._styled(location).values()]
+        return apply("list", *parts, data=[separator]) if parts else NOTHING
+
+    def _beside(self) -> Expr:
+        """What another runner may send because of a field that dylog does not know."""
+        found = [self.scope.value(self.step["correlationId"])] if self.step["correlationId"] else []
+        for key, node in foreign_fields(self.scope.workflow.node, self.step):
+            if any(re.search(r"\$(inputs|steps|workflows)\b", leaf.text) for _, leaf in node.walk()):
+                problem = f"{code(key)} reads the workflow's data, and dylog does not know what it sends"
+                self.scope.findings.warn("unsupported", problem, node.key, "any verdict that this touches is `unknown`")
+                self.request.doubts.append(f"line {node.key.line}: {problem}")
+                found += self.scope.value(node).reads()
+        return apply("array", *found)
+
+    def _body(self) -> tuple[str, Expr, Expr]:
+        """The media type, the payload as a value, and the payload as it is sent."""
+        node, declared = self.step["requestBody"], self.operation.media_types
+        usual = next(name for name in (*declared, "application/json") if "*" not in name)
+        media_type = node["contentType"].text or next((name for name in declared if _kind(name) == "json"), usual)
+        kind = _kind(media_type)
+        payload, is_text = self._payload(node["payload"], kind)
+        for replacement in node["replacements"]:
+            payload = self._replace(payload, replacement, "xpath" if kind == "xml" else "jsonpointer", is_text)
+        if kind in ("xml", "text") and payload.op in ("object", "array"):
+            self._obstacle("unsupported", f"a payload of type {code(media_type)} must be written as a string", node)
+        how = [kind, *[json.dumps(own.spelling) for own in self.operation.form_fields if kind == "url"]]
+        return media_type, payload, payload if is_text or payload == NOTHING else apply("body", payload, data=how)
+
+    def _payload(self, node: Node, kind: str) -> tuple[Expr, bool]:
+        """Also whether the payload is already the text to send."""
+        if not isinstance(node.value, str) or is_expression(node.value.strip()):
+            return self.scope.value(node), False
+        pieces = self.scope.pieces(node.value, node)
+        if kind != "json":
+            return joined(pieces, kind if kind in ("url", "xml") else None), True
+        if (parsed := json_template(pieces)) is not None:
+            return parsed, False
+        text = quoted(pieces, '"')
+        if not text.has("opaque"):
+            self.scope.findings.warn("expression", "this payload is not JSON; it is sent as it is written", node.span)
+        return text, True
+
+    def _replace(self, payload: Expr, node: Node, usual: str, is_text: bool) -> Expr:
+        target, language, value = node["target"], node["targetSelectorType"], self.scope.value(node["value"])
+        kind = language["type"].text or language.text or usual
+        query = split_query(target.text) if kind == "jsonpath" else None
+        path = v.pointer(target.text) if kind == "jsonpointer" else query[0] if query and query[1] == "$" else None
+        if path is not None and not is_text:
+            return v.replace(payload, path, value, self.fields_of)
+        if query and not is_text:
+            return apply("replace all", payload, self.scope.query(target.text, target), value)
+        if kind == "xpath" or is_text:
+            problem = "XPath is not supported" if kind == "xpath" else "replacing a part of plain text is not supported"
+            return self.scope.unsure("unsupported", problem, target, [payload, value])
+        return self.scope.unsure("expression", f"this is not valid as `{kind}`", target, [payload, value])

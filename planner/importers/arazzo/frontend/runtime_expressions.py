@@ -1,0 +1,403 @@
+"""Runtime expressions, templates and selectors, read as values."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import quote as percent_encoded
+
+from planner.importers.arazzo.diagnostics import Findings
+from planner.importers.arazzo.document.catalog import Workflow
+from planner.importers.arazzo.document.schema_check import is_plainly_selector
+from planner.importers.arazzo.ir import expr as v
+from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant, pick
+from planner.importers.arazzo.located_yaml import Json, Node
+from planner.language.messages import closest, code, suggest
+
+LAST_OUTPUTS = "$outputs"
+_ROOTS = (
+    "url method statusCode request response message inputs outputs steps workflows sourceDescriptions components self"
+)
+_START = re.compile(r"\$([A-Za-z]+)(?=$|[.#\[])")
+_ACCESS = re.compile(r"((?:\.[^.\[\]#\s{}$/]+|\[[0-9]+\])*)(?:#([^{}]*))?")
+_EMBEDDED = re.compile(r"\{\s*(\$[^{}\n]*?)\s*\}")
+_UNBRACED = re.compile(r"\$\{?((?:inputs|steps|outputs|workflows|request|response)\.[\w.#/~-]*\w)")
+
+
+class Given(NamedTuple):
+    """What `$inputs` means in a workflow. If `open`, any other name is an input of the whole run."""
+
+    values: tuple[tuple[str, Expr], ...] = ()
+    open: bool = True
+
+
+def state(workflow: Workflow, *names: str) -> str:
+    """The name of a cell that belongs to a workflow. No id can make it the name of another cell."""
+    return " ".join(["of", *[percent_encoded(name, "$") for name in (workflow.key, *names)]])
+
+
+def _longest(keys: Path, known: Collection[str]) -> Path:
+    """A name may hold dots, so the first key is the longest run of them that is known."""
+    count = next((n for n in range(len(keys), 1, -1) if ".".join(keys[:n]) in known), 1)
+    return (".".join(keys[:count]), *keys[count:]) if keys else ()
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where an expression stands. `callee` is the workflow that the step calls."""
+
+    workflow: Workflow
+    given: Given
+    step: Node | None = None
+    callee: Workflow | None = None
+    callee_transfers: bool = False  # it has a `goto` to another workflow
+
+    @property
+    def findings(self) -> Findings:
+        return self.workflow.catalog.findings
+
+    def value(self, node: Node) -> Expr:
+        if is_plainly_selector(node):
+            return self.select(self.expression(node["context"].text, node["context"]), node["selector"], node["type"])
+        if isinstance(node.value, dict):
+            return self.mapping(node)
+        if isinstance(node.value, list):
+            return apply("array", *map(self.value, node))
+        if isinstance(node.value, str):
+            return self.string(node.value, node)
+        return constant(node.value) if node else NOTHING
+
+    def mapping(self, node: Node) -> Expr:
+        found = v.record({key: self.value(child) for key, child in node.items()})
+        meant = [(match[1], child) for key, child in node.items() for match in _UNBRACED.finditer(key)]
+        if not meant:
+            return found
+        text, child = meant[0]
+        problem = f"{code('$' + text)} stands in a key, where no expression is read"
+        parts = [self.expression(f"${text}", child) for text, child in meant]
+        return self.unsure("expression", problem, child, [found, *parts], hint="in YAML, `{$…}` needs quotes around it")
+
+    def string(self, text: str, node: Node, escape: str | None = None) -> Expr:
+        return self.expression(text.strip(), node) if is_expression(text.strip()) else self.template(text, node, escape)
+
+    def pieces(self, text: str, node: Node) -> list[str | Expr]:
+        """A string's own text, with the expressions in braces between."""
+        found: list[str | Expr] = []
+        end = 0
+        for match in _EMBEDDED.finditer(text):
+            if is_expression(match[1]):
+                found += [self.literal(text[end : match.start()], node), self.expression(match[1], node)]
+                end = match.end()
+        return [piece for piece in (*found, self.literal(text[end:], node)) if piece]
+
+    def literal(self, text: str, node: Node) -> str | Expr:
+        meant = list(_UNBRACED.finditer(text))
+        if not meant:
+            return text
+        problem = f"{code(meant[0][0])} stands inside text without braces, and runners differ on what that sends"
+        parts = [self.expression(f"${match[1]}", node) for match in meant]
+        return self.unsure("expression", problem, node, parts, meant[0][0], f"write {code('{$' + meant[0][1] + '}')}")
+
+    def template(self, text: str, node: Node, escape: str | None = None) -> Expr:
+        return joined(self.pieces(text, node), escape)
+
+    def unsure(
+        self, rule: str, problem: str, node: Node, parts: list[Expr], at: str = "", hint: str | None = None
+    ) -> Expr:
+        span = node.find(at) if at else node.span
+        self.findings.warn(rule, problem, span, hint or "any verdict that this touches is `unknown`")
+        # With its place, it differs from another on the same line, whose value may differ too.
+        return v.opaque(f"line {span.line}: {problem}", constant(span.start), *parts)
+
+    def select(self, context: Expr, selector: Node, language: Node) -> Expr:
+        kind = language["type"].text or language.text
+        if kind == "jsonpointer" and (path := v.pointer(selector.text)) is not None:
+            return pick(context, path)
+        if kind == "jsonpath" and not _EMBEDDED.search(selector.text) and (parsed := split_query(selector.text)):
+            path, rest = parsed
+            return apply("select", pick(context, path), constant(rest)) if rest != "$" else pick(context, path)
+        query = self.query(selector.text, selector)
+        if kind == "jsonpath" and not v.is_constant(query):
+            return apply("select", context, query)
+        if kind == "xpath":
+            return self.unsure("unsupported", "XPath is not supported", selector, [context, query])
+        return self.unsure("expression", f"this is not valid as `{kind}`", selector, [context, query])
+
+    def query(self, text: str, node: Node) -> Expr:
+        return quoted(self.pieces(text, node), "\"'")
+
+    def expression(self, text: str, node: Node, in_condition: bool = False) -> Expr:
+        start = _START.match(text)
+        access = _ACCESS.fullmatch(text, start.end()) if start else None
+        pointer = v.pointer(access[2] or "") if access else None
+        found = None
+        if start and access and pointer is not None:
+            keys = tuple(re.findall(r"[^.\[\]]+", access[1]))
+            found = _Reference(self, node, text, pointer, in_condition).read(start[1], keys)
+        if found is None:
+            near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
+            hint = f"did you mean `${near}`?" if near else None
+            parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.everything()
+            inside = [match[1] for match in _UNBRACED.finditer(text) if match[0] != text]
+            parts += [self.expression(f"${other}", node) for other in inside]
+            return self.unsure("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
+        return found
+
+    def everything(self) -> list[Expr]:
+        given = [value for _, value in self.given.values] + [v.INPUTS] * self.given.open
+        steps = [cell(state(self.workflow, name)) for name, step in self.workflow.steps.items() if step["outputs"]]
+        return [*given, *steps, cell(RESPONSE)]
+
+    def inputs(self) -> Expr:
+        if self.given is ROOT:
+            return v.INPUTS
+        named = v.record({name: self.input(name) for name in (*self.workflow.inputs.fields, *dict(self.given.values))})
+        return apply("overlay", v.INPUTS, named) if self.given.open else named
+
+    def input(self, name: str) -> Expr:
+        found = dict(self.given.values).get(name, pick(v.INPUTS, (name,)) if self.given.open else NOTHING)
+        declared = self.workflow.inputs.fields.get(name)
+        # The defaults of the workflow that is run are filled in before it starts.
+        if declared is None or declared.default is v.ABSENT or self.given is ROOT:
+            return found
+        return constant(declared.default) if found == NOTHING else apply("default", found, constant(declared.default))
+
+
+ROOT = Given()
+
+
+def is_expression(text: str) -> bool:
+    """A near miss such as `$input.card` counts: to call it text would hide a flow that its author meant."""
+    start = re.match(r"\$([A-Za-z]+)(\.?)", text)
+    if start is None:
+        return False
+    return start[1] in _ROOTS.split() or bool(start[2] and closest(start[1], _ROOTS.split(), cutoff=0.8))
+
+
+def joined(pieces: list[str | Expr], escape: str | None = None) -> Expr:
+    if all(isinstance(piece, str) for piece in pieces):
+        return constant("".join(map(str, pieces)))
+    parts = [constant(p) if isinstance(p, str) else apply("escape", p, data=[escape]) if escape else p for p in pieces]
+    return apply("join" if len(parts) > 1 else "string", *parts)
+
+
+def _open_quote(text: str, quote: str, quotes: str) -> str:
+    """The quote that is open after the text, given the one that was open before it."""
+    for token in re.findall(r"\\.|[\"']", text):
+        if token in quotes and quote in ("", token):
+            quote = "" if quote else token
+    return quote
+
+
+def quoted(pieces: list[str | Expr], quotes: str) -> Expr:
+    """A template in JSON or JSONPath: inside quotes a value is escaped, and elsewhere it is written as JSON."""
+    if all(isinstance(piece, str) for piece in pieces):
+        return joined(pieces)
+    parts, quote = [], ""
+    for piece in pieces:
+        quote = _open_quote(piece, quote, quotes) if isinstance(piece, str) else quote
+        parts.append(constant(piece) if isinstance(piece, str) else apply("escape", piece, data=[quote or "json"]))
+    return apply("join", *parts)
+
+
+def json_template(pieces: list[str | Expr]) -> Expr | None:
+    """The JSON value that a template spells, if it spells one whatever its expressions give."""
+    inside, alone = "\udbf0", "\udbf1"  # lone surrogates, which no document holds
+    text, quote = "", ""
+    for i, piece in enumerate(pieces):
+        quote = _open_quote(piece, quote, '"') if isinstance(piece, str) else quote
+        text += piece if isinstance(piece, str) else f"{inside}{i}{inside}" if quote else f'"{alone}{i}"'
+
+    def convert(value: Json) -> Expr:
+        if isinstance(value, dict):
+            if any(inside in key or alone in key for key in value):
+                raise ValueError("an expression in a key")
+            return v.record({key: convert(item) for key, item in value.items()})
+        if isinstance(value, list):
+            return apply("array", *map(convert, value))
+        if not isinstance(value, str):
+            return constant(value)
+        if value.startswith(alone):
+            return apply("default", joined_or_whole(pieces[int(value[1:])]), constant(None))
+        return joined([pieces[int(part)] if i % 2 else part for i, part in enumerate(value.split(inside)) if part])
+
+    def unrepeated(pairs: list[tuple[str, Json]]) -> Json:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a repeated key")
+        return dict(pairs)
+
+    def joined_or_whole(piece: str | Expr) -> Expr:
+        return constant(piece) if isinstance(piece, str) else piece
+
+    try:
+        is_small = text.count("[") + text.count("{") < 10_000
+        return convert(json.loads(text, object_pairs_hook=unrepeated)) if is_small else None
+    except (ValueError, IndexError, RecursionError):
+        return None
+
+
+def split_query(text: str) -> tuple[Path, str] | None:
+    """The keys that a JSONPath query starts with, and the query that is left. None if it is not valid."""
+    import jsonpath_rfc9535 as jsonpath
+    from jsonpath_rfc9535.segments import JSONPathChildSegment
+
+    try:
+        segments = list(jsonpath.compile(text).segments)
+    except (jsonpath.JSONPathError, RecursionError):
+        return None
+    keys: list[str] = []
+    # A filter may look back at the root, which must then stay whole.
+    while segments and text.count("$") == 1 and type(segments[0]) is JSONPathChildSegment:
+        selector, *others = segments[0].selectors
+        key = getattr(selector, "name", getattr(selector, "index", -1))
+        if others or (isinstance(key, int) and key < 0):
+            break
+        keys.append(str(key))
+        del segments[0]
+    return tuple(keys), "$" + "".join(map(str, segments)) if keys else text
+
+
+@dataclass
+class _Reference:
+    """One runtime expression. Each method takes the keys after its own word, and gives None if they make no sense."""
+
+    scope: Scope
+    node: Node
+    text: str
+    pointer: Path
+    in_condition: bool
+
+    def warn(self, rule: str, problem: str, hint: str | None = None) -> None:
+        self.scope.findings.warn(rule, problem, self.node.find(self.text), hint)
+
+    def read(self, root: str, keys: Path) -> Expr | None:
+        workflow = self.scope.workflow
+        match root, keys:
+            case "statusCode", ():
+                return v.STATUS
+            case "url" | "method", ():
+                return cell(REQUEST, root)
+            case "self", ():
+                return constant(workflow.document.root["$self"].value)
+            case "request" | "response" | "message", (_, *_):
+                return self.message(REQUEST if root == "request" else RESPONSE, keys)
+            case "inputs", _:
+                return self.input(keys)
+            case "outputs", _:
+                return self.last_output(keys)
+            case "steps", (_, *_):
+                return self.step_output(workflow, keys)
+            case "workflows", (name, "inputs" | "outputs" | "steps", *_):
+                return self.other_workflow(name, keys[1], keys[2:])
+            case "sourceDescriptions", (name, "url" | "type" | "name" as field) if name in workflow.document.services:
+                return constant(workflow.document.services[name].node[field].value)
+            case "components", ("parameters", *name):
+                written = workflow.document.root["components"]["parameters"][".".join(name)]["value"]
+                return self.scope.value(written) if written and "$components" not in written.text else None
+        return None
+
+    def message(self, owner: str, keys: Path) -> Expr | None:
+        part, rest = keys[0], keys[1:]
+        if part in ("body", "payload"):
+            if rest and part == "body" and not self.in_condition:
+                meant = f"${owner}.body#/{'/'.join((*rest, *self.pointer))}"
+                self.warn("expression", f"{code(self.text)} is read as {code(meant)}", "a body takes a JSON Pointer")
+            return pick(cell(owner, "body"), rest + self.pointer)
+        if part == "headers" and rest:
+            self.warn("expression", f"{code(self.text)} has `headers` for `header`")
+        if part in ("header", "headers") and rest:
+            return pick(cell(owner, "header", ".".join(rest).lower()), self.pointer)
+        if part in ("query", "path") and rest and owner == REQUEST:
+            return pick(cell(owner, part, ".".join(rest)), self.pointer)
+        return None
+
+    def input(self, keys: Path) -> Expr:
+        scope = self.scope
+        declared, given = scope.workflow.inputs, dict(scope.given.values)
+        path = _longest(keys, {*declared.fields, *given}) + self.pointer
+        if not path:
+            return scope.inputs()
+        if (lacking := declared.undeclared(path)) and not lacking[0].open:
+            problem = f"the inputs of {code(scope.workflow.id)} do not declare {code(lacking[1])}"
+            self.warn("unknown-name", problem, suggest(lacking[1], lacking[0].fields))
+        return pick(scope.input(path[0]), path[1:])
+
+    def other_workflow(self, name: str, part: str, keys: Path) -> Expr | None:
+        known = self.scope.workflow.document.workflows
+        if name not in known:
+            self.warn("unknown-name", f"there is no workflow {code(name)}", suggest(name, known))
+            return self.guess(f"there is no workflow {code(name)}")
+        if part == "inputs" and known[name] is self.scope.workflow:
+            return self.input(keys)
+        if part == "inputs":
+            return pick(cell(state(known[name], "$inputs")), _longest(keys, known[name].inputs.fields) + self.pointer)
+        if part == "outputs" and known[name] is self.scope.workflow and self.scope.step:
+            return self.too_soon()
+        if part == "outputs":
+            return self.workflow_output(known[name], keys)
+        return self.step_output(known[name], keys) if keys else None
+
+    def guess(self, problem: str) -> Expr:
+        return v.opaque(f"line {self.node.find(self.text).line}: {problem}", *self.scope.everything())
+
+    def too_soon(self) -> Expr:
+        problem = f"{code(self.text)} is no output of a workflow that has ended, and runners differ on what it gives"
+        hint = "a step's output is `$steps.STEP.outputs.NAME`"
+        return self.scope.unsure("expression", problem, self.node, self.scope.everything(), self.text, hint)
+
+    def last_output(self, keys: Path) -> Expr:
+        """`$outputs` are those of the workflow that the step calls or, if it goes on to others, of the last of them."""
+        scope, callee = self.scope, self.scope.callee
+        if callee and not scope.callee_transfers:
+            return self.workflow_output(callee, keys)
+        others = [w for w in scope.workflow.catalog.all_workflows() if w is not scope.workflow]
+        names = {name for w in others for name, _ in w.node["outputs"].items()}
+        path = _longest(keys, names)
+        if scope.step and not scope.step["workflowId"]:
+            owners = (scope.workflow.node, scope.step)
+            if not path or path[0] not in names or any(owner["outputs"][path[0]] for owner in owners):
+                return self.too_soon()
+        last = pick(cell(LAST_OUTPUTS), path + self.pointer)
+        if callee and (not path or callee.node["outputs"][path[0]]):
+            return apply("default", last, self.workflow_output(callee, keys))
+        return last
+
+    def workflow_output(self, workflow: Workflow, keys: Path) -> Expr:
+        return self.output(state(workflow, "$outputs"), f"the workflow {code(workflow.id)}", workflow.node, keys)
+
+    def step_output(self, workflow: Workflow, keys: Path) -> Expr:
+        name, *rest = _longest(keys, workflow.steps)
+        found = workflow.catalog.named("step", name, workflow.steps, self.node)
+        if found is None:
+            self.warn("unknown-name", f"there is no step {code(name)}", suggest(name, workflow.steps))
+            return NOTHING
+        if rest[:1] != ["outputs"]:
+            meant = f"$steps.{'.'.join([name, 'outputs', *rest])}"
+            self.warn("expression", f"`.outputs` is missing in {code(self.text)}", f"it is read as {code(meant)}")
+        keys = tuple(rest[1:] if rest[:1] == ["outputs"] else rest)
+        step = workflow.steps[found]
+        callee = workflow.catalog.workflow(workflow.document, step["workflowId"]) if step["workflowId"] else None
+        if isinstance(callee, Workflow) and keys and callee.node["outputs"][keys[0]] and not step["outputs"][keys[0]]:
+            problem = (
+                f"{code(keys[0])} is an output of the workflow {code(callee.id)}, and not of the step that calls it"
+            )
+            hint = f"give the step the output {code(f'{keys[0]}: $outputs.{keys[0]}')}"
+            return self.scope.unsure(
+                "unknown-name", problem, self.node, [self.workflow_output(callee, keys)], hint=hint
+            )
+        return self.output(state(workflow, found), f"the step {code(found)}", step, keys)
+
+    def output(self, name: str, owner: str, node: Node, keys: Path) -> Expr:
+        declared = dict(node["outputs"].items())
+        path = _longest(keys, declared) + self.pointer
+        if not path:
+            return v.record({key: cell(name, key) for key in declared})
+        found = self.scope.workflow.catalog.named("output", path[0], declared, self.node)
+        if found is None:
+            hint = suggest(path[0], declared) or "it never has a value"
+            self.warn("unknown-name", f"{owner} defines no output {code(path[0])}", hint)
+            return NOTHING
+        return pick(cell(name, found), path[1:])

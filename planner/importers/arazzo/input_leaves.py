@@ -1,0 +1,203 @@
+"""A workflow's inputs, split into the leaves of their schema. Each leaf becomes one input of the spec."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+
+from planner.importers.arazzo import limits
+from planner.importers.arazzo.diagnostics import Findings, refusal
+from planner.importers.arazzo.document.refs import Files, Unresolved
+from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, descend, is_index
+from planner.importers.arazzo.located_yaml import Node
+
+CREDENTIALS = "@credentials"
+"""Credentials are inputs too, under a name that no expression can spell."""
+
+_ONE = ("items", "additionalProperties", "unevaluatedProperties", "not", "if", "then", "else", "contains")
+_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
+_MAPS = ("properties", "patternProperties", "dependentSchemas")
+_DROPPED = ("$ref", "$id", "$anchor", "$schema", "$defs", "$dynamicRef", "description", "title", "example", "examples")
+
+
+class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
+    """In `path`, None stands for each item of a list. With `besides`, the leaf is all but those fields."""
+
+    path: tuple[str | None, ...]
+    type: Literal["text", "int", "bool"] = "text"
+    besides: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return ".".join([key for key in self.path if key is not None] + ["*"] * (self.besides is not None))
+
+    @property
+    def stem(self) -> Path:
+        """The path up to the first list."""
+        end = self.path.index(None) if None in self.path else len(self.path)
+        return tuple(map(str, self.path[:end]))
+
+    def overlaps(self, path: Path) -> bool:
+        if (self.path[:1] == (CREDENTIALS,)) != (path[:1] == (CREDENTIALS,)):
+            return False
+        if self.besides and len(path) > len(self.path) and path[len(self.path)] in self.besides:
+            return False
+        return all(is_index(key) if own is None else own == key for own, key in zip(self.path, path, strict=False))
+
+    def take(self, inputs: Json) -> Json:
+        return self._sparse(descend(inputs, self.stem), self.path[len(self.stem) :])
+
+    def _sparse(self, value: Json, path: tuple[str | None, ...]) -> Json:
+        """The value with only this leaf left in it."""
+        if not path:
+            whole = self.besides is None or not isinstance(value, dict)
+            return value if whole else {key: item for key, item in value.items() if key not in (self.besides or ())}
+        if path[0] is None:
+            return [self._sparse(item, path[1:]) for item in value] if isinstance(value, list) else ABSENT
+        if not isinstance(value, dict):
+            return ABSENT
+        inner = self._sparse(value.get(path[0], ABSENT), path[1:])
+        return {} if inner is ABSENT else {path[0]: inner}
+
+
+def assemble(leaves: Iterable[tuple[Leaf, Json]]) -> Json:
+    """The inputs, as far as these leaves give them."""
+    whole: Json = {}
+    for leaf, value in leaves:
+        if value is not ABSENT:
+            for key in reversed(leaf.stem):
+                value = {key: value}
+            whole = _merge(whole, value)
+    return whole
+
+
+def _merge(a: Json, b: Json) -> Json:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a | {key: _merge(a[key], item) if key in a else item for key, item in b.items()}
+    return list(map(_merge, a, b)) if isinstance(a, list) and isinstance(b, list) else b
+
+
+def standalone(schema: Node, document: Node, files: Files, findings: Findings) -> Json:
+    """A schema with its references written out. One that leads back into itself allows anything there."""
+    budget = iter(range(limits.SCHEMA_PARTS))
+
+    def copy(value: Json, document: Node, open_: tuple[int, ...]) -> Json:
+        if not isinstance(value, dict) or id(value) in open_:
+            return value if isinstance(value, bool) else True
+        if next(budget, None) is None or len(open_) > limits.NESTING:
+            raise refusal("format", f"these inputs expand to more than {limits.SCHEMA_PARTS:,} parts", schema.key)
+        inner = (*open_, id(value))
+        found = {key: item for key, item in value.items() if key not in _DROPPED}
+        for key, item in found.items():
+            if key in _ONE:
+                found[key] = copy(item, document, inner)
+            elif key in _LISTS:
+                found[key] = [copy(part, document, inner) for part in item] if isinstance(item, list) else [True]
+            elif key in _MAPS:
+                found[key] = {k: copy(v, document, inner) for k, v in item.items()} if isinstance(item, dict) else {}
+        if isinstance(value.get("$ref"), str):
+            try:
+                target = copy(*files.target(value["$ref"], document), inner)
+            except Unresolved as problem:
+                findings.warn("unknown-name", str(problem), schema.find(value["$ref"]))
+                return found
+            return found | {"allOf": [target, *found.get("allOf", [])]} if found else target
+        return found
+
+    return copy(schema.value, document, ())
+
+
+@dataclass
+class Field:
+    """All that the schemas say of one place in the inputs."""
+
+    fields: dict[str, Field] = field(default_factory=dict)
+    item: Field | None = None
+    types: set[str] = field(default_factory=set)
+    typed: bool = False  # a schema that is sure to apply names the types
+    open: bool = False
+    required: bool = False
+    default: Json = ABSENT
+
+    def learn(self, schema: Json, sure: bool = True) -> None:
+        """A schema that is not `sure` is one of several alternatives."""
+        if not isinstance(schema, dict):
+            return
+        kinds = schema.get("type", [])
+        self.types |= set(map(str, kinds if isinstance(kinds, list) else [kinds]))
+        self.typed |= sure and bool(kinds)
+        self.open |= any(schema.get(key) not in (None, False) for key in ("additionalProperties", "patternProperties"))
+        if sure and self.default is ABSENT:
+            self.default = schema.get("default", ABSENT)
+        for name, part in schema.get("properties", {}).items():
+            if part is not False:
+                self.fields.setdefault(name, Field()).learn(part, sure)
+        if isinstance(schema.get("items"), dict) and "prefixItems" not in schema:
+            self.item = self.item or Field()
+            self.item.learn(schema["items"], sure=False)
+        for key in ("allOf", "anyOf", "oneOf", "then", "else"):
+            for part in schema.get(key, []) if key.endswith("Of") else [schema.get(key)]:
+                self.learn(part, sure and key == "allOf")
+        for name in schema["required"] if sure and isinstance(schema.get("required"), list) else ():
+            self.fields.get(str(name), Field()).required = True
+
+    @property
+    def is_closed(self) -> bool:
+        """An object that holds its declared fields and nothing else."""
+        return bool(self.fields) and not self.open and self.types <= {"object"}
+
+    def _has_rest(self) -> bool:
+        return bool(self.fields) and (not self.is_closed or any(part._has_rest() for part in self.fields.values()))
+
+    @property
+    def _is_table(self) -> bool:
+        item = self.item
+        return item is not None and self.types <= {"array"} and item.is_closed and not item._has_rest()
+
+    def at(self, path: Path) -> Field | None:
+        return self if not path else self.fields[path[0]].at(path[1:]) if path[0] in self.fields else None
+
+    def undeclared(self, path: Path, is_root: bool = True) -> tuple[Field, str] | None:
+        """The object that lacks a key of this path, and the key. A path may go on inside a leaf."""
+        if path and self.item and self._is_table and not self.fields:
+            return self.item.undeclared(path[1:], False)
+        if not path or not (self.fields or is_root):
+            return None
+        return self.fields[path[0]].undeclared(path[1:], False) if path[0] in self.fields else (self, path[0])
+
+    def admit(self, path: Path, is_root: bool = True) -> bool:
+        """Makes a field of what a workflow reads and its schema leaves out. False if there was nothing to add."""
+        if self.item and self._is_table and not self.fields:
+            return self.item.admit(path[1:], False)
+        if not path or (is_index(path[0]) and not self.fields and not is_root):
+            return False
+        is_new = path[0] not in self.fields
+        if is_new and not (self.fields or is_root):
+            if not self.types <= {"object"}:
+                return False
+            self.open = True
+        return self.fields.setdefault(path[0], Field()).admit(path[1:], False) or is_new
+
+    def leaves(self, path: tuple[str | None, ...] = (), sure: bool = True) -> Iterator[Leaf]:
+        """Only a value that is `sure` to be there can have a type other than text."""
+        if self.fields or not path:
+            for name, part in self.fields.items():
+                given = part.required or part.default is not ABSENT
+                yield from part.leaves((*path, name), sure and given and self.types <= {"object"})
+            if self.open or self.types - {"object"}:
+                yield Leaf(path, besides=tuple(self.fields))
+        elif self.item and self._is_table:
+            yield from self.item.leaves((*path, None), sure=False)
+        else:
+            native = "int" if self.types == {"integer"} else "bool" if self.types == {"boolean"} else "text"
+            yield Leaf(path, native if sure and self.typed else "text")  # type: ignore[arg-type]
+
+    def with_defaults(self, value: Json) -> Json:
+        value = self.default if value is ABSENT else value
+        if not isinstance(value, dict):
+            return value
+        filled = {name: part.with_defaults(value.get(name, ABSENT)) for name, part in self.fields.items()}
+        return value | {name: item for name, item in filled.items() if item is not ABSENT}

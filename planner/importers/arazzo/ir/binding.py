@@ -1,0 +1,187 @@
+"""How an imported spec's messages and local actions are carried out. It stands in the spec's last lines.
+
+A request is made from the values in its message and from nothing else, so what is proved of the messages is
+true of the bytes.
+"""
+
+import json
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import msgspec
+
+from planner.importers.arazzo import MARK
+from planner.importers.arazzo.input_leaves import Leaf
+from planner.importers.arazzo.ir.evaluate import OTHER
+from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json
+from planner.importers.arazzo.ir.parameter_styles import as_json
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic, DylogError, Source
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term
+
+VERSION = 1
+_ABSENT, _JSON = "<absent>", "<json>"
+
+
+class _Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, tag_field="is"):
+    pass
+
+
+class Format(_Entry, tag="format"):
+    """`sources` gives the agent of each source, and `unset` is the input that stands for no value.
+
+    `steps` has the names of the steps and operations that are no agents. `apart` says which sources are taken for
+    separate parties against the evidence.
+    """
+
+    version: int
+    sources: dict[str, str] = {}
+    echoes: list[str] = []
+    steps: list[str] = []
+    unset: str | None = None
+    apart: list[str] = []
+
+
+class Formula(msgspec.Struct, forbid_unknown_fields=True):
+    """An expression, with what each argument of the message or action stands for: a leaf of the inputs, or a cell."""
+
+    arguments: list[Leaf | list[str]]
+    value: list[Json]
+
+
+class Entrance(_Entry, tag="workflow"):
+    """`obstacles` say why the workflow cannot be run, and `gaps` why it may do more than the spec says.
+
+    To the spec, a test that is worked out locally is a free choice. `decides` is set if there is one, and `unseen`
+    holds the inputs that such tests read.
+    """
+
+    name: str
+    id: str
+    schema: Json
+    inputs: dict[str, Leaf]
+    obstacles: list[str] = []
+    gaps: list[str] = []
+    unseen: list[str] = []
+    decides: bool = False
+    further: list[Json] = []  # the schemas of other workflows that read these inputs
+    vague: list[str] = []  # operations that a step may call without naming them
+
+
+class Exchange(_Entry, tag="call"):
+    """`replies` has the name and the values of the reply to a success, and then of that to a failure."""
+
+    name: str
+    source: str
+    method: str
+    server: str
+    request: Formula
+    success: list[Json]
+    replies: list[tuple[str, list[list[Json]]]]
+    milliseconds: int
+    repeatable: bool = False
+
+
+class Computation(_Entry, tag="value"):
+    name: str
+    formula: Formula
+
+
+Entry = Format | Entrance | Exchange | Computation
+
+
+@dataclass
+class Binding:
+    format: Format
+    entrances: dict[str, Entrance] = field(default_factory=dict)
+    exchanges: dict[str, Exchange] = field(default_factory=dict)
+    computations: dict[str, Computation] = field(default_factory=dict)
+    calls: dict[str, list[Exchange]] = field(default_factory=dict)  # of each entrance, which they follow
+
+    def entered(self, theory: n.Theory, query: n.Query) -> list[Entrance]:
+        """The workflows that a query calls. One that jumps into the middle of some workflow may be in any."""
+        found: dict[str, Entrance] = {}
+        todo, seen = [query.program], set()
+        while todo:
+            for step in [part.term for part in n.parts(todo.pop()) if isinstance(part, n.Step)]:
+                if step.name in self.exchanges:
+                    return list(self.entrances.values())
+                if step.name in self.entrances and not step.args:
+                    found[step.name] = self.entrances[step.name]
+                elif step.key not in seen:
+                    seen.add(step.key)
+                    todo += [clause.body for clause in theory.procedures.get(step.key, ())]
+        return list(found.values())
+
+
+def line(entry: Entry) -> str:
+    return MARK + json.dumps(msgspec.to_builtins(entry))
+
+
+@lru_cache(maxsize=8)
+def read(source: Source) -> Binding:
+    head, *entries = [_entry(source, i, text) for i, text in enumerate(source.lines, 1) if text.startswith(MARK)]
+    if not isinstance(head, Format):
+        raise _damaged(f"`{source.name}` does not say in which format it was imported")
+    binding = Binding(head)
+    calls: list[Exchange] = []
+    for entry in entries:
+        if isinstance(entry, Entrance):
+            binding.entrances[entry.name] = entry
+            binding.calls[entry.name] = calls = []
+        elif isinstance(entry, Exchange):
+            binding.exchanges[entry.name] = entry
+            calls.append(entry)
+        elif isinstance(entry, Computation):
+            binding.computations[entry.name] = entry
+    return binding
+
+
+def _entry(source: Source, number: int, text: str) -> Entry:
+    try:
+        written = json.loads(text.removeprefix(MARK))
+        if written.get("is") == "format" and (version := written.get("version")) != VERSION:
+            raise _damaged(f"`{source.name}` was imported in format {version}, and this dylog reads {VERSION}")
+        entry: Entry = msgspec.convert(written, Entry)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(f"line {number} of `{source.name}` is damaged: {error}") from None
+    return entry
+
+
+def _damaged(problem: str) -> DylogError:
+    return DylogError(Diagnostic(problem, hint="import the workflow again"))
+
+
+def to_text(value: Json) -> str:
+    """A string stands for itself, so that a policy can compare it. Any other value is marked."""
+    if isinstance(value, str) and not value.startswith((_ABSENT, _JSON)):
+        text = value
+    else:
+        text = _ABSENT if value is ABSENT else _JSON + as_json(value)
+    return text.encode(errors="replace").decode()  # JSON can spell half of a surrogate pair, which UTF-8 cannot
+
+
+def from_term(term: Term) -> Json:
+    if not isinstance(term, str):
+        return term if isinstance(term, int) else term is t.TRUE
+    try:
+        return ABSENT if term == _ABSENT else json.loads(term[len(_JSON) :]) if term.startswith(_JSON) else term
+    except ValueError:  # a text from a file of replies
+        return term
+
+
+def choice(literal: str) -> Term:
+    """One of the values that a `which` can have."""
+    if literal in (OTHER, "true", "false", "null"):
+        return Struct(literal)
+    return str(json.loads(literal))
+
+
+def to_term(expr: Expr, value: Json) -> Term:
+    """The value of an expression, in the type that the spec gives it."""
+    if expr.op == "which":
+        return choice(value)
+    if expr.op == "test":
+        return t.TRUE if value else t.FALSE
+    return int(value) if expr.op in ("status", "pause") else to_text(value)

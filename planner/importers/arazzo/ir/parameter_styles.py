@@ -1,0 +1,125 @@
+"""Writing a value into a URL, a header or a body so that it stays data. The styles are OpenAPI's."""
+
+import base64
+import html
+import json
+import re
+from urllib.parse import quote
+
+from planner.importers.arazzo.ir.expr import ABSENT, Json, Path
+
+_DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
+# Of the reserved characters, `allowReserved` lets through only those that cannot end a value or the query.
+_HARMLESS = ":/?@!$'()*,"
+
+
+class Unsendable(Exception):
+    """A request cannot be made from these values. The text names the place, and never the value."""
+
+
+class Missing(Unsendable):
+    pass
+
+
+def as_text(value: Json) -> str:
+    return "" if value is ABSENT else value if isinstance(value, str) else as_json(value)
+
+
+def as_json(value: Json) -> str:
+    return json.dumps(None if value is ABSENT else value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _quote(text: str, safe: str = "") -> str:
+    return quote(text, safe, errors="replace")
+
+
+def escape(kind: str, value: Json) -> str:
+    """For an expression inside a template of this kind."""
+    text = as_text(value)
+    match kind:
+        case "json":
+            return as_json(value)
+        case '"':
+            return as_json(text)[1:-1]
+        case "'":
+            return as_json(text)[1:-1].replace('\\"', '"').replace("'", "\\'")
+        case "url":
+            return _quote(text)
+        case "query":
+            return _quote(text, _HARMLESS + "=&;+%")
+        case "xml":
+            return html.escape(text)
+    return text
+
+
+def styled(data: Path, value: Json) -> Json:
+    """One parameter. `data` holds its name, its location, its style and its flags."""
+    name, location, style, *flags = data
+    if value is ABSENT or value is None:
+        return ABSENT
+    explode, safe = "explode" in flags, _HARMLESS if "reserved" in flags and location == "query" else ""
+
+    def encoded(item: Json) -> str:
+        return as_text(item) if location == "header" else _quote(as_text(item), safe + "=/+" * (location == "cookie"))
+
+    value, key = as_json(value) if style == "json" else value, _quote(name)
+    if isinstance(value, dict):
+        pairs = [(as_text(field) if location == "header" else _quote(field), encoded(v)) for field, v in value.items()]
+        items = [part for pair in pairs for part in pair]
+    else:
+        items = [encoded(item) for item in (value if isinstance(value, list) else [value])]
+        pairs = [(key, item) for item in items]
+    if location in ("query", "cookie"):
+        if style == "deepObject" and isinstance(value, dict):
+            pairs = [(f"{key}%5B{field}%5D", item) for field, item in pairs]
+        elif not explode:
+            pairs = [(key, _DELIMITERS.get(style, ",").join(items))]
+        return ("&" if location == "query" else "; ").join(map("=".join, pairs)) or ABSENT
+    if style == "matrix":
+        return "".join([f";{field}={item}" for field, item in (pairs if explode else [(key, ",".join(items))])])
+    items = list(map("=".join, pairs)) if explode and isinstance(value, dict) else items
+    return "." + ("." if explode else ",").join(items) if style == "label" else ",".join(items)
+
+
+def target(data: Path, path: dict[str, str], query: Json) -> str:
+    """The part of a URL after the server, from a path template and parameters that are already styled."""
+
+    def filled(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return _quote(match[0], "!$&'()*+,;=:@%?")
+        if not path.get(match[1]):
+            raise Missing(f"the path parameter `{match[1]}` has no value")
+        return path[match[1]]
+
+    segments = [re.sub(r"\{([^{}]*)\}|[^{]+|\{", filled, segment) for segment in data[0].split("#")[0].split("/")]
+    if "." in segments or ".." in segments:
+        raise Unsendable("a path parameter is `.` or `..`, which would name another path")
+    whole = "/" + "/".join(segments).removeprefix("/")
+    return whole if query in (ABSENT, "") else f"{whole}{'&' if '?' in whole else '?'}{query}"
+
+
+def credential(data: Path, value: Json, *group: Json) -> Json:
+    """`group` holds the credentials that must be given with this one. `data` has the word that goes before it."""
+    if ABSENT in (value, *group):
+        return ABSENT
+    text = as_text(value)
+    if data[0] == "Basic":
+        text = base64.b64encode(text.encode(errors="replace")).decode()
+    return f"{data[0]} {text}" if data[0] else text
+
+
+def body(data: Path, value: Json) -> Json:
+    """A payload as text, by its kind. The fields of a multipart form are left for the HTTP client to frame.
+
+    After the kind, `data` has the style of each form field that has one, in JSON.
+    """
+    if value is ABSENT or (data[0] == "multipart" and isinstance(value, dict)):
+        return value
+    if data[0] == "url" and isinstance(value, dict):
+        own = {spelling[0]: tuple(spelling) for spelling in map(json.loads, data[1:])}
+        fields = [
+            styled(own.get(name, (name, "query", "json" if isinstance(item, dict) else "form", "explode")), item)
+            for name, item in value.items()
+        ]
+        return "&".join([field for field in fields if field is not ABSENT])
+    return as_json(value) if data[0] == "json" else as_text(value)

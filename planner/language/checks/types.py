@@ -1,0 +1,123 @@
+"""Inputs, types and arithmetic."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from planner.language.messages import shown, suggest
+from planner.language.patterns import ARITHMETIC, constant, core, direction, inputs_in, is_a, is_list, structs
+from planner.language.static.occurrences import Index, Use, place
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic, Span
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term, Var
+
+
+def check(index: Index) -> Iterator[Diagnostic]:
+    yield from _inputs(index)
+    for use in index.uses:
+        for part in structs(use.term):
+            yield from _part(index, part, use)
+        fluent = core(use.term)
+        if use.role == "read" and is_a(fluent, t.INPUT) and not _may_be_truth(index, fluent):
+            yield Diagnostic(f"{shown(fluent)} is not a `bool`, so it is no condition", use.span, "compare it")
+    for atom, _ in index.atoms:
+        if isinstance(atom, n.Compare) and atom.operator == "in":
+            yield from _collection(atom.right, atom.span)
+        elif isinstance(atom, n.Compare) and atom.operator not in ("=", "!="):
+            yield from _numbers(index, (atom.left, atom.right), f"`{atom.operator}`", atom.span)
+    for loop in index.loops:
+        yield from _collection(loop.items, loop.span)
+    for step, use in index.calls("step"):
+        if step.key == n.AFTER:
+            yield from _numbers(index, step.args, "`after`", use.span)
+            if (constant(step.args[0]) or 0) < 0:
+                yield Diagnostic("`after` cannot wait a negative number of seconds", use.span)
+    for cost in index.theory.costs:
+        if not isinstance(cost.amount, Fraction):
+            yield from _numbers(index, (cost.amount,), "`costs`", cost.span)
+
+
+def _inputs(index: Index) -> Iterator[Diagnostic]:
+    for declared in index.theory.inputs.values():
+        yield from _inhabited(declared.type, declared.span)
+        unknown: list[Term] = [*t.variables(declared.type), *inputs_in(declared.type)]
+        if unknown:
+            message = f"the type of an input is fixed, so it cannot depend on {shown(unknown[0])}"
+            yield Diagnostic(message, place(unknown[0], declared.span))
+
+
+def _part(index: Index, part: Struct, use: Use) -> Iterator[Diagnostic]:
+    if part.name == t.INPUT and part.args[0] not in index.theory.inputs:
+        name = str(part.args[0])
+        hint = suggest(f"${name}", (f"${known}" for known in index.theory.inputs))
+        hint = hint or f"declare it, as in `input {name}: text.`"
+        yield Diagnostic(f"there is no input `${name}`", use.place(part), hint)
+    elif part.name == t.TYPED:
+        yield from _inhabited(part.args[1], use.place(part))
+        if not _picks(index, use):
+            hint = "a type belongs in an incoming message, a sensed outcome, or a call that passes it to one"
+            yield Diagnostic(f"nobody picks {shown(part.args[0])} here, so it can have no type", use.place(part), hint)
+    elif part.name == t.RANGE:
+        yield from _numbers(index, part.args, "a range", use.span)
+    # A subtraction in the place of a belief has its own error.
+    elif part.name in ARITHMETIC and not (use.role in ("made", "read") and part is core(use.term)):
+        yield from _numbers(index, part.args, "arithmetic", use.span)
+        if part.name == t.MODULO and constant(part.args[1]) == 0:
+            yield Diagnostic("`mod 0` has no value", use.span)
+
+
+def _picks(index: Index, use: Use) -> bool:
+    theory, term = index.theory, use.term
+    if use.role == "step" and isinstance(term, Struct):
+        if term.key in theory.messages:
+            return direction(term, theory.agent) != "out"
+        return term.key not in index.events  # a procedure hands the type on, and an unknown step has its own error
+    if use.owner in index.outlines and use.role == "value":
+        return any(rule.event is term for rule in theory.life.reactions) if theory.life else False
+    return use.role == "reply" or (use.role == "made" and isinstance(use.owner, n.Senses))
+
+
+def _inhabited(sort: Term, span: Span) -> Iterator[Diagnostic]:
+    low, high = map(constant, sort.args) if is_a(sort, t.RANGE) else (None, None)
+    if sort is t.NIL or (low is not None and high is not None and low > high):
+        hint = "no run could get past it, so every property would hold for no good reason"
+        yield Diagnostic(f"the type {shown(sort)} has no values", span, hint)
+
+
+def _type_of(index: Index, term: Struct) -> Term | None:
+    declared = index.theory.inputs.get(str(term.args[0]))
+    return declared.type if declared else None
+
+
+def _may_be_truth(index: Index, term: Struct) -> bool:
+    sort = _type_of(index, term)
+    return sort is None or sort is t.BOOL or is_list(sort)
+
+
+def _may_be_number(index: Index, term: Term) -> bool:
+    if is_a(term, t.DENIAL):
+        term = term.args[0]
+    if is_a(term, t.INPUT):
+        sort = _type_of(index, term)
+        if sort is not None and is_list(sort):
+            return any(isinstance(item, int) or is_a(item, *ARITHMETIC) for item in t.split_list(sort)[0])
+        return sort not in (t.BOOL, t.TEXT)
+    return isinstance(term, int | Var) or is_a(term, *ARITHMETIC, t.TOPIC)
+
+
+def _numbers(index: Index, operands: tuple[Term, ...], what: str, span: Span) -> Iterator[Diagnostic]:
+    for operand in operands:
+        if not _may_be_number(index, operand):
+            hint = None
+            if isinstance(operand, Struct) and operand.name in index.theory.inputs:
+                hint = f"the input is written `${operand.name}`"
+            elif isinstance(operand, Struct) and not operand.args and operand is not t.NIL:
+                hint = "a variable begins with a capital, and the words of a name are joined with `_`"
+            yield Diagnostic(f"{what} needs numbers, and {shown(operand)} is not one", place(operand, span), hint)
+            return
+
+
+def _collection(items: Term, span: Span) -> Iterator[Diagnostic]:
+    if not (is_list(items) or isinstance(items, Var) or is_a(items, t.RANGE, t.INPUT)):
+        message = f"`in` takes a list or a range, and {shown(items)} is neither"
+        yield Diagnostic(message, place(items, span), "write `[a, b]` or `1..5`")

@@ -1,0 +1,29 @@
+"""An action that is given a secret may be a message that nobody declared, which no property would see."""
+
+from collections.abc import Iterator
+
+from planner.language.checks.steps import looks_like_message, message_declaration
+from planner.language.messages import pattern, shown
+from planner.language.static.occurrences import Index, flat
+from planner.language.static.taint import Flows
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic
+from planner.model.logic import terms as t
+
+
+def check(index: Index) -> Iterator[Diagnostic]:
+    theory = index.theory
+    if not index.actions or not (theory.secrets or theory.inputs):
+        return
+    roots: list[n.Query | n.Clause] = [*theory.queries.values(), *index.outlines, *flat(theory.procedures)]
+    for step, origin in Flows(theory, roots).exposures.items():
+        action = step.term
+        kind = "input" if origin.name == t.INPUT else "secret"
+        declare = message_declaration(action) if looks_like_message(action, theory.agent) else "`message`"
+        hint = f"if it sends nothing, say `local {pattern(action.key)}.`; otherwise declare it with {declare}"
+        if action.key in theory.locals:
+            hint = f"{shown(theory.locals[action.key][0].head)} does not cover it: say `local {pattern(action.key)}.`"
+        message = (
+            f"the action `{action.name}` is given the {kind} {shown(origin)}, but is neither `local` nor a message"
+        )
+        yield Diagnostic(message, step.span, hint)

@@ -1,0 +1,169 @@
+"""What can be told of a term from how it is written."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal, TypeGuard
+
+from planner.model.ast import theory as n
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term, Var
+
+ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO)
+_STAND_INS = (*ARITHMETIC, t.TOPIC, t.INPUT, t.TYPED)
+_SYNTAX = frozenset((*_STAND_INS, *t.MODALS, t.DENIAL, t.CONS, t.RANGE, t.NIL.name))
+
+
+def is_a(term: Term, *functors: str) -> TypeGuard[Struct]:
+    return isinstance(term, Struct) and term.name in functors
+
+
+def is_named(term: Term) -> TypeGuard[Struct]:
+    """An atom or a compound term, as opposed to a list, a sum or other syntax."""
+    return isinstance(term, Struct) and term.name not in _SYNTAX
+
+
+def is_list(term: Term) -> bool:
+    return is_a(term, t.CONS, t.NIL.name)
+
+
+def is_open(term: Term) -> bool:
+    """Whether only a run can tell what stands at the root."""
+    return isinstance(term, Var) or is_a(term, *_STAND_INS)
+
+
+def structs(term: Term) -> Iterator[Struct]:
+    return (part for part in t.subterms(term) if isinstance(part, Struct))
+
+
+def inputs_in(term: Term) -> list[Struct]:
+    return [part for part in structs(term) if part.name == t.INPUT] if t.flags_of(term) & t.UNEVALUATED else []
+
+
+def prefixes(belief: Term) -> Iterator[Struct]:
+    """Each `-`, `B[…]`, `M[…]` and `U[…]`, from the outside in."""
+    while is_a(belief, t.DENIAL, *t.MODALS):
+        yield belief
+        belief = belief.args[-1]
+
+
+def core(belief: Term) -> Term:
+    """What is left of a belief without its prefixes."""
+    while is_a(belief, t.DENIAL, *t.MODALS):
+        belief = belief.args[-1]
+    return belief
+
+
+def may_match(left: Term, right: Term) -> bool:
+    """False only if no values of the variables and inputs could make the two equal."""
+    todo = [(left, right)]
+    while todo:
+        a, b = todo.pop()
+        if a is b or _is_wild(a) or _is_wild(b):
+            continue
+        if isinstance(a, Struct) and isinstance(b, Struct) and a.key == b.key:
+            todo += zip(a.args, b.args, strict=True)
+        elif a != b:
+            return False
+    return True
+
+
+def _is_wild(term: Term) -> bool:
+    return is_open(term) or (is_a(term, t.DENIAL) and is_open(term.args[0]))
+
+
+def covers(pattern: Term, term: Term) -> bool:
+    """Whether the pattern matches, whatever the term's own variables turn out to be."""
+    chosen: dict[Var, Term] = {}
+    todo = [(pattern, term)]
+    while todo:
+        a, b = todo.pop()
+        if isinstance(a, Var):
+            if chosen.setdefault(a, b) != b:
+                return False
+        elif isinstance(a, Struct) and isinstance(b, Struct) and a.key == b.key:
+            todo += zip(a.args, b.args, strict=True)
+        elif a != b:
+            return False
+    return True
+
+
+def blanked(term: Struct) -> Struct:
+    """The term with `_` for each variable and type, and for any argument too deep to print."""
+
+    def blank(part: Term) -> Term:
+        if isinstance(part, Var) or is_a(part, t.TYPED):
+            return Var("_")
+        return Struct(part.name, tuple(map(blank, part.args))) if isinstance(part, Struct) else part
+
+    shallow = (Var("_") if isinstance(arg, Struct) and arg.depth > 20 else arg for arg in term.args)
+    return Struct(term.name, tuple(map(blank, shallow)))
+
+
+def direction(message: Struct, agent: Struct) -> Literal["out", "in", "either", "both", "neither"]:
+    """`either` where variables hide which end is ours."""
+    sender, receiver = message.args[:2]
+    if sender is agent or receiver is agent:
+        return "both" if sender is receiver else "out" if sender is agent else "in"
+    if may_match(sender, agent):
+        return "either" if may_match(receiver, agent) else "out"
+    return "in" if may_match(receiver, agent) else "neither"
+
+
+def constant(term: Term) -> int | None:
+    """The value of a number, or of one operation on two numbers."""
+    if is_a(term, t.PLUS, t.MINUS, t.TIMES):
+        a, b = term.args
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b if term.name == t.PLUS else a - b if term.name == t.MINUS else a * b
+    return term if isinstance(term, int) else None
+
+
+def is_implication(negation: n.Not) -> bool:
+    return negation.condition.span == negation.span
+
+
+def conjuncts(condition: n.Condition | None) -> Iterator[n.Condition]:
+    if isinstance(condition, n.And):
+        for part in condition.conditions:
+            yield from conjuncts(part)
+    elif condition is not None:
+        yield condition
+
+
+Rules = Mapping[Key, Sequence[n.Rule]]
+Atom = n.Holds | n.Compare | n.Flow
+
+
+def called(atom: n.Condition, rules: Rules) -> Key | None:
+    """The defined predicate that this asks about."""
+    asked = core(atom.term) if isinstance(atom, n.Holds) else None
+    return asked.key if isinstance(asked, Struct) and asked.key in rules else None
+
+
+def reads_belief(atom: Atom, rules: Rules) -> bool:
+    """A variable that stands as a condition may be any belief."""
+    if isinstance(atom, n.Holds):
+        asked = core(atom.term)
+        return not (called(atom, rules) or asked in (t.TRUE, t.FALSE) or is_a(asked, t.INPUT))
+    return isinstance(atom, n.Flow)
+
+
+def reading_beliefs(rules: Rules) -> frozenset[Key]:
+    return _with_callers(rules, lambda rule: any(reads_belief(atom, rules) for atom in n.atoms(rule.condition)))
+
+
+def reading_inputs(rules: Rules) -> frozenset[Key]:
+    return _with_callers(rules, lambda rule: any(map(inputs_in, (rule.head, *n.terms_in(rule.condition)))))
+
+
+def _with_callers(rules: Rules, picks: Callable[[n.Rule], bool]) -> frozenset[Key]:
+    callers: dict[Key | None, list[Key]] = {}
+    for key, group in rules.items():
+        for atom in (atom for rule in group for atom in n.atoms(rule.condition)):
+            callers.setdefault(called(atom, rules), []).append(key)
+    todo = [key for key, group in rules.items() if any(map(picks, group))]
+    found = set()
+    while todo:
+        if (key := todo.pop()) not in found:
+            found.add(key)
+            todo += callers.get(key, ())
+    return frozenset(found)

@@ -1,0 +1,1 @@
+"""Static analyses of a theory: occurrences, taint, and read and write sets."""

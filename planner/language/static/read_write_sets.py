@@ -1,0 +1,168 @@
+"""What a program may read, change and receive, told from its text. It errs towards too much."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from planner.language.patterns import core, direction, inputs_in, is_a, is_named, may_match, structs
+from planner.model.ast import agent_rules
+from planner.model.ast import theory as n
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.semantics.context import conditions
+from planner.model.semantics.store import AWAITED, TOLD, Family
+
+ANYTHING: Key = ("any belief ", 0)
+WHAT_WAS_TOLD: Key = ("told ", 0)
+_Known = dict[Var, Term]
+_Law = TypeVar("_Law", n.Rule, n.Effect, n.Senses, n.Expects)
+
+
+def overlap(reads: set[Key], writes: set[Key]) -> bool:
+    """Only `learns` and `came_from` read what was told, and only a message of ours adds to it."""
+    if (ANYTHING in reads and writes - {WHAT_WAS_TOLD}) or (ANYTHING in writes and reads - {WHAT_WAS_TOLD}):
+        return True
+    return bool(reads & writes)
+
+
+def time_read(theory: n.Theory, query: n.Query) -> set[Key]:
+    """Which of `now`, `past` and `present` the agent has to keep up."""
+    read = [term for condition in conditions(theory, query) for term in n.terms_in(condition)]
+    return {part.key for term in read for part in structs(term)}.intersection(agent_rules.TIMELY)
+
+
+@dataclass(eq=False)
+class Footprint:
+    """Fluents and events, by name and arity. `imposed` holds the changes that the other side or the world picks."""
+
+    theory: n.Theory
+    reads: set[Key] = field(default_factory=set)
+    writes: set[Key] = field(default_factory=set)
+    imposed: set[Key] = field(default_factory=set)
+    received: list[Struct] = field(default_factory=list)
+    sent: list[Struct] = field(default_factory=list)
+    _entered: set[n.Clause] = field(default_factory=set)
+
+    def may_receive(self, message: Struct) -> bool:
+        return any(may_match(pattern, message) for pattern in self.received)
+
+    def depends_on(self, family: Family) -> bool:
+        """Whether these facts of a state can make a difference to it."""
+        if family[0] in (TOLD, AWAITED):
+            return WHAT_WAS_TOLD in self.reads and family[0] == TOLD
+        return ANYTHING in self.reads or family[1] in self.reads
+
+    def run(self, program: n.Program, caller: Term | None = None) -> Footprint:
+        """`caller` is the variable that holds the sender of the message that the program answers."""
+        todo = [(program, caller)]
+        while todo:
+            body, sender = todo.pop()
+            for part in n.parts(body):
+                if isinstance(part, n.Test | n.If | n.While):
+                    self.read(part.condition)
+                elif isinstance(part, n.Step) and part.term.key in self.theory.procedures:
+                    todo += [(clause.body, None) for clause in self._enter(part.term)]
+                elif isinstance(part, n.Step):
+                    self._step(part.term, sender)
+        return self
+
+    def _enter(self, call: Struct) -> list[n.Clause]:
+        clauses = [c for c in self.theory.procedures[call.key] if c not in self._entered and may_match(c.head, call)]
+        self._entered.update(clauses)
+        return clauses
+
+    def read(self, condition: n.Condition | None, known: _Known | None = None) -> Footprint:
+        todo = [(atom, known or {}) for atom in n.atoms(condition)]
+        while todo:
+            for key in self._asked(*todo.pop()):
+                if key not in self.reads:
+                    self.reads.add(key)
+                    todo += [
+                        (inner, {}) for rule in self.theory.rules.get(key, ()) for inner in n.atoms(rule.condition)
+                    ]
+        return self
+
+    def _asked(self, atom: n.Holds | n.Compare | n.Flow, known: _Known) -> list[Key]:
+        if isinstance(atom, n.Compare):
+            return []
+        if isinstance(atom, n.Holds):
+            return self._fluents(atom.term, known)
+        return [WHAT_WAS_TOLD, *(self._fluents(atom.subject, known) if atom.relation == "learns" else ())]
+
+    def _fluents(self, belief: Term, known: _Known) -> list[Key]:
+        """An input is a fluent only where its type lists one."""
+        if is_a(named := core(belief), t.INPUT):
+            return _topics(t.split_list(self.theory.inputs[str(named.args[0])].type)[0], {})
+        return _topics([belief], known)
+
+    def _step(self, term: Struct, caller: Term | None) -> None:
+        theory = self.theory
+        way = direction(term, theory.agent) if term.key in theory.messages else None
+        if way in ("in", "either") or term.key == n.AFTER:
+            self.undergo(term)
+        if way != "in":
+            for law, known in _laws((*theory.possible.get(term.key, ()), *theory.tell.get(term.key, ())), term):
+                self.read(law.condition, known)
+            changed = self._effects(term)
+            for sensor, known in _laws(theory.senses.get(term.key, ()), term):
+                changed.update(_topics(sensor.outcomes, known))
+                self.imposed |= changed
+            self.writes |= changed
+        if way in ("out", "either"):
+            self._send(term, caller)
+
+    def undergo(self, event: Struct) -> None:
+        """A message that comes, a time-out, or an event of the world's."""
+        if event.key in self.theory.messages:
+            self.received.append(event)
+            self.reads.update((agent_rules.SYNONYM, agent_rules.SYMMETRIC))
+        for rule, known in _laws(self.theory.told.get(event.key, ()), event):
+            self.read(rule.condition, known)
+        self.impose(self._effects(event))
+
+    def impose(self, keys: Iterable[Key]) -> None:
+        self.imposed.update(keys)
+        self.writes |= self.imposed
+
+    def _effects(self, event: Struct) -> set[Key]:
+        changed = {event.key}
+        for law, known in _laws(self.theory.effects.get(event.key, ()), event):
+            self.read(law.condition, known)
+            changed.update(_topics(law.beliefs, known))
+        return changed
+
+    def _send(self, message: Struct, caller: Term | None) -> None:
+        self.sent.append(message)
+        carried = message.args[2:] if isinstance(caller, Var) and message.args[1] is caller else message.args[1:]
+        if not all(t.is_ground(part) and not inputs_in(part) for part in carried):
+            self.writes.add(WHAT_WAS_TOLD)
+            self.writes.update([secret.term.key for secret in self.theory.secrets if isinstance(secret.term, Struct)])
+        self.writes.update([inner.key for part in carried for inner in structs(part)])
+        for law, known in _laws(self.theory.expects.get(message.key, ()), message):
+            for reply in law.replies:
+                self.undergo(Struct(reply.name, tuple([_filled(arg, known) for arg in reply.args])))
+
+
+def _laws(laws: Iterable[_Law], step: Struct) -> Iterator[tuple[_Law, _Known]]:
+    """Those that may apply, each with what the step has in the places of its variables."""
+    for law in laws:
+        if may_match(law.head, step):
+            yield law, {own: given for own, given in zip(law.head.args, step.args, strict=True) if isinstance(own, Var)}
+
+
+def _filled(term: Term, known: _Known) -> Term:
+    return t.rename(term, lambda var: known.get(var, var))
+
+
+def _topics(beliefs: Iterable[Term], known: _Known) -> list[Key]:
+    """A state files what others believe to be done under `done`, whatever the event."""
+    found = []
+    for belief in beliefs:
+        fluent = core(_filled(belief, known))
+        while is_a(fluent, t.TOPIC) or (is_named(fluent) and fluent.key == n.DONE):
+            found += [n.DONE] if fluent.key == n.DONE else []
+            fluent = core(fluent.args[0])
+        found.append(fluent.key if is_named(fluent) else ANYTHING)
+    return found

@@ -1,0 +1,279 @@
+"""Where inputs, secrets and received values can go, read off the text alone.
+
+Each clause, rule and law is walked once for each distinct description of its arguments, until nothing
+changes. This errs towards seeing a flow: it takes no account of which tests succeed.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from planner.language import limits
+from planner.language.messages import written
+from planner.language.patterns import blanked, core, covers, direction, is_a, is_named, may_match, structs
+from planner.language.static.occurrences import flat
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Span
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term, Var
+
+Origins: TypeAlias = frozenset[Struct]
+"""Inputs, declared secrets and incoming messages, each as it is written."""
+_NONE: Origins = frozenset()
+
+
+class _Value(NamedTuple):
+    origins: Origins = _NONE
+    bound: bool = True
+    atom: Struct | None = None  # the value itself, where it is one atom on every way here
+
+
+_FREE = _Value(bound=False)
+_Env: TypeAlias = dict[Var, _Value]
+_Body: TypeAlias = n.Clause | n.Rule | n.Effect | n.Senses | n.Query | n.Initially
+_Call: TypeAlias = tuple[_Body, tuple[_Value, ...]]
+
+
+class Flows:
+    """`exposures` holds the actions that are given an input or a secret without being `local`,
+    and `decisions` the first test that reads each origin."""
+
+    def __init__(self, theory: n.Theory, roots: Iterable[n.Query | n.Clause]) -> None:
+        self.theory = theory
+        self.exposures: dict[n.Step, Struct] = {}
+        self.decisions: dict[Struct, Span] = {}
+        self._secrets: dict[Key, list[Struct]] = {}
+        for secret in (s.term for s in theory.secrets if isinstance(s.term, Struct)):
+            self._secrets.setdefault(secret.key, []).append(secret)
+        self._preconditions = set(flat(theory.possible))
+        # What a call hands back, or a fluent holds, in each argument; and who must look again when that grows.
+        self._results: dict[_Call | Key, tuple[Origins, ...]] = {}
+        self._readers: dict[_Call | Key, dict[_Call, None]] = {}
+        self._contexts: dict[_Body, int] = {}
+        self._todo: OrderedDict[_Call, None] = OrderedDict()
+        for root in (*theory.initially, *roots):
+            if root not in self._contexts:  # a clause that something calls is judged by those calls
+                self._todo[root, (_Value(),) * len(root.head.args) if isinstance(root, n.Clause) else ()] = None
+            while self._todo:
+                # Oldest first, so that a long program looks again once, and not after each of its calls.
+                self._current, _ = self._todo.popitem(last=False)
+                self._walk(*self._current)
+
+    def _walk(self, body: _Body, arguments: tuple[_Value, ...]) -> None:
+        env: _Env = {}
+        head = () if isinstance(body, n.Query | n.Initially) else body.head.args
+        for pattern, value in zip(head, arguments, strict=True):
+            if value.bound and not (isinstance(pattern, Var) and pattern not in env):
+                self._decide(value.origins | self._value(pattern, env).origins, body.span)
+            for var in t.variables(pattern):
+                old = env.get(var, _FREE)
+                atom = value.atom if pattern is var else None
+                env[var] = _Value(old.origins | value.origins, old.bound or value.bound, old.atom or atom)
+        if isinstance(body, n.Clause | n.Query):
+            self._program(body.body if isinstance(body, n.Clause) else body.program, env)
+        elif isinstance(body, n.Senses):
+            self._sense(body, env, _NONE.union(*(value.origins for value in arguments)))
+        else:
+            self._condition(body.condition, env)
+            for belief in () if isinstance(body, n.Rule) else body.beliefs:
+                self._store(belief, env)
+        self._grow(self._current, tuple(self._value(pattern, env).origins for pattern in head))
+
+    def _grow(self, what: _Call | Key, origins: tuple[Origins, ...]) -> None:
+        old = self._results.get(what) or (_NONE,) * len(origins)
+        new = tuple(a | b for a, b in zip(old, origins, strict=True))
+        if new != old:
+            self._results[what] = new
+            self._todo |= self._readers.get(what, {})
+
+    def _result(self, what: _Call | Key) -> tuple[Origins, ...]:
+        self._readers.setdefault(what, {})[self._current] = None
+        return self._results.get(what, ())
+
+    def _value(self, term: Term, env: _Env) -> _Value:
+        if isinstance(term, Var):
+            return env.get(term, _FREE)
+        origins: set[Struct] = set()
+        bound = True
+        for part in t.subterms(term):
+            if isinstance(part, Var):
+                value = env.get(part, _FREE)
+                origins |= value.origins
+                bound &= value.bound
+            elif isinstance(part, Struct):
+                origins.update([part] if part.name == t.INPUT else self._secrets_like(part))
+        return _Value(frozenset(origins), bound, term if is_named(term) and not term.args else None)
+
+    def _secrets_like(self, term: Struct) -> list[Struct]:
+        return [secret for secret in self._secrets.get(term.key, ()) if may_match(secret, term)]
+
+    def _bind(self, term: Term, env: _Env, origins: Origins) -> None:
+        """Only a variable that has no value yet takes on origins: to equal a secret is not to derive from it."""
+        free = [var for var in t.variables(term) if not env.get(var, _FREE).bound]
+        for part in structs(term) if free and self._secrets else ():
+            if secrets := self._secrets_like(part):
+                for var in set(free).intersection(t.variables(part)):
+                    env[var] = _Value(env.get(var, _FREE).origins.union(secrets))
+        for var in free:
+            env[var] = _Value(env.get(var, _FREE).origins | origins)
+
+    def _call(
+        self, term: Struct, bodies: Sequence[n.Clause | n.Rule | n.Effect | n.Senses], env: _Env
+    ) -> list[Origins]:
+        """What any of the bodies hands back in each argument."""
+        arguments = tuple(self._value(arg, env) for arg in term.args)
+        known = _filled(term, arguments)
+        results = [_NONE] * len(arguments)
+        for body in bodies:
+            if may_match(body.head, known):
+                call = self._request(body, arguments)
+                for position, origins in enumerate(self._result(call)):
+                    results[position] |= origins
+        return results
+
+    def _request(self, body: _Body, arguments: tuple[_Value, ...]) -> _Call:
+        if (body, arguments) not in self._readers and self._contexts.get(body, 0) >= limits.CALL_PATTERNS:
+            everything = _NONE.union(*(value.origins for value in arguments))
+            arguments = (_Value(everything, bound=False),) * len(arguments)
+        if (body, arguments) not in self._readers:
+            self._contexts[body] = self._contexts.get(body, 0) + 1
+            self._todo[body, arguments] = None
+        return body, arguments
+
+    def _receive(self, term: Struct, results: Sequence[Origins], env: _Env, extra: Origins = _NONE) -> None:
+        free = {var for var in t.variables(term) if not env.get(var, _FREE).bound}
+        if free:
+            self._bind(term, env, extra)
+            for arg, origins in zip(term.args, results, strict=False):
+                for var in free.intersection(t.variables(arg)):
+                    env[var] = _Value(env[var].origins | origins)
+
+    def _store(self, belief: Term, env: _Env) -> None:
+        fluent = core(belief)
+        if is_named(fluent):
+            self._grow(fluent.key, tuple(self._value(arg, env).origins for arg in fluent.args))
+
+    def _sense(self, law: n.Senses, env: _Env, given: Origins) -> None:
+        for outcome in law.outcomes:
+            for picked in (part for part in structs(outcome) if part.name == t.TYPED):
+                for var in t.variables(picked.args[0]):
+                    inside = (
+                        s for part in structs(outcome) if var in t.variables(part) for s in self._secrets_like(part)
+                    )
+                    origins = env.get(var, _FREE).origins.union(inside)
+                    env[var] = _Value(origins if t.is_fresh(picked) else origins | given)
+            self._store(outcome, env)
+
+    def _decide(self, origins: Origins, span: Span) -> None:
+        for origin in () if self._in_library_law() else origins:
+            self.decisions.setdefault(origin, span)
+
+    def _in_library_law(self) -> bool:
+        """Such a law reads only what its own act says, which `learns` does follow."""
+        body = self._current[0]
+        return body.span.source.is_library and (body in self._preconditions or isinstance(body, n.Effect))
+
+    def _condition(self, condition: n.Condition | None, env: _Env) -> None:
+        if isinstance(condition, n.And):
+            for part in condition.conditions:
+                self._condition(part, env)
+        elif isinstance(condition, n.Or):
+            sides = [dict(env) for _ in condition.conditions]
+            for part, side in zip(condition.conditions, sides, strict=True):
+                self._condition(part, side)
+            _join(env, sides)
+        elif isinstance(condition, n.Not):
+            self._condition(condition.condition, dict(env))
+        elif isinstance(condition, n.Compare):
+            left, right = self._value(condition.left, env), self._value(condition.right, env)
+            operands = ((condition.left, left), (condition.right, right))
+            if condition.operator != "=" or not any(isinstance(term, Var) and not v.bound for term, v in operands):
+                self._decide(left.origins | right.origins, condition.span)
+            keys = left.origins if condition.operator == "in" else _NONE
+            self._bind(condition.left, env, right.origins | keys)
+            self._bind(condition.right, env, left.origins)
+        elif isinstance(condition, n.Holds):
+            self._look_up(condition.term, env, condition.span)
+        elif isinstance(condition, n.Flow):
+            self._bind(Struct("", (condition.agent, condition.subject)), env, _NONE)
+
+    def _look_up(self, belief: Term, env: _Env, span: Span) -> None:
+        fluent = core(belief)
+        if not is_named(fluent):
+            self._decide(self._value(fluent, env).origins, span)
+            return
+        keys = _NONE.union(*(self._value(arg, env).origins for arg in fluent.args if self._selects(arg, env)))
+        if fluent.key in self.theory.rules:
+            self._decide(keys, span)
+            rules = () if self._in_library_law() else self.theory.rules[fluent.key]
+            self._receive(fluent, self._call(fluent, rules, env), env, keys)
+        elif fluent.key == n.DONE and is_named(event := fluent.args[0]):
+            self._receive(event, self._result((f"done {event.name}", len(event.args))), env)
+        else:
+            held = self._result(fluent.key)
+            selecting = [i for i, arg in enumerate(fluent.args) if self._selects(arg, env)]
+            if selecting or not fluent.args:
+                self._decide(keys.union(self._secrets_like(fluent), *(held[i] for i in selecting if held)), span)
+            self._receive(fluent, held, env, keys)
+        self._bind(belief, env, _NONE)
+
+    def _selects(self, argument: Term, env: _Env) -> bool:
+        return not isinstance(argument, Var) or env.get(argument, _FREE) != _FREE
+
+    def _program(self, program: n.Program, env: _Env) -> None:
+        if isinstance(program, n.Step):
+            self._step(program, env)
+        elif isinstance(program, n.Test):
+            self._condition(program.condition, env)
+        elif isinstance(program, n.Seq):
+            for part in program.programs:
+                self._program(part, env)
+        else:
+            sides = [dict(env) for _ in n.children(program)]
+            if isinstance(program, n.If | n.While):
+                self._condition(program.condition, sides[0])
+            elif isinstance(program, n.For):
+                origins = self._value(program.items, env).origins
+                sides[0][program.variable] = _Value(origins)
+                if is_a(program.items, t.RANGE):
+                    self._decide(origins, program.span)
+            for part, side in zip(n.children(program), sides, strict=True):
+                self._program(part, side)
+            if isinstance(program, n.Choice | n.If):
+                _join(env, sides)
+
+    def _step(self, step: n.Step, env: _Env) -> None:
+        theory, term = self.theory, step.term
+        if term.key in theory.procedures:
+            self._receive(term, self._call(term, theory.procedures[term.key], env), env)
+            return
+        if term.key in theory.messages and direction(term, theory.agent) != "out":
+            self._bind(term, env, frozenset([blanked(term)]))
+        elif term.key in theory.possible:
+            self._receive(term, self._call(term, theory.possible[term.key], env), env)
+        if term.key not in theory.messages and term.key != n.AFTER:
+            self._perform(step, env)
+        self._call(term, theory.effects.get(term.key, ()), env)
+        self._grow((f"done {term.name}", len(term.args)), tuple(self._value(arg, env).origins for arg in term.args))
+
+    def _perform(self, step: n.Step, env: _Env) -> None:
+        theory, action = self.theory, step.term
+        arguments = tuple(self._value(arg, env) for arg in action.args)
+        given = [
+            o for value in arguments for o in value.origins if o.name == t.INPUT or o in self._secrets.get(o.key, ())
+        ]
+        if given and not any(covers(law.head, _filled(action, arguments)) for law in theory.locals.get(action.key, ())):
+            self.exposures.setdefault(step, min(given, key=written))
+        self._receive(action, self._call(action, theory.senses.get(action.key, ()), env), env)
+
+
+def _filled(term: Struct, arguments: Sequence[_Value]) -> Struct:
+    return Struct(term.name, tuple(value.atom or arg for arg, value in zip(term.args, arguments, strict=True)))
+
+
+def _join(env: _Env, sides: Sequence[_Env]) -> None:
+    for var in {var for side in sides for var, value in side.items() if env.get(var) is not value}:
+        values = [side.get(var, _FREE) for side in sides]
+        env[var] = _Value(_NONE.union(*(v.origins for v in values)), all(v.bound for v in values))

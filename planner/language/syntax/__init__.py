@@ -1,0 +1,1 @@
+"""The lexer and the parser: text to abstract syntax."""

@@ -1,0 +1,90 @@
+"""The statements of an agent that lives on: filters, reactions, decisions and desires."""
+
+from planner.language.patterns import conjuncts
+from planner.language.syntax.expressions import Reader, branches, word
+from planner.language.syntax.parser import Node
+from planner.model.ast import agent_rules
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Span
+
+
+class LifeDraft:
+    """The method for each kind of statement has the name that the grammar gives it."""
+
+    def __init__(self) -> None:
+        self.told: list[n.Rule] = []
+        self.tell: list[n.Rule] = []
+        self.reactions: list[agent_rules.Reaction] = []
+        self.expiries: list[agent_rules.Expiry] = []
+        self.abducibles: list[agent_rules.Abducible] = []
+        self.inferences: list[agent_rules.Inference] = []
+        self.desires: list[agent_rules.Desire] = []
+        self.acquaintances: list[agent_rules.Acquaintance] = []
+        self.boldness: int | None = 1
+        self._reconsiders: Span | None = None
+
+    def life(self) -> agent_rules.Life | None:
+        parts = self.reactions, self.expiries, self.abducibles, self.inferences, self.desires, self.acquaintances
+        return agent_rules.Life(*parts, self.boldness) if any(parts) or self._reconsiders else None
+
+    def _filter(self, read: Reader, tree: Node, head: Node, proviso: Node) -> None:
+        rules = self.told if word(tree) == "told" else self.tell
+        rules.append(n.Rule(read.call(head), read.condition(proviso), read.span(tree)))
+
+    def _reaction(self, read: Reader, tree: Node, trigger: Node, *rest: Node) -> None:
+        named = _by_name(rest)
+        external = word(tree) == "on"
+        guard = named.get("proviso") if external else trigger
+        reaction = agent_rules.Reaction(
+            event=read.call(trigger) if external else None,
+            condition=read.condition(guard) if guard else None,
+            program=read.program(named["response"]),
+            until=read.condition(named["until"]) if "until" in named else None,
+            priority=_whole(read, named["priority"], "a priority", None) if "priority" in named else 0,
+            every=_whole(read, named["every"], "a number of seconds", 1) if "every" in named else None,
+            once="once" in [str(child) for child in tree.children],
+            span=read.span(tree),
+        )
+        self.reactions.append(reaction)
+
+    def _forget(self, read: Reader, tree: Node, event: Node, seconds: Node) -> None:
+        self.expiries.append(
+            agent_rules.Expiry(read.call(event), _whole(read, seconds, "a number of seconds", 1), read.span(tree))
+        )
+
+    def _abducible(self, read: Reader, tree: Node, *calls: Node) -> None:
+        self.abducibles += [agent_rules.Abducible(read.call(call), read.span(call)) for call in calls]
+
+    def _backward(self, read: Reader, tree: Node, head: Node, body: Node) -> None:
+        parts = tuple(conjuncts(read.condition(body)))
+        self.inferences.append(agent_rules.Inference(read.call(head), parts, tree.data == "forward", read.span(tree)))
+
+    def _forward(self, read: Reader, tree: Node, body: Node, head: Node) -> None:
+        self._backward(read, tree, head, body)
+
+    def _desire(self, read: Reader, tree: Node, call: Node, *rest: Node) -> None:
+        named = {name: read.condition(part) for name, part in _by_name(rest).items()}
+        step = n.Step(read.call(call), read.span(call))
+        self.desires.append(agent_rules.Desire(step, named.get("proviso"), named.get("aim"), read.span(tree)))
+
+    def _reconsider(self, read: Reader, tree: Node, every: Node | None = None) -> None:
+        if self._reconsiders:
+            raise read.error(tree, f"the spec says at {self._reconsiders.place} already how often to reconsider")
+        self._reconsiders = read.span(tree)
+        self.boldness = _whole(read, branches(every)[0], "a number of steps", 1) if every else None
+
+    def _model(self, read: Reader, tree: Node) -> None:
+        query = word(tree, 3) if len(tree.children) > 3 else None
+        self.acquaintances.append(agent_rules.Acquaintance(read.text(tree.children[1]), query, read.span(tree)))  # type: ignore[arg-type]
+
+
+def _by_name(parts: tuple[Node, ...]) -> dict[str, Node]:
+    """The optional parts of a statement, each without the keyword that introduces it."""
+    return {str(part.data): branches(part)[0] for part in parts}
+
+
+def _whole(read: Reader, tree: Node, what: str, least: int | None) -> int:
+    value = read.term(tree)
+    if not isinstance(value, int) or not (-(10**12) if least is None else least) <= value <= 10**12:
+        raise read.error(tree, f"{what} is a whole number{f' from {least}' * bool(least)} of up to 12 digits")
+    return value

@@ -1,0 +1,1 @@
+"""The abstract syntax of a spec, as the parser builds it."""

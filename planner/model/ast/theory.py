@@ -1,0 +1,339 @@
+"""A checked spec: its conditions, programs, laws and queries. `self` is already spelt out in every term.
+
+Nodes compare by identity, and each knows the text that it came from.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, dataclass_transform
+
+from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
+from planner.model.logic.terms import Key, Struct, Term, Var
+
+if TYPE_CHECKING:
+    from planner.model.ast.agent_rules import Life
+    from planner.model.step.events import Present
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+def node(cls: type[T]) -> type[T]:
+    # Generating __eq__, __repr__ and the frozen guards for every node class shows in start-up time.
+    return dataclass(eq=False, repr=False)(cls)
+
+
+# Conditions. `A implies B` is Not(And(A, Not(B))), with the span of the whole on the outer Not.
+
+
+@node
+class Holds:
+    """A belief, a defined predicate, `done(…)`, `true`, `false`, or a variable or input that stands for one."""
+
+    term: Term
+    span: Span
+
+
+@node
+class Not:
+    condition: Condition
+    span: Span
+
+
+@node
+class And:
+    conditions: tuple[Condition, ...]
+    span: Span
+
+
+@node
+class Or:
+    conditions: tuple[Condition, ...]
+    span: Span
+
+
+@node
+class Compare:
+    """For `in`, `right` is a list or a range."""
+
+    operator: Literal["=", "!=", "<", "<=", ">", ">=", "in"]
+    left: Term
+    right: Term
+    span: Span
+
+
+@node
+class Flow:
+    """`learns(Agent, X)` or `came_from(Agent, X)`."""
+
+    relation: Literal["learns", "came_from"]
+    agent: Term
+    subject: Term
+    span: Span
+
+
+Condition: TypeAlias = Holds | Not | And | Or | Compare | Flow
+
+
+# Programs. `skip` is an empty Seq.
+
+
+@node
+class Test:
+    condition: Condition
+    span: Span
+
+
+@node
+class Step:
+    """A call, an action, a message or `after(SECONDS)`: its name and arity say which."""
+
+    term: Struct
+    span: Span
+
+
+@node
+class Seq:
+    programs: tuple[Program, ...]
+    span: Span
+
+
+@node
+class Choice:
+    programs: tuple[Program, ...]
+    span: Span
+
+
+@node
+class If:
+    condition: Condition
+    then: Program
+    otherwise: Program
+    span: Span
+
+
+@node
+class While:
+    condition: Condition
+    body: Program
+    span: Span
+
+
+@node
+class For:
+    variable: Var
+    items: Term  # a list or a range
+    body: Program
+    span: Span
+
+
+Program: TypeAlias = Test | Step | Seq | Choice | If | While | For
+AFTER: Key = ("after", 1)
+DONE: Key = ("done", 1)
+
+
+# Statements
+
+
+@node
+class Input:
+    name: str
+    type: Term
+    span: Span
+
+
+@node
+class Initially:
+    beliefs: tuple[Term, ...]
+    condition: Condition | None
+    span: Span
+
+
+@node
+class Belief:
+    """One item of a `secret`, `given` or `assumable` list."""
+
+    term: Term
+    span: Span
+
+
+@node
+class Message:
+    head: Struct
+    named: tuple[int, ...]  # positions, from 0, of the arguments that the act only names
+    span: Span
+
+
+@node
+class Expects:
+    head: Struct
+    replies: tuple[Struct, ...]
+    span: Span
+
+
+@node
+class Local:
+    head: Struct
+    span: Span
+
+
+@node
+class Rule:
+    """A fact or rule of a defined predicate, a `possible` law, or a filter."""
+
+    head: Struct
+    condition: Condition | None
+    span: Span
+
+
+@node
+class Effect:
+    head: Struct
+    sure: bool  # `causes`, not `may cause`
+    beliefs: tuple[Term, ...]
+    condition: Condition | None
+    span: Span
+
+
+@node
+class Senses:
+    """A lone outcome that picks no value is already written out as `F | -F`."""
+
+    head: Struct
+    outcomes: tuple[Term, ...]
+    span: Span
+
+
+@node
+class Clause:
+    head: Struct
+    body: Program
+    span: Span
+
+
+@node
+class Cost:
+    head: Struct
+    amount: Fraction | Term  # a Fraction where it is written as a number
+    span: Span
+
+
+@node
+class Chance:
+    outcome: Term
+    chance: Fraction
+    span: Span
+
+
+@node
+class Property:
+    """`text` is the property as written, on one line and without comments.
+
+    For `hides`, `hidden` is an input or a fluent pattern, and `condition` is what follows `except`.
+    """
+
+    kind: Literal["finishes", "goal", "terminates", "always", "never", "sometimes", "hides"]
+    text: str
+    span: Span
+    condition: Condition | None = None
+    hidden: Term | None = None
+    observers: tuple[Term, ...] = ()
+
+
+@node
+class Query:
+    name: str
+    given: tuple[Belief, ...]
+    program: Program
+    properties: tuple[Property, ...]  # `finishes` first, then as written
+    minimize_cost: bool
+    span: Span
+    present: Present | None = None  # where its runs begin, if not at the first state
+
+
+@node
+class Theory:
+    """Laws, rules and clauses are grouped by the name and arity of their heads, in the order written."""
+
+    agent: Struct
+    sources: tuple[Source, ...]  # the spec first, then all that it used
+    inputs: Mapping[str, Input]
+    initially: Sequence[Initially]
+    secrets: Sequence[Belief]
+    messages: Mapping[Key, Message]
+    expects: Mapping[Key, Sequence[Expects]]
+    locals: Mapping[Key, Sequence[Local]]
+    possible: Mapping[Key, Sequence[Rule]]
+    effects: Mapping[Key, Sequence[Effect]]
+    senses: Mapping[Key, Sequence[Senses]]
+    procedures: Mapping[Key, Sequence[Clause]]
+    rules: Mapping[Key, Sequence[Rule]]
+    private: frozenset[Key]  # defined predicates whose rules read a belief, however indirectly
+    costs: Sequence[Cost]
+    chances: Sequence[Chance]
+    assumable: Sequence[Belief]
+    queries: Mapping[str, Query]
+    warnings: Sequence[Diagnostic] = ()
+    told: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
+    tell: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
+    life: Life | None = None
+
+    def query(self, name: str | None = None) -> Query:
+        """The query of that name or, with no name, the only one."""
+        if name is None and len(self.queries) == 1:
+            return next(iter(self.queries.values()))
+        if name is not None and name in self.queries:
+            return self.queries[name]
+        spec, names = self.sources[0].name, ", ".join(self.queries)
+        if not self.queries:
+            raise DylogError(Diagnostic(f"{spec} has no query", hint="add `query NAME: do PROGRAM.`"))
+        problem = "has several queries" if name is None else f"has no query called {name}"
+        raise DylogError(Diagnostic(f"{spec} {problem}", hint=f"choose one with --query: {names}"))
+
+
+def atoms(condition: Condition | None) -> Iterator[Holds | Compare | Flow]:
+    """The leaves of a condition, from left to right."""
+    if isinstance(condition, Not):
+        yield from atoms(condition.condition)
+    elif isinstance(condition, And | Or):
+        for part in condition.conditions:
+            yield from atoms(part)
+    elif condition is not None:
+        yield condition
+
+
+def terms_in(condition: Condition | None) -> Iterator[Term]:
+    for atom in atoms(condition):
+        if isinstance(atom, Holds):
+            yield atom.term
+        elif isinstance(atom, Compare):
+            yield from (atom.left, atom.right)
+        else:
+            yield from (atom.agent, atom.subject)
+
+
+def children(program: Program) -> tuple[Program, ...]:
+    if isinstance(program, Seq | Choice):
+        return program.programs
+    if isinstance(program, If):
+        return program.then, program.otherwise
+    return (program.body,) if isinstance(program, While | For) else ()
+
+
+def parts(program: Program) -> Iterator[Program]:
+    """The program and all that is inside it, without following calls."""
+    yield program
+    for child in children(program):
+        yield from parts(child)
+
+
+def own_terms(program: Program) -> tuple[Term, ...]:
+    """The terms of a program that belong to none of its children."""
+    if isinstance(program, Test | If | While):
+        return tuple(terms_in(program.condition))
+    if isinstance(program, For):
+        return program.variable, program.items
+    return (program.term,) if isinstance(program, Step) else ()

@@ -1,0 +1,1 @@
+"""Terms and formulas, hash-consed so that equal ones are one object."""

@@ -1,0 +1,264 @@
+"""Terms. Integers and texts are Python's own; everything else is immutable and hash-consed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeAlias
+
+from planner.model.logic.hash_consing import Table
+
+if TYPE_CHECKING:
+    from planner.model.logic.formulas import Guard, Sum
+
+# Functors of the language's own syntax. None is a name that a user or a peer can write.
+DENIAL = "-"  # -f, and the negative of a number that is not known yet
+BELIEVES, POSSIBLE, UNSURE = "B[]", "M[]", "U[]"  # (agent, belief)
+MODALS = (BELIEVES, POSSIBLE, UNSURE)
+CONS = "[|]"
+PLUS, MINUS, TIMES, MODULO = "++", "--", "*", "%"  # (left, right)
+TOPIC = "topic()"
+INPUT = "$"  # (name as a text)
+RANGE = ".."  # (low, high)
+TYPED = ":"  # (variable, type, TRUE if fresh else FALSE); a type is INT, BOOL, TEXT, a range or a list
+ANY_OTHER = "?"  # stands for a term unlike all that the spec or the run has named
+
+# What a term holds somewhere inside, so that most walks can stop at its root.
+OPEN, UNEVALUATED, SYMBOLIC, TRACED, PICKED, GENERIC = 1, 2, 4, 8, 16, 32
+_OWN_FLAGS = {TYPED: PICKED, ANY_OTHER: GENERIC} | dict.fromkeys(
+    (PLUS, MINUS, TIMES, MODULO, TOPIC, INPUT), UNEVALUATED
+)
+
+CONSTANTS = (int, str)  # `int | str` would be built anew for each `isinstance`
+
+Key: TypeAlias = tuple[str, int]
+"""A name and an arity."""
+
+
+class Var:
+    """A variable. `index` tells apart variables of one name: each `_` that is written has its own.
+
+    Written variables have an index of 0 or more, and those made during a run a negative one.
+    """
+
+    __slots__ = ("__weakref__", "index", "name")
+    _table: Table[Var] = Table()
+    flags, depth = OPEN, 0
+    name: str
+    index: int
+
+    def __new__(cls, name: str, index: int = 0) -> Var:
+        self = cls._table.get((name, index))
+        if self is None:
+            self = object.__new__(cls)
+            self.name, self.index = name, index
+            self = cls._table.add((name, index), self)
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Var, (self.name, self.index)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Struct:
+    """An atom such as `akira`, or a compound term such as `price(akira, 12)`."""
+
+    __slots__ = ("__weakref__", "args", "depth", "flags", "key", "name")
+    _table: Table[Struct] = Table()
+    name: str
+    args: tuple[Term, ...]
+    key: Key
+    flags: int
+    depth: int
+
+    def __new__(cls, name: str, args: tuple[Term, ...] = ()) -> Struct:
+        ref = cls._table.refs.get((name, args))
+        self = None if ref is None else ref()
+        if self is not None:
+            return self
+        self = object.__new__(cls)
+        flags = _OWN_FLAGS.get(name, 0)
+        depth = 0
+        for arg in args:
+            if not isinstance(arg, CONSTANTS):
+                flags |= arg.flags
+                if arg.depth > depth:
+                    depth = arg.depth
+        self.name, self.args, self.key = name, args, (name, len(args))
+        self.flags, self.depth = flags, depth + 1
+        return cls._table.add((name, args), self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Struct, (self.name, self.args)
+
+    def __repr__(self) -> str:
+        from planner.model.logic.printing import show
+
+        return show(self)
+
+
+class Unknown:
+    """A value that only a run will fix. The verifier and the planner step the model with these.
+
+    `sort` says what it can be, and `value` is the number itself or, for any other sort, its code.
+    """
+
+    __slots__ = ("__weakref__", "sort", "value")
+    _table: Table[Unknown] = Table()
+    flags, depth = SYMBOLIC, 0
+    value: Sum
+    sort: Term
+
+    def __new__(cls, value: Sum, sort: Term) -> Unknown:
+        self = cls._table.get((value, sort))
+        if self is None:
+            self = object.__new__(cls)
+            self.value, self.sort = value, sort
+            self = cls._table.add((value, sort), self)
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{self.value}>"
+
+
+Origins: TypeAlias = tuple[tuple["Struct", "Guard"], ...]
+"""Origins, each with the condition under which it counts. In a real run that is always True."""
+
+
+class Traced:
+    """A value that remembers where it came from.
+
+    `own` holds the inputs and receptions that it is or was computed from, `via` all else that it derives from.
+    """
+
+    __slots__ = ("__weakref__", "depth", "flags", "own", "value", "via")
+    _table: Table[Traced] = Table()
+    value: Term
+    own: Origins
+    via: Origins
+    flags: int
+    depth: int
+
+    def __new__(cls, value: Term, own: Origins, via: Origins) -> Traced:
+        self = cls._table.get((value, own, via))
+        if self is None:
+            self = object.__new__(cls)
+            self.value, self.own, self.via = value, own, via
+            self.flags = TRACED | flags_of(value)
+            self.depth = value.depth if isinstance(value, Struct) else 0
+            self = cls._table.add((value, own, via), self)
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Traced, (self.value, self.own, self.via)
+
+    def __repr__(self) -> str:
+        from planner.model.logic.printing import show
+
+        return show(self)
+
+
+Term: TypeAlias = int | str | Var | Struct | Unknown | Traced
+
+NIL = Struct("[]")
+TRUE, FALSE = Struct("true"), Struct("false")
+INT, BOOL, TEXT = Struct("int"), Struct("bool"), Struct("text")
+
+
+def flags_of(term: Term) -> int:
+    return 0 if isinstance(term, CONSTANTS) else term.flags
+
+
+def is_ground(term: Term) -> bool:
+    return isinstance(term, CONSTANTS) or not term.flags & OPEN
+
+
+def is_fresh(term: Term) -> bool:
+    """Whether it is a pick, such as `T: fresh text`, that is trusted to echo nothing."""
+    return isinstance(term, Struct) and term.name == TYPED and term.args[2] is TRUE
+
+
+def peel(term: Term) -> Term:
+    """The term without the origins at its root."""
+    return term.value if isinstance(term, Traced) else term
+
+
+def plain(term: Term) -> Term:
+    """The term without any origins."""
+    if isinstance(term, Traced):
+        term = term.value
+    if isinstance(term, Struct) and term.flags & TRACED:
+        return Struct(term.name, tuple([plain(arg) for arg in term.args]))
+    return term
+
+
+def deny(term: Term) -> Term:
+    if isinstance(term, Traced):
+        return Traced(deny(term.value), term.own, term.via)
+    if isinstance(term, int):
+        return -term
+    if isinstance(term, Struct) and term.name == DENIAL:
+        return term.args[0]
+    return Struct(DENIAL, (term,))
+
+
+def make_list(items: Iterable[Term], tail: Term = NIL) -> Term:
+    for item in reversed(list(items)):
+        tail = Struct(CONS, (item, tail))
+    return tail
+
+
+def split_list(term: Term) -> tuple[list[Term], Term]:
+    """The leading items of a list and what follows them, which is NIL for a whole list."""
+    items = []
+    while isinstance(term, Struct) and term.name == CONS:
+        items.append(term.args[0])
+        term = term.args[1]
+    return items, term
+
+
+def subterms(term: Term) -> Iterator[Term]:
+    """The term and all that is inside it, from left to right."""
+    todo = [term]
+    while todo:
+        term = todo.pop()
+        yield term
+        if isinstance(term, Struct):
+            todo.extend(reversed(term.args))
+        elif isinstance(term, Traced):
+            todo.append(term.value)
+
+
+def variables(*terms: Term) -> list[Var]:
+    """The distinct variables, from left to right."""
+    found: dict[Var, None] = {}
+    todo = list(reversed(terms))
+    while todo:
+        term = todo.pop()
+        if isinstance(term, Var):
+            found[term] = None
+        elif isinstance(term, Struct) and term.flags & OPEN:
+            todo.extend(reversed(term.args))
+        elif isinstance(term, Traced):
+            todo.append(term.value)
+    return list(found)
+
+
+def rename(term: Term, change: Callable[[Var], Term]) -> Term:
+    """Replaces each variable, evaluating nothing."""
+    if isinstance(term, Var):
+        return change(term)
+    if isinstance(term, Struct) and term.flags & OPEN:
+        return Struct(term.name, tuple([rename(arg, change) for arg in term.args]))
+    if isinstance(term, Traced) and term.flags & OPEN:
+        return Traced(rename(term.value, change), term.own, term.via)
+    return term
+
+
+def canonical(term: Term) -> Term:
+    """Numbers the variables from left to right, so that terms which differ only in that become equal."""
+    if is_ground(term):
+        return term
+    numbers = {var: Var(var.name, -1 - n) for n, var in enumerate(variables(term))}
+    return rename(term, numbers.__getitem__)

@@ -1,0 +1,1 @@
+"""Conditional plans: their graph, and the one interpreter that follows it."""

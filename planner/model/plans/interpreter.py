@@ -1,0 +1,204 @@
+"""Following a plan through a protocol. The verifier and the executor both do it with this."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from planner.model.ast.theory import terms_in
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.logic.printing import GIVEN
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.plans import graph as plans
+from planner.model.semantics import provenance
+from planner.model.semantics.conditions import Solver
+from planner.model.semantics.information_flow import carried
+from planner.model.semantics.unification import Env, Misuse
+from planner.model.step import events
+from planner.model.step.events import Event, Options
+from planner.model.step.machine import Machine
+
+
+class Cursor(NamedTuple):
+    """A node of the plan, and the values of the registers that can still be read from there."""
+
+    node: int
+    values: tuple[Term, ...] = ()
+
+
+class Follower:
+    """Each method gives its results case by case. With ground values there is at most one, and its guard is True."""
+
+    def __init__(self, machine: Machine, plan: plans.PlanGraph) -> None:
+        self.machine, self.plan = machine, plan
+        self.live = live_registers(plan)
+        if self.live[0]:
+            raise DylogError(f"the plan can read {self.live[0][0].name} before it has a value")
+
+    def registers(self, cursor: Cursor) -> Env:
+        return dict(zip(self.live[cursor.node], cursor.values, strict=True))
+
+    def move(self, node: int, registers: Env) -> Cursor:
+        return Cursor(node, tuple([registers[var] for var in self.live[node]]))
+
+    def resolve(self, term: Term, registers: Env) -> Term:
+        try:
+            return self.machine.context.resolve(term, registers, keep_types=True)
+        except Misuse as misuse:
+            raise DylogError(Diagnostic(f"in the plan, {misuse}")) from None
+
+    def decide(self, solver: Solver, cursor: Cursor) -> list[tuple[Guard, Cursor]]:
+        """Passes a `branch` or a `let`. Where no case holds, the plan has a gap."""
+        node, registers = self.plan.nodes[cursor.node], self.registers(cursor)
+        if isinstance(node, plans.Let):
+            written = registers | {var: self.resolve(term, registers) for var, term in node.values}
+            for var, test in node.tests:
+                written[var] = self.machine.context.truth_value(solver.holds(test, registers))
+            return [(True, self.move(node.next, written))]
+        assert isinstance(node, plans.Branch)
+        guards = [solver.holds(case.guard, registers) for case in node.cases]
+        return [
+            (g, self.move(case.next, registers)) for g, case in zip(first_match(guards), node.cases, strict=True) if g
+        ]
+
+    def perform(self, at: Options, cursor: Cursor) -> list[tuple[Guard, events.Act]]:
+        """The protocol's act that an `act` or `sense` node stands for. With none, the protocol does not offer it."""
+        node, registers = self.plan.nodes[cursor.node], self.registers(cursor)
+        assert isinstance(node, plans.Act | plans.Sense)
+        term = self.resolve(node.event, _without(registers, outputs(node)))
+        assert isinstance(term, Struct)
+        meant = [
+            (both(guard, self._carries_only(act.term, node.carries)), act)
+            for guard, act in self.machine.offering(at, term)
+            if (act.kind == "sense") == isinstance(node, plans.Sense) and _same_outputs(term, act.term)
+        ]
+        meant = [(guard, act) for guard, act in meant if guard is not False]
+        chosen = zip(first_match([guard for guard, _ in meant]), meant, strict=True)
+        return [(guard, _with_origins_of(act, meant)) for guard, (_, act) in chosen if guard is not False]
+
+    def _carries_only(self, term: Struct, allowed: tuple[str, ...] | None) -> Guard:
+        if allowed is None:
+            return True
+        return negate(any_of([g for name, g in carried_names(self.machine, term) if name not in allowed]))
+
+    def answer(self, cursor: Cursor, event: Event) -> list[tuple[Guard, Cursor]]:
+        """Where the plan goes after an event that has been stepped. With no case, the plan did not expect it."""
+        node, registers = self.plan.nodes[cursor.node], self.registers(cursor)
+        if isinstance(node, plans.Act):
+            return [(True, self.move(node.next, registers))]
+        assert isinstance(node, plans.Wait | plans.Sense)
+        happened = t.plain(event.term if event.outcome is None else event.outcome)
+        envs = [_without(registers, arm.binds) for arm in node.arms]
+        unify = self.machine.context.unify
+        guards = [unify(self.resolve(arm.pattern, e), happened, e) for arm, e in zip(node.arms, envs, strict=True)]
+        return [
+            (guard, self.move(arm.next, {var: t.plain(value) for var, value in env.items()}))
+            for guard, arm, env in zip(first_match(guards), node.arms, envs, strict=True)
+            if guard is not False
+        ]
+
+
+def first_match(guards: list[Guard]) -> list[Guard]:
+    """Each guard, where none before it holds."""
+    found: list[Guard] = []
+    earlier: Guard = False
+    for guard in guards:
+        found.append(unless(guard, earlier))
+        earlier = any_of([earlier, guard])
+    return found
+
+
+def carried_names(machine: Machine, term: Struct) -> list[tuple[str, Guard]]:
+    """The origins of an act that have a name which is the same in every run."""
+    found = []
+    for origin, guard in carried(machine.context, term):
+        subject = origin.args[0]
+        if origin.name == GIVEN:
+            found.append((f"${subject}", guard))
+        elif (
+            origin.name == provenance.FLUENT and isinstance(subject, Struct) and subject.key in machine.context.secrets
+        ):
+            found.append((subject.name, guard))
+        elif origin.name == provenance.SENDER and isinstance(subject, Struct) and not subject.args:
+            found.append((f"from {subject.name}", guard))
+    return found
+
+
+def _with_origins_of(act: events.Act, meant: list[tuple[Guard, events.Act]]) -> events.Act:
+    """Where several offers fit, the act derives from all that any of them does."""
+    term: Term = act.term
+    for guard, other in meant:
+        if other.term is not act.term:
+            term = _merge(term, other.term, guard)
+    assert isinstance(term, Struct)
+    return act._replace(term=term)
+
+
+def _merge(term: Term, other: Term, guard: Guard) -> Term:
+    if not t.flags_of(other) & t.TRACED:
+        return term
+    a, b = t.peel(term), t.peel(other)
+    if isinstance(a, Struct) and isinstance(b, Struct) and a.key == b.key:
+        term = provenance.inherit(
+            Struct(a.name, tuple([_merge(x, y, guard) for x, y in zip(a.args, b.args, strict=True)])), term
+        )
+    if isinstance(other, t.Traced):
+        term = provenance.trace(term, provenance.only_if(guard, other.own), provenance.only_if(guard, other.via))
+    return term
+
+
+def _same_outputs(term: Term, offered: Term) -> bool:
+    """A plan may not fill in what the protocol leaves to the sensor, nor leave open what the protocol fixes."""
+    a, b = t.peel(term), t.peel(offered)
+    if isinstance(a, Struct) and isinstance(b, Struct) and (a.flags | b.flags) & t.OPEN:
+        return a.key == b.key and all(map(_same_outputs, a.args, b.args))
+    return t.is_ground(a) == t.is_ground(b)
+
+
+def _without(registers: Env, names: tuple[Var, ...]) -> Env:
+    return {var: value for var, value in registers.items() if var not in names}
+
+
+def outputs(node: plans.Act | plans.Sense) -> tuple[Var, ...]:
+    return tuple([var for arm in node.arms for var in arm.binds]) if isinstance(node, plans.Sense) else ()
+
+
+def _flows(node: plans.Node) -> tuple[list[Term], list[tuple[int, tuple[Var, ...]]]]:
+    """What a node reads, and for each successor the registers that it writes on the way."""
+    match node:
+        case plans.Act():
+            return [node.event], [(node.next, ())]
+        case plans.Sense() | plans.Wait():
+            reads: list[Term] = [v for arm in node.arms for v in t.variables(arm.pattern) if v not in arm.binds]
+            if isinstance(node, plans.Sense):
+                reads += [var for var in t.variables(node.event) if var not in outputs(node)]
+            return reads, [(arm.next, tuple(set(arm.binds) & set(t.variables(arm.pattern)))) for arm in node.arms]
+        case plans.Branch():
+            return [term for case in node.cases for term in terms_in(case.guard)], [(c.next, ()) for c in node.cases]
+        case plans.Let():
+            reads = [term for _, term in node.values] + [term for _, test in node.tests for term in terms_in(test)]
+            return reads, [(node.next, tuple([var for var, _ in (*node.values, *node.tests)]))]
+    return [], []
+
+
+def live_registers(plan: plans.PlanGraph) -> list[tuple[Var, ...]]:
+    flows = [_flows(node) for node in plan.nodes]
+    written = {var for _, edges in flows for _, names in edges for var in names}
+    live = [
+        {
+            var
+            for var in t.variables(*reads)
+            if var in written or (var.name != "_" and not isinstance(node, plans.Branch))
+        }
+        for node, (reads, _) in zip(plan.nodes, flows, strict=True)
+    ]
+    changed = True
+    while changed:
+        changed = False
+        for i in reversed(range(len(live))):
+            for target, names in flows[i][1]:
+                if more := live[target].difference(names, live[i]):
+                    live[i] |= more
+                    changed = True
+    return [tuple(sorted(names, key=lambda var: (var.name, var.index))) for names in live]

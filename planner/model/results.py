@@ -1,0 +1,161 @@
+"""What the verifier answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from planner.model.diagnostics import Diagnostic, Span
+from planner.model.logic.terms import Struct, Term
+from planner.model.plans.graph import Plan
+from planner.model.step.events import Event, Kind
+
+Answer = Literal["holds", "fails", "unknown"]
+NO_END = "from here no replies lead to an end"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A conversation that has been replayed through the model. Its values are the solver's own.
+
+    `notes` say what is wrong at its end. If `loop` is set, the events from that index on repeat for ever.
+    """
+
+    events: tuple[Event, ...]
+    inputs: dict[str, Term] = field(default_factory=dict)
+    notes: tuple[tuple[str, Span | None], ...] = ()
+    loop: int | None = None
+    ended: bool = False
+    supposing: tuple[str, ...] = ()  # for `hides`: what the first state believes of the hidden fluent
+    forced: bool = False  # the agent had no choice along the way, so every plan has this run
+
+    @property
+    def trace(self) -> list[str]:
+        return [event.text(reveal=True) for event in self.events]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """For `hides`: a run under another value, and in each run the first event that the observer can tell by.
+
+    An index equal to the length of the run stands for its end.
+    """
+
+    other: Run
+    index: int
+    other_index: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One property. `run` refutes it or, for `sometimes`, shows it. `reason` explains an answer that has no run."""
+
+    text: str
+    verdict: Answer
+    span: Span | None = None
+    run: Run | None = None
+    reason: str | None = None
+    contrast: Contrast | None = None
+
+    def __bool__(self) -> bool:
+        return self.verdict == "holds"
+
+
+@dataclass(frozen=True)
+class Report:
+    """The verdicts of one query, over its protocol or over a plan.
+
+    `plan_avoids` is set where something fails over the protocol and a valid plan exists all the same.
+    """
+
+    name: str
+    properties: tuple[Verdict, ...]
+    assumptions: tuple[Diagnostic, ...] = ()
+    plan_avoids: bool = False
+    stats: Mapping[str, float] = field(default_factory=dict, compare=False)  # seconds as floats, counts as integers
+
+    @property
+    def verdict(self) -> Answer:
+        answers = {verdict.verdict for verdict in self.properties}
+        return "fails" if "fails" in answers else "unknown" if "unknown" in answers else "holds"
+
+    @property
+    def holds(self) -> bool:
+        return self.verdict == "holds"
+
+    def __bool__(self) -> bool:
+        # `if verify(spec):` must not pass for a property that fails.
+        return self.holds
+
+
+@dataclass(frozen=True)
+class Odds:
+    """The chance of a `sometimes`, or of an ending, whose `text` is its last step. Inputs may leave it a range."""
+
+    kind: Literal["ending", "sometimes"]
+    text: str
+    least: float
+    most: float
+
+
+@dataclass(frozen=True)
+class Planning:
+    """The planner's answer: a plan with the verifier's report on it, or the reason why there is none.
+
+    Beside a plan, `reason` says that it is not proved to be the cheapest.
+    """
+
+    name: str
+    status: Literal["found", "none", "unknown"]
+    plan: Plan | None = None
+    report: Report | None = None
+    reason: str | None = None
+    expected_cost: float | None = None
+    chances: tuple[Odds, ...] = ()
+    stats: Mapping[str, float] = field(default_factory=dict, compare=False)
+
+    def __bool__(self) -> bool:
+        return self.status == "found"
+
+
+Deed = Kind | Literal["set aside", "drop", "refuse", "wait", "decide", "end", "dead end"]
+"""A party sets aside a late message, drops one by a `told` rule, and refuses one that it cannot take. It chooses to
+wait where it could do something else, and it decides at a `branch` or `let` of its plan."""
+
+
+class Entry(NamedTuple):
+    party: str
+    deed: Deed
+    event: Event | None
+
+
+@dataclass(frozen=True)
+class Chart(Run):
+    """`events` has each message once, where it is sent. An input's name is followed by ` of ` and its party."""
+
+    parties: tuple[str, ...] = ()
+    entries: tuple[Entry, ...] = ()
+
+
+class Logged(NamedTuple):
+    """An entry of a log. A variable in it stands for a value that is masked."""
+
+    term: Struct
+    outcome: Term | None
+    text: str
+    number: int  # its line or, in a JSON trace, its place there
+
+
+class Conformance(NamedTuple):
+    """Where a log departs from a protocol or stops short of an end, `expected` lists what could have come.
+
+    A run that conforms may need steps that are `unrecorded`, and entries that came `late`.
+    """
+
+    status: Literal["conforms", "unfinished", "departs", "unknown"]
+    entry: Logged | None = None
+    expected: tuple[tuple[str, Span | None], ...] = ()
+    reason: str | None = None
+    unrecorded: tuple[str, ...] = ()
+    late: tuple[Logged, ...] = ()

@@ -1,0 +1,1 @@
+"""What beliefs and conditions mean: KD45, belief revision, unification, provenance and information flow."""

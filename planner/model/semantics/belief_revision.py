@@ -1,0 +1,193 @@
+"""Changing beliefs: gaining one, doubting the opposite of one, and building the first state."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from planner.model.ast.theory import DONE
+from planner.model.diagnostics import Diagnostic, Span, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, all_of, both, negate, unless
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics import information_flow
+from planner.model.semantics.conditions import Solver, total
+from planner.model.semantics.context import Context
+from planner.model.semantics.kd45 import Literal, contradicts, implies, readings, survivors
+from planner.model.semantics.store import EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
+from planner.model.semantics.unification import Misuse, Unbound
+
+
+class Change(NamedTuple):
+    """Where `guard` holds, gain the literal; or, if it is not `sure`, only doubt its opposite."""
+
+    guard: Guard
+    literal: Literal
+    sure: bool
+    span: Span
+
+
+Fault = tuple[Guard, Diagnostic]
+"""An error in the spec, if a run can get here with the guard true."""
+
+
+def changes(context: Context, guard: Guard, belief: Term, sure: bool, span: Span) -> list[Change]:
+    """What gaining or doubting a resolved belief comes to. Nothing changes `done` or a defined predicate."""
+    found = []
+    for case in readings(context, belief, {}):
+        for literal in case.literals:
+            fluent = literal.fluent
+            if fluent.key in context.theory.private and len(literal.subject) > 1:
+                raise Misuse(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
+            fixed = fluent.key in context.theory.rules or fluent is t.TRUE or fluent is t.FALSE
+            if not fixed and not (fluent.key == DONE and len(literal.subject) == 1):
+                found.append(Change(both(guard, case.guard), literal, sure and not literal.weak, span))
+    return [change for change in found if change.guard is not False]
+
+
+def ground_changes(context: Context, guard: Guard, belief: Term, sure: bool, span: Span) -> list[Change]:
+    if not t.is_ground(belief):
+        raise Unbound(belief)
+    if t.flags_of(belief) & t.GENERIC:
+        raise Undecided(f"the law at {span.place} would change a belief about nearly every term")
+    return changes(context, guard, belief, sure, span)
+
+
+def revise(before: Solver, store: Store, wanted: list[Change], first: bool = False) -> None:
+    """Applies the changes to a draft. Doubts come last, so they win."""
+    context = before.context
+    for change in sorted(wanted, key=lambda change: not change.sure):
+        _drop_opposite(context, store, change)
+        if change.sure:
+            _add(store, change.literal.fact, change.guard)
+    watched = [c.literal for c in wanted if len(c.literal.subject) == 2 and context.watches(c.literal.fluent.key)]
+    for subject in dict.fromkeys([t.plain(Struct(LAPSED, literal.subject)) for literal in watched]):
+        assert isinstance(subject, Struct)
+        states = [Solver(context, store)] if first else [before, Solver(context, store)]
+        store.add(subject, negate(all_of([information_flow.is_ignorant(state, *subject.args) for state in states])))
+
+
+def _add(store: Store, fact: Struct, guard: Guard) -> None:
+    """Only the strongest beliefs are kept: their weaker forms are too many."""
+    bucket = store.buckets.get(family_of(fact))
+    others = [Struct(modes, fact.args) for modes in bucket.names if modes != fact.name] if bucket else []
+    if any(implies(other.name, fact.name) and store.get(other) is True for other in others):
+        return
+    for other in others:
+        if guard is True and implies(fact.name, other.name):
+            store.put(other, False)
+    store.add(fact, guard)
+
+
+def _drop_opposite(context: Context, store: Store, change: Change) -> None:
+    modes, subject = change.literal.modes, change.literal.subject
+    family = family_of(change.literal.fact)
+    left: list[tuple[Struct, Guard]] = []
+    for fact, alike in _opposed(context, store, change.literal):
+        hit, held = both(change.guard, alike), store.get(fact)
+        store.put(fact, unless(held, hit))
+        left.append((fact, both(held, hit)))
+    for index, default, guard in context.defaults.get(family, ()):
+        if contradicts(default.name, modes):
+            instance, exception = Struct(default.name, subject), t.plain(Struct(EXCEPTED, (index, *subject)))
+            assert isinstance(exception, Struct)
+            hit = all_of([guard, change.guard, context.unify(default, instance, {})])
+            left.append((instance, unless(hit, Solver(context, store).present(exception))))
+            store.add(exception, hit)
+    for fact, guard in left:
+        for weaker in survivors(fact.name, modes) if guard is not False else ():
+            _add(store, Struct(weaker, fact.args), guard)
+    if context.unknowns:
+        for marker, guard in store.family((FORGOTTEN, None)):
+            old = marker.args[0]
+            if isinstance(old, Struct) and family_of(old) == family and contradicts(old.name, modes):
+                context.unknowns.retract(family, both(guard, change.guard))
+                dropped = both(change.guard, context.unknowns.is_about(marker, Struct(old.name, subject)))
+                store.put(marker, unless(guard, dropped))
+
+
+def _opposed(context: Context, store: Store, literal: Literal) -> list[tuple[Struct, Guard]]:
+    """The stored beliefs that contradict the literal, each with the guard under which it is about the same."""
+    bucket = store.buckets.get(family_of(literal.fact))
+    found = []
+    for modes in bucket.names if bucket else ():
+        if bucket and contradicts(modes, literal.modes):
+            pattern = t.plain(Struct(modes, literal.subject))
+            assert isinstance(pattern, Struct)
+            found += [(fact, context.unify(pattern, fact, {})) for fact in bucket.candidates(pattern)]
+    return [(fact, alike) for fact, alike in found if alike is not False]
+
+
+def clashes(context: Context, gains: list[Change], what: str) -> list[Fault]:
+    """The ground beliefs that cannot be gained together."""
+    if len({(len(gain.literal.subject), gain.literal.fluent.key) for gain in gains}) == len(gains):
+        return []
+    store, faults = Store(), []
+    written: dict[Struct, list[Change]] = {}
+    for gain in gains:
+        for fact, alike in _opposed(context, store, gain.literal):
+            faults += [_clash(other, gain, alike, what) for other in written[fact]]
+        store.add(gain.literal.fact, gain.guard)
+        written.setdefault(gain.literal.fact, []).append(gain)
+    return [fault for fault in faults if fault[0] is not False]
+
+
+def _clash(one: Change, other: Change, alike: Guard, what: str) -> Fault:
+    def told(change: Change) -> str:
+        symbolic = change.literal.fact.flags & t.SYMBOLIC
+        text = f"{'' if change.literal.positive else '-'}{change.literal.fluent.name}(…)"
+        return ("M[self] " if change.literal.weak else "") + (text if symbolic else show(change.literal.term()))
+
+    problem = f"{what} contradict each other: `{told(other)}` here, and `{told(one)}` at {one.span.place}"
+    hint = "give them conditions that cannot hold together, or drop one"
+    diagnostic = Diagnostic(problem, other.span, hint, also=(("the other one", one.span),))
+    return all_of([one.guard, other.guard, alike]), diagnostic
+
+
+def first_state(context: Context, store: Store) -> list[Fault]:
+    """Fills an empty store, and the context's defaults, from `initially` and `secret`."""
+    solver, stated = Solver(context, store), []
+    for statement in context.theory.initially:
+        try:
+            for guard, env in solver.solve(statement.condition, {}):
+                for belief in statement.beliefs:
+                    stated += changes(context, guard, _listed(context.resolve(belief, env)), True, statement.span)
+        except Misuse as misuse:
+            raise misuse.at(statement.span) from None
+    for secret in context.theory.secrets:
+        belief = Struct(t.UNSURE, (Var("Anyone", -1), context.resolve(secret.term, {})))
+        stated += changes(context, True, belief, True, secret.span)
+    particular = [change for change in stated if change.sure and t.is_ground(change.literal.fact)]
+    faults = clashes(context, particular, "the initial beliefs")
+    for index, change in enumerate(stated):
+        if change.sure and t.is_ground(change.literal.fact):
+            _add(store, change.literal.fact, change.guard)
+            continue
+        fact = _apart(change.literal.fact, index)
+        faults += _general_clashes(solver, change, fact, stated)
+        if change.sure:
+            context.defaults.setdefault(family_of(fact), []).append((index, fact, change.guard))
+    return faults
+
+
+def _listed(belief: Term) -> Term:
+    if t.flags_of(belief) & t.GENERIC:
+        raise Undecided("the condition of an `initially` holds for endlessly many terms; list them, or drop it")
+    return belief
+
+
+def _apart(fact: Struct, index: int) -> Struct:
+    """Gives a default variables of its own, which no condition can share."""
+    renamed = t.rename(fact, lambda var: Var(f"{var.name} {var.index}", -1 - index))
+    assert isinstance(renamed, Struct)
+    return renamed
+
+
+def _general_clashes(solver: Solver, change: Change, fact: Struct, stated: list[Change]) -> list[Fault]:
+    faults = []
+    for other in stated:
+        related = other.sure and family_of(other.literal.fact) == family_of(fact)
+        if related and contradicts(other.literal.modes, fact.name):
+            alike = total(solver.unify(Struct(fact.name, other.literal.subject), fact, {}))
+            faults.append(_clash(other, change, alike, "the initial beliefs"))
+    return [fault for fault in faults if fault[0] is not False]

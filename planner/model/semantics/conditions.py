@@ -1,0 +1,354 @@
+"""Solving conditions in a state: the bindings that make one true, each with its guard."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, terms_in
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import (
+    Guard,
+    Sum,
+    all_of,
+    any_of,
+    any_of_many,
+    at_most,
+    both,
+    divides,
+    either,
+    negate,
+    unless,
+)
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Var, peel
+from planner.model.semantics import information_flow, provenance, tabling
+from planner.model.semantics.kd45 import Literal, implies, readings
+from planner.model.semantics.store import EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of
+from planner.model.semantics.unification import Env, Misuse, Solutions, Unbound, from_sum, need_number, number
+
+if TYPE_CHECKING:
+    from planner.model.semantics.context import Context
+
+MAX_RANGE, MAX_UNKNOWN_RANGE = 20_000, 200
+SETTLED = Struct(t.ANY_OTHER, ("settled",))
+"""The value of a forgotten fact that is known to pass all the tests that follow its look-up."""
+
+
+def total(solutions: Solutions) -> Guard:
+    return any_of([guard for guard, _ in solutions])
+
+
+def when(guard: Guard, env: Env) -> Solutions:
+    return [] if guard is False else [(guard, env)]
+
+
+def under(guard: Guard, solutions: Solutions) -> Solutions:
+    if guard is True:
+        return solutions
+    return [(joint, env) for inner, env in solutions if (joint := both(guard, inner)) is not False]
+
+
+def _merged(solutions: Solutions) -> Solutions:
+    """Neighbours with the same bindings are one solution; a conjunction would multiply them."""
+    return [(total(list(run)), env) for env, run in groupby(solutions, key=lambda solution: solution[1])]
+
+
+def generalise(term: Term, env: Env) -> Env:
+    """Binds each variable of a resolved term to a term unlike any other, which stands for "nearly all"."""
+    return env | {var: Struct(t.ANY_OTHER, (var.name, var.index)) for var in t.variables(term)}
+
+
+class Solver:
+    """Reads one state. With `doubting`, a ground belief passes unless it is known to be false."""
+
+    def __init__(self, context: Context, store: Store) -> None:
+        self.context = context
+        self.store = store
+        self.tables = tabling.Tables()
+        self.reading: Condition | None = None
+
+    def holds(self, condition: Condition | None, env: Env | None = None) -> Guard:
+        return total(self.solve(condition, env or {}))
+
+    def solve(self, condition: Condition | None, env: Env, doubting: bool = False) -> Solutions:
+        if condition is None:
+            return [(True, env)]
+        if isinstance(condition, And):
+            return self._conjunction(condition.conditions, env, doubting, self._generic_variables(env))
+        if isinstance(condition, Or):
+            return _merged([found for part in condition.conditions for found in self.solve(part, env, doubting)])
+        if isinstance(condition, Not):
+            return when(negate(self.holds(condition.condition, env)), env)
+        self.reading = condition
+        try:
+            if isinstance(condition, Holds):
+                return self._holds(condition.term, env, doubting)
+            return self._compare(condition, env) if isinstance(condition, Compare) else self._flow(condition, env)
+        except Misuse as misuse:
+            raise misuse.at(condition.span) from None
+
+    def _conjunction(self, parts: Sequence[Condition], env: Env, doubting: bool, given: set[Var]) -> Solutions:
+        solutions: Solutions = [(True, env)]
+        for i, part in enumerate(parts):
+            extended: Solutions = []
+            for guard, bound in solutions:
+                generic = self._generic_variables(bound) - given
+                if generic and (met := generic.intersection(t.variables(*terms_in(part)))):
+                    found = self._about_nearly_all(part, bound, doubting, met)
+                    if found is None:
+                        return self._reordered(parts, i, env, doubting, given)
+                else:
+                    found = self.solve(part, bound, doubting)
+                extended += under(guard, found)
+            solutions = extended
+        return solutions
+
+    def _generic_variables(self, env: Env) -> set[Var]:
+        if not self.context.met_generic:
+            return set()
+        return {var for var in env if t.flags_of(self.context.resolve(var, env)) & t.GENERIC}
+
+    def _about_nearly_all(self, part: Condition, env: Env, doubting: bool, met: set[Var]) -> Solutions | None:
+        """A term unlike any other is a true witness where it passes. Where it fails, another might not."""
+        if any(peel(self.context.resolve(var, env)) is SETTLED for var in met):
+            return [(True, env)]
+        found = self.solve(part, env, doubting)
+        return found if total(found) is True else None
+
+    def _reordered(self, parts: Sequence[Condition], i: int, env: Env, doubting: bool, given: set[Var]) -> Solutions:
+        """Lets the test that turned down "nearly all" bind the variable, where it is a test that can."""
+        part = parts[i]
+        binds = isinstance(part, Holds) or (isinstance(part, Compare) and part.operator in ("=", "in"))
+        if i == 0 or not binds or part in self.context.hoisted:
+            raise Undecided(
+                f"`{part.span.text}` at {part.span.place} tests a variable that ranges over nearly every term; "
+                "put a test that lists its values first"
+            )
+        self.context.hoisted.add(part)
+        try:
+            return self._conjunction([*parts[: i - 1], part, parts[i - 1], *parts[i + 1 :]], env, doubting, given)
+        finally:
+            self.context.hoisted.discard(part)
+
+    def _flow(self, flow: Flow, env: Env) -> Solutions:
+        agent, subject = self.context.resolve(flow.agent, env), self.context.resolve(flow.subject, env)
+        if flow.relation == "came_from":
+            found = information_flow.came_from(self, agent, subject, env)
+        else:
+            found = information_flow.learns(self, agent, subject, env, isinstance(flow.subject, Var))
+        if flow in self.context.needs.tested:
+            for _, bound in found:
+                information_flow.restore_origins(self, agent, bound, len(env))
+        return found
+
+    def _compare(self, compare: Compare, env: Env) -> Solutions:
+        remainder = self._remainder(compare, env)
+        if remainder is not None:
+            return when(remainder if compare.operator == "=" else negate(remainder), env)
+        left, right = self.context.resolve(compare.left, env), self.context.resolve(compare.right, env)
+        if compare.operator == "=":
+            return self.unify(left, right, env)
+        if compare.operator == "in":
+            return self._member(left, right, env)
+        if compare.operator == "!=":
+            named = [var for var in t.variables(left, right) if var.name != "_"]
+            if named:
+                raise Unbound(named[0])
+            return when(negate(total(self.unify(left, right, env))), env)
+        low, high = need_number(left), need_number(right)
+        if compare.operator in (">", ">="):
+            low, high = high, low
+        return when(at_most(low if "=" in compare.operator else low.plus(Sum.of(1)), high), env)
+
+    def _remainder(self, compare: Compare, env: Env) -> Guard | None:
+        """`X mod 5 = 2` is linear, though `X mod 5` is not."""
+        left = compare.left
+        if compare.operator not in ("=", "!=") or not isinstance(left, Struct) or left.name != t.MODULO:
+            return None
+        value, modulus, rest = [number(self.context.resolve(term, env)) for term in (*left.args, compare.right)]
+        if value is None or modulus is None or rest is None or modulus.terms or rest.terms or modulus.constant < 1:
+            return None
+        return 0 <= rest.constant < modulus.constant and divides(modulus.constant, value.plus(rest, -1))
+
+    def unify(self, a: Term, b: Term, env: Env) -> Solutions:
+        bound = dict(env)
+        return when(self.context.unify(a, b, bound), bound)
+
+    def _member(self, item: Term, collection: Term, env: Env) -> Solutions:
+        bare = peel(collection)
+        if not (isinstance(bare, Struct) and bare.name == t.RANGE):
+            rows = [found for member in self.items(collection) for found in self.unify(item, member, env)]
+            return self._looked_up(rows, item, env)
+        if not isinstance(item, Var):
+            return when(self.context.has_type(item, bare), env)
+        via = provenance.behind(collection)
+        numbers = self._range(item, need_number(bare.args[0]), need_number(bare.args[1]))
+        return [
+            (guard, env | {item: provenance.trace(from_sum(n), via=via)}) for guard, n in numbers if guard is not False
+        ]
+
+    def _range(self, item: Var, low: Sum, high: Sum) -> list[tuple[Guard, Sum]]:
+        width, unknowns = high.plus(low, -1), self.context.unknowns
+        most = (unknowns.most(width) if unknowns else None) if width.terms else width.constant
+        if most is None or most >= (MAX_UNKNOWN_RANGE if width.terms else MAX_RANGE):
+            raise Undecided(
+                f"`{item.name} in …` would try each number of a range that is too long or has no known bound; "
+                f"bind {item.name} first"
+            )
+        return [(at_most(Sum.of(n), width), low.plus(Sum.of(n))) for n in range(most + 1)]
+
+    def items(self, collection: Term) -> list[Term]:
+        found = []
+        while isinstance(bare := peel(collection), Struct) and bare.name == t.CONS:
+            item, collection = provenance.arguments(collection)
+            found.append(item)
+        if isinstance(bare, Var):
+            raise Unbound(bare)
+        if isinstance(bare, t.Unknown):
+            raise Undecided("a received value is used as a list, whose length is then unknown")
+        if bare is not t.NIL:
+            raise Misuse(f"`{show(collection)}` is not a list")
+        return found
+
+    def _holds(self, written: Term, env: Env, doubting: bool) -> Solutions:
+        belief = self.context.resolve(written, env)
+        unbound = t.variables(belief)
+        if doubting and not unbound:
+            return when(self._thinkable(belief), env)
+        if all(var.name == "_" and var.index > 0 for var in unbound):  # nobody reads what these bind
+            return when(total(self.believes(belief, {}, binding=False)), env)
+        return self._looked_up(self.believes(belief, env), belief, env)
+
+    def _looked_up(self, found: Solutions, pattern: Term, env: Env) -> Solutions:
+        """What a look-up binds, among facts or in a list, derives from the rest of its pattern."""
+        via = provenance.behind(pattern)
+        for _, bound in found:
+            self.context.derive(bound, len(env), via)
+        return found
+
+    def _thinkable(self, belief: Term) -> Guard:
+        def passes(literal: Literal) -> Guard:
+            return negate(total(self._literal(literal.opposite(), {}, False)))
+
+        cases = readings(self.context, belief, {})
+        return any_of([all_of([case.guard, *map(passes, case.literals)]) for case in cases])
+
+    def believes(self, belief: Term, env: Env, binding: bool = True) -> Solutions:
+        found: Solutions = []
+        for guard, bound, literals in readings(self.context, belief, env):
+            solutions = [(guard, bound)]
+            for literal in literals:
+                solutions = [
+                    solution
+                    for so_far, more in solutions
+                    for solution in under(so_far, self._literal(literal, more, binding or len(literals) > 1))
+                ]
+            found += solutions
+        return found
+
+    def _literal(self, literal: Literal, env: Env, binding: bool) -> Solutions:
+        if env and literal.fact.flags & t.OPEN:
+            literal = literal._replace(subject=tuple([self.context.resolve(part, env) for part in literal.subject]))
+        fluent, own = literal.fluent, len(literal.subject) == 1
+        if fluent is t.TRUE or fluent is t.FALSE:
+            return when((fluent is t.TRUE) == literal.positive, env)
+        defined = fluent.key in self.context.theory.rules
+        if defined and not own and fluent.key in self.context.theory.private:
+            raise Misuse(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
+        two_valued = defined or (own and fluent.key == DONE)
+        if not literal.positive if two_valued else literal.weak:
+            return self._absent(literal.opposite(), env)
+        if defined:
+            return tabling.call(self, literal.subject[-1], env)
+        found = self._aware(literal, env, binding) if fluent.key == DONE and literal.positive else []
+        return found if two_valued else found + self._stored(literal, env, binding)
+
+    def _absent(self, literal: Literal, env: Env) -> Solutions:
+        """Some instance of the literal does not hold."""
+        generic = generalise(literal.fact, env)
+        absent = negate(total(self._literal(literal, generic, False)))
+        if len(generic) > len(env):
+            self.context.met_generic = True
+            if absent is not True:
+                raise Unbound(literal.fact)
+        return when(absent, generic)
+
+    def _aware(self, literal: Literal, env: Env, binding: bool) -> Solutions:
+        """What is done is common knowledge between its sender and its receiver."""
+        event, agents = provenance.arguments(literal.subject[-1])[0], literal.subject[:-1]
+        solutions = self.lookup(Struct(HAPPENED, (event,)), env, binding or bool(agents))
+        for agent in agents:
+            aware: Solutions = []
+            for guard, bound in solutions:
+                message = peel(self.context.resolve(event, bound))
+                if isinstance(message, Struct) and message.key in self.context.theory.messages:
+                    aware += [s for party in message.args[:2] for s in under(guard, self.unify(agent, party, bound))]
+            solutions = aware
+        return solutions
+
+    def _stored(self, literal: Literal, env: Env, binding: bool) -> Solutions:
+        family = family_of(literal.fact)
+        found: Solutions = []
+        for modes in self.store.names(family):
+            if implies(modes, literal.modes):
+                found += self.lookup(Struct(modes, literal.subject), env, binding)
+        for index, default, guard in self.context.defaults.get(family, ()):
+            if implies(default.name, literal.modes):
+                for fits, bound in self.unify(Struct(default.name, literal.subject), default, env):
+                    subject = self.context.resolve(Struct(EXCEPTED, (index, *literal.subject)), bound)
+                    generic = generalise(subject, bound)
+                    self.context.met_generic |= len(generic) > len(bound)
+                    kept = unless(both(guard, fits), self.present(self.context.resolve(subject, generic)))
+                    if len(generic) > len(bound) and kept is not False:
+                        generic = self._read_out(literal.subject[-1], bound, generic)
+                    found += when(kept, self._only_new(literal.fact, env, generic))
+        if literal.fluent.key == DONE and not literal.positive and found:
+            return [s for g, e in found for s in when(unless(g, total(self._aware(literal, e, False))), e)]
+        return found
+
+    def _read_out(self, pattern: Term, bound: Env, generic: Env) -> Env:
+        """Matching marks only what it reads out of a ground secret. An initial belief may leave some places open."""
+        context, marked = self.context, dict(generic)
+        for part in t.subterms(pattern) if context.secrets else ():
+            if isinstance(part, Struct) and part.key in context.secrets:
+                fluent = t.plain(context.resolve(part, bound))
+                fluent = t.rename(fluent, lambda var: Var(f"open {var.name}", var.index))
+                via = provenance.union([(provenance.of_fluent(fluent), context.is_secret(fluent))])
+                for var in t.variables(part):
+                    if t.is_ground(value := context.resolve(var, bound)):
+                        marked[var] = provenance.trace(value, via=via)
+        return marked
+
+    def _only_new(self, pattern: Term, env: Env, bound: Env) -> Env:
+        """Keeps the bindings of the pattern's variables, and none of those of what it was matched with."""
+        return env | {var: self.context.resolve(var, bound) for var in t.variables(pattern)}
+
+    def present(self, fact: Term) -> Guard:
+        assert isinstance(fact, Struct)
+        return total(self.lookup(fact, {}, binding=False))
+
+    def lookup(self, pattern: Struct, env: Env, binding: bool = True) -> Solutions:
+        """Matches a resolved pattern against the store. Without `binding`, only the guard counts."""
+        found: Solutions = []
+        if isinstance(peel(pattern.args[-1]), Var | t.Unknown) and pattern.name == HAPPENED:
+            buckets = [b for family, b in self.store.buckets.items() if family[0] == HAPPENED]
+        else:
+            buckets = [bucket] if (bucket := self.store.buckets.get(family_of(pattern))) else []
+        bare = t.plain(pattern)
+        assert isinstance(bare, Struct)
+        for bucket in buckets:
+            known = None if binding else bucket.memo.get(bare)
+            if known is None:
+                facts, candidates = bucket.facts, bucket.candidates(bare)
+                if binding:
+                    found += [s for fact in candidates for s in under(facts[fact], self.unify(bare, fact, env))]
+                    continue
+                fits = self.context.fits
+                known = bucket.memo[bare] = any_of_many([both(facts[fact], fits(bare, fact)) for fact in candidates])
+            found = when(either(total(found), known), env)
+        if self.context.unknowns and (FORGOTTEN, None) in self.store.buckets:
+            found += self.context.unknowns.recall(self, bare, env, binding)
+        return found

@@ -1,0 +1,140 @@
+"""What stays the same through all the steps of one query: the theory, the inputs, and what is worth tracking."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from planner.model.ast.agent_rules import outlines
+from planner.model.ast.theory import (
+    DONE,
+    Condition,
+    Flow,
+    If,
+    Program,
+    Query,
+    Rule,
+    Test,
+    Theory,
+    While,
+    atoms,
+    own_terms,
+    parts,
+    terms_in,
+)
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard
+from planner.model.logic.terms import Key, Struct, Term
+from planner.model.semantics.store import Family
+from planner.model.semantics.symbolic_domain import Unknowns
+from planner.model.semantics.unification import Matcher
+
+
+def programs(theory: Theory, query: Query) -> Iterator[Program]:
+    yield from parts(query.program)
+    for clauses in (*theory.procedures.values(), outlines(theory)):
+        for clause in clauses:
+            yield from parts(clause.body)
+
+
+def conditions(theory: Theory, query: Query) -> list[Condition]:
+    """Every condition that a run of the query may read."""
+    found = [part.condition for part in programs(theory, query) if isinstance(part, Test | If | While)]
+    tables = (theory.rules, theory.possible, theory.told, theory.tell)
+    laws = [law for table in tables for group in table.values() for law in group]
+    effects = [effect for group in theory.effects.values() for effect in group]
+    optional = [
+        *(x.condition for x in laws),
+        *(x.condition for x in effects),
+        *(p.condition for p in query.properties),
+    ]
+    return found + [condition for condition in optional if condition]
+
+
+class Needs:
+    """What some condition can ask about. The rest of the history would only make states larger."""
+
+    def __init__(self, theory: Theory, query: Query, more: Iterable[Condition] = ()) -> None:
+        read = [*conditions(theory, query), *more]
+        flows = [atom for condition in read for atom in atoms(condition) if isinstance(atom, Flow)]
+        subjects = [flow.subject for flow in flows if flow.relation == "learns"]
+        claimed = {atom for claim in query.properties for atom in atoms(claim.condition)}
+        self.tested = {flow for flow in flows if flow not in claimed}  # what these bind may be sent on
+        self.senders = len(subjects) < len(flows)
+        self.receptions = any(var.name != "_" for var in t.variables(*subjects))
+        hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]
+        subjects += [term for term in hidden if term.key not in theory.messages]
+        topics = [_unsigned(subject) for subject in (*subjects, *(secret.term for secret in theory.secrets))]
+        self.fluents = dict.fromkeys([topic.key for topic in topics if isinstance(topic, Struct)])
+        self.fluents.pop((t.INPUT, 1), None)
+        self.any_fluent = any(not isinstance(topic, Struct) or topic.name == t.TOPIC for topic in topics)
+        written = [term for condition in read for term in terms_in(condition)]
+        written += [term for part in programs(theory, query) for term in own_terms(part)]
+        written += [rule.head for group in theory.rules.values() for rule in group]
+        written += [clause.head for group in theory.procedures.values() for clause in group]
+        written += [term for statement in theory.initially for term in statement.beliefs]
+        written += [term for group in theory.effects.values() for effect in group for term in effect.beliefs]
+        written += query.present.point.threads if query.present else ()
+        asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
+        self.events = {event.key for event in asked if isinstance(event, Struct)}
+        self.any_event = any(not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked)
+
+
+def _unsigned(term: Term) -> Term:
+    return term.args[0] if isinstance(term, Struct) and term.name == t.DENIAL else term
+
+
+class Context(Matcher):
+    def __init__(self, theory: Theory, inputs: Mapping[str, Term], needs: Needs, unknowns: Unknowns | None) -> None:
+        super().__init__(theory, inputs, unknowns)
+        self.needs = needs
+        self.watched = needs.fluents
+        # The initial beliefs that have a variable in them: a number, the fact and its guard.
+        self.defaults: dict[Family, list[tuple[int, Struct, Guard]]] = {}
+        self.common_knowledge: dict[Term, dict[Term, Guard]] = {}
+        self.fitting: dict[tuple[Struct, Struct], Guard] = {}
+        self.met_generic = False
+        self.hoisted: set[Condition] = set()
+        self._by_first: dict[Key, tuple[dict[Term, list[Rule]], list[Rule]]] = {}
+
+    def fits(self, pattern: Struct, fact: Struct) -> Guard:
+        """A proof asks this of the same pair at every step. A real run must not keep its peers' values."""
+        if not self.unknowns:
+            return self.unify(pattern, fact, {})
+        guard = self.fitting.get((pattern, fact))
+        if guard is None:
+            guard = self.fitting[pattern, fact] = self.unify(pattern, fact, {})
+        return guard
+
+    def watches(self, fluent: Key) -> bool:
+        # A proof learns of further fluents as it goes, and starts again. A real run cannot, so it watches all.
+        return fluent in self.watched or (self.needs.any_fluent and not self.unknowns)
+
+    def remembers(self, event: Key) -> bool:
+        # In a real run a peer may ask about any event, in a term of its own making.
+        return not self.unknowns or self.needs.any_event or event in self.needs.events
+
+    def truth_value(self, guard: Guard) -> Term:
+        """`true` or `false` as a term."""
+        if isinstance(guard, bool):
+            return t.TRUE if guard else t.FALSE
+        assert self.unknowns
+        return self.unknowns.truth_value(guard)
+
+    def rules_for(self, goal: Struct) -> Sequence[Rule]:
+        """The rules that may match, in order. A large table of facts is indexed by its first argument."""
+        rules = self.theory.rules[goal.key]
+        first = t.plain(goal.args[0]) if len(rules) > 8 and goal.args else None
+        if first is None or t.flags_of(first):
+            return rules
+        if goal.key not in self._by_first:
+            index: dict[Term, list[Rule]] = {}
+            general: list[Rule] = []
+            for rule in rules:
+                if t.flags_of(rule.head.args[0]):
+                    for group in (general, *index.values()):
+                        group.append(rule)
+                else:
+                    index.setdefault(rule.head.args[0], list(general)).append(rule)
+            self._by_first[goal.key] = index, general
+        index, general = self._by_first[goal.key]
+        return index.get(first, general)

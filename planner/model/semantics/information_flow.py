@@ -1,0 +1,151 @@
+"""Who learns what: what a message carries, and the conditions `learns` and `came_from`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
+from planner.model.semantics import provenance
+from planner.model.semantics.store import LAPSED, TOLD
+from planner.model.semantics.symbolic_domain import A_CONTAINER, is_untyped
+from planner.model.semantics.unification import Env, Misuse, Solutions, Unbound, members
+
+if TYPE_CHECKING:
+    from planner.model.semantics.conditions import Solver
+    from planner.model.semantics.context import Context
+
+
+def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple[Guard, Struct, bool]]:
+    """Each watched fluent in a term, and whether it stands there denied. A `named` term does not hold itself."""
+    found: list[tuple[Guard, Struct, bool]] = []
+    todo = [(t.plain(term), False, named)]
+    while todo:
+        part, denied, skip = todo.pop()
+        if isinstance(part, Struct):
+            if part.name == t.DENIAL:
+                todo.append((part.args[0], True, skip))
+                continue
+            if not skip and context.watches(part.key):
+                found.append((True, part, denied))
+            todo += [(arg, False, False) for arg in reversed(part.args)]
+        elif isinstance(part, Unknown) and context.watched:
+            context.ask(part, A_CONTAINER)
+            atoms = [Struct(name) for name, arity in context.watched if not arity]
+            if not skip and (is_untyped(part) or members(part.sort)):
+                found += [(context.unify(part, atom, {}), atom, denied) for atom in atoms]
+    return [literal for literal in found if literal[0] is not False]
+
+
+def content(context: Context, event: Struct) -> list[tuple[Guard, Struct, bool]]:
+    """The literals in a message or in an action's arguments. An agent's name is an address, and says nothing."""
+    declared = context.theory.messages.get(event.key)
+    arguments = list(enumerate(event.args))[2 if declared else 0 :]
+    return [
+        found for i, part in arguments for found in literals_in(context, part, bool(declared and i in declared.named))
+    ]
+
+
+def carried(context: Context, event: Struct) -> Origins:
+    """All that a message, or the arguments of an action, hold or derive from."""
+    held = [(provenance.of_fluent(fluent), guard) for guard, fluent, _ in content(context, event)]
+    return provenance.union([*provenance.behind(event), *held])
+
+
+def told(solver: Solver, agent: Term) -> Origins:
+    """All that an agent has been told, and so may echo."""
+    everything = t.Var("Origin")
+    found = solver.lookup(Struct(TOLD, (agent, everything)), {})
+    return provenance.union([(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)])
+
+
+def learns(solver: Solver, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
+    """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
+    identity = provenance.identity(subject)
+    found = _learns_value(solver, agent, identity, env)
+    is_value = provenance.present(identity)
+    was_picked = through_variable and isinstance(subject, t.Traced) and both(is_value, provenance.present(subject.own))
+    for case, atom in _as_fluent(solver.context, _fluent_in(subject, through_variable)):
+        counts = unless(case, was_picked if atom.key in solver.context.secrets else is_value)
+        if counts is not False:
+            found += [(both(counts, g), e) for g, e in _learns_fluent(solver, agent, atom, env)]
+    return [(guard, bound) for guard, bound in found if guard is not False]
+
+
+def _learns_value(solver: Solver, agent: Term, identity: Origins, env: Env) -> Solutions:
+    found: Solutions = []
+    for origin, counts in identity:
+        told = [(both(counts, g), e) for g, e in solver.lookup(Struct(TOLD, (agent, origin)), env)]
+        if origin is provenance.EARLIER and solver.context.unknowns:
+            solver.context.unknowns.overlook(
+                any_of([guard for guard, _ in told]),
+                "`learns` asks about what was looked up from a value of an earlier lap; ask about the received value",
+            )
+        else:
+            found += told
+    return found
+
+
+def _fluent_in(subject: Term, through_variable: bool) -> Term:
+    """A message may carry a belief, so a variable may be bound to one. It then stands for the belief's fluent."""
+    fluent = t.plain(subject)
+    while isinstance(fluent, Struct) and (fluent.name == t.DENIAL or fluent.name in t.MODALS):
+        if fluent.name in t.MODALS and not through_variable:
+            raise Misuse("`learns` asks about a fluent or a value, not about a belief")
+        fluent = fluent.args[-1]
+    if isinstance(fluent, t.Var):
+        raise Unbound(fluent)
+    return fluent
+
+
+def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
+    if isinstance(fluent, Unknown):
+        return [(context.unify(fluent, a, {}), a) for a in members(fluent.sort) or () if isinstance(a, Struct)]
+    return [(True, fluent)] if isinstance(fluent, Struct) else []
+
+
+def _learns_fluent(solver: Solver, agent: Term, fluent: Struct, env: Env) -> Solutions:
+    from planner.model.semantics.conditions import generalise
+
+    context = solver.context
+    if context.unknowns:
+        context.unknowns.watch(fluent.key)
+    found = solver.lookup(Struct(TOLD, (agent, provenance.of_fluent(fluent))), env)
+    found += solver.lookup(Struct(LAPSED, (agent, fluent)), env)
+    # Every instance that a step has touched is on record, so one that none has touched speaks for the rest.
+    generic = generalise(Struct("", (agent, fluent)), env)
+    knows = negate(is_ignorant(solver, context.resolve(agent, generic), context.resolve(fluent, generic)))
+    context.met_generic |= knows is not False and len(generic) > len(env)
+    return [*found, (knows, generic)]
+
+
+def is_ignorant(solver: Solver, agent: Term, fluent: Term) -> Guard:
+    return any_of([guard for guard, _ in solver.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)])
+
+
+def came_from(solver: Solver, agent: Term, value: Term, env: Env) -> Solutions:
+    if isinstance(peel(value), t.Var):
+        raise Unbound(value)
+    return [
+        (joint, bound)
+        for origin, counts in provenance.behind(value)
+        if origin.name == provenance.SENDER
+        for guard, bound in solver.unify(agent, origin.args[0], env)
+        if (joint := both(counts, guard)) is not False
+    ]
+
+
+def restore_origins(solver: Solver, agent: Term, env: Env, bound: int) -> None:
+    """The records of who was told or sent what hold bare names and values, and a test has just bound some.
+
+    They may come from anything that the agent was told, its own name included, or from an input that names it.
+    """
+    context = solver.context
+    if len(env) > bound and not t.flags_of(name := context.resolve(agent, env)) & (t.OPEN | t.GENERIC):
+        parts = list(t.subterms(t.plain(name)))
+        named = [
+            (provenance.of_input(given), any_of([context.unify(value, part, {}) for part in parts]))
+            for given, value in context.inputs.items()
+        ]
+        context.derive(env, bound, provenance.union([*told(solver, name), *named]))

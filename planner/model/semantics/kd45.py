@@ -1,0 +1,159 @@
+"""Beliefs in the normal form of KD45: a chain of other agents, a mode for each, a sign and a fluent."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, both, unless
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Unknown, Var, peel
+from planner.model.semantics import provenance
+from planner.model.semantics.symbolic_domain import A_BELIEF
+from planner.model.semantics.unification import Env, Matcher, Misuse, Unbound, members
+
+VALUE = "value "
+"""Wraps a number or a text that stands where a fluent should."""
+_FLIP = str.maketrans("BM+-", "MB-+")
+
+
+class Literal(NamedTuple):
+    """`B[ann] M[bob] -rain` is Literal("BM-", (ann, bob, rain)).
+
+    A `weak` literal stands under `M[self]`: it says only that the opposite is not believed.
+    """
+
+    modes: str
+    subject: tuple[Term, ...]
+    weak: bool = False
+
+    @property
+    def fact(self) -> Struct:
+        return Struct(self.modes, self.subject)
+
+    @property
+    def fluent(self) -> Struct:
+        fluent = peel(self.subject[-1])
+        assert isinstance(fluent, Struct)
+        return fluent
+
+    @property
+    def positive(self) -> bool:
+        return self.modes[-1] == "+"
+
+    def opposite(self) -> Literal:
+        return Literal(self.modes.translate(_FLIP), self.subject)
+
+    def term(self) -> Term:
+        belief = provenance.arguments(self.subject[-1])[0] if self.fluent.name == VALUE else self.subject[-1]
+        belief = belief if self.positive else t.deny(belief)
+        for mode, agent in reversed(list(zip(self.modes, self.subject[:-1], strict=False))):
+            belief = Struct(t.BELIEVES if mode == "B" else t.POSSIBLE, (agent, belief))
+        return belief
+
+
+@lru_cache
+def implies(strong: str, weak: str) -> bool:
+    """Whether one belief about a subject implies another, given their modes."""
+    return strong == weak or (
+        strong[-1] == weak[-1] and all(s == "B" or w != "B" for s, w in zip(strong, weak, strict=True))
+    )
+
+
+@lru_cache
+def contradicts(a: str, b: str) -> bool:
+    return implies(a, b.translate(_FLIP))
+
+
+def survivors(dropped: str, gained: str) -> list[str]:
+    """The strongest of the weaker forms of `dropped` that do not contradict `gained`."""
+    return [f"{dropped[:i]}M{dropped[i + 1 :]}" for i, mode in enumerate(gained) if mode == "M"]
+
+
+class Reading(NamedTuple):
+    """Where `guard` holds, the belief means all of `literals`."""
+
+    guard: Guard
+    env: Env
+    literals: list[Literal]
+
+
+def readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
+    """The normal form of a resolved belief. There are several where it turns on an unknown agent or atom."""
+    if matcher.memo is None or env:
+        return _readings(matcher, belief, env)
+    found: list[Reading] | None = matcher.memo.get(belief)
+    if found is None:
+        found = matcher.memo[belief] = _readings(matcher, belief, env)
+    return [reading._replace(env=dict(reading.env)) for reading in found] if t.flags_of(belief) & t.OPEN else found
+
+
+def _readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
+    agents, chains, fluent = _operators(belief)
+    found = []
+    for guard, bound, kept in _collapse(matcher, agents, env):
+        chain = [matcher.resolve(agents[i], bound) for i in kept[1:]]
+        for case, atom in _fluents(matcher, matcher.resolve(fluent, bound)):
+            literals = [
+                Literal("".join([modes[i] for i in kept[1:]]) + modes[-1], (*chain, atom), modes[kept[0]] == "M")
+                for modes in chains
+            ]
+            found.append(Reading(both(guard, case), bound, literals))
+    return found
+
+
+def _operators(belief: Term) -> tuple[list[Term], list[str], Term]:
+    """Pushes denials inwards and splits `U` in two. Place 0 is the unwritten `B[self]`."""
+    agents: list[Term] = [t.NIL]
+    chains = [("B", False)]
+    whole = belief
+    while isinstance(bare := peel(belief), Struct) and (bare.name == t.DENIAL or bare.name in t.MODALS):
+        *agent, belief = provenance.arguments(belief)
+        agents += agent
+        if bare.name == t.DENIAL:
+            chains = [(modes, not denied) for modes, denied in chains]
+        elif bare.name != t.UNSURE:
+            chains = [(modes + "BM"[(bare.name == t.POSSIBLE) != denied], denied) for modes, denied in chains]
+        elif any(denied or "M" in modes for modes, denied in chains):
+            raise Misuse(f"`{show(whole)}` puts U under -, M or U, which makes it a disjunction")
+        else:
+            chains = [(chains[0][0] + "M", False), (chains[0][0] + "M", True)]
+    return agents, [modes + "+-"[denied] for modes, denied in chains], belief
+
+
+def _collapse(matcher: Matcher, agents: list[Term], env: Env) -> list[tuple[Guard, Env, list[int]]]:
+    """Of two operators in a row for one agent the inner stays. Gives the places that stay, case by case."""
+    me = matcher.theory.agent
+    cases: list[tuple[Guard, Env, list[int]]] = [(True, env, [0])]
+    for i, agent in enumerate(agents[1:], 1):
+        split = []
+        for guard, bound, kept in cases:
+            outer, merged = me if len(kept) == 1 else agents[kept[-1]], dict(bound)
+            if isinstance(agent, Var) and outer is me:  # a variable ranges over the other agents
+                alike: Guard = False
+            else:
+                alike = matcher.unify(outer, agent, merged)
+            if isinstance(outer, Var) and agent is me:
+                alike = False
+            if alike is not False:
+                split.append((both(guard, alike), merged, [*kept[:-1], i]))
+            apart = guard if len(merged) > len(bound) else unless(guard, alike)
+            if apart is not False:
+                split.append((apart, bound, [*kept, i]))
+        cases = split
+    return cases
+
+
+def _fluents(matcher: Matcher, fluent: Term) -> list[tuple[Guard, Term]]:
+    bare = peel(fluent)
+    if isinstance(bare, Var) or (isinstance(bare, Struct) and bare.name == t.TYPED):
+        raise Unbound(bare)
+    if isinstance(bare, Struct):
+        return [(True, fluent)]
+    items = members(bare.sort) if isinstance(bare, Unknown) else None
+    if items is None:
+        matcher.ask(bare, A_BELIEF)
+        return [(True, Struct(VALUE, (fluent,)))]
+    atoms = [(matcher.unify(bare, item, {}), provenance.inherit(item, fluent)) for item in items]
+    return [(guard, atom if isinstance(peel(atom), Struct) else Struct(VALUE, (atom,))) for guard, atom in atoms]

@@ -1,0 +1,92 @@
+"""Where values come from. An origin is a term: an input, a reception, a sender, or a fluent."""
+
+from collections.abc import Iterable, Iterator
+
+from planner.model.logic.formulas import Guard, any_of, both, either, negate
+from planner.model.logic.printing import GIVEN
+from planner.model.logic.terms import TRACED, Origins, Struct, Term, Traced, Var, flags_of, plain
+
+RECEPTION = "reception "
+SENDER = "sender "
+FLUENT = "fluent "
+COMPUTED = Struct("computed ")
+"""Marks the result of arithmetic, which must not pass for the input that it was computed from."""
+EARLIER = Struct(RECEPTION, (Struct("earlier"),))
+"""In a proof, all the receptions before the current lap of a loop, taken as one."""
+
+
+def of_input(name: str) -> Struct:
+    return Struct(GIVEN, (name,))
+
+
+def of_sender(agent: Term) -> Struct:
+    return Struct(SENDER, (plain(agent),))
+
+
+def of_fluent(fluent: Term) -> Struct:
+    return Struct(FLUENT, (plain(fluent),))
+
+
+def union(origins: Iterable[tuple[Struct, Guard]]) -> Origins:
+    merged: dict[Struct, Guard] = {}
+    for origin, guard in origins:
+        if guard is not False:
+            merged[origin] = either(merged.get(origin, False), guard)
+    return tuple(merged.items())
+
+
+def only_if(condition: Guard, origins: Iterable[tuple[Struct, Guard]]) -> Origins:
+    return union([(origin, both(condition, guard)) for origin, guard in origins])
+
+
+def present(origins: Iterable[tuple[Struct, Guard]]) -> Guard:
+    """Whether any of them counts. Where runs have met, a value lists the origins that it has in any."""
+    return any_of([guard for _, guard in origins])
+
+
+def trace(value: Term, own: Origins = (), via: Origins = ()) -> Term:
+    """The value with more origins."""
+    if not (own or via) or isinstance(value, Var):
+        return value
+    if isinstance(value, Traced):
+        return Traced(value.value, union((*value.own, *own)), union((*value.via, *via)))
+    return Traced(value, union(own), union(via))
+
+
+def inherit(value: Term, source: Term) -> Term:
+    """The value, with the origins at the root of `source` as well."""
+    return trace(value, source.own, source.via) if isinstance(source, Traced) else value
+
+
+def arguments(term: Term) -> tuple[Term, ...]:
+    """The arguments of a compound term. Each part of a value has the origins of the whole."""
+    if isinstance(term, Traced) and isinstance(term.value, Struct):
+        return tuple([inherit(arg, term) for arg in term.value.args])
+    return term.args if isinstance(term, Struct) else ()
+
+
+def traced_parts(term: Term) -> Iterator[Traced]:
+    todo = [term]
+    while todo:
+        term = todo.pop()
+        if isinstance(term, Traced):
+            yield term
+            term = term.value
+        if isinstance(term, Struct) and term.flags & TRACED:
+            todo.extend(reversed(term.args))
+
+
+def behind(term: Term) -> Origins:
+    """All that any part of the term is or derives from."""
+    if not flags_of(term) & TRACED:
+        return ()
+    return union([pair for part in traced_parts(term) for pair in (*part.own, *part.via) if pair[0] is not COMPUTED])
+
+
+def identity(term: Term) -> Origins:
+    """What `learns` asks about: the inputs and receptions in a value or, with none, what it was read out of."""
+    found: list[tuple[Struct, Guard]] = []
+    for part in traced_parts(term):
+        own = [pair for pair in part.own if pair[0] is not COMPUTED]
+        found += [*own, *only_if(negate(present(own)), part.via)]
+    return union(found)

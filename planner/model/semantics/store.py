@@ -1,0 +1,126 @@
+"""The facts of a state, each with the condition under which it is there: beliefs, history, what was told."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from planner.model.logic.formulas import Guard, either
+from planner.model.logic.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, Traced
+
+# A belief's fact is named by its modes and sign, such as "BM+", and holds its agents and then its fluent.
+HAPPENED = "happened"  # (event)
+TOLD = "told"  # (agent, origin)
+LAPSED = "lapsed"  # (agent, fluent): U[agent] fluent has failed at some time
+AWAITED = "awaited"  # (replies…)
+EXCEPTED = "excepted"  # (number of an initial belief about everything, agents…, fluent)
+FORGOTTEN = "forgotten"  # (fact with its values left out, what is remembered of it); only proofs forget
+_ONE_FAMILY = {TOLD, AWAITED, FORGOTTEN}
+
+Family: TypeAlias = tuple[str | int, Key | None]
+"""Facts that one look-up can match: their name (for beliefs, their length) and what they are about."""
+
+
+def family_of(fact: Struct) -> Family:
+    name, subject = fact.name, fact.args[-1]
+    if name in _ONE_FAMILY:
+        return name, None
+    if isinstance(subject, Traced):
+        subject = subject.value
+    return len(fact.args) if name[-1] in "+-" else name, subject.key if isinstance(subject, Struct) else None
+
+
+def is_belief(fact: Struct) -> bool:
+    return fact.name[-1] in "+-"
+
+
+class Bucket:
+    """One family. A fact that is not `loose` matches only itself, so a look-up finds it by hashing."""
+
+    __slots__ = ("facts", "loose", "memo", "names")
+
+    def __init__(self, old: Bucket | None = None) -> None:
+        self.facts: dict[Struct, Guard] = old.facts.copy() if old else {}
+        self.loose: dict[Struct, None] = old.loose.copy() if old else {}
+        self.names: dict[str, None] = old.names.copy() if old else {}
+        self.memo: dict[Term, Guard] = {}
+
+    def candidates(self, pattern: Struct) -> list[Struct]:
+        """The facts that may match a pattern, which must hold no origins."""
+        if pattern.flags & (OPEN | SYMBOLIC):
+            return [fact for fact in self.facts if fact.name == pattern.name]
+        loose = [fact for fact in self.loose if fact.name == pattern.name]
+        return [pattern, *loose] if pattern in self.facts else loose
+
+
+class Trail(NamedTuple):
+    """The facts changed by each step so far, newest first, so that joining two states costs only their difference."""
+
+    changed: tuple[Struct, ...]
+    earlier: Trail | None
+    length: int
+
+
+class Store:
+    """Never changed once a step has finished with it. `draft` gives a copy to change."""
+
+    __slots__ = ("_changed", "_mine", "buckets", "trail")
+
+    def __init__(self, buckets: dict[Family, Bucket] | None = None, trail: Trail | None = None) -> None:
+        self.buckets = buckets or {}
+        self.trail = trail
+        self._mine: set[Family] = set()
+        self._changed: dict[Struct, None] = {}
+
+    def draft(self) -> Store:
+        return Store(self.buckets.copy(), self.trail)
+
+    def get(self, fact: Struct) -> Guard:
+        bucket = self.buckets.get(family_of(fact))
+        return bucket.facts.get(fact, False) if bucket else False
+
+    def family(self, family: Family) -> list[tuple[Struct, Guard]]:
+        bucket = self.buckets.get(family)
+        return list(bucket.facts.items()) if bucket else []
+
+    def names(self, family: Family) -> dict[str, None]:
+        """The names of a family's facts, those that a proof has forgotten included."""
+        bucket, forgotten = self.buckets.get(family), self.buckets.get((FORGOTTEN, None))
+        names = bucket.names if bucket else {}
+        if not forgotten:
+            return names
+        shapes = [shape for marker in forgotten.facts if isinstance(shape := marker.args[0], Struct)]
+        return names | {shape.name: None for shape in shapes if family_of(shape) == family}
+
+    def put(self, fact: Struct, guard: Guard) -> None:
+        family = family_of(fact)
+        bucket = self.buckets.get(family)
+        if guard is (bucket.facts.get(fact, False) if bucket else False):
+            return
+        if bucket is None or family not in self._mine:
+            bucket = self.buckets[family] = Bucket(bucket)
+            self._mine.add(family)
+        bucket.memo.clear()
+        self._changed[fact] = None
+        if guard is False:
+            del bucket.facts[fact]
+            bucket.loose.pop(fact, None)
+            return
+        bucket.facts[fact] = guard
+        bucket.names[fact.name] = None
+        if fact.flags & (OPEN | SYMBOLIC | TRACED):
+            bucket.loose[fact] = None
+
+    def add(self, fact: Struct, guard: Guard) -> None:
+        if guard is not False:
+            self.put(fact, either(self.get(fact), guard))
+
+    def finish(self) -> Store:
+        if self.trail and self._changed:
+            self.trail = Trail(tuple(self._changed), self.trail, self.trail.length + 1)
+        self._mine, self._changed = set(), {}
+        return self
+
+    def __iter__(self) -> Iterator[tuple[Struct, Guard]]:
+        for bucket in self.buckets.values():
+            yield from bucket.facts.items()

@@ -1,0 +1,68 @@
+"""What the step function needs from a proof, where values are unknown. A real run needs none of it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from planner.model.logic.formulas import Guard, Sum
+from planner.model.logic.terms import Key, Struct, Term, Unknown
+
+if TYPE_CHECKING:
+    from planner.model.semantics.conditions import Solver
+    from planner.model.semantics.store import Family
+    from planner.model.semantics.unification import Env, Solutions
+
+ANY = "any "
+"""The sort of an untyped value. Its argument says where the value was received."""
+
+# Shapes that an untyped value can be asked to take, beside a functor and its arity.
+A_NUMBER: Key = ("number ", 0)
+A_BELIEF: Key = ("belief ", 0)
+A_CONTAINER: Key = ("container ", 0)
+
+
+def is_untyped(term: Term) -> bool:
+    return isinstance(term, Unknown) and isinstance(term.sort, Struct) and term.sort.name == ANY
+
+
+class Unknowns:
+    """The proof's side of the bargain; `planner.symbolic` implements it."""
+
+    def code(self, constant: Struct | str) -> Sum:
+        """The number that stands for an atom (below 0) or a text (0 or more)."""
+        raise NotImplementedError
+
+    def most(self, total: Sum) -> int | None:
+        """A bound on a sum that follows from the types of the values in it."""
+        raise NotImplementedError
+
+    def truth_value(self, guard: Guard) -> Term:
+        """An unknown that is `true` just where the guard holds."""
+        raise NotImplementedError
+
+    def ask(self, value: Unknown, shape: Key) -> None:
+        """Notes that it matters whether an untyped value has this shape.
+
+        Its reception is then split into cases, so in the last pass a value that is still untyped has none of them.
+        """
+        raise NotImplementedError
+
+    def watch(self, fluent: Key) -> None:
+        """Notes that `learns` asks about this fluent, so that the next pass follows it."""
+        raise NotImplementedError
+
+    def recall(self, solver: Solver, pattern: Struct, env: Env, binding: bool) -> Solutions:
+        """What may match among the facts that a loop has made the proof forget."""
+        raise NotImplementedError
+
+    def overlook(self, guard: Guard, reason: str) -> None:
+        """Notes that where the guard holds, what is being read may come out wrong."""
+        raise NotImplementedError
+
+    def is_about(self, entry: Struct, fact: Struct) -> Guard:
+        """Whether an entry about forgotten facts says that just this fact is among them."""
+        raise NotImplementedError
+
+    def retract(self, family: Family, guard: Guard) -> None:
+        """Notes that a forgotten fact may have been dropped."""
+        raise NotImplementedError

@@ -1,0 +1,124 @@
+"""Defined predicates. Calls are tabled, so recursive rules over cyclic facts come to an end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from planner.model.ast.theory import Rule
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, both, either
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics import provenance
+from planner.model.semantics.unification import Env, Solutions, Unbound
+
+if TYPE_CHECKING:
+    from planner.model.semantics.conditions import Solver
+
+MAX_DEPTH = 5000
+MAX_ANSWERS = 20_000
+MAX_CALLS = 200_000
+
+Answers = dict[Term, Guard]
+
+
+@dataclass
+class _Call:
+    depth: int
+    answers: Answers = field(default_factory=dict)
+    recursive: bool = False
+    leans_on: int = MAX_DEPTH  # the outermost unfinished call whose answers so far were used
+
+
+class Tables:
+    def __init__(self) -> None:
+        self.finished: dict[Term, Answers] = {}
+        self.running: dict[Term, _Call] = {}
+        self.stack: list[_Call] = []
+        self.calls = 0
+
+
+def call(solver: Solver, goal: Term, env: Env) -> Solutions:
+    context = solver.context
+    found: Solutions = []
+    for answer, guard in list(_answers(solver, t.canonical(goal)).items()):
+        bound = dict(env)
+        if not t.is_ground(goal):
+            # What a rule leaves open holds for every term.
+            context.met_generic |= not t.is_ground(answer)
+            answer = t.rename(answer, lambda var: Struct(t.ANY_OTHER, (var.name, var.index)))
+            guard = both(guard, context.unify(goal, answer, bound))
+        if guard is not False:
+            found.append((guard, bound))
+    return found
+
+
+def _answers(solver: Solver, goal: Term) -> Answers:
+    tables, bare = solver.tables, t.peel(goal)
+    assert isinstance(bare, Struct)
+    finished = tables.finished if bare.key in solver.context.theory.private else solver.context.common_knowledge
+    if goal in finished:
+        return finished[goal]
+    if earlier := tables.running.get(goal):
+        earlier.recursive = True
+        tables.stack[-1].leans_on = min(tables.stack[-1].leans_on, earlier.depth)
+        return earlier.answers
+    tables.calls += 1
+    if len(tables.stack) >= MAX_DEPTH or tables.calls > MAX_CALLS:
+        raise Undecided(f"the rules of `{bare.name}` go more than {MAX_DEPTH} calls deep or make {MAX_CALLS} calls")
+    this = tables.running[goal] = _Call(len(tables.stack))
+    tables.stack.append(this)
+    try:
+        _saturate(solver, goal, bare, this)
+    finally:
+        del tables.running[goal]
+        tables.stack.pop()
+    if this.leans_on < this.depth:
+        tables.stack[-1].leans_on = min(tables.stack[-1].leans_on, this.leans_on)
+    elif finished is tables.finished or not goal_has_values(goal):
+        finished[goal] = this.answers
+    return this.answers
+
+
+def goal_has_values(goal: Term) -> bool:
+    """Such calls are seldom repeated, and a server that kept their answers would keep its callers' data."""
+    return bool(t.flags_of(goal) & t.TRACED)
+
+
+def _saturate(solver: Solver, goal: Term, bare: Struct, this: _Call) -> None:
+    # Whatever the unknowns turn out to be, each round adds an answer or is the last. So guards that still
+    # look different after as many rounds as there are answers no longer are.
+    rounds = 0
+    while True:
+        before = dict(this.answers)
+        for rule in solver.context.rules_for(bare):
+            for guard, answer in _apply(solver, rule, goal):
+                this.answers[answer] = either(this.answers.get(answer, False), guard)
+        rounds += 1
+        if not this.recursive or this.answers == before or rounds > len(this.answers):
+            return
+        if len(this.answers) > MAX_ANSWERS or rounds > MAX_DEPTH // 10:
+            raise Undecided(f"the rules of `{bare.name}` keep giving new answers; bind more of its arguments")
+
+
+def _apply(solver: Solver, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
+    context = solver.context
+    env: Env = {}
+    guard: Guard = True
+    later = []  # arithmetic in the head that has to wait for the body, as in `length([_ | T], N + 1)`
+    for written, given in zip(rule.head.args, provenance.arguments(goal), strict=True):
+        try:
+            guard = both(guard, context.unify(context.resolve(written, env), given, env))
+        except Unbound:
+            later.append((written, given))
+        if guard is False:
+            return []
+    found: list[tuple[Guard, Term]] = []
+    for holds, solution in solver.solve(rule.condition, env):
+        bound = dict(solution)
+        for written, given in later:
+            holds = both(holds, context.unify(context.resolve(written, bound), given, bound))
+        if (holds := both(guard, holds)) is not False:
+            found.append((holds, t.canonical(context.resolve(goal, bound))))
+    return found

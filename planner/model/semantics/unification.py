@@ -1,0 +1,271 @@
+"""Evaluating terms and matching them, with guards where a value is unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic, DylogError, Span, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both, equal
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Traced, Unknown, Var, flags_of, peel
+from planner.model.semantics import provenance
+from planner.model.semantics.symbolic_domain import A_NUMBER, Unknowns, is_untyped
+
+Env: TypeAlias = dict[Var, Term]
+Solutions: TypeAlias = list[tuple[Guard, Env]]
+
+BOOLS = t.make_list([t.TRUE, t.FALSE])
+MAX_DIGITS = 4000
+_TOO_BIG = 10**MAX_DIGITS
+_NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
+_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO}
+
+
+class Misuse(Exception):
+    """A term cannot be evaluated. Whoever knows the place in the spec turns this into an error."""
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.hint = hint
+
+    def at(self, span: Span) -> DylogError:
+        return DylogError(Diagnostic(str(self), span, self.hint))
+
+
+class Unbound(Misuse):
+    def __init__(self, term: Term) -> None:
+        name = t.variables(term)[0].name
+        super().__init__(f"{name} has no value here", f"bind {name} first, by a test or an incoming message")
+
+
+def number(term: Term) -> Sum | None:
+    term = peel(term)
+    if isinstance(term, int):
+        return Sum((), term)
+    return term.value if isinstance(term, Unknown) and term.sort is t.INT else None
+
+
+def need_number(term: Term) -> Sum:
+    total = number(term)
+    if total is not None:
+        return total
+    if isinstance(term, Var):
+        raise Unbound(term)
+    if is_untyped(peel(term)):
+        raise Undecided("a received value with no type is used as a number; give it one, as in `P: int`")
+    if flags_of(term) & t.GENERIC:
+        raise Undecided("a variable that ranges over every term is used as a number; bind it first")
+    what = "a value" if flags_of(term) & (t.SYMBOLIC | t.TRACED) else f"`{show(term)}`"
+    raise Misuse(f"{what} is used as a number, but is not one")
+
+
+def from_sum(total: Sum) -> Term:
+    if abs(total.constant) >= _TOO_BIG:
+        raise Undecided(f"a number has grown past {MAX_DIGITS} digits")
+    return Unknown(total, t.INT) if total.terms else total.constant
+
+
+def members(sort: Term) -> list[Term] | None:
+    """All that a value of this sort or type can be, where that is a list."""
+    items, tail = t.split_list(BOOLS if sort is t.BOOL else t.plain(sort))
+    return items if tail is t.NIL else None
+
+
+class Matcher:
+    """Knows the inputs, to evaluate terms, and the secrets, to mark what is read out of one."""
+
+    def __init__(self, theory: Theory, inputs: Mapping[str, Term], unknowns: Unknowns | None) -> None:
+        self.theory = theory
+        self.unknowns = unknowns
+        self.inputs = {name: Traced(v, ((provenance.of_input(name), True),), ()) for name, v in inputs.items()}
+        self.memo: dict[object, Any] | None = {} if unknowns else None  # a real run must not keep its peers' values
+        self.secrets: dict[t.Key, list[Struct]] = {}
+        for secret in theory.secrets:
+            assert isinstance(secret.term, Struct)
+            self.secrets.setdefault(secret.term.key, []).append(secret.term)
+
+    def resolve(self, term: Term, env: Env, keep_types: bool = False) -> Term:
+        """Fills in variables and inputs and does the arithmetic. A type goes once its variable has a value."""
+        if isinstance(term, Var):
+            value = env.get(term)
+            return term if value is None else self.resolve(value, env, keep_types)
+        if isinstance(term, t.CONSTANTS) or not term.flags & _NEEDS_WORK:
+            return term
+        if isinstance(term, Traced):
+            return provenance.inherit(self.resolve(term.value, env, keep_types), term)
+        assert isinstance(term, Struct)
+        if term.name == t.INPUT:
+            return self.inputs[str(term.args[0])]
+        args = tuple([self.resolve(arg, env, keep_types) for arg in term.args])
+        if term.name not in _WORKED_OUT:
+            return Struct(term.name, args)
+        if term.name == t.TYPED and not keep_types and t.is_ground(args[0]):
+            return args[0]
+        if term.name == t.DENIAL:
+            return self.deny(args[0])
+        if term.name == t.TOPIC:
+            return self._topic(args[0])
+        if term.name in (t.PLUS, t.MINUS, t.TIMES, t.MODULO):
+            result = from_sum(_calculate(term.name, need_number(args[0]), need_number(args[1])))
+            return _computed(result, args)
+        return Struct(term.name, args)
+
+    def deny(self, term: Term) -> Term:
+        total = number(term)
+        if total is not None:
+            return _computed(from_sum(total.times(-1)), (term,))
+        self.ask(term, (t.DENIAL, 1), A_NUMBER)
+        return t.deny(term)
+
+    def _topic(self, literal: Term) -> Term:
+        if isinstance(literal, Var):
+            raise Unbound(literal)
+        self.ask(literal, (t.DENIAL, 1))
+        bare = peel(literal)
+        return provenance.arguments(literal)[0] if isinstance(bare, Struct) and bare.name == t.DENIAL else literal
+
+    def ask(self, term: Term, *shapes: t.Key) -> None:
+        value = peel(term)
+        if self.unknowns and isinstance(value, Unknown) and is_untyped(value):
+            for shape in shapes:
+                self.unknowns.ask(value, shape)
+
+    def unify(self, a: Term, b: Term, env: Env) -> Guard:
+        """The condition under which the terms are equal, given the bindings that this adds to `env`."""
+        while isinstance(a, Var) and a in env:
+            a = env[a]
+        while isinstance(b, Var) and b in env:
+            b = env[b]
+        if a is b:
+            return True
+        if isinstance(a, Var):
+            return self._bind(a, b, env)
+        if isinstance(b, Var):
+            return self._bind(b, a, env)
+        if not (flags_of(a) | flags_of(b)) & ~t.GENERIC:
+            return type(a) is type(b) and a == b
+        x, y = peel(a), peel(b)
+        if isinstance(x, Struct) and x.name == t.TYPED:
+            return self._unify_typed(x, b, env)
+        if isinstance(y, Struct) and y.name == t.TYPED:
+            return self._unify_typed(y, a, env)
+        if isinstance(x, Unknown):
+            return self._equal(x, y)
+        if isinstance(y, Unknown):
+            return self._equal(y, x)
+        if isinstance(x, Struct) and isinstance(y, Struct):
+            return x.key == y.key and self._unify_arguments(a, b, x, env)
+        return type(x) is type(y) and x == y
+
+    def match_head(self, head: Struct, term: Struct, env: Env) -> Guard:
+        """Matches the head of a law or clause. Arithmetic in it may use the variables to its left."""
+        guard: Guard = True
+        for written, given in zip(head.args, term.args, strict=True):
+            if flags_of(written) & t.UNEVALUATED:
+                written = self.resolve(written, env)
+            guard = both(guard, self.unify(written, given, env))
+            if guard is False:
+                break
+        return guard
+
+    def _bind(self, var: Var, value: Term, env: Env) -> bool:
+        compound = flags_of(value) & t.OPEN and not isinstance(value, Var)
+        if compound and var in t.variables(self.resolve(value, env, True)):
+            return False
+        env[var] = value
+        return True
+
+    def _unify_arguments(self, a: Term, b: Term, shape: Struct, env: Env) -> Guard:
+        bound = len(env)
+        guard: Guard = True
+        for x, y in zip(provenance.arguments(a), provenance.arguments(b), strict=True):
+            guard = both(guard, self.unify(x, y, env))
+            if guard is False:
+                return False
+        if len(env) > bound and shape.key in self.secrets:
+            fluent = t.plain(self.resolve(a, env))
+            if t.is_ground(fluent):
+                self.derive(env, bound, provenance.union([(provenance.of_fluent(fluent), self.is_secret(fluent))]))
+        return guard
+
+    def derive(self, env: Env, bound: int, via: t.Origins) -> None:
+        """Makes the variables that were bound since `env` had `bound` entries derive from `via`."""
+        if via:
+            for var in list(env)[bound:]:
+                env[var] = provenance.trace(self.resolve(env[var], env), via=via)
+
+    def is_secret(self, fluent: Term) -> Guard:
+        bare = peel(fluent)
+        patterns = self.secrets.get(bare.key, ()) if isinstance(bare, Struct) else ()
+        # A bare walk over the arguments: `unify` would come back here to mark what it binds.
+        found = []
+        for pattern in patterns:
+            assert isinstance(bare, Struct)
+            found.append(self.unify(self.resolve(Struct("", pattern.args), {}), Struct("", bare.args), {}))
+        return any_of(found)
+
+    def _unify_typed(self, typed: Struct, other: Term, env: Env) -> Guard:
+        value = self.resolve(other, env)
+        if isinstance(value, Struct) and value.name == t.TYPED:
+            return self.unify(typed.args[0], value.args[0], env)
+        fits = self.has_type(value, typed.args[1])
+        return fits is not False and both(fits, self.unify(typed.args[0], value, env))
+
+    def has_type(self, value: Term, kind: Term) -> Guard:
+        bare, kind = peel(value), t.plain(kind)
+        if kind is t.TEXT:
+            if isinstance(bare, Unknown) and bare.sort is not t.INT:
+                return bare.sort is t.TEXT or at_most(ZERO, bare.value)
+            return isinstance(bare, str)
+        items = members(kind)
+        if items is not None:
+            return any_of([self.unify(bare, item, {}) for item in items])
+        if kind is not t.INT and not (isinstance(kind, Struct) and kind.name == t.RANGE):
+            raise Misuse(f"`{show(kind)}` is neither a list nor a range")
+        self.ask(bare, A_NUMBER)
+        total = number(bare)
+        if total is None or kind is t.INT:
+            return total is not None
+        return both(at_most(need_number(kind.args[0]), total), at_most(total, need_number(kind.args[1])))
+
+    def _equal(self, unknown: Unknown, other: Term) -> Guard:
+        total = number(other)
+        if unknown.sort is t.INT or total is not None:
+            self.ask(unknown, A_NUMBER)
+            self.ask(other, A_NUMBER)
+            return unknown.sort is t.INT and total is not None and equal(unknown.value, total)
+        if isinstance(other, Unknown):
+            return equal(unknown.value, other.value)
+        assert isinstance(other, str | Struct)
+        if isinstance(other, Struct) and other.args:
+            if other.name != t.ANY_OTHER:
+                self.ask(unknown, other.key)
+            return False
+        items = members(unknown.sort)
+        if (items is not None and other not in items) or (unknown.sort is t.TEXT and not isinstance(other, str)):
+            return False
+        assert self.unknowns
+        return equal(unknown.value, self.unknowns.code(other))
+
+
+def _calculate(operator: str, left: Sum, right: Sum) -> Sum:
+    if operator in (t.PLUS, t.MINUS):
+        return left.plus(right, 1 if operator == t.PLUS else -1)
+    if operator == t.TIMES:
+        if left.terms and right.terms:
+            raise Undecided("two unknown values are multiplied; give one of them a constant, or a list of values")
+        return right.times(left.constant) if right.terms else left.times(right.constant)
+    if left.terms or right.terms:
+        raise Undecided("`mod` of an unknown value can only be compared with a constant, as in `P mod 5 = 0`")
+    if right.constant == 0:
+        raise Misuse("`mod` divides by zero")
+    return Sum.of(left.constant % right.constant)
+
+
+def _computed(result: Term, operands: tuple[Term, ...]) -> Term:
+    for operand in operands:
+        result = provenance.inherit(result, operand)
+    return provenance.trace(result, ((provenance.COMPUTED, True),)) if isinstance(result, Traced) else result

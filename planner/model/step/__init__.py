@@ -1,0 +1,1 @@
+"""The small-step semantics: the one step function that the prover, the verifier and the runtime share."""

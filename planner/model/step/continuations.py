@@ -1,0 +1,315 @@
+"""The ways in which a program can go on, and the silent steps that lead from one to its next events.
+
+A continuation is a term: a label for a place in a program, the values of the variables that matter there, and
+the continuation that follows. So continuations are compared, renamed and merged like any other term.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from planner.model.ast.theory import (
+    Choice,
+    Condition,
+    For,
+    If,
+    Program,
+    Seq,
+    Step,
+    Test,
+    Theory,
+    While,
+    children,
+    own_terms,
+)
+from planner.model.diagnostics import Span, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, at_most, both, either, negate
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics import provenance
+from planner.model.semantics.conditions import Solver, total
+from planner.model.semantics.unification import Env, Misuse, need_number
+
+FINISHED = Struct("finished ")
+MAX_SILENT_STEPS = 200_000
+MAX_STACK = 300
+_READING = (Test, If, While)
+
+Threads = dict[Struct, Guard]
+"""Continuations, each with the condition under which it is open."""
+
+
+class Place(NamedTuple):
+    program: Program
+    index: int  # type: ignore[assignment]  # the next part of a sequence; 1 for a `for` that is under way
+    variables: tuple[Var, ...]
+
+
+class Offer(NamedTuple):
+    """An event that a continuation has reached. `term` and `rest` share their variables."""
+
+    guard: Guard
+    term: Struct
+    rest: Term
+    span: Span
+
+
+class Obstacle(NamedTuple):
+    """Why a continuation stopped: a test, a precondition, or a call that no clause takes."""
+
+    span: Span
+    term: Term | None
+    condition: Condition | None
+    env: Env
+
+
+@dataclass
+class Expansion:
+    offers: list[Offer] = field(default_factory=list)
+    finished: Guard = False
+    finished_at: int = 0  # how many offers a depth-first reading meets before the end
+    obstacles: list[Obstacle] = field(default_factory=list)
+
+
+class Code:
+    """Labels for the places in a theory's programs."""
+
+    def __init__(self, theory: Theory) -> None:
+        self.places: dict[str, Place] = {}
+        self._labels: dict[tuple[Program, int], str] = {}
+        self._free: dict[Program, list[Var]] = {}
+        self.productive = _productive(theory)
+        self.calls = {
+            (name, arity): Step(Struct(name, tuple([Var("Argument", n) for n in range(arity)])), clauses[0].span)
+            for (name, arity), clauses in theory.procedures.items()
+        }
+
+    def push(self, program: Program, env: Env, rest: Term, index: int = 0, *extra: Term) -> Term:
+        """The continuation that runs `program` and then `rest`. It still has to be resolved in `env`."""
+        while isinstance(program, Seq) and index >= len(program.programs) - 1:
+            if index == len(program.programs):
+                return rest
+            program, index = program.programs[index], 0
+        label = self._labels.get((program, index)) or self._label(program, index)
+        return Struct(label, (*[env.get(var, var) for var in self.places[label].variables], *extra, rest))
+
+    def _label(self, program: Program, index: int) -> str:
+        if isinstance(program, Seq):
+            live: dict[Var, None] = {}
+            for i in reversed(range(len(program.programs))):
+                live |= dict.fromkeys(self.free(program.programs[i]))
+                self._name(program, i, tuple(live))
+        else:
+            self._name(program, index, tuple(self.free(program)))
+        return self._labels[program, index]
+
+    def _name(self, program: Program, index: int, variables: tuple[Var, ...]) -> None:
+        label = self._labels[program, index] = f"@{len(self.places)}"
+        self.places[label] = Place(program, index, variables)
+
+    def free(self, program: Program) -> list[Var]:
+        if program not in self._free:
+            found = t.variables(*own_terms(program)) + [var for part in children(program) for var in self.free(part)]
+            own = program.variable if isinstance(program, For) else None
+            self._free[program] = [var for var in dict.fromkeys(found) if var.name != "_" and var is not own]
+        return self._free[program]
+
+    def frames(self, goal: Term) -> list[tuple[Place, Struct]]:
+        """The stack of a continuation, innermost first."""
+        found = []
+        while goal is not FINISHED:
+            assert isinstance(goal, Struct)
+            found.append((self.places[goal.name], goal))
+            goal = goal.args[-1]
+        return found
+
+
+def _productive(theory: Theory) -> set[t.Key]:
+    """The procedures that can reach an event or their own end. Calling any other offers nothing."""
+    found: set[t.Key] = set()
+
+    def yields(program: Program) -> bool:
+        if isinstance(program, Step):
+            return program.term.key not in theory.procedures or program.term.key in found
+        if isinstance(program, Seq) and program.programs:
+            return yields(next((part for part in program.programs if not isinstance(part, Test)), program.programs[0]))
+        return any(map(yields, children(program))) if isinstance(program, Choice | If) else True
+
+    while new := {
+        key for key, group in theory.procedures.items() if key not in found and any(yields(c.body) for c in group)
+    }:
+        found |= new
+    return found
+
+
+def expand(solver: Solver, code: Code, threads: Threads) -> Expansion:
+    """Follows tests, calls and choices, depth first, until each continuation stands at an event or is finished."""
+    result = Expansion()
+    following: dict[Term, list[tuple[Guard, Term]]] = {}
+    reached: dict[Term, Offer] = {}
+    finish_order: list[Term] = []
+    todo: list[tuple[Term, bool]] = [(goal, False) for goal in reversed(threads)]
+    while todo:
+        goal, leaving = todo.pop()
+        if leaving:
+            finish_order.append(goal)
+        elif goal not in following:
+            step = [] if goal is FINISHED else _recalled_step(solver, code, goal, result.obstacles)
+            if isinstance(step, Offer):
+                reached[goal], step = step, []
+            elif goal is FINISHED:
+                result.finished_at = len(reached)
+            following[goal] = step
+            todo += [(goal, True), *[(target, False) for _, target in reversed(step)]]
+            if len(following) > MAX_SILENT_STEPS:
+                raise Undecided(f"the program takes over {MAX_SILENT_STEPS} silent steps without reaching an event")
+    guards = _spread(dict(threads.items()), following, finish_order[::-1])
+    result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
+    result.finished = guards.get(FINISHED, False)
+    return result
+
+
+def _spread(
+    guards: dict[Term, Guard], following: dict[Term, list[tuple[Guard, Term]]], order: list[Term]
+) -> dict[Term, Guard]:
+    """The condition for reaching each goal. A path with no repeat takes each backward step at most once."""
+    rank = {goal: i for i, goal in enumerate(order)}
+    backward = sum(rank[target] <= rank[goal] for goal in order for _, target in following[goal])
+    for _ in range(backward + 1):
+        before = dict(guards) if backward else None
+        for goal in order:
+            here = guards.get(goal, False)
+            for guard, target in following[goal]:
+                guards[target] = either(guards.get(target, False), both(here, guard))
+        if guards == before:
+            break
+    return guards
+
+
+def close(solver: Solver, goal: Term, env: Env) -> Term:
+    goal = t.canonical(solver.context.resolve(goal, env))
+    if t.flags_of(goal) & t.GENERIC:
+        raise Undecided("a test leaves a variable that could be nearly any term; bind it with a test that lists it")
+    return goal
+
+
+def resume(solver: Solver, code: Code, goal: Term, env: Env) -> Term:
+    """What follows an event. A leading call forgets where it was written, so a loop's first lap is like the rest."""
+    goal = close(solver, goal, env)
+    while isinstance(goal, Struct) and goal is not FINISHED:
+        program, index, variables = code.places[goal.name]
+        env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]
+        if isinstance(program, Seq):
+            goal = code.push(program.programs[index], env, code.push(program, env, rest, index + 1))
+        elif isinstance(program, Step) and (call := code.calls.get(program.term.key)):
+            try:
+                term = solver.context.resolve(program.term, env, keep_types=True)
+            except Misuse:
+                break  # an error only if a run gets as far as the call
+            assert isinstance(term, Struct)
+            if not term.flags & t.PICKED:
+                goal = code.push(call, dict(zip(t.variables(call.term), term.args, strict=True)), rest)
+            break
+        else:
+            break
+    return t.canonical(goal)
+
+
+def _recalled_step(
+    solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]
+) -> Offer | list[tuple[Guard, Term]]:
+    """A step that reads no belief is the same wherever a proof meets it."""
+    memo = solver.context.memo
+    assert isinstance(goal, Struct)
+    if memo is None or isinstance(code.places[goal.name].program, _READING):
+        return _silent_step(solver, code, goal, obstacles)
+    step: Offer | list[tuple[Guard, Term]] | None = memo.get(goal)
+    if not step:  # one that leads nowhere has to name its obstacle again
+        step = memo[goal] = _silent_step(solver, code, goal, obstacles)
+    return step
+
+
+def _silent_step(solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]) -> Offer | list[tuple[Guard, Term]]:
+    assert isinstance(goal, Struct)
+    program, index, variables = code.places[goal.name]
+    env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]
+
+    def then(next_program: Program, solutions: list[tuple[Guard, Env]], after: Term = rest) -> list[tuple[Guard, Term]]:
+        return [(g, close(solver, code.push(next_program, env, after), e)) for g, e in solutions if g is not False]
+
+    try:
+        match program:
+            case Seq():
+                return then(program.programs[index], [(True, env)], code.push(program, env, rest, index + 1))
+            case Choice():
+                return [found for part in program.programs for found in then(part, [(True, env)])]
+            case Test():
+                solutions = solver.solve(program.condition, env)
+                if not solutions:
+                    obstacles.append(Obstacle(program.span, None, program.condition, env))
+                return [(guard, close(solver, rest, bound)) for guard, bound in solutions]
+            case If():
+                solutions = solver.solve(program.condition, env)
+                return then(program.then, solutions) + then(program.otherwise, [(negate(total(solutions)), env)])
+            case While():
+                env = _new_round(env)
+                solutions = solver.solve(program.condition, env)
+                leaves = negate(total(solutions))
+                return then(program.body, solutions, goal) + ([(leaves, close(solver, rest, {}))] if leaves else [])
+            case For():
+                return _for_step(solver, code, program, env, goal, index)
+            case Step():
+                return _step(solver, code, program, env, rest, obstacles)
+    except Misuse as misuse:
+        raise misuse.at(program.span) from None
+
+
+def _new_round(env: Env) -> Env:
+    """What is still unbound is a new variable in each round."""
+    return {var: t.rename(value, lambda old: Var(old.name, 10**9 - old.index)) for var, value in env.items()}
+
+
+def _for_step(solver: Solver, code: Code, loop: For, env: Env, goal: Struct, index: int) -> list[tuple[Guard, Term]]:
+    rest = goal.args[-1]
+    items = goal.args[-2] if index else solver.context.resolve(loop.items, env)
+    bare = t.peel(items)
+    more: Guard
+    if isinstance(bare, Struct) and bare.name == t.RANGE:
+        item, high = provenance.arguments(items)
+        more = at_most(need_number(item), need_number(high))
+        following = solver.context.resolve(Struct(t.PLUS, (item, 1)), {})
+        remaining: Term = Struct(t.RANGE, (following, high))
+    elif isinstance(bare, Struct) and bare.name == t.CONS:
+        more, (item, remaining) = True, provenance.arguments(items)
+    else:
+        solver.items(items)
+        return [(True, close(solver, rest, {}))]
+    body = code.push(loop.body, _new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining))
+    return [(g, close(solver, target, {})) for g, target in ((more, body), (negate(more), rest)) if g is not False]
+
+
+def _step(
+    solver: Solver, code: Code, step: Step, env: Env, rest: Term, obstacles: list[Obstacle]
+) -> Offer | list[tuple[Guard, Term]]:
+    context = solver.context
+    pair = t.canonical(Struct("", (context.resolve(step.term, env, keep_types=True), rest)))
+    assert isinstance(pair, Struct)
+    term, rest = pair.args
+    assert isinstance(term, Struct)
+    if term.key not in context.theory.procedures:
+        return Offer(True, term, rest, step.span)
+    if isinstance(rest, Struct) and rest.depth > MAX_STACK and len(code.frames(rest)) > MAX_STACK:
+        raise Undecided(
+            f"calls of `{term.name}` at {step.span.place} nest over {MAX_STACK} deep; "
+            "make the recursive call the last step of its clause"
+        )
+    found: list[tuple[Guard, Term]] = []
+    for clause in context.theory.procedures[term.key] if term.key in code.productive else ():
+        bound: Env = {}
+        guard = context.match_head(clause.head, term, bound)
+        if guard is not False:
+            found.append((guard, close(solver, code.push(clause.body, {}, rest), bound)))
+    if not found:
+        obstacles.append(Obstacle(step.span, term, None, {}))
+    return found

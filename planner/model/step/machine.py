@@ -1,0 +1,294 @@
+"""The step function: the one meaning of the language, for real runs and for proofs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from planner.model.ast.theory import Belief, Condition, Query, Theory
+from planner.model.diagnostics import DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, any_of, both, either, negate, unless
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics import information_flow, provenance
+from planner.model.semantics.belief_revision import Change, Fault, changes, clashes, first_state, ground_changes, revise
+from planner.model.semantics.conditions import Solver, under
+from planner.model.semantics.context import Context, Needs
+from planner.model.semantics.received_provenance import receive
+from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
+from planner.model.semantics.symbolic_domain import Unknowns
+from planner.model.semantics.unification import Env, Misuse
+from planner.model.step import filters
+from planner.model.step.continuations import FINISHED, Code, Obstacle, Threads, resume
+from planner.model.step.enabled import is_timer, options
+from planner.model.step.events import BLANK, Act, Event, Options, Point, Transition
+
+
+class Machine:
+    """Steps one query of a theory, for given values of its inputs.
+
+    Where the inputs and events are ground, every guard is True or False and an error in the spec is raised.
+    With `unknowns`, guards are formulas and such errors come back as faults, since they may be out of reach.
+    `reads` lists any conditions, beyond the theory's own, that will be put to its points.
+    """
+
+    def __init__(
+        self,
+        theory: Theory,
+        query: Query,
+        inputs: Mapping[str, Term],
+        reads: Iterable[Condition] = (),
+        unknowns: Unknowns | None = None,
+        needs: Needs | None = None,
+    ) -> None:
+        self.theory, self.query = theory, query
+        self.context = Context(theory, inputs, needs or Needs(theory, query, reads), unknowns)
+        self.code = query.present.code if query.present else Code(theory)
+
+    def solver(self, point: Point) -> Solver:
+        return Solver(self.context, point.store)
+
+    def holds(self, point: Point, condition: Condition | None, env: Env | None = None) -> Guard:
+        return self.solver(point).holds(condition, env)
+
+    def start(self, given: Sequence[Belief] = (), supposed: Mapping[Belief, Guard] | None = None) -> Transition:
+        """The first point. A `supposed` belief joins the query's own where its guard holds, and `given` follows."""
+        context = self.context
+        context.defaults = {}
+        store = Store(trail=Trail((), None, 0) if context.unknowns else None)
+        faults = first_state(context, store)
+        if self.query.present:
+            return Transition(self._resumed(self.query.present.point), None, [], [])
+        for beliefs in ({**dict.fromkeys(self.query.given, True), **(supposed or {})}, dict.fromkeys(given, True)):
+            gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
+            faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")
+            revise(Solver(context, store), store, gained, first=True)
+        solver = Solver(context, store.finish())
+        goal = resume(solver, self.code, self.code.push(self.query.program, {}, FINISHED), {})
+        assert isinstance(goal, Struct)
+        return self._arrive(Point({goal: True}, store), None, [], faults)
+
+    def _resumed(self, point: Point) -> Point:
+        if not self.context.unknowns:
+            return point
+        store = Store(trail=Trail((), None, 0))
+        for fact, guard in point.store:
+            if fact.name != HAPPENED or self.context.remembers(_as_struct(t.peel(fact.args[0])).key):
+                store.put(fact, guard)
+        return Point(point.threads, store.finish())
+
+    def _given(self, belief: Belief, guard: Guard) -> list[Change]:
+        try:
+            return ground_changes(self.context, guard, self.context.resolve(belief.term, {}), True, belief.span)
+        except Misuse as misuse:
+            raise misuse.at(belief.span) from None
+
+    def _arrive(self, point: Point, event: Event | None, made: list[Change], faults: list[Fault]) -> Transition:
+        if faults and not self.context.unknowns:
+            raise DylogError(dict.fromkeys([diagnostic for _, diagnostic in faults]))
+        return Transition(point, event, made, faults)
+
+    def options(self, point: Point) -> Options:
+        return options(self.solver(point), self.code, point.threads)
+
+    def offering(self, at: Options, term: Struct) -> list[tuple[Guard, Act]]:
+        """The acts that perform this action or message, each with the condition under which it does."""
+        bare = t.plain(term)
+        acts = at.acts if t.flags_of(bare) & (t.SYMBOLIC | t.OPEN) else at.fixed.get(bare, []) + at.varying
+        apart = t.rename(bare, lambda var: t.Var(var.name, 10**9 - var.index))
+        found = [(both(act.guard, self.context.unify(apart, act.term, {})), act) for act in acts]
+        return [(guard, act) for guard, act in found if guard is not False]
+
+    def can_come(self, at: Options, event: Event) -> Guard:
+        """Whether the other side may answer a wait with this message or `after`."""
+        guards = [both(r.guard, self.context.unify(r.term, event.term, {})) for r in at.replies if r.kind == event.kind]
+        return both(any_of(guards), self.from_outside(at, event))
+
+    def from_outside(self, at: Options, event: Event) -> Guard:
+        """A message that a filter drops is no event where an `after` ends the wait. Elsewhere it is a dead end."""
+        if event.kind != "receive":
+            return True
+        sender, receiver = event.term.args[:2]
+        inward = unless(
+            self.context.unify(receiver, self.theory.agent, {}),
+            self.context.unify(sender, self.theory.agent, {}),
+        )
+        timed = event.term.key in self.theory.told and any_of([r.guard for r in at.replies if r.kind == "after"])
+        return inward if timed is False else both(inward, either(negate(timed), self.admits(at, event)))
+
+    def admits(self, at: Options, event: Event) -> Guard:
+        return filters.passes(self.objections(at, event))
+
+    def objections(self, at: Options, event: Event) -> list[tuple[Guard, Obstacle]]:
+        """The `told` rules that may drop an incoming message. They read the state before it."""
+        if event.kind != "receive" or event.term.key not in self.theory.told:
+            return []
+        return filters.objections(Solver(self.context, at.store), self.theory.told, self.arriving(at, event))
+
+    def arriving(self, at: Options, event: Event) -> Struct:
+        """An incoming message with its origins, before it is taken in."""
+        try:
+            return self._take(Solver(self.context, at.store), at, event, Struct("arriving"))[0].term
+        except Misuse as misuse:
+            raise misuse.at(event.span or self.query.span) from None
+
+    def step(self, point: Point, at: Options, event: Event) -> Transition:
+        """Takes an event that `at`, the point's options, allows.
+
+        What the agent does comes with its origins, from an Act. What the other side picks comes without.
+        """
+        solver, admitted = self.solver(point), self.admits(at, event)
+        try:
+            if event.kind == "sense":
+                event, threads, made = self._sense(solver, at, event, point.serial)
+            elif event.kind in ("receive", "after"):
+                (event, threads), made = self._take(solver, at, event, point.serial), []
+            else:
+                threads, made = (
+                    self._threads(solver, [(g, act.rest, {}) for g, act in self.offering(at, event.term)]),
+                    [],
+                )
+        except Misuse as misuse:
+            raise misuse.at(event.span or self.query.span) from None
+        made += self._effects(solver, event.term) if admitted is not False else []
+        if admitted is not True:
+            made = [change._replace(guard=both(change.guard, admitted)) for change in made]
+            threads = {goal: joint for goal, alive in threads.items() if (joint := both(alive, admitted)) is not False}
+        store = point.store.draft()
+        if event.kind == "send":
+            made += self._tell(store, event)
+        self._await(store, event)
+        if self.context.remembers(event.term.key):
+            store.add(Struct(HAPPENED, (event.term,)), admitted)
+        gains = [change for change in made if change.sure]
+        faults = clashes(self.context, gains, f"two effects of `{event.term.name}`") if len(gains) > 1 else []
+        revise(solver, store, made)
+        serial = point.serial
+        if self.context.needs.receptions and event.kind in ("receive", "sense") and isinstance(serial, int):
+            serial += 1
+        return self._arrive(Point(threads, store.finish(), serial), event, made, faults)
+
+    def _threads(self, solver: Solver, advanced: list[tuple[Guard, Term, Env]]) -> Threads:
+        threads: Threads = {}
+        for guard, rest, env in advanced:
+            goal = resume(solver, self.code, rest, env)
+            assert isinstance(goal, Struct)
+            threads[goal] = either(threads.get(goal, False), guard)
+        return threads
+
+    def _take(self, solver: Solver, at: Options, event: Event, serial: Term) -> tuple[Event, Threads]:
+        """An incoming message or `after` advances every continuation that it matches."""
+        context, term = self.context, event.term
+        takers = [(both(offer.guard, context.unify(offer.term, term, {})), offer) for offer in at.incoming]
+        takers = [(guard, offer) for guard, offer in takers if guard is not False]
+        patterns: list[tuple[Guard, Term]] = [(guard, offer.term) for guard, offer in takers]
+        untaken = negate(any_of([guard for guard, _ in takers]))
+        if untaken is not False:  # an awaited reply still has its effects, on the way to a dead end
+            awaited = [(both(untaken, both(r.guard, context.unify(r.term, term, {}))), r.term) for r in at.replies]
+            patterns += [(guard, pattern) for guard, pattern in awaited if guard is not False]
+        sender = term.args[0]
+        mark = ((provenance.of_sender(sender), True),) if context.needs.senders else ()
+        echo = cache(lambda: information_flow.told(solver, sender))
+        traced = receive(term, patterns, echo, mark, serial if context.needs.receptions else None)
+        assert isinstance(traced, Struct)
+        advanced = []
+        for guard, offer in takers:
+            env: Env = {}
+            context.unify(offer.term, traced, env)
+            advanced.append((guard, offer.rest, env))
+        span = event.span or (takers[0][1].span if takers else None)
+        return Event(event.kind, traced, None, span), self._threads(solver, advanced)
+
+    def _sense(self, solver: Solver, at: Options, event: Event, serial: Term) -> tuple[Event, Threads, list[Change]]:
+        """`event.term` is the Act's own, with the variables that the outcome is to fill."""
+        context = self.context
+        assert event.outcome is not None
+        sensed = t.plain(event.outcome)
+        takers = [
+            (joint, act, outcome)
+            for guard, act in self.offering(at, event.term)
+            for outcome in act.outcomes
+            if (joint := both(guard, context.unify(outcome, sensed, {}))) is not False
+        ]
+        echo = cache(lambda: information_flow.carried(context, event.term))
+        name = serial if context.needs.receptions else None
+        traced = receive(sensed, [(guard, outcome) for guard, _, outcome in takers], echo, (), name)
+        advanced: list[tuple[Guard, Term, Env]] = []
+        made: list[Change] = []
+        action = event.term
+        for guard, act, outcome in takers:
+            env: Env = {}
+            context.unify(outcome, traced, env)
+            advanced.append((guard, act.rest, env))
+            if act.term is event.term and not t.is_ground(action):
+                action = _as_struct(context.resolve(act.term, env))
+            for other in act.outcomes:
+                denied = context.resolve(other, env)
+                if other is not outcome and t.is_ground(denied):
+                    differs = unless(guard, context.unify(denied, sensed, {}))
+                    made += changes(context, differs, t.deny(denied), True, act.law or act.span)
+        span = takers[0][1].law if takers else None
+        made = ground_changes(context, True, traced, True, span or self.query.span) + made
+        action = _as_struct(t.rename(action, lambda _: BLANK))
+        return Event("sense", action, traced, event.span), self._threads(solver, advanced), made
+
+    def _effects(self, solver: Solver, event: Struct) -> list[Change]:
+        context, made = self.context, []
+        for law in self.theory.effects.get(event.key, ()):
+            try:
+                env: Env = {}
+                fits = context.match_head(law.head, event, env)
+                if fits is False:
+                    continue
+                cases = [(s, True) for s in under(fits, solver.solve(law.condition, env))] if law.sure else []
+                if not law.sure or (law.condition and not (len(cases) == 1 and cases[0][0] == (fits, env))):
+                    cases += [(s, False) for s in under(fits, solver.solve(law.condition, env, doubting=True))]
+                for (guard, bound), sure in cases:
+                    for belief in law.beliefs:
+                        made += ground_changes(context, guard, context.resolve(belief, bound), sure, law.span)
+            except Misuse as misuse:
+                raise misuse.at(law.span) from None
+        return made
+
+    def _tell(self, store: Store, event: Event) -> list[Change]:
+        """Records what a message carries. Sending a secret may make the receiver believe it."""
+        context, message = self.context, event.term
+        receiver = t.plain(message.args[1])
+        for origin, guard in information_flow.carried(context, message):
+            store.add(Struct(TOLD, (receiver, origin)), guard)
+        made: list[Change] = []
+        declared = self.theory.messages[message.key]
+        for guard, fluent, denied in information_flow.content(context, message) if context.secrets else ():
+            belief = Struct(t.BELIEVES, (receiver, t.deny(fluent) if denied else fluent))
+            if (leaks := both(guard, context.is_secret(fluent))) is not False:
+                made += changes(context, leaks, belief, False, event.span or declared.span)
+        return made
+
+    def _await(self, store: Store, event: Event) -> None:
+        context = self.context
+        if event.kind in ("receive", "after"):
+            for entry, guard in store.family((AWAITED, None)):
+                answered = is_timer(event.term) or any_of([context.unify(r, event.term, {}) for r in entry.args])
+                store.put(entry, unless(guard, answered))
+        elif event.kind == "send":
+            for guard, replies in self._expected(event.term):
+                store.add(_as_struct(t.canonical(Struct(AWAITED, replies))), guard)
+
+    def _expected(self, message: Struct) -> list[tuple[Guard, tuple[Term, ...]]]:
+        """The replies of all the laws that match, case by case."""
+        cases: list[tuple[Guard, tuple[Term, ...]]] = [(True, ())]
+        for law in self.theory.expects.get(message.key, ()):
+            try:
+                env: Env = {}
+                fits = self.context.match_head(law.head, message, env)
+                replies = [self.context.resolve(r, env, keep_types=True) for r in law.replies if fits is not False]
+            except Misuse as misuse:
+                raise misuse.at(law.span) from None
+            split = [case for g, old in cases for case in ((both(g, fits), (*old, *replies)), (unless(g, fits), old))]
+            cases = [case for case in split if case[0] is not False]
+        return [case for case in cases if case[1]]
+
+
+def _as_struct(term: Term) -> Struct:
+    assert isinstance(term, Struct)
+    return term

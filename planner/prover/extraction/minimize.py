@@ -1,0 +1,120 @@
+"""Making a plan small and readable without changing what it does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import count
+
+from planner.model.logic.terms import Var
+from planner.model.plans import graph as plans
+from planner.model.plans.graph import Node, PlanGraph
+from planner.model.plans.interpreter import live_registers, outputs
+
+
+def tidy(plan: PlanGraph) -> PlanGraph:
+    while True:
+        smaller = _without_idle_nodes(_without_dead_writes(plan))
+        if len(smaller.nodes) == len(plan.nodes):
+            return smaller
+        plan = smaller
+
+
+def _without_dead_writes(plan: PlanGraph) -> PlanGraph:
+    if not any(isinstance(node, plans.Let) and (node.values or node.tests) for node in plan.nodes):
+        return plan
+    live = live_registers(plan)
+
+    def kept(node: Node) -> Node:
+        if not isinstance(node, plans.Let):
+            return node
+        values = tuple([(var, term) for var, term in node.values if var in live[node.next] and var is not term])
+        return plans.Let(values, tuple([(var, test) for var, test in node.tests if var in live[node.next]]), node.next)
+
+    return replace(plan, nodes=tuple(map(kept, plan.nodes)))
+
+
+def _leading(node: Node, to: Callable[[int], int]) -> Node:
+    if isinstance(node, plans.Wait | plans.Sense):
+        return replace(node, arms=tuple([plans.Arm(arm.pattern, arm.binds, to(arm.next)) for arm in node.arms]))
+    if isinstance(node, plans.Branch):
+        cases = [plans.Case(case.guard, to(case.next)) for case in node.cases]
+        while len(cases) > 1 and cases[-2].next == cases[-1].next and cases[-1].guard is None:
+            del cases[-2]
+        return plans.Branch(tuple(cases))
+    return node if isinstance(node, plans.End) else replace(node, next=to(node.next))
+
+
+def _without_idle_nodes(plan: PlanGraph) -> PlanGraph:
+    """Leads past each node that does nothing, or the same as another. Successors come first, so one pass does most."""
+    nodes, stands_for = list(plan.nodes), list(range(len(plan.nodes)))
+    seen: dict[object, int] = {}
+
+    def final(number: int) -> int:
+        while stands_for[number] != number:
+            number = stands_for[number]
+        return number
+
+    for number in _walk(plan)[1]:
+        node = nodes[number] = _leading(nodes[number], final)
+        idle = isinstance(node, plans.Branch) and len(node.cases) == 1 and node.cases[0].guard is None
+        idle |= isinstance(node, plans.Let) and not node.values and not node.tests
+        stands_for[number] = plans.successors(node)[0] if idle else seen.setdefault(_key(node), number)
+    nodes = [_leading(node, final) for node in nodes]
+    return _renumbered(replace(plan, nodes=tuple(nodes)), final(0))
+
+
+def _key(node: Node) -> object:
+    """Conditions compare by identity, so their text stands in."""
+    if isinstance(node, plans.Branch):
+        return tuple([(case.guard and case.guard.span.text, case.next) for case in node.cases])
+    if isinstance(node, plans.Let):
+        return node.values, tuple([(var, test.span.text) for var, test in node.tests]), node.next
+    return node
+
+
+def signature(plan: PlanGraph) -> object:
+    """Equal for tidy plans that read alike."""
+    return tuple(map(_key, plan.nodes))
+
+
+def _walk(plan: PlanGraph, start: int = 0) -> tuple[list[int], list[int]]:
+    """The nodes in the order in which a depth-first reading enters them, and in which it leaves them."""
+    entered: dict[int, None] = {}
+    left, todo = [], [(start, False)]
+    while todo:
+        number, leaving = todo.pop()
+        if leaving:
+            left.append(number)
+        elif number not in entered:
+            entered[number] = None
+            todo += [(number, True), *[(target, False) for target in plans.successors(plan.nodes[number])[::-1]]]
+    return list(entered), left
+
+
+def _renumbered(plan: PlanGraph, start: int = 0) -> PlanGraph:
+    numbers = {old: new for new, old in enumerate(_walk(plan, start)[0])}
+    return replace(plan, nodes=tuple([_leading(plan.nodes[old], numbers.__getitem__) for old in numbers]))
+
+
+def allocate(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, Var]:
+    """Names each register after its hint. Two share a name unless one is written while the other is still needed."""
+    live = live_registers(plan)
+    clashes: dict[Var, set[Var]] = {var: set() for var in hints}
+    for number, node in enumerate(plan.nodes):
+        writes = [(arm.binds, arm.next) for arm in node.arms] if isinstance(node, plans.Wait | plans.Sense) else []
+        if isinstance(node, plans.Let):
+            writes = [(tuple([var for var, _ in (*node.values, *node.tests)]), node.next)]
+        # A pattern also reads registers, and one that it binds cannot be among them.
+        read = () if isinstance(node, plans.Let) else live[number]
+        for written, target in writes:
+            together = {*written, *live[target], *read, *(outputs(node) if isinstance(node, plans.Sense) else ())}
+            for var in [var for var in written if var in hints]:
+                for other in together.intersection(hints) - {var}:
+                    clashes[var].add(other)
+                    clashes[other].add(var)
+    names: dict[Var, Var] = {}
+    for var, hint in hints.items():
+        taken = {names[other] for other in clashes[var] if other in names}
+        names[var] = next(name for n in count(1) if (name := Var(f"{hint}{n if n > 1 else ''}")) not in taken)
+    return names

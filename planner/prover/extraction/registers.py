@@ -1,0 +1,159 @@
+"""Putting a layout into a plan's nodes, with a register for each value that a later step reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Sum, Symbol, symbols
+from planner.model.logic.terms import Struct, Term, Unknown, Var
+from planner.model.plans import graph as plans
+from planner.model.plans.interpreter import carried_names
+from planner.model.semantics.symbolic_domain import is_untyped
+from planner.model.semantics.unification import BOOLS
+from planner.prover.extraction.minimize import allocate, tidy
+from planner.prover.extraction.strategy import Fork, Layout, Step
+from planner.prover.extraction.to_syntax import Phrasing
+from planner.symbolic.cfa.graph import Edge
+from planner.symbolic.cfa.successors import may_overlap
+
+Thing = Step | Fork | tuple[Edge, Step | Fork]
+"""What gets a node. An edge's is a `let`, which is dropped if it has nothing to write."""
+
+
+def write(layout: Layout) -> plans.PlanGraph | None:
+    """Written twice: with a register for each symbol, to see which are in use together, and then with good names."""
+    if not layout.first.edges:
+        return None
+    used: dict[Var, Symbol] = {}
+
+    def own(symbol: Symbol) -> Var:
+        used[var := Var(f"R{symbol.newest}")] = symbol
+        return var
+
+    draft = _Writer(layout, own).plan()
+    if not used:
+        return draft
+    names = allocate(draft, {var: _hint(symbol) for var, symbol in used.items()})
+    return _Writer(layout, lambda symbol: names[own(symbol)]).plan()
+
+
+def _hint(symbol: Symbol) -> str:
+    return symbol.hint if symbol.hint[:1].isupper() else "Flag" if symbol.kind == "bool" else "X"
+
+
+class _Writer:
+    def __init__(self, layout: Layout, name: Callable[[Symbol], Var]) -> None:
+        self.layout, self.graph, self._name = layout, layout.game.graph, name
+        self.words = Phrasing(self.graph, self._register)
+        self._needed: dict[Symbol, None] = {}
+        self._numbers: dict[Thing, int] = {}
+        self._things: list[Thing] = []
+
+    def _register(self, symbol: Symbol) -> Var:
+        self._needed[symbol] = None
+        return self._name(symbol)
+
+    def _number(self, thing: Thing) -> int:
+        if thing not in self._numbers:
+            self._numbers[thing] = len(self._things)
+            self._things.append(thing)
+        return self._numbers[thing]
+
+    def plan(self) -> plans.PlanGraph:
+        self._number(next(iter(self.layout.first.edges.items())))
+        nodes = [self._node(thing) for thing in self._things]  # the list grows as nodes name their successors
+        lets = {number: thing[0] for thing, number in self._numbers.items() if isinstance(thing, tuple)}
+        known = -1
+        while known < len(self._needed):
+            known = len(self._needed)
+            for number, edge in lets.items():
+                if any(symbol in self._needed for symbol in (*edge.assign, *edge.defined)):
+                    nodes[number] = self._let(edge, plans.successors(nodes[number])[0])
+        return tidy(plans.PlanGraph(tuple(nodes), self.layout.linear))
+
+    def _node(self, thing: Thing) -> plans.Node:
+        if isinstance(thing, tuple):
+            return plans.Let((), (), self._number(thing[1]))
+        if isinstance(thing, Fork):
+            guards = [None if test.guard is True else self.words.condition(*test) for test, _ in thing.cases]
+            steps = [self._number(step) for _, step in thing.cases]
+            return plans.Branch(tuple(map(plans.Case, guards, steps)))
+        act = thing.option.act
+        if thing.option.kind == "end" or not thing.edges:  # a step that nothing can follow is never reached
+            return plans.End()
+        if thing.option.kind == "silent":
+            return plans.Let((), (), self._number(next(iter(thing.edges.items()))))
+        if act is None:
+            return plans.Wait(self._arms(thing))
+        if act.kind == "sense":
+            return self._sense(thing, act.term)
+        return plans.Act(self._event(act.term), self._number(next(iter(thing.edges.items()))), self._carries(thing))
+
+    def _let(self, edge: Edge, following: int) -> plans.Let:
+        if any(symbol in self._needed for symbol in edge.defined):
+            raise Undecided("a plan would have to pick among facts that a loop piles up; bound the loop")
+        values, tests = [], []
+        for symbol, value in [pair for pair in edge.assign.items() if pair[0] in self._needed]:
+            if isinstance(value, Sum):
+                values.append((self._name(symbol), self.words.value(value, symbol.kind == "int")))
+            elif isinstance(value, bool | Symbol):
+                values.append((self._name(symbol), self._flag(value)))
+            else:
+                tests.append((self._name(symbol), self.words.condition(value, {})))
+        return plans.Let(tuple(values), tuple(tests), following)
+
+    def _flag(self, value: bool | Symbol) -> Term:
+        return self._register(value) if isinstance(value, Symbol) else t.TRUE if value else t.FALSE
+
+    def _event(self, term: Term) -> Struct:
+        event = self.words.term(term)
+        assert isinstance(event, Struct)
+        return event
+
+    def _carries(self, step: Step) -> tuple[str, ...] | None:
+        """Needed only where the protocol offers what may be the same value from elsewhere."""
+        act, machine = step.option.act, self.graph.machine
+        assert act is not None
+        rivals = [o.act.term for o in step.location.options if o.act and o.act.term.flags & t.TRACED]
+        own = {name for name, _ in carried_names(machine, act.term)}
+        for rival in rivals:
+            if may_overlap(rival, act.term) and not own.issuperset(name for name, _ in carried_names(machine, rival)):
+                return tuple(sorted(own))
+        return None
+
+    def _sense(self, step: Step, term: Struct) -> plans.Sense:
+        """What the outcome fills in goes by the name of the value that it takes, where there is one."""
+        names: dict[Var, Var] = {}
+        for var in t.variables(term):
+            values = [edge.choice.bindings.get(var) for edge in step.edges if edge.choice]
+            picked = symbols([value.value for value in values if isinstance(value, Unknown)])
+            spare = [symbol for symbol in picked if self._name(symbol) not in names.values()]
+            names[var] = self._name(spare[0]) if spare else Var(f"_{var.name.strip('_') or 'Out'}{len(names) or ''}")
+        filled = tuple(names.values())
+        arms = [replace(arm, binds=tuple(dict.fromkeys(arm.binds + filled))) for arm in self._arms(step)]
+        return plans.Sense(self._event(t.rename(term, names.__getitem__)), tuple(arms), self._carries(step))
+
+    def _arms(self, step: Step) -> tuple[plans.Arm, ...]:
+        """A term that only stands for "something with a secret in it" has no arm: the general one takes it."""
+        edges = [e for e in step.edges if e.choice and not self.graph.values.is_container(e.choice.value)]
+        values = [edge.choice.value for edge in step.option.edges if edge.choice]
+        arms = []
+        for edge in edges:
+            assert edge.choice is not None
+            value = edge.choice.value
+            typed = any(other is not value and may_overlap(value, other) for other in values)
+            pattern = self._pattern(value, edge.picks if typed else ())
+            arms.append(plans.Arm(pattern, tuple(map(self._name, edge.picks)), self._number((edge, step.edges[edge]))))
+        return tuple(arms)
+
+    def _pattern(self, value: Term, typed: tuple[Symbol, ...]) -> Term:
+        if isinstance(value, Struct) and value.flags & t.SYMBOLIC:
+            return Struct(value.name, tuple([self._pattern(arg, typed) for arg in value.args]))
+        term = self.words.term(value)
+        picked = isinstance(value, Unknown) and isinstance(term, Var) and value.value.terms[0][0] in typed
+        if isinstance(value, Unknown) and picked and not is_untyped(value):
+            return Struct(t.TYPED, (term, t.BOOL if value.sort is BOOLS else value.sort, t.FALSE))
+        return term

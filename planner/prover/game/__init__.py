@@ -1,0 +1,1 @@
+"""Planning as a two-player game between the agent and its peers."""

@@ -1,0 +1,97 @@
+"""The sets of assumptions that may give a plan, read off one game in which each assumption is a free truth value.
+
+More beliefs can take a plan away as well as give one, so nothing here counts on the sets being closed upwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from planner.model.ast.theory import Belief, Property, Query, Theory
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, Substitution, Sum, same, symbols
+from planner.prover.game.overapproximation import generous_graphs
+from planner.prover.game.subset_lattice import Subsets
+from planner.prover.game.winning_regions import Game
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.graph import Graph
+from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.budget import Budget
+
+_HORIZONS = (24, 6, 1)
+_LAPS = 12
+
+
+class Suppositions(Subsets[Belief]):
+    """Holds every consistent set that gives a plan.
+
+    It holds no other if the game is exact and settled, and the query has no `hides` and at most one `sometimes`.
+    """
+
+    def __init__(self, theory: Theory, query: Query, beliefs: Sequence[Belief], budget: Budget) -> None:
+        subject = Subject(theory, spell_out(theory, query)[0], supposed=tuple(beliefs))
+        graph = _graph(replace(subject, supposed=_as_read(_graph(subject, budget))), budget)
+        self.game = game = Game(graph, subject.query, budget, everything=True, hopeful=True)
+        regions, opening = game.regions, graph.opening
+        needs = [regions.every(opening, game.winning[opening.target])]
+        needs += [regions.negate(regions.some(opening, ALWAYS, clash)) for _, (clash, _) in graph.start.faults]
+        if game.is_faithful:
+            needs += [self._can_show(prop) for prop in game.query.properties if prop.kind == "sometimes"]
+        super().__init__(regions, graph.values.supposed, regions.all_of(needs))
+
+    def _can_show(self, hope: Property) -> Diagram:
+        game, regions = self.game, self.game.regions
+        allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
+        seeds = {at: regions.of(at.truth[hope]) for at in game.graph.locations if hope in at.truth}
+        found, whole = regions.reaching(seeds, lambda edge: allowed.get(edge, True), _LAPS)
+        return found.get(game.graph.start, NEVER) if whole else ALWAYS
+
+    def drop(self, items: Collection[Belief]) -> None:
+        """With it go all the sets that make the same game, since the planner would say the same of them."""
+        if not self._shows_all:
+            super().drop(items)
+            return
+        regions, supposed = self.game.regions, set(self.symbols.values())
+        chosen = Substitution({symbol: belief in items for belief, symbol in self.symbols.items()})
+        alike = [
+            regions.forall([s for s in symbols([guard]) if s not in supposed], regions.of(same(guard, fixed)))
+            for guard in _read(self.game.graph)
+            if (fixed := chosen.guard(guard)) is not guard
+        ]
+        self.left = regions.unless(self.left, regions.all_of(alike))
+
+    @cached_property
+    def _shows_all(self) -> bool:
+        """To hide a fluent is to compare first states that differ in it, and this graph has only one."""
+        hidden = [prop.hidden for prop in self.game.query.properties if isinstance(prop.hidden, t.Struct)]
+        return self.game.is_faithful and all(term.name == t.INPUT for term in hidden)
+
+
+def _graph(subject: Subject, budget: Budget) -> Graph:
+    if graph := next(generous_graphs(subject, budget, _HORIZONS), None):
+        return graph
+    budget.check()
+    raise Undecided("the program cannot be followed with all the assumable beliefs left open; declare fewer")
+
+
+def _read(graph: Graph) -> list[Guard]:
+    """All that decides what a run can do and how it is judged, in the order in which the program comes to it."""
+    roots: list[Guard] = []
+    for at in graph.locations[1:]:
+        roots += [*[option.guard for option in at.options], *at.truth.values()]
+        roots += [value for edge in at.edges for value in (edge.guard, *edge.defined.values())]
+        roots += [guard for _, (guard, _) in at.faults]
+    felt = graph.influence(roots)
+    assigned = [value for edge in graph.edges for symbol, value in edge.assign.items() if symbol in felt]
+    return list(dict.fromkeys(roots + [value for value in assigned if not isinstance(value, Sum)]))
+
+
+def _as_read(graph: Graph) -> tuple[Belief, ...]:
+    """A diagram stays small only if beliefs that are read together are neighbours in it."""
+    places = {symbol: place for place, symbol in enumerate(symbols(_read(graph)))}
+    supposed = graph.values.supposed
+    return tuple(sorted(supposed, key=lambda belief: places.get(supposed[belief], len(places))))

@@ -1,0 +1,179 @@
+"""The states from which the agent can keep every property of single runs, whatever the other side does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from planner.model.ast.theory import Query
+from planner.model.logic.formulas import Guard, all_of, any_of, negate, unless
+from planner.prover.game.fixpoints import Loop
+from planner.symbolic.cfa.graph import Graph, Location, Option, is_cycle
+from planner.symbolic.checking.block_encoding import Marks
+from planner.symbolic.checking.preimage import Regions
+from planner.symbolic.checking.reachability import Path, Reach
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.budget import Budget
+
+Choices = list[tuple[Option, Diagram]]
+"""What to do at a location: the first option whose region holds the state."""
+
+
+class Game:
+    """Regression is needed only from the first real choice on, unless `everything` is asked for.
+
+    Where the graph is blind or cut short, the agent loses; in a `hopeful` game it wins. `only` narrows the options.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        query: Query,
+        budget: Budget,
+        *,
+        everything: bool = False,
+        hopeful: bool = False,
+        only: Mapping[Option, Guard] | None = None,
+    ) -> None:
+        self._only = only or {}
+        self.graph, self.query, self.budget, self.hopeful = graph, query, budget, hopeful
+        self.regions = Regions(budget)
+        self.terminates = any(prop.kind == "terminates" for prop in query.properties)
+        self.winning: dict[Location, Diagram] = {}
+        self.wins: dict[Option, Diagram] = {}  # the states from which an option keeps the agent winning
+        self.distance: dict[Location, int] = {}  # to an end, at best
+        self.loops: list[Loop] = []
+        with budget.timing("regressing the goal"):
+            self.free = [at for at in graph.locations if self.overlap(at, self._offered(at)) is not NEVER]
+            wanted = _downstream(graph.locations[1:2] if everything else self.free)
+            for component in graph.components():
+                if component[0] in wanted:
+                    self._solve(component)
+
+    def _offered(self, location: Location) -> Iterable[Diagram]:
+        return (self.regions.of(option.guard) for option in location.options)
+
+    def overlap(self, location: Location, regions: Iterable[Diagram]) -> Diagram:
+        """The states that lie in the regions of two different options."""
+        if len(location.options) < 2:
+            return NEVER
+        by_step: dict[object, list[Diagram]] = {}
+        for option, region in zip(location.options, regions, strict=True):
+            by_step.setdefault(option.act.term if option.act else option, []).append(region)
+        once = twice = NEVER
+        for region in map(self.regions.any_of, by_step.values()):
+            twice = self.regions.either(twice, self.regions.both(once, region))
+            if twice is ALWAYS:
+                break
+            once = self.regions.either(once, region)
+        return NEVER if self.regions.is_empty(twice) else twice
+
+    def _solve(self, component: list[Location]) -> None:
+        if is_cycle(component):
+            self.loops.append(Loop(self, component))
+            return
+        (location,) = component
+        self.winning[location] = self.regress(location)
+        options = [option for option in location.options if self.wins[option] is not NEVER]
+        self.distance[location] = min(map(self._steps, options), default=0)
+
+    def _steps(self, option: Option) -> int:
+        distances = [self.distance[edge.target] + 1 for edge in option.edges]
+        return (max if self.terminates else min)(distances, default=0)
+
+    def regress(self, location: Location) -> Diagram:
+        """A location's winning states, given those of the locations that follow it."""
+        regions, safe = self.regions, self.regions.of(self.safe(location))
+        for option in location.options:
+            self.wins[option] = NEVER if safe is NEVER else self._wins(location, option)
+        ways = [self.wins[option] for option in location.options] + [regions.of(self._unseen(location))]
+        return regions.tidy(regions.both(safe, regions.any_of(ways)))
+
+    def _wins(self, location: Location, option: Option) -> Diagram:
+        regions, offered = self.regions, self._only.get(option, option.guard)
+        if option.kind == "end":
+            return regions.of(all_of([offered, self.goal(location)]))
+        parts = [regions.of(offered), *[regions.every(edge, self.winning[edge.target]) for edge in option.edges]]
+        if not option.is_answered:
+            parts.append(regions.any_of([regions.some(edge, ALWAYS) for edge in option.edges]))
+        return regions.all_of(parts)
+
+    def _unseen(self, location: Location) -> Guard:
+        return self.hopeful and any_of([location.is_horizon, *[blind.guard for blind in location.blind]])
+
+    def safe(self, location: Location) -> Guard:
+        blind = [] if self.hopeful else [negate(blind.guard) for blind in location.blind]
+        return all_of([self._kept(location, ("always", "never")), *blind])
+
+    def goal(self, location: Location) -> Guard:
+        return self._kept(location, ("goal",))
+
+    def _kept(self, location: Location, kinds: tuple[str, ...]) -> Guard:
+        kept = []
+        for prop, truth in location.truth.items():
+            if prop.kind in kinds:
+                truth = negate(truth) if prop.kind == "never" else truth
+                unsure = prop in location.unsure and location.unsure[prop].guard
+                kept.append(any_of([truth, unsure]) if self.hopeful else unless(truth, unsure))
+        return all_of(kept)
+
+    def choices(self, variant: int = 0) -> dict[Location, Choices]:
+        """Earlier options first; in a loop, those that bring an end nearer. See `Loop.choices` for the variants."""
+        found = {
+            location: [(option, self.wins.get(option) or self.regions.of(option.guard)) for option in location.options]
+            for location in self.graph.locations
+        }
+        for loop in self.loops:
+            found |= loop.choices(variant)
+        return found
+
+    @property
+    def is_settled(self) -> bool:
+        """If not, some loop's winning states were only narrowed down, and may hold a few that lose."""
+        return all(loop.is_settled for loop in self.loops)
+
+    @cached_property
+    def is_faithful(self) -> bool:
+        """Whether the graph has just the protocol's runs."""
+        blind = any(at.blind or at.unsure or at.is_horizon for at in self.graph.locations)
+        return self.graph.exact and not self.graph.partial and not blind
+
+    @cached_property
+    def playable(self) -> Graph:
+        """The graph in which the agent takes only options that keep it winning."""
+        allowed = {edge: self.regions.formula(wins) for option, wins in self.wins.items() for edge in option.edges}
+        return self.graph.narrowed(lambda edge: allowed.get(edge, True))
+
+    def find(self, marks: Marks, within: Graph | None = None) -> Path | None:
+        """A run that takes only winning options to a marked state."""
+        graph = within or self.playable
+        marks = {graph.locations[at.index]: guard for at, guard in marks.items() if guard is not False}
+        return Reach(graph, marks.values(), self.budget).find(marks, self.budget.share(0.5)) if marks else None
+
+    def is_lost(self) -> bool:
+        """Whether the other side can bring about a state that is not winning, before the agent has had a choice."""
+        marks = {}
+        for location in self.graph.locations[1:]:
+            if location not in self.winning:
+                stops = unless(
+                    any_of([location.dead, unless(location.end, self.goal(location))]), self._unseen(location)
+                )
+                marks[location] = any_of([negate(self.safe(location)), stops])
+            elif any(edge.source not in self.winning for edge in location.incoming):
+                marks[location] = negate(self.regions.formula(self.winning[location]))
+        return self.find(marks) is not None
+
+    def choice_points(self) -> Marks:
+        """Where more than one option is winning."""
+        overlaps = {at: self.overlap(at, [self.wins[option] for option in at.options]) for at in self.free}
+        return {location: self.regions.formula(region) for location, region in overlaps.items() if region is not NEVER}
+
+
+def _downstream(locations: Iterable[Location]) -> set[Location]:
+    found = set(locations)
+    todo = list(found)
+    while todo:
+        fresh = {edge.target for edge in todo.pop().edges} - found
+        found |= fresh
+        todo += fresh
+    return found

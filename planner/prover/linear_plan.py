@@ -1,0 +1,21 @@
+"""The paper's linear plan: one run that keeps the properties, counting on the replies that it needs."""
+
+from __future__ import annotations
+
+from planner.model.logic.formulas import all_of
+from planner.model.plans.graph import PlanGraph
+from planner.prover.extraction.registers import write
+from planner.prover.extraction.strategy import Layout
+from planner.prover.game.winning_regions import Game
+from planner.prover.sometimes_witness import Turn, option_of, showing_all
+from planner.symbolic.solver.bdd import ALWAYS
+
+
+def linear_plan(game: Game) -> PlanGraph | None:
+    graph = game.graph.narrowed(lambda edge: game.safe(edge.source))
+    shown = showing_all(graph, [prop for prop in game.query.properties if prop.kind == "sometimes"])
+    marks = {at: all_of([at.end, game.safe(at), game.goal(at), shown[at.index]]) for at in game.graph.locations}
+    if (path := game.find(marks, graph)) is None:
+        return None
+    detour = tuple([Turn(edge.original, option_of(edge.original), ALWAYS) for edge, _ in path.steps if edge.original])
+    return write(Layout(game, game.choices(), [detour], linear=True))

@@ -1,0 +1,140 @@
+"""Numbers that depend on the state, such as an expected cost: a linear expression in each of some regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from functools import cache
+from math import floor, lcm
+from typing import NamedTuple
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import Formula, Guard, Substitution, Sum, Symbol, Value, at_most, symbols
+from planner.symbolic.checking.preimage import Regions
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+
+MAX_PIECES = 2000
+TIE = 1e-9  # amounts that differ by less than this part of themselves are equal
+
+
+class Amount(NamedTuple):
+    terms: tuple[tuple[Symbol, float], ...]
+    constant: float
+
+    @staticmethod
+    def of(total: Sum) -> Amount:
+        return ZERO.plus(Amount(total.terms, total.constant))
+
+    def plus(self, other: Amount, factor: float = 1) -> Amount:
+        if not other.terms:
+            return Amount(self.terms, self.constant + factor * other.constant)
+        factors = dict(self.terms)
+        for symbol, n in other.terms:
+            old = factors.get(symbol, 0)
+            factors[symbol] = 0 if abs(old + n * factor) <= TIE * abs(old) else old + n * factor
+        terms = sorted([(symbol, n) for symbol, n in factors.items() if n], key=lambda term: -term[0].newest)
+        return Amount(tuple(terms), self.constant + factor * other.constant)
+
+    def at_most(self, other: Amount, slack: float = 0) -> Guard:
+        terms, constant = self.plus(other, -1)
+        constant -= slack * max(1, abs(self.constant), abs(other.constant))
+        if not terms:
+            return constant <= 0
+        largest = max(abs(n) for _, n in terms)
+        factors = [Fraction(n / largest).limit_denominator(10**6) for _, n in terms]
+        scale = lcm(*[factor.denominator for factor in factors])
+        whole = [(symbol, int(factor * scale)) for (symbol, _), factor in zip(terms, factors, strict=True) if factor]
+        return at_most(Sum(tuple(whole), 0), Sum.of(floor(-constant / largest * scale)))
+
+
+ZERO = Amount((), 0)
+Pieces = dict[Amount, Diagram]
+"""Regions that do not overlap, each with its amount. Outside them there is none."""
+
+
+class Amounts:
+    def __init__(self, regions: Regions) -> None:
+        self.regions = regions
+        self.is_empty = cache(regions.is_empty)
+
+    def gather(self, pieces: Iterable[tuple[Amount, Diagram]]) -> Pieces:
+        found: Pieces = {}
+        for amount, region in pieces:
+            if not self.is_empty(region):
+                found[amount] = self.regions.either(found.get(amount, NEVER), region)
+        if len(found) > MAX_PIECES:
+            raise Undecided(f"the cost takes over {MAX_PIECES} forms at one point")
+        return found
+
+    def within(self, pieces: Pieces, region: Diagram) -> Pieces:
+        if region is ALWAYS:
+            return pieces
+        return self.gather([(amount, self.regions.both(own, region)) for amount, own in pieces.items()])
+
+    def domain(self, pieces: Pieces) -> Diagram:
+        return self.regions.any_of(list(pieces.values()))
+
+    def pairs(self, one: Pieces, other: Pieces) -> Iterator[tuple[Amount, Amount, Diagram]]:
+        for a, here in one.items():
+            for b, there in other.items():
+                if (shared := self.regions.both(here, there)) is not NEVER:
+                    yield a, b, shared
+
+    def add(self, one: Pieces, other: Pieces, factor: float = 1) -> Pieces:
+        return self.gather([(a.plus(b, factor), shared) for a, b, shared in self.pairs(one, other)])
+
+    def extreme(self, one: Pieces, other: Pieces, greatest: bool) -> Pieces:
+        """The greater or the lesser of the two, and either where it alone has an amount."""
+        if not one or not other:
+            return one or other
+        regions, found = self.regions, []
+        for a, b, shared in self.pairs(one, other):
+            first = regions.of(b.at_most(a) if greatest else a.at_most(b))
+            found += [(a, regions.both(shared, first)), (b, regions.unless(shared, first))]
+        for own, rest in ((one, self.domain(other)), (other, self.domain(one))):
+            found += [(amount, regions.unless(region, rest)) for amount, region in own.items()]
+        return self.gather(found)
+
+    def put(self, pieces: Pieces, values: Mapping[Symbol, Value]) -> Pieces:
+        if not values:
+            return pieces
+        change, oldest = Substitution(values), min(symbol.newest for symbol in values)
+        found = []
+        for old, region in pieces.items():
+            amount = Amount((), old.constant)
+            for symbol, n in old.terms:
+                amount = amount.plus(Amount.of(change.sum(Sum.of(symbol))), n)
+            found.append((amount, self.regions.substitute(region, change, oldest)))
+        return self.gather(found)
+
+    def over(self, picks: Sequence[Symbol], pieces: Pieces, greatest: bool) -> Pieces:
+        """The greatest or least amount that any values of the picks give."""
+        for pick in reversed(picks):
+            found: Pieces = {}
+            for amount, region in pieces.items():
+                if any(symbol is pick for symbol, _ in amount.terms):
+                    candidates = [
+                        self.put({amount: region}, {pick: at}) for at in self._edges(pick, amount, region, greatest)
+                    ]
+                else:
+                    candidates = [self.gather([(amount, self.regions.exists([pick], region))])]
+                for candidate in candidates:
+                    found = self.extreme(found, candidate, greatest)
+            pieces = found
+        return pieces
+
+    def _edges(self, pick: Symbol, amount: Amount, region: Diagram, greatest: bool) -> list[Sum]:
+        """A linear amount is at its extreme where some comparison is about to change its answer."""
+        side = 1 if (dict(amount.terms)[pick] > 0) == greatest else -1
+        found = []
+        beyond: dict[Formula, Value] = {}
+        for atom in dict.fromkeys([node.atom for node in region.nodes() if node.atom and pick in symbols([node.atom])]):
+            factor = dict(atom.sum.terms)[pick]
+            if abs(factor) != 1 or atom.op == "|":
+                raise Undecided(f"the cost depends on {pick.hint}, which is tested in multiples or by its remainder")
+            meets = Sum.of(pick).plus(atom.sum, -factor)
+            found += [meets.plus(Sum.of(step)) for step in (-1, 0, 1)]
+            beyond[atom] = atom.op == "<=" and factor * side < 0
+        if not self.is_empty(self.regions.substitute(region, Substitution(beyond), pick.newest)):
+            raise Undecided(f"the cost grows without limit with {pick.hint}; give it a range")
+        return list(dict.fromkeys(found))

@@ -1,0 +1,137 @@
+"""The search for a valid plan. Each candidate goes to a judge; `none` is said only where it is proved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, combinations
+from math import isclose
+
+from planner.model.ast.theory import Property, Query, Theory
+from planner.model.diagnostics import Undecided
+from planner.model.plans.graph import Plan, PlanGraph
+from planner.model.results import NO_END, Planning, Report, Verdict
+from planner.prover.candidates import OF_ALL_RUNS, Trial, Trials
+from planner.prover.game.winning_regions import Game
+from planner.prover.linear_plan import linear_plan
+from planner.prover.mdp import optimize
+from planner.prover.sometimes_witness import can_show, can_show_both
+from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.graph import Graph
+from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.solver.budget import Budget
+
+_HORIZONS = (6, 12, 24)
+_LOST = "whatever the agent does, some replies or inputs break a property or leave no way to an end"
+
+
+class Prover:
+    def __init__(self, theory: Theory, query: Query, budget: Budget, judge: Callable[[PlanGraph], Report]) -> None:
+        self.theory, self.query, self.budget = theory, query, budget
+        self.subject = Subject(theory, spell_out(theory, query)[0])
+        self.trials = Trials(query, budget, judge)
+
+    def graph(self) -> Graph:
+        return explore(self.subject, self.budget.share(0.85), guessing=True)
+
+    def linear(self, graph: Graph) -> Planning:
+        game = Game(graph, self.subject.query, self.budget)
+        if plan := linear_plan(game):
+            return Planning(self.query.name, "found", Plan(self.theory, self.query, plan))
+        if game.is_faithful:
+            return self._none("no run keeps every property")
+        return Planning(self.query.name, "unknown", reason=_why_unfaithful(graph))
+
+    def conditional(self, graph: Graph) -> Planning:
+        game = Game(graph, self.subject.query, self.budget)
+        trial = self.trials.of(game, game.choices())
+        if not trial or trial.failed:
+            if trial and (forced := next(filter(None, map(_forced, trial.failed.items())), None)):
+                return self._none(forced)
+            if game.is_faithful and (reason := self._impossible(game, trial)):
+                return self._none(reason)
+            trial = next(self.trials.valid(game), None)
+        if trial is None:
+            return self.unknown(self.trials.doubt if game.is_faithful else _why_unfaithful(graph), game)
+        return self._cheapest(graph, trial) if self.query.minimize_cost else self._found(trial)
+
+    def unknown(self, reason: object, game: Game | None = None) -> Planning:
+        """Unless the other side can win within a few steps."""
+        if not game or not (game.is_faithful and game.is_settled):
+            with suppress(Undecided, RecursionError):
+                budget = self.budget.share(0.5)
+                for horizon in _HORIZONS:
+                    unrolled = explore(self.subject, budget, horizon=horizon)
+                    if Game(unrolled, self.subject.query, budget, hopeful=True).is_lost():
+                        return self._none(_LOST)
+        return Planning(self.query.name, "unknown", reason=str(reason or "no plan was found, and none is ruled out"))
+
+    def _found(self, trial: Trial) -> Planning:
+        return Planning(self.query.name, "found", Plan(self.theory, self.query, trial.plan), trial.report)
+
+    def _none(self, reason: str) -> Planning:
+        return Planning(self.query.name, "none", reason=reason)
+
+    def _impossible(self, game: Game, trial: Trial | None) -> str | None:
+        failed = trial.failed if trial else {}
+        with suppress(Undecided):
+            if game.is_lost():
+                return _LOST
+            hopes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
+            if hope := next((p for p in hopes if (not failed or p in failed) and not can_show(game, p)), None):
+                return f"no plan that keeps the other properties has `{hope.text}`"
+            broken = [verdict for verdict in failed.values() if _is_the_protocols_fault(verdict)]
+            if broken and not game.find(game.choice_points()):
+                return _LOST if broken[0].text == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
+            if not failed or any(prop.kind not in OF_ALL_RUNS for prop in failed):
+                return _LOST if Game(game.graph, game.query, self.budget, everything=True).is_lost() else None
+            for one, other in combinations(hopes, 2):
+                if (one in failed or other in failed) and not can_show_both(game, one, other):
+                    return f"no plan has both `{one.text}` and `{other.text}`"
+        return None
+
+    def _cheapest(self, graph: Graph, valid: Trial) -> Planning:
+        try:
+            with self.budget.timing("weighing the costs"):
+                return self._weigh(graph, valid)
+        except Undecided as limit:
+            reason = f"there is a valid plan, which you get without `minimize cost`; but {limit}"
+            return Planning(self.query.name, "unknown", reason=reason)
+
+    def _weigh(self, graph: Graph, valid: Trial) -> Planning:
+        """Only winning options are weighed, so safety is never traded. Among the cheapest, a plan must still end."""
+        game = Game(graph, self.subject.query, self.budget, everything=True)
+        if not game.is_faithful or not game.is_settled:
+            raise Undecided("a loop that counts or piles up facts keeps its plans from being compared; bound it")
+        least, best = optimize.cheapest(game)
+        thrifty = Game(graph, game.query, self.budget, everything=True, only=best)
+        preferred = {at: [(o, game.regions.of(best[o])) for o in at.options] for at in graph.locations[1:]}
+        priced: list[tuple[float, Trial]] = []
+        for trial in chain(self.trials.valid(thrifty), [valid], self.trials.valid(game, preferred)):
+            planned = explore(Subject(self.theory, self.query, trial.plan), self.budget)
+            priced.append((optimize.expected_cost(planned, self.budget), trial))
+            if isclose(priced[-1][0], least, rel_tol=1e-7, abs_tol=1e-7):
+                return replace(self._found(trial), expected_cost=priced[-1][0])
+        cost, trial = min(priced, key=lambda pair: pair[0])
+        bound = f"this is the cheapest of the valid plans that were tried; none can cost less than {least:.6g}"
+        return replace(self._found(trial), expected_cost=cost, reason=bound)
+
+
+def _forced(failure: tuple[Property, Verdict]) -> str | None:
+    prop, verdict = failure
+    if prop.kind in ("always", "never", "goal") and verdict.verdict == "fails" and verdict.run and verdict.run.forced:
+        return f"some replies or inputs break `{prop.text}` before the agent has any choice"
+    return None
+
+
+def _is_the_protocols_fault(verdict: Verdict) -> bool:
+    """A plan that fails to follow the protocol shows nothing about other plans."""
+    if verdict.verdict != "fails":
+        return False
+    return verdict.text != "finishes" or (verdict.run is not None and verdict.run.notes[0][0] == NO_END)
+
+
+def _why_unfaithful(graph: Graph) -> str:
+    blind = [blind.reason for at in graph.locations for blind in (*at.blind, *at.unsure.values())]
+    return graph.partial or next(iter(blind), "a loop piles up facts that the plan has to read; bound the loop")

@@ -1,0 +1,87 @@
+"""The plan on a page: a click on a step shows the beliefs there."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from xml.etree.ElementTree import Element
+
+from planner.analysis.views.step_beliefs import Moment, Position
+from planner.model.diagnostics import Span
+from planner.model.plans.graph import Plan
+from planner.rendering.html.markup import inline_svg, tag
+from planner.rendering.labels import anchor
+from planner.rendering.pictures.dot import diagram_dot
+from planner.rendering.pictures.graphviz_runner import NoGraphviz, lay_out
+from planner.rendering.pictures.plan_graph import plan_diagram
+from planner.rendering.terminal.layout import clip, place
+from planner.rendering.terminal.plan_tree import Row, rows
+
+_ROWS = 2000
+_OPEN_ROWS = 80  # branches that begin after so many rows start folded
+_BELIEFS = 60
+
+
+def explorer(plan: Plan, moments: Mapping[Position, Moment]) -> Element:
+    views = [tag("details", tag("summary", "Outline"), _outline(plan), open="")]
+    try:
+        picture = inline_svg(lay_out(diagram_dot(plan_diagram(plan)), "svg"))
+        views.insert(0, tag("details", tag("summary", "Graph"), tag("div.picture", picture), open=""))
+    except NoGraphviz:
+        pass  # the outline offers all that the graph does
+    inspector = tag("aside.inspector", tag("p.quiet", "Click a step to see the beliefs there."), aria_live="polite")
+    templates = [tag("template", _moment(moment), data_at=anchor(*at)) for at, moment in moments.items()]
+    return tag("div.explorer", tag("div.views", views), inspector, templates)
+
+
+def _outline(plan: Plan) -> Element:
+    shown = list(islice(rows(plan), _ROWS + 1))
+    nesting = [tag("div.outline")]
+    for count, row in enumerate(shown[:_ROWS]):
+        del nesting[row.depth + (not row.forks) :]
+        if row.forks:
+            fold = tag("button.fold", aria_label="Fold", aria_expanded="true" if count < _OPEN_ROWS else "false")
+            nesting.append(tag("div.steps"))
+            nesting[-2].append(tag("div.fork", fold, _step(row), nesting[-1]))
+        else:
+            nesting[-1].append(tag("div", _step(row)))
+    if len(shown) > _ROWS:
+        nesting[0].append(tag("p.quiet", f"Cut off after {_ROWS:,} steps: dylog plan --full prints them all."))
+    return nesting[0]
+
+
+def _step(row: Row) -> Element:
+    return tag(f"button.step.{row.kind}.at-{row.anchor}", clip(row.text, 300))
+
+
+def _moment(moment: Moment) -> Iterator[Element]:
+    yield tag("h4", tag("code", clip(moment.heading, 300)))
+    if moment.span:
+        yield _excerpt(moment.span)
+    if moment.inputs:
+        yield tag("p.quiet", "In a run with ", tag("code", clip(", ".join(moment.inputs), 300)), ".")
+    if moment.shared:
+        yield tag("p.quiet", "Several ways lead here. These are the beliefs on the way listed below.")
+    changes = [tag("li.gained", tag("code", text)) for text in moment.gained[:_BELIEFS]]
+    changes += [tag("li.lost", tag("code", text)) for text in moment.lost[:_BELIEFS]]
+    yield tag("h5", "What changed")
+    yield tag("ul.changes", changes) if changes else tag("p.quiet", "No belief.")
+    yield from _beliefs("Own beliefs", "own", moment.own)
+    yield from _beliefs("Beliefs about others", "nested", moment.nested)
+    if moment.way:
+        start = max(0, len(moment.way) - _BELIEFS)
+        steps = tag("ol", [tag("li", tag("code", text)) for text in moment.way[start:]], start=str(start + 1))
+        yield tag("details", tag("summary", "The way here"), steps)
+
+
+def _beliefs(heading: str, name: str, beliefs: Sequence[str]) -> list[Element]:
+    items = [tag("li", tag("code", clip(text, 300))) for text in beliefs[-_BELIEFS:]]
+    if len(beliefs) > _BELIEFS:
+        items.insert(0, tag("li.quiet", f"{len(beliefs) - _BELIEFS:,} more"))
+    return [tag("h5", heading), tag(f"ul.{name}", items) if items else tag("p.quiet", "None.")]
+
+
+def _excerpt(span: Span) -> Element:
+    span = span.origin
+    line, start = span.source.lines[span.line - 1], span.column - 1
+    end = start + span.end - span.start
+    code = tag("pre", line[:start].lstrip()[-120:], tag("mark", clip(line[start:end], 300)), clip(line[end:], 120))
+    return tag("div.excerpt", tag("span.place", place(span)), code)

@@ -1,0 +1,77 @@
+"""Verdicts and their counterexamples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from xml.etree.ElementTree import Element
+
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic
+from planner.model.results import Report, Verdict
+from planner.rendering.html.markup import prose, tag
+from planner.rendering.pictures.sequence_diagram import Conversation, Line, counterexample
+from planner.rendering.terminal.layout import place
+
+
+def badge(mood: str, text: str | None = None) -> Element:
+    return tag(f"span.badge.{mood}", text or mood)
+
+
+def verdict_table(theory: Theory, reports: Mapping[str, Report]) -> Element:
+    """A column for each report on one query, under its heading."""
+    rows = []
+    for verdicts in zip(*[report.properties for report in reports.values()], strict=True):
+        first = verdicts[0]
+        name = tag("td", tag("code", first.text), " ", tag("span.place", place(first.span)))
+        rows.append(tag("tr", name, [tag("td", badge(verdict.verdict)) for verdict in verdicts]))
+        if evidence := list(_evidence(theory, dict(zip(reports, verdicts, strict=True)))):
+            rows.append(tag("tr.evidence", tag("td", evidence, colspan=str(len(reports) + 1))))
+    return tag("table.verdicts", tag("tr", tag("th", "Property"), [tag("th", heading) for heading in reports]), rows)
+
+
+def _evidence(theory: Theory, verdicts: Mapping[str, Verdict]) -> Iterator[Element]:
+    for heading, verdict in verdicts.items():
+        if verdict.verdict != "holds" and verdict.reason:
+            yield tag("p.quiet", f"{heading}: ", prose(verdict.reason))
+        if verdict.verdict != "holds" and verdict.run:
+            summary = tag("summary", f"{heading}: how it fails")
+            yield tag("details", summary, charts(counterexample(theory, verdict)), open="")
+
+
+def charts(conversations: Sequence[Conversation]) -> Element:
+    return tag("div.charts", [_chart(conversation) for conversation in conversations])
+
+
+def _chart(conversation: Conversation) -> Element:
+    """Each party has two columns of a grid, with its lifeline between them."""
+    rows = len(conversation.lines) + 1
+    lifelines = [
+        [
+            tag("div.lifeline", style=f"grid-area: 1 / {2 * n + 1} / span {rows}"),
+            tag("div.party", party, style=f"grid-area: 1 / {2 * n + 1}"),
+        ]
+        for n, party in enumerate(conversation.parties)
+    ]
+    lines = [_line(line, row) for row, line in enumerate(conversation.lines, 2)]
+    return tag("div.chart", lifelines, lines, style=f"--columns: {2 * len(conversation.parties)}")
+
+
+def _line(line: Line, row: int) -> Element:
+    if line.sender != line.receiver:
+        shape, columns = "arrow", f"2 / {2 * max(line.sender, line.receiver) + 2}"
+    else:
+        shape, columns = "note", "1 / -1" if line.kind in ("remark", "fault") else "1 / 3"
+    classes = f"div.{shape}.{line.kind}.{'marked' * line.marked}"
+    return tag(classes, line.text, " ", tag("span.place", line.place), style=f"grid-row: {row}; grid-column: {columns}")
+
+
+def listed(heading: str, items: Sequence[Diagnostic]) -> list[Element]:
+    entries = [
+        tag(
+            "li",
+            prose(item.message),
+            " ",
+            tag("span.place", place(item.span)),
+            tag("div.quiet", prose(item.hint)) if item.hint else None,
+        )
+        for item in items
+    ]
+    return [tag("h3", heading), tag("ul", entries)] if items else []

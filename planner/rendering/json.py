@@ -1,0 +1,70 @@
+"""Answers as JSON data. Scripts depend on these fields: add to them, but rename none."""
+
+from dataclasses import asdict
+from typing import Any
+
+from planner.model.diagnostics import Diagnostic, Span
+from planner.model.logic.printing import show
+from planner.model.results import Chart, Planning, Report, Run, Verdict
+
+Record = dict[str, Any]
+
+
+def report_record(report: Report) -> Record:
+    return {
+        "name": report.name,
+        "properties": [_verdict(verdict) for verdict in report.properties],
+        "plan_avoids": report.plan_avoids,
+        "assumptions": [diagnostic_record(item) for item in report.assumptions],
+    }
+
+
+def planning_record(planning: Planning) -> Record:
+    return present(
+        name=planning.name,
+        status=planning.status,
+        nodes=planning.plan and len(planning.plan.graph.nodes),
+        linear=planning.plan and planning.plan.graph.linear,
+        expected_cost=planning.expected_cost,
+        chances=[asdict(odds) for odds in planning.chances] or None,
+        reason=planning.reason,
+    )
+
+
+def diagnostic_record(diagnostic: Diagnostic) -> Record:
+    return present(text=diagnostic.message, place=full_place(diagnostic.span), hint=diagnostic.hint)
+
+
+def _verdict(verdict: Verdict) -> Record:
+    record = present(text=verdict.text, verdict=verdict.verdict, place=full_place(verdict.span), reason=verdict.reason)
+    if verdict.run:
+        record |= _run(verdict.run)
+    if contrast := verdict.contrast:
+        record |= {"differs_at": contrast.index, "other": _run(contrast.other) | {"differs_at": contrast.other_index}}
+    return record
+
+
+def _run(run: Run) -> Record:
+    return present(
+        trace=run.trace,
+        places=[full_place(event.span) for event in run.events],
+        inputs={name: show(value, reveal=True) for name, value in run.inputs.items()},
+        supposing=list(run.supposing) or None,
+        notes=[present(text=note, place=full_place(span)) for note, span in run.notes],
+        loop=run.loop,
+        ended=run.ended,
+        **(_chart(run) if isinstance(run, Chart) else {}),
+    )
+
+
+def _chart(chart: Chart) -> Record:
+    steps = [present(party=e.party, deed=e.deed, event=e.event and e.event.text(reveal=True)) for e in chart.entries]
+    return {"parties": list(chart.parties), "steps": steps}
+
+
+def full_place(span: Span | None) -> str | None:
+    return str(span) if span else None
+
+
+def present(**fields: object) -> Record:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,70 @@
+"""How the nodes and edges of a plan read. The text tree and the pictures share these words."""
+
+from typing import Literal, NamedTuple
+
+from planner.model.ast.theory import AFTER, Condition
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term
+from planner.model.plans import graph as plans
+from planner.model.plans.graph import Plan
+
+Kind = Literal["send", "receive", "action", "sense", "after", "outcome", "wait", "branch", "guard", "let", "end"]
+_VERBS = {"action": "do", "after": "timeout", "outcome": "sensed"}
+
+
+class Step(NamedTuple):
+    """`term` is set for an event."""
+
+    kind: Kind
+    text: str = ""
+    term: Term | None = None
+
+    def __str__(self) -> str:
+        return self.text if self.kind == "guard" else f"{_VERBS.get(self.kind, self.kind)} {self.text}".rstrip()
+
+
+def node_step(plan: Plan, index: int) -> Step:
+    match node := plan.graph.nodes[index]:
+        case plans.Act():
+            return _event("send" if node.event.key in plan.theory.messages else "action", node.event)
+        case plans.Sense():
+            return _event("sense", node.event)
+        case plans.Let():
+            written = [f"{var.name} = {show(term)}" for var, term in node.values]
+            return Step("let", ", ".join(written + [f"{var.name} = ({_text(test)})" for var, test in node.tests]))
+        case plans.Wait():
+            return Step("wait")
+    return Step("branch" if isinstance(node, plans.Branch) else "end")
+
+
+def edges(plan: Plan, index: int) -> list[tuple[Step | None, int]]:
+    """Each way on from a node, with the reply, outcome or guard that leads there."""
+    match node := plan.graph.nodes[index]:
+        case plans.Wait():
+            return [(incoming(arm.pattern), arm.next) for arm in node.arms]
+        case plans.Sense():
+            return [(_event("outcome", arm.pattern), arm.next) for arm in node.arms]
+        case plans.Branch():
+            return [(_guard(case.guard, position), case.next) for position, case in enumerate(node.cases)]
+    return [(None, target) for target in plans.successors(node)]
+
+
+def anchor(node: int, way: int | None = None, ending: bool = False) -> str:
+    """Names a node, one way on from it, or the end that follows that, in the tree and in the pictures alike."""
+    return f"n{node}" + ("" if way is None else f"w{way}") + "e" * ending
+
+
+def incoming(pattern: Term) -> Step:
+    return _event("after" if isinstance(pattern, Struct) and pattern.key == AFTER else "receive", pattern)
+
+
+def _event(kind: Kind, term: Term) -> Step:
+    return Step(kind, show(term), term)
+
+
+def _guard(guard: Condition | None, position: int) -> Step:
+    return Step("guard", "else" if guard is None else f"{'else if' if position else 'if'} {_text(guard)}")
+
+
+def _text(condition: Condition) -> str:
+    return condition.span.text.replace("\n", " ")

@@ -1,0 +1,1 @@
+"""Plans, protocols and runs as graphs and sequence diagrams."""

@@ -1,0 +1,128 @@
+"""A graph of boxes and arrows, ready for any format, and the plan as one."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from planner.model.diagnostics import DylogError
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, make_list
+from planner.model.plans import graph as plans
+from planner.model.plans.graph import Plan
+from planner.rendering.labels import Step, anchor, edges, node_step
+from planner.rendering.terminal.layout import clip, counted, visible, wrap
+
+MOST_BOXES = 80
+_COLUMNS, _CHARACTERS = 34, 200
+Tone = Literal["", "planned", "unsafe", "unused"]
+
+
+class Caption(NamedTuple):
+    """`full` is the step in the language's own syntax, uncut."""
+
+    heading: str = ""
+    lines: tuple[str, ...] = ()
+    full: str = ""
+
+
+class Box(NamedTuple):
+    """`anchor` ties a box or an arrow to what a page knows about that step."""
+
+    kind: str
+    caption: Caption = Caption()
+    tone: Tone = ""
+    anchor: str = ""
+
+
+class Arrow(NamedTuple):
+    source: int
+    target: int
+    kind: str = ""
+    caption: Caption = Caption()
+    tone: Tone = ""
+    anchor: str = ""
+
+
+@dataclass
+class Diagram:
+    title: str
+    boxes: list[Box] = field(default_factory=list)
+    arrows: list[Arrow] = field(default_factory=list)
+
+    def add(self, box: Box) -> int:
+        self.boxes.append(box)
+        return len(self.boxes) - 1
+
+
+def captioned(heading: str, text: str, full: str = "") -> Caption:
+    lines = wrap(visible(clip(text, _CHARACTERS)), _COLUMNS) if text else []
+    return Caption(visible(clip(heading, 2 * _COLUMNS)), tuple(lines), visible(full))
+
+
+def caption(step: Step | None) -> Caption:
+    """A message's two ends go in the heading, which leaves its content short."""
+    if step is None:
+        return Caption()
+    if step.kind in ("send", "receive") and isinstance(step.term, Struct) and len(step.term.args) > 1:
+        sender, receiver, *content = step.term.args
+        heading = f"send to {show(receiver)}" if step.kind == "send" else f"from {show(sender)}"
+        return captioned(heading, step.term.name + (f"({show(make_list(content))[1:-1]})" * bool(content)), step.text)
+    headings = {"action": "do", "sense": "sense", "after": "timeout", "let": "let"}
+    return captioned(headings.get(step.kind, ""), step.text or {"branch": "?"}.get(step.kind, step.kind), step.text)
+
+
+def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: bool = False) -> Diagram:
+    """Breadth first from `start`. What lies past `depth` steps, or past MOST_BOXES, is folded into one box a branch.
+
+    `unfold` draws a shared part once for each way to it, which makes a tree.
+    """
+    nodes = plan.graph.nodes
+    if not 0 <= start < len(nodes):
+        raise DylogError(f"the plan has no node {start}: its nodes are 0 to {len(nodes) - 1}")
+    diagram = Diagram(f"plan for {plan.query.name}" + (f", from node {start}" if start else ""))
+    drawn: dict[int, int] = {}
+    todo: deque[tuple[int, int, Arrow | None, str]] = deque([(start, 0, None, anchor(start))])
+    while todo:
+        node, level, arrow, end = todo.popleft()
+        is_end = isinstance(nodes[node], plans.End)
+        if unfold or is_end or node not in drawn:
+            if not is_end and (len(diagram.boxes) >= MOST_BOXES or level == depth):
+                drawn[node] = diagram.add(folded(node, lambda index: plans.successors(nodes[index])))
+            else:
+                drawn[node] = here = diagram.add(
+                    Box("end", caption(Step("end")), anchor=end) if is_end else _box(plan, node)
+                )
+                todo += [(target, level + 1, out, ending) for out, target, ending in _arrows(plan, node, here)]
+        if arrow:
+            diagram.arrows.append(arrow._replace(target=drawn[node]))
+    return diagram
+
+
+def _lone_reply(plan: Plan, node: int) -> Step | None:
+    """A wait for one thing is drawn as that thing."""
+    ways = edges(plan, node)
+    return ways[0][0] if isinstance(plan.graph.nodes[node], plans.Wait) and len(ways) == 1 else None
+
+
+def _box(plan: Plan, node: int) -> Box:
+    reply = _lone_reply(plan, node)
+    step = reply or node_step(plan, node)
+    return Box(step.kind, caption(step), anchor=anchor(node, 0 if reply else None))
+
+
+def _arrows(plan: Plan, node: int, box: int) -> Iterator[tuple[Arrow, int, str]]:
+    """Each with the node that it leads to, and the anchor of an end there."""
+    lone = _lone_reply(plan, node)
+    for n, (way, target) in enumerate(edges(plan, node)):
+        arrow = Arrow(box, box, way.kind, caption(way), anchor=anchor(node, n)) if way and not lone else Arrow(box, box)
+        yield arrow, target, anchor(node, n if way else None, ending=True)
+
+
+def folded(node: int, successors: Callable[[int], list[int]]) -> Box:
+    seen, todo = {node}, [node]
+    while todo:
+        new = set(successors(todo.pop())) - seen
+        seen |= new
+        todo += new
+    return Box("folded", captioned(f"--from {node}", counted(len(seen), "more node")))

@@ -1,0 +1,88 @@
+"""The protocol as a diagram, with a plan marked in it and the unsafe branches in red."""
+
+from collections import deque
+
+from planner.analysis.views.protocol_map import Move, ProtocolMap, Standing
+from planner.model.diagnostics import DylogError
+from planner.model.logic.printing import show
+from planner.model.step.events import Event
+from planner.rendering.labels import Step
+from planner.rendering.pictures.plan_graph import MOST_BOXES, Arrow, Box, Caption, Diagram, caption, captioned, folded
+
+
+def protocol_diagram(protocol: ProtocolMap, start: int = 0, depth: int | None = None) -> Diagram:
+    if not 0 <= start < len(protocol.places):
+        raise DylogError(f"the protocol has no node {start}: its nodes are 0 to {len(protocol.places) - 1}")
+    key = "the plan is bold, and " * protocol.has_plan + "what cannot be finished safely is red"
+    drawing = _Drawing(
+        Diagram(f"protocol of {protocol.query.name}" + f", from node {start}" * bool(start) + f": {key}")
+    )
+    diagram, drawn = drawing.diagram, {}
+    drawing.todo.append((start, 0, None))
+    while drawing.todo:
+        number, level, arrow = drawing.todo.popleft()
+        if number not in drawn:
+            if (len(diagram.boxes) >= MOST_BOXES or level == depth) and protocol.successors(number):
+                drawn[number] = diagram.add(folded(number, protocol.successors))
+            else:
+                drawn[number] = drawing.place(protocol.moves(number), level)
+        if arrow:
+            diagram.arrows.append(arrow._replace(target=drawn[number]))
+    if start == 0:
+        drawing.faults(drawn[0], protocol.broken_at_first(), "broken from the start")
+    return diagram
+
+
+class _Drawing:
+    """Each method gives the box by which what it drew is entered."""
+
+    def __init__(self, diagram: Diagram) -> None:
+        self.diagram = diagram
+        self.todo: deque[tuple[int, int, Arrow | None]] = deque()  # a place, its depth, and the arrow into it
+        self.boxes: dict[object, int] = {}
+
+    def place(self, moves: list[Move], level: int) -> int:
+        if not moves:
+            return self.diagram.add(Box("fault", captioned("", "dead end"), "unsafe"))
+        if len(moves) == 1:
+            return self.move(moves[0], level)
+        fork = self.diagram.add(Box("branch", caption(Step("branch")), _best([move.standing for move in moves])))
+        for move in moves:
+            self.diagram.arrows.append(Arrow(fork, self.move(move, level), "", captioned("", move.when), move.standing))
+        return fork
+
+    def move(self, move: Move, level: int) -> int:
+        """A wait for one thing is drawn as that thing."""
+        if move.option in self.boxes:
+            return self.boxes[move.option]
+        lone = move.ways[0].event if move.option.kind == "wait" and len(move.ways) == 1 else None
+        event = lone or move.event
+        step = Step(event.kind, show(event.term), event.term) if event else Step("wait" if move.ways else "end")
+        box = self.boxes[move.option] = self.diagram.add(Box(step.kind, caption(step), move.standing))
+        for way in move.ways:
+            self.todo.append(
+                (way.target, level + 1, Arrow(box, box, *_label(None if lone else way.event), way.standing))
+            )
+        self.faults(box, move.breaks, "can break")
+        return box
+
+    def faults(self, box: int, properties: list[str], heading: str) -> None:
+        for text in properties:
+            fault = self.diagram.add(Box("fault", captioned(heading, text, text), "unsafe"))
+            self.diagram.arrows.append(Arrow(box, fault, "fault", tone="unsafe"))
+
+
+def _label(event: Event | None) -> tuple[str, Caption]:
+    if event is None:
+        return "", Caption()
+    step = (
+        Step(event.kind, show(event.term), event.term)
+        if event.outcome is None
+        else Step("outcome", show(event.outcome))
+    )
+    return step.kind, caption(step)
+
+
+def _best(standings: list[Standing]) -> Standing:
+    order: list[Standing] = ["planned", "unused", "", "unsafe"]
+    return min(standings, key=order.index)

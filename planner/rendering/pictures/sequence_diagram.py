@@ -1,0 +1,122 @@
+"""One conversation as a sequence diagram, ready for any format."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from planner.model.ast.theory import AFTER, Theory
+from planner.model.results import Chart, Run, Verdict
+from planner.rendering.terminal import sequence_chart
+from planner.rendering.terminal.layout import clip, place, unmarked, visible
+from planner.rendering.terminal.verdicts import ending, setting
+
+_FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
+_CHARACTERS = 200
+_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|<from [^>]*>|.', re.DOTALL)
+
+
+class Line(NamedTuple):
+    """An arrow between two parties, given by position. Anything else has one party as sender and receiver."""
+
+    kind: str  # that of an event, or "remark" or "fault"
+    text: str
+    sender: int = 0
+    receiver: int = 0
+    place: str = ""
+    marked: bool = False
+
+
+class Conversation(NamedTuple):
+    title: str
+    parties: list[str]
+    lines: list[Line]
+
+
+def counterexample(theory: Theory, verdict: Verdict) -> list[Conversation]:
+    """A failed `hides` has two runs, with the step marked at which they look different."""
+    assert verdict.run
+    title = f"{verdict.verdict}: {verdict.text}"
+    if isinstance(verdict.run, Chart):
+        return [_of_chart(title, verdict.run, "fault" if verdict.verdict == "fails" else "remark")]
+    if not (contrast := verdict.contrast):
+        return [_of_run(theory, title, verdict.run, None, "fault" if verdict.verdict == "fails" else "remark")]
+    other = _of_run(theory, "the run to compare it with", contrast.other, contrast.other_index, "fault")
+    return [_of_run(theory, title, verdict.run, contrast.index, "fault"), other]
+
+
+def recorded(theory: Theory, trace: Sequence[str], status: str) -> list[Conversation]:
+    parties = [str(theory.agent)]
+    lines = [_line(theory, parties, number, event) for number, event in enumerate(trace, 1)]
+    last = Line("remark" if status == "completed" else "fault", status)
+    return [_finished(f"a run of {theory.agent}", parties, [*_shortened(lines), last])]
+
+
+def _of_run(theory: Theory, title: str, run: Run, telling: int | None, notes: str) -> Conversation:
+    parties = [str(theory.agent)]
+    lines = [
+        _line(theory, parties, index + 1, text)._replace(place=place(event.span), marked=index == telling)
+        for index, (event, text) in enumerate(zip(run.events, run.trace, strict=True))
+    ]
+    lines = [Line("remark", f"with {setting(run)}")] * bool(setting(run)) + _shortened(lines)
+    if ending(run) or telling == len(run.events):
+        lines.append(Line("remark", ending(run) or "nothing more", marked=telling == len(run.events)))
+    return _finished(
+        title, parties, lines + [Line(notes, unmarked(note), place=place(span)) for note, span in run.notes]
+    )
+
+
+def _of_chart(title: str, chart: Chart, notes: str) -> Conversation:
+    parties, rows = sequence_chart.rows(chart)
+    lines = []
+    for (_, deed, event), sender, receiver, text in rows:
+        kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
+        lines.append(Line(kind, text, sender, receiver, place(event and event.span), deed in sequence_chart.FAULTS))
+    lines = [Line("remark", f"with {setting(chart)}")] * bool(chart.inputs) + _shortened(lines)
+    lines += [Line("remark", unmarked(text)) for text in [sequence_chart.repetition(chart)] if text]
+    return _finished(title, parties, lines + [Line(notes, unmarked(n), place=place(span)) for n, span in chart.notes])
+
+
+def _shortened(lines: list[Line]) -> list[Line]:
+    if len(lines) <= _FIRST + _LAST + 1:
+        return lines
+    return [*lines[:_FIRST], Line("remark", f"{len(lines) - _FIRST - _LAST:,} more steps"), *lines[-_LAST:]]
+
+
+def _finished(title: str, parties: list[str], lines: list[Line]) -> Conversation:
+    """Drops the parties that only the steps left out had."""
+    kept = sorted({0, *(line.sender for line in lines), *(line.receiver for line in lines)})
+    lines = [
+        x._replace(text=_shown(x.text), sender=kept.index(x.sender), receiver=kept.index(x.receiver)) for x in lines
+    ]
+    return Conversation(_shown(title), [visible(clip(parties[party], 40)) for party in kept], lines)
+
+
+def _shown(text: str) -> str:
+    return visible(clip(text, _CHARACTERS))
+
+
+def _line(theory: Theory, parties: list[str], number: int, event: str) -> Line:
+    name, arguments, rest = _split(event)
+    if (name, len(arguments)) not in theory.messages:
+        kind = "sense" if rest else "after" if (name, len(arguments)) == AFTER else "action"
+        return Line(kind, f"{number}. {event}")
+    parties += [party for party in dict.fromkeys(arguments[:2]) if party not in parties]
+    sender, receiver = map(parties.index, arguments[:2])
+    content = f"({', '.join(arguments[2:])})" if arguments[2:] else ""
+    return Line("receive" if sender else "send", f"{number}. {name}{content}", sender, receiver)
+
+
+def _split(event: str) -> tuple[str, list[str], str]:
+    """An event's name, arguments and outcome. The parser cannot help: a recorded event may have masked values."""
+    name = re.split("[( ]", event, maxsplit=1)[0]
+    if not event.startswith("(", len(name)):
+        return name, [], event[len(name) :]
+    arguments, depth, start = [], 0, len(name) + 1
+    for piece in _PIECE.finditer(event, len(name)):
+        depth += (piece[0] in ("(", "[")) - (piece[0] in (")", "]"))
+        if depth == 0 or (depth == 1 and piece[0] == ","):
+            arguments.append(event[start : piece.start()].strip())
+            start = piece.end()
+        if depth == 0:
+            break
+    return name, arguments, event[start:]

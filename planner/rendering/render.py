@@ -1,0 +1,122 @@
+"""From a spec or a plan to the bytes of a picture or a page. The command and the Python API both come here."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.plans.graph import Plan
+from planner.rendering.pictures import dot, mermaid, sequence_diagram
+from planner.rendering.pictures.graphviz_runner import lay_out
+from planner.rendering.pictures.plan_graph import Diagram, plan_diagram
+from planner.rendering.pictures.sequence_diagram import Conversation
+from planner.rendering.select_counterexample import NothingToShow, with_run
+
+FORMATS = ("svg", "png", "pdf", "dot", "mmd", "html")
+View: TypeAlias = Literal["plan", "tree", "protocol", "counterexample"]
+Picture: TypeAlias = Diagram | Sequence[Conversation]
+
+
+@dataclass(frozen=True)
+class Request:
+    """With no `view`, a page is the whole report and any other format shows the plan."""
+
+    query: str | None = None
+    view: View | None = None
+    depth: int | None = None
+    start: int = 0
+    words: str | None = None
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        if self.view not in (None, *get_args(View)):
+            raise DylogError(f"`{self.view}` is not a view: the views are {', '.join(get_args(View))}")
+        if self.words is not None and self.view != "counterexample":
+            raise DylogError("--property picks a counterexample, so it needs `--view counterexample`")
+        if self.is_partial and self.view == "counterexample":
+            raise DylogError("--depth and --from fold a graph, and a counterexample is not one")
+        if self.depth is not None and self.depth < 1:
+            raise DylogError("the depth must be at least 1")
+
+    @property
+    def is_partial(self) -> bool:
+        return self.depth is not None or self.start != 0
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    suffix = os.path.splitext(path)[1][1:].lower()
+    if suffix not in FORMATS:
+        hint = f"end its name with one of {', '.join(f'.{known}' for known in FORMATS)}"
+        raise DylogError(Diagnostic(f"cannot tell which format `{path}` is to have", hint=hint))
+    return suffix
+
+
+def draw(subject: Theory | Plan, suffix: str, request: Request) -> bytes:
+    if isinstance(subject, Plan) and request.query not in (None, subject.query.name):
+        raise DylogError(f"the plan was made for the query {subject.query.name}, not for {request.query}")
+    if suffix == "html" and request.view is None and not request.is_partial:
+        return _report(subject, request)
+    return encode(_picture(subject, request), suffix)
+
+
+def encode(picture: Picture, suffix: str) -> bytes:
+    if suffix == "html":
+        return _page(picture)
+    if suffix == "mmd":
+        if isinstance(picture, Diagram):
+            return mermaid.diagram_mermaid(picture).encode()
+        return mermaid.conversations_mermaid(picture).encode()
+    source = dot.diagram_dot(picture) if isinstance(picture, Diagram) else dot.conversations_dot(picture)
+    return source.encode() if suffix == "dot" else lay_out(source, suffix)
+
+
+def _picture(subject: Theory | Plan, request: Request) -> Picture:
+    if request.view in (None, "plan", "tree"):
+        plan = subject if isinstance(subject, Plan) else _planned(subject, request)
+        return plan_diagram(plan, request.start, request.depth, unfold=request.view == "tree")
+    if isinstance(subject, Plan):
+        theory, query, graph = subject.theory, subject.query, subject.graph
+    else:
+        theory, query, graph = subject, subject.query(request.query), None
+    if request.view == "protocol":
+        from planner.analysis.views.protocol_map import map_protocol
+        from planner.rendering.pictures.protocol_graph import protocol_diagram
+
+        return protocol_diagram(map_protocol(theory, query, graph, request.timeout), request.start, request.depth)
+    from planner.analysis.verify import verify
+
+    return sequence_diagram.counterexample(
+        theory, with_run(verify(theory, query, graph, request.timeout), request.words)
+    )
+
+
+def _planned(theory: Theory, request: Request) -> Plan:
+    from planner.analysis.plan import find_plan
+
+    planning = find_plan(theory, theory.query(request.query), request.timeout)
+    if planning.plan is None:
+        problem = f"the query {planning.name} has no plan to draw" + (f": {planning.reason}" if planning.reason else "")
+        hint = "`--view protocol` and `--view counterexample` show what goes wrong"
+        raise NothingToShow(Diagnostic(problem, hint=hint), planning.status)
+    return planning.plan
+
+
+def _report(subject: Theory | Plan, request: Request) -> bytes:
+    from planner.analysis.load import queries_of
+    from planner.analysis.views.report_data import gather
+    from planner.rendering.html.report import report_page
+
+    if isinstance(subject, Plan):
+        return report_page(subject.theory, [gather(subject.theory, subject.query, subject.graph, request.timeout)])
+    return report_page(subject, [gather(subject, q, None, request.timeout) for q in queries_of(subject, request.query)])
+
+
+def _page(picture: Picture) -> bytes:
+    from planner.rendering.html.markup import document, inline_svg, tag
+    from planner.rendering.html.verdicts import charts
+
+    if isinstance(picture, Diagram):
+        return document(picture.title, tag("div.picture", inline_svg(encode(picture, "svg"))))
+    return document(picture[0].title, tag("h3", picture[0].title), charts(picture))

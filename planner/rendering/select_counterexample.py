@@ -1,0 +1,46 @@
+"""Picking the one verdict whose run is to be drawn or saved."""
+
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic.printing import show
+from planner.model.results import Chart, Report, Verdict
+from planner.rendering.terminal.layout import visible
+from planner.rendering.terminal.verdicts import setting
+
+
+class NothingToShow(DylogError):
+    """There is no plan, or no run, of the kind that was asked for. `answer` is why: "none" or "unknown"."""
+
+    def __init__(self, problem: Diagnostic, answer: str = "none") -> None:
+        super().__init__(problem)
+        self.answer = answer
+
+
+def with_run(report: Report, words: str | None = None) -> Verdict:
+    """The first property that fails with a run. With `words`, the first that has them in its text and any run."""
+    named = [verdict for verdict in report.properties if words is None or words in verdict.text]
+    if not named:
+        texts = "; ".join(f"`{verdict.text}`" for verdict in report.properties)
+        raise DylogError(Diagnostic(f"no property of {report.name} has `{words}` in it", hint=f"it has {texts}"))
+    for verdict in sorted(named, key=lambda verdict: verdict.verdict != "fails"):
+        if verdict.run and (words is not None or verdict.verdict == "fails"):
+            return verdict
+    unproved = [verdict for verdict in named if verdict.verdict != "holds"]
+    hint = f"`{unproved[0].text}`: {unproved[0].reason}" if unproved else "it holds"
+    answer = "unknown" if any(verdict.verdict == "unknown" for verdict in named) else "none"
+    raise NothingToShow(Diagnostic(f"the query {report.name} has no counterexample to show", hint=hint), answer)
+
+
+def replies_file(verdict: Verdict) -> bytes:
+    """What the other side did in a run, as `dylog run --replies` reads it."""
+    run = verdict.run
+    assert run
+    comments = [f"{verdict.verdict}: {verdict.text}", *[f"with {setting(run)}"] * bool(setting(run))]
+    own = run.events
+    if isinstance(run, Chart):
+        own = tuple([e.event for e in run.entries if e.event and e.party == run.parties[0]])
+    replies = [
+        show(event.term if event.outcome is None else event.outcome, reveal=True)
+        for event in own
+        if event.kind in ("receive", "after", "sense")
+    ]
+    return "".join([f"{line}\n" for line in [*(f"% {visible(text)}" for text in comments), *replies]]).encode()

@@ -1,0 +1,151 @@
+"""A plan as a text tree. A part that several branches share stands once, under a label."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from planner.model.plans import graph as plans
+from planner.model.plans.graph import Plan
+from planner.model.results import Planning
+from planner.rendering.labels import anchor, edges, node_step
+from planner.rendering.terminal.layout import counted, indented
+
+MOST_LINES = 200
+_DEEPEST = 10  # forks inside one another; a deeper one starts again at the margin
+_SHORT = 2  # a shared part of so few steps reads better repeated
+_ASCII = str.maketrans("├└─│", "|`-|")
+
+
+class Row(NamedTuple):
+    """`kind` is that of a step, or "label", "part" or "jump". A row that `forks` begins one branch of several."""
+
+    margin: str
+    kind: str
+    text: str
+    anchor: str
+    forks: bool = False
+
+    @property
+    def depth(self) -> int:
+        return len(self.margin) // 3
+
+
+def planning_lines(planning: Planning, most: int | None = MOST_LINES, plain: bool = False) -> list[str]:
+    if planning.plan is None:
+        answer = "no plan exists" if planning.status == "none" else "unknown whether a plan exists"
+        return [f"query {planning.name}: {answer}", *([f"  {planning.reason}"] if planning.reason else [])]
+    graph = planning.plan.graph
+    heading = f"query {planning.name}: found a {'linear ' * graph.linear}plan of {counted(len(graph.nodes), 'node')}"
+    if planning.expected_cost is not None:
+        heading += f", at an expected cost of {planning.expected_cost:.6g}"
+    lines = tree_lines(planning.plan, most, plain)
+    if graph.linear:
+        lines.append("It counts on these very replies, so `dylog run` refuses it.")
+    notes = odds_lines(planning)
+    return [heading, *indented(lines, 2), *[""] * bool(notes), *indented(notes, 2)]
+
+
+def odds_lines(planning: Planning) -> list[str]:
+    """For `minimize cost`: how likely each ending and each `sometimes` is, and any doubt that the plan is cheapest."""
+    shares = [
+        " to ".join(dict.fromkeys([f"{100 * n:.4g}%" for n in (odds.least, odds.most)])) for odds in planning.chances
+    ]
+    column = max(map(len, shares), default=0)
+    lines = []
+    for share, odds in zip(shares, planning.chances, strict=True):
+        ending = f"ends after {odds.text}" if odds.text else "ends at once"
+        lines.append(f"{share:>{column}}  {ending if odds.kind == 'ending' else odds.text}")
+    return lines + [f"Note: {planning.reason}."] * bool(planning.reason)
+
+
+def tree_lines(plan: Plan, most: int | None = MOST_LINES, plain: bool = False) -> list[str]:
+    """`plain` keeps the tree's own lines to ASCII."""
+    lines: list[str] = []
+    for count, row in enumerate(rows(plan)):
+        if count == most:
+            return [*lines, f"... cut off after {most:,} lines; `dylog plan --full` prints them all"]
+        lines += [""] * (row.kind == "part") + [(row.margin.translate(_ASCII) if plain else row.margin) + row.text]
+    return lines
+
+
+def rows(plan: Plan) -> Iterator[Row]:
+    tree = _Tree(plan)
+    yield from tree.part(0, "")
+    while tree.waiting:
+        node = min(tree.waiting, key=tree.order.__getitem__)
+        tree.waiting.remove(node)
+        yield from tree.part(node, "")
+
+
+class _Tree:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.nodes = plan, plan.graph.nodes
+        self.order, self.entries, self.loop_heads = _shape(plan.graph)
+        self.labels: dict[int, str] = {}
+        self.begun: set[int] = set()
+        self.waiting: set[int] = set()
+
+    def _label(self, node: int) -> str:
+        return self.labels.setdefault(node, f"[{len(self.labels) + 1}]")
+
+    def part(self, node: int, margin: str, end: str = "") -> Iterator[Row]:
+        """Follows the plan in a straight line until it forks, ends or reaches a part that stands elsewhere.
+
+        `end` is the anchor that the first node has if it is an end.
+        """
+        opening = not margin
+        while opening or self._is_short(node) or not self._stands_apart(node, len(margin) // 3):
+            self.begun.add(node)
+            if node in self.loop_heads or node in self.labels:
+                yield Row(margin, "part" if opening and node else "label", self._label(node), anchor(node))
+            opening = False
+            step, ways = node_step(self.plan, node), edges(self.plan, node)
+            if step.kind != "branch" and (step.kind != "wait" or len(ways) != 1):
+                yield Row(margin, step.kind, str(step), end if step.kind == "end" and end else anchor(node))
+            if len(ways) != 1:
+                yield from self._fork(node, margin)
+                return
+            way, following = ways[0]
+            if way:
+                yield Row(margin, way.kind, str(way), anchor(node, 0))
+            node, end = following, anchor(node, 0 if way else None, ending=True)
+        if node not in self.begun:
+            self.waiting.add(node)
+        yield Row(margin, "jump", f"{'back' if node in self.begun else 'go'} to {self._label(node)}", anchor(node))
+
+    def _fork(self, node: int, margin: str) -> Iterator[Row]:
+        ways = edges(self.plan, node)
+        for position, (way, target) in enumerate(ways):
+            assert way
+            last = position == len(ways) - 1
+            yield Row(margin + ("└─ " if last else "├─ "), way.kind, str(way), anchor(node, position), forks=True)
+            yield from self.part(target, margin + ("   " if last else "│  "), anchor(node, position, ending=True))
+
+    def _stands_apart(self, node: int, depth: int) -> bool:
+        return node in self.begun or self.entries[node] > 1 or depth > _DEEPEST
+
+    def _is_short(self, node: int) -> bool:
+        for _ in range(_SHORT):
+            if len(following := plans.successors(self.nodes[node])) == 1:
+                node = following[0]
+        return isinstance(self.nodes[node], plans.End)
+
+
+def _shape(graph: plans.PlanGraph) -> tuple[dict[int, int], Counter[int], set[int]]:
+    """The nodes' topological order, the number of forward edges into each, and the targets of back edges."""
+    finished: dict[int, int] = {}
+    entries: Counter[int] = Counter()
+    loop_heads = set()
+    stack = {0: reversed(plans.successors(graph.nodes[0]))}
+    while stack:
+        node = next(reversed(stack))
+        target = next(stack[node], None)
+        if target is None:
+            finished[stack.popitem()[0]] = -len(finished)
+        elif target in stack:
+            loop_heads.add(target)
+        else:
+            entries[target] += 1
+            if target not in finished:
+                stack[target] = reversed(plans.successors(graph.nodes[target]))
+    return finished, entries, loop_heads

@@ -1,0 +1,119 @@
+"""The verifier's answers as text: a counterexample reads as a conversation."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from planner.model.logic.printing import show
+from planner.model.results import Chart, Contrast, Report, Run, Verdict
+from planner.rendering.terminal.layout import counted, indented, pad, place, width, wrap
+from planner.rendering.terminal.sequence_chart import chart_lines
+
+VERBS = {"send": "send", "receive": "receive", "action": "do", "sense": "sense", "after": "timeout"}
+_FIRST, _LAST = 12, 24  # the steps shown of a long conversation
+_ALIGNED = 72  # a longer step does not push the other steps' places to the right
+_SIDE = 54
+_ASSUMPTIONS, _PLACES = 20, 2
+
+
+def report_lines(report: Report) -> list[str]:
+    lines = [f"query {report.name}"]
+    shown: list[Run] = []
+    for verdict in report.properties:
+        lines += indented(verdict_lines(verdict, shown), 2)
+    if report.plan_avoids:
+        lines.append(f"  A plan avoids this: `dylog plan --query {report.name}` finds one.")
+    return lines
+
+
+def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
+    """`shown` holds the runs that stand above, and takes this one."""
+    return [f"{verdict.verdict:<7} {verdict.text}", *indented(_evidence(verdict, shown), 8)]
+
+
+def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:
+    run, reason = verdict.run, [verdict.reason] if verdict.reason else []
+    if verdict.verdict == "holds":
+        return []
+    if run is None:
+        return reason
+    if verdict.contrast:
+        return _side_by_side(run, verdict.contrast) + _notes(run) + reason
+    repeated = bool(shown) and len(run.events) > 1 and _steps(shown[-1]) == _steps(run)
+    shown.append(run)
+    return (["in the same conversation:"] if repeated else _steps(run)) + _notes(run) + reason
+
+
+def setting(run: Run) -> str:
+    """The inputs that the solver picked, and what it supposed of a hidden fluent."""
+    values = [f"${name} = {show(value, reveal=True)}" for name, value in run.inputs.items()]
+    return ", ".join([*values, *run.supposing])
+
+
+def ending(run: Run) -> str | None:
+    if run.loop is not None:
+        return f"and again from step {run.loop + 1}, for ever"
+    return "end" if run.ended else None if run.events else "before any step"
+
+
+def _steps(run: Run) -> list[str]:
+    if isinstance(run, Chart):
+        return [f"with {setting(run)}"] * bool(run.inputs) + chart_lines(run)
+    digits = len(str(len(run.events)))
+    steps = [f"{n:>{digits}}. {VERBS[e.kind]:<7} {e.text(reveal=True)}" for n, e in enumerate(run.events, 1)]
+    column = max([width(step) for step in steps if width(step) <= _ALIGNED], default=0)
+    lines = [f"{pad(step, column)}  {place(e.span)}".rstrip() for step, e in zip(steps, run.events, strict=True)]
+    if len(lines) > _FIRST + _LAST + 1:
+        lines[_FIRST:-_LAST] = [f"... {len(lines) - _FIRST - _LAST:,} steps, which --json lists"]
+    if last := ending(run):
+        lines.append(" " * (digits + 2 if run.events else 0) + last)
+    return [f"with {setting(run)}", *lines] if setting(run) else lines
+
+
+def _notes(run: Run) -> list[str]:
+    return [f"=> {note}  ({place(span)})" if span else f"=> {note}" for note, span in run.notes]
+
+
+def _side_by_side(run: Run, contrast: Contrast) -> list[str]:
+    sides = [_cells(run, contrast.index), _cells(contrast.other, contrast.other_index)]
+    column = max([width(line) for cell in sides[0] for line in cell])
+    rows = [row for left, right in zip_longest(*sides, fillvalue=()) for row in zip_longest(left, right, fillvalue="")]
+    lines = [f"{pad(left, column)}  | {right}".rstrip() for left, right in rows]
+    return [*lines, "(* marks where the observer can tell the two apart)"]
+
+
+def _cells(run: Run, telling: int) -> list[list[str]]:
+    """A heading, then each step as the lines that it wraps to."""
+    digits = len(str(len(run.events)))
+    steps = [(f"{n:>{digits}}.", f"{VERBS[e.kind]} {e.text(reveal=True)}") for n, e in enumerate(run.events, 1)]
+    over = run.ended or run.loop is not None
+    if over or telling == len(steps):
+        steps.append((" " * (digits + 1), (over and ending(run)) or "nothing more"))
+    cells = [indented(wrap(f"with {setting(run)}", _SIDE), 2)]
+    for index, (number, step) in enumerate(steps):
+        first, *rest = wrap(step, _SIDE - digits - 2)
+        cells.append([f"{'*' if index == telling else ' '} {number} {first}", *indented(rest, digits + 6)])
+    return cells
+
+
+def trust_lines(reports: Sequence[Report]) -> list[str]:
+    """What the proofs rest on. Queries of one spec share most of it, so each item stands once."""
+    proved = [report for report in reports if any(verdict.verdict == "holds" for verdict in report.properties)]
+    places: dict[str, dict[str, None]] = {}
+    for item in (item for report in proved for item in report.assumptions):
+        places.setdefault(item.message, {})[place(item.span)] = None
+    items = [_trusted(message, [where for where in found if where]) for message, found in places.items()]
+    if len(items) > _ASSUMPTIONS + 1:
+        items[_ASSUMPTIONS:] = [f"{len(items) - _ASSUMPTIONS:,} more, which --json lists"]
+    return ["What holds rests on this:", *[f"  - {item}" for item in items]] if items else []
+
+
+def _trusted(message: str, places: list[str]) -> str:
+    more = [f"{len(places) - _PLACES:,} more"] * (len(places) > _PLACES)
+    return f"{message}  ({', '.join([*places[:_PLACES], *more])})" if places else message
+
+
+def summary(reports: Sequence[Report]) -> str:
+    answers: list[str] = [verdict.verdict for report in reports for verdict in report.properties]
+    words = {"holds": ("holds", "hold"), "fails": ("fails", "fail"), "unknown": ("is unknown", "are unknown")}
+    parts = [f"{n:,} {forms[n > 1]}" for answer, forms in words.items() if (n := answers.count(answer))]
+    return f"{counted(len(answers), 'property', 'properties')}: {', '.join(parts)}"

@@ -1,0 +1,114 @@
+"""The servers that a workflow calls, and its local actions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from planner.importers.arazzo.ir.binding import Binding, to_term
+from planner.importers.arazzo.ir.expr import Expr
+from planner.importers.arazzo.ir.parameter_styles import Unsendable
+from planner.language.messages import code, suggest
+from planner.model.ast.theory import Query, Theory
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term
+from planner.model.plans.graph import Act, Branch, End, Let, Plan, successors
+from planner.runtime.arazzo.transport import OpenApi, work_out
+from planner.runtime.core.effects import Job, Receipt, Transport, Trouble
+from planner.runtime.transports.peers import Peer
+
+_NOTES = ("begin", "succeed", "finish")
+_ENDINGS = {
+    "stop": "this step failed, and no action applies",
+    "give_up": "this step failed, and the workflow ends there",
+    "unsure": "dylog cannot carry this out",
+}
+_SERVER = re.compile(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?")
+
+
+def require_runnable(theory: Theory, query: Query, binding: Binding) -> None:
+    entered = binding.entered(theory, query)
+    problems = [f"{entrance.id} cannot be run: {why}" for entrance in entered for why in entrance.obstacles]
+    if problems:
+        raise DylogError(map(Diagnostic, problems))
+
+
+def declared_servers(plan: Plan, binding: Binding) -> dict[str, list[str]]:
+    """Of each source that the plan calls."""
+    called = {getattr(getattr(node, "event", None), "name", None) for node in plan.graph.nodes}
+    found: dict[str, dict[str, None]] = {}
+    for exchange in binding.exchanges.values():
+        if exchange.name in called:
+            found.setdefault(exchange.source, {})[exchange.server] = None
+    return {source: list(servers) for source, servers in found.items()}
+
+
+def connect(
+    plan: Plan, binding: Binding, peers: Mapping[str, Peer], declared: bool
+) -> tuple[dict[str, Transport], dict[str, Transport]]:
+    """A transport for each source that has an address, and one for each local action.
+
+    The descriptions' own servers are called only if `declared`, and if the user has named none: a slip in one name,
+    or a source left out, must not send a trial run to the real service.
+    """
+    require_runnable(plan.theory, plan.query, binding)
+    sources = binding.format.sources
+    addresses = {name: url for name, agent in sources.items() if (url := peers.get(agent, Peer()).url)}
+    reached = [sources[name] for name in addresses]
+    for name, url in addresses.items():
+        if not _SERVER.fullmatch(url):
+            raise DylogError(f"the address of {name} is the start of each URL, so it can have no `?` or `#`")
+    if declared and not addresses:
+        strangers = [name for name, peer in peers.items() if peer.url]
+        if strangers:
+            hint = suggest(strangers[0], sources) or f"it has {', '.join(sources)}"
+            raise DylogError(Diagnostic(f"the workflow has no source called {code(strangers[0])}", hint=hint))
+        servers = declared_servers(plan, binding)
+        reached = [agent for agent, urls in servers.items() if all(map(_SERVER.fullmatch, urls))]
+    local = _Actions(binding, addresses, _survived(plan))
+    transports: dict[str, Transport] = {x: OpenApi(binding, peers.get(x, Peer()), addresses) for x in reached}
+    return transports, dict.fromkeys([*_NOTES, *_ENDINGS, *binding.computations], local)
+
+
+def _survived(plan: Plan) -> set[Term]:
+    """The failures of a workflow after which a policy's program has more to do, as its proof takes it to."""
+    nodes = plan.graph.nodes
+
+    def goes_on(start: int) -> bool:
+        todo, seen = [start], {start}
+        while todo:
+            node = nodes[todo.pop()]
+            if not isinstance(node, Branch | Let | End):
+                return True
+            todo += set(successors(node)) - seen
+            seen.update(todo)
+        return False
+
+    return {n.event for n in nodes if isinstance(n, Act) and n.event.name in ("stop", "give_up") and goes_on(n.next)}
+
+
+class _Actions:
+    def __init__(self, binding: Binding, addresses: dict[str, str], survived: set[Term]) -> None:
+        self._binding, self._addresses, self._survived = binding, addresses, survived
+
+    async def attempt(self, job: Job) -> Receipt | Trouble:
+        action = job.message.term
+        if action.name in _NOTES or t.plain(action) in self._survived:
+            return Receipt()
+        if action.name in _ENDINGS:
+            return Trouble("failed", _ENDINGS[action.name])
+        formula = self._binding.computations[action.name].formula
+        expr = Expr.from_json(formula.value)
+        try:
+            if expr.has("opaque"):
+                raise Unsendable(_ENDINGS["unsure"])
+            return Receipt(value=Struct("value", (to_term(expr, work_out(formula, action.args, self._addresses)),)))
+        except Unsendable as problem:
+            return Trouble("failed", str(problem))
+
+    async def repeatable(self, job: Job) -> bool:
+        return True
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,170 @@
+"""A workflow's inputs, from dotted names and JSON values to the leaves that its spec declares.
+
+No error here repeats a value.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from jsonschema import Draft202012Validator
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from planner.importers.arazzo import located_yaml
+from planner.importers.arazzo.input_leaves import CREDENTIALS, Field, Leaf, assemble
+from planner.importers.arazzo.ir.binding import Binding, Entrance, Exchange, to_text
+from planner.importers.arazzo.ir.evaluate import put
+from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, Path
+from planner.importers.arazzo.ir.parameter_styles import Unsendable
+from planner.language.messages import code, suggest
+from planner.model.ast.theory import Query, Theory
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Term
+from planner.runtime.arazzo.transport import rehearse
+
+T = TypeVar("T")
+
+
+class _Typed(NamedTuple):
+    """Text from a command line, which its schema says how to read."""
+
+    text: str
+
+
+def split(
+    theory: Theory, query: Query, binding: Binding, given: Mapping[str, T], prefix: str | None = None
+) -> tuple[dict[str, Term], Theory, dict[str, T]]:
+    """The values of the workflow's own inputs, then the theory and what was given with only a policy's inputs left.
+
+    With a `prefix`, the values are text from a command line, and what is left out is looked for in the environment.
+    """
+    own = {binding.format.unset, *[name for entrance in binding.entrances.values() for name in entrance.inputs]}
+    others = {name: declared for name, declared in theory.inputs.items() if name not in own}
+    meant = {name: _Typed(str(value)) if prefix else value for name, value in given.items() if name not in others}
+    unused: dict[Term, Term] = {t.INT: 0, t.BOOL: t.FALSE}
+    values = {name: unused.get(each.type, to_text(ABSENT)) for name, each in theory.inputs.items() if name in own}
+    entered = binding.entered(theory, query)
+    values |= _leaves(entered, meant, prefix)
+    for entrance in entered:
+        _require_sendable(binding.calls[entrance.name], {leaf: values[name] for name, leaf in entrance.inputs.items()})
+    return values, replace(theory, inputs=others), {name: given[name] for name in others if name in given}
+
+
+def _require_sendable(calls: list[Exchange], inputs: Mapping[Leaf, Term]) -> None:
+    """To find this out only at the step would leave a run half done: paid, say, and neither shipped nor refunded."""
+    for call in [call for call in calls if not Expr.from_json(call.request.value).has("opaque")]:
+        try:
+            rehearse(call.request, inputs)
+        except Unsendable as problem:
+            raise DylogError(f"{code(call.name)} cannot be sent with these inputs: {problem}") from None
+
+
+def _leaves(entered: list[Entrance], given: Mapping[str, object], prefix: str | None) -> dict[str, Term]:
+    declared = Field()
+    for entrance in entered:
+        declared.learn(entrance.schema)
+        for schema in entrance.further:
+            declared.learn(schema, sure=False)
+    paths = _paths(entered)
+    whole: Json = {}
+    for name, path in paths.items():
+        if prefix and (variable := prefix + name.upper()) in os.environ:
+            if len({place for other, place in paths.items() if other.upper() == name.upper()}) > 1:
+                raise DylogError(Diagnostic(f"{variable} could mean more than one input", hint="use --input-file"))
+            whole = put(whole, path, _value(name, _Typed(os.environ[variable]), declared.at(path)))
+    for name, value in sorted(given.items(), key=lambda item: len(item[0])):
+        if name not in paths:
+            known = [".".join(path).removeprefix(f"{CREDENTIALS}.") for path in dict.fromkeys(paths.values())]
+            hint = suggest(name, known) or (f"its inputs are {', '.join(known[:20])}" if known else "it takes none")
+            raise DylogError(Diagnostic(f"the workflow has no input called {code(name)}", hint=hint))
+        whole = put(whole, paths[name], _value(name, value, declared.at(paths[name])))
+    whole = declared.with_defaults(whole)
+    _check(entered, {key: value for key, value in whole.items() if key != CREDENTIALS}, prefix)
+    leaves = {name: leaf for entrance in entered for name, leaf in entrance.inputs.items()}
+    if stray := _lost(whole, assemble([(leaf, leaf.take(whole)) for leaf in leaves.values()]), ()):
+        hint = "what a schema does not declare is not tracked, so it is not sent"
+        raise DylogError(Diagnostic(f"the input {code(stray)} holds a field that its schema lacks", hint=hint))
+    return {name: _term(leaf, leaf.take(whole)) for name, leaf in leaves.items()}
+
+
+def _paths(entered: list[Entrance]) -> dict[str, Path]:
+    """Each place that can be given a value, by its dotted name and by its name in the spec."""
+    found: dict[str, Path] = {}
+    leaves = [(name, leaf) for entrance in entered for name, leaf in entrance.inputs.items()]
+    for _, leaf in leaves:
+        hidden = leaf.stem[:1] == (CREDENTIALS,)
+        for length in range(len(leaf.stem) if hidden else 1, len(leaf.stem) + 1):
+            found.setdefault(".".join(leaf.stem[hidden:length]), leaf.stem[:length])
+    for name, path in list(found.items()):
+        found.setdefault("".join([c if c.isalnum() else "_" for c in name]), path)
+    return {name: leaf.stem for name, leaf in leaves if leaf.stem == leaf.path and leaf.besides is None} | found
+
+
+def _value(name: str, value: object, declared: Field | None) -> Json:
+    if not isinstance(value, _Typed):
+        try:
+            return json.loads(json.dumps(value, allow_nan=False))
+        except (TypeError, ValueError, RecursionError):
+            raise DylogError(f"the value given for {code(name)} is not JSON data") from None
+    if declared is None:
+        return value.text
+    kinds = declared.types or {"object" if declared.fields else "array" if declared.item else "string"}
+    if "string" in kinds and not (kinds & {"object", "array"} and value.text.lstrip().startswith(("{", "["))):
+        return value.text
+    try:
+        return _value(name, located_yaml.parse(value.text, "input.json", placed=False).value, None)
+    except DylogError:
+        wanted = " or ".join(sorted(kinds))
+        raise DylogError(f"the value given for {code(name)} is not JSON of its type, {wanted}") from None
+
+
+def _check(entered: list[Entrance], inputs: Json, prefix: str | None) -> None:
+    problems = [problem for entrance in entered for problem in _violations(entrance.schema, inputs, prefix)]
+    if problems:
+        raise DylogError(list(dict.fromkeys(problems))[:20])
+
+
+def _violations(schema: Json, inputs: Json, prefix: str | None) -> Iterator[Diagnostic]:
+    if not Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
+        return  # `check --strict` says where
+    try:
+        errors = list(Draft202012Validator(schema, registry=Registry()).iter_errors(inputs))  # which fetches nothing
+    except Unresolvable:
+        raise DylogError("the schema of the inputs has a `$ref` that cannot be followed") from None
+    for error in errors:
+        path = list(map(str, error.absolute_path))
+        if error.validator == "required" and isinstance(error.validator_value, list):
+            for name in [".".join([*path, key]) for key in error.validator_value if key not in error.instance]:
+                hint = f"use --input {name}=VALUE or --input-file {name}=FILE" if prefix else "give it in `inputs`"
+                yield Diagnostic(f"the input {code(name)} has no value", hint=hint)
+        else:
+            subject = f"the value given for {code('.'.join(path))} does" if path else "the inputs do"
+            yield Diagnostic(f"{subject} not meet the `{error.validator}` of the schema")
+
+
+def _lost(whole: Json, kept: Json, path: Path) -> str | None:
+    """The object that holds something which no leaf does. Its key is left out, as that may be data."""
+    if isinstance(whole, dict) and (isinstance(kept, dict) or kept is ABSENT):
+        kept = {} if kept is ABSENT else kept
+        if any(key not in kept and value != {} for key, value in whole.items()):
+            return ".".join(path) or "object"
+        return next(filter(None, [_lost(whole[key], kept[key], (*path, key)) for key in kept]), None)
+    if isinstance(whole, list) and isinstance(kept, list):
+        return next(filter(None, [_lost(a, b, path) for a, b in zip(whole, kept, strict=False)]), None)
+    return None if whole == kept else ".".join(path)
+
+
+def _term(leaf: Leaf, value: Json) -> Term:
+    if leaf.type == "text":
+        return to_text(value)
+    if leaf.type == "bool" and isinstance(value, bool):
+        return t.TRUE if value else t.FALSE
+    if leaf.type == "int" and (type(value) is int or (type(value) is float and value.is_integer())):
+        return int(value)
+    raise DylogError(f"the input {code(leaf.name)} needs a value of its type, {leaf.type}")

@@ -1,0 +1,69 @@
+"""What a run of a workflow prints. Responses hold tokens, so of their texts only the workflow's outputs are shown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from planner.importers.arazzo.ir.binding import from_term
+from planner.importers.arazzo.ir.expr import ABSENT, Json
+from planner.importers.arazzo.ir.parameter_styles import as_text
+from planner.model.logic import terms as t
+from planner.model.logic.printing import inputs_behind, quote, show
+from planner.model.logic.terms import Struct, Term, Traced
+from planner.model.semantics import provenance
+from planner.model.step.events import Event
+
+_TEXT = Struct("<text>")
+
+
+def scalars(inputs: Mapping[str, Term]) -> list[tuple[str, Term]]:
+    """Each value inside each input, since a service may echo any one of them."""
+    return [(name, as_text(item)) for name, term in inputs.items() for item in _inside(from_term(term))]
+
+
+def _inside(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _inside(item)
+    elif value is not ABSENT:
+        yield value
+
+
+def discreet(event: Event, written: str) -> Event:
+    """A text that the spec has `written` out is no secret."""
+
+    def hidden(term: Term) -> Term:
+        value = t.peel(term)
+        if _is_masked(term) or not isinstance(value, Struct | str):
+            return term
+        if isinstance(value, str):
+            return term if quote(value) in written else _TEXT
+        return Struct(value.name, tuple(map(hidden, provenance.arguments(term))))
+
+    term = hidden(event.term)
+    assert isinstance(term, Struct)
+    return event._replace(term=term, outcome=event.outcome and hidden(event.outcome))
+
+
+def _is_masked(term: Term) -> bool:
+    return isinstance(term, Traced) and bool(inputs_behind(term))
+
+
+def outputs(trace: Sequence[Event], scrub: Callable[[str], str]) -> dict[str, Json]:
+    """Those of the last workflow that finished, with inputs masked."""
+    finished = [event.term.args[0] for event in trace if event.term.key == ("finish", 1)]
+    found = {}
+    for output in t.split_list(finished[-1])[0] if finished else ():
+        name, term = provenance.arguments(output)
+        if (value := from_term(t.plain(term))) is not ABSENT:
+            found[str(name)] = show(term) if _is_masked(term) else _scrubbed(value, scrub)
+    return found
+
+
+def _scrubbed(value: Json, scrub: Callable[[str], str]) -> Json:
+    if isinstance(value, dict):
+        return {_scrubbed(key, scrub): _scrubbed(item, scrub) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item, scrub) for item in value]
+    spelt = quote(as_text(value))[1:-1]
+    return value if scrub(spelt) == spelt else scrub(spelt)

@@ -1,0 +1,175 @@
+"""Makes the HTTP requests of an imported workflow, one for each message, and reads each response as its reply."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import aiohttp
+from yarl import URL
+
+from planner.importers.arazzo import limits, located_yaml
+from planner.importers.arazzo.input_leaves import Leaf, assemble
+from planner.importers.arazzo.ir.binding import Binding, Exchange, Formula, from_term, to_term
+from planner.importers.arazzo.ir.evaluate import evaluate
+from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, descend
+from planner.importers.arazzo.ir.parameter_styles import Missing, Unsendable, as_text
+from planner.model.diagnostics import DylogError
+from planner.model.logic.terms import Struct, Term
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.transports.http import read_body, unreached
+from planner.runtime.transports.peers import Peer
+from planner.runtime.wire.term_json import Malformed
+
+_CONNECTING = 10
+_ANY = "any"
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+def work_out(formula: Formula, arguments: Sequence[Term], addresses: dict[str, str]) -> Json:
+    """It can read its arguments and nothing else. `addresses` are those that the user gave, by source."""
+    given = list(zip(formula.arguments, map(from_term, arguments), strict=True))
+    inputs = assemble([(key, value) for key, value in given if isinstance(key, Leaf)])
+    cells = {tuple(key): value for key, value in given if not isinstance(key, Leaf)}
+
+    def read(expr: Expr) -> Json:
+        if expr.op == "server":
+            return addresses.get(expr.data[0], expr.data[1]).rstrip("/")
+        return descend(inputs, expr.data) if expr.op == "input" else cells[expr.data]
+
+    return evaluate(Expr.from_json(formula.value), read)
+
+
+def rehearse(request: Formula, inputs: Mapping[Leaf, Term]) -> None:
+    """Raises Unsendable if these inputs cannot go into the request, whatever the responses before it hold."""
+    arguments = [inputs.get(key, _ANY) if isinstance(key, Leaf) else _ANY for key in request.arguments]
+    wire = Expr.from_json(request.value)
+    for part in [part for part in wire.inside() if part.op in ("target", "styled")]:
+        with suppress(Missing):  # a run may never come to this request
+            found = work_out(Formula(request.arguments, part.to_json()), arguments, {})
+            if part.op == "styled" and part.data[1] == "header" and found is not ABSENT:
+                _check_headers({part.data[0]: found})
+
+
+def _check_headers(headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        if _CONTROL.search(value):
+            raise Unsendable(f"the value of the header `{name}` holds a line break or a control character")
+
+
+class _Lost(Exception):
+    """The request may have arrived, and no response did."""
+
+
+async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Left to itself, aiohttp sends a GET, PUT or DELETE again when the server hangs up."""
+    try:
+        return await send(request)
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise _Lost from None
+
+
+class OpenApi:
+    """It follows no redirect, keeps no cookie and uses no proxy: each would tell someone what the spec does not."""
+
+    def __init__(self, binding: Binding, peer: Peer, addresses: dict[str, str]) -> None:
+        self._binding, self._peer, self._addresses = binding, peer, addresses
+        self._session: aiohttp.ClientSession | None = None
+
+    async def repeatable(self, job: Job) -> bool:
+        exchange = self._binding.exchanges.get(job.message.term.name)
+        return exchange is not None and exchange.repeatable and self._peer.deduplicates is not False
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def attempt(self, job: Job) -> Receipt | Trouble:
+        if job.kind == "poll":
+            return Receipt()
+        call = job.message.term
+        exchange = self._binding.exchanges.get(call.name)
+        if exchange is None or len(exchange.request.arguments) != len(call.args) - 2:
+            return Trouble("failed", "this message is no step of the workflow")
+        try:
+            response = await self._send(exchange, work_out(exchange.request, call.args[2:], self._addresses))
+        except Unsendable as problem:
+            return Trouble("failed", str(problem))
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            return unreached(error)
+        except (_Lost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
+            response = ABSENT
+        reply = _reply(exchange, call, response)
+        return Receipt((Message(reply, f"{job.message.id}/reply", in_reply_to=job.message.id),))
+
+    async def _send(self, exchange: Exchange, wire: Json) -> Json:
+        url = URL((self._peer.url or exchange.server).rstrip("/") + wire["target"], encoded=True)
+        headers, body = self._headers(wire.get("headers", {})), wire.get("body")
+        if isinstance(body, dict):
+            headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
+        if self._session is None:
+            # A kept connection that the server has just closed would fail a step for nothing.
+            connector = aiohttp.TCPConnector(ssl=self._peer.tls(), force_close=True)
+            jar = aiohttp.DummyCookieJar()
+            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=jar, middlewares=(_once,))
+        # Just ahead of the plan's own timer, so that the request is dropped before the workflow goes on.
+        seconds = min(exchange.milliseconds / 1000, math.ceil(exchange.milliseconds / 1000) - 0.05)
+        async with self._session.request(
+            exchange.method,
+            url,
+            headers=headers,
+            data=_form(body) if isinstance(body, dict) else body and body.encode(errors="replace"),
+            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECTING, ceil_threshold=math.inf),
+            allow_redirects=False,
+            skip_auto_headers=() if body else ("Content-Type",),
+        ) as response:
+            return await _read(response) if 100 <= response.status < 600 else ABSENT
+
+    def _headers(self, written: dict[str, str]) -> dict[str, str]:
+        _check_headers(written)
+        if self._peer.token and "authorization" not in map(str.lower, written):
+            return written | {"Authorization": f"Bearer {self._peer.token}"}
+        return written
+
+
+def _form(fields: dict[str, Json]) -> aiohttp.FormData:
+    form = aiohttp.FormData(default_to_multipart=True)
+    for name, value in fields.items():
+        if _CONTROL.search(name):
+            raise Unsendable("the name of a form field holds a line break or a control character")
+        for item in value if isinstance(value, list) else [value]:
+            kind = "application/json" if isinstance(item, dict | list) else None
+            form.add_field(name, as_text(item), content_type=kind)
+    return form
+
+
+async def _read(response: aiohttp.ClientResponse) -> Json:
+    data = await read_body(response, limits.RESPONSE_BYTES)
+    headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
+    found: Json = {"status": response.status, "header": headers}
+    return found | {"body": _body(data, response)} if data else found
+
+
+def _body(data: bytes, response: aiohttp.ClientResponse) -> Json:
+    text = data.decode(response.get_encoding() if response.charset else "utf-8", "replace").removeprefix("\ufeff")
+    try:
+        return (
+            located_yaml.parse(text, "response.json", placed=False).value if "json" in response.content_type else text
+        )
+    except DylogError:
+        return text
+
+
+def _reply(exchange: Exchange, call: Struct, response: Json) -> Struct:
+    def value(expr: Expr) -> Json:
+        return evaluate(expr, lambda read: descend(response, read.data[1:]))
+
+    succeeded = response is not ABSENT and value(Expr.from_json(exchange.success))
+    name, values = exchange.replies[0 if succeeded else 1]
+    picked = [to_term(expr, value(expr)) for expr in map(Expr.from_json, values)]
+    return Struct(name, (call.args[1], call.args[0], *picked))

@@ -1,0 +1,307 @@
+"""The conversation as a pure function: (state, event) -> (state, commands). It has no clock and does no I/O.
+
+`Role` knows what the plan does next. This adds what a wire brings: ids, order, duplicates and late replies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, plain
+from planner.model.step import events
+from planner.runtime import limits
+from planner.runtime.core.plan_runner import Move, Position, Role
+
+_REMEMBERED_LAPSES = 64
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`sequence` counts, from 1, what its sender has sent to its receiver in this conversation."""
+
+    term: Struct
+    id: str | None = None
+    sequence: int | None = None
+    in_reply_to: str | None = None
+    transaction: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Message {self.id}>"
+
+
+# Events. The journal stores them as they are.
+
+
+class Arrived(msgspec.Struct, frozen=True, tag="arrived"):
+    message: Message
+
+
+class Done(msgspec.Struct, frozen=True, tag="done", omit_defaults=True):
+    """The message has gone, or the action has been performed and has sensed `outcome`."""
+
+    outcome: Struct | None = None
+
+    def __repr__(self) -> str:
+        return "Done()"
+
+
+class TimedOut(msgspec.Struct, frozen=True, tag="timed_out"):
+    pass
+
+
+class Failed(msgspec.Struct, frozen=True, tag="failed"):
+    reason: str
+
+
+Event: TypeAlias = Arrived | Done | TimedOut | Failed
+
+
+# Commands. Each of the last four replaces the one before it; until then that one stands.
+
+
+class Happened(msgspec.Struct, frozen=True):
+    move: Move
+
+    @property
+    def event(self) -> events.Event:
+        return self.move.event
+
+
+class SetAside(msgspec.Struct, frozen=True):
+    message: Message
+    why: Literal["duplicate", "late", "unexpected", "unread", "too many", "dropped"]
+    reason: str = ""
+
+
+class Send(msgspec.Struct, frozen=True):
+    message: Message
+
+
+class Perform(msgspec.Struct, frozen=True):
+    """The action at the state's position. `id` is the same however often the conversation is replayed."""
+
+    id: str
+
+
+class Wait(msgspec.Struct, frozen=True):
+    seconds: int | None
+
+
+class Finish(msgspec.Struct, frozen=True):
+    """With a reason, the conversation broke off."""
+
+    reason: str | None = None
+
+
+Order: TypeAlias = Send | Perform | Wait | Finish
+Command: TypeAlias = Happened | SetAside | Order
+
+
+class Channel(msgspec.Struct, frozen=True):
+    """The traffic with one peer. Nothing here depends on other peers, so no id tells one about another."""
+
+    sent: Message | None = None  # the latest
+    read: Message | None = None
+    received: int = 0  # every sequence number up to this one has come
+    early: tuple[Message, ...] = ()
+    seen: frozenset[str] = frozenset()  # the ids of messages that had no sequence number
+
+    def has_seen(self, message: Message) -> bool:
+        if message.sequence is None:
+            return message.id in self.seen
+        return message.sequence <= self.received or any(m.sequence == message.sequence for m in self.early)
+
+
+class Lapse(msgspec.Struct, frozen=True):
+    """A reply that is no longer waited for, and the last message that its sender had been sent."""
+
+    pattern: Term
+    request: Message | None
+
+
+class State(msgspec.Struct, frozen=True):
+    """A `lenient` conversation refuses an unexpected message and goes on waiting; any other breaks off."""
+
+    role: Role
+    id: str
+    lenient: bool
+    position: Position
+    channels: Mapping[Term, Channel] = {}
+    mailbox: tuple[Message, ...] = ()
+    lapses: tuple[Lapse, ...] = ()
+    actions: int = 0
+    order: Order = Wait(None)
+
+    def __repr__(self) -> str:
+        return f"<State of {self.id}>"
+
+    def channel(self, peer: Term) -> Channel:
+        return self.channels.get(peer, _UNUSED)
+
+    def has_seen(self, message: Message) -> bool:
+        return self.channel(message.term.args[0]).has_seen(message)
+
+    def has_room_for(self, message: Message) -> bool:
+        sender = message.term.args[0]
+        channel = self.channel(sender)
+        if message.sequence is not None and message.sequence > channel.received + 1:
+            return len(channel.early) < limits.UNREAD
+        return len(self.mailbox) < limits.UNREAD or sum(m.term.args[0] == sender for m in self.mailbox) < limits.UNREAD
+
+
+_UNUSED = Channel()
+Step: TypeAlias = tuple[State, list[Command]]
+
+
+def begin(role: Role, conversation: str, lenient: bool = False) -> Step:
+    commands: list[Command] = []
+    return _enter(State(role, conversation, lenient, role.first), role.first, commands), commands
+
+
+def step(state: State, event: Event) -> Step:
+    commands: list[Command] = []
+    if isinstance(event, Arrived):
+        state = _arrive(state, event.message, commands)
+    elif isinstance(event, Done):
+        state = _done(state, event.outcome, commands)
+    elif isinstance(event, TimedOut):
+        state = _time_out(state, commands)
+    elif not isinstance(state.order, Finish):
+        state = _finish(state, event.reason, commands)
+    while state.mailbox and isinstance(state.order, Wait) and (read := _read(state, commands)):
+        state = read
+    return state, commands
+
+
+def _enter(state: State, position: Position, commands: list[Command]) -> State:
+    order: Order
+    if position.kind == "wait":
+        order = Wait(position.seconds)
+    elif position.kind == "send":
+        order = Send(_address(state, position.term))
+    elif position.kind in ("action", "sense"):
+        state = replace(state, actions=state.actions + 1)
+        order = Perform(f"{state.id}/{state.role.agent}/{state.actions}")
+    else:
+        return _finish(replace(state, position=position), None if position.kind == "end" else position.reason, commands)
+    commands.append(order)
+    return replace(state, position=position, order=order)
+
+
+def _address(state: State, term: Struct) -> Message:
+    sender, receiver = term.args[:2]
+    channel = state.channel(receiver)
+    sequence = (channel.sent.sequence or 0) + 1 if channel.sent else 1
+    stem = str(channel.sent.id).rpartition("/")[0] if channel.sent else f"{state.id}/{show(sender)}/{show(receiver)}"
+    name = f"{stem}/{sequence}"
+    if channel.read is None:
+        return Message(term, name, sequence)
+    return Message(term, name, sequence, channel.read.id, channel.read.transaction)
+
+
+def _finish(state: State, reason: str | None, commands: list[Command]) -> State:
+    commands += [SetAside(message, "unread") for message in state.mailbox]
+    commands.append(order := Finish(reason))
+    return replace(state, mailbox=(), order=order)
+
+
+def _go(state: State, move: Move, commands: list[Command]) -> State:
+    commands.append(Happened(move))
+    return _enter(state, move.position, commands)
+
+
+def _done(state: State, outcome: Struct | None, commands: list[Command]) -> State:
+    position, order = state.position, state.order
+    if not isinstance(order, (Send, Perform)) or (outcome is None) == (position.kind == "sense"):
+        raise ValueError("nothing of the kind was under way")
+    move = state.role.move(position, outcome)
+    if move is None:
+        assert outcome is not None
+        return _finish(state, state.role.unexpected(position, outcome), commands)
+    if isinstance(order, Send):
+        receiver = order.message.term.args[1]
+        channel = state.channel(receiver)
+        if channel.sent and channel.sent.term is order.message.term:  # a retry may draw a second reply
+            state = _lapse(state, [Lapse(pattern, None) for pattern in position.awaited()])
+        state = replace(state, channels={**state.channels, receiver: replace(channel, sent=order.message)})
+    return _go(state, move, commands)
+
+
+def _time_out(state: State, commands: list[Command]) -> State:
+    position = state.position
+    move = state.role.move(position, position.timer) if isinstance(state.order, Wait) and position.timer else None
+    if move is None:
+        raise ValueError("no timer was running")
+    replies = [reply.term for reply in position.options.replies if reply.kind == "receive"]
+    lapses = [Lapse(reply, state.channel(plain(reply.args[0])).sent) for reply in replies]
+    return _go(_lapse(state, lapses), move, commands)
+
+
+def _lapse(state: State, lapses: list[Lapse]) -> State:
+    return replace(state, lapses=(*state.lapses[-_REMEMBERED_LAPSES:], *lapses)) if lapses else state
+
+
+def _arrive(state: State, message: Message, commands: list[Command]) -> State:
+    """Each sender's messages reach the mailbox once, and in the order in which it sent them."""
+    sender = message.term.args[0]
+    channel = state.channel(sender)
+    is_next = message.sequence == channel.received + 1 and not state.mailbox
+    if not is_next and (channel.has_seen(message) or not state.has_room_for(message)):
+        commands.append(SetAside(message, "duplicate" if channel.has_seen(message) else "too many"))
+        return state
+    channel, ready = _release(channel, message)
+    if isinstance(state.order, Finish):
+        commands += [SetAside(late, "late") for late in ready]
+        ready = ()
+    return replace(state, channels={**state.channels, sender: channel}, mailbox=state.mailbox + ready)
+
+
+def _release(channel: Channel, message: Message) -> tuple[Channel, tuple[Message, ...]]:
+    if message.sequence is None:
+        return replace(channel, seen=channel.seen | {message.id}) if message.id else channel, (message,)
+    if not channel.early and message.sequence == channel.received + 1:
+        return replace(channel, received=message.sequence), (message,)
+    queue = sorted((*channel.early, message), key=lambda m: m.sequence or 0)
+    count = sum(m.sequence == channel.received + n for n, m in enumerate(queue, 1))
+    return replace(channel, received=channel.received + count, early=tuple(queue[count:])), tuple(queue[:count])
+
+
+def _read(state: State, commands: list[Command]) -> State | None:
+    """Deals with the first message that can be dealt with. One from a peer whose turn it is not stays."""
+    role, position = state.role, state.position
+    for i, message in enumerate(state.mailbox):
+        sender = message.term.args[0]
+        heard = position.listens_to(sender)
+        if heard and (reason := role.drops(position, message.term)):
+            commands.append(SetAside(message, "dropped", reason))
+            return replace(state, mailbox=state.mailbox[:i] + state.mailbox[i + 1 :])
+        move = role.move(position, message.term) if heard else None
+        late = state.lapses and _is_late(state, message, move is not None)
+        if not (heard or late):
+            continue
+        rest = state.mailbox[:i] + state.mailbox[i + 1 :]
+        if move and not late:
+            channels = {**state.channels, sender: replace(state.channel(sender), read=message)}
+            return _go(replace(state, mailbox=rest, channels=channels), move, commands)
+        commands.append(SetAside(message, "late" if late else "unexpected"))
+        state = replace(state, mailbox=rest)
+        return state if late or state.lenient else _finish(state, role.unexpected(position, message.term), commands)
+    return None
+
+
+def _is_late(state: State, message: Message, fits: bool) -> bool:
+    """A reply to a request that timed out is not taken for the awaited reply to a newer one, though it would fit."""
+    matches = state.role.matches
+    lapses = [lapse for lapse in state.lapses if matches(lapse.pattern, message.term)]
+    requests = [lapse.request for lapse in lapses if lapse.request and lapse.request.id == message.in_reply_to]
+    latest = state.channel(message.term.args[0]).sent
+    if not fits:
+        answers_latest = latest is not None and latest.id == message.in_reply_to and not requests
+        return bool(lapses) and not (answers_latest and all(lapse.request for lapse in lapses))
+    if not requests or latest is None or latest.id == message.in_reply_to:
+        return False
+    return any(matches(p, message.term) for p in state.position.awaited())

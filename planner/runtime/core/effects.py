@@ -1,0 +1,100 @@
+"""What an engine asks of the world outside. Jobs and their results are plain data, so they can cross machines."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Literal, Protocol, TypeAlias
+
+import msgspec
+
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct
+from planner.runtime.core.conversation import Message
+
+Standing: TypeAlias = Literal["open", "ended"]
+"""What a peer says of a conversation: that it can be asked for more messages, or that it has no more."""
+
+
+class Job(msgspec.Struct, frozen=True):
+    """To send `message`, to ask its receiver for messages, or to perform it as an action."""
+
+    kind: Literal["send", "poll", "perform", "sense"]
+    conversation: str
+    message: Message
+    seed: str = ""  # a secret of this conversation
+    received: int = 0
+    memo: str = ""  # from the peer's last receipt
+    hold: int = 0  # how many seconds a poll may be kept waiting
+
+    def __repr__(self) -> str:
+        return f"<Job {self.kind} {self.message.id}>"
+
+
+class Receipt(msgspec.Struct, frozen=True, tag="receipt"):
+    """`value` holds, as its one argument, what a sensor returned."""
+
+    messages: tuple[Message, ...] = ()
+    standing: Standing | None = None
+    memo: str = ""
+    value: Struct | None = None
+
+    def __repr__(self) -> str:
+        return "<Receipt>"
+
+
+class Trouble(msgspec.Struct, frozen=True, tag="trouble"):
+    """`reason` is safe to print. `remark` is in the other side's words, so it may echo a secret.
+
+    unsent: it did not arrive, and may if tried again. blocked: it did not, and will not until someone steps in.
+    doubt: it may have arrived. failed: it arrived, and the conversation cannot go on.
+    """
+
+    kind: Literal["unsent", "blocked", "doubt", "failed"]
+    reason: str
+    remark: str = ""
+    retry_after: float = 0
+
+    def __repr__(self) -> str:
+        return f"<Trouble {self.kind}: {self.reason}>"
+
+
+class Transport(Protocol):
+    async def attempt(self, job: Job) -> Receipt | Trouble:
+        """Tries once."""
+
+    async def repeatable(self, job: Job) -> bool:
+        """Whether doing it a second time has no further effect."""
+
+    async def close(self) -> None: ...
+
+
+class World(Transport, Protocol):
+    @property
+    def peers(self) -> Collection[str]:
+        """The agents that have an address."""
+
+    @property
+    def actions(self) -> Collection[str]: ...
+
+
+class Local:
+    """The world as this process reaches it: a transport for each peer, and one for each action's name."""
+
+    def __init__(self, peers: Mapping[str, Transport], actions: Mapping[str, Transport]) -> None:
+        self.peers, self.actions = peers, actions
+
+    def _transport(self, job: Job) -> Transport | None:
+        term = job.message.term
+        return self.peers.get(show(term.args[1])) if job.kind in ("send", "poll") else self.actions.get(term.name)
+
+    async def attempt(self, job: Job) -> Receipt | Trouble:
+        transport = self._transport(job)
+        return await transport.attempt(job) if transport else Trouble("blocked", "it has no address or function here")
+
+    async def repeatable(self, job: Job) -> bool:
+        transport = self._transport(job)
+        return transport is not None and await transport.repeatable(job)
+
+    async def close(self) -> None:
+        for transport in self.peers.values():
+            await transport.close()

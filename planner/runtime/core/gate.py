@@ -1,0 +1,33 @@
+"""The last defence: whatever made a message, it leaves only if `tell` rules and the query's properties allow."""
+
+from planner.model.step import filters
+from planner.model.step.events import Event, Options, Point, Transition
+from planner.model.step.machine import Machine
+
+
+class Stopped(Exception):
+    """The event must not happen. `reason` says why without naming it."""
+
+    def __init__(self, text: str, reason: str | None = None) -> None:
+        super().__init__(text)
+        self.reason = reason or text
+
+
+def let_out(machine: Machine, point: Point, at: Options, event: Event) -> Transition:
+    """Steps a message or an action that has not happened yet, and refuses it if it breaks `always` or `never`."""
+    for _, objection in filters.objections(machine.solver(point), machine.theory.tell, event.term):
+        raise Stopped(f"the gate stopped {event}: {filters.reason(objection)}", filters.reason(objection))
+    transition = machine.step(point, at, event)
+    check(machine, transition)
+    return transition
+
+
+def check(machine: Machine, transition: Transition) -> None:
+    for wanted in machine.query.properties:
+        if wanted.kind in ("always", "never"):
+            holds = machine.holds(transition.point, wanted.condition)
+            if holds is not (wanted.kind == "always"):
+                broken = f"would break `{wanted.text}`"
+                raise Stopped(
+                    f"the gate stopped {transition.event}, which {broken}", f"the gate stopped it: it {broken}"
+                )

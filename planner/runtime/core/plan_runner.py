@@ -1,0 +1,208 @@
+"""A plan with its inputs, walked through the model's step function. All its conversations share it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal
+
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term
+from planner.model.plans import graph as plans
+from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.semantics.store import AWAITED
+from planner.model.semantics.unification import Misuse
+from planner.model.step import events, filters
+from planner.model.step.events import Event, Options, Point
+from planner.model.step.machine import Machine
+from planner.runtime.core import gate
+from planner.runtime.core.redaction import Mask
+
+_MAX_DECISIONS = 1_000_000
+_REMEMBERED_MOVES = 4096
+_SMALL_STORE = 200  # comparing a larger state with earlier ones costs more than a step
+_MODEL_ERRORS = (DylogError, Undecided, Misuse, RecursionError)
+
+
+class Position:
+    """A point of the protocol and a node of the plan at which something has to happen. It never changes."""
+
+    __slots__ = ("act", "ahead", "cursor", "kind", "options", "point", "reason", "senders", "term", "timer")
+    options: Options
+    act: events.Act  # of a send, an action or a sensing action, with its origins
+    term: Struct  # the same without them
+    ahead: tuple[Event, Point]  # what a send or an action leads to
+    senders: frozenset[Term | None]  # whom a wait listens to; None is anyone
+    reason: str
+
+    def __init__(self, point: Point, cursor: Cursor) -> None:
+        self.point, self.cursor = point, cursor
+        self.kind: Literal["send", "action", "sense", "wait", "end", "stuck"] = "end"
+        self.timer: Struct | None = None
+
+    @property
+    def seconds(self) -> int | None:
+        seconds = self.timer.args[0] if self.timer else None
+        return seconds if isinstance(seconds, int) else None
+
+    def listens_to(self, sender: Term) -> bool:
+        return self.kind == "wait" and (sender in self.senders or None in self.senders)
+
+    def expected(self) -> list[Term]:
+        """The patterns of what the other side, or the world, may pick."""
+        return list(self.act.outcomes) if self.kind == "sense" else [reply.term for reply in self.options.replies]
+
+    def awaited(self) -> list[Term]:
+        return [reply for entry, _ in self.point.store.family((AWAITED, None)) for reply in entry.args]
+
+
+class Move:
+    __slots__ = ("event", "position")
+
+    def __init__(self, event: Event, position: Position) -> None:
+        self.event, self.position = event, position
+
+
+class Role:
+    """Being one proves nothing: see `proof`. Moves are remembered, since equal positions have equal futures."""
+
+    def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term]) -> None:
+        self.plan, self.inputs, self.agent = plan, inputs, plan.theory.agent
+        self.mask = Mask(plan.theory, inputs)
+        self.machine = Machine(plan.theory, plan.query, inputs, reads=plan.graph.conditions())
+        self._follower = Follower(self.machine, plan.graph)
+        self._moves: dict[tuple[Position, Term | None], Move] = {}
+        self._positions: dict[object, Position] = {}
+        waits = [node for node in plan.graph.nodes if isinstance(node, plans.Wait)]
+        patterns = [arm.pattern for node in waits for arm in node.arms if isinstance(arm.pattern, Struct)]
+        senders = [pattern.args[0] for pattern in patterns if pattern.key in plan.theory.messages]
+        self.named_senders = {t.plain(self.machine.context.resolve(s, {})) for s in senders if t.is_ground(s)}
+        self.hears_anyone = not all(map(t.is_ground, senders))
+        self.first = self.position(self.machine.start().point, Cursor(0))
+
+    def __repr__(self) -> str:
+        return f"<Role {self.agent} in {self.plan.query.name}>"
+
+    def move(self, position: Position, picked: Term | None = None) -> Move | None:
+        """Goes on after the agent's own step, or after what the other side picked. None if that cannot come."""
+        move = self._moves.get((position, picked))
+        if move is None and (move := self._move(position, picked)):
+            if len(self._moves) >= _REMEMBERED_MOVES:
+                self._moves, self._positions = {}, {}
+            self._moves[position, picked] = move
+        return move
+
+    def matches(self, pattern: Term, term: Term) -> bool:
+        try:
+            return self.machine.context.unify(pattern, term, {}) is True
+        except _MODEL_ERRORS:
+            return False
+
+    def drops(self, position: Position, message: Struct) -> str | None:
+        """Why a `told` rule turns down a message that comes to a wait, if one does."""
+        if message.key not in self.plan.theory.told:
+            return None
+        try:
+            objected = self.machine.objections(position.options, Event("receive", message))
+        except _MODEL_ERRORS:
+            return "a `told` rule cannot be applied to it"
+        return filters.reason(objected[0][1]) if objected else None
+
+    def unexpected(self, position: Position, came: Term) -> str:
+        what = self.mask.outcome(came) if position.kind == "sense" else self.mask.message(came)
+        return f"{what} was not expected; {self.expectation(position)}"
+
+    def expectation(self, position: Position) -> str:
+        subject = f"{show(position.act.term)} senses" if position.kind == "sense" else "the plan waits for"
+        return self.mask.scrub(f"{subject} {' or '.join(map(show, position.expected()))}")
+
+    def _move(self, position: Position, picked: Term | None) -> Move | None:
+        try:
+            stepped = position.ahead if picked is None else self._take(position, picked)
+            cases = self._follower.answer(position.cursor, stepped[0]) if stepped else []
+        except _MODEL_ERRORS:
+            return None  # data that the spec's laws cannot be applied to, such as a `U` under a denial
+        return Move(stepped[0], self.position(stepped[1], cases[0][1])) if stepped and cases else None
+
+    def _take(self, position: Position, picked: Term) -> tuple[Event, Point] | None:
+        if position.kind == "sense":
+            event = Event("sense", position.act.term, picked, position.act.span)
+            possible = any(self.matches(outcome, picked) for outcome in position.act.outcomes)
+        elif isinstance(picked, Struct) and (picked is position.timer or picked.key in self.plan.theory.messages):
+            event = Event("after" if picked is position.timer else "receive", picked)
+            possible = self.machine.can_come(position.options, event) is True and not self.drops(position, picked)
+        else:
+            return None
+        if not possible:
+            return None
+        transition = self.machine.step(position.point, position.options, event)
+        assert transition.event
+        return transition.event, transition.point
+
+    def position(self, point: Point, cursor: Cursor) -> Position:
+        small = sum([len(bucket.facts) for bucket in point.store.buckets.values()]) <= _SMALL_STORE
+        key = (point.key(), cursor) if small else None
+        position = self._positions.get(key)
+        if position is None:
+            position = Position(point, cursor)
+            try:
+                self._settle(position)
+            except (gate.Stopped, *_MODEL_ERRORS) as error:
+                position.kind, position.reason = "stuck", self.mask.scrub(str(error))
+            if len(self._positions) >= _REMEMBERED_MOVES:
+                self._positions = {}
+            if small:
+                self._positions[key] = position
+        return position
+
+    def _settle(self, position: Position) -> None:
+        """A proved plan fails none of these checks."""
+        node = self._decide(position)
+        at = position.options = self.machine.options(position.point)
+        if isinstance(node, plans.End):
+            if not at.can_end:
+                raise gate.Stopped("the plan ends where the protocol may not")
+        elif isinstance(node, plans.Wait):
+            if not at.can_wait:
+                raise gate.Stopped("the plan waits where the protocol offers nothing to wait for")
+            _listen(position)
+        else:
+            acts = self._follower.perform(at, position.cursor)
+            if not acts:
+                raise gate.Stopped("the plan takes a step that the protocol does not offer here")
+            self._prepare(position, acts[0][1])
+
+    def _decide(self, position: Position) -> plans.Node:
+        for _ in range(_MAX_DECISIONS):
+            node = self.plan.graph.nodes[position.cursor.node]
+            if not isinstance(node, plans.Branch | plans.Let):
+                return node
+            cases = self._follower.decide(self.machine.solver(position.point), position.cursor)
+            if not cases:
+                raise gate.Stopped("no guard of the plan holds here")
+            position.cursor = cases[0][1]
+        raise gate.Stopped("the plan goes round in a circle without acting")
+
+    def _prepare(self, position: Position, act: events.Act) -> None:
+        position.act, position.term = act, _bare(act.term)
+        if act.kind == "sense":
+            position.kind = "sense"
+            return
+        passed = gate.let_out(self.machine, position.point, position.options, Event(act.kind, act.term, None, act.span))
+        assert passed.event
+        position.kind, position.ahead = "send" if act.kind == "send" else "action", (passed.event, passed.point)
+
+
+def _listen(position: Position) -> None:
+    replies = position.options.replies
+    senders = [t.plain(reply.term.args[0]) for reply in replies if reply.kind == "receive"]
+    position.kind = "wait"
+    position.senders = frozenset([None if t.flags_of(sender) & ~t.SYMBOLIC else sender for sender in senders])
+    position.timer = next((_bare(reply.term) for reply in replies if reply.kind == "after"), None)
+
+
+def _bare(term: Struct) -> Struct:
+    bare = t.plain(term)
+    assert isinstance(bare, Struct)
+    return bare

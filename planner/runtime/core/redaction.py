@@ -1,0 +1,73 @@
+"""Keeps inputs out of what is printed, where the model's origins cannot: in what it has not taken in, or trusts."""
+
+import re
+from collections.abc import Mapping
+
+from planner.importers.arazzo import binding_of
+from planner.model.ast.theory import Theory
+from planner.model.logic import terms as t
+from planner.model.logic.printing import quote, show
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics.unification import members
+from planner.model.step.events import Event
+
+# A shorter value turns up by chance, and masking it there would give it away.
+_TELLING_LENGTH = 6
+
+
+class Mask:
+    def __init__(self, theory: Theory, inputs: Mapping[str, Term]) -> None:
+        self.of_workflow, values = binding_of(theory) is not None, list(inputs.items())
+        self._theory, self._open = theory, not (inputs or self.of_workflow)
+        self._choices = {item for declared in theory.inputs.values() for item in members(declared.type) or ()}
+        if self.of_workflow:
+            from planner.runtime.arazzo.redaction import scalars
+
+            values = scalars(inputs)
+        spelt = {
+            quote(v)[1:-1] if isinstance(v, str) else str(v): f"${name}"
+            for name, v in values
+            if isinstance(v, int | str)
+        }
+        self._written = written = (
+            "\n".join([source.text for source in theory.sources]) if spelt or self.of_workflow else ""
+        )
+        # The same goes for a value that the spec itself spells out.
+        self._names = {v: name for v, name in spelt.items() if len(v) >= _TELLING_LENGTH and v not in written}
+        self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
+
+    def scrub(self, text: str) -> str:
+        """A value that the spec calls `fresh` may be an echo all the same."""
+        return self._values.sub(lambda found: self._names[found[0]], text) if self._names else text
+
+    def event(self, event: Event) -> str:
+        if self.of_workflow:
+            from planner.runtime.arazzo.redaction import discreet
+
+            event = discreet(event, self._written)
+        return self.scrub(event.text())
+
+    def message(self, message: Term) -> str:
+        """One that the plan has not taken, so that nothing is known of where its parts come from."""
+        if self._open:
+            return _short(show(message))
+        if not isinstance(message, Struct) or message.key not in self._theory.messages:
+            return "a message of a kind that the spec does not declare"
+        parties = [self.agent(party) for party in message.args[:2]]
+        return self.scrub(f"{message.name}({', '.join(parties + ['…'] * (len(message.args) > 2))})")
+
+    def agent(self, agent: Term) -> str:
+        """A name with arguments, such as `account($number)`, may hold an input, and a listed name may be one."""
+        is_plain = isinstance(agent, Struct) and not agent.args and agent not in self._choices
+        return show(agent) if self._open or is_plain else "…"
+
+    def outcome(self, outcome: Term) -> str:
+        return _short(show(t.plain(outcome))) if self._open else "the outcome"
+
+    def remark(self, text: str) -> str:
+        """A peer's or a library's own words, to end a sentence with."""
+        return f": {_short(quote(text)[1:-1])}" if self._open and text else ""
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 300 else text[:300] + "…"

@@ -1,0 +1,323 @@
+"""Carries out the orders of one conversation: sends, actions, timers and polls."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term
+from planner.runtime import limits
+from planner.runtime.core import conversation as core
+from planner.runtime.core.conversation import Arrived, Done, Failed, Finish, Message, Send, TimedOut, Wait
+from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.engine.durable_state import Dialogue, Status
+from planner.runtime.engine.simulated_peers import Silence
+from planner.runtime.journal import entries
+from planner.runtime.journal.entries import Entry
+from planner.runtime.wire import term_python
+from planner.runtime.wire.term_json import Malformed
+
+if TYPE_CHECKING:
+    from planner.runtime.engine.engine import Engine
+    from planner.runtime.journal.store import Page
+
+_KEPT = entries.Kept()
+
+
+class Driver:
+    """Nothing leaves before all that led to it is in the journal."""
+
+    def __init__(self, engine: Engine, dialogue: Dialogue, page: Page | None) -> None:
+        self.engine, self.dialogue, self.page = engine, dialogue, page
+        self.status: Status = "open"
+        self.reason: str | None = None
+        self.opener: Term | None = None
+        self.under_way = 0  # jobs, overdue ones included
+        self.busy: Job | None = None  # the one for the standing order
+        self._timer: asyncio.TimerHandle | None = None
+        self._polled: dict[Term, Literal["asking", "silent"]] = {}
+        self._watchers: list[asyncio.Future[None]] = []
+
+    def __repr__(self) -> str:
+        return f"<Conversation {self.dialogue.state.id}: {self.status}>"
+
+    def record(self, entry: Entry) -> None:
+        engine = self.engine
+        time = engine.clock()
+        commands = self.dialogue.apply(entry, time)
+        if self.page:
+            self.page.append(time, entry)
+        elif engine.on_entry:
+            engine.on_entry(time, entry)
+        if self._timer and commands and isinstance(commands[-1], core.Order):
+            self._cancel_timer()
+        if engine.observer:
+            for command in commands:
+                engine.observer(self, command)
+
+    def deliver(self, message: Message) -> None:
+        self.record(Arrived(message))
+        self.advance()
+
+    def resume(self) -> None:
+        for job in list(self.dialogue.overdue.values()):
+            self._launch(job)
+        self.advance()
+
+    def suspend(self) -> None:
+        self.status = "waiting"
+        self._cancel_timer()
+        self.wake()
+
+    async def changed(self, seconds: float | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        self._watchers.append(watcher := loop.create_future())
+        timer = None if seconds is None else loop.call_later(seconds, self.wake)
+        try:
+            await watcher
+        finally:
+            if timer:
+                timer.cancel()
+
+    def wake(self) -> None:
+        while self._watchers:
+            if not (watcher := self._watchers.pop()).done():
+                watcher.set_result(None)
+
+    def advance(self) -> None:
+        """Does all that can be done at once, and starts what takes time."""
+        while self.status == "open" and not (self.busy and not self.dialogue.finished):
+            order = self.dialogue.state.order
+            if isinstance(order, Finish):
+                self._stop("completed" if order.reason is None else "broken", order.reason)
+            elif isinstance(order, Wait):
+                if not self._wait():
+                    break
+            else:
+                self._start(order)
+        self.wake()
+
+    def _stop(self, status: Status, reason: str | None) -> None:
+        self.status, self.reason = status, reason and self.dialogue.state.role.mask.scrub(reason)
+        self._cancel_timer()
+        if self.reason and (status == "stalled" or status == "in_doubt"):
+            self.record(entries.Halted(status, self.reason))
+        self.engine.stopped(self)
+        self.wake()
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _start(self, order: Send | core.Perform) -> None:
+        engine, position = self.engine, self.dialogue.state.position
+        receiver = position.term.args[1] if isinstance(order, Send) else None
+        if engine.reaches(receiver) if receiver is not None else position.term.name in engine.world.actions:
+            self.busy = self.dialogue.job()
+            self._launch(self.busy)
+        elif receiver is not None and (receiver in self.dialogue.credentials or receiver in engine.callers):
+            self.record(_KEPT)
+        elif engine.stand_in and position.kind == "sense":
+            self._ask_stand_in()
+        elif engine.stand_in:
+            self.record(Done())
+        elif receiver is not None:
+            self._stop("stalled", f"the receiver of {show(position.act.term)} has no address")
+        else:
+            self._stop("stalled", f"no function is bound to {show(position.act.term)}")
+
+    def _ask_stand_in(self) -> None:
+        assert self.engine.stand_in
+        state = self.dialogue.state
+        try:
+            picked = self.engine.stand_in.pick(state.role, state.position)
+        except Silence as silence:
+            self._stop("waiting" if self.engine.detach else "stalled", str(silence))
+            return
+        if state.position.kind == "sense":
+            self.record(Done(picked))
+        elif picked is state.position.timer:
+            self.record(TimedOut())
+        elif state.role.move(state.position, picked) or state.role.drops(state.position, picked):
+            self.record(Arrived(Message(picked)))
+        else:
+            self.record(Failed(state.role.unexpected(state.position, picked)))
+
+    def _wait(self) -> bool:
+        """True if that ended the wait."""
+        engine, state, deadline = self.engine, self.dialogue.state, self.dialogue.deadline
+        routed = [peer for peer in self._heard() if engine.reaches(peer)] if engine.world.peers else []
+        if engine.stand_in and not routed and (state.position.senders or not engine.world.peers):
+            self._ask_stand_in()
+            return True
+        if deadline is not None and deadline <= engine.clock():
+            self.record(TimedOut())
+            return True
+        if deadline is None and routed and len(routed) == len(state.position.senders) and all(map(self._ended, routed)):
+            self.record(Failed(f"the other side has no more to say, but {state.role.expectation(state.position)}"))
+            return True
+        for peer in routed:
+            if peer not in self._polled and self._can_be_asked(peer):
+                self._polled[peer] = "asking"
+                engine.spawn(self._poll(peer))
+        coming = any(self._polled.get(peer) == "asking" for peer in routed)
+        if not coming and (engine.detach or not (engine.listening or self.under_way or deadline is not None)):
+            self._stop("waiting", state.role.expectation(state.position))
+        elif deadline is not None and not self._timer:
+            self._timer = engine.later(deadline - engine.clock(), self._time_out, state.order)
+        return False
+
+    def _time_out(self, order: Wait) -> None:
+        self._timer = None
+        if self.status == "open" and self.dialogue.state.order is order:
+            self.record(TimedOut())
+            self.advance()
+
+    def _heard(self) -> list[Term]:
+        state = self.dialogue.state
+        known = [sender for sender in state.position.senders if sender is not None]
+        # In a fixed order, since Temporal replays this.
+        return sorted({*known, *(state.channels if None in state.position.senders else ())}, key=show)
+
+    def _ended(self, peer: Term) -> bool:
+        answer = self.dialogue.answers.get(peer)
+        anyone = None in self.dialogue.state.position.senders and self.engine.listening
+        return answer is not None and answer.standing == "ended" and not self.under_way and not anyone
+
+    def _can_be_asked(self, peer: Term) -> bool:
+        if peer in self.dialogue.answers:
+            return self.dialogue.answers[peer].standing == "open"
+        return peer not in self.dialogue.state.channels and peer not in self.dialogue.credentials
+
+    async def _poll(self, peer: Term) -> None:
+        engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
+        silent, asking = False, f"asking {dialogue.state.role.mask.agent(peer)} for its messages"
+        while self.status == "open" and dialogue.state.position.listens_to(peer) and not silent:
+            await engine.synced()
+            asked = engine.clock()
+            result = await engine.world.attempt(dialogue.poll(peer, 0 if engine.detach else limits.HOLD))
+            if isinstance(result, Receipt):
+                if result.standing != "open" or not all(map(dialogue.state.has_seen, result.messages)):
+                    self._take(peer, None, result)
+                    break
+                period = min(max((asked - dialogue.since) / 10, 0.05), engine.rarest_poll)
+                await asyncio.sleep(0 if engine.detach else asked + period - engine.clock())
+            elif result.kind == "failed":
+                self._give_up(result, asking)
+            elif result.kind == "blocked" and dialogue.deadline is None and not engine.listening:
+                self._stop("stalled", self._told(result, asking))
+            elif not engine.detach:
+                await asyncio.sleep(max(next(pauses), result.retry_after))
+            silent = engine.detach
+        if silent:
+            self._polled[peer] = "silent"
+        else:
+            del self._polled[peer]
+        self.advance()
+
+    def _take(self, peer: Term, answered: str | None, receipt: Receipt) -> None:
+        assert isinstance(peer, Struct)
+        self.record(entries.Answered(peer, answered, receipt.standing, receipt.memo))
+        for message in receipt.messages:
+            if not self.dialogue.state.has_seen(message):
+                self.record(Arrived(message))
+
+    def _launch(self, job: Job) -> None:
+        self.under_way += 1
+        self.engine.spawn(self._carry_out(job))
+
+    async def _carry_out(self, job: Job) -> None:
+        """Tries until the job is done or must not be tried again. The plan may have gone on by then."""
+        engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
+        repeatable, give_up_at = await engine.world.repeatable(job), engine.clock() + engine.patience
+        doubtful = dialogue.began or job is not self.busy
+        result: Receipt | Trouble = Trouble("doubt", "the process stopped")
+        while (repeatable or not doubtful) and not dialogue.broken:
+            if job is self.busy:
+                self._begin(job)
+            await engine.synced()
+            result = await engine.world.attempt(job)
+            if isinstance(result, Receipt) or result.kind == "failed":
+                break
+            doubtful = doubtful or result.kind == "doubt"
+            if not doubtful and job is self.busy:
+                self._cancel_timer()
+                self.record(entries.Missed())
+            pause = max(next(pauses), result.retry_after)
+            timed = job is self.busy and self._timer is not None  # then the plan's `after` says when to give up
+            tired = engine.clock() + pause > give_up_at and not timed
+            if result.kind == "blocked" or tired or (doubtful and not repeatable):
+                break
+            await asyncio.sleep(pause)
+        self.under_way -= 1
+        self._land(job, result, doubtful and not repeatable)
+        self.advance()
+
+    def _begin(self, job: Job) -> None:
+        if not self.dialogue.began:
+            self.record(entries.Began())
+        if job.kind == "send" and not self._timer:
+            # A peer that answers in its response keeps the request open, so the plan's `after` runs from now.
+            then = core.step(self.dialogue.state, Done())[0]
+            if (
+                isinstance(then.order, Wait)
+                and then.order.seconds
+                and then.position.listens_to(job.message.term.args[1])
+            ):
+                self._timer = self.engine.later(min(then.order.seconds, limits.LONGEST_WAIT), self._overdue, job)
+
+    def _overdue(self, job: Job) -> None:
+        self._timer = None
+        if job is self.busy and self.status == "open":
+            self.busy = None
+            self.record(entries.Overdue())
+            if self.dialogue.deadline is not None:
+                self.record(TimedOut())
+            self.advance()
+
+    def _land(self, job: Job, result: Receipt | Trouble, in_doubt: bool) -> None:
+        current = job is self.busy and not self.dialogue.finished
+        if job is self.busy:
+            self.busy = None
+        if isinstance(result, Trouble):
+            state = self.dialogue.state
+            what = show(state.position.act.term) if current else state.role.mask.message(job.message.term)
+            if not current:
+                self.engine.warn(self, self._told(result, what))
+            elif result.kind == "failed":
+                self._give_up(result, what)
+            elif in_doubt:
+                self._stop("in_doubt", f"{self._told(result, what)}; it may have had its effect, and was not repeated")
+            else:
+                self._stop("stalled", self._told(result, what))
+        elif job.kind == "send":
+            if current:
+                self.record(Done())
+            self._take(job.message.term.args[1], job.message.id, result)
+        elif current:
+            self._sensed(result)
+
+    def _sensed(self, receipt: Receipt) -> None:
+        position = self.dialogue.state.position
+        try:
+            self.record(Done(receipt.value and term_python.outcome_of(position.act.outcomes, receipt.value.args[0])))
+        except Malformed as problem:
+            self.record(Failed(f"{self.dialogue.state.role.expectation(position)}, so {problem}"))
+
+    def _give_up(self, trouble: Trouble, what: str) -> None:
+        self.record(Failed(self._told(trouble, what)))
+        self.advance()
+
+    def _told(self, trouble: Trouble, what: str) -> str:
+        mask = self.dialogue.state.role.mask
+        return mask.scrub(f"{what}: {trouble.reason}{mask.remark(trouble.remark)}")
+
+
+def _pauses() -> Iterator[float]:
+    pause = 0.05
+    while True:
+        yield pause
+        pause = min(pause * 2, 30)

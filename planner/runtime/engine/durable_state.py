@@ -1,0 +1,125 @@
+"""One conversation as an engine holds it: the core's state, and what the journal's other entries add to it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term
+from planner.model.step import events
+from planner.runtime import limits
+from planner.runtime.core import conversation as core
+from planner.runtime.core.conversation import Command, Finish, Happened, Message, Perform, Send, SetAside
+from planner.runtime.core.effects import Job
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.journal import entries
+from planner.runtime.journal.entries import Entry
+
+Status: TypeAlias = Literal["open", "waiting", "stalled", "in_doubt", "completed", "broken"]
+_DONE = core.Done()
+_LEFT_TO_THE_SENSOR = Struct("unknown")
+
+
+class Dialogue:
+    """`apply` is the only writer, so replaying the journal gives back exactly what was lost."""
+
+    __slots__ = ("answers", "began", "credentials", "kept", "overdue", "refused", "seed", "since", "state", "trace")
+
+    def __init__(self, role: Role, conversation: str, opened: entries.Opened, time: float, traced: bool) -> None:
+        self.state, commands = core.begin(role, conversation, lenient=opened.served)
+        self.seed, self.since = opened.seed, time  # `since`: when the standing order was given
+        self.began = False
+        self.trace: list[events.Event] | None = [] if traced else None
+        self.credentials: dict[Term, str] = {}
+        self.kept: dict[Term, list[Message]] = {}
+        self.answers: dict[Term, entries.Answered] = {}
+        self.overdue: dict[str | None, Job] = {}
+        self.refused: dict[Term, Message] = {}  # of each peer, its last message if that was unexpected
+        self._note(commands, time)
+
+    def apply(self, entry: Entry, time: float) -> Sequence[Command]:
+        order = self.state.order
+        if isinstance(entry, core.Arrived):
+            self.refused.pop(entry.message.term.args[0], None)
+        elif isinstance(entry, entries.Kept):
+            assert isinstance(order, Send)
+            kept = self.kept.setdefault(order.message.term.args[1], [])
+            kept.append(order.message)
+            entry = _DONE
+        elif isinstance(entry, entries.Overdue):
+            assert isinstance(order, Send)
+            self.overdue[order.message.id] = self.job()
+            entry = _DONE
+        elif not isinstance(entry, core.Event):
+            self._remember(entry)
+            return ()
+        self.state, commands = core.step(self.state, entry)
+        self._note(commands, time)
+        return commands
+
+    def _remember(self, entry: Entry) -> None:
+        if isinstance(entry, entries.Began | entries.Missed):
+            self.began = isinstance(entry, entries.Began)
+        elif isinstance(entry, entries.Admitted):
+            self.credentials[entry.agent] = entry.credential
+        elif isinstance(entry, entries.Answered):
+            self.answers[entry.peer] = entry
+            self.overdue.pop(entry.id, None)
+
+    def _note(self, commands: Sequence[Command], time: float) -> None:
+        for command in commands:
+            if isinstance(command, Happened):
+                if self.trace is not None:
+                    self.trace.append(command.event)
+            elif isinstance(command, SetAside):
+                if command.why == "unexpected":
+                    self.refused[command.message.term.args[0]] = command.message
+            else:
+                self.since, self.began = time, False
+
+    @property
+    def finished(self) -> bool:
+        return isinstance(self.state.order, Finish)
+
+    @property
+    def broken(self) -> bool:
+        return isinstance(self.state.order, Finish) and self.state.order.reason is not None
+
+    @property
+    def deadline(self) -> float | None:
+        order = self.state.order
+        if not isinstance(order, core.Wait) or order.seconds is None:
+            return None
+        return self.since + max(0, min(order.seconds, limits.LONGEST_WAIT))
+
+    def job(self) -> Job:
+        """The standing order, which must be to send or to perform."""
+        state, order = self.state, self.state.order
+        if isinstance(order, Send):
+            return self._to_peer("send", order.message)
+        assert isinstance(order, Perform)
+        kind: Literal["sense", "perform"] = "sense" if state.position.kind == "sense" else "perform"
+        return Job(kind, state.id, Message(as_given(state.position.term), order.id))
+
+    def poll(self, peer: Term, hold: int) -> Job:
+        return self._to_peer("poll", Message(Struct("poll", (self.state.role.agent, peer))), hold)
+
+    def _to_peer(self, kind: Literal["send", "poll"], message: Message, hold: int = 0) -> Job:
+        peer = message.term.args[1]
+        memo = self.answers[peer].memo if peer in self.answers else ""
+        return Job(kind, self.state.id, message, self.seed, self.state.channel(peer).received, memo, hold)
+
+    def admits(self, agent: Term, credential: str) -> bool:
+        """A served conversation is closed to all but its opener and the agents that its plan brings in."""
+        state, order = self.state, self.state.order
+        if agent in self.credentials:
+            return self.credentials[agent] == credential
+        addressed = agent in state.channels or (isinstance(order, Send) and order.message.term.args[1] is agent)
+        return addressed or agent in state.role.named_senders or (state.role.hears_anyone and not state.lenient)
+
+
+def as_given(action: Struct) -> Struct:
+    """An action as its function gets it: without origins, and without the arguments that a sensor is to fill."""
+    given = [t.plain(arg) for arg in action.args if not isinstance(arg, t.Var)]
+    return Struct(action.name, tuple([t.rename(arg, lambda _: _LEFT_TO_THE_SENSOR) for arg in given]))

@@ -1,0 +1,164 @@
+"""Holds conversations on an event loop, and gives each the journal, the clock and the world."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term
+from planner.runtime import limits
+from planner.runtime.core.conversation import Command
+from planner.runtime.core.effects import World
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.engine.driver import Driver
+from planner.runtime.engine.durable_state import Dialogue
+from planner.runtime.engine.simulated_peers import StandIn
+from planner.runtime.journal import entries
+
+if TYPE_CHECKING:
+    from planner.runtime.journal.store import Journal, Page
+
+_GRACE = 2  # seconds that an ended conversation waits for its overdue messages
+
+
+@dataclass(eq=False, repr=False)
+class Engine:
+    """`patience` is for how many seconds a peer that cannot be reached is tried. With `detach`, a conversation is
+    left in the journal as soon as it has to wait. `callers` fetch their messages, so they need no address.
+    """
+
+    world: World
+    journal: Journal | None = None
+    stand_in: StandIn | None = None
+    observer: Callable[[Driver, Command], None] | None = None
+    on_entry: Callable[[float, entries.Entry], None] | None = None  # in place of a journal
+    on_stop: Callable[[Driver], None] | None = None
+    warn: Callable[[Driver, str], None] = lambda driver, text: None
+    clock: Callable[[], float] = field(default_factory=lambda: time.time)
+    rarest_poll: float = limits.HOLD  # seconds from one poll to the next, once a wait has grown long
+    patience: float = limits.PATIENCE
+    listening: bool = False
+    detach: bool = False
+    callers: Collection[Term] = ()
+    open: dict[str, Driver] = field(default_factory=dict)
+    opened_by: Counter[Term | None] = field(default_factory=Counter)
+    failure: BaseException | None = None
+    _tasks: dict[asyncio.Task[None], None] = field(default_factory=dict)
+    _failed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def begin(self, role: Role, conversation: str, opener: Struct | None = None, seed: str | None = None) -> Driver:
+        """The conversation does not move until it is advanced. One that has an `opener` is served."""
+        opened, now = entries.Opened(seed or secrets.token_hex(16), served=opener is not None), self.clock()
+        page = self.journal.new_page(role, conversation, opened.served, now) if self.journal else None
+        if page:
+            page.append(now, opened)
+        return self._hold(Dialogue(role, conversation, opened, now, traced=opener is None), page, opener)
+
+    def restore(
+        self,
+        role: Role,
+        conversation: str,
+        past: Sequence[entries.Timed],
+        page: Page | None = None,
+        traced: bool = False,
+    ) -> Driver:
+        dialogue = replay(role, conversation, past, traced)
+        return self._hold(dialogue, page, next(iter(dialogue.credentials), None))
+
+    def _hold(self, dialogue: Dialogue, page: Page | None, opener: Term | None) -> Driver:
+        driver = Driver(self, dialogue, page)
+        driver.opener = opener
+        self.reopen(driver)
+        return driver
+
+    def reopen(self, driver: Driver) -> None:
+        if driver.dialogue.state.id not in self.open:
+            self.open[driver.dialogue.state.id] = driver
+            self.opened_by[driver.opener] += 1
+            driver.status, driver.reason = "open", None
+
+    def stopped(self, driver: Driver) -> None:
+        del self.open[driver.dialogue.state.id]
+        self.opened_by[driver.opener] -= 1
+        if not self.opened_by[driver.opener]:
+            del self.opened_by[driver.opener]
+        if driver.page:
+            driver.page.mark("open" if driver.status == "waiting" else driver.status)
+        if self.on_stop:
+            self.on_stop(driver)
+
+    def reaches(self, peer: Term) -> bool:
+        return bool(self.world.peers) and isinstance(peer, Struct) and show(peer) in self.world.peers
+
+    async def synced(self) -> None:
+        if self.failure:
+            raise self.failure
+        if self.journal:
+            await self.journal.synced()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.get_running_loop().create_task(work)
+        self._tasks[task] = None
+        task.add_done_callback(self._reap)
+
+    def later(self, seconds: float, callback: Callable[[Any], None], argument: object) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(seconds, self._guarded, callback, argument)
+
+    def _guarded(self, callback: Callable[[Any], None], argument: object) -> None:
+        try:
+            callback(argument)
+        except Exception as error:
+            self.fail(error)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        del self._tasks[task]
+        if not task.cancelled() and (error := task.exception()):
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        """What is in memory may now be ahead of the journal, so nothing more may leave."""
+        self.failure = self.failure or error
+        self._failed.set()
+        for driver in self.open.values():
+            driver.wake()
+
+    async def until_failure(self) -> None:
+        await self._failed.wait()
+        await self.synced()
+
+    async def settle(self, driver: Driver) -> None:
+        """Returns when the conversation has stopped, and that is in the journal."""
+        while driver.status == "open" and not self.failure:
+            await driver.changed()
+        until = self.clock() + _GRACE
+        while driver.under_way and not self.failure and self.clock() < until:
+            await driver.changed(max(until - self.clock(), 0.01))
+        for job in driver.dialogue.overdue.values():
+            message = driver.dialogue.state.role.mask.message(job.message.term)
+            self.warn(driver, f"{message} was never acknowledged; it may or may not have arrived")
+        await self.synced()
+
+    async def close(self) -> None:
+        self.failure = self.failure or asyncio.CancelledError()
+        for driver in self.open.values():
+            driver.suspend()
+        tasks = list(self._tasks)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self.world.close()
+
+
+def replay(role: Role, conversation: str, past: Sequence[entries.Timed], traced: bool) -> Dialogue:
+    (started, opened), *rest = past
+    assert isinstance(opened, entries.Opened)
+    dialogue = Dialogue(role, conversation, opened, started, traced)
+    for when, entry in rest:
+        dialogue.apply(entry, when)
+    return dialogue

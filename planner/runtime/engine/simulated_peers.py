@@ -1,0 +1,118 @@
+"""What plays the other side, and the world, where nothing real does: a script, or chance."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from planner.language import parse_term
+from planner.language.syntax.lexer import scan
+from planner.model.ast.theory import AFTER
+from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics.unification import members
+from planner.runtime.core.plan_runner import Position, Role
+from planner.runtime.wire import term_json, term_python
+
+_MOST_PICKS = 10_000
+
+
+class Silence(Exception):
+    """The stand-in has nothing more to say."""
+
+
+class StandIn(Protocol):
+    def pick(self, role: Role, position: Position) -> Struct:
+        """An incoming message, the position's timer, or a sensed outcome."""
+
+
+def read_reply(role: Role, text: str) -> Struct:
+    """A line that the user wrote. It must be data, as a peer's message must."""
+    try:
+        term = term_json.checked(parse_term(text, role.agent))
+    except DylogError:
+        if role.inputs:
+            raise DylogError("this reply is not a term; it is not shown, as it may hold an input's value") from None
+        raise
+    except term_json.Malformed as problem:
+        raise DylogError(str(problem)) from None
+    if not isinstance(term, Struct):
+        raise DylogError("a reply is a message, a sensed literal or `after(SECONDS)`")
+    return term
+
+
+class Script:
+    def __init__(self, role: Role, source: Source) -> None:
+        self._name = source.name
+        self._replies = list(self._lines(role, source))[::-1]
+
+    @property
+    def unused(self) -> int:
+        return len(self._replies)
+
+    def _lines(self, role: Role, source: Source) -> Iterable[Struct]:
+        for number, (line, start) in enumerate(zip(source.lines, source.line_starts, strict=True), 1):
+            words = list(scan(line))
+            words = words[:-1] if words and words[-1].text == "." else words
+            try:
+                if words:
+                    yield read_reply(role, line[: words[-1].end])
+            except DylogError as error:
+                raise DylogError(_placed(error.diagnostics[0], source, start, number, bool(role.inputs))) from None
+
+    def pick(self, role: Role, position: Position) -> Struct:
+        is_pause = position.kind == "wait" and not position.senders
+        if position.timer and is_pause and not (self._replies and self._replies[-1].key == AFTER):
+            return position.timer
+        if not self._replies:
+            raise Silence(f"{self._name} has no more replies; {role.expectation(position)}")
+        reply = self._replies.pop()
+        return position.timer if position.timer and reply is Struct("after") else reply
+
+
+def _placed(problem: Diagnostic, source: Source, start: int, number: int, secret: bool) -> Diagnostic:
+    if secret:
+        hint = "write one ground term a line; this one is not shown, as it may hold an input's value"
+        return Diagnostic(f"line {number} of {source.name} is not a message or a sensed literal", hint=hint)
+    begin, end = (problem.span.start, problem.span.end) if problem.span else (0, len(source.lines[number - 1]))
+    return Diagnostic(problem.message, Span(source, start + begin, start + end), problem.hint)
+
+
+class Simulation:
+    """Picks at random among what may come. It never reads an input, so no value that it invents betrays one."""
+
+    def __init__(self, seed: int) -> None:
+        self._random, self._picks = random.Random(seed), 0
+
+    def pick(self, role: Role, position: Position) -> Struct:
+        self._picks += 1
+        if self._picks > _MOST_PICKS:
+            raise Silence(f"the simulation has not come to an end after {_MOST_PICKS:,} replies")
+        for _ in range(200):
+            if role.move(position, picked := self.invent(position.expected())):
+                return picked
+        raise Silence(f"the simulation found no value that fits; {role.expectation(position)}")
+
+    def invent(self, patterns: Sequence[Term]) -> Struct:
+        pattern = t.plain(self._random.choice(patterns))
+        picked = term_python.fill(pattern, self._values(pattern))
+        return picked if isinstance(picked, Struct) else t.NIL
+
+    def _values(self, pattern: Term) -> dict[Var, Term]:
+        typed = [part for part in t.subterms(pattern) if isinstance(part, Struct) and part.name == t.TYPED]
+        types = {part.args[0]: part.args[1] for part in typed}
+        return {var: self._value(var, types.get(var)) for var in t.variables(pattern)}
+
+    def _value(self, var: Var, kind: Term | None) -> Term:
+        word = f"{var.name.lower() if term_json.is_name(var.name.lower()) else 'any'}{self._random.randrange(100)}"
+        if kind is None or kind is t.TEXT:
+            return Struct(word) if kind is None else word
+        if listed := members(kind):
+            return self._random.choice(listed)
+        if isinstance(kind, Struct) and kind.name == t.RANGE:
+            low, high = kind.args
+            if isinstance(low, int) and isinstance(high, int) and low <= high:
+                return self._random.randint(low, high)
+        return self._random.randint(-1, 10 ** self._random.randint(1, 4))

@@ -1,0 +1,1 @@
+"""The write-ahead journal: its entries, their encryption, and the SQLite store."""

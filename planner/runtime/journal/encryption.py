@@ -1,0 +1,84 @@
+"""Encryption of what is stored: in the journal, and in a Temporal server's history."""
+
+from __future__ import annotations
+
+import base64
+import binascii
+import hmac
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
+
+from planner.model.diagnostics import Diagnostic, DylogError
+
+_NONCE = 12
+
+
+class Unreadable(Exception):
+    """Sealed with another key, or changed since."""
+
+
+class Key:
+    def __init__(self, secret: bytes) -> None:
+        self._cipher = AESGCMSIV(hmac.digest(secret, b"seal", "sha256"))
+        self._naming = hmac.digest(secret, b"name", "sha256")
+
+    def seal(self, data: bytes, place: bytes) -> bytes:
+        """What is sealed for one `place` cannot be passed off as belonging to another."""
+        nonce = os.urandom(_NONCE)
+        return nonce + self._cipher.encrypt(nonce, data, place)
+
+    def unseal(self, sealed: bytes, place: bytes) -> bytes:
+        try:
+            return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], place)
+        except (InvalidTag, ValueError, TypeError):
+            raise Unreadable from None
+
+    def name(self, data: bytes) -> str:
+        """A digest that cannot be used to test guesses at the data."""
+        return hmac.digest(self._naming, data, "sha256").hex()[:32]
+
+
+def key_file() -> Path:
+    return Path(os.environ.get("DYLOG_KEY_FILE") or platformdirs.user_config_path("dylog") / "key")
+
+
+def load_key(create: bool) -> Key:
+    """From DYLOG_KEY or else the key file, which lives apart from the journal."""
+    if written := os.environ.get("DYLOG_KEY"):
+        return _decode(written.encode(errors="replace"), "DYLOG_KEY")
+    path = key_file()
+    try:
+        if create and not path.exists():
+            _create(path)
+        return _decode(path.read_bytes(), f"`{path}`")
+    except OSError as error:
+        hint = "set DYLOG_KEY, or name the key's file in DYLOG_KEY_FILE"
+        raise DylogError(Diagnostic(f"cannot use the key `{path}`: {error.strerror}", hint=hint)) from None
+
+
+def _create(path: Path) -> None:
+    """Whole or not at all, and never over a key that another process has just made."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with tempfile.NamedTemporaryFile(dir=path.parent) as file:
+        file.write(base64.b64encode(os.urandom(32)) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+        try:
+            os.link(file.name, path)
+        except FileExistsError:
+            return
+
+
+def _decode(written: bytes, where: str) -> Key:
+    try:
+        secret = base64.b64decode(written.strip(), validate=True)
+    except binascii.Error:
+        secret = b""
+    if len(secret) != 32:
+        raise DylogError(Diagnostic(f"{where} is not 32 bytes in base64", hint="`openssl rand -base64 32` makes a key"))
+    return Key(secret)

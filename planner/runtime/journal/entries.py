@@ -1,0 +1,78 @@
+"""What the journal holds of a conversation: the core's events, and the engine's notes on sending and acting."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from planner.model.logic.terms import Struct
+from planner.runtime.core.conversation import Event
+from planner.runtime.core.effects import Standing
+from planner.runtime.wire import term_json
+
+
+class Opened(msgspec.Struct, frozen=True, tag="opened"):
+    seed: str
+    served: bool = False
+
+
+class Admitted(msgspec.Struct, frozen=True, tag="admitted"):
+    """From now on only a caller with this credential speaks as `agent`."""
+
+    agent: Struct
+    credential: str
+
+
+class Began(msgspec.Struct, frozen=True, tag="began"):
+    """On disk before the standing order is tried. With nothing after it, the order is in doubt."""
+
+
+class Missed(msgspec.Struct, frozen=True, tag="missed"):
+    """It certainly had no effect."""
+
+
+class Kept(msgspec.Struct, frozen=True, tag="kept"):
+    """The message waits for its receiver to fetch it, and so is done."""
+
+
+class Overdue(msgspec.Struct, frozen=True, tag="overdue"):
+    """The plan's timer ran out with the message still on its way. It counts as done."""
+
+
+class Answered(msgspec.Struct, frozen=True, tag="answered", omit_defaults=True):
+    peer: Struct
+    id: str | None
+    standing: Standing | None = None
+    memo: str = ""
+
+
+class Halted(msgspec.Struct, frozen=True, tag="halted"):
+    status: Literal["stalled", "in_doubt"]
+    reason: str
+
+
+class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
+    """Only the page of a society holds these: see `planner.agents.records`."""
+
+    kind: Literal["line", "began", "missed", "returned", "collected", "brought", "stopped", "terminal"]
+    key: str = ""
+    text: str = ""
+
+
+Entry: TypeAlias = Event | Opened | Admitted | Began | Missed | Kept | Overdue | Answered | Halted | Noted
+Timed: TypeAlias = tuple[float, Entry]
+
+
+def encode_term(term: object) -> Any:
+    if not isinstance(term, Struct):
+        raise NotImplementedError
+    return term_json.to_json(term)
+
+
+def decode_term(kind: type, written: object) -> Any:
+    return term_json.from_stored(written)
+
+
+encode = msgspec.json.Encoder(enc_hook=encode_term).encode
+decode_entries = msgspec.json.Decoder(list[Timed], dec_hook=decode_term).decode

@@ -1,0 +1,40 @@
+"""A role as bytes, for whoever is to take its conversations up: a later process, or another machine."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from planner.analysis import planfile
+from planner.model.plans.graph import Plan
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.setup import Setup
+from planner.runtime.wire import term_json
+
+
+class _Packed(msgspec.Struct):
+    plan: str
+    inputs: dict[str, Any]
+    setup: Setup
+
+
+def pack(role: Role, setup: Setup) -> bytes:
+    """Holds the inputs' values, so it must be sealed."""
+    inputs = {name: term_json.to_json(value) for name, value in role.inputs.items()}
+    return msgspec.json.encode(_Packed(planfile.dump(role.plan).decode(), inputs, setup))
+
+
+def unpack(packed: bytes) -> tuple[Role, Setup]:
+    """The plan has not been proved. Roles with the same plan share one `Plan`."""
+    read = msgspec.json.decode(packed, type=_Packed)
+    return PractisedRole(
+        _plan(read.plan), {name: term_json.from_stored(value) for name, value in read.inputs.items()}
+    ), read.setup
+
+
+@lru_cache(maxsize=64)
+def _plan(text: str) -> Plan:
+    return planfile.parse(text.encode(), "of this conversation")

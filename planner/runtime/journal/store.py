@@ -1,0 +1,329 @@
+"""The journal: every conversation's entries, encrypted, in one SQLite file that several processes may share."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+import msgspec
+import platformdirs
+
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic.printing import quote, show
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.journal import encryption, entries, role_codec
+from planner.runtime.setup import Setup
+
+VERSION = 1
+_APPLICATION = int.from_bytes(b"dylg")
+_SCHEMA = """
+CREATE TABLE keys (proof BLOB NOT NULL);
+CREATE TABLE roles (name TEXT PRIMARY KEY, sealed BLOB NOT NULL);
+CREATE TABLE conversations (
+    number INTEGER PRIMARY KEY, id TEXT NOT NULL, agent TEXT NOT NULL, query TEXT NOT NULL, role TEXT NOT NULL,
+    served INTEGER NOT NULL, started REAL NOT NULL, status TEXT NOT NULL, owner TEXT, UNIQUE (id, agent));
+CREATE TABLE entries (
+    conversation INTEGER NOT NULL, part INTEGER NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (conversation, part)
+) WITHOUT ROWID"""
+_SOCIETY = "society "  # begins the name of a society's charter, which is stored where a role would be
+_COLUMNS = "number, id, agent, query, role, served, started, status"
+_ONE_ROW = f"SELECT {_COLUMNS} FROM conversations WHERE id = ? AND agent = ?"
+
+
+class JournalError(DylogError):
+    pass
+
+
+class Row(NamedTuple):
+    number: int
+    id: str
+    agent: str
+    query: str
+    role: str
+    served: bool
+    started: float
+    status: str
+
+    @property
+    def is_society(self) -> bool:
+        return self.role.startswith(_SOCIETY)
+
+
+class Page:
+    """One conversation's place in the journal. What is put here is on disk once the journal has `synced`."""
+
+    __slots__ = ("id", "journal", "number", "parts", "pending", "row", "status")
+
+    def __init__(self, journal: Journal, row: Row, parts: int) -> None:
+        self.journal, self.row, self.id, self.number, self.parts = journal, row, row.id, row.number, parts
+        self.pending: list[entries.Timed] = []
+        self.status: str | None = None  # still to be written
+
+    def append(self, time: float, entry: entries.Entry) -> None:
+        self.pending.append((time, entry))
+        self.journal.touch(self)
+
+    def mark(self, status: str) -> None:
+        self.status = status
+        self.journal.touch(self)
+
+
+def default_path() -> Path:
+    return Path(os.environ.get("DYLOG_JOURNAL") or platformdirs.user_state_path("dylog") / "journal.db")
+
+
+class Journal:
+    """A conversation has one owner, which holds a lock for as long as it lives. After a failed write, all fail."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, create: bool = True) -> None:
+        self.path = default_path() if path is None else Path(path)
+        self.setup = Setup()  # stored with each role, so that `resume` needs no options
+        self._owner = secrets.token_hex(8)
+        self._lock: filelock.BaseFileLock | None = None
+        self._names: dict[Role, tuple[str, str]] = {}
+        self._touched: dict[Page, None] = {}
+        self._waiters: list[asyncio.Future[None]] = []
+        self._failure: Exception | None = None
+        if not create and not self.path.exists():
+            raise DylogError(Diagnostic(f"there is no journal `{self.path}`", hint="name it with --journal"))
+        with self._reporting():
+            if path is None:
+                self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if not self.path.exists():
+                self.path.touch(mode=0o600)
+            self.path = self.path.resolve()
+            self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _prepare(self) -> None:
+        with self._transaction() as db:
+            fresh = not db.execute("SELECT 1 FROM sqlite_master").fetchone()
+            if not fresh and db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+                raise DylogError(f"`{self.path}` is not a dylog journal")
+            if not fresh and (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
+                raise DylogError(f"the journal `{self.path}` has version {version}, and this dylog reads {VERSION}")
+            self._key = encryption.load_key(create=fresh)
+            if fresh:
+                header = [f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {VERSION}"]
+                for statement in [*_SCHEMA.split(";"), *header]:
+                    db.execute(statement)
+                db.execute("INSERT INTO keys VALUES (?)", [self._key.seal(b"", b"key")])
+            try:
+                self._key.unseal(db.execute("SELECT proof FROM keys").fetchone()[0], b"key")
+            except encryption.Unreadable:
+                hint = f"the key comes from DYLOG_KEY, or else from `{encryption.key_file()}`"
+                raise DylogError(Diagnostic(f"`{self.path}` was written with another key", hint=hint)) from None
+        with suppress(sqlite3.OperationalError):  # another process is at it; either mode is safe
+            self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = FULL")
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            why = error.strerror if isinstance(error, OSError) else error
+            raise JournalError(f"cannot use the journal `{self.path}`: {why}") from None
+        except (encryption.Unreadable, msgspec.DecodeError):
+            raise JournalError(f"the journal `{self.path}` is damaged: an entry has been changed or lost") from None
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        if not self._db.in_transaction:  # `reserve` may have begun it
+            self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield self._db
+
+    def close(self) -> None:
+        try:
+            self.flush()
+        finally:
+            self._failure = self._failure or JournalError("the journal is closed")
+            self._db.close()
+            if self._lock:
+                self._lock.release()
+                Path(self._lock.lock_file).unlink(missing_ok=True)
+
+    def _lock_of(self, owner: str) -> filelock.BaseFileLock:
+        return filelock.FileLock(f"{self.path}-owners/{owner}", blocking=False, thread_local=False)
+
+    def _become_owner(self) -> None:
+        if self._lock is None:
+            Path(f"{self.path}-owners").mkdir(exist_ok=True)
+            self._lock = self._lock_of(self._owner)
+            self._lock.acquire()
+
+    def _is_alive(self, owner: str) -> bool:
+        lock = self._lock_of(owner)
+        try:
+            with lock:
+                Path(lock.lock_file).unlink(missing_ok=True)
+        except filelock.Timeout:
+            return True
+        return False
+
+    def new_page(self, role: Role, conversation: str, served: bool, started: float) -> Page:
+        if role not in self._names:
+            with self._reporting():
+                self._names[role] = self._store(role), show(role.agent)
+        name, agent = self._names[role]
+        return Page(self, Row(0, conversation, agent, role.plan.query.name, name, served, started, "open"), 0)
+
+    def _store(self, role: Role) -> str:
+        stored = role_codec.pack(role, self.setup)
+        return self._keep(self._key.name(stored), stored)
+
+    def _keep(self, name: str, stored: bytes) -> str:
+        self._become_owner()
+        self._db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", [name, self._key.seal(stored, name.encode())])
+        return name
+
+    def name_of(self, role: Role) -> str:
+        return self.new_page(role, "", False, 0).row.role
+
+    def society_name(self, charter: bytes) -> str:
+        return _SOCIETY + self._key.name(charter)
+
+    def society_page(self, charter: bytes, conversation: str, agents: str, started: float) -> Page:
+        with self._reporting():
+            name = self._keep(self.society_name(charter), charter)
+        return Page(self, Row(0, conversation, "society", agents, name, False, started, "open"), 0)
+
+    def stored(self, name: str) -> bytes:
+        with self._reporting():
+            found = self._db.execute("SELECT sealed FROM roles WHERE name = ?", [name]).fetchone()
+            return self._key.unseal(found[0] if found else b"", name.encode())
+
+    def role(self, name: str) -> tuple[Role, Setup]:
+        """Its plan has not been proved."""
+        if name.startswith(_SOCIETY):
+            raise DylogError("that is a society, which only `dylog resume` takes up")
+        with self._reporting():
+            return role_codec.unpack(self.stored(name))
+
+    def touch(self, page: Page) -> None:
+        # Everything that comes up in one turn of the event loop shares one write to disk.
+        if not self._touched:
+            asyncio.get_running_loop().call_soon(self._flush_quietly)
+        self._touched[page] = None
+
+    async def synced(self) -> None:
+        if self._touched and not self._failure:
+            self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+            await waiter
+        if self._failure:
+            raise self._failure
+
+    def _flush_quietly(self) -> None:
+        with suppress(Exception):  # whoever next needs the journal hears of it
+            self.flush()
+
+    def flush(self) -> None:
+        pages, waiters, self._touched, self._waiters = list(self._touched), self._waiters, {}, []
+        try:
+            if not self._failure and (pages or self._db.in_transaction):
+                with self._reporting():
+                    self._write(pages)
+        except Exception as error:
+            self._failure = error
+            raise
+        finally:
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
+
+    def _write(self, pages: list[Page]) -> None:
+        with self._transaction() as db:
+            for page in pages:
+                if not page.number:
+                    values = (*page.row[1:-1], page.status or "open", self._owner)
+                    page.number = (
+                        db.execute("INSERT INTO conversations VALUES (NULL,?,?,?,?,?,?,?,?)", values).lastrowid or 0
+                    )
+                elif page.status:
+                    db.execute("UPDATE conversations SET status = ? WHERE number = ?", [page.status, page.number])
+                page.status = None
+            db.executemany("INSERT INTO entries VALUES (?,?,?)", [self._sealed(page) for page in pages if page.pending])
+
+    def _sealed(self, page: Page) -> tuple[int, int, bytes]:
+        sealed = self._key.seal(entries.encode(page.pending), _place(page.row, page.parts))
+        page.pending, page.parts = [], page.parts + 1
+        return page.number, page.parts - 1, sealed
+
+    def rows(self, conversation: str | None = None, unfinished: bool = False) -> list[Row]:
+        where = "id = ?1" if conversation is not None else "?1 IS NULL"
+        where += " AND status NOT IN ('completed', 'broken')" if unfinished else ""
+        with self._reporting():
+            found = self._db.execute(f"SELECT {_COLUMNS} FROM conversations WHERE {where}", [conversation]).fetchall()
+        return sorted(map(Row._make, found))
+
+    def reserve(self, conversation: str, agent: str) -> Row | None:
+        """Its row. If it has none, no other process can make one before the next write, which comes at once."""
+        with self._reporting():
+            if not self._db.in_transaction:
+                self._db.execute("BEGIN IMMEDIATE")
+                asyncio.get_running_loop().call_soon(self._flush_quietly)
+            found = self._db.execute(_ONE_ROW, (conversation, agent)).fetchone()
+        return Row._make(found) if found else None
+
+    def read(self, row: Row) -> tuple[Page, list[entries.Timed]]:
+        self.flush()
+        with self._reporting():
+            parts = self._db.execute("SELECT sealed FROM entries WHERE conversation = ? ORDER BY part", [row.number])
+            opened = [
+                self._key.unseal(sealed, _place(row, n)) for n, (sealed,) in enumerate(parts.fetchall() or [[b""]])
+            ]
+            return Page(self, row, len(opened)), [entry for part in opened for entry in entries.decode_entries(part)]
+
+    def claim(self, rows: list[Row]) -> list[Row]:
+        """Takes over those conversations that no living process has."""
+        with self._reporting(), self._transaction() as db:
+            self._become_owner()
+            owners = [
+                db.execute("SELECT owner FROM conversations WHERE number = ?", [r.number]).fetchone()[0] for r in rows
+            ]
+            alive = {owner for owner in set(owners) - {None, self._owner} if self._is_alive(owner)}
+            free = [row for row, owner in zip(rows, owners, strict=True) if owner not in alive]
+            db.executemany(
+                "UPDATE conversations SET owner = ? WHERE number = ?", [(self._owner, r.number) for r in free]
+            )
+        return free
+
+    def find(self, conversation: str, agent: str | None = None) -> list[Row]:
+        """One row for each agent of the conversation that writes to this journal."""
+        rows = [row for row in self.rows(conversation) if agent in (None, row.agent)]
+        if not rows:
+            hint = "`dylog history` lists those that it has"
+            raise DylogError(Diagnostic(f"the journal has no conversation {quote(conversation)}", hint=hint))
+        return rows
+
+    def take(self, conversation: str, agent: str | None = None) -> Row:
+        """Claims it. Where both sides share the journal, the side that was run is meant, not the one that served."""
+        rows = self.find(conversation, agent)
+        rows = [row for row in rows if not row.served] or rows
+        if len(rows) > 1:
+            hint = f"choose one with --agent: {', '.join([row.agent for row in rows])}"
+            raise DylogError(Diagnostic(f"several agents have a conversation {conversation}", hint=hint))
+        if not self.claim(rows):
+            raise DylogError(f"another process is running conversation {conversation}")
+        return rows[0]
+
+    def release(self, page: Page) -> None:
+        self.flush()
+        with self._reporting():
+            self._db.execute("UPDATE conversations SET owner = NULL WHERE number = ?", [page.number])
+
+
+def _place(row: Row, part: int) -> bytes:
+    return f"{part} {row.role} {row.agent} {row.id}".encode()

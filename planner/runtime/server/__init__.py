@@ -1,0 +1,1 @@
+"""`dylog serve`: the HTTP server, and the dispatch of each request to its conversation."""

@@ -1,0 +1,152 @@
+"""Finds the conversation that an incoming message belongs to, or opens one. It knows nothing of HTTP but statuses."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from planner.model.diagnostics import DylogError
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct
+from planner.runtime import limits
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.engine.driver import Driver
+from planner.runtime.engine.engine import Engine
+from planner.runtime.journal import entries
+
+if TYPE_CHECKING:
+    from planner.runtime.journal.store import Row
+
+_RECENT = 1_000
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def not_understood() -> Refusal:
+    # What was expected stays unsaid: it may hold values that this caller is not to learn.
+    return Refusal(422, "this message is not expected at this point of the conversation")
+
+
+def _no_such_conversation() -> Refusal:
+    return Refusal(404, "you have no such conversation here")
+
+
+class Switchboard:
+    """For `run --listen`: callers may only join conversations that the engine has."""
+
+    def __init__(self, engine: Engine, agent: Struct) -> None:
+        self.engine, self.agent = engine, agent
+        self.known: WeakValueDictionary[str, Driver] = WeakValueDictionary(engine.open)
+
+    def join(self, conversation: str, sender: Struct, credential: str, message: Message | None) -> Driver:
+        driver = self.engine.open.get(conversation) or self.known.get(conversation) or self._find(conversation)
+        driver = driver or self._open(conversation, sender, message)
+        dialogue = driver.dialogue
+        if driver.opener is not sender or dialogue.credentials:
+            if not dialogue.admits(sender, credential):
+                raise _no_such_conversation()
+            if driver.status != "open" and not dialogue.finished:
+                raise Refusal(503, "the conversation is halted")
+        if sender not in dialogue.credentials:
+            driver.record(entries.Admitted(sender, credential))
+        if message and not dialogue.state.has_seen(message):
+            if not dialogue.state.has_room_for(message):
+                raise Refusal(429, f"a conversation holds at most {limits.UNREAD} unread messages of one sender")
+            driver.deliver(message)
+        else:
+            driver.advance()
+        return driver
+
+    def _find(self, conversation: str) -> Driver | None:
+        return None
+
+    def _open(self, conversation: str, sender: Struct, message: Message | None) -> Driver:
+        raise _no_such_conversation()
+
+
+class Service(Switchboard):
+    """For `serve`: plays a role for any number of callers. `prove` vets the plans that the journal holds."""
+
+    def __init__(self, engine: Engine, role: Role, prove: Callable[[Role], object], most_open: int) -> None:
+        super().__init__(engine, role.agent)
+        self._role, self._name, self._prove, self._most_open = role, show(role.agent), prove, most_open
+        self._roles = {engine.journal.name_of(role): role} if engine.journal else {}
+        self._recent: deque[Driver] = deque()
+        self._report, engine.on_stop = engine.on_stop, self._stopped
+
+    def adopt(self) -> list[DylogError]:
+        """Takes up what an earlier server of this role left open, each under the plan that it began with."""
+        journal, problems = self.engine.journal, []
+        for row in (
+            journal.claim([row for row in journal.rows(unfinished=True) if self._is_mine(row)]) if journal else ()
+        ):
+            try:
+                self._restore(row)
+            except DylogError as error:
+                problems.append(DylogError(f"conversation {row.id} was not taken up: {error.diagnostics[0].message}"))
+        return problems
+
+    def _is_mine(self, row: Row) -> bool:
+        return row.served and (row.agent, row.query) == (self._name, self._role.plan.query.name)
+
+    def _restore(self, row: Row) -> Driver:
+        journal = self.engine.journal
+        assert journal
+        if row.role not in self._roles:
+            role = journal.role(row.role)[0]
+            self._prove(role)
+            self._roles[row.role] = role
+        page, past = journal.read(row)
+        driver = self.known[row.id] = self.engine.restore(self._roles[row.role], row.id, past, page)
+        driver.resume()
+        return driver
+
+    def _find(self, conversation: str) -> Driver | None:
+        journal = self.engine.journal
+        if not journal or not (row := journal.reserve(conversation, self._name)):
+            return None
+        if not self._is_mine(row):
+            raise _no_such_conversation()
+        if row.status in ("stalled", "in_doubt") or not journal.claim([row]):
+            raise Refusal(503, "the conversation is halted, or another process has it")
+        try:
+            return self._restore(row)
+        except DylogError:
+            raise Refusal(503, "the conversation cannot be taken up") from None
+
+    def _open(self, conversation: str, sender: Struct, message: Message | None) -> Driver:
+        first, engine = self._role.first, self.engine
+        if first.kind == "wait":
+            is_first = message is not None and message.sequence in (None, 1)
+            if message and is_first and first.listens_to(sender) and not self._role.move(first, message.term):
+                raise not_understood()
+            if not first.listens_to(sender) and sender not in self._role.named_senders and first.senders:
+                raise not_understood()
+        if len(engine.open) >= self._most_open or engine.opened_by[sender] * 2 >= max(self._most_open, 2):
+            raise Refusal(429, "too many conversations are open")
+        return engine.begin(self._role, conversation, sender)
+
+    def _stopped(self, driver: Driver) -> None:
+        if driver.page and not driver.dialogue.finished:
+            self.known.pop(driver.page.id, None)
+            driver.page.journal.release(driver.page)  # so that `dylog resume` can settle it
+            driver.page = None
+        else:
+            self._remember(driver)
+        if self._report and not (driver.page and driver.page.row.status in ("completed", "broken")):
+            self._report(driver)
+
+    def _remember(self, driver: Driver) -> None:
+        """A caller that missed the last response asks again, and must not be taken for a new one."""
+        self.known[driver.dialogue.state.id] = driver
+        self._recent.append(driver)
+        most = _RECENT if driver.page else self._most_open
+        while len(self._recent) > most and not ((page := self._recent[0].page) and page.pending):
+            self._recent.popleft()

@@ -1,0 +1,223 @@
+"""The receiving end of the wire format."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import logging
+import os
+import secrets
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic.terms import Struct
+from planner.runtime import limits
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Standing
+from planner.runtime.engine.driver import Driver
+from planner.runtime.server.dispatch import Refusal, Switchboard, not_understood
+from planner.runtime.transports.http import STATUS_HEADER
+from planner.runtime.transports.peers import Peer, agent_named, is_loopback
+from planner.runtime.wire import envelope
+from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, Response
+from planner.runtime.wire.fipa_acl import FIPA
+from planner.runtime.wire.term_json import Malformed
+
+_FORMATS: dict[str, Format] = {form.content_type: form for form in (JSON, FIPA)}
+_POLLS = msgspec.json.Decoder(Poll)
+_BRIEF_HOLD = 1  # for a caller that can poll
+_READING = 30
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+class Endpoint:
+    """With no `accept_token` at all, a caller's first token ties it to its conversation, but any name will do."""
+
+    def __init__(self, switchboard: Switchboard, peers: Mapping[str, Peer]) -> None:
+        self._switchboard, self._engine = switchboard, switchboard.engine
+        self.agents = {_digest(str(p.accept_token)): agent_named(name) for name, p in peers.items() if p.accept_token}
+        self._engine.callers, self._engine.listening = set(self.agents.values()), True
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        form = _FORMATS.get(request.headers.get("Content-Type", "").partition(";")[0].strip().lower())
+        try:
+            credential = self._screen(request, form)
+            assert form
+            body = await _read(request)
+            if request.path.endswith("/poll"):
+                return await self._poll(envelope.decode(_POLLS, body), credential)
+            return await self._post(form.read(body), form, credential)
+        except Malformed as problem:
+            return _error(400, str(problem))
+        except Refusal as refusal:
+            return _error(refusal.status, str(refusal))
+        except Exception as error:
+            self._engine.fail(error)
+            return _error(500, "the server has failed")
+
+    def _screen(self, request: web.BaseRequest, form: Format | None) -> str:
+        if request.method != "POST":
+            raise Refusal(405, "send a message with POST")
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        credential = _digest(token.strip()) if scheme.lower() == "bearer" else ""
+        if self.agents and credential not in self.agents:
+            raise Refusal(401, "a valid bearer token is needed")
+        if not self.agents and "Origin" in request.headers:
+            raise Refusal(403, "a web page may not call a server that asks for no token")
+        if form is None:
+            raise Refusal(415, f"the Content-Type must be {' or '.join(_FORMATS)}")
+        return credential
+
+    def _join(self, conversation: str, parties: tuple[object, ...], credential: str, message: Message | None) -> Driver:
+        sender, receiver = parties
+        assert isinstance(sender, Struct)
+        if sender is self._switchboard.agent or (self.agents and self.agents[credential] is not sender):
+            raise Refusal(403, "you may not speak as that sender")
+        if receiver is not self._switchboard.agent:
+            raise Refusal(404, "that receiver is not here")
+        # A configured token has already said who this is, and may be changed while a conversation is open.
+        return self._switchboard.join(conversation, sender, "token" if self.agents else credential, message)
+
+    async def _post(self, written: Envelope, form: Format, credential: str) -> web.Response:
+        if written.conversation_id is None:
+            raise Malformed("a message needs a `conversation_id`")
+        written.reply_with = written.reply_with or secrets.token_hex(16)
+        message = envelope.unwrap(written)
+        caller = message.term.args[0]
+        assert isinstance(caller, Struct)
+        try:
+            driver = self._join(written.conversation_id, message.term.args[:2], credential, message)
+            hold = limits.HOLD if written.received is None else _BRIEF_HOLD
+            await self._hold(driver, caller, hold, written.received)
+            refused = driver.dialogue.refused.get(caller)
+            if refused and refused.id == message.id:
+                await self._engine.synced()
+                raise not_understood()
+        except Refusal as refusal:
+            if refusal.status != 422:
+                raise
+            return _respond(422, form, Response([_not_understood(written)], error=str(refusal)))
+        return await self._answer(driver, caller, form, written, written.received)
+
+    async def _poll(self, poll: Poll, credential: str) -> web.Response:
+        caller = envelope.agent_of(poll.sender)
+        driver = self._join(poll.conversation_id, (caller, envelope.agent_of(poll.receiver)), credential, None)
+        await self._hold(driver, caller, min(poll.hold, limits.HOLD), poll.received, polling=True)
+        if caller in driver.dialogue.refused:
+            raise not_understood()
+        return await self._answer(driver, caller, JSON, None, poll.received)
+
+    async def _hold(
+        self, driver: Driver, caller: Struct, seconds: float, received: int | None, polling: bool = False
+    ) -> None:
+        """Keeps the request open while the conversation may be about to say something to the caller."""
+        engine, dialogue = self._engine, driver.dialogue
+        until = engine.clock() + seconds
+        while driver.status == "open" and not engine.reaches(caller) and caller not in dialogue.refused:
+            position, kept = dialogue.state.position, dialogue.kept.get(caller)
+            if polling:
+                ready = bool(kept and (kept[-1].sequence or 0) > (received or 0))
+            else:
+                ready = position.listens_to(caller) or (received is not None and position.kind == "wait")
+            if ready or engine.failure or (left := until - engine.clock()) <= 0:
+                return
+            await driver.changed(left)
+
+    async def _answer(
+        self, driver: Driver, caller: Struct, form: Format, request: Envelope | None, received: int | None
+    ) -> web.Response:
+        dialogue = driver.dialogue
+        kept = dialogue.kept.get(caller, [])
+        if received is None:
+            del kept[: -limits.UNREAD]
+            due = [message for message in kept if request and message.in_reply_to == request.reply_with]
+        else:
+            due = kept[:] = [message for message in kept if (message.sequence or 0) > received]
+        batch = _batch([envelope.wrap(message, dialogue.state.id) for message in due[: limits.UNREAD]], form)
+        if request and (request.protocol or request.ontology):
+            for written in batch:
+                written.protocol, written.ontology = request.protocol, request.ontology
+        ended = dialogue.finished and len(batch) == len(due) and not driver.under_way
+        calls_back = self._engine.reaches(caller)
+        standing: Standing | None = "ended" if ended else None if calls_back else "open"
+        # The answer is fixed first: what happens during the write is not yet safe to tell.
+        await self._engine.synced()
+        return _respond(202 if calls_back else 200, form, Response(batch, standing))
+
+
+def _batch(envelopes: list[Envelope], form: Format) -> list[Envelope]:
+    """As many as one response may hold. The caller polls for the rest."""
+    size = brackets = 0
+    for count, written in enumerate(envelopes if len(envelopes) > 1 else ()):
+        body = form.write(written)
+        size, brackets = size + len(body), brackets + body.count(b"[") + body.count(b"{")
+        if count and (size > limits.BODY_BYTES or brackets >= limits.BRACKETS - 2):
+            return envelopes[:count]
+    return envelopes
+
+
+def _not_understood(written: Envelope) -> Envelope:
+    return Envelope(
+        "not_understood", written.receiver, written.sender, [], written.conversation_id, None, written.reply_with
+    )
+
+
+async def _read(request: web.BaseRequest) -> bytes:
+    try:
+        if (request.content_length or 0) <= limits.BODY_BYTES:
+            if request.content.is_eof() and len(body := request.content.read_nowait()) <= limits.BODY_BYTES:
+                return body
+            async with asyncio.timeout(_READING):
+                if request.content.total_bytes <= limits.BODY_BYTES:
+                    return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        pass
+    except Exception:
+        raise Refusal(408, "the body did not arrive whole") from None
+    raise Refusal(413, f"a body may have at most {limits.BODY_BYTES:,} bytes")
+
+
+def _respond(status: int, form: Format, response: Response) -> web.Response:
+    headers = {"Content-Type": form.content_type}
+    if response.status and form is not JSON:
+        headers[STATUS_HEADER] = response.status
+    return web.Response(body=form.write_response(response), status=status, headers=headers)
+
+
+def _error(status: int, reason: str) -> web.Response:
+    response = _respond(status, JSON, Response(error=reason))
+    if status in (401, 405):
+        response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else {"Allow": "POST"})
+    return response
+
+
+@asynccontextmanager
+async def listening(endpoint: Endpoint, host: str, port: int, tls: ssl.SSLContext | None = None) -> AsyncIterator[str]:
+    """Gives the URL."""
+    if not is_loopback(host) and not endpoint.agents:
+        hint = "give each caller an `accept_token` in the file of --peers"
+        raise DylogError(Diagnostic("a server that other machines can reach must know its callers", hint=hint))
+    silent = logging.Logger("dylog.http")  # aiohttp logs the bytes of a request that it cannot parse
+    silent.disabled = True
+    request = partial(web.BaseRequest, loop=asyncio.get_running_loop(), client_max_size=limits.BODY_BYTES)
+    server = web.Server(endpoint.handle, request_factory=request, access_log=None, logger=silent, auto_decompress=False)
+    runner = web.ServerRunner(server, shutdown_timeout=0.25)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            why = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
+            raise DylogError(f"cannot listen on {host}, port {port}: {why}") from None
+        yield f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()

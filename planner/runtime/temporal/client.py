@@ -1,0 +1,110 @@
+"""Starting a conversation on Temporal's workers, following it, and ruling on it."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.runtime.core.plan_runner import Role
+from planner.runtime.engine.recovery import Ruling
+from planner.runtime.journal import encryption, entries, role_codec
+from planner.runtime.session import Result
+from planner.runtime.setup import Setup
+from planner.runtime.temporal.connection import Progress, Start, decode
+from planner.runtime.temporal.workflow import Conversation
+
+_ASKING = timedelta(seconds=15)
+_NO_WORKER = "no worker answers; start `dylog worker` with the same task queue and key"
+
+
+class Remote:
+    """One conversation. Its id is its workflow's."""
+
+    def __init__(self, client: Client, conversation: str) -> None:
+        self._client, self.id = client, conversation
+        self._handle: WorkflowHandle[Any, bytes] = client.get_workflow_handle(conversation)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except WorkflowAlreadyStartedError:
+            problem = f"Temporal already has a conversation {self.id}"
+            raise DylogError(Diagnostic(problem, hint="`dylog resume --temporal` takes it up")) from None
+        except encryption.Unreadable:
+            raise DylogError(f"conversation {self.id} was written with another key") from None
+        except RPCError as error:
+            silent = error.status in (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+            raise DylogError(_NO_WORKER if silent else f"Temporal says: {error.message}") from None
+        except TemporalError as error:
+            raise DylogError(f"Temporal has lost or ended conversation {self.id} ({type(error).__name__})") from None
+
+    async def start(self, role: Role, setup: Setup, queue: str, patience: float | None) -> None:
+        written = entries.encode(Start(role_codec.pack(role, setup), self.id, secrets.token_hex(16), patience))
+        with self._reporting():
+            await self._client.start_workflow(
+                Conversation.run,
+                written,
+                id=self.id,
+                task_queue=queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,  # its messages' ids would be the old one's
+            )
+
+    async def rule(self, ruling: Callable[[Role], Ruling]) -> None:
+        with self._reporting():
+            role = role_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_ASKING))[0]
+            if (await self._handle.describe()).status is WorkflowExecutionStatus.RUNNING:
+                _refuse(await self._handle.execute_update(Conversation.rule, entries.encode(ruling(role))))
+
+    async def now(self) -> Result:
+        with self._reporting():
+            return self._result(await self._handle.query(Conversation.progress, rpc_timeout=_ASKING))
+
+    async def follow(self, warn: Callable[[str], None]) -> AsyncIterator[Result]:
+        """How it stands, about once a second, until it has ended or halted."""
+        ending, warned = asyncio.ensure_future(self._ending()), False
+        try:
+            while not (await asyncio.wait([ending], timeout=1))[0]:
+                asking = asyncio.ensure_future(self._ask())
+                await asyncio.wait([ending, asking], return_when=asyncio.FIRST_COMPLETED)
+                if asking.cancel():
+                    break
+                if (result := asking.result()) is not None:
+                    yield result
+                    if result.status != "open":
+                        return
+                elif not warned:
+                    warn(_NO_WORKER)
+                    warned = True
+            yield ending.result()
+        finally:
+            ending.cancel()
+
+    async def _ask(self) -> Result | None:
+        with suppress(DylogError):
+            return await self.now()
+        return None
+
+    async def _ending(self) -> Result:
+        with self._reporting():
+            return self._result(await self._handle.result())
+
+    def _result(self, written: bytes) -> Result:
+        progress = decode(written, Progress)
+        _refuse(progress.problems)
+        return Result(progress.status, progress.trace, progress.reason, self.id)
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise DylogError([Diagnostic(problem) for problem in problems])

@@ -1,0 +1,90 @@
+"""The connection to a Temporal server, and what passes over it. The server sees only sealed bytes."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes, PayloadCodec
+from temporalio.envconfig import ClientConfig
+
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.engine.durable_state import Status
+from planner.runtime.journal import encryption, entries
+
+T = TypeVar("T")
+_ENCODING = b"binary/dylog-sealed-1"
+
+
+class Start(msgspec.Struct):
+    """With a `past`, the conversation goes on from an earlier run of its workflow."""
+
+    role: bytes
+    conversation: str
+    seed: str
+    patience: float | None
+    past: list[entries.Timed] = []
+    version: Literal[1] = 1
+
+
+class Survey(msgspec.Struct):
+    """What a worker can reach, and why it will not start the plan."""
+
+    peers: list[str] = []
+    actions: list[str] = []
+    problems: list[str] = []
+
+
+class Errand(msgspec.Struct):
+    job: Job
+    urls: dict[str, str]
+
+
+class Attempted(msgspec.Struct):
+    result: Receipt | Trouble
+
+
+class Progress(msgspec.Struct):
+    status: Status
+    trace: list[str] = []
+    reason: str | None = None
+    problems: list[str] = []
+
+
+def decode(written: bytes, kind: type[T]) -> T:
+    return msgspec.json.decode(written, type=kind, dec_hook=entries.decode_term)
+
+
+class _Sealing(PayloadCodec):
+    def __init__(self, key: encryption.Key) -> None:
+        self._key = key
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        sealed = [self._key.seal(payload.SerializeToString(), _ENCODING) for payload in payloads]
+        return [Payload(metadata={"encoding": _ENCODING}, data=data) for data in sealed]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        """Takes nothing unsealed, so only a holder of the key can give a worker work."""
+        return [Payload.FromString(self._key.unseal(payload.data, _ENCODING)) for payload in payloads]
+
+
+async def connect(address: str) -> Client:
+    """Temporal's own variables and profile give the namespace, the API key and TLS."""
+    logging.getLogger("temporalio").addHandler(logging.NullHandler())  # its tracebacks may hold values
+    converter = replace(
+        DataConverter.default,
+        payload_codec=_Sealing(encryption.load_key(create=True)),
+        failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
+    )
+    try:
+        options: dict[str, Any] = {**ClientConfig.load_client_connect_config(), "target_host": address}
+        return await Client.connect(**options, data_converter=converter)
+    except (RuntimeError, ValueError):
+        hint = "give it as HOST:PORT; `temporal server start-dev` starts one at 127.0.0.1:7233"
+        raise DylogError(Diagnostic(f"cannot connect to a Temporal server at {address}", hint=hint)) from None

@@ -1,0 +1,163 @@
+"""The peers' file: each agent's address, credentials and mapping."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from planner.language import parse_term, read_file
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic.printing import quote, show
+from planner.model.logic.terms import Struct
+from planner.runtime.inputs import read_secret
+
+if TYPE_CHECKING:
+    import ssl
+
+_TOKEN = re.compile(r"[\x21-\x7e]+")
+
+
+class Secret(msgspec.Struct, forbid_unknown_fields=True):
+    env: str | None = None
+    file: str | None = None
+
+
+class Reply(msgspec.Struct, forbid_unknown_fields=True):
+    messages: list[str]
+    when: dict[str, Any] = {}
+
+
+class Call(msgspec.Struct, forbid_unknown_fields=True):
+    message: str
+    tool: str | None = None
+    arguments: dict[str, Any] = {}
+    text: str | None = None
+    data: dict[str, Any] | None = None
+    idempotent: bool = False
+    replies: list[Reply] = []
+
+
+class Peer(msgspec.Struct, forbid_unknown_fields=True):
+    """We present `token` to it, and it presents `accept_token` to us."""
+
+    url: str | None = None
+    command: list[str] = []
+    transport: Literal["http", "fipa", "a2a", "mcp"] = "http"
+    token: str | Secret | None = None
+    accept_token: str | Secret | None = None
+    ca_file: str | None = None
+    deduplicates: bool | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = 60
+    protocol: str | None = None
+    ontology: str | None = None
+    calls: list[Call] = []
+
+    def __repr__(self) -> str:
+        return f"<Peer by {self.transport}>"
+
+    def tls(self) -> ssl.SSLContext:
+        """There is no way to turn verification off."""
+        import ssl
+
+        try:
+            return ssl.create_default_context(cafile=self.ca_file)
+        except OSError:
+            raise DylogError(f"cannot read certificates from `{self.ca_file}`") from None
+
+    @property
+    def in_the_clear(self) -> bool:
+        address = urlsplit(self.url or "")
+        return address.scheme == "http" and not is_loopback(address.hostname or "")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def agent_named(name: str) -> Struct:
+    try:
+        agent = parse_term(name, Struct("self"))
+    except DylogError:
+        agent = None
+    if not isinstance(agent, Struct) or agent.flags:
+        raise DylogError(f"{quote(name)} is not the name of an agent")
+    return agent
+
+
+def read_peers(path: str | None, urls: Mapping[str, str]) -> dict[str, Peer]:
+    """`urls` add to the file, and take the place of its addresses."""
+    peers = _read(path) if path else {}
+    for written, url in urls.items():
+        name = show(agent_named(written))
+        peers[name] = replace(peers.get(name, Peer()), url=url, command=[])
+    for name, peer in peers.items():
+        _check(name, peer)
+    accepted = [peer.accept_token for peer in peers.values() if peer.accept_token]
+    if len(set(accepted)) < len(accepted):
+        raise DylogError("two peers have the same `accept_token`, so each could speak as the other")
+    return peers
+
+
+def _read(path: str) -> dict[str, Peer]:
+    try:
+        document = tomllib.loads(read_file(path).text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise DylogError(f"`{path}` is not valid TOML: {error}") from None
+    tables = document.get("peers")
+    if not isinstance(tables, dict) or len(document) > 1:
+        raise DylogError(Diagnostic(f"`{path}` must hold only peers", hint="start each with `[peers.NAME]`"))
+    peers, folder = {}, Path(path).parent
+    for name, table in tables.items():
+        try:
+            peer = msgspec.convert(table, Peer)
+        except msgspec.ValidationError as error:
+            raise DylogError(f"in `{path}`, peer {name}: {str(error).replace('`$.', '`')}") from None
+        peers[show(agent_named(name))] = replace(
+            peer,
+            token=_secret(peer.token, f"the token of {name}", folder),
+            accept_token=_secret(peer.accept_token, f"the accept_token of {name}", folder),
+            ca_file=peer.ca_file and str(folder / peer.ca_file),
+        )
+    return peers
+
+
+def _secret(secret: str | Secret | None, what: str, folder: Path) -> str | None:
+    if isinstance(secret, Secret):
+        if (secret.env is None) == (secret.file is None):
+            raise DylogError(f"{what} needs one of `env` and `file`")
+        if secret.env is not None and secret.env not in os.environ:
+            raise DylogError(f"{what} is to come from the environment, where its variable is not set")
+        secret = os.environ[secret.env] if secret.env is not None else read_secret(str(folder / str(secret.file)), what)
+    if secret is not None and not _TOKEN.fullmatch(secret := secret.strip()):
+        raise DylogError(f"{what} must be printable ASCII with no space, and not empty")
+    return secret
+
+
+def _check(name: str, peer: Peer) -> None:
+    if peer.command and (peer.url or peer.transport != "mcp"):
+        raise DylogError(f'peer {name}: `command` takes the place of `url`, and needs transport = "mcp"')
+    if peer.calls and peer.transport not in ("a2a", "mcp"):
+        raise DylogError(f'peer {name}: `calls` need transport = "a2a" or "mcp"')
+    if peer.url is None:
+        return
+    try:
+        address = urlsplit(peer.url)
+        valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not _TOKEN.fullmatch(peer.url):
+        raise DylogError(f"the address of {name} is not an http:// or https:// URL")
+    if "@" in address.netloc:
+        raise DylogError(Diagnostic(f"the address of {name} holds a password", hint="use `token` in the peers' file"))

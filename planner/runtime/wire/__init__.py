@@ -1,0 +1,1 @@
+"""Terms and messages as they travel: JSON, Python values, the envelope and FIPA ACL."""

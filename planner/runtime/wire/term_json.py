@@ -1,0 +1,135 @@
+"""Terms as JSON data. Nothing that a peer sends is parsed or evaluated, and no error here repeats a value."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from planner.language.syntax.lexer import scan
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term
+from planner.runtime import limits
+
+_OPERATORS = {"B": t.BELIEVES, "M": t.POSSIBLE, "U": t.UNSURE}
+_SPELLING = {functor: letter for letter, functor in _OPERATORS.items()}
+_USUAL_NAME = re.compile(r"[a-z][A-Za-z0-9_]*")  # spares the scanner
+_TOO_BIG = 10**limits.DIGITS
+
+
+class Malformed(ValueError):
+    """Says what is wrong with some data, without quoting it: it may hold a secret."""
+
+
+def is_name(word: str) -> bool:
+    if len(word) > limits.NAME_CHARACTERS or word == "self":
+        return False
+    return bool(_USUAL_NAME.fullmatch(word)) or [(lexeme.kind, lexeme.text) for lexeme in scan(word)] == [
+        ("NAME", word)
+    ]
+
+
+def named(word: str, args: tuple[Term, ...] = ()) -> Struct:
+    if not is_name(word):
+        raise Malformed(
+            f"a name starts with a small letter, has at most {limits.NAME_CHARACTERS} letters, digits and `_`, "
+            "and is not `self`"
+        )
+    return Struct(word, args)
+
+
+def to_json(term: Term) -> Any:
+    """Reveals the values in the term."""
+    term = t.peel(term)
+    if isinstance(term, int | str):
+        return term
+    if not isinstance(term, Struct) or term.flags & ~t.TRACED:
+        raise Malformed("a variable, a type, an input or arithmetic is not a value")
+    if term is t.TRUE or term is t.FALSE:
+        return term is t.TRUE
+    if term is t.NIL or term.name == t.CONS:
+        items, tail = t.split_list(t.plain(term))
+        if tail is not t.NIL:
+            raise Malformed("a list must end in `[]`")
+        return [to_json(item) for item in items]
+    return {_SPELLING.get(term.name, term.name): [to_json(arg) for arg in term.args]}
+
+
+def from_json(data: object) -> Term:
+    return _Reader().term(data, 0)
+
+
+def from_stored(data: Any) -> Term:
+    """What `to_json` gave for a term of our own, which the limits on peers do not bind."""
+    if isinstance(data, list):
+        return t.make_list(map(from_stored, data))
+    if isinstance(data, dict):
+        [(functor, args)] = data.items()
+        return Struct(_OPERATORS.get(functor) or functor, tuple(map(from_stored, args)))
+    return (t.TRUE if data else t.FALSE) if isinstance(data, bool) else data
+
+
+def arguments_from_json(data: list[Any]) -> tuple[Term, ...]:
+    return _Reader().terms(data, 0)
+
+
+def checked(term: Term) -> Term:
+    """The term, if a peer could have sent it."""
+    if isinstance(term, Struct) and term.depth > limits.DEPTH:
+        raise Malformed(f"a value may be at most {limits.DEPTH} deep, counting each item of a list")
+    return from_json(to_json(term))
+
+
+class _Reader:
+    __slots__ = ("parts",)
+
+    def __init__(self) -> None:
+        self.parts = 0
+
+    def terms(self, items: list[Any], level: int) -> tuple[Term, ...]:
+        self.parts += len(items)
+        if self.parts > limits.PARTS:
+            raise Malformed(f"a message may have at most {limits.PARTS:,} parts")
+        if level >= limits.NESTING:
+            raise Malformed(f"a value may nest at most {limits.NESTING} deep")
+        return tuple([self.term(item, level + 1) for item in items])
+
+    def term(self, data: object, level: int) -> Term:
+        if isinstance(data, str):
+            return _text(data)
+        if isinstance(data, bool):
+            return t.TRUE if data else t.FALSE
+        if isinstance(data, int):
+            if abs(data) >= _TOO_BIG:
+                raise Malformed(f"a number may have at most {limits.DIGITS:,} digits")
+            return int(data)
+        if isinstance(data, list):
+            term = t.make_list(self.terms(data, level))
+        elif isinstance(data, dict) and len(data) == 1:
+            [(functor, args)] = data.items()
+            if not isinstance(args, list):
+                raise Malformed('the arguments of a name are an array, as in {"price": [12]}')
+            term = _compound(functor, self.terms(args, level))
+        else:
+            raise Malformed("a value is a whole number, a string, true, false, an array, or an object with one key")
+        if isinstance(term, Struct) and term.depth > limits.DEPTH:
+            raise Malformed(f"a value may be at most {limits.DEPTH} deep, counting each item of a list")
+        return term
+
+
+def _text(text: str) -> str:
+    try:
+        return text.encode().decode()
+    except UnicodeEncodeError:
+        raise Malformed("a text must be valid Unicode") from None
+
+
+def _compound(functor: str, args: tuple[Term, ...]) -> Term:
+    if functor == t.DENIAL:
+        if len(args) != 1 or not isinstance(args[0], Struct):
+            raise Malformed("`-` takes one fluent or belief")
+        return t.deny(args[0])
+    if functor in _OPERATORS:
+        if len(args) != 2:
+            raise Malformed("`B`, `M` and `U` take an agent and a belief")
+        return Struct(_OPERATORS[functor], args)
+    return named(functor, args)

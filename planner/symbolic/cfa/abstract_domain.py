@@ -1,0 +1,285 @@
+"""The proof's side of the step function: codes, shapes, and reading facts that a loop has made it forget."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from planner.model.ast.theory import (
+    DONE,
+    And,
+    Compare,
+    Condition,
+    Flow,
+    Holds,
+    If,
+    Not,
+    Or,
+    Program,
+    Property,
+    Query,
+    Test,
+    Theory,
+    While,
+    atoms,
+    own_terms,
+    parts,
+    terms_in,
+)
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols
+from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
+from planner.model.semantics.conditions import SETTLED, Solver, when
+from planner.model.semantics.context import Context
+from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
+from planner.model.semantics.symbolic_domain import Unknowns
+from planner.model.semantics.unification import Env, Solutions
+from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, answer, marker
+from planner.symbolic.cfa.graph import Blind
+from planner.symbolic.cfa.precision import Lessons, Question
+from planner.symbolic.cfa.state_layout import HOLE
+from planner.symbolic.cfa.symbolic_values import Values, is_input, leaves
+
+_FIRST_KEPT = 2
+
+
+class Recall(Unknowns):
+    """Collects, for the location in hand, the guesses and blind spots that reading it has needed."""
+
+    def __init__(self, theory: Theory, query: Query, values: Values, lessons: Lessons, guessing: bool) -> None:
+        self.theory, self.query, self.values, self.lessons, self.guessing = theory, query, values, lessons, guessing
+        self.context: Context
+        self.exact = True
+        self.guesses: list[Symbol] = []
+        self.blind: list[Blind] = []
+        self.defined: dict[Symbol, Guard] = {}
+        self.witnesses: list[Condition] = []
+        self.retracted: set[Family] = set()
+        self._fixed: dict[tuple[Condition, Term], Term] = {}
+        self._sketching = False
+
+    def code(self, constant: Struct | str) -> Sum:
+        return self.values.code(constant)
+
+    def most(self, total: Sum) -> int | None:
+        bounds = self.values.bounds
+        if any(symbol not in bounds for symbol, _ in total.terms):
+            return None
+        return total.constant + sum([max(n * bound for bound in bounds[symbol]) for symbol, n in total.terms])
+
+    def truth_value(self, guard: Guard) -> Term:
+        value, symbol, self.defined[symbol] = self.values.truth(guard)
+        return value
+
+    def ask(self, value: Unknown, shape: Key) -> None:
+        self.lessons.news |= self.values.ask(value, shape)
+
+    def watch(self, fluent: Key) -> None:
+        if fluent not in self.context.watched:
+            self.context.watched[fluent] = None
+            self.lessons.news = True
+
+    def overlook(self, guard: Guard, reason: str) -> None:
+        if guard is not False:
+            self.blind.append(Blind(guard, reason))
+
+    def retract(self, family: Family, guard: Guard) -> None:
+        if guard is not False and family not in self.retracted:
+            self.retracted.add(family)
+            self.lessons.news = True
+
+    def is_about(self, entry: Struct, fact: Struct) -> Guard:
+        asked = [q for q, number in self.lessons.questions.items() if number == entry.args[1] and _is_one_belief(q)]
+        return any_of([self.context.unify(question.pattern, t.plain(fact), {}) for question in asked])
+
+    @contextmanager
+    def sketching(self) -> Iterator[None]:
+        """Meanwhile a look-up shows only the shapes of what it may find among forgotten facts."""
+        self._sketching = True
+        try:
+            yield
+        finally:
+            self._sketching = False
+
+    def witness(self, site: Condition, shape: Term) -> Term:
+        if (site, shape) not in self._fixed:
+            self._fixed[site, shape] = self._stand_in(shape)
+            self.values.witnesses += symbols([leaf.value for leaf in leaves(self._fixed[site, shape])])
+        return self._fixed[site, shape]
+
+    def recall(self, solver: Solver, pattern: Struct, env: Env, binding: bool) -> Solutions:
+        found: Solutions = []
+        for entry, lost in solver.store.family((FORGOTTEN, None)):
+            shape = entry.args[0]
+            if entry.args[1] == SOME and isinstance(shape, Struct) and shape.name == pattern.name:
+                stand_in, bound = self._stand_in(shape), dict(env)
+                if self.context.unify(pattern, stand_in, bound) is False:
+                    continue
+                if self._sketching:
+                    found.append((self.values.symbol("bool"), bound))
+                else:
+                    traced = solver.store.get(marker(shape, HAD_ORIGINS)) is not False
+                    reads = binding and any(traced or leaves(v) for v in list(bound.values())[len(env) :])
+                    found += self._forgotten(
+                        solver, shape, lost, pattern, env if reads or not binding else bound, reads
+                    )
+        return found
+
+    def _stand_in(self, shape: Term) -> Term:
+        if not isinstance(shape, Struct):
+            return shape
+        if shape.name == HOLE:
+            return Unknown(Sum.of(self.values.symbol("int")), shape.args[0])
+        return Struct(shape.name, tuple([self._stand_in(arg) for arg in shape.args]))
+
+    def _forgotten(
+        self, solver: Solver, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
+    ) -> Solutions:
+        """`reads` says that the look-up would bind a variable to a forgotten value."""
+        question = self._question(solver.reading, pattern, env, reads)
+        certain = question is not None and (family_of(shape) not in self.retracted or _is_one_belief(question))
+        if not certain:
+            self.exact = False
+            if not self.lessons.capacity[shape]:
+                self.lessons.capacity[shape] = _FIRST_KEPT
+                self.lessons.news = True
+        if self.guessing and not certain:
+            return []
+        if question is not None:
+            self.lessons.news |= question not in self.lessons.questions
+            found = solver.store.get(
+                marker(shape, self.lessons.questions.setdefault(question, len(self.lessons.questions)))
+            )
+            self.context.met_generic = True
+            settled = env | dict.fromkeys(t.variables(pattern), SETTLED) if reads else env
+            return when(found if certain else both(found, self._guess()), settled)
+        if not reads:
+            return when(all_of([lost, self._guess(), *self._agreeing(solver.store, shape, pattern)]), env)
+        if solver.reading in self.witnesses:
+            self.witnesses = [solver.reading]  # the kept facts can be steered to include one witness, not two
+            self.lessons.news |= not self.lessons.witnessed
+            self.lessons.witnessed = True
+        else:
+            place = f"`{solver.reading.span.text}` at {solver.reading.span.place}" if solver.reading else "a step"
+            self.overlook(lost, f"{place} reads values that a loop piles up without limit; bound the loop")
+        return []
+
+    def _agreeing(self, store: Store, shape: Struct, pattern: Struct) -> Iterator[Guard]:
+        """A fact that would have answered a question is among the forgotten only if some fact did answer it."""
+        for question, number in self.lessons.questions.items() if t.is_ground(pattern) else ():
+            if not any(isinstance(atom, Flow) for test in question.tests for atom in atoms(test)):
+                with suppress(DylogError, Undecided):  # the tests were not written for this term
+                    yield either(negate(answer(self.context, question, pattern)), store.get(marker(shape, number)))
+
+    def _guess(self) -> Symbol:
+        self.guesses.append(self.values.symbol("bool"))
+        return self.guesses[-1]
+
+    def _question(self, site: Condition | None, pattern: Struct, env: Env, reads: bool) -> Question | None:
+        """The look-up with the tests that follow it, if they use its values up and read nothing that changes."""
+        if not self._is_fixed(pattern):
+            return None
+        if not reads:
+            return Question(pattern, (), ())
+        if site not in self._sites or _is_modal(site):
+            return None
+        assert site is not None
+        following, uses = self._sites[site]
+        resolved = {var: self.context.resolve(var, env) for var in uses}
+        own = {var for var in t.variables(*terms_in(site)) if not t.is_ground(resolved[var])}
+        tests = tuple([test for test in following if own.intersection(t.variables(*terms_in(test)))])
+        used = _uses([term for part in (site, *tests) for term in terms_in(part)])
+        for var in used:
+            alone = any(_uses(terms_in(test))[var] == used[var] for test in tests)
+            local = used[var] == uses[var] and (var in own or alone)
+            if not (self._is_fixed(resolved[var]) if t.is_ground(resolved[var]) else local):
+                return None
+        if not all(self._is_rigid(atom) for test in tests for atom in atoms(test)):
+            return None
+        return Question(pattern, tests, tuple([(var, resolved[var]) for var in used if resolved[var] is not var]))
+
+    def _is_fixed(self, term: Term) -> bool:
+        inputs = [*self.values.start.picks, *self.values.witnesses]
+        return is_input(term) and all(s in inputs for s in symbols([leaf.value for leaf in leaves(term)]))
+
+    def _is_rigid(self, atom: Holds | Compare | Flow) -> bool:
+        if isinstance(atom, Holds):
+            key = atom.term.key if isinstance(atom.term, Struct) else None
+            return key in self.theory.rules and key not in self.theory.private
+        return isinstance(atom, Compare) or atom.relation == "came_from"
+
+    @cached_property
+    def _sites(self) -> dict[Condition | None, tuple[tuple[Condition, ...], Counter[Var]]]:
+        """For each look-up, the conjuncts after it, and how often its statement uses each variable."""
+        found: dict[Condition | None, tuple[tuple[Condition, ...], Counter[Var]]] = {}
+        for terms, roots in _statements(self.theory, self.query):
+            uses = _uses(terms)
+            for root in roots:
+                found |= {site: (following, uses) for site, following in _with_following(root, ())}
+        return found
+
+
+def _is_one_belief(question: Question) -> bool:
+    """Whether it asks for one belief of our own. Dropping that leaves no weaker form, so the answer stays exact."""
+    return question.pattern.name in ("+", "-") and t.is_ground(question.pattern)
+
+
+def witnesses(prop: Property) -> list[Condition]:
+    """The look-ups of which one instance is enough to break the property."""
+    condition = prop.condition
+    if prop.kind in ("goal", "always"):
+        condition = condition.condition if isinstance(condition, Not) else None
+    return [site for site in _positive(condition) if isinstance(site, Holds) and not _is_modal(site)]
+
+
+def _positive(condition: Condition | None) -> Iterator[Condition]:
+    if isinstance(condition, And | Or):
+        for part in condition.conditions:
+            yield from _positive(part)
+    elif condition is not None:
+        yield condition
+
+
+def _is_modal(site: Condition | None) -> bool:
+    """`U` looks twice, and another agent's belief about `done` goes on to read the parties."""
+    inside = [part for term in terms_in(site) for part in t.subterms(term) if isinstance(part, Struct)]
+    modal = any(part.name in t.MODALS for part in inside)
+    return any(part.name == t.UNSURE or (modal and part.key == DONE) for part in inside)
+
+
+def _uses(terms: Iterable[Term]) -> Counter[Var]:
+    return Counter([part for term in terms for part in t.subterms(term) if isinstance(part, Var)])
+
+
+def _with_following(
+    condition: Condition, following: tuple[Condition, ...]
+) -> Iterator[tuple[Condition, tuple[Condition, ...]]]:
+    if isinstance(condition, And | Or):
+        for i, part in enumerate(condition.conditions):
+            yield from _with_following(part, condition.conditions[i + 1 :] if isinstance(condition, And) else ())
+    elif isinstance(condition, Not):
+        yield from _with_following(condition.condition, ())
+    else:
+        yield condition, following
+
+
+def _statements(theory: Theory, query: Query) -> Iterator[tuple[list[Term], list[Condition]]]:
+    """The terms and the conditions of everything that has variables of its own."""
+    bodies: list[tuple[Term, Program]] = [(c.head, c.body) for group in theory.procedures.values() for c in group]
+    for head, body in [*bodies, (t.NIL, query.program)]:
+        tests = [part.condition for part in parts(body) if isinstance(part, Test | If | While)]
+        yield [head, *[term for part in parts(body) for term in own_terms(part)]], tests
+    laws: list[tuple[list[Term], Condition | None]] = [
+        ([law.head], law.condition)
+        for table in (theory.rules, theory.possible, theory.told, theory.tell)
+        for g in table.values()
+        for law in g
+    ]
+    laws += [([law.head, *law.beliefs], law.condition) for group in theory.effects.values() for law in group]
+    laws += [([], prop.condition) for prop in query.properties]
+    for terms, condition in laws:
+        if condition:
+            yield [*terms, *terms_in(condition)], [condition]

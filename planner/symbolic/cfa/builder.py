@@ -1,0 +1,266 @@
+"""Building a query's graph by following its clauses.
+
+A pass visits each location once. It cannot know beforehand where the loops are, what they change, or what will be
+asked of an untyped value, so passes are repeated until one finds nothing that it had not allowed for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from planner.model.ast.theory import Belief, For, Query, Theory
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term
+from planner.model.plans import graph as plans
+from planner.model.plans.interpreter import Cursor
+from planner.model.semantics.context import Needs
+from planner.model.semantics.store import AWAITED, Store
+from planner.model.semantics.unification import need_number
+from planner.model.step.continuations import FINISHED
+from planner.model.step.events import Point
+from planner.model.step.machine import Machine
+from planner.symbolic.cfa.abstract_domain import Recall
+from planner.symbolic.cfa.fact_abstraction import Forgetter
+from planner.symbolic.cfa.graph import Blind, Edge, Graph, Location, Option, State, finishing_order
+from planner.symbolic.cfa.phi_nodes import Arrival, Joiner, registers
+from planner.symbolic.cfa.precision import Lessons
+from planner.symbolic.cfa.property_labels import Watcher
+from planner.symbolic.cfa.state_layout import skeleton
+from planner.symbolic.cfa.successors import Move, Mover, parting
+from planner.symbolic.cfa.symbolic_values import Values
+from planner.symbolic.solver.budget import Budget
+
+MAX_LOCATIONS = 100_000
+MAX_PASSES = 200
+MAX_TERM_DEPTH = 400
+# How many different numbers a continuation may be seen with before they go into symbols.
+MAX_ROUNDS, MAX_FOR_ROUNDS = 150, 5000
+_FEW_ROUNDS = 6
+
+Priority = tuple[int, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a graph is built for: a query's protocol or, with `plan`, the runs of that plan."""
+
+    theory: Theory
+    query: Query
+    plan: plans.PlanGraph | None = None
+    supposed: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
+    witnessing: bool = False  # for proofs alone: see `planner.symbolic.witnessing`
+
+    def machine(self, inputs: dict[str, Term]) -> Machine:
+        """For real values."""
+        return Machine(self.theory, self.query, inputs, self.plan.conditions() if self.plan else ())
+
+
+def explore(
+    subject: Subject, budget: Budget, *, horizon: int | None = None, guessing: bool = False, asked: Graph | None = None
+) -> Graph:
+    """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
+
+    A planner is `guessing`: where a loop makes it forget facts, it takes them to be absent.
+    Untyped values are split into all the shapes that have been `asked` of them in an earlier graph.
+    """
+    theory, query, plan = subject.theory, subject.query, subject.plan
+    values, lessons = Values(theory, query, repr(plan)), Lessons()
+    values.supposed = {belief: values.symbol("bool") for belief in subject.supposed}
+    values.shapes = asked.values.shapes if asked else {}
+    recall = Recall(theory, query, values, lessons, guessing)
+    needs = Needs(theory, query, plan.conditions() if plan else ())
+    machine = Machine(theory, query, values.inputs, unknowns=recall, needs=needs)
+    recall.context = machine.context
+    with budget.timing("following the clauses"):
+        for number in range(MAX_PASSES):
+            lessons.news, recall.exact = False, True
+            machine.context.common_knowledge.clear()
+            attempt = _Pass(subject, machine, recall, budget, horizon)
+            if attempt.run() and attempt.settle(stubborn=number > 5):
+                budget.count("locations", len(attempt.locations))
+                return Graph(attempt.locations, machine, values, recall.exact, values.partial)
+    raise Undecided("a loop keeps making new beliefs or terms; keep what it builds to a fixed size")
+
+
+class _Pass:
+    def __init__(self, subject: Subject, machine: Machine, recall: Recall, budget: Budget, horizon: int | None) -> None:
+        self.subject, self.machine, self.recall, self.budget = subject, machine, recall, budget
+        self.horizon = horizon
+        self.values, self.lessons = recall.values, recall.lessons
+        self.joiner = Joiner(self.values, self.lessons)
+        self.forgetter = Forgetter(machine.context, self.joiner, recall.guessing)
+        self.mover = Mover(machine, self.values, subject.plan)
+        self.locations: list[Location] = []
+        self.known: dict[object, Location] = {}
+        self.waiting: dict[Location, list[Arrival]] = {}
+        self.queue: list[tuple[Priority, int, Location]] = []
+        self.late: list[Edge] = []
+        self.variants: dict[Term, set[Term]] = {}
+        self.watcher = Watcher(machine.context, recall, subject.witnessing)
+
+    def run(self) -> bool:
+        """False if the pass was given up."""
+        first = self.machine.start(supposed=self.values.supposed)
+        start = Location(None, State(Point({}, Store())))
+        edge = Edge(start, self.values.start.domain, None, self.values.start)
+        start.options, start.faults = [Option("silent", True, [edge])], [(edge, fault) for fault in first.faults]
+        self.locations.append(start)
+        self._arrive(edge, State(first.point, Cursor(0) if self.subject.plan else None), 0)
+        while self.queue:
+            self.budget.check()
+            (rank, _), _, location = heappop(self.queue)
+            if not self._visit(location, rank):
+                return False
+        return True
+
+    def settle(self, stubborn: bool) -> bool:
+        """Whether this pass has built the graph. If not, the next will know its order and its loops."""
+        lessons = self.lessons
+        if any(edge.target.key not in lessons.heads for edge in self.late):
+            order = finishing_order(self.locations[0])[::-1]
+            ranks = {location: rank for rank, location in enumerate(order)}
+            lessons.ranks = {location.key: rank for location, rank in ranks.items()}
+            closing = [edge for location in order for edge in location.edges if ranks[edge.target] <= ranks[location]]
+            for edge in closing + (self.late if stubborn else []):
+                lessons.heads.setdefault(edge.target.key, {})
+            return False
+        for edge in self.late:
+            edge.target.is_head = True
+        return not lessons.news
+
+    def _arrive(self, edge: Edge, state: State, rank: int) -> None:
+        key = self._key(edge, state)
+        if key in self.lessons.heads:
+            state = self.forgetter.bound(key, edge, state)
+        target = self.known.get(key)
+        if target is None:
+            target = self.known[key] = Location(key, state, depth=edge.source.depth + 1)
+            self.waiting[target] = []
+            priority = (
+                (target.depth, ()) if self.horizon else (self.lessons.ranks.get(key, rank), self._progress(state))
+            )
+            heappush(self.queue, (priority, len(self.known), target))
+        edge.target = target
+        target.incoming.append(edge)
+        if target in self.waiting:
+            self.waiting[target].append((edge, state))
+            target.depth = min(target.depth, edge.source.depth + 1)
+        else:
+            self.late.append(edge)
+            if key in self.lessons.heads:
+                self.joiner.close_loop(target, edge, state)
+
+    def _key(self, edge: Edge, state: State) -> object:
+        if parting(state.point.threads):
+            return edge
+        key = self.joiner.key(state)
+        if self.horizon:
+            return key, edge.source.depth
+        finished = all(goal is FINISHED for goal in state.point.threads)
+        if finished and not state.point.store.family((AWAITED, None)) and self._stops(state.cursor):
+            # Nothing follows, so there is nothing to share, and each ending keeps what is known about it.
+            return key, edge
+        return key
+
+    def _stops(self, cursor: Cursor | None) -> bool:
+        plan = self.subject.plan
+        return not plan or not cursor or cursor.node < 0 or isinstance(plan.nodes[cursor.node], plans.End)
+
+    def _progress(self, state: State) -> tuple[int, ...]:
+        """How far the program has come, so that a location tends to be visited after all that lead to it."""
+        marks = []
+        for goal in state.point.threads:
+            mark: list[int] = []
+            for place, frame in reversed(self.machine.code.frames(goal)):
+                mark += (place.program.span.start, place.index)
+                if (
+                    isinstance(place.program, For)
+                    and place.index
+                    and isinstance(items := t.peel(frame.args[-2]), Struct)
+                ):
+                    low = t.peel(items.args[0]) if items.name == t.RANGE else -items.depth
+                    mark.append(low if isinstance(low, int) else 0)
+            # Whatever stands above a frame is run before it, so a longer stack comes first.
+            marks.append((*mark, 1 << 62))
+        return (*min(marks, default=(1 << 62,)), state.cursor.node if state.cursor else 0)
+
+    def _visit(self, location: Location, rank: int) -> bool:
+        arrivals = self.waiting.pop(location)
+        location.index = len(self.locations)
+        self.locations.append(location)
+        if not self._within_limits(location):
+            return False
+        if location.key in self.lessons.heads:
+            location.state = self.joiner.open_loop(location, arrivals)
+        elif len(arrivals) > 1:
+            location.state = self.joiner.join(location, arrivals)
+        recall = self.recall
+        recall.guesses, recall.defined = location.guesses, {}
+        point = location.state.point
+        if self.machine.context.needs.receptions:
+            point = point._replace(serial=Struct("at", (self.lessons.number(location.key),)))
+        recall.blind = location.blind
+        location.is_horizon = self.horizon is not None and location.depth > self.horizon
+        moves = [] if location.is_horizon else self._moves(location, point)
+        self.watcher.judge(location, point.store, self._changed(location, arrivals))
+        for edge, state in moves:
+            edge.defined |= recall.defined
+            self._arrive(edge, state, rank)
+        return True
+
+    def _changed(self, location: Location, arrivals: list[Arrival]) -> list[Struct] | None:
+        if location.key in self.lessons.heads or location.index == 1:
+            return None
+        changed: list[Struct] = []
+        for edge, state in arrivals:
+            trail = state.point.store.trail
+            while trail and trail is not edge.source.state.point.store.trail:
+                changed += trail.changed
+                trail = trail.earlier
+        return changed
+
+    def _moves(self, location: Location, point: Point) -> list[Move]:
+        try:
+            if isinstance(location.key, Edge):
+                return self.mover.part(location, point)
+            return self.mover.moves(location, point)
+        except Undecided as limit:  # the rest of the graph can still refute, or show that no run gets here
+            location.options, location.faults, location.dead, location.end = [], [], False, False
+            location.blind.append(Blind(True, str(limit)))
+            return []
+
+    def _within_limits(self, location: Location) -> bool:
+        """False if a counter has been seen with too many values, so that the next pass holds it in a symbol."""
+        if len(self.locations) > MAX_LOCATIONS:
+            raise Undecided(
+                f"the program has over {MAX_LOCATIONS} places; a recursion may be building ever larger terms"
+            )
+        point, cursor = location.state
+        goals: Sequence[Struct] = [*point.threads, *([registers(cursor)] if cursor and cursor.values else [])]
+        for goal in goals:
+            if goal.depth > MAX_TERM_DEPTH and goal.depth > MAX_TERM_DEPTH + self._longest_written():
+                raise Undecided("a recursion builds ever larger terms; keep its arguments to a fixed size")
+            seen = self.variants.setdefault(outline := skeleton(goal, True), set())
+            seen.add(skeleton(goal))
+            unrolling = len(seen) > _FEW_ROUNDS and not self.horizon and outline not in self.lessons.counting
+            if unrolling and len(seen) > (self._most_rounds(goal) if goal in point.threads else MAX_ROUNDS):
+                self.lessons.counting.add(outline)
+                self.lessons.rethink_loops()
+                return False
+        return True
+
+    def _most_rounds(self, goal: Struct) -> int:
+        """A `for` is worth unrolling, unless nothing bounds its range."""
+        frames = self.machine.code.frames(goal)
+        left = [t.peel(frame.args[-2]) for place, frame in frames if isinstance(place.program, For) and place.index]
+        ends = [need_number(items.args[1]) for items in left if isinstance(items, Struct) and items.name == t.RANGE]
+        if any(self.recall.most(end) is None for end in ends):
+            return _FEW_ROUNDS
+        return MAX_FOR_ROUNDS if left else MAX_ROUNDS
+
+    def _longest_written(self) -> int:
+        """A list in the spec is a term as deep as it is long."""
+        return max(source.text.count(",") for source in self.subject.theory.sources)

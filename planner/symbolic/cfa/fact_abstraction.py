@@ -1,0 +1,279 @@
+"""Keeping a state finite round a loop that piles up facts with values in them, and receptions.
+
+Of such facts only a few are kept. For the rest the state has a bit that says that there were some, and a bit for
+each question that they can answer once and for all, such as "was any `paid(P)` over the budget?".
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import count, product
+from math import prod
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import (
+    ZERO,
+    Guard,
+    Sum,
+    Value,
+    all_of,
+    any_of,
+    both,
+    either,
+    equal,
+    negate,
+    same,
+    unless,
+)
+from planner.model.logic.terms import Origins, Struct, Term, Traced
+from planner.model.semantics import provenance
+from planner.model.semantics.conditions import Solver, total, under
+from planner.model.semantics.context import Context
+from planner.model.semantics.store import FORGOTTEN, TOLD, Store
+from planner.model.semantics.unification import members
+from planner.symbolic.cfa.graph import Edge, State
+from planner.symbolic.cfa.phi_nodes import Joiner
+from planner.symbolic.cfa.precision import Question
+from planner.symbolic.cfa.state_layout import Hole, Reader, Table, blank, lay_out
+from planner.symbolic.cfa.symbolic_values import leaves
+
+SOME, HAD_ORIGINS = "some", "had origins"
+MAX_KEPT, MAX_SPELT_OUT = 16, 32
+Facts = list[tuple[Struct, Guard]]
+
+
+def marker(shape: Term, what: str | int) -> Struct:
+    return Struct(FORGOTTEN, (shape, what))
+
+
+def answer(context: Context, question: Question, fact: Struct) -> Guard:
+    solver = Solver(context, Store())
+    solutions = solver.unify(question.pattern, fact, dict(question.bindings))
+    for test in question.tests:
+        solutions = [found for guard, env in solutions for found in under(guard, solver.solve(test, env))]
+    return total(solutions)
+
+
+class Forgetter:
+    """A planner that is `guessing` keeps the newest facts. A proof keeps the oldest, or tries both."""
+
+    def __init__(self, context: Context, joiner: Joiner, guessing: bool) -> None:
+        self.context, self.joiner, self.guessing = context, joiner, guessing
+        self.values, self.lessons = joiner.values, joiner.lessons
+
+    def bound(self, head: object, edge: Edge, state: State) -> State:
+        state = state._replace(point=state.point._replace(store=self._spell_out(state.point.store)))
+        if self.lessons.capacity:
+            state = state._replace(point=state.point._replace(store=self._thin(edge, state.point.store)))
+        return self._rename_receptions(head, state) if self.context.needs.receptions else state
+
+    def _spell_out(self, old: Store) -> Store:
+        """A fact about one of a few listed names is entered under each of them, and so does not pile up."""
+        store = old.draft()
+        for fact, guard in old:
+            if fact.flags & t.SYMBOLIC and (fact.name == TOLD or self.joiner.fact_shape(fact) in self.lessons.capacity):
+                listed = {leaf: names for leaf in leaves(fact) if (names := members(leaf.sort))}
+                if listed and prod(map(len, listed.values())) <= MAX_SPELT_OUT:
+                    store.put(fact, False)
+                    for chosen in product(*listed.values()):
+                        case = dict(zip(listed, chosen, strict=True))
+                        alike = [self.context.unify(leaf, name, {}) for leaf, name in case.items()]
+                        store.add(_filled(fact, case), all_of([guard, *alike]))
+        return store.finish()
+
+    def _thin(self, edge: Edge, old: Store) -> Store:
+        piles: dict[Term, Facts] = {}
+        for fact, guard in old:
+            if (shape := self.joiner.fact_shape(fact)) in self.lessons.capacity:
+                piles.setdefault(shape, []).append((fact, guard))
+        newest: Guard = self.guessing
+        if self.lessons.witnessed and not self.guessing:
+            # One bit for all piles, so that the facts of one round are kept together.
+            newest = self.values.symbol("bool")
+            edge.spare.append(newest)
+        store = old.draft()
+        for shape, facts in piles.items():
+            room = self._room(shape, len(facts))
+            if len(facts) > room:
+                facts = _distinct(shape, facts) if room else facts
+                places = _places([guard for _, guard in facts], room, newest)
+                for (fact, guard), where in zip(facts, places, strict=True):
+                    store.put(fact, False)
+                    self._summarise(store, shape, fact, unless(guard, any_of(where)))
+                for place in range(room):
+                    for fact, guard in self._select(edge, shape, facts, [where[place] for where in places]):
+                        store.add(fact, guard)
+        return store.finish()
+
+    def _room(self, shape: Term, facts: int) -> int:
+        """Every fact must be among the oldest or among the newest, or a proof could not keep it as its witness."""
+        room = self.lessons.capacity[shape]
+        if room and facts > 2 * room:
+            if facts > 2 * MAX_KEPT:
+                raise Undecided(f"a loop works on over {2 * MAX_KEPT} facts of one kind that hold unknown values")
+            room = self.lessons.capacity[shape] = (facts + 1) // 2
+            self.lessons.news = True
+        return room
+
+    def _summarise(self, store: Store, shape: Term, fact: Struct, lost: Guard) -> None:
+        store.add(marker(shape, SOME), lost)
+        if any(not isinstance(part.value, t.Unknown) for part in provenance.traced_parts(fact)):
+            store.add(marker(shape, HAD_ORIGINS), lost)
+        for question, number in self.lessons.questions.items():
+            if question.pattern.name == fact.name and len(question.pattern.args) == len(fact.args):
+                store.add(marker(shape, number), both(lost, answer(self.context, question, fact)))
+
+    def _select(self, edge: Edge, shape: Term, facts: Facts, chosen: list[Guard]) -> Facts:
+        """The one fact whose condition in `chosen` holds."""
+        cases: list[tuple[Guard, Table]] = []
+        for (fact, _), guard in zip(facts, chosen, strict=True):
+            if guard is not False:
+                cases.append((guard, {}))
+                lay_out(cases[-1][1], "fact", [(fact, shape, True)])
+        joined: Table = {}
+        for name in dict.fromkeys([name for _, table in cases for name in table]):
+            entries = [(guard, table.get(name, blank(name))) for guard, table in cases]
+            if not isinstance(name, Hole):
+                joined[name] = any_of([both(guard, entry) for guard, entry in entries if not isinstance(entry, Sum)])
+            elif all(entry == entries[0][1] for _, entry in entries):
+                joined[name] = entries[0][1]
+            else:
+                symbol = self.values.symbol("int" if name.sort is t.INT else "code")
+                value = joined[name] = Sum.of(symbol)
+                entries.append((negate(any_of(chosen)), ZERO))
+                edge.defined[symbol] = any_of([both(g, equal(value, e)) for g, e in entries if isinstance(e, Sum)])
+        return Reader(joined, self.values).items("fact")
+
+    def _rename_receptions(self, head: object, state: State) -> State:
+        """Names each reception after a value that still holds it. The others are known only as `EARLIER`."""
+        point, cursor = state
+        holders: dict[Struct, Origins] = {}
+        groups = [list(point.threads.items()), [(f, g) for f, g in point.store if f.flags & t.TRACED]]
+
+        def visit(change: Callable[[Traced, Struct], Term]) -> list[Facts]:
+            found: list[Facts] = []
+            for group, shape_of in zip(groups, (self.joiner.thread_shape, self.joiner.fact_shape), strict=True):
+                seen: Counter[Term] = Counter()
+                found.append([])
+                for term, guard in group:
+                    seen[shape := shape_of(term)] += 1
+                    names = (
+                        Struct(provenance.RECEPTION, (self.lessons.number((head, shape, seen[shape], n)),))
+                        for n in count()
+                    )
+                    changed = _each_traced(term, change, names)
+                    assert isinstance(changed, Struct)
+                    found[-1].append((changed, guard))
+            return found
+
+        def collect(value: Traced, name: Struct) -> Term:
+            if own := _receptions(value.own):
+                holders[name] = own
+            return value
+
+        def overlap(held: Origins) -> Origins:
+            guards = dict(held)
+            shared = [(name, any_of([both(g, guards.get(r, False)) for r, g in own])) for name, own in holders.items()]
+            return provenance.union([*shared, (provenance.EARLIER, provenance.present(_receptions(held)))])
+
+        def rename(value: Traced, name: Struct) -> Term:
+            own = _others(value.own) + (((name, any_of([g for _, g in holders[name]])),) if name in holders else ())
+            via = _others(value.via) + tuple(
+                [p for p in overlap(provenance.union(value.own + value.via)) if p[0] is not name]
+            )
+            return provenance.trace(value.value, own, via)
+
+        visit(collect)
+        threads, facts = visit(rename)
+        store = point.store.draft()
+        told = [(f, g) for f, g in store.family((TOLD, None)) if _is_reception(f.args[1])]
+        for fact, _ in groups[1] + told:
+            store.put(fact, False)
+        for fact, guard in facts:
+            store.add(fact, guard)
+        for fact, guard in told:
+            assert isinstance(fact.args[1], Struct)
+            for name, shared in overlap(((fact.args[1], guard),)):
+                store.add(Struct(TOLD, (fact.args[0], name)), shared)
+        if any(m.args[1] == SOME and _tells_reception(m.args[0]) for m, _ in store.family((FORGOTTEN, None))):
+            raise Undecided("a loop passes received values to ever more agents, and `learns` asks which; name them")
+        merged: dict[Struct, Guard] = {}
+        for goal, guard in threads:
+            merged[goal] = either(merged.get(goal, False), guard)
+        return State(point._replace(threads=merged, store=store.finish()), cursor)
+
+
+def _places(present: list[Guard], room: int, newest: Guard) -> list[list[Guard]]:
+    """For each fact and each place, the condition under which the fact is kept there."""
+
+    def in_turn(guards: list[Guard]) -> list[list[Guard]]:
+        filled: list[Guard] = [n == 0 for n in range(room)]  # filled[n]: exactly n places are taken
+        found = []
+        for guard in guards:
+            found.append([both(guard, exactly) for exactly in filled])
+            filled = [either(unless(filled[n], guard), n > 0 and both(filled[n - 1], guard)) for n in range(room)]
+        return found
+
+    pairs = zip(in_turn(present), in_turn(present[::-1])[::-1], strict=True)
+    return [[either(unless(a, newest), both(b, newest)) for a, b in zip(old, new, strict=True)] for old, new in pairs]
+
+
+def _distinct(shape: Term, facts: Facts) -> Facts:
+    """A fact that is gained again, with the same values and origins, must not take a second place."""
+    tables: list[Table] = [{} for _ in facts]
+    for table, (fact, _) in zip(tables, facts, strict=True):
+        lay_out(table, "fact", [(fact, shape, True)])
+
+    def alike(a: Table, b: Table) -> Guard:
+        pairs = [(a.get(name, blank(name)), b.get(name, blank(name))) for name in a | b]
+        return all_of([_agree(one, other) for one, other in pairs])
+
+    return [
+        (fact, unless(guard, any_of([both(facts[j][1], alike(tables[j], tables[i])) for j in range(i)])))
+        for i, (fact, guard) in enumerate(facts)
+    ]
+
+
+def _agree(one: Value, other: Value) -> Guard:
+    if isinstance(one, Sum) and isinstance(other, Sum):
+        return equal(one, other)
+    assert not isinstance(one, Sum)
+    assert not isinstance(other, Sum)
+    return same(one, other)
+
+
+def _filled(fact: Struct, case: dict[t.Unknown, Term]) -> Struct:
+    def fill(term: Term) -> Term:
+        if isinstance(term, Traced):
+            return provenance.inherit(fill(term.value), term)
+        if isinstance(term, Struct):
+            return _filled(term, case)
+        return case.get(term, term) if isinstance(term, t.Unknown) else term
+
+    return Struct(fact.name, tuple(map(fill, fact.args)))
+
+
+def _is_reception(origin: Term) -> bool:
+    return isinstance(origin, Struct) and origin.name == provenance.RECEPTION
+
+
+def _tells_reception(shape: Term) -> bool:
+    return isinstance(shape, Struct) and shape.name == TOLD and _is_reception(shape.args[1])
+
+
+def _receptions(held: Origins) -> Origins:
+    return tuple([pair for pair in held if _is_reception(pair[0])])
+
+
+def _others(held: Origins) -> Origins:
+    return tuple([pair for pair in held if not _is_reception(pair[0])])
+
+
+def _each_traced(term: Term, change: Callable[[Traced, Struct], Term], names: Iterator[Struct]) -> Term:
+    """Rewrites each value that has origins, handing it a name that depends only on where it stands."""
+    name, bare = next(names), t.peel(term)
+    if isinstance(bare, Struct) and bare.args:
+        bare = Struct(bare.name, tuple([_each_traced(arg, change, names) for arg in bare.args]))
+    return change(Traced(bare, term.own, term.via), name) if isinstance(term, Traced) else bare

@@ -1,0 +1,243 @@
+"""The control graph of a query, in single-assignment form.
+
+A location stands for all the points that have the same continuations, up to unknown values. Its state is written
+over symbols, each of which is defined once: picked on an edge, or assigned by the edges that meet at a location.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from planner.model.ast.theory import Property
+from planner.model.logic.formulas import (
+    ZERO,
+    Formula,
+    Guard,
+    Sum,
+    Symbol,
+    Value,
+    all_of,
+    both,
+    either,
+    equal,
+    symbols,
+    unless,
+)
+from planner.model.logic.terms import Term, Var
+from planner.model.plans.interpreter import Cursor
+from planner.model.semantics.belief_revision import Change, Fault
+from planner.model.step.events import Act, Event, Point
+from planner.model.step.machine import Machine
+
+if TYPE_CHECKING:
+    from planner.symbolic.cfa.symbolic_values import Values
+
+STRANDED = Cursor(-1)
+"""Where a plan stands after a reply that it has no arm for."""
+
+
+class State(NamedTuple):
+    point: Point
+    cursor: Cursor | None = None
+
+
+class Choice(NamedTuple):
+    """One case of what the other side can pick for a pattern: `value` over `picks`, wherever `domain` holds."""
+
+    value: Term
+    picks: tuple[Symbol, ...]
+    domain: Guard
+    bindings: dict[Var, Term]
+    pattern: Term | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Edge:
+    """`guard` is all that must hold to take it. A plan's `branch` and `let` have edges with no event."""
+
+    source: Location
+    guard: Guard
+    event: Event | None
+    choice: Choice | None = None
+    changes: list[Change] = field(default_factory=list)
+    defined: dict[Symbol, Guard] = field(default_factory=dict)  # each is fixed by its formula
+    spare: list[Symbol] = field(default_factory=list)  # free truth values: which facts a proof remembers
+    assign: dict[Symbol, Value] = field(default_factory=dict)
+    target: Location = field(init=False)
+    original: Edge | None = None  # in a narrowed graph, the edge that this one stands for
+
+    @property
+    def picks(self) -> tuple[Symbol, ...]:
+        return self.choice.picks if self.choice else ()
+
+    def definitions(self, relevant: set[Formula]) -> Guard:
+        return all_of([formula for symbol, formula in self.defined.items() if symbol in relevant])
+
+
+@dataclass(eq=False, slots=True)
+class Option:
+    """What the agent may choose. The other side chooses among its edges."""
+
+    kind: Literal["act", "wait", "end", "silent"]
+    guard: Guard
+    edges: list[Edge] = field(default_factory=list)
+    act: Act | None = None
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether some edge is sure to be open. A type may have no values, as `1..$n` has none with `$n` at 0."""
+        picking = self.kind == "wait" or any(edge.picks for edge in self.edges)
+        return not picking or any(edge.guard in (True, self.guard) for edge in self.edges)
+
+
+class Blind(NamedTuple):
+    """Where `guard` holds, the graph may miss something, so no proof can pass through."""
+
+    guard: Guard
+    reason: str
+
+
+@dataclass(eq=False, slots=True)
+class Location:
+    key: object
+    state: State
+    index: int = 0
+    depth: int = 0  # edges on a shortest way here
+    incoming: list[Edge] = field(default_factory=list)
+    options: list[Option] = field(default_factory=list)
+    phis: list[Symbol] = field(default_factory=list)  # assigned by the incoming edges
+    guesses: list[Symbol] = field(default_factory=list)  # free truth values: what forgotten facts said
+    scope: list[Symbol] = field(default_factory=list)  # at a loop head, the symbols that its state holds
+    is_head: bool = False
+    is_horizon: bool = False  # an unrolled graph stops here
+    dead: Guard = False
+    end: Guard = False
+    # Of each property's condition. But for `goal` and `hides`, it may leave out what an earlier point has settled.
+    truth: dict[Property, Guard] = field(default_factory=dict)
+    unsure: dict[Property, Blind] = field(default_factory=dict)
+    blind: list[Blind] = field(default_factory=list)
+    faults: list[tuple[Edge, Fault]] = field(default_factory=list)
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [edge for option in self.options for edge in option.edges]
+
+
+@dataclass(eq=False)
+class Graph:
+    """Edges lead to later locations, but for those into a head. The first location only picks the inputs.
+
+    The graph has every run unless it is `partial`, which then says why, and no others if it is `exact`.
+    """
+
+    locations: list[Location]
+    machine: Machine
+    values: Values
+    exact: bool
+    partial: str | None
+
+    @property
+    def start(self) -> Location:
+        return self.locations[0]
+
+    @property
+    def opening(self) -> Edge:
+        return self.start.edges[0]
+
+    @property
+    def heads(self) -> list[Location]:
+        return [location for location in self.locations if location.is_head]
+
+    @property
+    def edges(self) -> list[Edge]:
+        return [edge for location in self.locations for edge in location.edges]
+
+    def narrowed(self, condition: Callable[[Edge], Guard]) -> Graph:
+        """A copy in which each edge needs a further condition. Locations keep their index."""
+        copies = {
+            old: replace(old, incoming=[], options=[], faults=[], scope=list(old.scope)) for old in self.locations
+        }
+        for old, new in copies.items():
+            for option in old.options:
+                new.options.append(replace(option, edges=[]))
+                for edge in option.edges:
+                    guard = both(edge.guard, condition(edge))
+                    copy = Edge(new, guard, edge.event, edge.choice, edge.changes, dict(edge.defined), edge.spare)
+                    copy.assign, copy.target, copy.original = dict(edge.assign), copies[edge.target], edge
+                    new.options[-1].edges.append(copy)
+                    copy.target.incoming.append(copy)
+        return replace(self, locations=list(copies.values()))
+
+    def count(self, counts: Callable[[Edge], Guard]) -> list[Sum]:
+        """Adds to a narrowed graph, for each location by its index, how many such edges a run has taken on its way."""
+        totals = [self.values.symbol("int") for _ in self.locations]
+        for edge in self.edges:
+            before = ZERO if edge is self.opening else Sum.of(totals[edge.source.index])
+            counted = counts(edge.original or edge)
+            after = before.plus(Sum.of(int(counted is True)))
+            if not isinstance(counted, bool):
+                after = Sum.of(symbol := self.values.symbol("int"))
+                more = both(counted, equal(after, before.plus(Sum.of(1))))
+                edge.defined[symbol] = either(more, unless(equal(after, before), counted))
+            edge.assign[totals[edge.target.index]] = after
+        for head in self.heads:
+            head.scope.append(totals[head.index])
+        return [ZERO, *map(Sum.of, totals[1:])]
+
+    def guesses_in(self, roots: Iterable[Value]) -> bool:
+        """Whether the roots, or the way that a run takes, turn on what forgotten facts said."""
+        if self.exact:
+            return False
+        read = self.influence([*roots, *[edge.guard for edge in self.edges]])
+        return any(guess in read for location in self.locations for guess in location.guesses)
+
+    def influence(self, roots: Iterable[Value]) -> set[Formula]:
+        """The formulas and symbols on which the roots depend, through any number of assignments."""
+        sources: dict[Symbol, list[Value]] = {}
+        for edge in self.edges:
+            for symbol, value in (*edge.assign.items(), *edge.defined.items()):
+                sources.setdefault(symbol, []).append(value)
+        seen: set[Formula] = set()
+        todo = symbols(roots, seen)
+        while todo:
+            todo += symbols(sources.get(todo.pop(), ()), seen)
+        return seen
+
+    def components(self) -> list[list[Location]]:
+        """The strongly connected components, each after all that it leads to, and each in the graph's order."""
+        if not self.heads:
+            return [[location] for location in reversed(self.locations)]
+        placed: set[Location] = set()
+        found = []
+        for root in reversed(finishing_order(self.start)):
+            if root not in placed:
+                placed.add(root)
+                members = [root]
+                for member in members:
+                    fresh = dict.fromkeys([edge.source for edge in member.incoming if edge.source not in placed])
+                    placed.update(fresh)
+                    members += fresh
+                found.append(sorted(members, key=lambda location: location.index))
+        return found[::-1]
+
+
+def is_cycle(component: list[Location]) -> bool:
+    return len(component) > 1 or any(edge.target is component[0] for edge in component[0].edges)
+
+
+def finishing_order(start: Location) -> list[Location]:
+    """Locations as a depth-first search leaves them. Reversed, only edges that close a cycle lead backwards."""
+    order, seen = [], {start}
+    stack = [(start, iter(start.edges[::-1]))]
+    while stack:
+        location, edges = stack[-1]
+        target = next((edge.target for edge in edges if edge.target not in seen), None)
+        if target is None:
+            order.append(location)
+            stack.pop()
+        else:
+            seen.add(target)
+            stack.append((target, iter(target.edges[::-1])))
+    return order

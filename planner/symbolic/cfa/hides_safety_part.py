@@ -1,0 +1,48 @@
+"""The part of `hides` that single runs settle, written out as properties of their own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import count
+
+from planner.model.ast.theory import DONE, And, Condition, Flow, Holds, Or, Property, Query, Theory, terms_in
+from planner.model.diagnostics import Source, Span
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, Var
+
+Parts = dict[Property, tuple[Property, ...]]
+
+
+def spell_out(theory: Theory, query: Query) -> tuple[Query, Parts]:
+    """A query with a `never learns` before each `hides`, and the properties of it that stand for each written one."""
+    parts: Parts = {prop: _parts(theory, prop) if prop.kind == "hides" else (prop,) for prop in query.properties}
+    return replace(query, properties=tuple([part for group in parts.values() for part in group])), parts
+
+
+def _parts(theory: Theory, prop: Property) -> tuple[Property, ...]:
+    assert isinstance(prop.hidden, Struct)
+    numbers = count(1)
+    hidden = t.rename(prop.hidden, lambda var: Var(f"Value{next(numbers)}") if var.name == "_" else var)
+    is_message = prop.hidden.key in theory.messages
+    known = Holds(Struct(DONE[0], (hidden,)) if is_message else hidden, prop.span)
+    subjects: list[Term] = [*t.variables(hidden)] if is_message else [prop.hidden]
+    leaks: list[Condition] = [_learns(observer, subject) for observer in prop.observers for subject in subjects]
+    if is_message:
+        leaks = [And((known, leak), _text(f"{show(known.term)}, {leak.span.text}")) for leak in leaks]
+    if prop.condition and set(t.variables(hidden)).intersection(t.variables(*terms_in(prop.condition))):
+        # A copy, since what a proof remembers for a look-up depends on the tests that follow it.
+        prop = replace(prop, condition=And((replace(known), prop.condition), prop.condition.span))
+    return Property("never", prop.text, prop.span, Or(tuple(leaks), prop.span)), prop
+
+
+def _learns(observer: Term, subject: Term) -> Flow:
+    return Flow("learns", observer, subject, _text(f"learns({show(observer)}, {show(subject)})"))
+
+
+def _text(text: str) -> Span:
+    return Span(Source(UNWRITTEN, text), 0, len(text))
+
+
+UNWRITTEN = "<hides>"
+"""The name of the source of a condition that stands nowhere in the spec."""

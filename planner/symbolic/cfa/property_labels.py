@@ -1,0 +1,145 @@
+"""Judging the properties at each location, without going over what the last steps cannot have changed.
+
+A run breaks `never C` at some first point, through an instance of C that did not hold a step earlier. So where a
+state follows from one that has been judged, only instances that touch a changed fact need to be looked at.
+"""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Sequence
+from typing import Any
+
+from planner.model.ast.theory import DONE, And, Compare, Condition, Holds, Not, Property, atoms
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, any_of, negate
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics.conditions import Solver
+from planner.model.semantics.context import Context
+from planner.model.semantics.store import FORGOTTEN, Bucket, Family, Store
+from planner.model.semantics.unification import Env
+from planner.symbolic.cfa.abstract_domain import Recall, witnesses
+from planner.symbolic.cfa.graph import Blind, Location
+from planner.symbolic.cfa.skolem_witness import Witnessing
+
+_MAX_INSTANCES = 12
+
+
+class Watcher:
+    def __init__(self, context: Context, recall: Recall, witnessing: bool) -> None:
+        self.context, self.recall = context, recall
+        self._witnessing = witnessing and not (context.needs.receptions or context.needs.senders)
+        self._instances = {prop: _Instances.of(context, prop) for prop in recall.query.properties}
+        self._last: dict[Property, tuple[_Reads, Guard]] = {}
+
+    def judge(self, location: Location, store: Store, changed: Sequence[Struct] | None) -> None:
+        """`changed` lists the facts that any edge into the location writes, if all come from judged states."""
+        for prop in self._instances:
+            if prop.condition is not None and (prop.kind != "goal" or location.end is not False):
+                self._judge(location, prop, store, changed)
+
+    def _judge(self, location: Location, prop: Property, store: Store, changed: Sequence[Struct] | None) -> None:
+        recall = self.recall
+        forgets = (FORGOTTEN, None) in store.buckets
+        recall.blind, recall.witnesses = [], witnesses(prop) if forgets and prop.kind != "hides" else []
+        try:
+            location.truth[prop] = self._truth(prop, store, changed)
+        except Undecided as limit:  # it is this property alone that cannot be judged
+            location.truth[prop] = False
+            recall.blind.append(Blind(True, str(limit)))
+        if recall.blind:
+            location.unsure[prop] = Blind(any_of([blind.guard for blind in recall.blind]), recall.blind[0].reason)
+        recall.witnesses = []
+
+    def _truth(self, prop: Property, store: Store, changed: Sequence[Struct] | None) -> Guard:
+        if (FORGOTTEN, None) in store.buckets:
+            return Witnessing(self.recall, store, self.recall.witnesses if self._witnessing else []).holds(
+                prop.condition
+            )
+        instances = self._instances[prop]
+        if instances and changed is not None and (touched := instances.touched(changed)) is not None:
+            solver = Solver(self.context, store)
+            new = any_of([solver.holds(instances.condition, env) for env in touched])
+            return negate(new) if prop.kind == "always" else new
+        if prop not in self._last or not self._last[prop][0].hold_in(store):
+            reads = _Reads(store.buckets)
+            truth = Solver(self.context, Store(reads)).holds(prop.condition)
+            if self.recall.blind:  # each location must note its own blind spots
+                return truth
+            self._last[prop] = reads, truth
+        return self._last[prop][1]
+
+
+class _Reads(dict[Family, Bucket]):
+    """A state's buckets, which notes those that a condition looks at."""
+
+    def __init__(self, buckets: dict[Family, Bucket]) -> None:
+        super().__init__(buckets)
+        self._read: dict[Family, Bucket | None] = {}
+        self._all = False
+
+    def get(self, family: Family, default: Any = None) -> Any:
+        found = self._read[family] = super().get(family)
+        return found
+
+    def items(self) -> ItemsView[Family, Bucket]:  # type: ignore[override]
+        self._all = True
+        return super().items()
+
+    def hold_in(self, store: Store) -> bool:
+        return not self._all and all(store.buckets.get(family) is bucket for family, bucket in self._read.items())
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class _Instances:
+    """A conjunction over plain fluents. Its `variables` are bound by beliefs that it needs, so a fact can fix them."""
+
+    def __init__(self, condition: And, fluents: list[Struct], variables: set[Var], context: Context) -> None:
+        self.condition, self.fluents, self.variables, self.context = condition, fluents, variables, context
+
+    @staticmethod
+    def of(context: Context, prop: Property) -> _Instances | None:
+        condition = prop.condition
+        if prop.kind == "always":
+            condition = condition.condition if isinstance(condition, Not) else None
+        if prop.kind not in ("never", "always", "sometimes") or not isinstance(condition, And):
+            return None
+        fluents = [_fluent(context, atom) for atom in atoms(condition) if not isinstance(atom, Compare)]
+        first = condition.conditions[0]
+        if None in fluents or not isinstance(first, Holds):
+            return None
+        variables = {var for var in t.variables(first.term) if var.name != "_"}
+        return _Instances(condition, [fluent for fluent in fluents if fluent], variables, context)
+
+    def touched(self, changed: Sequence[Struct]) -> list[Env] | None:
+        """Bindings that cover each instance which the last step can have changed; None if that may be any."""
+        found: list[Env] = []
+        for subject in dict.fromkeys([t.plain(fact.args[-1]) for fact in changed]):
+            for fluent in self.fluents:
+                if not isinstance(subject, Struct) or subject.key != fluent.key:
+                    continue
+                env: Env = {}
+                if subject.flags:
+                    return None
+                if self.context.unify(fluent, subject, env) is not False:
+                    fixed = {var: value for var, value in env.items() if var in self.variables}
+                    if not fixed:
+                        return None
+                    found += [] if fixed in found else [fixed]
+        return found if len(found) <= _MAX_INSTANCES else None
+
+
+def _fluent(context: Context, atom: Condition) -> Struct | None:
+    """The fluent or event that an own belief is about, if it is written out and needs no working out."""
+    term: Term | None = atom.term if isinstance(atom, Holds) else None
+    if isinstance(term, Struct) and (term.name == t.DENIAL or term.key == DONE):
+        denied, term = term.name == t.DENIAL, term.args[0]
+        if denied and isinstance(term, Struct) and term.key == DONE:
+            return None
+    if not isinstance(term, Struct) or term.flags & ~t.OPEN or not term.name.isidentifier():
+        return None
+    inner = [part for part in t.subterms(term) if isinstance(part, Struct)]
+    plain = term.key not in context.theory.rules and all(part.name != t.DENIAL for part in inner)
+    return term if plain else None

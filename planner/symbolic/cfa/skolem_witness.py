@@ -1,0 +1,49 @@
+"""Judging a property about facts that a loop piles up, for one instance that is fixed before the run begins.
+
+`always paid(P) implies offered(P)` breaks for some P or for none. A symbol that keeps one value all through a run
+stands for that P, and then what has been forgotten about it fits in two bits: `paid(P)` and `offered(P)`.
+"""
+
+from __future__ import annotations
+
+from planner.model.ast.theory import Condition, Holds
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import all_of, both
+from planner.model.logic.terms import Struct
+from planner.model.semantics.conditions import Solver, total, when
+from planner.model.semantics.store import Store
+from planner.model.semantics.unification import Env, Solutions
+from planner.symbolic.cfa.abstract_domain import Recall
+from planner.symbolic.cfa.state_layout import skeleton
+from planner.symbolic.cfa.symbolic_values import leaves
+
+
+class Witnessing(Solver):
+    """Lets each of the `sites` find only its fixed instance. That has no origins, so nothing may ask for them."""
+
+    def __init__(self, recall: Recall, store: Store, sites: list[Condition]) -> None:
+        super().__init__(recall.context, store)
+        self.recall, self.sites = recall, sites
+
+    def solve(self, condition: Condition | None, env: Env, doubting: bool = False) -> Solutions:
+        if not isinstance(condition, Holds) or condition not in self.sites:
+            return super().solve(condition, env, doubting)
+        belief = self.context.resolve(condition.term, env)
+        free = tuple([var for var in t.variables(belief) if var.name != "_"])
+        if not free or self._is_defined(belief):
+            return super().solve(condition, env, doubting)
+        with self.recall.sketching():
+            found = super().solve(condition, env)
+        shapes = dict.fromkeys([skeleton(self.context.resolve(Struct("", free), bound)) for _, bound in found])
+        solutions: Solutions = []
+        for shape in shapes:
+            witness = self.recall.witness(condition, shape)
+            assert isinstance(witness, Struct)
+            bound = env | dict(zip(free, witness.args, strict=True))
+            typed = all_of([self.recall.values.domain(leaf) for leaf in leaves(witness)])
+            solutions += when(both(typed, total(super().solve(condition, bound))), bound)
+        return solutions
+
+    def _is_defined(self, belief: t.Term) -> bool:
+        """A rule's answers are tabled, and a sketch must not get among them."""
+        return any(isinstance(part, Struct) and part.key in self.context.theory.rules for part in t.subterms(belief))

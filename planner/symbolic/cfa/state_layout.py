@@ -1,0 +1,143 @@
+"""States as flat tables of named values, so that two can be compared and joined entry by entry.
+
+A term's skeleton is the term with a hole for each unknown, and no origins. Terms of one skeleton fill numbered
+slots. A table has an entry for each slot's guard and each of its holes, and slots of their own for the origins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import ZERO, Guard, Sum, Value
+from planner.model.logic.terms import Struct, Term, Traced, Unknown
+from planner.model.semantics import provenance
+from planner.model.semantics.store import FORGOTTEN
+from planner.symbolic.cfa.symbolic_values import Values
+
+HOLE = "hole "
+_NUMBER = Struct(HOLE, (t.INT,))
+_WHOLE = (HOLE, provenance.RECEPTION)  # the numbers in a reception's name are no values
+
+
+class Slot(NamedTuple):
+    group: object
+    skeleton: Term
+    ordinal: int
+
+
+class Hole(NamedTuple):
+    slot: Slot
+    position: int
+    sort: Term
+
+
+Name: TypeAlias = Slot | Hole
+Table: TypeAlias = dict[Name, Value]
+
+
+def blank(name: Name) -> Value:
+    """What a table means by leaving an entry out."""
+    return False if isinstance(name, Slot) else ZERO
+
+
+def owner(name: Name) -> Slot | None:
+    """The slot of the term that a hole or an origin belongs to."""
+    if isinstance(name, Hole):
+        return name.slot
+    return name.group[0] if isinstance(name.group, tuple) else None
+
+
+def is_read(name: Name, table: Table) -> bool:
+    slot = owner(name)
+    return slot is None or table.get(slot, False) is not False
+
+
+def skeleton(term: Term, numbers: bool = False) -> Term:
+    """With `numbers`, known integers become holes too."""
+    if isinstance(term, Traced):
+        term = term.value
+    if isinstance(term, Struct):
+        if term.name in _WHOLE or not (term.flags & (t.SYMBOLIC | t.TRACED) or (numbers and term.args)):
+            return term
+        return Struct(term.name, tuple([skeleton(arg, numbers) for arg in term.args]))
+    if isinstance(term, Unknown):
+        return Struct(HOLE, (term.sort,))
+    return _NUMBER if numbers and isinstance(term, int) else term
+
+
+def is_hole(term: Term) -> bool:
+    return isinstance(term, Struct) and term.name == HOLE
+
+
+def _has_holes(shape: Term) -> bool:
+    """A loop's head may have a slot with no entry for its holes, which then hold 0. A marker's holes stay holes."""
+    return isinstance(shape, Struct) and shape.name != FORGOTTEN and any(map(is_hole, t.subterms(shape)))
+
+
+def lay_out(table: Table, group: object, items: Iterable[tuple[Term, Term, Guard]]) -> None:
+    """Enters terms, each given with its skeleton and its guard."""
+    used: dict[Term, int] = {}
+    for term, shape, guard in items:
+        slot = Slot(group, shape, used.get(shape, 0))
+        used[shape] = slot.ordinal + 1
+        table[slot] = guard
+        if term is not shape:
+            _fill(table, slot, term, shape, count())
+
+
+def _fill(table: Table, slot: Slot, term: Term, shape: Term, positions: Iterator[int]) -> None:
+    position = next(positions)
+    if isinstance(term, Traced):
+        for side, held in (("own", term.own), ("via", term.via)):
+            lay_out(table, (slot, position, side), [(origin, skeleton(origin), guard) for origin, guard in held])
+        term = term.value
+    if isinstance(shape, Struct) and shape.name == HOLE:
+        if term is not shape:
+            assert isinstance(term, Unknown | int)
+            table[Hole(slot, position, shape.args[0])] = Sum.of(term) if isinstance(term, int) else term.value
+    elif isinstance(shape, Struct):
+        assert isinstance(term, Struct)
+        for arg, inner in zip(term.args, shape.args, strict=True):
+            _fill(table, slot, arg, inner, positions)
+
+
+class Reader:
+    """Puts the terms of a table back together."""
+
+    def __init__(self, table: Table, values: Values) -> None:
+        self._table, self._values = table, values
+        self._groups: dict[object, list[Slot]] = {}
+        self._filled: set[Slot] = set()
+        for name in table:
+            if isinstance(name, Hole):
+                self._filled.add(name.slot)
+            else:
+                self._groups.setdefault(name.group, []).append(name)
+                if isinstance(name.group, tuple):
+                    self._filled.add(name.group[0])
+
+    def items(self, group: object) -> list[tuple[Struct, Guard]]:
+        found: list[tuple[Struct, Guard]] = []
+        for slot in self._groups.get(group, ()):
+            guard = self._table[slot]
+            assert not isinstance(guard, Sum)
+            if guard is not False:
+                filled = slot in self._filled or (guard is not True and _has_holes(slot.skeleton))
+                term = self._build(slot, slot.skeleton, count()) if filled else slot.skeleton
+                assert isinstance(term, Struct)
+                found.append((term, guard))
+        return found
+
+    def _build(self, slot: Slot, shape: Term, positions: Iterator[int]) -> Term:
+        position, term = next(positions), shape
+        if isinstance(shape, Struct) and shape.name == HOLE:
+            value = self._table.get(Hole(slot, position, shape.args[0]), ZERO)
+            assert isinstance(value, Sum)
+            term = self._values.unknown(value, shape.args[0])
+        elif isinstance(shape, Struct) and shape.args:
+            term = Struct(shape.name, tuple([self._build(slot, arg, positions) for arg in shape.args]))
+        own, via = self.items((slot, position, "own")), self.items((slot, position, "via"))
+        return provenance.trace(term, tuple(own), tuple(via))

@@ -1,0 +1,207 @@
+"""The edges out of one location, for a protocol or a plan that follows it. Each is one call of the step function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, any_of, assuming, both, conjuncts, either, negate, unless
+from planner.model.logic.terms import Struct
+from planner.model.plans import graph as plans
+from planner.model.plans.interpreter import Follower
+from planner.model.semantics.store import AWAITED, FORGOTTEN
+from planner.model.step.continuations import Threads
+from planner.model.step.events import Act, Event, Options, Point, Transition
+from planner.model.step.machine import Machine
+from planner.symbolic.cfa.graph import STRANDED, Choice, Edge, Location, Option, State
+from planner.symbolic.cfa.symbolic_values import Values
+
+_MAX_THREADS = 16
+
+
+def parting(threads: Threads) -> list[tuple[Guard, Threads]]:
+    """A test and its opposite, each with the fewer continuations that it leaves; or nothing, if no test does that."""
+    if not 1 < len(threads) <= _MAX_THREADS:
+        return []
+    needs = {goal: set(conjuncts(guard)) for goal, guard in threads.items()}
+    for denial in [part for guard in threads.values() for part in conjuncts(guard) if part.op == "not"]:
+        test = denial.parts[0]
+        passing = [goal for goal, parts in needs.items() if test in parts or parts.issuperset(conjuncts(test))]
+        if passing:
+            failing = [goal for goal, parts in needs.items() if denial in parts]
+            return [_case(threads, test, failing), _case(threads, negate(test), passing)]
+    return []
+
+
+def _case(threads: Threads, test: Guard, closed: list[Struct]) -> tuple[Guard, Threads]:
+    given = assuming(test)
+    kept = {goal: given.guard(guard) for goal, guard in threads.items() if goal not in closed}
+    return test, {goal: guard for goal, guard in kept.items() if guard is not False}
+
+
+Move = tuple[Edge, State]
+_RECENT = 16
+
+
+class Mover:
+    """Fills in a location's options, and gives the state that each edge leads to."""
+
+    def __init__(self, machine: Machine, values: Values, plan: plans.PlanGraph | None) -> None:
+        self.machine, self.values = machine, values
+        self.follower = Follower(machine, plan) if plan else None
+        self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
+
+    def moves(self, location: Location, point: Point) -> list[Move]:
+        return self._follow(location, point, self.follower) if self.follower else self._protocol(location, point)
+
+    def part(self, location: Location, point: Point) -> list[Move]:
+        cases, cursor = parting(point.threads), location.state.cursor
+        moves = [(Edge(location, test, None), State(point._replace(threads=left), cursor)) for test, left in cases]
+        location.options = [Option("silent", edge.guard, [edge]) for edge, _ in moves]
+        return moves
+
+    def _options(self, point: Point) -> Options:
+        """The cases of a plan's branch all stand at one point, so the last few answers are kept."""
+        if (FORGOTTEN, None) in point.store.buckets or self.machine.context.needs.receptions:
+            # Each reading has guesses and blind spots of its own.
+            return self.machine.options(point)
+        key = id(point.store), id(point.threads)
+        self._recent[key] = found = self._recent.pop(key, None) or (point, self.machine.options(point))
+        if len(self._recent) > _RECENT:
+            del self._recent[next(iter(self._recent))]
+        return found[1]
+
+    def _protocol(self, location: Location, point: Point) -> list[Move]:
+        at = self._options(point)
+        location.dead, location.end = at.dead_end, at.can_end
+        found: list[Move] = []
+        offered: dict[t.Term, Guard] = {}
+        for entry in at.order:
+            if entry == "end":
+                option, steps = Option("end", at.can_end), []
+            elif entry == "wait":
+                option, steps = Option("wait", at.can_wait), list(self._wait(location, point, at, True))
+            else:
+                assert isinstance(entry, Act)
+                # Clauses that begin with the same step make one option: it advances them all.
+                if (earlier := offered.get(entry.term, False)) is True or earlier is entry.guard:
+                    continue
+                offered[entry.term] = either(earlier, entry.guard)
+                option, steps = (
+                    Option("act", entry.guard, act=entry),
+                    list(self._act(location, point, at, entry.guard, entry)),
+                )
+            if option.guard is not False:
+                location.options.append(option)
+                option.edges = [edge for edge, _ in steps]
+                found += [(edge, State(step.point)) for edge, step in steps]
+        return found
+
+    def _act(
+        self, location: Location, point: Point, at: Options, guard: Guard, act: Act
+    ) -> Iterator[tuple[Edge, Transition]]:
+        if act.kind != "sense":
+            edge, step = self._edge(location, point, at, guard, Event(act.kind, act.term, None, act.span), None)
+            yield edge, _taken(step, guard, True)
+        for outcome in act.outcomes:
+            alone = not any(other is not outcome and may_overlap(other, outcome) for other in act.outcomes)
+            for choice in self.values.choices(self.machine.context, outcome, act.term.name):
+                event = Event("sense", act.term, choice.value, act.span)
+                edge, step = self._edge(location, point, at, both(guard, choice.domain), event, choice)
+                yield edge, _taken(step, edge.guard, True) if alone else step
+
+    def _wait(self, location: Location, point: Point, at: Options, guard: Guard) -> Iterator[tuple[Edge, Transition]]:
+        awaiting = bool(point.store.family((AWAITED, None)))
+        for reply in at.replies:
+            # A plan tells replies apart by their form. So where two may be alike, each edge must serve for both.
+            alone = not any(other is not reply and may_overlap(other.term, reply.term) for other in at.replies)
+            for choice in self.values.choices(self.machine.context, reply.term, reply.term.name):
+                assert isinstance(choice.value, t.Struct)
+                event = Event(reply.kind, choice.value, None, reply.span)
+                choice = choice._replace(domain=both(choice.domain, self.machine.from_outside(at, event)))
+                if (possible := both(both(guard, reply.guard), choice.domain)) is not False:
+                    edge, step = self._edge(location, point, at, possible, event, choice)
+                    sure = not awaiting and event.term.key not in self.machine.theory.told
+                    yield edge, _taken(step, possible, sure) if alone else step
+
+    def _edge(
+        self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None
+    ) -> tuple[Edge, Transition]:
+        step = self.machine.step(point, at, event)
+        edge = Edge(location, guard, step.event, choice, step.changes)
+        location.faults += [(edge, fault) for fault in step.faults]
+        return edge, _answered(step, guard)
+
+    def _follow(self, location: Location, point: Point, follower: Follower) -> list[Move]:
+        cursor = location.state.cursor
+        assert cursor is not None
+        if cursor == STRANDED:
+            location.dead = True
+            return []
+        node = follower.plan.nodes[cursor.node]
+        if isinstance(node, plans.Branch | plans.Let):
+            cases = follower.decide(self.machine.solver(point), cursor)
+            moves = [(Edge(location, guard, None), State(point, following)) for guard, following in cases]
+            return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
+        at = self._options(point)
+        if isinstance(node, plans.End):
+            location.end = at.can_end
+            return self._only(location, Option("end", at.can_end), [])
+        if isinstance(node, plans.Wait):
+            option, steps = Option("wait", at.can_wait), list(self._wait(location, point, at, True))
+        else:
+            acts = follower.perform(at, cursor)
+            option = Option("act", any_of([guard for guard, _ in acts]))
+            steps = [step for guard, act in acts for step in self._act(location, point, at, guard, act)]
+        return self._only(
+            location, option, [move for edge, step in steps for move in self._answers(follower, edge, step)]
+        )
+
+    def _answers(self, follower: Follower, edge: Edge, step: Transition) -> Iterator[Move]:
+        cursor = edge.source.state.cursor
+        assert cursor is not None
+        assert step.event is not None
+        cases = follower.answer(cursor, step.event)
+        cases.append((unless(True, any_of([guard for guard, _ in cases])), STRANDED))
+        for guard, following in cases:
+            if (joint := both(edge.guard, guard)) is not False:
+                yield Edge(edge.source, joint, edge.event, edge.choice, edge.changes), State(step.point, following)
+
+    def _only(self, location: Location, option: Option, moves: list[Move]) -> list[Move]:
+        option.edges = [edge for edge, _ in moves]
+        location.options, location.dead = [option], negate(option.guard)
+        return moves
+
+
+def _answered(step: Transition, guard: Guard) -> Transition:
+    """A reply is awaited "unless its values are of their types", which only the edge's guard can settle."""
+    doubtful = [(entry, awaited) for entry, awaited in step.point.store.family((AWAITED, None)) if awaited is not True]
+    if not doubtful:
+        return step
+    given, store = assuming(guard), step.point.store.draft()
+    for entry, awaited in doubtful:
+        store.put(entry, given.guard(awaited))
+    return step._replace(point=step.point._replace(store=store.finish()))
+
+
+def _taken(step: Transition, guard: Guard, offered: bool) -> Transition:
+    """Simplifies by the edge's guard. Where the event is known to be `offered`, a lone continuation is open."""
+    threads = step.point.threads
+    if offered and len(threads) == 1:
+        threads = dict.fromkeys(threads, True)
+    elif any(alive is not True for alive in threads.values()):
+        given = assuming(guard)
+        threads = {goal: simpler for goal, alive in threads.items() if (simpler := given.guard(alive)) is not False}
+    return step._replace(point=step.point._replace(threads=threads))
+
+
+def may_overlap(a: t.Term, b: t.Term) -> bool:
+    """Whether one value might fit both patterns."""
+    if not t.flags_of(a) | t.flags_of(b):
+        return a == b
+    a, b = t.peel(a), t.peel(b)
+    if any(isinstance(x, t.Var | t.Unknown) or (isinstance(x, t.Struct) and x.name == t.TYPED) for x in (a, b)):
+        return True
+    if isinstance(a, t.Struct) and isinstance(b, t.Struct):
+        return a.key == b.key and all(map(may_overlap, a.args, b.args))
+    return a == b

@@ -1,0 +1,135 @@
+"""Sets of states, and the states from which an edge leads into one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from planner.model.logic.formulas import Formula, Guard, Substitution, Symbol, symbols
+from planner.symbolic.cfa.graph import Edge, Location
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram, Diagrams
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.simplify import simplify
+from planner.symbolic.solver.smt import Z3, Solver
+
+# A diagram knows nothing of arithmetic, so past this size one that has some is worth handing to z3.
+_TIDY_ABOVE = 12
+
+
+class Regions(Diagrams):
+    def __init__(self, budget: Budget) -> None:
+        super().__init__(budget)
+        self._solver: Solver | None = None
+        self._before: dict[tuple[Edge, Diagram, Guard], Diagram] = {}
+        self._tidied: dict[Diagram, Diagram] = {}
+
+    @property
+    def z3(self) -> Z3:
+        return Z3.of(self.budget)
+
+    @property
+    def solver(self) -> Solver:
+        """For small questions, each asked on its own."""
+        self._solver = self._solver or self.z3.solver(self.budget)
+        return self._solver
+
+    def assigned(self, edge: Edge, region: Diagram) -> Diagram:
+        """A region of the edge's target, in terms of its source and what the edge picks."""
+        if not edge.assign:
+            return region
+        return self.substitute(region, Substitution(edge.assign), min(symbol.newest for symbol in edge.assign))
+
+    def some(self, edge: Edge, region: Diagram, condition: Guard = True) -> Diagram:
+        """The states in which the edge can be taken into the region, in a way that meets the condition."""
+        if region is NEVER or condition is False:
+            return NEVER
+        key = edge, region, condition
+        if key not in self._before:
+            self._before[key] = self.on_edge(edge, self.both(self.of(condition), self.assigned(edge, region)))
+        return self._before[key]
+
+    def every(self, edge: Edge, region: Diagram) -> Diagram:
+        """The states in which the edge, if it can be taken, leads only into the region."""
+        if region is ALWAYS:
+            return ALWAYS
+        if not (edge.picks or edge.defined or edge.spare):
+            return self.choose(self.of(edge.guard), self.assigned(edge, region), ALWAYS)
+        return self.negate(self.some(edge, self.negate(region)))
+
+    def on_edge(self, edge: Edge, after: Diagram) -> Diagram:
+        """For some of the edge's picks, its guard holds and so does `after`."""
+        body = self.both(self.of(edge.guard), after)
+        if edge.defined:
+            read: set[Formula] = set(symbols([self.formula(body)]))
+            body = self.both(body, self.of(edge.definitions(read)))
+        return self.exists([*edge.picks, *edge.defined, *edge.spare], body)
+
+    def reaching(
+        self, seeds: Mapping[Location, Diagram], through: Callable[[Edge], Guard], rounds: int
+    ) -> tuple[dict[Location, Diagram], bool]:
+        """The states from which some way over such edges leads to the seeds, whatever forgotten facts said.
+
+        Also whether those are all: a loop is gone round only so many times.
+        """
+        found: dict[Location, Diagram] = {}
+        ways, laps, whole = dict(seeds), Counter[Location](), True
+        todo = {location.index: location for location in seeds}
+        while todo:
+            location = todo.pop(max(todo))
+            old, new = found.get(location, NEVER), self.forall(location.guesses, ways[location])
+            if location.is_head:
+                if self.is_empty(self.unless(new, old)):
+                    continue
+                laps[location] += new.compares  # with truth values alone it must come to an end
+                if laps[location] > rounds:
+                    whole = False
+                    continue
+                new = self.tidy(new)
+            found[location] = new
+            for edge in location.incoming if new is not old else ():
+                before = ways.get(edge.source, NEVER)
+                ways[edge.source] = self.either(before, self.some(edge, new, through(edge)))
+                if ways[edge.source] is not before:
+                    todo[edge.source.index] = edge.source
+        return {location: region for location, region in found.items() if region is not NEVER}, whole
+
+    def exists(self, bound: Sequence[Symbol], region: Diagram) -> Diagram:
+        if not bound or region.atom is None:
+            return region
+        found = []
+        for older, condition in self.split(region, min(symbol.newest for symbol in bound)).items():
+            found.append(self.both(self._eliminate(bound, condition), older))
+        return self.any_of(found)
+
+    def forall(self, bound: Sequence[Symbol], region: Diagram) -> Diagram:
+        return self.negate(self.exists(bound, self.negate(region))) if bound else region
+
+    def _eliminate(self, bound: Sequence[Symbol], region: Diagram) -> Diagram:
+        for symbol in bound:
+            if symbol.kind == "bool":
+                cases = [
+                    self.substitute(region, Substitution({symbol: value}), symbol.newest) for value in (False, True)
+                ]
+                region = self.any_of(cases)
+        formula = self.formula(region)
+        free = symbols([formula])
+        numbers = [symbol for symbol in free if symbol in bound]
+        if not numbers:
+            return region
+        if len(numbers) == len(free):
+            return self.of(self.solver.check(formula) is not None)
+        return self.of(self.z3.eliminate(numbers, formula, self.budget))
+
+    def is_empty(self, region: Diagram, given: Guard = True) -> bool:
+        if region is NEVER or not region.compares:
+            return region is NEVER
+        return self.solver.check(given, self.formula(region)) is None
+
+    def tidy(self, region: Diagram) -> Diagram:
+        """The same states, with fewer comparisons."""
+        if region not in self._tidied:
+            result = region
+            if region.compares and region.size() > _TIDY_ABOVE:
+                result = self.of(simplify(self.solver, self.formula(region)))
+            self._tidied[region] = self._tidied[result] = result
+        return self._tidied[region]

@@ -1,0 +1,47 @@
+"""Guesses at what a loop makes smaller, taken from its own tests. Nothing trusts them: z3 checks each use."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, at_most, both, walk
+from planner.symbolic.cfa.graph import Location
+
+MAX_RANKS = 16
+
+
+class Rank(NamedTuple):
+    """A number that cannot fall for ever while it stays at or above `floor`."""
+
+    value: Sum
+    floor: int
+
+    def falls(self, earlier: Sum) -> Guard:
+        return both(at_most(Sum.of(self.floor), earlier), at_most(self.value.plus(Sum.of(1)), earlier))
+
+
+def ranks(component: Sequence[Location], head: Location, live: Sequence[Symbol]) -> list[Rank]:
+    """Sums over the symbols that are `live` at a loop's head, with at least one that the loop changes."""
+    edges = [edge for location in component for edge in location.edges]
+    guards = [edge.guard for edge in edges] + [v for e in edges for v in e.assign.values() if not isinstance(v, Sum)]
+    tests = [formula.sum for formula in walk(guards) if formula.op in ("<=", "=")]
+    # A test further round the loop reads the head's numbers under other names.
+    for edge in reversed(edges):
+        if not edge.target.is_head and edge.assign:
+            earlier = Substitution(edge.assign)
+            tests = list(dict.fromkeys([*tests, *map(earlier.sum, tests)]))[: 8 * MAX_RANKS]
+    numbers = [symbol for symbol in live if symbol.kind == "int"]
+    sums = [Sum(tuple([term for term in test.terms if term[0] in numbers]), 0) for test in tests]
+    sums += [Sum.of(symbol) for symbol in numbers]
+    changing = [total for total in sums if any(symbol in head.phis for symbol, _ in total.terms)]
+    floor = -2 - 2 * max([abs(test.constant) for test in tests], default=0)
+    signed = dict.fromkeys([total.times(sign) for total in changing for sign in (1, -1)])
+    return [Rank(total, floor) for total in signed][:MAX_RANKS]
+
+
+def wrong_sides(component: Sequence[Location], known: Sequence[Symbol]) -> list[Guard]:
+    """A counter that is tested for one value never meets it if it starts on the wrong side. These are the sides."""
+    tests = [f for f in walk([edge.guard for location in component for edge in location.edges]) if f.op == "="]
+    readable = [test for test in tests if all(symbol in known for symbol, _ in test.sum.terms)]
+    return [at_most(Sum.of(1), test.sum.times(sign)) for test in readable for sign in (1, -1)]

@@ -1,0 +1,221 @@
+"""Can a run reach a marked state? Loops are unrolled to find one, and given invariants to show that there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from planner.model.logic.formulas import (
+    ZERO,
+    Guard,
+    Substitution,
+    Sum,
+    Symbol,
+    Value,
+    all_of,
+    any_of,
+    as_value,
+    both,
+    either,
+    negate,
+    symbols,
+)
+from planner.model.logic.terms import Struct, Term
+from planner.model.step.events import Event
+from planner.symbolic.cfa.graph import Edge, Graph, Location
+from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.checking.block_encoding import Encoding, Marks
+from planner.symbolic.solver.budget import Budget, OutOfTime
+from planner.symbolic.solver.smt import Z3, Call, Model, Rule, Text, conjoin, write
+
+_QUICK_ROUNDS = 4
+_SHORTENINGS = 6
+_MAX_NAMED = 60
+
+
+class Step(NamedTuple):
+    edge: Edge
+    values: Substitution
+
+
+class Path(NamedTuple):
+    steps: list[Step]
+    last: Location
+    values: Substitution  # of the symbols at `last`
+
+    @property
+    def laps(self) -> int:
+        return sum(step.edge.target.is_head for step in self.steps)
+
+    def ground(self, graph: Graph) -> tuple[dict[str, Term], list[Event]]:
+        """The inputs and the events. Values that no guard reads are not in the model, so they are worked out here."""
+        numbers: dict[Symbol, Value] = {}
+
+        def now(*values: Value) -> Substitution:
+            return Substitution({symbol: numbers.get(symbol, ZERO) for symbol in symbols(values)})
+
+        def ground(term: Term) -> Term:
+            return graph.values.evaluate(term, now(*[leaf.value for leaf in leaves(term)]))
+
+        events = []
+        for edge, model in self.steps:
+            numbers |= {symbol: model.sum(Sum.of(symbol)) for symbol in (*edge.picks, *edge.defined)}
+            if event := edge.event:
+                term = ground(event.term)
+                assert isinstance(term, Struct)
+                events.append(
+                    event._replace(term=term, outcome=None if event.outcome is None else ground(event.outcome))
+                )
+            numbers |= {s: now(value).sum(value) for s, value in edge.assign.items() if isinstance(value, Sum)}
+        return {name: ground(value) for name, value in graph.values.inputs.items()}, events
+
+
+class Reach:
+    """`roots` must hold every guard that will be marked."""
+
+    def __init__(self, graph: Graph, roots: Iterable[Value], budget: Budget) -> None:
+        self.graph, self.z3 = graph, Z3.of(budget)
+        self.encoding = Encoding(graph, [*roots, *[as_value(s) for edge in graph.edges for s in edge.defined]])
+        self._solver = self.z3.solver(budget)
+        self.at = {entry: graph.values.symbol("bool") for entry in self.encoding.blocks}
+        self._then = {head: graph.values.symbol("bool") for head in graph.heads}
+        self._previous = {later: s for s, later in self.encoding.next.items()} | {
+            later: self.at[head] for head, later in self._then.items()
+        }
+        self._rounds = 0
+        self._round: Text | None = None
+
+    def find(self, marks: Marks, budget: Budget) -> Path | None:
+        """A short run to a marked state, or None if there is provably none."""
+        marks = {location: guard for location, guard in marks.items() if guard is not False}
+        if not marks:
+            return None
+        self._solver.budget = budget
+        if not self.graph.heads:
+            return self._shortest(marks, 0)
+        if path := self.within(marks, _QUICK_ROUNDS - 1, budget):
+            return path
+        if self._is_impossible(marks, budget):
+            return None
+        try:
+            if self.z3.has_invariant(self.predicates(), self.rules() + self._excluding(marks), budget.share(0.6)):
+                return None
+        except OutOfTime:
+            budget.check()
+        for rounds in range(_QUICK_ROUNDS, 10**9):
+            if path := self._shortest(marks, rounds):
+                return path
+        raise AssertionError("the budget ends the search")
+
+    def within(self, marks: Marks, laps: int, budget: Budget) -> Path | None:
+        self._solver.budget = budget
+        return next(filter(None, (self._shortest(marks, rounds) for rounds in range(laps + 1))), None)
+
+    def _is_impossible(self, marks: Marks, budget: Budget) -> bool:
+        """Whether no block meets the marks, whatever state it starts from."""
+        return not self.z3.satisfiable(any_of([block.meets(marks) for block in self.encoding.blocks.values()]), budget)
+
+    def predicates(self) -> dict[str, list[Symbol]]:
+        return {f"at{head.index}": self.encoding.live[head] for head in self.graph.heads}
+
+    def call(self, entry: Location, later: bool = False) -> Call | None:
+        live = self.encoding.live[entry]
+        return (
+            Call(f"at{entry.index}", [self.encoding.next[s] for s in live] if later else live)
+            if entry.is_head
+            else None
+        )
+
+    def rules(self) -> list[Rule]:
+        return [
+            Rule(self.call(entry), arrives, self.call(head, later=True))
+            for entry, block in self.encoding.blocks.items()
+            for head, arrives in block.arrives.items()
+        ]
+
+    def _excluding(self, marks: Marks) -> list[Rule]:
+        rules = [Rule(self.call(entry), block.meets(marks), None) for entry, block in self.encoding.blocks.items()]
+        return [rule for rule in rules if rule.guard is not False]
+
+    def name(self, symbol: Symbol, rounds: int | str) -> str:
+        """A symbol in the block that follows so many arrivals at a head."""
+        if symbol in self._previous:
+            return f"s{self._previous[symbol].newest}_{rounds + 1 if isinstance(rounds, int) else '>'}"
+        return f"s{symbol.newest}_{rounds}"
+
+    def unroll(self, rounds: int) -> None:
+        blocks, start = self.encoding.blocks, self.graph.start
+        if self._round is None:
+            self._solver.add(self.text(all_of([negate(at) for entry, at in self.at.items() if entry is not start]), 0))
+            arrivals = [
+                either(negate(later), any_of([both(self.at[e], b.arrives.get(head, False)) for e, b in blocks.items()]))
+                for head, later in self._then.items()
+            ]
+            self._round = write(all_of(arrivals), lambda symbol: self.name(symbol, "#"))
+        while self._rounds < rounds:
+            self._solver.add(self._round.replace("_>", f"_{self._rounds + 1}").replace("_#", f"_{self._rounds}"))
+            self._rounds += 1
+            self._solver.add(self.text(negate(self.at[start]), self._rounds))
+
+    def text(self, guard: Guard, rounds: int) -> Text:
+        return write(guard, lambda symbol: self.name(symbol, rounds))
+
+    def check(self, rounds: int, budget: Budget, *questions: Text) -> Model | None:
+        self._solver.budget = budget
+        self.unroll(rounds)
+        model = self._solver.check(*questions)
+        return model and self._with_own_names(model, rounds, questions)
+
+    def _with_own_names(self, model: Model, rounds: int, questions: tuple[Text, ...]) -> Model:
+        """Texts differ unless the run needs them equal: a token that happened to equal the card would look a leak."""
+        picks = dict.fromkeys([pick for edge in self.graph.edges for pick in edge.picks])
+        wishes = self.graph.values.own_names(picks)[:_MAX_NAMED]
+        texts = [conjoin([self.text(wish, n) for n in range(rounds + 1)]) for wish in wishes]
+        return self._solver.preferring(model, questions, texts)
+
+    def _shortest(self, marks: Marks, rounds: int) -> Path | None:
+        best = None
+        for _ in range(_SHORTENINGS):
+            meets = any_of([both(self.at[e], block.meets(marks)) for e, block in self.encoding.blocks.items()])
+            model = None if meets is False else self.check(rounds, self._solver.budget, self.text(meets, rounds))
+            if model is None:
+                break
+            best = self._marked_path(model, marks, rounds)
+            marks = {location: guard for location, guard in marks.items() if location.depth < best.last.depth}
+        return best
+
+    def _marked_path(self, model: Model, marks: Marks, rounds: int) -> Path:
+        values = self.values(model, rounds)
+        entry, last = min(
+            [
+                (entry, location)
+                for entry, block in self.encoding.blocks.items()
+                if values.guard(self.at[entry])
+                for location, reach in block.reach.items()
+                if values.guard(reach) is True and values.guard(marks.get(location, False)) is True
+            ],
+            key=lambda pair: pair[1].depth,
+        )
+        steps = [Step(edge, values) for edge in self.encoding.blocks[entry].way_to(last, values)]
+        return Path([step for block in self.history(model, entry, rounds) for step in block] + steps, last, values)
+
+    def history(self, model: Model, head: Location, rounds: int) -> list[list[Step]]:
+        """The blocks by which the model comes to a head, in order."""
+        return list(self._backwards(model, head, rounds))[::-1]
+
+    def _backwards(self, model: Model, head: Location, rounds: int) -> Iterator[list[Step]]:
+        for n in reversed(range(rounds)):
+            values = self.values(model, n)
+            entry = next(
+                entry
+                for entry, block in self.encoding.blocks.items()
+                if values.guard(both(self.at[entry], block.arrives.get(head, False))) is True
+            )
+            yield [Step(edge, values) for edge in self.encoding.blocks[entry].way_to(head, values, arriving=True)]
+            head = entry
+
+    def values(self, model: Model, rounds: int) -> Substitution:
+        relevant = sorted([s for s in self.encoding.relevant if isinstance(s, Symbol)], key=lambda s: s.newest)
+        picked = [symbol for edge in self.graph.edges for symbol in edge.picks]
+        wanted = [*relevant, *picked, *self.at.values(), *self._previous]
+        return model.values(dict.fromkeys(wanted), lambda symbol: self.name(symbol, rounds))

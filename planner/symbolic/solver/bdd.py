@@ -1,0 +1,190 @@
+"""Binary decision diagrams over the atoms of formulas, for sets of states that are worked on again and again.
+
+The newest symbols are at the top. Going backwards over an edge replaces just those, so it costs little however
+much the rest of the diagram says about earlier steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from planner.model.logic.formulas import Formula, Guard, Substitution, both, either, negate
+from planner.symbolic.solver.budget import Budget
+
+
+class Diagram:
+    __slots__ = ("_atoms", "atom", "compares", "high", "level", "low")
+
+    def __init__(
+        self,
+        level: tuple[int, int],
+        atom: Formula | None = None,
+        low: Diagram | None = None,
+        high: Diagram | None = None,
+    ) -> None:
+        self.level, self.atom = level, atom
+        self._atoms: list[Formula] | None = None
+        self.low, self.high = low or self, high or self
+        # Whether any atom in it is a comparison, of which a diagram knows nothing.
+        self.compares: bool = atom is not None and (atom.op != "symbol" or self.low.compares or self.high.compares)
+
+    def nodes(self) -> Iterator[Diagram]:
+        seen, todo = {NEVER, ALWAYS}, [self]
+        while todo:
+            node = todo.pop()
+            if node not in seen:
+                seen.add(node)
+                yield node
+                todo += (node.low, node.high)
+
+    def size(self) -> int:
+        return len(self.atoms())
+
+    def atoms(self) -> list[Formula]:
+        """The atom of each node."""
+        if self._atoms is None:
+            self._atoms = [node.atom for node in self.nodes() if node.atom]
+        return self._atoms
+
+
+NEVER, ALWAYS = Diagram((-1, 0)), Diagram((-1, 1))
+
+
+class Diagrams:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._unique: dict[tuple[Formula, Diagram, Diagram], Diagram] = {}
+        self._choices: dict[tuple[Diagram, Diagram, Diagram], Diagram] = {}
+        self._of: dict[Guard, Diagram] = {True: ALWAYS, False: NEVER}
+        self._formulas: dict[Diagram, Guard] = {ALWAYS: True, NEVER: False}
+
+    def _node(self, like: Diagram, low: Diagram, high: Diagram) -> Diagram:
+        if low is high:
+            return low
+        assert like.atom is not None
+        key = like.atom, low, high
+        node = self._unique.get(key)
+        if node is None:
+            node = self._unique[key] = Diagram(like.level, like.atom, low, high)
+            if not len(self._unique) % 4096:
+                self.budget.check()
+        return node
+
+    def choose(self, test: Diagram, then: Diagram, otherwise: Diagram) -> Diagram:
+        if test is ALWAYS or then is otherwise:
+            return then
+        if test is NEVER:
+            return otherwise
+        if then is ALWAYS and otherwise is NEVER:
+            return test
+        key = test, then, otherwise
+        result = self._choices.get(key)
+        if result is None:
+            top = test if test.level >= then.level else then
+            top = top if top.level >= otherwise.level else otherwise
+            a, b, c = test.atom is top.atom, then.atom is top.atom, otherwise.atom is top.atom
+            low = self.choose(test.low if a else test, then.low if b else then, otherwise.low if c else otherwise)
+            high = self.choose(test.high if a else test, then.high if b else then, otherwise.high if c else otherwise)
+            result = self._choices[key] = self._node(top, low, high)
+        return result
+
+    def both(self, a: Diagram, b: Diagram) -> Diagram:
+        return self.choose(a, b, NEVER)
+
+    def either(self, a: Diagram, b: Diagram) -> Diagram:
+        return self.choose(a, ALWAYS, b)
+
+    def unless(self, a: Diagram, b: Diagram) -> Diagram:
+        return self.choose(b, NEVER, a)
+
+    def negate(self, a: Diagram) -> Diagram:
+        return self.choose(a, NEVER, ALWAYS)
+
+    def all_of(self, parts: list[Diagram]) -> Diagram:
+        return self._fold(self.both, ALWAYS, parts)
+
+    def any_of(self, parts: list[Diagram]) -> Diagram:
+        return self._fold(self.either, NEVER, parts)
+
+    def _fold(self, join: Callable[[Diagram, Diagram], Diagram], result: Diagram, parts: list[Diagram]) -> Diagram:
+        # Oldest first, so that each part is laid on top of the rest.
+        for part in sorted(parts, key=lambda part: part.level):
+            result = join(part, result)
+        return result
+
+    def of(self, guard: Guard) -> Diagram:
+        result = self._of.get(guard)
+        if result is None:
+            assert isinstance(guard, Formula)
+            parts = [self.of(part) for part in guard.parts]
+            if guard.op == "not":
+                result = self.negate(parts[0])
+            elif parts:
+                result = self.all_of(parts) if guard.op == "and" else self.any_of(parts)
+            else:
+                result = self._node(Diagram((guard.newest, len(self._of)), guard, NEVER, ALWAYS), NEVER, ALWAYS)
+            self._of[guard] = result
+        return result
+
+    def formula(self, node: Diagram) -> Guard:
+        result = self._formulas.get(node)
+        if result is None:
+            assert node.atom is not None
+            low, high = self.formula(node.low), self.formula(node.high)
+            if high is True or low is True:
+                result = either(node.atom, low) if high is True else either(negate(node.atom), high)
+            else:
+                result = either(both(node.atom, high), both(negate(node.atom), low))
+            self._formulas[node] = result
+        return result
+
+    def substitute(self, node: Diagram, values: Substitution, oldest: int) -> Diagram:
+        done: dict[Diagram, Diagram] = {}
+
+        def visit(node: Diagram) -> Diagram:
+            if node.atom is None or node.level[0] < oldest:
+                return node
+            if node not in done:
+                test = self.of(values.guard(node.atom))
+                done[node] = self.choose(
+                    test, NEVER if test is NEVER else visit(node.high), NEVER if test is ALWAYS else visit(node.low)
+                )
+            return done[node]
+
+        return visit(node)
+
+    def split(self, node: Diagram, oldest: int) -> dict[Diagram, Diagram]:
+        """The parts that hold only symbols older than `oldest`, each with the condition that leads to it."""
+        done: dict[Diagram, dict[Diagram, Diagram]] = {}
+
+        def visit(node: Diagram) -> dict[Diagram, Diagram]:
+            if node.level[0] < oldest:
+                return {} if node is NEVER else {node: ALWAYS}
+            if node not in done:
+                low, high = visit(node.low), visit(node.high)
+                done[node] = {
+                    part: self._node(node, low.get(part, NEVER), high.get(part, NEVER)) for part in low | high
+                }
+            return done[node]
+
+        return visit(node)
+
+    def restrict(self, node: Diagram, care: Diagram) -> Diagram:
+        """A diagram, as a rule smaller, that agrees with `node` wherever `care` holds."""
+        done: dict[tuple[Diagram, Diagram], Diagram] = {}
+
+        def visit(node: Diagram, care: Diagram) -> Diagram:
+            if node.atom is None or care.atom is None:
+                return node
+            if (node, care) not in done:
+                low, high = (care.low, care.high) if care.atom is node.atom else (care, care)
+                if care.level > node.level:
+                    result = visit(node, self.either(care.low, care.high))
+                elif low is NEVER or high is NEVER:
+                    result = visit(node.high, high) if low is NEVER else visit(node.low, low)
+                else:
+                    result = self._node(node, visit(node.low, low), visit(node.high, high))
+                done[node, care] = result
+            return done[node, care]
+
+        return visit(node, care)

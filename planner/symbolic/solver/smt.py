@@ -1,0 +1,372 @@
+"""The one place that talks to z3. Formulas go in as SMT-LIB text, which is several times faster than its API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import z3
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import (
+    ZERO,
+    Formula,
+    Guard,
+    Substitution,
+    Sum,
+    Symbol,
+    Value,
+    all_of,
+    any_of,
+    at_most,
+    both,
+    divides,
+    either,
+    equal,
+    negate,
+    same,
+    symbols,
+)
+from planner.symbolic.solver.budget import Budget
+
+Names = Callable[[Symbol], str]
+_FIRST_TURN = 0.4  # seconds
+_MAX_IDLE_FLAGS = 100
+
+# Left to itself, z3 takes Ctrl-C while it works, and then only says that it has no answer.
+z3.set_param("ctrl_c", False)
+
+
+def plain_name(symbol: Symbol) -> str:
+    return f"s{symbol.newest}"
+
+
+def _number(n: int) -> str:
+    return str(n) if n >= 0 else f"(- {-n})"
+
+
+def _sort(symbol: Symbol) -> str:
+    return "Bool" if symbol.kind == "bool" else "Int"
+
+
+class Text(NamedTuple):
+    """A formula in SMT-LIB, and the sort of each name that is free in it."""
+
+    body: str
+    free: dict[str, str]
+
+    def replace(self, old: str, new: str) -> Text:
+        return Text(self.body.replace(old, new), {name.replace(old, new): sort for name, sort in self.free.items()})
+
+    def bind(self, quantifier: str, names: Iterable[str]) -> Text:
+        bound = {name: self.free[name] for name in names if name in self.free}
+        if not bound:
+            return self
+        head = "".join(f"({name} {sort})" for name, sort in bound.items())
+        return Text(f"({quantifier} ({head}) {self.body})", {n: s for n, s in self.free.items() if n not in bound})
+
+
+def write(guard: Guard, names: Names = plain_name) -> Text:
+    """Each compound part is named by a `let`, so the text is as large as the formula's graph, not its tree."""
+    if isinstance(guard, bool):
+        return Text("true" if guard else "false", {})
+    free: dict[str, str] = {}
+    written: dict[Formula, str] = {}
+    lets: list[str] = []
+
+    def name(symbol: Symbol) -> str:
+        text = names(symbol)
+        free[text] = _sort(symbol)
+        return text
+
+    todo = [guard]
+    while todo:
+        formula = todo[-1]
+        missing = [part for part in formula.parts if part not in written]
+        if missing:
+            todo += missing
+            continue
+        todo.pop()
+        if formula in written:
+            continue
+        if isinstance(formula, Symbol):
+            written[formula] = name(formula)
+        elif formula.op == "not":
+            written[formula] = f"(not {written[formula.parts[0]]})"
+        elif formula.parts:
+            lets.append(f"(let ((f{len(lets)} ({formula.op} {' '.join([written[part] for part in formula.parts])})))")
+            written[formula] = f"f{len(lets) - 1}"
+        else:
+            terms = [name(s) if n == 1 else f"(* {_number(n)} {name(s)})" for s, n in formula.sum.terms]
+            left = terms[0] if len(terms) == 1 else f"(+ {' '.join(terms)})"
+            if formula.op == "|":
+                written[formula] = f"(= (mod {left} {formula.modulus}) {-formula.sum.constant % formula.modulus})"
+            else:
+                written[formula] = f"({formula.op} {left} {_number(-formula.sum.constant)})"
+    return Text("".join(lets) + written[guard] + ")" * len(lets), free)
+
+
+def conjoin(texts: Sequence[Text]) -> Text:
+    return Text(
+        f"(and true {' '.join([text.body for text in texts])})", {n: s for x in texts for n, s in x.free.items()}
+    )
+
+
+class Model:
+    def __init__(self, model: Any, context: Any) -> None:
+        self._model, self._context = model, context
+
+    def values(self, wanted: Iterable[Symbol], names: Names = plain_name) -> Substitution:
+        context, model = self._context.ref(), self._model.model
+        sorts = {"Bool": z3.BoolSort(self._context), "Int": z3.IntSort(self._context)}
+        found: dict[Symbol, Value] = {}
+        for symbol in wanted:
+            sort = _sort(symbol)
+            constant = z3.Z3_mk_func_decl(
+                context, z3.Z3_mk_string_symbol(context, names(symbol)), 0, None, sorts[sort].ast
+            )
+            value = z3.Z3_model_get_const_interp(context, model, constant)
+            if sort == "Bool":
+                found[symbol] = bool(value) and z3.Z3_get_bool_value(context, value) == z3.Z3_L_TRUE
+            else:
+                found[symbol] = Sum.of(int(z3.Z3_get_numeral_string(context, value)) if value else 0)
+        return Substitution(found)
+
+
+class Z3:
+    """One z3 context. A fresh one for each job gives the same counterexample every time, and is safe in a thread."""
+
+    def __init__(self) -> None:
+        self.context = z3.Context()
+        self._eliminated: dict[tuple[Guard, tuple[Symbol, ...]], Guard] = {}
+
+    @staticmethod
+    def of(budget: Budget) -> Z3:
+        """The context of the job that a budget is part of. One takes milliseconds to make, and megabytes to keep."""
+        if budget.whole not in _contexts:
+            _contexts[budget.whole] = Z3()
+        return _contexts[budget.whole]
+
+    def parse(self, text: Text, preamble: str = "") -> Any:
+        declared = "".join([f"(declare-const {name} {sort})" for name, sort in text.free.items()])
+        return z3.parse_smt2_string(f"{preamble}{declared}(assert {text.body})", ctx=self.context)[0]
+
+    def solver(self, budget: Budget) -> Solver:
+        return Solver(self, budget)
+
+    def satisfiable(self, guard: Guard, budget: Budget) -> bool:
+        return guard if isinstance(guard, bool) else self.solver(budget).check(guard) is not None
+
+    def eliminate(self, bound: Sequence[Symbol], guard: Guard, budget: Budget) -> Guard:
+        """A formula without quantifiers that says: for some values of `bound`, the guard holds."""
+        key = guard, tuple(bound)
+        if key not in self._eliminated:
+            known = {plain_name(symbol): symbol for symbol in symbols([guard])}
+            goal = z3.Goal(ctx=self.context)
+            goal.add(self.parse(write(guard).bind("exists", map(plain_name, bound))))
+            # `qe2` has been seen to turn a formula with no quantifier into `true`.
+            tactic = z3.TryFor(
+                z3.Then("qe-light", "qe", "simplify", ctx=self.context), _milliseconds(budget), self.context
+            )
+            try:
+                self._eliminated[key] = _Reader(known).guard(tactic(goal).as_expr())
+            except z3.Z3Exception:
+                raise budget.exhausted() from None
+        return self._eliminated[key]
+
+    def has_invariant(self, predicates: Mapping[str, Sequence[Symbol]], rules: Sequence[Rule], budget: Budget) -> bool:
+        """Whether the predicates can be chosen so that all the rules hold. Spacer's choice is checked afresh."""
+        preamble = "".join(f"(declare-fun {p} ({' '.join(map(_sort, args))}) Bool)" for p, args in predicates.items())
+        texts, gave_up = [rule.text() for rule in rules], 0
+        # Each way of working is quick on some loops and lost on others, so they take ever longer turns.
+        for turn in count():
+            settings = {"fp.spacer.global": bool(turn % 2)}
+            solver = z3.SolverFor("HORN", ctx=self.context)
+            inlining = dict.fromkeys(["fp.xform.inline_linear", "fp.xform.inline_eager", "fp.xform.slice"], False)
+            for option, value in (inlining | settings).items():
+                solver.set(option, value)
+            solver.add([self.parse(text.bind("forall", text.free), preamble) for text in texts])
+            budget.check()
+            answer = _check(solver, share := budget.share(min(1, _FIRST_TURN * 4 ** (turn // 2) / budget.left)))
+            if answer == z3.unsat:
+                return False
+            if answer == z3.sat and all(self._valid(self.parse(t, preamble), solver.model(), budget) for t in texts):
+                return True
+            gave_up = gave_up + 1 if share.left > 0 else 0
+            if gave_up == 2:
+                break
+        raise budget.exhausted()
+
+    def _valid(self, rule: Any, invariants: Any, budget: Budget) -> bool:
+        solver = z3.Solver(ctx=self.context)
+        solver.add(z3.Not(invariants.eval(rule)))
+        return bool(_check(solver, budget) == z3.unsat)
+
+
+_contexts: WeakKeyDictionary[Budget, Z3] = WeakKeyDictionary()
+
+
+class Call(NamedTuple):
+    predicate: str
+    arguments: Sequence[Symbol]
+
+    def text(self) -> str:
+        return f"({self.predicate} {' '.join(map(plain_name, self.arguments))})" if self.arguments else self.predicate
+
+
+class Rule(NamedTuple):
+    """Where `given` and the guard hold, so does `then`. With no `then`, they cannot both hold."""
+
+    given: Call | None
+    guard: Guard
+    then: Call | None
+
+    def text(self) -> Text:
+        body = write(self.guard)
+        arguments = [symbol for call in (self.given, self.then) if call for symbol in call.arguments]
+        given, then = self.given.text() if self.given else "true", self.then.text() if self.then else "false"
+        return Text(f"(=> (and {given} {body.body}) {then})", body.free | {plain_name(s): _sort(s) for s in arguments})
+
+
+def _milliseconds(budget: Budget) -> int:
+    budget.check()
+    return max(1, int(min(budget.left, 1e6) * 1000))
+
+
+def _check(solver: Any, budget: Budget, *flags: Any) -> Any:
+    solver.set("timeout", _milliseconds(budget))
+    budget.count("questions to z3")
+    with budget.timing("z3"):
+        return solver.check(*flags)
+
+
+class Solver:
+    def __init__(self, owner: Z3, budget: Budget) -> None:
+        self._owner, self.budget = owner, budget
+        self._solver = z3.SimpleSolver(ctx=owner.context)
+        self._flags: dict[Guard | str, Any] = {}
+
+        self._has_base = False
+
+    def add(self, formula: Guard | Text) -> None:
+        self._has_base = True
+        self._solver.add(self._owner.parse(formula if isinstance(formula, Text) else write(formula)))
+
+    def _flag(self, formula: Guard | Text) -> Any:
+        """A truth value that switches the formula on, so that what the solver learns outlasts one question."""
+        key = formula.body if isinstance(formula, Text) else formula
+        if key not in self._flags:
+            self._flags[key] = z3.FreshBool("on", self._owner.context)
+            text = formula if isinstance(formula, Text) else write(formula)
+            self._solver.add(z3.Implies(self._flags[key], self._owner.parse(text)))
+        return self._flags[key]
+
+    def check(self, *assumed: Guard | Text) -> Model | None:
+        """A model of all that was added and is assumed, or None if there is none."""
+        if any(formula is False for formula in assumed):
+            return None
+        if not self._has_base and len(self._flags) > _MAX_IDLE_FLAGS + 2 * len(assumed):
+            self._solver.reset()  # formulas that are switched off still slow it down
+            self._flags.clear()
+        flags = [self._flag(formula) for formula in assumed if formula is not True]
+        answer = _check(self._solver, self.budget, *flags)
+        if answer == z3.unknown:
+            why = self._solver.reason_unknown()
+            raise self.budget.exhausted() if self.budget.left < 0.1 else Undecided(f"z3 gave up: {why}")
+        return Model(self._solver.model(), self._owner.context) if answer == z3.sat else None
+
+    def preferring(self, model: Model, assumed: Sequence[Guard | Text], wishes: Sequence[Guard | Text]) -> Model:
+        """A model of what is assumed that grants what wishes it can, the earlier first. `model` is one without any."""
+        if not wishes:
+            return model
+        if better := self.check(*assumed, *wishes):
+            return better
+        granted = list(assumed)
+        for wish in wishes:
+            if better := self.check(*granted, wish):
+                model = better
+                granted.append(wish)
+        return model
+
+
+class _Reader:
+    """Reads back what z3's quantifier elimination writes."""
+
+    def __init__(self, known: dict[str, Symbol]) -> None:
+        self._known = known
+        self._read: dict[int, Guard] = {}
+
+    def guard(self, expression: Any) -> Guard:
+        if expression.get_id() not in self._read:
+            self._read[expression.get_id()] = self._guard(expression)
+        return self._read[expression.get_id()]
+
+    def _guard(self, e: Any) -> Guard:
+        if not z3.is_app(e):
+            raise Undecided("z3 could not take a quantifier out of a condition on the values")
+        op, args = e.decl().name(), e.children()
+        if not args:
+            return op == "true" if op in ("true", "false") else self._known[op]
+        if z3.is_bool(args[0]):
+            parts = [self.guard(arg) for arg in args]
+            joins: dict[str, Callable[[], Guard]] = {
+                "and": lambda: all_of(parts),
+                "or": lambda: any_of(parts),
+                "not": lambda: negate(parts[0]),
+                "=": lambda: same(parts[0], parts[1]),
+                "if": lambda: either(both(parts[0], parts[1]), both(negate(parts[0]), parts[2])),
+            }
+            if op in joins:
+                return joins[op]()
+        elif op in ("=", "<=", ">=", "<", ">"):
+            return self._comparison(op, args[0], args[1])
+        raise Undecided(f"a condition on the values needs `{op}`, which plans cannot say")
+
+    def _comparison(self, op: str, left: Any, right: Any) -> Guard:
+        remainder = next((e for e in _inside(left, right) if e.decl().name() == "mod"), None)
+        if remainder is not None:
+            modulus, cases = self._sum(remainder.arg(1)).constant, []
+            if not 0 < modulus <= 1000:
+                raise Undecided("a condition on the values needs a remainder that is too large to spell out")
+            for n in range(modulus):
+                pair = (remainder, z3.IntVal(n, remainder.ctx))
+                rest = self._comparison(op, z3.substitute(left, pair), z3.substitute(right, pair))
+                cases.append(both(self._comparison_of_remainder(remainder.arg(0), modulus, n), rest))
+            return any_of(cases)
+        total = self._sum(left).plus(self._sum(right), -1).times(-1 if ">" in op else 1)
+        return equal(total, ZERO) if op == "=" else at_most(total, Sum.of(0 if "=" in op else -1))
+
+    def _comparison_of_remainder(self, value: Any, modulus: int, n: int) -> Guard:
+        return divides(modulus, self._sum(value).plus(Sum.of(n), -1))
+
+    def _sum(self, e: Any) -> Sum:
+        if z3.is_int_value(e):
+            return Sum.of(e.as_long())
+        op, parts = e.decl().name(), [self._sum(arg) for arg in e.children() if z3.is_int(arg)]
+        if not parts:
+            return Sum.of(self._known[op])
+        if op == "*" and len(parts) == 2 and not parts[0].terms:
+            return parts[1].times(parts[0].constant)
+        if op not in ("+", "-"):
+            raise Undecided(f"a condition on the values needs `{op}`, which plans cannot say")
+        total = parts[0].times(-1) if op == "-" and len(parts) == 1 else parts[0]
+        for part in parts[1:]:
+            total = total.plus(part, 1 if op == "+" else -1)
+        return total
+
+
+def _inside(*expressions: Any) -> Iterable[Any]:
+    """Innermost first."""
+    for expression in expressions:
+        yield from _inside(*expression.children())
+        yield expression
+
+
+class EagerSolver(Solver):
+    """It gives every atom a value. To track which of them matter costs more there than it saves."""
+
+    def __init__(self, owner: Z3, budget: Budget) -> None:
+        super().__init__(owner, budget)
+        self._solver.set("relevancy", 0)

@@ -1,0 +1,1 @@
+"""Truth maintenance: a network of justifications, and the best set of assumptions by MaxSAT."""

@@ -1,0 +1,175 @@
+"""The verdicts on a composition. A check holds only if a search has covered every run and met nothing doubtful."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from planner.model.ast.theory import Flow, Holds, Property, atoms
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic.formulas import both
+from planner.model.logic.printing import show
+from planner.model.logic.terms import Struct, Term, flags_of, subterms
+from planner.model.results import Chart, Verdict
+from planner.model.semantics.unification import Misuse
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.check import judge
+from planner.verifier.composition.context import Findings, Proof
+from planner.verifier.composition.product.dependencies import Rethink
+from planner.verifier.composition.properties import Check, Fit, Sign
+from planner.verifier.composition.replay import Rehearsal
+from planner.verifier.composition.search.bmc import Sweep
+from planner.verifier.composition.search.starvation import Starvation
+from planner.verifier.composition.search.stubborn_sets import MAX_WORLDS, Walk
+from planner.verifier.composition.search.subsumption import Region
+
+FIRST_WORLDS = 150
+"""How far a walk goes before a sweep is tried. It finds short counterexamples, and it can close a loop."""
+
+_FEW_PARTIES = 4  # so few that the walk may well get through, should the sweep not
+_LOOPS_TRIED = 20
+_TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
+
+
+class Composition:
+    """The first role's properties are judged beside the fit. Those of the others are not."""
+
+    def __init__(self, roles: Sequence[Subject], budget: Budget, first_worlds: int = FIRST_WORLDS) -> None:
+        self._query, self._budget, self._first_worlds = roles[0].query, budget, first_worlds
+        kept = [prop for prop in self._query.properties if prop.kind != "hides"]
+        self._roles = [_asking(roles[0], kept), *[_asking(role, role.query.properties[:1]) for role in roles[1:]]]
+        self._findings = Findings()
+        self._walk: Walk | None = None
+        self.may_loop = True
+        self._senders: list[Term] = []
+        self.hears_anyone = False
+        self._gap = self._search()
+
+    @property
+    def outsiders(self) -> list[str]:
+        """The agents that some party waits for, and that are no party themselves."""
+        return list(dict.fromkeys(["other agents" if flags_of(sender) else show(sender) for sender in self._senders]))
+
+    @property
+    def strangers(self) -> list[str]:
+        """The peers that no run links to the first party by messages, not even through others."""
+        linked = [0]
+        for who in linked:
+            linked += sorted({to for sender, to in self._findings.channels if sender == who}.difference(linked))
+        return [] if self._gap else [show(r.theory.agent) for who, r in enumerate(self._roles) if who not in linked]
+
+    @property
+    def leaves_messages(self) -> bool:
+        """Whether some run has a message that is not taken. A party that serves in a society would then go on."""
+        return any(check in self._findings.charts for check in (Fit.TAKEN, Fit.READ))
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether a party that serves can refuse a message, or be left with one that opens its role again."""
+        return Sign.SERVES_ON in self._findings.signs
+
+    def _search(self) -> str | None:
+        """Why some runs have not been covered, if so."""
+        while True:
+            try:
+                proof = self._cover()
+                self._senders = list(proof.network.outside_senders)
+                self.hears_anyone = proof.network.hears_anyone
+                return proof.values.partial
+            except Rethink:
+                continue
+            except (Undecided, Misuse) as limit:
+                return str(limit)
+            except RecursionError:
+                return _TOO_MANY
+
+    def _cover(self) -> Proof:
+        walk = self._walk = Walk(Proof(self._roles, self._findings, self._budget))
+        if not walk.go_on(self._first_worlds) and not walk.loops:
+            share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
+            with suppress(Undecided, DylogError, Misuse):  # merged worlds also step cases that no run has
+                Sweep(proof := Proof(self._roles, self._findings, self._budget.share(share))).run()
+                self.may_loop = False
+                return proof
+        if not walk.go_on():
+            raise Undecided(f"there are over {MAX_WORLDS:,} worlds: {_TOO_MANY}")
+        self.may_loop = bool(walk.cycle())
+        if self.may_loop:
+            Starvation(walk).look()
+        return walk.proof
+
+    def verdicts(self) -> tuple[Verdict, ...]:
+        fit = [self._verdict(check, Verdict(check.value, "holds")) for check in Fit]
+        return (*fit, *map(self._own, self._query.properties[1:]))
+
+    def _own(self, prop: Property) -> Verdict:
+        holds = Verdict(prop.text, "holds", prop.span)
+        if prop.kind == "hides":
+            return replace(holds, verdict="unknown", reason="`hides` is judged of one role alone, without --with")
+        verdict = self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
+        if (reason := self._unfollowed()) and not verdict.run and self._asks_who_learns(prop):
+            return replace(holds, verdict="unknown", reason=reason)
+        return verdict
+
+    def _unfollowed(self) -> str | None:
+        """Why a value may go where the first party's own account of it does not show."""
+        if self._findings.echoes.belie_trust:
+            return "a peer may put what we told it into a value that we take to be `fresh`; leave that word out"
+        if self._findings.has_gossip:
+            return "a peer talks with a third agent, and what it passes on is not followed"
+        return None
+
+    def _asks_who_learns(self, prop: Property) -> bool:
+        rules = self._roles[0].theory.rules
+        read = [prop.condition]
+        for atom in (atom for condition in read for atom in atoms(condition)):
+            if isinstance(atom, Flow):
+                return True
+            called = (
+                [part.key for part in subterms(atom.term) if isinstance(part, Struct)]
+                if isinstance(atom, Holds)
+                else []
+            )
+            read += [rule.condition for key in called for rule in rules.get(key, ()) if rule.condition not in read]
+        return False
+
+    def _verdict(self, check: Check, holds: Verdict) -> Verdict:
+        wanted = isinstance(check, Property) and check.kind == "sometimes"
+        if chart := self._findings.charts.get(check):
+            return replace(holds, verdict="holds" if wanted else "fails", run=chart)
+        if doubt := self._gap or self._findings.doubts.get(check) or self._findings.doubts.get(None):
+            return replace(holds, verdict="unknown", reason=doubt)
+        return replace(holds, verdict="fails", reason="no run with these peers has it") if wanted else holds
+
+    def _termination(self, prop: Property, holds: Verdict) -> Verdict:
+        if not self.may_loop:
+            return self._verdict(prop, holds)
+        with suppress(Undecided, Rethink):
+            if chart := self._endless_run():
+                return replace(holds, verdict="fails", run=chart)
+            alone = _asking(self._roles[0], [self._query.properties[0], prop])
+            if judge(alone, self._budget)[1].verdict == "holds":
+                return holds
+        return replace(holds, verdict="unknown", reason=self._gap or "no loop is known to end, and none to go on")
+
+    def _endless_run(self) -> Chart | None:
+        """A real run that returns to a world, and in which the first party moves on the way."""
+        for node, move, target in self._walk.loops[:_LOOPS_TRIED] if self._walk else ():
+            assert self._walk
+            history, start = node.history(move), len(target.history())
+            script = self._walk.proof.script(history, *node.region.given, both(move.guard, move.domain))
+            if all(each.party for each in script.moves[start:]):
+                continue
+            # A real run remembers all that has happened, so it takes a second round to be back where it was.
+            rehearsal = Rehearsal(self._roles, script.inputs)
+            for scene in rehearsal.scenes(script.moves + script.moves[start:]):
+                once = scene._replace(world=scene.past[len(history)][0], past=scene.past[: len(history)])
+                if Region(once.world, ()).shape == Region(scene.world, ()).shape:
+                    return rehearsal.chart(once, [], start)
+        return None
+
+
+def _asking(role: Subject, properties: Sequence[Property]) -> Subject:
+    return replace(role, query=replace(role.query, properties=tuple(properties)))

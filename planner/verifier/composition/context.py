@@ -1,0 +1,190 @@
+"""What the searches of one composition share: its roles over unknown values, the solver, and what has been found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
+from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
+from planner.model.results import Chart
+from planner.model.semantics.context import Context, Needs
+from planner.model.semantics.symbolic_domain import Unknowns
+from planner.model.semantics.unification import Matcher
+from planner.model.step.machine import Machine
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.symbolic_values import Values, leaves
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.smt import Z3, EagerSolver
+from planner.verifier.composition.freshness import Echoes, trusts_any
+from planner.verifier.composition.product.dependencies import Rethink, Topology
+from planner.verifier.composition.product.state import Channel, World
+from planner.verifier.composition.product.transitions import Move, Network, Outcome, Pick
+from planner.verifier.composition.properties import Check, Hits, Sign
+from planner.verifier.composition.replay import Script, replay
+
+_FEW_VALUES = 12
+
+
+@dataclass
+class Findings:
+    """`doubts` say why a check cannot be said to hold, though no run is known to break it."""
+
+    charts: dict[Check, Chart] = field(default_factory=dict)
+    doubts: dict[Check, str] = field(default_factory=dict)
+    shapes: dict[Term, dict[Key, None]] = field(default_factory=dict)
+    watched: dict[Key, None] = field(default_factory=dict)
+    lists_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
+    has_gossip: bool = False  # a peer talks with an agent other than the first party
+    signs: set[Sign] = field(default_factory=set)
+    channels: set[Channel] = field(default_factory=set)
+    echoes: Echoes = field(default_factory=Echoes)
+
+
+class Proof(Unknowns):
+    def __init__(self, roles: Sequence[Subject], findings: Findings, budget: Budget) -> None:
+        self.roles, self.findings, self.budget = roles, findings, budget
+        texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
+        texts += repr([role.plan for role in roles])
+        self.values = Values(roles[0].theory, roles[0].query, texts)
+        self.values.shapes = findings.shapes
+        self.topology = Topology(findings.channels)
+        self.z3 = Z3()
+        self.solver = self.z3.solver(budget)
+        self._assumed: list[Guard] = []
+        self.definitions: dict[Symbol, Guard] = {}
+        self.opening = [self.values.start]
+        self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
+        machines = [self._machine(*each) for each in zip(roles, self.inputs, _needs(roles), strict=True)]
+        self.network = Network(machines, [role.plan for role in roles], self.pick)
+
+    def _inputs(self, role: Subject) -> dict[str, Term]:
+        inputs: dict[str, Term] = {}
+        for name, declared in role.theory.inputs.items():
+            kind = t.plain(Matcher(role.theory, inputs, None).resolve(declared.type, {}))
+            context = Context(role.theory, {}, Needs(role.theory, role.query), self)
+            cases = self.values.choices(context, Struct(t.TYPED, (Var(f"${name}"), kind, t.FALSE)), name)
+            if len(cases) != 1:
+                raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
+            inputs[name] = cases[0].value
+            self.opening.append(cases[0])
+        return inputs
+
+    def _machine(self, role: Subject, inputs: dict[str, Term], needs: Needs) -> Machine:
+        machine = Machine(role.theory, role.query, inputs, unknowns=self, needs=needs)
+        machine.context.watched.update(self.findings.watched)
+        return machine
+
+    def code(self, constant: Struct | str) -> Sum:
+        return self.values.code(constant)
+
+    def truth_value(self, guard: Guard) -> Term:
+        value, symbol, formula = self.values.truth(guard)
+        self.definitions[symbol] = formula
+        self.assume(formula)
+        return value
+
+    def ask(self, value: Unknown, shape: Key) -> None:
+        if self.values.ask(value, shape):
+            raise Rethink
+
+    def watch(self, fluent: Key) -> None:
+        contexts = [machine.context for machine in self.network.machines]
+        if fluent not in self.findings.watched and not all(context.watches(fluent) for context in contexts):
+            self.findings.watched[fluent] = None
+            raise Rethink
+
+    def pick(self, context: Context, pattern: Term, origin: str, wanted: Callable[[Term], Guard]) -> list[Pick]:
+        picks = []
+        for choice in self.values.choices(context, pattern, origin):
+            domain = both(choice.domain, wanted(choice.value))
+            if not set(symbols([domain])) <= set(choice.picks):
+                picks.append(Pick(choice.value, self.z3.eliminate(choice.picks, domain, self.budget), domain))
+            elif self.findings.lists_values and choice.picks and (models := self._models(choice.picks, domain)):
+                picks += [Pick(self.values.evaluate(choice.value, model)) for model in models]
+            else:
+                picks.append(Pick(choice.value, self.can(domain), domain))
+        return picks
+
+    def _models(self, picks: Sequence[Symbol], domain: Guard) -> list[Substitution]:
+        """All the values of the picks, or none if there are many."""
+        found: list[Substitution] = []
+        while len(found) <= _FEW_VALUES:
+            if not (model := self.solver.check(domain)):
+                return found
+            found.append(values := model.values(picks))
+            domain = unless(domain, all_of([equal(Sum.of(pick), values.sum(Sum.of(pick))) for pick in picks]))
+        return []
+
+    def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
+        """For a move that some run can make."""
+        self.findings.has_gossip |= move.deed in ("send", "receive") and 0 not in (move.party, move.peer)
+        self.findings.echoes.note(world, move)
+        if move.deed == "send" and move.peer is not None:
+            self.topology.meet(move.party, move.peer)
+        return self.network.follow(world, move, serial)
+
+    def assume(self, guard: Guard) -> None:
+        self._assumed.append(guard)
+        self.solver.add(guard)
+
+    def renew_solver(self) -> None:
+        """The new one knows what was assumed, and nothing that was told to the old one directly."""
+        self.solver = EagerSolver(self.z3, self.budget)
+        self.solver.add(all_of(self._assumed))
+
+    def can(self, *guards: Guard) -> bool:
+        """Whether the guards can hold together."""
+        return all(guard is True for guard in guards) or self.solver.check(*guards) is not None
+
+    def look(self, hits: Hits, given: Sequence[Guard], history: Callable[[], list[tuple[Move, Guard]]]) -> None:
+        """Replays a run for each open check that can be hit. `history` gives moves, and when each is made."""
+        for check, guard in hits:
+            is_open = check not in self.findings.charts and check not in self.findings.signs
+            if guard is False or not is_open or not self.can(*given, guard):
+                continue
+            if isinstance(check, Sign):
+                self.findings.signs.add(check)
+            elif chart := replay(self.roles, self.script(history(), *given, guard), check):
+                self.findings.charts[check] = chart
+            else:
+                self.findings.doubts[check] = "the solver found a run that the step function does not confirm"
+
+    def script(self, history: list[tuple[Move, Guard]], *given: Guard) -> Script:
+        """The run of one model of the guards."""
+        model = self.solver.check(*given)
+        assert model
+        terms = [term for move, _ in history if move.event for term in (move.event.term, move.event.outcome or 0)]
+        terms += [value for inputs in self.inputs for value in inputs.values()]
+        wanted: Iterable[Value] = [*[leaf.value for term in terms for leaf in leaves(term)], *[g for _, g in history]]
+        values = model.values(symbols(wanted))
+        return Script(
+            [{name: self.values.evaluate(value, values) for name, value in inputs.items()} for inputs in self.inputs],
+            [self._ground(move, values) for move, guard in history if values.guard(guard) is True],
+        )
+
+    def _ground(self, move: Move, values: Substitution) -> Move:
+        if not (event := move.event):
+            return move
+        term = self.values.evaluate(event.term, values)
+        assert isinstance(term, Struct)
+        outcome = None if event.outcome is None else self.values.evaluate(event.outcome, values)
+        return move._replace(event=event._replace(term=term, outcome=outcome))
+
+    @property
+    def domain(self) -> Guard:
+        """Of all the inputs."""
+        return all_of([choice.domain for choice in self.opening])
+
+
+def _needs(roles: Sequence[Subject]) -> list[Needs]:
+    """A party may be asked about any event that another's spec names under `done`."""
+    found = [Needs(role.theory, role.query, role.plan.conditions() if role.plan else ()) for role in roles]
+    events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)
+    for needs in found:
+        needs.events, needs.any_event = events, any_event
+    for needs in found[1:] if trusts_any(roles[0]) else ():
+        needs.senders = True
+    return found

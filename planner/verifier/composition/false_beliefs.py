@@ -1,0 +1,71 @@
+"""Beliefs about a peer that the peer's own state contradicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from planner.model.ast.theory import DONE
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, both, unless
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics.conditions import generalise, total
+from planner.model.semantics.kd45 import Literal
+from planner.model.semantics.store import EXCEPTED, is_belief
+from planner.model.semantics.unification import Misuse
+from planner.verifier.composition.product.state import Party, World
+
+
+class Mistake(NamedTuple):
+    """The holder is sure that the peer believes this, and it does not; or, if it `is_held`, the other way round."""
+
+    holder: Party
+    peer: Party
+    belief: Term
+    is_held: bool
+    guard: Guard
+
+
+def mistakes(world: World) -> Iterator[Mistake]:
+    for holder in world.parties:
+        facts = [fact for fact, _ in holder.point.store if is_belief(fact)]
+        facts += [fact for group in holder.machine.context.defaults.values() for _, fact, _ in group]
+        about_others = [literal for fact in facts if len((literal := _literal(fact)).subject) > 1]
+        for peer in world.parties:
+            supposed = [b for literal in about_others if peer is not holder for b in _instances(holder, peer, literal)]
+            for belief in dict.fromkeys(supposed):
+                yield from _compare(holder, peer, belief)
+
+
+def _literal(fact: Struct) -> Literal:
+    return Literal(fact.name, tuple(map(t.plain, fact.args)))
+
+
+def _instances(holder: Party, peer: Party, literal: Literal) -> Iterator[Term]:
+    """What the peer might believe, or not, that bears on this. One term unlike all others stands for the rest."""
+    context, env = holder.machine.context, {}  # type: ignore[var-annotated]
+    if literal.fluent.key == DONE or context.unify(literal.subject[0], peer.name, env) is False:
+        return
+    inner = Literal(literal.modes[1:], tuple([context.resolve(part, env) for part in literal.subject[1:]]))
+    belief = (inner if literal.modes[0] == "B" else inner.opposite()).term()
+    found = [belief]
+    if not t.is_ground(belief):
+        with suppress(Misuse):
+            found += [context.resolve(belief, e) for _, e in peer.machine.solver(peer.point).believes(belief, {})]
+        lost = [fact.args[1:] for fact, _ in peer.point.store.family((EXCEPTED, inner.fluent.key))]
+        found += [Literal(inner.modes, subject).term() for subject in lost if len(subject) == len(inner.subject)]
+    for instance in found:
+        yield t.plain(context.resolve(instance, generalise(instance, {})))
+
+
+def _compare(holder: Party, peer: Party, belief: Term) -> Iterator[Mistake]:
+    held, ascribed = _believes(peer, belief), Struct(t.BELIEVES, (peer.name, belief))
+    wrong = {False: unless(_believes(holder, ascribed), held), True: both(_believes(holder, t.deny(ascribed)), held)}
+    yield from [Mistake(holder, peer, belief, is_held, guard) for is_held, guard in wrong.items() if guard is not False]
+
+
+def _believes(party: Party, belief: Term) -> Guard:
+    with suppress(Misuse):  # to this party it is a private abbreviation, which it ascribes to nobody
+        return total(party.machine.solver(party.point).believes(belief, {}, binding=False))
+    return False

@@ -1,0 +1,46 @@
+"""Whether a peer puts what the first party told it into a value that this party takes to be `fresh`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from planner.model.ast.theory import own_terms
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Term
+from planner.model.semantics import provenance
+from planner.model.semantics.context import programs
+from planner.symbolic.cfa.builder import Subject
+from planner.verifier.composition.product.state import World
+from planner.verifier.composition.product.transitions import Move
+
+Slot = tuple[int, Key, int]  # a peer, a kind of message from it, and an argument of that
+
+
+@dataclass
+class Echoes:
+    echoed: set[Slot] = field(default_factory=set)
+    trusted: set[Slot] = field(default_factory=set)
+
+    def note(self, world: World, move: Move) -> None:
+        if not move.event or move.peer is None:
+            return
+        first, key = world.parties[0], move.event.term.key
+        if move.deed == "send" and move.peer == 0:
+            ours = provenance.of_sender(first.name)
+            args = enumerate(move.event.term.args)
+            self.echoed |= {(move.party, key, n) for n, arg in args if ours in dict(provenance.behind(arg))}
+        elif move.deed == "receive" and move.party == 0:
+            for offer in [offer.term for offer in first.at.incoming if offer.term.key == key]:
+                self.trusted |= {(move.peer, key, n) for n, arg in enumerate(offer.args) if _has_fresh(arg)}
+
+    @property
+    def belie_trust(self) -> bool:
+        return not self.echoed.isdisjoint(self.trusted)
+
+
+def trusts_any(role: Subject) -> bool:
+    return any(_has_fresh(term) for part in programs(role.theory, role.query) for term in own_terms(part))
+
+
+def _has_fresh(term: Term) -> bool:
+    return any(map(t.is_fresh, t.subterms(term)))

@@ -1,0 +1,1 @@
+"""The asynchronous product of the roles: its states and transitions."""

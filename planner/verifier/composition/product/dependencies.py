@@ -1,0 +1,66 @@
+"""Who may yet send to whom. The fewer, the more parties can move alone."""
+
+from __future__ import annotations
+
+from planner.model.ast.theory import Program, Seq, Step, Theory, parts
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, all_of, any_of, negate
+from planner.verifier.composition.product.state import Channel, Party, World
+
+
+class Rethink(Exception):
+    """The search has met something that it did not allow for, so it must start again."""
+
+
+class Topology:
+    """A wait for anyone is taken to hear only the channels that are known to be `used`.
+
+    A run stays within these up to its first message on another, so the search meets that message, and starts again.
+    """
+
+    def __init__(self, used: set[Channel]) -> None:
+        self._used = used
+        self._relied_on: set[Channel] = set()
+        self._sends: dict[tuple[Program, int], bool] = {}
+
+    def meet(self, sender: int, receiver: int) -> None:
+        """A message can go this way. It is likely to draw a reply."""
+        self._used |= {(sender, receiver), (receiver, sender)}
+        if not self._used.isdisjoint(self._relied_on):  # also where another search has met the channel first
+            raise Rethink
+
+    def awaits(self, world: World, who: int) -> dict[int, Guard]:
+        """The peers whose next message would give the party a further move, each with the condition for that."""
+        party, found = world.parties[who], dict[int, Guard]()
+        named = {t.plain(reply.term.args[0]) for reply in party.at.replies}
+        for peer, other in enumerate(world.parties if party.waiting is not False else ()):
+            has_sent = any_of([guard for _, guard in world.queues.get((peer, who), ())])
+            guard = all_of([party.waiting, party.listens_to(other.name), negate(has_sent), self._may_send(other)])
+            if peer == who or guard is False:
+                continue
+            if other.name in named or (peer, who) in self._used:
+                found[peer] = guard
+            else:
+                self._relied_on.add((peer, who))
+        return found
+
+    def _may_send(self, party: Party) -> Guard:
+        theory, frames = party.machine.theory, party.machine.code.frames
+        return any_of(
+            [
+                guard
+                for goal, guard in party.point.threads.items()
+                if any(self._leads_to_send(theory, place.program, place.index) for place, _ in frames(goal))
+            ]
+        )
+
+    def _leads_to_send(self, theory: Theory, program: Program, index: int) -> bool:
+        if (program, index) not in self._sends:
+            bodies = list(program.programs[index:]) if isinstance(program, Seq) else [program]
+            steps: dict[t.Struct, None] = {}
+            for body in bodies:
+                for step in [part.term for part in parts(body) if isinstance(part, Step) and part.term not in steps]:
+                    steps[step] = None
+                    bodies += [clause.body for clause in theory.procedures.get(step.key, ())]
+            self._sends[program, index] = any(s.key in theory.messages and s.args[1] is not theory.agent for s in steps)
+        return self._sends[program, index]

@@ -1,0 +1,131 @@
+"""Which messages come too late, and so are set aside. These are the executor's rules, with guards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import count
+
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, all_of, any_of, both, negate, unless
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics.store import AWAITED
+from planner.model.step.events import Point
+from planner.verifier.composition.product.state import Letter, Notes, Party, World, note
+
+LAPSE = "lapse"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
+SENT = "sent"  # (peer, id of the latest message to it)
+SAID = "said"  # (peer, that message), where a retry could repeat it
+READ = "read"  # (peer, id of the last message taken from it)
+NO_ID, FORGOTTEN_ID = Struct("no id"), Struct("forgotten id")
+
+
+def unwanted(party: Party, letter: Letter, only_ignored: bool = False) -> Guard:
+    """Whether the letter is late at a point where it does not fit."""
+    lapses = _lapses(party, letter, only_ignored)
+    unasked = any_of([guard for request, guard in lapses if request is NO_ID])
+    is_new = all_of([_answers_latest(party, letter), negate(_timed_out(lapses, letter)), negate(unasked)])
+    return unless(any_of([guard for _, guard in lapses]), is_new)
+
+
+def stale(party: Party, letter: Letter) -> Guard:
+    """Whether the letter is late though it fits: it answers a request that timed out, and a newer one awaits it."""
+    superseded = unless(_timed_out(_lapses(party, letter), letter), _answers_latest(party, letter))
+    unify = party.machine.context.unify
+    return both(superseded, any_of([both(g, unify(reply, letter.term, {})) for reply, g in _awaited(party.point)]))
+
+
+def _lapses(party: Party, letter: Letter, only_ignored: bool = False) -> list[tuple[Term, Guard]]:
+    unify = party.machine.context.unify
+    return [
+        (request, both(guard, unify(pattern, letter.term, {})))
+        for (pattern, request, ignored), guard in party.noted(LAPSE)
+        if ignored is t.TRUE or not only_ignored
+    ]
+
+
+def _timed_out(lapses: list[tuple[Term, Guard]], letter: Letter) -> Guard:
+    return any_of([guard for request, guard in lapses if request is letter.answers and request is not NO_ID])
+
+
+def _answers_latest(party: Party, letter: Letter) -> Guard:
+    return party.notes.get(Struct(SENT, (letter.term.args[0], letter.answers)), False)
+
+
+def _awaited(point: Point) -> list[tuple[Term, Guard]]:
+    return [(reply, guard) for entry, guard in point.store.family((AWAITED, None)) for reply in entry.args]
+
+
+def _lapse(pattern: Term, request: Term, ignored: Term = t.FALSE) -> Struct:
+    return Struct(LAPSE, (t.canonical(t.plain(pattern)), request, ignored))
+
+
+def time_out(party: Party, notes: Notes) -> None:
+    """All that the party was waiting for lapses."""
+    for reply in party.at.replies:
+        if reply.kind == "receive":
+            sender, unify = t.plain(reply.term.args[0]), party.machine.context.unify
+            named = not t.flags_of(sender) & (t.OPEN | t.PICKED)
+            requests = [(id_, both(g, unify(peer, sender, {}))) for (peer, id_), g in party.noted(SENT) if named]
+            for request, guard in [*requests, (NO_ID, negate(any_of([guard for _, guard in requests])))]:
+                note(notes, _lapse(reply.term, request), both(reply.guard, guard))
+
+
+def wait_ends(party: Party, notes: Notes, senders: Iterable[Term]) -> None:
+    """A wait sets aside late messages from those whom it does not listen to, if they come in time for that.
+
+    To decide this here would make every wait depend on every sender. So the lapse is marked, and a message that
+    matches it may still be set aside when its turn comes.
+    """
+    unify = party.machine.context.unify
+    for (pattern, request, ignored), guard in party.noted(LAPSE):
+        assert isinstance(pattern, Struct)
+        if ignored is t.FALSE:
+            deaf = any_of(
+                [unless(fits, party.listens_to(s)) for s in senders if (fits := unify(pattern.args[0], s, {}))]
+            )
+            note(notes, _lapse(pattern, request, t.TRUE), both(guard, deaf))
+
+
+def read(notes: Notes, letter: Letter) -> None:
+    if letter.id is not NO_ID:
+        _replace(notes, READ, letter.term.args[0], letter.id)
+
+
+def _replace(notes: Notes, name: str, peer: Term, value: Term) -> None:
+    for old in [old for old in notes if old.name == name and old.args[0] is peer]:
+        del notes[old]
+    notes[Struct(name, (peer, value))] = True
+
+
+def answered(party: Party, peer: Term) -> list[tuple[Term, Guard]]:
+    """What a message to the peer is in reply to, case by case."""
+    cases = [(id_, guard) for (sender, id_), guard in party.noted(READ) if sender is peer]
+    return [*cases, (NO_ID, negate(any_of([guard for _, guard in cases])))]
+
+
+def send(world: World, sender: int, receiver: int, message: Struct, notes: Notes) -> Term:
+    """Notes that the message goes, and gives its id. Ids are used again, so that a loop can return to a state."""
+    party, peer = world.parties[sender], world.parties[receiver].name
+    if party.machine.theory.expects:
+        unify = party.machine.context.unify
+        retry = any_of([both(guard, unify(said, message, {})) for (_, said), guard in party.noted(SAID)])
+        for reply, guard in _awaited(party.point):
+            note(notes, _lapse(reply, NO_ID), both(retry, guard))
+        _replace(notes, SAID, peer, message)
+    in_use = _in_use(world, sender, receiver)
+    for (pattern, request, ignored), _ in party.noted(LAPSE):
+        if isinstance(request, Struct) and request.name == str(receiver) and request not in in_use:
+            note(notes, _lapse(pattern, FORGOTTEN_ID, ignored), notes.pop(Struct(LAPSE, (pattern, request, ignored))))
+    ids = (Struct(str(receiver), (n,)) for n in count())
+    chosen = next(id_ for id_ in ids if id_ not in in_use)
+    _replace(notes, SENT, peer, chosen)
+    return chosen
+
+
+def _in_use(world: World, sender: int, receiver: int) -> set[Term]:
+    """The ids of this channel that a message, now or later, can be in reply to."""
+    return {
+        *[letter.id for letter, _ in world.queues.get((sender, receiver), ())],
+        *[letter.answers for letter, _ in world.queues.get((receiver, sender), ())],
+        *[id_ for (peer, id_), _ in world.parties[receiver].noted(READ) if peer is world.parties[sender].name],
+    }

@@ -1,0 +1,261 @@
+"""What each party can do next, and where that leads. A role's own steps are those of the model's step function.
+
+A party that waits reads the first message from any peer that it listens to. Messages from others stay in their
+channels. Nothing bounds how long a message takes, so an `after` can always happen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.model.ast.theory import AFTER
+from planner.model.ast.theory import Step as ProgramStep
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
+from planner.model.logic.terms import Struct, Term
+from planner.model.plans.graph import PlanGraph
+from planner.model.plans.interpreter import Follower
+from planner.model.results import Deed
+from planner.model.semantics.belief_revision import Fault
+from planner.model.semantics.context import Context, programs
+from planner.model.semantics.unification import members
+from planner.model.step.events import Act, Event, Point, Reply
+from planner.model.step.machine import Machine
+from planner.verifier.composition.product import decisions, late_replies
+from planner.verifier.composition.product.state import OVER, WAITS, Letter, Notes, Party, World, heads, note
+
+PASSED = "passed"  # (pattern): the party sent where it could have waited for this
+
+
+class Pick(NamedTuple):
+    """A value from outside the composition. Where it is `possible`, some values of its symbols are in `domain`."""
+
+    value: Term
+    possible: Guard = True
+    domain: Guard = True
+
+
+Picker = Callable[[Context, Term, str, Callable[[Term], Guard]], list[Pick]]
+"""The cases of a pattern, given the name of its event and a further condition on the value."""
+
+
+class Move(NamedTuple):
+    """`peer` is the party at the other end of a message, and `position` that of the letter which is read.
+
+    A refused letter that `is_expected` still has its effects, as it has for a role alone.
+    """
+
+    party: int
+    deed: Deed
+    guard: Guard
+    event: Event | None = None
+    domain: Guard = True
+    peer: int | None = None
+    position: int | None = None
+    answers: Term = late_replies.NO_ID
+    is_expected: bool = False
+
+
+class Outcome(NamedTuple):
+    party: Party
+    posted: Letter | None = None
+    faults: Sequence[Fault] = ()
+    event: Event | None = None
+
+
+class Network:
+    def __init__(self, machines: Sequence[Machine], plans: Sequence[PlanGraph | None], pick: Picker) -> None:
+        self.machines, self._pick = machines, pick
+        self._followers = [Follower(m, plan) if plan else None for m, plan in zip(machines, plans, strict=True)]
+        self.outside_senders: dict[Term, None] = {}  # of the waits so far: those that name no party
+        self.hears_anyone = False
+        self.names = [machine.theory.agent for machine in machines]
+        self._timed = [_can_be_late(machine) for machine in machines]
+
+    def start(self) -> tuple[World, list[Fault]]:
+        firsts = [machine.start() for machine in self.machines]
+        parties = [
+            Party(machine, first.point, decisions.first_notes(follower is not None), follower)
+            for machine, first, follower in zip(self.machines, firsts, self._followers, strict=True)
+        ]
+        parties = [replace(party, first=party) for party in parties]
+        return World(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
+
+    def moves(self, world: World, who: int) -> list[Move]:
+        party = world.parties[who]
+        found = [] if party.deciding is False else list(self._decisions(party, who))
+        found += [] if party.waiting is False else self._arrivals(world, who)
+        return [move for move in found if move.guard is not False]
+
+    def _decisions(self, party: Party, who: int) -> Iterator[Move]:
+        for what, guard in decisions.decisions(party):
+            yield from self._acts(party, who, what, guard) if isinstance(what, Act) else [Move(who, what, guard)]
+
+    def _acts(self, party: Party, who: int, act: Act, guard: Guard) -> Iterator[Move]:
+        context, event = party.machine.context, Event(act.kind, act.term, None, act.span)
+        if act.kind == "action":
+            yield Move(who, "action", guard, event)
+        elif act.kind == "sense":
+            for pick in [p for outcome in act.outcomes for p in self._pick(context, outcome, act.term.name, _any)]:
+                yield Move(who, "sense", both(guard, pick.possible), event._replace(outcome=pick.value), pick.domain)
+        else:
+            for peer, name in enumerate(self.names):
+                if (addressed := both(guard, context.unify(act.term.args[1], name, {}))) is not False:
+                    for id_, case in late_replies.answered(party, name):
+                        yield Move(who, "send", both(addressed, case), event, peer=peer, answers=id_)
+            yield Move(who, "send", both(guard, self._is_outside(context, act.term.args[1])), event)
+
+    def _is_outside(self, context: Context, agent: Term) -> Guard:
+        return not self.is_party(agent) and negate(any_of([context.unify(agent, name, {}) for name in self.names]))
+
+    def is_party(self, agent: Term) -> bool:
+        """Whatever its value."""
+        agent = t.plain(agent)
+        if isinstance(agent, Struct) and agent.name == t.TYPED:
+            listed = members(agent.args[1]) if isinstance(agent.args[0], t.Var) else [agent.args[0]]
+            return listed is not None and all(map(self.is_party, listed))
+        return all(name in self.names for name in (isinstance(agent, t.Unknown) and members(agent.sort)) or [agent])
+
+    def _arrivals(self, world: World, who: int) -> Iterator[Move]:
+        party = world.parties[who]
+        for (peer, receiver), queue in world.queues.items():
+            heard = receiver == who != peer and both(party.waiting, party.listens_to(self.names[peer]))
+            for position, letter, first in heads(queue) if heard is not False else ():
+                event = Event("receive", letter.term)
+                for deed, guard in _treatments(party, letter):
+                    move = Move(who, deed, all_of([heard, first, guard]), event, peer=peer, position=position)
+                    expected = deed == "refuse" and guard is not False and party.machine.can_come(party.at, event)
+                    yield move._replace(guard=unless(move.guard, expected))
+                    yield move._replace(guard=both(move.guard, expected), is_expected=True)
+        for reply in party.at.replies:
+            if reply.kind == "after":
+                yield Move(who, "after", both(party.waiting, reply.guard), Event("after", reply.term, None, reply.span))
+            else:
+                yield from self._from_outside(party, who, reply)
+
+    def _from_outside(self, party: Party, who: int, reply: Reply) -> Iterator[Move]:
+        """An agent that is named but is no party may send whatever can come. A wait for anyone hears only parties."""
+        context, sender = party.machine.context, t.plain(reply.term.args[0])
+        if self.is_party(sender):
+            return
+        if self._is_anyone(party, sender):
+            self.hears_anyone = True
+            return
+        self.outside_senders[sender] = None
+
+        def can_come(message: Term) -> Guard:
+            assert isinstance(message, Struct)
+            is_ours = party.machine.can_come(party.at, Event("receive", message))
+            return both(is_ours, self._is_outside(context, message.args[0]))
+
+        for pick in self._pick(context, reply.term, reply.term.name, can_come):
+            assert isinstance(pick.value, Struct)
+            guard = all_of([party.waiting, reply.guard, pick.possible])
+            yield Move(who, "receive", guard, Event("receive", pick.value, None, reply.span), pick.domain)
+
+    def _is_anyone(self, party: Party, sender: Term) -> bool:
+        """A variable, or a pattern such as `bidder(N)` that fits a peer and does not list whom else it fits."""
+        peers = [name for name in self.names if name is not party.name]
+        return _is_open(sender) and any(party.machine.context.unify(sender, name, {}) is not False for name in peers)
+
+    def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
+        """What the move makes of its party. In a proof, `serial` tells this reception from all others."""
+        party = world.parties[move.party]
+        point, notes = party.point, dict(party.notes)
+        if move.deed in ("wait", "decide", "set aside", "drop"):
+            if move.deed == "decide":
+                decisions.advance(party, notes, None)
+            note(notes, WAITS, move.deed == "wait")
+            return Outcome(replace(party, notes=notes), event=move.event)
+        notes.pop(WAITS, None)
+        if move.deed in ("end", "dead end", "refuse") and not move.is_expected:
+            return Outcome(_stopped(party, point, notes), event=move.event)
+        assert move.event
+        step = party.machine.step(point if serial is None else point._replace(serial=serial), party.at, move.event)
+        if move.is_expected:
+            return Outcome(_stopped(party, step.point, notes), None, step.faults, move.event)
+        decisions.advance(party, notes, step.event)
+        posted = self._send(world, move, notes) if move.deed == "send" else None
+        if move.deed in ("receive", "after"):
+            self._stop_waiting(world, move, notes)
+        return Outcome(replace(party, point=step.point, notes=notes), posted, step.faults, step.event)
+
+    def _send(self, world: World, move: Move, notes: Notes) -> Letter | None:
+        assert move.event
+        for reply in world.parties[move.party].at.replies:
+            if reply.kind == "receive":
+                note(notes, Struct(PASSED, (t.canonical(t.plain(reply.term)),)), reply.guard)
+        if move.peer is None:
+            return None
+        term = move.event.term
+        message = t.plain(Struct(term.name, (self.names[move.party], self.names[move.peer], *term.args[2:])))
+        assert isinstance(message, Struct)
+        timed = self._timed[move.party]
+        id_ = late_replies.send(world, move.party, move.peer, message, notes) if timed else late_replies.NO_ID
+        return Letter(message, id_, move.answers)
+
+    def _stop_waiting(self, world: World, move: Move, notes: Notes) -> None:
+        party = world.parties[move.party]
+        late_replies.wait_ends(party, notes, [name for name in self.names if name is not party.name])
+        if move.deed == "after":
+            late_replies.time_out(party, notes)
+        elif move.peer is not None:
+            late_replies.read(notes, letter_of(world, move))
+            for (pattern,), guard in party.noted(PASSED):
+                assert isinstance(pattern, Struct)
+                sender, passed = pattern.args[0], Struct(PASSED, (pattern,))
+                is_read = t.is_ground(sender) and party.machine.context.unify(sender, self.names[move.peer], {})
+                del notes[passed]
+                note(notes, passed, unless(guard, is_read))
+
+
+def _stopped(party: Party, point: Point, notes: Notes) -> Party:
+    return replace(party, point=point._replace(threads={}), notes=notes | {OVER: True})
+
+
+def _is_open(term: Term) -> bool:
+    """Whether some variable in it can have endlessly many values."""
+    if isinstance(term, Struct) and term.name == t.TYPED:
+        return term.args[1] in (t.INT, t.TEXT) and _is_open(term.args[0])
+    return isinstance(term, t.Var) or (isinstance(term, Struct) and any(map(_is_open, term.args)))
+
+
+def _any(_: Term) -> Guard:
+    return True
+
+
+def _can_be_late(machine: Machine) -> bool:
+    steps = [part.term for part in programs(machine.theory, machine.query) if isinstance(part, ProgramStep)]
+    return bool(machine.theory.expects) or any(term.key == AFTER for term in steps)
+
+
+def _treatments(party: Party, letter: Letter) -> list[tuple[Deed, Guard]]:
+    unify = party.machine.context.unify
+    fits = any_of([both(offer.guard, unify(offer.term, letter.term, {})) for offer in party.at.incoming])
+    stale, unwanted = late_replies.stale(party, letter), late_replies.unwanted(party, letter)
+    late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.unwanted(party, letter, only_ignored=True)])
+    admitted = party.machine.admits(party.at, Event("receive", letter.term))
+    cases: dict[Deed, Guard] = {
+        "receive": unless(fits, stale),
+        "set aside": late,
+        "refuse": negate(either(fits, unwanted)),
+    }
+    return [*[(deed, both(admitted, guard)) for deed, guard in cases.items()], ("drop", negate(admitted))]
+
+
+def letter_of(world: World, move: Move) -> Letter:
+    assert move.peer is not None and move.position is not None
+    return world.queues[move.peer, move.party][move.position][0]
+
+
+def after(world: World, move: Move, outcome: Outcome) -> World:
+    """The world in which this move is made for certain. Letters to a party that is over go no further."""
+    parties = (*world.parties[: move.party], outcome.party, *world.parties[move.party + 1 :])
+    queues = dict(world.queues)
+    if move.peer is not None and outcome.posted:
+        queues[move.party, move.peer] = (*queues.get((move.party, move.peer), ()), (outcome.posted, True))
+    elif move.peer is not None:
+        queues[move.peer, move.party] = queues[move.peer, move.party][1:]
+    return World(parties, {key: queue for key, queue in sorted(queues.items()) if queue and not parties[key[1]].over})

@@ -1,0 +1,140 @@
+"""What must not happen in a composition, and the conditions under which it does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from enum import Enum, StrEnum, auto
+from typing import TypeAlias
+
+from planner.model.ast.theory import Property
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.semantics.belief_revision import Fault
+from planner.model.step.events import Event
+from planner.verifier.composition.false_beliefs import mistakes
+from planner.verifier.composition.product import late_replies
+from planner.verifier.composition.product.state import WAITS, Channel, Letter, Party, World
+from planner.verifier.composition.product.transitions import PASSED, Move, Outcome, letter_of
+
+
+class Fit(StrEnum):
+    FINISHES = "finishes"
+    NO_DEADLOCK = "no deadlock"
+    TAKEN = "every message can be taken"
+    READ = "every message is read"
+    NO_RACE = "no race between a send and a wait"
+    BELIEFS = "beliefs about peers are true at the start and the end"
+
+
+class Sign(Enum):
+    """What is no fault, but limits what can be said."""
+
+    SERVES_ON = auto()  # a party has stopped where, as a server in a society, it would go on or start again
+
+
+Check: TypeAlias = Fit | Sign | Property | None
+"""A property is one of the first party's own. None stands for an error in a spec that only a run shows."""
+
+Hits: TypeAlias = Iterator[tuple[Check, Guard]]
+"""Checks with the condition under which each is broken or, for `sometimes`, shown."""
+
+
+def at_start(world: World, faults: Iterable[Fault]) -> Hits:
+    yield from [(None, guard) for guard, _ in faults]
+    yield from _at_point(world.parties[0])
+    yield Fit.BELIEFS, any_of([mistake.guard for mistake in mistakes(world)])
+
+
+def on_move(world: World, move: Move, outcome: Outcome) -> Hits:
+    party = world.parties[move.party]
+    yield from [(None, guard) for guard, _ in outcome.faults]
+    yield Fit.FINISHES, move.deed == "dead end"
+    yield Fit.TAKEN, move.deed in ("refuse", "drop")
+    if move.deed == "refuse":
+        yield Fit.NO_RACE, was_passed(party, letter_of(world, move))
+        yield Sign.SERVES_ON, _serves(party)
+    reader, letters = _left(world, move, outcome)
+    yield from _unread(_not_late(reader, letters))
+    yield Sign.SERVES_ON, any_of([both(g, _opens(reader, letter)) for letter, g in letters if g is not False])
+    if move.party == 0 and move.deed == "end":
+        goals = [prop for prop in party.machine.query.properties if prop.kind == "goal"]
+        yield from [(goal, negate(party.machine.holds(party.point, goal.condition))) for goal in goals]
+    if move.party == 0 and outcome.party.point.store is not party.point.store:
+        yield from _at_point(outcome.party)
+
+
+def at_rest(world: World) -> Hits:
+    """Where no party has a move."""
+    yield Fit.NO_DEADLOCK, any_of([negate(party.over) for party in world.parties])
+    yield from _unread(stranded(world))
+    yield Fit.NO_RACE, any_of([could_have_sent(party) for party in world.parties])
+    yield Fit.BELIEFS, any_of([mistake.guard for mistake in mistakes(world)])
+
+
+def _at_point(party: Party) -> Hits:
+    for prop in party.machine.query.properties:
+        if prop.kind in ("always", "never", "sometimes"):
+            holds = party.machine.holds(party.point, prop.condition)
+            yield prop, negate(holds) if prop.kind == "always" else holds
+
+
+Unread: TypeAlias = list[tuple[Party, Letter, Guard]]
+
+
+def abandoned(world: World, move: Move, outcome: Outcome) -> Unread:
+    return _not_late(*_left(world, move, outcome))
+
+
+def _left(world: World, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[Letter, Guard]]]:
+    """The letters that this move leaves with a party that is over."""
+    if outcome.posted and move.peer is not None:
+        return world.parties[move.peer], [(outcome.posted, world.parties[move.peer].over)]
+    letters = list(world.inbox(move.party)) if outcome.party.over is True else []
+    if move.peer is not None and move.position is not None and letters:
+        letters.remove(world.queues[move.peer, move.party][move.position])
+    return world.parties[move.party], letters
+
+
+def _serves(party: Party) -> Guard:
+    assert party.first
+    return any_of([reply.guard for reply in party.first.at.replies if reply.kind == "receive"])
+
+
+def _opens(party: Party, letter: Letter) -> Guard:
+    assert party.first
+    return party.machine.can_come(party.first.at, Event("receive", letter.term))
+
+
+def stranded(world: World) -> Unread:
+    """The letters to parties that wait in vain for something else."""
+    return [
+        unread
+        for who, party in enumerate(world.parties)
+        for unread in _not_late(party, [(letter, unless(guard, party.over)) for letter, guard in world.inbox(who)])
+    ]
+
+
+def pending(world: World, channel: Channel) -> Unread:
+    """The letters of one channel that are still to be read."""
+    return _not_late(world.parties[channel[1]], list(world.queues.get(channel, ())))
+
+
+def _not_late(party: Party, letters: list[tuple[Letter, Guard]]) -> Unread:
+    found = [
+        (party, letter, unless(g, late_replies.unwanted(party, letter))) for letter, g in letters if g is not False
+    ]
+    return [entry for entry in found if entry[2] is not False]
+
+
+def _unread(letters: Unread) -> Hits:
+    yield Fit.READ, any_of([guard for _, _, guard in letters])
+    yield Fit.NO_RACE, any_of([both(guard, was_passed(party, letter)) for party, letter, guard in letters])
+
+
+def was_passed(party: Party, letter: Letter) -> Guard:
+    """Whether the party would have taken the letter, had it waited where it chose to send."""
+    unify = party.machine.context.unify
+    return any_of([both(guard, unify(pattern, letter.term, {})) for (pattern,), guard in party.noted(PASSED)])
+
+
+def could_have_sent(party: Party) -> Guard:
+    return both(party.notes.get(WAITS, False), any_of([act.guard for act in party.at.acts if act.kind == "send"]))

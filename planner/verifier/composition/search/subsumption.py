@@ -1,0 +1,138 @@
+"""Whether a walk has been somewhere before, up to the names of its unknown values."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable, Iterable, Sequence
+from contextlib import suppress
+
+from planner.model.ast.theory import own_terms, terms_in
+from planner.model.diagnostics import Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, negate, symbols
+from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown
+from planner.model.semantics.context import conditions, programs
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.checking.block_encoding import is_value
+from planner.verifier.composition.context import Proof
+from planner.verifier.composition.product.state import Party, World
+
+
+class Region:
+    """A world for all the values that `given` allows. Worlds of one `shape` differ only in what fills its holes."""
+
+    def __init__(self, world: World, given: Sequence[Guard], idle: Container[Key] = ()) -> None:
+        self.given = given
+        self.holes: list[Value] = []
+        parties = [
+            (
+                party.point.serial,
+                *map(self._table, (party.point.threads.items(), _facts(party, idle), party.notes.items())),
+            )
+            for party in world.parties
+        ]
+        letters = [
+            (channel, _shape(letter.term, self.holes), letter.id, letter.answers)
+            for channel, queue in world.queues.items()
+            for letter, _ in queue
+        ]
+        self.shape: Hashable = (*parties, *letters)
+        self.control: Hashable = tuple([threads for _, threads, _, _ in parties])
+        self._relevant: list[Guard] | None = None
+        self._projected: tuple[list[Symbol], Guard] | None = None
+
+    def _table(self, entries: Iterable[tuple[Struct, Guard]]) -> Hashable:
+        rows = []
+        for term, guard in entries:
+            holes: list[Value] = []
+            rows.append(((_shape(term, holes), _hole(guard, holes)), holes))
+        rows.sort(key=lambda row: hash(row[0]))
+        self.holes += [hole for _, holes in rows for hole in holes]
+        return tuple([shape for shape, _ in rows])
+
+    def plainly_covers(self, other: Region, proof: Proof) -> bool:
+        known = {*other.given, *proof.definitions.values()}
+        return self.holes == other.holes and known.issuperset(self._constraints(proof))
+
+    def covers(self, other: Region, proof: Proof) -> bool:
+        """Whether each world of the other region, which has the same shape, is in this one."""
+        with suppress(Undecided):
+            return not proof.can(*other.given, negate(self.includes(other.holes, proof)))
+        return False
+
+    def includes(self, holes: Sequence[Value], proof: Proof) -> Guard:
+        """The condition under which the world of this shape with these holes is in the region."""
+        names, formula = self._project(proof)
+        return Substitution(dict(zip(names, holes, strict=True))).guard(formula)
+
+    def _constraints(self, proof: Proof) -> list[Guard]:
+        """Those that bear on a hole or an input. The others can be met whatever these are."""
+        if self._relevant is None:
+            live = {*symbols(self.holes), *input_symbols(proof)}
+            left = {guard: set(symbols([guard])) for guard in (*self.given, *proof.definitions.values())}
+            self._relevant = []
+            while found := [guard for guard, inside in left.items() if inside & live]:
+                self._relevant += found
+                live.update(*[left.pop(guard) for guard in found])
+        return self._relevant
+
+    def _project(self, proof: Proof) -> tuple[list[Symbol], Guard]:
+        if self._projected is None:
+            names = [proof.values.symbol("int" if isinstance(hole, Sum) else "bool") for hole in self.holes]
+            formula = all_of([*self._constraints(proof), *map(is_value, names, self.holes)])
+            kept = {*names, *input_symbols(proof)}
+            hidden = [symbol for symbol in symbols([formula]) if symbol not in kept]
+            self._projected = names, proof.z3.eliminate(hidden, formula, proof.budget) if hidden else formula
+        return self._projected
+
+
+def _facts(party: Party, idle: Container[Key]) -> list[tuple[Struct, Guard]]:
+    buckets = party.point.store.buckets.items()
+    return [pair for (kind, key), bucket in buckets if kind != 1 or key not in idle for pair in bucket.facts.items()]
+
+
+def idle_fluents(roles: Sequence[Subject]) -> set[Key]:
+    """Those that a step can gain, and that stand nowhere else in any role. Worlds may differ in them unnoticed."""
+    gained: set[Key] = set()
+    elsewhere: list[Term] = []
+    for role in roles:
+        theory, query = role.theory, role.query
+        written = [b for group in theory.effects.values() for law in group for b in law.beliefs]
+        written += [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
+        for belief in written:
+            fluent = belief.args[0] if isinstance(belief, Struct) and belief.name == t.DENIAL else belief
+            if isinstance(fluent, Struct):
+                gained.add(fluent.key)
+                elsewhere += fluent.args
+        read = [*conditions(theory, query), *(role.plan.conditions() if role.plan else ())]
+        elsewhere += [term for condition in read for term in terms_in(condition)]
+        elsewhere += [term for part in programs(theory, query) for term in own_terms(part)]
+        tables = (theory.rules, theory.procedures, theory.possible)
+        elsewhere += [law.head for table in tables for group in table.values() for law in group]
+        elsewhere += [belief for statement in theory.initially for belief in statement.beliefs]
+        elsewhere += [belief.term for belief in (*theory.secrets, *query.given)]
+        elsewhere += [reply for group in theory.expects.values() for law in group for reply in law.replies]
+        elsewhere += [declared.type for declared in theory.inputs.values()]
+    return gained - {part.key for term in elsewhere for part in t.subterms(term) if isinstance(part, Struct)}
+
+
+def input_symbols(proof: Proof) -> list[Symbol]:
+    return [symbol for choice in proof.opening for symbol in choice.picks]
+
+
+def _hole(value: Value, holes: list[Value]) -> Hashable:
+    if isinstance(value, bool):
+        return value
+    holes.append(value)
+    return None
+
+
+def _shape(term: Term, holes: list[Value]) -> Hashable:
+    if not t.flags_of(term) & (t.SYMBOLIC | t.TRACED):
+        return term
+    if isinstance(term, Unknown):
+        return _hole(term.value, holes), term.sort
+    if isinstance(term, Traced):
+        origins = [tuple([(_shape(o, holes), _hole(g, holes)) for o, g in group]) for group in (term.own, term.via)]
+        return Traced, _shape(term.value, holes), *origins
+    assert isinstance(term, Struct)
+    return term.name, *[_shape(arg, holes) for arg in term.args]

@@ -1,0 +1,120 @@
+"""Looking for a run to a state of some kind, in one graph. What is found is replayed; what is not is ruled out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from planner.model.ast.theory import Property
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import Guard, Sum, Value, any_of, at_most, both, negate, unless
+from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.graph import Graph, Location
+from planner.symbolic.checking.block_encoding import Marks
+from planner.symbolic.checking.reachability import Path, Reach, Step
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.replay import Moment, Replay
+
+_SMALL = 300
+SAFETY = ("finishes", "goal", "always", "never", "sometimes")
+SPURIOUS = (
+    "a loop piles up facts that the proof has to forget, and the run that it then found is not a real one; "
+    "bound the loop, or test the facts when they are made"
+)
+
+
+def settling(location: Location, prop: Property) -> Guard:
+    """Where a state breaks the property or, for `sometimes`, shows it."""
+    if prop.kind == "finishes":
+        return location.dead
+    if prop not in location.truth:
+        return False
+    truth = location.truth[prop]
+    if prop.kind == "goal":
+        return unless(location.end, truth)
+    return negate(truth) if prop.kind == "always" else truth
+
+
+class Search:
+    """Only `roots`, the guards, and what the query's own properties read may be marked.
+
+    Making one raises any error in the spec that a run can meet. `doubt` says why the graph may lack some run, so
+    that it can refute but not prove.
+    """
+
+    def __init__(self, subject: Subject, graph: Graph, budget: Budget, roots: Iterable[Value] = ()) -> None:
+        self.subject, self.graph, self.budget, self._roots = subject, graph, budget, list(roots)
+        self.doubt = self._doubt()
+
+    @cached_property
+    def reach(self) -> Reach:
+        roots = self._roots
+        for location in self.graph.locations:
+            roots += (location.dead, location.end, *location.truth.values())
+            roots += [blind.guard for blind in (*location.blind, *location.unsure.values())]
+            roots += [guard for _, (guard, _) in location.faults]
+        return Reach(self.graph, roots, self.budget)
+
+    def find(self, marks: Marks, budget: Budget | None = None) -> Path | None:
+        if all(guard is False for guard in marks.values()):
+            return None
+        return self.reach.find(marks, budget or self.budget)
+
+    def shortest(self, marks: Marks, budget: Budget) -> Path | None:
+        """Like `find`. Counting steps slows z3 down, so it is done afterwards, and only in a small graph."""
+        path = self.find(marks, budget)
+        if path is None or len(path.steps) == path.last.depth or len(self.graph.locations) > _SMALL:
+            return path
+        counted = self.graph.narrowed(lambda _: True)
+        events = counted.count(lambda edge: edge.event is not None)
+        reach = Reach(counted, [*marks.values(), *events], budget)
+        with suppress(Undecided):
+            while True:
+                fewer = Sum.of(sum(step.edge.event is not None for step in path.steps) - 1)
+                marked = {
+                    at: both(marks.get(self.graph.locations[at.index], False), at_most(events[at.index], fewer))
+                    for at in counted.locations
+                }
+                if (shorter := reach.within(marked, path.laps, budget.share(0.1))) is None:
+                    break
+                steps = [Step(edge.original or edge, values) for edge, values in shorter.steps]
+                path = Path(steps, self.graph.locations[shorter.last.index], shorter.values)
+        return path
+
+    def marks(self, props: Iterable[Property]) -> Marks:
+        props = list(props)
+        return {location: any_of([settling(location, p) for p in props]) for location in self.graph.locations}
+
+    def replay(self, path: Path) -> list[Moment]:
+        with self.budget.timing("replaying"):
+            inputs, events = path.ground(self.graph)
+            return Replay(self.subject, inputs).after(events)
+
+    def _raise_faults(self) -> None:
+        """Raises the error in the spec that a run can meet, if there is one."""
+        faults = {at: [both(edge.guard, guard) for edge, (guard, _) in at.faults] for at in self.graph.locations}
+        if path := self.find({location: any_of(guards) for location, guards in faults.items()}, self.budget.share(0.5)):
+            met = [
+                at for at, guard in zip(path.last.faults, faults[path.last], strict=True) if path.values.guard(guard)
+            ]
+            edge, (_, diagnostic) = met[0]
+            self.replay(path._replace(steps=[*path.steps, Step(edge, path.values)]))
+            raise Undecided(f"it could not be ruled out that {diagnostic.message}")
+
+    def _doubt(self) -> str | None:
+        try:
+            self._raise_faults()
+            marks = {at: any_of([blind.guard for blind in at.blind]) for at in self.graph.locations}
+            if path := self.find(marks, self.budget.share(0.5)):
+                return path.last.blind[0].reason
+        except Undecided as limit:
+            return str(limit)
+        cut = any(location.is_horizon for location in self.graph.locations)
+        return self.graph.partial or ("only short runs were searched" if cut else None)
+
+    def doubt_about(self, prop: Property) -> str | None:
+        if self.doubt:
+            return self.doubt
+        path = self.find({at: at.unsure[prop].guard for at in self.graph.locations if prop in at.unsure})
+        return path.last.unsure[prop].reason if path else None

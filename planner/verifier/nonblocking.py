@@ -1,0 +1,106 @@
+"""A plan must keep an end within reach: from each of its points, some replies lead to one.
+
+Dead ends are ruled out apart, so it is enough that some reply can come at each wait and that each loop can be left.
+"""
+
+from __future__ import annotations
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import Guard, Substitution, Sum, either, negate, unless
+from planner.model.results import NO_END, Run
+from planner.symbolic.cfa.graph import Location, is_cycle
+from planner.symbolic.checking.preimage import Regions
+from planner.symbolic.checking.ranking_functions import Rank, ranks, wrong_sides
+from planner.symbolic.checking.reachability import Path, Reach
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.counterexample_search import SPURIOUS, Search
+from planner.verifier.termination import is_left
+from planner.verifier.trace_notes import run_to
+
+_LAPS = (4, 32)
+
+
+def hopeless_run(search: Search, budget: Budget) -> Run | None:
+    """A run after which no end can be reached, or None if there is none."""
+    regions = Regions(budget)
+    path = search.find(_unanswerable(search, regions), budget)
+    for component in filter(is_cycle, search.graph.components() if search.graph.heads else ()):
+        path = path or _Loop(search, regions, component).trap()
+    if path is None:
+        return None
+    if not search.doubt and not search.graph.guesses_in(()) and (moments := search.replay(path)):
+        return run_to(moments[0], (NO_END, None))
+    raise Undecided(search.doubt or SPURIOUS)
+
+
+def _unanswerable(search: Search, regions: Regions) -> dict[Location, Guard]:
+    """Where a plan waits though nothing can come."""
+    marks = {}
+    for location in search.graph.locations[1:]:
+        for option in location.options:
+            if not option.is_answered:
+                answered = regions.any_of([regions.some(edge, ALWAYS) for edge in option.edges])
+                marks[location] = unless(option.guard, regions.formula(answered))
+    return marks
+
+
+class _Loop:
+    def __init__(self, search: Search, regions: Regions, component: list[Location]) -> None:
+        self.search, self.regions, self.component = search, regions, component
+        self.heads, self.inside = [location for location in component if location.is_head], set(component)
+        self.exits = {location: self._exit(location) for location in component}
+
+    def _exit(self, location: Location) -> Diagram:
+        leaving = [self.regions.some(edge, ALWAYS) for edge in location.edges if edge.target not in self.inside]
+        return self.regions.any_of([self.regions.of(either(location.end, location.dead)), *leaving])
+
+    def trap(self) -> Path | None:
+        """A run to a state from which the loop cannot be left."""
+        budget = self.regions.budget
+        for laps in _LAPS:
+            leaving, whole = self.regions.reaching(self.exits, lambda edge: edge.source in self.inside, laps)
+            path = self._outside(leaving)
+            if whole or path is None:
+                return path
+            if laps == _LAPS[0]:
+                if len(self.heads) == 1 and (path := self._past_the_exit()):
+                    return path
+                reach = Reach(self.search.graph, (), budget)
+                if self._counts_down(reach) or is_left(reach, self.component, budget.share(0.4)):
+                    return None
+        raise Undecided("could not tell whether the plan's loop can always be left; give it a counter or a way out")
+
+    def _outside(self, regions: dict[Location, Diagram]) -> Path | None:
+        marks = {head: negate(self.regions.formula(regions[head])) if head in regions else True for head in self.heads}
+        return self.search.find(marks, self.regions.budget.share(0.5))
+
+    def _counts_down(self, reach: Reach) -> bool:
+        """Whether, for some rank, some replies always lead out of the loop or back to its head with a lower one."""
+        if len(self.heads) > 1:
+            return False
+        head = self.heads[0]
+        found = ranks(self.component, head, reach.encoding.live[head])
+        return any(self._outside({head: self._descending(head, rank)}) is None for rank in found)
+
+    def _descending(self, head: Location, rank: Rank) -> Diagram:
+        regions, earlier = self.regions, self.search.graph.values.symbol("int")
+        lower = self._within_a_lap(head, regions.of(rank.falls(Sum.of(earlier))))
+        return regions.substitute(lower, Substitution({earlier: rank.value}), 0)
+
+    def _past_the_exit(self) -> Path | None:
+        """A run to a side of some test from which no lap leads out, or back to the other side."""
+        regions, head = self.regions, self.heads[0]
+        for side in wrong_sides(self.component, [*self.search.graph.opening.picks, *head.scope]):
+            escaping = regions.both(regions.of(side), self._within_a_lap(head, regions.of(negate(side))))
+            if regions.is_empty(escaping) and (path := self.search.find({head: side}, regions.budget.share(0.3))):
+                return path
+        return None
+
+    def _within_a_lap(self, head: Location, back: Diagram) -> Diagram:
+        """The states at a loop's only head from which some replies lead out, or to the head again in `back`."""
+        regions, seeds = self.regions, dict(self.exits)
+        for edge in [edge for edge in head.incoming if edge.source in self.inside]:
+            seeds[edge.source] = regions.either(seeds[edge.source], regions.some(edge, back))
+        found, _ = regions.reaching(seeds, lambda edge: edge.source in self.inside and edge.target is not head, 1)
+        return found.get(head, NEVER)

@@ -1,0 +1,1 @@
+"""`hides` as noninterference: an observer sees the same set of runs for every value of the secret."""

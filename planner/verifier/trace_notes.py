@@ -1,0 +1,110 @@
+"""Saying what is wrong at the end of a run: the part of a property that broke, or what led to a dead end."""
+
+from __future__ import annotations
+
+from planner.model.ast.theory import And, Condition, Not, Or, Property, terms_in
+from planner.model.diagnostics import Span
+from planner.model.logic import terms as t
+from planner.model.logic.printing import show
+from planner.model.plans import graph as plans
+from planner.model.results import Run
+from planner.model.semantics.conditions import Solver
+from planner.model.semantics.store import AWAITED
+from planner.model.semantics.unification import Env, Misuse
+from planner.model.step import filters
+from planner.model.step.continuations import Obstacle
+from planner.symbolic.cfa.hides_safety_part import UNWRITTEN
+from planner.verifier.replay import Moment
+
+Note = tuple[str, Span | None]
+_MAX_OBSTACLES = 6
+
+
+def run_to(moment: Moment, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
+    forced = moment.had_no_choice and not (ended and len(moment.at.order) > 1)
+    return Run(moment.events, moment.replay.inputs, notes, loop, ended, forced=forced)
+
+
+def evidence(moment: Moment, prop: Property) -> Run:
+    """The run that settles a property, with the reason."""
+    if prop.condition is None:
+        return run_to(moment, *_dead_end(moment))
+    explain = _passing if prop.kind in ("never", "sometimes") else _failing
+    return run_to(moment, explain(moment.solver, prop.condition, {}), ended=prop.kind == "goal")
+
+
+def _passing(solver: Solver, condition: Condition, env: Env) -> Note:
+    if isinstance(condition, Or):
+        return _passing(solver, next(part for part in condition.conditions if solver.solve(part, env)), env)
+    return _note(solver, condition, solver.solve(condition, env)[0][1], "holds")
+
+
+def _failing(solver: Solver, condition: Condition, env: Env) -> Note:
+    if isinstance(condition, And):
+        solutions = [env]
+        for part in condition.conditions:
+            if not (further := [bound for before in solutions for _, bound in solver.solve(part, before)]):
+                return _failing(solver, part, solutions[0])
+            solutions = further
+    if isinstance(condition, Not) and (found := solver.solve(inner := condition.condition, env)):
+        last = inner.conditions[-1] if isinstance(inner, And) else None
+        if isinstance(last, Not) and "implies" in condition.span.text:
+            return _failing(solver, last.condition, found[0][1])
+        return _passing(solver, inner, env)
+    return _note(solver, condition, env, "does not hold")
+
+
+def _note(solver: Solver, condition: Condition, env: Env, verb: str) -> Note:
+    values = []
+    for var in t.variables(*terms_in(condition)):
+        value = solver.context.resolve(var, env)
+        if var.name != "_" and t.is_ground(value):
+            shown = "anyone or anything" if t.flags_of(value) & t.GENERIC else show(t.plain(value))
+            values.append(f"{var.name} = {shown}")
+    text = " ".join(line.strip() for line in condition.span.text.splitlines())
+    return f"`{text}` {verb}" + (
+        f", with {', '.join(values)}" if values else ""
+    ), None if condition.span.source.name == UNWRITTEN else condition.span
+
+
+def _dead_end(moment: Moment) -> list[Note]:
+    at = moment.at
+    notes = _plan_is_stuck(moment) if moment.follower and not at.dead_end else []
+    if moment.earlier and moment.event and (objected := moment.machine.objections(moment.earlier.at, moment.event)):
+        message, rule = show(t.plain(moment.event.term)), objected[0][1]
+        return [(f"dead end: `{message}` is dropped, and no `after` ends the wait: {filters.reason(rule)}", rule.span)]
+    if not moment.point.threads and moment.event:
+        return [(f"dead end: `{show(t.plain(moment.event.term))}` may come, but the program does not take it", None)]
+    if at.finished is True and not at.can_end:
+        awaited = [show(t.plain(r)) for entry, _ in moment.point.store.family((AWAITED, None)) for r in entry.args]
+        notes.append((f"dead end: the program is over, but `{' | '.join(awaited)}` is still awaited", None))
+    obstacles = dict.fromkeys([_obstacle(moment.solver, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
+    return [*notes, *obstacles] or [("dead end: the program offers no step here", None)]
+
+
+def _obstacle(solver: Solver, obstacle: Obstacle) -> Note:
+    span, step, condition, env = obstacle
+    if condition is None:
+        assert isinstance(step, t.Struct)
+        lacking = "clause" if step.key in solver.context.theory.procedures else "`possible` law"
+        return f"dead end: no {lacking} offers anything for `{show(t.plain(step))}`", span
+    why, place = _failing(solver, condition, env)
+    if step is None:
+        return f"dead end: a test fails: {why}", place
+    return f"dead end: `{show(t.plain(step))}` is not possible: {why}", place
+
+
+def _plan_is_stuck(moment: Moment) -> list[Note]:
+    node, follower, cursor = moment.node, moment.follower, moment.cursor
+    assert follower and cursor
+    if node is None:
+        return [("the plan has no branch for this reply", None)]
+    if isinstance(node, plans.Branch):
+        return [(f"no guard of the plan's node {cursor.node} holds", None)]
+    step = "ends" if isinstance(node, plans.End) else "waits"
+    if isinstance(node, plans.Act | plans.Sense):
+        try:
+            step = f"does `{show(t.plain(moment.machine.context.resolve(node.event, follower.registers(cursor))))}`"
+        except Misuse:
+            step = f"does `{show(node.event)}`"
+    return [(f"the plan {step} (node {cursor.node}), which the protocol does not allow here", None)]
