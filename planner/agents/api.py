@@ -8,8 +8,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
-from planner.agents.bdi.agent import Living
-from planner.agents.bdi.state import Mind
+from planner.agents.bdi.agent import BdiAgent
+from planner.agents.bdi.state import AgentState
 from planner.agents.member import USER, Call, Deed, Did, Member, Said, Sent
 from planner.agents.society.trace import Chronicle
 from planner.agents.society.user_member import Ask, User
@@ -58,7 +58,7 @@ class Agent:
             raise DylogError("an Agent takes its turns in the caller's thread, so its actions cannot be `async`")
         asked = theory.query(query) if query or theory.queries else None
         given, world = from_python(theory, inputs or {}), connect({}, actions or {})
-        self._living = Living(theory, asked, given, world, os.urandom(16).hex(), timeout=load.seconds(timeout))
+        self._living = BdiAgent(theory, asked, given, world, os.urandom(16).hex(), timeout=load.seconds(timeout))
         self._send, self._clock, self._chronicle = send, clock, Chronicle([self._living], None)
         self._user = User(ask, self._chronicle) if ask else None
         self._is_acting = False
@@ -179,7 +179,7 @@ class Agent:
             self._send(term_python.to_python(term))
 
 
-def _untracked(mind: Mind, asked: Condition) -> list[str]:
+def _untracked(mind: AgentState, asked: Condition) -> list[str]:
     """What the condition reads and the state does not hold, so that False would be no answer."""
     theory, kept, needed = mind.theory, mind.machine.context.needs, Needs(mind.theory, mind.query, [asked])
     parts = [part for term in terms_in(asked) for part in structs(term)]

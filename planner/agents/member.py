@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from planner.model.logic.terms import Struct
 from planner.model.step.events import Event
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Transport, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt, Transport
 
 USER = Struct("user")
 
@@ -50,7 +50,7 @@ class Call:
     transport: Transport
     job: Job
     insists: Collection[str] = ()
-    result: Receipt | Trouble | None = None
+    result: Receipt | Failure | None = None
 
 
 Deed: TypeAlias = Sent | Did | Dropped | Said | Call

@@ -16,7 +16,7 @@ from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.results import Conformance, Deed, Logged
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.trace_conformance import conformance
 
@@ -119,4 +119,4 @@ def _concerns(theory: Theory, event: Struct, as_sent: bool) -> bool:
 
 def conforms(theory: Theory, query: Query, log: Log, timeout: float = 30) -> Conformance:
     allow_deep_terms()
-    return conformance(Subject(theory, query), log.entries, log.as_sent, log.omits, Budget(timeout))
+    return conformance(Problem(theory, query), log.entries, log.as_sent, log.omits, Budget(timeout))

@@ -13,7 +13,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.results import Odds, Planning
 from planner.prover.mdp import optimize
 from planner.prover.prove import Prover
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import TOO_DEEP
 from planner.verifier.counterexample_search import Search
@@ -22,7 +22,7 @@ from planner.verifier.counterexample_search import Search
 def find_plan(theory: Theory, query: Query, timeout: float = 30, linear: bool = False) -> Planning:
     allow_deep_terms()
     budget = Budget(timeout)
-    prover = Prover(theory, query, budget, lambda plan: report(Subject(theory, query, plan), budget.share(0.9)))
+    prover = Prover(theory, query, budget, lambda plan: report(Problem(theory, query, plan), budget.share(0.9)))
     try:
         graph = prover.graph()
         Search(prover.subject, graph, budget)  # an error in the spec is one even where a plan could avoid it
@@ -40,6 +40,6 @@ def _chances(planning: Planning, budget: Budget) -> tuple[Odds, ...]:
     found: list[Odds] = []
     if planning.expected_cost is not None and (plan := planning.plan):
         with suppress(Undecided):
-            planned = explore(Subject(plan.theory, plan.query, plan.graph), budget)
+            planned = explore(Problem(plan.theory, plan.query, plan.graph), budget)
             found.extend(optimize.odds(planned, plan.query, Wording(plan.graph).text, budget))
     return tuple(found)

@@ -13,7 +13,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import live_registers
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import STRANDED, Edge, Location
 from planner.symbolic.cfa.successors import may_overlap
 from planner.symbolic.solver.budget import Budget
@@ -40,7 +40,7 @@ def paths(plan: plans.Plan) -> list[list[str]]:
 class _Paths:
     def __init__(self, plan: plans.Plan) -> None:
         self.plan, self.budget = plan, Budget(_SECONDS)
-        self.graph = explore(Subject(plan.theory, plan.query, plan.graph), self.budget)
+        self.graph = explore(Problem(plan.theory, plan.query, plan.graph), self.budget)
         self.text = Wording(plan.graph).text
         self.solver = Z3.of(self.budget).solver(self.budget)
 

@@ -19,7 +19,7 @@ from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic.printing import quote
 from planner.model.results import Planning, Report
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 
 Rank = Literal["safe", "needs_plan", "unknown", "unsafe", "error"]
@@ -43,7 +43,7 @@ class Standing(NamedTuple):
 def standing(theory: Theory, query: Query, timeout: float = 30) -> Standing:
     budget = Budget(timeout)
     planning = find_plan(theory, query, timeout)
-    protocol = report(Subject(theory, query), budget) if planning else None
+    protocol = report(Problem(theory, query), budget) if planning else None
     return Standing(planning, protocol, refusal(theory, query, planning, budget))
 
 

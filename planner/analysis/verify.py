@@ -13,7 +13,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Report
 from planner.prover.mdp.optimize import check_chances
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SAFETY, Search
 
@@ -24,7 +24,7 @@ def verify(theory: Theory, query: Query, graph: PlanGraph | None = None, timeout
     """Under a plan, `finishes` also says that each step is offered, each reply covered and an end always in reach."""
     allow_deep_terms()
     budget = Budget(timeout)
-    found = report(Subject(theory, query, graph), budget)
+    found = report(Problem(theory, query, graph), budget)
     return replace(found, plan_avoids=True) if graph is None and _plan_avoids(theory, query, found, budget) else found
 
 
@@ -42,7 +42,7 @@ def check(theory: Theory) -> None:
     allow_deep_terms()
     for query in theory.queries.values():
         with suppress(Undecided, RecursionError):
-            subject, budget = Subject(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
+            subject, budget = Problem(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
             graph = Search(subject, explore(subject, budget), budget).graph
             if query.minimize_cost:
                 check_chances(graph, budget)

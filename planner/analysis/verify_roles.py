@@ -15,7 +15,7 @@ from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Report, Verdict
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.check import Composition
 from planner.verifier.composition.properties import Fit
@@ -49,7 +49,7 @@ def verify_with(
     theory: Theory, query: Query, peers: Sequence[Peer], graph: PlanGraph | None = None, timeout: float = 30
 ) -> Report:
     allow_deep_terms()
-    roles = [Subject(theory, query, graph), *[Subject(p.theory, _played(p, query), p.graph) for p in peers]]
+    roles = [Problem(theory, query, graph), *[Problem(p.theory, _played(p, query), p.graph) for p in peers]]
     _check(roles)
     budget = Budget(timeout)
     composition = Composition(roles, budget)
@@ -77,7 +77,7 @@ def _played(peer: Peer, first: Query) -> Query:
     raise DylogError(Diagnostic(f"{spec} {problem}", hint=f"write {spec}:QUERY, with one of {', '.join(queries)}"))
 
 
-def _check(roles: Sequence[Subject]) -> None:
+def _check(roles: Sequence[Problem]) -> None:
     seen: dict[object, str] = {}
     for theory in [role.theory for role in roles]:
         spec = theory.sources[0].name
@@ -91,7 +91,7 @@ def _check(roles: Sequence[Subject]) -> None:
             raise Undecided(f"{spec} has reactions or decisions beside its query, and those are not composed")
 
 
-def _trusted(roles: Sequence[Subject], composition: Composition) -> tuple[Diagnostic, ...]:
+def _trusted(roles: Sequence[Problem], composition: Composition) -> tuple[Diagnostic, ...]:
     texts = ["each message arrives once, in the order of its channel, after any delay"]
     if strangers := composition.strangers:
         names, first = ", ".join(strangers), roles[0].theory.agent

@@ -26,7 +26,7 @@ from planner.model.logic.printing import GIVEN
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
 from planner.model.step.events import Event
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Location
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SPURIOUS, Search
@@ -92,7 +92,7 @@ def survey(path: str, options: Options, timeout: float) -> Survey:
 def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> Flows:
     seen: dict[_Carried, str | None] = {}
     try:
-        unknown = _search(Subject(theory, _asking(theory.queries[lowering.name])), budget, seen)
+        unknown = _search(Problem(theory, _asking(theory.queries[lowering.name])), budget, seen)
     except Undecided as limit:
         unknown = str(limit)
     if unknown:
@@ -138,7 +138,7 @@ def _carried(event: Event) -> Iterator[tuple[_Carried, Guard]]:
 class _Replays:
     """Runs of one workflow mostly begin alike, and what they share is stepped once."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Problem) -> None:
         self._subject = subject
         self._first: dict[object, list[Moment]] = {}
         self._next: dict[tuple[Moment, Event], list[Moment]] = {}
@@ -154,7 +154,7 @@ class _Replays:
         return moments
 
 
-def _search(subject: Subject, budget: Budget, seen: dict[_Carried, str | None]) -> str | None:
+def _search(subject: Problem, budget: Budget, seen: dict[_Carried, str | None]) -> str | None:
     """Enters what some run carries, with any doubt about that run. Gives the reason why there may be more."""
     graph = explore(subject, budget)
     possible: dict[Location, list[tuple[_Carried, Guard]]] = {}

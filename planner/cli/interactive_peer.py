@@ -8,7 +8,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
-from planner.runtime.core.plan_runner import Position, Role
+from planner.runtime.core.plan_runner import PlanRunner, Position
 from planner.runtime.engine.simulated_peers import Silence, read_reply
 from planner.runtime.wire import term_python
 
@@ -18,7 +18,7 @@ class Player:
         # The event loop's own handler would only take effect once the user has pressed Enter.
         signal.signal(signal.SIGINT, lambda *_: sys.exit(130))
 
-    def pick(self, role: Role, position: Position) -> Struct:
+    def pick(self, role: PlanRunner, position: Position) -> Struct:
         expected = position.expected()
         heading = f"{show(position.act.term)} senses:" if position.kind == "sense" else "the other side may say:"
         console.note(*map(role.mask.scrub, [heading, *[f"  {n}. {show(p)}" for n, p in enumerate(expected, 1)]]))
@@ -34,7 +34,7 @@ class Player:
                 raise Silence(f"standard input has ended; {role.expectation(position)}") from None
 
 
-def _choose(role: Role, expected: list[Term]) -> Term:
+def _choose(role: PlanRunner, expected: list[Term]) -> Term:
     from planner.language import parse_term
     from planner.runtime.wire import term_json
 

@@ -69,7 +69,7 @@ class Trials:
 
     def _all(self, game: Game, preferred: Strategy) -> Iterator[Trial | None]:
         hides = [prop for prop in self.query.properties if prop.kind == "hides"]
-        for variant in range(1 if game.is_settled else fixpoints.VARIANTS):
+        for variant in range(1 if game.converged else fixpoints.VARIANTS):
             usual = {at: preferred.get(at, []) + choices for at, choices in game.choices(variant).items()}
             for strategy in _others(game, usual, hides) if hides else [usual]:
                 yield from self._steered(game, strategy, [], len(self.query.properties))

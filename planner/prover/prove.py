@@ -17,7 +17,7 @@ from planner.prover.game.winning_regions import Game
 from planner.prover.linear_plan import linear_plan
 from planner.prover.mdp import optimize
 from planner.prover.sometimes_witness import can_show, can_show_both
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
@@ -29,7 +29,7 @@ _LOST = "whatever the agent does, some replies or inputs break a property or lea
 class Prover:
     def __init__(self, theory: Theory, query: Query, budget: Budget, judge: Callable[[PlanGraph], Report]) -> None:
         self.theory, self.query, self.budget = theory, query, budget
-        self.subject = Subject(theory, spell_out(theory, query)[0])
+        self.subject = Problem(theory, spell_out(theory, query)[0])
         self.trials = Trials(query, budget, judge)
 
     def graph(self) -> Graph:
@@ -39,7 +39,7 @@ class Prover:
         game = Game(graph, self.subject.query, self.budget)
         if plan := linear_plan(game):
             return Planning(self.query.name, "found", Plan(self.theory, self.query, plan))
-        if game.is_faithful:
+        if game.is_exact:
             return self._none("no run keeps every property")
         return Planning(self.query.name, "unknown", reason=_why_unfaithful(graph))
 
@@ -49,21 +49,21 @@ class Prover:
         if not trial or trial.failed:
             if trial and (forced := next(filter(None, map(_forced, trial.failed.items())), None)):
                 return self._none(forced)
-            if game.is_faithful and (reason := self._impossible(game, trial)):
+            if game.is_exact and (reason := self._impossible(game, trial)):
                 return self._none(reason)
             trial = next(self.trials.valid(game), None)
         if trial is None:
-            return self.unknown(self.trials.doubt if game.is_faithful else _why_unfaithful(graph), game)
+            return self.unknown(self.trials.doubt if game.is_exact else _why_unfaithful(graph), game)
         return self._cheapest(graph, trial) if self.query.minimize_cost else self._found(trial)
 
     def unknown(self, reason: object, game: Game | None = None) -> Planning:
         """Unless the other side can win within a few steps."""
-        if not game or not (game.is_faithful and game.is_settled):
+        if not game or not (game.is_exact and game.converged):
             with suppress(Undecided, RecursionError):
                 budget = self.budget.share(0.5)
                 for horizon in _HORIZONS:
                     unrolled = explore(self.subject, budget, horizon=horizon)
-                    if Game(unrolled, self.subject.query, budget, hopeful=True).is_lost():
+                    if Game(unrolled, self.subject.query, budget, optimistic=True).is_lost():
                         return self._none(_LOST)
         return Planning(self.query.name, "unknown", reason=str(reason or "no plan was found, and none is ruled out"))
 
@@ -102,14 +102,14 @@ class Prover:
     def _weigh(self, graph: Graph, valid: Trial) -> Planning:
         """Only winning options are weighed, so safety is never traded. Among the cheapest, a plan must still end."""
         game = Game(graph, self.subject.query, self.budget, everything=True)
-        if not game.is_faithful or not game.is_settled:
+        if not game.is_exact or not game.converged:
             raise Undecided("a loop that counts or piles up facts keeps its plans from being compared; bound it")
         least, best = optimize.cheapest(game)
         thrifty = Game(graph, game.query, self.budget, everything=True, only=best)
         preferred = {at: [(o, game.regions.of(best[o])) for o in at.options] for at in graph.locations[1:]}
         priced: list[tuple[float, Trial]] = []
         for trial in chain(self.trials.valid(thrifty), [valid], self.trials.valid(game, preferred)):
-            planned = explore(Subject(self.theory, self.query, trial.plan), self.budget)
+            planned = explore(Problem(self.theory, self.query, trial.plan), self.budget)
             priced.append((optimize.expected_cost(planned, self.budget), trial))
             if isclose(priced[-1][0], least, rel_tol=1e-7, abs_tol=1e-7):
                 return replace(self._found(trial), expected_cost=priced[-1][0])

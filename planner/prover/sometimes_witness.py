@@ -11,7 +11,7 @@ from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, all_o
 from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
 from planner.symbolic.checking.reachability import Path
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
 _LAPS = 12
 
@@ -21,7 +21,7 @@ class Turn(NamedTuple):
 
     edge: Edge
     option: Option
-    region: Diagram
+    region: Bdd
 
 
 Detour = tuple[Turn, ...]
@@ -100,7 +100,7 @@ def _detour(game: Game, hopes: Sequence[Property], path: Path, pinned: bool) -> 
     """A `pinned` detour is taken for the path's own values alone, which leaves all others to other detours."""
     regions, turns = game.regions, []
 
-    def shown(location: Location, values: Substitution) -> Diagram:
+    def shown(location: Location, values: Substitution) -> Bdd:
         truths = [location.truth.get(hope, False) for hope in hopes]
         return regions.of(all_of([truth for truth in truths if values.guard(truth) is True]))
 

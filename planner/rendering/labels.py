@@ -12,7 +12,7 @@ Kind = Literal["send", "receive", "action", "sense", "after", "outcome", "wait",
 _VERBS = {"action": "do", "after": "timeout", "outcome": "sensed"}
 
 
-class Step(NamedTuple):
+class StepLabel(NamedTuple):
     """`term` is set for an event."""
 
     kind: Kind
@@ -23,7 +23,7 @@ class Step(NamedTuple):
         return self.text if self.kind == "guard" else f"{_VERBS.get(self.kind, self.kind)} {self.text}".rstrip()
 
 
-def node_step(plan: Plan, index: int) -> Step:
+def node_step(plan: Plan, index: int) -> StepLabel:
     match node := plan.graph.nodes[index]:
         case plans.Act():
             return _event("send" if node.event.key in plan.theory.messages else "action", node.event)
@@ -31,13 +31,13 @@ def node_step(plan: Plan, index: int) -> Step:
             return _event("sense", node.event)
         case plans.Let():
             written = [f"{var.name} = {show(term)}" for var, term in node.values]
-            return Step("let", ", ".join(written + [f"{var.name} = ({_text(test)})" for var, test in node.tests]))
+            return StepLabel("let", ", ".join(written + [f"{var.name} = ({_text(test)})" for var, test in node.tests]))
         case plans.Wait():
-            return Step("wait")
-    return Step("branch" if isinstance(node, plans.Branch) else "end")
+            return StepLabel("wait")
+    return StepLabel("branch" if isinstance(node, plans.Branch) else "end")
 
 
-def edges(plan: Plan, index: int) -> list[tuple[Step | None, int]]:
+def edges(plan: Plan, index: int) -> list[tuple[StepLabel | None, int]]:
     """Each way on from a node, with the reply, outcome or guard that leads there."""
     match node := plan.graph.nodes[index]:
         case plans.Wait():
@@ -54,16 +54,16 @@ def anchor(node: int, way: int | None = None, ending: bool = False) -> str:
     return f"n{node}" + ("" if way is None else f"w{way}") + "e" * ending
 
 
-def incoming(pattern: Term) -> Step:
+def incoming(pattern: Term) -> StepLabel:
     return _event("after" if isinstance(pattern, Struct) and pattern.key == AFTER else "receive", pattern)
 
 
-def _event(kind: Kind, term: Term) -> Step:
-    return Step(kind, show(term), term)
+def _event(kind: Kind, term: Term) -> StepLabel:
+    return StepLabel(kind, show(term), term)
 
 
-def _guard(guard: Condition | None, position: int) -> Step:
-    return Step("guard", "else" if guard is None else f"{'else if' if position else 'if'} {_text(guard)}")
+def _guard(guard: Condition | None, position: int) -> StepLabel:
+    return StepLabel("guard", "else" if guard is None else f"{'else if' if position else 'if'} {_text(guard)}")
 
 
 def _text(condition: Condition) -> str:

@@ -16,7 +16,7 @@ from planner.model.results import Planning
 from planner.runtime import inputs as given_inputs
 from planner.runtime import session
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.core.step_cache.runner import PractisedRole
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
@@ -129,7 +129,7 @@ def _setup(setup: Setup, peers: _Peers) -> Setup:
     return setup.updated(os.fspath(peers), (), None, None)
 
 
-def _script(role: Role, replies: Iterable[str] | _Path) -> StandIn:
+def _script(role: PlanRunner, replies: Iterable[str] | _Path) -> StandIn:
     if isinstance(replies, str | os.PathLike):
         return Script(role, read_file(os.fspath(replies)))
     return Script(role, Source("`replies`", "\n".join(replies)))

@@ -19,7 +19,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct
 from planner.runtime.core.conversation import State
 from planner.runtime.core.effects import Local
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.durable_state import Status
 from planner.runtime.engine.engine import Engine
@@ -96,7 +96,7 @@ def conversation_id(given: str | None) -> str:
         ) from None
 
 
-def start(engine: Engine, role: Role, conversation: str | None = None) -> Driver:
+def start(engine: Engine, role: PlanRunner, conversation: str | None = None) -> Driver:
     name = conversation_id(conversation)
     if engine.journal and any(row.agent == str(role.agent) for row in engine.journal.rows(name)):
         raise DylogError(
@@ -105,7 +105,7 @@ def start(engine: Engine, role: Role, conversation: str | None = None) -> Driver
     return engine.begin(role, name)
 
 
-def take_up(engine: Engine, role: Role, row: Row, ruling: Ruling) -> Driver:
+def take_up(engine: Engine, role: PlanRunner, row: Row, ruling: Ruling) -> Driver:
     assert engine.journal
     page, past = engine.journal.read(row)
     driver = engine.restore(role, row.id, past, page, traced=True)

@@ -14,8 +14,8 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import outputs
-from planner.runtime.core.effects import Local, Transport, World
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.effects import Effects, Local, Transport
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.transports.aliases import Aliased, with_aliases
 from planner.runtime.transports.peers import Peer, read_peers
 from planner.runtime.transports.python_actions import Action, Functions, load_functions
@@ -100,7 +100,7 @@ def missing_extra(extra: str) -> DylogError:
     return DylogError(Diagnostic(f"this needs the `{extra}` extra, which is not installed", hint=hint))
 
 
-def require_complete(role: Role, world: World, served: bool = False, stood_in: bool = False) -> None:
+def require_complete(role: PlanRunner, world: Effects, served: bool = False, stood_in: bool = False) -> None:
     """Finds what would stall the plan halfway, before its first message."""
     problems: list[Diagnostic] = []
     for node in role.plan.graph.nodes:
@@ -113,7 +113,7 @@ def require_complete(role: Role, world: World, served: bool = False, stood_in: b
         raise DylogError(dict.fromkeys(problems))
 
 
-def _unsendable(role: Role, message: Struct, world: World, optional: bool) -> list[Diagnostic]:
+def _unsendable(role: PlanRunner, message: Struct, world: Effects, optional: bool) -> list[Diagnostic]:
     receiver = message.args[1]
     if t.flags_of(receiver):
         return []
@@ -127,7 +127,7 @@ def _unsendable(role: Role, message: Struct, world: World, optional: bool) -> li
     return []
 
 
-def _unbound(node: plans.Act | plans.Sense, world: World, optional: bool) -> list[Diagnostic]:
+def _unbound(node: plans.Act | plans.Sense, world: Effects, optional: bool) -> list[Diagnostic]:
     name = node.event.name
     if name not in world.actions:
         hint = f"define `{name}` in the file of --actions, or in `actions=` from Python"

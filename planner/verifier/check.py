@@ -8,7 +8,7 @@ from dataclasses import replace
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.results import Run, Verdict
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 from planner.verifier import safety
@@ -21,7 +21,7 @@ from planner.verifier.termination import endless_run
 TOO_DEEP = "a term or a recursion is nested too deeply; keep what a loop builds to a fixed size"
 
 
-def judge(written: Subject, budget: Budget) -> tuple[Verdict, ...]:
+def judge(written: Problem, budget: Budget) -> tuple[Verdict, ...]:
     query, parts = spell_out(written.theory, written.query)
     try:
         found = _verdicts(replace(written, query=query), parts.values(), budget)
@@ -34,7 +34,7 @@ def _worst(verdicts: Sequence[Verdict]) -> Verdict:
     return min(verdicts, key=lambda verdict: ("fails", "unknown", "holds").index(verdict.verdict))
 
 
-def _verdicts(subject: Subject, groups: Iterable[tuple[Property, ...]], budget: Budget) -> Verdicts:
+def _verdicts(subject: Problem, groups: Iterable[tuple[Property, ...]], budget: Budget) -> Verdicts:
     props = subject.query.properties
     pointwise = [prop for prop in props if prop.kind in SAFETY]
     try:

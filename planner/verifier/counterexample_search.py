@@ -9,10 +9,10 @@ from functools import cached_property
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, Sum, Value, any_of, at_most, both, negate, unless
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.checking.block_encoding import Marks
-from planner.symbolic.checking.reachability import Path, Reach, Step
+from planner.symbolic.checking.reachability import Path, PathStep, Reach
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.replay import Moment, Replay
 
@@ -43,7 +43,7 @@ class Search:
     that it can refute but not prove.
     """
 
-    def __init__(self, subject: Subject, graph: Graph, budget: Budget, roots: Iterable[Value] = ()) -> None:
+    def __init__(self, subject: Problem, graph: Graph, budget: Budget, roots: Iterable[Value] = ()) -> None:
         self.subject, self.graph, self.budget, self._roots = subject, graph, budget, list(roots)
         self.doubt = self._doubt()
 
@@ -78,7 +78,7 @@ class Search:
                 }
                 if (shorter := reach.within(marked, path.laps, budget.share(0.1))) is None:
                     break
-                steps = [Step(edge.original or edge, values) for edge, values in shorter.steps]
+                steps = [PathStep(edge.original or edge, values) for edge, values in shorter.steps]
                 path = Path(steps, self.graph.locations[shorter.last.index], shorter.values)
         return path
 
@@ -99,7 +99,7 @@ class Search:
                 at for at, guard in zip(path.last.faults, faults[path.last], strict=True) if path.values.guard(guard)
             ]
             edge, (_, diagnostic) = met[0]
-            self.replay(path._replace(steps=[*path.steps, Step(edge, path.values)]))
+            self.replay(path._replace(steps=[*path.steps, PathStep(edge, path.values)]))
             raise Undecided(f"it could not be ruled out that {diagnostic.message}")
 
     def _doubt(self) -> str | None:

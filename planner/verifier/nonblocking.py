@@ -12,7 +12,7 @@ from planner.symbolic.cfa.graph import Location, is_cycle
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.ranking_functions import Rank, ranks, wrong_sides
 from planner.symbolic.checking.reachability import Path, Reach
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SPURIOUS, Search
 from planner.verifier.termination import is_left
@@ -51,7 +51,7 @@ class _Loop:
         self.heads, self.inside = [location for location in component if location.is_head], set(component)
         self.exits = {location: self._exit(location) for location in component}
 
-    def _exit(self, location: Location) -> Diagram:
+    def _exit(self, location: Location) -> Bdd:
         leaving = [self.regions.some(edge, ALWAYS) for edge in location.edges if edge.target not in self.inside]
         return self.regions.any_of([self.regions.of(either(location.end, location.dead)), *leaving])
 
@@ -71,7 +71,7 @@ class _Loop:
                     return None
         raise Undecided("could not tell whether the plan's loop can always be left; give it a counter or a way out")
 
-    def _outside(self, regions: dict[Location, Diagram]) -> Path | None:
+    def _outside(self, regions: dict[Location, Bdd]) -> Path | None:
         marks = {head: negate(self.regions.formula(regions[head])) if head in regions else True for head in self.heads}
         return self.search.find(marks, self.regions.budget.share(0.5))
 
@@ -83,7 +83,7 @@ class _Loop:
         found = ranks(self.component, head, reach.encoding.live[head])
         return any(self._outside({head: self._descending(head, rank)}) is None for rank in found)
 
-    def _descending(self, head: Location, rank: Rank) -> Diagram:
+    def _descending(self, head: Location, rank: Rank) -> Bdd:
         regions, earlier = self.regions, self.search.graph.values.symbol("int")
         lower = self._within_a_lap(head, regions.of(rank.falls(Sum.of(earlier))))
         return regions.substitute(lower, Substitution({earlier: rank.value}), 0)
@@ -97,7 +97,7 @@ class _Loop:
                 return path
         return None
 
-    def _within_a_lap(self, head: Location, back: Diagram) -> Diagram:
+    def _within_a_lap(self, head: Location, back: Bdd) -> Bdd:
         """The states at a loop's only head from which some replies lead out, or to the head again in `back`."""
         regions, seeds = self.regions, dict(self.exits)
         for edge in [edge for edge in head.incoming if edge.source in self.inside]:

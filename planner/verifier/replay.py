@@ -11,7 +11,7 @@ from planner.model.logic.terms import Term
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor, Follower
 from planner.model.step.events import Event, Options, Point
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import STRANDED
 
 _MAX_ALTERNATIVES = 32
@@ -19,7 +19,7 @@ _MAX_SILENT_NODES = 10_000
 
 
 class Replay:
-    def __init__(self, subject: Subject, inputs: dict[str, Term]) -> None:
+    def __init__(self, subject: Problem, inputs: dict[str, Term]) -> None:
         self.inputs = inputs
         self.machine = subject.machine(inputs)
         self.follower = Follower(self.machine, subject.plan) if subject.plan else None

@@ -11,7 +11,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.results import Answer, Verdict
 from planner.symbolic.cfa.abstract_domain import witnesses
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.solver.budget import Budget
@@ -92,7 +92,7 @@ def _wants_witness(graph: Graph, prop: Property) -> bool:
     return unsure or graph.guesses_in([location.truth.get(prop, False) for location in graph.locations])
 
 
-def judge_short_runs(subject: Subject, props: Sequence[Property], budget: Budget) -> Verdicts:
+def judge_short_runs(subject: Problem, props: Sequence[Property], budget: Budget) -> Verdicts:
     """Unrolls the loops, forgetting nothing. That can show a run; it proves only where every run is short."""
     found: Verdicts = {}
     with suppress(Undecided):

@@ -25,10 +25,10 @@ from planner.symbolic.checking.block_encoding import is_value
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.ranking_functions import ranks, wrong_sides
 from planner.symbolic.checking.reachability import Path, Reach
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget, OutOfTime
 from planner.symbolic.solver.simplify import atoms_of
-from planner.symbolic.solver.smt import Call, Rule, write
+from planner.symbolic.solver.smt import Call, HornClause, write
 from planner.verifier.counterexample_search import SPURIOUS, Search
 from planner.verifier.trace_notes import run_to
 
@@ -126,12 +126,12 @@ def _is_visited_finitely(reach: Reach, component: list[Location], head: Location
 
     heads = [location for location in component if location.is_head]
     saving = all_of([is_value(copy, as_value(symbol)) for symbol, copy in saved.items()])
-    rules = [Rule(since(head), negate(any_of(progress)), None)]
+    rules = [HornClause(since(head), negate(any_of(progress)), None)]
     for entry in heads:
         for target in [target for target in heads if target in blocks[entry].arrives]:
-            rules.append(Rule(since(entry), blocks[entry].arrives[target], since(target, later=True)))
+            rules.append(HornClause(since(entry), blocks[entry].arrives[target], since(target, later=True)))
             if entry is head:
-                rules.append(Rule(reach.call(head), both(saving, rules[-1].guard), rules[-1].then))
+                rules.append(HornClause(reach.call(head), both(saving, rules[-1].guard), rules[-1].then))
     predicates = reach.predicates() | {since(entry).predicate: list(since(entry).arguments) for entry in heads}
     return reach.z3.has_invariant(predicates, reach.rules() + rules, budget)
 
@@ -166,8 +166,8 @@ def _past_the_exit(search: Search, regions: Regions, component: list[Location]) 
 
 
 def _staying(
-    regions: Regions, component: list[Location], within: dict[Location, Diagram]
-) -> tuple[dict[Location, Diagram], bool]:
+    regions: Regions, component: list[Location], within: dict[Location, Bdd]
+) -> tuple[dict[Location, Bdd], bool]:
     """At least the states from which the loop can go on `within` some bounds, and whether there are no others."""
     staying = dict.fromkeys(component, ALWAYS) | within
     heads = [location for location in component if location.is_head]

@@ -8,7 +8,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.plans import graph as plans
 from planner.model.results import Run
-from planner.model.semantics.conditions import Solver
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import Env, Misuse
 from planner.model.step import filters
@@ -33,13 +33,13 @@ def evidence(moment: Moment, prop: Property) -> Run:
     return run_to(moment, explain(moment.solver, prop.condition, {}), ended=prop.kind == "goal")
 
 
-def _passing(solver: Solver, condition: Condition, env: Env) -> Note:
+def _passing(solver: ConditionEvaluator, condition: Condition, env: Env) -> Note:
     if isinstance(condition, Or):
         return _passing(solver, next(part for part in condition.conditions if solver.solve(part, env)), env)
     return _note(solver, condition, solver.solve(condition, env)[0][1], "holds")
 
 
-def _failing(solver: Solver, condition: Condition, env: Env) -> Note:
+def _failing(solver: ConditionEvaluator, condition: Condition, env: Env) -> Note:
     if isinstance(condition, And):
         solutions = [env]
         for part in condition.conditions:
@@ -54,7 +54,7 @@ def _failing(solver: Solver, condition: Condition, env: Env) -> Note:
     return _note(solver, condition, env, "does not hold")
 
 
-def _note(solver: Solver, condition: Condition, env: Env, verb: str) -> Note:
+def _note(solver: ConditionEvaluator, condition: Condition, env: Env, verb: str) -> Note:
     values = []
     for var in t.variables(*terms_in(condition)):
         value = solver.context.resolve(var, env)
@@ -82,7 +82,7 @@ def _dead_end(moment: Moment) -> list[Note]:
     return [*notes, *obstacles] or [("dead end: the program offers no step here", None)]
 
 
-def _obstacle(solver: Solver, obstacle: Obstacle) -> Note:
+def _obstacle(solver: ConditionEvaluator, obstacle: Obstacle) -> Note:
     span, step, condition, env = obstacle
     if condition is None:
         assert isinstance(step, t.Struct)

@@ -5,7 +5,7 @@ import pytest
 
 from planner.analysis.load import load_spec
 from planner.analysis.plan import find_plan
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from tests.agents.societies import SPECS, story, write
 from tests.runtime.stubs import free_port
 
@@ -17,7 +17,7 @@ ECHO = TALK + "query echo: do ask(Who, self, X); tell(self, Who, X)."
 
 def role(path):
     theory = load_spec(path)
-    return Role(find_plan(theory, theory.query()).plan, {})
+    return PlanRunner(find_plan(theory, theory.query()).plan, {})
 
 
 def asker(what, then="tell(echo, self, _)"):

@@ -8,7 +8,7 @@ from planner.analysis.verify import verify
 from planner.language import load_text
 from planner.model.logic.formulas import walk
 from planner.model.plans import graph as plans
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.checking.block_encoding import Encoding
 from planner.symbolic.solver.budget import Budget
 
@@ -87,7 +87,7 @@ def test_a_reply_that_decides_leads_straight_to_its_step():
 @pytest.mark.parametrize(("spec", "per_shop"), [(free_choice, 30), (first_yes, 60)])
 def test_formulas_grow_in_step_with_the_protocol(spec, per_shop):
     theory = load_text(WORDS + spec(40))
-    graph = explore(Subject(theory, theory.query()), Budget(120))
+    graph = explore(Problem(theory, theory.query()), Budget(120))
     truths = [truth for location in graph.locations for truth in location.truth.values()]
     reach = Encoding(graph, truths).blocks[graph.start].reach
     assert len(graph.locations) <= 4 * 40 + 4

@@ -7,7 +7,7 @@ And it is never abandoned where `verify` has said that the query finishes.
 import os
 from collections import Counter
 
-from planner.agents.bdi.agent import Living
+from planner.agents.bdi.agent import BdiAgent
 from planner.agents.member import Said
 from planner.analysis.verify import verify
 from planner.language import load_text
@@ -39,7 +39,7 @@ class Reacting(Specs):
 def live(theory, chance, seed):
     """Until the plan is over, or for thirty turns."""
     inputs = {name: chance.choice(Domains().values(declared.type)) for name, declared in theory.inputs.items()}
-    agent, peer, remarks = Living(theory, theory.query(), inputs, Local({}, {}), seed=seed), Simulation(seed), []
+    agent, peer, remarks = BdiAgent(theory, theory.query(), inputs, Local({}, {}), seed=seed), Simulation(seed), []
     now = 0
     for _ in range(30):
         held = agent._intentions._held

@@ -92,11 +92,11 @@ class Walk:
                 earlier[later].append(state)
         for check, what in set().union(*owed.values()):
             todo = [s for s in graph if (check, what) not in owed[s] or any(what in done for _, done in graph[s])]
-            hopeful = set(todo)
+            optimistic = set(todo)
             for state in todo:
-                todo += set(earlier[state]) - hopeful
-                hopeful.update(earlier[state])
-            self.found |= {check} if len(hopeful) < len(graph) else set()
+                todo += set(earlier[state]) - optimistic
+                optimistic.update(earlier[state])
+            self.found |= {check} if len(optimistic) < len(graph) else set()
 
     def arrive(self, who, side, point):
         machine = self.machines[who]

@@ -2,7 +2,7 @@
 
 from planner.analysis.verify_roles import Peer, verify_with
 from planner.language import load_text
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.check import Composition
 
@@ -21,7 +21,7 @@ def compose(common, **roles):
 
 def searched(common, roles, first_worlds):
     """With `first_worlds` at 0 it is a sweep, and with very many a walk."""
-    subjects = [Subject(theory, theory.query()) for theory in theories(common, roles)]
+    subjects = [Problem(theory, theory.query()) for theory in theories(common, roles)]
     return Composition(subjects, Budget(PATIENCE), first_worlds).verdicts()
 
 

@@ -7,7 +7,7 @@ from planner.analysis.plan import find_plan
 from planner.analysis.verify_roles import Peer, verify_with
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.context import Findings, Proof
 from planner.verifier.composition.product.dependencies import Rethink
@@ -232,7 +232,7 @@ def test_a_channel_that_another_search_met_first_makes_this_one_start_again():
     roles = {"a": do("m(X, self)"), "b": do("m(self, a)")}
     findings = Findings()
     walk, sweep = (
-        Proof([Subject(x, x.query()) for x in theories(ACTS, roles)], findings, Budget(PATIENCE)) for _ in "12"
+        Proof([Problem(x, x.query()) for x in theories(ACTS, roles)], findings, Budget(PATIENCE)) for _ in "12"
     )
     assert not walk.topology.awaits(walk.network.start()[0], 0)
     sweep.topology.meet(1, 0)

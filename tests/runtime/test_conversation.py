@@ -20,7 +20,7 @@ from planner.runtime.core.conversation import (
     begin,
     step,
 )
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from tests.runtime.samples import ASKER, BOOKING, BUYER, CARD, MESSAGES, PA, impatient, role_of, term
 
 
@@ -111,7 +111,7 @@ def unproved(*messages):
         query q: do order(self, shop, $card) | ask(self, shop, tea)   never learns(shop, $card)."""
     )
     nodes = [Act(term(message), n) for n, message in enumerate(messages, 1)]
-    return Role(Plan(spec, spec.query(), PlanGraph((*nodes, End()))), {"card": CARD})
+    return PlanRunner(Plan(spec, spec.query(), PlanGraph((*nodes, End()))), {"card": CARD})
 
 
 def test_the_gate_stops_a_leak_that_no_proof_has_caught():

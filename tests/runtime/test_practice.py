@@ -12,7 +12,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.plans.graph import Act, Arm, Branch, Case, End, Plan, PlanGraph, Wait
 from planner.model.semantics.unification import members
-from planner.runtime.core.plan_runner import Move, Role
+from planner.runtime.core.plan_runner import Move, PlanRunner
 from planner.runtime.core.step_cache.runner import PractisedRole
 from planner.runtime.wire import term_python
 from tests.differential.generator.specs import random_spec
@@ -54,7 +54,7 @@ def seen(position):
 
 def walk_together(plan, chance, tally, conversations):
     inputs = {name: draw(chance, declared.type) for name, declared in plan.theory.inputs.items()}
-    plain, practised = Role(plan, inputs), PractisedRole(plan, inputs)
+    plain, practised = PlanRunner(plan, inputs), PractisedRole(plan, inputs)
     for _ in range(conversations):
         one, other = plain.first, practised.first
         for _ in range(25):

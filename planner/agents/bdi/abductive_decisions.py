@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from planner.agents.bdi.grounding import Grounder
 from planner.agents.bdi.secret_guard import discreet
-from planner.agents.bdi.state import UNUSABLE, Mind, Turn, any_like, why_not
+from planner.agents.bdi.state import UNUSABLE, AgentState, Turn, any_like, why_not
 from planner.agents.bdi.unplanned_task import Task
 from planner.agents.member import Deed, Said
 from planner.model.ast import agent_rules
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class Decisions:
     """The goals are what the agent believes as `goal(G)`. After `trouble` it decides no more."""
 
-    def __init__(self, mind: Mind, timeout: float) -> None:
+    def __init__(self, mind: AgentState, timeout: float) -> None:
         living = mind.theory.life
         assert living
         self._mind, self._timeout, self.network = mind, timeout, Network()

@@ -8,7 +8,7 @@ from planner.agents.bdi.abductive_decisions import Decisions
 from planner.agents.bdi.inbox import Hearing
 from planner.agents.bdi.intentions import Intentions
 from planner.agents.bdi.reactions import Reactions
-from planner.agents.bdi.state import Mind
+from planner.agents.bdi.state import AgentState
 from planner.agents.member import Deed, Dropped, Member, Standing
 from planner.analysis.soundness.agent_layers import doubts
 from planner.model.ast import theory as n
@@ -18,7 +18,7 @@ from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Local
 
 
-class Living(Member):
+class BdiAgent(Member):
     """It takes one turn to a tick, so that messages can come in between its steps."""
 
     def __init__(
@@ -32,7 +32,7 @@ class Living(Member):
         timeout: float = 30,
     ) -> None:
         self.agent, query = theory.agent, query or _no_query(theory)
-        self.mind = Mind(theory, query, inputs, conversation, world, seed)
+        self.mind = AgentState(theory, query, inputs, conversation, world, seed)
         doubted = doubts(self.mind.theory, self.mind.query)
         _require_keepable(self.mind, doubted)
         is_disturbed = any(claim.kind == "finishes" for claim in doubted)
@@ -95,7 +95,7 @@ def _no_query(theory: n.Theory) -> n.Query:
     return n.Query("life", (), n.Seq((), span), (n.Property("finishes", "finishes", span),), False, span)
 
 
-def _require_keepable(mind: Mind, reasons: Mapping[n.Property, str]) -> None:
+def _require_keepable(mind: AgentState, reasons: Mapping[n.Property, str]) -> None:
     """The gate can hold a property that is true at first and speaks of single states."""
     for claim in mind.query.properties:
         if claim.kind == "hides" and claim in reasons:

@@ -16,7 +16,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.results import Chart
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 
 
@@ -44,7 +44,7 @@ class Foresight:
         from planner.verifier.composition.check import Composition
         from planner.verifier.composition.properties import Fit
 
-        own = Subject(plan.theory, replace(plan.query, properties=plan.query.properties[:1]), plan.graph)
+        own = Problem(plan.theory, replace(plan.query, properties=plan.query.properties[:1]), plan.graph)
         # A message that cannot be taken also leaves us waiting, and says more about why.
         for verdict in reversed(Composition([own, *met], Budget(self._timeout)).verdicts()):
             matters = verdict.text in (Fit.NO_DEADLOCK, Fit.TAKEN) and verdict.verdict == "fails"
@@ -67,11 +67,11 @@ def _blame(chart: Chart, agent: Struct, peer: Struct) -> Conflict | None:
     return None if has_ended else Conflict(peer, None, reason)
 
 
-def _role_of(theory: Theory, acquaintance: Acquaintance) -> Subject:
+def _role_of(theory: Theory, acquaintance: Acquaintance) -> Problem:
     span = acquaintance.span
     try:
         peer = load_spec(os.path.join(os.path.dirname(span.source.name), acquaintance.file))
-        role = Subject(peer, peer.query(acquaintance.query))
+        role = Problem(peer, peer.query(acquaintance.query))
     except DylogError as error:
         raise DylogError([replace(problem, span=problem.span or span) for problem in error.diagnostics]) from None
     if peer.life or peer.agent is theory.agent:

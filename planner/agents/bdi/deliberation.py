@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.agents.bdi.conflict_prediction import Conflict, Foresight
-from planner.agents.bdi.state import UNUSABLE, Mind, why_not
+from planner.agents.bdi.state import UNUSABLE, AgentState, why_not
 from planner.agents.member import Deed, Said
 from planner.agents.society.plan_member import Unplanned
 from planner.analysis.plan import find_plan
@@ -24,7 +24,7 @@ from planner.model.semantics.store import Bucket, Store
 from planner.model.semantics.unification import Env
 from planner.model.step.continuations import Code, Threads
 from planner.model.step.events import Present
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 
 _REMEMBERED_PLANS = 2000
 _MOST_CONFLICTS = 20
@@ -61,13 +61,13 @@ class Aim(NamedTuple):
 
 
 class Deliberation:
-    def __init__(self, mind: Mind, timeout: float) -> None:
+    def __init__(self, mind: AgentState, timeout: float) -> None:
         assert mind.theory.life
         self._mind, self._timeout, self._foresight = mind, timeout, Foresight(mind.theory, timeout)
         self._theory = replace(mind.theory, inputs={name: _fixed(x, mind) for name, x in mind.theory.inputs.items()})
         self._desires = {desire: self._query_for(desire) for desire in mind.theory.life.desires}
         self._footprints = {desire: footprint_of(mind.theory, query) for desire, query in self._desires.items()}
-        self._plans: dict[object, Role | None] = {}
+        self._plans: dict[object, PlanRunner | None] = {}
         self._settled: set[Term] = set()
         self._sent: dict[Term, dict[Term, None]] = {}
         self._remarks: list[str] = []
@@ -82,7 +82,7 @@ class Deliberation:
         properties = (n.Property("finishes", "finishes", desire.span), *standing, *goals)
         return n.Query(desire.call.term.name, (), desire.call, properties, False, desire.span)
 
-    def of_query(self) -> tuple[Aim, Role]:
+    def of_query(self) -> tuple[Aim, PlanRunner]:
         """The first plan is the one that `dylog plan` finds: for all values of the inputs, with every property."""
         mind, query = self._mind, self._mind.query
         role = self._proved(mind.theory, query, looks_ahead=True)
@@ -123,7 +123,7 @@ class Deliberation:
     def note_sent(self, aim: Aim, message: Struct) -> None:
         self._sent.setdefault(aim.name, {})[t.plain(message)] = None
 
-    def plan(self, aim: Aim, threads: Threads, awaited: Bucket | None, anew: bool = False) -> Role | None:
+    def plan(self, aim: Aim, threads: Threads, awaited: Bucket | None, anew: bool = False) -> PlanRunner | None:
         """A plan that begins a program again may not repeat a message that an earlier attempt has sent."""
         point = self._mind.point(threads, awaited)
         sent = tuple(self._sent.get(aim.name, ())) if anew else ()
@@ -134,7 +134,7 @@ class Deliberation:
             self._plans[key] = self._plan_from(aim, Present(point, aim.code), sent)
         return self._plans[key]
 
-    def _plan_from(self, aim: Aim, present: Present, sent: tuple[Term, ...]) -> Role | None:
+    def _plan_from(self, aim: Aim, present: Present, sent: tuple[Term, ...]) -> PlanRunner | None:
         if aim.hides:
             self._remarks.append("cannot plan again: `hides` speaks of whole conversations")
             return None
@@ -150,7 +150,7 @@ class Deliberation:
             self._remarks.append(f"cannot plan {show(aim.call)}: {error}")
         return None
 
-    def _proved(self, theory: n.Theory, query: n.Query, looks_ahead: bool) -> Role:
+    def _proved(self, theory: n.Theory, query: n.Query, looks_ahead: bool) -> PlanRunner:
         """Each conflict that is foreseen raises the goal of doing without the message that leads to it.
 
         A peer's role is known from its beginning, so this `looks_ahead` only before the conversation has begun.
@@ -161,7 +161,7 @@ class Deliberation:
             if planning.plan is None:
                 break
             if not looks_ahead or not (conflict := self._foresight.conflict(planning.plan)):
-                return Role(planning.plan, self._mind.inputs)
+                return PlanRunner(planning.plan, self._mind.inputs)
             self._raise(conflict)
             peer = self._mind.mask.agent(conflict.peer)
             foreseen = Planning(query.name, "unknown", reason=f"it foresees a conflict with {peer}")
@@ -187,7 +187,7 @@ def _without(theory: n.Theory, messages: tuple[Term, ...]) -> n.Theory:
     return replace(theory, tell=tell) if messages else theory
 
 
-def _fixed(declared: n.Input, mind: Mind) -> n.Input:
+def _fixed(declared: n.Input, mind: AgentState) -> n.Input:
     """What has happened rests on the value that an input has, so a new proof is about that value."""
     value = mind.inputs[declared.name]
     return replace(declared, type=Struct(t.RANGE, (value, value)) if isinstance(value, int) else t.make_list([value]))

@@ -18,7 +18,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics import provenance
-from planner.model.semantics.conditions import Solver
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.store import Store
@@ -68,7 +68,7 @@ def _labels(ground: Term) -> list[object]:
     return [None, bare, bare.key, *[(bare.key, place, arg) for place, arg in enumerate(bare.args)]]
 
 
-class _Watching(Solver):
+class _Watching(ConditionEvaluator):
     """Notes what it looks for in the state, whether or not that is there."""
 
     def __init__(self, context: Context, store: Store) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from planner.agents.bdi.intentions import Intentions
 from planner.agents.bdi.ontology import ontology, readings
 from planner.agents.bdi.reactions import Reactions
-from planner.agents.bdi.state import UNUSABLE, Mind, Turn
+from planner.agents.bdi.state import UNUSABLE, AgentState, Turn
 from planner.agents.member import Deed, Dropped, Said
 from planner.language.patterns import may_match
 from planner.model.ast import agent_rules
@@ -22,7 +22,7 @@ _PUZZLES = 32  # messages that were not understood are read again when a word is
 
 
 class Hearing:
-    def __init__(self, mind: Mind, reactions: Reactions, intentions: Intentions) -> None:
+    def __init__(self, mind: AgentState, reactions: Reactions, intentions: Intentions) -> None:
         self._mind, self._reactions, self._intentions = mind, reactions, intentions
         self.unread: list[Message] = []
         self._puzzles: deque[Message] = deque(maxlen=_PUZZLES)

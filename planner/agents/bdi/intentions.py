@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from planner.agents.bdi.deliberation import Aim, Deliberation
 from planner.agents.bdi.secret_guard import require_local
-from planner.agents.bdi.state import UNUSABLE, Failed, Mind, Turn
+from planner.agents.bdi.state import UNUSABLE, AgentState, Failed, Turn
 from planner.agents.member import Deed, Did, Said, Standing
 from planner.analysis.soundness.agent_layers import is_idle
 from planner.language.static.read_write_sets import Footprint
@@ -21,7 +21,7 @@ from planner.model.semantics.store import Bucket, Store
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Transition
 from planner.runtime.core.gate import Stopped
-from planner.runtime.core.plan_runner import Move, Position, Role
+from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 
 _BYGONE = 256
 
@@ -31,7 +31,7 @@ class _Intention:
     """`proved_in` is a state of which the plan's proof is known to speak. With no `threads`, it has to begin again."""
 
     aim: Aim
-    role: Role
+    role: PlanRunner
     threads: Threads
     proved_in: Store | None
     since: float
@@ -45,7 +45,7 @@ class _Intention:
 class Intentions:
     """One intention at a time: the query's, and after it those of the desires, in the order written."""
 
-    def __init__(self, mind: Mind, timeout: float, is_disturbed: bool) -> None:
+    def __init__(self, mind: AgentState, timeout: float, is_disturbed: bool) -> None:
         assert mind.theory.life
         self._mind, self._boldness = mind, mind.theory.life.boldness
         self._deliberation = Deliberation(mind, timeout)

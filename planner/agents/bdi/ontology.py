@@ -10,7 +10,7 @@ from planner.model.ast import agent_rules
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Origins, Struct, Term, Var
 from planner.model.semantics import provenance
-from planner.model.semantics.conditions import Solver
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.store import Bucket, Store
 
 MOST_READINGS = 200
@@ -22,7 +22,7 @@ def ontology(store: Store) -> list[Bucket | None]:
     return [store.buckets.get((1, key)) for key in (agent_rules.SYNONYM, agent_rules.SYMMETRIC)]
 
 
-def readings(solver: Solver, message: Struct) -> Iterator[Struct]:
+def readings(solver: ConditionEvaluator, message: Struct) -> Iterator[Struct]:
     """The message itself, and then those with the fewest changes first. Its name and its parties stay as they are."""
     found, seen, dictionary = [message], {message}, _Dictionary(solver)
     for reading in found:
@@ -36,7 +36,7 @@ def readings(solver: Solver, message: Struct) -> Iterator[Struct]:
 
 
 class _Dictionary:
-    def __init__(self, solver: Solver) -> None:
+    def __init__(self, solver: ConditionEvaluator) -> None:
         self._solver = solver
         self._synonyms = cache(self._look_up)
 

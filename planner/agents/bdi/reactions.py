@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
-from planner.agents.bdi.state import UNUSABLE, Mind, Turn, why_not
+from planner.agents.bdi.state import UNUSABLE, AgentState, Turn, why_not
 from planner.agents.bdi.unplanned_task import Task
 from planner.agents.member import Deed, Said
 from planner.language.static.read_write_sets import Footprint, overlap
@@ -49,7 +49,7 @@ class _Watch:
 class Reactions:
     """Of equal priority, events come first, in their order of arrival, and then `when` rules as they are written."""
 
-    def __init__(self, mind: Mind) -> None:
+    def __init__(self, mind: AgentState) -> None:
         assert mind.theory.life
         self._mind, self._arrivals = mind, count()
         rules = sorted(mind.theory.life.reactions, key=lambda rule: (-rule.priority, rule.span.source.is_library))

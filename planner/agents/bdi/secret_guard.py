@@ -10,7 +10,7 @@ from planner.model.logic.printing import GIVEN
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans.interpreter import carried_names
 from planner.model.semantics import information_flow, provenance
-from planner.model.semantics.conditions import Solver
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.step.events import Act
 from planner.model.step.machine import Machine
 from planner.runtime.core.gate import Stopped
@@ -26,7 +26,7 @@ def _secrets(machine: Machine, term: Term) -> set[str]:
     return {name for name, _ in carried_names(machine, Struct("", (term,))) if not name.startswith("from ")}
 
 
-def require_local(solver: Solver, act: Act) -> None:
+def require_local(solver: ConditionEvaluator, act: Act) -> None:
     """`check` sees to this where the text shows the flow. Decisions and remembered events hide it from that.
 
     As there, a value does not count just because its sender may be echoing what it was told.

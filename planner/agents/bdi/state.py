@@ -43,7 +43,7 @@ class Failed(Exception):
     """A function did not do what was asked of it."""
 
 
-class Mind:
+class AgentState:
     """The gate holds the `always` and `never` of `query` for the whole of the agent's life."""
 
     def __init__(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from planner.agents.bdi.secret_guard import require_local
-from planner.agents.bdi.state import UNUSABLE, Failed, Mind, Turn
+from planner.agents.bdi.state import UNUSABLE, AgentState, Failed, Turn
 from planner.agents.member import Deed, Did, Dropped
 from planner.model.ast import agent_rules
 from planner.model.logic import terms as t
@@ -21,7 +21,7 @@ from planner.runtime.core.gate import Stopped
 class Task:
     """Once it is `stuck`, `trouble` says why, unless that was the gate, which has spoken for itself."""
 
-    def __init__(self, mind: Mind, threads: Threads, told: set[Term] | None = None) -> None:
+    def __init__(self, mind: AgentState, threads: Threads, told: set[Term] | None = None) -> None:
         self.mind, self.threads = mind, threads
         self.state: Literal["ready", "waiting", "finished", "stuck"] = "ready"
         self.trouble: str | None = None

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from typing import TypeAlias
 
 from planner.agents.member import Call, Deed, Dropped, Member, Said, Standing
-from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, Errand, Solver, Work
+from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, Backend, Errand, Work
 from planner.agents.negotiation.config import Facts
 from planner.agents.negotiation.interface import DESCRIBE, NONE, Card, fit
 from planner.agents.negotiation.transactions import (
@@ -34,7 +34,7 @@ _ANY_TROUBLE = ("unsent", "blocked", "doubt", "failed")
 class Capsule(Member):
     """Its strategy is the rules of its spec. With a `lease`, it takes back what is not prepared in that time."""
 
-    def __init__(self, card: Card, facts: Facts, solver: Solver, conversation: str) -> None:
+    def __init__(self, card: Card, facts: Facts, solver: Backend, conversation: str) -> None:
         self.agent, self._card, self._facts, self._solver = card.agent, card, facts, solver
         self._voice, self._lease = Voice(card.agent, conversation), facts.seconds("lease")
         self._ledger: Ledger[Work] = Ledger()

@@ -31,7 +31,7 @@ def replies(questions: Sequence[Question]) -> Process[list[Reply]]:
     return [question.reply for question in questions if question.reply]
 
 
-class Desk:
+class Coordinator:
     """Asks, times out, and coordinates transactions. An effect in its ledger is an agent that takes part."""
 
     def __init__(self, voice: Voice, patience: Callable[[Term], float]) -> None:

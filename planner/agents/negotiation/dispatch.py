@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from planner.agents.member import USER
 from planner.agents.negotiation import subqueries
-from planner.agents.negotiation.coordinator import Desk, Process, Question, replies
+from planner.agents.negotiation.coordinator import Coordinator, Process, Question, replies
 from planner.agents.negotiation.directory import Candidate, Directory, value_of
 from planner.agents.negotiation.transactions import Path, Reply, rejection
 from planner.model.logic import terms as t
@@ -31,7 +31,7 @@ class Dispatch:
     """Each attempt at an update has a child transaction of its own, which commits only if its answer is used."""
 
     directory: Directory
-    desk: Desk
+    desk: Coordinator
     client: Term
     depth: int = 0
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from planner.agents.member import Deed, Dropped, Member, Standing
-from planner.agents.negotiation.coordinator import Desk, Process
+from planner.agents.negotiation.coordinator import Coordinator, Process
 from planner.agents.negotiation.directory import Directory
 from planner.agents.negotiation.dispatch import Dispatch
 from planner.agents.negotiation.interface import DESCRIBE
@@ -25,7 +25,7 @@ class Environment(Member):
 
     def __init__(self, directory: Directory, conversation: str, patience: Callable[[Term], float]) -> None:
         self.agent, self._directory = directory.card.agent, directory
-        self._desk = Desk(Voice(self.agent, conversation), patience)
+        self._desk = Coordinator(Voice(self.agent, conversation), patience)
         self._requests: list[_Request] = []
 
     def take(self, message: Message, now: float) -> list[Deed]:

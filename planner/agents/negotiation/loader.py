@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from planner.agents.member import USER, Member
-from planner.agents.negotiation.backends.base import Solver
+from planner.agents.negotiation.backends.base import Backend
 from planner.agents.negotiation.capsule import Capsule
 from planner.agents.negotiation.config import Facts, error, path_in
 from planner.agents.negotiation.directory import Directory
@@ -132,7 +132,7 @@ class Builder:
         directory = Directory(facts, self._card(agent), self._cards_inside(agent), outer)
         return Environment(directory, self._conversation, lambda other: waits.get(other, seconds))
 
-    def _solver(self, facts: Facts, card: Card) -> Solver:
+    def _solver(self, facts: Facts, card: Card) -> Backend:
         fact, seconds = facts.single("capsule"), facts.seconds("timeout") or _CALL_SECONDS
         assert fact
         kind = fact.head.args[0]

@@ -13,11 +13,11 @@ from planner.agents.member import Call
 from planner.agents.society.journal import Record
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term
-from planner.runtime.core.effects import Receipt, Transport, Trouble
+from planner.runtime.core.effects import Failure, Receipt, Transport
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Noted
 
-_RESULTS = msgspec.json.Decoder(Receipt | Trouble, dec_hook=entries.decode_term)
+_RESULTS = msgspec.json.Decoder(Receipt | Failure, dec_hook=entries.decode_term)
 _PAUSES = (0.05, 0.25, 1.0)
 
 
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
 
 
 class _Begun(NamedTuple):
-    task: asyncio.Task[Receipt | Trouble]
+    task: asyncio.Task[Receipt | Failure]
     lead: float  # of the real clock over the society's
 
 
@@ -76,7 +76,7 @@ class Outside:
             call.result = await self._calls.pop(call).task
         return ended
 
-    async def _carry_out(self, agent: Struct, call: Call) -> Receipt | Trouble:
+    async def _carry_out(self, agent: Struct, call: Call) -> Receipt | Failure:
         key, what = str(call.job.message.id), f"`{call.job.message.term.name}` of {agent}"
         latest = self._latest.get(key, Noted("missed"))
         if latest.kind == "returned":
@@ -90,7 +90,7 @@ class Outside:
         except Halt:
             if not self._abandon:
                 raise
-            result = Trouble("failed", "it was abandoned")
+            result = Failure("failed", "it was abandoned")
         self._record.note(Noted("returned", key, entries.encode(result).decode()))
         return result
 
@@ -106,11 +106,11 @@ class Outside:
             raise DylogError(Diagnostic(f"{what} has an answer", hint="give it with --reply"))
         return Receipt(value=Struct("value", (finding.value,)))
 
-    async def _insist(self, call: Call, what: str, repeatable: bool, doubtful: bool) -> Receipt | Trouble:
+    async def _insist(self, call: Call, what: str, repeatable: bool, doubtful: bool) -> Receipt | Failure:
         key, pauses = str(call.job.message.id), list(_PAUSES)
         self._record.note(Noted("began", key))
         await self._record.synced()
-        while isinstance(result := await call.transport.attempt(call.job), Trouble):
+        while isinstance(result := await call.transport.attempt(call.job), Failure):
             doubtful = doubtful or result.kind == "doubt"
             if result.kind not in call.insists and not (doubtful and call.insists and result.kind != "failed"):
                 break

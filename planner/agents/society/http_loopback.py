@@ -11,7 +11,7 @@ from aiohttp import web
 from planner.agents.society.scheduler import Post
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Local, Trouble
+from planner.runtime.core.effects import Failure, Job, Local
 from planner.runtime.engine.engine import Engine
 from planner.runtime.server.dispatch import Refusal, Switchboard
 from planner.runtime.server.http import Endpoint, listening
@@ -44,7 +44,7 @@ async def over_http(agents: Sequence[Struct], conversation: str) -> AsyncIterato
 
     async def post(message: Message) -> Message:
         box, transport = routes[message.term.args[1]]
-        if isinstance(result := await transport.attempt(Job("send", conversation, message)), Trouble):
+        if isinstance(result := await transport.attempt(Job("send", conversation, message)), Failure):
             raise Malformed(": ".join(filter(None, [result.reason, result.remark])))
         return box.arrived.pop()
 

@@ -21,7 +21,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import inputs
 from planner.runtime.core.effects import Local
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.simulated_peers import Simulation
 from planner.runtime.setup import connect, require_complete
 from planner.runtime.transports.aliases import with_aliases
@@ -145,10 +145,10 @@ def member_of(theory: Theory, stage: Stage) -> Member:
         attended = answers or _asks_the_user(stage) or any(other.agent is USER for other in stage.theories)
         return Builder(stage.theories, stage.peers, stage.conversation, attended).member(theory)
     if theory.life:
-        from planner.agents.bdi.agent import Living
+        from planner.agents.bdi.agent import BdiAgent
 
         query, given = query_of(theory, stage) if theory.queries else None, stage.inputs.get(show(theory.agent), {})
-        return Living(theory, query, given, stage.world, stage.conversation, stage.seed, stage.timeout)
+        return BdiAgent(theory, query, given, stage.world, stage.conversation, stage.seed, stage.timeout)
     return player_of(theory, stage)
 
 
@@ -170,7 +170,7 @@ def player_of(theory: Theory, stage: Stage) -> Player:
     planning = find_plan(theory, query_of(theory, stage), stage.timeout)
     if planning.plan is None:
         raise Unplanned(theory, planning)
-    role = Role(planning.plan, stage.inputs.get(show(theory.agent), {}))
+    role = PlanRunner(planning.plan, stage.inputs.get(show(theory.agent), {}))
     if stage.world.actions:
         require_complete(role, stage.world, served=True)
     return Player(role, stage.conversation, stage.world, Simulation(stage.seed))

@@ -17,7 +17,7 @@ from planner.runtime.journal import entries
 from planner.runtime.setup import Setup
 
 
-class Charter(msgspec.Struct, frozen=True):
+class Manifest(msgspec.Struct, frozen=True):
     """`texts` has each spec and all that it uses, by name. `inputs` is by agent, so it must be sealed."""
 
     specs: list[str]
@@ -54,4 +54,4 @@ def written_down(theories: Sequence[Theory]) -> tuple[list[str], dict[str, str]]
 
 
 encode = entries.encode
-decode = msgspec.json.Decoder(Charter, dec_hook=entries.decode_term).decode
+decode = msgspec.json.Decoder(Manifest, dec_hook=entries.decode_term).decode

@@ -26,8 +26,8 @@ from planner.runtime.core.conversation import (
     TimedOut,
 )
 from planner.runtime.core.effects import Local, Receipt
-from planner.runtime.core.plan_runner import Role
-from planner.runtime.engine.durable_state import Dialogue
+from planner.runtime.core.plan_runner import PlanRunner
+from planner.runtime.engine.durable_state import DurableState
 from planner.runtime.engine.simulated_peers import Silence, StandIn
 from planner.runtime.journal import entries
 from planner.runtime.wire import term_python
@@ -56,7 +56,7 @@ class Player(Member):
     `stand_in` picks the outcome of a sensing action that has no function in `world`.
     """
 
-    def __init__(self, role: Role, conversation: str, world: Local, stand_in: StandIn) -> None:
+    def __init__(self, role: PlanRunner, conversation: str, world: Local, stand_in: StandIn) -> None:
         self.agent, self.role = role.agent, role
         self._conversation, self._world, self._stand_in = conversation, world, stand_in
         self._serves = role.first.kind == "wait" and bool(role.first.senders)
@@ -64,10 +64,10 @@ class Player(Member):
         self._unread: list[Message] = []
         self.dialogue = self._open(0)
 
-    def _open(self, now: float) -> Dialogue:
+    def _open(self, now: float) -> DurableState:
         self._rounds += 1
         opened = entries.Opened(self._conversation, served=self._serves)
-        return Dialogue(self.role, f"{self._conversation}.{self._rounds}", opened, now, traced=False)
+        return DurableState(self.role, f"{self._conversation}.{self._rounds}", opened, now, traced=False)
 
     def start(self, now: float) -> Iterator[Deed]:
         return self._advance(now)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from planner.agents.member import Call, Deed, Dropped, Member, Sent
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Transport, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt, Transport
 
 _POLL_SECONDS = 1
 
@@ -37,7 +37,7 @@ class _Paced:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         until = time.monotonic() + job.hold
         result = await self._transport.attempt(job)
         if job.kind == "poll" and not (isinstance(result, Receipt) and (result.messages or result.standing != "open")):
@@ -80,7 +80,7 @@ class Remote(Member):
         )
         job = Job("send", line.conversation, numbered, self._secret, line.received, line.memo)
         yield (call := Call(self._transport, job, insists=("unsent", "blocked", "doubt")))
-        if isinstance(call.result, Trouble):
+        if isinstance(call.result, Failure):
             yield Dropped(message.term, call.result.reason)
         yield from self._brought(sender, call, now)
 

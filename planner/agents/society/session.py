@@ -14,7 +14,7 @@ from planner.agents.member import Member
 from planner.agents.society import loader, manifest
 from planner.agents.society.external_calls import Finding, Outside
 from planner.agents.society.journal import Record
-from planner.agents.society.manifest import Charter
+from planner.agents.society.manifest import Manifest
 from planner.agents.society.scheduler import Outcome, Society
 from planner.agents.society.trace import Line
 from planner.model.ast.theory import Theory
@@ -32,7 +32,7 @@ _AT_TERMINAL = Noted("terminal")
 class Meeting:
     """`row` is its place in the journal if it has met before. `brought` comes after all that came then."""
 
-    charter: Charter
+    charter: Manifest
     theories: Sequence[Theory]
     journal: Journal | None = None
     row: Row | None = None
@@ -111,7 +111,7 @@ class Meeting:
         return Record(self._page, self._past)
 
 
-def interrupted(journal: Journal, charter: Charter) -> Row | None:
+def interrupted(journal: Journal, charter: Manifest) -> Row | None:
     """Claims an unfinished society with this very charter, if no living process has it."""
     name = journal.society_name(manifest.encode(charter))
     alike = [row for row in journal.rows(unfinished=True) if row.role == name]

@@ -14,7 +14,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import quote, show
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.wire import term_json
 
 Kind: TypeAlias = Literal["notice", "yes_no", "text", "value"]
@@ -53,13 +53,13 @@ class User(Member):
             return
         self._asked += 1
         yield (call := Call(self, Job("sense", "user", Message(term, f"user/{self._asked}"))))
-        if isinstance(call.result, Trouble):
+        if isinstance(call.result, Failure):
             yield Dropped(term, call.result.reason)
         answer = call.result.value.args[0] if isinstance(call.result, Receipt) and call.result.value else None
         if reply := _reply(term, answer):
             yield Sent(Message(reply, in_reply_to=message.id, transaction=message.transaction))
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         term = job.message.term
         kind, about = KINDS.get(term.key, "value"), self.chronicle.shown(USER, term.args[-1])
         words = quote(about)[1:-1].replace('\\"', '"') if isinstance(about, str) else show(about)
@@ -69,7 +69,7 @@ class User(Member):
         try:
             return Receipt(value=Struct("value", (_answer(kind, given),)))
         except (DylogError, term_json.Malformed):
-            return Trouble("failed", "the user's answer is not of the kind that was asked for")
+            return Failure("failed", "the user's answer is not of the kind that was asked for")
 
     async def repeatable(self, job: Job) -> bool:
         return True

@@ -11,9 +11,9 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Substitution
 from planner.model.logic.terms import Struct, Term
 from planner.model.step.events import Event
-from planner.prover.game.counterstrategy import Reply, Spoiler
+from planner.prover.game.counterstrategy import CounterStrategy, Reply
 from planner.prover.game.overapproximation import generous_graphs
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Location, Option
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
@@ -27,7 +27,7 @@ _ENDLESS = "it has come round: the other side can keep it going, and can spoil a
 _HOPELESS = "it has come round, and however often it does, no safe way leads to an end"
 
 
-class Step(NamedTuple):
+class LosingMove(NamedTuple):
     """With no event, we end. `others` counts our choices here that are left out; each of them loses too."""
 
     event: Event | None
@@ -37,7 +37,7 @@ class Step(NamedTuple):
 class Branch(NamedTuple):
     """After its steps a branch either forks by our choice, or `breaks` a property for the reasons in `notes`."""
 
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LosingMove, ...] = ()
     forks: tuple[Branch, ...] = ()
     breaks: str | None = None
     notes: tuple[Note, ...] = ()
@@ -54,14 +54,14 @@ class Defeat(NamedTuple):
 
 def defeat(theory: Theory, query: Query, budget: Budget) -> Defeat | None:
     """None if no replies were found that win against every plan."""
-    subject = Subject(theory, spell_out(theory, query)[0])
+    subject = Problem(theory, spell_out(theory, query)[0])
     for graph in generous_graphs(subject, budget, _HORIZONS):
-        spoiler = Spoiler(graph, subject.query, budget)
+        spoiler = CounterStrategy(graph, subject.query, budget)
         if spoiler.wins and (first := spoiler.reply(graph.start.options[0], {})):
             inputs = {name: graph.values.evaluate(value, first.picked) for name, value in graph.values.inputs.items()}
             (moment,) = Replay(subject, inputs).after([])
             return Defeat(inputs, _Walk(spoiler, subject.query).branch(first, moment, frozenset(), MOST_BRANCHES))
-        if spoiler.game.is_faithful:
+        if spoiler.game.is_exact:
             return None
     budget.check()
     return None
@@ -72,7 +72,7 @@ _Traps = frozenset[tuple[Location, int]]
 
 
 class _Walk:
-    def __init__(self, spoiler: Spoiler, query: Query) -> None:
+    def __init__(self, spoiler: CounterStrategy, query: Query) -> None:
         self.spoiler, self.properties = spoiler, query.properties
 
     def branch(self, last: Reply, moment: Moment, traps: _Traps, room: int) -> Branch:
@@ -92,7 +92,7 @@ class _Walk:
             room -= len(forks[-1].leaves)
         if not forks:
             raise Undecided(_NOT_REAL)
-        first, *rest = forks[-1].steps or (Step(None),)
+        first, *rest = forks[-1].steps or (LosingMove(None),)
         if left_out := len(options) - len(shown):
             forks[-1] = forks[-1]._replace(steps=(first._replace(others=left_out), *rest))
         return forks[0] if len(forks) == 1 else Branch(forks=tuple(forks))
@@ -109,7 +109,7 @@ class _Walk:
         if option.kind == "end":
             if (lost := self._lost(moment, "goal")) is None:
                 raise Undecided(_NOT_REAL)
-            return lost._replace(steps=(Step(None),))
+            return lost._replace(steps=(LosingMove(None),))
         if (reply := self.spoiler.reply(option, last.state)) is None:
             return self._unanswered(option, last, moment)
         if reply.edge.event is None:  # the graph tells cases apart here, and nothing happens
@@ -119,7 +119,7 @@ class _Walk:
         if later is None:
             raise Undecided(_NOT_REAL)
         rest = self.branch(reply, later, traps, room)
-        return rest._replace(steps=(Step(later.event), *rest.steps))
+        return rest._replace(steps=(LosingMove(later.event), *rest.steps))
 
     def _unanswered(self, option: Option, last: Reply, moment: Moment) -> Branch:
         if self.spoiler.can_answer(option, last.state):

@@ -14,7 +14,7 @@ from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.results import Planning, Report
 from planner.prover.candidates import OF_ALL_RUNS
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import TOO_DEEP
 
@@ -65,5 +65,5 @@ def _telling(theory: Theory, query: Query, budget: Budget) -> Report | None:
     rest = tuple([prop for prop in query.properties if prop.kind != "hides"])
     if rest == query.properties or not (plan := find_plan(theory, replace(query, properties=rest), budget.left).plan):
         return None
-    verdicts = report(Subject(theory, query, plan.graph), budget).properties
+    verdicts = report(Problem(theory, query, plan.graph), budget).properties
     return next((Report(query.name, (verdict,)) for verdict in verdicts if verdict.verdict == "fails"), None)

@@ -3,12 +3,12 @@
 from planner.analysis.soundness import agent_layers, arazzo_gaps
 from planner.language import assumptions
 from planner.model.results import Report
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import judge
 
 
-def report(subject: Subject, budget: Budget) -> Report:
+def report(subject: Problem, budget: Budget) -> Report:
     theory, query = subject.theory, subject.query
     found = Report(query.name, judge(subject, budget), tuple(assumptions(theory, query)), stats=budget.stats)
     found = agent_layers.qualified(theory, query, found, of_plan=subject.plan is not None)

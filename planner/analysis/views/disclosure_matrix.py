@@ -12,7 +12,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Answer
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 
 MOST_AGENTS, MOST_SUBJECTS = 12, 12
@@ -63,7 +63,7 @@ def _learns(agent: Term | None, subject: Term, named: list[Term], span: Span) ->
 def _receivers(theory: Theory, query: Query, timeout: float) -> list[Term]:
     """The agents that the protocol sends to by name."""
     with suppress(Undecided):
-        edges = explore(Subject(theory, query), Budget(timeout)).edges
+        edges = explore(Problem(theory, query), Budget(timeout)).edges
         receivers = [t.plain(edge.event.term.args[1]) for edge in edges if edge.event and edge.event.kind == "send"]
         return [agent for agent in dict.fromkeys(receivers) if not t.flags_of(agent)]
     return []

@@ -20,7 +20,7 @@ from planner.model.plans.graph import PlanGraph
 from planner.model.results import Report
 from planner.model.step.events import Event
 from planner.prover.game.winning_regions import Game
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
 from planner.symbolic.checking.reachability import Reach
 from planner.symbolic.solver.budget import Budget
@@ -140,7 +140,7 @@ class ProtocolMap:
         # A loop may make the graph forget facts, so the verifier has the last word on what can break.
         self._failing = {verdict.text for verdict in report.properties if verdict.verdict == "fails"}
         self.has_plan = plan is not None
-        self._graph = graph = explore(Subject(theory, query), self._budget)
+        self._graph = graph = explore(Problem(theory, query), self._budget)
         entered = {edge: (edge.target, _left_open(edge)) for edge in graph.edges}
         self.places = list(dict.fromkeys(entered.values()))
         numbers = {place: number for number, place in enumerate(self.places)}
@@ -223,7 +223,7 @@ def _chances(graph: Graph, query: Query, budget: Budget) -> dict[Option | Edge, 
     """For each option and edge, the states in which the agent can take it and still keep every property."""
     found: dict[Option | Edge, Guard] = {}
     with suppress(Undecided):
-        game = Game(graph, query, budget, everything=True, hopeful=True)
+        game = Game(graph, query, budget, everything=True, optimistic=True)
         formula = game.regions.formula
         for location in graph.locations[1:]:
             for option in location.options:

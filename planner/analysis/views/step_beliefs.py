@@ -21,7 +21,7 @@ from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.store import EXCEPTED, Store, is_belief
 from planner.model.step.events import Event, Options, Point
 from planner.model.step.machine import Machine
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Location
 from planner.symbolic.checking.reachability import Reach
 from planner.symbolic.solver.budget import Budget
@@ -155,7 +155,7 @@ class _Tour:
     def __init__(self, plan: Plan) -> None:
         self.nodes = plan.graph.nodes
         self.graph, self.waypoints = _with_waypoints(plan.graph)
-        self.subject = Subject(plan.theory, plan.query, self.graph)
+        self.subject = Problem(plan.theory, plan.query, self.graph)
         self.shared = _after_joins(self.graph)
         self.visited: set[int] = set()
         self.moments: dict[Position, Moment] = {}

@@ -23,7 +23,7 @@ from planner.runtime.limits import PATIENCE
 
 if TYPE_CHECKING:
     from planner.runtime.core.conversation import Message
-    from planner.runtime.core.plan_runner import Role
+    from planner.runtime.core.plan_runner import PlanRunner
     from planner.runtime.engine.driver import Driver
     from planner.runtime.engine.recovery import Ruling
     from planner.runtime.journal.store import Journal, Row
@@ -68,7 +68,7 @@ def resume(
         None if in_doubt is None else "done" if in_doubt is Doubt.done else "again"
     )
 
-    def ruling(role: Role) -> Ruling:
+    def ruling(role: PlanRunner) -> Ruling:
         brought = _brought(role, str(conversation), reply or (), message)
         return Ruling(verdict, brought, abandon)
 
@@ -101,7 +101,7 @@ def resume(
     return Status.BAD_INPUT if session.refused else status
 
 
-def _brought(role: Role, conversation: str, lines: Sequence[str], path: str | None) -> list[Message]:
+def _brought(role: PlanRunner, conversation: str, lines: Sequence[str], path: str | None) -> list[Message]:
     from planner.runtime import limits
     from planner.runtime.core.conversation import Message
     from planner.runtime.engine.simulated_peers import read_reply
@@ -139,7 +139,7 @@ class _Session:
     """Conversations that reach the world in the same way share an engine, and so a port."""
 
     journal: Journal
-    ruling: Callable[[Role], Ruling]
+    ruling: Callable[[PlanRunner], Ruling]
     replies: str | None
     detach: bool
     patience: float
@@ -147,8 +147,8 @@ class _Session:
     refused: bool = False
 
     def __post_init__(self) -> None:
-        self._roles: dict[str, tuple[Role, Setup]] = {}
-        self._groups: dict[tuple[str, str], tuple[Setup, list[tuple[Role, Row]]]] = {}
+        self._roles: dict[str, tuple[PlanRunner, Setup]] = {}
+        self._groups: dict[tuple[str, str], tuple[Setup, list[tuple[PlanRunner, Row]]]] = {}
 
     def add(self, row: Row, update: Callable[[Setup], Setup], timeout: float) -> None:
         try:
@@ -174,7 +174,7 @@ class _Session:
         groups = await asyncio.gather(*[self._run(setup, members) for setup, members in self._groups.values()])
         return [result for group in groups for result in group]
 
-    async def _run(self, setup: Setup, members: list[tuple[Role, Row]]) -> list[Result]:
+    async def _run(self, setup: Setup, members: list[tuple[PlanRunner, Row]]) -> list[Result]:
         from planner.runtime import session as running
         from planner.runtime.engine.engine import Engine
         from planner.runtime.setup import connect

@@ -23,7 +23,7 @@ from planner.model.plans.graph import Plan
 from planner.model.results import Report
 
 if TYPE_CHECKING:
-    from planner.runtime.core.plan_runner import Role
+    from planner.runtime.core.plan_runner import PlanRunner
     from planner.runtime.engine.engine import Engine
     from planner.runtime.engine.simulated_peers import StandIn
     from planner.runtime.session import Result
@@ -152,7 +152,9 @@ def prove_aloud(plan: Plan, timeout: float) -> Report:
         raise
 
 
-def stand_in_for(role: Role, replies: str | None, seed: int | None = None, interactive: bool = False) -> StandIn | None:
+def stand_in_for(
+    role: PlanRunner, replies: str | None, seed: int | None = None, interactive: bool = False
+) -> StandIn | None:
     from planner.cli.interactive_peer import Player
     from planner.language import read_file
     from planner.runtime.engine.simulated_peers import Script, Simulation
@@ -167,7 +169,7 @@ def _announce(report: Report, as_json: bool) -> None:
         console.say(*c.proved_lines(report), "")
 
 
-def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None, found_by: str) -> Result:
+def _conduct(engine: Engine, role: PlanRunner, setup: Setup, name: str | None, found_by: str) -> Result:
     from planner.runtime import session
     from planner.runtime.engine.driver import Driver
 
@@ -189,7 +191,7 @@ def _conduct(engine: Engine, role: Role, setup: Setup, name: str | None, found_b
 def _hand_over(
     address: str,
     queue: str,
-    role: Role,
+    role: PlanRunner,
     setup: Setup,
     name: str | None,
     patience: float | None,

@@ -59,7 +59,7 @@ def society(
     given = {agent: {name: term_json.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
     setup = Setup().updated(peers, peer or (), actions, None)
     c.warn_of(setup.peers())
-    charter = manifest.Charter(
+    charter = manifest.Manifest(
         *manifest.written_down(theories), sends, seed, query or [], given, setup, until, max_steps, http
     )
     has_effects = journal or setup != Setup() or any(map(is_capsule, theories))

@@ -12,7 +12,7 @@ from planner.model.logic.printing import GIVEN
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.semantics import provenance
-from planner.model.semantics.conditions import Solver
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.information_flow import carried
 from planner.model.semantics.unification import Env, Misuse
 from planner.model.step import events
@@ -48,7 +48,7 @@ class Follower:
         except Misuse as misuse:
             raise DylogError(Diagnostic(f"in the plan, {misuse}")) from None
 
-    def decide(self, solver: Solver, cursor: Cursor) -> list[tuple[Guard, Cursor]]:
+    def decide(self, solver: ConditionEvaluator, cursor: Cursor) -> list[tuple[Guard, Cursor]]:
         """Passes a `branch` or a `let`. Where no case holds, the plan has a gap."""
         node, registers = self.plan.nodes[cursor.node], self.registers(cursor)
         if isinstance(node, plans.Let):

@@ -11,7 +11,7 @@ from planner.model.logic.formulas import Guard, all_of, both, negate, unless
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import information_flow
-from planner.model.semantics.conditions import Solver, total
+from planner.model.semantics.conditions import ConditionEvaluator, total
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal, contradicts, implies, readings, survivors
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
@@ -53,7 +53,7 @@ def ground_changes(context: Context, guard: Guard, belief: Term, sure: bool, spa
     return changes(context, guard, belief, sure, span)
 
 
-def revise(before: Solver, store: Store, wanted: list[Change], first: bool = False) -> None:
+def revise(before: ConditionEvaluator, store: Store, wanted: list[Change], first: bool = False) -> None:
     """Applies the changes to a draft. Doubts come last, so they win."""
     context = before.context
     for change in sorted(wanted, key=lambda change: not change.sure):
@@ -63,7 +63,7 @@ def revise(before: Solver, store: Store, wanted: list[Change], first: bool = Fal
     watched = [c.literal for c in wanted if len(c.literal.subject) == 2 and context.watches(c.literal.fluent.key)]
     for subject in dict.fromkeys([t.plain(Struct(LAPSED, literal.subject)) for literal in watched]):
         assert isinstance(subject, Struct)
-        states = [Solver(context, store)] if first else [before, Solver(context, store)]
+        states = [ConditionEvaluator(context, store)] if first else [before, ConditionEvaluator(context, store)]
         store.add(subject, negate(all_of([information_flow.is_ignorant(state, *subject.args) for state in states])))
 
 
@@ -92,7 +92,7 @@ def _drop_opposite(context: Context, store: Store, change: Change) -> None:
             instance, exception = Struct(default.name, subject), t.plain(Struct(EXCEPTED, (index, *subject)))
             assert isinstance(exception, Struct)
             hit = all_of([guard, change.guard, context.unify(default, instance, {})])
-            left.append((instance, unless(hit, Solver(context, store).present(exception))))
+            left.append((instance, unless(hit, ConditionEvaluator(context, store).present(exception))))
             store.add(exception, hit)
     for fact, guard in left:
         for weaker in survivors(fact.name, modes) if guard is not False else ():
@@ -146,7 +146,7 @@ def _clash(one: Change, other: Change, alike: Guard, what: str) -> Fault:
 
 def first_state(context: Context, store: Store) -> list[Fault]:
     """Fills an empty store, and the context's defaults, from `initially` and `secret`."""
-    solver, stated = Solver(context, store), []
+    solver, stated = ConditionEvaluator(context, store), []
     for statement in context.theory.initially:
         try:
             for guard, env in solver.solve(statement.condition, {}):
@@ -183,7 +183,7 @@ def _apart(fact: Struct, index: int) -> Struct:
     return renamed
 
 
-def _general_clashes(solver: Solver, change: Change, fact: Struct, stated: list[Change]) -> list[Fault]:
+def _general_clashes(solver: ConditionEvaluator, change: Change, fact: Struct, stated: list[Change]) -> list[Fault]:
     faults = []
     for other in stated:
         related = other.sure and family_of(other.literal.fact) == family_of(fact)

@@ -61,7 +61,7 @@ def generalise(term: Term, env: Env) -> Env:
     return env | {var: Struct(t.ANY_OTHER, (var.name, var.index)) for var in t.variables(term)}
 
 
-class Solver:
+class ConditionEvaluator:
     """Reads one state. With `doubting`, a ground belief passes unless it is known to be false."""
 
     def __init__(self, context: Context, store: Store) -> None:

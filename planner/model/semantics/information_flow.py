@@ -13,7 +13,7 @@ from planner.model.semantics.symbolic_domain import A_CONTAINER, is_untyped
 from planner.model.semantics.unification import Env, Misuse, Solutions, Unbound, members
 
 if TYPE_CHECKING:
-    from planner.model.semantics.conditions import Solver
+    from planner.model.semantics.conditions import ConditionEvaluator
     from planner.model.semantics.context import Context
 
 
@@ -53,14 +53,14 @@ def carried(context: Context, event: Struct) -> Origins:
     return provenance.union([*provenance.behind(event), *held])
 
 
-def told(solver: Solver, agent: Term) -> Origins:
+def told(solver: ConditionEvaluator, agent: Term) -> Origins:
     """All that an agent has been told, and so may echo."""
     everything = t.Var("Origin")
     found = solver.lookup(Struct(TOLD, (agent, everything)), {})
     return provenance.union([(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)])
 
 
-def learns(solver: Solver, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
+def learns(solver: ConditionEvaluator, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
     """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
     identity = provenance.identity(subject)
     found = _learns_value(solver, agent, identity, env)
@@ -73,7 +73,7 @@ def learns(solver: Solver, agent: Term, subject: Term, env: Env, through_variabl
     return [(guard, bound) for guard, bound in found if guard is not False]
 
 
-def _learns_value(solver: Solver, agent: Term, identity: Origins, env: Env) -> Solutions:
+def _learns_value(solver: ConditionEvaluator, agent: Term, identity: Origins, env: Env) -> Solutions:
     found: Solutions = []
     for origin, counts in identity:
         told = [(both(counts, g), e) for g, e in solver.lookup(Struct(TOLD, (agent, origin)), env)]
@@ -105,7 +105,7 @@ def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
     return [(True, fluent)] if isinstance(fluent, Struct) else []
 
 
-def _learns_fluent(solver: Solver, agent: Term, fluent: Struct, env: Env) -> Solutions:
+def _learns_fluent(solver: ConditionEvaluator, agent: Term, fluent: Struct, env: Env) -> Solutions:
     from planner.model.semantics.conditions import generalise
 
     context = solver.context
@@ -120,11 +120,11 @@ def _learns_fluent(solver: Solver, agent: Term, fluent: Struct, env: Env) -> Sol
     return [*found, (knows, generic)]
 
 
-def is_ignorant(solver: Solver, agent: Term, fluent: Term) -> Guard:
+def is_ignorant(solver: ConditionEvaluator, agent: Term, fluent: Term) -> Guard:
     return any_of([guard for guard, _ in solver.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)])
 
 
-def came_from(solver: Solver, agent: Term, value: Term, env: Env) -> Solutions:
+def came_from(solver: ConditionEvaluator, agent: Term, value: Term, env: Env) -> Solutions:
     if isinstance(peel(value), t.Var):
         raise Unbound(value)
     return [
@@ -136,7 +136,7 @@ def came_from(solver: Solver, agent: Term, value: Term, env: Env) -> Solutions:
     ]
 
 
-def restore_origins(solver: Solver, agent: Term, env: Env, bound: int) -> None:
+def restore_origins(solver: ConditionEvaluator, agent: Term, env: Env, bound: int) -> None:
     """The records of who was told or sent what hold bare names and values, and a test has just bound some.
 
     They may come from anything that the agent was told, its own name included, or from an input that names it.

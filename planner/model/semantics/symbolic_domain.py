@@ -8,7 +8,7 @@ from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.terms import Key, Struct, Term, Unknown
 
 if TYPE_CHECKING:
-    from planner.model.semantics.conditions import Solver
+    from planner.model.semantics.conditions import ConditionEvaluator
     from planner.model.semantics.store import Family
     from planner.model.semantics.unification import Env, Solutions
 
@@ -51,7 +51,7 @@ class Unknowns:
         """Notes that `learns` asks about this fluent, so that the next pass follows it."""
         raise NotImplementedError
 
-    def recall(self, solver: Solver, pattern: Struct, env: Env, binding: bool) -> Solutions:
+    def recall(self, solver: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
         """What may match among the facts that a loop has made the proof forget."""
         raise NotImplementedError
 

@@ -14,7 +14,7 @@ from planner.model.semantics import provenance
 from planner.model.semantics.unification import Env, Solutions, Unbound
 
 if TYPE_CHECKING:
-    from planner.model.semantics.conditions import Solver
+    from planner.model.semantics.conditions import ConditionEvaluator
 
 MAX_DEPTH = 5000
 MAX_ANSWERS = 20_000
@@ -39,7 +39,7 @@ class Tables:
         self.calls = 0
 
 
-def call(solver: Solver, goal: Term, env: Env) -> Solutions:
+def call(solver: ConditionEvaluator, goal: Term, env: Env) -> Solutions:
     context = solver.context
     found: Solutions = []
     for answer, guard in list(_answers(solver, t.canonical(goal)).items()):
@@ -54,7 +54,7 @@ def call(solver: Solver, goal: Term, env: Env) -> Solutions:
     return found
 
 
-def _answers(solver: Solver, goal: Term) -> Answers:
+def _answers(solver: ConditionEvaluator, goal: Term) -> Answers:
     tables, bare = solver.tables, t.peel(goal)
     assert isinstance(bare, Struct)
     finished = tables.finished if bare.key in solver.context.theory.private else solver.context.common_knowledge
@@ -86,7 +86,7 @@ def goal_has_values(goal: Term) -> bool:
     return bool(t.flags_of(goal) & t.TRACED)
 
 
-def _saturate(solver: Solver, goal: Term, bare: Struct, this: _Call) -> None:
+def _saturate(solver: ConditionEvaluator, goal: Term, bare: Struct, this: _Call) -> None:
     # Whatever the unknowns turn out to be, each round adds an answer or is the last. So guards that still
     # look different after as many rounds as there are answers no longer are.
     rounds = 0
@@ -102,7 +102,7 @@ def _saturate(solver: Solver, goal: Term, bare: Struct, this: _Call) -> None:
             raise Undecided(f"the rules of `{bare.name}` keep giving new answers; bind more of its arguments")
 
 
-def _apply(solver: Solver, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
+def _apply(solver: ConditionEvaluator, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
     context = solver.context
     env: Env = {}
     guard: Guard = True

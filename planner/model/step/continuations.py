@@ -28,7 +28,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, at_most, both, either, negate
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
-from planner.model.semantics.conditions import Solver, total
+from planner.model.semantics.conditions import ConditionEvaluator, total
 from planner.model.semantics.unification import Env, Misuse, need_number
 
 FINISHED = Struct("finished ")
@@ -143,7 +143,7 @@ def _productive(theory: Theory) -> set[t.Key]:
     return found
 
 
-def expand(solver: Solver, code: Code, threads: Threads) -> Expansion:
+def expand(solver: ConditionEvaluator, code: Code, threads: Threads) -> Expansion:
     """Follows tests, calls and choices, depth first, until each continuation stands at an event or is finished."""
     result = Expansion()
     following: dict[Term, list[tuple[Guard, Term]]] = {}
@@ -187,14 +187,14 @@ def _spread(
     return guards
 
 
-def close(solver: Solver, goal: Term, env: Env) -> Term:
+def close(solver: ConditionEvaluator, goal: Term, env: Env) -> Term:
     goal = t.canonical(solver.context.resolve(goal, env))
     if t.flags_of(goal) & t.GENERIC:
         raise Undecided("a test leaves a variable that could be nearly any term; bind it with a test that lists it")
     return goal
 
 
-def resume(solver: Solver, code: Code, goal: Term, env: Env) -> Term:
+def resume(solver: ConditionEvaluator, code: Code, goal: Term, env: Env) -> Term:
     """What follows an event. A leading call forgets where it was written, so a loop's first lap is like the rest."""
     goal = close(solver, goal, env)
     while isinstance(goal, Struct) and goal is not FINISHED:
@@ -217,7 +217,7 @@ def resume(solver: Solver, code: Code, goal: Term, env: Env) -> Term:
 
 
 def _recalled_step(
-    solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]
+    solver: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
 ) -> Offer | list[tuple[Guard, Term]]:
     """A step that reads no belief is the same wherever a proof meets it."""
     memo = solver.context.memo
@@ -230,7 +230,9 @@ def _recalled_step(
     return step
 
 
-def _silent_step(solver: Solver, code: Code, goal: Term, obstacles: list[Obstacle]) -> Offer | list[tuple[Guard, Term]]:
+def _silent_step(
+    solver: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
+) -> Offer | list[tuple[Guard, Term]]:
     assert isinstance(goal, Struct)
     program, index, variables = code.places[goal.name]
     env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]
@@ -270,7 +272,9 @@ def _new_round(env: Env) -> Env:
     return {var: t.rename(value, lambda old: Var(old.name, 10**9 - old.index)) for var, value in env.items()}
 
 
-def _for_step(solver: Solver, code: Code, loop: For, env: Env, goal: Struct, index: int) -> list[tuple[Guard, Term]]:
+def _for_step(
+    solver: ConditionEvaluator, code: Code, loop: For, env: Env, goal: Struct, index: int
+) -> list[tuple[Guard, Term]]:
     rest = goal.args[-1]
     items = goal.args[-2] if index else solver.context.resolve(loop.items, env)
     bare = t.peel(items)
@@ -290,7 +294,7 @@ def _for_step(solver: Solver, code: Code, loop: For, env: Env, goal: Struct, ind
 
 
 def _step(
-    solver: Solver, code: Code, step: Step, env: Env, rest: Term, obstacles: list[Obstacle]
+    solver: ConditionEvaluator, code: Code, step: Step, env: Env, rest: Term, obstacles: list[Obstacle]
 ) -> Offer | list[tuple[Guard, Term]]:
     context = solver.context
     pair = t.canonical(Struct("", (context.resolve(step.term, env, keep_types=True), rest)))

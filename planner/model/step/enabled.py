@@ -8,7 +8,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
-from planner.model.semantics.conditions import Solver, under
+from planner.model.semantics.conditions import ConditionEvaluator, under
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import Env, Misuse, Solutions, Unbound, need_number
 from planner.model.step import filters
@@ -16,7 +16,7 @@ from planner.model.step.continuations import Code, Obstacle, Offer, Threads, clo
 from planner.model.step.events import Act, Kind, Options, Reply
 
 
-def options(solver: Solver, code: Code, threads: Threads) -> Options:
+def options(solver: ConditionEvaluator, code: Code, threads: Threads) -> Options:
     expansion = expand(solver, code, threads)
     found = Options(finished=expansion.finished, obstacles=expansion.obstacles, store=solver.store)
     for i, offer in enumerate([*expansion.offers, None]):
@@ -39,7 +39,7 @@ def options(solver: Solver, code: Code, threads: Threads) -> Options:
     return found
 
 
-def _consider(solver: Solver, offer: Offer, found: Options) -> None:
+def _consider(solver: ConditionEvaluator, offer: Offer, found: Options) -> None:
     theory, term = solver.context.theory, offer.term
     is_message = term.key in theory.messages
     if is_message:
@@ -59,7 +59,7 @@ def _consider(solver: Solver, offer: Offer, found: Options) -> None:
         found.order += acts
 
 
-def _filtered(solver: Solver, act: Act, found: Options) -> Act:
+def _filtered(solver: ConditionEvaluator, act: Act, found: Options) -> Act:
     objected = filters.objections(solver, solver.context.theory.tell, act.term)
     certain = [obstacle for guard, obstacle in objected if guard is True][:1]
     found.obstacles += certain
@@ -67,7 +67,7 @@ def _filtered(solver: Solver, act: Act, found: Options) -> Act:
     return act._replace(guard=both(act.guard, filters.passes(objected)))
 
 
-def _check_message(solver: Solver, message: Struct) -> None:
+def _check_message(solver: ConditionEvaluator, message: Struct) -> None:
     theory = solver.context.theory
     sender, receiver = t.plain(message.args[0]), t.plain(message.args[1])
     for party in (sender, receiver):
@@ -81,7 +81,7 @@ def _check_message(solver: Solver, message: Struct) -> None:
                 raise Misuse(f"`{part.name}` reads this agent's beliefs, so it cannot go in a message")
 
 
-def _possible(solver: Solver, offer: Offer, obstacles: list[Obstacle]) -> Solutions:
+def _possible(solver: ConditionEvaluator, offer: Offer, obstacles: list[Obstacle]) -> Solutions:
     laws = solver.context.theory.possible.get(offer.term.key)
     if not laws:
         return [(True, {})]
@@ -98,7 +98,7 @@ def _possible(solver: Solver, offer: Offer, obstacles: list[Obstacle]) -> Soluti
     return found
 
 
-def _acts(solver: Solver, offer: Offer, kind: Kind, guard: Guard, env: Env) -> list[Act]:
+def _acts(solver: ConditionEvaluator, offer: Offer, kind: Kind, guard: Guard, env: Env) -> list[Act]:
     term, rest = _parts(close(solver, Struct("", (offer.term, offer.rest)), env))
     assert isinstance(term, Struct)
     acts: list[Act] = []

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from planner.model.ast.theory import Rule
 from planner.model.logic.formulas import Guard, any_of, negate, unless
 from planner.model.logic.terms import Key, Struct
-from planner.model.semantics.conditions import Solver
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.unification import Env, Misuse
 from planner.model.step.continuations import Obstacle
 
 Filters = Mapping[Key, Sequence[Rule]]
 
 
-def objections(solver: Solver, filters: Filters, message: Struct) -> list[tuple[Guard, Obstacle]]:
+def objections(solver: ConditionEvaluator, filters: Filters, message: Struct) -> list[tuple[Guard, Obstacle]]:
     """Each rule that may turn the message down, with the condition under which it does."""
     found: list[tuple[Guard, Obstacle]] = []
     for rule in filters.get(message.key, ()):

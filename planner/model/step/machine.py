@@ -12,7 +12,7 @@ from planner.model.logic.formulas import Guard, any_of, both, either, negate, un
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.belief_revision import Change, Fault, changes, clashes, first_state, ground_changes, revise
-from planner.model.semantics.conditions import Solver, under
+from planner.model.semantics.conditions import ConditionEvaluator, under
 from planner.model.semantics.context import Context, Needs
 from planner.model.semantics.received_provenance import receive
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
@@ -45,8 +45,8 @@ class Machine:
         self.context = Context(theory, inputs, needs or Needs(theory, query, reads), unknowns)
         self.code = query.present.code if query.present else Code(theory)
 
-    def solver(self, point: Point) -> Solver:
-        return Solver(self.context, point.store)
+    def solver(self, point: Point) -> ConditionEvaluator:
+        return ConditionEvaluator(self.context, point.store)
 
     def holds(self, point: Point, condition: Condition | None, env: Env | None = None) -> Guard:
         return self.solver(point).holds(condition, env)
@@ -62,8 +62,8 @@ class Machine:
         for beliefs in ({**dict.fromkeys(self.query.given, True), **(supposed or {})}, dict.fromkeys(given, True)):
             gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
             faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")
-            revise(Solver(context, store), store, gained, first=True)
-        solver = Solver(context, store.finish())
+            revise(ConditionEvaluator(context, store), store, gained, first=True)
+        solver = ConditionEvaluator(context, store.finish())
         goal = resume(solver, self.code, self.code.push(self.query.program, {}, FINISHED), {})
         assert isinstance(goal, Struct)
         return self._arrive(Point({goal: True}, store), None, [], faults)
@@ -123,12 +123,14 @@ class Machine:
         """The `told` rules that may drop an incoming message. They read the state before it."""
         if event.kind != "receive" or event.term.key not in self.theory.told:
             return []
-        return filters.objections(Solver(self.context, at.store), self.theory.told, self.arriving(at, event))
+        return filters.objections(
+            ConditionEvaluator(self.context, at.store), self.theory.told, self.arriving(at, event)
+        )
 
     def arriving(self, at: Options, event: Event) -> Struct:
         """An incoming message with its origins, before it is taken in."""
         try:
-            return self._take(Solver(self.context, at.store), at, event, Struct("arriving"))[0].term
+            return self._take(ConditionEvaluator(self.context, at.store), at, event, Struct("arriving"))[0].term
         except Misuse as misuse:
             raise misuse.at(event.span or self.query.span) from None
 
@@ -168,7 +170,7 @@ class Machine:
             serial += 1
         return self._arrive(Point(threads, store.finish(), serial), event, made, faults)
 
-    def _threads(self, solver: Solver, advanced: list[tuple[Guard, Term, Env]]) -> Threads:
+    def _threads(self, solver: ConditionEvaluator, advanced: list[tuple[Guard, Term, Env]]) -> Threads:
         threads: Threads = {}
         for guard, rest, env in advanced:
             goal = resume(solver, self.code, rest, env)
@@ -176,7 +178,7 @@ class Machine:
             threads[goal] = either(threads.get(goal, False), guard)
         return threads
 
-    def _take(self, solver: Solver, at: Options, event: Event, serial: Term) -> tuple[Event, Threads]:
+    def _take(self, solver: ConditionEvaluator, at: Options, event: Event, serial: Term) -> tuple[Event, Threads]:
         """An incoming message or `after` advances every continuation that it matches."""
         context, term = self.context, event.term
         takers = [(both(offer.guard, context.unify(offer.term, term, {})), offer) for offer in at.incoming]
@@ -199,7 +201,9 @@ class Machine:
         span = event.span or (takers[0][1].span if takers else None)
         return Event(event.kind, traced, None, span), self._threads(solver, advanced)
 
-    def _sense(self, solver: Solver, at: Options, event: Event, serial: Term) -> tuple[Event, Threads, list[Change]]:
+    def _sense(
+        self, solver: ConditionEvaluator, at: Options, event: Event, serial: Term
+    ) -> tuple[Event, Threads, list[Change]]:
         """`event.term` is the Act's own, with the variables that the outcome is to fill."""
         context = self.context
         assert event.outcome is not None
@@ -232,7 +236,7 @@ class Machine:
         action = _as_struct(t.rename(action, lambda _: BLANK))
         return Event("sense", action, traced, event.span), self._threads(solver, advanced), made
 
-    def _effects(self, solver: Solver, event: Struct) -> list[Change]:
+    def _effects(self, solver: ConditionEvaluator, event: Struct) -> list[Change]:
         context, made = self.context, []
         for law in self.theory.effects.get(event.key, ()):
             try:

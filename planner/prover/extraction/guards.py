@@ -31,7 +31,7 @@ from planner.prover.game.winning_regions import Choices, Game
 from planner.symbolic.cfa.graph import Edge, Location, Option
 from planner.symbolic.cfa.state_layout import is_hole
 from planner.symbolic.checking.block_encoding import Block, Encoding
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.simplify import simplify
 
 _SMALL = 300
@@ -93,7 +93,7 @@ class Decider:
             for region in (*[region for _, region in choices], self.game.winning.get(location, ALWAYS))
         ]
         care = regions.both(care, regions.any_of(narrowed))
-        cases: list[tuple[Option, Diagram, Diagram]] = []
+        cases: list[tuple[Option, Bdd, Bdd]] = []
         for (option, _), region in zip(choices, narrowed, strict=True):
             rest = regions.unless(care, region)
             if rest is not care and self._can_hold(care, region, given):
@@ -105,14 +105,14 @@ class Decider:
         tests = [(option, self._test(reader, region, care, given)) for option, region, care in cases[:-1]]
         return tests + [(option, Test(True, {})) for option, _, _ in cases[-1:]]
 
-    def _can_hold(self, care: Diagram, region: Diagram, given: list[Guard]) -> bool:
+    def _can_hold(self, care: Bdd, region: Bdd, given: list[Guard]) -> bool:
         if not (self.is_small or care.compares or region.compares):
             return True
         return self.regions.solver.check(*given, *map(self.regions.formula, (care, region))) is not None
 
-    def _test(self, reader: _Beliefs, region: Diagram, care: Diagram, given: list[Guard]) -> Test:
+    def _test(self, reader: _Beliefs, region: Bdd, care: Bdd, given: list[Guard]) -> Test:
         regions = self.regions
-        shorter = min(region, regions.restrict(region, care), key=Diagram.size) if region.size() > 1 else region
+        shorter = min(region, regions.restrict(region, care), key=Bdd.size) if region.size() > 1 else region
         shorter, beliefs, meanings = reader.summarised(shorter)
         guard = regions.formula(shorter)
         if shorter.size() > 1 and (self.is_small or shorter.compares or shorter.size() > 2):
@@ -142,7 +142,7 @@ class _Beliefs:
                     found.setdefault(symbol, belief)
         return found
 
-    def summarised(self, region: Diagram) -> tuple[Diagram, dict[Symbol, Term], list[Guard]]:
+    def summarised(self, region: Bdd) -> tuple[Bdd, dict[Symbol, Term], list[Guard]]:
         """Puts one symbol, standing for a belief such as `booked(_)`, in place of many. Last come their definitions."""
         beliefs: dict[Symbol, Term] = {}
         held = [atom for atom in region.atoms() if isinstance(atom, Symbol)]
@@ -154,7 +154,7 @@ class _Beliefs:
                 region = self.regions.choose(self.regions.of(symbol), *sides)
         return region, beliefs, [same(symbol, self._truth(wild)) for symbol, wild in beliefs.items()]
 
-    def _sides(self, region: Diagram, test: Diagram) -> tuple[Diagram, Diagram] | None:
+    def _sides(self, region: Bdd, test: Bdd) -> tuple[Bdd, Bdd] | None:
         """The region where the test holds and where it does not, if that is all that it reads of the test's atoms."""
         atoms = test.atoms()
         if not atoms:

@@ -14,12 +14,12 @@ from planner.model.plans.interpreter import carried_names
 from planner.model.semantics.symbolic_domain import is_untyped
 from planner.model.semantics.unification import BOOLS
 from planner.prover.extraction.minimize import allocate, tidy
-from planner.prover.extraction.strategy import Fork, Layout, Step
+from planner.prover.extraction.strategy import Fork, Layout, StrategyMove
 from planner.prover.extraction.to_syntax import Phrasing
 from planner.symbolic.cfa.graph import Edge
 from planner.symbolic.cfa.successors import may_overlap
 
-Thing = Step | Fork | tuple[Edge, Step | Fork]
+Thing = StrategyMove | Fork | tuple[Edge, StrategyMove | Fork]
 """What gets a node. An edge's is a `let`, which is dropped if it has nothing to write."""
 
 
@@ -113,7 +113,7 @@ class _Writer:
         assert isinstance(event, Struct)
         return event
 
-    def _carries(self, step: Step) -> tuple[str, ...] | None:
+    def _carries(self, step: StrategyMove) -> tuple[str, ...] | None:
         """Needed only where the protocol offers what may be the same value from elsewhere."""
         act, machine = step.option.act, self.graph.machine
         assert act is not None
@@ -124,7 +124,7 @@ class _Writer:
                 return tuple(sorted(own))
         return None
 
-    def _sense(self, step: Step, term: Struct) -> plans.Sense:
+    def _sense(self, step: StrategyMove, term: Struct) -> plans.Sense:
         """What the outcome fills in goes by the name of the value that it takes, where there is one."""
         names: dict[Var, Var] = {}
         for var in t.variables(term):
@@ -136,7 +136,7 @@ class _Writer:
         arms = [replace(arm, binds=tuple(dict.fromkeys(arm.binds + filled))) for arm in self._arms(step)]
         return plans.Sense(self._event(t.rename(term, names.__getitem__)), tuple(arms), self._carries(step))
 
-    def _arms(self, step: Step) -> tuple[plans.Arm, ...]:
+    def _arms(self, step: StrategyMove) -> tuple[plans.Arm, ...]:
         """A term that only stands for "something with a secret in it" has no arm: the general one takes it."""
         edges = [e for e in step.edges if e.choice and not self.graph.values.is_container(e.choice.value)]
         values = [edge.choice.value for edge in step.option.edges if edge.choice]

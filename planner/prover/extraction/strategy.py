@@ -24,17 +24,17 @@ class Phase(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class StrategyMove:
     """Takes an option. Each of the edges that can follow leads to the next step, or to a fork."""
 
     location: Location
     option: Option
-    edges: dict[Edge, Step | Fork] = field(default_factory=dict)
+    edges: dict[Edge, StrategyMove | Fork] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
 class Fork:
-    cases: list[tuple[Test, Step]]
+    cases: list[tuple[Test, StrategyMove]]
 
 
 class Layout:
@@ -46,9 +46,9 @@ class Layout:
         self.game, self.choices, self.detours, self.linear = game, choices, detours, linear
         self.decider = Decider(game)
         self._viable = self._find_viable()
-        self._steps: dict[tuple[Option, Phase], Step] = {}
-        self._forks: dict[object, Step | Fork | None] = {}
-        self._todo: list[tuple[Step, Phase]] = []
+        self._steps: dict[tuple[Option, Phase], StrategyMove] = {}
+        self._forks: dict[object, StrategyMove | Fork | None] = {}
+        self._todo: list[tuple[StrategyMove, Phase]] = []
         self.first = self._step(game.graph.start, game.graph.start.options[0], Phase(0, tuple(range(len(detours)))))
         while self._todo:
             game.budget.check()
@@ -71,20 +71,20 @@ class Layout:
                         todo.append(edge.source)
         return viable
 
-    def _step(self, location: Location, option: Option, phase: Phase) -> Step:
+    def _step(self, location: Location, option: Option, phase: Phase) -> StrategyMove:
         alive = tuple(
             [n for n in phase.detours if self._turns_at(n, phase) and self.detours[n][phase.turn].option is option]
         )
         phase = Phase(phase.turn, alive) if alive else Phase()
         if (option, phase) not in self._steps:
-            self._steps[option, phase] = Step(location, option)
+            self._steps[option, phase] = StrategyMove(location, option)
             self._todo.append((self._steps[option, phase], phase))
         return self._steps[option, phase]
 
     def _turns_at(self, detour: int, phase: Phase) -> bool:
         return phase.turn < len(self.detours[detour])
 
-    def _expand(self, step: Step, phase: Phase) -> None:
+    def _expand(self, step: StrategyMove, phase: Phase) -> None:
         for edge in step.option.edges:
             alive = tuple([n for n in phase.detours if self.detours[n][phase.turn].edge is edge])
             if (alive or not self.linear) and self.decider.is_open(edge, step.option):
@@ -92,7 +92,7 @@ class Layout:
                 if following:
                     step.edges[edge] = following
 
-    def _enter(self, edge: Edge, phase: Phase) -> Step | Fork | None:
+    def _enter(self, edge: Edge, phase: Phase) -> StrategyMove | Fork | None:
         """Where a reply decides a guard, its edge goes straight to the step."""
         location = edge.target
         turns = [self.detours[n][phase.turn] for n in phase.detours if self._turns_at(n, phase)]

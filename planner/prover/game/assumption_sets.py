@@ -16,10 +16,10 @@ from planner.model.logic.formulas import Guard, Substitution, Sum, same, symbols
 from planner.prover.game.overapproximation import generous_graphs
 from planner.prover.game.subset_lattice import Subsets
 from planner.prover.game.winning_regions import Game
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.cfa.hides_safety_part import spell_out
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (24, 6, 1)
@@ -33,17 +33,17 @@ class Suppositions(Subsets[Belief]):
     """
 
     def __init__(self, theory: Theory, query: Query, beliefs: Sequence[Belief], budget: Budget) -> None:
-        subject = Subject(theory, spell_out(theory, query)[0], supposed=tuple(beliefs))
+        subject = Problem(theory, spell_out(theory, query)[0], supposed=tuple(beliefs))
         graph = _graph(replace(subject, supposed=_as_read(_graph(subject, budget))), budget)
-        self.game = game = Game(graph, subject.query, budget, everything=True, hopeful=True)
+        self.game = game = Game(graph, subject.query, budget, everything=True, optimistic=True)
         regions, opening = game.regions, graph.opening
         needs = [regions.every(opening, game.winning[opening.target])]
         needs += [regions.negate(regions.some(opening, ALWAYS, clash)) for _, (clash, _) in graph.start.faults]
-        if game.is_faithful:
+        if game.is_exact:
             needs += [self._can_show(prop) for prop in game.query.properties if prop.kind == "sometimes"]
         super().__init__(regions, graph.values.supposed, regions.all_of(needs))
 
-    def _can_show(self, hope: Property) -> Diagram:
+    def _can_show(self, hope: Property) -> Bdd:
         game, regions = self.game, self.game.regions
         allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
         seeds = {at: regions.of(at.truth[hope]) for at in game.graph.locations if hope in at.truth}
@@ -68,10 +68,10 @@ class Suppositions(Subsets[Belief]):
     def _shows_all(self) -> bool:
         """To hide a fluent is to compare first states that differ in it, and this graph has only one."""
         hidden = [prop.hidden for prop in self.game.query.properties if isinstance(prop.hidden, t.Struct)]
-        return self.game.is_faithful and all(term.name == t.INPUT for term in hidden)
+        return self.game.is_exact and all(term.name == t.INPUT for term in hidden)
 
 
-def _graph(subject: Subject, budget: Budget) -> Graph:
+def _graph(subject: Problem, budget: Budget) -> Graph:
     if graph := next(generous_graphs(subject, budget, _HORIZONS), None):
         return graph
     budget.check()

@@ -14,7 +14,7 @@ from planner.model.ast.theory import Query
 from planner.model.logic.formulas import Substitution, Symbol, Value, all_of, as_value
 from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 _LAPS = 16
@@ -24,7 +24,7 @@ class Layer(NamedTuple):
     """The states of a location that are lost by this rank. A trap is lost by never coming to a good end."""
 
     rank: int
-    region: Diagram
+    region: Bdd
     is_trap: bool
 
 
@@ -35,10 +35,10 @@ class Reply(NamedTuple):
     layer: Layer
 
 
-class Spoiler:
+class CounterStrategy:
     def __init__(self, graph: Graph, query: Query, budget: Budget) -> None:
         terminates = any(prop.kind == "terminates" for prop in query.properties)
-        self.game = game = Game(graph, query, budget, everything=terminates, hopeful=True)
+        self.game = game = Game(graph, query, budget, everything=terminates, optimistic=True)
         self.graph, self.regions = graph, game.regions
         self._solved, game.winning = game.winning, dict.fromkeys(graph.locations[1:], ALWAYS)
         self._layers: dict[Location, list[Layer]] = {}
@@ -62,7 +62,7 @@ class Spoiler:
             due = sorted(sources, key=lambda at: at.index)
         return False
 
-    def _narrow(self, kept: Mapping[Location, Diagram], rank: int, is_trap: bool) -> list[Location]:
+    def _narrow(self, kept: Mapping[Location, Bdd], rank: int, is_trap: bool) -> list[Location]:
         regions, winning = self.regions, self.game.winning
         changed = [at for at, region in kept.items() if not regions.is_empty(regions.unless(winning[at], region))]
         for at in changed:
@@ -70,7 +70,7 @@ class Spoiler:
             self._layers.setdefault(at, []).append(Layer(rank, regions.negate(winning[at]), is_trap))
         return changed
 
-    def _can_end(self) -> dict[Location, Diagram]:
+    def _can_end(self) -> dict[Location, Bdd]:
         """The states from which the options that are not yet lost may lead to an end; nothing if that is not known."""
         game, regions = self.game, self.regions
         allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}

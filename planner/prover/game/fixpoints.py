@@ -7,7 +7,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from planner.symbolic.cfa.graph import Location, Option
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
 if TYPE_CHECKING:
     from planner.prover.game.winning_regions import Choices, Game
@@ -21,8 +21,8 @@ class Loop:
     def __init__(self, game: Game, component: list[Location]) -> None:
         self.game, self.regions, self.component = game, game.regions, component
         self.heads = [location for location in component if location.is_head]
-        self.is_settled = True
-        self._descends: dict[Option, Diagram] = {}  # the states from which an option brings an end nearer
+        self.converged = True
+        self._descends: dict[Option, Bdd] = {}  # the states from which an option brings an end nearer
         self._latest: dict[Option, int] = {}  # the outermost layer in which it did
         game.winning |= dict.fromkeys(component, ALWAYS)
         for lap in count():
@@ -34,13 +34,13 @@ class Loop:
             if self._gives_up(lap):
                 break
 
-    def _shrinks(self, smaller: dict[Location, Diagram], locations: list[Location]) -> bool:
+    def _shrinks(self, smaller: dict[Location, Bdd], locations: list[Location]) -> bool:
         lost = [self.regions.unless(self.game.winning[location], smaller[location]) for location in locations]
         return not all(map(self.regions.is_empty, lost))
 
     def _gives_up(self, lap: int) -> bool:
         if lap >= _LAPS and any(self.game.winning[head].compares for head in self.heads):
-            self.is_settled = False
+            self.converged = False
             return True
         return False
 
@@ -56,7 +56,7 @@ class Loop:
             if not changed or self._gives_up(lap):
                 return
 
-    def _layers(self) -> dict[Location, Diagram] | None:
+    def _layers(self) -> dict[Location, Bdd] | None:
         """The winning states from which an end can be reached; None if ever more keep turning up."""
         game, near = self.game, dict.fromkeys(self.component, NEVER)
         self._descends, self._latest = {}, {}
@@ -76,11 +76,11 @@ class Loop:
                 due.setdefault(layer + 1, set()).update(e.source for e in location.incoming if e.source in near)
                 laps[location] += location.is_head and new.compares
                 if laps[location] > 2 * _LAPS:
-                    self.is_settled = False
+                    self.converged = False
                     return None
         return near
 
-    def _layer(self, location: Location, near: dict[Location, Diagram], layer: int) -> Diagram:
+    def _layer(self, location: Location, near: dict[Location, Bdd], layer: int) -> Bdd:
         """The states of a location that are just so many steps from an end."""
         game, regions = self.game, self.regions
         left, found = regions.unless(game.winning[location], near[location]), NEVER
@@ -110,7 +110,7 @@ class Loop:
 
     def _choices(self, location: Location, variant: int) -> Choices:
         layered = [(option, self._descends.get(option, NEVER)) for option in location.options]
-        if self.is_settled:
+        if self.converged:
             return layered
         safe = [(option, self.game.wins[option]) for option in location.options]
         lately = sorted(safe, key=lambda choice: -self._latest.get(choice[0], -1))

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from planner.model.diagnostics import Undecided
-from planner.symbolic.cfa.builder import Subject, explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.solver.budget import Budget
 
 
-def generous_graphs(subject: Subject, budget: Budget, horizons: Sequence[int]) -> Iterator[Graph]:
-    """For a `hopeful` game: the whole graph if its loops lose nothing, and then each unrolling that can be built."""
+def generous_graphs(subject: Problem, budget: Budget, horizons: Sequence[int]) -> Iterator[Graph]:
+    """For a `optimistic` game: the whole graph if its loops lose nothing, and then each unrolling that can be built."""
     for horizon in (None, *horizons):
         graph = None
         with suppress(Undecided, RecursionError):

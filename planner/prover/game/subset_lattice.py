@@ -7,7 +7,7 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from planner.model.logic.formulas import Formula, Guard, Symbol, all_of, negate
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram, Diagrams
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, Diagrams
 
 T = TypeVar("T")
 
@@ -15,12 +15,12 @@ T = TypeVar("T")
 class Subsets(Generic[T]):
     """Each item has a truth value that says whether it is in. `left` reads nothing else."""
 
-    def __init__(self, diagrams: Diagrams, symbols: Mapping[T, Symbol], left: Diagram = ALWAYS) -> None:
+    def __init__(self, diagrams: Diagrams, symbols: Mapping[T, Symbol], left: Bdd = ALWAYS) -> None:
         self.diagrams, self.symbols, self.left = diagrams, symbols, left
 
     def smallest(self) -> frozenset[T] | None:
         @cache
-        def fewest(node: Diagram) -> tuple[Formula, ...]:
+        def fewest(node: Bdd) -> tuple[Formula, ...]:
             if node.atom is None:
                 return ()
             ways = [] if node.low is NEVER else [fewest(node.low)]

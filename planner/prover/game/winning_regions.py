@@ -12,17 +12,17 @@ from planner.symbolic.cfa.graph import Graph, Location, Option, is_cycle
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.reachability import Path, Reach
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
-Choices = list[tuple[Option, Diagram]]
+Choices = list[tuple[Option, Bdd]]
 """What to do at a location: the first option whose region holds the state."""
 
 
 class Game:
     """Regression is needed only from the first real choice on, unless `everything` is asked for.
 
-    Where the graph is blind or cut short, the agent loses; in a `hopeful` game it wins. `only` narrows the options.
+    Where the graph is blind or cut short, the agent loses; in a `optimistic` game it wins. `only` narrows the options.
     """
 
     def __init__(
@@ -32,15 +32,15 @@ class Game:
         budget: Budget,
         *,
         everything: bool = False,
-        hopeful: bool = False,
+        optimistic: bool = False,
         only: Mapping[Option, Guard] | None = None,
     ) -> None:
         self._only = only or {}
-        self.graph, self.query, self.budget, self.hopeful = graph, query, budget, hopeful
+        self.graph, self.query, self.budget, self.optimistic = graph, query, budget, optimistic
         self.regions = Regions(budget)
         self.terminates = any(prop.kind == "terminates" for prop in query.properties)
-        self.winning: dict[Location, Diagram] = {}
-        self.wins: dict[Option, Diagram] = {}  # the states from which an option keeps the agent winning
+        self.winning: dict[Location, Bdd] = {}
+        self.wins: dict[Option, Bdd] = {}  # the states from which an option keeps the agent winning
         self.distance: dict[Location, int] = {}  # to an end, at best
         self.loops: list[Loop] = []
         with budget.timing("regressing the goal"):
@@ -50,14 +50,14 @@ class Game:
                 if component[0] in wanted:
                     self._solve(component)
 
-    def _offered(self, location: Location) -> Iterable[Diagram]:
+    def _offered(self, location: Location) -> Iterable[Bdd]:
         return (self.regions.of(option.guard) for option in location.options)
 
-    def overlap(self, location: Location, regions: Iterable[Diagram]) -> Diagram:
+    def overlap(self, location: Location, regions: Iterable[Bdd]) -> Bdd:
         """The states that lie in the regions of two different options."""
         if len(location.options) < 2:
             return NEVER
-        by_step: dict[object, list[Diagram]] = {}
+        by_step: dict[object, list[Bdd]] = {}
         for option, region in zip(location.options, regions, strict=True):
             by_step.setdefault(option.act.term if option.act else option, []).append(region)
         once = twice = NEVER
@@ -81,7 +81,7 @@ class Game:
         distances = [self.distance[edge.target] + 1 for edge in option.edges]
         return (max if self.terminates else min)(distances, default=0)
 
-    def regress(self, location: Location) -> Diagram:
+    def regress(self, location: Location) -> Bdd:
         """A location's winning states, given those of the locations that follow it."""
         regions, safe = self.regions, self.regions.of(self.safe(location))
         for option in location.options:
@@ -89,7 +89,7 @@ class Game:
         ways = [self.wins[option] for option in location.options] + [regions.of(self._unseen(location))]
         return regions.tidy(regions.both(safe, regions.any_of(ways)))
 
-    def _wins(self, location: Location, option: Option) -> Diagram:
+    def _wins(self, location: Location, option: Option) -> Bdd:
         regions, offered = self.regions, self._only.get(option, option.guard)
         if option.kind == "end":
             return regions.of(all_of([offered, self.goal(location)]))
@@ -99,10 +99,10 @@ class Game:
         return regions.all_of(parts)
 
     def _unseen(self, location: Location) -> Guard:
-        return self.hopeful and any_of([location.is_horizon, *[blind.guard for blind in location.blind]])
+        return self.optimistic and any_of([location.is_horizon, *[blind.guard for blind in location.blind]])
 
     def safe(self, location: Location) -> Guard:
-        blind = [] if self.hopeful else [negate(blind.guard) for blind in location.blind]
+        blind = [] if self.optimistic else [negate(blind.guard) for blind in location.blind]
         return all_of([self._kept(location, ("always", "never")), *blind])
 
     def goal(self, location: Location) -> Guard:
@@ -114,7 +114,7 @@ class Game:
             if prop.kind in kinds:
                 truth = negate(truth) if prop.kind == "never" else truth
                 unsure = prop in location.unsure and location.unsure[prop].guard
-                kept.append(any_of([truth, unsure]) if self.hopeful else unless(truth, unsure))
+                kept.append(any_of([truth, unsure]) if self.optimistic else unless(truth, unsure))
         return all_of(kept)
 
     def choices(self, variant: int = 0) -> dict[Location, Choices]:
@@ -128,12 +128,12 @@ class Game:
         return found
 
     @property
-    def is_settled(self) -> bool:
+    def converged(self) -> bool:
         """If not, some loop's winning states were only narrowed down, and may hold a few that lose."""
-        return all(loop.is_settled for loop in self.loops)
+        return all(loop.converged for loop in self.loops)
 
     @cached_property
-    def is_faithful(self) -> bool:
+    def is_exact(self) -> bool:
         """Whether the graph has just the protocol's runs."""
         blind = any(at.blind or at.unsure or at.is_horizon for at in self.graph.locations)
         return self.graph.exact and not self.graph.partial and not blind

@@ -23,7 +23,7 @@ from planner.model.semantics.unification import members
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.cfa.symbolic_values import leaves
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
 SMALL_TYPE = 100
 _MAX_VALUES = 1000
@@ -44,26 +44,26 @@ class Case(NamedTuple):
     value: Term | None  # None where it is of a wide type
 
 
-class Lottery(NamedTuple):
+class Distribution(NamedTuple):
     """In the `region`, each of the `draws` comes with its chance; by which of its ways is not left to chance."""
 
-    region: Diagram
+    region: Bdd
     draws: list[tuple[float, list[Way]]]
     error: Diagnostic | None
 
 
-def lotteries(graph: Graph, regions: Regions, option: Option) -> list[Lottery]:
+def lotteries(graph: Graph, regions: Regions, option: Option) -> list[Distribution]:
     ways: dict[Case, list[Way]] = {}
     for edge in option.edges:
         for case, way in _ways(graph, edge):
             ways.setdefault(case, []).append(way)
     if all(edge.choice is None or edge.event is None for edge in option.edges):
-        return [Lottery(ALWAYS, [(1, [way for some in ways.values() for way in some])], None)]
+        return [Distribution(ALWAYS, [(1, [way for some in ways.values() for way in some])], None)]
     possible = {
         case: regions.any_of([regions.exists(way.wide, regions.of(way.guard)) for way in some])
         for case, some in ways.items()
     }
-    cells: list[tuple[Diagram, set[Diagram]]] = [(ALWAYS, set())]
+    cells: list[tuple[Bdd, set[Bdd]]] = [(ALWAYS, set())]
     for region in dict.fromkeys(possible.values()):
         split = [
             [(regions.both(cell, region), {region, *held}), (regions.unless(cell, region), held)]
@@ -77,7 +77,7 @@ def lotteries(graph: Graph, regions: Regions, option: Option) -> list[Lottery]:
     return [_lottery(cell, {case: ways[case] for case in cases}) for cell, cases in open_ if cases]
 
 
-def _lottery(region: Diagram, ways: dict[Case, list[Way]]) -> Lottery:
+def _lottery(region: Bdd, ways: dict[Case, list[Way]]) -> Distribution:
     outcomes = Counter([(case.written, case.law) for case in ways])
     laws = [law for _, law in outcomes if law]
     left, others = 1 - sum([law.chance for law in laws], Fraction()), len(outcomes) - len(laws)
@@ -86,12 +86,12 @@ def _lottery(region: Diagram, ways: dict[Case, list[Way]]) -> Lottery:
         for (written, law, _), some in ways.items()
     ]
     if left >= 0 and (others or not left):
-        return Lottery(region, draws, None)
+        return Distribution(region, draws, None)
     listed = " | ".join(dict.fromkeys([show(t.plain(written)) for written, _ in outcomes if written is not None]))
     problem = f"the chances of `{listed}` add up to {float(1 - left):g}, not 1"
     hint = "outcomes with no chance share what is left, so leave one out" if left > 0 else "lower one of them"
     also = tuple([("this one counts too", law.span) for law in dict.fromkeys(laws[1:]) if law is not laws[0]])
-    return Lottery(region, draws, Diagnostic(problem, laws[0].span, hint, also=also))
+    return Distribution(region, draws, Diagnostic(problem, laws[0].span, hint, also=also))
 
 
 def _ways(graph: Graph, edge: Edge) -> Iterator[tuple[Case, Way]]:

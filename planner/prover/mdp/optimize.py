@@ -17,7 +17,7 @@ from planner.prover.mdp.value_iteration import Chain, Expectation
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.reachability import Reach
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 MAX_ENDINGS = 20
@@ -90,7 +90,7 @@ def odds(planned: Graph, query: Query, describe: Callable[[Edge], str], budget: 
     regions = chain.regions
     ends = {location: regions.of(location.end) for location in planned.locations}
     over, _ = regions.reaching(ends, lambda edge: edge.event is None and edge is not planned.opening, 1)
-    endings: dict[str, dict[Edge, Diagram]] = {}
+    endings: dict[str, dict[Edge, Bdd]] = {}
     for edge in [edge for edge in planned.edges if edge.target in over and (edge.event or edge is planned.opening)]:
         endings.setdefault(describe(edge) if edge.event else "", {})[edge] = regions.assigned(edge, over[edge.target])
     for text, last in endings.items() if len(endings) <= MAX_ENDINGS else ():
@@ -101,7 +101,7 @@ def odds(planned: Graph, query: Query, describe: Callable[[Edge], str], budget: 
         yield Odds("sometimes", prop.text, *_range(partial(Expectation, chain, lambda _: {ZERO: ALWAYS}, stops=stops)))
 
 
-def _one_within(chain: Chain, regions: dict[Edge, Diagram], edge: Edge) -> Pieces:
+def _one_within(chain: Chain, regions: dict[Edge, Bdd], edge: Edge) -> Pieces:
     region = regions.get(edge, NEVER)
     return chain.amounts.gather([(_ONE, region), (ZERO, chain.regions.negate(region))])
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Formula, Guard, Substitution, Sum, Symbol, Value, at_most, symbols
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
 MAX_PIECES = 2000
 TIE = 1e-9  # amounts that differ by less than this part of themselves are equal
@@ -48,7 +48,7 @@ class Amount(NamedTuple):
 
 
 ZERO = Amount((), 0)
-Pieces = dict[Amount, Diagram]
+Pieces = dict[Amount, Bdd]
 """Regions that do not overlap, each with its amount. Outside them there is none."""
 
 
@@ -57,7 +57,7 @@ class Amounts:
         self.regions = regions
         self.is_empty = cache(regions.is_empty)
 
-    def gather(self, pieces: Iterable[tuple[Amount, Diagram]]) -> Pieces:
+    def gather(self, pieces: Iterable[tuple[Amount, Bdd]]) -> Pieces:
         found: Pieces = {}
         for amount, region in pieces:
             if not self.is_empty(region):
@@ -66,15 +66,15 @@ class Amounts:
             raise Undecided(f"the cost takes over {MAX_PIECES} forms at one point")
         return found
 
-    def within(self, pieces: Pieces, region: Diagram) -> Pieces:
+    def within(self, pieces: Pieces, region: Bdd) -> Pieces:
         if region is ALWAYS:
             return pieces
         return self.gather([(amount, self.regions.both(own, region)) for amount, own in pieces.items()])
 
-    def domain(self, pieces: Pieces) -> Diagram:
+    def domain(self, pieces: Pieces) -> Bdd:
         return self.regions.any_of(list(pieces.values()))
 
-    def pairs(self, one: Pieces, other: Pieces) -> Iterator[tuple[Amount, Amount, Diagram]]:
+    def pairs(self, one: Pieces, other: Pieces) -> Iterator[tuple[Amount, Amount, Bdd]]:
         for a, here in one.items():
             for b, there in other.items():
                 if (shared := self.regions.both(here, there)) is not NEVER:
@@ -123,7 +123,7 @@ class Amounts:
             pieces = found
         return pieces
 
-    def _edges(self, pick: Symbol, amount: Amount, region: Diagram, greatest: bool) -> list[Sum]:
+    def _edges(self, pick: Symbol, amount: Amount, region: Bdd, greatest: bool) -> list[Sum]:
         """A linear amount is at its extreme where some comparison is about to change its answer."""
         side = 1 if (dict(amount.terms)[pick] > 0) == greatest else -1
         found = []

@@ -7,11 +7,11 @@ from functools import cache
 
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Substitution, all_of
-from planner.prover.mdp.distributions import Lottery, Way, lotteries
+from planner.prover.mdp.distributions import Distribution, Way, lotteries
 from planner.prover.mdp.piecewise_linear import ZERO, Amount, Amounts, Pieces
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, is_cycle
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
 MAX_SWEEPS = 100_000
 _SETTLED = 1e-13
@@ -20,13 +20,13 @@ _SETTLED = 1e-13
 class Chain:
     """A graph with its chances. An option may be taken in the states that are `allowed`, or else where offered."""
 
-    def __init__(self, graph: Graph, regions: Regions, allowed: Mapping[Option, Diagram] | None = None) -> None:
+    def __init__(self, graph: Graph, regions: Regions, allowed: Mapping[Option, Bdd] | None = None) -> None:
         self.graph, self.regions, self.amounts = graph, regions, Amounts(regions)
         self.components = graph.components()
         self._allowed = allowed or {}
-        self.lotteries: Callable[[Option], list[Lottery]] = cache(lambda option: lotteries(graph, regions, option))
+        self.lotteries: Callable[[Option], list[Distribution]] = cache(lambda option: lotteries(graph, regions, option))
 
-    def allowed(self, option: Option) -> Diagram:
+    def allowed(self, option: Option) -> Bdd:
         return self._allowed.get(option) or self.regions.of(option.guard)
 
 
@@ -93,7 +93,7 @@ class Expectation:
         amounts, allowed = self.amounts, self.chain.allowed(option)
         if option.kind == "end" or allowed is NEVER:
             return amounts.gather([(ZERO, allowed)])
-        found: list[tuple[Amount, Diagram]] = []
+        found: list[tuple[Amount, Bdd]] = []
         for lottery in self.chain.lotteries(option):
             total = amounts.gather([(ZERO, self.chain.regions.both(allowed, lottery.region))])
             for chance, ways in lottery.draws:

@@ -10,7 +10,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, make_list
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
-from planner.rendering.labels import Step, anchor, edges, node_step
+from planner.rendering.labels import StepLabel, anchor, edges, node_step
 from planner.rendering.terminal.layout import clip, counted, visible, wrap
 
 MOST_BOXES = 80
@@ -60,7 +60,7 @@ def captioned(heading: str, text: str, full: str = "") -> Caption:
     return Caption(visible(clip(heading, 2 * _COLUMNS)), tuple(lines), visible(full))
 
 
-def caption(step: Step | None) -> Caption:
+def caption(step: StepLabel | None) -> Caption:
     """A message's two ends go in the heading, which leaves its content short."""
     if step is None:
         return Caption()
@@ -91,7 +91,7 @@ def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: b
                 drawn[node] = diagram.add(folded(node, lambda index: plans.successors(nodes[index])))
             else:
                 drawn[node] = here = diagram.add(
-                    Box("end", caption(Step("end")), anchor=end) if is_end else _box(plan, node)
+                    Box("end", caption(StepLabel("end")), anchor=end) if is_end else _box(plan, node)
                 )
                 todo += [(target, level + 1, out, ending) for out, target, ending in _arrows(plan, node, here)]
         if arrow:
@@ -99,7 +99,7 @@ def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: b
     return diagram
 
 
-def _lone_reply(plan: Plan, node: int) -> Step | None:
+def _lone_reply(plan: Plan, node: int) -> StepLabel | None:
     """A wait for one thing is drawn as that thing."""
     ways = edges(plan, node)
     return ways[0][0] if isinstance(plan.graph.nodes[node], plans.Wait) and len(ways) == 1 else None

@@ -6,7 +6,7 @@ from planner.analysis.views.protocol_map import Move, ProtocolMap, Standing
 from planner.model.diagnostics import DylogError
 from planner.model.logic.printing import show
 from planner.model.step.events import Event
-from planner.rendering.labels import Step
+from planner.rendering.labels import StepLabel
 from planner.rendering.pictures.plan_graph import MOST_BOXES, Arrow, Box, Caption, Diagram, caption, captioned, folded
 
 
@@ -46,7 +46,7 @@ class _Drawing:
             return self.diagram.add(Box("fault", captioned("", "dead end"), "unsafe"))
         if len(moves) == 1:
             return self.move(moves[0], level)
-        fork = self.diagram.add(Box("branch", caption(Step("branch")), _best([move.standing for move in moves])))
+        fork = self.diagram.add(Box("branch", caption(StepLabel("branch")), _best([move.standing for move in moves])))
         for move in moves:
             self.diagram.arrows.append(Arrow(fork, self.move(move, level), "", captioned("", move.when), move.standing))
         return fork
@@ -57,7 +57,9 @@ class _Drawing:
             return self.boxes[move.option]
         lone = move.ways[0].event if move.option.kind == "wait" and len(move.ways) == 1 else None
         event = lone or move.event
-        step = Step(event.kind, show(event.term), event.term) if event else Step("wait" if move.ways else "end")
+        step = (
+            StepLabel(event.kind, show(event.term), event.term) if event else StepLabel("wait" if move.ways else "end")
+        )
         box = self.boxes[move.option] = self.diagram.add(Box(step.kind, caption(step), move.standing))
         for way in move.ways:
             self.todo.append(
@@ -76,9 +78,9 @@ def _label(event: Event | None) -> tuple[str, Caption]:
     if event is None:
         return "", Caption()
     step = (
-        Step(event.kind, show(event.term), event.term)
+        StepLabel(event.kind, show(event.term), event.term)
         if event.outcome is None
-        else Step("outcome", show(event.outcome))
+        else StepLabel("outcome", show(event.outcome))
     )
     return step.kind, caption(step)
 

@@ -14,7 +14,7 @@ from planner.rendering.terminal.verdicts import VERBS, report_lines, setting
 
 if TYPE_CHECKING:
     from planner.analysis.explain.abduction import Abduction, Assumptions
-    from planner.analysis.explain.counterstrategy_tree import Branch, Defeat, Step
+    from planner.analysis.explain.counterstrategy_tree import Branch, Defeat, LosingMove
     from planner.analysis.explain.explain import Explanation, Refusal
     from planner.analysis.explain.unrealizable_core import Conflict
 
@@ -78,7 +78,7 @@ def note_lines(branch: Branch) -> list[str]:
     return [f"{note}  ({place(span)})" if span else note for note, span in branch.notes]
 
 
-def _step(step: Step) -> str:
+def _step(step: LosingMove) -> str:
     event = step.event
     text = f"{VERBS[event.kind]} {event.text(reveal=True)}" if event else "end"
     others = f"  [or {counted(step.others, 'other choice')}, also lost]" if step.others else ""

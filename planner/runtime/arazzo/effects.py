@@ -15,7 +15,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import Act, Branch, End, Let, Plan, successors
 from planner.runtime.arazzo.transport import OpenApi, work_out
-from planner.runtime.core.effects import Job, Receipt, Transport, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt, Transport
 from planner.runtime.transports.peers import Peer
 
 _NOTES = ("begin", "succeed", "finish")
@@ -92,12 +92,12 @@ class _Actions:
     def __init__(self, binding: Binding, addresses: dict[str, str], survived: set[Term]) -> None:
         self._binding, self._addresses, self._survived = binding, addresses, survived
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         action = job.message.term
         if action.name in _NOTES or t.plain(action) in self._survived:
             return Receipt()
         if action.name in _ENDINGS:
-            return Trouble("failed", _ENDINGS[action.name])
+            return Failure("failed", _ENDINGS[action.name])
         formula = self._binding.computations[action.name].formula
         expr = Expr.from_json(formula.value)
         try:
@@ -105,7 +105,7 @@ class _Actions:
                 raise Unsendable(_ENDINGS["unsure"])
             return Receipt(value=Struct("value", (to_term(expr, work_out(formula, action.args, self._addresses)),)))
         except Unsendable as problem:
-            return Trouble("failed", str(problem))
+            return Failure("failed", str(problem))
 
     async def repeatable(self, job: Job) -> bool:
         return True

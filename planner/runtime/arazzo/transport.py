@@ -19,7 +19,7 @@ from planner.importers.arazzo.ir.parameter_styles import Missing, Unsendable, as
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.transports.http import read_body, unreached
 from planner.runtime.transports.peers import Peer
 from planner.runtime.wire.term_json import Malformed
@@ -89,17 +89,17 @@ class OpenApi:
         if self._session:
             await self._session.close()
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         if job.kind == "poll":
             return Receipt()
         call = job.message.term
         exchange = self._binding.exchanges.get(call.name)
         if exchange is None or len(exchange.request.arguments) != len(call.args) - 2:
-            return Trouble("failed", "this message is no step of the workflow")
+            return Failure("failed", "this message is no step of the workflow")
         try:
             response = await self._send(exchange, work_out(exchange.request, call.args[2:], self._addresses))
         except Unsendable as problem:
-            return Trouble("failed", str(problem))
+            return Failure("failed", str(problem))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return unreached(error)
         except (_Lost, Malformed, TimeoutError, aiohttp.ClientError, OSError):

@@ -1,6 +1,6 @@
 """The conversation as a pure function: (state, event) -> (state, commands). It has no clock and does no I/O.
 
-`Role` knows what the plan does next. This adds what a wire brings: ids, order, duplicates and late replies.
+`PlanRunner` knows what the plan does next. This adds what a wire brings: ids, order, duplicates and late replies.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, plain
 from planner.model.step import events
 from planner.runtime import limits
-from planner.runtime.core.plan_runner import Move, Position, Role
+from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 
 _REMEMBERED_LAPSES = 64
 
@@ -126,7 +126,7 @@ class Lapse(msgspec.Struct, frozen=True):
 class State(msgspec.Struct, frozen=True):
     """A `lenient` conversation refuses an unexpected message and goes on waiting; any other breaks off."""
 
-    role: Role
+    role: PlanRunner
     id: str
     lenient: bool
     position: Position
@@ -157,7 +157,7 @@ _UNUSED = Channel()
 Step: TypeAlias = tuple[State, list[Command]]
 
 
-def begin(role: Role, conversation: str, lenient: bool = False) -> Step:
+def begin(role: PlanRunner, conversation: str, lenient: bool = False) -> Step:
     commands: list[Command] = []
     return _enter(State(role, conversation, lenient, role.first), role.first, commands), commands
 

@@ -42,7 +42,7 @@ class Receipt(msgspec.Struct, frozen=True, tag="receipt"):
         return "<Receipt>"
 
 
-class Trouble(msgspec.Struct, frozen=True, tag="trouble"):
+class Failure(msgspec.Struct, frozen=True, tag="trouble"):
     """`reason` is safe to print. `remark` is in the other side's words, so it may echo a secret.
 
     unsent: it did not arrive, and may if tried again. blocked: it did not, and will not until someone steps in.
@@ -59,7 +59,7 @@ class Trouble(msgspec.Struct, frozen=True, tag="trouble"):
 
 
 class Transport(Protocol):
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         """Tries once."""
 
     async def repeatable(self, job: Job) -> bool:
@@ -68,7 +68,7 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
-class World(Transport, Protocol):
+class Effects(Transport, Protocol):
     @property
     def peers(self) -> Collection[str]:
         """The agents that have an address."""
@@ -87,9 +87,9 @@ class Local:
         term = job.message.term
         return self.peers.get(show(term.args[1])) if job.kind in ("send", "poll") else self.actions.get(term.name)
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         transport = self._transport(job)
-        return await transport.attempt(job) if transport else Trouble("blocked", "it has no address or function here")
+        return await transport.attempt(job) if transport else Failure("blocked", "it has no address or function here")
 
     async def repeatable(self, job: Job) -> bool:
         transport = self._transport(job)

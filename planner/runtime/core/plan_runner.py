@@ -64,7 +64,7 @@ class Move:
         self.event, self.position = event, position
 
 
-class Role:
+class PlanRunner:
     """Being one proves nothing: see `proof`. Moves are remembered, since equal positions have equal futures."""
 
     def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term]) -> None:

@@ -11,8 +11,8 @@ from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
 from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Arrived, Done, Failed, Finish, Message, Send, TimedOut, Wait
-from planner.runtime.core.effects import Job, Receipt, Trouble
-from planner.runtime.engine.durable_state import Dialogue, Status
+from planner.runtime.core.effects import Failure, Job, Receipt
+from planner.runtime.engine.durable_state import DurableState, Status
 from planner.runtime.engine.simulated_peers import Silence
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Entry
@@ -29,7 +29,7 @@ _KEPT = entries.Kept()
 class Driver:
     """Nothing leaves before all that led to it is in the journal."""
 
-    def __init__(self, engine: Engine, dialogue: Dialogue, page: Page | None) -> None:
+    def __init__(self, engine: Engine, dialogue: DurableState, page: Page | None) -> None:
         self.engine, self.dialogue, self.page = engine, dialogue, page
         self.status: Status = "open"
         self.reason: str | None = None
@@ -234,7 +234,7 @@ class Driver:
         engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
         repeatable, give_up_at = await engine.world.repeatable(job), engine.clock() + engine.patience
         doubtful = dialogue.began or job is not self.busy
-        result: Receipt | Trouble = Trouble("doubt", "the process stopped")
+        result: Receipt | Failure = Failure("doubt", "the process stopped")
         while (repeatable or not doubtful) and not dialogue.broken:
             if job is self.busy:
                 self._begin(job)
@@ -278,11 +278,11 @@ class Driver:
                 self.record(TimedOut())
             self.advance()
 
-    def _land(self, job: Job, result: Receipt | Trouble, in_doubt: bool) -> None:
+    def _land(self, job: Job, result: Receipt | Failure, in_doubt: bool) -> None:
         current = job is self.busy and not self.dialogue.finished
         if job is self.busy:
             self.busy = None
-        if isinstance(result, Trouble):
+        if isinstance(result, Failure):
             state = self.dialogue.state
             what = show(state.position.act.term) if current else state.role.mask.message(job.message.term)
             if not current:
@@ -307,11 +307,11 @@ class Driver:
         except Malformed as problem:
             self.record(Failed(f"{self.dialogue.state.role.expectation(position)}, so {problem}"))
 
-    def _give_up(self, trouble: Trouble, what: str) -> None:
+    def _give_up(self, trouble: Failure, what: str) -> None:
         self.record(Failed(self._told(trouble, what)))
         self.advance()
 
-    def _told(self, trouble: Trouble, what: str) -> str:
+    def _told(self, trouble: Failure, what: str) -> str:
         mask = self.dialogue.state.role.mask
         return mask.scrub(f"{what}: {trouble.reason}{mask.remark(trouble.remark)}")
 

@@ -12,7 +12,7 @@ from planner.runtime import limits
 from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Command, Finish, Happened, Message, Perform, Send, SetAside
 from planner.runtime.core.effects import Job
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Entry
 
@@ -21,12 +21,12 @@ _DONE = core.Done()
 _LEFT_TO_THE_SENSOR = Struct("unknown")
 
 
-class Dialogue:
+class DurableState:
     """`apply` is the only writer, so replaying the journal gives back exactly what was lost."""
 
     __slots__ = ("answers", "began", "credentials", "kept", "overdue", "refused", "seed", "since", "state", "trace")
 
-    def __init__(self, role: Role, conversation: str, opened: entries.Opened, time: float, traced: bool) -> None:
+    def __init__(self, role: PlanRunner, conversation: str, opened: entries.Opened, time: float, traced: bool) -> None:
         self.state, commands = core.begin(role, conversation, lenient=opened.served)
         self.seed, self.since = opened.seed, time  # `since`: when the standing order was given
         self.began = False

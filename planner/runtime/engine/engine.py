@@ -14,10 +14,10 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
 from planner.runtime.core.conversation import Command
-from planner.runtime.core.effects import World
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.effects import Effects
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.driver import Driver
-from planner.runtime.engine.durable_state import Dialogue
+from planner.runtime.engine.durable_state import DurableState
 from planner.runtime.engine.simulated_peers import StandIn
 from planner.runtime.journal import entries
 
@@ -33,7 +33,7 @@ class Engine:
     left in the journal as soon as it has to wait. `callers` fetch their messages, so they need no address.
     """
 
-    world: World
+    world: Effects
     journal: Journal | None = None
     stand_in: StandIn | None = None
     observer: Callable[[Driver, Command], None] | None = None
@@ -52,17 +52,19 @@ class Engine:
     _tasks: dict[asyncio.Task[None], None] = field(default_factory=dict)
     _failed: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def begin(self, role: Role, conversation: str, opener: Struct | None = None, seed: str | None = None) -> Driver:
+    def begin(
+        self, role: PlanRunner, conversation: str, opener: Struct | None = None, seed: str | None = None
+    ) -> Driver:
         """The conversation does not move until it is advanced. One that has an `opener` is served."""
         opened, now = entries.Opened(seed or secrets.token_hex(16), served=opener is not None), self.clock()
         page = self.journal.new_page(role, conversation, opened.served, now) if self.journal else None
         if page:
             page.append(now, opened)
-        return self._hold(Dialogue(role, conversation, opened, now, traced=opener is None), page, opener)
+        return self._hold(DurableState(role, conversation, opened, now, traced=opener is None), page, opener)
 
     def restore(
         self,
-        role: Role,
+        role: PlanRunner,
         conversation: str,
         past: Sequence[entries.Timed],
         page: Page | None = None,
@@ -71,7 +73,7 @@ class Engine:
         dialogue = replay(role, conversation, past, traced)
         return self._hold(dialogue, page, next(iter(dialogue.credentials), None))
 
-    def _hold(self, dialogue: Dialogue, page: Page | None, opener: Term | None) -> Driver:
+    def _hold(self, dialogue: DurableState, page: Page | None, opener: Term | None) -> Driver:
         driver = Driver(self, dialogue, page)
         driver.opener = opener
         self.reopen(driver)
@@ -155,10 +157,10 @@ class Engine:
         await self.world.close()
 
 
-def replay(role: Role, conversation: str, past: Sequence[entries.Timed], traced: bool) -> Dialogue:
+def replay(role: PlanRunner, conversation: str, past: Sequence[entries.Timed], traced: bool) -> DurableState:
     (started, opened), *rest = past
     assert isinstance(opened, entries.Opened)
-    dialogue = Dialogue(role, conversation, opened, started, traced)
+    dialogue = DurableState(role, conversation, opened, started, traced)
     for when, entry in rest:
         dialogue.apply(entry, when)
     return dialogue

@@ -11,7 +11,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Arrived, Done, Failed, Message, Send, SetAside, TimedOut
 from planner.runtime.engine.driver import Driver
-from planner.runtime.engine.durable_state import Dialogue
+from planner.runtime.engine.durable_state import DurableState
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Entry
 
@@ -43,7 +43,7 @@ def rule(driver: Driver, ruling: Ruling) -> None:
         driver.record(entry)
 
 
-def _done(dialogue: Dialogue, replies: list[Message]) -> list[Entry]:
+def _done(dialogue: DurableState, replies: list[Message]) -> list[Entry]:
     """Takes a sensor's outcome from the front of `replies`."""
     role, position, order = dialogue.state.role, dialogue.state.position, dialogue.state.order
     if position.kind == "sense":
@@ -55,7 +55,7 @@ def _done(dialogue: Dialogue, replies: list[Message]) -> list[Entry]:
     return [Done()]
 
 
-def _rehearse(dialogue: Dialogue, ruled: list[Entry]) -> None:
+def _rehearse(dialogue: DurableState, ruled: list[Entry]) -> None:
     dialogue = copy(dialogue)
     role = dialogue.state.role
     for event in [entry for entry in ruled if isinstance(entry, core.Event)]:
@@ -70,7 +70,7 @@ def _rehearse(dialogue: Dialogue, ruled: list[Entry]) -> None:
                 )
 
 
-def _is_for(dialogue: Dialogue, message: Message) -> bool:
+def _is_for(dialogue: DurableState, message: Message) -> bool:
     role, term = dialogue.state.role, message.term
     if term.key not in role.plan.theory.messages or term.args[1] is not role.agent or term.args[0] is role.agent:
         return False

@@ -13,7 +13,7 @@ from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.unification import members
-from planner.runtime.core.plan_runner import Position, Role
+from planner.runtime.core.plan_runner import PlanRunner, Position
 from planner.runtime.wire import term_json, term_python
 
 _MOST_PICKS = 10_000
@@ -24,11 +24,11 @@ class Silence(Exception):
 
 
 class StandIn(Protocol):
-    def pick(self, role: Role, position: Position) -> Struct:
+    def pick(self, role: PlanRunner, position: Position) -> Struct:
         """An incoming message, the position's timer, or a sensed outcome."""
 
 
-def read_reply(role: Role, text: str) -> Struct:
+def read_reply(role: PlanRunner, text: str) -> Struct:
     """A line that the user wrote. It must be data, as a peer's message must."""
     try:
         term = term_json.checked(parse_term(text, role.agent))
@@ -44,7 +44,7 @@ def read_reply(role: Role, text: str) -> Struct:
 
 
 class Script:
-    def __init__(self, role: Role, source: Source) -> None:
+    def __init__(self, role: PlanRunner, source: Source) -> None:
         self._name = source.name
         self._replies = list(self._lines(role, source))[::-1]
 
@@ -52,7 +52,7 @@ class Script:
     def unused(self) -> int:
         return len(self._replies)
 
-    def _lines(self, role: Role, source: Source) -> Iterable[Struct]:
+    def _lines(self, role: PlanRunner, source: Source) -> Iterable[Struct]:
         for number, (line, start) in enumerate(zip(source.lines, source.line_starts, strict=True), 1):
             words = list(scan(line))
             words = words[:-1] if words and words[-1].text == "." else words
@@ -62,7 +62,7 @@ class Script:
             except DylogError as error:
                 raise DylogError(_placed(error.diagnostics[0], source, start, number, bool(role.inputs))) from None
 
-    def pick(self, role: Role, position: Position) -> Struct:
+    def pick(self, role: PlanRunner, position: Position) -> Struct:
         is_pause = position.kind == "wait" and not position.senders
         if position.timer and is_pause and not (self._replies and self._replies[-1].key == AFTER):
             return position.timer
@@ -86,7 +86,7 @@ class Simulation:
     def __init__(self, seed: int) -> None:
         self._random, self._picks = random.Random(seed), 0
 
-    def pick(self, role: Role, position: Position) -> Struct:
+    def pick(self, role: PlanRunner, position: Position) -> Struct:
         self._picks += 1
         if self._picks > _MOST_PICKS:
             raise Silence(f"the simulation has not come to an end after {_MOST_PICKS:,} replies")

@@ -9,7 +9,7 @@ import msgspec
 
 from planner.analysis import planfile
 from planner.model.plans.graph import Plan
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.core.step_cache.runner import PractisedRole
 from planner.runtime.setup import Setup
 from planner.runtime.wire import term_json
@@ -21,13 +21,13 @@ class _Packed(msgspec.Struct):
     setup: Setup
 
 
-def pack(role: Role, setup: Setup) -> bytes:
+def pack(role: PlanRunner, setup: Setup) -> bytes:
     """Holds the inputs' values, so it must be sealed."""
     inputs = {name: term_json.to_json(value) for name, value in role.inputs.items()}
     return msgspec.json.encode(_Packed(planfile.dump(role.plan).decode(), inputs, setup))
 
 
-def unpack(packed: bytes) -> tuple[Role, Setup]:
+def unpack(packed: bytes) -> tuple[PlanRunner, Setup]:
     """The plan has not been proved. Roles with the same plan share one `Plan`."""
     read = msgspec.json.decode(packed, type=_Packed)
     return PractisedRole(

@@ -17,7 +17,7 @@ import platformdirs
 
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.printing import quote, show
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.journal import encryption, entries, role_codec
 from planner.runtime.setup import Setup
 
@@ -87,7 +87,7 @@ class Journal:
         self.setup = Setup()  # stored with each role, so that `resume` needs no options
         self._owner = secrets.token_hex(8)
         self._lock: filelock.BaseFileLock | None = None
-        self._names: dict[Role, tuple[str, str]] = {}
+        self._names: dict[PlanRunner, tuple[str, str]] = {}
         self._touched: dict[Page, None] = {}
         self._waiters: list[asyncio.Future[None]] = []
         self._failure: Exception | None = None
@@ -173,14 +173,14 @@ class Journal:
             return True
         return False
 
-    def new_page(self, role: Role, conversation: str, served: bool, started: float) -> Page:
+    def new_page(self, role: PlanRunner, conversation: str, served: bool, started: float) -> Page:
         if role not in self._names:
             with self._reporting():
                 self._names[role] = self._store(role), show(role.agent)
         name, agent = self._names[role]
         return Page(self, Row(0, conversation, agent, role.plan.query.name, name, served, started, "open"), 0)
 
-    def _store(self, role: Role) -> str:
+    def _store(self, role: PlanRunner) -> str:
         stored = role_codec.pack(role, self.setup)
         return self._keep(self._key.name(stored), stored)
 
@@ -189,7 +189,7 @@ class Journal:
         self._db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", [name, self._key.seal(stored, name.encode())])
         return name
 
-    def name_of(self, role: Role) -> str:
+    def name_of(self, role: PlanRunner) -> str:
         return self.new_page(role, "", False, 0).row.role
 
     def society_name(self, charter: bytes) -> str:
@@ -205,7 +205,7 @@ class Journal:
             found = self._db.execute("SELECT sealed FROM roles WHERE name = ?", [name]).fetchone()
             return self._key.unseal(found[0] if found else b"", name.encode())
 
-    def role(self, name: str) -> tuple[Role, Setup]:
+    def role(self, name: str) -> tuple[PlanRunner, Setup]:
         """Its plan has not been proved."""
         if name.startswith(_SOCIETY):
             raise DylogError("that is a society, which only `dylog resume` takes up")

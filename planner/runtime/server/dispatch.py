@@ -12,7 +12,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal import entries
@@ -74,7 +74,7 @@ class Switchboard:
 class Service(Switchboard):
     """For `serve`: plays a role for any number of callers. `prove` vets the plans that the journal holds."""
 
-    def __init__(self, engine: Engine, role: Role, prove: Callable[[Role], object], most_open: int) -> None:
+    def __init__(self, engine: Engine, role: PlanRunner, prove: Callable[[PlanRunner], object], most_open: int) -> None:
         super().__init__(engine, role.agent)
         self._role, self._name, self._prove, self._most_open = role, show(role.agent), prove, most_open
         self._roles = {engine.journal.name_of(role): role} if engine.journal else {}

@@ -15,7 +15,7 @@ from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.runtime.core.plan_runner import Role
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.recovery import Ruling
 from planner.runtime.journal import encryption, entries, role_codec
 from planner.runtime.session import Result
@@ -49,7 +49,7 @@ class Remote:
         except TemporalError as error:
             raise DylogError(f"Temporal has lost or ended conversation {self.id} ({type(error).__name__})") from None
 
-    async def start(self, role: Role, setup: Setup, queue: str, patience: float | None) -> None:
+    async def start(self, role: PlanRunner, setup: Setup, queue: str, patience: float | None) -> None:
         written = entries.encode(Start(role_codec.pack(role, setup), self.id, secrets.token_hex(16), patience))
         with self._reporting():
             await self._client.start_workflow(
@@ -60,7 +60,7 @@ class Remote:
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,  # its messages' ids would be the old one's
             )
 
-    async def rule(self, ruling: Callable[[Role], Ruling]) -> None:
+    async def rule(self, ruling: Callable[[PlanRunner], Ruling]) -> None:
         with self._reporting():
             role = role_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_ASKING))[0]
             if (await self._handle.describe()).status is WorkflowExecutionStatus.RUNNING:

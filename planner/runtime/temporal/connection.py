@@ -14,7 +14,7 @@ from temporalio.converter import DataConverter, DefaultFailureConverterWithEncod
 from temporalio.envconfig import ClientConfig
 
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine.durable_state import Status
 from planner.runtime.journal import encryption, entries
 
@@ -47,7 +47,7 @@ class Errand(msgspec.Struct):
 
 
 class Attempted(msgspec.Struct):
-    result: Receipt | Trouble
+    result: Receipt | Failure
 
 
 class Progress(msgspec.Struct):

@@ -15,7 +15,7 @@ from temporalio.exceptions import ActivityError
 from planner.model.diagnostics import DylogError
 from planner.runtime import session
 from planner.runtime.core.conversation import Wait
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import recovery
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal import entries, role_codec
@@ -54,7 +54,7 @@ class Activities:
         errand = entries.encode(Errand(job, self._urls))
         return bool(await workflow.execute_local_activity("dylog.repeatable", errand, start_to_close_timeout=SILENCE))
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         if self.due_for_renewal:
             self.held_back.append(job)
             await workflow.wait_condition(lambda: not self.may_renew)
@@ -68,7 +68,7 @@ class Activities:
                 retry_policy=RetryPolicy(maximum_attempts=1),
             )
         except ActivityError:
-            return Trouble("doubt", "its worker stopped")
+            return Failure("doubt", "its worker stopped")
         finally:
             self.in_flight -= job.kind != "poll"
         return decode(written, Attempted).result

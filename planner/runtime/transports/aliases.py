@@ -10,7 +10,7 @@ from planner.language.syntax.lexer import scan
 from planner.model.ast.theory import Theory
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Transport, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt, Transport
 from planner.runtime.transports.peers import Peer
 
 
@@ -28,9 +28,9 @@ class Aliased:
     def __init__(self, name: str, transport: Transport) -> None:
         self._long, self._short, self._transport = Struct(name), Struct(name.partition("@")[0]), transport
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         result = await self._transport.attempt(replace(job, message=_renamed(job.message, self._long, self._short)))
-        if isinstance(result, Trouble):
+        if isinstance(result, Failure):
             return result
         return replace(result, messages=tuple([_renamed(m, self._short, self._long) for m in result.messages]))
 

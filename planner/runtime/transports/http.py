@@ -14,7 +14,7 @@ from yarl import URL
 from planner.model.logic.printing import show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.transports.peers import Peer
 from planner.runtime.wire import envelope
 from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, written_agent
@@ -41,11 +41,11 @@ class Http:
         if self._session:
             await self._session.close()
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         try:
             url, body, form = self._request(job)
         except Malformed as problem:
-            return Trouble("failed", f"it cannot be written: {problem}")
+            return Failure("failed", f"it cannot be written: {problem}")
         if self._session is None:
             # A kept connection that the peer has just closed would put a message in doubt for nothing.
             connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, force_close=self._peer.deduplicates is False)
@@ -58,11 +58,11 @@ class Http:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return unreached(error)
         except TimeoutError:
-            return Trouble("doubt", "the peer did not answer in time")
+            return Failure("doubt", "the peer did not answer in time")
         except (aiohttp.ClientError, OSError):
-            return Trouble("doubt", "the connection was lost")
+            return Failure("doubt", "the connection was lost")
         except Malformed as problem:
-            return Trouble("failed", f"the peer's response is malformed: {problem}")
+            return Failure("failed", f"the peer's response is malformed: {problem}")
 
     def _request(self, job: Job) -> tuple[URL, bytes, Format]:
         if job.kind == "poll":
@@ -84,7 +84,7 @@ class Http:
 
     def _answer(
         self, job: Job, form: Format, status: int, headers: Mapping[str, str], body: bytes
-    ) -> Receipt | Trouble:
+    ) -> Receipt | Failure:
         if 200 <= status < 300:
             response = form.read_response(body)
             if (standing := headers.get(STATUS_HEADER)) == "open" or standing == "ended":
@@ -115,29 +115,29 @@ def _complaint(body: bytes) -> str:
         return ""
 
 
-def unreached(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> Trouble:
+def unreached(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> Failure:
     if isinstance(error, aiohttp.ClientSSLError):
-        return Trouble("blocked", "the peer's certificate could not be verified", str(error.os_error))
+        return Failure("blocked", "the peer's certificate could not be verified", str(error.os_error))
     if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return Trouble("unsent", "the peer cannot be reached (connecting timed out)")
+        return Failure("unsent", "the peer cannot be reached (connecting timed out)")
     why = os.strerror(error.errno) if error.errno and error.errno > 0 else "its host was not found"
-    return Trouble("unsent", f"the peer cannot be reached ({why})")
+    return Failure("unsent", f"the peer cannot be reached ({why})")
 
 
-def refusal(status: int, headers: Mapping[str, str], remark: str = "") -> Trouble:
+def refusal(status: int, headers: Mapping[str, str], remark: str = "") -> Failure:
     """What an HTTP status says about whether the request had its effect."""
     if status in (408, 429, 503):
         after = headers.get("Retry-After", "")
         pause = int(after) if after.isascii() and after.isdigit() and len(after) < 6 else 0
-        return Trouble("unsent", f"the peer is busy (HTTP {status})", remark, pause)
+        return Failure("unsent", f"the peer is busy (HTTP {status})", remark, pause)
     if status >= 500:
-        return Trouble("doubt", f"the peer failed (HTTP {status})", remark)
+        return Failure("doubt", f"the peer failed (HTTP {status})", remark)
     if status < 400:
         reason = f"the peer redirects (HTTP {status}), which is not followed"
-        return Trouble("doubt" if status in (302, 303) else "blocked", reason)  # these two may follow a success
+        return Failure("doubt" if status in (302, 303) else "blocked", reason)  # these two may follow a success
     if status in (401, 403, 404, 405, 415):
-        return Trouble("blocked", f"the peer turned it away (HTTP {status}); check its address and token", remark)
-    return Trouble("failed", f"the peer did not understand it (HTTP {status})", remark)
+        return Failure("blocked", f"the peer turned it away (HTTP {status}); check its address and token", remark)
+    return Failure("failed", f"the peer did not understand it (HTTP {status})", remark)
 
 
 def _reply(job: Job, written: Envelope, number: int) -> Message:

@@ -13,7 +13,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Var
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Standing, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt, Standing
 from planner.runtime.transports.peers import Call, agent_named
 from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_json import Malformed
@@ -66,7 +66,7 @@ class Mapping:
 
     def receipt(
         self, job: Job, rule: Rule, bindings: Bindings, result: dict[str, Any], memo: str = ""
-    ) -> Receipt | Trouble:
+    ) -> Receipt | Failure:
         """The first reply whose `when` fits. A failure fits only a `when` that names `error`."""
         standing: Standing = "ended"
         if not rule.replies and not result["error"]:
@@ -79,7 +79,7 @@ class Mapping:
                 replies = [Message(term, f"{job.message.id}/{n}", None, job.message.id) for n, term in numbered]
                 return Receipt(tuple(replies), standing, memo)
         what = "reported an error, which" if result["error"] else "gave a result that"
-        return Trouble("failed", f"the peer {what} no `when` of its call matches", str(result))
+        return Failure("failed", f"the peer {what} no `when` of its call matches", str(result))
 
 
 def _message(text: str, sender: Struct, receiver: Struct) -> Struct:

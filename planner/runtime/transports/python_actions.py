@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
@@ -52,7 +52,7 @@ class Action:
             return False
         return True
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         options: dict[str, Any] = {"key": job.message.id} if self.takes_key else {}
         try:
             args = [term_python.to_python(arg) for arg in job.message.term.args]
@@ -66,11 +66,11 @@ class Action:
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
             self.error = error
-            return Trouble("failed", f"its function raised {type(error).__name__}", str(error))
+            return Failure("failed", f"its function raised {type(error).__name__}", str(error))
         try:
             return Receipt(value=Struct("value", (term_python.from_python(returned),)) if job.kind == "sense" else None)
         except Malformed as problem:
-            return Trouble("failed", f"its function returned something unusable: {problem}")
+            return Failure("failed", f"its function returned something unusable: {problem}")
 
     async def repeatable(self, job: Job) -> bool:
         return is_idempotent(self.function)

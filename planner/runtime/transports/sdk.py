@@ -9,7 +9,7 @@ from typing import Any
 import httpx2
 
 from planner.runtime import limits
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.transports.http import refusal
 from planner.runtime.transports.message_mapping import Bindings, Mapping, Rule
 from planner.runtime.transports.peers import Peer
@@ -17,7 +17,7 @@ from planner.runtime.wire.term_json import Malformed
 
 
 class Turned(Exception):
-    def __init__(self, trouble: Trouble) -> None:
+    def __init__(self, trouble: Failure) -> None:
         self.trouble = trouble
 
 
@@ -26,7 +26,7 @@ class Attempt:
 
     def __init__(self, peer: Peer) -> None:
         self.peer, self.sent, self._taken = peer, False, False
-        self.trouble: Trouble | None = None
+        self.trouble: Failure | None = None
 
     def client(self) -> httpx2.AsyncClient:
         headers = {"Accept-Encoding": "identity"}
@@ -36,9 +36,9 @@ class Attempt:
             headers=headers, verify=self.peer.tls(), timeout=self.peer.timeout, trust_env=False, event_hooks=hooks
         )
 
-    def stop(self, trouble: Trouble) -> Turned:
+    def stop(self, trouble: Failure) -> Turned:
         if self._taken and trouble.kind != "failed":  # whatever a later request meets, the call itself has arrived
-            trouble = Trouble("doubt", trouble.reason)
+            trouble = Failure("doubt", trouble.reason)
         self.trouble = self.trouble or trouble
         return Turned(trouble)
 
@@ -47,7 +47,7 @@ class Attempt:
         given, url = httpx2.URL(self.peer.url or ""), request.url
         if (url.scheme, url.host, url.port) != (given.scheme, given.host, given.port):
             raise self.stop(
-                Trouble("blocked", "the peer points to another address than its own, which is not followed")
+                Failure("blocked", "the peer points to another address than its own, which is not followed")
             )
 
     async def _screen(self, response: httpx2.Response) -> None:
@@ -56,21 +56,21 @@ class Attempt:
             raise self.stop(refusal(status, response.headers))
         self._taken |= self.sent and response.request.method == "POST"
         if response.headers.get("Content-Encoding", "identity") != "identity":
-            raise self.stop(Trouble("doubt", "the peer compressed its response, which was not asked for"))
+            raise self.stop(Failure("doubt", "the peer compressed its response, which was not asked for"))
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _Bounded(response.stream, self)
 
-    def failure(self, error: BaseException) -> Trouble:
+    def failure(self, error: BaseException) -> Failure:
         causes = _causes(error)
         if self.trouble and (self.sent or self.trouble.kind != "doubt"):
             return self.trouble
         if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
-            return Trouble("blocked", "the peer's certificate could not be verified")
+            return Failure("blocked", "the peer's certificate could not be verified")
         if not self.sent and self.peer.command:
-            return Trouble("blocked", f"its command did not start an MCP server ({type(causes[-1]).__name__})")
+            return Failure("blocked", f"its command did not start an MCP server ({type(causes[-1]).__name__})")
         if not self.sent:
-            return Trouble("unsent", f"the peer cannot be reached ({type(causes[-1]).__name__})")
-        return Trouble("doubt", f"the call failed ({type(causes[0]).__name__})", str(causes[0]))
+            return Failure("unsent", f"the peer cannot be reached ({type(causes[-1]).__name__})")
+        return Failure("doubt", f"the call failed ({type(causes[0]).__name__})", str(causes[0]))
 
 
 def _causes(error: BaseException) -> list[BaseException]:
@@ -87,7 +87,7 @@ class _Bounded(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > limits.RESPONSE_BYTES:
-                raise self._attempt.stop(Trouble("failed", f"the response has over {limits.RESPONSE_BYTES:,} bytes"))
+                raise self._attempt.stop(Failure("failed", f"the response has over {limits.RESPONSE_BYTES:,} bytes"))
             yield chunk
 
     async def aclose(self) -> None:
@@ -110,16 +110,16 @@ class Mapped:
     async def close(self) -> None:
         pass
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         if job.kind == "poll":
             return Receipt(standing="ended", memo=job.memo)
         found, attempt = self.mapping.find(job), Attempt(self.peer)
         if found is None:
-            return Trouble("blocked", "the peers' file has no call for it")
+            return Failure("blocked", "the peers' file has no call for it")
         try:
             result, memo = await self.call(job, *found, attempt)
         except Malformed as problem:
-            return Trouble("failed", f"it cannot be written: {problem}")
+            return Failure("failed", f"it cannot be written: {problem}")
         except Exception as error:
             return attempt.failure(error)
         return self.mapping.receipt(job, *found, result, memo)

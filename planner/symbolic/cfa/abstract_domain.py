@@ -32,29 +32,29 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
-from planner.model.semantics.conditions import SETTLED, Solver, when
+from planner.model.semantics.conditions import SETTLED, ConditionEvaluator, when
 from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
 from planner.model.semantics.symbolic_domain import Unknowns
 from planner.model.semantics.unification import Env, Solutions
 from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, answer, marker
-from planner.symbolic.cfa.graph import Blind
-from planner.symbolic.cfa.precision import Lessons, Question
+from planner.symbolic.cfa.graph import Unsupported
+from planner.symbolic.cfa.precision import Precision, Question
 from planner.symbolic.cfa.state_layout import HOLE
 from planner.symbolic.cfa.symbolic_values import Values, is_input, leaves
 
 _FIRST_KEPT = 2
 
 
-class Recall(Unknowns):
+class AbstractDomain(Unknowns):
     """Collects, for the location in hand, the guesses and blind spots that reading it has needed."""
 
-    def __init__(self, theory: Theory, query: Query, values: Values, lessons: Lessons, guessing: bool) -> None:
+    def __init__(self, theory: Theory, query: Query, values: Values, lessons: Precision, guessing: bool) -> None:
         self.theory, self.query, self.values, self.lessons, self.guessing = theory, query, values, lessons, guessing
         self.context: Context
         self.exact = True
         self.guesses: list[Symbol] = []
-        self.blind: list[Blind] = []
+        self.blind: list[Unsupported] = []
         self.defined: dict[Symbol, Guard] = {}
         self.witnesses: list[Condition] = []
         self.retracted: set[Family] = set()
@@ -84,7 +84,7 @@ class Recall(Unknowns):
 
     def overlook(self, guard: Guard, reason: str) -> None:
         if guard is not False:
-            self.blind.append(Blind(guard, reason))
+            self.blind.append(Unsupported(guard, reason))
 
     def retract(self, family: Family, guard: Guard) -> None:
         if guard is not False and family not in self.retracted:
@@ -110,7 +110,7 @@ class Recall(Unknowns):
             self.values.witnesses += symbols([leaf.value for leaf in leaves(self._fixed[site, shape])])
         return self._fixed[site, shape]
 
-    def recall(self, solver: Solver, pattern: Struct, env: Env, binding: bool) -> Solutions:
+    def recall(self, solver: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
         found: Solutions = []
         for entry, lost in solver.store.family((FORGOTTEN, None)):
             shape = entry.args[0]
@@ -136,7 +136,7 @@ class Recall(Unknowns):
         return Struct(shape.name, tuple([self._stand_in(arg) for arg in shape.args]))
 
     def _forgotten(
-        self, solver: Solver, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
+        self, solver: ConditionEvaluator, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
     ) -> Solutions:
         """`reads` says that the look-up would bind a variable to a forgotten value."""
         question = self._question(solver.reading, pattern, env, reads)

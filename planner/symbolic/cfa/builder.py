@@ -22,11 +22,11 @@ from planner.model.semantics.unification import need_number
 from planner.model.step.continuations import FINISHED
 from planner.model.step.events import Point
 from planner.model.step.machine import Machine
-from planner.symbolic.cfa.abstract_domain import Recall
-from planner.symbolic.cfa.fact_abstraction import Forgetter
-from planner.symbolic.cfa.graph import Blind, Edge, Graph, Location, Option, State, finishing_order
+from planner.symbolic.cfa.abstract_domain import AbstractDomain
+from planner.symbolic.cfa.fact_abstraction import FactAbstraction
+from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, State, Unsupported, finishing_order
 from planner.symbolic.cfa.phi_nodes import Arrival, Joiner, registers
-from planner.symbolic.cfa.precision import Lessons
+from planner.symbolic.cfa.precision import Precision
 from planner.symbolic.cfa.property_labels import Watcher
 from planner.symbolic.cfa.state_layout import skeleton
 from planner.symbolic.cfa.successors import Move, Mover, parting
@@ -44,7 +44,7 @@ Priority = tuple[int, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
-class Subject:
+class Problem:
     """What a graph is built for: a query's protocol or, with `plan`, the runs of that plan."""
 
     theory: Theory
@@ -59,7 +59,7 @@ class Subject:
 
 
 def explore(
-    subject: Subject, budget: Budget, *, horizon: int | None = None, guessing: bool = False, asked: Graph | None = None
+    subject: Problem, budget: Budget, *, horizon: int | None = None, guessing: bool = False, asked: Graph | None = None
 ) -> Graph:
     """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
 
@@ -67,10 +67,10 @@ def explore(
     Untyped values are split into all the shapes that have been `asked` of them in an earlier graph.
     """
     theory, query, plan = subject.theory, subject.query, subject.plan
-    values, lessons = Values(theory, query, repr(plan)), Lessons()
+    values, lessons = Values(theory, query, repr(plan)), Precision()
     values.supposed = {belief: values.symbol("bool") for belief in subject.supposed}
     values.shapes = asked.values.shapes if asked else {}
-    recall = Recall(theory, query, values, lessons, guessing)
+    recall = AbstractDomain(theory, query, values, lessons, guessing)
     needs = Needs(theory, query, plan.conditions() if plan else ())
     machine = Machine(theory, query, values.inputs, unknowns=recall, needs=needs)
     recall.context = machine.context
@@ -86,12 +86,14 @@ def explore(
 
 
 class _Pass:
-    def __init__(self, subject: Subject, machine: Machine, recall: Recall, budget: Budget, horizon: int | None) -> None:
+    def __init__(
+        self, subject: Problem, machine: Machine, recall: AbstractDomain, budget: Budget, horizon: int | None
+    ) -> None:
         self.subject, self.machine, self.recall, self.budget = subject, machine, recall, budget
         self.horizon = horizon
         self.values, self.lessons = recall.values, recall.lessons
         self.joiner = Joiner(self.values, self.lessons)
-        self.forgetter = Forgetter(machine.context, self.joiner, recall.guessing)
+        self.forgetter = FactAbstraction(machine.context, self.joiner, recall.guessing)
         self.mover = Mover(machine, self.values, subject.plan)
         self.locations: list[Location] = []
         self.known: dict[object, Location] = {}
@@ -229,7 +231,7 @@ class _Pass:
             return self.mover.moves(location, point)
         except Undecided as limit:  # the rest of the graph can still refute, or show that no run gets here
             location.options, location.faults, location.dead, location.end = [], [], False, False
-            location.blind.append(Blind(True, str(limit)))
+            location.blind.append(Unsupported(True, str(limit)))
             return []
 
     def _within_limits(self, location: Location) -> bool:

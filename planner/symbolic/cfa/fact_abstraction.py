@@ -29,7 +29,7 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.terms import Origins, Struct, Term, Traced
 from planner.model.semantics import provenance
-from planner.model.semantics.conditions import Solver, total, under
+from planner.model.semantics.conditions import ConditionEvaluator, total, under
 from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, TOLD, Store
 from planner.model.semantics.unification import members
@@ -49,14 +49,14 @@ def marker(shape: Term, what: str | int) -> Struct:
 
 
 def answer(context: Context, question: Question, fact: Struct) -> Guard:
-    solver = Solver(context, Store())
+    solver = ConditionEvaluator(context, Store())
     solutions = solver.unify(question.pattern, fact, dict(question.bindings))
     for test in question.tests:
         solutions = [found for guard, env in solutions for found in under(guard, solver.solve(test, env))]
     return total(solutions)
 
 
-class Forgetter:
+class FactAbstraction:
     """A planner that is `guessing` keeps the newest facts. A proof keeps the oldest, or tries both."""
 
     def __init__(self, context: Context, joiner: Joiner, guessing: bool) -> None:

@@ -92,7 +92,7 @@ class Option:
         return not picking or any(edge.guard in (True, self.guard) for edge in self.edges)
 
 
-class Blind(NamedTuple):
+class Unsupported(NamedTuple):
     """Where `guard` holds, the graph may miss something, so no proof can pass through."""
 
     guard: Guard
@@ -116,8 +116,8 @@ class Location:
     end: Guard = False
     # Of each property's condition. But for `goal` and `hides`, it may leave out what an earlier point has settled.
     truth: dict[Property, Guard] = field(default_factory=dict)
-    unsure: dict[Property, Blind] = field(default_factory=dict)
-    blind: list[Blind] = field(default_factory=list)
+    unsure: dict[Property, Unsupported] = field(default_factory=dict)
+    blind: list[Unsupported] = field(default_factory=list)
     faults: list[tuple[Edge, Fault]] = field(default_factory=list)
 
     @property

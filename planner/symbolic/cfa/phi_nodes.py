@@ -13,7 +13,7 @@ from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.store import AWAITED, EXCEPTED, FORGOTTEN, Family, Store, Trail, family_of
 from planner.model.step.events import Point
 from planner.symbolic.cfa.graph import Edge, Location, State
-from planner.symbolic.cfa.precision import Lessons, Varying
+from planner.symbolic.cfa.precision import Precision, Varying
 from planner.symbolic.cfa.state_layout import Hole, Name, Reader, Slot, Table, blank, is_read, lay_out, owner, skeleton
 from planner.symbolic.cfa.symbolic_values import Values
 
@@ -25,7 +25,7 @@ _MAX_ORIGIN_SLOTS = 8
 
 
 class Joiner:
-    def __init__(self, values: Values, lessons: Lessons) -> None:
+    def __init__(self, values: Values, lessons: Precision) -> None:
         self.values, self.lessons = values, lessons
         self._heads: dict[Location, tuple[Table, dict[Name, Symbol], Counter[Term]]] = {}
 

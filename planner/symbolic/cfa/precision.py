@@ -25,7 +25,7 @@ class Question(NamedTuple):
 
 
 @dataclass
-class Lessons:
+class Precision:
     news: bool = False
     ranks: dict[object, int] = field(default_factory=dict)
     heads: dict[object, Varying] = field(default_factory=dict)

@@ -14,19 +14,19 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, negate
 from planner.model.logic.terms import Struct, Term, Var
-from planner.model.semantics.conditions import Solver
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, Bucket, Family, Store
 from planner.model.semantics.unification import Env
-from planner.symbolic.cfa.abstract_domain import Recall, witnesses
-from planner.symbolic.cfa.graph import Blind, Location
+from planner.symbolic.cfa.abstract_domain import AbstractDomain, witnesses
+from planner.symbolic.cfa.graph import Location, Unsupported
 from planner.symbolic.cfa.skolem_witness import Witnessing
 
 _MAX_INSTANCES = 12
 
 
 class Watcher:
-    def __init__(self, context: Context, recall: Recall, witnessing: bool) -> None:
+    def __init__(self, context: Context, recall: AbstractDomain, witnessing: bool) -> None:
         self.context, self.recall = context, recall
         self._witnessing = witnessing and not (context.needs.receptions or context.needs.senders)
         self._instances = {prop: _Instances.of(context, prop) for prop in recall.query.properties}
@@ -46,9 +46,9 @@ class Watcher:
             location.truth[prop] = self._truth(prop, store, changed)
         except Undecided as limit:  # it is this property alone that cannot be judged
             location.truth[prop] = False
-            recall.blind.append(Blind(True, str(limit)))
+            recall.blind.append(Unsupported(True, str(limit)))
         if recall.blind:
-            location.unsure[prop] = Blind(any_of([blind.guard for blind in recall.blind]), recall.blind[0].reason)
+            location.unsure[prop] = Unsupported(any_of([blind.guard for blind in recall.blind]), recall.blind[0].reason)
         recall.witnesses = []
 
     def _truth(self, prop: Property, store: Store, changed: Sequence[Struct] | None) -> Guard:
@@ -58,12 +58,12 @@ class Watcher:
             )
         instances = self._instances[prop]
         if instances and changed is not None and (touched := instances.touched(changed)) is not None:
-            solver = Solver(self.context, store)
+            solver = ConditionEvaluator(self.context, store)
             new = any_of([solver.holds(instances.condition, env) for env in touched])
             return negate(new) if prop.kind == "always" else new
         if prop not in self._last or not self._last[prop][0].hold_in(store):
             reads = _Reads(store.buckets)
-            truth = Solver(self.context, Store(reads)).holds(prop.condition)
+            truth = ConditionEvaluator(self.context, Store(reads)).holds(prop.condition)
             if self.recall.blind:  # each location must note its own blind spots
                 return truth
             self._last[prop] = reads, truth

@@ -10,18 +10,18 @@ from planner.model.ast.theory import Condition, Holds
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import all_of, both
 from planner.model.logic.terms import Struct
-from planner.model.semantics.conditions import Solver, total, when
+from planner.model.semantics.conditions import ConditionEvaluator, total, when
 from planner.model.semantics.store import Store
 from planner.model.semantics.unification import Env, Solutions
-from planner.symbolic.cfa.abstract_domain import Recall
+from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.state_layout import skeleton
 from planner.symbolic.cfa.symbolic_values import leaves
 
 
-class Witnessing(Solver):
+class Witnessing(ConditionEvaluator):
     """Lets each of the `sites` find only its fixed instance. That has no origins, so nothing may ask for them."""
 
-    def __init__(self, recall: Recall, store: Store, sites: list[Condition]) -> None:
+    def __init__(self, recall: AbstractDomain, store: Store, sites: list[Condition]) -> None:
         super().__init__(recall.context, store)
         self.recall, self.sites = recall, sites
 

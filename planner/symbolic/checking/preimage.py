@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from planner.model.logic.formulas import Formula, Guard, Substitution, Symbol, symbols
 from planner.symbolic.cfa.graph import Edge, Location
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram, Diagrams
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, Diagrams
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.simplify import simplify
 from planner.symbolic.solver.smt import Z3, Solver
@@ -20,8 +20,8 @@ class Regions(Diagrams):
     def __init__(self, budget: Budget) -> None:
         super().__init__(budget)
         self._solver: Solver | None = None
-        self._before: dict[tuple[Edge, Diagram, Guard], Diagram] = {}
-        self._tidied: dict[Diagram, Diagram] = {}
+        self._before: dict[tuple[Edge, Bdd, Guard], Bdd] = {}
+        self._tidied: dict[Bdd, Bdd] = {}
 
     @property
     def z3(self) -> Z3:
@@ -33,13 +33,13 @@ class Regions(Diagrams):
         self._solver = self._solver or self.z3.solver(self.budget)
         return self._solver
 
-    def assigned(self, edge: Edge, region: Diagram) -> Diagram:
+    def assigned(self, edge: Edge, region: Bdd) -> Bdd:
         """A region of the edge's target, in terms of its source and what the edge picks."""
         if not edge.assign:
             return region
         return self.substitute(region, Substitution(edge.assign), min(symbol.newest for symbol in edge.assign))
 
-    def some(self, edge: Edge, region: Diagram, condition: Guard = True) -> Diagram:
+    def some(self, edge: Edge, region: Bdd, condition: Guard = True) -> Bdd:
         """The states in which the edge can be taken into the region, in a way that meets the condition."""
         if region is NEVER or condition is False:
             return NEVER
@@ -48,7 +48,7 @@ class Regions(Diagrams):
             self._before[key] = self.on_edge(edge, self.both(self.of(condition), self.assigned(edge, region)))
         return self._before[key]
 
-    def every(self, edge: Edge, region: Diagram) -> Diagram:
+    def every(self, edge: Edge, region: Bdd) -> Bdd:
         """The states in which the edge, if it can be taken, leads only into the region."""
         if region is ALWAYS:
             return ALWAYS
@@ -56,7 +56,7 @@ class Regions(Diagrams):
             return self.choose(self.of(edge.guard), self.assigned(edge, region), ALWAYS)
         return self.negate(self.some(edge, self.negate(region)))
 
-    def on_edge(self, edge: Edge, after: Diagram) -> Diagram:
+    def on_edge(self, edge: Edge, after: Bdd) -> Bdd:
         """For some of the edge's picks, its guard holds and so does `after`."""
         body = self.both(self.of(edge.guard), after)
         if edge.defined:
@@ -65,13 +65,13 @@ class Regions(Diagrams):
         return self.exists([*edge.picks, *edge.defined, *edge.spare], body)
 
     def reaching(
-        self, seeds: Mapping[Location, Diagram], through: Callable[[Edge], Guard], rounds: int
-    ) -> tuple[dict[Location, Diagram], bool]:
+        self, seeds: Mapping[Location, Bdd], through: Callable[[Edge], Guard], rounds: int
+    ) -> tuple[dict[Location, Bdd], bool]:
         """The states from which some way over such edges leads to the seeds, whatever forgotten facts said.
 
         Also whether those are all: a loop is gone round only so many times.
         """
-        found: dict[Location, Diagram] = {}
+        found: dict[Location, Bdd] = {}
         ways, laps, whole = dict(seeds), Counter[Location](), True
         todo = {location.index: location for location in seeds}
         while todo:
@@ -93,7 +93,7 @@ class Regions(Diagrams):
                     todo[edge.source.index] = edge.source
         return {location: region for location, region in found.items() if region is not NEVER}, whole
 
-    def exists(self, bound: Sequence[Symbol], region: Diagram) -> Diagram:
+    def exists(self, bound: Sequence[Symbol], region: Bdd) -> Bdd:
         if not bound or region.atom is None:
             return region
         found = []
@@ -101,10 +101,10 @@ class Regions(Diagrams):
             found.append(self.both(self._eliminate(bound, condition), older))
         return self.any_of(found)
 
-    def forall(self, bound: Sequence[Symbol], region: Diagram) -> Diagram:
+    def forall(self, bound: Sequence[Symbol], region: Bdd) -> Bdd:
         return self.negate(self.exists(bound, self.negate(region))) if bound else region
 
-    def _eliminate(self, bound: Sequence[Symbol], region: Diagram) -> Diagram:
+    def _eliminate(self, bound: Sequence[Symbol], region: Bdd) -> Bdd:
         for symbol in bound:
             if symbol.kind == "bool":
                 cases = [
@@ -120,12 +120,12 @@ class Regions(Diagrams):
             return self.of(self.solver.check(formula) is not None)
         return self.of(self.z3.eliminate(numbers, formula, self.budget))
 
-    def is_empty(self, region: Diagram, given: Guard = True) -> bool:
+    def is_empty(self, region: Bdd, given: Guard = True) -> bool:
         if region is NEVER or not region.compares:
             return region is NEVER
         return self.solver.check(given, self.formula(region)) is None
 
-    def tidy(self, region: Diagram) -> Diagram:
+    def tidy(self, region: Bdd) -> Bdd:
         """The same states, with fewer comparisons."""
         if region not in self._tidied:
             result = region

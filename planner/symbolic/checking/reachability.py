@@ -26,20 +26,20 @@ from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.symbolic_values import leaves
 from planner.symbolic.checking.block_encoding import Encoding, Marks
 from planner.symbolic.solver.budget import Budget, OutOfTime
-from planner.symbolic.solver.smt import Z3, Call, Model, Rule, Text, conjoin, write
+from planner.symbolic.solver.smt import Z3, Call, HornClause, Model, Text, conjoin, write
 
 _QUICK_ROUNDS = 4
 _SHORTENINGS = 6
 _MAX_NAMED = 60
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     edge: Edge
     values: Substitution
 
 
 class Path(NamedTuple):
-    steps: list[Step]
+    steps: list[PathStep]
     last: Location
     values: Substitution  # of the symbols at `last`
 
@@ -126,15 +126,17 @@ class Reach:
             else None
         )
 
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[HornClause]:
         return [
-            Rule(self.call(entry), arrives, self.call(head, later=True))
+            HornClause(self.call(entry), arrives, self.call(head, later=True))
             for entry, block in self.encoding.blocks.items()
             for head, arrives in block.arrives.items()
         ]
 
-    def _excluding(self, marks: Marks) -> list[Rule]:
-        rules = [Rule(self.call(entry), block.meets(marks), None) for entry, block in self.encoding.blocks.items()]
+    def _excluding(self, marks: Marks) -> list[HornClause]:
+        rules = [
+            HornClause(self.call(entry), block.meets(marks), None) for entry, block in self.encoding.blocks.items()
+        ]
         return [rule for rule in rules if rule.guard is not False]
 
     def name(self, symbol: Symbol, rounds: int | str) -> str:
@@ -196,14 +198,14 @@ class Reach:
             ],
             key=lambda pair: pair[1].depth,
         )
-        steps = [Step(edge, values) for edge in self.encoding.blocks[entry].way_to(last, values)]
+        steps = [PathStep(edge, values) for edge in self.encoding.blocks[entry].way_to(last, values)]
         return Path([step for block in self.history(model, entry, rounds) for step in block] + steps, last, values)
 
-    def history(self, model: Model, head: Location, rounds: int) -> list[list[Step]]:
+    def history(self, model: Model, head: Location, rounds: int) -> list[list[PathStep]]:
         """The blocks by which the model comes to a head, in order."""
         return list(self._backwards(model, head, rounds))[::-1]
 
-    def _backwards(self, model: Model, head: Location, rounds: int) -> Iterator[list[Step]]:
+    def _backwards(self, model: Model, head: Location, rounds: int) -> Iterator[list[PathStep]]:
         for n in reversed(range(rounds)):
             values = self.values(model, n)
             entry = next(
@@ -211,7 +213,7 @@ class Reach:
                 for entry, block in self.encoding.blocks.items()
                 if values.guard(both(self.at[entry], block.arrives.get(head, False))) is True
             )
-            yield [Step(edge, values) for edge in self.encoding.blocks[entry].way_to(head, values, arriving=True)]
+            yield [PathStep(edge, values) for edge in self.encoding.blocks[entry].way_to(head, values, arriving=True)]
             head = entry
 
     def values(self, model: Model, rounds: int) -> Substitution:

@@ -12,15 +12,15 @@ from planner.model.logic.formulas import Formula, Guard, Substitution, both, eit
 from planner.symbolic.solver.budget import Budget
 
 
-class Diagram:
+class Bdd:
     __slots__ = ("_atoms", "atom", "compares", "high", "level", "low")
 
     def __init__(
         self,
         level: tuple[int, int],
         atom: Formula | None = None,
-        low: Diagram | None = None,
-        high: Diagram | None = None,
+        low: Bdd | None = None,
+        high: Bdd | None = None,
     ) -> None:
         self.level, self.atom = level, atom
         self._atoms: list[Formula] | None = None
@@ -28,7 +28,7 @@ class Diagram:
         # Whether any atom in it is a comparison, of which a diagram knows nothing.
         self.compares: bool = atom is not None and (atom.op != "symbol" or self.low.compares or self.high.compares)
 
-    def nodes(self) -> Iterator[Diagram]:
+    def nodes(self) -> Iterator[Bdd]:
         seen, todo = {NEVER, ALWAYS}, [self]
         while todo:
             node = todo.pop()
@@ -47,30 +47,30 @@ class Diagram:
         return self._atoms
 
 
-NEVER, ALWAYS = Diagram((-1, 0)), Diagram((-1, 1))
+NEVER, ALWAYS = Bdd((-1, 0)), Bdd((-1, 1))
 
 
 class Diagrams:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
-        self._unique: dict[tuple[Formula, Diagram, Diagram], Diagram] = {}
-        self._choices: dict[tuple[Diagram, Diagram, Diagram], Diagram] = {}
-        self._of: dict[Guard, Diagram] = {True: ALWAYS, False: NEVER}
-        self._formulas: dict[Diagram, Guard] = {ALWAYS: True, NEVER: False}
+        self._unique: dict[tuple[Formula, Bdd, Bdd], Bdd] = {}
+        self._choices: dict[tuple[Bdd, Bdd, Bdd], Bdd] = {}
+        self._of: dict[Guard, Bdd] = {True: ALWAYS, False: NEVER}
+        self._formulas: dict[Bdd, Guard] = {ALWAYS: True, NEVER: False}
 
-    def _node(self, like: Diagram, low: Diagram, high: Diagram) -> Diagram:
+    def _node(self, like: Bdd, low: Bdd, high: Bdd) -> Bdd:
         if low is high:
             return low
         assert like.atom is not None
         key = like.atom, low, high
         node = self._unique.get(key)
         if node is None:
-            node = self._unique[key] = Diagram(like.level, like.atom, low, high)
+            node = self._unique[key] = Bdd(like.level, like.atom, low, high)
             if not len(self._unique) % 4096:
                 self.budget.check()
         return node
 
-    def choose(self, test: Diagram, then: Diagram, otherwise: Diagram) -> Diagram:
+    def choose(self, test: Bdd, then: Bdd, otherwise: Bdd) -> Bdd:
         if test is ALWAYS or then is otherwise:
             return then
         if test is NEVER:
@@ -88,31 +88,31 @@ class Diagrams:
             result = self._choices[key] = self._node(top, low, high)
         return result
 
-    def both(self, a: Diagram, b: Diagram) -> Diagram:
+    def both(self, a: Bdd, b: Bdd) -> Bdd:
         return self.choose(a, b, NEVER)
 
-    def either(self, a: Diagram, b: Diagram) -> Diagram:
+    def either(self, a: Bdd, b: Bdd) -> Bdd:
         return self.choose(a, ALWAYS, b)
 
-    def unless(self, a: Diagram, b: Diagram) -> Diagram:
+    def unless(self, a: Bdd, b: Bdd) -> Bdd:
         return self.choose(b, NEVER, a)
 
-    def negate(self, a: Diagram) -> Diagram:
+    def negate(self, a: Bdd) -> Bdd:
         return self.choose(a, NEVER, ALWAYS)
 
-    def all_of(self, parts: list[Diagram]) -> Diagram:
+    def all_of(self, parts: list[Bdd]) -> Bdd:
         return self._fold(self.both, ALWAYS, parts)
 
-    def any_of(self, parts: list[Diagram]) -> Diagram:
+    def any_of(self, parts: list[Bdd]) -> Bdd:
         return self._fold(self.either, NEVER, parts)
 
-    def _fold(self, join: Callable[[Diagram, Diagram], Diagram], result: Diagram, parts: list[Diagram]) -> Diagram:
+    def _fold(self, join: Callable[[Bdd, Bdd], Bdd], result: Bdd, parts: list[Bdd]) -> Bdd:
         # Oldest first, so that each part is laid on top of the rest.
         for part in sorted(parts, key=lambda part: part.level):
             result = join(part, result)
         return result
 
-    def of(self, guard: Guard) -> Diagram:
+    def of(self, guard: Guard) -> Bdd:
         result = self._of.get(guard)
         if result is None:
             assert isinstance(guard, Formula)
@@ -122,11 +122,11 @@ class Diagrams:
             elif parts:
                 result = self.all_of(parts) if guard.op == "and" else self.any_of(parts)
             else:
-                result = self._node(Diagram((guard.newest, len(self._of)), guard, NEVER, ALWAYS), NEVER, ALWAYS)
+                result = self._node(Bdd((guard.newest, len(self._of)), guard, NEVER, ALWAYS), NEVER, ALWAYS)
             self._of[guard] = result
         return result
 
-    def formula(self, node: Diagram) -> Guard:
+    def formula(self, node: Bdd) -> Guard:
         result = self._formulas.get(node)
         if result is None:
             assert node.atom is not None
@@ -138,10 +138,10 @@ class Diagrams:
             self._formulas[node] = result
         return result
 
-    def substitute(self, node: Diagram, values: Substitution, oldest: int) -> Diagram:
-        done: dict[Diagram, Diagram] = {}
+    def substitute(self, node: Bdd, values: Substitution, oldest: int) -> Bdd:
+        done: dict[Bdd, Bdd] = {}
 
-        def visit(node: Diagram) -> Diagram:
+        def visit(node: Bdd) -> Bdd:
             if node.atom is None or node.level[0] < oldest:
                 return node
             if node not in done:
@@ -153,11 +153,11 @@ class Diagrams:
 
         return visit(node)
 
-    def split(self, node: Diagram, oldest: int) -> dict[Diagram, Diagram]:
+    def split(self, node: Bdd, oldest: int) -> dict[Bdd, Bdd]:
         """The parts that hold only symbols older than `oldest`, each with the condition that leads to it."""
-        done: dict[Diagram, dict[Diagram, Diagram]] = {}
+        done: dict[Bdd, dict[Bdd, Bdd]] = {}
 
-        def visit(node: Diagram) -> dict[Diagram, Diagram]:
+        def visit(node: Bdd) -> dict[Bdd, Bdd]:
             if node.level[0] < oldest:
                 return {} if node is NEVER else {node: ALWAYS}
             if node not in done:
@@ -169,11 +169,11 @@ class Diagrams:
 
         return visit(node)
 
-    def restrict(self, node: Diagram, care: Diagram) -> Diagram:
+    def restrict(self, node: Bdd, care: Bdd) -> Bdd:
         """A diagram, as a rule smaller, that agrees with `node` wherever `care` holds."""
-        done: dict[tuple[Diagram, Diagram], Diagram] = {}
+        done: dict[tuple[Bdd, Bdd], Bdd] = {}
 
-        def visit(node: Diagram, care: Diagram) -> Diagram:
+        def visit(node: Bdd, care: Bdd) -> Bdd:
             if node.atom is None or care.atom is None:
                 return node
             if (node, care) not in done:

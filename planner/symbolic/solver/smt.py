@@ -176,7 +176,9 @@ class Z3:
                 raise budget.exhausted() from None
         return self._eliminated[key]
 
-    def has_invariant(self, predicates: Mapping[str, Sequence[Symbol]], rules: Sequence[Rule], budget: Budget) -> bool:
+    def has_invariant(
+        self, predicates: Mapping[str, Sequence[Symbol]], rules: Sequence[HornClause], budget: Budget
+    ) -> bool:
         """Whether the predicates can be chosen so that all the rules hold. Spacer's choice is checked afresh."""
         preamble = "".join(f"(declare-fun {p} ({' '.join(map(_sort, args))}) Bool)" for p, args in predicates.items())
         texts, gave_up = [rule.text() for rule in rules], 0
@@ -216,7 +218,7 @@ class Call(NamedTuple):
         return f"({self.predicate} {' '.join(map(plain_name, self.arguments))})" if self.arguments else self.predicate
 
 
-class Rule(NamedTuple):
+class HornClause(NamedTuple):
     """Where `given` and the guard hold, so does `then`. With no `then`, they cannot both hold."""
 
     given: Call | None

@@ -13,16 +13,16 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, flags_of, subterms
 from planner.model.results import Chart, Verdict
 from planner.model.semantics.unification import Misuse
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import judge
 from planner.verifier.composition.context import Findings, Proof
 from planner.verifier.composition.product.dependencies import Rethink
 from planner.verifier.composition.properties import Check, Fit, Sign
 from planner.verifier.composition.replay import Rehearsal
-from planner.verifier.composition.search.bmc import Sweep
+from planner.verifier.composition.search.bmc import SymbolicBmc
 from planner.verifier.composition.search.starvation import Starvation
-from planner.verifier.composition.search.stubborn_sets import MAX_WORLDS, Walk
+from planner.verifier.composition.search.stubborn_sets import MAX_WORLDS, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region
 
 FIRST_WORLDS = 150
@@ -36,12 +36,12 @@ _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the 
 class Composition:
     """The first role's properties are judged beside the fit. Those of the others are not."""
 
-    def __init__(self, roles: Sequence[Subject], budget: Budget, first_worlds: int = FIRST_WORLDS) -> None:
+    def __init__(self, roles: Sequence[Problem], budget: Budget, first_worlds: int = FIRST_WORLDS) -> None:
         self._query, self._budget, self._first_worlds = roles[0].query, budget, first_worlds
         kept = [prop for prop in self._query.properties if prop.kind != "hides"]
         self._roles = [_asking(roles[0], kept), *[_asking(role, role.query.properties[:1]) for role in roles[1:]]]
         self._findings = Findings()
-        self._walk: Walk | None = None
+        self._walk: StubbornSetSearch | None = None
         self.may_loop = True
         self._senders: list[Term] = []
         self.hears_anyone = False
@@ -86,11 +86,11 @@ class Composition:
                 return _TOO_MANY
 
     def _cover(self) -> Proof:
-        walk = self._walk = Walk(Proof(self._roles, self._findings, self._budget))
+        walk = self._walk = StubbornSetSearch(Proof(self._roles, self._findings, self._budget))
         if not walk.go_on(self._first_worlds) and not walk.loops:
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, Misuse):  # merged worlds also step cases that no run has
-                Sweep(proof := Proof(self._roles, self._findings, self._budget.share(share))).run()
+                SymbolicBmc(proof := Proof(self._roles, self._findings, self._budget.share(share))).run()
                 self.may_loop = False
                 return proof
         if not walk.go_on():
@@ -171,5 +171,5 @@ class Composition:
         return None
 
 
-def _asking(role: Subject, properties: Sequence[Property]) -> Subject:
+def _asking(role: Problem, properties: Sequence[Property]) -> Problem:
     return replace(role, query=replace(role.query, properties=tuple(properties)))

@@ -14,13 +14,13 @@ from planner.model.semantics.context import Context, Needs
 from planner.model.semantics.symbolic_domain import Unknowns
 from planner.model.semantics.unification import Matcher
 from planner.model.step.machine import Machine
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.symbolic_values import Values, leaves
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.smt import Z3, EagerSolver
 from planner.verifier.composition.freshness import Echoes, trusts_any
 from planner.verifier.composition.product.dependencies import Rethink, Topology
-from planner.verifier.composition.product.state import Channel, World
+from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move, Network, Outcome, Pick
 from planner.verifier.composition.properties import Check, Hits, Sign
 from planner.verifier.composition.replay import Script, replay
@@ -44,7 +44,7 @@ class Findings:
 
 
 class Proof(Unknowns):
-    def __init__(self, roles: Sequence[Subject], findings: Findings, budget: Budget) -> None:
+    def __init__(self, roles: Sequence[Problem], findings: Findings, budget: Budget) -> None:
         self.roles, self.findings, self.budget = roles, findings, budget
         texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
         texts += repr([role.plan for role in roles])
@@ -60,7 +60,7 @@ class Proof(Unknowns):
         machines = [self._machine(*each) for each in zip(roles, self.inputs, _needs(roles), strict=True)]
         self.network = Network(machines, [role.plan for role in roles], self.pick)
 
-    def _inputs(self, role: Subject) -> dict[str, Term]:
+    def _inputs(self, role: Problem) -> dict[str, Term]:
         inputs: dict[str, Term] = {}
         for name, declared in role.theory.inputs.items():
             kind = t.plain(Matcher(role.theory, inputs, None).resolve(declared.type, {}))
@@ -72,7 +72,7 @@ class Proof(Unknowns):
             self.opening.append(cases[0])
         return inputs
 
-    def _machine(self, role: Subject, inputs: dict[str, Term], needs: Needs) -> Machine:
+    def _machine(self, role: Problem, inputs: dict[str, Term], needs: Needs) -> Machine:
         machine = Machine(role.theory, role.query, inputs, unknowns=self, needs=needs)
         machine.context.watched.update(self.findings.watched)
         return machine
@@ -118,7 +118,7 @@ class Proof(Unknowns):
             domain = unless(domain, all_of([equal(Sum.of(pick), values.sum(Sum.of(pick))) for pick in picks]))
         return []
 
-    def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
+    def follow(self, world: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """For a move that some run can make."""
         self.findings.has_gossip |= move.deed in ("send", "receive") and 0 not in (move.party, move.peer)
         self.findings.echoes.note(world, move)
@@ -179,7 +179,7 @@ class Proof(Unknowns):
         return all_of([choice.domain for choice in self.opening])
 
 
-def _needs(roles: Sequence[Subject]) -> list[Needs]:
+def _needs(roles: Sequence[Problem]) -> list[Needs]:
     """A party may be asked about any event that another's spec names under `done`."""
     found = [Needs(role.theory, role.query, role.plan.conditions() if role.plan else ()) for role in roles]
     events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)

@@ -14,7 +14,7 @@ from planner.model.semantics.conditions import generalise, total
 from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.store import EXCEPTED, is_belief
 from planner.model.semantics.unification import Misuse
-from planner.verifier.composition.product.state import Party, World
+from planner.verifier.composition.product.state import GlobalState, Party
 
 
 class Mistake(NamedTuple):
@@ -27,7 +27,7 @@ class Mistake(NamedTuple):
     guard: Guard
 
 
-def mistakes(world: World) -> Iterator[Mistake]:
+def mistakes(world: GlobalState) -> Iterator[Mistake]:
     for holder in world.parties:
         facts = [fact for fact, _ in holder.point.store if is_belief(fact)]
         facts += [fact for group in holder.machine.context.defaults.values() for _, fact, _ in group]

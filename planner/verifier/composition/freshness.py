@@ -9,8 +9,8 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Term
 from planner.model.semantics import provenance
 from planner.model.semantics.context import programs
-from planner.symbolic.cfa.builder import Subject
-from planner.verifier.composition.product.state import World
+from planner.symbolic.cfa.builder import Problem
+from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move
 
 Slot = tuple[int, Key, int]  # a peer, a kind of message from it, and an argument of that
@@ -21,7 +21,7 @@ class Echoes:
     echoed: set[Slot] = field(default_factory=set)
     trusted: set[Slot] = field(default_factory=set)
 
-    def note(self, world: World, move: Move) -> None:
+    def note(self, world: GlobalState, move: Move) -> None:
         if not move.event or move.peer is None:
             return
         first, key = world.parties[0], move.event.term.key
@@ -38,7 +38,7 @@ class Echoes:
         return not self.echoed.isdisjoint(self.trusted)
 
 
-def trusts_any(role: Subject) -> bool:
+def trusts_any(role: Problem) -> bool:
     return any(_has_fresh(term) for part in programs(role.theory, role.query) for term in own_terms(part))
 
 

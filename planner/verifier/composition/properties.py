@@ -12,7 +12,7 @@ from planner.model.semantics.belief_revision import Fault
 from planner.model.step.events import Event
 from planner.verifier.composition.false_beliefs import mistakes
 from planner.verifier.composition.product import late_replies
-from planner.verifier.composition.product.state import WAITS, Channel, Letter, Party, World
+from planner.verifier.composition.product.state import WAITS, Channel, GlobalState, Party, QueuedMessage
 from planner.verifier.composition.product.transitions import PASSED, Move, Outcome, letter_of
 
 
@@ -38,13 +38,13 @@ Hits: TypeAlias = Iterator[tuple[Check, Guard]]
 """Checks with the condition under which each is broken or, for `sometimes`, shown."""
 
 
-def at_start(world: World, faults: Iterable[Fault]) -> Hits:
+def at_start(world: GlobalState, faults: Iterable[Fault]) -> Hits:
     yield from [(None, guard) for guard, _ in faults]
     yield from _at_point(world.parties[0])
     yield Fit.BELIEFS, any_of([mistake.guard for mistake in mistakes(world)])
 
 
-def on_move(world: World, move: Move, outcome: Outcome) -> Hits:
+def on_move(world: GlobalState, move: Move, outcome: Outcome) -> Hits:
     party = world.parties[move.party]
     yield from [(None, guard) for guard, _ in outcome.faults]
     yield Fit.FINISHES, move.deed == "dead end"
@@ -62,7 +62,7 @@ def on_move(world: World, move: Move, outcome: Outcome) -> Hits:
         yield from _at_point(outcome.party)
 
 
-def at_rest(world: World) -> Hits:
+def at_rest(world: GlobalState) -> Hits:
     """Where no party has a move."""
     yield Fit.NO_DEADLOCK, any_of([negate(party.over) for party in world.parties])
     yield from _unread(stranded(world))
@@ -77,14 +77,14 @@ def _at_point(party: Party) -> Hits:
             yield prop, negate(holds) if prop.kind == "always" else holds
 
 
-Unread: TypeAlias = list[tuple[Party, Letter, Guard]]
+Unread: TypeAlias = list[tuple[Party, QueuedMessage, Guard]]
 
 
-def abandoned(world: World, move: Move, outcome: Outcome) -> Unread:
+def abandoned(world: GlobalState, move: Move, outcome: Outcome) -> Unread:
     return _not_late(*_left(world, move, outcome))
 
 
-def _left(world: World, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[Letter, Guard]]]:
+def _left(world: GlobalState, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[QueuedMessage, Guard]]]:
     """The letters that this move leaves with a party that is over."""
     if outcome.posted and move.peer is not None:
         return world.parties[move.peer], [(outcome.posted, world.parties[move.peer].over)]
@@ -99,12 +99,12 @@ def _serves(party: Party) -> Guard:
     return any_of([reply.guard for reply in party.first.at.replies if reply.kind == "receive"])
 
 
-def _opens(party: Party, letter: Letter) -> Guard:
+def _opens(party: Party, letter: QueuedMessage) -> Guard:
     assert party.first
     return party.machine.can_come(party.first.at, Event("receive", letter.term))
 
 
-def stranded(world: World) -> Unread:
+def stranded(world: GlobalState) -> Unread:
     """The letters to parties that wait in vain for something else."""
     return [
         unread
@@ -113,12 +113,12 @@ def stranded(world: World) -> Unread:
     ]
 
 
-def pending(world: World, channel: Channel) -> Unread:
+def pending(world: GlobalState, channel: Channel) -> Unread:
     """The letters of one channel that are still to be read."""
     return _not_late(world.parties[channel[1]], list(world.queues.get(channel, ())))
 
 
-def _not_late(party: Party, letters: list[tuple[Letter, Guard]]) -> Unread:
+def _not_late(party: Party, letters: list[tuple[QueuedMessage, Guard]]) -> Unread:
     found = [
         (party, letter, unless(g, late_replies.unwanted(party, letter))) for letter, g in letters if g is not False
     ]
@@ -130,7 +130,7 @@ def _unread(letters: Unread) -> Hits:
     yield Fit.NO_RACE, any_of([both(guard, was_passed(party, letter)) for party, letter, guard in letters])
 
 
-def was_passed(party: Party, letter: Letter) -> Guard:
+def was_passed(party: Party, letter: QueuedMessage) -> Guard:
     """Whether the party would have taken the letter, had it waited where it chose to send."""
     unify = party.machine.context.unify
     return any_of([both(guard, unify(pattern, letter.term, {})) for (pattern,), guard in party.noted(PASSED)])

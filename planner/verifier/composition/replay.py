@@ -10,9 +10,9 @@ from planner.model.logic.formulas import Guard
 from planner.model.logic.terms import Term
 from planner.model.results import Chart, Entry
 from planner.model.semantics.context import Context
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition import properties, trace_notes
-from planner.verifier.composition.product.state import World
+from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move, Network, Outcome, Pick, after
 from planner.verifier.composition.properties import Check
 from planner.verifier.replay import Replay
@@ -29,12 +29,12 @@ class Script(NamedTuple):
 class Scene(NamedTuple):
     """A real world, and the moves that led to it, each with the world before it."""
 
-    world: World
-    past: tuple[tuple[World, Move, Outcome], ...] = ()
+    world: GlobalState
+    past: tuple[tuple[GlobalState, Move, Outcome], ...] = ()
 
 
 class Rehearsal:
-    def __init__(self, roles: Sequence[Subject], inputs: list[dict[str, Term]]) -> None:
+    def __init__(self, roles: Sequence[Problem], inputs: list[dict[str, Term]]) -> None:
         self.replays = [Replay(role, given) for role, given in zip(roles, inputs, strict=True)]
         self.network = Network([each.machine for each in self.replays], [role.plan for role in roles], self._pick)
         self._wanted: Term | None = None
@@ -60,7 +60,7 @@ class Rehearsal:
                 outcome = self.network.follow(scene.world, move)
                 yield Scene(after(scene.world, move, outcome), (*scene.past, (scene.world, move, outcome)))
 
-    def can_move(self, world: World) -> bool:
+    def can_move(self, world: GlobalState) -> bool:
         """It asks every party, and so raises any error that one of them has run into."""
         self._wanted = None
         return any([self.network.moves(world, who) for who in range(len(world.parties))])  # noqa: C419
@@ -85,7 +85,7 @@ def _gist(move: Move) -> object:
     return move.deed, move.peer, event and (t.plain(event.term), event.outcome)
 
 
-def replay(roles: Sequence[Subject], script: Script, check: Check) -> Chart | None:
+def replay(roles: Sequence[Problem], script: Script, check: Check) -> Chart | None:
     """The run, if it is one and its end hits the check."""
     rehearsal = Rehearsal(roles, script.inputs)
     for scene in rehearsal.scenes(script.moves):

@@ -15,12 +15,12 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.results import Conformance, Deed, Logged
 from planner.model.semantics.unification import Env
 from planner.model.step.events import Event
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.context import Findings, Proof
 from planner.verifier.composition.product import late_replies
 from planner.verifier.composition.product.dependencies import Rethink
-from planner.verifier.composition.product.state import Letter, World
+from planner.verifier.composition.product.state import GlobalState, QueuedMessage
 from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.search.subsumption import Region
 from planner.verifier.replay import Replay
@@ -31,7 +31,7 @@ _UNREAD = 64
 class Reading(NamedTuple):
     """One way to read the log up to `position`. `unread` holds the positions of messages that are still on the way."""
 
-    world: World
+    world: GlobalState
     given: tuple[Guard, ...]
     position: int = 0
     unread: tuple[int, ...] = ()
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
 
 
 def conformance(
-    role: Subject, log: Sequence[Logged], as_sent: bool, omits: Container[Deed], budget: Budget
+    role: Problem, log: Sequence[Logged], as_sent: bool, omits: Container[Deed], budget: Budget
 ) -> Conformance:
     """A step of a kind that the log `omits` may happen anywhere, unless the log has one of its name."""
     findings = Findings()
@@ -131,7 +131,7 @@ class _Reader:
         sender, receiver = entry.term.args[:2]
         return sender is not theory.agent and (receiver is theory.agent or not t.is_ground(receiver))
 
-    def _own_moves(self, world: World) -> list[Move]:
+    def _own_moves(self, world: GlobalState) -> list[Move]:
         """Whether the role waits is for the log to say, so it makes no such choice here."""
         replies = world.parties[0].at.replies
         timers = [Move(0, "after", r.guard, Event("after", r.term, None, r.span)) for r in replies if r.kind == "after"]
@@ -150,7 +150,7 @@ class _Reader:
         party, context = reading.world.parties[0], self._context
         message = t.plain(context.resolve(self._log[position].term, {}))
         assert isinstance(message, Struct)
-        late = late_replies.unwanted(party, Letter(message, late_replies.NO_ID, late_replies.FORGOTTEN_ID))
+        late = late_replies.unwanted(party, QueuedMessage(message, late_replies.NO_ID, late_replies.FORGOTTEN_ID))
         if self._proof.can(*reading.given, late):
             yield reading._replace(given=_with(reading.given, late), late=(*reading.late, position))
         for value, domain in self._unmasked(reading, message):

@@ -11,7 +11,7 @@ from planner.model.logic.printing import show
 from planner.symbolic.cfa.graph import STRANDED
 from planner.verifier.composition import properties
 from planner.verifier.composition.false_beliefs import mistakes
-from planner.verifier.composition.product.state import Channel, Letter, Party, World
+from planner.verifier.composition.product.state import Channel, GlobalState, Party, QueuedMessage
 from planner.verifier.composition.product.transitions import Move, Outcome, letter_of
 from planner.verifier.composition.properties import Check, Fit, Unread
 from planner.verifier.replay import Moment, Replay
@@ -21,7 +21,7 @@ _MOST = 6
 
 
 def of_move(
-    replays: Sequence[Replay], check: Check, world: World, last: tuple[World, Move, Outcome] | None
+    replays: Sequence[Replay], check: Check, world: GlobalState, last: tuple[GlobalState, Move, Outcome] | None
 ) -> list[Note]:
     """`last` is the move that led to the world, unless that is the first."""
     if isinstance(check, Property):
@@ -46,7 +46,7 @@ def of_move(
     return _races([(party, letter, True), *unread]) if check is Fit.NO_RACE else _unread(unread, "has broken off")
 
 
-def of_rest(check: Check, world: World) -> list[Note]:
+def of_rest(check: Check, world: GlobalState) -> list[Note]:
     waiting = [party for party in world.parties if not party.over]
     if check is Fit.BELIEFS:
         return _beliefs(world)
@@ -58,12 +58,12 @@ def of_rest(check: Check, world: World) -> list[Note]:
     return list(map(_stuck, waiting[:_MOST]))
 
 
-def of_waiter(check: Check, who: int, world: World) -> list[Note]:
+def of_waiter(check: Check, who: int, world: GlobalState) -> list[Note]:
     """Where others can go on for ever, and nothing that they do ends this party's wait."""
     return [(_shy if check is Fit.NO_RACE else _stuck)(world.parties[who]), ("whatever the others go on to do", None)]
 
 
-def of_channel(check: Check, channel: Channel, world: World) -> list[Note]:
+def of_channel(check: Check, channel: Channel, world: GlobalState) -> list[Note]:
     letters = properties.pending(world, channel)
     return _races(letters) if check is Fit.NO_RACE else _unread(letters, "never waits for its sender again")
 
@@ -93,11 +93,11 @@ def _races(letters: Unread) -> list[Note]:
     return [_race(party, letter) for party, letter, _ in letters if properties.was_passed(party, letter)][:_MOST]
 
 
-def _race(party: Party, letter: Letter) -> Note:
+def _race(party: Party, letter: QueuedMessage) -> Note:
     return f"{party.name} chose to send where it could have waited for `{letter.term}`, and now cannot take it", None
 
 
-def _beliefs(world: World) -> list[Note]:
+def _beliefs(world: GlobalState) -> list[Note]:
     notes: list[Note] = []
     for holder, peer, belief, is_held, _ in mistakes(world):
         supposed, truth = ("does not believe", "does") if is_held else ("believes", "does not")

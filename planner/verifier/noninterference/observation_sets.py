@@ -32,14 +32,14 @@ from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.state_layout import is_hole, skeleton
 from planner.symbolic.cfa.symbolic_values import leaves
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Diagram
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 MAX_WORDS = 3000
 _LAPS = 20
 # Matching trusts a value to be of its sort, and nothing holds a letter to one. So its sort is any atom or text.
 _CONSTANT = Struct("constant ")
-Table = dict[Location, Diagram]
+Table = dict[Location, Bdd]
 
 
 class Sight:

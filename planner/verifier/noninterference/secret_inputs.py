@@ -27,7 +27,7 @@ from planner.model.logic.formulas import (
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.unification import Env, Matcher
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.cfa.successors import may_overlap
 from planner.symbolic.cfa.symbolic_values import leaves
@@ -38,12 +38,12 @@ from planner.symbolic.solver.budget import Budget
 class Supposed(NamedTuple):
     """A subject whose first state depends on the `hidden` inputs. Each of the `beliefs` holds if its input does."""
 
-    subject: Subject
+    subject: Problem
     hidden: list[str]
     beliefs: list[tuple[Term, str | None]]
 
 
-def suppose(subject: Subject, prop: Property) -> Supposed:
+def suppose(subject: Problem, prop: Property) -> Supposed:
     """Lets the first state's beliefs about a hidden fluent vary: a pattern's values, or else the sign."""
     theory, hidden = subject.theory, prop.hidden
     assert isinstance(hidden, Struct)
@@ -65,11 +65,11 @@ def suppose(subject: Subject, prop: Property) -> Supposed:
     initially = [replace(s, beliefs=others(s.beliefs)) for s in theory.initially] + varied.statements
     query = replace(subject.query, given=tuple([given for given in subject.query.given if others((given.term,))]))
     theory = replace(theory, inputs={**theory.inputs, **varied.inputs}, initially=initially)
-    return Supposed(Subject(theory, query, subject.plan), varied.hidden, varied.beliefs)
+    return Supposed(Problem(theory, query, subject.plan), varied.hidden, varied.beliefs)
 
 
 class _Varied:
-    def __init__(self, subject: Subject, pattern: Term) -> None:
+    def __init__(self, subject: Problem, pattern: Term) -> None:
         self.theory, self.pattern = subject.theory, pattern
         self.inputs: dict[str, Input] = {}
         self.hidden: list[str] = []

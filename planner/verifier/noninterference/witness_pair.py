@@ -8,7 +8,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, all_of, any_of, both, equal
 from planner.model.logic.terms import Term
 from planner.model.results import Contrast, Run
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import Search
@@ -17,7 +17,7 @@ from planner.verifier.trace_notes import run_to
 
 
 class Contrasting:
-    def __init__(self, subject: Subject, sight: Sight, prop: Property, budget: Budget) -> None:
+    def __init__(self, subject: Problem, sight: Sight, prop: Property, budget: Budget) -> None:
         self.subject, self.sight, self.prop, self.budget = subject, sight, prop, budget
         self.graph = sight.graph
 

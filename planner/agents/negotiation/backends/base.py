@@ -13,10 +13,10 @@ from planner.agents.negotiation.interface import NONE, Card, Method
 from planner.language.messages import shown
 from planner.model.ast.theory import Rule
 from planner.model.logic.terms import Key, Struct, Term
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 
 T = TypeVar("T")
-NO_ANSWER, CONFLICT = Trouble("failed", "no_answer"), Trouble("failed", "conflict")
+NO_ANSWER, CONFLICT = Failure("failed", "no_answer"), Failure("failed", "conflict")
 
 
 class Work(NamedTuple):
@@ -35,10 +35,10 @@ class Work(NamedTuple):
 class Errand:
     """One piece of work, as a transport."""
 
-    def __init__(self, work: Callable[[], Awaitable[Receipt | Trouble]], repeatable: bool) -> None:
+    def __init__(self, work: Callable[[], Awaitable[Receipt | Failure]], repeatable: bool) -> None:
         self._work, self._repeatable = work, repeatable
 
-    async def attempt(self, job: Job) -> Receipt | Trouble:
+    async def attempt(self, job: Job) -> Receipt | Failure:
         return await self._work()
 
     async def repeatable(self, job: Job) -> bool:
@@ -48,7 +48,7 @@ class Errand:
         pass
 
 
-class Solver(Protocol):
+class Backend(Protocol):
     """A trouble of the kind `failed` says that there was no effect."""
 
     def do(self, work: Work, own: Sequence[Work]) -> Errand:

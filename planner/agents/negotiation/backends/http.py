@@ -19,7 +19,7 @@ from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Job, Receipt, Trouble
+from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.transports import message_mapping
 from planner.runtime.transports.http import Http, refusal
 from planner.runtime.transports.peers import Peer
@@ -67,14 +67,14 @@ class HttpSolver:
     def _may_repeat(self, request: _Request) -> bool:
         return request.verb in _REPEATABLE if self._peer.deduplicates is None else self._peer.deduplicates
 
-    async def _call(self, request: _Request, job: Job) -> Receipt | Trouble:
+    async def _call(self, request: _Request, job: Job) -> Receipt | Failure:
         transport = _Service(self._peer, request)
         try:
             return await transport.attempt(job)
         finally:
             await transport.close()
 
-    async def _take_back(self, request: _Request, job: Job) -> Receipt | Trouble:
+    async def _take_back(self, request: _Request, job: Job) -> Receipt | Failure:
         result = await self._call(request, job)
         return Receipt() if result is NO_ANSWER and request.verb == "delete" else result  # it is gone already
 
@@ -100,7 +100,7 @@ class _Service(Http):
 
     def _answer(
         self, job: Job, form: Format, status: int, headers: Mapping[str, str], body: bytes
-    ) -> Receipt | Trouble:
+    ) -> Receipt | Failure:
         if not 200 <= status < 300:
             return {404: NO_ANSWER, 409: CONFLICT}.get(status) or refusal(status, headers)
         if job.kind == "perform":
@@ -109,7 +109,7 @@ class _Service(Http):
             document, picks = envelope.decode(_DOCUMENT, body), t.split_list(self._wanted.pick)[0]
             found = [_pick(document, str(p)) for p in picks] if picks else _pick(document, str(self._wanted.pick))
             return NO_ANSWER if found is None else answered(term_python.from_python(found))
-        return Trouble("doubt", "the service's response does not hold a value where the capsule looks for one")
+        return Failure("doubt", "the service's response does not hold a value where the capsule looks for one")
 
 
 def _pick(document: Any, path: str) -> Any:

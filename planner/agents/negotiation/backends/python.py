@@ -13,7 +13,7 @@ from planner.agents.negotiation.interface import NONE, Card
 from planner.language.messages import arguments, suggest
 from planner.model.ast.theory import Rule
 from planner.model.logic.terms import Term
-from planner.runtime.core.effects import Receipt, Trouble
+from planner.runtime.core.effects import Failure, Receipt
 from planner.runtime.transports.python_actions import Action, Functions, is_idempotent
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
@@ -43,7 +43,7 @@ class PythonSolver:
     def keep(self, works: Sequence[Work]) -> None:
         return None
 
-    async def _call(self, action: Action, given: Sequence[Term], key: str, answers: bool) -> Receipt | Trouble:
+    async def _call(self, action: Action, given: Sequence[Term], key: str, answers: bool) -> Receipt | Failure:
         call = partial(action.function, *map(term_python.to_python, given), **{"key": key} if action.takes_key else {})
         try:
             async with asyncio.timeout(self._seconds) as limit:
@@ -51,8 +51,8 @@ class PythonSolver:
                 returned = await returned if inspect.isawaitable(returned) else returned
         except Exception as raised:
             if limit.expired():
-                return Trouble("doubt", f"its function did not return in {self._seconds} s")
-            return Trouble("failed", f"its function raised {type(raised).__name__}")
+                return Failure("doubt", f"its function did not return in {self._seconds} s")
+            return Failure("failed", f"its function raised {type(raised).__name__}")
         try:
             return (
                 Receipt()
@@ -62,7 +62,7 @@ class PythonSolver:
                 else answered(term_python.from_python(returned))
             )
         except Malformed as problem:
-            return Trouble("doubt", f"its function returned something unusable: {problem}")
+            return Failure("doubt", f"its function returned something unusable: {problem}")
 
 
 def _bind(functions: Functions, fact: Rule, count: int) -> Action:

@@ -20,7 +20,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
-from planner.runtime.core.effects import Receipt, Trouble
+from planner.runtime.core.effects import Failure, Receipt
 from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_json import Malformed
 
@@ -28,7 +28,7 @@ _ROW_WORK = {
     *(sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE),
     *(sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE),
 }
-_Job = Callable[[sqlite3.Connection], Receipt | Trouble]
+_Job = Callable[[sqlite3.Connection], Receipt | Failure]
 
 
 class SqliteSolver:
@@ -67,7 +67,7 @@ class SqliteSolver:
     def _errand(self, job: _Job) -> Errand:
         return Errand(partial(in_thread, partial(self._transact, job)), repeatable=True)
 
-    def _transact(self, job: _Job) -> Receipt | Trouble:
+    def _transact(self, job: _Job) -> Receipt | Failure:
         try:
             with closing(self._connect()) as db:
                 if isinstance(result := job(db), Receipt):
@@ -76,12 +76,12 @@ class SqliteSolver:
         except sqlite3.OperationalError as problem:
             # It may be the second try of a call that went through, so a database that cannot be asked leaves doubt.
             own_fault = problem.sqlite_errorcode in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_INTERRUPT)
-            return Trouble("failed" if own_fault else "doubt", f"SQLite says: {problem}")
+            return Failure("failed" if own_fault else "doubt", f"SQLite says: {problem}")
         except (sqlite3.Error, OverflowError, Malformed) as problem:
             return (
                 CONFLICT
                 if str(problem) == sqlite_undo_log.HELD
-                else Trouble("failed", f"its statement failed: {problem}")
+                else Failure("failed", f"its statement failed: {problem}")
             )
 
 
@@ -122,7 +122,7 @@ def _parameters(arguments: Sequence[Term]) -> dict[str, object]:
     return {str(number): value for number, value in enumerate(plain, 1)}
 
 
-def _read(work: Work, db: sqlite3.Connection) -> Receipt | Trouble:
+def _read(work: Work, db: sqlite3.Connection) -> Receipt | Failure:
     """The rows of the last statement are the answer. One before it that changes or finds no row ends the work."""
     kind, rows = work.method.result, []
     many = isinstance(kind, Struct) and kind.key == LIST
@@ -141,7 +141,7 @@ def _read(work: Work, db: sqlite3.Connection) -> Receipt | Trouble:
     )
 
 
-def _update(work: Work, own: Sequence[Work], db: sqlite3.Connection) -> Receipt | Trouble:
+def _update(work: Work, own: Sequence[Work], db: sqlite3.Connection) -> Receipt | Failure:
     if (seen := sqlite_undo_log.begin(db, work.key)) is not None:
         return answered(None if (answer := json.loads(seen)) is None else term_json.from_stored(answer))
     keys = [earlier.key for earlier in own]

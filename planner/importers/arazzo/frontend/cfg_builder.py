@@ -14,7 +14,7 @@ from planner.importers.arazzo.diagnostics import refusal
 from planner.importers.arazzo.document.catalog import Service, Workflow
 from planner.importers.arazzo.frontend.cfg import Assign, Block, Branch, Finish, Goto, Note, Statement, Stop
 from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, ROOT, Given, Scope, state
-from planner.importers.arazzo.frontend.steps import Step
+from planner.importers.arazzo.frontend.steps import WorkflowStep
 from planner.importers.arazzo.input_leaves import Field
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path
@@ -117,7 +117,7 @@ class Instance:
         self.control, self.scope, self.caller = control, scope, caller
         self.workflow = scope.workflow
         self.order = _ordered(self.workflow)
-        self.steps = {name: Step(self, self.workflow.steps[name]) for name in self.order}
+        self.steps = {name: WorkflowStep(self, self.workflow.steps[name]) for name in self.order}
         self._following = dict(zip(self.order, self.order[1:], strict=False))
         self.prerequisites = _prerequisites(self.workflow, caller.finished)
         self.finished = caller.finished | {w for w, _, _ in self.prerequisites if isinstance(w, Workflow)}

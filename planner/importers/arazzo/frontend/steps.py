@@ -67,7 +67,7 @@ def _input_of(parameter: Written) -> Place:
     return parameter.name, parameter.location if parameter.inherited else "input"
 
 
-class Step:
+class WorkflowStep:
     def __init__(self, instance: Instance, node: Node) -> None:
         self.instance, self.control, self.workflow, self.node = instance, instance.control, instance.workflow, node
         self.name, self.span = node["stepId"].text, node["stepId"].span
@@ -131,7 +131,7 @@ class Step:
         values = [*self.outputs.values(), *passed.values(), *[site.request.wire for site in self.sites]]
         return apply("array", *values, *self._criteria[1]).cells()
 
-    def _target(self, action: Node) -> Step:
+    def _target(self, action: Node) -> WorkflowStep:
         steps = self.instance.steps
         return steps[self.workflow.catalog.require("step", action["stepId"].text, steps, action["stepId"])]
 

@@ -1,4 +1,4 @@
-"""A role that gets faster with practice: it gives what `Role` gives, by the shortcuts that its trials have found."""
+"""A plan runner that caches its steps, to take them again for other values without the model."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.semantics.store import AWAITED, HAPPENED
 from planner.model.step.events import Event
-from planner.runtime.core.plan_runner import Move, Position, Role
+from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 from planner.runtime.core.step_cache.concolic import Slots, Trial, Unfit, event_maker, gather, outline
 from planner.runtime.core.step_cache.templates import Shape, Values, as_struct, fill, filler, mentioned
 
@@ -113,7 +113,7 @@ class _TakenMove(Move):
         return make(values)
 
 
-class PractisedRole(Role):
+class PractisedRole(PlanRunner):
     """Once a conversation meets a step that has no shortcut, such as a product of two values, it goes on without."""
 
     def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term]) -> None:

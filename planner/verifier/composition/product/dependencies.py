@@ -5,7 +5,7 @@ from __future__ import annotations
 from planner.model.ast.theory import Program, Seq, Step, Theory, parts
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, negate
-from planner.verifier.composition.product.state import Channel, Party, World
+from planner.verifier.composition.product.state import Channel, GlobalState, Party
 
 
 class Rethink(Exception):
@@ -29,7 +29,7 @@ class Topology:
         if not self._used.isdisjoint(self._relied_on):  # also where another search has met the channel first
             raise Rethink
 
-    def awaits(self, world: World, who: int) -> dict[int, Guard]:
+    def awaits(self, world: GlobalState, who: int) -> dict[int, Guard]:
         """The peers whose next message would give the party a further move, each with the condition for that."""
         party, found = world.parties[who], dict[int, Guard]()
         named = {t.plain(reply.term.args[0]) for reply in party.at.replies}

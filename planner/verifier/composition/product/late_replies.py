@@ -10,7 +10,7 @@ from planner.model.logic.formulas import Guard, all_of, any_of, both, negate, un
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.store import AWAITED
 from planner.model.step.events import Point
-from planner.verifier.composition.product.state import Letter, Notes, Party, World, note
+from planner.verifier.composition.product.state import GlobalState, Notes, Party, QueuedMessage, note
 
 LAPSE = "lapse"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
 SENT = "sent"  # (peer, id of the latest message to it)
@@ -19,7 +19,7 @@ READ = "read"  # (peer, id of the last message taken from it)
 NO_ID, FORGOTTEN_ID = Struct("no id"), Struct("forgotten id")
 
 
-def unwanted(party: Party, letter: Letter, only_ignored: bool = False) -> Guard:
+def unwanted(party: Party, letter: QueuedMessage, only_ignored: bool = False) -> Guard:
     """Whether the letter is late at a point where it does not fit."""
     lapses = _lapses(party, letter, only_ignored)
     unasked = any_of([guard for request, guard in lapses if request is NO_ID])
@@ -27,14 +27,14 @@ def unwanted(party: Party, letter: Letter, only_ignored: bool = False) -> Guard:
     return unless(any_of([guard for _, guard in lapses]), is_new)
 
 
-def stale(party: Party, letter: Letter) -> Guard:
+def stale(party: Party, letter: QueuedMessage) -> Guard:
     """Whether the letter is late though it fits: it answers a request that timed out, and a newer one awaits it."""
     superseded = unless(_timed_out(_lapses(party, letter), letter), _answers_latest(party, letter))
     unify = party.machine.context.unify
     return both(superseded, any_of([both(g, unify(reply, letter.term, {})) for reply, g in _awaited(party.point)]))
 
 
-def _lapses(party: Party, letter: Letter, only_ignored: bool = False) -> list[tuple[Term, Guard]]:
+def _lapses(party: Party, letter: QueuedMessage, only_ignored: bool = False) -> list[tuple[Term, Guard]]:
     unify = party.machine.context.unify
     return [
         (request, both(guard, unify(pattern, letter.term, {})))
@@ -43,11 +43,11 @@ def _lapses(party: Party, letter: Letter, only_ignored: bool = False) -> list[tu
     ]
 
 
-def _timed_out(lapses: list[tuple[Term, Guard]], letter: Letter) -> Guard:
+def _timed_out(lapses: list[tuple[Term, Guard]], letter: QueuedMessage) -> Guard:
     return any_of([guard for request, guard in lapses if request is letter.answers and request is not NO_ID])
 
 
-def _answers_latest(party: Party, letter: Letter) -> Guard:
+def _answers_latest(party: Party, letter: QueuedMessage) -> Guard:
     return party.notes.get(Struct(SENT, (letter.term.args[0], letter.answers)), False)
 
 
@@ -86,7 +86,7 @@ def wait_ends(party: Party, notes: Notes, senders: Iterable[Term]) -> None:
             note(notes, _lapse(pattern, request, t.TRUE), both(guard, deaf))
 
 
-def read(notes: Notes, letter: Letter) -> None:
+def read(notes: Notes, letter: QueuedMessage) -> None:
     if letter.id is not NO_ID:
         _replace(notes, READ, letter.term.args[0], letter.id)
 
@@ -103,7 +103,7 @@ def answered(party: Party, peer: Term) -> list[tuple[Term, Guard]]:
     return [*cases, (NO_ID, negate(any_of([guard for _, guard in cases])))]
 
 
-def send(world: World, sender: int, receiver: int, message: Struct, notes: Notes) -> Term:
+def send(world: GlobalState, sender: int, receiver: int, message: Struct, notes: Notes) -> Term:
     """Notes that the message goes, and gives its id. Ids are used again, so that a loop can return to a state."""
     party, peer = world.parties[sender], world.parties[receiver].name
     if party.machine.theory.expects:
@@ -122,7 +122,7 @@ def send(world: World, sender: int, receiver: int, message: Struct, notes: Notes
     return chosen
 
 
-def _in_use(world: World, sender: int, receiver: int) -> set[Term]:
+def _in_use(world: GlobalState, sender: int, receiver: int) -> set[Term]:
     """The ids of this channel that a message, now or later, can be in reply to."""
     return {
         *[letter.id for letter, _ in world.queues.get((sender, receiver), ())],

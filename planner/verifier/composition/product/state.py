@@ -89,7 +89,7 @@ def note(notes: Notes, what: Struct, guard: Guard) -> None:
         notes[what] = either(notes.get(what, False), guard)
 
 
-class Letter(NamedTuple):
+class QueuedMessage(NamedTuple):
     """A message on its way. `id` and `answers`, the id of the last that its sender had read, tell what is late."""
 
     term: Struct
@@ -97,19 +97,19 @@ class Letter(NamedTuple):
     answers: Term
 
 
-Queue = tuple[tuple[Letter, Guard], ...]
+Queue = tuple[tuple[QueuedMessage, Guard], ...]
 Channel = tuple[int, int]  # the positions of the sender and of the receiver
 
 
-class World(NamedTuple):
+class GlobalState(NamedTuple):
     parties: tuple[Party, ...]
     queues: Mapping[Channel, Queue]
 
-    def inbox(self, receiver: int) -> Iterator[tuple[Letter, Guard]]:
+    def inbox(self, receiver: int) -> Iterator[tuple[QueuedMessage, Guard]]:
         return (entry for (_, to), queue in self.queues.items() if to == receiver for entry in queue)
 
 
-def heads(queue: Queue) -> Iterator[tuple[int, Letter, Guard]]:
+def heads(queue: Queue) -> Iterator[tuple[int, QueuedMessage, Guard]]:
     """Each letter that may be the first, with its position and the condition under which it is."""
     ahead: Guard = False
     for position, (letter, guard) in enumerate(queue):

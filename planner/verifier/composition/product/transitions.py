@@ -24,7 +24,16 @@ from planner.model.semantics.unification import members
 from planner.model.step.events import Act, Event, Point, Reply
 from planner.model.step.machine import Machine
 from planner.verifier.composition.product import decisions, late_replies
-from planner.verifier.composition.product.state import OVER, WAITS, Letter, Notes, Party, World, heads, note
+from planner.verifier.composition.product.state import (
+    OVER,
+    WAITS,
+    GlobalState,
+    Notes,
+    Party,
+    QueuedMessage,
+    heads,
+    note,
+)
 
 PASSED = "passed"  # (pattern): the party sent where it could have waited for this
 
@@ -60,7 +69,7 @@ class Move(NamedTuple):
 
 class Outcome(NamedTuple):
     party: Party
-    posted: Letter | None = None
+    posted: QueuedMessage | None = None
     faults: Sequence[Fault] = ()
     event: Event | None = None
 
@@ -74,16 +83,16 @@ class Network:
         self.names = [machine.theory.agent for machine in machines]
         self._timed = [_can_be_late(machine) for machine in machines]
 
-    def start(self) -> tuple[World, list[Fault]]:
+    def start(self) -> tuple[GlobalState, list[Fault]]:
         firsts = [machine.start() for machine in self.machines]
         parties = [
             Party(machine, first.point, decisions.first_notes(follower is not None), follower)
             for machine, first, follower in zip(self.machines, firsts, self._followers, strict=True)
         ]
         parties = [replace(party, first=party) for party in parties]
-        return World(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
+        return GlobalState(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
 
-    def moves(self, world: World, who: int) -> list[Move]:
+    def moves(self, world: GlobalState, who: int) -> list[Move]:
         party = world.parties[who]
         found = [] if party.deciding is False else list(self._decisions(party, who))
         found += [] if party.waiting is False else self._arrivals(world, who)
@@ -118,7 +127,7 @@ class Network:
             return listed is not None and all(map(self.is_party, listed))
         return all(name in self.names for name in (isinstance(agent, t.Unknown) and members(agent.sort)) or [agent])
 
-    def _arrivals(self, world: World, who: int) -> Iterator[Move]:
+    def _arrivals(self, world: GlobalState, who: int) -> Iterator[Move]:
         party = world.parties[who]
         for (peer, receiver), queue in world.queues.items():
             heard = receiver == who != peer and both(party.waiting, party.listens_to(self.names[peer]))
@@ -160,7 +169,7 @@ class Network:
         peers = [name for name in self.names if name is not party.name]
         return _is_open(sender) and any(party.machine.context.unify(sender, name, {}) is not False for name in peers)
 
-    def follow(self, world: World, move: Move, serial: Term | None = None) -> Outcome:
+    def follow(self, world: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """What the move makes of its party. In a proof, `serial` tells this reception from all others."""
         party = world.parties[move.party]
         point, notes = party.point, dict(party.notes)
@@ -182,7 +191,7 @@ class Network:
             self._stop_waiting(world, move, notes)
         return Outcome(replace(party, point=step.point, notes=notes), posted, step.faults, step.event)
 
-    def _send(self, world: World, move: Move, notes: Notes) -> Letter | None:
+    def _send(self, world: GlobalState, move: Move, notes: Notes) -> QueuedMessage | None:
         assert move.event
         for reply in world.parties[move.party].at.replies:
             if reply.kind == "receive":
@@ -194,9 +203,9 @@ class Network:
         assert isinstance(message, Struct)
         timed = self._timed[move.party]
         id_ = late_replies.send(world, move.party, move.peer, message, notes) if timed else late_replies.NO_ID
-        return Letter(message, id_, move.answers)
+        return QueuedMessage(message, id_, move.answers)
 
-    def _stop_waiting(self, world: World, move: Move, notes: Notes) -> None:
+    def _stop_waiting(self, world: GlobalState, move: Move, notes: Notes) -> None:
         party = world.parties[move.party]
         late_replies.wait_ends(party, notes, [name for name in self.names if name is not party.name])
         if move.deed == "after":
@@ -231,7 +240,7 @@ def _can_be_late(machine: Machine) -> bool:
     return bool(machine.theory.expects) or any(term.key == AFTER for term in steps)
 
 
-def _treatments(party: Party, letter: Letter) -> list[tuple[Deed, Guard]]:
+def _treatments(party: Party, letter: QueuedMessage) -> list[tuple[Deed, Guard]]:
     unify = party.machine.context.unify
     fits = any_of([both(offer.guard, unify(offer.term, letter.term, {})) for offer in party.at.incoming])
     stale, unwanted = late_replies.stale(party, letter), late_replies.unwanted(party, letter)
@@ -245,12 +254,12 @@ def _treatments(party: Party, letter: Letter) -> list[tuple[Deed, Guard]]:
     return [*[(deed, both(admitted, guard)) for deed, guard in cases.items()], ("drop", negate(admitted))]
 
 
-def letter_of(world: World, move: Move) -> Letter:
+def letter_of(world: GlobalState, move: Move) -> QueuedMessage:
     assert move.peer is not None and move.position is not None
     return world.queues[move.peer, move.party][move.position][0]
 
 
-def after(world: World, move: Move, outcome: Outcome) -> World:
+def after(world: GlobalState, move: Move, outcome: Outcome) -> GlobalState:
     """The world in which this move is made for certain. Letters to a party that is over go no further."""
     parties = (*world.parties[: move.party], outcome.party, *world.parties[move.party + 1 :])
     queues = dict(world.queues)
@@ -258,4 +267,6 @@ def after(world: World, move: Move, outcome: Outcome) -> World:
         queues[move.party, move.peer] = (*queues.get((move.party, move.peer), ()), (outcome.posted, True))
     elif move.peer is not None:
         queues[move.peer, move.party] = queues[move.peer, move.party][1:]
-    return World(parties, {key: queue for key, queue in sorted(queues.items()) if queue and not parties[key[1]].over})
+    return GlobalState(
+        parties, {key: queue for key, queue in sorted(queues.items()) if queue and not parties[key[1]].over}
+    )

@@ -14,7 +14,7 @@ from planner.model.logic.formulas import Guard, all_of, any_of, both, either, ne
 from planner.model.logic.terms import Struct
 from planner.verifier.composition import properties
 from planner.verifier.composition.context import Proof
-from planner.verifier.composition.product.state import Channel, Letter, Party, Queue, World
+from planner.verifier.composition.product.state import Channel, GlobalState, Party, Queue, QueuedMessage
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.search.cardinality_lemmas import Made, Tally
 from planner.verifier.composition.search.state_merging import Merger
@@ -22,7 +22,7 @@ from planner.verifier.composition.search.state_merging import Merger
 _MODELS = 3
 
 
-class Sweep:
+class SymbolicBmc:
     def __init__(self, proof: Proof) -> None:
         self.proof, self.network = proof, proof.network
         self.world, faults = self.network.start()
@@ -72,7 +72,7 @@ class Sweep:
                 hits[check] = either(hits.get(check, False), both(guard, hit))
         self.proof.look(iter(hits.items()), [], self._history.copy)
         parties = [self._party(who, made) for who in range(len(before.parties))]
-        world = World(tuple(parties), self._queues(made))
+        world = GlobalState(tuple(parties), self._queues(made))
         self._tally.count(before, world, made)
         self.world = self._without_read(before, world)
         self._tally.follow_turns(self.world, made)
@@ -109,7 +109,7 @@ class Sweep:
 
     def _queues(self, made: Sequence[Made]) -> dict[Channel, Queue]:
         queues = {channel: list(queue) for channel, queue in self.world.queues.items()}
-        posted: dict[tuple[Channel, Letter], Guard] = {}
+        posted: dict[tuple[Channel, QueuedMessage], Guard] = {}
         for move, guard, outcome in made:
             if move.peer is not None and move.position is not None:
                 letter, present = queues[move.peer, move.party][move.position]
@@ -121,7 +121,7 @@ class Sweep:
             queues.setdefault(channel, []).append((letter, self._merger.named(guard)))
         return {channel: tuple(queue) for channel, queue in queues.items()}
 
-    def _without_read(self, before: World, world: World) -> World:
+    def _without_read(self, before: GlobalState, world: GlobalState) -> GlobalState:
         """Drops the letters that every run has read."""
         old = {guard for queue in before.queues.values() for _, guard in queue}
         touched = [

@@ -13,7 +13,7 @@ from functools import reduce
 from planner.model.logic.formulas import ZERO, Guard, Sum, all_of, any_of, at_most, both, either, equal, same
 from planner.model.logic.terms import subterms
 from planner.verifier.composition.context import Proof
-from planner.verifier.composition.product.state import World
+from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move, Outcome
 from planner.verifier.composition.search.state_merging import Merger
 
@@ -30,7 +30,7 @@ class Tally:
         self._proof, self._merger = proof, merger
         self._indicators: dict[Guard, Sum] = {True: _ONE, False: ZERO}
 
-    def count(self, before: World, after: World, made: Sequence[Made]) -> None:
+    def count(self, before: GlobalState, after: GlobalState, made: Sequence[Made]) -> None:
         for who in self._crowded():
             posts = [(move, guard) for move, guard, outcome in made if outcome.posted and move.peer == who]
             sent = any_of([guard for _, guard in posts])
@@ -42,14 +42,14 @@ class Tally:
             for sender in dict.fromkeys([move.party for move, _ in posts]):
                 self._bound([guard for _, guard in after.queues[sender, who]])
 
-    def follow_turns(self, world: World, made: Sequence[Made]) -> None:
+    def follow_turns(self, world: GlobalState, made: Sequence[Made]) -> None:
         """Most often a party that has written to a crowded inbox is not forgotten: its letter is there, or the reader
         has it in mind, or an answer is on its way. That is easy to prove step by step, and hard at the end."""
         for who in {move.party for move, _, _ in made}.intersection(self._crowded()):
             peers = [peer for peer, receiver in world.queues if receiver == who]
             self._merger.is_law(all_of([either(world.parties[p].over, self._in_play(world, who, p)) for p in peers]))
 
-    def _in_play(self, world: World, reader: int, peer: int) -> Guard:
+    def _in_play(self, world: GlobalState, reader: int, peer: int) -> Guard:
         party, name = world.parties[reader], world.parties[peer].name
         letters = [guard for channel in ((peer, reader), (reader, peer)) for _, guard in world.queues.get(channel, ())]
         in_mind = [
@@ -60,7 +60,7 @@ class Tally:
         ]
         return any_of([*letters, *in_mind])
 
-    def retire(self, world: World) -> None:
+    def retire(self, world: GlobalState) -> None:
         """Once the inboxes are empty the counts have done their work, and would only slow the solver down."""
         if len(self._indicators) > _WORTH_RETIRING and not any(list(world.inbox(who)) for who in self._crowded()):
             self._indicators = {True: _ONE, False: ZERO}

@@ -14,11 +14,11 @@ from typing import NamedTuple
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, symbols
 from planner.model.results import Chart
 from planner.verifier.composition import properties, trace_notes
-from planner.verifier.composition.product.state import Channel, World
+from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.properties import Fit
 from planner.verifier.composition.replay import Rehearsal
-from planner.verifier.composition.search.stubborn_sets import Edge, Node, Walk
+from planner.verifier.composition.search.stubborn_sets import Edge, Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region, input_symbols
 from planner.verifier.trace_notes import Note
 
@@ -30,12 +30,12 @@ class Debt(NamedTuple):
     """A check fails where something is `owed` and no move that `settles` it can ever come."""
 
     check: Fit
-    owed: Callable[[World], Guard]
+    owed: Callable[[GlobalState], Guard]
     settles: Callable[[Move], bool]
-    explain: Callable[[World], list[Note]]
+    explain: Callable[[GlobalState], list[Note]]
 
 
-def _debts(walk: Walk) -> Iterator[Debt]:
+def _debts(walk: StubbornSetSearch) -> Iterator[Debt]:
     for who in range(len(walk.network.names)):
         for check, waits in ((Fit.NO_DEADLOCK, _waits), (Fit.NO_RACE, _waits_by_choice)):
             yield Debt(check, partial(waits, who), partial(_wakes, who), partial(trace_notes.of_waiter, check, who))
@@ -45,19 +45,19 @@ def _debts(walk: Walk) -> Iterator[Debt]:
             yield Debt(check, partial(has, channel), partial(_reads, channel), explain)
 
 
-def _waits(who: int, world: World) -> Guard:
+def _waits(who: int, world: GlobalState) -> Guard:
     return negate(world.parties[who].over)
 
 
-def _waits_by_choice(who: int, world: World) -> Guard:
+def _waits_by_choice(who: int, world: GlobalState) -> Guard:
     return properties.could_have_sent(world.parties[who])
 
 
-def _has_letter(channel: Channel, world: World) -> Guard:
+def _has_letter(channel: Channel, world: GlobalState) -> Guard:
     return any_of([guard for _, _, guard in properties.pending(world, channel)])
 
 
-def _has_passed_letter(channel: Channel, world: World) -> Guard:
+def _has_passed_letter(channel: Channel, world: GlobalState) -> Guard:
     return any_of(
         [both(g, properties.was_passed(party, letter)) for party, letter, g in properties.pending(world, channel)]
     )
@@ -74,7 +74,7 @@ def _reads(channel: Channel, move: Move) -> bool:
 class Starvation:
     """Of a complete walk."""
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: StubbornSetSearch) -> None:
         self._walk, self._proof = walk, walk.proof
         self._into: dict[Node, list[tuple[Node, Edge]]] = defaultdict(list)
         for node in walk.nodes:
@@ -136,12 +136,12 @@ class Starvation:
     def _hopeless(self, debt: Debt, owed: dict[Node, Guard]) -> list[Node]:
         """The worlds from which no way settles the debt, whatever the values."""
         todo = [n for n, guard in owed.items() if guard is not True or any(debt.settles(e.move) for e in n.edges)]
-        hopeful = set(todo)
+        optimistic = set(todo)
         for node in todo:
-            news = {before for before, _ in self._into[node]} - hopeful
-            hopeful |= news
+            news = {before for before, _ in self._into[node]} - optimistic
+            optimistic |= news
             todo += news
-        return [node for node in owed if node not in hopeful]
+        return [node for node in owed if node not in optimistic]
 
     def _chart(self, debt: Debt, hopeless: list[Node]) -> Chart | None:
         """A run to such a world: if it can be had, to one in the loop that the others keep to."""

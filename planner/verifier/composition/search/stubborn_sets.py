@@ -19,7 +19,7 @@ from planner.model.logic.formulas import Guard, Value, all_of, any_of, both, neg
 from planner.verifier.composition import properties
 from planner.verifier.composition.context import Proof
 from planner.verifier.composition.product.dependencies import Rethink
-from planner.verifier.composition.product.state import World
+from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.replay import Rehearsal
 from planner.verifier.composition.search.subsumption import Region, idle_fluents
@@ -43,7 +43,7 @@ class Edge(NamedTuple):
 class Node:
     """`put_off` holds the parties that may have a move here and have not been let to make it."""
 
-    world: World
+    world: GlobalState
     region: Region
     parent: Node | None = None
     move: Move | None = None
@@ -60,7 +60,7 @@ class Node:
         return [(move, True) for move in [*[node.move for node in self.lineage() if node.move][::-1], *more]]
 
 
-class Walk:
+class StubbornSetSearch:
     def __init__(self, proof: Proof) -> None:
         self.proof, self.network = proof, proof.network
         self.idle = idle_fluents(proof.roles)
@@ -114,7 +114,7 @@ class Walk:
                 return
         self.proof.look(properties.at_rest(node.world), given, node.history)
 
-    def _stubborn_sets(self, world: World, moves: list[list[Move]], first: int | None) -> list[set[int]]:
+    def _stubborn_sets(self, world: GlobalState, moves: list[list[Move]], first: int | None) -> list[set[int]]:
         """The smallest first. Among equals, a party that is behind with its reading, which keeps the queues short."""
         awaited = [self.proof.topology.awaits(world, who) for who in range(len(moves))]
         backlog = [0] * len(moves)

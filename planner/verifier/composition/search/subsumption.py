@@ -11,16 +11,16 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown
 from planner.model.semantics.context import conditions, programs
-from planner.symbolic.cfa.builder import Subject
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.checking.block_encoding import is_value
 from planner.verifier.composition.context import Proof
-from planner.verifier.composition.product.state import Party, World
+from planner.verifier.composition.product.state import GlobalState, Party
 
 
 class Region:
     """A world for all the values that `given` allows. Worlds of one `shape` differ only in what fills its holes."""
 
-    def __init__(self, world: World, given: Sequence[Guard], idle: Container[Key] = ()) -> None:
+    def __init__(self, world: GlobalState, given: Sequence[Guard], idle: Container[Key] = ()) -> None:
         self.given = given
         self.holes: list[Value] = []
         parties = [
@@ -90,7 +90,7 @@ def _facts(party: Party, idle: Container[Key]) -> list[tuple[Struct, Guard]]:
     return [pair for (kind, key), bucket in buckets if kind != 1 or key not in idle for pair in bucket.facts.items()]
 
 
-def idle_fluents(roles: Sequence[Subject]) -> set[Key]:
+def idle_fluents(roles: Sequence[Problem]) -> set[Key]:
     """Those that a step can gain, and that stand nowhere else in any role. Worlds may differ in them unnoticed."""
     gained: set[Key] = set()
     elsewhere: list[Term] = []
