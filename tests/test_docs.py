@@ -24,8 +24,8 @@ import pytest
 
 from planner.cli import COMMANDS
 from planner.cli.app import start
+from tests.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("specs/**/*.md")])
 BLOCK = re.compile(r"^(?:<!-- (file|not run): ([^\n]*?) -->\n+)?```(\w*)[^\n]*\n(.*?)^```$", re.M | re.S)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.M)

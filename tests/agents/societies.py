@@ -6,8 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-SPECS = Path(__file__).parents[2] / "specs"
-
 
 class Story(NamedTuple):
     status: int

@@ -3,9 +3,9 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.paths import ROOT
+
 CINEMA = ROOT / "specs/cinema/pa.dylog"
 DYLOG = [sys.executable, "-m", "planner"]
 

@@ -1,7 +1,6 @@
 """The judge and both step functions give the answers that the cases state, so they can be trusted with random specs."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,8 @@ from tests.differential import judge
 from tests.differential.reference.game import Reference
 from tests.differential.stepping import Model
 from tests.differential.walk import walk
+from tests.paths import CASES
 
-CASES = Path(__file__).parent.parent / "cases"
 TOO_MANY_VALUES = {"running_total", "sensed_value"}
 FINITE = sorted(p for p in CASES.glob("*/*.dylog") if p.parent.name != "errors" and p.stem not in TOO_MANY_VALUES)
 

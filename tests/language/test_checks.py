@@ -1,12 +1,11 @@
 import json
-from pathlib import Path
 
 import pytest
 
 from planner.language import load, load_text
 from planner.model.diagnostics import DylogError
+from tests.paths import CASES
 
-CASES = Path(__file__).parent.parent / "cases"
 FOUND_WHILE_STEPPING = ("contradictory_effects", "inconsistent_beliefs")
 CARD = "input card: text. query q: do send(self, shop, $card) "
 

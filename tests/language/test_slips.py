@@ -1,14 +1,11 @@
 """Each name in each property of the examples is misspelt in turn, and the spec must then be refused."""
 
-from pathlib import Path
-
 import pytest
 
 from planner.language import load, load_text
 from planner.language.syntax.lexer import within
 from planner.model.diagnostics import DylogError
-
-SPECS = Path(__file__).parents[2] / "specs"
+from tests.paths import SPECS
 
 
 def is_accepted(text, path):

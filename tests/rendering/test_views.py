@@ -10,7 +10,8 @@ from planner.analysis.views.disclosure_matrix import who_learns
 from planner.analysis.views.protocol_map import map_protocol
 from planner.analysis.views.step_beliefs import moments
 from planner.rendering.pictures.protocol_graph import protocol_diagram
-from tests.cli.running import CINEMA, ROOT, dylog
+from tests.cli.running import CINEMA, dylog
+from tests.paths import ROOT
 from tests.rendering.samples import needs_dot
 
 CHECKOUT = ROOT / "specs/checkout/checkout.dylog"

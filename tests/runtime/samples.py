@@ -7,8 +7,8 @@ import planner
 from planner.language import parse_term
 from planner.model.logic.terms import Struct
 from planner.runtime.core.step_cache.runner import PractisedRole
+from tests.paths import SPECS
 
-SPECS = Path(__file__).parents[2] / "specs"
 PA = (SPECS / "cinema/pa.dylog").read_text("utf-8")
 CINEMA = (SPECS / "cinema/click_ticket.dylog").read_text("utf-8")
 CARD = "4111111111111111"

@@ -20,6 +20,7 @@ from planner.runtime.journal.entries import Answered
 from planner.runtime.journal.store import Journal
 from planner.runtime.transports.peers import is_loopback
 from tests.cli.running import DYLOG
+from tests.paths import SPECS
 from tests.runtime import stubs
 from tests.runtime.samples import (
     ASKER,
@@ -28,7 +29,6 @@ from tests.runtime.samples import (
     MESSAGES,
     PA,
     SHOP,
-    SPECS,
     impatient,
     plan_file,
     planned,

@@ -15,20 +15,9 @@ import pytest
 
 import planner
 from planner.runtime.journal.store import Journal
+from tests.paths import SPECS
 from tests.runtime import stubs
-from tests.runtime.samples import (
-    ASKER,
-    BUYER,
-    CARD,
-    MESSAGES,
-    PURCHASE,
-    SHOP,
-    SPECS,
-    impatient,
-    plan_file,
-    role_of,
-    write,
-)
+from tests.runtime.samples import ASKER, BUYER, CARD, MESSAGES, PURCHASE, SHOP, impatient, plan_file, role_of, write
 from tests.runtime.stubs import HANG_UP, free_port, post, says
 
 SAMPLE = Path(__file__).parent / "journal-v1.db"

@@ -16,7 +16,8 @@ from planner.runtime.core.plan_runner import Move, PlanRunner
 from planner.runtime.core.step_cache.runner import PractisedRole
 from planner.runtime.wire import term_python
 from tests.differential.generator.specs import random_spec
-from tests.runtime.samples import CINEMA, MESSAGES, SPECS, planned, term
+from tests.paths import SPECS
+from tests.runtime.samples import CINEMA, MESSAGES, planned, term
 
 NUMBERS = [-1, 0, 1, 2, 3, 4, 500, 1000, 1001, 2**64 + 1, -(10**400)]
 TEXTS = ["a", "b", "card", "x", ""]

@@ -10,7 +10,8 @@ import pytest
 
 import planner
 from planner import Compound, DylogError, Name
-from tests.runtime.samples import BOOKING, BUYER, CARD, MESSAGES, PA, SPECS, impatient, plan_file, planned, write
+from tests.paths import SPECS
+from tests.runtime.samples import BOOKING, BUYER, CARD, MESSAGES, PA, impatient, plan_file, planned, write
 
 CASH = SPECS / "cinema/cash.replies"
 TYPED = f"""agent me. input n: 1..9. input colour: [red, green]. input gift: bool. input note: text. {MESSAGES}

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 import pytest
 
 import planner
-from tests.runtime.samples import BOOKING, MESSAGES, PA, SPECS, plan_file, planned, write
+from tests.paths import SPECS
+from tests.runtime.samples import BOOKING, MESSAGES, PA, plan_file, planned, write
 from tests.runtime.stubs import eventually, free_port
 
 FOREIGN = SPECS / "cinema/foreign"

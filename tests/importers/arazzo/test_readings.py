@@ -1,0 +1,190 @@
+"""Where runners or readers may differ on what a workflow sends, no `holds` rests on one reading."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.importers.arazzo.support import action, asked, parameter, policy, reached, schema, step, workflow, write
+
+
+def nested(name, **given):
+    return {"stepId": name, "workflowId": name, "parameters": [parameter(None, *pair) for pair in given.items()]}
+
+
+@pytest.mark.parametrize(
+    "early",
+    [
+        [step("order", "$steps.charge.outputs.c")],
+        [nested("inner", card="$steps.charge.outputs.c")],
+        [step("login", outputs={"c": "$steps.charge.outputs.c"}), step("order", "$steps.login.outputs.c")],
+    ],
+)
+def test_a_runner_may_move_a_step_after_the_one_that_it_reads(dylog, run, server, early):
+    late = step("charge", outputs={"c": "$inputs.card"})
+    write(workflow(*early, late), workflow(step("order", "$inputs.card"), name="inner"))
+    assert asked(dylog, "shop:card") == ["unknown"]
+    assert (run("--workflow=main").status, server.calls) == (2, [])
+
+
+def test_a_runner_may_keep_the_outputs_of_a_workflow_that_it_ran_earlier(dylog):
+    first = workflow(step("login"), name="first", outputs={"c": "$inputs.card"})
+    reads = workflow(step("order", "$workflows.first.outputs.c"))
+    for more, verdict in [({}, "unknown"), ({"dependsOn": ["first"]}, "fails")]:
+        write(first, reads | more)
+        assert asked(dylog, "shop:card") == [verdict]
+
+
+def test_a_step_may_read_the_one_that_its_retry_runs(dylog):
+    order = step("order", "$steps.login.outputs.t", onFailure=[action("retry", stepId="login")])
+    write(workflow(order, step("login", "$inputs.card", outputs={"t": "$response.body"})))
+    assert asked(dylog, "shop:card") == ["holds"]
+
+
+@pytest.mark.parametrize("on", ["onSuccess", "onFailure"])
+def test_with_no_criteria_an_error_may_count_either_way(dylog, on):
+    order = step("order", **{on: [action("goto", "$statusCode == 500", stepId="note")]})
+    del order["successCriteria"]
+    write(workflow(order, step("ship", onSuccess=[action("end")]), step("note", "$inputs.card")))
+    assert reached(dylog) == {"card": {"note"}}
+    assert "has no `successCriteria`" in dylog("check", "w.yaml").err
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        {"c": {"$inputs.card": None}},  # how YAML reads `c: {$inputs.card}`
+        {"{$inputs.card}": 1},
+        "$response.body#/id-{$inputs.card}",
+    ],
+)
+def test_an_expression_in_an_odd_place_is_not_overlooked(dylog, payload):
+    write(workflow(step("order", payload)))
+    assert asked(dylog, "shop:card", "Bank:card") == ["unknown", "holds"]
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        {"context": "$inputs.mode", "selector": "div", "card": "$inputs.card"},
+        {"context": "$inputs.mode", "selector": "/a", "type": "$inputs.card"},
+        '{"a": "{$inputs.card}", "a": "{$inputs.mode}"}',
+    ],
+)
+def test_no_part_of_a_payload_is_dropped(dylog, run, server, payload):
+    write(workflow(step("order", payload)))
+    assert reached(dylog) == {"card": {"order"}, "mode": {"order"}}
+    assert run(card="c4rd", mode="m").status == 0 and "c4rd" in server.requests[0].body
+
+
+def test_a_parameter_that_is_given_twice_is_refused(dylog):
+    twice = [parameter("query", "tag", "$inputs.card"), parameter("query", "tag", "x")]
+    write(workflow(step("order", parameters=twice)))
+    done = dylog("verify", "w.yaml", "--never-learns=shop:card")
+    assert done.status == 2 and "`tag` is given twice" in done.err
+
+
+@pytest.mark.parametrize("read, verdict", [("", "fails"), (" and more", "unknown")])
+def test_a_nested_workflow_may_read_its_callers_undeclared_input(dylog, read, verdict):
+    inner = workflow(step("order", f"$workflows.main.inputs.pin{read}"), name="inner")
+    write(workflow(step("charge", "$inputs.pin"), nested("inner")), inner)
+    assert asked(dylog, "shop:pin") == [verdict]
+
+
+def test_a_workflow_that_is_jumped_to_has_all_the_inputs(run, dylog, server):
+    jump = action("goto", workflowId="other", parameters=[parameter(None, "mode", "new")])
+    picked = [{"context": "$inputs", "selector": f"$.{name}", "type": "jsonpath"} for name in ("card", "mode")]
+    other = workflow(step("note", picked), step("login", "$inputs"), name="other", inputs={})
+    write(workflow(step("charge", onSuccess=[jump])), other)
+    assert asked(dylog, "shop:card", "shop:mode") == ["fails", "holds"]
+    assert run("--workflow=main", card="c", mode="old").status == 0
+    assert [request.json for request in server.requests[1:]] == [["c", "new"], {"card": "c", "mode": "new"}]
+
+
+def test_a_step_may_hand_on_the_outputs_of_the_workflow_that_it_calls(dylog):
+    inner = workflow(step("login"), name="inner", outputs={"c": "$inputs.card"})
+    write(workflow(nested("inner", card="$inputs.card"), step("order", "$steps.inner.outputs.c")), inner)
+    assert asked(dylog, "shop:card") == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    "sent, read",
+    [
+        (parameter("querystring", "q", "c={$inputs.card}"), "$request.query.c"),
+        (parameter("cookie", "c", "$inputs.card"), "$request.header.Cookie"),
+    ],
+)
+def test_a_request_may_be_read_back_by_another_name(dylog, sent, read):
+    write(workflow(step("charge", parameters=[sent], outputs={"o": read}), step("note", "$steps.charge.outputs.o")))
+    assert reached(dylog) == {"card": {"charge", "note"}}
+
+
+@pytest.mark.parametrize(
+    "kind, ends",
+    [({"anyOf": [{"type": "integer"}, {"const": "all"}]}, "$inputs.n != 'all'"), ("integer", "$inputs.n")],
+)
+def test_a_test_of_an_input_is_not_settled_too_soon(dylog, run, server, kind, ends):
+    inputs = schema(n=kind, card="string") | {"required": ["n"]}
+    write(workflow(step("login", onSuccess=[action("end", ends)]), step("note", "$inputs.card"), inputs=inputs))
+    assert reached(dylog) == {"card": {"note"}}
+    assert (run(n=0 if kind == "integer" else '"all"').status, server.calls) == (0, ["login", "note"])
+
+
+@pytest.mark.parametrize("who", [{"type": "object"}, schema(name="string") | {"additionalProperties": True}])
+def test_a_question_covers_a_workflow_that_sends_the_field_inside_its_object(dylog, who):
+    named = workflow(step("charge", "$inputs.who.card"), inputs=schema(who=schema(card="string")))
+    write(named, workflow(step("order", "$inputs.who"), name="whole", inputs=schema(who=who)))
+    assert dylog("verify", "w.yaml", "--json", "--never-learns=shop:who.card").verdicts == ["holds", "fails"]
+
+
+def test_a_question_covers_a_source_of_that_name_in_another_document(dylog):
+    Path("lib").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir("lib")
+        write(workflow(step("order", "$inputs.card"), name="buy"))
+    call = nested("buy", card="$inputs.card") | {"workflowId": "$sourceDescriptions.lib.buy"}
+    write(workflow(call), sources=[{"name": "lib", "url": "lib/w.yaml", "type": "arazzo"}])
+    assert asked(dylog, "shop:card", "Bank:card") == ["fails", "holds"]
+    assert "shop and lib.shop are separate parties, though they have one name" in dylog("flows", "w.yaml").out
+
+
+@pytest.mark.parametrize("file, shared", [("shop.json", "description"), ("copy.json", "host")])
+def test_a_verdict_says_so_if_two_sources_may_be_one_party(dylog, file, shared):
+    api = {"servers": [{"url": "https://api.example/v1"}]}
+    write(workflow(step("order", "$inputs.card")), api=api, sources=[{"name": "twin", "url": file}])
+    Path("copy.json").write_text(Path("shop.json").read_text().replace("v1", "v2"))
+    printed = dylog("verify", "w.yaml", "--never-learns=twin:card").out
+    assert f"shop and twin are separate parties, though they have one {shared}" in " ".join(printed.split())
+    assert printed.count("separate parties") == 1
+
+
+def test_a_policy_does_not_count_an_operation_that_a_step_may_call_by_its_path(dylog):
+    again = {"stepId": "again", "operationPath": "{$sourceDescriptions.Bank.url}#/paths/~1charge/post"}
+    write(workflow(step("charge", name="pay"), again))
+    asks = ["never called_twice(charge)", "never called_twice(pay)"]
+    assert policy(dylog, *asks).verdicts == ["fails", "holds"]
+    Path("Bank.json").unlink()
+    assert policy(dylog, *asks).verdicts == ["unknown", "holds"]
+
+
+def test_one_variable_of_the_environment_does_not_fill_two_inputs(run, server, monkeypatch):
+    write(workflow(step("charge", "$inputs.key"), step("order", "$inputs.Key"), inputs={}))
+    monkeypatch.setenv("DYLOG_INPUT_KEY", "for the bank")
+    done = run()
+    assert (done.status, server.calls) == (2, []) and "DYLOG_INPUT_KEY could mean" in done.err
+
+
+def test_hides_does_not_overlook_a_criterion_that_reads_an_echo(dylog):
+    ends = [action("end", "$response.body#/c == $inputs.mode")]
+    write(workflow(step("charge", "$inputs.card", onSuccess=ends), step("order")))
+    assert policy(dylog, "hides $card from shop").verdicts == ["holds"]
+    assert dylog("verify", "p.dylog", "--json", "--echoes=Bank").verdicts != ["holds"]
+
+
+def test_a_policy_does_not_lose_an_input_that_another_workflow_splits_otherwise(dylog, run, server):
+    named = workflow(step("charge", "$inputs.who.card"), inputs=schema(who=schema(card="string")))
+    write(named, workflow(step("order", "$inputs.who"), name="whole", inputs=schema(who="object")))
+    policy(dylog, "sometimes completed", program="main; whole")
+    dylog("plan", "p.dylog", "-o", "plan.json")
+    assert run(file="plan.json", who='{"card": "c"}').status == 0 and server.requests[1].json == {"card": "c"}
+    assert policy(dylog, "never learns(shop, $who_card)", program="main; whole").verdicts == ["unknown"]
+    assert policy(dylog, "never learns(shop, $who_card)").verdicts == ["holds"]
