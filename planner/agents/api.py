@@ -23,7 +23,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
-from planner.model.semantics.context import Needs
+from planner.model.semantics.context import TrackedHistory
 from planner.runtime.core.conversation import Message
 from planner.runtime.inputs import from_python
 from planner.runtime.setup import connect
@@ -181,7 +181,7 @@ class Agent:
 
 def _untracked(mind: AgentState, asked: Condition) -> list[str]:
     """What the condition reads and the state does not hold, so that False would be no answer."""
-    theory, kept, needed = mind.theory, mind.machine.context.needs, Needs(mind.theory, mind.query, [asked])
+    theory, kept, needed = mind.theory, mind.machine.context.needs, TrackedHistory(mind.theory, mind.query, [asked])
     parts = [part for term in terms_in(asked) for part in structs(term)]
     timeless = set(agent_rules.TIMELY) - time_read(theory, mind.query)
     found = [f"`{part.name}`" for part in parts if part.key in timeless]

@@ -15,7 +15,7 @@ from planner.model.ast.theory import AFTER, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
-from planner.model.results import Conformance, Deed, Logged
+from planner.model.results import Conformance, EntryKind, Logged
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.trace_conformance import conformance
@@ -29,7 +29,7 @@ class Log(NamedTuple):
     entries: list[Logged]
     as_sent: bool
     unit: str  # what the number of an entry counts
-    omits: frozenset[Deed]  # the kinds of step that may have happened without a trace in it
+    omits: frozenset[EntryKind]  # the kinds of step that may have happened without a trace in it
 
 
 class _Record(msgspec.Struct):
@@ -57,7 +57,7 @@ def read_log(path: str, theory: Theory, as_sent: bool = False) -> Log:
     return Log(kept, as_sent, unit, _omissions(entries, as_sent, is_trace=unit == "event"))
 
 
-def _omissions(entries: list[Logged], as_sent: bool, is_trace: bool) -> frozenset[Deed]:
+def _omissions(entries: list[Logged], as_sent: bool, is_trace: bool) -> frozenset[EntryKind]:
     """A trace of dylog's own leaves nothing out, but that of a society does not say whose a step is."""
     if is_trace and not as_sent:
         return frozenset()

@@ -15,7 +15,7 @@ from planner.model.results import Report
 from planner.prover.mdp.optimize import check_chances
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import SAFETY, Search
+from planner.verifier.counterexample_search import SAFETY, CounterexampleSearch
 
 _CHECK_SECONDS, _HINT_SECONDS = 10, 3
 
@@ -43,6 +43,6 @@ def check(theory: Theory) -> None:
     for query in theory.queries.values():
         with suppress(Undecided, RecursionError):
             subject, budget = Problem(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
-            graph = Search(subject, explore(subject, budget), budget).graph
+            graph = CounterexampleSearch(subject, explore(subject, budget), budget).graph
             if query.minimize_cost:
                 check_chances(graph, budget)

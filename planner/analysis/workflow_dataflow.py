@@ -29,7 +29,7 @@ from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Location
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import SPURIOUS, Search
+from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
 from planner.verifier.replay import Moment, Replay
 
 
@@ -130,7 +130,7 @@ def _asking(query: Query) -> Query:
 
 def _carried(event: Event) -> Iterator[tuple[_Carried, Guard]]:
     for position, argument in enumerate(event.term.args[2:] if event.kind == "send" else ()):
-        for origin, guard in provenance.behind(argument):
+        for origin, guard in provenance.origins_of(argument):
             if origin.name == GIVEN or origin is not provenance.of_sender(event.term.args[1]):
                 yield _Carried(event.term.name, position, origin), guard
 
@@ -161,7 +161,7 @@ def _search(subject: Problem, budget: Budget, seen: dict[_Carried, str | None]) 
     for edge in graph.edges:
         for carried, guard in _carried(edge.event) if edge.event else ():
             possible.setdefault(edge.source, []).append((carried, both(edge.guard, guard)))
-    search = Search(subject, graph, budget, [guard for found in possible.values() for _, guard in found])
+    search = CounterexampleSearch(subject, graph, budget, [guard for found in possible.values() for _, guard in found])
     replays = _Replays(subject)
     while marks := {
         location: guard

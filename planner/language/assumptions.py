@@ -22,7 +22,7 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
     entries: dict[tuple[int, object], Diagnostic] = {}
     for about, entry in (entry for step, span in reach.steps.items() for entry in _entries(reach, step, span)):
         entries.setdefault(about, entry)
-    for layer in (_Reach(theory, outline.body) for outline in agent_rules.outlines(theory)):
+    for layer in (_Reach(theory, outline.body) for outline in agent_rules.as_clauses(theory)):
         for about, entry in (entry for step, span in layer.steps.items() for entry in _entries(layer, step, span)):
             if about[0] <= _AT_THE_GATE:
                 entries.setdefault(about, entry)

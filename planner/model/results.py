@@ -36,7 +36,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class WitnessPair:
     """For `hides`: a run under another value, and in each run the first event that the observer can tell by.
 
     An index equal to the length of the run stands for its end.
@@ -56,7 +56,7 @@ class Verdict:
     span: Span | None = None
     run: Run | None = None
     reason: str | None = None
-    contrast: Contrast | None = None
+    contrast: WitnessPair | None = None
 
     def __bool__(self) -> bool:
         return self.verdict == "holds"
@@ -90,7 +90,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Odds:
+class Probability:
     """The chance of a `sometimes`, or of an ending, whose `text` is its last step. Inputs may leave it a range."""
 
     kind: Literal["ending", "sometimes"]
@@ -112,26 +112,26 @@ class Planning:
     report: Report | None = None
     reason: str | None = None
     expected_cost: float | None = None
-    chances: tuple[Odds, ...] = ()
+    chances: tuple[Probability, ...] = ()
     stats: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:
         return self.status == "found"
 
 
-Deed = Kind | Literal["set aside", "drop", "refuse", "wait", "decide", "end", "dead end"]
+EntryKind = Kind | Literal["set aside", "drop", "refuse", "wait", "decide", "end", "dead end"]
 """A party sets aside a late message, drops one by a `told` rule, and refuses one that it cannot take. It chooses to
 wait where it could do something else, and it decides at a `branch` or `let` of its plan."""
 
 
 class Entry(NamedTuple):
     party: str
-    deed: Deed
+    deed: EntryKind
     event: Event | None
 
 
 @dataclass(frozen=True)
-class Chart(Run):
+class SequenceChart(Run):
     """`events` has each message once, where it is sent. An input's name is followed by ` of ` and its party."""
 
     parties: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ from typing import Any
 
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic.printing import show
-from planner.model.results import Chart, Planning, Report, Run, Verdict
+from planner.model.results import Planning, Report, Run, SequenceChart, Verdict
 
 Record = dict[str, Any]
 
@@ -53,11 +53,11 @@ def _run(run: Run) -> Record:
         notes=[present(text=note, place=full_place(span)) for note, span in run.notes],
         loop=run.loop,
         ended=run.ended,
-        **(_chart(run) if isinstance(run, Chart) else {}),
+        **(_chart(run) if isinstance(run, SequenceChart) else {}),
     )
 
 
-def _chart(chart: Chart) -> Record:
+def _chart(chart: SequenceChart) -> Record:
     steps = [present(party=e.party, deed=e.deed, event=e.event and e.event.text(reveal=True)) for e in chart.entries]
     return {"parties": list(chart.parties), "steps": steps}
 

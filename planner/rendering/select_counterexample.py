@@ -2,7 +2,7 @@
 
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.printing import show
-from planner.model.results import Chart, Report, Verdict
+from planner.model.results import Report, SequenceChart, Verdict
 from planner.rendering.terminal.layout import visible
 from planner.rendering.terminal.verdicts import setting
 
@@ -36,7 +36,7 @@ def replies_file(verdict: Verdict) -> bytes:
     assert run
     comments = [f"{verdict.verdict}: {verdict.text}", *[f"with {setting(run)}"] * bool(setting(run))]
     own = run.events
-    if isinstance(run, Chart):
+    if isinstance(run, SequenceChart):
         own = tuple([e.event for e in run.entries if e.event and e.party == run.parties[0]])
     replies = [
         show(event.term if event.outcome is None else event.outcome, reveal=True)

@@ -62,7 +62,7 @@ class Result:
             raise DylogError(f"the plan has no input called {unknown[0]}")
         wanted = [var for var in t.variables(*terms_in(read)) if var.name != "_"]
         rows = []
-        for _, env in machine.solver(self._state.position.point).solve(read, {}):
+        for _, env in machine.evaluator(self._state.position.point).solve(read, {}):
             found = [(var.name, t.plain(machine.context.resolve(var, env))) for var in wanted]
             rows.append(tuple([(name, value) for name, value in found if not t.flags_of(value)]))
         return [{name: term_python.to_python(value) for name, value in row} for row in dict.fromkeys(rows)]

@@ -24,7 +24,7 @@ SPURIOUS = (
 )
 
 
-def settling(location: Location, prop: Property) -> Guard:
+def target_guard(location: Location, prop: Property) -> Guard:
     """Where a state breaks the property or, for `sometimes`, shows it."""
     if prop.kind == "finishes":
         return location.dead
@@ -36,15 +36,15 @@ def settling(location: Location, prop: Property) -> Guard:
     return negate(truth) if prop.kind == "always" else truth
 
 
-class Search:
+class CounterexampleSearch:
     """Only `roots`, the guards, and what the query's own properties read may be marked.
 
     Making one raises any error in the spec that a run can meet. `doubt` says why the graph may lack some run, so
     that it can refute but not prove.
     """
 
-    def __init__(self, subject: Problem, graph: Graph, budget: Budget, roots: Iterable[Value] = ()) -> None:
-        self.subject, self.graph, self.budget, self._roots = subject, graph, budget, list(roots)
+    def __init__(self, problem: Problem, graph: Graph, budget: Budget, roots: Iterable[Value] = ()) -> None:
+        self.problem, self.graph, self.budget, self._roots = problem, graph, budget, list(roots)
         self.doubt = self._doubt()
 
     @cached_property
@@ -84,12 +84,12 @@ class Search:
 
     def marks(self, props: Iterable[Property]) -> Marks:
         props = list(props)
-        return {location: any_of([settling(location, p) for p in props]) for location in self.graph.locations}
+        return {location: any_of([target_guard(location, p) for p in props]) for location in self.graph.locations}
 
     def replay(self, path: Path) -> list[Moment]:
         with self.budget.timing("replaying"):
             inputs, events = path.ground(self.graph)
-            return Replay(self.subject, inputs).after(events)
+            return Replay(self.problem, inputs).after(events)
 
     def _raise_faults(self) -> None:
         """Raises the error in the spec that a run can meet, if there is one."""

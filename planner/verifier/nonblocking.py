@@ -14,14 +14,14 @@ from planner.symbolic.checking.ranking_functions import Rank, ranks, wrong_sides
 from planner.symbolic.checking.reachability import Path, Reach
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import SPURIOUS, Search
-from planner.verifier.termination import is_left
+from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
+from planner.verifier.termination import always_exits
 from planner.verifier.trace_notes import run_to
 
-_LAPS = (4, 32)
+_ITERATIONS = (4, 32)
 
 
-def hopeless_run(search: Search, budget: Budget) -> Run | None:
+def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     """A run after which no end can be reached, or None if there is none."""
     regions = Regions(budget)
     path = search.find(_unanswerable(search, regions), budget)
@@ -34,7 +34,7 @@ def hopeless_run(search: Search, budget: Budget) -> Run | None:
     raise Undecided(search.doubt or SPURIOUS)
 
 
-def _unanswerable(search: Search, regions: Regions) -> dict[Location, Guard]:
+def _unanswerable(search: CounterexampleSearch, regions: Regions) -> dict[Location, Guard]:
     """Where a plan waits though nothing can come."""
     marks = {}
     for location in search.graph.locations[1:]:
@@ -46,7 +46,7 @@ def _unanswerable(search: Search, regions: Regions) -> dict[Location, Guard]:
 
 
 class _Loop:
-    def __init__(self, search: Search, regions: Regions, component: list[Location]) -> None:
+    def __init__(self, search: CounterexampleSearch, regions: Regions, component: list[Location]) -> None:
         self.search, self.regions, self.component = search, regions, component
         self.heads, self.inside = [location for location in component if location.is_head], set(component)
         self.exits = {location: self._exit(location) for location in component}
@@ -58,16 +58,16 @@ class _Loop:
     def trap(self) -> Path | None:
         """A run to a state from which the loop cannot be left."""
         budget = self.regions.budget
-        for laps in _LAPS:
+        for laps in _ITERATIONS:
             leaving, whole = self.regions.reaching(self.exits, lambda edge: edge.source in self.inside, laps)
             path = self._outside(leaving)
             if whole or path is None:
                 return path
-            if laps == _LAPS[0]:
-                if len(self.heads) == 1 and (path := self._past_the_exit()):
+            if laps == _ITERATIONS[0]:
+                if len(self.heads) == 1 and (path := self._beyond_the_bound()):
                     return path
                 reach = Reach(self.search.graph, (), budget)
-                if self._counts_down(reach) or is_left(reach, self.component, budget.share(0.4)):
+                if self._counts_down(reach) or always_exits(reach, self.component, budget.share(0.4)):
                     return None
         raise Undecided("could not tell whether the plan's loop can always be left; give it a counter or a way out")
 
@@ -85,19 +85,19 @@ class _Loop:
 
     def _descending(self, head: Location, rank: Rank) -> Bdd:
         regions, earlier = self.regions, self.search.graph.values.symbol("int")
-        lower = self._within_a_lap(head, regions.of(rank.falls(Sum.of(earlier))))
+        lower = self._in_one_iteration(head, regions.of(rank.falls(Sum.of(earlier))))
         return regions.substitute(lower, Substitution({earlier: rank.value}), 0)
 
-    def _past_the_exit(self) -> Path | None:
+    def _beyond_the_bound(self) -> Path | None:
         """A run to a side of some test from which no lap leads out, or back to the other side."""
         regions, head = self.regions, self.heads[0]
         for side in wrong_sides(self.component, [*self.search.graph.opening.picks, *head.scope]):
-            escaping = regions.both(regions.of(side), self._within_a_lap(head, regions.of(negate(side))))
+            escaping = regions.both(regions.of(side), self._in_one_iteration(head, regions.of(negate(side))))
             if regions.is_empty(escaping) and (path := self.search.find({head: side}, regions.budget.share(0.3))):
                 return path
         return None
 
-    def _within_a_lap(self, head: Location, back: Bdd) -> Bdd:
+    def _in_one_iteration(self, head: Location, back: Bdd) -> Bdd:
         """The states at a loop's only head from which some replies lead out, or to the head again in `back`."""
         regions, seeds = self.regions, dict(self.exits)
         for edge in [edge for edge in head.incoming if edge.source in self.inside]:

@@ -47,12 +47,12 @@ class Moment:
     ) -> None:
         self.replay, self.point, self.event, self.earlier = replay, point, event, earlier
         self.machine, self.follower = replay.machine, replay.follower
-        self.solver = self.machine.solver(point)
+        self.evaluator = self.machine.evaluator(point)
         self.cursor = cursor
         for _ in range(_MAX_SILENT_NODES):
             if not (self.follower and self.cursor and isinstance(self.node, plans.Branch | plans.Let)):
                 break
-            if not (cases := self.follower.decide(self.solver, self.cursor)):
+            if not (cases := self.follower.decide(self.evaluator, self.cursor)):
                 break
             self.cursor = cases[0][1]
 
@@ -98,7 +98,7 @@ class Moment:
             case plans.Act() | plans.Sense():
                 return not self.follower.perform(self.at, self.cursor)
             case plans.Branch() | plans.Let():
-                return not self.follower.decide(self.solver, self.cursor)
+                return not self.follower.decide(self.evaluator, self.cursor)
         return True
 
     def settles(self, prop: Property) -> bool:
@@ -107,7 +107,7 @@ class Moment:
             return self.is_dead
         if prop.kind == "goal" and not self.ends:
             return False
-        return self.solver.holds(prop.condition) is (prop.kind in ("never", "sometimes"))
+        return self.evaluator.holds(prop.condition) is (prop.kind in ("never", "sometimes"))
 
     def step(self, event: Event) -> Iterator[Moment]:
         for offered in dict.fromkeys(self._offers(event)):

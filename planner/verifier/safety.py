@@ -15,7 +15,7 @@ from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import SPURIOUS, Search
+from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
 from planner.verifier.trace_notes import evidence
 
 Verdicts = dict[Property, Verdict]
@@ -26,33 +26,33 @@ def unknown(prop: Property, reason: object) -> Verdict:
     return Verdict(prop.text, "unknown", prop.span, reason=str(reason))
 
 
-def judge(search: Search, props: Sequence[Property]) -> Verdicts:
+def check(search: CounterexampleSearch, props: Sequence[Property]) -> Verdicts:
     found: Verdicts = {}
     with suppress(Undecided):
-        _together(search, props, found)
+        _check_jointly(search, props, found)
     for prop in props:
         if prop not in found:
             try:
                 last = all(other in found or other is prop for other in props)
                 path = search.shortest(search.marks([prop]), search.budget.share(0.8 if last else 0.4))
-                verdict = _shown(search, path, [prop]).get(prop) if path else _ruled_out(search, prop)
+                verdict = _replayed(search, path, [prop]).get(prop) if path else _ruled_out(search, prop)
                 found[prop] = unknown(prop, search.doubt_about(prop) or SPURIOUS) if verdict is None else verdict
             except Undecided as limit:
                 found[prop] = unknown(prop, limit)
     return found
 
 
-def _together(search: Search, props: Sequence[Property], found: Verdicts) -> None:
+def _check_jointly(search: CounterexampleSearch, props: Sequence[Property], found: Verdicts) -> None:
     """Most properties hold, and one question can say so of them all."""
     while len(rest := [prop for prop in props if prop not in found]) > 1:
         path = search.shortest(search.marks(rest), search.budget.share(0.25))
-        settled = _shown(search, path, rest) if path else {prop: _ruled_out(search, prop) for prop in rest}
+        settled = _replayed(search, path, rest) if path else {prop: _ruled_out(search, prop) for prop in rest}
         if not settled:
             return
         found |= settled
 
 
-def _shown(search: Search, path: Path, props: Sequence[Property]) -> Verdicts:
+def _replayed(search: CounterexampleSearch, path: Path, props: Sequence[Property]) -> Verdicts:
     found: Verdicts = {}
     for moment in [earlier for last in search.replay(path) for earlier in last.history]:
         for prop in props:
@@ -63,7 +63,7 @@ def _shown(search: Search, path: Path, props: Sequence[Property]) -> Verdicts:
     return found
 
 
-def _ruled_out(search: Search, prop: Property) -> Verdict:
+def _ruled_out(search: CounterexampleSearch, prop: Property) -> Verdict:
     if doubt := search.doubt_about(prop):
         return unknown(prop, doubt)
     if prop.kind == "sometimes":
@@ -71,15 +71,15 @@ def _ruled_out(search: Search, prop: Property) -> Verdict:
     return Verdict(prop.text, "holds", prop.span)
 
 
-def judge_by_witness(search: Search, props: Sequence[Property], budget: Budget) -> Verdicts:
+def check_with_witness(search: CounterexampleSearch, props: Sequence[Property], budget: Budget) -> Verdicts:
     """A property that reads forgotten facts gets a graph of its own, which remembers all about one instance of it."""
     found: Verdicts = {}
-    subject, props = search.subject, [prop for prop in props if _wants_witness(search.graph, prop)]
+    problem, props = search.problem, [prop for prop in props if _wants_witness(search.graph, prop)]
     for place, prop in enumerate(props):
-        alone = replace(subject, query=replace(subject.query, properties=(prop,)), witnessing=True)
+        alone = replace(problem, query=replace(problem.query, properties=(prop,)), witnessing=True)
         share = budget.share(1 / (len(props) - place))
         with suppress(Undecided):
-            found |= judge(Search(alone, explore(alone, share), share), [prop])
+            found |= check(CounterexampleSearch(alone, explore(alone, share), share), [prop])
     return {prop: verdict for prop, verdict in found.items() if verdict.verdict != "unknown"}
 
 
@@ -92,13 +92,13 @@ def _wants_witness(graph: Graph, prop: Property) -> bool:
     return unsure or graph.guesses_in([location.truth.get(prop, False) for location in graph.locations])
 
 
-def judge_short_runs(subject: Problem, props: Sequence[Property], budget: Budget) -> Verdicts:
+def check_bounded(problem: Problem, props: Sequence[Property], budget: Budget) -> Verdicts:
     """Unrolls the loops, forgetting nothing. That can show a run; it proves only where every run is short."""
     found: Verdicts = {}
     with suppress(Undecided):
         for horizon in _HORIZONS:
-            search = Search(subject, explore(subject, budget, horizon=horizon), budget)
-            verdicts = judge(search, [prop for prop in props if prop not in found])
+            search = CounterexampleSearch(problem, explore(problem, budget, horizon=horizon), budget)
+            verdicts = check(search, [prop for prop in props if prop not in found])
             found |= {prop: verdict for prop, verdict in verdicts.items() if verdict.verdict != "unknown"}
             if len(found) == len(props) or not any(location.is_horizon for location in search.graph.locations):
                 break

@@ -29,10 +29,10 @@ from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget, OutOfTime
 from planner.symbolic.solver.simplify import atoms_of
 from planner.symbolic.solver.smt import Call, HornClause, write
-from planner.verifier.counterexample_search import SPURIOUS, Search
+from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
 from planner.verifier.trace_notes import run_to
 
-_QUICK_LAPS, _MAX_LAPS = 3, 24
+_QUICK_UNROLLINGS, _MAX_UNROLLINGS = 3, 24
 _REGRESSIONS = 12
 _NO_RANK = (
     "found neither an endless run nor a number that the loop counts down; "
@@ -40,26 +40,28 @@ _NO_RANK = (
 )
 
 
-def endless_run(search: Search, budget: Budget) -> Run | None:
+def endless_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     """A run that goes on for ever, or None if the graph has none."""
     if not search.graph.heads:
         return None
     reach = Reach(search.graph, (), budget)
-    for laps in range(2, _MAX_LAPS):
+    for laps in range(2, _MAX_UNROLLINGS):
         if run := _lasso(search, reach, laps, budget):
             return run
-        if laps == _QUICK_LAPS:
-            loops = [c for c in search.graph.components() if is_cycle(c) and not is_left(reach, c, budget.share(0.3))]
+        if laps == _QUICK_UNROLLINGS:
+            loops = [
+                c for c in search.graph.components() if is_cycle(c) and not always_exits(reach, c, budget.share(0.3))
+            ]
             runs = []
             for component in loops:
                 with suppress(Undecided):
-                    runs.append(_trapped(search, component, budget.share(0.3)))
+                    runs.append(_recurrent_run(search, component, budget.share(0.3)))
             if any(runs) or len(runs) == len(loops):
                 return next(filter(None, runs), None)
     raise Undecided(_NO_RANK)
 
 
-def _lasso(search: Search, reach: Reach, laps: int, budget: Budget) -> Run | None:
+def _lasso(search: CounterexampleSearch, reach: Reach, laps: int, budget: Budget) -> Run | None:
     """A run that is at one head twice, with the same value in all that decides where it goes from there."""
     heads, live = search.graph.heads, reach.encoding.live
     earlier = {s: search.graph.values.symbol(s.kind) for head in heads for s in (reach.at[head], *live[head])}
@@ -86,19 +88,19 @@ def _lasso(search: Search, reach: Reach, laps: int, budget: Budget) -> Run | Non
     return None
 
 
-def _repeating(search: Search, path: Path, stem: int) -> Run | None:
+def _repeating(search: CounterexampleSearch, path: Path, stem: int) -> Run | None:
     """Where the graph guesses or is blind, only the real state coming back shows that the lap can be repeated."""
-    faithful = not search.graph.guesses_in(()) and not any(location.blind for location in search.graph.locations)
+    exact = not search.graph.guesses_in(()) and not any(location.blind for location in search.graph.locations)
     for moment in search.replay(path):
         lap = path.ground(search.graph)[1][stem:]
         repeated = moment.replay.go_on([moment], lap)
-        if faithful or any((m.point.key(), m.cursor) == (moment.point.key(), moment.cursor) for m in repeated):
+        if exact or any((m.point.key(), m.cursor) == (moment.point.key(), moment.cursor) for m in repeated):
             notes = [] if lap else [("the plan goes round in a circle here, without a step", None)]
             return run_to(moment, *notes, loop=stem if lap else None)
     return None
 
 
-def is_left(reach: Reach, component: list[Location], budget: Budget) -> bool:
+def always_exits(reach: Reach, component: list[Location], budget: Budget) -> bool:
     """Whether no run stays in a loop for ever.
 
     That is so if between any two visits of a head some rank falls or some test changes its answer: each of those
@@ -140,32 +142,32 @@ def _reads(test: Guard | Sum, known: dict[Symbol, Symbol]) -> bool:
     return all(symbol in known for symbol in symbols([test]))
 
 
-def _trapped(search: Search, component: list[Location], budget: Budget) -> Run | None:
+def _recurrent_run(search: CounterexampleSearch, component: list[Location], budget: Budget) -> Run | None:
     """Narrows down the states from which a loop can go on. An endless run need not repeat: it may count upwards."""
     regions = Regions(budget)
-    staying, settled = _staying(regions, component, {})
+    staying, settled = _recurrent_set(regions, component, {})
     heads = [location for location in component if location.is_head]
     path = search.find({head: regions.formula(staying[head]) for head in heads}, budget)
     if path is None:
         return None
     blind = any(location.blind for location in component)
     if not blind and not search.graph.guesses_in(()):
-        path = path if settled else _past_the_exit(search, regions, component)
+        path = path if settled else _beyond_the_bound(search, regions, component)
         if path and (moments := search.replay(path)):
             return run_to(moments[0], ("from here the loop can go on for ever", None))
     raise Undecided(SPURIOUS)
 
 
-def _past_the_exit(search: Search, regions: Regions, component: list[Location]) -> Path | None:
+def _beyond_the_bound(search: CounterexampleSearch, regions: Regions, component: list[Location]) -> Path | None:
     head = next(location for location in component if location.is_head)
     for side in wrong_sides(component, [*search.graph.opening.picks, *head.scope]):
-        staying, settled = _staying(regions, component, {head: regions.of(side)})
+        staying, settled = _recurrent_set(regions, component, {head: regions.of(side)})
         if settled and (path := search.find({head: regions.formula(staying[head])}, regions.budget)):
             return path
     return None
 
 
-def _staying(
+def _recurrent_set(
     regions: Regions, component: list[Location], within: dict[Location, Bdd]
 ) -> tuple[dict[Location, Bdd], bool]:
     """At least the states from which the loop can go on `within` some bounds, and whether there are no others."""

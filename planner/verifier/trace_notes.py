@@ -10,7 +10,7 @@ from planner.model.plans import graph as plans
 from planner.model.results import Run
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.store import AWAITED
-from planner.model.semantics.unification import Env, Misuse
+from planner.model.semantics.unification import Env, EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import Obstacle
 from planner.symbolic.cfa.hides_safety_part import UNWRITTEN
@@ -30,34 +30,34 @@ def evidence(moment: Moment, prop: Property) -> Run:
     if prop.condition is None:
         return run_to(moment, *_dead_end(moment))
     explain = _passing if prop.kind in ("never", "sometimes") else _failing
-    return run_to(moment, explain(moment.solver, prop.condition, {}), ended=prop.kind == "goal")
+    return run_to(moment, explain(moment.evaluator, prop.condition, {}), ended=prop.kind == "goal")
 
 
-def _passing(solver: ConditionEvaluator, condition: Condition, env: Env) -> Note:
+def _passing(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> Note:
     if isinstance(condition, Or):
-        return _passing(solver, next(part for part in condition.conditions if solver.solve(part, env)), env)
-    return _note(solver, condition, solver.solve(condition, env)[0][1], "holds")
+        return _passing(evaluator, next(part for part in condition.conditions if evaluator.solve(part, env)), env)
+    return _note(evaluator, condition, evaluator.solve(condition, env)[0][1], "holds")
 
 
-def _failing(solver: ConditionEvaluator, condition: Condition, env: Env) -> Note:
+def _failing(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> Note:
     if isinstance(condition, And):
         solutions = [env]
         for part in condition.conditions:
-            if not (further := [bound for before in solutions for _, bound in solver.solve(part, before)]):
-                return _failing(solver, part, solutions[0])
+            if not (further := [bound for before in solutions for _, bound in evaluator.solve(part, before)]):
+                return _failing(evaluator, part, solutions[0])
             solutions = further
-    if isinstance(condition, Not) and (found := solver.solve(inner := condition.condition, env)):
+    if isinstance(condition, Not) and (found := evaluator.solve(inner := condition.condition, env)):
         last = inner.conditions[-1] if isinstance(inner, And) else None
         if isinstance(last, Not) and "implies" in condition.span.text:
-            return _failing(solver, last.condition, found[0][1])
-        return _passing(solver, inner, env)
-    return _note(solver, condition, env, "does not hold")
+            return _failing(evaluator, last.condition, found[0][1])
+        return _passing(evaluator, inner, env)
+    return _note(evaluator, condition, env, "does not hold")
 
 
-def _note(solver: ConditionEvaluator, condition: Condition, env: Env, verb: str) -> Note:
+def _note(evaluator: ConditionEvaluator, condition: Condition, env: Env, verb: str) -> Note:
     values = []
     for var in t.variables(*terms_in(condition)):
-        value = solver.context.resolve(var, env)
+        value = evaluator.context.resolve(var, env)
         if var.name != "_" and t.is_ground(value):
             shown = "anyone or anything" if t.flags_of(value) & t.GENERIC else show(t.plain(value))
             values.append(f"{var.name} = {shown}")
@@ -70,25 +70,25 @@ def _note(solver: ConditionEvaluator, condition: Condition, env: Env, verb: str)
 def _dead_end(moment: Moment) -> list[Note]:
     at = moment.at
     notes = _plan_is_stuck(moment) if moment.follower and not at.dead_end else []
-    if moment.earlier and moment.event and (objected := moment.machine.objections(moment.earlier.at, moment.event)):
-        message, rule = show(t.plain(moment.event.term)), objected[0][1]
+    if moment.earlier and moment.event and (rejected := moment.machine.rejections(moment.earlier.at, moment.event)):
+        message, rule = show(t.plain(moment.event.term)), rejected[0][1]
         return [(f"dead end: `{message}` is dropped, and no `after` ends the wait: {filters.reason(rule)}", rule.span)]
     if not moment.point.threads and moment.event:
         return [(f"dead end: `{show(t.plain(moment.event.term))}` may come, but the program does not take it", None)]
     if at.finished is True and not at.can_end:
         awaited = [show(t.plain(r)) for entry, _ in moment.point.store.family((AWAITED, None)) for r in entry.args]
         notes.append((f"dead end: the program is over, but `{' | '.join(awaited)}` is still awaited", None))
-    obstacles = dict.fromkeys([_obstacle(moment.solver, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
+    obstacles = dict.fromkeys([_obstacle(moment.evaluator, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
     return [*notes, *obstacles] or [("dead end: the program offers no step here", None)]
 
 
-def _obstacle(solver: ConditionEvaluator, obstacle: Obstacle) -> Note:
+def _obstacle(evaluator: ConditionEvaluator, obstacle: Obstacle) -> Note:
     span, step, condition, env = obstacle
     if condition is None:
         assert isinstance(step, t.Struct)
-        lacking = "clause" if step.key in solver.context.theory.procedures else "`possible` law"
+        lacking = "clause" if step.key in evaluator.context.theory.procedures else "`possible` law"
         return f"dead end: no {lacking} offers anything for `{show(t.plain(step))}`", span
-    why, place = _failing(solver, condition, env)
+    why, place = _failing(evaluator, condition, env)
     if step is None:
         return f"dead end: a test fails: {why}", place
     return f"dead end: `{show(t.plain(step))}` is not possible: {why}", place
@@ -105,6 +105,6 @@ def _plan_is_stuck(moment: Moment) -> list[Note]:
     if isinstance(node, plans.Act | plans.Sense):
         try:
             step = f"does `{show(t.plain(moment.machine.context.resolve(node.event, follower.registers(cursor))))}`"
-        except Misuse:
+        except EvaluationError:
             step = f"does `{show(node.event)}`"
     return [(f"the plan {step} (node {cursor.node}), which the protocol does not allow here", None)]

@@ -103,7 +103,7 @@ class Planned(Model):
         for _ in range(200):
             if not isinstance(self.follower.plan.nodes[cursor.node], plans.Branch | plans.Let):
                 return cursor
-            if not (cases := self.follower.decide(self.machine.solver(point), cursor)):
+            if not (cases := self.follower.decide(self.machine.evaluator(point), cursor)):
                 break
             [(_, cursor)] = cases
         return None

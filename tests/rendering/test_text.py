@@ -2,7 +2,7 @@ import pytest
 
 from planner.model.diagnostics import Diagnostic, Source, Span
 from planner.model.plans.graph import Act, Arm, End, Wait
-from planner.model.results import Contrast, Report, Run, Verdict
+from planner.model.results import Report, Run, Verdict, WitnessPair
 from planner.model.step.events import Event
 from planner.rendering.select_counterexample import replies_file
 from planner.rendering.terminal.diagnostics import diagnostic_lines
@@ -100,7 +100,7 @@ def test_a_long_conversation_keeps_both_ends():
 
 def test_two_runs_stand_side_by_side():
     one, other = Run((ASK, BUSY), {"budget": 1}, ended=True), Run((), {"budget": 2}, ended=True)
-    assert failing(one, Contrast(other, 0, 0))[:4] == [
+    assert failing(one, WitnessPair(other, 0, 0))[:4] == [
         "  with $budget = 1            |   with $budget = 2",
         "* 1. send ask(me, shop, tea)  | *    end",
         "  2. receive busy(shop, me)   |",

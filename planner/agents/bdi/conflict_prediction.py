@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from planner.analysis.load import load_spec
 from planner.language.patterns import may_match
-from planner.model.ast.agent_rules import Acquaintance
+from planner.model.ast.agent_rules import PeerSpec
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
-from planner.model.results import Chart
+from planner.model.results import SequenceChart
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 
@@ -48,13 +48,13 @@ class Foresight:
         # A message that cannot be taken also leaves us waiting, and says more about why.
         for verdict in reversed(Composition([own, *met], Budget(self._timeout)).verdicts()):
             matters = verdict.text in (Fit.NO_DEADLOCK, Fit.TAKEN) and verdict.verdict == "fails"
-            chart = verdict.run if matters and isinstance(verdict.run, Chart) else None
+            chart = verdict.run if matters and isinstance(verdict.run, SequenceChart) else None
             if chart and (found := _blame(chart, plan.theory.agent, met[0].theory.agent)):
                 return found
         return None
 
 
-def _blame(chart: Chart, agent: Struct, peer: Struct) -> Conflict | None:
+def _blame(chart: SequenceChart, agent: Struct, peer: Struct) -> Conflict | None:
     sent = [e.event.term for e in chart.entries if e.party == show(agent) and e.deed == "send" and e.event]
     refused = [t.plain(e.event.term) for e in chart.entries if e.deed in ("refuse", "drop") and e.event]
     has_ended = any(entry.party == show(agent) and entry.deed == "end" for entry in chart.entries)
@@ -67,7 +67,7 @@ def _blame(chart: Chart, agent: Struct, peer: Struct) -> Conflict | None:
     return None if has_ended else Conflict(peer, None, reason)
 
 
-def _role_of(theory: Theory, acquaintance: Acquaintance) -> Problem:
+def _role_of(theory: Theory, acquaintance: PeerSpec) -> Problem:
     span = acquaintance.span
     try:
         peer = load_spec(os.path.join(os.path.dirname(span.source.name), acquaintance.file))

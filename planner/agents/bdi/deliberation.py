@@ -23,7 +23,7 @@ from planner.model.results import Planning
 from planner.model.semantics.store import Bucket, Store
 from planner.model.semantics.unification import Env
 from planner.model.step.continuations import Code, Threads
-from planner.model.step.events import Present
+from planner.model.step.events import ResumePoint
 from planner.runtime.core.plan_runner import PlanRunner
 
 _REMEMBERED_PLANS = 2000
@@ -92,10 +92,10 @@ class Deliberation:
     def options(self) -> list[Aim]:
         """One that has been settled comes back only after its condition has ceased to hold."""
         found: dict[Term, Aim] = {}
-        solver = self._mind.machine.solver(self._mind.point())
+        evaluator = self._mind.machine.evaluator(self._mind.point())
         for desire in self._desires:
             try:
-                for aim in [self._instance(desire, env) for _, env in solver.solve(desire.condition, {})]:
+                for aim in [self._instance(desire, env) for _, env in evaluator.solve(desire.condition, {})]:
                     found.setdefault(aim.name, aim)
             except UNUSABLE as error:
                 self._remarks.append(f"cannot weigh the desire at {desire.span.place}: {why_not(error)}")
@@ -131,10 +131,10 @@ class Deliberation:
         if key not in self._plans:
             if len(self._plans) >= _REMEMBERED_PLANS:
                 self._plans.clear()
-            self._plans[key] = self._plan_from(aim, Present(point, aim.code), sent)
+            self._plans[key] = self._plan_from(aim, ResumePoint(point, aim.code), sent)
         return self._plans[key]
 
-    def _plan_from(self, aim: Aim, present: Present, sent: tuple[Term, ...]) -> PlanRunner | None:
+    def _plan_from(self, aim: Aim, present: ResumePoint, sent: tuple[Term, ...]) -> PlanRunner | None:
         if aim.hides:
             self._remarks.append("cannot plan again: `hides` speaks of whole conversations")
             return None

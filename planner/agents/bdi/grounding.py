@@ -108,7 +108,7 @@ class Grounder:
     def traced(self, proposition: Term) -> Term:
         """With the origins of all the ways in which it was made."""
         first, *others = self._variants.get(proposition) or [proposition]
-        via = provenance.union([pair for other in others for pair in provenance.behind(other)])
+        via = provenance.union([pair for other in others for pair in provenance.origins_of(other)])
         bare = t.peel(first)
         if not isinstance(bare, Struct) or (not t.flags_of(first) & t.TRACED and not via):
             return first
@@ -171,11 +171,11 @@ class Grounder:
         return resolved
 
     def _evaluate(self, site: _Site, condition: Condition) -> None:
-        solver, resolve = _Watching(self._context, self._store), self._context.resolve
+        evaluator, resolve = _Watching(self._context, self._store), self._context.resolve
         try:
-            solutions = solver.solve(condition, site.env)
+            solutions = evaluator.solve(condition, site.env)
         finally:
-            for sought in solver.sought:
+            for sought in evaluator.sought:
                 self._reading.file(_label(sought), site)
         own = t.variables(*terms_in(condition))
         found: dict[object, Env] = {tuple([resolve(var, env) for var in own]): env for _, env in solutions}
@@ -217,7 +217,7 @@ class Grounder:
             return
         sought = self._context.resolve(part.term, env)
         if self._context.unify(sought, proposition, env) is True:
-            self._context.derive(env, len(site.env), provenance.behind(sought))
+            self._context.derive(env, len(site.env), provenance.origins_of(sought))
             self._extend(site, proposition, env, premises=(t.plain(proposition),))
 
     def _conclude(self, site: _Site, head: Term) -> None:

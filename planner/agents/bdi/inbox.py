@@ -114,7 +114,7 @@ class Hearing:
     def _understand(self, message: Message) -> Turn:
         """Each reading has to pass the filter, so that no synonym gets a message past it."""
         mind = self._mind
-        for reading in readings(mind.machine.solver(mind.point()), message.term):
+        for reading in readings(mind.machine.evaluator(mind.point()), message.term):
             is_planned = self._intentions.take(reading, is_literal=reading is message.term)
             if is_planned or self._reactions.resume(reading) or self._reactions.trigger(reading):
                 mind.heard(message)
@@ -123,7 +123,7 @@ class Hearing:
                 return True
             if self._intentions.keeps(message.term):  # the proof judges it as it stands, and when its turn has come
                 return False
-            if objected := mind.machine.objections(*mind.imagine(reading)):
-                yield Dropped(message.term, filters.reason(objected[0][1]))
+            if rejected := mind.machine.rejections(*mind.imagine(reading)):
+                yield Dropped(message.term, filters.reason(rejected[0][1]))
                 return True
         return False

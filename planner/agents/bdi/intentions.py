@@ -142,7 +142,7 @@ class Intentions:
             return True
         # A query that no layer touches does just what was checked and proved of it, as under `dylog run`.
         if position.kind != "wait" and (held.aim.desire or self._is_disturbed):
-            require_local(mind.machine.solver(position.point), position.act)
+            require_local(mind.machine.evaluator(position.point), position.act)
         if position.kind == "wait":
             began, held.waiting = held.waiting is None, position
             if next(self.deadlines(), mind.now + 1) > mind.now:

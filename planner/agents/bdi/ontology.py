@@ -22,9 +22,9 @@ def ontology(store: Store) -> list[Bucket | None]:
     return [store.buckets.get((1, key)) for key in (agent_rules.SYNONYM, agent_rules.SYMMETRIC)]
 
 
-def readings(solver: ConditionEvaluator, message: Struct) -> Iterator[Struct]:
+def readings(evaluator: ConditionEvaluator, message: Struct) -> Iterator[Struct]:
     """The message itself, and then those with the fewest changes first. Its name and its parties stay as they are."""
-    found, seen, dictionary = [message], {message}, _Dictionary(solver)
+    found, seen, dictionary = [message], {message}, _Dictionary(evaluator)
     for reading in found:
         yield reading
         for other in dictionary.inside(reading, 2):
@@ -36,8 +36,8 @@ def readings(solver: ConditionEvaluator, message: Struct) -> Iterator[Struct]:
 
 
 class _Dictionary:
-    def __init__(self, solver: ConditionEvaluator) -> None:
-        self._solver = solver
+    def __init__(self, evaluator: ConditionEvaluator) -> None:
+        self._solver = evaluator
         self._synonyms = cache(self._look_up)
 
     def inside(self, term: Struct, first: int = 0) -> Iterator[Struct]:
@@ -64,7 +64,9 @@ class _Dictionary:
         ]
         words = [self._solver.context.resolve(_WORD, env) for env in solutions]
         return [
-            (bare.name, provenance.behind(word)) for word in words if _is_word(bare := t.plain(word)) and is_named(bare)
+            (bare.name, provenance.origins_of(word))
+            for word in words
+            if _is_word(bare := t.plain(word)) and is_named(bare)
         ]
 
 

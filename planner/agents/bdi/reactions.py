@@ -114,7 +114,7 @@ class Reactions:
 
     def _beginnings(self, rule: Reaction, env: Env, point: Point) -> Iterator[tuple[Threads, Env]]:
         machine = self._mind.machine
-        for _, bound in machine.solver(point).solve(rule.condition, env):
+        for _, bound in machine.evaluator(point).solve(rule.condition, env):
             threads = self._mind.threads(rule.program, bound, point)
             at = machine.options(point._replace(threads=threads))
             if at.order or at.withheld:

@@ -26,17 +26,17 @@ def _secrets(machine: Machine, term: Term) -> set[str]:
     return {name for name, _ in carried_names(machine, Struct("", (term,))) if not name.startswith("from ")}
 
 
-def require_local(solver: ConditionEvaluator, act: Act) -> None:
+def require_local(evaluator: ConditionEvaluator, act: Act) -> None:
     """`check` sees to this where the text shows the flow. Decisions and remembered events hide it from that.
 
     As there, a value does not count just because its sender may be echoing what it was told.
     """
-    context, term = solver.context, act.term
+    context, term = evaluator.context, act.term
     if act.kind == "send" or any(covers(law.head, t.plain(term)) for law in context.theory.locals.get(term.key, ())):
         return
     direct = {origin for part in provenance.traced_parts(term) for origin, _ in part.own}
     direct.update([provenance.of_fluent(fluent) for _, fluent, _ in information_flow.content(context, term)])
-    echoes = {origin for origin, _ in information_flow.told(solver, Var("Anyone"))} - direct
+    echoes = {origin for origin, _ in information_flow.told(evaluator, Var("Anyone"))} - direct
     for origin, _ in information_flow.carried(context, term):
         subject = origin.args[0] if origin.args else None
         is_secret = origin.name == provenance.FLUENT and isinstance(subject, Struct) and subject.key in context.secrets

@@ -17,7 +17,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.semantics.store import AWAITED, Bucket, Store
-from planner.model.semantics.unification import Env, Misuse
+from planner.model.semantics.unification import Env, EvaluationError
 from planner.model.step.continuations import FINISHED, Offer, Threads, close
 from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine
@@ -33,7 +33,7 @@ from planner.runtime.wire.term_json import Malformed
 Turn: TypeAlias = Generator[Deed, None, bool]
 """What a layer does with its turn, and whether it used it."""
 
-UNUSABLE = (DylogError, Undecided, Misuse, RecursionError)
+UNUSABLE = (DylogError, Undecided, EvaluationError, RecursionError)
 """What the model raises where a law cannot be applied to a value. A peer can cause it, so it ends one task alone."""
 
 _AWAITED = (AWAITED, None)
@@ -76,7 +76,7 @@ class AgentState:
         return Point(threads or {}, store, self.serial)
 
     def threads(self, program: Program, env: Env, point: Point | None = None) -> Threads:
-        goal = close(self.machine.solver(point or self.point()), self.machine.code.push(program, {}, FINISHED), env)
+        goal = close(self.machine.evaluator(point or self.point()), self.machine.code.push(program, {}, FINISHED), env)
         assert isinstance(goal, Struct)
         return {goal: True}
 

@@ -45,9 +45,9 @@ class Task:
     def _step(self) -> Turn:
         point = self.mind.point(self.threads)
         at = self.mind.machine.options(point)
-        for objection in at.withheld:
-            assert isinstance(objection.term, Struct)
-            yield from self._stopped(objection.term, filters.reason(objection))
+        for rejection in at.withheld:
+            assert isinstance(rejection.term, Struct)
+            yield from self._stopped(rejection.term, filters.reason(rejection))
         was_stopped = bool(at.withheld)
         for option in at.order:
             if not isinstance(option, Act):
@@ -66,7 +66,7 @@ class Task:
     def _act(self, point: Point, at: Options, act: Act) -> Turn:
         mind = self.mind
         try:
-            require_local(mind.machine.solver(point), act)
+            require_local(mind.machine.evaluator(point), act)
             passed = (
                 None if act.kind == "sense" else mind.let_through(point, at, Event(act.kind, act.term, None, act.span))
             )

@@ -61,7 +61,7 @@ class Facts:
         if goal.key not in self.theory.rules:
             return []
         machine, asked = self._machine, Holds(goal, self.theory.rules[goal.key][0].span)
-        solutions = machine.solver(machine.start().point).solve(asked, {})
+        solutions = machine.evaluator(machine.start().point).solve(asked, {})
         return [[t.plain(machine.context.resolve(var, env)) for var in wanted] for _, env in solutions]
 
     def require_only(self, vocabulary: frozenset[Key], what: str) -> None:

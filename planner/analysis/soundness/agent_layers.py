@@ -119,7 +119,7 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
     if agent_rules.PAST in weighed.reads:  # each step that a rule takes becomes past
         weighed.reads.add(ANYTHING)
     listens = any(reaction.event for reaction in reactions.values())
-    for outline in agent_rules.outlines(theory):
+    for outline in agent_rules.as_clauses(theory):
         footprint, span = Footprint(theory), outline.span
         if (reaction := reactions.get(span)) is None:
             feeds_back = overlap(weighed.reads, footprint.run(outline.body).writes)

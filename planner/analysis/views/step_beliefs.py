@@ -198,7 +198,7 @@ def _walk(follower: Follower, replies: Iterator[Event]) -> Iterator[_Stop]:
     while True:
         yield stop._replace(node=cursor.node)
         if isinstance(follower.plan.nodes[cursor.node], plans.Branch | plans.Let):
-            cases = follower.decide(machine.solver(stop.point), cursor)
+            cases = follower.decide(machine.evaluator(stop.point), cursor)
         else:
             at = machine.options(stop.point)
             if (event := _next_event(follower, at, cursor, replies)) is None:

@@ -7,7 +7,7 @@ from planner.language.messages import closest, one_slip_apart, shown, warning
 from planner.language.patterns import direction, is_named, may_match, structs
 from planner.language.static.occurrences import Index, Use, flat
 from planner.model.ast import theory as n
-from planner.model.ast.agent_rules import outlines
+from planner.model.ast.agent_rules import as_clauses
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term
@@ -88,7 +88,7 @@ def _texts_in(term: Term) -> list[str]:
 def _events(theory: n.Theory) -> dict[Key, list[Struct]]:
     """The steps that some query can reach, and the replies that those can draw."""
     found: dict[Key, list[Struct]] = {}
-    programs = [query.program for query in theory.queries.values()] + [clause.body for clause in outlines(theory)]
+    programs = [query.program for query in theory.queries.values()] + [clause.body for clause in as_clauses(theory)]
     for program in programs:
         for step in (part.term for part in n.parts(program) if isinstance(part, n.Step)):
             if step.key not in found:

@@ -75,7 +75,7 @@ class Index:
         self.actions = {key for key in with_laws if key not in theory.messages} - {n.AFTER}
         heard = [rule.event.key for rule in theory.life.reactions if rule.event] if theory.life else []
         self.events = {*self.actions, *theory.messages, n.AFTER, *heard}
-        self.outlines = list(agent_rules.outlines(theory))
+        self.outlines = list(agent_rules.as_clauses(theory))
         self._facts()
         self._laws()
         self._programs()

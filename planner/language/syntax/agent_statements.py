@@ -19,13 +19,13 @@ class LifeDraft:
         self.abducibles: list[agent_rules.Abducible] = []
         self.inferences: list[agent_rules.Inference] = []
         self.desires: list[agent_rules.Desire] = []
-        self.acquaintances: list[agent_rules.Acquaintance] = []
+        self.acquaintances: list[agent_rules.PeerSpec] = []
         self.boldness: int | None = 1
         self._reconsiders: Span | None = None
 
-    def life(self) -> agent_rules.Life | None:
+    def life(self) -> agent_rules.AgentRules | None:
         parts = self.reactions, self.expiries, self.abducibles, self.inferences, self.desires, self.acquaintances
-        return agent_rules.Life(*parts, self.boldness) if any(parts) or self._reconsiders else None
+        return agent_rules.AgentRules(*parts, self.boldness) if any(parts) or self._reconsiders else None
 
     def _filter(self, read: Reader, tree: Node, head: Node, proviso: Node) -> None:
         rules = self.told if word(tree) == "told" else self.tell
@@ -75,7 +75,7 @@ class LifeDraft:
 
     def _model(self, read: Reader, tree: Node) -> None:
         query = word(tree, 3) if len(tree.children) > 3 else None
-        self.acquaintances.append(agent_rules.Acquaintance(read.text(tree.children[1]), query, read.span(tree)))  # type: ignore[arg-type]
+        self.acquaintances.append(agent_rules.PeerSpec(read.text(tree.children[1]), query, read.span(tree)))  # type: ignore[arg-type]
 
 
 def _by_name(parts: tuple[Node, ...]) -> dict[str, Node]:

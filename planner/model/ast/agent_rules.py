@@ -75,7 +75,7 @@ class Desire:
 
 
 @node
-class Acquaintance:
+class PeerSpec:
     """A peer's spec, by the name of its file."""
 
     file: str
@@ -84,7 +84,7 @@ class Acquaintance:
 
 
 @node
-class Life:
+class AgentRules:
     """`boldness` is how many steps an intention takes between two reconsiderations; None is for all of them."""
 
     reactions: Sequence[Reaction]
@@ -92,7 +92,7 @@ class Life:
     abducibles: Sequence[Abducible]
     inferences: Sequence[Inference]
     desires: Sequence[Desire]
-    acquaintances: Sequence[Acquaintance]
+    acquaintances: Sequence[PeerSpec]
     boldness: int | None
 
     def conclusions(self) -> list[Inference | Abducible]:
@@ -108,7 +108,7 @@ def is_step(theory: Theory, key: Key) -> bool:
     return any(key in table for table in (theory.messages, theory.possible, theory.effects, theory.locals))
 
 
-def outlines(theory: Theory) -> Iterator[Clause]:
+def as_clauses(theory: Theory) -> Iterator[Clause]:
     """Each statement as a clause that binds, reads and does the same, for whatever walks programs."""
     if not (life := theory.life):
         return
@@ -116,20 +116,20 @@ def outlines(theory: Theory) -> Iterator[Clause]:
         event, span = reaction.event, reaction.span
         heard = [Step(event, span)] if event and event.key in theory.messages else []
         body = Choice((*_tests(reaction.until), reaction.program), span)
-        yield _outline(event if event and not heard else t.NIL, [*heard, *_tests(reaction.condition), body], span)
+        yield _clause(event if event and not heard else t.NIL, [*heard, *_tests(reaction.condition), body], span)
     for desire in life.desires:
-        yield _outline(t.NIL, [*_tests(desire.condition), desire.call, *_tests(desire.goal)], desire.span)
+        yield _clause(t.NIL, [*_tests(desire.condition), desire.call, *_tests(desire.goal)], desire.span)
     for rule in life.inferences:
         done = [Step(rule.head, rule.span)] if is_step(theory, rule.head.key) else []
-        yield _outline(t.NIL if rule.forward else rule.head, [*_tests(And(rule.body, rule.span)), *done], rule.span)
+        yield _clause(t.NIL if rule.forward else rule.head, [*_tests(And(rule.body, rule.span)), *done], rule.span)
     for abducible in life.abducibles:
         if is_step(theory, abducible.head.key):
-            yield _outline(abducible.head, [Step(abducible.head, abducible.span)], abducible.span)
+            yield _clause(abducible.head, [Step(abducible.head, abducible.span)], abducible.span)
 
 
 def _tests(condition: Condition | None) -> list[Program]:
     return [Test(condition, condition.span)] if condition else []
 
 
-def _outline(head: Struct, body: list[Program], span: Span) -> Clause:
+def _clause(head: Struct, body: list[Program], span: Span) -> Clause:
     return Clause(head, Seq(tuple(body), span), span)

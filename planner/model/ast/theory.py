@@ -14,8 +14,8 @@ from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic.terms import Key, Struct, Term, Var
 
 if TYPE_CHECKING:
-    from planner.model.ast.agent_rules import Life
-    from planner.model.step.events import Present
+    from planner.model.ast.agent_rules import AgentRules
+    from planner.model.step.events import ResumePoint
 
 T = TypeVar("T")
 
@@ -251,7 +251,7 @@ class Query:
     properties: tuple[Property, ...]  # `finishes` first, then as written
     minimize_cost: bool
     span: Span
-    present: Present | None = None  # where its runs begin, if not at the first state
+    present: ResumePoint | None = None  # where its runs begin, if not at the first state
 
 
 @node
@@ -279,7 +279,7 @@ class Theory:
     warnings: Sequence[Diagnostic] = ()
     told: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
     tell: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
-    life: Life | None = None
+    life: AgentRules | None = None
 
     def query(self, name: str | None = None) -> Query:
         """The query of that name or, with no name, the only one."""

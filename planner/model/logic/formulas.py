@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from math import gcd
 from typing import NamedTuple, TypeAlias
 
-from planner.model.logic.hash_consing import Table
+from planner.model.logic.hash_consing import InternTable
 
 
 class Formula:
@@ -72,7 +72,7 @@ class Sum(NamedTuple):
 Guard: TypeAlias = bool | Formula
 Value: TypeAlias = Guard | Sum
 ZERO = Sum((), 0)
-_table: Table[Formula] = Table()
+_table: InternTable[Formula] = InternTable()
 
 
 def _make(op: str, parts: tuple[Formula, ...], total: Sum = ZERO, modulus: int = 0) -> Formula:

@@ -15,7 +15,7 @@ class _Entry(ref[T]):
     key: Hashable
 
 
-class Table(Generic[T]):
+class InternTable(Generic[T]):
     """The live objects of one class, by key. Entries are weak, so a long-running server does not grow."""
 
     def __init__(self) -> None:

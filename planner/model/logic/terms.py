@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
-from planner.model.logic.hash_consing import Table
+from planner.model.logic.hash_consing import InternTable
 
 if TYPE_CHECKING:
     from planner.model.logic.formulas import Guard, Sum
@@ -41,7 +41,7 @@ class Var:
     """
 
     __slots__ = ("__weakref__", "index", "name")
-    _table: Table[Var] = Table()
+    _table: InternTable[Var] = InternTable()
     flags, depth = OPEN, 0
     name: str
     index: int
@@ -65,7 +65,7 @@ class Struct:
     """An atom such as `akira`, or a compound term such as `price(akira, 12)`."""
 
     __slots__ = ("__weakref__", "args", "depth", "flags", "key", "name")
-    _table: Table[Struct] = Table()
+    _table: InternTable[Struct] = InternTable()
     name: str
     args: tuple[Term, ...]
     key: Key
@@ -105,7 +105,7 @@ class Unknown:
     """
 
     __slots__ = ("__weakref__", "sort", "value")
-    _table: Table[Unknown] = Table()
+    _table: InternTable[Unknown] = InternTable()
     flags, depth = SYMBOLIC, 0
     value: Sum
     sort: Term
@@ -133,7 +133,7 @@ class Traced:
     """
 
     __slots__ = ("__weakref__", "depth", "flags", "own", "value", "via")
-    _table: Table[Traced] = Table()
+    _table: InternTable[Traced] = InternTable()
     value: Term
     own: Origins
     via: Origins

@@ -14,7 +14,7 @@ from planner.model.plans import graph as plans
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.information_flow import carried
-from planner.model.semantics.unification import Env, Misuse
+from planner.model.semantics.unification import Env, EvaluationError
 from planner.model.step import events
 from planner.model.step.events import Event, Options
 from planner.model.step.machine import Machine
@@ -45,19 +45,19 @@ class Follower:
     def resolve(self, term: Term, registers: Env) -> Term:
         try:
             return self.machine.context.resolve(term, registers, keep_types=True)
-        except Misuse as misuse:
-            raise DylogError(Diagnostic(f"in the plan, {misuse}")) from None
+        except EvaluationError as error:
+            raise DylogError(Diagnostic(f"in the plan, {error}")) from None
 
-    def decide(self, solver: ConditionEvaluator, cursor: Cursor) -> list[tuple[Guard, Cursor]]:
+    def decide(self, evaluator: ConditionEvaluator, cursor: Cursor) -> list[tuple[Guard, Cursor]]:
         """Passes a `branch` or a `let`. Where no case holds, the plan has a gap."""
         node, registers = self.plan.nodes[cursor.node], self.registers(cursor)
         if isinstance(node, plans.Let):
             written = registers | {var: self.resolve(term, registers) for var, term in node.values}
             for var, test in node.tests:
-                written[var] = self.machine.context.truth_value(solver.holds(test, registers))
+                written[var] = self.machine.context.truth_value(evaluator.holds(test, registers))
             return [(True, self.move(node.next, written))]
         assert isinstance(node, plans.Branch)
-        guards = [solver.holds(case.guard, registers) for case in node.cases]
+        guards = [evaluator.holds(case.guard, registers) for case in node.cases]
         return [
             (g, self.move(case.next, registers)) for g, case in zip(first_match(guards), node.cases, strict=True) if g
         ]

@@ -13,9 +13,9 @@ from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import information_flow
 from planner.model.semantics.conditions import ConditionEvaluator, total
 from planner.model.semantics.context import Context
-from planner.model.semantics.kd45 import Literal, contradicts, implies, readings, survivors
+from planner.model.semantics.kd45 import Literal, contradicts, implies, normal_forms, weakenings
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
-from planner.model.semantics.unification import Misuse, Unbound
+from planner.model.semantics.unification import EvaluationError, Unbound
 
 
 class Change(NamedTuple):
@@ -34,11 +34,11 @@ Fault = tuple[Guard, Diagnostic]
 def changes(context: Context, guard: Guard, belief: Term, sure: bool, span: Span) -> list[Change]:
     """What gaining or doubting a resolved belief comes to. Nothing changes `done` or a defined predicate."""
     found = []
-    for case in readings(context, belief, {}):
+    for case in normal_forms(context, belief, {}):
         for literal in case.literals:
             fluent = literal.fluent
             if fluent.key in context.theory.private and len(literal.subject) > 1:
-                raise Misuse(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
+                raise EvaluationError(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
             fixed = fluent.key in context.theory.rules or fluent is t.TRUE or fluent is t.FALSE
             if not fixed and not (fluent.key == DONE and len(literal.subject) == 1):
                 found.append(Change(both(guard, case.guard), literal, sure and not literal.weak, span))
@@ -95,7 +95,7 @@ def _drop_opposite(context: Context, store: Store, change: Change) -> None:
             left.append((instance, unless(hit, ConditionEvaluator(context, store).present(exception))))
             store.add(exception, hit)
     for fact, guard in left:
-        for weaker in survivors(fact.name, modes) if guard is not False else ():
+        for weaker in weakenings(fact.name, modes) if guard is not False else ():
             _add(store, Struct(weaker, fact.args), guard)
     if context.unknowns:
         for marker, guard in store.family((FORGOTTEN, None)):
@@ -146,14 +146,16 @@ def _clash(one: Change, other: Change, alike: Guard, what: str) -> Fault:
 
 def first_state(context: Context, store: Store) -> list[Fault]:
     """Fills an empty store, and the context's defaults, from `initially` and `secret`."""
-    solver, stated = ConditionEvaluator(context, store), []
+    evaluator, stated = ConditionEvaluator(context, store), []
     for statement in context.theory.initially:
         try:
-            for guard, env in solver.solve(statement.condition, {}):
+            for guard, env in evaluator.solve(statement.condition, {}):
                 for belief in statement.beliefs:
-                    stated += changes(context, guard, _listed(context.resolve(belief, env)), True, statement.span)
-        except Misuse as misuse:
-            raise misuse.at(statement.span) from None
+                    stated += changes(
+                        context, guard, _require_finite(context.resolve(belief, env)), True, statement.span
+                    )
+        except EvaluationError as error:
+            raise error.at(statement.span) from None
     for secret in context.theory.secrets:
         belief = Struct(t.UNSURE, (Var("Anyone", -1), context.resolve(secret.term, {})))
         stated += changes(context, True, belief, True, secret.span)
@@ -163,31 +165,31 @@ def first_state(context: Context, store: Store) -> list[Fault]:
         if change.sure and t.is_ground(change.literal.fact):
             _add(store, change.literal.fact, change.guard)
             continue
-        fact = _apart(change.literal.fact, index)
-        faults += _general_clashes(solver, change, fact, stated)
+        fact = _rename_apart(change.literal.fact, index)
+        faults += _general_clashes(evaluator, change, fact, stated)
         if change.sure:
             context.defaults.setdefault(family_of(fact), []).append((index, fact, change.guard))
     return faults
 
 
-def _listed(belief: Term) -> Term:
+def _require_finite(belief: Term) -> Term:
     if t.flags_of(belief) & t.GENERIC:
         raise Undecided("the condition of an `initially` holds for endlessly many terms; list them, or drop it")
     return belief
 
 
-def _apart(fact: Struct, index: int) -> Struct:
+def _rename_apart(fact: Struct, index: int) -> Struct:
     """Gives a default variables of its own, which no condition can share."""
     renamed = t.rename(fact, lambda var: Var(f"{var.name} {var.index}", -1 - index))
     assert isinstance(renamed, Struct)
     return renamed
 
 
-def _general_clashes(solver: ConditionEvaluator, change: Change, fact: Struct, stated: list[Change]) -> list[Fault]:
+def _general_clashes(evaluator: ConditionEvaluator, change: Change, fact: Struct, stated: list[Change]) -> list[Fault]:
     faults = []
     for other in stated:
         related = other.sure and family_of(other.literal.fact) == family_of(fact)
         if related and contradicts(other.literal.modes, fact.name):
-            alike = total(solver.unify(Struct(fact.name, other.literal.subject), fact, {}))
+            alike = total(evaluator.unify(Struct(fact.name, other.literal.subject), fact, {}))
             faults.append(_clash(other, change, alike, "the initial beliefs"))
     return [fault for fault in faults if fault[0] is not False]

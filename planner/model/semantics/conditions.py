@@ -25,15 +25,15 @@ from planner.model.logic.formulas import (
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Var, peel
 from planner.model.semantics import information_flow, provenance, tabling
-from planner.model.semantics.kd45 import Literal, implies, readings
+from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of
-from planner.model.semantics.unification import Env, Misuse, Solutions, Unbound, from_sum, need_number, number
+from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound, from_sum, need_number, number
 
 if TYPE_CHECKING:
     from planner.model.semantics.context import Context
 
 MAX_RANGE, MAX_UNKNOWN_RANGE = 20_000, 200
-SETTLED = Struct(t.ANY_OTHER, ("settled",))
+PASSING_WITNESS = Struct(t.ANY_OTHER, ("settled",))
 """The value of a forgotten fact that is known to pass all the tests that follow its look-up."""
 
 
@@ -56,7 +56,7 @@ def _merged(solutions: Solutions) -> Solutions:
     return [(total(list(run)), env) for env, run in groupby(solutions, key=lambda solution: solution[1])]
 
 
-def generalise(term: Term, env: Env) -> Env:
+def with_fresh_constants(term: Term, env: Env) -> Env:
     """Binds each variable of a resolved term to a term unlike any other, which stands for "nearly all"."""
     return env | {var: Struct(t.ANY_OTHER, (var.name, var.index)) for var in t.variables(term)}
 
@@ -87,8 +87,8 @@ class ConditionEvaluator:
             if isinstance(condition, Holds):
                 return self._holds(condition.term, env, doubting)
             return self._compare(condition, env) if isinstance(condition, Compare) else self._flow(condition, env)
-        except Misuse as misuse:
-            raise misuse.at(condition.span) from None
+        except EvaluationError as error:
+            raise error.at(condition.span) from None
 
     def _conjunction(self, parts: Sequence[Condition], env: Env, doubting: bool, given: set[Var]) -> Solutions:
         solutions: Solutions = [(True, env)]
@@ -97,7 +97,7 @@ class ConditionEvaluator:
             for guard, bound in solutions:
                 generic = self._generic_variables(bound) - given
                 if generic and (met := generic.intersection(t.variables(*terms_in(part)))):
-                    found = self._about_nearly_all(part, bound, doubting, met)
+                    found = self._with_generic_witness(part, bound, doubting, met)
                     if found is None:
                         return self._reordered(parts, i, env, doubting, given)
                 else:
@@ -111,9 +111,9 @@ class ConditionEvaluator:
             return set()
         return {var for var in env if t.flags_of(self.context.resolve(var, env)) & t.GENERIC}
 
-    def _about_nearly_all(self, part: Condition, env: Env, doubting: bool, met: set[Var]) -> Solutions | None:
+    def _with_generic_witness(self, part: Condition, env: Env, doubting: bool, met: set[Var]) -> Solutions | None:
         """A term unlike any other is a true witness where it passes. Where it fails, another might not."""
-        if any(peel(self.context.resolve(var, env)) is SETTLED for var in met):
+        if any(peel(self.context.resolve(var, env)) is PASSING_WITNESS for var in met):
             return [(True, env)]
         found = self.solve(part, env, doubting)
         return found if total(found) is True else None
@@ -184,7 +184,7 @@ class ConditionEvaluator:
             return self._looked_up(rows, item, env)
         if not isinstance(item, Var):
             return when(self.context.has_type(item, bare), env)
-        via = provenance.behind(collection)
+        via = provenance.origins_of(collection)
         numbers = self._range(item, need_number(bare.args[0]), need_number(bare.args[1]))
         return [
             (guard, env | {item: provenance.trace(from_sum(n), via=via)}) for guard, n in numbers if guard is not False
@@ -210,35 +210,35 @@ class ConditionEvaluator:
         if isinstance(bare, t.Unknown):
             raise Undecided("a received value is used as a list, whose length is then unknown")
         if bare is not t.NIL:
-            raise Misuse(f"`{show(collection)}` is not a list")
+            raise EvaluationError(f"`{show(collection)}` is not a list")
         return found
 
     def _holds(self, written: Term, env: Env, doubting: bool) -> Solutions:
         belief = self.context.resolve(written, env)
         unbound = t.variables(belief)
         if doubting and not unbound:
-            return when(self._thinkable(belief), env)
+            return when(self._is_not_refuted(belief), env)
         if all(var.name == "_" and var.index > 0 for var in unbound):  # nobody reads what these bind
             return when(total(self.believes(belief, {}, binding=False)), env)
         return self._looked_up(self.believes(belief, env), belief, env)
 
     def _looked_up(self, found: Solutions, pattern: Term, env: Env) -> Solutions:
         """What a look-up binds, among facts or in a list, derives from the rest of its pattern."""
-        via = provenance.behind(pattern)
+        via = provenance.origins_of(pattern)
         for _, bound in found:
             self.context.derive(bound, len(env), via)
         return found
 
-    def _thinkable(self, belief: Term) -> Guard:
+    def _is_not_refuted(self, belief: Term) -> Guard:
         def passes(literal: Literal) -> Guard:
             return negate(total(self._literal(literal.opposite(), {}, False)))
 
-        cases = readings(self.context, belief, {})
+        cases = normal_forms(self.context, belief, {})
         return any_of([all_of([case.guard, *map(passes, case.literals)]) for case in cases])
 
     def believes(self, belief: Term, env: Env, binding: bool = True) -> Solutions:
         found: Solutions = []
-        for guard, bound, literals in readings(self.context, belief, env):
+        for guard, bound, literals in normal_forms(self.context, belief, env):
             solutions = [(guard, bound)]
             for literal in literals:
                 solutions = [
@@ -257,18 +257,18 @@ class ConditionEvaluator:
             return when((fluent is t.TRUE) == literal.positive, env)
         defined = fluent.key in self.context.theory.rules
         if defined and not own and fluent.key in self.context.theory.private:
-            raise Misuse(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
+            raise EvaluationError(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
         two_valued = defined or (own and fluent.key == DONE)
         if not literal.positive if two_valued else literal.weak:
             return self._absent(literal.opposite(), env)
         if defined:
             return tabling.call(self, literal.subject[-1], env)
-        found = self._aware(literal, env, binding) if fluent.key == DONE and literal.positive else []
+        found = self._done(literal, env, binding) if fluent.key == DONE and literal.positive else []
         return found if two_valued else found + self._stored(literal, env, binding)
 
     def _absent(self, literal: Literal, env: Env) -> Solutions:
         """Some instance of the literal does not hold."""
-        generic = generalise(literal.fact, env)
+        generic = with_fresh_constants(literal.fact, env)
         absent = negate(total(self._literal(literal, generic, False)))
         if len(generic) > len(env):
             self.context.met_generic = True
@@ -276,7 +276,7 @@ class ConditionEvaluator:
                 raise Unbound(literal.fact)
         return when(absent, generic)
 
-    def _aware(self, literal: Literal, env: Env, binding: bool) -> Solutions:
+    def _done(self, literal: Literal, env: Env, binding: bool) -> Solutions:
         """What is done is common knowledge between its sender and its receiver."""
         event, agents = provenance.arguments(literal.subject[-1])[0], literal.subject[:-1]
         solutions = self.lookup(Struct(HAPPENED, (event,)), env, binding or bool(agents))
@@ -299,14 +299,14 @@ class ConditionEvaluator:
             if implies(default.name, literal.modes):
                 for fits, bound in self.unify(Struct(default.name, literal.subject), default, env):
                     subject = self.context.resolve(Struct(EXCEPTED, (index, *literal.subject)), bound)
-                    generic = generalise(subject, bound)
+                    generic = with_fresh_constants(subject, bound)
                     self.context.met_generic |= len(generic) > len(bound)
                     kept = unless(both(guard, fits), self.present(self.context.resolve(subject, generic)))
                     if len(generic) > len(bound) and kept is not False:
                         generic = self._read_out(literal.subject[-1], bound, generic)
                     found += when(kept, self._only_new(literal.fact, env, generic))
         if literal.fluent.key == DONE and not literal.positive and found:
-            return [s for g, e in found for s in when(unless(g, total(self._aware(literal, e, False))), e)]
+            return [s for g, e in found for s in when(unless(g, total(self._done(literal, e, False))), e)]
         return found
 
     def _read_out(self, pattern: Term, bound: Env, generic: Env) -> Env:
@@ -350,5 +350,5 @@ class ConditionEvaluator:
                 known = bucket.memo[bare] = any_of_many([both(facts[fact], fits(bare, fact)) for fact in candidates])
             found = when(either(total(found), known), env)
         if self.context.unknowns and (FORGOTTEN, None) in self.store.buckets:
-            found += self.context.unknowns.recall(self, bare, env, binding)
+            found += self.context.unknowns.lookup_abstracted(self, bare, env, binding)
         return found

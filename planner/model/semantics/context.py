@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from planner.model.ast.agent_rules import outlines
+from planner.model.ast.agent_rules import as_clauses
 from planner.model.ast.theory import (
     DONE,
     Condition,
@@ -25,13 +25,13 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics.store import Family
-from planner.model.semantics.symbolic_domain import Unknowns
+from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
 
 
 def programs(theory: Theory, query: Query) -> Iterator[Program]:
     yield from parts(query.program)
-    for clauses in (*theory.procedures.values(), outlines(theory)):
+    for clauses in (*theory.procedures.values(), as_clauses(theory)):
         for clause in clauses:
             yield from parts(clause.body)
 
@@ -50,7 +50,7 @@ def conditions(theory: Theory, query: Query) -> list[Condition]:
     return found + [condition for condition in optional if condition]
 
 
-class Needs:
+class TrackedHistory:
     """What some condition can ask about. The rest of the history would only make states larger."""
 
     def __init__(self, theory: Theory, query: Query, more: Iterable[Condition] = ()) -> None:
@@ -84,7 +84,9 @@ def _unsigned(term: Term) -> Term:
 
 
 class Context(Matcher):
-    def __init__(self, theory: Theory, inputs: Mapping[str, Term], needs: Needs, unknowns: Unknowns | None) -> None:
+    def __init__(
+        self, theory: Theory, inputs: Mapping[str, Term], needs: TrackedHistory, unknowns: SymbolicDomain | None
+    ) -> None:
         super().__init__(theory, inputs, unknowns)
         self.needs = needs
         self.watched = needs.fluents

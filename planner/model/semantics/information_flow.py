@@ -10,7 +10,7 @@ from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
 from planner.model.semantics import provenance
 from planner.model.semantics.store import LAPSED, TOLD
 from planner.model.semantics.symbolic_domain import A_CONTAINER, is_untyped
-from planner.model.semantics.unification import Env, Misuse, Solutions, Unbound, members
+from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound, members
 
 if TYPE_CHECKING:
     from planner.model.semantics.conditions import ConditionEvaluator
@@ -31,7 +31,7 @@ def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple
                 found.append((True, part, denied))
             todo += [(arg, False, False) for arg in reversed(part.args)]
         elif isinstance(part, Unknown) and context.watched:
-            context.ask(part, A_CONTAINER)
+            context.note_shape(part, A_CONTAINER)
             atoms = [Struct(name) for name, arity in context.watched if not arity]
             if not skip and (is_untyped(part) or members(part.sort)):
                 found += [(context.unify(part, atom, {}), atom, denied) for atom in atoms]
@@ -50,35 +50,37 @@ def content(context: Context, event: Struct) -> list[tuple[Guard, Struct, bool]]
 def carried(context: Context, event: Struct) -> Origins:
     """All that a message, or the arguments of an action, hold or derive from."""
     held = [(provenance.of_fluent(fluent), guard) for guard, fluent, _ in content(context, event)]
-    return provenance.union([*provenance.behind(event), *held])
+    return provenance.union([*provenance.origins_of(event), *held])
 
 
-def told(solver: ConditionEvaluator, agent: Term) -> Origins:
+def told(evaluator: ConditionEvaluator, agent: Term) -> Origins:
     """All that an agent has been told, and so may echo."""
     everything = t.Var("Origin")
-    found = solver.lookup(Struct(TOLD, (agent, everything)), {})
+    found = evaluator.lookup(Struct(TOLD, (agent, everything)), {})
     return provenance.union([(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)])
 
 
-def learns(solver: ConditionEvaluator, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
+def learns(evaluator: ConditionEvaluator, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
     """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
     identity = provenance.identity(subject)
-    found = _learns_value(solver, agent, identity, env)
-    is_value = provenance.present(identity)
-    was_picked = through_variable and isinstance(subject, t.Traced) and both(is_value, provenance.present(subject.own))
-    for case, atom in _as_fluent(solver.context, _fluent_in(subject, through_variable)):
-        counts = unless(case, was_picked if atom.key in solver.context.secrets else is_value)
+    found = _learns_value(evaluator, agent, identity, env)
+    is_value = provenance.any_counts(identity)
+    was_picked = (
+        through_variable and isinstance(subject, t.Traced) and both(is_value, provenance.any_counts(subject.own))
+    )
+    for case, atom in _as_fluent(evaluator.context, _fluent_in(subject, through_variable)):
+        counts = unless(case, was_picked if atom.key in evaluator.context.secrets else is_value)
         if counts is not False:
-            found += [(both(counts, g), e) for g, e in _learns_fluent(solver, agent, atom, env)]
+            found += [(both(counts, g), e) for g, e in _learns_fluent(evaluator, agent, atom, env)]
     return [(guard, bound) for guard, bound in found if guard is not False]
 
 
-def _learns_value(solver: ConditionEvaluator, agent: Term, identity: Origins, env: Env) -> Solutions:
+def _learns_value(evaluator: ConditionEvaluator, agent: Term, identity: Origins, env: Env) -> Solutions:
     found: Solutions = []
     for origin, counts in identity:
-        told = [(both(counts, g), e) for g, e in solver.lookup(Struct(TOLD, (agent, origin)), env)]
-        if origin is provenance.EARLIER and solver.context.unknowns:
-            solver.context.unknowns.overlook(
+        told = [(both(counts, g), e) for g, e in evaluator.lookup(Struct(TOLD, (agent, origin)), env)]
+        if origin is provenance.EARLIER and evaluator.context.unknowns:
+            evaluator.context.unknowns.mark_unsupported(
                 any_of([guard for guard, _ in told]),
                 "`learns` asks about what was looked up from a value of an earlier lap; ask about the received value",
             )
@@ -92,7 +94,7 @@ def _fluent_in(subject: Term, through_variable: bool) -> Term:
     fluent = t.plain(subject)
     while isinstance(fluent, Struct) and (fluent.name == t.DENIAL or fluent.name in t.MODALS):
         if fluent.name in t.MODALS and not through_variable:
-            raise Misuse("`learns` asks about a fluent or a value, not about a belief")
+            raise EvaluationError("`learns` asks about a fluent or a value, not about a belief")
         fluent = fluent.args[-1]
     if isinstance(fluent, t.Var):
         raise Unbound(fluent)
@@ -105,47 +107,47 @@ def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
     return [(True, fluent)] if isinstance(fluent, Struct) else []
 
 
-def _learns_fluent(solver: ConditionEvaluator, agent: Term, fluent: Struct, env: Env) -> Solutions:
-    from planner.model.semantics.conditions import generalise
+def _learns_fluent(evaluator: ConditionEvaluator, agent: Term, fluent: Struct, env: Env) -> Solutions:
+    from planner.model.semantics.conditions import with_fresh_constants
 
-    context = solver.context
+    context = evaluator.context
     if context.unknowns:
         context.unknowns.watch(fluent.key)
-    found = solver.lookup(Struct(TOLD, (agent, provenance.of_fluent(fluent))), env)
-    found += solver.lookup(Struct(LAPSED, (agent, fluent)), env)
+    found = evaluator.lookup(Struct(TOLD, (agent, provenance.of_fluent(fluent))), env)
+    found += evaluator.lookup(Struct(LAPSED, (agent, fluent)), env)
     # Every instance that a step has touched is on record, so one that none has touched speaks for the rest.
-    generic = generalise(Struct("", (agent, fluent)), env)
-    knows = negate(is_ignorant(solver, context.resolve(agent, generic), context.resolve(fluent, generic)))
+    generic = with_fresh_constants(Struct("", (agent, fluent)), env)
+    knows = negate(is_ignorant(evaluator, context.resolve(agent, generic), context.resolve(fluent, generic)))
     context.met_generic |= knows is not False and len(generic) > len(env)
     return [*found, (knows, generic)]
 
 
-def is_ignorant(solver: ConditionEvaluator, agent: Term, fluent: Term) -> Guard:
-    return any_of([guard for guard, _ in solver.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)])
+def is_ignorant(evaluator: ConditionEvaluator, agent: Term, fluent: Term) -> Guard:
+    return any_of([guard for guard, _ in evaluator.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)])
 
 
-def came_from(solver: ConditionEvaluator, agent: Term, value: Term, env: Env) -> Solutions:
+def came_from(evaluator: ConditionEvaluator, agent: Term, value: Term, env: Env) -> Solutions:
     if isinstance(peel(value), t.Var):
         raise Unbound(value)
     return [
         (joint, bound)
-        for origin, counts in provenance.behind(value)
+        for origin, counts in provenance.origins_of(value)
         if origin.name == provenance.SENDER
-        for guard, bound in solver.unify(agent, origin.args[0], env)
+        for guard, bound in evaluator.unify(agent, origin.args[0], env)
         if (joint := both(counts, guard)) is not False
     ]
 
 
-def restore_origins(solver: ConditionEvaluator, agent: Term, env: Env, bound: int) -> None:
+def restore_origins(evaluator: ConditionEvaluator, agent: Term, env: Env, bound: int) -> None:
     """The records of who was told or sent what hold bare names and values, and a test has just bound some.
 
     They may come from anything that the agent was told, its own name included, or from an input that names it.
     """
-    context = solver.context
+    context = evaluator.context
     if len(env) > bound and not t.flags_of(name := context.resolve(agent, env)) & (t.OPEN | t.GENERIC):
         parts = list(t.subterms(t.plain(name)))
         named = [
             (provenance.of_input(given), any_of([context.unify(value, part, {}) for part in parts]))
             for given, value in context.inputs.items()
         ]
-        context.derive(env, bound, provenance.union([*told(solver, name), *named]))
+        context.derive(env, bound, provenance.union([*told(evaluator, name), *named]))

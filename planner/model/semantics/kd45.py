@@ -11,7 +11,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Unknown, Var, peel
 from planner.model.semantics import provenance
 from planner.model.semantics.symbolic_domain import A_BELIEF
-from planner.model.semantics.unification import Env, Matcher, Misuse, Unbound, members
+from planner.model.semantics.unification import Env, EvaluationError, Matcher, Unbound, members
 
 VALUE = "value "
 """Wraps a number or a text that stands where a fluent should."""
@@ -66,12 +66,12 @@ def contradicts(a: str, b: str) -> bool:
     return implies(a, b.translate(_FLIP))
 
 
-def survivors(dropped: str, gained: str) -> list[str]:
+def weakenings(dropped: str, gained: str) -> list[str]:
     """The strongest of the weaker forms of `dropped` that do not contradict `gained`."""
     return [f"{dropped[:i]}M{dropped[i + 1 :]}" for i, mode in enumerate(gained) if mode == "M"]
 
 
-class Reading(NamedTuple):
+class NormalForm(NamedTuple):
     """Where `guard` holds, the belief means all of `literals`."""
 
     guard: Guard
@@ -79,17 +79,17 @@ class Reading(NamedTuple):
     literals: list[Literal]
 
 
-def readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
+def normal_forms(matcher: Matcher, belief: Term, env: Env) -> list[NormalForm]:
     """The normal form of a resolved belief. There are several where it turns on an unknown agent or atom."""
     if matcher.memo is None or env:
-        return _readings(matcher, belief, env)
-    found: list[Reading] | None = matcher.memo.get(belief)
+        return _normal_forms(matcher, belief, env)
+    found: list[NormalForm] | None = matcher.memo.get(belief)
     if found is None:
-        found = matcher.memo[belief] = _readings(matcher, belief, env)
-    return [reading._replace(env=dict(reading.env)) for reading in found] if t.flags_of(belief) & t.OPEN else found
+        found = matcher.memo[belief] = _normal_forms(matcher, belief, env)
+    return [form._replace(env=dict(form.env)) for form in found] if t.flags_of(belief) & t.OPEN else found
 
 
-def _readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
+def _normal_forms(matcher: Matcher, belief: Term, env: Env) -> list[NormalForm]:
     agents, chains, fluent = _operators(belief)
     found = []
     for guard, bound, kept in _collapse(matcher, agents, env):
@@ -99,7 +99,7 @@ def _readings(matcher: Matcher, belief: Term, env: Env) -> list[Reading]:
                 Literal("".join([modes[i] for i in kept[1:]]) + modes[-1], (*chain, atom), modes[kept[0]] == "M")
                 for modes in chains
             ]
-            found.append(Reading(both(guard, case), bound, literals))
+            found.append(NormalForm(both(guard, case), bound, literals))
     return found
 
 
@@ -116,7 +116,7 @@ def _operators(belief: Term) -> tuple[list[Term], list[str], Term]:
         elif bare.name != t.UNSURE:
             chains = [(modes + "BM"[(bare.name == t.POSSIBLE) != denied], denied) for modes, denied in chains]
         elif any(denied or "M" in modes for modes, denied in chains):
-            raise Misuse(f"`{show(whole)}` puts U under -, M or U, which makes it a disjunction")
+            raise EvaluationError(f"`{show(whole)}` puts U under -, M or U, which makes it a disjunction")
         else:
             chains = [(chains[0][0] + "M", False), (chains[0][0] + "M", True)]
     return agents, [modes + "+-"[denied] for modes, denied in chains], belief
@@ -153,7 +153,7 @@ def _fluents(matcher: Matcher, fluent: Term) -> list[tuple[Guard, Term]]:
         return [(True, fluent)]
     items = members(bare.sort) if isinstance(bare, Unknown) else None
     if items is None:
-        matcher.ask(bare, A_BELIEF)
+        matcher.note_shape(bare, A_BELIEF)
         return [(True, Struct(VALUE, (fluent,)))]
     atoms = [(matcher.unify(bare, item, {}), provenance.inherit(item, fluent)) for item in items]
     return [(guard, atom if isinstance(peel(atom), Struct) else Struct(VALUE, (atom,))) for guard, atom in atoms]

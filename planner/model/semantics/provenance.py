@@ -39,7 +39,7 @@ def only_if(condition: Guard, origins: Iterable[tuple[Struct, Guard]]) -> Origin
     return union([(origin, both(condition, guard)) for origin, guard in origins])
 
 
-def present(origins: Iterable[tuple[Struct, Guard]]) -> Guard:
+def any_counts(origins: Iterable[tuple[Struct, Guard]]) -> Guard:
     """Whether any of them counts. Where runs have met, a value lists the origins that it has in any."""
     return any_of([guard for _, guard in origins])
 
@@ -76,7 +76,7 @@ def traced_parts(term: Term) -> Iterator[Traced]:
             todo.extend(reversed(term.args))
 
 
-def behind(term: Term) -> Origins:
+def origins_of(term: Term) -> Origins:
     """All that any part of the term is or derives from."""
     if not flags_of(term) & TRACED:
         return ()
@@ -88,5 +88,5 @@ def identity(term: Term) -> Origins:
     found: list[tuple[Struct, Guard]] = []
     for part in traced_parts(term):
         own = [pair for pair in part.own if pair[0] is not COMPUTED]
-        found += [*own, *only_if(negate(present(own)), part.via)]
+        found += [*own, *only_if(negate(any_counts(own)), part.via)]
     return union(found)

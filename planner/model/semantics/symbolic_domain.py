@@ -25,7 +25,7 @@ def is_untyped(term: Term) -> bool:
     return isinstance(term, Unknown) and isinstance(term.sort, Struct) and term.sort.name == ANY
 
 
-class Unknowns:
+class SymbolicDomain:
     """The proof's side of the bargain; `planner.symbolic` implements it."""
 
     def code(self, constant: Struct | str) -> Sum:
@@ -40,7 +40,7 @@ class Unknowns:
         """An unknown that is `true` just where the guard holds."""
         raise NotImplementedError
 
-    def ask(self, value: Unknown, shape: Key) -> None:
+    def note_shape(self, value: Unknown, shape: Key) -> None:
         """Notes that it matters whether an untyped value has this shape.
 
         Its reception is then split into cases, so in the last pass a value that is still untyped has none of them.
@@ -51,11 +51,11 @@ class Unknowns:
         """Notes that `learns` asks about this fluent, so that the next pass follows it."""
         raise NotImplementedError
 
-    def recall(self, solver: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
+    def lookup_abstracted(self, evaluator: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
         """What may match among the facts that a loop has made the proof forget."""
         raise NotImplementedError
 
-    def overlook(self, guard: Guard, reason: str) -> None:
+    def mark_unsupported(self, guard: Guard, reason: str) -> None:
         """Notes that where the guard holds, what is being read may come out wrong."""
         raise NotImplementedError
 

@@ -28,7 +28,7 @@ class _Call:
     depth: int
     answers: Answers = field(default_factory=dict)
     recursive: bool = False
-    leans_on: int = MAX_DEPTH  # the outermost unfinished call whose answers so far were used
+    depends_on: int = MAX_DEPTH  # the outermost unfinished call whose answers so far were used
 
 
 class Tables:
@@ -39,10 +39,10 @@ class Tables:
         self.calls = 0
 
 
-def call(solver: ConditionEvaluator, goal: Term, env: Env) -> Solutions:
-    context = solver.context
+def call(evaluator: ConditionEvaluator, goal: Term, env: Env) -> Solutions:
+    context = evaluator.context
     found: Solutions = []
-    for answer, guard in list(_answers(solver, t.canonical(goal)).items()):
+    for answer, guard in list(_answers(evaluator, t.canonical(goal)).items()):
         bound = dict(env)
         if not t.is_ground(goal):
             # What a rule leaves open holds for every term.
@@ -54,15 +54,15 @@ def call(solver: ConditionEvaluator, goal: Term, env: Env) -> Solutions:
     return found
 
 
-def _answers(solver: ConditionEvaluator, goal: Term) -> Answers:
-    tables, bare = solver.tables, t.peel(goal)
+def _answers(evaluator: ConditionEvaluator, goal: Term) -> Answers:
+    tables, bare = evaluator.tables, t.peel(goal)
     assert isinstance(bare, Struct)
-    finished = tables.finished if bare.key in solver.context.theory.private else solver.context.common_knowledge
+    finished = tables.finished if bare.key in evaluator.context.theory.private else evaluator.context.common_knowledge
     if goal in finished:
         return finished[goal]
     if earlier := tables.running.get(goal):
         earlier.recursive = True
-        tables.stack[-1].leans_on = min(tables.stack[-1].leans_on, earlier.depth)
+        tables.stack[-1].depends_on = min(tables.stack[-1].depends_on, earlier.depth)
         return earlier.answers
     tables.calls += 1
     if len(tables.stack) >= MAX_DEPTH or tables.calls > MAX_CALLS:
@@ -70,12 +70,12 @@ def _answers(solver: ConditionEvaluator, goal: Term) -> Answers:
     this = tables.running[goal] = _Call(len(tables.stack))
     tables.stack.append(this)
     try:
-        _saturate(solver, goal, bare, this)
+        _saturate(evaluator, goal, bare, this)
     finally:
         del tables.running[goal]
         tables.stack.pop()
-    if this.leans_on < this.depth:
-        tables.stack[-1].leans_on = min(tables.stack[-1].leans_on, this.leans_on)
+    if this.depends_on < this.depth:
+        tables.stack[-1].depends_on = min(tables.stack[-1].depends_on, this.depends_on)
     elif finished is tables.finished or not goal_has_values(goal):
         finished[goal] = this.answers
     return this.answers
@@ -86,14 +86,14 @@ def goal_has_values(goal: Term) -> bool:
     return bool(t.flags_of(goal) & t.TRACED)
 
 
-def _saturate(solver: ConditionEvaluator, goal: Term, bare: Struct, this: _Call) -> None:
+def _saturate(evaluator: ConditionEvaluator, goal: Term, bare: Struct, this: _Call) -> None:
     # Whatever the unknowns turn out to be, each round adds an answer or is the last. So guards that still
     # look different after as many rounds as there are answers no longer are.
     rounds = 0
     while True:
         before = dict(this.answers)
-        for rule in solver.context.rules_for(bare):
-            for guard, answer in _apply(solver, rule, goal):
+        for rule in evaluator.context.rules_for(bare):
+            for guard, answer in _apply(evaluator, rule, goal):
                 this.answers[answer] = either(this.answers.get(answer, False), guard)
         rounds += 1
         if not this.recursive or this.answers == before or rounds > len(this.answers):
@@ -102,8 +102,8 @@ def _saturate(solver: ConditionEvaluator, goal: Term, bare: Struct, this: _Call)
             raise Undecided(f"the rules of `{bare.name}` keep giving new answers; bind more of its arguments")
 
 
-def _apply(solver: ConditionEvaluator, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
-    context = solver.context
+def _apply(evaluator: ConditionEvaluator, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
+    context = evaluator.context
     env: Env = {}
     guard: Guard = True
     later = []  # arithmetic in the head that has to wait for the body, as in `length([_ | T], N + 1)`
@@ -115,7 +115,7 @@ def _apply(solver: ConditionEvaluator, rule: Rule, goal: Term) -> list[tuple[Gua
         if guard is False:
             return []
     found: list[tuple[Guard, Term]] = []
-    for holds, solution in solver.solve(rule.condition, env):
+    for holds, solution in evaluator.solve(rule.condition, env):
         bound = dict(solution)
         for written, given in later:
             holds = both(holds, context.unify(context.resolve(written, bound), given, bound))

@@ -12,7 +12,7 @@ from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Traced, Unknown, Var, flags_of, peel
 from planner.model.semantics import provenance
-from planner.model.semantics.symbolic_domain import A_NUMBER, Unknowns, is_untyped
+from planner.model.semantics.symbolic_domain import A_NUMBER, SymbolicDomain, is_untyped
 
 Env: TypeAlias = dict[Var, Term]
 Solutions: TypeAlias = list[tuple[Guard, Env]]
@@ -24,7 +24,7 @@ _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
 _WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO}
 
 
-class Misuse(Exception):
+class EvaluationError(Exception):
     """A term cannot be evaluated. Whoever knows the place in the spec turns this into an error."""
 
     def __init__(self, message: str, hint: str | None = None) -> None:
@@ -35,7 +35,7 @@ class Misuse(Exception):
         return DylogError(Diagnostic(str(self), span, self.hint))
 
 
-class Unbound(Misuse):
+class Unbound(EvaluationError):
     def __init__(self, term: Term) -> None:
         name = t.variables(term)[0].name
         super().__init__(f"{name} has no value here", f"bind {name} first, by a test or an incoming message")
@@ -59,7 +59,7 @@ def need_number(term: Term) -> Sum:
     if flags_of(term) & t.GENERIC:
         raise Undecided("a variable that ranges over every term is used as a number; bind it first")
     what = "a value" if flags_of(term) & (t.SYMBOLIC | t.TRACED) else f"`{show(term)}`"
-    raise Misuse(f"{what} is used as a number, but is not one")
+    raise EvaluationError(f"{what} is used as a number, but is not one")
 
 
 def from_sum(total: Sum) -> Term:
@@ -77,7 +77,7 @@ def members(sort: Term) -> list[Term] | None:
 class Matcher:
     """Knows the inputs, to evaluate terms, and the secrets, to mark what is read out of one."""
 
-    def __init__(self, theory: Theory, inputs: Mapping[str, Term], unknowns: Unknowns | None) -> None:
+    def __init__(self, theory: Theory, inputs: Mapping[str, Term], unknowns: SymbolicDomain | None) -> None:
         self.theory = theory
         self.unknowns = unknowns
         self.inputs = {name: Traced(v, ((provenance.of_input(name), True),), ()) for name, v in inputs.items()}
@@ -117,21 +117,21 @@ class Matcher:
         total = number(term)
         if total is not None:
             return _computed(from_sum(total.times(-1)), (term,))
-        self.ask(term, (t.DENIAL, 1), A_NUMBER)
+        self.note_shape(term, (t.DENIAL, 1), A_NUMBER)
         return t.deny(term)
 
     def _topic(self, literal: Term) -> Term:
         if isinstance(literal, Var):
             raise Unbound(literal)
-        self.ask(literal, (t.DENIAL, 1))
+        self.note_shape(literal, (t.DENIAL, 1))
         bare = peel(literal)
         return provenance.arguments(literal)[0] if isinstance(bare, Struct) and bare.name == t.DENIAL else literal
 
-    def ask(self, term: Term, *shapes: t.Key) -> None:
+    def note_shape(self, term: Term, *shapes: t.Key) -> None:
         value = peel(term)
         if self.unknowns and isinstance(value, Unknown) and is_untyped(value):
             for shape in shapes:
-                self.unknowns.ask(value, shape)
+                self.unknowns.note_shape(value, shape)
 
     def unify(self, a: Term, b: Term, env: Env) -> Guard:
         """The condition under which the terms are equal, given the bindings that this adds to `env`."""
@@ -224,8 +224,8 @@ class Matcher:
         if items is not None:
             return any_of([self.unify(bare, item, {}) for item in items])
         if kind is not t.INT and not (isinstance(kind, Struct) and kind.name == t.RANGE):
-            raise Misuse(f"`{show(kind)}` is neither a list nor a range")
-        self.ask(bare, A_NUMBER)
+            raise EvaluationError(f"`{show(kind)}` is neither a list nor a range")
+        self.note_shape(bare, A_NUMBER)
         total = number(bare)
         if total is None or kind is t.INT:
             return total is not None
@@ -234,15 +234,15 @@ class Matcher:
     def _equal(self, unknown: Unknown, other: Term) -> Guard:
         total = number(other)
         if unknown.sort is t.INT or total is not None:
-            self.ask(unknown, A_NUMBER)
-            self.ask(other, A_NUMBER)
+            self.note_shape(unknown, A_NUMBER)
+            self.note_shape(other, A_NUMBER)
             return unknown.sort is t.INT and total is not None and equal(unknown.value, total)
         if isinstance(other, Unknown):
             return equal(unknown.value, other.value)
         assert isinstance(other, str | Struct)
         if isinstance(other, Struct) and other.args:
             if other.name != t.ANY_OTHER:
-                self.ask(unknown, other.key)
+                self.note_shape(unknown, other.key)
             return False
         items = members(unknown.sort)
         if (items is not None and other not in items) or (unknown.sort is t.TEXT and not isinstance(other, str)):
@@ -261,7 +261,7 @@ def _calculate(operator: str, left: Sum, right: Sum) -> Sum:
     if left.terms or right.terms:
         raise Undecided("`mod` of an unknown value can only be compared with a constant, as in `P mod 5 = 0`")
     if right.constant == 0:
-        raise Misuse("`mod` divides by zero")
+        raise EvaluationError("`mod` divides by zero")
     return Sum.of(left.constant % right.constant)
 
 

@@ -29,7 +29,7 @@ from planner.model.logic.formulas import Guard, at_most, both, either, negate
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator, total
-from planner.model.semantics.unification import Env, Misuse, need_number
+from planner.model.semantics.unification import Env, EvaluationError, need_number
 
 FINISHED = Struct("finished ")
 MAX_SILENT_STEPS = 200_000
@@ -143,7 +143,7 @@ def _productive(theory: Theory) -> set[t.Key]:
     return found
 
 
-def expand(solver: ConditionEvaluator, code: Code, threads: Threads) -> Expansion:
+def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expansion:
     """Follows tests, calls and choices, depth first, until each continuation stands at an event or is finished."""
     result = Expansion()
     following: dict[Term, list[tuple[Guard, Term]]] = {}
@@ -155,7 +155,7 @@ def expand(solver: ConditionEvaluator, code: Code, threads: Threads) -> Expansio
         if leaving:
             finish_order.append(goal)
         elif goal not in following:
-            step = [] if goal is FINISHED else _recalled_step(solver, code, goal, result.obstacles)
+            step = [] if goal is FINISHED else _memoized_step(evaluator, code, goal, result.obstacles)
             if isinstance(step, Offer):
                 reached[goal], step = step, []
             elif goal is FINISHED:
@@ -164,13 +164,13 @@ def expand(solver: ConditionEvaluator, code: Code, threads: Threads) -> Expansio
             todo += [(goal, True), *[(target, False) for _, target in reversed(step)]]
             if len(following) > MAX_SILENT_STEPS:
                 raise Undecided(f"the program takes over {MAX_SILENT_STEPS} silent steps without reaching an event")
-    guards = _spread(dict(threads.items()), following, finish_order[::-1])
+    guards = _path_conditions(dict(threads.items()), following, finish_order[::-1])
     result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
     result.finished = guards.get(FINISHED, False)
     return result
 
 
-def _spread(
+def _path_conditions(
     guards: dict[Term, Guard], following: dict[Term, list[tuple[Guard, Term]]], order: list[Term]
 ) -> dict[Term, Guard]:
     """The condition for reaching each goal. A path with no repeat takes each backward step at most once."""
@@ -187,16 +187,16 @@ def _spread(
     return guards
 
 
-def close(solver: ConditionEvaluator, goal: Term, env: Env) -> Term:
-    goal = t.canonical(solver.context.resolve(goal, env))
+def close(evaluator: ConditionEvaluator, goal: Term, env: Env) -> Term:
+    goal = t.canonical(evaluator.context.resolve(goal, env))
     if t.flags_of(goal) & t.GENERIC:
         raise Undecided("a test leaves a variable that could be nearly any term; bind it with a test that lists it")
     return goal
 
 
-def resume(solver: ConditionEvaluator, code: Code, goal: Term, env: Env) -> Term:
+def resume(evaluator: ConditionEvaluator, code: Code, goal: Term, env: Env) -> Term:
     """What follows an event. A leading call forgets where it was written, so a loop's first lap is like the rest."""
-    goal = close(solver, goal, env)
+    goal = close(evaluator, goal, env)
     while isinstance(goal, Struct) and goal is not FINISHED:
         program, index, variables = code.places[goal.name]
         env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]
@@ -204,8 +204,8 @@ def resume(solver: ConditionEvaluator, code: Code, goal: Term, env: Env) -> Term
             goal = code.push(program.programs[index], env, code.push(program, env, rest, index + 1))
         elif isinstance(program, Step) and (call := code.calls.get(program.term.key)):
             try:
-                term = solver.context.resolve(program.term, env, keep_types=True)
-            except Misuse:
+                term = evaluator.context.resolve(program.term, env, keep_types=True)
+            except EvaluationError:
                 break  # an error only if a run gets as far as the call
             assert isinstance(term, Struct)
             if not term.flags & t.PICKED:
@@ -216,29 +216,29 @@ def resume(solver: ConditionEvaluator, code: Code, goal: Term, env: Env) -> Term
     return t.canonical(goal)
 
 
-def _recalled_step(
-    solver: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
+def _memoized_step(
+    evaluator: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
 ) -> Offer | list[tuple[Guard, Term]]:
     """A step that reads no belief is the same wherever a proof meets it."""
-    memo = solver.context.memo
+    memo = evaluator.context.memo
     assert isinstance(goal, Struct)
     if memo is None or isinstance(code.places[goal.name].program, _READING):
-        return _silent_step(solver, code, goal, obstacles)
+        return _silent_step(evaluator, code, goal, obstacles)
     step: Offer | list[tuple[Guard, Term]] | None = memo.get(goal)
     if not step:  # one that leads nowhere has to name its obstacle again
-        step = memo[goal] = _silent_step(solver, code, goal, obstacles)
+        step = memo[goal] = _silent_step(evaluator, code, goal, obstacles)
     return step
 
 
 def _silent_step(
-    solver: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
+    evaluator: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
 ) -> Offer | list[tuple[Guard, Term]]:
     assert isinstance(goal, Struct)
     program, index, variables = code.places[goal.name]
     env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]
 
     def then(next_program: Program, solutions: list[tuple[Guard, Env]], after: Term = rest) -> list[tuple[Guard, Term]]:
-        return [(g, close(solver, code.push(next_program, env, after), e)) for g, e in solutions if g is not False]
+        return [(g, close(evaluator, code.push(next_program, env, after), e)) for g, e in solutions if g is not False]
 
     try:
         match program:
@@ -247,24 +247,24 @@ def _silent_step(
             case Choice():
                 return [found for part in program.programs for found in then(part, [(True, env)])]
             case Test():
-                solutions = solver.solve(program.condition, env)
+                solutions = evaluator.solve(program.condition, env)
                 if not solutions:
                     obstacles.append(Obstacle(program.span, None, program.condition, env))
-                return [(guard, close(solver, rest, bound)) for guard, bound in solutions]
+                return [(guard, close(evaluator, rest, bound)) for guard, bound in solutions]
             case If():
-                solutions = solver.solve(program.condition, env)
+                solutions = evaluator.solve(program.condition, env)
                 return then(program.then, solutions) + then(program.otherwise, [(negate(total(solutions)), env)])
             case While():
                 env = _new_round(env)
-                solutions = solver.solve(program.condition, env)
+                solutions = evaluator.solve(program.condition, env)
                 leaves = negate(total(solutions))
-                return then(program.body, solutions, goal) + ([(leaves, close(solver, rest, {}))] if leaves else [])
+                return then(program.body, solutions, goal) + ([(leaves, close(evaluator, rest, {}))] if leaves else [])
             case For():
-                return _for_step(solver, code, program, env, goal, index)
+                return _for_step(evaluator, code, program, env, goal, index)
             case Step():
-                return _step(solver, code, program, env, rest, obstacles)
-    except Misuse as misuse:
-        raise misuse.at(program.span) from None
+                return _step(evaluator, code, program, env, rest, obstacles)
+    except EvaluationError as error:
+        raise error.at(program.span) from None
 
 
 def _new_round(env: Env) -> Env:
@@ -273,30 +273,30 @@ def _new_round(env: Env) -> Env:
 
 
 def _for_step(
-    solver: ConditionEvaluator, code: Code, loop: For, env: Env, goal: Struct, index: int
+    evaluator: ConditionEvaluator, code: Code, loop: For, env: Env, goal: Struct, index: int
 ) -> list[tuple[Guard, Term]]:
     rest = goal.args[-1]
-    items = goal.args[-2] if index else solver.context.resolve(loop.items, env)
+    items = goal.args[-2] if index else evaluator.context.resolve(loop.items, env)
     bare = t.peel(items)
     more: Guard
     if isinstance(bare, Struct) and bare.name == t.RANGE:
         item, high = provenance.arguments(items)
         more = at_most(need_number(item), need_number(high))
-        following = solver.context.resolve(Struct(t.PLUS, (item, 1)), {})
+        following = evaluator.context.resolve(Struct(t.PLUS, (item, 1)), {})
         remaining: Term = Struct(t.RANGE, (following, high))
     elif isinstance(bare, Struct) and bare.name == t.CONS:
         more, (item, remaining) = True, provenance.arguments(items)
     else:
-        solver.items(items)
-        return [(True, close(solver, rest, {}))]
+        evaluator.items(items)
+        return [(True, close(evaluator, rest, {}))]
     body = code.push(loop.body, _new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining))
-    return [(g, close(solver, target, {})) for g, target in ((more, body), (negate(more), rest)) if g is not False]
+    return [(g, close(evaluator, target, {})) for g, target in ((more, body), (negate(more), rest)) if g is not False]
 
 
 def _step(
-    solver: ConditionEvaluator, code: Code, step: Step, env: Env, rest: Term, obstacles: list[Obstacle]
+    evaluator: ConditionEvaluator, code: Code, step: Step, env: Env, rest: Term, obstacles: list[Obstacle]
 ) -> Offer | list[tuple[Guard, Term]]:
-    context = solver.context
+    context = evaluator.context
     pair = t.canonical(Struct("", (context.resolve(step.term, env, keep_types=True), rest)))
     assert isinstance(pair, Struct)
     term, rest = pair.args
@@ -313,7 +313,7 @@ def _step(
         bound: Env = {}
         guard = context.match_head(clause.head, term, bound)
         if guard is not False:
-            found.append((guard, close(solver, code.push(clause.body, {}, rest), bound)))
+            found.append((guard, close(evaluator, code.push(clause.body, {}, rest), bound)))
     if not found:
         obstacles.append(Obstacle(step.span, term, None, {}))
     return found

@@ -10,24 +10,24 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.conditions import ConditionEvaluator, under
 from planner.model.semantics.store import AWAITED
-from planner.model.semantics.unification import Env, Misuse, Solutions, Unbound, need_number
+from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound, need_number
 from planner.model.step import filters
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads, close, expand
 from planner.model.step.events import Act, Kind, Options, Reply
 
 
-def options(solver: ConditionEvaluator, code: Code, threads: Threads) -> Options:
-    expansion = expand(solver, code, threads)
-    found = Options(finished=expansion.finished, obstacles=expansion.obstacles, store=solver.store)
+def options(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Options:
+    expansion = expand(evaluator, code, threads)
+    found = Options(finished=expansion.finished, obstacles=expansion.obstacles, store=evaluator.store)
     for i, offer in enumerate([*expansion.offers, None]):
         if i == min(expansion.finished_at, len(expansion.offers)) and expansion.finished is not False:
             found.order.append("end")
         if offer is not None:
             try:
-                _consider(solver, offer, found)
-            except Misuse as misuse:
-                raise misuse.at(offer.span) from None
-    awaited = solver.store.family((AWAITED, None))
+                _consider(evaluator, offer, found)
+            except EvaluationError as error:
+                raise error.at(offer.span) from None
+    awaited = evaluator.store.family((AWAITED, None))
     found.can_end = unless(expansion.finished, any_of([guard for _, guard in awaited]))
     found.can_wait = any_of([offer.guard for offer in found.incoming])
     found.replies = _replies(found.incoming, awaited, found.can_wait)
@@ -39,11 +39,11 @@ def options(solver: ConditionEvaluator, code: Code, threads: Threads) -> Options
     return found
 
 
-def _consider(solver: ConditionEvaluator, offer: Offer, found: Options) -> None:
-    theory, term = solver.context.theory, offer.term
+def _consider(evaluator: ConditionEvaluator, offer: Offer, found: Options) -> None:
+    theory, term = evaluator.context.theory, offer.term
     is_message = term.key in theory.messages
     if is_message:
-        _check_message(solver, term)
+        _check_message(evaluator, term)
     if (term.key == AFTER and not is_message) or (is_message and t.plain(term.args[0]) is not theory.agent):
         if not found.incoming:
             found.order.append("wait")
@@ -51,69 +51,73 @@ def _consider(solver: ConditionEvaluator, offer: Offer, found: Options) -> None:
             need_number(term.args[0])
         found.incoming.append(offer)
         return
-    for guard, env in under(offer.guard, _possible(solver, offer, found.obstacles)):
-        acts = _acts(solver, offer, "send" if is_message else "action", guard, env)
+    for guard, env in under(offer.guard, _possible(evaluator, offer, found.obstacles)):
+        acts = _acts(evaluator, offer, "send" if is_message else "action", guard, env)
         if term.key in theory.tell:
-            acts = [told for act in acts if (told := _filtered(solver, act, found)).guard is not False]
+            acts = [told for act in acts if (told := _filtered(evaluator, act, found)).guard is not False]
         found.acts += acts
         found.order += acts
 
 
-def _filtered(solver: ConditionEvaluator, act: Act, found: Options) -> Act:
-    objected = filters.objections(solver, solver.context.theory.tell, act.term)
-    certain = [obstacle for guard, obstacle in objected if guard is True][:1]
+def _filtered(evaluator: ConditionEvaluator, act: Act, found: Options) -> Act:
+    rejected = filters.rejections(evaluator, evaluator.context.theory.tell, act.term)
+    certain = [obstacle for guard, obstacle in rejected if guard is True][:1]
     found.obstacles += certain
     found.withheld += certain
-    return act._replace(guard=both(act.guard, filters.passes(objected)))
+    return act._replace(guard=both(act.guard, filters.passes(rejected)))
 
 
-def _check_message(solver: ConditionEvaluator, message: Struct) -> None:
-    theory = solver.context.theory
+def _check_message(evaluator: ConditionEvaluator, message: Struct) -> None:
+    theory = evaluator.context.theory
     sender, receiver = t.plain(message.args[0]), t.plain(message.args[1])
     for party in (sender, receiver):
         if isinstance(party, Struct) and (party is t.NIL or party.name == t.CONS):
-            raise Misuse(f"`{message.name}` goes from one agent to one agent, not a list", "send it in a `for` loop")
+            raise EvaluationError(
+                f"`{message.name}` goes from one agent to one agent, not a list", "send it in a `for` loop"
+            )
     if sender is not theory.agent and receiver is not theory.agent and not isinstance(receiver, t.Var):
-        raise Misuse(f"`{message.name}` is neither sent nor received by {theory.agent}", "write `self` at one end")
+        raise EvaluationError(
+            f"`{message.name}` is neither sent nor received by {theory.agent}", "write `self` at one end"
+        )
     if theory.private:
         for part in t.subterms(Struct("", message.args[2:])):
             if isinstance(part, Struct) and part.key in theory.private:
-                raise Misuse(f"`{part.name}` reads this agent's beliefs, so it cannot go in a message")
+                raise EvaluationError(f"`{part.name}` reads this agent's beliefs, so it cannot go in a message")
 
 
-def _possible(solver: ConditionEvaluator, offer: Offer, obstacles: list[Obstacle]) -> Solutions:
-    laws = solver.context.theory.possible.get(offer.term.key)
+def _possible(evaluator: ConditionEvaluator, offer: Offer, obstacles: list[Obstacle]) -> Solutions:
+    laws = evaluator.context.theory.possible.get(offer.term.key)
     if not laws:
         return [(True, {})]
     found: Solutions = []
     failed = []
     for law in laws:
         env: Env = {}
-        fits = solver.context.match_head(law.head, offer.term, env)
+        fits = evaluator.context.match_head(law.head, offer.term, env)
         if fits is not False:
-            found += under(fits, solver.solve(law.condition, env))
+            found += under(fits, evaluator.solve(law.condition, env))
             failed.append(Obstacle(offer.span, offer.term, law.condition, env))
     if not found:
         obstacles += failed or [Obstacle(offer.span, offer.term, None, {})]
     return found
 
 
-def _acts(solver: ConditionEvaluator, offer: Offer, kind: Kind, guard: Guard, env: Env) -> list[Act]:
-    term, rest = _parts(close(solver, Struct("", (offer.term, offer.rest)), env))
+def _acts(evaluator: ConditionEvaluator, offer: Offer, kind: Kind, guard: Guard, env: Env) -> list[Act]:
+    term, rest = _parts(close(evaluator, Struct("", (offer.term, offer.rest)), env))
     assert isinstance(term, Struct)
     acts: list[Act] = []
     first: Senses | None = None
-    for law in solver.context.theory.senses.get(term.key, ()):
+    for law in evaluator.context.theory.senses.get(term.key, ()):
         bound: Env = {}
-        fits = both(guard, solver.context.match_head(law.head, term, bound))
+        fits = both(guard, evaluator.context.match_head(law.head, term, bound))
         if fits is False:
             continue
         if first and any(act.guard is fits for act in acts):
             problem = f"`{show(term)}` matches two `senses` laws, here and at {first.span.place}"
             raise DylogError(Diagnostic(problem, law.span, "list all its outcomes in one law, with `|`"))
         first = first or law
-        whole = Struct("", (term, solver.context.resolve(rest, bound), *law.outcomes))
-        action, after, *outcomes = _parts(t.canonical(solver.context.resolve(whole, bound, keep_types=True)))
+        whole = Struct("", (term, evaluator.context.resolve(rest, bound), *law.outcomes))
+        action, after, *outcomes = _parts(t.canonical(evaluator.context.resolve(whole, bound, keep_types=True)))
         assert isinstance(action, Struct)
         if loose := [var for var in t.variables(action) if var not in t.variables(*outcomes)]:
             raise Unbound(loose[0])
@@ -148,13 +152,13 @@ def _replies(incoming: list[Offer], awaited: list[tuple[Struct, Guard]], can_wai
     merged: dict[Term, Reply] = {}
     for reply in candidates:
         if reply.guard is not False:
-            key = _nameless(reply.term)
+            key = _anonymous(reply.term)
             old = merged.get(key)
             merged[key] = old._replace(guard=either(old.guard, reply.guard)) if old else reply
     return list(merged.values())
 
 
-def _nameless(pattern: Term) -> Term:
+def _anonymous(pattern: Term) -> Term:
     pattern = t.plain(pattern)
     numbers = {var: t.Var("", -1 - n) for n, var in enumerate(t.variables(pattern))}
     return t.rename(pattern, numbers.__getitem__)

@@ -48,7 +48,7 @@ class Point(NamedTuple):
         return frozenset(self.threads.items()), frozenset(self.store), self.serial
 
 
-class Present(NamedTuple):
+class ResumePoint(NamedTuple):
     """A point that a real run has reached, and the labels that its continuations are written in."""
 
     point: Point

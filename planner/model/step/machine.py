@@ -13,11 +13,11 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.belief_revision import Change, Fault, changes, clashes, first_state, ground_changes, revise
 from planner.model.semantics.conditions import ConditionEvaluator, under
-from planner.model.semantics.context import Context, Needs
+from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.received_provenance import receive
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
-from planner.model.semantics.symbolic_domain import Unknowns
-from planner.model.semantics.unification import Env, Misuse
+from planner.model.semantics.symbolic_domain import SymbolicDomain
+from planner.model.semantics.unification import Env, EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import FINISHED, Code, Obstacle, Threads, resume
 from planner.model.step.enabled import is_timer, options
@@ -38,18 +38,18 @@ class Machine:
         query: Query,
         inputs: Mapping[str, Term],
         reads: Iterable[Condition] = (),
-        unknowns: Unknowns | None = None,
-        needs: Needs | None = None,
+        unknowns: SymbolicDomain | None = None,
+        needs: TrackedHistory | None = None,
     ) -> None:
         self.theory, self.query = theory, query
-        self.context = Context(theory, inputs, needs or Needs(theory, query, reads), unknowns)
+        self.context = Context(theory, inputs, needs or TrackedHistory(theory, query, reads), unknowns)
         self.code = query.present.code if query.present else Code(theory)
 
-    def solver(self, point: Point) -> ConditionEvaluator:
+    def evaluator(self, point: Point) -> ConditionEvaluator:
         return ConditionEvaluator(self.context, point.store)
 
     def holds(self, point: Point, condition: Condition | None, env: Env | None = None) -> Guard:
-        return self.solver(point).holds(condition, env)
+        return self.evaluator(point).holds(condition, env)
 
     def start(self, given: Sequence[Belief] = (), supposed: Mapping[Belief, Guard] | None = None) -> Transition:
         """The first point. A `supposed` belief joins the query's own where its guard holds, and `given` follows."""
@@ -63,8 +63,8 @@ class Machine:
             gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
             faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")
             revise(ConditionEvaluator(context, store), store, gained, first=True)
-        solver = ConditionEvaluator(context, store.finish())
-        goal = resume(solver, self.code, self.code.push(self.query.program, {}, FINISHED), {})
+        evaluator = ConditionEvaluator(context, store.finish())
+        goal = resume(evaluator, self.code, self.code.push(self.query.program, {}, FINISHED), {})
         assert isinstance(goal, Struct)
         return self._arrive(Point({goal: True}, store), None, [], faults)
 
@@ -80,8 +80,8 @@ class Machine:
     def _given(self, belief: Belief, guard: Guard) -> list[Change]:
         try:
             return ground_changes(self.context, guard, self.context.resolve(belief.term, {}), True, belief.span)
-        except Misuse as misuse:
-            raise misuse.at(belief.span) from None
+        except EvaluationError as error:
+            raise error.at(belief.span) from None
 
     def _arrive(self, point: Point, event: Event | None, made: list[Change], faults: list[Fault]) -> Transition:
         if faults and not self.context.unknowns:
@@ -89,7 +89,7 @@ class Machine:
         return Transition(point, event, made, faults)
 
     def options(self, point: Point) -> Options:
-        return options(self.solver(point), self.code, point.threads)
+        return options(self.evaluator(point), self.code, point.threads)
 
     def offering(self, at: Options, term: Struct) -> list[tuple[Guard, Act]]:
         """The acts that perform this action or message, each with the condition under which it does."""
@@ -117,13 +117,13 @@ class Machine:
         return inward if timed is False else both(inward, either(negate(timed), self.admits(at, event)))
 
     def admits(self, at: Options, event: Event) -> Guard:
-        return filters.passes(self.objections(at, event))
+        return filters.passes(self.rejections(at, event))
 
-    def objections(self, at: Options, event: Event) -> list[tuple[Guard, Obstacle]]:
+    def rejections(self, at: Options, event: Event) -> list[tuple[Guard, Obstacle]]:
         """The `told` rules that may drop an incoming message. They read the state before it."""
         if event.kind != "receive" or event.term.key not in self.theory.told:
             return []
-        return filters.objections(
+        return filters.rejections(
             ConditionEvaluator(self.context, at.store), self.theory.told, self.arriving(at, event)
         )
 
@@ -131,28 +131,28 @@ class Machine:
         """An incoming message with its origins, before it is taken in."""
         try:
             return self._take(ConditionEvaluator(self.context, at.store), at, event, Struct("arriving"))[0].term
-        except Misuse as misuse:
-            raise misuse.at(event.span or self.query.span) from None
+        except EvaluationError as error:
+            raise error.at(event.span or self.query.span) from None
 
     def step(self, point: Point, at: Options, event: Event) -> Transition:
         """Takes an event that `at`, the point's options, allows.
 
         What the agent does comes with its origins, from an Act. What the other side picks comes without.
         """
-        solver, admitted = self.solver(point), self.admits(at, event)
+        evaluator, admitted = self.evaluator(point), self.admits(at, event)
         try:
             if event.kind == "sense":
-                event, threads, made = self._sense(solver, at, event, point.serial)
+                event, threads, made = self._sense(evaluator, at, event, point.serial)
             elif event.kind in ("receive", "after"):
-                (event, threads), made = self._take(solver, at, event, point.serial), []
+                (event, threads), made = self._take(evaluator, at, event, point.serial), []
             else:
                 threads, made = (
-                    self._threads(solver, [(g, act.rest, {}) for g, act in self.offering(at, event.term)]),
+                    self._threads(evaluator, [(g, act.rest, {}) for g, act in self.offering(at, event.term)]),
                     [],
                 )
-        except Misuse as misuse:
-            raise misuse.at(event.span or self.query.span) from None
-        made += self._effects(solver, event.term) if admitted is not False else []
+        except EvaluationError as error:
+            raise error.at(event.span or self.query.span) from None
+        made += self._effects(evaluator, event.term) if admitted is not False else []
         if admitted is not True:
             made = [change._replace(guard=both(change.guard, admitted)) for change in made]
             threads = {goal: joint for goal, alive in threads.items() if (joint := both(alive, admitted)) is not False}
@@ -164,21 +164,21 @@ class Machine:
             store.add(Struct(HAPPENED, (event.term,)), admitted)
         gains = [change for change in made if change.sure]
         faults = clashes(self.context, gains, f"two effects of `{event.term.name}`") if len(gains) > 1 else []
-        revise(solver, store, made)
+        revise(evaluator, store, made)
         serial = point.serial
         if self.context.needs.receptions and event.kind in ("receive", "sense") and isinstance(serial, int):
             serial += 1
         return self._arrive(Point(threads, store.finish(), serial), event, made, faults)
 
-    def _threads(self, solver: ConditionEvaluator, advanced: list[tuple[Guard, Term, Env]]) -> Threads:
+    def _threads(self, evaluator: ConditionEvaluator, advanced: list[tuple[Guard, Term, Env]]) -> Threads:
         threads: Threads = {}
         for guard, rest, env in advanced:
-            goal = resume(solver, self.code, rest, env)
+            goal = resume(evaluator, self.code, rest, env)
             assert isinstance(goal, Struct)
             threads[goal] = either(threads.get(goal, False), guard)
         return threads
 
-    def _take(self, solver: ConditionEvaluator, at: Options, event: Event, serial: Term) -> tuple[Event, Threads]:
+    def _take(self, evaluator: ConditionEvaluator, at: Options, event: Event, serial: Term) -> tuple[Event, Threads]:
         """An incoming message or `after` advances every continuation that it matches."""
         context, term = self.context, event.term
         takers = [(both(offer.guard, context.unify(offer.term, term, {})), offer) for offer in at.incoming]
@@ -190,7 +190,7 @@ class Machine:
             patterns += [(guard, pattern) for guard, pattern in awaited if guard is not False]
         sender = term.args[0]
         mark = ((provenance.of_sender(sender), True),) if context.needs.senders else ()
-        echo = cache(lambda: information_flow.told(solver, sender))
+        echo = cache(lambda: information_flow.told(evaluator, sender))
         traced = receive(term, patterns, echo, mark, serial if context.needs.receptions else None)
         assert isinstance(traced, Struct)
         advanced = []
@@ -199,10 +199,10 @@ class Machine:
             context.unify(offer.term, traced, env)
             advanced.append((guard, offer.rest, env))
         span = event.span or (takers[0][1].span if takers else None)
-        return Event(event.kind, traced, None, span), self._threads(solver, advanced)
+        return Event(event.kind, traced, None, span), self._threads(evaluator, advanced)
 
     def _sense(
-        self, solver: ConditionEvaluator, at: Options, event: Event, serial: Term
+        self, evaluator: ConditionEvaluator, at: Options, event: Event, serial: Term
     ) -> tuple[Event, Threads, list[Change]]:
         """`event.term` is the Act's own, with the variables that the outcome is to fill."""
         context = self.context
@@ -234,9 +234,9 @@ class Machine:
         span = takers[0][1].law if takers else None
         made = ground_changes(context, True, traced, True, span or self.query.span) + made
         action = _as_struct(t.rename(action, lambda _: BLANK))
-        return Event("sense", action, traced, event.span), self._threads(solver, advanced), made
+        return Event("sense", action, traced, event.span), self._threads(evaluator, advanced), made
 
-    def _effects(self, solver: ConditionEvaluator, event: Struct) -> list[Change]:
+    def _effects(self, evaluator: ConditionEvaluator, event: Struct) -> list[Change]:
         context, made = self.context, []
         for law in self.theory.effects.get(event.key, ()):
             try:
@@ -244,14 +244,14 @@ class Machine:
                 fits = context.match_head(law.head, event, env)
                 if fits is False:
                     continue
-                cases = [(s, True) for s in under(fits, solver.solve(law.condition, env))] if law.sure else []
+                cases = [(s, True) for s in under(fits, evaluator.solve(law.condition, env))] if law.sure else []
                 if not law.sure or (law.condition and not (len(cases) == 1 and cases[0][0] == (fits, env))):
-                    cases += [(s, False) for s in under(fits, solver.solve(law.condition, env, doubting=True))]
+                    cases += [(s, False) for s in under(fits, evaluator.solve(law.condition, env, doubting=True))]
                 for (guard, bound), sure in cases:
                     for belief in law.beliefs:
                         made += ground_changes(context, guard, context.resolve(belief, bound), sure, law.span)
-            except Misuse as misuse:
-                raise misuse.at(law.span) from None
+            except EvaluationError as error:
+                raise error.at(law.span) from None
         return made
 
     def _tell(self, store: Store, event: Event) -> list[Change]:
@@ -286,8 +286,8 @@ class Machine:
                 env: Env = {}
                 fits = self.context.match_head(law.head, message, env)
                 replies = [self.context.resolve(r, env, keep_types=True) for r in law.replies if fits is not False]
-            except Misuse as misuse:
-                raise misuse.at(law.span) from None
+            except EvaluationError as error:
+                raise error.at(law.span) from None
             split = [case for g, old in cases for case in ((both(g, fits), (*old, *replies)), (unless(g, fits), old))]
             cases = [case for case in split if case[0] is not False]
         return [case for case in cases if case[1]]

@@ -26,7 +26,7 @@ from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.conditions import total
 from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.store import FORGOTTEN, HAPPENED, is_belief
-from planner.model.semantics.unification import Misuse
+from planner.model.semantics.unification import EvaluationError
 from planner.prover.game.winning_regions import Choices, Game
 from planner.symbolic.cfa.graph import Edge, Location, Option
 from planner.symbolic.cfa.state_layout import is_hole
@@ -126,12 +126,12 @@ class _Beliefs:
     def __init__(self, game: Game, location: Location, behind: Callable[[Symbol], list[_Meaning]]) -> None:
         self._behind = behind
         self.regions, self.values = game.regions, game.graph.values
-        self.solver = game.graph.machine.solver(location.state.point)
+        self.evaluator = game.graph.machine.evaluator(location.state.point)
 
     def _truth(self, belief: Term) -> Guard:
         try:
-            return total(self.solver.believes(belief, {}, binding=False))
-        except (Misuse, Undecided):
+            return total(self.evaluator.believes(belief, {}, binding=False))
+        except (EvaluationError, Undecided):
             return False
 
     def of(self, wanted: list[Symbol]) -> dict[Symbol, Term]:

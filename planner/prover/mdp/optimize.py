@@ -9,8 +9,8 @@ from functools import partial
 from planner.model.ast.theory import Query
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.formulas import Guard
-from planner.model.results import Odds
-from planner.model.semantics.unification import Env, Misuse, need_number
+from planner.model.results import Probability
+from planner.model.semantics.unification import Env, EvaluationError, need_number
 from planner.prover.game.winning_regions import Game
 from planner.prover.mdp.piecewise_linear import TIE, ZERO, Amount, Pieces
 from planner.prover.mdp.value_iteration import Chain, Expectation
@@ -55,7 +55,7 @@ def _price(chain: Chain, edge: Edge) -> Pieces:
                 )
                 found.append((amount, regions.both(left, regions.of(fits))))
                 left = regions.unless(left, regions.of(fits))
-        except Misuse as misuse:
+        except EvaluationError as misuse:
             raise misuse.at(law.span) from None
     return chain.amounts.gather([*found, (ZERO, left)])
 
@@ -84,7 +84,7 @@ def cheapest(game: Game) -> tuple[float, dict[Option, Guard]]:
     return _rounded(found.overall), best
 
 
-def odds(planned: Graph, query: Query, describe: Callable[[Edge], str], budget: Budget) -> Iterator[Odds]:
+def odds(planned: Graph, query: Query, describe: Callable[[Edge], str], budget: Budget) -> Iterator[Probability]:
     """The chance of each ending, which is known by its last step, and of each `sometimes`."""
     chain = Chain(planned, Regions(budget))
     regions = chain.regions
@@ -95,10 +95,12 @@ def odds(planned: Graph, query: Query, describe: Callable[[Edge], str], budget: 
         endings.setdefault(describe(edge) if edge.event else "", {})[edge] = regions.assigned(edge, over[edge.target])
     for text, last in endings.items() if len(endings) <= MAX_ENDINGS else ():
         low, high = _range(partial(Expectation, chain, partial(_one_within, chain, last)))
-        yield from [Odds("ending", text, low, high)] if high else []
+        yield from [Probability("ending", text, low, high)] if high else []
     for prop in [prop for prop in query.properties if prop.kind == "sometimes"]:
         stops = {at: chain.amounts.gather([(_ONE, regions.of(at.truth[prop]))]) for at in planned.locations[1:]}
-        yield Odds("sometimes", prop.text, *_range(partial(Expectation, chain, lambda _: {ZERO: ALWAYS}, stops=stops)))
+        yield Probability(
+            "sometimes", prop.text, *_range(partial(Expectation, chain, lambda _: {ZERO: ALWAYS}, stops=stops))
+        )
 
 
 def _one_within(chain: Chain, regions: dict[Edge, Bdd], edge: Edge) -> Pieces:

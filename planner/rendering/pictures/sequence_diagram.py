@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from planner.model.ast.theory import AFTER, Theory
-from planner.model.results import Chart, Run, Verdict
+from planner.model.results import Run, SequenceChart, Verdict
 from planner.rendering.terminal import sequence_chart
 from planner.rendering.terminal.layout import clip, place, unmarked, visible
 from planner.rendering.terminal.verdicts import ending, setting
@@ -36,7 +36,7 @@ def counterexample(theory: Theory, verdict: Verdict) -> list[Conversation]:
     """A failed `hides` has two runs, with the step marked at which they look different."""
     assert verdict.run
     title = f"{verdict.verdict}: {verdict.text}"
-    if isinstance(verdict.run, Chart):
+    if isinstance(verdict.run, SequenceChart):
         return [_of_chart(title, verdict.run, "fault" if verdict.verdict == "fails" else "remark")]
     if not (contrast := verdict.contrast):
         return [_of_run(theory, title, verdict.run, None, "fault" if verdict.verdict == "fails" else "remark")]
@@ -65,7 +65,7 @@ def _of_run(theory: Theory, title: str, run: Run, telling: int | None, notes: st
     )
 
 
-def _of_chart(title: str, chart: Chart, notes: str) -> Conversation:
+def _of_chart(title: str, chart: SequenceChart, notes: str) -> Conversation:
     parties, rows = sequence_chart.rows(chart)
     lines = []
     for (_, deed, event), sender, receiver, text in rows:

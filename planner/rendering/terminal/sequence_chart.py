@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from planner.model.logic import terms as t
 from planner.model.logic.printing import show
-from planner.model.results import Chart, Entry
+from planner.model.results import Entry, SequenceChart
 from planner.rendering.terminal.layout import clip, pad, place, width
 
 _FIRST, _LAST = 20, 40  # the rows shown of a long run
@@ -34,7 +34,7 @@ class Row(NamedTuple):
     text: str
 
 
-def rows(chart: Chart) -> tuple[list[str], list[Row]]:
+def rows(chart: SequenceChart) -> tuple[list[str], list[Row]]:
     """The lifelines, outsiders last, and the rows. A message that is taken as soon as it is sent has only its arrow."""
     names, found = list(chart.parties), list[Row]()
     for before, entry in zip((None, *chart.entries), chart.entries, strict=False):
@@ -55,7 +55,7 @@ def _is_delivery(first: Entry, second: Entry) -> bool:
     return t.plain(first.event.term) is t.plain(second.event.term)
 
 
-def chart_lines(chart: Chart) -> list[str]:
+def chart_lines(chart: SequenceChart) -> list[str]:
     names, found = rows(chart)
     if not found:
         return ["before any step"]
@@ -72,7 +72,7 @@ def chart_lines(chart: Chart) -> list[str]:
     return ["".join(map(pad, shown, gaps)).rstrip(), *lines, *[text for text in [repetition(chart)] if text]]
 
 
-def repetition(chart: Chart) -> str | None:
+def repetition(chart: SequenceChart) -> str | None:
     if chart.loop is None or chart.loop == len(chart.events):
         return None
     return f"and again from `{chart.trace[chart.loop]}`, for ever"

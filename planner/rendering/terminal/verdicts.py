@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from planner.model.logic.printing import show
-from planner.model.results import Chart, Contrast, Report, Run, Verdict
+from planner.model.results import Report, Run, SequenceChart, Verdict, WitnessPair
 from planner.rendering.terminal.layout import counted, indented, pad, place, width, wrap
 from planner.rendering.terminal.sequence_chart import chart_lines
 
@@ -56,7 +56,7 @@ def ending(run: Run) -> str | None:
 
 
 def _steps(run: Run) -> list[str]:
-    if isinstance(run, Chart):
+    if isinstance(run, SequenceChart):
         return [f"with {setting(run)}"] * bool(run.inputs) + chart_lines(run)
     digits = len(str(len(run.events)))
     steps = [f"{n:>{digits}}. {VERBS[e.kind]:<7} {e.text(reveal=True)}" for n, e in enumerate(run.events, 1)]
@@ -73,7 +73,7 @@ def _notes(run: Run) -> list[str]:
     return [f"=> {note}  ({place(span)})" if span else f"=> {note}" for note, span in run.notes]
 
 
-def _side_by_side(run: Run, contrast: Contrast) -> list[str]:
+def _side_by_side(run: Run, contrast: WitnessPair) -> list[str]:
     sides = [_cells(run, contrast.index), _cells(contrast.other, contrast.other_index)]
     column = max([width(line) for cell in sides[0] for line in cell])
     rows = [row for left, right in zip_longest(*sides, fillvalue=()) for row in zip_longest(left, right, fillvalue="")]

@@ -15,8 +15,8 @@ class Stopped(Exception):
 
 def let_out(machine: Machine, point: Point, at: Options, event: Event) -> Transition:
     """Steps a message or an action that has not happened yet, and refuses it if it breaks `always` or `never`."""
-    for _, objection in filters.objections(machine.solver(point), machine.theory.tell, event.term):
-        raise Stopped(f"the gate stopped {event}: {filters.reason(objection)}", filters.reason(objection))
+    for _, rejection in filters.rejections(machine.evaluator(point), machine.theory.tell, event.term):
+        raise Stopped(f"the gate stopped {event}: {filters.reason(rejection)}", filters.reason(rejection))
     transition = machine.step(point, at, event)
     check(machine, transition)
     return transition

@@ -12,7 +12,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor, Follower
 from planner.model.semantics.store import AWAITED
-from planner.model.semantics.unification import Misuse
+from planner.model.semantics.unification import EvaluationError
 from planner.model.step import events, filters
 from planner.model.step.events import Event, Options, Point
 from planner.model.step.machine import Machine
@@ -22,7 +22,7 @@ from planner.runtime.core.redaction import Mask
 _MAX_DECISIONS = 1_000_000
 _REMEMBERED_MOVES = 4096
 _SMALL_STORE = 200  # comparing a larger state with earlier ones costs more than a step
-_MODEL_ERRORS = (DylogError, Undecided, Misuse, RecursionError)
+_MODEL_ERRORS = (DylogError, Undecided, EvaluationError, RecursionError)
 
 
 class Position:
@@ -104,10 +104,10 @@ class PlanRunner:
         if message.key not in self.plan.theory.told:
             return None
         try:
-            objected = self.machine.objections(position.options, Event("receive", message))
+            rejected = self.machine.rejections(position.options, Event("receive", message))
         except _MODEL_ERRORS:
             return "a `told` rule cannot be applied to it"
-        return filters.reason(objected[0][1]) if objected else None
+        return filters.reason(rejected[0][1]) if rejected else None
 
     def unexpected(self, position: Position, came: Term) -> str:
         what = self.mask.outcome(came) if position.kind == "sense" else self.mask.message(came)
@@ -178,7 +178,7 @@ class PlanRunner:
             node = self.plan.graph.nodes[position.cursor.node]
             if not isinstance(node, plans.Branch | plans.Let):
                 return node
-            cases = self._follower.decide(self.machine.solver(position.point), position.cursor)
+            cases = self._follower.decide(self.machine.evaluator(position.point), position.cursor)
             if not cases:
                 raise gate.Stopped("no guard of the plan holds here")
             position.cursor = cases[0][1]

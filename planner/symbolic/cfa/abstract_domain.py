@@ -32,10 +32,10 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
-from planner.model.semantics.conditions import SETTLED, ConditionEvaluator, when
+from planner.model.semantics.conditions import PASSING_WITNESS, ConditionEvaluator, when
 from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
-from planner.model.semantics.symbolic_domain import Unknowns
+from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Env, Solutions
 from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, answer, marker
 from planner.symbolic.cfa.graph import Unsupported
@@ -46,7 +46,7 @@ from planner.symbolic.cfa.symbolic_values import Values, is_input, leaves
 _FIRST_KEPT = 2
 
 
-class AbstractDomain(Unknowns):
+class AbstractDomain(SymbolicDomain):
     """Collects, for the location in hand, the guesses and blind spots that reading it has needed."""
 
     def __init__(self, theory: Theory, query: Query, values: Values, lessons: Precision, guessing: bool) -> None:
@@ -74,15 +74,15 @@ class AbstractDomain(Unknowns):
         value, symbol, self.defined[symbol] = self.values.truth(guard)
         return value
 
-    def ask(self, value: Unknown, shape: Key) -> None:
-        self.lessons.news |= self.values.ask(value, shape)
+    def note_shape(self, value: Unknown, shape: Key) -> None:
+        self.lessons.news |= self.values.note_shape(value, shape)
 
     def watch(self, fluent: Key) -> None:
         if fluent not in self.context.watched:
             self.context.watched[fluent] = None
             self.lessons.news = True
 
-    def overlook(self, guard: Guard, reason: str) -> None:
+    def mark_unsupported(self, guard: Guard, reason: str) -> None:
         if guard is not False:
             self.blind.append(Unsupported(guard, reason))
 
@@ -110,9 +110,9 @@ class AbstractDomain(Unknowns):
             self.values.witnesses += symbols([leaf.value for leaf in leaves(self._fixed[site, shape])])
         return self._fixed[site, shape]
 
-    def recall(self, solver: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
+    def lookup_abstracted(self, evaluator: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
         found: Solutions = []
-        for entry, lost in solver.store.family((FORGOTTEN, None)):
+        for entry, lost in evaluator.store.family((FORGOTTEN, None)):
             shape = entry.args[0]
             if entry.args[1] == SOME and isinstance(shape, Struct) and shape.name == pattern.name:
                 stand_in, bound = self._stand_in(shape), dict(env)
@@ -121,10 +121,10 @@ class AbstractDomain(Unknowns):
                 if self._sketching:
                     found.append((self.values.symbol("bool"), bound))
                 else:
-                    traced = solver.store.get(marker(shape, HAD_ORIGINS)) is not False
+                    traced = evaluator.store.get(marker(shape, HAD_ORIGINS)) is not False
                     reads = binding and any(traced or leaves(v) for v in list(bound.values())[len(env) :])
                     found += self._forgotten(
-                        solver, shape, lost, pattern, env if reads or not binding else bound, reads
+                        evaluator, shape, lost, pattern, env if reads or not binding else bound, reads
                     )
         return found
 
@@ -136,10 +136,10 @@ class AbstractDomain(Unknowns):
         return Struct(shape.name, tuple([self._stand_in(arg) for arg in shape.args]))
 
     def _forgotten(
-        self, solver: ConditionEvaluator, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
+        self, evaluator: ConditionEvaluator, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
     ) -> Solutions:
         """`reads` says that the look-up would bind a variable to a forgotten value."""
-        question = self._question(solver.reading, pattern, env, reads)
+        question = self._question(evaluator.reading, pattern, env, reads)
         certain = question is not None and (family_of(shape) not in self.retracted or _is_one_belief(question))
         if not certain:
             self.exact = False
@@ -150,21 +150,23 @@ class AbstractDomain(Unknowns):
             return []
         if question is not None:
             self.lessons.news |= question not in self.lessons.questions
-            found = solver.store.get(
+            found = evaluator.store.get(
                 marker(shape, self.lessons.questions.setdefault(question, len(self.lessons.questions)))
             )
             self.context.met_generic = True
-            settled = env | dict.fromkeys(t.variables(pattern), SETTLED) if reads else env
+            settled = env | dict.fromkeys(t.variables(pattern), PASSING_WITNESS) if reads else env
             return when(found if certain else both(found, self._guess()), settled)
         if not reads:
-            return when(all_of([lost, self._guess(), *self._agreeing(solver.store, shape, pattern)]), env)
-        if solver.reading in self.witnesses:
-            self.witnesses = [solver.reading]  # the kept facts can be steered to include one witness, not two
+            return when(all_of([lost, self._guess(), *self._agreeing(evaluator.store, shape, pattern)]), env)
+        if evaluator.reading in self.witnesses:
+            self.witnesses = [evaluator.reading]  # the kept facts can be steered to include one witness, not two
             self.lessons.news |= not self.lessons.witnessed
             self.lessons.witnessed = True
         else:
-            place = f"`{solver.reading.span.text}` at {solver.reading.span.place}" if solver.reading else "a step"
-            self.overlook(lost, f"{place} reads values that a loop piles up without limit; bound the loop")
+            place = (
+                f"`{evaluator.reading.span.text}` at {evaluator.reading.span.place}" if evaluator.reading else "a step"
+            )
+            self.mark_unsupported(lost, f"{place} reads values that a loop piles up without limit; bound the loop")
         return []
 
     def _agreeing(self, store: Store, shape: Struct, pattern: Struct) -> Iterator[Guard]:

@@ -16,7 +16,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
-from planner.model.semantics.context import Needs
+from planner.model.semantics.context import TrackedHistory
 from planner.model.semantics.store import AWAITED, Store
 from planner.model.semantics.unification import need_number
 from planner.model.step.continuations import FINISHED
@@ -71,7 +71,7 @@ def explore(
     values.supposed = {belief: values.symbol("bool") for belief in subject.supposed}
     values.shapes = asked.values.shapes if asked else {}
     recall = AbstractDomain(theory, query, values, lessons, guessing)
-    needs = Needs(theory, query, plan.conditions() if plan else ())
+    needs = TrackedHistory(theory, query, plan.conditions() if plan else ())
     machine = Machine(theory, query, values.inputs, unknowns=recall, needs=needs)
     recall.context = machine.context
     with budget.timing("following the clauses"):

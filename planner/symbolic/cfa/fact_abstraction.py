@@ -49,10 +49,10 @@ def marker(shape: Term, what: str | int) -> Struct:
 
 
 def answer(context: Context, question: Question, fact: Struct) -> Guard:
-    solver = ConditionEvaluator(context, Store())
-    solutions = solver.unify(question.pattern, fact, dict(question.bindings))
+    evaluator = ConditionEvaluator(context, Store())
+    solutions = evaluator.unify(question.pattern, fact, dict(question.bindings))
     for test in question.tests:
-        solutions = [found for guard, env in solutions for found in under(guard, solver.solve(test, env))]
+        solutions = [found for guard, env in solutions for found in under(guard, evaluator.solve(test, env))]
     return total(solutions)
 
 
@@ -176,7 +176,7 @@ class FactAbstraction:
         def overlap(held: Origins) -> Origins:
             guards = dict(held)
             shared = [(name, any_of([both(g, guards.get(r, False)) for r, g in own])) for name, own in holders.items()]
-            return provenance.union([*shared, (provenance.EARLIER, provenance.present(_receptions(held)))])
+            return provenance.union([*shared, (provenance.EARLIER, provenance.any_counts(_receptions(held)))])
 
         def rename(value: Traced, name: Struct) -> Term:
             own = _others(value.own) + (((name, any_of([g for _, g in holders[name]])),) if name in holders else ())

@@ -58,8 +58,8 @@ class Watcher:
             )
         instances = self._instances[prop]
         if instances and changed is not None and (touched := instances.touched(changed)) is not None:
-            solver = ConditionEvaluator(self.context, store)
-            new = any_of([solver.holds(instances.condition, env) for env in touched])
+            evaluator = ConditionEvaluator(self.context, store)
+            new = any_of([evaluator.holds(instances.condition, env) for env in touched])
             return negate(new) if prop.kind == "always" else new
         if prop not in self._last or not self._last[prop][0].hold_in(store):
             reads = _Reads(store.buckets)

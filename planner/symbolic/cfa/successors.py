@@ -140,7 +140,7 @@ class Mover:
             return []
         node = follower.plan.nodes[cursor.node]
         if isinstance(node, plans.Branch | plans.Let):
-            cases = follower.decide(self.machine.solver(point), cursor)
+            cases = follower.decide(self.machine.evaluator(point), cursor)
             moves = [(Edge(location, guard, None), State(point, following)) for guard, following in cases]
             return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
         at = self._options(point)

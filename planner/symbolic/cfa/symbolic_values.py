@@ -106,7 +106,7 @@ class Values:
             return t.deny(args[0]) if term.name == t.DENIAL else Struct(term.name, args)
         return term
 
-    def ask(self, value: Unknown, shape: Key) -> bool:
+    def note_shape(self, value: Unknown, shape: Key) -> bool:
         """Notes a shape, and says whether that is news."""
         site = value.sort
         assert isinstance(site, Struct)
@@ -123,7 +123,7 @@ class Values:
                 f"{site.args[1]} in `{site.args[0]}` may be any belief at all; "
                 f"list what it can be, as in `{site.args[1]}: [rain, -rain]`"
             )
-            return any([self.ask(value, key) for key in ((t.DENIAL, 1), *self._fluents())])  # noqa: C419
+            return any([self.note_shape(value, key) for key in ((t.DENIAL, 1), *self._fluents())])  # noqa: C419
         asked = self.shapes.setdefault(site, {})
         news, asked[shape] = shape not in asked, None
         return news

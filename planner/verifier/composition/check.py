@@ -11,11 +11,11 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.formulas import both
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, flags_of, subterms
-from planner.model.results import Chart, Verdict
-from planner.model.semantics.unification import Misuse
+from planner.model.results import SequenceChart, Verdict
+from planner.model.semantics.unification import EvaluationError
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.check import judge
+from planner.verifier.check import check_properties
 from planner.verifier.composition.context import Findings, Proof
 from planner.verifier.composition.product.dependencies import Rethink
 from planner.verifier.composition.properties import Check, Fit, Sign
@@ -80,7 +80,7 @@ class Composition:
                 return proof.values.partial
             except Rethink:
                 continue
-            except (Undecided, Misuse) as limit:
+            except (Undecided, EvaluationError) as limit:
                 return str(limit)
             except RecursionError:
                 return _TOO_MANY
@@ -89,7 +89,7 @@ class Composition:
         walk = self._walk = StubbornSetSearch(Proof(self._roles, self._findings, self._budget))
         if not walk.go_on(self._first_worlds) and not walk.loops:
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
-            with suppress(Undecided, DylogError, Misuse):  # merged worlds also step cases that no run has
+            with suppress(Undecided, DylogError, EvaluationError):  # merged worlds also step cases that no run has
                 SymbolicBmc(proof := Proof(self._roles, self._findings, self._budget.share(share))).run()
                 self.may_loop = False
                 return proof
@@ -150,11 +150,11 @@ class Composition:
             if chart := self._endless_run():
                 return replace(holds, verdict="fails", run=chart)
             alone = _asking(self._roles[0], [self._query.properties[0], prop])
-            if judge(alone, self._budget)[1].verdict == "holds":
+            if check_properties(alone, self._budget)[1].verdict == "holds":
                 return holds
         return replace(holds, verdict="unknown", reason=self._gap or "no loop is known to end, and none to go on")
 
-    def _endless_run(self) -> Chart | None:
+    def _endless_run(self) -> SequenceChart | None:
         """A real run that returns to a world, and in which the first party moves on the way."""
         for node, move, target in self._walk.loops[:_LOOPS_TRIED] if self._walk else ():
             assert self._walk

@@ -9,9 +9,9 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
-from planner.model.results import Chart
-from planner.model.semantics.context import Context, Needs
-from planner.model.semantics.symbolic_domain import Unknowns
+from planner.model.results import SequenceChart
+from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
@@ -32,7 +32,7 @@ _FEW_VALUES = 12
 class Findings:
     """`doubts` say why a check cannot be said to hold, though no run is known to break it."""
 
-    charts: dict[Check, Chart] = field(default_factory=dict)
+    charts: dict[Check, SequenceChart] = field(default_factory=dict)
     doubts: dict[Check, str] = field(default_factory=dict)
     shapes: dict[Term, dict[Key, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Findings:
     echoes: Echoes = field(default_factory=Echoes)
 
 
-class Proof(Unknowns):
+class Proof(SymbolicDomain):
     def __init__(self, roles: Sequence[Problem], findings: Findings, budget: Budget) -> None:
         self.roles, self.findings, self.budget = roles, findings, budget
         texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
@@ -64,7 +64,7 @@ class Proof(Unknowns):
         inputs: dict[str, Term] = {}
         for name, declared in role.theory.inputs.items():
             kind = t.plain(Matcher(role.theory, inputs, None).resolve(declared.type, {}))
-            context = Context(role.theory, {}, Needs(role.theory, role.query), self)
+            context = Context(role.theory, {}, TrackedHistory(role.theory, role.query), self)
             cases = self.values.choices(context, Struct(t.TYPED, (Var(f"${name}"), kind, t.FALSE)), name)
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
@@ -72,7 +72,7 @@ class Proof(Unknowns):
             self.opening.append(cases[0])
         return inputs
 
-    def _machine(self, role: Problem, inputs: dict[str, Term], needs: Needs) -> Machine:
+    def _machine(self, role: Problem, inputs: dict[str, Term], needs: TrackedHistory) -> Machine:
         machine = Machine(role.theory, role.query, inputs, unknowns=self, needs=needs)
         machine.context.watched.update(self.findings.watched)
         return machine
@@ -86,8 +86,8 @@ class Proof(Unknowns):
         self.assume(formula)
         return value
 
-    def ask(self, value: Unknown, shape: Key) -> None:
-        if self.values.ask(value, shape):
+    def note_shape(self, value: Unknown, shape: Key) -> None:
+        if self.values.note_shape(value, shape):
             raise Rethink
 
     def watch(self, fluent: Key) -> None:
@@ -179,9 +179,9 @@ class Proof(Unknowns):
         return all_of([choice.domain for choice in self.opening])
 
 
-def _needs(roles: Sequence[Problem]) -> list[Needs]:
+def _needs(roles: Sequence[Problem]) -> list[TrackedHistory]:
     """A party may be asked about any event that another's spec names under `done`."""
-    found = [Needs(role.theory, role.query, role.plan.conditions() if role.plan else ()) for role in roles]
+    found = [TrackedHistory(role.theory, role.query, role.plan.conditions() if role.plan else ()) for role in roles]
     events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)
     for needs in found:
         needs.events, needs.any_event = events, any_event

@@ -10,10 +10,10 @@ from planner.model.ast.theory import DONE
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, both, unless
 from planner.model.logic.terms import Struct, Term
-from planner.model.semantics.conditions import generalise, total
+from planner.model.semantics.conditions import total, with_fresh_constants
 from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.store import EXCEPTED, is_belief
-from planner.model.semantics.unification import Misuse
+from planner.model.semantics.unification import EvaluationError
 from planner.verifier.composition.product.state import GlobalState, Party
 
 
@@ -51,12 +51,12 @@ def _instances(holder: Party, peer: Party, literal: Literal) -> Iterator[Term]:
     belief = (inner if literal.modes[0] == "B" else inner.opposite()).term()
     found = [belief]
     if not t.is_ground(belief):
-        with suppress(Misuse):
-            found += [context.resolve(belief, e) for _, e in peer.machine.solver(peer.point).believes(belief, {})]
+        with suppress(EvaluationError):
+            found += [context.resolve(belief, e) for _, e in peer.machine.evaluator(peer.point).believes(belief, {})]
         lost = [fact.args[1:] for fact, _ in peer.point.store.family((EXCEPTED, inner.fluent.key))]
         found += [Literal(inner.modes, subject).term() for subject in lost if len(subject) == len(inner.subject)]
     for instance in found:
-        yield t.plain(context.resolve(instance, generalise(instance, {})))
+        yield t.plain(context.resolve(instance, with_fresh_constants(instance, {})))
 
 
 def _compare(holder: Party, peer: Party, belief: Term) -> Iterator[Mistake]:
@@ -66,6 +66,6 @@ def _compare(holder: Party, peer: Party, belief: Term) -> Iterator[Mistake]:
 
 
 def _believes(party: Party, belief: Term) -> Guard:
-    with suppress(Misuse):  # to this party it is a private abbreviation, which it ascribes to nobody
-        return total(party.machine.solver(party.point).believes(belief, {}, binding=False))
+    with suppress(EvaluationError):  # to this party it is a private abbreviation, which it ascribes to nobody
+        return total(party.machine.evaluator(party.point).believes(belief, {}, binding=False))
     return False

@@ -28,7 +28,7 @@ class Echoes:
         if move.deed == "send" and move.peer == 0:
             ours = provenance.of_sender(first.name)
             args = enumerate(move.event.term.args)
-            self.echoed |= {(move.party, key, n) for n, arg in args if ours in dict(provenance.behind(arg))}
+            self.echoed |= {(move.party, key, n) for n, arg in args if ours in dict(provenance.origins_of(arg))}
         elif move.deed == "receive" and move.party == 0:
             for offer in [offer.term for offer in first.at.incoming if offer.term.key == key]:
                 self.trusted |= {(move.peer, key, n) for n, arg in enumerate(offer.args) if _has_fresh(arg)}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard
 from planner.model.logic.terms import Term
-from planner.model.results import Chart, Entry
+from planner.model.results import Entry, SequenceChart
 from planner.model.semantics.context import Context
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition import properties, trace_notes
@@ -65,7 +65,7 @@ class Rehearsal:
         self._wanted = None
         return any([self.network.moves(world, who) for who in range(len(world.parties))])  # noqa: C419
 
-    def chart(self, scene: Scene, notes: list[Note], loop: int | None = None) -> Chart:
+    def chart(self, scene: Scene, notes: list[Note], loop: int | None = None) -> SequenceChart:
         names = [str(name) for name in self.network.names]
         entries = [Entry(names[move.party], move.deed, outcome.event) for _, move, outcome in scene.past]
         told = [(n, outcome.event) for n, (_, move, outcome) in enumerate(scene.past) if move.position is None]
@@ -77,7 +77,7 @@ class Rehearsal:
         }
         again = None if loop is None else sum(n < loop for n, _ in events)
         sequence = tuple([event for _, event in events])
-        return Chart(sequence, inputs, tuple(notes), again, parties=tuple(names), entries=tuple(entries))
+        return SequenceChart(sequence, inputs, tuple(notes), again, parties=tuple(names), entries=tuple(entries))
 
 
 def _gist(move: Move) -> object:
@@ -85,7 +85,7 @@ def _gist(move: Move) -> object:
     return move.deed, move.peer, event and (t.plain(event.term), event.outcome)
 
 
-def replay(roles: Sequence[Problem], script: Script, check: Check) -> Chart | None:
+def replay(roles: Sequence[Problem], script: Script, check: Check) -> SequenceChart | None:
     """The run, if it is one and its end hits the check."""
     rehearsal = Rehearsal(roles, script.inputs)
     for scene in rehearsal.scenes(script.moves):

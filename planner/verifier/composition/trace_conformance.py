@@ -12,7 +12,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
-from planner.model.results import Conformance, Deed, Logged
+from planner.model.results import Conformance, EntryKind, Logged
 from planner.model.semantics.unification import Env
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
@@ -46,7 +46,7 @@ class Reading(NamedTuple):
 
 
 def conformance(
-    role: Problem, log: Sequence[Logged], as_sent: bool, omits: Container[Deed], budget: Budget
+    role: Problem, log: Sequence[Logged], as_sent: bool, omits: Container[EntryKind], budget: Budget
 ) -> Conformance:
     """A step of a kind that the log `omits` may happen anywhere, unless the log has one of its name."""
     findings = Findings()
@@ -60,7 +60,7 @@ def conformance(
 
 
 class _Reader:
-    def __init__(self, proof: Proof, log: Sequence[Logged], as_sent: bool, omits: Container[Deed]) -> None:
+    def __init__(self, proof: Proof, log: Sequence[Logged], as_sent: bool, omits: Container[EntryKind]) -> None:
         self._proof, self._log, self._as_sent, self._omits = proof, log, as_sent, omits
         self._machine = proof.network.machines[0]
         self._context = self._machine.context
@@ -120,7 +120,7 @@ class _Reader:
             elif entry and (self._as_sent or not unread):
                 yield from self._take(reading._replace(position=position + 1), move, self._matches(move.event, entry))
 
-    def _is_unrecorded(self, deed: Deed, step: Struct) -> bool:
+    def _is_unrecorded(self, deed: EntryKind, step: Struct) -> bool:
         return deed in self._omits and step.key not in self._recorded
 
     def _is_incoming(self, entry: Logged) -> bool:

@@ -14,36 +14,36 @@ from planner.symbolic.cfa.builder import explore
 from planner.symbolic.cfa.graph import Graph, is_cycle
 from planner.symbolic.cfa.symbolic_values import leaves
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import Search
+from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.noninterference import secret_inputs
-from planner.verifier.noninterference.observation_sets import Sight, Words
-from planner.verifier.noninterference.witness_pair import Contrasting
+from planner.verifier.noninterference.observation_sets import LeakSearch, Observations
+from planner.verifier.noninterference.witness_pair import WitnessSearch
 
-_RESHAPINGS = 4
+_MAX_REFINEMENTS = 4
 
 
-def judge(search: Search, prop: Property, budget: Budget) -> Verdict:
+def check(search: CounterexampleSearch, prop: Property, budget: Budget) -> Verdict:
     assert prop.hidden is not None
-    supposed = secret_inputs.suppose(search.subject, prop)
+    supposed = secret_inputs.suppose(search.problem, prop)
     if not supposed.beliefs:
         return _compare(search, supposed.hidden, prop, budget)
     try:
-        search = Search(supposed.subject, explore(supposed.subject, budget), budget)
+        search = CounterexampleSearch(supposed.problem, explore(supposed.problem, budget), budget)
         verdict = _compare(search, supposed.hidden, prop, budget)
     except DylogError as error:
         raise Undecided(f"with another value of `{show(prop.hidden)}`, {error.diagnostics[0].message}") from None
     if not verdict.run or not verdict.contrast:
         return verdict
-    if search.subject.plan and search.find({location: location.dead for location in search.graph.locations}):
+    if search.problem.plan and search.find({location: location.dead for location in search.graph.locations}):
         raise Undecided(f"the plan is made for one value of `{show(prop.hidden)}`; make that an input, and plan again")
     contrast = replace(verdict.contrast, other=_as_written(verdict.contrast.other, supposed))
     return replace(verdict, run=_as_written(verdict.run, supposed), contrast=contrast)
 
 
-def _compare(search: Search, inputs: list[str], prop: Property, budget: Budget) -> Verdict:
+def _compare(search: CounterexampleSearch, inputs: list[str], prop: Property, budget: Budget) -> Verdict:
     assert prop.hidden is not None
-    sight = Sight(search.graph, prop.observers)
-    for _ in range(_RESHAPINGS):
+    observations = Observations(search.graph, prop.observers)
+    for _ in range(_MAX_REFINEMENTS):
         graph = search.graph
         hidden = symbols([leaf.value for name in inputs for leaf in leaves(graph.values.inputs[name])])
         fetches = secret_inputs.fetches(graph, prop.hidden)
@@ -51,22 +51,22 @@ def _compare(search: Search, inputs: list[str], prop: Property, budget: Budget) 
             raise Undecided(f"neither the first state nor any reply gives `{show(prop.hidden)}` a value to hide")
         if doubt := search.doubt_about(prop):
             raise Undecided(doubt)
-        if _is_idle(sight, hidden, fetches):
+        if _is_independent(observations, hidden, fetches):
             return Verdict(prop.text, "holds", prop.span)
-        if not sight.tells_shapes_apart():
-            return _by_words(search, hidden, fetches, prop, budget)
-        search = Search(search.subject, explore(search.subject, budget, asked=graph), budget)
-        sight = Sight(search.graph, prop.observers)
+        if not observations.tells_shapes_apart():
+            return _compare_observations(search, hidden, fetches, prop, budget)
+        search = CounterexampleSearch(search.problem, explore(search.problem, budget, asked=graph), budget)
+        observations = Observations(search.graph, prop.observers)
     raise Undecided("the observers see values with no type, which may look like anything else; give them types")
 
 
-def _is_idle(sight: Sight, hidden: list[Symbol], fetches: list[secret_inputs.Fetch]) -> bool:
+def _is_independent(observations: Observations, hidden: list[Symbol], fetches: list[secret_inputs.Fetch]) -> bool:
     """Whether the hidden values bear on no guard and on nothing seen, so that every run can be had with any."""
-    graph = sight.graph
+    graph = observations.graph
     picks = [pair for fetch in fetches for pair in fetch.picks]
     types = {(edge, part) for edge, pick in picks for part in secret_inputs.type_of(edge, pick)}
-    read: list[Value] = [leaf.value for message in sight.messages.values() for leaf in leaves(message)]
-    read += [*sight.seen.values(), *[location.end for location in graph.locations]]
+    read: list[Value] = [leaf.value for message in observations.messages.values() for leaf in leaves(message)]
+    read += [*observations.seen.values(), *[location.end for location in graph.locations]]
     read += [part for edge in graph.edges[1:] for part in conjuncts(edge.guard) if (edge, part) not in types]
     if graph.guesses_in(read):
         raise Undecided("a loop piles up facts that decide what the observers see; bound the loop")
@@ -74,15 +74,19 @@ def _is_idle(sight: Sight, hidden: list[Symbol], fetches: list[secret_inputs.Fet
     return all(len(fetch.cases) == 1 for fetch in fetches) and graph.influence(read).isdisjoint(varied)
 
 
-def _by_words(
-    search: Search, hidden: list[Symbol], fetches: list[secret_inputs.Fetch], prop: Property, budget: Budget
+def _compare_observations(
+    search: CounterexampleSearch,
+    hidden: list[Symbol],
+    fetches: list[secret_inputs.Fetch],
+    prop: Property,
+    budget: Budget,
 ) -> Verdict:
     if search.graph.guesses_in([location.truth.get(prop, False) for location in search.graph.locations]):
         raise Undecided("the condition after `except` reads facts that a loop piles up; bound the loop")
     graph, fetched = secret_inputs.fixing(search.graph, fetches, budget)
-    sight = Sight(graph, prop.observers)
-    if leak := Words(sight, [*hidden, *fetched], prop, budget).leak():
-        run, contrast = Contrasting(search.subject, sight, prop, budget).runs(leak)
+    observations = Observations(graph, prop.observers)
+    if leak := LeakSearch(observations, [*hidden, *fetched], prop, budget).leak():
+        run, contrast = WitnessSearch(search.problem, observations, prop, budget).runs(leak)
         return Verdict(prop.text, "fails", prop.span, run, contrast=contrast)
     if _is_fetched_again(search.graph, fetches):
         raise Undecided("a loop fetches the hidden value again, and it may differ each time; bound the loop")
@@ -97,7 +101,7 @@ def _is_fetched_again(graph: Graph, fetches: list[secret_inputs.Fetch]) -> bool:
 
 def _as_written(run: Run, supposed: secret_inputs.Supposed) -> Run:
     """Puts the run in terms of the spec, which does not have the inputs that stood for its first beliefs."""
-    context = supposed.subject.machine(run.inputs).context
+    context = supposed.problem.machine(run.inputs).context
     beliefs = [(t.plain(context.resolve(belief, {})), sign) for belief, sign in supposed.beliefs]
     supposing = [show(t.deny(b) if sign and run.inputs[sign] is t.FALSE else b) for b, sign in beliefs]
     events = [e._replace(term=_plain(e.term), outcome=e.outcome and t.plain(e.outcome)) for e in run.events]

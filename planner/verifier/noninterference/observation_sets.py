@@ -36,13 +36,13 @@ from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 MAX_WORDS = 3000
-_LAPS = 20
+_ITERATIONS = 20
 # Matching trusts a value to be of its sort, and nothing holds a letter to one. So its sort is any atom or text.
 _CONSTANT = Struct("constant ")
 Table = dict[Location, Bdd]
 
 
-class Sight:
+class Observations:
     """The edges that observers see, each with the condition under which they do, and the forms of those messages."""
 
     def __init__(self, graph: Graph, observers: Sequence[Term]) -> None:
@@ -103,9 +103,9 @@ class Leak(NamedTuple):
     other: Substitution
 
 
-class Words:
-    def __init__(self, sight: Sight, hidden: Sequence[Symbol], prop: Property, budget: Budget) -> None:
-        self.sight, self.graph, self.prop, self.regions = sight, sight.graph, prop, Regions(budget)
+class LeakSearch:
+    def __init__(self, observations: Observations, hidden: Sequence[Symbol], prop: Property, budget: Budget) -> None:
+        self.observations, self.graph, self.prop, self.regions = observations, observations.graph, prop, Regions(budget)
         self.other = {symbol: self.graph.values.symbol(symbol.kind) for symbol in hidden}
         self.public = set(self.graph.opening.picks).difference(hidden)
         self._first_value = self.graph.values.symbol("bool").newest  # symbols from here on are the letters'
@@ -143,7 +143,7 @@ class Words:
             agrees = {at: regions.of(each if answer else negate(each)) for at, each in self._truths()}
             final = {at: regions.either(regions.of(at.end), regions.negate(can_end.get(at, NEVER))) for at in agrees}
             comes_to = self._closure({at: regions.both(final[at], agrees[at]) for at in agrees}, silent=False)
-            for letter in map(self.sight.letter, self.sight.forms):
+            for letter in map(self.observations.letter, self.observations.forms):
                 tables = self._before(letter, comes_to), comes_to, self._before(letter, anything)
                 yield Word((letter,), False, tables, True, answer)
             ends = self._closure({at: regions.both(regions.of(at.end), agrees[at]) for at in agrees})
@@ -156,22 +156,22 @@ class Words:
         return self._closure({location: self.regions.of(location.end) for location in self.graph.locations})
 
     def _closure(self, seeds: Table, silent: bool = True) -> Table:
-        through = self.sight.unseen if silent else lambda edge: edge is not self.graph.opening
-        table, whole = self.regions.reaching({at: r for at, r in seeds.items() if r is not NEVER}, through, _LAPS)
+        through = self.observations.unseen if silent else lambda edge: edge is not self.graph.opening
+        table, whole = self.regions.reaching({at: r for at, r in seeds.items() if r is not NEVER}, through, _ITERATIONS)
         if not whole:
             raise Undecided("a loop that the observers do not see counts with the hidden value nearby; bound the loop")
         return table
 
     def _before(self, letter: Term, table: Table) -> Table:
         seeds: Table = {}
-        for edge in self.sight.seen:
+        for edge in self.observations.seen:
             if edge.target in table:
-                shown = self.regions.some(edge, table[edge.target], self.sight.shows(edge, letter))
+                shown = self.regions.some(edge, table[edge.target], self.observations.shows(edge, letter))
                 seeds[edge.source] = self.regions.either(seeds.get(edge.source, NEVER), shown)
         return self._closure(seeds)
 
     def _longer(self, word: Word) -> Iterator[Word]:
-        for letter in map(self.sight.letter, self.sight.forms):
+        for letter in map(self.observations.letter, self.observations.forms):
             if first := self._before(letter, word.tables[0]):
                 tables = (first, *[self._before(letter, table) for table in word.tables[1:]])
                 yield word._replace(letters=(letter, *word.letters), tables=tables)

@@ -38,39 +38,39 @@ from planner.symbolic.solver.budget import Budget
 class Supposed(NamedTuple):
     """A subject whose first state depends on the `hidden` inputs. Each of the `beliefs` holds if its input does."""
 
-    subject: Problem
+    problem: Problem
     hidden: list[str]
     beliefs: list[tuple[Term, str | None]]
 
 
-def suppose(subject: Problem, prop: Property) -> Supposed:
+def suppose(problem: Problem, prop: Property) -> Supposed:
     """Lets the first state's beliefs about a hidden fluent vary: a pattern's values, or else the sign."""
-    theory, hidden = subject.theory, prop.hidden
+    theory, hidden = problem.theory, prop.hidden
     assert isinstance(hidden, Struct)
     if hidden.name == t.INPUT:
-        return Supposed(subject, [str(hidden.args[0])], [])
+        return Supposed(problem, [str(hidden.args[0])], [])
     hidden = _unsigned(hidden)
 
     def others(beliefs: tuple[Term, ...]) -> tuple[Term, ...]:
         return tuple([belief for belief in beliefs if not _may_match(hidden, _unsigned(belief))])
 
     stated: list[tuple[Term, Initially | Belief]]
-    stated = [(b, s) for s in theory.initially for b in s.beliefs] + [(g.term, g) for g in subject.query.given]
+    stated = [(b, s) for s in theory.initially for b in s.beliefs] + [(g.term, g) for g in problem.query.given]
     stated = list({_unsigned(b): (b, statement) for b, statement in stated if not others((b,))}.values())
     if not stated:
-        return Supposed(subject, [], [])
-    varied = _Varied(subject, hidden)
+        return Supposed(problem, [], [])
+    varied = _Varied(problem, hidden)
     for belief, statement in stated:
         varied.add(belief, statement)
     initially = [replace(s, beliefs=others(s.beliefs)) for s in theory.initially] + varied.statements
-    query = replace(subject.query, given=tuple([given for given in subject.query.given if others((given.term,))]))
+    query = replace(problem.query, given=tuple([given for given in problem.query.given if others((given.term,))]))
     theory = replace(theory, inputs={**theory.inputs, **varied.inputs}, initially=initially)
-    return Supposed(Problem(theory, query, subject.plan), varied.hidden, varied.beliefs)
+    return Supposed(Problem(theory, query, problem.plan), varied.hidden, varied.beliefs)
 
 
 class _Varied:
-    def __init__(self, subject: Problem, pattern: Term) -> None:
-        self.theory, self.pattern = subject.theory, pattern
+    def __init__(self, problem: Problem, pattern: Term) -> None:
+        self.theory, self.pattern = problem.theory, pattern
         self.inputs: dict[str, Input] = {}
         self.hidden: list[str] = []
         self.statements: list[Initially] = []

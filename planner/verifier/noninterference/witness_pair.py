@@ -7,21 +7,21 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, all_of, any_of, both, equal
 from planner.model.logic.terms import Term
-from planner.model.results import Contrast, Run
+from planner.model.results import Run, WitnessPair
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import Search
-from planner.verifier.noninterference.observation_sets import Leak, Sight
+from planner.verifier.counterexample_search import CounterexampleSearch
+from planner.verifier.noninterference.observation_sets import Leak, Observations
 from planner.verifier.trace_notes import run_to
 
 
-class Contrasting:
-    def __init__(self, subject: Problem, sight: Sight, prop: Property, budget: Budget) -> None:
-        self.subject, self.sight, self.prop, self.budget = subject, sight, prop, budget
-        self.graph = sight.graph
+class WitnessSearch:
+    def __init__(self, problem: Problem, observations: Observations, prop: Property, budget: Budget) -> None:
+        self.problem, self.observations, self.prop, self.budget = problem, observations, prop, budget
+        self.graph = observations.graph
 
-    def runs(self, leak: Leak) -> tuple[Run, Contrast]:
+    def runs(self, leak: Leak) -> tuple[Run, WitnessPair]:
         word = leak.word
         letters = [self.graph.values.evaluate(letter, leak.one) for letter in word.letters]
         alike = len(letters) - (not word.ended)
@@ -29,12 +29,12 @@ class Contrasting:
         other = self._run(leak.other, letters[:alike], [(alike + 1, False), (alike, True), (alike, False)])
         if one is None or other is None:
             raise Undecided("the observers seem able to tell two values apart, but no real runs were found to show it")
-        return one, Contrast(other, self._place(one, alike), self._place(other, alike))
+        return one, WitnessPair(other, self._place(one, alike), self._place(other, alike))
 
     def _run(self, inputs: Substitution, letters: list[Term], wishes: list[tuple[int, bool]]) -> Run | None:
         """A run that begins by showing the letters. Each wish is a number of messages seen, and whether it ends."""
         graph, seen = self._showing(inputs, letters)
-        search = Search(self.subject, graph, self.budget, seen)
+        search = CounterexampleSearch(self.problem, graph, self.budget, seen)
         for count, ended in wishes:
             marks = {at: both(equal(seen[at.index], Sum.of(count)), not ended or at.end) for at in graph.locations[1:]}
             if (path := search.find(marks)) and (moments := search.replay(path)):
@@ -43,16 +43,18 @@ class Contrasting:
 
     def _showing(self, inputs: Substitution, letters: list[Term]) -> tuple[Graph, list[Sum]]:
         """The runs that agree with the letters, and how many messages the observers have seen at each location."""
-        sight = self.sight
+        observations = self.observations
         graph = self.graph.narrowed(lambda _: True)
-        seen = graph.count(lambda edge: sight.seen.get(edge, False))
+        seen = graph.count(lambda edge: observations.seen.get(edge, False))
 
         def allowed(edge: Edge) -> Guard:
             if edge is self.graph.opening:
                 return all_of([equal(Sum.of(pick), inputs.sum(Sum.of(pick))) for pick in edge.picks])
             count = seen[edge.source.index]
-            in_turn = [both(equal(count, Sum.of(n)), sight.shows(edge, letter)) for n, letter in enumerate(letters)]
-            return any_of([sight.unseen(edge), *in_turn, equal(count, Sum.of(len(letters)))])
+            in_turn = [
+                both(equal(count, Sum.of(n)), observations.shows(edge, letter)) for n, letter in enumerate(letters)
+            ]
+            return any_of([observations.unseen(edge), *in_turn, equal(count, Sum.of(len(letters)))])
 
         for edge, original in zip(graph.edges, self.graph.edges, strict=True):
             edge.guard = both(edge.guard, allowed(original))
@@ -60,7 +62,7 @@ class Contrasting:
 
     def _place(self, run: Run, alike: int) -> int:
         """The index of the first event that the observers see after so many."""
-        context = self.subject.machine(run.inputs).context
+        context = self.problem.machine(run.inputs).context
         observers = [t.plain(context.resolve(observer, {})) for observer in self.prop.observers]
         messages = [(n, e) for n, e in enumerate(run.events) if e.kind in ("send", "receive")]
         seen = [n for n, event in messages if t.plain(event.term.args[event.kind == "send"]) in observers]

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from planner.model.logic import terms as t
-from planner.model.semantics.context import Needs
+from planner.model.semantics.context import TrackedHistory
 from planner.model.semantics.store import AWAITED, HAPPENED
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
@@ -45,7 +45,8 @@ def _with(pairs, key, value):
 class Walk:
     def __init__(self, theories, values):
         self.machines = [
-            Machine(x, x.query(), {"n": n}, needs=Needs(x, x.query())) for x, n in zip(theories, values, strict=True)
+            Machine(x, x.query(), {"n": n}, needs=TrackedHistory(x, x.query()))
+            for x, n in zip(theories, values, strict=True)
         ]
         self.names = [theory.agent for theory in theories]
         self.timed = [bool(x.expects) or "after" in x.sources[0].text for x in theories]
@@ -204,7 +205,7 @@ class Walk:
 
     def compare_beliefs(self, sides):
         def believes(who, belief):
-            return bool(self.machines[who].solver(self.points[sides[who].point][0]).believes(belief, {}))
+            return bool(self.machines[who].evaluator(self.points[sides[who].point][0]).believes(belief, {}))
 
         for holder, peer, belief in product(range(len(sides)), range(len(sides)), HEARD):
             ascribed = t.Struct(t.BELIEVES, (self.names[peer], belief))

@@ -8,11 +8,11 @@ from planner.model.logic.formulas import Guard, all_of, any_of, both, negate
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
-from planner.model.results import Deed
+from planner.model.results import EntryKind
 from planner.model.step.events import Act, Event
 from planner.verifier.composition.product.state import CURSOR, Notes, Party, note
 
-Decision = tuple[Act | Deed, Guard]
+Decision = tuple[Act | EntryKind, Guard]
 
 
 def decisions(party: Party) -> list[Decision]:
@@ -53,7 +53,7 @@ def advance(party: Party, notes: Notes, event: Event | None) -> None:
         assert party.follower
         cases: list[tuple[Guard, Cursor]] = []
         if event is None and isinstance(node, plans.Branch | plans.Let):
-            cases = party.follower.decide(party.machine.solver(party.point), cursor)
+            cases = party.follower.decide(party.machine.evaluator(party.point), cursor)
         elif event and isinstance(node, plans.Act | plans.Sense | plans.Wait):
             cases = party.follower.answer(cursor, event)
         for guard, following in cases:

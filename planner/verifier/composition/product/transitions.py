@@ -17,7 +17,7 @@ from planner.model.logic.formulas import Guard, all_of, any_of, both, either, ne
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import PlanGraph
 from planner.model.plans.interpreter import Follower
-from planner.model.results import Deed
+from planner.model.results import EntryKind
 from planner.model.semantics.belief_revision import Fault
 from planner.model.semantics.context import Context, programs
 from planner.model.semantics.unification import members
@@ -57,7 +57,7 @@ class Move(NamedTuple):
     """
 
     party: int
-    deed: Deed
+    deed: EntryKind
     guard: Guard
     event: Event | None = None
     domain: Guard = True
@@ -240,13 +240,13 @@ def _can_be_late(machine: Machine) -> bool:
     return bool(machine.theory.expects) or any(term.key == AFTER for term in steps)
 
 
-def _treatments(party: Party, letter: QueuedMessage) -> list[tuple[Deed, Guard]]:
+def _treatments(party: Party, letter: QueuedMessage) -> list[tuple[EntryKind, Guard]]:
     unify = party.machine.context.unify
     fits = any_of([both(offer.guard, unify(offer.term, letter.term, {})) for offer in party.at.incoming])
     stale, unwanted = late_replies.stale(party, letter), late_replies.unwanted(party, letter)
     late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.unwanted(party, letter, only_ignored=True)])
     admitted = party.machine.admits(party.at, Event("receive", letter.term))
-    cases: dict[Deed, Guard] = {
+    cases: dict[EntryKind, Guard] = {
         "receive": unless(fits, stale),
         "set aside": late,
         "refuse": negate(either(fits, unwanted)),

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, symbols
-from planner.model.results import Chart
+from planner.model.results import SequenceChart
 from planner.verifier.composition import properties, trace_notes
 from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move
@@ -143,7 +143,7 @@ class Starvation:
             todo += news
         return [node for node in owed if node not in optimistic]
 
-    def _chart(self, debt: Debt, hopeless: list[Node]) -> Chart | None:
+    def _chart(self, debt: Debt, hopeless: list[Node]) -> SequenceChart | None:
         """A run to such a world: if it can be had, to one in the loop that the others keep to."""
         if not hopeless:
             return None
