@@ -22,11 +22,12 @@ from planner.model.step.continuations import FINISHED, Offer, Threads, close
 from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine
 from planner.runtime.core import gate
-from planner.runtime.core.conversation import Message
+from planner.runtime.core.conversation import Message, next_message
 from planner.runtime.core.effects import Job, Local, Receipt
 from planner.runtime.core.redaction import Mask
 from planner.runtime.engine.durable_state import as_given
 from planner.runtime.engine.simulated_peers import Simulation
+from planner.runtime.message_ids import message_id
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
@@ -57,10 +58,10 @@ class AgentState:
         self.raised: deque[Struct] = deque()
         self.to_justify: deque[Struct] = deque()
         self.asked: dict[Struct, None] = {}  # for each open question of a reaction or a decision, its replies
-        self._name, self._world = f"{name}/{theory.agent}", world
+        self._conversation, self._name, self._world = name, message_id(name, theory.agent), world
         self._chance = None if seed is None or world.actions else Simulation(seed)
         self._calls = count(1)
-        self._sent: dict[Term, int] = {}
+        self._sent: dict[Term, Message] = {}
         self._read: dict[Term, Message] = {}
 
     def advance(self, now: float) -> None:
@@ -146,7 +147,7 @@ class AgentState:
     def _call(self, act: Act) -> Generator[Deed, None, Receipt | None]:
         if (function := self._world.actions.get(act.term.name)) is None:
             return None
-        message = Message(as_given(act.term), f"{self._name}/{next(self._calls)}")
+        message = Message(as_given(act.term), message_id(self._name, next(self._calls)))
         yield (call := Call(function, Job("sense" if act.kind == "sense" else "perform", self._name, message)))
         assert call.result
         if not isinstance(call.result, Receipt):
@@ -154,11 +155,11 @@ class AgentState:
         return call.result
 
     def _addressed(self, term: Struct) -> Message:
-        """Each peer's messages are numbered apart, so that no id tells one about another."""
         receiver = t.plain(term.args[1])
-        number = self._sent[receiver] = self._sent.get(receiver, 0) + 1
-        read = self._read.get(receiver, Message(term))
-        return Message(term, f"{self._name}/{show(receiver)}/{number}", number, read.id, read.transaction)
+        self._sent[receiver] = next_message(
+            self._conversation, term, self._sent.get(receiver), self._read.get(receiver)
+        )
+        return self._sent[receiver]
 
 
 def why_not(error: Exception) -> str:

@@ -10,6 +10,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
+from planner.runtime.message_ids import message_id
 
 E = TypeVar("E")
 Path: TypeAlias = tuple[Term, ...]
@@ -58,11 +59,11 @@ class Voice:
     """Numbers an agent's messages."""
 
     def __init__(self, agent: Struct, conversation: str) -> None:
-        self._agent, self._prefix, self._count = agent, f"{conversation}/{agent}", 0
+        self._agent, self._conversation, self._count = agent, conversation, 0
 
     def fresh_id(self) -> str:
         self._count += 1
-        return f"{self._prefix}/{self._count}"
+        return message_id(self._conversation, self._agent, self._count)
 
     def say(self, act: str, to: Term, name: Term, value: Term | None = None, answers: str | None = None) -> Sent:
         term = Struct(act, (self._agent, to, name, *([] if value is None else [value])))

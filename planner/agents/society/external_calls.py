@@ -14,6 +14,7 @@ from planner.agents.society.journal import Record
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.effects import Failure, Receipt, Transport
+from planner.runtime.engine import retry
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Noted
 
@@ -84,9 +85,9 @@ class Outside:
         repeatable = await call.transport.repeatable(call.job)
         try:
             if latest.kind == "began" and not repeatable:
-                result = self._found(call, what) or await self._insist(call, what, repeatable, doubtful=False)
+                result = self._found(call, what) or await self._deliver(call, what, repeatable, may_have_arrived=False)
             else:
-                result = await self._insist(call, what, repeatable, doubtful=latest.kind == "began")
+                result = await self._deliver(call, what, repeatable, may_have_arrived=latest.kind == "began")
         except Halt:
             if not self._abandon:
                 raise
@@ -97,7 +98,7 @@ class Outside:
     def _found(self, call: Call, what: str) -> Receipt | None:
         finding, self._finding = self._finding, None
         if finding is None:
-            raise Halt("in_doubt", f"{what} was under way; it may have had its effect, and was not repeated")
+            raise Halt("in_doubt", f"{what} was under way; {retry.NOT_REPEATED}")
         if finding.verdict == "again":
             return None
         if call.job.kind != "sense":
@@ -106,21 +107,28 @@ class Outside:
             raise DylogError(Diagnostic(f"{what} has an answer", hint="give it with --reply"))
         return Receipt(value=Struct("value", (finding.value,)))
 
-    async def _insist(self, call: Call, what: str, repeatable: bool, doubtful: bool) -> Receipt | Failure:
-        key, pauses = str(call.job.message.id), list(_PAUSES)
+    async def _deliver(self, call: Call, what: str, repeatable: bool, may_have_arrived: bool) -> Receipt | Failure:
+        key, pauses = str(call.job.message.id), iter(_PAUSES)
+
+        async def before_attempt() -> bool:
+            await self._record.synced()
+            return True
+
         self._record.note(Noted("began", key))
-        await self._record.synced()
-        while isinstance(result := await call.transport.attempt(call.job), Failure):
-            doubtful = doubtful or result.kind == "doubt"
-            if result.kind not in call.insists and not (doubtful and call.insists and result.kind != "failed"):
-                break
-            if doubtful and not repeatable:
-                raise Halt("in_doubt", f"{what}: {result.reason}; it may have had its effect, and was not repeated")
-            if not pauses or result.kind in ("blocked", "failed"):
-                self._record.note(Noted("began" if doubtful else "missed", key))
-                raise Halt("stalled", f"{what}: {result.reason}")
-            await asyncio.sleep(pauses.pop(0))
-        return result
+        result, may_have_arrived, in_doubt = await retry.deliver(
+            call.transport,
+            call.job,
+            repeatable=repeatable,
+            may_have_arrived=may_have_arrived,
+            before_attempt=before_attempt,
+            pause_after=lambda failure, arrived: None if _is_for_member(call, failure, arrived) else next(pauses, None),
+        )
+        if isinstance(result, Receipt) or _is_for_member(call, result, may_have_arrived):
+            return result
+        if in_doubt:
+            raise Halt("in_doubt", f"{what}: {result.reason}; {retry.NOT_REPEATED}")
+        self._record.note(Noted("began" if may_have_arrived else "missed", key))
+        raise Halt("stalled", f"{what}: {result.reason}")
 
     async def close(self) -> None:
         tasks = [begun.task for begun in self._calls.values()]
@@ -129,3 +137,11 @@ class Outside:
         await asyncio.gather(*tasks, return_exceptions=True)
         for transport in self._transports:
             await transport.close()
+
+
+def _is_for_member(call: Call, failure: Failure, may_have_arrived: bool) -> bool:
+    """Whether the member that made the call deals with this failure itself, so that it is not retried."""
+    if failure.kind in call.insists:
+        return False
+    outcome_is_open = may_have_arrived and failure.kind != "failed"
+    return not (call.insists and outcome_is_open)

@@ -13,6 +13,7 @@ from planner.agents.member import Call, Deed, Dropped, Member, Sent
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
+from planner.runtime.message_ids import message_id
 
 _POLL_SECONDS = 1
 
@@ -76,7 +77,7 @@ class Remote(Member):
         line = self._lines[sender]
         line.sent, line.heard, line.asked = line.sent + 1, now, now
         numbered = replace(
-            message, id=message.id or f"{line.conversation}/{self.agent}/{line.sent}", sequence=line.sent
+            message, id=message.id or message_id(line.conversation, self.agent, line.sent), sequence=line.sent
         )
         job = Job("send", line.conversation, numbered, self._secret, line.received, line.memo)
         yield (call := Call(self._transport, job, insists=("unsent", "blocked", "doubt")))
@@ -101,7 +102,9 @@ class Remote(Member):
         agent = min(self._waiting(), key=lambda waiting: self._lines[waiting].asked)
         line = self._lines[agent]
         line.asked, self._polls = now, self._polls + 1
-        poll = Message(Struct("poll", (agent, self.agent)), f"{line.conversation}/{self.agent}/poll/{self._polls}")
+        poll = Message(
+            Struct("poll", (agent, self.agent)), message_id(line.conversation, self.agent, "poll", self._polls)
+        )
         job = Job("poll", line.conversation, poll, self._secret, line.received, line.memo, _POLL_SECONDS)
         yield (call := Call(self._transport, job))
         yield from self._brought(agent, call, now)

@@ -20,6 +20,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
+from planner.runtime.message_ids import message_id
 from planner.runtime.transports.http import read_body, unreached
 from planner.runtime.transports.peers import Peer
 from planner.runtime.wire.term_json import Malformed
@@ -105,7 +106,7 @@ class OpenApi:
         except (_Lost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
             response = ABSENT
         reply = _reply(exchange, call, response)
-        return Receipt((Message(reply, f"{job.message.id}/reply", in_reply_to=job.message.id),))
+        return Receipt((Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id),))
 
     async def _send(self, exchange: Exchange, wire: Json) -> Json:
         url = URL((self._peer.url or exchange.server).rstrip("/") + wire["target"], encoded=True)

@@ -11,11 +11,11 @@ from typing import Literal, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, plain
 from planner.model.step import events
 from planner.runtime import limits
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
+from planner.runtime.message_ids import message_id, with_counter
 
 _REMEMBERED_LAPSES = 64
 
@@ -182,25 +182,30 @@ def _enter(state: State, position: Position, commands: list[Command]) -> State:
     if position.kind == "wait":
         order = Wait(position.seconds)
     elif position.kind == "send":
-        order = Send(_address(state, position.term))
+        channel = state.channel(position.term.args[1])
+        order = Send(next_message(state.id, position.term, channel.sent, channel.read))
     elif position.kind in ("action", "sense"):
         state = replace(state, actions=state.actions + 1)
-        order = Perform(f"{state.id}/{state.role.agent}/{state.actions}")
+        order = Perform(message_id(state.id, state.role.agent, state.actions))
     else:
         return _finish(replace(state, position=position), None if position.kind == "end" else position.reason, commands)
     commands.append(order)
     return replace(state, position=position, order=order)
 
 
-def _address(state: State, term: Struct) -> Message:
-    sender, receiver = term.args[:2]
-    channel = state.channel(receiver)
-    sequence = (channel.sent.sequence or 0) + 1 if channel.sent else 1
-    stem = str(channel.sent.id).rpartition("/")[0] if channel.sent else f"{state.id}/{show(sender)}/{show(receiver)}"
-    name = f"{stem}/{sequence}"
-    if channel.read is None:
+def next_message(conversation: str, term: Struct, sent: Message | None, read: Message | None) -> Message:
+    """Numbers a message. `sent` and `read` are the latest messages to and from its receiver.
+
+    Each receiver's messages are counted apart, so that no id tells one peer about another.
+    """
+    if sent is None:
+        sequence, name = 1, message_id(conversation, *map(plain, term.args[:2]), 1)
+    else:
+        sequence = (sent.sequence or 0) + 1
+        name = with_counter(str(sent.id), sequence)
+    if read is None:
         return Message(term, name, sequence)
-    return Message(term, name, sequence, channel.read.id, channel.read.transaction)
+    return Message(term, name, sequence, read.id, read.transaction)
 
 
 def _finish(state: State, reason: str | None, commands: list[Command]) -> State:

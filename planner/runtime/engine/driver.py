@@ -12,6 +12,7 @@ from planner.runtime import limits
 from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Arrived, Done, Failed, Finish, Message, Send, TimedOut, Wait
 from planner.runtime.core.effects import Failure, Job, Receipt
+from planner.runtime.engine import retry
 from planner.runtime.engine.durable_state import DurableState, Status
 from planner.runtime.engine.simulated_peers import Silence
 from planner.runtime.journal import entries
@@ -233,27 +234,33 @@ class Driver:
         """Tries until the job is done or must not be tried again. The plan may have gone on by then."""
         engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
         repeatable, give_up_at = await engine.world.repeatable(job), engine.clock() + engine.patience
-        doubtful = dialogue.began or job is not self.busy
-        result: Receipt | Failure = Failure("doubt", "the process stopped")
-        while (repeatable or not doubtful) and not dialogue.broken:
+
+        async def before_attempt() -> bool:
+            if dialogue.broken:
+                return False
             if job is self.busy:
                 self._begin(job)
             await engine.synced()
-            result = await engine.world.attempt(job)
-            if isinstance(result, Receipt) or result.kind == "failed":
-                break
-            doubtful = doubtful or result.kind == "doubt"
-            if not doubtful and job is self.busy:
+            return True
+
+        def pause_after(failure: Failure, may_have_arrived: bool) -> float | None:
+            if job is self.busy and not may_have_arrived:
                 self._cancel_timer()
                 self.record(entries.Missed())
-            pause = max(next(pauses), result.retry_after)
-            timed = job is self.busy and self._timer is not None  # then the plan's `after` says when to give up
-            tired = engine.clock() + pause > give_up_at and not timed
-            if result.kind == "blocked" or tired or (doubtful and not repeatable):
-                break
-            await asyncio.sleep(pause)
+            pause = max(next(pauses), failure.retry_after)
+            plan_has_timer = job is self.busy and self._timer is not None  # then its `after` says when to give up
+            return pause if plan_has_timer or engine.clock() + pause <= give_up_at else None
+
+        delivery = await retry.deliver(
+            engine.world,
+            job,
+            repeatable=repeatable,
+            may_have_arrived=dialogue.began or job is not self.busy,
+            before_attempt=before_attempt,
+            pause_after=pause_after,
+        )
         self.under_way -= 1
-        self._land(job, result, doubtful and not repeatable)
+        self._land(job, delivery.result, delivery.in_doubt)
         self.advance()
 
     def _begin(self, job: Job) -> None:
@@ -290,7 +297,7 @@ class Driver:
             elif result.kind == "failed":
                 self._give_up(result, what)
             elif in_doubt:
-                self._stop("in_doubt", f"{self._told(result, what)}; it may have had its effect, and was not repeated")
+                self._stop("in_doubt", f"{self._told(result, what)}; {retry.NOT_REPEATED}")
             else:
                 self._stop("stalled", self._told(result, what))
         elif job.kind == "send":

@@ -15,6 +15,7 @@ from planner.model.logic.printing import show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
+from planner.runtime.message_ids import message_id
 from planner.runtime.transports.peers import Peer
 from planner.runtime.wire import envelope
 from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, written_agent
@@ -145,7 +146,7 @@ def _reply(job: Job, written: Envelope, number: int) -> Message:
     me, peer = job.message.term.args[:2]
     written.sender, written.receiver = written.sender or written_agent(peer), written.receiver or written_agent(me)
     if job.kind == "send" and written.sequence is None:
-        written.reply_with = written.reply_with or f"{job.message.id}/{number}"
+        written.reply_with = written.reply_with or message_id(job.message.id, number)
         written.in_reply_to = written.in_reply_to or job.message.id
     message = envelope.unwrap(written)
     if message.term.args[:2] != (peer, me) or written.conversation_id not in (None, job.conversation):

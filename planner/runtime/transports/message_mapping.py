@@ -14,6 +14,7 @@ from planner.model.logic.terms import Struct, Term, Var
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Standing
+from planner.runtime.message_ids import message_id
 from planner.runtime.transports.peers import Call, agent_named
 from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_json import Malformed
@@ -76,7 +77,7 @@ class Mapping:
             if _fits({"error": False} | when, result, found):
                 terms = [term_python.fill(_as_agent(m, job.message.term.args[0]), found) for m in messages]
                 numbered = enumerate([term for term in terms if isinstance(term, Struct)], 1)
-                replies = [Message(term, f"{job.message.id}/{n}", None, job.message.id) for n, term in numbered]
+                replies = [Message(term, message_id(job.message.id, n), None, job.message.id) for n, term in numbered]
                 return Receipt(tuple(replies), standing, memo)
         what = "reported an error, which" if result["error"] else "gave a result that"
         return Failure("failed", f"the peer {what} no `when` of its call matches", str(result))

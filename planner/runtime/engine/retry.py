@@ -1,0 +1,51 @@
+"""At-most-once delivery: the one retry loop, for a plan's steps and for a society's calls.
+
+Invariant: a call is attempted again only if no earlier attempt can have arrived, or if its transport says that it is
+repeatable. Callers journal that a call has begun before it leaves, so the invariant also holds across a crash.
+
+A result that is in doubt says nothing on whether the call had its effect. Only the user can settle that.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from planner.runtime.core.effects import Failure, Job, Receipt, Transport
+
+NOT_REPEATED = "it may have had its effect, and was not repeated"
+
+
+class Delivery(NamedTuple):
+    result: Receipt | Failure  # of the last attempt
+    may_have_arrived: bool  # an attempt ended with no clear answer
+    in_doubt: bool  # and the call is not repeatable
+
+
+async def deliver(
+    transport: Transport,
+    job: Job,
+    *,
+    repeatable: bool,
+    may_have_arrived: bool,
+    before_attempt: Callable[[], Awaitable[bool]],
+    pause_after: Callable[[Failure, bool], float | None],
+) -> Delivery:
+    """Attempts a job until it succeeds, fails for good, or must not be attempted again.
+
+    `may_have_arrived` is true if an earlier process had begun the job. `before_attempt` writes to the journal, and
+    gives False to call the job off. `pause_after` is told of each failure that is not final, and whether the job may
+    have arrived by now. It gives the seconds until the next attempt, or None to give up.
+    """
+    result: Receipt | Failure = Failure("doubt", "the process stopped")
+    while (repeatable or not may_have_arrived) and await before_attempt():
+        result = await transport.attempt(job)
+        if isinstance(result, Receipt) or result.kind == "failed":
+            break
+        may_have_arrived = may_have_arrived or result.kind == "doubt"
+        pause = pause_after(result, may_have_arrived)
+        if pause is None or result.kind == "blocked" or (may_have_arrived and not repeatable):
+            break
+        await asyncio.sleep(pause)
+    return Delivery(result, may_have_arrived, in_doubt=may_have_arrived and not repeatable)
