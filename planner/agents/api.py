@@ -24,9 +24,9 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.context import TrackedHistory
+from planner.runtime.connection_setup import connect
 from planner.runtime.core.conversation import Message
 from planner.runtime.inputs import from_python
-from planner.runtime.setup import connect
 from planner.runtime.transports.python_actions import Functions
 from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_python import Compound, Value

@@ -9,7 +9,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.plan_runner import PlanRunner, Position
-from planner.runtime.engine.simulated_peers import Silence, read_reply
+from planner.runtime.engine.simulated_peers import NoMoreReplies, read_reply
 from planner.runtime.wire import term_python
 
 
@@ -31,7 +31,7 @@ class Player:
             except DylogError as error:
                 console.note(f"{error.diagnostics[0].message}; try again")
             except EOFError:
-                raise Silence(f"standard input has ended; {role.expectation(position)}") from None
+                raise NoMoreReplies(f"standard input has ended; {role.expectation(position)}") from None
 
 
 def _choose(role: PlanRunner, expected: list[Term]) -> Term:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from planner.runtime.core.conversation import Command
     from planner.runtime.engine.driver import Driver
     from planner.runtime.session import Result
-    from planner.runtime.transports.peers import Peer
+    from planner.runtime.transports.peers_file import Peer
 
 Inputs = Annotated[
     list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="An input; or set DYLOG_INPUT_NAME.")

@@ -15,17 +15,17 @@ from planner.model.plans.graph import Plan
 from planner.model.results import Planning
 from planner.runtime import inputs as given_inputs
 from planner.runtime import session
+from planner.runtime.connection_setup import Setup, connect, require_complete
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.core.step_cache.runner import PractisedRole
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
-from planner.runtime.engine.recovery import Ruling
-from planner.runtime.engine.simulated_peers import Script, Simulation, StandIn, read_reply
+from planner.runtime.engine.manual_resolution import Resolution
+from planner.runtime.engine.simulated_peers import RandomPeer, ScriptedPeer, SimulatedPeer, read_reply
 from planner.runtime.journal.store import Journal
-from planner.runtime.proof import prove
+from planner.runtime.reverify import prove
 from planner.runtime.session import Result
-from planner.runtime.setup import Setup, connect, require_complete
 from planner.runtime.transports.python_actions import Functions
 from planner.runtime.wire.term_python import Value
 
@@ -61,11 +61,11 @@ def run(
         PractisedRole(proved, values),
         _setup(Setup(declared_servers=replies is None and not simulate), peers).fitted(proved),
     )
-    stand_in = Simulation(seed) if simulate else None if replies is None else _script(role, replies)
+    stand_in = RandomPeer(seed) if simulate else None if replies is None else _script(role, replies)
     journalled = (stand_in is None or bool(peers)) if journal is None else journal is not False
     known = setup.peers()
     world = connect(known, actions or {}, plan=proved, declared_servers=setup.declared_servers)
-    require_complete(role, world, stood_in=stand_in is not None)
+    require_complete(role, world, simulated=stand_in is not None)
 
     async def main() -> list[Result]:
         with closing(Journal(None if isinstance(journal, bool) else journal)) if journalled else nullcontext() as book:
@@ -107,7 +107,7 @@ def resume(
             )
             engine = Engine(world, book, warn=_warn, detach=detach or row.served)
             lines = [replies] if isinstance(replies, str) else replies
-            ruling = Ruling(in_doubt, [Message(read_reply(role, line)) for line in lines])
+            ruling = Resolution(in_doubt, [Message(read_reply(role, line)) for line in lines])
             return await session.see_through(
                 engine, lambda: [session.take_up(engine, role, row, ruling)], setup, known, role.agent
             )
@@ -129,10 +129,10 @@ def _setup(setup: Setup, peers: _Peers) -> Setup:
     return setup.updated(os.fspath(peers), (), None, None)
 
 
-def _script(role: PlanRunner, replies: Iterable[str] | _Path) -> StandIn:
+def _script(role: PlanRunner, replies: Iterable[str] | _Path) -> SimulatedPeer:
     if isinstance(replies, str | os.PathLike):
-        return Script(role, read_file(os.fspath(replies)))
-    return Script(role, Source("`replies`", "\n".join(replies)))
+        return ScriptedPeer(role, read_file(os.fspath(replies)))
+    return ScriptedPeer(role, Source("`replies`", "\n".join(replies)))
 
 
 def _warn(driver: Driver, text: str) -> None:

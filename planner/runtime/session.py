@@ -17,15 +17,15 @@ from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct
+from planner.runtime.connection_setup import Setup
 from planner.runtime.core.conversation import State
 from planner.runtime.core.effects import Local
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.durable_state import Status
 from planner.runtime.engine.engine import Engine
-from planner.runtime.engine.recovery import Ruling, rule
-from planner.runtime.setup import Setup
-from planner.runtime.transports.peers import Peer
+from planner.runtime.engine.manual_resolution import Resolution, apply_resolution
+from planner.runtime.transports.peers_file import Peer
 from planner.runtime.transports.python_actions import Action
 from planner.runtime.wire import term_python
 from planner.runtime.wire.envelope import ConversationId
@@ -105,11 +105,11 @@ def start(engine: Engine, role: PlanRunner, conversation: str | None = None) -> 
     return engine.begin(role, name)
 
 
-def take_up(engine: Engine, role: PlanRunner, row: Row, ruling: Ruling) -> Driver:
+def take_up(engine: Engine, role: PlanRunner, row: Row, ruling: Resolution) -> Driver:
     assert engine.journal
     page, past = engine.journal.read(row)
     driver = engine.restore(role, row.id, past, page, traced=True)
-    rule(driver, ruling)
+    apply_resolution(driver, ruling)
     if not driver.dialogue.finished:
         page.mark("open")
     return driver
@@ -126,10 +126,10 @@ async def see_through(
     async with AsyncExitStack() as stack:
         stack.push_async_callback(engine.close)
         if setup.listen is not None:
-            from planner.runtime.server.dispatch import Switchboard
+            from planner.runtime.server.dispatch import Dispatcher
             from planner.runtime.server.http import Endpoint, listening
 
-            switchboard = Switchboard(engine, agent)
+            switchboard = Dispatcher(engine, agent)
             await stack.enter_async_context(listening(Endpoint(switchboard, peers), setup.host, setup.listen))
         drivers = prepare()
         for driver in drivers:

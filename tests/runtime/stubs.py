@@ -12,12 +12,12 @@ from contextlib import closing, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from planner.runtime.connection_setup import connect
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal.store import Journal
-from planner.runtime.server.dispatch import Service
+from planner.runtime.server.dispatch import ServingDispatcher
 from planner.runtime.server.http import Endpoint, listening
-from planner.runtime.setup import connect
-from planner.runtime.transports.peers import read_peers
+from planner.runtime.transports.peers_file import read_peers
 
 HANG_UP = object()
 
@@ -100,9 +100,9 @@ class Served:
             with closing(Journal(journal)) if journal else nullcontext() as book:
                 self.engine = engine = Engine(connect(peers, actions), book, patience=math.inf)
                 engine.on_stop = lambda driver: self.ended.append((driver.dialogue.state.id, driver.status))
-                service = Service(engine, role, lambda old: None, most_open)
+                service = ServingDispatcher(engine, role, lambda old: None, most_open)
                 async with listening(Endpoint(service, peers), "127.0.0.1", port, tls) as url:
-                    assert service.adopt() == []
+                    assert service.recover() == []
                     self._started.set_result(url)
                     await engine.until_failure()
         except Exception as error:

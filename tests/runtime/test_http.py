@@ -18,7 +18,7 @@ import planner
 from planner.runtime import limits
 from planner.runtime.journal.entries import Answered
 from planner.runtime.journal.store import Journal
-from planner.runtime.transports.peers import is_loopback
+from planner.runtime.transports.peers_file import is_loopback
 from tests.cli.running import DYLOG
 from tests.paths import SPECS
 from tests.runtime import stubs

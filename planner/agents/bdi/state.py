@@ -25,8 +25,8 @@ from planner.runtime.core import gate
 from planner.runtime.core.conversation import Message, next_message
 from planner.runtime.core.effects import Job, Local, Receipt
 from planner.runtime.core.redaction import Mask
-from planner.runtime.engine.durable_state import as_given
-from planner.runtime.engine.simulated_peers import Simulation
+from planner.runtime.engine.durable_state import with_plain_arguments
+from planner.runtime.engine.simulated_peers import RandomPeer
 from planner.runtime.message_ids import message_id
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
@@ -59,7 +59,7 @@ class AgentState:
         self.to_justify: deque[Struct] = deque()
         self.asked: dict[Struct, None] = {}  # for each open question of a reaction or a decision, its replies
         self._conversation, self._name, self._world = name, message_id(name, theory.agent), world
-        self._chance = None if seed is None or world.actions else Simulation(seed)
+        self._chance = None if seed is None or world.actions else RandomPeer(seed)
         self._calls = count(1)
         self._sent: dict[Term, Message] = {}
         self._read: dict[Term, Message] = {}
@@ -147,7 +147,7 @@ class AgentState:
     def _call(self, act: Act) -> Generator[Deed, None, Receipt | None]:
         if (function := self._world.actions.get(act.term.name)) is None:
             return None
-        message = Message(as_given(act.term), message_id(self._name, next(self._calls)))
+        message = Message(with_plain_arguments(act.term), message_id(self._name, next(self._calls)))
         yield (call := Call(function, Job("sense" if act.kind == "sense" else "perform", self._name, message)))
         assert call.result
         if not isinstance(call.result, Receipt):

@@ -20,7 +20,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
-from planner.runtime.transports.peers import Peer, read_peers
+from planner.runtime.transports.peers_file import Peer, read_peers
 from planner.runtime.transports.python_actions import load_functions
 
 _CAPSULE, _ENVIRONMENT = ("capsule", 1), ("environment", 1)

@@ -30,27 +30,29 @@ class Halt(Exception):
         self.status = status
 
 
-class Finding(NamedTuple):
+class CallResolution(NamedTuple):
     """What the user has found out about the call that is in doubt, and what it answered if it was done."""
 
     verdict: Literal["done", "again"]
     value: Term | None = None
 
 
-class _Begun(NamedTuple):
+class _RunningCall(NamedTuple):
     task: asyncio.Task[Receipt | Failure]
     lead: float  # of the real clock over the society's
 
 
-class Outside:
+class ExternalCalls:
     """No call starts before the journal says so. One whose result the journal has is not made again.
 
     With `abandon`, a call that would halt the society counts as failed.
     """
 
-    def __init__(self, record: Record | None = None, finding: Finding | None = None, abandon: bool = False) -> None:
+    def __init__(
+        self, record: Record | None = None, finding: CallResolution | None = None, abandon: bool = False
+    ) -> None:
         self._record, self._finding, self._abandon = record or Record(), finding, abandon
-        self._calls: dict[Call, _Begun] = {}
+        self._calls: dict[Call, _RunningCall] = {}
         self._transports: dict[Transport, None] = {}
         notes = self._record.notes
         self._latest = {note.key: note for note in notes if note.kind in ("began", "missed", "returned")}
@@ -58,7 +60,7 @@ class Outside:
 
     def begin(self, agent: Struct, call: Call, now: float) -> None:
         self._transports[call.transport] = None
-        self._calls[call] = _Begun(asyncio.create_task(self._carry_out(agent, call)), time.monotonic() - now)
+        self._calls[call] = _RunningCall(asyncio.create_task(self._carry_out(agent, call)), time.monotonic() - now)
 
     async def collect(self, deadline: float | None) -> list[Call]:
         """The calls that have ended, once all have or the society's clock would have reached `deadline`."""

@@ -13,10 +13,10 @@ from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Local
 from planner.runtime.engine.engine import Engine
-from planner.runtime.server.dispatch import Refusal, Switchboard
+from planner.runtime.server.dispatch import Dispatcher, Refusal
 from planner.runtime.server.http import Endpoint, listening
-from planner.runtime.transports.http import Http
-from planner.runtime.transports.peers import Peer
+from planner.runtime.transports.http import HttpTransport
+from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire import envelope
 from planner.runtime.wire.envelope import Envelope, Format, Poll, Response
 from planner.runtime.wire.term_json import Malformed
@@ -26,7 +26,7 @@ class _Letterbox(Endpoint):
     """Only the society has the token, since a message from anyone else could not be replayed."""
 
     def __init__(self, agent: Struct, token: str) -> None:
-        super().__init__(Switchboard(Engine(Local({}, {})), agent), {"society": Peer(accept_token=token)})
+        super().__init__(Dispatcher(Engine(Local({}, {})), agent), {"society": Peer(accept_token=token)})
         self.arrived: list[Message] = []
 
     async def _post(self, written: Envelope, form: Format, credential: str) -> web.Response:
@@ -40,7 +40,7 @@ class _Letterbox(Endpoint):
 @asynccontextmanager
 async def over_http(agents: Sequence[Struct], conversation: str) -> AsyncIterator[Post]:
     token = secrets.token_hex(16)
-    routes: dict[Term, tuple[_Letterbox, Http]] = {}
+    routes: dict[Term, tuple[_Letterbox, HttpTransport]] = {}
 
     async def post(message: Message) -> Message:
         box, transport = routes[message.term.args[1]]
@@ -52,6 +52,6 @@ async def over_http(agents: Sequence[Struct], conversation: str) -> AsyncIterato
         for agent in agents:
             box = _Letterbox(agent, token)
             url = await stack.enter_async_context(listening(box, "127.0.0.1", 0))
-            routes[agent] = box, Http(Peer(url=url, token=token))
+            routes[agent] = box, HttpTransport(Peer(url=url, token=token))
             stack.push_async_callback(routes[agent][1].close)
         yield post

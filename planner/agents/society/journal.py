@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Noted
-from planner.runtime.journal.store import Page
+from planner.runtime.journal.store import ConversationLog
 
 
 class Record:
     """Without a page it keeps nothing. `past` is what an earlier process wrote."""
 
-    def __init__(self, page: Page | None = None, past: Sequence[entries.Timed] = ()) -> None:
+    def __init__(self, page: ConversationLog | None = None, past: Sequence[entries.Timed] = ()) -> None:
         self.page = page
         self.notes = [entry for _, entry in past if isinstance(entry, Noted)]
         self._lines = deque([note.text for note in self.notes if note.kind == "line"])

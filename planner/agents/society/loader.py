@@ -20,12 +20,12 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import inputs
+from planner.runtime.connection_setup import connect, require_complete
 from planner.runtime.core.effects import Local
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.engine.simulated_peers import Simulation
-from planner.runtime.setup import connect, require_complete
+from planner.runtime.engine.simulated_peers import RandomPeer
 from planner.runtime.transports.aliases import with_aliases
-from planner.runtime.transports.peers import Peer, agent_named
+from planner.runtime.transports.peers_file import Peer, agent_named
 from planner.runtime.wire import term_json
 
 
@@ -173,4 +173,4 @@ def player_of(theory: Theory, stage: Stage) -> Player:
     role = PlanRunner(planning.plan, stage.inputs.get(show(theory.agent), {}))
     if stage.world.actions:
         require_complete(role, stage.world, served=True)
-    return Player(role, stage.conversation, stage.world, Simulation(stage.seed))
+    return Player(role, stage.conversation, stage.world, RandomPeer(stage.seed))

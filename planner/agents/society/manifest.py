@@ -13,8 +13,8 @@ from planner.language.files import SUFFIX
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Source
 from planner.model.logic.terms import Struct
+from planner.runtime.connection_setup import Setup
 from planner.runtime.journal import entries
-from planner.runtime.setup import Setup
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -28,7 +28,7 @@ from planner.runtime.core.conversation import (
 from planner.runtime.core.effects import Local, Receipt
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.durable_state import DurableState
-from planner.runtime.engine.simulated_peers import Silence, StandIn
+from planner.runtime.engine.simulated_peers import NoMoreReplies, SimulatedPeer
 from planner.runtime.journal import entries
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
@@ -56,7 +56,7 @@ class Player(Member):
     `stand_in` picks the outcome of a sensing action that has no function in `world`.
     """
 
-    def __init__(self, role: PlanRunner, conversation: str, world: Local, stand_in: StandIn) -> None:
+    def __init__(self, role: PlanRunner, conversation: str, world: Local, stand_in: SimulatedPeer) -> None:
         self.agent, self.role = role.agent, role
         self._conversation, self._world, self._stand_in = conversation, world, stand_in
         self._serves = role.first.kind == "wait" and bool(role.first.senders)
@@ -129,7 +129,7 @@ class Player(Member):
         position = self.dialogue.state.position
         try:
             return Done(self._stand_in.pick(self.role, position) if position.kind == "sense" else None)
-        except Silence as silence:
+        except NoMoreReplies as silence:
             return Failed(str(silence))
 
     def _apply(self, event: Event, now: float) -> Iterator[Deed]:

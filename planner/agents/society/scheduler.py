@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from msgspec.structs import replace
 
 from planner.agents.member import USER, Call, Deed, Did, Member, Said, Sent, Standing
-from planner.agents.society.external_calls import Halt, Outside
+from planner.agents.society.external_calls import ExternalCalls, Halt
 from planner.agents.society.trace import Chronicle, Line
 from planner.agents.society.user_member import User
 from planner.model.logic import terms as t
@@ -51,14 +51,14 @@ class Society:
         members: Sequence[Member],
         seed: int = 0,
         observer: Callable[[Line], None] | None = None,
-        outside: Outside | None = None,
+        outside: ExternalCalls | None = None,
         post: Post | None = None,
         most_steps: int = MOST_STEPS,
     ) -> None:
         self.members: dict[Term, Member] = {member.agent: member for member in sorted(members, key=_name)}
         self.now = 0.0
         self._random, self._post, self._most_steps = random.Random(seed), post, most_steps
-        self._chronicle, self._outside = Chronicle(members, observer), outside or Outside()
+        self._chronicle, self._outside = Chronicle(members, observer), outside or ExternalCalls()
         if isinstance(user := self.members.get(USER), User):
             user.chronicle = self._chronicle
         self._channels: dict[tuple[Term, ...], deque[Message]] = {}

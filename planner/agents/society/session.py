@@ -12,17 +12,17 @@ from dataclasses import dataclass
 
 from planner.agents.member import Member
 from planner.agents.society import loader, manifest
-from planner.agents.society.external_calls import Finding, Outside
+from planner.agents.society.external_calls import CallResolution, ExternalCalls
 from planner.agents.society.journal import Record
 from planner.agents.society.manifest import Manifest
 from planner.agents.society.scheduler import Outcome, Society
 from planner.agents.society.trace import Line
 from planner.model.ast.theory import Theory
 from planner.model.logic.terms import Struct
+from planner.runtime.connection_setup import connect
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Noted
-from planner.runtime.journal.store import Journal, Page, Row
-from planner.runtime.setup import connect
+from planner.runtime.journal.store import ConversationLog, Journal, Row
 from planner.runtime.wire import term_json
 
 _AT_TERMINAL = Noted("terminal")
@@ -36,13 +36,13 @@ class Meeting:
     theories: Sequence[Theory]
     journal: Journal | None = None
     row: Row | None = None
-    finding: Finding | None = None
+    finding: CallResolution | None = None
     brought: Sequence[Struct] = ()
     abandon: bool = False
     timeout: float = 30
 
     def __post_init__(self) -> None:
-        self._page: Page | None = None
+        self._page: ConversationLog | None = None
         self._past: list[entries.Timed] = []
         if self.journal and self.row:
             self._page, self._past = self.journal.read(self.row)
@@ -90,7 +90,7 @@ class Meeting:
                 from planner.agents.society.http_loopback import over_http
 
                 post = await stack.enter_async_context(over_http([m.agent for m in self._members], self.conversation))
-            outside = Outside(record, self.finding, self.abandon)
+            outside = ExternalCalls(record, self.finding, self.abandon)
             society = Society(self._members, charter.seed, observe, outside, post, charter.most_steps)
             until = math.inf if charter.until is None else charter.until
             outcome = await society.run(charter.sends, until, [*later, *self.brought])
@@ -104,7 +104,9 @@ class Meeting:
     def _record(self) -> Record:
         if self.journal and not self._page:
             names = ", ".join(sorted([str(theory.agent) for theory in self.theories]))
-            self._page = self.journal.society_page(manifest.encode(self.charter), self.conversation, names, time.time())
+            self._page = self.journal.new_society_log(
+                manifest.encode(self.charter), self.conversation, names, time.time()
+            )
             self._page.append(time.time(), self._opened)
             if self._at_terminal:
                 self._page.append(time.time(), _AT_TERMINAL)

@@ -22,13 +22,13 @@ from planner.model.diagnostics import DylogError
 from planner.runtime.limits import PATIENCE
 
 if TYPE_CHECKING:
+    from planner.runtime.connection_setup import Setup
     from planner.runtime.core.conversation import Message
     from planner.runtime.core.plan_runner import PlanRunner
     from planner.runtime.engine.driver import Driver
-    from planner.runtime.engine.recovery import Ruling
+    from planner.runtime.engine.manual_resolution import Resolution
     from planner.runtime.journal.store import Journal, Row
     from planner.runtime.session import Result
-    from planner.runtime.setup import Setup
 
 
 class Doubt(StrEnum):
@@ -56,7 +56,7 @@ def resume(
     timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Take up unfinished conversations where they stopped."""
-    from planner.runtime.engine.recovery import Ruling
+    from planner.runtime.engine.manual_resolution import Resolution
     from planner.runtime.journal.store import Journal
 
     if conversation is None and (reply or message or in_doubt or abandon or replies or temporal):
@@ -68,9 +68,9 @@ def resume(
         None if in_doubt is None else "done" if in_doubt is Doubt.done else "again"
     )
 
-    def ruling(role: PlanRunner) -> Ruling:
+    def ruling(role: PlanRunner) -> Resolution:
         brought = _brought(role, str(conversation), reply or (), message)
-        return Ruling(verdict, brought, abandon)
+        return Resolution(verdict, brought, abandon)
 
     if temporal and conversation:
         from planner.cli.commands.worker import remotely
@@ -139,7 +139,7 @@ class _Session:
     """Conversations that reach the world in the same way share an engine, and so a port."""
 
     journal: Journal
-    ruling: Callable[[PlanRunner], Ruling]
+    ruling: Callable[[PlanRunner], Resolution]
     replies: str | None
     detach: bool
     patience: float
@@ -176,8 +176,8 @@ class _Session:
 
     async def _run(self, setup: Setup, members: list[tuple[PlanRunner, Row]]) -> list[Result]:
         from planner.runtime import session as running
+        from planner.runtime.connection_setup import connect
         from planner.runtime.engine.engine import Engine
-        from planner.runtime.setup import connect
 
         first, served = members[0][0], any(row.served for _, row in members)
         try:

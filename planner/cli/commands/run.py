@@ -23,11 +23,11 @@ from planner.model.plans.graph import Plan
 from planner.model.results import Report
 
 if TYPE_CHECKING:
+    from planner.runtime.connection_setup import Setup
     from planner.runtime.core.plan_runner import PlanRunner
     from planner.runtime.engine.engine import Engine
-    from planner.runtime.engine.simulated_peers import StandIn
+    from planner.runtime.engine.simulated_peers import SimulatedPeer
     from planner.runtime.session import Result
-    from planner.runtime.setup import Setup
     from planner.runtime.temporal.client import Remote
 
 
@@ -62,9 +62,9 @@ def run(
 ) -> Status:
     """Prove a plan again, and carry it out."""
     from planner.runtime import inputs as given
+    from planner.runtime.connection_setup import Setup, connect, require_complete
     from planner.runtime.core.step_cache.runner import PractisedRole
     from planner.runtime.engine.engine import Engine
-    from planner.runtime.setup import Setup, connect, require_complete
 
     rehearsed = [
         o for o, on in (("--replies", replies), ("--simulate", simulate), ("--interactive", interactive)) if on
@@ -99,7 +99,7 @@ def run(
     engine = Engine(world, None, stand_in, detach=detach)
     engine.patience = engine.patience if patience is None else patience
     engine.observer, engine.warn = c.tell_asides if as_json else c.tell_all, c.warn_about
-    require_complete(role, engine.world, stood_in=stand_in is not None)
+    require_complete(role, engine.world, simulated=stand_in is not None)
     preparing.tell_of_servers(loaded, setup)
     found_by = f" --journal {shlex.quote(journal)}" if journal else ""
     with ExitStack() as stack, c.prints_aside(as_json):
@@ -138,7 +138,7 @@ def prove_aloud(plan: Plan, timeout: float) -> Report:
     """Shows the run that refutes a plan, before the plan is refused."""
     from planner.cli.background import attend
     from planner.rendering.terminal.verdicts import report_lines
-    from planner.runtime.proof import Unproved, prove
+    from planner.runtime.reverify import Unproved, prove
 
     if plan.theory.life:
         console.note(f"only the plan is carried out: `dylog society` also runs the reactions of {plan.theory.agent}")
@@ -154,14 +154,14 @@ def prove_aloud(plan: Plan, timeout: float) -> Report:
 
 def stand_in_for(
     role: PlanRunner, replies: str | None, seed: int | None = None, interactive: bool = False
-) -> StandIn | None:
+) -> SimulatedPeer | None:
     from planner.cli.interactive_peer import Player
     from planner.language import read_file
-    from planner.runtime.engine.simulated_peers import Script, Simulation
+    from planner.runtime.engine.simulated_peers import RandomPeer, ScriptedPeer
 
     if replies:
-        return Script(role, read_file(replies))
-    return Simulation(seed) if seed is not None else Player() if interactive else None
+        return ScriptedPeer(role, read_file(replies))
+    return RandomPeer(seed) if seed is not None else Player() if interactive else None
 
 
 def _announce(report: Report, as_json: bool) -> None:
@@ -219,7 +219,7 @@ def _finish(result: Result, report: Report, resume_with: str | None, as_json: bo
 
 
 if TYPE_CHECKING:
-    from planner.runtime.setup import Setup
+    from planner.runtime.connection_setup import Setup
 
 
 def planned(path: str, options: Options, timeout: float) -> Plan:
@@ -247,7 +247,7 @@ def tell_of_servers(plan: Plan, setup: Setup) -> None:
     if binding is None or not setup.declared_servers or any(peer.url for peer in setup.peers().values()):
         return
     from planner.runtime.arazzo.effects import declared_servers
-    from planner.runtime.transports.peers import is_loopback
+    from planner.runtime.transports.peers_file import is_loopback
 
     for source, urls in declared_servers(plan, binding).items():
         console.note(f"{source} is at {', '.join(urls)}")

@@ -46,14 +46,14 @@ def serve(
 ) -> Status:
     """Play a role over HTTP, for any number of callers."""
     from planner.runtime import inputs as given
+    from planner.runtime.connection_setup import Setup, connect, require_complete
     from planner.runtime.core.step_cache.runner import PractisedRole
     from planner.runtime.engine.engine import Engine
     from planner.runtime.journal.store import Journal
-    from planner.runtime.proof import prove
-    from planner.runtime.server.dispatch import Service
+    from planner.runtime.reverify import prove
+    from planner.runtime.server.dispatch import ServingDispatcher
     from planner.runtime.server.http import Endpoint, listening
-    from planner.runtime.setup import Setup, connect, require_complete
-    from planner.runtime.transports.peers import is_loopback
+    from planner.runtime.transports.peers_file import is_loopback
 
     if journal and no_journal:
         raise DylogError("--journal and --no-journal do not go together")
@@ -69,10 +69,10 @@ def serve(
     require_complete(role, engine.world, served=True)
 
     async def main() -> None:
-        service = Service(engine, role, lambda old: prove(old.plan, timeout), max_open)
+        service = ServingDispatcher(engine, role, lambda old: prove(old.plan, timeout), max_open)
         try:
             async with listening(Endpoint(service, known), host, port, tls) as url:
-                problems = service.adopt()
+                problems = service.recover()
                 console.say(url)
                 console.note(*c.proved_lines(report))
                 c.warn_of(known)

@@ -47,8 +47,8 @@ def society(
     from planner.agents.negotiation.loader import is_capsule
     from planner.agents.society import loader, manifest, session
     from planner.agents.society.plan_member import Unplanned
+    from planner.runtime.connection_setup import Setup
     from planner.runtime.journal.store import Journal
-    from planner.runtime.setup import Setup
     from planner.runtime.wire import term_json
 
     if journal and no_journal:
@@ -95,14 +95,14 @@ def take_up(
 ) -> Result:
     """For `dylog resume`. With `in_doubt` "done", the first reply is what the call answered."""
     from planner.agents.society import loader, manifest, session
-    from planner.agents.society.external_calls import Finding
+    from planner.agents.society.external_calls import CallResolution
     from planner.runtime.session import Result
 
     if in_doubt and row.status not in ("in_doubt", "open"):
         raise DylogError(f"nothing is in doubt in society {row.id}")
     value = loader.read_value(replies[0], "--reply") if in_doubt == "done" and replies else None
     brought = [loader.read_message(text, "--reply") for text in replies[value is not None :]]
-    charter, finding = manifest.decode(journal.stored(row.role)), Finding(in_doubt, value) if in_doubt else None
+    charter, finding = manifest.decode(journal.stored(row.role)), CallResolution(in_doubt, value) if in_doubt else None
     meeting = session.Meeting(charter, charter.theories(), journal, row, finding, brought, abandon, timeout)
     outcome = asyncio.run(meeting.hold(_tell if live else None))
     return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)

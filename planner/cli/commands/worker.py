@@ -31,7 +31,7 @@ def worker(
 ) -> Status:
     """Carry out the conversations that `run --temporal` starts."""
     _require_extra()
-    from planner.runtime.setup import Setup
+    from planner.runtime.connection_setup import Setup
     from planner.runtime.temporal import connection
     from planner.runtime.temporal import worker as working
 
@@ -75,7 +75,7 @@ def remotely(address: str, name: str, first: Callable[[Remote], Awaitable[None]]
 
 
 def _require_extra() -> None:
-    from planner.runtime.setup import missing_extra
+    from planner.runtime.connection_setup import missing_extra
 
     if find_spec("temporalio") is None:
         raise missing_extra("temporal")

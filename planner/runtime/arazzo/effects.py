@@ -16,7 +16,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import Act, Branch, End, Let, Plan, successors
 from planner.runtime.arazzo.transport import OpenApi, work_out
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
-from planner.runtime.transports.peers import Peer
+from planner.runtime.transports.peers_file import Peer
 
 _NOTES = ("begin", "succeed", "finish")
 _ENDINGS = {

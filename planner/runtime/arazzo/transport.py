@@ -21,8 +21,8 @@ from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.message_ids import message_id
-from planner.runtime.transports.http import read_body, unreached
-from planner.runtime.transports.peers import Peer
+from planner.runtime.transports.http import connection_failure, read_body
+from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
 _CONNECTING = 10
@@ -102,7 +102,7 @@ class OpenApi:
         except Unsendable as problem:
             return Failure("failed", str(problem))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            return unreached(error)
+            return connection_failure(error)
         except (_Lost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
             response = ABSENT
         reply = _reply(exchange, call, response)

@@ -14,7 +14,7 @@ from planner.runtime.core.conversation import Arrived, Done, Failed, Finish, Mes
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import retry
 from planner.runtime.engine.durable_state import DurableState, Status
-from planner.runtime.engine.simulated_peers import Silence
+from planner.runtime.engine.simulated_peers import NoMoreReplies
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Entry
 from planner.runtime.wire import term_python
@@ -22,7 +22,7 @@ from planner.runtime.wire.term_json import Malformed
 
 if TYPE_CHECKING:
     from planner.runtime.engine.engine import Engine
-    from planner.runtime.journal.store import Page
+    from planner.runtime.journal.store import ConversationLog
 
 _KEPT = entries.Kept()
 
@@ -30,7 +30,7 @@ _KEPT = entries.Kept()
 class Driver:
     """Nothing leaves before all that led to it is in the journal."""
 
-    def __init__(self, engine: Engine, dialogue: DurableState, page: Page | None) -> None:
+    def __init__(self, engine: Engine, dialogue: DurableState, page: ConversationLog | None) -> None:
         self.engine, self.dialogue, self.page = engine, dialogue, page
         self.status: Status = "open"
         self.reason: str | None = None
@@ -135,7 +135,7 @@ class Driver:
         state = self.dialogue.state
         try:
             picked = self.engine.stand_in.pick(state.role, state.position)
-        except Silence as silence:
+        except NoMoreReplies as silence:
             self._stop("waiting" if self.engine.detach else "stalled", str(silence))
             return
         if state.position.kind == "sense":

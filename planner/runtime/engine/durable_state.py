@@ -100,7 +100,7 @@ class DurableState:
             return self._to_peer("send", order.message)
         assert isinstance(order, Perform)
         kind: Literal["sense", "perform"] = "sense" if state.position.kind == "sense" else "perform"
-        return Job(kind, state.id, Message(as_given(state.position.term), order.id))
+        return Job(kind, state.id, Message(with_plain_arguments(state.position.term), order.id))
 
     def poll(self, peer: Term, hold: int) -> Job:
         return self._to_peer("poll", Message(Struct("poll", (self.state.role.agent, peer))), hold)
@@ -119,7 +119,7 @@ class DurableState:
         return addressed or agent in state.role.named_senders or (state.role.hears_anyone and not state.lenient)
 
 
-def as_given(action: Struct) -> Struct:
+def with_plain_arguments(action: Struct) -> Struct:
     """An action as its function gets it: without origins, and without the arguments that a sensor is to fill."""
     given = [t.plain(arg) for arg in action.args if not isinstance(arg, t.Var)]
     return Struct(action.name, tuple([t.rename(arg, lambda _: _LEFT_TO_THE_SENSOR) for arg in given]))

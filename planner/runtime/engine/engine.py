@@ -18,11 +18,11 @@ from planner.runtime.core.effects import Effects
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.durable_state import DurableState
-from planner.runtime.engine.simulated_peers import StandIn
+from planner.runtime.engine.simulated_peers import SimulatedPeer
 from planner.runtime.journal import entries
 
 if TYPE_CHECKING:
-    from planner.runtime.journal.store import Journal, Page
+    from planner.runtime.journal.store import ConversationLog, Journal
 
 _GRACE = 2  # seconds that an ended conversation waits for its overdue messages
 
@@ -35,7 +35,7 @@ class Engine:
 
     world: Effects
     journal: Journal | None = None
-    stand_in: StandIn | None = None
+    stand_in: SimulatedPeer | None = None
     observer: Callable[[Driver, Command], None] | None = None
     on_entry: Callable[[float, entries.Entry], None] | None = None  # in place of a journal
     on_stop: Callable[[Driver], None] | None = None
@@ -57,7 +57,7 @@ class Engine:
     ) -> Driver:
         """The conversation does not move until it is advanced. One that has an `opener` is served."""
         opened, now = entries.Opened(seed or secrets.token_hex(16), served=opener is not None), self.clock()
-        page = self.journal.new_page(role, conversation, opened.served, now) if self.journal else None
+        page = self.journal.new_log(role, conversation, opened.served, now) if self.journal else None
         if page:
             page.append(now, opened)
         return self._hold(DurableState(role, conversation, opened, now, traced=opener is None), page, opener)
@@ -67,13 +67,13 @@ class Engine:
         role: PlanRunner,
         conversation: str,
         past: Sequence[entries.Timed],
-        page: Page | None = None,
+        page: ConversationLog | None = None,
         traced: bool = False,
     ) -> Driver:
         dialogue = replay(role, conversation, past, traced)
         return self._hold(dialogue, page, next(iter(dialogue.credentials), None))
 
-    def _hold(self, dialogue: DurableState, page: Page | None, opener: Term | None) -> Driver:
+    def _hold(self, dialogue: DurableState, page: ConversationLog | None, opener: Term | None) -> Driver:
         driver = Driver(self, dialogue, page)
         driver.opener = opener
         self.reopen(driver)

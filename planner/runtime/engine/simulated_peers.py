@@ -19,11 +19,11 @@ from planner.runtime.wire import term_json, term_python
 _MOST_PICKS = 10_000
 
 
-class Silence(Exception):
+class NoMoreReplies(Exception):
     """The stand-in has nothing more to say."""
 
 
-class StandIn(Protocol):
+class SimulatedPeer(Protocol):
     def pick(self, role: PlanRunner, position: Position) -> Struct:
         """An incoming message, the position's timer, or a sensed outcome."""
 
@@ -43,7 +43,7 @@ def read_reply(role: PlanRunner, text: str) -> Struct:
     return term
 
 
-class Script:
+class ScriptedPeer:
     def __init__(self, role: PlanRunner, source: Source) -> None:
         self._name = source.name
         self._replies = list(self._lines(role, source))[::-1]
@@ -67,7 +67,7 @@ class Script:
         if position.timer and is_pause and not (self._replies and self._replies[-1].key == AFTER):
             return position.timer
         if not self._replies:
-            raise Silence(f"{self._name} has no more replies; {role.expectation(position)}")
+            raise NoMoreReplies(f"{self._name} has no more replies; {role.expectation(position)}")
         reply = self._replies.pop()
         return position.timer if position.timer and reply is Struct("after") else reply
 
@@ -80,7 +80,7 @@ def _placed(problem: Diagnostic, source: Source, start: int, number: int, secret
     return Diagnostic(problem.message, Span(source, start + begin, start + end), problem.hint)
 
 
-class Simulation:
+class RandomPeer:
     """Picks at random among what may come. It never reads an input, so no value that it invents betrays one."""
 
     def __init__(self, seed: int) -> None:
@@ -89,11 +89,11 @@ class Simulation:
     def pick(self, role: PlanRunner, position: Position) -> Struct:
         self._picks += 1
         if self._picks > _MOST_PICKS:
-            raise Silence(f"the simulation has not come to an end after {_MOST_PICKS:,} replies")
+            raise NoMoreReplies(f"the simulation has not come to an end after {_MOST_PICKS:,} replies")
         for _ in range(200):
             if role.move(position, picked := self.invent(position.expected())):
                 return picked
-        raise Silence(f"the simulation found no value that fits; {role.expectation(position)}")
+        raise NoMoreReplies(f"the simulation found no value that fits; {role.expectation(position)}")
 
     def invent(self, patterns: Sequence[Term]) -> Struct:
         pattern = t.plain(self._random.choice(patterns))

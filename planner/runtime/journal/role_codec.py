@@ -9,9 +9,9 @@ import msgspec
 
 from planner.analysis import planfile
 from planner.model.plans.graph import Plan
+from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.core.step_cache.runner import PractisedRole
-from planner.runtime.setup import Setup
 from planner.runtime.wire import term_json
 
 

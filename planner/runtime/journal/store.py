@@ -17,9 +17,9 @@ import platformdirs
 
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.printing import quote, show
+from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.journal import encryption, entries, role_codec
-from planner.runtime.setup import Setup
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"dylg")
@@ -56,7 +56,7 @@ class Row(NamedTuple):
         return self.role.startswith(_SOCIETY)
 
 
-class Page:
+class ConversationLog:
     """One conversation's place in the journal. What is put here is on disk once the journal has `synced`."""
 
     __slots__ = ("id", "journal", "number", "parts", "pending", "row", "status")
@@ -88,7 +88,7 @@ class Journal:
         self._owner = secrets.token_hex(8)
         self._lock: filelock.BaseFileLock | None = None
         self._names: dict[PlanRunner, tuple[str, str]] = {}
-        self._touched: dict[Page, None] = {}
+        self._touched: dict[ConversationLog, None] = {}
         self._waiters: list[asyncio.Future[None]] = []
         self._failure: Exception | None = None
         if not create and not self.path.exists():
@@ -173,12 +173,14 @@ class Journal:
             return True
         return False
 
-    def new_page(self, role: PlanRunner, conversation: str, served: bool, started: float) -> Page:
+    def new_log(self, role: PlanRunner, conversation: str, served: bool, started: float) -> ConversationLog:
         if role not in self._names:
             with self._reporting():
                 self._names[role] = self._store(role), show(role.agent)
         name, agent = self._names[role]
-        return Page(self, Row(0, conversation, agent, role.plan.query.name, name, served, started, "open"), 0)
+        return ConversationLog(
+            self, Row(0, conversation, agent, role.plan.query.name, name, served, started, "open"), 0
+        )
 
     def _store(self, role: PlanRunner) -> str:
         stored = role_codec.pack(role, self.setup)
@@ -190,15 +192,15 @@ class Journal:
         return name
 
     def name_of(self, role: PlanRunner) -> str:
-        return self.new_page(role, "", False, 0).row.role
+        return self.new_log(role, "", False, 0).row.role
 
     def society_name(self, charter: bytes) -> str:
         return _SOCIETY + self._key.name(charter)
 
-    def society_page(self, charter: bytes, conversation: str, agents: str, started: float) -> Page:
+    def new_society_log(self, charter: bytes, conversation: str, agents: str, started: float) -> ConversationLog:
         with self._reporting():
             name = self._keep(self.society_name(charter), charter)
-        return Page(self, Row(0, conversation, "society", agents, name, False, started, "open"), 0)
+        return ConversationLog(self, Row(0, conversation, "society", agents, name, False, started, "open"), 0)
 
     def stored(self, name: str) -> bytes:
         with self._reporting():
@@ -212,7 +214,7 @@ class Journal:
         with self._reporting():
             return role_codec.unpack(self.stored(name))
 
-    def touch(self, page: Page) -> None:
+    def touch(self, page: ConversationLog) -> None:
         # Everything that comes up in one turn of the event loop shares one write to disk.
         if not self._touched:
             asyncio.get_running_loop().call_soon(self._flush_quietly)
@@ -243,7 +245,7 @@ class Journal:
                 if not waiter.done():
                     waiter.set_result(None)
 
-    def _write(self, pages: list[Page]) -> None:
+    def _write(self, pages: list[ConversationLog]) -> None:
         with self._transaction() as db:
             for page in pages:
                 if not page.number:
@@ -256,7 +258,7 @@ class Journal:
                 page.status = None
             db.executemany("INSERT INTO entries VALUES (?,?,?)", [self._sealed(page) for page in pages if page.pending])
 
-    def _sealed(self, page: Page) -> tuple[int, int, bytes]:
+    def _sealed(self, page: ConversationLog) -> tuple[int, int, bytes]:
         sealed = self._key.seal(entries.encode(page.pending), _place(page.row, page.parts))
         page.pending, page.parts = [], page.parts + 1
         return page.number, page.parts - 1, sealed
@@ -277,14 +279,16 @@ class Journal:
             found = self._db.execute(_ONE_ROW, (conversation, agent)).fetchone()
         return Row._make(found) if found else None
 
-    def read(self, row: Row) -> tuple[Page, list[entries.Timed]]:
+    def read(self, row: Row) -> tuple[ConversationLog, list[entries.Timed]]:
         self.flush()
         with self._reporting():
             parts = self._db.execute("SELECT sealed FROM entries WHERE conversation = ? ORDER BY part", [row.number])
             opened = [
                 self._key.unseal(sealed, _place(row, n)) for n, (sealed,) in enumerate(parts.fetchall() or [[b""]])
             ]
-            return Page(self, row, len(opened)), [entry for part in opened for entry in entries.decode_entries(part)]
+            return ConversationLog(self, row, len(opened)), [
+                entry for part in opened for entry in entries.decode_entries(part)
+            ]
 
     def claim(self, rows: list[Row]) -> list[Row]:
         """Takes over those conversations that no living process has."""
@@ -319,7 +323,7 @@ class Journal:
             raise DylogError(f"another process is running conversation {conversation}")
         return rows[0]
 
-    def release(self, page: Page) -> None:
+    def release(self, page: ConversationLog) -> None:
         self.flush()
         with self._reporting():
             self._db.execute("UPDATE conversations SET owner = NULL WHERE number = ?", [page.number])

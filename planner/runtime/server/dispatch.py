@@ -38,7 +38,7 @@ def _no_such_conversation() -> Refusal:
     return Refusal(404, "you have no such conversation here")
 
 
-class Switchboard:
+class Dispatcher:
     """For `run --listen`: callers may only join conversations that the engine has."""
 
     def __init__(self, engine: Engine, agent: Struct) -> None:
@@ -71,7 +71,7 @@ class Switchboard:
         raise _no_such_conversation()
 
 
-class Service(Switchboard):
+class ServingDispatcher(Dispatcher):
     """For `serve`: plays a role for any number of callers. `prove` vets the plans that the journal holds."""
 
     def __init__(self, engine: Engine, role: PlanRunner, prove: Callable[[PlanRunner], object], most_open: int) -> None:
@@ -81,7 +81,7 @@ class Service(Switchboard):
         self._recent: deque[Driver] = deque()
         self._report, engine.on_stop = engine.on_stop, self._stopped
 
-    def adopt(self) -> list[DylogError]:
+    def recover(self) -> list[DylogError]:
         """Takes up what an earlier server of this role left open, each under the plan that it began with."""
         journal, problems = self.engine.journal, []
         for row in (

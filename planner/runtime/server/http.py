@@ -21,9 +21,9 @@ from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Standing
 from planner.runtime.engine.driver import Driver
-from planner.runtime.server.dispatch import Refusal, Switchboard, not_understood
+from planner.runtime.server.dispatch import Dispatcher, Refusal, not_understood
 from planner.runtime.transports.http import STATUS_HEADER
-from planner.runtime.transports.peers import Peer, agent_named, is_loopback
+from planner.runtime.transports.peers_file import Peer, agent_named, is_loopback
 from planner.runtime.wire import envelope
 from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, Response
 from planner.runtime.wire.fipa_acl import FIPA
@@ -42,7 +42,7 @@ def _digest(token: str) -> str:
 class Endpoint:
     """With no `accept_token` at all, a caller's first token ties it to its conversation, but any name will do."""
 
-    def __init__(self, switchboard: Switchboard, peers: Mapping[str, Peer]) -> None:
+    def __init__(self, switchboard: Dispatcher, peers: Mapping[str, Peer]) -> None:
         self._switchboard, self._engine = switchboard, switchboard.engine
         self.agents = {_digest(str(p.accept_token)): agent_named(name) for name, p in peers.items() if p.accept_token}
         self._engine.callers, self._engine.listening = set(self.agents.values()), True

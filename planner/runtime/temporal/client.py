@@ -15,11 +15,11 @@ from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from planner.model.diagnostics import Diagnostic, DylogError
+from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.engine.recovery import Ruling
+from planner.runtime.engine.manual_resolution import Resolution
 from planner.runtime.journal import encryption, entries, role_codec
 from planner.runtime.session import Result
-from planner.runtime.setup import Setup
 from planner.runtime.temporal.connection import Progress, Start, decode
 from planner.runtime.temporal.workflow import Conversation
 
@@ -60,7 +60,7 @@ class Remote:
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,  # its messages' ids would be the old one's
             )
 
-    async def rule(self, ruling: Callable[[PlanRunner], Ruling]) -> None:
+    async def rule(self, ruling: Callable[[PlanRunner], Resolution]) -> None:
         with self._reporting():
             role = role_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_ASKING))[0]
             if (await self._handle.describe()).status is WorkflowExecutionStatus.RUNNING:

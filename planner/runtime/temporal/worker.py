@@ -15,10 +15,10 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from planner.model.diagnostics import DylogError
+from planner.runtime.connection_setup import Setup, connect, require_complete
 from planner.runtime.core.effects import Local
 from planner.runtime.journal import entries, role_codec
-from planner.runtime.proof import prove
-from planner.runtime.setup import Setup, connect, require_complete
+from planner.runtime.reverify import prove
 from planner.runtime.temporal.connection import Attempted, Errand, Survey, decode
 from planner.runtime.temporal.workflow import SILENCE, Conversation
 

@@ -16,7 +16,7 @@ from planner.model.diagnostics import DylogError
 from planner.runtime import session
 from planner.runtime.core.conversation import Wait
 from planner.runtime.core.effects import Failure, Job, Receipt
-from planner.runtime.engine import recovery
+from planner.runtime.engine import manual_resolution
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal import entries, role_codec
 from planner.runtime.temporal.connection import Attempted, Errand, Progress, Start, Survey, decode
@@ -146,11 +146,11 @@ class Conversation:
     async def rule(self, written: bytes) -> list[str]:
         """Gives the reasons why the ruling cannot be taken."""
         await workflow.wait_condition(lambda: self._ready)
-        driver, ruling = self._driver, decode(written, recovery.Ruling)
+        driver, ruling = self._driver, decode(written, manual_resolution.Resolution)
         if driver.status == "stalled":
             await self._world.survey(self._start.role)  # a worker may have been given what was missing
         try:
-            recovery.rule(driver, ruling)
+            manual_resolution.apply_resolution(driver, ruling)
         except DylogError as error:
             return [diagnostic.message for diagnostic in error.diagnostics]
         self._engine.reopen(driver)

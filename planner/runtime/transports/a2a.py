@@ -13,8 +13,8 @@ from a2a.types import GetTaskRequest, Message, Part, Role, SendMessageRequest, T
 from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import Job
 from planner.runtime.transports.message_mapping import Bindings, Rule, render, spell
-from planner.runtime.transports.peers import Peer
-from planner.runtime.transports.sdk import Attempt, Mapped
+from planner.runtime.transports.peers_file import Peer
+from planner.runtime.transports.sdk_common import Attempt, Mapped
 
 _BUSY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 _FINE = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)

@@ -11,7 +11,7 @@ from planner.model.ast.theory import Theory
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
-from planner.runtime.transports.peers import Peer
+from planner.runtime.transports.peers_file import Peer
 
 
 def with_aliases(peers: Mapping[str, Peer], theories: Iterable[Theory]) -> dict[str, Peer]:

@@ -16,7 +16,7 @@ from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.message_ids import message_id
-from planner.runtime.transports.peers import Peer
+from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire import envelope
 from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, written_agent
 from planner.runtime.wire.fipa_acl import FIPA
@@ -26,7 +26,7 @@ STATUS_HEADER = "Dylog-Status"
 _CONNECTING = 10
 
 
-class Http:
+class HttpTransport:
     verb = "POST"
 
     def __init__(self, peer: Peer) -> None:
@@ -57,7 +57,7 @@ class Http:
             async with request(url, data=body, timeout=timeout) as r:
                 return self._answer(job, form, r.status, r.headers, await read_body(r))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            return unreached(error)
+            return connection_failure(error)
         except TimeoutError:
             return Failure("doubt", "the peer did not answer in time")
         except (aiohttp.ClientError, OSError):
@@ -97,7 +97,7 @@ class Http:
             return Receipt(tuple([_reply(job, e, n) for n, e in enumerate(response.messages, 1)]), response.status)
         if job.kind == "poll" and status in (404, 405, 501):
             return Receipt()
-        return refusal(status, headers, _complaint(body))
+        return failure_for_status(status, headers, _complaint(body))
 
 
 async def read_body(response: aiohttp.ClientResponse, most: int = limits.RESPONSE_BYTES) -> bytes:
@@ -116,7 +116,7 @@ def _complaint(body: bytes) -> str:
         return ""
 
 
-def unreached(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> Failure:
+def connection_failure(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> Failure:
     if isinstance(error, aiohttp.ClientSSLError):
         return Failure("blocked", "the peer's certificate could not be verified", str(error.os_error))
     if isinstance(error, aiohttp.ConnectionTimeoutError):
@@ -125,7 +125,7 @@ def unreached(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutErr
     return Failure("unsent", f"the peer cannot be reached ({why})")
 
 
-def refusal(status: int, headers: Mapping[str, str], remark: str = "") -> Failure:
+def failure_for_status(status: int, headers: Mapping[str, str], remark: str = "") -> Failure:
     """What an HTTP status says about whether the request had its effect."""
     if status in (408, 429, 503):
         after = headers.get("Retry-After", "")

@@ -15,8 +15,8 @@ from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
 from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import Job
 from planner.runtime.transports.message_mapping import Bindings, Rule, render
-from planner.runtime.transports.peers import Peer
-from planner.runtime.transports.sdk import Attempt, Mapped
+from planner.runtime.transports.peers_file import Peer
+from planner.runtime.transports.sdk_common import Attempt, Mapped
 
 
 class Mcp(Mapped):

@@ -15,7 +15,7 @@ from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Standing
 from planner.runtime.message_ids import message_id
-from planner.runtime.transports.peers import Call, agent_named
+from planner.runtime.transports.peers_file import Call, agent_named
 from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_json import Malformed
 

@@ -15,7 +15,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Local
-from planner.runtime.engine.simulated_peers import Silence, Simulation
+from planner.runtime.engine.simulated_peers import NoMoreReplies, RandomPeer
 from tests.differential.generator.specs import Specs
 from tests.differential.walk import Domains
 
@@ -39,7 +39,7 @@ class Reacting(Specs):
 def live(theory, chance, seed):
     """Until the plan is over, or for thirty turns."""
     inputs = {name: chance.choice(Domains().values(declared.type)) for name, declared in theory.inputs.items()}
-    agent, peer, remarks = BdiAgent(theory, theory.query(), inputs, Local({}, {}), seed=seed), Simulation(seed), []
+    agent, peer, remarks = BdiAgent(theory, theory.query(), inputs, Local({}, {}), seed=seed), RandomPeer(seed), []
     now = 0
     for _ in range(30):
         held = agent._intentions._held
@@ -64,7 +64,7 @@ def test_no_reaction_breaks_what_was_proved():
         try:
             theory = load_text(text := specs.spec(1, filters=True))
             remarks, agent = live(theory, specs.random, seed)
-        except (DylogError, Silence):
+        except (DylogError, NoMoreReplies):
             continue  # the spec has an error or no plan
         tally["lives"] += 1
         tally["planned again"] += any("again" in remark for remark in remarks)

@@ -215,7 +215,7 @@ def test_a_society_in_a_journal_of_the_first_version_is_taken_up(call, tmp_path)
 
     async def restore():
         with closing(Journal()) as journal:
-            page = journal.society_page(charter, "old", "c", 0)
+            page = journal.new_society_log(charter, "old", "c", 0)
             for time, entry in entries.decode_entries(past):
                 page.append(time, entry)
 

@@ -21,8 +21,8 @@ from planner.model.logic.terms import Struct, Term, Var
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.transports import message_mapping
-from planner.runtime.transports.http import Http, refusal
-from planner.runtime.transports.peers import Peer
+from planner.runtime.transports.http import HttpTransport, failure_for_status
+from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire import envelope, term_python
 from planner.runtime.wire.envelope import JSON, Format
 from planner.runtime.wire.term_json import Malformed
@@ -79,7 +79,7 @@ class HttpSolver:
         return Receipt() if result is NO_ANSWER and request.verb == "delete" else result  # it is gone already
 
 
-class _Service(Http):
+class _Service(HttpTransport):
     def __init__(self, peer: Peer, request: _Request) -> None:
         super().__init__(peer)
         self._wanted, self.verb = request, request.verb.upper()
@@ -102,7 +102,7 @@ class _Service(Http):
         self, job: Job, form: Format, status: int, headers: Mapping[str, str], body: bytes
     ) -> Receipt | Failure:
         if not 200 <= status < 300:
-            return {404: NO_ANSWER, 409: CONFLICT}.get(status) or refusal(status, headers)
+            return {404: NO_ANSWER, 409: CONFLICT}.get(status) or failure_for_status(status, headers)
         if job.kind == "perform":
             return Receipt()
         with suppress(Malformed, KeyError, TypeError):

@@ -17,13 +17,13 @@ from planner.runtime.journal.entries import Entry
 
 
 @dataclass(frozen=True)
-class Ruling:
+class Resolution:
     in_doubt: Literal["done", "again"] | None = None
     replies: Sequence[Message] = ()
     abandon: bool = False
 
 
-def rule(driver: Driver, ruling: Ruling) -> None:
+def apply_resolution(driver: Driver, ruling: Resolution) -> None:
     """Records all of it or none."""
     dialogue, replies = driver.dialogue, list(ruling.replies)
     if ruling.in_doubt and (driver.busy or not dialogue.began):

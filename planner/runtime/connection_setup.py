@@ -17,7 +17,7 @@ from planner.model.plans.interpreter import outputs
 from planner.runtime.core.effects import Effects, Local, Transport
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.transports.aliases import Aliased, with_aliases
-from planner.runtime.transports.peers import Peer, read_peers
+from planner.runtime.transports.peers_file import Peer, read_peers
 from planner.runtime.transports.python_actions import Action, Functions, load_functions
 
 
@@ -90,9 +90,9 @@ def _transport(name: str, peer: Peer) -> Transport:
             return A2a(name, peer)
     except ImportError:
         raise missing_extra(peer.transport) from None
-    from planner.runtime.transports.http import Http
+    from planner.runtime.transports.http import HttpTransport
 
-    return Http(peer)
+    return HttpTransport(peer)
 
 
 def missing_extra(extra: str) -> DylogError:
@@ -100,15 +100,15 @@ def missing_extra(extra: str) -> DylogError:
     return DylogError(Diagnostic(f"this needs the `{extra}` extra, which is not installed", hint=hint))
 
 
-def require_complete(role: PlanRunner, world: Effects, served: bool = False, stood_in: bool = False) -> None:
+def require_complete(role: PlanRunner, world: Effects, served: bool = False, simulated: bool = False) -> None:
     """Finds what would stall the plan halfway, before its first message."""
     problems: list[Diagnostic] = []
     for node in role.plan.graph.nodes:
         if isinstance(node, plans.Act | plans.Sense):
             if node.event.key in role.plan.theory.messages:
-                problems += _unsendable(role, node.event, world, served or stood_in)
+                problems += _unsendable(role, node.event, world, served or simulated)
             else:
-                problems += _unbound(node, world, stood_in)
+                problems += _unbound(node, world, simulated)
     if problems:
         raise DylogError(dict.fromkeys(problems))
 

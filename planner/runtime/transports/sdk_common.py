@@ -10,9 +10,9 @@ import httpx2
 
 from planner.runtime import limits
 from planner.runtime.core.effects import Failure, Job, Receipt
-from planner.runtime.transports.http import refusal
+from planner.runtime.transports.http import failure_for_status
 from planner.runtime.transports.message_mapping import Bindings, Mapping, Rule
-from planner.runtime.transports.peers import Peer
+from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
 
@@ -53,7 +53,7 @@ class Attempt:
     async def _screen(self, response: httpx2.Response) -> None:
         status = response.status_code
         if 300 <= status < 400 or status in (401, 403, 429, 503):
-            raise self.stop(refusal(status, response.headers))
+            raise self.stop(failure_for_status(status, response.headers))
         self._taken |= self.sent and response.request.method == "POST"
         if response.headers.get("Content-Encoding", "identity") != "identity":
             raise self.stop(Failure("doubt", "the peer compressed its response, which was not asked for"))
