@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from planner.importers import arazzo
 from planner.importers.arazzo import Options
+from planner.importers.arazzo.markers import is_imported
 from planner.language import Loader, icalendar, load, read_file
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
@@ -57,7 +58,7 @@ def _import(path: str, options: Options, purpose: Purpose) -> Imported:
 
 def _with_warnings(theory: Theory, used: list[Imported]) -> Theory:
     """What the language has to say about the imported text is nothing that a user could act on."""
-    made = {source for source in theory.sources if arazzo.is_imported(source)}
+    made = {source for source in theory.sources if is_imported(source)}
     own = [w for w in theory.warnings if not any(s and s.source in made for s in (w.span, *dict(w.also).values()))]
     return replace(theory, warnings=(*[warning for found in used for warning in found.warnings], *own))
 

@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from planner.importers.arazzo import IMPORTED
+from planner.importers.arazzo.markers import IMPORTED
 from planner.language import load, parse_condition, parse_term
 from planner.model.ast.theory import Condition, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from planner.importers import arazzo
+from planner.importers.arazzo.markers import is_imported
 from planner.model.ast.theory import Flow, Property, Query, Theory, atoms, terms_in
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
@@ -32,7 +33,7 @@ def qualified(theory: Theory, query: Query, report: Report) -> Report:
         is_touched = reason and verdict.verdict != "unknown"
         verdicts.append(Verdict(verdict.text, "unknown", verdict.span, reason=reason) if is_touched else verdict)
     verdicts += report.properties[len(verdicts) :]
-    own = [item for item in report.assumptions if not (item.span and arazzo.is_imported(item.span.source))]
+    own = [item for item in report.assumptions if not (item.span and is_imported(item.span.source))]
     avoids = report.plan_avoids and any(verdict.verdict == "fails" for verdict in verdicts)
     return replace(report, properties=tuple(verdicts), assumptions=(*trusted(binding), *own), plan_avoids=avoids)
 

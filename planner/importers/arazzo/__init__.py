@@ -6,17 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from planner.importers.arazzo.markers import is_imported
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
 if TYPE_CHECKING:
     from planner.importers.arazzo.ir.binding import Binding
-
-MARK = "%@ "
-"""Starts each line of a binding."""
-
-IMPORTED = " (imported)"
-"""Ends the name of a source that was made from a workflow, since its lines are not those of that file."""
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LIBRARIES = ("yaml", "jsonschema", "jsonpath_rfc9535", "regex")
@@ -35,10 +30,6 @@ class Options:
 
 def is_workflow(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
-
-
-def is_imported(source: Source) -> bool:
-    return f'\n{MARK}{{"is": ' in source.text
 
 
 def binding_of(theory: Theory) -> Binding | None:

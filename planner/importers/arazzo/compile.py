@@ -11,8 +11,9 @@ from planner.importers.arazzo.codegen.emit import write
 from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import Lowering
 from planner.importers.arazzo.codegen.symbol_table import Vocabulary, Watched
-from planner.importers.arazzo.diagnostics import Finding, Findings
+from planner.importers.arazzo.diagnostics import Finding
 from planner.importers.arazzo.document.catalog import Catalog, Service, Workflow
+from planner.importers.arazzo.finding_collector import Findings
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend import lints
 from planner.importers.arazzo.frontend.cfg_builder import Control

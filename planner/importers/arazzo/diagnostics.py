@@ -1,13 +1,8 @@
 """What the importer has to say about a workflow."""
 
-import re
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
 
-from planner.importers.arazzo import embedded_secrets
-from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
-
-D = TypeVar("D", bound=Diagnostic)
+from planner.model.diagnostics import Diagnostic, DylogError, Span
 
 RULES = {
     "format": "The document breaks the Arazzo format.",
@@ -24,60 +19,6 @@ RULES = {
 @dataclass(frozen=True)
 class Finding(Diagnostic):
     rule: str = "format"
-
-
-class Findings:
-    """Collects each finding once: a step is read again for every workflow that calls it."""
-
-    def __init__(self) -> None:
-        self._found: dict[Finding, None] = {}
-        self._secrets: list[Span] = []
-        self._masked: dict[Source, tuple[Source, list[Span]]] = {}
-
-    def secret(self, kind: str, span: Span) -> None:
-        self._secrets.append(span)
-        self._masked.pop(span.source, None)
-        self.warn("literal-secret", f"this literal looks like {kind}, and no input tracks it", span, "make it an input")
-
-    def _mask(self, source: Source) -> tuple[Source, list[Span]]:
-        if source not in self._masked:
-            secrets = [*[span for span in self._secrets if span.source is source], *embedded_secrets.suspects(source)]
-            text = list(source.text)
-            for span in secrets:
-                text[span.start : span.end] = re.sub(r"[^\n]", "*", span.text)
-            self._masked[source] = replace(source, text="".join(text)), secrets
-        return self._masked[source]
-
-    def masked(self, span: Span) -> Span:
-        """A message shows its line, and must not repeat a secret that stands on it."""
-        return Span(self._mask(span.source)[0], span.start, span.end)
-
-    def discreet(self, problem: D) -> D:
-        """With no secret on its line, or in what it quotes from there."""
-        if (place := problem.span) is None:
-            return problem
-        here = [s.text for s in self._mask(place.source)[1] if s.start <= place.end and place.start <= s.end]
-
-        def hidden(quoted: re.Match[str]) -> str:
-            is_secret = any(quoted[1] in text or text in quoted[1] or text[:6] in quoted[1] for text in here if text)
-            return "`***`" if is_secret else quoted[0]
-
-        message, hint = [re.sub("`([^`]+)`", hidden, text or "") for text in (problem.message, problem.hint)]
-        return replace(problem, message=message, hint=hint or None, span=self.masked(place))
-
-    def warn(self, rule: str, message: str, span: Span, hint: str | None = None) -> None:
-        self._found[Finding(message, span, hint, "warning", rule=rule)] = None
-
-    def error(self, rule: str, message: str, span: Span, hint: str | None = None) -> None:
-        self._found[Finding(message, span, hint, rule=rule)] = None
-
-    def all(self) -> list[Finding]:
-        found = sorted(self._found, key=lambda f: (f.span.source.name, f.span.start) if f.span else ("", 0))
-        return list(map(self.discreet, found))
-
-    def stop_at_errors(self) -> None:
-        if errors := [finding for finding in self.all() if finding.severity == "error"]:
-            raise DylogError(errors)
 
 
 def refusal(rule: str, message: str, span: Span | None, hint: str | None = None) -> DylogError:

@@ -1,15 +1,10 @@
 """Card numbers and credentials that are written into a file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from planner.importers.arazzo.located_yaml import Node
 from planner.model.diagnostics import Source, Span
-
-if TYPE_CHECKING:
-    from planner.importers.arazzo.located_yaml import Node
 
 _CARD = re.compile(r"(?<![\w.-])[2-6](?:[ -]?[0-9]){12,18}(?![\w-]|\.[0-9])")
 _TOKEN = re.compile(

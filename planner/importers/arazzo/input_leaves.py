@@ -9,8 +9,9 @@ from typing import Literal
 import msgspec
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.diagnostics import Findings, refusal
+from planner.importers.arazzo.diagnostics import refusal
 from planner.importers.arazzo.document.refs import Files, Unresolved
+from planner.importers.arazzo.finding_collector import Findings
 from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, descend, is_index
 from planner.importers.arazzo.located_yaml import Node
 

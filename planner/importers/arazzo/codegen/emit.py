@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from planner.importers.arazzo import IMPORTED
 from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import Lowering, Sent
 from planner.importers.arazzo.codegen.symbol_table import UNSET, Vocabulary, Watched
 from planner.importers.arazzo.document.catalog import Catalog
 from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import binding
+from planner.importers.arazzo.markers import IMPORTED
 from planner.model.diagnostics import Source
 from planner.model.logic.printing import quote
 

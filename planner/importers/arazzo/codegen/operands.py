@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.codegen.conditions import integer
+from planner.importers.arazzo.codegen.context import LoweringContext
 from planner.importers.arazzo.codegen.symbol_table import UNSET, Names, variable
 from planner.importers.arazzo.frontend.cfg import RETRIES, Block, Site
 from planner.importers.arazzo.input_leaves import Leaf
@@ -21,9 +22,6 @@ from planner.importers.arazzo.ir.evaluate import OTHER, VARYING, evaluate
 from planner.importers.arazzo.ir.expr import NOTHING, Expr
 from planner.model.diagnostics import Span
 from planner.model.logic.printing import quote, show
-
-if TYPE_CHECKING:
-    from planner.importers.arazzo.codegen.procedures import Lowering
 
 REPLY = "reply"
 _DEEPEST_PARAMETER = 12  # a loop that feeds a cell a function of itself would ask for ever deeper ones
@@ -50,7 +48,7 @@ class Operand(NamedTuple):
 class Frame:
     """A place in a clause. `cells` has what the clause has written so far, and `reply` gathers what is read of one."""
 
-    lowering: Lowering
+    lowering: LoweringContext
     block: Block
     names: Names
     cells: dict[str, Expr] = field(default_factory=dict)

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.codegen import conditions
+from planner.importers.arazzo.codegen.context import LoweringContext
 from planner.importers.arazzo.codegen.operands import REPLY, Frame, Line, Operand, Received, type_of
 from planner.importers.arazzo.codegen.symbol_table import Names, Vocabulary
 from planner.importers.arazzo.diagnostics import refusal
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import Control
-from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
+from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.binding import Computation, Exchange, choice, to_term
+from planner.importers.arazzo.ir.binding import Exchange, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
-from planner.importers.arazzo.ir.expr import Expr, Path
 from planner.importers.arazzo.ir.tests import STATUS, Among
 from planner.model.logic.printing import quote
 
@@ -33,26 +33,15 @@ class Sent(NamedTuple):
     replies: list[str]
 
 
-class Lowering:
+class Lowering(LoweringContext):
     """A clause's parameters are what it and its successors read, so the clauses are written until those settle."""
 
     def __init__(self, control: Control, vocabulary: Vocabulary) -> None:
-        self.control, self.vocabulary, self.start = control, vocabulary, control.start
+        super().__init__(control, vocabulary)
         self.name = vocabulary.call(control.start, control.workflow.id)
-        self.blocks = g.postorder(control.start)
-        self.written = g.written(self.blocks[::-1])
-        self.parameters: dict[g.Block, dict[Expr, None]] = {block: {} for block in self.blocks}
-        self.leaves = list(control.inputs.leaves())
-        self._exact = {leaf.path: leaf for leaf in self.leaves if leaf.besides is None}
-        self._overlapping: dict[Path, list[Leaf]] = {}
-        self.read: dict[Path, None] = {}
         self.calls: dict[g.Call, Sent] = {}
-        self.computations: dict[str, tuple[Computation, str]] = {}
-        self.obstacles: dict[str, None] = {}
-        self.gaps: dict[str, None] = {}
-        self.uses_unset = False
-        self.steering: set[Hashable] = set()
-        self.unseen: set[Hashable] = set()
+        self.gaps: dict[str, None] = {}  # why the workflow may do more than the spec says
+        self.steering: set[Hashable] = set()  # what goes into any test
         self._passed: dict[Hashable, set[Hashable]] = {}
         self.clauses: dict[g.Block, list[Line]] = {}
         for block in reversed(self.blocks):
@@ -78,19 +67,6 @@ class Lowering:
                 if total > limits.VARIABLES:
                     problem = f"the steps of this workflow hand on more than {limits.VARIABLES:,} values"
                     raise refusal("unsupported", problem, self.start.span)
-
-    def exactly(self, path: Path) -> Leaf | None:
-        self.read[path] = None
-        return self._exact.get(path)
-
-    def overlapping(self, path: Path) -> list[Leaf]:
-        if path not in self._overlapping:
-            if path[:1] == (CREDENTIALS,):
-                self.leaves.append(Leaf(path))
-            else:
-                self.read[path] = None
-            self._overlapping[path] = [leaf for leaf in self.leaves if leaf.overlaps(path)]
-        return self._overlapping[path]
 
     def behind(self, holds: Iterable[Hashable]) -> list[Leaf | Received]:
         """The leaves and received values that may be in these, through any number of calls."""

@@ -11,10 +11,11 @@ from typing import Literal
 from urllib.parse import unquote, urljoin
 
 from planner.importers.arazzo import embedded_secrets, input_leaves
-from planner.importers.arazzo.diagnostics import Findings, refusal
+from planner.importers.arazzo.diagnostics import refusal
 from planner.importers.arazzo.document.openapi import Description, Operation
 from planner.importers.arazzo.document.refs import Files, beside, is_url
 from planner.importers.arazzo.document.schema_check import check_shape
+from planner.importers.arazzo.finding_collector import Findings
 from planner.importers.arazzo.ir.expr import pointer
 from planner.importers.arazzo.located_yaml import Json, Node
 from planner.language.messages import code, either, suggest

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from planner.importers.arazzo.diagnostics import Findings
+from planner.importers.arazzo.finding_collector import Findings
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code, either, suggest
 

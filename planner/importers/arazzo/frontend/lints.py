@@ -1,6 +1,6 @@
 """Defects that are no fault of form: steps that cannot be reached or left, and reads that come too early."""
 
-from planner.importers.arazzo.diagnostics import Findings
+from planner.importers.arazzo.finding_collector import Findings
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import Control
 from planner.importers.arazzo.frontend.runtime_expressions import state

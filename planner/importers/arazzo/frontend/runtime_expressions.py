@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
-from planner.importers.arazzo.diagnostics import Findings
 from planner.importers.arazzo.document.catalog import Workflow
 from planner.importers.arazzo.document.schema_check import is_plainly_selector
+from planner.importers.arazzo.finding_collector import Findings
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant, pick
 from planner.importers.arazzo.located_yaml import Json, Node

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from planner.importers.arazzo.document.catalog import Workflow
+from planner.importers.arazzo.frontend import depends_on
 from planner.importers.arazzo.frontend.cfg import (
     RETRIES,
     Assign,
@@ -22,20 +24,102 @@ from planner.importers.arazzo.frontend.cfg import (
 )
 from planner.importers.arazzo.frontend.criteria import criteria
 from planner.importers.arazzo.frontend.requests import KEY, Place, RequestReader, Written, parameters
-from planner.importers.arazzo.frontend.runtime_expressions import Given, Scope, state
+from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, Given, Scope, state
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir import tests as d
 from planner.importers.arazzo.ir.evaluate import NO_RESPONSE
-from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant
+from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code
-
-if TYPE_CHECKING:
-    from planner.importers.arazzo.frontend.cfg_builder import Instance
+from planner.model.diagnostics import Span
 
 _ANY_STATUS: d.Known = {d.STATUS: d.Among(d.STATUS, frozenset(d.STATUSES))}
 _ANSWERED = d.Among(d.STATUS, frozenset(d.STATUSES - {NO_RESPONSE}))
 _FINE = d.Among(d.STATUS, frozenset(range(200, 300)))
+
+
+class GraphBuilder(Protocol):
+    """What a step needs of the graph that it is part of."""
+
+    decisions: d.Decisions
+
+    def block(self, name: str, span: Span, fill: Callable[[], Statement], step: Node | None = None) -> Goto: ...
+    def call(self, scope: Scope, node: Node, given: Given, caller: Caller) -> Statement: ...
+    def fields_of(self, path: Path) -> list[str] | None: ...
+
+
+@dataclass(eq=False)
+class Caller:
+    """Where a workflow goes when it ends. `waiting` holds the workflows that are under way around it."""
+
+    done: Callable[[Expr], Statement]
+    failed: Callable[[Stop], Statement]
+    waiting: tuple[Workflow, ...] = ()
+    via: tuple[str, ...] = ()
+    finished: frozenset[Workflow] = frozenset()  # prerequisites that have run for certain
+    deadlines: tuple[tuple[Expr, Statement], ...] = ()  # whether a step around it is late, and where that goes
+    instances: dict[tuple[Workflow, Given], Instance] = field(default_factory=dict)
+
+
+class Instance:
+    """A workflow, for one caller and one meaning of its inputs."""
+
+    def __init__(self, control: GraphBuilder, scope: Scope, caller: Caller) -> None:
+        self.control, self.scope, self.caller = control, scope, caller
+        self.workflow = scope.workflow
+        self.order = depends_on.step_order(self.workflow)
+        self.steps = {name: WorkflowStep(self, self.workflow.steps[name]) for name in self.order}
+        self._following = dict(zip(self.order, self.order[1:], strict=False))
+        self.prerequisites = depends_on.prerequisites(self.workflow, caller.finished)
+        self.finished = caller.finished | {w for w, _, _ in self.prerequisites if isinstance(w, Workflow)}
+
+    def inspect(self) -> None:
+        """Reads all of the workflow, so that its defects are found even where no run goes."""
+        _ = self.outputs
+        for step in self.steps.values():
+            step.inspect()
+
+    def inner(self, done: Statement, failed: Callable[[Stop], Statement], via: str) -> Caller:
+        """For a workflow that this one waits for."""
+        waiting = (*self.caller.waiting, self.workflow)
+        return Caller(lambda _: done, failed, waiting, (*self.caller.via, via), self.finished, self.caller.deadlines)
+
+    @cached_property
+    def beginning(self) -> Statement:
+        return self._from_prerequisite(0)
+
+    def _from_prerequisite(self, index: int) -> Statement:
+        if index == len(self.prerequisites):
+            return self.steps[self.order[0]].entry if self.order else self.completion
+        _, owner, node = self.prerequisites[index]
+
+        def fill() -> Statement:
+            caller = self.inner(self._from_prerequisite(index + 1), self.caller.failed, node.text)
+            return self.control.call(Scope(owner, self.scope.given), node, self.scope.given, caller)
+
+        return self.control.block(f"first {node.text.rpartition('.')[2]}", node.span, fill)
+
+    def after(self, step: str) -> Statement:
+        return self.steps[self._following[step]].entry if step in self._following else self.completion
+
+    @cached_property
+    def outputs(self) -> Expr:
+        return v.record({name: self.scope.value(node) for name, node in self.workflow.node["outputs"].items()})
+
+    def leaving(self, then: Statement) -> Statement:
+        return Assign(dict.fromkeys([state(self.workflow, "$outputs"), LAST_OUTPUTS], self.outputs), then)
+
+    @cached_property
+    def completion(self) -> Statement:
+        span = (self.workflow.node["outputs"] or self.workflow.node["workflowId"]).key
+        return self.control.block(f"{self.workflow.id} ends", span, self._complete)
+
+    def _complete(self) -> Statement:
+        outputs = self.outputs
+        return self.leaving(self.caller.done(outputs)) if self.caller.waiting else self.caller.done(outputs)
+
+    def failure(self, stop: Stop) -> Statement:
+        return self.leaving(self.caller.failed(stop)) if self.caller.waiting else self.caller.failed(stop)
 
 
 class Action(NamedTuple):
