@@ -16,7 +16,7 @@ from planner.model.plans import graph as plans
 from planner.rendering import render as views
 from planner.rendering.pictures import sequence_diagram
 from planner.rendering.pictures.graphviz_runner import NoGraphviz
-from planner.rendering.select_counterexample import replies_file, with_run
+from planner.rendering.select_counterexample import replies_file, select_counterexample
 from planner.rendering.terminal import plan_tree
 from planner.rendering.terminal.verdicts import report_lines, verdict_lines
 
@@ -72,7 +72,7 @@ class Report(results.Report):
         """Saves the other side's part of the first counterexample, or of the property with this text in it."""
         output.write(
             path,
-            replies_file(with_run(self, property)),
+            replies_file(select_counterexample(self, property)),
             [name for source in self.spec.sources for name in source.files],
         )
 
@@ -161,7 +161,9 @@ def render(
     """Writes a picture or a page, in the format that the suffix of `path` names. Of a report, its counterexample."""
     suffix = views.format_of(path)
     if isinstance(subject, Report):
-        data = views.encode(sequence_diagram.counterexample(subject.spec, with_run(subject, property)), suffix)
+        data = views.encode(
+            sequence_diagram.counterexample(subject.spec, select_counterexample(subject, property)), suffix
+        )
     elif isinstance(subject, Theory | plans.Plan):
         data = views.draw(subject, suffix, views.Request(query, view, depth, start, property, specs.seconds(timeout)))
     else:

@@ -16,7 +16,7 @@ from planner.agents.society.user_member import Ask, User
 from planner.analysis import load
 from planner.language import parse_condition, parse_term
 from planner.language.patterns import structs
-from planner.language.static.read_write_sets import time_read
+from planner.language.static.read_write_sets import temporal_fluents_read
 from planner.model.ast import agent_rules
 from planner.model.ast.theory import Condition, Theory, terms_in
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -183,7 +183,7 @@ def _untracked(mind: AgentState, asked: Condition) -> list[str]:
     """What the condition reads and the state does not hold, so that False would be no answer."""
     theory, kept, needed = mind.theory, mind.machine.context.needs, TrackedHistory(mind.theory, mind.query, [asked])
     parts = [part for term in terms_in(asked) for part in structs(term)]
-    timeless = set(agent_rules.TIMELY) - time_read(theory, mind.query)
+    timeless = set(agent_rules.TIMELY) - temporal_fluents_read(theory, mind.query)
     found = [f"`{part.name}`" for part in parts if part.key in timeless]
     found += [show(part) for part in parts if part.name == t.INPUT and part.args[0] not in theory.inputs]
     found += [f"who learns `{name}`" for name, _ in needed.fluents.keys() - kept.fluents.keys() if not kept.any_fluent]

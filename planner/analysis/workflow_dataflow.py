@@ -51,7 +51,7 @@ class Flow(NamedTuple):
 
 
 @dataclass
-class Flows:
+class WorkflowFlows:
     """If `unknown` gives a reason, there may be further flows."""
 
     id: str
@@ -66,8 +66,8 @@ class Flows:
         return self.unknown is None and not any(flow.doubt for flow in (*self.inputs, *self.outputs))
 
 
-class Survey(NamedTuple):
-    workflows: list[Flows]
+class DataflowReport(NamedTuple):
+    workflows: list[WorkflowFlows]
     warnings: list[Diagnostic]
     assumptions: list[Diagnostic]
 
@@ -80,16 +80,19 @@ class _Carried(NamedTuple):
     origin: Struct
 
 
-def survey(path: str, options: Options, timeout: float) -> Survey:
+def analyse_dataflow(path: str, options: Options, timeout: float) -> DataflowReport:
     theory, imported = load.imported(path, options, "flows")
     binding = binding_of(theory)
     assert binding
     found = [_flows(theory, lowering, Budget(timeout)) for lowering in imported.workflows]
-    assumed = [*arazzo_gaps.trusted(binding), Diagnostic("the services do not talk to each other", severity="warning")]
-    return Survey(found, list(theory.warnings), assumed)
+    assumed = [
+        *arazzo_gaps.assumptions(binding),
+        Diagnostic("the services do not talk to each other", severity="warning"),
+    ]
+    return DataflowReport(found, list(theory.warnings), assumed)
 
 
-def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> Flows:
+def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> WorkflowFlows:
     seen: dict[_Carried, str | None] = {}
     try:
         unknown = _search(Problem(theory, _asking(theory.queries[lowering.name])), budget, seen)
@@ -99,7 +102,9 @@ def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> Flows:
         seen = dict.fromkeys(_written(lowering), unknown) | seen
     flows = _merged(list(_described(lowering, seen)))
     inputs = [flow for flow in flows if isinstance(flow.what, str)]
-    found = Flows(lowering.control.workflow.id, inputs, [flow for flow in flows if isinstance(flow.what, Output)])
+    found = WorkflowFlows(
+        lowering.control.workflow.id, inputs, [flow for flow in flows if isinstance(flow.what, Output)]
+    )
     found.unknown = unknown or next(iter(lowering.gaps), None)
     if found.unknown is None:
         sent = {flow.what for flow in inputs}
@@ -116,10 +121,10 @@ def _written(lowering: Lowering) -> Iterator[_Carried]:
         for position, argument in enumerate(sent.arguments):
             for item in lowering.behind(argument.holds):
                 if isinstance(item, Leaf):
-                    yield _Carried(sent.exchange.name, position, provenance.of_input(lowering.vocabulary.input(item)))
+                    yield _Carried(sent.http_call.name, position, provenance.of_input(lowering.vocabulary.input(item)))
                 elif item.site.service is not sent.site.service:
                     sender = Struct(lowering.vocabulary.source(item.site.service))
-                    yield _Carried(sent.exchange.name, position, provenance.of_sender(sender))
+                    yield _Carried(sent.http_call.name, position, provenance.of_sender(sender))
 
 
 def _asking(query: Query) -> Query:
@@ -186,14 +191,14 @@ def _search(subject: Problem, budget: Budget, seen: dict[_Carried, str | None]) 
 def _enter(events: list[Event], seen: dict[_Carried, str | None]) -> None:
     doubt = None
     for event in events:
-        doubt = doubt or arazzo_gaps.unsure([event])
+        doubt = doubt or arazzo_gaps.first_unsupported([event])
         for carried, _ in _carried(event):
             seen[carried] = seen.get(carried, doubt) and doubt
 
 
 def _described(lowering: Lowering, seen: dict[_Carried, str | None]) -> Iterator[Flow]:
     vocabulary = lowering.vocabulary
-    calls = {sent.exchange.name: sent for sent in lowering.calls.values()}
+    calls = {sent.http_call.name: sent for sent in lowering.calls.values()}
     leaves = {vocabulary.input(leaf): (rank, leaf) for rank, leaf in enumerate(lowering.leaves)}
     found: list[tuple[int, int, Flow]] = []
     for (name, position, origin), doubt in seen.items():

@@ -13,7 +13,7 @@ import typer
 
 from planner.model.diagnostics import Diagnostic
 from planner.rendering.terminal.diagnostics import diagnostic_lines
-from planner.rendering.terminal.layout import visible, wrap
+from planner.rendering.terminal.layout import escape_controls, wrap
 
 
 class Status(IntEnum):
@@ -58,7 +58,7 @@ def progress(text: str) -> None:
     """Overwrites the last such line. Only a terminal sees it."""
     if _is_terminal(sys.stderr):
         room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1  # a line that wraps cannot be overwritten
-        _write(sys.stderr, "\r\x1b[K" + "".join(wrap(visible(text), room)[:1]))
+        _write(sys.stderr, "\r\x1b[K" + "".join(wrap(escape_controls(text), room)[:1]))
 
 
 def _is_terminal(stream: TextIO | None) -> bool:
@@ -71,11 +71,11 @@ def complain(*diagnostics: Diagnostic) -> None:
 
 def say_json(data: object) -> None:
     text = json.dumps(data, indent=2, ensure_ascii=False)
-    _write(sys.stdout, (text if is_unicode() and visible(text) == text else json.dumps(data, indent=2)) + "\n")
+    _write(sys.stdout, (text if is_unicode() and escape_controls(text) == text else json.dumps(data, indent=2)) + "\n")
 
 
 def _dressed(lines: Iterable[str], stream: TextIO | None) -> str:
-    text = visible("".join([f"{line}\n" for line in lines]))
+    text = escape_controls("".join([f"{line}\n" for line in lines]))
     if not _is_terminal(stream) or os.environ.get("NO_COLOR"):
         return text
     return _KEYWORD.sub(lambda match: match[1] + typer.style(match[2], _COLOURS[match[2]], bold=True), text)

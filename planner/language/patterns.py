@@ -70,7 +70,7 @@ def _is_wild(term: Term) -> bool:
     return is_open(term) or (is_a(term, t.DENIAL) and is_open(term.args[0]))
 
 
-def covers(pattern: Term, term: Term) -> bool:
+def subsumes(pattern: Term, term: Term) -> bool:
     """Whether the pattern matches, whatever the term's own variables turn out to be."""
     chosen: dict[Var, Term] = {}
     todo = [(pattern, term)]

@@ -20,7 +20,7 @@ def report_record(report: Report) -> Record:
 
 
 def planning_record(planning: Planning) -> Record:
-    return present(
+    return without_none(
         name=planning.name,
         status=planning.status,
         nodes=planning.plan and len(planning.plan.graph.nodes),
@@ -32,11 +32,13 @@ def planning_record(planning: Planning) -> Record:
 
 
 def diagnostic_record(diagnostic: Diagnostic) -> Record:
-    return present(text=diagnostic.message, place=full_place(diagnostic.span), hint=diagnostic.hint)
+    return without_none(text=diagnostic.message, place=full_place(diagnostic.span), hint=diagnostic.hint)
 
 
 def _verdict(verdict: Verdict) -> Record:
-    record = present(text=verdict.text, verdict=verdict.verdict, place=full_place(verdict.span), reason=verdict.reason)
+    record = without_none(
+        text=verdict.text, verdict=verdict.verdict, place=full_place(verdict.span), reason=verdict.reason
+    )
     if verdict.run:
         record |= _run(verdict.run)
     if contrast := verdict.contrast:
@@ -45,12 +47,12 @@ def _verdict(verdict: Verdict) -> Record:
 
 
 def _run(run: Run) -> Record:
-    return present(
+    return without_none(
         trace=run.trace,
         places=[full_place(event.span) for event in run.events],
         inputs={name: show(value, reveal=True) for name, value in run.inputs.items()},
         supposing=list(run.supposing) or None,
-        notes=[present(text=note, place=full_place(span)) for note, span in run.notes],
+        notes=[without_none(text=note, place=full_place(span)) for note, span in run.notes],
         loop=run.loop,
         ended=run.ended,
         **(_chart(run) if isinstance(run, SequenceChart) else {}),
@@ -58,7 +60,9 @@ def _run(run: Run) -> Record:
 
 
 def _chart(chart: SequenceChart) -> Record:
-    steps = [present(party=e.party, deed=e.deed, event=e.event and e.event.text(reveal=True)) for e in chart.entries]
+    steps = [
+        without_none(party=e.party, deed=e.deed, event=e.event and e.event.text(reveal=True)) for e in chart.entries
+    ]
     return {"parties": list(chart.parties), "steps": steps}
 
 
@@ -66,5 +70,5 @@ def full_place(span: Span | None) -> str | None:
     return str(span) if span else None
 
 
-def present(**fields: object) -> Record:
+def without_none(**fields: object) -> Record:
     return {name: value for name, value in fields.items() if value is not None}

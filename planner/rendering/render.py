@@ -12,7 +12,7 @@ from planner.rendering.pictures import dot, mermaid, sequence_diagram
 from planner.rendering.pictures.graphviz_runner import lay_out
 from planner.rendering.pictures.plan_graph import Diagram, plan_diagram
 from planner.rendering.pictures.sequence_diagram import Conversation
-from planner.rendering.select_counterexample import NothingToShow, with_run
+from planner.rendering.select_counterexample import NothingToShow, select_counterexample
 
 FORMATS = ("svg", "png", "pdf", "dot", "mmd", "html")
 View: TypeAlias = Literal["plan", "tree", "protocol", "counterexample"]
@@ -88,7 +88,7 @@ def _picture(subject: Theory | Plan, request: Request) -> Picture:
     from planner.analysis.verify import verify
 
     return sequence_diagram.counterexample(
-        theory, with_run(verify(theory, query, graph, request.timeout), request.words)
+        theory, select_counterexample(verify(theory, query, graph, request.timeout), request.words)
     )
 
 

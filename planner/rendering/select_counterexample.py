@@ -3,7 +3,7 @@
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.printing import show
 from planner.model.results import Report, SequenceChart, Verdict
-from planner.rendering.terminal.layout import visible
+from planner.rendering.terminal.layout import escape_controls
 from planner.rendering.terminal.verdicts import setting
 
 
@@ -15,7 +15,7 @@ class NothingToShow(DylogError):
         self.answer = answer
 
 
-def with_run(report: Report, words: str | None = None) -> Verdict:
+def select_counterexample(report: Report, words: str | None = None) -> Verdict:
     """The first property that fails with a run. With `words`, the first that has them in its text and any run."""
     named = [verdict for verdict in report.properties if words is None or words in verdict.text]
     if not named:
@@ -43,4 +43,4 @@ def replies_file(verdict: Verdict) -> bytes:
         for event in own
         if event.kind in ("receive", "after", "sense")
     ]
-    return "".join([f"{line}\n" for line in [*(f"% {visible(text)}" for text in comments), *replies]]).encode()
+    return "".join([f"{line}\n" for line in [*(f"% {escape_controls(text)}" for text in comments), *replies]]).encode()

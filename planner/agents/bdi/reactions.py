@@ -57,7 +57,9 @@ class Reactions:
         for rule in rules:
             if rule.event:
                 self._by_event.setdefault(rule.event.key, []).append(rule)
-        self._footprints = {rule: Footprint(mind.theory).run(rule.program).read(rule.condition) for rule in rules}
+        self._footprints = {
+            rule: Footprint(mind.theory).add_program(rule.program).add_condition(rule.condition) for rule in rules
+        }
         self._watches = [
             _Watch(rule, (-rule.priority, 1, place), overlap(self._footprints[rule].reads, {agent_rules.NOW}))
             for place, rule in enumerate(rules)

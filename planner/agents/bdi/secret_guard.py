@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from planner.language.patterns import covers
+from planner.language.patterns import subsumes
 from planner.model.logic import terms as t
 from planner.model.logic.printing import GIVEN
 from planner.model.logic.terms import Struct, Term, Var
@@ -32,7 +32,7 @@ def require_local(evaluator: ConditionEvaluator, act: Act) -> None:
     As there, a value does not count just because its sender may be echoing what it was told.
     """
     context, term = evaluator.context, act.term
-    if act.kind == "send" or any(covers(law.head, t.plain(term)) for law in context.theory.locals.get(term.key, ())):
+    if act.kind == "send" or any(subsumes(law.head, t.plain(term)) for law in context.theory.locals.get(term.key, ())):
         return
     direct = {origin for part in provenance.traced_parts(term) for origin, _ in part.own}
     direct.update([provenance.of_fluent(fluent) for _, fluent, _ in information_flow.content(context, term)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from planner.language.static.read_write_sets import time_read
+from planner.language.static.read_write_sets import temporal_fluents_read
 from planner.model.ast import agent_rules
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term
@@ -19,7 +19,7 @@ class Memory:
     def __init__(self, machine: Machine) -> None:
         theory = machine.theory
         assert theory.life
-        self._kept = time_read(theory, machine.query)
+        self._kept = temporal_fluents_read(theory, machine.query)
         self._context, self._expiries = machine.context, theory.life.expiries
         self._now: Struct | None = None
         self._past: dict[Term, Struct] = {}

@@ -140,6 +140,6 @@ class _Walk:
 
 
 def _leaf(moment: Moment, broken: Property, *notes: Note) -> Branch:
-    if gap := arazzo_gaps.unsure(moment.events):
+    if gap := arazzo_gaps.first_unsupported(moment.events):
         raise Undecided(gap)
     return Branch(breaks=broken.text, notes=notes)

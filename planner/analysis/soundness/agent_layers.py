@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.language.patterns import is_named
-from planner.language.static.read_write_sets import ANYTHING, Footprint, overlap, time_read
+from planner.language.static.read_write_sets import ANYTHING, Footprint, overlap, temporal_fluents_read
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
@@ -55,9 +55,9 @@ def qualified(theory: n.Theory, query: n.Query, report: Report, of_plan: bool = 
 
 
 def footprint_of(theory: n.Theory, query: n.Query) -> Footprint:
-    footprint = Footprint(theory).run(query.program)
+    footprint = Footprint(theory).add_program(query.program)
     for claim in query.properties:
-        footprint.read(claim.condition).read(_hidden(claim))
+        footprint.add_condition(claim.condition).add_condition(_hidden(claim))
     return footprint
 
 
@@ -78,14 +78,14 @@ def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
     disturbed = next(filter(None, (_disturbs(layer, own) for layer in beside)), None)
     found = {}
     for claim in query.properties:
-        reads = Footprint(theory).read(claim.condition).read(_hidden(claim)).reads
+        reads = Footprint(theory).add_condition(claim.condition).add_condition(_hidden(claim)).reads
         reasons: list[str | None] = [disturbed]
         if claim.kind in ("always", "never"):
-            reasons = [disturbed if overlap(reads, own.imposed) else None]
+            reasons = [disturbed if overlap(reads, own.uncontrolled) else None]
             reasons += [
                 f"{layer} takes in what others pick, which can change this, and no gate holds them"
                 for layer in layers
-                if overlap(reads, layer.footprint.imposed)
+                if overlap(reads, layer.footprint.uncontrolled)
             ]
         elif claim.kind == "hides":
             reasons += [f"{layer} sends messages, which may show it" for layer in layers if layer.footprint.sent]
@@ -115,14 +115,14 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
     desires = {desire.span for desire in theory.life.desires}
     weighed = Footprint(theory, reads={agent_rules.GOAL})
     for rule in theory.life.inferences:
-        weighed.read(n.And(rule.body, rule.span))
+        weighed.add_condition(n.And(rule.body, rule.span))
     if agent_rules.PAST in weighed.reads:  # each step that a rule takes becomes past
         weighed.reads.add(ANYTHING)
     listens = any(reaction.event for reaction in reactions.values())
     for outline in agent_rules.as_clauses(theory):
         footprint, span = Footprint(theory), outline.span
         if (reaction := reactions.get(span)) is None:
-            feeds_back = overlap(weighed.reads, footprint.run(outline.body).writes)
+            feeds_back = overlap(weighed.reads, footprint.add_program(outline.body).writes)
             yield _Layer(
                 "desire" if span in desires else "rule", footprint, span, feeds_back or bool(listens and footprint.sent)
             )
@@ -130,15 +130,15 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
         event = reaction.event
         is_message = event is not None and event.key in theory.messages
         if event and not is_message:
-            footprint.undergo(event)
-        footprint.run(outline.body, event.args[0] if event and is_message else None)
+            footprint.add_incoming(event)
+        footprint.add_program(outline.body, event.args[0] if event and is_message else None)
         yield _Layer("reaction", footprint, span, _is_restless(theory, reaction) or bool(event and footprint.sent))
     if deciding := theory.life.inferences or theory.life.abducibles:
         refusals = Footprint(theory)
-        refusals.impose([agent_rules.GOAL])
+        refusals.add_uncontrolled([agent_rules.GOAL])
         yield _Layer("rule", refusals, deciding[0].span)
     clock = Footprint(theory)
-    clock.impose(time_read(theory, query))
+    clock.add_uncontrolled(temporal_fluents_read(theory, query))
     yield _Layer("clock", clock, None)
 
 

@@ -18,7 +18,7 @@ from planner.model.step.events import Event
 
 if TYPE_CHECKING:
     from planner.importers.arazzo.input_leaves import Leaf
-    from planner.importers.arazzo.ir.binding import Binding, Entrance
+    from planner.importers.arazzo.ir.binding import Binding, WorkflowEntry
 
 _COUNTS = ("called", "called_twice", "succeeded", "succeeded_twice")
 
@@ -27,7 +27,7 @@ def qualified(theory: Theory, query: Query, report: Report) -> Report:
     binding = arazzo.binding_of(theory)
     if binding is None:
         return report
-    entered, verdicts = binding.entered(theory, query), []
+    entered, verdicts = binding.workflows_of(theory, query), []
     for asked, verdict in zip(query.properties, report.properties, strict=False):
         reason = _misnamed(theory, binding, entered, asked) or _doubt(binding, entered, asked, verdict)
         is_touched = reason and verdict.verdict != "unknown"
@@ -35,49 +35,51 @@ def qualified(theory: Theory, query: Query, report: Report) -> Report:
     verdicts += report.properties[len(verdicts) :]
     own = [item for item in report.assumptions if not (item.span and is_imported(item.span.source))]
     avoids = report.plan_avoids and any(verdict.verdict == "fails" for verdict in verdicts)
-    return replace(report, properties=tuple(verdicts), assumptions=(*trusted(binding), *own), plan_avoids=avoids)
+    return replace(report, properties=tuple(verdicts), assumptions=(*assumptions(binding), *own), plan_avoids=avoids)
 
 
-def trusted(binding: Binding) -> list[Diagnostic]:
+def assumptions(binding: Binding) -> list[Diagnostic]:
     """One entry for each source, in place of one for each value that it sends."""
-    called = {exchange.source for exchange in binding.exchanges.values()}
+    called = {http_call.source for http_call in binding.http_calls.values()}
     names = [n for n, agent in binding.format.sources.items() if agent in called and n not in binding.format.echoes]
     text = "the outputs of {0} are `fresh`: they reveal nothing of what it was told (`--echoes {0}` drops this)"
     return [Diagnostic(line, severity="warning") for line in (*map(text.format, names), *binding.format.apart)]
 
 
-def unsure(events: Sequence[Event]) -> str | None:
+def first_unsupported(events: Sequence[Event]) -> str | None:
     """The first thing on a run that the importer could not follow."""
     return next((str(t.plain(event.term.args[0])) for event in events if event.term.key == ("unsure", 1)), None)
 
 
-def _doubt(binding: Binding, entered: Sequence[Entrance], asked: Property, verdict: Verdict) -> str | None:
+def _doubt(binding: Binding, entered: Sequence[WorkflowEntry], asked: Property, verdict: Verdict) -> str | None:
     """What is not supported is modelled as all that it might do, so it can only make a run that is not real."""
     if verdict.run:
-        return unsure(verdict.run.events) or (unsure(verdict.contrast.other.events) if verdict.contrast else None)
-    if gaps := [gap for entrance in entered for gap in entrance.gaps]:
+        return first_unsupported(verdict.run.events) or (
+            first_unsupported(verdict.contrast.other.events) if verdict.contrast else None
+        )
+    if gaps := [gap for entry in entered for gap in entry.gaps]:
         return gaps[0]
     if asked.hidden is None or verdict.verdict != "holds":
         return None
     if isinstance(asked.hidden, Struct) and asked.hidden.name == t.INPUT and not binding.format.echoes:
-        steers = any(asked.hidden.args[0] in entrance.unseen for entrance in entered)
+        steers = any(asked.hidden.args[0] in entry.unseen for entry in entered)
     else:
-        steers = any(entrance.decides for entrance in entered)
+        steers = any(entry.decides for entry in entered)
     return f"a criterion may read {show(asked.hidden)} in a way that a proof cannot follow" if steers else None
 
 
-def _misnamed(theory: Theory, binding: Binding, entered: Sequence[Entrance], asked: Property) -> str | None:
+def _misnamed(theory: Theory, binding: Binding, entered: Sequence[WorkflowEntry], asked: Property) -> str | None:
     """All workflows of a document share one spec, so a name can be known there and still mean nothing here."""
     written = [*terms_in(asked.condition), *([] if asked.hidden is None else [asked.hidden])]
     inputs = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.name == t.INPUT]
     for name in inputs:
-        owners = [entrance for entrance in binding.entrances.values() if name in entrance.inputs]
-        if owners and entered and not any(entrance in owners for entrance in entered):
+        owners = [entry for entry in binding.workflows.values() if name in entry.inputs]
+        if owners and entered and not any(entry in owners for entry in entered):
             return f"${name} is an input of the workflow {owners[0].id}, not of {entered[0].id}"
         if owners and (alias := _alias(owners[0].inputs[str(name)], entered)):
             return f"another workflow reads ${name}, or a part of it, as ${alias}"
     named = {s.name for term in written for s in t.subterms(term) if isinstance(s, Struct) and not s.args}
-    if vague := [name for entrance in entered for name in entrance.vague if name in named]:
+    if vague := [name for entry in entered for name in entry.vague if name in named]:
         return f"a step whose operation was not found may call {vague[0]} too"
     for term in [term for term in written if isinstance(term, Struct) and term.name in _COUNTS]:
         if term.args and isinstance(term.args[0], str):
@@ -89,7 +91,7 @@ def _misnamed(theory: Theory, binding: Binding, entered: Sequence[Entrance], ask
     return None
 
 
-def _alias(leaf: Leaf, entered: Sequence[Entrance]) -> str | None:
+def _alias(leaf: Leaf, entered: Sequence[WorkflowEntry]) -> str | None:
     """Each workflow splits the run's inputs by its own schema."""
-    others = [pair for entrance in entered if leaf not in entrance.inputs.values() for pair in entrance.inputs.items()]
+    others = [pair for entry in entered if leaf not in entry.inputs.values() for pair in entry.inputs.items()]
     return next((name for name, other in others if other.overlaps(leaf.stem) and leaf.overlaps(other.stem)), None)

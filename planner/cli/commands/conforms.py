@@ -11,7 +11,7 @@ from planner.cli.background import attend
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
 from planner.model.results import Conformance
-from planner.rendering.json import Record, full_place, present
+from planner.rendering.json import Record, full_place, without_none
 from planner.rendering.terminal.layout import counted, place
 
 if TYPE_CHECKING:
@@ -66,12 +66,12 @@ def _lines(found: Conformance, log: Log, protocol: str) -> list[str]:
 
 
 def _record(found: Conformance, log: Log) -> Record:
-    return present(
+    return without_none(
         status=found.status,
         events=len(log.entries),
         at=found.entry and found.entry.number,
         event=found.entry and found.entry.text,
-        expected=[present(text=text, place=full_place(span)) for text, span in found.expected],
+        expected=[without_none(text=text, place=full_place(span)) for text, span in found.expected],
         reason=found.reason,
         unrecorded=list(found.unrecorded) or None,
         late=[entry.number for entry in found.late] or None,

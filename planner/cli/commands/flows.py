@@ -17,13 +17,13 @@ def flows(
 ) -> Status:
     """Show which input of an Arazzo workflow reaches which service."""
     require_extra()
-    from planner.analysis.workflow_dataflow import survey
-    from planner.rendering.terminal.dataflow import survey_lines, survey_record
+    from planner.analysis.workflow_dataflow import analyse_dataflow
+    from planner.rendering.terminal.dataflow import dataflow_lines, dataflow_record
 
-    found = survey(document, w.chosen(workflow, sources, echoes), timeout)
+    found = analyse_dataflow(document, w.chosen(workflow, sources, echoes), timeout)
     console.complain(*found.warnings)
     if as_json:
-        console.say_json(survey_record(found))
+        console.say_json(dataflow_record(found))
     else:
-        console.say(*survey_lines(found))
+        console.say(*dataflow_lines(found))
     return Status.OK if all(flows.is_certain for flows in found.workflows) else Status.UNKNOWN

@@ -231,7 +231,7 @@ def planned(path: str, options: Options, timeout: float) -> Plan:
     binding = binding_of(theory)
     assert binding
     if len(theory.queries) > 1:
-        hint = f"choose one with --workflow: {', '.join([entrance.id for entrance in binding.entrances.values()])}"
+        hint = f"choose one with --workflow: {', '.join([entrance.id for entrance in binding.workflows.values()])}"
         raise DylogError(Diagnostic(f"`{path}` has several workflows", hint=hint))
     require_runnable(theory, theory.query(), binding)
     planning = find_plan(theory, theory.query(), timeout)

@@ -17,8 +17,8 @@ from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
 from planner.model.results import Report, Verdict
 from planner.rendering.json import diagnostic_record, report_record
-from planner.rendering.select_counterexample import NothingToShow, replies_file, with_run
-from planner.rendering.terminal.verdicts import report_lines, summary, trust_lines
+from planner.rendering.select_counterexample import NothingToShow, replies_file, select_counterexample
+from planner.rendering.terminal.verdicts import assumption_lines, report_lines, summary
 
 
 def verify(
@@ -81,7 +81,7 @@ def verify(
         warnings = [diagnostic_record(warning) for warning in theory.warnings]
         console.say_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
     else:
-        trusted = trust_lines(reports)
+        trusted = assumption_lines(reports)
         console.say(*trusted, *[""] * bool(trusted), summary(reports))
     if with_stats:
         stats.tell()
@@ -103,7 +103,9 @@ def _save(theory: Theory, report: Report, path: str, written: Callable[[Verdict]
     from planner.analysis import output
 
     try:
-        output.write(path, written(with_run(report)), [name for source in theory.sources for name in source.files])
+        output.write(
+            path, written(select_counterexample(report)), [name for source in theory.sources for name in source.files]
+        )
         console.note(f"wrote {path}")
     except NothingToShow:
         console.note(f"there is no counterexample, so nothing was written to {path}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from planner.importers.arazzo.markers import is_imported
 from planner.model.ast.theory import Theory
-from planner.model.diagnostics import Diagnostic, DylogError, Source
+from planner.model.diagnostics import Diagnostic, DylogError
 
 if TYPE_CHECKING:
     from planner.importers.arazzo.ir.binding import Binding

@@ -13,11 +13,11 @@ from planner.importers.arazzo.codegen.procedures import Lowering
 from planner.importers.arazzo.codegen.symbol_table import Vocabulary, Watched
 from planner.importers.arazzo.diagnostics import Finding
 from planner.importers.arazzo.document.catalog import Catalog, Service, Workflow
-from planner.importers.arazzo.finding_collector import Findings
+from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend import lints
 from planner.importers.arazzo.frontend.cfg_builder import Control
-from planner.importers.arazzo.input_leaves import CREDENTIALS, Field
+from planner.importers.arazzo.input_leaves import CREDENTIALS, SchemaNode
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
@@ -33,7 +33,7 @@ class Imported:
 
 
 def import_workflows(path: str, options: Options, purpose: Purpose) -> Imported:
-    findings = Findings()
+    findings = FindingCollector()
     try:
         return _import(Catalog(path, options.sources, findings, options.strict), options, purpose)
     except DylogError as error:
@@ -58,17 +58,17 @@ def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
     return Imported(write(catalog, vocabulary, lowered, queries), lowered, findings.all())
 
 
-def _declared(workflow: Workflow) -> Field:
-    inputs = Field()
-    inputs.learn(workflow.schema)
+def _declared(workflow: Workflow) -> SchemaNode:
+    inputs = SchemaNode()
+    inputs.merge(workflow.schema)
     return inputs
 
 
-def _control(workflow: Workflow, inputs: Field) -> Control:
+def _control(workflow: Workflow, inputs: SchemaNode) -> Control:
     """A prerequisite, or a workflow that a `goto` names, reads the run's own inputs by a schema of its own."""
     control = Control(workflow, inputs)
     for heir in control.heirs:
-        inputs.learn(heir.schema, sure=False)
+        inputs.merge(heir.schema, sure=False)
     control = Control(workflow, inputs) if control.heirs else control
     for instance in list(control.instances):
         instance.inspect()

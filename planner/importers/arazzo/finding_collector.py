@@ -11,7 +11,7 @@ from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 D = TypeVar("D", bound=Diagnostic)
 
 
-class Findings:
+class FindingCollector:
     """Collects each finding once: a step is read again for every workflow that calls it."""
 
     def __init__(self) -> None:

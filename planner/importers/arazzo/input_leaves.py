@@ -11,7 +11,7 @@ import msgspec
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.diagnostics import refusal
 from planner.importers.arazzo.document.refs import Files, Unresolved
-from planner.importers.arazzo.finding_collector import Findings
+from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, descend, is_index
 from planner.importers.arazzo.located_yaml import Node
 
@@ -48,7 +48,7 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
             return False
         return all(is_index(key) if own is None else own == key for own, key in zip(self.path, path, strict=False))
 
-    def take(self, inputs: Json) -> Json:
+    def extract(self, inputs: Json) -> Json:
         return self._sparse(descend(inputs, self.stem), self.path[len(self.stem) :])
 
     def _sparse(self, value: Json, path: tuple[str | None, ...]) -> Json:
@@ -81,7 +81,7 @@ def _merge(a: Json, b: Json) -> Json:
     return list(map(_merge, a, b)) if isinstance(a, list) and isinstance(b, list) else b
 
 
-def standalone(schema: Node, document: Node, files: Files, findings: Findings) -> Json:
+def inline_refs(schema: Node, document: Node, files: Files, findings: FindingCollector) -> Json:
     """A schema with its references written out. One that leads back into itself allows anything there."""
     budget = iter(range(limits.SCHEMA_PARTS))
 
@@ -112,18 +112,18 @@ def standalone(schema: Node, document: Node, files: Files, findings: Findings) -
 
 
 @dataclass
-class Field:
+class SchemaNode:
     """All that the schemas say of one place in the inputs."""
 
-    fields: dict[str, Field] = field(default_factory=dict)
-    item: Field | None = None
+    fields: dict[str, SchemaNode] = field(default_factory=dict)
+    item: SchemaNode | None = None
     types: set[str] = field(default_factory=set)
     typed: bool = False  # a schema that is sure to apply names the types
     open: bool = False
     required: bool = False
     default: Json = ABSENT
 
-    def learn(self, schema: Json, sure: bool = True) -> None:
+    def merge(self, schema: Json, sure: bool = True) -> None:
         """A schema that is not `sure` is one of several alternatives."""
         if not isinstance(schema, dict):
             return
@@ -135,15 +135,15 @@ class Field:
             self.default = schema.get("default", ABSENT)
         for name, part in schema.get("properties", {}).items():
             if part is not False:
-                self.fields.setdefault(name, Field()).learn(part, sure)
+                self.fields.setdefault(name, SchemaNode()).merge(part, sure)
         if isinstance(schema.get("items"), dict) and "prefixItems" not in schema:
-            self.item = self.item or Field()
-            self.item.learn(schema["items"], sure=False)
+            self.item = self.item or SchemaNode()
+            self.item.merge(schema["items"], sure=False)
         for key in ("allOf", "anyOf", "oneOf", "then", "else"):
             for part in schema.get(key, []) if key.endswith("Of") else [schema.get(key)]:
-                self.learn(part, sure and key == "allOf")
+                self.merge(part, sure and key == "allOf")
         for name in schema["required"] if sure and isinstance(schema.get("required"), list) else ():
-            self.fields.get(str(name), Field()).required = True
+            self.fields.get(str(name), SchemaNode()).required = True
 
     @property
     def is_closed(self) -> bool:
@@ -158,10 +158,10 @@ class Field:
         item = self.item
         return item is not None and self.types <= {"array"} and item.is_closed and not item._has_rest()
 
-    def at(self, path: Path) -> Field | None:
+    def at(self, path: Path) -> SchemaNode | None:
         return self if not path else self.fields[path[0]].at(path[1:]) if path[0] in self.fields else None
 
-    def undeclared(self, path: Path, is_root: bool = True) -> tuple[Field, str] | None:
+    def undeclared(self, path: Path, is_root: bool = True) -> tuple[SchemaNode, str] | None:
         """The object that lacks a key of this path, and the key. A path may go on inside a leaf."""
         if path and self.item and self._is_table and not self.fields:
             return self.item.undeclared(path[1:], False)
@@ -180,7 +180,7 @@ class Field:
             if not self.types <= {"object"}:
                 return False
             self.open = True
-        return self.fields.setdefault(path[0], Field()).admit(path[1:], False) or is_new
+        return self.fields.setdefault(path[0], SchemaNode()).admit(path[1:], False) or is_new
 
     def leaves(self, path: tuple[str | None, ...] = (), sure: bool = True) -> Iterator[Leaf]:
         """Only a value that is `sure` to be there can have a type other than text."""

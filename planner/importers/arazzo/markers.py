@@ -2,7 +2,7 @@
 
 from planner.model.diagnostics import Source
 
-MARK = "%@ "
+BINDING_PREFIX = "%@ "
 """Starts each line of a binding."""
 
 IMPORTED = " (imported)"
@@ -10,4 +10,4 @@ IMPORTED = " (imported)"
 
 
 def is_imported(source: Source) -> bool:
-    return f'\n{MARK}{{"is": ' in source.text
+    return f'\n{BINDING_PREFIX}{{"is": ' in source.text

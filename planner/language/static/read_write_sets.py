@@ -27,7 +27,7 @@ def overlap(reads: set[Key], writes: set[Key]) -> bool:
     return bool(reads & writes)
 
 
-def time_read(theory: n.Theory, query: n.Query) -> set[Key]:
+def temporal_fluents_read(theory: n.Theory, query: n.Query) -> set[Key]:
     """Which of `now`, `past` and `present` the agent has to keep up."""
     read = [term for condition in conditions(theory, query) for term in n.terms_in(condition)]
     return {part.key for term in read for part in structs(term)}.intersection(agent_rules.TIMELY)
@@ -35,12 +35,12 @@ def time_read(theory: n.Theory, query: n.Query) -> set[Key]:
 
 @dataclass(eq=False)
 class Footprint:
-    """Fluents and events, by name and arity. `imposed` holds the changes that the other side or the world picks."""
+    """Fluents and events, by name and arity. `uncontrolled` holds the writes that a peer or the environment picks."""
 
     theory: n.Theory
     reads: set[Key] = field(default_factory=set)
     writes: set[Key] = field(default_factory=set)
-    imposed: set[Key] = field(default_factory=set)
+    uncontrolled: set[Key] = field(default_factory=set)
     received: list[Struct] = field(default_factory=list)
     sent: list[Struct] = field(default_factory=list)
     _entered: set[n.Clause] = field(default_factory=set)
@@ -54,14 +54,14 @@ class Footprint:
             return WHAT_WAS_TOLD in self.reads and family[0] == TOLD
         return ANYTHING in self.reads or family[1] in self.reads
 
-    def run(self, program: n.Program, caller: Term | None = None) -> Footprint:
+    def add_program(self, program: n.Program, caller: Term | None = None) -> Footprint:
         """`caller` is the variable that holds the sender of the message that the program answers."""
         todo = [(program, caller)]
         while todo:
             body, sender = todo.pop()
             for part in n.parts(body):
                 if isinstance(part, n.Test | n.If | n.While):
-                    self.read(part.condition)
+                    self.add_condition(part.condition)
                 elif isinstance(part, n.Step) and part.term.key in self.theory.procedures:
                     todo += [(clause.body, None) for clause in self._enter(part.term)]
                 elif isinstance(part, n.Step):
@@ -73,7 +73,7 @@ class Footprint:
         self._entered.update(clauses)
         return clauses
 
-    def read(self, condition: n.Condition | None, known: _Known | None = None) -> Footprint:
+    def add_condition(self, condition: n.Condition | None, known: _Known | None = None) -> Footprint:
         todo = [(atom, known or {}) for atom in n.atoms(condition)]
         while todo:
             for key in self._asked(*todo.pop()):
@@ -101,35 +101,35 @@ class Footprint:
         theory = self.theory
         way = direction(term, theory.agent) if term.key in theory.messages else None
         if way in ("in", "either") or term.key == n.AFTER:
-            self.undergo(term)
+            self.add_incoming(term)
         if way != "in":
             for law, known in _laws((*theory.possible.get(term.key, ()), *theory.tell.get(term.key, ())), term):
-                self.read(law.condition, known)
+                self.add_condition(law.condition, known)
             changed = self._effects(term)
             for sensor, known in _laws(theory.senses.get(term.key, ()), term):
                 changed.update(_topics(sensor.outcomes, known))
-                self.imposed |= changed
+                self.uncontrolled |= changed
             self.writes |= changed
         if way in ("out", "either"):
             self._send(term, caller)
 
-    def undergo(self, event: Struct) -> None:
+    def add_incoming(self, event: Struct) -> None:
         """A message that comes, a time-out, or an event of the world's."""
         if event.key in self.theory.messages:
             self.received.append(event)
             self.reads.update((agent_rules.SYNONYM, agent_rules.SYMMETRIC))
         for rule, known in _laws(self.theory.told.get(event.key, ()), event):
-            self.read(rule.condition, known)
-        self.impose(self._effects(event))
+            self.add_condition(rule.condition, known)
+        self.add_uncontrolled(self._effects(event))
 
-    def impose(self, keys: Iterable[Key]) -> None:
-        self.imposed.update(keys)
-        self.writes |= self.imposed
+    def add_uncontrolled(self, keys: Iterable[Key]) -> None:
+        self.uncontrolled.update(keys)
+        self.writes |= self.uncontrolled
 
     def _effects(self, event: Struct) -> set[Key]:
         changed = {event.key}
         for law, known in _laws(self.theory.effects.get(event.key, ()), event):
-            self.read(law.condition, known)
+            self.add_condition(law.condition, known)
             changed.update(_topics(law.beliefs, known))
         return changed
 
@@ -142,7 +142,7 @@ class Footprint:
         self.writes.update([inner.key for part in carried for inner in structs(part)])
         for law, known in _laws(self.theory.expects.get(message.key, ()), message):
             for reply in law.replies:
-                self.undergo(Struct(reply.name, tuple([_filled(arg, known) for arg in reply.args])))
+                self.add_incoming(Struct(reply.name, tuple([_filled(arg, known) for arg in reply.args])))
 
 
 def _laws(laws: Iterable[_Law], step: Struct) -> Iterator[tuple[_Law, _Known]]:

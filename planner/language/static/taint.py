@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from planner.language import limits
 from planner.language.messages import written
-from planner.language.patterns import blanked, core, covers, direction, is_a, is_named, may_match, structs
+from planner.language.patterns import blanked, core, direction, is_a, is_named, may_match, structs, subsumes
 from planner.language.static.occurrences import flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
@@ -264,7 +264,9 @@ class Flows:
         given = [
             o for value in arguments for o in value.origins if o.name == t.INPUT or o in self._secrets.get(o.key, ())
         ]
-        if given and not any(covers(law.head, _filled(action, arguments)) for law in theory.locals.get(action.key, ())):
+        if given and not any(
+            subsumes(law.head, _filled(action, arguments)) for law in theory.locals.get(action.key, ())
+        ):
             self.exposures.setdefault(step, min(given, key=written))
         self._receive(action, self._call(action, theory.senses.get(action.key, ()), env), env)
 

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from planner.rendering.terminal.layout import visible
+from planner.rendering.terminal.layout import escape_controls
 
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
 
@@ -16,7 +16,7 @@ Content: TypeAlias = "Element | str | Iterable[Content] | None"
 def tag(name: str, *content: Content, **attributes: str) -> Element:
     """`tag("p.note.wide", "text", data_at="n1")` is `<p class="note wide" data-at="n1">text</p>`."""
     name, *classes = name.split(".")
-    element = Element(name, {key.replace("_", "-"): visible(value) for key, value in attributes.items()})
+    element = Element(name, {key.replace("_", "-"): escape_controls(value) for key, value in attributes.items()})
     if any(classes):
         element.set("class", " ".join(filter(None, classes)))
     _append(element, content)
@@ -27,9 +27,9 @@ def _append(element: Element, content: Content) -> None:
     if isinstance(content, Element):
         element.append(content)
     elif isinstance(content, str) and len(element):
-        element[-1].tail = (element[-1].tail or "") + visible(content)
+        element[-1].tail = (element[-1].tail or "") + escape_controls(content)
     elif isinstance(content, str):
-        element.text = (element.text or "") + visible(content)
+        element.text = (element.text or "") + escape_controls(content)
     elif content is not None:
         for part in content:
             _append(element, part)

@@ -11,7 +11,7 @@ from planner.model.logic.terms import Struct, make_list
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
 from planner.rendering.labels import StepLabel, anchor, edges, node_step
-from planner.rendering.terminal.layout import clip, counted, visible, wrap
+from planner.rendering.terminal.layout import clip, counted, escape_controls, wrap
 
 MOST_BOXES = 80
 _COLUMNS, _CHARACTERS = 34, 200
@@ -56,8 +56,8 @@ class Diagram:
 
 
 def captioned(heading: str, text: str, full: str = "") -> Caption:
-    lines = wrap(visible(clip(text, _CHARACTERS)), _COLUMNS) if text else []
-    return Caption(visible(clip(heading, 2 * _COLUMNS)), tuple(lines), visible(full))
+    lines = wrap(escape_controls(clip(text, _CHARACTERS)), _COLUMNS) if text else []
+    return Caption(escape_controls(clip(heading, 2 * _COLUMNS)), tuple(lines), escape_controls(full))
 
 
 def caption(step: StepLabel | None) -> Caption:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from planner.model.ast.theory import AFTER, Theory
 from planner.model.results import Run, SequenceChart, Verdict
 from planner.rendering.terminal import sequence_chart
-from planner.rendering.terminal.layout import clip, place, unmarked, visible
+from planner.rendering.terminal.layout import clip, escape_controls, place, strip_backticks
 from planner.rendering.terminal.verdicts import ending, setting
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
@@ -61,7 +61,7 @@ def _of_run(theory: Theory, title: str, run: Run, telling: int | None, notes: st
     if ending(run) or telling == len(run.events):
         lines.append(Line("remark", ending(run) or "nothing more", marked=telling == len(run.events)))
     return _finished(
-        title, parties, lines + [Line(notes, unmarked(note), place=place(span)) for note, span in run.notes]
+        title, parties, lines + [Line(notes, strip_backticks(note), place=place(span)) for note, span in run.notes]
     )
 
 
@@ -72,8 +72,10 @@ def _of_chart(title: str, chart: SequenceChart, notes: str) -> Conversation:
         kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
         lines.append(Line(kind, text, sender, receiver, place(event and event.span), deed in sequence_chart.FAULTS))
     lines = [Line("remark", f"with {setting(chart)}")] * bool(chart.inputs) + _shortened(lines)
-    lines += [Line("remark", unmarked(text)) for text in [sequence_chart.repetition(chart)] if text]
-    return _finished(title, parties, lines + [Line(notes, unmarked(n), place=place(span)) for n, span in chart.notes])
+    lines += [Line("remark", strip_backticks(text)) for text in [sequence_chart.repetition(chart)] if text]
+    return _finished(
+        title, parties, lines + [Line(notes, strip_backticks(n), place=place(span)) for n, span in chart.notes]
+    )
 
 
 def _shortened(lines: list[Line]) -> list[Line]:
@@ -88,11 +90,11 @@ def _finished(title: str, parties: list[str], lines: list[Line]) -> Conversation
     lines = [
         x._replace(text=_shown(x.text), sender=kept.index(x.sender), receiver=kept.index(x.receiver)) for x in lines
     ]
-    return Conversation(_shown(title), [visible(clip(parties[party], 40)) for party in kept], lines)
+    return Conversation(_shown(title), [escape_controls(clip(parties[party], 40)) for party in kept], lines)
 
 
 def _shown(text: str) -> str:
-    return visible(clip(text, _CHARACTERS))
+    return escape_controls(clip(text, _CHARACTERS))
 
 
 def _line(theory: Theory, parties: list[str], number: int, event: str) -> Line:

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from planner.analysis.workflow_dataflow import Flow, Flows, Output, Survey
+from planner.analysis.workflow_dataflow import DataflowReport, Flow, Output, WorkflowFlows
 from planner.rendering.json import Record, diagnostic_record
-from planner.rendering.terminal.layout import indented, pad, visible, width
+from planner.rendering.terminal.layout import escape_controls, indented, pad, width
 
 _STEPS = 4  # shown in one row
 
 
-def survey_lines(survey: Survey) -> list[str]:
+def dataflow_lines(survey: DataflowReport) -> list[str]:
     lines = [line for flows in survey.workflows for line in (*_workflow_lines(flows), "")]
     return [*lines, "This rests on:", *[f"  - {item.message}" for item in survey.assumptions]]
 
 
-def _workflow_lines(flows: Flows) -> list[str]:
+def _workflow_lines(flows: WorkflowFlows) -> list[str]:
     parts = [_table("input", flows.inputs) if flows.inputs else [] if flows.unknown else ["No input is sent."]]
     parts.append(_table("output", flows.outputs) if flows.outputs else [])
     kept = (("Only steers decisions", flows.steering), ("Never sent", flows.unsent))
@@ -34,12 +34,12 @@ def _table(heading: str, flows: Sequence[Flow]) -> list[str]:
         remark = " (echoed)" * flow.echoed + " ?" * bool(flow.doubt)
         first = "" if previous and previous.what == flow.what else what
         rows.append((first, flow.source, flow.operation, ", ".join(steps) + remark))
-    cells = [[visible(cell).replace("\n", " ") for cell in row] for row in rows]
+    cells = [[escape_controls(cell).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(pad, row, widths)).rstrip() for row in cells]
 
 
-def survey_record(survey: Survey) -> Record:
+def dataflow_record(survey: DataflowReport) -> Record:
     return {
         "workflows": [_workflow_record(flows) for flows in survey.workflows],
         "assumptions": [diagnostic_record(item) for item in survey.assumptions],
@@ -47,7 +47,7 @@ def survey_record(survey: Survey) -> Record:
     }
 
 
-def _workflow_record(flows: Flows) -> Record:
+def _workflow_record(flows: WorkflowFlows) -> Record:
     return {
         "id": flows.id,
         "flows": [_flow_record(flow) for flow in flows.inputs],

@@ -1,7 +1,7 @@
 """An error or a warning with its line, a caret and a hint."""
 
 from planner.model.diagnostics import Diagnostic, Span
-from planner.rendering.terminal.layout import visible, width
+from planner.rendering.terminal.layout import escape_controls, width
 
 _CONTEXT = 100  # characters shown on each side of the caret, since a generated spec may be one line
 
@@ -21,7 +21,7 @@ def _pointing(span: Span | None, message: str) -> list[str]:
     end = min(start + span.end - span.start, start + _CONTEXT)
     before = line[:start] if start <= _CONTEXT else f"...{line[start - _CONTEXT : start]}"
     after = line[end:] if len(line) <= end + _CONTEXT else f"{line[end : end + _CONTEXT]}..."
-    before, marked, after = (visible(part).replace("\t", "    ") for part in (before, line[start:end], after))
+    before, marked, after = (escape_controls(part).replace("\t", "    ") for part in (before, line[start:end], after))
     number = f"{span.line:>4}"
     carets = " " * width(before) + "^" * max(1, width(marked))
     return [f"{span}: {message}", f"{number} | {before}{marked}{after}".rstrip(), f"{' ' * len(number)} | {carets}"]

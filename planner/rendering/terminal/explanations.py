@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from planner.model.logic.printing import show
 from planner.model.results import Run
-from planner.rendering.json import Record, full_place, present, report_record
+from planner.rendering.json import Record, full_place, report_record, without_none
 from planner.rendering.terminal.layout import counted, indented, place
 from planner.rendering.terminal.plan_tree import planning_lines
 from planner.rendering.terminal.verdicts import VERBS, report_lines, setting
@@ -109,7 +109,7 @@ def _listed(some: Assumptions) -> str:
 
 def explanation_record(explanation: Explanation) -> Record:
     planning, refusal, found = explanation.planning, explanation.refusal, explanation.abduction
-    return present(
+    return without_none(
         name=planning.name,
         status=planning.status,
         reason=planning.reason,
@@ -123,7 +123,7 @@ def explanation_record(explanation: Explanation) -> Record:
 
 def refusal_record(refusal: Refusal) -> Record:
     conflict = refusal.conflict
-    return present(
+    return without_none(
         conflict=[prop.text for prop in conflict.properties],
         conflict_smallest=conflict.doubt is None,
         replies=refusal.defeat and _defeat_record(refusal.defeat),
@@ -139,12 +139,12 @@ def _defeat_record(defeat: Defeat) -> Record:
 
 def _branch_record(branch: Branch) -> Record:
     events = [step.event for step in branch.steps if step.event]
-    return present(
+    return without_none(
         trace=[event.text(reveal=True) for event in events],
         places=[full_place(event.span) for event in events],
         ended=len(events) < len(branch.steps),
         left_out=sum([step.others for step in branch.steps]) or None,
         choices=list(map(_branch_record, branch.forks)) or None,
         breaks=branch.breaks,
-        notes=[present(text=note, place=full_place(span)) for note, span in branch.notes] or None,
+        notes=[without_none(text=note, place=full_place(span)) for note, span in branch.notes] or None,
     )

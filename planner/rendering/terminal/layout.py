@@ -9,12 +9,12 @@ from planner.model.diagnostics import Span
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spells out whatever a terminal or a page would act on instead of showing."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def unmarked(message: str) -> str:
+def strip_backticks(message: str) -> str:
     """Without the backticks that mark code. Those inside a quoted text are the user's, and stay."""
     return re.sub(r'("(?:[^"\\]|\\.)*")|`', lambda match: match[1] or "", message)
 

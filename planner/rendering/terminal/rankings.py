@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from planner.model.diagnostics import Diagnostic
-from planner.rendering.json import Record, diagnostic_record, present
+from planner.rendering.json import Record, diagnostic_record, without_none
 from planner.rendering.terminal.explanations import note_lines, refusal_record
 from planner.rendering.terminal.layout import counted, indented, pad, width
-from planner.rendering.terminal.verdicts import trust_lines
+from planner.rendering.terminal.verdicts import assumption_lines
 
 if TYPE_CHECKING:
     from planner.analysis.explain.explain import Refusal
@@ -55,14 +55,14 @@ def entry_of(file: str, standing: Standing, warnings: Sequence[Diagnostic]) -> E
     why += _refused(refusal) if refusal else [planning.reason] if planning.reason else []
     why += [f"warning: {warning.message}" for warning in warnings[:_WARNINGS] if planning]
     proofs = [planning.report] if planning.report is not None else []
-    details = present(
+    details = without_none(
         needs_plan_for=[verdict.text for verdict in verdicts] or None,
         reason=planning.reason,
         **(refusal_record(refusal) if refusal else {}),
         rests_on=[diagnostic_record(item) for proof in proofs for item in proof.assumptions] if proofs else None,
         warnings=list(map(diagnostic_record, warnings)) or None,
     )
-    return Entry(file, standing.rank, planning.expected_cost, why, trust_lines(proofs)[1:], details)
+    return Entry(file, standing.rank, planning.expected_cost, why, assumption_lines(proofs)[1:], details)
 
 
 def faulty_entry(file: str, errors: Sequence[Diagnostic]) -> Entry:
@@ -99,5 +99,5 @@ def ranking_lines(entries: Sequence[Entry]) -> list[str]:
 
 
 def ranking_record(entries: Sequence[Entry]) -> Record:
-    records = [present(name=e.name, file=e.file, status=e.rank, expected_cost=e.cost) | e.details for e in entries]
+    records = [without_none(name=e.name, file=e.file, status=e.rank, expected_cost=e.cost) | e.details for e in entries]
     return {"providers": records}

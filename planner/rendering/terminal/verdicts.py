@@ -95,7 +95,7 @@ def _cells(run: Run, telling: int) -> list[list[str]]:
     return cells
 
 
-def trust_lines(reports: Sequence[Report]) -> list[str]:
+def assumption_lines(reports: Sequence[Report]) -> list[str]:
     """What the proofs rest on. Queries of one spec share most of it, so each item stands once."""
     proved = [report for report in reports if any(verdict.verdict == "holds" for verdict in report.properties)]
     places: dict[str, dict[str, None]] = {}

@@ -28,8 +28,8 @@ _SERVER = re.compile(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?")
 
 
 def require_runnable(theory: Theory, query: Query, binding: Binding) -> None:
-    entered = binding.entered(theory, query)
-    problems = [f"{entrance.id} cannot be run: {why}" for entrance in entered for why in entrance.obstacles]
+    entered = binding.workflows_of(theory, query)
+    problems = [f"{entry.id} cannot be run: {why}" for entry in entered for why in entry.obstacles]
     if problems:
         raise DylogError(map(Diagnostic, problems))
 
@@ -38,9 +38,9 @@ def declared_servers(plan: Plan, binding: Binding) -> dict[str, list[str]]:
     """Of each source that the plan calls."""
     called = {getattr(getattr(node, "event", None), "name", None) for node in plan.graph.nodes}
     found: dict[str, dict[str, None]] = {}
-    for exchange in binding.exchanges.values():
-        if exchange.name in called:
-            found.setdefault(exchange.source, {})[exchange.server] = None
+    for http_call in binding.http_calls.values():
+        if http_call.name in called:
+            found.setdefault(http_call.source, {})[http_call.server] = None
     return {source: list(servers) for source, servers in found.items()}
 
 

@@ -16,8 +16,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from planner.importers.arazzo import located_yaml
-from planner.importers.arazzo.input_leaves import CREDENTIALS, Field, Leaf, assemble
-from planner.importers.arazzo.ir.binding import Binding, Entrance, Exchange, to_text
+from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf, SchemaNode, assemble
+from planner.importers.arazzo.ir.binding import Binding, HttpCall, WorkflowEntry, to_text
 from planner.importers.arazzo.ir.evaluate import put
 from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, Path
 from planner.importers.arazzo.ir.parameter_styles import Unsendable
@@ -44,19 +44,19 @@ def split(
 
     With a `prefix`, the values are text from a command line, and what is left out is looked for in the environment.
     """
-    own = {binding.format.unset, *[name for entrance in binding.entrances.values() for name in entrance.inputs]}
+    own = {binding.format.unset, *[name for entry in binding.workflows.values() for name in entry.inputs]}
     others = {name: declared for name, declared in theory.inputs.items() if name not in own}
     meant = {name: _Typed(str(value)) if prefix else value for name, value in given.items() if name not in others}
     unused: dict[Term, Term] = {t.INT: 0, t.BOOL: t.FALSE}
     values = {name: unused.get(each.type, to_text(ABSENT)) for name, each in theory.inputs.items() if name in own}
-    entered = binding.entered(theory, query)
+    entered = binding.workflows_of(theory, query)
     values |= _leaves(entered, meant, prefix)
-    for entrance in entered:
-        _require_sendable(binding.calls[entrance.name], {leaf: values[name] for name, leaf in entrance.inputs.items()})
+    for entry in entered:
+        _require_sendable(binding.calls[entry.name], {leaf: values[name] for name, leaf in entry.inputs.items()})
     return values, replace(theory, inputs=others), {name: given[name] for name in others if name in given}
 
 
-def _require_sendable(calls: list[Exchange], inputs: Mapping[Leaf, Term]) -> None:
+def _require_sendable(calls: list[HttpCall], inputs: Mapping[Leaf, Term]) -> None:
     """To find this out only at the step would leave a run half done: paid, say, and neither shipped nor refunded."""
     for call in [call for call in calls if not Expr.from_json(call.request.value).has("opaque")]:
         try:
@@ -65,12 +65,12 @@ def _require_sendable(calls: list[Exchange], inputs: Mapping[Leaf, Term]) -> Non
             raise DylogError(f"{code(call.name)} cannot be sent with these inputs: {problem}") from None
 
 
-def _leaves(entered: list[Entrance], given: Mapping[str, object], prefix: str | None) -> dict[str, Term]:
-    declared = Field()
-    for entrance in entered:
-        declared.learn(entrance.schema)
-        for schema in entrance.further:
-            declared.learn(schema, sure=False)
+def _leaves(entered: list[WorkflowEntry], given: Mapping[str, object], prefix: str | None) -> dict[str, Term]:
+    declared = SchemaNode()
+    for entry in entered:
+        declared.merge(entry.schema)
+        for schema in entry.further:
+            declared.merge(schema, sure=False)
     paths = _paths(entered)
     whole: Json = {}
     for name, path in paths.items():
@@ -86,17 +86,17 @@ def _leaves(entered: list[Entrance], given: Mapping[str, object], prefix: str | 
         whole = put(whole, paths[name], _value(name, value, declared.at(paths[name])))
     whole = declared.with_defaults(whole)
     _check(entered, {key: value for key, value in whole.items() if key != CREDENTIALS}, prefix)
-    leaves = {name: leaf for entrance in entered for name, leaf in entrance.inputs.items()}
-    if stray := _lost(whole, assemble([(leaf, leaf.take(whole)) for leaf in leaves.values()]), ()):
+    leaves = {name: leaf for entry in entered for name, leaf in entry.inputs.items()}
+    if stray := _lost(whole, assemble([(leaf, leaf.extract(whole)) for leaf in leaves.values()]), ()):
         hint = "what a schema does not declare is not tracked, so it is not sent"
         raise DylogError(Diagnostic(f"the input {code(stray)} holds a field that its schema lacks", hint=hint))
-    return {name: _term(leaf, leaf.take(whole)) for name, leaf in leaves.items()}
+    return {name: _term(leaf, leaf.extract(whole)) for name, leaf in leaves.items()}
 
 
-def _paths(entered: list[Entrance]) -> dict[str, Path]:
+def _paths(entered: list[WorkflowEntry]) -> dict[str, Path]:
     """Each place that can be given a value, by its dotted name and by its name in the spec."""
     found: dict[str, Path] = {}
-    leaves = [(name, leaf) for entrance in entered for name, leaf in entrance.inputs.items()]
+    leaves = [(name, leaf) for entry in entered for name, leaf in entry.inputs.items()]
     for _, leaf in leaves:
         hidden = leaf.stem[:1] == (CREDENTIALS,)
         for length in range(len(leaf.stem) if hidden else 1, len(leaf.stem) + 1):
@@ -106,7 +106,7 @@ def _paths(entered: list[Entrance]) -> dict[str, Path]:
     return {name: leaf.stem for name, leaf in leaves if leaf.stem == leaf.path and leaf.besides is None} | found
 
 
-def _value(name: str, value: object, declared: Field | None) -> Json:
+def _value(name: str, value: object, declared: SchemaNode | None) -> Json:
     if not isinstance(value, _Typed):
         try:
             return json.loads(json.dumps(value, allow_nan=False))
@@ -124,8 +124,8 @@ def _value(name: str, value: object, declared: Field | None) -> Json:
         raise DylogError(f"the value given for {code(name)} is not JSON of its type, {wanted}") from None
 
 
-def _check(entered: list[Entrance], inputs: Json, prefix: str | None) -> None:
-    problems = [problem for entrance in entered for problem in _violations(entrance.schema, inputs, prefix)]
+def _check(entered: list[WorkflowEntry], inputs: Json, prefix: str | None) -> None:
+    problems = [problem for entry in entered for problem in _violations(entry.schema, inputs, prefix)]
     if problems:
         raise DylogError(list(dict.fromkeys(problems))[:20])
 

@@ -12,7 +12,7 @@ from yarl import URL
 
 from planner.importers.arazzo import limits, located_yaml
 from planner.importers.arazzo.input_leaves import Leaf, assemble
-from planner.importers.arazzo.ir.binding import Binding, Exchange, Formula, from_term, to_term
+from planner.importers.arazzo.ir.binding import Binding, Formula, HttpCall, from_term, to_term
 from planner.importers.arazzo.ir.evaluate import evaluate
 from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, descend
 from planner.importers.arazzo.ir.parameter_styles import Missing, Unsendable, as_text
@@ -83,8 +83,8 @@ class OpenApi:
         self._session: aiohttp.ClientSession | None = None
 
     async def repeatable(self, job: Job) -> bool:
-        exchange = self._binding.exchanges.get(job.message.term.name)
-        return exchange is not None and exchange.repeatable and self._peer.deduplicates is not False
+        http_call = self._binding.http_calls.get(job.message.term.name)
+        return http_call is not None and http_call.repeatable and self._peer.deduplicates is not False
 
     async def close(self) -> None:
         if self._session:
@@ -94,22 +94,22 @@ class OpenApi:
         if job.kind == "poll":
             return Receipt()
         call = job.message.term
-        exchange = self._binding.exchanges.get(call.name)
-        if exchange is None or len(exchange.request.arguments) != len(call.args) - 2:
+        http_call = self._binding.http_calls.get(call.name)
+        if http_call is None or len(http_call.request.arguments) != len(call.args) - 2:
             return Failure("failed", "this message is no step of the workflow")
         try:
-            response = await self._send(exchange, work_out(exchange.request, call.args[2:], self._addresses))
+            response = await self._send(http_call, work_out(http_call.request, call.args[2:], self._addresses))
         except Unsendable as problem:
             return Failure("failed", str(problem))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return connection_failure(error)
         except (_Lost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
             response = ABSENT
-        reply = _reply(exchange, call, response)
+        reply = _reply(http_call, call, response)
         return Receipt((Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id),))
 
-    async def _send(self, exchange: Exchange, wire: Json) -> Json:
-        url = URL((self._peer.url or exchange.server).rstrip("/") + wire["target"], encoded=True)
+    async def _send(self, http_call: HttpCall, wire: Json) -> Json:
+        url = URL((self._peer.url or http_call.server).rstrip("/") + wire["target"], encoded=True)
         headers, body = self._headers(wire.get("headers", {})), wire.get("body")
         if isinstance(body, dict):
             headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
@@ -119,9 +119,9 @@ class OpenApi:
             jar = aiohttp.DummyCookieJar()
             self._session = aiohttp.ClientSession(connector=connector, cookie_jar=jar, middlewares=(_once,))
         # Just ahead of the plan's own timer, so that the request is dropped before the workflow goes on.
-        seconds = min(exchange.milliseconds / 1000, math.ceil(exchange.milliseconds / 1000) - 0.05)
+        seconds = min(http_call.milliseconds / 1000, math.ceil(http_call.milliseconds / 1000) - 0.05)
         async with self._session.request(
-            exchange.method,
+            http_call.method,
             url,
             headers=headers,
             data=_form(body) if isinstance(body, dict) else body and body.encode(errors="replace"),
@@ -166,11 +166,11 @@ def _body(data: bytes, response: aiohttp.ClientResponse) -> Json:
         return text
 
 
-def _reply(exchange: Exchange, call: Struct, response: Json) -> Struct:
+def _reply(http_call: HttpCall, call: Struct, response: Json) -> Struct:
     def value(expr: Expr) -> Json:
         return evaluate(expr, lambda read: descend(response, read.data[1:]))
 
-    succeeded = response is not ABSENT and value(Expr.from_json(exchange.success))
-    name, values = exchange.replies[0 if succeeded else 1]
+    succeeded = response is not ABSENT and value(Expr.from_json(http_call.success))
+    name, values = http_call.replies[0 if succeeded else 1]
     picked = [to_term(expr, value(expr)) for expr in map(Expr.from_json, values)]
     return Struct(name, (call.args[1], call.args[0], *picked))

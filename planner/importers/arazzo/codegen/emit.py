@@ -106,19 +106,21 @@ def _procedures(lowering: Lowering) -> Iterator[Line]:
 
 
 def _declarations(vocabulary: Vocabulary, sent: Sent) -> Iterator[Line]:
-    site, exchange = sent.site, sent.exchange
-    arities = [(exchange.name, len(sent.arguments)), *[(name, len(values)) for name, values in exchange.replies]]
+    site, http_call = sent.site, sent.http_call
+    arities = [(http_call.name, len(sent.arguments)), *[(name, len(values)) for name, values in http_call.replies]]
     route = f" ({site.operation.method} {site.operation.path})" if site.operation.method else ""
     yield Line(f"% {quote(site.operation.name + route)[1:-1]}")
     for name, count in arities:
         yield Line(f"message {name}(From, To{''.join([f', V{n}' for n in range(1, count + 1)])}).")
-    call = f"{exchange.name}(self, {exchange.source}{', _' * len(sent.arguments)})"
+    call = f"{http_call.name}(self, {http_call.source}{', _' * len(sent.arguments)})"
     yield from _text(f"{call} expects\n    {sent.replies[0]}\n  | {sent.replies[1]}.")
     if vocabulary.fluents:
         names = f"[{', '.join(vocabulary.of_site(site))}]"
         yield from _counting(call, "called", names)
         if not site.judged_later:
-            yield from _counting(f"{arities[1][0]}({exchange.source}, self{', _' * arities[1][1]})", "succeeded", names)
+            yield from _counting(
+                f"{arities[1][0]}({http_call.source}, self{', _' * arities[1][1]})", "succeeded", names
+            )
 
 
 def _counting(event: str, fluent: str, names: str) -> list[Line]:
@@ -130,7 +132,7 @@ def _apart(catalog: Catalog, lowered: Sequence[Lowering]) -> list[str]:
     groups: dict[tuple[str, str], dict[str, None]] = {}
     for service in [service for service in catalog.services.values() if service.kind != "arazzo"]:
         described = service.description
-        own = [sent.exchange.server for x in lowered for sent in x.calls.values() if sent.site.service is service]
+        own = [sent.http_call.server for x in lowered for sent in x.calls.values() if sent.site.service is service]
         hosts = [("host", host) for host in described.hosts(own)] if described else []
         for trait in [
             ("name", service.written),
@@ -165,6 +167,6 @@ def _entries(catalog: Catalog, vocabulary: Vocabulary, lowered: Sequence[Lowerin
         caveats = list(lowering.obstacles), list(lowering.gaps), unseen, bool(lowering.unseen)
         further = [heir.schema for heir in lowering.control.heirs]
         vague = _vague(vocabulary, lowering)
-        yield binding.Entrance(lowering.name, workflow.id, workflow.schema, inputs, *caveats, further, vague)
-        yield from [sent.exchange for sent in lowering.calls.values()]
+        yield binding.WorkflowEntry(lowering.name, workflow.id, workflow.schema, inputs, *caveats, further, vague)
+        yield from [sent.http_call for sent in lowering.calls.values()]
     yield from {name: entry for lowering in lowered for name, (entry, _) in lowering.computations.items()}.values()

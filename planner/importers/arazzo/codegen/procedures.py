@@ -16,7 +16,7 @@ from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import Control
 from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.binding import Exchange, choice, to_term
+from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
 from planner.importers.arazzo.ir.tests import STATUS, Among
 from planner.model.logic.printing import quote
@@ -28,7 +28,7 @@ class Sent(NamedTuple):
     """A call as the spec has it. `replies` are the patterns of a success and of a failure."""
 
     site: g.Site
-    exchange: Exchange
+    http_call: HttpCall
     arguments: list[Operand]
     replies: list[str]
 
@@ -176,8 +176,8 @@ class Lowering(LoweringContext):
         silence = _indented(self._statement(call.silence, frame.branched()))
         address = vocabulary.source(site.service), site.operation.method, site.operation.server
         success = site.success.to_json()
-        exchange = Exchange(name, *address, request, success, replies, milliseconds, site.request.repeatable)
-        self.calls[call] = Sent(site, exchange, arguments, patterns)
+        http_call = HttpCall(name, *address, request, success, replies, milliseconds, site.request.repeatable)
+        self.calls[call] = Sent(site, http_call, arguments, patterns)
         return [*steps, Line(f"| after({math.ceil(milliseconds / 1000)});", span), *silence, Line(")")]
 
     def _pattern(self, name: str, frame: Frame, site: g.Site, is_success: bool) -> str:

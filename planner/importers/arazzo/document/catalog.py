@@ -15,7 +15,7 @@ from planner.importers.arazzo.diagnostics import refusal
 from planner.importers.arazzo.document.openapi import Description, Operation
 from planner.importers.arazzo.document.refs import Files, beside, is_url
 from planner.importers.arazzo.document.schema_check import check_shape
-from planner.importers.arazzo.finding_collector import Findings
+from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir.expr import pointer
 from planner.importers.arazzo.located_yaml import Json, Node
 from planner.language.messages import code, either, suggest
@@ -62,19 +62,19 @@ class Workflow:
 
     @cached_property
     def schema(self) -> Json:
-        return input_leaves.standalone(
+        return input_leaves.inline_refs(
             self.node["inputs"], self.document.root, self.catalog.files, self.catalog.findings
         )
 
     @cached_property
-    def inputs(self) -> input_leaves.Field:
-        declared = input_leaves.Field()
-        declared.learn(self.schema)
+    def inputs(self) -> input_leaves.SchemaNode:
+        declared = input_leaves.SchemaNode()
+        declared.merge(self.schema)
         return declared
 
 
 class Catalog:
-    def __init__(self, path: str, sources: Mapping[str, str], findings: Findings, strict: bool) -> None:
+    def __init__(self, path: str, sources: Mapping[str, str], findings: FindingCollector, strict: bool) -> None:
         self.files, self.findings, self._given, self._strict = Files(), findings, sources, strict
         self.services: dict[str, Service] = {}
         self._documents: dict[int, Document] = {}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from planner.importers.arazzo.finding_collector import Findings
+from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code, either, suggest
 
@@ -19,7 +19,7 @@ _VERSIONS = {
 
 @dataclass
 class _Checker:
-    findings: Findings
+    findings: FindingCollector
     strict: bool
     new: bool  # Arazzo 1.1, not 1.0
 
@@ -318,7 +318,7 @@ def foreign_fields(workflow: Node, step: Node) -> list[tuple[str, Node]]:
     return [(key, child) for node, keys in known for key, child in node.items() if key not in keys]
 
 
-def check_shape(root: Node, findings: Findings, strict: bool) -> None:
+def check_shape(root: Node, findings: FindingCollector, strict: bool) -> None:
     """Raises DylogError unless the rest of the importer can rely on the document's structure."""
     version = root["arazzo"]
     checker = _Checker(findings, strict, version.text.startswith("1.1"))

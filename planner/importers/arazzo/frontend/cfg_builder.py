@@ -11,7 +11,7 @@ from planner.importers.arazzo.document.catalog import Service, Workflow
 from planner.importers.arazzo.frontend.cfg import Assign, Block, Branch, Finish, Goto, Note, Statement, Stop
 from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, ROOT, Given, Scope, state
 from planner.importers.arazzo.frontend.steps import Caller, Instance
-from planner.importers.arazzo.input_leaves import Field
+from planner.importers.arazzo.input_leaves import SchemaNode
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, Path
 from planner.importers.arazzo.ir.tests import Decisions
@@ -25,7 +25,7 @@ _LARGEST_INLINE = 20  # parts; a value that each level of nesting repeats would 
 class Control:
     """Builds the graph of one workflow. Blocks are filled from a queue, so only those that can be reached exist."""
 
-    def __init__(self, workflow: Workflow, inputs: Field) -> None:
+    def __init__(self, workflow: Workflow, inputs: SchemaNode) -> None:
         self.workflow, self.inputs = workflow, inputs
         self.decisions = Decisions()
         self.instances: list[Instance] = []

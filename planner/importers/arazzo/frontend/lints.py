@@ -1,13 +1,13 @@
 """Defects that are no fault of form: steps that cannot be reached or left, and reads that come too early."""
 
-from planner.importers.arazzo.finding_collector import Findings
+from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import Control
 from planner.importers.arazzo.frontend.runtime_expressions import state
 from planner.language.messages import code
 
 
-def check_control(control: Control, findings: Findings) -> list[str]:
+def check_control(control: Control, findings: FindingCollector) -> list[str]:
     """Gives the defects that must stop a run."""
     blocks = g.postorder(control.start)
     reached = {id(block.step.value) for block in blocks if block.step}
@@ -25,7 +25,7 @@ def check_control(control: Control, findings: Findings) -> list[str]:
     return problems
 
 
-def check_order(control: Control, findings: Findings) -> list[str]:
+def check_order(control: Control, findings: FindingCollector) -> list[str]:
     """Gives the reads that come too early. The specification lets a runner move such a step, so anything may follow."""
     written, problems = g.written(g.postorder(control.start)[::-1]), []
     ever = frozenset().union(*written.values())

@@ -11,7 +11,7 @@ from urllib.parse import quote as percent_encoded
 
 from planner.importers.arazzo.document.catalog import Workflow
 from planner.importers.arazzo.document.schema_check import is_plainly_selector
-from planner.importers.arazzo.finding_collector import Findings
+from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant, pick
 from planner.importers.arazzo.located_yaml import Json, Node
@@ -56,7 +56,7 @@ class Scope:
     callee_transfers: bool = False  # it has a `goto` to another workflow
 
     @property
-    def findings(self) -> Findings:
+    def findings(self) -> FindingCollector:
         return self.workflow.catalog.findings
 
     def value(self, node: Node) -> Expr:

@@ -14,7 +14,7 @@ from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir.evaluate import OTHER
 from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json
 from planner.importers.arazzo.ir.parameter_styles import as_json
-from planner.importers.arazzo.markers import MARK
+from planner.importers.arazzo.markers import BINDING_PREFIX
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic import terms as t
@@ -50,7 +50,7 @@ class Formula(msgspec.Struct, forbid_unknown_fields=True):
     value: list[Json]
 
 
-class Entrance(_Entry, tag="workflow"):
+class WorkflowEntry(_Entry, tag="workflow"):
     """`obstacles` say why the workflow cannot be run, and `gaps` why it may do more than the spec says.
 
     To the spec, a test that is worked out locally is a free choice. `decides` is set if there is one, and `unseen`
@@ -69,7 +69,7 @@ class Entrance(_Entry, tag="workflow"):
     vague: list[str] = []  # operations that a step may call without naming them
 
 
-class Exchange(_Entry, tag="call"):
+class HttpCall(_Entry, tag="call"):
     """`replies` has the name and the values of the reply to a success, and then of that to a failure."""
 
     name: str
@@ -88,27 +88,27 @@ class Computation(_Entry, tag="value"):
     formula: Formula
 
 
-Entry = Format | Entrance | Exchange | Computation
+Entry = Format | WorkflowEntry | HttpCall | Computation
 
 
 @dataclass
 class Binding:
     format: Format
-    entrances: dict[str, Entrance] = field(default_factory=dict)
-    exchanges: dict[str, Exchange] = field(default_factory=dict)
+    workflows: dict[str, WorkflowEntry] = field(default_factory=dict)
+    http_calls: dict[str, HttpCall] = field(default_factory=dict)
     computations: dict[str, Computation] = field(default_factory=dict)
-    calls: dict[str, list[Exchange]] = field(default_factory=dict)  # of each entrance, which they follow
+    calls: dict[str, list[HttpCall]] = field(default_factory=dict)  # of each entrance, which they follow
 
-    def entered(self, theory: n.Theory, query: n.Query) -> list[Entrance]:
+    def workflows_of(self, theory: n.Theory, query: n.Query) -> list[WorkflowEntry]:
         """The workflows that a query calls. One that jumps into the middle of some workflow may be in any."""
-        found: dict[str, Entrance] = {}
+        found: dict[str, WorkflowEntry] = {}
         todo, seen = [query.program], set()
         while todo:
             for step in [part.term for part in n.parts(todo.pop()) if isinstance(part, n.Step)]:
-                if step.name in self.exchanges:
-                    return list(self.entrances.values())
-                if step.name in self.entrances and not step.args:
-                    found[step.name] = self.entrances[step.name]
+                if step.name in self.http_calls:
+                    return list(self.workflows.values())
+                if step.name in self.workflows and not step.args:
+                    found[step.name] = self.workflows[step.name]
                 elif step.key not in seen:
                     seen.add(step.key)
                     todo += [clause.body for clause in theory.procedures.get(step.key, ())]
@@ -116,22 +116,24 @@ class Binding:
 
 
 def line(entry: Entry) -> str:
-    return MARK + json.dumps(msgspec.to_builtins(entry))
+    return BINDING_PREFIX + json.dumps(msgspec.to_builtins(entry))
 
 
 @lru_cache(maxsize=8)
 def read(source: Source) -> Binding:
-    head, *entries = [_entry(source, i, text) for i, text in enumerate(source.lines, 1) if text.startswith(MARK)]
+    head, *entries = [
+        _entry(source, i, text) for i, text in enumerate(source.lines, 1) if text.startswith(BINDING_PREFIX)
+    ]
     if not isinstance(head, Format):
         raise _damaged(f"`{source.name}` does not say in which format it was imported")
     binding = Binding(head)
-    calls: list[Exchange] = []
+    calls: list[HttpCall] = []
     for entry in entries:
-        if isinstance(entry, Entrance):
-            binding.entrances[entry.name] = entry
+        if isinstance(entry, WorkflowEntry):
+            binding.workflows[entry.name] = entry
             binding.calls[entry.name] = calls = []
-        elif isinstance(entry, Exchange):
-            binding.exchanges[entry.name] = entry
+        elif isinstance(entry, HttpCall):
+            binding.http_calls[entry.name] = entry
             calls.append(entry)
         elif isinstance(entry, Computation):
             binding.computations[entry.name] = entry
@@ -140,7 +142,7 @@ def read(source: Source) -> Binding:
 
 def _entry(source: Source, number: int, text: str) -> Entry:
     try:
-        written = json.loads(text.removeprefix(MARK))
+        written = json.loads(text.removeprefix(BINDING_PREFIX))
         if written.get("is") == "format" and (version := written.get("version")) != VERSION:
             raise _damaged(f"`{source.name}` was imported in format {version}, and this dylog reads {VERSION}")
         entry: Entry = msgspec.convert(written, Entry)
