@@ -11,6 +11,7 @@ from planner.language import parse_term
 from planner.language.patterns import inputs_in, may_match
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, all_of, both, negate, unless
 from planner.model.logic.printing import GIVEN
@@ -53,20 +54,18 @@ def _worded(term: Term, written: Term | None, names: dict[Term, Var]) -> Term:
 def planned(plan: PlanGraph, first: Location, wording: Callable[[Edge], Event]) -> dict[Option | Edge, str]:
     """Walks the plan and the protocol side by side. An option comes with its condition, if it has just one."""
     found: dict[Option | Edge, str] = {}
-    todo = [(first, 0)]
-    seen = set(todo)
-    for location, index in todo:
+
+    def visit(pair: tuple[Location, int]) -> Iterator[tuple[Location, int]]:
+        location, index = pair
         for node, when in _decided(plan, index):
             for option in location.options:
                 taken = list(_followed(option, node, wording))
                 if taken or (option.kind == "end" and isinstance(node, plans.End)):
                     found[option] = when if found.get(option, when) == when else ""
-                found |= {edge: "" for edge, _ in taken}
-                new = {
-                    (edge.target, following): None for edge, following in taken if (edge.target, following) not in seen
-                }
-                todo += new
-                seen.update(new)
+                found.update({edge: "" for edge, _ in taken})
+                yield from [(edge.target, following) for edge, following in taken]
+
+    reachable([(first, 0)], visit)
     return found
 
 

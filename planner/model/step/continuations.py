@@ -24,6 +24,7 @@ from planner.model.ast.theory import (
     own_terms,
 )
 from planner.model.diagnostics import Span, Undecided
+from planner.model.graphs import DepthFirst, depth_first
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, at_most, both, either, negate
 from planner.model.logic.terms import Struct, Term, Var
@@ -148,34 +149,29 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expan
     result = Expansion()
     following: dict[Term, list[tuple[Guard, Term]]] = {}
     reached: dict[Term, Offer] = {}
-    finish_order: list[Term] = []
-    todo: list[tuple[Term, bool]] = [(goal, False) for goal in reversed(threads)]
-    while todo:
-        goal, leaving = todo.pop()
-        if leaving:
-            finish_order.append(goal)
-        elif goal not in following:
-            step = [] if goal is FINISHED else _memoized_step(evaluator, code, goal, result.obstacles)
-            if isinstance(step, Offer):
-                reached[goal], step = step, []
-            elif goal is FINISHED:
-                result.finished_at = len(reached)
-            following[goal] = step
-            todo += [(goal, True), *[(target, False) for _, target in reversed(step)]]
-            if len(following) > MAX_SILENT_STEPS:
-                raise Undecided(f"the program takes over {MAX_SILENT_STEPS} silent steps without reaching an event")
-    guards = _path_conditions(dict(threads.items()), following, finish_order[::-1])
+
+    def successors(goal: Term) -> list[Term]:
+        step = [] if goal is FINISHED else _memoized_step(evaluator, code, goal, result.obstacles)
+        if isinstance(step, Offer):
+            reached[goal], step = step, []
+        elif goal is FINISHED:
+            result.finished_at = len(reached)
+        following[goal] = step
+        if len(following) > MAX_SILENT_STEPS:
+            raise Undecided(f"the program takes over {MAX_SILENT_STEPS} silent steps without reaching an event")
+        return [target for _, target in step]
+
+    guards = _path_conditions(dict(threads.items()), following, depth_first(threads, successors))
     result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
     result.finished = guards.get(FINISHED, False)
     return result
 
 
 def _path_conditions(
-    guards: dict[Term, Guard], following: dict[Term, list[tuple[Guard, Term]]], order: list[Term]
+    guards: dict[Term, Guard], following: dict[Term, list[tuple[Guard, Term]]], search: DepthFirst[Term]
 ) -> dict[Term, Guard]:
     """The condition for reaching each goal. A path with no repeat takes each backward step at most once."""
-    rank = {goal: i for i, goal in enumerate(order)}
-    backward = sum(rank[target] <= rank[goal] for goal in order for _, target in following[goal])
+    order, backward = search.postorder[::-1], len(search.back_edges)
     for _ in range(backward + 1):
         before = dict(guards) if backward else None
         for goal in order:

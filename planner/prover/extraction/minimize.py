@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import count
 
+from planner.model.graphs import DepthFirst, depth_first
 from planner.model.logic.terms import Var
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Node, PlanGraph
@@ -55,7 +56,7 @@ def _without_idle_nodes(plan: PlanGraph) -> PlanGraph:
             number = stands_for[number]
         return number
 
-    for number in _walk(plan)[1]:
+    for number in _search(plan).postorder:
         node = nodes[number] = _leading(nodes[number], final)
         idle = isinstance(node, plans.Branch) and len(node.cases) == 1 and node.cases[0].guard is None
         idle |= isinstance(node, plans.Let) and not node.values and not node.tests
@@ -78,22 +79,12 @@ def signature(plan: PlanGraph) -> object:
     return tuple(map(_key, plan.nodes))
 
 
-def _walk(plan: PlanGraph, start: int = 0) -> tuple[list[int], list[int]]:
-    """The nodes in the order in which a depth-first reading enters them, and in which it leaves them."""
-    entered: dict[int, None] = {}
-    left, todo = [], [(start, False)]
-    while todo:
-        number, leaving = todo.pop()
-        if leaving:
-            left.append(number)
-        elif number not in entered:
-            entered[number] = None
-            todo += [(number, True), *[(target, False) for target in plans.successors(plan.nodes[number])[::-1]]]
-    return list(entered), left
+def _search(plan: PlanGraph, start: int = 0) -> DepthFirst[int]:
+    return depth_first([start], lambda number: plans.successors(plan.nodes[number]))
 
 
 def _renumbered(plan: PlanGraph, start: int = 0) -> PlanGraph:
-    numbers = {old: new for new, old in enumerate(_walk(plan, start)[0])}
+    numbers = {old: new for new, old in enumerate(_search(plan, start).preorder)}
     return replace(plan, nodes=tuple([_leading(plan.nodes[old], numbers.__getitem__) for old in numbers]))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from planner.model.graphs import reachable
 from planner.model.logic.formulas import Symbol, Value
 from planner.prover.extraction.guards import Decider, Test
 from planner.prover.game.winning_regions import Choices, Game
@@ -58,18 +59,12 @@ class Layout:
         """The options after which an end may follow. No run of a valid plan meets the others, so it can omit them."""
         options = {o: at for at, choices in self.choices.items() for o, region in choices if region is not NEVER}
         options |= {turn.option: turn.edge.source for detour in self.detours for turn in detour}
-        before = {edge: option for option in options for edge in option.edges}
-        viable = {option for option in options if option.kind == "end"}
-        todo = [options[option] for option in viable]
-        seen = set(todo)
-        while todo:
-            for edge in todo.pop().incoming:
-                if edge in before:
-                    viable.add(before[edge])
-                    if edge.source not in seen:
-                        seen.add(edge.source)
-                        todo.append(edge.source)
-        return viable
+        option_of = {edge: option for option in options for edge in option.edges}
+        ends = [option for option in options if option.kind == "end"]
+        can_end = reachable(
+            [options[end] for end in ends], lambda at: [edge.source for edge in at.incoming if edge in option_of]
+        )
+        return {*ends, *[option_of[edge] for at in can_end for edge in at.incoming if edge in option_of]}
 
     def _step(self, location: Location, option: Option, phase: Phase) -> StrategyMove:
         alive = tuple(

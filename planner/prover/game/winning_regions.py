@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from planner.model.ast.theory import Query
+from planner.model.graphs import reachable
 from planner.model.logic.formulas import Guard, all_of, any_of, negate, unless
 from planner.prover.game.fixpoints import Loop
 from planner.symbolic.cfa.graph import Graph, Location, Option, is_cycle
@@ -170,10 +171,4 @@ class Game:
 
 
 def _downstream(locations: Iterable[Location]) -> set[Location]:
-    found = set(locations)
-    todo = list(found)
-    while todo:
-        fresh = {edge.target for edge in todo.pop().edges} - found
-        found |= fresh
-        todo += fresh
-    return found
+    return set(reachable(locations, lambda location: [edge.target for edge in location.edges]))

@@ -12,6 +12,7 @@ from heapq import heappop, heappush
 
 from planner.model.ast.theory import Belief, For, Query, Theory
 from planner.model.diagnostics import Undecided
+from planner.model.graphs import depth_first
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
@@ -24,7 +25,7 @@ from planner.model.step.events import Point
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.fact_abstraction import FactAbstraction
-from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, State, Unsupported, finishing_order
+from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, State, Unsupported, targets_last_first
 from planner.symbolic.cfa.phi_nodes import Arrival, Joiner, registers
 from planner.symbolic.cfa.precision import Precision
 from planner.symbolic.cfa.property_labels import Watcher
@@ -122,12 +123,11 @@ class _Pass:
         """Whether this pass has built the graph. If not, the next will know its order and its loops."""
         lessons = self.lessons
         if any(edge.target.key not in lessons.heads for edge in self.late):
-            order = finishing_order(self.locations[0])[::-1]
-            ranks = {location: rank for rank, location in enumerate(order)}
-            lessons.ranks = {location.key: rank for location, rank in ranks.items()}
-            closing = [edge for location in order for edge in location.edges if ranks[edge.target] <= ranks[location]]
-            for edge in closing + (self.late if stubborn else []):
-                lessons.heads.setdefault(edge.target.key, {})
+            search = depth_first(self.locations[:1], targets_last_first)
+            lessons.ranks = {location.key: rank for rank, location in enumerate(reversed(search.postorder))}
+            heads = [target for _, target in search.back_edges] + [edge.target for edge in self.late if stubborn]
+            for head in heads:
+                lessons.heads.setdefault(head.key, {})
             return False
         for edge in self.late:
             edge.target.is_head = True

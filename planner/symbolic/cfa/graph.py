@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from planner.model.ast.theory import Property
+from planner.model.graphs import strongly_connected_components
 from planner.model.logic.formulas import (
     ZERO,
     Formula,
@@ -209,35 +210,14 @@ class Graph:
         """The strongly connected components, each after all that it leads to, and each in the graph's order."""
         if not self.heads:
             return [[location] for location in reversed(self.locations)]
-        placed: set[Location] = set()
-        found = []
-        for root in reversed(finishing_order(self.start)):
-            if root not in placed:
-                placed.add(root)
-                members = [root]
-                for member in members:
-                    fresh = dict.fromkeys([edge.source for edge in member.incoming if edge.source not in placed])
-                    placed.update(fresh)
-                    members += fresh
-                found.append(sorted(members, key=lambda location: location.index))
-        return found[::-1]
+        found = strongly_connected_components([self.start], targets_last_first)
+        return [sorted(members, key=lambda location: location.index) for members in found]
 
 
 def is_cycle(component: list[Location]) -> bool:
     return len(component) > 1 or any(edge.target is component[0] for edge in component[0].edges)
 
 
-def finishing_order(start: Location) -> list[Location]:
-    """Locations as a depth-first search leaves them. Reversed, only edges that close a cycle lead backwards."""
-    order, seen = [], {start}
-    stack = [(start, iter(start.edges[::-1]))]
-    while stack:
-        location, edges = stack[-1]
-        target = next((edge.target for edge in edges if edge.target not in seen), None)
-        if target is None:
-            order.append(location)
-            stack.pop()
-        else:
-            seen.add(target)
-            stack.append((target, iter(target.edges[::-1])))
-    return order
+def targets_last_first(location: Location) -> list[Location]:
+    """Searched in this order, the locations' reverse postorder follows the order of the clauses."""
+    return [edge.target for edge in reversed(location.edges)]

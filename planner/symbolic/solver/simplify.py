@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from planner.model.graphs import depth_first
 from planner.model.logic.formulas import Formula, Guard, all_of, any_of, negate, symbols
 from planner.symbolic.solver.smt import Solver
 
@@ -10,14 +11,8 @@ MAX_CLAUSES = 12
 
 
 def atoms_of(guard: Guard) -> list[Formula]:
-    found, seen, todo = [], set(), [] if isinstance(guard, bool) else [guard]
-    while todo:
-        formula = todo.pop()
-        if formula not in seen:
-            seen.add(formula)
-            todo += reversed(formula.parts)
-            found += [] if formula.parts else [formula]
-    return found
+    search = depth_first([] if isinstance(guard, bool) else [guard], lambda formula: formula.parts)
+    return [formula for formula in search.preorder if not formula.parts]
 
 
 def size(guard: Guard) -> int:

@@ -7,11 +7,11 @@ asked again. An answer that breaks none is the best for a part of the problem, s
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
 import z3
 
+from planner.model.graphs import has_cycle
 from planner.model.logic.terms import FALSE, Term
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.tms.network import Justification, Network
@@ -115,16 +115,14 @@ class _Problem:
 
     def _well_founded(self, derived: dict[Term, list[Justification]]) -> str:
         """Where the rules go round in a circle, levels keep a proposition from justifying itself."""
-        try:
-            TopologicalSorter({p: [q for way in ways for q in way.body] for p, ways in derived.items()}).prepare()
-        except CycleError:
-            text = "".join([f"(declare-const {name}.level Int)" for name in self._names.values()])
-            for head, ways in derived.items():
-                name = self._names[head]
-                lower = self._any(ways, lambda p, name=name: f" (< {self._names[p]}.level {name}.level)")  # type: ignore[misc]
-                text += f"(assert (=> {name} {lower}))"
-            return text
-        return ""
+        if not has_cycle({p: [q for way in ways for q in way.body] for p, ways in derived.items()}):
+            return ""
+        text = "".join([f"(declare-const {name}.level Int)" for name in self._names.values()])
+        for head, ways in derived.items():
+            name = self._names[head]
+            lower = self._any(ways, lambda p, name=name: f" (< {self._names[p]}.level {name}.level)")  # type: ignore[misc]
+            text += f"(assert (=> {name} {lower}))"
+        return text
 
     def _formula(self, demand: Demand) -> str:
         if isinstance(demand, Justification):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from planner.model.diagnostics import Span
+from planner.model.graphs import depth_first, reachable
 from planner.model.logic.terms import FALSE, Term
 
 
@@ -111,14 +112,12 @@ class Network:
 
     def cone(self, roots: Iterable[Term], only_satisfied: bool = False) -> list[Term]:
         """The propositions and all that can go into them, as a depth-first reading of the rules meets them."""
-        found: dict[Term, None] = {}
-        todo = list(roots)[::-1]
-        while todo:
-            if (proposition := todo.pop()) not in found:
-                found[proposition] = None
-                ways = [j for j in self.below.get(proposition, ()) if not only_satisfied or self.is_satisfied(j)]
-                todo += [premise for way in reversed(ways) for premise in reversed(way.body)]
-        return list(found)
+
+        def premises(proposition: Term) -> list[Term]:
+            ways = [j for j in self.below.get(proposition, ()) if not only_satisfied or self.is_satisfied(j)]
+            return [premise for way in ways for premise in way.body]
+
+        return depth_first(roots, premises).preorder
 
     def lacking(self, goal: Term) -> list[Term]:
         """False propositions that it cannot do without, followed down for as long as there is only one way to each."""
@@ -135,20 +134,14 @@ class Network:
 
     def needed(self, goals: list[Term]) -> set[Term]:
         """Some of what these surely need: the premises of each justification that is the only one that holds."""
-        found, todo = set(goals), list(goals)
-        while todo:
-            ways = [way for way in self.below.get(todo.pop(), ()) if self.is_satisfied(way)]
-            premises = [premise for premise in ways[0].body if premise not in found] if len(ways) == 1 else []
-            found.update(premises)
-            todo += premises
-        return found
+
+        def premises(proposition: Term) -> tuple[Term, ...]:
+            ways = [way for way in self.below.get(proposition, ()) if self.is_satisfied(way)]
+            return ways[0].body if len(ways) == 1 else ()
+
+        return set(reachable(goals, premises))
 
     def supports(self, roots: Iterable[Term]) -> Iterator[Justification]:
         """The justifications that make these true."""
-        found = list(dict.fromkeys(roots))
-        seen = set(found)
-        for proposition in found:
-            if support := self.true.get(proposition):
-                yield support
-                found += [premise for premise in support.body if premise not in seen]
-                seen.update(support.body)
+        found = reachable(roots, lambda proposition: support.body if (support := self.true.get(proposition)) else ())
+        return filter(None, map(self.true.get, found))
