@@ -43,7 +43,9 @@ def start(commands: Mapping[str, str], arguments: list[str]) -> None:
     app.callback()(_options)
     for name in arguments[:1] if arguments and arguments[0] in commands else commands:
         module, function = commands[name].split(":")
-        app.command(name, cls=_Command)(_guarded(getattr(import_module(f"planner.cli.commands.{module}"), function)))
+        app.command(name, cls=_Command)(
+            _with_exit_status(getattr(import_module(f"planner.cli.commands.{module}"), function))
+        )
     command = typer.main.get_command(app)
     command.main(arguments, prog_name="dylog", help_option_names=["-h", "--help"], max_content_width=110)
 
@@ -52,7 +54,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        console.say(f"dylog {version('dylog-planner')}")
+        console.print_out(f"dylog {version('dylog-planner')}")
         raise typer.Exit
 
 
@@ -64,7 +66,7 @@ def _options(
     pass
 
 
-def _guarded(command: Callable[..., int | None]) -> Callable[..., None]:
+def _with_exit_status(command: Callable[..., int | None]) -> Callable[..., None]:
     """A command returns its exit status."""
 
     @wraps(command)
@@ -77,24 +79,26 @@ def _guarded(command: Callable[..., int | None]) -> Callable[..., None]:
         except Exception as error:
             if os.environ.get("DYLOG_DEBUG"):
                 raise
-            status = _explain(error)
+            status = _report_error(error)
         raise typer.Exit(int(status or Status.OK))
 
     return run
 
 
-def _explain(error: Exception) -> Status:
+def _report_error(error: Exception) -> Status:
     if isinstance(error, DylogError):
-        console.complain(*error.diagnostics)
+        console.print_diagnostics(*error.diagnostics)
         return Status.BAD_INPUT
     if isinstance(error, Undecided | RecursionError | MemoryError):
         reason = str(error) if isinstance(error, Undecided) else "the spec is too large or too deeply nested"
-        console.note(f"unknown: {reason}")
+        console.print_err(f"unknown: {reason}")
         return Status.UNKNOWN
     if isinstance(error, OSError) and error.strerror:
-        console.complain(Diagnostic(f"`{error.filename}`: {error.strerror}" if error.filename else error.strerror))
+        console.print_diagnostics(
+            Diagnostic(f"`{error.filename}`: {error.strerror}" if error.filename else error.strerror)
+        )
         return Status.BAD_INPUT
     # The exception's own text may hold the value of an input, so it stays out.
     hint = "this is a fault in dylog, not in your input; DYLOG_DEBUG=1 shows where it arose"
-    console.complain(Diagnostic(f"internal error ({type(error).__name__})", hint=hint))
+    console.print_diagnostics(Diagnostic(f"internal error ({type(error).__name__})", hint=hint))
     return Status.INTERNAL

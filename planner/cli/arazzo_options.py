@@ -27,7 +27,7 @@ Sarif = Annotated[bool, typer.Option("--sarif", help="Print the findings as SARI
 _Many = Sequence[str] | None
 
 
-def chosen(
+def import_options(
     workflow: str | None, sources: _Many, echoes: _Many = None, never_learns: _Many = None, strict: bool = False
 ) -> Options:
     pairs = [pair.partition("=") for pair in sources or ()]
@@ -37,10 +37,10 @@ def chosen(
     return Options(workflow, located, tuple(echoes or ()), tuple(never_learns or ()), strict)
 
 
-def say_sarif(path: str, diagnostics: Sequence[Diagnostic], reports: Sequence[Report] = ()) -> None:
+def print_sarif(path: str, diagnostics: Sequence[Diagnostic], reports: Sequence[Report] = ()) -> None:
     from planner.rendering import sarif
 
-    console.say_json(sarif.log(path, diagnostics, reports))
+    console.print_json(sarif.log(path, diagnostics, reports))
 
 
 @contextmanager
@@ -50,5 +50,5 @@ def errors_as_sarif(path: str, wanted: bool) -> Iterator[None]:
         yield
     except DylogError as error:
         if wanted:
-            say_sarif(path, error.diagnostics)
+            print_sarif(path, error.diagnostics)
         raise

@@ -15,12 +15,12 @@ from planner.cli import console
 from planner.model.ast.theory import Query
 
 T = TypeVar("T")
-_TICK, _PATIENCE = 0.25, 1.0  # seconds between updates, and before the first
+_UPDATE_INTERVAL, _FIRST_UPDATE = 0.25, 1.0  # seconds between updates, and before the first
 _inherited: list[Callable[[], Any]] = []
 """What forked workers are to do. A theory is slow to pickle, so they are sent a position in this list."""
 
 
-def attend(label: str, work: Callable[[], T]) -> T:
+def with_progress(label: str, work: Callable[[], T]) -> T:
     """The result of `work`. Python cannot act on a signal in a thread that is inside z3, so it gets another thread."""
     results: list[T] = []
     errors: list[BaseException] = []
@@ -36,10 +36,10 @@ def attend(label: str, work: Callable[[], T]) -> T:
         return not thread.is_alive()
 
     thread, usual = threading.Thread(target=run, daemon=True), threading.stack_size(STACK_BYTES)
-    with _stopping():
+    with _exit_at_once_on_interrupt():
         thread.start()
         threading.stack_size(usual)
-        _watch(label, has_ended)
+        _show_progress_until(label, has_ended)
         if errors:
             raise errors[0]
     return results[0]
@@ -58,35 +58,38 @@ def each_task(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
     """The results in the order of the tasks. The keys are what progress shows."""
     if min(jobs, len(tasks)) > 1 and hasattr(os, "fork"):
         return _in_processes(tasks, min(jobs, len(tasks)))
-    return (attend(label, task) for label, task in tasks.items())
+    return (with_progress(label, task) for label, task in tasks.items())
 
 
 def _in_processes(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor, wait
 
-    def dismiss() -> None:
+    def kill_workers() -> None:
         for child in multiprocessing.active_children():
             child.kill()
 
     _inherited[:] = tasks.values()
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _as_worker) as pool, _stopping():
+    with (
+        ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _init_worker) as pool,
+        _exit_at_once_on_interrupt(),
+    ):
         try:
             futures = [pool.submit(_run_inherited, position) for position in range(len(tasks))]
             for label, future in zip(tasks, futures, strict=True):
-                _watch(label, partial(lambda future, seconds: bool(wait([future], seconds).done), future))
+                _show_progress_until(label, partial(lambda future, seconds: bool(wait([future], seconds).done), future))
                 yield future.result()
         finally:
-            dismiss()
+            kill_workers()
 
 
-def _as_worker() -> None:
+def _init_worker() -> None:
     """Ctrl-C reaches every process of a terminal, and it is the parent's to deal with."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def _leave_with_parent() -> None:
+def _exit_with_parent() -> None:
     from multiprocessing import parent_process
 
     if parent := parent_process():
@@ -98,19 +101,19 @@ def _run_inherited(position: int) -> Any:
     return _inherited[position]()
 
 
-def _watch(label: str, has_ended: Callable[[float], bool]) -> None:
+def _show_progress_until(label: str, has_ended: Callable[[float], bool]) -> None:
     began = monotonic()
     try:
-        while not has_ended(_TICK):
-            if (seconds := monotonic() - began) >= _PATIENCE:
+        while not has_ended(_UPDATE_INTERVAL):
+            if (seconds := monotonic() - began) >= _FIRST_UPDATE:
                 console.progress(f"{label}: {seconds:.0f} s")
     finally:
-        if monotonic() - began >= _PATIENCE:
+        if monotonic() - began >= _FIRST_UPDATE:
             console.progress("")
 
 
 @contextmanager
-def _stopping() -> Iterator[None]:
+def _exit_at_once_on_interrupt() -> Iterator[None]:
     """An orderly exit would pull z3's memory from under the thread that is still in it."""
     try:
         yield

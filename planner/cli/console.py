@@ -46,12 +46,12 @@ def is_unicode() -> bool:
     return sys.stdout is None or sys.stdout.encoding.lower().startswith("utf")
 
 
-def say(*lines: str) -> None:
-    _write(sys.stdout, _dressed(lines, sys.stdout))
+def print_out(*lines: str) -> None:
+    _write(sys.stdout, _styled(lines, sys.stdout))
 
 
-def note(*lines: str) -> None:
-    _write(sys.stderr, _dressed(lines, sys.stderr))
+def print_err(*lines: str) -> None:
+    _write(sys.stderr, _styled(lines, sys.stderr))
 
 
 def progress(text: str) -> None:
@@ -65,16 +65,16 @@ def _is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def complain(*diagnostics: Diagnostic) -> None:
-    note(*[line for diagnostic in diagnostics for line in diagnostic_lines(diagnostic)])
+def print_diagnostics(*diagnostics: Diagnostic) -> None:
+    print_err(*[line for diagnostic in diagnostics for line in diagnostic_lines(diagnostic)])
 
 
-def say_json(data: object) -> None:
+def print_json(data: object) -> None:
     text = json.dumps(data, indent=2, ensure_ascii=False)
     _write(sys.stdout, (text if is_unicode() and escape_controls(text) == text else json.dumps(data, indent=2)) + "\n")
 
 
-def _dressed(lines: Iterable[str], stream: TextIO | None) -> str:
+def _styled(lines: Iterable[str], stream: TextIO | None) -> str:
     text = escape_controls("".join([f"{line}\n" for line in lines]))
     if not _is_terminal(stream) or os.environ.get("NO_COLOR"):
         return text

@@ -13,7 +13,7 @@ from planner.runtime.engine.simulated_peers import NoMoreReplies, read_reply
 from planner.runtime.wire import term_python
 
 
-class Player:
+class InteractivePeer:
     def __init__(self) -> None:
         # The event loop's own handler would only take effect once the user has pressed Enter.
         signal.signal(signal.SIGINT, lambda *_: sys.exit(130))
@@ -21,15 +21,15 @@ class Player:
     def pick(self, role: PlanRunner, position: Position) -> Struct:
         expected = position.expected()
         heading = f"{show(position.act.term)} senses:" if position.kind == "sense" else "the other side may say:"
-        console.note(*map(role.mask.scrub, [heading, *[f"  {n}. {show(p)}" for n, p in enumerate(expected, 1)]]))
+        console.print_err(*map(role.mask.scrub, [heading, *[f"  {n}. {show(p)}" for n, p in enumerate(expected, 1)]]))
         while True:
             try:
                 picked = _choose(role, expected)
                 if isinstance(picked, Struct) and role.move(position, picked):
                     return picked
-                console.note("that cannot come here; try again")
+                console.print_err("that cannot come here; try again")
             except DylogError as error:
-                console.note(f"{error.diagnostics[0].message}; try again")
+                console.print_err(f"{error.diagnostics[0].message}; try again")
             except EOFError:
                 raise NoMoreReplies(f"standard input has ended; {role.expectation(position)}") from None
 

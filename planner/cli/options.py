@@ -42,5 +42,5 @@ def open_spec(path: str, options: Options | None = None) -> Theory:
             hint = f"`dylog verify SPEC --plan {path}` judges it, and `dylog run {path}` carries it out"
             raise DylogError(Diagnostic(f"`{path}` is a plan, not a spec", hint=hint)) from None
         raise
-    console.complain(*theory.warnings)
+    console.print_diagnostics(*theory.warnings)
     return theory

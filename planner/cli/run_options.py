@@ -63,12 +63,12 @@ def proved_lines(report: Report) -> list[str]:
 
 
 def warn_of(peers: Mapping[str, Peer]) -> None:
-    for name in [name for name, peer in peers.items() if peer.in_the_clear]:
+    for name in [name for name, peer in peers.items() if peer.is_unencrypted]:
         warn(f"messages to {name} cross the network unencrypted", "use an https:// address")
 
 
 def warn(text: str, hint: str | None = None) -> None:
-    console.complain(Diagnostic(text, hint=hint, severity="warning"))
+    console.print_diagnostics(Diagnostic(text, hint=hint, severity="warning"))
 
 
 def warn_about(driver: Driver, text: str) -> None:
@@ -79,16 +79,16 @@ def tell_asides(driver: Driver, command: Command) -> None:
     from planner.runtime.core.conversation import SetAside
 
     if isinstance(command, SetAside) and command.why in ("late", "unread", "too many"):
-        console.note(f"set aside ({command.why}): {driver.dialogue.state.role.mask.message(command.message.term)}")
+        console.print_err(f"set aside ({command.why}): {driver.durable.state.role.mask.message(command.message.term)}")
     elif isinstance(command, SetAside) and command.why == "dropped":
-        console.note(f"dropped {driver.dialogue.state.role.mask.message(command.message.term)}: {command.reason}")
+        console.print_err(f"dropped {driver.durable.state.role.mask.message(command.message.term)}: {command.reason}")
 
 
 def tell_all(driver: Driver, command: Command) -> None:
     from planner.runtime.core.conversation import Happened
 
     if isinstance(command, Happened):
-        console.say(driver.dialogue.state.role.mask.event(command.event))
+        console.print_out(driver.durable.state.role.mask.event(command.event))
     tell_asides(driver, command)
 
 
@@ -114,10 +114,10 @@ def record_of(result: Result, resumable: bool) -> dict[str, object]:
 
 def conclude(result: Result, resume_with: str | None) -> None:
     """`resume_with` are the options that find the conversation again, if anything can."""
-    (console.say if result else console.note)(standing(result.status, result.reason))
-    console.say(*[f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in result.outputs.items()])
+    (console.print_out if result else console.print_err)(standing(result.status, result.reason))
+    console.print_out(*[f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in result.outputs.items()])
     if resume_with is not None and result.status in _NEXT:
-        console.note(hint_for(result.status, result.conversation + resume_with))
+        console.print_err(hint_for(result.status, result.conversation + resume_with))
 
 
 def hint_for(status: str, conversation: str) -> str:

@@ -22,11 +22,11 @@ class Stats:
         yield
         self.command[name] = process_time() - began
 
-    def tell(self) -> None:
+    def print(self) -> None:
         groups = {"command": self.command} | {f"query {name}": figures for name, figures in self.queries.items()}
         column = max(width(name) for figures in groups.values() for name in figures)
         for heading, figures in groups.items():
-            console.note(heading, *[f"  {pad(name, column)} {_figure(value)}" for name, value in figures.items()])
+            console.print_err(heading, *[f"  {pad(name, column)} {_figure(value)}" for name, value in figures.items()])
 
 
 def _figure(value: float) -> str:

@@ -59,19 +59,23 @@ def run(
     prove(proved, load.seconds(timeout))
     role, setup = (
         PractisedRole(proved, values),
-        _setup(Setup(declared_servers=replies is None and not simulate), peers).fitted(proved),
+        _setup(Setup(declared_servers=replies is None and not simulate), peers).for_plan(proved),
     )
-    stand_in = RandomPeer(seed) if simulate else None if replies is None else _script(role, replies)
-    journalled = (stand_in is None or bool(peers)) if journal is None else journal is not False
+    simulated_peer = RandomPeer(seed) if simulate else None if replies is None else _script(role, replies)
+    journalled = (simulated_peer is None or bool(peers)) if journal is None else journal is not False
     known = setup.peers()
-    world = connect(known, actions or {}, plan=proved, declared_servers=setup.declared_servers)
-    require_complete(role, world, simulated=stand_in is not None)
+    effects = connect(known, actions or {}, plan=proved, declared_servers=setup.declared_servers)
+    require_complete(role, effects, simulated=simulated_peer is not None)
 
     async def main() -> list[Result]:
-        with closing(Journal(None if isinstance(journal, bool) else journal)) if journalled else nullcontext() as book:
-            engine = Engine(world, book, stand_in, warn=_warn, detach=detach)
-            if book:
-                book.setup = setup
+        with (
+            closing(Journal(None if isinstance(journal, bool) else journal))
+            if journalled
+            else nullcontext() as journal_store
+        ):
+            engine = Engine(effects, journal_store, simulated_peer, warn=_warn, detach=detach)
+            if journal_store:
+                journal_store.setup = setup
             return await session.see_through(
                 engine, lambda: [session.start(engine, role, conversation)], setup, known, role.agent
             )
@@ -96,20 +100,20 @@ def resume(
         raise DylogError('`in_doubt` is "done" or "again"')
 
     async def main() -> list[Result]:
-        with closing(Journal(journal, create=False)) as book:
-            row = book.take(conversation)
-            role, stored = book.role(row.role)
+        with closing(Journal(journal, create=False)) as journal_store:
+            row = journal_store.take(conversation)
+            role, stored = journal_store.role(row.role)
             prove(role.plan, load.seconds(timeout))
-            setup = _setup(stored, peers).fitted(role.plan)
+            setup = _setup(stored, peers).for_plan(role.plan)
             known = setup.peers()
-            world = connect(
+            effects = connect(
                 known, actions or setup.functions(), plan=role.plan, declared_servers=setup.declared_servers
             )
-            engine = Engine(world, book, warn=_warn, detach=detach or row.served)
+            engine = Engine(effects, journal_store, warn=_warn, detach=detach or row.served)
             lines = [replies] if isinstance(replies, str) else replies
-            ruling = Resolution(in_doubt, [Message(read_reply(role, line)) for line in lines])
+            resolution = Resolution(in_doubt, [Message(read_reply(role, line)) for line in lines])
             return await session.see_through(
-                engine, lambda: [session.take_up(engine, role, row, ruling)], setup, known, role.agent
+                engine, lambda: [session.take_up(engine, role, row, resolution)], setup, known, role.agent
             )
 
     return session.complete(main())[0]
@@ -125,8 +129,8 @@ def _plan(plan: Plan | Planning | _Path | None) -> Plan:
 
 def _setup(setup: Setup, peers: _Peers) -> Setup:
     if peers is None or isinstance(peers, Mapping):
-        return setup.updated(None, [f"{name}={url}" for name, url in (peers or {}).items()], None, None)
-    return setup.updated(os.fspath(peers), (), None, None)
+        return setup.with_overrides(None, [f"{name}={url}" for name, url in (peers or {}).items()], None, None)
+    return setup.with_overrides(os.fspath(peers), (), None, None)
 
 
 def _script(role: PlanRunner, replies: Iterable[str] | _Path) -> SimulatedPeer:

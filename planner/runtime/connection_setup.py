@@ -16,7 +16,7 @@ from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import outputs
 from planner.runtime.core.effects import Effects, Local, Transport
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.transports.aliases import Aliased, with_aliases
+from planner.runtime.transports.aliases import AliasedTransport, with_aliases
 from planner.runtime.transports.peers_file import Peer, read_peers
 from planner.runtime.transports.python_actions import Action, Functions, load_functions
 
@@ -31,7 +31,7 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
     host: str = "127.0.0.1"
     declared_servers: bool = False  # whether a workflow may call the servers that its descriptions name
 
-    def updated(self, peers: str | None, pairs: Iterable[str], actions: str | None, listen: int | None) -> Setup:
+    def with_overrides(self, peers: str | None, pairs: Iterable[str], actions: str | None, listen: int | None) -> Setup:
         moved = {name for name, peer in read_peers(peers, {}).items() if peer.url or peer.command} if self.urls else ()
         urls = {name: url for name, url in self.urls.items() if name not in moved}
         for pair in pairs:
@@ -47,7 +47,7 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
             self.declared_servers,
         )
 
-    def fitted(self, plan: plans.Plan) -> Setup:
+    def for_plan(self, plan: plans.Plan) -> Setup:
         """A workflow's source may be named as the workflow spells it."""
         agents = binding.format.sources if (binding := binding_of(plan.theory)) else {}
         return msgspec.structs.replace(self, urls={agents.get(name, name): url for name, url in self.urls.items()})
@@ -68,7 +68,7 @@ def connect(
 ) -> Local:
     peers = with_aliases(peers, [plan.theory] if plan else [])
     reached = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
-    transports = {name: Aliased(name, way) if "@" in name else way for name, way in reached.items()}
+    transports = {name: AliasedTransport(name, way) if "@" in name else way for name, way in reached.items()}
     actions: dict[str, Transport] = {name: Action(function, threaded) for name, function in functions.items()}
     if plan and (binding := binding_of(plan.theory)):
         from planner.runtime.arazzo import effects
@@ -81,13 +81,13 @@ def connect(
 def _transport(name: str, peer: Peer) -> Transport:
     try:
         if peer.transport == "mcp":
-            from planner.runtime.transports.mcp import Mcp
+            from planner.runtime.transports.mcp import McpTransport
 
-            return Mcp(name, peer)
+            return McpTransport(name, peer)
         if peer.transport == "a2a":
-            from planner.runtime.transports.a2a import A2a
+            from planner.runtime.transports.a2a import A2aTransport
 
-            return A2a(name, peer)
+            return A2aTransport(name, peer)
     except ImportError:
         raise missing_extra(peer.transport) from None
     from planner.runtime.transports.http import HttpTransport
@@ -100,40 +100,40 @@ def missing_extra(extra: str) -> DylogError:
     return DylogError(Diagnostic(f"this needs the `{extra}` extra, which is not installed", hint=hint))
 
 
-def require_complete(role: PlanRunner, world: Effects, served: bool = False, simulated: bool = False) -> None:
+def require_complete(role: PlanRunner, effects: Effects, served: bool = False, simulated: bool = False) -> None:
     """Finds what would stall the plan halfway, before its first message."""
     problems: list[Diagnostic] = []
     for node in role.plan.graph.nodes:
         if isinstance(node, plans.Act | plans.Sense):
             if node.event.key in role.plan.theory.messages:
-                problems += _unsendable(role, node.event, world, served or simulated)
+                problems += _unsendable(role, node.event, effects, served or simulated)
             else:
-                problems += _unbound(node, world, simulated)
+                problems += _unbound(node, effects, simulated)
     if problems:
         raise DylogError(dict.fromkeys(problems))
 
 
-def _unsendable(role: PlanRunner, message: Struct, world: Effects, optional: bool) -> list[Diagnostic]:
+def _unsendable(role: PlanRunner, message: Struct, effects: Effects, optional: bool) -> list[Diagnostic]:
     receiver = message.args[1]
     if t.flags_of(receiver):
         return []
     name = show(receiver)
-    if name not in world.peers:
+    if name not in effects.peers:
         hint = f"give it with --peer {name}=URL, or let --replies, --simulate or --interactive stand in"
         return [] if optional else [Diagnostic(f"the plan sends to {name}, who has no address", hint=hint)]
-    mapping = getattr(world.peers[name], "mapping", None) if isinstance(world, Local) else None
+    mapping = getattr(effects.peers[name], "mapping", None) if isinstance(effects, Local) else None
     if mapping and not mapping.may_cover(message):
         return [Diagnostic(f"the peers' file has no call of {name} for {show(message)}")]
     return []
 
 
-def _unbound(node: plans.Act | plans.Sense, world: Effects, optional: bool) -> list[Diagnostic]:
+def _unbound(node: plans.Act | plans.Sense, effects: Effects, optional: bool) -> list[Diagnostic]:
     name = node.event.name
-    if name not in world.actions:
+    if name not in effects.actions:
         hint = f"define `{name}` in the file of --actions, or in `actions=` from Python"
         return [] if optional else [Diagnostic(f"no function is bound to the action `{name}`", hint=hint)]
     given = sum(arg not in outputs(node) for arg in node.event.args)
-    action = world.actions[name] if isinstance(world, Local) else None
+    action = effects.actions[name] if isinstance(effects, Local) else None
     if isinstance(action, Action) and not action.accepts(given):
         return [Diagnostic(f"the function for `{name}` must take {given} argument{'s' * (given != 1)}")]
     return []

@@ -73,17 +73,17 @@ def _is_unknown_input(term: t.Term, state: State) -> bool:
 
 
 def result_of(driver: Driver) -> Result:
-    state, world = driver.dialogue.state, driver.engine.world
-    trace = [state.role.mask.event(event) for event in driver.dialogue.trace or ()]
+    state, effects = driver.durable.state, driver.engine.effects
+    trace = [state.role.mask.event(event) for event in driver.durable.trace or ()]
     stopped_at = state.position.term.name if state.position.kind in ("action", "sense") else ""
-    action = world.actions.get(stopped_at) if isinstance(world, Local) else None
+    action = effects.actions.get(stopped_at) if isinstance(effects, Local) else None
     result = Result(
         driver.status, trace, driver.reason, state.id, action.error if isinstance(action, Action) else None, state
     )
     if state.role.mask.of_workflow:
         from planner.runtime.arazzo.redaction import outputs
 
-        result.outputs.update(outputs(driver.dialogue.trace or (), state.role.mask.scrub))
+        result.outputs.update(outputs(driver.durable.trace or (), state.role.mask.scrub))
     return result
 
 
@@ -105,13 +105,13 @@ def start(engine: Engine, role: PlanRunner, conversation: str | None = None) -> 
     return engine.begin(role, name)
 
 
-def take_up(engine: Engine, role: PlanRunner, row: Row, ruling: Resolution) -> Driver:
+def take_up(engine: Engine, role: PlanRunner, row: Row, resolution: Resolution) -> Driver:
     assert engine.journal
-    page, past = engine.journal.read(row)
-    driver = engine.restore(role, row.id, past, page, traced=True)
-    apply_resolution(driver, ruling)
-    if not driver.dialogue.finished:
-        page.mark("open")
+    log, past = engine.journal.read(row)
+    driver = engine.restore(role, row.id, past, log, traced=True)
+    apply_resolution(driver, resolution)
+    if not driver.durable.finished:
+        log.mark("open")
     return driver
 
 
@@ -129,15 +129,15 @@ async def see_through(
             from planner.runtime.server.dispatch import Dispatcher
             from planner.runtime.server.http import Endpoint, listening
 
-            switchboard = Dispatcher(engine, agent)
-            await stack.enter_async_context(listening(Endpoint(switchboard, peers), setup.host, setup.listen))
+            dispatcher = Dispatcher(engine, agent)
+            await stack.enter_async_context(listening(Endpoint(dispatcher, peers), setup.host, setup.listen))
         drivers = prepare()
         for driver in drivers:
             if setup.listen is not None:
-                switchboard.known[driver.dialogue.state.id] = driver
+                dispatcher.known[driver.durable.state.id] = driver
             driver.resume()
         for driver in drivers:
-            await engine.settle(driver)
+            await engine.until_stopped(driver)
         return [result_of(driver) for driver in drivers]
 
 

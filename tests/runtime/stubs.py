@@ -89,18 +89,18 @@ class _Handler(BaseHTTPRequestHandler):
 class Served:
     """What `dylog serve` puts together. It stops by itself if its engine fails."""
 
-    def __init__(self, role, actions=None, peers=None, urls=None, journal=None, port=0, most_open=100, tls=None):
+    def __init__(self, role, actions=None, peers=None, urls=None, journal=None, port=0, max_open=100, tls=None):
         self.ended, self._started = [], Future()
-        work = self._serve(role, actions or {}, read_peers(peers, urls or {}), journal, port, most_open, tls)
+        work = self._serve(role, actions or {}, read_peers(peers, urls or {}), journal, port, max_open, tls)
         self.thread = threading.Thread(target=asyncio.run, args=[work], daemon=True)
 
-    async def _serve(self, role, actions, peers, journal, port, most_open, tls):
+    async def _serve(self, role, actions, peers, journal, port, max_open, tls):
         self._loop = asyncio.get_running_loop()
         try:
-            with closing(Journal(journal)) if journal else nullcontext() as book:
-                self.engine = engine = Engine(connect(peers, actions), book, patience=math.inf)
-                engine.on_stop = lambda driver: self.ended.append((driver.dialogue.state.id, driver.status))
-                service = ServingDispatcher(engine, role, lambda old: None, most_open)
+            with closing(Journal(journal)) if journal else nullcontext() as journal_store:
+                self.engine = engine = Engine(connect(peers, actions), journal_store, patience=math.inf)
+                engine.on_stop = lambda driver: self.ended.append((driver.durable.state.id, driver.status))
+                service = ServingDispatcher(engine, role, lambda old: None, max_open)
                 async with listening(Endpoint(service, peers), "127.0.0.1", port, tls) as url:
                     assert service.recover() == []
                     self._started.set_result(url)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from planner.cli import console
-from planner.cli.background import attend
+from planner.cli.background import with_progress
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
 from planner.model.results import Conformance
@@ -17,7 +17,7 @@ from planner.rendering.terminal.layout import counted, place
 if TYPE_CHECKING:
     from planner.analysis.logs import Log
 
-_SHOWN = 12
+_MAX_OPTIONS_SHOWN = 12
 
 
 def conforms(
@@ -38,11 +38,11 @@ def conforms(
 
     theory = open_spec(spec)
     asked, read = theory.query(query), logs.read_log(log, theory, as_sent)
-    found = attend(f"reading {log}", lambda: logs.conforms(theory, asked, read, timeout))
+    found = with_progress(f"reading {log}", lambda: logs.conforms(theory, asked, read, timeout))
     if as_json:
-        console.say_json(_record(found, read))
+        console.print_json(_record(found, read))
     else:
-        console.say(*_lines(found, read, f"{asked.name} of {theory.agent}"))
+        console.print_out(*_lines(found, read, f"{asked.name} of {theory.agent}"))
     if found.status == "unknown":
         return Status.UNKNOWN
     return Status.OK if found.status == "conforms" or (unfinished and found.status == "unfinished") else Status.FAILS
@@ -60,8 +60,8 @@ def _lines(found: Conformance, log: Log, protocol: str) -> list[str]:
     if found.entry:
         head = [f"departs from {protocol} at {log.unit} {found.entry.number}:", f"  {found.entry.text}"]
     options = [f"  {text}  {place(span)}".rstrip() for text, span in found.expected]
-    if len(options) > _SHOWN + 1:
-        options[_SHOWN:] = [f"  {len(options) - _SHOWN:,} more, which --json lists"]
+    if len(options) > _MAX_OPTIONS_SHOWN + 1:
+        options[_MAX_OPTIONS_SHOWN:] = [f"  {len(options) - _MAX_OPTIONS_SHOWN:,} more, which --json lists"]
     return [*head, "There the protocol offers:" if options else "There the protocol is at a dead end.", *options]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from planner.analysis.load import queries_of
-from planner.cli import arazzo_options as w
+from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.background import each_query
 from planner.cli.console import Status
@@ -22,10 +22,10 @@ def explain(
     provider: Annotated[
         str | None, typer.Option(metavar="FILE", help="Take SPEC as a wish, with this provider as in `select`.")
     ] = None,
-    workflow: w.WorkflowId = None,
-    never_learns: w.NeverLearns = None,
-    sources: w.Sources = None,
-    echoes: w.Echoes = None,
+    workflow: arazzo.WorkflowId = None,
+    never_learns: arazzo.NeverLearns = None,
+    sources: arazzo.Sources = None,
+    echoes: arazzo.Echoes = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
@@ -33,7 +33,7 @@ def explain(
     """Say why there is no plan, and what would give one."""
     from planner.analysis.explain import explain as explaining
 
-    theory = _open(spec, provider, w.chosen(workflow, sources, echoes, never_learns))
+    theory = _open(spec, provider, arazzo.import_options(workflow, sources, echoes, never_learns))
 
     def answer(query: Query) -> tuple[list[str], Record]:
         explanation = explaining.explain(theory, query, timeout)
@@ -42,12 +42,12 @@ def explain(
     records: list[Record] = []
     for lines, record in each_query("explaining", answer, queries_of(theory, query), jobs):
         if not as_json:
-            console.say(*[""] * bool(records), *lines)
+            console.print_out(*[""] * bool(records), *lines)
         records.append(record)
     if as_json:
-        console.say_json({"queries": records})
+        console.print_json({"queries": records})
     elif not theory.assumable and any(record["status"] != "found" for record in records):
-        console.say("", "To ask what would give a plan, declare `assumable` beliefs.")
+        console.print_out("", "To ask what would give a plan, declare `assumable` beliefs.")
     return console.status_of(record["status"] for record in records)
 
 
@@ -57,5 +57,5 @@ def _open(spec: str, provider: str | None, options: Options) -> Theory:
     if provider is None:
         return open_spec(spec, options)
     theory = with_provider(read_wish(spec), provider, options)
-    console.complain(*theory.warnings)
+    console.print_diagnostics(*theory.warnings)
     return theory

@@ -1,6 +1,6 @@
 """`dylog flows`."""
 
-from planner.cli import arazzo_options as w
+from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout
@@ -8,10 +8,10 @@ from planner.importers.arazzo import require_extra
 
 
 def flows(
-    document: w.Document,
-    workflow: w.WorkflowId = None,
-    sources: w.Sources = None,
-    echoes: w.Echoes = None,
+    document: arazzo.Document,
+    workflow: arazzo.WorkflowId = None,
+    sources: arazzo.Sources = None,
+    echoes: arazzo.Echoes = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
 ) -> Status:
@@ -20,10 +20,10 @@ def flows(
     from planner.analysis.workflow_dataflow import analyse_dataflow
     from planner.rendering.terminal.dataflow import dataflow_lines, dataflow_record
 
-    found = analyse_dataflow(document, w.chosen(workflow, sources, echoes), timeout)
-    console.complain(*found.warnings)
+    found = analyse_dataflow(document, arazzo.import_options(workflow, sources, echoes), timeout)
+    console.print_diagnostics(*found.warnings)
     if as_json:
-        console.say_json(dataflow_record(found))
+        console.print_json(dataflow_record(found))
     else:
-        console.say(*dataflow_lines(found))
+        console.print_out(*dataflow_lines(found))
     return Status.OK if all(flows.is_certain for flows in found.workflows) else Status.UNKNOWN

@@ -26,45 +26,45 @@ def history(
     """List the conversations in the journal, or show one."""
     from planner.runtime.journal.store import Journal
 
-    with closing(Journal(journal, create=False)) as book:
-        rows = book.rows(unfinished=unfinished) if conversation is None else book.find(conversation)
-        records = [_summary(row) | ({} if conversation is None else _story(book, row)) for row in rows]
+    with closing(Journal(journal, create=False)) as journal_store:
+        rows = journal_store.rows(unfinished=unfinished) if conversation is None else journal_store.find(conversation)
+        records = [_summary(row) | ({} if conversation is None else _timeline(journal_store, row)) for row in rows]
     if as_json:
-        console.say_json({"conversations": records})
+        console.print_json({"conversations": records})
         return Status.OK
     for record in records:
         role = f"{record['agent']} {'serving' if record['served'] else 'running'} {record['query']}"
-        console.say(f"{record['conversation']}  {record['started']}  {role}  {standing(record['status'], None)}")
-        console.say(*[f"  {step['time']}  {step['text']}" for step in record.get("steps", ())])
+        console.print_out(f"{record['conversation']}  {record['started']}  {role}  {standing(record['status'], None)}")
+        console.print_out(*[f"  {step['time']}  {step['text']}" for step in record.get("steps", ())])
     if not records:
-        console.note("there are none")
+        console.print_err("there are none")
     return Status.OK
 
 
 def _summary(row: Row) -> dict[str, Any]:
     names = {"conversation": row.id, "agent": row.agent, "query": row.query}
-    return names | {"served": bool(row.served), "started": _when(row.started), "status": row.status}
+    return names | {"served": bool(row.served), "started": _timestamp(row.started), "status": row.status}
 
 
-def _when(seconds: float) -> str:
+def _timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _story(journal: Journal, row: Row) -> dict[str, Any]:
+def _timeline(journal: Journal, row: Row) -> dict[str, Any]:
     """Replays the entries, so that what is shown is masked as it was during the run."""
     from planner.runtime.core.conversation import Finish, Happened, SetAside, Wait
     from planner.runtime.engine.engine import replay
     from planner.runtime.journal import entries
 
     if row.is_society:
-        return _society_story(journal, row)
+        return _society_timeline(journal, row)
     role, past = journal.role(row.role)[0], journal.read(row)[1]
-    dialogue, mask = replay(role, row.id, past[:1], traced=True), role.mask
+    durable, mask = replay(role, row.id, past[:1], traced=True), role.mask
     steps: list[tuple[float, str]] = []
     for time, entry in past[1:]:
         if isinstance(entry, entries.Halted):
             steps.append((time, standing(entry.status, entry.reason)))
-        for command in dialogue.apply(entry, time):
+        for command in durable.apply(entry, time):
             if isinstance(command, Happened):
                 steps.append((time, mask.event(command.event)))
             elif isinstance(command, SetAside):
@@ -72,21 +72,21 @@ def _story(journal: Journal, row: Row) -> dict[str, Any]:
                 steps.append((time, f"set aside ({why}): {mask.message(command.message.term)}"))
             elif isinstance(command, Finish) and command.reason:
                 steps.append((time, standing("broken", command.reason)))
-    if isinstance(dialogue.state.order, Wait):
-        position, deadline = dialogue.state.position, dialogue.deadline
+    if isinstance(durable.state.order, Wait):
+        position, deadline = durable.state.position, durable.deadline
         expected = role.expectation(position)
         is_told = deadline is not None and str(position.timer) in expected  # else its length comes from an input
-        steps.append((dialogue.since, expected + (f", until {_when(deadline or 0)}" if is_told else "")))
-    trace = [mask.event(event) for event in dialogue.trace or ()]
-    return {"trace": trace, "steps": [{"time": _when(time), "text": text} for time, text in steps]}
+        steps.append((durable.since, expected + (f", until {_timestamp(deadline or 0)}" if is_told else "")))
+    trace = [mask.event(event) for event in durable.trace or ()]
+    return {"trace": trace, "steps": [{"time": _timestamp(time), "text": text} for time, text in steps]}
 
 
-def _society_story(journal: Journal, row: Row) -> dict[str, Any]:
+def _society_timeline(journal: Journal, row: Row) -> dict[str, Any]:
     from planner.runtime.journal.entries import Noted
 
     notes = [(time, entry) for time, entry in journal.read(row)[1] if isinstance(entry, Noted)]
     told = [(time, note) for time, note in notes if note.kind in ("line", "stopped")]
     return {
         "trace": [note.text for _, note in told if note.kind == "line" and not note.text.startswith("%")],
-        "steps": [{"time": _when(time), "text": standing(n.key, n.text) if n.key else n.text} for time, n in told],
+        "steps": [{"time": _timestamp(time), "text": standing(n.key, n.text) if n.key else n.text} for time, n in told],
     }

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from planner.analysis.load import queries_of
-from planner.cli import arazzo_options as w
+from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.background import each_query
 from planner.cli.console import Status
@@ -35,9 +35,9 @@ def plan(
     paths: Annotated[bool, typer.Option("--paths", help="List each conversation that the plan can have.")] = False,
     linear: Annotated[bool, typer.Option("--linear", help="Find one run that counts on particular replies.")] = False,
     full: Annotated[bool, typer.Option("--full", help=f"Print the tree past {MOST_LINES} lines.")] = False,
-    workflow: w.WorkflowId = None,
-    sources: w.Sources = None,
-    echoes: w.Echoes = None,
+    workflow: arazzo.WorkflowId = None,
+    sources: arazzo.Sources = None,
+    echoes: arazzo.Echoes = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
@@ -46,7 +46,7 @@ def plan(
     """Find a plan that keeps every property under any replies."""
     stats = Stats()
     with stats.phase("reading the spec"):
-        theory = open_spec(spec, w.chosen(workflow, sources, echoes))
+        theory = open_spec(spec, arazzo.import_options(workflow, sources, echoes))
     queries = queries_of(theory, query) if output is None else [theory.query(query)]
 
     with stats.phase("loading the planner"):
@@ -63,15 +63,15 @@ def plan(
     records: list[Record] = []
     for found in each_query("planning", answer, queries, jobs):
         if not as_json:
-            console.say(*[""] * bool(records), *found.lines)
+            console.print_out(*[""] * bool(records), *found.lines)
         records.append(found.record)
         stats.queries[found.record["name"]] = found.figures
         if output is not None:
             save_plan(found.plan, output)
     if as_json:
-        console.say_json({"queries": records})
+        console.print_json({"queries": records})
     if with_stats:
-        stats.tell()
+        stats.print()
     return console.status_of(record["status"] for record in records)
 
 
@@ -92,8 +92,8 @@ def save_plan(plan: Plan | None, path: str, spare: Sequence[str] = ()) -> None:
     from planner.analysis import output, planfile
 
     if plan is None:
-        console.note(f"nothing was written to {path}")
+        console.print_err(f"nothing was written to {path}")
         return
     used = [name for source in plan.theory.sources for name in source.files]
     output.write(path, planfile.dump(plan), [*used, *spare])
-    console.note(f"wrote {path}")
+    console.print_err(f"wrote {path}")

@@ -24,11 +24,11 @@ def protocols(
         records = [
             {"name": each, "about": _about(text), "roles": _EXAMPLE.findall(text)} for each, text in texts.items()
         ]
-        console.say_json({"protocols": records if name is None else [records[0] | {"text": texts[names[0]]}]})
+        console.print_json({"protocols": records if name is None else [records[0] | {"text": texts[names[0]]}]})
     elif name is None:
-        console.say(*[f"{each:<{max(map(len, names))}}  {_about(text)}" for each, text in texts.items()])
+        console.print_out(*[f"{each:<{max(map(len, names))}}  {_about(text)}" for each, text in texts.items()])
     else:
-        console.say(*texts[names[0]].splitlines())
+        console.print_out(*texts[names[0]].splitlines())
     return Status.OK
 
 

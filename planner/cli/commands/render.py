@@ -9,7 +9,7 @@ import typer
 from planner.analysis import output as saving
 from planner.analysis import planfile
 from planner.cli import console
-from planner.cli.background import attend
+from planner.cli.background import with_progress
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, QueryName, Timeout, open_spec
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -49,12 +49,12 @@ def render(
         data = views.encode(sequence_diagram.recorded(theory, recording.trace, recording.status), suffix)
     else:
         try:
-            data = attend("drawing", lambda: views.draw(loaded, suffix, request))
+            data = with_progress("drawing", lambda: views.draw(loaded, suffix, request))
         except NothingToShow as nothing:
-            console.complain(*nothing.diagnostics)
+            console.print_diagnostics(*nothing.diagnostics)
             return console.status_of([nothing.answer])
     saving.write(output, data, [subject])
-    console.note(f"wrote {output}")
+    console.print_err(f"wrote {output}")
     return Status.OK
 
 

@@ -14,7 +14,7 @@ import typer
 
 from planner.cli import console
 from planner.cli import run_options as c
-from planner.cli.commands.run import prove_aloud, stand_in_for
+from planner.cli.commands.run import prove_with_progress, stand_in_for
 from planner.cli.commands.society import take_up
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from planner.runtime.session import Result
 
 
-class Doubt(StrEnum):
+class InDoubt(StrEnum):
     done = "done"
     again = "again"
 
@@ -40,7 +40,7 @@ def resume(
     conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help="Take up this one alone.")] = None,
     reply: Annotated[list[str] | None, typer.Option(metavar="TERM", help="A message that has come meanwhile.")] = None,
     message: Annotated[str | None, typer.Option(metavar="FILE", help="The same, as an envelope.")] = None,
-    in_doubt: Annotated[Doubt | None, typer.Option(help="Count what is in doubt as done, or do it again.")] = None,
+    in_doubt: Annotated[InDoubt | None, typer.Option(help="Count what is in doubt as done, or do it again.")] = None,
     abandon: Annotated[bool, typer.Option("--abandon", help="Break the conversation off.")] = False,
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="Whose side, where the journal has both.")] = None,
     peer: c.PeerUrls = None,
@@ -65,25 +65,27 @@ def resume(
         raise DylogError("--abandon goes with none of --reply, --message and --in-doubt")
 
     verdict: Literal["done", "again"] | None = (
-        None if in_doubt is None else "done" if in_doubt is Doubt.done else "again"
+        None if in_doubt is None else "done" if in_doubt is InDoubt.done else "again"
     )
 
-    def ruling(role: PlanRunner) -> Resolution:
+    def resolution(role: PlanRunner) -> Resolution:
         brought = _brought(role, str(conversation), reply or (), message)
         return Resolution(verdict, brought, abandon)
 
     if temporal and conversation:
-        from planner.cli.commands.worker import remotely
+        from planner.cli.commands.worker import follow_on_temporal
 
         if peer or peers or actions or replies or listen or journal:
             raise DylogError("with --temporal, peers and actions are those of `dylog worker`, and there is no journal")
-        result = remotely(temporal, conversation, lambda remote: remote.rule(ruling), detach, live=not as_json)
+        result = follow_on_temporal(
+            temporal, conversation, lambda remote: remote.resolve(resolution), detach, live=not as_json
+        )
         return _report([result], f" --temporal {temporal}", True, as_json)
-    with closing(Journal(journal, create=False)) as book, c.prints_aside(as_json):
-        rows = [book.take(conversation, agent)] if conversation else _unfinished(book, agent)
+    with closing(Journal(journal, create=False)) as journal_store, c.prints_aside(as_json):
+        rows = [journal_store.take(conversation, agent)] if conversation else _unfinished(journal_store, agent)
         session = _Session(
-            book,
-            ruling,
+            journal_store,
+            resolution,
             replies,
             detach,
             PATIENCE if patience is None else patience,
@@ -93,9 +95,11 @@ def resume(
         if conversation and societies and (message or peer or peers or actions or replies or listen):
             raise DylogError("a society goes on as it was begun; only --reply, --in-doubt and --abandon apply to it")
         for row in [row for row in rows if not row.is_society]:
-            session.add(row, lambda setup: setup.updated(peers, peer or (), actions, listen), timeout)
+            session.add(row, lambda setup: setup.with_overrides(peers, peer or (), actions, listen), timeout)
         results = asyncio.run(session.run())
-        results += [take_up(book, row, verdict, reply or (), abandon, session.live, timeout) for row in societies]
+        results += [
+            take_up(journal_store, row, verdict, reply or (), abandon, session.live, timeout) for row in societies
+        ]
     found_by = f" --journal {shlex.quote(journal)}" if journal else ""
     status = _report(results, found_by, bool(conversation), as_json)
     return Status.BAD_INPUT if session.refused else status
@@ -130,7 +134,7 @@ def _unfinished(journal: Journal, agent: str | None) -> list[Row]:
     rows = [row for row in journal.rows(unfinished=True) if not row.served and agent in (None, row.agent)]
     free = journal.claim(rows)
     if len(free) < len(rows):
-        console.note(f"left alone, as another process is running them: {len(rows) - len(free)}")
+        console.print_err(f"left alone, as another process is running them: {len(rows) - len(free)}")
     return free
 
 
@@ -139,7 +143,7 @@ class _Session:
     """Conversations that reach the world in the same way share an engine, and so a port."""
 
     journal: Journal
-    ruling: Callable[[PlanRunner], Resolution]
+    resolution: Callable[[PlanRunner], Resolution]
     replies: str | None
     detach: bool
     patience: float
@@ -154,8 +158,8 @@ class _Session:
         try:
             if row.role not in self._roles:
                 role, setup = self.journal.role(row.role)
-                prove_aloud(role.plan, timeout)
-                self._roles[row.role] = role, update(setup).fitted(role.plan)
+                prove_with_progress(role.plan, timeout)
+                self._roles[row.role] = role, update(setup).for_plan(role.plan)
         except DylogError as error:
             self._refuse(error, [row])
             return
@@ -167,8 +171,8 @@ class _Session:
 
     def _refuse(self, error: DylogError, rows: list[Row]) -> None:
         self.refused = True
-        console.complain(*error.diagnostics)
-        console.note(*[f"conversation {row.id} was not taken up" for row in rows])
+        console.print_diagnostics(*error.diagnostics)
+        console.print_err(*[f"conversation {row.id} was not taken up" for row in rows])
 
     async def run(self) -> list[Result]:
         groups = await asyncio.gather(*[self._run(setup, members) for setup, members in self._groups.values()])
@@ -182,15 +186,15 @@ class _Session:
         first, served = members[0][0], any(row.served for _, row in members)
         try:
             peers = setup.peers()
-            world = connect(peers, setup.functions(), plan=first.plan, declared_servers=setup.declared_servers)
-            engine = Engine(world, self.journal, stand_in_for(first, self.replies))
+            effects = connect(peers, setup.functions(), plan=first.plan, declared_servers=setup.declared_servers)
+            engine = Engine(effects, self.journal, stand_in_for(first, self.replies))
             engine.patience, engine.detach, engine.warn = self.patience, self.detach or served, c.warn_about
 
             def prepare() -> list[Driver]:
                 engine.observer = c.tell_asides
-                drivers = [running.take_up(engine, role, row, self.ruling(role)) for role, row in members]
+                drivers = [running.take_up(engine, role, row, self.resolution(role)) for role, row in members]
                 if self.live:
-                    console.say(*running.result_of(drivers[0]).trace)
+                    console.print_out(*running.result_of(drivers[0]).trace)
                     engine.observer = c.tell_all
                 return drivers
 
@@ -203,12 +207,12 @@ class _Session:
 def _report(results: list[Result], found_by: str, single: bool, as_json: bool) -> Status:
     records = [c.record_of(result, resumable=True) for result in results]
     if as_json and (records or not single):
-        console.say_json(records[0] if single else {"conversations": records})
+        console.print_json(records[0] if single else {"conversations": records})
     for result in results:
         if not single and not as_json:
-            console.say(f"{result.conversation}  {c.standing(result.status, result.reason)}")
+            console.print_out(f"{result.conversation}  {c.standing(result.status, result.reason)}")
         elif not (as_json and result):
             c.conclude(result, found_by)
     if not results and not single:
-        console.note("nothing was resumed")
+        console.print_err("nothing was resumed")
     return c.exit_status(results)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from planner.cli import arazzo_options as w
+from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli import run_options as c
 from planner.cli.commands import run as preparing
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from planner.runtime.engine.engine import Engine
     from planner.runtime.engine.simulated_peers import SimulatedPeer
     from planner.runtime.session import Result
-    from planner.runtime.temporal.client import Remote
+    from planner.runtime.temporal.client import RemoteConversation
 
 
 def run(
@@ -46,8 +46,8 @@ def run(
     seed: Annotated[int | None, typer.Option(metavar="N", help="For --simulate.  [default: 0]")] = None,
     interactive: Annotated[bool, typer.Option("--interactive", "-i", help="Play the other side yourself.")] = False,
     spec: Annotated[str | None, typer.Option(metavar="FILE", help="Refuse a plan made for other text.")] = None,
-    workflow: w.WorkflowId = None,
-    sources: w.Sources = None,
+    workflow: arazzo.WorkflowId = None,
+    sources: arazzo.Sources = None,
     listen: c.Listen = None,
     host: c.Host = "127.0.0.1",
     journal: c.JournalFile = None,
@@ -79,13 +79,13 @@ def run(
         _at_most_one("--temporal", *rehearsed, *local)
     if seed is not None and not simulate:
         raise DylogError("--seed goes with --simulate")
-    loaded = _load(plan, spec, w.chosen(workflow, sources), timeout)
+    loaded = _load(plan, spec, arazzo.import_options(workflow, sources), timeout)
     if temporal and binding_of(loaded.theory):
         raise DylogError("an Arazzo workflow runs on the local journal, not with --temporal")
     setup = Setup(host=host, declared_servers=bool(binding_of(loaded.theory)) and not rehearsed)
-    setup = setup.updated(peers, peer or (), actions, listen).fitted(loaded)
+    setup = setup.with_overrides(peers, peer or (), actions, listen).for_plan(loaded)
     values, known = given.from_command(loaded.theory, inputs or (), input_files or (), loaded.query), setup.peers()
-    report = prove_aloud(loaded, timeout)
+    report = prove_with_progress(loaded, timeout)
     role = PractisedRole(loaded, values)
     c.warn_of(known)
     if temporal:
@@ -93,13 +93,15 @@ def run(
         result = _hand_over(temporal, task_queue, role, setup, name, patience, detach, as_json)
         return _finish(result, report, f" --temporal {temporal}", as_json)
     is_real = bool(peer or peers or listen or setup.declared_servers or (actions and not rehearsed))
-    stand_in = stand_in_for(role, replies, (seed or 0) if simulate else None, interactive or not (rehearsed or is_real))
+    simulated_peer = stand_in_for(
+        role, replies, (seed or 0) if simulate else None, interactive or not (rehearsed or is_real)
+    )
     with c.prints_aside(as_json):
-        world = connect(known, setup.functions(), plan=loaded, declared_servers=setup.declared_servers)
-    engine = Engine(world, None, stand_in, detach=detach)
+        effects = connect(known, setup.functions(), plan=loaded, declared_servers=setup.declared_servers)
+    engine = Engine(effects, None, simulated_peer, detach=detach)
     engine.patience = engine.patience if patience is None else patience
     engine.observer, engine.warn = c.tell_asides if as_json else c.tell_all, c.warn_about
-    require_complete(role, engine.world, simulated=stand_in is not None)
+    require_complete(role, engine.effects, simulated=simulated_peer is not None)
     preparing.tell_of_servers(loaded, setup)
     found_by = f" --journal {shlex.quote(journal)}" if journal else ""
     with ExitStack() as stack, c.prints_aside(as_json):
@@ -110,7 +112,7 @@ def run(
             engine.journal.setup = setup
         _announce(report, as_json)
         result = _conduct(engine, role, setup, name, found_by)
-    if result and (unused := getattr(stand_in, "unused", 0)):
+    if result and (unused := getattr(simulated_peer, "unused", 0)):
         c.warn(f"the plan ended with {unused} of the lines of {replies} unused")
     return _finish(result, report, found_by if engine.journal else None, as_json)
 
@@ -134,20 +136,22 @@ def _load(path: str, spec: str | None, options: Options, timeout: float) -> Plan
     return plan
 
 
-def prove_aloud(plan: Plan, timeout: float) -> Report:
+def prove_with_progress(plan: Plan, timeout: float) -> Report:
     """Shows the run that refutes a plan, before the plan is refused."""
-    from planner.cli.background import attend
+    from planner.cli.background import with_progress
     from planner.rendering.terminal.verdicts import report_lines
     from planner.runtime.reverify import Unproved, prove
 
     if plan.theory.life:
-        console.note(f"only the plan is carried out: `dylog society` also runs the reactions of {plan.theory.agent}")
+        console.print_err(
+            f"only the plan is carried out: `dylog society` also runs the reactions of {plan.theory.agent}"
+        )
     try:
-        return attend("proving the plan", lambda: prove(plan, timeout))
+        return with_progress("proving the plan", lambda: prove(plan, timeout))
     except Unproved as refusal:
-        console.note(*report_lines(refusal.report))
+        console.print_err(*report_lines(refusal.report))
         if refusal.report.verdict == "unknown":
-            console.complain(*refusal.diagnostics)
+            console.print_diagnostics(*refusal.diagnostics)
             raise typer.Exit(Status.UNKNOWN) from None
         raise
 
@@ -155,18 +159,18 @@ def prove_aloud(plan: Plan, timeout: float) -> Report:
 def stand_in_for(
     role: PlanRunner, replies: str | None, seed: int | None = None, interactive: bool = False
 ) -> SimulatedPeer | None:
-    from planner.cli.interactive_peer import Player
+    from planner.cli.interactive_peer import InteractivePeer
     from planner.language import read_file
     from planner.runtime.engine.simulated_peers import RandomPeer, ScriptedPeer
 
     if replies:
         return ScriptedPeer(role, read_file(replies))
-    return RandomPeer(seed) if seed is not None else Player() if interactive else None
+    return RandomPeer(seed) if seed is not None else InteractivePeer() if interactive else None
 
 
 def _announce(report: Report, as_json: bool) -> None:
     if not as_json:
-        console.say(*c.proved_lines(report), "")
+        console.print_out(*c.proved_lines(report), "")
 
 
 def _conduct(engine: Engine, role: PlanRunner, setup: Setup, name: str | None, found_by: str) -> Result:
@@ -176,7 +180,7 @@ def _conduct(engine: Engine, role: PlanRunner, setup: Setup, name: str | None, f
     def start() -> list[Driver]:
         started.append(driver := session.start(engine, role, name))
         if engine.journal and name is None:
-            console.note(f"conversation {driver.dialogue.state.id}")
+            console.print_err(f"conversation {driver.durable.state.id}")
         return started
 
     started: list[Driver] = []
@@ -184,7 +188,7 @@ def _conduct(engine: Engine, role: PlanRunner, setup: Setup, name: str | None, f
         return session.complete(session.see_through(engine, start, setup, setup.peers(), role.agent))[0]
     except KeyboardInterrupt:
         if started and engine.journal:
-            console.note(f"interrupted; `dylog resume {started[0].dialogue.state.id}{found_by}` goes on")
+            console.print_err(f"interrupted; `dylog resume {started[0].durable.state.id}{found_by}` goes on")
         raise
 
 
@@ -198,21 +202,21 @@ def _hand_over(
     detach: bool,
     as_json: bool,
 ) -> Result:
-    from planner.cli.commands.worker import remotely
+    from planner.cli.commands.worker import follow_on_temporal
     from planner.runtime.session import conversation_id
 
-    async def start(remote: Remote) -> None:
+    async def start(remote: RemoteConversation) -> None:
         await remote.start(role, setup, queue, patience)
         if name is None:
-            console.note(f"conversation {remote.id}")
+            console.print_err(f"conversation {remote.id}")
 
-    return remotely(address, conversation_id(name), start, detach, live=not as_json)
+    return follow_on_temporal(address, conversation_id(name), start, detach, live=not as_json)
 
 
 def _finish(result: Result, report: Report, resume_with: str | None, as_json: bool) -> Status:
     if as_json:
         proved = [verdict.text for verdict in report.properties]
-        console.say_json(c.record_of(result, resume_with is not None) | {"proved": proved})
+        console.print_json(c.record_of(result, resume_with is not None) | {"proved": proved})
     if not (as_json and result):
         c.conclude(result, resume_with)
     return c.exit_status([result])
@@ -236,7 +240,7 @@ def planned(path: str, options: Options, timeout: float) -> Plan:
     require_runnable(theory, theory.query(), binding)
     planning = find_plan(theory, theory.query(), timeout)
     if planning.plan is None:
-        console.note(*planning_lines(planning, None, plain=not console.is_unicode()))
+        console.print_err(*planning_lines(planning, None, plain=not console.is_unicode()))
         raise typer.Exit(console.status_of([planning.status]))
     return planning.plan
 
@@ -250,6 +254,6 @@ def tell_of_servers(plan: Plan, setup: Setup) -> None:
     from planner.runtime.transports.peers_file import is_loopback
 
     for source, urls in declared_servers(plan, binding).items():
-        console.note(f"{source} is at {', '.join(urls)}")
+        console.print_err(f"{source} is at {', '.join(urls)}")
         if any(url.startswith("http:") and not is_loopback(urlsplit(url).hostname or "") for url in urls):
             warn(f"messages to {source} cross the network unencrypted", f"use --peer {source}=https://…")

@@ -17,12 +17,12 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.rendering.terminal.rankings import Entry, entry_of, faulty_entry, ranked, ranking_lines, ranking_record
 
-_MOST_COMPLAINTS = 20
+_MAX_DIAGNOSTICS = 20
 
 
 class _Answer(NamedTuple):
     entry: Entry
-    complaints: Sequence[Diagnostic]
+    diagnostics: Sequence[Diagnostic]
     plan: Plan | None = None
 
 
@@ -62,23 +62,23 @@ def select(
     answers = {found.entry.file: found for found in each_task(tasks, jobs or os.cpu_count() or 1)}
     entries = ranked([found.entry for found in answers.values()])
     if entries[0].rank == "error" and all(entry.details == entries[0].details for entry in entries):
-        raise DylogError(answers[entries[0].file].complaints)  # there is nothing to rank
-    _complain([complaint for entry in entries for complaint in answers[entry.file].complaints])
+        raise DylogError(answers[entries[0].file].diagnostics)  # there is nothing to rank
+    _print_once([diagnostic for entry in entries for diagnostic in answers[entry.file].diagnostics])
     if as_json:
-        console.say_json(ranking_record(entries))
+        console.print_json(ranking_record(entries))
     else:
-        console.say(*ranking_lines(entries))
+        console.print_out(*ranking_lines(entries))
     if output is not None:
         save_plan(answers[entries[0].file].plan, output, [wish, *files])
     return _status(entries)
 
 
-def _complain(complaints: Sequence[Diagnostic]) -> None:
+def _print_once(diagnostics: Sequence[Diagnostic]) -> None:
     """What is wrong with the wish comes up with every provider, and is said once. Errors come first."""
-    once = sorted({str(complaint): complaint for complaint in complaints}.values(), key=lambda c: c.severity)
-    console.complain(*once[:_MOST_COMPLAINTS])
-    if len(once) > _MOST_COMPLAINTS:
-        console.note(f"... and {len(once) - _MOST_COMPLAINTS:,} more; name a provider's file alone to see its own")
+    once = sorted({str(diagnostic): diagnostic for diagnostic in diagnostics}.values(), key=lambda c: c.severity)
+    console.print_diagnostics(*once[:_MAX_DIAGNOSTICS])
+    if len(once) > _MAX_DIAGNOSTICS:
+        console.print_err(f"... and {len(once) - _MAX_DIAGNOSTICS:,} more; name a provider's file alone to see its own")
 
 
 def _status(entries: Sequence[Entry]) -> Status:

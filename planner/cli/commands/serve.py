@@ -12,7 +12,7 @@ import typer
 
 from planner.cli import console
 from planner.cli import run_options as c
-from planner.cli.commands.run import prove_aloud
+from planner.cli.commands.run import prove_with_progress
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, QueryName, Timeout, open_spec
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -57,24 +57,24 @@ def serve(
 
     if journal and no_journal:
         raise DylogError("--journal and --no-journal do not go together")
-    setup = Setup().updated(peers, peer or (), actions, None)
+    setup = Setup().with_overrides(peers, peer or (), actions, None)
     known, tls, plan = setup.peers(), _tls(certificate), _plan_of(spec, query, timeout)
     values = given.from_command(plan.theory, inputs or (), input_files or (), plan.query)
-    report = prove_aloud(plan, timeout)
+    report = prove_with_progress(plan, timeout)
     role = PractisedRole(plan, values)
     with c.prints_aside():
-        world = connect(known, setup.functions(), threaded=True, plan=plan)
-    engine = Engine(world, patience=math.inf, warn=c.warn_about)
+        effects = connect(known, setup.functions(), threaded=True, plan=plan)
+    engine = Engine(effects, patience=math.inf, warn=c.warn_about)
     engine.on_stop = lambda driver: None if quiet and driver.status == "completed" else _log(driver)
-    require_complete(role, engine.world, served=True)
+    require_complete(role, engine.effects, served=True)
 
     async def main() -> None:
         service = ServingDispatcher(engine, role, lambda old: prove(old.plan, timeout), max_open)
         try:
             async with listening(Endpoint(service, known), host, port, tls) as url:
                 problems = service.recover()
-                console.say(url)
-                console.note(*c.proved_lines(report))
+                console.print_out(url)
+                console.print_err(*c.proved_lines(report))
                 c.warn_of(known)
                 if not tls and not is_loopback(host):
                     c.warn("tokens and messages cross the network unencrypted", "use --certificate, or a TLS proxy")
@@ -106,7 +106,7 @@ def _plan_of(path: str, query: str | None, timeout: float) -> Plan:
     planning = find_plan(theory, theory.query(query), timeout)
     if planning.plan is None:
         problem = "has no plan" if planning.status == "none" else "could not be planned"
-        console.complain(
+        console.print_diagnostics(
             Diagnostic(f"the query {planning.name} {problem}, so it cannot be served", hint=planning.reason)
         )
         raise typer.Exit(console.status_of([planning.status]))
@@ -127,5 +127,5 @@ def _tls(certificate: str | None) -> ssl.SSLContext | None:
 
 
 def _log(driver: Driver) -> None:
-    state = driver.dialogue.state
-    console.note(state.role.mask.scrub(f"{state.id}  {driver.opener}  {c.standing(driver.status, driver.reason)}"))
+    state = driver.durable.state
+    console.print_err(state.role.mask.scrub(f"{state.id}  {driver.opener}  {c.standing(driver.status, driver.reason)}"))

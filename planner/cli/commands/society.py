@@ -54,33 +54,33 @@ def society(
     if journal and no_journal:
         raise DylogError("--journal and --no-journal do not go together")
     sends, theories = [loader.read_message(text) for text in send or ()], loader.load_all(specs)
-    console.complain(*dict.fromkeys(warning for theory in theories for warning in theory.warnings))
+    console.print_diagnostics(*dict.fromkeys(warning for theory in theories for warning in theory.warnings))
     values = loader.read_inputs(theories, inputs or (), input_files or ())
     given = {agent: {name: term_json.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
-    setup = Setup().updated(peers, peer or (), actions, None)
+    setup = Setup().with_overrides(peers, peer or (), actions, None)
     c.warn_of(setup.peers())
     charter = manifest.Manifest(
         *manifest.written_down(theories), sends, seed, query or [], given, setup, until, max_steps, http
     )
     has_effects = journal or setup != Setup() or any(map(is_capsule, theories))
-    with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as book:
-        if row := session.interrupted(book, charter) if book else None:
-            console.note(f"taking up the unfinished society {row.id}")
+    with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as journal_store:
+        if row := session.interrupted(journal_store, charter) if journal_store else None:
+            console.print_err(f"taking up the unfinished society {row.id}")
         try:
-            meeting = session.Meeting(charter, theories, book, row, timeout=timeout)
+            meeting = session.Meeting(charter, theories, journal_store, row, timeout=timeout)
         except Unplanned as error:
-            console.complain(*error.diagnostics)
+            console.print_diagnostics(*error.diagnostics)
             return console.status_of([error.status])
         outcome = asyncio.run(meeting.hold(None if as_json else _tell))
     if as_json:
-        console.say_json(_record_of(outcome) | ({"conversation": meeting.conversation} if book else {}))
+        console.print_json(_record_of(outcome) | ({"conversation": meeting.conversation} if journal_store else {}))
     if outcome.reason:
-        console.note(c.standing(outcome.status, outcome.reason))
+        console.print_err(c.standing(outcome.status, outcome.reason))
     found_by = meeting.conversation + (f" --journal {shlex.quote(journal)}" if journal else "")
-    if book and any(standing.status == "prepared" for standing in outcome.standings.values()):
-        console.note(f"hint: give the decision with `dylog resume {found_by} --reply MESSAGE`")
-    elif book and outcome.status in ("stalled", "in_doubt"):
-        console.note(c.hint_for(outcome.status, found_by))
+    if journal_store and any(standing.status == "prepared" for standing in outcome.standings.values()):
+        console.print_err(f"hint: give the decision with `dylog resume {found_by} --reply MESSAGE`")
+    elif journal_store and outcome.status in ("stalled", "in_doubt"):
+        console.print_err(c.hint_for(outcome.status, found_by))
     return _STATUS.get(outcome.status, Status.BROKE_OFF)
 
 
@@ -109,7 +109,7 @@ def take_up(
 
 
 def _tell(line: Line) -> None:
-    console.say(str(line))
+    console.print_out(str(line))
 
 
 def _record_of(outcome: Outcome) -> dict[str, object]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from planner.analysis.load import queries_of
-from planner.cli import arazzo_options as w
+from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.background import each_query
 from planner.cli.console import Status
@@ -37,12 +37,12 @@ def verify(
     replies: Annotated[
         str | None, typer.Option("--save-replies", metavar="FILE", help="Save the first counterexample's replies.")
     ] = None,
-    workflow: w.WorkflowId = None,
-    never_learns: w.NeverLearns = None,
-    sources: w.Sources = None,
-    echoes: w.Echoes = None,
+    workflow: arazzo.WorkflowId = None,
+    never_learns: arazzo.NeverLearns = None,
+    sources: arazzo.Sources = None,
+    echoes: arazzo.Echoes = None,
     as_json: Json = False,
-    sarif: w.Sarif = False,
+    sarif: arazzo.Sarif = False,
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
     with_stats: WithStats = False,
@@ -51,8 +51,8 @@ def verify(
     stats, graph = Stats(), None
     if as_json and sarif:
         raise DylogError("--json and --sarif do not go together")
-    with stats.phase("reading the spec"), w.errors_as_sarif(spec, sarif):
-        theory = open_spec(spec, w.chosen(workflow, sources, echoes, never_learns))
+    with stats.phase("reading the spec"), arazzo.errors_as_sarif(spec, sarif):
+        theory = open_spec(spec, arazzo.import_options(workflow, sources, echoes, never_learns))
     if plan is not None:
         from planner.analysis import planfile
 
@@ -74,17 +74,17 @@ def verify(
         reports.append(report)
         stats.queries[report.name] = report.stats
         if not (as_json or sarif):
-            console.say(*report_lines(report), "")
+            console.print_out(*report_lines(report), "")
     if sarif:
-        w.say_sarif(spec, theory.warnings, reports)
+        arazzo.print_sarif(spec, theory.warnings, reports)
     elif as_json:
         warnings = [diagnostic_record(warning) for warning in theory.warnings]
-        console.say_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
+        console.print_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
     else:
         trusted = assumption_lines(reports)
-        console.say(*trusted, *[""] * bool(trusted), summary(reports))
+        console.print_out(*trusted, *[""] * bool(trusted), summary(reports))
     if with_stats:
-        stats.tell()
+        stats.print()
     if replies is not None:
         _save(theory, reports[0], replies, replies_file)
     if chart is not None:
@@ -106,6 +106,6 @@ def _save(theory: Theory, report: Report, path: str, written: Callable[[Verdict]
         output.write(
             path, written(select_counterexample(report)), [name for source in theory.sources for name in source.files]
         )
-        console.note(f"wrote {path}")
+        console.print_err(f"wrote {path}")
     except NothingToShow:
-        console.note(f"there is no counterexample, so nothing was written to {path}")
+        console.print_err(f"there is no counterexample, so nothing was written to {path}")

@@ -18,7 +18,7 @@ from planner.model.diagnostics import DylogError
 
 if TYPE_CHECKING:
     from planner.runtime.session import Result
-    from planner.runtime.temporal.client import Remote
+    from planner.runtime.temporal.client import RemoteConversation
 
 
 def worker(
@@ -35,17 +35,17 @@ def worker(
     from planner.runtime.temporal import connection
     from planner.runtime.temporal import worker as working
 
-    setup = Setup().updated(peers, peer or (), actions, None)
-    hands = working.Hands(setup, timeout)
+    setup = Setup().with_overrides(peers, peer or (), actions, None)
+    activities = working.WorkerActivities(setup, timeout)
     c.warn_of(setup.peers())
 
     async def main() -> None:
         try:
-            async with working.worker(await connection.connect(temporal), task_queue, hands):
-                console.say(f"working on the task queue {task_queue}")
+            async with working.worker(await connection.connect(temporal), task_queue, activities):
+                console.print_out(f"working on the task queue {task_queue}")
                 await c.until_signalled(asyncio.Event().wait())
         finally:
-            await hands.close()
+            await activities.close()
 
     try:
         asyncio.run(main())
@@ -54,20 +54,22 @@ def worker(
     return Status.OK
 
 
-def remotely(address: str, name: str, first: Callable[[Remote], Awaitable[None]], detach: bool, live: bool) -> Result:
+def follow_on_temporal(
+    address: str, name: str, first: Callable[[RemoteConversation], Awaitable[None]], detach: bool, live: bool
+) -> Result:
     """Does `first`, and then follows the conversation until it stops."""
     _require_extra()
     from planner.runtime.session import Result
     from planner.runtime.temporal import client, connection
 
     async def main() -> Result:
-        conversation = client.Remote(await connection.connect(address), name)
+        conversation = client.RemoteConversation(await connection.connect(address), name)
         await first(conversation)
         latest = Result("open", [], None, name)
         if detach:
             return replace(latest, status="waiting", reason="the workers have it")
         async for result in conversation.follow(c.warn):
-            console.say(*result.trace[len(latest.trace) :] if live else ())
+            console.print_out(*result.trace[len(latest.trace) :] if live else ())
             latest = result
         return latest
 

@@ -14,11 +14,11 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import Act, Branch, End, Let, Plan, successors
-from planner.runtime.arazzo.transport import OpenApi, work_out
+from planner.runtime.arazzo.transport import OpenApiTransport, evaluate_formula
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
 from planner.runtime.transports.peers_file import Peer
 
-_NOTES = ("begin", "succeed", "finish")
+_MARKERS = ("begin", "succeed", "finish")
 _ENDINGS = {
     "stop": "this step failed, and no action applies",
     "give_up": "this step failed, and the workflow ends there",
@@ -60,18 +60,18 @@ def connect(
         if not _SERVER.fullmatch(url):
             raise DylogError(f"the address of {name} is the start of each URL, so it can have no `?` or `#`")
     if declared and not addresses:
-        strangers = [name for name, peer in peers.items() if peer.url]
-        if strangers:
-            hint = suggest(strangers[0], sources) or f"it has {', '.join(sources)}"
-            raise DylogError(Diagnostic(f"the workflow has no source called {code(strangers[0])}", hint=hint))
+        unknown_peers = [name for name, peer in peers.items() if peer.url]
+        if unknown_peers:
+            hint = suggest(unknown_peers[0], sources) or f"it has {', '.join(sources)}"
+            raise DylogError(Diagnostic(f"the workflow has no source called {code(unknown_peers[0])}", hint=hint))
         servers = declared_servers(plan, binding)
         reached = [agent for agent, urls in servers.items() if all(map(_SERVER.fullmatch, urls))]
-    local = _Actions(binding, addresses, _survived(plan))
-    transports: dict[str, Transport] = {x: OpenApi(binding, peers.get(x, Peer()), addresses) for x in reached}
-    return transports, dict.fromkeys([*_NOTES, *_ENDINGS, *binding.computations], local)
+    local = _LocalActions(binding, addresses, _handled_failures(plan))
+    transports: dict[str, Transport] = {x: OpenApiTransport(binding, peers.get(x, Peer()), addresses) for x in reached}
+    return transports, dict.fromkeys([*_MARKERS, *_ENDINGS, *binding.computations], local)
 
 
-def _survived(plan: Plan) -> set[Term]:
+def _handled_failures(plan: Plan) -> set[Term]:
     """The failures of a workflow after which a policy's program has more to do, as its proof takes it to."""
     nodes = plan.graph.nodes
 
@@ -88,13 +88,13 @@ def _survived(plan: Plan) -> set[Term]:
     return {n.event for n in nodes if isinstance(n, Act) and n.event.name in ("stop", "give_up") and goes_on(n.next)}
 
 
-class _Actions:
-    def __init__(self, binding: Binding, addresses: dict[str, str], survived: set[Term]) -> None:
-        self._binding, self._addresses, self._survived = binding, addresses, survived
+class _LocalActions:
+    def __init__(self, binding: Binding, addresses: dict[str, str], handled_failures: set[Term]) -> None:
+        self._binding, self._addresses, self._handled_failures = binding, addresses, handled_failures
 
     async def attempt(self, job: Job) -> Receipt | Failure:
         action = job.message.term
-        if action.name in _NOTES or t.plain(action) in self._survived:
+        if action.name in _MARKERS or t.plain(action) in self._handled_failures:
             return Receipt()
         if action.name in _ENDINGS:
             return Failure("failed", _ENDINGS[action.name])
@@ -103,7 +103,9 @@ class _Actions:
         try:
             if expr.has("opaque"):
                 raise Unsendable(_ENDINGS["unsure"])
-            return Receipt(value=Struct("value", (to_term(expr, work_out(formula, action.args, self._addresses)),)))
+            return Receipt(
+                value=Struct("value", (to_term(expr, evaluate_formula(formula, action.args, self._addresses)),))
+            )
         except Unsendable as problem:
             return Failure("failed", str(problem))
 

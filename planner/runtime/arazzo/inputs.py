@@ -26,12 +26,12 @@ from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Term
-from planner.runtime.arazzo.transport import rehearse
+from planner.runtime.arazzo.transport import check_sendable
 
 T = TypeVar("T")
 
 
-class _Typed(NamedTuple):
+class _CommandLineText(NamedTuple):
     """Text from a command line, which its schema says how to read."""
 
     text: str
@@ -46,11 +46,13 @@ def split(
     """
     own = {binding.format.unset, *[name for entry in binding.workflows.values() for name in entry.inputs]}
     others = {name: declared for name, declared in theory.inputs.items() if name not in own}
-    meant = {name: _Typed(str(value)) if prefix else value for name, value in given.items() if name not in others}
+    for_workflow = {
+        name: _CommandLineText(str(value)) if prefix else value for name, value in given.items() if name not in others
+    }
     unused: dict[Term, Term] = {t.INT: 0, t.BOOL: t.FALSE}
     values = {name: unused.get(each.type, to_text(ABSENT)) for name, each in theory.inputs.items() if name in own}
     entered = binding.workflows_of(theory, query)
-    values |= _leaves(entered, meant, prefix)
+    values |= _leaves(entered, for_workflow, prefix)
     for entry in entered:
         _require_sendable(binding.calls[entry.name], {leaf: values[name] for name, leaf in entry.inputs.items()})
     return values, replace(theory, inputs=others), {name: given[name] for name in others if name in given}
@@ -60,7 +62,7 @@ def _require_sendable(calls: list[HttpCall], inputs: Mapping[Leaf, Term]) -> Non
     """To find this out only at the step would leave a run half done: paid, say, and neither shipped nor refunded."""
     for call in [call for call in calls if not Expr.from_json(call.request.value).has("opaque")]:
         try:
-            rehearse(call.request, inputs)
+            check_sendable(call.request, inputs)
         except Unsendable as problem:
             raise DylogError(f"{code(call.name)} cannot be sent with these inputs: {problem}") from None
 
@@ -77,7 +79,7 @@ def _leaves(entered: list[WorkflowEntry], given: Mapping[str, object], prefix: s
         if prefix and (variable := prefix + name.upper()) in os.environ:
             if len({place for other, place in paths.items() if other.upper() == name.upper()}) > 1:
                 raise DylogError(Diagnostic(f"{variable} could mean more than one input", hint="use --input-file"))
-            whole = put(whole, path, _value(name, _Typed(os.environ[variable]), declared.at(path)))
+            whole = put(whole, path, _value(name, _CommandLineText(os.environ[variable]), declared.at(path)))
     for name, value in sorted(given.items(), key=lambda item: len(item[0])):
         if name not in paths:
             known = [".".join(path).removeprefix(f"{CREDENTIALS}.") for path in dict.fromkeys(paths.values())]
@@ -87,7 +89,7 @@ def _leaves(entered: list[WorkflowEntry], given: Mapping[str, object], prefix: s
     whole = declared.with_defaults(whole)
     _check(entered, {key: value for key, value in whole.items() if key != CREDENTIALS}, prefix)
     leaves = {name: leaf for entry in entered for name, leaf in entry.inputs.items()}
-    if stray := _lost(whole, assemble([(leaf, leaf.extract(whole)) for leaf in leaves.values()]), ()):
+    if stray := _untracked_place(whole, assemble([(leaf, leaf.extract(whole)) for leaf in leaves.values()]), ()):
         hint = "what a schema does not declare is not tracked, so it is not sent"
         raise DylogError(Diagnostic(f"the input {code(stray)} holds a field that its schema lacks", hint=hint))
     return {name: _term(leaf, leaf.extract(whole)) for name, leaf in leaves.items()}
@@ -107,7 +109,7 @@ def _paths(entered: list[WorkflowEntry]) -> dict[str, Path]:
 
 
 def _value(name: str, value: object, declared: SchemaNode | None) -> Json:
-    if not isinstance(value, _Typed):
+    if not isinstance(value, _CommandLineText):
         try:
             return json.loads(json.dumps(value, allow_nan=False))
         except (TypeError, ValueError, RecursionError):
@@ -148,15 +150,15 @@ def _violations(schema: Json, inputs: Json, prefix: str | None) -> Iterator[Diag
             yield Diagnostic(f"{subject} not meet the `{error.validator}` of the schema")
 
 
-def _lost(whole: Json, kept: Json, path: Path) -> str | None:
+def _untracked_place(whole: Json, kept: Json, path: Path) -> str | None:
     """The object that holds something which no leaf does. Its key is left out, as that may be data."""
     if isinstance(whole, dict) and (isinstance(kept, dict) or kept is ABSENT):
         kept = {} if kept is ABSENT else kept
         if any(key not in kept and value != {} for key, value in whole.items()):
             return ".".join(path) or "object"
-        return next(filter(None, [_lost(whole[key], kept[key], (*path, key)) for key in kept]), None)
+        return next(filter(None, [_untracked_place(whole[key], kept[key], (*path, key)) for key in kept]), None)
     if isinstance(whole, list) and isinstance(kept, list):
-        return next(filter(None, [_lost(a, b, path) for a, b in zip(whole, kept, strict=False)]), None)
+        return next(filter(None, [_untracked_place(a, b, path) for a, b in zip(whole, kept, strict=False)]), None)
     return None if whole == kept else ".".join(path)
 
 

@@ -25,12 +25,12 @@ from planner.runtime.transports.http import connection_failure, read_body
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
-_CONNECTING = 10
+_CONNECT_TIMEOUT_SECONDS = 10
 _ANY = "any"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-def work_out(formula: Formula, arguments: Sequence[Term], addresses: dict[str, str]) -> Json:
+def evaluate_formula(formula: Formula, arguments: Sequence[Term], addresses: dict[str, str]) -> Json:
     """It can read its arguments and nothing else. `addresses` are those that the user gave, by source."""
     given = list(zip(formula.arguments, map(from_term, arguments), strict=True))
     inputs = assemble([(key, value) for key, value in given if isinstance(key, Leaf)])
@@ -44,13 +44,13 @@ def work_out(formula: Formula, arguments: Sequence[Term], addresses: dict[str, s
     return evaluate(Expr.from_json(formula.value), read)
 
 
-def rehearse(request: Formula, inputs: Mapping[Leaf, Term]) -> None:
+def check_sendable(request: Formula, inputs: Mapping[Leaf, Term]) -> None:
     """Raises Unsendable if these inputs cannot go into the request, whatever the responses before it hold."""
     arguments = [inputs.get(key, _ANY) if isinstance(key, Leaf) else _ANY for key in request.arguments]
     wire = Expr.from_json(request.value)
     for part in [part for part in wire.inside() if part.op in ("target", "styled")]:
         with suppress(Missing):  # a run may never come to this request
-            found = work_out(Formula(request.arguments, part.to_json()), arguments, {})
+            found = evaluate_formula(Formula(request.arguments, part.to_json()), arguments, {})
             if part.op == "styled" and part.data[1] == "header" and found is not ABSENT:
                 _check_headers({part.data[0]: found})
 
@@ -61,21 +61,21 @@ def _check_headers(headers: dict[str, str]) -> None:
             raise Unsendable(f"the value of the header `{name}` holds a line break or a control character")
 
 
-class _Lost(Exception):
+class _ResponseLost(Exception):
     """The request may have arrived, and no response did."""
 
 
-async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def _without_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """Left to itself, aiohttp sends a GET, PUT or DELETE again when the server hangs up."""
     try:
         return await send(request)
     except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
         if isinstance(error, aiohttp.ClientConnectorError):
             raise
-        raise _Lost from None
+        raise _ResponseLost from None
 
 
-class OpenApi:
+class OpenApiTransport:
     """It follows no redirect, keeps no cookie and uses no proxy: each would tell someone what the spec does not."""
 
     def __init__(self, binding: Binding, peer: Peer, addresses: dict[str, str]) -> None:
@@ -98,12 +98,12 @@ class OpenApi:
         if http_call is None or len(http_call.request.arguments) != len(call.args) - 2:
             return Failure("failed", "this message is no step of the workflow")
         try:
-            response = await self._send(http_call, work_out(http_call.request, call.args[2:], self._addresses))
+            response = await self._send(http_call, evaluate_formula(http_call.request, call.args[2:], self._addresses))
         except Unsendable as problem:
             return Failure("failed", str(problem))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return connection_failure(error)
-        except (_Lost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
+        except (_ResponseLost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
             response = ABSENT
         reply = _reply(http_call, call, response)
         return Receipt((Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id),))
@@ -117,7 +117,7 @@ class OpenApi:
             # A kept connection that the server has just closed would fail a step for nothing.
             connector = aiohttp.TCPConnector(ssl=self._peer.tls(), force_close=True)
             jar = aiohttp.DummyCookieJar()
-            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=jar, middlewares=(_once,))
+            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=jar, middlewares=(_without_resend,))
         # Just ahead of the plan's own timer, so that the request is dropped before the workflow goes on.
         seconds = min(http_call.milliseconds / 1000, math.ceil(http_call.milliseconds / 1000) - 0.05)
         async with self._session.request(
@@ -125,7 +125,9 @@ class OpenApi:
             url,
             headers=headers,
             data=_form(body) if isinstance(body, dict) else body and body.encode(errors="replace"),
-            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECTING, ceil_threshold=math.inf),
+            timeout=aiohttp.ClientTimeout(
+                total=seconds, sock_connect=_CONNECT_TIMEOUT_SECONDS, ceil_threshold=math.inf
+            ),
             allow_redirects=False,
             skip_auto_headers=() if body else ("Content-Type",),
         ) as response:

@@ -30,26 +30,26 @@ _KEPT = entries.Kept()
 class Driver:
     """Nothing leaves before all that led to it is in the journal."""
 
-    def __init__(self, engine: Engine, dialogue: DurableState, page: ConversationLog | None) -> None:
-        self.engine, self.dialogue, self.page = engine, dialogue, page
+    def __init__(self, engine: Engine, durable: DurableState, log: ConversationLog | None) -> None:
+        self.engine, self.durable, self.log = engine, durable, log
         self.status: Status = "open"
         self.reason: str | None = None
         self.opener: Term | None = None
-        self.under_way = 0  # jobs, overdue ones included
-        self.busy: Job | None = None  # the one for the standing order
+        self.jobs_in_flight = 0  # jobs, overdue ones included
+        self.current_job: Job | None = None  # the one for the standing order
         self._timer: asyncio.TimerHandle | None = None
         self._polled: dict[Term, Literal["asking", "silent"]] = {}
-        self._watchers: list[asyncio.Future[None]] = []
+        self._waiters: list[asyncio.Future[None]] = []
 
     def __repr__(self) -> str:
-        return f"<Conversation {self.dialogue.state.id}: {self.status}>"
+        return f"<Conversation {self.durable.state.id}: {self.status}>"
 
     def record(self, entry: Entry) -> None:
         engine = self.engine
         time = engine.clock()
-        commands = self.dialogue.apply(entry, time)
-        if self.page:
-            self.page.append(time, entry)
+        commands = self.durable.apply(entry, time)
+        if self.log:
+            self.log.append(time, entry)
         elif engine.on_entry:
             engine.on_entry(time, entry)
         if self._timer and commands and isinstance(commands[-1], core.Order):
@@ -63,8 +63,8 @@ class Driver:
         self.advance()
 
     def resume(self) -> None:
-        for job in list(self.dialogue.overdue.values()):
-            self._launch(job)
+        for job in list(self.durable.overdue.values()):
+            self._spawn_job(job)
         self.advance()
 
     def suspend(self) -> None:
@@ -74,34 +74,34 @@ class Driver:
 
     async def changed(self, seconds: float | None = None) -> None:
         loop = asyncio.get_running_loop()
-        self._watchers.append(watcher := loop.create_future())
+        self._waiters.append(waiter := loop.create_future())
         timer = None if seconds is None else loop.call_later(seconds, self.wake)
         try:
-            await watcher
+            await waiter
         finally:
             if timer:
                 timer.cancel()
 
     def wake(self) -> None:
-        while self._watchers:
-            if not (watcher := self._watchers.pop()).done():
-                watcher.set_result(None)
+        while self._waiters:
+            if not (waiter := self._waiters.pop()).done():
+                waiter.set_result(None)
 
     def advance(self) -> None:
         """Does all that can be done at once, and starts what takes time."""
-        while self.status == "open" and not (self.busy and not self.dialogue.finished):
-            order = self.dialogue.state.order
+        while self.status == "open" and not (self.current_job and not self.durable.finished):
+            order = self.durable.state.order
             if isinstance(order, Finish):
                 self._stop("completed" if order.reason is None else "broken", order.reason)
             elif isinstance(order, Wait):
-                if not self._wait():
+                if not self._try_to_end_wait():
                     break
             else:
                 self._start(order)
         self.wake()
 
     def _stop(self, status: Status, reason: str | None) -> None:
-        self.status, self.reason = status, reason and self.dialogue.state.role.mask.scrub(reason)
+        self.status, self.reason = status, reason and self.durable.state.role.mask.scrub(reason)
         self._cancel_timer()
         if self.reason and (status == "stalled" or status == "in_doubt"):
             self.record(entries.Halted(status, self.reason))
@@ -114,29 +114,29 @@ class Driver:
             self._timer = None
 
     def _start(self, order: Send | core.Perform) -> None:
-        engine, position = self.engine, self.dialogue.state.position
+        engine, position = self.engine, self.durable.state.position
         receiver = position.term.args[1] if isinstance(order, Send) else None
-        if engine.reaches(receiver) if receiver is not None else position.term.name in engine.world.actions:
-            self.busy = self.dialogue.job()
-            self._launch(self.busy)
-        elif receiver is not None and (receiver in self.dialogue.credentials or receiver in engine.callers):
+        if engine.reaches(receiver) if receiver is not None else position.term.name in engine.effects.actions:
+            self.current_job = self.durable.job()
+            self._spawn_job(self.current_job)
+        elif receiver is not None and (receiver in self.durable.credentials or receiver in engine.callers):
             self.record(_KEPT)
-        elif engine.stand_in and position.kind == "sense":
-            self._ask_stand_in()
-        elif engine.stand_in:
+        elif engine.simulated_peer and position.kind == "sense":
+            self._ask_simulated_peer()
+        elif engine.simulated_peer:
             self.record(Done())
         elif receiver is not None:
             self._stop("stalled", f"the receiver of {show(position.act.term)} has no address")
         else:
             self._stop("stalled", f"no function is bound to {show(position.act.term)}")
 
-    def _ask_stand_in(self) -> None:
-        assert self.engine.stand_in
-        state = self.dialogue.state
+    def _ask_simulated_peer(self) -> None:
+        assert self.engine.simulated_peer
+        state = self.durable.state
         try:
-            picked = self.engine.stand_in.pick(state.role, state.position)
-        except NoMoreReplies as silence:
-            self._stop("waiting" if self.engine.detach else "stalled", str(silence))
+            picked = self.engine.simulated_peer.pick(state.role, state.position)
+        except NoMoreReplies as error:
+            self._stop("waiting" if self.engine.detach else "stalled", str(error))
             return
         if state.position.kind == "sense":
             self.record(Done(picked))
@@ -147,25 +147,30 @@ class Driver:
         else:
             self.record(Failed(state.role.unexpected(state.position, picked)))
 
-    def _wait(self) -> bool:
+    def _try_to_end_wait(self) -> bool:
         """True if that ended the wait."""
-        engine, state, deadline = self.engine, self.dialogue.state, self.dialogue.deadline
-        routed = [peer for peer in self._heard() if engine.reaches(peer)] if engine.world.peers else []
-        if engine.stand_in and not routed and (state.position.senders or not engine.world.peers):
-            self._ask_stand_in()
+        engine, state, deadline = self.engine, self.durable.state, self.durable.deadline
+        reachable = [peer for peer in self._awaited_peers() if engine.reaches(peer)] if engine.effects.peers else []
+        if engine.simulated_peer and not reachable and (state.position.senders or not engine.effects.peers):
+            self._ask_simulated_peer()
             return True
         if deadline is not None and deadline <= engine.clock():
             self.record(TimedOut())
             return True
-        if deadline is None and routed and len(routed) == len(state.position.senders) and all(map(self._ended, routed)):
+        if (
+            deadline is None
+            and reachable
+            and len(reachable) == len(state.position.senders)
+            and all(map(self._has_ended, reachable))
+        ):
             self.record(Failed(f"the other side has no more to say, but {state.role.expectation(state.position)}"))
             return True
-        for peer in routed:
-            if peer not in self._polled and self._can_be_asked(peer):
+        for peer in reachable:
+            if peer not in self._polled and self._can_be_polled(peer):
                 self._polled[peer] = "asking"
                 engine.spawn(self._poll(peer))
-        coming = any(self._polled.get(peer) == "asking" for peer in routed)
-        if not coming and (engine.detach or not (engine.listening or self.under_way or deadline is not None)):
+        coming = any(self._polled.get(peer) == "asking" for peer in reachable)
+        if not coming and (engine.detach or not (engine.listening or self.jobs_in_flight or deadline is not None)):
             self._stop("waiting", state.role.expectation(state.position))
         elif deadline is not None and not self._timer:
             self._timer = engine.later(deadline - engine.clock(), self._time_out, state.order)
@@ -173,43 +178,43 @@ class Driver:
 
     def _time_out(self, order: Wait) -> None:
         self._timer = None
-        if self.status == "open" and self.dialogue.state.order is order:
+        if self.status == "open" and self.durable.state.order is order:
             self.record(TimedOut())
             self.advance()
 
-    def _heard(self) -> list[Term]:
-        state = self.dialogue.state
+    def _awaited_peers(self) -> list[Term]:
+        state = self.durable.state
         known = [sender for sender in state.position.senders if sender is not None]
         # In a fixed order, since Temporal replays this.
         return sorted({*known, *(state.channels if None in state.position.senders else ())}, key=show)
 
-    def _ended(self, peer: Term) -> bool:
-        answer = self.dialogue.answers.get(peer)
-        anyone = None in self.dialogue.state.position.senders and self.engine.listening
-        return answer is not None and answer.standing == "ended" and not self.under_way and not anyone
+    def _has_ended(self, peer: Term) -> bool:
+        answer = self.durable.answers.get(peer)
+        anyone = None in self.durable.state.position.senders and self.engine.listening
+        return answer is not None and answer.standing == "ended" and not self.jobs_in_flight and not anyone
 
-    def _can_be_asked(self, peer: Term) -> bool:
-        if peer in self.dialogue.answers:
-            return self.dialogue.answers[peer].standing == "open"
-        return peer not in self.dialogue.state.channels and peer not in self.dialogue.credentials
+    def _can_be_polled(self, peer: Term) -> bool:
+        if peer in self.durable.answers:
+            return self.durable.answers[peer].standing == "open"
+        return peer not in self.durable.state.channels and peer not in self.durable.credentials
 
     async def _poll(self, peer: Term) -> None:
-        engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
-        silent, asking = False, f"asking {dialogue.state.role.mask.agent(peer)} for its messages"
-        while self.status == "open" and dialogue.state.position.listens_to(peer) and not silent:
+        engine, durable, pauses = self.engine, self.durable, _backoff()
+        silent, asking = False, f"asking {durable.state.role.mask.agent(peer)} for its messages"
+        while self.status == "open" and durable.state.position.listens_to(peer) and not silent:
             await engine.synced()
             asked = engine.clock()
-            result = await engine.world.attempt(dialogue.poll(peer, 0 if engine.detach else limits.HOLD))
+            result = await engine.effects.attempt(durable.poll(peer, 0 if engine.detach else limits.HOLD))
             if isinstance(result, Receipt):
-                if result.standing != "open" or not all(map(dialogue.state.has_seen, result.messages)):
-                    self._take(peer, None, result)
+                if result.standing != "open" or not all(map(durable.state.has_seen, result.messages)):
+                    self._record_receipt(peer, None, result)
                     break
-                period = min(max((asked - dialogue.since) / 10, 0.05), engine.rarest_poll)
+                period = min(max((asked - durable.since) / 10, 0.05), engine.max_poll_interval)
                 await asyncio.sleep(0 if engine.detach else asked + period - engine.clock())
             elif result.kind == "failed":
-                self._give_up(result, asking)
-            elif result.kind == "blocked" and dialogue.deadline is None and not engine.listening:
-                self._stop("stalled", self._told(result, asking))
+                self._break_off(result, asking)
+            elif result.kind == "blocked" and durable.deadline is None and not engine.listening:
+                self._stop("stalled", self._describe(result, asking))
             elif not engine.detach:
                 await asyncio.sleep(max(next(pauses), result.retry_after))
             silent = engine.detach
@@ -219,111 +224,113 @@ class Driver:
             del self._polled[peer]
         self.advance()
 
-    def _take(self, peer: Term, answered: str | None, receipt: Receipt) -> None:
+    def _record_receipt(self, peer: Term, answered: str | None, receipt: Receipt) -> None:
         assert isinstance(peer, Struct)
         self.record(entries.Answered(peer, answered, receipt.standing, receipt.memo))
         for message in receipt.messages:
-            if not self.dialogue.state.has_seen(message):
+            if not self.durable.state.has_seen(message):
                 self.record(Arrived(message))
 
-    def _launch(self, job: Job) -> None:
-        self.under_way += 1
-        self.engine.spawn(self._carry_out(job))
+    def _spawn_job(self, job: Job) -> None:
+        self.jobs_in_flight += 1
+        self.engine.spawn(self._run_job(job))
 
-    async def _carry_out(self, job: Job) -> None:
+    async def _run_job(self, job: Job) -> None:
         """Tries until the job is done or must not be tried again. The plan may have gone on by then."""
-        engine, dialogue, pauses = self.engine, self.dialogue, _pauses()
-        repeatable, give_up_at = await engine.world.repeatable(job), engine.clock() + engine.patience
+        engine, durable, pauses = self.engine, self.durable, _backoff()
+        repeatable, give_up_at = await engine.effects.repeatable(job), engine.clock() + engine.patience
 
         async def before_attempt() -> bool:
-            if dialogue.broken:
+            if durable.broken:
                 return False
-            if job is self.busy:
-                self._begin(job)
+            if job is self.current_job:
+                self._record_attempt(job)
             await engine.synced()
             return True
 
         def pause_after(failure: Failure, may_have_arrived: bool) -> float | None:
-            if job is self.busy and not may_have_arrived:
+            if job is self.current_job and not may_have_arrived:
                 self._cancel_timer()
                 self.record(entries.Missed())
             pause = max(next(pauses), failure.retry_after)
-            plan_has_timer = job is self.busy and self._timer is not None  # then its `after` says when to give up
+            plan_has_timer = (
+                job is self.current_job and self._timer is not None
+            )  # then its `after` says when to give up
             return pause if plan_has_timer or engine.clock() + pause <= give_up_at else None
 
         delivery = await retry.deliver(
-            engine.world,
+            engine.effects,
             job,
             repeatable=repeatable,
-            may_have_arrived=dialogue.began or job is not self.busy,
+            may_have_arrived=durable.began or job is not self.current_job,
             before_attempt=before_attempt,
             pause_after=pause_after,
         )
-        self.under_way -= 1
-        self._land(job, delivery.result, delivery.in_doubt)
+        self.jobs_in_flight -= 1
+        self._job_ended(job, delivery.result, delivery.in_doubt)
         self.advance()
 
-    def _begin(self, job: Job) -> None:
-        if not self.dialogue.began:
+    def _record_attempt(self, job: Job) -> None:
+        if not self.durable.began:
             self.record(entries.Began())
         if job.kind == "send" and not self._timer:
             # A peer that answers in its response keeps the request open, so the plan's `after` runs from now.
-            then = core.step(self.dialogue.state, Done())[0]
+            then = core.step(self.durable.state, Done())[0]
             if (
                 isinstance(then.order, Wait)
                 and then.order.seconds
                 and then.position.listens_to(job.message.term.args[1])
             ):
-                self._timer = self.engine.later(min(then.order.seconds, limits.LONGEST_WAIT), self._overdue, job)
+                self._timer = self.engine.later(min(then.order.seconds, limits.LONGEST_WAIT), self._mark_overdue, job)
 
-    def _overdue(self, job: Job) -> None:
+    def _mark_overdue(self, job: Job) -> None:
         self._timer = None
-        if job is self.busy and self.status == "open":
-            self.busy = None
+        if job is self.current_job and self.status == "open":
+            self.current_job = None
             self.record(entries.Overdue())
-            if self.dialogue.deadline is not None:
+            if self.durable.deadline is not None:
                 self.record(TimedOut())
             self.advance()
 
-    def _land(self, job: Job, result: Receipt | Failure, in_doubt: bool) -> None:
-        current = job is self.busy and not self.dialogue.finished
-        if job is self.busy:
-            self.busy = None
+    def _job_ended(self, job: Job, result: Receipt | Failure, in_doubt: bool) -> None:
+        current = job is self.current_job and not self.durable.finished
+        if job is self.current_job:
+            self.current_job = None
         if isinstance(result, Failure):
-            state = self.dialogue.state
+            state = self.durable.state
             what = show(state.position.act.term) if current else state.role.mask.message(job.message.term)
             if not current:
-                self.engine.warn(self, self._told(result, what))
+                self.engine.warn(self, self._describe(result, what))
             elif result.kind == "failed":
-                self._give_up(result, what)
+                self._break_off(result, what)
             elif in_doubt:
-                self._stop("in_doubt", f"{self._told(result, what)}; {retry.NOT_REPEATED}")
+                self._stop("in_doubt", f"{self._describe(result, what)}; {retry.NOT_REPEATED}")
             else:
-                self._stop("stalled", self._told(result, what))
+                self._stop("stalled", self._describe(result, what))
         elif job.kind == "send":
             if current:
                 self.record(Done())
-            self._take(job.message.term.args[1], job.message.id, result)
+            self._record_receipt(job.message.term.args[1], job.message.id, result)
         elif current:
-            self._sensed(result)
+            self._record_sensed(result)
 
-    def _sensed(self, receipt: Receipt) -> None:
-        position = self.dialogue.state.position
+    def _record_sensed(self, receipt: Receipt) -> None:
+        position = self.durable.state.position
         try:
             self.record(Done(receipt.value and term_python.outcome_of(position.act.outcomes, receipt.value.args[0])))
         except Malformed as problem:
-            self.record(Failed(f"{self.dialogue.state.role.expectation(position)}, so {problem}"))
+            self.record(Failed(f"{self.durable.state.role.expectation(position)}, so {problem}"))
 
-    def _give_up(self, trouble: Failure, what: str) -> None:
-        self.record(Failed(self._told(trouble, what)))
+    def _break_off(self, failure: Failure, what: str) -> None:
+        self.record(Failed(self._describe(failure, what)))
         self.advance()
 
-    def _told(self, trouble: Failure, what: str) -> str:
-        mask = self.dialogue.state.role.mask
-        return mask.scrub(f"{what}: {trouble.reason}{mask.remark(trouble.remark)}")
+    def _describe(self, failure: Failure, what: str) -> str:
+        mask = self.durable.state.role.mask
+        return mask.scrub(f"{what}: {failure.reason}{mask.remark(failure.remark)}")
 
 
-def _pauses() -> Iterator[float]:
+def _backoff() -> Iterator[float]:
     pause = 0.05
     while True:
         yield pause

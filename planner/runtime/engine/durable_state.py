@@ -36,7 +36,7 @@ class DurableState:
         self.answers: dict[Term, entries.Answered] = {}
         self.overdue: dict[str | None, Job] = {}
         self.refused: dict[Term, Message] = {}  # of each peer, its last message if that was unexpected
-        self._note(commands, time)
+        self._apply_commands(commands, time)
 
     def apply(self, entry: Entry, time: float) -> Sequence[Command]:
         order = self.state.order
@@ -52,13 +52,13 @@ class DurableState:
             self.overdue[order.message.id] = self.job()
             entry = _DONE
         elif not isinstance(entry, core.Event):
-            self._remember(entry)
+            self._apply_engine_entry(entry)
             return ()
         self.state, commands = core.step(self.state, entry)
-        self._note(commands, time)
+        self._apply_commands(commands, time)
         return commands
 
-    def _remember(self, entry: Entry) -> None:
+    def _apply_engine_entry(self, entry: Entry) -> None:
         if isinstance(entry, entries.Began | entries.Missed):
             self.began = isinstance(entry, entries.Began)
         elif isinstance(entry, entries.Admitted):
@@ -67,7 +67,7 @@ class DurableState:
             self.answers[entry.peer] = entry
             self.overdue.pop(entry.id, None)
 
-    def _note(self, commands: Sequence[Command], time: float) -> None:
+    def _apply_commands(self, commands: Sequence[Command], time: float) -> None:
         for command in commands:
             if isinstance(command, Happened):
                 if self.trace is not None:

@@ -24,7 +24,7 @@ from planner.runtime.journal import entries
 if TYPE_CHECKING:
     from planner.runtime.journal.store import ConversationLog, Journal
 
-_GRACE = 2  # seconds that an ended conversation waits for its overdue messages
+_GRACE_SECONDS = 2  # seconds that an ended conversation waits for its overdue messages
 
 
 @dataclass(eq=False, repr=False)
@@ -33,15 +33,15 @@ class Engine:
     left in the journal as soon as it has to wait. `callers` fetch their messages, so they need no address.
     """
 
-    world: Effects
+    effects: Effects
     journal: Journal | None = None
-    stand_in: SimulatedPeer | None = None
+    simulated_peer: SimulatedPeer | None = None
     observer: Callable[[Driver, Command], None] | None = None
     on_entry: Callable[[float, entries.Entry], None] | None = None  # in place of a journal
     on_stop: Callable[[Driver], None] | None = None
     warn: Callable[[Driver, str], None] = lambda driver, text: None
     clock: Callable[[], float] = field(default_factory=lambda: time.time)
-    rarest_poll: float = limits.HOLD  # seconds from one poll to the next, once a wait has grown long
+    max_poll_interval: float = limits.HOLD  # seconds from one poll to the next, once a wait has grown long
     patience: float = limits.PATIENCE
     listening: bool = False
     detach: bool = False
@@ -57,46 +57,46 @@ class Engine:
     ) -> Driver:
         """The conversation does not move until it is advanced. One that has an `opener` is served."""
         opened, now = entries.Opened(seed or secrets.token_hex(16), served=opener is not None), self.clock()
-        page = self.journal.new_log(role, conversation, opened.served, now) if self.journal else None
-        if page:
-            page.append(now, opened)
-        return self._hold(DurableState(role, conversation, opened, now, traced=opener is None), page, opener)
+        log = self.journal.new_log(role, conversation, opened.served, now) if self.journal else None
+        if log:
+            log.append(now, opened)
+        return self._register(DurableState(role, conversation, opened, now, traced=opener is None), log, opener)
 
     def restore(
         self,
         role: PlanRunner,
         conversation: str,
         past: Sequence[entries.Timed],
-        page: ConversationLog | None = None,
+        log: ConversationLog | None = None,
         traced: bool = False,
     ) -> Driver:
-        dialogue = replay(role, conversation, past, traced)
-        return self._hold(dialogue, page, next(iter(dialogue.credentials), None))
+        durable = replay(role, conversation, past, traced)
+        return self._register(durable, log, next(iter(durable.credentials), None))
 
-    def _hold(self, dialogue: DurableState, page: ConversationLog | None, opener: Term | None) -> Driver:
-        driver = Driver(self, dialogue, page)
+    def _register(self, durable: DurableState, log: ConversationLog | None, opener: Term | None) -> Driver:
+        driver = Driver(self, durable, log)
         driver.opener = opener
         self.reopen(driver)
         return driver
 
     def reopen(self, driver: Driver) -> None:
-        if driver.dialogue.state.id not in self.open:
-            self.open[driver.dialogue.state.id] = driver
+        if driver.durable.state.id not in self.open:
+            self.open[driver.durable.state.id] = driver
             self.opened_by[driver.opener] += 1
             driver.status, driver.reason = "open", None
 
     def stopped(self, driver: Driver) -> None:
-        del self.open[driver.dialogue.state.id]
+        del self.open[driver.durable.state.id]
         self.opened_by[driver.opener] -= 1
         if not self.opened_by[driver.opener]:
             del self.opened_by[driver.opener]
-        if driver.page:
-            driver.page.mark("open" if driver.status == "waiting" else driver.status)
+        if driver.log:
+            driver.log.mark("open" if driver.status == "waiting" else driver.status)
         if self.on_stop:
             self.on_stop(driver)
 
     def reaches(self, peer: Term) -> bool:
-        return bool(self.world.peers) and isinstance(peer, Struct) and show(peer) in self.world.peers
+        return bool(self.effects.peers) and isinstance(peer, Struct) and show(peer) in self.effects.peers
 
     async def synced(self) -> None:
         if self.failure:
@@ -107,7 +107,7 @@ class Engine:
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.get_running_loop().create_task(work)
         self._tasks[task] = None
-        task.add_done_callback(self._reap)
+        task.add_done_callback(self._task_done)
 
     def later(self, seconds: float, callback: Callable[[Any], None], argument: object) -> asyncio.TimerHandle:
         return asyncio.get_running_loop().call_later(seconds, self._guarded, callback, argument)
@@ -118,7 +118,7 @@ class Engine:
         except Exception as error:
             self.fail(error)
 
-    def _reap(self, task: asyncio.Task[None]) -> None:
+    def _task_done(self, task: asyncio.Task[None]) -> None:
         del self._tasks[task]
         if not task.cancelled() and (error := task.exception()):
             self.fail(error)
@@ -134,15 +134,15 @@ class Engine:
         await self._failed.wait()
         await self.synced()
 
-    async def settle(self, driver: Driver) -> None:
+    async def until_stopped(self, driver: Driver) -> None:
         """Returns when the conversation has stopped, and that is in the journal."""
         while driver.status == "open" and not self.failure:
             await driver.changed()
-        until = self.clock() + _GRACE
-        while driver.under_way and not self.failure and self.clock() < until:
+        until = self.clock() + _GRACE_SECONDS
+        while driver.jobs_in_flight and not self.failure and self.clock() < until:
             await driver.changed(max(until - self.clock(), 0.01))
-        for job in driver.dialogue.overdue.values():
-            message = driver.dialogue.state.role.mask.message(job.message.term)
+        for job in driver.durable.overdue.values():
+            message = driver.durable.state.role.mask.message(job.message.term)
             self.warn(driver, f"{message} was never acknowledged; it may or may not have arrived")
         await self.synced()
 
@@ -154,13 +154,13 @@ class Engine:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await self.world.close()
+        await self.effects.close()
 
 
 def replay(role: PlanRunner, conversation: str, past: Sequence[entries.Timed], traced: bool) -> DurableState:
     (started, opened), *rest = past
     assert isinstance(opened, entries.Opened)
-    dialogue = DurableState(role, conversation, opened, started, traced)
+    durable = DurableState(role, conversation, opened, started, traced)
     for when, entry in rest:
-        dialogue.apply(entry, when)
-    return dialogue
+        durable.apply(entry, when)
+    return durable

@@ -23,55 +23,55 @@ class Resolution:
     abandon: bool = False
 
 
-def apply_resolution(driver: Driver, ruling: Resolution) -> None:
+def apply_resolution(driver: Driver, resolution: Resolution) -> None:
     """Records all of it or none."""
-    dialogue, replies = driver.dialogue, list(ruling.replies)
-    if ruling.in_doubt and (driver.busy or not dialogue.began):
-        raise DylogError(f"nothing is in doubt in conversation {dialogue.state.id}")
-    ruled: list[Entry] = []
-    if ruling.abandon:
-        ruled = [Failed("it was abandoned")]
-    elif ruling.in_doubt == "again":
-        ruled = [entries.Missed()]
-    elif ruling.in_doubt == "done":
-        ruled = _done(dialogue, replies)
-    elif dialogue.deadline is not None and dialogue.deadline <= driver.engine.clock():
-        ruled = [TimedOut()]
-    ruled += map(Arrived, replies)
-    _rehearse(dialogue, ruled)
-    for entry in ruled:
+    durable, replies = driver.durable, list(resolution.replies)
+    if resolution.in_doubt and (driver.current_job or not durable.began):
+        raise DylogError(f"nothing is in doubt in conversation {durable.state.id}")
+    new_entries: list[Entry] = []
+    if resolution.abandon:
+        new_entries = [Failed("it was abandoned")]
+    elif resolution.in_doubt == "again":
+        new_entries = [entries.Missed()]
+    elif resolution.in_doubt == "done":
+        new_entries = _entries_for_done(durable, replies)
+    elif durable.deadline is not None and durable.deadline <= driver.engine.clock():
+        new_entries = [TimedOut()]
+    new_entries += map(Arrived, replies)
+    _dry_run(durable, new_entries)
+    for entry in new_entries:
         driver.record(entry)
 
 
-def _done(dialogue: DurableState, replies: list[Message]) -> list[Entry]:
+def _entries_for_done(durable: DurableState, replies: list[Message]) -> list[Entry]:
     """Takes a sensor's outcome from the front of `replies`."""
-    role, position, order = dialogue.state.role, dialogue.state.position, dialogue.state.order
+    role, position, order = durable.state.role, durable.state.position, durable.state.order
     if position.kind == "sense":
         if not (replies and role.move(position, replies[0].term)):
             raise DylogError(Diagnostic(role.expectation(position), hint="give its outcome with --reply"))
         return [Done(replies.pop(0).term)]
-    if isinstance(order, Send) and (earlier := dialogue.answers.get(order.message.term.args[1])):
+    if isinstance(order, Send) and (earlier := durable.answers.get(order.message.term.args[1])):
         return [Done(), entries.Answered(earlier.peer, None, None, earlier.memo)]  # its reply may yet be brought
     return [Done()]
 
 
-def _rehearse(dialogue: DurableState, ruled: list[Entry]) -> None:
-    dialogue = copy(dialogue)
-    role = dialogue.state.role
-    for event in [entry for entry in ruled if isinstance(entry, core.Event)]:
-        if isinstance(event, Arrived) and not _is_for(dialogue, event.message):
+def _dry_run(durable: DurableState, new_entries: list[Entry]) -> None:
+    durable = copy(durable)
+    role = durable.state.role
+    for event in [entry for entry in new_entries if isinstance(entry, core.Event)]:
+        if isinstance(event, Arrived) and not _can_receive(durable, event.message):
             raise DylogError(f"{role.mask.message(event.message.term)} is not a message that the plan can receive")
-        dialogue.state, commands = core.step(dialogue.state, event)
+        durable.state, commands = core.step(durable.state, event)
         for command in commands:
             if isinstance(command, SetAside) and command.why in ("unexpected", "dropped"):
-                problem = command.reason or role.unexpected(dialogue.state.position, command.message.term)
+                problem = command.reason or role.unexpected(durable.state.position, command.message.term)
                 raise DylogError(
                     Diagnostic(problem, hint="nothing was recorded; --abandon breaks the conversation off")
                 )
 
 
-def _is_for(dialogue: DurableState, message: Message) -> bool:
-    role, term = dialogue.state.role, message.term
+def _can_receive(durable: DurableState, message: Message) -> bool:
+    role, term = durable.state.role, message.term
     if term.key not in role.plan.theory.messages or term.args[1] is not role.agent or term.args[0] is role.agent:
         return False
-    return term.args[0] in dialogue.credentials or dialogue.admits(term.args[0], "")
+    return term.args[0] in durable.credentials or durable.admits(term.args[0], "")

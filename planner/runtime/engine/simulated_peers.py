@@ -16,7 +16,7 @@ from planner.model.semantics.unification import members
 from planner.runtime.core.plan_runner import PlanRunner, Position
 from planner.runtime.wire import term_json, term_python
 
-_MOST_PICKS = 10_000
+_MAX_PICKS = 10_000
 
 
 class NoMoreReplies(Exception):
@@ -60,7 +60,7 @@ class ScriptedPeer:
                 if words:
                     yield read_reply(role, line[: words[-1].end])
             except DylogError as error:
-                raise DylogError(_placed(error.diagnostics[0], source, start, number, bool(role.inputs))) from None
+                raise DylogError(_located(error.diagnostics[0], source, start, number, bool(role.inputs))) from None
 
     def pick(self, role: PlanRunner, position: Position) -> Struct:
         is_pause = position.kind == "wait" and not position.senders
@@ -72,7 +72,7 @@ class ScriptedPeer:
         return position.timer if position.timer and reply is Struct("after") else reply
 
 
-def _placed(problem: Diagnostic, source: Source, start: int, number: int, secret: bool) -> Diagnostic:
+def _located(problem: Diagnostic, source: Source, start: int, number: int, secret: bool) -> Diagnostic:
     if secret:
         hint = "write one ground term a line; this one is not shown, as it may hold an input's value"
         return Diagnostic(f"line {number} of {source.name} is not a message or a sensed literal", hint=hint)
@@ -88,8 +88,8 @@ class RandomPeer:
 
     def pick(self, role: PlanRunner, position: Position) -> Struct:
         self._picks += 1
-        if self._picks > _MOST_PICKS:
-            raise NoMoreReplies(f"the simulation has not come to an end after {_MOST_PICKS:,} replies")
+        if self._picks > _MAX_PICKS:
+            raise NoMoreReplies(f"the simulation has not come to an end after {_MAX_PICKS:,} replies")
         for _ in range(200):
             if role.move(position, picked := self.invent(position.expected())):
                 return picked

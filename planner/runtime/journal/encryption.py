@@ -15,32 +15,32 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
 from planner.model.diagnostics import Diagnostic, DylogError
 
-_NONCE = 12
+_NONCE_BYTES = 12
 
 
-class Unreadable(Exception):
+class DecryptionFailed(Exception):
     """Sealed with another key, or changed since."""
 
 
 class Key:
     def __init__(self, secret: bytes) -> None:
         self._cipher = AESGCMSIV(hmac.digest(secret, b"seal", "sha256"))
-        self._naming = hmac.digest(secret, b"name", "sha256")
+        self._digest_key = hmac.digest(secret, b"name", "sha256")
 
-    def seal(self, data: bytes, place: bytes) -> bytes:
-        """What is sealed for one `place` cannot be passed off as belonging to another."""
-        nonce = os.urandom(_NONCE)
-        return nonce + self._cipher.encrypt(nonce, data, place)
+    def encrypt(self, data: bytes, associated_data: bytes) -> bytes:
+        """What is sealed for one `associated_data` cannot be passed off as belonging to another."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, data, associated_data)
 
-    def unseal(self, sealed: bytes, place: bytes) -> bytes:
+    def decrypt(self, ciphertext: bytes, associated_data: bytes) -> bytes:
         try:
-            return self._cipher.decrypt(sealed[:_NONCE], sealed[_NONCE:], place)
+            return self._cipher.decrypt(ciphertext[:_NONCE_BYTES], ciphertext[_NONCE_BYTES:], associated_data)
         except (InvalidTag, ValueError, TypeError):
-            raise Unreadable from None
+            raise DecryptionFailed from None
 
-    def name(self, data: bytes) -> str:
+    def digest(self, data: bytes) -> str:
         """A digest that cannot be used to test guesses at the data."""
-        return hmac.digest(self._naming, data, "sha256").hex()[:32]
+        return hmac.digest(self._digest_key, data, "sha256").hex()[:32]
 
 
 def key_file() -> Path:

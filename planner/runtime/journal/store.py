@@ -68,11 +68,11 @@ class ConversationLog:
 
     def append(self, time: float, entry: entries.Entry) -> None:
         self.pending.append((time, entry))
-        self.journal.touch(self)
+        self.journal.schedule_write(self)
 
     def mark(self, status: str) -> None:
         self.status = status
-        self.journal.touch(self)
+        self.journal.schedule_write(self)
 
 
 def default_path() -> Path:
@@ -88,7 +88,7 @@ class Journal:
         self._owner = secrets.token_hex(8)
         self._lock: filelock.BaseFileLock | None = None
         self._names: dict[PlanRunner, tuple[str, str]] = {}
-        self._touched: dict[ConversationLog, None] = {}
+        self._dirty: dict[ConversationLog, None] = {}
         self._waiters: list[asyncio.Future[None]] = []
         self._failure: Exception | None = None
         if not create and not self.path.exists():
@@ -118,10 +118,10 @@ class Journal:
                 header = [f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {VERSION}"]
                 for statement in [*_SCHEMA.split(";"), *header]:
                     db.execute(statement)
-                db.execute("INSERT INTO keys VALUES (?)", [self._key.seal(b"", b"key")])
+                db.execute("INSERT INTO keys VALUES (?)", [self._key.encrypt(b"", b"key")])
             try:
-                self._key.unseal(db.execute("SELECT proof FROM keys").fetchone()[0], b"key")
-            except encryption.Unreadable:
+                self._key.decrypt(db.execute("SELECT proof FROM keys").fetchone()[0], b"key")
+            except encryption.DecryptionFailed:
                 hint = f"the key comes from DYLOG_KEY, or else from `{encryption.key_file()}`"
                 raise DylogError(Diagnostic(f"`{self.path}` was written with another key", hint=hint)) from None
         with suppress(sqlite3.OperationalError):  # another process is at it; either mode is safe
@@ -135,7 +135,7 @@ class Journal:
         except (sqlite3.Error, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else error
             raise JournalError(f"cannot use the journal `{self.path}`: {why}") from None
-        except (encryption.Unreadable, msgspec.DecodeError):
+        except (encryption.DecryptionFailed, msgspec.DecodeError):
             raise JournalError(f"the journal `{self.path}` is damaged: an entry has been changed or lost") from None
 
     @contextmanager
@@ -176,36 +176,36 @@ class Journal:
     def new_log(self, role: PlanRunner, conversation: str, served: bool, started: float) -> ConversationLog:
         if role not in self._names:
             with self._reporting():
-                self._names[role] = self._store(role), show(role.agent)
+                self._names[role] = self._pack_and_store(role), show(role.agent)
         name, agent = self._names[role]
         return ConversationLog(
             self, Row(0, conversation, agent, role.plan.query.name, name, served, started, "open"), 0
         )
 
-    def _store(self, role: PlanRunner) -> str:
+    def _pack_and_store(self, role: PlanRunner) -> str:
         stored = role_codec.pack(role, self.setup)
-        return self._keep(self._key.name(stored), stored)
+        return self._store_role(self._key.digest(stored), stored)
 
-    def _keep(self, name: str, stored: bytes) -> str:
+    def _store_role(self, name: str, stored: bytes) -> str:
         self._become_owner()
-        self._db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", [name, self._key.seal(stored, name.encode())])
+        self._db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", [name, self._key.encrypt(stored, name.encode())])
         return name
 
     def name_of(self, role: PlanRunner) -> str:
         return self.new_log(role, "", False, 0).row.role
 
-    def society_name(self, charter: bytes) -> str:
-        return _SOCIETY + self._key.name(charter)
+    def society_name(self, manifest: bytes) -> str:
+        return _SOCIETY + self._key.digest(manifest)
 
-    def new_society_log(self, charter: bytes, conversation: str, agents: str, started: float) -> ConversationLog:
+    def new_society_log(self, manifest: bytes, conversation: str, agents: str, started: float) -> ConversationLog:
         with self._reporting():
-            name = self._keep(self.society_name(charter), charter)
+            name = self._store_role(self.society_name(manifest), manifest)
         return ConversationLog(self, Row(0, conversation, "society", agents, name, False, started, "open"), 0)
 
     def stored(self, name: str) -> bytes:
         with self._reporting():
             found = self._db.execute("SELECT sealed FROM roles WHERE name = ?", [name]).fetchone()
-            return self._key.unseal(found[0] if found else b"", name.encode())
+            return self._key.decrypt(found[0] if found else b"", name.encode())
 
     def role(self, name: str) -> tuple[PlanRunner, Setup]:
         """Its plan has not been proved."""
@@ -214,14 +214,14 @@ class Journal:
         with self._reporting():
             return role_codec.unpack(self.stored(name))
 
-    def touch(self, page: ConversationLog) -> None:
+    def schedule_write(self, log: ConversationLog) -> None:
         # Everything that comes up in one turn of the event loop shares one write to disk.
-        if not self._touched:
+        if not self._dirty:
             asyncio.get_running_loop().call_soon(self._flush_quietly)
-        self._touched[page] = None
+        self._dirty[log] = None
 
     async def synced(self) -> None:
-        if self._touched and not self._failure:
+        if self._dirty and not self._failure:
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
             await waiter
         if self._failure:
@@ -232,11 +232,11 @@ class Journal:
             self.flush()
 
     def flush(self) -> None:
-        pages, waiters, self._touched, self._waiters = list(self._touched), self._waiters, {}, []
+        logs, waiters, self._dirty, self._waiters = list(self._dirty), self._waiters, {}, []
         try:
-            if not self._failure and (pages or self._db.in_transaction):
+            if not self._failure and (logs or self._db.in_transaction):
                 with self._reporting():
-                    self._write(pages)
+                    self._write(logs)
         except Exception as error:
             self._failure = error
             raise
@@ -245,23 +245,25 @@ class Journal:
                 if not waiter.done():
                     waiter.set_result(None)
 
-    def _write(self, pages: list[ConversationLog]) -> None:
+    def _write(self, logs: list[ConversationLog]) -> None:
         with self._transaction() as db:
-            for page in pages:
-                if not page.number:
-                    values = (*page.row[1:-1], page.status or "open", self._owner)
-                    page.number = (
+            for log in logs:
+                if not log.number:
+                    values = (*log.row[1:-1], log.status or "open", self._owner)
+                    log.number = (
                         db.execute("INSERT INTO conversations VALUES (NULL,?,?,?,?,?,?,?,?)", values).lastrowid or 0
                     )
-                elif page.status:
-                    db.execute("UPDATE conversations SET status = ? WHERE number = ?", [page.status, page.number])
-                page.status = None
-            db.executemany("INSERT INTO entries VALUES (?,?,?)", [self._sealed(page) for page in pages if page.pending])
+                elif log.status:
+                    db.execute("UPDATE conversations SET status = ? WHERE number = ?", [log.status, log.number])
+                log.status = None
+            db.executemany(
+                "INSERT INTO entries VALUES (?,?,?)", [self._encrypt_pending(log) for log in logs if log.pending]
+            )
 
-    def _sealed(self, page: ConversationLog) -> tuple[int, int, bytes]:
-        sealed = self._key.seal(entries.encode(page.pending), _place(page.row, page.parts))
-        page.pending, page.parts = [], page.parts + 1
-        return page.number, page.parts - 1, sealed
+    def _encrypt_pending(self, log: ConversationLog) -> tuple[int, int, bytes]:
+        ciphertext = self._key.encrypt(entries.encode(log.pending), _associated_data(log.row, log.parts))
+        log.pending, log.parts = [], log.parts + 1
+        return log.number, log.parts - 1, ciphertext
 
     def rows(self, conversation: str | None = None, unfinished: bool = False) -> list[Row]:
         where = "id = ?1" if conversation is not None else "?1 IS NULL"
@@ -284,7 +286,8 @@ class Journal:
         with self._reporting():
             parts = self._db.execute("SELECT sealed FROM entries WHERE conversation = ? ORDER BY part", [row.number])
             opened = [
-                self._key.unseal(sealed, _place(row, n)) for n, (sealed,) in enumerate(parts.fetchall() or [[b""]])
+                self._key.decrypt(ciphertext, _associated_data(row, n))
+                for n, (ciphertext,) in enumerate(parts.fetchall() or [[b""]])
             ]
             return ConversationLog(self, row, len(opened)), [
                 entry for part in opened for entry in entries.decode_entries(part)
@@ -323,11 +326,11 @@ class Journal:
             raise DylogError(f"another process is running conversation {conversation}")
         return rows[0]
 
-    def release(self, page: ConversationLog) -> None:
+    def release(self, log: ConversationLog) -> None:
         self.flush()
         with self._reporting():
-            self._db.execute("UPDATE conversations SET owner = NULL WHERE number = ?", [page.number])
+            self._db.execute("UPDATE conversations SET owner = NULL WHERE number = ?", [log.number])
 
 
-def _place(row: Row, part: int) -> bytes:
+def _associated_data(row: Row, part: int) -> bytes:
     return f"{part} {row.role} {row.agent} {row.id}".encode()

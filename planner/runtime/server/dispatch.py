@@ -48,16 +48,16 @@ class Dispatcher:
     def join(self, conversation: str, sender: Struct, credential: str, message: Message | None) -> Driver:
         driver = self.engine.open.get(conversation) or self.known.get(conversation) or self._find(conversation)
         driver = driver or self._open(conversation, sender, message)
-        dialogue = driver.dialogue
-        if driver.opener is not sender or dialogue.credentials:
-            if not dialogue.admits(sender, credential):
+        durable = driver.durable
+        if driver.opener is not sender or durable.credentials:
+            if not durable.admits(sender, credential):
                 raise _no_such_conversation()
-            if driver.status != "open" and not dialogue.finished:
+            if driver.status != "open" and not durable.finished:
                 raise Refusal(503, "the conversation is halted")
-        if sender not in dialogue.credentials:
+        if sender not in durable.credentials:
             driver.record(entries.Admitted(sender, credential))
-        if message and not dialogue.state.has_seen(message):
-            if not dialogue.state.has_room_for(message):
+        if message and not durable.state.has_seen(message):
+            if not durable.state.has_room_for(message):
                 raise Refusal(429, f"a conversation holds at most {limits.UNREAD} unread messages of one sender")
             driver.deliver(message)
         else:
@@ -74,18 +74,20 @@ class Dispatcher:
 class ServingDispatcher(Dispatcher):
     """For `serve`: plays a role for any number of callers. `prove` vets the plans that the journal holds."""
 
-    def __init__(self, engine: Engine, role: PlanRunner, prove: Callable[[PlanRunner], object], most_open: int) -> None:
+    def __init__(self, engine: Engine, role: PlanRunner, prove: Callable[[PlanRunner], object], max_open: int) -> None:
         super().__init__(engine, role.agent)
-        self._role, self._name, self._prove, self._most_open = role, show(role.agent), prove, most_open
+        self._role, self._name, self._prove, self._max_open = role, show(role.agent), prove, max_open
         self._roles = {engine.journal.name_of(role): role} if engine.journal else {}
         self._recent: deque[Driver] = deque()
-        self._report, engine.on_stop = engine.on_stop, self._stopped
+        self._on_stop, engine.on_stop = engine.on_stop, self._stopped
 
     def recover(self) -> list[DylogError]:
         """Takes up what an earlier server of this role left open, each under the plan that it began with."""
         journal, problems = self.engine.journal, []
         for row in (
-            journal.claim([row for row in journal.rows(unfinished=True) if self._is_mine(row)]) if journal else ()
+            journal.claim([row for row in journal.rows(unfinished=True) if self._is_for_this_role(row)])
+            if journal
+            else ()
         ):
             try:
                 self._restore(row)
@@ -93,7 +95,7 @@ class ServingDispatcher(Dispatcher):
                 problems.append(DylogError(f"conversation {row.id} was not taken up: {error.diagnostics[0].message}"))
         return problems
 
-    def _is_mine(self, row: Row) -> bool:
+    def _is_for_this_role(self, row: Row) -> bool:
         return row.served and (row.agent, row.query) == (self._name, self._role.plan.query.name)
 
     def _restore(self, row: Row) -> Driver:
@@ -103,8 +105,8 @@ class ServingDispatcher(Dispatcher):
             role = journal.role(row.role)[0]
             self._prove(role)
             self._roles[row.role] = role
-        page, past = journal.read(row)
-        driver = self.known[row.id] = self.engine.restore(self._roles[row.role], row.id, past, page)
+        log, past = journal.read(row)
+        driver = self.known[row.id] = self.engine.restore(self._roles[row.role], row.id, past, log)
         driver.resume()
         return driver
 
@@ -112,7 +114,7 @@ class ServingDispatcher(Dispatcher):
         journal = self.engine.journal
         if not journal or not (row := journal.reserve(conversation, self._name)):
             return None
-        if not self._is_mine(row):
+        if not self._is_for_this_role(row):
             raise _no_such_conversation()
         if row.status in ("stalled", "in_doubt") or not journal.claim([row]):
             raise Refusal(503, "the conversation is halted, or another process has it")
@@ -129,24 +131,24 @@ class ServingDispatcher(Dispatcher):
                 raise not_understood()
             if not first.listens_to(sender) and sender not in self._role.named_senders and first.senders:
                 raise not_understood()
-        if len(engine.open) >= self._most_open or engine.opened_by[sender] * 2 >= max(self._most_open, 2):
+        if len(engine.open) >= self._max_open or engine.opened_by[sender] * 2 >= max(self._max_open, 2):
             raise Refusal(429, "too many conversations are open")
         return engine.begin(self._role, conversation, sender)
 
     def _stopped(self, driver: Driver) -> None:
-        if driver.page and not driver.dialogue.finished:
-            self.known.pop(driver.page.id, None)
-            driver.page.journal.release(driver.page)  # so that `dylog resume` can settle it
-            driver.page = None
+        if driver.log and not driver.durable.finished:
+            self.known.pop(driver.log.id, None)
+            driver.log.journal.release(driver.log)  # so that `dylog resume` can settle it
+            driver.log = None
         else:
             self._remember(driver)
-        if self._report and not (driver.page and driver.page.row.status in ("completed", "broken")):
-            self._report(driver)
+        if self._on_stop and not (driver.log and driver.log.row.status in ("completed", "broken")):
+            self._on_stop(driver)
 
     def _remember(self, driver: Driver) -> None:
         """A caller that missed the last response asks again, and must not be taken for a new one."""
-        self.known[driver.dialogue.state.id] = driver
+        self.known[driver.durable.state.id] = driver
         self._recent.append(driver)
-        most = _RECENT if driver.page else self._most_open
-        while len(self._recent) > most and not ((page := self._recent[0].page) and page.pending):
+        most = _RECENT if driver.log else self._max_open
+        while len(self._recent) > most and not ((log := self._recent[0].log) and log.pending):
             self._recent.popleft()

@@ -29,10 +29,10 @@ from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, Response
 from planner.runtime.wire.fipa_acl import FIPA
 from planner.runtime.wire.term_json import Malformed
 
-_FORMATS: dict[str, Format] = {form.content_type: form for form in (JSON, FIPA)}
+_FORMATS: dict[str, Format] = {wire_format.content_type: wire_format for wire_format in (JSON, FIPA)}
 _POLLS = msgspec.json.Decoder(Poll)
-_BRIEF_HOLD = 1  # for a caller that can poll
-_READING = 30
+_BRIEF_HOLD_SECONDS = 1  # for a caller that can poll
+_READ_TIMEOUT_SECONDS = 30
 
 
 def _digest(token: str) -> str:
@@ -42,20 +42,20 @@ def _digest(token: str) -> str:
 class Endpoint:
     """With no `accept_token` at all, a caller's first token ties it to its conversation, but any name will do."""
 
-    def __init__(self, switchboard: Dispatcher, peers: Mapping[str, Peer]) -> None:
-        self._switchboard, self._engine = switchboard, switchboard.engine
+    def __init__(self, dispatcher: Dispatcher, peers: Mapping[str, Peer]) -> None:
+        self._dispatcher, self._engine = dispatcher, dispatcher.engine
         self.agents = {_digest(str(p.accept_token)): agent_named(name) for name, p in peers.items() if p.accept_token}
         self._engine.callers, self._engine.listening = set(self.agents.values()), True
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
-        form = _FORMATS.get(request.headers.get("Content-Type", "").partition(";")[0].strip().lower())
+        wire_format = _FORMATS.get(request.headers.get("Content-Type", "").partition(";")[0].strip().lower())
         try:
-            credential = self._screen(request, form)
-            assert form
+            credential = self._authenticate(request, wire_format)
+            assert wire_format
             body = await _read(request)
             if request.path.endswith("/poll"):
                 return await self._poll(envelope.decode(_POLLS, body), credential)
-            return await self._post(form.read(body), form, credential)
+            return await self._post(wire_format.read(body), wire_format, credential)
         except Malformed as problem:
             return _error(400, str(problem))
         except Refusal as refusal:
@@ -64,7 +64,7 @@ class Endpoint:
             self._engine.fail(error)
             return _error(500, "the server has failed")
 
-    def _screen(self, request: web.BaseRequest, form: Format | None) -> str:
+    def _authenticate(self, request: web.BaseRequest, wire_format: Format | None) -> str:
         if request.method != "POST":
             raise Refusal(405, "send a message with POST")
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
@@ -73,21 +73,21 @@ class Endpoint:
             raise Refusal(401, "a valid bearer token is needed")
         if not self.agents and "Origin" in request.headers:
             raise Refusal(403, "a web page may not call a server that asks for no token")
-        if form is None:
+        if wire_format is None:
             raise Refusal(415, f"the Content-Type must be {' or '.join(_FORMATS)}")
         return credential
 
     def _join(self, conversation: str, parties: tuple[object, ...], credential: str, message: Message | None) -> Driver:
         sender, receiver = parties
         assert isinstance(sender, Struct)
-        if sender is self._switchboard.agent or (self.agents and self.agents[credential] is not sender):
+        if sender is self._dispatcher.agent or (self.agents and self.agents[credential] is not sender):
             raise Refusal(403, "you may not speak as that sender")
-        if receiver is not self._switchboard.agent:
+        if receiver is not self._dispatcher.agent:
             raise Refusal(404, "that receiver is not here")
         # A configured token has already said who this is, and may be changed while a conversation is open.
-        return self._switchboard.join(conversation, sender, "token" if self.agents else credential, message)
+        return self._dispatcher.join(conversation, sender, "token" if self.agents else credential, message)
 
-    async def _post(self, written: Envelope, form: Format, credential: str) -> web.Response:
+    async def _post(self, written: Envelope, wire_format: Format, credential: str) -> web.Response:
         if written.conversation_id is None:
             raise Malformed("a message needs a `conversation_id`")
         written.reply_with = written.reply_with or secrets.token_hex(16)
@@ -96,34 +96,34 @@ class Endpoint:
         assert isinstance(caller, Struct)
         try:
             driver = self._join(written.conversation_id, message.term.args[:2], credential, message)
-            hold = limits.HOLD if written.received is None else _BRIEF_HOLD
-            await self._hold(driver, caller, hold, written.received)
-            refused = driver.dialogue.refused.get(caller)
+            hold = limits.HOLD if written.received is None else _BRIEF_HOLD_SECONDS
+            await self._long_poll(driver, caller, hold, written.received)
+            refused = driver.durable.refused.get(caller)
             if refused and refused.id == message.id:
                 await self._engine.synced()
                 raise not_understood()
         except Refusal as refusal:
             if refusal.status != 422:
                 raise
-            return _respond(422, form, Response([_not_understood(written)], error=str(refusal)))
-        return await self._answer(driver, caller, form, written, written.received)
+            return _respond(422, wire_format, Response([_not_understood(written)], error=str(refusal)))
+        return await self._answer(driver, caller, wire_format, written, written.received)
 
     async def _poll(self, poll: Poll, credential: str) -> web.Response:
         caller = envelope.agent_of(poll.sender)
         driver = self._join(poll.conversation_id, (caller, envelope.agent_of(poll.receiver)), credential, None)
-        await self._hold(driver, caller, min(poll.hold, limits.HOLD), poll.received, polling=True)
-        if caller in driver.dialogue.refused:
+        await self._long_poll(driver, caller, min(poll.hold, limits.HOLD), poll.received, polling=True)
+        if caller in driver.durable.refused:
             raise not_understood()
         return await self._answer(driver, caller, JSON, None, poll.received)
 
-    async def _hold(
+    async def _long_poll(
         self, driver: Driver, caller: Struct, seconds: float, received: int | None, polling: bool = False
     ) -> None:
         """Keeps the request open while the conversation may be about to say something to the caller."""
-        engine, dialogue = self._engine, driver.dialogue
+        engine, durable = self._engine, driver.durable
         until = engine.clock() + seconds
-        while driver.status == "open" and not engine.reaches(caller) and caller not in dialogue.refused:
-            position, kept = dialogue.state.position, dialogue.kept.get(caller)
+        while driver.status == "open" and not engine.reaches(caller) and caller not in durable.refused:
+            position, kept = durable.state.position, durable.kept.get(caller)
             if polling:
                 ready = bool(kept and (kept[-1].sequence or 0) > (received or 0))
             else:
@@ -133,32 +133,32 @@ class Endpoint:
             await driver.changed(left)
 
     async def _answer(
-        self, driver: Driver, caller: Struct, form: Format, request: Envelope | None, received: int | None
+        self, driver: Driver, caller: Struct, wire_format: Format, request: Envelope | None, received: int | None
     ) -> web.Response:
-        dialogue = driver.dialogue
-        kept = dialogue.kept.get(caller, [])
+        durable = driver.durable
+        kept = durable.kept.get(caller, [])
         if received is None:
             del kept[: -limits.UNREAD]
             due = [message for message in kept if request and message.in_reply_to == request.reply_with]
         else:
             due = kept[:] = [message for message in kept if (message.sequence or 0) > received]
-        batch = _batch([envelope.wrap(message, dialogue.state.id) for message in due[: limits.UNREAD]], form)
+        batch = _batch([envelope.wrap(message, durable.state.id) for message in due[: limits.UNREAD]], wire_format)
         if request and (request.protocol or request.ontology):
             for written in batch:
                 written.protocol, written.ontology = request.protocol, request.ontology
-        ended = dialogue.finished and len(batch) == len(due) and not driver.under_way
+        ended = durable.finished and len(batch) == len(due) and not driver.jobs_in_flight
         calls_back = self._engine.reaches(caller)
         standing: Standing | None = "ended" if ended else None if calls_back else "open"
         # The answer is fixed first: what happens during the write is not yet safe to tell.
         await self._engine.synced()
-        return _respond(202 if calls_back else 200, form, Response(batch, standing))
+        return _respond(202 if calls_back else 200, wire_format, Response(batch, standing))
 
 
-def _batch(envelopes: list[Envelope], form: Format) -> list[Envelope]:
+def _batch(envelopes: list[Envelope], wire_format: Format) -> list[Envelope]:
     """As many as one response may hold. The caller polls for the rest."""
     size = brackets = 0
     for count, written in enumerate(envelopes if len(envelopes) > 1 else ()):
-        body = form.write(written)
+        body = wire_format.write(written)
         size, brackets = size + len(body), brackets + body.count(b"[") + body.count(b"{")
         if count and (size > limits.BODY_BYTES or brackets >= limits.BRACKETS - 2):
             return envelopes[:count]
@@ -176,7 +176,7 @@ async def _read(request: web.BaseRequest) -> bytes:
         if (request.content_length or 0) <= limits.BODY_BYTES:
             if request.content.is_eof() and len(body := request.content.read_nowait()) <= limits.BODY_BYTES:
                 return body
-            async with asyncio.timeout(_READING):
+            async with asyncio.timeout(_READ_TIMEOUT_SECONDS):
                 if request.content.total_bytes <= limits.BODY_BYTES:
                     return await request.read()
     except web.HTTPRequestEntityTooLarge:
@@ -186,11 +186,11 @@ async def _read(request: web.BaseRequest) -> bytes:
     raise Refusal(413, f"a body may have at most {limits.BODY_BYTES:,} bytes")
 
 
-def _respond(status: int, form: Format, response: Response) -> web.Response:
-    headers = {"Content-Type": form.content_type}
-    if response.status and form is not JSON:
+def _respond(status: int, wire_format: Format, response: Response) -> web.Response:
+    headers = {"Content-Type": wire_format.content_type}
+    if response.status and wire_format is not JSON:
         headers[STATUS_HEADER] = response.status
-    return web.Response(body=form.write_response(response), status=status, headers=headers)
+    return web.Response(body=wire_format.write_response(response), status=status, headers=headers)
 
 
 def _error(status: int, reason: str) -> web.Response:

@@ -23,11 +23,11 @@ from planner.runtime.session import Result
 from planner.runtime.temporal.connection import Progress, Start, decode
 from planner.runtime.temporal.workflow import Conversation
 
-_ASKING = timedelta(seconds=15)
+_QUERY_TIMEOUT = timedelta(seconds=15)
 _NO_WORKER = "no worker answers; start `dylog worker` with the same task queue and key"
 
 
-class Remote:
+class RemoteConversation:
     """One conversation. Its id is its workflow's."""
 
     def __init__(self, client: Client, conversation: str) -> None:
@@ -41,7 +41,7 @@ class Remote:
         except WorkflowAlreadyStartedError:
             problem = f"Temporal already has a conversation {self.id}"
             raise DylogError(Diagnostic(problem, hint="`dylog resume --temporal` takes it up")) from None
-        except encryption.Unreadable:
+        except encryption.DecryptionFailed:
             raise DylogError(f"conversation {self.id} was written with another key") from None
         except RPCError as error:
             silent = error.status in (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
@@ -60,15 +60,15 @@ class Remote:
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,  # its messages' ids would be the old one's
             )
 
-    async def rule(self, ruling: Callable[[PlanRunner], Resolution]) -> None:
+    async def resolve(self, resolution: Callable[[PlanRunner], Resolution]) -> None:
         with self._reporting():
-            role = role_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_ASKING))[0]
+            role = role_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_QUERY_TIMEOUT))[0]
             if (await self._handle.describe()).status is WorkflowExecutionStatus.RUNNING:
-                _refuse(await self._handle.execute_update(Conversation.rule, entries.encode(ruling(role))))
+                _refuse(await self._handle.execute_update(Conversation.rule, entries.encode(resolution(role))))
 
     async def now(self) -> Result:
         with self._reporting():
-            return self._result(await self._handle.query(Conversation.progress, rpc_timeout=_ASKING))
+            return self._result(await self._handle.query(Conversation.progress, rpc_timeout=_QUERY_TIMEOUT))
 
     async def follow(self, warn: Callable[[str], None]) -> AsyncIterator[Result]:
         """How it stands, about once a second, until it has ended or halted."""

@@ -33,7 +33,7 @@ class Start(msgspec.Struct):
     version: Literal[1] = 1
 
 
-class Survey(msgspec.Struct):
+class Capabilities(msgspec.Struct):
     """What a worker can reach, and why it will not start the plan."""
 
     peers: list[str] = []
@@ -41,12 +41,12 @@ class Survey(msgspec.Struct):
     problems: list[str] = []
 
 
-class Errand(msgspec.Struct):
+class JobInput(msgspec.Struct):
     job: Job
     urls: dict[str, str]
 
 
-class Attempted(msgspec.Struct):
+class AttemptOutput(msgspec.Struct):
     result: Receipt | Failure
 
 
@@ -61,17 +61,17 @@ def decode(written: bytes, kind: type[T]) -> T:
     return msgspec.json.decode(written, type=kind, dec_hook=entries.decode_term)
 
 
-class _Sealing(PayloadCodec):
+class _EncryptingCodec(PayloadCodec):
     def __init__(self, key: encryption.Key) -> None:
         self._key = key
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        sealed = [self._key.seal(payload.SerializeToString(), _ENCODING) for payload in payloads]
-        return [Payload(metadata={"encoding": _ENCODING}, data=data) for data in sealed]
+        ciphertext = [self._key.encrypt(payload.SerializeToString(), _ENCODING) for payload in payloads]
+        return [Payload(metadata={"encoding": _ENCODING}, data=data) for data in ciphertext]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         """Takes nothing unsealed, so only a holder of the key can give a worker work."""
-        return [Payload.FromString(self._key.unseal(payload.data, _ENCODING)) for payload in payloads]
+        return [Payload.FromString(self._key.decrypt(payload.data, _ENCODING)) for payload in payloads]
 
 
 async def connect(address: str) -> Client:
@@ -79,7 +79,7 @@ async def connect(address: str) -> Client:
     logging.getLogger("temporalio").addHandler(logging.NullHandler())  # its tracebacks may hold values
     converter = replace(
         DataConverter.default,
-        payload_codec=_Sealing(encryption.load_key(create=True)),
+        payload_codec=_EncryptingCodec(encryption.load_key(create=True)),
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
     )
     try:

@@ -19,82 +19,86 @@ from planner.runtime.connection_setup import Setup, connect, require_complete
 from planner.runtime.core.effects import Local
 from planner.runtime.journal import entries, role_codec
 from planner.runtime.reverify import prove
-from planner.runtime.temporal.connection import Attempted, Errand, Survey, decode
-from planner.runtime.temporal.workflow import SILENCE, Conversation
+from planner.runtime.temporal.connection import AttemptOutput, Capabilities, JobInput, decode
+from planner.runtime.temporal.workflow import HEARTBEAT_TIMEOUT, Conversation
 
 T = TypeVar("T")
-_HEARTBEAT = SILENCE / 5
-_MOST_ACTIVITIES = 2_000  # each conversation that polls a peer holds one
+_HEARTBEAT_INTERVAL = HEARTBEAT_TIMEOUT / 5
+_MAX_ACTIVITIES = 2_000  # each conversation that polls a peer holds one
 
 
-class Hands:
+class WorkerActivities:
     """The activities. Tokens and functions stay on the worker; a conversation brings at most addresses."""
 
     def __init__(self, setup: Setup, timeout: float) -> None:
         self._setup, self._functions = setup, setup.functions()
-        self._worlds: dict[frozenset[tuple[str, str]], Local] = {}
+        self._effects_by_urls: dict[frozenset[tuple[str, str]], Local] = {}
         self._prove: Callable[..., object] = lru_cache(maxsize=64)(partial(prove, timeout=timeout))
         self._prover = ThreadPoolExecutor(1)
-        self._world({})
+        self._effects({})
 
-    def _world(self, urls: dict[str, str]) -> Local:
+    def _effects(self, urls: dict[str, str]) -> Local:
         key = frozenset(urls.items())
-        if key not in self._worlds:
+        if key not in self._effects_by_urls:
             peers = replace(self._setup, urls=self._setup.urls | urls).peers()
-            self._worlds[key] = connect(peers, self._functions, threaded=True)
-        return self._worlds[key]
+            self._effects_by_urls[key] = connect(peers, self._functions, threaded=True)
+        return self._effects_by_urls[key]
 
     @activity.defn(name="dylog.survey")
-    async def survey(self, role: bytes) -> bytes:
-        return await _beating(asyncio.get_running_loop().run_in_executor(self._prover, self._survey, role))
+    async def capabilities(self, role: bytes) -> bytes:
+        return await _with_heartbeats(
+            asyncio.get_running_loop().run_in_executor(self._prover, self._capabilities, role)
+        )
 
-    def _survey(self, packed: bytes) -> bytes:
-        survey = Survey()
+    def _capabilities(self, packed: bytes) -> bytes:
+        capabilities = Capabilities()
         try:
             role, setup = role_codec.unpack(packed)
-            world = self._world(setup.urls)
-            survey.peers, survey.actions = list(world.peers), list(world.actions)
+            effects = self._effects(setup.urls)
+            capabilities.peers, capabilities.actions = list(effects.peers), list(effects.actions)
             self._prove(role.plan)
-            require_complete(role, world)
+            require_complete(role, effects)
         except DylogError as error:
-            survey.problems = [f"on the worker, {diagnostic.message}" for diagnostic in error.diagnostics]
-        return entries.encode(survey)
+            capabilities.problems = [f"on the worker, {diagnostic.message}" for diagnostic in error.diagnostics]
+        return entries.encode(capabilities)
 
     @activity.defn(name="dylog.repeatable")
     async def repeatable(self, written: bytes) -> bool:
-        errand = decode(written, Errand)
-        return await self._world(errand.urls).repeatable(errand.job)
+        job_input = decode(written, JobInput)
+        return await self._effects(job_input.urls).repeatable(job_input.job)
 
     @activity.defn(name="dylog.attempt")
     async def attempt(self, written: bytes) -> bytes:
-        errand = decode(written, Errand)
-        return entries.encode(Attempted(await _beating(self._world(errand.urls).attempt(errand.job))))
+        job_input = decode(written, JobInput)
+        return entries.encode(
+            AttemptOutput(await _with_heartbeats(self._effects(job_input.urls).attempt(job_input.job)))
+        )
 
     async def close(self) -> None:
-        for world in self._worlds.values():
-            await world.close()
+        for effects in self._effects_by_urls.values():
+            await effects.close()
 
 
-async def _beating(work: Awaitable[T]) -> T:
+async def _with_heartbeats(work: Awaitable[T]) -> T:
     task = asyncio.ensure_future(work)
     try:
-        while not (await asyncio.wait([task], timeout=_HEARTBEAT.total_seconds()))[0]:
+        while not (await asyncio.wait([task], timeout=_HEARTBEAT_INTERVAL.total_seconds()))[0]:
             activity.heartbeat()
         return task.result()
     finally:
         task.cancel()
 
 
-def worker(client: Client, queue: str, hands: Hands) -> Worker:
+def worker(client: Client, queue: str, activities: WorkerActivities) -> Worker:
     return Worker(
         client,
         task_queue=queue,
         workflows=[Conversation],
-        activities=[hands.survey, hands.repeatable, hands.attempt],
+        activities=[activities.capabilities, activities.repeatable, activities.attempt],
         workflow_task_executor=ThreadPoolExecutor(1),  # conversations share roles, which remember their moves
         debug_mode=True,  # otherwise two seconds spent reading a large plan count as a deadlock
-        max_concurrent_activities=_MOST_ACTIVITIES,
-        max_heartbeat_throttle_interval=_HEARTBEAT,
+        max_concurrent_activities=_MAX_ACTIVITIES,
+        max_heartbeat_throttle_interval=_HEARTBEAT_INTERVAL,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-        graceful_shutdown_timeout=SILENCE,
+        graceful_shutdown_timeout=HEARTBEAT_TIMEOUT,
     )

@@ -19,15 +19,15 @@ from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import manual_resolution
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal import entries, role_codec
-from planner.runtime.temporal.connection import Attempted, Errand, Progress, Start, Survey, decode
+from planner.runtime.temporal.connection import AttemptOutput, Capabilities, JobInput, Progress, Start, decode
 
-SILENCE = timedelta(seconds=10)  # after which a worker is taken for dead
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)  # after which a worker is taken for dead
 _DAY = timedelta(days=1)
-_LARGEST_START = 1_900_000  # Temporal takes no payload over 2 MiB
+_MAX_START_BYTES = 1_900_000  # Temporal takes no payload over 2 MiB
 _unpack = lru_cache(maxsize=256)(role_codec.unpack)
 
 
-class Activities:
+class ActivityEffects:
     """The world as a workflow reaches it. The engine decides what is tried again, never Temporal."""
 
     def __init__(self, urls: dict[str, str]) -> None:
@@ -35,43 +35,47 @@ class Activities:
         self.actions: Collection[str] = ()
         self.in_flight = 0  # polls do not count: one that is dropped is made again
         self.held_back: list[Job] = []
-        self.may_renew = True
+        self.may_continue_as_new = True
         self._urls = urls
 
     @property
-    def due_for_renewal(self) -> bool:
-        return self.may_renew and not self.in_flight and workflow.info().is_continue_as_new_suggested()
+    def should_continue_as_new(self) -> bool:
+        return self.may_continue_as_new and not self.in_flight and workflow.info().is_continue_as_new_suggested()
 
-    async def survey(self, role: bytes) -> list[str]:
+    async def capabilities(self, role: bytes) -> list[str]:
         written = await workflow.execute_activity(
-            "dylog.survey", role, start_to_close_timeout=_DAY, heartbeat_timeout=SILENCE
+            "dylog.survey", role, start_to_close_timeout=_DAY, heartbeat_timeout=HEARTBEAT_TIMEOUT
         )
-        survey = decode(written, Survey)
-        self.peers, self.actions = survey.peers, survey.actions
-        return survey.problems
+        capabilities = decode(written, Capabilities)
+        self.peers, self.actions = capabilities.peers, capabilities.actions
+        return capabilities.problems
 
     async def repeatable(self, job: Job) -> bool:
-        errand = entries.encode(Errand(job, self._urls))
-        return bool(await workflow.execute_local_activity("dylog.repeatable", errand, start_to_close_timeout=SILENCE))
+        job_input = entries.encode(JobInput(job, self._urls))
+        return bool(
+            await workflow.execute_local_activity(
+                "dylog.repeatable", job_input, start_to_close_timeout=HEARTBEAT_TIMEOUT
+            )
+        )
 
     async def attempt(self, job: Job) -> Receipt | Failure:
-        if self.due_for_renewal:
+        if self.should_continue_as_new:
             self.held_back.append(job)
-            await workflow.wait_condition(lambda: not self.may_renew)
+            await workflow.wait_condition(lambda: not self.may_continue_as_new)
         self.in_flight += job.kind != "poll"
         try:
             written = await workflow.execute_activity(
                 "dylog.attempt",
-                entries.encode(Errand(job, self._urls)),
+                entries.encode(JobInput(job, self._urls)),
                 start_to_close_timeout=365 * _DAY,
-                heartbeat_timeout=SILENCE,
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=RetryPolicy(maximum_attempts=1),
             )
         except ActivityError:
             return Failure("doubt", "its worker stopped")
         finally:
             self.in_flight -= job.kind != "poll"
-        return decode(written, Attempted).result
+        return decode(written, AttemptOutput).result
 
     async def close(self) -> None:
         pass
@@ -85,14 +89,14 @@ class Conversation:
     def __init__(self, written: bytes) -> None:
         self._start = start = decode(written, Start)
         role, setup = _unpack(start.role)
-        self._world, self._ready = Activities(setup.urls), False
-        self._engine = Engine(self._world, clock=workflow.time, rarest_poll=300, listening=True)
+        self._effects, self._ready = ActivityEffects(setup.urls), False
+        self._engine = Engine(self._effects, clock=workflow.time, max_poll_interval=300, listening=True)
         self._engine.patience = math.inf if start.patience is None else start.patience
         self._past = start.past or [(workflow.time(), entries.Opened(start.seed))]
         self._driver = self._engine.restore(role, start.conversation, self._past, traced=True)
-        self._engine.on_entry = self._keep
+        self._engine.on_entry = self._append_entry
 
-    def _keep(self, time: float, entry: entries.Entry) -> None:
+    def _append_entry(self, time: float, entry: entries.Entry) -> None:
         if isinstance(entry, entries.Missed) and isinstance(self._past[-1][1], entries.Began):
             self._past.pop()  # a peer that is down for weeks must not fill the past
         else:
@@ -100,35 +104,35 @@ class Conversation:
 
     @workflow.run
     async def run(self, written: bytes) -> bytes:
-        problems = await self._world.survey(self._start.role)
+        problems = await self._effects.capabilities(self._start.role)
         if problems and len(self._past) == 1:
             return entries.encode(Progress("broken", problems=problems))
         self._ready = True
         self._driver.resume()
         while True:
-            await workflow.wait_condition(lambda: self._is_over() or self._can_renew())
+            await workflow.wait_condition(lambda: self._is_over() or self._can_continue_as_new())
             if self._is_over():
                 break
-            self._renew()
-        await self._engine.settle(self._driver)
+            self._continue_as_new()
+        await self._engine.until_stopped(self._driver)
         await workflow.wait_condition(workflow.all_handlers_finished)
         return self._progress()
 
     def _is_over(self) -> bool:
-        return self._driver.dialogue.finished or self._engine.failure is not None
+        return self._driver.durable.finished or self._engine.failure is not None
 
-    def _can_renew(self) -> bool:
-        at_rest = self._world.held_back or isinstance(self._driver.dialogue.state.order, Wait)
+    def _can_continue_as_new(self) -> bool:
+        at_rest = self._effects.held_back or isinstance(self._driver.durable.state.order, Wait)
         is_open = self._driver.status == "open" and workflow.all_handlers_finished()
-        return bool(at_rest) and is_open and self._world.due_for_renewal
+        return bool(at_rest) and is_open and self._effects.should_continue_as_new
 
-    def _renew(self) -> None:
+    def _continue_as_new(self) -> None:
         """Temporal bounds a workflow's history, so a long conversation hands its entries on to a new one."""
-        untried = [(workflow.time(), entries.Missed())] if self._driver.busy in self._world.held_back else []
+        untried = [(workflow.time(), entries.Missed())] if self._driver.current_job in self._effects.held_back else []
         written = entries.encode(replace(self._start, past=self._past + untried))
-        if len(written) <= _LARGEST_START:
+        if len(written) <= _MAX_START_BYTES:
             workflow.continue_as_new(written)
-        self._world.may_renew = False
+        self._effects.may_continue_as_new = False
 
     def _progress(self) -> bytes:
         result = session.result_of(self._driver)
@@ -146,11 +150,11 @@ class Conversation:
     async def rule(self, written: bytes) -> list[str]:
         """Gives the reasons why the ruling cannot be taken."""
         await workflow.wait_condition(lambda: self._ready)
-        driver, ruling = self._driver, decode(written, manual_resolution.Resolution)
+        driver, resolution = self._driver, decode(written, manual_resolution.Resolution)
         if driver.status == "stalled":
-            await self._world.survey(self._start.role)  # a worker may have been given what was missing
+            await self._effects.capabilities(self._start.role)  # a worker may have been given what was missing
         try:
-            manual_resolution.apply_resolution(driver, ruling)
+            manual_resolution.apply_resolution(driver, resolution)
         except DylogError as error:
             return [diagnostic.message for diagnostic in error.diagnostics]
         self._engine.reopen(driver)

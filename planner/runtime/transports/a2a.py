@@ -14,10 +14,10 @@ from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import Job
 from planner.runtime.transports.message_mapping import Bindings, Rule, render, spell
 from planner.runtime.transports.peers_file import Peer
-from planner.runtime.transports.sdk_common import Attempt, Mapped
+from planner.runtime.transports.sdk_common import Attempt, MappedTransport
 
 _BUSY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
-_FINE = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)
+_SUCCESSFUL = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)
 
 
 class _Memo(msgspec.Struct):
@@ -26,7 +26,7 @@ class _Memo(msgspec.Struct):
     artifacts: list[str] = []  # of that task, those already seen
 
 
-class A2a(Mapped):
+class A2aTransport(MappedTransport):
     def __init__(self, name: str, peer: Peer) -> None:
         super().__init__(name, peer, {"data", "text", "error", "state"})
         if any(call.tool or call.arguments or (call.text is None and call.data is None) for call in peer.calls):
@@ -47,11 +47,11 @@ class A2a(Mapped):
                 result = _result(list(response.message.parts), TaskState.TASK_STATE_COMPLETED)
                 memo = _Memo(response.message.context_id or memo.context)
             else:
-                result, memo = _outcome(await _settled(client, response.task), memo)
+                result, memo = _outcome(await _poll_until_idle(client, response.task), memo)
         return result, msgspec.json.encode(memo).decode()
 
 
-async def _settled(client: Client, task: Task) -> Task:
+async def _poll_until_idle(client: Client, task: Task) -> Task:
     while task.status.state in _BUSY:
         await asyncio.sleep(0.25)
         task = await client.get_task(GetTaskRequest(id=task.id))
@@ -71,5 +71,5 @@ def _result(parts: list[Part], state: TaskState) -> dict[str, Any]:
         "data": (get_data_parts(parts) or [None])[-1],
         "text": "\n".join(get_text_parts(parts)),
         "state": TaskState.Name(state).removeprefix("TASK_STATE_").lower(),
-        "error": state not in _FINE,
+        "error": state not in _SUCCESSFUL,
     }

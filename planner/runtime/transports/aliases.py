@@ -22,7 +22,7 @@ def with_aliases(peers: Mapping[str, Peer], theories: Iterable[Theory]) -> dict[
     return found | dict(peers)
 
 
-class Aliased:
+class AliasedTransport:
     """At home the agent has its short name. Only the parties of a message are renamed, not what it holds."""
 
     def __init__(self, name: str, transport: Transport) -> None:

@@ -23,7 +23,7 @@ from planner.runtime.wire.fipa_acl import FIPA
 from planner.runtime.wire.term_json import Malformed
 
 STATUS_HEADER = "Dylog-Status"
-_CONNECTING = 10
+_CONNECT_TIMEOUT_SECONDS = 10
 
 
 class HttpTransport:
@@ -44,18 +44,20 @@ class HttpTransport:
 
     async def attempt(self, job: Job) -> Receipt | Failure:
         try:
-            url, body, form = self._request(job)
+            url, body, wire_format = self._request(job)
         except Malformed as problem:
             return Failure("failed", f"it cannot be written: {problem}")
         if self._session is None:
             # A kept connection that the peer has just closed would put a message in doubt for nothing.
             connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, force_close=self._peer.deduplicates is False)
             self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-        request = partial(self._session.request, self.verb, headers=self._headers(job, form), allow_redirects=False)
-        timeout = aiohttp.ClientTimeout(total=self._peer.timeout + job.hold, sock_connect=_CONNECTING)
+        request = partial(
+            self._session.request, self.verb, headers=self._headers(job, wire_format), allow_redirects=False
+        )
+        timeout = aiohttp.ClientTimeout(total=self._peer.timeout + job.hold, sock_connect=_CONNECT_TIMEOUT_SECONDS)
         try:
             async with request(url, data=body, timeout=timeout) as r:
-                return self._answer(job, form, r.status, r.headers, await read_body(r))
+                return self._answer(job, wire_format, r.status, r.headers, await read_body(r))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return connection_failure(error)
         except TimeoutError:
@@ -74,8 +76,8 @@ class HttpTransport:
         wrapped.received, wrapped.protocol, wrapped.ontology = job.received, self._peer.protocol, self._peer.ontology
         return self._url, self._format.write(wrapped), self._format
 
-    def _headers(self, job: Job, form: Format) -> dict[str, str]:
-        return {"Content-Type": form.content_type, "Authorization": f"Bearer {self._token(job)}"}
+    def _headers(self, job: Job, wire_format: Format) -> dict[str, str]:
+        return {"Content-Type": wire_format.content_type, "Authorization": f"Bearer {self._token(job)}"}
 
     def _token(self, job: Job) -> object:
         """With none configured, one for this conversation and peer alone, so that nobody else can join it."""
@@ -84,10 +86,10 @@ class HttpTransport:
         )
 
     def _answer(
-        self, job: Job, form: Format, status: int, headers: Mapping[str, str], body: bytes
+        self, job: Job, wire_format: Format, status: int, headers: Mapping[str, str], body: bytes
     ) -> Receipt | Failure:
         if 200 <= status < 300:
-            response = form.read_response(body)
+            response = wire_format.read_response(body)
             if (standing := headers.get(STATUS_HEADER)) == "open" or standing == "ended":
                 response.status = "open" if standing == "open" else "ended"
             is_polled = job.kind == "poll" or response.status == "open"
@@ -97,7 +99,7 @@ class HttpTransport:
             return Receipt(tuple([_reply(job, e, n) for n, e in enumerate(response.messages, 1)]), response.status)
         if job.kind == "poll" and status in (404, 405, 501):
             return Receipt()
-        return failure_for_status(status, headers, _complaint(body))
+        return failure_for_status(status, headers, _error_text(body))
 
 
 async def read_body(response: aiohttp.ClientResponse, most: int = limits.RESPONSE_BYTES) -> bytes:
@@ -109,7 +111,7 @@ async def read_body(response: aiohttp.ClientResponse, most: int = limits.RESPONS
     return bytes(body)
 
 
-def _complaint(body: bytes) -> str:
+def _error_text(body: bytes) -> str:
     try:
         return JSON.read_response(body).error or ""
     except Malformed:

@@ -16,10 +16,10 @@ from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import Job
 from planner.runtime.transports.message_mapping import Bindings, Rule, render
 from planner.runtime.transports.peers_file import Peer
-from planner.runtime.transports.sdk_common import Attempt, Mapped
+from planner.runtime.transports.sdk_common import Attempt, MappedTransport
 
 
-class Mcp(Mapped):
+class McpTransport(MappedTransport):
     """Each call has a session of its own, so a conversation can go on in another process."""
 
     def __init__(self, name: str, peer: Peer) -> None:
@@ -33,8 +33,8 @@ class Mcp(Mapped):
         result: dict[str, Any] | None = None
         try:
             async with asyncio.timeout(self.peer.timeout), AsyncExitStack() as stack:
-                link = await self._link(stack, attempt)
-                client = await stack.enter_async_context(mcp.Client(link, validate_tool_results=False))
+                channel = await self._open_channel(stack, attempt)
+                client = await stack.enter_async_context(mcp.Client(channel, validate_tool_results=False))
                 attempt.sent = True
                 result = await _result(client, str(rule.call.tool), arguments, meta)
         except Exception:
@@ -43,7 +43,7 @@ class Mcp(Mapped):
         assert result is not None
         return result, ""
 
-    async def _link(self, stack: AsyncExitStack, attempt: Attempt) -> Any:
+    async def _open_channel(self, stack: AsyncExitStack, attempt: Attempt) -> Any:
         if self.peer.command:
             program, *arguments = self.peer.command
             log = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115  (what it logs may hold an input)

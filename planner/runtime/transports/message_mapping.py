@@ -21,7 +21,7 @@ from planner.runtime.wire.term_json import Malformed
 
 _SELF = Struct("self")
 _PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)(?::(name|int|text|bool))?\}")
-_EXACT = 2**53  # beyond this a double no longer tells one integer from the next
+_MAX_EXACT_DOUBLE = 2**53  # beyond this a double no longer tells one integer from the next
 Bindings = dict[Var, Term]
 
 
@@ -105,8 +105,8 @@ def _placeholders(template: object) -> Iterator[Var]:
 
 
 def _require_bound(used: Iterator[Var], bound: set[Var]) -> None:
-    if loose := [var.name for var in used if var not in bound]:
-        raise DylogError(f"nothing gives {loose[0]} a value")
+    if unbound := [var.name for var in used if var not in bound]:
+        raise DylogError(f"nothing gives {unbound[0]} a value")
 
 
 def _overlap(pattern: Term, term: Term) -> bool:
@@ -148,7 +148,7 @@ def _plain(term: Term, doubles: bool) -> Any:
     items, tail = t.split_list(term)
     if tail is t.NIL:
         return [_plain(item, doubles) for item in items]
-    if doubles and any(isinstance(part, int) and abs(part) > _EXACT for part in t.subterms(term)):
+    if doubles and any(isinstance(part, int) and abs(part) > _MAX_EXACT_DOUBLE for part in t.subterms(term)):
         raise Malformed("A2A carries numbers as doubles, which would round this one")
     is_name = isinstance(term, Struct) and not term.args and term is not t.TRUE and term is not t.FALSE
     return show(term) if is_name else term_json.to_json(term)
@@ -171,17 +171,17 @@ def _value(given: Any, kind: str | None, known: Term | None) -> Term | None:
     if kind == "name" or (isinstance(given, str) and isinstance(known, Struct)):
         return Struct(given) if isinstance(given, str) and term_json.is_name(given) else None
     try:
-        value = term_json.from_json(_whole(given, 0))
+        value = term_json.from_json(_without_floats(given, 0))
     except Malformed:
         return None
     kinds = {"int": isinstance(value, int), "text": isinstance(value, str), "bool": isinstance(given, bool)}
     return value if kind is None or kinds[kind] else None
 
 
-def _whole(given: Any, level: int) -> Any:
+def _without_floats(given: Any, level: int) -> Any:
     """A foreign object is not a term of ours, even if it has one key."""
     if isinstance(given, dict) or level > limits.NESTING:
         raise Malformed("not a value")
     if isinstance(given, list):
-        return [_whole(item, level + 1) for item in given]
-    return int(given) if isinstance(given, float) and given.is_integer() and abs(given) < _EXACT else given
+        return [_without_floats(item, level + 1) for item in given]
+    return int(given) if isinstance(given, float) and given.is_integer() and abs(given) < _MAX_EXACT_DOUBLE else given

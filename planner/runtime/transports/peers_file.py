@@ -74,7 +74,7 @@ class Peer(msgspec.Struct, forbid_unknown_fields=True):
             raise DylogError(f"cannot read certificates from `{self.ca_file}`") from None
 
     @property
-    def in_the_clear(self) -> bool:
+    def is_unencrypted(self) -> bool:
         address = urlsplit(self.url or "")
         return address.scheme == "http" and not is_loopback(address.hostname or "")
 

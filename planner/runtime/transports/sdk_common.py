@@ -16,54 +16,54 @@ from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
 
-class Turned(Exception):
-    def __init__(self, trouble: Failure) -> None:
-        self.trouble = trouble
+class AttemptAborted(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
 
 
 class Attempt:
     """An SDK makes several requests for one call. Only a failure after `sent` is set leaves the call in doubt."""
 
     def __init__(self, peer: Peer) -> None:
-        self.peer, self.sent, self._taken = peer, False, False
-        self.trouble: Failure | None = None
+        self.peer, self.sent, self._accepted = peer, False, False
+        self.failure: Failure | None = None
 
     def client(self) -> httpx2.AsyncClient:
         headers = {"Accept-Encoding": "identity"}
         headers |= {"Authorization": f"Bearer {self.peer.token}"} if self.peer.token else {}
-        hooks: dict[str, Any] = {"request": [self._same_origin], "response": [self._screen]}
+        hooks: dict[str, Any] = {"request": [self._require_same_origin], "response": [self._check_response]}
         return httpx2.AsyncClient(
             headers=headers, verify=self.peer.tls(), timeout=self.peer.timeout, trust_env=False, event_hooks=hooks
         )
 
-    def stop(self, trouble: Failure) -> Turned:
-        if self._taken and trouble.kind != "failed":  # whatever a later request meets, the call itself has arrived
-            trouble = Failure("doubt", trouble.reason)
-        self.trouble = self.trouble or trouble
-        return Turned(trouble)
+    def abort(self, failure: Failure) -> AttemptAborted:
+        if self._accepted and failure.kind != "failed":  # whatever a later request meets, the call itself has arrived
+            failure = Failure("doubt", failure.reason)
+        self.failure = self.failure or failure
+        return AttemptAborted(failure)
 
-    async def _same_origin(self, request: httpx2.Request) -> None:
+    async def _require_same_origin(self, request: httpx2.Request) -> None:
         # An agent's card may name any address, and the token and the message would follow it there.
         given, url = httpx2.URL(self.peer.url or ""), request.url
         if (url.scheme, url.host, url.port) != (given.scheme, given.host, given.port):
-            raise self.stop(
+            raise self.abort(
                 Failure("blocked", "the peer points to another address than its own, which is not followed")
             )
 
-    async def _screen(self, response: httpx2.Response) -> None:
+    async def _check_response(self, response: httpx2.Response) -> None:
         status = response.status_code
         if 300 <= status < 400 or status in (401, 403, 429, 503):
-            raise self.stop(failure_for_status(status, response.headers))
-        self._taken |= self.sent and response.request.method == "POST"
+            raise self.abort(failure_for_status(status, response.headers))
+        self._accepted |= self.sent and response.request.method == "POST"
         if response.headers.get("Content-Encoding", "identity") != "identity":
-            raise self.stop(Failure("doubt", "the peer compressed its response, which was not asked for"))
+            raise self.abort(Failure("doubt", "the peer compressed its response, which was not asked for"))
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Bounded(response.stream, self)
+        response.stream = _SizeLimitedStream(response.stream, self)
 
-    def failure(self, error: BaseException) -> Failure:
+    def classify(self, error: BaseException) -> Failure:
         causes = _causes(error)
-        if self.trouble and (self.sent or self.trouble.kind != "doubt"):
-            return self.trouble
+        if self.failure and (self.sent or self.failure.kind != "doubt"):
+            return self.failure
         if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
             return Failure("blocked", "the peer's certificate could not be verified")
         if not self.sent and self.peer.command:
@@ -79,7 +79,7 @@ def _causes(error: BaseException) -> list[BaseException]:
     return [error, *(_causes(error.__cause__) if error.__cause__ else ())]
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class _SizeLimitedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream, attempt: Attempt) -> None:
         self._stream, self._attempt = stream, attempt
 
@@ -87,14 +87,14 @@ class _Bounded(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > limits.RESPONSE_BYTES:
-                raise self._attempt.stop(Failure("failed", f"the response has over {limits.RESPONSE_BYTES:,} bytes"))
+                raise self._attempt.abort(Failure("failed", f"the response has over {limits.RESPONSE_BYTES:,} bytes"))
             yield chunk
 
     async def aclose(self) -> None:
         await self._stream.aclose()
 
 
-class Mapped:
+class MappedTransport:
     """A peer that only ever answers calls. It is not taken to dedupe them unless the user says so."""
 
     def __init__(self, name: str, peer: Peer, fields: set[str]) -> None:
@@ -121,7 +121,7 @@ class Mapped:
         except Malformed as problem:
             return Failure("failed", f"it cannot be written: {problem}")
         except Exception as error:
-            return attempt.failure(error)
+            return attempt.classify(error)
         return self.mapping.receipt(job, *found, result, memo)
 
     async def call(self, job: Job, rule: Rule, bindings: Bindings, attempt: Attempt) -> tuple[dict[str, Any], str]:
