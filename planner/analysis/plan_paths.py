@@ -17,7 +17,6 @@ from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import STRANDED, Edge, Location
 from planner.symbolic.cfa.successors import may_overlap
 from planner.symbolic.solver.budget import Budget
-from planner.symbolic.solver.smt import Z3
 
 MOST_PATHS = 1000
 _SECONDS = 60
@@ -42,7 +41,7 @@ class _Paths:
         self.plan, self.budget = plan, Budget(_SECONDS)
         self.graph = explore(Problem(plan.theory, plan.query, plan.graph), self.budget)
         self.text = Wording(plan.graph).text
-        self.solver = Z3.of(self.budget).solver(self.budget)
+        self.solver = self.budget.z3.solver(self.budget)
 
     def distinct(self) -> Iterator[tuple[str, ...]]:
         met = set()

@@ -22,7 +22,8 @@ from planner.prover.sometimes_witness import Detour, detours, grand_tour
 from planner.symbolic.cfa.graph import Location
 from planner.symbolic.cfa.symbolic_values import leaves
 from planner.symbolic.solver.bdd import ALWAYS
-from planner.symbolic.solver.budget import Budget, OutOfTime
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.deadline import OutOfTime
 
 MAX_CANDIDATES = 60
 OF_ALL_RUNS = ("sometimes", "hides")

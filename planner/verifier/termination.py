@@ -26,7 +26,8 @@ from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.ranking_functions import ranks, wrong_sides
 from planner.symbolic.checking.reachability import Path, Reach
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
-from planner.symbolic.solver.budget import Budget, OutOfTime
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.deadline import OutOfTime
 from planner.symbolic.solver.simplify import atoms_of
 from planner.symbolic.solver.smt import Call, HornClause, write
 from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch

@@ -18,7 +18,8 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics import provenance
 from planner.model.semantics.store import Store
-from planner.symbolic.solver.budget import Budget, OutOfTime
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.deadline import OutOfTime
 from planner.symbolic.tms.network import Justification, Network
 
 if TYPE_CHECKING:

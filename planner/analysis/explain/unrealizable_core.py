@@ -17,7 +17,8 @@ from planner.model.logic.formulas import Symbol
 from planner.model.results import Planning
 from planner.prover.game.subset_lattice import Subsets
 from planner.symbolic.solver.bdd import Diagrams
-from planner.symbolic.solver.budget import Budget, OutOfTime
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.deadline import OutOfTime
 
 
 class Conflict(NamedTuple):

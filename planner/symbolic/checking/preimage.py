@@ -10,7 +10,7 @@ from planner.symbolic.cfa.graph import Edge, Location
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, Diagrams
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.simplify import simplify
-from planner.symbolic.solver.smt import Z3, Solver
+from planner.symbolic.solver.smt import Solver
 
 # A diagram knows nothing of arithmetic, so past this size one that has some is worth handing to z3.
 _TIDY_ABOVE = 12
@@ -24,13 +24,9 @@ class Regions(Diagrams):
         self._tidied: dict[Bdd, Bdd] = {}
 
     @property
-    def z3(self) -> Z3:
-        return Z3.of(self.budget)
-
-    @property
     def solver(self) -> Solver:
         """For small questions, each asked on its own."""
-        self._solver = self._solver or self.z3.solver(self.budget)
+        self._solver = self._solver or self.budget.z3.solver(self.budget)
         return self._solver
 
     def assigned(self, edge: Edge, region: Bdd) -> Bdd:
@@ -118,7 +114,7 @@ class Regions(Diagrams):
             return region
         if len(numbers) == len(free):
             return self.of(self.solver.check(formula) is not None)
-        return self.of(self.z3.eliminate(numbers, formula, self.budget))
+        return self.of(self.budget.z3.eliminate(numbers, formula, self.budget))
 
     def is_empty(self, region: Bdd, given: Guard = True) -> bool:
         if region is NEVER or not region.compares:

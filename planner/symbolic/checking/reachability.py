@@ -25,8 +25,9 @@ from planner.model.step.events import Event
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.symbolic_values import leaves
 from planner.symbolic.checking.block_encoding import Encoding, Marks
-from planner.symbolic.solver.budget import Budget, OutOfTime
-from planner.symbolic.solver.smt import Z3, Call, HornClause, Model, Text, conjoin, write
+from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.deadline import Deadline, OutOfTime
+from planner.symbolic.solver.smt import Call, HornClause, Model, Text, conjoin, write
 
 _QUICK_ROUNDS = 4
 _SHORTENINGS = 6
@@ -74,7 +75,7 @@ class Reach:
     """`roots` must hold every guard that will be marked."""
 
     def __init__(self, graph: Graph, roots: Iterable[Value], budget: Budget) -> None:
-        self.graph, self.z3 = graph, Z3.of(budget)
+        self.graph, self.z3 = graph, budget.z3
         self.encoding = Encoding(graph, [*roots, *[as_value(s) for edge in graph.edges for s in edge.defined]])
         self._solver = self.z3.solver(budget)
         self.at = {entry: graph.values.symbol("bool") for entry in self.encoding.blocks}
@@ -162,7 +163,7 @@ class Reach:
     def text(self, guard: Guard, rounds: int) -> Text:
         return write(guard, lambda symbol: self.name(symbol, rounds))
 
-    def check(self, rounds: int, budget: Budget, *questions: Text) -> Model | None:
+    def check(self, rounds: int, budget: Deadline, *questions: Text) -> Model | None:
         self._solver.budget = budget
         self.unroll(rounds)
         model = self._solver.check(*questions)

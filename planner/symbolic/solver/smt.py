@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import z3
 
@@ -29,7 +29,7 @@ from planner.model.logic.formulas import (
     same,
     symbols,
 )
-from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.deadline import Deadline
 
 Names = Callable[[Symbol], str]
 _FIRST_TURN = 0.4  # seconds
@@ -139,27 +139,24 @@ class Z3:
     """One z3 context. A fresh one for each job gives the same counterexample every time, and is safe in a thread."""
 
     def __init__(self) -> None:
-        self.context = z3.Context()
         self._eliminated: dict[tuple[Guard, tuple[Symbol, ...]], Guard] = {}
 
-    @staticmethod
-    def of(budget: Budget) -> Z3:
-        """The context of the job that a budget is part of. One takes milliseconds to make, and megabytes to keep."""
-        if budget.whole not in _contexts:
-            _contexts[budget.whole] = Z3()
-        return _contexts[budget.whole]
+    @cached_property
+    def context(self) -> Any:
+        """Made on first use: one takes milliseconds to make, and megabytes to keep."""
+        return z3.Context()
 
     def parse(self, text: Text, preamble: str = "") -> Any:
         declared = "".join([f"(declare-const {name} {sort})" for name, sort in text.free.items()])
         return z3.parse_smt2_string(f"{preamble}{declared}(assert {text.body})", ctx=self.context)[0]
 
-    def solver(self, budget: Budget) -> Solver:
+    def solver(self, budget: Deadline) -> Solver:
         return Solver(self, budget)
 
-    def satisfiable(self, guard: Guard, budget: Budget) -> bool:
+    def satisfiable(self, guard: Guard, budget: Deadline) -> bool:
         return guard if isinstance(guard, bool) else self.solver(budget).check(guard) is not None
 
-    def eliminate(self, bound: Sequence[Symbol], guard: Guard, budget: Budget) -> Guard:
+    def eliminate(self, bound: Sequence[Symbol], guard: Guard, budget: Deadline) -> Guard:
         """A formula without quantifiers that says: for some values of `bound`, the guard holds."""
         key = guard, tuple(bound)
         if key not in self._eliminated:
@@ -177,7 +174,7 @@ class Z3:
         return self._eliminated[key]
 
     def has_invariant(
-        self, predicates: Mapping[str, Sequence[Symbol]], rules: Sequence[HornClause], budget: Budget
+        self, predicates: Mapping[str, Sequence[Symbol]], rules: Sequence[HornClause], budget: Deadline
     ) -> bool:
         """Whether the predicates can be chosen so that all the rules hold. Spacer's choice is checked afresh."""
         preamble = "".join(f"(declare-fun {p} ({' '.join(map(_sort, args))}) Bool)" for p, args in predicates.items())
@@ -201,13 +198,10 @@ class Z3:
                 break
         raise budget.exhausted()
 
-    def _valid(self, rule: Any, invariants: Any, budget: Budget) -> bool:
+    def _valid(self, rule: Any, invariants: Any, budget: Deadline) -> bool:
         solver = z3.Solver(ctx=self.context)
         solver.add(z3.Not(invariants.eval(rule)))
         return bool(_check(solver, budget) == z3.unsat)
-
-
-_contexts: WeakKeyDictionary[Budget, Z3] = WeakKeyDictionary()
 
 
 class Call(NamedTuple):
@@ -232,12 +226,12 @@ class HornClause(NamedTuple):
         return Text(f"(=> (and {given} {body.body}) {then})", body.free | {plain_name(s): _sort(s) for s in arguments})
 
 
-def _milliseconds(budget: Budget) -> int:
+def _milliseconds(budget: Deadline) -> int:
     budget.check()
     return max(1, int(min(budget.left, 1e6) * 1000))
 
 
-def _check(solver: Any, budget: Budget, *flags: Any) -> Any:
+def _check(solver: Any, budget: Deadline, *flags: Any) -> Any:
     solver.set("timeout", _milliseconds(budget))
     budget.count("questions to z3")
     with budget.timing("z3"):
@@ -245,7 +239,7 @@ def _check(solver: Any, budget: Budget, *flags: Any) -> Any:
 
 
 class Solver:
-    def __init__(self, owner: Z3, budget: Budget) -> None:
+    def __init__(self, owner: Z3, budget: Deadline) -> None:
         self._owner, self.budget = owner, budget
         self._solver = z3.SimpleSolver(ctx=owner.context)
         self._flags: dict[Guard | str, Any] = {}
@@ -369,6 +363,6 @@ def _inside(*expressions: Any) -> Iterable[Any]:
 class EagerSolver(Solver):
     """It gives every atom a value. To track which of them matter costs more there than it saves."""
 
-    def __init__(self, owner: Z3, budget: Budget) -> None:
+    def __init__(self, owner: Z3, budget: Deadline) -> None:
         super().__init__(owner, budget)
         self._solver.set("relevancy", 0)

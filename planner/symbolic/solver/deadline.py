@@ -1,0 +1,60 @@
+"""How long a question may take, and where the time went."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from time import monotonic
+from typing import Self
+
+from planner.model.diagnostics import Undecided
+
+
+class OutOfTime(Undecided):
+    pass
+
+
+class Deadline:
+    """`stats` holds seconds as floats and counts as integers."""
+
+    def __init__(self, seconds: float) -> None:
+        self._timeout = seconds
+        self.stats: dict[str, float] = {}
+        self._start(seconds)
+
+    def _start(self, seconds: float) -> None:
+        self._began = monotonic()
+        self._end = self._began + seconds
+
+    @property
+    def left(self) -> float:
+        return self._end - monotonic()
+
+    @property
+    def spent(self) -> float:
+        return monotonic() - self._began
+
+    def share(self, fraction: float) -> Self:
+        """A part of the time that is left, so that one hard question leaves some for the others. All else is shared."""
+        part = copy(self)
+        part._start(self.left * fraction)
+        return part
+
+    def check(self) -> None:
+        if self.left <= 0:
+            raise self.exhausted()
+
+    def exhausted(self) -> OutOfTime:
+        return OutOfTime(f"no answer within {self._timeout:g} s; raise --timeout, or bound the loops and the values")
+
+    def count(self, what: str, amount: float = 1) -> None:
+        self.stats[what] = self.stats.get(what, 0) + amount
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        began = monotonic()
+        try:
+            yield
+        finally:
+            self.count(phase, monotonic() - began)
