@@ -9,7 +9,7 @@ from planner.model.ast.theory import Property
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Term
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.step.events import Event, Options, Point
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import STRANDED
@@ -22,11 +22,11 @@ class Replay:
     def __init__(self, subject: Problem, inputs: dict[str, Term]) -> None:
         self.inputs = inputs
         self.machine = subject.machine(inputs)
-        self.follower = Follower(self.machine, subject.plan) if subject.plan else None
+        self.interpreter = PlanInterpreter(self.machine, subject.plan) if subject.plan else None
 
     def after(self, events: Sequence[Event]) -> list[Moment]:
         """Where the events lead, if they are a run. Equal acts may differ in origin, so there can be several."""
-        return self.go_on([Moment(self, self.machine.start().point, Cursor(0) if self.follower else None)], events)
+        return self.go_on([Moment(self, self.machine.start().point, Cursor(0) if self.interpreter else None)], events)
 
     def go_on(self, moments: list[Moment], events: Sequence[Event]) -> list[Moment]:
         for event in events:
@@ -46,21 +46,21 @@ class Moment:
         earlier: Moment | None = None,
     ) -> None:
         self.replay, self.point, self.event, self.earlier = replay, point, event, earlier
-        self.machine, self.follower = replay.machine, replay.follower
+        self.machine, self.interpreter = replay.machine, replay.interpreter
         self.evaluator = self.machine.evaluator(point)
         self.cursor = cursor
         for _ in range(_MAX_SILENT_NODES):
-            if not (self.follower and self.cursor and isinstance(self.node, plans.Branch | plans.Let)):
+            if not (self.interpreter and self.cursor and isinstance(self.node, plans.Branch | plans.Let)):
                 break
-            if not (cases := self.follower.decide(self.evaluator, self.cursor)):
+            if not (cases := self.interpreter.decide(self.evaluator, self.cursor)):
                 break
             self.cursor = cases[0][1]
 
     @property
     def node(self) -> plans.Node | None:
-        if not self.follower or not self.cursor or self.cursor == STRANDED:
+        if not self.interpreter or not self.cursor or self.cursor == STRANDED:
             return None
-        return self.follower.plan.nodes[self.cursor.node]
+        return self.interpreter.plan.nodes[self.cursor.node]
 
     @cached_property
     def at(self) -> Options:
@@ -84,11 +84,11 @@ class Moment:
 
     @property
     def ends(self) -> bool:
-        return (not self.follower or isinstance(self.node, plans.End)) and self.at.can_end is True
+        return (not self.interpreter or isinstance(self.node, plans.End)) and self.at.can_end is True
 
     @property
     def is_dead(self) -> bool:
-        if not self.follower or not self.cursor:
+        if not self.interpreter or not self.cursor:
             return self.at.dead_end is True
         match self.node:
             case plans.End():
@@ -96,9 +96,9 @@ class Moment:
             case plans.Wait():
                 return not self.at.can_wait
             case plans.Act() | plans.Sense():
-                return not self.follower.perform(self.at, self.cursor)
+                return not self.interpreter.acts(self.at, self.cursor)
             case plans.Branch() | plans.Let():
-                return not self.follower.decide(self.evaluator, self.cursor)
+                return not self.interpreter.decide(self.evaluator, self.cursor)
         return True
 
     def settles(self, prop: Property) -> bool:
@@ -114,19 +114,19 @@ class Moment:
             step = self.machine.step(self.point, self.at, offered)
             assert step.event is not None
             if t.plain(step.event.term) is t.plain(event.term):
-                cases = self.follower.answer(self.cursor, step.event) if self.follower and self.cursor else []
+                cases = self.interpreter.after(self.cursor, step.event) if self.interpreter and self.cursor else []
                 cursor = cases[0][1] if cases else self.cursor and STRANDED
                 yield Moment(self.replay, step.point, cursor, step.event, self)
 
     def _offers(self, event: Event) -> list[Event]:
         """The event as the step function takes it, if it can happen here."""
         if event.kind in ("receive", "after"):
-            waits = not self.follower or isinstance(self.node, plans.Wait)
+            waits = not self.interpreter or isinstance(self.node, plans.Wait)
             return [event] if waits and self.machine.can_come(self.at, event) is True else []
-        if not self.follower or not self.cursor:
+        if not self.interpreter or not self.cursor:
             acts = self.machine.offering(self.at, event.term)
         else:
-            acts = self.follower.perform(self.at, self.cursor) if isinstance(self.node, plans.Act | plans.Sense) else []
+            acts = self.interpreter.acts(self.at, self.cursor) if isinstance(self.node, plans.Act | plans.Sense) else []
         unify, sensed = self.machine.context.unify, event.outcome
         return [
             Event(act.kind, act.term, sensed, act.span)

@@ -69,7 +69,7 @@ def _note(evaluator: ConditionEvaluator, condition: Condition, env: Env, verb: s
 
 def _dead_end(moment: Moment) -> list[Note]:
     at = moment.at
-    notes = _plan_is_stuck(moment) if moment.follower and not at.dead_end else []
+    notes = _plan_is_stuck(moment) if moment.interpreter and not at.dead_end else []
     if moment.earlier and moment.event and (rejected := moment.machine.rejections(moment.earlier.at, moment.event)):
         message, rule = show(t.plain(moment.event.term)), rejected[0][1]
         return [(f"dead end: `{message}` is dropped, and no `after` ends the wait: {filters.reason(rule)}", rule.span)]
@@ -95,8 +95,8 @@ def _obstacle(evaluator: ConditionEvaluator, obstacle: Obstacle) -> Note:
 
 
 def _plan_is_stuck(moment: Moment) -> list[Note]:
-    node, follower, cursor = moment.node, moment.follower, moment.cursor
-    assert follower and cursor
+    node, interpreter, cursor = moment.node, moment.interpreter, moment.cursor
+    assert interpreter and cursor
     if node is None:
         return [("the plan has no branch for this reply", None)]
     if isinstance(node, plans.Branch):
@@ -104,7 +104,7 @@ def _plan_is_stuck(moment: Moment) -> list[Note]:
     step = "ends" if isinstance(node, plans.End) else "waits"
     if isinstance(node, plans.Act | plans.Sense):
         try:
-            step = f"does `{show(t.plain(moment.machine.context.resolve(node.event, follower.registers(cursor))))}`"
+            step = f"does `{show(t.plain(moment.machine.context.resolve(node.event, interpreter.registers(cursor))))}`"
         except EvaluationError:
             step = f"does `{show(node.event)}`"
     return [(f"the plan {step} (node {cursor.node}), which the protocol does not allow here", None)]

@@ -5,7 +5,7 @@ import itertools
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.store import HAPPENED
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
@@ -86,7 +86,7 @@ class Planned(Model):
 
     def __init__(self, plan, theory, query, inputs, domains):
         super().__init__(theory, query, inputs, domains, plan.conditions())
-        self.follower, self.cursor = Follower(self.machine, plan), None
+        self.interpreter, self.cursor = PlanInterpreter(self.machine, plan), None
 
     def start(self):
         point = super().start()
@@ -101,9 +101,9 @@ class Planned(Model):
     def settle(self, point, cursor):
         """Passes branches and assignments. None if the guards leave a gap, or never lead to a step."""
         for _ in range(200):
-            if not isinstance(self.follower.plan.nodes[cursor.node], plans.Branch | plans.Let):
+            if not isinstance(self.interpreter.plan.nodes[cursor.node], plans.Branch | plans.Let):
                 return cursor
-            if not (cases := self.follower.decide(self.machine.evaluator(point), cursor)):
+            if not (cases := self.interpreter.decide(self.machine.evaluator(point), cursor)):
                 break
             [(_, cursor)] = cases
         return None
@@ -112,14 +112,14 @@ class Planned(Model):
         point, self.cursor = point
         if self.cursor is None:
             return []
-        at, node = self.offered(point), self.follower.plan.nodes[self.cursor.node]
+        at, node = self.offered(point), self.interpreter.plan.nodes[self.cursor.node]
         if isinstance(node, plans.End):
             return [Option("end", [])] * at.can_end
         if isinstance(node, plans.Wait):
             return [Option("wait", self.outcomes(point, at, self.replies(at)))] if at.can_wait else []
-        acts = self.follower.perform(at, self.cursor)
+        acts = self.interpreter.acts(at, self.cursor)
         return [Option("act", self.outcomes(point, at, self.results(act))) for _, act in acts]
 
     def arrive(self, step):
-        cases = self.follower.answer(self.cursor, step.event)
+        cases = self.interpreter.after(self.cursor, step.event)
         return step.point, self.settle(step.point, cases[0][1]) if cases else None

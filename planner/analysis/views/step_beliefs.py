@@ -16,7 +16,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan, PlanGraph
-from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.store import EXCEPTED, Store, is_belief
 from planner.model.step.events import Event, Options, Point
@@ -164,7 +164,7 @@ class _Tour:
         machine = self.subject.machine(inputs)
         given = [f"${name} = {show(value, reveal=True)}" for name, value in inputs.items()]
         # A plan that is not proved may spin for ever without a reply.
-        for stop in islice(_walk(Follower(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
+        for stop in islice(_walk(PlanInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
             if stop.node not in self.visited and len(self.moments) < 2 * MOST_STEPS:
                 way, beliefs = [event.text(reveal=True) for event in stop.events], held(machine, stop.point.store)
                 for position, heading, event in self._steps_at(stop):
@@ -190,34 +190,34 @@ class _Tour:
             yield position._replace(ending=True), "end", None
 
 
-def _walk(follower: Follower, replies: Iterator[Event]) -> Iterator[_Stop]:
+def _walk(interpreter: PlanInterpreter, replies: Iterator[Event]) -> Iterator[_Stop]:
     """Until the plan ends or is stuck, or needs a reply and there is none left."""
-    machine, cursor = follower.machine, Cursor(0)
+    machine, cursor = interpreter.machine, Cursor(0)
     first = machine.start().point
     stop = _Stop(0, first, first, [])
     while True:
         yield stop._replace(node=cursor.node)
-        if isinstance(follower.plan.nodes[cursor.node], plans.Branch | plans.Let):
-            cases = follower.decide(machine.evaluator(stop.point), cursor)
+        if isinstance(interpreter.plan.nodes[cursor.node], plans.Branch | plans.Let):
+            cases = interpreter.decide(machine.evaluator(stop.point), cursor)
         else:
             at = machine.options(stop.point)
-            if (event := _next_event(follower, at, cursor, replies)) is None:
+            if (event := _next_event(interpreter, at, cursor, replies)) is None:
                 return
             step = machine.step(stop.point, at, event)
             assert step.event
             stop = _Stop(cursor.node, stop.point, step.point, [*stop.events, step.event])
-            cases = follower.answer(cursor, step.event)
+            cases = interpreter.after(cursor, step.event)
         if not cases:
             return
         cursor = cases[0][1]
 
 
-def _next_event(follower: Follower, at: Options, cursor: Cursor, replies: Iterator[Event]) -> Event | None:
-    node = follower.plan.nodes[cursor.node]
+def _next_event(interpreter: PlanInterpreter, at: Options, cursor: Cursor, replies: Iterator[Event]) -> Event | None:
+    node = interpreter.plan.nodes[cursor.node]
     if isinstance(node, plans.Wait):
         reply = next(replies, None)
-        return reply if reply and follower.machine.can_come(at, reply) is True else None
-    if isinstance(node, plans.End) or not (acts := follower.perform(at, cursor)):
+        return reply if reply and interpreter.machine.can_come(at, reply) is True else None
+    if isinstance(node, plans.End) or not (acts := interpreter.acts(at, cursor)):
         return None
     act = acts[0][1]
     if act.kind != "sense":

@@ -1,1 +1,1 @@
-"""Conditional plans: their graph, and the one interpreter that follows it."""
+"""Conditional plans: their graph, and how it is followed on symbolic and on ground values."""

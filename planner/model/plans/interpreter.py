@@ -1,4 +1,8 @@
-"""Following a plan through a protocol. The verifier and the executor both do it with this."""
+"""The interpreter of a plan, over guards, so that it serves for symbolic values as well as for ground ones.
+
+It moves a cursor through the plan, and never steps the protocol: that is for the `Machine`. A cursor holds only the
+live registers, found by backward liveness analysis, so runs that differ in dead registers alone have equal cursors.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +31,8 @@ class Cursor(NamedTuple):
     values: tuple[Term, ...] = ()
 
 
-class Follower:
-    """Each method gives its results case by case. With ground values there is at most one, and its guard is True."""
+class PlanInterpreter:
+    """Each method gives its results as cases whose guards exclude each other. See `ground` for ground values."""
 
     def __init__(self, machine: Machine, plan: plans.PlanGraph) -> None:
         self.machine, self.plan = machine, plan
@@ -39,7 +43,7 @@ class Follower:
     def registers(self, cursor: Cursor) -> Env:
         return dict(zip(self.live[cursor.node], cursor.values, strict=True))
 
-    def move(self, node: int, registers: Env) -> Cursor:
+    def cursor_at(self, node: int, registers: Env) -> Cursor:
         return Cursor(node, tuple([registers[var] for var in self.live[node]]))
 
     def resolve(self, term: Term, registers: Env) -> Term:
@@ -55,45 +59,47 @@ class Follower:
             written = registers | {var: self.resolve(term, registers) for var, term in node.values}
             for var, test in node.tests:
                 written[var] = self.machine.context.truth_value(evaluator.holds(test, registers))
-            return [(True, self.move(node.next, written))]
+            return [(True, self.cursor_at(node.next, written))]
         assert isinstance(node, plans.Branch)
         guards = [evaluator.holds(case.guard, registers) for case in node.cases]
         return [
-            (g, self.move(case.next, registers)) for g, case in zip(first_match(guards), node.cases, strict=True) if g
+            (g, self.cursor_at(case.next, registers))
+            for g, case in zip(first_match(guards), node.cases, strict=True)
+            if g
         ]
 
-    def perform(self, at: Options, cursor: Cursor) -> list[tuple[Guard, events.Act]]:
+    def acts(self, at: Options, cursor: Cursor) -> list[tuple[Guard, events.Act]]:
         """The protocol's act that an `act` or `sense` node stands for. With none, the protocol does not offer it."""
         node, registers = self.plan.nodes[cursor.node], self.registers(cursor)
         assert isinstance(node, plans.Act | plans.Sense)
         term = self.resolve(node.event, _without(registers, outputs(node)))
         assert isinstance(term, Struct)
-        meant = [
+        candidates = [
             (both(guard, self._carries_only(act.term, node.carries)), act)
             for guard, act in self.machine.offering(at, term)
             if (act.kind == "sense") == isinstance(node, plans.Sense) and _same_outputs(term, act.term)
         ]
-        meant = [(guard, act) for guard, act in meant if guard is not False]
-        chosen = zip(first_match([guard for guard, _ in meant]), meant, strict=True)
-        return [(guard, _with_origins_of(act, meant)) for guard, (_, act) in chosen if guard is not False]
+        candidates = [(guard, act) for guard, act in candidates if guard is not False]
+        chosen = zip(first_match([guard for guard, _ in candidates]), candidates, strict=True)
+        return [(guard, _with_origins_of(act, candidates)) for guard, (_, act) in chosen if guard is not False]
 
     def _carries_only(self, term: Struct, allowed: tuple[str, ...] | None) -> Guard:
         if allowed is None:
             return True
         return negate(any_of([g for name, g in carried_names(self.machine, term) if name not in allowed]))
 
-    def answer(self, cursor: Cursor, event: Event) -> list[tuple[Guard, Cursor]]:
+    def after(self, cursor: Cursor, event: Event) -> list[tuple[Guard, Cursor]]:
         """Where the plan goes after an event that has been stepped. With no case, the plan did not expect it."""
         node, registers = self.plan.nodes[cursor.node], self.registers(cursor)
         if isinstance(node, plans.Act):
-            return [(True, self.move(node.next, registers))]
+            return [(True, self.cursor_at(node.next, registers))]
         assert isinstance(node, plans.Wait | plans.Sense)
         happened = t.plain(event.term if event.outcome is None else event.outcome)
         envs = [_without(registers, arm.binds) for arm in node.arms]
         unify = self.machine.context.unify
         guards = [unify(self.resolve(arm.pattern, e), happened, e) for arm, e in zip(node.arms, envs, strict=True)]
         return [
-            (guard, self.move(arm.next, {var: t.plain(value) for var, value in env.items()}))
+            (guard, self.cursor_at(arm.next, {var: t.plain(value) for var, value in env.items()}))
             for guard, arm, env in zip(first_match(guards), node.arms, envs, strict=True)
             if guard is not False
         ]
@@ -125,10 +131,10 @@ def carried_names(machine: Machine, term: Struct) -> list[tuple[str, Guard]]:
     return found
 
 
-def _with_origins_of(act: events.Act, meant: list[tuple[Guard, events.Act]]) -> events.Act:
+def _with_origins_of(act: events.Act, candidates: list[tuple[Guard, events.Act]]) -> events.Act:
     """Where several offers fit, the act derives from all that any of them does."""
     term: Term = act.term
-    for guard, other in meant:
+    for guard, other in candidates:
         if other.term is not act.term:
             term = _merge(term, other.term, guard)
     assert isinstance(term, Struct)
@@ -164,7 +170,7 @@ def outputs(node: plans.Act | plans.Sense) -> tuple[Var, ...]:
     return tuple([var for arm in node.arms for var in arm.binds]) if isinstance(node, plans.Sense) else ()
 
 
-def _flows(node: plans.Node) -> tuple[list[Term], list[tuple[int, tuple[Var, ...]]]]:
+def _uses_and_definitions(node: plans.Node) -> tuple[list[Term], list[tuple[int, tuple[Var, ...]]]]:
     """What a node reads, and for each successor the registers that it writes on the way."""
     match node:
         case plans.Act():
@@ -183,7 +189,7 @@ def _flows(node: plans.Node) -> tuple[list[Term], list[tuple[int, tuple[Var, ...
 
 
 def live_registers(plan: plans.PlanGraph) -> list[tuple[Var, ...]]:
-    flows = [_flows(node) for node in plan.nodes]
+    flows = [_uses_and_definitions(node) for node in plan.nodes]
     written = {var for _, edges in flows for _, names in edges for var in names}
     live = [
         {

@@ -10,7 +10,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import events, filters
@@ -71,7 +71,7 @@ class PlanRunner:
         self.plan, self.inputs, self.agent = plan, inputs, plan.theory.agent
         self.mask = Mask(plan.theory, inputs)
         self.machine = Machine(plan.theory, plan.query, inputs, reads=plan.graph.conditions())
-        self._follower = Follower(self.machine, plan.graph)
+        self._interpreter = PlanInterpreter(self.machine, plan.graph)
         self._moves: dict[tuple[Position, Term | None], Move] = {}
         self._positions: dict[object, Position] = {}
         waits = [node for node in plan.graph.nodes if isinstance(node, plans.Wait)]
@@ -120,7 +120,7 @@ class PlanRunner:
     def _move(self, position: Position, picked: Term | None) -> Move | None:
         try:
             stepped = position.ahead if picked is None else self._take(position, picked)
-            cases = self._follower.answer(position.cursor, stepped[0]) if stepped else []
+            cases = self._interpreter.after(position.cursor, stepped[0]) if stepped else []
         except _MODEL_ERRORS:
             return None  # data that the spec's laws cannot be applied to, such as a `U` under a denial
         return Move(stepped[0], self.position(stepped[1], cases[0][1])) if stepped and cases else None
@@ -168,7 +168,7 @@ class PlanRunner:
                 raise gate.Stopped("the plan waits where the protocol offers nothing to wait for")
             _listen(position)
         else:
-            acts = self._follower.perform(at, position.cursor)
+            acts = self._interpreter.acts(at, position.cursor)
             if not acts:
                 raise gate.Stopped("the plan takes a step that the protocol does not offer here")
             self._prepare(position, acts[0][1])
@@ -178,7 +178,7 @@ class PlanRunner:
             node = self.plan.graph.nodes[position.cursor.node]
             if not isinstance(node, plans.Branch | plans.Let):
                 return node
-            cases = self._follower.decide(self.machine.evaluator(position.point), position.cursor)
+            cases = self._interpreter.decide(self.machine.evaluator(position.point), position.cursor)
             if not cases:
                 raise gate.Stopped("no guard of the plan holds here")
             position.cursor = cases[0][1]

@@ -8,7 +8,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, assuming, both, conjuncts, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import Follower
+from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.semantics.store import AWAITED, FORGOTTEN
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition
@@ -48,11 +48,11 @@ class Mover:
 
     def __init__(self, machine: Machine, values: Values, plan: plans.PlanGraph | None) -> None:
         self.machine, self.values = machine, values
-        self.follower = Follower(machine, plan) if plan else None
+        self.interpreter = PlanInterpreter(machine, plan) if plan else None
         self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
     def moves(self, location: Location, point: Point) -> list[Move]:
-        return self._follow(location, point, self.follower) if self.follower else self._protocol(location, point)
+        return self._follow(location, point, self.interpreter) if self.interpreter else self._protocol(location, point)
 
     def part(self, location: Location, point: Point) -> list[Move]:
         cases, cursor = parting(point.threads), location.state.cursor
@@ -132,15 +132,15 @@ class Mover:
         location.faults += [(edge, fault) for fault in step.faults]
         return edge, _answered(step, guard)
 
-    def _follow(self, location: Location, point: Point, follower: Follower) -> list[Move]:
+    def _follow(self, location: Location, point: Point, interpreter: PlanInterpreter) -> list[Move]:
         cursor = location.state.cursor
         assert cursor is not None
         if cursor == STRANDED:
             location.dead = True
             return []
-        node = follower.plan.nodes[cursor.node]
+        node = interpreter.plan.nodes[cursor.node]
         if isinstance(node, plans.Branch | plans.Let):
-            cases = follower.decide(self.machine.evaluator(point), cursor)
+            cases = interpreter.decide(self.machine.evaluator(point), cursor)
             moves = [(Edge(location, guard, None), State(point, following)) for guard, following in cases]
             return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
         at = self._options(point)
@@ -150,18 +150,18 @@ class Mover:
         if isinstance(node, plans.Wait):
             option, steps = Option("wait", at.can_wait), list(self._wait(location, point, at, True))
         else:
-            acts = follower.perform(at, cursor)
+            acts = interpreter.acts(at, cursor)
             option = Option("act", any_of([guard for guard, _ in acts]))
             steps = [step for guard, act in acts for step in self._act(location, point, at, guard, act)]
         return self._only(
-            location, option, [move for edge, step in steps for move in self._answers(follower, edge, step)]
+            location, option, [move for edge, step in steps for move in self._answers(interpreter, edge, step)]
         )
 
-    def _answers(self, follower: Follower, edge: Edge, step: Transition) -> Iterator[Move]:
+    def _answers(self, interpreter: PlanInterpreter, edge: Edge, step: Transition) -> Iterator[Move]:
         cursor = edge.source.state.cursor
         assert cursor is not None
         assert step.event is not None
-        cases = follower.answer(cursor, step.event)
+        cases = interpreter.after(cursor, step.event)
         cases.append((unless(True, any_of([guard for guard, _ in cases])), STRANDED))
         for guard, following in cases:
             if (joint := both(edge.guard, guard)) is not False:

@@ -17,8 +17,8 @@ Decision = tuple[Act | EntryKind, Guard]
 
 def decisions(party: Party) -> list[Decision]:
     """Where the party is deciding, one of these can be made."""
-    found = list(_planned(party) if party.follower else _offered(party))
-    stuck = party.at.dead_end if not party.follower else negate(any_of([guard for _, guard in found]))
+    found = list(_planned(party) if party.interpreter else _offered(party))
+    stuck = party.at.dead_end if not party.interpreter else negate(any_of([guard for _, guard in found]))
     return [(what, both(party.deciding, guard)) for what, guard in [*found, ("dead end", stuck)]]
 
 
@@ -32,10 +32,10 @@ def _offered(party: Party) -> Iterator[Decision]:
 
 
 def _planned(party: Party) -> Iterator[Decision]:
-    assert party.follower
+    assert party.interpreter
     for cursor, node, here in party.cursors():
         if isinstance(node, plans.Act | plans.Sense):
-            yield from [(act, both(here, guard)) for guard, act in party.follower.perform(party.at, cursor)]
+            yield from [(act, both(here, guard)) for guard, act in party.interpreter.acts(party.at, cursor)]
         elif not isinstance(node, plans.Wait):
             yield ("end", both(here, party.at.can_end)) if isinstance(node, plans.End) else ("decide", here)
 
@@ -50,12 +50,12 @@ def advance(party: Party, notes: Notes, event: Event | None) -> None:
     for cursor, _, _ in cursors:
         del notes[_noted(cursor)]
     for cursor, node, here in cursors:
-        assert party.follower
+        assert party.interpreter
         cases: list[tuple[Guard, Cursor]] = []
         if event is None and isinstance(node, plans.Branch | plans.Let):
-            cases = party.follower.decide(party.machine.evaluator(party.point), cursor)
+            cases = party.interpreter.decide(party.machine.evaluator(party.point), cursor)
         elif event and isinstance(node, plans.Act | plans.Sense | plans.Wait):
-            cases = party.follower.answer(cursor, event)
+            cases = party.interpreter.after(cursor, event)
         for guard, following in cases:
             note(notes, _noted(following), both(here, guard))
 

@@ -11,7 +11,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import Cursor, Follower
+from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.step.events import Options, Point
 from planner.model.step.machine import Machine
 
@@ -30,7 +30,7 @@ class Party:
     machine: Machine
     point: Point
     notes: Notes
-    follower: Follower | None = None
+    interpreter: PlanInterpreter | None = None
     first: Party | None = None
 
     @property
@@ -52,7 +52,7 @@ class Party:
     @cached_property
     def waiting(self) -> Guard:
         chosen = either(self.notes.get(WAITS, False), negate(self.has_choice))
-        if self.follower:
+        if self.interpreter:
             chosen = any_of([here for _, node, here in self.cursors() if isinstance(node, plans.Wait)])
         return all_of([self.at.can_wait, chosen, negate(self.over)])
 
@@ -76,8 +76,8 @@ class Party:
     def cursors(self) -> list[tuple[Cursor, plans.Node, Guard]]:
         found = []
         for (number, *registers), guard in self.noted(CURSOR):
-            assert self.follower and isinstance(number, int)
-            found.append((Cursor(number, tuple(registers)), self.follower.plan.nodes[number], guard))
+            assert self.interpreter and isinstance(number, int)
+            found.append((Cursor(number, tuple(registers)), self.interpreter.plan.nodes[number], guard))
         return found
 
     def noted(self, name: str) -> Iterator[tuple[tuple[Term, ...], Guard]]:

@@ -16,7 +16,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import PlanGraph
-from planner.model.plans.interpreter import Follower
+from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.results import EntryKind
 from planner.model.semantics.belief_revision import Fault
 from planner.model.semantics.context import Context, programs
@@ -77,7 +77,9 @@ class Outcome(NamedTuple):
 class Network:
     def __init__(self, machines: Sequence[Machine], plans: Sequence[PlanGraph | None], pick: Picker) -> None:
         self.machines, self._pick = machines, pick
-        self._followers = [Follower(m, plan) if plan else None for m, plan in zip(machines, plans, strict=True)]
+        self._interpreters = [
+            PlanInterpreter(m, plan) if plan else None for m, plan in zip(machines, plans, strict=True)
+        ]
         self.outside_senders: dict[Term, None] = {}  # of the waits so far: those that name no party
         self.hears_anyone = False
         self.names = [machine.theory.agent for machine in machines]
@@ -86,8 +88,8 @@ class Network:
     def start(self) -> tuple[GlobalState, list[Fault]]:
         firsts = [machine.start() for machine in self.machines]
         parties = [
-            Party(machine, first.point, decisions.first_notes(follower is not None), follower)
-            for machine, first, follower in zip(self.machines, firsts, self._followers, strict=True)
+            Party(machine, first.point, decisions.first_notes(interpreter is not None), interpreter)
+            for machine, first, interpreter in zip(self.machines, firsts, self._interpreters, strict=True)
         ]
         parties = [replace(party, first=party) for party in parties]
         return GlobalState(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
