@@ -9,20 +9,21 @@ from planner.model.ast.theory import Property
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Term
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import Cursor, PlanInterpreter
+from planner.model.plans.ground import GroundInterpreter, event_of
+from planner.model.plans.interpreter import Cursor
 from planner.model.step.events import Event, Options, Point
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import STRANDED
 
 _MAX_ALTERNATIVES = 32
-_MAX_SILENT_NODES = 10_000
+_MAX_DECISIONS = 10_000
 
 
 class Replay:
     def __init__(self, subject: Problem, inputs: dict[str, Term]) -> None:
         self.inputs = inputs
         self.machine = subject.machine(inputs)
-        self.interpreter = PlanInterpreter(self.machine, subject.plan) if subject.plan else None
+        self.interpreter = GroundInterpreter(self.machine, subject.plan) if subject.plan else None
 
     def after(self, events: Sequence[Event]) -> list[Moment]:
         """Where the events lead, if they are a run. Equal acts may differ in origin, so there can be several."""
@@ -49,12 +50,8 @@ class Moment:
         self.machine, self.interpreter = replay.machine, replay.interpreter
         self.evaluator = self.machine.evaluator(point)
         self.cursor = cursor
-        for _ in range(_MAX_SILENT_NODES):
-            if not (self.interpreter and self.cursor and isinstance(self.node, plans.Branch | plans.Let)):
-                break
-            if not (cases := self.interpreter.decide(self.evaluator, self.cursor)):
-                break
-            self.cursor = cases[0][1]
+        if self.interpreter and cursor and cursor != STRANDED:
+            self.cursor = self.interpreter.past_decisions(point, cursor, _MAX_DECISIONS)
 
     @property
     def node(self) -> plans.Node | None:
@@ -90,16 +87,11 @@ class Moment:
     def is_dead(self) -> bool:
         if not self.interpreter or not self.cursor:
             return self.at.dead_end is True
-        match self.node:
-            case plans.End():
-                return not self.at.can_end
-            case plans.Wait():
-                return not self.at.can_wait
-            case plans.Act() | plans.Sense():
-                return not self.interpreter.acts(self.at, self.cursor)
-            case plans.Branch() | plans.Let():
-                return not self.interpreter.decide(self.evaluator, self.cursor)
-        return True
+        if self.cursor == STRANDED:
+            return True
+        if self.interpreter.is_decision(self.cursor):
+            return self.interpreter.decide(self.point, self.cursor) is None
+        return not self.interpreter.is_allowed(self.at, self.cursor)
 
     def settles(self, prop: Property) -> bool:
         """Whether this point breaks the property or, for `sometimes`, shows it."""
@@ -114,22 +106,18 @@ class Moment:
             step = self.machine.step(self.point, self.at, offered)
             assert step.event is not None
             if t.plain(step.event.term) is t.plain(event.term):
-                cases = self.interpreter.after(self.cursor, step.event) if self.interpreter and self.cursor else []
-                cursor = cases[0][1] if cases else self.cursor and STRANDED
+                cursor = None
+                if self.interpreter and self.cursor:
+                    cursor = self.interpreter.after(self.cursor, step.event) or STRANDED
                 yield Moment(self.replay, step.point, cursor, step.event, self)
 
     def _offers(self, event: Event) -> list[Event]:
-        """The event as the step function takes it, if it can happen here."""
-        if event.kind in ("receive", "after"):
-            waits = not self.interpreter or isinstance(self.node, plans.Wait)
-            return [event] if waits and self.machine.can_come(self.at, event) is True else []
-        if not self.interpreter or not self.cursor:
-            acts = self.machine.offering(self.at, event.term)
+        """The event as the step function takes it, once for each way in which it can happen here."""
+        if self.interpreter and self.cursor:
+            offers = [] if self.cursor == STRANDED else [self.interpreter.accept(self.at, self.cursor, event)]
+        elif event.kind in ("receive", "after"):
+            offers = [event] if self.machine.can_come(self.at, event) is True else []
         else:
-            acts = self.interpreter.acts(self.at, self.cursor) if isinstance(self.node, plans.Act | plans.Sense) else []
-        unify, sensed = self.machine.context.unify, event.outcome
-        return [
-            Event(act.kind, act.term, sensed, act.span)
-            for _, act in acts
-            if act.kind == event.kind and (sensed is None or any(unify(o, sensed, {}) for o in act.outcomes))
-        ]
+            acts = [act for _, act in self.machine.offering(self.at, event.term) if act.kind == event.kind]
+            offers = [event_of(self.machine, act, event.outcome) for act in acts]
+        return [offer for offer in offers if offer]

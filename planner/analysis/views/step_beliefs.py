@@ -16,7 +16,8 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan, PlanGraph
-from planner.model.plans.interpreter import Cursor, PlanInterpreter
+from planner.model.plans.ground import GroundInterpreter, event_of
+from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.store import EXCEPTED, Store, is_belief
 from planner.model.step.events import Event, Options, Point
@@ -164,7 +165,7 @@ class _Tour:
         machine = self.subject.machine(inputs)
         given = [f"${name} = {show(value, reveal=True)}" for name, value in inputs.items()]
         # A plan that is not proved may spin for ever without a reply.
-        for stop in islice(_walk(PlanInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
+        for stop in islice(_walk(GroundInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
             if stop.node not in self.visited and len(self.moments) < 2 * MOST_STEPS:
                 way, beliefs = [event.text(reveal=True) for event in stop.events], held(machine, stop.point.store)
                 for position, heading, event in self._steps_at(stop):
@@ -190,40 +191,32 @@ class _Tour:
             yield position._replace(ending=True), "end", None
 
 
-def _walk(interpreter: PlanInterpreter, replies: Iterator[Event]) -> Iterator[_Stop]:
+def _walk(interpreter: GroundInterpreter, replies: Iterator[Event]) -> Iterator[_Stop]:
     """Until the plan ends or is stuck, or needs a reply and there is none left."""
-    machine, cursor = interpreter.machine, Cursor(0)
+    machine = interpreter.machine
     first = machine.start().point
     stop = _Stop(0, first, first, [])
-    while True:
+    cursor: Cursor | None = Cursor(0)
+    while cursor is not None:
         yield stop._replace(node=cursor.node)
-        if isinstance(interpreter.plan.nodes[cursor.node], plans.Branch | plans.Let):
-            cases = interpreter.decide(machine.evaluator(stop.point), cursor)
-        else:
-            at = machine.options(stop.point)
-            if (event := _next_event(interpreter, at, cursor, replies)) is None:
-                return
-            step = machine.step(stop.point, at, event)
-            assert step.event
-            stop = _Stop(cursor.node, stop.point, step.point, [*stop.events, step.event])
-            cases = interpreter.after(cursor, step.event)
-        if not cases:
+        if interpreter.is_decision(cursor):
+            cursor = interpreter.decide(stop.point, cursor)
+            continue
+        at = machine.options(stop.point)
+        if (event := _next_event(interpreter, at, cursor, replies)) is None:
             return
-        cursor = cases[0][1]
+        step = machine.step(stop.point, at, event)
+        assert step.event
+        stop = _Stop(cursor.node, stop.point, step.point, [*stop.events, step.event])
+        cursor = interpreter.after(cursor, step.event)
 
 
-def _next_event(interpreter: PlanInterpreter, at: Options, cursor: Cursor, replies: Iterator[Event]) -> Event | None:
-    node = interpreter.plan.nodes[cursor.node]
-    if isinstance(node, plans.Wait):
-        reply = next(replies, None)
-        return reply if reply and interpreter.machine.can_come(at, reply) is True else None
-    if isinstance(node, plans.End) or not (acts := interpreter.acts(at, cursor)):
-        return None
-    act = acts[0][1]
-    if act.kind != "sense":
-        return Event(act.kind, act.term, None, act.span)
+def _next_event(interpreter: GroundInterpreter, at: Options, cursor: Cursor, replies: Iterator[Event]) -> Event | None:
+    if isinstance(interpreter.plan.nodes[cursor.node], plans.Act):
+        act = interpreter.act(at, cursor)
+        return None if act is None else event_of(interpreter.machine, act)
     reply = next(replies, None)
-    return Event("sense", act.term, reply.outcome, act.span) if reply and reply.outcome is not None else None
+    return None if reply is None else interpreter.accept(at, cursor, reply)
 
 
 def _with_waypoints(graph: PlanGraph) -> tuple[PlanGraph, dict[int, tuple[int, int]]]:

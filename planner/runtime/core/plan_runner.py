@@ -10,7 +10,8 @@ from planner.model.logic import terms as t
 from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import Cursor, PlanInterpreter
+from planner.model.plans.ground import GroundInterpreter, event_of
+from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import events, filters
@@ -22,6 +23,10 @@ from planner.runtime.core.redaction import Mask
 _MAX_DECISIONS = 1_000_000
 _REMEMBERED_MOVES = 4096
 _SMALL_STORE = 200  # comparing a larger state with earlier ones costs more than a step
+_NOT_ALLOWED: dict[type, str] = {
+    plans.End: "the plan ends where the protocol may not",
+    plans.Wait: "the plan waits where the protocol offers nothing to wait for",
+}
 _MODEL_ERRORS = (DylogError, Undecided, EvaluationError, RecursionError)
 
 
@@ -71,7 +76,7 @@ class PlanRunner:
         self.plan, self.inputs, self.agent = plan, inputs, plan.theory.agent
         self.mask = Mask(plan.theory, inputs)
         self.machine = Machine(plan.theory, plan.query, inputs, reads=plan.graph.conditions())
-        self._interpreter = PlanInterpreter(self.machine, plan.graph)
+        self._interpreter = GroundInterpreter(self.machine, plan.graph)
         self._moves: dict[tuple[Position, Term | None], Move] = {}
         self._positions: dict[object, Position] = {}
         waits = [node for node in plan.graph.nodes if isinstance(node, plans.Wait)]
@@ -119,22 +124,23 @@ class PlanRunner:
 
     def _move(self, position: Position, picked: Term | None) -> Move | None:
         try:
-            stepped = position.ahead if picked is None else self._take(position, picked)
-            cases = self._interpreter.after(position.cursor, stepped[0]) if stepped else []
+            if (stepped := position.ahead if picked is None else self._take(position, picked)) is None:
+                return None
+            event, point = stepped
+            cursor = self._interpreter.after(position.cursor, event)
         except _MODEL_ERRORS:
             return None  # data that the spec's laws cannot be applied to, such as a `U` under a denial
-        return Move(stepped[0], self.position(stepped[1], cases[0][1])) if stepped and cases else None
+        return None if cursor is None else Move(event, self.position(point, cursor))
 
     def _take(self, position: Position, picked: Term) -> tuple[Event, Point] | None:
+        event = None
         if position.kind == "sense":
-            event = Event("sense", position.act.term, picked, position.act.span)
-            possible = any(self.matches(outcome, picked) for outcome in position.act.outcomes)
+            event = event_of(self.machine, position.act, picked)
         elif isinstance(picked, Struct) and (picked is position.timer or picked.key in self.plan.theory.messages):
-            event = Event("after" if picked is position.timer else "receive", picked)
-            possible = self.machine.can_come(position.options, event) is True and not self.drops(position, picked)
-        else:
-            return None
-        if not possible:
+            came = Event("after" if picked is position.timer else "receive", picked)
+            if self._interpreter.accept(position.options, position.cursor, came) and not self.drops(position, picked):
+                event = came
+        if event is None:
             return None
         transition = self.machine.step(position.point, position.options, event)
         assert transition.event
@@ -157,32 +163,23 @@ class PlanRunner:
         return position
 
     def _settle(self, position: Position) -> None:
-        """A proved plan fails none of these checks."""
-        node = self._decide(position)
-        at = position.options = self.machine.options(position.point)
-        if isinstance(node, plans.End):
-            if not at.can_end:
-                raise gate.Stopped("the plan ends where the protocol may not")
-        elif isinstance(node, plans.Wait):
-            if not at.can_wait:
-                raise gate.Stopped("the plan waits where the protocol offers nothing to wait for")
-            _listen(position)
-        else:
-            acts = self._interpreter.acts(at, position.cursor)
-            if not acts:
-                raise gate.Stopped("the plan takes a step that the protocol does not offer here")
-            self._prepare(position, acts[0][1])
-
-    def _decide(self, position: Position) -> plans.Node:
-        for _ in range(_MAX_DECISIONS):
-            node = self.plan.graph.nodes[position.cursor.node]
-            if not isinstance(node, plans.Branch | plans.Let):
-                return node
-            cases = self._interpreter.decide(self.machine.evaluator(position.point), position.cursor)
-            if not cases:
+        """Finds what happens next at a new position. A proved plan fails none of these checks."""
+        interpreter, point = self._interpreter, position.point
+        cursor = position.cursor = interpreter.past_decisions(point, position.cursor, _MAX_DECISIONS)
+        if interpreter.is_decision(cursor):
+            if interpreter.decide(point, cursor) is None:
                 raise gate.Stopped("no guard of the plan holds here")
-            position.cursor = cases[0][1]
-        raise gate.Stopped("the plan goes round in a circle without acting")
+            raise gate.Stopped("the plan goes round in a circle without acting")
+        node = self.plan.graph.nodes[cursor.node]
+        at = position.options = self.machine.options(point)
+        if act := interpreter.act(at, cursor):
+            self._prepare(position, act)
+        elif not interpreter.is_allowed(at, cursor):
+            raise gate.Stopped(
+                _NOT_ALLOWED.get(type(node), "the plan takes a step that the protocol does not offer here")
+            )
+        elif isinstance(node, plans.Wait):
+            _listen(position)
 
     def _prepare(self, position: Position, act: events.Act) -> None:
         position.act, position.term = act, _bare(act.term)
