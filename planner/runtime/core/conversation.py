@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from planner.model.logic.terms import Struct, Term, plain
-from planner.model.step import events
+from planner.model.step import events, late_replies
 from planner.runtime import limits
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 from planner.runtime.message_ids import message_id, with_counter
@@ -299,14 +299,12 @@ def _read(state: State, commands: list[Command]) -> State | None:
 
 
 def _is_late(state: State, message: Message, fits: bool) -> bool:
-    """A reply to a request that timed out is not taken for the awaited reply to a newer one, though it would fit."""
-    matches = state.role.matches
-    lapses = [lapse for lapse in state.lapses if matches(lapse.pattern, message.term)]
-    requests = [lapse.request for lapse in lapses if lapse.request and lapse.request.id == message.in_reply_to]
-    latest = state.channel(message.term.args[0]).sent
-    if not fits:
-        answers_latest = latest is not None and latest.id == message.in_reply_to and not requests
-        return bool(lapses) and not (answers_latest and all(lapse.request for lapse in lapses))
-    if not requests or latest is None or latest.id == message.in_reply_to:
-        return False
-    return any(matches(p, message.term) for p in state.position.awaited())
+    matches, term = state.role.matches, message.term
+    expired = [(lapse.request and lapse.request.id, True) for lapse in state.lapses if matches(lapse.pattern, term)]
+    latest = state.channel(term.args[0]).sent
+    answers_latest = latest is not None and latest.id == message.in_reply_to
+
+    def is_awaited() -> bool:
+        return any(matches(pattern, term) for pattern in state.position.awaited())
+
+    return late_replies.is_late(fits, expired, message.in_reply_to, answers_latest, is_awaited) is True

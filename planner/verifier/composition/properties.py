@@ -119,9 +119,7 @@ def pending(world: GlobalState, channel: Channel) -> Unread:
 
 
 def _not_late(party: Party, letters: list[tuple[QueuedMessage, Guard]]) -> Unread:
-    found = [
-        (party, letter, unless(g, late_replies.unwanted(party, letter))) for letter, g in letters if g is not False
-    ]
+    found = [(party, letter, unless(g, late_replies.is_late(party, letter))) for letter, g in letters if g is not False]
     return [entry for entry in found if entry[2] is not False]
 
 

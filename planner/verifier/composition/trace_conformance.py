@@ -150,7 +150,7 @@ class _Reader:
         party, context = reading.world.parties[0], self._context
         message = t.plain(context.resolve(self._log[position].term, {}))
         assert isinstance(message, Struct)
-        late = late_replies.unwanted(party, QueuedMessage(message, late_replies.NO_ID, late_replies.FORGOTTEN_ID))
+        late = late_replies.is_late(party, QueuedMessage(message, late_replies.NO_ID, late_replies.FORGOTTEN_ID))
         if self._proof.can(*reading.given, late):
             yield reading._replace(given=_with(reading.given, late), late=(*reading.late, position))
         for value, domain in self._unmasked(reading, message):

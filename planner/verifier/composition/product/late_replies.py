@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from itertools import count
 
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, all_of, any_of, both, negate, unless
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.store import AWAITED
+from planner.model.step import late_replies as rule
 from planner.model.step.events import Point
 from planner.verifier.composition.product.state import GlobalState, Notes, Party, QueuedMessage, note
 
@@ -19,36 +20,20 @@ READ = "read"  # (peer, id of the last message taken from it)
 NO_ID, FORGOTTEN_ID = Struct("no id"), Struct("forgotten id")
 
 
-def unwanted(party: Party, letter: QueuedMessage, only_ignored: bool = False) -> Guard:
-    """Whether the letter is late at a point where it does not fit."""
-    lapses = _lapses(party, letter, only_ignored)
-    unasked = any_of([guard for request, guard in lapses if request is NO_ID])
-    is_new = all_of([_answers_latest(party, letter), negate(_timed_out(lapses, letter)), negate(unasked)])
-    return unless(any_of([guard for _, guard in lapses]), is_new)
-
-
-def stale(party: Party, letter: QueuedMessage) -> Guard:
-    """Whether the letter is late though it fits: it answers a request that timed out, and a newer one awaits it."""
-    superseded = unless(_timed_out(_lapses(party, letter), letter), _answers_latest(party, letter))
+def is_late(party: Party, letter: QueuedMessage, fits: bool = False, only_ignored: bool = False) -> Guard:
+    """Whether the message is late, supposing that it `fits` the wait. For `only_ignored`, see `wait_ends`."""
     unify = party.machine.context.unify
-    return both(superseded, any_of([both(g, unify(reply, letter.term, {})) for reply, g in _awaited(party.point)]))
-
-
-def _lapses(party: Party, letter: QueuedMessage, only_ignored: bool = False) -> list[tuple[Term, Guard]]:
-    unify = party.machine.context.unify
-    return [
-        (request, both(guard, unify(pattern, letter.term, {})))
+    expired = [
+        (None if request is NO_ID else request, both(guard, unify(pattern, letter.term, {})))
         for (pattern, request, ignored), guard in party.noted(LAPSE)
         if ignored is t.TRUE or not only_ignored
     ]
+    answers_latest = party.notes.get(Struct(SENT, (letter.term.args[0], letter.answers)), False)
 
+    def is_awaited() -> Guard:
+        return any_of([both(guard, unify(reply, letter.term, {})) for reply, guard in _awaited(party.point)])
 
-def _timed_out(lapses: list[tuple[Term, Guard]], letter: QueuedMessage) -> Guard:
-    return any_of([guard for request, guard in lapses if request is letter.answers and request is not NO_ID])
-
-
-def _answers_latest(party: Party, letter: QueuedMessage) -> Guard:
-    return party.notes.get(Struct(SENT, (letter.term.args[0], letter.answers)), False)
+    return rule.is_late(fits, expired, letter.answers, answers_latest, is_awaited)
 
 
 def _awaited(point: Point) -> list[tuple[Term, Guard]]:

@@ -245,8 +245,8 @@ def _can_be_late(machine: Machine) -> bool:
 def _treatments(party: Party, letter: QueuedMessage) -> list[tuple[EntryKind, Guard]]:
     unify = party.machine.context.unify
     fits = any_of([both(offer.guard, unify(offer.term, letter.term, {})) for offer in party.at.incoming])
-    stale, unwanted = late_replies.stale(party, letter), late_replies.unwanted(party, letter)
-    late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.unwanted(party, letter, only_ignored=True)])
+    stale, unwanted = late_replies.is_late(party, letter, fits=True), late_replies.is_late(party, letter)
+    late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.is_late(party, letter, only_ignored=True)])
     admitted = party.machine.admits(party.at, Event("receive", letter.term))
     cases: dict[EntryKind, Guard] = {
         "receive": unless(fits, stale),
