@@ -75,7 +75,7 @@ class _Shortcut:
 
     def __init__(self, role: PractisedRole, trial: Trial, reached: Position) -> None:
         slots = Slots(trial)
-        shape = Shape.of(reached.point, reached.cursor, role.first_state, role.keeps, slots)
+        shape = Shape.of(reached.point, reached.cursor, role.first_state, role.keeps, slots.leaf, slots.number_too)
         if reached.kind == "stuck" or len(shape.facts) > _MOST_FACTS:
             raise Unfit
         self._kind, self._size = reached.kind, len(slots.sources)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from planner.model.diagnostics import Source, Span
 from planner.model.logic import terms as t
@@ -14,9 +14,6 @@ from planner.model.plans.interpreter import Cursor
 from planner.model.semantics import provenance
 from planner.model.semantics.store import Family, Store
 from planner.model.step.events import Point
-
-if TYPE_CHECKING:
-    from planner.runtime.core.step_cache.concolic import Slots
 
 Leaf: TypeAlias = Callable[[Term], Term]
 Values: TypeAlias = Sequence[Term]
@@ -85,13 +82,16 @@ class Shape(NamedTuple):
     serial: Term
 
     @staticmethod
-    def of(point: Point, cursor: Cursor, first: Store, keeps: Callable[[Struct], bool], slots: Slots) -> Shape:
-        buckets, leaf, in_hand = point.store.buckets, slots.leaf, slots.number_too
+    def of(
+        point: Point, cursor: Cursor, first: Store, keeps: Callable[[Struct], bool], leaf: Leaf, variable: Leaf
+    ) -> Shape:
+        """`variable` abstracts the values of the program's variables and the plan's registers, and `leaf` the rest."""
+        buckets = point.store.buckets
         untouched = {family: None for family, bucket in buckets.items() if first.buckets.get(family) is bucket}
         facts = [fact for family, bucket in buckets.items() if family not in untouched for fact in bucket.facts]
         return Shape(
-            tuple([substitute(goal, in_hand, leaf) for goal in point.threads]),
-            Cursor(cursor.node, tuple([substitute(value, in_hand) for value in cursor.values])),
+            tuple([substitute(goal, variable, leaf) for goal in point.threads]),
+            Cursor(cursor.node, tuple([substitute(value, variable) for value in cursor.values])),
             tuple([substitute(fact, leaf) for fact in facts if keeps(fact)]),
             tuple(untouched),
             point.serial,
