@@ -50,7 +50,8 @@ def test_a_step_changes_nothing_and_gives_the_same_result_again():
 
 
 def test_the_core_loads_nothing_that_does_io():
-    code = "import sys, planner.runtime.conversation; print({'asyncio', 'sqlite3', 'aiohttp', 'z3'} & set(sys.modules))"
+    heavy = {"asyncio", "sqlite3", "aiohttp", "z3"}
+    code = f"import sys, planner.runtime.core.conversation; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
