@@ -26,7 +26,7 @@ def find_plan(theory: Theory, query: Query, timeout: float = 30, linear: bool = 
     try:
         graph = prover.graph()
         CounterexampleSearch(
-            prover.subject, graph, budget
+            prover.problem, graph, budget
         )  # an error in the spec is one even where a plan could avoid it
         if query.minimize_cost:
             optimize.check_chances(graph, budget)
@@ -43,5 +43,5 @@ def _chances(planning: Planning, budget: Budget) -> tuple[Probability, ...]:
     if planning.expected_cost is not None and (plan := planning.plan):
         with suppress(Undecided):
             planned = explore(Problem(plan.theory, plan.query, plan.graph), budget)
-            found.extend(optimize.odds(planned, plan.query, Wording(plan.graph).text, budget))
+            found.extend(optimize.probabilities(planned, plan.query, Wording(plan.graph).text, budget))
     return tuple(found)

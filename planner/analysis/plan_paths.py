@@ -14,7 +14,7 @@ from planner.model.logic.terms import Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import live_registers
 from planner.symbolic.cfa.builder import Problem, explore
-from planner.symbolic.cfa.graph import STRANDED, Edge, Location
+from planner.symbolic.cfa.graph import NO_ARM, Edge, Location
 from planner.symbolic.cfa.successors import may_overlap
 from planner.symbolic.solver.budget import Budget
 
@@ -63,7 +63,7 @@ class _Paths:
                 todo += reversed([further for edge in way.at.edges if (further := self._take(way, edge))])
 
     def _take(self, way: _Way, edge: Edge) -> _Way | None:
-        if edge.target.state.cursor == STRANDED:
+        if edge.target.state.cursor == NO_ARM:
             return None
         read = symbols([edge.guard, *edge.assign.values(), *edge.defined.values()])
         now = Substitution({symbol: way.values[symbol] for symbol in read if symbol in way.values})

@@ -14,96 +14,105 @@ from planner.model.logic.formulas import symbols
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Report, Verdict
 from planner.prover.extraction.minimize import signature
-from planner.prover.extraction.registers import write
-from planner.prover.extraction.strategy import Layout
+from planner.prover.extraction.registers import extract_plan
+from planner.prover.extraction.strategy import StrategyGraph
 from planner.prover.game import fixpoints
 from planner.prover.game.winning_regions import Choices, Game
-from planner.prover.sometimes_witness import Detour, detours, grand_tour
+from planner.prover.sometimes_witness import Witness, joint_witness, witness_candidates
 from planner.symbolic.cfa.graph import Location
-from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.solver.bdd import ALWAYS
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import OutOfTime
 
 MAX_CANDIDATES = 60
-OF_ALL_RUNS = ("sometimes", "hides")
+HYPERPROPERTIES = ("sometimes", "hides")
 Strategy = dict[Location, Choices]
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     plan: PlanGraph
     report: Report
     failed: dict[Property, Verdict]  # all that does not hold
 
 
-class Trials:
-    """`doubt` is the first reason that was met why a candidate would not do."""
+class CandidateSearch:
+    """`rejection` is the first reason that was met why a candidate would not do."""
 
-    def __init__(self, query: Query, budget: Budget, judge: Callable[[PlanGraph], Report]) -> None:
-        self.query, self.budget, self.judge = query, budget, judge
-        self.doubt: str | None = None
-        self._made: dict[object, Trial] = {}
+    def __init__(self, query: Query, budget: Budget, verify: Callable[[PlanGraph], Report]) -> None:
+        self.query, self.budget, self.verify = query, budget, verify
+        self.rejection: str | None = None
+        self._made: dict[object, Candidate] = {}
 
-    def of(self, game: Game, strategy: Strategy, turns: Sequence[Detour] = ()) -> Trial | None:
+    def of(self, game: Game, strategy: Strategy, witnesses: Sequence[Witness] = ()) -> Candidate | None:
         try:
             with self.budget.timing("writing the plan"):
-                plan = write(Layout(game, strategy, turns))
+                plan = extract_plan(StrategyGraph(game, strategy, witnesses))
         except OutOfTime:
             raise
         except Undecided as limit:
-            self.doubt, plan = self.doubt or str(limit), None
+            self.rejection, plan = self.rejection or str(limit), None
         if plan is None:
             return None
         if (key := signature(plan)) not in self._made:
             self.budget.count("plans tried")
-            report = self.judge(plan)
+            report = self.verify(plan)
             failed = {prop: v for prop, v in zip(self.query.properties, report.properties, strict=True) if not v}
-            self.doubt = self.doubt or next(map(_doubt, failed.values()), None)
-            self._made[key] = Trial(plan, report, failed)
+            self.rejection = self.rejection or next(map(_why_rejected, failed.values()), None)
+            self._made[key] = Candidate(plan, report, failed)
         return self._made[key]
 
-    def valid(self, game: Game, preferred: Strategy | None = None) -> Iterator[Trial]:
+    def valid(self, game: Game, preferred: Strategy | None = None) -> Iterator[Candidate]:
         """The valid plans among the first so many candidates."""
         return (
-            trial for trial in islice(self._all(game, preferred or {}), MAX_CANDIDATES) if trial and not trial.failed
+            candidate
+            for candidate in islice(self._all(game, preferred or {}), MAX_CANDIDATES)
+            if candidate and not candidate.failed
         )
 
-    def _all(self, game: Game, preferred: Strategy) -> Iterator[Trial | None]:
+    def _all(self, game: Game, preferred: Strategy) -> Iterator[Candidate | None]:
         hides = [prop for prop in self.query.properties if prop.kind == "hides"]
         for variant in range(1 if game.converged else fixpoints.VARIANTS):
-            usual = {at: preferred.get(at, []) + choices for at, choices in game.choices(variant).items()}
-            for strategy in _others(game, usual, hides) if hides else [usual]:
-                yield from self._steered(game, strategy, [], len(self.query.properties))
+            default = {at: preferred.get(at, []) + choices for at, choices in game.choices(variant).items()}
+            for strategy in _strategies_for_hides(game, default, hides) if hides else [default]:
+                yield from self._with_witnesses(game, strategy, [], len(self.query.properties))
 
-    def _steered(self, game: Game, strategy: Strategy, turns: list[Detour], depth: int) -> Iterator[Trial | None]:
-        yield (trial := self.of(game, strategy, turns))
-        if trial and depth and all(prop.kind in OF_ALL_RUNS for prop in trial.failed):
-            hopes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
-            if not turns and len(hopes) > 1 and trial.failed.keys() & hopes and (tour := grand_tour(game, hopes)):
-                yield self.of(game, strategy, [tour])
-            for hope in [
-                p for p, verdict in trial.failed.items() if p.kind == "sometimes" and verdict.verdict == "fails"
+    def _with_witnesses(
+        self, game: Game, strategy: Strategy, witnesses: list[Witness], depth: int
+    ) -> Iterator[Candidate | None]:
+        yield (candidate := self.of(game, strategy, witnesses))
+        if candidate and depth and all(prop.kind in HYPERPROPERTIES for prop in candidate.failed):
+            sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
+            if (
+                not witnesses
+                and len(sometimes) > 1
+                and candidate.failed.keys() & sometimes
+                and (joint := joint_witness(game, sometimes))
+            ):
+                yield self.of(game, strategy, [joint])
+            for prop in [
+                p for p, verdict in candidate.failed.items() if p.kind == "sometimes" and verdict.verdict == "fails"
             ]:
-                for more in detours(game, hope, turns):
-                    yield from self._steered(game, strategy, more, depth - 1)
+                for more in witness_candidates(game, prop, witnesses):
+                    yield from self._with_witnesses(game, strategy, more, depth - 1)
 
 
-def _others(game: Game, usual: Strategy, hides: list[Property]) -> Iterator[Strategy]:
+def _strategies_for_hides(game: Game, default: Strategy, hides: list[Property]) -> Iterator[Strategy]:
     """The usual strategy; one that prefers what wins whatever is hidden; then ever more changes of preference."""
-    yield usual
+    yield default
     regions, inputs = game.regions, game.graph.values.inputs
     names = [p.hidden.args[0] for p in hides if isinstance(p.hidden, t.Struct) and p.hidden.name == t.INPUT]
-    hidden = symbols([leaf.value for name in names for leaf in leaves(inputs[str(name)])])
-    typed = regions.of(game.graph.opening.guard)
-    discreet = dict(usual)
+    hidden = symbols([leaf.value for name in names for leaf in unknowns_in(inputs[str(name)])])
+    typed = regions.of(game.graph.entry_edge.guard)
+    secret_independent = dict(default)
     for at in game.free:
-        anyhow = [
-            (option, regions.forall(hidden, regions.choose(typed, region, ALWAYS))) for option, region in usual[at]
+        for_all_secrets = [
+            (option, regions.forall(hidden, regions.ite(typed, region, ALWAYS))) for option, region in default[at]
         ]
-        discreet[at] = anyhow + usual[at]
-    yield discreet
+        secret_independent[at] = for_all_secrets + default[at]
+    yield secret_independent
     points = sorted(game.choice_points(), key=lambda location: location.index)
-    todo = deque([(discreet, 0)])
+    todo = deque([(secret_independent, 0)])
     while todo:
         strategy, start = todo.popleft()
         for place, at in enumerate(points[start:], start):
@@ -113,7 +122,7 @@ def _others(game: Game, usual: Strategy, hides: list[Property]) -> Iterator[Stra
                 yield changed
 
 
-def _doubt(verdict: Verdict) -> str:
+def _why_rejected(verdict: Verdict) -> str:
     if verdict.verdict == "unknown":
         return f"`{verdict.text}` is unknown for the plan that was found: {verdict.reason}"
     return f"the plans that were tried, up to {MAX_CANDIDATES}, break `{verdict.text}`, but others are not ruled out"

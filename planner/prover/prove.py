@@ -12,11 +12,11 @@ from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import NO_END, Planning, Report, Verdict
-from planner.prover.candidates import OF_ALL_RUNS, Trial, Trials
+from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
 from planner.prover.game.winning_regions import Game
 from planner.prover.linear_plan import linear_plan
 from planner.prover.mdp import optimize
-from planner.prover.sometimes_witness import can_show, can_show_both
+from planner.prover.sometimes_witness import has_witness, may_witness_both
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.cfa.hides_safety_part import spell_out
@@ -27,34 +27,34 @@ _LOST = "whatever the agent does, some replies or inputs break a property or lea
 
 
 class Prover:
-    def __init__(self, theory: Theory, query: Query, budget: Budget, judge: Callable[[PlanGraph], Report]) -> None:
+    def __init__(self, theory: Theory, query: Query, budget: Budget, verify: Callable[[PlanGraph], Report]) -> None:
         self.theory, self.query, self.budget = theory, query, budget
-        self.subject = Problem(theory, spell_out(theory, query)[0])
-        self.trials = Trials(query, budget, judge)
+        self.problem = Problem(theory, spell_out(theory, query)[0])
+        self.candidates = CandidateSearch(query, budget, verify)
 
     def graph(self) -> Graph:
-        return explore(self.subject, self.budget.share(0.85), guessing=True)
+        return explore(self.problem, self.budget.share(0.85), for_planning=True)
 
     def linear(self, graph: Graph) -> Planning:
-        game = Game(graph, self.subject.query, self.budget)
+        game = Game(graph, self.problem.query, self.budget)
         if plan := linear_plan(game):
             return Planning(self.query.name, "found", Plan(self.theory, self.query, plan))
         if game.is_exact:
             return self._none("no run keeps every property")
-        return Planning(self.query.name, "unknown", reason=_why_unfaithful(graph))
+        return Planning(self.query.name, "unknown", reason=_why_inexact(graph))
 
     def conditional(self, graph: Graph) -> Planning:
-        game = Game(graph, self.subject.query, self.budget)
-        trial = self.trials.of(game, game.choices())
-        if not trial or trial.failed:
-            if trial and (forced := next(filter(None, map(_forced, trial.failed.items())), None)):
+        game = Game(graph, self.problem.query, self.budget)
+        candidate = self.candidates.of(game, game.choices())
+        if not candidate or candidate.failed:
+            if candidate and (forced := next(filter(None, map(_forced, candidate.failed.items())), None)):
                 return self._none(forced)
-            if game.is_exact and (reason := self._impossible(game, trial)):
+            if game.is_exact and (reason := self._impossible(game, candidate)):
                 return self._none(reason)
-            trial = next(self.trials.valid(game), None)
-        if trial is None:
-            return self.unknown(self.trials.doubt if game.is_exact else _why_unfaithful(graph), game)
-        return self._cheapest(graph, trial) if self.query.minimize_cost else self._found(trial)
+            candidate = next(self.candidates.valid(game), None)
+        if candidate is None:
+            return self.unknown(self.candidates.rejection if game.is_exact else _why_inexact(graph), game)
+        return self._cheapest(graph, candidate) if self.query.minimize_cost else self._found(candidate)
 
     def unknown(self, reason: object, game: Game | None = None) -> Planning:
         """Unless the other side can win within a few steps."""
@@ -62,60 +62,60 @@ class Prover:
             with suppress(Undecided, RecursionError):
                 budget = self.budget.share(0.5)
                 for horizon in _HORIZONS:
-                    unrolled = explore(self.subject, budget, horizon=horizon)
-                    if Game(unrolled, self.subject.query, budget, optimistic=True).is_lost():
+                    unrolled = explore(self.problem, budget, horizon=horizon)
+                    if Game(unrolled, self.problem.query, budget, optimistic=True).is_lost():
                         return self._none(_LOST)
         return Planning(self.query.name, "unknown", reason=str(reason or "no plan was found, and none is ruled out"))
 
-    def _found(self, trial: Trial) -> Planning:
-        return Planning(self.query.name, "found", Plan(self.theory, self.query, trial.plan), trial.report)
+    def _found(self, candidate: Candidate) -> Planning:
+        return Planning(self.query.name, "found", Plan(self.theory, self.query, candidate.plan), candidate.report)
 
     def _none(self, reason: str) -> Planning:
         return Planning(self.query.name, "none", reason=reason)
 
-    def _impossible(self, game: Game, trial: Trial | None) -> str | None:
-        failed = trial.failed if trial else {}
+    def _impossible(self, game: Game, candidate: Candidate | None) -> str | None:
+        failed = candidate.failed if candidate else {}
         with suppress(Undecided):
             if game.is_lost():
                 return _LOST
-            hopes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
-            if hope := next((p for p in hopes if (not failed or p in failed) and not can_show(game, p)), None):
-                return f"no plan that keeps the other properties has `{hope.text}`"
+            sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
+            if prop := next((p for p in sometimes if (not failed or p in failed) and not has_witness(game, p)), None):
+                return f"no plan that keeps the other properties has `{prop.text}`"
             broken = [verdict for verdict in failed.values() if _is_the_protocols_fault(verdict)]
             if broken and not game.find(game.choice_points()):
                 return _LOST if broken[0].text == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
-            if not failed or any(prop.kind not in OF_ALL_RUNS for prop in failed):
+            if not failed or any(prop.kind not in HYPERPROPERTIES for prop in failed):
                 return _LOST if Game(game.graph, game.query, self.budget, everything=True).is_lost() else None
-            for one, other in combinations(hopes, 2):
-                if (one in failed or other in failed) and not can_show_both(game, one, other):
+            for one, other in combinations(sometimes, 2):
+                if (one in failed or other in failed) and not may_witness_both(game, one, other):
                     return f"no plan has both `{one.text}` and `{other.text}`"
         return None
 
-    def _cheapest(self, graph: Graph, valid: Trial) -> Planning:
+    def _cheapest(self, graph: Graph, valid: Candidate) -> Planning:
         try:
             with self.budget.timing("weighing the costs"):
-                return self._weigh(graph, valid)
+                return self._optimize(graph, valid)
         except Undecided as limit:
             reason = f"there is a valid plan, which you get without `minimize cost`; but {limit}"
             return Planning(self.query.name, "unknown", reason=reason)
 
-    def _weigh(self, graph: Graph, valid: Trial) -> Planning:
+    def _optimize(self, graph: Graph, valid: Candidate) -> Planning:
         """Only winning options are weighed, so safety is never traded. Among the cheapest, a plan must still end."""
-        game = Game(graph, self.subject.query, self.budget, everything=True)
+        game = Game(graph, self.problem.query, self.budget, everything=True)
         if not game.is_exact or not game.converged:
             raise Undecided("a loop that counts or piles up facts keeps its plans from being compared; bound it")
         least, best = optimize.cheapest(game)
-        thrifty = Game(graph, game.query, self.budget, everything=True, only=best)
+        cheapest_only = Game(graph, game.query, self.budget, everything=True, only=best)
         preferred = {at: [(o, game.regions.of(best[o])) for o in at.options] for at in graph.locations[1:]}
-        priced: list[tuple[float, Trial]] = []
-        for trial in chain(self.trials.valid(thrifty), [valid], self.trials.valid(game, preferred)):
-            planned = explore(Problem(self.theory, self.query, trial.plan), self.budget)
-            priced.append((optimize.expected_cost(planned, self.budget), trial))
+        priced: list[tuple[float, Candidate]] = []
+        for candidate in chain(self.candidates.valid(cheapest_only), [valid], self.candidates.valid(game, preferred)):
+            planned = explore(Problem(self.theory, self.query, candidate.plan), self.budget)
+            priced.append((optimize.expected_cost(planned, self.budget), candidate))
             if isclose(priced[-1][0], least, rel_tol=1e-7, abs_tol=1e-7):
-                return replace(self._found(trial), expected_cost=priced[-1][0])
-        cost, trial = min(priced, key=lambda pair: pair[0])
+                return replace(self._found(candidate), expected_cost=priced[-1][0])
+        cost, candidate = min(priced, key=lambda pair: pair[0])
         bound = f"this is the cheapest of the valid plans that were tried; none can cost less than {least:.6g}"
-        return replace(self._found(trial), expected_cost=cost, reason=bound)
+        return replace(self._found(candidate), expected_cost=cost, reason=bound)
 
 
 def _forced(failure: tuple[Property, Verdict]) -> str | None:
@@ -132,6 +132,8 @@ def _is_the_protocols_fault(verdict: Verdict) -> bool:
     return verdict.text != "finishes" or (verdict.run is not None and verdict.run.notes[0][0] == NO_END)
 
 
-def _why_unfaithful(graph: Graph) -> str:
-    blind = [blind.reason for at in graph.locations for blind in (*at.blind, *at.unsure.values())]
-    return graph.partial or next(iter(blind), "a loop piles up facts that the plan has to read; bound the loop")
+def _why_inexact(graph: Graph) -> str:
+    unsupported = [
+        unsupported.reason for at in graph.locations for unsupported in (*at.unsupported, *at.undecided.values())
+    ]
+    return graph.partial or next(iter(unsupported), "a loop piles up facts that the plan has to read; bound the loop")

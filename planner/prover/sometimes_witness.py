@@ -13,10 +13,10 @@ from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
-_LAPS = 12
+_ITERATIONS = 12
 
 
-class Turn(NamedTuple):
+class WitnessStep(NamedTuple):
     """At the edge's source, take the option if the state is in the region."""
 
     edge: Edge
@@ -24,64 +24,64 @@ class Turn(NamedTuple):
     region: Bdd
 
 
-Detour = tuple[Turn, ...]
+Witness = tuple[WitnessStep, ...]
 
 
 def option_of(edge: Edge) -> Option:
     return next(option for option in edge.source.options if edge in option.edges)
 
 
-def _showing(game: Game, prop: Property) -> dict[Location, Guard]:
+def _where_true(game: Game, prop: Property) -> dict[Location, Guard]:
     return {location: location.truth[prop] for location in game.graph.locations if prop in location.truth}
 
 
-def showing_all(graph: Graph, hopes: Sequence[Property]) -> list[Guard]:
+def all_satisfied(graph: Graph, sometimes: Sequence[Property]) -> list[Guard]:
     """For each location of a narrowed graph, by its index: whether the run so far has shown every condition."""
-    shown: list[Guard] = [True] * len(graph.locations)
-    for hope in hopes:
-        times = graph.count(partial(_shows, hope))
+    satisfied: list[Guard] = [True] * len(graph.locations)
+    for prop in sometimes:
+        times = graph.count(partial(_true_at_source, prop))
         for at in graph.locations:
-            shown[at.index] = both(
-                shown[at.index], either(at.truth.get(hope, False), at_most(Sum.of(1), times[at.index]))
+            satisfied[at.index] = both(
+                satisfied[at.index], either(at.truth.get(prop, False), at_most(Sum.of(1), times[at.index]))
             )
-    return shown
+    return satisfied
 
 
-def _shows(hope: Property, edge: Edge) -> Guard:
-    return edge.source.truth.get(hope, False)
+def _true_at_source(prop: Property, edge: Edge) -> Guard:
+    return edge.source.truth.get(prop, False)
 
 
-def grand_tour(game: Game, hopes: Sequence[Property]) -> Detour | None:
+def joint_witness(game: Game, sometimes: Sequence[Property]) -> Witness | None:
     """One run that shows all the conditions."""
-    graph = game.playable.narrowed(lambda _: True)
-    path = game.find(dict(zip(graph.locations, showing_all(graph, hopes), strict=True)), graph)
-    return path and _detour(game, hopes, path, False)
+    graph = game.winning_graph.restricted(lambda _: True)
+    path = game.find(dict(zip(graph.locations, all_satisfied(graph, sometimes), strict=True)), graph)
+    return path and _witness(game, sometimes, path, False)
 
 
-def can_show(game: Game, prop: Property) -> bool:
-    return game.find(_showing(game, prop)) is not None
+def has_witness(game: Game, prop: Property) -> bool:
+    return game.find(_where_true(game, prop)) is not None
 
 
-def detours(game: Game, prop: Property, others: Sequence[Detour]) -> Iterator[list[Detour]]:
+def witness_candidates(game: Game, prop: Property, others: Sequence[Witness]) -> Iterator[list[Witness]]:
     """Ways to show the condition beside the other detours, the least fussy first."""
-    taken = {turn.edge.source: turn.option for detour in others for turn in detour}
+    taken = {step.edge.source: step.option for witness in others for step in witness}
 
     def agrees(edge: Edge) -> bool:
         assert edge.original
         return edge.original.source not in taken or edge.original in taken[edge.original.source].edges
 
-    if path := game.find(_showing(game, prop), game.playable.narrowed(agrees)):
-        yield [*others, _detour(game, [prop], path, False)]
-    if others and (path := game.find(_showing(game, prop))):
-        yield [_detour(game, [prop], path, False), *others]
-        yield [_detour(game, [prop], path, True), *others]
+    if path := game.find(_where_true(game, prop), game.winning_graph.restricted(agrees)):
+        yield [*others, _witness(game, [prop], path, False)]
+    if others and (path := game.find(_where_true(game, prop))):
+        yield [_witness(game, [prop], path, False), *others]
+        yield [_witness(game, [prop], path, True), *others]
         for edge, _, value in _picked(path):
-            if other := game.find(_showing(game, prop), _without(game, edge, value)):
-                yield [_detour(game, [prop], other, True), *others]
+            if other := game.find(_where_true(game, prop), _without(game, edge, value)):
+                yield [_witness(game, [prop], other, True), *others]
 
 
 def _without(game: Game, edge: Edge, value: Guard) -> Graph:
-    return game.playable.narrowed(lambda copy: copy.original is not edge or negate(value))
+    return game.winning_graph.restricted(lambda copy: copy.original is not edge or negate(value))
 
 
 def _original(edge: Edge) -> Edge:
@@ -96,43 +96,47 @@ def _picked(path: Path) -> list[tuple[Edge, Symbol, Guard]]:
     ]
 
 
-def _detour(game: Game, hopes: Sequence[Property], path: Path, pinned: bool) -> Detour:
+def _witness(game: Game, sometimes: Sequence[Property], path: Path, pinned: bool) -> Witness:
     """A `pinned` detour is taken for the path's own values alone, which leaves all others to other detours."""
-    regions, turns = game.regions, []
+    regions, steps = game.regions, []
 
-    def shown(location: Location, values: Substitution) -> Bdd:
-        truths = [location.truth.get(hope, False) for hope in hopes]
+    def satisfied(location: Location, values: Substitution) -> Bdd:
+        truths = [location.truth.get(prop, False) for prop in sometimes]
         return regions.of(all_of([truth for truth in truths if values.guard(truth) is True]))
 
-    region = shown(path.last, path.values)
+    region = satisfied(path.last, path.values)
     for place, (copy, values) in reversed(list(enumerate(path.steps))):
         edge = _original(copy)
         option = option_of(edge)
-        region = regions.all_of([game.wins.get(option, NEVER), regions.some(edge, region), shown(edge.source, values)])
+        region = regions.all_of(
+            [game.wins.get(option, NEVER), regions.pre_exists(edge, region), satisfied(edge.source, values)]
+        )
         pins = {pick: value for _, pick, value in _picked(path._replace(steps=path.steps[:place]))} if pinned else {}
-        turns.append(Turn(edge, option, regions.both(region, regions.of(all_of(pins.values())))))
-    return tuple(turns[::-1])
+        steps.append(WitnessStep(edge, option, regions.both(region, regions.of(all_of(pins.values())))))
+    return tuple(steps[::-1])
 
 
-def can_show_both(game: Game, one: Property, other: Property) -> bool:
+def may_witness_both(game: Game, one: Property, other: Property) -> bool:
     """False if the runs that show the two would have to part at a choice of the agent's."""
     regions = game.regions
     allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
-    here = [{at: regions.of(guard) for at, guard in _showing(game, prop).items()} for prop in (one, other)]
-    reached = [regions.reaching(seeds, lambda edge: allowed.get(edge, True), _LAPS) for seeds in here]
+    here = [{at: regions.of(guard) for at, guard in _where_true(game, prop).items()} for prop in (one, other)]
+    reached = [regions.backward_reachable(seeds, lambda edge: allowed.get(edge, True), _ITERATIONS) for seeds in here]
     if not all(whole for _, whole in reached):
         return True
     first, second = (table for table, _ in reached)
     marks = {}
     for at in first.keys() & second.keys():
-        parting = [regions.both(here[0].get(at, NEVER), second[at]), regions.both(here[1].get(at, NEVER), first[at])]
+        diverging = [regions.both(here[0].get(at, NEVER), second[at]), regions.both(here[1].get(at, NEVER), first[at])]
         for option in at.options:
-            ways = [[regions.some(e, table.get(e.target, NEVER)) for e in option.edges] for table in (first, second)]
-            parting += [
+            ways = [
+                [regions.pre_exists(e, table.get(e.target, NEVER)) for e in option.edges] for table in (first, second)
+            ]
+            diverging += [
                 regions.all_of([game.wins.get(option, ALWAYS), a, b])
                 for i, a in enumerate(ways[0])
                 for j, b in enumerate(ways[1])
                 if i != j or option.edges[i].picks
             ]
-        marks[at] = regions.formula(regions.any_of(parting))
+        marks[at] = regions.formula(regions.any_of(diverging))
     return game.find(dict(sorted(marks.items(), key=lambda mark: mark[0].index))) is not None

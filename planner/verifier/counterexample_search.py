@@ -12,7 +12,7 @@ from planner.model.logic.formulas import Guard, Sum, Value, any_of, at_most, bot
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.checking.block_encoding import Marks
-from planner.symbolic.checking.reachability import Path, PathStep, Reach
+from planner.symbolic.checking.reachability import Path, PathStep, Reachability
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.replay import Moment, Replay
 
@@ -48,13 +48,13 @@ class CounterexampleSearch:
         self.doubt = self._doubt()
 
     @cached_property
-    def reach(self) -> Reach:
+    def reach(self) -> Reachability:
         roots = self._roots
         for location in self.graph.locations:
             roots += (location.dead, location.end, *location.truth.values())
-            roots += [blind.guard for blind in (*location.blind, *location.unsure.values())]
+            roots += [blind.guard for blind in (*location.unsupported, *location.undecided.values())]
             roots += [guard for _, (guard, _) in location.faults]
-        return Reach(self.graph, roots, self.budget)
+        return Reachability(self.graph, roots, self.budget)
 
     def find(self, marks: Marks, budget: Budget | None = None) -> Path | None:
         if all(guard is False for guard in marks.values()):
@@ -66,9 +66,9 @@ class CounterexampleSearch:
         path = self.find(marks, budget)
         if path is None or len(path.steps) == path.last.depth or len(self.graph.locations) > _SMALL:
             return path
-        counted = self.graph.narrowed(lambda _: True)
+        counted = self.graph.restricted(lambda _: True)
         events = counted.count(lambda edge: edge.event is not None)
-        reach = Reach(counted, [*marks.values(), *events], budget)
+        reach = Reachability(counted, [*marks.values(), *events], budget)
         with suppress(Undecided):
             while True:
                 fewer = Sum.of(sum(step.edge.event is not None for step in path.steps) - 1)
@@ -76,7 +76,7 @@ class CounterexampleSearch:
                     at: both(marks.get(self.graph.locations[at.index], False), at_most(events[at.index], fewer))
                     for at in counted.locations
                 }
-                if (shorter := reach.within(marked, path.laps, budget.share(0.1))) is None:
+                if (shorter := reach.within(marked, path.iterations, budget.share(0.1))) is None:
                     break
                 steps = [PathStep(edge.original or edge, values) for edge, values in shorter.steps]
                 path = Path(steps, self.graph.locations[shorter.last.index], shorter.values)
@@ -105,9 +105,9 @@ class CounterexampleSearch:
     def _doubt(self) -> str | None:
         try:
             self._raise_faults()
-            marks = {at: any_of([blind.guard for blind in at.blind]) for at in self.graph.locations}
+            marks = {at: any_of([blind.guard for blind in at.unsupported]) for at in self.graph.locations}
             if path := self.find(marks, self.budget.share(0.5)):
-                return path.last.blind[0].reason
+                return path.last.unsupported[0].reason
         except Undecided as limit:
             return str(limit)
         cut = any(location.is_horizon for location in self.graph.locations)
@@ -116,5 +116,5 @@ class CounterexampleSearch:
     def doubt_about(self, prop: Property) -> str | None:
         if self.doubt:
             return self.doubt
-        path = self.find({at: at.unsure[prop].guard for at in self.graph.locations if prop in at.unsure})
-        return path.last.unsure[prop].reason if path else None
+        path = self.find({at: at.undecided[prop].guard for at in self.graph.locations if prop in at.undecided})
+        return path.last.undecided[prop].reason if path else None

@@ -10,8 +10,8 @@ from planner.model.logic.formulas import Guard, Substitution, Sum, either, negat
 from planner.model.results import NO_END, Run
 from planner.symbolic.cfa.graph import Location, is_cycle
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.checking.ranking_functions import Rank, ranks, wrong_sides
-from planner.symbolic.checking.reachability import Path, Reach
+from planner.symbolic.checking.ranking_functions import Rank, candidate_ranks, overshoot_conditions
+from planner.symbolic.checking.reachability import Path, Reachability
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
@@ -29,7 +29,7 @@ def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
         path = path or _Loop(search, regions, component).trap()
     if path is None:
         return None
-    if not search.doubt and not search.graph.guesses_in(()) and (moments := search.replay(path)):
+    if not search.doubt and not search.graph.depends_on_havoc(()) and (moments := search.replay(path)):
         return run_to(moments[0], (NO_END, None))
     raise Undecided(search.doubt or SPURIOUS)
 
@@ -39,8 +39,8 @@ def _unanswerable(search: CounterexampleSearch, regions: Regions) -> dict[Locati
     marks = {}
     for location in search.graph.locations[1:]:
         for option in location.options:
-            if not option.is_answered:
-                answered = regions.any_of([regions.some(edge, ALWAYS) for edge in option.edges])
+            if not option.always_has_edge:
+                answered = regions.any_of([regions.pre_exists(edge, ALWAYS) for edge in option.edges])
                 marks[location] = unless(option.guard, regions.formula(answered))
     return marks
 
@@ -52,21 +52,21 @@ class _Loop:
         self.exits = {location: self._exit(location) for location in component}
 
     def _exit(self, location: Location) -> Bdd:
-        leaving = [self.regions.some(edge, ALWAYS) for edge in location.edges if edge.target not in self.inside]
+        leaving = [self.regions.pre_exists(edge, ALWAYS) for edge in location.edges if edge.target not in self.inside]
         return self.regions.any_of([self.regions.of(either(location.end, location.dead)), *leaving])
 
     def trap(self) -> Path | None:
         """A run to a state from which the loop cannot be left."""
         budget = self.regions.budget
         for laps in _ITERATIONS:
-            leaving, whole = self.regions.reaching(self.exits, lambda edge: edge.source in self.inside, laps)
+            leaving, whole = self.regions.backward_reachable(self.exits, lambda edge: edge.source in self.inside, laps)
             path = self._outside(leaving)
             if whole or path is None:
                 return path
             if laps == _ITERATIONS[0]:
                 if len(self.heads) == 1 and (path := self._beyond_the_bound()):
                     return path
-                reach = Reach(self.search.graph, (), budget)
+                reach = Reachability(self.search.graph, (), budget)
                 if self._counts_down(reach) or always_exits(reach, self.component, budget.share(0.4)):
                     return None
         raise Undecided("could not tell whether the plan's loop can always be left; give it a counter or a way out")
@@ -75,12 +75,12 @@ class _Loop:
         marks = {head: negate(self.regions.formula(regions[head])) if head in regions else True for head in self.heads}
         return self.search.find(marks, self.regions.budget.share(0.5))
 
-    def _counts_down(self, reach: Reach) -> bool:
+    def _counts_down(self, reach: Reachability) -> bool:
         """Whether, for some rank, some replies always lead out of the loop or back to its head with a lower one."""
         if len(self.heads) > 1:
             return False
         head = self.heads[0]
-        found = ranks(self.component, head, reach.encoding.live[head])
+        found = candidate_ranks(self.component, head, reach.encoding.live[head])
         return any(self._outside({head: self._descending(head, rank)}) is None for rank in found)
 
     def _descending(self, head: Location, rank: Rank) -> Bdd:
@@ -91,7 +91,7 @@ class _Loop:
     def _beyond_the_bound(self) -> Path | None:
         """A run to a side of some test from which no lap leads out, or back to the other side."""
         regions, head = self.regions, self.heads[0]
-        for side in wrong_sides(self.component, [*self.search.graph.opening.picks, *head.scope]):
+        for side in overshoot_conditions(self.component, [*self.search.graph.entry_edge.picks, *head.scope]):
             escaping = regions.both(regions.of(side), self._in_one_iteration(head, regions.of(negate(side))))
             if regions.is_empty(escaping) and (path := self.search.find({head: side}, regions.budget.share(0.3))):
                 return path
@@ -101,6 +101,8 @@ class _Loop:
         """The states at a loop's only head from which some replies lead out, or to the head again in `back`."""
         regions, seeds = self.regions, dict(self.exits)
         for edge in [edge for edge in head.incoming if edge.source in self.inside]:
-            seeds[edge.source] = regions.either(seeds[edge.source], regions.some(edge, back))
-        found, _ = regions.reaching(seeds, lambda edge: edge.source in self.inside and edge.target is not head, 1)
+            seeds[edge.source] = regions.either(seeds[edge.source], regions.pre_exists(edge, back))
+        found, _ = regions.backward_reachable(
+            seeds, lambda edge: edge.source in self.inside and edge.target is not head, 1
+        )
         return found.get(head, NEVER)

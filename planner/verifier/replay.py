@@ -13,7 +13,7 @@ from planner.model.plans.ground import GroundInterpreter, event_of
 from planner.model.plans.interpreter import Cursor
 from planner.model.step.events import Event, Options, Point
 from planner.symbolic.cfa.builder import Problem
-from planner.symbolic.cfa.graph import STRANDED
+from planner.symbolic.cfa.graph import NO_ARM
 
 _MAX_ALTERNATIVES = 32
 _MAX_DECISIONS = 10_000
@@ -50,12 +50,12 @@ class Moment:
         self.machine, self.interpreter = replay.machine, replay.interpreter
         self.evaluator = self.machine.evaluator(point)
         self.cursor = cursor
-        if self.interpreter and cursor and cursor != STRANDED:
+        if self.interpreter and cursor and cursor != NO_ARM:
             self.cursor = self.interpreter.past_decisions(point, cursor, _MAX_DECISIONS)
 
     @property
     def node(self) -> plans.Node | None:
-        if not self.interpreter or not self.cursor or self.cursor == STRANDED:
+        if not self.interpreter or not self.cursor or self.cursor == NO_ARM:
             return None
         return self.interpreter.plan.nodes[self.cursor.node]
 
@@ -87,7 +87,7 @@ class Moment:
     def is_dead(self) -> bool:
         if not self.interpreter or not self.cursor:
             return self.at.dead_end is True
-        if self.cursor == STRANDED:
+        if self.cursor == NO_ARM:
             return True
         if self.interpreter.is_decision(self.cursor):
             return self.interpreter.decide(self.point, self.cursor) is None
@@ -108,13 +108,13 @@ class Moment:
             if t.plain(step.event.term) is t.plain(event.term):
                 cursor = None
                 if self.interpreter and self.cursor:
-                    cursor = self.interpreter.after(self.cursor, step.event) or STRANDED
+                    cursor = self.interpreter.after(self.cursor, step.event) or NO_ARM
                 yield Moment(self.replay, step.point, cursor, step.event, self)
 
     def _offers(self, event: Event) -> list[Event]:
         """The event as the step function takes it, once for each way in which it can happen here."""
         if self.interpreter and self.cursor:
-            offers = [] if self.cursor == STRANDED else [self.interpreter.accept(self.at, self.cursor, event)]
+            offers = [] if self.cursor == NO_ARM else [self.interpreter.accept(self.at, self.cursor, event)]
         elif event.kind in ("receive", "after"):
             offers = [event] if self.machine.can_come(self.at, event) is True else []
         else:

@@ -10,7 +10,7 @@ from planner.model.ast.theory import Flow, Property, atoms, terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.results import Answer, Verdict
-from planner.symbolic.cfa.abstract_domain import witnesses
+from planner.symbolic.cfa.abstract_domain import existential_lookups
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.checking.reachability import Path
@@ -76,7 +76,7 @@ def check_with_witness(search: CounterexampleSearch, props: Sequence[Property], 
     found: Verdicts = {}
     problem, props = search.problem, [prop for prop in props if _wants_witness(search.graph, prop)]
     for place, prop in enumerate(props):
-        alone = replace(problem, query=replace(problem.query, properties=(prop,)), witnessing=True)
+        alone = replace(problem, query=replace(problem.query, properties=(prop,)), skolemize=True)
         share = budget.share(1 / (len(props) - place))
         with suppress(Undecided):
             found |= check(CounterexampleSearch(alone, explore(alone, share), share), [prop])
@@ -84,12 +84,12 @@ def check_with_witness(search: CounterexampleSearch, props: Sequence[Property], 
 
 
 def _wants_witness(graph: Graph, prop: Property) -> bool:
-    if graph.exact or not t.variables(*[term for site in witnesses(prop) for term in terms_in(site)]):
+    if graph.exact or not t.variables(*[term for site in existential_lookups(prop) for term in terms_in(site)]):
         return False
     if any(isinstance(atom, Flow) and not t.is_ground(atom.subject) for atom in atoms(prop.condition)):
         return False  # a witness has no origins
-    unsure = any(prop in location.unsure for location in graph.locations)
-    return unsure or graph.guesses_in([location.truth.get(prop, False) for location in graph.locations])
+    unsure = any(prop in location.undecided for location in graph.locations)
+    return unsure or graph.depends_on_havoc([location.truth.get(prop, False) for location in graph.locations])
 
 
 def check_bounded(problem: Problem, props: Sequence[Property], budget: Budget) -> Verdicts:

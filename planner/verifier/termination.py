@@ -23,13 +23,13 @@ from planner.model.results import Run
 from planner.symbolic.cfa.graph import Location, is_cycle
 from planner.symbolic.checking.block_encoding import is_value
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.checking.ranking_functions import ranks, wrong_sides
-from planner.symbolic.checking.reachability import Path, Reach
+from planner.symbolic.checking.ranking_functions import candidate_ranks, overshoot_conditions
+from planner.symbolic.checking.reachability import Path, Reachability
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import OutOfTime
 from planner.symbolic.solver.simplify import atoms_of
-from planner.symbolic.solver.smt import Call, HornClause, write
+from planner.symbolic.solver.smt import Call, HornClause, to_smtlib
 from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
 from planner.verifier.trace_notes import run_to
 
@@ -45,7 +45,7 @@ def endless_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     """A run that goes on for ever, or None if the graph has none."""
     if not search.graph.heads:
         return None
-    reach = Reach(search.graph, (), budget)
+    reach = Reachability(search.graph, (), budget)
     for laps in range(2, _MAX_UNROLLINGS):
         if run := _lasso(search, reach, laps, budget):
             return run
@@ -62,7 +62,7 @@ def endless_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     raise Undecided(_NO_RANK)
 
 
-def _lasso(search: CounterexampleSearch, reach: Reach, laps: int, budget: Budget) -> Run | None:
+def _lasso(search: CounterexampleSearch, reach: Reachability, laps: int, budget: Budget) -> Run | None:
     """A run that is at one head twice, with the same value in all that decides where it goes from there."""
     heads, live = search.graph.heads, reach.encoding.live
     earlier = {s: search.graph.values.symbol(s.kind) for head in heads for s in (reach.at[head], *live[head])}
@@ -79,7 +79,7 @@ def _lasso(search: CounterexampleSearch, reach: Reach, laps: int, budget: Budget
         def name(symbol: Symbol, first: int = first) -> str:
             return reach.name(original[symbol], first) if symbol in original else reach.name(symbol, laps)
 
-        model = reach.check(laps, budget, write(again, name), reach.text(alone, first), reach.text(alone, laps))
+        model = reach.check(laps, budget, to_smtlib(again, name), reach.text(alone, first), reach.text(alone, laps))
         if model:
             values = reach.values(model, laps)
             head = next(head for head in heads if values.guard(reach.at[head]))
@@ -91,7 +91,9 @@ def _lasso(search: CounterexampleSearch, reach: Reach, laps: int, budget: Budget
 
 def _repeating(search: CounterexampleSearch, path: Path, stem: int) -> Run | None:
     """Where the graph guesses or is blind, only the real state coming back shows that the lap can be repeated."""
-    exact = not search.graph.guesses_in(()) and not any(location.blind for location in search.graph.locations)
+    exact = not search.graph.depends_on_havoc(()) and not any(
+        location.unsupported for location in search.graph.locations
+    )
     for moment in search.replay(path):
         lap = path.ground(search.graph)[1][stem:]
         repeated = moment.replay.go_on([moment], lap)
@@ -101,7 +103,7 @@ def _repeating(search: CounterexampleSearch, path: Path, stem: int) -> Run | Non
     return None
 
 
-def always_exits(reach: Reach, component: list[Location], budget: Budget) -> bool:
+def always_exits(reach: Reachability, component: list[Location], budget: Budget) -> bool:
     """Whether no run stays in a loop for ever.
 
     That is so if between any two visits of a head some rank falls or some test changes its answer: each of those
@@ -113,14 +115,14 @@ def always_exits(reach: Reach, component: list[Location], budget: Budget) -> boo
         return False
 
 
-def _is_visited_finitely(reach: Reach, component: list[Location], head: Location, budget: Budget) -> bool:
+def _is_visited_finitely(reach: Reachability, component: list[Location], head: Location, budget: Budget) -> bool:
     live, blocks = reach.encoding.live[head], reach.encoding.blocks
     saved = {symbol: reach.graph.values.symbol(symbol.kind) for symbol in live}
     then = Substitution({symbol: as_value(copy) for symbol, copy in saved.items()})
     tests = [atom for at in component for edge in at.edges for atom in atoms_of(edge.guard)]
     tests = [test for test in dict.fromkeys([*tests, *[s for s in live if s.kind == "bool"]]) if _reads(test, saved)]
     progress: list[Guard] = [negate(same(test, then.guard(test))) for test in tests]
-    progress += [rank.falls(then.sum(rank.value)) for rank in ranks(component, head, live)]
+    progress += [rank.falls(then.sum(rank.value)) for rank in candidate_ranks(component, head, live)]
 
     def since(entry: Location, later: bool = False) -> Call:
         call = reach.call(entry, later)
@@ -151,8 +153,8 @@ def _recurrent_run(search: CounterexampleSearch, component: list[Location], budg
     path = search.find({head: regions.formula(staying[head]) for head in heads}, budget)
     if path is None:
         return None
-    blind = any(location.blind for location in component)
-    if not blind and not search.graph.guesses_in(()):
+    blind = any(location.unsupported for location in component)
+    if not blind and not search.graph.depends_on_havoc(()):
         path = path if settled else _beyond_the_bound(search, regions, component)
         if path and (moments := search.replay(path)):
             return run_to(moments[0], ("from here the loop can go on for ever", None))
@@ -161,7 +163,7 @@ def _recurrent_run(search: CounterexampleSearch, component: list[Location], budg
 
 def _beyond_the_bound(search: CounterexampleSearch, regions: Regions, component: list[Location]) -> Path | None:
     head = next(location for location in component if location.is_head)
-    for side in wrong_sides(component, [*search.graph.opening.picks, *head.scope]):
+    for side in overshoot_conditions(component, [*search.graph.entry_edge.picks, *head.scope]):
         staying, settled = _recurrent_set(regions, component, {head: regions.of(side)})
         if settled and (path := search.find({head: regions.formula(staying[head])}, regions.budget)):
             return path
@@ -177,10 +179,10 @@ def _recurrent_set(
     for lap in count():
         before = dict(staying)
         for location in reversed(component):
-            ways = [regions.some(edge, staying.get(edge.target, NEVER)) for edge in location.edges]
-            going_on = regions.exists(location.guesses, regions.any_of(ways))
-            staying[location] = regions.tidy(regions.both(within.get(location, ALWAYS), going_on))
+            ways = [regions.pre_exists(edge, staying.get(edge.target, NEVER)) for edge in location.edges]
+            going_on = regions.exists(location.havocs, regions.any_of(ways))
+            staying[location] = regions.simplified(regions.both(within.get(location, ALWAYS), going_on))
         settled = all(regions.is_empty(regions.unless(before[head], staying[head])) for head in heads)
-        if settled or (lap >= _REGRESSIONS and any(staying[head].compares for head in heads)):
+        if settled or (lap >= _REGRESSIONS and any(staying[head].has_arithmetic for head in heads)):
             break
     return staying, settled

@@ -23,7 +23,7 @@ from planner.symbolic.solver.deadline import OutOfTime
 from planner.symbolic.tms.network import Justification, Network
 
 if TYPE_CHECKING:
-    from planner.symbolic.tms.maxsat import Demand
+    from planner.symbolic.tms.maxsat import Requirement
 
 
 class Decisions:
@@ -46,9 +46,9 @@ class Decisions:
         self._nogoods: list[Justification] = []
         self.trouble: str | None = None
         if self._is_needed:
-            from planner.symbolic.tms.maxsat import Maintainer
+            from planner.symbolic.tms.maxsat import TruthMaintainer
 
-            self.maintainer = Maintainer(self.network, self._is_assumable)
+            self.maintainer = TruthMaintainer(self.network, self._is_assumable)
 
     def _is_assumable(self, proposition: Term) -> bool:
         unify = self._mind.machine.context.unify
@@ -125,12 +125,12 @@ class Decisions:
         mind.raise_event(agent_rules.UNMET, _goal_in(fact), discreet(mind.machine, reasons, _goal_in(fact)))
         yield Said(f"cannot meet {show(_goal_in(fact))}, because of {show(t.make_list(reasons))}")
 
-    def _reasons(self, goal: Term, conflict: list[Demand]) -> list[Term]:
+    def _reasons(self, goal: Term, conflict: list[Requirement]) -> list[Term]:
         """The facts and the other goals that stand in its way. With none, what clashes, or what no rule gives."""
         network, traced = self.network, self._grounder.traced
         constraints = [demand for demand in conflict if isinstance(demand, Justification)]
         rivals = [other for other in network.goals if other in conflict and other is not goal]
-        ends = [p for p in network.cone([goal]) if not network.below.get(p) and not self._is_assumable(p)]
+        ends = [p for p in network.cone([goal]) if not network.by_head.get(p) and not self._is_assumable(p)]
         return (
             [*self._facts_behind(constraints), *[self._goals[rival].args[0] for rival in rivals]]
             or [Struct("clash", (t.make_list(map(traced, constraint.body)),)) for constraint in constraints]

@@ -13,7 +13,7 @@ from planner.analysis.explain.unrealizable_core import plan_within
 from planner.model.ast.theory import Belief, Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.results import Planning
-from planner.prover.game.assumption_sets import Suppositions
+from planner.prover.game.assumption_sets import AssumptionSets
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import TOO_DEEP
 
@@ -58,7 +58,7 @@ def _search(
     theory: Theory, query: Query, beliefs: Sequence[Belief], planning: Planning, budget: Budget, found: Abduction
 ) -> None:
     budget.check()
-    untried = Suppositions(theory, query, beliefs, budget)
+    untried = AssumptionSets(theory, query, beliefs, budget)
     while (chosen := untried.smallest()) is not None:
         if len(found.undecided) == MOST_UNDECIDED:
             raise Undecided(f"the search stopped after {MOST_UNDECIDED} undecided sets")

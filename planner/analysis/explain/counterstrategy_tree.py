@@ -12,7 +12,7 @@ from planner.model.logic.formulas import Substitution
 from planner.model.logic.terms import Struct, Term
 from planner.model.step.events import Event
 from planner.prover.game.counterstrategy import CounterStrategy, Reply
-from planner.prover.game.overapproximation import generous_graphs
+from planner.prover.game.overapproximation import optimistic_graphs
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Location, Option
 from planner.symbolic.cfa.hides_safety_part import spell_out
@@ -55,7 +55,7 @@ class Defeat(NamedTuple):
 def defeat(theory: Theory, query: Query, budget: Budget) -> Defeat | None:
     """None if no replies were found that win against every plan."""
     subject = Problem(theory, spell_out(theory, query)[0])
-    for graph in generous_graphs(subject, budget, _HORIZONS):
+    for graph in optimistic_graphs(subject, budget, _HORIZONS):
         spoiler = CounterStrategy(graph, subject.query, budget)
         if spoiler.wins and (first := spoiler.reply(graph.start.options[0], {})):
             inputs = {name: graph.values.evaluate(value, first.picked) for name, value in graph.values.inputs.items()}

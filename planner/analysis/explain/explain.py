@@ -13,7 +13,7 @@ from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.results import Planning, Report
-from planner.prover.candidates import OF_ALL_RUNS
+from planner.prover.candidates import HYPERPROPERTIES
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import TOO_DEEP
@@ -55,7 +55,7 @@ def refusal(theory: Theory, query: Query, planning: Planning, budget: Budget) ->
             return Refusal(conflict, found)
     except (Undecided, RecursionError) as limit:
         return Refusal(conflict, None, str(limit) if isinstance(limit, Undecided) else TOO_DEEP)
-    if wide := next((prop for prop in conflict.properties if prop.kind in OF_ALL_RUNS), None):
+    if wide := next((prop for prop in conflict.properties if prop.kind in HYPERPROPERTIES), None):
         instead = f"`{wide.kind}` speaks of all runs together, so no single one is to blame"
         return Refusal(conflict, None, instead, _telling(theory, conflict.query, budget))
     return Refusal(conflict, None, "none were found to win within a fixed number of steps; bound the loops")

@@ -15,8 +15,8 @@ from planner.analysis.plan import find_plan
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.logic.formulas import Symbol
 from planner.model.results import Planning
-from planner.prover.game.subset_lattice import Subsets
-from planner.symbolic.solver.bdd import Diagrams
+from planner.prover.game.subset_lattice import SubsetFamily
+from planner.symbolic.solver.bdd import BddManager
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import OutOfTime
 
@@ -61,7 +61,7 @@ class _Search:
 
     def run(self) -> Conflict:
         symbols = {prop: Symbol(place, "bool", "") for place, prop in enumerate(self.written)}
-        untried = Subsets(Diagrams(self.budget), symbols)
+        untried = SubsetFamily(BddManager(self.budget), symbols)
         doubt: str | None = str(self.budget.exhausted())
         with suppress(OutOfTime):
             while (some := untried.smallest()) is not None and len(some) < len(self.best):

@@ -23,7 +23,7 @@ from planner.model.step.events import Event
 from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
-from planner.symbolic.checking.reachability import Reach
+from planner.symbolic.checking.reachability import Reachability
 from planner.symbolic.solver.budget import Budget
 
 
@@ -148,7 +148,7 @@ class ProtocolMap:
         self._wording = cache(partial(worded, theory.agent))
         self._planned = planned(plan, graph.locations[1], self._wording) if plan else {}
         marks = [guard for at in graph.locations for guard in (at.dead, at.end, *at.truth.values())]
-        self._reach = Reach(graph, [*marks, *self._chances.values()], self._budget)
+        self._reach = Reachability(graph, [*marks, *self._chances.values()], self._budget)
 
     def successors(self, number: int) -> list[int]:
         return [self._targets[edge] for option in self.places[number][1] for edge in option.edges]
@@ -228,5 +228,5 @@ def _chances(graph: Graph, query: Query, budget: Budget) -> dict[Option | Edge, 
             for option in location.options:
                 found[option] = both(game.safe(location), formula(game.wins[option]))
             for edge in location.edges:
-                found[edge] = formula(game.regions.some(edge, game.winning[edge.target]))
+                found[edge] = formula(game.regions.pre_exists(edge, game.winning[edge.target]))
     return found

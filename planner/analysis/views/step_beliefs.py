@@ -24,7 +24,7 @@ from planner.model.step.events import Event, Options, Point
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Location
-from planner.symbolic.checking.reachability import Reach
+from planner.symbolic.checking.reachability import Reachability
 from planner.symbolic.solver.budget import Budget
 
 _Facts = dict[Struct, list[str]]
@@ -129,7 +129,7 @@ def moments(plan: Plan, timeout: float) -> dict[Position, Moment]:
         for location in sorted(graph.locations, key=lambda location: location.depth):
             if (cursor := location.state.cursor) and cursor.node >= 0 and len(places) < MOST_STEPS:
                 places.setdefault(cursor.node, []).append(location)
-        reach = Reach(graph, [], budget)
+        reach = Reachability(graph, [], budget)
         for node in reversed(places):  # a run to a deep step passes many others
             with suppress(Undecided):
                 if node not in tour.visited and (

@@ -30,7 +30,7 @@ from planner.model.semantics.unification import EvaluationError
 from planner.prover.game.winning_regions import Choices, Game
 from planner.symbolic.cfa.graph import Edge, Location, Option
 from planner.symbolic.cfa.state_layout import is_hole
-from planner.symbolic.checking.block_encoding import Block, Encoding
+from planner.symbolic.checking.block_encoding import Block, BlockEncoding
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.simplify import simplify
 
@@ -44,34 +44,34 @@ class Test(NamedTuple):
     beliefs: dict[Symbol, Term]
 
 
-class Decider:
+class GuardSynthesizer:
     """In a small graph, z3 is told how each location is reached, so that no guard tests what is known there."""
 
     def __init__(self, game: Game) -> None:
         self.game, self.regions = game, game.regions
         self.is_small = len(game.graph.locations) <= _SMALL
-        self._behind = cache(partial(_behind, {phi: at for at in game.graph.locations for phi in at.phis}))
+        self._meanings_of = cache(partial(_meanings, {phi: at for at in game.graph.locations for phi in at.phis}))
 
     @cached_property
     def _blocks(self) -> list[Block]:
         graph = self.game.graph
         read = [symbol for location in graph.locations for symbol in location.phis]
-        return list(Encoding(self.game.playable, read).blocks.values())
+        return list(BlockEncoding(self.game.winning_graph, read).blocks.values())
 
     def _given(self, location: Location) -> Guard:
         """True in each state that a run has at the location. Of the state at a loop's head nothing is known."""
-        typed = self.game.graph.opening.guard
+        typed = self.game.graph.entry_edge.guard
         if not self.is_small:
             return typed
-        copy = self.game.playable.locations[location.index]
+        copy = self.game.winning_graph.locations[location.index]
         return both(typed, any_of([block.reach.get(copy, False) for block in self._blocks]))
 
-    def is_open(self, edge: Edge, option: Option) -> bool:
+    def is_feasible(self, edge: Edge, option: Option) -> bool:
         if len(option.edges) == 1 or edge.guard in (True, option.guard) or not self.is_small:
             return True
         return self.regions.solver.check(self._given(edge.source), edge.guard) is not None
 
-    def after(self, edge: Edge, choices: Choices) -> Choices:
+    def feasible_after(self, edge: Edge, choices: Choices) -> Choices:
         """The choices that can be the first to fit when a location is entered by this edge."""
         if len(edge.target.incoming) == 1:
             return choices
@@ -88,43 +88,43 @@ class Decider:
         regions, values = self.regions, Substitution(fixed)
         oldest = min([symbol.newest for symbol in fixed], default=0)
         given = [self._given(location), *[symbol if value else negate(symbol) for symbol, value in fixed.items()]]
-        *narrowed, care = [
+        *restricted, care = [
             regions.substitute(region, values, oldest) if fixed else region
             for region in (*[region for _, region in choices], self.game.winning.get(location, ALWAYS))
         ]
-        care = regions.both(care, regions.any_of(narrowed))
+        care = regions.both(care, regions.any_of(restricted))
         cases: list[tuple[Option, Bdd, Bdd]] = []
-        for (option, _), region in zip(choices, narrowed, strict=True):
+        for (option, _), region in zip(choices, restricted, strict=True):
             rest = regions.unless(care, region)
             if rest is not care and self._can_hold(care, region, given):
                 cases.append((option, region, care))
                 care = rest
         while len(cases) > 1 and cases[-1][0] is cases[-2][0]:
             cases.pop()
-        reader = _Beliefs(self.game, location, self._behind)
+        reader = _BeliefNames(self.game, location, self._meanings_of)
         tests = [(option, self._test(reader, region, care, given)) for option, region, care in cases[:-1]]
         return tests + [(option, Test(True, {})) for option, _, _ in cases[-1:]]
 
     def _can_hold(self, care: Bdd, region: Bdd, given: list[Guard]) -> bool:
-        if not (self.is_small or care.compares or region.compares):
+        if not (self.is_small or care.has_arithmetic or region.has_arithmetic):
             return True
         return self.regions.solver.check(*given, *map(self.regions.formula, (care, region))) is not None
 
-    def _test(self, reader: _Beliefs, region: Bdd, care: Bdd, given: list[Guard]) -> Test:
+    def _test(self, reader: _BeliefNames, region: Bdd, care: Bdd, given: list[Guard]) -> Test:
         regions = self.regions
         shorter = min(region, regions.restrict(region, care), key=Bdd.size) if region.size() > 1 else region
         shorter, beliefs, meanings = reader.summarised(shorter)
         guard = regions.formula(shorter)
-        if shorter.size() > 1 and (self.is_small or shorter.compares or shorter.size() > 2):
+        if shorter.size() > 1 and (self.is_small or shorter.has_arithmetic or shorter.size() > 2):
             guard = simplify(regions.solver, guard, *given, regions.formula(care), *meanings)
         return Test(guard, beliefs | reader.of([s for s in symbols([guard]) if s not in beliefs]))
 
 
-class _Beliefs:
+class _BeliefNames:
     """Finds what a truth value means at one location, so that a guard can say `stock(3)` and needs no register."""
 
-    def __init__(self, game: Game, location: Location, behind: Callable[[Symbol], list[_Meaning]]) -> None:
-        self._behind = behind
+    def __init__(self, game: Game, location: Location, meanings_of: Callable[[Symbol], list[_Meaning]]) -> None:
+        self._meanings_of = meanings_of
         self.regions, self.values = game.regions, game.graph.values
         self.evaluator = game.graph.machine.evaluator(location.state.point)
 
@@ -137,7 +137,7 @@ class _Beliefs:
     def of(self, wanted: list[Symbol]) -> dict[Symbol, Term]:
         found: dict[Symbol, Term] = {}
         for symbol in [symbol for symbol in wanted if symbol.kind == "bool"]:
-            for belief, _, _ in self._behind(symbol):
+            for belief, _, _ in self._meanings_of(symbol):
                 if not any(map(is_hole, t.subterms(belief))) and self._truth(belief) is symbol:
                     found.setdefault(symbol, belief)
         return found
@@ -146,13 +146,15 @@ class _Beliefs:
         """Puts one symbol, standing for a belief such as `booked(_)`, in place of many. Last come their definitions."""
         beliefs: dict[Symbol, Term] = {}
         held = [atom for atom in region.atoms() if isinstance(atom, Symbol)]
-        behind = [meaning for symbol in held for meaning in self._behind(symbol)]
-        vague = {meaning.wild for meaning in behind if meaning.is_vague}
-        for wild, times in Counter([meaning.wild for meaning in behind]).items():
-            if (times > 1 or wild in vague) and (sides := self._sides(region, self.regions.of(self._truth(wild)))):
-                beliefs[symbol := self.values.symbol("bool")] = wild
-                region = self.regions.choose(self.regions.of(symbol), *sides)
-        return region, beliefs, [same(symbol, self._truth(wild)) for symbol, wild in beliefs.items()]
+        meanings_of = [meaning for symbol in held for meaning in self._meanings_of(symbol)]
+        symbolic = {meaning.wildcard for meaning in meanings_of if meaning.is_symbolic}
+        for wildcard, times in Counter([meaning.wildcard for meaning in meanings_of]).items():
+            if (times > 1 or wildcard in symbolic) and (
+                sides := self._sides(region, self.regions.of(self._truth(wildcard)))
+            ):
+                beliefs[symbol := self.values.symbol("bool")] = wildcard
+                region = self.regions.ite(self.regions.of(symbol), *sides)
+        return region, beliefs, [same(symbol, self._truth(wildcard)) for symbol, wildcard in beliefs.items()]
 
     def _sides(self, region: Bdd, test: Bdd) -> tuple[Bdd, Bdd] | None:
         """The region where the test holds and where it does not, if that is all that it reads of the test's atoms."""
@@ -167,7 +169,7 @@ class _Beliefs:
                 values[node.atom] = high = node.high is wanted or (node.low.atom is None and node.low is not wanted)
                 node = node.high if high else node.low
             sides.append(self.regions.substitute(region, Substitution(values), 0))
-        same = self.regions.choose(test, sides[0], sides[1]) is region
+        same = self.regions.ite(test, sides[0], sides[1]) is region
         return (sides[0], sides[1]) if same and sides[0] is not sides[1] else None
 
 
@@ -175,11 +177,11 @@ class _Meaning(NamedTuple):
     """The belief that a stored fact stands for, and the same about any arguments. A vague one holds unknown values."""
 
     belief: Term
-    wild: Term
-    is_vague: bool
+    wildcard: Term
+    is_symbolic: bool
 
 
-def _behind(joins: dict[Symbol, Location], symbol: Symbol) -> list[_Meaning]:
+def _meanings(joins: dict[Symbol, Location], symbol: Symbol) -> list[_Meaning]:
     """The facts for which a symbol was made, where ways met."""
     store = joins[symbol].state.point.store if symbol in joins else None
     facts = [fact for fact in store.trail.changed if store.get(fact) is symbol] if store and store.trail else []

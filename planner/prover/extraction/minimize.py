@@ -13,9 +13,9 @@ from planner.model.plans.graph import Node, PlanGraph
 from planner.model.plans.interpreter import live_registers, outputs
 
 
-def tidy(plan: PlanGraph) -> PlanGraph:
+def minimize(plan: PlanGraph) -> PlanGraph:
     while True:
-        smaller = _without_idle_nodes(_without_dead_writes(plan))
+        smaller = _without_redundant_nodes(_without_dead_writes(plan))
         if len(smaller.nodes) == len(plan.nodes):
             return smaller
         plan = smaller
@@ -35,7 +35,7 @@ def _without_dead_writes(plan: PlanGraph) -> PlanGraph:
     return replace(plan, nodes=tuple(map(kept, plan.nodes)))
 
 
-def _leading(node: Node, to: Callable[[int], int]) -> Node:
+def _redirected(node: Node, to: Callable[[int], int]) -> Node:
     if isinstance(node, plans.Wait | plans.Sense):
         return replace(node, arms=tuple([plans.Arm(arm.pattern, arm.binds, to(arm.next)) for arm in node.arms]))
     if isinstance(node, plans.Branch):
@@ -46,7 +46,7 @@ def _leading(node: Node, to: Callable[[int], int]) -> Node:
     return node if isinstance(node, plans.End) else replace(node, next=to(node.next))
 
 
-def _without_idle_nodes(plan: PlanGraph) -> PlanGraph:
+def _without_redundant_nodes(plan: PlanGraph) -> PlanGraph:
     """Leads past each node that does nothing, or the same as another. Successors come first, so one pass does most."""
     nodes, stands_for = list(plan.nodes), list(range(len(plan.nodes)))
     seen: dict[object, int] = {}
@@ -57,11 +57,11 @@ def _without_idle_nodes(plan: PlanGraph) -> PlanGraph:
         return number
 
     for number in _search(plan).postorder:
-        node = nodes[number] = _leading(nodes[number], final)
+        node = nodes[number] = _redirected(nodes[number], final)
         idle = isinstance(node, plans.Branch) and len(node.cases) == 1 and node.cases[0].guard is None
         idle |= isinstance(node, plans.Let) and not node.values and not node.tests
         stands_for[number] = plans.successors(node)[0] if idle else seen.setdefault(_key(node), number)
-    nodes = [_leading(node, final) for node in nodes]
+    nodes = [_redirected(node, final) for node in nodes]
     return _renumbered(replace(plan, nodes=tuple(nodes)), final(0))
 
 
@@ -85,10 +85,10 @@ def _search(plan: PlanGraph, start: int = 0) -> DepthFirst[int]:
 
 def _renumbered(plan: PlanGraph, start: int = 0) -> PlanGraph:
     numbers = {old: new for new, old in enumerate(_search(plan, start).preorder)}
-    return replace(plan, nodes=tuple([_leading(plan.nodes[old], numbers.__getitem__) for old in numbers]))
+    return replace(plan, nodes=tuple([_redirected(plan.nodes[old], numbers.__getitem__) for old in numbers]))
 
 
-def allocate(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, Var]:
+def allocate_registers(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, Var]:
     """Names each register after its hint. Two share a name unless one is written while the other is still needed."""
     live = live_registers(plan)
     clashes: dict[Var, set[Var]] = {var: set() for var in hints}

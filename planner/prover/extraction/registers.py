@@ -13,19 +13,19 @@ from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import carried_names
 from planner.model.semantics.symbolic_domain import is_untyped
 from planner.model.semantics.unification import BOOLS
-from planner.prover.extraction.minimize import allocate, tidy
-from planner.prover.extraction.strategy import Fork, Layout, StrategyMove
-from planner.prover.extraction.to_syntax import Phrasing
+from planner.prover.extraction.minimize import allocate_registers, minimize
+from planner.prover.extraction.strategy import Fork, StrategyGraph, StrategyMove
+from planner.prover.extraction.to_syntax import SyntaxWriter
 from planner.symbolic.cfa.graph import Edge
 from planner.symbolic.cfa.successors import may_overlap
 
-Thing = StrategyMove | Fork | tuple[Edge, StrategyMove | Fork]
+NodeSource = StrategyMove | Fork | tuple[Edge, StrategyMove | Fork]
 """What gets a node. An edge's is a `let`, which is dropped if it has nothing to write."""
 
 
-def write(layout: Layout) -> plans.PlanGraph | None:
+def extract_plan(strategy: StrategyGraph) -> plans.PlanGraph | None:
     """Written twice: with a register for each symbol, to see which are in use together, and then with good names."""
-    if not layout.first.edges:
+    if not strategy.first.edges:
         return None
     used: dict[Var, Symbol] = {}
 
@@ -33,11 +33,11 @@ def write(layout: Layout) -> plans.PlanGraph | None:
         used[var := Var(f"R{symbol.newest}")] = symbol
         return var
 
-    draft = _Writer(layout, own).plan()
+    draft = _Writer(strategy, own).plan()
     if not used:
         return draft
-    names = allocate(draft, {var: _hint(symbol) for var, symbol in used.items()})
-    return _Writer(layout, lambda symbol: names[own(symbol)]).plan()
+    names = allocate_registers(draft, {var: _hint(symbol) for var, symbol in used.items()})
+    return _Writer(strategy, lambda symbol: names[own(symbol)]).plan()
 
 
 def _hint(symbol: Symbol) -> str:
@@ -45,52 +45,52 @@ def _hint(symbol: Symbol) -> str:
 
 
 class _Writer:
-    def __init__(self, layout: Layout, name: Callable[[Symbol], Var]) -> None:
-        self.layout, self.graph, self._name = layout, layout.game.graph, name
-        self.words = Phrasing(self.graph, self._register)
+    def __init__(self, strategy: StrategyGraph, name: Callable[[Symbol], Var]) -> None:
+        self.strategy, self.graph, self._name = strategy, strategy.game.graph, name
+        self.syntax = SyntaxWriter(self.graph, self._register)
         self._needed: dict[Symbol, None] = {}
-        self._numbers: dict[Thing, int] = {}
-        self._things: list[Thing] = []
+        self._numbers: dict[NodeSource, int] = {}
+        self._sources: list[NodeSource] = []
 
     def _register(self, symbol: Symbol) -> Var:
         self._needed[symbol] = None
         return self._name(symbol)
 
-    def _number(self, thing: Thing) -> int:
-        if thing not in self._numbers:
-            self._numbers[thing] = len(self._things)
-            self._things.append(thing)
-        return self._numbers[thing]
+    def _number(self, source: NodeSource) -> int:
+        if source not in self._numbers:
+            self._numbers[source] = len(self._sources)
+            self._sources.append(source)
+        return self._numbers[source]
 
     def plan(self) -> plans.PlanGraph:
-        self._number(next(iter(self.layout.first.edges.items())))
-        nodes = [self._node(thing) for thing in self._things]  # the list grows as nodes name their successors
-        lets = {number: thing[0] for thing, number in self._numbers.items() if isinstance(thing, tuple)}
+        self._number(next(iter(self.strategy.first.edges.items())))
+        nodes = [self._node(source) for source in self._sources]  # the list grows as nodes name their successors
+        lets = {number: source[0] for source, number in self._numbers.items() if isinstance(source, tuple)}
         known = -1
         while known < len(self._needed):
             known = len(self._needed)
             for number, edge in lets.items():
                 if any(symbol in self._needed for symbol in (*edge.assign, *edge.defined)):
                     nodes[number] = self._let(edge, plans.successors(nodes[number])[0])
-        return tidy(plans.PlanGraph(tuple(nodes), self.layout.linear))
+        return minimize(plans.PlanGraph(tuple(nodes), self.strategy.linear))
 
-    def _node(self, thing: Thing) -> plans.Node:
-        if isinstance(thing, tuple):
-            return plans.Let((), (), self._number(thing[1]))
-        if isinstance(thing, Fork):
-            guards = [None if test.guard is True else self.words.condition(*test) for test, _ in thing.cases]
-            steps = [self._number(step) for _, step in thing.cases]
+    def _node(self, source: NodeSource) -> plans.Node:
+        if isinstance(source, tuple):
+            return plans.Let((), (), self._number(source[1]))
+        if isinstance(source, Fork):
+            guards = [None if test.guard is True else self.syntax.condition(*test) for test, _ in source.cases]
+            steps = [self._number(step) for _, step in source.cases]
             return plans.Branch(tuple(map(plans.Case, guards, steps)))
-        act = thing.option.act
-        if thing.option.kind == "end" or not thing.edges:  # a step that nothing can follow is never reached
+        act = source.option.act
+        if source.option.kind == "end" or not source.edges:  # a step that nothing can follow is never reached
             return plans.End()
-        if thing.option.kind == "silent":
-            return plans.Let((), (), self._number(next(iter(thing.edges.items()))))
+        if source.option.kind == "silent":
+            return plans.Let((), (), self._number(next(iter(source.edges.items()))))
         if act is None:
-            return plans.Wait(self._arms(thing))
+            return plans.Wait(self._arms(source))
         if act.kind == "sense":
-            return self._sense(thing, act.term)
-        return plans.Act(self._event(act.term), self._number(next(iter(thing.edges.items()))), self._carries(thing))
+            return self._sense(source, act.term)
+        return plans.Act(self._event(act.term), self._number(next(iter(source.edges.items()))), self._carries(source))
 
     def _let(self, edge: Edge, following: int) -> plans.Let:
         if any(symbol in self._needed for symbol in edge.defined):
@@ -98,18 +98,18 @@ class _Writer:
         values, tests = [], []
         for symbol, value in [pair for pair in edge.assign.items() if pair[0] in self._needed]:
             if isinstance(value, Sum):
-                values.append((self._name(symbol), self.words.value(value, symbol.kind == "int")))
+                values.append((self._name(symbol), self.syntax.value(value, symbol.kind == "int")))
             elif isinstance(value, bool | Symbol):
                 values.append((self._name(symbol), self._flag(value)))
             else:
-                tests.append((self._name(symbol), self.words.condition(value, {})))
+                tests.append((self._name(symbol), self.syntax.condition(value, {})))
         return plans.Let(tuple(values), tuple(tests), following)
 
     def _flag(self, value: bool | Symbol) -> Term:
         return self._register(value) if isinstance(value, Symbol) else t.TRUE if value else t.FALSE
 
     def _event(self, term: Term) -> Struct:
-        event = self.words.term(term)
+        event = self.syntax.term(term)
         assert isinstance(event, Struct)
         return event
 
@@ -130,8 +130,8 @@ class _Writer:
         for var in t.variables(term):
             values = [edge.choice.bindings.get(var) for edge in step.edges if edge.choice]
             picked = symbols([value.value for value in values if isinstance(value, Unknown)])
-            spare = [symbol for symbol in picked if self._name(symbol) not in names.values()]
-            names[var] = self._name(spare[0]) if spare else Var(f"_{var.name.strip('_') or 'Out'}{len(names) or ''}")
+            unused = [symbol for symbol in picked if self._name(symbol) not in names.values()]
+            names[var] = self._name(unused[0]) if unused else Var(f"_{var.name.strip('_') or 'Out'}{len(names) or ''}")
         filled = tuple(names.values())
         arms = [replace(arm, binds=tuple(dict.fromkeys(arm.binds + filled))) for arm in self._arms(step)]
         return plans.Sense(self._event(t.rename(term, names.__getitem__)), tuple(arms), self._carries(step))
@@ -152,7 +152,7 @@ class _Writer:
     def _pattern(self, value: Term, typed: tuple[Symbol, ...]) -> Term:
         if isinstance(value, Struct) and value.flags & t.SYMBOLIC:
             return Struct(value.name, tuple([self._pattern(arg, typed) for arg in value.args]))
-        term = self.words.term(value)
+        term = self.syntax.term(value)
         picked = isinstance(value, Unknown) and isinstance(term, Var) and value.value.terms[0][0] in typed
         if isinstance(value, Unknown) and picked and not is_untyped(value):
             return Struct(t.TYPED, (term, t.BOOL if value.sort is BOOLS else value.sort, t.FALSE))

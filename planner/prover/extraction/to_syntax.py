@@ -18,7 +18,7 @@ from planner.symbolic.cfa.graph import Graph
 _OR, _AND = 0, 1
 
 
-class Phrasing:
+class SyntaxWriter:
     """`register` names each symbol that is neither an input nor a belief."""
 
     def __init__(self, graph: Graph, register: Callable[[Symbol], Var]) -> None:

@@ -13,8 +13,8 @@ from planner.model.ast.theory import Belief, Property, Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, same, symbols
-from planner.prover.game.overapproximation import generous_graphs
-from planner.prover.game.subset_lattice import Subsets
+from planner.prover.game.overapproximation import optimistic_graphs
+from planner.prover.game.subset_lattice import SubsetFamily
 from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Graph
@@ -23,75 +23,75 @@ from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (24, 6, 1)
-_LAPS = 12
+_ITERATIONS = 12
 
 
-class Suppositions(Subsets[Belief]):
+class AssumptionSets(SubsetFamily[Belief]):
     """Holds every consistent set that gives a plan.
 
     It holds no other if the game is exact and settled, and the query has no `hides` and at most one `sometimes`.
     """
 
     def __init__(self, theory: Theory, query: Query, beliefs: Sequence[Belief], budget: Budget) -> None:
-        subject = Problem(theory, spell_out(theory, query)[0], supposed=tuple(beliefs))
-        graph = _graph(replace(subject, supposed=_as_read(_graph(subject, budget))), budget)
-        self.game = game = Game(graph, subject.query, budget, everything=True, optimistic=True)
-        regions, opening = game.regions, graph.opening
-        needs = [regions.every(opening, game.winning[opening.target])]
-        needs += [regions.negate(regions.some(opening, ALWAYS, clash)) for _, (clash, _) in graph.start.faults]
+        problem = Problem(theory, spell_out(theory, query)[0], assumable=tuple(beliefs))
+        graph = _graph(replace(problem, assumable=_in_reading_order(_graph(problem, budget))), budget)
+        self.game = game = Game(graph, problem.query, budget, everything=True, optimistic=True)
+        regions, entry_edge = game.regions, graph.entry_edge
+        needs = [regions.pre_forall(entry_edge, game.winning[entry_edge.target])]
+        needs += [regions.negate(regions.pre_exists(entry_edge, ALWAYS, clash)) for _, (clash, _) in graph.start.faults]
         if game.is_exact:
-            needs += [self._can_show(prop) for prop in game.query.properties if prop.kind == "sometimes"]
-        super().__init__(regions, graph.values.supposed, regions.all_of(needs))
+            needs += [self._has_witness(prop) for prop in game.query.properties if prop.kind == "sometimes"]
+        super().__init__(regions, graph.values.assumable, regions.all_of(needs))
 
-    def _can_show(self, hope: Property) -> Bdd:
+    def _has_witness(self, prop: Property) -> Bdd:
         game, regions = self.game, self.game.regions
         allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
-        seeds = {at: regions.of(at.truth[hope]) for at in game.graph.locations if hope in at.truth}
-        found, whole = regions.reaching(seeds, lambda edge: allowed.get(edge, True), _LAPS)
+        seeds = {at: regions.of(at.truth[prop]) for at in game.graph.locations if prop in at.truth}
+        found, whole = regions.backward_reachable(seeds, lambda edge: allowed.get(edge, True), _ITERATIONS)
         return found.get(game.graph.start, NEVER) if whole else ALWAYS
 
     def drop(self, items: Collection[Belief]) -> None:
         """With it go all the sets that make the same game, since the planner would say the same of them."""
-        if not self._shows_all:
+        if not self._determines_verdicts:
             super().drop(items)
             return
-        regions, supposed = self.game.regions, set(self.symbols.values())
+        regions, assumable = self.game.regions, set(self.symbols.values())
         chosen = Substitution({symbol: belief in items for belief, symbol in self.symbols.items()})
         alike = [
-            regions.forall([s for s in symbols([guard]) if s not in supposed], regions.of(same(guard, fixed)))
-            for guard in _read(self.game.graph)
+            regions.forall([s for s in symbols([guard]) if s not in assumable], regions.of(same(guard, fixed)))
+            for guard in _guards_read(self.game.graph)
             if (fixed := chosen.guard(guard)) is not guard
         ]
         self.left = regions.unless(self.left, regions.all_of(alike))
 
     @cached_property
-    def _shows_all(self) -> bool:
+    def _determines_verdicts(self) -> bool:
         """To hide a fluent is to compare first states that differ in it, and this graph has only one."""
         hidden = [prop.hidden for prop in self.game.query.properties if isinstance(prop.hidden, t.Struct)]
         return self.game.is_exact and all(term.name == t.INPUT for term in hidden)
 
 
-def _graph(subject: Problem, budget: Budget) -> Graph:
-    if graph := next(generous_graphs(subject, budget, _HORIZONS), None):
+def _graph(problem: Problem, budget: Budget) -> Graph:
+    if graph := next(optimistic_graphs(problem, budget, _HORIZONS), None):
         return graph
     budget.check()
     raise Undecided("the program cannot be followed with all the assumable beliefs left open; declare fewer")
 
 
-def _read(graph: Graph) -> list[Guard]:
+def _guards_read(graph: Graph) -> list[Guard]:
     """All that decides what a run can do and how it is judged, in the order in which the program comes to it."""
     roots: list[Guard] = []
     for at in graph.locations[1:]:
         roots += [*[option.guard for option in at.options], *at.truth.values()]
         roots += [value for edge in at.edges for value in (edge.guard, *edge.defined.values())]
         roots += [guard for _, (guard, _) in at.faults]
-    felt = graph.influence(roots)
-    assigned = [value for edge in graph.edges for symbol, value in edge.assign.items() if symbol in felt]
+    relevant = graph.cone_of_influence(roots)
+    assigned = [value for edge in graph.edges for symbol, value in edge.assign.items() if symbol in relevant]
     return list(dict.fromkeys(roots + [value for value in assigned if not isinstance(value, Sum)]))
 
 
-def _as_read(graph: Graph) -> tuple[Belief, ...]:
+def _in_reading_order(graph: Graph) -> tuple[Belief, ...]:
     """A diagram stays small only if beliefs that are read together are neighbours in it."""
-    places = {symbol: place for place, symbol in enumerate(symbols(_read(graph)))}
-    supposed = graph.values.supposed
-    return tuple(sorted(supposed, key=lambda belief: places.get(supposed[belief], len(places))))
+    places = {symbol: place for place, symbol in enumerate(symbols(_guards_read(graph)))}
+    assumable = graph.values.assumable
+    return tuple(sorted(assumable, key=lambda belief: places.get(assumable[belief], len(places))))

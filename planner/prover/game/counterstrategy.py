@@ -17,7 +17,7 @@ from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
-_LAPS = 16
+_ITERATIONS = 16
 
 
 class Layer(NamedTuple):
@@ -46,15 +46,15 @@ class CounterStrategy:
 
     def _rank(self) -> bool:
         """Whether the other side wins. Ranking stops as soon as some first state is lost."""
-        game, opening = self.game, self.graph.opening
+        game, entry_edge = self.game, self.graph.entry_edge
         due: Iterable[Location] = self.graph.locations[1:]
         for rank in count(1):
             game.budget.check()
             changed = self._narrow({at: game.regress(at) for at in due}, rank, False)
             # A loop that counts may yield new layers for ever, so traps are looked for from time to time too.
-            if self.graph.heads and not (changed and rank % (_LAPS * len(self.graph.locations))):
+            if self.graph.heads and not (changed and rank % (_ITERATIONS * len(self.graph.locations))):
                 changed += self._narrow(self._solved if game.terminates else self._can_end(), rank, True)
-            if opening.target in changed and self.reply(self.graph.start.options[0], {}):
+            if entry_edge.target in changed and self.reply(self.graph.start.options[0], {}):
                 return True
             if not changed:
                 break
@@ -66,7 +66,7 @@ class CounterStrategy:
         regions, winning = self.regions, self.game.winning
         changed = [at for at, region in kept.items() if not regions.is_empty(regions.unless(winning[at], region))]
         for at in changed:
-            winning[at] = regions.tidy(regions.both(winning[at], kept[at]))
+            winning[at] = regions.simplified(regions.both(winning[at], kept[at]))
             self._layers.setdefault(at, []).append(Layer(rank, regions.negate(winning[at]), is_trap))
         return changed
 
@@ -75,7 +75,7 @@ class CounterStrategy:
         game, regions = self.game, self.regions
         allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
         ends = {at: regions.any_of([game.wins[o] for o in at.options if o.kind == "end"]) for at in game.winning}
-        found, whole = regions.reaching(ends, lambda edge: allowed.get(edge, True), _LAPS)
+        found, whole = regions.backward_reachable(ends, lambda edge: allowed.get(edge, True), _ITERATIONS)
         return {at: found.get(at, NEVER) for at in game.winning} if whole else {}
 
     def reply(self, option: Option, state: Mapping[Symbol, Value]) -> Reply | None:

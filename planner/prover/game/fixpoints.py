@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 VARIANTS = 4
 # With truth values alone a fixpoint is always reached. With numbers it is given so many laps.
-_LAPS = 8
+_ITERATIONS = 8
 
 
-class Loop:
+class LoopSolution:
     def __init__(self, game: Game, component: list[Location]) -> None:
         self.game, self.regions, self.component = game, game.regions, component
         self.heads = [location for location in component if location.is_head]
@@ -25,78 +25,80 @@ class Loop:
         self._descends: dict[Option, Bdd] = {}  # the states from which an option brings an end nearer
         self._latest: dict[Option, int] = {}  # the outermost layer in which it did
         game.winning |= dict.fromkeys(component, ALWAYS)
-        for lap in count():
-            self._stay_safe()
-            near = self._layers()
-            if near is None or not self._shrinks(near, component):
+        for iteration in count():
+            self._solve_safety()
+            attracted = self._attractor()
+            if attracted is None or not self._shrinks(attracted, component):
                 break
-            game.winning |= near
-            if self._gives_up(lap):
+            game.winning |= attracted
+            if self._gives_up(iteration):
                 break
 
     def _shrinks(self, smaller: dict[Location, Bdd], locations: list[Location]) -> bool:
         lost = [self.regions.unless(self.game.winning[location], smaller[location]) for location in locations]
         return not all(map(self.regions.is_empty, lost))
 
-    def _gives_up(self, lap: int) -> bool:
-        if lap >= _LAPS and any(self.game.winning[head].compares for head in self.heads):
+    def _gives_up(self, iteration: int) -> bool:
+        if iteration >= _ITERATIONS and any(self.game.winning[head].has_arithmetic for head in self.heads):
             self.converged = False
             return True
         return False
 
-    def _stay_safe(self) -> None:
+    def _solve_safety(self) -> None:
         winning = self.game.winning
-        for lap in count():
+        for iteration in count():
             changed = False
             for location in reversed(self.component):
                 smaller = self.regions.both(winning[location], self.game.regress(location))
                 if not location.is_head or self._shrinks({location: smaller}, [location]):
                     changed |= location.is_head
-                    winning[location] = self.regions.tidy(smaller)
-            if not changed or self._gives_up(lap):
+                    winning[location] = self.regions.simplified(smaller)
+            if not changed or self._gives_up(iteration):
                 return
 
-    def _layers(self) -> dict[Location, Bdd] | None:
+    def _attractor(self) -> dict[Location, Bdd] | None:
         """The winning states from which an end can be reached; None if ever more keep turning up."""
-        game, near = self.game, dict.fromkeys(self.component, NEVER)
+        game, attracted = self.game, dict.fromkeys(self.component, NEVER)
         self._descends, self._latest = {}, {}
         game.distance |= dict.fromkeys(self.component, 0)
         due: dict[int, set[Location]] = {0: set(self.component)}
-        for edge in [edge for location in self.component for edge in location.edges if edge.target not in near]:
+        for edge in [edge for location in self.component for edge in location.edges if edge.target not in attracted]:
             due.setdefault(game.distance[edge.target] + 1, set()).add(edge.source)
-        laps = Counter[Location]()
+        iterations = Counter[Location]()
         while due:
             layer = min(due)
             waiting = sorted(due.pop(layer), key=lambda location: location.index)
-            for location, new in [(location, self._layer(location, near, layer)) for location in waiting]:
+            for location, new in [
+                (location, self._attractor_layer(location, attracted, layer)) for location in waiting
+            ]:
                 if new is NEVER:
                     continue
-                game.distance[location] = layer if near[location] is NEVER else game.distance[location]
-                near[location] = self.regions.either(near[location], new)
-                due.setdefault(layer + 1, set()).update(e.source for e in location.incoming if e.source in near)
-                laps[location] += location.is_head and new.compares
-                if laps[location] > 2 * _LAPS:
+                game.distance[location] = layer if attracted[location] is NEVER else game.distance[location]
+                attracted[location] = self.regions.either(attracted[location], new)
+                due.setdefault(layer + 1, set()).update(e.source for e in location.incoming if e.source in attracted)
+                iterations[location] += location.is_head and new.has_arithmetic
+                if iterations[location] > 2 * _ITERATIONS:
                     self.converged = False
                     return None
-        return near
+        return attracted
 
-    def _layer(self, location: Location, near: dict[Location, Bdd], layer: int) -> Bdd:
+    def _attractor_layer(self, location: Location, attracted: dict[Location, Bdd], layer: int) -> Bdd:
         """The states of a location that are just so many steps from an end."""
         game, regions = self.game, self.regions
-        left, found = regions.unless(game.winning[location], near[location]), NEVER
+        left, found = regions.unless(game.winning[location], attracted[location]), NEVER
         for option in location.options if left is not NEVER else ():
-            nearer = [
+            successor_regions = [
                 (
                     edge,
-                    near.get(edge.target)
+                    attracted.get(edge.target)
                     or (game.winning[edge.target] if game.distance[edge.target] < layer else NEVER),
                 )
                 for edge in option.edges
             ]
             if option.kind == "end" or game.terminates:
-                descends = regions.all_of([regions.every(edge, region) for edge, region in nearer])
+                descends = regions.all_of([regions.pre_forall(edge, region) for edge, region in successor_regions])
             else:
-                descends = regions.any_of([regions.some(edge, region) for edge, region in nearer])
+                descends = regions.any_of([regions.pre_exists(edge, region) for edge, region in successor_regions])
             new = regions.all_of([left, game.wins[option], descends])
             if not regions.is_empty(new):
                 self._descends[option] = regions.either(self._descends.get(option, NEVER), new)

@@ -11,16 +11,16 @@ from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.solver.budget import Budget
 
 
-def generous_graphs(subject: Problem, budget: Budget, horizons: Sequence[int]) -> Iterator[Graph]:
+def optimistic_graphs(problem: Problem, budget: Budget, horizons: Sequence[int]) -> Iterator[Graph]:
     """For a `optimistic` game: the whole graph if its loops lose nothing, and then each unrolling that can be built."""
     for horizon in (None, *horizons):
         graph = None
         with suppress(Undecided, RecursionError):
-            graph = explore(subject, budget.share(0.4), horizon=horizon, guessing=horizon is None)
+            graph = explore(problem, budget.share(0.4), horizon=horizon, for_planning=horizon is None)
         if graph and graph.exact and not _may_lack_a_way_out(graph):
             yield graph
 
 
 def _may_lack_a_way_out(graph: Graph) -> bool:
     """A reply that the graph misses could be the only one that leaves a loop."""
-    return bool(graph.heads) and (graph.partial is not None or any(at.blind for at in graph.locations))
+    return bool(graph.heads) and (graph.partial is not None or any(at.unsupported for at in graph.locations))

@@ -7,15 +7,15 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from planner.model.logic.formulas import Formula, Guard, Symbol, all_of, negate
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, Diagrams
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, BddManager
 
 T = TypeVar("T")
 
 
-class Subsets(Generic[T]):
+class SubsetFamily(Generic[T]):
     """Each item has a truth value that says whether it is in. `left` reads nothing else."""
 
-    def __init__(self, diagrams: Diagrams, symbols: Mapping[T, Symbol], left: Bdd = ALWAYS) -> None:
+    def __init__(self, diagrams: BddManager, symbols: Mapping[T, Symbol], left: Bdd = ALWAYS) -> None:
         self.diagrams, self.symbols, self.left = diagrams, symbols, left
 
     def smallest(self) -> frozenset[T] | None:

@@ -8,11 +8,11 @@ from functools import cached_property
 from planner.model.ast.theory import Query
 from planner.model.graphs import reachable
 from planner.model.logic.formulas import Guard, all_of, any_of, negate, unless
-from planner.prover.game.fixpoints import Loop
+from planner.prover.game.fixpoints import LoopSolution
 from planner.symbolic.cfa.graph import Graph, Location, Option, is_cycle
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.checking.reachability import Path, Reach
+from planner.symbolic.checking.reachability import Path, Reachability
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
@@ -43,7 +43,7 @@ class Game:
         self.winning: dict[Location, Bdd] = {}
         self.wins: dict[Option, Bdd] = {}  # the states from which an option keeps the agent winning
         self.distance: dict[Location, int] = {}  # to an end, at best
-        self.loops: list[Loop] = []
+        self.loops: list[LoopSolution] = []
         with budget.timing("regressing the goal"):
             self.free = [at for at in graph.locations if self.overlap(at, self._offered(at)) is not NEVER]
             wanted = _downstream(graph.locations[1:2] if everything else self.free)
@@ -71,7 +71,7 @@ class Game:
 
     def _solve(self, component: list[Location]) -> None:
         if is_cycle(component):
-            self.loops.append(Loop(self, component))
+            self.loops.append(LoopSolution(self, component))
             return
         (location,) = component
         self.winning[location] = self.regress(location)
@@ -87,35 +87,37 @@ class Game:
         regions, safe = self.regions, self.regions.of(self.safe(location))
         for option in location.options:
             self.wins[option] = NEVER if safe is NEVER else self._wins(location, option)
-        ways = [self.wins[option] for option in location.options] + [regions.of(self._unseen(location))]
-        return regions.tidy(regions.both(safe, regions.any_of(ways)))
+        ways = [self.wins[option] for option in location.options] + [regions.of(self._assumed_won(location))]
+        return regions.simplified(regions.both(safe, regions.any_of(ways)))
 
     def _wins(self, location: Location, option: Option) -> Bdd:
         regions, offered = self.regions, self._only.get(option, option.guard)
         if option.kind == "end":
             return regions.of(all_of([offered, self.goal(location)]))
-        parts = [regions.of(offered), *[regions.every(edge, self.winning[edge.target]) for edge in option.edges]]
-        if not option.is_answered:
-            parts.append(regions.any_of([regions.some(edge, ALWAYS) for edge in option.edges]))
+        parts = [regions.of(offered), *[regions.pre_forall(edge, self.winning[edge.target]) for edge in option.edges]]
+        if not option.always_has_edge:
+            parts.append(regions.any_of([regions.pre_exists(edge, ALWAYS) for edge in option.edges]))
         return regions.all_of(parts)
 
-    def _unseen(self, location: Location) -> Guard:
-        return self.optimistic and any_of([location.is_horizon, *[blind.guard for blind in location.blind]])
+    def _assumed_won(self, location: Location) -> Guard:
+        return self.optimistic and any_of(
+            [location.is_horizon, *[unsupported.guard for unsupported in location.unsupported]]
+        )
 
     def safe(self, location: Location) -> Guard:
-        blind = [] if self.optimistic else [negate(blind.guard) for blind in location.blind]
-        return all_of([self._kept(location, ("always", "never")), *blind])
+        unsupported = [] if self.optimistic else [negate(unsupported.guard) for unsupported in location.unsupported]
+        return all_of([self._properties_hold(location, ("always", "never")), *unsupported])
 
     def goal(self, location: Location) -> Guard:
-        return self._kept(location, ("goal",))
+        return self._properties_hold(location, ("goal",))
 
-    def _kept(self, location: Location, kinds: tuple[str, ...]) -> Guard:
+    def _properties_hold(self, location: Location, kinds: tuple[str, ...]) -> Guard:
         kept = []
         for prop, truth in location.truth.items():
             if prop.kind in kinds:
                 truth = negate(truth) if prop.kind == "never" else truth
-                unsure = prop in location.unsure and location.unsure[prop].guard
-                kept.append(any_of([truth, unsure]) if self.optimistic else unless(truth, unsure))
+                undecided = prop in location.undecided and location.undecided[prop].guard
+                kept.append(any_of([truth, undecided]) if self.optimistic else unless(truth, undecided))
         return all_of(kept)
 
     def choices(self, variant: int = 0) -> dict[Location, Choices]:
@@ -136,20 +138,20 @@ class Game:
     @cached_property
     def is_exact(self) -> bool:
         """Whether the graph has just the protocol's runs."""
-        blind = any(at.blind or at.unsure or at.is_horizon for at in self.graph.locations)
-        return self.graph.exact and not self.graph.partial and not blind
+        unsupported = any(at.unsupported or at.undecided or at.is_horizon for at in self.graph.locations)
+        return self.graph.exact and not self.graph.partial and not unsupported
 
     @cached_property
-    def playable(self) -> Graph:
+    def winning_graph(self) -> Graph:
         """The graph in which the agent takes only options that keep it winning."""
         allowed = {edge: self.regions.formula(wins) for option, wins in self.wins.items() for edge in option.edges}
-        return self.graph.narrowed(lambda edge: allowed.get(edge, True))
+        return self.graph.restricted(lambda edge: allowed.get(edge, True))
 
     def find(self, marks: Marks, within: Graph | None = None) -> Path | None:
         """A run that takes only winning options to a marked state."""
-        graph = within or self.playable
+        graph = within or self.winning_graph
         marks = {graph.locations[at.index]: guard for at, guard in marks.items() if guard is not False}
-        return Reach(graph, marks.values(), self.budget).find(marks, self.budget.share(0.5)) if marks else None
+        return Reachability(graph, marks.values(), self.budget).find(marks, self.budget.share(0.5)) if marks else None
 
     def is_lost(self) -> bool:
         """Whether the other side can bring about a state that is not winning, before the agent has had a choice."""
@@ -157,7 +159,7 @@ class Game:
         for location in self.graph.locations[1:]:
             if location not in self.winning:
                 stops = unless(
-                    any_of([location.dead, unless(location.end, self.goal(location))]), self._unseen(location)
+                    any_of([location.dead, unless(location.end, self.goal(location))]), self._assumed_won(location)
                 )
                 marks[location] = any_of([negate(self.safe(location)), stops])
             elif any(edge.source not in self.winning for edge in location.incoming):

@@ -21,7 +21,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Term
 from planner.model.semantics.unification import members
 from planner.symbolic.cfa.graph import Edge, Graph, Option
-from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
@@ -29,7 +29,7 @@ SMALL_TYPE = 100
 _MAX_VALUES = 1000
 
 
-class Way(NamedTuple):
+class Instance(NamedTuple):
     """An edge, with values for its picks of small types. `guard` may still read the `wide` ones."""
 
     edge: Edge
@@ -48,20 +48,20 @@ class Distribution(NamedTuple):
     """In the `region`, each of the `draws` comes with its chance; by which of its ways is not left to chance."""
 
     region: Bdd
-    draws: list[tuple[float, list[Way]]]
+    draws: list[tuple[float, list[Instance]]]
     error: Diagnostic | None
 
 
-def lotteries(graph: Graph, regions: Regions, option: Option) -> list[Distribution]:
-    ways: dict[Case, list[Way]] = {}
+def distributions(graph: Graph, regions: Regions, option: Option) -> list[Distribution]:
+    instances: dict[Case, list[Instance]] = {}
     for edge in option.edges:
-        for case, way in _ways(graph, edge):
-            ways.setdefault(case, []).append(way)
+        for case, instance in _instances(graph, edge):
+            instances.setdefault(case, []).append(instance)
     if all(edge.choice is None or edge.event is None for edge in option.edges):
-        return [Distribution(ALWAYS, [(1, [way for some in ways.values() for way in some])], None)]
+        return [Distribution(ALWAYS, [(1, [instance for some in instances.values() for instance in some])], None)]
     possible = {
-        case: regions.any_of([regions.exists(way.wide, regions.of(way.guard)) for way in some])
-        for case, some in ways.items()
+        case: regions.any_of([regions.exists(instance.wide, regions.of(instance.guard)) for instance in some])
+        for case, some in instances.items()
     }
     cells: list[tuple[Bdd, set[Bdd]]] = [(ALWAYS, set())]
     for region in dict.fromkeys(possible.values()):
@@ -71,19 +71,19 @@ def lotteries(graph: Graph, regions: Regions, option: Option) -> list[Distributi
         ]
         cells = [(cell, held) for pair in split for cell, held in pair if not regions.is_empty(cell)]
     open_ = [
-        (cell, [case for case in ways if possible[case] in held and possible[case] is not NEVER])
+        (cell, [case for case in instances if possible[case] in held and possible[case] is not NEVER])
         for cell, held in cells
     ]
-    return [_lottery(cell, {case: ways[case] for case in cases}) for cell, cases in open_ if cases]
+    return [_distribution(cell, {case: instances[case] for case in cases}) for cell, cases in open_ if cases]
 
 
-def _lottery(region: Bdd, ways: dict[Case, list[Way]]) -> Distribution:
-    outcomes = Counter([(case.written, case.law) for case in ways])
+def _distribution(region: Bdd, instances: dict[Case, list[Instance]]) -> Distribution:
+    outcomes = Counter([(case.written, case.law) for case in instances])
     laws = [law for _, law in outcomes if law]
     left, others = 1 - sum([law.chance for law in laws], Fraction()), len(outcomes) - len(laws)
     draws = [
         (float((law.chance if law else left / others) / outcomes[written, law]), some)
-        for (written, law, _), some in ways.items()
+        for (written, law, _), some in instances.items()
     ]
     if left >= 0 and (others or not left):
         return Distribution(region, draws, None)
@@ -94,9 +94,9 @@ def _lottery(region: Bdd, ways: dict[Case, list[Way]]) -> Distribution:
     return Distribution(region, draws, Diagnostic(problem, laws[0].span, hint, also=also))
 
 
-def _ways(graph: Graph, edge: Edge) -> Iterator[tuple[Case, Way]]:
+def _instances(graph: Graph, edge: Edge) -> Iterator[tuple[Case, Instance]]:
     if edge.choice is None or edge.event is None:
-        yield Case(None, None, None), Way(edge, {}, list(edge.picks), edge.guard)
+        yield Case(None, None, None), Instance(edge, {}, list(edge.picks), edge.guard)
         return
     context, outcome = graph.machine.context, edge.choice.value
     small = _small(graph, edge)
@@ -113,13 +113,13 @@ def _ways(graph: Graph, edge: Edge) -> Iterator[tuple[Case, Way]]:
         value = None if wide else graph.values.evaluate(outcome, change)
         for chance, guard in [*matches, (None, rest)]:
             if (guard := change.guard(guard)) is not False:
-                yield Case(edge.choice.pattern, chance, value), Way(edge, values, wide, guard)
+                yield Case(edge.choice.pattern, chance, value), Instance(edge, values, wide, guard)
 
 
 def _small(graph: Graph, edge: Edge) -> dict[Symbol, list[Sum]]:
     assert edge.choice is not None
     found: dict[Symbol, list[Sum]] = {}
-    for leaf in leaves(edge.choice.value):
+    for leaf in unknowns_in(edge.choice.value):
         pick = leaf.value.terms[0][0]
         if pick in edge.picks and (names := members(leaf.sort)):
             found[pick] = [graph.values.code(name) for name in names if isinstance(name, str | t.Struct)]

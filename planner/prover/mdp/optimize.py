@@ -12,34 +12,34 @@ from planner.model.logic.formulas import Guard
 from planner.model.results import Probability
 from planner.model.semantics.unification import Env, EvaluationError, need_number
 from planner.prover.game.winning_regions import Game
-from planner.prover.mdp.piecewise_linear import TIE, ZERO, Amount, Pieces
-from planner.prover.mdp.value_iteration import Chain, Expectation
+from planner.prover.mdp.piecewise_linear import TIE, ZERO, Linear, Piecewise
+from planner.prover.mdp.value_iteration import Expectation, Mdp
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.checking.reachability import Reach
+from planner.symbolic.checking.reachability import Reachability
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 MAX_ENDINGS = 20
 # Iterating upwards from 0 would take a free loop for the best way on. Coming down from far above, a state's value
 # falls only by way of an end.
-_DEAR = 1e18
-_ONE = Amount((), 1)
+_UPPER_BOUND = 1e18
+_ONE = Linear((), 1)
 
 
 def check_chances(graph: Graph, budget: Budget) -> None:
     """Raises an error if a run can come to outcomes whose chances do not add up."""
-    chain = Chain(graph, Regions(budget))
+    mdp = Mdp(graph, Regions(budget))
     for location in graph.locations if graph.machine.theory.chances else ():
         for option in location.options:
-            for region, _, error in chain.lotteries(option):
-                there = chain.regions.formula(chain.regions.both(region, chain.allowed(option)))
-                if error and Reach(graph, [there], budget).find({location: there}, budget):
+            for region, _, error in mdp.distributions(option):
+                there = mdp.regions.formula(mdp.regions.both(region, mdp.allowed(option)))
+                if error and Reachability(graph, [there], budget).find({location: there}, budget):
                     raise DylogError(error)
 
 
-def _price(chain: Chain, edge: Edge) -> Pieces:
-    context, regions = chain.graph.machine.context, chain.regions
+def _edge_cost(mdp: Mdp, edge: Edge) -> Piecewise:
+    context, regions = mdp.graph.machine.context, mdp.regions
     left, found = ALWAYS, []
     for law in context.theory.costs if edge.event else ():
         env: Env = {}
@@ -49,63 +49,67 @@ def _price(chain: Chain, edge: Edge) -> Pieces:
             if fits is not False:
                 written = law.amount
                 amount = (
-                    Amount((), float(written))
+                    Linear((), float(written))
                     if isinstance(written, Fraction)
-                    else Amount.of(need_number(context.resolve(written, env)))
+                    else Linear.of(need_number(context.resolve(written, env)))
                 )
                 found.append((amount, regions.both(left, regions.of(fits))))
                 left = regions.unless(left, regions.of(fits))
         except EvaluationError as misuse:
             raise misuse.at(law.span) from None
-    return chain.amounts.gather([*found, (ZERO, left)])
+    return mdp.algebra.gather([*found, (ZERO, left)])
 
 
-def _cost(chain: Chain) -> Expectation:
-    expectation = Expectation(chain, partial(_price, chain), at_first=_DEAR)
-    if expectation.overall > _DEAR * 1e-5:
+def _cost(mdp: Mdp) -> Expectation:
+    expectation = Expectation(mdp, partial(_edge_cost, mdp), initial=_UPPER_BOUND)
+    if expectation.overall > _UPPER_BOUND * 1e-5:
         raise Undecided("with these chances a run may never end, or its cost is too large to work out")
     return expectation
 
 
 def expected_cost(planned: Graph, budget: Budget) -> float:
-    return _rounded(_cost(Chain(planned, Regions(budget))).overall)
+    return _rounded(_cost(Mdp(planned, Regions(budget))).overall)
 
 
 def cheapest(game: Game) -> tuple[float, dict[Option, Guard]]:
     """The least expected cost of any safe plan, and the states in which each option attains it."""
-    regions, chain = game.regions, Chain(game.graph, game.regions, game.wins)
-    found = _cost(chain)
+    regions, mdp = game.regions, Mdp(game.graph, game.regions, game.wins)
+    found = _cost(mdp)
     best = {}
     for location in game.graph.locations[1:]:
         for option in location.options:
-            pairs = chain.amounts.pairs(found.by_option[option], found.values[location])
+            pairs = mdp.algebra.pairs(found.by_option[option], found.values[location])
             attains = [regions.both(shared, regions.of(own.at_most(least, TIE))) for own, least, shared in pairs]
-            best[option] = regions.formula(regions.tidy(regions.any_of(attains)))
+            best[option] = regions.formula(regions.simplified(regions.any_of(attains)))
     return _rounded(found.overall), best
 
 
-def odds(planned: Graph, query: Query, describe: Callable[[Edge], str], budget: Budget) -> Iterator[Probability]:
+def probabilities(
+    planned: Graph, query: Query, describe: Callable[[Edge], str], budget: Budget
+) -> Iterator[Probability]:
     """The chance of each ending, which is known by its last step, and of each `sometimes`."""
-    chain = Chain(planned, Regions(budget))
-    regions = chain.regions
+    mdp = Mdp(planned, Regions(budget))
+    regions = mdp.regions
     ends = {location: regions.of(location.end) for location in planned.locations}
-    over, _ = regions.reaching(ends, lambda edge: edge.event is None and edge is not planned.opening, 1)
+    at_end, _ = regions.backward_reachable(ends, lambda edge: edge.event is None and edge is not planned.entry_edge, 1)
     endings: dict[str, dict[Edge, Bdd]] = {}
-    for edge in [edge for edge in planned.edges if edge.target in over and (edge.event or edge is planned.opening)]:
-        endings.setdefault(describe(edge) if edge.event else "", {})[edge] = regions.assigned(edge, over[edge.target])
+    for edge in [
+        edge for edge in planned.edges if edge.target in at_end and (edge.event or edge is planned.entry_edge)
+    ]:
+        endings.setdefault(describe(edge) if edge.event else "", {})[edge] = regions.assigned(edge, at_end[edge.target])
     for text, last in endings.items() if len(endings) <= MAX_ENDINGS else ():
-        low, high = _range(partial(Expectation, chain, partial(_one_within, chain, last)))
+        low, high = _range(partial(Expectation, mdp, partial(_indicator, mdp, last)))
         yield from [Probability("ending", text, low, high)] if high else []
     for prop in [prop for prop in query.properties if prop.kind == "sometimes"]:
-        stops = {at: chain.amounts.gather([(_ONE, regions.of(at.truth[prop]))]) for at in planned.locations[1:]}
+        stops = {at: mdp.algebra.gather([(_ONE, regions.of(at.truth[prop]))]) for at in planned.locations[1:]}
         yield Probability(
-            "sometimes", prop.text, *_range(partial(Expectation, chain, lambda _: {ZERO: ALWAYS}, stops=stops))
+            "sometimes", prop.text, *_range(partial(Expectation, mdp, lambda _: {ZERO: ALWAYS}, stops=stops))
         )
 
 
-def _one_within(chain: Chain, regions: dict[Edge, Bdd], edge: Edge) -> Pieces:
+def _indicator(mdp: Mdp, regions: dict[Edge, Bdd], edge: Edge) -> Piecewise:
     region = regions.get(edge, NEVER)
-    return chain.amounts.gather([(_ONE, region), (ZERO, chain.regions.negate(region))])
+    return mdp.algebra.gather([(_ONE, region), (ZERO, mdp.regions.negate(region))])
 
 
 def _range(expectation: Callable[..., Expectation]) -> tuple[float, float]:

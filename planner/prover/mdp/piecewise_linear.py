@@ -17,25 +17,25 @@ MAX_PIECES = 2000
 TIE = 1e-9  # amounts that differ by less than this part of themselves are equal
 
 
-class Amount(NamedTuple):
+class Linear(NamedTuple):
     terms: tuple[tuple[Symbol, float], ...]
     constant: float
 
     @staticmethod
-    def of(total: Sum) -> Amount:
-        return ZERO.plus(Amount(total.terms, total.constant))
+    def of(total: Sum) -> Linear:
+        return ZERO.plus(Linear(total.terms, total.constant))
 
-    def plus(self, other: Amount, factor: float = 1) -> Amount:
+    def plus(self, other: Linear, factor: float = 1) -> Linear:
         if not other.terms:
-            return Amount(self.terms, self.constant + factor * other.constant)
+            return Linear(self.terms, self.constant + factor * other.constant)
         factors = dict(self.terms)
         for symbol, n in other.terms:
             old = factors.get(symbol, 0)
             factors[symbol] = 0 if abs(old + n * factor) <= TIE * abs(old) else old + n * factor
         terms = sorted([(symbol, n) for symbol, n in factors.items() if n], key=lambda term: -term[0].newest)
-        return Amount(tuple(terms), self.constant + factor * other.constant)
+        return Linear(tuple(terms), self.constant + factor * other.constant)
 
-    def at_most(self, other: Amount, slack: float = 0) -> Guard:
+    def at_most(self, other: Linear, slack: float = 0) -> Guard:
         terms, constant = self.plus(other, -1)
         constant -= slack * max(1, abs(self.constant), abs(other.constant))
         if not terms:
@@ -47,18 +47,18 @@ class Amount(NamedTuple):
         return at_most(Sum(tuple(whole), 0), Sum.of(floor(-constant / largest * scale)))
 
 
-ZERO = Amount((), 0)
-Pieces = dict[Amount, Bdd]
+ZERO = Linear((), 0)
+Piecewise = dict[Linear, Bdd]
 """Regions that do not overlap, each with its amount. Outside them there is none."""
 
 
-class Amounts:
+class PiecewiseAlgebra:
     def __init__(self, regions: Regions) -> None:
         self.regions = regions
         self.is_empty = cache(regions.is_empty)
 
-    def gather(self, pieces: Iterable[tuple[Amount, Bdd]]) -> Pieces:
-        found: Pieces = {}
+    def gather(self, pieces: Iterable[tuple[Linear, Bdd]]) -> Piecewise:
+        found: Piecewise = {}
         for amount, region in pieces:
             if not self.is_empty(region):
                 found[amount] = self.regions.either(found.get(amount, NEVER), region)
@@ -66,24 +66,24 @@ class Amounts:
             raise Undecided(f"the cost takes over {MAX_PIECES} forms at one point")
         return found
 
-    def within(self, pieces: Pieces, region: Bdd) -> Pieces:
+    def within(self, pieces: Piecewise, region: Bdd) -> Piecewise:
         if region is ALWAYS:
             return pieces
         return self.gather([(amount, self.regions.both(own, region)) for amount, own in pieces.items()])
 
-    def domain(self, pieces: Pieces) -> Bdd:
+    def domain(self, pieces: Piecewise) -> Bdd:
         return self.regions.any_of(list(pieces.values()))
 
-    def pairs(self, one: Pieces, other: Pieces) -> Iterator[tuple[Amount, Amount, Bdd]]:
+    def pairs(self, one: Piecewise, other: Piecewise) -> Iterator[tuple[Linear, Linear, Bdd]]:
         for a, here in one.items():
             for b, there in other.items():
                 if (shared := self.regions.both(here, there)) is not NEVER:
                     yield a, b, shared
 
-    def add(self, one: Pieces, other: Pieces, factor: float = 1) -> Pieces:
+    def add(self, one: Piecewise, other: Piecewise, factor: float = 1) -> Piecewise:
         return self.gather([(a.plus(b, factor), shared) for a, b, shared in self.pairs(one, other)])
 
-    def extreme(self, one: Pieces, other: Pieces, greatest: bool) -> Pieces:
+    def extreme(self, one: Piecewise, other: Piecewise, greatest: bool) -> Piecewise:
         """The greater or the lesser of the two, and either where it alone has an amount."""
         if not one or not other:
             return one or other
@@ -95,26 +95,27 @@ class Amounts:
             found += [(amount, regions.unless(region, rest)) for amount, region in own.items()]
         return self.gather(found)
 
-    def put(self, pieces: Pieces, values: Mapping[Symbol, Value]) -> Pieces:
+    def substitute(self, pieces: Piecewise, values: Mapping[Symbol, Value]) -> Piecewise:
         if not values:
             return pieces
         change, oldest = Substitution(values), min(symbol.newest for symbol in values)
         found = []
         for old, region in pieces.items():
-            amount = Amount((), old.constant)
+            amount = Linear((), old.constant)
             for symbol, n in old.terms:
-                amount = amount.plus(Amount.of(change.sum(Sum.of(symbol))), n)
+                amount = amount.plus(Linear.of(change.sum(Sum.of(symbol))), n)
             found.append((amount, self.regions.substitute(region, change, oldest)))
         return self.gather(found)
 
-    def over(self, picks: Sequence[Symbol], pieces: Pieces, greatest: bool) -> Pieces:
+    def extreme_over(self, picks: Sequence[Symbol], pieces: Piecewise, greatest: bool) -> Piecewise:
         """The greatest or least amount that any values of the picks give."""
         for pick in reversed(picks):
-            found: Pieces = {}
+            found: Piecewise = {}
             for amount, region in pieces.items():
                 if any(symbol is pick for symbol, _ in amount.terms):
                     candidates = [
-                        self.put({amount: region}, {pick: at}) for at in self._edges(pick, amount, region, greatest)
+                        self.substitute({amount: region}, {pick: at})
+                        for at in self._breakpoints(pick, amount, region, greatest)
                     ]
                 else:
                     candidates = [self.gather([(amount, self.regions.exists([pick], region))])]
@@ -123,7 +124,7 @@ class Amounts:
             pieces = found
         return pieces
 
-    def _edges(self, pick: Symbol, amount: Amount, region: Bdd, greatest: bool) -> list[Sum]:
+    def _breakpoints(self, pick: Symbol, amount: Linear, region: Bdd, greatest: bool) -> list[Sum]:
         """A linear amount is at its extreme where some comparison is about to change its answer."""
         side = 1 if (dict(amount.terms)[pick] > 0) == greatest else -1
         found = []

@@ -37,11 +37,11 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Env, Solutions
-from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, answer, marker
+from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, marker, satisfies
 from planner.symbolic.cfa.graph import Unsupported
-from planner.symbolic.cfa.precision import Precision, Question
+from planner.symbolic.cfa.precision import FactPredicate, Precision
 from planner.symbolic.cfa.state_layout import HOLE
-from planner.symbolic.cfa.symbolic_values import Values, is_input, leaves
+from planner.symbolic.cfa.symbolic_values import SymbolicValues, comes_from_inputs, unknowns_in
 
 _FIRST_KEPT = 2
 
@@ -49,17 +49,25 @@ _FIRST_KEPT = 2
 class AbstractDomain(SymbolicDomain):
     """Collects, for the location in hand, the guesses and blind spots that reading it has needed."""
 
-    def __init__(self, theory: Theory, query: Query, values: Values, lessons: Precision, guessing: bool) -> None:
-        self.theory, self.query, self.values, self.lessons, self.guessing = theory, query, values, lessons, guessing
+    def __init__(
+        self, theory: Theory, query: Query, values: SymbolicValues, precision: Precision, for_planning: bool
+    ) -> None:
+        self.theory, self.query, self.values, self.precision, self.for_planning = (
+            theory,
+            query,
+            values,
+            precision,
+            for_planning,
+        )
         self.context: Context
         self.exact = True
-        self.guesses: list[Symbol] = []
-        self.blind: list[Unsupported] = []
+        self.havocs: list[Symbol] = []
+        self.unsupported: list[Unsupported] = []
         self.defined: dict[Symbol, Guard] = {}
         self.witnesses: list[Condition] = []
         self.retracted: set[Family] = set()
         self._fixed: dict[tuple[Condition, Term], Term] = {}
-        self._sketching = False
+        self._shapes_only = False
 
     def code(self, constant: Struct | str) -> Sum:
         return self.values.code(constant)
@@ -75,39 +83,39 @@ class AbstractDomain(SymbolicDomain):
         return value
 
     def note_shape(self, value: Unknown, shape: Key) -> None:
-        self.lessons.news |= self.values.note_shape(value, shape)
+        self.precision.refined |= self.values.note_shape(value, shape)
 
     def watch(self, fluent: Key) -> None:
         if fluent not in self.context.watched:
             self.context.watched[fluent] = None
-            self.lessons.news = True
+            self.precision.refined = True
 
     def mark_unsupported(self, guard: Guard, reason: str) -> None:
         if guard is not False:
-            self.blind.append(Unsupported(guard, reason))
+            self.unsupported.append(Unsupported(guard, reason))
 
     def retract(self, family: Family, guard: Guard) -> None:
         if guard is not False and family not in self.retracted:
             self.retracted.add(family)
-            self.lessons.news = True
+            self.precision.refined = True
 
     def is_about(self, entry: Struct, fact: Struct) -> Guard:
-        asked = [q for q, number in self.lessons.questions.items() if number == entry.args[1] and _is_one_belief(q)]
-        return any_of([self.context.unify(question.pattern, t.plain(fact), {}) for question in asked])
+        asked = [q for q, number in self.precision.predicates.items() if number == entry.args[1] and _is_one_belief(q)]
+        return any_of([self.context.unify(predicate.pattern, t.plain(fact), {}) for predicate in asked])
 
     @contextmanager
-    def sketching(self) -> Iterator[None]:
+    def shapes_only(self) -> Iterator[None]:
         """Meanwhile a look-up shows only the shapes of what it may find among forgotten facts."""
-        self._sketching = True
+        self._shapes_only = True
         try:
             yield
         finally:
-            self._sketching = False
+            self._shapes_only = False
 
     def witness(self, site: Condition, shape: Term) -> Term:
         if (site, shape) not in self._fixed:
-            self._fixed[site, shape] = self._stand_in(shape)
-            self.values.witnesses += symbols([leaf.value for leaf in leaves(self._fixed[site, shape])])
+            self._fixed[site, shape] = self._fresh_instance(shape)
+            self.values.witnesses += symbols([leaf.value for leaf in unknowns_in(self._fixed[site, shape])])
         return self._fixed[site, shape]
 
     def lookup_abstracted(self, evaluator: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
@@ -115,53 +123,53 @@ class AbstractDomain(SymbolicDomain):
         for entry, lost in evaluator.store.family((FORGOTTEN, None)):
             shape = entry.args[0]
             if entry.args[1] == SOME and isinstance(shape, Struct) and shape.name == pattern.name:
-                stand_in, bound = self._stand_in(shape), dict(env)
-                if self.context.unify(pattern, stand_in, bound) is False:
+                instance, bound = self._fresh_instance(shape), dict(env)
+                if self.context.unify(pattern, instance, bound) is False:
                     continue
-                if self._sketching:
+                if self._shapes_only:
                     found.append((self.values.symbol("bool"), bound))
                 else:
                     traced = evaluator.store.get(marker(shape, HAD_ORIGINS)) is not False
-                    reads = binding and any(traced or leaves(v) for v in list(bound.values())[len(env) :])
+                    reads = binding and any(traced or unknowns_in(v) for v in list(bound.values())[len(env) :])
                     found += self._forgotten(
                         evaluator, shape, lost, pattern, env if reads or not binding else bound, reads
                     )
         return found
 
-    def _stand_in(self, shape: Term) -> Term:
+    def _fresh_instance(self, shape: Term) -> Term:
         if not isinstance(shape, Struct):
             return shape
         if shape.name == HOLE:
             return Unknown(Sum.of(self.values.symbol("int")), shape.args[0])
-        return Struct(shape.name, tuple([self._stand_in(arg) for arg in shape.args]))
+        return Struct(shape.name, tuple([self._fresh_instance(arg) for arg in shape.args]))
 
     def _forgotten(
         self, evaluator: ConditionEvaluator, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
     ) -> Solutions:
         """`reads` says that the look-up would bind a variable to a forgotten value."""
-        question = self._question(evaluator.reading, pattern, env, reads)
-        certain = question is not None and (family_of(shape) not in self.retracted or _is_one_belief(question))
+        predicate = self._predicate(evaluator.reading, pattern, env, reads)
+        certain = predicate is not None and (family_of(shape) not in self.retracted or _is_one_belief(predicate))
         if not certain:
             self.exact = False
-            if not self.lessons.capacity[shape]:
-                self.lessons.capacity[shape] = _FIRST_KEPT
-                self.lessons.news = True
-        if self.guessing and not certain:
+            if not self.precision.capacity[shape]:
+                self.precision.capacity[shape] = _FIRST_KEPT
+                self.precision.refined = True
+        if self.for_planning and not certain:
             return []
-        if question is not None:
-            self.lessons.news |= question not in self.lessons.questions
+        if predicate is not None:
+            self.precision.refined |= predicate not in self.precision.predicates
             found = evaluator.store.get(
-                marker(shape, self.lessons.questions.setdefault(question, len(self.lessons.questions)))
+                marker(shape, self.precision.predicates.setdefault(predicate, len(self.precision.predicates)))
             )
             self.context.met_generic = True
             settled = env | dict.fromkeys(t.variables(pattern), PASSING_WITNESS) if reads else env
-            return when(found if certain else both(found, self._guess()), settled)
+            return when(found if certain else both(found, self._havoc()), settled)
         if not reads:
-            return when(all_of([lost, self._guess(), *self._agreeing(evaluator.store, shape, pattern)]), env)
+            return when(all_of([lost, self._havoc(), *self._consistency(evaluator.store, shape, pattern)]), env)
         if evaluator.reading in self.witnesses:
             self.witnesses = [evaluator.reading]  # the kept facts can be steered to include one witness, not two
-            self.lessons.news |= not self.lessons.witnessed
-            self.lessons.witnessed = True
+            self.precision.refined |= not self.precision.witnessed
+            self.precision.witnessed = True
         else:
             place = (
                 f"`{evaluator.reading.span.text}` at {evaluator.reading.span.place}" if evaluator.reading else "a step"
@@ -169,23 +177,23 @@ class AbstractDomain(SymbolicDomain):
             self.mark_unsupported(lost, f"{place} reads values that a loop piles up without limit; bound the loop")
         return []
 
-    def _agreeing(self, store: Store, shape: Struct, pattern: Struct) -> Iterator[Guard]:
+    def _consistency(self, store: Store, shape: Struct, pattern: Struct) -> Iterator[Guard]:
         """A fact that would have answered a question is among the forgotten only if some fact did answer it."""
-        for question, number in self.lessons.questions.items() if t.is_ground(pattern) else ():
-            if not any(isinstance(atom, Flow) for test in question.tests for atom in atoms(test)):
+        for predicate, number in self.precision.predicates.items() if t.is_ground(pattern) else ():
+            if not any(isinstance(atom, Flow) for test in predicate.tests for atom in atoms(test)):
                 with suppress(DylogError, Undecided):  # the tests were not written for this term
-                    yield either(negate(answer(self.context, question, pattern)), store.get(marker(shape, number)))
+                    yield either(negate(satisfies(self.context, predicate, pattern)), store.get(marker(shape, number)))
 
-    def _guess(self) -> Symbol:
-        self.guesses.append(self.values.symbol("bool"))
-        return self.guesses[-1]
+    def _havoc(self) -> Symbol:
+        self.havocs.append(self.values.symbol("bool"))
+        return self.havocs[-1]
 
-    def _question(self, site: Condition | None, pattern: Struct, env: Env, reads: bool) -> Question | None:
+    def _predicate(self, site: Condition | None, pattern: Struct, env: Env, reads: bool) -> FactPredicate | None:
         """The look-up with the tests that follow it, if they use its values up and read nothing that changes."""
         if not self._is_fixed(pattern):
             return None
         if not reads:
-            return Question(pattern, (), ())
+            return FactPredicate(pattern, (), ())
         if site not in self._sites or _is_modal(site):
             return None
         assert site is not None
@@ -201,11 +209,11 @@ class AbstractDomain(SymbolicDomain):
                 return None
         if not all(self._is_rigid(atom) for test in tests for atom in atoms(test)):
             return None
-        return Question(pattern, tests, tuple([(var, resolved[var]) for var in used if resolved[var] is not var]))
+        return FactPredicate(pattern, tests, tuple([(var, resolved[var]) for var in used if resolved[var] is not var]))
 
     def _is_fixed(self, term: Term) -> bool:
         inputs = [*self.values.start.picks, *self.values.witnesses]
-        return is_input(term) and all(s in inputs for s in symbols([leaf.value for leaf in leaves(term)]))
+        return comes_from_inputs(term) and all(s in inputs for s in symbols([leaf.value for leaf in unknowns_in(term)]))
 
     def _is_rigid(self, atom: Holds | Compare | Flow) -> bool:
         if isinstance(atom, Holds):
@@ -224,12 +232,12 @@ class AbstractDomain(SymbolicDomain):
         return found
 
 
-def _is_one_belief(question: Question) -> bool:
+def _is_one_belief(predicate: FactPredicate) -> bool:
     """Whether it asks for one belief of our own. Dropping that leaves no weaker form, so the answer stays exact."""
-    return question.pattern.name in ("+", "-") and t.is_ground(question.pattern)
+    return predicate.pattern.name in ("+", "-") and t.is_ground(predicate.pattern)
 
 
-def witnesses(prop: Property) -> list[Condition]:
+def existential_lookups(prop: Property) -> list[Condition]:
     """The look-ups of which one instance is enough to break the property."""
     condition = prop.condition
     if prop.kind in ("goal", "always"):

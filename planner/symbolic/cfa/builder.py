@@ -26,12 +26,12 @@ from planner.model.step.machine import Machine
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.fact_abstraction import FactAbstraction
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, State, Unsupported, targets_last_first
-from planner.symbolic.cfa.phi_nodes import Arrival, Joiner, registers
+from planner.symbolic.cfa.phi_nodes import Arrival, StateMerger, registers
 from planner.symbolic.cfa.precision import Precision
-from planner.symbolic.cfa.property_labels import Watcher
+from planner.symbolic.cfa.property_labels import PropertyLabeler
 from planner.symbolic.cfa.state_layout import skeleton
-from planner.symbolic.cfa.successors import Move, Mover, parting
-from planner.symbolic.cfa.symbolic_values import Values
+from planner.symbolic.cfa.successors import Successor, Successors, case_split
+from planner.symbolic.cfa.symbolic_values import SymbolicValues
 from planner.symbolic.solver.budget import Budget
 
 MAX_LOCATIONS = 100_000
@@ -51,8 +51,8 @@ class Problem:
     theory: Theory
     query: Query
     plan: plans.PlanGraph | None = None
-    supposed: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
-    witnessing: bool = False  # for proofs alone: see `planner.symbolic.witnessing`
+    assumable: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
+    skolemize: bool = False  # for proofs alone: see `planner.symbolic.witnessing`
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
         """For real values."""
@@ -60,58 +60,63 @@ class Problem:
 
 
 def explore(
-    subject: Problem, budget: Budget, *, horizon: int | None = None, guessing: bool = False, asked: Graph | None = None
+    problem: Problem,
+    budget: Budget,
+    *,
+    horizon: int | None = None,
+    for_planning: bool = False,
+    shapes_from: Graph | None = None,
 ) -> Graph:
     """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
 
-    A planner is `guessing`: where a loop makes it forget facts, it takes them to be absent.
-    Untyped values are split into all the shapes that have been `asked` of them in an earlier graph.
+    A planner is `for_planning`: where a loop makes it forget facts, it takes them to be absent.
+    Untyped values are split into all the shapes that have been `shapes_from` of them in an earlier graph.
     """
-    theory, query, plan = subject.theory, subject.query, subject.plan
-    values, lessons = Values(theory, query, repr(plan)), Precision()
-    values.supposed = {belief: values.symbol("bool") for belief in subject.supposed}
-    values.shapes = asked.values.shapes if asked else {}
-    recall = AbstractDomain(theory, query, values, lessons, guessing)
+    theory, query, plan = problem.theory, problem.query, problem.plan
+    values, precision = SymbolicValues(theory, query, repr(plan)), Precision()
+    values.assumable = {belief: values.symbol("bool") for belief in problem.assumable}
+    values.shapes = shapes_from.values.shapes if shapes_from else {}
+    domain = AbstractDomain(theory, query, values, precision, for_planning)
     needs = TrackedHistory(theory, query, plan.conditions() if plan else ())
-    machine = Machine(theory, query, values.inputs, unknowns=recall, needs=needs)
-    recall.context = machine.context
+    machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)
+    domain.context = machine.context
     with budget.timing("following the clauses"):
         for number in range(MAX_PASSES):
-            lessons.news, recall.exact = False, True
+            precision.refined, domain.exact = False, True
             machine.context.common_knowledge.clear()
-            attempt = _Pass(subject, machine, recall, budget, horizon)
-            if attempt.run() and attempt.settle(stubborn=number > 5):
+            attempt = _Pass(problem, machine, domain, budget, horizon)
+            if attempt.run() and attempt.is_final(force_heads=number > 5):
                 budget.count("locations", len(attempt.locations))
-                return Graph(attempt.locations, machine, values, recall.exact, values.partial)
+                return Graph(attempt.locations, machine, values, domain.exact, values.partial)
     raise Undecided("a loop keeps making new beliefs or terms; keep what it builds to a fixed size")
 
 
 class _Pass:
     def __init__(
-        self, subject: Problem, machine: Machine, recall: AbstractDomain, budget: Budget, horizon: int | None
+        self, problem: Problem, machine: Machine, domain: AbstractDomain, budget: Budget, horizon: int | None
     ) -> None:
-        self.subject, self.machine, self.recall, self.budget = subject, machine, recall, budget
+        self.problem, self.machine, self.domain, self.budget = problem, machine, domain, budget
         self.horizon = horizon
-        self.values, self.lessons = recall.values, recall.lessons
-        self.joiner = Joiner(self.values, self.lessons)
-        self.forgetter = FactAbstraction(machine.context, self.joiner, recall.guessing)
-        self.mover = Mover(machine, self.values, subject.plan)
+        self.values, self.precision = domain.values, domain.precision
+        self.merger = StateMerger(self.values, self.precision)
+        self.abstraction = FactAbstraction(machine.context, self.merger, domain.for_planning)
+        self.successors = Successors(machine, self.values, problem.plan)
         self.locations: list[Location] = []
         self.known: dict[object, Location] = {}
         self.waiting: dict[Location, list[Arrival]] = {}
         self.queue: list[tuple[Priority, int, Location]] = []
-        self.late: list[Edge] = []
+        self.late_edges: list[Edge] = []
         self.variants: dict[Term, set[Term]] = {}
-        self.watcher = Watcher(machine.context, recall, subject.witnessing)
+        self.labeler = PropertyLabeler(machine.context, domain, problem.skolemize)
 
     def run(self) -> bool:
         """False if the pass was given up."""
-        first = self.machine.start(supposed=self.values.supposed)
+        first = self.machine.start(supposed=self.values.assumable)
         start = Location(None, State(Point({}, Store())))
         edge = Edge(start, self.values.start.domain, None, self.values.start)
         start.options, start.faults = [Option("silent", True, [edge])], [(edge, fault) for fault in first.faults]
         self.locations.append(start)
-        self._arrive(edge, State(first.point, Cursor(0) if self.subject.plan else None), 0)
+        self._arrive(edge, State(first.point, Cursor(0) if self.problem.plan else None), 0)
         while self.queue:
             self.budget.check()
             (rank, _), _, location = heappop(self.queue)
@@ -119,30 +124,32 @@ class _Pass:
                 return False
         return True
 
-    def settle(self, stubborn: bool) -> bool:
+    def is_final(self, force_heads: bool) -> bool:
         """Whether this pass has built the graph. If not, the next will know its order and its loops."""
-        lessons = self.lessons
-        if any(edge.target.key not in lessons.heads for edge in self.late):
+        precision = self.precision
+        if any(edge.target.key not in precision.heads for edge in self.late_edges):
             search = depth_first(self.locations[:1], targets_last_first)
-            lessons.ranks = {location.key: rank for rank, location in enumerate(reversed(search.postorder))}
-            heads = [target for _, target in search.back_edges] + [edge.target for edge in self.late if stubborn]
+            precision.ranks = {location.key: rank for rank, location in enumerate(reversed(search.postorder))}
+            heads = [target for _, target in search.back_edges] + [
+                edge.target for edge in self.late_edges if force_heads
+            ]
             for head in heads:
-                lessons.heads.setdefault(head.key, {})
+                precision.heads.setdefault(head.key, {})
             return False
-        for edge in self.late:
+        for edge in self.late_edges:
             edge.target.is_head = True
-        return not lessons.news
+        return not precision.refined
 
     def _arrive(self, edge: Edge, state: State, rank: int) -> None:
         key = self._key(edge, state)
-        if key in self.lessons.heads:
-            state = self.forgetter.bound(key, edge, state)
+        if key in self.precision.heads:
+            state = self.abstraction.abstract(key, edge, state)
         target = self.known.get(key)
         if target is None:
             target = self.known[key] = Location(key, state, depth=edge.source.depth + 1)
             self.waiting[target] = []
             priority = (
-                (target.depth, ()) if self.horizon else (self.lessons.ranks.get(key, rank), self._progress(state))
+                (target.depth, ()) if self.horizon else (self.precision.ranks.get(key, rank), self._progress(state))
             )
             heappush(self.queue, (priority, len(self.known), target))
         edge.target = target
@@ -151,14 +158,14 @@ class _Pass:
             self.waiting[target].append((edge, state))
             target.depth = min(target.depth, edge.source.depth + 1)
         else:
-            self.late.append(edge)
-            if key in self.lessons.heads:
-                self.joiner.close_loop(target, edge, state)
+            self.late_edges.append(edge)
+            if key in self.precision.heads:
+                self.merger.close_loop(target, edge, state)
 
     def _key(self, edge: Edge, state: State) -> object:
-        if parting(state.point.threads):
+        if case_split(state.point.threads):
             return edge
-        key = self.joiner.key(state)
+        key = self.merger.key(state)
         if self.horizon:
             return key, edge.source.depth
         finished = all(goal is FINISHED for goal in state.point.threads)
@@ -168,7 +175,7 @@ class _Pass:
         return key
 
     def _stops(self, cursor: Cursor | None) -> bool:
-        plan = self.subject.plan
+        plan = self.problem.plan
         return not plan or not cursor or cursor.node < 0 or isinstance(plan.nodes[cursor.node], plans.End)
 
     def _progress(self, state: State) -> tuple[int, ...]:
@@ -195,26 +202,26 @@ class _Pass:
         self.locations.append(location)
         if not self._within_limits(location):
             return False
-        if location.key in self.lessons.heads:
-            location.state = self.joiner.open_loop(location, arrivals)
+        if location.key in self.precision.heads:
+            location.state = self.merger.open_loop(location, arrivals)
         elif len(arrivals) > 1:
-            location.state = self.joiner.join(location, arrivals)
-        recall = self.recall
-        recall.guesses, recall.defined = location.guesses, {}
+            location.state = self.merger.join(location, arrivals)
+        domain = self.domain
+        domain.havocs, domain.defined = location.havocs, {}
         point = location.state.point
         if self.machine.context.needs.receptions:
-            point = point._replace(serial=Struct("at", (self.lessons.number(location.key),)))
-        recall.blind = location.blind
+            point = point._replace(serial=Struct("at", (self.precision.number(location.key),)))
+        domain.unsupported = location.unsupported
         location.is_horizon = self.horizon is not None and location.depth > self.horizon
         moves = [] if location.is_horizon else self._moves(location, point)
-        self.watcher.judge(location, point.store, self._changed(location, arrivals))
+        self.labeler.label(location, point.store, self._changed(location, arrivals))
         for edge, state in moves:
-            edge.defined |= recall.defined
+            edge.defined |= domain.defined
             self._arrive(edge, state, rank)
         return True
 
     def _changed(self, location: Location, arrivals: list[Arrival]) -> list[Struct] | None:
-        if location.key in self.lessons.heads or location.index == 1:
+        if location.key in self.precision.heads or location.index == 1:
             return None
         changed: list[Struct] = []
         for edge, state in arrivals:
@@ -224,14 +231,14 @@ class _Pass:
                 trail = trail.earlier
         return changed
 
-    def _moves(self, location: Location, point: Point) -> list[Move]:
+    def _moves(self, location: Location, point: Point) -> list[Successor]:
         try:
             if isinstance(location.key, Edge):
-                return self.mover.part(location, point)
-            return self.mover.moves(location, point)
+                return self.successors.split_cases(location, point)
+            return self.successors.moves(location, point)
         except Undecided as limit:  # the rest of the graph can still refute, or show that no run gets here
             location.options, location.faults, location.dead, location.end = [], [], False, False
-            location.blind.append(Unsupported(True, str(limit)))
+            location.unsupported.append(Unsupported(True, str(limit)))
             return []
 
     def _within_limits(self, location: Location) -> bool:
@@ -247,22 +254,22 @@ class _Pass:
                 raise Undecided("a recursion builds ever larger terms; keep its arguments to a fixed size")
             seen = self.variants.setdefault(outline := skeleton(goal, True), set())
             seen.add(skeleton(goal))
-            unrolling = len(seen) > _FEW_ROUNDS and not self.horizon and outline not in self.lessons.counting
-            if unrolling and len(seen) > (self._most_rounds(goal) if goal in point.threads else MAX_ROUNDS):
-                self.lessons.counting.add(outline)
-                self.lessons.rethink_loops()
+            unrolling = len(seen) > _FEW_ROUNDS and not self.horizon and outline not in self.precision.counting
+            if unrolling and len(seen) > (self._max_unrollings(goal) if goal in point.threads else MAX_ROUNDS):
+                self.precision.counting.add(outline)
+                self.precision.reset_loops()
                 return False
         return True
 
-    def _most_rounds(self, goal: Struct) -> int:
+    def _max_unrollings(self, goal: Struct) -> int:
         """A `for` is worth unrolling, unless nothing bounds its range."""
         frames = self.machine.code.frames(goal)
         left = [t.peel(frame.args[-2]) for place, frame in frames if isinstance(place.program, For) and place.index]
         ends = [need_number(items.args[1]) for items in left if isinstance(items, Struct) and items.name == t.RANGE]
-        if any(self.recall.most(end) is None for end in ends):
+        if any(self.domain.most(end) is None for end in ends):
             return _FEW_ROUNDS
         return MAX_FOR_ROUNDS if left else MAX_ROUNDS
 
     def _longest_written(self) -> int:
         """A list in the spec is a term as deep as it is long."""
-        return max(source.text.count(",") for source in self.subject.theory.sources)
+        return max(source.text.count(",") for source in self.problem.theory.sources)

@@ -34,13 +34,13 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, TOLD, Store
 from planner.model.semantics.unification import members
 from planner.symbolic.cfa.graph import Edge, State
-from planner.symbolic.cfa.phi_nodes import Joiner
-from planner.symbolic.cfa.precision import Question
-from planner.symbolic.cfa.state_layout import Hole, Reader, Table, blank, lay_out
-from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.cfa.phi_nodes import StateMerger
+from planner.symbolic.cfa.precision import FactPredicate
+from planner.symbolic.cfa.state_layout import Hole, Table, TableReader, default_value, flatten
+from planner.symbolic.cfa.symbolic_values import unknowns_in
 
 SOME, HAD_ORIGINS = "some", "had origins"
-MAX_KEPT, MAX_SPELT_OUT = 16, 32
+MAX_KEPT, MAX_ENUMERATED = 16, 32
 Facts = list[tuple[Struct, Guard]]
 
 
@@ -48,34 +48,36 @@ def marker(shape: Term, what: str | int) -> Struct:
     return Struct(FORGOTTEN, (shape, what))
 
 
-def answer(context: Context, question: Question, fact: Struct) -> Guard:
+def satisfies(context: Context, predicate: FactPredicate, fact: Struct) -> Guard:
     evaluator = ConditionEvaluator(context, Store())
-    solutions = evaluator.unify(question.pattern, fact, dict(question.bindings))
-    for test in question.tests:
+    solutions = evaluator.unify(predicate.pattern, fact, dict(predicate.bindings))
+    for test in predicate.tests:
         solutions = [found for guard, env in solutions for found in under(guard, evaluator.solve(test, env))]
     return total(solutions)
 
 
 class FactAbstraction:
-    """A planner that is `guessing` keeps the newest facts. A proof keeps the oldest, or tries both."""
+    """A planner that is `for_planning` keeps the newest facts. A proof keeps the oldest, or tries both."""
 
-    def __init__(self, context: Context, joiner: Joiner, guessing: bool) -> None:
-        self.context, self.joiner, self.guessing = context, joiner, guessing
-        self.values, self.lessons = joiner.values, joiner.lessons
+    def __init__(self, context: Context, merger: StateMerger, for_planning: bool) -> None:
+        self.context, self.merger, self.for_planning = context, merger, for_planning
+        self.values, self.precision = merger.values, merger.precision
 
-    def bound(self, head: object, edge: Edge, state: State) -> State:
-        state = state._replace(point=state.point._replace(store=self._spell_out(state.point.store)))
-        if self.lessons.capacity:
-            state = state._replace(point=state.point._replace(store=self._thin(edge, state.point.store)))
+    def abstract(self, head: object, edge: Edge, state: State) -> State:
+        state = state._replace(point=state.point._replace(store=self._enumerate(state.point.store)))
+        if self.precision.capacity:
+            state = state._replace(point=state.point._replace(store=self._drop_excess(edge, state.point.store)))
         return self._rename_receptions(head, state) if self.context.needs.receptions else state
 
-    def _spell_out(self, old: Store) -> Store:
+    def _enumerate(self, old: Store) -> Store:
         """A fact about one of a few listed names is entered under each of them, and so does not pile up."""
         store = old.draft()
         for fact, guard in old:
-            if fact.flags & t.SYMBOLIC and (fact.name == TOLD or self.joiner.fact_shape(fact) in self.lessons.capacity):
-                listed = {leaf: names for leaf in leaves(fact) if (names := members(leaf.sort))}
-                if listed and prod(map(len, listed.values())) <= MAX_SPELT_OUT:
+            if fact.flags & t.SYMBOLIC and (
+                fact.name == TOLD or self.merger.fact_shape(fact) in self.precision.capacity
+            ):
+                listed = {leaf: names for leaf in unknowns_in(fact) if (names := members(leaf.sort))}
+                if listed and prod(map(len, listed.values())) <= MAX_ENUMERATED:
                     store.put(fact, False)
                     for chosen in product(*listed.values()):
                         case = dict(zip(listed, chosen, strict=True))
@@ -83,47 +85,47 @@ class FactAbstraction:
                         store.add(_filled(fact, case), all_of([guard, *alike]))
         return store.finish()
 
-    def _thin(self, edge: Edge, old: Store) -> Store:
-        piles: dict[Term, Facts] = {}
+    def _drop_excess(self, edge: Edge, old: Store) -> Store:
+        by_shape: dict[Term, Facts] = {}
         for fact, guard in old:
-            if (shape := self.joiner.fact_shape(fact)) in self.lessons.capacity:
-                piles.setdefault(shape, []).append((fact, guard))
-        newest: Guard = self.guessing
-        if self.lessons.witnessed and not self.guessing:
+            if (shape := self.merger.fact_shape(fact)) in self.precision.capacity:
+                by_shape.setdefault(shape, []).append((fact, guard))
+        newest: Guard = self.for_planning
+        if self.precision.witnessed and not self.for_planning:
             # One bit for all piles, so that the facts of one round are kept together.
             newest = self.values.symbol("bool")
-            edge.spare.append(newest)
+            edge.selectors.append(newest)
         store = old.draft()
-        for shape, facts in piles.items():
-            room = self._room(shape, len(facts))
-            if len(facts) > room:
-                facts = _distinct(shape, facts) if room else facts
-                places = _places([guard for _, guard in facts], room, newest)
+        for shape, facts in by_shape.items():
+            capacity = self._capacity(shape, len(facts))
+            if len(facts) > capacity:
+                facts = _distinct(shape, facts) if capacity else facts
+                places = _places([guard for _, guard in facts], capacity, newest)
                 for (fact, guard), where in zip(facts, places, strict=True):
                     store.put(fact, False)
                     self._summarise(store, shape, fact, unless(guard, any_of(where)))
-                for place in range(room):
+                for place in range(capacity):
                     for fact, guard in self._select(edge, shape, facts, [where[place] for where in places]):
                         store.add(fact, guard)
         return store.finish()
 
-    def _room(self, shape: Term, facts: int) -> int:
+    def _capacity(self, shape: Term, facts: int) -> int:
         """Every fact must be among the oldest or among the newest, or a proof could not keep it as its witness."""
-        room = self.lessons.capacity[shape]
-        if room and facts > 2 * room:
+        capacity = self.precision.capacity[shape]
+        if capacity and facts > 2 * capacity:
             if facts > 2 * MAX_KEPT:
                 raise Undecided(f"a loop works on over {2 * MAX_KEPT} facts of one kind that hold unknown values")
-            room = self.lessons.capacity[shape] = (facts + 1) // 2
-            self.lessons.news = True
-        return room
+            capacity = self.precision.capacity[shape] = (facts + 1) // 2
+            self.precision.refined = True
+        return capacity
 
     def _summarise(self, store: Store, shape: Term, fact: Struct, lost: Guard) -> None:
         store.add(marker(shape, SOME), lost)
         if any(not isinstance(part.value, t.Unknown) for part in provenance.traced_parts(fact)):
             store.add(marker(shape, HAD_ORIGINS), lost)
-        for question, number in self.lessons.questions.items():
-            if question.pattern.name == fact.name and len(question.pattern.args) == len(fact.args):
-                store.add(marker(shape, number), both(lost, answer(self.context, question, fact)))
+        for predicate, number in self.precision.predicates.items():
+            if predicate.pattern.name == fact.name and len(predicate.pattern.args) == len(fact.args):
+                store.add(marker(shape, number), both(lost, satisfies(self.context, predicate, fact)))
 
     def _select(self, edge: Edge, shape: Term, facts: Facts, chosen: list[Guard]) -> Facts:
         """The one fact whose condition in `chosen` holds."""
@@ -131,10 +133,10 @@ class FactAbstraction:
         for (fact, _), guard in zip(facts, chosen, strict=True):
             if guard is not False:
                 cases.append((guard, {}))
-                lay_out(cases[-1][1], "fact", [(fact, shape, True)])
+                flatten(cases[-1][1], "fact", [(fact, shape, True)])
         joined: Table = {}
         for name in dict.fromkeys([name for _, table in cases for name in table]):
-            entries = [(guard, table.get(name, blank(name))) for guard, table in cases]
+            entries = [(guard, table.get(name, default_value(name))) for guard, table in cases]
             if not isinstance(name, Hole):
                 joined[name] = any_of([both(guard, entry) for guard, entry in entries if not isinstance(entry, Sum)])
             elif all(entry == entries[0][1] for _, entry in entries):
@@ -144,7 +146,7 @@ class FactAbstraction:
                 value = joined[name] = Sum.of(symbol)
                 entries.append((negate(any_of(chosen)), ZERO))
                 edge.defined[symbol] = any_of([both(g, equal(value, e)) for g, e in entries if isinstance(e, Sum)])
-        return Reader(joined, self.values).items("fact")
+        return TableReader(joined, self.values).items("fact")
 
     def _rename_receptions(self, head: object, state: State) -> State:
         """Names each reception after a value that still holds it. The others are known only as `EARLIER`."""
@@ -154,13 +156,13 @@ class FactAbstraction:
 
         def visit(change: Callable[[Traced, Struct], Term]) -> list[Facts]:
             found: list[Facts] = []
-            for group, shape_of in zip(groups, (self.joiner.thread_shape, self.joiner.fact_shape), strict=True):
+            for group, shape_of in zip(groups, (self.merger.thread_shape, self.merger.fact_shape), strict=True):
                 seen: Counter[Term] = Counter()
                 found.append([])
                 for term, guard in group:
                     seen[shape := shape_of(term)] += 1
                     names = (
-                        Struct(provenance.RECEPTION, (self.lessons.number((head, shape, seen[shape], n)),))
+                        Struct(provenance.RECEPTION, (self.precision.number((head, shape, seen[shape], n)),))
                         for n in count()
                     )
                     changed = _each_traced(term, change, names)
@@ -205,15 +207,15 @@ class FactAbstraction:
         return State(point._replace(threads=merged, store=store.finish()), cursor)
 
 
-def _places(present: list[Guard], room: int, newest: Guard) -> list[list[Guard]]:
+def _places(present: list[Guard], capacity: int, newest: Guard) -> list[list[Guard]]:
     """For each fact and each place, the condition under which the fact is kept there."""
 
     def in_turn(guards: list[Guard]) -> list[list[Guard]]:
-        filled: list[Guard] = [n == 0 for n in range(room)]  # filled[n]: exactly n places are taken
+        filled: list[Guard] = [n == 0 for n in range(capacity)]  # filled[n]: exactly n places are taken
         found = []
         for guard in guards:
             found.append([both(guard, exactly) for exactly in filled])
-            filled = [either(unless(filled[n], guard), n > 0 and both(filled[n - 1], guard)) for n in range(room)]
+            filled = [either(unless(filled[n], guard), n > 0 and both(filled[n - 1], guard)) for n in range(capacity)]
         return found
 
     pairs = zip(in_turn(present), in_turn(present[::-1])[::-1], strict=True)
@@ -224,10 +226,10 @@ def _distinct(shape: Term, facts: Facts) -> Facts:
     """A fact that is gained again, with the same values and origins, must not take a second place."""
     tables: list[Table] = [{} for _ in facts]
     for table, (fact, _) in zip(tables, facts, strict=True):
-        lay_out(table, "fact", [(fact, shape, True)])
+        flatten(table, "fact", [(fact, shape, True)])
 
     def alike(a: Table, b: Table) -> Guard:
-        pairs = [(a.get(name, blank(name)), b.get(name, blank(name))) for name in a | b]
+        pairs = [(a.get(name, default_value(name)), b.get(name, default_value(name))) for name in a | b]
         return all_of([_agree(one, other) for one, other in pairs])
 
     return [

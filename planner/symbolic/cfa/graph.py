@@ -33,9 +33,9 @@ from planner.model.step.events import Act, Event, Point
 from planner.model.step.machine import Machine
 
 if TYPE_CHECKING:
-    from planner.symbolic.cfa.symbolic_values import Values
+    from planner.symbolic.cfa.symbolic_values import SymbolicValues
 
-STRANDED = Cursor(-1)
+NO_ARM = Cursor(-1)
 """Where a plan stands after a reply that it has no arm for."""
 
 
@@ -64,7 +64,7 @@ class Edge:
     choice: Choice | None = None
     changes: list[Change] = field(default_factory=list)
     defined: dict[Symbol, Guard] = field(default_factory=dict)  # each is fixed by its formula
-    spare: list[Symbol] = field(default_factory=list)  # free truth values: which facts a proof remembers
+    selectors: list[Symbol] = field(default_factory=list)  # free truth values: which facts a proof remembers
     assign: dict[Symbol, Value] = field(default_factory=dict)
     target: Location = field(init=False)
     original: Edge | None = None  # in a narrowed graph, the edge that this one stands for
@@ -87,7 +87,7 @@ class Option:
     act: Act | None = None
 
     @property
-    def is_answered(self) -> bool:
+    def always_has_edge(self) -> bool:
         """Whether some edge is sure to be open. A type may have no values, as `1..$n` has none with `$n` at 0."""
         picking = self.kind == "wait" or any(edge.picks for edge in self.edges)
         return not picking or any(edge.guard in (True, self.guard) for edge in self.edges)
@@ -109,7 +109,7 @@ class Location:
     incoming: list[Edge] = field(default_factory=list)
     options: list[Option] = field(default_factory=list)
     phis: list[Symbol] = field(default_factory=list)  # assigned by the incoming edges
-    guesses: list[Symbol] = field(default_factory=list)  # free truth values: what forgotten facts said
+    havocs: list[Symbol] = field(default_factory=list)  # free truth values: what forgotten facts said
     scope: list[Symbol] = field(default_factory=list)  # at a loop head, the symbols that its state holds
     is_head: bool = False
     is_horizon: bool = False  # an unrolled graph stops here
@@ -117,8 +117,8 @@ class Location:
     end: Guard = False
     # Of each property's condition. But for `goal` and `hides`, it may leave out what an earlier point has settled.
     truth: dict[Property, Guard] = field(default_factory=dict)
-    unsure: dict[Property, Unsupported] = field(default_factory=dict)
-    blind: list[Unsupported] = field(default_factory=list)
+    undecided: dict[Property, Unsupported] = field(default_factory=dict)
+    unsupported: list[Unsupported] = field(default_factory=list)
     faults: list[tuple[Edge, Fault]] = field(default_factory=list)
 
     @property
@@ -135,7 +135,7 @@ class Graph:
 
     locations: list[Location]
     machine: Machine
-    values: Values
+    values: SymbolicValues
     exact: bool
     partial: str | None
 
@@ -144,7 +144,7 @@ class Graph:
         return self.locations[0]
 
     @property
-    def opening(self) -> Edge:
+    def entry_edge(self) -> Edge:
         return self.start.edges[0]
 
     @property
@@ -155,7 +155,7 @@ class Graph:
     def edges(self) -> list[Edge]:
         return [edge for location in self.locations for edge in location.edges]
 
-    def narrowed(self, condition: Callable[[Edge], Guard]) -> Graph:
+    def restricted(self, condition: Callable[[Edge], Guard]) -> Graph:
         """A copy in which each edge needs a further condition. Locations keep their index."""
         copies = {
             old: replace(old, incoming=[], options=[], faults=[], scope=list(old.scope)) for old in self.locations
@@ -165,7 +165,7 @@ class Graph:
                 new.options.append(replace(option, edges=[]))
                 for edge in option.edges:
                     guard = both(edge.guard, condition(edge))
-                    copy = Edge(new, guard, edge.event, edge.choice, edge.changes, dict(edge.defined), edge.spare)
+                    copy = Edge(new, guard, edge.event, edge.choice, edge.changes, dict(edge.defined), edge.selectors)
                     copy.assign, copy.target, copy.original = dict(edge.assign), copies[edge.target], edge
                     new.options[-1].edges.append(copy)
                     copy.target.incoming.append(copy)
@@ -175,7 +175,7 @@ class Graph:
         """Adds to a narrowed graph, for each location by its index, how many such edges a run has taken on its way."""
         totals = [self.values.symbol("int") for _ in self.locations]
         for edge in self.edges:
-            before = ZERO if edge is self.opening else Sum.of(totals[edge.source.index])
+            before = ZERO if edge is self.entry_edge else Sum.of(totals[edge.source.index])
             counted = counts(edge.original or edge)
             after = before.plus(Sum.of(int(counted is True)))
             if not isinstance(counted, bool):
@@ -187,14 +187,14 @@ class Graph:
             head.scope.append(totals[head.index])
         return [ZERO, *map(Sum.of, totals[1:])]
 
-    def guesses_in(self, roots: Iterable[Value]) -> bool:
+    def depends_on_havoc(self, roots: Iterable[Value]) -> bool:
         """Whether the roots, or the way that a run takes, turn on what forgotten facts said."""
         if self.exact:
             return False
-        read = self.influence([*roots, *[edge.guard for edge in self.edges]])
-        return any(guess in read for location in self.locations for guess in location.guesses)
+        read = self.cone_of_influence([*roots, *[edge.guard for edge in self.edges]])
+        return any(guess in read for location in self.locations for guess in location.havocs)
 
-    def influence(self, roots: Iterable[Value]) -> set[Formula]:
+    def cone_of_influence(self, roots: Iterable[Value]) -> set[Formula]:
         """The formulas and symbols on which the roots depend, through any number of assignments."""
         sources: dict[Symbol, list[Value]] = {}
         for edge in self.edges:

@@ -27,7 +27,7 @@ def _parts(theory: Theory, prop: Property) -> tuple[Property, ...]:
     is_message = prop.hidden.key in theory.messages
     known = Holds(Struct(DONE[0], (hidden,)) if is_message else hidden, prop.span)
     subjects: list[Term] = [*t.variables(hidden)] if is_message else [prop.hidden]
-    leaks: list[Condition] = [_learns(observer, subject) for observer in prop.observers for subject in subjects]
+    leaks: list[Condition] = [_learns(observer, problem) for observer in prop.observers for problem in subjects]
     if is_message:
         leaks = [And((known, leak), _text(f"{show(known.term)}, {leak.span.text}")) for leak in leaks]
     if prop.condition and set(t.variables(hidden)).intersection(t.variables(*terms_in(prop.condition))):
@@ -36,8 +36,8 @@ def _parts(theory: Theory, prop: Property) -> tuple[Property, ...]:
     return Property("never", prop.text, prop.span, Or(tuple(leaks), prop.span)), prop
 
 
-def _learns(observer: Term, subject: Term) -> Flow:
-    return Flow("learns", observer, subject, _text(f"learns({show(observer)}, {show(subject)})"))
+def _learns(observer: Term, problem: Term) -> Flow:
+    return Flow("learns", observer, problem, _text(f"learns({show(observer)}, {show(problem)})"))
 
 
 def _text(text: str) -> Span:

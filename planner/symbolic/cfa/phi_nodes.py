@@ -14,8 +14,19 @@ from planner.model.semantics.store import AWAITED, EXCEPTED, FORGOTTEN, Family, 
 from planner.model.step.events import Point
 from planner.symbolic.cfa.graph import Edge, Location, State
 from planner.symbolic.cfa.precision import Precision, Varying
-from planner.symbolic.cfa.state_layout import Hole, Name, Reader, Slot, Table, blank, is_read, lay_out, owner, skeleton
-from planner.symbolic.cfa.symbolic_values import Values
+from planner.symbolic.cfa.state_layout import (
+    Hole,
+    Name,
+    Slot,
+    Table,
+    TableReader,
+    default_value,
+    flatten,
+    is_read,
+    owner,
+    skeleton,
+)
+from planner.symbolic.cfa.symbolic_values import SymbolicValues
 
 Arrival = tuple[Edge, State]
 # A loop that adds more facts of one skeleton than this is taken to add them for ever.
@@ -24,20 +35,20 @@ _COUNTER_PASSES = 6
 _MAX_ORIGIN_SLOTS = 8
 
 
-class Joiner:
-    def __init__(self, values: Values, lessons: Precision) -> None:
-        self.values, self.lessons = values, lessons
+class StateMerger:
+    def __init__(self, values: SymbolicValues, precision: Precision) -> None:
+        self.values, self.precision = values, precision
         self._heads: dict[Location, tuple[Table, dict[Name, Symbol], Counter[Term]]] = {}
 
     def thread_shape(self, goal: Term) -> Term:
-        if self.lessons.counting and (outline := skeleton(goal, True)) in self.lessons.counting:
+        if self.precision.counting and (outline := skeleton(goal, True)) in self.precision.counting:
             return outline
         return skeleton(goal)
 
     def fact_shape(self, fact: Struct) -> Term:
         if fact.name == FORGOTTEN:
             return fact
-        if family_of(fact) not in self.lessons.counted:
+        if family_of(fact) not in self.precision.counted:
             return skeleton(fact)
         # The first argument of an exception is no value: it says which initial belief is meant.
         return Struct(fact.name, tuple([skeleton(a, i > 0 or fact.name != EXCEPTED) for i, a in enumerate(fact.args)]))
@@ -48,15 +59,15 @@ class Joiner:
 
     def table(self, state: State, facts: Iterable[tuple[Struct, Guard]]) -> Table:
         table: Table = {}
-        lay_out(table, "thread", [(goal, self.thread_shape(goal), g) for goal, g in state.point.threads.items()])
-        lay_out(table, "fact", [(fact, self.fact_shape(fact), guard) for fact, guard in facts])
+        flatten(table, "thread", [(goal, self.thread_shape(goal), g) for goal, g in state.point.threads.items()])
+        flatten(table, "fact", [(fact, self.fact_shape(fact), guard) for fact, guard in facts])
         if state.cursor and state.cursor.values:
-            lay_out(table, "cursor", [(registers(state.cursor), self.thread_shape(registers(state.cursor)), True)])
+            flatten(table, "cursor", [(registers(state.cursor), self.thread_shape(registers(state.cursor)), True)])
         return table
 
     def state(self, table: Table, like: State, store: Store) -> State:
         """The state of a table, whose facts are added to a draft."""
-        reader = Reader(table, self.values)
+        reader = TableReader(table, self.values)
         threads: dict[Struct, Guard] = {}
         for goal, guard in reader.items("thread"):
             threads[goal] = either(threads.get(goal, False), guard)
@@ -70,14 +81,14 @@ class Joiner:
     def join(self, location: Location, arrivals: list[Arrival]) -> State:
         """Only the facts that have changed since the states parted are looked at."""
         stores = [state.point.store for _, state in arrivals]
-        common, changed = _parting(stores)
+        common, changed = _divergence(stores)
         shapes = {self.fact_shape(fact): family_of(fact) for fact in changed}
         held = [self._facts_of(store, shapes) for store in stores]
         tables = [self.table(state, facts) for (_, state), facts in zip(arrivals, held, strict=True)]
         store = stores[0].draft()
         for fact, _ in held[0]:
             store.put(fact, False)
-        state = self.state(self._meet(location, arrivals, tables, {})[0], arrivals[0][1], store)
+        state = self.state(self._merge(location, arrivals, tables, {})[0], arrivals[0][1], store)
         store.finish()
         made = [fact for fact, _ in self._facts_of(store, shapes)]
         store.trail = Trail(tuple(dict.fromkeys([*changed, *made])), common, common.length + 1 if common else 0)
@@ -91,28 +102,33 @@ class Joiner:
                 found[shape] = bucket.facts[shape]
         for family in dict.fromkeys(shapes.values()):
             if bucket := store.buckets.get(family):
-                loose = bucket.facts if family in self.lessons.counted else bucket.loose
+                loose = bucket.facts if family in self.precision.counted else bucket.loose
                 found |= {fact: bucket.facts[fact] for fact in loose if self.fact_shape(fact) in shapes}
         return list(found.items())
 
-    def _meet(
+    def _merge(
         self, location: Location, arrivals: list[Arrival], tables: list[Table], varying: Varying
     ) -> tuple[Table, dict[Name, Symbol]]:
         joined: Table = {}
         phis: dict[Name, Symbol] = {}
         made: dict[object, Symbol] = {}
         for name in dict.fromkeys([name for table in tables for name in table]) | varying:
-            entries = [table.get(name, blank(name)) for table in tables]
+            entries = [table.get(name, default_value(name)) for table in tables]
             if name not in varying and all(entry == entries[0] for entry in entries):
                 joined[name] = entries[0]
                 continue
             read = [entry for entry, table in zip(entries, tables, strict=True) if is_read(name, table)]
             values = [*read, varying[name]] if name in varying else read
-            if values and (first := values[0]) is not None and len(set(values)) == 1 and self._is_steady(name, first):
+            if (
+                values
+                and (first := values[0]) is not None
+                and len(set(values)) == 1
+                and self._is_constant_in_run(name, first)
+            ):
                 joined[name] = first
                 continue
             kind = "bool" if isinstance(name, Slot) else "int" if name.sort is t.INT else "code"
-            alike = kind, tuple(entries), location.key in self.lessons.heads and self._lap_class(location, name)
+            alike = kind, tuple(entries), location.key in self.precision.heads and self._equality_class(location, name)
             if alike not in made:
                 hint = next((symbol.hint for symbol in symbols(entries) if isinstance(name, Hole)), "")
                 made[alike] = self.values.symbol(kind, hint.removeprefix("$").capitalize())
@@ -123,15 +139,15 @@ class Joiner:
         location.phis = list(made.values())
         return joined, phis
 
-    def _lap_class(self, head: Location, name: Name) -> object:
+    def _equality_class(self, head: Location, name: Name) -> object:
         """Variables and a plan's registers that enter a loop equal are taken to stay so, until a lap parts them.
 
         Otherwise z3 would have to find out, for each loop, that a plan counts in step with its protocol.
         """
         is_variable = isinstance(name, Hole) and name.slot.group in ("thread", "cursor")
-        return self.lessons.parted.get((head.key, name), 0) if is_variable else name
+        return self.precision.equality_classes.get((head.key, name), 0) if is_variable else name
 
-    def _is_steady(self, name: Name, value: Value) -> bool:
+    def _is_constant_in_run(self, name: Name, value: Value) -> bool:
         """A part of a term that turns on the inputs alone needs no symbol, though the term is only sometimes there."""
         inputs = self.values.start.picks
         return owner(name) is not None and all(s in inputs for s in symbols([value]))
@@ -139,7 +155,7 @@ class Joiner:
     def open_loop(self, head: Location, arrivals: list[Arrival]) -> State:
         """Joins the states that enter a loop, with a symbol for each entry that earlier passes saw it change."""
         tables = [self.table(state, state.point.store) for _, state in arrivals]
-        joined, phis = self._meet(head, arrivals, tables, self.lessons.heads[head.key])
+        joined, phis = self._merge(head, arrivals, tables, self.precision.heads[head.key])
         entering = dict.fromkeys([name for table in tables for name in table if isinstance(name, Slot)])
         self._heads[head] = joined, phis, Counter([slot.skeleton for slot in entering if slot.group == "fact"])
         head.scope = symbols(joined.values())
@@ -151,57 +167,59 @@ class Joiner:
         """Fits a state that comes round again to the head's, or notes what the next pass must allow for."""
         joined, phis, entering = self._heads[head]
         table = self.table(state, state.point.store)
-        misfits = []
+        changed_entries = []
         parts: dict[tuple[Symbol, Value], int] = {}
         for name in {**joined, **table}:
-            entry = table.get(name, blank(name))
+            entry = table.get(name, default_value(name))
             if name in phis:
                 if edge.assign.setdefault(phis[name], entry) != entry:
-                    new = parts.setdefault((phis[name], entry), self.lessons.number(object()) + 1)
-                    self.lessons.parted[head.key, name], self.lessons.news = new, True
-            elif entry != joined.get(name, blank(name)) and is_read(name, table):
-                misfits.append(name)
-        if misfits:
-            self.lessons.news = True
-            varying = self.lessons.heads[head.key]
-            for name in misfits:
-                entry = table.get(name, blank(name))
+                    new = parts.setdefault((phis[name], entry), self.precision.number(object()) + 1)
+                    self.precision.equality_classes[head.key, name], self.precision.refined = new, True
+            elif entry != joined.get(name, default_value(name)) and is_read(name, table):
+                changed_entries.append(name)
+        if changed_entries:
+            self.precision.refined = True
+            varying = self.precision.heads[head.key]
+            for name in changed_entries:
+                entry = table.get(name, default_value(name))
                 is_first = not is_read(name, joined) and varying.get(name, entry) == entry
-                varying[name] = entry if is_first and self._is_steady(name, entry) else None
-            self._notice_growth(head, [n for n in misfits if isinstance(n, Slot) and n not in joined], entering, table)
+                varying[name] = entry if is_first and self._is_constant_in_run(name, entry) else None
+            self._notice_growth(
+                head, [n for n in changed_entries if isinstance(n, Slot) and n not in joined], entering, table
+            )
 
     def _notice_growth(self, head: Location, new: list[Slot], entering: Counter[Term], table: Table) -> None:
-        lessons = self.lessons
+        precision = self.precision
         if any(isinstance(slot.group, tuple) and slot.ordinal > _MAX_ORIGIN_SLOTS for slot in new):
             raise Undecided("a loop gathers values from ever more senders or secrets; name the senders, or bound it")
         facts = [(s, s.skeleton) for s in new if s.group == "fact" and isinstance(s.skeleton, Struct)]
         for slot, shape in facts:
             family = family_of(shape)
-            if slot.ordinal >= entering[shape] + _SPARE_SLOTS and shape not in lessons.capacity:
+            if slot.ordinal >= entering[shape] + _SPARE_SLOTS and shape not in precision.capacity:
                 if family[0] == AWAITED:
                     raise Undecided("a loop may await ever more replies; wait for each before sending the next")
                 # A fact that starts as a constant and is then replaced needs only one slot, once they share it.
                 alike = [
                     n for n in table if isinstance(n, Slot) and skeleton(n.skeleton, True) is skeleton(shape, True)
                 ]
-                if family not in lessons.counted and 1 < len({name.skeleton for name in alike}) <= 3:
-                    lessons.counted.add(family)
+                if family not in precision.counted and 1 < len({name.skeleton for name in alike}) <= 3:
+                    precision.counted.add(family)
                 else:
-                    lessons.capacity[shape] = 0
-                lessons.rethink_loops()
+                    precision.capacity[shape] = 0
+                precision.reset_loops()
         numbered = {family_of(s) for _, s in facts if s.name != FORGOTTEN and skeleton(s, True) is not s}
-        for family in numbered - lessons.counted:
-            lessons.growth[head.key, family] = lessons.growth.get((head.key, family), 0) + 1
-            if lessons.growth[head.key, family] >= _COUNTER_PASSES:
-                lessons.counted.add(family)
-                lessons.rethink_loops()
+        for family in numbered - precision.counted:
+            precision.growth[head.key, family] = precision.growth.get((head.key, family), 0) + 1
+            if precision.growth[head.key, family] >= _COUNTER_PASSES:
+                precision.counted.add(family)
+                precision.reset_loops()
 
 
 def registers(cursor: Cursor) -> Struct:
     return Struct(f"node {cursor.node}", cursor.values)
 
 
-def _parting(stores: list[Store]) -> tuple[Trail | None, list[Struct]]:
+def _divergence(stores: list[Store]) -> tuple[Trail | None, list[Struct]]:
     """The last step that all the stores have in common, and the facts that any has changed since."""
     changed: dict[Struct, None] = {}
     trails = {id(store.trail): store.trail for store in stores}

@@ -16,7 +16,7 @@ Varying = dict[Name, Value | None]
 """The entries that change round a loop. One that has the same value whenever it is read comes with that value."""
 
 
-class Question(NamedTuple):
+class FactPredicate(NamedTuple):
     """Whether some fact matches a pattern and passes tests that no later step can change."""
 
     pattern: Struct
@@ -26,23 +26,25 @@ class Question(NamedTuple):
 
 @dataclass
 class Precision:
-    news: bool = False
+    refined: bool = False
     ranks: dict[object, int] = field(default_factory=dict)
     heads: dict[object, Varying] = field(default_factory=dict)
-    parted: dict[tuple[object, Name], int] = field(default_factory=dict)  # at a head, a number for each set of equals
+    equality_classes: dict[tuple[object, Name], int] = field(
+        default_factory=dict
+    )  # at a head, a number for each set of equals
     counting: set[Term] = field(default_factory=set)  # continuations whose numbers are held in symbols
     counted: set[Family] = field(default_factory=set)  # facts likewise
     growth: dict[tuple[object, Family], int] = field(default_factory=dict)
     capacity: dict[Term, int] = field(default_factory=dict)  # for facts that a loop piles up: how many are kept
     witnessed: bool = False
-    questions: dict[Question, int] = field(default_factory=dict)
+    predicates: dict[FactPredicate, int] = field(default_factory=dict)
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     def number(self, thing: Hashable) -> int:
         """The same for the same thing in every pass."""
         return self._numbers.setdefault(thing, len(self._numbers))
 
-    def rethink_loops(self) -> None:
+    def reset_loops(self) -> None:
         """The entries are about to be named differently."""
-        self.news = True
+        self.refined = True
         self.heads = {key: {} for key in self.heads}

@@ -18,42 +18,44 @@ from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, Bucket, Family, Store
 from planner.model.semantics.unification import Env
-from planner.symbolic.cfa.abstract_domain import AbstractDomain, witnesses
+from planner.symbolic.cfa.abstract_domain import AbstractDomain, existential_lookups
 from planner.symbolic.cfa.graph import Location, Unsupported
-from planner.symbolic.cfa.skolem_witness import Witnessing
+from planner.symbolic.cfa.skolem_witness import SkolemEvaluator
 
 _MAX_INSTANCES = 12
 
 
-class Watcher:
-    def __init__(self, context: Context, recall: AbstractDomain, witnessing: bool) -> None:
-        self.context, self.recall = context, recall
-        self._witnessing = witnessing and not (context.needs.receptions or context.needs.senders)
-        self._instances = {prop: _Instances.of(context, prop) for prop in recall.query.properties}
+class PropertyLabeler:
+    def __init__(self, context: Context, domain: AbstractDomain, skolemize: bool) -> None:
+        self.context, self.domain = context, domain
+        self._skolemize = skolemize and not (context.needs.receptions or context.needs.senders)
+        self._instances = {prop: _Instances.of(context, prop) for prop in domain.query.properties}
         self._last: dict[Property, tuple[_Reads, Guard]] = {}
 
-    def judge(self, location: Location, store: Store, changed: Sequence[Struct] | None) -> None:
+    def label(self, location: Location, store: Store, changed: Sequence[Struct] | None) -> None:
         """`changed` lists the facts that any edge into the location writes, if all come from judged states."""
         for prop in self._instances:
             if prop.condition is not None and (prop.kind != "goal" or location.end is not False):
-                self._judge(location, prop, store, changed)
+                self._label(location, prop, store, changed)
 
-    def _judge(self, location: Location, prop: Property, store: Store, changed: Sequence[Struct] | None) -> None:
-        recall = self.recall
+    def _label(self, location: Location, prop: Property, store: Store, changed: Sequence[Struct] | None) -> None:
+        domain = self.domain
         forgets = (FORGOTTEN, None) in store.buckets
-        recall.blind, recall.witnesses = [], witnesses(prop) if forgets and prop.kind != "hides" else []
+        domain.unsupported, domain.witnesses = [], existential_lookups(prop) if forgets and prop.kind != "hides" else []
         try:
             location.truth[prop] = self._truth(prop, store, changed)
         except Undecided as limit:  # it is this property alone that cannot be judged
             location.truth[prop] = False
-            recall.blind.append(Unsupported(True, str(limit)))
-        if recall.blind:
-            location.unsure[prop] = Unsupported(any_of([blind.guard for blind in recall.blind]), recall.blind[0].reason)
-        recall.witnesses = []
+            domain.unsupported.append(Unsupported(True, str(limit)))
+        if domain.unsupported:
+            location.undecided[prop] = Unsupported(
+                any_of([unsupported.guard for unsupported in domain.unsupported]), domain.unsupported[0].reason
+            )
+        domain.witnesses = []
 
     def _truth(self, prop: Property, store: Store, changed: Sequence[Struct] | None) -> Guard:
         if (FORGOTTEN, None) in store.buckets:
-            return Witnessing(self.recall, store, self.recall.witnesses if self._witnessing else []).holds(
+            return SkolemEvaluator(self.domain, store, self.domain.witnesses if self._skolemize else []).holds(
                 prop.condition
             )
         instances = self._instances[prop]
@@ -61,10 +63,10 @@ class Watcher:
             evaluator = ConditionEvaluator(self.context, store)
             new = any_of([evaluator.holds(instances.condition, env) for env in touched])
             return negate(new) if prop.kind == "always" else new
-        if prop not in self._last or not self._last[prop][0].hold_in(store):
+        if prop not in self._last or not self._last[prop][0].unchanged_in(store):
             reads = _Reads(store.buckets)
             truth = ConditionEvaluator(self.context, Store(reads)).holds(prop.condition)
-            if self.recall.blind:  # each location must note its own blind spots
+            if self.domain.unsupported:  # each location must note its own blind spots
                 return truth
             self._last[prop] = reads, truth
         return self._last[prop][1]
@@ -86,7 +88,7 @@ class _Reads(dict[Family, Bucket]):
         self._all = True
         return super().items()
 
-    def hold_in(self, store: Store) -> bool:
+    def unchanged_in(self, store: Store) -> bool:
         return not self._all and all(store.buckets.get(family) is bucket for family, bucket in self._read.items())
 
     def __bool__(self) -> bool:
@@ -116,14 +118,14 @@ class _Instances:
     def touched(self, changed: Sequence[Struct]) -> list[Env] | None:
         """Bindings that cover each instance which the last step can have changed; None if that may be any."""
         found: list[Env] = []
-        for subject in dict.fromkeys([t.plain(fact.args[-1]) for fact in changed]):
+        for problem in dict.fromkeys([t.plain(fact.args[-1]) for fact in changed]):
             for fluent in self.fluents:
-                if not isinstance(subject, Struct) or subject.key != fluent.key:
+                if not isinstance(problem, Struct) or problem.key != fluent.key:
                     continue
                 env: Env = {}
-                if subject.flags:
+                if problem.flags:
                     return None
-                if self.context.unify(fluent, subject, env) is not False:
+                if self.context.unify(fluent, problem, env) is not False:
                     fixed = {var: value for var, value in env.items() if var in self.variables}
                     if not fixed:
                         return None

@@ -15,15 +15,15 @@ from planner.model.semantics.store import Store
 from planner.model.semantics.unification import Env, Solutions
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.state_layout import skeleton
-from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.cfa.symbolic_values import unknowns_in
 
 
-class Witnessing(ConditionEvaluator):
+class SkolemEvaluator(ConditionEvaluator):
     """Lets each of the `sites` find only its fixed instance. That has no origins, so nothing may ask for them."""
 
-    def __init__(self, recall: AbstractDomain, store: Store, sites: list[Condition]) -> None:
-        super().__init__(recall.context, store)
-        self.recall, self.sites = recall, sites
+    def __init__(self, domain: AbstractDomain, store: Store, sites: list[Condition]) -> None:
+        super().__init__(domain.context, store)
+        self.domain, self.sites = domain, sites
 
     def solve(self, condition: Condition | None, env: Env, doubting: bool = False) -> Solutions:
         if not isinstance(condition, Holds) or condition not in self.sites:
@@ -32,15 +32,15 @@ class Witnessing(ConditionEvaluator):
         free = tuple([var for var in t.variables(belief) if var.name != "_"])
         if not free or self._is_defined(belief):
             return super().solve(condition, env, doubting)
-        with self.recall.sketching():
+        with self.domain.shapes_only():
             found = super().solve(condition, env)
         shapes = dict.fromkeys([skeleton(self.context.resolve(Struct("", free), bound)) for _, bound in found])
         solutions: Solutions = []
         for shape in shapes:
-            witness = self.recall.witness(condition, shape)
+            witness = self.domain.witness(condition, shape)
             assert isinstance(witness, Struct)
             bound = env | dict(zip(free, witness.args, strict=True))
-            typed = all_of([self.recall.values.domain(leaf) for leaf in leaves(witness)])
+            typed = all_of([self.domain.values.domain(leaf) for leaf in unknowns_in(witness)])
             solutions += when(both(typed, total(super().solve(condition, bound))), bound)
         return solutions
 

@@ -15,7 +15,7 @@ from planner.model.logic.formulas import ZERO, Guard, Sum, Value
 from planner.model.logic.terms import Struct, Term, Traced, Unknown
 from planner.model.semantics import provenance
 from planner.model.semantics.store import FORGOTTEN
-from planner.symbolic.cfa.symbolic_values import Values
+from planner.symbolic.cfa.symbolic_values import SymbolicValues
 
 HOLE = "hole "
 _NUMBER = Struct(HOLE, (t.INT,))
@@ -38,7 +38,7 @@ Name: TypeAlias = Slot | Hole
 Table: TypeAlias = dict[Name, Value]
 
 
-def blank(name: Name) -> Value:
+def default_value(name: Name) -> Value:
     """What a table means by leaving an entry out."""
     return False if isinstance(name, Slot) else ZERO
 
@@ -77,7 +77,7 @@ def _has_holes(shape: Term) -> bool:
     return isinstance(shape, Struct) and shape.name != FORGOTTEN and any(map(is_hole, t.subterms(shape)))
 
 
-def lay_out(table: Table, group: object, items: Iterable[tuple[Term, Term, Guard]]) -> None:
+def flatten(table: Table, group: object, items: Iterable[tuple[Term, Term, Guard]]) -> None:
     """Enters terms, each given with its skeleton and its guard."""
     used: dict[Term, int] = {}
     for term, shape, guard in items:
@@ -92,7 +92,7 @@ def _fill(table: Table, slot: Slot, term: Term, shape: Term, positions: Iterator
     position = next(positions)
     if isinstance(term, Traced):
         for side, held in (("own", term.own), ("via", term.via)):
-            lay_out(table, (slot, position, side), [(origin, skeleton(origin), guard) for origin, guard in held])
+            flatten(table, (slot, position, side), [(origin, skeleton(origin), guard) for origin, guard in held])
         term = term.value
     if isinstance(shape, Struct) and shape.name == HOLE:
         if term is not shape:
@@ -104,10 +104,10 @@ def _fill(table: Table, slot: Slot, term: Term, shape: Term, positions: Iterator
             _fill(table, slot, arg, inner, positions)
 
 
-class Reader:
+class TableReader:
     """Puts the terms of a table back together."""
 
-    def __init__(self, table: Table, values: Values) -> None:
+    def __init__(self, table: Table, values: SymbolicValues) -> None:
         self._table, self._values = table, values
         self._groups: dict[object, list[Slot]] = {}
         self._filled: set[Slot] = set()

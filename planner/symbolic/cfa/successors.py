@@ -13,13 +13,13 @@ from planner.model.semantics.store import AWAITED, FORGOTTEN
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine
-from planner.symbolic.cfa.graph import STRANDED, Choice, Edge, Location, Option, State
-from planner.symbolic.cfa.symbolic_values import Values
+from planner.symbolic.cfa.graph import NO_ARM, Choice, Edge, Location, Option, State
+from planner.symbolic.cfa.symbolic_values import SymbolicValues
 
 _MAX_THREADS = 16
 
 
-def parting(threads: Threads) -> list[tuple[Guard, Threads]]:
+def case_split(threads: Threads) -> list[tuple[Guard, Threads]]:
     """A test and its opposite, each with the fewer continuations that it leaves; or nothing, if no test does that."""
     if not 1 < len(threads) <= _MAX_THREADS:
         return []
@@ -39,23 +39,23 @@ def _case(threads: Threads, test: Guard, closed: list[Struct]) -> tuple[Guard, T
     return test, {goal: guard for goal, guard in kept.items() if guard is not False}
 
 
-Move = tuple[Edge, State]
+Successor = tuple[Edge, State]
 _RECENT = 16
 
 
-class Mover:
+class Successors:
     """Fills in a location's options, and gives the state that each edge leads to."""
 
-    def __init__(self, machine: Machine, values: Values, plan: plans.PlanGraph | None) -> None:
+    def __init__(self, machine: Machine, values: SymbolicValues, plan: plans.PlanGraph | None) -> None:
         self.machine, self.values = machine, values
         self.interpreter = PlanInterpreter(machine, plan) if plan else None
         self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
-    def moves(self, location: Location, point: Point) -> list[Move]:
+    def moves(self, location: Location, point: Point) -> list[Successor]:
         return self._follow(location, point, self.interpreter) if self.interpreter else self._protocol(location, point)
 
-    def part(self, location: Location, point: Point) -> list[Move]:
-        cases, cursor = parting(point.threads), location.state.cursor
+    def split_cases(self, location: Location, point: Point) -> list[Successor]:
+        cases, cursor = case_split(point.threads), location.state.cursor
         moves = [(Edge(location, test, None), State(point._replace(threads=left), cursor)) for test, left in cases]
         location.options = [Option("silent", edge.guard, [edge]) for edge, _ in moves]
         return moves
@@ -71,10 +71,10 @@ class Mover:
             del self._recent[next(iter(self._recent))]
         return found[1]
 
-    def _protocol(self, location: Location, point: Point) -> list[Move]:
+    def _protocol(self, location: Location, point: Point) -> list[Successor]:
         at = self._options(point)
         location.dead, location.end = at.dead_end, at.can_end
-        found: list[Move] = []
+        found: list[Successor] = []
         offered: dict[t.Term, Guard] = {}
         for entry in at.order:
             if entry == "end":
@@ -102,13 +102,13 @@ class Mover:
     ) -> Iterator[tuple[Edge, Transition]]:
         if act.kind != "sense":
             edge, step = self._edge(location, point, at, guard, Event(act.kind, act.term, None, act.span), None)
-            yield edge, _taken(step, guard, True)
+            yield edge, _under_guard(step, guard, True)
         for outcome in act.outcomes:
             alone = not any(other is not outcome and may_overlap(other, outcome) for other in act.outcomes)
             for choice in self.values.choices(self.machine.context, outcome, act.term.name):
                 event = Event("sense", act.term, choice.value, act.span)
                 edge, step = self._edge(location, point, at, both(guard, choice.domain), event, choice)
-                yield edge, _taken(step, edge.guard, True) if alone else step
+                yield edge, _under_guard(step, edge.guard, True) if alone else step
 
     def _wait(self, location: Location, point: Point, at: Options, guard: Guard) -> Iterator[tuple[Edge, Transition]]:
         awaiting = bool(point.store.family((AWAITED, None)))
@@ -122,7 +122,7 @@ class Mover:
                 if (possible := both(both(guard, reply.guard), choice.domain)) is not False:
                     edge, step = self._edge(location, point, at, possible, event, choice)
                     sure = not awaiting and event.term.key not in self.machine.theory.told
-                    yield edge, _taken(step, possible, sure) if alone else step
+                    yield edge, _under_guard(step, possible, sure) if alone else step
 
     def _edge(
         self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None
@@ -130,12 +130,12 @@ class Mover:
         step = self.machine.step(point, at, event)
         edge = Edge(location, guard, step.event, choice, step.changes)
         location.faults += [(edge, fault) for fault in step.faults]
-        return edge, _answered(step, guard)
+        return edge, _settle_awaited(step, guard)
 
-    def _follow(self, location: Location, point: Point, interpreter: PlanInterpreter) -> list[Move]:
+    def _follow(self, location: Location, point: Point, interpreter: PlanInterpreter) -> list[Successor]:
         cursor = location.state.cursor
         assert cursor is not None
-        if cursor == STRANDED:
+        if cursor == NO_ARM:
             location.dead = True
             return []
         node = interpreter.plan.nodes[cursor.node]
@@ -157,23 +157,23 @@ class Mover:
             location, option, [move for edge, step in steps for move in self._answers(interpreter, edge, step)]
         )
 
-    def _answers(self, interpreter: PlanInterpreter, edge: Edge, step: Transition) -> Iterator[Move]:
+    def _answers(self, interpreter: PlanInterpreter, edge: Edge, step: Transition) -> Iterator[Successor]:
         cursor = edge.source.state.cursor
         assert cursor is not None
         assert step.event is not None
         cases = interpreter.after(cursor, step.event)
-        cases.append((unless(True, any_of([guard for guard, _ in cases])), STRANDED))
+        cases.append((unless(True, any_of([guard for guard, _ in cases])), NO_ARM))
         for guard, following in cases:
             if (joint := both(edge.guard, guard)) is not False:
                 yield Edge(edge.source, joint, edge.event, edge.choice, edge.changes), State(step.point, following)
 
-    def _only(self, location: Location, option: Option, moves: list[Move]) -> list[Move]:
+    def _only(self, location: Location, option: Option, moves: list[Successor]) -> list[Successor]:
         option.edges = [edge for edge, _ in moves]
         location.options, location.dead = [option], negate(option.guard)
         return moves
 
 
-def _answered(step: Transition, guard: Guard) -> Transition:
+def _settle_awaited(step: Transition, guard: Guard) -> Transition:
     """A reply is awaited "unless its values are of their types", which only the edge's guard can settle."""
     doubtful = [(entry, awaited) for entry, awaited in step.point.store.family((AWAITED, None)) if awaited is not True]
     if not doubtful:
@@ -184,7 +184,7 @@ def _answered(step: Transition, guard: Guard) -> Transition:
     return step._replace(point=step.point._replace(store=store.finish()))
 
 
-def _taken(step: Transition, guard: Guard, offered: bool) -> Transition:
+def _under_guard(step: Transition, guard: Guard, offered: bool) -> Transition:
     """Simplifies by the edge's guard. Where the event is known to be `offered`, a lone continuation is open."""
     threads = step.point.threads
     if offered and len(threads) == 1:

@@ -34,7 +34,7 @@ MAX_SHAPE_DEPTH = 5
 _INSIDE, _DENIED = "inside ", "denied "
 
 
-class Values:
+class SymbolicValues:
     """Outlives the passes over a query. `shapes` is what those passes have asked of untyped values."""
 
     def __init__(self, theory: Theory, query: Query, more_text: str = "") -> None:
@@ -51,7 +51,7 @@ class Values:
         self.partial: str | None = None
         self.container = self._unused("holding")
         self.inputs: dict[str, Term] = {}
-        self.supposed: dict[Belief, Symbol] = {}
+        self.assumable: dict[Belief, Symbol] = {}
         self.witnesses: list[Symbol] = []  # free values that, like the inputs, stay the same all through a run
         self.start = self._pick_inputs()
 
@@ -71,7 +71,7 @@ class Values:
             return self._constants[code]
         return self._unused(f"text{code}") if code >= 0 else Struct(self._unused(f"other{-code}"))
 
-    def own_names(self, picks: Collection[Symbol]) -> list[Guard]:
+    def distinct_names(self, picks: Collection[Symbol]) -> list[Guard]:
         """For each text or untyped value, that it is a constant named after its variable and no other's."""
         for pick in [pick for pick in picks if pick in self._open and pick not in self._named]:
             stem = pick.hint.strip("$_").lower().replace(" ", "_") or "value"
@@ -125,8 +125,8 @@ class Values:
             )
             return any([self.note_shape(value, key) for key in ((t.DENIAL, 1), *self._fluents())])  # noqa: C419
         asked = self.shapes.setdefault(site, {})
-        news, asked[shape] = shape not in asked, None
-        return news
+        refined, asked[shape] = shape not in asked, None
+        return refined
 
     def _fluents(self) -> list[Key]:
         """Fluents worth trying in a counterexample."""
@@ -280,11 +280,11 @@ class Values:
         return value, symbol, any_of([both(g, equal(value.value, self.code(atom))) for g, atom in cases])
 
 
-def leaves(term: Term) -> list[Unknown]:
+def unknowns_in(term: Term) -> list[Unknown]:
     return [part for part in t.subterms(term) if isinstance(part, Unknown)] if t.flags_of(term) & t.SYMBOLIC else []
 
 
-def is_input(term: Term) -> bool:
+def comes_from_inputs(term: Term) -> bool:
     """Whether each origin in the term is an input, for certain."""
     parts: list[Traced] = list(provenance.traced_parts(term))
     return all(not p.via and all(g is True and o.name != provenance.RECEPTION for o, g in p.own) for p in parts)

@@ -27,13 +27,13 @@ def is_value(symbol: Symbol, value: Value) -> Guard:
     return equal(Sum.of(symbol), value) if isinstance(value, Sum) else same(symbol, value)
 
 
-class Encoding:
+class BlockEncoding:
     """Leaves out each symbol that neither a guard nor one of the `roots` depends on."""
 
     def __init__(self, graph: Graph, roots: Iterable[Value]) -> None:
         self.graph = graph
-        self.relevant = graph.influence([*roots, *[edge.guard for edge in graph.edges]])
-        inputs = [*graph.opening.picks, *graph.values.witnesses]
+        self.relevant = graph.cone_of_influence([*roots, *[edge.guard for edge in graph.edges]])
+        inputs = [*graph.entry_edge.picks, *graph.values.witnesses]
         self.live: dict[Location, list[Symbol]] = {graph.start: []}
         self.live |= {
             head: [s for s in dict.fromkeys([*inputs, *head.scope]) if s in self.relevant] for head in graph.heads
@@ -43,7 +43,7 @@ class Encoding:
             self.next |= {s: graph.values.symbol(s.kind) for s in live if s not in self.next}
         self.blocks = {entry: Block(self, entry) for entry in self.live}
 
-    def taking(self, edge: Edge) -> Guard:
+    def transition(self, edge: Edge) -> Guard:
         if edge.target.is_head:
             moved = [is_value(self.next[s], edge.assign.get(s, as_value(s))) for s in self.live[edge.target]]
         else:
@@ -55,7 +55,7 @@ class Block:
     """No formula here says that only one edge is taken. None needs to: each symbol is defined in one place, so any
     path that the formulas justify is a run."""
 
-    def __init__(self, encoding: Encoding, entry: Location) -> None:
+    def __init__(self, encoding: BlockEncoding, entry: Location) -> None:
         self.entry = entry
         self.reach: dict[Location, Guard] = {entry: True}
         self.takes: dict[Edge, Guard] = {}
@@ -66,7 +66,7 @@ class Block:
                     continue
                 self.reach[location] = any_of(entering[location])
             for edge in location.edges:
-                self.takes[edge] = both(self.reach[location], encoding.taking(edge))
+                self.takes[edge] = both(self.reach[location], encoding.transition(edge))
                 entering.setdefault(edge.target, []).append(self.takes[edge])
         self.arrives = {head: any_of(guards) for head, guards in entering.items() if head.is_head}
 
@@ -75,7 +75,7 @@ class Block:
             [both(self.reach[location], guard) for location, guard in marks.items() if location in self.reach]
         )
 
-    def way_to(self, location: Location, model: Substitution, arriving: bool = False) -> list[Edge]:
+    def path_to(self, location: Location, model: Substitution, arriving: bool = False) -> list[Edge]:
         """Edges that the model takes from the entry to a location or, `arriving`, to the head that ends the block."""
         path: list[Edge] = []
         while arriving or location is not self.entry:

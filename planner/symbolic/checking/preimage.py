@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from planner.model.logic.formulas import Formula, Guard, Substitution, Symbol, symbols
 from planner.symbolic.cfa.graph import Edge, Location
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, Diagrams
+from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, BddManager
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.simplify import simplify
 from planner.symbolic.solver.smt import Solver
@@ -16,7 +16,7 @@ from planner.symbolic.solver.smt import Solver
 _TIDY_ABOVE = 12
 
 
-class Regions(Diagrams):
+class Regions(BddManager):
     def __init__(self, budget: Budget) -> None:
         super().__init__(budget)
         self._solver: Solver | None = None
@@ -35,7 +35,7 @@ class Regions(Diagrams):
             return region
         return self.substitute(region, Substitution(edge.assign), min(symbol.newest for symbol in edge.assign))
 
-    def some(self, edge: Edge, region: Bdd, condition: Guard = True) -> Bdd:
+    def pre_exists(self, edge: Edge, region: Bdd, condition: Guard = True) -> Bdd:
         """The states in which the edge can be taken into the region, in a way that meets the condition."""
         if region is NEVER or condition is False:
             return NEVER
@@ -44,13 +44,13 @@ class Regions(Diagrams):
             self._before[key] = self.on_edge(edge, self.both(self.of(condition), self.assigned(edge, region)))
         return self._before[key]
 
-    def every(self, edge: Edge, region: Bdd) -> Bdd:
+    def pre_forall(self, edge: Edge, region: Bdd) -> Bdd:
         """The states in which the edge, if it can be taken, leads only into the region."""
         if region is ALWAYS:
             return ALWAYS
-        if not (edge.picks or edge.defined or edge.spare):
-            return self.choose(self.of(edge.guard), self.assigned(edge, region), ALWAYS)
-        return self.negate(self.some(edge, self.negate(region)))
+        if not (edge.picks or edge.defined or edge.selectors):
+            return self.ite(self.of(edge.guard), self.assigned(edge, region), ALWAYS)
+        return self.negate(self.pre_exists(edge, self.negate(region)))
 
     def on_edge(self, edge: Edge, after: Bdd) -> Bdd:
         """For some of the edge's picks, its guard holds and so does `after`."""
@@ -58,9 +58,9 @@ class Regions(Diagrams):
         if edge.defined:
             read: set[Formula] = set(symbols([self.formula(body)]))
             body = self.both(body, self.of(edge.definitions(read)))
-        return self.exists([*edge.picks, *edge.defined, *edge.spare], body)
+        return self.exists([*edge.picks, *edge.defined, *edge.selectors], body)
 
-    def reaching(
+    def backward_reachable(
         self, seeds: Mapping[Location, Bdd], through: Callable[[Edge], Guard], rounds: int
     ) -> tuple[dict[Location, Bdd], bool]:
         """The states from which some way over such edges leads to the seeds, whatever forgotten facts said.
@@ -68,23 +68,23 @@ class Regions(Diagrams):
         Also whether those are all: a loop is gone round only so many times.
         """
         found: dict[Location, Bdd] = {}
-        ways, laps, whole = dict(seeds), Counter[Location](), True
+        ways, iterations, whole = dict(seeds), Counter[Location](), True
         todo = {location.index: location for location in seeds}
         while todo:
             location = todo.pop(max(todo))
-            old, new = found.get(location, NEVER), self.forall(location.guesses, ways[location])
+            old, new = found.get(location, NEVER), self.forall(location.havocs, ways[location])
             if location.is_head:
                 if self.is_empty(self.unless(new, old)):
                     continue
-                laps[location] += new.compares  # with truth values alone it must come to an end
-                if laps[location] > rounds:
+                iterations[location] += new.has_arithmetic  # with truth values alone it must come to an end
+                if iterations[location] > rounds:
                     whole = False
                     continue
-                new = self.tidy(new)
+                new = self.simplified(new)
             found[location] = new
             for edge in location.incoming if new is not old else ():
                 before = ways.get(edge.source, NEVER)
-                ways[edge.source] = self.either(before, self.some(edge, new, through(edge)))
+                ways[edge.source] = self.either(before, self.pre_exists(edge, new, through(edge)))
                 if ways[edge.source] is not before:
                     todo[edge.source.index] = edge.source
         return {location: region for location, region in found.items() if region is not NEVER}, whole
@@ -117,15 +117,15 @@ class Regions(Diagrams):
         return self.of(self.budget.z3.eliminate(numbers, formula, self.budget))
 
     def is_empty(self, region: Bdd, given: Guard = True) -> bool:
-        if region is NEVER or not region.compares:
+        if region is NEVER or not region.has_arithmetic:
             return region is NEVER
         return self.solver.check(given, self.formula(region)) is None
 
-    def tidy(self, region: Bdd) -> Bdd:
+    def simplified(self, region: Bdd) -> Bdd:
         """The same states, with fewer comparisons."""
         if region not in self._tidied:
             result = region
-            if region.compares and region.size() > _TIDY_ABOVE:
+            if region.has_arithmetic and region.size() > _TIDY_ABOVE:
                 result = self.of(simplify(self.solver, self.formula(region)))
             self._tidied[region] = self._tidied[result] = result
         return self._tidied[region]

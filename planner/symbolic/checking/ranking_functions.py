@@ -21,7 +21,7 @@ class Rank(NamedTuple):
         return both(at_most(Sum.of(self.floor), earlier), at_most(self.value.plus(Sum.of(1)), earlier))
 
 
-def ranks(component: Sequence[Location], head: Location, live: Sequence[Symbol]) -> list[Rank]:
+def candidate_ranks(component: Sequence[Location], head: Location, live: Sequence[Symbol]) -> list[Rank]:
     """Sums over the symbols that are `live` at a loop's head, with at least one that the loop changes."""
     edges = [edge for location in component for edge in location.edges]
     guards = [edge.guard for edge in edges] + [v for e in edges for v in e.assign.values() if not isinstance(v, Sum)]
@@ -40,7 +40,7 @@ def ranks(component: Sequence[Location], head: Location, live: Sequence[Symbol])
     return [Rank(total, floor) for total in signed][:MAX_RANKS]
 
 
-def wrong_sides(component: Sequence[Location], known: Sequence[Symbol]) -> list[Guard]:
+def overshoot_conditions(component: Sequence[Location], known: Sequence[Symbol]) -> list[Guard]:
     """A counter that is tested for one value never meets it if it starts on the wrong side. These are the sides."""
     tests = [f for f in walk([edge.guard for location in component for edge in location.edges]) if f.op == "="]
     readable = [test for test in tests if all(symbol in known for symbol, _ in test.sum.terms)]

@@ -23,11 +23,11 @@ from planner.model.logic.formulas import (
 from planner.model.logic.terms import Struct, Term
 from planner.model.step.events import Event
 from planner.symbolic.cfa.graph import Edge, Graph, Location
-from planner.symbolic.cfa.symbolic_values import leaves
-from planner.symbolic.checking.block_encoding import Encoding, Marks
+from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.symbolic.checking.block_encoding import BlockEncoding, Marks
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import Deadline, OutOfTime
-from planner.symbolic.solver.smt import Call, HornClause, Model, Text, conjoin, write
+from planner.symbolic.solver.smt import Call, HornClause, Model, SmtText, conjoin, to_smtlib
 
 _QUICK_ROUNDS = 4
 _SHORTENINGS = 6
@@ -45,7 +45,7 @@ class Path(NamedTuple):
     values: Substitution  # of the symbols at `last`
 
     @property
-    def laps(self) -> int:
+    def iterations(self) -> int:
         return sum(step.edge.target.is_head for step in self.steps)
 
     def ground(self, graph: Graph) -> tuple[dict[str, Term], list[Event]]:
@@ -56,7 +56,7 @@ class Path(NamedTuple):
             return Substitution({symbol: numbers.get(symbol, ZERO) for symbol in symbols(values)})
 
         def ground(term: Term) -> Term:
-            return graph.values.evaluate(term, now(*[leaf.value for leaf in leaves(term)]))
+            return graph.values.evaluate(term, now(*[leaf.value for leaf in unknowns_in(term)]))
 
         events = []
         for edge, model in self.steps:
@@ -71,12 +71,12 @@ class Path(NamedTuple):
         return {name: ground(value) for name, value in graph.values.inputs.items()}, events
 
 
-class Reach:
+class Reachability:
     """`roots` must hold every guard that will be marked."""
 
     def __init__(self, graph: Graph, roots: Iterable[Value], budget: Budget) -> None:
         self.graph, self.z3 = graph, budget.z3
-        self.encoding = Encoding(graph, [*roots, *[as_value(s) for edge in graph.edges for s in edge.defined]])
+        self.encoding = BlockEncoding(graph, [*roots, *[as_value(s) for edge in graph.edges for s in edge.defined]])
         self._solver = self.z3.solver(budget)
         self.at = {entry: graph.values.symbol("bool") for entry in self.encoding.blocks}
         self._then = {head: graph.values.symbol("bool") for head in graph.heads}
@@ -84,7 +84,7 @@ class Reach:
             later: self.at[head] for head, later in self._then.items()
         }
         self._rounds = 0
-        self._round: Text | None = None
+        self._round: SmtText | None = None
 
     def find(self, marks: Marks, budget: Budget) -> Path | None:
         """A short run to a marked state, or None if there is provably none."""
@@ -108,9 +108,9 @@ class Reach:
                 return path
         raise AssertionError("the budget ends the search")
 
-    def within(self, marks: Marks, laps: int, budget: Budget) -> Path | None:
+    def within(self, marks: Marks, iterations: int, budget: Budget) -> Path | None:
         self._solver.budget = budget
-        return next(filter(None, (self._shortest(marks, rounds) for rounds in range(laps + 1))), None)
+        return next(filter(None, (self._shortest(marks, rounds) for rounds in range(iterations + 1))), None)
 
     def _is_impossible(self, marks: Marks, budget: Budget) -> bool:
         """Whether no block meets the marks, whatever state it starts from."""
@@ -154,27 +154,27 @@ class Reach:
                 either(negate(later), any_of([both(self.at[e], b.arrives.get(head, False)) for e, b in blocks.items()]))
                 for head, later in self._then.items()
             ]
-            self._round = write(all_of(arrivals), lambda symbol: self.name(symbol, "#"))
+            self._round = to_smtlib(all_of(arrivals), lambda symbol: self.name(symbol, "#"))
         while self._rounds < rounds:
             self._solver.add(self._round.replace("_>", f"_{self._rounds + 1}").replace("_#", f"_{self._rounds}"))
             self._rounds += 1
             self._solver.add(self.text(negate(self.at[start]), self._rounds))
 
-    def text(self, guard: Guard, rounds: int) -> Text:
-        return write(guard, lambda symbol: self.name(symbol, rounds))
+    def text(self, guard: Guard, rounds: int) -> SmtText:
+        return to_smtlib(guard, lambda symbol: self.name(symbol, rounds))
 
-    def check(self, rounds: int, budget: Deadline, *questions: Text) -> Model | None:
+    def check(self, rounds: int, budget: Deadline, *predicates: SmtText) -> Model | None:
         self._solver.budget = budget
         self.unroll(rounds)
-        model = self._solver.check(*questions)
-        return model and self._with_own_names(model, rounds, questions)
+        model = self._solver.check(*predicates)
+        return model and self._with_distinct_names(model, rounds, predicates)
 
-    def _with_own_names(self, model: Model, rounds: int, questions: tuple[Text, ...]) -> Model:
+    def _with_distinct_names(self, model: Model, rounds: int, predicates: tuple[SmtText, ...]) -> Model:
         """Texts differ unless the run needs them equal: a token that happened to equal the card would look a leak."""
         picks = dict.fromkeys([pick for edge in self.graph.edges for pick in edge.picks])
-        wishes = self.graph.values.own_names(picks)[:_MAX_NAMED]
-        texts = [conjoin([self.text(wish, n) for n in range(rounds + 1)]) for wish in wishes]
-        return self._solver.preferring(model, questions, texts)
+        preferences = self.graph.values.distinct_names(picks)[:_MAX_NAMED]
+        texts = [conjoin([self.text(preference, n) for n in range(rounds + 1)]) for preference in preferences]
+        return self._solver.preferring(model, predicates, texts)
 
     def _shortest(self, marks: Marks, rounds: int) -> Path | None:
         best = None
@@ -199,7 +199,7 @@ class Reach:
             ],
             key=lambda pair: pair[1].depth,
         )
-        steps = [PathStep(edge, values) for edge in self.encoding.blocks[entry].way_to(last, values)]
+        steps = [PathStep(edge, values) for edge in self.encoding.blocks[entry].path_to(last, values)]
         return Path([step for block in self.history(model, entry, rounds) for step in block] + steps, last, values)
 
     def history(self, model: Model, head: Location, rounds: int) -> list[list[PathStep]]:
@@ -214,7 +214,7 @@ class Reach:
                 for entry, block in self.encoding.blocks.items()
                 if values.guard(both(self.at[entry], block.arrives.get(head, False))) is True
             )
-            yield [PathStep(edge, values) for edge in self.encoding.blocks[entry].way_to(head, values, arriving=True)]
+            yield [PathStep(edge, values) for edge in self.encoding.blocks[entry].path_to(head, values, arriving=True)]
             head = entry
 
     def values(self, model: Model, rounds: int) -> Substitution:

@@ -13,7 +13,7 @@ from planner.symbolic.solver.budget import Budget
 
 
 class Bdd:
-    __slots__ = ("_atoms", "atom", "compares", "high", "level", "low")
+    __slots__ = ("_atoms", "atom", "has_arithmetic", "high", "level", "low")
 
     def __init__(
         self,
@@ -26,7 +26,9 @@ class Bdd:
         self._atoms: list[Formula] | None = None
         self.low, self.high = low or self, high or self
         # Whether any atom in it is a comparison, of which a diagram knows nothing.
-        self.compares: bool = atom is not None and (atom.op != "symbol" or self.low.compares or self.high.compares)
+        self.has_arithmetic: bool = atom is not None and (
+            atom.op != "symbol" or self.low.has_arithmetic or self.high.has_arithmetic
+        )
 
     def nodes(self) -> Iterator[Bdd]:
         seen, todo = {NEVER, ALWAYS}, [self]
@@ -50,7 +52,7 @@ class Bdd:
 NEVER, ALWAYS = Bdd((-1, 0)), Bdd((-1, 1))
 
 
-class Diagrams:
+class BddManager:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self._unique: dict[tuple[Formula, Bdd, Bdd], Bdd] = {}
@@ -70,7 +72,7 @@ class Diagrams:
                 self.budget.check()
         return node
 
-    def choose(self, test: Bdd, then: Bdd, otherwise: Bdd) -> Bdd:
+    def ite(self, test: Bdd, then: Bdd, otherwise: Bdd) -> Bdd:
         if test is ALWAYS or then is otherwise:
             return then
         if test is NEVER:
@@ -83,22 +85,22 @@ class Diagrams:
             top = test if test.level >= then.level else then
             top = top if top.level >= otherwise.level else otherwise
             a, b, c = test.atom is top.atom, then.atom is top.atom, otherwise.atom is top.atom
-            low = self.choose(test.low if a else test, then.low if b else then, otherwise.low if c else otherwise)
-            high = self.choose(test.high if a else test, then.high if b else then, otherwise.high if c else otherwise)
+            low = self.ite(test.low if a else test, then.low if b else then, otherwise.low if c else otherwise)
+            high = self.ite(test.high if a else test, then.high if b else then, otherwise.high if c else otherwise)
             result = self._choices[key] = self._node(top, low, high)
         return result
 
     def both(self, a: Bdd, b: Bdd) -> Bdd:
-        return self.choose(a, b, NEVER)
+        return self.ite(a, b, NEVER)
 
     def either(self, a: Bdd, b: Bdd) -> Bdd:
-        return self.choose(a, ALWAYS, b)
+        return self.ite(a, ALWAYS, b)
 
     def unless(self, a: Bdd, b: Bdd) -> Bdd:
-        return self.choose(b, NEVER, a)
+        return self.ite(b, NEVER, a)
 
     def negate(self, a: Bdd) -> Bdd:
-        return self.choose(a, NEVER, ALWAYS)
+        return self.ite(a, NEVER, ALWAYS)
 
     def all_of(self, parts: list[Bdd]) -> Bdd:
         return self._fold(self.both, ALWAYS, parts)
@@ -146,7 +148,7 @@ class Diagrams:
                 return node
             if node not in done:
                 test = self.of(values.guard(node.atom))
-                done[node] = self.choose(
+                done[node] = self.ite(
                     test, NEVER if test is NEVER else visit(node.high), NEVER if test is ALWAYS else visit(node.low)
                 )
             return done[node]

@@ -32,7 +32,7 @@ from planner.model.logic.formulas import (
 from planner.symbolic.solver.deadline import Deadline
 
 Names = Callable[[Symbol], str]
-_FIRST_TURN = 0.4  # seconds
+_FIRST_SLICE = 0.4  # seconds
 _MAX_IDLE_FLAGS = 100
 
 # Left to itself, z3 takes Ctrl-C while it works, and then only says that it has no answer.
@@ -51,27 +51,27 @@ def _sort(symbol: Symbol) -> str:
     return "Bool" if symbol.kind == "bool" else "Int"
 
 
-class Text(NamedTuple):
+class SmtText(NamedTuple):
     """A formula in SMT-LIB, and the sort of each name that is free in it."""
 
     body: str
     free: dict[str, str]
 
-    def replace(self, old: str, new: str) -> Text:
-        return Text(self.body.replace(old, new), {name.replace(old, new): sort for name, sort in self.free.items()})
+    def replace(self, old: str, new: str) -> SmtText:
+        return SmtText(self.body.replace(old, new), {name.replace(old, new): sort for name, sort in self.free.items()})
 
-    def bind(self, quantifier: str, names: Iterable[str]) -> Text:
+    def bind(self, quantifier: str, names: Iterable[str]) -> SmtText:
         bound = {name: self.free[name] for name in names if name in self.free}
         if not bound:
             return self
         head = "".join(f"({name} {sort})" for name, sort in bound.items())
-        return Text(f"({quantifier} ({head}) {self.body})", {n: s for n, s in self.free.items() if n not in bound})
+        return SmtText(f"({quantifier} ({head}) {self.body})", {n: s for n, s in self.free.items() if n not in bound})
 
 
-def write(guard: Guard, names: Names = plain_name) -> Text:
+def to_smtlib(guard: Guard, names: Names = plain_name) -> SmtText:
     """Each compound part is named by a `let`, so the text is as large as the formula's graph, not its tree."""
     if isinstance(guard, bool):
-        return Text("true" if guard else "false", {})
+        return SmtText("true" if guard else "false", {})
     free: dict[str, str] = {}
     written: dict[Formula, str] = {}
     lets: list[str] = []
@@ -105,11 +105,11 @@ def write(guard: Guard, names: Names = plain_name) -> Text:
                 written[formula] = f"(= (mod {left} {formula.modulus}) {-formula.sum.constant % formula.modulus})"
             else:
                 written[formula] = f"({formula.op} {left} {_number(-formula.sum.constant)})"
-    return Text("".join(lets) + written[guard] + ")" * len(lets), free)
+    return SmtText("".join(lets) + written[guard] + ")" * len(lets), free)
 
 
-def conjoin(texts: Sequence[Text]) -> Text:
-    return Text(
+def conjoin(texts: Sequence[SmtText]) -> SmtText:
+    return SmtText(
         f"(and true {' '.join([text.body for text in texts])})", {n: s for x in texts for n, s in x.free.items()}
     )
 
@@ -146,7 +146,7 @@ class Z3:
         """Made on first use: one takes milliseconds to make, and megabytes to keep."""
         return z3.Context()
 
-    def parse(self, text: Text, preamble: str = "") -> Any:
+    def parse(self, text: SmtText, preamble: str = "") -> Any:
         declared = "".join([f"(declare-const {name} {sort})" for name, sort in text.free.items()])
         return z3.parse_smt2_string(f"{preamble}{declared}(assert {text.body})", ctx=self.context)[0]
 
@@ -162,7 +162,7 @@ class Z3:
         if key not in self._eliminated:
             known = {plain_name(symbol): symbol for symbol in symbols([guard])}
             goal = z3.Goal(ctx=self.context)
-            goal.add(self.parse(write(guard).bind("exists", map(plain_name, bound))))
+            goal.add(self.parse(to_smtlib(guard).bind("exists", map(plain_name, bound))))
             # `qe2` has been seen to turn a formula with no quantifier into `true`.
             tactic = z3.TryFor(
                 z3.Then("qe-light", "qe", "simplify", ctx=self.context), _milliseconds(budget), self.context
@@ -188,7 +188,7 @@ class Z3:
                 solver.set(option, value)
             solver.add([self.parse(text.bind("forall", text.free), preamble) for text in texts])
             budget.check()
-            answer = _check(solver, share := budget.share(min(1, _FIRST_TURN * 4 ** (turn // 2) / budget.left)))
+            answer = _check(solver, share := budget.share(min(1, _FIRST_SLICE * 4 ** (turn // 2) / budget.left)))
             if answer == z3.unsat:
                 return False
             if answer == z3.sat and all(self._valid(self.parse(t, preamble), solver.model(), budget) for t in texts):
@@ -219,11 +219,13 @@ class HornClause(NamedTuple):
     guard: Guard
     then: Call | None
 
-    def text(self) -> Text:
-        body = write(self.guard)
+    def text(self) -> SmtText:
+        body = to_smtlib(self.guard)
         arguments = [symbol for call in (self.given, self.then) if call for symbol in call.arguments]
         given, then = self.given.text() if self.given else "true", self.then.text() if self.then else "false"
-        return Text(f"(=> (and {given} {body.body}) {then})", body.free | {plain_name(s): _sort(s) for s in arguments})
+        return SmtText(
+            f"(=> (and {given} {body.body}) {then})", body.free | {plain_name(s): _sort(s) for s in arguments}
+        )
 
 
 def _milliseconds(budget: Deadline) -> int:
@@ -246,20 +248,20 @@ class Solver:
 
         self._has_base = False
 
-    def add(self, formula: Guard | Text) -> None:
+    def add(self, formula: Guard | SmtText) -> None:
         self._has_base = True
-        self._solver.add(self._owner.parse(formula if isinstance(formula, Text) else write(formula)))
+        self._solver.add(self._owner.parse(formula if isinstance(formula, SmtText) else to_smtlib(formula)))
 
-    def _flag(self, formula: Guard | Text) -> Any:
+    def _flag(self, formula: Guard | SmtText) -> Any:
         """A truth value that switches the formula on, so that what the solver learns outlasts one question."""
-        key = formula.body if isinstance(formula, Text) else formula
+        key = formula.body if isinstance(formula, SmtText) else formula
         if key not in self._flags:
             self._flags[key] = z3.FreshBool("on", self._owner.context)
-            text = formula if isinstance(formula, Text) else write(formula)
+            text = formula if isinstance(formula, SmtText) else to_smtlib(formula)
             self._solver.add(z3.Implies(self._flags[key], self._owner.parse(text)))
         return self._flags[key]
 
-    def check(self, *assumed: Guard | Text) -> Model | None:
+    def check(self, *assumed: Guard | SmtText) -> Model | None:
         """A model of all that was added and is assumed, or None if there is none."""
         if any(formula is False for formula in assumed):
             return None
@@ -273,17 +275,19 @@ class Solver:
             raise self.budget.exhausted() if self.budget.left < 0.1 else Undecided(f"z3 gave up: {why}")
         return Model(self._solver.model(), self._owner.context) if answer == z3.sat else None
 
-    def preferring(self, model: Model, assumed: Sequence[Guard | Text], wishes: Sequence[Guard | Text]) -> Model:
+    def preferring(
+        self, model: Model, assumed: Sequence[Guard | SmtText], preferences: Sequence[Guard | SmtText]
+    ) -> Model:
         """A model of what is assumed that grants what wishes it can, the earlier first. `model` is one without any."""
-        if not wishes:
+        if not preferences:
             return model
-        if better := self.check(*assumed, *wishes):
+        if better := self.check(*assumed, *preferences):
             return better
         granted = list(assumed)
-        for wish in wishes:
-            if better := self.check(*granted, wish):
+        for preference in preferences:
+            if better := self.check(*granted, preference):
                 model = better
-                granted.append(wish)
+                granted.append(preference)
         return model
 
 

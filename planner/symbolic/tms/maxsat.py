@@ -16,60 +16,60 @@ from planner.model.logic.terms import FALSE, Term
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.tms.network import Justification, Network
 
-Demand: TypeAlias = Term | Justification
+Requirement: TypeAlias = Term | Justification
 """A proposition that has to be true, or a constraint."""
 
-AT_ONCE = 12
+MAX_BATCH = 12
 """Where more demands than this are broken, they are mended so many at a time: the best for all is out of reach."""
 
 
-class Maintainer:
+class TruthMaintainer:
     """`asked` counts the propositions that have been put to z3."""
 
     def __init__(self, network: Network, is_assumable: Callable[[Term], bool]) -> None:
         self.network, self.is_assumable, self.asked = network, is_assumable, 0
         self._context = z3.Context()
 
-    def repair(self, budget: Budget) -> list[Demand]:
+    def repair(self, budget: Budget) -> list[Requirement]:
         """Where no assumptions will do, nothing changes, and it gives goals and constraints that exclude each other."""
         flipped: list[Term] = []
         try:
             while broken := list(self._broken()):
-                if conflict := self._mend(set(broken[AT_ONCE:]), flipped, budget):
+                if conflict := self._repair_batch(set(broken[MAX_BATCH:]), flipped, budget):
                     return conflict
             flipped.clear()
             return []
         finally:
             self._flip(reversed(flipped))
 
-    def _mend(self, later: set[Demand], flipped: list[Term], budget: Budget) -> list[Demand]:
-        demands: dict[Demand, Demand] = {}
+    def _repair_batch(self, later: set[Requirement], flipped: list[Term], budget: Budget) -> list[Requirement]:
+        requirements: dict[Requirement, Requirement] = {}
         changes: list[Term] = []
         while broken := {part: whole for part, whole in self._broken().items() if part not in later}:
             self._flip(changes)
-            demands = (self._neighbours(broken) if demands else {}) | broken | demands
-            problem = _Problem(self, list(demands), self._context, budget)
+            requirements = (self._neighbours(broken) if requirements else {}) | broken | requirements
+            problem = _MaxSatInstance(self, list(requirements), self._context, budget)
             if (cheapest := problem.cheapest()) is None:
-                return list(dict.fromkeys([demands[part] for part in problem.conflict()]))
+                return list(dict.fromkeys([requirements[part] for part in problem.conflict()]))
             self._flip(changes := cheapest)
         flipped += changes
         return []
 
-    def _broken(self) -> dict[Demand, Demand]:
+    def _broken(self) -> dict[Requirement, Requirement]:
         """Each with the goal or constraint that it is part of. Of a goal with one way to it, only what that lacks."""
         network = self.network
-        found: dict[Demand, Demand] = {constraint: constraint for constraint in network.violated}
+        found: dict[Requirement, Requirement] = {constraint: constraint for constraint in network.violated}
         for goal in network.unmet:
-            found |= dict.fromkeys(network.lacking(goal), goal)
+            found |= dict.fromkeys(network.missing_premises(goal), goal)
         return found
 
-    def _neighbours(self, broken: Iterable[Demand]) -> dict[Demand, Demand]:
+    def _neighbours(self, broken: Iterable[Requirement]) -> dict[Requirement, Requirement]:
         """What else bears directly on the same propositions is likely to be broken next."""
         network = self.network
-        near = [j for proposition in network.cone(_roots(broken)) for j in network.above.get(proposition, ())]
-        choices = [j.head for j in near if j.head in network.goals and len(network.below[j.head]) > 1]
-        demands: list[Demand] = [*[j for j in near if j.head is FALSE], *choices]
-        return {demand: demand for demand in demands}
+        near = [j for proposition in network.cone(_roots(broken)) for j in network.by_premise.get(proposition, ())]
+        choices = [j.head for j in near if j.head in network.goals and len(network.by_head[j.head]) > 1]
+        requirements: list[Requirement] = [*[j for j in near if j.head is FALSE], *choices]
+        return {requirement: requirement for requirement in requirements}
 
     def _flip(self, assumptions: Iterable[Term]) -> None:
         for assumption in assumptions:
@@ -88,24 +88,31 @@ class Maintainer:
         network.unsettled.clear()
 
 
-def _roots(demands: Iterable[Demand]) -> list[Term]:
-    return [root for d in demands for root in (d.body if isinstance(d, Justification) else (d,))]
+def _roots(requirements: Iterable[Requirement]) -> list[Term]:
+    return [root for d in requirements for root in (d.body if isinstance(d, Justification) else (d,))]
 
 
 def _all(parts: Iterable[str]) -> str:
     return f"(and true {' '.join(parts)})"
 
 
-class _Problem:
+class _MaxSatInstance:
     """Some demands, with the completion of all the clauses that can go into them."""
 
-    def __init__(self, maintainer: Maintainer, demands: list[Demand], context: Any, budget: Budget) -> None:
-        self._network, self._demands, self._context, self._budget = maintainer.network, demands, context, budget
-        cone = self._network.cone(_roots(demands))
+    def __init__(
+        self, maintainer: TruthMaintainer, requirements: list[Requirement], context: Any, budget: Budget
+    ) -> None:
+        self._network, self._requirements, self._context, self._budget = (
+            maintainer.network,
+            requirements,
+            context,
+            budget,
+        )
+        cone = self._network.cone(_roots(requirements))
         maintainer.asked += len(cone)
         self._names = {proposition: f"p{number}" for number, proposition in enumerate(cone)}
         self._assumptions = [proposition for proposition in cone if maintainer.is_assumable(proposition)]
-        derived = {p: list(self._network.below.get(p, ())) for p in cone if not maintainer.is_assumable(p)}
+        derived = {p: list(self._network.by_head.get(p, ())) for p in cone if not maintainer.is_assumable(p)}
         self._theory = "".join([f"(declare-const {name} Bool)" for name in self._names.values()])
         self._theory += "".join([f"(assert (= {self._names[p]} {self._any(ways)}))" for p, ways in derived.items()])
         self._theory += self._well_founded(derived)
@@ -124,15 +131,15 @@ class _Problem:
             text += f"(assert (=> {name} {lower}))"
         return text
 
-    def _formula(self, demand: Demand) -> str:
-        if isinstance(demand, Justification):
-            return f"(not {_all(self._names[premise] for premise in demand.body)})"
-        return self._names[demand]
+    def _formula(self, requirement: Requirement) -> str:
+        if isinstance(requirement, Justification):
+            return f"(not {_all(self._names[premise] for premise in requirement.body)})"
+        return self._names[requirement]
 
     def cheapest(self) -> list[Term] | None:
         """The assumptions to flip: as few as can be and, of those to adopt, the earliest."""
         held = self._network.true
-        text = self._theory + "".join([f"(assert {self._formula(demand)})" for demand in self._demands])
+        text = self._theory + "".join([f"(assert {self._formula(requirement)})" for requirement in self._requirements])
         kept = [self._names[a] if a in held else f"(not {self._names[a]})" for a in self._assumptions]
         text += "".join([f"(assert-soft {literal} :id changes)" for literal in kept])
         lateness = self._lateness()
@@ -150,15 +157,15 @@ class _Problem:
         """How many earlier rules are passed over on the way to each proposition."""
         found: dict[Term, int] = {}
         for proposition in self._names:
-            for place, way in enumerate(self._network.below.get(proposition, ())):
+            for place, way in enumerate(self._network.by_head.get(proposition, ())):
                 for premise in way.body:
                     found.setdefault(premise, found.get(proposition, 0) + place)
         return found
 
-    def conflict(self) -> list[Demand]:
+    def conflict(self) -> list[Requirement]:
         """Demands that cannot be met together, of which none can be spared."""
         solver = z3.SimpleSolver(ctx=self._context)
-        switches = {f"d{number}": demand for number, demand in enumerate(self._demands)}
+        switches = {f"d{number}": requirement for number, requirement in enumerate(self._requirements)}
         text = "".join([f"(declare-const {s} Bool)(assert (=> {s} {self._formula(d)}))" for s, d in switches.items()])
         solver.from_string(self._theory + text)
         core = list(switches)

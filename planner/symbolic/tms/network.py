@@ -32,8 +32,8 @@ class Network:
 
     def __init__(self) -> None:
         self.true: dict[Term, Justification | None] = {}
-        self.below: dict[Term, dict[Justification, None]] = {}
-        self.above: dict[Term, dict[Justification, None]] = {}
+        self.by_head: dict[Term, dict[Justification, None]] = {}
+        self.by_premise: dict[Term, dict[Justification, None]] = {}
         self.violated: dict[Justification, None] = {}
         self.goals: dict[Term, int] = {}  # each with its age: the higher, the newer
         self.unmet: dict[Term, None] = {}
@@ -51,16 +51,16 @@ class Network:
         self.unsettled[goal] = None
 
     def add(self, justification: Justification) -> None:
-        self.below.setdefault(justification.head, {})[justification] = None
+        self.by_head.setdefault(justification.head, {})[justification] = None
         for premise in justification.body:
-            self.above.setdefault(premise, {})[justification] = None
-        self._spread([justification])
+            self.by_premise.setdefault(premise, {})[justification] = None
+        self._propagate([justification])
 
     def remove(self, justification: Justification) -> None:
-        if self.below[justification.head].pop(justification, False) is False:
+        if self.by_head[justification.head].pop(justification, False) is False:
             return
         for premise in justification.body:
-            self.above[premise].pop(justification, None)
+            self.by_premise[premise].pop(justification, None)
         self.violated.pop(justification, None)
         if justification.head is not FALSE:
             self.unsettled |= dict.fromkeys(justification.body)
@@ -68,26 +68,26 @@ class Network:
             self.withdraw(justification.head)
 
     def assume(self, proposition: Term) -> None:
-        self._spread(self._set(proposition, None))
+        self._propagate(self._set(proposition, None))
 
     def withdraw(self, proposition: Term) -> None:
         """Takes back all that rested on it, and then puts back what has another justification."""
         lost = [proposition]
         self._unset(proposition)
         for premise in lost:
-            for justification in self.above.get(premise, ()):
+            for justification in self.by_premise.get(premise, ()):
                 self.violated.pop(justification, None)
                 if justification.head is not FALSE:
                     self.unsettled |= dict.fromkeys(justification.body)
                 if self.true.get(justification.head) is justification:
                     self._unset(justification.head)
                     lost.append(justification.head)
-        self._spread([justification for head in lost for justification in self.below.get(head, ())])
+        self._propagate([justification for head in lost for justification in self.by_head.get(head, ())])
 
     def is_satisfied(self, justification: Justification) -> bool:
         return all(premise in self.true for premise in justification.body)
 
-    def _spread(self, candidates: list[Justification]) -> None:
+    def _propagate(self, candidates: list[Justification]) -> None:
         for justification in candidates:
             if not self.is_satisfied(justification):
                 continue
@@ -102,7 +102,7 @@ class Network:
         self.before.setdefault(proposition, False)
         self.true[proposition] = support
         self.unmet.pop(proposition, None)
-        return list(self.above.get(proposition, ()))
+        return list(self.by_premise.get(proposition, ()))
 
     def _unset(self, proposition: Term) -> None:
         self.before.setdefault(proposition, True)
@@ -114,16 +114,16 @@ class Network:
         """The propositions and all that can go into them, as a depth-first reading of the rules meets them."""
 
         def premises(proposition: Term) -> list[Term]:
-            ways = [j for j in self.below.get(proposition, ()) if not only_satisfied or self.is_satisfied(j)]
+            ways = [j for j in self.by_head.get(proposition, ()) if not only_satisfied or self.is_satisfied(j)]
             return [premise for way in ways for premise in way.body]
 
         return depth_first(roots, premises).preorder
 
-    def lacking(self, goal: Term) -> list[Term]:
+    def missing_premises(self, goal: Term) -> list[Term]:
         """False propositions that it cannot do without, followed down for as long as there is only one way to each."""
         found, seen, todo = [], {goal}, [goal]
         while todo:
-            ways = list(self.below.get(proposition := todo.pop(), ()))
+            ways = list(self.by_head.get(proposition := todo.pop(), ()))
             if len(ways) != 1:
                 found.append(proposition)
                 continue
@@ -136,7 +136,7 @@ class Network:
         """Some of what these surely need: the premises of each justification that is the only one that holds."""
 
         def premises(proposition: Term) -> tuple[Term, ...]:
-            ways = [way for way in self.below.get(proposition, ()) if self.is_satisfied(way)]
+            ways = [way for way in self.by_head.get(proposition, ()) if self.is_satisfied(way)]
             return ways[0].body if len(ways) == 1 else ()
 
         return set(reachable(goals, premises))

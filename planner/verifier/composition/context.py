@@ -15,7 +15,7 @@ from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
-from planner.symbolic.cfa.symbolic_values import Values, leaves
+from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.smt import Z3, EagerSolver
 from planner.verifier.composition.freshness import Echoes, trusts_any
@@ -48,7 +48,7 @@ class Proof(SymbolicDomain):
         self.roles, self.findings, self.budget = roles, findings, budget
         texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
         texts += repr([role.plan for role in roles])
-        self.values = Values(roles[0].theory, roles[0].query, texts)
+        self.values = SymbolicValues(roles[0].theory, roles[0].query, texts)
         self.values.shapes = findings.shapes
         self.topology = Topology(findings.channels)
         self.z3 = Z3()
@@ -158,7 +158,10 @@ class Proof(SymbolicDomain):
         assert model
         terms = [term for move, _ in history if move.event for term in (move.event.term, move.event.outcome or 0)]
         terms += [value for inputs in self.inputs for value in inputs.values()]
-        wanted: Iterable[Value] = [*[leaf.value for term in terms for leaf in leaves(term)], *[g for _, g in history]]
+        wanted: Iterable[Value] = [
+            *[leaf.value for term in terms for leaf in unknowns_in(term)],
+            *[g for _, g in history],
+        ]
         values = model.values(symbols(wanted))
         return Script(
             [{name: self.values.evaluate(value, values) for name, value in inputs.items()} for inputs in self.inputs],

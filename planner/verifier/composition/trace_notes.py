@@ -8,7 +8,7 @@ from planner.model.ast.theory import Property
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.printing import show
-from planner.symbolic.cfa.graph import STRANDED
+from planner.symbolic.cfa.graph import NO_ARM
 from planner.verifier.composition import properties
 from planner.verifier.composition.false_beliefs import mistakes
 from planner.verifier.composition.product.state import Channel, GlobalState, Party, QueuedMessage
@@ -32,7 +32,7 @@ def of_move(
     party = before.parties[move.party]
     if check is Fit.FINISHES:
         finishes = party.machine.query.properties[0]
-        cursor = next((cursor for cursor, _, _ in party.cursors()), STRANDED)
+        cursor = next((cursor for cursor, _, _ in party.cursors()), NO_ARM)
         notes = evidence(Moment(replays[move.party], party.point, cursor), finishes).notes
         return [(f"{party.name}: {text}", span) for text, span in notes]
     if move.deed == "drop":

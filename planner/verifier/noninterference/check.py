@@ -12,7 +12,7 @@ from planner.model.logic.printing import show
 from planner.model.results import Run, Verdict
 from planner.symbolic.cfa.builder import explore
 from planner.symbolic.cfa.graph import Graph, is_cycle
-from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.noninterference import secret_inputs
@@ -45,7 +45,7 @@ def _compare(search: CounterexampleSearch, inputs: list[str], prop: Property, bu
     observations = Observations(search.graph, prop.observers)
     for _ in range(_MAX_REFINEMENTS):
         graph = search.graph
-        hidden = symbols([leaf.value for name in inputs for leaf in leaves(graph.values.inputs[name])])
+        hidden = symbols([leaf.value for name in inputs for leaf in unknowns_in(graph.values.inputs[name])])
         fetches = secret_inputs.fetches(graph, prop.hidden)
         if not inputs and not fetches:
             raise Undecided(f"neither the first state nor any reply gives `{show(prop.hidden)}` a value to hide")
@@ -55,7 +55,7 @@ def _compare(search: CounterexampleSearch, inputs: list[str], prop: Property, bu
             return Verdict(prop.text, "holds", prop.span)
         if not observations.tells_shapes_apart():
             return _compare_observations(search, hidden, fetches, prop, budget)
-        search = CounterexampleSearch(search.problem, explore(search.problem, budget, asked=graph), budget)
+        search = CounterexampleSearch(search.problem, explore(search.problem, budget, shapes_from=graph), budget)
         observations = Observations(search.graph, prop.observers)
     raise Undecided("the observers see values with no type, which may look like anything else; give them types")
 
@@ -65,13 +65,13 @@ def _is_independent(observations: Observations, hidden: list[Symbol], fetches: l
     graph = observations.graph
     picks = [pair for fetch in fetches for pair in fetch.picks]
     types = {(edge, part) for edge, pick in picks for part in secret_inputs.type_of(edge, pick)}
-    read: list[Value] = [leaf.value for message in observations.messages.values() for leaf in leaves(message)]
+    read: list[Value] = [leaf.value for message in observations.messages.values() for leaf in unknowns_in(message)]
     read += [*observations.seen.values(), *[location.end for location in graph.locations]]
     read += [part for edge in graph.edges[1:] for part in conjuncts(edge.guard) if (edge, part) not in types]
-    if graph.guesses_in(read):
+    if graph.depends_on_havoc(read):
         raise Undecided("a loop piles up facts that decide what the observers see; bound the loop")
     varied = [*hidden, *[pick for _, pick in picks]]
-    return all(len(fetch.cases) == 1 for fetch in fetches) and graph.influence(read).isdisjoint(varied)
+    return all(len(fetch.cases) == 1 for fetch in fetches) and graph.cone_of_influence(read).isdisjoint(varied)
 
 
 def _compare_observations(
@@ -81,7 +81,7 @@ def _compare_observations(
     prop: Property,
     budget: Budget,
 ) -> Verdict:
-    if search.graph.guesses_in([location.truth.get(prop, False) for location in search.graph.locations]):
+    if search.graph.depends_on_havoc([location.truth.get(prop, False) for location in search.graph.locations]):
         raise Undecided("the condition after `except` reads facts that a loop piles up; bound the loop")
     graph, fetched = secret_inputs.fixing(search.graph, fetches, budget)
     observations = Observations(graph, prop.observers)

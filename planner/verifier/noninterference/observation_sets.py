@@ -30,7 +30,7 @@ from planner.model.logic.terms import Struct, Term, Unknown
 from planner.model.semantics.symbolic_domain import is_untyped
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.state_layout import is_hole, skeleton
-from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
@@ -70,7 +70,7 @@ class Observations:
         return edge in self.seen and both(self.seen[edge], self.context.unify(letter, self.messages[edge], {}))
 
     def unseen(self, edge: Edge) -> Guard:
-        return edge is not self.graph.opening and negate(self.seen.get(edge, False))
+        return edge is not self.graph.entry_edge and negate(self.seen.get(edge, False))
 
     def tells_shapes_apart(self) -> bool:
         """Whether observers compare an untyped value with a shape that the graph has not split it into."""
@@ -107,7 +107,7 @@ class LeakSearch:
     def __init__(self, observations: Observations, hidden: Sequence[Symbol], prop: Property, budget: Budget) -> None:
         self.observations, self.graph, self.prop, self.regions = observations, observations.graph, prop, Regions(budget)
         self.other = {symbol: self.graph.values.symbol(symbol.kind) for symbol in hidden}
-        self.public = set(self.graph.opening.picks).difference(hidden)
+        self.public = set(self.graph.entry_edge.picks).difference(hidden)
         self._first_value = self.graph.values.symbol("bool").newest  # symbols from here on are the letters'
         self._names: list[Symbol] = []
 
@@ -156,8 +156,10 @@ class LeakSearch:
         return self._closure({location: self.regions.of(location.end) for location in self.graph.locations})
 
     def _closure(self, seeds: Table, silent: bool = True) -> Table:
-        through = self.observations.unseen if silent else lambda edge: edge is not self.graph.opening
-        table, whole = self.regions.reaching({at: r for at, r in seeds.items() if r is not NEVER}, through, _ITERATIONS)
+        through = self.observations.unseen if silent else lambda edge: edge is not self.graph.entry_edge
+        table, whole = self.regions.backward_reachable(
+            {at: r for at, r in seeds.items() if r is not NEVER}, through, _ITERATIONS
+        )
         if not whole:
             raise Undecided("a loop that the observers do not see counts with the hidden value nearby; bound the loop")
         return table
@@ -166,7 +168,7 @@ class LeakSearch:
         seeds: Table = {}
         for edge in self.observations.seen:
             if edge.target in table:
-                shown = self.regions.some(edge, table[edge.target], self.observations.shows(edge, letter))
+                shown = self.regions.pre_exists(edge, table[edge.target], self.observations.shows(edge, letter))
                 seeds[edge.source] = self.regions.either(seeds.get(edge.source, NEVER), shown)
         return self._closure(seeds)
 
@@ -226,7 +228,7 @@ class LeakSearch:
         return tuple([frozenset((self._put(table, numbered) if values else table).items()) for table in word.tables])
 
     def _leak(self, word: Word) -> Leak | None:
-        opening, regions = self.graph.opening, self.regions
+        opening, regions = self.graph.entry_edge, self.regions
         at_start = [regions.formula(regions.assigned(opening, each.get(opening.target, NEVER))) for each in word.tables]
         if at_start[0] is False or not any(symbol in self.other for symbol in symbols(at_start)):
             return None
@@ -236,7 +238,7 @@ class LeakSearch:
         model = regions.solver.check(question)
         if model is None:
             return None
-        shown = symbols([leaf.value for letter in word.letters for leaf in leaves(letter)])
-        model = regions.solver.preferring(model, [question], self.graph.values.own_names(opening.picks))
+        shown = symbols([leaf.value for letter in word.letters for leaf in unknowns_in(letter)])
+        model = regions.solver.preferring(model, [question], self.graph.values.distinct_names(opening.picks))
         one = model.values([*opening.picks, *self.other.values(), *shown])
         return Leak(word, one, Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in opening.picks}))

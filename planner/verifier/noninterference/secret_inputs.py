@@ -30,7 +30,7 @@ from planner.model.semantics.unification import Env, Matcher
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.cfa.successors import may_overlap
-from planner.symbolic.cfa.symbolic_values import leaves
+from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.budget import Budget
 
@@ -189,35 +189,35 @@ def _told(matcher: Matcher, edge: Edge, pattern: Term) -> _Told | None:
     for guard, term in said:
         env: Env = {}
         if (alike := matcher.unify(pattern, t.plain(term), env)) is not False:
-            values += [leaf.value for value in env.values() for leaf in leaves(value)]
+            values += [leaf.value for value in env.values() for leaf in unknowns_in(value)]
             guards += (guard, alike)
     return _Told(symbols(values), symbols([*guards, *values])) if guards else None
 
 
 def fixing(graph: Graph, found: list[Fetch], budget: Budget) -> tuple[Graph, list[Symbol]]:
     """A graph in which new inputs fix what each fetch brings, and those inputs."""
-    needs: dict[Edge, list[Guard]] = {graph.opening: []}
+    needs: dict[Edge, list[Guard]] = {graph.entry_edge: []}
     inputs: dict[object, Symbol] = {}
     for fetch in found:
         which = Sum.of(inputs.setdefault(id(fetch), graph.values.symbol("int")))
-        needs[graph.opening] += [at_most(Sum.of(0), which), at_most(which, Sum.of(len(fetch.cases) - 1))]
+        needs[graph.entry_edge] += [at_most(Sum.of(0), which), at_most(which, Sum.of(len(fetch.cases) - 1))]
         for number, edges in enumerate(fetch.cases):
             needs |= {edge: [equal(which, Sum.of(number))] for edge in edges}
         for edge, pick in fetch.picks:
             value = Sum.of(inputs.setdefault(pick, graph.values.symbol(pick.kind)))
             needs[edge].append(equal(Sum.of(pick), value))
-            needs[graph.opening] += map(Substitution({pick: value}).guard, type_of(edge, pick))
-        needs[graph.opening].append(_can_be_brought(graph, fetch, inputs, budget))
-    fixed = graph.narrowed(lambda edge: all_of(needs.get(edge, ())))
+            needs[graph.entry_edge] += map(Substitution({pick: value}).guard, type_of(edge, pick))
+        needs[graph.entry_edge].append(_can_be_brought(graph, fetch, inputs, budget))
+    fixed = graph.restricted(lambda edge: all_of(needs.get(edge, ())))
     start = graph.values.start
-    fixed.opening.choice = start._replace(picks=(*start.picks, *inputs.values()))
+    fixed.entry_edge.choice = start._replace(picks=(*start.picks, *inputs.values()))
     return fixed, list(inputs.values())
 
 
 def _can_be_brought(graph: Graph, fetch: Fetch, inputs: dict[object, Symbol], budget: Budget) -> Guard:
     """A reply that the other inputs rule out is no value to compare with, unless they rule out every reply."""
     which, fixed = inputs[id(fetch)], {pick: inputs[pick] for _, pick in fetch.picks}
-    known, cases = {*graph.opening.picks, *fixed}, []
+    known, cases = {*graph.entry_edge.picks, *fixed}, []
     for number, edges in enumerate(fetch.cases):
         for edge in edges:
             parts = [part for part in conjuncts(edge.guard) if known.issuperset(symbols([part]))]

@@ -44,11 +44,11 @@ class WitnessSearch:
     def _showing(self, inputs: Substitution, letters: list[Term]) -> tuple[Graph, list[Sum]]:
         """The runs that agree with the letters, and how many messages the observers have seen at each location."""
         observations = self.observations
-        graph = self.graph.narrowed(lambda _: True)
+        graph = self.graph.restricted(lambda _: True)
         seen = graph.count(lambda edge: observations.seen.get(edge, False))
 
         def allowed(edge: Edge) -> Guard:
-            if edge is self.graph.opening:
+            if edge is self.graph.entry_edge:
                 return all_of([equal(Sum.of(pick), inputs.sum(Sum.of(pick))) for pick in edge.picks])
             count = seen[edge.source.index]
             in_turn = [

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.decisions import many_trips
 from planner.model.logic.terms import FALSE, Struct
 from planner.symbolic.solver.budget import Budget
-from planner.symbolic.tms.maxsat import Maintainer
+from planner.symbolic.tms.maxsat import TruthMaintainer
 from planner.symbolic.tms.network import Justification, Network
 from tests.agents.bdi.agents import Clocked
 
@@ -187,7 +187,7 @@ def test_the_maintainer_agrees_with_brute_force(seed):
     assumable, derived = [Struct(f"a{n}") for n in range(6)], [Struct(f"d{n}") for n in range(5)]
     subsets = [set(some) for size in range(7) for some in itertools.combinations(assumable, size)]
     network, clauses = Network(), []
-    maintainer = Maintainer(network, assumable.__contains__)
+    maintainer = TruthMaintainer(network, assumable.__contains__)
 
     def solves(assumed):
         true = _model(clauses, assumed)

@@ -9,7 +9,7 @@ from planner.language import load_text
 from planner.model.logic.formulas import walk
 from planner.model.plans import graph as plans
 from planner.symbolic.cfa.builder import Problem, explore
-from planner.symbolic.checking.block_encoding import Encoding
+from planner.symbolic.checking.block_encoding import BlockEncoding
 from planner.symbolic.solver.budget import Budget
 
 WORDS = """agent me.
@@ -89,7 +89,7 @@ def test_formulas_grow_in_step_with_the_protocol(spec, per_shop):
     theory = load_text(WORDS + spec(40))
     graph = explore(Problem(theory, theory.query()), Budget(120))
     truths = [truth for location in graph.locations for truth in location.truth.values()]
-    reach = Encoding(graph, truths).blocks[graph.start].reach
+    reach = BlockEncoding(graph, truths).blocks[graph.start].reach
     assert len(graph.locations) <= 4 * 40 + 4
     assert sum(1 for _ in walk([*truths, *reach.values()])) <= per_shop * 40
 
@@ -123,9 +123,9 @@ def test_a_counter_that_starts_past_its_exit_has_no_plan(kind, status):
 
 
 def test_two_hopes_are_met_after_different_replies():
-    hopes = "sometimes booked(ann) sometimes booked(bob)."
-    assert planned(f"query q: do poll(1); (book(self, ann) | book(self, bob)) {hopes}").status == "found"
-    assert planned(f"query q: do (book(self, ann) | book(self, bob)); poll(1) {hopes}").status == "none"
+    sometimes = "sometimes booked(ann) sometimes booked(bob)."
+    assert planned(f"query q: do poll(1); (book(self, ann) | book(self, bob)) {sometimes}").status == "found"
+    assert planned(f"query q: do (book(self, ann) | book(self, bob)); poll(1) {sometimes}").status == "none"
 
 
 def test_two_hopes_are_met_in_one_run():
