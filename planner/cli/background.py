@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
@@ -120,3 +120,15 @@ def _exit_at_once_on_interrupt() -> Iterator[None]:
     except KeyboardInterrupt:
         sys.stdout.flush()
         os._exit(console.Status.INTERRUPTED)
+
+
+async def until_signalled(work: Awaitable[object]) -> None:
+    """Awaits `work`, and cancels it on SIGINT or SIGTERM."""
+    import asyncio
+
+    task = asyncio.ensure_future(work)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with suppress(NotImplementedError):  # Windows
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task

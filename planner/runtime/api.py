@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import warnings
-from collections.abc import Iterable, Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from typing import Literal, TypeAlias
 
 from planner.analysis import load, planfile
@@ -15,17 +18,13 @@ from planner.model.plans.graph import Plan
 from planner.model.results import Planning
 from planner.runtime import inputs as given_inputs
 from planner.runtime import session
-from planner.runtime.connection_setup import Setup, connect, require_complete
+from planner.runtime.connection_setup import Setup
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.core.step_cache.runner import PractisedRole
-from planner.runtime.engine.driver import Driver
-from planner.runtime.engine.engine import Engine
 from planner.runtime.engine.manual_resolution import Resolution
 from planner.runtime.engine.simulated_peers import RandomPeer, ScriptedPeer, SimulatedPeer, read_reply
 from planner.runtime.journal.store import Journal
-from planner.runtime.reverify import prove
-from planner.runtime.session import Result
+from planner.runtime.result import Result
 from planner.runtime.transports.python_actions import Functions
 from planner.runtime.wire.term_python import Value
 
@@ -50,37 +49,20 @@ def run(
     """Proves a plan again, and carries it out.
 
     `peers` maps agents to URLs, or names a peers' file. `replies`, lines or a file of them, or `simulate` stands in
-    for whatever is not in `peers` or `actions`. Without either the run is journalled, unless `journal` is False.
+    for whatever is not in `peers` or `actions`. A run is journalled unless `journal` is False, or it is a
+    rehearsal with no real peer and no `detach`.
     """
-    proved = _plan(plan)
-    values = given_inputs.from_python(proved.theory, inputs or {}, proved.query)
+    loaded = _plan(plan)
+    values = given_inputs.from_python(loaded.theory, inputs or {}, loaded.query)
     if replies is not None and simulate:
         raise DylogError("give either `replies` or `simulate`")
-    prove(proved, load.seconds(timeout))
-    role, setup = (
-        PractisedRole(proved, values),
-        _setup(Setup(declared_servers=replies is None and not simulate), peers).for_plan(proved),
-    )
-    simulated_peer = RandomPeer(seed) if simulate else None if replies is None else _script(role, replies)
-    journalled = (simulated_peer is None or bool(peers)) if journal is None else journal is not False
-    known = setup.peers()
-    effects = connect(known, actions or {}, plan=proved, declared_servers=setup.declared_servers)
-    require_complete(role, effects, simulated=simulated_peer is not None)
-
-    async def main() -> list[Result]:
-        with (
-            closing(Journal(None if isinstance(journal, bool) else journal))
-            if journalled
-            else nullcontext() as journal_store
-        ):
-            engine = Engine(effects, journal_store, simulated_peer, warn=_warn, detach=detach)
-            if journal_store:
-                journal_store.setup = setup
-            return await session.see_through(
-                engine, lambda: [session.start(engine, role, conversation)], setup, known, role.agent
-            )
-
-    return session.complete(main())[0]
+    settings = _settings(actions, detach, timeout)
+    if simulate:
+        settings.simulated_peer = lambda role: RandomPeer(seed)
+    elif replies is not None:
+        settings.simulated_peer = partial(_script, replies=replies)
+    prepared = session.Session(loaded, values, _with_peers(Setup(), peers), settings)
+    return _outside_event_loop(lambda: prepared.run(conversation, journal))
 
 
 def resume(
@@ -99,24 +81,18 @@ def resume(
     if in_doubt not in (None, "done", "again"):
         raise DylogError('`in_doubt` is "done" or "again"')
 
-    async def main() -> list[Result]:
-        with closing(Journal(journal, create=False)) as journal_store:
-            row = journal_store.take(conversation)
-            role, stored = journal_store.role(row.role)
-            prove(role.plan, load.seconds(timeout))
-            setup = _setup(stored, peers).for_plan(role.plan)
-            known = setup.peers()
-            effects = connect(
-                known, actions or setup.functions(), plan=role.plan, declared_servers=setup.declared_servers
-            )
-            engine = Engine(effects, journal_store, warn=_warn, detach=detach or row.served)
-            lines = [replies] if isinstance(replies, str) else replies
-            resolution = Resolution(in_doubt, [Message(read_reply(role, line)) for line in lines])
-            return await session.see_through(
-                engine, lambda: [session.take_up(engine, role, row, resolution)], setup, known, role.agent
-            )
+    lines = [replies] if isinstance(replies, str) else replies
+    resumption = session.Resumption(
+        _settings(actions, detach, timeout),
+        update_setup=partial(_with_peers, peers=peers),
+        resolution=lambda role: Resolution(in_doubt, [Message(read_reply(role, line)) for line in lines]),
+    )
 
-    return session.complete(main())[0]
+    def resume_it() -> Result:
+        with closing(Journal(journal, create=False)) as store:
+            return resumption.run(store, [store.claim_one(conversation)])[0]
+
+    return _outside_event_loop(resume_it)
 
 
 def _plan(plan: Plan | Planning | _Path | None) -> Plan:
@@ -127,7 +103,7 @@ def _plan(plan: Plan | Planning | _Path | None) -> Plan:
     return plan if isinstance(plan, Plan) else planfile.read(plan)
 
 
-def _setup(setup: Setup, peers: _Peers) -> Setup:
+def _with_peers(setup: Setup, peers: _Peers) -> Setup:
     if peers is None or isinstance(peers, Mapping):
         return setup.with_overrides(None, [f"{name}={url}" for name, url in (peers or {}).items()], None, None)
     return setup.with_overrides(os.fspath(peers), (), None, None)
@@ -139,5 +115,22 @@ def _script(role: PlanRunner, replies: Iterable[str] | _Path) -> SimulatedPeer:
     return ScriptedPeer(role, Source("`replies`", "\n".join(replies)))
 
 
-def _warn(driver: Driver, text: str) -> None:
-    warnings.warn(text, RuntimeWarning, stacklevel=1)
+def _settings(actions: Functions | None, detach: bool, timeout: float) -> session.Settings:
+    return session.Settings(
+        timeout=load.seconds(timeout),
+        warn=lambda text: warnings.warn(text, RuntimeWarning, stacklevel=1),
+        functions=lambda setup: actions or setup.functions(),
+        detach=detach,
+    )
+
+
+def _outside_event_loop(work: Callable[[], Result]) -> Result:
+    """A session starts an event loop, so it needs a thread of its own where one is running, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(work).result()
+    return work()

@@ -6,7 +6,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TypeVar
 
 from planner.importers.arazzo import binding_of
@@ -18,6 +17,7 @@ from planner.model.logic.printing import show
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.unification import Matcher, members
 from planner.runtime import limits
+from planner.runtime.secret_files import read_secret
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
@@ -73,22 +73,6 @@ def _of_workflow(
     from planner.runtime.arazzo.inputs import split
 
     return split(theory, query or theory.query(), binding, given, prefix)
-
-
-def read_secret(path: str, what: str) -> str:
-    """The path stays out of errors: someone may have put the secret there."""
-    try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            text = file.read(limits.BODY_BYTES + 1)
-    except OSError as error:
-        raise DylogError(f"cannot read {what}: {error.strerror}") from None
-    except ValueError:
-        raise DylogError(f"{what} is not UTF-8 text") from None
-    if len(text) > limits.BODY_BYTES:
-        raise DylogError(f"{what} has more than {limits.BODY_BYTES:,} characters")
-    if not text.strip():
-        raise DylogError(f"{what} is empty")
-    return text[: len(text.rstrip())] + text[len(text.rstrip()) :].partition("\n")[0]  # to the end of its last line
 
 
 def _require_exactly(theory: Theory, given: Mapping[str, object], hint: str) -> None:

@@ -1,90 +1,231 @@
-"""Sees conversations through to where they stop: new ones, and those that the journal holds."""
+"""Assembles a run: the proof, the transports, the journal, the engine and the port.
+
+`dylog run`, `resume` and `serve`, and `planner.run` and `planner.resume`, all come through here, so an option means
+the same to each. No plan takes a step before it has been proved again. Nothing here prints.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import math
+import os
 import secrets
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
-from planner.language import parse_condition
-from planner.model.ast.theory import terms_in
+from planner.importers.arazzo import binding_of
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct
-from planner.runtime.connection_setup import Setup
-from planner.runtime.core.conversation import State
-from planner.runtime.core.effects import Local
+from planner.model.logic.terms import Struct, Term
+from planner.model.plans.graph import Plan
+from planner.model.results import Report
+from planner.runtime import reverify
+from planner.runtime.connection_setup import Setup, connect, require_complete
 from planner.runtime.core.plan_runner import PlanRunner
+from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.engine.context import Observer
 from planner.runtime.engine.driver import Driver
-from planner.runtime.engine.durable_state import Status
 from planner.runtime.engine.engine import Engine
 from planner.runtime.engine.manual_resolution import Resolution, apply_resolution
+from planner.runtime.engine.simulated_peers import SimulatedPeer
+from planner.runtime.result import Result, result_of
 from planner.runtime.transports.peers_file import Peer
-from planner.runtime.transports.python_actions import Action
-from planner.runtime.wire import term_python
+from planner.runtime.transports.python_actions import Functions
 from planner.runtime.wire.envelope import ConversationId
 
 if TYPE_CHECKING:
-    from planner.runtime.journal.store import Row
+    import ssl
 
-T = TypeVar("T")
+    from planner.runtime.journal.store import Journal, Row
+
+JournalChoice: TypeAlias = str | os.PathLike[str] | bool | None
+"""A file, True for the default file, False for no journal, or None for the default file where a journal is needed."""
 
 
-@dataclass(frozen=True)
-class Result:
-    """How a conversation stands. It is true only if it completed. Inputs are masked in `trace` and `reason`.
+@dataclass(kw_only=True)
+class Settings:
+    """The choices of one process. Unlike a `Setup`, they are not stored with a conversation."""
 
-    `error` is what a bound function raised. It is not masked, so it is never printed.
+    timeout: float  # for each proof
+    warn: Callable[[str], None]
+    prove: Callable[[Plan, float], Report] = field(default_factory=lambda: reverify.prove)
+    observer: Observer | None = None
+    functions: Callable[[Setup], Functions] = Setup.functions
+    simulated_peer: Callable[[PlanRunner], SimulatedPeer] | None = None
+    detach: bool = False
+    patience: float | None = None
+
+    def new_engine(self, role: PlanRunner, setup: Setup, peers: dict[str, Peer], threaded: bool = False) -> Engine:
+        simulated_peer = self.simulated_peer(role) if self.simulated_peer else None
+        effects = connect(peers, self.functions(setup), threaded, role.plan, setup.declared_servers)
+        engine = Engine(effects, None, simulated_peer, self.observer, warn=self.warn, detach=self.detach)
+        if self.patience is not None:
+            engine.patience = self.patience
+        return engine
+
+
+class RunningServer(NamedTuple):
+    url: str
+    unrecovered: list[DylogError]  # why conversations that an earlier server left open were not taken up
+    until_failure: Callable[[], Awaitable[None]]
+
+
+class Session:
+    """A proved plan with its inputs, to be run once or served."""
+
+    def __init__(self, plan: Plan, inputs: Mapping[str, Term], setup: Setup, settings: Settings) -> None:
+        self.setup, self.settings = setup.for_plan(plan), settings
+        self.peers = self.setup.peers()
+        self.report = settings.prove(plan, settings.timeout)
+        self.role = PractisedRole(plan, inputs)
+        self.simulated_peer: SimulatedPeer | None = None
+        self.journalled_as: str | None = None  # the conversation's id, once it has begun in a journal
+
+    def run(
+        self,
+        conversation: str | None,
+        journal: JournalChoice,
+        on_ready: Callable[[Setup], None] = lambda setup: None,
+        on_journalled: Callable[[str], None] = lambda conversation: None,
+    ) -> Result:
+        """Runs one new conversation until it stops. `on_ready` is called once the plan is known to lack nothing."""
+        is_rehearsal = self.settings.simulated_peer is not None
+        setup = replace(self.setup, declared_servers=not is_rehearsal and bool(binding_of(self.role.plan.theory)))
+        engine = self.settings.new_engine(self.role, setup, self.peers)
+        self.simulated_peer = engine.simulated_peer
+        require_complete(self.role, engine.effects, simulated=is_rehearsal)
+        if journal is None:
+            has_real_peer = bool(setup.urls or setup.peers_file or setup.listen)
+            journal = not is_rehearsal or has_real_peer or self.settings.detach
+
+        def begin() -> list[Driver]:
+            name = conversation_id(conversation)
+            if engine.journal:
+                _require_unused(engine.journal, name, self.role.agent)
+            driver = engine.begin(self.role, name)
+            if engine.journal:
+                self.journalled_as = name
+                on_journalled(name)
+            return [driver]
+
+        with _opened(journal, setup) as engine.journal:
+            on_ready(setup)
+            return asyncio.run(_drive(engine, begin, setup, self.peers, self.role.agent))[0]
+
+    def server(
+        self,
+        host: str,
+        port: int,
+        tls: ssl.SSLContext | None,
+        journal: JournalChoice,
+        max_open: int,
+        on_stop: Callable[[Driver], None],
+    ) -> AbstractAsyncContextManager[RunningServer]:
+        """Loads the user's functions now. The server listens while the result is entered."""
+        from planner.runtime.server.dispatch import ServingDispatcher
+        from planner.runtime.server.http import Endpoint, listening
+
+        engine = self.settings.new_engine(self.role, self.setup, self.peers, threaded=True)
+        engine.patience, engine.on_stop = math.inf, on_stop
+        require_complete(self.role, engine.effects, served=True)
+
+        def prove_stored(role: PlanRunner) -> None:
+            reverify.prove(role.plan, self.settings.timeout)
+
+        @asynccontextmanager
+        async def serving() -> AsyncIterator[RunningServer]:
+            async with AsyncExitStack() as stack:
+                engine.journal = stack.enter_context(_opened(journal, self.setup))
+                dispatcher = ServingDispatcher(engine, self.role, prove_stored, max_open)
+                stack.push_async_callback(engine.close)
+                url = await stack.enter_async_context(listening(Endpoint(dispatcher, self.peers), host, port, tls))
+                yield RunningServer(url, dispatcher.recover(), engine.until_failure)
+
+        return serving()
+
+
+class _Group(NamedTuple):
+    """Conversations that reach their peers in the same way. They share an engine, and so a port."""
+
+    setup: Setup
+    members: list[tuple[PlanRunner, Row]]
+
+
+@dataclass
+class Resumption:
+    """Takes up journalled conversations, each under the plan and the setup that it began with.
+
+    `on_refused` hears of those that cannot be taken up, and the others go on; without it the error is raised.
+    `on_restored` hears how each stands before it takes its next step.
     """
 
-    status: Status
-    trace: list[str]
-    reason: str | None
-    conversation: str
-    error: BaseException | None = field(default=None, repr=False, compare=False)
-    _state: State | None = field(default=None, repr=False, compare=False)
-    outputs: dict[str, Any] = field(default_factory=dict, repr=False)  # of an Arazzo workflow
+    settings: Settings
+    update_setup: Callable[[Setup], Setup]
+    resolution: Callable[[PlanRunner], Resolution]
+    on_refused: Callable[[DylogError, list[Row]], None] | None = None
+    on_restored: Callable[[Result], None] | None = None
 
-    def __bool__(self) -> bool:
-        return self.status == "completed"
+    def run(self, journal: Journal, rows: Sequence[Row]) -> list[Result]:
+        """The caller has claimed the rows."""
+        groups = self._grouped(journal, rows)
 
-    def ask(self, condition: str) -> list[dict[str, term_python.Value]]:
-        """The real values of the variables for which a condition holds now, such as `cinema(C)`."""
-        assert self._state
-        machine, read = self._state.role.machine, parse_condition(condition, self._state.role.agent)
-        if unknown := [s for term in terms_in(read) for s in t.subterms(term) if _is_unknown_input(s, self._state)]:
-            raise DylogError(f"the plan has no input called {unknown[0]}")
-        wanted = [var for var in t.variables(*terms_in(read)) if var.name != "_"]
-        rows = []
-        for _, env in machine.evaluator(self._state.position.point).solve(read, {}):
-            found = [(var.name, t.plain(machine.context.resolve(var, env))) for var in wanted]
-            rows.append(tuple([(name, value) for name, value in found if not t.flags_of(value)]))
-        return [{name: term_python.to_python(value) for name, value in row} for row in dict.fromkeys(rows)]
+        async def run_all() -> list[list[Result]]:
+            return await asyncio.gather(*[self._run_group(journal, group) for group in groups])
 
+        return [result for results in asyncio.run(run_all()) for result in results]
 
-def _is_unknown_input(term: t.Term, state: State) -> bool:
-    return isinstance(term, Struct) and term.name == t.INPUT and term.args[0] not in state.role.inputs
+    def _grouped(self, journal: Journal, rows: Sequence[Row]) -> list[_Group]:
+        proved: dict[str, tuple[PlanRunner, Setup]] = {}
+        groups: dict[tuple[str, str], _Group] = {}
+        for row in rows:
+            with self._refusing([row]):
+                if row.role not in proved:
+                    role, setup = journal.role(row.role)
+                    self.settings.prove(role.plan, self.settings.timeout)
+                    proved[row.role] = role, self.update_setup(setup).for_plan(role.plan)
+                role, setup = proved[row.role]
+                # Each workflow has transports of its own.
+                owner = row.role if binding_of(role.plan.theory) else row.agent
+                groups.setdefault((owner, repr(setup)), _Group(setup, [])).members.append((role, row))
+        return list(groups.values())
 
+    async def _run_group(self, journal: Journal, group: _Group) -> list[Result]:
+        first, rows = group.members[0][0], [row for _, row in group.members]
+        with self._refusing(rows):
+            peers = group.setup.peers()
+            engine = self.settings.new_engine(first, group.setup, peers)
+            engine.journal = journal
+            engine.detach |= any(row.served for row in rows)  # it goes back to its server as soon as it waits
 
-def result_of(driver: Driver) -> Result:
-    state, effects = driver.durable.state, driver.engine.effects
-    trace = [state.role.mask.event(event) for event in driver.durable.trace or ()]
-    stopped_at = state.position.term.name if state.position.kind in ("action", "sense") else ""
-    action = effects.actions.get(stopped_at) if isinstance(effects, Local) else None
-    result = Result(
-        driver.status, trace, driver.reason, state.id, action.error if isinstance(action, Action) else None, state
-    )
-    if state.role.mask.of_workflow:
-        from planner.runtime.arazzo.redaction import outputs
+            def restore() -> list[Driver]:
+                return [self._restore(engine, journal, role, row) for role, row in group.members]
 
-        result.outputs.update(outputs(driver.durable.trace or (), state.role.mask.scrub))
-    return result
+            return await _drive(engine, restore, group.setup, peers, first.agent)
+        return []
+
+    def _restore(self, engine: Engine, journal: Journal, role: PlanRunner, row: Row) -> Driver:
+        resolution = self.resolution(role)
+        log, past = journal.read(row)
+        driver = engine.restore(role, row.id, past, log, traced=True)
+        apply_resolution(driver, resolution)
+        if not driver.durable.finished:
+            log.mark("open")
+        if self.on_restored:
+            self.on_restored(result_of(driver))
+        return driver
+
+    @contextmanager
+    def _refusing(self, rows: list[Row]) -> Iterator[None]:
+        try:
+            yield
+        except DylogError as error:
+            if self.on_refused is None:
+                raise
+            self.on_refused(error, rows)
 
 
 def conversation_id(given: str | None) -> str:
@@ -96,33 +237,31 @@ def conversation_id(given: str | None) -> str:
         ) from None
 
 
-def start(engine: Engine, role: PlanRunner, conversation: str | None = None) -> Driver:
-    name = conversation_id(conversation)
-    if engine.journal and any(row.agent == str(role.agent) for row in engine.journal.rows(name)):
-        raise DylogError(
-            Diagnostic(f"the journal already has a conversation {name}", hint="`dylog resume` takes it up")
-        )
-    return engine.begin(role, name)
+def _require_unused(journal: Journal, conversation: str, agent: Struct) -> None:
+    if any(row.agent == str(agent) for row in journal.rows(conversation)):
+        problem = f"the journal already has a conversation {conversation}"
+        raise DylogError(Diagnostic(problem, hint="`dylog resume` takes it up"))
 
 
-def take_up(engine: Engine, role: PlanRunner, row: Row, resolution: Resolution) -> Driver:
-    assert engine.journal
-    log, past = engine.journal.read(row)
-    driver = engine.restore(role, row.id, past, log, traced=True)
-    apply_resolution(driver, resolution)
-    if not driver.durable.finished:
-        log.mark("open")
-    return driver
+@contextmanager
+def _opened(choice: JournalChoice, setup: Setup) -> Iterator[Journal | None]:
+    if choice is False:
+        yield None
+        return
+    from planner.runtime.journal.store import Journal
+
+    with closing(Journal(None if choice is True else choice)) as journal:
+        journal.setup = setup
+        yield journal
 
 
-async def see_through(
-    engine: Engine,
-    prepare: Callable[[], Sequence[Driver]],
-    setup: Setup,
-    peers: Mapping[str, Peer],
-    agent: Struct,
+async def _drive(
+    engine: Engine, prepare: Callable[[], list[Driver]], setup: Setup, peers: Mapping[str, Peer], agent: Struct
 ) -> list[Result]:
-    """Closes the engine. The port for callbacks is taken before `prepare` puts anything in the journal."""
+    """Runs the conversations that `prepare` gives until all have stopped, and closes the engine.
+
+    The port for callbacks is taken first, so that nothing is put in the journal if it is in use.
+    """
     async with AsyncExitStack() as stack:
         stack.push_async_callback(engine.close)
         if setup.listen is not None:
@@ -139,15 +278,3 @@ async def see_through(
         for driver in drivers:
             await engine.until_stopped(driver)
         return [result_of(driver) for driver in drivers]
-
-
-def complete(work: Coroutine[Any, Any, T]) -> T:
-    """Also where a loop is already running, as in a notebook."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)

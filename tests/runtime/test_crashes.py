@@ -35,7 +35,7 @@ def crash_at(monkeypatch, number, written):
 
 @pytest.fixture(autouse=True)
 def proved_once(monkeypatch):
-    monkeypatch.setattr("planner.runtime.api.prove", lambda plan, timeout: None)
+    monkeypatch.setattr("planner.runtime.reverify.prove", lambda plan, timeout: None)
 
 
 def buy(options):

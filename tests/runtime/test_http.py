@@ -213,7 +213,7 @@ def test_with_no_tokens_configured_the_first_one_locks_the_conversation(shop):
 
 
 def test_one_caller_gets_half_of_the_open_conversations(shop):
-    url = shop(most_open=4).url
+    url = shop(max_open=4).url
     callers = ["ann", "ann", "ann", "bob", "bob", "cy"]
     statuses = [post(url, envelope(sender=who, conversation_id=f"c{n}"))[0] for n, who in enumerate(callers)]
     assert statuses == [200, 200, 429, 200, 200, 429]

@@ -120,7 +120,7 @@ def test_a_send_in_doubt_is_repeated_only_when_the_user_says_so(call, stub):
 def test_two_processes_never_run_one_conversation(call, stub):
     left_waiting(call, stub)
     with closing(Journal()) as other:
-        other.take("c")
+        other.claim_one("c")
         assert "another process is running conversation c" in call("resume", "c").err
     assert call("resume", "c").status == 3
 
@@ -258,3 +258,9 @@ def test_two_servers_of_one_journal_never_open_the_same_conversation(served):
         for number in range(40):
             asked = [threads.submit(post, server.url, ask | {"conversation_id": f"c{number}"}) for server in servers]
             assert sorted(future.result()[0] for future in asked) == [200, 503]
+
+
+def test_a_detached_rehearsal_from_python_is_journalled_as_the_commands_is():
+    assert planner.run(plan_file(ASKER), replies=[], detach=True, conversation="c").status == "waiting"
+    resumed = planner.resume("c", replies=["sold_out(shop, buyer)"])
+    assert (resumed.status, resumed.trace) == ("completed", ["ask(buyer, shop, tea)", "sold_out(shop, buyer)"])

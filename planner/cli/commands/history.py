@@ -11,7 +11,8 @@ import typer
 from planner.cli import console
 from planner.cli.console import Status
 from planner.cli.options import Json
-from planner.cli.run_options import JournalFile, standing
+from planner.cli.run_options import JournalFile
+from planner.cli.run_output import status_text
 
 if TYPE_CHECKING:
     from planner.runtime.journal.store import Journal, Row
@@ -26,15 +27,17 @@ def history(
     """List the conversations in the journal, or show one."""
     from planner.runtime.journal.store import Journal
 
-    with closing(Journal(journal, create=False)) as journal_store:
-        rows = journal_store.rows(unfinished=unfinished) if conversation is None else journal_store.find(conversation)
-        records = [_summary(row) | ({} if conversation is None else _timeline(journal_store, row)) for row in rows]
+    with closing(Journal(journal, create=False)) as store:
+        rows = store.rows(unfinished=unfinished) if conversation is None else store.find(conversation)
+        records = [_summary(row) | ({} if conversation is None else _timeline(store, row)) for row in rows]
     if as_json:
         console.print_json({"conversations": records})
         return Status.OK
     for record in records:
         role = f"{record['agent']} {'serving' if record['served'] else 'running'} {record['query']}"
-        console.print_out(f"{record['conversation']}  {record['started']}  {role}  {standing(record['status'], None)}")
+        console.print_out(
+            f"{record['conversation']}  {record['started']}  {role}  {status_text(record['status'], None)}"
+        )
         console.print_out(*[f"  {step['time']}  {step['text']}" for step in record.get("steps", ())])
     if not records:
         console.print_err("there are none")
@@ -63,7 +66,7 @@ def _timeline(journal: Journal, row: Row) -> dict[str, Any]:
     steps: list[tuple[float, str]] = []
     for time, entry in past[1:]:
         if isinstance(entry, entries.Halted):
-            steps.append((time, standing(entry.status, entry.reason)))
+            steps.append((time, status_text(entry.status, entry.reason)))
         for command in durable.apply(entry, time):
             if isinstance(command, Happened):
                 steps.append((time, mask.event(command.event)))
@@ -71,7 +74,7 @@ def _timeline(journal: Journal, row: Row) -> dict[str, Any]:
                 why = f"{command.why}, as {command.reason}" if command.reason else command.why
                 steps.append((time, f"set aside ({why}): {mask.message(command.message.term)}"))
             elif isinstance(command, Finish) and command.reason:
-                steps.append((time, standing("broken", command.reason)))
+                steps.append((time, status_text("broken", command.reason)))
     if isinstance(durable.state.order, Wait):
         position, deadline = durable.state.position, durable.deadline
         expected = role.expectation(position)
@@ -88,5 +91,7 @@ def _society_timeline(journal: Journal, row: Row) -> dict[str, Any]:
     told = [(time, note) for time, note in notes if note.kind in ("line", "stopped")]
     return {
         "trace": [note.text for _, note in told if note.kind == "line" and not note.text.startswith("%")],
-        "steps": [{"time": _timestamp(time), "text": standing(n.key, n.text) if n.key else n.text} for time, n in told],
+        "steps": [
+            {"time": _timestamp(time), "text": status_text(n.key, n.text) if n.key else n.text} for time, n in told
+        ],
     }

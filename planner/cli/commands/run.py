@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-import shlex
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
 import typer
 
 from planner.cli import arazzo_options as arazzo
-from planner.cli import console
-from planner.cli import run_options as c
-from planner.cli.commands import run as preparing
+from planner.cli import console, run_output
+from planner.cli import run_options as opt
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout, open_spec
-from planner.cli.run_options import warn
 from planner.importers.arazzo import Options, binding_of, is_workflow
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
@@ -25,9 +22,9 @@ from planner.model.results import Report
 if TYPE_CHECKING:
     from planner.runtime.connection_setup import Setup
     from planner.runtime.core.plan_runner import PlanRunner
-    from planner.runtime.engine.engine import Engine
     from planner.runtime.engine.simulated_peers import SimulatedPeer
-    from planner.runtime.session import Result
+    from planner.runtime.result import Result
+    from planner.runtime.session import Session
     from planner.runtime.temporal.client import RemoteConversation
 
 
@@ -36,97 +33,84 @@ def run(
         str,
         typer.Argument(metavar="PLAN", help="A file from `dylog plan -o`, or an Arazzo workflow.", show_default=False),
     ],
-    inputs: c.Inputs = None,
-    input_files: c.InputFiles = None,
-    peer: c.PeerUrls = None,
-    peers: c.PeersFile = None,
-    actions: c.Actions = None,
-    replies: c.Replies = None,
+    inputs: opt.Inputs = None,
+    input_files: opt.InputFiles = None,
+    peer: opt.PeerUrls = None,
+    peers: opt.PeersFile = None,
+    actions: opt.Actions = None,
+    replies: opt.Replies = None,
     simulate: Annotated[bool, typer.Option("--simulate", help="Let chance play the other side.")] = False,
     seed: Annotated[int | None, typer.Option(metavar="N", help="For --simulate.  [default: 0]")] = None,
     interactive: Annotated[bool, typer.Option("--interactive", "-i", help="Play the other side yourself.")] = False,
     spec: Annotated[str | None, typer.Option(metavar="FILE", help="Refuse a plan made for other text.")] = None,
     workflow: arazzo.WorkflowId = None,
     sources: arazzo.Sources = None,
-    listen: c.Listen = None,
-    host: c.Host = "127.0.0.1",
-    journal: c.JournalFile = None,
-    no_journal: c.NoJournal = False,
+    listen: opt.Listen = None,
+    host: opt.Host = "127.0.0.1",
+    journal: opt.JournalFile = None,
+    no_journal: opt.NoJournal = False,
     name: Annotated[str | None, typer.Option("--id", metavar="ID", help="Name the conversation.")] = None,
-    detach: c.Detach = False,
-    patience: c.Patience = None,
-    temporal: c.Temporal = None,
-    task_queue: c.TaskQueue = "dylog",
+    detach: opt.Detach = False,
+    patience: opt.Patience = None,
+    temporal: opt.Temporal = None,
+    task_queue: opt.TaskQueue = "dylog",
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Prove a plan again, and carry it out."""
     from planner.runtime import inputs as given
-    from planner.runtime.connection_setup import Setup, connect, require_complete
-    from planner.runtime.core.step_cache.runner import PractisedRole
-    from planner.runtime.engine.engine import Engine
+    from planner.runtime.connection_setup import Setup
+    from planner.runtime.session import Session, Settings
 
-    rehearsed = [
-        o for o, on in (("--replies", replies), ("--simulate", simulate), ("--interactive", interactive)) if on
-    ]
-    _at_most_one(*rehearsed)
-    _at_most_one(
-        *[o for o, on in (("--no-journal", no_journal), ("--journal", journal), ("--temporal", temporal)) if on]
-    )
-    _at_most_one(*["--no-journal"] * no_journal, *["--detach"] * detach)
+    rehearsal = {"--replies": replies, "--simulate": simulate, "--interactive": interactive}
+    _at_most_one(rehearsal)
+    _at_most_one({"--no-journal": no_journal, "--journal": journal, "--temporal": temporal})
+    _at_most_one({"--no-journal": no_journal, "--detach": detach})
     if temporal:
-        local = [o for o, on in (("--peers", peers), ("--actions", actions), ("--listen", listen)) if on]
-        _at_most_one("--temporal", *rehearsed, *local)
+        _at_most_one({"--temporal": temporal, **rehearsal, "--peers": peers, "--actions": actions, "--listen": listen})
     if seed is not None and not simulate:
         raise DylogError("--seed goes with --simulate")
     loaded = _load(plan, spec, arazzo.import_options(workflow, sources), timeout)
     if temporal and binding_of(loaded.theory):
         raise DylogError("an Arazzo workflow runs on the local journal, not with --temporal")
-    setup = Setup(host=host, declared_servers=bool(binding_of(loaded.theory)) and not rehearsed)
-    setup = setup.with_overrides(peers, peer or (), actions, listen).for_plan(loaded)
-    values, known = given.from_command(loaded.theory, inputs or (), input_files or (), loaded.query), setup.peers()
-    report = prove_with_progress(loaded, timeout)
-    role = PractisedRole(loaded, values)
-    c.warn_of(known)
-    if temporal:
-        _announce(report, as_json)
-        result = _hand_over(temporal, task_queue, role, setup, name, patience, detach, as_json)
-        return _finish(result, report, f" --temporal {temporal}", as_json)
-    is_real = bool(peer or peers or listen or setup.declared_servers or (actions and not rehearsed))
-    simulated_peer = stand_in_for(
-        role, replies, (seed or 0) if simulate else None, interactive or not (rehearsed or is_real)
+    setup = Setup(host=host).with_overrides(peers, peer or (), actions, listen)
+    values = given.from_command(loaded.theory, inputs or (), input_files or (), loaded.query)
+    has_other_side = replies or simulate or peer or peers or listen or actions or binding_of(loaded.theory)
+    settings = Settings(
+        timeout=timeout,
+        prove=run_output.prove_with_progress,
+        warn=run_output.warn,
+        observer=run_output.EventPrinter(live=not as_json),
+        simulated_peer=peer_simulator(replies, (seed or 0) if simulate else None, interactive or not has_other_side),
+        detach=detach,
+        patience=patience,
     )
-    with c.prints_aside(as_json):
-        effects = connect(known, setup.functions(), plan=loaded, declared_servers=setup.declared_servers)
-    engine = Engine(effects, None, simulated_peer, detach=detach)
-    engine.patience = engine.patience if patience is None else patience
-    engine.observer, engine.warn = c.tell_asides if as_json else c.tell_all, c.warn_about
-    require_complete(role, engine.effects, simulated=simulated_peer is not None)
-    preparing.tell_of_servers(loaded, setup)
-    found_by = f" --journal {shlex.quote(journal)}" if journal else ""
-    with ExitStack() as stack, c.prints_aside(as_json):
-        if not no_journal and (journal or is_real or detach):
-            from planner.runtime.journal.store import Journal
-
-            engine.journal = stack.enter_context(closing(Journal(journal)))
-            engine.journal.setup = setup
-        _announce(report, as_json)
-        result = _conduct(engine, role, setup, name, found_by)
-    if result and (unused := getattr(simulated_peer, "unused", 0)):
-        c.warn(f"the plan ended with {unused} of the lines of {replies} unused")
-    return _finish(result, report, found_by if engine.journal else None, as_json)
+    session = Session(loaded, values, setup, settings)
+    run_output.warn_if_unencrypted(session.peers)
+    if temporal:
+        _print_proof(session.report, as_json)
+        result = _run_on_temporal(temporal, task_queue, session, name, as_json)
+        return _print_result(result, session.report, f" --temporal {temporal}", as_json)
+    with run_output.stdout_to_stderr(as_json):
+        result = _run_here(session, name, False if no_journal else journal or None, as_json)
+    if result and (unused := getattr(session.simulated_peer, "unused", 0)):
+        run_output.warn(f"the plan ended with {unused} of the lines of {replies} unused")
+    return _print_result(
+        result, session.report, run_output.journal_option(journal) if session.journalled_as else None, as_json
+    )
 
 
-def _at_most_one(*options: str) -> None:
-    if len(options) > 1:
-        raise DylogError(f"{options[0]} and {options[1]} do not go together")
+def _at_most_one(options: Mapping[str, object]) -> None:
+    given = [option for option, value in options.items() if value]
+    if len(given) > 1:
+        raise DylogError(f"{given[0]} and {given[1]} do not go together")
 
 
 def _load(path: str, spec: str | None, options: Options, timeout: float) -> Plan:
     from planner.analysis import planfile
 
     if is_workflow(path) and os.path.isfile(path) and not planfile.is_meant(path):
-        plan = preparing.planned(path, options, timeout)
+        plan = _plan_workflow(path, options, timeout)
     elif spec is None and options != Options():
         raise DylogError("--workflow and --source go with an Arazzo workflow; a plan has them built in")
     else:
@@ -136,97 +120,65 @@ def _load(path: str, spec: str | None, options: Options, timeout: float) -> Plan
     return plan
 
 
-def prove_with_progress(plan: Plan, timeout: float) -> Report:
-    """Shows the run that refutes a plan, before the plan is refused."""
-    from planner.cli.background import with_progress
-    from planner.rendering.terminal.verdicts import report_lines
-    from planner.runtime.reverify import Unproved, prove
-
-    if plan.theory.life:
-        console.print_err(
-            f"only the plan is carried out: `dylog society` also runs the reactions of {plan.theory.agent}"
-        )
-    try:
-        return with_progress("proving the plan", lambda: prove(plan, timeout))
-    except Unproved as refusal:
-        console.print_err(*report_lines(refusal.report))
-        if refusal.report.verdict == "unknown":
-            console.print_diagnostics(*refusal.diagnostics)
-            raise typer.Exit(Status.UNKNOWN) from None
-        raise
-
-
-def stand_in_for(
-    role: PlanRunner, replies: str | None, seed: int | None = None, interactive: bool = False
-) -> SimulatedPeer | None:
+def peer_simulator(
+    replies: str | None, seed: int | None = None, interactive: bool = False
+) -> Callable[[PlanRunner], SimulatedPeer] | None:
     from planner.cli.interactive_peer import InteractivePeer
     from planner.language import read_file
     from planner.runtime.engine.simulated_peers import RandomPeer, ScriptedPeer
 
     if replies:
-        return ScriptedPeer(role, read_file(replies))
-    return RandomPeer(seed) if seed is not None else InteractivePeer() if interactive else None
+        return lambda role: ScriptedPeer(role, read_file(replies))
+    if seed is not None:
+        return lambda role: RandomPeer(seed)
+    return (lambda role: InteractivePeer()) if interactive else None
 
 
-def _announce(report: Report, as_json: bool) -> None:
+def _print_proof(report: Report, as_json: bool) -> None:
     if not as_json:
-        console.print_out(*c.proved_lines(report), "")
+        console.print_out(*run_output.proved_lines(report), "")
 
 
-def _conduct(engine: Engine, role: PlanRunner, setup: Setup, name: str | None, found_by: str) -> Result:
-    from planner.runtime import session
-    from planner.runtime.engine.driver import Driver
+def _run_here(session: Session, name: str | None, journal: str | bool | None, as_json: bool) -> Result:
+    def on_ready(setup: Setup) -> None:
+        _print_declared_servers(session.role.plan, setup)
+        _print_proof(session.report, as_json)
 
-    def start() -> list[Driver]:
-        started.append(driver := session.start(engine, role, name))
-        if engine.journal and name is None:
-            console.print_err(f"conversation {driver.durable.state.id}")
-        return started
+    def on_journalled(conversation: str) -> None:
+        if name is None:
+            console.print_err(f"conversation {conversation}")
 
-    started: list[Driver] = []
     try:
-        return session.complete(session.see_through(engine, start, setup, setup.peers(), role.agent))[0]
+        return session.run(name, journal, on_ready, on_journalled)
     except KeyboardInterrupt:
-        if started and engine.journal:
-            console.print_err(f"interrupted; `dylog resume {started[0].durable.state.id}{found_by}` goes on")
+        if session.journalled_as:
+            found_by = run_output.journal_option(journal if isinstance(journal, str) else None)
+            console.print_err(f"interrupted; `dylog resume {session.journalled_as}{found_by}` goes on")
         raise
 
 
-def _hand_over(
-    address: str,
-    queue: str,
-    role: PlanRunner,
-    setup: Setup,
-    name: str | None,
-    patience: float | None,
-    detach: bool,
-    as_json: bool,
-) -> Result:
+def _run_on_temporal(address: str, queue: str, session: Session, name: str | None, as_json: bool) -> Result:
     from planner.cli.commands.worker import follow_on_temporal
     from planner.runtime.session import conversation_id
 
     async def start(remote: RemoteConversation) -> None:
-        await remote.start(role, setup, queue, patience)
+        await remote.start(session.role, session.setup, queue, session.settings.patience)
         if name is None:
             console.print_err(f"conversation {remote.id}")
 
-    return follow_on_temporal(address, conversation_id(name), start, detach, live=not as_json)
+    return follow_on_temporal(address, conversation_id(name), start, session.settings.detach, live=not as_json)
 
 
-def _finish(result: Result, report: Report, resume_with: str | None, as_json: bool) -> Status:
+def _print_result(result: Result, report: Report, resume_with: str | None, as_json: bool) -> Status:
     if as_json:
         proved = [verdict.text for verdict in report.properties]
-        console.print_json(c.record_of(result, resume_with is not None) | {"proved": proved})
+        console.print_json(run_output.record_of(result, resume_with is not None) | {"proved": proved})
     if not (as_json and result):
-        c.conclude(result, resume_with)
-    return c.exit_status([result])
+        run_output.print_outcome(result, resume_with)
+    return run_output.exit_status([result])
 
 
-if TYPE_CHECKING:
-    from planner.runtime.connection_setup import Setup
-
-
-def planned(path: str, options: Options, timeout: float) -> Plan:
+def _plan_workflow(path: str, options: Options, timeout: float) -> Plan:
     from planner.analysis.plan import find_plan
     from planner.rendering.terminal.plan_tree import planning_lines
     from planner.runtime.arazzo.effects import require_runnable
@@ -245,7 +197,7 @@ def planned(path: str, options: Options, timeout: float) -> Plan:
     return planning.plan
 
 
-def tell_of_servers(plan: Plan, setup: Setup) -> None:
+def _print_declared_servers(plan: Plan, setup: Setup) -> None:
     """Where the user gave no address, they may not know whom the descriptions name."""
     binding = binding_of(plan.theory)
     if binding is None or not setup.declared_servers or any(peer.url for peer in setup.peers().values()):
@@ -256,4 +208,4 @@ def tell_of_servers(plan: Plan, setup: Setup) -> None:
     for source, urls in declared_servers(plan, binding).items():
         console.print_err(f"{source} is at {', '.join(urls)}")
         if any(url.startswith("http:") and not is_loopback(urlsplit(url).hostname or "") for url in urls):
-            warn(f"messages to {source} cross the network unencrypted", f"use --peer {source}=https://…")
+            run_output.warn(f"messages to {source} cross the network unencrypted", f"use --peer {source}=https://…")

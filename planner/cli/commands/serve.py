@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import ssl
-from contextlib import ExitStack, closing
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planner.cli import console
-from planner.cli import run_options as c
-from planner.cli.commands.run import prove_with_progress
+from planner.cli import console, run_output
+from planner.cli import run_options as opt
+from planner.cli.background import until_signalled
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, QueryName, Timeout, open_spec
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -27,14 +26,14 @@ def serve(
     spec: Annotated[str, typer.Argument(metavar="SPEC", help="A .dylog file, or a plan file.", show_default=False)],
     query: QueryName = None,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 0,
-    host: c.Host = "127.0.0.1",
-    inputs: c.Inputs = None,
-    input_files: c.InputFiles = None,
-    peer: c.PeerUrls = None,
-    peers: c.PeersFile = None,
-    actions: c.Actions = None,
-    journal: c.JournalFile = None,
-    no_journal: c.NoJournal = False,
+    host: opt.Host = "127.0.0.1",
+    inputs: opt.Inputs = None,
+    input_files: opt.InputFiles = None,
+    peer: opt.PeerUrls = None,
+    peers: opt.PeersFile = None,
+    actions: opt.Actions = None,
+    journal: opt.JournalFile = None,
+    no_journal: opt.NoJournal = False,
     certificate: Annotated[
         str | None, typer.Option(metavar="FILE", help="Speak TLS. A PEM file with the key and its certificates.")
     ] = None,
@@ -46,49 +45,35 @@ def serve(
 ) -> Status:
     """Play a role over HTTP, for any number of callers."""
     from planner.runtime import inputs as given
-    from planner.runtime.connection_setup import Setup, connect, require_complete
-    from planner.runtime.core.step_cache.runner import PractisedRole
-    from planner.runtime.engine.engine import Engine
-    from planner.runtime.journal.store import Journal
-    from planner.runtime.reverify import prove
-    from planner.runtime.server.dispatch import ServingDispatcher
-    from planner.runtime.server.http import Endpoint, listening
+    from planner.runtime.connection_setup import Setup
+    from planner.runtime.session import Session, Settings
     from planner.runtime.transports.peers_file import is_loopback
 
     if journal and no_journal:
         raise DylogError("--journal and --no-journal do not go together")
     setup = Setup().with_overrides(peers, peer or (), actions, None)
-    known, tls, plan = setup.peers(), _tls(certificate), _plan_of(spec, query, timeout)
+    tls, plan = _tls(certificate), _plan_of(spec, query, timeout)
     values = given.from_command(plan.theory, inputs or (), input_files or (), plan.query)
-    report = prove_with_progress(plan, timeout)
-    role = PractisedRole(plan, values)
-    with c.prints_aside():
-        effects = connect(known, setup.functions(), threaded=True, plan=plan)
-    engine = Engine(effects, patience=math.inf, warn=c.warn_about)
-    engine.on_stop = lambda driver: None if quiet and driver.status == "completed" else _log(driver)
-    require_complete(role, engine.effects, served=True)
+    session = Session(
+        plan, values, setup, Settings(timeout=timeout, prove=run_output.prove_with_progress, warn=run_output.warn)
+    )
+    with run_output.stdout_to_stderr():
+        server = session.server(host, port, tls, False if no_journal else journal, max_open, partial(_log, quiet=quiet))
 
     async def main() -> None:
-        service = ServingDispatcher(engine, role, lambda old: prove(old.plan, timeout), max_open)
-        try:
-            async with listening(Endpoint(service, known), host, port, tls) as url:
-                problems = service.recover()
-                console.print_out(url)
-                console.print_err(*c.proved_lines(report))
-                c.warn_of(known)
-                if not tls and not is_loopback(host):
-                    c.warn("tokens and messages cross the network unencrypted", "use --certificate, or a TLS proxy")
-                for problem in problems:
-                    c.warn(problem.diagnostics[0].message)
-                await c.until_signalled(engine.until_failure())
-        finally:
-            await engine.close()
+        async with server as running:
+            console.print_out(running.url)
+            console.print_err(*run_output.proved_lines(session.report))
+            run_output.warn_if_unencrypted(session.peers)
+            if not tls and not is_loopback(host):
+                run_output.warn(
+                    "tokens and messages cross the network unencrypted", "use --certificate, or a TLS proxy"
+                )
+            for problem in running.unrecovered:
+                run_output.warn(problem.diagnostics[0].message)
+            await until_signalled(running.until_failure())
 
-    with ExitStack() as stack:
-        if not no_journal:
-            engine.journal = stack.enter_context(closing(Journal(journal)))
-            engine.journal.setup = setup
-        asyncio.run(main())
+    asyncio.run(main())
     return Status.OK
 
 
@@ -126,6 +111,10 @@ def _tls(certificate: str | None) -> ssl.SSLContext | None:
     return context
 
 
-def _log(driver: Driver) -> None:
+def _log(driver: Driver, quiet: bool) -> None:
+    if quiet and driver.status == "completed":
+        return
     state = driver.durable.state
-    console.print_err(state.role.mask.scrub(f"{state.id}  {driver.opener}  {c.standing(driver.status, driver.reason)}"))
+    console.print_err(
+        state.role.mask.scrub(f"{state.id}  {driver.opener}  {run_output.status_text(driver.status, driver.reason)}")
+    )

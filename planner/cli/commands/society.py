@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import shlex
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from planner.cli import console
-from planner.cli import run_options as c
+from planner.cli import console, run_output
+from planner.cli import run_options as opt
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout
 from planner.model.diagnostics import DylogError
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from planner.agents.society.scheduler import Outcome
     from planner.agents.society.trace import Line
     from planner.runtime.journal.store import Journal, Row
-    from planner.runtime.session import Result
+    from planner.runtime.result import Result
 
 _STATUS = {"completed": Status.OK, "unknown": Status.UNKNOWN}
 
@@ -30,14 +29,14 @@ def society(
     send: Annotated[list[str] | None, typer.Option(metavar="MESSAGE", help="Bring this in from outside.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Decides whose message comes next.")] = 0,
     query: Annotated[list[str] | None, typer.Option(metavar="[AGENT.]NAME", help="Where a spec has several.")] = None,
-    inputs: c.Inputs = None,
-    input_files: c.InputFiles = None,
-    actions: c.Actions = None,
+    inputs: opt.Inputs = None,
+    input_files: opt.InputFiles = None,
+    actions: opt.Actions = None,
     http: Annotated[bool, typer.Option("--http", help="Carry every message over HTTP, on loopback.")] = False,
-    peer: c.PeerUrls = None,
-    peers: c.PeersFile = None,
-    journal: c.JournalFile = None,
-    no_journal: c.NoJournal = False,
+    peer: opt.PeerUrls = None,
+    peers: opt.PeersFile = None,
+    journal: opt.JournalFile = None,
+    no_journal: opt.NoJournal = False,
     until: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop the clock here.")] = None,
     max_steps: Annotated[int, typer.Option(metavar="N", min=1, help="Give up after this many steps.")] = 100_000,
     as_json: Json = False,
@@ -58,33 +57,33 @@ def society(
     values = loader.read_inputs(theories, inputs or (), input_files or ())
     given = {agent: {name: term_json.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
     setup = Setup().with_overrides(peers, peer or (), actions, None)
-    c.warn_of(setup.peers())
+    run_output.warn_if_unencrypted(setup.peers())
     charter = manifest.Manifest(
         *manifest.written_down(theories), sends, seed, query or [], given, setup, until, max_steps, http
     )
     has_effects = journal or setup != Setup() or any(map(is_capsule, theories))
-    with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as journal_store:
-        if row := session.interrupted(journal_store, charter) if journal_store else None:
+    with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as store:
+        if row := session.interrupted(store, charter) if store else None:
             console.print_err(f"taking up the unfinished society {row.id}")
         try:
-            meeting = session.Meeting(charter, theories, journal_store, row, timeout=timeout)
+            meeting = session.Meeting(charter, theories, store, row, timeout=timeout)
         except Unplanned as error:
             console.print_diagnostics(*error.diagnostics)
             return console.status_of([error.status])
-        outcome = asyncio.run(meeting.hold(None if as_json else _tell))
+        outcome = asyncio.run(meeting.hold(None if as_json else _print_line))
     if as_json:
-        console.print_json(_record_of(outcome) | ({"conversation": meeting.conversation} if journal_store else {}))
+        console.print_json(_record_of(outcome) | ({"conversation": meeting.conversation} if store else {}))
     if outcome.reason:
-        console.print_err(c.standing(outcome.status, outcome.reason))
-    found_by = meeting.conversation + (f" --journal {shlex.quote(journal)}" if journal else "")
-    if journal_store and any(standing.status == "prepared" for standing in outcome.standings.values()):
+        console.print_err(run_output.status_text(outcome.status, outcome.reason))
+    found_by = meeting.conversation + run_output.journal_option(journal)
+    if store and any(standing.status == "prepared" for standing in outcome.standings.values()):
         console.print_err(f"hint: give the decision with `dylog resume {found_by} --reply MESSAGE`")
-    elif journal_store and outcome.status in ("stalled", "in_doubt"):
-        console.print_err(c.hint_for(outcome.status, found_by))
+    elif store and outcome.status in ("stalled", "in_doubt"):
+        console.print_err(run_output.resume_hint(outcome.status, found_by))
     return _STATUS.get(outcome.status, Status.BROKE_OFF)
 
 
-def take_up(
+def resume_society(
     journal: Journal,
     row: Row,
     in_doubt: Literal["done", "again"] | None,
@@ -96,7 +95,7 @@ def take_up(
     """For `dylog resume`. With `in_doubt` "done", the first reply is what the call answered."""
     from planner.agents.society import loader, manifest, session
     from planner.agents.society.external_calls import CallResolution
-    from planner.runtime.session import Result
+    from planner.runtime.result import Result
 
     if in_doubt and row.status not in ("in_doubt", "open"):
         raise DylogError(f"nothing is in doubt in society {row.id}")
@@ -104,11 +103,11 @@ def take_up(
     brought = [loader.read_message(text, "--reply") for text in replies[value is not None :]]
     charter, finding = manifest.decode(journal.stored(row.role)), CallResolution(in_doubt, value) if in_doubt else None
     meeting = session.Meeting(charter, charter.theories(), journal, row, finding, brought, abandon, timeout)
-    outcome = asyncio.run(meeting.hold(_tell if live else None))
+    outcome = asyncio.run(meeting.hold(_print_line if live else None))
     return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
 
 
-def _tell(line: Line) -> None:
+def _print_line(line: Line) -> None:
     console.print_out(str(line))
 
 

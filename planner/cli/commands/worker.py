@@ -10,23 +10,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from planner.cli import console
-from planner.cli import run_options as c
+from planner.cli import console, run_output
+from planner.cli import run_options as opt
+from planner.cli.background import until_signalled
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Timeout
 from planner.model.diagnostics import DylogError
 
 if TYPE_CHECKING:
-    from planner.runtime.session import Result
+    from planner.runtime.result import Result
     from planner.runtime.temporal.client import RemoteConversation
 
 
 def worker(
     temporal: Annotated[str, typer.Option(metavar="ADDRESS", help="The Temporal server.")] = "127.0.0.1:7233",
-    task_queue: c.TaskQueue = "dylog",
-    peer: c.PeerUrls = None,
-    peers: c.PeersFile = None,
-    actions: c.Actions = None,
+    task_queue: opt.TaskQueue = "dylog",
+    peer: opt.PeerUrls = None,
+    peers: opt.PeersFile = None,
+    actions: opt.Actions = None,
     timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Carry out the conversations that `run --temporal` starts."""
@@ -37,13 +38,13 @@ def worker(
 
     setup = Setup().with_overrides(peers, peer or (), actions, None)
     activities = working.WorkerActivities(setup, timeout)
-    c.warn_of(setup.peers())
+    run_output.warn_if_unencrypted(setup.peers())
 
     async def main() -> None:
         try:
             async with working.worker(await connection.connect(temporal), task_queue, activities):
                 console.print_out(f"working on the task queue {task_queue}")
-                await c.until_signalled(asyncio.Event().wait())
+                await until_signalled(asyncio.Event().wait())
         finally:
             await activities.close()
 
@@ -59,7 +60,7 @@ def follow_on_temporal(
 ) -> Result:
     """Does `first`, and then follows the conversation until it stops."""
     _require_extra()
-    from planner.runtime.session import Result
+    from planner.runtime.result import Result
     from planner.runtime.temporal import client, connection
 
     async def main() -> Result:
@@ -68,7 +69,7 @@ def follow_on_temporal(
         latest = Result("open", [], None, name)
         if detach:
             return replace(latest, status="waiting", reason="the workers have it")
-        async for result in conversation.follow(c.warn):
+        async for result in conversation.follow(run_output.warn):
             console.print_out(*result.trace[len(latest.trace) :] if live else ())
             latest = result
         return latest

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal
 
 from planner.model.logic.printing import show
@@ -13,6 +13,7 @@ from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Arrived, Done, Failed, Finish, Message, Send, TimedOut, Wait
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import retry
+from planner.runtime.engine.context import DriverContext
 from planner.runtime.engine.durable_state import DurableState, Status
 from planner.runtime.engine.simulated_peers import NoMoreReplies
 from planner.runtime.journal import entries
@@ -21,7 +22,6 @@ from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
 if TYPE_CHECKING:
-    from planner.runtime.engine.engine import Engine
     from planner.runtime.journal.store import ConversationLog
 
 _KEPT = entries.Kept()
@@ -30,8 +30,15 @@ _KEPT = entries.Kept()
 class Driver:
     """Nothing leaves before all that led to it is in the journal."""
 
-    def __init__(self, engine: Engine, durable: DurableState, log: ConversationLog | None) -> None:
-        self.engine, self.durable, self.log = engine, durable, log
+    def __init__(
+        self,
+        context: DriverContext,
+        durable: DurableState,
+        log: ConversationLog | None,
+        on_stop: Callable[[Driver], None],
+    ) -> None:
+        self.context, self.durable, self.log = context, durable, log
+        self._on_stop = on_stop
         self.status: Status = "open"
         self.reason: str | None = None
         self.opener: Term | None = None
@@ -45,18 +52,18 @@ class Driver:
         return f"<Conversation {self.durable.state.id}: {self.status}>"
 
     def record(self, entry: Entry) -> None:
-        engine = self.engine
-        time = engine.clock()
+        context = self.context
+        time = context.clock()
         commands = self.durable.apply(entry, time)
         if self.log:
             self.log.append(time, entry)
-        elif engine.on_entry:
-            engine.on_entry(time, entry)
+        elif context.on_entry:
+            context.on_entry(time, entry)
         if self._timer and commands and isinstance(commands[-1], core.Order):
             self._cancel_timer()
-        if engine.observer:
+        if context.observer:
             for command in commands:
-                engine.observer(self, command)
+                context.observer(self.durable.state, command)
 
     def deliver(self, message: Message) -> None:
         self.record(Arrived(message))
@@ -105,7 +112,7 @@ class Driver:
         self._cancel_timer()
         if self.reason and (status == "stalled" or status == "in_doubt"):
             self.record(entries.Halted(status, self.reason))
-        self.engine.stopped(self)
+        self._on_stop(self)
         self.wake()
 
     def _cancel_timer(self) -> None:
@@ -114,16 +121,16 @@ class Driver:
             self._timer = None
 
     def _start(self, order: Send | core.Perform) -> None:
-        engine, position = self.engine, self.durable.state.position
+        context, position = self.context, self.durable.state.position
         receiver = position.term.args[1] if isinstance(order, Send) else None
-        if engine.reaches(receiver) if receiver is not None else position.term.name in engine.effects.actions:
+        if context.reaches(receiver) if receiver is not None else position.term.name in context.effects.actions:
             self.current_job = self.durable.job()
             self._spawn_job(self.current_job)
-        elif receiver is not None and (receiver in self.durable.credentials or receiver in engine.callers):
+        elif receiver is not None and (receiver in self.durable.credentials or receiver in context.callers):
             self.record(_KEPT)
-        elif engine.simulated_peer and position.kind == "sense":
+        elif context.simulated_peer and position.kind == "sense":
             self._ask_simulated_peer()
-        elif engine.simulated_peer:
+        elif context.simulated_peer:
             self.record(Done())
         elif receiver is not None:
             self._stop("stalled", f"the receiver of {show(position.act.term)} has no address")
@@ -131,12 +138,12 @@ class Driver:
             self._stop("stalled", f"no function is bound to {show(position.act.term)}")
 
     def _ask_simulated_peer(self) -> None:
-        assert self.engine.simulated_peer
+        assert self.context.simulated_peer
         state = self.durable.state
         try:
-            picked = self.engine.simulated_peer.pick(state.role, state.position)
+            picked = self.context.simulated_peer.pick(state.role, state.position)
         except NoMoreReplies as error:
-            self._stop("waiting" if self.engine.detach else "stalled", str(error))
+            self._stop("waiting" if self.context.detach else "stalled", str(error))
             return
         if state.position.kind == "sense":
             self.record(Done(picked))
@@ -149,12 +156,12 @@ class Driver:
 
     def _try_to_end_wait(self) -> bool:
         """True if that ended the wait."""
-        engine, state, deadline = self.engine, self.durable.state, self.durable.deadline
-        reachable = [peer for peer in self._awaited_peers() if engine.reaches(peer)] if engine.effects.peers else []
-        if engine.simulated_peer and not reachable and (state.position.senders or not engine.effects.peers):
+        context, state, deadline = self.context, self.durable.state, self.durable.deadline
+        reachable = [peer for peer in self._awaited_peers() if context.reaches(peer)] if context.effects.peers else []
+        if context.simulated_peer and not reachable and (state.position.senders or not context.effects.peers):
             self._ask_simulated_peer()
             return True
-        if deadline is not None and deadline <= engine.clock():
+        if deadline is not None and deadline <= context.clock():
             self.record(TimedOut())
             return True
         if (
@@ -168,12 +175,12 @@ class Driver:
         for peer in reachable:
             if peer not in self._polled and self._can_be_polled(peer):
                 self._polled[peer] = "asking"
-                engine.spawn(self._poll(peer))
+                context.spawn(self._poll(peer))
         coming = any(self._polled.get(peer) == "asking" for peer in reachable)
-        if not coming and (engine.detach or not (engine.listening or self.jobs_in_flight or deadline is not None)):
+        if not coming and (context.detach or not (context.listening or self.jobs_in_flight or deadline is not None)):
             self._stop("waiting", state.role.expectation(state.position))
         elif deadline is not None and not self._timer:
-            self._timer = engine.later(deadline - engine.clock(), self._time_out, state.order)
+            self._timer = context.later(deadline - context.clock(), self._time_out, state.order)
         return False
 
     def _time_out(self, order: Wait) -> None:
@@ -190,7 +197,7 @@ class Driver:
 
     def _has_ended(self, peer: Term) -> bool:
         answer = self.durable.answers.get(peer)
-        anyone = None in self.durable.state.position.senders and self.engine.listening
+        anyone = None in self.durable.state.position.senders and self.context.listening
         return answer is not None and answer.standing == "ended" and not self.jobs_in_flight and not anyone
 
     def _can_be_polled(self, peer: Term) -> bool:
@@ -199,25 +206,25 @@ class Driver:
         return peer not in self.durable.state.channels and peer not in self.durable.credentials
 
     async def _poll(self, peer: Term) -> None:
-        engine, durable, pauses = self.engine, self.durable, _backoff()
+        context, durable, pauses = self.context, self.durable, _backoff()
         silent, asking = False, f"asking {durable.state.role.mask.agent(peer)} for its messages"
         while self.status == "open" and durable.state.position.listens_to(peer) and not silent:
-            await engine.synced()
-            asked = engine.clock()
-            result = await engine.effects.attempt(durable.poll(peer, 0 if engine.detach else limits.HOLD))
+            await context.synced()
+            asked = context.clock()
+            result = await context.effects.attempt(durable.poll(peer, 0 if context.detach else limits.HOLD))
             if isinstance(result, Receipt):
                 if result.standing != "open" or not all(map(durable.state.has_seen, result.messages)):
                     self._record_receipt(peer, None, result)
                     break
-                period = min(max((asked - durable.since) / 10, 0.05), engine.max_poll_interval)
-                await asyncio.sleep(0 if engine.detach else asked + period - engine.clock())
+                period = min(max((asked - durable.since) / 10, 0.05), context.max_poll_interval)
+                await asyncio.sleep(0 if context.detach else asked + period - context.clock())
             elif result.kind == "failed":
                 self._break_off(result, asking)
-            elif result.kind == "blocked" and durable.deadline is None and not engine.listening:
+            elif result.kind == "blocked" and durable.deadline is None and not context.listening:
                 self._stop("stalled", self._describe(result, asking))
-            elif not engine.detach:
+            elif not context.detach:
                 await asyncio.sleep(max(next(pauses), result.retry_after))
-            silent = engine.detach
+            silent = context.detach
         if silent:
             self._polled[peer] = "silent"
         else:
@@ -233,19 +240,19 @@ class Driver:
 
     def _spawn_job(self, job: Job) -> None:
         self.jobs_in_flight += 1
-        self.engine.spawn(self._run_job(job))
+        self.context.spawn(self._run_job(job))
 
     async def _run_job(self, job: Job) -> None:
         """Tries until the job is done or must not be tried again. The plan may have gone on by then."""
-        engine, durable, pauses = self.engine, self.durable, _backoff()
-        repeatable, give_up_at = await engine.effects.repeatable(job), engine.clock() + engine.patience
+        context, durable, pauses = self.context, self.durable, _backoff()
+        repeatable, give_up_at = await context.effects.repeatable(job), context.clock() + context.patience
 
         async def before_attempt() -> bool:
             if durable.broken:
                 return False
             if job is self.current_job:
                 self._record_attempt(job)
-            await engine.synced()
+            await context.synced()
             return True
 
         def pause_after(failure: Failure, may_have_arrived: bool) -> float | None:
@@ -256,10 +263,10 @@ class Driver:
             plan_has_timer = (
                 job is self.current_job and self._timer is not None
             )  # then its `after` says when to give up
-            return pause if plan_has_timer or engine.clock() + pause <= give_up_at else None
+            return pause if plan_has_timer or context.clock() + pause <= give_up_at else None
 
         delivery = await retry.deliver(
-            engine.effects,
+            context.effects,
             job,
             repeatable=repeatable,
             may_have_arrived=durable.began or job is not self.current_job,
@@ -281,7 +288,7 @@ class Driver:
                 and then.order.seconds
                 and then.position.listens_to(job.message.term.args[1])
             ):
-                self._timer = self.engine.later(min(then.order.seconds, limits.LONGEST_WAIT), self._mark_overdue, job)
+                self._timer = self.context.later(min(then.order.seconds, limits.LONGEST_WAIT), self._mark_overdue, job)
 
     def _mark_overdue(self, job: Job) -> None:
         self._timer = None
@@ -300,7 +307,7 @@ class Driver:
             state = self.durable.state
             what = show(state.position.act.term) if current else state.role.mask.message(job.message.term)
             if not current:
-                self.engine.warn(self, self._describe(result, what))
+                self.context.warn(self._describe(result, what))
             elif result.kind == "failed":
                 self._break_off(result, what)
             elif in_doubt:

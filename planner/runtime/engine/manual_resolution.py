@@ -35,7 +35,7 @@ def apply_resolution(driver: Driver, resolution: Resolution) -> None:
         new_entries = [entries.Missed()]
     elif resolution.in_doubt == "done":
         new_entries = _entries_for_done(durable, replies)
-    elif durable.deadline is not None and durable.deadline <= driver.engine.clock():
+    elif durable.deadline is not None and durable.deadline <= driver.context.clock():
         new_entries = [TimedOut()]
     new_entries += map(Arrived, replies)
     _dry_run(durable, new_entries)

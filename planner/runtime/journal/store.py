@@ -315,7 +315,7 @@ class Journal:
             raise DylogError(Diagnostic(f"the journal has no conversation {quote(conversation)}", hint=hint))
         return rows
 
-    def take(self, conversation: str, agent: str | None = None) -> Row:
+    def claim_one(self, conversation: str, agent: str | None = None) -> Row:
         """Claims it. Where both sides share the journal, the side that was run is meant, not the one that served."""
         rows = self.find(conversation, agent)
         rows = [row for row in rows if not row.served] or rows

@@ -19,7 +19,7 @@ from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.manual_resolution import Resolution
 from planner.runtime.journal import encryption, entries, role_codec
-from planner.runtime.session import Result
+from planner.runtime.result import Result
 from planner.runtime.temporal.connection import Progress, Start, decode
 from planner.runtime.temporal.workflow import Conversation
 

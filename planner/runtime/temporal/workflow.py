@@ -13,12 +13,12 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from planner.model.diagnostics import DylogError
-from planner.runtime import session
 from planner.runtime.core.conversation import Wait
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import manual_resolution
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal import entries, role_codec
+from planner.runtime.result import result_of
 from planner.runtime.temporal.connection import AttemptOutput, Capabilities, JobInput, Progress, Start, decode
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)  # after which a worker is taken for dead
@@ -135,7 +135,7 @@ class Conversation:
         self._effects.may_continue_as_new = False
 
     def _progress(self) -> bytes:
-        result = session.result_of(self._driver)
+        result = result_of(self._driver)
         return entries.encode(Progress(result.status, result.trace, result.reason))
 
     @workflow.query

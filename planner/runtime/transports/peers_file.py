@@ -18,7 +18,7 @@ from planner.language import parse_term, read_file
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.printing import quote, show
 from planner.model.logic.terms import Struct
-from planner.runtime.inputs import read_secret
+from planner.runtime.secret_files import read_secret
 
 if TYPE_CHECKING:
     import ssl

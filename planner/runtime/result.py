@@ -1,0 +1,69 @@
+"""`planner.Result`: the status and the masked trace of a conversation that has stopped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from planner.language import parse_condition
+from planner.model.ast.theory import terms_in
+from planner.model.diagnostics import DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct
+from planner.runtime.core.conversation import State
+from planner.runtime.core.effects import Local
+from planner.runtime.engine.driver import Driver
+from planner.runtime.engine.durable_state import Status
+from planner.runtime.transports.python_actions import Action
+from planner.runtime.wire import term_python
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a conversation stands. It is true only if it completed. Inputs are masked in `trace` and `reason`.
+
+    `error` is what a bound function raised. It is not masked, so it is never printed.
+    """
+
+    status: Status
+    trace: list[str]
+    reason: str | None
+    conversation: str
+    error: BaseException | None = field(default=None, repr=False, compare=False)
+    _state: State | None = field(default=None, repr=False, compare=False)
+    outputs: dict[str, Any] = field(default_factory=dict, repr=False)  # of an Arazzo workflow
+
+    def __bool__(self) -> bool:
+        return self.status == "completed"
+
+    def ask(self, condition: str) -> list[dict[str, term_python.Value]]:
+        """The real values of the variables for which a condition holds now, such as `cinema(C)`."""
+        assert self._state
+        machine, read = self._state.role.machine, parse_condition(condition, self._state.role.agent)
+        if unknown := [s for term in terms_in(read) for s in t.subterms(term) if _is_unknown_input(s, self._state)]:
+            raise DylogError(f"the plan has no input called {unknown[0]}")
+        wanted = [var for var in t.variables(*terms_in(read)) if var.name != "_"]
+        rows = []
+        for _, env in machine.evaluator(self._state.position.point).solve(read, {}):
+            found = [(var.name, t.plain(machine.context.resolve(var, env))) for var in wanted]
+            rows.append(tuple([(name, value) for name, value in found if not t.flags_of(value)]))
+        return [{name: term_python.to_python(value) for name, value in row} for row in dict.fromkeys(rows)]
+
+
+def _is_unknown_input(term: t.Term, state: State) -> bool:
+    return isinstance(term, Struct) and term.name == t.INPUT and term.args[0] not in state.role.inputs
+
+
+def result_of(driver: Driver) -> Result:
+    state, effects = driver.durable.state, driver.context.effects
+    trace = [state.role.mask.event(event) for event in driver.durable.trace or ()]
+    stopped_at = state.position.term.name if state.position.kind in ("action", "sense") else ""
+    action = effects.actions.get(stopped_at) if isinstance(effects, Local) else None
+    result = Result(
+        driver.status, trace, driver.reason, state.id, action.error if isinstance(action, Action) else None, state
+    )
+    if state.role.mask.of_workflow:
+        from planner.runtime.arazzo.redaction import outputs
+
+        result.outputs.update(outputs(driver.durable.trace or (), state.role.mask.scrub))
+    return result
