@@ -21,8 +21,7 @@ from planner.model.ast import agent_rules
 from planner.model.ast.theory import Condition, Theory, terms_in
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.semantics.context import TrackedHistory
 from planner.runtime.connection_setup import connect
 from planner.runtime.core.conversation import Message

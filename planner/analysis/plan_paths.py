@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from planner.analysis.load import allow_deep_terms
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Symbol, Value, all_of, symbols
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Term, Var
+from planner.model.logic.terms import Term, Var, show
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import live_registers
 from planner.symbolic.cfa.builder import Problem, explore
@@ -115,5 +115,5 @@ class Wording:
 def _untyped(term: Term, known: dict[Var, Term]) -> Term:
     if isinstance(term, t.Struct) and term.flags & t.OPEN:
         args = tuple([_untyped(arg, known) for arg in term.args])
-        return args[0] if term.name == t.TYPED else t.Struct(term.name, args)
+        return args[0] if types.is_pick(term) else t.Struct(term.name, args)
     return known.get(term, term) if isinstance(term, Var) else term

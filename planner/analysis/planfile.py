@@ -16,8 +16,7 @@ from planner.importers.arazzo.markers import IMPORTED
 from planner.language import load, parse_condition, parse_term
 from planner.model.ast.theory import Condition, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan, PlanGraph
 

@@ -17,7 +17,7 @@ from planner.language.files import SUFFIX
 from planner.language.syntax.parser import parse_statements
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
-from planner.model.logic.printing import quote
+from planner.model.logic.terms import quote
 from planner.model.results import Planning, Report
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget

@@ -22,8 +22,7 @@ from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import Diagnostic, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both
-from planner.model.logic.printing import GIVEN
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import GIVEN, Struct, Term, Var
 from planner.model.semantics import provenance
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem, explore

@@ -6,8 +6,8 @@ import sys
 from planner.cli import console
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, show
 from planner.runtime.core.plan_runner import PlanRunner, Position
 from planner.runtime.engine.simulated_peers import NoMoreReplies, read_reply
 from planner.runtime.wire import term_python
@@ -45,9 +45,7 @@ def _choose(role: PlanRunner, expected: list[Term]) -> Term:
             raise DylogError(f"choose from 1 to {len(expected)}")
         return read_reply(role, line)
     pattern = t.plain(choice)
-    texts = [
-        p.args[0] for p in t.subterms(pattern) if isinstance(p, Struct) and p.name == t.TYPED and p.args[1] is t.TEXT
-    ]
+    texts = [pick.variable for pick in types.picks_in(pattern) if pick.type is types.TEXT]
     given: dict[t.Var, Term] = {}
     for var in t.variables(pattern):
         typed = _ask(f"{var.name} = ")

@@ -9,7 +9,7 @@ from planner.language.static.occurrences import place
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
-from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
@@ -61,9 +61,9 @@ def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
 
 def _fresh(term: Term, name: str, source: str, span: Span) -> Iterator[_Entry]:
     for part in structs(term):
-        if t.is_fresh(part):
-            message = f"{shown(part.args[0])} in `{name}` is `fresh`: it reveals nothing of what {source}"
-            yield (0, (name, part.args[0])), warning(message, place(part, span))
+        if (pick := types.as_pick(part)) and pick.fresh:
+            message = f"{shown(pick.variable)} in `{name}` is `fresh`: it reveals nothing of what {source}"
+            yield (0, (name, pick.variable)), warning(message, place(part, span))
 
 
 def _own(span: Span, otherwise: Span) -> Span:

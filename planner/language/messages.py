@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from planner.model.diagnostics import Diagnostic, Span
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Key, Term
+from planner.model.logic.terms import Key, Term, show
 
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -5,6 +5,7 @@ from typing import Literal, TypeGuard
 
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Var
 
 ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO)
@@ -90,7 +91,7 @@ def blanked(term: Struct) -> Struct:
     """The term with `_` for each variable and type, and for any argument too deep to print."""
 
     def blank(part: Term) -> Term:
-        if isinstance(part, Var) or is_a(part, t.TYPED):
+        if isinstance(part, Var) or types.is_pick(part):
             return Var("_")
         return Struct(part.name, tuple(map(blank, part.args))) if isinstance(part, Struct) else part
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from planner.model.diagnostics import Diagnostic, Span
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.results import Planning, Report, Run, SequenceChart, Verdict
 
 Record = dict[str, Any]

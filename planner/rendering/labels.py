@@ -3,8 +3,7 @@
 from typing import Literal, NamedTuple
 
 from planner.model.ast.theory import AFTER, Condition
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
 

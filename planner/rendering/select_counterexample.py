@@ -1,7 +1,7 @@
 """Picking the one verdict whose run is to be drawn or saved."""
 
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.results import Report, SequenceChart, Verdict
 from planner.rendering.terminal.layout import escape_controls
 from planner.rendering.terminal.verdicts import setting

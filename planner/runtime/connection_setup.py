@@ -10,8 +10,7 @@ import msgspec
 from planner.importers.arazzo import binding_of
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, show
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import outputs
 from planner.runtime.core.effects import Effects, Local, Transport

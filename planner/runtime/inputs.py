@@ -12,10 +12,9 @@ from planner.importers.arazzo import binding_of
 from planner.language.messages import suggest
 from planner.model.ast.theory import Input, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
-from planner.model.semantics.unification import Matcher, members
+from planner.model.logic import types
+from planner.model.logic.terms import Term, Var, show
+from planner.model.semantics.unification import Matcher
 from planner.runtime import limits
 from planner.runtime.secret_files import read_secret
 from planner.runtime.wire import term_python
@@ -35,7 +34,7 @@ def from_python(theory: Theory, given: Mapping[str, object], query: Query | None
         except Malformed:
             raise _ill_typed(declared) from None
         found[name] = _checked(
-            theory, declared, term_python.as_declared(value, Struct(t.TYPED, (Var("_"), declared.type)))
+            theory, declared, term_python.as_declared(value, types.Pick(Var("_"), declared.type).term)
         )
     return found
 
@@ -93,13 +92,13 @@ def _require_exactly(theory: Theory, given: Mapping[str, object], hint: str) -> 
 
 def _read(declared: Input, text: str) -> Term:
     """The type says how to read the text, so it is never parsed as a term."""
-    if declared.type is t.TEXT:
+    if declared.type is types.TEXT:
         try:
             return term_python.from_python(text)
         except Malformed:
             raise _ill_typed(declared) from None
     word = unicodedata.normalize("NFC", text.strip())
-    listed = [item for item in members(declared.type) or () if show(item) == word or item == text]
+    listed = [item for item in declared.type.members or () if show(item) == word or item == text]
     if not listed and not _INTEGER.fullmatch(word):
         raise _ill_typed(declared)
     return listed[0] if listed else int(word)
@@ -107,12 +106,12 @@ def _read(declared: Input, text: str) -> Term:
 
 def _checked(theory: Theory, declared: Input, value: Term) -> Term:
     matcher = Matcher(theory, {}, None)
-    if matcher.has_type(value, matcher.resolve(declared.type, {})) is not True:
+    if matcher.has_type(value, matcher.resolve_type(declared.type, {})) is not True:
         raise _ill_typed(declared)
     return value
 
 
 def _ill_typed(declared: Input) -> DylogError:
     return DylogError(
-        Diagnostic(f"the value given for ${declared.name} is not of its type, {show(declared.type)}", declared.span)
+        Diagnostic(f"the value given for ${declared.name} is not of its type, {declared.type}", declared.span)
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from planner.model.ast.theory import And, Condition, Not, Or, Property, terms_in
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.plans import graph as plans
 from planner.model.results import Run
 from planner.model.semantics.conditions import ConditionEvaluator

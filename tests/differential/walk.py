@@ -38,7 +38,7 @@ class Domains:
         self.sampled = False
 
     def values(self, kind):
-        if kind is t.BOOL:
+        if kind is t.Struct("bool"):
             return [t.TRUE, t.FALSE]
         if kind is not None and kind.name == t.RANGE:
             return list(range(t.plain(kind.args[0]), t.plain(kind.args[1]) + 1))
@@ -47,7 +47,7 @@ class Domains:
         self.sampled = True
         if kind is None:
             return [*map(t.Struct, ("red", "ann", "card", "odd")), t.Struct("box", (t.Struct("red"),)), 1]
-        return [-1, 0, 1, 2, 3, 4] if kind is t.INT else ["x", "y", "z"]
+        return [-1, 0, 1, 2, 3, 4] if kind is t.Struct("int") else ["x", "y", "z"]
 
 
 @dataclass
@@ -80,7 +80,7 @@ def watched(prop):
 def walk(stepper, theory, query, limit=3000):
     """`stepper(theory, query, inputs, domains)` makes the step function. At most about `limit` points are opened."""
     graph, domains = Graph(query, frozenset(theory.messages)), Domains()
-    combinations = list(itertools.product(*(domains.values(given.type) for given in theory.inputs.values())))
+    combinations = list(itertools.product(*(domains.values(given.type.term) for given in theory.inputs.values())))
     for values in combinations:
         inputs = dict(zip(theory.inputs, values, strict=True))
         graph.starts.append((inputs, len(graph.nodes)))

@@ -113,7 +113,8 @@ def test_the_parser_table_is_not_cached_where_it_cannot_be_written(monkeypatch):
 def test_a_damaged_parser_table_is_built_again(tmp_path):
     table = tmp_path / "table"
     script = (
-        "import sys; from planner.language import load_text, parser; parser._cache_file = lambda: sys.argv[1];"
+        "import sys; from planner.language import load_text; from planner.language.syntax import parser;"
+        "parser._cache_file = lambda: sys.argv[1];"
         "print(load_text('agent me.').agent)"
     )
     for _ in range(2):

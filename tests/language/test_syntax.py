@@ -8,8 +8,7 @@ from planner.language import limits, load_text, parse_condition, parse_term
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Var
+from planner.model.logic.terms import Struct, Var, show
 
 ME = Struct("me")
 A, B, C = Struct("a"), Struct("b"), Struct("c")
@@ -41,7 +40,7 @@ def shape(node):
         ("1 + 2 * 3 mod 4", Struct(t.PLUS, (1, Struct(t.MODULO, (Struct(t.TIMES, (2, 3)), 4))))),
         ("-B[a] M[self] -c", t.deny(Struct(t.BELIEVES, (A, Struct(t.POSSIBLE, (ME, t.deny(C))))))),
         ("f(B, M, U)", Struct("f", (Var("B"), Var("M"), Var("U")))),
-        ("T: fresh text", Struct(t.TYPED, (Var("T"), t.TEXT, t.TRUE))),
+        ("T: fresh text", Struct(t.TYPED, (Var("T"), Struct("text"), t.TRUE))),
         ("P: -1..N", Struct(t.TYPED, (Var("P"), Struct(t.RANGE, (-1, Var("N"))), t.FALSE))),
         (r'"a\n\"\u00e9\ud83d\ude00 % ."', 'a\n"é😀 % .'),
         ("映画(हिन्दी, Фильм)", Struct("映画", (Struct("हिन्दी"), Var("Фильм")))),
@@ -63,7 +62,7 @@ def test_each_blank_is_its_own_variable():
 def compounds(inner):
     argument = inner | st.builds(
         lambda sort, fresh: Struct(t.TYPED, (Var("P"), sort, fresh)),
-        st.sampled_from([t.INT, t.make_list([A, 1])]) | st.builds(lambda *b: Struct(t.RANGE, b), inner, inner),
+        st.sampled_from([Struct("int"), t.make_list([A, 1])]) | st.builds(lambda *b: Struct(t.RANGE, b), inner, inner),
         st.sampled_from([t.TRUE, t.FALSE]),
     )
     binary = st.sampled_from([t.PLUS, t.MINUS, t.TIMES, t.MODULO, *t.MODALS])

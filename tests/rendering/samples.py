@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from planner.language import load_text, parse_condition, parse_term
-from planner.model.logic.printing import quote
+from planner.model.logic.terms import quote
 from planner.model.plans.graph import Act, Arm, Branch, Case, End, Let, Plan, PlanGraph, Sense, Wait
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from planner.model.diagnostics import DylogError
-from planner.model.logic.printing import quote
+from planner.model.logic.terms import quote
 from planner.rendering.pictures import graphviz_runner, sequence_diagram
 from planner.rendering.pictures.plan_graph import MOST_BOXES, plan_diagram
 from planner.rendering.render import encode

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import planner
-from planner.model.logic.printing import quote
+from planner.model.logic.terms import quote
 from planner.rendering.pictures import graphviz_runner
 from tests.cli.running import CINEMA
 from tests.rendering.samples import HOSTILE, needs_dot

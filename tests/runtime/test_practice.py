@@ -10,8 +10,8 @@ import planner
 from planner.language import parse_condition
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.plans.graph import Act, Arm, Branch, Case, End, Plan, PlanGraph, Wait
-from planner.model.semantics.unification import members
 from planner.runtime.core.plan_runner import Move, PlanRunner
 from planner.runtime.core.step_cache.runner import PractisedRole
 from planner.runtime.wire import term_python
@@ -27,16 +27,15 @@ NAMES = [*map(term, ["ann", "bob", "p", "card", "akira", "zed", "zoe", "true", "
 def draw(chance, kind):
     if kind is None:
         return chance.choice(chance.choice([NUMBERS, TEXTS, NAMES, NAMES]))
-    if kind is t.TEXT or kind is t.INT:
-        return chance.choice(TEXTS if kind is t.TEXT else NUMBERS)
-    low, high = kind.args[:2] if kind.name == t.RANGE else (0, 0)
-    return chance.choice(members(kind) or [low, high, *[n for n in NUMBERS if low <= n <= high]])
+    if kind in (types.TEXT, types.INT):
+        return chance.choice(TEXTS if kind is types.TEXT else NUMBERS)
+    return chance.choice(kind.members or [kind.low, kind.high, *[n for n in NUMBERS if kind.low <= n <= kind.high]])
 
 
 def pick(chance, position):
     pattern = t.plain(chance.choice(position.expected()))
-    types = {p.args[0]: p.args[1] for p in t.subterms(pattern) if isinstance(p, t.Struct) and p.name == t.TYPED}
-    kinds = {var: None if chance.random() < 0.1 else types.get(var) for var in t.variables(pattern)}
+    declared = {each.variable: each.type for each in types.picks_in(pattern)}
+    kinds = {var: None if chance.random() < 0.1 else declared.get(var) for var in t.variables(pattern)}
     return term_python.fill(pattern, {var: draw(chance, kind) for var, kind in kinds.items()})
 
 

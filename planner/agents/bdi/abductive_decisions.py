@@ -14,8 +14,7 @@ from planner.agents.member import Deed, Said
 from planner.model.ast import agent_rules
 from planner.model.ast.theory import Step
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Key, Struct, Term
+from planner.model.logic.terms import Key, Struct, Term, show
 from planner.model.semantics import provenance
 from planner.model.semantics.store import Store
 from planner.symbolic.solver.budget import Budget

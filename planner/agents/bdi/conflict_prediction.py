@@ -12,8 +12,7 @@ from planner.model.ast.agent_rules import PeerSpec
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
 from planner.model.results import SequenceChart
 from planner.symbolic.cfa.builder import Problem

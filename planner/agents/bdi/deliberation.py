@@ -17,8 +17,8 @@ from planner.model.ast import theory as n
 from planner.model.ast.agent_rules import Desire
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.results import Planning
 from planner.model.semantics.store import Bucket, Store
 from planner.model.semantics.unification import Env
@@ -190,4 +190,4 @@ def _without(theory: n.Theory, messages: tuple[Term, ...]) -> n.Theory:
 def _fixed(declared: n.Input, mind: AgentState) -> n.Input:
     """What has happened rests on the value that an input has, so a new proof is about that value."""
     value = mind.inputs[declared.name]
-    return replace(declared, type=Struct(t.RANGE, (value, value)) if isinstance(value, int) else t.make_list([value]))
+    return replace(declared, type=types.exactly(value))

@@ -14,8 +14,7 @@ from planner.analysis.soundness.agent_layers import is_idle
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import agent_rules
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.store import Bucket, Store
 from planner.model.step.continuations import Threads

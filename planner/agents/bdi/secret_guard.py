@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 from planner.language.patterns import subsumes
 from planner.model.logic import terms as t
-from planner.model.logic.printing import GIVEN
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import GIVEN, Struct, Term, Var
 from planner.model.plans.interpreter import carried_names
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.conditions import ConditionEvaluator

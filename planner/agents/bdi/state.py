@@ -14,8 +14,7 @@ from planner.model.ast import agent_rules
 from planner.model.ast.theory import Program, Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.logic.terms import Key, Struct, Term, Var, show
 from planner.model.semantics.store import AWAITED, Bucket, Store
 from planner.model.semantics.unification import Env, EvaluationError
 from planner.model.step.continuations import FINISHED, Offer, Threads, close

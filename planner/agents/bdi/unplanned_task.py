@@ -10,8 +10,7 @@ from planner.agents.bdi.state import UNUSABLE, AgentState, Failed, Turn
 from planner.agents.member import Deed, Did, Dropped
 from planner.model.ast import agent_rules
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.step import filters
 from planner.model.step.continuations import FINISHED, Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition

@@ -21,8 +21,7 @@ from planner.agents.negotiation.transactions import (
     path_of,
     rejection,
 )
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Job, Receipt
 

@@ -9,13 +9,13 @@ from planner.agents.negotiation.config import Facts, error
 from planner.language.messages import shown, suggest
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t
+from planner.model.logic import types as value_types
 from planner.model.logic.terms import Struct, Term
-from planner.model.semantics.unification import members
 from planner.runtime.wire import term_json
 
 ANY, NAME, NONE = Struct("any"), Struct("name"), Struct("none")
 DESCRIBE = Struct("describe")
-_BASIC = (t.INT, t.BOOL, t.TEXT, NAME, ANY)
+_BASIC = (*value_types.NAMED, NAME, ANY)
 LIST, BETWEEN = ("list", 1), ("between", 2)
 Types: TypeAlias = Mapping[Term, Term]
 
@@ -85,7 +85,7 @@ def read_method(written: Struct, types: Types, fact: Rule) -> Method:
 
 
 def _expand(kind: Term, types: Types, fact: Rule) -> Term:
-    if kind in _BASIC or kind in types or members(kind):
+    if kind in _BASIC or kind in types or value_types.of(kind).members:
         return types.get(kind, kind)
     if isinstance(kind, Struct) and kind.key == BETWEEN:
         low, high = kind.args
@@ -104,14 +104,17 @@ def fit(value: Term, kind: Term, whole: bool = False) -> Term | None:
     With `whole`, the type is a method's signature, which may be called `list` or `between` like any other.
     """
     assert isinstance(kind, Struct)
-    if kind is ANY or kind is t.INT or kind is t.TEXT:
-        return value if kind is ANY or isinstance(value, int if kind is t.INT else str) else None
-    if kind is t.BOOL and isinstance(value, int):
+    wanted = value_types.of(kind)
+    if kind is ANY:
+        return value
+    if wanted in (value_types.INT, value_types.TEXT):
+        return value if isinstance(value, int if wanted.is_integer else str) else None
+    if wanted is value_types.BOOL and isinstance(value, int):
         return {0: t.FALSE, 1: t.TRUE}.get(value)
     named = Struct(value) if isinstance(value, str) and term_json.is_name(value) else value
     if kind is NAME:
         return named if isinstance(named, Struct) and not named.args and term_json.is_name(named.name) else None
-    if listed := members(kind):
+    if listed := wanted.members:
         return value if value in listed else named if named in listed else None
     if kind.key == BETWEEN and not whole:
         low, high = kind.args

@@ -18,8 +18,7 @@ from planner.language.messages import shown, suggest
 from planner.model.ast.theory import Rule, Theory
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.runtime.transports.peers_file import Peer, read_peers
 from planner.runtime.transports.python_actions import load_functions
 

@@ -6,8 +6,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from planner.agents.member import Sent
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.message_ids import message_id

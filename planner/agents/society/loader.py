@@ -17,8 +17,7 @@ from planner.analysis import load
 from planner.language import parse_term
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.runtime import inputs
 from planner.runtime.connection_setup import connect, require_complete
 from planner.runtime.core.effects import Local

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from planner.agents.member import Call, Deed, Did, Dropped, Member, Sent, Standing
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, show
 from planner.model.results import Planning
 from planner.runtime.core.conversation import (
     Arrived,

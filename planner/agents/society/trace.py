@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple
 
 from planner.agents.member import Member
 from planner.model.logic import terms as t
-from planner.model.logic.printing import inputs_behind, show
-from planner.model.logic.terms import Struct, Term, Traced
+from planner.model.logic.terms import Struct, Term, Traced, inputs_behind, show
 from planner.model.step.events import Event
 
 

@@ -11,8 +11,7 @@ from planner.agents.society.trace import Chronicle
 from planner.language import parse_term
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import quote, show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, quote, show
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.wire import term_json

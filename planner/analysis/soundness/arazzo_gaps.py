@@ -11,8 +11,7 @@ from planner.importers.arazzo.markers import is_imported
 from planner.model.ast.theory import Flow, Property, Query, Theory, atoms, terms_in
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, show
 from planner.model.results import Report, Verdict
 from planner.model.step.events import Event
 

@@ -8,8 +8,7 @@ from planner.analysis.verify import verify
 from planner.model.ast.theory import And, Compare, Condition, Flow, Property, Query, Theory
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Answer
 from planner.symbolic.cfa.builder import Problem, explore

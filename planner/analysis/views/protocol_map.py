@@ -14,8 +14,7 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, all_of, both, negate, unless
-from planner.model.logic.printing import GIVEN
-from planner.model.logic.terms import Struct, Term, Traced, Unknown, Var
+from planner.model.logic.terms import GIVEN, Struct, Term, Traced, Unknown, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Report

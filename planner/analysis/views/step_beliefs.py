@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.plans.ground import GroundInterpreter, event_of

@@ -9,7 +9,8 @@ from planner.language.static.occurrences import Index, Use, place
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, Type, Var
 
 
 def check(index: Index) -> Iterator[Diagnostic]:
@@ -40,7 +41,7 @@ def check(index: Index) -> Iterator[Diagnostic]:
 def _inputs(index: Index) -> Iterator[Diagnostic]:
     for declared in index.theory.inputs.values():
         yield from _inhabited(declared.type, declared.span)
-        unknown: list[Term] = [*t.variables(declared.type), *inputs_in(declared.type)]
+        unknown: list[Term] = [*t.variables(declared.type.term), *inputs_in(declared.type.term)]
         if unknown:
             message = f"the type of an input is fixed, so it cannot depend on {shown(unknown[0])}"
             yield Diagnostic(message, place(unknown[0], declared.span))
@@ -52,11 +53,11 @@ def _part(index: Index, part: Struct, use: Use) -> Iterator[Diagnostic]:
         hint = suggest(f"${name}", (f"${known}" for known in index.theory.inputs))
         hint = hint or f"declare it, as in `input {name}: text.`"
         yield Diagnostic(f"there is no input `${name}`", use.place(part), hint)
-    elif part.name == t.TYPED:
-        yield from _inhabited(part.args[1], use.place(part))
+    elif pick := types.as_pick(part):
+        yield from _inhabited(pick.type, use.place(part))
         if not _picks(index, use):
             hint = "a type belongs in an incoming message, a sensed outcome, or a call that passes it to one"
-            yield Diagnostic(f"nobody picks {shown(part.args[0])} here, so it can have no type", use.place(part), hint)
+            yield Diagnostic(f"nobody picks {shown(pick.variable)} here, so it can have no type", use.place(part), hint)
     elif part.name == t.RANGE:
         yield from _numbers(index, part.args, "a range", use.span)
     # A subtraction in the place of a belief has its own error.
@@ -77,31 +78,31 @@ def _picks(index: Index, use: Use) -> bool:
     return use.role == "reply" or (use.role == "made" and isinstance(use.owner, n.Senses))
 
 
-def _inhabited(sort: Term, span: Span) -> Iterator[Diagnostic]:
-    low, high = map(constant, sort.args) if is_a(sort, t.RANGE) else (None, None)
-    if sort is t.NIL or (low is not None and high is not None and low > high):
+def _inhabited(declared: Type, span: Span) -> Iterator[Diagnostic]:
+    low, high = map(constant, (declared.low, declared.high)) if isinstance(declared, types.Range) else (None, None)
+    if declared.members == () or (low is not None and high is not None and low > high):
         hint = "no run could get past it, so every property would hold for no good reason"
-        yield Diagnostic(f"the type {shown(sort)} has no values", span, hint)
+        yield Diagnostic(f"the type {shown(declared.term)} has no values", span, hint)
 
 
-def _type_of(index: Index, term: Struct) -> Term | None:
+def _type_of(index: Index, term: Struct) -> Type | None:
     declared = index.theory.inputs.get(str(term.args[0]))
     return declared.type if declared else None
 
 
 def _may_be_truth(index: Index, term: Struct) -> bool:
-    sort = _type_of(index, term)
-    return sort is None or sort is t.BOOL or is_list(sort)
+    declared = _type_of(index, term)
+    return declared is None or declared.members is not None
 
 
 def _may_be_number(index: Index, term: Term) -> bool:
     if is_a(term, t.DENIAL):
         term = term.args[0]
     if is_a(term, t.INPUT):
-        sort = _type_of(index, term)
-        if sort is not None and is_list(sort):
-            return any(isinstance(item, int) or is_a(item, *ARITHMETIC) for item in t.split_list(sort)[0])
-        return sort not in (t.BOOL, t.TEXT)
+        declared = _type_of(index, term)
+        if declared and declared.members is not None:
+            return any(isinstance(item, int) or is_a(item, *ARITHMETIC) for item in declared.members)
+        return declared is not types.TEXT
     return isinstance(term, int | Var) or is_a(term, *ARITHMETIC, t.TOPIC)
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.messages import closest, one_slip_apart, other_arity, pattern, shown, warning
-from planner.language.patterns import inputs_in, is_a, is_list, is_named, may_match, structs
+from planner.language.patterns import inputs_in, is_a, is_named, may_match, structs
 from planner.language.static.occurrences import Index, Owner, Use
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.logic import types
+from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
 
 def check(index: Index) -> Iterator[Diagnostic]:
@@ -89,8 +90,8 @@ def _lone_variables(index: Index, own: list[Use], atoms: set[str]) -> Iterator[D
         for part in t.subterms(use.term) if t.flags_of(use.term) & t.OPEN else ():
             if isinstance(part, Var) and not part.name.startswith("_"):
                 statements.setdefault(use.owner, []).append((part, use))
-            elif is_a(part, t.TYPED):
-                typed.add((use.owner, part.args[0]))
+            elif pick := types.as_pick(part):
+                typed.add((use.owner, pick.variable))
     constants = {name.casefold(): name for name in (*atoms, "self")}
     for owner, occurrences in statements.items():
         counts = Counter(var for var, _ in occurrences)
@@ -137,13 +138,13 @@ def _outside_their_type(index: Index) -> Iterator[Diagnostic]:
         if isinstance(atom, n.Compare) and atom.operator in ("=", "!="):
             for given, other in ((atom.left, atom.right), (atom.right, atom.left)):
                 if is_a(given, t.INPUT) and not t.flags_of(other):
-                    sort = index.theory.inputs[str(given.args[0])].type
-                    if not _may_hold(sort, other):
+                    declared = index.theory.inputs[str(given.args[0])].type
+                    if not _may_hold(declared, other):
                         message = f"{shown(given)} never equals {shown(other)}"
-                        yield warning(message, atom.span, f"its type is {shown(sort)}")
+                        yield warning(message, atom.span, f"its type is {shown(declared.term)}")
 
 
-def _may_hold(sort: Term, value: Term) -> bool:
-    if is_list(sort):
-        return any(may_match(item, value) for item in t.split_list(sort)[0])
-    return value in (t.TRUE, t.FALSE) if sort is t.BOOL else isinstance(value, str if sort is t.TEXT else int)
+def _may_hold(declared: Type, value: Term) -> bool:
+    if declared.members is not None:
+        return any(may_match(item, value) for item in declared.members)
+    return isinstance(value, str if declared is types.TEXT else int)

@@ -16,6 +16,7 @@ from planner.language.static.occurrences import Index, flat, place
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Var
 
 
@@ -242,4 +243,4 @@ class _Walk:
 
 
 def _picked(term: Term) -> list[Var]:
-    return t.variables(*(part.args[0] for part in t.subterms(term) if is_a(part, t.TYPED)))
+    return t.variables(*(pick.variable for pick in types.picks_in(term)))

@@ -104,7 +104,7 @@ class Index:
     def _facts(self) -> None:
         theory = self.theory
         for declared in theory.inputs.values():
-            self._add("value", [declared.type], declared)
+            self._add("value", [declared.type.term], declared)
         for first in theory.initially:
             self._add("made", first.beliefs, first)
             self._condition(first.condition, first)

@@ -94,7 +94,7 @@ class Footprint:
     def _fluents(self, belief: Term, known: _Known) -> list[Key]:
         """An input is a fluent only where its type lists one."""
         if is_a(named := core(belief), t.INPUT):
-            return _topics(t.split_list(self.theory.inputs[str(named.args[0])].type)[0], {})
+            return _topics(self.theory.inputs[str(named.args[0])].type.members or (), {})
         return _topics([belief], known)
 
     def _step(self, term: Struct, caller: Term | None) -> None:

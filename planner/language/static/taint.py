@@ -17,6 +17,7 @@ from planner.language.static.occurrences import flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Var
 
 Origins: TypeAlias = frozenset[Struct]
@@ -157,13 +158,13 @@ class Flows:
 
     def _sense(self, law: n.Senses, env: _Env, given: Origins) -> None:
         for outcome in law.outcomes:
-            for picked in (part for part in structs(outcome) if part.name == t.TYPED):
-                for var in t.variables(picked.args[0]):
+            for pick in types.picks_in(outcome):
+                for var in t.variables(pick.variable):
                     inside = (
                         s for part in structs(outcome) if var in t.variables(part) for s in self._secrets_like(part)
                     )
                     origins = env.get(var, _FREE).origins.union(inside)
-                    env[var] = _Value(origins if t.is_fresh(picked) else origins | given)
+                    env[var] = _Value(origins if pick.fresh else origins | given)
             self._store(outcome, env)
 
     def _decide(self, origins: Origins, span: Span) -> None:

@@ -13,7 +13,8 @@ from planner.language.syntax.parser import Node
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, Type, Var
 
 _OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO}
 _TYPES = "the types are `int`, `bool`, `text`, a range such as `1..5` and a list such as `[red, green]`"
@@ -81,8 +82,8 @@ class Reader:
                 return Struct(t.RANGE, tuple(map(self.term, branches(tree), repeat(depth))))
             case "typed":
                 variable, extent = branches(tree)
-                fresh = t.TRUE if len(tree.children) == 4 else t.FALSE
-                return Struct(t.TYPED, (self.variable(variable), self.type(extent, depth), fresh))
+                fresh = len(tree.children) == 4
+                return types.Pick(self.variable(variable), self.type(extent, depth), fresh).term
             case "group" | "lone_term":
                 return self.term(branches(tree)[0], depth)
         hint = "`B[…]` and `-` take one belief: write `B[a] p, B[a] q`, and `not (…)` to negate a condition"
@@ -139,10 +140,10 @@ class Reader:
             term = Struct(_OPERATORS[str(sign)], (term, self.term(operand, depth)))
         return term
 
-    def type(self, tree: Node, depth: int = 0) -> Term:
+    def type(self, tree: Node, depth: int = 0) -> Type:
         term = self.term(tree, depth)
-        if term in (t.INT, t.BOOL, t.TEXT) or tree.data in ("extent", "list"):
-            return term
+        if term in types.NAMED or tree.data in ("extent", "list"):
+            return types.of(term)
         hint = suggest(term.name, ("int", "bool", "text")) if isinstance(term, Struct) else None
         raise self.error(tree, f"{shown(term)} is not a type", f"{hint} {_TYPES.capitalize()}" if hint else _TYPES)
 

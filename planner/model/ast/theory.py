@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, dataclass_transform
 
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
-from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
 if TYPE_CHECKING:
     from planner.model.ast.agent_rules import AgentRules
@@ -141,7 +141,7 @@ DONE: Key = ("done", 1)
 @node
 class Input:
     name: str
-    type: Term
+    type: Type
     span: Span
 
 

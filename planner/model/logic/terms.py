@@ -1,14 +1,13 @@
-"""Terms. Integers and texts are Python's own; everything else is immutable and hash-consed."""
+"""Terms, and how they are written. Integers and texts are Python's own; the rest are immutable and hash-consed."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.hash_consing import InternTable
-
-if TYPE_CHECKING:
-    from planner.model.logic.formulas import Guard, Sum
 
 # Functors of the language's own syntax. None is a name that a user or a peer can write.
 DENIAL = "-"  # -f, and the negative of a number that is not known yet
@@ -19,7 +18,7 @@ PLUS, MINUS, TIMES, MODULO = "++", "--", "*", "%"  # (left, right)
 TOPIC = "topic()"
 INPUT = "$"  # (name as a text)
 RANGE = ".."  # (low, high)
-TYPED = ":"  # (variable, type, TRUE if fresh else FALSE); a type is INT, BOOL, TEXT, a range or a list
+TYPED = ":"  # (variable, type, TRUE if fresh else FALSE): see `types.Pick`
 ANY_OTHER = "?"  # stands for a term unlike all that the spec or the run has named
 
 # What a term holds somewhere inside, so that most walks can stop at its root.
@@ -93,29 +92,41 @@ class Struct:
         return Struct, (self.name, self.args)
 
     def __repr__(self) -> str:
-        from planner.model.logic.printing import show
-
         return show(self)
+
+
+class Type:
+    """What a value can be. The kinds of type are in `types`, which makes one object for each."""
+
+    is_integer = False
+    members: tuple[Term, ...] | None = None  # all its values, where they are listed
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
+
+    def __repr__(self) -> str:
+        return show(self.term)
 
 
 class Unknown:
     """A value that only a run will fix. The verifier and the planner step the model with these.
 
-    `sort` says what it can be, and `value` is the number itself or, for any other sort, its code.
+    `value` is the number itself or, for any other type, its code. The type of a number is always `int`: its bounds
+    are in the guards.
     """
 
-    __slots__ = ("__weakref__", "sort", "value")
+    __slots__ = ("__weakref__", "type", "value")
     _table: InternTable[Unknown] = InternTable()
     flags, depth = SYMBOLIC, 0
     value: Sum
-    sort: Term
+    type: Type
 
-    def __new__(cls, value: Sum, sort: Term) -> Unknown:
-        self = cls._table.get((value, sort))
+    def __new__(cls, value: Sum, type: Type) -> Unknown:
+        self = cls._table.get((value, type))
         if self is None:
             self = object.__new__(cls)
-            self.value, self.sort = value, sort
-            self = cls._table.add((value, sort), self)
+            self.value, self.type = value, type
+            self = cls._table.add((value, type), self)
         return self
 
     def __repr__(self) -> str:
@@ -154,8 +165,6 @@ class Traced:
         return Traced, (self.value, self.own, self.via)
 
     def __repr__(self) -> str:
-        from planner.model.logic.printing import show
-
         return show(self)
 
 
@@ -163,7 +172,6 @@ Term: TypeAlias = int | str | Var | Struct | Unknown | Traced
 
 NIL = Struct("[]")
 TRUE, FALSE = Struct("true"), Struct("false")
-INT, BOOL, TEXT = Struct("int"), Struct("bool"), Struct("text")
 
 
 def flags_of(term: Term) -> int:
@@ -172,11 +180,6 @@ def flags_of(term: Term) -> int:
 
 def is_ground(term: Term) -> bool:
     return isinstance(term, CONSTANTS) or not term.flags & OPEN
-
-
-def is_fresh(term: Term) -> bool:
-    """Whether it is a pick, such as `T: fresh text`, that is trusted to echo nothing."""
-    return isinstance(term, Struct) and term.name == TYPED and term.args[2] is TRUE
 
 
 def peel(term: Term) -> Term:
@@ -262,3 +265,65 @@ def canonical(term: Term) -> Term:
         return term
     numbers = {var: Var(var.name, -1 - n) for n, var in enumerate(variables(term))}
     return rename(term, numbers.__getitem__)
+
+
+# Terms in the language's own syntax. It is here because `repr` must mask a secret as `show` does.
+
+_OPERATORS = {PLUS: ("+", 1), MINUS: ("-", 1), TIMES: ("*", 2), MODULO: ("mod", 2)}
+_PREFIX = 3
+GIVEN = "input "
+"""The functor of an input's origin. Its argument is the input's name."""
+
+
+def show(term: Term, *, reveal: bool = False) -> str:
+    """An input shows as `$card`. What derives from one is masked, unless the values are the solver's own."""
+    return _show(term, reveal, 0)
+
+
+def inputs_behind(value: Traced) -> list[str]:
+    return list(dict.fromkeys(f"${o.args[0]}" for o, _ in (*value.own, *value.via) if o.name == GIVEN))
+
+
+def _show(term: Term, reveal: bool, level: int) -> str:
+    if isinstance(term, Struct):
+        return _show_struct(term, reveal, level)
+    if isinstance(term, Traced):
+        if len(term.own) == 1 and term.own[0][0].name == GIVEN:
+            return f"${term.own[0][0].args[0]}"
+        behind = [] if reveal else inputs_behind(term)
+        return f"<from {', '.join(behind)}>" if behind else _show(term.value, reveal, level)
+    if isinstance(term, str):
+        return quote(term)
+    return repr(term) if isinstance(term, Var | Unknown) else str(term)
+
+
+def quote(text: str) -> str:
+    """Escapes whatever a terminal would act on instead of showing."""
+    quoted = json.dumps(text, ensure_ascii=False)
+    return quoted if quoted.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in quoted)
+
+
+def _show_struct(term: Struct, reveal: bool, level: int) -> str:
+    name, args = term.name, term.args
+    if name in _OPERATORS:
+        sign, own = _OPERATORS[name]
+        text = f"{_show(args[0], reveal, own)} {sign} {_show(args[1], reveal, own + 1)}"
+        return f"({text})" if own < level else text
+    if name == DENIAL:
+        return "-" + _show(args[0], reveal, _PREFIX)
+    if name in MODALS:
+        return f"{name[0]}[{_show(args[0], reveal, 0)}] {_show(args[1], reveal, _PREFIX)}"
+    if name == CONS:
+        items, tail = split_list(term)
+        rest = "" if tail is NIL else f" | {_show(tail, reveal, 0)}"
+        return f"[{', '.join([_show(item, reveal, 0) for item in items])}{rest}]"
+    if name == ANY_OTHER:
+        return "_"
+    if name == INPUT:
+        return f"${args[0]}"
+    shown = [_show(arg, reveal, 0) for arg in args]
+    if name == RANGE:
+        return "..".join(shown)
+    if name == TYPED:
+        return f"{shown[0]}: {'fresh ' if args[2] is TRUE else ''}{shown[1]}"
+    return f"{'topic' if name == TOPIC else name}({', '.join(shown)})" if args else name

@@ -12,8 +12,7 @@ from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
-from planner.model.logic.printing import GIVEN
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import GIVEN, Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator

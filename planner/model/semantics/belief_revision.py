@@ -8,8 +8,7 @@ from planner.model.ast.theory import DONE
 from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, both, negate, unless
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.semantics import information_flow
 from planner.model.semantics.conditions import ConditionEvaluator, total
 from planner.model.semantics.context import Context

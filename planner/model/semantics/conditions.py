@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import (
     Guard,
     Sum,
@@ -22,8 +23,7 @@ from planner.model.logic.formulas import (
     negate,
     unless,
 )
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var, peel
+from planner.model.logic.terms import Struct, Term, Var, peel, show
 from planner.model.semantics import information_flow, provenance, tabling
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of
@@ -183,7 +183,7 @@ class ConditionEvaluator:
             rows = [found for member in self.items(collection) for found in self.unify(item, member, env)]
             return self._looked_up(rows, item, env)
         if not isinstance(item, Var):
-            return when(self.context.has_type(item, bare), env)
+            return when(self.context.has_type(item, types.of(bare)), env)
         via = provenance.origins_of(collection)
         numbers = self._range(item, need_number(bare.args[0]), need_number(bare.args[1]))
         return [

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
+from planner.model.logic.types import is_untyped
 from planner.model.semantics import provenance
 from planner.model.semantics.store import LAPSED, TOLD
-from planner.model.semantics.symbolic_domain import A_CONTAINER, is_untyped
-from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound, members
+from planner.model.semantics.symbolic_domain import A_CONTAINER
+from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound
 
 if TYPE_CHECKING:
     from planner.model.semantics.conditions import ConditionEvaluator
@@ -33,7 +34,7 @@ def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple
         elif isinstance(part, Unknown) and context.watched:
             context.note_shape(part, A_CONTAINER)
             atoms = [Struct(name) for name, arity in context.watched if not arity]
-            if not skip and (is_untyped(part) or members(part.sort)):
+            if not skip and (is_untyped(part) or part.type.members):
                 found += [(context.unify(part, atom, {}), atom, denied) for atom in atoms]
     return [literal for literal in found if literal[0] is not False]
 
@@ -103,7 +104,7 @@ def _fluent_in(subject: Term, through_variable: bool) -> Term:
 
 def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
     if isinstance(fluent, Unknown):
-        return [(context.unify(fluent, a, {}), a) for a in members(fluent.sort) or () if isinstance(a, Struct)]
+        return [(context.unify(fluent, a, {}), a) for a in fluent.type.members or () if isinstance(a, Struct)]
     return [(True, fluent)] if isinstance(fluent, Struct) else []
 
 

@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Guard, both, unless
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Unknown, Var, peel
+from planner.model.logic.terms import Struct, Term, Unknown, Var, peel, show
 from planner.model.semantics import provenance
 from planner.model.semantics.symbolic_domain import A_BELIEF
-from planner.model.semantics.unification import Env, EvaluationError, Matcher, Unbound, members
+from planner.model.semantics.unification import Env, EvaluationError, Matcher, Unbound
 
 VALUE = "value "
 """Wraps a number or a text that stands where a fluent should."""
@@ -147,11 +147,11 @@ def _collapse(matcher: Matcher, agents: list[Term], env: Env) -> list[tuple[Guar
 
 def _fluents(matcher: Matcher, fluent: Term) -> list[tuple[Guard, Term]]:
     bare = peel(fluent)
-    if isinstance(bare, Var) or (isinstance(bare, Struct) and bare.name == t.TYPED):
+    if isinstance(bare, Var) or types.is_pick(bare):
         raise Unbound(bare)
     if isinstance(bare, Struct):
         return [(True, fluent)]
-    items = members(bare.sort) if isinstance(bare, Unknown) else None
+    items = bare.type.members if isinstance(bare, Unknown) else None
     if items is None:
         matcher.note_shape(bare, A_BELIEF)
         return [(True, Struct(VALUE, (fluent,)))]

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from planner.model.logic.formulas import Guard, any_of, both, either, negate
-from planner.model.logic.printing import GIVEN
-from planner.model.logic.terms import TRACED, Origins, Struct, Term, Traced, Var, flags_of, plain
+from planner.model.logic.terms import GIVEN, TRACED, Origins, Struct, Term, Traced, Var, flags_of, plain
 
 RECEPTION = "reception "
 SENDER = "sender "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Guard, any_of
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Var
 from planner.model.semantics import provenance
@@ -29,11 +30,11 @@ def receive(
     inner: list[Pattern] = []
     known: list[tuple[Guard, Traced]] = []
     for guard, pattern in patterns:
-        typed = pattern.args if isinstance(pattern, Struct) and pattern.name == t.TYPED else None
-        if typed or isinstance(pattern, Var):
+        pick = types.as_pick(pattern)
+        if pick or isinstance(pattern, Var):
             picks.append(guard)
-            unfresh.append(False if t.is_fresh(pattern) else guard)
-            pattern = typed[0] if typed else pattern
+            unfresh.append(False if pick and pick.fresh else guard)
+            pattern = pick.variable if pick else pattern
         if isinstance(pattern, Traced):
             known.append((guard, pattern))
         inner.append((guard, t.peel(pattern)))

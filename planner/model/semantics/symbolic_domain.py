@@ -12,17 +12,10 @@ if TYPE_CHECKING:
     from planner.model.semantics.store import Family
     from planner.model.semantics.unification import Env, Solutions
 
-ANY = "any "
-"""The sort of an untyped value. Its argument says where the value was received."""
-
 # Shapes that an untyped value can be asked to take, beside a functor and its arity.
 A_NUMBER: Key = ("number ", 0)
 A_BELIEF: Key = ("belief ", 0)
 A_CONTAINER: Key = ("container ", 0)
-
-
-def is_untyped(term: Term) -> bool:
-    return isinstance(term, Unknown) and isinstance(term.sort, Struct) and term.sort.name == ANY
 
 
 class SymbolicDomain:

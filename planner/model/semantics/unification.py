@@ -8,16 +8,16 @@ from typing import Any, TypeAlias
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Span, Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both, equal
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Traced, Unknown, Var, flags_of, peel
+from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown, Var, flags_of, peel, show
+from planner.model.logic.types import is_untyped
 from planner.model.semantics import provenance
-from planner.model.semantics.symbolic_domain import A_NUMBER, SymbolicDomain, is_untyped
+from planner.model.semantics.symbolic_domain import A_NUMBER, SymbolicDomain
 
 Env: TypeAlias = dict[Var, Term]
 Solutions: TypeAlias = list[tuple[Guard, Env]]
 
-BOOLS = t.make_list([t.TRUE, t.FALSE])
 MAX_DIGITS = 4000
 _TOO_BIG = 10**MAX_DIGITS
 _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
@@ -45,7 +45,7 @@ def number(term: Term) -> Sum | None:
     term = peel(term)
     if isinstance(term, int):
         return Sum((), term)
-    return term.value if isinstance(term, Unknown) and term.sort is t.INT else None
+    return term.value if isinstance(term, Unknown) and term.type is types.INT else None
 
 
 def need_number(term: Term) -> Sum:
@@ -65,13 +65,7 @@ def need_number(term: Term) -> Sum:
 def from_sum(total: Sum) -> Term:
     if abs(total.constant) >= _TOO_BIG:
         raise Undecided(f"a number has grown past {MAX_DIGITS} digits")
-    return Unknown(total, t.INT) if total.terms else total.constant
-
-
-def members(sort: Term) -> list[Term] | None:
-    """All that a value of this sort or type can be, where that is a list."""
-    items, tail = t.split_list(BOOLS if sort is t.BOOL else t.plain(sort))
-    return items if tail is t.NIL else None
+    return Unknown(total, types.INT) if total.terms else total.constant
 
 
 class Matcher:
@@ -145,13 +139,15 @@ class Matcher:
             return self._bind(a, b, env)
         if isinstance(b, Var):
             return self._bind(b, a, env)
-        if not (flags_of(a) | flags_of(b)) & ~t.GENERIC:
+        flags = flags_of(a) | flags_of(b)
+        if not flags & ~t.GENERIC:
             return type(a) is type(b) and a == b
         x, y = peel(a), peel(b)
-        if isinstance(x, Struct) and x.name == t.TYPED:
-            return self._unify_typed(x, b, env)
-        if isinstance(y, Struct) and y.name == t.TYPED:
-            return self._unify_typed(y, a, env)
+        if flags & t.PICKED:
+            if pick := types.as_pick(x):
+                return self._unify_pick(pick, b, env)
+            if pick := types.as_pick(y):
+                return self._unify_pick(pick, a, env)
         if isinstance(x, Unknown):
             return self._equal(x, y)
         if isinstance(y, Unknown):
@@ -207,36 +203,38 @@ class Matcher:
             found.append(self.unify(self.resolve(Struct("", pattern.args), {}), Struct("", bare.args), {}))
         return any_of(found)
 
-    def _unify_typed(self, typed: Struct, other: Term, env: Env) -> Guard:
+    def _unify_pick(self, pick: types.Pick, other: Term, env: Env) -> Guard:
         value = self.resolve(other, env)
-        if isinstance(value, Struct) and value.name == t.TYPED:
-            return self.unify(typed.args[0], value.args[0], env)
-        fits = self.has_type(value, typed.args[1])
-        return fits is not False and both(fits, self.unify(typed.args[0], value, env))
+        if another := types.as_pick(value):
+            return self.unify(pick.variable, another.variable, env)
+        fits = self.has_type(value, pick.type)
+        return fits is not False and both(fits, self.unify(pick.variable, value, env))
 
-    def has_type(self, value: Term, kind: Term) -> Guard:
-        bare, kind = peel(value), t.plain(kind)
-        if kind is t.TEXT:
-            if isinstance(bare, Unknown) and bare.sort is not t.INT:
-                return bare.sort is t.TEXT or at_most(ZERO, bare.value)
+    def resolve_type(self, written: Type, env: Env) -> Type:
+        return types.of(self.resolve(written.term, env))
+
+    def has_type(self, value: Term, wanted: Type) -> Guard:
+        bare = peel(value)
+        if wanted is types.TEXT:
+            if isinstance(bare, Unknown) and bare.type is not types.INT:
+                return bare.type is types.TEXT or at_most(ZERO, bare.value)
             return isinstance(bare, str)
-        items = members(kind)
-        if items is not None:
-            return any_of([self.unify(bare, item, {}) for item in items])
-        if kind is not t.INT and not (isinstance(kind, Struct) and kind.name == t.RANGE):
-            raise EvaluationError(f"`{show(kind)}` is neither a list nor a range")
+        if wanted.members is not None:
+            return any_of([self.unify(bare, item, {}) for item in wanted.members])
+        if not wanted.is_integer:
+            raise EvaluationError(f"`{wanted}` is neither a list nor a range")
         self.note_shape(bare, A_NUMBER)
         total = number(bare)
-        if total is None or kind is t.INT:
+        if total is None or not isinstance(wanted, types.Range):
             return total is not None
-        return both(at_most(need_number(kind.args[0]), total), at_most(total, need_number(kind.args[1])))
+        return both(at_most(need_number(wanted.low), total), at_most(total, need_number(wanted.high)))
 
     def _equal(self, unknown: Unknown, other: Term) -> Guard:
         total = number(other)
-        if unknown.sort is t.INT or total is not None:
+        if unknown.type is types.INT or total is not None:
             self.note_shape(unknown, A_NUMBER)
             self.note_shape(other, A_NUMBER)
-            return unknown.sort is t.INT and total is not None and equal(unknown.value, total)
+            return unknown.type is types.INT and total is not None and equal(unknown.value, total)
         if isinstance(other, Unknown):
             return equal(unknown.value, other.value)
         assert isinstance(other, str | Struct)
@@ -244,8 +242,8 @@ class Matcher:
             if other.name != t.ANY_OTHER:
                 self.note_shape(unknown, other.key)
             return False
-        items = members(unknown.sort)
-        if (items is not None and other not in items) or (unknown.sort is t.TEXT and not isinstance(other, str)):
+        items = unknown.type.members
+        if (items is not None and other not in items) or (unknown.type is types.TEXT and not isinstance(other, str)):
             return False
         assert self.unknowns
         return equal(unknown.value, self.unknowns.code(other))

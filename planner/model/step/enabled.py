@@ -6,8 +6,7 @@ from planner.model.ast.theory import AFTER, Senses
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.semantics.conditions import ConditionEvaluator, under
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound, need_number

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 
 from planner.model.diagnostics import Span
 from planner.model.logic.formulas import Guard, any_of, negate
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.semantics.belief_revision import Change, Fault
 from planner.model.semantics.store import Store
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Sum, Symbol, symbols
 from planner.model.logic.terms import Struct, Term, Unknown, Var
+from planner.model.logic.types import is_untyped
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import carried_names
-from planner.model.semantics.symbolic_domain import is_untyped
-from planner.model.semantics.unification import BOOLS
 from planner.prover.extraction.minimize import allocate_registers, minimize
 from planner.prover.extraction.strategy import Fork, StrategyGraph, StrategyMove
 from planner.prover.extraction.to_syntax import SyntaxWriter
@@ -155,5 +155,5 @@ class _Writer:
         term = self.syntax.term(value)
         picked = isinstance(value, Unknown) and isinstance(term, Var) and value.value.terms[0][0] in typed
         if isinstance(value, Unknown) and picked and not is_untyped(value):
-            return Struct(t.TYPED, (term, t.BOOL if value.sort is BOOLS else value.sort, t.FALSE))
+            return types.Pick(term, value.type).term
         return term

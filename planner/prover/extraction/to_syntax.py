@@ -10,9 +10,9 @@ from planner.language import parse_condition
 from planner.model.ast.theory import Condition
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Formula, Guard, Sum, Symbol
-from planner.model.logic.printing import GIVEN, show
-from planner.model.logic.terms import Struct, Term, Unknown, Var
+from planner.model.logic.terms import GIVEN, Struct, Term, Unknown, Var, show
 from planner.symbolic.cfa.graph import Graph
 
 _OR, _AND = 0, 1
@@ -36,7 +36,7 @@ class SyntaxWriter:
             given = own and own[1] is True and own[0].name == GIVEN
             return Struct(t.INPUT, own[0].args) if own and given else self.term(term.value)
         if isinstance(term, Unknown):
-            return self.value(term.value, term.sort is t.INT)
+            return self.value(term.value, term.type.is_integer)
         if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
             return Struct(term.name, tuple(map(self.term, term.args)))
         return term
@@ -79,7 +79,7 @@ class SyntaxWriter:
             raise Undecided("a plan would have to test whether a value with no type is a text; give it a type")
         left = show(self._times(1, symbol))
         right = self._times(1, others[0][0]) if others else self.values.constant(-atom.sum.constant)
-        is_flag = symbol in self._inputs and self.theory.inputs[self._inputs[symbol]].type is t.BOOL
+        is_flag = symbol in self._inputs and self.theory.inputs[self._inputs[symbol]].type is types.BOOL
         if is_flag and right in (t.TRUE, t.FALSE):
             return ("" if holds == (right is t.TRUE) else "not ") + left
         return f"{left} {'=' if holds else '!='} {show(right)}"

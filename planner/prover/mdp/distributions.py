@@ -17,9 +17,7 @@ from planner.model.ast.theory import Chance
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, both, negate, walk
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Term
-from planner.model.semantics.unification import members
+from planner.model.logic.terms import Term, show
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.preimage import Regions
@@ -121,9 +119,9 @@ def _small(graph: Graph, edge: Edge) -> dict[Symbol, list[Sum]]:
     found: dict[Symbol, list[Sum]] = {}
     for leaf in unknowns_in(edge.choice.value):
         pick = leaf.value.terms[0][0]
-        if pick in edge.picks and (names := members(leaf.sort)):
+        if pick in edge.picks and (names := leaf.type.members):
             found[pick] = [graph.values.code(name) for name in names if isinstance(name, str | t.Struct)]
-        elif pick in edge.picks and leaf.sort is t.INT:
+        elif pick in edge.picks and leaf.type.is_integer:
             listed = [
                 part.sum for part in walk([edge.choice.domain]) if part.op == "=" and part.sum.terms == ((pick, 1),)
             ]

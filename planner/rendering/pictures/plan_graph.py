@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from planner.model.diagnostics import DylogError
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, make_list
+from planner.model.logic.terms import Struct, make_list, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
 from planner.rendering.labels import StepLabel, anchor, edges, node_step

@@ -4,7 +4,7 @@ from collections import deque
 
 from planner.analysis.views.protocol_map import Move, ProtocolMap, Standing
 from planner.model.diagnostics import DylogError
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.step.events import Event
 from planner.rendering.labels import StepLabel
 from planner.rendering.pictures.plan_graph import MOST_BOXES, Arrow, Box, Caption, Diagram, caption, captioned, folded

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.results import Run
 from planner.rendering.json import Record, full_place, report_record, without_none
 from planner.rendering.terminal.layout import counted, indented, place

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.results import Entry, SequenceChart
 from planner.rendering.terminal.layout import clip, pad, place, width
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.results import Report, Run, SequenceChart, Verdict, WitnessPair
 from planner.rendering.terminal.layout import counted, indented, pad, place, width, wrap
 from planner.rendering.terminal.sequence_chart import chart_lines

@@ -25,7 +25,8 @@ from planner.language.messages import code, suggest
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Term
+from planner.model.logic import types
+from planner.model.logic.terms import Term, Type
 from planner.runtime.arazzo.transport import check_sendable
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ def split(
     for_workflow = {
         name: _CommandLineText(str(value)) if prefix else value for name, value in given.items() if name not in others
     }
-    unused: dict[Term, Term] = {t.INT: 0, t.BOOL: t.FALSE}
+    unused: dict[Type, Term] = {types.INT: 0, types.BOOL: t.FALSE}
     values = {name: unused.get(each.type, to_text(ABSENT)) for name, each in theory.inputs.items() if name in own}
     entered = binding.workflows_of(theory, query)
     values |= _leaves(entered, for_workflow, prefix)

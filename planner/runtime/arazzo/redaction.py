@@ -8,8 +8,7 @@ from planner.importers.arazzo.ir.binding import from_term
 from planner.importers.arazzo.ir.expr import ABSENT, Json
 from planner.importers.arazzo.ir.parameter_styles import as_text
 from planner.model.logic import terms as t
-from planner.model.logic.printing import inputs_behind, quote, show
-from planner.model.logic.terms import Struct, Term, Traced
+from planner.model.logic.terms import Struct, Term, Traced, inputs_behind, quote, show
 from planner.model.semantics import provenance
 from planner.model.step.events import Event
 

@@ -7,8 +7,7 @@ from typing import Literal, Protocol, TypeAlias
 
 import msgspec
 
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, show
 from planner.runtime.core.conversation import Message
 
 Standing: TypeAlias = Literal["open", "ended"]

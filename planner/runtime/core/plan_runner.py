@@ -7,8 +7,7 @@ from typing import Literal
 
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
 from planner.model.plans.ground import GroundInterpreter, event_of
 from planner.model.plans.interpreter import Cursor

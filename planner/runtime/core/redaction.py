@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from planner.importers.arazzo import binding_of
 from planner.model.ast.theory import Theory
 from planner.model.logic import terms as t
-from planner.model.logic.printing import quote, show
-from planner.model.logic.terms import Struct, Term
-from planner.model.semantics.unification import members
+from planner.model.logic.terms import Struct, Term, quote, show
 from planner.model.step.events import Event
 
 # A shorter value turns up by chance, and masking it there would give it away.
@@ -19,7 +17,7 @@ class Mask:
     def __init__(self, theory: Theory, inputs: Mapping[str, Term]) -> None:
         self.of_workflow, values = binding_of(theory) is not None, list(inputs.items())
         self._theory, self._open = theory, not (inputs or self.of_workflow)
-        self._choices = {item for declared in theory.inputs.values() for item in members(declared.type) or ()}
+        self._choices = {item for declared in theory.inputs.values() for item in declared.type.members or ()}
         if self.of_workflow:
             from planner.runtime.arazzo.redaction import scalars
 

@@ -6,8 +6,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal
 
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.runtime import limits
 from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Arrived, Done, Failed, Finish, Message, Send, TimedOut, Wait

@@ -11,8 +11,8 @@ from planner.language.syntax.lexer import scan
 from planner.model.ast.theory import AFTER
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Var
-from planner.model.semantics.unification import members
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, Type, Var
 from planner.runtime.core.plan_runner import PlanRunner, Position
 from planner.runtime.wire import term_json, term_python
 
@@ -101,18 +101,17 @@ class RandomPeer:
         return picked if isinstance(picked, Struct) else t.NIL
 
     def _values(self, pattern: Term) -> dict[Var, Term]:
-        typed = [part for part in t.subterms(pattern) if isinstance(part, Struct) and part.name == t.TYPED]
-        types = {part.args[0]: part.args[1] for part in typed}
-        return {var: self._value(var, types.get(var)) for var in t.variables(pattern)}
+        declared = {pick.variable: pick.type for pick in types.picks_in(pattern)}
+        return {var: self._value(var, declared.get(var)) for var in t.variables(pattern)}
 
-    def _value(self, var: Var, kind: Term | None) -> Term:
+    def _value(self, var: Var, wanted: Type | None) -> Term:
         word = f"{var.name.lower() if term_json.is_name(var.name.lower()) else 'any'}{self._random.randrange(100)}"
-        if kind is None or kind is t.TEXT:
-            return Struct(word) if kind is None else word
-        if listed := members(kind):
-            return self._random.choice(listed)
-        if isinstance(kind, Struct) and kind.name == t.RANGE:
-            low, high = kind.args
+        if wanted is None or wanted is types.TEXT:
+            return Struct(word) if wanted is None else word
+        if wanted.members:
+            return self._random.choice(wanted.members)
+        if isinstance(wanted, types.Range):
+            low, high = wanted.low, wanted.high
             if isinstance(low, int) and isinstance(high, int) and low <= high:
                 return self._random.randint(low, high)
         return self._random.randint(-1, 10 ** self._random.randint(1, 4))

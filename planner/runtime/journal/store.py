@@ -16,7 +16,7 @@ import msgspec
 import platformdirs
 
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic.printing import quote, show
+from planner.model.logic.terms import quote, show
 from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.journal import encryption, entries, role_codec

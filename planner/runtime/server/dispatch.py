@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from planner.model.diagnostics import DylogError
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.plan_runner import PlanRunner

@@ -11,7 +11,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from planner.language import parse_term
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Struct, Term, Var, show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Standing

@@ -16,8 +16,7 @@ from msgspec.structs import replace
 
 from planner.language import parse_term, read_file
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic.printing import quote, show
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, quote, show
 from planner.runtime.secret_files import read_secret
 
 if TYPE_CHECKING:

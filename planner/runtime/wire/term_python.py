@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
-from planner.model.semantics.unification import members
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, Var, show
 from planner.runtime.wire import term_json
 from planner.runtime.wire.term_json import Malformed
 
@@ -73,8 +72,8 @@ def _to_json(value: object) -> object:
 
 def as_declared(value: Term, pattern: Term) -> Term:
     """Python has one kind of string, so a text counts as a name where the pattern or type lists that name."""
-    if isinstance(pattern, Struct) and pattern.name == t.TYPED:
-        listed = members(pattern.args[1]) or []
+    if pick := types.as_pick(pattern):
+        listed = pick.type.members or ()
         return Struct(value) if isinstance(value, str) and value not in listed and Struct(value) in listed else value
     if isinstance(value, str) and Struct(value) is pattern:
         return pattern
@@ -116,8 +115,8 @@ def fill(pattern: Term, values: dict[Var, Term]) -> Term:
     """Puts values in place of the variables and drops their types."""
     if isinstance(pattern, Var):
         return values[pattern]
-    if isinstance(pattern, Struct) and pattern.name == t.TYPED:
-        return fill(pattern.args[0], values)
+    if pick := types.as_pick(pattern):
+        return fill(pick.variable, values)
     if isinstance(pattern, Struct) and pattern.flags:
         args = tuple([fill(arg, values) for arg in pattern.args])
         return t.deny(args[0]) if pattern.name == t.DENIAL else Struct(pattern.name, args)

@@ -40,7 +40,7 @@ from planner.model.semantics.unification import Env, Solutions
 from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, marker, satisfies
 from planner.symbolic.cfa.graph import Unsupported
 from planner.symbolic.cfa.precision import FactPredicate, Precision
-from planner.symbolic.cfa.state_layout import HOLE
+from planner.symbolic.cfa.state_layout import HOLE, hole_type
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, comes_from_inputs, unknowns_in
 
 _FIRST_KEPT = 2
@@ -140,7 +140,7 @@ class AbstractDomain(SymbolicDomain):
         if not isinstance(shape, Struct):
             return shape
         if shape.name == HOLE:
-            return Unknown(Sum.of(self.values.symbol("int")), shape.args[0])
+            return Unknown(Sum.of(self.values.symbol("int")), hole_type(shape))
         return Struct(shape.name, tuple([self._fresh_instance(arg) for arg in shape.args]))
 
     def _forgotten(

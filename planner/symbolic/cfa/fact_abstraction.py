@@ -32,7 +32,6 @@ from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator, total, under
 from planner.model.semantics.context import Context
 from planner.model.semantics.store import FORGOTTEN, TOLD, Store
-from planner.model.semantics.unification import members
 from planner.symbolic.cfa.graph import Edge, State
 from planner.symbolic.cfa.phi_nodes import StateMerger
 from planner.symbolic.cfa.precision import FactPredicate
@@ -76,7 +75,7 @@ class FactAbstraction:
             if fact.flags & t.SYMBOLIC and (
                 fact.name == TOLD or self.merger.fact_shape(fact) in self.precision.capacity
             ):
-                listed = {leaf: names for leaf in unknowns_in(fact) if (names := members(leaf.sort))}
+                listed = {leaf: names for leaf in unknowns_in(fact) if (names := leaf.type.members)}
                 if listed and prod(map(len, listed.values())) <= MAX_ENUMERATED:
                     store.put(fact, False)
                     for chosen in product(*listed.values()):
@@ -142,7 +141,7 @@ class FactAbstraction:
             elif all(entry == entries[0][1] for _, entry in entries):
                 joined[name] = entries[0][1]
             else:
-                symbol = self.values.symbol("int" if name.sort is t.INT else "code")
+                symbol = self.values.symbol("int" if name.type.is_integer else "code")
                 value = joined[name] = Sum.of(symbol)
                 entries.append((negate(any_of(chosen)), ZERO))
                 edge.defined[symbol] = any_of([both(g, equal(value, e)) for g, e in entries if isinstance(e, Sum)])

@@ -8,8 +8,7 @@ from itertools import count
 from planner.model.ast.theory import DONE, And, Condition, Flow, Holds, Or, Property, Query, Theory, terms_in
 from planner.model.diagnostics import Source, Span
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Struct, Term, Var, show
 
 Parts = dict[Property, tuple[Property, ...]]
 

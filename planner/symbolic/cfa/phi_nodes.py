@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from planner.model.diagnostics import Undecided
-from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Symbol, Value, as_value, either, symbols
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import Cursor
@@ -127,7 +126,7 @@ class StateMerger:
             ):
                 joined[name] = first
                 continue
-            kind = "bool" if isinstance(name, Slot) else "int" if name.sort is t.INT else "code"
+            kind = "bool" if isinstance(name, Slot) else "int" if name.type.is_integer else "code"
             alike = kind, tuple(entries), location.key in self.precision.heads and self._equality_class(location, name)
             if alike not in made:
                 hint = next((symbol.hint for symbol in symbols(entries) if isinstance(name, Hole)), "")

@@ -11,14 +11,15 @@ from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import ZERO, Guard, Sum, Value
-from planner.model.logic.terms import Struct, Term, Traced, Unknown
+from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown
 from planner.model.semantics import provenance
 from planner.model.semantics.store import FORGOTTEN
 from planner.symbolic.cfa.symbolic_values import SymbolicValues
 
 HOLE = "hole "
-_NUMBER = Struct(HOLE, (t.INT,))
+_NUMBER = Struct(HOLE, (types.INT.term,))
 _WHOLE = (HOLE, provenance.RECEPTION)  # the numbers in a reception's name are no values
 
 
@@ -31,7 +32,7 @@ class Slot(NamedTuple):
 class Hole(NamedTuple):
     slot: Slot
     position: int
-    sort: Term
+    type: Type
 
 
 Name: TypeAlias = Slot | Hole
@@ -64,12 +65,16 @@ def skeleton(term: Term, numbers: bool = False) -> Term:
             return term
         return Struct(term.name, tuple([skeleton(arg, numbers) for arg in term.args]))
     if isinstance(term, Unknown):
-        return Struct(HOLE, (term.sort,))
+        return Struct(HOLE, (term.type.term,))
     return _NUMBER if numbers and isinstance(term, int) else term
 
 
 def is_hole(term: Term) -> bool:
     return isinstance(term, Struct) and term.name == HOLE
+
+
+def hole_type(hole: Struct) -> Type:
+    return types.of(hole.args[0])
 
 
 def _has_holes(shape: Term) -> bool:
@@ -97,7 +102,7 @@ def _fill(table: Table, slot: Slot, term: Term, shape: Term, positions: Iterator
     if isinstance(shape, Struct) and shape.name == HOLE:
         if term is not shape:
             assert isinstance(term, Unknown | int)
-            table[Hole(slot, position, shape.args[0])] = Sum.of(term) if isinstance(term, int) else term.value
+            table[Hole(slot, position, hole_type(shape))] = Sum.of(term) if isinstance(term, int) else term.value
     elif isinstance(shape, Struct):
         assert isinstance(term, Struct)
         for arg, inner in zip(term.args, shape.args, strict=True):
@@ -134,9 +139,9 @@ class TableReader:
     def _build(self, slot: Slot, shape: Term, positions: Iterator[int]) -> Term:
         position, term = next(positions), shape
         if isinstance(shape, Struct) and shape.name == HOLE:
-            value = self._table.get(Hole(slot, position, shape.args[0]), ZERO)
+            value = self._table.get(Hole(slot, position, hole_type(shape)), ZERO)
             assert isinstance(value, Sum)
-            term = self._values.unknown(value, shape.args[0])
+            term = self._values.unknown(value, hole_type(shape))
         elif isinstance(shape, Struct) and shape.args:
             term = Struct(shape.name, tuple([self._build(slot, arg, positions) for arg in shape.args]))
         own, via = self.items((slot, position, "own")), self.items((slot, position, "via"))

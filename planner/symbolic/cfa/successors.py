@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Guard, any_of, assuming, both, conjuncts, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
@@ -200,7 +201,7 @@ def may_overlap(a: t.Term, b: t.Term) -> bool:
     if not t.flags_of(a) | t.flags_of(b):
         return a == b
     a, b = t.peel(a), t.peel(b)
-    if any(isinstance(x, t.Var | t.Unknown) or (isinstance(x, t.Struct) and x.name == t.TYPED) for x in (a, b)):
+    if any(isinstance(x, t.Var | t.Unknown) or types.is_pick(x) for x in (a, b)):
         return True
     if isinstance(a, t.Struct) and isinstance(b, t.Struct):
         return a.key == b.key and all(map(may_overlap, a.args, b.args))

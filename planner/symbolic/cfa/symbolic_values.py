@@ -9,6 +9,7 @@ from itertools import combinations, count
 from planner.model.ast.theory import Belief, Flow, Holds, Query, Theory, atoms
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import (
     ZERO,
     Guard,
@@ -22,11 +23,12 @@ from planner.model.logic.formulas import (
     equal,
     negate,
 )
-from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown, Var
+from planner.model.logic.terms import Key, Struct, Term, Traced, Type, Unknown, Var
+from planner.model.logic.types import Untyped
 from planner.model.semantics import provenance
 from planner.model.semantics.context import Context, conditions
-from planner.model.semantics.symbolic_domain import A_BELIEF, A_CONTAINER, A_NUMBER, ANY, is_untyped
-from planner.model.semantics.unification import BOOLS, Matcher, members, number
+from planner.model.semantics.symbolic_domain import A_BELIEF, A_CONTAINER, A_NUMBER
+from planner.model.semantics.unification import Matcher, number
 from planner.symbolic.cfa.graph import Choice
 
 MAX_CASES = 2000
@@ -43,9 +45,9 @@ class SymbolicValues:
         self._numbers = count()
         self._codes: dict[Struct | str, int] = {}
         self._constants: dict[int, Struct | str] = {}
-        self.shapes: dict[Term, dict[Key, None]] = {}
+        self.shapes: dict[Type, dict[Key, None]] = {}
         self.bounds: dict[Symbol, tuple[int, int]] = {}
-        self._open: dict[Symbol, Term] = {}
+        self._open: dict[Symbol, Type] = {}
         self._named: dict[Symbol, Guard] = {}
         self._stems = Counter[str]()
         self.partial: str | None = None
@@ -77,7 +79,7 @@ class SymbolicValues:
             stem = pick.hint.strip("$_").lower().replace(" ", "_") or "value"
             self._stems[stem] += 1
             name = self._unused(f"{stem}{'_' * stem[-1].isdigit()}{self._stems[stem]}")
-            self._named[pick] = equal(Sum.of(pick), self.code(name if self._open[pick] is t.TEXT else Struct(name)))
+            self._named[pick] = equal(Sum.of(pick), self.code(name if self._open[pick] is types.TEXT else Struct(name)))
         return [self._named[pick] for pick in picks if pick in self._named]
 
     def _unused(self, name: str) -> str:
@@ -85,22 +87,22 @@ class SymbolicValues:
             name += "_"
         return name
 
-    def unknown(self, value: Sum, sort: Term) -> Term:
+    def unknown(self, value: Sum, value_type: Type) -> Term:
         if value.terms:
-            return Unknown(value, sort)
-        return value.constant if sort is t.INT else self.constant(value.constant)
+            return Unknown(value, value_type)
+        return value.constant if value_type.is_integer else self.constant(value.constant)
 
     def domain(self, value: Unknown) -> Guard:
-        """That a value is of its sort, which matching takes for granted."""
-        if (items := members(value.sort)) is not None:
+        """That a value is of its type, which matching takes for granted."""
+        if (items := value.type.members) is not None:
             return any_of([equal(value.value, self.code(item)) for item in items if isinstance(item, Struct | str)])
-        return value.sort is not t.TEXT or at_most(ZERO, value.value)
+        return value.type is not types.TEXT or at_most(ZERO, value.value)
 
     def evaluate(self, term: Term, model: Substitution) -> Term:
         """The ground term, without origins, that a symbolic one is in a model."""
         term = t.peel(term)
         if isinstance(term, Unknown):
-            return self.unknown(model.sum(term.value), term.sort)
+            return self.unknown(model.sum(term.value), term.type)
         if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
             args = tuple([self.evaluate(arg, model) for arg in term.args])
             return t.deny(args[0]) if term.name == t.DENIAL else Struct(term.name, args)
@@ -108,23 +110,21 @@ class SymbolicValues:
 
     def note_shape(self, value: Unknown, shape: Key) -> bool:
         """Notes a shape, and says whether that is news."""
-        site = value.sort
-        assert isinstance(site, Struct)
-        under = site.args[-1]
-        if (under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER)) or (_INSIDE in site.args and shape == A_CONTAINER):
+        assert isinstance(value.type, Untyped)
+        site = value.type.site
+        under = site[-1]
+        if (under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER)) or (_INSIDE in site and shape == A_CONTAINER):
             return False
-        if len(site.args) > 2 + 2 * MAX_SHAPE_DEPTH:
-            self.partial = (
-                f"{site.args[1]} in `{site.args[0]}` has no type, and is taken apart without end; give it one"
-            )
+        if len(site) > 2 + 2 * MAX_SHAPE_DEPTH:
+            self.partial = f"{site[1]} in `{site[0]}` has no type, and is taken apart without end; give it one"
             return False
         if shape == A_BELIEF:
             self.partial = (
-                f"{site.args[1]} in `{site.args[0]}` may be any belief at all; "
-                f"list what it can be, as in `{site.args[1]}: [rain, -rain]`"
+                f"{site[1]} in `{site[0]}` may be any belief at all; "
+                f"list what it can be, as in `{site[1]}: [rain, -rain]`"
             )
             return any([self.note_shape(value, key) for key in ((t.DENIAL, 1), *self._fluents())])  # noqa: C419
-        asked = self.shapes.setdefault(site, {})
+        asked = self.shapes.setdefault(value.type, {})
         refined, asked[shape] = shape not in asked, None
         return refined
 
@@ -147,8 +147,8 @@ class SymbolicValues:
         picks: list[Symbol] = []
         domains: list[Guard] = []
         for name, declared in self._theory.inputs.items():
-            kind = Matcher(self._theory, self.inputs, None).resolve(declared.type, {})
-            cases = list(self._typed(t.plain(kind), f"${name}"))
+            resolved = Matcher(self._theory, self.inputs, None).resolve_type(declared.type, {})
+            cases = list(self._typed(resolved, f"${name}"))
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
             self.inputs[name] = cases[0].value
@@ -160,8 +160,7 @@ class SymbolicValues:
         """Every case of what the other side can pick for the variables of a pattern."""
         cases = [Choice(pattern, (), True, {})]
         for part in t.subterms(pattern):
-            typed = isinstance(part, Struct) and part.name == t.TYPED
-            if typed or isinstance(part, Var):
+            if types.is_pick(part) or isinstance(part, Var):
                 cases = [more for case in cases for more in self._extend(context, case, part, origin)]
                 if len(cases) > MAX_CASES:
                     raise Undecided(f"the values in `{origin}` fall into over {MAX_CASES} cases; give them types")
@@ -170,31 +169,30 @@ class SymbolicValues:
         ]
 
     def _extend(self, context: Context, case: Choice, part: Term, origin: str) -> Iterator[Choice]:
-        var, kind = part.args[:2] if isinstance(part, Struct) else (part, None)
-        value = context.resolve(var, case.bindings)
-        kind = None if kind is None else t.plain(context.resolve(kind, case.bindings))
+        pick = types.as_pick(part)
+        value = context.resolve(pick.variable if pick else part, case.bindings)
+        kind = context.resolve_type(pick.type, case.bindings) if pick else None
         if not isinstance(value, Var):
             domain = case.domain if kind is None else both(case.domain, context.has_type(value, kind))
             yield from [] if domain is False else [case._replace(domain=domain)]
             return
-        site = Struct(ANY, (origin, value.name))
+        site = types.untyped(origin, value.name)
         for new in self._untyped(context, site, value.name) if kind is None else self._typed(kind, value.name):
             if (domain := both(case.domain, new.domain)) is not False:
                 yield Choice(case.value, case.picks + new.picks, domain, case.bindings | {value: new.value})
 
-    def _fresh(self, sort: Term, hint: str) -> tuple[Unknown, Symbol]:
-        symbol = self.symbol("int" if sort is t.INT else "code", hint)
-        if sort is t.TEXT or is_untyped(Unknown(Sum.of(symbol), sort)):
-            self._open[symbol] = sort
-        return Unknown(Sum.of(symbol), sort), symbol
+    def _fresh(self, value_type: Type, hint: str) -> tuple[Unknown, Symbol]:
+        symbol = self.symbol("int" if value_type.is_integer else "code", hint)
+        if value_type is types.TEXT or isinstance(value_type, Untyped):
+            self._open[symbol] = value_type
+        return Unknown(Sum.of(symbol), value_type), symbol
 
-    def _typed(self, kind: Term, hint: str) -> Iterator[Choice]:
-        items = members(kind)
-        if items is None:
-            value, symbol = self._fresh(t.TEXT if kind is t.TEXT else t.INT, hint)
-            domain = at_most(ZERO, value.value) if kind is t.TEXT else True
-            if isinstance(kind, Struct) and kind.name == t.RANGE:
-                low, high = number(kind.args[0]), number(kind.args[1])
+    def _typed(self, kind: Type, hint: str) -> Iterator[Choice]:
+        if kind.members is None:
+            value, symbol = self._fresh(types.TEXT if kind is types.TEXT else types.INT, hint)
+            domain = at_most(ZERO, value.value) if kind is types.TEXT else True
+            if isinstance(kind, types.Range):
+                low, high = number(kind.low), number(kind.high)
                 if low is None or high is None:
                     raise Undecided(f"the bounds of {hint} are not numbers")
                 domain = at_most(low, high) is not False and both(at_most(low, value.value), at_most(value.value, high))
@@ -202,12 +200,12 @@ class SymbolicValues:
                     self.bounds[symbol] = low.constant, high.constant
             yield Choice(value, (symbol,), domain, {})
             return
-        items = list(dict.fromkeys(items))
+        items = list(dict.fromkeys(kind.members))
         numbers = [item for item in items if isinstance(item, int)]
         names = [item for item in items if isinstance(item, str) or (isinstance(item, Struct) and not item.args)]
         for group in (numbers, names):
             if len(group) > 1:
-                value, symbol = self._fresh(t.INT if group is numbers else t.make_list(names), hint)
+                value, symbol = self._fresh(types.INT if group is numbers else types.enumeration([*names]), hint)
                 codes = [Sum.of(item) if isinstance(item, int) else self.code(item) for item in group]
                 yield Choice(value, (symbol,), any_of([equal(value.value, code) for code in codes]), {})
                 items = [item for item in items if item not in set(group)]
@@ -216,12 +214,12 @@ class SymbolicValues:
                 raise Undecided(f"the values listed for {hint} have variables in them")
             yield Choice(item, (), True, {})
 
-    def _untyped(self, context: Context, site: Struct, hint: str) -> Iterator[Choice]:
+    def _untyped(self, context: Context, site: Untyped, hint: str) -> Iterator[Choice]:
         """The shapes that something has asked about, and last all other terms, which only equality tells apart."""
         asked = self.shapes.get(site, {})
         for name, arity in asked:
             if (name, arity) == A_NUMBER:
-                yield from self._typed(t.INT, hint)
+                yield from self._typed(types.INT, hint)
             elif (name, arity) == A_CONTAINER:
                 yield from self._containers(context, site, hint)
             else:
@@ -230,10 +228,10 @@ class SymbolicValues:
         atoms_split = [self.code(Struct(key[0])) for key in asked if not key[1] and key not in (A_NUMBER, A_CONTAINER)]
         yield Choice(value, (symbol,), all_of([negate(equal(value.value, code)) for code in atoms_split]), {})
 
-    def _below(self, site: Struct, name: str, i: int) -> Struct:
-        return Struct(ANY, (*site.args, f"{name}/{i}", _DENIED if name == t.DENIAL else ""))
+    def _below(self, site: Untyped, name: str, i: int) -> Untyped:
+        return types.untyped(*site.site, f"{name}/{i}", _DENIED if name == t.DENIAL else "")
 
-    def _compound(self, context: Context, name: str, sites: list[Struct], hint: str) -> Iterator[Choice]:
+    def _compound(self, context: Context, name: str, sites: list[Untyped], hint: str) -> Iterator[Choice]:
         cases: list[tuple[tuple[Term, ...], tuple[Symbol, ...], Guard]] = [((), (), True)]
         for site in sites:
             cases = [
@@ -246,16 +244,16 @@ class SymbolicValues:
         for args, picks, domain in cases:
             yield Choice(Struct(name, args), picks, domain, {})
 
-    def _containers(self, context: Context, site: Struct, hint: str) -> Iterator[Choice]:
+    def _containers(self, context: Context, site: Untyped, hint: str) -> Iterator[Choice]:
         """Terms that hold some of the watched fluents, of either sign, somewhere inside."""
         literals = [(key, denied) for key in context.watched for denied in (False, True)]
         sizes = range(1, len(literals) + 1) if len(literals) <= 4 else (1, len(literals))
         if self._joins_secrets and (len(literals) > 4 or any(arity for _, arity in context.watched)):
-            self.partial = f"{site.args[1]} in `{site.args[0]}` is passed on, and may hold any secrets; give it a type"
+            self.partial = f"{site.site[1]} in `{site.site[0]}` is passed on, and may hold any secrets; give it a type"
         for held in [group for size in sizes for group in combinations(literals, size)]:
             cases: list[tuple[tuple[Term, ...], tuple[Symbol, ...], Guard]] = [((), (), True)]
             for (name, arity), denied in held:
-                sites = [Struct(ANY, (*site.args, _INSIDE, f"{name}/{i}")) for i in range(arity)]
+                sites = [types.untyped(*site.site, _INSIDE, f"{name}/{i}") for i in range(arity)]
                 cases = [
                     ((*args, t.deny(new.value) if denied else new.value), picks + new.picks, both(domain, new.domain))
                     for args, picks, domain in cases
@@ -275,7 +273,7 @@ class SymbolicValues:
 
     def truth(self, guard: Guard) -> tuple[Term, Symbol, Guard]:
         """An unknown `bool`, its symbol, and the formula that ties it to the guard."""
-        value, symbol = self._fresh(BOOLS, "")
+        value, symbol = self._fresh(types.BOOL, "")
         cases = [(guard, t.TRUE), (negate(guard), t.FALSE)]
         return value, symbol, any_of([both(g, equal(value.value, self.code(atom))) for g, atom in cases])
 

@@ -9,8 +9,7 @@ from dataclasses import replace
 from planner.model.ast.theory import Flow, Holds, Property, atoms
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.formulas import both
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term, flags_of, subterms
+from planner.model.logic.terms import Struct, Term, flags_of, show, subterms
 from planner.model.results import SequenceChart, Verdict
 from planner.model.semantics.unification import EvaluationError
 from planner.symbolic.cfa.builder import Problem

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from planner.model.diagnostics import Undecided
-from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
-from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
+from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
 from planner.model.results import SequenceChart
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.symbolic_domain import SymbolicDomain
@@ -34,7 +34,7 @@ class Findings:
 
     charts: dict[Check, SequenceChart] = field(default_factory=dict)
     doubts: dict[Check, str] = field(default_factory=dict)
-    shapes: dict[Term, dict[Key, None]] = field(default_factory=dict)
+    shapes: dict[Type, dict[Key, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
     lists_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
     has_gossip: bool = False  # a peer talks with an agent other than the first party
@@ -63,9 +63,9 @@ class Proof(SymbolicDomain):
     def _inputs(self, role: Problem) -> dict[str, Term]:
         inputs: dict[str, Term] = {}
         for name, declared in role.theory.inputs.items():
-            kind = t.plain(Matcher(role.theory, inputs, None).resolve(declared.type, {}))
+            resolved = Matcher(role.theory, inputs, None).resolve_type(declared.type, {})
             context = Context(role.theory, {}, TrackedHistory(role.theory, role.query), self)
-            cases = self.values.choices(context, Struct(t.TYPED, (Var(f"${name}"), kind, t.FALSE)), name)
+            cases = self.values.choices(context, types.Pick(Var(f"${name}"), resolved).term, name)
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
             inputs[name] = cases[0].value

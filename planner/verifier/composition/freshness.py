@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from planner.model.ast.theory import own_terms
-from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.terms import Key, Term
 from planner.model.semantics import provenance
 from planner.model.semantics.context import programs
@@ -43,4 +43,4 @@ def trusts_any(role: Problem) -> bool:
 
 
 def _has_fresh(term: Term) -> bool:
-    return any(map(t.is_fresh, t.subterms(term)))
+    return any(pick.fresh for pick in types.picks_in(term))

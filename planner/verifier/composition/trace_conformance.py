@@ -10,8 +10,7 @@ from planner.model.ast.theory import AFTER
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.results import Conformance, EntryKind, Logged
 from planner.model.semantics.unification import Env
 from planner.model.step.events import Event

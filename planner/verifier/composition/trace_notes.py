@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.symbolic.cfa.graph import NO_ARM
 from planner.verifier.composition import properties
 from planner.verifier.composition.false_beliefs import mistakes

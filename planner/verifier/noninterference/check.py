@@ -8,7 +8,7 @@ from planner.model.ast.theory import Property
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Symbol, Value, conjuncts, symbols
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.results import Run, Verdict
 from planner.symbolic.cfa.builder import explore
 from planner.symbolic.cfa.graph import Graph, is_cycle

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import (
     Formula,
     Guard,
@@ -27,9 +28,8 @@ from planner.model.logic.formulas import (
     symbols,
 )
 from planner.model.logic.terms import Struct, Term, Unknown
-from planner.model.semantics.symbolic_domain import is_untyped
 from planner.symbolic.cfa.graph import Edge, Graph, Location
-from planner.symbolic.cfa.state_layout import is_hole, skeleton
+from planner.symbolic.cfa.state_layout import hole_type, is_hole, skeleton
 from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
@@ -37,8 +37,6 @@ from planner.symbolic.solver.budget import Budget
 
 MAX_WORDS = 3000
 _ITERATIONS = 20
-# Matching trusts a value to be of its sort, and nothing holds a letter to one. So its sort is any atom or text.
-_CONSTANT = Struct("constant ")
 Table = dict[Location, Bdd]
 
 
@@ -62,8 +60,12 @@ class Observations:
         if not isinstance(form, Struct) or not form.args:
             return form
         if is_hole(form):
-            value = Unknown(Sum.of(self.graph.values.symbol("int" if form.args[0] is t.INT else "code")), form.args[0])
-            return value if value.sort is t.INT or is_untyped(value) else Unknown(value.value, _CONSTANT)
+            held = hole_type(form)
+            symbol = self.graph.values.symbol("int" if held.is_integer else "code")
+            # Matching trusts a value to be of its type, and nothing holds a letter to one.
+            return Unknown(
+                Sum.of(symbol), held if held.is_integer or isinstance(held, types.Untyped) else types.CONSTANT
+            )
         return Struct(form.name, tuple(map(self.letter, form.args)))
 
     def shows(self, edge: Edge, letter: Term) -> Guard:

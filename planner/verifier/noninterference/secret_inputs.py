@@ -9,6 +9,7 @@ from typing import NamedTuple
 from planner.model.ast.theory import Belief, Holds, Initially, Input, Not, Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import (
     Guard,
     Substitution,
@@ -24,8 +25,7 @@ from planner.model.logic.formulas import (
     negate,
     symbols,
 )
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, Type, show
 from planner.model.semantics.unification import Env, Matcher
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph, Option
@@ -81,7 +81,7 @@ class _Varied:
         if not t.is_ground(belief) or (isinstance(statement, Initially) and statement.condition):
             raise Undecided(f"`{show(belief)}` at {span.place} has a condition or a variable; make it an input")
         if t.is_ground(self.pattern):
-            sign = Holds(self._input(t.BOOL, statement), span)
+            sign = Holds(self._input(types.BOOL, statement), span)
             self.statements += [Initially((fluent,), sign, span), Initially((t.deny(fluent),), Not(sign, span), span)]
             self.beliefs.append((fluent, self.hidden[-1]))
         else:
@@ -96,9 +96,9 @@ class _Varied:
             self.hidden.append(str(value.args[0]))
             return value
         if isinstance(value, int | str):
-            return self._input(t.INT if isinstance(value, int) else t.TEXT, statement)
+            return self._input(types.INT if isinstance(value, int) else types.TEXT, statement)
         if isinstance(value, Struct) and not value.args:
-            return self._input(t.make_list(self._atoms()), statement)
+            return self._input(types.enumeration(self._atoms()), statement)
         if isinstance(pattern, Struct) and isinstance(value, Struct) and pattern.key == value.key:
             parts = [self._open(p, v, statement) for p, v in zip(pattern.args, value.args, strict=True)]
             return Struct(value.name, tuple(parts))
@@ -111,7 +111,7 @@ class _Varied:
         words = [word for source in self.theory.sources for word in _WORD.findall(source.text) if not word[0].isupper()]
         return [Struct(word) for word in dict.fromkeys([*words, f"not_{max(words, key=len)}"])]
 
-    def _input(self, kind: Term, statement: Initially | Belief) -> Term:
+    def _input(self, kind: Type, statement: Initially | Belief) -> Term:
         name = f"hidden {len(self.inputs)}"
         self.inputs[name] = Input(name, kind, statement.span)
         self.hidden.append(name)

@@ -38,7 +38,7 @@ class Reacting(Specs):
 
 def live(theory, chance, seed):
     """Until the plan is over, or for thirty turns."""
-    inputs = {name: chance.choice(Domains().values(declared.type)) for name, declared in theory.inputs.items()}
+    inputs = {name: chance.choice(Domains().values(declared.type.term)) for name, declared in theory.inputs.items()}
     agent, peer, remarks = BdiAgent(theory, theory.query(), inputs, Local({}, {}), seed=seed), RandomPeer(seed), []
     now = 0
     for _ in range(30):

@@ -5,7 +5,7 @@ import pytest
 from planner.language import load_text, parse_term
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
 

@@ -17,8 +17,7 @@ from planner.agents.negotiation.interface import LIST, NONE, Card, Method
 from planner.language import read_file
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t
-from planner.model.logic.printing import show
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.runtime import limits
 from planner.runtime.core.effects import Failure, Receipt
 from planner.runtime.wire import term_json, term_python

@@ -8,7 +8,7 @@ from planner.importers.arazzo.ir.binding import choice
 from planner.importers.arazzo.ir.evaluate import number
 from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.tests import STATUS, STATUSES, Among, Junction, Test
-from planner.model.logic.printing import show
+from planner.model.logic.terms import show
 
 Native = Callable[[Expr], tuple[str, str] | None]
 """Gives the term and the type of a value that the language can compute with, if it is one."""

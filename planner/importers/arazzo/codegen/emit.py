@@ -11,7 +11,7 @@ from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import binding
 from planner.importers.arazzo.markers import IMPORTED
 from planner.model.diagnostics import Source
-from planner.model.logic.printing import quote
+from planner.model.logic.terms import quote
 
 _BLANK = Line("")
 _ACTIONS = """\

@@ -21,7 +21,7 @@ from planner.importers.arazzo.ir.binding import Computation, Formula, choice, to
 from planner.importers.arazzo.ir.evaluate import OTHER, VARYING, evaluate
 from planner.importers.arazzo.ir.expr import NOTHING, Expr
 from planner.model.diagnostics import Span
-from planner.model.logic.printing import quote, show
+from planner.model.logic.terms import quote, show
 
 REPLY = "reply"
 _DEEPEST_PARAMETER = 12  # a loop that feeds a cell a function of itself would ask for ever deeper ones

@@ -19,7 +19,7 @@ from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
 from planner.importers.arazzo.ir.tests import STATUS, Among
-from planner.model.logic.printing import quote
+from planner.model.logic.terms import quote
 
 _MILLISECONDS = 30_000
 

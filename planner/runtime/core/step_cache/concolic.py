@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from planner.model.ast.theory import DONE
-from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Sum, Symbol
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.model.semantics.unification import MAX_DIGITS
@@ -91,7 +91,7 @@ class Trial:
 
     def _stand_in(self, index: int, value: Term) -> Term:
         if isinstance(value, int):
-            return Unknown(Sum.of(_Number(index, self)), t.INT)
+            return Unknown(Sum.of(_Number(index, self)), types.INT)
         # No real name has a space in it, and no real text half of a surrogate pair.
         return f"\ud800{index}" if isinstance(value, str) else Struct(f"name {index}")
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from planner.model.ast.theory import DONE
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.semantics.store import AWAITED, HAPPENED
@@ -121,7 +122,7 @@ class PractisedRole(PlanRunner):
         self.first_state = self.first.point.store
         self._places: dict[tuple[Shape, tuple[type, ...]], _Place] = {}
         self._tried: list[_Place] = []  # once for each shortcut
-        written = set(mentioned([plan, inputs, t.NIL, t.TRUE, t.FALSE, t.INT, t.BOOL, t.TEXT]))
+        written = set(mentioned([plan, inputs, t.NIL, t.TRUE, t.FALSE, *types.NAMED]))
         self._known = frozenset(
             [term for term in written if isinstance(term, str) or (isinstance(term, Struct) and not term.args)]
         )

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from planner.model.ast.theory import AFTER
 from planner.model.ast.theory import Step as ProgramStep
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import PlanGraph
@@ -20,7 +21,6 @@ from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.results import EntryKind
 from planner.model.semantics.belief_revision import Fault
 from planner.model.semantics.context import Context, programs
-from planner.model.semantics.unification import members
 from planner.model.step.events import Act, Event, Point, Reply
 from planner.model.step.machine import Machine
 from planner.verifier.composition.product import decisions, late_replies
@@ -124,10 +124,10 @@ class Network:
     def is_party(self, agent: Term) -> bool:
         """Whatever its value."""
         agent = t.plain(agent)
-        if isinstance(agent, Struct) and agent.name == t.TYPED:
-            listed = members(agent.args[1]) if isinstance(agent.args[0], t.Var) else [agent.args[0]]
+        if pick := types.as_pick(agent):
+            listed = pick.type.members if isinstance(pick.variable, t.Var) else (pick.variable,)
             return listed is not None and all(map(self.is_party, listed))
-        return all(name in self.names for name in (isinstance(agent, t.Unknown) and members(agent.sort)) or [agent])
+        return all(name in self.names for name in (isinstance(agent, t.Unknown) and agent.type.members) or [agent])
 
     def _arrivals(self, world: GlobalState, who: int) -> Iterator[Move]:
         party = world.parties[who]
@@ -228,8 +228,8 @@ def _stopped(party: Party, point: Point, notes: Notes) -> Party:
 
 def _is_open(term: Term) -> bool:
     """Whether some variable in it can have endlessly many values."""
-    if isinstance(term, Struct) and term.name == t.TYPED:
-        return term.args[1] in (t.INT, t.TEXT) and _is_open(term.args[0])
+    if pick := types.as_pick(term):
+        return pick.type in (types.INT, types.TEXT) and _is_open(pick.variable)
     return isinstance(term, t.Var) or (isinstance(term, Struct) and any(map(_is_open, term.args)))
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import combinations, count
 
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import (
     Formula,
     Guard,
@@ -153,7 +154,7 @@ class Merger:
         joined = Sum.of(self._proof.values.symbol("int"))
         for guard, term in cases:
             self.imply(guard, _is(joined, need_number(term)))
-        return Unknown(joined, t.INT)
+        return Unknown(joined, types.INT)
 
     def _agent(self, cases: list[tuple[Guard, Term]]) -> Term:
         """It has a flag for each name. A chain of equalities would make the solver try every way through it."""
@@ -172,7 +173,7 @@ class Merger:
         self._in_flags = Substitution(self._identities)
         self._proof.assume(all_of([negate(both(*pair)) for pair in combinations(flags, 2)]))
         self.imply(any_of([case for case, _ in cases]), any_of(flags))
-        return Unknown(joined, t.make_list(names))
+        return Unknown(joined, types.enumeration([*names]))
 
 
 def _is(left: Sum, right: Sum) -> Guard:

@@ -111,7 +111,7 @@ def idle_fluents(roles: Sequence[Problem]) -> set[Key]:
         elsewhere += [belief for statement in theory.initially for belief in statement.beliefs]
         elsewhere += [belief.term for belief in (*theory.secrets, *query.given)]
         elsewhere += [reply for group in theory.expects.values() for law in group for reply in law.replies]
-        elsewhere += [declared.type for declared in theory.inputs.values()]
+        elsewhere += [declared.type.term for declared in theory.inputs.values()]
     return gained - {part.key for term in elsewhere for part in t.subterms(term) if isinstance(part, Struct)}
 
 
@@ -130,7 +130,7 @@ def _shape(term: Term, holes: list[Value]) -> Hashable:
     if not t.flags_of(term) & (t.SYMBOLIC | t.TRACED):
         return term
     if isinstance(term, Unknown):
-        return _hole(term.value, holes), term.sort
+        return _hole(term.value, holes), term.type
     if isinstance(term, Traced):
         origins = [tuple([(_shape(o, holes), _hole(g, holes)) for o, g in group]) for group in (term.own, term.via)]
         return Traced, _shape(term.value, holes), *origins

@@ -1,0 +1,132 @@
+"""The types of values, and picks: the places in a pattern, such as `P: 1..$most`, that the other side fills.
+
+A type is written as a term, so that its variables and inputs are filled in like any others. `of` says which type
+a term names, and no other module needs to look at that term.
+"""
+
+from __future__ import annotations
+
+import copyreg
+from typing import NamedTuple
+
+from planner.model.logic import terms as t
+from planner.model.logic.hash_consing import InternTable
+from planner.model.logic.terms import Struct, Term, Type, Unknown
+
+_UNTYPED = "any "
+
+
+class Integers(Type):
+    """`int`."""
+
+    is_integer = True
+
+
+class Range(Type):
+    """`low..high`, with both ends. It has no values where `low` is above `high`."""
+
+    is_integer = True
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        self.low, self.high = term.args
+
+
+class Texts(Type):
+    """`text`."""
+
+
+class Enumeration(Type):
+    """A list of values, or `bool`."""
+
+    members: tuple[Term, ...]
+
+    def __init__(self, term: Term, members: list[Term]) -> None:
+        super().__init__(term)
+        self.members = tuple(members)
+
+
+class Untyped(Type):
+    """The type of a received value for which the spec gives none. `site` says where it was received."""
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        self.site = term.args
+
+
+INT = Integers(Struct("int"))
+TEXT = Texts(Struct("text"))
+BOOL = Enumeration(Struct("bool"), [t.TRUE, t.FALSE])
+NAMED = {type_.term: type_ for type_ in (INT, BOOL, TEXT)}
+CONSTANT = Type(Struct("constant "))
+"""Any atom or text. No spec can write it."""
+
+_table: InternTable[Type] = InternTable()
+for _type in (*NAMED.values(), CONSTANT):
+    _table.add(_type.term, _type)
+
+
+def of(term: Term) -> Type:
+    """The one object for the type that a term names. If it names none, as `[a | b]` does not, a bare Type."""
+    term = t.plain(term)
+    return _table.get(term) or _table.add(term, _classify(term))
+
+
+# Results come back from worker processes by pickle, and types are compared by identity.
+for _kind in (Type, *Type.__subclasses__()):
+    copyreg.pickle(_kind, lambda written: (of, (written.term,)))  # type: ignore[arg-type]
+
+
+def _classify(term: Term) -> Type:
+    if isinstance(term, Struct) and term.name == t.RANGE:
+        return Range(term)
+    if isinstance(term, Struct) and term.name == _UNTYPED:
+        return Untyped(term)
+    items, tail = t.split_list(term)
+    return Enumeration(term, items) if tail is t.NIL else Type(term)
+
+
+def enumeration(members: list[Term]) -> Type:
+    return BOOL if tuple(members) == BOOL.members else of(t.make_list(members))
+
+
+def exactly(value: Term) -> Type:
+    """The type that has this value alone."""
+    return of(Struct(t.RANGE, (value, value)) if isinstance(value, int) else t.make_list([value]))
+
+
+def untyped(*site: Term) -> Untyped:
+    found = of(Struct(_UNTYPED, site))
+    assert isinstance(found, Untyped)
+    return found
+
+
+def is_untyped(term: Term) -> bool:
+    return isinstance(term, Unknown) and isinstance(term.type, Untyped)
+
+
+class Pick(NamedTuple):
+    """`variable: type`. Once it is matched, `variable` is the value. A `fresh` one is trusted to echo nothing."""
+
+    variable: Term
+    type: Type
+    fresh: bool = False
+
+    @property
+    def term(self) -> Struct:
+        return Struct(t.TYPED, (self.variable, self.type.term, t.TRUE if self.fresh else t.FALSE))
+
+
+def is_pick(term: Term) -> bool:
+    return isinstance(term, Struct) and term.name == t.TYPED
+
+
+def as_pick(term: Term) -> Pick | None:
+    if isinstance(term, Struct) and term.name == t.TYPED:
+        return Pick(term.args[0], of(term.args[1]), term.args[2] is t.TRUE)
+    return None
+
+
+def picks_in(term: Term) -> list[Pick]:
+    """From left to right."""
+    return [pick for part in t.subterms(term) if (pick := as_pick(part))]
