@@ -1,4 +1,4 @@
-"""The `dylog` command."""
+"""The entry point of the `dylog` command, and the table of its subcommands."""
 
 import atexit
 import gc

@@ -1,4 +1,4 @@
-"""Long work runs beside the main thread, which stays free to show progress and to stop at once on Ctrl-C."""
+"""Runs long work in a thread or in forked processes, so that the main thread can show progress and stop on Ctrl-C."""
 
 import os
 import signal
@@ -47,10 +47,10 @@ def with_progress(label: str, work: Callable[[], T]) -> T:
 
 def each_query(verb: str, work: Callable[[Query], T], queries: Sequence[Query], jobs: int) -> Iterator[T]:
     """The results in the order of the queries, each as soon as it is known."""
-    tasks = {
-        f"{verb} {query.name}" + f" ({n} of {len(queries)})" * (len(queries) > 1): partial(work, query)
-        for n, query in enumerate(queries, 1)
-    }
+    tasks: dict[str, Callable[[], T]] = {}
+    for number, query in enumerate(queries, 1):
+        count = f" ({number} of {len(queries)})" if len(queries) > 1 else ""
+        tasks[f"{verb} {query.name}{count}"] = partial(work, query)
     return each_task(tasks, jobs)
 
 

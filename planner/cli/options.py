@@ -1,4 +1,4 @@
-"""The arguments that several commands share, and what they name."""
+"""The options that most commands share, and the loading of the spec that they name."""
 
 from typing import Annotated
 

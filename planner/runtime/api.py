@@ -1,4 +1,4 @@
-"""`planner.run` and `planner.resume`."""
+"""`planner.run` and `planner.resume`: they turn Python arguments into a session, which does the work."""
 
 from __future__ import annotations
 

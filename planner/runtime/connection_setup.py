@@ -1,4 +1,7 @@
-"""How a conversation reaches the world: the options of `run` that `resume` needs again."""
+"""Builds the transports to a plan's peers and functions, and checks that the plan lacks none.
+
+A `Setup` holds the options that say where these are. It is stored with a conversation, so `resume` needs no options.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ from planner.runtime.transports.python_actions import Action, Functions, load_fu
 
 
 class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Credentials stay in the peers' file, and are read again each time."""
+    """Where the peers and the functions are. Credentials stay in the peers' file, and are read again each time."""
 
     peers_file: str | None = None
     urls: dict[str, str] = {}
@@ -31,12 +34,15 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
     declared_servers: bool = False  # whether a workflow may call the servers that its descriptions name
 
     def with_overrides(self, peers: str | None, pairs: Iterable[str], actions: str | None, listen: int | None) -> Setup:
-        moved = {name for name, peer in read_peers(peers, {}).items() if peer.url or peer.command} if self.urls else ()
+        """With a new peers' file, `NAME=URL` pairs, actions' file or port. A new address replaces the stored one."""
+        new_peers = read_peers(peers, {}) if self.urls else {}
+        moved = {name for name, peer in new_peers.items() if peer.url or peer.command}
         urls = {name: url for name, url in self.urls.items() if name not in moved}
         for pair in pairs:
-            name, sign, urls[pair.partition("=")[0]] = pair.partition("=")
+            name, sign, url = pair.partition("=")
             if not sign or ":" in name:
                 raise DylogError("--peer takes NAME=URL")
+            urls[name] = url
         return Setup(
             os.path.abspath(peers) if peers else self.peers_file,
             urls,
@@ -47,7 +53,7 @@ class Setup(msgspec.Struct, frozen=True, omit_defaults=True):
         )
 
     def for_plan(self, plan: plans.Plan) -> Setup:
-        """A workflow's source may be named as the workflow spells it."""
+        """Renames the sources of a workflow, as the user knows them, to the agents of its imported spec."""
         agents = binding.format.sources if (binding := binding_of(plan.theory)) else {}
         return msgspec.structs.replace(self, urls={agents.get(name, name): url for name, url in self.urls.items()})
 
@@ -67,7 +73,7 @@ def connect(
 ) -> Local:
     peers = with_aliases(peers, [plan.theory] if plan else [])
     reached = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
-    transports = {name: AliasedTransport(name, way) if "@" in name else way for name, way in reached.items()}
+    transports = {name: AliasedTransport(name, each) if "@" in name else each for name, each in reached.items()}
     actions: dict[str, Transport] = {name: Action(function, threaded) for name, function in functions.items()}
     if plan and (binding := binding_of(plan.theory)):
         from planner.runtime.arazzo import effects

@@ -1,4 +1,7 @@
-"""The values of a plan's inputs, checked against their types. No error here repeats a value."""
+"""Reads the values of a plan's inputs, from Python or the command line, and checks them against their types.
+
+No error here repeats a value.
+"""
 
 from __future__ import annotations
 

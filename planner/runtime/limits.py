@@ -1,4 +1,4 @@
-"""What a peer may not exceed. docs/wire-format.md states each."""
+"""The executor's bounds on sizes, counts and waiting times. docs/wire-format.md states each."""
 
 BODY_BYTES = 256 * 1024
 RESPONSE_BYTES = 1024 * 1024

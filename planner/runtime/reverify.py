@@ -1,4 +1,4 @@
-"""No plan is run on trust: it is proved again, against the spec that it holds."""
+"""Verifies a plan again before it is run, against the spec that it holds. A plan file is never trusted."""
 
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan

@@ -19,4 +19,6 @@ def read_secret(path: str, what: str) -> str:
         raise DylogError(f"{what} has more than {limits.BODY_BYTES:,} characters")
     if not text.strip():
         raise DylogError(f"{what} is empty")
-    return text[: len(text.rstrip())] + text[len(text.rstrip()) :].partition("\n")[0]  # to the end of its last line
+    content = text.rstrip()
+    rest_of_last_line = text[len(content) :].partition("\n")[0]
+    return content + rest_of_last_line

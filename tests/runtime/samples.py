@@ -59,6 +59,9 @@ ASKER = f"""agent buyer. {MESSAGES}
 query once: do ask(self, shop, tea); (quote(shop, self, P: int) | sold_out(shop, self)).
 """
 
+NOTING = """agent me. input card: text. local note(_).
+query q: do note($card)."""
+
 
 def impatient(seconds):
     """Asks for tea and, hearing nothing, for coffee."""

@@ -22,6 +22,11 @@ from planner.runtime.transports.peers_file import read_peers
 HANG_UP = object()
 
 
+def envelope(performative="ask", content=({"tea": []},), **fields):
+    parties = {"sender": "ann", "receiver": "shop", "conversation_id": "c"}
+    return {"performative": performative, "content": content} | parties | fields
+
+
 def says(performative, *content, **fields):
     return {"messages": [{"performative": performative, "content": list(content), **fields}]}
 

@@ -1,4 +1,8 @@
-"""A society's calls to the outside world. They run side by side, and come back in the order in which they began."""
+"""A society's calls to the outside world. They run concurrently, and are collected in the order in which they began.
+
+Each call is journalled before it starts, and so is its result. A replay takes results from the journal, so it is
+deterministic and makes no call twice. `runtime.engine.retry` decides when a call may be attempted again.
+"""
 
 from __future__ import annotations
 
@@ -49,9 +53,9 @@ class ExternalCalls:
     """
 
     def __init__(
-        self, record: Record | None = None, finding: CallResolution | None = None, abandon: bool = False
+        self, record: Record | None = None, resolution: CallResolution | None = None, abandon: bool = False
     ) -> None:
-        self._record, self._finding, self._abandon = record or Record(), finding, abandon
+        self._record, self._resolution, self._abandon = record or Record(), resolution, abandon
         self._calls: dict[Call, _RunningCall] = {}
         self._transports: dict[Transport, None] = {}
         notes = self._record.notes
@@ -60,7 +64,7 @@ class ExternalCalls:
 
     def begin(self, agent: Struct, call: Call, now: float) -> None:
         self._transports[call.transport] = None
-        self._calls[call] = _RunningCall(asyncio.create_task(self._carry_out(agent, call)), time.monotonic() - now)
+        self._calls[call] = _RunningCall(asyncio.create_task(self._run_call(agent, call)), time.monotonic() - now)
 
     async def collect(self, deadline: float | None) -> list[Call]:
         """The calls that have ended, once all have or the society's clock would have reached `deadline`."""
@@ -68,10 +72,10 @@ class ExternalCalls:
             keys = self._collected.popleft()
             ended = [call for call in self._calls if call.job.message.id in keys]
         else:
-            lead = min(begun.lead for begun in self._calls.values())
+            lead = min(running.lead for running in self._calls.values())
             left = None if deadline is None else max(deadline + lead - time.monotonic(), 0)
-            await asyncio.wait([begun.task for begun in self._calls.values()], timeout=left)
-            ended = [call for call, begun in self._calls.items() if begun.task.done()]
+            await asyncio.wait([running.task for running in self._calls.values()], timeout=left)
+            ended = [call for call, running in self._calls.items() if running.task.done()]
             for call in ended:
                 self._calls[call].task.result()
             self._record.note(Noted("collected", text="\n".join([str(call.job.message.id) for call in ended])))
@@ -79,7 +83,7 @@ class ExternalCalls:
             call.result = await self._calls.pop(call).task
         return ended
 
-    async def _carry_out(self, agent: Struct, call: Call) -> Receipt | Failure:
+    async def _run_call(self, agent: Struct, call: Call) -> Receipt | Failure:
         key, what = str(call.job.message.id), f"`{call.job.message.term.name}` of {agent}"
         latest = self._latest.get(key, Noted("missed"))
         if latest.kind == "returned":
@@ -87,7 +91,9 @@ class ExternalCalls:
         repeatable = await call.transport.repeatable(call.job)
         try:
             if latest.kind == "began" and not repeatable:
-                result = self._found(call, what) or await self._deliver(call, what, repeatable, may_have_arrived=False)
+                result = self._resolved(call, what) or await self._deliver(
+                    call, what, repeatable, may_have_arrived=False
+                )
             else:
                 result = await self._deliver(call, what, repeatable, may_have_arrived=latest.kind == "began")
         except Halt:
@@ -97,17 +103,17 @@ class ExternalCalls:
         self._record.note(Noted("returned", key, entries.encode(result).decode()))
         return result
 
-    def _found(self, call: Call, what: str) -> Receipt | None:
-        finding, self._finding = self._finding, None
-        if finding is None:
+    def _resolved(self, call: Call, what: str) -> Receipt | None:
+        resolution, self._resolution = self._resolution, None
+        if resolution is None:
             raise Halt("in_doubt", f"{what} was under way; {retry.NOT_REPEATED}")
-        if finding.verdict == "again":
+        if resolution.verdict == "again":
             return None
         if call.job.kind != "sense":
             return Receipt()
-        if finding.value is None:
+        if resolution.value is None:
             raise DylogError(Diagnostic(f"{what} has an answer", hint="give it with --reply"))
-        return Receipt(value=Struct("value", (finding.value,)))
+        return Receipt(value=Struct("value", (resolution.value,)))
 
     async def _deliver(self, call: Call, what: str, repeatable: bool, may_have_arrived: bool) -> Receipt | Failure:
         key, pauses = str(call.job.message.id), iter(_PAUSES)
@@ -133,7 +139,7 @@ class ExternalCalls:
         raise Halt("stalled", f"{what}: {result.reason}")
 
     async def close(self) -> None:
-        tasks = [begun.task for begun in self._calls.values()]
+        tasks = [running.task for running in self._calls.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

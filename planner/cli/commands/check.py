@@ -1,4 +1,4 @@
-"""`dylog check`."""
+"""`dylog check`: reports a spec's errors and warnings."""
 
 from typing import Annotated
 

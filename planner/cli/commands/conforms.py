@@ -1,4 +1,4 @@
-"""`dylog conforms`."""
+"""`dylog conforms`: checks a recorded conversation against a protocol."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`dylog explain`."""
+"""`dylog explain`: says why a query has no plan, and what would give one."""
 
 from typing import Annotated
 

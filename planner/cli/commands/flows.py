@@ -1,4 +1,4 @@
-"""`dylog flows`."""
+"""`dylog flows`: shows which input of an Arazzo workflow reaches which service."""
 
 from planner.cli import arazzo_options as arazzo
 from planner.cli import console

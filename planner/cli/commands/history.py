@@ -1,4 +1,4 @@
-"""`dylog history`."""
+"""`dylog history`: lists the journal's conversations, or shows one step by step."""
 
 from __future__ import annotations
 
@@ -78,8 +78,8 @@ def _timeline(journal: Journal, row: Row) -> dict[str, Any]:
     if isinstance(durable.state.order, Wait):
         position, deadline = durable.state.position, durable.deadline
         expected = role.expectation(position)
-        is_told = deadline is not None and str(position.timer) in expected  # else its length comes from an input
-        steps.append((durable.since, expected + (f", until {_timestamp(deadline or 0)}" if is_told else "")))
+        shows_timer = deadline is not None and str(position.timer) in expected  # else its length comes from an input
+        steps.append((durable.since, expected + (f", until {_timestamp(deadline or 0)}" if shows_timer else "")))
     trace = [mask.event(event) for event in durable.trace or ()]
     return {"trace": trace, "steps": [{"time": _timestamp(time), "text": text} for time, text in steps]}
 
@@ -88,10 +88,10 @@ def _society_timeline(journal: Journal, row: Row) -> dict[str, Any]:
     from planner.runtime.journal.entries import Noted
 
     notes = [(time, entry) for time, entry in journal.read(row)[1] if isinstance(entry, Noted)]
-    told = [(time, note) for time, note in notes if note.kind in ("line", "stopped")]
+    shown = [(time, note) for time, note in notes if note.kind in ("line", "stopped")]
     return {
-        "trace": [note.text for _, note in told if note.kind == "line" and not note.text.startswith("%")],
+        "trace": [note.text for _, note in shown if note.kind == "line" and not note.text.startswith("%")],
         "steps": [
-            {"time": _timestamp(time), "text": status_text(n.key, n.text) if n.key else n.text} for time, n in told
+            {"time": _timestamp(time), "text": status_text(n.key, n.text) if n.key else n.text} for time, n in shown
         ],
     }

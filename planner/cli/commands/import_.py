@@ -1,4 +1,4 @@
-"""`dylog import`."""
+"""`dylog import`: writes an Arazzo workflow out as a spec."""
 
 from typing import Annotated
 

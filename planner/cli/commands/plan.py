@@ -1,4 +1,4 @@
-"""`dylog plan`."""
+"""`dylog plan`: finds a plan for each query, and prints or saves it."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple

@@ -1,4 +1,4 @@
-"""`dylog protocols`."""
+"""`dylog protocols`: lists the library of protocols, or shows one."""
 
 import re
 from typing import Annotated

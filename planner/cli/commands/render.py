@@ -1,4 +1,4 @@
-"""`dylog render`."""
+"""`dylog render`: writes a picture or an HTML report."""
 
 from pathlib import Path
 from typing import Annotated

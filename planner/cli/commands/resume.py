@@ -1,4 +1,4 @@
-"""`dylog resume`."""
+"""`dylog resume`: takes up conversations and societies from the journal, or from Temporal."""
 
 from __future__ import annotations
 
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 class InDoubt(StrEnum):
     done = "done"
     again = "again"
+
+
+_VERDICTS: dict[InDoubt, Literal["done", "again"]] = {InDoubt.done: "done", InDoubt.again: "again"}
 
 
 def resume(
@@ -58,9 +61,7 @@ def resume(
     if abandon and (reply or message or in_doubt):
         raise DylogError("--abandon goes with none of --reply, --message and --in-doubt")
 
-    verdict: Literal["done", "again"] | None = (
-        None if in_doubt is None else "done" if in_doubt is InDoubt.done else "again"
-    )
+    verdict = _VERDICTS[in_doubt] if in_doubt else None
 
     def resolution(role: PlanRunner) -> Resolution:
         messages = _read_replies(role, str(conversation), reply or (), message)

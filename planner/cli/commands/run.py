@@ -1,4 +1,4 @@
-"""`dylog run`."""
+"""`dylog run`: proves a plan or an Arazzo workflow, and runs one conversation of it."""
 
 from __future__ import annotations
 

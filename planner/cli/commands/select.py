@@ -1,4 +1,4 @@
-"""`dylog select`."""
+"""`dylog select`: ranks providers' protocols by how safely they grant one wish."""
 
 import gc
 import os

@@ -1,4 +1,4 @@
-"""`dylog serve`."""
+"""`dylog serve`: plays a role over HTTP for any number of callers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`dylog society`."""
+"""`dylog society`: runs several agents together in one process."""
 
 from __future__ import annotations
 
@@ -58,15 +58,15 @@ def society(
     given = {agent: {name: term_json.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
     setup = Setup().with_overrides(peers, peer or (), actions, None)
     run_output.warn_if_unencrypted(setup.peers())
-    charter = manifest.Manifest(
+    described = manifest.Manifest(
         *manifest.written_down(theories), sends, seed, query or [], given, setup, until, max_steps, http
     )
     has_effects = journal or setup != Setup() or any(map(is_capsule, theories))
     with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as store:
-        if row := session.interrupted(store, charter) if store else None:
+        if row := session.interrupted(store, described) if store else None:
             console.print_err(f"taking up the unfinished society {row.id}")
         try:
-            meeting = session.Meeting(charter, theories, store, row, timeout=timeout)
+            meeting = session.Meeting(described, theories, store, row, timeout=timeout)
         except Unplanned as error:
             console.print_diagnostics(*error.diagnostics)
             return console.status_of([error.status])
@@ -101,8 +101,11 @@ def resume_society(
         raise DylogError(f"nothing is in doubt in society {row.id}")
     value = loader.read_value(replies[0], "--reply") if in_doubt == "done" and replies else None
     brought = [loader.read_message(text, "--reply") for text in replies[value is not None :]]
-    charter, finding = manifest.decode(journal.stored(row.role)), CallResolution(in_doubt, value) if in_doubt else None
-    meeting = session.Meeting(charter, charter.theories(), journal, row, finding, brought, abandon, timeout)
+    described, resolution = (
+        manifest.decode(journal.stored(row.role)),
+        CallResolution(in_doubt, value) if in_doubt else None,
+    )
+    meeting = session.Meeting(described, described.theories(), journal, row, resolution, brought, abandon, timeout)
     outcome = asyncio.run(meeting.hold(_print_line if live else None))
     return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
 

@@ -1,4 +1,4 @@
-"""`dylog verify`."""
+"""`dylog verify`: proves or refutes the properties of each query."""
 
 from collections.abc import Callable
 from functools import partial

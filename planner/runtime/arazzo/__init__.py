@@ -1,1 +1,1 @@
-"""What running an imported workflow adds to running any other plan: its inputs, its world and its outputs."""
+"""What an imported Arazzo workflow needs beyond any other plan: its inputs, HTTP requests and outputs."""

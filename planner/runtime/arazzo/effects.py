@@ -1,4 +1,4 @@
-"""The servers that a workflow calls, and its local actions."""
+"""Connects an imported workflow: a transport for each server that it calls, and one for its local actions."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _handled_failures(plan: Plan) -> set[Term]:
     """The failures of a workflow after which a policy's program has more to do, as its proof takes it to."""
     nodes = plan.graph.nodes
 
-    def goes_on(start: int) -> bool:
+    def has_more_steps(start: int) -> bool:
         todo, seen = [start], {start}
         while todo:
             node = nodes[todo.pop()]
@@ -85,7 +85,9 @@ def _handled_failures(plan: Plan) -> set[Term]:
             seen.update(todo)
         return False
 
-    return {n.event for n in nodes if isinstance(n, Act) and n.event.name in ("stop", "give_up") and goes_on(n.next)}
+    return {
+        n.event for n in nodes if isinstance(n, Act) and n.event.name in ("stop", "give_up") and has_more_steps(n.next)
+    }
 
 
 class _LocalActions:

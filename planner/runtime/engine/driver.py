@@ -1,4 +1,8 @@
-"""Carries out the orders of one conversation: sends, actions, timers and polls."""
+"""Drives one conversation: performs the sends, actions, timers and polls that the pure core asks for.
+
+Invariant (write-ahead logging): nothing leaves the process before every entry that led to it is on disk. The driver
+changes the conversation only by `record`, so after a crash the journal gives back the same state.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ _KEPT = entries.Kept()
 
 
 class Driver:
-    """Nothing leaves before all that led to it is in the journal."""
+    """Makes one job at a time for the core's current order. A send that outlasts the plan's timer goes on beside it."""
 
     def __init__(
         self,
@@ -41,10 +45,10 @@ class Driver:
         self.status: Status = "open"
         self.reason: str | None = None
         self.opener: Term | None = None
-        self.jobs_in_flight = 0  # jobs, overdue ones included
-        self.current_job: Job | None = None  # the one for the standing order
+        self.jobs_in_flight = 0  # overdue ones included
+        self.current_job: Job | None = None  # the one for the current order
         self._timer: asyncio.TimerHandle | None = None
-        self._polled: dict[Term, Literal["asking", "silent"]] = {}
+        self._polled: dict[Term, Literal["polling", "silent"]] = {}
         self._waiters: list[asyncio.Future[None]] = []
 
     def __repr__(self) -> str:
@@ -79,6 +83,7 @@ class Driver:
         self.wake()
 
     async def changed(self, seconds: float | None = None) -> None:
+        """Returns at the next `wake`, or after that many seconds."""
         loop = asyncio.get_running_loop()
         self._waiters.append(waiter := loop.create_future())
         timer = None if seconds is None else loop.call_later(seconds, self.wake)
@@ -122,7 +127,8 @@ class Driver:
     def _start(self, order: Send | core.Perform) -> None:
         context, position = self.context, self.durable.state.position
         receiver = position.term.args[1] if isinstance(order, Send) else None
-        if context.reaches(receiver) if receiver is not None else position.term.name in context.effects.actions:
+        has_transport = position.term.name in context.effects.actions if receiver is None else context.reaches(receiver)
+        if has_transport:
             self.current_job = self.durable.job()
             self._spawn_job(self.current_job)
         elif receiver is not None and (receiver in self.durable.credentials or receiver in context.callers):
@@ -154,7 +160,7 @@ class Driver:
             self.record(Failed(state.role.unexpected(state.position, picked)))
 
     def _try_to_end_wait(self) -> bool:
-        """True if that ended the wait."""
+        """Ends the wait if it can end now, and gives True. Otherwise starts polls and the timer, or stops."""
         context, state, deadline = self.context, self.durable.state, self.durable.deadline
         reachable = [peer for peer in self._awaited_peers() if context.reaches(peer)] if context.effects.peers else []
         if context.simulated_peer and not reachable and (state.position.senders or not context.effects.peers):
@@ -163,20 +169,17 @@ class Driver:
         if deadline is not None and deadline <= context.clock():
             self.record(TimedOut())
             return True
-        if (
-            deadline is None
-            and reachable
-            and len(reachable) == len(state.position.senders)
-            and all(map(self._has_ended, reachable))
-        ):
+        all_are_reachable = reachable and len(reachable) == len(state.position.senders)
+        if deadline is None and all_are_reachable and all(map(self._has_ended, reachable)):
             self.record(Failed(f"the other side has no more to say, but {state.role.expectation(state.position)}"))
             return True
         for peer in reachable:
             if peer not in self._polled and self._can_be_polled(peer):
-                self._polled[peer] = "asking"
+                self._polled[peer] = "polling"
                 context.spawn(self._poll(peer))
-        coming = any(self._polled.get(peer) == "asking" for peer in reachable)
-        if not coming and (context.detach or not (context.listening or self.jobs_in_flight or deadline is not None)):
+        is_polling = any(self._polled.get(peer) == "polling" for peer in reachable)
+        can_end_unasked = context.listening or self.jobs_in_flight or deadline is not None
+        if not is_polling and (context.detach or not can_end_unasked):
             self._stop("waiting", state.role.expectation(state.position))
         elif deadline is not None and not self._timer:
             self._timer = context.later(deadline - context.clock(), self._time_out, state.order)
@@ -196,8 +199,8 @@ class Driver:
 
     def _has_ended(self, peer: Term) -> bool:
         answer = self.durable.answers.get(peer)
-        anyone = None in self.durable.state.position.senders and self.context.listening
-        return answer is not None and answer.standing == "ended" and not self.jobs_in_flight and not anyone
+        anyone_may_call = None in self.durable.state.position.senders and self.context.listening
+        return answer is not None and answer.standing == "ended" and not self.jobs_in_flight and not anyone_may_call
 
     def _can_be_polled(self, peer: Term) -> bool:
         if peer in self.durable.answers:
@@ -205,6 +208,7 @@ class Driver:
         return peer not in self.durable.state.channels and peer not in self.durable.credentials
 
     async def _poll(self, peer: Term) -> None:
+        """Long-polls a peer until it has something new, less often as the wait grows. With `detach`, it asks once."""
         context, durable, pauses = self.context, self.durable, _backoff()
         silent, asking = False, f"asking {durable.state.role.mask.agent(peer)} for its messages"
         while self.status == "open" and durable.state.position.listens_to(peer) and not silent:
@@ -281,13 +285,15 @@ class Driver:
             self.record(entries.Began())
         if job.kind == "send" and not self._timer:
             # A peer that answers in its response keeps the request open, so the plan's `after` runs from now.
-            then = core.step(self.durable.state, Done())[0]
+            next_state = core.step(self.durable.state, Done())[0]
             if (
-                isinstance(then.order, Wait)
-                and then.order.seconds
-                and then.position.listens_to(job.message.term.args[1])
+                isinstance(next_state.order, Wait)
+                and next_state.order.seconds
+                and next_state.position.listens_to(job.message.term.args[1])
             ):
-                self._timer = self.context.later(min(then.order.seconds, limits.LONGEST_WAIT), self._mark_overdue, job)
+                self._timer = self.context.later(
+                    min(next_state.order.seconds, limits.LONGEST_WAIT), self._mark_overdue, job
+                )
 
     def _mark_overdue(self, job: Job) -> None:
         self._timer = None

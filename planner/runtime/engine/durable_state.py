@@ -1,4 +1,8 @@
-"""One conversation as an engine holds it: the core's state, and what the journal's other entries add to it."""
+"""The state of one conversation, as a fold over its journal entries (event sourcing).
+
+It is the pure core's state, and beside it what only an engine needs: the call that has begun, the messages that
+callers are to fetch, and what each peer last answered.
+"""
 
 from __future__ import annotations
 
@@ -28,13 +32,13 @@ class DurableState:
 
     def __init__(self, role: PlanRunner, conversation: str, opened: entries.Opened, time: float, traced: bool) -> None:
         self.state, commands = core.begin(role, conversation, lenient=opened.served)
-        self.seed, self.since = opened.seed, time  # `since`: when the standing order was given
-        self.began = False
+        self.seed, self.since = opened.seed, time  # `since`: when the current order was given
+        self.began = False  # whether an attempt at that order may have arrived
         self.trace: list[events.Event] | None = [] if traced else None
         self.credentials: dict[Term, str] = {}
-        self.kept: dict[Term, list[Message]] = {}
-        self.answers: dict[Term, entries.Answered] = {}
-        self.overdue: dict[str | None, Job] = {}
+        self.kept: dict[Term, list[Message]] = {}  # for each caller, what it has yet to fetch
+        self.answers: dict[Term, entries.Answered] = {}  # the latest of each peer
+        self.overdue: dict[str | None, Job] = {}  # by message id: sends that the plan's timer has overtaken
         self.refused: dict[Term, Message] = {}  # of each peer, its last message if that was unexpected
         self._apply_commands(commands, time)
 
@@ -94,7 +98,7 @@ class DurableState:
         return self.since + max(0, min(order.seconds, limits.LONGEST_WAIT))
 
     def job(self) -> Job:
-        """The standing order, which must be to send or to perform."""
+        """The job for the current order, which must be to send or to perform."""
         state, order = self.state, self.state.order
         if isinstance(order, Send):
             return self._to_peer("send", order.message)

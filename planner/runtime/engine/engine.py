@@ -1,4 +1,4 @@
-"""Holds conversations on an event loop, and gives each the journal, the clock and the world."""
+"""The engine: begins and restores conversations on one event loop, and keeps track of those that are open."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What the user has to say about a conversation that is taken up again. A slip of theirs must not break it off."""
+"""Applies what the user gives to `resume`: a verdict on a step in doubt, replies that have come, or `--abandon`.
+
+The entries are first tried on a copy of the state, so that a typing mistake cannot break the conversation off.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What plays the other side, and the world, where nothing real does: a script, or chance."""
+"""Simulated peers and sensors for rehearsals: they take their replies from a script, or draw them at random."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MAX_PICKS = 10_000
 
 
 class NoMoreReplies(Exception):
-    """The stand-in has nothing more to say."""
+    """The simulated peer has nothing more to say."""
 
 
 class SimulatedPeer(Protocol):

@@ -1,4 +1,4 @@
-"""Encryption of what is stored: in the journal, and in a Temporal server's history."""
+"""Authenticated encryption (AES-GCM-SIV) of the journal and of a Temporal server's history, and its key file."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NONCE_BYTES = 12
 
 
 class DecryptionFailed(Exception):
-    """Sealed with another key, or changed since."""
+    """Encrypted with another key, or changed since."""
 
 
 class Key:
@@ -28,7 +28,7 @@ class Key:
         self._digest_key = hmac.digest(secret, b"name", "sha256")
 
     def encrypt(self, data: bytes, associated_data: bytes) -> bytes:
-        """What is sealed for one `associated_data` cannot be passed off as belonging to another."""
+        """`associated_data` says where the ciphertext belongs, so that it cannot be moved elsewhere."""
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, data, associated_data)
 
@@ -39,7 +39,7 @@ class Key:
             raise DecryptionFailed from None
 
     def digest(self, data: bytes) -> str:
-        """A digest that cannot be used to test guesses at the data."""
+        """A keyed digest, which cannot be used to test guesses at the data."""
         return hmac.digest(self._digest_key, data, "sha256").hex()[:32]
 
 

@@ -1,4 +1,4 @@
-"""What the journal holds of a conversation: the core's events, and the engine's notes on sending and acting."""
+"""The journal's entries: the pure core's events, and the engine's records of sending and acting."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from planner.runtime.wire import term_json
 
 
 class Opened(msgspec.Struct, frozen=True, tag="opened"):
+    """The first entry. `seed` is a secret from which the conversation's bearer tokens are derived."""
+
     seed: str
     served: bool = False
 
@@ -25,11 +27,11 @@ class Admitted(msgspec.Struct, frozen=True, tag="admitted"):
 
 
 class Began(msgspec.Struct, frozen=True, tag="began"):
-    """On disk before the standing order is tried. With nothing after it, the order is in doubt."""
+    """On disk before the current order is tried. With nothing after it, the order is in doubt."""
 
 
 class Missed(msgspec.Struct, frozen=True, tag="missed"):
-    """It certainly had no effect."""
+    """The attempt that had begun certainly had no effect."""
 
 
 class Kept(msgspec.Struct, frozen=True, tag="kept"):
@@ -41,6 +43,8 @@ class Overdue(msgspec.Struct, frozen=True, tag="overdue"):
 
 
 class Answered(msgspec.Struct, frozen=True, tag="answered", omit_defaults=True):
+    """A peer has acknowledged the message `id`, or has answered a poll."""
+
     peer: Struct
     id: str | None
     standing: Standing | None = None
@@ -53,7 +57,7 @@ class Halted(msgspec.Struct, frozen=True, tag="halted"):
 
 
 class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
-    """Only the page of a society holds these: see `planner.agents.records`."""
+    """Only the log of a society holds these: see `planner.agents.society.journal`."""
 
     kind: Literal["line", "began", "missed", "returned", "collected", "brought", "stopped", "terminal"]
     key: str = ""

@@ -1,4 +1,4 @@
-"""A role as bytes, for whoever is to take its conversations up: a later process, or another machine."""
+"""Serialises a plan with its inputs and setup, for a later process or a Temporal worker to go on with."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class _Packed(msgspec.Struct):
 
 
 def pack(role: PlanRunner, setup: Setup) -> bytes:
-    """Holds the inputs' values, so it must be sealed."""
+    """Holds the inputs' values, so it must be encrypted."""
     inputs = {name: term_json.to_json(value) for name, value in role.inputs.items()}
     return msgspec.json.encode(_Packed(planfile.dump(role.plan).decode(), inputs, setup))
 
@@ -30,9 +30,8 @@ def pack(role: PlanRunner, setup: Setup) -> bytes:
 def unpack(packed: bytes) -> tuple[PlanRunner, Setup]:
     """The plan has not been proved. Roles with the same plan share one `Plan`."""
     read = msgspec.json.decode(packed, type=_Packed)
-    return PractisedRole(
-        _plan(read.plan), {name: term_json.from_stored(value) for name, value in read.inputs.items()}
-    ), read.setup
+    inputs = {name: term_json.from_stored(value) for name, value in read.inputs.items()}
+    return PractisedRole(_plan(read.plan), inputs), read.setup
 
 
 @lru_cache(maxsize=64)

@@ -1,4 +1,8 @@
-"""The journal: every conversation's entries, encrypted, in one SQLite file that several processes may share."""
+"""The journal: a write-ahead log of every conversation, encrypted, in one SQLite file that processes may share.
+
+Entries made in one turn of the event loop are written in one transaction (group commit), and are on disk once `synced`
+returns. A conversation has at most one owner, whose file lock shows that it is still alive.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,7 @@ CREATE TABLE conversations (
 CREATE TABLE entries (
     conversation INTEGER NOT NULL, part INTEGER NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (conversation, part)
 ) WITHOUT ROWID"""
-_SOCIETY = "society "  # begins the name of a society's charter, which is stored where a role would be
+_SOCIETY = "society "  # begins the name of a society's manifest, which is stored where a role would be
 _COLUMNS = "number, id, agent, query, role, served, started, status"
 _ONE_ROW = f"SELECT {_COLUMNS} FROM conversations WHERE id = ? AND agent = ?"
 
@@ -42,6 +46,8 @@ class JournalError(DylogError):
 
 
 class Row(NamedTuple):
+    """A conversation as the index lists it, unencrypted. `role` is the digest of its plan, inputs and setup."""
+
     number: int
     id: str
     agent: str
@@ -57,7 +63,7 @@ class Row(NamedTuple):
 
 
 class ConversationLog:
-    """One conversation's place in the journal. What is put here is on disk once the journal has `synced`."""
+    """One conversation's entries. What is appended here is on disk once the journal has `synced`."""
 
     __slots__ = ("id", "journal", "number", "parts", "pending", "row", "status")
 
@@ -249,7 +255,8 @@ class Journal:
         with self._transaction() as db:
             for log in logs:
                 if not log.number:
-                    values = (*log.row[1:-1], log.status or "open", self._owner)
+                    row, status = log.row, log.status or "open"
+                    values = (row.id, row.agent, row.query, row.role, row.served, row.started, status, self._owner)
                     log.number = (
                         db.execute("INSERT INTO conversations VALUES (NULL,?,?,?,?,?,?,?,?)", values).lastrowid or 0
                     )
@@ -273,7 +280,7 @@ class Journal:
         return sorted(map(Row._make, found))
 
     def reserve(self, conversation: str, agent: str) -> Row | None:
-        """Its row. If it has none, no other process can make one before the next write, which comes at once."""
+        """The conversation's row. If it has none, no other process can make one before this one's next write."""
         with self._reporting():
             if not self._db.in_transaction:
                 self._db.execute("BEGIN IMMEDIATE")
@@ -316,7 +323,7 @@ class Journal:
         return rows
 
     def claim_one(self, conversation: str, agent: str | None = None) -> Row:
-        """Claims it. Where both sides share the journal, the side that was run is meant, not the one that served."""
+        """Where both sides share the journal, the side that was run is meant, not the one that served."""
         rows = self.find(conversation, agent)
         rows = [row for row in rows if not row.served] or rows
         if len(rows) > 1:

@@ -1,4 +1,4 @@
-"""Finds the conversation that an incoming message belongs to, or opens one. It knows nothing of HTTP but statuses."""
+"""Routes an incoming message to its conversation, or opens one. Of HTTP it knows only the status codes."""
 
 from __future__ import annotations
 
@@ -48,7 +48,8 @@ class Dispatcher:
         driver = self.engine.open.get(conversation) or self.known.get(conversation) or self._find(conversation)
         driver = driver or self._open(conversation, sender, message)
         durable = driver.durable
-        if driver.opener is not sender or durable.credentials:
+        has_just_opened_it = driver.opener is sender and not durable.credentials
+        if not has_just_opened_it:
             if not durable.admits(sender, credential):
                 raise _no_such_conversation()
             if driver.status != "open" and not durable.finished:
@@ -71,7 +72,7 @@ class Dispatcher:
 
 
 class ServingDispatcher(Dispatcher):
-    """For `serve`: plays a role for any number of callers. `prove` vets the plans that the journal holds."""
+    """For `serve`: plays a role for any number of callers. `prove` verifies the plans that the journal holds."""
 
     def __init__(self, engine: Engine, role: PlanRunner, prove: Callable[[PlanRunner], object], max_open: int) -> None:
         super().__init__(engine, role.agent)
@@ -83,11 +84,9 @@ class ServingDispatcher(Dispatcher):
     def recover(self) -> list[DylogError]:
         """Takes up what an earlier server of this role left open, each under the plan that it began with."""
         journal, problems = self.engine.journal, []
-        for row in (
-            journal.claim([row for row in journal.rows(unfinished=True) if self._is_for_this_role(row)])
-            if journal
-            else ()
-        ):
+        if journal is None:
+            return []
+        for row in journal.claim([row for row in journal.rows(unfinished=True) if self._is_for_this_role(row)]):
             try:
                 self._restore(row)
             except DylogError as error:
@@ -130,7 +129,8 @@ class ServingDispatcher(Dispatcher):
                 raise not_understood()
             if not first.listens_to(sender) and sender not in self._role.named_senders and first.senders:
                 raise not_understood()
-        if len(engine.open) >= self._max_open or engine.opened_by[sender] * 2 >= max(self._max_open, 2):
+        caller_has_half = engine.opened_by[sender] * 2 >= max(self._max_open, 2)
+        if len(engine.open) >= self._max_open or caller_has_half:
             raise Refusal(429, "too many conversations are open")
         return engine.begin(self._role, conversation, sender)
 
@@ -141,7 +141,8 @@ class ServingDispatcher(Dispatcher):
             driver.log = None
         else:
             self._remember(driver)
-        if self._on_stop and not (driver.log and driver.log.row.status in ("completed", "broken")):
+        had_ended_before = driver.log and driver.log.row.status in ("completed", "broken")
+        if self._on_stop and not had_ended_before:
             self._on_stop(driver)
 
     def _remember(self, driver: Driver) -> None:

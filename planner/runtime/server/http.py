@@ -1,4 +1,4 @@
-"""The receiving end of the wire format."""
+"""The HTTP server of the wire format: authenticates callers, takes messages and long polls, and answers them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Starting a conversation on Temporal's workers, following it, and ruling on it."""
+"""The client side of Temporal: starts a conversation, follows its progress, and resolves a step in doubt."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The connection to a Temporal server, and what passes over it. The server sees only sealed bytes."""
+"""The connection to a Temporal server, and the payloads that pass over it. The server sees only ciphertext."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class _EncryptingCodec(PayloadCodec):
         return [Payload(metadata={"encoding": _ENCODING}, data=data) for data in ciphertext]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        """Takes nothing unsealed, so only a holder of the key can give a worker work."""
+        """Takes nothing unencrypted, so only a holder of the key can give a worker work."""
         return [Payload.FromString(self._key.decrypt(payload.data, _ENCODING)) for payload in payloads]
 
 

@@ -1,4 +1,4 @@
-"""A worker: it steps any conversation of its task queue, and reaches the peers and actions that it was given."""
+"""The Temporal worker and its activities, which prove plans and make the calls to peers and functions."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _MAX_ACTIVITIES = 2_000  # each conversation that polls a peer holds one
 
 
 class WorkerActivities:
-    """The activities. Tokens and functions stay on the worker; a conversation brings at most addresses."""
+    """Tokens and functions stay on the worker; a conversation brings at most addresses."""
 
     def __init__(self, setup: Setup, timeout: float) -> None:
         self._setup, self._functions = setup, setup.functions()

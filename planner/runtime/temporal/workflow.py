@@ -28,7 +28,7 @@ _unpack = lru_cache(maxsize=256)(role_codec.unpack)
 
 
 class ActivityEffects:
-    """The world as a workflow reaches it. The engine decides what is tried again, never Temporal."""
+    """Makes each call as an activity. The engine decides what is tried again, never Temporal."""
 
     def __init__(self, urls: dict[str, str]) -> None:
         self.peers: Collection[str] = ()
@@ -83,7 +83,7 @@ class ActivityEffects:
 
 @workflow.defn(name="dylog.conversation", sandboxed=False)
 class Conversation:
-    """It stays open while it is stalled or in doubt, until `dylog resume` rules on it."""
+    """It stays open while it is stalled or in doubt, until `dylog resume` resolves that."""
 
     @workflow.init
     def __init__(self, written: bytes) -> None:
@@ -122,9 +122,9 @@ class Conversation:
         return self._driver.durable.finished or self._engine.failure is not None
 
     def _can_continue_as_new(self) -> bool:
-        at_rest = self._effects.held_back or isinstance(self._driver.durable.state.order, Wait)
+        is_idle = self._effects.held_back or isinstance(self._driver.durable.state.order, Wait)
         is_open = self._driver.status == "open" and workflow.all_handlers_finished()
-        return bool(at_rest) and is_open and self._effects.should_continue_as_new
+        return bool(is_idle) and is_open and self._effects.should_continue_as_new
 
     def _continue_as_new(self) -> None:
         """Temporal bounds a workflow's history, so a long conversation hands its entries on to a new one."""
@@ -148,7 +148,7 @@ class Conversation:
 
     @workflow.update
     async def rule(self, written: bytes) -> list[str]:
-        """Gives the reasons why the ruling cannot be taken."""
+        """Gives the reasons why the resolution cannot be taken."""
         await workflow.wait_condition(lambda: self._ready)
         driver, resolution = self._driver, decode(written, manual_resolution.Resolution)
         if driver.status == "stalled":

@@ -1,1 +1,1 @@
-"""The ways in which a message reaches a peer."""
+"""Transports: each makes one attempt at a call to a peer or a Python function, and says how it ended."""

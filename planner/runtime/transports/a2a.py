@@ -1,4 +1,4 @@
-"""Messages to an A2A agent. The conversation is the agent's context."""
+"""The A2A transport: sends messages to an agent through the official SDK. A conversation is an A2A context."""
 
 from __future__ import annotations
 

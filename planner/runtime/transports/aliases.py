@@ -1,4 +1,4 @@
-"""`tom@office` is the agent `tom` at the address that the peers' file gives for `office`."""
+"""Address aliases: `tom@office` is the agent `tom` at the address that the peers' file gives for `office`."""
 
 from __future__ import annotations
 

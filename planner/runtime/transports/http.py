@@ -1,4 +1,4 @@
-"""Posts envelopes to a peer that follows the wire format."""
+"""The HTTP transport: posts envelopes to a peer that follows the wire format, and polls it for replies."""
 
 from __future__ import annotations
 

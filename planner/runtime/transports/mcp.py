@@ -1,4 +1,4 @@
-"""Messages as calls of MCP tools."""
+"""The MCP transport: makes each message a tool call, through the official SDK."""
 
 from __future__ import annotations
 

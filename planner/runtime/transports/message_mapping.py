@@ -1,4 +1,4 @@
-"""The user's mapping between a plan's messages and the calls and results of a peer that knows nothing of them."""
+"""Maps a plan's messages to MCP or A2A calls, and their results to replies, by the rules of the peers' file."""
 
 from __future__ import annotations
 
@@ -170,17 +170,17 @@ def _value(given: Any, kind: str | None, known: Term | None) -> Term | None:
     if kind == "name" or (isinstance(given, str) and isinstance(known, Struct)):
         return Struct(given) if isinstance(given, str) and term_json.is_name(given) else None
     try:
-        value = term_json.from_json(_without_floats(given, 0))
+        value = term_json.from_json(_as_plain_json(given, 0))
     except Malformed:
         return None
     kinds = {"int": isinstance(value, int), "text": isinstance(value, str), "bool": isinstance(given, bool)}
     return value if kind is None or kinds[kind] else None
 
 
-def _without_floats(given: Any, level: int) -> Any:
-    """A foreign object is not a term of ours, even if it has one key."""
+def _as_plain_json(given: Any, level: int) -> Any:
+    """Makes whole floats integers, and refuses objects: a foreign one is no term, even if it has one key."""
     if isinstance(given, dict) or level > limits.NESTING:
         raise Malformed("not a value")
     if isinstance(given, list):
-        return [_without_floats(item, level + 1) for item in given]
+        return [_as_plain_json(item, level + 1) for item in given]
     return int(given) if isinstance(given, float) and given.is_integer() and abs(given) < _MAX_EXACT_DOUBLE else given

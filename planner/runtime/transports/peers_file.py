@@ -1,4 +1,4 @@
-"""The peers' file: each agent's address, credentials and mapping."""
+"""Reads and checks the peers' file: each agent's address, credentials and message mapping."""
 
 from __future__ import annotations
 

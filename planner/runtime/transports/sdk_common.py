@@ -1,4 +1,7 @@
-"""What the A2A and MCP transports share: a mapping, and an HTTP client that keeps to our rules."""
+"""What the A2A and MCP transports share: the message mapping, and the HTTP client that their SDKs are given.
+
+That client stays at the peer's address, bounds the size of responses, and finds out whether a call may have arrived.
+"""
 
 from __future__ import annotations
 

@@ -23,9 +23,9 @@ class Malformed(ValueError):
 def is_name(word: str) -> bool:
     if len(word) > limits.NAME_CHARACTERS or word == "self":
         return False
-    return bool(_USUAL_NAME.fullmatch(word)) or [(lexeme.kind, lexeme.text) for lexeme in scan(word)] == [
-        ("NAME", word)
-    ]
+    if _USUAL_NAME.fullmatch(word):
+        return True
+    return [(lexeme.kind, lexeme.text) for lexeme in scan(word)] == [("NAME", word)]
 
 
 def named(word: str, args: tuple[Term, ...] = ()) -> Struct:
