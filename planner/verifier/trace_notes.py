@@ -9,8 +9,9 @@ from planner.model.logic.terms import show
 from planner.model.plans import graph as plans
 from planner.model.results import Run
 from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import AWAITED
-from planner.model.semantics.unification import Env, EvaluationError
+from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import Obstacle
 from planner.symbolic.cfa.hides_safety_part import UNWRITTEN

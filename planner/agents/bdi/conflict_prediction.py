@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from planner.analysis.load import load_spec
 from planner.language.patterns import may_match
-from planner.model.ast.agent_rules import PeerSpec
-from planner.model.ast.theory import Theory
+from planner.model.ast.theory import PeerSpec, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, show

@@ -14,16 +14,16 @@ from planner.analysis.soundness.agent_layers import footprint_of
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
-from planner.model.ast.agent_rules import Desire
+from planner.model.ast.theory import Desire
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.results import Planning
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Bucket, Store
-from planner.model.semantics.unification import Env
 from planner.model.step.continuations import Code, Threads
-from planner.model.step.events import ResumePoint
+from planner.model.step.events import Point, resumed
 from planner.runtime.core.plan_runner import PlanRunner
 
 _REMEMBERED_PLANS = 2000
@@ -131,17 +131,17 @@ class Deliberation:
         if key not in self._plans:
             if len(self._plans) >= _REMEMBERED_PLANS:
                 self._plans.clear()
-            self._plans[key] = self._plan_from(aim, ResumePoint(point, aim.code), sent)
+            self._plans[key] = self._plan_from(aim, point, sent)
         return self._plans[key]
 
-    def _plan_from(self, aim: Aim, present: ResumePoint, sent: tuple[Term, ...]) -> PlanRunner | None:
+    def _plan_from(self, aim: Aim, point: Point, sent: tuple[Term, ...]) -> PlanRunner | None:
         if aim.hides:
             self._remarks.append("cannot plan again: `hides` speaks of whole conversations")
             return None
         properties = tuple([claim for claim in aim.query.properties if claim.kind != "sometimes"])
         try:
-            query = replace(aim.query, properties=properties, present=present)
-            is_unbegun = present.point.threads == aim.threads and not self._sent.get(aim.name)
+            query = resumed(replace(aim.query, properties=properties), point, aim.code)
+            is_unbegun = point.threads == aim.threads and not self._sent.get(aim.name)
             return self._proved(_without(self._theory, sent), query, looks_ahead=is_unbegun)
         except Unplanned as failure:
             if failure.status == "unknown":

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from planner.agents.bdi.state import UNUSABLE, why_not
-from planner.model.ast.agent_rules import Inference
-from planner.model.ast.theory import Condition, Holds, terms_in
+from planner.model.ast.theory import Condition, Holds, Inference, terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term
@@ -21,8 +20,9 @@ from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal
+from planner.model.semantics.solutions import Env, Solutions
 from planner.model.semantics.store import Store
-from planner.model.semantics.unification import Env, Solutions, Unbound
+from planner.model.semantics.unification import Unbound
 from planner.symbolic.tms.network import Justification, Network
 
 T = TypeVar("T")

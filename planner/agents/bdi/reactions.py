@@ -13,10 +13,10 @@ from planner.agents.bdi.unplanned_task import Task
 from planner.agents.member import Deed, Said
 from planner.language.static.read_write_sets import Footprint, overlap
 from planner.model.ast import agent_rules
-from planner.model.ast.agent_rules import Reaction
+from planner.model.ast.theory import Reaction
 from planner.model.logic.terms import Key, Struct, Term
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Store
-from planner.model.semantics.unification import Env
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Point, Transition
 

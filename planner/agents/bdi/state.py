@@ -15,8 +15,9 @@ from planner.model.ast.theory import Program, Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var, show
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import AWAITED, Bucket, Store
-from planner.model.semantics.unification import Env, EvaluationError
+from planner.model.semantics.unification import EvaluationError
 from planner.model.step.continuations import FINISHED, Offer, Threads, close
 from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine

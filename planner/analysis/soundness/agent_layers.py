@@ -142,7 +142,7 @@ def _layers(theory: n.Theory, query: n.Query) -> Iterator[_Layer]:
     yield _Layer("clock", clock, None)
 
 
-def _is_restless(theory: n.Theory, reaction: agent_rules.Reaction) -> bool:
+def _is_restless(theory: n.Theory, reaction: n.Reaction) -> bool:
     """Whether it may keep the agent busy with nothing new coming from outside."""
     parts = list(n.parts(reaction.program))
     loops = any(isinstance(p, n.While) or (isinstance(p, n.Step) and p.term.key in theory.procedures) for p in parts)

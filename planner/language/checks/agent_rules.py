@@ -54,7 +54,7 @@ def _filters(index: Index) -> Iterator[Diagnostic]:
             yield from ends(index, head, use)
 
 
-def _events(index: Index, living: agent_rules.AgentRules) -> Iterator[Diagnostic]:
+def _events(index: Index, living: n.AgentRules) -> Iterator[Diagnostic]:
     theory = index.theory
     hint: str | None
     for rule in living.reactions:
@@ -91,7 +91,7 @@ def _holds(body: tuple[n.Condition, ...]) -> list[n.Holds]:
     return [part for part in body if isinstance(part, n.Holds)]
 
 
-def _inferences(index: Index, living: agent_rules.AgentRules) -> Iterator[Diagnostic]:
+def _inferences(index: Index, living: n.AgentRules) -> Iterator[Diagnostic]:
     theory = index.theory
     abducibles = {abducible.head.key for abducible in living.abducibles}
     for rule in living.inferences:
@@ -109,7 +109,7 @@ def _inferences(index: Index, living: agent_rules.AgentRules) -> Iterator[Diagno
             yield _no_message(index, head, span, "what goes from `self` to another is a message")
 
 
-def _apart(index: Index, living: agent_rules.AgentRules) -> Iterator[Diagnostic]:
+def _apart(index: Index, living: n.AgentRules) -> Iterator[Diagnostic]:
     """A decision is no belief: a property that read it as one would hold for no reason."""
     decided: set[Key] = {key for key in living.propositions() if key not in index.theory.rules}
     premises = {(part.term, part.span) for rule in living.inferences for part in _holds(rule.body)}

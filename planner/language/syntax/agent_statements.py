@@ -3,7 +3,6 @@
 from planner.language.patterns import conjuncts
 from planner.language.syntax.expressions import Reader, branches, word
 from planner.language.syntax.parser import Node
-from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
 
@@ -14,18 +13,18 @@ class LifeDraft:
     def __init__(self) -> None:
         self.told: list[n.Rule] = []
         self.tell: list[n.Rule] = []
-        self.reactions: list[agent_rules.Reaction] = []
-        self.expiries: list[agent_rules.Expiry] = []
-        self.abducibles: list[agent_rules.Abducible] = []
-        self.inferences: list[agent_rules.Inference] = []
-        self.desires: list[agent_rules.Desire] = []
-        self.acquaintances: list[agent_rules.PeerSpec] = []
+        self.reactions: list[n.Reaction] = []
+        self.expiries: list[n.Expiry] = []
+        self.abducibles: list[n.Abducible] = []
+        self.inferences: list[n.Inference] = []
+        self.desires: list[n.Desire] = []
+        self.acquaintances: list[n.PeerSpec] = []
         self.boldness: int | None = 1
         self._reconsiders: Span | None = None
 
-    def life(self) -> agent_rules.AgentRules | None:
+    def life(self) -> n.AgentRules | None:
         parts = self.reactions, self.expiries, self.abducibles, self.inferences, self.desires, self.acquaintances
-        return agent_rules.AgentRules(*parts, self.boldness) if any(parts) or self._reconsiders else None
+        return n.AgentRules(*parts, self.boldness) if any(parts) or self._reconsiders else None
 
     def _filter(self, read: Reader, tree: Node, head: Node, proviso: Node) -> None:
         rules = self.told if word(tree) == "told" else self.tell
@@ -35,7 +34,7 @@ class LifeDraft:
         named = _by_name(rest)
         external = word(tree) == "on"
         guard = named.get("proviso") if external else trigger
-        reaction = agent_rules.Reaction(
+        reaction = n.Reaction(
             event=read.call(trigger) if external else None,
             condition=read.condition(guard) if guard else None,
             program=read.program(named["response"]),
@@ -49,15 +48,15 @@ class LifeDraft:
 
     def _forget(self, read: Reader, tree: Node, event: Node, seconds: Node) -> None:
         self.expiries.append(
-            agent_rules.Expiry(read.call(event), _whole(read, seconds, "a number of seconds", 1), read.span(tree))
+            n.Expiry(read.call(event), _whole(read, seconds, "a number of seconds", 1), read.span(tree))
         )
 
     def _abducible(self, read: Reader, tree: Node, *calls: Node) -> None:
-        self.abducibles += [agent_rules.Abducible(read.call(call), read.span(call)) for call in calls]
+        self.abducibles += [n.Abducible(read.call(call), read.span(call)) for call in calls]
 
     def _backward(self, read: Reader, tree: Node, head: Node, body: Node) -> None:
         parts = tuple(conjuncts(read.condition(body)))
-        self.inferences.append(agent_rules.Inference(read.call(head), parts, tree.data == "forward", read.span(tree)))
+        self.inferences.append(n.Inference(read.call(head), parts, tree.data == "forward", read.span(tree)))
 
     def _forward(self, read: Reader, tree: Node, body: Node, head: Node) -> None:
         self._backward(read, tree, head, body)
@@ -65,7 +64,7 @@ class LifeDraft:
     def _desire(self, read: Reader, tree: Node, call: Node, *rest: Node) -> None:
         named = {name: read.condition(part) for name, part in _by_name(rest).items()}
         step = n.Step(read.call(call), read.span(call))
-        self.desires.append(agent_rules.Desire(step, named.get("proviso"), named.get("aim"), read.span(tree)))
+        self.desires.append(n.Desire(step, named.get("proviso"), named.get("aim"), read.span(tree)))
 
     def _reconsider(self, read: Reader, tree: Node, every: Node | None = None) -> None:
         if self._reconsiders:
@@ -75,7 +74,7 @@ class LifeDraft:
 
     def _model(self, read: Reader, tree: Node) -> None:
         query = word(tree, 3) if len(tree.children) > 3 else None
-        self.acquaintances.append(agent_rules.PeerSpec(read.text(tree.children[1]), query, read.span(tree)))  # type: ignore[arg-type]
+        self.acquaintances.append(n.PeerSpec(read.text(tree.children[1]), query, read.span(tree)))  # type: ignore[arg-type]
 
 
 def _by_name(parts: tuple[Node, ...]) -> dict[str, Node]:

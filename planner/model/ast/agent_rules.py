@@ -1,10 +1,10 @@
-"""What a spec says of an agent that lives on beside its query: reactions, decisions and desires."""
+"""The built-in fluents and events of an agent with reactions, decisions or desires, and those rules as clauses."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from planner.model.ast.theory import And, Choice, Clause, Condition, Program, Seq, Step, Test, Theory, node
+from planner.model.ast.theory import And, Choice, Clause, Condition, Program, Seq, Step, Test, Theory
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct
@@ -27,80 +27,6 @@ CONFLICT: Key = ("conflict", 2)
 JUSTIFIED: Key = ("justified", 3)
 JUSTIFY: Key = ("justify", 2)
 RAISED = (UNCLEAR, UNMET, WITHDRAWN, ABANDONED, CONFLICT, JUSTIFIED)
-
-
-@node
-class Reaction:
-    """An `on` rule has an `event`. A `when` rule has none, and may be tried only `every` so many seconds or `once`."""
-
-    event: Struct | None
-    condition: Condition | None
-    program: Program
-    until: Condition | None
-    priority: int
-    every: int | None
-    once: bool
-    span: Span
-
-
-@node
-class Expiry:
-    event: Struct
-    seconds: int
-    span: Span
-
-
-@node
-class Inference:
-    """`head <- body.` or, `forward`, `body -> head.` With the head `false` it is an integrity constraint."""
-
-    head: Struct
-    body: tuple[Condition, ...]
-    forward: bool
-    span: Span
-
-
-@node
-class Abducible:
-    head: Struct
-    span: Span
-
-
-@node
-class Desire:
-    call: Step
-    condition: Condition | None
-    goal: Condition | None
-    span: Span
-
-
-@node
-class PeerSpec:
-    """A peer's spec, by the name of its file."""
-
-    file: str
-    query: str | None
-    span: Span
-
-
-@node
-class AgentRules:
-    """`boldness` is how many steps an intention takes between two reconsiderations; None is for all of them."""
-
-    reactions: Sequence[Reaction]
-    expiries: Sequence[Expiry]
-    abducibles: Sequence[Abducible]
-    inferences: Sequence[Inference]
-    desires: Sequence[Desire]
-    acquaintances: Sequence[PeerSpec]
-    boldness: int | None
-
-    def conclusions(self) -> list[Inference | Abducible]:
-        """The statements whose heads decisions make true."""
-        return [*[rule for rule in self.inferences if rule.head is not t.FALSE], *self.abducibles]
-
-    def propositions(self) -> set[Key]:
-        return {statement.head.key for statement in self.conclusions()}
 
 
 def is_step(theory: Theory, key: Key) -> bool:

@@ -8,14 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, dataclass_transform
+from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
+from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
-
-if TYPE_CHECKING:
-    from planner.model.ast.agent_rules import AgentRules
-    from planner.model.step.events import ResumePoint
 
 T = TypeVar("T")
 
@@ -243,6 +240,86 @@ class Property:
     observers: tuple[Term, ...] = ()
 
 
+# What an agent does beside its query
+
+
+@node
+class Reaction:
+    """An `on` rule has an `event`. A `when` rule has none, and may be tried only `every` so many seconds or `once`."""
+
+    event: Struct | None
+    condition: Condition | None
+    program: Program
+    until: Condition | None
+    priority: int
+    every: int | None
+    once: bool
+    span: Span
+
+
+@node
+class Expiry:
+    event: Struct
+    seconds: int
+    span: Span
+
+
+@node
+class Inference:
+    """`head <- body.` or, `forward`, `body -> head.` With the head `false` it is an integrity constraint."""
+
+    head: Struct
+    body: tuple[Condition, ...]
+    forward: bool
+    span: Span
+
+
+@node
+class Abducible:
+    head: Struct
+    span: Span
+
+
+@node
+class Desire:
+    call: Step
+    condition: Condition | None
+    goal: Condition | None
+    span: Span
+
+
+@node
+class PeerSpec:
+    """A peer's spec, by the name of its file."""
+
+    file: str
+    query: str | None
+    span: Span
+
+
+@node
+class AgentRules:
+    """`boldness` is how many steps an intention takes between two reconsiderations; None is for all of them."""
+
+    reactions: Sequence[Reaction]
+    expiries: Sequence[Expiry]
+    abducibles: Sequence[Abducible]
+    inferences: Sequence[Inference]
+    desires: Sequence[Desire]
+    acquaintances: Sequence[PeerSpec]
+    boldness: int | None
+
+    def conclusions(self) -> list[Inference | Abducible]:
+        """The statements whose heads decisions make true."""
+        return [*[rule for rule in self.inferences if rule.head is not t.FALSE], *self.abducibles]
+
+    def propositions(self) -> set[Key]:
+        return {statement.head.key for statement in self.conclusions()}
+
+
+# The whole
+
+
 @node
 class Query:
     name: str
@@ -251,7 +328,10 @@ class Query:
     properties: tuple[Property, ...]  # `finishes` first, then as written
     minimize_cost: bool
     span: Span
-    present: ResumePoint | None = None  # where its runs begin, if not at the first state
+
+    def pending(self) -> Sequence[Term]:
+        """The continuations of a run that is already under way. A query as written has none."""
+        return ()
 
 
 @node

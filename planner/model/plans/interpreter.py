@@ -17,7 +17,8 @@ from planner.model.plans import graph as plans
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.information_flow import carried
-from planner.model.semantics.unification import Env, EvaluationError
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.unification import EvaluationError
 from planner.model.step import events
 from planner.model.step.events import Event, Options
 from planner.model.step.machine import Machine

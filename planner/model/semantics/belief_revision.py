@@ -10,9 +10,10 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, both, negate, unless
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.semantics import information_flow
-from planner.model.semantics.conditions import ConditionEvaluator, total
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal, contradicts, implies, normal_forms, weakenings
+from planner.model.semantics.solutions import total
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
 from planner.model.semantics.unification import EvaluationError, Unbound
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, terms_in
 from planner.model.diagnostics import Undecided
@@ -25,40 +24,20 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.terms import Struct, Term, Var, peel, show
 from planner.model.semantics import information_flow, provenance, tabling
+from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
+from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of
-from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound, from_sum, need_number, number
-
-if TYPE_CHECKING:
-    from planner.model.semantics.context import Context
+from planner.model.semantics.unification import EvaluationError, Unbound, from_sum, need_number, number
 
 MAX_RANGE, MAX_UNKNOWN_RANGE = 20_000, 200
 PASSING_WITNESS = Struct(t.ANY_OTHER, ("settled",))
 """The value of a forgotten fact that is known to pass all the tests that follow its look-up."""
 
 
-def total(solutions: Solutions) -> Guard:
-    return any_of([guard for guard, _ in solutions])
-
-
-def when(guard: Guard, env: Env) -> Solutions:
-    return [] if guard is False else [(guard, env)]
-
-
-def under(guard: Guard, solutions: Solutions) -> Solutions:
-    if guard is True:
-        return solutions
-    return [(joint, env) for inner, env in solutions if (joint := both(guard, inner)) is not False]
-
-
 def _merged(solutions: Solutions) -> Solutions:
     """Neighbours with the same bindings are one solution; a conjunction would multiply them."""
     return [(total(list(run)), env) for env, run in groupby(solutions, key=lambda solution: solution[1])]
-
-
-def with_fresh_constants(term: Term, env: Env) -> Env:
-    """Binds each variable of a resolved term to a term unlike any other, which stands for "nearly all"."""
-    return env | {var: Struct(t.ANY_OTHER, (var.name, var.index)) for var in t.variables(term)}
 
 
 class ConditionEvaluator:
@@ -350,5 +329,5 @@ class ConditionEvaluator:
                 known = bucket.memo[bare] = any_of_many([both(facts[fact], fits(bare, fact)) for fact in candidates])
             found = when(either(total(found), known), env)
         if self.context.unknowns and (FORGOTTEN, None) in self.store.buckets:
-            found += self.context.unknowns.lookup_abstracted(self, bare, env, binding)
+            found += self.context.unknowns.lookup_abstracted(self.store, self.reading, bare, env, binding)
         return found

@@ -73,7 +73,7 @@ class TrackedHistory:
         written += [clause.head for group in theory.procedures.values() for clause in group]
         written += [term for statement in theory.initially for term in statement.beliefs]
         written += [term for group in theory.effects.values() for effect in group for term in effect.beliefs]
-        written += query.present.point.threads if query.present else ()
+        written += query.pending()
         asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
         self.any_event = any(not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked)

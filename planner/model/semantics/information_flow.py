@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
 from planner.model.logic.types import is_untyped
 from planner.model.semantics import provenance
+from planner.model.semantics.context import Context
+from planner.model.semantics.solutions import Env, Solutions, with_fresh_constants
 from planner.model.semantics.store import LAPSED, TOLD
 from planner.model.semantics.symbolic_domain import A_CONTAINER
-from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound
+from planner.model.semantics.unification import EvaluationError, Unbound
 
-if TYPE_CHECKING:
-    from planner.model.semantics.conditions import ConditionEvaluator
-    from planner.model.semantics.context import Context
+
+class Evaluator(Protocol):
+    """What is needed here of `ConditionEvaluator`, which calls this module."""
+
+    context: Context
+
+    def lookup(self, pattern: Struct, env: Env, binding: bool = True) -> Solutions: ...
+    def believes(self, belief: Term, env: Env, binding: bool = True) -> Solutions: ...
+    def unify(self, a: Term, b: Term, env: Env) -> Solutions: ...
 
 
 def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple[Guard, Struct, bool]]:
@@ -54,14 +62,14 @@ def carried(context: Context, event: Struct) -> Origins:
     return provenance.union([*provenance.origins_of(event), *held])
 
 
-def told(evaluator: ConditionEvaluator, agent: Term) -> Origins:
+def told(evaluator: Evaluator, agent: Term) -> Origins:
     """All that an agent has been told, and so may echo."""
     everything = t.Var("Origin")
     found = evaluator.lookup(Struct(TOLD, (agent, everything)), {})
     return provenance.union([(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)])
 
 
-def learns(evaluator: ConditionEvaluator, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
+def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
     """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
     identity = provenance.identity(subject)
     found = _learns_value(evaluator, agent, identity, env)
@@ -76,7 +84,7 @@ def learns(evaluator: ConditionEvaluator, agent: Term, subject: Term, env: Env, 
     return [(guard, bound) for guard, bound in found if guard is not False]
 
 
-def _learns_value(evaluator: ConditionEvaluator, agent: Term, identity: Origins, env: Env) -> Solutions:
+def _learns_value(evaluator: Evaluator, agent: Term, identity: Origins, env: Env) -> Solutions:
     found: Solutions = []
     for origin, counts in identity:
         told = [(both(counts, g), e) for g, e in evaluator.lookup(Struct(TOLD, (agent, origin)), env)]
@@ -108,9 +116,7 @@ def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
     return [(True, fluent)] if isinstance(fluent, Struct) else []
 
 
-def _learns_fluent(evaluator: ConditionEvaluator, agent: Term, fluent: Struct, env: Env) -> Solutions:
-    from planner.model.semantics.conditions import with_fresh_constants
-
+def _learns_fluent(evaluator: Evaluator, agent: Term, fluent: Struct, env: Env) -> Solutions:
     context = evaluator.context
     if context.unknowns:
         context.unknowns.watch(fluent.key)
@@ -123,11 +129,11 @@ def _learns_fluent(evaluator: ConditionEvaluator, agent: Term, fluent: Struct, e
     return [*found, (knows, generic)]
 
 
-def is_ignorant(evaluator: ConditionEvaluator, agent: Term, fluent: Term) -> Guard:
+def is_ignorant(evaluator: Evaluator, agent: Term, fluent: Term) -> Guard:
     return any_of([guard for guard, _ in evaluator.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)])
 
 
-def came_from(evaluator: ConditionEvaluator, agent: Term, value: Term, env: Env) -> Solutions:
+def came_from(evaluator: Evaluator, agent: Term, value: Term, env: Env) -> Solutions:
     if isinstance(peel(value), t.Var):
         raise Unbound(value)
     return [
@@ -139,7 +145,7 @@ def came_from(evaluator: ConditionEvaluator, agent: Term, value: Term, env: Env)
     ]
 
 
-def restore_origins(evaluator: ConditionEvaluator, agent: Term, env: Env, bound: int) -> None:
+def restore_origins(evaluator: Evaluator, agent: Term, env: Env, bound: int) -> None:
     """The records of who was told or sent what hold bare names and values, and a test has just bound some.
 
     They may come from anything that the agent was told, its own name included, or from an input that names it.

@@ -10,8 +10,9 @@ from planner.model.logic import types
 from planner.model.logic.formulas import Guard, both, unless
 from planner.model.logic.terms import Struct, Term, Unknown, Var, peel, show
 from planner.model.semantics import provenance
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_BELIEF
-from planner.model.semantics.unification import Env, EvaluationError, Matcher, Unbound
+from planner.model.semantics.unification import EvaluationError, Matcher, Unbound
 
 VALUE = "value "
 """Wraps a number or a text that stands where a fluent should."""

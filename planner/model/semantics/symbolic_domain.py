@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from planner.model.ast.theory import Condition
 from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.terms import Key, Struct, Term, Unknown
-
-if TYPE_CHECKING:
-    from planner.model.semantics.conditions import ConditionEvaluator
-    from planner.model.semantics.store import Family
-    from planner.model.semantics.unification import Env, Solutions
+from planner.model.semantics.solutions import Env, Solutions
+from planner.model.semantics.store import Family, Store
 
 # Shapes that an untyped value can be asked to take, beside a functor and its arity.
 A_NUMBER: Key = ("number ", 0)
@@ -19,7 +15,7 @@ A_CONTAINER: Key = ("container ", 0)
 
 
 class SymbolicDomain:
-    """The proof's side of the bargain; `planner.symbolic` implements it."""
+    """The interface that `planner.symbolic` implements."""
 
     def code(self, constant: Struct | str) -> Sum:
         """The number that stands for an atom (below 0) or a text (0 or more)."""
@@ -44,8 +40,10 @@ class SymbolicDomain:
         """Notes that `learns` asks about this fluent, so that the next pass follows it."""
         raise NotImplementedError
 
-    def lookup_abstracted(self, evaluator: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
-        """What may match among the facts that a loop has made the proof forget."""
+    def lookup_abstracted(
+        self, store: Store, site: Condition | None, pattern: Struct, env: Env, binding: bool
+    ) -> Solutions:
+        """What may match among the facts that a loop has made the proof forget. `site` is the test that asks."""
         raise NotImplementedError
 
     def mark_unsupported(self, guard: Guard, reason: str) -> None:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from planner.model.ast.theory import Rule
+from planner.model.ast.theory import Condition, Rule
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, both, either
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import provenance
-from planner.model.semantics.unification import Env, Solutions, Unbound
-
-if TYPE_CHECKING:
-    from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.context import Context
+from planner.model.semantics.solutions import Env, Solutions
+from planner.model.semantics.unification import Unbound
 
 MAX_DEPTH = 5000
 MAX_ANSWERS = 20_000
@@ -39,7 +38,16 @@ class Tables:
         self.calls = 0
 
 
-def call(evaluator: ConditionEvaluator, goal: Term, env: Env) -> Solutions:
+class Evaluator(Protocol):
+    """What is needed here of `ConditionEvaluator`, which calls this module."""
+
+    context: Context
+    tables: Tables
+
+    def solve(self, condition: Condition | None, env: Env) -> Solutions: ...
+
+
+def call(evaluator: Evaluator, goal: Term, env: Env) -> Solutions:
     context = evaluator.context
     found: Solutions = []
     for answer, guard in list(_answers(evaluator, t.canonical(goal)).items()):
@@ -54,7 +62,7 @@ def call(evaluator: ConditionEvaluator, goal: Term, env: Env) -> Solutions:
     return found
 
 
-def _answers(evaluator: ConditionEvaluator, goal: Term) -> Answers:
+def _answers(evaluator: Evaluator, goal: Term) -> Answers:
     tables, bare = evaluator.tables, t.peel(goal)
     assert isinstance(bare, Struct)
     finished = tables.finished if bare.key in evaluator.context.theory.private else evaluator.context.common_knowledge
@@ -86,7 +94,7 @@ def goal_has_values(goal: Term) -> bool:
     return bool(t.flags_of(goal) & t.TRACED)
 
 
-def _saturate(evaluator: ConditionEvaluator, goal: Term, bare: Struct, this: _Call) -> None:
+def _saturate(evaluator: Evaluator, goal: Term, bare: Struct, this: _Call) -> None:
     # Whatever the unknowns turn out to be, each round adds an answer or is the last. So guards that still
     # look different after as many rounds as there are answers no longer are.
     rounds = 0
@@ -102,7 +110,7 @@ def _saturate(evaluator: ConditionEvaluator, goal: Term, bare: Struct, this: _Ca
             raise Undecided(f"the rules of `{bare.name}` keep giving new answers; bind more of its arguments")
 
 
-def _apply(evaluator: ConditionEvaluator, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
+def _apply(evaluator: Evaluator, rule: Rule, goal: Term) -> list[tuple[Guard, Term]]:
     context = evaluator.context
     env: Env = {}
     guard: Guard = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Span, Undecided
@@ -13,10 +13,8 @@ from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown, Var, flags_of, peel, show
 from planner.model.logic.types import is_untyped
 from planner.model.semantics import provenance
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_NUMBER, SymbolicDomain
-
-Env: TypeAlias = dict[Var, Term]
-Solutions: TypeAlias = list[tuple[Guard, Env]]
 
 MAX_DIGITS = 4000
 _TOO_BIG = 10**MAX_DIGITS

@@ -29,8 +29,9 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, at_most, both, either, negate
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
-from planner.model.semantics.conditions import ConditionEvaluator, total
-from planner.model.semantics.unification import Env, EvaluationError, need_number
+from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.solutions import Env, total
+from planner.model.semantics.unification import EvaluationError, need_number
 
 FINISHED = Struct("finished ")
 MAX_SILENT_STEPS = 200_000

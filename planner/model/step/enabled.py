@@ -7,9 +7,10 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, show
-from planner.model.semantics.conditions import ConditionEvaluator, under
+from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.solutions import Env, Solutions, under
 from planner.model.semantics.store import AWAITED
-from planner.model.semantics.unification import Env, EvaluationError, Solutions, Unbound, need_number
+from planner.model.semantics.unification import EvaluationError, Unbound, need_number
 from planner.model.step import filters
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads, close, expand
 from planner.model.step.events import Act, Kind, Options, Reply

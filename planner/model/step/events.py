@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from typing import Literal, NamedTuple
 
+from planner.model.ast.theory import Query, node
 from planner.model.diagnostics import Span
 from planner.model.logic.formulas import Guard, any_of, negate
 from planner.model.logic.terms import Struct, Term, show
@@ -47,11 +49,19 @@ class Point(NamedTuple):
         return frozenset(self.threads.items()), frozenset(self.store), self.serial
 
 
-class ResumePoint(NamedTuple):
-    """A point that a real run has reached, and the labels that its continuations are written in."""
+@node
+class ResumedQuery(Query):
+    """A query whose runs begin at a point that a real run has reached. `code` has the labels of its continuations."""
 
     point: Point
     code: Code
+
+    def pending(self) -> Sequence[Term]:
+        return list(self.point.threads)
+
+
+def resumed(query: Query, point: Point, code: Code) -> ResumedQuery:
+    return ResumedQuery(**{each.name: getattr(query, each.name) for each in fields(Query)}, point=point, code=code)
 
 
 class Transition(NamedTuple):

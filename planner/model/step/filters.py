@@ -8,7 +8,8 @@ from planner.model.ast.theory import Rule
 from planner.model.logic.formulas import Guard, any_of, negate, unless
 from planner.model.logic.terms import Key, Struct
 from planner.model.semantics.conditions import ConditionEvaluator
-from planner.model.semantics.unification import Env, EvaluationError
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.unification import EvaluationError
 from planner.model.step.continuations import Obstacle
 
 Filters = Mapping[Key, Sequence[Rule]]

@@ -12,16 +12,17 @@ from planner.model.logic.formulas import Guard, any_of, both, either, negate, un
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.belief_revision import Change, Fault, changes, clashes, first_state, ground_changes, revise
-from planner.model.semantics.conditions import ConditionEvaluator, under
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.received_provenance import receive
+from planner.model.semantics.solutions import Env, under
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
 from planner.model.semantics.symbolic_domain import SymbolicDomain
-from planner.model.semantics.unification import Env, EvaluationError
+from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import FINISHED, Code, Obstacle, Threads, resume
 from planner.model.step.enabled import is_timer, options
-from planner.model.step.events import BLANK, Act, Event, Options, Point, Transition
+from planner.model.step.events import BLANK, Act, Event, Options, Point, ResumedQuery, Transition
 
 
 class Machine:
@@ -43,7 +44,7 @@ class Machine:
     ) -> None:
         self.theory, self.query = theory, query
         self.context = Context(theory, inputs, needs or TrackedHistory(theory, query, reads), unknowns)
-        self.code = query.present.code if query.present else Code(theory)
+        self.code = query.code if isinstance(query, ResumedQuery) else Code(theory)
 
     def evaluator(self, point: Point) -> ConditionEvaluator:
         return ConditionEvaluator(self.context, point.store)
@@ -57,8 +58,8 @@ class Machine:
         context.defaults = {}
         store = Store(trail=Trail((), None, 0) if context.unknowns else None)
         faults = first_state(context, store)
-        if self.query.present:
-            return Transition(self._resumed(self.query.present.point), None, [], [])
+        if isinstance(self.query, ResumedQuery):
+            return Transition(self._resumed(self.query.point), None, [], [])
         for beliefs in ({**dict.fromkeys(self.query.given, True), **(supposed or {})}, dict.fromkeys(given, True)):
             gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
             faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")

@@ -23,8 +23,8 @@ from planner.model.logic.formulas import (
     symbols,
 )
 from planner.model.logic.terms import Struct, Term, Var
-from planner.model.semantics.conditions import total
 from planner.model.semantics.kd45 import Literal
+from planner.model.semantics.solutions import total
 from planner.model.semantics.store import FORGOTTEN, HAPPENED, is_belief
 from planner.model.semantics.unification import EvaluationError
 from planner.prover.game.winning_regions import Choices, Game

@@ -10,7 +10,8 @@ from planner.model.ast.theory import Query
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.formulas import Guard
 from planner.model.results import Probability
-from planner.model.semantics.unification import Env, EvaluationError, need_number
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.unification import EvaluationError, need_number
 from planner.prover.game.winning_regions import Game
 from planner.prover.mdp.piecewise_linear import TIE, ZERO, Linear, Piecewise
 from planner.prover.mdp.value_iteration import Expectation, Mdp

@@ -32,11 +32,11 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
-from planner.model.semantics.conditions import PASSING_WITNESS, ConditionEvaluator, when
+from planner.model.semantics.conditions import PASSING_WITNESS
 from planner.model.semantics.context import Context
+from planner.model.semantics.solutions import Env, Solutions, when
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
 from planner.model.semantics.symbolic_domain import SymbolicDomain
-from planner.model.semantics.unification import Env, Solutions
 from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, marker, satisfies
 from planner.symbolic.cfa.graph import Unsupported
 from planner.symbolic.cfa.precision import FactPredicate, Precision
@@ -118,9 +118,11 @@ class AbstractDomain(SymbolicDomain):
             self.values.witnesses += symbols([leaf.value for leaf in unknowns_in(self._fixed[site, shape])])
         return self._fixed[site, shape]
 
-    def lookup_abstracted(self, evaluator: ConditionEvaluator, pattern: Struct, env: Env, binding: bool) -> Solutions:
+    def lookup_abstracted(
+        self, store: Store, site: Condition | None, pattern: Struct, env: Env, binding: bool
+    ) -> Solutions:
         found: Solutions = []
-        for entry, lost in evaluator.store.family((FORGOTTEN, None)):
+        for entry, lost in store.family((FORGOTTEN, None)):
             shape = entry.args[0]
             if entry.args[1] == SOME and isinstance(shape, Struct) and shape.name == pattern.name:
                 instance, bound = self._fresh_instance(shape), dict(env)
@@ -129,10 +131,10 @@ class AbstractDomain(SymbolicDomain):
                 if self._shapes_only:
                     found.append((self.values.symbol("bool"), bound))
                 else:
-                    traced = evaluator.store.get(marker(shape, HAD_ORIGINS)) is not False
+                    traced = store.get(marker(shape, HAD_ORIGINS)) is not False
                     reads = binding and any(traced or unknowns_in(v) for v in list(bound.values())[len(env) :])
                     found += self._forgotten(
-                        evaluator, shape, lost, pattern, env if reads or not binding else bound, reads
+                        store, site, shape, lost, pattern, env if reads or not binding else bound, reads
                     )
         return found
 
@@ -144,10 +146,10 @@ class AbstractDomain(SymbolicDomain):
         return Struct(shape.name, tuple([self._fresh_instance(arg) for arg in shape.args]))
 
     def _forgotten(
-        self, evaluator: ConditionEvaluator, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
+        self, store: Store, site: Condition | None, shape: Struct, lost: Guard, pattern: Struct, env: Env, reads: bool
     ) -> Solutions:
         """`reads` says that the look-up would bind a variable to a forgotten value."""
-        predicate = self._predicate(evaluator.reading, pattern, env, reads)
+        predicate = self._predicate(site, pattern, env, reads)
         certain = predicate is not None and (family_of(shape) not in self.retracted or _is_one_belief(predicate))
         if not certain:
             self.exact = False
@@ -158,22 +160,20 @@ class AbstractDomain(SymbolicDomain):
             return []
         if predicate is not None:
             self.precision.refined |= predicate not in self.precision.predicates
-            found = evaluator.store.get(
+            found = store.get(
                 marker(shape, self.precision.predicates.setdefault(predicate, len(self.precision.predicates)))
             )
             self.context.met_generic = True
             settled = env | dict.fromkeys(t.variables(pattern), PASSING_WITNESS) if reads else env
             return when(found if certain else both(found, self._havoc()), settled)
         if not reads:
-            return when(all_of([lost, self._havoc(), *self._consistency(evaluator.store, shape, pattern)]), env)
-        if evaluator.reading in self.witnesses:
-            self.witnesses = [evaluator.reading]  # the kept facts can be steered to include one witness, not two
+            return when(all_of([lost, self._havoc(), *self._consistency(store, shape, pattern)]), env)
+        if site in self.witnesses:
+            self.witnesses = [site]  # the kept facts can be steered to include one witness, not two
             self.precision.refined |= not self.precision.witnessed
             self.precision.witnessed = True
         else:
-            place = (
-                f"`{evaluator.reading.span.text}` at {evaluator.reading.span.place}" if evaluator.reading else "a step"
-            )
+            place = f"`{site.span.text}` at {site.span.place}" if site else "a step"
             self.mark_unsupported(lost, f"{place} reads values that a loop piles up without limit; bound the loop")
         return []
 

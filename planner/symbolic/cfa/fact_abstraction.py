@@ -29,8 +29,9 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.terms import Origins, Struct, Term, Traced
 from planner.model.semantics import provenance
-from planner.model.semantics.conditions import ConditionEvaluator, total, under
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
+from planner.model.semantics.solutions import total, under
 from planner.model.semantics.store import FORGOTTEN, TOLD, Store
 from planner.symbolic.cfa.graph import Edge, State
 from planner.symbolic.cfa.phi_nodes import StateMerger

@@ -16,8 +16,8 @@ from planner.model.logic.formulas import Guard, any_of, negate
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import FORGOTTEN, Bucket, Family, Store
-from planner.model.semantics.unification import Env
 from planner.symbolic.cfa.abstract_domain import AbstractDomain, existential_lookups
 from planner.symbolic.cfa.graph import Location, Unsupported
 from planner.symbolic.cfa.skolem_witness import SkolemEvaluator

@@ -10,9 +10,9 @@ from planner.model.ast.theory import Condition, Holds
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import all_of, both
 from planner.model.logic.terms import Struct
-from planner.model.semantics.conditions import ConditionEvaluator, total, when
+from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.solutions import Env, Solutions, total, when
 from planner.model.semantics.store import Store
-from planner.model.semantics.unification import Env, Solutions
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.state_layout import skeleton
 from planner.symbolic.cfa.symbolic_values import unknowns_in

@@ -10,8 +10,8 @@ from planner.model.ast.theory import DONE
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, both, unless
 from planner.model.logic.terms import Struct, Term
-from planner.model.semantics.conditions import total, with_fresh_constants
 from planner.model.semantics.kd45 import Literal
+from planner.model.semantics.solutions import total, with_fresh_constants
 from planner.model.semantics.store import EXCEPTED, is_belief
 from planner.model.semantics.unification import EvaluationError
 from planner.verifier.composition.product.state import GlobalState, Party

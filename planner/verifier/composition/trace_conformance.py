@@ -12,7 +12,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.results import Conformance, EntryKind, Logged
-from planner.model.semantics.unification import Env
+from planner.model.semantics.solutions import Env
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget

@@ -26,7 +26,8 @@ from planner.model.logic.formulas import (
     symbols,
 )
 from planner.model.logic.terms import Struct, Term, Type, show
-from planner.model.semantics.unification import Env, Matcher
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.unification import Matcher
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph, Option
 from planner.symbolic.cfa.successors import may_overlap

@@ -12,7 +12,7 @@ from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.semantics.store import AWAITED, HAPPENED
-from planner.model.step.events import Event
+from planner.model.step.events import Event, ResumedQuery
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 from planner.runtime.core.step_cache.concolic import Slots, Trial, Unfit, event_maker, gather, outline
 from planner.runtime.core.step_cache.templates import Shape, Values, as_struct, fill, filler, mentioned
@@ -131,7 +131,7 @@ class PractisedRole(PlanRunner):
             event.key if isinstance(event, Struct) and event.name.isidentifier() else None for event in asked
         }
         # The model knows the agent's name, and a state that was handed to it, by identity.
-        if not (plan.query.present or self.agent.args):
+        if not (isinstance(plan.query, ResumedQuery) or self.agent.args):
             with suppress(Unfit, RecursionError):
                 self.first = _Shortcut(self, Trial(()), self.first).take(self, (), None)
 
