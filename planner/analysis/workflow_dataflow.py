@@ -29,7 +29,7 @@ from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Location
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
-from planner.verifier.replay import Moment, Replay
+from planner.verifier.replay import Replay, ReplayState
 
 
 class Output(NamedTuple):
@@ -144,10 +144,10 @@ class _Replays:
 
     def __init__(self, subject: Problem) -> None:
         self._subject = subject
-        self._first: dict[object, list[Moment]] = {}
-        self._next: dict[tuple[Moment, Event], list[Moment]] = {}
+        self._first: dict[object, list[ReplayState]] = {}
+        self._next: dict[tuple[ReplayState, Event], list[ReplayState]] = {}
 
-    def after(self, inputs: dict[str, Term], events: list[Event]) -> list[Moment]:
+    def after(self, inputs: dict[str, Term], events: list[Event]) -> list[ReplayState]:
         if (key := tuple(inputs.items())) not in self._first:
             self._first[key] = Replay(self._subject, inputs).after([])
         moments = self._first[key]

@@ -14,7 +14,7 @@ from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.checking.reachability import Path, PathStep, Reachability
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.replay import Moment, Replay
+from planner.verifier.replay import Replay, ReplayState
 
 _SMALL = 300
 SAFETY = ("finishes", "goal", "always", "never", "sometimes")
@@ -86,7 +86,7 @@ class CounterexampleSearch:
         props = list(props)
         return {location: any_of([target_guard(location, p) for p in props]) for location in self.graph.locations}
 
-    def replay(self, path: Path) -> list[Moment]:
+    def replay(self, path: Path) -> list[ReplayState]:
         with self.budget.timing("replaying"):
             inputs, events = path.ground(self.graph)
             return Replay(self.problem, inputs).after(events)

@@ -20,22 +20,24 @@ _MAX_DECISIONS = 10_000
 
 
 class Replay:
-    def __init__(self, subject: Problem, inputs: dict[str, Term]) -> None:
+    def __init__(self, problem: Problem, inputs: dict[str, Term]) -> None:
         self.inputs = inputs
-        self.machine = subject.machine(inputs)
-        self.interpreter = GroundInterpreter(self.machine, subject.plan) if subject.plan else None
+        self.machine = problem.machine(inputs)
+        self.interpreter = GroundInterpreter(self.machine, problem.plan) if problem.plan else None
 
-    def after(self, events: Sequence[Event]) -> list[Moment]:
+    def after(self, events: Sequence[Event]) -> list[ReplayState]:
         """Where the events lead, if they are a run. Equal acts may differ in origin, so there can be several."""
-        return self.go_on([Moment(self, self.machine.start().point, Cursor(0) if self.interpreter else None)], events)
+        return self.advance(
+            [ReplayState(self, self.machine.start().point, Cursor(0) if self.interpreter else None)], events
+        )
 
-    def go_on(self, moments: list[Moment], events: Sequence[Event]) -> list[Moment]:
+    def advance(self, states: list[ReplayState], events: Sequence[Event]) -> list[ReplayState]:
         for event in events:
-            moments = [later for moment in moments for later in moment.step(event)][:_MAX_ALTERNATIVES]
-        return moments
+            states = [later for state in states for later in state.step(event)][:_MAX_ALTERNATIVES]
+        return states
 
 
-class Moment:
+class ReplayState:
     """A point of a real run. Under a plan, `cursor` has passed every `branch` and `let` that it can."""
 
     def __init__(
@@ -44,9 +46,9 @@ class Moment:
         point: Point,
         cursor: Cursor | None,
         event: Event | None = None,
-        earlier: Moment | None = None,
+        previous: ReplayState | None = None,
     ) -> None:
-        self.replay, self.point, self.event, self.earlier = replay, point, event, earlier
+        self.replay, self.point, self.event, self.previous = replay, point, event, previous
         self.machine, self.interpreter = replay.machine, replay.interpreter
         self.evaluator = self.machine.evaluator(point)
         self.cursor = cursor
@@ -64,19 +66,19 @@ class Moment:
         return self.machine.options(self.point)
 
     @property
-    def history(self) -> list[Moment]:
-        moments = [self]
-        while earlier := moments[-1].earlier:
-            moments.append(earlier)
-        return moments[::-1]
+    def history(self) -> list[ReplayState]:
+        states = [self]
+        while previous := states[-1].previous:
+            states.append(previous)
+        return states[::-1]
 
     @property
     def events(self) -> tuple[Event, ...]:
-        return tuple([moment.event for moment in self.history if moment.event])
+        return tuple([state.event for state in self.history if state.event])
 
     @property
     def had_no_choice(self) -> bool:
-        steps = [{getattr(entry, "term", entry) for entry in moment.at.order} for moment in self.history[:-1]]
+        steps = [{getattr(entry, "term", entry) for entry in state.at.order} for state in self.history[:-1]]
         return all(len(options) == 1 for options in steps)
 
     @property
@@ -101,7 +103,7 @@ class Moment:
             return False
         return self.evaluator.holds(prop.condition) is (prop.kind in ("never", "sometimes"))
 
-    def step(self, event: Event) -> Iterator[Moment]:
+    def step(self, event: Event) -> Iterator[ReplayState]:
         for offered in dict.fromkeys(self._offers(event)):
             step = self.machine.step(self.point, self.at, offered)
             assert step.event is not None
@@ -109,7 +111,7 @@ class Moment:
                 cursor = None
                 if self.interpreter and self.cursor:
                     cursor = self.interpreter.after(self.cursor, step.event) or NO_ARM
-                yield Moment(self.replay, step.point, cursor, step.event, self)
+                yield ReplayState(self.replay, step.point, cursor, step.event, self)
 
     def _offers(self, event: Event) -> list[Event]:
         """The event as the step function takes it, once for each way in which it can happen here."""

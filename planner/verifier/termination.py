@@ -96,7 +96,7 @@ def _repeating(search: CounterexampleSearch, path: Path, stem: int) -> Run | Non
     )
     for moment in search.replay(path):
         lap = path.ground(search.graph)[1][stem:]
-        repeated = moment.replay.go_on([moment], lap)
+        repeated = moment.replay.advance([moment], lap)
         if exact or any((m.point.key(), m.cursor) == (moment.point.key(), moment.cursor) for m in repeated):
             notes = [] if lap else [("the plan goes round in a circle here, without a step", None)]
             return run_to(moment, *notes, loop=stem if lap else None)

@@ -15,18 +15,18 @@ from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import Obstacle
 from planner.symbolic.cfa.hides_safety_part import UNWRITTEN
-from planner.verifier.replay import Moment
+from planner.verifier.replay import ReplayState
 
 Note = tuple[str, Span | None]
 _MAX_OBSTACLES = 6
 
 
-def run_to(moment: Moment, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
+def run_to(moment: ReplayState, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
     forced = moment.had_no_choice and not (ended and len(moment.at.order) > 1)
     return Run(moment.events, moment.replay.inputs, notes, loop, ended, forced=forced)
 
 
-def evidence(moment: Moment, prop: Property) -> Run:
+def evidence(moment: ReplayState, prop: Property) -> Run:
     """The run that settles a property, with the reason."""
     if prop.condition is None:
         return run_to(moment, *_dead_end(moment))
@@ -68,10 +68,10 @@ def _note(evaluator: ConditionEvaluator, condition: Condition, env: Env, verb: s
     ), None if condition.span.source.name == UNWRITTEN else condition.span
 
 
-def _dead_end(moment: Moment) -> list[Note]:
+def _dead_end(moment: ReplayState) -> list[Note]:
     at = moment.at
     notes = _plan_is_stuck(moment) if moment.interpreter and not at.dead_end else []
-    if moment.earlier and moment.event and (rejected := moment.machine.rejections(moment.earlier.at, moment.event)):
+    if moment.previous and moment.event and (rejected := moment.machine.rejections(moment.previous.at, moment.event)):
         message, rule = show(t.plain(moment.event.term)), rejected[0][1]
         return [(f"dead end: `{message}` is dropped, and no `after` ends the wait: {filters.reason(rule)}", rule.span)]
     if not moment.point.threads and moment.event:
@@ -95,7 +95,7 @@ def _obstacle(evaluator: ConditionEvaluator, obstacle: Obstacle) -> Note:
     return f"dead end: `{show(t.plain(step))}` is not possible: {why}", place
 
 
-def _plan_is_stuck(moment: Moment) -> list[Note]:
+def _plan_is_stuck(moment: ReplayState) -> list[Note]:
     node, interpreter, cursor = moment.node, moment.interpreter, moment.cursor
     assert interpreter and cursor
     if node is None:

@@ -8,7 +8,7 @@ import pytest
 import planner
 from planner.analysis.views.disclosure_matrix import who_learns
 from planner.analysis.views.protocol_map import map_protocol
-from planner.analysis.views.step_beliefs import moments
+from planner.analysis.views.step_beliefs import snapshots
 from planner.rendering.pictures.protocol_graph import protocol_diagram
 from tests.cli.running import CINEMA, dylog
 from tests.paths import ROOT
@@ -94,7 +94,7 @@ def test_example_texts_differ_unless_the_way_needs_them_equal():
     spec = planner.load(
         text=SHOP + "query q: do say(a, self, T: text); if T = $card then say(self, b, T) else say(self, c, T) end."
     )
-    found = {moment.heading: moment.inputs[0] for moment in moments(planner.plan(spec).plan, 60).values()}
+    found = {moment.heading: moment.inputs[0] for moment in snapshots(planner.plan(spec).plan, 60).values()}
     same, other = ([(heading, card) for heading, card in found.items() if f"(me, {to}," in heading] for to in "bc")
     assert [card.removeprefix("$card = ") in heading for heading, card in same + other] == [True, False]
 

@@ -17,7 +17,7 @@ from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Location, Option
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.replay import Moment, Replay
+from planner.verifier.replay import Replay, ReplayState
 from planner.verifier.trace_notes import Note, evidence
 
 MOST_BRANCHES = 16
@@ -75,7 +75,7 @@ class _Walk:
     def __init__(self, spoiler: CounterStrategy, query: Query) -> None:
         self.spoiler, self.properties = spoiler, query.properties
 
-    def branch(self, last: Reply, moment: Moment, traps: _Traps, room: int) -> Branch:
+    def branch(self, last: Reply, moment: ReplayState, traps: _Traps, room: int) -> Branch:
         """What follows a reply, in at most `room` branches."""
         self.spoiler.game.budget.check()
         at, layer = last.edge.target, last.layer
@@ -105,7 +105,7 @@ class _Walk:
                 found.setdefault(option.act.term if option.act else option, option)
         return list(found.values())
 
-    def _after(self, option: Option, last: Reply, moment: Moment, traps: _Traps, room: int) -> Branch:
+    def _after(self, option: Option, last: Reply, moment: ReplayState, traps: _Traps, room: int) -> Branch:
         if option.kind == "end":
             if (lost := self._lost(moment, "goal")) is None:
                 raise Undecided(_NOT_REAL)
@@ -121,7 +121,7 @@ class _Walk:
         rest = self.branch(reply, later, traps, room)
         return rest._replace(steps=(LosingMove(later.event), *rest.steps))
 
-    def _unanswered(self, option: Option, last: Reply, moment: Moment) -> Branch:
+    def _unanswered(self, option: Option, last: Reply, moment: ReplayState) -> Branch:
         if self.spoiler.can_answer(option, last.state):
             raise Undecided("a loop counts, and no reply was found that keeps it going; bound the loop")
         span = option.act.span if option.act else next((reply.span for reply in moment.at.replies), None)
@@ -134,12 +134,12 @@ class _Walk:
         sensed = None if event.outcome is None else values.evaluate(event.outcome, picked)
         return event._replace(term=term, outcome=sensed)
 
-    def _lost(self, moment: Moment, *kinds: str) -> Branch | None:
+    def _lost(self, moment: ReplayState, *kinds: str) -> Branch | None:
         broken = next((prop for prop in self.properties if prop.kind in kinds and moment.settles(prop)), None)
         return None if broken is None else _leaf(moment, broken, *evidence(moment, broken).notes)
 
 
-def _leaf(moment: Moment, broken: Property, *notes: Note) -> Branch:
+def _leaf(moment: ReplayState, broken: Property, *notes: Note) -> Branch:
     if gap := arazzo_gaps.first_unsupported(moment.events):
         raise Undecided(gap)
     return Branch(breaks=broken.text, notes=notes)

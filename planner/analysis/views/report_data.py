@@ -8,7 +8,7 @@ from planner.analysis.plan import find_plan
 from planner.analysis.verify import verify
 from planner.analysis.views.disclosure_matrix import Disclosure, who_learns
 from planner.analysis.views.protocol_map import ProtocolMap
-from planner.analysis.views.step_beliefs import Moment, Position, moments
+from planner.analysis.views.step_beliefs import Position, Snapshot, snapshots
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import Plan, PlanGraph
@@ -19,7 +19,7 @@ class Findings(NamedTuple):
     protocol: Report
     planning: Planning
     disclosure: Disclosure
-    moments: Mapping[Position, Moment]
+    snapshots: Mapping[Position, Snapshot]
     map: ProtocolMap | None  # where something fails
 
 
@@ -31,7 +31,7 @@ def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float
         planning = Planning(query.name, "found", Plan(theory, query, graph), verify(theory, query, graph, timeout))
     plan, report, chart = planning.plan, verify(theory, query, None, timeout), None
     graph = plan.graph if plan else None
-    disclosure, beliefs = who_learns(theory, query, graph, timeout), moments(plan, timeout) if plan else {}
+    disclosure, beliefs = who_learns(theory, query, graph, timeout), snapshots(plan, timeout) if plan else {}
     if report.verdict == "fails":
         with suppress(Undecided):
             chart = ProtocolMap(theory, query, graph, report, timeout)

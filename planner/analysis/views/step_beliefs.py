@@ -30,7 +30,7 @@ _Facts = dict[Struct, list[str]]
 """Facts of the store, each with the instances that are excepted from it."""
 
 
-def held(machine: Machine, store: Store) -> tuple[list[str], list[str]]:
+def beliefs_in(machine: Machine, store: Store) -> tuple[list[str], list[str]]:
     """The agent's beliefs about the world, and those about other agents. Weaker forms are left out."""
     general: dict[object, tuple[Struct, list[str]]] = {
         index: (_readable(fact), [])
@@ -48,7 +48,7 @@ def held(machine: Machine, store: Store) -> tuple[list[str], list[str]]:
     return _texts(own), _texts({fact: excepted for fact, excepted in facts.items() if fact not in own})
 
 
-def changed(machine: Machine, before: Store, after: Store) -> tuple[list[str], list[str]]:
+def belief_changes(machine: Machine, before: Store, after: Store) -> tuple[list[str], list[str]]:
     """What a step gained, and what it lost."""
     modes: dict[Term, str] = {index: f.name for group in machine.context.defaults.values() for index, f, _ in group}
     new = [fact for fact, _ in after if before.get(fact) is False]
@@ -105,7 +105,7 @@ class Position(NamedTuple):
     ending: bool = False
 
 
-class Moment(NamedTuple):
+class Snapshot(NamedTuple):
     """The state after a step, on the `way` given. `shared` says that other ways lead here too."""
 
     heading: str
@@ -119,11 +119,11 @@ class Moment(NamedTuple):
     shared: bool
 
 
-def moments(plan: Plan, timeout: float) -> dict[Position, Moment]:
+def snapshots(plan: Plan, timeout: float) -> dict[Position, Snapshot]:
     """For the first MOST_STEPS steps, as far as runs reach them and time allows."""
-    tour, budget = _Tour(plan), Budget(timeout)
+    explorer, budget = _Explorer(plan), Budget(timeout)
     with suppress(Undecided):
-        graph = explore(tour.subject, budget)
+        graph = explore(explorer.problem, budget)
         places: dict[int, list[Location]] = {}
         for location in sorted(graph.locations, key=lambda location: location.depth):
             if (cursor := location.state.cursor) and cursor.node >= 0 and len(places) < MOST_STEPS:
@@ -131,16 +131,16 @@ def moments(plan: Plan, timeout: float) -> dict[Position, Moment]:
         reach = Reachability(graph, [], budget)
         for node in reversed(places):  # a run to a deep step passes many others
             with suppress(Undecided):
-                if node not in tour.visited and (
+                if node not in explorer.visited and (
                     path := reach.find(dict.fromkeys(places[node], True), budget.share(0.3))
                 ):
                     inputs, events = path.ground(graph)
-                    tour.follow(inputs, [event for event in events if event.kind in ("receive", "after", "sense")])
+                    explorer.follow(inputs, [event for event in events if event.kind in ("receive", "after", "sense")])
             budget.check()
-    return tour.moments
+    return explorer.snapshots
 
 
-class _Stop(NamedTuple):
+class _Visit(NamedTuple):
     """A run on its arrival at a node. `before` is its point before the last event."""
 
     node: int
@@ -149,64 +149,67 @@ class _Stop(NamedTuple):
     events: list[Event]
 
 
-class _Tour:
+class _Explorer:
     """Walks a copy of the plan that has a node on every edge, so that a run can be aimed at any arm or case."""
 
     def __init__(self, plan: Plan) -> None:
         self.nodes = plan.graph.nodes
-        self.graph, self.waypoints = _with_waypoints(plan.graph)
-        self.subject = Problem(plan.theory, plan.query, self.graph)
+        self.graph, self.edge_nodes = _with_edges_split(plan.graph)
+        self.problem = Problem(plan.theory, plan.query, self.graph)
         self.shared = _after_joins(self.graph)
         self.visited: set[int] = set()
-        self.moments: dict[Position, Moment] = {}
+        self.snapshots: dict[Position, Snapshot] = {}
 
     def follow(self, inputs: dict[str, Term], replies: list[Event]) -> None:
-        machine = self.subject.machine(inputs)
+        machine = self.problem.machine(inputs)
         given = [f"${name} = {show(value, reveal=True)}" for name, value in inputs.items()]
         # A plan that is not proved may spin for ever without a reply.
-        for stop in islice(_walk(GroundInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
-            if stop.node not in self.visited and len(self.moments) < 2 * MOST_STEPS:
-                way, beliefs = [event.text(reveal=True) for event in stop.events], held(machine, stop.point.store)
-                for position, heading, event in self._steps_at(stop):
-                    changes = changed(machine, stop.before.store, stop.point.store) if event else ([], [])
-                    span, shared = event.span if event else None, stop.node in self.shared
-                    self.moments[position] = Moment(heading, span, *beliefs, *changes, given, way, shared)
-            self.visited.add(stop.node)
+        for visit in islice(_visits(GroundInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
+            if visit.node not in self.visited and len(self.snapshots) < 2 * MOST_STEPS:
+                way, beliefs = (
+                    [event.text(reveal=True) for event in visit.events],
+                    beliefs_in(machine, visit.point.store),
+                )
+                for position, heading, event in self._steps_at(visit):
+                    changes = belief_changes(machine, visit.before.store, visit.point.store) if event else ([], [])
+                    span, shared = event.span if event else None, visit.node in self.shared
+                    self.snapshots[position] = Snapshot(heading, span, *beliefs, *changes, given, way, shared)
+            self.visited.add(visit.node)
 
-    def _steps_at(self, stop: _Stop) -> Iterator[tuple[Position, str, Event | None]]:
-        if stop.node not in self.waypoints:
-            if heading := _HEADINGS.get(type(self.nodes[stop.node])):
-                yield Position(stop.node), heading, None
+    def _steps_at(self, visit: _Visit) -> Iterator[tuple[Position, str, Event | None]]:
+        if visit.node not in self.edge_nodes:
+            if heading := _HEADINGS.get(type(self.nodes[visit.node])):
+                yield Position(visit.node), heading, None
             return
-        index, way = self.waypoints[stop.node]
+        index, way = self.edge_nodes[visit.node]
         node = self.nodes[index]
         position = Position(index, None if isinstance(node, plans.Act | plans.Let) else way)
         if isinstance(node, plans.Branch):
             guard = node.cases[way].guard
             yield position, f"if {guard.span.text}" if guard else "else", None
         elif not isinstance(node, plans.Let):
-            yield position, stop.events[-1].text(reveal=True), stop.events[-1]
+            yield position, visit.events[-1].text(reveal=True), visit.events[-1]
         if isinstance(self.nodes[plans.successors(node)[way]], plans.End):
             yield position._replace(ending=True), "end", None
 
 
-def _walk(interpreter: GroundInterpreter, replies: Iterator[Event]) -> Iterator[_Stop]:
+def _visits(interpreter: GroundInterpreter, replies: Iterator[Event]) -> Iterator[_Visit]:
     """Until the plan ends or is stuck, or needs a reply and there is none left."""
     machine = interpreter.machine
     first = machine.start().point
-    stop = _Stop(0, first, first, [])
+    visit = _Visit(0, first, first, [])
     cursor: Cursor | None = Cursor(0)
     while cursor is not None:
-        yield stop._replace(node=cursor.node)
+        yield visit._replace(node=cursor.node)
         if interpreter.is_decision(cursor):
-            cursor = interpreter.decide(stop.point, cursor)
+            cursor = interpreter.decide(visit.point, cursor)
             continue
-        at = machine.options(stop.point)
+        at = machine.options(visit.point)
         if (event := _next_event(interpreter, at, cursor, replies)) is None:
             return
-        step = machine.step(stop.point, at, event)
+        step = machine.step(visit.point, at, event)
         assert step.event
-        stop = _Stop(cursor.node, stop.point, step.point, [*stop.events, step.event])
+        visit = _Visit(cursor.node, visit.point, step.point, [*visit.events, step.event])
         cursor = interpreter.after(cursor, step.event)
 
 
@@ -218,13 +221,13 @@ def _next_event(interpreter: GroundInterpreter, at: Options, cursor: Cursor, rep
     return None if reply is None else interpreter.accept(at, cursor, reply)
 
 
-def _with_waypoints(graph: PlanGraph) -> tuple[PlanGraph, dict[int, tuple[int, int]]]:
+def _with_edges_split(graph: PlanGraph) -> tuple[PlanGraph, dict[int, tuple[int, int]]]:
     """Also gives, for each new node, the old node and the way on from it that it lies on."""
-    nodes, waypoints = list(graph.nodes), {}
+    nodes, edge_nodes = list(graph.nodes), {}
     for index, node in enumerate(graph.nodes):
         first = len(nodes)
         for way, target in enumerate(plans.successors(node)):
-            waypoints[len(nodes)] = index, way
+            edge_nodes[len(nodes)] = index, way
             nodes.append(plans.Let((), (), target))
         if isinstance(node, plans.Wait | plans.Sense):
             nodes[index] = replace(node, arms=tuple([replace(a, next=n) for n, a in enumerate(node.arms, first)]))
@@ -232,7 +235,7 @@ def _with_waypoints(graph: PlanGraph) -> tuple[PlanGraph, dict[int, tuple[int, i
             nodes[index] = replace(node, cases=tuple([replace(c, next=n) for n, c in enumerate(node.cases, first)]))
         elif not isinstance(node, plans.End):
             nodes[index] = replace(node, next=first)
-    return PlanGraph(tuple(nodes)), waypoints
+    return PlanGraph(tuple(nodes)), edge_nodes
 
 
 def _after_joins(graph: PlanGraph) -> set[int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from xml.etree.ElementTree import Element
 
-from planner.analysis.views.step_beliefs import Moment, Position
+from planner.analysis.views.step_beliefs import Position, Snapshot
 from planner.model.diagnostics import Span
 from planner.model.plans.graph import Plan
 from planner.rendering.html.markup import inline_svg, tag
@@ -20,7 +20,7 @@ _OPEN_ROWS = 80  # branches that begin after so many rows start folded
 _BELIEFS = 60
 
 
-def explorer(plan: Plan, moments: Mapping[Position, Moment]) -> Element:
+def explorer(plan: Plan, snapshots: Mapping[Position, Snapshot]) -> Element:
     views = [tag("details", tag("summary", "Outline"), _outline(plan), open="")]
     try:
         picture = inline_svg(lay_out(diagram_dot(plan_diagram(plan)), "svg"))
@@ -28,7 +28,7 @@ def explorer(plan: Plan, moments: Mapping[Position, Moment]) -> Element:
     except NoGraphviz:
         pass  # the outline offers all that the graph does
     inspector = tag("aside.inspector", tag("p.quiet", "Click a step to see the beliefs there."), aria_live="polite")
-    templates = [tag("template", _moment(moment), data_at=anchor(*at)) for at, moment in moments.items()]
+    templates = [tag("template", _snapshot(snapshot), data_at=anchor(*at)) for at, snapshot in snapshots.items()]
     return tag("div.explorer", tag("div.views", views), inspector, templates)
 
 
@@ -52,23 +52,23 @@ def _step(row: Row) -> Element:
     return tag(f"button.step.{row.kind}.at-{row.anchor}", clip(row.text, 300))
 
 
-def _moment(moment: Moment) -> Iterator[Element]:
-    yield tag("h4", tag("code", clip(moment.heading, 300)))
-    if moment.span:
-        yield _excerpt(moment.span)
-    if moment.inputs:
-        yield tag("p.quiet", "In a run with ", tag("code", clip(", ".join(moment.inputs), 300)), ".")
-    if moment.shared:
+def _snapshot(snapshot: Snapshot) -> Iterator[Element]:
+    yield tag("h4", tag("code", clip(snapshot.heading, 300)))
+    if snapshot.span:
+        yield _excerpt(snapshot.span)
+    if snapshot.inputs:
+        yield tag("p.quiet", "In a run with ", tag("code", clip(", ".join(snapshot.inputs), 300)), ".")
+    if snapshot.shared:
         yield tag("p.quiet", "Several ways lead here. These are the beliefs on the way listed below.")
-    changes = [tag("li.gained", tag("code", text)) for text in moment.gained[:_BELIEFS]]
-    changes += [tag("li.lost", tag("code", text)) for text in moment.lost[:_BELIEFS]]
+    changes = [tag("li.gained", tag("code", text)) for text in snapshot.gained[:_BELIEFS]]
+    changes += [tag("li.lost", tag("code", text)) for text in snapshot.lost[:_BELIEFS]]
     yield tag("h5", "What changed")
     yield tag("ul.changes", changes) if changes else tag("p.quiet", "No belief.")
-    yield from _beliefs("Own beliefs", "own", moment.own)
-    yield from _beliefs("Beliefs about others", "nested", moment.nested)
-    if moment.way:
-        start = max(0, len(moment.way) - _BELIEFS)
-        steps = tag("ol", [tag("li", tag("code", text)) for text in moment.way[start:]], start=str(start + 1))
+    yield from _beliefs("Own beliefs", "own", snapshot.own)
+    yield from _beliefs("Beliefs about others", "nested", snapshot.nested)
+    if snapshot.way:
+        start = max(0, len(snapshot.way) - _BELIEFS)
+        steps = tag("ol", [tag("li", tag("code", text)) for text in snapshot.way[start:]], start=str(start + 1))
         yield tag("details", tag("summary", "The way here"), steps)
 
 

@@ -61,7 +61,7 @@ def _query(theory: Theory, found: Findings) -> Iterator[Element]:
         yield tag("p.quiet", f"{counted(len(planning.plan.graph.nodes), 'node')}{cost}.")
         if lines := odds_lines(planning):
             yield tag("ul", *[tag("li", line.strip()) for line in lines])
-        yield explorer(planning.plan, found.moments)
+        yield explorer(planning.plan, found.snapshots)
     else:
         answer = "No plan exists" if planning.status == "none" else "It is unknown whether a plan exists"
         yield tag("p", prose(f"{answer}: {planning.reason}" if planning.reason else f"{answer}."))

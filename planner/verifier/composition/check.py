@@ -15,16 +15,16 @@ from planner.model.semantics.unification import EvaluationError
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import check_properties
-from planner.verifier.composition.context import Findings, Proof
-from planner.verifier.composition.product.dependencies import Rethink
-from planner.verifier.composition.properties import Check, Fit, Sign
-from planner.verifier.composition.replay import Rehearsal
+from planner.verifier.composition.context import Findings, SymbolicProduct
+from planner.verifier.composition.product.dependencies import RestartSearch
+from planner.verifier.composition.properties import Caveat, Check, Fit
+from planner.verifier.composition.replay import ProductReplay
 from planner.verifier.composition.search.bmc import SymbolicBmc
-from planner.verifier.composition.search.starvation import Starvation
-from planner.verifier.composition.search.stubborn_sets import MAX_WORLDS, StubbornSetSearch
+from planner.verifier.composition.search.starvation import StarvationCheck
+from planner.verifier.composition.search.stubborn_sets import MAX_STATES, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region
 
-FIRST_WORLDS = 150
+FIRST_STATES = 150
 """How far a walk goes before a sweep is tried. It finds short counterexamples, and it can close a loop."""
 
 _FEW_PARTIES = 4  # so few that the walk may well get through, should the sweep not
@@ -35,16 +35,19 @@ _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the 
 class Composition:
     """The first role's properties are judged beside the fit. Those of the others are not."""
 
-    def __init__(self, roles: Sequence[Problem], budget: Budget, first_worlds: int = FIRST_WORLDS) -> None:
-        self._query, self._budget, self._first_worlds = roles[0].query, budget, first_worlds
+    def __init__(self, roles: Sequence[Problem], budget: Budget, first_states: int = FIRST_STATES) -> None:
+        self._query, self._budget, self._first_states = roles[0].query, budget, first_states
         kept = [prop for prop in self._query.properties if prop.kind != "hides"]
-        self._roles = [_asking(roles[0], kept), *[_asking(role, role.query.properties[:1]) for role in roles[1:]]]
+        self._roles = [
+            _with_properties(roles[0], kept),
+            *[_with_properties(role, role.query.properties[:1]) for role in roles[1:]],
+        ]
         self._findings = Findings()
-        self._walk: StubbornSetSearch | None = None
+        self._search: StubbornSetSearch | None = None
         self.may_loop = True
         self._senders: list[Term] = []
         self.hears_anyone = False
-        self._gap = self._search()
+        self._incomplete = self._explore()
 
     @property
     def outsiders(self) -> list[str]:
@@ -57,7 +60,9 @@ class Composition:
         linked = [0]
         for who in linked:
             linked += sorted({to for sender, to in self._findings.channels if sender == who}.difference(linked))
-        return [] if self._gap else [show(r.theory.agent) for who, r in enumerate(self._roles) if who not in linked]
+        return (
+            [] if self._incomplete else [show(r.theory.agent) for who, r in enumerate(self._roles) if who not in linked]
+        )
 
     @property
     def leaves_messages(self) -> bool:
@@ -67,37 +72,37 @@ class Composition:
     @property
     def may_go_on(self) -> bool:
         """Whether a party that serves can refuse a message, or be left with one that opens its role again."""
-        return Sign.SERVES_ON in self._findings.signs
+        return Caveat.SERVES_ON in self._findings.caveats
 
-    def _search(self) -> str | None:
+    def _explore(self) -> str | None:
         """Why some runs have not been covered, if so."""
         while True:
             try:
-                proof = self._cover()
-                self._senders = list(proof.network.outside_senders)
-                self.hears_anyone = proof.network.hears_anyone
-                return proof.values.partial
-            except Rethink:
+                product = self._cover()
+                self._senders = list(product.network.outside_senders)
+                self.hears_anyone = product.network.hears_anyone
+                return product.values.partial
+            except RestartSearch:
                 continue
             except (Undecided, EvaluationError) as limit:
                 return str(limit)
             except RecursionError:
                 return _TOO_MANY
 
-    def _cover(self) -> Proof:
-        walk = self._walk = StubbornSetSearch(Proof(self._roles, self._findings, self._budget))
-        if not walk.go_on(self._first_worlds) and not walk.loops:
+    def _cover(self) -> SymbolicProduct:
+        search = self._search = StubbornSetSearch(SymbolicProduct(self._roles, self._findings, self._budget))
+        if not search.run(self._first_states) and not search.loops:
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, EvaluationError):  # merged worlds also step cases that no run has
-                SymbolicBmc(proof := Proof(self._roles, self._findings, self._budget.share(share))).run()
+                SymbolicBmc(product := SymbolicProduct(self._roles, self._findings, self._budget.share(share))).run()
                 self.may_loop = False
-                return proof
-        if not walk.go_on():
-            raise Undecided(f"there are over {MAX_WORLDS:,} worlds: {_TOO_MANY}")
-        self.may_loop = bool(walk.cycle())
+                return product
+        if not search.run():
+            raise Undecided(f"there are over {MAX_STATES:,} worlds: {_TOO_MANY}")
+        self.may_loop = bool(search.cycle())
         if self.may_loop:
-            Starvation(walk).look()
-        return walk.proof
+            StarvationCheck(search).run()
+        return search.product
 
     def verdicts(self) -> tuple[Verdict, ...]:
         fit = [self._verdict(check, Verdict(check.value, "holds")) for check in Fit]
@@ -108,15 +113,15 @@ class Composition:
         if prop.kind == "hides":
             return replace(holds, verdict="unknown", reason="`hides` is judged of one role alone, without --with")
         verdict = self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
-        if (reason := self._unfollowed()) and not verdict.run and self._asks_who_learns(prop):
+        if (reason := self._untracked_flow()) and not verdict.run and self._asks_who_learns(prop):
             return replace(holds, verdict="unknown", reason=reason)
         return verdict
 
-    def _unfollowed(self) -> str | None:
+    def _untracked_flow(self) -> str | None:
         """Why a value may go where the first party's own account of it does not show."""
-        if self._findings.echoes.belie_trust:
+        if self._findings.freshness.is_violated:
             return "a peer may put what we told it into a value that we take to be `fresh`; leave that word out"
-        if self._findings.has_gossip:
+        if self._findings.peers_talk_to_others:
             return "a peer talks with a third agent, and what it passes on is not followed"
         return None
 
@@ -138,37 +143,39 @@ class Composition:
         wanted = isinstance(check, Property) and check.kind == "sometimes"
         if chart := self._findings.charts.get(check):
             return replace(holds, verdict="holds" if wanted else "fails", run=chart)
-        if doubt := self._gap or self._findings.doubts.get(check) or self._findings.doubts.get(None):
+        if doubt := self._incomplete or self._findings.doubts.get(check) or self._findings.doubts.get(None):
             return replace(holds, verdict="unknown", reason=doubt)
         return replace(holds, verdict="fails", reason="no run with these peers has it") if wanted else holds
 
     def _termination(self, prop: Property, holds: Verdict) -> Verdict:
         if not self.may_loop:
             return self._verdict(prop, holds)
-        with suppress(Undecided, Rethink):
+        with suppress(Undecided, RestartSearch):
             if chart := self._endless_run():
                 return replace(holds, verdict="fails", run=chart)
-            alone = _asking(self._roles[0], [self._query.properties[0], prop])
+            alone = _with_properties(self._roles[0], [self._query.properties[0], prop])
             if check_properties(alone, self._budget)[1].verdict == "holds":
                 return holds
-        return replace(holds, verdict="unknown", reason=self._gap or "no loop is known to end, and none to go on")
+        return replace(
+            holds, verdict="unknown", reason=self._incomplete or "no loop is known to end, and none to go on"
+        )
 
     def _endless_run(self) -> SequenceChart | None:
         """A real run that returns to a world, and in which the first party moves on the way."""
-        for node, move, target in self._walk.loops[:_LOOPS_TRIED] if self._walk else ():
-            assert self._walk
+        for node, move, target in self._search.loops[:_LOOPS_TRIED] if self._search else ():
+            assert self._search
             history, start = node.history(move), len(target.history())
-            script = self._walk.proof.script(history, *node.region.given, both(move.guard, move.domain))
-            if all(each.party for each in script.moves[start:]):
+            ground_trace = self._search.product.ground_trace(history, *node.region.given, both(move.guard, move.domain))
+            if all(each.party for each in ground_trace.moves[start:]):
                 continue
             # A real run remembers all that has happened, so it takes a second round to be back where it was.
-            rehearsal = Rehearsal(self._roles, script.inputs)
-            for scene in rehearsal.scenes(script.moves + script.moves[start:]):
-                once = scene._replace(world=scene.past[len(history)][0], past=scene.past[: len(history)])
-                if Region(once.world, ()).shape == Region(scene.world, ()).shape:
-                    return rehearsal.chart(once, [], start)
+            replayer = ProductReplay(self._roles, ground_trace.inputs)
+            for run in replayer.runs(ground_trace.moves + ground_trace.moves[start:]):
+                once = run._replace(state=run.past[len(history)][0], past=run.past[: len(history)])
+                if Region(once.state, ()).shape == Region(run.state, ()).shape:
+                    return replayer.chart(once, [], start)
         return None
 
 
-def _asking(role: Problem, properties: Sequence[Property]) -> Problem:
+def _with_properties(role: Problem, properties: Sequence[Property]) -> Problem:
     return replace(role, query=replace(role.query, properties=tuple(properties)))

@@ -18,12 +18,12 @@ from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.smt import Z3, EagerSolver
-from planner.verifier.composition.freshness import Echoes, trusts_any
-from planner.verifier.composition.product.dependencies import Rethink, Topology
+from planner.verifier.composition.freshness import FreshnessCheck, has_fresh_values
+from planner.verifier.composition.product.dependencies import RestartSearch, Topology
 from planner.verifier.composition.product.state import Channel, GlobalState
-from planner.verifier.composition.product.transitions import Move, Network, Outcome, Pick
-from planner.verifier.composition.properties import Check, Hits, Sign
-from planner.verifier.composition.replay import Script, replay
+from planner.verifier.composition.product.transitions import ExternalValue, Move, Network, Outcome
+from planner.verifier.composition.properties import Caveat, Check, Hits
+from planner.verifier.composition.replay import GroundTrace, replay
 
 _FEW_VALUES = 12
 
@@ -36,14 +36,14 @@ class Findings:
     doubts: dict[Check, str] = field(default_factory=dict)
     shapes: dict[Type, dict[Key, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
-    lists_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
-    has_gossip: bool = False  # a peer talks with an agent other than the first party
-    signs: set[Sign] = field(default_factory=set)
+    enumerates_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
+    peers_talk_to_others: bool = False  # a peer talks with an agent other than the first party
+    caveats: set[Caveat] = field(default_factory=set)
     channels: set[Channel] = field(default_factory=set)
-    echoes: Echoes = field(default_factory=Echoes)
+    freshness: FreshnessCheck = field(default_factory=FreshnessCheck)
 
 
-class Proof(SymbolicDomain):
+class SymbolicProduct(SymbolicDomain):
     def __init__(self, roles: Sequence[Problem], findings: Findings, budget: Budget) -> None:
         self.roles, self.findings, self.budget = roles, findings, budget
         texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
@@ -55,7 +55,7 @@ class Proof(SymbolicDomain):
         self.solver = self.z3.solver(budget)
         self._assumed: list[Guard] = []
         self.definitions: dict[Symbol, Guard] = {}
-        self.opening = [self.values.start]
+        self.input_choices = [self.values.start]
         self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
         machines = [self._machine(*each) for each in zip(roles, self.inputs, _needs(roles), strict=True)]
         self.network = Network(machines, [role.plan for role in roles], self.pick)
@@ -69,7 +69,7 @@ class Proof(SymbolicDomain):
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
             inputs[name] = cases[0].value
-            self.opening.append(cases[0])
+            self.input_choices.append(cases[0])
         return inputs
 
     def _machine(self, role: Problem, inputs: dict[str, Term], needs: TrackedHistory) -> Machine:
@@ -88,24 +88,26 @@ class Proof(SymbolicDomain):
 
     def note_shape(self, value: Unknown, shape: Key) -> None:
         if self.values.note_shape(value, shape):
-            raise Rethink
+            raise RestartSearch
 
     def watch(self, fluent: Key) -> None:
         contexts = [machine.context for machine in self.network.machines]
         if fluent not in self.findings.watched and not all(context.watches(fluent) for context in contexts):
             self.findings.watched[fluent] = None
-            raise Rethink
+            raise RestartSearch
 
-    def pick(self, context: Context, pattern: Term, origin: str, wanted: Callable[[Term], Guard]) -> list[Pick]:
+    def pick(
+        self, context: Context, pattern: Term, origin: str, wanted: Callable[[Term], Guard]
+    ) -> list[ExternalValue]:
         picks = []
         for choice in self.values.choices(context, pattern, origin):
             domain = both(choice.domain, wanted(choice.value))
             if not set(symbols([domain])) <= set(choice.picks):
-                picks.append(Pick(choice.value, self.z3.eliminate(choice.picks, domain, self.budget), domain))
-            elif self.findings.lists_values and choice.picks and (models := self._models(choice.picks, domain)):
-                picks += [Pick(self.values.evaluate(choice.value, model)) for model in models]
+                picks.append(ExternalValue(choice.value, self.z3.eliminate(choice.picks, domain, self.budget), domain))
+            elif self.findings.enumerates_values and choice.picks and (models := self._models(choice.picks, domain)):
+                picks += [ExternalValue(self.values.evaluate(choice.value, model)) for model in models]
             else:
-                picks.append(Pick(choice.value, self.can(domain), domain))
+                picks.append(ExternalValue(choice.value, self.can(domain), domain))
         return picks
 
     def _models(self, picks: Sequence[Symbol], domain: Guard) -> list[Substitution]:
@@ -118,13 +120,13 @@ class Proof(SymbolicDomain):
             domain = unless(domain, all_of([equal(Sum.of(pick), values.sum(Sum.of(pick))) for pick in picks]))
         return []
 
-    def follow(self, world: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
+    def follow(self, state: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """For a move that some run can make."""
-        self.findings.has_gossip |= move.deed in ("send", "receive") and 0 not in (move.party, move.peer)
-        self.findings.echoes.note(world, move)
-        if move.deed == "send" and move.peer is not None:
-            self.topology.meet(move.party, move.peer)
-        return self.network.follow(world, move, serial)
+        self.findings.peers_talk_to_others |= move.kind in ("send", "receive") and 0 not in (move.party, move.peer)
+        self.findings.freshness.observe(state, move)
+        if move.kind == "send" and move.peer is not None:
+            self.topology.add_channel(move.party, move.peer)
+        return self.network.follow(state, move, serial)
 
     def assume(self, guard: Guard) -> None:
         self._assumed.append(guard)
@@ -139,20 +141,20 @@ class Proof(SymbolicDomain):
         """Whether the guards can hold together."""
         return all(guard is True for guard in guards) or self.solver.check(*guards) is not None
 
-    def look(self, hits: Hits, given: Sequence[Guard], history: Callable[[], list[tuple[Move, Guard]]]) -> None:
+    def check_hits(self, hits: Hits, given: Sequence[Guard], history: Callable[[], list[tuple[Move, Guard]]]) -> None:
         """Replays a run for each open check that can be hit. `history` gives moves, and when each is made."""
         for check, guard in hits:
-            is_open = check not in self.findings.charts and check not in self.findings.signs
+            is_open = check not in self.findings.charts and check not in self.findings.caveats
             if guard is False or not is_open or not self.can(*given, guard):
                 continue
-            if isinstance(check, Sign):
-                self.findings.signs.add(check)
-            elif chart := replay(self.roles, self.script(history(), *given, guard), check):
+            if isinstance(check, Caveat):
+                self.findings.caveats.add(check)
+            elif chart := replay(self.roles, self.ground_trace(history(), *given, guard), check):
                 self.findings.charts[check] = chart
             else:
                 self.findings.doubts[check] = "the solver found a run that the step function does not confirm"
 
-    def script(self, history: list[tuple[Move, Guard]], *given: Guard) -> Script:
+    def ground_trace(self, history: list[tuple[Move, Guard]], *given: Guard) -> GroundTrace:
         """The run of one model of the guards."""
         model = self.solver.check(*given)
         assert model
@@ -163,7 +165,7 @@ class Proof(SymbolicDomain):
             *[g for _, g in history],
         ]
         values = model.values(symbols(wanted))
-        return Script(
+        return GroundTrace(
             [{name: self.values.evaluate(value, values) for name, value in inputs.items()} for inputs in self.inputs],
             [self._ground(move, values) for move, guard in history if values.guard(guard) is True],
         )
@@ -179,7 +181,7 @@ class Proof(SymbolicDomain):
     @property
     def domain(self) -> Guard:
         """Of all the inputs."""
-        return all_of([choice.domain for choice in self.opening])
+        return all_of([choice.domain for choice in self.input_choices])
 
 
 def _needs(roles: Sequence[Problem]) -> list[TrackedHistory]:
@@ -188,6 +190,6 @@ def _needs(roles: Sequence[Problem]) -> list[TrackedHistory]:
     events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)
     for needs in found:
         needs.events, needs.any_event = events, any_event
-    for needs in found[1:] if trusts_any(roles[0]) else ():
+    for needs in found[1:] if has_fresh_values(roles[0]) else ():
         needs.senders = True
     return found

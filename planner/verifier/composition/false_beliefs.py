@@ -17,7 +17,7 @@ from planner.model.semantics.unification import EvaluationError
 from planner.verifier.composition.product.state import GlobalState, Party
 
 
-class Mistake(NamedTuple):
+class FalseBelief(NamedTuple):
     """The holder is sure that the peer believes this, and it does not; or, if it `is_held`, the other way round."""
 
     holder: Party
@@ -27,12 +27,12 @@ class Mistake(NamedTuple):
     guard: Guard
 
 
-def mistakes(world: GlobalState) -> Iterator[Mistake]:
-    for holder in world.parties:
+def false_beliefs(state: GlobalState) -> Iterator[FalseBelief]:
+    for holder in state.parties:
         facts = [fact for fact, _ in holder.point.store if is_belief(fact)]
         facts += [fact for group in holder.machine.context.defaults.values() for _, fact, _ in group]
         about_others = [literal for fact in facts if len((literal := _literal(fact)).subject) > 1]
-        for peer in world.parties:
+        for peer in state.parties:
             supposed = [b for literal in about_others if peer is not holder for b in _instances(holder, peer, literal)]
             for belief in dict.fromkeys(supposed):
                 yield from _compare(holder, peer, belief)
@@ -59,10 +59,12 @@ def _instances(holder: Party, peer: Party, literal: Literal) -> Iterator[Term]:
         yield t.plain(context.resolve(instance, with_fresh_constants(instance, {})))
 
 
-def _compare(holder: Party, peer: Party, belief: Term) -> Iterator[Mistake]:
+def _compare(holder: Party, peer: Party, belief: Term) -> Iterator[FalseBelief]:
     held, ascribed = _believes(peer, belief), Struct(t.BELIEVES, (peer.name, belief))
     wrong = {False: unless(_believes(holder, ascribed), held), True: both(_believes(holder, t.deny(ascribed)), held)}
-    yield from [Mistake(holder, peer, belief, is_held, guard) for is_held, guard in wrong.items() if guard is not False]
+    yield from [
+        FalseBelief(holder, peer, belief, is_held, guard) for is_held, guard in wrong.items() if guard is not False
+    ]
 
 
 def _believes(party: Party, belief: Term) -> Guard:

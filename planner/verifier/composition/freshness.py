@@ -13,32 +13,32 @@ from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move
 
-Slot = tuple[int, Key, int]  # a peer, a kind of message from it, and an argument of that
+Argument = tuple[int, Key, int]  # a peer, a kind of message from it, and an argument of that
 
 
 @dataclass
-class Echoes:
-    echoed: set[Slot] = field(default_factory=set)
-    trusted: set[Slot] = field(default_factory=set)
+class FreshnessCheck:
+    echoed: set[Argument] = field(default_factory=set)
+    trusted: set[Argument] = field(default_factory=set)
 
-    def note(self, world: GlobalState, move: Move) -> None:
+    def observe(self, state: GlobalState, move: Move) -> None:
         if not move.event or move.peer is None:
             return
-        first, key = world.parties[0], move.event.term.key
-        if move.deed == "send" and move.peer == 0:
+        first, key = state.parties[0], move.event.term.key
+        if move.kind == "send" and move.peer == 0:
             ours = provenance.of_sender(first.name)
             args = enumerate(move.event.term.args)
             self.echoed |= {(move.party, key, n) for n, arg in args if ours in dict(provenance.origins_of(arg))}
-        elif move.deed == "receive" and move.party == 0:
+        elif move.kind == "receive" and move.party == 0:
             for offer in [offer.term for offer in first.at.incoming if offer.term.key == key]:
                 self.trusted |= {(move.peer, key, n) for n, arg in enumerate(offer.args) if _has_fresh(arg)}
 
     @property
-    def belie_trust(self) -> bool:
+    def is_violated(self) -> bool:
         return not self.echoed.isdisjoint(self.trusted)
 
 
-def trusts_any(role: Problem) -> bool:
+def has_fresh_values(role: Problem) -> bool:
     return any(_has_fresh(term) for part in programs(role.theory, role.query) for term in own_terms(part))
 
 

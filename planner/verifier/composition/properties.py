@@ -10,10 +10,10 @@ from planner.model.ast.theory import Property
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.semantics.belief_revision import Fault
 from planner.model.step.events import Event
-from planner.verifier.composition.false_beliefs import mistakes
+from planner.verifier.composition.false_beliefs import false_beliefs
 from planner.verifier.composition.product import late_replies
 from planner.verifier.composition.product.state import WAITS, Channel, GlobalState, Party, QueuedMessage
-from planner.verifier.composition.product.transitions import PASSED, Move, Outcome, letter_of
+from planner.verifier.composition.product.transitions import PASSED, Move, Outcome, message_read
 
 
 class Fit(StrEnum):
@@ -25,49 +25,49 @@ class Fit(StrEnum):
     BELIEFS = "beliefs about peers are true at the start and the end"
 
 
-class Sign(Enum):
+class Caveat(Enum):
     """What is no fault, but limits what can be said."""
 
     SERVES_ON = auto()  # a party has stopped where, as a server in a society, it would go on or start again
 
 
-Check: TypeAlias = Fit | Sign | Property | None
+Check: TypeAlias = Fit | Caveat | Property | None
 """A property is one of the first party's own. None stands for an error in a spec that only a run shows."""
 
 Hits: TypeAlias = Iterator[tuple[Check, Guard]]
 """Checks with the condition under which each is broken or, for `sometimes`, shown."""
 
 
-def at_start(world: GlobalState, faults: Iterable[Fault]) -> Hits:
+def at_start(state: GlobalState, faults: Iterable[Fault]) -> Hits:
     yield from [(None, guard) for guard, _ in faults]
-    yield from _at_point(world.parties[0])
-    yield Fit.BELIEFS, any_of([mistake.guard for mistake in mistakes(world)])
+    yield from _at_point(state.parties[0])
+    yield Fit.BELIEFS, any_of([false_belief.guard for false_belief in false_beliefs(state)])
 
 
-def on_move(world: GlobalState, move: Move, outcome: Outcome) -> Hits:
-    party = world.parties[move.party]
+def on_move(state: GlobalState, move: Move, outcome: Outcome) -> Hits:
+    party = state.parties[move.party]
     yield from [(None, guard) for guard, _ in outcome.faults]
-    yield Fit.FINISHES, move.deed == "dead end"
-    yield Fit.TAKEN, move.deed in ("refuse", "drop")
-    if move.deed == "refuse":
-        yield Fit.NO_RACE, was_passed(party, letter_of(world, move))
-        yield Sign.SERVES_ON, _serves(party)
-    reader, letters = _left(world, move, outcome)
-    yield from _unread(_not_late(reader, letters))
-    yield Sign.SERVES_ON, any_of([both(g, _opens(reader, letter)) for letter, g in letters if g is not False])
-    if move.party == 0 and move.deed == "end":
+    yield Fit.FINISHES, move.kind == "dead end"
+    yield Fit.TAKEN, move.kind in ("refuse", "drop")
+    if move.kind == "refuse":
+        yield Fit.NO_RACE, was_passed(party, message_read(state, move))
+        yield Caveat.SERVES_ON, _serves(party)
+    reader, messages = _left_unread(state, move, outcome)
+    yield from _unread(_not_late(reader, messages))
+    yield Caveat.SERVES_ON, any_of([both(g, _opens(reader, queued)) for queued, g in messages if g is not False])
+    if move.party == 0 and move.kind == "end":
         goals = [prop for prop in party.machine.query.properties if prop.kind == "goal"]
         yield from [(goal, negate(party.machine.holds(party.point, goal.condition))) for goal in goals]
     if move.party == 0 and outcome.party.point.store is not party.point.store:
         yield from _at_point(outcome.party)
 
 
-def at_rest(world: GlobalState) -> Hits:
+def at_rest(state: GlobalState) -> Hits:
     """Where no party has a move."""
-    yield Fit.NO_DEADLOCK, any_of([negate(party.over) for party in world.parties])
-    yield from _unread(stranded(world))
-    yield Fit.NO_RACE, any_of([could_have_sent(party) for party in world.parties])
-    yield Fit.BELIEFS, any_of([mistake.guard for mistake in mistakes(world)])
+    yield Fit.NO_DEADLOCK, any_of([negate(party.over) for party in state.parties])
+    yield from _unread(unread_at_rest(state))
+    yield Fit.NO_RACE, any_of([could_have_sent(party) for party in state.parties])
+    yield Fit.BELIEFS, any_of([false_belief.guard for false_belief in false_beliefs(state)])
 
 
 def _at_point(party: Party) -> Hits:
@@ -80,18 +80,18 @@ def _at_point(party: Party) -> Hits:
 Unread: TypeAlias = list[tuple[Party, QueuedMessage, Guard]]
 
 
-def abandoned(world: GlobalState, move: Move, outcome: Outcome) -> Unread:
-    return _not_late(*_left(world, move, outcome))
+def unread_after(state: GlobalState, move: Move, outcome: Outcome) -> Unread:
+    return _not_late(*_left_unread(state, move, outcome))
 
 
-def _left(world: GlobalState, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[QueuedMessage, Guard]]]:
+def _left_unread(state: GlobalState, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[QueuedMessage, Guard]]]:
     """The letters that this move leaves with a party that is over."""
-    if outcome.posted and move.peer is not None:
-        return world.parties[move.peer], [(outcome.posted, world.parties[move.peer].over)]
-    letters = list(world.inbox(move.party)) if outcome.party.over is True else []
-    if move.peer is not None and move.position is not None and letters:
-        letters.remove(world.queues[move.peer, move.party][move.position])
-    return world.parties[move.party], letters
+    if outcome.enqueued and move.peer is not None:
+        return state.parties[move.peer], [(outcome.enqueued, state.parties[move.peer].over)]
+    messages = list(state.inbox(move.party)) if outcome.party.over is True else []
+    if move.peer is not None and move.position is not None and messages:
+        messages.remove(state.queues[move.peer, move.party][move.position])
+    return state.parties[move.party], messages
 
 
 def _serves(party: Party) -> Guard:
@@ -99,40 +99,42 @@ def _serves(party: Party) -> Guard:
     return any_of([reply.guard for reply in party.first.at.replies if reply.kind == "receive"])
 
 
-def _opens(party: Party, letter: QueuedMessage) -> Guard:
+def _opens(party: Party, queued: QueuedMessage) -> Guard:
     assert party.first
-    return party.machine.can_come(party.first.at, Event("receive", letter.term))
+    return party.machine.can_come(party.first.at, Event("receive", queued.term))
 
 
-def stranded(world: GlobalState) -> Unread:
+def unread_at_rest(state: GlobalState) -> Unread:
     """The letters to parties that wait in vain for something else."""
     return [
         unread
-        for who, party in enumerate(world.parties)
-        for unread in _not_late(party, [(letter, unless(guard, party.over)) for letter, guard in world.inbox(who)])
+        for who, party in enumerate(state.parties)
+        for unread in _not_late(party, [(queued, unless(guard, party.over)) for queued, guard in state.inbox(who)])
     ]
 
 
-def pending(world: GlobalState, channel: Channel) -> Unread:
+def pending(state: GlobalState, channel: Channel) -> Unread:
     """The letters of one channel that are still to be read."""
-    return _not_late(world.parties[channel[1]], list(world.queues.get(channel, ())))
+    return _not_late(state.parties[channel[1]], list(state.queues.get(channel, ())))
 
 
-def _not_late(party: Party, letters: list[tuple[QueuedMessage, Guard]]) -> Unread:
-    found = [(party, letter, unless(g, late_replies.is_late(party, letter))) for letter, g in letters if g is not False]
+def _not_late(party: Party, messages: list[tuple[QueuedMessage, Guard]]) -> Unread:
+    found = [
+        (party, queued, unless(g, late_replies.is_late(party, queued))) for queued, g in messages if g is not False
+    ]
     return [entry for entry in found if entry[2] is not False]
 
 
-def _unread(letters: Unread) -> Hits:
-    yield Fit.READ, any_of([guard for _, _, guard in letters])
-    yield Fit.NO_RACE, any_of([both(guard, was_passed(party, letter)) for party, letter, guard in letters])
+def _unread(messages: Unread) -> Hits:
+    yield Fit.READ, any_of([guard for _, _, guard in messages])
+    yield Fit.NO_RACE, any_of([both(guard, was_passed(party, queued)) for party, queued, guard in messages])
 
 
-def was_passed(party: Party, letter: QueuedMessage) -> Guard:
+def was_passed(party: Party, queued: QueuedMessage) -> Guard:
     """Whether the party would have taken the letter, had it waited where it chose to send."""
     unify = party.machine.context.unify
-    return any_of([both(guard, unify(pattern, letter.term, {})) for (pattern,), guard in party.noted(PASSED)])
+    return any_of([both(guard, unify(pattern, queued.term, {})) for (pattern,), guard in party.recorded(PASSED)])
 
 
 def could_have_sent(party: Party) -> Guard:
-    return both(party.notes.get(WAITS, False), any_of([act.guard for act in party.at.acts if act.kind == "send"]))
+    return both(party.records.get(WAITS, False), any_of([act.guard for act in party.at.acts if act.kind == "send"]))

@@ -10,65 +10,68 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import show
 from planner.symbolic.cfa.graph import NO_ARM
 from planner.verifier.composition import properties
-from planner.verifier.composition.false_beliefs import mistakes
+from planner.verifier.composition.false_beliefs import false_beliefs
 from planner.verifier.composition.product.state import Channel, GlobalState, Party, QueuedMessage
-from planner.verifier.composition.product.transitions import Move, Outcome, letter_of
+from planner.verifier.composition.product.transitions import Move, Outcome, message_read
 from planner.verifier.composition.properties import Check, Fit, Unread
-from planner.verifier.replay import Moment, Replay
+from planner.verifier.replay import Replay, ReplayState
 from planner.verifier.trace_notes import Note, evidence
 
 _MOST = 6
 
 
 def of_move(
-    replays: Sequence[Replay], check: Check, world: GlobalState, last: tuple[GlobalState, Move, Outcome] | None
+    replays: Sequence[Replay], check: Check, state: GlobalState, last: tuple[GlobalState, Move, Outcome] | None
 ) -> list[Note]:
     """`last` is the move that led to the world, unless that is the first."""
     if isinstance(check, Property):
-        return list(evidence(Moment(replays[0], world.parties[0].point, None), check).notes)
+        return list(evidence(ReplayState(replays[0], state.parties[0].point, None), check).notes)
     if last is None:
-        return _beliefs(world)
+        return _beliefs(state)
     before, move, outcome = last
     party = before.parties[move.party]
     if check is Fit.FINISHES:
         finishes = party.machine.query.properties[0]
         cursor = next((cursor for cursor, _, _ in party.cursors()), NO_ARM)
-        notes = evidence(Moment(replays[move.party], party.point, cursor), finishes).notes
+        notes = evidence(ReplayState(replays[move.party], party.point, cursor), finishes).notes
         return [(f"{party.name}: {text}", span) for text, span in notes]
-    if move.deed == "drop":
-        return [(f"a `told` rule of {party.name} drops `{letter_of(before, move).term}`", None)]
-    unread = properties.abandoned(before, move, outcome)
-    if move.deed != "refuse":
+    if move.kind == "drop":
+        return [(f"a `told` rule of {party.name} drops `{message_read(before, move).term}`", None)]
+    unread = properties.unread_after(before, move, outcome)
+    if move.kind != "refuse":
         return _races(unread) if check is Fit.NO_RACE else _unread(unread, "has stopped")
-    letter = letter_of(before, move)
+    queued = message_read(before, move)
     if check is Fit.TAKEN:
-        return [(f"{party.name} cannot take `{letter.term}`: it waits for {_expected(party)}", _place(party))]
-    return _races([(party, letter, True), *unread]) if check is Fit.NO_RACE else _unread(unread, "has broken off")
+        return [(f"{party.name} cannot take `{queued.term}`: it waits for {_expected(party)}", _place(party))]
+    return _races([(party, queued, True), *unread]) if check is Fit.NO_RACE else _unread(unread, "has broken off")
 
 
-def of_rest(check: Check, world: GlobalState) -> list[Note]:
-    waiting = [party for party in world.parties if not party.over]
+def of_rest(check: Check, state: GlobalState) -> list[Note]:
+    waiting = [party for party in state.parties if not party.over]
     if check is Fit.BELIEFS:
-        return _beliefs(world)
+        return _beliefs(state)
     if check is Fit.READ:
-        return _unread(properties.stranded(world), "waits for another agent")
+        return _unread(properties.unread_at_rest(state), "waits for another agent")
     if check is Fit.NO_RACE:
         shy = [party for party in waiting if properties.could_have_sent(party)]
-        return [*map(_shy, shy), *_races(properties.stranded(world))]
+        return [*map(_waited_by_choice, shy), *_races(properties.unread_at_rest(state))]
     return list(map(_stuck, waiting[:_MOST]))
 
 
-def of_waiter(check: Check, who: int, world: GlobalState) -> list[Note]:
+def of_waiter(check: Check, who: int, state: GlobalState) -> list[Note]:
     """Where others can go on for ever, and nothing that they do ends this party's wait."""
-    return [(_shy if check is Fit.NO_RACE else _stuck)(world.parties[who]), ("whatever the others go on to do", None)]
+    return [
+        (_waited_by_choice if check is Fit.NO_RACE else _stuck)(state.parties[who]),
+        ("whatever the others go on to do", None),
+    ]
 
 
-def of_channel(check: Check, channel: Channel, world: GlobalState) -> list[Note]:
-    letters = properties.pending(world, channel)
-    return _races(letters) if check is Fit.NO_RACE else _unread(letters, "never waits for its sender again")
+def of_channel(check: Check, channel: Channel, state: GlobalState) -> list[Note]:
+    messages = properties.pending(state, channel)
+    return _races(messages) if check is Fit.NO_RACE else _unread(messages, "never waits for its sender again")
 
 
-def _shy(party: Party) -> Note:
+def _waited_by_choice(party: Party) -> Note:
     return f"{party.name} chose to wait where it could have sent, and nothing comes", _place(party)
 
 
@@ -85,21 +88,21 @@ def _place(party: Party) -> Span | None:
     return party.at.incoming[0].span if party.at.incoming else None
 
 
-def _unread(letters: Unread, why: str) -> list[Note]:
-    return [(f"`{letter.term}` is never read: {party.name} {why}", None) for party, letter, _ in letters[:_MOST]]
+def _unread(messages: Unread, why: str) -> list[Note]:
+    return [(f"`{queued.term}` is never read: {party.name} {why}", None) for party, queued, _ in messages[:_MOST]]
 
 
-def _races(letters: Unread) -> list[Note]:
-    return [_race(party, letter) for party, letter, _ in letters if properties.was_passed(party, letter)][:_MOST]
+def _races(messages: Unread) -> list[Note]:
+    return [_race(party, queued) for party, queued, _ in messages if properties.was_passed(party, queued)][:_MOST]
 
 
-def _race(party: Party, letter: QueuedMessage) -> Note:
-    return f"{party.name} chose to send where it could have waited for `{letter.term}`, and now cannot take it", None
+def _race(party: Party, queued: QueuedMessage) -> Note:
+    return f"{party.name} chose to send where it could have waited for `{queued.term}`, and now cannot take it", None
 
 
-def _beliefs(world: GlobalState) -> list[Note]:
+def _beliefs(state: GlobalState) -> list[Note]:
     notes: list[Note] = []
-    for holder, peer, belief, is_held, _ in mistakes(world):
+    for holder, peer, belief, is_held, _ in false_beliefs(state):
         supposed, truth = ("does not believe", "does") if is_held else ("believes", "does not")
         notes.append((f"{holder.name} is sure that {peer.name} {supposed} `{show(belief)}`, but it {truth}", None))
     return notes[:_MOST]

@@ -19,10 +19,10 @@ def compose(common, **roles):
     return verify_with(first, first.query(), [Peer(other) for other in others], timeout=PATIENCE)
 
 
-def searched(common, roles, first_worlds):
-    """With `first_worlds` at 0 it is a sweep, and with very many a walk."""
+def searched(common, roles, first_states):
+    """With `first_states` at 0 it is a sweep, and with very many a walk."""
     subjects = [Problem(theory, theory.query()) for theory in theories(common, roles)]
-    return Composition(subjects, Budget(PATIENCE), first_worlds).verdicts()
+    return Composition(subjects, Budget(PATIENCE), first_states).verdicts()
 
 
 def faults(verdicts):

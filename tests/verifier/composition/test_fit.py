@@ -9,8 +9,8 @@ from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.composition.context import Findings, Proof
-from planner.verifier.composition.product.dependencies import Rethink
+from planner.verifier.composition.context import Findings, SymbolicProduct
+from planner.verifier.composition.product.dependencies import RestartSearch
 from tests.verifier.composition.composing import PATIENCE, compose, faults, searched, theories
 
 ACTS = "message m(From, To). message n(From, To). message v(From, To, Value). roll(X) senses rolled(X: int)."
@@ -101,9 +101,9 @@ CASES = {
 
 @pytest.mark.parametrize("first_worlds", [10**9, 0], ids=["walk", "sweep"])
 @pytest.mark.parametrize("case", CASES)
-def test_what_fails(case, first_worlds):
+def test_what_fails(case, first_states):
     roles, expected = CASES[case]
-    assert faults(searched(ACTS, roles, first_worlds)) == set(
+    assert faults(searched(ACTS, roles, first_states)) == set(
         expected.split() if isinstance(expected, str) else expected
     )
 
@@ -232,11 +232,12 @@ def test_a_channel_that_another_search_met_first_makes_this_one_start_again():
     roles = {"a": do("m(X, self)"), "b": do("m(self, a)")}
     findings = Findings()
     walk, sweep = (
-        Proof([Problem(x, x.query()) for x in theories(ACTS, roles)], findings, Budget(PATIENCE)) for _ in "12"
+        SymbolicProduct([Problem(x, x.query()) for x in theories(ACTS, roles)], findings, Budget(PATIENCE))
+        for _ in "12"
     )
     assert not walk.topology.awaits(walk.network.start()[0], 0)
     sweep.topology.meet(1, 0)
-    with pytest.raises(Rethink):
+    with pytest.raises(RestartSearch):
         walk.topology.meet(1, 0)
 
 
@@ -257,10 +258,10 @@ def test_a_peer_remembers_an_event_that_it_is_asked_about():
 
 @pytest.mark.parametrize("first_worlds", [0, 1000])
 @pytest.mark.parametrize(("expected", "broken"), [(1, {"taken", "never bad"}), (2, {"taken"})])
-def test_an_expected_reply_that_the_program_does_not_take_has_its_effects(expected, broken, first_worlds):
+def test_an_expected_reply_that_the_program_does_not_take_has_its_effects(expected, broken, first_states):
     laws = f"m(self, b) expects n(b, self) | v(b, self, {expected}). v(b, self, _) causes bad. "
     roles = {"a": laws + do("m(self, b); n(b, self) never bad"), "b": do("m(a, self); v(self, a, 1)")}
-    assert faults(searched(ACTS, roles, first_worlds)) == broken
+    assert faults(searched(ACTS, roles, first_states)) == broken
 
 
 @pytest.mark.parametrize(

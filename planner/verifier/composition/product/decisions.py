@@ -10,7 +10,7 @@ from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
 from planner.model.results import EntryKind
 from planner.model.step.events import Act, Event
-from planner.verifier.composition.product.state import CURSOR, Notes, Party, note
+from planner.verifier.composition.product.state import CURSOR, Party, Records, add_record
 
 Decision = tuple[Act | EntryKind, Guard]
 
@@ -40,15 +40,15 @@ def _planned(party: Party) -> Iterator[Decision]:
             yield ("end", both(here, party.at.can_end)) if isinstance(node, plans.End) else ("decide", here)
 
 
-def first_notes(has_plan: bool) -> Notes:
-    return {_noted(Cursor(0)): True} if has_plan else {}
+def first_records(has_plan: bool) -> Records:
+    return {_as_record(Cursor(0)): True} if has_plan else {}
 
 
-def advance(party: Party, notes: Notes, event: Event | None) -> None:
+def advance(party: Party, records: Records, event: Event | None) -> None:
     """Moves the plan past an event or, with none, past a `branch` or a `let`. Where it has no arm, it is lost."""
     cursors = party.cursors()
     for cursor, _, _ in cursors:
-        del notes[_noted(cursor)]
+        del records[_as_record(cursor)]
     for cursor, node, here in cursors:
         assert party.interpreter
         cases: list[tuple[Guard, Cursor]] = []
@@ -57,8 +57,8 @@ def advance(party: Party, notes: Notes, event: Event | None) -> None:
         elif event and isinstance(node, plans.Act | plans.Sense | plans.Wait):
             cases = party.interpreter.after(cursor, event)
         for guard, following in cases:
-            note(notes, _noted(following), both(here, guard))
+            add_record(records, _as_record(following), both(here, guard))
 
 
-def _noted(cursor: Cursor) -> Struct:
+def _as_record(cursor: Cursor) -> Struct:
     return Struct(CURSOR, (cursor.node, *cursor.values))

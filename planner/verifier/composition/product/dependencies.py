@@ -8,7 +8,7 @@ from planner.model.logic.formulas import Guard, all_of, any_of, negate
 from planner.verifier.composition.product.state import Channel, GlobalState, Party
 
 
-class Rethink(Exception):
+class RestartSearch(Exception):
     """The search has met something that it did not allow for, so it must start again."""
 
 
@@ -23,18 +23,18 @@ class Topology:
         self._relied_on: set[Channel] = set()
         self._sends: dict[tuple[Program, int], bool] = {}
 
-    def meet(self, sender: int, receiver: int) -> None:
+    def add_channel(self, sender: int, receiver: int) -> None:
         """A message can go this way. It is likely to draw a reply."""
         self._used |= {(sender, receiver), (receiver, sender)}
         if not self._used.isdisjoint(self._relied_on):  # also where another search has met the channel first
-            raise Rethink
+            raise RestartSearch
 
-    def awaits(self, world: GlobalState, who: int) -> dict[int, Guard]:
+    def awaits(self, state: GlobalState, who: int) -> dict[int, Guard]:
         """The peers whose next message would give the party a further move, each with the condition for that."""
-        party, found = world.parties[who], dict[int, Guard]()
+        party, found = state.parties[who], dict[int, Guard]()
         named = {t.plain(reply.term.args[0]) for reply in party.at.replies}
-        for peer, other in enumerate(world.parties if party.waiting is not False else ()):
-            has_sent = any_of([guard for _, guard in world.queues.get((peer, who), ())])
+        for peer, other in enumerate(state.parties if party.waiting is not False else ()):
+            has_sent = any_of([guard for _, guard in state.queues.get((peer, who), ())])
             guard = all_of([party.waiting, party.listens_to(other.name), negate(has_sent), self._may_send(other)])
             if peer == who or guard is False:
                 continue

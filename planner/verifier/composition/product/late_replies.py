@@ -11,7 +11,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.store import AWAITED
 from planner.model.step import late_replies as rule
 from planner.model.step.events import Point
-from planner.verifier.composition.product.state import GlobalState, Notes, Party, QueuedMessage, note
+from planner.verifier.composition.product.state import GlobalState, Party, QueuedMessage, Records, add_record
 
 LAPSE = "lapse"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
 SENT = "sent"  # (peer, id of the latest message to it)
@@ -20,20 +20,20 @@ READ = "read"  # (peer, id of the last message taken from it)
 NO_ID, FORGOTTEN_ID = Struct("no id"), Struct("forgotten id")
 
 
-def is_late(party: Party, letter: QueuedMessage, fits: bool = False, only_ignored: bool = False) -> Guard:
+def is_late(party: Party, queued: QueuedMessage, fits: bool = False, only_ignored: bool = False) -> Guard:
     """Whether the message is late, supposing that it `fits` the wait. For `only_ignored`, see `wait_ends`."""
     unify = party.machine.context.unify
     expired = [
-        (None if request is NO_ID else request, both(guard, unify(pattern, letter.term, {})))
-        for (pattern, request, ignored), guard in party.noted(LAPSE)
+        (None if request is NO_ID else request, both(guard, unify(pattern, queued.term, {})))
+        for (pattern, request, ignored), guard in party.recorded(LAPSE)
         if ignored is t.TRUE or not only_ignored
     ]
-    answers_latest = party.notes.get(Struct(SENT, (letter.term.args[0], letter.answers)), False)
+    answers_latest = party.records.get(Struct(SENT, (queued.term.args[0], queued.answers)), False)
 
     def is_awaited() -> Guard:
-        return any_of([both(guard, unify(reply, letter.term, {})) for reply, guard in _awaited(party.point)])
+        return any_of([both(guard, unify(reply, queued.term, {})) for reply, guard in _awaited(party.point)])
 
-    return rule.is_late(fits, expired, letter.answers, answers_latest, is_awaited)
+    return rule.is_late(fits, expired, queued.answers, answers_latest, is_awaited)
 
 
 def _awaited(point: Point) -> list[tuple[Term, Guard]]:
@@ -44,73 +44,75 @@ def _lapse(pattern: Term, request: Term, ignored: Term = t.FALSE) -> Struct:
     return Struct(LAPSE, (t.canonical(t.plain(pattern)), request, ignored))
 
 
-def time_out(party: Party, notes: Notes) -> None:
+def time_out(party: Party, records: Records) -> None:
     """All that the party was waiting for lapses."""
     for reply in party.at.replies:
         if reply.kind == "receive":
             sender, unify = t.plain(reply.term.args[0]), party.machine.context.unify
             named = not t.flags_of(sender) & (t.OPEN | t.PICKED)
-            requests = [(id_, both(g, unify(peer, sender, {}))) for (peer, id_), g in party.noted(SENT) if named]
+            requests = [(id_, both(g, unify(peer, sender, {}))) for (peer, id_), g in party.recorded(SENT) if named]
             for request, guard in [*requests, (NO_ID, negate(any_of([guard for _, guard in requests])))]:
-                note(notes, _lapse(reply.term, request), both(reply.guard, guard))
+                add_record(records, _lapse(reply.term, request), both(reply.guard, guard))
 
 
-def wait_ends(party: Party, notes: Notes, senders: Iterable[Term]) -> None:
+def wait_ends(party: Party, records: Records, senders: Iterable[Term]) -> None:
     """A wait sets aside late messages from those whom it does not listen to, if they come in time for that.
 
     To decide this here would make every wait depend on every sender. So the lapse is marked, and a message that
     matches it may still be set aside when its turn comes.
     """
     unify = party.machine.context.unify
-    for (pattern, request, ignored), guard in party.noted(LAPSE):
+    for (pattern, request, ignored), guard in party.recorded(LAPSE):
         assert isinstance(pattern, Struct)
         if ignored is t.FALSE:
-            deaf = any_of(
+            not_listening = any_of(
                 [unless(fits, party.listens_to(s)) for s in senders if (fits := unify(pattern.args[0], s, {}))]
             )
-            note(notes, _lapse(pattern, request, t.TRUE), both(guard, deaf))
+            add_record(records, _lapse(pattern, request, t.TRUE), both(guard, not_listening))
 
 
-def read(notes: Notes, letter: QueuedMessage) -> None:
-    if letter.id is not NO_ID:
-        _replace(notes, READ, letter.term.args[0], letter.id)
+def read(records: Records, queued: QueuedMessage) -> None:
+    if queued.id is not NO_ID:
+        _replace(records, READ, queued.term.args[0], queued.id)
 
 
-def _replace(notes: Notes, name: str, peer: Term, value: Term) -> None:
-    for old in [old for old in notes if old.name == name and old.args[0] is peer]:
-        del notes[old]
-    notes[Struct(name, (peer, value))] = True
+def _replace(records: Records, name: str, peer: Term, value: Term) -> None:
+    for old in [old for old in records if old.name == name and old.args[0] is peer]:
+        del records[old]
+    records[Struct(name, (peer, value))] = True
 
 
 def answered(party: Party, peer: Term) -> list[tuple[Term, Guard]]:
     """What a message to the peer is in reply to, case by case."""
-    cases = [(id_, guard) for (sender, id_), guard in party.noted(READ) if sender is peer]
+    cases = [(id_, guard) for (sender, id_), guard in party.recorded(READ) if sender is peer]
     return [*cases, (NO_ID, negate(any_of([guard for _, guard in cases])))]
 
 
-def send(world: GlobalState, sender: int, receiver: int, message: Struct, notes: Notes) -> Term:
+def send(state: GlobalState, sender: int, receiver: int, message: Struct, records: Records) -> Term:
     """Notes that the message goes, and gives its id. Ids are used again, so that a loop can return to a state."""
-    party, peer = world.parties[sender], world.parties[receiver].name
+    party, peer = state.parties[sender], state.parties[receiver].name
     if party.machine.theory.expects:
         unify = party.machine.context.unify
-        retry = any_of([both(guard, unify(said, message, {})) for (_, said), guard in party.noted(SAID)])
+        retry = any_of([both(guard, unify(said, message, {})) for (_, said), guard in party.recorded(SAID)])
         for reply, guard in _awaited(party.point):
-            note(notes, _lapse(reply, NO_ID), both(retry, guard))
-        _replace(notes, SAID, peer, message)
-    in_use = _in_use(world, sender, receiver)
-    for (pattern, request, ignored), _ in party.noted(LAPSE):
+            add_record(records, _lapse(reply, NO_ID), both(retry, guard))
+        _replace(records, SAID, peer, message)
+    in_use = _in_use(state, sender, receiver)
+    for (pattern, request, ignored), _ in party.recorded(LAPSE):
         if isinstance(request, Struct) and request.name == str(receiver) and request not in in_use:
-            note(notes, _lapse(pattern, FORGOTTEN_ID, ignored), notes.pop(Struct(LAPSE, (pattern, request, ignored))))
+            add_record(
+                records, _lapse(pattern, FORGOTTEN_ID, ignored), records.pop(Struct(LAPSE, (pattern, request, ignored)))
+            )
     ids = (Struct(str(receiver), (n,)) for n in count())
     chosen = next(id_ for id_ in ids if id_ not in in_use)
-    _replace(notes, SENT, peer, chosen)
+    _replace(records, SENT, peer, chosen)
     return chosen
 
 
-def _in_use(world: GlobalState, sender: int, receiver: int) -> set[Term]:
+def _in_use(state: GlobalState, sender: int, receiver: int) -> set[Term]:
     """The ids of this channel that a message, now or later, can be in reply to."""
     return {
-        *[letter.id for letter, _ in world.queues.get((sender, receiver), ())],
-        *[letter.answers for letter, _ in world.queues.get((receiver, sender), ())],
-        *[id_ for (peer, id_), _ in world.parties[receiver].noted(READ) if peer is world.parties[sender].name],
+        *[queued.id for queued, _ in state.queues.get((sender, receiver), ())],
+        *[queued.answers for queued, _ in state.queues.get((receiver, sender), ())],
+        *[id_ for (peer, id_), _ in state.parties[receiver].recorded(READ) if peer is state.parties[sender].name],
     }

@@ -15,7 +15,7 @@ from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.step.events import Options, Point
 from planner.model.step.machine import Machine
 
-Notes = dict[Struct, Guard]
+Records = dict[Struct, Guard]
 """What a party's executor keeps beside the party's beliefs."""
 
 OVER = Struct("over")  # it has ended or broken off
@@ -29,7 +29,7 @@ class Party:
 
     machine: Machine
     point: Point
-    notes: Notes
+    records: Records
     interpreter: PlanInterpreter | None = None
     first: Party | None = None
 
@@ -39,7 +39,7 @@ class Party:
 
     @property
     def over(self) -> Guard:
-        return self.notes.get(OVER, False)
+        return self.records.get(OVER, False)
 
     @cached_property
     def at(self) -> Options:
@@ -51,7 +51,7 @@ class Party:
 
     @cached_property
     def waiting(self) -> Guard:
-        chosen = either(self.notes.get(WAITS, False), negate(self.has_choice))
+        chosen = either(self.records.get(WAITS, False), negate(self.has_choice))
         if self.interpreter:
             chosen = any_of([here for _, node, here in self.cursors() if isinstance(node, plans.Wait)])
         return all_of([self.at.can_wait, chosen, negate(self.over)])
@@ -75,18 +75,18 @@ class Party:
 
     def cursors(self) -> list[tuple[Cursor, plans.Node, Guard]]:
         found = []
-        for (number, *registers), guard in self.noted(CURSOR):
+        for (number, *registers), guard in self.recorded(CURSOR):
             assert self.interpreter and isinstance(number, int)
             found.append((Cursor(number, tuple(registers)), self.interpreter.plan.nodes[number], guard))
         return found
 
-    def noted(self, name: str) -> Iterator[tuple[tuple[Term, ...], Guard]]:
-        return ((note.args, guard) for note, guard in self.notes.items() if note.name == name)
+    def recorded(self, name: str) -> Iterator[tuple[tuple[Term, ...], Guard]]:
+        return ((add_record.args, guard) for add_record, guard in self.records.items() if add_record.name == name)
 
 
-def note(notes: Notes, what: Struct, guard: Guard) -> None:
+def add_record(records: Records, what: Struct, guard: Guard) -> None:
     if guard is not False:
-        notes[what] = either(notes.get(what, False), guard)
+        records[what] = either(records.get(what, False), guard)
 
 
 class QueuedMessage(NamedTuple):
@@ -112,7 +112,7 @@ class GlobalState(NamedTuple):
 def heads(queue: Queue) -> Iterator[tuple[int, QueuedMessage, Guard]]:
     """Each letter that may be the first, with its position and the condition under which it is."""
     ahead: Guard = False
-    for position, (letter, guard) in enumerate(queue):
+    for position, (queued, guard) in enumerate(queue):
         if (first := unless(guard, ahead)) is not False:
-            yield position, letter, first
+            yield position, queued, first
         ahead = either(ahead, guard)

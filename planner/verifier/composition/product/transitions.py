@@ -28,17 +28,17 @@ from planner.verifier.composition.product.state import (
     OVER,
     WAITS,
     GlobalState,
-    Notes,
     Party,
     QueuedMessage,
+    Records,
+    add_record,
     heads,
-    note,
 )
 
 PASSED = "passed"  # (pattern): the party sent where it could have waited for this
 
 
-class Pick(NamedTuple):
+class ExternalValue(NamedTuple):
     """A value from outside the composition. Where it is `possible`, some values of its symbols are in `domain`."""
 
     value: Term
@@ -46,7 +46,7 @@ class Pick(NamedTuple):
     domain: Guard = True
 
 
-Picker = Callable[[Context, Term, str, Callable[[Term], Guard]], list[Pick]]
+ValuePicker = Callable[[Context, Term, str, Callable[[Term], Guard]], list[ExternalValue]]
 """The cases of a pattern, given the name of its event and a further condition on the value."""
 
 
@@ -57,7 +57,7 @@ class Move(NamedTuple):
     """
 
     party: int
-    deed: EntryKind
+    kind: EntryKind
     guard: Guard
     event: Event | None = None
     domain: Guard = True
@@ -69,13 +69,13 @@ class Move(NamedTuple):
 
 class Outcome(NamedTuple):
     party: Party
-    posted: QueuedMessage | None = None
+    enqueued: QueuedMessage | None = None
     faults: Sequence[Fault] = ()
     event: Event | None = None
 
 
 class Network:
-    def __init__(self, machines: Sequence[Machine], plans: Sequence[PlanGraph | None], pick: Picker) -> None:
+    def __init__(self, machines: Sequence[Machine], plans: Sequence[PlanGraph | None], pick: ValuePicker) -> None:
         self.machines, self._pick = machines, pick
         self._interpreters = [
             PlanInterpreter(m, plan) if plan else None for m, plan in zip(machines, plans, strict=True)
@@ -88,16 +88,16 @@ class Network:
     def start(self) -> tuple[GlobalState, list[Fault]]:
         firsts = [machine.start() for machine in self.machines]
         parties = [
-            Party(machine, first.point, decisions.first_notes(interpreter is not None), interpreter)
+            Party(machine, first.point, decisions.first_records(interpreter is not None), interpreter)
             for machine, first, interpreter in zip(self.machines, firsts, self._interpreters, strict=True)
         ]
         parties = [replace(party, first=party) for party in parties]
         return GlobalState(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
 
-    def moves(self, world: GlobalState, who: int) -> list[Move]:
-        party = world.parties[who]
+    def moves(self, state: GlobalState, who: int) -> list[Move]:
+        party = state.parties[who]
         found = [] if party.deciding is False else list(self._decisions(party, who))
-        found += [] if party.waiting is False else self._arrivals(world, who)
+        found += [] if party.waiting is False else self._arrivals(state, who)
         return [move for move in found if move.guard is not False]
 
     def _decisions(self, party: Party, who: int) -> Iterator[Move]:
@@ -129,15 +129,15 @@ class Network:
             return listed is not None and all(map(self.is_party, listed))
         return all(name in self.names for name in (isinstance(agent, t.Unknown) and agent.type.members) or [agent])
 
-    def _arrivals(self, world: GlobalState, who: int) -> Iterator[Move]:
-        party = world.parties[who]
-        for (peer, receiver), queue in world.queues.items():
+    def _arrivals(self, state: GlobalState, who: int) -> Iterator[Move]:
+        party = state.parties[who]
+        for (peer, receiver), queue in state.queues.items():
             heard = receiver == who != peer and both(party.waiting, party.listens_to(self.names[peer]))
-            for position, letter, first in heads(queue) if heard is not False else ():
-                event = Event("receive", letter.term)
-                for deed, guard in _treatments(party, letter):
-                    move = Move(who, deed, all_of([heard, first, guard]), event, peer=peer, position=position)
-                    expected = deed == "refuse" and guard is not False and party.machine.can_come(party.at, event)
+            for position, queued, first in heads(queue) if heard is not False else ():
+                event = Event("receive", queued.term)
+                for kind, guard in _receptions(party, queued):
+                    move = Move(who, kind, all_of([heard, first, guard]), event, peer=peer, position=position)
+                    expected = kind == "refuse" and guard is not False and party.machine.can_come(party.at, event)
                     yield move._replace(guard=unless(move.guard, expected))
                     yield move._replace(guard=both(move.guard, expected), is_expected=True)
         for reply in party.at.replies:
@@ -171,59 +171,59 @@ class Network:
         peers = [name for name in self.names if name is not party.name]
         return _is_open(sender) and any(party.machine.context.unify(sender, name, {}) is not False for name in peers)
 
-    def follow(self, world: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
+    def follow(self, state: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """What the move makes of its party. In a proof, `serial` tells this reception from all others."""
-        party = world.parties[move.party]
-        point, notes = party.point, dict(party.notes)
-        if move.deed in ("wait", "decide", "set aside", "drop"):
-            if move.deed == "decide":
-                decisions.advance(party, notes, None)
-            note(notes, WAITS, move.deed == "wait")
-            return Outcome(replace(party, notes=notes), event=move.event)
-        notes.pop(WAITS, None)
-        if move.deed in ("end", "dead end", "refuse") and not move.is_expected:
-            return Outcome(_stopped(party, point, notes), event=move.event)
+        party = state.parties[move.party]
+        point, records = party.point, dict(party.records)
+        if move.kind in ("wait", "decide", "set aside", "drop"):
+            if move.kind == "decide":
+                decisions.advance(party, records, None)
+            add_record(records, WAITS, move.kind == "wait")
+            return Outcome(replace(party, records=records), event=move.event)
+        records.pop(WAITS, None)
+        if move.kind in ("end", "dead end", "refuse") and not move.is_expected:
+            return Outcome(_stopped(party, point, records), event=move.event)
         assert move.event
         step = party.machine.step(point if serial is None else point._replace(serial=serial), party.at, move.event)
         if move.is_expected:
-            return Outcome(_stopped(party, step.point, notes), None, step.faults, move.event)
-        decisions.advance(party, notes, step.event)
-        posted = self._send(world, move, notes) if move.deed == "send" else None
-        if move.deed in ("receive", "after"):
-            self._stop_waiting(world, move, notes)
-        return Outcome(replace(party, point=step.point, notes=notes), posted, step.faults, step.event)
+            return Outcome(_stopped(party, step.point, records), None, step.faults, move.event)
+        decisions.advance(party, records, step.event)
+        enqueued = self._send(state, move, records) if move.kind == "send" else None
+        if move.kind in ("receive", "after"):
+            self._stop_waiting(state, move, records)
+        return Outcome(replace(party, point=step.point, records=records), enqueued, step.faults, step.event)
 
-    def _send(self, world: GlobalState, move: Move, notes: Notes) -> QueuedMessage | None:
+    def _send(self, state: GlobalState, move: Move, records: Records) -> QueuedMessage | None:
         assert move.event
-        for reply in world.parties[move.party].at.replies:
+        for reply in state.parties[move.party].at.replies:
             if reply.kind == "receive":
-                note(notes, Struct(PASSED, (t.canonical(t.plain(reply.term)),)), reply.guard)
+                add_record(records, Struct(PASSED, (t.canonical(t.plain(reply.term)),)), reply.guard)
         if move.peer is None:
             return None
         term = move.event.term
         message = t.plain(Struct(term.name, (self.names[move.party], self.names[move.peer], *term.args[2:])))
         assert isinstance(message, Struct)
         timed = self._timed[move.party]
-        id_ = late_replies.send(world, move.party, move.peer, message, notes) if timed else late_replies.NO_ID
+        id_ = late_replies.send(state, move.party, move.peer, message, records) if timed else late_replies.NO_ID
         return QueuedMessage(message, id_, move.answers)
 
-    def _stop_waiting(self, world: GlobalState, move: Move, notes: Notes) -> None:
-        party = world.parties[move.party]
-        late_replies.wait_ends(party, notes, [name for name in self.names if name is not party.name])
-        if move.deed == "after":
-            late_replies.time_out(party, notes)
+    def _stop_waiting(self, state: GlobalState, move: Move, records: Records) -> None:
+        party = state.parties[move.party]
+        late_replies.wait_ends(party, records, [name for name in self.names if name is not party.name])
+        if move.kind == "after":
+            late_replies.time_out(party, records)
         elif move.peer is not None:
-            late_replies.read(notes, letter_of(world, move))
-            for (pattern,), guard in party.noted(PASSED):
+            late_replies.read(records, message_read(state, move))
+            for (pattern,), guard in party.recorded(PASSED):
                 assert isinstance(pattern, Struct)
                 sender, passed = pattern.args[0], Struct(PASSED, (pattern,))
                 is_read = t.is_ground(sender) and party.machine.context.unify(sender, self.names[move.peer], {})
-                del notes[passed]
-                note(notes, passed, unless(guard, is_read))
+                del records[passed]
+                add_record(records, passed, unless(guard, is_read))
 
 
-def _stopped(party: Party, point: Point, notes: Notes) -> Party:
-    return replace(party, point=point._replace(threads={}), notes=notes | {OVER: True})
+def _stopped(party: Party, point: Point, records: Records) -> Party:
+    return replace(party, point=point._replace(threads={}), records=records | {OVER: True})
 
 
 def _is_open(term: Term) -> bool:
@@ -242,31 +242,31 @@ def _can_be_late(machine: Machine) -> bool:
     return bool(machine.theory.expects) or any(term.key == AFTER for term in steps)
 
 
-def _treatments(party: Party, letter: QueuedMessage) -> list[tuple[EntryKind, Guard]]:
+def _receptions(party: Party, queued: QueuedMessage) -> list[tuple[EntryKind, Guard]]:
     unify = party.machine.context.unify
-    fits = any_of([both(offer.guard, unify(offer.term, letter.term, {})) for offer in party.at.incoming])
-    stale, unwanted = late_replies.is_late(party, letter, fits=True), late_replies.is_late(party, letter)
-    late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.is_late(party, letter, only_ignored=True)])
-    admitted = party.machine.admits(party.at, Event("receive", letter.term))
+    fits = any_of([both(offer.guard, unify(offer.term, queued.term, {})) for offer in party.at.incoming])
+    stale, unwanted = late_replies.is_late(party, queued, fits=True), late_replies.is_late(party, queued)
+    late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.is_late(party, queued, only_ignored=True)])
+    admitted = party.machine.admits(party.at, Event("receive", queued.term))
     cases: dict[EntryKind, Guard] = {
         "receive": unless(fits, stale),
         "set aside": late,
         "refuse": negate(either(fits, unwanted)),
     }
-    return [*[(deed, both(admitted, guard)) for deed, guard in cases.items()], ("drop", negate(admitted))]
+    return [*[(kind, both(admitted, guard)) for kind, guard in cases.items()], ("drop", negate(admitted))]
 
 
-def letter_of(world: GlobalState, move: Move) -> QueuedMessage:
+def message_read(state: GlobalState, move: Move) -> QueuedMessage:
     assert move.peer is not None and move.position is not None
-    return world.queues[move.peer, move.party][move.position][0]
+    return state.queues[move.peer, move.party][move.position][0]
 
 
-def after(world: GlobalState, move: Move, outcome: Outcome) -> GlobalState:
+def after(state: GlobalState, move: Move, outcome: Outcome) -> GlobalState:
     """The world in which this move is made for certain. Letters to a party that is over go no further."""
-    parties = (*world.parties[: move.party], outcome.party, *world.parties[move.party + 1 :])
-    queues = dict(world.queues)
-    if move.peer is not None and outcome.posted:
-        queues[move.party, move.peer] = (*queues.get((move.party, move.peer), ()), (outcome.posted, True))
+    parties = (*state.parties[: move.party], outcome.party, *state.parties[move.party + 1 :])
+    queues = dict(state.queues)
+    if move.peer is not None and outcome.enqueued:
+        queues[move.party, move.peer] = (*queues.get((move.party, move.peer), ()), (outcome.enqueued, True))
     elif move.peer is not None:
         queues[move.peer, move.party] = queues[move.peer, move.party][1:]
     return GlobalState(

@@ -13,78 +13,80 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.verifier.composition import properties
-from planner.verifier.composition.context import Proof
+from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import Channel, GlobalState, Party, Queue, QueuedMessage
 from planner.verifier.composition.product.transitions import Move
-from planner.verifier.composition.search.cardinality_lemmas import Made, Tally
-from planner.verifier.composition.search.state_merging import Merger
+from planner.verifier.composition.search.cardinality_lemmas import CardinalityLemmas, GuardedMove
+from planner.verifier.composition.search.state_merging import StateMerger
 
 _MODELS = 3
 
 
 class SymbolicBmc:
-    def __init__(self, proof: Proof) -> None:
-        self.proof, self.network = proof, proof.network
-        self.world, faults = self.network.start()
+    def __init__(self, product: SymbolicProduct) -> None:
+        self.product, self.network = product, product.network
+        self.state, faults = self.network.start()
         self._history: list[tuple[Move, Guard]] = []
-        self._merger = Merger(proof)
-        self._tally = Tally(proof, self._merger)
-        proof.assume(proof.domain)
-        proof.renew_solver()
-        proof.look(properties.at_start(self.world, faults), [], list)
+        self._merger = StateMerger(product)
+        self._lemmas = CardinalityLemmas(product, self._merger)
+        product.assume(product.domain)
+        product.renew_solver()
+        product.check_hits(properties.at_start(self.state, faults), [], list)
 
     def run(self) -> None:
-        everyone = range(len(self.world.parties))
+        everyone = range(len(self.state.parties))
         while sum(map(self._run_alone, everyone)) or self._step([m for who in everyone for m in self._moves(who)]):
             pass
-        if self.proof.solver.check() is None:  # then anything would hold
+        if self.product.solver.check() is None:  # then anything would hold
             raise Undecided("the formula of all runs has no model")
-        self.proof.look(properties.at_rest(self.world), [], self._history.copy)
+        self.product.check_hits(properties.at_rest(self.state), [], self._history.copy)
 
     def _run_alone(self, who: int) -> bool:
         """A party decides wherever it can before it reads on anywhere, which keeps its runs abreast."""
         began = len(self._history)
-        while self._step(self._moves(who, self.world.parties[who].deciding)) or self._step(self._unrivalled(who)):
+        while self._step(self._moves(who, self.state.parties[who].deciding)) or self._step(
+            self._independent_moves(who)
+        ):
             pass
         return len(self._history) > began
 
-    def _unrivalled(self, who: int) -> list[Move]:
-        return self._moves(who, negate(any_of(self.proof.topology.awaits(self.world, who).values())))
+    def _independent_moves(self, who: int) -> list[Move]:
+        return self._moves(who, negate(any_of(self.product.topology.awaits(self.state, who).values())))
 
     def _moves(self, who: int, allowed: Guard = True) -> list[Move]:
-        moves = [] if allowed is False else self.network.moves(self.world, who)
+        moves = [] if allowed is False else self.network.moves(self.state, who)
         return [move._replace(guard=both(allowed, move.guard)) for move in moves]
 
     def _step(self, moves: list[Move]) -> bool:
         """Wherever some of the moves can be made, one is. False if that is nowhere."""
-        self.proof.budget.check()
+        self.product.budget.check()
         moves = self._possible(moves)
         if not moves:
             return False
-        self.proof.budget.count("merged steps")
-        serial, before = Struct("at", (len(self._history),)), self.world
+        self.product.budget.count("merged steps")
+        serial, before = Struct("at", (len(self._history),)), self.state
         chosen = self._choose(moves, self._merger.certain(any_of([move.guard for move in moves])))
         self._history += zip(moves, chosen, strict=True)
-        made = [(m, guard, self.proof.follow(before, m, serial)) for m, guard in zip(moves, chosen, strict=True)]
+        made = [(m, guard, self.product.follow(before, m, serial)) for m, guard in zip(moves, chosen, strict=True)]
         hits: dict[properties.Check, Guard] = {}
         for move, guard, outcome in made:
             for check, hit in properties.on_move(before, move, outcome):
                 hits[check] = either(hits.get(check, False), both(guard, hit))
-        self.proof.look(iter(hits.items()), [], self._history.copy)
+        self.product.check_hits(iter(hits.items()), [], self._history.copy)
         parties = [self._party(who, made) for who in range(len(before.parties))]
-        world = GlobalState(tuple(parties), self._queues(made))
-        self._tally.count(before, world, made)
-        self.world = self._without_read(before, world)
-        self._tally.follow_turns(self.world, made)
-        self._tally.retire(self.world)
+        state = GlobalState(tuple(parties), self._queues(made))
+        self._lemmas.count(before, state, made)
+        self.state = self._without_read(before, state)
+        self._lemmas.add_liveness_lemma(self.state, made)
+        self._lemmas.retire(self.state)
         return True
 
     def _possible(self, moves: list[Move]) -> list[Move]:
         """Some run makes one of these. To ask about each of many costs more than to keep a few that no run makes."""
-        deeds = {move.deed: any_of([other.guard for other in moves if other.deed == move.deed]) for move in moves}
+        kinds = {move.kind: any_of([other.guard for other in moves if other.kind == move.kind]) for move in moves}
         kept = []
-        for deed, guard in zip(deeds, self._merger.possible(list(deeds.values())), strict=True):
-            alike = [move for move in moves if move.deed == deed and guard is not False]
+        for kind, guard in zip(kinds, self._merger.possible(list(kinds.values())), strict=True):
+            alike = [move for move in moves if move.kind == kind and guard is not False]
             guards = [guard] if len(alike) == 1 else self._merger.possible([m.guard for m in alike], _MODELS)
             kept += [move._replace(guard=g) for move, g in zip(alike, guards, strict=True) if g is not False]
         return kept
@@ -97,41 +99,41 @@ class SymbolicBmc:
         chosen: list[Guard] = []
         earlier: Guard = False
         for move in moves:
-            chosen.append(flag := self.proof.values.symbol("bool"))
+            chosen.append(flag := self.product.values.symbol("bool"))
             self._merger.imply(flag, all_of([move.guard, move.domain, negate(earlier)]))
             earlier = self._merger.named(either(earlier, flag))
         self._merger.imply(enabled, earlier)
         return chosen
 
-    def _party(self, who: int, made: Sequence[Made]) -> Party:
+    def _party(self, who: int, made: Sequence[GuardedMove]) -> Party:
         cases = [(guard, outcome.party) for move, guard, outcome in made if move.party == who]
-        return self._merger.party(self.world.parties[who], cases) if cases else self.world.parties[who]
+        return self._merger.party(self.state.parties[who], cases) if cases else self.state.parties[who]
 
-    def _queues(self, made: Sequence[Made]) -> dict[Channel, Queue]:
-        queues = {channel: list(queue) for channel, queue in self.world.queues.items()}
-        posted: dict[tuple[Channel, QueuedMessage], Guard] = {}
+    def _queues(self, made: Sequence[GuardedMove]) -> dict[Channel, Queue]:
+        queues = {channel: list(queue) for channel, queue in self.state.queues.items()}
+        enqueued: dict[tuple[Channel, QueuedMessage], Guard] = {}
         for move, guard, outcome in made:
             if move.peer is not None and move.position is not None:
-                letter, present = queues[move.peer, move.party][move.position]
-                queues[move.peer, move.party][move.position] = letter, self._merger.named(unless(present, guard))
-            elif move.peer is not None and outcome.posted:
-                key = (move.party, move.peer), outcome.posted
-                posted[key] = either(posted.get(key, False), guard)
-        for (channel, letter), guard in posted.items():
-            queues.setdefault(channel, []).append((letter, self._merger.named(guard)))
+                queued, present = queues[move.peer, move.party][move.position]
+                queues[move.peer, move.party][move.position] = queued, self._merger.named(unless(present, guard))
+            elif move.peer is not None and outcome.enqueued:
+                key = (move.party, move.peer), outcome.enqueued
+                enqueued[key] = either(enqueued.get(key, False), guard)
+        for (channel, queued), guard in enqueued.items():
+            queues.setdefault(channel, []).append((queued, self._merger.named(guard)))
         return {channel: tuple(queue) for channel, queue in queues.items()}
 
-    def _without_read(self, before: GlobalState, world: GlobalState) -> GlobalState:
+    def _without_read(self, before: GlobalState, state: GlobalState) -> GlobalState:
         """Drops the letters that every run has read."""
         old = {guard for queue in before.queues.values() for _, guard in queue}
         touched = [
-            g for channel, queue in world.queues.items() for _, g in queue[: len(before.queues.get(channel, ()))]
+            g for channel, queue in state.queues.items() for _, g in queue[: len(before.queues.get(channel, ()))]
         ]
         touched = [guard for guard in touched if guard not in old]
         left = dict(zip(touched, self._merger.possible(touched, _MODELS), strict=True))
-        return world._replace(
+        return state._replace(
             queues={
-                channel: tuple([(letter, guard) for letter, guard in queue if left.get(guard, guard) is not False])
-                for channel, queue in world.queues.items()
+                channel: tuple([(queued, guard) for queued, guard in queue if left.get(guard, guard) is not False])
+                for channel, queue in state.queues.items()
             }
         )

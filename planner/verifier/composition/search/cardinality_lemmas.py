@@ -12,12 +12,12 @@ from functools import reduce
 
 from planner.model.logic.formulas import ZERO, Guard, Sum, all_of, any_of, at_most, both, either, equal, same
 from planner.model.logic.terms import subterms
-from planner.verifier.composition.context import Proof
+from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move, Outcome
-from planner.verifier.composition.search.state_merging import Merger
+from planner.verifier.composition.search.state_merging import StateMerger
 
-Made = tuple[Move, Guard, Outcome]
+GuardedMove = tuple[Move, Guard, Outcome]
 """A move, the condition under which it is the one that is made, and what comes of it."""
 
 _ONE = Sum.of(1)
@@ -25,63 +25,65 @@ _WORTH_RETIRING = 50
 _FEW = 2  # senders to one inbox
 
 
-class Tally:
-    def __init__(self, proof: Proof, merger: Merger) -> None:
-        self._proof, self._merger = proof, merger
+class CardinalityLemmas:
+    def __init__(self, product: SymbolicProduct, merger: StateMerger) -> None:
+        self._product, self._merger = product, merger
         self._indicators: dict[Guard, Sum] = {True: _ONE, False: ZERO}
 
-    def count(self, before: GlobalState, after: GlobalState, made: Sequence[Made]) -> None:
+    def count(self, before: GlobalState, after: GlobalState, made: Sequence[GuardedMove]) -> None:
         for who in self._crowded():
-            posts = [(move, guard) for move, guard, outcome in made if outcome.posted and move.peer == who]
+            posts = [(move, guard) for move, guard, outcome in made if outcome.enqueued and move.peer == who]
             sent = any_of([guard for _, guard in posts])
             read = any_of([guard for move, guard, _ in made if move.position is not None and move.party == who])
             if either(sent, read) is not False:
                 sent, read = self._merger.certain(sent), self._merger.certain(read)
                 old = self._total([sent, *[guard for _, guard in before.inbox(who)]])
-                self._proof.solver.add(equal(old, self._total([read, *[guard for _, guard in after.inbox(who)]])))
+                self._product.solver.add(equal(old, self._total([read, *[guard for _, guard in after.inbox(who)]])))
             for sender in dict.fromkeys([move.party for move, _ in posts]):
                 self._bound([guard for _, guard in after.queues[sender, who]])
 
-    def follow_turns(self, world: GlobalState, made: Sequence[Made]) -> None:
+    def add_liveness_lemma(self, state: GlobalState, made: Sequence[GuardedMove]) -> None:
         """Most often a party that has written to a crowded inbox is not forgotten: its letter is there, or the reader
         has it in mind, or an answer is on its way. That is easy to prove step by step, and hard at the end."""
         for who in {move.party for move, _, _ in made}.intersection(self._crowded()):
-            peers = [peer for peer, receiver in world.queues if receiver == who]
-            self._merger.is_law(all_of([either(world.parties[p].over, self._in_play(world, who, p)) for p in peers]))
+            peers = [peer for peer, receiver in state.queues if receiver == who]
+            self._merger.is_invariant(
+                all_of([either(state.parties[p].over, self._is_pending(state, who, p)) for p in peers])
+            )
 
-    def _in_play(self, world: GlobalState, reader: int, peer: int) -> Guard:
-        party, name = world.parties[reader], world.parties[peer].name
-        letters = [guard for channel in ((peer, reader), (reader, peer)) for _, guard in world.queues.get(channel, ())]
-        in_mind = [
+    def _is_pending(self, state: GlobalState, reader: int, peer: int) -> Guard:
+        party, name = state.parties[reader], state.parties[peer].name
+        messages = [guard for channel in ((peer, reader), (reader, peer)) for _, guard in state.queues.get(channel, ())]
+        in_continuations = [
             both(guard, party.machine.context.unify(part, name, {}))
             for goal, guard in party.point.threads.items()
             for part in subterms(goal)
-            if self._proof.network.is_party(part)
+            if self._product.network.is_party(part)
         ]
-        return any_of([*letters, *in_mind])
+        return any_of([*messages, *in_continuations])
 
-    def retire(self, world: GlobalState) -> None:
+    def retire(self, state: GlobalState) -> None:
         """Once the inboxes are empty the counts have done their work, and would only slow the solver down."""
-        if len(self._indicators) > _WORTH_RETIRING and not any(list(world.inbox(who)) for who in self._crowded()):
+        if len(self._indicators) > _WORTH_RETIRING and not any(list(state.inbox(who)) for who in self._crowded()):
             self._indicators = {True: _ONE, False: ZERO}
-            self._proof.renew_solver()
+            self._product.renew_solver()
 
     def _crowded(self) -> list[int]:
-        senders = Counter(receiver for _, receiver in self._proof.findings.channels)
+        senders = Counter(receiver for _, receiver in self._product.findings.channels)
         return sorted([who for who, number in senders.items() if number > _FEW])
 
-    def _bound(self, letters: list[Guard]) -> None:
+    def _bound(self, messages: list[Guard]) -> None:
         """Most often a channel holds one letter, or at most one, whichever way its sender has gone."""
-        length = self._total(letters)
-        self._merger.is_law(at_most(length, _ONE))
-        self._merger.is_law(at_most(_ONE, length))
+        length = self._total(messages)
+        self._merger.is_invariant(at_most(length, _ONE))
+        self._merger.is_invariant(at_most(_ONE, length))
 
     def _total(self, guards: Iterable[Guard]) -> Sum:
         return reduce(Sum.plus, [self._indicator(self._merger.named(guard)) for guard in guards], ZERO)
 
     def _indicator(self, guard: Guard) -> Sum:
         if guard not in self._indicators:
-            number = self._indicators[guard] = Sum.of(self._proof.values.symbol("int"))
+            number = self._indicators[guard] = Sum.of(self._product.values.symbol("int"))
             is_one = same(guard, at_most(_ONE, number))
-            self._proof.solver.add(all_of([at_most(ZERO, number), at_most(number, _ONE), is_one]))
+            self._product.solver.add(all_of([at_most(ZERO, number), at_most(number, _ONE), is_one]))
         return self._indicators[guard]

@@ -17,7 +17,7 @@ from planner.verifier.composition import properties, trace_notes
 from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.properties import Fit
-from planner.verifier.composition.replay import Rehearsal
+from planner.verifier.composition.replay import ProductReplay
 from planner.verifier.composition.search.stubborn_sets import Edge, Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region, input_symbols
 from planner.verifier.trace_notes import Note
@@ -26,132 +26,147 @@ _ROUNDS = 8  # how often a world passes on hope for only some of its values; a c
 _DOUBT = "a loop may go on for ever with some values, and leave a party waiting or a message unread; bound the loop"
 
 
-class Debt(NamedTuple):
-    """A check fails where something is `owed` and no move that `settles` it can ever come."""
+class Obligation(NamedTuple):
+    """A check fails where something is `is_open` and no move that `discharges` it can ever come."""
 
     check: Fit
-    owed: Callable[[GlobalState], Guard]
-    settles: Callable[[Move], bool]
+    is_open: Callable[[GlobalState], Guard]
+    discharges: Callable[[Move], bool]
     explain: Callable[[GlobalState], list[Note]]
 
 
-def _debts(walk: StubbornSetSearch) -> Iterator[Debt]:
-    for who in range(len(walk.network.names)):
+def _obligations(search: StubbornSetSearch) -> Iterator[Obligation]:
+    for who in range(len(search.network.names)):
         for check, waits in ((Fit.NO_DEADLOCK, _waits), (Fit.NO_RACE, _waits_by_choice)):
-            yield Debt(check, partial(waits, who), partial(_wakes, who), partial(trace_notes.of_waiter, check, who))
-    for channel in sorted({channel for node in walk.nodes for channel in node.world.queues}):
-        for check, has in ((Fit.READ, _has_letter), (Fit.NO_RACE, _has_passed_letter)):
+            yield Obligation(
+                check, partial(waits, who), partial(_wakes, who), partial(trace_notes.of_waiter, check, who)
+            )
+    for channel in sorted({channel for node in search.nodes for channel in node.state.queues}):
+        for check, has in ((Fit.READ, _has_unread), (Fit.NO_RACE, _has_passed_unread)):
             explain = partial(trace_notes.of_channel, check, channel)
-            yield Debt(check, partial(has, channel), partial(_reads, channel), explain)
+            yield Obligation(check, partial(has, channel), partial(_reads, channel), explain)
 
 
-def _waits(who: int, world: GlobalState) -> Guard:
-    return negate(world.parties[who].over)
+def _waits(who: int, state: GlobalState) -> Guard:
+    return negate(state.parties[who].over)
 
 
-def _waits_by_choice(who: int, world: GlobalState) -> Guard:
-    return properties.could_have_sent(world.parties[who])
+def _waits_by_choice(who: int, state: GlobalState) -> Guard:
+    return properties.could_have_sent(state.parties[who])
 
 
-def _has_letter(channel: Channel, world: GlobalState) -> Guard:
-    return any_of([guard for _, _, guard in properties.pending(world, channel)])
+def _has_unread(channel: Channel, state: GlobalState) -> Guard:
+    return any_of([guard for _, _, guard in properties.pending(state, channel)])
 
 
-def _has_passed_letter(channel: Channel, world: GlobalState) -> Guard:
+def _has_passed_unread(channel: Channel, state: GlobalState) -> Guard:
     return any_of(
-        [both(g, properties.was_passed(party, letter)) for party, letter, g in properties.pending(world, channel)]
+        [both(g, properties.was_passed(party, queued)) for party, queued, g in properties.pending(state, channel)]
     )
 
 
 def _wakes(who: int, move: Move) -> bool:
-    return move.party == who and move.deed not in ("set aside", "drop")
+    return move.party == who and move.kind not in ("set aside", "drop")
 
 
 def _reads(channel: Channel, move: Move) -> bool:
     return move.position is not None and (move.peer, move.party) == channel
 
 
-class Starvation:
+class StarvationCheck:
     """Of a complete walk."""
 
-    def __init__(self, walk: StubbornSetSearch) -> None:
-        self._walk, self._proof = walk, walk.proof
+    def __init__(self, search: StubbornSetSearch) -> None:
+        self._search, self._product = search, search.product
         self._into: dict[Node, list[tuple[Node, Edge]]] = defaultdict(list)
-        for node in walk.nodes:
+        for node in search.nodes:
             for edge in node.edges:
                 self._into[edge.to].append((node, edge))
 
-    def look(self) -> None:
-        findings = self._proof.findings
-        for debt in _debts(self._walk):
-            if debt.check in findings.charts:
+    def run(self) -> None:
+        findings = self._product.findings
+        for obligation in _obligations(self._search):
+            if obligation.check in findings.charts:
                 continue
-            owed = {node: debt.owed(node.world) for node in self._walk.nodes}
-            if self._is_in_order(debt, owed):
+            is_open = {node: obligation.is_open(node.state) for node in self._search.nodes}
+            if self._can_always_discharge(obligation, is_open):
                 continue
-            if not self._proof.values.partial and (chart := self._chart(debt, self._hopeless(debt, owed))):
-                findings.charts[debt.check] = chart
+            if not self._product.values.partial and (
+                chart := self._chart(obligation, self._trapped(obligation, is_open))
+            ):
+                findings.charts[obligation.check] = chart
             else:
-                findings.doubts[debt.check] = _DOUBT
+                findings.doubts[obligation.check] = _DOUBT
 
-    def _is_in_order(self, debt: Debt, owed: dict[Node, Guard]) -> bool:
+    def _can_always_discharge(self, obligation: Obligation, is_open: dict[Node, Guard]) -> bool:
         """Works backwards to the values for which each world has a way to settle the debt."""
-        hope = {
-            node: any_of([negate(guard), *[edge.guard for edge in node.edges if debt.settles(edge.move)]])
-            for node, guard in owed.items()
+        can_discharge = {
+            node: any_of([negate(guard), *[edge.guard for edge in node.edges if obligation.discharges(edge.move)]])
+            for node, guard in is_open.items()
         }
-        todo = deque([node for node in hope if hope[node] is True])  # these need no solver, so they go first
-        todo += [node for node in reversed(hope) if not isinstance(hope[node], bool)]
+        todo = deque(
+            [node for node in can_discharge if can_discharge[node] is True]
+        )  # these need no solver, so they go first
+        todo += [node for node in reversed(can_discharge) if not isinstance(can_discharge[node], bool)]
         rounds = Counter[Node]()
         while todo:
-            self._proof.budget.check()
+            self._product.budget.check()
             node = todo.popleft()
-            if hope[node] is not True and not self._proof.can(*node.region.given, negate(hope[node])):
-                hope[node] = True
+            if can_discharge[node] is not True and not self._product.can(
+                *node.region.given, negate(can_discharge[node])
+            ):
+                can_discharge[node] = True
             rounds[node] += 1
-            for before, edge in self._into[node] if hope[node] is True or rounds[node] <= _ROUNDS else ():
-                if hope[before] is not True and (more := self._through(before, edge, hope[node])) is not False:
-                    hope[before] = either(hope[before], more)
-                    if hope[before] is True:
+            for before, edge in self._into[node] if can_discharge[node] is True or rounds[node] <= _ROUNDS else ():
+                if (
+                    can_discharge[before] is not True
+                    and (more := self._preimage(before, edge, can_discharge[node])) is not False
+                ):
+                    can_discharge[before] = either(can_discharge[before], more)
+                    if can_discharge[before] is True:
                         todo.appendleft(before)
                     elif before not in todo:
                         todo.append(before)
-        return all(guard is True for guard in hope.values())
+        return all(guard is True for guard in can_discharge.values())
 
-    def _through(self, before: Node, edge: Edge, hope: Guard) -> Guard:
+    def _preimage(self, before: Node, edge: Edge, can_discharge: Guard) -> Guard:
         """The values of a world for which the move can lead to one with this hope."""
-        if hope is True:
+        if can_discharge is True:
             return edge.guard
         if edge.to.move is not edge.move:  # it leads to a world that this one covers, under other symbols
-            hope = Region(edge.to.world, [*edge.to.region.given, hope], self._walk.idle).includes(
-                edge.holes, self._proof
-            )
-        formula = all_of([edge.guard, edge.move.domain, hope])
-        if any(symbol in self._proof.definitions for symbol in symbols([formula])):
+            can_discharge = Region(
+                edge.to.state, [*edge.to.region.given, can_discharge], self._search.ignored_fluents
+            ).includes(edge.holes, self._product)
+        formula = all_of([edge.guard, edge.move.domain, can_discharge])
+        if any(symbol in self._product.definitions for symbol in symbols([formula])):
             return False
-        known = {*symbols([*before.region.holes, *before.region.given]), *input_symbols(self._proof)}
+        known = {*symbols([*before.region.holes, *before.region.given]), *input_symbols(self._product)}
         picked = [symbol for symbol in symbols([formula]) if symbol not in known]
-        return self._proof.z3.eliminate(picked, formula, self._proof.budget) if picked else formula
+        return self._product.z3.eliminate(picked, formula, self._product.budget) if picked else formula
 
-    def _hopeless(self, debt: Debt, owed: dict[Node, Guard]) -> list[Node]:
+    def _trapped(self, obligation: Obligation, is_open: dict[Node, Guard]) -> list[Node]:
         """The worlds from which no way settles the debt, whatever the values."""
-        todo = [n for n, guard in owed.items() if guard is not True or any(debt.settles(e.move) for e in n.edges)]
-        optimistic = set(todo)
+        todo = [
+            n
+            for n, guard in is_open.items()
+            if guard is not True or any(obligation.discharges(e.move) for e in n.edges)
+        ]
+        escaping = set(todo)
         for node in todo:
-            news = {before for before, _ in self._into[node]} - optimistic
-            optimistic |= news
+            news = {before for before, _ in self._into[node]} - escaping
+            escaping |= news
             todo += news
-        return [node for node in owed if node not in optimistic]
+        return [node for node in is_open if node not in escaping]
 
-    def _chart(self, debt: Debt, hopeless: list[Node]) -> SequenceChart | None:
+    def _chart(self, obligation: Obligation, trapped: list[Node]) -> SequenceChart | None:
         """A run to such a world: if it can be had, to one in the loop that the others keep to."""
-        if not hopeless:
+        if not trapped:
             return None
-        inside = set(hopeless)
-        node = next((last for last, _, first in self._walk.loops if first in inside), hopeless[0])
-        script = self._proof.script(node.history(), *node.region.given)
-        rehearsal = Rehearsal(self._proof.roles, script.inputs)
-        for scene in rehearsal.scenes(script.moves):
-            if debt.owed(scene.world) is True:
-                return rehearsal.chart(scene, debt.explain(scene.world))
+        inside = set(trapped)
+        node = next((last for last, _, first in self._search.loops if first in inside), trapped[0])
+        ground_trace = self._product.ground_trace(node.history(), *node.region.given)
+        replayer = ProductReplay(self._product.roles, ground_trace.inputs)
+        for run in replayer.runs(ground_trace.moves):
+            if obligation.is_open(run.state) is True:
+                return replayer.chart(run, obligation.explain(run.state))
         return None

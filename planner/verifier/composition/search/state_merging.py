@@ -30,30 +30,30 @@ from planner.model.logic.terms import Struct, Term, Traced, Unknown
 from planner.model.semantics.store import Store
 from planner.model.semantics.unification import need_number, number
 from planner.model.step.events import Point
-from planner.verifier.composition.context import Proof
+from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import Party
 
 Table = Mapping[Struct, Guard]
 _A_NUMBER, _A_PARTY = Struct("a number"), Struct("a party")
 
 
-class Merger:
-    def __init__(self, proof: Proof) -> None:
-        self._proof = proof
+class StateMerger:
+    def __init__(self, product: SymbolicProduct) -> None:
+        self._product = product
         self._names: dict[Guard, Symbol] = {}
-        self._identities: dict[Formula, Value] = {}
-        self._in_flags = Substitution(self._identities)
+        self._flag_of_equation: dict[Formula, Value] = {}
+        self._in_flags = Substitution(self._flag_of_equation)
 
     def imply(self, premise: Guard, conclusion: Guard) -> None:
-        self._proof.assume(self._in_flags.guard(either(negate(premise), conclusion)))
+        self._product.assume(self._in_flags.guard(either(negate(premise), conclusion)))
 
     def named(self, guard: Guard) -> Guard:
         """A symbol for the guard, so that formulas stay small however long the run."""
         if isinstance(guard, bool | Symbol) or (guard.op == "not" and isinstance(guard.parts[0], Symbol)):
             return guard
         if guard not in self._names:
-            self._names[guard] = self._proof.values.symbol("bool")
-            self._proof.assume(same(self._names[guard], self._in_flags.guard(guard)))
+            self._names[guard] = self._product.values.symbol("bool")
+            self._product.assume(same(self._names[guard], self._in_flags.guard(guard)))
         return self._names[guard]
 
     def possible(self, guards: Sequence[Guard], most: int | None = None) -> list[Guard]:
@@ -64,21 +64,21 @@ class Merger:
         guards = list(map(self.named, guards))
         doubtful = [guard for guard in guards if not isinstance(guard, bool)]
         for models in count(1):
-            if not doubtful or not (model := self._proof.solver.check(any_of(doubtful))):
+            if not doubtful or not (model := self._product.solver.check(any_of(doubtful))):
                 break
             if models == most:
                 return guards
             values = model.values(symbols(doubtful))
             doubtful = [guard for guard in doubtful if values.guard(guard) is False]
         if doubtful:
-            self._proof.assume(negate(any_of(doubtful)))
+            self._product.assume(negate(any_of(doubtful)))
         return [guard not in doubtful and guard for guard in guards]
 
     def certain(self, guard: Guard) -> Guard:
         """The guard, or True if every run has it."""
         return negate(self.possible([negate(guard)])[0])
 
-    def is_law(self, guard: Guard) -> bool:
+    def is_invariant(self, guard: Guard) -> bool:
         """Whether every run has the guard. If so, the solver keeps it as a lemma."""
         return self.certain(guard) is True
 
@@ -87,11 +87,11 @@ class Merger:
         store = Store()
         for fact, guard in self._table(dict(old.point.store), [(g, dict(p.point.store)) for g, p in cases]).items():
             store.put(fact, guard)
-        notes = self._table(old.notes, [(guard, party.notes) for guard, party in cases])
-        notes = self._pruned(notes, [what for what, guard in notes.items() if old.notes.get(what) is not guard])
+        records = self._table(old.records, [(guard, party.records) for guard, party in cases])
+        records = self._pruned(records, [what for what, guard in records.items() if old.records.get(what) is not guard])
         threads = self._table(old.point.threads, [(guard, party.point.threads) for guard, party in cases])
-        threads = self._fewer(self._pruned(threads, [goal for goal in threads if goal in old.point.threads]))
-        return replace(old, point=Point(threads, store.finish()), notes=notes)
+        threads = self._merged_threads(self._pruned(threads, [goal for goal in threads if goal in old.point.threads]))
+        return replace(old, point=Point(threads, store.finish()), records=records)
 
     def _pruned(self, table: dict[Struct, Guard], suspects: list[Struct]) -> dict[Struct, Guard]:
         """Without the suspects that no run has."""
@@ -110,31 +110,33 @@ class Merger:
             merged[key] = self.named(any_of([kept, *[both(case, new) for case, new in changed]]))
         return {key: guard for key, guard in merged.items() if guard is not False}
 
-    def _fewer(self, threads: Table) -> dict[Struct, Guard]:
+    def _merged_threads(self, threads: Table) -> dict[Struct, Guard]:
         """Continuations that exclude each other become one, if they differ only in numbers and in names of parties."""
         groups: dict[Term, list[tuple[Guard, Term]]] = {}
         for goal, guard in threads.items():
-            groups.setdefault(self._outline(goal), []).append((guard, goal))
-        fewer: dict[Struct, Guard] = {}
+            groups.setdefault(self._shape(goal), []).append((guard, goal))
+        merged: dict[Struct, Guard] = {}
         for group in groups.values():
             earlier: Guard = False
             overlap: Guard = False
             for guard, _ in group:
                 earlier, overlap = either(earlier, guard), either(overlap, both(earlier, guard))
-            for guard, kept in [(self.named(earlier), self._joined(group))] if self.is_law(negate(overlap)) else group:
+            for guard, kept in (
+                [(self.named(earlier), self._joined(group))] if self.is_invariant(negate(overlap)) else group
+            ):
                 assert isinstance(kept, Struct)
-                fewer[kept] = guard
-        return fewer
+                merged[kept] = guard
+        return merged
 
-    def _outline(self, term: Term) -> Term:
+    def _shape(self, term: Term) -> Term:
         if isinstance(term, Traced):
-            return Traced(self._outline(term.value), term.own, term.via)
+            return Traced(self._shape(term.value), term.own, term.via)
         if number(term) is not None:
             return _A_NUMBER
-        if self._proof.network.is_party(term):
+        if self._product.network.is_party(term):
             return _A_PARTY
         if isinstance(term, Struct) and term.args:
-            return Struct(term.name, tuple(map(self._outline, term.args)))
+            return Struct(term.name, tuple(map(self._shape, term.args)))
         return term
 
     def _joined(self, cases: list[tuple[Guard, Term]]) -> Term:
@@ -143,35 +145,35 @@ class Merger:
             return first
         if isinstance(first, Traced):
             return Traced(self._joined([(guard, t.peel(term)) for guard, term in cases]), first.own, first.via)
-        outline = self._outline(first)
-        if outline is _A_NUMBER or outline is _A_PARTY:
-            return self._number(cases) if outline is _A_NUMBER else self._agent(cases)
+        shape = self._shape(first)
+        if shape is _A_NUMBER or shape is _A_PARTY:
+            return self._number(cases) if shape is _A_NUMBER else self._agent(cases)
         assert isinstance(first, Struct)
         rows = [[(guard, arg) for arg in term.args] for guard, term in cases if isinstance(term, Struct)]
         return Struct(first.name, tuple([self._joined(list(column)) for column in zip(*rows, strict=True)]))
 
     def _number(self, cases: list[tuple[Guard, Term]]) -> Term:
-        joined = Sum.of(self._proof.values.symbol("int"))
+        joined = Sum.of(self._product.values.symbol("int"))
         for guard, term in cases:
             self.imply(guard, _is(joined, need_number(term)))
         return Unknown(joined, types.INT)
 
     def _agent(self, cases: list[tuple[Guard, Term]]) -> Term:
         """It has a flag for each name. A chain of equalities would make the solver try every way through it."""
-        context, joined = self._proof.network.machines[0].context, Sum.of(self._proof.values.symbol("code"))
+        context, joined = self._product.network.machines[0].context, Sum.of(self._product.values.symbol("code"))
         names = {
             name: guard
-            for name in self._proof.network.names
+            for name in self._product.network.names
             if (guard := any_of([both(case, context.unify(term, name, {})) for case, term in cases])) is not False
         }
         flags = [self.named(guard) for guard in names.values()]
         for name, flag in zip(names, flags, strict=True):
-            self.imply(flag, _is(joined, self._proof.code(name)))
-            is_name = equal(joined, self._proof.code(name))
+            self.imply(flag, _is(joined, self._product.code(name)))
+            is_name = equal(joined, self._product.code(name))
             assert isinstance(is_name, Formula)
-            self._identities[is_name] = flag
-        self._in_flags = Substitution(self._identities)
-        self._proof.assume(all_of([negate(both(*pair)) for pair in combinations(flags, 2)]))
+            self._flag_of_equation[is_name] = flag
+        self._in_flags = Substitution(self._flag_of_equation)
+        self._product.assume(all_of([negate(both(*pair)) for pair in combinations(flags, 2)]))
         self.imply(any_of([case for case, _ in cases]), any_of(flags))
         return Unknown(joined, types.enumeration([*names]))
 

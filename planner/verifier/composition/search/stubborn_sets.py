@@ -17,15 +17,15 @@ from typing import NamedTuple, TypeVar
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.formulas import Guard, Value, all_of, any_of, both, negate
 from planner.verifier.composition import properties
-from planner.verifier.composition.context import Proof
-from planner.verifier.composition.product.dependencies import Rethink
+from planner.verifier.composition.context import SymbolicProduct
+from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move, after
-from planner.verifier.composition.replay import Rehearsal
-from planner.verifier.composition.search.subsumption import Region, idle_fluents
+from planner.verifier.composition.replay import ProductReplay
+from planner.verifier.composition.search.subsumption import Region, unread_fluents
 
 T = TypeVar("T")
-MAX_WORLDS = 200_000
+MAX_STATES = 200_000
 _ROUNDS = 2  # how often a loop may come round with more unknown values than before
 _COMPARED = 4  # of the regions with one shape, how many the solver is asked about, beside those on the way here
 
@@ -41,52 +41,52 @@ class Edge(NamedTuple):
 
 @dataclass(eq=False)
 class Node:
-    """`put_off` holds the parties that may have a move here and have not been let to make it."""
+    """`postponed` holds the parties that may have a move here and have not been let to make it."""
 
-    world: GlobalState
+    state: GlobalState
     region: Region
     parent: Node | None = None
     move: Move | None = None
     edges: list[Edge] = field(default_factory=list)
-    put_off: set[int] = field(default_factory=set)
+    postponed: set[int] = field(default_factory=set)
 
-    def lineage(self) -> Iterator[Node]:
+    def ancestors(self) -> Iterator[Node]:
         node: Node | None = self
         while node:
             yield node
             node = node.parent
 
     def history(self, *more: Move) -> list[tuple[Move, Guard]]:
-        return [(move, True) for move in [*[node.move for node in self.lineage() if node.move][::-1], *more]]
+        return [(move, True) for move in [*[node.move for node in self.ancestors() if node.move][::-1], *more]]
 
 
 class StubbornSetSearch:
-    def __init__(self, proof: Proof) -> None:
-        self.proof, self.network = proof, proof.network
-        self.idle = idle_fluents(proof.roles)
-        world, faults = self.network.start()
-        self.nodes = [Node(world, Region(world, [proof.domain], self.idle))]
-        proof.look(properties.at_start(world, faults), [proof.domain], list)
+    def __init__(self, product: SymbolicProduct) -> None:
+        self.product, self.network = product, product.network
+        self.ignored_fluents = unread_fluents(product.roles)
+        state, faults = self.network.start()
+        self.nodes = [Node(state, Region(state, [product.domain], self.ignored_fluents))]
+        product.check_hits(properties.at_start(state, faults), [product.domain], list)
         self.loops: list[tuple[Node, Move, Node]] = []  # edges back to a world on the way
         self._compared = 0
         self._known: dict[Hashable, list[Node]] = {self.nodes[0].region.shape: self.nodes[:]}
         self._todo: deque[tuple[Node, int | None]] = deque([(self.nodes[0], None)])
 
-    def go_on(self, most: int = MAX_WORLDS) -> bool:
+    def run(self, most: int = MAX_STATES) -> bool:
         """Whether the walk is complete. If it is not, it has seen `most` worlds."""
-        self._compared = _COMPARED if self.loops or most >= MAX_WORLDS else 0  # a first look does without
-        while self._todo or self._resume_put_off():
-            self.proof.budget.check()
+        self._compared = _COMPARED if self.loops or most >= MAX_STATES else 0  # a first look does without
+        while self._todo or self._resume_postponed():
+            self.product.budget.check()
             if len(self.nodes) > most:
                 return False
             self._expand(*self._todo[0])
             self._todo.popleft()
         return True
 
-    def _resume_put_off(self) -> bool:
+    def _resume_postponed(self) -> bool:
         for who in range(len(self.network.names)):
-            while cycle := self.cycle(partial(_puts_off, who)):
-                cycle[0].put_off.remove(who)
+            while cycle := self.cycle(partial(_postpones, who)):
+                cycle[0].postponed.remove(who)
                 self._todo.append((cycle[0], who))
         return bool(self._todo)
 
@@ -100,25 +100,27 @@ class StubbornSetSearch:
 
     def _expand(self, node: Node, first: int | None) -> None:
         """Where the values leave one stubborn set with no move, the next takes over."""
-        moves = self._trying(node, lambda: [self.network.moves(node.world, w) for w in range(len(node.world.parties))])
+        moves = self._confirming_errors(
+            node, lambda: [self.network.moves(node.state, w) for w in range(len(node.state.parties))]
+        )
         given, taken = list(node.region.given), set[int]()
-        for group in self._stubborn_sets(node.world, moves, first):
+        for group in self._stubborn_sets(node.state, moves, first):
             fresh = [move for who in sorted(group - taken) for move in moves[who]]
             if first is None and not taken:
-                node.put_off = {who for who, own in enumerate(moves) if own and who not in group}
+                node.postponed = {who for who, own in enumerate(moves) if own and who not in group}
             taken |= group
             for move in fresh:
                 self._take(node, move, given)
             given.append(negate(any_of([move.guard for move in fresh])))
-            if first is not None or not self.proof.can(*given):
+            if first is not None or not self.product.can(*given):
                 return
-        self.proof.look(properties.at_rest(node.world), given, node.history)
+        self.product.check_hits(properties.at_rest(node.state), given, node.history)
 
-    def _stubborn_sets(self, world: GlobalState, moves: list[list[Move]], first: int | None) -> list[set[int]]:
+    def _stubborn_sets(self, state: GlobalState, moves: list[list[Move]], first: int | None) -> list[set[int]]:
         """The smallest first. Among equals, a party that is behind with its reading, which keeps the queues short."""
-        awaited = [self.proof.topology.awaits(world, who) for who in range(len(moves))]
+        awaited = [self.product.topology.awaits(state, who) for who in range(len(moves))]
         backlog = [0] * len(moves)
-        for (sender, receiver), queue in world.queues.items():
+        for (sender, receiver), queue in state.queues.items():
             backlog[receiver] += len(queue)
             backlog[sender] -= len(queue)
         found = []
@@ -131,53 +133,53 @@ class StubbornSetSearch:
 
     def _take(self, node: Node, move: Move, known: list[Guard]) -> None:
         guard = both(move.guard, move.domain)
-        if guard is not True and not self.proof.can(*known, guard):
+        if guard is not True and not self.product.can(*known, guard):
             return
         given = [part for part in (*known, guard) if part is not True]
-        outcome = self._trying(node, lambda: self.proof.follow(node.world, move), move)
-        self.proof.look(properties.on_move(node.world, move, outcome), given, lambda: node.history(move))
-        world = after(node.world, move, outcome)
-        region = Region(world, given, self.idle)
-        reached = self._arrive(Node(world, region, node, move))
+        outcome = self._confirming_errors(node, lambda: self.product.follow(node.state, move), move)
+        self.product.check_hits(properties.on_move(node.state, move, outcome), given, lambda: node.history(move))
+        state = after(node.state, move, outcome)
+        region = Region(state, given, self.ignored_fluents)
+        reached = self._arrive(Node(state, region, node, move))
         node.edges.append(Edge(move, all_of([*known[len(node.region.given) :], move.guard]), reached, region.holes))
 
     def _arrive(self, node: Node) -> Node:
         assert node.parent and node.move
         alike = self._known.setdefault(node.region.shape, [])
-        way = set(node.lineage()) if alike else set()
-        old = next((old for old in alike if old.region.plainly_covers(node.region, self.proof)), None)
+        way = set(node.ancestors()) if alike else set()
+        old = next((old for old in alike if old.region.syntactically_covers(node.region, self.product)), None)
         worth_asking = (old for n, old in enumerate(alike) if n < self._compared or old in way)
-        old = old or next((old for old in worth_asking if old.region.covers(node.region, self.proof)), None)
+        old = old or next((old for old in worth_asking if old.region.covers(node.region, self.product)), None)
         if old in way:
             self.loops.append((node.parent, node.move, old))
         if not old:
-            self._watch_growth(node)
+            self._restart_if_growing(node)
             alike.append(node)
             self.nodes.append(node)
             self._todo.append((node, None))
-            self.proof.budget.count("worlds")
+            self.product.budget.count("worlds")
         return old or node
 
-    def _watch_growth(self, node: Node) -> None:
-        findings, region = self.proof.findings, node.region
-        if region.holes and not findings.lists_values:
-            rounds = {len(old.region.holes) for old in node.lineage() if old.region.control == region.control}
+    def _restart_if_growing(self, node: Node) -> None:
+        findings, region = self.product.findings, node.region
+        if region.holes and not findings.enumerates_values:
+            rounds = {len(old.region.holes) for old in node.ancestors() if old.region.control == region.control}
             if len(rounds) > _ROUNDS:
-                findings.lists_values = True
-                raise Rethink
+                findings.enumerates_values = True
+                raise RestartSearch
 
-    def _trying(self, node: Node, work: Callable[[], T], *more: Move) -> T:
+    def _confirming_errors(self, node: Node, work: Callable[[], T], *more: Move) -> T:
         """An error that comes with unknown values may be in a case that no run has. With real ones it is raised."""
         try:
             return work()
         except DylogError as error:
             guards = [*node.region.given, *[both(move.guard, move.domain) for move in more]]
-            script = self.proof.script(node.history(*more), *guards)
-            rehearsal = Rehearsal(self.proof.roles, script.inputs)
-            for scene in rehearsal.scenes(script.moves):
-                rehearsal.can_move(scene.world)
+            ground_trace = self.product.ground_trace(node.history(*more), *guards)
+            replayer = ProductReplay(self.product.roles, ground_trace.inputs)
+            for run in replayer.runs(ground_trace.moves):
+                replayer.can_move(run.state)
             raise Undecided(f"some values may lead to this: {error}") from None
 
 
-def _puts_off(who: int, node: Node) -> bool:
-    return who in node.put_off
+def _postpones(who: int, node: Node) -> bool:
+    return who in node.postponed

@@ -13,29 +13,29 @@ from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown
 from planner.model.semantics.context import conditions, programs
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.checking.block_encoding import is_value
-from planner.verifier.composition.context import Proof
+from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import GlobalState, Party
 
 
 class Region:
     """A world for all the values that `given` allows. Worlds of one `shape` differ only in what fills its holes."""
 
-    def __init__(self, world: GlobalState, given: Sequence[Guard], idle: Container[Key] = ()) -> None:
+    def __init__(self, state: GlobalState, given: Sequence[Guard], ignored_fluents: Container[Key] = ()) -> None:
         self.given = given
         self.holes: list[Value] = []
         parties = [
             (
                 party.point.serial,
-                *map(self._table, (party.point.threads.items(), _facts(party, idle), party.notes.items())),
+                *map(self._table, (party.point.threads.items(), _facts(party, ignored_fluents), party.records.items())),
             )
-            for party in world.parties
+            for party in state.parties
         ]
-        letters = [
-            (channel, _shape(letter.term, self.holes), letter.id, letter.answers)
-            for channel, queue in world.queues.items()
-            for letter, _ in queue
+        messages = [
+            (channel, _shape(queued.term, self.holes), queued.id, queued.answers)
+            for channel, queue in state.queues.items()
+            for queued, _ in queue
         ]
-        self.shape: Hashable = (*parties, *letters)
+        self.shape: Hashable = (*parties, *messages)
         self.control: Hashable = tuple([threads for _, threads, _, _ in parties])
         self._relevant: list[Guard] | None = None
         self._projected: tuple[list[Symbol], Guard] | None = None
@@ -49,48 +49,53 @@ class Region:
         self.holes += [hole for _, holes in rows for hole in holes]
         return tuple([shape for shape, _ in rows])
 
-    def plainly_covers(self, other: Region, proof: Proof) -> bool:
-        known = {*other.given, *proof.definitions.values()}
-        return self.holes == other.holes and known.issuperset(self._constraints(proof))
+    def syntactically_covers(self, other: Region, product: SymbolicProduct) -> bool:
+        known = {*other.given, *product.definitions.values()}
+        return self.holes == other.holes and known.issuperset(self._constraints(product))
 
-    def covers(self, other: Region, proof: Proof) -> bool:
+    def covers(self, other: Region, product: SymbolicProduct) -> bool:
         """Whether each world of the other region, which has the same shape, is in this one."""
         with suppress(Undecided):
-            return not proof.can(*other.given, negate(self.includes(other.holes, proof)))
+            return not product.can(*other.given, negate(self.includes(other.holes, product)))
         return False
 
-    def includes(self, holes: Sequence[Value], proof: Proof) -> Guard:
+    def includes(self, holes: Sequence[Value], product: SymbolicProduct) -> Guard:
         """The condition under which the world of this shape with these holes is in the region."""
-        names, formula = self._project(proof)
+        names, formula = self._project(product)
         return Substitution(dict(zip(names, holes, strict=True))).guard(formula)
 
-    def _constraints(self, proof: Proof) -> list[Guard]:
+    def _constraints(self, product: SymbolicProduct) -> list[Guard]:
         """Those that bear on a hole or an input. The others can be met whatever these are."""
         if self._relevant is None:
-            live = {*symbols(self.holes), *input_symbols(proof)}
-            left = {guard: set(symbols([guard])) for guard in (*self.given, *proof.definitions.values())}
+            live = {*symbols(self.holes), *input_symbols(product)}
+            left = {guard: set(symbols([guard])) for guard in (*self.given, *product.definitions.values())}
             self._relevant = []
             while found := [guard for guard, inside in left.items() if inside & live]:
                 self._relevant += found
                 live.update(*[left.pop(guard) for guard in found])
         return self._relevant
 
-    def _project(self, proof: Proof) -> tuple[list[Symbol], Guard]:
+    def _project(self, product: SymbolicProduct) -> tuple[list[Symbol], Guard]:
         if self._projected is None:
-            names = [proof.values.symbol("int" if isinstance(hole, Sum) else "bool") for hole in self.holes]
-            formula = all_of([*self._constraints(proof), *map(is_value, names, self.holes)])
-            kept = {*names, *input_symbols(proof)}
+            names = [product.values.symbol("int" if isinstance(hole, Sum) else "bool") for hole in self.holes]
+            formula = all_of([*self._constraints(product), *map(is_value, names, self.holes)])
+            kept = {*names, *input_symbols(product)}
             hidden = [symbol for symbol in symbols([formula]) if symbol not in kept]
-            self._projected = names, proof.z3.eliminate(hidden, formula, proof.budget) if hidden else formula
+            self._projected = names, product.z3.eliminate(hidden, formula, product.budget) if hidden else formula
         return self._projected
 
 
-def _facts(party: Party, idle: Container[Key]) -> list[tuple[Struct, Guard]]:
+def _facts(party: Party, ignored_fluents: Container[Key]) -> list[tuple[Struct, Guard]]:
     buckets = party.point.store.buckets.items()
-    return [pair for (kind, key), bucket in buckets if kind != 1 or key not in idle for pair in bucket.facts.items()]
+    return [
+        pair
+        for (kind, key), bucket in buckets
+        if kind != 1 or key not in ignored_fluents
+        for pair in bucket.facts.items()
+    ]
 
 
-def idle_fluents(roles: Sequence[Problem]) -> set[Key]:
+def unread_fluents(roles: Sequence[Problem]) -> set[Key]:
     """Those that a step can gain, and that stand nowhere else in any role. Worlds may differ in them unnoticed."""
     gained: set[Key] = set()
     elsewhere: list[Term] = []
@@ -115,8 +120,8 @@ def idle_fluents(roles: Sequence[Problem]) -> set[Key]:
     return gained - {part.key for term in elsewhere for part in t.subterms(term) if isinstance(part, Struct)}
 
 
-def input_symbols(proof: Proof) -> list[Symbol]:
-    return [symbol for choice in proof.opening for symbol in choice.picks]
+def input_symbols(product: SymbolicProduct) -> list[Symbol]:
+    return [symbol for choice in product.input_choices for symbol in choice.picks]
 
 
 def _hole(value: Value, holes: list[Value]) -> Hashable:
