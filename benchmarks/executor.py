@@ -27,7 +27,7 @@ import aiohttp
 
 import planner
 from planner.runtime.core.conversation import Arrived, Done, Send, State, begin, step
-from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.core.step_cache.runner import CachingPlanRunner
 
 ROUNDS, MESSAGES, REQUESTS, CALLERS, WAITING = 5, 20_000, 4_000, 64, 10_000
 CINEMA = Path(__file__).parents[1] / "specs/cinema/click_ticket.dylog"
@@ -72,7 +72,7 @@ def agentspeak_rate() -> float:
 
 def core_rate(left: planner.Plan, right: planner.Plan) -> float:
     """Each message is stepped, gated and addressed by its sender, and deduped and stepped by its receiver."""
-    roles = PractisedRole(left, {"last": MESSAGES}), PractisedRole(right, {})
+    roles = CachingPlanRunner(left, {"last": MESSAGES}), CachingPlanRunner(right, {})
     states: deque[State] = deque([begin(role, "c")[0] for role in roles])
     began = time.process_time()
     for _ in range(MESSAGES):

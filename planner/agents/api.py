@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 
 from planner.agents.bdi.agent import BdiAgent
 from planner.agents.bdi.state import AgentState
-from planner.agents.member import USER, Call, Deed, Did, Member, Said, Sent
-from planner.agents.society.trace import Chronicle
-from planner.agents.society.user_member import Ask, User
+from planner.agents.member import USER, Call, Member, Output, Performed, Remark, Sent
+from planner.agents.society.trace import TraceLog
+from planner.agents.society.user_member import Ask, UserMember
 from planner.analysis import load
 from planner.language import parse_condition, parse_term
 from planner.language.patterns import structs
@@ -57,11 +57,11 @@ class Agent:
             raise DylogError("an Agent takes its turns in the caller's thread, so its actions cannot be `async`")
         asked = theory.query(query) if query or theory.queries else None
         given, world = from_python(theory, inputs or {}), connect({}, actions or {})
-        self._living = BdiAgent(theory, asked, given, world, os.urandom(16).hex(), timeout=load.seconds(timeout))
-        self._send, self._clock, self._chronicle = send, clock, Chronicle([self._living], None)
-        self._user = User(ask, self._chronicle) if ask else None
+        self._agent = BdiAgent(theory, asked, given, world, os.urandom(16).hex(), timeout=load.seconds(timeout))
+        self._send, self._clock, self._trace_log = send, clock, TraceLog([self._agent], None)
+        self._user = UserMember(ask, self._trace_log) if ask else None
         self._is_acting = False
-        self._put_off: deque[Callable[[], None]] = deque()
+        self._deferred: deque[Callable[[], None]] = deque()
 
     def receive(self, message: str | Compound) -> None:
         term = self._term(message)
@@ -70,66 +70,66 @@ class Agent:
         self._between_steps(lambda: self._deliver(Message(term)))
 
     def perceive(self, event: str | Compound) -> None:
-        self._living.require_perceivable(term := self._term(event))
-        self._between_steps(lambda: self._follow(self._living, self._living.perceive(term, self._clock())))
+        self._agent.require_perceivable(term := self._term(event))
+        self._between_steps(lambda: self._process(self._agent, self._agent.perceive(term, self._clock())))
 
     def _between_steps(self, work: Callable[[], None]) -> None:
         """The step of an action whose function is running has been worked out already, and would undo this."""
-        self._put_off.append(work)
-        self._catch_up()
+        self._deferred.append(work)
+        self._run_deferred()
 
-    def _catch_up(self) -> None:
-        while self._put_off and not self._is_acting:
-            self._put_off.popleft()()
+    def _run_deferred(self) -> None:
+        while self._deferred and not self._is_acting:
+            self._deferred.popleft()()
 
     def step(self) -> bool:
         """Takes one turn: an action, a message, or a bout of thought. False if there was nothing to do."""
         if self._is_acting:
             raise DylogError("an action's function cannot take the agent's next turn, since this one is not over")
-        self._follow(self._living, self._living.tick(self._clock()))
-        self._catch_up()
-        return self._living.is_stirred
+        self._process(self._agent, self._agent.tick(self._clock()))
+        self._run_deferred()
+        return self._agent.has_work
 
     def run(self) -> list[str]:
         """Takes turns until there is nothing more to do now, and gives the events that they made."""
-        before = len(self._chronicle.lines)
+        before = len(self._trace_log.lines)
         for _ in range(_MOST_TURNS):
             if not self.step():
-                return [line.text for line in self._chronicle.lines[before:] if line.kind == "event"]
-        raise DylogError(f"{self._living.agent} is still busy after {_MOST_TURNS:,} turns; use `step`")
+                return [line.text for line in self._trace_log.lines[before:] if line.kind == "event"]
+        raise DylogError(f"{self._agent.agent} is still busy after {_MOST_TURNS:,} turns; use `step`")
 
     @property
     def due(self) -> float | None:
         """The time at which it next has something to do, if nothing comes before."""
-        return self._living.due()
+        return self._agent.due()
 
     @property
     def log(self) -> list[str]:
         """What has happened, as `dylog society` prints it."""
-        return [str(line) for line in self._chronicle.lines]
+        return [str(line) for line in self._trace_log.lines]
 
     @property
     def decisions(self) -> list[str]:
-        return sorted(self._shown(self._living.decisions.held()))
+        return sorted(self._shown(self._agent.decisions.held()))
 
     def why(self, decision: str | Compound) -> list[str]:
         """Empty for what has not been decided."""
-        return self._shown(self._living.decisions.why(self._term(decision)))
+        return self._shown(self._agent.decisions.why(self._term(decision)))
 
     def believes(self, condition: str) -> bool:
-        mind = self._living.mind
-        asked = parse_condition(condition, mind.theory.agent)
-        if missing := _untracked(mind, asked):
+        state = self._agent.state
+        asked = parse_condition(condition, state.theory.agent)
+        if missing := _untracked(state, asked):
             hint = "an agent keeps only what some condition of its spec reads"
-            raise DylogError(Diagnostic(f"{mind.theory.agent} knows nothing of {missing[0]}", asked.span, hint))
-        return mind.machine.holds(mind.point(), asked) is True
+            raise DylogError(Diagnostic(f"{state.theory.agent} knows nothing of {missing[0]}", asked.span, hint))
+        return state.machine.holds(state.point(), asked) is True
 
     def _shown(self, terms: Iterable[Term]) -> list[str]:
-        return [self._living.scrub(show(term)) for term in terms]
+        return [self._agent.scrub(show(term)) for term in terms]
 
     def _term(self, given: str | Compound) -> Struct:
         try:
-            agent = self._living.agent
+            agent = self._agent.agent
             term = (
                 term_json.checked(parse_term(given, agent))
                 if isinstance(given, str)
@@ -142,28 +142,28 @@ class Agent:
         return term
 
     def _deliver(self, message: Message) -> None:
-        self._chronicle.sent(message.term)
-        self._follow(self._living, self._living.take(message, self._clock()))
+        self._trace_log.sent(message.term)
+        self._process(self._agent, self._agent.take(message, self._clock()))
 
-    def _follow(self, member: Member, deeds: Iterable[Deed]) -> None:
+    def _process(self, member: Member, outputs: Iterable[Output]) -> None:
         sent = []
-        for deed in deeds:
-            if isinstance(deed, Call):
-                self._is_acting = member is self._living
+        for output in outputs:
+            if isinstance(output, Call):
+                self._is_acting = member is self._agent
                 try:
-                    _carry_out(deed)
+                    _carry_out(output)
                 finally:
                     self._is_acting = False
-            elif isinstance(deed, Sent):
-                sent.append(deed.message)
+            elif isinstance(output, Sent):
+                sent.append(output.message)
                 if member.agent is not USER:
-                    self._chronicle.sent(deed.message.term)
-            elif isinstance(deed, Did):
-                self._chronicle.did(member.agent, deed.event)
-            elif isinstance(deed, Said):
-                self._chronicle.said(member.agent, deed.text)
+                    self._trace_log.sent(output.message.term)
+            elif isinstance(output, Performed):
+                self._trace_log.did(member.agent, output.event)
+            elif isinstance(output, Remark):
+                self._trace_log.said(member.agent, output.text)
             else:
-                self._chronicle.dropped(member.agent, deed.term, deed.reason)
+                self._trace_log.dropped(member.agent, output.term, output.reason)
         for message in sent:  # only now, since a callback may answer at once
             self._post(message)
 
@@ -173,16 +173,16 @@ class Agent:
         if term.args[0] is USER:
             self._deliver(message)
         elif term.args[1] is USER and self._user:
-            self._follow(self._user, self._user.take(Message(term), self._clock()))
+            self._process(self._user, self._user.take(Message(term), self._clock()))
         elif self._send:
             self._send(term_python.to_python(term))
 
 
-def _untracked(mind: AgentState, asked: Condition) -> list[str]:
+def _untracked(state: AgentState, asked: Condition) -> list[str]:
     """What the condition reads and the state does not hold, so that False would be no answer."""
-    theory, kept, needed = mind.theory, mind.machine.context.needs, TrackedHistory(mind.theory, mind.query, [asked])
+    theory, kept, needed = state.theory, state.machine.context.needs, TrackedHistory(state.theory, state.query, [asked])
     parts = [part for term in terms_in(asked) for part in structs(term)]
-    timeless = set(agent_rules.TIMELY) - temporal_fluents_read(theory, mind.query)
+    timeless = set(agent_rules.TIMELY) - temporal_fluents_read(theory, state.query)
     found = [f"`{part.name}`" for part in parts if part.key in timeless]
     found += [show(part) for part in parts if part.name == t.INPUT and part.args[0] not in theory.inputs]
     found += [f"who learns `{name}`" for name, _ in needed.fluents.keys() - kept.fluents.keys() if not kept.any_fluent]

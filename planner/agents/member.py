@@ -20,7 +20,7 @@ class Sent(NamedTuple):
     message: Message
 
 
-class Did(NamedTuple):
+class Performed(NamedTuple):
     """An action, a sensing action or an `after`."""
 
     event: Event
@@ -33,7 +33,7 @@ class Dropped(NamedTuple):
     reason: str
 
 
-class Said(NamedTuple):
+class Remark(NamedTuple):
     """A remark for whoever watches, such as "decides go_by_bus(paris)". It is no part of the trace."""
 
     text: str
@@ -53,10 +53,10 @@ class Call:
     result: Receipt | Failure | None = None
 
 
-Deed: TypeAlias = Sent | Did | Dropped | Said | Call
+Output: TypeAlias = Sent | Performed | Dropped | Remark | Call
 
 
-class Standing(NamedTuple):
+class MemberStatus(NamedTuple):
     """`quiet` is ready for more, and owed nothing. `waiting` is owed a message, and `prepared` a decision."""
 
     status: Literal["quiet", "completed", "waiting", "prepared", "broken"]
@@ -71,25 +71,25 @@ class Member:
 
     agent: Struct
 
-    def start(self, now: float) -> Iterable[Deed]:
+    def start(self, now: float) -> Iterable[Output]:
         return ()
 
-    def take(self, message: Message, now: float) -> Iterable[Deed]:
+    def take(self, message: Message, now: float) -> Iterable[Output]:
         raise NotImplementedError
 
     def due(self) -> float | None:
         """When it next wants a tick."""
         return None
 
-    def tick(self, now: float) -> Iterable[Deed]:
+    def tick(self, now: float) -> Iterable[Output]:
         return ()
 
-    def finish(self) -> Iterable[Deed]:
+    def finish(self) -> Iterable[Output]:
         """All are quiet, and nothing more will come."""
         return ()
 
-    def standing(self) -> Standing:
-        return Standing("quiet")
+    def member_status(self) -> MemberStatus:
+        return MemberStatus("quiet")
 
     def scrub(self, text: str) -> str:
         """Takes the values of its inputs out of a line of output."""

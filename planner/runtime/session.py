@@ -26,7 +26,7 @@ from planner.model.results import Report
 from planner.runtime import reverify
 from planner.runtime.connection_setup import Setup, connect, require_complete
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.core.step_cache.runner import CachingPlanRunner
 from planner.runtime.engine.context import Observer
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
@@ -81,7 +81,7 @@ class Session:
         self.setup, self.settings = setup.for_plan(plan), settings
         self.peers = self.setup.peers()
         self.report = settings.prove(plan, settings.timeout)
-        self.role = PractisedRole(plan, inputs)
+        self.role = CachingPlanRunner(plan, inputs)
         self.simulated_peer: SimulatedPeer | None = None
         self.journalled_as: str | None = None  # the conversation's id, once it has begun in a journal
 

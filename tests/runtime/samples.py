@@ -6,7 +6,7 @@ from pathlib import Path
 import planner
 from planner.language import parse_term
 from planner.model.logic.terms import Struct
-from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.core.step_cache.runner import CachingPlanRunner
 from tests.paths import SPECS
 
 PA = (SPECS / "cinema/pa.dylog").read_text("utf-8")
@@ -86,7 +86,7 @@ def plan_file(text, name="plan.json"):
 
 
 def role_of(text, **inputs):
-    return PractisedRole(planned(text), inputs)
+    return CachingPlanRunner(planned(text), inputs)
 
 
 def term(text):

@@ -13,7 +13,7 @@ from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.plans.graph import Act, Arm, Branch, Case, End, Plan, PlanGraph, Wait
 from planner.runtime.core.plan_runner import Move, PlanRunner
-from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.core.step_cache.runner import CachingPlanRunner
 from planner.runtime.wire import term_python
 from tests.differential.generator.specs import random_spec
 from tests.paths import SPECS
@@ -54,16 +54,16 @@ def seen(position):
 
 def walk_together(plan, chance, tally, conversations):
     inputs = {name: draw(chance, declared.type) for name, declared in plan.theory.inputs.items()}
-    plain, practised = PlanRunner(plan, inputs), PractisedRole(plan, inputs)
+    plain, caching = PlanRunner(plan, inputs), CachingPlanRunner(plan, inputs)
     for _ in range(conversations):
-        one, other = plain.first, practised.first
+        one, other = plain.first, caching.first
         for _ in range(25):
             assert seen(one) == seen(other)
             if one.kind in ("end", "stuck"):
                 break
             picked = pick(chance, one) if one.kind in ("wait", "sense") else None
-            found = len(practised._tried)
-            right, quick = plain.move(one, picked), practised.move(other, picked)
+            found = len(caching._recorded)
+            right, quick = plain.move(one, picked), caching.move(other, picked)
             assert (right is None) == (quick is None)
             if right:
                 assert [unordered(right.event.term), unordered(right.event.outcome), right.event.kind] == [
@@ -71,7 +71,7 @@ def walk_together(plan, chance, tally, conversations):
                     unordered(quick.event.outcome),
                     quick.event.kind,
                 ]
-                tally["plain" if type(quick) is Move else "tried" if len(practised._tried) > found else "reused"] += 1
+                tally["plain" if type(quick) is Move else "tried" if len(caching._recorded) > found else "reused"] += 1
                 one, other = right.position, quick.position
 
 
@@ -109,18 +109,18 @@ def test_a_long_loop_with_ever_new_values_takes_few_trials():
     echo is paid(Who, self, Text: text); quote(Who, self, P: int); order(self, Who, [Text, P + 1]); echo.
     echo is sold_out(ann, self).
     query q: do echo."""
-    role = PractisedRole(planned(spec), {})
+    role = CachingPlanRunner(planned(spec), {})
     rounds = [(f'paid(ann, me, "t{n}")', f"quote(ann, me, {n})") for n in range(300)]
     assert converse(role, *sum(rounds, ()))[-1] == 'order(me, ann, ["t299", 300])'
-    assert len(role._tried) < 10
+    assert len(role._recorded) < 10
 
 
 def test_customers_share_shortcuts_and_never_values():
-    role = PractisedRole(planned(CINEMA), {})
+    role = CachingPlanRunner(planned(CINEMA), {})
     for n in range(20):
         trace = converse(role, f"query_if(pa{n}, click_ticket, available(film{n}))")
         assert trace[1:] == [f"refuse_inform(click_ticket, pa{n}, available(film{n}))"]
-    assert len(role._tried) == 2
+    assert len(role._recorded) == 2
 
 
 def test_a_peer_can_ask_about_an_event_that_the_spec_never_does():
@@ -131,7 +131,7 @@ def test_a_peer_can_ask_about_an_event_that_the_spec_never_does():
     nodes = [Wait((Arm(term(f"{act}(ann, me, F)"), (term("F"),), n),)) for n, act in enumerate(["quote", "ask"], 1)]
     nodes += [Branch((Case(asked, 3), Case(None, 4))), Act(term("shipped(me, ann)"), 5)]
     nodes += [Act(term("sold_out(me, ann)"), 5), End()]
-    role = PractisedRole(Plan(theory, theory.query(), PlanGraph(tuple(nodes))), {})
+    role = CachingPlanRunner(Plan(theory, theory.query(), PlanGraph(tuple(nodes))), {})
     for price, answer in ((1, "shipped(me, ann)"), (2, "sold_out(me, ann)")):
         assert converse(role, f"quote(ann, me, {price})", "ask(ann, me, done(quote(ann, me, 1)))")[-1] == answer
 

@@ -7,10 +7,10 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from planner.agents.bdi.grounding import Grounder
-from planner.agents.bdi.secret_guard import discreet
-from planner.agents.bdi.state import UNUSABLE, AgentState, Turn, any_like, why_not
+from planner.agents.bdi.secret_guard import without_secrets
+from planner.agents.bdi.state import MODEL_ERRORS, AgentState, Turn, error_text, wildcard_pattern
 from planner.agents.bdi.unplanned_task import Task
-from planner.agents.member import Deed, Said
+from planner.agents.member import Output, Remark
 from planner.model.ast import agent_rules
 from planner.model.ast.theory import Step
 from planner.model.logic import terms as t
@@ -26,31 +26,31 @@ if TYPE_CHECKING:
 
 
 class Decisions:
-    """The goals are what the agent believes as `goal(G)`. After `trouble` it decides no more."""
+    """The goals are what the agent believes as `goal(G)`. After `failure` it decides no more."""
 
-    def __init__(self, mind: AgentState, timeout: float) -> None:
-        living = mind.theory.life
-        assert living
-        self._mind, self._timeout, self.network = mind, timeout, Network()
-        self._abducibles = [abducible.head for abducible in living.abducibles]
-        self._is_needed = bool(living.inferences or living.abducibles)
+    def __init__(self, state: AgentState, timeout: float) -> None:
+        declared = state.theory.life
+        assert declared
+        self._state, self._timeout, self.network = state, timeout, Network()
+        self._abducibles = [abducible.head for abducible in declared.abducibles]
+        self._is_needed = bool(declared.inferences or declared.abducibles)
         self._steps: dict[Key, Step] = {}
-        for rule in living.conclusions():
-            if agent_rules.is_step(mind.theory, rule.head.key):
-                self._steps[rule.head.key] = Step(any_like(rule.head, "Argument"), rule.span)
+        for rule in declared.conclusions():
+            if agent_rules.is_step(state.theory, rule.head.key):
+                self._steps[rule.head.key] = Step(wildcard_pattern(rule.head, "Argument"), rule.span)
         self._seen, self._ages = Store(), count()
-        self._grounder = Grounder(mind.machine.context, self._seen, self.network)
+        self._grounder = Grounder(state.machine.context, self._seen, self.network)
         self._goals: dict[Term, Struct] = {}  # each with the fact that holds it
         self._outbox: dict[Term, None] = {}
         self._nogoods: list[Justification] = []
-        self.trouble: str | None = None
+        self.failure: str | None = None
         if self._is_needed:
             from planner.symbolic.tms.maxsat import TruthMaintainer
 
             self.maintainer = TruthMaintainer(self.network, self._is_assumable)
 
     def _is_assumable(self, proposition: Term) -> bool:
-        unify = self._mind.machine.context.unify
+        unify = self._state.machine.context.unify
         alike = (a for a in self._abducibles if isinstance(proposition, Struct) and a.key == proposition.key)
         return any(unify(abducible, proposition, {}) is True for abducible in alike)
 
@@ -58,25 +58,25 @@ class Decisions:
         return [self._grounder.traced(p) for p, support in self.network.true.items() if support is None]
 
     def step(self) -> Turn:
-        mind = self._mind
-        if not self._is_needed or self.trouble:
+        state = self._state
+        if not self._is_needed or self.failure:
             return False
         try:
-            if self._seen is not mind.store and (yield from self._take_in()):
+            if self._seen is not state.store and (yield from self._absorb_changes()):
                 return True
-            while mind.to_justify:
-                asker, decision = mind.to_justify.popleft().args
-                reasons = discreet(mind.machine, self.why(t.plain(decision)), decision)
-                mind.raise_event(agent_rules.JUSTIFIED, asker, decision, reasons)
-            return bool(mind.raised) or (yield from self._act())
-        except UNUSABLE as error:
-            self.trouble = f"it can decide no more: {why_not(error)}"
-            yield Said(f"can decide no more: {why_not(error)}")
+            while state.to_justify:
+                asker, decision = state.to_justify.popleft().args
+                reasons = without_secrets(state.machine, self.why(t.plain(decision)), decision)
+                state.raise_event(agent_rules.JUSTIFIED, asker, decision, reasons)
+            return bool(state.raised) or (yield from self._act())
+        except MODEL_ERRORS as error:
+            self.failure = f"it can decide no more: {error_text(error)}"
+            yield Remark(f"can decide no more: {error_text(error)}")
             return True
 
-    def _take_in(self) -> Turn:
+    def _absorb_changes(self) -> Turn:
         """Goals that it has already come first, and then new ones in their order."""
-        store, network = self._mind.store, self.network
+        store, network = self._state.store, self.network
         changed, self._seen = _difference(self._seen, store), store
         self._grounder.follow(store, changed)
         about_goals = [fact for fact in changed if fact.name == "+" and _key_of(fact) == agent_rules.GOAL]
@@ -93,7 +93,7 @@ class Decisions:
                 yield from self._repair()
         return (yield from self._announce())
 
-    def _repair(self) -> Iterator[Deed]:
+    def _repair(self) -> Iterator[Output]:
         """Of goals that cannot be met together, the newest is refused."""
         network = self.network
         while network.unmet or network.violated:
@@ -110,19 +110,19 @@ class Decisions:
             elif conflict and isinstance(constraint := conflict[0], Justification):
                 network.remove(constraint)
                 if constraint not in self._nogoods:
-                    yield Said(f"finds that its beliefs alone break the constraint at {constraint.span.place}")
+                    yield Remark(f"finds that its beliefs alone break the constraint at {constraint.span.place}")
         self.maintainer.prune()
 
-    def _refuse(self, goal: Term, reasons: list[Term]) -> Iterator[Deed]:
-        mind, fact = self._mind, self._goals.pop(goal)
+    def _refuse(self, goal: Term, reasons: list[Term]) -> Iterator[Output]:
+        state, fact = self._state, self._goals.pop(goal)
         self.network.release(goal)
-        store = mind.store.draft()
+        store = state.store.draft()
         for held, _ in store.family((1, agent_rules.GOAL)):
             if t.plain(held) is t.plain(fact):
                 store.put(held, False)
-        mind.store = store.finish()
-        mind.raise_event(agent_rules.UNMET, _goal_in(fact), discreet(mind.machine, reasons, _goal_in(fact)))
-        yield Said(f"cannot meet {show(_goal_in(fact))}, because of {show(t.make_list(reasons))}")
+        state.store = store.finish()
+        state.raise_event(agent_rules.UNMET, _goal_in(fact), without_secrets(state.machine, reasons, _goal_in(fact)))
+        yield Remark(f"cannot meet {show(_goal_in(fact))}, because of {show(t.make_list(reasons))}")
 
     def _reasons(self, goal: Term, conflict: list[Requirement]) -> list[Term]:
         """The facts and the other goals that stand in its way. With none, what clashes, or what no rule gives."""
@@ -141,22 +141,22 @@ class Decisions:
         return sorted(dict.fromkeys([fact for way in ways for fact in way.facts]), key=show)
 
     def _announce(self) -> Turn:
-        network, troubles = self.network, self._grounder.troubles
+        network, errors = self.network, self._grounder.errors
         changed = {p: was for p, was in network.before.items() if was != (p in network.true)}
         network.before.clear()
-        yield from [Said(trouble) for trouble in troubles]
-        troubles.clear()
+        yield from [Remark(failure) for failure in errors]
+        errors.clear()
         for proposition in sorted(changed, key=lambda p: not changed[p]):
             traced, was = self._grounder.traced(proposition), changed[proposition]
             if self._is_assumable(proposition):
-                yield Said(f"{'withdraws' if was else 'decides'} {show(traced)}")
+                yield Remark(f"{'withdraws' if was else 'decides'} {show(traced)}")
                 if was:
-                    self._mind.raise_event(agent_rules.WITHDRAWN, traced)
+                    self._state.raise_event(agent_rules.WITHDRAWN, traced)
             if was:
                 self._outbox.pop(proposition, None)
             elif isinstance(proposition, Struct) and proposition.key in self._steps:
                 self._outbox[proposition] = None
-        return bool(changed or self._mind.raised)
+        return bool(changed or self._state.raised)
 
     def _act(self) -> Turn:
         """Sends or performs what has become true. If that cannot be done, the decisions behind it are revised."""
@@ -177,11 +177,11 @@ class Decisions:
         return True
 
     def _do(self, term: Struct) -> Turn:
-        mind, step = self._mind, self._steps[term.key]
-        task = Task(mind, mind.threads(step, dict(zip(t.variables(step.term), term.args, strict=True))))
+        state, step = self._state, self._steps[term.key]
+        task = Task(state, state.threads(step, dict(zip(t.variables(step.term), term.args, strict=True))))
         done = yield from task.step()
-        if task.trouble:
-            yield Said(f"cannot carry out a decision: {task.trouble}")
+        if task.failure:
+            yield Remark(f"cannot carry out a decision: {task.failure}")
         return done
 
     def why(self, proposition: Term) -> list[Term]:
@@ -198,7 +198,7 @@ class Decisions:
         for decision in decisions:
             goals = self._lost_without(decision)
             found += [Struct("needed_for", (_goal_in(self._goals[goal]),)) for goal in goals]
-            found += self._barred(goals)
+            found += self._ruled_out(goals)
         return list(dict.fromkeys(found))
 
     def _lost_without(self, decision: Term) -> list[Term]:
@@ -207,7 +207,7 @@ class Decisions:
         self.network.assume(decision)
         return lost
 
-    def _barred(self, goals: Iterable[Term]) -> Iterator[Term]:
+    def _ruled_out(self, goals: Iterable[Term]) -> Iterator[Term]:
         """Each other way to these goals that a constraint rules out, as things stand."""
         network = self.network
         for rival in network.cone(goals):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from planner.agents.bdi.abductive_decisions import Decisions
-from planner.agents.bdi.inbox import Hearing
+from planner.agents.bdi.inbox import Inbox
 from planner.agents.bdi.intentions import Intentions
 from planner.agents.bdi.reactions import Reactions
 from planner.agents.bdi.state import AgentState
-from planner.agents.member import Deed, Dropped, Member, Standing
+from planner.agents.member import Dropped, Member, MemberStatus, Output
 from planner.analysis.soundness.agent_layers import doubts
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Span
@@ -32,62 +32,62 @@ class BdiAgent(Member):
         timeout: float = 30,
     ) -> None:
         self.agent, query = theory.agent, query or _no_query(theory)
-        self.mind = AgentState(theory, query, inputs, conversation, world, seed)
-        doubted = doubts(self.mind.theory, self.mind.query)
-        _require_keepable(self.mind, doubted)
+        self.state = AgentState(theory, query, inputs, conversation, world, seed)
+        doubted = doubts(self.state.theory, self.state.query)
+        _require_enforceable(self.state, doubted)
         is_disturbed = any(claim.kind == "finishes" for claim in doubted)
-        self.decisions = Decisions(self.mind, timeout)
-        self._reactions, self._intentions = Reactions(self.mind), Intentions(self.mind, timeout, is_disturbed)
-        self._hearing = Hearing(self.mind, self._reactions, self._intentions)
-        self.is_stirred = True
+        self.decisions = Decisions(self.state, timeout)
+        self._reactions, self._intentions = Reactions(self.state), Intentions(self.state, timeout, is_disturbed)
+        self._inbox = Inbox(self.state, self._reactions, self._intentions)
+        self.has_work = True
 
-    def take(self, message: Message, now: float) -> Iterator[Deed]:
+    def take(self, message: Message, now: float) -> Iterator[Output]:
         self._wake(now)
-        return self._hearing.arrive(message)
+        return self._inbox.arrive(message)
 
     def require_perceivable(self, event: Struct) -> None:
-        if event.key in self.mind.theory.messages or not self._reactions.hears(event.key):
+        if event.key in self.state.theory.messages or not self._reactions.has_rule_for(event.key):
             hint = "an event counts only where the spec has an `on` rule for it, so that a proof can allow for it"
             raise DylogError(Diagnostic(f"{self.agent} perceives no `{event.name}`", hint=hint))
 
-    def perceive(self, event: Struct, now: float) -> Iterator[Deed]:
+    def perceive(self, event: Struct, now: float) -> Iterator[Output]:
         self.require_perceivable(event)
         self._wake(now)
-        return self._hearing.perceive(event)
+        return self._inbox.perceive(event)
 
     def _wake(self, now: float) -> None:
         self._reactions.pass_time(now)
-        self.mind.advance(now)
-        self.is_stirred = True
+        self.state.advance(now)
+        self.has_work = True
 
     def due(self) -> float | None:
-        if self.is_stirred:
-            return self.mind.now
-        forgetting = [] if (due := self.mind.memory.due) is None else [due]
+        if self.has_work:
+            return self.state.now
+        forgetting = [] if (due := self.state.temporal.due) is None else [due]
         return min([*self._reactions.deadlines(), *self._intentions.deadlines(), *forgetting], default=None)
 
-    def tick(self, now: float) -> Iterator[Deed]:
+    def tick(self, now: float) -> Iterator[Output]:
         """One step of the highest layer that has one to take."""
         self._wake(now)
-        yield from self._hearing.read()
+        yield from self._inbox.read()
         for layer in (self._reactions, self.decisions, self._intentions):
             if (yield from layer.step()):
                 return
-        self.is_stirred = bool(self.mind.raised)
+        self.has_work = bool(self.state.raised)
 
-    def finish(self) -> list[Deed]:
-        return [Dropped(message.term, f"{self.agent} never read it") for message in self._hearing.unread]
+    def finish(self) -> list[Output]:
+        return [Dropped(message.term, f"{self.agent} never read it") for message in self._inbox.unread]
 
-    def standing(self) -> Standing:
-        if self.decisions.trouble:
-            return Standing("broken", self.decisions.trouble)
-        planned, waits = self._intentions.standing(), self._reactions.waits()
+    def member_status(self) -> MemberStatus:
+        if self.decisions.failure:
+            return MemberStatus("broken", self.decisions.failure)
+        planned, waits = self._intentions.member_status(), self._reactions.waits()
         if waits and planned.status in ("quiet", "completed"):
-            return Standing("waiting", f"the reaction at {waits[0].span.place} is still under way")
+            return MemberStatus("waiting", f"the reaction at {waits[0].span.place} is still under way")
         return planned
 
     def scrub(self, text: str) -> str:
-        return self.mind.mask.scrub(text)
+        return self.state.mask.scrub(text)
 
 
 def _no_query(theory: n.Theory) -> n.Query:
@@ -95,14 +95,14 @@ def _no_query(theory: n.Theory) -> n.Query:
     return n.Query("life", (), n.Seq((), span), (n.Property("finishes", "finishes", span),), False, span)
 
 
-def _require_keepable(mind: AgentState, reasons: Mapping[n.Property, str]) -> None:
+def _require_enforceable(state: AgentState, reasons: Mapping[n.Property, str]) -> None:
     """The gate can hold a property that is true at first and speaks of single states."""
-    for claim in mind.query.properties:
+    for claim in state.query.properties:
         if claim.kind == "hides" and claim in reasons:
             raise DylogError(Diagnostic(f"no gate can keep `{claim.text}`: {reasons[claim]}", claim.span))
-        if claim.kind in ("always", "never") and mind.machine.holds(mind.first, claim.condition) is (
+        if claim.kind in ("always", "never") and state.machine.holds(state.first, claim.condition) is (
             claim.kind == "never"
         ):
             raise DylogError(
-                Diagnostic(f"`{claim.text}` is broken before {mind.theory.agent} does anything", claim.span)
+                Diagnostic(f"`{claim.text}` is broken before {state.theory.agent} does anything", claim.span)
             )

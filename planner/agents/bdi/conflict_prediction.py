@@ -26,7 +26,7 @@ class Conflict(NamedTuple):
     reason: str
 
 
-class Foresight:
+class ConflictPredictor:
     def __init__(self, theory: Theory, timeout: float) -> None:
         assert theory.life
         self._timeout = timeout
@@ -47,12 +47,12 @@ class Foresight:
         for verdict in reversed(Composition([own, *met], Budget(self._timeout)).verdicts()):
             matters = verdict.text in (Fit.NO_DEADLOCK, Fit.TAKEN) and verdict.verdict == "fails"
             chart = verdict.run if matters and isinstance(verdict.run, SequenceChart) else None
-            if chart and (found := _blame(chart, plan.theory.agent, met[0].theory.agent)):
+            if chart and (found := _conflict_in(chart, plan.theory.agent, met[0].theory.agent)):
                 return found
         return None
 
 
-def _blame(chart: SequenceChart, agent: Struct, peer: Struct) -> Conflict | None:
+def _conflict_in(chart: SequenceChart, agent: Struct, peer: Struct) -> Conflict | None:
     sent = [e.event.term for e in chart.entries if e.party == show(agent) and e.deed == "send" and e.event]
     refused = [t.plain(e.event.term) for e in chart.entries if e.deed in ("refuse", "drop") and e.event]
     has_ended = any(entry.party == show(agent) and entry.deed == "end" for entry in chart.entries)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from planner.agents.bdi.conflict_prediction import Conflict, Foresight
-from planner.agents.bdi.state import UNUSABLE, AgentState, why_not
-from planner.agents.member import Deed, Said
-from planner.agents.society.plan_member import Unplanned
+from planner.agents.bdi.conflict_prediction import Conflict, ConflictPredictor
+from planner.agents.bdi.state import MODEL_ERRORS, AgentState, error_text
+from planner.agents.member import Output, Remark
+from planner.agents.society.plan_member import NoPlan
 from planner.analysis.plan import find_plan
 from planner.analysis.soundness.agent_layers import footprint_of
 from planner.language.static.read_write_sets import Footprint
@@ -28,10 +28,10 @@ from planner.runtime.core.plan_runner import PlanRunner
 
 _REMEMBERED_PLANS = 2000
 _MOST_CONFLICTS = 20
-_STANDING = ("always", "never")
+_SAFETY = ("always", "never")
 
 
-class Aim(NamedTuple):
+class Objective(NamedTuple):
     """The query, or one instance of a desire. `threads`, in the labels of `code`, is where its program begins."""
 
     call: Struct
@@ -61,51 +61,51 @@ class Aim(NamedTuple):
 
 
 class Deliberation:
-    def __init__(self, mind: AgentState, timeout: float) -> None:
-        assert mind.theory.life
-        self._mind, self._timeout, self._foresight = mind, timeout, Foresight(mind.theory, timeout)
-        self._theory = replace(mind.theory, inputs={name: _fixed(x, mind) for name, x in mind.theory.inputs.items()})
-        self._desires = {desire: self._query_for(desire) for desire in mind.theory.life.desires}
-        self._footprints = {desire: footprint_of(mind.theory, query) for desire, query in self._desires.items()}
+    def __init__(self, state: AgentState, timeout: float) -> None:
+        assert state.theory.life
+        self._state, self._timeout, self._predictor = state, timeout, ConflictPredictor(state.theory, timeout)
+        self._theory = replace(state.theory, inputs={name: _fixed(x, state) for name, x in state.theory.inputs.items()})
+        self._desires = {desire: self._query_for(desire) for desire in state.theory.life.desires}
+        self._footprints = {desire: footprint_of(state.theory, query) for desire, query in self._desires.items()}
         self._plans: dict[object, PlanRunner | None] = {}
         self._settled: set[Term] = set()
         self._sent: dict[Term, dict[Term, None]] = {}
         self._remarks: list[str] = []
 
-    def remarks(self) -> list[Deed]:
+    def remarks(self) -> list[Output]:
         said, self._remarks = self._remarks, []
-        return [Said(text) for text in said]
+        return [Remark(text) for text in said]
 
     def _query_for(self, desire: Desire) -> n.Query:
-        standing = [claim for claim in self._mind.query.properties if claim.kind in _STANDING]
+        standing = [claim for claim in self._state.query.properties if claim.kind in _SAFETY]
         goals = [n.Property("goal", f"goal {desire.goal.span.text}", desire.span, desire.goal)] if desire.goal else []
         properties = (n.Property("finishes", "finishes", desire.span), *standing, *goals)
         return n.Query(desire.call.term.name, (), desire.call, properties, False, desire.span)
 
-    def of_query(self) -> tuple[Aim, PlanRunner]:
+    def of_query(self) -> tuple[Objective, PlanRunner]:
         """The first plan is the one that `dylog plan` finds: for all values of the inputs, with every property."""
-        mind, query = self._mind, self._mind.query
-        role = self._proved(mind.theory, query, looks_ahead=True)
-        footprint = footprint_of(mind.theory, query)
-        return Aim(Struct(query.name), query, footprint, role.first.point.threads, role.machine.code), role
+        state, query = self._state, self._state.query
+        role = self._proved(state.theory, query, predicts_conflicts=True)
+        footprint = footprint_of(state.theory, query)
+        return Objective(Struct(query.name), query, footprint, role.first.point.threads, role.machine.code), role
 
-    def options(self) -> list[Aim]:
+    def options(self) -> list[Objective]:
         """One that has been settled comes back only after its condition has ceased to hold."""
-        found: dict[Term, Aim] = {}
-        evaluator = self._mind.machine.evaluator(self._mind.point())
+        found: dict[Term, Objective] = {}
+        evaluator = self._state.machine.evaluator(self._state.point())
         for desire in self._desires:
             try:
-                for aim in [self._instance(desire, env) for _, env in evaluator.solve(desire.condition, {})]:
-                    found.setdefault(aim.name, aim)
-            except UNUSABLE as error:
-                self._remarks.append(f"cannot weigh the desire at {desire.span.place}: {why_not(error)}")
+                for objective in [self._instance(desire, env) for _, env in evaluator.solve(desire.condition, {})]:
+                    found.setdefault(objective.name, objective)
+            except MODEL_ERRORS as error:
+                self._remarks.append(f"cannot weigh the desire at {desire.span.place}: {error_text(error)}")
         self._settled &= found.keys()
         self._sent = {name: sent for name, sent in self._sent.items() if name in found}
-        return [aim for name, aim in found.items() if name not in self._settled]
+        return [objective for name, objective in found.items() if name not in self._settled]
 
-    def _instance(self, desire: Desire, env: Env) -> Aim:
-        mind, query = self._mind, self._desires[desire]
-        resolve = mind.machine.context.resolve
+    def _instance(self, desire: Desire, env: Env) -> Objective:
+        state, query = self._state, self._desires[desire]
+        resolve = state.machine.context.resolve
         call = resolve(desire.call.term, env)
         assert isinstance(call, Struct)
         shared = {var: resolve(var, env) for var in t.variables(*n.terms_in(desire.goal)) if var in env}
@@ -113,70 +113,83 @@ class Deliberation:
             known = [n.Compare("=", var, value, desire.span) for var, value in shared.items()]
             goal = replace(query.properties[-1], condition=n.And((*known, desire.goal), desire.goal.span))
             query = replace(query, properties=(*query.properties[:-1], goal))
-        threads = mind.threads(desire.call, env)
-        return Aim(call, query, self._footprints[desire], threads, mind.machine.code, desire, tuple(shared.values()))
+        threads = state.threads(desire.call, env)
+        return Objective(
+            call, query, self._footprints[desire], threads, state.machine.code, desire, tuple(shared.values())
+        )
 
-    def settle(self, aim: Aim) -> None:
-        self._settled.add(aim.name)
-        self._sent.pop(aim.name, None)
+    def settle(self, objective: Objective) -> None:
+        self._settled.add(objective.name)
+        self._sent.pop(objective.name, None)
 
-    def note_sent(self, aim: Aim, message: Struct) -> None:
-        self._sent.setdefault(aim.name, {})[t.plain(message)] = None
+    def note_sent(self, objective: Objective, message: Struct) -> None:
+        self._sent.setdefault(objective.name, {})[t.plain(message)] = None
 
-    def plan(self, aim: Aim, threads: Threads, awaited: Bucket | None, anew: bool = False) -> PlanRunner | None:
+    def plan(
+        self, objective: Objective, threads: Threads, awaited: Bucket | None, from_start: bool = False
+    ) -> PlanRunner | None:
         """A plan that begins a program again may not repeat a message that an earlier attempt has sent."""
-        point = self._mind.point(threads, awaited)
-        sent = tuple(self._sent.get(aim.name, ())) if anew else ()
-        key = aim.desire, aim.values, tuple(threads), sent, aim.basis(point.store), awaited and tuple(awaited.facts)
+        point = self._state.point(threads, awaited)
+        sent = tuple(self._sent.get(objective.name, ())) if from_start else ()
+        key = (
+            objective.desire,
+            objective.values,
+            tuple(threads),
+            sent,
+            objective.basis(point.store),
+            awaited and tuple(awaited.facts),
+        )
         if key not in self._plans:
             if len(self._plans) >= _REMEMBERED_PLANS:
                 self._plans.clear()
-            self._plans[key] = self._plan_from(aim, point, sent)
+            self._plans[key] = self._plan_from(objective, point, sent)
         return self._plans[key]
 
-    def _plan_from(self, aim: Aim, point: Point, sent: tuple[Term, ...]) -> PlanRunner | None:
-        if aim.hides:
+    def _plan_from(self, objective: Objective, point: Point, sent: tuple[Term, ...]) -> PlanRunner | None:
+        if objective.hides:
             self._remarks.append("cannot plan again: `hides` speaks of whole conversations")
             return None
-        properties = tuple([claim for claim in aim.query.properties if claim.kind != "sometimes"])
+        properties = tuple([claim for claim in objective.query.properties if claim.kind != "sometimes"])
         try:
-            query = resumed(replace(aim.query, properties=properties), point, aim.code)
-            is_unbegun = point.threads == aim.threads and not self._sent.get(aim.name)
-            return self._proved(_without(self._theory, sent), query, looks_ahead=is_unbegun)
-        except Unplanned as failure:
+            query = resumed(replace(objective.query, properties=properties), point, objective.code)
+            is_unbegun = point.threads == objective.threads and not self._sent.get(objective.name)
+            return self._proved(_without(self._theory, sent), query, predicts_conflicts=is_unbegun)
+        except NoPlan as failure:
             if failure.status == "unknown":
-                self._remarks.append(f"cannot tell whether {show(aim.call)} has a plan: {failure.diagnostics[0].hint}")
-        except UNUSABLE as error:
-            self._remarks.append(f"cannot plan {show(aim.call)}: {error}")
+                self._remarks.append(
+                    f"cannot tell whether {show(objective.call)} has a plan: {failure.diagnostics[0].hint}"
+                )
+        except MODEL_ERRORS as error:
+            self._remarks.append(f"cannot plan {show(objective.call)}: {error}")
         return None
 
-    def _proved(self, theory: n.Theory, query: n.Query, looks_ahead: bool) -> PlanRunner:
+    def _proved(self, theory: n.Theory, query: n.Query, predicts_conflicts: bool) -> PlanRunner:
         """Each conflict that is foreseen raises the goal of doing without the message that leads to it.
 
-        A peer's role is known from its beginning, so this `looks_ahead` only before the conversation has begun.
+        A peer's role is known from its beginning, so this `predicts_conflicts` only before the conversation has begun.
         """
-        foreseen = None
+        predicted = None
         for _ in range(_MOST_CONFLICTS):
             planning = find_plan(theory, query, self._timeout)
             if planning.plan is None:
                 break
-            if not looks_ahead or not (conflict := self._foresight.conflict(planning.plan)):
-                return PlanRunner(planning.plan, self._mind.inputs)
+            if not predicts_conflicts or not (conflict := self._predictor.conflict(planning.plan)):
+                return PlanRunner(planning.plan, self._state.inputs)
             self._raise(conflict)
-            peer = self._mind.mask.agent(conflict.peer)
-            foreseen = Planning(query.name, "unknown", reason=f"it foresees a conflict with {peer}")
+            peer = self._state.mask.agent(conflict.peer)
+            predicted = Planning(query.name, "unknown", reason=f"it foresees a conflict with {peer}")
             if conflict.message is None:
                 break
             theory = _without(theory, (conflict.message,))
-        raise Unplanned(theory, planning if foreseen is None else foreseen)
+        raise NoPlan(theory, planning if predicted is None else predicted)
 
     def _raise(self, conflict: Conflict) -> None:
         """The values in the message are the solver's, which may be those of the inputs, so the event has its name."""
         peer, message, reason = conflict
-        mask = self._mind.mask
+        mask = self._state.mask
         after = f" after {mask.message(message)}" if message else ""
         self._remarks.append(f"foresees a conflict with {mask.agent(peer)}{after}{mask.remark(reason)}")
-        self._mind.raise_event(agent_rules.CONFLICT, peer, Struct(message.name if message else "waiting"))
+        self._state.raise_event(agent_rules.CONFLICT, peer, Struct(message.name if message else "waiting"))
 
 
 def _without(theory: n.Theory, messages: tuple[Term, ...]) -> n.Theory:
@@ -187,7 +200,7 @@ def _without(theory: n.Theory, messages: tuple[Term, ...]) -> n.Theory:
     return replace(theory, tell=tell) if messages else theory
 
 
-def _fixed(declared: n.Input, mind: AgentState) -> n.Input:
+def _fixed(declared: n.Input, state: AgentState) -> n.Input:
     """What has happened rests on the value that an input has, so a new proof is about that value."""
-    value = mind.inputs[declared.name]
+    value = state.inputs[declared.name]
     return replace(declared, type=types.exactly(value))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from planner.agents.bdi.state import UNUSABLE, why_not
+from planner.agents.bdi.state import MODEL_ERRORS, error_text
 from planner.model.ast.theory import Condition, Holds, Inference, terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
@@ -26,18 +26,18 @@ from planner.model.semantics.unification import Unbound
 from planner.symbolic.tms.network import Justification, Network
 
 T = TypeVar("T")
-MOST_SITES = 100_000  # for one goal or one change of beliefs; at half of it, no more subgoals are taken up
+MOST_MATCHES = 100_000  # for one goal or one change of beliefs; at half of it, no more subgoals are taken up
 
 
 @dataclass(eq=False, slots=True)
-class _Site:
+class _PartialMatch:
     rule: Inference
     head: Term | None  # of a backward rule
     place: int
     env: Env
     premises: tuple[Term, ...] = ()
     facts: tuple[Term, ...] = ()
-    children: dict[object, _Site] = field(default_factory=dict)
+    children: dict[object, _PartialMatch] = field(default_factory=dict)
     made: Justification | None = None
     is_alive: bool = True
 
@@ -68,7 +68,7 @@ def _labels(ground: Term) -> list[object]:
     return [None, bare, bare.key, *[(bare.key, place, arg) for place, arg in enumerate(bare.args)]]
 
 
-class _Watching(ConditionEvaluator):
+class _RecordingEvaluator(ConditionEvaluator):
     """Notes what it looks for in the state, whether or not that is there."""
 
     def __init__(self, context: Context, store: Store) -> None:
@@ -92,17 +92,17 @@ class Grounder:
         self._context, self._store, self._network = context, store, network
         self._decided = context.theory.life.propositions()
         self._backward: dict[Key, list[Inference]] = {}
-        self._agenda: deque[_Site] = deque()
+        self._agenda: deque[_PartialMatch] = deque()
         for rule in context.theory.life.inferences:
             if rule.forward:
-                self._agenda.append(_Site(rule, None, 0, {}))
+                self._agenda.append(_PartialMatch(rule, None, 0, {}))
             else:
                 self._backward.setdefault(rule.head.key, []).append(rule)
         self._variants: dict[Term, dict[Term, None]] = {}
         self._propositions: _Index[Term] = _Index()
-        self._waiting: _Index[_Site] = _Index()
-        self._reading: _Index[_Site] = _Index()
-        self.troubles: dict[str, None] = {}
+        self._waiting: _Index[_PartialMatch] = _Index()
+        self._reading: _Index[_PartialMatch] = _Index()
+        self.errors: dict[str, None] = {}
         self._work = 0
 
     def traced(self, proposition: Term) -> Term:
@@ -129,39 +129,39 @@ class Grounder:
     def _run(self) -> None:
         self._work = 0
         while self._agenda:
-            if (site := self._agenda.popleft()).is_alive:
+            if (match := self._agenda.popleft()).is_alive:
                 self._work += 1
-                if self._work > MOST_SITES:
-                    raise Undecided(f"the rule at {site.rule.span.place} keeps making new conclusions")
+                if self._work > MOST_MATCHES:
+                    raise Undecided(f"the rule at {match.rule.span.place} keeps making new conclusions")
                 try:
-                    self._advance(site)
-                except UNUSABLE as error:
-                    self._give_up(site, why_not(error))
+                    self._advance(match)
+                except MODEL_ERRORS as error:
+                    self._give_up(match, error_text(error))
 
-    def _give_up(self, site: _Site, reason: str) -> None:
+    def _give_up(self, match: _PartialMatch, reason: str) -> None:
         """A constraint that cannot be judged counts as broken, and any other rule as not applying."""
-        self.troubles[f"cannot apply the rule at {site.rule.span.place}: {reason}"] = None
-        self._keep(site, {})
-        if site.rule.head is t.FALSE and site.made is None:
-            self._conclude(site, t.FALSE)
+        self.errors[f"cannot apply the rule at {match.rule.span.place}: {reason}"] = None
+        self._keep(match, {})
+        if match.rule.head is t.FALSE and match.made is None:
+            self._conclude(match, t.FALSE)
 
-    def _advance(self, site: _Site) -> None:
-        if site.place == len(site.rule.body):
-            self._conclude(site, site.head or self._ground(site.rule.head, site.env))
+    def _advance(self, match: _PartialMatch) -> None:
+        if match.place == len(match.rule.body):
+            self._conclude(match, match.head or self._ground(match.rule.head, match.env))
             return
-        part = site.rule.body[site.place]
+        part = match.rule.body[match.place]
         if not (isinstance(part, Holds) and isinstance(part.term, Struct) and part.term.key in self._decided):
-            self._evaluate(site, part)
-        elif site.rule.forward:
-            pattern = self._context.resolve(part.term, site.env)
-            self._waiting.file(_label(pattern), site)
+            self._evaluate(match, part)
+        elif match.rule.forward:
+            pattern = self._context.resolve(part.term, match.env)
+            self._waiting.file(_label(pattern), match)
             for proposition in self._propositions.find(_label(pattern)):
-                self._join(site, proposition)
+                self._join(match, proposition)
             if t.is_ground(pattern) and part.term.key in self._backward:
                 self._propose(pattern)
         else:
-            self._propose(premise := self._ground(part.term, site.env))
-            self._extend(site, None, site.env, premises=(t.plain(premise),))
+            self._propose(premise := self._ground(part.term, match.env))
+            self._extend(match, None, match.env, premises=(t.plain(premise),))
 
     def _ground(self, term: Term, env: Env) -> Term:
         if not t.is_ground(resolved := self._context.resolve(term, env)):
@@ -170,31 +170,31 @@ class Grounder:
             raise Undecided("a variable could be nearly any term")
         return resolved
 
-    def _evaluate(self, site: _Site, condition: Condition) -> None:
-        evaluator, resolve = _Watching(self._context, self._store), self._context.resolve
+    def _evaluate(self, match: _PartialMatch, condition: Condition) -> None:
+        evaluator, resolve = _RecordingEvaluator(self._context, self._store), self._context.resolve
         try:
-            solutions = evaluator.solve(condition, site.env)
+            solutions = evaluator.solve(condition, match.env)
         finally:
             for sought in evaluator.sought:
-                self._reading.file(_label(sought), site)
+                self._reading.file(_label(sought), match)
         own = t.variables(*terms_in(condition))
         found: dict[object, Env] = {tuple([resolve(var, env) for var in own]): env for _, env in solutions}
-        self._keep(site, found)
+        self._keep(match, found)
         for key, env in found.items():
             facts = [resolve(condition.term, env)] if isinstance(condition, Holds) else []
-            self._extend(site, key, env, facts=tuple(filter(self._can_be_told, facts)))
+            self._extend(match, key, env, facts=tuple(filter(self._can_be_told, facts)))
 
     def _can_be_told(self, fact: Term) -> bool:
         private = self._context.theory.private
         named = [part for part in t.subterms(fact) if isinstance(part, Struct)]
         return not t.flags_of(fact) & ~t.TRACED and fact is not t.TRUE and not any(p.key in private for p in named)
 
-    def _keep(self, site: _Site, found: dict[object, Env]) -> None:
+    def _keep(self, match: _PartialMatch, found: dict[object, Env]) -> None:
         """Takes back all that followed from a solution that is one no more."""
-        lapsed = [site.children.pop(key) for key in list(site.children) if key not in found]
-        if site.made:
-            self._network.remove(site.made)
-            site.made = None
+        lapsed = [match.children.pop(key) for key in list(match.children) if key not in found]
+        if match.made:
+            self._network.remove(match.made)
+            match.made = None
         for dead in lapsed:
             dead.is_alive = False
             lapsed += dead.children.values()
@@ -202,29 +202,31 @@ class Grounder:
                 self._network.remove(dead.made)
 
     def _extend(
-        self, site: _Site, key: object, env: Env, premises: tuple[Term, ...] = (), facts: tuple[Term, ...] = ()
+        self, match: _PartialMatch, key: object, env: Env, premises: tuple[Term, ...] = (), facts: tuple[Term, ...] = ()
     ) -> None:
-        if key not in site.children:
-            child = _Site(site.rule, site.head, site.place + 1, env, site.premises + premises, site.facts + facts)
-            site.children[key] = child
+        if key not in match.children:
+            child = _PartialMatch(
+                match.rule, match.head, match.place + 1, env, match.premises + premises, match.facts + facts
+            )
+            match.children[key] = child
             self._agenda.append(child)
 
-    def _join(self, site: _Site, proposition: Term) -> None:
+    def _join(self, match: _PartialMatch, proposition: Term) -> None:
         """This is a look-up like any other, so what it binds derives from its arguments."""
-        part, env = site.rule.body[site.place], dict(site.env)
+        part, env = match.rule.body[match.place], dict(match.env)
         assert isinstance(part, Holds)
-        if not site.is_alive:
+        if not match.is_alive:
             return
         sought = self._context.resolve(part.term, env)
         if self._context.unify(sought, proposition, env) is True:
-            self._context.derive(env, len(site.env), provenance.origins_of(sought))
-            self._extend(site, proposition, env, premises=(t.plain(proposition),))
+            self._context.derive(env, len(match.env), provenance.origins_of(sought))
+            self._extend(match, proposition, env, premises=(t.plain(proposition),))
 
-    def _conclude(self, site: _Site, head: Term) -> None:
+    def _conclude(self, match: _PartialMatch, head: Term) -> None:
         if head is not t.FALSE:
             self._propose(head)
-        site.made = Justification(t.plain(head), site.premises, site.facts, site.rule.span)
-        self._network.add(site.made)
+        match.made = Justification(t.plain(head), match.premises, match.facts, match.rule.span)
+        self._network.add(match.made)
 
     def _propose(self, proposition: Term) -> None:
         variants = self._variants.setdefault(t.plain(proposition), {})
@@ -233,16 +235,16 @@ class Grounder:
         variants[proposition] = None
         for label in (labels := _labels(proposition)):
             self._propositions.file(label, proposition)
-        for site in self._waiting.find(*labels):
-            self._join(site, proposition)
-        if self._work < MOST_SITES // 2:
+        for match in self._waiting.find(*labels):
+            self._join(match, proposition)
+        if self._work < MOST_MATCHES // 2:
             self._agenda += self._ways_to(proposition)
         else:
-            self.troubles[f"stops looking for subgoals after {MOST_SITES // 2:,} steps"] = None
+            self.errors[f"stops looking for subgoals after {MOST_MATCHES // 2:,} steps"] = None
 
-    def _ways_to(self, proposition: Term) -> Iterator[_Site]:
+    def _ways_to(self, proposition: Term) -> Iterator[_PartialMatch]:
         if isinstance(bare := t.peel(proposition), Struct):
             whole = Struct(bare.name, provenance.arguments(proposition))
             for rule in self._backward.get(bare.key, ()):
                 if self._context.match_head(rule.head, whole, env := Env()) is True:
-                    yield _Site(rule, proposition, 0, env)
+                    yield _PartialMatch(rule, proposition, 0, env)

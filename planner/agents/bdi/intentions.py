@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from planner.agents.bdi.deliberation import Aim, Deliberation
+from planner.agents.bdi.deliberation import Deliberation, Objective
 from planner.agents.bdi.secret_guard import require_local
-from planner.agents.bdi.state import UNUSABLE, AgentState, Failed, Turn
-from planner.agents.member import Deed, Did, Said, Standing
+from planner.agents.bdi.state import MODEL_ERRORS, ActionFailed, AgentState, Turn
+from planner.agents.member import MemberStatus, Output, Performed, Remark
 from planner.analysis.soundness.agent_layers import is_idle
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import agent_rules
@@ -22,14 +22,14 @@ from planner.model.step.events import Transition
 from planner.runtime.core.gate import Stopped
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 
-_BYGONE = 256
+_MOST_EXPIRED = 256
 
 
 @dataclass(eq=False)
 class _Intention:
     """`proved_in` is a state of which the plan's proof is known to speak. With no `threads`, it has to begin again."""
 
-    aim: Aim
+    objective: Objective
     role: PlanRunner
     threads: Threads
     proved_in: Store | None
@@ -38,184 +38,193 @@ class _Intention:
     awaited: Bucket | None = None
     waiting: Position | None = None
     steps: int = 0
-    bygone: deque[Term] = field(default_factory=lambda: deque(maxlen=_BYGONE))  # replies that it has waited for
+    expired: deque[Term] = field(default_factory=lambda: deque(maxlen=_MOST_EXPIRED))  # replies that it has waited for
 
 
 class Intentions:
     """One intention at a time: the query's, and after it those of the desires, in the order written."""
 
-    def __init__(self, mind: AgentState, timeout: float, is_disturbed: bool) -> None:
-        assert mind.theory.life
-        self._mind, self._boldness = mind, mind.theory.life.boldness
-        self._deliberation = Deliberation(mind, timeout)
-        self._held: _Intention | None = None
+    def __init__(self, state: AgentState, timeout: float, is_disturbed: bool) -> None:
+        assert state.theory.life
+        self._state, self._boldness = state, state.theory.life.boldness
+        self._deliberation = Deliberation(state, timeout)
+        self._intention: _Intention | None = None
         self._deliberated_in: Store | None = None
-        self._outcome = Standing("quiet")
+        self._outcome = MemberStatus("quiet")
         self._is_disturbed = is_disturbed  # some layer can change how the query runs
-        if not is_idle(mind.query):
-            aim, role = self._deliberation.of_query()
-            self._held = _Intention(aim, role, role.first.point.threads, mind.first.store, mind.now)
+        if not is_idle(state.query):
+            objective, role = self._deliberation.of_query()
+            self._intention = _Intention(objective, role, role.first.point.threads, state.first.store, state.now)
 
-    def standing(self) -> Standing:
-        held = self._held
-        return Standing("waiting", held.role.expectation(held.waiting)) if held and held.waiting else self._outcome
+    def member_status(self) -> MemberStatus:
+        intention = self._intention
+        return (
+            MemberStatus("waiting", intention.role.expectation(intention.waiting))
+            if intention and intention.waiting
+            else self._outcome
+        )
 
     def deadlines(self) -> Iterator[float]:
-        if (held := self._held) and held.waiting and held.waiting.seconds is not None:
-            yield held.since + held.waiting.seconds
+        if (intention := self._intention) and intention.waiting and intention.waiting.seconds is not None:
+            yield intention.since + intention.waiting.seconds
 
     def step(self) -> Turn:
         """To deliberate or to plan takes a turn, as a step does."""
-        held = self._held
+        intention = self._intention
         yield from self._deliberation.remarks()
-        if held is None or self._is_time_to_reconsider(held):
-            return (yield from self._deliberate(held))
-        if self._is_touched(held):
-            yield from self._plan_again(held)
+        if intention is None or self._is_time_to_reconsider(intention):
+            return (yield from self._deliberate(intention))
+        if self._needs_replanning(intention):
+            yield from self._replan(intention)
             return True
         try:
-            return (yield from self._follow(held))
-        except (Failed, Stopped) as failure:
-            self._deliberation.settle(held.aim)
-            yield from self._abandon(held, str(failure))
+            return (yield from self._follow(intention))
+        except (ActionFailed, Stopped) as failure:
+            self._deliberation.settle(intention.objective)
+            yield from self._abandon(intention, str(failure))
             return True
 
-    def _is_time_to_reconsider(self, held: _Intention) -> bool:
-        may_drop = held.aim.desire is not None and held.awaited is None
-        return may_drop and self._boldness is not None and held.steps >= self._boldness
+    def _is_time_to_reconsider(self, intention: _Intention) -> bool:
+        may_drop = intention.objective.desire is not None and intention.awaited is None
+        return may_drop and self._boldness is not None and intention.steps >= self._boldness
 
-    def _deliberate(self, held: _Intention | None) -> Turn:
-        mind = self._mind
-        if held is None and self._deliberated_in is mind.store:
+    def _deliberate(self, intention: _Intention | None) -> Turn:
+        state = self._state
+        if intention is None and self._deliberated_in is state.store:
             return False
-        self._deliberated_in, chosen = mind.store, None
-        for aim in self._deliberation.options():
-            if held and aim.name is held.aim.name:
-                held.steps = 0
+        self._deliberated_in, chosen = state.store, None
+        for objective in self._deliberation.options():
+            if intention and objective.name is intention.objective.name:
+                intention.steps = 0
                 return True
-            if role := self._deliberation.plan(aim, aim.threads, None, anew=True):
-                chosen = _Intention(aim, role, aim.threads, mind.store, mind.now)
+            if role := self._deliberation.plan(objective, objective.threads, None, from_start=True):
+                chosen = _Intention(objective, role, objective.threads, state.store, state.now)
                 break
         yield from self._deliberation.remarks()
-        if held:
-            yield Said(f"drops {show(held.aim.call)}")
+        if intention:
+            yield Remark(f"drops {show(intention.objective.call)}")
         if chosen:
-            yield Said(f"intends {show(chosen.aim.call)}")
-        self._held = chosen
-        return bool(held or chosen)
+            yield Remark(f"intends {show(chosen.objective.call)}")
+        self._intention = chosen
+        return bool(intention or chosen)
 
-    def _is_touched(self, held: _Intention) -> bool:
-        return held.proved_in is None or held.aim.differs(held.proved_in, self._mind.store)
+    def _needs_replanning(self, intention: _Intention) -> bool:
+        return intention.proved_in is None or intention.objective.differs(intention.proved_in, self._state.store)
 
-    def _plan_again(self, held: _Intention) -> Iterator[Deed]:
+    def _replan(self, intention: _Intention) -> Iterator[Output]:
         """From where its program stands if that can be done, and otherwise from the program's beginning."""
-        aim, plan = held.aim, self._deliberation.plan
-        role = plan(aim, held.threads, held.awaited) if held.threads else None
-        if role is None and (role := plan(aim, aim.threads, held.awaited, anew=True)):
-            held.threads, held.since = aim.threads, self._mind.now
+        objective, plan = intention.objective, self._deliberation.plan
+        role = plan(objective, intention.threads, intention.awaited) if intention.threads else None
+        if role is None and (role := plan(objective, objective.threads, intention.awaited, from_start=True)):
+            intention.threads, intention.since = objective.threads, self._state.now
         yield from self._deliberation.remarks()
         if role is None:
-            yield from self._abandon(held, "no plan can be proved from its present beliefs")
+            yield from self._abandon(intention, "no plan can be proved from its present beliefs")
             return
-        yield Said(f"has planned {show(aim.call)} again, and proved the new plan")
-        held.role, held.cursor, held.proved_in, held.waiting = role, Cursor(0), self._mind.store, None
+        yield Remark(f"has planned {show(objective.call)} again, and proved the new plan")
+        intention.role, intention.cursor, intention.proved_in, intention.waiting = (
+            role,
+            Cursor(0),
+            self._state.store,
+            None,
+        )
 
-    def _abandon(self, held: _Intention, reason: str) -> Iterator[Deed]:
-        self._held = self._deliberated_in = None
-        if held.aim.desire is None:
-            self._outcome = Standing("broken", reason)
-        self._mind.raise_event(agent_rules.ABANDONED, held.aim.call)
-        yield Said(f"abandons {show(held.aim.call)}: {reason}")
+    def _abandon(self, intention: _Intention, reason: str) -> Iterator[Output]:
+        self._intention = self._deliberated_in = None
+        if intention.objective.desire is None:
+            self._outcome = MemberStatus("broken", reason)
+        self._state.raise_event(agent_rules.ABANDONED, intention.objective.call)
+        yield Remark(f"abandons {show(intention.objective.call)}: {reason}")
 
-    def _position(self, held: _Intention) -> Position:
-        return held.role.position(self._mind.point(held.threads, held.awaited), held.cursor)
+    def _position(self, intention: _Intention) -> Position:
+        return intention.role.position(self._state.point(intention.threads, intention.awaited), intention.cursor)
 
-    def _follow(self, held: _Intention) -> Turn:
-        mind, position, outcome = self._mind, self._position(held), None
+    def _follow(self, intention: _Intention) -> Turn:
+        state, position, outcome = self._state, self._position(intention), None
         if position.kind == "stuck":
-            raise Failed(position.reason)
+            raise ActionFailed(position.reason)
         if position.kind == "end":
-            self._held = self._deliberated_in = None
-            self._deliberation.settle(held.aim)
-            self._outcome = self._outcome if held.aim.desire else Standing("completed")
+            self._intention = self._deliberated_in = None
+            self._deliberation.settle(intention.objective)
+            self._outcome = self._outcome if intention.objective.desire else MemberStatus("completed")
             return True
         # A query that no layer touches does just what was checked and proved of it, as under `dylog run`.
-        if position.kind != "wait" and (held.aim.desire or self._is_disturbed):
-            require_local(mind.machine.evaluator(position.point), position.act)
+        if position.kind != "wait" and (intention.objective.desire or self._is_disturbed):
+            require_local(state.machine.evaluator(position.point), position.act)
         if position.kind == "wait":
-            began, held.waiting = held.waiting is None, position
-            if next(self.deadlines(), mind.now + 1) > mind.now:
+            began, intention.waiting = intention.waiting is None, position
+            if next(self.deadlines(), state.now + 1) > state.now:
                 return began
             outcome = position.timer
         elif position.kind == "sense":
-            outcome = yield from mind.sense(position.act)
+            outcome = yield from state.sense(position.act)
         else:
-            yield from mind.carry_out(position.act, position.ahead[0])
-        if (move := held.role.move(position, outcome)) is None:
+            yield from state.carry_out(position.act, position.successor[0])
+        if (move := intention.role.move(position, outcome)) is None:
             assert outcome
-            raise Failed(held.role.unexpected(position, outcome))
-        self._go(held, move)
+            raise ActionFailed(intention.role.unexpected(position, outcome))
+        self._commit(intention, move)
         if outcome:
-            yield Did(move.event)
+            yield Performed(move.event)
         return True
 
-    def _go(self, held: _Intention, move: Move) -> None:
+    def _commit(self, intention: _Intention, move: Move) -> None:
         point = move.position.point
-        self._mind.check(Transition(point, move.event, [], []))
-        if held.waiting:
-            held.bygone += held.waiting.expected()
-        held.awaited = self._mind.commit(move.event, point)
-        held.threads, held.cursor, held.proved_in = point.threads, move.position.cursor, point.store
-        held.waiting, held.since, held.steps = None, self._mind.now, held.steps + 1
+        self._state.check(Transition(point, move.event, [], []))
+        if intention.waiting:
+            intention.expired += intention.waiting.expected()
+        intention.awaited = self._state.commit(move.event, point)
+        intention.threads, intention.cursor, intention.proved_in = point.threads, move.position.cursor, point.store
+        intention.waiting, intention.since, intention.steps = None, self._state.now, intention.steps + 1
         if move.event.kind == "send":
-            self._deliberation.note_sent(held.aim, move.event.term)
+            self._deliberation.note_sent(intention.objective, move.event.term)
 
     def about_to_listen(self) -> list[Footprint]:
-        return [self._held.aim.footprint] if self._held and not self._listening() else []
+        return [self._intention.objective.footprint] if self._intention and not self._listening() else []
 
     def _listening(self) -> _Intention | None:
-        held = self._held
-        return held if held and held.waiting and not self._is_touched(held) else None
+        intention = self._intention
+        return intention if intention and intention.waiting and not self._needs_replanning(intention) else None
 
     def _adaptable(self) -> _Intention | None:
         """What a plan with `hides` makes of a message that its proof did not follow could show the secret."""
-        held = self._listening()
-        return None if not held or held.aim.hides else held
+        intention = self._listening()
+        return None if not intention or intention.objective.hides else intention
 
     def take(self, message: Struct, is_literal: bool) -> bool:
         """Whether the plan was waiting for this message, or for this reading of one, and has gone on."""
-        held = self._listening() if is_literal else self._adaptable()
-        if not held or not (move := held.role.move(self._position(held), message)):
+        intention = self._listening() if is_literal else self._adaptable()
+        if not intention or not (move := intention.role.move(self._position(intention), message)):
             return False
-        self._go(held, move)
+        self._commit(intention, move)
         if message.flags & t.TRACED:  # a word that was learnt brings origins that the proof did not count on
-            held.proved_in = None
+            intention.proved_in = None
         return True
 
-    def keeps(self, message: Struct) -> bool:
+    def defers(self, message: Struct) -> bool:
         """One from a peer whose turn it is not is left for later."""
-        held = self._listening()
-        if not held or not held.waiting or held.waiting.listens_to(message.args[0]):
+        intention = self._listening()
+        if not intention or not intention.waiting or intention.waiting.listens_to(message.args[0]):
             return False
-        return held.aim.footprint.may_receive(message)
+        return intention.objective.footprint.may_receive(message)
 
-    def finds_late(self, message: Struct) -> bool:
+    def is_late(self, message: Struct) -> bool:
         """A proof sets aside a reply whose wait is over, so such a one must not disturb the plan."""
-        held = self._held
-        return held is not None and any(held.role.matches(pattern, message) for pattern in held.bygone)
+        intention = self._intention
+        return intention is not None and any(intention.role.matches(pattern, message) for pattern in intention.expired)
 
-    def leave_by(self, message: Struct) -> bool:
+    def take_unplanned(self, message: Struct) -> bool:
         """Takes in a reply that the plan has no branch for, if it bears on the plan. That then has to begin again."""
-        mind, held = self._mind, self._adaptable()
-        if not held or not held.waiting or not held.waiting.listens_to(message.args[0]):
+        state, intention = self._state, self._adaptable()
+        if not intention or not intention.waiting or not intention.waiting.listens_to(message.args[0]):
             return False
         try:
-            step = mind.machine.step(mind.point(), *mind.imagine(message))
-        except UNUSABLE:
+            step = state.machine.step(state.point(), *state.unsolicited(message))
+        except MODEL_ERRORS:
             return False
-        if not step.event or not held.aim.differs(mind.store, step.point.store):
+        if not step.event or not intention.objective.differs(state.store, step.point.store):
             return False
-        mind.check(step)
-        mind.commit(step.event, step.point)
-        held.threads, held.awaited, held.proved_in = {}, None, None
+        state.check(step)
+        state.commit(step.event, step.point)
+        intention.threads, intention.awaited, intention.proved_in = {}, None, None
         return True

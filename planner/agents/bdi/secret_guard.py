@@ -15,7 +15,7 @@ from planner.model.step.machine import Machine
 from planner.runtime.core.gate import Stopped
 
 
-def discreet(machine: Machine, reasons: Iterable[Term], about: Term) -> Term:
+def without_secrets(machine: Machine, reasons: Iterable[Term], about: Term) -> Term:
     """The list of those reasons that carry no input or secret beyond what the thing that they explain does."""
     known = _secrets(machine, about)
     return t.make_list([reason for reason in reasons if _secrets(machine, reason) <= known])

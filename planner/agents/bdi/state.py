@@ -7,8 +7,8 @@ from collections.abc import Generator, Iterator, Mapping
 from itertools import count
 from typing import TypeAlias
 
-from planner.agents.bdi.temporal_beliefs import Memory
-from planner.agents.member import Call, Deed, Did, Sent
+from planner.agents.bdi.temporal_beliefs import TemporalBeliefs
+from planner.agents.member import Call, Output, Performed, Sent
 from planner.language.patterns import may_match
 from planner.model.ast import agent_rules
 from planner.model.ast.theory import Program, Query, Theory
@@ -31,16 +31,16 @@ from planner.runtime.message_ids import message_id
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
-Turn: TypeAlias = Generator[Deed, None, bool]
+Turn: TypeAlias = Generator[Output, None, bool]
 """What a layer does with its turn, and whether it used it."""
 
-UNUSABLE = (DylogError, Undecided, EvaluationError, RecursionError)
+MODEL_ERRORS = (DylogError, Undecided, EvaluationError, RecursionError)
 """What the model raises where a law cannot be applied to a value. A peer can cause it, so it ends one task alone."""
 
 _AWAITED = (AWAITED, None)
 
 
-class Failed(Exception):
+class ActionFailed(Exception):
     """A function did not do what was asked of it."""
 
 
@@ -54,19 +54,19 @@ class AgentState:
         self.machine, self.mask = Machine(theory, query, inputs), Mask(theory, inputs)
         self.first = self.machine.start().point
         self.store, self.serial, self.now = self.first.store, self.first.serial, 0.0
-        self.memory = Memory(self.machine)
+        self.temporal = TemporalBeliefs(self.machine)
         self.raised: deque[Struct] = deque()
         self.to_justify: deque[Struct] = deque()
         self.asked: dict[Struct, None] = {}  # for each open question of a reaction or a decision, its replies
         self._conversation, self._name, self._world = name, message_id(name, theory.agent), world
-        self._chance = None if seed is None or world.actions else RandomPeer(seed)
+        self._simulation = None if seed is None or world.actions else RandomPeer(seed)
         self._calls = count(1)
         self._sent: dict[Term, Message] = {}
         self._read: dict[Term, Message] = {}
 
     def advance(self, now: float) -> None:
         self.now = now
-        self.store = self.memory.at(self.store, now)
+        self.store = self.temporal.at(self.store, now)
 
     def raise_event(self, key: Key, *arguments: Term) -> None:
         self.raised.append(Struct(key[0], arguments))
@@ -81,25 +81,25 @@ class AgentState:
         assert isinstance(goal, Struct)
         return {goal: True}
 
-    def imagine(self, term: Struct, pattern: Struct | None = None) -> tuple[Options, Event]:
+    def unsolicited(self, term: Struct, pattern: Struct | None = None) -> tuple[Options, Event]:
         """What the step function needs to take a message that no program waits for, or an event."""
         if term.key not in self.theory.messages and pattern is None:
             return Options(store=self.store), Event("action", term)
-        offer = Offer(True, pattern or any_like(term), FINISHED, self.query.span)
+        offer = Offer(True, pattern or wildcard_pattern(term), FINISHED, self.query.span)
         return Options(incoming=[offer], store=self.store), Event("receive", term)
 
-    def let_through(self, point: Point, at: Options, event: Event) -> Transition:
-        return gate.let_out(self.machine, point, at, event)
+    def checked_step(self, point: Point, at: Options, event: Event) -> Transition:
+        return gate.checked_step(self.machine, point, at, event)
 
     def check(self, step: Transition) -> None:
         gate.check(self.machine, step)
 
     def traced(self, message: Struct) -> tuple[Term, Term]:
         """The sender of a message that is not taken in, and the message, with the origins that they would have."""
-        term = self.machine.arriving(*self.imagine(message, any_like(message)))
+        term = self.machine.arriving(*self.unsolicited(message, wildcard_pattern(message)))
         return term.args[0], term
 
-    def knows_its_goals(self, step: Transition) -> bool:
+    def has_rules_for_goals(self, step: Transition) -> bool:
         """False if the step sets a goal that no rule speaks of, so that another reading of it may do better."""
         assert self.theory.life
         heads = [rule.head for rule in self.theory.life.conclusions()]
@@ -112,10 +112,10 @@ class AgentState:
         buckets = point.store.buckets
         awaited = buckets.get(_AWAITED)
         store = Store({family: b for family, b in buckets.items() if family != _AWAITED}) if awaited else point.store
-        self.store, self.serial = self.memory.record(store, event.term, self.now, is_pending), point.serial
+        self.store, self.serial = self.temporal.record(store, event.term, self.now, is_pending), point.serial
         return awaited if awaited and awaited.facts else None
 
-    def heard(self, message: Message) -> None:
+    def mark_read(self, message: Message) -> None:
         self._read[message.term.args[0]] = message
         for replies in self.answered_by(message.term):
             del self.asked[replies]
@@ -124,34 +124,34 @@ class AgentState:
         unify = self.machine.context.unify
         return [replies for replies in self.asked if any(unify(r, message, {}) is True for r in replies.args)]
 
-    def carry_out(self, act: Act, event: Event) -> Iterator[Deed]:
+    def carry_out(self, act: Act, event: Event) -> Iterator[Output]:
         """Sends a message, or performs an action, that has passed the gate."""
         if act.kind == "send":
             yield Sent(self._addressed(event.term))
         else:
             yield from self._call(act)
-            yield Did(event)
+            yield Performed(event)
 
-    def sense(self, act: Act) -> Generator[Deed, None, Struct]:
+    def sense(self, act: Act) -> Generator[Output, None, Struct]:
         """Only a society that has no functions at all draws the outcome at random."""
         receipt = yield from self._call(act)
         try:
             if receipt and receipt.value:
                 return term_python.outcome_of(act.outcomes, receipt.value.args[0])
         except Malformed as problem:
-            raise Failed(f"{show(act.term)}: {problem}") from None
-        if self._chance is None:
-            raise Failed(f"no function is bound to `{act.term.name}`")
-        return self._chance.invent(act.outcomes)
+            raise ActionFailed(f"{show(act.term)}: {problem}") from None
+        if self._simulation is None:
+            raise ActionFailed(f"no function is bound to `{act.term.name}`")
+        return self._simulation.invent(act.outcomes)
 
-    def _call(self, act: Act) -> Generator[Deed, None, Receipt | None]:
+    def _call(self, act: Act) -> Generator[Output, None, Receipt | None]:
         if (function := self._world.actions.get(act.term.name)) is None:
             return None
         message = Message(with_plain_arguments(act.term), message_id(self._name, next(self._calls)))
         yield (call := Call(function, Job("sense" if act.kind == "sense" else "perform", self._name, message)))
         assert call.result
         if not isinstance(call.result, Receipt):
-            raise Failed(f"{show(act.term)}: {call.result.reason}{self.mask.remark(call.result.remark)}")
+            raise ActionFailed(f"{show(act.term)}: {call.result.reason}{self.mask.remark(call.result.remark)}")
         return call.result
 
     def _addressed(self, term: Struct) -> Message:
@@ -162,10 +162,10 @@ class AgentState:
         return self._sent[receiver]
 
 
-def why_not(error: Exception) -> str:
+def error_text(error: Exception) -> str:
     """Without the place and the word "error", to go into a remark that has a place of its own."""
     return error.diagnostics[0].message if isinstance(error, DylogError) else str(error)
 
 
-def any_like(term: Struct, name: str = "_") -> Struct:
+def wildcard_pattern(term: Struct, name: str = "_") -> Struct:
     return Struct(term.name, tuple([Var(name, 1 + place) for place in range(len(term.args))]))

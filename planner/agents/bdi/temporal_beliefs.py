@@ -15,7 +15,7 @@ def belief(key: Key, *arguments: Term) -> Struct:
     return Struct("+", (Struct(key[0], arguments),))
 
 
-class Memory:
+class TemporalBeliefs:
     def __init__(self, machine: Machine) -> None:
         theory = machine.theory
         assert theory.life

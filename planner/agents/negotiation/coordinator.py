@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from planner.agents.member import Deed
-from planner.agents.negotiation.transactions import Ledger, Path, Reply, Voice, rejection
+from planner.agents.member import Output
+from planner.agents.negotiation.transactions import Path, Reply, TransactionTable, Voice, rejection
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
@@ -34,30 +34,30 @@ def replies(questions: Sequence[Question]) -> Process[list[Reply]]:
 class Coordinator:
     """Asks, times out, and coordinates transactions. An effect in its ledger is an agent that takes part."""
 
-    def __init__(self, voice: Voice, patience: Callable[[Term], float]) -> None:
-        self.voice, self._patience = voice, patience
-        self.ledger: Ledger[Term] = Ledger()
-        self.deeds: list[Deed] = []
+    def __init__(self, voice: Voice, timeout_for: Callable[[Term], float]) -> None:
+        self.voice, self._timeout_for = voice, timeout_for
+        self.transactions: TransactionTable[Term] = TransactionTable()
+        self.outputs: list[Output] = []
         self.now = 0.0
         self._questions: list[Question] = []
-        self._lapsed: list[Question] = []  # a late reply must not pass for that to a newer question
+        self._expired: list[Question] = []  # a late reply must not pass for that to a newer question
         self._steps = 0
 
     def tell(self, act: str, agent: Term, path: Path, value: Term | None = None) -> Message:
-        self.deeds.append(sent := self.voice.say(act, agent, t.make_list(path[::-1]), value))
+        self.outputs.append(sent := self.voice.say(act, agent, t.make_list(path[::-1]), value))
         return sent.message
 
     def ask(self, act: str, agent: Term, path: Path, job: Term | None = None) -> Question:
-        self._questions.append(Question(self.tell(act, agent, path, job), self.now + self._patience(agent)))
+        self._questions.append(Question(self.tell(act, agent, path, job), self.now + self._timeout_for(agent)))
         return self._questions[-1]
 
-    def hear(self, message: Message) -> bool:
+    def take_reply(self, message: Message) -> bool:
         """Whether that was a reply in time. One that names no question answers the oldest that it fits."""
         sender, _, name, *value = message.term.args
-        fitting = [q for q in (*self._lapsed, *self._questions) if q.message.term.args[1:3] == (sender, name)]
+        fitting = [q for q in (*self._expired, *self._questions) if q.message.term.args[1:3] == (sender, name)]
         question = next((q for q in fitting if q.message.id == message.in_reply_to), fitting[0] if fitting else None)
         if question is None or question.reply:
-            self._lapsed = [other for other in self._lapsed if other is not question]
+            self._expired = [other for other in self._expired if other is not question]
             return False
         self._settle(question, Reply(message.term.name, *value))
         return True
@@ -68,7 +68,7 @@ class Coordinator:
     def expire(self) -> None:
         for question in [question for question in self._questions if question.deadline <= self.now]:
             self._settle(question, rejection("timeout"))
-            self._lapsed.append(question)
+            self._expired.append(question)
 
     def _settle(self, question: Question, reply: Reply) -> None:
         question.reply = reply
@@ -81,17 +81,17 @@ class Coordinator:
         """Begins a transaction, in which `agent` takes part."""
         self._steps += 1
         path = (*parent, Struct("step" if parent else "request", (self._steps,)))
-        self.ledger.begin(path)
+        self.transactions.begin(path)
         if agent is not None:
-            self.ledger.effects.append((path, agent))
+            self.transactions.effects.append((path, agent))
             self.tell("begin", agent, path)
         return path
 
     def commit(self, path: Path) -> None:
-        self._tell_all("commit", self.ledger.commit(path), path)
+        self._tell_all("commit", self.transactions.commit(path), path)
 
     def rollback(self, path: Path, unasked: bool = False) -> None:
-        self._tell_all("rollback", self.ledger.rollback(path, unasked), path)
+        self._tell_all("rollback", self.transactions.rollback(path, unasked), path)
 
     def _tell_all(self, act: str, agents: Iterable[Term], path: Path) -> None:
         for agent in dict.fromkeys(agents):
@@ -99,10 +99,10 @@ class Coordinator:
 
     def prepare(self, path: Path) -> Process[Reply]:
         """The first phase. Silence counts as no."""
-        if (vote := self.ledger.may_commit(path)).succeeded and path not in self.ledger.prepared:
-            agents = list(dict.fromkeys(self.ledger.under(path)))
+        if (vote := self.transactions.may_commit(path)).succeeded and path not in self.transactions.prepared:
+            agents = list(dict.fromkeys(self.transactions.under(path)))
             votes = yield from replies([self.ask("prepare", agent, path) for agent in agents])
             if against := [agent for agent, vote in zip(agents, votes, strict=True) if vote.act != "accept"]:
                 return rejection("not_prepared", against[0])
-            self.ledger.prepared.add(path)
+            self.transactions.prepared.add(path)
         return vote

@@ -31,14 +31,14 @@ class Dispatch:
     """Each attempt at an update has a child transaction of its own, which commits only if its answer is used."""
 
     directory: Directory
-    desk: Coordinator
+    coordinator: Coordinator
     client: Term
     depth: int = 0
 
     def solve(self, request: Term, path: Path) -> Process[Reply]:
         key = request.key if isinstance(request, Struct) else None
-        for wording in self.directory.wordings(request):
-            for listed, answer in self.directory.facts.find_several(2, "splits", wording):
+        for rewriting in self.directory.rewritings(request):
+            for listed, answer in self.directory.facts.find_several(2, "splits", rewriting):
                 return (yield from self._in_parts(request, listed, answer, path))
         if isinstance(request, Struct) and key in _GATHERING:
             reply = yield from self._in_parallel(request, path)
@@ -52,21 +52,21 @@ class Dispatch:
 
     def evaluate(self, request: Term) -> Process[Reply]:
         candidates = self.directory.candidates(request, self.client)
-        bids = yield from replies([self.desk.ask("plan", each.agent, (), each.job) for each in candidates])
+        bids = yield from replies([self.coordinator.ask("plan", each.agent, (), each.job) for each in candidates])
         ranked = _ranked(bids, None)
         return bids[ranked[0]] if ranked else rejection("no_bid")
 
     def _attempt(self, candidate: Candidate, parent: Path) -> _Attempt:
-        path = self.desk.child(parent, candidate.agent) if candidate.method.updates else ()
-        return _Attempt(candidate, path, self.desk.ask("query", candidate.agent, path, candidate.job))
+        path = self.coordinator.child(parent, candidate.agent) if candidate.method.updates else ()
+        return _Attempt(candidate, path, self.coordinator.ask("query", candidate.agent, path, candidate.job))
 
     def _answers(self, attempts: Sequence[_Attempt]) -> Process[list[Reply]]:
         found = yield from replies([attempt.question for attempt in attempts])
-        return [self.directory.vetted(each.candidate, reply) for each, reply in zip(attempts, found, strict=True)]
+        return [self.directory.validated(each.candidate, reply) for each, reply in zip(attempts, found, strict=True)]
 
     def _end(self, path: Path, keep: bool) -> None:
         if path:
-            (self.desk.commit if keep else self.desk.rollback)(path)
+            (self.coordinator.commit if keep else self.coordinator.rollback)(path)
 
     def _in_turn(self, request: Term, path: Path) -> Process[Reply]:
         failures = []
@@ -109,29 +109,29 @@ class Dispatch:
 
     def _by_award(self, request: Struct, parent: Path) -> Process[Reply]:
         """The environment is the client's proxy in a contract net. If the lowest bidder fails, the next is asked."""
-        desk, calls = self.desk, []
+        coordinator, calls = self.coordinator, []
         for each in self.directory.candidates(request.args[0], self.client):
-            path = desk.child(parent, each.agent)
-            calls.append(_Attempt(each, path, desk.ask("plan", each.agent, path, each.job)))
+            path = coordinator.child(parent, each.agent)
+            calls.append(_Attempt(each, path, coordinator.ask("plan", each.agent, path, each.job)))
         bids = yield from replies([call.question for call in calls])
         reply = rejection("no_bid" if calls else "no_such_method")
         for at in _ranked(bids, request.args[1] if len(request.args) == 2 else None):
             winner, path, _ = calls[at]
             [reply] = yield from self._answers(
-                [_Attempt(winner, path, desk.ask("query", winner.agent, path, winner.job))]
+                [_Attempt(winner, path, coordinator.ask("query", winner.agent, path, winner.job))]
             )
             if reply.succeeded:
                 reply = Reply("answer", Struct("awarded", (winner.agent, value_of(bids[at]), value_of(reply))))
-                desk.commit(path)
+                coordinator.commit(path)
                 break
         for call in calls:
-            desk.rollback(call.path)  # the winner's has ended
+            coordinator.rollback(call.path)  # the winner's has ended
         return reply
 
     def _in_parts(self, request: Term, listed: Term, answer: Term, parent: Path) -> Process[Reply]:
         if self.depth >= _DEEPEST_SPLIT:
             return rejection("too_deep")
-        path, inner = self.desk.child(parent), replace(self, depth=self.depth + 1)
+        path, inner = self.coordinator.child(parent), replace(self, depth=self.depth + 1)
         reply = yield from subqueries.run(listed, answer, lambda job: inner.solve(job, path))
         reply = self.directory.constrained(request, reply)
         self._end(path, reply.succeeded)
@@ -139,12 +139,12 @@ class Dispatch:
 
     def _outward(self, request: Term, parent: Path) -> Process[Reply | None]:
         outer = self.directory.outer
-        path = () if outer is USER else self.desk.child(parent, outer)
-        [reply] = yield from replies([self.desk.ask("query", outer, path, request)])
+        path = () if outer is USER else self.coordinator.child(parent, outer)
+        [reply] = yield from replies([self.coordinator.ask("query", outer, path, request)])
         reply = self.directory.constrained(request, reply)
         for job, answer in _answers_in(request, value_of(reply)) if reply.succeeded else ():
-            if not (vetted := self.directory.constrained(job, Reply("answer", answer))).succeeded:
-                reply = vetted
+            if not (validated := self.directory.constrained(job, Reply("answer", answer))).succeeded:
+                reply = validated
         self._end(path, answered := reply.act in ("answer", "accept"))
         return reply if answered else None
 

@@ -30,13 +30,13 @@ class Method(NamedTuple):
 
     def takes(self, job: Term) -> bool:
         alike = isinstance(job, Struct) and job.key == self.signature.key
-        return alike and (not self.signature.args or fit(job, self.signature, whole=True) is job)
+        return alike and (not self.signature.args or coerce(job, self.signature, whole=True) is job)
 
     def written(self) -> Struct:
         return Struct("update" if self.updates else "method", (self.signature, self.result))
 
 
-class Card(NamedTuple):
+class Description(NamedTuple):
     agent: Struct
     about: str
     capabilities: Sequence[Term]
@@ -62,13 +62,13 @@ def read_types(facts: Facts, shared: Types) -> dict[Term, Term]:
     return types
 
 
-def read_card(facts: Facts, types: Types, arity: int) -> Card:
+def read_description(facts: Facts, types: Types, arity: int) -> Description:
     """A capsule's methods have a third argument, which says how each is done."""
     stated = [*facts.stated("method", arity), *facts.stated("update", arity)]
     about = facts.single("about")
     if about and not isinstance(about.head.args[0], str):
         raise error(about.span, "`about` takes a text in quotes")
-    return Card(
+    return Description(
         facts.agent,
         str(about.head.args[0]) if about else "",
         [fact.head.args[0] for fact in facts.stated("capability", 1)],
@@ -98,7 +98,7 @@ def _expand(kind: Term, types: Types, fact: Rule) -> Term:
     raise error(fact.span, f"{shown(kind)} is not a type", hint)
 
 
-def fit(value: Term, kind: Term, whole: bool = False) -> Term | None:
+def coerce(value: Term, kind: Term, whole: bool = False) -> Term | None:
     """The value as one of that type, or None. A program's text may be a name, its row a term, and its 1 `true`.
 
     With `whole`, the type is a method's signature, which may be called `list` or `between` like any other.
@@ -122,13 +122,13 @@ def fit(value: Term, kind: Term, whole: bool = False) -> Term | None:
         return value if isinstance(value, int) and low <= value <= high else None
     items, tail = t.split_list(value)
     if kind.key == LIST and not whole:
-        fitted = _fit_all(items, [kind.args[0]] * len(items)) if tail is t.NIL else None
+        fitted = _coerce_all(items, [kind.args[0]] * len(items)) if tail is t.NIL else None
         return None if fitted is None else t.make_list(fitted)
     parts = value.args if isinstance(value, Struct) and value.key == kind.key else items if tail is t.NIL else [value]
-    fitted = _fit_all(parts, kind.args) if len(parts) == len(kind.args) else None
+    fitted = _coerce_all(parts, kind.args) if len(parts) == len(kind.args) else None
     return None if fitted is None else Struct(kind.name, tuple(fitted))
 
 
-def _fit_all(values: Sequence[Term], kinds: Sequence[Term]) -> list[Term] | None:
-    fitted = [found for value, kind in zip(values, kinds, strict=True) if (found := fit(value, kind)) is not None]
+def _coerce_all(values: Sequence[Term], kinds: Sequence[Term]) -> list[Term] | None:
+    fitted = [found for value, kind in zip(values, kinds, strict=True) if (found := coerce(value, kind)) is not None]
     return fitted if len(fitted) == len(values) else None

@@ -13,7 +13,7 @@ from planner.agents.negotiation.capsule import Capsule
 from planner.agents.negotiation.config import Facts, error, path_in
 from planner.agents.negotiation.directory import Directory
 from planner.agents.negotiation.environment import Environment
-from planner.agents.negotiation.interface import Card, Types, read_card, read_method, read_types
+from planner.agents.negotiation.interface import Description, Types, read_description, read_method, read_types
 from planner.language.messages import shown, suggest
 from planner.model.ast.theory import Rule, Theory
 from planner.model.diagnostics import DylogError
@@ -36,23 +36,23 @@ _ENVIRONMENT_WORDS = frozenset(
 _CALL_SECONDS, _REPLY_SECONDS, _USER_SECONDS = 30, 10, 600
 
 
-def is_helios(theory: Theory) -> bool:
+def is_negotiator(theory: Theory) -> bool:
     return not theory.queries and (_CAPSULE in theory.rules or _ENVIRONMENT in theory.rules)
 
 
 def is_capsule(theory: Theory) -> bool:
-    return is_helios(theory) and _CAPSULE in theory.rules
+    return is_negotiator(theory) and _CAPSULE in theory.rules
 
 
-class Builder:
-    """`attended` says whether anyone answers for the user."""
+class NegotiatorBuilder:
+    """`user_is_present` says whether anyone answers for the user."""
 
     def __init__(
-        self, theories: Sequence[Theory], peers: Mapping[str, Peer], conversation: str, attended: bool
+        self, theories: Sequence[Theory], peers: Mapping[str, Peer], conversation: str, user_is_present: bool
     ) -> None:
         self._facts: dict[Term, Facts] = {theory.agent: Facts(theory) for theory in theories}
-        self._peers, self._conversation, self._attended = peers, conversation, attended
-        environments = [x.agent for x in theories if is_helios(x) and not is_capsule(x)]
+        self._peers, self._conversation, self._user_is_present = peers, conversation, user_is_present
+        environments = [x.agent for x in theories if is_negotiator(x) and not is_capsule(x)]
         self._inside: dict[Term, list[Struct]] = {name: self._listed(self._facts[name]) for name in environments}
 
     def member(self, theory: Theory) -> Member:
@@ -61,10 +61,10 @@ class Builder:
             facts.require_only(_ENVIRONMENT_WORDS, "an environment")
             return self._environment(facts)
         facts.require_only(_CAPSULE_WORDS, "a capsule")
-        card = self._card(theory.agent)
-        if not card.methods:
+        description = self._description(theory.agent)
+        if not description.methods:
             raise error(theory.rules[_CAPSULE][0].span, "the capsule has no `method` and no `update`")
-        return Capsule(card, facts, self._solver(facts, card), self._conversation)
+        return Capsule(description, facts, self._backend(facts, description), self._conversation)
 
     def _listed(self, facts: Facts) -> list[Struct]:
         fact = facts.single("environment")
@@ -93,30 +93,32 @@ class Builder:
                     raise DylogError(f"the environments around {agent} give the type {shown(name)} two meanings")
         return read_types(facts, shared)
 
-    def _card(self, agent: Term) -> Card:
+    def _description(self, agent: Term) -> Description:
         facts = self._facts[agent]
-        own = read_card(facts, self._types(agent), 3 if is_capsule(facts.theory) else 2)
+        own = read_description(facts, self._types(agent), 3 if is_capsule(facts.theory) else 2)
         proxies = [fact.head.args[1] for fact in facts.stated("proxy", 2)] if agent in self._inside else []
-        inside = [card for card in self._cards_inside(agent) if card.agent not in proxies]
-        capabilities = [capability for card in (own, *inside) for capability in card.capabilities]
-        methods = [method for card in (own, *inside) for method in card.methods]
+        inside = [description for description in self._descriptions_inside(agent) if description.agent not in proxies]
+        capabilities = [capability for description in (own, *inside) for capability in description.capabilities]
+        methods = [method for description in (own, *inside) for method in description.methods]
         return own._replace(capabilities=list(dict.fromkeys(capabilities)), methods=methods)
 
-    def _cards_inside(self, environment: Term) -> list[Card]:
+    def _descriptions_inside(self, environment: Term) -> list[Description]:
         inside, facts = self._inside.get(environment, []), self._facts[environment]
-        cards: dict[Term, Card] = {a: self._card(a) if a in self._facts else Card(a, "", [], []) for a in inside}
+        descriptions: dict[Term, Description] = {
+            a: self._description(a) if a in self._facts else Description(a, "", [], []) for a in inside
+        }
         for fact in facts.stated("offers", 2) if inside else ():
             agent, offer = fact.head.args
-            card = cards[_inside(agent, inside, fact)]
+            description = descriptions[_inside(agent, inside, fact)]
             if isinstance(offer, Struct) and offer.key == ("capability", 1):
-                cards[agent] = card._replace(capabilities=[*card.capabilities, offer.args[0]])
+                descriptions[agent] = description._replace(capabilities=[*description.capabilities, offer.args[0]])
             elif isinstance(offer, Struct) and offer.key in (("method", 2), ("update", 2)):
-                cards[agent] = card._replace(
-                    methods=[*card.methods, read_method(offer, self._types(environment), fact)]
+                descriptions[agent] = description._replace(
+                    methods=[*description.methods, read_method(offer, self._types(environment), fact)]
                 )
             else:
                 raise error(fact.span, "an agent offers a `method(…, …)`, an `update(…, …)` or a `capability(…)`")
-        return list(cards.values())
+        return list(descriptions.values())
 
     def _environment(self, facts: Facts) -> Environment:
         agent, around = facts.agent, self._around(facts.agent)
@@ -126,35 +128,35 @@ class Builder:
             _inside(fact.head.args[1], self._inside[agent], fact)
         outer = self._facts[around[0]].agent if around else USER
         # An environment has time-outs of its own, so it always replies.
-        waits = dict.fromkeys(self._inside, math.inf) | {USER: _USER_SECONDS * self._attended}
+        waits = dict.fromkeys(self._inside, math.inf) | {USER: _USER_SECONDS * self._user_is_present}
         seconds = facts.seconds("timeout") or _REPLY_SECONDS
-        directory = Directory(facts, self._card(agent), self._cards_inside(agent), outer)
+        directory = Directory(facts, self._description(agent), self._descriptions_inside(agent), outer)
         return Environment(directory, self._conversation, lambda other: waits.get(other, seconds))
 
-    def _solver(self, facts: Facts, card: Card) -> Backend:
+    def _backend(self, facts: Facts, description: Description) -> Backend:
         fact, seconds = facts.single("capsule"), facts.seconds("timeout") or _CALL_SECONDS
         assert fact
         kind = fact.head.args[0]
         if isinstance(kind, Struct) and kind.key == ("python", 1):
-            from planner.agents.negotiation.backends.python import PythonSolver
+            from planner.agents.negotiation.backends.python import PythonBackend
 
             if not (path := path_in(fact, kind.args[0])).is_file():
                 raise error(fact.span, f"there is no file `{path}`")
-            return PythonSolver(load_functions(str(path)), facts, card, seconds)
+            return PythonBackend(load_functions(str(path)), facts, description, seconds)
         if isinstance(kind, Struct) and kind.key in (("sqlite", 1), ("sqlite", 2)):
-            from planner.agents.negotiation.backends.sqlite import SqliteSolver
+            from planner.agents.negotiation.backends.sqlite import SqliteBackend
 
             for undo in facts.stated("undo", 2):
                 raise error(undo.span, "a database needs no `undo`: its rows are put back as they were")
             database, *schema = [path_in(fact, name) for name in kind.args]
-            return SqliteSolver(database, schema[0] if schema else None, fact, card, seconds)
+            return SqliteBackend(database, schema[0] if schema else None, fact, description, seconds)
         if isinstance(kind, Struct) and kind.key == ("http", 1) and isinstance(kind.args[0], str):
-            from planner.agents.negotiation.backends.http import HttpSolver
+            from planner.agents.negotiation.backends.http import HttpBackend
 
             name = show(facts.agent)
             peer = self._peers.get(name, Peer())
             url = peer.url or read_peers(None, {name: kind.args[0]})[name].url
-            return HttpSolver(replace(peer, url=url, timeout=seconds), facts, card)
+            return HttpBackend(replace(peer, url=url, timeout=seconds), facts, description)
         raise error(fact.span, 'a capsule holds python("FILE"), sqlite("FILE") or http("URL")')
 
 

@@ -73,7 +73,7 @@ class Voice:
         return self.say(reply.act, request.term.args[0], request.term.args[2], reply.value, request.id)
 
 
-class Ledger(Generic[E]):
+class TransactionTable(Generic[E]):
     """The transactions that have not ended, and their effects in the order in which they came about.
 
     A transaction need not be begun before its child is: it is open from the time that the child commits into it.
@@ -140,7 +140,7 @@ class Ledger(Generic[E]):
     def roots(self, prepared: bool) -> list[Path]:
         return [root for root in dict.fromkeys([p[:1] for p in self.open]) if (root in self.prepared) == prepared]
 
-    def doubts(self) -> str | None:
+    def in_doubt(self) -> str | None:
         """A promise is kept even when its coordinator has fallen silent."""
         held = [f"{show(name)} of {owner}" for owner, name in map(owner_and_name, self.roots(prepared=True))]
         return f"it has prepared {', '.join(held)}, and waits for commit or rollback" if held else None

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from planner.agents.society.scheduler import Post
+from planner.agents.society.scheduler import Carrier
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Local
@@ -22,7 +22,7 @@ from planner.runtime.wire.envelope import Envelope, Format, Poll, Response
 from planner.runtime.wire.term_json import Malformed
 
 
-class _Letterbox(Endpoint):
+class _Inbox(Endpoint):
     """Only the society has the token, since a message from anyone else could not be replayed."""
 
     def __init__(self, agent: Struct, token: str) -> None:
@@ -38,9 +38,9 @@ class _Letterbox(Endpoint):
 
 
 @asynccontextmanager
-async def over_http(agents: Sequence[Struct], conversation: str) -> AsyncIterator[Post]:
+async def over_http(agents: Sequence[Struct], conversation: str) -> AsyncIterator[Carrier]:
     token = secrets.token_hex(16)
-    routes: dict[Term, tuple[_Letterbox, HttpTransport]] = {}
+    routes: dict[Term, tuple[_Inbox, HttpTransport]] = {}
 
     async def post(message: Message) -> Message:
         box, transport = routes[message.term.args[1]]
@@ -50,7 +50,7 @@ async def over_http(agents: Sequence[Struct], conversation: str) -> AsyncIterato
 
     async with AsyncExitStack() as stack:
         for agent in agents:
-            box = _Letterbox(agent, token)
+            box = _Inbox(agent, token)
             url = await stack.enter_async_context(listening(box, "127.0.0.1", 0))
             routes[agent] = box, HttpTransport(Peer(url=url, token=token))
             stack.push_async_callback(routes[agent][1].close)

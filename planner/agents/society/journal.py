@@ -28,7 +28,7 @@ class Record:
         if self.page:
             await self.page.journal.synced()
 
-    def witness(self, line: str) -> None:
+    def check_line(self, line: str) -> None:
         """A replay that went another way would act on answers that were given to other questions."""
         if not self._lines:
             self.note(Noted("line", text=line))

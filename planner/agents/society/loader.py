@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from planner.agents.member import USER, Member
-from planner.agents.negotiation.loader import Builder, is_capsule, is_helios
+from planner.agents.negotiation.loader import NegotiatorBuilder, is_capsule, is_negotiator
 from planner.agents.negotiation.transactions import REPLIES
-from planner.agents.society.plan_member import Player, Unplanned
-from planner.agents.society.remote_member import Remote
-from planner.agents.society.user_member import KINDS, User, at_the_terminal
+from planner.agents.society.plan_member import NoPlan, PlanMember
+from planner.agents.society.remote_member import RemoteMember
+from planner.agents.society.user_member import KINDS, UserMember, at_the_terminal
 from planner.analysis import load
 from planner.language import parse_term
 from planner.model.ast.theory import Query, Theory
@@ -29,7 +29,7 @@ from planner.runtime.wire import term_json
 
 
 @dataclass
-class Stage:
+class SocietyConfig:
     """What all members are made with. `conversation` names this run, and `world` has the functions for actions."""
 
     theories: Sequence[Theory]
@@ -100,7 +100,9 @@ def read_inputs(theories: Sequence[Theory], pairs: Sequence[str], files: Sequenc
             raise DylogError("--input takes NAME=VALUE, and --input-file NAME=FILE")
         if not any(_own(theory, [item]) for theory in theories):
             raise DylogError(f"no agent has an input called {item.partition('=')[0]}")
-    return {show(x.agent): inputs.from_command(x, _own(x, pairs), _own(x, files)) for x in theories if not is_helios(x)}
+    return {
+        show(x.agent): inputs.from_command(x, _own(x, pairs), _own(x, files)) for x in theories if not is_negotiator(x)
+    }
 
 
 def _own(theory: Theory, items: Sequence[str]) -> list[str]:
@@ -108,51 +110,53 @@ def _own(theory: Theory, items: Sequence[str]) -> list[str]:
     return [item for item in bare if item.partition("=")[0].removeprefix("$") in theory.inputs]
 
 
-def cast(stage: Stage) -> list[Member]:
-    for wanted in stage.queries:
-        if not any(_named(theory, [wanted]) for theory in stage.theories):
+def build_members(config: SocietyConfig) -> list[Member]:
+    for wanted in config.queries:
+        if not any(_named(theory, [wanted]) for theory in config.theories):
             raise DylogError(f"no agent has a query called {wanted}")
-    members = [member_of(theory, stage) for theory in stage.theories]
-    members += _remotes(stage, {member.agent: member for member in members})
-    return [*members, User(at_the_terminal)] if _asks_the_user(stage) else members
+    members = [member_of(theory, config) for theory in config.theories]
+    members += _remotes(config, {member.agent: member for member in members})
+    return [*members, UserMember(at_the_terminal)] if _asks_the_user(config) else members
 
 
-def _asks_the_user(stage: Stage) -> bool:
+def _asks_the_user(config: SocietyConfig) -> bool:
     """Unless a spec, a peer or `--send` speaks for the user. An environment asks only someone who is there."""
-    others = [*[theory.agent for theory in stage.theories], *[term.args[0] for term in stage.sends]]
-    if USER in others or show(USER) in stage.peers:
+    others = [*[theory.agent for theory in config.theories], *[term.args[0] for term in config.sends]]
+    if USER in others or show(USER) in config.peers:
         return False
-    asking = [theory for theory in stage.theories if KINDS.keys() & theory.messages.keys()]
-    return bool(asking) or (any(map(is_helios, stage.theories)) and stage.at_terminal)
+    asking = [theory for theory in config.theories if KINDS.keys() & theory.messages.keys()]
+    return bool(asking) or (any(map(is_negotiator, config.theories)) and config.at_terminal)
 
 
-def _remotes(stage: Stage, local: Mapping[Term, Member]) -> list[Member]:
+def _remotes(config: SocietyConfig, local: Mapping[Term, Member]) -> list[Member]:
     """The address of a capsule is that of the service inside it."""
-    capsules = [show(theory.agent) for theory in stage.theories if is_capsule(theory)]
-    peers = {name: peer for name, peer in with_aliases(stage.peers, stage.theories).items() if name not in capsules}
+    capsules = [show(theory.agent) for theory in config.theories if is_capsule(theory)]
+    peers = {name: peer for name, peer in with_aliases(config.peers, config.theories).items() if name not in capsules}
     remotes: list[Member] = []
     for name, transport in connect(peers, {}).peers.items():
         if (agent := agent_named(name)) in local:
             raise DylogError(f"{name} has both a spec and an address")
-        remotes.append(Remote(agent, transport, stage.conversation, stage.secret, peers[name].timeout, local.get))
+        remotes.append(
+            RemoteMember(agent, transport, config.conversation, config.secret, peers[name].timeout, local.get)
+        )
     return remotes
 
 
-def member_of(theory: Theory, stage: Stage) -> Member:
-    if is_helios(theory):
-        answers = any(term.key in REPLIES and term.args[0] is USER for term in stage.sends)
-        attended = answers or _asks_the_user(stage) or any(other.agent is USER for other in stage.theories)
-        return Builder(stage.theories, stage.peers, stage.conversation, attended).member(theory)
+def member_of(theory: Theory, config: SocietyConfig) -> Member:
+    if is_negotiator(theory):
+        answers = any(term.key in REPLIES and term.args[0] is USER for term in config.sends)
+        user_is_present = answers or _asks_the_user(config) or any(other.agent is USER for other in config.theories)
+        return NegotiatorBuilder(config.theories, config.peers, config.conversation, user_is_present).member(theory)
     if theory.life:
         from planner.agents.bdi.agent import BdiAgent
 
-        query, given = query_of(theory, stage) if theory.queries else None, stage.inputs.get(show(theory.agent), {})
-        return BdiAgent(theory, query, given, stage.world, stage.conversation, stage.seed, stage.timeout)
-    return player_of(theory, stage)
+        query, given = query_of(theory, config) if theory.queries else None, config.inputs.get(show(theory.agent), {})
+        return BdiAgent(theory, query, given, config.world, config.conversation, config.seed, config.timeout)
+    return plan_member_of(theory, config)
 
 
-def query_of(theory: Theory, stage: Stage) -> Query:
-    named = _named(theory, stage.queries)
+def query_of(theory: Theory, config: SocietyConfig) -> Query:
+    named = _named(theory, config.queries)
     if len(named) > 1:
         raise DylogError(Diagnostic(f"several queries of {theory.agent} are named", hint="write --query AGENT.NAME"))
     return theory.query(named[0] if named else None)
@@ -163,13 +167,13 @@ def _named(theory: Theory, queries: Sequence[str]) -> list[str]:
     return [name for name in theory.queries if name in bare]
 
 
-def player_of(theory: Theory, stage: Stage) -> Player:
+def plan_member_of(theory: Theory, config: SocietyConfig) -> PlanMember:
     from planner.analysis.plan import find_plan
 
-    planning = find_plan(theory, query_of(theory, stage), stage.timeout)
+    planning = find_plan(theory, query_of(theory, config), config.timeout)
     if planning.plan is None:
-        raise Unplanned(theory, planning)
-    role = PlanRunner(planning.plan, stage.inputs.get(show(theory.agent), {}))
-    if stage.world.actions:
-        require_complete(role, stage.world, served=True)
-    return Player(role, stage.conversation, stage.world, RandomPeer(stage.seed))
+        raise NoPlan(theory, planning)
+    role = PlanRunner(planning.plan, config.inputs.get(show(theory.agent), {}))
+    if config.world.actions:
+        require_complete(role, config.world, served=True)
+    return PlanMember(role, config.conversation, config.world, RandomPeer(config.seed))

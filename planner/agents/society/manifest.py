@@ -46,7 +46,7 @@ class Manifest(msgspec.Struct, frozen=True):
         return [load(spec, read) for spec in self.specs]
 
 
-def written_down(theories: Sequence[Theory]) -> tuple[list[str], dict[str, str]]:
+def sources_of(theories: Sequence[Theory]) -> tuple[list[str], dict[str, str]]:
     """The `specs` and the `texts` of a charter."""
     sources = [source for theory in theories for source in theory.sources]
     texts = {x.name if x.is_library else os.path.realpath(x.name): x.text for x in sources}

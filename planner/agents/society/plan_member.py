@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from planner.agents.member import Call, Deed, Did, Dropped, Member, Sent, Standing
+from planner.agents.member import Call, Dropped, Member, MemberStatus, Output, Performed, Sent
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, show
@@ -41,7 +41,7 @@ _WHY = {
 }
 
 
-class Unplanned(DylogError):
+class NoPlan(DylogError):
     def __init__(self, theory: Theory, planning: Planning) -> None:
         self.status = planning.status
         problem = "has no plan" if planning.status == "none" else "could not be planned"
@@ -49,7 +49,7 @@ class Unplanned(DylogError):
         super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))
 
 
-class Player(Member):
+class PlanMember(Member):
     """A plan that begins by waiting serves: it refuses what it does not expect, and begins again once it has ended.
 
     `stand_in` picks the outcome of a sensing action that has no function in `world`.
@@ -61,61 +61,61 @@ class Player(Member):
         self._serves = role.first.kind == "wait" and bool(role.first.senders)
         self._rounds = 0
         self._unread: list[Message] = []
-        self.dialogue = self._open(0)
+        self.durable = self._open(0)
 
     def _open(self, now: float) -> DurableState:
         self._rounds += 1
         opened = entries.Opened(self._conversation, served=self._serves)
         return DurableState(self.role, f"{self._conversation}.{self._rounds}", opened, now, traced=False)
 
-    def start(self, now: float) -> Iterator[Deed]:
+    def start(self, now: float) -> Iterator[Output]:
         return self._advance(now)
 
-    def take(self, message: Message, now: float) -> Iterator[Deed]:
-        if self._serves and self.dialogue.state.order == Finish() and self.role.move(self.role.first, message.term):
-            self.dialogue = self._open(now)
+    def take(self, message: Message, now: float) -> Iterator[Output]:
+        if self._serves and self.durable.state.order == Finish() and self.role.move(self.role.first, message.term):
+            self.durable = self._open(now)
         # A society keeps each sender's order, and its numbers run on where the receiver has begun again.
         yield from self._apply(Arrived(replace(message, sequence=None)), now)
         yield from self._advance(now)
 
     def due(self) -> float | None:
-        return self.dialogue.deadline
+        return self.durable.deadline
 
-    def tick(self, now: float) -> Iterator[Deed]:
+    def tick(self, now: float) -> Iterator[Output]:
         yield from self._apply(TimedOut(), now)
         yield from self._advance(now)
 
-    def finish(self) -> list[Deed]:
-        return [self._dropped(SetAside(message, "unread")) for message in self.dialogue.state.mailbox]
+    def finish(self) -> list[Output]:
+        return [self._dropped(SetAside(message, "unread")) for message in self.durable.state.mailbox]
 
-    def standing(self) -> Standing:
-        state = self.dialogue.state
+    def member_status(self) -> MemberStatus:
+        state = self.durable.state
         if isinstance(state.order, Finish):
-            return Standing("completed" if state.order.reason is None else "broken", state.order.reason)
+            return MemberStatus("completed" if state.order.reason is None else "broken", state.order.reason)
         if self._serves and state.position.cursor.node == self.role.first.cursor.node:
-            return Standing("quiet")
-        return Standing("waiting", self.role.expectation(state.position))
+            return MemberStatus("quiet")
+        return MemberStatus("waiting", self.role.expectation(state.position))
 
     def scrub(self, text: str) -> str:
         return self.role.mask.scrub(text)
 
-    def _advance(self, now: float) -> Iterator[Deed]:
-        while isinstance(order := self.dialogue.state.order, Send | Perform):
-            position = self.dialogue.state.position
+    def _advance(self, now: float) -> Iterator[Output]:
+        while isinstance(order := self.durable.state.order, Send | Perform):
+            position = self.durable.state.position
             if isinstance(order, Send):
-                yield Sent(replace(order.message, term=position.ahead[0].term))
+                yield Sent(replace(order.message, term=position.successor[0].term))
                 yield from self._apply(Done(), now)
             elif position.term.name in self._world.actions:
-                yield (call := Call(self._world.actions[position.term.name], self.dialogue.job()))
+                yield (call := Call(self._world.actions[position.term.name], self.durable.job()))
                 yield from self._apply(self._performed(call), now)
             else:
-                yield from self._apply(self._pretended(), now)
+                yield from self._apply(self._simulated(), now)
         unread, self._unread = self._unread, []
         for message in unread:
             yield from self.take(message, now)
 
     def _performed(self, call: Call) -> Event:
-        role, position, result = self.role, self.dialogue.state.position, call.result
+        role, position, result = self.role, self.durable.state.position, call.result
         assert result
         if not isinstance(result, Receipt):
             return Failed(f"{show(position.act.term)}: {result.reason}{role.mask.remark(result.remark)}")
@@ -124,17 +124,17 @@ class Player(Member):
         except Malformed as problem:
             return Failed(f"{role.expectation(position)}, so {problem}")
 
-    def _pretended(self) -> Event:
-        position = self.dialogue.state.position
+    def _simulated(self) -> Event:
+        position = self.durable.state.position
         try:
             return Done(self._stand_in.pick(self.role, position) if position.kind == "sense" else None)
         except NoMoreReplies as silence:
             return Failed(str(silence))
 
-    def _apply(self, event: Event, now: float) -> Iterator[Deed]:
-        for command in self.dialogue.apply(event, now):
+    def _apply(self, event: Event, now: float) -> Iterator[Output]:
+        for command in self.durable.apply(event, now):
             if isinstance(command, Happened) and command.event.kind not in ("send", "receive"):
-                yield Did(command.event)
+                yield Performed(command.event)
             elif isinstance(command, SetAside) and command.why == "unread" and self._serves:
                 self._unread.append(command.message)  # it may open the next round
             elif isinstance(command, SetAside):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from planner.agents.member import Call, Deed, Dropped, Member, Sent
+from planner.agents.member import Call, Dropped, Member, Output, Sent
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
@@ -19,7 +19,7 @@ _POLL_SECONDS = 1
 
 
 @dataclass
-class _Line:
+class _Connection:
     """The conversation that one local agent has with the remote one."""
 
     conversation: str
@@ -27,12 +27,12 @@ class _Line:
     received: int = 0
     memo: str = ""
     is_open: bool = False  # it may have more to say
-    heard: float = 0
-    asked: float = 0
+    last_heard: float = 0
+    last_polled: float = 0
     seen: set[str | None] = field(default_factory=set)
 
 
-class _Paced:
+class _PacedTransport:
     """A poll that brings nothing takes a real second, as it does on the society's clock."""
 
     def __init__(self, transport: Transport) -> None:
@@ -52,8 +52,8 @@ class _Paced:
         await self._transport.close()
 
 
-class Remote(Member):
-    """It is asked for more while a local agent waits: until that one's own timer, or else for `patience` seconds."""
+class RemoteMember(Member):
+    """It is asked for more while a local agent waits: until that one's own timer, or else for `timeout` seconds."""
 
     def __init__(
         self,
@@ -61,64 +61,68 @@ class Remote(Member):
         transport: Transport,
         conversation: str,
         secret: str,
-        patience: float,
+        timeout: float,
         local: Callable[[Term], Member | None],
     ) -> None:
-        self.agent, self._transport, self._patience, self._local = agent, _Paced(transport), patience, local
+        self.agent, self._transport, self._timeout, self._local = agent, _PacedTransport(transport), timeout, local
         self._conversation, self._secret = conversation, secret
-        self._lines: dict[Term, _Line] = {}
+        self._connections: dict[Term, _Connection] = {}
         self._opened = self._polls = 0
 
-    def take(self, message: Message, now: float) -> Iterator[Deed]:
+    def take(self, message: Message, now: float) -> Iterator[Output]:
         sender = message.term.args[0]
-        if sender not in self._lines:
+        if sender not in self._connections:
             self._opened += 1
-            self._lines[sender] = _Line(f"{self._conversation}.{self._opened}")
-        line = self._lines[sender]
-        line.sent, line.heard, line.asked = line.sent + 1, now, now
+            self._connections[sender] = _Connection(f"{self._conversation}.{self._opened}")
+        connection = self._connections[sender]
+        connection.sent, connection.last_heard, connection.last_polled = connection.sent + 1, now, now
         numbered = replace(
-            message, id=message.id or message_id(line.conversation, self.agent, line.sent), sequence=line.sent
+            message,
+            id=message.id or message_id(connection.conversation, self.agent, connection.sent),
+            sequence=connection.sent,
         )
-        job = Job("send", line.conversation, numbered, self._secret, line.received, line.memo)
+        job = Job("send", connection.conversation, numbered, self._secret, connection.received, connection.memo)
         yield (call := Call(self._transport, job, insists=("unsent", "blocked", "doubt")))
         if isinstance(call.result, Failure):
             yield Dropped(message.term, call.result.reason)
-        yield from self._brought(sender, call, now)
+        yield from self._deliver_result(sender, call, now)
 
     def due(self) -> float | None:
-        return min([self._lines[agent].asked + _POLL_SECONDS for agent in self._waiting()], default=None)
+        return min([self._connections[agent].last_polled + _POLL_SECONDS for agent in self._waiting()], default=None)
 
     def _waiting(self) -> list[Term]:
         return [
             agent
-            for agent, line in self._lines.items()
-            if line.is_open
+            for agent, connection in self._connections.items()
+            if connection.is_open
             and (member := self._local(agent))
-            and member.standing().status == "waiting"
-            and (member.due() is not None or line.asked < line.heard + self._patience)
+            and member.member_status().status == "waiting"
+            and (member.due() is not None or connection.last_polled < connection.last_heard + self._timeout)
         ]
 
-    def tick(self, now: float) -> Iterator[Deed]:
-        agent = min(self._waiting(), key=lambda waiting: self._lines[waiting].asked)
-        line = self._lines[agent]
-        line.asked, self._polls = now, self._polls + 1
+    def tick(self, now: float) -> Iterator[Output]:
+        agent = min(self._waiting(), key=lambda waiting: self._connections[waiting].last_polled)
+        connection = self._connections[agent]
+        connection.last_polled, self._polls = now, self._polls + 1
         poll = Message(
-            Struct("poll", (agent, self.agent)), message_id(line.conversation, self.agent, "poll", self._polls)
+            Struct("poll", (agent, self.agent)), message_id(connection.conversation, self.agent, "poll", self._polls)
         )
-        job = Job("poll", line.conversation, poll, self._secret, line.received, line.memo, _POLL_SECONDS)
+        job = Job(
+            "poll", connection.conversation, poll, self._secret, connection.received, connection.memo, _POLL_SECONDS
+        )
         yield (call := Call(self._transport, job))
-        yield from self._brought(agent, call, now)
+        yield from self._deliver_result(agent, call, now)
 
-    def _brought(self, agent: Term, call: Call, now: float) -> Iterator[Deed]:
-        line, result = self._lines[agent], call.result
+    def _deliver_result(self, agent: Term, call: Call, now: float) -> Iterator[Output]:
+        connection, result = self._connections[agent], call.result
         if not isinstance(result, Receipt):
-            line.is_open = line.is_open and result is not None and result.kind != "failed"
+            connection.is_open = connection.is_open and result is not None and result.kind != "failed"
             return
-        line.memo, line.is_open = result.memo, result.standing == "open"
+        connection.memo, connection.is_open = result.memo, result.standing == "open"
         for message in result.messages:
-            if message.id is None or message.id not in line.seen:
-                line.seen.add(message.id)
-                line.received, line.heard = max(line.received, message.sequence or 0), now
+            if message.id is None or message.id not in connection.seen:
+                connection.seen.add(message.id)
+                connection.received, connection.last_heard = max(connection.received, message.sequence or 0), now
                 yield Sent(message)
         if result.standing == "ended":
-            del self._lines[agent]  # a further message opens another conversation
+            del self._connections[agent]  # a further message opens another conversation

@@ -11,23 +11,23 @@ from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
-from planner.agents.member import USER, Call, Deed, Did, Member, Said, Sent, Standing
+from planner.agents.member import USER, Call, Member, MemberStatus, Output, Performed, Remark, Sent
 from planner.agents.society.external_calls import ExternalCalls, Halt
-from planner.agents.society.trace import Chronicle, Line
-from planner.agents.society.user_member import User
+from planner.agents.society.trace import Line, TraceLog
+from planner.agents.society.user_member import UserMember
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.wire.term_json import Malformed, checked
 
 MOST_STEPS = 100_000
-_WINDING_UP = 10_000
-Post: TypeAlias = Callable[[Message], Awaitable[Message]]
+_SHUTDOWN_STEPS = 10_000
+Carrier: TypeAlias = Callable[[Message], Awaitable[Message]]
 """Carries a message to its receiver, and gives it as it arrived."""
 Status: TypeAlias = Literal["completed", "broken", "stalled", "in_doubt", "unknown"]
 
 
-class _Restless(Exception):
+class _StepLimit(Exception):
     pass
 
 
@@ -39,7 +39,7 @@ class Outcome:
     reason: str | None
     trace: list[str]
     dropped: list[Line]
-    standings: dict[str, Standing]
+    statuses: dict[str, MemberStatus]
     seconds: float
 
 
@@ -52,18 +52,18 @@ class Society:
         seed: int = 0,
         observer: Callable[[Line], None] | None = None,
         outside: ExternalCalls | None = None,
-        post: Post | None = None,
+        carrier: Carrier | None = None,
         most_steps: int = MOST_STEPS,
     ) -> None:
         self.members: dict[Term, Member] = {member.agent: member for member in sorted(members, key=_name)}
         self.now = 0.0
-        self._random, self._post, self._most_steps = random.Random(seed), post, most_steps
-        self._chronicle, self._outside = Chronicle(members, observer), outside or ExternalCalls()
-        if isinstance(user := self.members.get(USER), User):
-            user.chronicle = self._chronicle
+        self._random, self._carrier, self._most_steps = random.Random(seed), carrier, most_steps
+        self._trace_log, self._outside = TraceLog(members, observer), outside or ExternalCalls()
+        if isinstance(user := self.members.get(USER), UserMember):
+            user.trace_log = self._trace_log
         self._channels: dict[tuple[Term, ...], deque[Message]] = {}
-        self._busy: dict[Term, tuple[Call, Iterator[Deed]]] = {}
-        self._guests: set[Term] = {USER}
+        self._busy: dict[Term, tuple[Call, Iterator[Output]]] = {}
+        self._outside_senders: set[Term] = {USER}
         self._steps, self._ticking = 0, True
 
     async def run(self, sends: Iterable[Struct] = (), until: float = math.inf, later: Iterable[Struct] = ()) -> Outcome:
@@ -72,90 +72,92 @@ class Society:
         No tick comes after `until`.
         """
         try:
-            restless = not await self._live(sends, until)
-            await self._wind_up()
+            hit_step_limit = not await self._run_until_quiet(sends, until)
+            await self._shut_down()
             for term in later:
                 await self.send(term)
-            return self._outcome(restless)
-        except _Restless:
-            return self._outcome(restless=True)
+            return self._outcome(hit_step_limit)
+        except _StepLimit:
+            return self._outcome(hit_step_limit=True)
         except Halt as halt:
-            return self._told(halt.status, str(halt))
+            return self._result(halt.status, str(halt))
         finally:
             await self._outside.close()
 
-    async def _live(self, sends: Iterable[Struct], until: float) -> bool:
+    async def _run_until_quiet(self, sends: Iterable[Struct], until: float) -> bool:
         """Whether all fell quiet. If not, what is on its way is lost, so that the members can be wound up."""
         try:
             await self.begin()
             for term in sends:
                 await self.send(term)
-            await self.settle(until)
-        except _Restless:
-            self._channels, self._steps, self._ticking = {}, self._most_steps - _WINDING_UP, False
-            await self.settle(self.now)
+            await self.run_until(until)
+        except _StepLimit:
+            self._channels, self._steps, self._ticking = {}, self._most_steps - _SHUTDOWN_STEPS, False
+            await self.run_until(self.now)
             return False
         return True
 
     async def begin(self) -> None:
         for member in self.members.values():
-            self._follow(member, member.start(self.now))
-        await self.settle(self.now)
+            self._process(member, member.start(self.now))
+        await self.run_until(self.now)
 
     async def send(self, term: Struct) -> None:
-        self._guests.add(term.args[0])
-        self._mail(Message(term))
-        await self.settle(self.now)
+        self._outside_senders.add(term.args[0])
+        self._enqueue(Message(term))
+        await self.run_until(self.now)
 
-    async def settle(self, until: float) -> None:
+    async def run_until(self, until: float) -> None:
         while True:
             ready = [pair for pair in self._channels if pair[1] not in self._busy]
             due, member = self._next_due()
             if ready:
                 await self._deliver(self._random.choice(ready))
             elif member and due <= self.now:
-                self._follow(member, member.tick(self.now))
+                self._process(member, member.tick(self.now))
             elif self._busy and (calls := await self._outside.collect(due if member else None)):
-                self._go_on(calls)
+                self._resume(calls)
             elif member and (due <= until or self._busy):
                 self.now = due
             else:
                 return
 
     async def end(self) -> Outcome:
-        await self._wind_up()
-        return self._outcome(restless=False)
+        await self._shut_down()
+        return self._outcome(hit_step_limit=False)
 
-    async def _wind_up(self) -> None:
+    async def _shut_down(self) -> None:
         for member in self.members.values():
-            self._follow(member, member.finish())
-            await self.settle(self.now)
+            self._process(member, member.finish())
+            await self.run_until(self.now)
 
-    def _outcome(self, restless: bool) -> Outcome:
-        standings = [(member, self._standing(member)) for member in self.members.values()]
-        troubled = [(member, each) for member, each in standings if each.status not in ("quiet", "completed")]
-        reasons = [f"{member.agent}: {each.reason}" for member, each in troubled]
-        if restless:
+    def _outcome(self, hit_step_limit: bool) -> Outcome:
+        statuses = [(member, self._status_of(member)) for member in self.members.values()]
+        unfinished = [(member, each) for member, each in statuses if each.status not in ("quiet", "completed")]
+        reasons = [f"{member.agent}: {each.reason}" for member, each in unfinished]
+        if hit_step_limit:
             reasons = [f"the society is not quiet after {self._most_steps:,} steps; see --until and --max-steps"]
-        status: Status = "unknown" if restless else "broken" if troubled else "completed"
-        if any(each.status == "prepared" for _, each in troubled):
+        status: Status = "unknown" if hit_step_limit else "broken" if unfinished else "completed"
+        if any(each.status == "prepared" for _, each in unfinished):
             status = "stalled"
-        elif troubled and self._next_due()[1] and all(each.status == "waiting" for _, each in troubled):
+        elif unfinished and self._next_due()[1] and all(each.status == "waiting" for _, each in unfinished):
             status, reasons = "unknown", ["the clock was stopped", *reasons]
-        return self._told(status, "; ".join(reasons))
+        return self._result(status, "; ".join(reasons))
 
-    def _standing(self, member: Member) -> Standing:
-        standing = member.standing()
-        return standing._replace(reason=standing.reason and self._chronicle.words(member.agent, standing.reason))
+    def _status_of(self, member: Member) -> MemberStatus:
+        member_status = member.member_status()
+        return member_status._replace(
+            reason=member_status.reason and self._trace_log.words(member.agent, member_status.reason)
+        )
 
-    def _told(self, status: Status, reason: str) -> Outcome:
-        lines = self._chronicle.lines
+    def _result(self, status: Status, reason: str) -> Outcome:
+        lines = self._trace_log.lines
         return Outcome(
             status,
-            self._chronicle.scrub(reason) or None,
+            self._trace_log.scrub(reason) or None,
             [line.text for line in lines if line.kind == "event"],
             [line for line in lines if line.kind == "dropped"],
-            {_name(member): self._standing(member) for member in self.members.values()},
+            {_name(member): self._status_of(member) for member in self.members.values()},
             self.now,
         )
 
@@ -170,48 +172,48 @@ class Society:
             del self._channels[pair]
         try:
             checked(message.term)  # or two members that quote each other would make messages grow without end
-            message = await self._post(message) if self._post else message
+            message = await self._carrier(message) if self._carrier else message
         except Malformed as problem:
-            self._chronicle.dropped(member.agent, message.term, str(problem))
+            self._trace_log.dropped(member.agent, message.term, str(problem))
         else:
-            self._follow(member, member.take(message, self.now))
+            self._process(member, member.take(message, self.now))
 
-    def _go_on(self, calls: list[Call]) -> None:
-        for agent, (call, deeds) in list(self._busy.items()):
+    def _resume(self, calls: list[Call]) -> None:
+        for agent, (call, outputs) in list(self._busy.items()):
             if call in calls:
                 del self._busy[agent]
-                self._follow(self.members[agent], deeds)
+                self._process(self.members[agent], outputs)
 
-    def _follow(self, member: Member, done: Iterable[Deed]) -> None:
+    def _process(self, member: Member, done: Iterable[Output]) -> None:
         self._count()
-        for deed in (deeds := iter(done)):
+        for output in (outputs := iter(done)):
             self._count()
-            if isinstance(deed, Call):
-                self._busy[member.agent] = deed, deeds
-                self._outside.begin(member.agent, deed, self.now)
+            if isinstance(output, Call):
+                self._busy[member.agent] = output, outputs
+                self._outside.begin(member.agent, output, self.now)
                 return
-            if isinstance(deed, Sent):
-                self._mail(deed.message)
-            elif isinstance(deed, Did):
-                self._chronicle.did(member.agent, deed.event)
-            elif isinstance(deed, Said):
-                self._chronicle.said(member.agent, deed.text)
+            if isinstance(output, Sent):
+                self._enqueue(output.message)
+            elif isinstance(output, Performed):
+                self._trace_log.did(member.agent, output.event)
+            elif isinstance(output, Remark):
+                self._trace_log.said(member.agent, output.text)
             else:
-                self._chronicle.dropped(member.agent, deed.term, deed.reason)
+                self._trace_log.dropped(member.agent, output.term, output.reason)
 
     def _count(self) -> None:
         self._steps += 1
         if self._steps > self._most_steps:
-            raise _Restless
+            raise _StepLimit
 
-    def _mail(self, message: Message) -> None:
-        self._chronicle.sent(message.term)
+    def _enqueue(self, message: Message) -> None:
+        self._trace_log.sent(message.term)
         term = t.plain(message.term)
         assert isinstance(term, Struct)
         if term.args[1] in self.members:
             self._channels.setdefault(term.args[:2], deque()).append(replace(message, term=term))
-        elif term.args[1] not in self._guests:
-            self._chronicle.dropped(term.args[1], term, "its receiver is not in the society")
+        elif term.args[1] not in self._outside_senders:
+            self._trace_log.dropped(term.args[1], term, "its receiver is not in the society")
 
 
 def _name(member: Member) -> str:

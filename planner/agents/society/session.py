@@ -11,10 +11,10 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from planner.agents.member import Member
-from planner.agents.society import loader, manifest
+from planner.agents.society import loader
 from planner.agents.society.external_calls import CallResolution, ExternalCalls
 from planner.agents.society.journal import Record
-from planner.agents.society.manifest import Manifest
+from planner.agents.society.manifest import Manifest, encode
 from planner.agents.society.scheduler import Outcome, Society
 from planner.agents.society.trace import Line
 from planner.model.ast.theory import Theory
@@ -29,10 +29,10 @@ _AT_TERMINAL = Noted("terminal")
 
 
 @dataclass
-class Meeting:
+class SocietySession:
     """`row` is its place in the journal if it has met before. `brought` comes after all that came then."""
 
-    charter: Manifest
+    manifest: Manifest
     theories: Sequence[Theory]
     journal: Journal | None = None
     row: Row | None = None
@@ -52,48 +52,50 @@ class Meeting:
         # It decides whether the user is asked, so a replay must find it as it was.
         terminal = sys.stdin is not None and sys.stdin.isatty()
         self._at_terminal = _AT_TERMINAL in [entry for _, entry in self._past] if self._past else terminal
-        self._opened, self._members = opened, self._cast(opened.seed)
+        self._opened, self._members = opened, self._build_members(opened.seed)
 
-    def _cast(self, secret: str) -> list[Member]:
-        charter = self.charter
-        inputs = {a: {name: term_json.from_stored(v) for name, v in own.items()} for a, own in charter.inputs.items()}
-        world = connect({}, charter.setup.functions())
-        stage = loader.Stage(
+    def _build_members(self, secret: str) -> list[Member]:
+        manifest = self.manifest
+        inputs = {a: {name: term_json.from_stored(v) for name, v in own.items()} for a, own in manifest.inputs.items()}
+        world = connect({}, manifest.setup.functions())
+        config = loader.SocietyConfig(
             self.theories,
             self.conversation,
-            charter.seed,
-            charter.queries,
+            manifest.seed,
+            manifest.queries,
             inputs,
             world,
             self.timeout,
-            peers=charter.setup.peers(),
+            peers=manifest.setup.peers(),
             secret=secret,
-            sends=charter.sends,
+            sends=manifest.sends,
             at_terminal=self._at_terminal,
         )
-        return loader.cast(stage)
+        return loader.build_members(config)
 
-    async def hold(self, observer: Callable[[Line], None] | None = None) -> Outcome:
-        charter, record = self.charter, self._record()
+    async def run(self, observer: Callable[[Line], None] | None = None) -> Outcome:
+        manifest, record = self.manifest, self._record()
         later = [loader.read_message(note.text) for note in record.notes if note.kind == "brought"]
         for term in self.brought:
             record.note(Noted("brought", text=str(term)))
 
         def observe(line: Line) -> None:
-            record.witness(str(line))
+            record.check_line(str(line))
             if observer:
                 observer(line)
 
         async with AsyncExitStack() as stack:
-            post = None
-            if charter.http:
+            carrier = None
+            if manifest.http:
                 from planner.agents.society.http_loopback import over_http
 
-                post = await stack.enter_async_context(over_http([m.agent for m in self._members], self.conversation))
+                carrier = await stack.enter_async_context(
+                    over_http([m.agent for m in self._members], self.conversation)
+                )
             outside = ExternalCalls(record, self.finding, self.abandon)
-            society = Society(self._members, charter.seed, observe, outside, post, charter.most_steps)
-            until = math.inf if charter.until is None else charter.until
-            outcome = await society.run(charter.sends, until, [*later, *self.brought])
+            society = Society(self._members, manifest.seed, observe, outside, carrier, manifest.most_steps)
+            until = math.inf if manifest.until is None else manifest.until
+            outcome = await society.run(manifest.sends, until, [*later, *self.brought])
         if record.page:
             record.page.mark("broken" if outcome.status == "unknown" else outcome.status)
             if outcome.reason:
@@ -104,17 +106,15 @@ class Meeting:
     def _record(self) -> Record:
         if self.journal and not self._page:
             names = ", ".join(sorted([str(theory.agent) for theory in self.theories]))
-            self._page = self.journal.new_society_log(
-                manifest.encode(self.charter), self.conversation, names, time.time()
-            )
+            self._page = self.journal.new_society_log(encode(self.manifest), self.conversation, names, time.time())
             self._page.append(time.time(), self._opened)
             if self._at_terminal:
                 self._page.append(time.time(), _AT_TERMINAL)
         return Record(self._page, self._past)
 
 
-def interrupted(journal: Journal, charter: Manifest) -> Row | None:
+def interrupted(journal: Journal, manifest: Manifest) -> Row | None:
     """Claims an unfinished society with this very charter, if no living process has it."""
-    name = journal.society_name(manifest.encode(charter))
+    name = journal.society_name(encode(manifest))
     alike = [row for row in journal.rows(unfinished=True) if row.role == name]
     return next((row for row in alike if journal.claim([row])), None)

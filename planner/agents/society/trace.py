@@ -22,7 +22,7 @@ class Line(NamedTuple):
         return {"event": self.text, "dropped": f"% dropped {self.text}: {self.reason}"}.get(self.kind, f"% {self.text}")
 
 
-class Chronicle:
+class TraceLog:
     """Origins end at the sender, so a value that came from an input is masked again where its receiver repeats it."""
 
     def __init__(self, members: Sequence[Member], observer: Callable[[Line], None] | None) -> None:

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeAlias
 
-from planner.agents.member import USER, Call, Deed, Dropped, Member, Sent
-from planner.agents.society.trace import Chronicle
+from planner.agents.member import USER, Call, Dropped, Member, Output, Sent
+from planner.agents.society.trace import TraceLog
 from planner.language import parse_term
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
@@ -38,15 +38,15 @@ def at_the_terminal(kind: Kind, question: str) -> bool | str | None:
             return word.startswith("y")
 
 
-class User(Member):
-    """Each question is a call, so a society that is resumed does not ask it again. `chronicle` masks it."""
+class UserMember(Member):
+    """Each question is a call, so a society that is resumed does not ask it again. `trace_log` masks it."""
 
     agent = USER
 
-    def __init__(self, ask: Ask, chronicle: Chronicle | None = None) -> None:
-        self._ask, self.chronicle, self._asked = ask, chronicle or Chronicle((), None), 0
+    def __init__(self, ask: Ask, trace_log: TraceLog | None = None) -> None:
+        self._ask, self.trace_log, self._asked = ask, trace_log or TraceLog((), None), 0
 
-    def take(self, message: Message, now: float) -> Iterator[Deed]:
+    def take(self, message: Message, now: float) -> Iterator[Output]:
         term = message.term
         if term.key not in KINDS and term.key != _OF_AN_ENVIRONMENT:
             return
@@ -60,9 +60,9 @@ class User(Member):
 
     async def attempt(self, job: Job) -> Receipt | Failure:
         term = job.message.term
-        kind, about = KINDS.get(term.key, "value"), self.chronicle.shown(USER, term.args[-1])
+        kind, about = KINDS.get(term.key, "value"), self.trace_log.shown(USER, term.args[-1])
         words = quote(about)[1:-1].replace('\\"', '"') if isinstance(about, str) else show(about)
-        given = self._ask(kind, self.chronicle.scrub(f"{show(term.args[0])}: {words}"))
+        given = self._ask(kind, self.trace_log.scrub(f"{show(term.args[0])}: {words}"))
         if kind == "notice" or given is None or (kind == "value" and not given):
             return Receipt()
         try:

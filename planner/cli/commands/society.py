@@ -45,7 +45,7 @@ def society(
     """Run several agents together until all are quiet."""
     from planner.agents.negotiation.loader import is_capsule
     from planner.agents.society import loader, manifest, session
-    from planner.agents.society.plan_member import Unplanned
+    from planner.agents.society.plan_member import NoPlan
     from planner.runtime.connection_setup import Setup
     from planner.runtime.journal.store import Journal
     from planner.runtime.wire import term_json
@@ -59,24 +59,24 @@ def society(
     setup = Setup().with_overrides(peers, peer or (), actions, None)
     run_output.warn_if_unencrypted(setup.peers())
     described = manifest.Manifest(
-        *manifest.written_down(theories), sends, seed, query or [], given, setup, until, max_steps, http
+        *manifest.sources_of(theories), sends, seed, query or [], given, setup, until, max_steps, http
     )
     has_effects = journal or setup != Setup() or any(map(is_capsule, theories))
     with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as store:
         if row := session.interrupted(store, described) if store else None:
             console.print_err(f"taking up the unfinished society {row.id}")
         try:
-            meeting = session.Meeting(described, theories, store, row, timeout=timeout)
-        except Unplanned as error:
+            meeting = session.SocietySession(described, theories, store, row, timeout=timeout)
+        except NoPlan as error:
             console.print_diagnostics(*error.diagnostics)
             return console.status_of([error.status])
-        outcome = asyncio.run(meeting.hold(None if as_json else _print_line))
+        outcome = asyncio.run(meeting.run(None if as_json else _print_line))
     if as_json:
         console.print_json(_record_of(outcome) | ({"conversation": meeting.conversation} if store else {}))
     if outcome.reason:
         console.print_err(run_output.status_text(outcome.status, outcome.reason))
     found_by = meeting.conversation + run_output.journal_option(journal)
-    if store and any(standing.status == "prepared" for standing in outcome.standings.values()):
+    if store and any(standing.status == "prepared" for standing in outcome.statuses.values()):
         console.print_err(f"hint: give the decision with `dylog resume {found_by} --reply MESSAGE`")
     elif store and outcome.status in ("stalled", "in_doubt"):
         console.print_err(run_output.resume_hint(outcome.status, found_by))
@@ -105,8 +105,10 @@ def resume_society(
         manifest.decode(journal.stored(row.role)),
         CallResolution(in_doubt, value) if in_doubt else None,
     )
-    meeting = session.Meeting(described, described.theories(), journal, row, resolution, brought, abandon, timeout)
-    outcome = asyncio.run(meeting.hold(_print_line if live else None))
+    meeting = session.SocietySession(
+        described, described.theories(), journal, row, resolution, brought, abandon, timeout
+    )
+    outcome = asyncio.run(meeting.run(_print_line if live else None))
     return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
 
 
@@ -120,6 +122,6 @@ def _record_of(outcome: Outcome) -> dict[str, object]:
         **({"reason": outcome.reason} if outcome.reason else {}),
         "trace": outcome.trace,
         "dropped": [{"message": line.text, "reason": line.reason} for line in outcome.dropped],
-        "agents": {name: standing.status for name, standing in outcome.standings.items()},
+        "agents": {name: standing.status for name, standing in outcome.statuses.items()},
         "seconds": outcome.seconds,
     }

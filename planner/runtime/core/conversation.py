@@ -17,7 +17,7 @@ from planner.runtime import limits
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 from planner.runtime.message_ids import message_id, with_counter
 
-_REMEMBERED_LAPSES = 64
+_REMEMBERED_WAITS = 64
 
 
 class Message(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -116,7 +116,7 @@ class Channel(msgspec.Struct, frozen=True):
         return message.sequence <= self.received or any(m.sequence == message.sequence for m in self.early)
 
 
-class Lapse(msgspec.Struct, frozen=True):
+class ExpiredWait(msgspec.Struct, frozen=True):
     """A reply that is no longer waited for, and the last message that its sender had been sent."""
 
     pattern: Term
@@ -132,7 +132,7 @@ class State(msgspec.Struct, frozen=True):
     position: Position
     channels: Mapping[Term, Channel] = {}
     mailbox: tuple[Message, ...] = ()
-    lapses: tuple[Lapse, ...] = ()
+    expired: tuple[ExpiredWait, ...] = ()
     actions: int = 0
     order: Order = Wait(None)
 
@@ -214,7 +214,7 @@ def _finish(state: State, reason: str | None, commands: list[Command]) -> State:
     return replace(state, mailbox=(), order=order)
 
 
-def _go(state: State, move: Move, commands: list[Command]) -> State:
+def _take_move(state: State, move: Move, commands: list[Command]) -> State:
     commands.append(Happened(move))
     return _enter(state, move.position, commands)
 
@@ -231,9 +231,9 @@ def _done(state: State, outcome: Struct | None, commands: list[Command]) -> Stat
         receiver = order.message.term.args[1]
         channel = state.channel(receiver)
         if channel.sent and channel.sent.term is order.message.term:  # a retry may draw a second reply
-            state = _lapse(state, [Lapse(pattern, None) for pattern in position.awaited()])
+            state = _expire(state, [ExpiredWait(pattern, None) for pattern in position.awaited()])
         state = replace(state, channels={**state.channels, receiver: replace(channel, sent=order.message)})
-    return _go(state, move, commands)
+    return _take_move(state, move, commands)
 
 
 def _time_out(state: State, commands: list[Command]) -> State:
@@ -242,12 +242,12 @@ def _time_out(state: State, commands: list[Command]) -> State:
     if move is None:
         raise ValueError("no timer was running")
     replies = [reply.term for reply in position.options.replies if reply.kind == "receive"]
-    lapses = [Lapse(reply, state.channel(plain(reply.args[0])).sent) for reply in replies]
-    return _go(_lapse(state, lapses), move, commands)
+    expired = [ExpiredWait(reply, state.channel(plain(reply.args[0])).sent) for reply in replies]
+    return _take_move(_expire(state, expired), move, commands)
 
 
-def _lapse(state: State, lapses: list[Lapse]) -> State:
-    return replace(state, lapses=(*state.lapses[-_REMEMBERED_LAPSES:], *lapses)) if lapses else state
+def _expire(state: State, expired: list[ExpiredWait]) -> State:
+    return replace(state, expired=(*state.expired[-_REMEMBERED_WAITS:], *expired)) if expired else state
 
 
 def _arrive(state: State, message: Message, commands: list[Command]) -> State:
@@ -285,13 +285,13 @@ def _read(state: State, commands: list[Command]) -> State | None:
             commands.append(SetAside(message, "dropped", reason))
             return replace(state, mailbox=state.mailbox[:i] + state.mailbox[i + 1 :])
         move = role.move(position, message.term) if heard else None
-        late = state.lapses and _is_late(state, message, move is not None)
+        late = state.expired and _is_late(state, message, move is not None)
         if not (heard or late):
             continue
         rest = state.mailbox[:i] + state.mailbox[i + 1 :]
         if move and not late:
             channels = {**state.channels, sender: replace(state.channel(sender), read=message)}
-            return _go(replace(state, mailbox=rest, channels=channels), move, commands)
+            return _take_move(replace(state, mailbox=rest, channels=channels), move, commands)
         commands.append(SetAside(message, "late" if late else "unexpected"))
         state = replace(state, mailbox=rest)
         return state if late or state.lenient else _finish(state, role.unexpected(position, message.term), commands)
@@ -300,7 +300,7 @@ def _read(state: State, commands: list[Command]) -> State | None:
 
 def _is_late(state: State, message: Message, fits: bool) -> bool:
     matches, term = state.role.matches, message.term
-    expired = [(lapse.request and lapse.request.id, True) for lapse in state.lapses if matches(lapse.pattern, term)]
+    expired = [(wait.request and wait.request.id, True) for wait in state.expired if matches(wait.pattern, term)]
     latest = state.channel(term.args[0]).sent
     answers_latest = latest is not None and latest.id == message.in_reply_to
 

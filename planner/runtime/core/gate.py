@@ -13,7 +13,7 @@ class Stopped(Exception):
         self.reason = reason or text
 
 
-def let_out(machine: Machine, point: Point, at: Options, event: Event) -> Transition:
+def checked_step(machine: Machine, point: Point, at: Options, event: Event) -> Transition:
     """Steps a message or an action that has not happened yet, and refuses it if it breaks `always` or `never`."""
     for _, rejection in filters.rejections(machine.evaluator(point), machine.theory.tell, event.term):
         raise Stopped(f"the gate stopped {event}: {filters.reason(rejection)}", filters.reason(rejection))

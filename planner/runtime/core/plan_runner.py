@@ -32,11 +32,11 @@ _MODEL_ERRORS = (DylogError, Undecided, EvaluationError, RecursionError)
 class Position:
     """A point of the protocol and a node of the plan at which something has to happen. It never changes."""
 
-    __slots__ = ("act", "ahead", "cursor", "kind", "options", "point", "reason", "senders", "term", "timer")
+    __slots__ = ("act", "cursor", "kind", "options", "point", "reason", "senders", "successor", "term", "timer")
     options: Options
     act: events.Act  # of a send, an action or a sensing action, with its origins
     term: Struct  # the same without them
-    ahead: tuple[Event, Point]  # what a send or an action leads to
+    successor: tuple[Event, Point]  # what a send or an action leads to
     senders: frozenset[Term | None]  # whom a wait listens to; None is anyone
     reason: str
 
@@ -123,7 +123,7 @@ class PlanRunner:
 
     def _move(self, position: Position, picked: Term | None) -> Move | None:
         try:
-            if (stepped := position.ahead if picked is None else self._take(position, picked)) is None:
+            if (stepped := position.successor if picked is None else self._take(position, picked)) is None:
                 return None
             event, point = stepped
             cursor = self._interpreter.after(position.cursor, event)
@@ -152,7 +152,7 @@ class PlanRunner:
         if position is None:
             position = Position(point, cursor)
             try:
-                self._settle(position)
+                self._classify(position)
             except (gate.Stopped, *_MODEL_ERRORS) as error:
                 position.kind, position.reason = "stuck", self.mask.scrub(str(error))
             if len(self._positions) >= _REMEMBERED_MOVES:
@@ -161,7 +161,7 @@ class PlanRunner:
                 self._positions[key] = position
         return position
 
-    def _settle(self, position: Position) -> None:
+    def _classify(self, position: Position) -> None:
         """Finds what happens next at a new position. A proved plan fails none of these checks."""
         interpreter, point = self._interpreter, position.point
         cursor = position.cursor = interpreter.past_decisions(point, position.cursor, _MAX_DECISIONS)
@@ -185,9 +185,11 @@ class PlanRunner:
         if act.kind == "sense":
             position.kind = "sense"
             return
-        passed = gate.let_out(self.machine, position.point, position.options, Event(act.kind, act.term, None, act.span))
+        passed = gate.checked_step(
+            self.machine, position.point, position.options, Event(act.kind, act.term, None, act.span)
+        )
         assert passed.event
-        position.kind, position.ahead = "send" if act.kind == "send" else "action", (passed.event, passed.point)
+        position.kind, position.successor = "send" if act.kind == "send" else "action", (passed.event, passed.point)
 
 
 def _listen(position: Position) -> None:

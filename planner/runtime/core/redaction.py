@@ -10,7 +10,7 @@ from planner.model.logic.terms import Struct, Term, quote, show
 from planner.model.step.events import Event
 
 # A shorter value turns up by chance, and masking it there would give it away.
-_TELLING_LENGTH = 6
+_SHORTEST_MASKED = 6
 
 
 class Mask:
@@ -31,7 +31,7 @@ class Mask:
             "\n".join([source.text for source in theory.sources]) if spelt or self.of_workflow else ""
         )
         # The same goes for a value that the spec itself spells out.
-        self._names = {v: name for v, name in spelt.items() if len(v) >= _TELLING_LENGTH and v not in written}
+        self._names = {v: name for v, name in spelt.items() if len(v) >= _SHORTEST_MASKED and v not in written}
         self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
 
     def scrub(self, text: str) -> str:

@@ -11,7 +11,7 @@ from planner.analysis import planfile
 from planner.model.plans.graph import Plan
 from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.core.step_cache.runner import PractisedRole
+from planner.runtime.core.step_cache.runner import CachingPlanRunner
 from planner.runtime.wire import term_json
 
 
@@ -31,7 +31,7 @@ def unpack(packed: bytes) -> tuple[PlanRunner, Setup]:
     """The plan has not been proved. Roles with the same plan share one `Plan`."""
     read = msgspec.json.decode(packed, type=_Packed)
     inputs = {name: term_json.from_stored(value) for name, value in read.inputs.items()}
-    return PractisedRole(_plan(read.plan), inputs), read.setup
+    return CachingPlanRunner(_plan(read.plan), inputs), read.setup
 
 
 @lru_cache(maxsize=64)

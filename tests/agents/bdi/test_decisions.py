@@ -134,7 +134,7 @@ def test_rules_recurse_over_lists_compute_and_do_not_justify_themselves():
 
 
 def test_rules_that_never_end_are_stopped(monkeypatch):
-    monkeypatch.setattr("planner.agents.bdi.grounding.MOST_SITES", 400)
+    monkeypatch.setattr("planner.agents.bdi.grounding.MOST_MATCHES", 400)
     agent = Clocked(TRAVEL + "comply(_, count(N)) <- comply(ann, count(N + 1)).")
     assert agent.hears("request(ann, me, count(0))")[0].startswith("refuse(me, ann, count(0)")
     assert agent.hears("request(ann, me, trip(rome))") == ["request(me, station, ticket(rome))"]
@@ -151,7 +151,7 @@ def test_facts_that_break_a_constraint_are_reported_and_the_decisions_stand():
 
 def test_one_fact_among_many_decisions_puts_only_its_neighbours_to_the_solver():
     agent = many_trips(1000)
-    maintainer = agent._living.decisions.maintainer
+    maintainer = agent._agent.decisions.maintainer
     before, asked = set(agent.decisions), maintainer.asked
     agent.receive("inform(news, me, strike(100))")
     agent.run()
@@ -168,10 +168,10 @@ def test_one_goal_may_need_many_decisions_and_is_refused_as_a_whole():
     assert agent.hears("request(ann, me, tour(100))") == ["refuse(me, ann, tour(100), [flood(1), strike(1)])"]
     assert agent.decisions == []
     assert len(agent.hears("inform(news, me, -flood(1))", "request(ann, me, tour(100))")) == 100
-    asked = agent._living.decisions.maintainer.asked
+    asked = agent._agent.decisions.maintainer.asked
     struck = next(n for n in range(50, 100) if f"rail({n})" in agent.decisions)
     assert agent.hears(f"inform(news, me, strike({struck}))") == [f"request(me, coach, ticket({struck}))"]
-    assert agent._living.decisions.maintainer.asked - asked < 20
+    assert agent._agent.decisions.maintainer.asked - asked < 20
 
 
 def _model(clauses, assumed):
@@ -203,18 +203,18 @@ def test_the_maintainer_agrees_with_brute_force(seed):
             body = tuple(chance.sample(assumable * 2 + derived, chance.randint(1, 2)))
             clauses.append(Justification(FALSE if dice < 0.5 else goal, body, (), None))
             network.add(clauses[-1])
-        held = set(assumable) & set(network.true)
+        intention = set(assumable) & set(network.true)
         while conflict := maintainer.repair(Budget(60)):
             assert not any(map(solves, subsets))
             network.release(next(demand for demand in conflict if demand in network.goals))
-        changed = held ^ (set(assumable) & set(network.true))
-        assert len(changed) == min(len(held ^ some) for some in subsets if solves(some))
+        changed = intention ^ (set(assumable) & set(network.true))
+        assert len(changed) == min(len(intention ^ some) for some in subsets if solves(some))
         maintainer.prune()
         network.before.clear()
-        held = set(assumable) & set(network.true)
-        assert set(network.true) == _model(clauses, held)
-        assert solves(held)
-        assert not any(solves(some) for some in subsets if some < held)
+        intention = set(assumable) & set(network.true)
+        assert set(network.true) == _model(clauses, intention)
+        assert solves(intention)
+        assert not any(solves(some) for some in subsets if some < intention)
 
 
 QUESTIONS = """use questions. abducible go.

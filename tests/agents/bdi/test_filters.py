@@ -83,7 +83,9 @@ def test_the_gate_applies_tell_rules_to_a_message_that_nothing_offered():
     machine = Machine(theory, theory.query(), {"budget": 10})
     point = machine.start().point
     with pytest.raises(gate.Stopped, match=r"the `tell` rule at <spec>:6 requires `P <= \$budget`"):
-        gate.let_out(machine, point, machine.options(point), Event("send", parse_term("pay(me, x, 11)", theory.agent)))
+        gate.checked_step(
+            machine, point, machine.options(point), Event("send", parse_term("pay(me, x, 11)", theory.agent))
+        )
 
 
 def test_the_executor_logs_a_dropped_message_and_goes_on_waiting(tmp_path):

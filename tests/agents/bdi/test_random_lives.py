@@ -8,7 +8,7 @@ import os
 from collections import Counter
 
 from planner.agents.bdi.agent import BdiAgent
-from planner.agents.member import Said
+from planner.agents.member import Remark
 from planner.analysis.verify import verify
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
@@ -42,18 +42,18 @@ def live(theory, chance, seed):
     agent, peer, remarks = BdiAgent(theory, theory.query(), inputs, Local({}, {}), seed=seed), RandomPeer(seed), []
     now = 0
     for _ in range(30):
-        held = agent._intentions._held
-        if held is None:
+        intention = agent._intentions._intention
+        if intention is None:
             break
         if chance.random() < 0.2:
             deeds = agent.perceive(Struct("poke"), now)
-        elif agent.is_stirred:
+        elif agent.has_work:
             deeds = agent.tick(now)
-        elif (reply := peer.pick(held.role, position := agent._intentions._position(held))) is position.timer:
+        elif (reply := peer.pick(intention.role, position := agent._intentions._position(intention))) is position.timer:
             deeds = agent.tick(now := agent.due())
         else:
             deeds = agent.take(Message(reply), now)
-        remarks += [deed.text for deed in deeds if isinstance(deed, Said)]
+        remarks += [deed.text for deed in deeds if isinstance(deed, Remark)]
     return remarks, agent
 
 
@@ -72,10 +72,10 @@ def test_no_reaction_breaks_what_was_proved():
             tally["abandoned"] += 1
             assert "no plan can be proved" in endings[0], (seed, text)
             assert verify(theory, theory.query()).properties[0].verdict != "holds", (seed, text)
-        mind, ended = agent.mind, agent.standing().status == "completed"
+        state, ended = agent.state, agent.member_status().status == "completed"
         for claim in theory.query().properties:
             if claim.kind in ("always", "never") or (claim.kind == "goal" and ended):
-                assert mind.machine.holds(mind.point(), claim.condition) is (claim.kind != "never"), (seed, text)
+                assert state.machine.holds(state.point(), claim.condition) is (claim.kind != "never"), (seed, text)
     print(tally)
     assert tally["lives"] > len(SEEDS) / 6
     assert tally["planned again"] > 0

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from planner import cli
-from planner.agents.negotiation.backends.sqlite import SqliteSolver
+from planner.agents.negotiation.backends.sqlite import SqliteBackend
 from planner.analysis import load, plan
 from planner.runtime.journal.store import Journal
 from tests.paths import SPECS
@@ -27,7 +27,7 @@ def die_at(fatal):
 
         return written
 
-    Journal._write, SqliteSolver._transact = fatally(Journal._write), fatally(SqliteSolver._transact)
+    Journal._write, SqliteBackend._transact = fatally(Journal._write), fatally(SqliteBackend._transact)
 
 
 def main(root):

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import NamedTuple, Protocol, TypeVar
 
 from planner.agents.negotiation.config import Facts, error
-from planner.agents.negotiation.interface import NONE, Card, Method
+from planner.agents.negotiation.interface import NONE, Description, Method
 from planner.language.messages import shown
 from planner.model.ast.theory import Rule
 from planner.model.logic.terms import Key, Struct, Term
@@ -19,7 +19,7 @@ T = TypeVar("T")
 NO_ANSWER, CONFLICT = Failure("failed", "no_answer"), Failure("failed", "conflict")
 
 
-class Work(NamedTuple):
+class Invocation(NamedTuple):
     """One use of a method. `answer` is what the program gave, once it has."""
 
     method: Method
@@ -32,7 +32,7 @@ class Work(NamedTuple):
         return self.job.args if self.answer is None else (*self.job.args, self.answer)
 
 
-class Errand:
+class BackendCall:
     """One piece of work, as a transport."""
 
     def __init__(self, work: Callable[[], Awaitable[Receipt | Failure]], repeatable: bool) -> None:
@@ -51,12 +51,12 @@ class Errand:
 class Backend(Protocol):
     """A trouble of the kind `failed` says that there was no effect."""
 
-    def do(self, work: Work, own: Sequence[Work]) -> Errand:
+    def do(self, work: Invocation, own: Sequence[Invocation]) -> BackendCall:
         """`own` is the work of the same transaction and of those around it, which this may build on."""
 
-    def undo(self, work: Work) -> Errand: ...
+    def undo(self, work: Invocation) -> BackendCall: ...
 
-    def keep(self, works: Sequence[Work]) -> Errand | None:
+    def keep(self, invocations: Sequence[Invocation]) -> BackendCall | None:
         """They will never be undone."""
 
 
@@ -64,9 +64,9 @@ def answered(value: Term | None) -> Receipt:
     return Receipt(value=None if value is None else Struct("value", (value,)))
 
 
-def undoings(facts: Facts, card: Card) -> dict[Key, Rule]:
+def undo_rules(facts: Facts, description: Description) -> dict[Key, Rule]:
     """For a program that has no transactions of its own, each update needs its opposite."""
-    updates = {method.signature.key: method for method in card.methods if method.updates}
+    updates = {method.signature.key: method for method in description.methods if method.updates}
     found: dict[Key, Rule] = {}
     for fact in facts.stated("undo", 2):
         name = fact.head.args[0]

@@ -12,9 +12,9 @@ from urllib.parse import quote
 import msgspec
 from yarl import URL
 
-from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, Errand, Work, answered, undoings
+from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, BackendCall, Invocation, answered, undo_rules
 from planner.agents.negotiation.config import Facts, error
-from planner.agents.negotiation.interface import NONE, Card
+from planner.agents.negotiation.interface import NONE, Description
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
@@ -41,27 +41,31 @@ class _Request(NamedTuple):
     fields: list[str]
 
 
-class HttpSolver:
-    def __init__(self, peer: Peer, facts: Facts, card: Card) -> None:
-        self._peer, undone = peer, undoings(facts, card)
-        self._doing = {m.fact: _read(m.fact, len(m.signature.args)) for m in card.methods}
+class HttpBackend:
+    def __init__(self, peer: Peer, facts: Facts, description: Description) -> None:
+        self._peer, undone = peer, undo_rules(facts, description)
+        self._doing = {m.fact: _read(m.fact, len(m.signature.args)) for m in description.methods}
         self._undoing = {
             m.fact: _read(undone[m.signature.key], len(m.signature.args) + (m.result is not NONE))
-            for m in card.methods
+            for m in description.methods
             if m.updates
         }
 
-    def do(self, work: Work, own: Sequence[Work]) -> Errand:
-        request = self._doing[work.method.fact]
-        job = Job("perform" if work.method.result is NONE else "sense", "", Message(work.job, work.key))
-        return Errand(partial(self._call, request, job), not work.method.updates or self._may_repeat(request))
+    def do(self, invocation: Invocation, own: Sequence[Invocation]) -> BackendCall:
+        request = self._doing[invocation.method.fact]
+        job = Job(
+            "perform" if invocation.method.result is NONE else "sense", "", Message(invocation.job, invocation.key)
+        )
+        return BackendCall(
+            partial(self._call, request, job), not invocation.method.updates or self._may_repeat(request)
+        )
 
-    def undo(self, work: Work) -> Errand:
-        request = self._undoing[work.method.fact]
-        job = Job("perform", "", Message(Struct("undo", work.for_undoing), f"{work.key}/undo"))
-        return Errand(partial(self._take_back, request, job), self._may_repeat(request))
+    def undo(self, invocation: Invocation) -> BackendCall:
+        request = self._undoing[invocation.method.fact]
+        job = Job("perform", "", Message(Struct("undo", invocation.for_undoing), f"{invocation.key}/undo"))
+        return BackendCall(partial(self._take_back, request, job), self._may_repeat(request))
 
-    def keep(self, works: Sequence[Work]) -> None:
+    def keep(self, invocations: Sequence[Invocation]) -> None:
         return None
 
     def _may_repeat(self, request: _Request) -> bool:

@@ -7,9 +7,9 @@ import inspect
 from collections.abc import Sequence
 from functools import partial
 
-from planner.agents.negotiation.backends.base import NO_ANSWER, Errand, Work, answered, in_thread, undoings
+from planner.agents.negotiation.backends.base import NO_ANSWER, BackendCall, Invocation, answered, in_thread, undo_rules
 from planner.agents.negotiation.config import Facts, error
-from planner.agents.negotiation.interface import NONE, Card
+from planner.agents.negotiation.interface import NONE, Description
 from planner.language.messages import arguments, suggest
 from planner.model.ast.theory import Rule
 from planner.model.logic.terms import Term
@@ -19,28 +19,30 @@ from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
 
-class PythonSolver:
+class PythonBackend:
     """A function that returns None, or raises, has no answer and is taken to have changed nothing."""
 
-    def __init__(self, functions: Functions, facts: Facts, card: Card, seconds: int) -> None:
-        self._seconds, undone = seconds, undoings(facts, card)
-        self._doing = {m.fact: _bind(functions, m.fact, len(m.signature.args)) for m in card.methods}
+    def __init__(self, functions: Functions, facts: Facts, description: Description, seconds: int) -> None:
+        self._seconds, undone = seconds, undo_rules(facts, description)
+        self._doing = {m.fact: _bind(functions, m.fact, len(m.signature.args)) for m in description.methods}
         self._undoing = {
             m.fact: _bind(functions, undone[m.signature.key], len(m.signature.args) + (m.result is not NONE))
-            for m in card.methods
+            for m in description.methods
             if m.updates
         }
 
-    def do(self, work: Work, own: Sequence[Work]) -> Errand:
-        action = self._doing[work.method.fact]
-        call = partial(self._call, action, work.job.args, work.key, work.method.result is not NONE)
-        return Errand(call, not work.method.updates or is_idempotent(action.function))
+    def do(self, invocation: Invocation, own: Sequence[Invocation]) -> BackendCall:
+        action = self._doing[invocation.method.fact]
+        call = partial(self._call, action, invocation.job.args, invocation.key, invocation.method.result is not NONE)
+        return BackendCall(call, not invocation.method.updates or is_idempotent(action.function))
 
-    def undo(self, work: Work) -> Errand:
-        action = self._undoing[work.method.fact]
-        return Errand(partial(self._call, action, work.for_undoing, work.key, False), is_idempotent(action.function))
+    def undo(self, invocation: Invocation) -> BackendCall:
+        action = self._undoing[invocation.method.fact]
+        return BackendCall(
+            partial(self._call, action, invocation.for_undoing, invocation.key, False), is_idempotent(action.function)
+        )
 
-    def keep(self, works: Sequence[Work]) -> None:
+    def keep(self, invocations: Sequence[Invocation]) -> None:
         return None
 
     async def _call(self, action: Action, given: Sequence[Term], key: str, answers: bool) -> Receipt | Failure:

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from planner.agents.negotiation.backends import sqlite_undo_log
-from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, Errand, Work, answered, in_thread
+from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, BackendCall, Invocation, answered, in_thread
 from planner.agents.negotiation.config import error
-from planner.agents.negotiation.interface import LIST, NONE, Card, Method
+from planner.agents.negotiation.interface import LIST, NONE, Description, Method
 from planner.language import read_file
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t
@@ -30,10 +30,10 @@ _ROW_WORK = {
 _Job = Callable[[sqlite3.Connection], Receipt | Failure]
 
 
-class SqliteSolver:
+class SqliteBackend:
     """Every errand may be repeated: the database itself knows which calls it has seen."""
 
-    def __init__(self, path: Path, schema: Path | None, fact: Rule, card: Card, seconds: int) -> None:
+    def __init__(self, path: Path, schema: Path | None, fact: Rule, description: Description, seconds: int) -> None:
         self._path, self._seconds = path.absolute(), seconds
         script = read_file(str(schema)).text if schema else None
         if not script and not path.exists():
@@ -43,7 +43,7 @@ class SqliteSolver:
             with closing(self._connect()) as db:
                 if script and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
                     db.executescript(f"BEGIN IMMEDIATE;\n{script}\n;COMMIT")
-                for method in card.methods:
+                for method in description.methods:
                     _check(db, method)
         except sqlite3.Error as problem:
             raise error(fact.span, f"cannot use the database `{path}`: {problem}") from None
@@ -54,17 +54,19 @@ class SqliteSolver:
         db.set_progress_handler(lambda: time.monotonic() > until, 100_000)
         return db
 
-    def do(self, work: Work, own: Sequence[Work]) -> Errand:
-        return self._errand(partial(_update, work, own) if work.method.updates else partial(_read, work))
+    def do(self, invocation: Invocation, own: Sequence[Invocation]) -> BackendCall:
+        return self._backend_call(
+            partial(_update, invocation, own) if invocation.method.updates else partial(_read, invocation)
+        )
 
-    def undo(self, work: Work) -> Errand:
-        return self._errand(partial(_undo, work))
+    def undo(self, invocation: Invocation) -> BackendCall:
+        return self._backend_call(partial(_undo, invocation))
 
-    def keep(self, works: Sequence[Work]) -> Errand:
-        return self._errand(partial(_forget, works))
+    def keep(self, invocations: Sequence[Invocation]) -> BackendCall:
+        return self._backend_call(partial(_forget, invocations))
 
-    def _errand(self, job: _Job) -> Errand:
-        return Errand(partial(in_thread, partial(self._transact, job)), repeatable=True)
+    def _backend_call(self, job: _Job) -> BackendCall:
+        return BackendCall(partial(in_thread, partial(self._transact, job)), repeatable=True)
 
     def _transact(self, job: _Job) -> Receipt | Failure:
         try:
@@ -121,12 +123,12 @@ def _parameters(arguments: Sequence[Term]) -> dict[str, object]:
     return {str(number): value for number, value in enumerate(plain, 1)}
 
 
-def _read(work: Work, db: sqlite3.Connection) -> Receipt | Failure:
+def _read(invocation: Invocation, db: sqlite3.Connection) -> Receipt | Failure:
     """The rows of the last statement are the answer. One before it that changes or finds no row ends the work."""
-    kind, rows = work.method.result, []
+    kind, rows = invocation.method.result, []
     many = isinstance(kind, Struct) and kind.key == LIST
-    for number, statement in enumerate(statements := _statements(work.method), 1):
-        before, cursor = db.total_changes, db.execute(statement, _parameters(work.job.args))
+    for number, statement in enumerate(statements := _statements(invocation.method), 1):
+        before, cursor = db.total_changes, db.execute(statement, _parameters(invocation.job.args))
         rows = [row[0] if len(row) == 1 else row for row in cursor.fetchmany(limits.DEPTH + 1)]
         cursor.close()
         if not rows and db.total_changes == before and not (many and number == len(statements)):
@@ -140,26 +142,28 @@ def _read(work: Work, db: sqlite3.Connection) -> Receipt | Failure:
     )
 
 
-def _update(work: Work, own: Sequence[Work], db: sqlite3.Connection) -> Receipt | Failure:
-    if (seen := sqlite_undo_log.begin(db, work.key)) is not None:
+def _update(invocation: Invocation, own: Sequence[Invocation], db: sqlite3.Connection) -> Receipt | Failure:
+    if (seen := sqlite_undo_log.begin(db, invocation.key)) is not None:
         return answered(None if (answer := json.loads(seen)) is None else term_json.from_stored(answer))
     keys = [earlier.key for earlier in own]
-    stands_alone = sqlite_undo_log.stands_alone(db, keys, lambda: isinstance(_read(work, db), Receipt))
+    stands_alone = sqlite_undo_log.stands_alone(db, keys, lambda: isinstance(_read(invocation, db), Receipt))
     if not db.in_transaction:  # its own `OR ROLLBACK` has ended the trial, and given up the lock
         return CONFLICT
-    sqlite_undo_log.watch(db, work.key, keys)
-    if isinstance(result := _read(work, db), Receipt):
+    sqlite_undo_log.watch(db, invocation.key, keys)
+    if isinstance(result := _read(invocation, db), Receipt):
         if not stands_alone:
             return CONFLICT
-        sqlite_undo_log.remember(db, work.key, json.dumps(result.value and term_json.to_json(result.value.args[0])))
+        sqlite_undo_log.remember(
+            db, invocation.key, json.dumps(result.value and term_json.to_json(result.value.args[0]))
+        )
     return result
 
 
-def _undo(work: Work, db: sqlite3.Connection) -> Receipt:
-    sqlite_undo_log.undo(db, work.key)
+def _undo(invocation: Invocation, db: sqlite3.Connection) -> Receipt:
+    sqlite_undo_log.undo(db, invocation.key)
     return Receipt()
 
 
-def _forget(works: Sequence[Work], db: sqlite3.Connection) -> Receipt:
-    sqlite_undo_log.forget(db, [work.key for work in works])
+def _forget(invocations: Sequence[Invocation], db: sqlite3.Connection) -> Receipt:
+    sqlite_undo_log.forget(db, [invocation.key for invocation in invocations])
     return Receipt()

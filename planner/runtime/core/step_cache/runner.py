@@ -14,115 +14,144 @@ from planner.model.plans import graph as plans
 from planner.model.semantics.store import AWAITED, HAPPENED
 from planner.model.step.events import Event, ResumedQuery
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
-from planner.runtime.core.step_cache.concolic import Slots, Trial, Unfit, event_maker, gather, outline
-from planner.runtime.core.step_cache.templates import Shape, Values, as_struct, fill, filler, mentioned
+from planner.runtime.core.step_cache.concolic import (
+    ConcolicRun,
+    TemplateBuilder,
+    Uncacheable,
+    abstract_term,
+    compile_event,
+    slot_values,
+)
+from planner.runtime.core.step_cache.templates import (
+    StateTemplate,
+    Values,
+    as_struct,
+    compile_template,
+    fill,
+    terms_within,
+)
 
-_MOST_SHORTCUTS = 4096
+_MOST_STEPS = 4096
 _MOST_CASES = 32  # of one step
 _MOST_FACTS = 200  # that have changed since the first state
 _TIMER = ("timer",)
-_Past: TypeAlias = "tuple[Callable[[Values], Event], Values, _Past] | None"
+_History: TypeAlias = "tuple[Callable[[Values], Event], Values, _History] | None"
 """The latest event, still to be made from its values, and those before it."""
 
 
-class _Place:
+class _CacheNode:
     """A shape, and the shortcuts from it by the outline of what is picked."""
 
-    __slots__ = ("awaited", "shape", "shortcuts")
+    __slots__ = ("awaited", "steps", "template")
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
-        self.awaited = [reply for fact in map(as_struct, shape.facts) if fact.name == AWAITED for reply in fact.args]
-        self.shortcuts: dict[Hashable, list[_Shortcut]] = {}
+    def __init__(self, template: StateTemplate) -> None:
+        self.template = template
+        self.awaited = [reply for fact in map(as_struct, template.facts) if fact.name == AWAITED for reply in fact.args]
+        self.steps: dict[Hashable, list[_CachedStep]] = {}
 
 
-class _Sketch(Position):
+class _LazyPosition(Position):
     """Has what every step reads. The rest is worked out from the real values if anyone asks.
 
     A shape leaves out the events that no condition of the spec asks about, so that the rounds of a loop share one.
     """
 
-    __slots__ = ("_settled", "past", "place", "role", "values")
-    past: _Past
-    place: _Place
-    role: PractisedRole
+    __slots__ = ("_concrete", "history", "node", "runner", "values")
+    history: _History
+    node: _CacheNode
+    runner: CachingPlanRunner
     values: list[Term]
-    _settled: Position | None
+    _concrete: Position | None
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("point", "ahead"):
-            return getattr(self.whole(), name)
-        if self._settled is None:
-            self._settled = self.role.position(*self.place.shape.filled(self.role.first_state, self.values))
-        return getattr(self._settled, name)
+        if name in ("point", "successor"):
+            return getattr(self.with_history(), name)
+        if self._concrete is None:
+            self._concrete = self.runner.position(*self.node.template.filled(self.runner.first_state, self.values))
+        return getattr(self._concrete, name)
 
-    def whole(self) -> Position:
-        point, cursor = self.place.shape.filled(self.role.first_state, self.values)
-        store, events, past = point.store.draft(), [], self.past
-        while past:
-            make, values, past = past
+    def with_history(self) -> Position:
+        point, cursor = self.node.template.filled(self.runner.first_state, self.values)
+        store, events, history = point.store.draft(), [], self.history
+        while history:
+            make, values, history = history
             events.append(make(values).term)
         for event in reversed(events):
             store.add(Struct(HAPPENED, (event,)), True)
-        return self.role.position(point._replace(store=store.finish()), cursor)
+        return self.runner.position(point._replace(store=store.finish()), cursor)
 
     def awaited(self) -> list[Term]:
-        return [fill(reply, self.values) for reply in self.place.awaited]
+        return [fill(reply, self.values) for reply in self.node.awaited]
 
 
-class _Shortcut:
-    __slots__ = ("_kind", "_named", "_place", "_senders", "_size", "_sources", "_term", "_timer", "checks", "event")
+class _CachedStep:
+    __slots__ = (
+        "_kind",
+        "_named",
+        "_node",
+        "_senders",
+        "_size",
+        "_sources",
+        "_term",
+        "_timer",
+        "event",
+        "path_condition",
+    )
     event: Callable[[Values], Event]
 
-    def __init__(self, role: PractisedRole, trial: Trial, reached: Position) -> None:
-        slots = Slots(trial)
-        shape = Shape.of(reached.point, reached.cursor, role.first_state, role.keeps, slots.leaf, slots.number_too)
-        if reached.kind == "stuck" or len(shape.facts) > _MOST_FACTS:
-            raise Unfit
-        self._kind, self._size = reached.kind, len(slots.sources)
-        self._place = role.place(shape, tuple(map(type, gather(list(slots.sources), trial.values))))
-        self._term = None if reached.kind in ("wait", "end") else filler(slots.template(reached.term))
-        self._timer = reached.timer and filler(slots.template(reached.timer))
+    def __init__(self, runner: CachingPlanRunner, run: ConcolicRun, reached: Position) -> None:
+        builder = TemplateBuilder(run)
+        template = StateTemplate.of(
+            reached.point, reached.cursor, runner.first_state, runner.keeps, builder.leaf, builder.leaf_or_number
+        )
+        if reached.kind == "stuck" or len(template.facts) > _MOST_FACTS:
+            raise Uncacheable
+        self._kind, self._size = reached.kind, len(builder.sources)
+        self._node = runner.node(template, tuple(map(type, slot_values(list(builder.sources), run.values))))
+        self._term = None if reached.kind in ("wait", "end") else compile_template(builder.template(reached.term))
+        self._timer = reached.timer and compile_template(builder.template(reached.timer))
         senders = reached.senders if reached.kind == "wait" else frozenset()
-        self._named = frozenset([sender for sender in senders if sender is None or slots.template(sender) == sender])
-        self._senders = [filler(slots.template(sender)) for sender in senders - self._named if sender is not None]
-        self._sources, self.checks = list(slots.sources), list(trial.checks.items())
+        self._named = frozenset([sender for sender in senders if sender is None or builder.template(sender) == sender])
+        self._senders = [
+            compile_template(builder.template(sender)) for sender in senders - self._named if sender is not None
+        ]
+        self._sources, self.path_condition = list(builder.sources), list(run.path_condition.items())
 
-    def take(self, role: PractisedRole, old: Values, past: _Past) -> _Sketch:
-        values, sketch = gather(self._sources, old), _Sketch.__new__(_Sketch)
-        sketch.role, sketch.place, sketch.kind, sketch._settled = role, self._place, self._kind, None
-        sketch.values, sketch.past = values[: self._size], past
-        sketch.timer = self._timer(values) if self._timer else None
+    def take(self, runner: CachingPlanRunner, old: Values, history: _History) -> _LazyPosition:
+        values, position = slot_values(self._sources, old), _LazyPosition.__new__(_LazyPosition)
+        position.runner, position.node, position.kind, position._concrete = runner, self._node, self._kind, None
+        position.values, position.history = values[: self._size], history
+        position.timer = self._timer(values) if self._timer else None
         if self._term:
-            sketch.term = self._term(values)
+            position.term = self._term(values)
         elif self._kind == "wait":
-            sketch.senders = self._named | {who(values) for who in self._senders} if self._senders else self._named
-        return sketch
+            position.senders = self._named | {who(values) for who in self._senders} if self._senders else self._named
+        return position
 
 
-class _TakenMove(Move):
+class _CachedMove(Move):
     __slots__ = ()
 
-    def __init__(self, position: _Sketch) -> None:
+    def __init__(self, position: _LazyPosition) -> None:
         self.position = position
 
     def __getattr__(self, name: str) -> Any:
         if name != "event":
             raise AttributeError(name)
-        assert isinstance(self.position, _Sketch) and self.position.past
-        make, values, _ = self.position.past
+        assert isinstance(self.position, _LazyPosition) and self.position.history
+        make, values, _ = self.position.history
         return make(values)
 
 
-class PractisedRole(PlanRunner):
+class CachingPlanRunner(PlanRunner):
     """Once a conversation meets a step that has no shortcut, such as a product of two values, it goes on without."""
 
     def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term]) -> None:
         super().__init__(plan, inputs)
         self.first_state = self.first.point.store
-        self._places: dict[tuple[Shape, tuple[type, ...]], _Place] = {}
-        self._tried: list[_Place] = []  # once for each shortcut
-        written = set(mentioned([plan, inputs, t.NIL, t.TRUE, t.FALSE, *types.NAMED]))
+        self._nodes: dict[tuple[StateTemplate, tuple[type, ...]], _CacheNode] = {}
+        self._recorded: list[_CacheNode] = []  # once for each shortcut
+        written = set(terms_within([plan, inputs, t.NIL, t.TRUE, t.FALSE, *types.NAMED]))
         self._known = frozenset(
             [term for term in written if isinstance(term, str) or (isinstance(term, Struct) and not term.args)]
         )
@@ -132,62 +161,64 @@ class PractisedRole(PlanRunner):
         }
         # The model knows the agent's name, and a state that was handed to it, by identity.
         if not (isinstance(plan.query, ResumedQuery) or self.agent.args):
-            with suppress(Unfit, RecursionError):
-                self.first = _Shortcut(self, Trial(()), self.first).take(self, (), None)
+            with suppress(Uncacheable, RecursionError):
+                self.first = _CachedStep(self, ConcolicRun(()), self.first).take(self, (), None)
 
     def keeps(self, fact: Struct) -> bool:
         return fact.name != HAPPENED or None in self._asked or as_struct(t.peel(fact.args[0])).key in self._asked
 
-    def place(self, shape: Shape, kinds: tuple[type, ...]) -> _Place:
-        if (shape, kinds) not in self._places:
-            self._places[shape, kinds] = _Place(shape)
-        return self._places[shape, kinds]
+    def node(self, template: StateTemplate, kinds: tuple[type, ...]) -> _CacheNode:
+        if (template, kinds) not in self._nodes:
+            self._nodes[template, kinds] = _CacheNode(template)
+        return self._nodes[template, kinds]
 
     def drops(self, position: Position, message: Struct) -> str | None:
         if message.key not in self.plan.theory.told:
             return None
         asks = any(isinstance(part, Struct) and part.key == DONE for part in t.subterms(message))
-        return super().drops(position.whole() if asks and isinstance(position, _Sketch) else position, message)
+        return super().drops(
+            position.with_history() if asks and isinstance(position, _LazyPosition) else position, message
+        )
 
     def move(self, position: Position, picked: Term | None = None) -> Move | None:
-        if not isinstance(position, _Sketch):
+        if not isinstance(position, _LazyPosition):
             return super().move(position, picked)
         try:
             values = position.values
             key: Hashable = None if picked is None else _TIMER
             if picked is not None and picked is not position.timer:
-                key = outline(picked, values := values.copy(), self._known)
-            shortcut = _fitting(position.place, key, values) or self._try(position.place, key, values)
-            return _TakenMove(shortcut.take(self, values, (shortcut.event, values, position.past)))
-        except (Unfit, RecursionError):
-            return super().move(position.whole(), picked)
+                key = abstract_term(picked, values := values.copy(), self._known)
+            step = _cached_step(position.node, key, values) or self._record(position.node, key, values)
+            return _CachedMove(step.take(self, values, (step.event, values, position.history)))
+        except (Uncacheable, RecursionError):
+            return super().move(position.with_history(), picked)
 
-    def _try(self, place: _Place, key: Hashable, values: Values) -> _Shortcut:
-        trial = Trial(values)
-        start = self.position(*place.shape.filled(self.first_state, trial.stand_ins))
-        picked = None if key is None else start.timer if key is _TIMER else trial.term(key)
+    def _record(self, node: _CacheNode, key: Hashable, values: Values) -> _CachedStep:
+        run = ConcolicRun(values)
+        start = self.position(*node.template.filled(self.first_state, run.placeholders))
+        picked = None if key is None else start.timer if key is _TIMER else run.term(key)
         move = None if start.kind == "stuck" else self._move(start, picked)
         if move is None:  # perhaps only because of the stand-ins
-            raise Unfit
-        if len(self._tried) >= _MOST_SHORTCUTS:
-            self._forget()
-        shortcut = _Shortcut(self, trial, move.position)
-        shortcut.event = event_maker(move.event, trial)
-        place.shortcuts[key] = [shortcut, *place.shortcuts.get(key, ())][:_MOST_CASES]
-        self._tried.append(place)
-        return shortcut
+            raise Uncacheable
+        if len(self._recorded) >= _MOST_STEPS:
+            self._clear()
+        step = _CachedStep(self, run, move.position)
+        step.event = compile_event(move.event, run)
+        node.steps[key] = [step, *node.steps.get(key, ())][:_MOST_CASES]
+        self._recorded.append(node)
+        return step
 
-    def _forget(self) -> None:
-        for place in self._tried:
-            place.shortcuts = {}
-        self._places, self._tried = {}, []
+    def _clear(self) -> None:
+        for node in self._recorded:
+            node.steps = {}
+        self._nodes, self._recorded = {}, []
 
 
-def _fitting(place: _Place, key: Hashable, values: Values) -> _Shortcut | None:
-    for shortcut in place.shortcuts.get(key, ()):
-        for check, answer in shortcut.checks:
-            if check.at(values) is not answer:
+def _cached_step(node: _CacheNode, key: Hashable, values: Values) -> _CachedStep | None:
+    for step in node.steps.get(key, ()):
+        for comparison, answer in step.path_condition:
+            if comparison.at(values) is not answer:
                 break
         else:
-            return shortcut
+            return step
     return None

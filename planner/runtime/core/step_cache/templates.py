@@ -45,14 +45,14 @@ def fill(template: Term, values: Values) -> Term:
     return substitute(template, lambda part: part if (index := _index(part)) is None else values[index])
 
 
-def filler(template: Term) -> Callable[[Values], Any]:
+def compile_template(template: Term) -> Callable[[Values], Any]:
     """`fill`, made ready for a template with no origins that is filled often."""
     if (index := _index(template)) is not None:
         return itemgetter(index)
     if not _has_slot(template):
         return lambda values: template
     name, fixed = as_struct(template).name, list(as_struct(template).args)
-    holes = [(place, filler(arg)) for place, arg in enumerate(fixed) if _has_slot(arg)]
+    holes = [(place, compile_template(arg)) for place, arg in enumerate(fixed) if _has_slot(arg)]
 
     def filled(values: Values) -> Struct:
         args = fixed.copy()
@@ -72,7 +72,7 @@ def as_struct(term: Term) -> Struct:
     return term
 
 
-class Shape(NamedTuple):
+class StateTemplate(NamedTuple):
     """`untouched` are the families of facts that still stand as in the first state."""
 
     threads: tuple[Term, ...]
@@ -84,12 +84,12 @@ class Shape(NamedTuple):
     @staticmethod
     def of(
         point: Point, cursor: Cursor, first: Store, keeps: Callable[[Struct], bool], leaf: Leaf, variable: Leaf
-    ) -> Shape:
+    ) -> StateTemplate:
         """`variable` abstracts the values of the program's variables and the plan's registers, and `leaf` the rest."""
         buckets = point.store.buckets
         untouched = {family: None for family, bucket in buckets.items() if first.buckets.get(family) is bucket}
         facts = [fact for family, bucket in buckets.items() if family not in untouched for fact in bucket.facts]
-        return Shape(
+        return StateTemplate(
             tuple([substitute(goal, variable, leaf) for goal in point.threads]),
             Cursor(cursor.node, tuple([substitute(value, variable) for value in cursor.values])),
             tuple([substitute(fact, leaf) for fact in facts if keeps(fact)]),
@@ -105,7 +105,7 @@ class Shape(NamedTuple):
         return point, Cursor(self.cursor.node, tuple([fill(value, values) for value in self.cursor.values]))
 
 
-def mentioned(thing: object) -> Iterator[Term]:
+def terms_within(thing: object) -> Iterator[Term]:
     """Every name, text and larger term inside a theory or a plan."""
     todo, seen = [thing], set()
     while todo:

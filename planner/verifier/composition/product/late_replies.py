@@ -13,9 +13,9 @@ from planner.model.step import late_replies as rule
 from planner.model.step.events import Point
 from planner.verifier.composition.product.state import GlobalState, Party, QueuedMessage, Records, add_record
 
-LAPSE = "lapse"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
+EXPIRED = "lapse"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
 SENT = "sent"  # (peer, id of the latest message to it)
-SAID = "said"  # (peer, that message), where a retry could repeat it
+LATEST_TERM = "said"  # (peer, that message), where a retry could repeat it
 READ = "read"  # (peer, id of the last message taken from it)
 NO_ID, FORGOTTEN_ID = Struct("no id"), Struct("forgotten id")
 
@@ -25,7 +25,7 @@ def is_late(party: Party, queued: QueuedMessage, fits: bool = False, only_ignore
     unify = party.machine.context.unify
     expired = [
         (None if request is NO_ID else request, both(guard, unify(pattern, queued.term, {})))
-        for (pattern, request, ignored), guard in party.recorded(LAPSE)
+        for (pattern, request, ignored), guard in party.recorded(EXPIRED)
         if ignored is t.TRUE or not only_ignored
     ]
     answers_latest = party.records.get(Struct(SENT, (queued.term.args[0], queued.answers)), False)
@@ -40,8 +40,8 @@ def _awaited(point: Point) -> list[tuple[Term, Guard]]:
     return [(reply, guard) for entry, guard in point.store.family((AWAITED, None)) for reply in entry.args]
 
 
-def _lapse(pattern: Term, request: Term, ignored: Term = t.FALSE) -> Struct:
-    return Struct(LAPSE, (t.canonical(t.plain(pattern)), request, ignored))
+def _expired(pattern: Term, request: Term, ignored: Term = t.FALSE) -> Struct:
+    return Struct(EXPIRED, (t.canonical(t.plain(pattern)), request, ignored))
 
 
 def time_out(party: Party, records: Records) -> None:
@@ -52,7 +52,7 @@ def time_out(party: Party, records: Records) -> None:
             named = not t.flags_of(sender) & (t.OPEN | t.PICKED)
             requests = [(id_, both(g, unify(peer, sender, {}))) for (peer, id_), g in party.recorded(SENT) if named]
             for request, guard in [*requests, (NO_ID, negate(any_of([guard for _, guard in requests])))]:
-                add_record(records, _lapse(reply.term, request), both(reply.guard, guard))
+                add_record(records, _expired(reply.term, request), both(reply.guard, guard))
 
 
 def wait_ends(party: Party, records: Records, senders: Iterable[Term]) -> None:
@@ -62,13 +62,13 @@ def wait_ends(party: Party, records: Records, senders: Iterable[Term]) -> None:
     matches it may still be set aside when its turn comes.
     """
     unify = party.machine.context.unify
-    for (pattern, request, ignored), guard in party.recorded(LAPSE):
+    for (pattern, request, ignored), guard in party.recorded(EXPIRED):
         assert isinstance(pattern, Struct)
         if ignored is t.FALSE:
             not_listening = any_of(
                 [unless(fits, party.listens_to(s)) for s in senders if (fits := unify(pattern.args[0], s, {}))]
             )
-            add_record(records, _lapse(pattern, request, t.TRUE), both(guard, not_listening))
+            add_record(records, _expired(pattern, request, t.TRUE), both(guard, not_listening))
 
 
 def read(records: Records, queued: QueuedMessage) -> None:
@@ -93,15 +93,17 @@ def send(state: GlobalState, sender: int, receiver: int, message: Struct, record
     party, peer = state.parties[sender], state.parties[receiver].name
     if party.machine.theory.expects:
         unify = party.machine.context.unify
-        retry = any_of([both(guard, unify(said, message, {})) for (_, said), guard in party.recorded(SAID)])
+        retry = any_of([both(guard, unify(said, message, {})) for (_, said), guard in party.recorded(LATEST_TERM)])
         for reply, guard in _awaited(party.point):
-            add_record(records, _lapse(reply, NO_ID), both(retry, guard))
-        _replace(records, SAID, peer, message)
+            add_record(records, _expired(reply, NO_ID), both(retry, guard))
+        _replace(records, LATEST_TERM, peer, message)
     in_use = _in_use(state, sender, receiver)
-    for (pattern, request, ignored), _ in party.recorded(LAPSE):
+    for (pattern, request, ignored), _ in party.recorded(EXPIRED):
         if isinstance(request, Struct) and request.name == str(receiver) and request not in in_use:
             add_record(
-                records, _lapse(pattern, FORGOTTEN_ID, ignored), records.pop(Struct(LAPSE, (pattern, request, ignored)))
+                records,
+                _expired(pattern, FORGOTTEN_ID, ignored),
+                records.pop(Struct(EXPIRED, (pattern, request, ignored))),
             )
     ids = (Struct(str(receiver), (n,)) for n in count())
     chosen = next(id_ for id_ in ids if id_ not in in_use)
