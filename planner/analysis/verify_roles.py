@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis import planfile
 from planner.analysis.load import allow_deep_terms, load_spec
+from planner.analysis.soundness import report
 from planner.importers import arazzo
 from planner.language import assumptions
-from planner.model.ast.theory import Query, Theory
+from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
-from planner.model.results import Report, Verdict
+from planner.model.results import Finding, Report, Verdict
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.check import Composition
-from planner.verifier.composition.properties import Fit
 
 _STARTS_AGAIN = "a late message can start a role again once it has ended; open the role with another message, or loop"
 _SERVES_ON = "a party that serves goes on past a message that it does not take or read here; mend that first"
@@ -53,19 +52,19 @@ def verify_with(
     _check(roles)
     budget = Budget(timeout)
     composition = Composition(roles, budget)
-    return Report(query.name, _verdicts(composition), _trusted(roles, composition), stats=budget.stats)
+    return Report(query.name, verdicts_of(roles[0], composition), _trusted(roles, composition), stats=budget.stats)
 
 
-def _verdicts(composition: Composition) -> tuple[Verdict, ...]:
-    """A society has runs beyond those judged where a server goes on. A misfit says so of the fit; lateness does not."""
-    verdicts = composition.verdicts()
-    if not composition.may_go_on:
-        return verdicts
-    kept, reason = (len(Fit), _SERVES_ON) if composition.leaves_messages else (0, _STARTS_AGAIN)
-    doubted = [
-        v if v.run or v.verdict == "unknown" else replace(v, verdict="unknown", reason=reason) for v in verdicts[kept:]
-    ]
-    return (*verdicts[:kept], *doubted)
+def verdicts_of(first: Problem, composition: Composition) -> tuple[Verdict, ...]:
+    def serves_on(prop: Property, finding: Finding) -> str | None:
+        """A society has more runs than these where a server goes on. A misfit says so of the fit; lateness does not."""
+        if finding.run or not composition.may_go_on:
+            return None
+        if composition.leaves_messages:
+            return None if prop.kind == "fit" else _SERVES_ON
+        return _STARTS_AGAIN
+
+    return report.verdicts(first, composition.findings(), [serves_on], unseen="no run with these peers has it")
 
 
 def _played(peer: Peer, first: Query) -> Query:
@@ -105,5 +104,5 @@ def _trusted(roles: Sequence[Problem], composition: Composition) -> tuple[Diagno
     if composition.may_loop:
         texts.append("a party in a loop does not put off for ever a message that it can send or read")
     own = assumptions(roles[0].theory, roles[0].query)
-    flows = [item for item in own if "`fresh`" in item.message or "`local`" in item.message]
+    flows = [item for item in own if item.kind in ("fresh", "local")]
     return (*[Diagnostic(text, severity="warning") for text in texts], *flows)

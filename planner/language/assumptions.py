@@ -1,6 +1,7 @@
 """What a proof of a query takes on trust."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from planner.language.messages import shown, warning
@@ -53,9 +54,10 @@ def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
             yield from _fresh(outcome, term.name, "the action was given", _own(sensor.span, span))
     for local in theory.locals.get(term.key, ()):
         if may_match(local.head, term):
+            message = f"`{term.name}` is `local`: it sends nothing to anyone"
             yield (
                 (1, term.name),
-                warning(f"`{term.name}` is `local`: it sends nothing to anyone", _own(local.span, span)),
+                replace(warning(message, _own(local.span, span)), kind="local"),
             )
 
 
@@ -63,7 +65,7 @@ def _fresh(term: Term, name: str, source: str, span: Span) -> Iterator[_Entry]:
     for part in structs(term):
         if (pick := types.as_pick(part)) and pick.fresh:
             message = f"{shown(pick.variable)} in `{name}` is `fresh`: it reveals nothing of what {source}"
-            yield (0, (name, pick.variable)), warning(message, place(part, span))
+            yield (0, (name, pick.variable)), replace(warning(message, place(part, span)), kind="fresh")
 
 
 def _own(span: Span, otherwise: Span) -> Span:

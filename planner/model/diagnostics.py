@@ -69,13 +69,17 @@ class Span:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """An error or a warning. `also` holds other places that take part, each with a few words."""
+    """An error or a warning. `also` holds other places that take part, each with a few words.
+
+    `kind` tells assumptions apart for code, which must not read the message.
+    """
 
     message: str
     span: Span | None = None
     hint: str | None = None
     severity: Literal["error", "warning"] = "error"
     also: tuple[tuple[str, Span], ...] = ()
+    kind: Literal["fresh", "local"] | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         place = f"{self.span}: " if self.span else ""

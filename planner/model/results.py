@@ -1,4 +1,4 @@
-"""What the verifier answers."""
+"""What the verifier and the planner answer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from planner.model.plans.graph import Plan
 from planner.model.step.events import Event, Kind
 
 Answer = Literal["holds", "fails", "unknown"]
-NO_END = "from here no replies lead to an end"
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Run:
     ended: bool = False
     supposing: tuple[str, ...] = ()  # for `hides`: what the first state believes of the hidden fluent
     forced: bool = False  # the agent had no choice along the way, so every plan has this run
+    kind: Literal["plain", "blocking"] = "plain"  # after a blocking run, no replies lead to an end
 
     @property
     def trace(self) -> list[str]:
@@ -45,6 +45,30 @@ class WitnessPair:
     other: Run
     index: int
     other_index: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a search found about one property. `analysis.soundness.report` alone turns findings into verdicts.
+
+    `run` refutes the property or, for `sometimes`, shows it. `doubt` says why the search could neither find such a
+    run nor rule one out.
+    """
+
+    run: Run | None
+    doubt: str | None = None
+    contrast: WitnessPair | None = None
+
+    @property
+    def is_ruled_out(self) -> bool:
+        return self.run is None and self.doubt is None
+
+
+RULED_OUT = Finding(None)
+
+
+def undecided(reason: object) -> Finding:
+    return Finding(None, str(reason))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from math import isclose
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import Plan, PlanGraph
-from planner.model.results import NO_END, Planning, Report, Verdict
+from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
 from planner.prover.game.winning_regions import Game
 from planner.prover.linear_plan import linear_plan
@@ -81,9 +81,9 @@ class Prover:
             sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
             if prop := next((p for p in sometimes if (not failed or p in failed) and not has_witness(game, p)), None):
                 return f"no plan that keeps the other properties has `{prop.text}`"
-            broken = [verdict for verdict in failed.values() if _is_the_protocols_fault(verdict)]
+            broken = [prop for prop, verdict in failed.items() if _is_the_protocols_fault(prop, verdict)]
             if broken and not game.find(game.choice_points()):
-                return _LOST if broken[0].text == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
+                return _LOST if broken[0].kind == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
             if not failed or any(prop.kind not in HYPERPROPERTIES for prop in failed):
                 return _LOST if Game(game.graph, game.query, self.budget, everything=True).is_lost() else None
             for one, other in combinations(sometimes, 2):
@@ -125,11 +125,11 @@ def _forced(failure: tuple[Property, Verdict]) -> str | None:
     return None
 
 
-def _is_the_protocols_fault(verdict: Verdict) -> bool:
+def _is_the_protocols_fault(prop: Property, verdict: Verdict) -> bool:
     """A plan that fails to follow the protocol shows nothing about other plans."""
     if verdict.verdict != "fails":
         return False
-    return verdict.text != "finishes" or (verdict.run is not None and verdict.run.notes[0][0] == NO_END)
+    return prop.kind != "finishes" or (verdict.run is not None and verdict.run.kind == "blocking")
 
 
 def _why_inexact(graph: Graph) -> str:

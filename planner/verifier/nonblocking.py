@@ -5,9 +5,11 @@ Dead ends are ruled out apart, so it is enough that some reply can come at each 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, Substitution, Sum, either, negate, unless
-from planner.model.results import NO_END, Run
+from planner.model.results import Run
 from planner.symbolic.cfa.graph import Location, is_cycle
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.ranking_functions import Rank, candidate_ranks, overshoot_conditions
@@ -30,7 +32,7 @@ def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     if path is None:
         return None
     if not search.doubt and not search.graph.depends_on_havoc(()) and (moments := search.replay(path)):
-        return run_to(moments[0], (NO_END, None))
+        return replace(run_to(moments[0], ("from here no replies lead to an end", None)), kind="blocking")
     raise Undecided(search.doubt or SPURIOUS)
 
 

@@ -1,4 +1,8 @@
-"""The properties that one point of one run settles: `finishes`, `goal`, `always`, `never` and `sometimes`."""
+"""Reachability, for what one point of a run decides: `finishes`, `goal`, `always`, `never`, `sometimes`.
+
+A run is reported only after it has been replayed on real values. One is ruled out only where no such point can be
+reached in the CFA, and neither can any place at which the CFA may lack a run.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from dataclasses import replace
 from planner.model.ast.theory import Flow, Property, atoms, terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
-from planner.model.results import Answer, Verdict
+from planner.model.results import Finding, undecided
 from planner.symbolic.cfa.abstract_domain import existential_lookups
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
@@ -18,16 +22,12 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
 from planner.verifier.trace_notes import evidence
 
-Verdicts = dict[Property, Verdict]
+Findings = dict[Property, Finding]
 _HORIZONS = (6, 12, 24, 48)
 
 
-def unknown(prop: Property, reason: object) -> Verdict:
-    return Verdict(prop.text, "unknown", prop.span, reason=str(reason))
-
-
-def check(search: CounterexampleSearch, props: Sequence[Property]) -> Verdicts:
-    found: Verdicts = {}
+def check(search: CounterexampleSearch, props: Sequence[Property]) -> Findings:
+    found: Findings = {}
     with suppress(Undecided):
         _check_jointly(search, props, found)
     for prop in props:
@@ -35,52 +35,52 @@ def check(search: CounterexampleSearch, props: Sequence[Property]) -> Verdicts:
             try:
                 last = all(other in found or other is prop for other in props)
                 path = search.shortest(search.marks([prop]), search.budget.share(0.8 if last else 0.4))
-                verdict = _replayed(search, path, [prop]).get(prop) if path else _ruled_out(search, prop)
-                found[prop] = unknown(prop, search.doubt_about(prop) or SPURIOUS) if verdict is None else verdict
+                finding = _replayed(search, path, [prop]).get(prop) if path else _unreached(search, prop)
+                found[prop] = finding or undecided(search.doubt_about(prop) or SPURIOUS)
             except Undecided as limit:
-                found[prop] = unknown(prop, limit)
+                found[prop] = undecided(limit)
     return found
 
 
-def _check_jointly(search: CounterexampleSearch, props: Sequence[Property], found: Verdicts) -> None:
+def _check_jointly(search: CounterexampleSearch, props: Sequence[Property], found: Findings) -> None:
     """Most properties hold, and one question can say so of them all."""
     while len(rest := [prop for prop in props if prop not in found]) > 1:
         path = search.shortest(search.marks(rest), search.budget.share(0.25))
-        settled = _replayed(search, path, rest) if path else {prop: _ruled_out(search, prop) for prop in rest}
+        settled = _replayed(search, path, rest) if path else {prop: _unreached(search, prop) for prop in rest}
         if not settled:
             return
         found |= settled
 
 
-def _replayed(search: CounterexampleSearch, path: Path, props: Sequence[Property]) -> Verdicts:
-    found: Verdicts = {}
+def _replayed(search: CounterexampleSearch, path: Path, props: Sequence[Property]) -> Findings:
+    found: Findings = {}
     for moment in [earlier for last in search.replay(path) for earlier in last.history]:
         for prop in props:
             with suppress(Undecided):
                 if prop not in found and moment.settles(prop):
-                    answer: Answer = "holds" if prop.kind == "sometimes" else "fails"
-                    found[prop] = Verdict(prop.text, answer, prop.span, evidence(moment, prop))
+                    found[prop] = Finding(evidence(moment, prop))
     return found
 
 
-def _ruled_out(search: CounterexampleSearch, prop: Property) -> Verdict:
-    if doubt := search.doubt_about(prop):
-        return unknown(prop, doubt)
-    if prop.kind == "sometimes":
-        return Verdict(prop.text, "fails", prop.span, reason="no run has such a point")
-    return Verdict(prop.text, "holds", prop.span)
+def _unreached(search: CounterexampleSearch, prop: Property) -> Finding:
+    """No run of the CFA decides the property. That rules one out only if the CFA has every run."""
+    return Finding(None, search.doubt_about(prop))
 
 
-def check_with_witness(search: CounterexampleSearch, props: Sequence[Property], budget: Budget) -> Verdicts:
+def _decided(found: Findings) -> Findings:
+    return {prop: finding for prop, finding in found.items() if finding.doubt is None}
+
+
+def check_with_witness(search: CounterexampleSearch, props: Sequence[Property], budget: Budget) -> Findings:
     """A property that reads forgotten facts gets a graph of its own, which remembers all about one instance of it."""
-    found: Verdicts = {}
+    found: Findings = {}
     problem, props = search.problem, [prop for prop in props if _wants_witness(search.graph, prop)]
     for place, prop in enumerate(props):
         alone = replace(problem, query=replace(problem.query, properties=(prop,)), skolemize=True)
         share = budget.share(1 / (len(props) - place))
         with suppress(Undecided):
             found |= check(CounterexampleSearch(alone, explore(alone, share), share), [prop])
-    return {prop: verdict for prop, verdict in found.items() if verdict.verdict != "unknown"}
+    return _decided(found)
 
 
 def _wants_witness(graph: Graph, prop: Property) -> bool:
@@ -92,14 +92,13 @@ def _wants_witness(graph: Graph, prop: Property) -> bool:
     return unsure or graph.depends_on_havoc([location.truth.get(prop, False) for location in graph.locations])
 
 
-def check_bounded(problem: Problem, props: Sequence[Property], budget: Budget) -> Verdicts:
+def check_bounded(problem: Problem, props: Sequence[Property], budget: Budget) -> Findings:
     """Unrolls the loops, forgetting nothing. That can show a run; it proves only where every run is short."""
-    found: Verdicts = {}
+    found: Findings = {}
     with suppress(Undecided):
         for horizon in _HORIZONS:
             search = CounterexampleSearch(problem, explore(problem, budget, horizon=horizon), budget)
-            verdicts = check(search, [prop for prop in props if prop not in found])
-            found |= {prop: verdict for prop, verdict in verdicts.items() if verdict.verdict != "unknown"}
+            found |= _decided(check(search, [prop for prop in props if prop not in found]))
             if len(found) == len(props) or not any(location.is_horizon for location in search.graph.locations):
                 break
     return found

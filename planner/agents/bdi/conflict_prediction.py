@@ -43,11 +43,13 @@ class ConflictPredictor:
         from planner.verifier.composition.properties import Fit
 
         own = Problem(plan.theory, replace(plan.query, properties=plan.query.properties[:1]), plan.graph)
+        composition = Composition([own, *met], Budget(self._timeout))
         # A message that cannot be taken also leaves us waiting, and says more about why.
-        for verdict in reversed(Composition([own, *met], Budget(self._timeout)).verdicts()):
-            matters = verdict.text in (Fit.NO_DEADLOCK, Fit.TAKEN) and verdict.verdict == "fails"
-            chart = verdict.run if matters and isinstance(verdict.run, SequenceChart) else None
-            if chart and (found := _conflict_in(chart, plan.theory.agent, met[0].theory.agent)):
+        for check in (Fit.TAKEN, Fit.NO_DEADLOCK):
+            chart = composition.finding(check).run
+            if isinstance(chart, SequenceChart) and (
+                found := _conflict_in(chart, plan.theory.agent, met[0].theory.agent)
+            ):
                 return found
         return None
 

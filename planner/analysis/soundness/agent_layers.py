@@ -6,8 +6,7 @@ that the proof did not follow and that changes what they read. The rest stand on
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from planner.language.patterns import is_named
@@ -15,7 +14,7 @@ from planner.language.static.read_write_sets import ANYTHING, Footprint, overlap
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
-from planner.model.results import Report, Verdict
+from planner.model.results import Finding
 
 _ALONE = "the plan runs alone, as under `dylog run`, with no reaction, decision or desire beside it"
 _GATED = "what a reaction, a decision or a desire does passes the gate, which stops it if it breaks `always` or `never`"
@@ -38,20 +37,22 @@ class _Layer(NamedTuple):
         return f"the {self.kind} at {self.span.place}" if self.span else f"the {self.kind}"
 
 
-def qualified(theory: n.Theory, query: n.Query, report: Report, of_plan: bool = False) -> Report:
+def qualifier(theory: n.Theory, query: n.Query, of_plan: bool) -> Callable[[n.Property, Finding], str | None]:
+    reasons = doubts(theory, query) if theory.life and not of_plan else {}
+
+    def doubt(prop: n.Property, finding: Finding) -> str | None:
+        """A counterexample stands, since the other layers may leave that run as it is."""
+        return None if finding.run and prop.kind != "sometimes" else reasons.get(prop)
+
+    return doubt
+
+
+def assumptions(theory: n.Theory, query: n.Query, of_plan: bool) -> list[Diagnostic]:
     if not theory.life:
-        return report
+        return []
     awaits_turns = any(claim.kind in _NEED_TURNS for claim in query.properties) and not is_idle(query)
-    trusted = [_ALONE] if of_plan else [*[_LEISURE] * awaits_turns, _GATED]
-    notes = [Diagnostic(text, severity="warning") for text in trusted]
-    reasons = {} if of_plan else doubts(theory, query)
-    verdicts = [
-        Verdict(verdict.text, "unknown", verdict.span, reason=reasons[asked])
-        if asked in reasons and (verdict.verdict == "holds" or asked.kind == "sometimes")
-        else verdict
-        for asked, verdict in zip(query.properties, report.properties, strict=True)
-    ]
-    return replace(report, properties=tuple(verdicts), assumptions=(*report.assumptions, *notes))
+    trusted = [_ALONE] if of_plan else [_LEISURE, _GATED] if awaits_turns else [_GATED]
+    return [Diagnostic(text, severity="warning") for text in trusted]
 
 
 def footprint_of(theory: n.Theory, query: n.Query) -> Footprint:

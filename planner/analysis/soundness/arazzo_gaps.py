@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from planner.importers import arazzo
@@ -12,7 +11,7 @@ from planner.model.ast.theory import Flow, Property, Query, Theory, atoms, terms
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, show
-from planner.model.results import Report, Verdict
+from planner.model.results import Finding
 from planner.model.step.events import Event
 
 if TYPE_CHECKING:
@@ -22,19 +21,20 @@ if TYPE_CHECKING:
 _COUNTS = ("called", "called_twice", "succeeded", "succeeded_twice")
 
 
-def qualified(theory: Theory, query: Query, report: Report) -> Report:
+def qualifier(theory: Theory, query: Query) -> Callable[[Property, Finding], str | None]:
     binding = arazzo.binding_of(theory)
     if binding is None:
-        return report
-    entered, verdicts = binding.workflows_of(theory, query), []
-    for asked, verdict in zip(query.properties, report.properties, strict=False):
-        reason = _misnamed(theory, binding, entered, asked) or _doubt(binding, entered, asked, verdict)
-        is_touched = reason and verdict.verdict != "unknown"
-        verdicts.append(Verdict(verdict.text, "unknown", verdict.span, reason=reason) if is_touched else verdict)
-    verdicts += report.properties[len(verdicts) :]
-    own = [item for item in report.assumptions if not (item.span and is_imported(item.span.source))]
-    avoids = report.plan_avoids and any(verdict.verdict == "fails" for verdict in verdicts)
-    return replace(report, properties=tuple(verdicts), assumptions=(*assumptions(binding), *own), plan_avoids=avoids)
+        return lambda asked, finding: None
+    entered = binding.workflows_of(theory, query)
+    return lambda asked, finding: _misnamed(theory, binding, entered, asked) or _doubt(binding, entered, asked, finding)
+
+
+def restated(theory: Theory, listed: list[Diagnostic]) -> list[Diagnostic]:
+    """The assumptions, with those about imported text put in the workflow's own terms."""
+    binding = arazzo.binding_of(theory)
+    if binding is None:
+        return listed
+    return [*assumptions(binding), *[item for item in listed if not (item.span and is_imported(item.span.source))]]
 
 
 def assumptions(binding: Binding) -> list[Diagnostic]:
@@ -50,15 +50,15 @@ def first_unsupported(events: Sequence[Event]) -> str | None:
     return next((str(t.plain(event.term.args[0])) for event in events if event.term.key == ("unsure", 1)), None)
 
 
-def _doubt(binding: Binding, entered: Sequence[WorkflowEntry], asked: Property, verdict: Verdict) -> str | None:
+def _doubt(binding: Binding, entered: Sequence[WorkflowEntry], asked: Property, finding: Finding) -> str | None:
     """What is not supported is modelled as all that it might do, so it can only make a run that is not real."""
-    if verdict.run:
-        return first_unsupported(verdict.run.events) or (
-            first_unsupported(verdict.contrast.other.events) if verdict.contrast else None
+    if finding.run:
+        return first_unsupported(finding.run.events) or (
+            first_unsupported(finding.contrast.other.events) if finding.contrast else None
         )
     if gaps := [gap for entry in entered for gap in entry.gaps]:
         return gaps[0]
-    if asked.hidden is None or verdict.verdict != "holds":
+    if asked.hidden is None:
         return None
     if isinstance(asked.hidden, Struct) and asked.hidden.name == t.INPUT and not binding.format.echoes:
         steers = any(asked.hidden.args[0] in entry.unseen for entry in entered)

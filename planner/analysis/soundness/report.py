@@ -1,15 +1,59 @@
-"""The verifier's verdicts with what they rest on. `verify` and `plan` both answer through this."""
+"""The one place that says `holds`: it turns the verifier's findings into verdicts.
+
+A finding is about the spec's program. What a user runs may do more than that, as an agent with reactions or an
+imported workflow does. Each qualifier knows one such gap, and may give a reason why a finding does not carry over.
+The verdict is then `unknown`: a qualifier can never make one `holds`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 
 from planner.analysis.soundness import agent_layers, arazzo_gaps
 from planner.language import assumptions
-from planner.model.results import Report
+from planner.model.ast.theory import Property
+from planner.model.diagnostics import Diagnostic
+from planner.model.results import Finding, Report, Verdict
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import check_properties
 
+Qualifier = Callable[[Property, Finding], str | None]
 
-def report(subject: Problem, budget: Budget) -> Report:
-    theory, query = subject.theory, subject.query
-    found = Report(query.name, check_properties(subject, budget), tuple(assumptions(theory, query)), stats=budget.stats)
-    found = agent_layers.qualified(theory, query, found, of_plan=subject.plan is not None)
-    return arazzo_gaps.qualified(theory, query, found)
+
+def report(problem: Problem, budget: Budget) -> Report:
+    """Verifies one role, against any peers."""
+    found = check_properties(problem, budget)
+    return Report(problem.query.name, verdicts(problem, found), _assumptions(problem), stats=budget.stats)
+
+
+def verdicts(
+    problem: Problem,
+    found: Mapping[Property, Finding],
+    more: Sequence[Qualifier] = (),
+    unseen: str = "no run has such a point",
+) -> tuple[Verdict, ...]:
+    """`unseen` is the reason to give for a `sometimes` that fails."""
+    theory, query = problem.theory, problem.query
+    qualifiers = [
+        agent_layers.qualifier(theory, query, of_plan=problem.plan is not None),
+        arazzo_gaps.qualifier(theory, query),
+        *more,
+    ]
+    return tuple([_verdict(prop, finding, qualifiers, unseen) for prop, finding in found.items()])
+
+
+def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], unseen: str) -> Verdict:
+    doubt, span = finding.doubt, None if prop.kind == "fit" else prop.span
+    for qualifier in qualifiers:
+        doubt = qualifier(prop, finding) if doubt is None else doubt
+    if doubt is not None:
+        return Verdict(prop.text, "unknown", span, reason=doubt)
+    if prop.kind == "sometimes" and finding.run is None:
+        return Verdict(prop.text, "fails", span, reason=unseen)
+    is_refuted = prop.kind != "sometimes" and finding.run is not None
+    return Verdict(prop.text, "fails" if is_refuted else "holds", span, finding.run, contrast=finding.contrast)
+
+
+def _assumptions(problem: Problem) -> tuple[Diagnostic, ...]:
+    theory, query = problem.theory, problem.query
+    listed = [*assumptions(theory, query), *agent_layers.assumptions(theory, query, of_plan=problem.plan is not None)]
+    return tuple(arazzo_gaps.restated(theory, listed))

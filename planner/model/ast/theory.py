@@ -230,9 +230,10 @@ class Property:
     """`text` is the property as written, on one line and without comments.
 
     For `hides`, `hidden` is an input or a fluent pattern, and `condition` is what follows `except`.
+    Nobody writes a `fit`: it is one of the checks that come with a composition of roles.
     """
 
-    kind: Literal["finishes", "goal", "terminates", "always", "never", "sometimes", "hides"]
+    kind: Literal["finishes", "goal", "terminates", "always", "never", "sometimes", "hides", "fit"]
     text: str
     span: Span
     condition: Condition | None = None

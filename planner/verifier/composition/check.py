@@ -10,7 +10,7 @@ from planner.model.ast.theory import Flow, Holds, Property, atoms
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.formulas import both
 from planner.model.logic.terms import Struct, Term, flags_of, show, subterms
-from planner.model.results import SequenceChart, Verdict
+from planner.model.results import RULED_OUT, Finding, SequenceChart, undecided
 from planner.model.semantics.unification import EvaluationError
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
@@ -104,18 +104,18 @@ class Composition:
             StarvationCheck(search).run()
         return search.product
 
-    def verdicts(self) -> tuple[Verdict, ...]:
-        fit = [self._verdict(check, Verdict(check.value, "holds")) for check in Fit]
-        return (*fit, *map(self._own, self._query.properties[1:]))
+    def findings(self) -> dict[Property, Finding]:
+        """The checks of fit, and then the first role's own properties."""
+        fit = {Property("fit", check.value, self._query.span): self.finding(check) for check in Fit}
+        return fit | {prop: self._own(prop) for prop in self._query.properties[1:]}
 
-    def _own(self, prop: Property) -> Verdict:
-        holds = Verdict(prop.text, "holds", prop.span)
+    def _own(self, prop: Property) -> Finding:
         if prop.kind == "hides":
-            return replace(holds, verdict="unknown", reason="`hides` is judged of one role alone, without --with")
-        verdict = self._termination(prop, holds) if prop.kind == "terminates" else self._verdict(prop, holds)
-        if (reason := self._untracked_flow()) and not verdict.run and self._asks_who_learns(prop):
-            return replace(holds, verdict="unknown", reason=reason)
-        return verdict
+            return undecided("`hides` is judged of one role alone, without --with")
+        found = self._termination(prop) if prop.kind == "terminates" else self.finding(prop)
+        if (reason := self._untracked_flow()) and not found.run and self._asks_who_learns(prop):
+            return undecided(reason)
+        return found
 
     def _untracked_flow(self) -> str | None:
         """Why a value may go where the first party's own account of it does not show."""
@@ -139,26 +139,21 @@ class Composition:
             read += [rule.condition for key in called for rule in rules.get(key, ()) if rule.condition not in read]
         return False
 
-    def _verdict(self, check: Check, holds: Verdict) -> Verdict:
-        wanted = isinstance(check, Property) and check.kind == "sometimes"
+    def finding(self, check: Check) -> Finding:
         if chart := self._findings.charts.get(check):
-            return replace(holds, verdict="holds" if wanted else "fails", run=chart)
-        if doubt := self._incomplete or self._findings.doubts.get(check) or self._findings.doubts.get(None):
-            return replace(holds, verdict="unknown", reason=doubt)
-        return replace(holds, verdict="fails", reason="no run with these peers has it") if wanted else holds
+            return Finding(chart)
+        return Finding(None, self._incomplete or self._findings.doubts.get(check) or self._findings.doubts.get(None))
 
-    def _termination(self, prop: Property, holds: Verdict) -> Verdict:
+    def _termination(self, prop: Property) -> Finding:
         if not self.may_loop:
-            return self._verdict(prop, holds)
+            return self.finding(prop)
         with suppress(Undecided, RestartSearch):
             if chart := self._endless_run():
-                return replace(holds, verdict="fails", run=chart)
+                return Finding(chart)
             alone = _with_properties(self._roles[0], [self._query.properties[0], prop])
-            if check_properties(alone, self._budget)[1].verdict == "holds":
-                return holds
-        return replace(
-            holds, verdict="unknown", reason=self._incomplete or "no loop is known to end, and none to go on"
-        )
+            if check_properties(alone, self._budget)[prop].is_ruled_out:
+                return RULED_OUT
+        return undecided(self._incomplete or "no loop is known to end, and none to go on")
 
     def _endless_run(self) -> SequenceChart | None:
         """A real run that returns to a world, and in which the first party moves on the way."""

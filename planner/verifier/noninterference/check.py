@@ -9,7 +9,7 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Symbol, Value, conjuncts, symbols
 from planner.model.logic.terms import show
-from planner.model.results import Run, Verdict
+from planner.model.results import RULED_OUT, Finding, Run
 from planner.symbolic.cfa.builder import explore
 from planner.symbolic.cfa.graph import Graph, is_cycle
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -22,25 +22,25 @@ from planner.verifier.noninterference.witness_pair import WitnessSearch
 _MAX_REFINEMENTS = 4
 
 
-def check(search: CounterexampleSearch, prop: Property, budget: Budget) -> Verdict:
+def check(search: CounterexampleSearch, prop: Property, budget: Budget) -> Finding:
     assert prop.hidden is not None
     supposed = secret_inputs.suppose(search.problem, prop)
     if not supposed.beliefs:
         return _compare(search, supposed.hidden, prop, budget)
     try:
         search = CounterexampleSearch(supposed.problem, explore(supposed.problem, budget), budget)
-        verdict = _compare(search, supposed.hidden, prop, budget)
+        finding = _compare(search, supposed.hidden, prop, budget)
     except DylogError as error:
         raise Undecided(f"with another value of `{show(prop.hidden)}`, {error.diagnostics[0].message}") from None
-    if not verdict.run or not verdict.contrast:
-        return verdict
+    if not finding.run or not finding.contrast:
+        return finding
     if search.problem.plan and search.find({location: location.dead for location in search.graph.locations}):
         raise Undecided(f"the plan is made for one value of `{show(prop.hidden)}`; make that an input, and plan again")
-    contrast = replace(verdict.contrast, other=_as_written(verdict.contrast.other, supposed))
-    return replace(verdict, run=_as_written(verdict.run, supposed), contrast=contrast)
+    contrast = replace(finding.contrast, other=_as_written(finding.contrast.other, supposed))
+    return replace(finding, run=_as_written(finding.run, supposed), contrast=contrast)
 
 
-def _compare(search: CounterexampleSearch, inputs: list[str], prop: Property, budget: Budget) -> Verdict:
+def _compare(search: CounterexampleSearch, inputs: list[str], prop: Property, budget: Budget) -> Finding:
     assert prop.hidden is not None
     observations = Observations(search.graph, prop.observers)
     for _ in range(_MAX_REFINEMENTS):
@@ -52,7 +52,7 @@ def _compare(search: CounterexampleSearch, inputs: list[str], prop: Property, bu
         if doubt := search.doubt_about(prop):
             raise Undecided(doubt)
         if _is_independent(observations, hidden, fetches):
-            return Verdict(prop.text, "holds", prop.span)
+            return RULED_OUT
         if not observations.tells_shapes_apart():
             return _compare_observations(search, hidden, fetches, prop, budget)
         search = CounterexampleSearch(search.problem, explore(search.problem, budget, shapes_from=graph), budget)
@@ -80,17 +80,17 @@ def _compare_observations(
     fetches: list[secret_inputs.Fetch],
     prop: Property,
     budget: Budget,
-) -> Verdict:
+) -> Finding:
     if search.graph.depends_on_havoc([location.truth.get(prop, False) for location in search.graph.locations]):
         raise Undecided("the condition after `except` reads facts that a loop piles up; bound the loop")
     graph, fetched = secret_inputs.fixing(search.graph, fetches, budget)
     observations = Observations(graph, prop.observers)
     if leak := LeakSearch(observations, [*hidden, *fetched], prop, budget).leak():
         run, contrast = WitnessSearch(search.problem, observations, prop, budget).runs(leak)
-        return Verdict(prop.text, "fails", prop.span, run, contrast=contrast)
+        return Finding(run, contrast=contrast)
     if _is_fetched_again(search.graph, fetches):
         raise Undecided("a loop fetches the hidden value again, and it may differ each time; bound the loop")
-    return Verdict(prop.text, "holds", prop.span)
+    return RULED_OUT
 
 
 def _is_fetched_again(graph: Graph, fetches: list[secret_inputs.Fetch]) -> bool:

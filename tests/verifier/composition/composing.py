@@ -1,5 +1,6 @@
 """Short ways to compose specs that are given as text."""
 
+from planner.analysis.soundness import report
 from planner.analysis.verify_roles import Peer, verify_with
 from planner.language import load_text
 from planner.symbolic.cfa.builder import Problem
@@ -22,7 +23,7 @@ def compose(common, **roles):
 def searched(common, roles, first_states):
     """With `first_states` at 0 it is a sweep, and with very many a walk."""
     subjects = [Problem(theory, theory.query()) for theory in theories(common, roles)]
-    return Composition(subjects, Budget(PATIENCE), first_states).verdicts()
+    return report.verdicts(subjects[0], Composition(subjects, Budget(PATIENCE), first_states).findings())
 
 
 def faults(verdicts):
