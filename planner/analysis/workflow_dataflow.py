@@ -13,9 +13,9 @@ from typing import NamedTuple
 from planner.analysis import load
 from planner.analysis.soundness import arazzo_gaps
 from planner.importers.arazzo import Options, binding_of
-from planner.importers.arazzo.codegen.operands import Received
-from planner.importers.arazzo.codegen.procedures import Lowering, Sent
-from planner.importers.arazzo.frontend.cfg import Site
+from planner.importers.arazzo.codegen.operands import ResponseValue
+from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
+from planner.importers.arazzo.frontend.cfg import CallSite
 from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
 from planner.model.ast.theory import Flow as FlowCondition
 from planner.model.ast.theory import Property, Query, Theory
@@ -71,7 +71,7 @@ class DataflowReport(NamedTuple):
     assumptions: list[Diagnostic]
 
 
-class _Carried(NamedTuple):
+class _ArgumentOrigin(NamedTuple):
     """An origin in one argument of one call."""
 
     call: str
@@ -91,126 +91,126 @@ def analyse_dataflow(path: str, options: Options, timeout: float) -> DataflowRep
     return DataflowReport(found, list(theory.warnings), assumed)
 
 
-def _flows(theory: Theory, lowering: Lowering, budget: Budget) -> WorkflowFlows:
-    seen: dict[_Carried, str | None] = {}
+def _flows(theory: Theory, lowering: LoweredWorkflow, budget: Budget) -> WorkflowFlows:
+    seen: dict[_ArgumentOrigin, str | None] = {}
     try:
-        unknown = _search(Problem(theory, _asking(theory.queries[lowering.name])), budget, seen)
+        unknown = _search(Problem(theory, _with_provenance(theory.queries[lowering.name])), budget, seen)
     except Undecided as limit:
         unknown = str(limit)
     if unknown:
-        seen = dict.fromkeys(_written(lowering), unknown) | seen
-    flows = _merged(list(_described(lowering, seen)))
+        seen = dict.fromkeys(_syntactic_flows(lowering), unknown) | seen
+    flows = _merged(list(_as_flows(lowering, seen)))
     inputs = [flow for flow in flows if isinstance(flow.what, str)]
-    found = WorkflowFlows(
-        lowering.control.workflow.id, inputs, [flow for flow in flows if isinstance(flow.what, Output)]
-    )
+    found = WorkflowFlows(lowering.cfg.workflow.id, inputs, [flow for flow in flows if isinstance(flow.what, Output)])
     found.unknown = unknown or next(iter(lowering.gaps), None)
     if found.unknown is None:
         sent = {flow.what for flow in inputs}
-        steering = set(lowering.behind(lowering.steering))
+        steering = set(lowering.origins_of(lowering.test_operands))
         for leaf in lowering.leaves:
             if leaf.name not in sent and leaf.path[:1] != (CREDENTIALS,):
                 (found.steering if leaf in steering else found.unsent).append(leaf.name)
     return found
 
 
-def _written(lowering: Lowering) -> Iterator[_Carried]:
+def _syntactic_flows(lowering: LoweredWorkflow) -> Iterator[_ArgumentOrigin]:
     """What the steps pass on if all of them can be reached: the best guess where a proof gives out."""
-    for sent in lowering.calls.values():
-        for position, argument in enumerate(sent.arguments):
-            for item in lowering.behind(argument.holds):
+    for call in lowering.calls.values():
+        for position, argument in enumerate(call.arguments):
+            for item in lowering.origins_of(argument.dependencies):
                 if isinstance(item, Leaf):
-                    yield _Carried(sent.http_call.name, position, provenance.of_input(lowering.vocabulary.input(item)))
-                elif item.site.service is not sent.site.service:
-                    sender = Struct(lowering.vocabulary.source(item.site.service))
-                    yield _Carried(sent.http_call.name, position, provenance.of_sender(sender))
+                    yield _ArgumentOrigin(
+                        call.http_call.name, position, provenance.of_input(lowering.symbols.input(item))
+                    )
+                elif item.site.service is not call.site.service:
+                    sender = Struct(lowering.symbols.source(item.site.service))
+                    yield _ArgumentOrigin(call.http_call.name, position, provenance.of_sender(sender))
 
 
-def _asking(query: Query) -> Query:
+def _with_provenance(query: Query) -> Query:
     """Values remember their senders only where a property could ask."""
     asks = Property("never", "came_from", query.span, FlowCondition("came_from", Var("_"), 0, query.span))
     return replace(query, properties=(asks,))
 
 
-def _carried(event: Event) -> Iterator[tuple[_Carried, Guard]]:
+def _argument_origins(event: Event) -> Iterator[tuple[_ArgumentOrigin, Guard]]:
     for position, argument in enumerate(event.term.args[2:] if event.kind == "send" else ()):
         for origin, guard in provenance.origins_of(argument):
             if origin.name == GIVEN or origin is not provenance.of_sender(event.term.args[1]):
-                yield _Carried(event.term.name, position, origin), guard
+                yield _ArgumentOrigin(event.term.name, position, origin), guard
 
 
 class _Replays:
     """Runs of one workflow mostly begin alike, and what they share is stepped once."""
 
-    def __init__(self, subject: Problem) -> None:
-        self._subject = subject
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
         self._first: dict[object, list[ReplayState]] = {}
         self._next: dict[tuple[ReplayState, Event], list[ReplayState]] = {}
 
     def after(self, inputs: dict[str, Term], events: list[Event]) -> list[ReplayState]:
         if (key := tuple(inputs.items())) not in self._first:
-            self._first[key] = Replay(self._subject, inputs).after([])
-        moments = self._first[key]
+            self._first[key] = Replay(self._problem, inputs).after([])
+        states = self._first[key]
         for event in events:
-            if moments and (moments[0], event) not in self._next:
-                self._next[moments[0], event] = list(moments[0].step(event))
-            moments = moments and self._next[moments[0], event]
-        return moments
+            if states and (states[0], event) not in self._next:
+                self._next[states[0], event] = list(states[0].step(event))
+            states = states and self._next[states[0], event]
+        return states
 
 
-def _search(subject: Problem, budget: Budget, seen: dict[_Carried, str | None]) -> str | None:
+def _search(problem: Problem, budget: Budget, seen: dict[_ArgumentOrigin, str | None]) -> str | None:
     """Enters what some run carries, with any doubt about that run. Gives the reason why there may be more."""
-    graph = explore(subject, budget)
-    possible: dict[Location, list[tuple[_Carried, Guard]]] = {}
+    graph = explore(problem, budget)
+    possible: dict[Location, list[tuple[_ArgumentOrigin, Guard]]] = {}
     for edge in graph.edges:
-        for carried, guard in _carried(edge.event) if edge.event else ():
+        for carried, guard in _argument_origins(edge.event) if edge.event else ():
             possible.setdefault(edge.source, []).append((carried, both(edge.guard, guard)))
-    search = CounterexampleSearch(subject, graph, budget, [guard for found in possible.values() for _, guard in found])
-    replays = _Replays(subject)
-    while marks := {
+    search = CounterexampleSearch(problem, graph, budget, [guard for found in possible.values() for _, guard in found])
+    replays = _Replays(problem)
+    while targets := {
         location: guard
         for location, found in possible.items()
         if (guard := any_of([guard for carried, guard in found if carried not in seen])) is not False
     }:
         # The way to the last of them tends to pass many others.
-        last = max(marks, key=lambda location: location.depth)
-        path = search.find({last: marks[last]})
+        last = max(targets, key=lambda location: location.depth)
+        path = search.find({last: targets[last]})
         if path is None:
             del possible[last]
             continue
         before = len(seen)
-        for moment in replays.after(*path.ground(graph))[:1]:
-            ahead = [Event(act.kind, act.term) for act in moment.at.acts]
-            _enter([*moment.events, *ahead], seen)
+        for state in replays.after(*path.ground(graph))[:1]:
+            ahead = [Event(act.kind, act.term) for act in state.at.acts]
+            _record([*state.events, *ahead], seen)
         if len(seen) == before:
             return SPURIOUS
     return search.doubt
 
 
-def _enter(events: list[Event], seen: dict[_Carried, str | None]) -> None:
+def _record(events: list[Event], seen: dict[_ArgumentOrigin, str | None]) -> None:
     doubt = None
     for event in events:
         doubt = doubt or arazzo_gaps.first_unsupported([event])
-        for carried, _ in _carried(event):
+        for carried, _ in _argument_origins(event):
             seen[carried] = seen.get(carried, doubt) and doubt
 
 
-def _described(lowering: Lowering, seen: dict[_Carried, str | None]) -> Iterator[Flow]:
-    vocabulary = lowering.vocabulary
-    calls = {sent.http_call.name: sent for sent in lowering.calls.values()}
-    leaves = {vocabulary.input(leaf): (rank, leaf) for rank, leaf in enumerate(lowering.leaves)}
+def _as_flows(lowering: LoweredWorkflow, seen: dict[_ArgumentOrigin, str | None]) -> Iterator[Flow]:
+    symbols = lowering.symbols
+    calls = {call.http_call.name: call for call in lowering.calls.values()}
+    leaves = {symbols.input(leaf): (rank, leaf) for rank, leaf in enumerate(lowering.leaves)}
     found: list[tuple[int, int, Flow]] = []
     for (name, position, origin), doubt in seen.items():
-        sent, subject = calls[name], t.plain(origin.args[0])
-        held = lowering.behind(sent.arguments[position].holds)
-        if origin.name == GIVEN and isinstance(subject, str) and subject in leaves:
-            rank, leaf = leaves[subject]
-            if leaf.path[:2] != (CREDENTIALS, sent.site.service.name):
-                found.append((rank, sent.site.step.span.start, _flow(_name(leaf), sent, leaf not in held, doubt)))
+        call, named = calls[name], t.plain(origin.args[0])
+        held = lowering.origins_of(call.arguments[position].dependencies)
+        if origin.name == GIVEN and isinstance(named, str) and named in leaves:
+            rank, leaf = leaves[named]
+            if leaf.path[:2] != (CREDENTIALS, call.site.service.name):
+                found.append((rank, call.site.step.span.start, _flow(_name(leaf), call, leaf not in held, doubt)))
         for item in held if origin.name == provenance.SENDER else ():
-            if isinstance(item, Received) and Struct(vocabulary.source(item.site.service)) is subject:
-                flow = _flow(Output(item.site.service.name, _output(item)), sent, False, doubt)
-                found.append((item.site.step.span.start, sent.site.step.span.start, flow))
+            if isinstance(item, ResponseValue) and Struct(symbols.source(item.site.service)) is named:
+                flow = _flow(Output(item.site.service.name, _output(item)), call, False, doubt)
+                found.append((item.site.step.span.start, call.site.step.span.start, flow))
     return (flow for *_, flow in sorted(found, key=lambda entry: (*entry[:2], str(entry[2].what), entry[2].steps)))
 
 
@@ -218,16 +218,16 @@ def _name(leaf: Leaf) -> str:
     return leaf.name.removeprefix(f"{CREDENTIALS}.")
 
 
-def _flow(what: str | Output, sent: Sent, echoed: bool, doubt: str | None) -> Flow:
-    site = sent.site
+def _flow(what: str | Output, call: LoweredCall, echoed: bool, doubt: str | None) -> Flow:
+    site = call.site
     return Flow(what, site.service.name, site.operation.name, (_step(site),), (site.step.span.line,), echoed, doubt)
 
 
-def _step(site: Site) -> str:
+def _step(site: CallSite) -> str:
     return " > ".join([*site.via, site.name])
 
 
-def _output(received: Received) -> str:
+def _output(received: ResponseValue) -> str:
     """The step's own name for a part of its response, if it has one."""
     site, paths = received.site, [read.data[1:] for read in received.value.reads()]
     fitting = [

@@ -24,9 +24,9 @@ _COUNTS = ("called", "called_twice", "succeeded", "succeeded_twice")
 def qualifier(theory: Theory, query: Query) -> Callable[[Property, Finding], str | None]:
     binding = arazzo.binding_of(theory)
     if binding is None:
-        return lambda asked, finding: None
+        return lambda prop, finding: None
     entered = binding.workflows_of(theory, query)
-    return lambda asked, finding: _misnamed(theory, binding, entered, asked) or _doubt(binding, entered, asked, finding)
+    return lambda prop, finding: _ambiguous_name(theory, binding, entered, prop) or _unmodelled(binding, entered, prop, finding)
 
 
 def restated(theory: Theory, listed: list[Diagnostic]) -> list[Diagnostic]:
@@ -50,7 +50,7 @@ def first_unsupported(events: Sequence[Event]) -> str | None:
     return next((str(t.plain(event.term.args[0])) for event in events if event.term.key == ("unsure", 1)), None)
 
 
-def _doubt(binding: Binding, entered: Sequence[WorkflowEntry], asked: Property, finding: Finding) -> str | None:
+def _unmodelled(binding: Binding, entered: Sequence[WorkflowEntry], prop: Property, finding: Finding) -> str | None:
     """What is not supported is modelled as all that it might do, so it can only make a run that is not real."""
     if finding.run:
         return first_unsupported(finding.run.events) or (
@@ -58,18 +58,18 @@ def _doubt(binding: Binding, entered: Sequence[WorkflowEntry], asked: Property, 
         )
     if gaps := [gap for entry in entered for gap in entry.gaps]:
         return gaps[0]
-    if asked.hidden is None:
+    if prop.hidden is None:
         return None
-    if isinstance(asked.hidden, Struct) and asked.hidden.name == t.INPUT and not binding.format.echoes:
-        steers = any(asked.hidden.args[0] in entry.unseen for entry in entered)
+    if isinstance(prop.hidden, Struct) and prop.hidden.name == t.INPUT and not binding.format.echoes:
+        steers = any(prop.hidden.args[0] in entry.unseen for entry in entered)
     else:
         steers = any(entry.decides for entry in entered)
-    return f"a criterion may read {show(asked.hidden)} in a way that a proof cannot follow" if steers else None
+    return f"a criterion may read {show(prop.hidden)} in a way that a proof cannot follow" if steers else None
 
 
-def _misnamed(theory: Theory, binding: Binding, entered: Sequence[WorkflowEntry], asked: Property) -> str | None:
+def _ambiguous_name(theory: Theory, binding: Binding, entered: Sequence[WorkflowEntry], prop: Property) -> str | None:
     """All workflows of a document share one spec, so a name can be known there and still mean nothing here."""
-    written = [*terms_in(asked.condition), *([] if asked.hidden is None else [asked.hidden])]
+    written = [*terms_in(prop.condition), *([] if prop.hidden is None else [prop.hidden])]
     inputs = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.name == t.INPUT]
     for name in inputs:
         owners = [entry for entry in binding.workflows.values() if name in entry.inputs]
@@ -83,7 +83,7 @@ def _misnamed(theory: Theory, binding: Binding, entered: Sequence[WorkflowEntry]
     for term in [term for term in written if isinstance(term, Struct) and term.name in _COUNTS]:
         if term.args and isinstance(term.args[0], str):
             return f"{show(term.args[0])} is a text, and names no step, operation or source; leave out the quotes"
-    agents = [*asked.observers, *[atom.agent for atom in atoms(asked.condition) if isinstance(atom, Flow)]]
+    agents = [*prop.observers, *[atom.agent for atom in atoms(prop.condition) if isinstance(atom, Flow)]]
     for agent in agents:
         if show(agent) in binding.format.steps:
             return f"{show(agent)} is a step or an operation, and only a source is an agent; try --never-learns"

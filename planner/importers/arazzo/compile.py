@@ -9,14 +9,14 @@ from planner.importers.arazzo import Options
 from planner.importers.arazzo.codegen import never_learns
 from planner.importers.arazzo.codegen.emit import write
 from planner.importers.arazzo.codegen.operands import Line
-from planner.importers.arazzo.codegen.procedures import Lowering
-from planner.importers.arazzo.codegen.symbol_table import Vocabulary, Watched
+from planner.importers.arazzo.codegen.procedures import LoweredWorkflow
+from planner.importers.arazzo.codegen.symbol_table import OperationParty, SymbolTable
 from planner.importers.arazzo.diagnostics import Finding
 from planner.importers.arazzo.document.catalog import Catalog, Service, Workflow
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend import lints
-from planner.importers.arazzo.frontend.cfg_builder import Control
+from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.input_leaves import CREDENTIALS, SchemaNode
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Diagnostic, DylogError, Source
@@ -28,7 +28,7 @@ Purpose = Literal["spec", "import", "policy", "flows"]
 @dataclass
 class Imported:
     source: Source
-    workflows: list[Lowering]
+    workflows: list[LoweredWorkflow]
     warnings: list[Finding]
 
 
@@ -37,7 +37,7 @@ def import_workflows(path: str, options: Options, purpose: Purpose) -> Imported:
     try:
         return _import(Catalog(path, options.sources, findings, options.strict), options, purpose)
     except DylogError as error:
-        raise DylogError(map(findings.discreet, error.diagnostics)) from None
+        raise DylogError(map(findings.redacted, error.diagnostics)) from None
 
 
 def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
@@ -45,17 +45,22 @@ def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
     fields = {workflow: _declared(workflow) for workflow in catalog.workflows(options.workflow)}
     while True:
         controls = [_control(workflow, inputs) for workflow, inputs in fields.items()]
-        vocabulary, asked = _vocabulary(catalog, controls, options, purpose)
-        lowered = [Lowering(control, vocabulary) for control in controls]
+        symbols, questions = _vocabulary(catalog, controls, options, purpose)
+        lowered = [LoweredWorkflow(cfg, symbols) for cfg in controls]
         # Which undeclared inputs are read shows only now, and each changes how the inputs split into leaves.
-        if not [1 for x in lowered for read in x.read if read[:1] != (CREDENTIALS,) and x.control.inputs.admit(read)]:
+        if not [
+            1
+            for x in lowered
+            for read in x.input_paths
+            if read[:1] != (CREDENTIALS,) and x.cfg.inputs.add_undeclared(read)
+        ]:
             break
     for lowering in lowered:
-        lowering.gaps |= dict.fromkeys(lints.check_order(lowering.control, findings))
-        lowering.obstacles |= lowering.gaps | dict.fromkeys(lints.check_control(lowering.control, findings))
+        lowering.gaps |= dict.fromkeys(lints.check_order(lowering.cfg, findings))
+        lowering.obstacles |= lowering.gaps | dict.fromkeys(lints.check_control(lowering.cfg, findings))
     findings.stop_at_errors()
-    queries = None if purpose == "policy" else _queries(lowered, asked)
-    return Imported(write(catalog, vocabulary, lowered, queries), lowered, findings.all())
+    queries = None if purpose == "policy" else _queries(lowered, questions)
+    return Imported(write(catalog, symbols, lowered, queries), lowered, findings.all())
 
 
 def _declared(workflow: Workflow) -> SchemaNode:
@@ -64,32 +69,34 @@ def _declared(workflow: Workflow) -> SchemaNode:
     return inputs
 
 
-def _control(workflow: Workflow, inputs: SchemaNode) -> Control:
+def _control(workflow: Workflow, inputs: SchemaNode) -> WorkflowCfg:
     """A prerequisite, or a workflow that a `goto` names, reads the run's own inputs by a schema of its own."""
-    control = Control(workflow, inputs)
-    for heir in control.heirs:
-        inputs.merge(heir.schema, sure=False)
-    control = Control(workflow, inputs) if control.heirs else control
-    for instance in list(control.instances):
+    cfg = WorkflowCfg(workflow, inputs)
+    for sharer in cfg.input_sharers:
+        inputs.merge(sharer.schema, certain=False)
+    cfg = WorkflowCfg(workflow, inputs) if cfg.input_sharers else cfg
+    for instance in list(cfg.instances):
         instance.inspect()
-    return control
+    return cfg
 
 
 def _vocabulary(
-    catalog: Catalog, controls: list[Control], options: Options, purpose: Purpose
-) -> tuple[Vocabulary, list[never_learns.Question]]:
-    blocks = [block for control in controls for block in reversed(g.postorder(control.start))]
+    catalog: Catalog, controls: list[WorkflowCfg], options: Options, purpose: Purpose
+) -> tuple[SymbolTable, list[never_learns.NeverLearns]]:
+    blocks = [block for cfg in controls for block in reversed(g.postorder(cfg.start))]
     sites = [s.site for block in blocks for s in g.statements(block.body) if isinstance(s, g.Call)]
-    asked = [never_learns.question(written, catalog, sites) for written in options.never_learns]
-    watched = list(dict.fromkeys([party for each in asked for party in each.parties if isinstance(party, Watched)]))
+    questions = [never_learns.parse(written, catalog, sites) for written in options.never_learns]
+    operations = list(
+        dict.fromkeys([party for each in questions for party in each.parties if isinstance(party, OperationParty)])
+    )
     echoing = frozenset([_service(catalog, name) for name in options.echoes])
-    vocabulary = Vocabulary(echoing, purpose in ("import", "policy"), purpose != "flows" and not asked, watched)
+    symbols = SymbolTable(echoing, purpose in ("import", "policy"), purpose != "flows" and not questions, operations)
     for service in catalog.services.values():
-        vocabulary.source(service)
-    vocabulary.name_parties(sites)
-    for control in controls:
-        vocabulary.call(control.start, control.workflow.id)
-    return vocabulary, asked
+        symbols.source(service)
+    symbols.name_parties(sites)
+    for cfg in controls:
+        symbols.call(cfg.start, cfg.workflow.id)
+    return symbols, questions
 
 
 def _service(catalog: Catalog, name: str) -> Service:
@@ -100,10 +107,12 @@ def _service(catalog: Catalog, name: str) -> Service:
     return known[name]
 
 
-def _queries(lowered: list[Lowering], asked: list[never_learns.Question]) -> dict[Lowering, list[Line]]:
-    if not asked:
+def _queries(
+    lowered: list[LoweredWorkflow], questions: list[never_learns.NeverLearns]
+) -> dict[LoweredWorkflow, list[Line]]:
+    if not questions:
         return {lowering: [Line("    sometimes completed", lowering.start.span)] for lowering in lowered}
-    for each in asked:
+    for each in questions:
         never_learns.require_input(each, lowered)
-    found = {x: [each.property(x) for each in asked if each.leaves(x)] for x in lowered}
+    found = {x: [each.property(x) for each in questions if each.leaves(x)] for x in lowered}
     return {lowering: properties for lowering, properties in found.items() if properties}

@@ -21,5 +21,5 @@ class Finding(Diagnostic):
     rule: str = "format"
 
 
-def refusal(rule: str, message: str, span: Span | None, hint: str | None = None) -> DylogError:
+def import_error(rule: str, message: str, span: Span | None, hint: str | None = None) -> DylogError:
     return DylogError(Finding(message, span, hint, rule=rule))

@@ -23,12 +23,12 @@ _READS = re.compile(r"\$(inputs|steps|outputs|workflows|components|request|respo
 _NEAR = 100  # characters between a parameter's name and its value
 
 
-def sent(root: Node) -> list[tuple[str, Span]]:
+def in_requests(root: Node) -> list[tuple[str, Span]]:
     """What each literal secret that a step may send looks like, and its place. The document may have any shape."""
     return [(kind, node.find(text)) for key, node in _literals(root) for kind, text in _secrets(key, node)]
 
 
-def suspects(source: Source) -> Iterator[Span]:
+def in_text(source: Source) -> Iterator[Span]:
     """All that may be a secret, by the text alone: a file that cannot be parsed has nothing more to go by."""
     text = source.text
     yield from (Span(source, *match.span()) for match in _CARD.finditer(text) if _passes_luhn(match[0]))

@@ -26,7 +26,7 @@ class FindingCollector:
 
     def _mask(self, source: Source) -> tuple[Source, list[Span]]:
         if source not in self._masked:
-            secrets = [*[span for span in self._secrets if span.source is source], *embedded_secrets.suspects(source)]
+            secrets = [*[span for span in self._secrets if span.source is source], *embedded_secrets.in_text(source)]
             text = list(source.text)
             for span in secrets:
                 text[span.start : span.end] = re.sub(r"[^\n]", "*", span.text)
@@ -37,7 +37,7 @@ class FindingCollector:
         """A message shows its line, and must not repeat a secret that stands on it."""
         return Span(self._mask(span.source)[0], span.start, span.end)
 
-    def discreet(self, problem: D) -> D:
+    def redacted(self, problem: D) -> D:
         """With no secret on its line, or in what it quotes from there."""
         if (place := problem.span) is None:
             return problem
@@ -58,7 +58,7 @@ class FindingCollector:
 
     def all(self) -> list[Finding]:
         found = sorted(self._found, key=lambda f: (f.span.source.name, f.span.start) if f.span else ("", 0))
-        return list(map(self.discreet, found))
+        return list(map(self.redacted, found))
 
     def stop_at_errors(self) -> None:
         if errors := [finding for finding in self.all() if finding.severity == "error"]:

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.diagnostics import refusal
+from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document.refs import Files, Unresolved
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, descend, is_index
@@ -49,18 +49,18 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
         return all(is_index(key) if own is None else own == key for own, key in zip(self.path, path, strict=False))
 
     def extract(self, inputs: Json) -> Json:
-        return self._sparse(descend(inputs, self.stem), self.path[len(self.stem) :])
+        return self._project(descend(inputs, self.stem), self.path[len(self.stem) :])
 
-    def _sparse(self, value: Json, path: tuple[str | None, ...]) -> Json:
+    def _project(self, value: Json, path: tuple[str | None, ...]) -> Json:
         """The value with only this leaf left in it."""
         if not path:
             whole = self.besides is None or not isinstance(value, dict)
             return value if whole else {key: item for key, item in value.items() if key not in (self.besides or ())}
         if path[0] is None:
-            return [self._sparse(item, path[1:]) for item in value] if isinstance(value, list) else ABSENT
+            return [self._project(item, path[1:]) for item in value] if isinstance(value, list) else ABSENT
         if not isinstance(value, dict):
             return ABSENT
-        inner = self._sparse(value.get(path[0], ABSENT), path[1:])
+        inner = self._project(value.get(path[0], ABSENT), path[1:])
         return {} if inner is ABSENT else {path[0]: inner}
 
 
@@ -85,12 +85,12 @@ def inline_refs(schema: Node, document: Node, files: Files, findings: FindingCol
     """A schema with its references written out. One that leads back into itself allows anything there."""
     budget = iter(range(limits.SCHEMA_PARTS))
 
-    def copy(value: Json, document: Node, open_: tuple[int, ...]) -> Json:
-        if not isinstance(value, dict) or id(value) in open_:
+    def copy(value: Json, document: Node, ancestors: tuple[int, ...]) -> Json:
+        if not isinstance(value, dict) or id(value) in ancestors:
             return value if isinstance(value, bool) else True
-        if next(budget, None) is None or len(open_) > limits.NESTING:
-            raise refusal("format", f"these inputs expand to more than {limits.SCHEMA_PARTS:,} parts", schema.key)
-        inner = (*open_, id(value))
+        if next(budget, None) is None or len(ancestors) > limits.NESTING:
+            raise import_error("format", f"these inputs expand to more than {limits.SCHEMA_PARTS:,} parts", schema.key)
+        inner = (*ancestors, id(value))
         found = {key: item for key, item in value.items() if key not in _DROPPED}
         for key, item in found.items():
             if key in _ONE:
@@ -123,26 +123,26 @@ class SchemaNode:
     required: bool = False
     default: Json = ABSENT
 
-    def merge(self, schema: Json, sure: bool = True) -> None:
-        """A schema that is not `sure` is one of several alternatives."""
+    def merge(self, schema: Json, certain: bool = True) -> None:
+        """A schema that is not `certain` is one of several alternatives."""
         if not isinstance(schema, dict):
             return
         kinds = schema.get("type", [])
         self.types |= set(map(str, kinds if isinstance(kinds, list) else [kinds]))
-        self.typed |= sure and bool(kinds)
+        self.typed |= certain and bool(kinds)
         self.open |= any(schema.get(key) not in (None, False) for key in ("additionalProperties", "patternProperties"))
-        if sure and self.default is ABSENT:
+        if certain and self.default is ABSENT:
             self.default = schema.get("default", ABSENT)
         for name, part in schema.get("properties", {}).items():
             if part is not False:
-                self.fields.setdefault(name, SchemaNode()).merge(part, sure)
+                self.fields.setdefault(name, SchemaNode()).merge(part, certain)
         if isinstance(schema.get("items"), dict) and "prefixItems" not in schema:
             self.item = self.item or SchemaNode()
-            self.item.merge(schema["items"], sure=False)
+            self.item.merge(schema["items"], certain=False)
         for key in ("allOf", "anyOf", "oneOf", "then", "else"):
             for part in schema.get(key, []) if key.endswith("Of") else [schema.get(key)]:
-                self.merge(part, sure and key == "allOf")
-        for name in schema["required"] if sure and isinstance(schema.get("required"), list) else ():
+                self.merge(part, certain and key == "allOf")
+        for name in schema["required"] if certain and isinstance(schema.get("required"), list) else ():
             self.fields.get(str(name), SchemaNode()).required = True
 
     @property
@@ -169,10 +169,10 @@ class SchemaNode:
             return None
         return self.fields[path[0]].undeclared(path[1:], False) if path[0] in self.fields else (self, path[0])
 
-    def admit(self, path: Path, is_root: bool = True) -> bool:
+    def add_undeclared(self, path: Path, is_root: bool = True) -> bool:
         """Makes a field of what a workflow reads and its schema leaves out. False if there was nothing to add."""
         if self.item and self._is_table and not self.fields:
-            return self.item.admit(path[1:], False)
+            return self.item.add_undeclared(path[1:], False)
         if not path or (is_index(path[0]) and not self.fields and not is_root):
             return False
         is_new = path[0] not in self.fields
@@ -180,21 +180,21 @@ class SchemaNode:
             if not self.types <= {"object"}:
                 return False
             self.open = True
-        return self.fields.setdefault(path[0], SchemaNode()).admit(path[1:], False) or is_new
+        return self.fields.setdefault(path[0], SchemaNode()).add_undeclared(path[1:], False) or is_new
 
-    def leaves(self, path: tuple[str | None, ...] = (), sure: bool = True) -> Iterator[Leaf]:
-        """Only a value that is `sure` to be there can have a type other than text."""
+    def leaves(self, path: tuple[str | None, ...] = (), certain: bool = True) -> Iterator[Leaf]:
+        """Only a value that is `certain` to be there can have a type other than text."""
         if self.fields or not path:
             for name, part in self.fields.items():
                 given = part.required or part.default is not ABSENT
-                yield from part.leaves((*path, name), sure and given and self.types <= {"object"})
+                yield from part.leaves((*path, name), certain and given and self.types <= {"object"})
             if self.open or self.types - {"object"}:
                 yield Leaf(path, besides=tuple(self.fields))
         elif self.item and self._is_table:
-            yield from self.item.leaves((*path, None), sure=False)
+            yield from self.item.leaves((*path, None), certain=False)
         else:
             native = "int" if self.types == {"integer"} else "bool" if self.types == {"boolean"} else "text"
-            yield Leaf(path, native if sure and self.typed else "text")  # type: ignore[arg-type]
+            yield Leaf(path, native if certain and self.typed else "text")  # type: ignore[arg-type]
 
     def with_defaults(self, value: Json) -> Json:
         value = self.default if value is ABSENT else value

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.diagnostics import refusal
+from planner.importers.arazzo.diagnostics import import_error
 from planner.language.messages import code
 from planner.model.diagnostics import DylogError, Source, Span
 
@@ -20,7 +20,7 @@ _Places: TypeAlias = dict[int, dict[str | int, tuple[int, int, int, int]]]
 """For each container, by its id, where the key and the value of each entry start and end."""
 
 # PyYAML's parser is used for its speed, but not its constructor, which follows YAML 1.1 and reads `NO` as false.
-_WORDS = {
+_KEYWORDS = {
     spelling: value
     for word, value in (("null", None), ("true", True), ("false", False))
     for spelling in (word, word.title(), word.upper())
@@ -87,7 +87,7 @@ def read(path: str, placed: bool = True) -> Node:
     except OSError as error:
         raise DylogError(f"cannot read {code(path)}: {error.strerror}") from None
     except ValueError:
-        raise refusal("format", f"{code(path)} is not UTF-8 text", None, "save it as UTF-8") from None
+        raise import_error("format", f"{code(path)} is not UTF-8 text", None, "save it as UTF-8") from None
 
 
 def parse(text: str, name: str, placed: bool = True) -> Node:
@@ -100,21 +100,21 @@ def parse(text: str, name: str, placed: bool = True) -> Node:
         else:
             builder.read_yaml(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
     except json.JSONDecodeError as error:
-        raise builder.refuse(f"this is not JSON: {error.msg}", error.pos) from None
+        raise builder.error(f"this is not JSON: {error.msg}", error.pos) from None
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.index if error.problem_mark else 0
         problem = "a tab cannot indent it, so use spaces" if text[at : at + 1] == "\t" else error.problem
-        raise builder.refuse(f"this is not YAML: {problem}", at) from None
+        raise builder.error(f"this is not YAML: {problem}", at) from None
     except (yaml.YAMLError, ValueError) as error:
-        raise builder.refuse(f"this cannot be read: {str(error).splitlines()[0]}", 0) from None
+        raise builder.error(f"this cannot be read: {str(error).splitlines()[0]}", 0) from None
     start = Span(builder.source, 0, 0)
     return Node(builder.root[0] if builder.root else None, start, start, builder.places)
 
 
-def _plain(text: str) -> Json:
+def _plain_scalar(text: str) -> Json:
     """YAML 1.2's core schema, less the infinities that JSON lacks."""
-    if text in _WORDS:
-        return _WORDS[text]
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     number = _NUMBER.fullmatch(text) if len(text) < 300 else None
     if number is None:
         return text
@@ -122,7 +122,7 @@ def _plain(text: str) -> Json:
 
 
 @dataclass(slots=True)
-class _Open:
+class _Container:
     """A container that is being read. `size` and `depth` count what its aliases stand for."""
 
     value: Json
@@ -137,14 +137,14 @@ class _Builder:
     def __init__(self, source: Source, placed: bool) -> None:
         self.source, self.placed = source, placed
         self.root: list[Json] = []
-        self.stack = [_Open(self.root, 0)]
+        self.stack = [_Container(self.root, 0)]
         self.places: _Places = {}
-        self.anchors: dict[str, _Open] = {}
+        self.anchors: dict[str, _Container] = {}
         self.aliased = 0
 
-    def refuse(self, message: str, start: int) -> DylogError:
+    def error(self, message: str, start: int) -> DylogError:
         start = min(start, len(self.source.text))
-        return refusal("format", message, Span(self.source, start, start))
+        return import_error("format", message, Span(self.source, start, start))
 
     def read_json(self) -> None:
         text, depth = self.source.text, 0
@@ -158,7 +158,7 @@ class _Builder:
             return
         for token in _JSON_TOKEN.finditer(text):
             if token[0] in "[{":
-                self.stack.append(_Open([] if token[0] == "[" else {}, token.start()))
+                self.stack.append(_Container([] if token[0] == "[" else {}, token.start()))
             elif token[0] in "]}":
                 self.close(token.end())
             else:
@@ -168,40 +168,40 @@ class _Builder:
         for event in events:
             kind, start, end = type(event), event.start_mark.index, event.end_mark.index
             if getattr(event, "tag", None) not in _TAGS:
-                raise self.refuse(f"the tag {code(event.tag)} stands for no JSON type", start)
+                raise self.error(f"the tag {code(event.tag)} stands for no JSON type", start)
             if kind is yaml.ScalarEvent:
                 self.scalar(event, start, end)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 self.check_depth(len(self.stack), start)
-                self.stack.append(_Open({} if kind is yaml.MappingStartEvent else [], start, event.anchor))
+                self.stack.append(_Container({} if kind is yaml.MappingStartEvent else [], start, event.anchor))
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 self.close(end)
             elif kind is yaml.AliasEvent:
                 self.alias(event.anchor, start, end)
             elif kind is yaml.DocumentStartEvent and self.root:
-                raise self.refuse("a second YAML document starts here, and a file may hold only one", start)
+                raise self.error("a second YAML document starts here, and a file may hold only one", start)
 
     def check_depth(self, depth: int, start: int) -> None:
         if depth > limits.NESTING:
-            raise self.refuse(f"values nest more than {limits.NESTING} deep", start)
+            raise self.error(f"values nest more than {limits.NESTING} deep", start)
 
     def scalar(self, event: Any, start: int, end: int) -> None:
         top = self.stack[-1]
         is_key = top.key is None and type(top.value) is dict
         is_text = event.tag.endswith(("str", "!")) if event.tag else event.style
-        value = event.value if is_key or is_text else _plain(event.value)
+        value = event.value if is_key or is_text else _plain_scalar(event.value)
         if event.anchor:
-            self.anchors[event.anchor] = _Open(value, start, size=1 + len(event.value) // 50)
+            self.anchors[event.anchor] = _Container(value, start, size=1 + len(event.value) // 50)
         top.size += 1 + len(event.value) // 50
         self.add(value, start, end)
 
     def alias(self, name: str, start: int, end: int) -> None:
         target = self.anchors.get(name)
         if target is None:
-            raise self.refuse(f"the alias {code('*' + name)} names no finished value before it", start)
+            raise self.error(f"the alias {code('*' + name)} names no finished value before it", start)
         self.aliased += target.size
         if self.aliased > limits.ALIASED_VALUES:
-            raise self.refuse(f"YAML aliases expand to more than {limits.ALIASED_VALUES:,} values", start)
+            raise self.error(f"YAML aliases expand to more than {limits.ALIASED_VALUES:,} values", start)
         self.check_depth(len(self.stack) + target.depth - 1, start)
         self.include(target, start, end)
 
@@ -213,7 +213,7 @@ class _Builder:
             self.anchors[done.anchor] = done
         self.include(done, done.start, end)
 
-    def merge(self, done: _Open) -> None:
+    def merge(self, done: _Container) -> None:
         merged = done.value["<<"]
         others = merged if isinstance(merged, list) else [merged]
         if all(isinstance(other, dict) for other in others):
@@ -222,7 +222,7 @@ class _Builder:
                 done.value.update({key: value for key, value in other.items() if key not in done.value})
                 self.places[id(done.value)] = self.places.get(id(other), {}) | self.places.get(id(done.value), {})
 
-    def include(self, part: _Open, start: int, end: int) -> None:
+    def include(self, part: _Container, start: int, end: int) -> None:
         top = self.stack[-1]
         top.size, top.depth = top.size + part.size, max(top.depth, part.depth + 1)
         self.add(part.value, start, end)
@@ -238,8 +238,8 @@ class _Builder:
                 self.places.setdefault(id(top.value), {})[top.key[0]] = (top.key[1], top.key[2], start, end)
             top.value[top.key[0]], top.key = value, None
         elif not isinstance(value, str):
-            raise self.refuse("a key must be a string", start)
+            raise self.error("a key must be a string", start)
         elif self.placed and value in top.value:
-            raise self.refuse(f"the key {code(value)} is repeated, so one of its values would be lost", start)
+            raise self.error(f"the key {code(value)} is repeated, so one of its values would be lost", start)
         else:
             top.key = value, start, end

@@ -73,7 +73,7 @@ def _leaves(entered: list[WorkflowEntry], given: Mapping[str, object], prefix: s
     for entry in entered:
         declared.merge(entry.schema)
         for schema in entry.further:
-            declared.merge(schema, sure=False)
+            declared.merge(schema, certain=False)
     paths = _paths(entered)
     whole: Json = {}
     for name, path in paths.items():

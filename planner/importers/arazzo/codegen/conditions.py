@@ -7,14 +7,14 @@ from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import choice
 from planner.importers.arazzo.ir.evaluate import number
 from planner.importers.arazzo.ir.expr import Expr
-from planner.importers.arazzo.ir.tests import STATUS, STATUSES, Among, Junction, Test
+from planner.importers.arazzo.ir.predicates import STATUS, STATUSES, Junction, Membership, Predicate
 from planner.model.logic.terms import show
 
 Native = Callable[[Expr], tuple[str, str] | None]
 """Gives the term and the type of a value that the language can compute with, if it is one."""
 
 
-def condition(test: Test, leaf: Callable[[Among], str | bool]) -> str | bool:
+def condition(test: Predicate, leaf: Callable[[Membership], str | bool]) -> str | bool:
     if not isinstance(test, Junction):
         return test if isinstance(test, bool) else leaf(test)
     parts = [condition(part, leaf) for part in test.parts]
@@ -24,28 +24,28 @@ def condition(test: Test, leaf: Callable[[Among], str | bool]) -> str | bool:
     return (" and " if test.is_and else " or ").join(kept) or test.is_and
 
 
-def membership(term: str, among: Among) -> str | bool:
-    if among.subject == STATUS:
-        return _statuses(term, among.values)
-    return _one_of(term, [show(choice(str(value))) for value in sorted(among.values)], among.positive)
+def membership(term: str, member: Membership) -> str | bool:
+    if member.scrutinee == STATUS:
+        return _statuses(term, member.values)
+    return _one_of(term, [show(choice(str(value))) for value in sorted(member.values)], member.positive)
 
 
-def natively(subject: Expr, among: Among, native: Native) -> str | bool | None:
+def native_condition(scrutinee: Expr, member: Membership, native: Native) -> str | bool | None:
     """The test itself, where it reads only integers and truth values. Then a proof sees all that it says."""
-    inner = subject.parts[0]
-    if subject.op == "which" and (known := native(inner)):
-        literals = [json.loads(str(value)) for value in sorted(among.values)]
+    inner = scrutinee.parts[0]
+    if scrutinee.op == "which" and (known := native(inner)):
+        literals = [json.loads(str(value)) for value in sorted(member.values)]
         if known[1] == "bool":
-            return _one_of(known[0], [json.dumps(x) for x in literals if isinstance(x, bool)], among.positive)
-        return _one_of(known[0], [found for x in literals if (found := integer(x))], among.positive)
-    if subject.op != "test" or inner.op not in ("compare", "below"):
+            return _one_of(known[0], [json.dumps(x) for x in literals if isinstance(x, bool)], member.positive)
+        return _one_of(known[0], [found for x in literals if (found := integer(x))], member.positive)
+    if scrutinee.op != "test" or inner.op not in ("compare", "below"):
         return None
     operands = inner.parts if inner.op == "compare" else (inner.parts[0], v.constant(int(inner.data[0])))
     sides = [side[0] for side in map(native, operands) if side and side[1] == "int"]
     if len(sides) < 2:
         return None
     text = f"{sides[0]} {'<' if inner.op == 'below' else inner.data[0].replace('==', '=')} {sides[1]}"
-    return text if among.positive else f"not {text}"
+    return text if member.positive else f"not {text}"
 
 
 def integer(value: v.Json) -> str | None:
@@ -59,11 +59,15 @@ def _one_of(term: str, values: list[str], positive: bool) -> str | bool:
     return f"{'' if positive else 'not '}{term} in [{', '.join(values)}]"
 
 
-def _runs(numbers: Iterable[int | str]) -> list[tuple[int, int]]:
-    runs: list[tuple[int, int]] = []
+def _intervals(numbers: Iterable[int | str]) -> list[tuple[int, int]]:
+    intervals: list[tuple[int, int]] = []
     for value in sorted(map(int, numbers)):
-        runs[-1:] = [(runs[-1][0], value)] if runs and runs[-1][1] == value - 1 else [*runs[-1:], (value, value)]
-    return runs
+        intervals[-1:] = (
+            [(intervals[-1][0], value)]
+            if intervals and intervals[-1][1] == value - 1
+            else [*intervals[-1:], (value, value)]
+        )
+    return intervals
 
 
 def _statuses(term: str, values: frozenset[int | str]) -> str | bool:
@@ -72,7 +76,7 @@ def _statuses(term: str, values: frozenset[int | str]) -> str | bool:
         listed = values if len(values) <= 8 else others
         return _one_of(term, [str(status) for status in sorted(listed)], listed is values)
     return " or ".join(
-        [f"{term} = {low}" if low == high else f"{term} in {low}..{high}" for low, high in _runs(values)]
+        [f"{term} = {low}" if low == high else f"{term} in {low}..{high}" for low, high in _intervals(values)]
     )
 
 

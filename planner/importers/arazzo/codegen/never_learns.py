@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from planner.importers.arazzo.codegen.operands import Line
-from planner.importers.arazzo.codegen.procedures import Lowering
-from planner.importers.arazzo.codegen.symbol_table import Watched
+from planner.importers.arazzo.codegen.procedures import LoweredWorkflow
+from planner.importers.arazzo.codegen.symbol_table import OperationParty
 from planner.importers.arazzo.document.catalog import Catalog, Service
-from planner.importers.arazzo.frontend.cfg import Site
+from planner.importers.arazzo.frontend.cfg import CallSite
 from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Diagnostic, DylogError
 
 
-class Question(NamedTuple):
-    parties: Sequence[Service | Watched]
+class NeverLearns(NamedTuple):
+    parties: Sequence[Service | OperationParty]
     input: str
 
-    def leaves(self, lowering: Lowering) -> list[Leaf]:
+    def leaves(self, lowering: LoweredWorkflow) -> list[Leaf]:
         """Where a workflow does not declare the field, it is inside the leaf that is nearest to it."""
         named = [leaf for leaf in lowering.leaves if self.input in _names(leaf)]
         keys = tuple(self.input.split("."))
         return named or [leaf for leaf in lowering.leaves if _may_hold(leaf, keys)]
 
-    def property(self, lowering: Lowering) -> Line:
-        names = lowering.vocabulary
+    def property(self, lowering: LoweredWorkflow) -> Line:
+        names = lowering.symbols
         parties = [names.source(p) if isinstance(p, Service) else names.operation(p.operation) for p in self.parties]
         cases = [f"learns({party}, ${names.input(leaf)})" for party in parties for leaf in self.leaves(lowering)]
         return Line(f"    never {' or '.join(dict.fromkeys(cases))}", lowering.start.span)
@@ -41,27 +41,28 @@ def _may_hold(leaf: Leaf, keys: tuple[str, ...]) -> bool:
     return leaf.type == "text" and Leaf(path, besides=leaf.besides).overlaps(keys)
 
 
-def question(written: str, catalog: Catalog, sites: Sequence[Site]) -> Question:
+def parse(written: str, catalog: Catalog, sites: Sequence[CallSite]) -> NeverLearns:
     party, _, name = written.rpartition(":")
     if not party or not name:
         raise DylogError(f"--never-learns takes PARTY:INPUT, not {code(written)}")
     services = {service.name: service for service in catalog.services.values() if service.kind != "arazzo"}
-    described = [Watched(s, name) for s in services.values() if s.description for name in s.description.ids]
-    known: dict[str, list[Service | Watched]] = {}
+    described = [OperationParty(s, name) for s in services.values() if s.description for name in s.description.ids]
+    known: dict[str, list[Service | OperationParty]] = {}
     for service in services.values():
-        for alias in {service.name, service.written}:
+        for alias in {service.name, service.local_name}:
             known.setdefault(alias, []).append(service)
-    for watched in dict.fromkeys([*[Watched(site.service, site.operation.name) for site in sites], *described]):
-        for prefix in {"", f"{watched.service.name}.", f"{watched.service.written}."}:
-            if prefix + watched.operation not in services:
-                known.setdefault(prefix + watched.operation, []).append(watched)
+    called = [OperationParty(site.service, site.operation.name) for site in sites]
+    for each in dict.fromkeys([*called, *described]):
+        for prefix in {"", f"{each.service.name}.", f"{each.service.local_name}."}:
+            if prefix + each.operation not in services:
+                known.setdefault(prefix + each.operation, []).append(each)
     if party not in known:
         hint = suggest(party, known) or f"the sources are {', '.join(services)}"
         raise DylogError(Diagnostic(f"there is no source or operation called {code(party)}", hint=hint))
-    return Question(known[party], name.removeprefix("$inputs.").removeprefix("$"))
+    return NeverLearns(known[party], name.removeprefix("$inputs.").removeprefix("$"))
 
 
-def require_input(asked: Question, lowered: Sequence[Lowering]) -> None:
+def require_input(asked: NeverLearns, lowered: Sequence[LoweredWorkflow]) -> None:
     names = list(dict.fromkeys([name for x in lowered for leaf in x.leaves for name in _names(leaf)]))
     if asked.input not in names:
         hint = suggest(asked.input, names) or f"the inputs are {', '.join(names[:20]) or 'none'}"

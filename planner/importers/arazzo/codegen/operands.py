@@ -13,8 +13,8 @@ from typing import NamedTuple
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.codegen.conditions import integer
 from planner.importers.arazzo.codegen.context import LoweringContext
-from planner.importers.arazzo.codegen.symbol_table import UNSET, Names, variable
-from planner.importers.arazzo.frontend.cfg import RETRIES, Block, Site
+from planner.importers.arazzo.codegen.symbol_table import UNSET, NameAllocator, variable
+from planner.importers.arazzo.frontend.cfg import RETRIES, Block, CallSite
 from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import Computation, Formula, choice, to_term
@@ -32,66 +32,66 @@ class Line(NamedTuple):
     span: Span | None = None
 
 
-class Received(NamedTuple):
-    site: Site
+class ResponseValue(NamedTuple):
+    site: CallSite
     value: Expr
 
 
 class Operand(NamedTuple):
-    """`holds` has what the term is made of: leaves, received values and parameters, each with its block."""
+    """`dependencies` has what the term is made of: leaves, received values and parameters, each with its block."""
 
     text: str
-    holds: frozenset[Hashable] = frozenset()
+    dependencies: frozenset[Hashable] = frozenset()
 
 
 @dataclass(frozen=True)
-class Frame:
+class ClauseScope:
     """A place in a clause. `cells` has what the clause has written so far, and `reply` gathers what is read of one."""
 
     lowering: LoweringContext
     block: Block
-    names: Names
+    names: NameAllocator
     cells: dict[str, Expr] = field(default_factory=dict)
-    site: Site | None = None
+    site: CallSite | None = None
     reply: dict[Expr, None] = field(default_factory=dict)
     computed: dict[Expr, Operand] = field(default_factory=dict)
 
-    def assigned(self, cells: dict[str, Expr]) -> Frame:
+    def assigned(self, cells: dict[str, Expr]) -> ClauseScope:
         return replace(self, cells=self.cells | {name: self.resolve(value) for name, value in cells.items()})
 
-    def branched(self) -> Frame:
+    def branched(self) -> ClauseScope:
         return replace(self, computed=dict(self.computed))
 
-    def answered(self, site: Site) -> Frame:
+    def after_reply(self, site: CallSite) -> ClauseScope:
         return replace(self.branched(), cells=self.cells | {v.RESPONSE: v.cell(REPLY)}, site=site, reply={})
 
     def resolve(self, expr: Expr) -> Expr:
         """In terms of the inputs, the reply, and the cells as they were when the clause began."""
-        written = self.lowering.written[self.block]
+        written = self.lowering.maybe_assigned[self.block]
         return v.substitute(expr, lambda name: self.cells.get(name, None if name in written else NOTHING))
 
     def variable(self, expr: Expr) -> str:
-        return self.names.give(expr, variable(_label(expr)))
+        return self.names.allocate(expr, variable(_label(expr)))
 
     def operand(self, expr: Expr, steps: list[Line], span: Span) -> Operand:
         """Of a resolved value. A computation that it needs is added to `steps`."""
         if not expr.has(*VARYING):
             return Operand(show(to_term(expr, evaluate(expr, lambda _: v.ABSENT))))
-        if expr.op == "input" and (leaf := self.lowering.exactly(expr.data)):
+        if expr.op == "input" and (leaf := self.lowering.leaf_at(expr.data)):
             return self.leaf(leaf)
         cells = None if expr.has("opaque", "key", "server") else expr.cells()
         if cells == {REPLY} and not expr.has("input"):
             assert self.site
             self.reply[expr] = None
-            return Operand(self.variable(expr), frozenset([Received(self.site, expr)]))
-        if expr.op == "cell" or self._is_handed_in(expr, cells):
+            return Operand(self.variable(expr), frozenset([ResponseValue(self.site, expr)]))
+        if expr.op == "cell" or self._is_parameter(expr, cells):
             self.lowering.parameters[self.block][expr] = None
             return Operand(self.variable(expr), frozenset([(self.block, expr)]))
         if expr not in self.computed:
             self.computed[expr] = self._compute(expr, steps, span)
         return self.computed[expr]
 
-    def _is_handed_in(self, expr: Expr, cells: set[str] | None) -> bool:
+    def _is_parameter(self, expr: Expr, cells: set[str] | None) -> bool:
         """A test is made once, where its subject arises, so that two steps which ask it get the same answer."""
         if expr.op not in v.TYPED or cells is None or REPLY in cells or expr.depth > _DEEPEST_PARAMETER:
             return False
@@ -110,7 +110,7 @@ class Frame:
         return self.operand(expr, steps, span)
 
     def leaf(self, leaf: Leaf) -> Operand:
-        return Operand(f"${self.lowering.vocabulary.input(leaf)}", frozenset([leaf]))
+        return Operand(f"${self.lowering.symbols.input(leaf)}", frozenset([leaf]))
 
     def native(self, expr: Expr) -> tuple[str, str] | None:
         if v.is_constant(expr):
@@ -120,7 +120,7 @@ class Frame:
         if expr.op == "cell" and expr.data[0].startswith(RETRIES):
             self.lowering.parameters[self.block][expr] = None
             return self.variable(expr), "int"
-        leaf = self.lowering.exactly(expr.data) if expr.op == "input" else None
+        leaf = self.lowering.leaf_at(expr.data) if expr.op == "input" else None
         return (self.leaf(leaf).text, leaf.type) if leaf and leaf.type != "text" else None
 
     def formula(self, expr: Expr, steps: list[Line], span: Span) -> tuple[Formula, list[Operand]]:
@@ -142,13 +142,13 @@ class Frame:
         lowering, result = self.lowering, self.variable(expr)
         verb = "make" if expr.op == "key" else "decide" if expr.op in v.TYPED else "compute"
         # Workflows may split one input into different leaves.
-        name = lowering.vocabulary.call((expr, repr(formula.arguments)), f"{verb}_{_label(expr)}")
+        name = lowering.symbols.call((expr, repr(formula.arguments)), f"{verb}_{_label(expr)}")
         lowering.computations[name] = Computation(name, formula), type_of(expr)
         steps.append(Line(f"{name}({', '.join([*[operand.text for operand in given], result])});", span))
-        holds = frozenset().union(*[operand.holds for operand in given])
+        dependencies = frozenset().union(*[operand.dependencies for operand in given])
         if expr.op in v.TYPED:
-            lowering.unseen |= holds
-        return Operand(result, holds)
+            lowering.computed_test_operands |= dependencies
+        return Operand(result, dependencies)
 
 
 def type_of(expr: Expr) -> str:

@@ -9,48 +9,48 @@ from typing import NamedTuple
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.codegen import conditions
 from planner.importers.arazzo.codegen.context import LoweringContext
-from planner.importers.arazzo.codegen.operands import REPLY, Frame, Line, Operand, Received, type_of
-from planner.importers.arazzo.codegen.symbol_table import Names, Vocabulary
-from planner.importers.arazzo.diagnostics import refusal
+from planner.importers.arazzo.codegen.operands import REPLY, ClauseScope, Line, Operand, ResponseValue, type_of
+from planner.importers.arazzo.codegen.symbol_table import NameAllocator, SymbolTable
+from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.frontend import cfg as g
-from planner.importers.arazzo.frontend.cfg_builder import Control
+from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
-from planner.importers.arazzo.ir.tests import STATUS, Among
+from planner.importers.arazzo.ir.predicates import STATUS, Membership
 from planner.model.logic.terms import quote
 
 _MILLISECONDS = 30_000
 
 
-class Sent(NamedTuple):
+class LoweredCall(NamedTuple):
     """A call as the spec has it. `replies` are the patterns of a success and of a failure."""
 
-    site: g.Site
+    site: g.CallSite
     http_call: HttpCall
     arguments: list[Operand]
     replies: list[str]
 
 
-class Lowering(LoweringContext):
+class LoweredWorkflow(LoweringContext):
     """A clause's parameters are what it and its successors read, so the clauses are written until those settle."""
 
-    def __init__(self, control: Control, vocabulary: Vocabulary) -> None:
-        super().__init__(control, vocabulary)
-        self.name = vocabulary.call(control.start, control.workflow.id)
-        self.calls: dict[g.Call, Sent] = {}
+    def __init__(self, cfg: WorkflowCfg, symbols: SymbolTable) -> None:
+        super().__init__(cfg, symbols)
+        self.name = symbols.call(cfg.start, cfg.workflow.id)
+        self.calls: dict[g.Call, LoweredCall] = {}
         self.gaps: dict[str, None] = {}  # why the workflow may do more than the spec says
-        self.steering: set[Hashable] = set()  # what goes into any test
-        self._passed: dict[Hashable, set[Hashable]] = {}
+        self.test_operands: set[Hashable] = set()  # what goes into any test
+        self._arguments_of: dict[Hashable, set[Hashable]] = {}
         self.clauses: dict[g.Block, list[Line]] = {}
         for block in reversed(self.blocks):
             self._procedure(block)
             for call in [s for s in g.statements(block.body) if isinstance(s, g.Call)]:
-                vocabulary.call(call, call.site.name)
-        self._settle()
+                symbols.call(call, call.site.name)
+        self._solve_parameters()
 
-    def _settle(self) -> None:
+    def _solve_parameters(self) -> None:
         callers: dict[g.Block, list[g.Block]] = {block: [] for block in self.blocks}
         for block in self.blocks:
             for target in g.targets(block):
@@ -66,137 +66,137 @@ class Lowering(LoweringContext):
                     stale.update(callers[block] if len(self.parameters[block]) > before else ())
                 if total > limits.VARIABLES:
                     problem = f"the steps of this workflow hand on more than {limits.VARIABLES:,} values"
-                    raise refusal("unsupported", problem, self.start.span)
+                    raise import_error("unsupported", problem, self.start.span)
 
-    def behind(self, holds: Iterable[Hashable]) -> list[Leaf | Received]:
+    def origins_of(self, dependencies: Iterable[Hashable]) -> list[Leaf | ResponseValue]:
         """The leaves and received values that may be in these, through any number of calls."""
-        seen = set(holds)
+        seen = set(dependencies)
         todo = list(seen)
         while todo:
-            new = self._passed.get(todo.pop(), set()) - seen
+            new = self._arguments_of.get(todo.pop(), set()) - seen
             seen |= new
             todo += new
-        return [item for item in seen if isinstance(item, Leaf | Received)]
+        return [item for item in seen if isinstance(item, Leaf | ResponseValue)]
 
     def _procedure(self, block: g.Block) -> str:
-        return self.vocabulary.call(block, f"{block.name} step" if block.step else block.name)
+        return self.symbols.call(block, f"{block.name} step" if block.step else block.name)
 
     def _clause(self, block: g.Block) -> list[Line]:
         assert block.body
-        frame = Frame(self, block, Names())
+        scope = ClauseScope(self, block, NameAllocator())
         for parameter in self.parameters[block]:
-            frame.variable(parameter)
-        body = self._statement(block.body, frame)
-        head = _compound(self._procedure(block), map(frame.variable, self.parameters[block]))
+            scope.variable(parameter)
+        body = self._statement(block.body, scope)
+        head = _compound(self._procedure(block), map(scope.variable, self.parameters[block]))
         return [Line(f"{head} is", block.span), *_indented([*body[:-1], body[-1]._replace(text=body[-1].text + ".")])]
 
-    def _statement(self, statement: g.Statement, frame: Frame) -> list[Line]:
+    def _statement(self, statement: g.Statement, scope: ClauseScope) -> list[Line]:
         steps: list[Line] = []
         match statement:
             case g.Assign():
-                return self._statement(statement.next, frame.assigned(statement.cells))
+                return self._statement(statement.next, scope.assigned(statement.cells))
             case g.Goto():
-                return self._goto(statement.block, frame)
+                return self._goto(statement.block, scope)
             case g.Branch():
-                return self._branch(statement, frame)
+                return self._branch(statement, scope)
             case g.Call():
-                return self._call(statement, frame)
-            case g.Note():
-                return self._note(statement) + self._statement(statement.next, frame)
+                return self._call(statement, scope)
+            case g.LocalAction():
+                return self._note(statement) + self._statement(statement.next, scope)
             case g.Pause():
-                seconds = frame.operand(frame.resolve(statement.seconds), steps, statement.span)
+                seconds = scope.operand(scope.resolve(statement.seconds), steps, statement.span)
                 pause = Line(f"after({seconds.text});", statement.span)
-                return [*steps, pause, *self._statement(statement.next, frame)]
+                return [*steps, pause, *self._statement(statement.next, scope)]
             case g.Stop():
-                action = "give_up" if statement.meant else "stop"
-                return [Line(f"{action}({self.vocabulary.step(statement.step)})", statement.span)]
+                action = "give_up" if statement.explicit else "stop"
+                return [Line(f"{action}({self.symbols.step(statement.step)})", statement.span)]
             case g.Finish():
-                whole = statement.outputs if self.vocabulary.outputs and statement.outputs.op == "object" else v.NOTHING
-                values = [frame.operand(frame.resolve(part), steps, statement.span).text for part in whole.parts]
+                whole = statement.outputs if self.symbols.outputs and statement.outputs.op == "object" else v.NOTHING
+                values = [scope.operand(scope.resolve(part), steps, statement.span).text for part in whole.parts]
                 outputs = [f"output({quote(name)}, {value})" for name, value in zip(whole.data, values, strict=True)]
                 return [*steps, Line(f"finish([{', '.join(outputs)}])", statement.span)]
 
-    def _goto(self, block: g.Block, frame: Frame) -> list[Line]:
+    def _goto(self, block: g.Block, scope: ClauseScope) -> list[Line]:
         steps: list[Line] = []
-        given = {parameter: frame.argument(parameter, steps, block.span) for parameter in list(self.parameters[block])}
+        given = {parameter: scope.argument(parameter, steps, block.span) for parameter in list(self.parameters[block])}
         for parameter, operand in given.items():
-            self._passed.setdefault((block, parameter), set()).update(operand.holds)
+            self._arguments_of.setdefault((block, parameter), set()).update(operand.dependencies)
         return [*steps, Line(_compound(self._procedure(block), [x.text for x in given.values()]), block.span)]
 
-    def _note(self, note: g.Note) -> list[Line]:
+    def _note(self, note: g.LocalAction) -> list[Line]:
         if note.action in ("unsure", "unavailable"):
             self.obstacles[note.subject] = None
             if note.action == "unavailable":
                 self.gaps[note.subject] = None
             return [Line(f"unsure({quote(note.subject)});", note.span)]
-        if not self.vocabulary.fluents:
+        if not self.symbols.fluents:
             return []
-        names = [self.vocabulary.step(note.subject), *[n for site in note.sites for n in self.vocabulary.of_site(site)]]
+        names = [self.symbols.step(note.subject), *[n for site in note.sites for n in self.symbols.of_site(site)]]
         return [Line(f"{note.action}([{', '.join(dict.fromkeys(names))}]);", note.span)]
 
-    def _branch(self, branch: g.Branch, frame: Frame) -> list[Line]:
+    def _branch(self, branch: g.Branch, scope: ClauseScope) -> list[Line]:
         steps: list[Line] = []
 
-        def leaf(among: Among) -> str | bool:
-            subject = frame.resolve(self.control.decisions.variable(among.subject))
-            if not subject.has(*VARYING):
-                value = to_term(subject, evaluate(subject, lambda _: v.ABSENT))
-                return (value in [x if isinstance(x, int) else choice(x) for x in among.values]) == among.positive
-            if (exact := conditions.natively(subject, among, frame.native)) is not None:
-                self.steering.update([self.exactly(read.data) for read in subject.reads() if read.op == "input"])
+        def leaf(member: Membership) -> str | bool:
+            scrutinee = scope.resolve(self.cfg.predicates.variable(member.scrutinee))
+            if not scrutinee.has(*VARYING):
+                value = to_term(scrutinee, evaluate(scrutinee, lambda _: v.ABSENT))
+                return (value in [x if isinstance(x, int) else choice(x) for x in member.values]) == member.positive
+            if (exact := conditions.native_condition(scrutinee, member, scope.native)) is not None:
+                self.test_operands.update([self.leaf_at(read.data) for read in scrutinee.reads() if read.op == "input"])
                 return exact
-            operand = frame.operand(subject, steps, branch.span)
-            self.steering |= operand.holds
-            return conditions.membership(operand.text, among)
+            operand = scope.operand(scrutinee, steps, branch.span)
+            self.test_operands |= operand.dependencies
+            return conditions.membership(operand.text, member)
 
         test = conditions.condition(branch.test, leaf)
         if isinstance(test, bool):
-            return steps + self._statement(branch.then if test else branch.otherwise, frame)
-        then, otherwise = [_indented(self._statement(s, frame.branched())) for s in (branch.then, branch.otherwise)]
+            return steps + self._statement(branch.then if test else branch.otherwise, scope)
+        then, otherwise = [_indented(self._statement(s, scope.branched())) for s in (branch.then, branch.otherwise)]
         return [*steps, Line(f"if {test} then", branch.span), *then, Line("else"), *otherwise, Line("end")]
 
-    def _call(self, call: g.Call, frame: Frame) -> list[Line]:
-        site, vocabulary = call.site, self.vocabulary
-        name, span = vocabulary.call(call, site.name), site.step["stepId"].span
+    def _call(self, call: g.Call, scope: ClauseScope) -> list[Line]:
+        site, symbols = call.site, self.symbols
+        name, span = symbols.call(call, site.name), site.step["stepId"].span
         steps: list[Line] = []
-        request, arguments = frame.formula(frame.resolve(site.request.wire), steps, span)
+        request, arguments = scope.formula(scope.resolve(site.request.wire), steps, span)
         self.obstacles |= dict.fromkeys(site.request.obstacles)
         texts = [operand.text for operand in arguments]
-        steps.append(Line(_compound(name, ["self", vocabulary.source(site.service), *texts]) + ";", span))
+        steps.append(Line(_compound(name, ["self", symbols.source(site.service), *texts]) + ";", span))
         steps += self._reaches(site, texts)
         replies, patterns = [], []
         for sign, word, then in (("(", "success", call.success), ("|", "failure", call.failure)):
-            reply, answered = vocabulary.call((call, word), f"{name}_{word}"), frame.answered(site)
-            answered.operand(answered.resolve(self.control.decisions.variable(STATUS)), [], span)
-            body = self._statement(then, answered)
-            patterns.append(self._pattern(reply, answered, site, word == "success"))
-            replies.append((reply, [value.to_json() for value in answered.reply]))
+            reply, after_reply = symbols.call((call, word), f"{name}_{word}"), scope.after_reply(site)
+            after_reply.operand(after_reply.resolve(self.cfg.predicates.variable(STATUS)), [], span)
+            body = self._statement(then, after_reply)
+            patterns.append(self._pattern(reply, after_reply, site, word == "success"))
+            replies.append((reply, [value.to_json() for value in after_reply.reply]))
             steps += [Line(f"{sign} {patterns[-1]};", span), *_indented(body)]
         milliseconds = max(int(site.step["timeout"].value), 1) if site.step["timeout"] else _MILLISECONDS
-        silence = _indented(self._statement(call.silence, frame.branched()))
-        address = vocabulary.source(site.service), site.operation.method, site.operation.server
+        timeout = _indented(self._statement(call.timeout, scope.branched()))
+        address = symbols.source(site.service), site.operation.method, site.operation.server
         success = site.success.to_json()
         http_call = HttpCall(name, *address, request, success, replies, milliseconds, site.request.repeatable)
-        self.calls[call] = Sent(site, http_call, arguments, patterns)
-        return [*steps, Line(f"| after({math.ceil(milliseconds / 1000)});", span), *silence, Line(")")]
+        self.calls[call] = LoweredCall(site, http_call, arguments, patterns)
+        return [*steps, Line(f"| after({math.ceil(milliseconds / 1000)});", span), *timeout, Line(")")]
 
-    def _pattern(self, name: str, frame: Frame, site: g.Site, is_success: bool) -> str:
-        fresh = "" if site.service in self.vocabulary.echoing else "fresh "
+    def _pattern(self, name: str, scope: ClauseScope, site: g.CallSite, is_success: bool) -> str:
+        fresh = "" if site.service in self.symbols.echoing else "fresh "
         status = v.apply("status", v.cell(REPLY, "status"))
-        types = {value: type_of(value) for value in frame.reply}
+        types = {value: type_of(value) for value in scope.reply}
         types |= {status: conditions.status_type(site.statuses)} if is_success else {}
-        values = [f"{frame.variable(value)}: {fresh}{kind}" for value, kind in types.items()]
-        return _compound(name, [self.vocabulary.source(site.service), "self", *values])
+        values = [f"{scope.variable(value)}: {fresh}{kind}" for value, kind in types.items()]
+        return _compound(name, [self.symbols.source(site.service), "self", *values])
 
-    def _reaches(self, site: g.Site, texts: list[str]) -> list[Line]:
+    def _reaches(self, site: g.CallSite, texts: list[str]) -> list[Line]:
         span, steps = site.step["stepId"].span, []
-        for watched in self.vocabulary.watched:
-            told = Line(f"reaches(self, {self.vocabulary.operation(watched.operation)}, [{', '.join(texts)}]);", span)
-            if watched.is_called_by(site):
-                steps.append(told)
-            elif watched.may_be_called_by(site):
+        for party in self.symbols.operation_parties:
+            message = Line(f"reaches(self, {self.symbols.operation(party.operation)}, [{', '.join(texts)}]);", span)
+            if party.is_called_by(site):
+                steps.append(message)
+            elif party.may_be_called_by(site):
                 reason = f"line {span.line}: it is not known which operation this step calls"
-                steps += [Line(f"unsure({quote(reason)});", span), told]
+                steps += [Line(f"unsure({quote(reason)});", span), message]
         return steps
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from planner.importers.arazzo.document.catalog import Service
-from planner.importers.arazzo.frontend.cfg import Site
+from planner.importers.arazzo.frontend.cfg import CallSite
 from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
 
 _RESERVED = (
@@ -42,14 +42,14 @@ def input_name(dotted: str) -> str:
     return _name(dotted.replace("*", "rest").removeprefix(f"{CREDENTIALS}."))
 
 
-class Names:
+class NameAllocator:
     """Gives each thing a name of its own: the one that it asks for or, if that is taken, that with a number."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.of: dict[Hashable, str] = {}
         self._taken = set(taken)
 
-    def give(self, thing: Hashable, wanted: str) -> str:
+    def allocate(self, thing: Hashable, wanted: str) -> str:
         if thing not in self.of:
             options = (wanted if n == 1 else f"{wanted}_{n}" for n in count(1))
             self.of[thing] = next(name for name in options if name not in self._taken)
@@ -61,16 +61,16 @@ UNSET = "unset"
 
 
 @dataclass(frozen=True)
-class Watched:
+class OperationParty:
     """An operation that a property takes for a party. The spec tells that party all that the operation is sent."""
 
     service: Service
     operation: str
 
-    def is_called_by(self, site: Site) -> bool:
+    def is_called_by(self, site: CallSite) -> bool:
         return site.service is self.service and site.operation.name == self.operation
 
-    def may_be_called_by(self, site: Site) -> bool:
+    def may_be_called_by(self, site: CallSite) -> bool:
         """A step whose operation was not found could mean any, unless both are known by an id alone."""
         if site.service is not self.service or site.operation.method:
             return False
@@ -78,39 +78,39 @@ class Watched:
 
 
 @dataclass
-class Vocabulary:
+class SymbolTable:
     """With `fluents`, laws record what a policy may ask about. With `outputs`, a workflow works out its own."""
 
     echoing: frozenset[Service]
     fluents: bool
     outputs: bool
-    watched: Sequence[Watched] = ()
-    calls: Names = field(default_factory=Names)
-    inputs: Names = field(default_factory=lambda: Names([UNSET]))
-    parties: Names = field(default_factory=Names)
+    operation_parties: Sequence[OperationParty] = ()
+    calls: NameAllocator = field(default_factory=NameAllocator)
+    inputs: NameAllocator = field(default_factory=lambda: NameAllocator([UNSET]))
+    parties: NameAllocator = field(default_factory=NameAllocator)
 
     def call(self, thing: Hashable, wanted: str) -> str:
         """The name of a procedure, a message or an action."""
-        return self.calls.give(thing, atom(wanted))
+        return self.calls.allocate(thing, atom(wanted))
 
     def input(self, leaf: Leaf) -> str:
-        return self.inputs.give(leaf, input_name(leaf.name))
+        return self.inputs.allocate(leaf, input_name(leaf.name))
 
     def source(self, service: Service) -> str:
-        return self.parties.give(service, atom(service.name))
+        return self.parties.allocate(service, atom(service.name))
 
     def operation(self, name: str) -> str:
-        return self.parties.give(("operation", name), atom(name))
+        return self.parties.allocate(("operation", name), atom(name))
 
     def step(self, name: str) -> str:
-        return self.parties.give(("step", name), atom(name))
+        return self.parties.allocate(("step", name), atom(name))
 
-    def of_site(self, site: Site) -> list[str]:
+    def of_site(self, site: CallSite) -> list[str]:
         """All that a policy may call it by."""
         names = [self.step(site.name), self.operation(site.operation.name), self.source(site.service)]
         return list(dict.fromkeys(names))
 
-    def name_parties(self, sites: Sequence[Site]) -> None:
+    def name_parties(self, sites: Sequence[CallSite]) -> None:
         """Operations choose before steps. A step shares the name of an operation if the two are always one call."""
         for site in sites:
             self.operation(site.operation.name)

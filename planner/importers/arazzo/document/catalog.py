@@ -11,10 +11,10 @@ from typing import Literal
 from urllib.parse import unquote, urljoin
 
 from planner.importers.arazzo import embedded_secrets, input_leaves
-from planner.importers.arazzo.diagnostics import refusal
+from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document.openapi import Description, Operation
-from planner.importers.arazzo.document.refs import Files, beside, is_url
-from planner.importers.arazzo.document.schema_check import check_shape
+from planner.importers.arazzo.document.refs import Files, is_url, resolve_path
+from planner.importers.arazzo.document.schema_check import check_document
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir.expr import pointer
 from planner.importers.arazzo.located_yaml import Json, Node
@@ -34,7 +34,7 @@ class Service:
     document: Document | None = None
 
     @property
-    def written(self) -> str:
+    def local_name(self) -> str:
         """Its name in its own document."""
         return self.node["name"].text
 
@@ -100,9 +100,9 @@ class Catalog:
     def _document(self, root: Node, prefix: str) -> Document:
         if id(root) in self._documents:
             return self._documents[id(root)]
-        for kind, span in embedded_secrets.sent(root):
+        for kind, span in embedded_secrets.in_requests(root):
             self.findings.secret(kind, span)
-        check_shape(root, self.findings, self._strict)
+        check_document(root, self.findings, self._strict)
         document = self._documents[id(root)] = Document(root)
         for node in root["workflows"]:
             name = node["workflowId"].text
@@ -115,7 +115,7 @@ class Catalog:
     def _service(self, document: Document, node: Node, prefix: str) -> Service | None:
         """Two documents that name one description talk to one service, which is then None the second time."""
         written, url = node["name"].text, node["url"].text
-        location = beside(document.root.span.source.name, url) or url
+        location = resolve_path(document.root.span.source.name, url) or url
         same = [other for other in self.services.values() if prefix and other.location == location]
         if same:
             document.services[written] = next((other for other in same if other.name == written), same[0])
@@ -156,10 +156,10 @@ class Catalog:
         home = urljoin(root["$self"].text, ".") if re.match(r"https?://[\w.:-]+/", root["$self"].text) else None
         if home is None or not service.location.startswith(home):
             return None
-        path = beside(root.span.source.name, service.location.removeprefix(home))
+        path = resolve_path(root.span.source.name, service.location.removeprefix(home))
         return path if path and os.path.isfile(path) else None
 
-    def named(self, what: str, name: str, known: Iterable[str], node: Node) -> str | None:
+    def resolve_name(self, what: str, name: str, known: Iterable[str], node: Node) -> str | None:
         """The name as it is declared. One that differs only in case is plainly meant."""
         if name in known:
             return name
@@ -171,9 +171,11 @@ class Catalog:
         return alike[0]
 
     def require(self, what: str, name: str, known: Iterable[str], node: Node) -> str:
-        found = self.named(what, name, known, node)
+        found = self.resolve_name(what, name, known, node)
         if found is None:
-            raise refusal("unknown-name", f"there is no {what} {code(name)}", node.find(name), suggest(name, known))
+            raise import_error(
+                "unknown-name", f"there is no {what} {code(name)}", node.find(name), suggest(name, known)
+            )
         return found
 
     def source(self, document: Document, name: str, node: Node) -> Service:
@@ -210,7 +212,7 @@ class Catalog:
             self.findings.warn("expression", problem, node.span)
             services, name = [document.services[name.partition(".")[0]]], name.partition(".")[2]
         if not services:
-            raise refusal("unknown-name", "this document names no API that could have this operation", node.span)
+            raise import_error("unknown-name", "this document names no API that could have this operation", node.span)
         if len(services) > 1:
             has = [service for service in services if self._declares(service, name) or not service.description]
             services = has or services
@@ -224,7 +226,7 @@ class Catalog:
         if service.description is None:
             return Operation(name)
         ids = service.description.ids
-        if found := self.named("operation", name, ids, node):
+        if found := self.resolve_name("operation", name, ids, node):
             return service.description.operation(*ids[found])
         problem = f"{code(service.name)} has no operation {code(name)}"
         self.findings.warn("unknown-name", problem, node.find(name), suggest(name, ids))

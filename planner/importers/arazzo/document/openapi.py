@@ -21,7 +21,7 @@ class Parameter(NamedTuple):
     required: bool = False
 
     @property
-    def spelling(self) -> list[str]:
+    def style_args(self) -> list[str]:
         """As `styles.styled` takes it."""
         return [self.name, self.location, self.style, *["explode"] * self.explode, *["reserved"] * self.reserved]
 
@@ -109,9 +109,9 @@ class Description:
                 found.security.append([scheme for scheme in schemes if scheme])
         return found
 
-    def hosts(self, further: list[str]) -> list[str]:
-        """Of its own servers, and of the `further` ones that its operations name."""
-        urls = [self._server(_mapping(server)) for server in _items(self._root["servers"].value)] + further
+    def hosts(self, extra_urls: list[str]) -> list[str]:
+        """Of its own servers, and of the `extra_urls` ones that its operations name."""
+        urls = [self._server(_mapping(server)) for server in _items(self._root["servers"].value)] + extra_urls
         return [match[1].lower() for url in urls if (match := re.match(r"(?:\w+:)?//([^/?#]+)", url))]
 
     def _server(self, server: dict[str, Json]) -> str:
@@ -131,11 +131,11 @@ class Description:
 
 
 def _parameter(fields: dict[str, Json]) -> Parameter:
-    usual = Parameter.plain(str(fields.get("name")), str(fields.get("in")))
+    default = Parameter.plain(str(fields.get("name")), str(fields.get("in")))
     style = "json" if any("json" in kind for kind in _mapping(fields.get("content"))) else fields.get("style")
-    return usual._replace(
-        style=str(style or usual.style),
-        explode=fields.get("explode", (style or usual.style) == "form") is True,
+    return default._replace(
+        style=str(style or default.style),
+        explode=fields.get("explode", (style or default.style) == "form") is True,
         reserved=fields.get("allowReserved") is True,
         required=fields.get("required") is True,
     )

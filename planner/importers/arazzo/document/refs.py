@@ -28,15 +28,15 @@ def is_url(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
-def beside(user: str, reference: str) -> str | None:
-    """The path that a URI reference in the file `user` names, or None if that is not on this machine."""
+def resolve_path(referrer: str, reference: str) -> str | None:
+    """The path that a URI reference in the file `referrer` names, or None if that is not on this machine."""
     try:
         parts = urlsplit(reference)
     except ValueError:
         return None
-    if is_url(user) or parts.scheme not in ("", "file") or parts.netloc:
+    if is_url(referrer) or parts.scheme not in ("", "file") or parts.netloc:
         return None
-    return os.path.normpath(os.path.join(os.path.dirname(user), unquote(parts.path)))
+    return os.path.normpath(os.path.join(os.path.dirname(referrer), unquote(parts.path)))
 
 
 class Files:
@@ -59,13 +59,13 @@ class Files:
     def target(self, reference: str, document: Node) -> Located:
         file, _, fragment = reference.partition("#")
         if file:
-            path = beside(document.span.source.name, file)
+            path = resolve_path(document.span.source.name, file)
             if path is None or not os.path.isfile(path):
                 why = "names no file" if path else "is not on this machine, and is not fetched"
                 raise Unresolved(f"the `$ref` {code(reference)} {why}")
             document = self.read(path)
         keys = pointer(unquote(fragment))
-        value = _anchored(document.value, fragment) if keys is None else descend(document.value, keys)
+        value = _find_anchor(document.value, fragment) if keys is None else descend(document.value, keys)
         if value is ABSENT:
             raise Unresolved(f"the `$ref` {code(reference)} leads nowhere")
         return Located(value, document)
@@ -81,7 +81,7 @@ class Files:
         return Located(value, document)
 
 
-def _anchored(root: Json, anchor: str) -> Json:
+def _find_anchor(root: Json, anchor: str) -> Json:
     todo = [root]
     while todo:
         value = todo.pop()

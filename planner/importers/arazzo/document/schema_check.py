@@ -21,14 +21,14 @@ _VERSIONS = {
 class _Checker:
     findings: FindingCollector
     strict: bool
-    new: bool  # Arazzo 1.1, not 1.0
+    is_1_1: bool
 
-    def untidy(self, node: Node, message: str, hint: str | None = None, at_key: bool = False) -> None:
+    def tolerate(self, node: Node, message: str, hint: str | None = None, at_key: bool = False) -> None:
         """The meaning is still plain."""
         report = self.findings.error if self.strict else self.findings.warn
         report("format", message, node.key if at_key else node.span, hint)
 
-    def broken(self, node: Node, message: str, hint: str | None = None) -> None:
+    def reject(self, node: Node, message: str, hint: str | None = None) -> None:
         self.findings.error("format", message, node.span, hint)
 
 
@@ -43,11 +43,11 @@ def _anything(checker: _Checker, node: Node, what: str) -> None:
 def _string(pattern: str | None = None, form: str = "") -> _Check:
     def check(checker: _Checker, node: Node, what: str) -> None:
         if isinstance(node.value, dict | list):
-            checker.broken(node, f"{what} must be a string", "put it in quotes")
+            checker.reject(node, f"{what} must be a string", "put it in quotes")
         elif not isinstance(node.value, str):
-            checker.untidy(node, f"{what} must be a string", "put it in quotes")
+            checker.tolerate(node, f"{what} must be a string", "put it in quotes")
         elif pattern and not re.fullmatch(pattern, node.value):
-            checker.untidy(node, f"{what} must be {form}")
+            checker.tolerate(node, f"{what} must be {form}")
 
     return check
 
@@ -55,34 +55,34 @@ def _string(pattern: str | None = None, form: str = "") -> _Check:
 def _choice(*words: str, new: tuple[str, ...] = ()) -> _Check:
     def check(checker: _Checker, node: Node, what: str) -> None:
         if node.value not in (*words, *new):
-            checker.broken(node, f"{what} must be {either(map(code, (*words, *new)))}", suggest(node.text, words))
-        elif node.value in new and not checker.new:
-            checker.untidy(node, f"{code(node.value)} needs Arazzo 1.1")
+            checker.reject(node, f"{what} must be {either(map(code, (*words, *new)))}", suggest(node.text, words))
+        elif node.value in new and not checker.is_1_1:
+            checker.tolerate(node, f"{code(node.value)} needs Arazzo 1.1")
 
     return check
 
 
-def _number(whole: bool) -> _Check:
+def _number(integer: bool) -> _Check:
     def check(checker: _Checker, node: Node, what: str) -> None:
         if isinstance(node.value, str) and re.fullmatch("[0-9]{1,18}", node.value):
-            checker.untidy(node, f"{what} must be a number", "take away the quotes")
-        elif type(node.value) not in (int, float) or not 0 <= node.value < 2**63 or (whole and node.value % 1):
-            checker.broken(node, f"{what} must be a {'whole ' if whole else ''}number, 0 or more")
+            checker.tolerate(node, f"{what} must be a number", "take away the quotes")
+        elif type(node.value) not in (int, float) or not 0 <= node.value < 2**63 or (integer and node.value % 1):
+            checker.reject(node, f"{what} must be a {'integer ' if integer else ''}number, 0 or more")
 
     return check
 
 
-def _list(item: _Check, filled: bool = False) -> _Check:
+def _list(item: _Check, non_empty: bool = False) -> _Check:
     def check(checker: _Checker, node: Node, what: str) -> None:
         if not isinstance(node.value, list):
-            (checker.untidy if node.value is None else checker.broken)(node, f"{what} must be a list")
-        elif filled and not node.value:
-            checker.untidy(node, f"{what} may not be empty")
+            (checker.tolerate if node.value is None else checker.reject)(node, f"{what} must be a list")
+        elif non_empty and not node.value:
+            checker.tolerate(node, f"{what} may not be empty")
         seen = set()
         for child in node:
             item(checker, child, f"an item of {what}")
             if (text := json.dumps(child.value, sort_keys=True)) in seen:
-                checker.untidy(child, f"this item of {what} is repeated")
+                checker.tolerate(child, f"this item of {what} is repeated")
             seen.add(text)
 
     return check
@@ -91,10 +91,12 @@ def _list(item: _Check, filled: bool = False) -> _Check:
 def _map(entry: _Check) -> _Check:
     def check(checker: _Checker, node: Node, what: str) -> None:
         if not isinstance(node.value, dict):
-            (checker.untidy if node.value is None else checker.broken)(node, f"{what} must be a mapping")
+            (checker.tolerate if node.value is None else checker.reject)(node, f"{what} must be a mapping")
         for key, child in node.items():
             if not re.fullmatch(_KEY, key):
-                checker.untidy(child, f"a name in {what} may hold only letters, digits, `.`, `-` and `_`", at_key=True)
+                checker.tolerate(
+                    child, f"a name in {what} may hold only letters, digits, `.`, `-` and `_`", at_key=True
+                )
             entry(checker, child, code(key))
 
     return check
@@ -106,18 +108,18 @@ def _object(name: str, fields: dict[str, _Check], *rules: Callable[[_Checker, No
 
     def check(checker: _Checker, node: Node, what: str) -> None:
         if not isinstance(node.value, dict):
-            checker.broken(node, f"{what} must be {name}, written as a mapping")
+            checker.reject(node, f"{what} must be {name}, written as a mapping")
             return
         for key, (mark, _) in known.items():
             if mark in "!?" and key not in node.value:
-                (checker.broken if mark == "!" else checker.untidy)(node, f"{name} needs {code(key)}")
+                (checker.reject if mark == "!" else checker.tolerate)(node, f"{name} needs {code(key)}")
         for key, child in node.items():
             if key in known:
-                if known[key][0] == "+" and not checker.new:
-                    checker.untidy(child, f"{code(key)} needs Arazzo 1.1 here", at_key=True)
+                if known[key][0] == "+" and not checker.is_1_1:
+                    checker.tolerate(child, f"{code(key)} needs Arazzo 1.1 here", at_key=True)
                 known[key][1](checker, child, code(key))
             elif not key.startswith("x-"):
-                checker.untidy(child, f"{name} has no field {code(key)}", suggest(key, known), at_key=True)
+                checker.tolerate(child, f"{name} has no field {code(key)}", suggest(key, known), at_key=True)
         for rule in rules:
             rule(checker, node)
 
@@ -132,11 +134,11 @@ def _is_mapping(node: Node) -> bool:
     return isinstance(node.value, dict)
 
 
-def _is_selector(node: Node) -> bool:
+def _looks_like_selector(node: Node) -> bool:
     return bool(node["context"] and node["selector"])
 
 
-def is_plainly_selector(node: Node) -> bool:
+def is_selector_object(node: Node) -> bool:
     """A payload may have fields of these names for a purpose of its own."""
     keys = {key for key in node.value if not key.startswith("x-")} if isinstance(node.value, dict) else None
     if keys != {"context", "selector", "type"}:
@@ -146,7 +148,7 @@ def is_plainly_selector(node: Node) -> bool:
 
 def _schema(checker: _Checker, node: Node, what: str) -> None:
     if not isinstance(node.value, dict | bool):
-        checker.untidy(node, f"{what} must be a JSON Schema")
+        checker.tolerate(node, f"{what} must be a JSON Schema")
     elif checker.strict:
         from jsonschema import Draft202012Validator as Draft
 
@@ -154,43 +156,43 @@ def _schema(checker: _Checker, node: Node, what: str) -> None:
             place = node
             for key in error.absolute_path:
                 place = place[key]
-            checker.untidy(place, f"{what} is not a valid JSON Schema at this place")
+            checker.tolerate(place, f"{what} is not a valid JSON Schema at this place")
 
 
 def _version_fits(checker: _Checker, node: Node) -> None:
     versions = _VERSIONS.get(node["type"].text)
     if versions and node["version"] and node["version"].text not in versions:
-        checker.untidy(node["version"], f"`version` must be {either(map(code, versions))}")
+        checker.tolerate(node["version"], f"`version` must be {either(map(code, versions))}")
 
 
 def _has_context(checker: _Checker, node: Node) -> None:
     if node["type"] and not node["context"]:
-        checker.untidy(node, "a criterion with a `type` needs `context`")
+        checker.tolerate(node, "a criterion with a `type` needs `context`")
 
 
 def _has_one_target(checker: _Checker, node: Node) -> None:
     targets = bool(node["stepId"]) + bool(node["workflowId"])
     if (targets > 1 and node["type"].value != "end") or (node["type"].value == "goto" and not targets):
-        checker.broken(node, "this action needs one target: `stepId` or `workflowId`")
+        checker.reject(node, "this action needs one target: `stepId` or `workflowId`")
     if node["parameters"] and not node["workflowId"]:
-        checker.untidy(node["parameters"], "an action's `parameters` need a `workflowId`", at_key=True)
+        checker.tolerate(node["parameters"], "an action's `parameters` need a `workflowId`", at_key=True)
 
 
 def _step_is_of_one_kind(checker: _Checker, node: Node) -> None:
     targets = ("operationId", "operationPath", "workflowId", "channelPath")
     found = [target for target in targets if node[target]]
     if len(found) != 1:
-        report = checker.untidy if not found and node["x-operation"] else checker.broken
+        report = checker.tolerate if not found and node["x-operation"] else checker.reject
         report(node, f"a step needs exactly one of {either(map(code, targets))}")
     elif node["channelPath"] and not node["action"]:
-        checker.untidy(node, "a step with `channelPath` needs `action`")
+        checker.tolerate(node, "a step with `channelPath` needs `action`")
     elif node["action"] and found[0] in ("operationPath", "workflowId"):
-        checker.untidy(node["action"], f"`action` does not go with {code(found[0])}", at_key=True)
+        checker.tolerate(node["action"], f"`action` does not go with {code(found[0])}", at_key=True)
     if node["correlationId"] and node["action"].value != "receive":
-        checker.untidy(node["correlationId"], "`correlationId` needs `action: receive`", at_key=True)
+        checker.tolerate(node["correlationId"], "`correlationId` needs `action: receive`", at_key=True)
     for parameter in () if node["workflowId"] else node["parameters"]:
         if parameter["name"] and not parameter["in"]:
-            checker.untidy(parameter, "a parameter of an operation needs `in`")
+            checker.tolerate(parameter, "a parameter of an operation needs `in`")
 
 
 def _unique(field: str, key: str) -> Callable[[_Checker, Node], None]:
@@ -198,7 +200,7 @@ def _unique(field: str, key: str) -> Callable[[_Checker, Node], None]:
         seen = set()
         for name in [item[key] for item in node[field] if item[key]]:
             if name.text in seen:
-                checker.broken(name, f"the {key} {code(name.text)} is used twice")
+                checker.reject(name, f"the {key} {code(name.text)} is used twice")
             seen.add(name.text)
 
     return rule
@@ -208,7 +210,7 @@ _TEXT = _string()
 _LANGUAGE = _object("an expression type", {"type!": _choice(*_VERSIONS), "version?": _TEXT}, _version_fits)
 _SELECTOR_TYPE = _either(_is_mapping, _LANGUAGE, _choice(*_VERSIONS))
 _SELECTOR = _object("a selector", {"context!": _TEXT, "selector!": _TEXT, "type!": _SELECTOR_TYPE})
-_VALUE = _either(_is_selector, _SELECTOR, _anything)
+_VALUE = _either(_looks_like_selector, _SELECTOR, _anything)
 _OUTPUTS = _map(_either(_is_mapping, _SELECTOR, _TEXT))
 _REUSABLE = _object("a reusable object", {"reference!": _TEXT, "value": _anything})
 _LOCATION = _choice("path", "query", "header", "cookie", new=("querystring", "channel"))
@@ -230,7 +232,7 @@ _CRITERION = _object(
 _ACTION = {"name?": _TEXT, "workflowId": _TEXT, "stepId": _TEXT, "parameters+": _reusable(_PARAMETER)}
 _SUCCESS = _object(
     "a success action",
-    {**_ACTION, "type!": _choice("end", "goto"), "criteria": _list(_CRITERION, filled=True)},
+    {**_ACTION, "type!": _choice("end", "goto"), "criteria": _list(_CRITERION, non_empty=True)},
     _has_one_target,
 )
 _FAILURE = _object(
@@ -238,8 +240,8 @@ _FAILURE = _object(
     {
         **_ACTION,
         "type!": _choice("end", "goto", "retry"),
-        "retryAfter": _number(whole=False),
-        "retryLimit": _number(whole=True),
+        "retryAfter": _number(integer=False),
+        "retryLimit": _number(integer=True),
         "criteria": _list(_CRITERION),
     },
     _has_one_target,
@@ -261,11 +263,11 @@ _STEP_FIELDS = {
     "channelPath+": _TEXT,
     "action+": _choice("send", "receive"),
     "correlationId+": _anything,
-    "timeout+": _number(whole=True),
-    "dependsOn+": _list(_PREREQUISITE, filled=True),
+    "timeout+": _number(integer=True),
+    "dependsOn+": _list(_PREREQUISITE, non_empty=True),
     "parameters": _reusable(_PARAMETER),
     "requestBody": _BODY,
-    "successCriteria": _list(_CRITERION, filled=True),
+    "successCriteria": _list(_CRITERION, non_empty=True),
     "onSuccess": _reusable(_SUCCESS),
     "onFailure": _reusable(_FAILURE),
     "outputs": _OUTPUTS,
@@ -276,7 +278,7 @@ _WORKFLOW_FIELDS = {
     "description": _TEXT,
     "inputs": _schema,
     "dependsOn": _list(_TEXT),
-    "steps!": _list(_object("a step", _STEP_FIELDS, _step_is_of_one_kind), filled=True),
+    "steps!": _list(_object("a step", _STEP_FIELDS, _step_is_of_one_kind), non_empty=True),
     "successActions": _reusable(_SUCCESS),
     "failureActions": _reusable(_FAILURE),
     "outputs": _OUTPUTS,
@@ -299,8 +301,8 @@ _DOCUMENT = _object(
         "arazzo!": _string(r"1\.[01]\.\d+(-.+)?", "a full version, such as 1.0.1"),
         "$self+": _string("[^#]*", "a URI with no fragment"),
         "info?": _object("`info`", {"title?": _TEXT, "version?": _TEXT, "summary": _TEXT, "description": _TEXT}),
-        "sourceDescriptions!": _list(_object("a source description", _SOURCE_FIELDS), filled=True),
-        "workflows!": _list(_object("a workflow", _WORKFLOW_FIELDS, _unique("steps", "stepId")), filled=True),
+        "sourceDescriptions!": _list(_object("a source description", _SOURCE_FIELDS), non_empty=True),
+        "workflows!": _list(_object("a workflow", _WORKFLOW_FIELDS, _unique("steps", "stepId")), non_empty=True),
         "components": _object("`components`", _COMPONENT_FIELDS),
     },
     _unique("sourceDescriptions", "name"),
@@ -308,7 +310,7 @@ _DOCUMENT = _object(
 )
 
 
-def foreign_fields(workflow: Node, step: Node) -> list[tuple[str, Node]]:
+def unknown_fields(workflow: Node, step: Node) -> list[tuple[str, Node]]:
     """The extensions and unknown fields of all that goes to make a step's request."""
     body = step["requestBody"]
     owners = [(workflow, _WORKFLOW_FIELDS), (step, _STEP_FIELDS), (body, _BODY_FIELDS)]
@@ -318,16 +320,16 @@ def foreign_fields(workflow: Node, step: Node) -> list[tuple[str, Node]]:
     return [(key, child) for node, keys in known for key, child in node.items() if key not in keys]
 
 
-def check_shape(root: Node, findings: FindingCollector, strict: bool) -> None:
+def check_document(root: Node, findings: FindingCollector, strict: bool) -> None:
     """Raises DylogError unless the rest of the importer can rely on the document's structure."""
     version = root["arazzo"]
     checker = _Checker(findings, strict, version.text.startswith("1.1"))
     if not version:
         hint = "name the workflow that uses it" if root["openapi"] else "it has no `arazzo` field"
         kind = "an OpenAPI description, not" if root["openapi"] else "not"
-        checker.broken(root, f"this is {kind} an Arazzo document", hint)
+        checker.reject(root, f"this is {kind} an Arazzo document", hint)
     elif not re.match(r"1\.[01](\.|$)", version.text):
-        checker.broken(version, f"Arazzo {code(version.text)} is not supported", "dylog reads 1.0 and 1.1")
+        checker.reject(version, f"Arazzo {code(version.text)} is not supported", "dylog reads 1.0 and 1.1")
     else:
         _DOCUMENT(checker, root, "the document")
     findings.stop_at_errors()

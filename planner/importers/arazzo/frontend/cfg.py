@@ -10,7 +10,7 @@ from planner.importers.arazzo.document.catalog import Service, Workflow
 from planner.importers.arazzo.document.openapi import Operation
 from planner.importers.arazzo.frontend.requests import Request
 from planner.importers.arazzo.ir.expr import NOTHING, RESPONSE, Expr
-from planner.importers.arazzo.ir.tests import Test
+from planner.importers.arazzo.ir.predicates import Predicate
 from planner.importers.arazzo.located_yaml import Node
 from planner.model.diagnostics import Span
 
@@ -43,14 +43,14 @@ class Assign:
 
 @dataclass(eq=False)
 class Branch:
-    test: Test
+    test: Predicate
     then: Statement
     otherwise: Statement
     span: Span
 
 
 @dataclass(eq=False)
-class Site:
+class CallSite:
     """One step's call of one operation. `via` names the steps that lead to it through nested workflows."""
 
     workflow: Workflow
@@ -61,7 +61,7 @@ class Site:
     request: Request
     success: Expr  # reads the response alone
     statuses: frozenset[int | str]  # that can be a success
-    judged_later: bool  # the step has further criteria, which read more than the response
+    has_later_criteria: bool  # the step has further criteria, which read more than the response
     outputs: dict[str, Expr]
 
     @property
@@ -71,10 +71,10 @@ class Site:
 
 @dataclass(eq=False)
 class Call:
-    site: Site
+    site: CallSite
     success: Statement
     failure: Statement
-    silence: Statement
+    timeout: Statement
 
 
 @dataclass(eq=False)
@@ -85,14 +85,14 @@ class Pause:
 
 
 @dataclass(eq=False)
-class Note:
-    """A local action. `subject` is a step or, for `unsure` and `unavailable`, a reason."""
+class LocalAction:
+    """A local action. `subject` is a step or, for `warn_opaque` and `unavailable`, a reason."""
 
     action: Literal["begin", "succeed", "unsure", "unavailable"]
     subject: str
     next: Statement
     span: Span
-    sites: tuple[Site, ...] = ()  # the step's own
+    sites: tuple[CallSite, ...] = ()  # the step's own
 
 
 @dataclass(eq=False)
@@ -103,14 +103,14 @@ class Finish:
 
 @dataclass(eq=False)
 class Stop:
-    """The workflow fails at this step: by an `end` action if that is `meant`, or because no action applies."""
+    """The workflow fails at this step: by an `end` action if that is `explicit`, or because no action applies."""
 
     step: str
-    meant: bool
+    explicit: bool
     span: Span
 
 
-Statement: TypeAlias = Goto | Assign | Branch | Call | Pause | Note | Finish | Stop
+Statement: TypeAlias = Goto | Assign | Branch | Call | Pause | LocalAction | Finish | Stop
 
 
 def statements(statement: Statement | None) -> Iterator[Statement]:
@@ -125,8 +125,8 @@ def _successors(statement: Statement) -> list[Statement]:
     if isinstance(statement, Branch):
         return [statement.then, statement.otherwise]
     if isinstance(statement, Call):
-        return [statement.success, statement.failure, statement.silence]
-    return [statement.next] if isinstance(statement, Assign | Pause | Note) else []
+        return [statement.success, statement.failure, statement.timeout]
+    return [statement.next] if isinstance(statement, Assign | Pause | LocalAction) else []
 
 
 def targets(block: Block) -> list[Block]:
@@ -147,7 +147,7 @@ def postorder(start: Block) -> list[Block]:
     return order
 
 
-def written(blocks: list[Block]) -> dict[Block, frozenset[str]]:
+def maybe_assigned(blocks: list[Block]) -> dict[Block, frozenset[str]]:
     """The cells that may have a value where each block begins. `blocks` starts with the first."""
     found: dict[Block, frozenset[str]] = dict.fromkeys(blocks, frozenset())
     stale = set(blocks)

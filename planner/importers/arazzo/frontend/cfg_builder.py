@@ -6,15 +6,15 @@ from collections.abc import Callable
 from itertools import islice
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.diagnostics import refusal
+from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document.catalog import Service, Workflow
-from planner.importers.arazzo.frontend.cfg import Assign, Block, Branch, Finish, Goto, Note, Statement, Stop
-from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, ROOT, Given, Scope, state
-from planner.importers.arazzo.frontend.steps import Caller, Instance
+from planner.importers.arazzo.frontend.cfg import Assign, Block, Branch, Finish, Goto, LocalAction, Statement, Stop
+from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, ROOT, Arguments, Scope, cell_name
+from planner.importers.arazzo.frontend.steps import CallContext, WorkflowInstance
 from planner.importers.arazzo.input_leaves import SchemaNode
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, Path
-from planner.importers.arazzo.ir.tests import Decisions
+from planner.importers.arazzo.ir.predicates import PredicateBuilder
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code
 from planner.model.diagnostics import Span
@@ -22,18 +22,18 @@ from planner.model.diagnostics import Span
 _LARGEST_INLINE = 20  # parts; a value that each level of nesting repeats would grow exponentially
 
 
-class Control:
+class WorkflowCfg:
     """Builds the graph of one workflow. Blocks are filled from a queue, so only those that can be reached exist."""
 
     def __init__(self, workflow: Workflow, inputs: SchemaNode) -> None:
         self.workflow, self.inputs = workflow, inputs
-        self.decisions = Decisions()
-        self.instances: list[Instance] = []
-        self.heirs: dict[Workflow, None] = {}  # other workflows that read the run's own inputs
+        self.predicates = PredicateBuilder()
+        self.instances: list[WorkflowInstance] = []
+        self.input_sharers: dict[Workflow, None] = {}  # other workflows that read the run's own inputs
         self._queue: list[tuple[Block, Callable[[], Statement]]] = []
         self._steps = 0
         span = workflow.node["workflowId"].span
-        caller = Caller(lambda outputs: Finish(outputs, span), lambda stop: stop)
+        caller = CallContext(lambda outputs: Finish(outputs, span), lambda stop: stop)
         self.start = Block(workflow.id, span, self.enter(workflow, ROOT, caller))
         while self._queue:
             block, fill = self._queue.pop()
@@ -48,46 +48,53 @@ class Control:
         found = self.inputs.at(path)
         return list(found.fields) if found and found.is_closed else None
 
-    def call(self, scope: Scope, node: Node, given: Given, caller: Caller) -> Statement:
+    def call(self, scope: Scope, node: Node, arguments: Arguments, caller: CallContext) -> Statement:
         """Goes to the workflow that `node` names."""
         target = self.workflow.catalog.workflow(scope.workflow.document, node)
-        if isinstance(target, Workflow) and target not in caller.waiting:
-            return self.enter(target, given, caller)
+        if isinstance(target, Workflow) and target not in caller.call_stack:
+            return self.enter(target, arguments, caller)
         if isinstance(target, Service):
             problem = f"the workflow {code(node.text)} is in a document that could not be read"
         else:
             problem = f"the workflow {code(target.id)} calls itself, which is not supported"
         scope.findings.warn("unsupported", problem, node.span, "no verdict on this workflow can be `holds`")
         reason = f"line {node.span.line}: {problem}"
-        anything = v.opaque(reason, *[value for _, value in given.values], *[v.INPUTS] * given.open)
-        ends = Branch(
-            self.decisions.test(anything),
-            caller.done(anything),
+        unknown = v.opaque(reason, *[value for _, value in arguments.values], *[v.INPUTS] * arguments.inherits)
+        outcome = Branch(
+            self.predicates.test(unknown),
+            caller.done(unknown),
             caller.failed(Stop(node.text, True, node.span)),
             node.span,
         )
-        return Note("unavailable", reason, Assign({v.RESPONSE: anything, LAST_OUTPUTS: anything}, ends), node.span)
+        return LocalAction(
+            "unavailable", reason, Assign({v.RESPONSE: unknown, LAST_OUTPUTS: unknown}, outcome), node.span
+        )
 
-    def enter(self, workflow: Workflow, given: Given, caller: Caller) -> Statement:
+    def enter(self, workflow: Workflow, arguments: Arguments, caller: CallContext) -> Statement:
         """A value that may change while the workflow runs is copied into a cell, and any other is used as it is."""
-        if given.open and workflow is not self.workflow:
-            self.heirs[workflow] = None
-        copies = state(workflow, "$inputs")
+        if arguments.inherits and workflow is not self.workflow:
+            self.input_sharers[workflow] = None
+        copies = cell_name(workflow, "$inputs")
         kept = [
             (n, v.cell(copies, n) if x.cells() or any(islice(x.inside(), _LARGEST_INLINE, None)) else x)
-            for n, x in given.values
+            for n, x in arguments.values
         ]
-        key = workflow, Given(tuple(kept), given.open) if given.values or not given.open or self.instances else ROOT
+        key = (
+            workflow,
+            Arguments(tuple(kept), arguments.inherits)
+            if arguments.values or not arguments.inherits or self.instances
+            else ROOT,
+        )
         if key not in caller.instances:
-            self._count(workflow)
-            caller.instances[key] = Instance(self, Scope(*key), caller)
+            self._count_steps(workflow)
+            caller.instances[key] = WorkflowInstance(self, Scope(*key), caller)
             self.instances.append(caller.instances[key])
-        cells = {state(workflow, name, *done): NOTHING for name in workflow.steps for done in ((), ("done",))}
-        cells[copies] = Scope(workflow, ROOT if key[1] is ROOT else Given(*given)).inputs()
-        return Assign(cells, caller.instances[key].beginning)
+        cells = {cell_name(workflow, name, *done): NOTHING for name in workflow.steps for done in ((), ("done",))}
+        cells[copies] = Scope(workflow, ROOT if key[1] is ROOT else Arguments(*arguments)).inputs()
+        return Assign(cells, caller.instances[key].entry)
 
-    def _count(self, workflow: Workflow) -> None:
+    def _count_steps(self, workflow: Workflow) -> None:
         self._steps += len(workflow.steps) + 1
         if self._steps > limits.STEPS:
             problem = f"with its nested workflows written out, this has more than {limits.STEPS:,} steps"
-            raise refusal("unsupported", problem, self.workflow.node["workflowId"].span)
+            raise import_error("unsupported", problem, self.workflow.node["workflowId"].span)

@@ -47,14 +47,14 @@ def _criterion(scope: Scope, node: Node) -> Expr:
     if kind == "simple":
         return _simple(scope, condition)
     if not node["context"]:
-        return scope.unsure("expression", f"a `{kind}` condition needs `context`", condition, scope.everything())
+        return scope.warn_opaque("expression", f"a `{kind}` condition needs `context`", condition, scope.all_readable())
     context = scope.expression(node["context"].text.strip("{} \n"), node["context"])
     if kind == "regex":
         return _regex(scope, context, condition)
     if kind == "jsonpath":
         return _jsonpath(scope, context, condition)
     problem = "XPath is not supported" if kind == "xpath" else f"a condition cannot be of type `{kind}`"
-    return scope.unsure("unsupported", problem, condition, [context, scope.template(condition.text, condition)])
+    return scope.warn_opaque("unsupported", problem, condition, [context, scope.template(condition.text, condition)])
 
 
 def _regex(scope: Scope, context: Expr, condition: Node) -> Expr:
@@ -65,7 +65,7 @@ def _regex(scope: Scope, context: Expr, condition: Node) -> Expr:
         try:
             regex.compile(condition.text)
         except (regex.error, RecursionError, OverflowError) as error:
-            return scope.unsure("expression", f"this is not a regular expression: {error}", condition, [context])
+            return scope.warn_opaque("expression", f"this is not a regular expression: {error}", condition, [context])
     return apply("regex", context, pattern)
 
 
@@ -79,7 +79,7 @@ def _jsonpath(scope: Scope, context: Expr, condition: Node) -> Expr:
         problem = "this is a comparison, not a JSONPath query; it is read as a filter on the context"
         scope.findings.warn("expression", problem, condition.span, "a `simple` condition says the same")
         return apply("jsonpath", apply("wrap", context), scope.query(f"$[?@{text[1:]}]", condition))
-    return scope.unsure("expression", "this is not a JSONPath query (RFC 9535)", condition, [context, query])
+    return scope.warn_opaque("expression", "this is not a JSONPath query (RFC 9535)", condition, [context, query])
 
 
 def _simple(scope: Scope, condition: Node) -> Expr:
@@ -94,7 +94,7 @@ def _simple(scope: Scope, condition: Node) -> Expr:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         problem = "ends too soon" if ended else f"cannot be read from {code(rest[:20])} on"
     parts = [scope.expression(found, condition, True) for found in re.findall(r"\$[\w.#/~\[\]-]+", text)[:20]]
-    return scope.unsure("expression", f"this condition {problem}", condition, parts)
+    return scope.warn_opaque("expression", f"this condition {problem}", condition, parts)
 
 
 def _truth(expr: Expr) -> Expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from planner.importers.arazzo.diagnostics import refusal
+from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document.catalog import Service, Workflow
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code
@@ -19,7 +19,7 @@ def prerequisites(workflow: Workflow, finished: frozenset[Workflow]) -> list[tup
         for node in owner.node["dependsOn"]:
             target = owner.catalog.workflow(owner.document, node)
             if target in path:
-                raise refusal("control-flow", f"the workflow {code(node.text)} depends on itself", node.span)
+                raise import_error("control-flow", f"the workflow {code(node.text)} depends on itself", node.span)
             if target not in found and target not in finished:
                 if isinstance(target, Workflow):
                     visit(target, (*path, target))
@@ -42,7 +42,7 @@ def step_order(workflow: Workflow) -> list[str]:
             if not node.text.startswith("$"):
                 needed = workflow.catalog.require("step", node.text, steps, node)
                 if needed in path:
-                    raise refusal("control-flow", f"the step {code(needed)} depends on itself", node.span)
+                    raise import_error("control-flow", f"the step {code(needed)} depends on itself", node.span)
                 if needed not in order:
                     visit(needed, (*path, needed))
         sent = json.dumps([step[key].value for key in ("parameters", "requestBody", "correlationId")])

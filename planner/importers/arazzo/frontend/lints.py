@@ -2,41 +2,41 @@
 
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
-from planner.importers.arazzo.frontend.cfg_builder import Control
-from planner.importers.arazzo.frontend.runtime_expressions import state
+from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
+from planner.importers.arazzo.frontend.runtime_expressions import cell_name
 from planner.language.messages import code
 
 
-def check_control(control: Control, findings: FindingCollector) -> list[str]:
+def check_control(cfg: WorkflowCfg, findings: FindingCollector) -> list[str]:
     """Gives the defects that must stop a run."""
-    blocks = g.postorder(control.start)
+    blocks = g.postorder(cfg.start)
     reached = {id(block.step.value) for block in blocks if block.step}
-    for name, step in control.workflow.steps.items():
+    for name, step in cfg.workflow.steps.items():
         if id(step.value) not in reached:
             findings.warn("control-flow", f"no run reaches the step {code(name)}", step["stepId"].span)
         if not step["workflowId"] and not step["successCriteria"].value:
             problem = f"the step {code(name)} has no `successCriteria`, so even a 500 counts as a success"
             findings.warn("control-flow", problem, step["stepId"].span, "add `condition: $statusCode < 300`")
     problems = []
-    for block in _traps(blocks):
+    for block in _inescapable_loops(blocks):
         problem = f"the step {code(block.name)} leads back to itself with no way out, unless a call fails"
         findings.warn("control-flow", problem, block.span, "give the `goto` criteria, or use `retry` with `retryLimit`")
         problems.append(f"line {block.span.line}: {problem}")
     return problems
 
 
-def check_order(control: Control, findings: FindingCollector) -> list[str]:
+def check_order(cfg: WorkflowCfg, findings: FindingCollector) -> list[str]:
     """Gives the reads that come too early. The specification lets a runner move such a step, so anything may follow."""
-    written, problems = g.written(g.postorder(control.start)[::-1]), []
-    ever = frozenset().union(*written.values())
-    for instance in control.instances:
-        own = {state(instance.workflow, name): name for name in instance.steps}
+    assigned, problems = g.maybe_assigned(g.postorder(cfg.start)[::-1]), []
+    ever = frozenset().union(*assigned.values())
+    for instance in cfg.instances:
+        own = {cell_name(instance.workflow, name): name for name in instance.steps}
         workflows = [other for other in instance.workflow.document.workflows.values() if other is not instance.workflow]
         foreign = {
-            state(other, part): other.id for other in workflows for part in ("$inputs", "$outputs", *other.steps)
+            cell_name(other, part): other.id for other in workflows for part in ("$inputs", "$outputs", *other.steps)
         }
-        for step in [step for step in instance.steps.values() if step.entry.block in written]:
-            before = written[step.entry.block] | written.get(step.attempt.block, frozenset())
+        for step in [step for step in instance.steps.values() if step.entry.block in assigned]:
+            before = assigned[step.entry.block] | assigned.get(step.attempt.block, frozenset())
             early = {own[cell] for cell in step.reads - before if cell in own} - {step.name}
             for name in sorted(early | {foreign[cell] for cell in step.reads - ever if cell in foreign}):
                 problem = f"this step reads from {code(name)}, which cannot have run before it"
@@ -45,26 +45,26 @@ def check_order(control: Control, findings: FindingCollector) -> list[str]:
     return problems
 
 
-def _traps(blocks: list[g.Block]) -> list[g.Block]:
+def _inescapable_loops(blocks: list[g.Block]) -> list[g.Block]:
     """One step of each loop from which the workflow can neither complete nor end on purpose."""
     targets = {block: g.targets(block) for block in blocks}
-    free = {block for block in blocks if any(map(_is_way_out, g.statements(block.body)))}
+    can_exit = {block for block in blocks if any(map(_is_exit, g.statements(block.body)))}
     count = -1
-    while count < len(free):
-        count = len(free)
+    while count < len(can_exit):
+        count = len(can_exit)
         for block in blocks:
-            if not free.isdisjoint(targets[block]):
-                free.add(block)
+            if not can_exit.isdisjoint(targets[block]):
+                can_exit.add(block)
     found: list[g.Block] = []
-    told: set[g.Block] = set()
+    reported: set[g.Block] = set()
     for block in reversed(blocks):
-        if block.step and block not in free and block not in told:
+        if block.step and block not in can_exit and block not in reported:
             ahead = g.postorder(block)
             if any(block in targets[other] for other in ahead):
                 found.append(block)
-                told.update(ahead)
+                reported.update(ahead)
     return found
 
 
-def _is_way_out(statement: g.Statement) -> bool:
-    return isinstance(statement, g.Finish) or (isinstance(statement, g.Stop) and statement.meant)
+def _is_exit(statement: g.Statement) -> bool:
+    return isinstance(statement, g.Finish) or (isinstance(statement, g.Stop) and statement.explicit)

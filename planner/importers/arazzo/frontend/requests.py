@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from planner.importers.arazzo.document.catalog import Service
 from planner.importers.arazzo.document.openapi import Operation, Parameter
-from planner.importers.arazzo.document.schema_check import foreign_fields
+from planner.importers.arazzo.document.schema_check import unknown_fields
 from planner.importers.arazzo.frontend.runtime_expressions import (
     Scope,
     is_expression,
@@ -30,7 +30,7 @@ _FRAMING = ("host", "content-length", "transfer-encoding")
 _SAFE_TO_REPEAT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 
 
-class Written(NamedTuple):
+class StepParameter(NamedTuple):
     """A parameter as the workflow gives it. `inherited` is set for one of the workflow's own."""
 
     name: str
@@ -40,7 +40,7 @@ class Written(NamedTuple):
     inherited: bool = False
 
 
-Place = tuple[str, str]
+Destination = tuple[str, str]
 """Where a parameter ends up: its name there, and its location."""
 
 
@@ -48,27 +48,29 @@ Place = tuple[str, str]
 class Request:
     """`wire` has the target, headers and body to send, and `view` is what `$request` reads.
 
-    `obstacles` say why it cannot be sent, and `doubts` why more may flow through it than really does.
+    `obstacles` say why it cannot be sent, and `approximations` why more may flow through it than really does.
     """
 
     wire: Expr = NOTHING
     view: Expr = NOTHING
     repeatable: bool = False
     obstacles: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    approximations: list[str] = field(default_factory=list)
 
 
-def parameters(scope: Scope, own: Node, inherited: Node | None, place_of: Callable[[Written], Place]) -> list[Written]:
+def parameters(
+    scope: Scope, own: Node, inherited: Node | None, destination_of: Callable[[StepParameter], Destination]
+) -> list[StepParameter]:
     """A step's own parameter overrides the workflow's that goes to the same place."""
-    found: dict[Place, Written] = {}
+    found: dict[Destination, StepParameter] = {}
     for nodes in (inherited or (), own):
-        level: dict[Place, Written] = {}
+        level: dict[Destination, StepParameter] = {}
         for node in nodes:
             whole = scope.workflow.catalog.component(scope.workflow.document, node, "parameters")
             name, location = whole["name"].text, whole["in"].text
             place = node["reference"] or node["name"]
-            written = Written(name, location, node["value"] or whole["value"], place, nodes is not own)
-            first = level.setdefault(place_of(written), written)
+            written = StepParameter(name, location, node["value"] or whole["value"], place, nodes is not own)
+            first = level.setdefault(destination_of(written), written)
             if first.value.value != written.value.value:
                 problem = f"the parameter {code(name)} is given twice, so one of its values would be lost"
                 scope.findings.error("parameter", problem, place.span, "to send several values, give one list")
@@ -76,7 +78,7 @@ def parameters(scope: Scope, own: Node, inherited: Node | None, place_of: Callab
     return list(found.values())
 
 
-def _kind(media_type: str) -> str:
+def _body_kind(media_type: str) -> str:
     name = media_type.partition(";")[0].strip().lower()
     kinds = {"json": "json", "xml": "xml", "x-www-form-urlencoded": "url", "form-data": "multipart"}
     return kinds.get(re.split("[/+]", name)[-1], "text")
@@ -96,7 +98,7 @@ class RequestReader:
         operation, request = self.operation, self.request
         self._note_gaps()
         shared = self.scope.workflow.node["parameters"]
-        for written in parameters(self.scope, self.step["parameters"], shared, self._place):
+        for written in parameters(self.scope, self.step["parameters"], shared, self._destination):
             self._add(written)
         self._add_credentials()
         self._add_key()
@@ -107,7 +109,7 @@ class RequestReader:
         )
         headers = {"Content-Type": constant(media_type)} if body != NOTHING and not self._has("content-type") else {}
         headers |= self._headers()
-        wire = {"target": target, "headers": v.record(headers), "body": body, "beside": self._beside()}
+        wire = {"target": target, "headers": v.record(headers), "body": body, "beside": self._read_by_unknown_fields()}
         request.wire = v.record({name: part for name, part in wire.items() if part.parts or part.data})
         request.repeatable = operation.method in _SAFE_TO_REPEAT or any(map(self._is_key, self.given))
         url = apply("join", Expr("server", (self.service.name, operation.server)), target)
@@ -129,7 +131,7 @@ class RequestReader:
         if service.kind == "asyncapi" or step["action"] or step["channelPath"]:
             hint = "any verdict that this touches is `unknown`"
             self._obstacle("unsupported", "AsyncAPI is not supported", step["stepId"], hint)
-            self.request.doubts += self.request.obstacles
+            self.request.approximations += self.request.obstacles
         elif service.description is None:
             hint = f"give it with `--source {service.name}=FILE`"
             self.request.obstacles.append(f"there is no description of {code(service.name)}; {hint}")
@@ -144,20 +146,20 @@ class RequestReader:
             same = parameter.name.lower() == name.lower() if parameter.location == "header" else parameter.name == name
             if same and location in ("", parameter.location):
                 return parameter
-        return Parameter.plain(name, "path") if location in ("", "path") and name in self._slots() else None
+        return Parameter.plain(name, "path") if location in ("", "path") and name in self._path_variables() else None
 
-    def _place(self, written: Written) -> Place:
+    def _destination(self, written: StepParameter) -> Destination:
         name, location = self._parameter(written)[:2]
         return name.lower() if location == "header" else name, location
 
-    def _parameter(self, written: Written) -> Parameter:
-        usual = written.location if written.location not in ("", "channel") else "query"
-        return self._declared(written.name, written.location) or Parameter.plain(written.name, usual)
+    def _parameter(self, written: StepParameter) -> Parameter:
+        default = written.location if written.location not in ("", "channel") else "query"
+        return self._declared(written.name, written.location) or Parameter.plain(written.name, default)
 
-    def _slots(self) -> list[str]:
+    def _path_variables(self) -> list[str]:
         return re.findall(r"\{([^{}]*)\}", self.operation.path)
 
-    def _add(self, written: Written) -> None:
+    def _add(self, written: StepParameter) -> None:
         name, location, known = written.name, written.location, bool(self.operation.method)
         parameter = self._declared(name, location)
         if parameter is None and known and written.inherited and location == "path":
@@ -208,9 +210,9 @@ class RequestReader:
 
     def _note_missing(self) -> None:
         name, place = code(self.operation.name), self.step["stepId"]
-        for slot in self._slots() if self.operation.method else ():
-            if not self._has(slot, "path"):
-                self._obstacle("parameter", f"{name} needs the path parameter {code(slot)}", place)
+        for variable in self._path_variables() if self.operation.method else ():
+            if not self._has(variable, "path"):
+                self._obstacle("parameter", f"{name} needs the path parameter {code(variable)}", place)
         for parameter in self.operation.parameters:
             if parameter.required and parameter.location != "path" and not self._has(*parameter[:2]):
                 problem = f"{name} needs the {parameter.location} parameter {code(parameter.name)}"
@@ -224,7 +226,7 @@ class RequestReader:
         return {
             p.name: apply("escape", value, data=["query"])
             if location == "querystring"
-            else apply("styled", value, data=p.spelling)
+            else apply("styled", value, data=p.style_args)
             for p, value in self.given.items()
             if p.location == location
         }
@@ -241,29 +243,31 @@ class RequestReader:
         parts = [part for location in locations for part in self._styled(location).values()]
         return apply("list", *parts, data=[separator]) if parts else NOTHING
 
-    def _beside(self) -> Expr:
+    def _read_by_unknown_fields(self) -> Expr:
         """What another runner may send because of a field that dylog does not know."""
         found = [self.scope.value(self.step["correlationId"])] if self.step["correlationId"] else []
-        for key, node in foreign_fields(self.scope.workflow.node, self.step):
+        for key, node in unknown_fields(self.scope.workflow.node, self.step):
             if any(re.search(r"\$(inputs|steps|workflows)\b", leaf.text) for _, leaf in node.walk()):
                 problem = f"{code(key)} reads the workflow's data, and dylog does not know what it sends"
                 self.scope.findings.warn("unsupported", problem, node.key, "any verdict that this touches is `unknown`")
-                self.request.doubts.append(f"line {node.key.line}: {problem}")
+                self.request.approximations.append(f"line {node.key.line}: {problem}")
                 found += self.scope.value(node).reads()
         return apply("array", *found)
 
     def _body(self) -> tuple[str, Expr, Expr]:
         """The media type, the payload as a value, and the payload as it is sent."""
         node, declared = self.step["requestBody"], self.operation.media_types
-        usual = next(name for name in (*declared, "application/json") if "*" not in name)
-        media_type = node["contentType"].text or next((name for name in declared if _kind(name) == "json"), usual)
-        kind = _kind(media_type)
+        default = next(name for name in (*declared, "application/json") if "*" not in name)
+        media_type = node["contentType"].text or next(
+            (name for name in declared if _body_kind(name) == "json"), default
+        )
+        kind = _body_kind(media_type)
         payload, is_text = self._payload(node["payload"], kind)
         for replacement in node["replacements"]:
             payload = self._replace(payload, replacement, "xpath" if kind == "xml" else "jsonpointer", is_text)
         if kind in ("xml", "text") and payload.op in ("object", "array"):
             self._obstacle("unsupported", f"a payload of type {code(media_type)} must be written as a string", node)
-        how = [kind, *[json.dumps(own.spelling) for own in self.operation.form_fields if kind == "url"]]
+        how = [kind, *[json.dumps(own.style_args) for own in self.operation.form_fields if kind == "url"]]
         return media_type, payload, payload if is_text or payload == NOTHING else apply("body", payload, data=how)
 
     def _payload(self, node: Node, kind: str) -> tuple[Expr, bool]:
@@ -280,9 +284,9 @@ class RequestReader:
             self.scope.findings.warn("expression", "this payload is not JSON; it is sent as it is written", node.span)
         return text, True
 
-    def _replace(self, payload: Expr, node: Node, usual: str, is_text: bool) -> Expr:
+    def _replace(self, payload: Expr, node: Node, default: str, is_text: bool) -> Expr:
         target, language, value = node["target"], node["targetSelectorType"], self.scope.value(node["value"])
-        kind = language["type"].text or language.text or usual
+        kind = language["type"].text or language.text or default
         query = split_query(target.text) if kind == "jsonpath" else None
         path = v.pointer(target.text) if kind == "jsonpointer" else query[0] if query and query[1] == "$" else None
         if path is not None and not is_text:
@@ -291,5 +295,5 @@ class RequestReader:
             return apply("replace all", payload, self.scope.query(target.text, target), value)
         if kind == "xpath" or is_text:
             problem = "XPath is not supported" if kind == "xpath" else "replacing a part of plain text is not supported"
-            return self.scope.unsure("unsupported", problem, target, [payload, value])
-        return self.scope.unsure("expression", f"this is not valid as `{kind}`", target, [payload, value])
+            return self.scope.warn_opaque("unsupported", problem, target, [payload, value])
+        return self.scope.warn_opaque("expression", f"this is not valid as `{kind}`", target, [payload, value])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
 from planner.importers.arazzo.document.catalog import Workflow
-from planner.importers.arazzo.document.schema_check import is_plainly_selector
+from planner.importers.arazzo.document.schema_check import is_selector_object
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant, pick
@@ -27,19 +27,19 @@ _EMBEDDED = re.compile(r"\{\s*(\$[^{}\n]*?)\s*\}")
 _UNBRACED = re.compile(r"\$\{?((?:inputs|steps|outputs|workflows|request|response)\.[\w.#/~-]*\w)")
 
 
-class Given(NamedTuple):
-    """What `$inputs` means in a workflow. If `open`, any other name is an input of the whole run."""
+class Arguments(NamedTuple):
+    """What `$inputs` means in a workflow. If `inherits`, any other name is an input of the whole run."""
 
     values: tuple[tuple[str, Expr], ...] = ()
-    open: bool = True
+    inherits: bool = True
 
 
-def state(workflow: Workflow, *names: str) -> str:
+def cell_name(workflow: Workflow, *names: str) -> str:
     """The name of a cell that belongs to a workflow. No id can make it the name of another cell."""
     return " ".join(["of", *[percent_encoded(name, "$") for name in (workflow.key, *names)]])
 
 
-def _longest(keys: Path, known: Collection[str]) -> Path:
+def _join_dotted_name(keys: Path, known: Collection[str]) -> Path:
     """A name may hold dots, so the first key is the longest run of them that is known."""
     count = next((n for n in range(len(keys), 1, -1) if ".".join(keys[:n]) in known), 1)
     return (".".join(keys[:count]), *keys[count:]) if keys else ()
@@ -50,7 +50,7 @@ class Scope:
     """Where an expression stands. `callee` is the workflow that the step calls."""
 
     workflow: Workflow
-    given: Given
+    arguments: Arguments
     step: Node | None = None
     callee: Workflow | None = None
     callee_transfers: bool = False  # it has a `goto` to another workflow
@@ -60,7 +60,7 @@ class Scope:
         return self.workflow.catalog.findings
 
     def value(self, node: Node) -> Expr:
-        if is_plainly_selector(node):
+        if is_selector_object(node):
             return self.select(self.expression(node["context"].text, node["context"]), node["selector"], node["type"])
         if isinstance(node.value, dict):
             return self.mapping(node)
@@ -78,7 +78,9 @@ class Scope:
         text, child = meant[0]
         problem = f"{code('$' + text)} stands in a key, where no expression is read"
         parts = [self.expression(f"${text}", child) for text, child in meant]
-        return self.unsure("expression", problem, child, [found, *parts], hint="in YAML, `{$…}` needs quotes around it")
+        return self.warn_opaque(
+            "expression", problem, child, [found, *parts], hint="in YAML, `{$…}` needs quotes around it"
+        )
 
     def string(self, text: str, node: Node, escape: str | None = None) -> Expr:
         return self.expression(text.strip(), node) if is_expression(text.strip()) else self.template(text, node, escape)
@@ -99,12 +101,14 @@ class Scope:
             return text
         problem = f"{code(meant[0][0])} stands inside text without braces, and runners differ on what that sends"
         parts = [self.expression(f"${match[1]}", node) for match in meant]
-        return self.unsure("expression", problem, node, parts, meant[0][0], f"write {code('{$' + meant[0][1] + '}')}")
+        return self.warn_opaque(
+            "expression", problem, node, parts, meant[0][0], f"write {code('{$' + meant[0][1] + '}')}"
+        )
 
     def template(self, text: str, node: Node, escape: str | None = None) -> Expr:
         return joined(self.pieces(text, node), escape)
 
-    def unsure(
+    def warn_opaque(
         self, rule: str, problem: str, node: Node, parts: list[Expr], at: str = "", hint: str | None = None
     ) -> Expr:
         span = node.find(at) if at else node.span
@@ -123,8 +127,8 @@ class Scope:
         if kind == "jsonpath" and not v.is_constant(query):
             return apply("select", context, query)
         if kind == "xpath":
-            return self.unsure("unsupported", "XPath is not supported", selector, [context, query])
-        return self.unsure("expression", f"this is not valid as `{kind}`", selector, [context, query])
+            return self.warn_opaque("unsupported", "XPath is not supported", selector, [context, query])
+        return self.warn_opaque("expression", f"this is not valid as `{kind}`", selector, [context, query])
 
     def query(self, text: str, node: Node) -> Expr:
         return quoted(self.pieces(text, node), "\"'")
@@ -140,33 +144,35 @@ class Scope:
         if found is None:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
             hint = f"did you mean `${near}`?" if near else None
-            parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.everything()
+            parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.all_readable()
             inside = [match[1] for match in _UNBRACED.finditer(text) if match[0] != text]
             parts += [self.expression(f"${other}", node) for other in inside]
-            return self.unsure("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
+            return self.warn_opaque("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
         return found
 
-    def everything(self) -> list[Expr]:
-        given = [value for _, value in self.given.values] + [v.INPUTS] * self.given.open
-        steps = [cell(state(self.workflow, name)) for name, step in self.workflow.steps.items() if step["outputs"]]
-        return [*given, *steps, cell(RESPONSE)]
+    def all_readable(self) -> list[Expr]:
+        arguments = [value for _, value in self.arguments.values] + [v.INPUTS] * self.arguments.inherits
+        steps = [cell(cell_name(self.workflow, name)) for name, step in self.workflow.steps.items() if step["outputs"]]
+        return [*arguments, *steps, cell(RESPONSE)]
 
     def inputs(self) -> Expr:
-        if self.given is ROOT:
+        if self.arguments is ROOT:
             return v.INPUTS
-        named = v.record({name: self.input(name) for name in (*self.workflow.inputs.fields, *dict(self.given.values))})
-        return apply("overlay", v.INPUTS, named) if self.given.open else named
+        named = v.record(
+            {name: self.input(name) for name in (*self.workflow.inputs.fields, *dict(self.arguments.values))}
+        )
+        return apply("overlay", v.INPUTS, named) if self.arguments.inherits else named
 
     def input(self, name: str) -> Expr:
-        found = dict(self.given.values).get(name, pick(v.INPUTS, (name,)) if self.given.open else NOTHING)
+        found = dict(self.arguments.values).get(name, pick(v.INPUTS, (name,)) if self.arguments.inherits else NOTHING)
         declared = self.workflow.inputs.fields.get(name)
         # The defaults of the workflow that is run are filled in before it starts.
-        if declared is None or declared.default is v.ABSENT or self.given is ROOT:
+        if declared is None or declared.default is v.ABSENT or self.arguments is ROOT:
             return found
         return constant(declared.default) if found == NOTHING else apply("default", found, constant(declared.default))
 
 
-ROOT = Given()
+ROOT = Arguments()
 
 
 def is_expression(text: str) -> bool:
@@ -221,20 +227,20 @@ def json_template(pieces: list[str | Expr]) -> Expr | None:
         if not isinstance(value, str):
             return constant(value)
         if value.startswith(alone):
-            return apply("default", joined_or_whole(pieces[int(value[1:])]), constant(None))
+            return apply("default", as_expr(pieces[int(value[1:])]), constant(None))
         return joined([pieces[int(part)] if i % 2 else part for i, part in enumerate(value.split(inside)) if part])
 
-    def unrepeated(pairs: list[tuple[str, Json]]) -> Json:
+    def unique_keys(pairs: list[tuple[str, Json]]) -> Json:
         if len(dict(pairs)) < len(pairs):
             raise ValueError("a repeated key")
         return dict(pairs)
 
-    def joined_or_whole(piece: str | Expr) -> Expr:
+    def as_expr(piece: str | Expr) -> Expr:
         return constant(piece) if isinstance(piece, str) else piece
 
     try:
         is_small = text.count("[") + text.count("{") < 10_000
-        return convert(json.loads(text, object_pairs_hook=unrepeated)) if is_small else None
+        return convert(json.loads(text, object_pairs_hook=unique_keys)) if is_small else None
     except (ValueError, IndexError, RecursionError):
         return None
 
@@ -316,8 +322,8 @@ class _Reference:
 
     def input(self, keys: Path) -> Expr:
         scope = self.scope
-        declared, given = scope.workflow.inputs, dict(scope.given.values)
-        path = _longest(keys, {*declared.fields, *given}) + self.pointer
+        declared, arguments = scope.workflow.inputs, dict(scope.arguments.values)
+        path = _join_dotted_name(keys, {*declared.fields, *arguments}) + self.pointer
         if not path:
             return scope.inputs()
         if (lacking := declared.undeclared(path)) and not lacking[0].open:
@@ -329,24 +335,27 @@ class _Reference:
         known = self.scope.workflow.document.workflows
         if name not in known:
             self.warn("unknown-name", f"there is no workflow {code(name)}", suggest(name, known))
-            return self.guess(f"there is no workflow {code(name)}")
+            return self.any_readable(f"there is no workflow {code(name)}")
         if part == "inputs" and known[name] is self.scope.workflow:
             return self.input(keys)
         if part == "inputs":
-            return pick(cell(state(known[name], "$inputs")), _longest(keys, known[name].inputs.fields) + self.pointer)
+            return pick(
+                cell(cell_name(known[name], "$inputs")),
+                _join_dotted_name(keys, known[name].inputs.fields) + self.pointer,
+            )
         if part == "outputs" and known[name] is self.scope.workflow and self.scope.step:
-            return self.too_soon()
+            return self.unfinished_output()
         if part == "outputs":
             return self.workflow_output(known[name], keys)
         return self.step_output(known[name], keys) if keys else None
 
-    def guess(self, problem: str) -> Expr:
-        return v.opaque(f"line {self.node.find(self.text).line}: {problem}", *self.scope.everything())
+    def any_readable(self, problem: str) -> Expr:
+        return v.opaque(f"line {self.node.find(self.text).line}: {problem}", *self.scope.all_readable())
 
-    def too_soon(self) -> Expr:
+    def unfinished_output(self) -> Expr:
         problem = f"{code(self.text)} is no output of a workflow that has ended, and runners differ on what it gives"
         hint = "a step's output is `$steps.STEP.outputs.NAME`"
-        return self.scope.unsure("expression", problem, self.node, self.scope.everything(), self.text, hint)
+        return self.scope.warn_opaque("expression", problem, self.node, self.scope.all_readable(), self.text, hint)
 
     def last_output(self, keys: Path) -> Expr:
         """`$outputs` are those of the workflow that the step calls or, if it goes on to others, of the last of them."""
@@ -355,22 +364,22 @@ class _Reference:
             return self.workflow_output(callee, keys)
         others = [w for w in scope.workflow.catalog.all_workflows() if w is not scope.workflow]
         names = {name for w in others for name, _ in w.node["outputs"].items()}
-        path = _longest(keys, names)
+        path = _join_dotted_name(keys, names)
         if scope.step and not scope.step["workflowId"]:
             owners = (scope.workflow.node, scope.step)
             if not path or path[0] not in names or any(owner["outputs"][path[0]] for owner in owners):
-                return self.too_soon()
+                return self.unfinished_output()
         last = pick(cell(LAST_OUTPUTS), path + self.pointer)
         if callee and (not path or callee.node["outputs"][path[0]]):
             return apply("default", last, self.workflow_output(callee, keys))
         return last
 
     def workflow_output(self, workflow: Workflow, keys: Path) -> Expr:
-        return self.output(state(workflow, "$outputs"), f"the workflow {code(workflow.id)}", workflow.node, keys)
+        return self.output(cell_name(workflow, "$outputs"), f"the workflow {code(workflow.id)}", workflow.node, keys)
 
     def step_output(self, workflow: Workflow, keys: Path) -> Expr:
-        name, *rest = _longest(keys, workflow.steps)
-        found = workflow.catalog.named("step", name, workflow.steps, self.node)
+        name, *rest = _join_dotted_name(keys, workflow.steps)
+        found = workflow.catalog.resolve_name("step", name, workflow.steps, self.node)
         if found is None:
             self.warn("unknown-name", f"there is no step {code(name)}", suggest(name, workflow.steps))
             return NOTHING
@@ -385,17 +394,17 @@ class _Reference:
                 f"{code(keys[0])} is an output of the workflow {code(callee.id)}, and not of the step that calls it"
             )
             hint = f"give the step the output {code(f'{keys[0]}: $outputs.{keys[0]}')}"
-            return self.scope.unsure(
+            return self.scope.warn_opaque(
                 "unknown-name", problem, self.node, [self.workflow_output(callee, keys)], hint=hint
             )
-        return self.output(state(workflow, found), f"the step {code(found)}", step, keys)
+        return self.output(cell_name(workflow, found), f"the step {code(found)}", step, keys)
 
     def output(self, name: str, owner: str, node: Node, keys: Path) -> Expr:
         declared = dict(node["outputs"].items())
-        path = _longest(keys, declared) + self.pointer
+        path = _join_dotted_name(keys, declared) + self.pointer
         if not path:
             return v.record({key: cell(name, key) for key in declared})
-        found = self.scope.workflow.catalog.named("output", path[0], declared, self.node)
+        found = self.scope.workflow.catalog.resolve_name("output", path[0], declared, self.node)
         if found is None:
             hint = suggest(path[0], declared) or "it never has a value"
             self.warn("unknown-name", f"{owner} defines no output {code(path[0])}", hint)

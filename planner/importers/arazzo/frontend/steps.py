@@ -15,57 +15,57 @@ from planner.importers.arazzo.frontend.cfg import (
     Assign,
     Branch,
     Call,
+    CallSite,
     Goto,
-    Note,
+    LocalAction,
     Pause,
-    Site,
     Statement,
     Stop,
 )
 from planner.importers.arazzo.frontend.criteria import criteria
-from planner.importers.arazzo.frontend.requests import KEY, Place, RequestReader, Written, parameters
-from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, Given, Scope, state
+from planner.importers.arazzo.frontend.requests import KEY, Destination, RequestReader, StepParameter, parameters
+from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, Arguments, Scope, cell_name
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir import tests as d
+from planner.importers.arazzo.ir import predicates as p
 from planner.importers.arazzo.ir.evaluate import NO_RESPONSE
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code
 from planner.model.diagnostics import Span
 
-_ANY_STATUS: d.Known = {d.STATUS: d.Among(d.STATUS, frozenset(d.STATUSES))}
-_ANSWERED = d.Among(d.STATUS, frozenset(d.STATUSES - {NO_RESPONSE}))
-_FINE = d.Among(d.STATUS, frozenset(range(200, 300)))
+_ANY_STATUS: p.PathCondition = {p.STATUS: p.Membership(p.STATUS, frozenset(p.STATUSES))}
+_HAS_RESPONSE = p.Membership(p.STATUS, frozenset(p.STATUSES - {NO_RESPONSE}))
+_IS_2XX = p.Membership(p.STATUS, frozenset(range(200, 300)))
 
 
 class GraphBuilder(Protocol):
     """What a step needs of the graph that it is part of."""
 
-    decisions: d.Decisions
+    predicates: p.PredicateBuilder
 
     def block(self, name: str, span: Span, fill: Callable[[], Statement], step: Node | None = None) -> Goto: ...
-    def call(self, scope: Scope, node: Node, given: Given, caller: Caller) -> Statement: ...
+    def call(self, scope: Scope, node: Node, arguments: Arguments, caller: CallContext) -> Statement: ...
     def fields_of(self, path: Path) -> list[str] | None: ...
 
 
 @dataclass(eq=False)
-class Caller:
-    """Where a workflow goes when it ends. `waiting` holds the workflows that are under way around it."""
+class CallContext:
+    """Where a workflow goes when it ends. `call_stack` holds the workflows that are under way around it."""
 
     done: Callable[[Expr], Statement]
     failed: Callable[[Stop], Statement]
-    waiting: tuple[Workflow, ...] = ()
+    call_stack: tuple[Workflow, ...] = ()
     via: tuple[str, ...] = ()
     finished: frozenset[Workflow] = frozenset()  # prerequisites that have run for certain
     deadlines: tuple[tuple[Expr, Statement], ...] = ()  # whether a step around it is late, and where that goes
-    instances: dict[tuple[Workflow, Given], Instance] = field(default_factory=dict)
+    instances: dict[tuple[Workflow, Arguments], WorkflowInstance] = field(default_factory=dict)
 
 
-class Instance:
+class WorkflowInstance:
     """A workflow, for one caller and one meaning of its inputs."""
 
-    def __init__(self, control: GraphBuilder, scope: Scope, caller: Caller) -> None:
-        self.control, self.scope, self.caller = control, scope, caller
+    def __init__(self, cfg: GraphBuilder, scope: Scope, caller: CallContext) -> None:
+        self.cfg, self.scope, self.caller = cfg, scope, caller
         self.workflow = scope.workflow
         self.order = depends_on.step_order(self.workflow)
         self.steps = {name: WorkflowStep(self, self.workflow.steps[name]) for name in self.order}
@@ -79,13 +79,15 @@ class Instance:
         for step in self.steps.values():
             step.inspect()
 
-    def inner(self, done: Statement, failed: Callable[[Stop], Statement], via: str) -> Caller:
+    def nested_context(self, done: Statement, failed: Callable[[Stop], Statement], via: str) -> CallContext:
         """For a workflow that this one waits for."""
-        waiting = (*self.caller.waiting, self.workflow)
-        return Caller(lambda _: done, failed, waiting, (*self.caller.via, via), self.finished, self.caller.deadlines)
+        call_stack = (*self.caller.call_stack, self.workflow)
+        return CallContext(
+            lambda _: done, failed, call_stack, (*self.caller.via, via), self.finished, self.caller.deadlines
+        )
 
     @cached_property
-    def beginning(self) -> Statement:
+    def entry(self) -> Statement:
         return self._from_prerequisite(0)
 
     def _from_prerequisite(self, index: int) -> Statement:
@@ -94,10 +96,10 @@ class Instance:
         _, owner, node = self.prerequisites[index]
 
         def fill() -> Statement:
-            caller = self.inner(self._from_prerequisite(index + 1), self.caller.failed, node.text)
-            return self.control.call(Scope(owner, self.scope.given), node, self.scope.given, caller)
+            caller = self.nested_context(self._from_prerequisite(index + 1), self.caller.failed, node.text)
+            return self.cfg.call(Scope(owner, self.scope.arguments), node, self.scope.arguments, caller)
 
-        return self.control.block(f"first {node.text.rpartition('.')[2]}", node.span, fill)
+        return self.cfg.block(f"first {node.text.rpartition('.')[2]}", node.span, fill)
 
     def after(self, step: str) -> Statement:
         return self.steps[self._following[step]].entry if step in self._following else self.completion
@@ -106,26 +108,26 @@ class Instance:
     def outputs(self) -> Expr:
         return v.record({name: self.scope.value(node) for name, node in self.workflow.node["outputs"].items()})
 
-    def leaving(self, then: Statement) -> Statement:
-        return Assign(dict.fromkeys([state(self.workflow, "$outputs"), LAST_OUTPUTS], self.outputs), then)
+    def export_outputs(self, then: Statement) -> Statement:
+        return Assign(dict.fromkeys([cell_name(self.workflow, "$outputs"), LAST_OUTPUTS], self.outputs), then)
 
     @cached_property
     def completion(self) -> Statement:
         span = (self.workflow.node["outputs"] or self.workflow.node["workflowId"]).key
-        return self.control.block(f"{self.workflow.id} ends", span, self._complete)
+        return self.cfg.block(f"{self.workflow.id} ends", span, self._complete)
 
     def _complete(self) -> Statement:
         outputs = self.outputs
-        return self.leaving(self.caller.done(outputs)) if self.caller.waiting else self.caller.done(outputs)
+        return self.export_outputs(self.caller.done(outputs)) if self.caller.call_stack else self.caller.done(outputs)
 
     def failure(self, stop: Stop) -> Statement:
-        return self.leaving(self.caller.failed(stop)) if self.caller.waiting else self.caller.failed(stop)
+        return self.export_outputs(self.caller.failed(stop)) if self.caller.call_stack else self.caller.failed(stop)
 
 
 class Action(NamedTuple):
     node: Node
     kind: str
-    test: d.Test
+    test: p.Predicate
 
 
 def _actions(workflow: Workflow, step: Node, on: str) -> list[Node]:
@@ -146,23 +148,23 @@ def _transfers(workflow: Workflow) -> bool:
     return any(action["type"].value == "goto" and action["workflowId"] for action in actions)
 
 
-def _input_of(parameter: Written) -> Place:
+def _input_of(parameter: StepParameter) -> Destination:
     """The workflow's own parameters may share a name, since they also go to the places of an operation."""
     return parameter.name, parameter.location if parameter.inherited else "input"
 
 
 class WorkflowStep:
-    def __init__(self, instance: Instance, node: Node) -> None:
-        self.instance, self.control, self.workflow, self.node = instance, instance.control, instance.workflow, node
+    def __init__(self, instance: WorkflowInstance, node: Node) -> None:
+        self.instance, self.cfg, self.workflow, self.node = instance, instance.cfg, instance.workflow, node
         self.name, self.span = node["stepId"].text, node["stepId"].span
-        self._key = state(self.workflow, self.name, KEY)
+        self._key = cell_name(self.workflow, self.name, KEY)
 
     @cached_property
     def scope(self) -> Scope:
         named = self.node["workflowId"]
         callee = self.workflow.catalog.workflow(self.workflow.document, named) if named else None
         known = callee if isinstance(callee, Workflow) else None
-        return Scope(self.workflow, self.instance.scope.given, self.node, known, bool(known and _transfers(known)))
+        return Scope(self.workflow, self.instance.scope.arguments, self.node, known, bool(known and _transfers(known)))
 
     @cached_property
     def outputs(self) -> dict[str, Expr]:
@@ -177,9 +179,9 @@ class WorkflowStep:
         return own, [criterion for criterion in found if criterion not in own]
 
     @cached_property
-    def _tests(self) -> tuple[d.Test, d.Test]:
-        own, later = [self.control.decisions.all_of(part, self) for part in self._criteria]
-        return own if self.node["workflowId"] else d.join(True, [_ANSWERED, own]), later
+    def _success_predicates(self) -> tuple[p.Predicate, p.Predicate]:
+        own, later = [self.cfg.predicates.all_of(part, self) for part in self._criteria]
+        return own if self.node["workflowId"] else p.join(True, [_HAS_RESPONSE, own]), later
 
     @cached_property
     def actions(self) -> dict[str, list[Action]]:
@@ -187,21 +189,21 @@ class WorkflowStep:
             if node["stepId"] and node["type"].value != "end":
                 self._target(node)
             return Action(
-                node, node["type"].text, self.control.decisions.all_of(criteria(self.scope, node["criteria"]), self)
+                node, node["type"].text, self.cfg.predicates.all_of(criteria(self.scope, node["criteria"]), self)
             )
 
         return {on: list(map(read, _actions(self.workflow, self.node, on))) for on in ("Success", "Failure")}
 
     @cached_property
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[CallSite]:
         found = []
         own, later = self._criteria
-        statuses = (d.assume(self._tests[0], _ANY_STATUS) or {d.STATUS: _ANSWERED})[d.STATUS].values
+        statuses = (p.assume(self._success_predicates[0], _ANY_STATUS) or {p.STATUS: _HAS_RESPONSE})[p.STATUS].values
         named = [] if self.node["workflowId"] else self.workflow.catalog.operations(self.workflow.document, self.node)
         for service, operation in named:
-            request = RequestReader(self.scope, service, operation, self.control.fields_of).read()
+            request = RequestReader(self.scope, service, operation, self.cfg.fields_of).read()
             call = (self.workflow, self.node, self.instance.caller.via, service, operation, request)
-            found.append(Site(*call, apply("and", *own), statuses, bool(later), self.outputs))
+            found.append(CallSite(*call, apply("and", *own), statuses, bool(later), self.outputs))
         return found
 
     def inspect(self) -> None:
@@ -211,7 +213,7 @@ class WorkflowStep:
     @cached_property
     def reads(self) -> set[str]:
         """The cells that go into its request, its outputs and its success."""
-        passed = dict(self._passed(self.node)) if self.node["workflowId"] else {}
+        passed = dict(self._step_arguments(self.node)) if self.node["workflowId"] else {}
         values = [*self.outputs.values(), *passed.values(), *[site.request.wire for site in self.sites]]
         return apply("array", *values, *self._criteria[1]).cells()
 
@@ -220,9 +222,9 @@ class WorkflowStep:
         return steps[self.workflow.catalog.require("step", action["stepId"].text, steps, action["stepId"])]
 
     def _counter(self, index: int) -> str:
-        return RETRIES + state(self.workflow, self.name, str(index))
+        return RETRIES + cell_name(self.workflow, self.name, str(index))
 
-    def _fresh(self) -> dict[str, Expr]:
+    def _initial_cells(self) -> dict[str, Expr]:
         """A retry keeps the counts and the idempotency key. Any other way into the step starts them anew."""
         retries = [i for i, action in enumerate(self.actions["Failure"]) if action.kind == "retry"]
         keyed = any(KEY in site.request.wire.cells() for site in self.sites)
@@ -230,80 +232,89 @@ class WorkflowStep:
 
     @cached_property
     def entry(self) -> Goto:
-        return self.control.block(self.name, self.span, self._enter, self.node)
+        return self.cfg.block(self.name, self.span, self._enter, self.node)
 
     def _enter(self) -> Statement:
-        fresh = self._fresh()
+        fresh = self._initial_cells()
         body = Assign(fresh, self.attempt) if fresh else self._perform(self._succeeded, self._failed)
         for node in reversed(list(self.node["dependsOn"])):
             stop = self.instance.failure(Stop(self.name, False, node.span))
-            body = Branch(self.control.decisions.test(self._has_run(node)), body, stop, node.span)
+            body = Branch(self.cfg.predicates.test(self._has_run(node)), body, stop, node.span)
         return body
 
     def _has_run(self, node: Node) -> Expr:
         match = re.fullmatch(r"\$(?:workflows|sourceDescriptions\.([^.]+))\.([^.]+)\.steps\.(.+)", node.text)
         if match is None:
-            return apply("truth", cell(state(self.workflow, self._target_name(node), "done")))
+            return apply("truth", cell(cell_name(self.workflow, self._target_name(node), "done")))
         service = self.workflow.document.services.get(match[1] or "")
         document = self.workflow.document if match[1] is None else service and service.document
         owner = document.workflows.get(match[2]) if document else None
         if owner is not None and (owner in self.instance.finished or owner is self.workflow):
-            return apply("truth", cell(state(owner, match[3], "done")))
-        return self.scope.unsure("unsupported", "this waits for a step of a workflow that has not been run", node, [])
+            return apply("truth", cell(cell_name(owner, match[3], "done")))
+        return self.scope.warn_opaque(
+            "unsupported", "this waits for a step of a workflow that has not been run", node, []
+        )
 
     def _target_name(self, node: Node) -> str:
         return self.workflow.catalog.require("step", node.text, self.workflow.steps, node)
 
     @cached_property
     def attempt(self) -> Goto:
-        return self.control.block(
-            f"{self.name} attempt", self.span, lambda: self._perform(self._succeeded, self._failed)
-        )
+        return self.cfg.block(f"{self.name} attempt", self.span, lambda: self._perform(self._succeeded, self._failed))
 
     def _perform(self, succeeded: Statement, failed: Statement) -> Statement:
-        own = state(self.workflow, self.name)
+        own = cell_name(self.workflow, self.name)
         cells = {own: v.record(self.outputs), f"{own} done": v.TRUE}
         if self._criteria[1] or self.node["workflowId"]:
-            succeeded = Note("succeed", self.name, succeeded, self.span, tuple(self.sites))
-        judged = self._branch(self._tests[1], self._known(self._tests[0]), lambda _: succeeded, lambda _: failed)
-        success, failure = Assign(cells, judged), Assign(cells, failed)
+            succeeded = LocalAction("succeed", self.name, succeeded, self.span, tuple(self.sites))
+        checked = self._branch(
+            self._success_predicates[1],
+            self._path_condition(self._success_predicates[0]),
+            lambda _: succeeded,
+            lambda _: failed,
+        )
+        success, failure = Assign(cells, checked), Assign(cells, failed)
         if self.node["workflowId"]:
-            return self._unless_late(Note("begin", self.name, self._nest(success, failure), self.span))
+            return self._check_deadlines(
+                LocalAction("begin", self.name, self._call_workflow(success, failure), self.span)
+            )
         calls = [self._call(site, success, failure) for site in self.sites]
         found = calls.pop()
         for i, other in enumerate(calls):
             problem = f"this operation could be that of {code(self.sites[i].service.name)} or of another source"
             hint = "write `$sourceDescriptions.NAME.` before it"
-            which = self.scope.unsure("expression", problem, self.node["stepId"], [], hint=hint)
-            found = Branch(self.control.decisions.test(which), other, found, self.span)
-        return self._unless_late(found)
+            which = self.scope.warn_opaque("expression", problem, self.node["stepId"], [], hint=hint)
+            found = Branch(self.cfg.predicates.test(which), other, found, self.span)
+        return self._check_deadlines(found)
 
-    def _unless_late(self, body: Statement) -> Statement:
+    def _check_deadlines(self, body: Statement) -> Statement:
         """A step that calls a workflow may run out of time before any step of that workflow."""
-        for late, gave_up in self.instance.caller.deadlines:
-            body = Branch(self.control.decisions.test(late), gave_up, body, self.span)
+        for timed_out, gave_up in self.instance.caller.deadlines:
+            body = Branch(self.cfg.predicates.test(timed_out), gave_up, body, self.span)
         return body
 
-    def _call(self, site: Site, success: Statement, failure: Statement) -> Statement:
+    def _call(self, site: CallSite, success: Statement, failure: Statement) -> Statement:
         call: Statement = Call(site, success, failure, Assign({RESPONSE: NOTHING}, failure))
-        for doubt in site.request.doubts:
-            call = Note("unsure", doubt, call, self.span)
+        for reason in site.request.approximations:
+            call = LocalAction("unsure", reason, call, self.span)
         return Assign({KEY: cell(self._key)}, Assign({REQUEST: site.request.view}, call))
 
-    def _nest(self, success: Statement, failure: Statement) -> Statement:
-        returned = self.control.block(f"{self.name} returned", self.span, lambda: success)
-        gave_up = self.control.block(f"{self.name} gave up", self.span, lambda: failure)
-        caller = self.instance.inner(returned, lambda _: gave_up, self.name)
+    def _call_workflow(self, success: Statement, failure: Statement) -> Statement:
+        returned = self.cfg.block(f"{self.name} returned", self.span, lambda: success)
+        gave_up = self.cfg.block(f"{self.name} gave up", self.span, lambda: failure)
+        caller = self.instance.nested_context(returned, lambda _: gave_up, self.name)
         if self.node["timeout"]:
             problem = "a `timeout` on a step that calls a workflow is not supported"
-            late = self.scope.unsure("unsupported", problem, self.node["timeout"], [])
-            caller.deadlines += ((late, Assign({RESPONSE: NOTHING}, gave_up)),)
+            timed_out = self.scope.warn_opaque("unsupported", problem, self.node["timeout"], [])
+            caller.deadlines += ((timed_out, Assign({RESPONSE: NOTHING}, gave_up)),)
         if self.node["requestBody"]:
             problem = "a step that calls a workflow sends no `requestBody`"
             self.scope.findings.warn("parameter", problem, self.node["requestBody"].key, "give it `parameters`")
-        return self.control.call(self.scope, self.node["workflowId"], Given(self._passed(self.node), False), caller)
+        return self.cfg.call(
+            self.scope, self.node["workflowId"], Arguments(self._step_arguments(self.node), False), caller
+        )
 
-    def _passed(self, node: Node) -> tuple[tuple[str, Expr], ...]:
+    def _step_arguments(self, node: Node) -> tuple[tuple[str, Expr], ...]:
         shared = self.workflow.node["parameters"] if node is self.node else None
         written = parameters(self.scope, node["parameters"], shared, _input_of)
         callee = self.workflow.catalog.workflow(self.workflow.document, node["workflowId"])
@@ -321,65 +332,71 @@ class WorkflowStep:
             name, value = parameter.name, self.scope.value(parameter.value)
             if parameter.inherited and passed.get(name, value) != value:
                 problem = f"two parameters give the input {code(name)} to the workflow that a step calls"
-                value = self.scope.unsure("parameter", problem, parameter.node, [passed[name], value])
+                value = self.scope.warn_opaque("parameter", problem, parameter.node, [passed[name], value])
             passed[name] = value
         return tuple(passed.items())
 
-    def _handed_over(self, action: Node) -> Given:
+    def _action_arguments(self, action: Node) -> Arguments:
         """A workflow that an action names has this one's inputs, and any parameters over them."""
-        given = self.scope.given
-        return Given(tuple((dict(given.values) | dict(self._passed(action))).items()), given.open)
+        arguments = self.scope.arguments
+        return Arguments(
+            tuple((dict(arguments.values) | dict(self._step_arguments(action))).items()), arguments.inherits
+        )
 
-    def _known(self, test: d.Test) -> d.Known:
-        return d.assume(test, _ANY_STATUS) or _ANY_STATUS
+    def _path_condition(self, test: p.Predicate) -> p.PathCondition:
+        return p.assume(test, _ANY_STATUS) or _ANY_STATUS
 
     def _branch(
         self,
-        test: d.Test,
-        known: d.Known,
-        then: Callable[[d.Known], Statement],
-        otherwise: Callable[[d.Known], Statement],
+        test: p.Predicate,
+        known: p.PathCondition,
+        then: Callable[[p.PathCondition], Statement],
+        otherwise: Callable[[p.PathCondition], Statement],
         node: Node | None = None,
     ) -> Statement:
-        test = d.simplify(test, known)
+        test = p.simplify(test, known)
         if isinstance(test, bool):
             return then(known) if test else otherwise(known)
-        passes, fails = d.assume(test, known) or known, d.assume(d.negate(test), known) or known
+        passes, fails = p.assume(test, known) or known, p.assume(p.negate(test), known) or known
         return Branch(test, then(passes), otherwise(fails), (node or self.node["successCriteria"]).span)
 
     @cached_property
     def _succeeded(self) -> Statement:
-        known = self._known(d.join(True, self._tests))
-        return self._decide("succeeded", "Success", known, lambda: self.instance.after(self.name))
+        known = self._path_condition(p.join(True, self._success_predicates))
+        return self._select_action("succeeded", "Success", known, lambda: self.instance.after(self.name))
 
     @cached_property
     def _failed(self) -> Statement:
         # With no criteria, any response is a success here, but other runners take only a 2xx for one.
-        success = d.join(True, self._tests) if self.node["successCriteria"].value else _FINE
-        known = _ANY_STATUS if self.node["workflowId"] else self._known(d.negate(success))
-        return self._decide(
+        success = p.join(True, self._success_predicates) if self.node["successCriteria"].value else _IS_2XX
+        known = _ANY_STATUS if self.node["workflowId"] else self._path_condition(p.negate(success))
+        return self._select_action(
             "failed", "Failure", known, lambda: self.instance.failure(Stop(self.name, False, self.span))
         )
 
-    def _decide(self, word: str, on: str, known: d.Known, default: Callable[[], Statement]) -> Statement:
+    def _select_action(self, word: str, on: str, known: p.PathCondition, default: Callable[[], Statement]) -> Statement:
         """The first action whose criteria hold is taken. A retry that is used up gives way to those after it."""
         actions = self.actions[on]
 
-        def chain(index: int, known: d.Known) -> Statement:
+        def chain(index: int, known: p.PathCondition) -> Statement:
             if index == len(actions):
                 return default()
             node, kind, test = actions[index]
             if kind == "retry":
                 limit = int(node["retryLimit"].value) if node["retryLimit"] else 1
-                spare = d.Among(d.Subject("test", apply("below", cell(self._counter(index)), data=[str(limit)])), d.YES)
-                test = d.join(True, [test, spare if limit else False])
-            return self._branch(test, known, lambda _: self._act(on, index), lambda rest: chain(index + 1, rest), node)
+                has_retries_left = p.Membership(
+                    p.Scrutinee("test", apply("below", cell(self._counter(index)), data=[str(limit)])), p.YES
+                )
+                test = p.join(True, [test, has_retries_left if limit else False])
+            return self._branch(
+                test, known, lambda _: self._take_action(on, index), lambda rest: chain(index + 1, rest), node
+            )
 
         if not actions:
             return default()
-        return self.control.block(f"{self.name} {word}", self.node[f"on{on}"].key, lambda: chain(0, known))
+        return self.cfg.block(f"{self.name} {word}", self.node[f"on{on}"].key, lambda: chain(0, known))
 
-    def _act(self, on: str, index: int) -> Statement:
+    def _take_action(self, on: str, index: int) -> Statement:
         node, kind, _ = self.actions[on][index]
         instance = self.instance
         if kind == "end":
@@ -391,18 +408,18 @@ class WorkflowStep:
             return Pause(seconds, Assign(count, self._before_retry(node)), node.span)
         if node["stepId"]:
             return self._target(node).entry
-        transfer = self.control.call(self.scope, node["workflowId"], self._handed_over(node), instance.caller)
-        return instance.leaving(transfer)
+        transfer = self.cfg.call(self.scope, node["workflowId"], self._action_arguments(node), instance.caller)
+        return instance.export_outputs(transfer)
 
     def _before_retry(self, action: Node) -> Statement:
         """The step or workflow that a retry names runs first, and the retry follows however that ends."""
         again = self.attempt
         if action["workflowId"]:
-            caller = self.instance.inner(again, lambda _: again, self.name)
-            return self.control.call(self.scope, action["workflowId"], self._handed_over(action), caller)
+            caller = self.instance.nested_context(again, lambda _: again, self.name)
+            return self.cfg.call(self.scope, action["workflowId"], self._action_arguments(action), caller)
         if not action["stepId"] or (helper := self._target(action)) is self:
             return again
         name = f"{helper.name} for {self.name}"
-        return self.control.block(
-            name, helper.span, lambda: Assign(helper._fresh(), helper._perform(again, again)), helper.node
+        return self.cfg.block(
+            name, helper.span, lambda: Assign(helper._initial_cells(), helper._perform(again, again)), helper.node
         )

@@ -116,7 +116,7 @@ def body(data: Path, value: Json) -> Json:
     if value is ABSENT or (data[0] == "multipart" and isinstance(value, dict)):
         return value
     if data[0] == "url" and isinstance(value, dict):
-        own = {spelling[0]: tuple(spelling) for spelling in map(json.loads, data[1:])}
+        own = {style_args[0]: tuple(style_args) for style_args in map(json.loads, data[1:])}
         fields = [
             styled(own.get(name, (name, "query", "json" if isinstance(item, dict) else "form", "explode")), item)
             for name, item in value.items()

@@ -17,7 +17,7 @@ from planner.importers.arazzo.ir.expr import Expr, apply
 STATUSES = frozenset([NO_RESPONSE, *range(100, 600)])
 
 
-class Subject(NamedTuple):
+class Scrutinee(NamedTuple):
     """`kind` is "status", "test" or "which". `owner` tells apart the responses of different steps."""
 
     kind: str
@@ -25,40 +25,40 @@ class Subject(NamedTuple):
     owner: object = None
 
 
-class Among(NamedTuple):
-    subject: Subject
+class Membership(NamedTuple):
+    scrutinee: Scrutinee
     values: frozenset[int | str]
     positive: bool = True
 
 
 class Junction(NamedTuple):
     is_and: bool
-    parts: tuple[Test, ...]
+    parts: tuple[Predicate, ...]
 
 
-Test: TypeAlias = bool | Among | Junction
-Known: TypeAlias = dict[Subject, Among]
-STATUS = Subject("status", v.STATUS)
+Predicate: TypeAlias = bool | Membership | Junction
+PathCondition: TypeAlias = dict[Scrutinee, Membership]
+STATUS = Scrutinee("status", v.STATUS)
 YES: frozenset[int | str] = frozenset(["true"])
 
 
-class Decisions:
+class PredicateBuilder:
     """Remembers the literals that each subject is compared with, as JSON texts."""
 
     def __init__(self) -> None:
-        self._literals: dict[Subject, dict[object, str]] = {}
+        self._literals: dict[Scrutinee, dict[object, str]] = {}
 
-    def variable(self, subject: Subject) -> Expr:
-        return apply(subject.kind, subject.expr, data=self._literals.get(subject, {}).values())
+    def variable(self, scrutinee: Scrutinee) -> Expr:
+        return apply(scrutinee.kind, scrutinee.expr, data=self._literals.get(scrutinee, {}).values())
 
-    def all_of(self, exprs: Iterable[Expr], owner: object = None) -> Test:
+    def all_of(self, exprs: Iterable[Expr], owner: object = None) -> Predicate:
         return join(True, [self.test(expr, owner) for expr in exprs])
 
-    def test(self, expr: Expr, owner: object = None) -> Test:
+    def test(self, expr: Expr, owner: object = None) -> Predicate:
         if not expr.has(*VARYING):
             return bool(evaluate(expr, lambda _: v.ABSENT))
         if expr.reads() == [v.STATUS] and not expr.has("opaque"):
-            return Among(STATUS, _statuses(expr))
+            return Membership(STATUS, _statuses(expr))
         if expr.op == "not":
             return negate(self.test(expr.parts[0], owner))
         if expr.op in ("and", "or"):
@@ -66,15 +66,17 @@ class Decisions:
         if expr.op == "truth":
             return negate(self._equals(expr.parts[0], list(FALSY), owner))
         if expr.op == "compare" and expr.data == ("==",) and any(map(v.is_constant, expr.parts)):
-            subject, literal = sorted(expr.parts, key=v.is_constant)
+            scrutinee, literal = sorted(expr.parts, key=v.is_constant)
             if not isinstance(value := v.value_of(literal), dict | list):
-                return self._equals(subject, [None if value is v.ABSENT else value], owner)
-        return Among(Subject("test", expr), YES)
+                return self._equals(scrutinee, [None if value is v.ABSENT else value], owner)
+        return Membership(Scrutinee("test", expr), YES)
 
-    def _equals(self, expr: Expr, values: list[v.Json], owner: object) -> Test:
-        subject = Subject("which", expr, owner if v.RESPONSE in expr.cells() else None)
-        known = self._literals.setdefault(subject, {})
-        return Among(subject, frozenset([known.setdefault(comparable(value), json.dumps(value)) for value in values]))
+    def _equals(self, expr: Expr, values: list[v.Json], owner: object) -> Predicate:
+        scrutinee = Scrutinee("which", expr, owner if v.RESPONSE in expr.cells() else None)
+        known = self._literals.setdefault(scrutinee, {})
+        return Membership(
+            scrutinee, frozenset([known.setdefault(comparable(value), json.dumps(value)) for value in values])
+        )
 
 
 @lru_cache(maxsize=256)
@@ -82,45 +84,45 @@ def _statuses(expr: Expr) -> frozenset[int | str]:
     return frozenset([n for n in STATUSES if evaluate(expr, lambda _, n=n: n or v.ABSENT)])  # type: ignore[misc]
 
 
-def negate(test: Test) -> Test:
+def negate(test: Predicate) -> Predicate:
     if isinstance(test, Junction):
         return Junction(not test.is_and, tuple(map(negate, test.parts)))
-    if isinstance(test, Among) and test.subject == STATUS:
-        return Among(STATUS, frozenset(STATUSES - test.values))
+    if isinstance(test, Membership) and test.scrutinee == STATUS:
+        return Membership(STATUS, frozenset(STATUSES - test.values))
     return not test if isinstance(test, bool) else test._replace(positive=not test.positive)
 
 
-def join(is_and: bool, parts: Iterable[Test]) -> Test:
+def join(is_and: bool, parts: Iterable[Predicate]) -> Predicate:
     kept = [part for part in parts if part is not is_and]
     if any(isinstance(part, bool) for part in kept):
         return not is_and
     return is_and if not kept else kept[0] if len(kept) == 1 else Junction(is_and, tuple(kept))
 
 
-def _both(a: Among, b: Among) -> Among:
+def _intersect(a: Membership, b: Membership) -> Membership:
     if a.positive != b.positive:
         kept, dropped = (a, b) if a.positive else (b, a)
-        return Among(a.subject, kept.values - dropped.values)
-    return Among(a.subject, a.values & b.values if a.positive else a.values | b.values, a.positive)
+        return Membership(a.scrutinee, kept.values - dropped.values)
+    return Membership(a.scrutinee, a.values & b.values if a.positive else a.values | b.values, a.positive)
 
 
-def _is_empty(among: Among) -> bool:
-    return among.positive and not among.values
+def _is_empty(member: Membership) -> bool:
+    return member.positive and not member.values
 
 
-def _opposite(among: Among) -> Among:
-    return among._replace(positive=not among.positive)
+def _complement(member: Membership) -> Membership:
+    return member._replace(positive=not member.positive)
 
 
-def assume(test: Test, known: Known) -> Known | None:
+def assume(test: Predicate, known: PathCondition) -> PathCondition | None:
     """What is known of each subject once the test has passed. None if it cannot pass."""
     if isinstance(test, bool):
         return known if test else None
-    if isinstance(test, Among):
-        narrowed = _both(test, known[test.subject]) if test.subject in known else test
-        return None if _is_empty(narrowed) else known | {test.subject: narrowed}
+    if isinstance(test, Membership):
+        narrowed = _intersect(test, known[test.scrutinee]) if test.scrutinee in known else test
+        return None if _is_empty(narrowed) else known | {test.scrutinee: narrowed}
     if test.is_and:
-        so_far: Known | None = known
+        so_far: PathCondition | None = known
         for part in test.parts:
             so_far = None if so_far is None else assume(part, so_far)
         return so_far
@@ -129,11 +131,13 @@ def assume(test: Test, known: Known) -> Known | None:
         return None
     found = cases[0]
     for case in cases[1:]:
-        found = {s: _opposite(_both(_opposite(a), _opposite(case[s]))) for s, a in found.items() if s in case}
+        found = {
+            s: _complement(_intersect(_complement(a), _complement(case[s]))) for s, a in found.items() if s in case
+        }
     return found
 
 
-def simplify(test: Test, known: Known) -> Test:
+def simplify(test: Predicate, known: PathCondition) -> Predicate:
     if assume(test, known) is None or assume(negate(test), known) is None:
         return assume(test, known) is not None
     return join(test.is_and, [simplify(part, known) for part in test.parts]) if isinstance(test, Junction) else test
