@@ -14,27 +14,27 @@ from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
-_AT_THE_GATE = 1  # the last rank of those that the gate relies on too, in a reaction, a decision or a desire
+_LAST_GATE_RANK = 1  # the last rank of those that the gate relies on too, in a reaction, a decision or a desire
 
 
 def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
     """One entry for each kind and name. A library's step is placed at the user's call that leads to it."""
-    reach = _Reach(theory, query.program)
+    reach = _ReachableSteps(theory, query.program)
     entries: dict[tuple[int, object], Diagnostic] = {}
-    for about, entry in (entry for step, span in reach.steps.items() for entry in _entries(reach, step, span)):
-        entries.setdefault(about, entry)
-    for layer in (_Reach(theory, outline.body) for outline in agent_rules.as_clauses(theory)):
-        for about, entry in (entry for step, span in layer.steps.items() for entry in _entries(layer, step, span)):
-            if about[0] <= _AT_THE_GATE:
-                entries.setdefault(about, entry)
-    found = [entries[about] for about in sorted(entries, key=lambda about: about[0])]
+    for key, entry in (entry for step, span in reach.steps.items() for entry in _entries(reach, step, span)):
+        entries.setdefault(key, entry)
+    for layer in (_ReachableSteps(theory, clause.body) for clause in agent_rules.as_clauses(theory)):
+        for key, entry in (entry for step, span in layer.steps.items() for entry in _entries(layer, step, span)):
+            if key[0] <= _LAST_GATE_RANK:
+                entries.setdefault(key, entry)
+    found = [entries[key] for key in sorted(entries, key=lambda key: key[0])]
     if any(step.term.key in theory.messages for step in reach.steps):
         message = "the other agents do not talk to each other"
         found.append(Diagnostic(message, None, "`hides … from [A, B]` covers two who do", "warning"))
     return found
 
 
-def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
+def _entries(reach: "_ReachableSteps", step: n.Step, span: Span) -> Iterator[_Entry]:
     theory, term = reach.theory, step.term
     yield from _fresh(term, term.name, "its sender was told", span)  # a call may pass the value on
     if term.key in theory.messages:
@@ -42,7 +42,7 @@ def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
         laws = [law for law in theory.expects.get(term.key, ()) if may_match(law.head, term)]
         for law in laws if way != "in" else ():
             for reply in law.replies:
-                yield from _fresh(reply, reply.name, "its sender was told", _own(law.span, span))
+                yield from _fresh(reply, reply.name, "its sender was told", _user_span(law.span, span))
         if way != "in" and not laws:
             message = f"`{term.name}` draws no reply other than those that the program waits for"
             yield (2, term.name), warning(message, span, "list its replies with `expects`")
@@ -51,13 +51,13 @@ def _entries(reach: "_Reach", step: n.Step, span: Span) -> Iterator[_Entry]:
             yield (3, term.name), warning(message, span, "add `| after(SECONDS)` to say what happens if none comes")
     for sensor in theory.senses.get(term.key, ()):
         for outcome in sensor.outcomes if may_match(sensor.head, term) else ():
-            yield from _fresh(outcome, term.name, "the action was given", _own(sensor.span, span))
+            yield from _fresh(outcome, term.name, "the action was given", _user_span(sensor.span, span))
     for local in theory.locals.get(term.key, ()):
         if may_match(local.head, term):
             message = f"`{term.name}` is `local`: it sends nothing to anyone"
             yield (
                 (1, term.name),
-                replace(warning(message, _own(local.span, span)), kind="local"),
+                replace(warning(message, _user_span(local.span, span)), kind="local"),
             )
 
 
@@ -68,37 +68,37 @@ def _fresh(term: Term, name: str, source: str, span: Span) -> Iterator[_Entry]:
             yield (0, (name, pick.variable)), replace(warning(message, place(part, span)), kind="fresh")
 
 
-def _own(span: Span, otherwise: Span) -> Span:
+def _user_span(span: Span, otherwise: Span) -> Span:
     return otherwise if span.source.is_library else span
 
 
-class _Opening(NamedTuple):
+class _FirstSet(NamedTuple):
     """Whether a program surely begins with an `after` on offer, and its first events that have none beside them."""
 
     timed: bool = False
     untimed: frozenset[n.Step] = frozenset()
 
 
-def _any_of(options: list[_Opening]) -> _Opening:
+def _any_of(options: list[_FirstSet]) -> _FirstSet:
     if any(option.timed for option in options):
-        return _Opening(True)
-    return _Opening(False, frozenset().union(*(option.untimed for option in options)))
+        return _FirstSet(True)
+    return _FirstSet(False, frozenset().union(*(option.untimed for option in options)))
 
 
-class _Reach:
+class _ReachableSteps:
     """The steps that a program can reach, and which of them may be waited for with no `after` beside them."""
 
     def __init__(self, theory: n.Theory, program: n.Program) -> None:
         self.theory = theory
         self.steps: dict[n.Step, Span] = {}
-        self._openings: dict[n.Clause, _Opening] = {}
+        self._first_sets: dict[n.Clause, _FirstSet] = {}
         clauses = self._follow(program)
-        self._settle(clauses)
-        self.untimed = set(self._opening(program).untimed)
+        self._solve_first_sets(clauses)
+        self.untimed = set(self._first_set(program).untimed)
         for part in (part for body in (program, *(c.body for c in clauses)) for part in n.parts(body)):
             later = _events(part)[1:] if isinstance(part, n.Seq) else []
             for start in [part.body] if isinstance(part, n.While | n.For) else later:
-                self.untimed |= self._opening(start).untimed
+                self.untimed |= self._first_set(start).untimed
 
     def _follow(self, program: n.Program) -> list[n.Clause]:
         clauses: dict[n.Clause, None] = {}
@@ -108,7 +108,7 @@ class _Reach:
             if part is None:
                 todo.pop()
             elif isinstance(part, n.Step):
-                span = _own(part.span, todo[-1][1])
+                span = _user_span(part.span, todo[-1][1])
                 self.steps[part] = span
                 for clause in reversed(self._clauses(part.term)):
                     if clause not in clauses:
@@ -119,28 +119,28 @@ class _Reach:
     def _clauses(self, call: Struct) -> list[n.Clause]:
         return [clause for clause in self.theory.procedures.get(call.key, ()) if may_match(clause.head, call)]
 
-    def _settle(self, clauses: list[n.Clause]) -> None:
+    def _solve_first_sets(self, clauses: list[n.Clause]) -> None:
         changed = True
         while changed:
             changed = False
             for clause in reversed(clauses):
-                old, new = self._openings.get(clause, _Opening()), self._opening(clause.body)
-                self._openings[clause] = _any_of([old, new])
-                changed |= self._openings[clause] != old
+                old, new = self._first_sets.get(clause, _FirstSet()), self._first_set(clause.body)
+                self._first_sets[clause] = _any_of([old, new])
+                changed |= self._first_sets[clause] != old
 
-    def _opening(self, program: n.Program) -> _Opening:
+    def _first_set(self, program: n.Program) -> _FirstSet:
         if isinstance(program, n.Step):
             if program.term.key in self.theory.procedures:
-                return _any_of([self._openings.get(clause, _Opening()) for clause in self._clauses(program.term)])
-            return _Opening(True) if program.term.key == n.AFTER else _Opening(False, frozenset([program]))
+                return _any_of([self._first_sets.get(clause, _FirstSet()) for clause in self._clauses(program.term)])
+            return _FirstSet(True) if program.term.key == n.AFTER else _FirstSet(False, frozenset([program]))
         if isinstance(program, n.Choice):
-            return _any_of([self._opening(part) for part in program.programs])
+            return _any_of([self._first_set(part) for part in program.programs])
         parts = _events(program)[:1] if isinstance(program, n.Seq) else list(n.children(program))
-        sides = [self._opening(part) for part in parts]
+        sides = [self._first_set(part) for part in parts]
         # Behind a test or in a loop, an `after` is not always on offer to the steps outside.
         always = isinstance(program, n.If) or (isinstance(program, n.Seq) and parts == list(program.programs[:1]))
         timed = always and bool(sides) and all(side.timed for side in sides)
-        return _Opening(timed, frozenset().union(*(side.untimed for side in sides)))
+        return _FirstSet(timed, frozenset().union(*(side.untimed for side in sides)))
 
 
 def _events(sequence: n.Seq) -> list[n.Program]:

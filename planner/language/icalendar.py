@@ -11,12 +11,12 @@ from typing import Any
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
 SUFFIX = ".ics"
-MOST_ENGAGEMENTS = 10_000
+MAX_OCCURRENCES = 10_000
 _FOR_EVER = 999912312359
 _REPEATED_FOR = timedelta(days=2 * 366)
-_MOMENTS = ("DTSTART", "DTEND", "RECURRENCE-ID", "RDATE", "EXDATE")
-_TIMING = (*_MOMENTS, "DURATION", "RRULE", "FREEBUSY")
-_FINE = ("BYSECOND", "BYMINUTE")
+_DATE_FIELDS = ("DTSTART", "DTEND", "RECURRENCE-ID", "RDATE", "EXDATE")
+_TIMING = (*_DATE_FIELDS, "DURATION", "RRULE", "FREEBUSY")
+_SUBHOUR_RULES = ("BYSECOND", "BYMINUTE")
 _Span = tuple[int, int]
 
 
@@ -57,7 +57,7 @@ def _busy(calendar: Any) -> list[_Span]:
 
     for kind in ("VEVENT", "VFREEBUSY"):
         for number, part in enumerate(calendar.walk(kind), 1):
-            if fault := next(_faults(part), None):
+            if fault := next(_timing_errors(part), None):
                 raise _Unreadable(f"{kind} {number} {fault}")
     zone = icalendar.timezone.tzp.timezone(str(calendar.get("X-WR-TIMEZONE") or "UTC")) or UTC
     spans, events = list(_periods(calendar)), calendar.walk("VEVENT")
@@ -69,17 +69,17 @@ def _busy(calendar: Any) -> list[_Span]:
     for event in events:
         _include_last_day(event)
     horizon = max([_instant(moment, UTC) for event in events for moment in _dates(event)]) + _REPEATED_FOR
-    return spans + _engagements(recurring_ical_events.of(calendar).all(), horizon, zone)
+    return spans + _occurrence_spans(recurring_ical_events.of(calendar).all(), horizon, zone)
 
 
-def _faults(part: Any) -> Iterator[str]:
+def _timing_errors(part: Any) -> Iterator[str]:
     """Only what bears on time counts: real calendars are full of places and links that are not well formed."""
     for name, _ in part.errors:
         if name is None or name.upper() in _TIMING:
             yield f"has {f'a value for {name.upper()}' if name else 'a line'} that cannot be read"
     if part.name == "VEVENT" and len(_all(part, "DTSTART")) != 1:
         yield "needs exactly one DTSTART"
-    for name in _MOMENTS:
+    for name in _DATE_FIELDS:
         for value in _all(part, name):
             moments = [entry.dt for entry in getattr(value, "dts", [value])]
             if "TZID" in value.params and any(isinstance(m, datetime) and not m.tzinfo for m in moments):
@@ -87,7 +87,7 @@ def _faults(part: Any) -> Iterator[str]:
     for rule in _all(part, "RRULE"):  # the library would take hours to list these
         if "FREQ" not in rule or min(rule.get("INTERVAL", [1])) < 1:
             yield "has an RRULE with no frequency or interval"
-        elif rule["FREQ"][0] in ("SECONDLY", "MINUTELY") or any(len(_all(rule, by)) > 4 for by in _FINE):
+        elif rule["FREQ"][0] in ("SECONDLY", "MINUTELY") or any(len(_all(rule, by)) > 4 for by in _SUBHOUR_RULES):
             yield "repeats by the minute or by the second"
 
 
@@ -122,11 +122,11 @@ def _periods(calendar: Any) -> Iterator[_Span]:
                 yield _span(period.start, period.end, UTC)
 
 
-def _engagements(events: Any, horizon: datetime, zone: tzinfo) -> list[_Span]:
+def _occurrence_spans(events: Any, horizon: datetime, zone: tzinfo) -> list[_Span]:
     spans: list[_Span] = []
-    for number, event in enumerate(islice(events, MOST_ENGAGEMENTS + 1)):
+    for number, event in enumerate(islice(events, MAX_OCCURRENCES + 1)):
         start, end = event.decoded("DTSTART"), event.decoded("DTEND")
-        if _instant(start, zone) > horizon or number == MOST_ENGAGEMENTS:
+        if _instant(start, zone) > horizon or number == MAX_OCCURRENCES:
             return [*spans, (_number(_instant(start, zone)), _FOR_EVER)]
         if _takes_time(event):
             spans.append(_span(start, end, zone))

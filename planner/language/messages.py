@@ -14,7 +14,7 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return by_folded[matches[0]] if matches else None
 
 
-def one_slip_apart(a: str, b: str) -> bool:
+def one_typo_apart(a: str, b: str) -> bool:
     """One letter added, dropped, changed or swapped. `shop1` and `shop2`, or `plan_a` and `plan_b`, are meant."""
     a, b = sorted((a, b), key=len)
     at = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(a))

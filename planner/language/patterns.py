@@ -9,8 +9,8 @@ from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Var
 
 ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO)
-_STAND_INS = (*ARITHMETIC, t.TOPIC, t.INPUT, t.TYPED)
-_SYNTAX = frozenset((*_STAND_INS, *t.MODALS, t.DENIAL, t.CONS, t.RANGE, t.NIL.name))
+_EVALUATED = (*ARITHMETIC, t.TOPIC, t.INPUT, t.TYPED)
+_SYNTAX = frozenset((*_EVALUATED, *t.MODALS, t.DENIAL, t.CONS, t.RANGE, t.NIL.name))
 
 
 def is_a(term: Term, *functors: str) -> TypeGuard[Struct]:
@@ -26,9 +26,9 @@ def is_list(term: Term) -> bool:
     return is_a(term, t.CONS, t.NIL.name)
 
 
-def is_open(term: Term) -> bool:
+def has_unknown_root(term: Term) -> bool:
     """Whether only a run can tell what stands at the root."""
-    return isinstance(term, Var) or is_a(term, *_STAND_INS)
+    return isinstance(term, Var) or is_a(term, *_EVALUATED)
 
 
 def structs(term: Term) -> Iterator[Struct]:
@@ -46,7 +46,7 @@ def prefixes(belief: Term) -> Iterator[Struct]:
         belief = belief.args[-1]
 
 
-def core(belief: Term) -> Term:
+def strip_prefixes(belief: Term) -> Term:
     """What is left of a belief without its prefixes."""
     while is_a(belief, t.DENIAL, *t.MODALS):
         belief = belief.args[-1]
@@ -58,7 +58,7 @@ def may_match(left: Term, right: Term) -> bool:
     todo = [(left, right)]
     while todo:
         a, b = todo.pop()
-        if a is b or _is_wild(a) or _is_wild(b):
+        if a is b or _matches_anything(a) or _matches_anything(b):
             continue
         if isinstance(a, Struct) and isinstance(b, Struct) and a.key == b.key:
             todo += zip(a.args, b.args, strict=True)
@@ -67,8 +67,8 @@ def may_match(left: Term, right: Term) -> bool:
     return True
 
 
-def _is_wild(term: Term) -> bool:
-    return is_open(term) or (is_a(term, t.DENIAL) and is_open(term.args[0]))
+def _matches_anything(term: Term) -> bool:
+    return has_unknown_root(term) or (is_a(term, t.DENIAL) and has_unknown_root(term.args[0]))
 
 
 def subsumes(pattern: Term, term: Term) -> bool:
@@ -87,7 +87,7 @@ def subsumes(pattern: Term, term: Term) -> bool:
     return True
 
 
-def blanked(term: Struct) -> Struct:
+def with_wildcards(term: Struct) -> Struct:
     """The term with `_` for each variable and type, and for any argument too deep to print."""
 
     def blank(part: Term) -> Term:
@@ -136,32 +136,32 @@ Atom = n.Holds | n.Compare | n.Flow
 
 def called(atom: n.Condition, rules: Rules) -> Key | None:
     """The defined predicate that this asks about."""
-    asked = core(atom.term) if isinstance(atom, n.Holds) else None
+    asked = strip_prefixes(atom.term) if isinstance(atom, n.Holds) else None
     return asked.key if isinstance(asked, Struct) and asked.key in rules else None
 
 
 def reads_belief(atom: Atom, rules: Rules) -> bool:
     """A variable that stands as a condition may be any belief."""
     if isinstance(atom, n.Holds):
-        asked = core(atom.term)
+        asked = strip_prefixes(atom.term)
         return not (called(atom, rules) or asked in (t.TRUE, t.FALSE) or is_a(asked, t.INPUT))
     return isinstance(atom, n.Flow)
 
 
-def reading_beliefs(rules: Rules) -> frozenset[Key]:
+def rules_reading_beliefs(rules: Rules) -> frozenset[Key]:
     return _with_callers(rules, lambda rule: any(reads_belief(atom, rules) for atom in n.atoms(rule.condition)))
 
 
-def reading_inputs(rules: Rules) -> frozenset[Key]:
+def rules_reading_inputs(rules: Rules) -> frozenset[Key]:
     return _with_callers(rules, lambda rule: any(map(inputs_in, (rule.head, *n.terms_in(rule.condition)))))
 
 
-def _with_callers(rules: Rules, picks: Callable[[n.Rule], bool]) -> frozenset[Key]:
+def _with_callers(rules: Rules, is_selected: Callable[[n.Rule], bool]) -> frozenset[Key]:
     callers: dict[Key | None, list[Key]] = {}
     for key, group in rules.items():
         for atom in (atom for rule in group for atom in n.atoms(rule.condition)):
             callers.setdefault(called(atom, rules), []).append(key)
-    todo = [key for key, group in rules.items() if any(map(picks, group))]
+    todo = [key for key, group in rules.items() if any(map(is_selected, group))]
     found = set()
     while todo:
         if (key := todo.pop()) not in found:

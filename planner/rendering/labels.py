@@ -48,9 +48,9 @@ def edges(plan: Plan, index: int) -> list[tuple[StepLabel | None, int]]:
     return [(None, target) for target in plans.successors(node)]
 
 
-def anchor(node: int, way: int | None = None, ending: bool = False) -> str:
+def anchor(node: int, edge: int | None = None, ending: bool = False) -> str:
     """Names a node, one way on from it, or the end that follows that, in the tree and in the pictures alike."""
-    return f"n{node}" + ("" if way is None else f"w{way}") + "e" * ending
+    return f"n{node}" + ("" if edge is None else f"w{edge}") + "e" * ending
 
 
 def incoming(pattern: Term) -> StepLabel:

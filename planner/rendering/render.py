@@ -9,14 +9,14 @@ from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.rendering.pictures import dot, mermaid, sequence_diagram
-from planner.rendering.pictures.graphviz_runner import lay_out
+from planner.rendering.pictures.graphviz_runner import run_graphviz
 from planner.rendering.pictures.plan_graph import Diagram, plan_diagram
-from planner.rendering.pictures.sequence_diagram import Conversation
+from planner.rendering.pictures.sequence_diagram import SequenceDiagram
 from planner.rendering.select_counterexample import NothingToShow, select_counterexample
 
 FORMATS = ("svg", "png", "pdf", "dot", "mmd", "html")
 View: TypeAlias = Literal["plan", "tree", "protocol", "counterexample"]
-Picture: TypeAlias = Diagram | Sequence[Conversation]
+Picture: TypeAlias = Diagram | Sequence[SequenceDiagram]
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ def encode(picture: Picture, suffix: str) -> bytes:
     if suffix == "mmd":
         if isinstance(picture, Diagram):
             return mermaid.diagram_mermaid(picture).encode()
-        return mermaid.conversations_mermaid(picture).encode()
-    source = dot.diagram_dot(picture) if isinstance(picture, Diagram) else dot.conversations_dot(picture)
-    return source.encode() if suffix == "dot" else lay_out(source, suffix)
+        return mermaid.sequences_mermaid(picture).encode()
+    source = dot.diagram_dot(picture) if isinstance(picture, Diagram) else dot.sequences_dot(picture)
+    return source.encode() if suffix == "dot" else run_graphviz(source, suffix)
 
 
 def _picture(subject: Theory | Plan, request: Request) -> Picture:

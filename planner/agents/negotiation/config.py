@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from planner.language.messages import one_slip_apart, other_arity, shown
+from planner.language.messages import one_typo_apart, other_arity, shown
 from planner.model.ast.theory import Holds, Query, Rule, Seq, Theory, terms_in
 from planner.model.diagnostics import Diagnostic, DylogError, Span
 from planner.model.logic import terms as t
@@ -78,7 +78,7 @@ class Facts:
         called = {part.key for term in read for part in t.subterms(term) if isinstance(part, Struct)}
         for key, group in theory.rules.items():
             if key not in vocabulary and key not in called:
-                near = [name for name, _ in sorted(vocabulary) if name != key[0] and one_slip_apart(name, key[0])]
+                near = [name for name, _ in sorted(vocabulary) if name != key[0] and one_typo_apart(name, key[0])]
                 if hint := other_arity(key, vocabulary) or (near and f"did you mean `{near[0]}`?"):
                     raise error(group[0].span, f"{shown(group[0].head)} means nothing to {what}", str(hint))
 

@@ -16,12 +16,12 @@ from planner.language.checks import (
     vacuity,
     weak_properties,
 )
-from planner.language.static.occurrences import Index
+from planner.language.static.occurrences import UseIndex
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic
 
-_Check = Callable[[Index], Iterator[Diagnostic]]
-_FORM: tuple[_Check, ...] = (
+_Check = Callable[[UseIndex], Iterator[Diagnostic]]
+_WELL_FORMEDNESS: tuple[_Check, ...] = (
     steps.check,
     agent_rules.check,
     beliefs.check,
@@ -29,14 +29,14 @@ _FORM: tuple[_Check, ...] = (
     unbound_variables.check,
     names.check,
 )
-_DOUBTS: tuple[_Check, ...] = (typos.check, weak_properties.check, vacuity.warnings, agent_rules.warnings)
+_LINTS: tuple[_Check, ...] = (typos.check, weak_properties.check, vacuity.warnings, agent_rules.warnings)
 
 
 def check(theory: Theory) -> list[Diagnostic]:
     """Errors and warnings. Each round counts on the one before having found no error."""
-    index = Index(theory)
+    index = UseIndex(theory)
     found: list[Diagnostic] = []
-    for checks in (_FORM, (undeclared_messages.check, vacuity.errors), _DOUBTS):
+    for checks in (_WELL_FORMEDNESS, (undeclared_messages.check, vacuity.errors), _LINTS):
         found += [problem for run in checks for problem in _capped(run(index))]
         if any(problem.severity == "error" for problem in found):
             break

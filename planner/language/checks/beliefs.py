@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from planner.language import patterns
-from planner.language.checks.steps import ends
+from planner.language.checks.steps import check_endpoints
 from planner.language.messages import other_arity, pattern, shown, suggest, written
-from planner.language.patterns import core, direction, is_a, is_list, is_named, prefixes, structs
-from planner.language.static.occurrences import Index, Use, flat
+from planner.language.patterns import direction, is_a, is_list, is_named, prefixes, strip_prefixes, structs
+from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
@@ -15,26 +15,26 @@ from planner.model.logic.terms import Key, Struct, Term, Var
 _FLOWS = (("learns", 2), ("came_from", 2))
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
+def check(index: UseIndex) -> Iterator[Diagnostic]:
     for use in index.uses:
         yield from _operators(index, use)
-        if use.role in ("made", "read"):
+        if use.role in ("written", "read"):
             yield from _fluent(index, use)
         elif use.role == "agent":
             yield from _observer(index, use)
     for atom, _ in index.atoms:
         if isinstance(atom, n.Flow):
             yield from _flow(index, atom)
-    for _, claim in index.properties:
-        if claim.hidden is not None:
-            yield from _hides(index, claim, claim.hidden)
+    for _, prop in index.properties:
+        if prop.hidden is not None:
+            yield from _hides(index, prop, prop.hidden)
     yield from _secrets(index)
     yield from _private_in_messages(index)
-    yield from _first_state(index)
+    yield from _initial_conditions(index)
     yield from _stratified(index)
 
 
-def _operators(index: Index, use: Use) -> Iterator[Diagnostic]:
+def _operators(index: UseIndex, use: Use) -> Iterator[Diagnostic]:
     """A belief is a term, so these may stand anywhere."""
     theory = index.theory
     for part in structs(use.term):
@@ -50,7 +50,7 @@ def _operators(index: Index, use: Use) -> Iterator[Diagnostic]:
             yield Diagnostic(f"`{part.name[0]}[…]` takes one agent, not a list", use.span)
         # A library's law may never apply, so there the step function has the last word.
         elif theory.private and part.args[0] is not theory.agent and not use.in_library:
-            fluent = core(part)
+            fluent = strip_prefixes(part)
             if isinstance(fluent, Struct) and fluent.key in theory.private:
                 yield _private(index, fluent, use, f"stand under `{part.name[0]}[{written(part.args[0])}]`")
 
@@ -60,7 +60,7 @@ def _unsure_under(outer: Struct, use: Use) -> Diagnostic:
     return Diagnostic(f"`U` cannot stand under `{outer.name[0]}`", use.span, hint)
 
 
-def _private(index: Index, predicate: Struct, use: Use, what: str) -> Diagnostic:
+def _private(index: UseIndex, predicate: Struct, use: Use, what: str) -> Diagnostic:
     return Diagnostic(
         f"`{predicate.name}` cannot {what}: its rules read our own beliefs or inputs",
         use.place(predicate),
@@ -69,7 +69,7 @@ def _private(index: Index, predicate: Struct, use: Use, what: str) -> Diagnostic
     )
 
 
-def _private_in_messages(index: Index) -> Iterator[Diagnostic]:
+def _private_in_messages(index: UseIndex) -> Iterator[Diagnostic]:
     for message, use in index.calls("step", "reply"):
         if message.key in index.theory.messages and not use.in_library:
             for part in (part for content in message.args[2:] for part in structs(content)):
@@ -77,22 +77,22 @@ def _private_in_messages(index: Index) -> Iterator[Diagnostic]:
                     yield _private(index, part, use, "be put in a message")
 
 
-def _fluent(index: Index, use: Use) -> Iterator[Diagnostic]:
-    fluent = core(use.term)
+def _fluent(index: UseIndex, use: Use) -> Iterator[Diagnostic]:
+    fluent = strip_prefixes(use.term)
     if is_a(fluent, t.MINUS):
         hint = "put a comma before a denial, as in `a, -b`, and join words with `_`"
         yield Diagnostic(f"{shown(fluent)} is a subtraction, not a belief", use.place(fluent), hint)
-    elif is_a(fluent, t.INPUT) and use.role == "made":
+    elif is_a(fluent, t.INPUT) and use.role == "written":
         hint = f"to follow a `bool` input, write `initially f if {written(fluent)}.`; inputs need no `secret`"
         yield Diagnostic(f"{shown(fluent)} is an input, not a fluent", use.place(fluent), hint)
     elif not (is_named(fluent) or isinstance(fluent, Var) or is_a(fluent, t.TOPIC, t.INPUT)):
         what = "a condition" if use.role == "read" else "a belief"
         yield Diagnostic(f"{shown(fluent)} is a value, not {what}", use.span)
     elif is_named(fluent):
-        yield from _made(index, fluent, use) if use.role == "made" else _read(index, fluent, use)
+        yield from _written_fluent(index, fluent, use) if use.role == "written" else _read_fluent(index, fluent, use)
 
 
-def _made(index: Index, fluent: Struct, use: Use) -> Iterator[Diagnostic]:
+def _written_fluent(index: UseIndex, fluent: Struct, use: Use) -> Iterator[Diagnostic]:
     if fluent.key in index.theory.rules:
         yield Diagnostic(
             f"`{fluent.name}` is defined by facts or rules, so nothing else can make it true or false",
@@ -107,18 +107,18 @@ def _made(index: Index, fluent: Struct, use: Use) -> Iterator[Diagnostic]:
         yield Diagnostic(f"`{fluent.name}` is not a fluent", use.place(fluent))
 
 
-def _read(index: Index, fluent: Struct, use: Use) -> Iterator[Diagnostic]:
+def _read_fluent(index: UseIndex, fluent: Struct, use: Use) -> Iterator[Diagnostic]:
     if fluent.key in _FLOWS:
         hint = f"to negate it, write `not {fluent.name}(…)`"
         yield Diagnostic(f"`{fluent.name}` is a condition, and cannot stand under `-`, `B`, `M` or `U`", use.span, hint)
-    elif fluent.key == n.DONE and not patterns.is_open(event := fluent.args[0]):
+    elif fluent.key == n.DONE and not patterns.has_unknown_root(event := fluent.args[0]):
         if not isinstance(event, Struct) or event.key not in index.events:
             yield _not_an_event(index, event, use)
         elif event.key in index.theory.messages:
-            yield from ends(index, event, use)
+            yield from check_endpoints(index, event, use)
 
 
-def _not_an_event(index: Index, event: Term, use: Use) -> Diagnostic:
+def _not_an_event(index: UseIndex, event: Term, use: Use) -> Diagnostic:
     hint = None
     if is_named(event):
         hint = other_arity(event.key, index.events) or suggest(event.name, (name for name, _ in index.events))
@@ -127,7 +127,7 @@ def _not_an_event(index: Index, event: Term, use: Use) -> Diagnostic:
     return Diagnostic(f"`done` takes an action or a message, and {shown(event)} is neither", use.place(event), hint)
 
 
-def _observer(index: Index, use: Use) -> Iterator[Diagnostic]:
+def _observer(index: UseIndex, use: Use) -> Iterator[Diagnostic]:
     if use.term is index.theory.agent:
         yield Diagnostic("this must be another agent, not `self`", use.span)
     elif is_list(use.term):
@@ -136,8 +136,8 @@ def _observer(index: Index, use: Use) -> Iterator[Diagnostic]:
         yield Diagnostic(f"{shown(use.term)} is a belief, not an agent", use.span, "the agent comes first")
 
 
-def _flow(index: Index, flow: n.Flow) -> Iterator[Diagnostic]:
-    subject, fluent = flow.subject, core(flow.subject)
+def _flow(index: UseIndex, flow: n.Flow) -> Iterator[Diagnostic]:
+    subject, fluent = flow.subject, strip_prefixes(flow.subject)
     if flow.relation == "came_from":
         if t.is_ground(subject):
             hint = "name the value through `done`, as in `done(pay(self, _, X)), came_from(A, X)`"
@@ -159,19 +159,19 @@ def _has_name(term: Term) -> bool:
     return any(map(is_named, t.subterms(term)))
 
 
-def _hides(index: Index, claim: n.Property, hidden: Term) -> Iterator[Diagnostic]:
+def _hides(index: UseIndex, prop: n.Property, hidden: Term) -> Iterator[Diagnostic]:
     theory = index.theory
     if not (is_named(hidden) or is_a(hidden, t.INPUT)) or hidden.key in (*theory.rules, n.DONE):
         hint = "it takes one input, one fluent without a sign, or one incoming message"
-        yield Diagnostic(f"`hides` cannot hide {shown(hidden)}", claim.span, hint)
+        yield Diagnostic(f"`hides` cannot hide {shown(hidden)}", prop.span, hint)
     elif hidden.key in theory.messages and direction(hidden, theory.agent) not in ("in", "either"):
         hint = "hide the input or the incoming message that it is made from"
-        yield Diagnostic(f"{shown(hidden)} does not come to `self`, so it cannot be hidden", claim.span, hint)
-    if t.variables(*claim.observers):
-        yield Diagnostic("`hides` needs its observers by name", claim.span, "write `from shop` or `from [shop, bank]`")
+        yield Diagnostic(f"{shown(hidden)} does not come to `self`, so it cannot be hidden", prop.span, hint)
+    if t.variables(*prop.observers):
+        yield Diagnostic("`hides` needs its observers by name", prop.span, "write `from shop` or `from [shop, bank]`")
 
 
-def _secrets(index: Index) -> Iterator[Diagnostic]:
+def _secrets(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     declared: dict[str, list[tuple[Struct, n.Belief]]] = {}
     for secret in theory.secrets:
@@ -184,8 +184,8 @@ def _secrets(index: Index) -> Iterator[Diagnostic]:
             hint = f"an input needs no `secret`: remove it, and ask about `${name}`"
             also = (("the input is declared here", theory.inputs[name].span),)
             yield Diagnostic(f"`{name}` is both a secret and an input", declared[name][0][1].span, hint, also=also)
-    for use in index.of("made", "read", "subject"):
-        fluent = core(use.term)
+    for use in index.of("written", "read", "subject"):
+        fluent = strip_prefixes(use.term)
         if is_named(fluent) and fluent.name in declared and not use.in_library:
             first, secret = declared[fluent.name][0]
             if first.key != fluent.key and not (use.role == "subject" and fluent.key in theory.messages):
@@ -196,9 +196,9 @@ def _secrets(index: Index) -> Iterator[Diagnostic]:
                 yield Diagnostic(message, use.place(fluent), hint, also=(("the secret is declared here", secret.span),))
 
 
-def _first_state(index: Index) -> Iterator[Diagnostic]:
+def _initial_conditions(index: UseIndex) -> Iterator[Diagnostic]:
     rules = index.theory.rules
-    indirect = patterns.reading_beliefs(rules)
+    indirect = patterns.rules_reading_beliefs(rules)
     for atom, owner in index.atoms:
         if isinstance(owner, n.Initially) and (
             patterns.reads_belief(atom, rules) or patterns.called(atom, rules) in indirect
@@ -207,7 +207,7 @@ def _first_state(index: Index) -> Iterator[Diagnostic]:
             yield Diagnostic("the condition of `initially` reads a belief", atom.span, hint)
 
 
-def _stratified(index: Index) -> Iterator[Diagnostic]:
+def _stratified(index: UseIndex) -> Iterator[Diagnostic]:
     rules = index.theory.rules
     calls = {
         key: {callee for rule in group for atom in n.atoms(rule.condition) if (callee := patterns.called(atom, rules))}

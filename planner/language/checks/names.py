@@ -6,8 +6,8 @@ from itertools import islice
 
 from planner.language import limits
 from planner.language.messages import closest, other_arity, pattern, shown, suggest, warning, written
-from planner.language.patterns import core, is_a, is_named, may_match, structs
-from planner.language.static.occurrences import Index, Use
+from planner.language.patterns import is_a, is_named, may_match, strip_prefixes, structs
+from planner.language.static.occurrences import Use, UseIndex
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
@@ -17,44 +17,44 @@ from planner.model.logic.terms import Key, Struct, Term
 _BUILT_IN = {n.DONE, t.TRUE.key, t.FALSE.key, ("learns", 2), ("came_from", 2)}
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
+def check(index: UseIndex) -> Iterator[Diagnostic]:
     names = _Names(index)
     for use in index.uses:
         if use.in_property:
             yield from names.in_property(use)
-    yield from names.behind_properties()
-    yield from sorted(islice(names.strangers(), limits.WARNINGS), key=lambda problem: problem.severity)
+    yield from names.in_property_rules()
+    yield from sorted(islice(names.unknown_agents(), limits.WARNINGS), key=lambda problem: problem.severity)
     for use in index.of("read"):
         if not use.in_library:
-            yield from names.never_known(use)
+            yield from names.never_assigned(use)
 
 
 def _fluent_of(use: Use) -> Struct | None:
-    fluent = core(use.term)
-    return fluent if use.role in ("made", "read", "subject") and is_named(fluent) else None
+    fluent = strip_prefixes(use.term)
+    return fluent if use.role in ("written", "read", "subject") and is_named(fluent) else None
 
 
 def _data(use: Use) -> Iterator[Struct]:
     """The names in a use that are only passed along, and so may end up anywhere."""
     root = _fluent_of(use) or (None if use.role in ("value", "agent") else use.term)
-    roots = [root, core(use.term)] if isinstance(use.owner, n.Chance) else [root]
+    roots = [root, strip_prefixes(use.term)] if isinstance(use.owner, n.Chance) else [root]
     if isinstance(root, Struct) and root.key == n.DONE:
         roots.append(root.args[0])
     return (part for part in structs(use.term) if is_named(part) and part not in roots)
 
 
 class _Names:
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: UseIndex) -> None:
         self.index, self.theory = index, index.theory
         self.elsewhere = [use for use in index.uses if not use.in_property]
-        self.made = [core(use.term) for use in index.of("made")]
+        self.assigned = [strip_prefixes(use.term) for use in index.of("written")]
         if self.theory.life:
-            kept_up = (*agent_rules.TIMELY, *self.theory.life.propositions())
-            self.made += [Struct(name, (t.Var("_"),) * arity) for name, arity in kept_up]
+            built_in = (*agent_rules.TIMELY, *self.theory.life.propositions())
+            self.assigned += [Struct(name, (t.Var("_"),) * arity) for name, arity in built_in]
         # What a library only asks about, such as `authority`, is the user's to supply.
         self.known = {part.key for use in self.elsewhere for part in _data(use)} | _BUILT_IN
         self.known |= {
-            f.key for use in self.elsewhere if (f := _fluent_of(use)) and (use.role == "made" or not use.in_library)
+            f.key for use in self.elsewhere if (f := _fluent_of(use)) and (use.role == "written" or not use.in_library)
         }
         self.known.update(agent_rules.TIMELY if self.theory.life else ())
         self.known |= {*self.theory.rules, *(part.key for part in structs(self.theory.agent))}
@@ -93,8 +93,8 @@ class _Names:
     @cached_property
     def _sources(self) -> dict[Key, set[Struct]]:
         """All that may come to be believed. Where a law causes a variable, any term that is passed along may."""
-        found = [fluent for fluent in self.made if is_named(fluent)]
-        if len(found) < len(self.made):
+        found = [fluent for fluent in self.assigned if is_named(fluent)]
+        if len(found) < len(self.assigned):
             found += [part for use in self.elsewhere for part in _data(use)]
         sources: dict[Key, set[Struct]] = {}
         for fluent in found:
@@ -104,28 +104,30 @@ class _Names:
     def _is_fluent(self, term: Term) -> bool:
         return is_named(term) and term.key not in self.theory.rules and term.key not in _BUILT_IN
 
-    def behind_properties(self) -> Iterator[Diagnostic]:
+    def in_property_rules(self) -> Iterator[Diagnostic]:
         """A property is no safer from a slip of the pen for being written through a rule."""
-        meant = {*self._sources, *self.theory.rules}
+        candidates = {*self._sources, *self.theory.rules}
         for use in self.index.of("read", "subject"):
-            fluent = core(use.term)
-            if use.owner not in self.index.asked_rules or use.in_library or not is_named(fluent):
+            fluent = strip_prefixes(use.term)
+            if use.owner not in self.index.property_rules or use.in_library or not is_named(fluent):
                 continue
-            if self._is_fluent(fluent) and fluent.key not in meant:
+            if self._is_fluent(fluent) and fluent.key not in candidates:
                 message = f"a property depends on `{fluent.name}`, which nothing in the spec makes true or false"
-                if hint := other_arity(fluent.key, meant) or suggest(fluent.name, (name for name, _ in meant)):
+                if hint := other_arity(fluent.key, candidates) or suggest(
+                    fluent.name, (name for name, _ in candidates)
+                ):
                     yield Diagnostic(message, use.span, hint)
 
-    def never_known(self, use: Use) -> Iterator[Diagnostic]:
-        fluent = core(use.term)
+    def never_assigned(self, use: Use) -> Iterator[Diagnostic]:
+        fluent = strip_prefixes(use.term)
         if not is_named(fluent) or not self._is_fluent(fluent) or is_a(use.term, t.UNSURE, t.POSSIBLE):
             return
-        if self.theory.life and is_a(use.term, t.BELIEVES) and not all(map(is_named, self.made)):
+        if self.theory.life and is_a(use.term, t.BELIEVES) and not all(map(is_named, self.assigned)):
             return  # an agent that lives on may be told anything
         sources = self._sources.get(fluent.key, set())
         if fluent in sources or any(may_match(fluent, source) for source in sources):
             return
-        meant = {*self._sources, *self.theory.rules}
+        candidates = {*self._sources, *self.theory.rules}
         if sources:
             hint: str | None = f"the spec has {min(map(shown, sources))}"
         elif fluent.name in self.theory.inputs:
@@ -133,10 +135,10 @@ class _Names:
         elif fluent.key in self.index.events:
             hint = f"to say that it has happened, write `done({written(fluent)})`"
         else:
-            hint = other_arity(fluent.key, meant) or suggest(fluent.name, (name for name, _ in meant))
+            hint = other_arity(fluent.key, candidates) or suggest(fluent.name, (name for name, _ in candidates))
         yield warning(f"nothing in the spec makes {shown(fluent)} true or false", use.place(fluent), hint)
 
-    def strangers(self) -> Iterator[Diagnostic]:
+    def unknown_agents(self) -> Iterator[Diagnostic]:
         """An observer whose name the spec uses only for something else."""
         possible: set[Key] = set()
         for use in self.elsewhere:

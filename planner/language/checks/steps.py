@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from planner.language.messages import other_arity, pattern, shown, suggest
-from planner.language.patterns import core, direction, is_list, is_named, may_match
-from planner.language.static.occurrences import Index, Use, flat
+from planner.language.patterns import direction, is_list, is_named, may_match, strip_prefixes
+from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic.terms import Key, Struct, Var
@@ -14,21 +14,21 @@ _BUILT_IN = (n.DONE, ("learns", 2), ("came_from", 2), ("true", 0), ("false", 0),
 _ENDS_A_PROGRAM = ("terminates", "end", "goal", "always", "never", "sometimes")
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
+def check(index: UseIndex) -> Iterator[Diagnostic]:
     yield from _one_meaning(index)
     for step, use in index.calls("step"):
         if step.key not in index.events and step.key not in index.theory.procedures:
             yield _unknown_step(index, step, use)
     for term, use in index.calls("step", "law", "reply"):
         if term.key in index.theory.messages:
-            yield from ends(index, term, use)
+            yield from check_endpoints(index, term, use)
     yield from _laws(index)
     yield from _replies(index)
     yield from _costs(index)
     yield from _chances(index)
 
 
-def _one_meaning(index: Index) -> Iterator[Diagnostic]:
+def _one_meaning(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     for head, use in index.calls("clause", "rule", "law"):
         follows_a_wait = isinstance(use.owner, n.Effect | n.Cost)
@@ -46,14 +46,14 @@ def _one_meaning(index: Index) -> Iterator[Diagnostic]:
             yield Diagnostic(message, use.place(head), "rename the procedure", also=also)
 
 
-def _unknown_step(index: Index, step: Struct, use: Use) -> Diagnostic:
+def _unknown_step(index: UseIndex, step: Struct, use: Use) -> Diagnostic:
     known = {*index.events, *index.theory.procedures}
     if arity := other_arity(step.key, known):
         declared = [m.head for m in index.theory.messages.values() if m.head.name == step.name]
         return Diagnostic(arity, use.span, f"it is declared as {shown(declared[0])}" if declared else None)
     if step.name in _ENDS_A_PROGRAM:
         hint: str | None = f"remove the `;` before `{step.name}`"
-    elif step.key in index.theory.rules or any(_has_key(made, step.key) for made in index.of("made")):
+    elif step.key in index.theory.rules or any(_has_key(made, step.key) for made in index.of("written")):
         hint = f"to test it, write `?{step.name}{'(…)' * bool(step.args)}`"
     else:
         hint = suggest(step.name, (name for name, _ in known)) or declaration_for(step, index.theory.agent)
@@ -61,7 +61,7 @@ def _unknown_step(index: Index, step: Struct, use: Use) -> Diagnostic:
 
 
 def _has_key(use: Use, key: Key) -> bool:
-    fluent = core(use.term)
+    fluent = strip_prefixes(use.term)
     return isinstance(fluent, Struct) and fluent.key == key
 
 
@@ -81,7 +81,7 @@ def declaration_for(step: Struct, agent: Struct) -> str:
     return f"define it with `{head} is …`, or make it an action with `{head} possible.`"
 
 
-def ends(index: Index, message: Struct, use: Use) -> Iterator[Diagnostic]:
+def check_endpoints(index: UseIndex, message: Struct, use: Use) -> Iterator[Diagnostic]:
     way, name = direction(message, index.theory.agent), message.name
     if any(map(is_list, message.args[:2])):
         hint = f"to reach several, write `for To in […] do {name}(self, To, …) end`"
@@ -94,7 +94,7 @@ def ends(index: Index, message: Struct, use: Use) -> Iterator[Diagnostic]:
         yield Diagnostic(f"`{name}` here is neither from `self` nor to `self`", use.place(message), hint)
 
 
-def _laws(index: Index) -> Iterator[Diagnostic]:
+def _laws(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     for head, use in index.calls("law"):
         if head.key not in theory.messages:
@@ -110,7 +110,7 @@ def _laws(index: Index) -> Iterator[Diagnostic]:
             yield Diagnostic(f"`{head.name}` is a message, so it cannot be `local`", use.span, hint)
 
 
-def _replies(index: Index) -> Iterator[Diagnostic]:
+def _replies(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     for term, use in index.calls("law", "reply"):
         if not isinstance(use.owner, n.Expects):
@@ -125,7 +125,7 @@ def _replies(index: Index) -> Iterator[Diagnostic]:
             yield Diagnostic(f"{shown(term)} {problem}", use.place(term), hint)
 
 
-def _costs(index: Index) -> Iterator[Diagnostic]:
+def _costs(index: UseIndex) -> Iterator[Diagnostic]:
     known = {*index.events, *index.theory.procedures}
     steps = {step.key for step, _ in index.calls("step")}  # an unknown step has its own error
     for cost in index.theory.costs:
@@ -136,19 +136,19 @@ def _costs(index: Index) -> Iterator[Diagnostic]:
             yield Diagnostic("a cost cannot be negative", cost.span)
 
 
-def _chances(index: Index) -> Iterator[Diagnostic]:
+def _chances(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
-    sensed = [core(outcome) for law in flat(theory.senses) for outcome in law.outcomes]
+    sensed = [strip_prefixes(outcome) for law in flat(theory.senses) for outcome in law.outcomes]
     for chance in theory.chances:
         outcome = chance.outcome
         if isinstance(outcome, Struct) and outcome.key in theory.messages:
             if direction(outcome, theory.agent) in ("in", "either"):
                 continue
             hint: str | None = "only a message to `self` is left to chance"
-        elif any(may_match(core(outcome), known) for known in (*sensed, Struct("after", (Var("_"),)))):
+        elif any(may_match(strip_prefixes(outcome), known) for known in (*sensed, Struct("after", (Var("_"),)))):
             continue
         else:
-            keys, fluent = [*theory.messages, *(s.key for s in sensed if is_named(s))], core(outcome)
+            keys, fluent = [*theory.messages, *(s.key for s in sensed if is_named(s))], strip_prefixes(outcome)
             hint = None
             if is_named(fluent):
                 hint = other_arity(fluent.key, keys) or suggest(fluent.name, (name for name, _ in keys))

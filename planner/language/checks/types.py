@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from planner.language.messages import shown, suggest
-from planner.language.patterns import ARITHMETIC, constant, core, direction, inputs_in, is_a, is_list, structs
-from planner.language.static.occurrences import Index, Use, place
+from planner.language.patterns import ARITHMETIC, constant, direction, inputs_in, is_a, is_list, strip_prefixes, structs
+from planner.language.static.occurrences import Use, UseIndex, place
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
@@ -13,12 +13,12 @@ from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Type, Var
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
+def check(index: UseIndex) -> Iterator[Diagnostic]:
     yield from _inputs(index)
     for use in index.uses:
         for part in structs(use.term):
             yield from _part(index, part, use)
-        fluent = core(use.term)
+        fluent = strip_prefixes(use.term)
         if use.role == "read" and is_a(fluent, t.INPUT) and not _may_be_truth(index, fluent):
             yield Diagnostic(f"{shown(fluent)} is not a `bool`, so it is no condition", use.span, "compare it")
     for atom, _ in index.atoms:
@@ -38,7 +38,7 @@ def check(index: Index) -> Iterator[Diagnostic]:
             yield from _numbers(index, (cost.amount,), "`costs`", cost.span)
 
 
-def _inputs(index: Index) -> Iterator[Diagnostic]:
+def _inputs(index: UseIndex) -> Iterator[Diagnostic]:
     for declared in index.theory.inputs.values():
         yield from _inhabited(declared.type, declared.span)
         unknown: list[Term] = [*t.variables(declared.type.term), *inputs_in(declared.type.term)]
@@ -47,7 +47,7 @@ def _inputs(index: Index) -> Iterator[Diagnostic]:
             yield Diagnostic(message, place(unknown[0], declared.span))
 
 
-def _part(index: Index, part: Struct, use: Use) -> Iterator[Diagnostic]:
+def _part(index: UseIndex, part: Struct, use: Use) -> Iterator[Diagnostic]:
     if part.name == t.INPUT and part.args[0] not in index.theory.inputs:
         name = str(part.args[0])
         hint = suggest(f"${name}", (f"${known}" for known in index.theory.inputs))
@@ -61,21 +61,21 @@ def _part(index: Index, part: Struct, use: Use) -> Iterator[Diagnostic]:
     elif part.name == t.RANGE:
         yield from _numbers(index, part.args, "a range", use.span)
     # A subtraction in the place of a belief has its own error.
-    elif part.name in ARITHMETIC and not (use.role in ("made", "read") and part is core(use.term)):
+    elif part.name in ARITHMETIC and not (use.role in ("written", "read") and part is strip_prefixes(use.term)):
         yield from _numbers(index, part.args, "arithmetic", use.span)
         if part.name == t.MODULO and constant(part.args[1]) == 0:
             yield Diagnostic("`mod 0` has no value", use.span)
 
 
-def _picks(index: Index, use: Use) -> bool:
+def _picks(index: UseIndex, use: Use) -> bool:
     theory, term = index.theory, use.term
     if use.role == "step" and isinstance(term, Struct):
         if term.key in theory.messages:
             return direction(term, theory.agent) != "out"
         return term.key not in index.events  # a procedure hands the type on, and an unknown step has its own error
-    if use.owner in index.outlines and use.role == "value":
+    if use.owner in index.agent_clauses and use.role == "value":
         return any(rule.event is term for rule in theory.life.reactions) if theory.life else False
-    return use.role == "reply" or (use.role == "made" and isinstance(use.owner, n.Senses))
+    return use.role == "reply" or (use.role == "written" and isinstance(use.owner, n.Senses))
 
 
 def _inhabited(declared: Type, span: Span) -> Iterator[Diagnostic]:
@@ -85,17 +85,17 @@ def _inhabited(declared: Type, span: Span) -> Iterator[Diagnostic]:
         yield Diagnostic(f"the type {shown(declared.term)} has no values", span, hint)
 
 
-def _type_of(index: Index, term: Struct) -> Type | None:
+def _type_of(index: UseIndex, term: Struct) -> Type | None:
     declared = index.theory.inputs.get(str(term.args[0]))
     return declared.type if declared else None
 
 
-def _may_be_truth(index: Index, term: Struct) -> bool:
+def _may_be_truth(index: UseIndex, term: Struct) -> bool:
     declared = _type_of(index, term)
     return declared is None or declared.members is not None
 
 
-def _may_be_number(index: Index, term: Term) -> bool:
+def _may_be_number(index: UseIndex, term: Term) -> bool:
     if is_a(term, t.DENIAL):
         term = term.args[0]
     if is_a(term, t.INPUT):
@@ -106,7 +106,7 @@ def _may_be_number(index: Index, term: Term) -> bool:
     return isinstance(term, int | Var) or is_a(term, *ARITHMETIC, t.TOPIC)
 
 
-def _numbers(index: Index, operands: tuple[Term, ...], what: str, span: Span) -> Iterator[Diagnostic]:
+def _numbers(index: UseIndex, operands: tuple[Term, ...], what: str, span: Span) -> Iterator[Diagnostic]:
     for operand in operands:
         if not _may_be_number(index, operand):
             hint = None

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
-from planner.language.messages import closest, one_slip_apart, other_arity, pattern, shown, warning
+from planner.language.messages import closest, one_typo_apart, other_arity, pattern, shown, warning
 from planner.language.patterns import inputs_in, is_a, is_named, may_match, structs
-from planner.language.static.occurrences import Index, Owner, Use
+from planner.language.static.occurrences import Owner, Use, UseIndex
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
@@ -15,7 +15,7 @@ from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
+def check(index: UseIndex) -> Iterator[Diagnostic]:
     own = [use for use in index.uses if not use.in_library]
     steps: dict[Key, list[Struct]] = {}
     for step, _ in index.calls("step", "reply"):
@@ -23,18 +23,18 @@ def check(index: Index) -> Iterator[Diagnostic]:
     names = [(part, use) for use in own for part in structs(use.term) if is_named(part)]
     yield from _near_misses(index, names)
     yield from _look_alikes(index, names)
-    yield from _lone_variables(index, own, {part.name for part, _ in names if not part.args})
+    yield from _singleton_variables(index, own, {part.name for part, _ in names if not part.args})
     yield from _undeclared_messages(index)
-    yield from _backwards(index, names, steps)
+    yield from _reversed_messages(index, names, steps)
     yield from _outside_their_type(index)
 
 
-def _shortened(name: str) -> set[str]:
+def _deletions(name: str) -> set[str]:
     """Two names that are one slip apart share one of these."""
     return {name, *(name[:i] + name[i + 1 :] for i in range(min(len(name), 60)))}
 
 
-def _near_misses(index: Index, names: list[tuple[Struct, Use]]) -> Iterator[Diagnostic]:
+def _near_misses(index: UseIndex, names: list[tuple[Struct, Use]]) -> Iterator[Diagnostic]:
     """A name that is written once, beside one that is written more often."""
     theory = index.theory
     owners: dict[Key, set[Owner | None]] = {key: {None} for key in theory.messages}
@@ -42,34 +42,40 @@ def _near_misses(index: Index, names: list[tuple[Struct, Use]]) -> Iterator[Diag
         owners.setdefault(part.key, set()).add(use.owner)
     written = Counter(part.key for part, use in names if not isinstance(use.owner, n.Senses))
     library = {part.key for use in index.uses if use.in_library for part in structs(use.term) if is_named(part)}
-    settled = {key for key in owners if len(owners[key]) > 1 or written[key] > 1} | library | set(theory.messages)
+    established = {key for key in owners if len(owners[key]) > 1 or written[key] > 1} | library | set(theory.messages)
     neighbours: dict[str, list[Key]] = {}
-    for key in sorted(settled):
-        for short in _shortened(key[0]):
+    for key in sorted(established):
+        for short in _deletions(key[0]):
             neighbours.setdefault(short, []).append(key)
     asked = {part.key for part, use in names if use.in_property}
     stated = Counter(part.key for part, use in names if not use.in_property)
     for part, use in names:
-        is_echo = part.key in asked and stated[part.key] == 1 and not use.in_property  # a property repeats the slip
-        if (part.key in settled and not is_echo) or use.role == "clause":
+        repeated_in_property = (
+            part.key in asked and stated[part.key] == 1 and not use.in_property
+        )  # a property repeats the slip
+        if (part.key in established and not repeated_in_property) or use.role == "clause":
             continue
-        near = sorted({key for short in _shortened(part.name) for key in neighbours.get(short, ())})
-        if is_echo:
+        near = sorted({key for short in _deletions(part.name) for key in neighbours.get(short, ())})
+        if repeated_in_property:
             near = [key for key in near if stated[key] > 1 and key not in asked]
-        if meant := [key for key in near if key[1] == len(part.args) and one_slip_apart(key[0], part.name)]:
-            where = "here and in properties" if is_echo else "here"
+        if meant := [key for key in near if key[1] == len(part.args) and one_typo_apart(key[0], part.name)]:
+            where = "here and in properties" if repeated_in_property else "here"
             yield warning(f"`{part.name}` occurs only {where}", use.place(part), f"did you mean `{meant[0][0]}`?")
-        elif part is use.term and not is_echo and (arity := other_arity(part.key, _rivals(index, use, near, asked))):
+        elif (
+            part is use.term
+            and not repeated_in_property
+            and (arity := other_arity(part.key, _other_arity_candidates(index, use, near, asked)))
+        ):
             yield warning(arity, use.place(part), "nothing else in the spec refers to this one")
 
 
-def _rivals(index: Index, use: Use, near: list[Key], asked: set[Key]) -> list[Key]:
+def _other_arity_candidates(index: UseIndex, use: Use, near: list[Key], asked: set[Key]) -> list[Key]:
     if use.role == "law" and isinstance(use.owner, n.Effect | n.Senses):
         return [key for key in near if key in index.events]
-    return [key for key in near if key in asked and key not in index.events] if use.role in ("made", "rule") else []
+    return [key for key in near if key in asked and key not in index.events] if use.role in ("written", "rule") else []
 
 
-def _look_alikes(index: Index, names: list[tuple[Struct, Use]]) -> Iterator[Diagnostic]:
+def _look_alikes(index: UseIndex, names: list[tuple[Struct, Use]]) -> Iterator[Diagnostic]:
     """Names that read as an input or a secret, and are not."""
     theory = index.theory
     secrets = {s.term.name: s.term.key for s in theory.secrets if isinstance(s.term, Struct)}
@@ -83,7 +89,7 @@ def _look_alikes(index: Index, names: list[tuple[Struct, Use]]) -> Iterator[Diag
             yield warning(message, use.place(part), "give both the same number of arguments, or rename one")
 
 
-def _lone_variables(index: Index, own: list[Use], atoms: set[str]) -> Iterator[Diagnostic]:
+def _singleton_variables(index: UseIndex, own: list[Use], atoms: set[str]) -> Iterator[Diagnostic]:
     statements: dict[Owner, list[tuple[Var, Use]]] = {}
     typed: set[tuple[Owner, Term]] = set()
     for use in own:
@@ -103,14 +109,14 @@ def _lone_variables(index: Index, own: list[Use], atoms: set[str]) -> Iterator[D
             if meant and (meant == "self" or use.role not in ("law", "clause", "rule")):
                 yield warning(message, use.place(var), f"did you mean `{meant}`? If not, write `_`")
             elif len(counts) < 200 and use.role not in ("law", "clause", "rule"):
-                near = [other.name for other in counts if one_slip_apart(other.name, var.name)]
+                near = [other.name for other in counts if one_typo_apart(other.name, var.name)]
                 if use.in_property and var.name.isalpha():
                     near += filter(None, [closest(var.name, (o.name for o in counts if o.name.isalpha()), cutoff=0.8)])
                 if near:
                     yield warning(message, use.place(var), f"did you mean `{near[0]}`? If not, write `_`")
 
 
-def _undeclared_messages(index: Index) -> Iterator[Diagnostic]:
+def _undeclared_messages(index: UseIndex) -> Iterator[Diagnostic]:
     theory, seen = index.theory, set()
     for term, use in index.calls("step", "law"):
         undeclared = term.key in index.actions and term.key not in theory.locals
@@ -121,19 +127,21 @@ def _undeclared_messages(index: Index) -> Iterator[Diagnostic]:
             yield warning(message, use.place(term), hint)
 
 
-def _backwards(index: Index, names: list[tuple[Struct, Use]], steps: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:
+def _reversed_messages(
+    index: UseIndex, names: list[tuple[Struct, Use]], steps: dict[Key, list[Struct]]
+) -> Iterator[Diagnostic]:
     """A law or a `done` for a message that only ever goes the other way."""
     named = [(part.args[0], use) for part, use in names if part.key == n.DONE]
     named += [(part, use) for part, use in names if use.role == "law" and part is use.term]
     for event, use in named[: limits.SEARCHES]:
         if isinstance(event, Struct) and event.key in index.theory.messages:
-            turned, happen = Struct(event.name, (*event.args[1::-1], *event.args[2:])), steps.get(event.key, ())
-            if not any(may_match(event, s) for s in happen) and any(may_match(turned, s) for s in happen):
-                hint = f"the sender comes first: did you mean {shown(turned)}?"
+            reversed_event, happen = Struct(event.name, (*event.args[1::-1], *event.args[2:])), steps.get(event.key, ())
+            if not any(may_match(event, s) for s in happen) and any(may_match(reversed_event, s) for s in happen):
+                hint = f"the sender comes first: did you mean {shown(reversed_event)}?"
                 yield warning(f"no step that a query reaches is {shown(event)}", use.place(event), hint)
 
 
-def _outside_their_type(index: Index) -> Iterator[Diagnostic]:
+def _outside_their_type(index: UseIndex) -> Iterator[Diagnostic]:
     for atom, _ in index.atoms:
         if isinstance(atom, n.Compare) and atom.operator in ("=", "!="):
             for given, other in ((atom.left, atom.right), (atom.right, atom.left)):

@@ -11,8 +11,8 @@ from fractions import Fraction
 from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.messages import shown, suggest, warning, written
-from planner.language.patterns import ARITHMETIC, core, direction, is_a, is_implication, may_match, prefixes
-from planner.language.static.occurrences import Index, flat, place
+from planner.language.patterns import ARITHMETIC, direction, is_a, is_implication, may_match, prefixes, strip_prefixes
+from planner.language.static.occurrences import UseIndex, flat, place
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
@@ -21,23 +21,23 @@ from planner.model.logic.terms import Struct, Term, Var
 
 
 class _Scope:
-    def __init__(self, bound: Iterable[Var] = (), hidden: dict[Var, n.Not] | None = None) -> None:
+    def __init__(self, bound: Iterable[Var] = (), under_not: dict[Var, n.Not] | None = None) -> None:
         self.bound = set(bound)
-        self.hidden = dict(hidden or {})  # first met under this `not`
+        self.under_not = dict(under_not or {})  # first met under this `not`
 
     def copy(self) -> _Scope:
-        return _Scope(self.bound, self.hidden)
+        return _Scope(self.bound, self.under_not)
 
     def join(self, others: Iterable[_Scope]) -> None:
         for other in others:
             self.bound |= other.bound
-            self.hidden |= other.hidden
+            self.under_not |= other.under_not
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
-    walk = _Walk(index)
-    walk.statements()
-    return iter(walk.found + walk.warnings)
+def check(index: UseIndex) -> Iterator[Diagnostic]:
+    checker = _ModeChecker(index)
+    checker.statements()
+    return iter(checker.found + checker.warnings)
 
 
 def _operands(term: Term) -> Iterator[Var]:
@@ -54,8 +54,8 @@ def _operands(term: Term) -> Iterator[Var]:
             todo += reversed(part.args)
 
 
-class _Walk:
-    def __init__(self, index: Index) -> None:
+class _ModeChecker:
+    def __init__(self, index: UseIndex) -> None:
         self.index, self.theory = index, index.theory
         self.found: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
@@ -66,23 +66,23 @@ class _Walk:
             scope = _Scope()
             self.condition(first.condition, scope)
             for belief in first.beliefs:
-                self.mention(belief, scope, first.span)
+                self.match_term(belief, scope, first.span)
         for rule in (*flat(theory.rules), *flat(theory.possible), *flat(theory.told), *flat(theory.tell)):
             self.condition(rule.condition, self.head(rule.head, rule.span))
         for inference in theory.life.inferences if theory.life else ():
             if inference.forward:
                 self.condition(n.And(inference.body, inference.span), scope := _Scope())
-                self.need(t.variables(inference.head), scope, inference.span, "in this conclusion")
-        for clause in (*flat(theory.procedures), *self.index.outlines):
+                self.require_bound(t.variables(inference.head), scope, inference.span, "in this conclusion")
+        for clause in (*flat(theory.procedures), *self.index.agent_clauses):
             self.program(clause.body, self.head(clause.head, clause.span))
         for item in (*theory.assumable, *(given for query in theory.queries.values() for given in query.given)):
             hint = "name each instance: only `initially` and `secret` can speak of every value"
-            self.need(t.variables(item.term), _Scope(), item.span, "here", hint)
+            self.require_bound(t.variables(item.term), _Scope(), item.span, "here", hint)
         self.laws()
         for query in theory.queries.values():
             self.program(query.program, _Scope())
-            for claim in query.properties:
-                self.condition(claim.condition, _Scope(t.variables(claim.hidden) if claim.hidden else ()))
+            for prop in query.properties:
+                self.condition(prop.condition, _Scope(t.variables(prop.hidden) if prop.hidden else ()))
 
     def laws(self) -> None:
         theory = self.theory
@@ -90,27 +90,29 @@ class _Walk:
             scope = self.head(effect.head, effect.span)
             self.condition(effect.condition, scope)
             hint = "bind it in the head or after `if`, as in `clear causes -left(X) if left(X).`"
-            self.need(t.variables(*effect.beliefs), scope, effect.span, "in this effect", hint)
+            self.require_bound(t.variables(*effect.beliefs), scope, effect.span, "in this effect", hint)
         for sensor in flat(theory.senses):
             for outcome in sensor.outcomes:
                 scope = self.head(sensor.head, sensor.span)
-                scope.bound.update(_picked(outcome))
+                scope.bound.update(_typed_variables(outcome))
                 hint = "to sense a value, give it a type, as in `quote(P) senses price(P: int).`"
-                self.need(t.variables(outcome), scope, sensor.span, "in this outcome", hint)
+                self.require_bound(t.variables(outcome), scope, sensor.span, "in this outcome", hint)
         for law in flat(theory.expects):
             for reply in law.replies:
-                self.mention(reply, self.head(law.head, law.span), law.span)
+                self.match_term(reply, self.head(law.head, law.span), law.span)
         for cost in theory.costs:
             if not isinstance(cost.amount, Fraction):
-                self.need(t.variables(cost.amount), self.head(cost.head, cost.span), cost.span, "in this cost")
+                self.require_bound(t.variables(cost.amount), self.head(cost.head, cost.span), cost.span, "in this cost")
 
     def head(self, head: Struct, span: Span) -> _Scope:
         scope = _Scope()
-        self.need(_operands(head), scope, span, "to compute with", "a head only matches: compute in the body")
+        self.require_bound(_operands(head), scope, span, "to compute with", "a head only matches: compute in the body")
         scope.bound.update(t.variables(head))
         return scope
 
-    def need(self, needed: Iterable[Var], scope: _Scope, span: Span, why: str, hint: str | None = None) -> None:
+    def require_bound(
+        self, needed: Iterable[Var], scope: _Scope, span: Span, why: str, hint: str | None = None
+    ) -> None:
         for var in needed:
             if var not in scope.bound and not self.escapes(var, scope, span) and len(self.found) <= limits.ERRORS:
                 near = suggest(var.name, (v.name for v in scope.bound))
@@ -118,9 +120,9 @@ class _Walk:
             scope.bound.add(var)
 
     def escapes(self, var: Var, scope: _Scope, span: Span) -> bool:
-        if var in scope.bound or var not in scope.hidden or len(self.found) > limits.ERRORS:
+        if var in scope.bound or var not in scope.under_not or len(self.found) > limits.ERRORS:
             return False
-        negation = scope.hidden[var]
+        negation = scope.under_not[var]
         word = "implies" if is_implication(negation) else "not"
         message = f"`{var.name}` was first met under `{word}`, which gives it no value outside"
         hint = f"bind `{var.name}` before the `{word}`, or use another name here"
@@ -129,9 +131,9 @@ class _Walk:
         )
         return True
 
-    def mention(self, term: Term, scope: _Scope, span: Span) -> None:
+    def match_term(self, term: Term, scope: _Scope, span: Span) -> None:
         """The term is matched, which binds its variables."""
-        self.need(_operands(term), scope, span, "to compute with")
+        self.require_bound(_operands(term), scope, span, "to compute with")
         for var in t.variables(term):
             self.escapes(var, scope, span)
             scope.bound.add(var)
@@ -145,12 +147,12 @@ class _Walk:
             for part in condition.conditions:
                 sides.append(scope.copy())
                 self.condition(part, sides[-1])
-                scope.hidden |= sides[-1].hidden
+                scope.under_not |= sides[-1].under_not
             scope.join(sides)
         elif isinstance(condition, n.Not):
             inner = scope.copy()
             self.condition(condition.condition, inner)
-            scope.hidden = dict.fromkeys([*inner.hidden, *inner.bound - scope.bound], condition) | scope.hidden
+            scope.under_not = dict.fromkeys([*inner.under_not, *inner.bound - scope.bound], condition) | scope.under_not
         elif isinstance(condition, n.Compare):
             self.compare(condition, scope)
         elif isinstance(condition, n.Flow):
@@ -163,31 +165,33 @@ class _Walk:
         if compare.operator not in ("=", "in"):
             hint = "variables bind from left to right, so put the comparison after what binds it"
             needed = [var for var in t.variables(left, right) if var.name != "_" or compare.operator != "!="]
-            self.need(needed, scope, span, f"yet, so `{compare.operator}` cannot compare it", hint)
+            self.require_bound(needed, scope, span, f"yet, so `{compare.operator}` cannot compare it", hint)
         elif compare.operator == "in" and isinstance(right, Var):
-            self.need([right], scope, span, "yet, so it is no list")
-        self.mention(right, scope, span)
-        self.mention(left, scope, span)
+            self.require_bound([right], scope, span, "yet, so it is no list")
+        self.match_term(right, scope, span)
+        self.match_term(left, scope, span)
 
     def flow(self, flow: n.Flow, scope: _Scope) -> None:
-        self.mention(flow.agent, scope, flow.span)
-        if isinstance(core(flow.subject), Var) or flow.relation == "came_from":
+        self.match_term(flow.agent, scope, flow.span)
+        if isinstance(strip_prefixes(flow.subject), Var) or flow.relation == "came_from":
             hint = "name an input as `$card`, a fluent as `card`, and a received value through `done(…)` first"
-            self.need(t.variables(flow.subject), scope, flow.span, f"for `{flow.relation}` to follow", hint)
-        self.mention(flow.subject, scope, flow.span)
+            self.require_bound(t.variables(flow.subject), scope, flow.span, f"for `{flow.relation}` to follow", hint)
+        self.match_term(flow.subject, scope, flow.span)
 
     def holds(self, belief: Term, scope: _Scope, span: Span) -> None:
-        fluent, signs = core(belief), list(prefixes(belief))
+        fluent, signs = strip_prefixes(belief), list(prefixes(belief))
         free = [var for var in t.variables(fluent) if var not in scope.bound]
         if isinstance(fluent, Var):
-            self.need([fluent], scope, span, "yet, so it is no condition", "a fluent begins with a small letter")
+            self.require_bound(
+                [fluent], scope, span, "yet, so it is no condition", "a fluent begins with a small letter"
+            )
         elif free and is_a(fluent, "done") and signs and signs[-1].name == t.DENIAL and fluent.key == n.DONE:
             hint = f"to say that none has happened, write `not {written(fluent)}`"
-            self.need(free, scope, span, "in `-done(…)`, which speaks of one event", hint)
+            self.require_bound(free, scope, span, "in `-done(…)`, which speaks of one event", hint)
         elif free and [sign.name for sign in signs[:2]] == [t.DENIAL, t.BELIEVES] and not span.source.is_library:
             message = f"{shown(belief)} holds if it does for some instance, not for every one"
             self.warnings.append(warning(message, span, f"to speak of them all, use `learns(…, {written(fluent)})`"))
-        self.mention(belief, scope, span)
+        self.match_term(belief, scope, span)
 
     def program(self, program: n.Program, scope: _Scope) -> None:
         if isinstance(program, n.Step):
@@ -209,7 +213,9 @@ class _Walk:
             if isinstance(program, n.While):
                 self.condition(program.condition, inner)
             else:
-                self.need(t.variables(program.items), inner, program.span, "yet, so the loop has nothing to go through")
+                self.require_bound(
+                    t.variables(program.items), inner, program.span, "yet, so the loop has nothing to go through"
+                )
                 inner.bound.add(program.variable)
             self.program(program.body, inner)
 
@@ -218,20 +224,22 @@ class _Walk:
         if step.key in theory.messages:
             if direction(step, theory.agent) == "out":
                 hint = "receive it, look it up with `?…` or pass it in first; a constant begins with a small letter"
-                self.need(self.unsupplied(step), scope, span, f"when `{step.name}` is sent", hint)
+                self.require_bound(self.unsupplied(step), scope, span, f"when `{step.name}` is sent", hint)
         elif step.key in self.index.events and step.key not in theory.procedures:
             hint = "bind it first, or let a `possible` or `senses` law do so"
             if looks_like_message(step, theory.agent):
                 hint = f"if this is a message, declare it with {message_declaration(step)}"
-            self.need(self.unsupplied(step), scope, span, f"when `{step.name}` is performed", hint)
-        self.mention(step, scope, span)
+            self.require_bound(self.unsupplied(step), scope, span, f"when `{step.name}` is performed", hint)
+        self.match_term(step, scope, span)
 
     def unsupplied(self, step: Struct) -> list[Var]:
         """The variables of an action that none of its laws could bind."""
         if t.is_ground(step):
             return []
         sensors, laws = self.theory.senses.get(step.key, ()), self.theory.possible.get(step.key, ())
-        suppliers = [(law.head, {var for outcome in law.outcomes for var in _picked(outcome)}) for law in sensors]
+        suppliers = [
+            (law.head, {var for outcome in law.outcomes for var in _typed_variables(outcome)}) for law in sensors
+        ]
         suppliers += [(law.head, set(t.variables(*n.terms_in(law.condition)))) for law in laws]
         supplied: set[Var] = set()
         for head, bound in suppliers:
@@ -242,5 +250,5 @@ class _Walk:
         return [var for var in t.variables(step) if var not in supplied]
 
 
-def _picked(term: Term) -> list[Var]:
+def _typed_variables(term: Term) -> list[Var]:
     return t.variables(*(pick.variable for pick in types.picks_in(term)))

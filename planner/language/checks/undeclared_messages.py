@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.messages import pattern, shown
-from planner.language.static.occurrences import Index, flat
-from planner.language.static.taint import Flows
+from planner.language.static.occurrences import UseIndex, flat
+from planner.language.static.taint import TaintAnalysis
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
+def check(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     if not index.actions or not (theory.secrets or theory.inputs):
         return
-    roots: list[n.Query | n.Clause] = [*theory.queries.values(), *index.outlines, *flat(theory.procedures)]
-    for step, origin in Flows(theory, roots).exposures.items():
+    roots: list[n.Query | n.Clause] = [*theory.queries.values(), *index.agent_clauses, *flat(theory.procedures)]
+    for step, origin in TaintAnalysis(theory, roots).exposures.items():
         action = step.term
         kind = "input" if origin.name == t.INPUT else "secret"
         declare = message_declaration(action) if looks_like_message(action, theory.agent) else "`message`"

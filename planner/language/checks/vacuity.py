@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from planner.language import limits
-from planner.language.messages import closest, one_slip_apart, shown, warning
+from planner.language.messages import closest, one_typo_apart, shown, warning
 from planner.language.patterns import direction, is_named, may_match, structs
-from planner.language.static.occurrences import Index, Use, flat
+from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.ast.agent_rules import as_clauses
 from planner.model.diagnostics import Diagnostic, Span
@@ -16,35 +16,35 @@ _PROPERTIES = {("terminates", 0), ("goal", 1), ("always", 1), ("never", 1), ("so
 _DECLARATIONS = ("secret", "initially", "local", "assumable", "use", "agent")
 
 
-def errors(index: Index) -> Iterator[Diagnostic]:
+def errors(index: UseIndex) -> Iterator[Diagnostic]:
     for fact in _unread_facts(index):
         if fact.head.key in _PROPERTIES and _follows_a_query(index.theory, fact.span):
             hint = "a query has one full stop, after its last property"
             yield Diagnostic(f"`{fact.head.name}` stands outside a query, so it is not checked", fact.span, hint)
-    elsewhere = [use for use in index.uses if not _is_asked(index, use)]
+    elsewhere = [use for use in index.uses if not _feeds_a_property(index, use)]
     parts = {part for use in elsewhere for part in t.subterms(use.term)}
     keys = {part.key for part in parts if is_named(part)}
     for use in index.uses:
         if use.role == "agent" and isinstance(use.term, str) and use.term not in parts and (use.term, 0) in keys:
             yield Diagnostic(f"the text {shown(use.term)} is not the agent `{use.term}`", use.span, "drop the quotes")
-        elif use.owner in index.asked_rules and use.role != "rule" and not use.in_library:
-            yield from _slips_in_a_rule(use, keys)
+        elif use.owner in index.property_rules and use.role != "rule" and not use.in_library:
+            yield from _typos_in_a_rule(use, keys)
 
 
-def _is_asked(index: Index, use: Use) -> bool:
-    return use.in_property or (use.owner in index.asked_rules and use.role != "rule")
+def _feeds_a_property(index: UseIndex, use: Use) -> bool:
+    return use.in_property or (use.owner in index.property_rules and use.role != "rule")
 
 
-def _slips_in_a_rule(use: Use, keys: set[Key]) -> Iterator[Diagnostic]:
+def _typos_in_a_rule(use: Use, keys: set[Key]) -> Iterator[Diagnostic]:
     for part in structs(use.term):
         if is_named(part) and part.key not in keys and part.key not in (n.DONE, t.TRUE.key, t.FALSE.key):
-            near = sorted(name for name, arity in keys if arity == len(part.args) and one_slip_apart(name, part.name))
+            near = sorted(name for name, arity in keys if arity == len(part.args) and one_typo_apart(name, part.name))
             if near:
                 message = f"a property depends on `{part.name}`, which occurs nowhere else in the spec"
                 yield Diagnostic(message, use.place(part), f"did you mean `{near[0]}`?")
 
 
-def _unread_facts(index: Index) -> list[n.Rule]:
+def _unread_facts(index: UseIndex) -> list[n.Rule]:
     """Those that begin with a keyword. A bracket after one makes it an ordinary name."""
     rules = [r for r in flat(index.theory.rules) if r.head.key in _PROPERTIES or r.head.name in _DECLARATIONS]
     uses = index.uses if rules else ()
@@ -56,22 +56,22 @@ def _follows_a_query(theory: n.Theory, span: Span) -> bool:
     return any(q.span.source is span.source and q.span.start < span.start for q in theory.queries.values())
 
 
-def warnings(index: Index) -> Iterator[Diagnostic]:
+def warnings(index: UseIndex) -> Iterator[Diagnostic]:
     for fact in _unread_facts(index):
         hint = f"to use the keyword `{fact.head.name}`, leave the brackets out"
         hint = "a property belongs inside a query" if fact.head.key in _PROPERTIES else hint
         yield warning(f"{shown(fact.head)} is a fact that nothing reads", fact.span, hint)
-    asked = [use for use in index.uses if _is_asked(index, use) and not use.in_library]
+    asked = [use for use in index.uses if _feeds_a_property(index, use) and not use.in_library]
     yield from _texts(index, asked)
     events = _events(index.theory)
     for use in asked[: limits.SEARCHES]:
         yield from _never_happens(index, use, events)
-    yield from _strangers(index, events)
+    yield from _unknown_agents(index, events)
 
 
-def _texts(index: Index, asked: list[Use]) -> Iterator[Diagnostic]:
+def _texts(index: UseIndex, asked: list[Use]) -> Iterator[Diagnostic]:
     """A peer may send any text, so one that the spec does not know may still be meant."""
-    known = {part for use in index.uses if not _is_asked(index, use) for part in t.subterms(use.term)}
+    known = {part for use in index.uses if not _feeds_a_property(index, use) for part in t.subterms(use.term)}
     for use in asked:
         for text in _texts_in(use.term) if use.role != "value" else ():
             if text not in known:
@@ -99,7 +99,7 @@ def _events(theory: n.Theory) -> dict[Key, list[Struct]]:
     return found
 
 
-def _never_happens(index: Index, use: Use, events: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:
+def _never_happens(index: UseIndex, use: Use, events: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:
     named = [part.args[0] for part in structs(use.term) if part.key == n.DONE]
     if isinstance(use.owner, n.Property) and use.term is use.owner.hidden:
         named.append(use.term)
@@ -108,17 +108,22 @@ def _never_happens(index: Index, use: Use, events: dict[Key, list[Struct]]) -> I
             steps = events.get(event.key, ())
             if not any(may_match(event, step) for step in steps):
                 hint = f"the spec has {min(map(shown, steps))}" if steps else None
-                turned = Struct(event.name, (*event.args[1::-1], *event.args[2:]))
-                if event.key in index.theory.messages and any(may_match(turned, step) for step in steps):
-                    hint = f"the sender comes first: did you mean {shown(turned)}?"
+                reversed_event = Struct(event.name, (*event.args[1::-1], *event.args[2:]))
+                if event.key in index.theory.messages and any(may_match(reversed_event, step) for step in steps):
+                    hint = f"the sender comes first: did you mean {shown(reversed_event)}?"
                 yield warning(f"no step that a query reaches is {shown(event)}", use.place(event), hint)
 
 
-def _strangers(index: Index, events: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:
+def _unknown_agents(index: UseIndex, events: dict[Key, list[Struct]]) -> Iterator[Diagnostic]:
     agent = index.theory.agent
     messages = [message for key in index.theory.messages for message in events.get(key, ())]
     ends = {end for m in messages for end in m.args[:2] if end is not agent and direction(m, agent) != "neither"}
     for use in index.of("agent"):
-        if _is_asked(index, use) and ends and use.term not in ends and not any(may_match(use.term, e) for e in ends):
+        if (
+            _feeds_a_property(index, use)
+            and ends
+            and use.term not in ends
+            and not any(may_match(use.term, e) for e in ends)
+        ):
             message = f"{shown(use.term)} is nowhere an agent: no message goes to it or comes from it"
             yield warning(message, use.place(use.term))

@@ -4,54 +4,54 @@ from collections.abc import Iterator
 
 from planner.language.messages import pattern, shown, warning, written
 from planner.language.patterns import (
-    blanked,
     called,
     conjuncts,
-    core,
     inputs_in,
     is_a,
     is_named,
     may_match,
     prefixes,
     reads_belief,
+    strip_prefixes,
+    with_wildcards,
 )
-from planner.language.static.occurrences import Index, flat
-from planner.language.static.taint import Flows
+from planner.language.static.occurrences import UseIndex, flat
+from planner.language.static.taint import TaintAnalysis
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
 
 
-def check(index: Index) -> Iterator[Diagnostic]:
+def check(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     for query in theory.queries.values():
         forbidden: list[tuple[n.Flow, n.Property]] = []
-        for claim in query.properties:
-            for atom in _ruled_out(claim):
+        for prop in query.properties:
+            for atom in _ruled_out(prop):
                 if isinstance(atom, n.Holds) and not called(atom, theory.rules):
-                    yield from _mere_belief(theory, atom)
-                    yield from _left_unknown(theory, atom, claim)
+                    yield from _belief_for_learns(theory, atom)
+                    yield from _left_unknown(theory, atom, prop)
                 elif isinstance(atom, n.Flow) and atom.relation == "learns":
-                    forbidden.append((atom, claim))
-            for atom in n.atoms(claim.condition):
+                    forbidden.append((atom, prop))
+            for atom in n.atoms(prop.condition):
                 if isinstance(atom, n.Flow) and atom.relation == "learns":
-                    yield from _never_ignorant(theory, query, atom)
+                    yield from _known_from_the_start(theory, query, atom)
         if forbidden:
-            yield from _decisions(theory, query, forbidden)
+            yield from _implicit_flows(theory, query, forbidden)
 
 
-def _ruled_out(claim: n.Property) -> Iterator[n.Condition]:
+def _ruled_out(prop: n.Property) -> Iterator[n.Condition]:
     """The conditions that the property wants to be false."""
-    for part in conjuncts(claim.condition):
-        if claim.kind == "never":
+    for part in conjuncts(prop.condition):
+        if prop.kind == "never":
             yield part
-        elif claim.kind in ("goal", "always") and isinstance(part, n.Not):
+        elif prop.kind in ("goal", "always") and isinstance(part, n.Not):
             yield part.condition
 
 
-def _mere_belief(theory: n.Theory, atom: n.Holds) -> Iterator[Diagnostic]:
-    belief, fluent = atom.term, core(atom.term)
+def _belief_for_learns(theory: n.Theory, atom: n.Holds) -> Iterator[Diagnostic]:
+    belief, fluent = atom.term, strip_prefixes(atom.term)
     while is_a(belief, t.BELIEVES) and belief.args[0] is theory.agent:
         belief = belief.args[1]
     if is_a(belief, t.BELIEVES) and is_named(fluent) and fluent.key != n.DONE:
@@ -61,24 +61,30 @@ def _mere_belief(theory: n.Theory, atom: n.Holds) -> Iterator[Diagnostic]:
             yield warning(message, atom.span, f"write `never learns({written(who)}, {written(fluent)})`")
 
 
-def _left_unknown(theory: n.Theory, atom: n.Holds, claim: n.Property) -> Iterator[Diagnostic]:
-    fluent = core(atom.term)
+def _left_unknown(theory: n.Theory, atom: n.Holds, prop: n.Property) -> Iterator[Diagnostic]:
+    fluent = strip_prefixes(atom.term)
     if not is_named(fluent) or any(prefix.name != t.DENIAL for prefix in prefixes(atom.term)):
         return
     for law in flat(theory.effects):
-        if any(is_named(core(b)) and may_match(b, atom.term) for b in law.beliefs) and _may_doubt(theory, law):
-            better = f"{'goal' if claim.kind == 'goal' else 'always'} {written(t.deny(atom.term))}"
+        if any(is_named(strip_prefixes(b)) and may_match(b, atom.term) for b in law.beliefs) and _may_leave_unknown(
+            theory, law
+        ):
+            better = f"{'goal' if prop.kind == 'goal' else 'always'} {written(t.deny(atom.term))}"
             message = f"this says only that {shown(atom.term)} is not believed, and a law can leave it unknown"
             hint = f"write `{better}`" + ("" if t.is_ground(fluent) else " for each instance that matters")
             yield Diagnostic(message, atom.span, hint, "warning", (("this law can", law.span),))
             return
 
 
-def _may_doubt(theory: n.Theory, law: n.Effect) -> bool:
+def _may_leave_unknown(theory: n.Theory, law: n.Effect) -> bool:
     """Of a sure effect's conditions only a ground belief can be unknown: one with a free variable is looked up."""
     bound = set(t.variables(law.head))
     for part in conjuncts(law.condition):
-        is_belief = isinstance(part, n.Holds) and reads_belief(part, theory.rules) and not is_a(core(part.term), "done")
+        is_belief = (
+            isinstance(part, n.Holds)
+            and reads_belief(part, theory.rules)
+            and not is_a(strip_prefixes(part.term), "done")
+        )
         needed = t.variables(*n.terms_in(part))
         if is_belief and bound.issuperset(needed):
             return True
@@ -86,27 +92,29 @@ def _may_doubt(theory: n.Theory, law: n.Effect) -> bool:
     return not law.sure
 
 
-def _never_ignorant(theory: n.Theory, query: n.Query, flow: n.Flow) -> Iterator[Diagnostic]:
-    fluent = core(flow.subject)
+def _known_from_the_start(theory: n.Theory, query: n.Query, flow: n.Flow) -> Iterator[Diagnostic]:
+    fluent = strip_prefixes(flow.subject)
     if not is_named(fluent) or inputs_in(fluent) or any(may_match(s.term, fluent) for s in theory.secrets):
         return
     for belief in (*(b for first in theory.initially for b in first.beliefs), *(b.term for b in query.given)):
         for prefix in prefixes(belief):
             doubts = prefix.name in (t.UNSURE, t.POSSIBLE)
-            if doubts and may_match(core(prefix), fluent) and may_match(prefix.args[0], flow.agent):
+            if doubts and may_match(strip_prefixes(prefix), fluent) and may_match(prefix.args[0], flow.agent):
                 return
     message = f"nothing says that anyone starts out not knowing {shown(fluent)}, so this `learns` holds at once"
     yield warning(message, flow.span, f"declare `secret {pattern(fluent.key)}.`")
 
 
-def _decisions(theory: n.Theory, query: n.Query, forbidden: list[tuple[n.Flow, n.Property]]) -> Iterator[Diagnostic]:
-    decisions = Flows(theory, [query]).decisions
+def _implicit_flows(
+    theory: n.Theory, query: n.Query, forbidden: list[tuple[n.Flow, n.Property]]
+) -> Iterator[Diagnostic]:
+    decisions = TaintAnalysis(theory, [query]).decisions
     hidden = {_identity(p.hidden) for p in query.properties if isinstance(p.hidden, Struct)}
-    for flow, claim in forbidden:
-        for origin in _origins(flow.subject, claim):
+    for flow, prop in forbidden:
+        for origin in _origins(flow.subject, prop):
             read = next((span for source, span in decisions.items() if _may_be_same(source, origin)), None)
             if read and _identity(origin) not in hidden:
-                what = written(blanked(origin))
+                what = written(with_wildcards(origin))
                 who = written(flow.agent) if t.is_ground(flow.agent) else "AGENT"
                 message = f"`learns` follows data alone, and a decision that rests on `{what}` may give it away"
                 hint = f"to rule that out too, add `hides {what} from {who}`"
@@ -122,10 +130,10 @@ def _may_be_same(source: Struct, origin: Struct) -> bool:
     return _identity(source) == _identity(origin) and may_match(source, origin)
 
 
-def _origins(subject: Term, claim: n.Property) -> list[Struct]:
+def _origins(subject: Term, prop: n.Property) -> list[Struct]:
     """What `hides` would have to name in place of this subject."""
-    fluent = core(subject)
+    fluent = strip_prefixes(subject)
     if not isinstance(fluent, Var):
         return inputs_in(fluent) or ([fluent] if is_named(fluent) else [])
-    done = [term.args[0] for term in n.terms_in(claim.condition) if is_a(term, "done") and term.args]
+    done = [term.args[0] for term in n.terms_in(prop.condition) if is_a(term, "done") and term.args]
     return [event for event in done if is_named(event) and fluent in t.variables(event)]

@@ -24,7 +24,7 @@ Role: TypeAlias = Literal[
     "filter",  # the head of a `told` or `tell` rule
     "clause",  # the head of a procedure clause
     "rule",  # the head of a rule or fact
-    "made",  # a belief that is gained, doubted, sensed or declared secret
+    "written",  # a belief that is gained, doubted, sensed or declared secret
     "read",  # a belief or defined predicate in a condition
     "agent",  # who learns, sends or observes
     "subject",  # what is learnt, received or hidden
@@ -64,7 +64,7 @@ def flat(groups: Mapping[Key, Sequence[T]]) -> list[T]:
     return [item for group in groups.values() for item in group]
 
 
-class Index:
+class UseIndex:
     def __init__(self, theory: n.Theory) -> None:
         self.theory = theory
         self.uses: list[Use] = []
@@ -73,14 +73,14 @@ class Index:
         self.properties = [(query, p) for query in theory.queries.values() for p in query.properties]
         with_laws = (*theory.possible, *theory.effects, *theory.senses, *theory.locals)
         self.actions = {key for key in with_laws if key not in theory.messages} - {n.AFTER}
-        heard = [rule.event.key for rule in theory.life.reactions if rule.event] if theory.life else []
-        self.events = {*self.actions, *theory.messages, n.AFTER, *heard}
-        self.outlines = list(agent_rules.as_clauses(theory))
+        triggers = [rule.event.key for rule in theory.life.reactions if rule.event] if theory.life else []
+        self.events = {*self.actions, *theory.messages, n.AFTER, *triggers}
+        self.agent_clauses = list(agent_rules.as_clauses(theory))
         self._facts()
         self._laws()
         self._programs()
-        self._life()
-        self.asked_rules = self._asked_rules()
+        self._agent_rules()
+        self.property_rules = self._property_rules()
 
     def of(self, *roles: Role) -> Iterator[Use]:
         return (use for use in self.uses if use.role in roles)
@@ -88,7 +88,7 @@ class Index:
     def calls(self, *roles: Role) -> Iterator[tuple[Struct, Use]]:
         return ((use.term, use) for use in self.of(*roles) if isinstance(use.term, Struct))
 
-    def _asked_rules(self) -> set[n.Rule]:
+    def _property_rules(self) -> set[n.Rule]:
         """The rules that a property reads, however indirectly."""
         rules, found = self.theory.rules, {}
         atoms = [atom for atom, owner in self.atoms if isinstance(owner, n.Property)]
@@ -106,10 +106,10 @@ class Index:
         for declared in theory.inputs.values():
             self._add("value", [declared.type.term], declared)
         for first in theory.initially:
-            self._add("made", first.beliefs, first)
+            self._add("written", first.beliefs, first)
             self._condition(first.condition, first)
         for belief in (*theory.secrets, *theory.assumable, *(b for q in theory.queries.values() for b in q.given)):
-            self._add("made", [belief.term], belief)
+            self._add("written", [belief.term], belief)
         for rule in flat(theory.rules):
             self._add("rule", [rule.head], rule)
             self._condition(rule.condition, rule)
@@ -123,7 +123,7 @@ class Index:
         for law in laws:
             self._add("law", [law.head], law)
             if isinstance(law, n.Effect | n.Senses):
-                self._add("made", law.beliefs if isinstance(law, n.Effect) else law.outcomes, law)
+                self._add("written", law.beliefs if isinstance(law, n.Effect) else law.outcomes, law)
             if isinstance(law, n.Effect | n.Rule):
                 self._condition(law.condition, law)
             elif isinstance(law, n.Expects):
@@ -137,23 +137,23 @@ class Index:
             self._program(clause.body, clause)
         for query in self.theory.queries.values():
             self._program(query.program, query)
-        for _, claim in self.properties:
-            self._add("subject", [] if claim.hidden is None else [claim.hidden], claim)
-            self._add("agent", claim.observers, claim)
-            self._condition(claim.condition, claim)
+        for _, prop in self.properties:
+            self._add("subject", [] if prop.hidden is None else [prop.hidden], prop)
+            self._add("agent", prop.observers, prop)
+            self._condition(prop.condition, prop)
 
-    def _life(self) -> None:
+    def _agent_rules(self) -> None:
         theory = self.theory
         for rule in (*flat(theory.told), *flat(theory.tell)):
             self._add("filter", [rule.head], rule)
             self._condition(rule.condition, rule)
-        for outline in self.outlines:
-            self._add("value", [outline.head], outline)
-            self._program(outline.body, outline)
+        for clause in self.agent_clauses:
+            self._add("value", [clause.head], clause)
+            self._program(clause.body, clause)
         concluded = {rule.span: rule.head for rule in theory.life.inferences if rule.forward} if theory.life else {}
-        for outline in self.outlines:
-            if (head := concluded.get(outline.span)) and not agent_rules.is_step(theory, head.key):
-                self._add("value", [head], outline)
+        for clause in self.agent_clauses:
+            if (head := concluded.get(clause.span)) and not agent_rules.is_step(theory, head.key):
+                self._add("value", [head], clause)
 
     def _program(self, program: n.Program, owner: Owner) -> None:
         for part in n.parts(program):

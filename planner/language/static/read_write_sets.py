@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from planner.language.patterns import core, direction, inputs_in, is_a, is_named, may_match, structs
+from planner.language.patterns import direction, inputs_in, is_a, is_named, may_match, strip_prefixes, structs
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
@@ -16,7 +16,7 @@ from planner.model.semantics.store import AWAITED, TOLD, Family
 
 ANYTHING: Key = ("any belief ", 0)
 WHAT_WAS_TOLD: Key = ("told ", 0)
-_Known = dict[Var, Term]
+_Bindings = dict[Var, Term]
 _Law = TypeVar("_Law", n.Rule, n.Effect, n.Senses, n.Expects)
 
 
@@ -73,10 +73,10 @@ class Footprint:
         self._entered.update(clauses)
         return clauses
 
-    def add_condition(self, condition: n.Condition | None, known: _Known | None = None) -> Footprint:
-        todo = [(atom, known or {}) for atom in n.atoms(condition)]
+    def add_condition(self, condition: n.Condition | None, bindings: _Bindings | None = None) -> Footprint:
+        todo = [(atom, bindings or {}) for atom in n.atoms(condition)]
         while todo:
-            for key in self._asked(*todo.pop()):
+            for key in self._keys_read(*todo.pop()):
                 if key not in self.reads:
                     self.reads.add(key)
                     todo += [
@@ -84,18 +84,18 @@ class Footprint:
                     ]
         return self
 
-    def _asked(self, atom: n.Holds | n.Compare | n.Flow, known: _Known) -> list[Key]:
+    def _keys_read(self, atom: n.Holds | n.Compare | n.Flow, bindings: _Bindings) -> list[Key]:
         if isinstance(atom, n.Compare):
             return []
         if isinstance(atom, n.Holds):
-            return self._fluents(atom.term, known)
-        return [WHAT_WAS_TOLD, *(self._fluents(atom.subject, known) if atom.relation == "learns" else ())]
+            return self._fluents(atom.term, bindings)
+        return [WHAT_WAS_TOLD, *(self._fluents(atom.subject, bindings) if atom.relation == "learns" else ())]
 
-    def _fluents(self, belief: Term, known: _Known) -> list[Key]:
+    def _fluents(self, belief: Term, bindings: _Bindings) -> list[Key]:
         """An input is a fluent only where its type lists one."""
-        if is_a(named := core(belief), t.INPUT):
-            return _topics(self.theory.inputs[str(named.args[0])].type.members or (), {})
-        return _topics([belief], known)
+        if is_a(named := strip_prefixes(belief), t.INPUT):
+            return _fluent_keys(self.theory.inputs[str(named.args[0])].type.members or (), {})
+        return _fluent_keys([belief], bindings)
 
     def _step(self, term: Struct, caller: Term | None) -> None:
         theory = self.theory
@@ -103,11 +103,11 @@ class Footprint:
         if way in ("in", "either") or term.key == n.AFTER:
             self.add_incoming(term)
         if way != "in":
-            for law, known in _laws((*theory.possible.get(term.key, ()), *theory.tell.get(term.key, ())), term):
-                self.add_condition(law.condition, known)
+            for law, bindings in _laws((*theory.possible.get(term.key, ()), *theory.tell.get(term.key, ())), term):
+                self.add_condition(law.condition, bindings)
             changed = self._effects(term)
-            for sensor, known in _laws(theory.senses.get(term.key, ()), term):
-                changed.update(_topics(sensor.outcomes, known))
+            for sensor, bindings in _laws(theory.senses.get(term.key, ()), term):
+                changed.update(_fluent_keys(sensor.outcomes, bindings))
                 self.uncontrolled |= changed
             self.writes |= changed
         if way in ("out", "either"):
@@ -118,8 +118,8 @@ class Footprint:
         if event.key in self.theory.messages:
             self.received.append(event)
             self.reads.update((agent_rules.SYNONYM, agent_rules.SYMMETRIC))
-        for rule, known in _laws(self.theory.told.get(event.key, ()), event):
-            self.add_condition(rule.condition, known)
+        for rule, bindings in _laws(self.theory.told.get(event.key, ()), event):
+            self.add_condition(rule.condition, bindings)
         self.add_uncontrolled(self._effects(event))
 
     def add_uncontrolled(self, keys: Iterable[Key]) -> None:
@@ -128,9 +128,9 @@ class Footprint:
 
     def _effects(self, event: Struct) -> set[Key]:
         changed = {event.key}
-        for law, known in _laws(self.theory.effects.get(event.key, ()), event):
-            self.add_condition(law.condition, known)
-            changed.update(_topics(law.beliefs, known))
+        for law, bindings in _laws(self.theory.effects.get(event.key, ()), event):
+            self.add_condition(law.condition, bindings)
+            changed.update(_fluent_keys(law.beliefs, bindings))
         return changed
 
     def _send(self, message: Struct, caller: Term | None) -> None:
@@ -140,29 +140,29 @@ class Footprint:
             self.writes.add(WHAT_WAS_TOLD)
             self.writes.update([secret.term.key for secret in self.theory.secrets if isinstance(secret.term, Struct)])
         self.writes.update([inner.key for part in carried for inner in structs(part)])
-        for law, known in _laws(self.theory.expects.get(message.key, ()), message):
+        for law, bindings in _laws(self.theory.expects.get(message.key, ()), message):
             for reply in law.replies:
-                self.add_incoming(Struct(reply.name, tuple([_filled(arg, known) for arg in reply.args])))
+                self.add_incoming(Struct(reply.name, tuple([_substituted(arg, bindings) for arg in reply.args])))
 
 
-def _laws(laws: Iterable[_Law], step: Struct) -> Iterator[tuple[_Law, _Known]]:
+def _laws(laws: Iterable[_Law], step: Struct) -> Iterator[tuple[_Law, _Bindings]]:
     """Those that may apply, each with what the step has in the places of its variables."""
     for law in laws:
         if may_match(law.head, step):
             yield law, {own: given for own, given in zip(law.head.args, step.args, strict=True) if isinstance(own, Var)}
 
 
-def _filled(term: Term, known: _Known) -> Term:
-    return t.rename(term, lambda var: known.get(var, var))
+def _substituted(term: Term, bindings: _Bindings) -> Term:
+    return t.rename(term, lambda var: bindings.get(var, var))
 
 
-def _topics(beliefs: Iterable[Term], known: _Known) -> list[Key]:
+def _fluent_keys(beliefs: Iterable[Term], bindings: _Bindings) -> list[Key]:
     """A state files what others believe to be done under `done`, whatever the event."""
     found = []
     for belief in beliefs:
-        fluent = core(_filled(belief, known))
+        fluent = strip_prefixes(_substituted(belief, bindings))
         while is_a(fluent, t.TOPIC) or (is_named(fluent) and fluent.key == n.DONE):
             found += [n.DONE] if fluent.key == n.DONE else []
-            fluent = core(fluent.args[0])
+            fluent = strip_prefixes(fluent.args[0])
         found.append(fluent.key if is_named(fluent) else ANYTHING)
     return found

@@ -12,7 +12,16 @@ from typing import NamedTuple, TypeAlias
 
 from planner.language import limits
 from planner.language.messages import written
-from planner.language.patterns import blanked, core, direction, is_a, is_named, may_match, structs, subsumes
+from planner.language.patterns import (
+    direction,
+    is_a,
+    is_named,
+    may_match,
+    strip_prefixes,
+    structs,
+    subsumes,
+    with_wildcards,
+)
 from planner.language.static.occurrences import flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
@@ -25,19 +34,19 @@ Origins: TypeAlias = frozenset[Struct]
 _NONE: Origins = frozenset()
 
 
-class _Value(NamedTuple):
+class _AbstractValue(NamedTuple):
     origins: Origins = _NONE
     bound: bool = True
     atom: Struct | None = None  # the value itself, where it is one atom on every way here
 
 
-_FREE = _Value(bound=False)
-_Env: TypeAlias = dict[Var, _Value]
+_UNBOUND = _AbstractValue(bound=False)
+_Env: TypeAlias = dict[Var, _AbstractValue]
 _Body: TypeAlias = n.Clause | n.Rule | n.Effect | n.Senses | n.Query | n.Initially
-_Call: TypeAlias = tuple[_Body, tuple[_Value, ...]]
+_Call: TypeAlias = tuple[_Body, tuple[_AbstractValue, ...]]
 
 
-class Flows:
+class TaintAnalysis:
     """`exposures` holds the actions that are given an input or a secret without being `local`,
     and `decisions` the first test that reads each origin."""
 
@@ -50,28 +59,30 @@ class Flows:
             self._secrets.setdefault(secret.key, []).append(secret)
         self._preconditions = set(flat(theory.possible))
         # What a call hands back, or a fluent holds, in each argument; and who must look again when that grows.
-        self._results: dict[_Call | Key, tuple[Origins, ...]] = {}
-        self._readers: dict[_Call | Key, dict[_Call, None]] = {}
+        self._summaries: dict[_Call | Key, tuple[Origins, ...]] = {}
+        self._dependents: dict[_Call | Key, dict[_Call, None]] = {}
         self._contexts: dict[_Body, int] = {}
-        self._todo: OrderedDict[_Call, None] = OrderedDict()
+        self._worklist: OrderedDict[_Call, None] = OrderedDict()
         for root in (*theory.initially, *roots):
             if root not in self._contexts:  # a clause that something calls is judged by those calls
-                self._todo[root, (_Value(),) * len(root.head.args) if isinstance(root, n.Clause) else ()] = None
-            while self._todo:
+                self._worklist[
+                    root, (_AbstractValue(),) * len(root.head.args) if isinstance(root, n.Clause) else ()
+                ] = None
+            while self._worklist:
                 # Oldest first, so that a long program looks again once, and not after each of its calls.
-                self._current, _ = self._todo.popitem(last=False)
+                self._current, _ = self._worklist.popitem(last=False)
                 self._walk(*self._current)
 
-    def _walk(self, body: _Body, arguments: tuple[_Value, ...]) -> None:
+    def _walk(self, body: _Body, arguments: tuple[_AbstractValue, ...]) -> None:
         env: _Env = {}
         head = () if isinstance(body, n.Query | n.Initially) else body.head.args
         for pattern, value in zip(head, arguments, strict=True):
             if value.bound and not (isinstance(pattern, Var) and pattern not in env):
-                self._decide(value.origins | self._value(pattern, env).origins, body.span)
+                self._record_decision(value.origins | self._value(pattern, env).origins, body.span)
             for var in t.variables(pattern):
-                old = env.get(var, _FREE)
+                old = env.get(var, _UNBOUND)
                 atom = value.atom if pattern is var else None
-                env[var] = _Value(old.origins | value.origins, old.bound or value.bound, old.atom or atom)
+                env[var] = _AbstractValue(old.origins | value.origins, old.bound or value.bound, old.atom or atom)
         if isinstance(body, n.Clause | n.Query):
             self._program(body.body if isinstance(body, n.Clause) else body.program, env)
         elif isinstance(body, n.Senses):
@@ -80,45 +91,45 @@ class Flows:
             self._condition(body.condition, env)
             for belief in () if isinstance(body, n.Rule) else body.beliefs:
                 self._store(belief, env)
-        self._grow(self._current, tuple(self._value(pattern, env).origins for pattern in head))
+        self._update_summary(self._current, tuple(self._value(pattern, env).origins for pattern in head))
 
-    def _grow(self, what: _Call | Key, origins: tuple[Origins, ...]) -> None:
-        old = self._results.get(what) or (_NONE,) * len(origins)
+    def _update_summary(self, what: _Call | Key, origins: tuple[Origins, ...]) -> None:
+        old = self._summaries.get(what) or (_NONE,) * len(origins)
         new = tuple(a | b for a, b in zip(old, origins, strict=True))
         if new != old:
-            self._results[what] = new
-            self._todo |= self._readers.get(what, {})
+            self._summaries[what] = new
+            self._worklist |= self._dependents.get(what, {})
 
-    def _result(self, what: _Call | Key) -> tuple[Origins, ...]:
-        self._readers.setdefault(what, {})[self._current] = None
-        return self._results.get(what, ())
+    def _summary(self, what: _Call | Key) -> tuple[Origins, ...]:
+        self._dependents.setdefault(what, {})[self._current] = None
+        return self._summaries.get(what, ())
 
-    def _value(self, term: Term, env: _Env) -> _Value:
+    def _value(self, term: Term, env: _Env) -> _AbstractValue:
         if isinstance(term, Var):
-            return env.get(term, _FREE)
+            return env.get(term, _UNBOUND)
         origins: set[Struct] = set()
         bound = True
         for part in t.subterms(term):
             if isinstance(part, Var):
-                value = env.get(part, _FREE)
+                value = env.get(part, _UNBOUND)
                 origins |= value.origins
                 bound &= value.bound
             elif isinstance(part, Struct):
                 origins.update([part] if part.name == t.INPUT else self._secrets_like(part))
-        return _Value(frozenset(origins), bound, term if is_named(term) and not term.args else None)
+        return _AbstractValue(frozenset(origins), bound, term if is_named(term) and not term.args else None)
 
     def _secrets_like(self, term: Struct) -> list[Struct]:
         return [secret for secret in self._secrets.get(term.key, ()) if may_match(secret, term)]
 
     def _bind(self, term: Term, env: _Env, origins: Origins) -> None:
         """Only a variable that has no value yet takes on origins: to equal a secret is not to derive from it."""
-        free = [var for var in t.variables(term) if not env.get(var, _FREE).bound]
+        free = [var for var in t.variables(term) if not env.get(var, _UNBOUND).bound]
         for part in structs(term) if free and self._secrets else ():
             if secrets := self._secrets_like(part):
                 for var in set(free).intersection(t.variables(part)):
-                    env[var] = _Value(env.get(var, _FREE).origins.union(secrets))
+                    env[var] = _AbstractValue(env.get(var, _UNBOUND).origins.union(secrets))
         for var in free:
-            env[var] = _Value(env.get(var, _FREE).origins | origins)
+            env[var] = _AbstractValue(env.get(var, _UNBOUND).origins | origins)
 
     def _call(
         self, term: Struct, bodies: Sequence[n.Clause | n.Rule | n.Effect | n.Senses], env: _Env
@@ -129,32 +140,32 @@ class Flows:
         results = [_NONE] * len(arguments)
         for body in bodies:
             if may_match(body.head, known):
-                call = self._request(body, arguments)
-                for position, origins in enumerate(self._result(call)):
+                call = self._enqueue(body, arguments)
+                for position, origins in enumerate(self._summary(call)):
                     results[position] |= origins
         return results
 
-    def _request(self, body: _Body, arguments: tuple[_Value, ...]) -> _Call:
-        if (body, arguments) not in self._readers and self._contexts.get(body, 0) >= limits.CALL_PATTERNS:
+    def _enqueue(self, body: _Body, arguments: tuple[_AbstractValue, ...]) -> _Call:
+        if (body, arguments) not in self._dependents and self._contexts.get(body, 0) >= limits.CALL_PATTERNS:
             everything = _NONE.union(*(value.origins for value in arguments))
-            arguments = (_Value(everything, bound=False),) * len(arguments)
-        if (body, arguments) not in self._readers:
+            arguments = (_AbstractValue(everything, bound=False),) * len(arguments)
+        if (body, arguments) not in self._dependents:
             self._contexts[body] = self._contexts.get(body, 0) + 1
-            self._todo[body, arguments] = None
+            self._worklist[body, arguments] = None
         return body, arguments
 
-    def _receive(self, term: Struct, results: Sequence[Origins], env: _Env, extra: Origins = _NONE) -> None:
-        free = {var for var in t.variables(term) if not env.get(var, _FREE).bound}
+    def _bind_results(self, term: Struct, results: Sequence[Origins], env: _Env, extra: Origins = _NONE) -> None:
+        free = {var for var in t.variables(term) if not env.get(var, _UNBOUND).bound}
         if free:
             self._bind(term, env, extra)
             for arg, origins in zip(term.args, results, strict=False):
                 for var in free.intersection(t.variables(arg)):
-                    env[var] = _Value(env[var].origins | origins)
+                    env[var] = _AbstractValue(env[var].origins | origins)
 
     def _store(self, belief: Term, env: _Env) -> None:
-        fluent = core(belief)
+        fluent = strip_prefixes(belief)
         if is_named(fluent):
-            self._grow(fluent.key, tuple(self._value(arg, env).origins for arg in fluent.args))
+            self._update_summary(fluent.key, tuple(self._value(arg, env).origins for arg in fluent.args))
 
     def _sense(self, law: n.Senses, env: _Env, given: Origins) -> None:
         for outcome in law.outcomes:
@@ -163,11 +174,11 @@ class Flows:
                     inside = (
                         s for part in structs(outcome) if var in t.variables(part) for s in self._secrets_like(part)
                     )
-                    origins = env.get(var, _FREE).origins.union(inside)
-                    env[var] = _Value(origins if pick.fresh else origins | given)
+                    origins = env.get(var, _UNBOUND).origins.union(inside)
+                    env[var] = _AbstractValue(origins if pick.fresh else origins | given)
             self._store(outcome, env)
 
-    def _decide(self, origins: Origins, span: Span) -> None:
+    def _record_decision(self, origins: Origins, span: Span) -> None:
         for origin in () if self._in_library_law() else origins:
             self.decisions.setdefault(origin, span)
 
@@ -191,7 +202,7 @@ class Flows:
             left, right = self._value(condition.left, env), self._value(condition.right, env)
             operands = ((condition.left, left), (condition.right, right))
             if condition.operator != "=" or not any(isinstance(term, Var) and not v.bound for term, v in operands):
-                self._decide(left.origins | right.origins, condition.span)
+                self._record_decision(left.origins | right.origins, condition.span)
             keys = left.origins if condition.operator == "in" else _NONE
             self._bind(condition.left, env, right.origins | keys)
             self._bind(condition.right, env, left.origins)
@@ -201,27 +212,29 @@ class Flows:
             self._bind(Struct("", (condition.agent, condition.subject)), env, _NONE)
 
     def _look_up(self, belief: Term, env: _Env, span: Span) -> None:
-        fluent = core(belief)
+        fluent = strip_prefixes(belief)
         if not is_named(fluent):
-            self._decide(self._value(fluent, env).origins, span)
+            self._record_decision(self._value(fluent, env).origins, span)
             return
         keys = _NONE.union(*(self._value(arg, env).origins for arg in fluent.args if self._selects(arg, env)))
         if fluent.key in self.theory.rules:
-            self._decide(keys, span)
+            self._record_decision(keys, span)
             rules = () if self._in_library_law() else self.theory.rules[fluent.key]
-            self._receive(fluent, self._call(fluent, rules, env), env, keys)
+            self._bind_results(fluent, self._call(fluent, rules, env), env, keys)
         elif fluent.key == n.DONE and is_named(event := fluent.args[0]):
-            self._receive(event, self._result((f"done {event.name}", len(event.args))), env)
+            self._bind_results(event, self._summary((f"done {event.name}", len(event.args))), env)
         else:
-            held = self._result(fluent.key)
+            held = self._summary(fluent.key)
             selecting = [i for i, arg in enumerate(fluent.args) if self._selects(arg, env)]
             if selecting or not fluent.args:
-                self._decide(keys.union(self._secrets_like(fluent), *(held[i] for i in selecting if held)), span)
-            self._receive(fluent, held, env, keys)
+                self._record_decision(
+                    keys.union(self._secrets_like(fluent), *(held[i] for i in selecting if held)), span
+                )
+            self._bind_results(fluent, held, env, keys)
         self._bind(belief, env, _NONE)
 
     def _selects(self, argument: Term, env: _Env) -> bool:
-        return not isinstance(argument, Var) or env.get(argument, _FREE) != _FREE
+        return not isinstance(argument, Var) or env.get(argument, _UNBOUND) != _UNBOUND
 
     def _program(self, program: n.Program, env: _Env) -> None:
         if isinstance(program, n.Step):
@@ -237,9 +250,9 @@ class Flows:
                 self._condition(program.condition, sides[0])
             elif isinstance(program, n.For):
                 origins = self._value(program.items, env).origins
-                sides[0][program.variable] = _Value(origins)
+                sides[0][program.variable] = _AbstractValue(origins)
                 if is_a(program.items, t.RANGE):
-                    self._decide(origins, program.span)
+                    self._record_decision(origins, program.span)
             for part, side in zip(n.children(program), sides, strict=True):
                 self._program(part, side)
             if isinstance(program, n.Choice | n.If):
@@ -248,16 +261,18 @@ class Flows:
     def _step(self, step: n.Step, env: _Env) -> None:
         theory, term = self.theory, step.term
         if term.key in theory.procedures:
-            self._receive(term, self._call(term, theory.procedures[term.key], env), env)
+            self._bind_results(term, self._call(term, theory.procedures[term.key], env), env)
             return
         if term.key in theory.messages and direction(term, theory.agent) != "out":
-            self._bind(term, env, frozenset([blanked(term)]))
+            self._bind(term, env, frozenset([with_wildcards(term)]))
         elif term.key in theory.possible:
-            self._receive(term, self._call(term, theory.possible[term.key], env), env)
+            self._bind_results(term, self._call(term, theory.possible[term.key], env), env)
         if term.key not in theory.messages and term.key != n.AFTER:
             self._perform(step, env)
         self._call(term, theory.effects.get(term.key, ()), env)
-        self._grow((f"done {term.name}", len(term.args)), tuple(self._value(arg, env).origins for arg in term.args))
+        self._update_summary(
+            (f"done {term.name}", len(term.args)), tuple(self._value(arg, env).origins for arg in term.args)
+        )
 
     def _perform(self, step: n.Step, env: _Env) -> None:
         theory, action = self.theory, step.term
@@ -269,14 +284,14 @@ class Flows:
             subsumes(law.head, _filled(action, arguments)) for law in theory.locals.get(action.key, ())
         ):
             self.exposures.setdefault(step, min(given, key=written))
-        self._receive(action, self._call(action, theory.senses.get(action.key, ()), env), env)
+        self._bind_results(action, self._call(action, theory.senses.get(action.key, ()), env), env)
 
 
-def _filled(term: Struct, arguments: Sequence[_Value]) -> Struct:
+def _filled(term: Struct, arguments: Sequence[_AbstractValue]) -> Struct:
     return Struct(term.name, tuple(value.atom or arg for arg, value in zip(term.args, arguments, strict=True)))
 
 
 def _join(env: _Env, sides: Sequence[_Env]) -> None:
     for var in {var for side in sides for var, value in side.items() if env.get(var) is not value}:
-        values = [side.get(var, _FREE) for side in sides]
-        env[var] = _Value(_NONE.union(*(v.origins for v in values)), all(v.bound for v in values))
+        values = [side.get(var, _UNBOUND) for side in sides]
+        env[var] = _AbstractValue(_NONE.union(*(v.origins for v in values)), all(v.bound for v in values))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from planner.language.messages import closest, code, either
-from planner.language.syntax.lexer import Lexeme, is_spelling
+from planner.language.syntax.lexer import Lexeme, is_name_part
 from planner.model.diagnostics import Diagnostic, Source, Span
 
 STATEMENT_WORDS = ("agent", "use", "input", "initially", "secret", "assumable", "message", "local", "chance", "query")
@@ -13,7 +13,7 @@ _PROPERTY_WORDS = ("goal", "always", "never", "sometimes", "hides", "terminates"
 _CLOSERS = {"(": ")", "[": "]", "if": "end", "while": "end", "for": "end"}
 _OPERATORS = {"+", "-", "*", "mod", "in", "and", "or", "implies", "..", "(", "not", "fresh"}
 _TEXT, _COMMENT = 'text is written between plain double quotes, as in "hello"', "a comment begins with `%`"
-_ELSEWHERE = {
+_FOREIGN_HINTS = {
     **dict.fromkeys("'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb", _TEXT),
     **dict.fromkeys(("#", "//", "/*"), _COMMENT),
     **dict.fromkeys(("&", "&&", "\u2227"), "write `and`"),
@@ -45,8 +45,15 @@ def starts_line(source: Source, lexeme: Lexeme) -> bool:
 def explain(source: Source, before: Sequence[Lexeme], found: Lexeme | None, expected: Expected) -> Diagnostic:
     if found is not None and found.kind in ("STRAY", "FOREIGN"):
         return _stray(source, found)
-    stuck = _Stuck(source, before, found, expected)
-    return stuck.opening() or stuck.separator() or stuck.misspelt() or stuck.unclosed() or stuck.gap() or stuck.other()
+    context = _SyntaxErrorContext(source, before, found, expected)
+    return (
+        context.bad_first_word()
+        or context.extra_separator()
+        or context.misspelt_keyword()
+        or context.unclosed_bracket()
+        or context.missing_separator()
+        or context.unexpected_token()
+    )
 
 
 def _stray(source: Source, found: Lexeme) -> Diagnostic:
@@ -58,18 +65,18 @@ def _stray(source: Source, found: Lexeme) -> Diagnostic:
     if text[0].isdigit():
         return Diagnostic(f"{code(text)} is neither a number nor a name", span, "a name begins with a letter")
     if found.kind == "FOREIGN":
-        return Diagnostic(f"{code(text)} is not part of the language", span, _ELSEWHERE[text])
-    at = next((i for i, c in enumerate(span.text) if not is_spelling(c) and (c != "$" or len(text) == 1)), 0)
+        return Diagnostic(f"{code(text)} is not part of the language", span, _FOREIGN_HINTS[text])
+    at = next((i for i, c in enumerate(span.text) if not is_name_part(c) and (c != "$" or len(text) == 1)), 0)
     sign, span = span.text[at], Span(source, found.start + at, found.start + at + 1)
     plain = unicodedata.normalize("NFKC", sign)
-    hint = _ELSEWHERE.get(sign) or (f"write a plain `{plain}`" if plain != sign and plain.isascii() else None)
+    hint = _FOREIGN_HINTS.get(sign) or (f"write a plain `{plain}`" if plain != sign and plain.isascii() else None)
     name = (
         "" if sign.isascii() and sign.isprintable() else f" ({unicodedata.name(sign, 'a control character').lower()})"
     )
     return Diagnostic(f"{code(sign)}{name} is not part of the language", span, hint)
 
 
-class _Stuck:
+class _SyntaxErrorContext:
     """Each method knows one kind of slip, and returns None if this is not it."""
 
     def __init__(self, source: Source, before: Sequence[Lexeme], found: Lexeme | None, expected: Expected) -> None:
@@ -83,7 +90,7 @@ class _Stuck:
     def span(self, lexeme: Lexeme) -> Span:
         return Span(self.source, lexeme.start, lexeme.end)
 
-    def opening(self) -> Diagnostic | None:
+    def bad_first_word(self) -> Diagnostic | None:
         """The statement's first word is the trouble."""
         if "agent" not in self.expected(()):
             return None
@@ -99,11 +106,11 @@ class _Stuck:
             hint = "a query has one full stop, after its last property"
             return Diagnostic(f"`{first.text}` stands outside a query", self.span(first), hint)
         alone = len(self.before) == 1 and first.text not in STATEMENT_WORDS
-        if alone and not self.misspelt() and (meant := closest(first.text, STATEMENT_WORDS)):
+        if alone and not self.misspelt_keyword() and (meant := closest(first.text, STATEMENT_WORDS)):
             return Diagnostic(f"{code(first.text)} is not a keyword", self.span(first), f"did you mean `{meant}`?")
         return None
 
-    def separator(self) -> Diagnostic | None:
+    def extra_separator(self) -> Diagnostic | None:
         """After a `;` or a `,` too many, the keyword that follows has been taken for a name."""
         for at in range(len(self.before) - 1, max(len(self.before) - 40, 0), -1):
             sign, word = self.before[at - 1], self.before[at]
@@ -113,7 +120,7 @@ class _Stuck:
                 return Diagnostic(message, self.span(sign), f"remove the `{sign.text}`")
         return None
 
-    def misspelt(self) -> Diagnostic | None:
+    def misspelt_keyword(self) -> Diagnostic | None:
         if self.found is None or self.found.kind not in ("NAME", "VARIABLE") or self.text in STATEMENT_WORDS:
             return None
         if self.text == "if" and "is" in self.allowed:
@@ -123,7 +130,7 @@ class _Stuck:
             return None
         return Diagnostic(f"{code(self.text)} cannot stand here", self.here, f"did you mean `{meant}`?")
 
-    def unclosed(self) -> Diagnostic | None:
+    def unclosed_bracket(self) -> Diagnostic | None:
         ends = self.found is None or self.text in (".", ")", "]", "end", *_PROPERTY_WORDS, *STATEMENT_WORDS)
         closer = next((sign for sign in (")", "]", "end") if sign in self.allowed), None)
         if closer is None or not ends:
@@ -137,21 +144,21 @@ class _Stuck:
                 return Diagnostic(f"this `{text}` has no `{closer}`", self.span(lexeme), f"add `{closer}`", also=also)
         return None
 
-    def gap(self) -> Diagnostic | None:
+    def missing_separator(self) -> Diagnostic | None:
         """A line ends without its `.`, `;` or `,`."""
         if not self.before or (
             self.found is not None and not (starts_line(self.source, self.found) or self.text in STATEMENT_WORDS)
         ):
             return None
         continues = self.found is not None and self.here.column > self.span(self.before[0]).column
-        if continues and self.text not in STATEMENT_WORDS and (sign := _joiner(self.allowed)):
+        if continues and self.text not in STATEMENT_WORDS and (sign := _separator(self.allowed)):
             return Diagnostic(f"a `{sign}` is missing before {code(self.text)}", self.just_after)
         if "." in self.allowed and (self.found is None or self.found.kind == "NAME"):
             return Diagnostic("this statement has no full stop", self.just_after, "end it with `.`")
         return None
 
-    def other(self) -> Diagnostic:
-        wanted, last = _wanted(self.allowed), self.before[-1].text if self.before else ""
+    def unexpected_token(self) -> Diagnostic:
+        wanted, last = _describe_expected(self.allowed), self.before[-1].text if self.before else ""
         if self.found is None:
             return Diagnostic(f"the text ends where {wanted} should follow", self.here)
         return Diagnostic(
@@ -182,11 +189,11 @@ class _Stuck:
         return None
 
 
-def _joiner(allowed: set[str]) -> str | None:
+def _separator(allowed: set[str]) -> str | None:
     return next((sign for sign in (";", ",") if sign in allowed), None)
 
 
-def _wanted(allowed: set[str]) -> str:
+def _describe_expected(allowed: set[str]) -> str:
     if "skip" in allowed:
         return "a step"
     if "INTEGER" in allowed:

@@ -20,7 +20,7 @@ _OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO}
 _TYPES = "the types are `int`, `bool`, `text`, a range such as `1..5` and a list such as `[red, green]`"
 
 
-def branches(tree: Node) -> list[Node]:
+def subtrees(tree: Node) -> list[Node]:
     return [child for child in tree.children if isinstance(child, Tree)]
 
 
@@ -28,20 +28,20 @@ def word(tree: Node, position: int = 0) -> str:
     return str(tree.children[position])
 
 
-def _edge(tree: Node | Token, side: int) -> Token:
+def _outer_token(tree: Node | Token, side: int) -> Token:
     while isinstance(tree, Tree):
         tree = tree.children[side]
     return tree
 
 
-class Reader:
-    """Reads the trees of one source. `blanks` numbers each `_`."""
+class TreeReader:
+    """Reads the trees of one source. `wildcard_ids` numbers each `_`."""
 
-    def __init__(self, source: Source, agent: Struct, blanks: Iterator[int]) -> None:
-        self.source, self.agent, self.blanks = source, agent, blanks
+    def __init__(self, source: Source, agent: Struct, wildcard_ids: Iterator[int]) -> None:
+        self.source, self.agent, self.wildcard_ids = source, agent, wildcard_ids
 
     def span(self, tree: Node | Token) -> Span:
-        return Span(self.source, _edge(tree, 0).start_pos or 0, _edge(tree, -1).end_pos or 0)
+        return Span(self.source, _outer_token(tree, 0).start_pos or 0, _outer_token(tree, -1).end_pos or 0)
 
     def error(self, tree: Node | Token, message: str, hint: str | None = None) -> DylogError:
         return DylogError(Diagnostic(message, self.span(tree), hint))
@@ -49,7 +49,7 @@ class Reader:
     def _deeper(self, tree: Node, depth: int) -> int:
         if depth >= limits.NESTING:
             message = f"this is nested more than {limits.NESTING} levels deep"
-            raise self.error(_edge(tree, 0), message, "give the inner part a name of its own")
+            raise self.error(_outer_token(tree, 0), message, "give the inner part a name of its own")
         return depth + 1
 
     # Terms
@@ -57,19 +57,19 @@ class Reader:
     def term(self, tree: Node, depth: int = 0) -> Term:
         term = self._term(tree, self._deeper(tree, depth))
         if isinstance(term, Struct) and term.depth > limits.TERM_DEPTH:
-            raise self.error(_edge(tree, 0), f"this chains more than {limits.TERM_DEPTH:,} items or operators")
+            raise self.error(_outer_token(tree, 0), f"this chains more than {limits.TERM_DEPTH:,} items or operators")
         return term
 
     def _term(self, tree: Node, depth: int) -> Term:
         match tree.data:
             case "call":
-                return self._value_named(self.call(tree, depth))
+                return self._resolve_builtin(self.call(tree, depth))
             case "variable":
                 return self.variable(tree)
             case "integer":
                 return int(self.digits(tree))
             case "string":
-                return self.text(_edge(tree, 0))
+                return self.text(_outer_token(tree, 0))
             case "input_name":
                 return Struct(t.INPUT, (word(tree)[1:],))
             case "list":
@@ -79,13 +79,13 @@ class Reader:
             case "sum" | "product":
                 return self._arithmetic(tree, depth)
             case "extent":
-                return Struct(t.RANGE, tuple(map(self.term, branches(tree), repeat(depth))))
+                return Struct(t.RANGE, tuple(map(self.term, subtrees(tree), repeat(depth))))
             case "typed":
-                variable, extent = branches(tree)
+                variable, extent = subtrees(tree)
                 fresh = len(tree.children) == 4
                 return types.Pick(self.variable(variable), self.type(extent, depth), fresh).term
             case "group" | "lone_term":
-                return self.term(branches(tree)[0], depth)
+                return self.term(subtrees(tree)[0], depth)
         hint = "`B[…]` and `-` take one belief: write `B[a] p, B[a] q`, and `not (…)` to negate a condition"
         raise self.error(
             tree,
@@ -94,16 +94,16 @@ class Reader:
         )
 
     def call(self, tree: Node, depth: int = 0) -> Struct:
-        return Struct(word(tree), tuple(map(self.term, branches(tree), repeat(depth))))
+        return Struct(word(tree), tuple(map(self.term, subtrees(tree), repeat(depth))))
 
-    def _value_named(self, term: Struct) -> Struct:
+    def _resolve_builtin(self, term: Struct) -> Struct:
         if term.key == ("self", 0):
             return self.agent
         return Struct(t.TOPIC, term.args) if term.key == ("topic", 1) else term
 
     def variable(self, tree: Node) -> Var:
         name = word(tree)
-        return Var(name, next(self.blanks) if name == "_" else 0)
+        return Var(name, next(self.wildcard_ids) if name == "_" else 0)
 
     def digits(self, tree: Node) -> str:
         if len(word(tree)) > limits.DIGITS:
@@ -120,21 +120,21 @@ class Reader:
         return text
 
     def _list(self, tree: Node, depth: int) -> Term:
-        items = branches(tree)
-        tail = self.term(branches(items.pop())[0], depth) if items and items[-1].data == "tail" else t.NIL
+        items = subtrees(tree)
+        tail = self.term(subtrees(items.pop())[0], depth) if items and items[-1].data == "tail" else t.NIL
         return t.make_list(list(map(self.term, items, repeat(depth))), tail)
 
     def _prefixed(self, tree: Node, depth: int) -> Term:
-        term = self.term(branches(tree)[-1], depth)
+        term = self.term(subtrees(tree)[-1], depth)
         for prefix in reversed(tree.children[:-1]):
             if isinstance(prefix, Tree):
-                term = Struct(f"{word(prefix)[0]}[]", (self.term(branches(prefix)[0], depth), term))
+                term = Struct(f"{word(prefix)[0]}[]", (self.term(subtrees(prefix)[0], depth), term))
             else:
                 term = t.deny(term)
         return term
 
     def _arithmetic(self, tree: Node, depth: int) -> Term:
-        first, *rest = branches(tree)
+        first, *rest = subtrees(tree)
         term = self.term(first, depth)
         for sign, operand in zip(tree.children[1::2], rest, strict=True):
             term = Struct(_OPERATORS[str(sign)], (term, self.term(operand, depth)))
@@ -152,16 +152,16 @@ class Reader:
     def condition(self, tree: Node, depth: int = 0) -> n.Condition:
         span, depth = self.span(tree), self._deeper(tree, depth)
         if tree.data in ("group", "proviso", "lone_condition"):
-            return self.condition(branches(tree)[0], depth)
+            return self.condition(subtrees(tree)[0], depth)
         if tree.data == "comparison":
-            left, right = (self.term(side, depth) for side in branches(tree))
+            left, right = (self.term(side, depth) for side in subtrees(tree))
             return n.Compare(cast(Any, word(tree, 1)), left, right, span)
         if tree.data not in ("condition", "disjunction", "conjunction", "negation"):
             term = self.term(tree, depth)
             if isinstance(term, Struct) and term.key in (("learns", 2), ("came_from", 2)):
                 return n.Flow(cast(Any, term.name), term.args[0], term.args[1], span)
             return n.Holds(term, span)
-        parts = tuple([self.condition(part, depth) for part in branches(tree)])
+        parts = tuple([self.condition(part, depth) for part in subtrees(tree)])
         if tree.data == "condition":
             return n.Not(n.And((parts[0], n.Not(parts[1], parts[1].span)), span), span)
         if tree.data == "negation":
@@ -171,7 +171,7 @@ class Reader:
     # Programs
 
     def program(self, tree: Node, depth: int = 0) -> n.Program:
-        span, depth, parts = self.span(tree), self._deeper(tree, depth), branches(tree)
+        span, depth, parts = self.span(tree), self._deeper(tree, depth), subtrees(tree)
         match tree.data:
             case "call":
                 return n.Step(self.call(tree, depth), span)

@@ -55,12 +55,12 @@ def _word(word: str) -> tuple[str, str]:
         word = unicodedata.normalize("NFC", word)
     if "@" in word:  # an agent at an alias
         return "NAME" if all(_word(part)[0] == "NAME" for part in word.split("@")) else "STRAY", word
-    if not (word[0].isidentifier() and is_spelling(word)):
+    if not (word[0].isidentifier() and is_name_part(word)):
         return "STRAY", word
     return "VARIABLE" if word[0] == "_" or word[0].istitle() else "NAME", word
 
 
-def is_spelling(letters: str) -> bool:
+def is_name_part(letters: str) -> bool:
     """Whether these may stand inside a name."""
     return f"a{letters}".translate(_JOINERS).isidentifier()
 

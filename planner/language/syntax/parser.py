@@ -21,11 +21,11 @@ from planner.model.diagnostics import Diagnostic, DylogError, Source
 Node: TypeAlias = Tree[Token]
 _BEFORE_A_CONDITION = ("not", "if", "while")
 # These begin a statement, unless it is a fact, a law or a clause about something of that name.
-_SOFT_WORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model")
+_SOFT_KEYWORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model")
 _AFTER_A_HEAD = (".", ":-", "is", "expects", "possible", "causes", "may", "senses", "costs", "<-")
 
 
-class _Fed(Lexer):
+class _NoLexer(Lexer):
     """Stands in for lark's own lexer, which would compile a pattern for each state at start-up."""
 
     def __init__(self, configuration: object) -> None:
@@ -55,7 +55,7 @@ def _grammar() -> tuple[Lark, dict[str, str]]:
     lark = Lark(
         Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"),
         parser="lalr",
-        lexer=_Fed,
+        lexer=_NoLexer,
         start=["statement", "backward", "forward", "lone_term", "lone_condition"],
         keep_all_tokens=True,
         maybe_placeholders=False,
@@ -64,7 +64,7 @@ def _grammar() -> tuple[Lark, dict[str, str]]:
     return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
 
 
-class _Stuck(Exception):
+class _UnexpectedAt(Exception):
     def __init__(self, at: int) -> None:
         self.at = at
 
@@ -83,7 +83,7 @@ def _feed(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> Inter
         try:
             parser.feed_token(Token(kind, text, begin, end_pos=end))
         except UnexpectedToken:
-            raise _Stuck(at) from None
+            raise _UnexpectedAt(at) from None
     return parser
 
 
@@ -92,7 +92,7 @@ def _parse(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> Node
     try:
         tree: Node = parser.feed_token(Token("$END", ""))
     except UnexpectedToken:
-        raise _Stuck(stop) from None
+        raise _UnexpectedAt(stop) from None
     return tree
 
 
@@ -103,7 +103,7 @@ def _is_functor(lexemes: Sequence[Lexeme], at: int) -> bool:
 
 
 def _is_head(lexemes: Sequence[Lexeme], at: int) -> bool:
-    if lexemes[at].text not in _SOFT_WORDS or at + 1 == len(lexemes) or lexemes[at + 1].text not in _AFTER_A_HEAD:
+    if lexemes[at].text not in _SOFT_KEYWORDS or at + 1 == len(lexemes) or lexemes[at + 1].text not in _AFTER_A_HEAD:
         return False
     return lexemes[at + 1].text == "is" or not _is_functor(lexemes, at + 1)
 
@@ -130,8 +130,8 @@ def _statement(source: Source, lexemes: Sequence[Lexeme], first: int, stop: int)
     for start in ["backward"] if "<-" in signs else ["statement", *["forward"] * ("->" in signs)]:
         try:
             return _parse(lexemes, first, stop, start)
-        except _Stuck as stuck:
-            failed.append((stuck.at, start))
+        except _UnexpectedAt as error:
+            failed.append((error.at, start))
     at, start = max(failed)
     return at, _explain(source, lexemes, first, at, start)
 
@@ -155,13 +155,13 @@ def parse_statements(source: Source, problems: list[Diagnostic]) -> Iterator[Nod
         read = _statement(source, lexemes, first, stop)
         if isinstance(read, tuple):
             problems.append(read[1])
-            stop = _resume(source, lexemes, max(read[0], first + 1))
+            stop = _recovery_point(source, lexemes, max(read[0], first + 1))
         else:
             yield read
         first = stop
 
 
-def _resume(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
+def _recovery_point(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
     """The next token that surely begins a statement, so that one slip is reported once."""
     for i in range(at, len(lexemes)):
         if starts_line(source, lexemes[i]) and (lexemes[i - 1].text == "." or lexemes[i].text in STATEMENT_WORDS):
@@ -169,9 +169,9 @@ def _resume(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
     return len(lexemes)
 
 
-def parse_alone(source: Source, start: str) -> Node:
+def parse_fragment(source: Source, start: str) -> Node:
     lexemes = list(scan(source.text))
     try:
         return _parse(lexemes, 0, len(lexemes), start)
-    except _Stuck as stuck:
-        raise DylogError(_explain(source, lexemes, 0, stuck.at, start)) from None
+    except _UnexpectedAt as error:
+        raise DylogError(_explain(source, lexemes, 0, error.at, start)) from None

@@ -5,9 +5,9 @@ from fractions import Fraction
 from typing import Any, TypeVar, cast
 
 from planner.language.messages import shown
-from planner.language.patterns import reading_beliefs, reading_inputs
-from planner.language.syntax.agent_statements import LifeDraft
-from planner.language.syntax.expressions import Reader, branches, word
+from planner.language.patterns import rules_reading_beliefs, rules_reading_inputs
+from planner.language.syntax.agent_statements import AgentRulesBuilder
+from planner.language.syntax.expressions import TreeReader, subtrees, word
 from planner.language.syntax.lexer import one_line
 from planner.language.syntax.parser import Node
 from planner.model.ast import theory as n
@@ -18,7 +18,7 @@ from planner.model.logic.terms import Key, Struct, Term, Var
 Headed = TypeVar("Headed", n.Expects, n.Local, n.Rule, n.Effect, n.Senses, n.Clause)
 
 
-class Draft(LifeDraft):
+class TheoryBuilder(AgentRulesBuilder):
     """The statements read so far. The method for each kind has the name that the grammar gives it."""
 
     def __init__(self) -> None:
@@ -39,8 +39,8 @@ class Draft(LifeDraft):
         self.chances: list[n.Chance] = []
         self.queries: dict[str, n.Query] = {}
 
-    def add(self, read: Reader, tree: Node) -> None:
-        getattr(self, f"_{tree.data}")(read, tree, *branches(tree))
+    def add(self, read: TreeReader, tree: Node) -> None:
+        getattr(self, f"_{tree.data}")(read, tree, *subtrees(tree))
 
     def theory(self, agent: Struct, sources: Sequence[Source]) -> n.Theory:
         rules = _by_head(self.rules)
@@ -59,7 +59,7 @@ class Draft(LifeDraft):
             procedures=_by_head(self.clauses),
             rules=rules,
             # An input is known to us alone, so a rule that reads one is no common knowledge either.
-            private=reading_beliefs(rules) | reading_inputs(rules),
+            private=rules_reading_beliefs(rules) | rules_reading_inputs(rules),
             costs=self.costs,
             chances=self.chances,
             assumable=self.assumables,
@@ -69,85 +69,85 @@ class Draft(LifeDraft):
             life=self.life(),
         )
 
-    def _input(self, read: Reader, tree: Node, extent: Node) -> None:
+    def _input(self, read: TreeReader, tree: Node, extent: Node) -> None:
         name = word(tree, 1)
         if name in self.inputs:
-            raise twice(f"the input `{name}` is declared twice", read.span(tree), self.inputs[name].span)
+            raise duplicate_error(f"the input `{name}` is declared twice", read.span(tree), self.inputs[name].span)
         self.inputs[name] = n.Input(name, read.type(extent), read.span(tree))
 
-    def _initially(self, read: Reader, tree: Node, beliefs: Node, proviso: Node | None = None) -> None:
+    def _initially(self, read: TreeReader, tree: Node, beliefs: Node, proviso: Node | None = None) -> None:
         self.initial.append(n.Initially(_terms(read, beliefs), _condition(read, proviso), read.span(tree)))
 
-    def _secret(self, read: Reader, tree: Node, beliefs: Node) -> None:
+    def _secret(self, read: TreeReader, tree: Node, beliefs: Node) -> None:
         self.secrets += _beliefs(read, beliefs)
 
-    def _assumable(self, read: Reader, tree: Node, beliefs: Node) -> None:
+    def _assumable(self, read: TreeReader, tree: Node, beliefs: Node) -> None:
         self.assumables += _beliefs(read, beliefs)
 
-    def _message(self, read: Reader, tree: Node, call: Node, names: Node | None = None) -> None:
+    def _message(self, read: TreeReader, tree: Node, call: Node, names: Node | None = None) -> None:
         head = read.call(call)
         if len(head.args) < 2:
             hint = f"write `message {head.name}(From, To).`"
             raise read.error(call, f"the message `{head.name}` needs a sender and a receiver", hint)
-        for position, (arg, written) in enumerate(zip(head.args, branches(call), strict=True)):
+        for position, (arg, written) in enumerate(zip(head.args, subtrees(call), strict=True)):
             if not isinstance(arg, Var) or arg in head.args[:position]:
                 hint = "a declaration only counts the arguments: values and types go where it is sent or received"
                 raise read.error(written, f"each argument of `message {head.name}` must be a variable of its own", hint)
         named = set()
-        for written in branches(names) if names else ():
+        for written in subtrees(names) if names else ():
             if (arg := read.term(written)) not in head.args[2:]:
                 raise read.error(written, f"{shown(arg)} is not an argument of `{head.name}` after sender and receiver")
             named.add(head.args.index(arg))
         message = n.Message(head, tuple(sorted(named)), read.span(tree))
         first = self.messages.setdefault(head.key, message)
         if first.named != message.named:
-            raise twice(
+            raise duplicate_error(
                 f"the message `{head.name}` is declared twice, with different `names`",
                 message.span,
                 first.span,
             )
 
-    def _local(self, read: Reader, tree: Node, *calls: Node) -> None:
+    def _local(self, read: TreeReader, tree: Node, *calls: Node) -> None:
         self.locals += [n.Local(read.call(call), read.span(call)) for call in calls]
 
-    def _expects(self, read: Reader, tree: Node, head: Node, *replies: Node) -> None:
+    def _expects(self, read: TreeReader, tree: Node, head: Node, *replies: Node) -> None:
         self.expectations.append(n.Expects(read.call(head), tuple(map(read.call, replies)), read.span(tree)))
 
-    def _possible(self, read: Reader, tree: Node, head: Node, proviso: Node | None = None) -> None:
+    def _possible(self, read: TreeReader, tree: Node, head: Node, proviso: Node | None = None) -> None:
         self.preconditions.append(n.Rule(read.call(head), _condition(read, proviso), read.span(tree)))
 
-    def _rule(self, read: Reader, tree: Node, head: Node, body: Node | None = None) -> None:
+    def _rule(self, read: TreeReader, tree: Node, head: Node, body: Node | None = None) -> None:
         self.rules.append(n.Rule(read.call(head), _condition(read, body), read.span(tree)))
 
-    def _causes(self, read: Reader, tree: Node, head: Node, beliefs: Node, proviso: Node | None = None) -> None:
+    def _causes(self, read: TreeReader, tree: Node, head: Node, beliefs: Node, proviso: Node | None = None) -> None:
         sure, condition = tree.data == "causes", _condition(read, proviso)
         self.effects.append(n.Effect(read.call(head), sure, _terms(read, beliefs), condition, read.span(tree)))
 
     _may_cause = _causes
 
-    def _senses(self, read: Reader, tree: Node, head: Node, *written: Node) -> None:
+    def _senses(self, read: TreeReader, tree: Node, head: Node, *written: Node) -> None:
         outcomes = tuple(map(read.term, written))
         if len(outcomes) == 1 and not t.flags_of(outcomes[0]) & t.PICKED:
             outcomes += (t.deny(outcomes[0]),)
         self.sensors.append(n.Senses(read.call(head), outcomes, read.span(tree)))
 
-    def _clause(self, read: Reader, tree: Node, head: Node, body: Node) -> None:
+    def _clause(self, read: TreeReader, tree: Node, head: Node, body: Node) -> None:
         self.clauses.append(n.Clause(read.call(head), read.program(body), read.span(tree)))
 
-    def _costs(self, read: Reader, tree: Node, head: Node, amount: Node) -> None:
+    def _costs(self, read: TreeReader, tree: Node, head: Node, amount: Node) -> None:
         self.costs.append(n.Cost(read.call(head), _amount(read, amount), read.span(tree)))
 
-    def _chance(self, read: Reader, tree: Node, outcome: Node, amount: Node) -> None:
+    def _chance(self, read: TreeReader, tree: Node, outcome: Node, amount: Node) -> None:
         chance = _amount(read, amount)
         if not isinstance(chance, Fraction) or not 0 <= chance <= 1:
             raise read.error(amount, "a chance is a number from 0 to 1", "one in four is `0.25`")
         self.chances.append(n.Chance(read.term(outcome), chance, read.span(tree)))
 
-    def _query(self, read: Reader, tree: Node, *parts: Node) -> None:
+    def _query(self, read: TreeReader, tree: Node, *parts: Node) -> None:
         name, span = word(tree, 1), read.span(tree)
         if name in self.queries:
-            raise twice(f"there are two queries called `{name}`", span, self.queries[name].span)
-        given = _beliefs(read, branches(parts[0])[0]) if parts[0].data == "given" else []
+            raise duplicate_error(f"there are two queries called `{name}`", span, self.queries[name].span)
+        given = _beliefs(read, subtrees(parts[0])[0]) if parts[0].data == "given" else []
         body, *written = parts[1:] if given else parts
         program = read.program(body)
         properties = [n.Property("finishes", "finishes", program.span)]
@@ -156,31 +156,31 @@ class Draft(LifeDraft):
         self.queries[name] = n.Query(name, tuple(given), program, tuple(properties), minimize, span)
 
 
-def twice(message: str, span: Span, first: Span) -> DylogError:
+def duplicate_error(message: str, span: Span, first: Span) -> DylogError:
     return DylogError(Diagnostic(message, span, also=(("the first is here", first),)))
 
 
-def _terms(read: Reader, tree: Node) -> tuple[Term, ...]:
-    return tuple(map(read.term, branches(tree)))
+def _terms(read: TreeReader, tree: Node) -> tuple[Term, ...]:
+    return tuple(map(read.term, subtrees(tree)))
 
 
-def _beliefs(read: Reader, tree: Node) -> list[n.Belief]:
-    return [n.Belief(read.term(item), read.span(item)) for item in branches(tree)]
+def _beliefs(read: TreeReader, tree: Node) -> list[n.Belief]:
+    return [n.Belief(read.term(item), read.span(item)) for item in subtrees(tree)]
 
 
-def _condition(read: Reader, tree: Node | None) -> n.Condition | None:
+def _condition(read: TreeReader, tree: Node | None) -> n.Condition | None:
     return None if tree is None else read.condition(tree)
 
 
-def _amount(read: Reader, tree: Node) -> Fraction | Term:
+def _amount(read: TreeReader, tree: Node) -> Fraction | Term:
     if tree.data == "decimal":
         return Fraction(read.digits(tree))
     amount = read.term(tree)
     return Fraction(amount) if isinstance(amount, int) else amount
 
 
-def _property(read: Reader, tree: Node) -> n.Property:
-    kind, span, parts = cast(Any, word(tree)), read.span(tree), branches(tree)
+def _property(read: TreeReader, tree: Node) -> n.Property:
+    kind, span, parts = cast(Any, word(tree)), read.span(tree), subtrees(tree)
     if kind != "hides":
         return n.Property(kind, one_line(span), span, _condition(read, parts[0] if parts else None))
     audience = read.term(parts[1])

@@ -10,7 +10,7 @@ from planner.model.plans.graph import Plan
 from planner.rendering.html.markup import inline_svg, tag
 from planner.rendering.labels import anchor
 from planner.rendering.pictures.dot import diagram_dot
-from planner.rendering.pictures.graphviz_runner import NoGraphviz, lay_out
+from planner.rendering.pictures.graphviz_runner import NoGraphviz, run_graphviz
 from planner.rendering.pictures.plan_graph import plan_diagram
 from planner.rendering.terminal.layout import clip, place
 from planner.rendering.terminal.plan_tree import Row, rows
@@ -23,7 +23,7 @@ _BELIEFS = 60
 def explorer(plan: Plan, snapshots: Mapping[Position, Snapshot]) -> Element:
     views = [tag("details", tag("summary", "Outline"), _outline(plan), open="")]
     try:
-        picture = inline_svg(lay_out(diagram_dot(plan_diagram(plan)), "svg"))
+        picture = inline_svg(run_graphviz(diagram_dot(plan_diagram(plan)), "svg"))
         views.insert(0, tag("details", tag("summary", "Graph"), tag("div.picture", picture), open=""))
     except NoGraphviz:
         pass  # the outline offers all that the graph does

@@ -16,7 +16,7 @@ from planner.rendering.html.markup import document, inline_svg, prose, tag
 from planner.rendering.html.plan_explorer import explorer
 from planner.rendering.html.verdicts import badge, listed, verdict_table
 from planner.rendering.pictures.dot import diagram_dot
-from planner.rendering.pictures.graphviz_runner import NoGraphviz, lay_out
+from planner.rendering.pictures.graphviz_runner import NoGraphviz, run_graphviz
 from planner.rendering.pictures.protocol_graph import protocol_diagram
 from planner.rendering.terminal.layout import counted
 from planner.rendering.terminal.plan_tree import odds_lines
@@ -26,7 +26,7 @@ _ANY_RUN, _PLANNED = "Over the protocol", "With the plan"
 
 def report_page(theory: Theory, findings: Sequence[Findings]) -> bytes:
     name = os.path.basename(theory.sources[0].name)
-    links = [tag("a", f.protocol.name, " ", _standing(f), href=f"#query-{n}") for n, f in enumerate(findings)]
+    links = [tag("a", f.protocol.name, " ", _summary_badge(f), href=f"#query-{n}") for n, f in enumerate(findings)]
     return document(
         f"{name}: dylog report",
         tag("h1", name),
@@ -38,7 +38,7 @@ def report_page(theory: Theory, findings: Sequence[Findings]) -> bytes:
     )
 
 
-def _standing(found: Findings) -> Element:
+def _summary_badge(found: Findings) -> Element:
     planned = found.planning.report
     if planned is not None and not planned.holds:
         return badge(planned.verdict, "the plan fails" if planned.verdict == "fails" else "the plan is not proved")
@@ -51,7 +51,7 @@ def _standing(found: Findings) -> Element:
 
 def _query(theory: Theory, found: Findings) -> Iterator[Element]:
     planning = found.planning
-    yield tag("h2", "Query ", tag("code", planning.name), " ", _standing(found))
+    yield tag("h2", "Query ", tag("code", planning.name), " ", _summary_badge(found))
     reports = {_ANY_RUN: found.protocol} | ({} if planning.report is None else {_PLANNED: planning.report})
     yield tag("div.scroll", verdict_table(theory, reports))
     yield from _disclosure(found.disclosure)
@@ -72,7 +72,7 @@ def _query(theory: Theory, found: Findings) -> Iterator[Element]:
 
 def _protocol(protocol: ProtocolMap) -> Iterator[Element]:
     with suppress(NoGraphviz):
-        picture = inline_svg(lay_out(diagram_dot(protocol_diagram(protocol)), "svg"))
+        picture = inline_svg(run_graphviz(diagram_dot(protocol_diagram(protocol)), "svg"))
         yield tag("h3", "Where the protocol goes wrong")
         yield tag("div.picture", picture)
 
@@ -84,7 +84,7 @@ def _disclosure(table: Disclosure) -> Iterator[Element]:
         return
     agents = list(dict.fromkeys([row.agent for row in table.rows]))
     rows = [
-        tag("tr", tag("td", tag("code", subject)), [tag("td", badge(*_learning(row.answers))) for row in cells])
+        tag("tr", tag("td", tag("code", subject)), [tag("td", badge(*_disclosure_cell(row.answers))) for row in cells])
         for subject, cells in groupby(table.rows, lambda row: row.subject)
     ]
     yield tag("div.scroll", tag("table.learning", tag("tr", tag("th"), [tag("th", agent) for agent in agents]), rows))
@@ -92,7 +92,7 @@ def _disclosure(table: Disclosure) -> Iterator[Element]:
     yield tag("p.quiet", prose(f"This follows data. Whether a decision shows is a question for `hides`.{left_out}"))
 
 
-def _learning(answers: Sequence[Answer]) -> tuple[str, str]:
+def _disclosure_cell(answers: Sequence[Answer]) -> tuple[str, str]:
     """The answers are to "can it learn this?", over the protocol and then over the plan."""
     if answers[0] == "fails":
         return "holds", "never"

@@ -7,12 +7,12 @@ from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic
 from planner.model.results import Report, Verdict
 from planner.rendering.html.markup import prose, tag
-from planner.rendering.pictures.sequence_diagram import Conversation, Line, counterexample
+from planner.rendering.pictures.sequence_diagram import Line, SequenceDiagram, counterexample
 from planner.rendering.terminal.layout import place
 
 
-def badge(mood: str, text: str | None = None) -> Element:
-    return tag(f"span.badge.{mood}", text or mood)
+def badge(style: str, text: str | None = None) -> Element:
+    return tag(f"span.badge.{style}", text or style)
 
 
 def verdict_table(theory: Theory, reports: Mapping[str, Report]) -> Element:
@@ -36,22 +36,22 @@ def _evidence(theory: Theory, verdicts: Mapping[str, Verdict]) -> Iterator[Eleme
             yield tag("details", summary, charts(counterexample(theory, verdict)), open="")
 
 
-def charts(conversations: Sequence[Conversation]) -> Element:
-    return tag("div.charts", [_chart(conversation) for conversation in conversations])
+def charts(sequences: Sequence[SequenceDiagram]) -> Element:
+    return tag("div.charts", [_chart(sequence) for sequence in sequences])
 
 
-def _chart(conversation: Conversation) -> Element:
+def _chart(sequence: SequenceDiagram) -> Element:
     """Each party has two columns of a grid, with its lifeline between them."""
-    rows = len(conversation.lines) + 1
+    rows = len(sequence.lines) + 1
     lifelines = [
         [
             tag("div.lifeline", style=f"grid-area: 1 / {2 * n + 1} / span {rows}"),
             tag("div.party", party, style=f"grid-area: 1 / {2 * n + 1}"),
         ]
-        for n, party in enumerate(conversation.parties)
+        for n, party in enumerate(sequence.parties)
     ]
-    lines = [_line(line, row) for row, line in enumerate(conversation.lines, 2)]
-    return tag("div.chart", lifelines, lines, style=f"--columns: {2 * len(conversation.parties)}")
+    lines = [_line(line, row) for row, line in enumerate(sequence.lines, 2)]
+    return tag("div.chart", lifelines, lines, style=f"--columns: {2 * len(sequence.parties)}")
 
 
 def _line(line: Line, row: int) -> Element:

@@ -8,7 +8,7 @@ import graphviz
 
 from planner.rendering.pictures.palette import GREY, INK, PALE, RED, colours
 from planner.rendering.pictures.plan_graph import Arrow, Box, Caption, Diagram
-from planner.rendering.pictures.sequence_diagram import Conversation, Line
+from planner.rendering.pictures.sequence_diagram import Line, SequenceDiagram
 from planner.rendering.terminal.layout import clip, width, wrap
 
 _FONT = {"fontname": "DejaVu Sans Mono,Menlo,Consolas,monospace", "fontsize": "11", "fontcolor": INK}
@@ -34,13 +34,13 @@ def diagram_dot(diagram: Diagram, prefix: str = "") -> str:
     graph = _graph(diagram.title, prefix, nodesep="0.35", ranksep="0.3")
     for number, box in enumerate(diagram.boxes):
         fill, line = colours(box.kind, box.tone)
-        look = _SHAPES[box.kind] | _marks(box, line)
-        graph.node(f"b{number}", _label(box.caption, line, box.tone), fillcolor=fill, **look)
+        attributes = _SHAPES[box.kind] | _attributes(box, line)
+        graph.node(f"b{number}", _label(box.caption, line, box.tone), fillcolor=fill, **attributes)
     for arrow in diagram.arrows:
         line = colours(arrow.kind, arrow.tone)[1]
         label = _label(arrow.caption, line, arrow.tone, padded=True) if arrow.caption.lines else None
         style = "dashed" if arrow.kind in ("after", "fault") else "solid"
-        graph.edge(f"b{arrow.source}", f"b{arrow.target}", label, style=style, **_marks(arrow, line))
+        graph.edge(f"b{arrow.source}", f"b{arrow.target}", label, style=style, **_attributes(arrow, line))
     return str(graph.source)
 
 
@@ -54,7 +54,7 @@ def _graph(title: str, prefix: str, **layout: str) -> graphviz.Digraph:
     )
 
 
-def _marks(item: Box | Arrow, line: str) -> dict[str, str]:
+def _attributes(item: Box | Arrow, line: str) -> dict[str, str]:
     marks = {"color": line, "penwidth": "2.6" if item.tone == "planned" else "1.1"}
     # Graphviz expands the backslashes and entities of a tooltip, and may then write an SVG that is not XML.
     tip = clip(item.caption.full, 1000)
@@ -79,32 +79,32 @@ def _escaped(text: str) -> str:
     return html.escape(text, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
 
 
-def conversations_dot(conversations: Sequence[Conversation]) -> str:
+def sequences_dot(sequences: Sequence[SequenceDiagram]) -> str:
     """Side by side. Every position is fixed here; Graphviz only draws."""
     graph = _graph("", "", layout="neato", inputscale="72", splines="line", outputorder="edgesfirst")
     left = 0.0
-    for number, conversation in enumerate(conversations):
-        left = _Chart(graph, conversation, f"c{number}_", left).draw() + 60
+    for number, sequence in enumerate(sequences):
+        left = _Chart(graph, sequence, f"c{number}_", left).draw() + 60
     return str(graph.source)
 
 
 class _Chart:
-    def __init__(self, graph: graphviz.Digraph, conversation: Conversation, prefix: str, left: float) -> None:
-        self.graph, self.conversation, self.prefix, self.count = graph, conversation, prefix, 0
-        self.captions = [Caption(lines=tuple(wrap(line.text, 44))) for line in conversation.lines]
+    def __init__(self, graph: graphviz.Digraph, sequence: SequenceDiagram, prefix: str, left: float) -> None:
+        self.graph, self.sequence, self.prefix, self.count = graph, sequence, prefix, 0
+        self.captions = [Caption(lines=tuple(wrap(line.text, 44))) for line in sequence.lines]
         widest = max(width(text) for c in self.captions for text in c.lines) if self.captions else 0
-        gap = max(widest, *map(width, conversation.parties)) * _CHARACTER + 36
-        self.columns = list(accumulate([left + gap / 2] + [gap] * (len(conversation.parties) - 1)))
+        gap = max(widest, *map(width, sequence.parties)) * _CHARACTER + 36
+        self.columns = list(accumulate([left + gap / 2] + [gap] * (len(sequence.parties) - 1)))
         self.middle, self.right = (self.columns[0] + self.columns[-1]) / 2, self.columns[-1] + gap / 2
 
     def draw(self) -> float:
         """Gives the right edge."""
-        title = wrap(self.conversation.title, int(2 * (self.right - self.middle) / _CHARACTER))
+        title = wrap(self.sequence.title, int(2 * (self.right - self.middle) / _CHARACTER))
         self._node(self.middle, -26 - len(title) * _LEADING / 2, Caption(lines=tuple(title)), shape="plain", style="")
         y = 22.0
-        for line, caption in zip(self.conversation.lines, self.captions, strict=True):
+        for line, caption in zip(self.sequence.lines, self.captions, strict=True):
             y = (self._note if line.sender == line.receiver else self._arrow)(line, caption, y)
-        for x, party in zip(self.columns, self.conversation.parties, strict=True):
+        for x, party in zip(self.columns, self.sequence.parties, strict=True):
             head = self._node(x, 0, Caption(lines=(party,)), shape="box", fillcolor="white", color=INK)
             self.graph.edge(head, self._point(x, y + 6), arrowhead="none", color=PALE, style="dashed")
         return self.right
@@ -130,8 +130,8 @@ class _Chart:
     def _point(self, x: float, y: float) -> str:
         return self._node(x, y, Caption(), shape="point", width="0.01", height="0.01", style="invis")
 
-    def _node(self, x: float, y: float, caption: Caption, tone: str = "", **look: str) -> str:
+    def _node(self, x: float, y: float, caption: Caption, tone: str = "", **attributes: str) -> str:
         self.count += 1
         name = f"{self.prefix}{self.count}"
-        self.graph.node(name, _label(caption, tone=tone), pos=f"{x:.0f},{-y:.0f}!", tooltip=" ", **look)
+        self.graph.node(name, _label(caption, tone=tone), pos=f"{x:.0f},{-y:.0f}!", tooltip=" ", **attributes)
         return name

@@ -19,7 +19,7 @@ class NoGraphviz(DylogError):
     pass
 
 
-def lay_out(source: str, suffix: str) -> bytes:
+def run_graphviz(source: str, suffix: str) -> bytes:
     options = _PNG if suffix == "png" else []
     if program := shutil.which("dot"):
         return _by_program([program, f"-T{suffix}", *options], source)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from planner.rendering.pictures.palette import INK, colours
 from planner.rendering.pictures.plan_graph import Box, Caption, Diagram
-from planner.rendering.pictures.sequence_diagram import Conversation, Line
+from planner.rendering.pictures.sequence_diagram import Line, SequenceDiagram
 from planner.rendering.terminal.layout import wrap
 
 _BRACKETS = {
@@ -44,15 +44,15 @@ def diagram_mermaid(diagram: Diagram) -> str:
     return "\n    ".join(lines) + "\n"
 
 
-def conversations_mermaid(conversations: Sequence[Conversation]) -> str:
+def sequences_mermaid(sequences: Sequence[SequenceDiagram]) -> str:
     """One below the other."""
-    parties = list(dict.fromkeys([party for conversation in conversations for party in conversation.parties]))
+    parties = list(dict.fromkeys([party for sequence in sequences for party in sequence.parties]))
     lines = ["sequenceDiagram", *[f"participant p{n} as {_escaped(party)}" for n, party in enumerate(parties)]]
     everyone = f"p0,p{len(parties) - 1}"
-    for conversation in conversations:
-        names = [f"p{parties.index(party)}" for party in conversation.parties]
-        lines.append(f"Note over {everyone}: {_wrapped(conversation.title)}")
-        for line in conversation.lines:
+    for sequence in sequences:
+        names = [f"p{parties.index(party)}" for party in sequence.parties]
+        lines.append(f"Note over {everyone}: {_wrapped(sequence.title)}")
+        for line in sequence.lines:
             drawn = _statement(line, names, everyone)
             lines += ["rect rgba(220, 40, 40, 0.2)", drawn, "end"] if line.marked or line.kind == "fault" else [drawn]
     return "\n    ".join(lines) + "\n"

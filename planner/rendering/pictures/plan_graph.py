@@ -98,24 +98,28 @@ def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: b
     return diagram
 
 
-def _lone_reply(plan: Plan, node: int) -> StepLabel | None:
+def _only_reply(plan: Plan, node: int) -> StepLabel | None:
     """A wait for one thing is drawn as that thing."""
-    ways = edges(plan, node)
-    return ways[0][0] if isinstance(plan.graph.nodes[node], plans.Wait) and len(ways) == 1 else None
+    outgoing = edges(plan, node)
+    return outgoing[0][0] if isinstance(plan.graph.nodes[node], plans.Wait) and len(outgoing) == 1 else None
 
 
 def _box(plan: Plan, node: int) -> Box:
-    reply = _lone_reply(plan, node)
+    reply = _only_reply(plan, node)
     step = reply or node_step(plan, node)
     return Box(step.kind, caption(step), anchor=anchor(node, 0 if reply else None))
 
 
 def _arrows(plan: Plan, node: int, box: int) -> Iterator[tuple[Arrow, int, str]]:
     """Each with the node that it leads to, and the anchor of an end there."""
-    lone = _lone_reply(plan, node)
-    for n, (way, target) in enumerate(edges(plan, node)):
-        arrow = Arrow(box, box, way.kind, caption(way), anchor=anchor(node, n)) if way and not lone else Arrow(box, box)
-        yield arrow, target, anchor(node, n if way else None, ending=True)
+    only_reply = _only_reply(plan, node)
+    for n, (edge, target) in enumerate(edges(plan, node)):
+        arrow = (
+            Arrow(box, box, edge.kind, caption(edge), anchor=anchor(node, n))
+            if edge and not only_reply
+            else Arrow(box, box)
+        )
+        yield arrow, target, anchor(node, n if edge else None, ending=True)
 
 
 def folded(node: int, successors: Callable[[int], list[int]]) -> Box:

@@ -8,7 +8,7 @@ from planner.model.ast.theory import AFTER, Theory
 from planner.model.results import Run, SequenceChart, Verdict
 from planner.rendering.terminal import sequence_chart
 from planner.rendering.terminal.layout import clip, escape_controls, place, strip_backticks
-from planner.rendering.terminal.verdicts import ending, setting
+from planner.rendering.terminal.verdicts import ending, inputs_text
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
 _CHARACTERS = 200
@@ -26,13 +26,13 @@ class Line(NamedTuple):
     marked: bool = False
 
 
-class Conversation(NamedTuple):
+class SequenceDiagram(NamedTuple):
     title: str
     parties: list[str]
     lines: list[Line]
 
 
-def counterexample(theory: Theory, verdict: Verdict) -> list[Conversation]:
+def counterexample(theory: Theory, verdict: Verdict) -> list[SequenceDiagram]:
     """A failed `hides` has two runs, with the step marked at which they look different."""
     assert verdict.run
     title = f"{verdict.verdict}: {verdict.text}"
@@ -44,34 +44,34 @@ def counterexample(theory: Theory, verdict: Verdict) -> list[Conversation]:
     return [_of_run(theory, title, verdict.run, contrast.index, "fault"), other]
 
 
-def recorded(theory: Theory, trace: Sequence[str], status: str) -> list[Conversation]:
+def recorded(theory: Theory, trace: Sequence[str], status: str) -> list[SequenceDiagram]:
     parties = [str(theory.agent)]
     lines = [_line(theory, parties, number, event) for number, event in enumerate(trace, 1)]
     last = Line("remark" if status == "completed" else "fault", status)
     return [_finished(f"a run of {theory.agent}", parties, [*_shortened(lines), last])]
 
 
-def _of_run(theory: Theory, title: str, run: Run, telling: int | None, notes: str) -> Conversation:
+def _of_run(theory: Theory, title: str, run: Run, differs_at: int | None, notes: str) -> SequenceDiagram:
     parties = [str(theory.agent)]
     lines = [
-        _line(theory, parties, index + 1, text)._replace(place=place(event.span), marked=index == telling)
+        _line(theory, parties, index + 1, text)._replace(place=place(event.span), marked=index == differs_at)
         for index, (event, text) in enumerate(zip(run.events, run.trace, strict=True))
     ]
-    lines = [Line("remark", f"with {setting(run)}")] * bool(setting(run)) + _shortened(lines)
-    if ending(run) or telling == len(run.events):
-        lines.append(Line("remark", ending(run) or "nothing more", marked=telling == len(run.events)))
+    lines = [Line("remark", f"with {inputs_text(run)}")] * bool(inputs_text(run)) + _shortened(lines)
+    if ending(run) or differs_at == len(run.events):
+        lines.append(Line("remark", ending(run) or "nothing more", marked=differs_at == len(run.events)))
     return _finished(
         title, parties, lines + [Line(notes, strip_backticks(note), place=place(span)) for note, span in run.notes]
     )
 
 
-def _of_chart(title: str, chart: SequenceChart, notes: str) -> Conversation:
+def _of_chart(title: str, chart: SequenceChart, notes: str) -> SequenceDiagram:
     parties, rows = sequence_chart.rows(chart)
     lines = []
     for (_, deed, event), sender, receiver, text in rows:
         kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
         lines.append(Line(kind, text, sender, receiver, place(event and event.span), deed in sequence_chart.FAULTS))
-    lines = [Line("remark", f"with {setting(chart)}")] * bool(chart.inputs) + _shortened(lines)
+    lines = [Line("remark", f"with {inputs_text(chart)}")] * bool(chart.inputs) + _shortened(lines)
     lines += [Line("remark", strip_backticks(text)) for text in [sequence_chart.repetition(chart)] if text]
     return _finished(
         title, parties, lines + [Line(notes, strip_backticks(n), place=place(span)) for n, span in chart.notes]
@@ -84,13 +84,13 @@ def _shortened(lines: list[Line]) -> list[Line]:
     return [*lines[:_FIRST], Line("remark", f"{len(lines) - _FIRST - _LAST:,} more steps"), *lines[-_LAST:]]
 
 
-def _finished(title: str, parties: list[str], lines: list[Line]) -> Conversation:
+def _finished(title: str, parties: list[str], lines: list[Line]) -> SequenceDiagram:
     """Drops the parties that only the steps left out had."""
     kept = sorted({0, *(line.sender for line in lines), *(line.receiver for line in lines)})
     lines = [
         x._replace(text=_shown(x.text), sender=kept.index(x.sender), receiver=kept.index(x.receiver)) for x in lines
     ]
-    return Conversation(_shown(title), [escape_controls(clip(parties[party], 40)) for party in kept], lines)
+    return SequenceDiagram(_shown(title), [escape_controls(clip(parties[party], 40)) for party in kept], lines)
 
 
 def _shown(text: str) -> str:

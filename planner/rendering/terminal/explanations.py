@@ -10,7 +10,7 @@ from planner.model.results import Run
 from planner.rendering.json import Record, full_place, report_record, without_none
 from planner.rendering.terminal.layout import counted, indented, place
 from planner.rendering.terminal.plan_tree import planning_lines
-from planner.rendering.terminal.verdicts import VERBS, report_lines, setting
+from planner.rendering.terminal.verdicts import VERBS, inputs_text, report_lines
 
 if TYPE_CHECKING:
     from planner.analysis.explain.abduction import Abduction, Assumptions
@@ -53,7 +53,7 @@ def _defeat(refusal: Refusal, plain: bool) -> list[str]:
                 *report_lines(refusal.telling)[1:],
             ]
         return lines
-    inputs, tree = setting(Run((), dict(refusal.defeat.inputs))), refusal.defeat.tree
+    inputs, tree = inputs_text(Run((), dict(refusal.defeat.inputs))), refusal.defeat.tree
     heading = "The other side wins like this" if tree.steps or tree.forks else "It is lost before any step"
     heading += f", with {inputs}" if inputs else ""
     heading += ". Each fork is a choice of ours:" if tree.forks else ":"

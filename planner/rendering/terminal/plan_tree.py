@@ -71,9 +71,9 @@ def tree_lines(plan: Plan, most: int | None = MOST_LINES, plain: bool = False) -
 def rows(plan: Plan) -> Iterator[Row]:
     tree = _Tree(plan)
     yield from tree.part(0, "")
-    while tree.waiting:
-        node = min(tree.waiting, key=tree.order.__getitem__)
-        tree.waiting.remove(node)
+    while tree.deferred:
+        node = min(tree.deferred, key=tree.order.__getitem__)
+        tree.deferred.remove(node)
         yield from tree.part(node, "")
 
 
@@ -82,8 +82,8 @@ class _Tree:
         self.plan, self.nodes = plan, plan.graph.nodes
         self.order, self.entries, self.loop_heads = _shape(plan.graph)
         self.labels: dict[int, str] = {}
-        self.begun: set[int] = set()
-        self.waiting: set[int] = set()
+        self.printed: set[int] = set()
+        self.deferred: set[int] = set()
 
     def _label(self, node: int) -> str:
         return self.labels.setdefault(node, f"[{len(self.labels) + 1}]")
@@ -94,35 +94,35 @@ class _Tree:
         `end` is the anchor that the first node has if it is an end.
         """
         opening = not margin
-        while opening or self._is_short(node) or not self._stands_apart(node, len(margin) // 3):
-            self.begun.add(node)
+        while opening or self._is_short(node) or not self._is_printed_elsewhere(node, len(margin) // 3):
+            self.printed.add(node)
             if node in self.loop_heads or node in self.labels:
                 yield Row(margin, "part" if opening and node else "label", self._label(node), anchor(node))
             opening = False
-            step, ways = node_step(self.plan, node), edges(self.plan, node)
-            if step.kind != "branch" and (step.kind != "wait" or len(ways) != 1):
+            step, outgoing = node_step(self.plan, node), edges(self.plan, node)
+            if step.kind != "branch" and (step.kind != "wait" or len(outgoing) != 1):
                 yield Row(margin, step.kind, str(step), end if step.kind == "end" and end else anchor(node))
-            if len(ways) != 1:
+            if len(outgoing) != 1:
                 yield from self._fork(node, margin)
                 return
-            way, following = ways[0]
-            if way:
-                yield Row(margin, way.kind, str(way), anchor(node, 0))
-            node, end = following, anchor(node, 0 if way else None, ending=True)
-        if node not in self.begun:
-            self.waiting.add(node)
-        yield Row(margin, "jump", f"{'back' if node in self.begun else 'go'} to {self._label(node)}", anchor(node))
+            edge, following = outgoing[0]
+            if edge:
+                yield Row(margin, edge.kind, str(edge), anchor(node, 0))
+            node, end = following, anchor(node, 0 if edge else None, ending=True)
+        if node not in self.printed:
+            self.deferred.add(node)
+        yield Row(margin, "jump", f"{'back' if node in self.printed else 'go'} to {self._label(node)}", anchor(node))
 
     def _fork(self, node: int, margin: str) -> Iterator[Row]:
-        ways = edges(self.plan, node)
-        for position, (way, target) in enumerate(ways):
-            assert way
-            last = position == len(ways) - 1
-            yield Row(margin + ("└─ " if last else "├─ "), way.kind, str(way), anchor(node, position), forks=True)
+        outgoing = edges(self.plan, node)
+        for position, (edge, target) in enumerate(outgoing):
+            assert edge
+            last = position == len(outgoing) - 1
+            yield Row(margin + ("└─ " if last else "├─ "), edge.kind, str(edge), anchor(node, position), forks=True)
             yield from self.part(target, margin + ("   " if last else "│  "), anchor(node, position, ending=True))
 
-    def _stands_apart(self, node: int, depth: int) -> bool:
-        return node in self.begun or self.entries[node] > 1 or depth > _DEEPEST
+    def _is_printed_elsewhere(self, node: int, depth: int) -> bool:
+        return node in self.printed or self.entries[node] > 1 or depth > _DEEPEST
 
     def _is_short(self, node: int) -> bool:
         for _ in range(_SHORT):

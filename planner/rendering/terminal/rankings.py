@@ -35,7 +35,7 @@ class Entry(NamedTuple):
     rank: Rank
     cost: float | None
     why: list[str]
-    trusted: list[str]
+    assumptions: list[str]
     details: Record
 
     @property
@@ -52,7 +52,7 @@ def entry_of(file: str, standing: Standing, warnings: Sequence[Diagnostic]) -> E
     planning, protocol, refusal = standing
     verdicts = [verdict for verdict in (() if protocol is None else protocol.properties) if verdict.verdict != "holds"]
     why = [f"without one, `{v.text}` {'fails' if v.verdict == 'fails' else 'is unknown'}" for v in verdicts]
-    why += _refused(refusal) if refusal else [planning.reason] if planning.reason else []
+    why += _why_no_plan(refusal) if refusal else [planning.reason] if planning.reason else []
     why += [f"warning: {warning.message}" for warning in warnings[:_WARNINGS] if planning]
     proofs = [planning.report] if planning.report is not None else []
     details = without_none(
@@ -69,7 +69,7 @@ def faulty_entry(file: str, errors: Sequence[Diagnostic]) -> Entry:
     return Entry(file, "error", None, [str(errors[0])], [], {"errors": list(map(diagnostic_record, errors))})
 
 
-def _refused(refusal: Refusal) -> list[str]:
+def _why_no_plan(refusal: Refusal) -> list[str]:
     texts = [f"`{prop.text}`" for prop in refusal.conflict.properties]
     if len(refusal.conflict.query.properties) > 1:
         return [f"no plan has {' together with '.join(texts)}"]
@@ -91,8 +91,8 @@ def ranking_lines(entries: Sequence[Entry]) -> list[str]:
         position = f"{number:>{digits}}." if entry.is_usable else " " * (digits + 1)
         lines += [f"{position} {pad(label, column)}  {_LABELS[entry.rank]}{cost}"]
         lines += indented(entry.why, digits + column + 6)
-    if trusted := entries[0].trusted:
-        lines += ["", f"The proof for {labels[0]} rests on this:", *trusted]
+    if assumptions := entries[0].assumptions:
+        lines += ["", f"The proof for {labels[0]} rests on this:", *assumptions]
     counts = Counter([entry.rank for entry in entries])
     tally = ", ".join([f"{counts[rank]:,} {label}" for rank, label in _LABELS.items() if counts[rank]])
     return [*lines, "", f"{counted(len(entries), 'provider')}: {tally}"]

@@ -43,7 +43,7 @@ def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:
     return (["in the same conversation:"] if repeated else _steps(run)) + _notes(run) + reason
 
 
-def setting(run: Run) -> str:
+def inputs_text(run: Run) -> str:
     """The inputs that the solver picked, and what it supposed of a hidden fluent."""
     values = [f"${name} = {show(value, reveal=True)}" for name, value in run.inputs.items()]
     return ", ".join([*values, *run.supposing])
@@ -57,7 +57,7 @@ def ending(run: Run) -> str | None:
 
 def _steps(run: Run) -> list[str]:
     if isinstance(run, SequenceChart):
-        return [f"with {setting(run)}"] * bool(run.inputs) + chart_lines(run)
+        return [f"with {inputs_text(run)}"] * bool(run.inputs) + chart_lines(run)
     digits = len(str(len(run.events)))
     steps = [f"{n:>{digits}}. {VERBS[e.kind]:<7} {e.text(reveal=True)}" for n, e in enumerate(run.events, 1)]
     column = max([width(step) for step in steps if width(step) <= _ALIGNED], default=0)
@@ -66,7 +66,7 @@ def _steps(run: Run) -> list[str]:
         lines[_FIRST:-_LAST] = [f"... {len(lines) - _FIRST - _LAST:,} steps, which --json lists"]
     if last := ending(run):
         lines.append(" " * (digits + 2 if run.events else 0) + last)
-    return [f"with {setting(run)}", *lines] if setting(run) else lines
+    return [f"with {inputs_text(run)}", *lines] if inputs_text(run) else lines
 
 
 def _notes(run: Run) -> list[str]:
@@ -81,17 +81,17 @@ def _side_by_side(run: Run, contrast: WitnessPair) -> list[str]:
     return [*lines, "(* marks where the observer can tell the two apart)"]
 
 
-def _cells(run: Run, telling: int) -> list[list[str]]:
+def _cells(run: Run, differs_at: int) -> list[list[str]]:
     """A heading, then each step as the lines that it wraps to."""
     digits = len(str(len(run.events)))
     steps = [(f"{n:>{digits}}.", f"{VERBS[e.kind]} {e.text(reveal=True)}") for n, e in enumerate(run.events, 1)]
     over = run.ended or run.loop is not None
-    if over or telling == len(steps):
+    if over or differs_at == len(steps):
         steps.append((" " * (digits + 1), (over and ending(run)) or "nothing more"))
-    cells = [indented(wrap(f"with {setting(run)}", _SIDE), 2)]
+    cells = [indented(wrap(f"with {inputs_text(run)}", _SIDE), 2)]
     for index, (number, step) in enumerate(steps):
         first, *rest = wrap(step, _SIDE - digits - 2)
-        cells.append([f"{'*' if index == telling else ' '} {number} {first}", *indented(rest, digits + 6)])
+        cells.append([f"{'*' if index == differs_at else ' '} {number} {first}", *indented(rest, digits + 6)])
     return cells
 
 
@@ -101,13 +101,13 @@ def assumption_lines(reports: Sequence[Report]) -> list[str]:
     places: dict[str, dict[str, None]] = {}
     for item in (item for report in proved for item in report.assumptions):
         places.setdefault(item.message, {})[place(item.span)] = None
-    items = [_trusted(message, [where for where in found if where]) for message, found in places.items()]
+    items = [_assumption(message, [where for where in found if where]) for message, found in places.items()]
     if len(items) > _ASSUMPTIONS + 1:
         items[_ASSUMPTIONS:] = [f"{len(items) - _ASSUMPTIONS:,} more, which --json lists"]
     return ["What holds rests on this:", *[f"  - {item}" for item in items]] if items else []
 
 
-def _trusted(message: str, places: list[str]) -> str:
+def _assumption(message: str, places: list[str]) -> str:
     more = [f"{len(places) - _PLACES:,} more"] * (len(places) > _PLACES)
     return f"{message}  ({', '.join([*places[:_PLACES], *more])})" if places else message
 
