@@ -1,7 +1,9 @@
-"""Where a workflow's data goes.
+"""Finds which inputs and responses of a workflow reach which operations, for `dylog flows`.
 
-One graph of the verifier answers every question. Each flow that is listed was seen on a run that was replayed
-through the step function, and the search ends with a proof that no run has another.
+The workflow's control-flow automaton is built once, and then searched again and again for a send with an origin that no
+run has shown yet. Each flow that is listed was seen on a run that was replayed through the step function, and the
+search ends with a proof that no run has another. If it is cut short, the result says so, and lists as doubtful what the
+steps would send.
 """
 
 from __future__ import annotations
@@ -159,7 +161,7 @@ class _Replays:
 
 
 def _search(problem: Problem, budget: Budget, seen: dict[_ArgumentOrigin, str | None]) -> str | None:
-    """Enters what some run carries, with any doubt about that run. Gives the reason why there may be more."""
+    """Records in `seen` what some run sends, with any doubt about that run. Gives the reason why there may be more."""
     graph = explore(problem, budget)
     possible: dict[Location, list[tuple[_ArgumentOrigin, Guard]]] = {}
     for edge in graph.edges:
@@ -172,7 +174,7 @@ def _search(problem: Problem, budget: Budget, seen: dict[_ArgumentOrigin, str | 
         for location, found in possible.items()
         if (guard := any_of([guard for carried, guard in found if carried not in seen])) is not False
     }:
-        # The way to the last of them tends to pass many others.
+        # The path to the deepest target tends to pass many others.
         last = max(targets, key=lambda location: location.depth)
         path = search.find({last: targets[last]})
         if path is None:
@@ -192,7 +194,8 @@ def _record(events: list[Event], seen: dict[_ArgumentOrigin, str | None]) -> Non
     for event in events:
         doubt = doubt or arazzo_gaps.first_unsupported([event])
         for carried, _ in _argument_origins(event):
-            seen[carried] = seen.get(carried, doubt) and doubt
+            is_confirmed = carried in seen and seen[carried] is None
+            seen[carried] = None if is_confirmed else doubt
 
 
 def _as_flows(lowering: LoweredWorkflow, seen: dict[_ArgumentOrigin, str | None]) -> Iterator[Flow]:
@@ -243,11 +246,11 @@ def _merged(flows: list[Flow]) -> list[Flow]:
     """One for each value and operation."""
     groups: dict[object, list[Flow]] = {}
     for flow in flows:
-        groups.setdefault(flow[:3], []).append(flow)
+        groups.setdefault((flow.what, flow.source, flow.operation), []).append(flow)
     merged = []
     for group in groups.values():
         steps = {flow.steps[0]: flow.lines[0] for flow in group}
         doubt = group[0].doubt if all(flow.doubt for flow in group) else None
         echoed = all(flow.echoed for flow in group)
-        merged.append(Flow(*group[0][:3], tuple(steps), tuple(steps.values()), echoed, doubt))
+        merged.append(group[0]._replace(steps=tuple(steps), lines=tuple(steps.values()), echoed=echoed, doubt=doubt))
     return merged

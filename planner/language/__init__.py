@@ -1,4 +1,4 @@
-"""The .dylog language: text to a checked theory."""
+"""The front end of the .dylog language: parses a spec and the files that it uses to a checked theory."""
 
 from planner.language.assumptions import assumptions
 from planner.language.files import read_file

@@ -1,4 +1,8 @@
-"""What a proof of a query takes on trust."""
+"""Lists the assumptions of a proof: `fresh` values, `local` actions, sends with no `expects`, and untimed waits.
+
+They are read off the steps that the query can reach in the call graph. Whether a wait has an `after` beside it is found
+as a parser generator finds FIRST sets, by iterating over the clauses to a fixpoint.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

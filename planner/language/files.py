@@ -1,4 +1,4 @@
-"""The ordinary loader: files on disk, and the library of protocols."""
+"""Reads spec files from disk, and protocols from the library that ships with dylog."""
 
 import os
 from pathlib import Path

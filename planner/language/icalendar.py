@@ -1,4 +1,4 @@
-"""An iCalendar file as beliefs: `busy(Start, End)` for each engagement, with times as YYYYMMDDhhmm in UTC."""
+"""An iCalendar file as beliefs: `busy(Start, End)` for each event, with times as YYYYMMDDhhmm in UTC."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def _all(part: Any, name: str) -> list[Any]:
 def _dates(event: Any) -> list[date]:
     """The stamp says when the file was saved, which may be years after a series began."""
     is_stamped = len(_all(event, "DTSTAMP")) == 1 and "DTSTAMP" not in dict(event.errors)
-    return [event.decoded(name) for name in ("DTSTART", *["DTSTAMP"] * is_stamped)]
+    return [event.decoded(name) for name in (("DTSTART", "DTSTAMP") if is_stamped else ("DTSTART",))]
 
 
 def _include_last_day(event: Any) -> None:

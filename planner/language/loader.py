@@ -1,4 +1,4 @@
-"""A spec and all that it uses, to a checked theory."""
+"""Loads a spec: follows each `use`, parses every file, builds the theory and runs the static checks."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Small pieces that many messages share."""
+"""Helpers for the wording of errors and warnings: quoting code, listing choices and suggesting a spelling."""
 
 from collections.abc import Iterable
 

@@ -1,9 +1,10 @@
-"""What can be told of a term from how it is written."""
+"""Syntactic tests on terms as they are written, for the static analyses: may two match, which way a message goes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, TypeGuard
 
 from planner.model.ast import theory as n
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Var
@@ -11,6 +12,11 @@ from planner.model.logic.terms import Key, Struct, Term, Var
 ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO)
 _EVALUATED = (*ARITHMETIC, t.TOPIC, t.INPUT, t.TYPED)
 _SYNTAX = frozenset((*_EVALUATED, *t.MODALS, t.DENIAL, t.CONS, t.RANGE, t.NIL.name))
+
+
+def reversed_message(message: Struct) -> Struct:
+    """With its sender and its receiver swapped."""
+    return Struct(message.name, (*reversed(message.args[:2]), *message.args[2:]))
 
 
 def is_a(term: Term, *functors: str) -> TypeGuard[Struct]:
@@ -103,7 +109,9 @@ def direction(message: Struct, agent: Struct) -> Literal["out", "in", "either", 
     """`either` where variables hide which end is ours."""
     sender, receiver = message.args[:2]
     if sender is agent or receiver is agent:
-        return "both" if sender is receiver else "out" if sender is agent else "in"
+        if sender is receiver:
+            return "both"
+        return "out" if sender is agent else "in"
     if may_match(sender, agent):
         return "either" if may_match(receiver, agent) else "out"
     return "in" if may_match(receiver, agent) else "neither"
@@ -114,7 +122,9 @@ def constant(term: Term) -> int | None:
     if is_a(term, t.PLUS, t.MINUS, t.TIMES):
         a, b = term.args
         if isinstance(a, int) and isinstance(b, int):
-            return a + b if term.name == t.PLUS else a - b if term.name == t.MINUS else a * b
+            if term.name == t.PLUS:
+                return a + b
+            return a - b if term.name == t.MINUS else a * b
     return term if isinstance(term, int) else None
 
 
@@ -161,10 +171,5 @@ def _with_callers(rules: Rules, is_selected: Callable[[n.Rule], bool]) -> frozen
     for key, group in rules.items():
         for atom in (atom for rule in group for atom in n.atoms(rule.condition)):
             callers.setdefault(called(atom, rules), []).append(key)
-    todo = [key for key, group in rules.items() if any(map(is_selected, group))]
-    found = set()
-    while todo:
-        if (key := todo.pop()) not in found:
-            found.add(key)
-            todo += callers.get(key, ())
-    return frozenset(found)
+    selected = [key for key, group in rules.items() if any(map(is_selected, group))]
+    return frozenset(reachable(selected, lambda key: callers.get(key, ())))

@@ -1,4 +1,4 @@
-"""Answers as JSON data. Scripts depend on these fields: add to them, but rename none."""
+"""Reports, plannings and diagnostics as JSON data. Scripts depend on these fields: add to them, but rename none."""
 
 from dataclasses import asdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""How the nodes and edges of a plan read. The text tree and the pictures share these words."""
+"""The labels of a plan's nodes and edges, which the text tree and the pictures share."""
 
 from typing import Literal, NamedTuple
 
@@ -37,7 +37,7 @@ def node_step(plan: Plan, index: int) -> StepLabel:
 
 
 def edges(plan: Plan, index: int) -> list[tuple[StepLabel | None, int]]:
-    """Each way on from a node, with the reply, outcome or guard that leads there."""
+    """Each edge out of a node, with the reply, outcome or guard that leads there."""
     match node := plan.graph.nodes[index]:
         case plans.Wait():
             return [(incoming(arm.pattern), arm.next) for arm in node.arms]
@@ -49,8 +49,8 @@ def edges(plan: Plan, index: int) -> list[tuple[StepLabel | None, int]]:
 
 
 def anchor(node: int, edge: int | None = None, ending: bool = False) -> str:
-    """Names a node, one way on from it, or the end that follows that, in the tree and in the pictures alike."""
-    return f"n{node}" + ("" if edge is None else f"w{edge}") + "e" * ending
+    """Names a node, one edge out of it, or the end that follows that, in the tree and in the pictures alike."""
+    return f"n{node}" + ("" if edge is None else f"w{edge}") + ("e" if ending else "")
 
 
 def incoming(pattern: Term) -> StepLabel:

@@ -1,10 +1,10 @@
-"""Picking the one verdict whose run is to be drawn or saved."""
+"""Selects the one verdict whose run is to be drawn or saved, and writes a run as a file of replies."""
 
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import show
 from planner.model.results import Report, SequenceChart, Verdict
 from planner.rendering.terminal.layout import escape_controls
-from planner.rendering.terminal.verdicts import inputs_text
+from planner.rendering.terminal.verdicts import inputs_lines
 
 
 class NothingToShow(DylogError):
@@ -34,7 +34,7 @@ def replies_file(verdict: Verdict) -> bytes:
     """What the other side did in a run, as `dylog run --replies` reads it."""
     run = verdict.run
     assert run
-    comments = [f"{verdict.verdict}: {verdict.text}", *[f"with {inputs_text(run)}"] * bool(inputs_text(run))]
+    comments = [f"{verdict.verdict}: {verdict.text}", *inputs_lines(run)]
     own = run.events
     if isinstance(run, SequenceChart):
         own = tuple([e.event for e in run.entries if e.event and e.party == run.parties[0]])

@@ -1,4 +1,8 @@
-"""Where an imported workflow says more than its spec does, a verdict on the spec is no verdict on the workflow."""
+"""Carries a verdict on an imported spec over to its workflow, or says why it does not carry over.
+
+The spec over-approximates what the importer does not support, so a run through such a part may be spurious. Where the
+workflow may do more than the spec, or a property's names mean something else there, `holds` is not sound either.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Arazzo workflows over OpenAPI, to spec text. Only this file is imported until a command meets a workflow."""
+"""The Arazzo importer: compiles workflows over OpenAPI to spec text. `compile` runs the phases.
+
+This file has the options, and finds a theory's binding. The rest, and the libraries of the `arazzo` extra, are imported
+only when a command meets a workflow.
+"""
 
 from __future__ import annotations
 

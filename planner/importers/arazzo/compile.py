@@ -1,4 +1,8 @@
-"""From the path of an Arazzo document to the text of a spec."""
+"""The importer's driver: from the path of an Arazzo document to the text of a spec.
+
+`document` reads the files, `frontend` builds a control-flow graph of each workflow over the expressions of `ir`, and
+`codegen` lowers the graphs to procedures. The last two repeat until no workflow reads a further undeclared input.
+"""
 
 from __future__ import annotations
 
@@ -44,16 +48,12 @@ def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
     findings = catalog.findings
     fields = {workflow: _declared(workflow) for workflow in catalog.workflows(options.workflow)}
     while True:
-        controls = [_control(workflow, inputs) for workflow, inputs in fields.items()]
-        symbols, questions = _vocabulary(catalog, controls, options, purpose)
-        lowered = [LoweredWorkflow(cfg, symbols) for cfg in controls]
+        cfgs = [_build_cfg(workflow, inputs) for workflow, inputs in fields.items()]
+        symbols, questions = _symbol_table(catalog, cfgs, options, purpose)
+        lowered = [LoweredWorkflow(cfg, symbols) for cfg in cfgs]
         # Which undeclared inputs are read shows only now, and each changes how the inputs split into leaves.
-        if not [
-            1
-            for x in lowered
-            for read in x.input_paths
-            if read[:1] != (CREDENTIALS,) and x.cfg.inputs.add_undeclared(read)
-        ]:
+        added = [_add_undeclared_inputs(lowering) for lowering in lowered]
+        if not any(added):
             break
     for lowering in lowered:
         lowering.gaps |= dict.fromkeys(lints.check_order(lowering.cfg, findings))
@@ -63,13 +63,20 @@ def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
     return Imported(write(catalog, symbols, lowered, queries), lowered, findings.all())
 
 
+def _add_undeclared_inputs(lowering: LoweredWorkflow) -> bool:
+    """Whether the workflow read any."""
+    paths = [path for path in lowering.input_paths if path[:1] != (CREDENTIALS,)]
+    added = [lowering.cfg.inputs.add_undeclared(path) for path in paths]
+    return any(added)
+
+
 def _declared(workflow: Workflow) -> SchemaNode:
     inputs = SchemaNode()
     inputs.merge(workflow.schema)
     return inputs
 
 
-def _control(workflow: Workflow, inputs: SchemaNode) -> WorkflowCfg:
+def _build_cfg(workflow: Workflow, inputs: SchemaNode) -> WorkflowCfg:
     """A prerequisite, or a workflow that a `goto` names, reads the run's own inputs by a schema of its own."""
     cfg = WorkflowCfg(workflow, inputs)
     for sharer in cfg.input_sharers:
@@ -80,21 +87,22 @@ def _control(workflow: Workflow, inputs: SchemaNode) -> WorkflowCfg:
     return cfg
 
 
-def _vocabulary(
-    catalog: Catalog, controls: list[WorkflowCfg], options: Options, purpose: Purpose
+def _symbol_table(
+    catalog: Catalog, cfgs: list[WorkflowCfg], options: Options, purpose: Purpose
 ) -> tuple[SymbolTable, list[never_learns.NeverLearns]]:
-    blocks = [block for cfg in controls for block in reversed(g.postorder(cfg.start))]
+    blocks = [block for cfg in cfgs for block in reversed(g.postorder(cfg.start))]
     sites = [s.site for block in blocks for s in g.statements(block.body) if isinstance(s, g.Call)]
     questions = [never_learns.parse(written, catalog, sites) for written in options.never_learns]
     operations = list(
         dict.fromkeys([party for each in questions for party in each.parties if isinstance(party, OperationParty)])
     )
     echoing = frozenset([_service(catalog, name) for name in options.echoes])
-    symbols = SymbolTable(echoing, purpose in ("import", "policy"), purpose != "flows" and not questions, operations)
+    fluents, outputs = purpose in ("import", "policy"), purpose != "flows" and not questions
+    symbols = SymbolTable(echoing, fluents, outputs, operations)
     for service in catalog.services.values():
         symbols.source(service)
     symbols.name_parties(sites)
-    for cfg in controls:
+    for cfg in cfgs:
         symbols.call(cfg.start, cfg.workflow.id)
     return symbols, questions
 

@@ -1,4 +1,4 @@
-"""What the importer has to say about a workflow."""
+"""The importer's errors and warnings, each under the SARIF rule that it breaks."""
 
 from dataclasses import dataclass
 

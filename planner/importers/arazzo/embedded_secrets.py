@@ -1,4 +1,4 @@
-"""Card numbers and credentials that are written into a file."""
+"""Finds card numbers and credentials that are written into a document, by patterns and the Luhn check."""
 
 import re
 from collections.abc import Iterator

@@ -41,7 +41,8 @@ class FindingCollector:
         """With no secret on its line, or in what it quotes from there."""
         if (place := problem.span) is None:
             return problem
-        here = [s.text for s in self._mask(place.source)[1] if s.start <= place.end and place.start <= s.end]
+        _, secrets = self._mask(place.source)
+        here = [secret.text for secret in secrets if secret.start <= place.end and place.start <= secret.end]
 
         def hidden(quoted: re.Match[str]) -> str:
             is_secret = any(quoted[1] in text or text in quoted[1] or text[:6] in quoted[1] for text in here if text)

@@ -33,7 +33,8 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def name(self) -> str:
-        return ".".join([key for key in self.path if key is not None] + ["*"] * (self.besides is not None))
+        keys = [key for key in self.path if key is not None]
+        return ".".join(keys if self.besides is None else [*keys, "*"])
 
     @property
     def stem(self) -> Path:
@@ -159,7 +160,9 @@ class SchemaNode:
         return item is not None and self.types <= {"array"} and item.is_closed and not item._has_rest()
 
     def at(self, path: Path) -> SchemaNode | None:
-        return self if not path else self.fields[path[0]].at(path[1:]) if path[0] in self.fields else None
+        if not path:
+            return self
+        return self.fields[path[0]].at(path[1:]) if path[0] in self.fields else None
 
     def undeclared(self, path: Path, is_root: bool = True) -> tuple[SchemaNode, str] | None:
         """The object that lacks a key of this path, and the key. A path may go on inside a leaf."""
@@ -193,8 +196,12 @@ class SchemaNode:
         elif self.item and self._is_table:
             yield from self.item.leaves((*path, None), certain=False)
         else:
-            native = "int" if self.types == {"integer"} else "bool" if self.types == {"boolean"} else "text"
-            yield Leaf(path, native if certain and self.typed else "text")  # type: ignore[arg-type]
+            yield Leaf(path, self._native_type() if certain and self.typed else "text")
+
+    def _native_type(self) -> Literal["text", "int", "bool"]:
+        if self.types == {"integer"}:
+            return "int"
+        return "bool" if self.types == {"boolean"} else "text"
 
     def with_defaults(self, value: Json) -> Json:
         value = self.default if value is ABSENT else value

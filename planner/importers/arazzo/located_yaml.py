@@ -1,4 +1,4 @@
-"""YAML and JSON files as data that knows its place in the text."""
+"""Parses YAML and JSON to values that know their place in the text, within limits on size, depth and aliases."""
 
 from __future__ import annotations
 
@@ -69,7 +69,9 @@ class Node:
     @property
     def text(self) -> str:
         """A name that is written as `1` is still a name."""
-        return self.value if isinstance(self.value, str) else json.dumps(self.value) if self.present else ""
+        if isinstance(self.value, str):
+            return self.value
+        return json.dumps(self.value) if self.present else ""
 
     def find(self, part: str) -> Span:
         """The place of a part of a string."""
@@ -118,7 +120,9 @@ def _plain_scalar(text: str) -> Json:
     number = _NUMBER.fullmatch(text) if len(text) < 300 else None
     if number is None:
         return text
-    return int(text) if number["int"] else int(text, 0) if number["based"] else float(text)
+    if number["int"]:
+        return int(text)
+    return int(text, 0) if number["based"] else float(text)
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""All that can be seen to be wrong with a theory without running it."""
+"""Runs the static checks on a theory, in rounds: well-formedness, then errors that need it, then lints."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice

@@ -1,4 +1,4 @@
-"""What filters, reactions, decisions and desires may say."""
+"""Checks the statements of a BDI agent: filters, reactions, inference rules and desires."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What may stand where a belief does, and what rules may say."""
+"""Checks what stands where a belief must, the arguments of `learns` and `hides`, and that rules are stratified."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from planner.language.patterns import direction, is_a, is_list, is_named, prefix
 from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 
@@ -218,7 +219,7 @@ def _stratified(index: UseIndex) -> Iterator[Diagnostic]:
         for atom in _negated(rule.condition):
             if callee := patterns.called(atom, rules):
                 if callee not in reach:
-                    reach[callee] = _reachable(callee, calls)
+                    reach[callee] = set(reachable([callee], calls.__getitem__))
                 if rule.head.key in reach[callee]:
                     hint = "a rule may not call itself, however indirectly, under `not`, `implies` or `-`"
                     yield Diagnostic(f"`{rule.head.name}` depends on its own negation", atom.span, hint)
@@ -232,12 +233,3 @@ def _negated(condition: n.Condition | None) -> Iterator[n.Condition]:
             yield from _negated(part)
     elif isinstance(condition, n.Holds) and any(p.name in (t.DENIAL, t.UNSURE) for p in prefixes(condition.term)):
         yield condition
-
-
-def _reachable(start: Key, calls: dict[Key, set[Key]]) -> set[Key]:
-    found, todo = {start}, [start]
-    while todo:
-        new = calls[todo.pop()] - found
-        found |= new
-        todo += new
-    return found

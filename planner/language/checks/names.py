@@ -1,4 +1,4 @@
-"""A property about a name that means nothing would hold for no good reason, so such a name is an error."""
+"""Checks that the names in properties are defined. A property about an unknown name would hold vacuously."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -105,7 +105,7 @@ class _Names:
         return is_named(term) and term.key not in self.theory.rules and term.key not in _BUILT_IN
 
     def in_property_rules(self) -> Iterator[Diagnostic]:
-        """A property is no safer from a slip of the pen for being written through a rule."""
+        """A property is no safer from a typo for being written through a rule."""
         candidates = {*self._sources, *self.theory.rules}
         for use in self.index.of("read", "subject"):
             fluent = strip_prefixes(use.term)
@@ -123,7 +123,7 @@ class _Names:
         if not is_named(fluent) or not self._is_fluent(fluent) or is_a(use.term, t.UNSURE, t.POSSIBLE):
             return
         if self.theory.life and is_a(use.term, t.BELIEVES) and not all(map(is_named, self.assigned)):
-            return  # an agent that lives on may be told anything
+            return  # a BDI agent may be told anything
         sources = self._sources.get(fluent.key, set())
         if fluent in sources or any(may_match(fluent, source) for source in sources):
             return

@@ -1,4 +1,4 @@
-"""Every step is one thing: a procedure, a message, an action or `after`. Each law suits its head."""
+"""Checks that each step is exactly one of a procedure, a message, an action and `after`, and that laws suit it."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -54,7 +54,7 @@ def _unknown_step(index: UseIndex, step: Struct, use: Use) -> Diagnostic:
     if step.name in _ENDS_A_PROGRAM:
         hint: str | None = f"remove the `;` before `{step.name}`"
     elif step.key in index.theory.rules or any(_has_key(made, step.key) for made in index.of("written")):
-        hint = f"to test it, write `?{step.name}{'(…)' * bool(step.args)}`"
+        hint = f"to test it, write `?{step.name}{'(…)' if step.args else ''}`"
     else:
         hint = suggest(step.name, (name for name, _ in known)) or declaration_for(step, index.theory.agent)
     return Diagnostic(f"`{step.name}` is no procedure, message or action", use.place(step), hint)

@@ -1,4 +1,4 @@
-"""Inputs, types and arithmetic."""
+"""Checks the types of inputs and of received values, and that arithmetic is given numbers."""
 
 from collections.abc import Iterator
 from fractions import Fraction

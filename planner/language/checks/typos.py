@@ -1,4 +1,4 @@
-"""Warnings about what is valid but looks like a slip of the pen, which could make a property hold by accident."""
+"""Warns of what is valid but looks like a typo, which could make a property hold by accident."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.messages import closest, one_typo_apart, other_arity, pattern, shown, warning
-from planner.language.patterns import inputs_in, is_a, is_named, may_match, structs
+from planner.language.patterns import inputs_in, is_a, is_named, may_match, reversed_message, structs
 from planner.language.static.occurrences import Owner, Use, UseIndex
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
@@ -30,7 +30,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
 
 
 def _deletions(name: str) -> set[str]:
-    """Two names that are one slip apart share one of these."""
+    """Two names that are one typo apart share one of these."""
     return {name, *(name[:i] + name[i + 1 :] for i in range(min(len(name), 60)))}
 
 
@@ -52,7 +52,7 @@ def _near_misses(index: UseIndex, names: list[tuple[Struct, Use]]) -> Iterator[D
     for part, use in names:
         repeated_in_property = (
             part.key in asked and stated[part.key] == 1 and not use.in_property
-        )  # a property repeats the slip
+        )  # a property repeats the typo
         if (part.key in established and not repeated_in_property) or use.role == "clause":
             continue
         near = sorted({key for short in _deletions(part.name) for key in neighbours.get(short, ())})
@@ -135,7 +135,7 @@ def _reversed_messages(
     named += [(part, use) for part, use in names if use.role == "law" and part is use.term]
     for event, use in named[: limits.SEARCHES]:
         if isinstance(event, Struct) and event.key in index.theory.messages:
-            reversed_event, happen = Struct(event.name, (*event.args[1::-1], *event.args[2:])), steps.get(event.key, ())
+            reversed_event, happen = reversed_message(event), steps.get(event.key, ())
             if not any(may_match(event, s) for s in happen) and any(may_match(reversed_event, s) for s in happen):
                 hint = f"the sender comes first: did you mean {shown(reversed_event)}?"
                 yield warning(f"no step that a query reaches is {shown(event)}", use.place(event), hint)

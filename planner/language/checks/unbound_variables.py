@@ -1,6 +1,6 @@
-"""Variables that surely have no value where they need one.
+"""Mode checking: finds variables that surely have no value where they need one.
 
-A variable counts as bound if it is on any way there, so no valid spec is refused. The step function finds the rest.
+A variable counts as bound if it is on any path there, so no valid spec is refused. The step function finds the rest.
 """
 
 from __future__ import annotations

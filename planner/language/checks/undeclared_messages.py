@@ -1,4 +1,4 @@
-"""An action that is given a secret may be a message that nobody declared, which no property would see."""
+"""Refuses an action that is given a secret and is not `local`: it may be a message that nobody declared."""
 
 from collections.abc import Iterator
 

@@ -1,10 +1,10 @@
-"""Properties that would hold because they ask about something which the spec never does, or are not asked at all."""
+"""Finds vacuous properties: those about something that the spec never does, and those that stand outside a query."""
 
 from collections.abc import Iterator
 
 from planner.language import limits
 from planner.language.messages import closest, one_typo_apart, shown, warning
-from planner.language.patterns import direction, is_named, may_match, structs
+from planner.language.patterns import direction, is_named, may_match, reversed_message, structs
 from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.ast.agent_rules import as_clauses
@@ -108,7 +108,7 @@ def _never_happens(index: UseIndex, use: Use, events: dict[Key, list[Struct]]) -
             steps = events.get(event.key, ())
             if not any(may_match(event, step) for step in steps):
                 hint = f"the spec has {min(map(shown, steps))}" if steps else None
-                reversed_event = Struct(event.name, (*event.args[1::-1], *event.args[2:]))
+                reversed_event = reversed_message(event)
                 if event.key in index.theory.messages and any(may_match(reversed_event, step) for step in steps):
                     hint = f"the sender comes first: did you mean {shown(reversed_event)}?"
                 yield warning(f"no step that a query reaches is {shown(event)}", use.place(event), hint)

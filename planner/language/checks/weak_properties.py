@@ -1,4 +1,4 @@
-"""Warnings about properties that say less than they seem to."""
+"""Warns of properties that say less than they seem to, such as `never learns` where a decision reads the secret."""
 
 from collections.abc import Iterator
 

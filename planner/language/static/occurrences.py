@@ -1,4 +1,4 @@
-"""Every term of a theory, with the part that it plays. The checks read this instead of walking the statements."""
+"""An index of each use of a term in a theory, with its role. The checks read it instead of walking the statements."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from planner.language.syntax.lexer import locate
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 
@@ -90,13 +91,14 @@ class UseIndex:
 
     def _property_rules(self) -> set[n.Rule]:
         """The rules that a property reads, however indirectly."""
-        rules, found = self.theory.rules, {}
-        atoms = [atom for atom, owner in self.atoms if isinstance(owner, n.Property)]
-        for atom in atoms:
-            if (key := called(atom, rules)) and key not in found:
-                found[key] = rules[key]
-                atoms += [inner for rule in rules[key] for inner in n.atoms(rule.condition)]
-        return set(flat(found))
+        rules = self.theory.rules
+
+        def callees(atoms: Iterable[n.Condition]) -> list[Key]:
+            return [key for atom in atoms if (key := called(atom, rules))]
+
+        roots = callees(atom for atom, owner in self.atoms if isinstance(owner, n.Property))
+        keys = reachable(roots, lambda key: callees(atom for rule in rules[key] for atom in n.atoms(rule.condition)))
+        return {rule for key in keys for rule in rules[key]}
 
     def _add(self, role: Role, terms: Iterable[Term], owner: Owner, span: Span | None = None) -> None:
         self.uses += [Use(role, term, span or owner.span, owner) for term in terms]

@@ -1,4 +1,8 @@
-"""What a program may read, change and receive, told from its text. It errs towards too much."""
+"""Read and write sets: the fluents and events that a program may read, change and receive, told from its text.
+
+The sets are over-approximations, so if one footprint's writes do not overlap another's reads, the first cannot affect
+the second.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""Where inputs, secrets and received values can go, read off the text alone.
+"""Static taint analysis: where inputs, secrets and received values can go, told from the text alone.
 
-Each clause, rule and law is walked once for each distinct description of its arguments, until nothing
-changes. This errs towards seeing a flow: it takes no account of which tests succeed.
+It is interprocedural and context-sensitive. Each clause, rule and law has a summary for each abstract value of its
+arguments, and a worklist grows the summaries to a fixpoint. It ignores which tests succeed, so a flow that it finds may
+lie on no run. Only the static checks use it; no verdict does.
 """
 
 from __future__ import annotations

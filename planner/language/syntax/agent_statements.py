@@ -1,4 +1,4 @@
-"""The statements of an agent that lives on: filters, reactions, decisions and desires."""
+"""Builds the statements of a BDI agent from parse trees: filters, reactions, inference rules and desires."""
 
 from planner.language.patterns import conjuncts
 from planner.language.syntax.expressions import TreeReader, subtrees, word
@@ -86,5 +86,5 @@ def _integer(read: TreeReader, tree: Node, what: str, minimum: int | None) -> in
     value = read.term(tree)
     if not isinstance(value, int) or not (-(10**12) if minimum is None else minimum) <= value <= 10**12:
         lower = f" from {minimum}" if minimum else ""
-        raise read.error(tree, f"{what} is a whole number{f' from {minimum}' * bool(least)} of up to 12 digits")
+        raise read.error(tree, f"{what} is a whole number{lower} of up to 12 digits")
     return value

@@ -1,4 +1,4 @@
-"""Says why a statement cannot be read, in the language's words."""
+"""Turns a parse failure into a syntax error that names the likely mistake, such as a missing full stop."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -77,7 +77,7 @@ def _stray(source: Source, found: Lexeme) -> Diagnostic:
 
 
 class _SyntaxErrorContext:
-    """Each method knows one kind of slip, and returns None if this is not it."""
+    """Each method knows one kind of mistake, and returns None if this is not it."""
 
     def __init__(self, source: Source, before: Sequence[Lexeme], found: Lexeme | None, expected: Expected) -> None:
         self.source, self.before, self.found, self.expected = source, before, found, expected
@@ -91,7 +91,7 @@ class _SyntaxErrorContext:
         return Span(self.source, lexeme.start, lexeme.end)
 
     def bad_first_word(self) -> Diagnostic | None:
-        """The statement's first word is the trouble."""
+        """The statement cannot begin with its first word."""
         if "agent" not in self.expected(()):
             return None
         if not self.before and self.found:
@@ -201,5 +201,6 @@ def _describe_expected(allowed: set[str]) -> str:
     kinds = {"NAME": "a name", "VARIABLE": "a variable", "STRING": "a quoted file name", "$END": "nothing more"}
     choices = [phrase for kind, phrase in kinds.items() if kind in allowed]
     choices += [f"`{word}`" for word in sorted(allowed - _OPERATORS - set(_PROPERTY_WORDS)) if not word.isupper()]
-    choices += ["a property such as `goal`"] * ("goal" in allowed)
+    if "goal" in allowed:
+        choices.append("a property such as `goal`")
     return either(choices or ["`in`"])

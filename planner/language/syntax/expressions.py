@@ -1,4 +1,4 @@
-"""Trees to terms, conditions and programs."""
+"""Builds terms, conditions and programs from parse trees."""
 
 import json
 from collections.abc import Iterator

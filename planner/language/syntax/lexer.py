@@ -1,4 +1,4 @@
-"""Text to tokens. Every word comes out as a NAME or a VARIABLE: only the parser can tell a keyword."""
+"""The lexer. Every word comes out as a NAME or a VARIABLE: only the parser can tell a keyword."""
 
 import re
 import unicodedata
@@ -78,6 +78,7 @@ def one_line(span: Span) -> str:
     """The text without its comments, and with one space for each gap."""
     pieces, end = [], span.start
     for lexeme in within(span):
-        pieces.append(" " * (lexeme.start > end) + span.source.text[lexeme.start : lexeme.end])
+        gap = " " if lexeme.start > end else ""
+        pieces.append(gap + span.source.text[lexeme.start : lexeme.end])
         end = lexeme.end
     return "".join(pieces)

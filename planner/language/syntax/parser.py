@@ -1,4 +1,7 @@
-"""Tokens to trees, on lark's LALR parser, one statement at a time."""
+"""The parser: feeds tokens to lark's LALR(1) parser one statement at a time, and recovers from an error at the next.
+
+Keywords are contextual: a word is one only where the parser's state accepts it.
+"""
 
 from __future__ import annotations
 
@@ -98,7 +101,7 @@ def _parse(lexemes: Sequence[Lexeme], first: int, stop: int, start: str) -> Node
 
 def _is_functor(lexemes: Sequence[Lexeme], at: int) -> bool:
     word = lexemes[at]
-    touches = at + 1 < len(lexemes) and lexemes[at + 1][1:3] == ("(", word.end)
+    touches = at + 1 < len(lexemes) and lexemes[at + 1].text == "(" and lexemes[at + 1].start == word.end
     return touches and word.text not in _BEFORE_A_CONDITION
 
 
@@ -113,7 +116,8 @@ def _join_arrows(lexemes: list[Lexeme]) -> list[Lexeme]:
     joined: list[Lexeme] = []
     depth = outside = 0  # how deep in brackets, and how many tokens of the statement have stood outside all
     for lexeme in lexemes:
-        if outside == 2 and lexeme.text == "-" and joined[-1][1:4:2] == ("<", lexeme.start) and not depth:
+        follows_the_head = outside == 2 and not depth
+        if follows_the_head and lexeme.text == "-" and joined[-1].text == "<" and joined[-1].end == lexeme.start:
             lexeme = Lexeme("SIGN", "<-", joined.pop().start, lexeme.end)
         joined.append(lexeme)
         outside += not depth and lexeme.text != "("
@@ -127,7 +131,8 @@ def _statement(source: Source, lexemes: Sequence[Lexeme], first: int, stop: int)
     """Its tree or, of the readings that fail, the one that gets furthest."""
     signs = {lexeme.text for lexeme in lexemes[first:stop]}
     failed = []
-    for start in ["backward"] if "<-" in signs else ["statement", *["forward"] * ("->" in signs)]:
+    starts = ["statement", "forward"] if "->" in signs else ["statement"]
+    for start in ["backward"] if "<-" in signs else starts:
         try:
             return _parse(lexemes, first, stop, start)
         except _UnexpectedAt as error:
@@ -162,7 +167,7 @@ def parse_statements(source: Source, problems: list[Diagnostic]) -> Iterator[Nod
 
 
 def _recovery_point(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
-    """The next token that surely begins a statement, so that one slip is reported once."""
+    """The next token that surely begins a statement, so that one mistake is reported once."""
     for i in range(at, len(lexemes)):
         if starts_line(source, lexemes[i]) and (lexemes[i - 1].text == "." or lexemes[i].text in STATEMENT_WORDS):
             return i

@@ -1,4 +1,4 @@
-"""Statements, gathered into a theory."""
+"""Builds a theory from the parse trees of its statements."""
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction

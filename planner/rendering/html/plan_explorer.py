@@ -1,4 +1,4 @@
-"""The plan on a page: a click on a step shows the beliefs there."""
+"""The interactive view of a plan in the HTML report: a click on a step shows the beliefs there."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice

@@ -1,4 +1,4 @@
-"""The report: one page with all that is known of a spec's queries."""
+"""The HTML report: one page with the verdicts, the plan and the protocol of each query of a spec."""
 
 import os
 from collections.abc import Iterator, Sequence

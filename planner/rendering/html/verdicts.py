@@ -1,4 +1,4 @@
-"""Verdicts and their counterexamples."""
+"""Verdicts as an HTML table, with their counterexamples as sequence diagrams."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
@@ -59,7 +59,7 @@ def _line(line: Line, row: int) -> Element:
         shape, columns = "arrow", f"2 / {2 * max(line.sender, line.receiver) + 2}"
     else:
         shape, columns = "note", "1 / -1" if line.kind in ("remark", "fault") else "1 / 3"
-    classes = f"div.{shape}.{line.kind}.{'marked' * line.marked}"
+    classes = f"div.{shape}.{line.kind}.{'marked' if line.marked else ''}"
     return tag(classes, line.text, " ", tag("span.place", line.place), style=f"grid-row: {row}; grid-column: {columns}")
 
 

@@ -1,4 +1,4 @@
-"""Diagrams and conversations in Graphviz's DOT."""
+"""Writes graphs and sequence diagrams in Graphviz's DOT."""
 
 import html
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ def _attributes(item: Box | Arrow, line: str) -> dict[str, str]:
 
 def _label(caption: Caption, accent: str = GREY, tone: str = "", padded: bool = False) -> str:
     """An HTML-like label, in which the user's text is only ever character data."""
-    ink, margin = {"unsafe": RED, "unused": GREY}.get(tone, INK), " " * padded
+    ink, margin = {"unsafe": RED, "unused": GREY}.get(tone, INK), " " if padded else ""
     lines = [f'<FONT COLOR="{ink}">{margin}{_escaped(line)}{margin}</FONT>' for line in caption.lines if line]
     if caption.heading:
         colour = GREY if tone == "unused" else accent

@@ -1,4 +1,4 @@
-"""Diagrams and conversations in Mermaid, which a README on a code host shows as a picture."""
+"""Writes graphs and sequence diagrams in Mermaid, which a README on a code host shows as a picture."""
 
 import re
 from collections.abc import Sequence
@@ -32,14 +32,15 @@ def diagram_mermaid(diagram: Diagram) -> str:
         opening, closing = _BRACKETS[box.kind]
         lines.append(f'b{number}{opening}"{_label(box.caption) or " "}"{closing}:::{_style(box)}')
     for number, arrow in enumerate(diagram.arrows):
-        link = "==>" if arrow.tone == "planned" else "-.->" if arrow.kind in ("after", "fault") else "-->"
+        thin = "-.->" if arrow.kind in ("after", "fault") else "-->"
+        link = "==>" if arrow.tone == "planned" else thin
         label = f'|"{_label(arrow.caption)}"|' if arrow.caption.lines else ""
         lines.append(f"b{arrow.source} {link}{label} b{arrow.target}")
         if arrow.tone in ("unsafe", "unused"):
             lines.append(f"linkStyle {number} stroke:{colours('', arrow.tone)[1]}")
     for name, box in {_style(box): box for box in diagram.boxes}.items():
         fill, line = colours(box.kind, box.tone)
-        thick = ",stroke-width:3px" * (box.tone == "planned")
+        thick = ",stroke-width:3px" if box.tone == "planned" else ""
         lines.append(f"classDef {name} fill:{fill},stroke:{line},color:{INK}{thick}")
     return "\n    ".join(lines) + "\n"
 

@@ -1,4 +1,4 @@
-"""A graph of boxes and arrows, ready for any format, and the plan as one."""
+"""A diagram of boxes and arrows that is independent of the output format, and the drawing of a plan as one."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from planner.model.diagnostics import DylogError
+from planner.model.graphs import reachable
 from planner.model.logic.terms import Struct, make_list, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
@@ -66,7 +67,8 @@ def caption(step: StepLabel | None) -> Caption:
     if step.kind in ("send", "receive") and isinstance(step.term, Struct) and len(step.term.args) > 1:
         sender, receiver, *content = step.term.args
         heading = f"send to {show(receiver)}" if step.kind == "send" else f"from {show(sender)}"
-        return captioned(heading, step.term.name + (f"({show(make_list(content))[1:-1]})" * bool(content)), step.text)
+        arguments = f"({show(make_list(content))[1:-1]})" if content else ""
+        return captioned(heading, step.term.name + arguments, step.text)
     headings = {"action": "do", "sense": "sense", "after": "timeout", "let": "let"}
     return captioned(headings.get(step.kind, ""), step.text or {"branch": "?"}.get(step.kind, step.kind), step.text)
 
@@ -123,9 +125,4 @@ def _arrows(plan: Plan, node: int, box: int) -> Iterator[tuple[Arrow, int, str]]
 
 
 def folded(node: int, successors: Callable[[int], list[int]]) -> Box:
-    seen, todo = {node}, [node]
-    while todo:
-        new = set(successors(todo.pop())) - seen
-        seen |= new
-        todo += new
-    return Box("folded", captioned(f"--from {node}", counted(len(seen), "more node")))
+    return Box("folded", captioned(f"--from {node}", counted(len(reachable([node], successors)), "more node")))

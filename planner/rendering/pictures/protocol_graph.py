@@ -13,10 +13,9 @@ from planner.rendering.pictures.plan_graph import MOST_BOXES, Arrow, Box, Captio
 def protocol_diagram(protocol: ProtocolMap, start: int = 0, depth: int | None = None) -> Diagram:
     if not 0 <= start < len(protocol.places):
         raise DylogError(f"the protocol has no node {start}: its nodes are 0 to {len(protocol.places) - 1}")
-    key = "the plan is bold, and " * protocol.has_plan + "what cannot be finished safely is red"
-    drawing = _Drawing(
-        Diagram(f"protocol of {protocol.query.name}" + f", from node {start}" * bool(start) + f": {key}")
-    )
+    scope = f", from node {start}" if start else ""
+    legend = ("the plan is bold, and " if protocol.has_plan else "") + "what cannot be finished safely is red"
+    drawing = _Drawing(Diagram(f"protocol of {protocol.query.name}{scope}: {legend}"))
     diagram, drawn = drawing.diagram, {}
     drawing.todo.append((start, 0, None))
     while drawing.todo:

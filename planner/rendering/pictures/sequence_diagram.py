@@ -1,4 +1,4 @@
-"""One conversation as a sequence diagram, ready for any format."""
+"""Turns a counterexample or a recorded run into a sequence diagram that is independent of the output format."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from planner.model.ast.theory import AFTER, Theory
 from planner.model.results import Run, SequenceChart, Verdict
 from planner.rendering.terminal import sequence_chart
 from planner.rendering.terminal.layout import clip, escape_controls, place, strip_backticks
-from planner.rendering.terminal.verdicts import ending, inputs_text
+from planner.rendering.terminal.verdicts import ending, inputs_lines
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
 _CHARACTERS = 200
@@ -57,7 +57,7 @@ def _of_run(theory: Theory, title: str, run: Run, differs_at: int | None, notes:
         _line(theory, parties, index + 1, text)._replace(place=place(event.span), marked=index == differs_at)
         for index, (event, text) in enumerate(zip(run.events, run.trace, strict=True))
     ]
-    lines = [Line("remark", f"with {inputs_text(run)}")] * bool(inputs_text(run)) + _shortened(lines)
+    lines = [Line("remark", text) for text in inputs_lines(run)] + _shortened(lines)
     if ending(run) or differs_at == len(run.events):
         lines.append(Line("remark", ending(run) or "nothing more", marked=differs_at == len(run.events)))
     return _finished(
@@ -71,7 +71,7 @@ def _of_chart(title: str, chart: SequenceChart, notes: str) -> SequenceDiagram:
     for (_, deed, event), sender, receiver, text in rows:
         kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
         lines.append(Line(kind, text, sender, receiver, place(event and event.span), deed in sequence_chart.FAULTS))
-    lines = [Line("remark", f"with {inputs_text(chart)}")] * bool(chart.inputs) + _shortened(lines)
+    lines = [Line("remark", text) for text in inputs_lines(chart)] + _shortened(lines)
     lines += [Line("remark", strip_backticks(text)) for text in [sequence_chart.repetition(chart)] if text]
     return _finished(
         title, parties, lines + [Line(notes, strip_backticks(n), place=place(span)) for n, span in chart.notes]
@@ -100,8 +100,8 @@ def _shown(text: str) -> str:
 def _line(theory: Theory, parties: list[str], number: int, event: str) -> Line:
     name, arguments, rest = _split(event)
     if (name, len(arguments)) not in theory.messages:
-        kind = "sense" if rest else "after" if (name, len(arguments)) == AFTER else "action"
-        return Line(kind, f"{number}. {event}")
+        kind = "after" if (name, len(arguments)) == AFTER else "action"
+        return Line("sense" if rest else kind, f"{number}. {event}")
     parties += [party for party in dict.fromkeys(arguments[:2]) if party not in parties]
     sender, receiver = map(parties.index, arguments[:2])
     content = f"({', '.join(arguments[2:])})" if arguments[2:] else ""

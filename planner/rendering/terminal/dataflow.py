@@ -9,13 +9,14 @@ from planner.rendering.terminal.layout import escape_controls, indented, pad, wi
 _STEPS = 4  # shown in one row
 
 
-def dataflow_lines(survey: DataflowReport) -> list[str]:
-    lines = [line for flows in survey.workflows for line in (*_workflow_lines(flows), "")]
-    return [*lines, "This rests on:", *[f"  - {item.message}" for item in survey.assumptions]]
+def dataflow_lines(report: DataflowReport) -> list[str]:
+    lines = [line for flows in report.workflows for line in (*_workflow_lines(flows), "")]
+    return [*lines, "This rests on:", *[f"  - {item.message}" for item in report.assumptions]]
 
 
 def _workflow_lines(flows: WorkflowFlows) -> list[str]:
-    parts = [_table("input", flows.inputs) if flows.inputs else [] if flows.unknown else ["No input is sent."]]
+    no_inputs = [] if flows.unknown else ["No input is sent."]
+    parts = [_table("input", flows.inputs) if flows.inputs else no_inputs]
     parts.append(_table("output", flows.outputs) if flows.outputs else [])
     kept = (("Only steers decisions", flows.steering), ("Never sent", flows.unsent))
     parts.append([f"{heading}: {', '.join(names)}" for heading, names in kept if names])
@@ -30,8 +31,10 @@ def _table(heading: str, flows: Sequence[Flow]) -> list[str]:
     rows = [(heading, "reaches", "operation", "by step")]
     for previous, flow in zip((None, *flows), flows, strict=False):
         what = f"{flow.what.name} ({flow.what.source})" if isinstance(flow.what, Output) else flow.what
-        steps = [*flow.steps[:_STEPS], *[f"{len(flow.steps) - _STEPS} more"] * (len(flow.steps) > _STEPS)]
-        remark = " (echoed)" * flow.echoed + " ?" * bool(flow.doubt)
+        steps = list(flow.steps)
+        if len(steps) > _STEPS:
+            steps[_STEPS:] = [f"{len(steps) - _STEPS} more"]
+        remark = (" (echoed)" if flow.echoed else "") + (" ?" if flow.doubt else "")
         first = "" if previous and previous.what == flow.what else what
         rows.append((first, flow.source, flow.operation, ", ".join(steps) + remark))
     cells = [[escape_controls(cell).replace("\n", " ") for cell in row] for row in rows]
@@ -39,11 +42,11 @@ def _table(heading: str, flows: Sequence[Flow]) -> list[str]:
     return ["  ".join(map(pad, row, widths)).rstrip() for row in cells]
 
 
-def dataflow_record(survey: DataflowReport) -> Record:
+def dataflow_record(report: DataflowReport) -> Record:
     return {
-        "workflows": [_workflow_record(flows) for flows in survey.workflows],
-        "assumptions": [diagnostic_record(item) for item in survey.assumptions],
-        "warnings": [diagnostic_record(warning) for warning in survey.warnings],
+        "workflows": [_workflow_record(flows) for flows in report.workflows],
+        "assumptions": [diagnostic_record(item) for item in report.assumptions],
+        "warnings": [diagnostic_record(warning) for warning in report.warnings],
     }
 
 

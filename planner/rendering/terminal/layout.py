@@ -1,4 +1,4 @@
-"""Text that is safe to show, and how much room it takes."""
+"""Text layout for a terminal: escaping control characters, and measuring, padding and wrapping by display width."""
 
 import os
 import re

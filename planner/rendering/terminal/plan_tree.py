@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from planner.model.graphs import depth_first
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
 from planner.model.results import Planning
@@ -35,14 +36,16 @@ def planning_lines(planning: Planning, most: int | None = MOST_LINES, plain: boo
         answer = "no plan exists" if planning.status == "none" else "unknown whether a plan exists"
         return [f"query {planning.name}: {answer}", *([f"  {planning.reason}"] if planning.reason else [])]
     graph = planning.plan.graph
-    heading = f"query {planning.name}: found a {'linear ' * graph.linear}plan of {counted(len(graph.nodes), 'node')}"
+    heading = (
+        f"query {planning.name}: found a {'linear ' if graph.linear else ''}plan of {counted(len(graph.nodes), 'node')}"
+    )
     if planning.expected_cost is not None:
         heading += f", at an expected cost of {planning.expected_cost:.6g}"
     lines = tree_lines(planning.plan, most, plain)
     if graph.linear:
         lines.append("It counts on these very replies, so `dylog run` refuses it.")
     notes = odds_lines(planning)
-    return [heading, *indented(lines, 2), *[""] * bool(notes), *indented(notes, 2)]
+    return [heading, *indented(lines, 2), *(["", *indented(notes, 2)] if notes else [])]
 
 
 def odds_lines(planning: Planning) -> list[str]:
@@ -55,7 +58,7 @@ def odds_lines(planning: Planning) -> list[str]:
     for share, odds in zip(shares, planning.chances, strict=True):
         ending = f"ends after {odds.text}" if odds.text else "ends at once"
         lines.append(f"{share:>{column}}  {ending if odds.kind == 'ending' else odds.text}")
-    return lines + [f"Note: {planning.reason}."] * bool(planning.reason)
+    return [*lines, f"Note: {planning.reason}."] if planning.reason else lines
 
 
 def tree_lines(plan: Plan, most: int | None = MOST_LINES, plain: bool = False) -> list[str]:
@@ -64,7 +67,9 @@ def tree_lines(plan: Plan, most: int | None = MOST_LINES, plain: bool = False) -
     for count, row in enumerate(rows(plan)):
         if count == most:
             return [*lines, f"... cut off after {most:,} lines; `dylog plan --full` prints them all"]
-        lines += [""] * (row.kind == "part") + [(row.margin.translate(_ASCII) if plain else row.margin) + row.text]
+        if row.kind == "part":
+            lines.append("")
+        lines.append((row.margin.translate(_ASCII) if plain else row.margin) + row.text)
     return lines
 
 
@@ -133,19 +138,9 @@ class _Tree:
 
 def _shape(graph: plans.PlanGraph) -> tuple[dict[int, int], Counter[int], set[int]]:
     """The nodes' topological order, the number of forward edges into each, and the targets of back edges."""
-    finished: dict[int, int] = {}
-    entries: Counter[int] = Counter()
-    loop_heads = set()
-    stack = {0: reversed(plans.successors(graph.nodes[0]))}
-    while stack:
-        node = next(reversed(stack))
-        target = next(stack[node], None)
-        if target is None:
-            finished[stack.popitem()[0]] = -len(finished)
-        elif target in stack:
-            loop_heads.add(target)
-        else:
-            entries[target] += 1
-            if target not in finished:
-                stack[target] = reversed(plans.successors(graph.nodes[target]))
-    return finished, entries, loop_heads
+    search = depth_first([0], lambda node: reversed(plans.successors(graph.nodes[node])))
+    order = {node: position for position, node in enumerate(reversed(search.postorder))}
+    forward = [
+        target for node in order for target in plans.successors(graph.nodes[node]) if order[target] > order[node]
+    ]
+    return order, Counter(forward), {target for _, target in search.back_edges}

@@ -1,4 +1,4 @@
-"""Providers in the order of their standing, as text and as JSON data."""
+"""The ranking of providers that `dylog select` prints, as text and as JSON data."""
 
 from __future__ import annotations
 
@@ -52,7 +52,10 @@ def entry_of(file: str, standing: Standing, warnings: Sequence[Diagnostic]) -> E
     planning, protocol, refusal = standing
     verdicts = [verdict for verdict in (() if protocol is None else protocol.properties) if verdict.verdict != "holds"]
     why = [f"without one, `{v.text}` {'fails' if v.verdict == 'fails' else 'is unknown'}" for v in verdicts]
-    why += _why_no_plan(refusal) if refusal else [planning.reason] if planning.reason else []
+    if refusal:
+        why += _why_no_plan(refusal)
+    elif planning.reason:
+        why.append(planning.reason)
     why += [f"warning: {warning.message}" for warning in warnings[:_WARNINGS] if planning]
     proofs = [planning.report] if planning.report is not None else []
     details = without_none(

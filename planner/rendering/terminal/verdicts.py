@@ -1,4 +1,4 @@
-"""The verifier's answers as text: a counterexample reads as a conversation."""
+"""Verdicts as text, each with its counterexample as numbered steps, and the assumptions of the proofs."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -49,15 +49,23 @@ def inputs_text(run: Run) -> str:
     return ", ".join([*values, *run.supposing])
 
 
+def inputs_lines(run: Run) -> list[str]:
+    """The line that stands above a run, if it has any inputs."""
+    text = inputs_text(run)
+    return [f"with {text}"] if text else []
+
+
 def ending(run: Run) -> str | None:
     if run.loop is not None:
         return f"and again from step {run.loop + 1}, for ever"
-    return "end" if run.ended else None if run.events else "before any step"
+    if run.ended:
+        return "end"
+    return None if run.events else "before any step"
 
 
 def _steps(run: Run) -> list[str]:
     if isinstance(run, SequenceChart):
-        return [f"with {inputs_text(run)}"] * bool(run.inputs) + chart_lines(run)
+        return [*inputs_lines(run), *chart_lines(run)]
     digits = len(str(len(run.events)))
     steps = [f"{n:>{digits}}. {VERBS[e.kind]:<7} {e.text(reveal=True)}" for n, e in enumerate(run.events, 1)]
     column = max([width(step) for step in steps if width(step) <= _ALIGNED], default=0)
@@ -66,7 +74,7 @@ def _steps(run: Run) -> list[str]:
         lines[_FIRST:-_LAST] = [f"... {len(lines) - _FIRST - _LAST:,} steps, which --json lists"]
     if last := ending(run):
         lines.append(" " * (digits + 2 if run.events else 0) + last)
-    return [f"with {inputs_text(run)}", *lines] if inputs_text(run) else lines
+    return [*inputs_lines(run), *lines]
 
 
 def _notes(run: Run) -> list[str]:
@@ -108,7 +116,7 @@ def assumption_lines(reports: Sequence[Report]) -> list[str]:
 
 
 def _assumption(message: str, places: list[str]) -> str:
-    more = [f"{len(places) - _PLACES:,} more"] * (len(places) > _PLACES)
+    more = [f"{len(places) - _PLACES:,} more"] if len(places) > _PLACES else []
     return f"{message}  ({', '.join([*places[:_PLACES], *more])})" if places else message
 
 

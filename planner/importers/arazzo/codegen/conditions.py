@@ -1,4 +1,4 @@
-"""Tests, written as conditions of the language."""
+"""Prints predicates as conditions of the language."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -62,11 +62,10 @@ def _one_of(term: str, values: list[str], positive: bool) -> str | bool:
 def _intervals(numbers: Iterable[int | str]) -> list[tuple[int, int]]:
     intervals: list[tuple[int, int]] = []
     for value in sorted(map(int, numbers)):
-        intervals[-1:] = (
-            [(intervals[-1][0], value)]
-            if intervals and intervals[-1][1] == value - 1
-            else [*intervals[-1:], (value, value)]
-        )
+        if intervals and intervals[-1][1] == value - 1:
+            intervals[-1] = intervals[-1][0], value
+        else:
+            intervals.append((value, value))
     return intervals
 
 

@@ -21,9 +21,7 @@ class LoweringContext:
         self.computations: dict[str, tuple[Computation, str]] = {}  # each with the type of its result
         self.obstacles: dict[str, None] = {}  # why the workflow cannot be run
         self.uses_unset = False
-        self.computed_test_operands: set[Hashable] = (
-            set()
-        )  # what goes into the tests that are computed outside the spec
+        self.computed_test_operands: set[Hashable] = set()  # what the tests read that the spec cannot follow
         self._exact = {leaf.path: leaf for leaf in self.leaves if leaf.besides is None}
         self._overlapping: dict[Path, list[Leaf]] = {}
 

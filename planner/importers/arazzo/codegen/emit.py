@@ -1,4 +1,4 @@
-"""The text of an imported spec: declarations, procedures, queries, and last the binding."""
+"""Assembles the text of an imported spec: declarations, procedures, queries, and last the binding."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -71,7 +71,8 @@ def _inputs(symbols: SymbolTable, lowered: Sequence[LoweredWorkflow]) -> Iterato
     spans = {leaf: lowering.cfg.workflow.node["inputs"].key for lowering in lowered for leaf in lowering.leaves}
     for leaf, span in spans.items():
         name = symbols.input(leaf)
-        yield Line(f"input {name}: {leaf.type}." + f"  % {quote(leaf.name)}" * (name != leaf.name), span)
+        comment = "" if name == leaf.name else f"  % {quote(leaf.name)}"
+        yield Line(f"input {name}: {leaf.type}.{comment}", span)
     if any(lowering.uses_unset for lowering in lowered):
         yield Line(f"input {UNSET}: text.  % what an output holds until its step has run")
 
@@ -154,6 +155,22 @@ def _ambiguous_operations(symbols: SymbolTable, lowering: LoweredWorkflow) -> li
     return sorted({symbols.operation(party.operation) for party in found})
 
 
+def _workflow_entry(symbols: SymbolTable, lowering: LoweredWorkflow) -> binding.WorkflowEntry:
+    workflow, tested = lowering.cfg.workflow, lowering.origins_of(lowering.computed_test_operands)
+    return binding.WorkflowEntry(
+        name=lowering.name,
+        id=workflow.id,
+        schema=workflow.schema,
+        inputs={symbols.input(leaf): leaf for leaf in lowering.leaves},
+        obstacles=list(lowering.obstacles),
+        gaps=list(lowering.gaps),
+        unseen=sorted([symbols.input(origin) for origin in tested if isinstance(origin, Leaf)]),
+        decides=bool(lowering.computed_test_operands),
+        further=[sharer.schema for sharer in lowering.cfg.input_sharers],
+        vague=_ambiguous_operations(symbols, lowering),
+    )
+
+
 def _entries(catalog: Catalog, symbols: SymbolTable, lowered: Sequence[LoweredWorkflow]) -> Iterable[binding.Entry]:
     sources = {name: symbols.source(s) for name, s in catalog.services.items() if s.kind != "arazzo"}
     echoes = sorted([service.name for service in symbols.echoing])
@@ -162,13 +179,6 @@ def _entries(catalog: Catalog, symbols: SymbolTable, lowered: Sequence[LoweredWo
     unset = UNSET if any(x.uses_unset for x in lowered) else None
     yield binding.Format(binding.VERSION, sources, echoes, steps, unset, _separate_parties(catalog, lowered))
     for lowering in lowered:
-        workflow, inputs = lowering.cfg.workflow, {symbols.input(leaf): leaf for leaf in lowering.leaves}
-        unseen = sorted(
-            [symbols.input(x) for x in lowering.origins_of(lowering.computed_test_operands) if isinstance(x, Leaf)]
-        )
-        caveats = list(lowering.obstacles), list(lowering.gaps), unseen, bool(lowering.computed_test_operands)
-        further = [sharer.schema for sharer in lowering.cfg.input_sharers]
-        vague = _ambiguous_operations(symbols, lowering)
-        yield binding.WorkflowEntry(lowering.name, workflow.id, workflow.schema, inputs, *caveats, further, vague)
+        yield _workflow_entry(symbols, lowering)
         yield from [call.http_call for call in lowering.calls.values()]
     yield from {name: entry for lowering in lowered for name, (entry, _) in lowering.computations.items()}.values()

@@ -1,4 +1,4 @@
-"""`--never-learns PARTY:INPUT`, as a property. A name that fits nothing is an error, since it would hold."""
+"""Turns `--never-learns PARTY:INPUT` into a property. A name that fits nothing is an error, since it would hold."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

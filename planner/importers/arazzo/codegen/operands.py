@@ -1,7 +1,7 @@
-"""The values inside one procedure clause, as terms of the language.
+"""Lowers the IR expressions inside one procedure clause to terms of the language.
 
-A value is an input, a parameter of the clause, a part of the reply just received, or the outcome of a local
-computation, which is given every value that it reads. So the spec's origins cover all that a request can hold.
+A term is an input, a parameter of the clause, a part of the reply just received, or the outcome of a local computation,
+which is given every value that it reads. So the spec's origins cover all that a request can hold.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from planner.model.diagnostics import Span
 from planner.model.logic.terms import quote, show
 
 REPLY = "reply"
+_VERBS = {"key": "make"} | dict.fromkeys(v.TYPED, "decide")
 _DEEPEST_PARAMETER = 12  # a loop that feeds a cell a function of itself would ask for ever deeper ones
 
 
@@ -95,7 +96,9 @@ class ClauseScope:
         """A test is made once, where its subject arises, so that two steps which ask it get the same answer."""
         if expr.op not in v.TYPED or cells is None or REPLY in cells or expr.depth > _DEEPEST_PARAMETER:
             return False
-        return (len(cells) == 1 and not expr.has("input")) if cells else self.block is not self.lowering.start
+        if cells:
+            return len(cells) == 1 and not expr.has("input")
+        return self.block is not self.lowering.start
 
     def argument(self, parameter: Expr, steps: list[Line], span: Span) -> Operand:
         """What a call gives for a parameter of another clause."""
@@ -140,7 +143,7 @@ class ClauseScope:
     def _compute(self, expr: Expr, steps: list[Line], span: Span) -> Operand:
         formula, given = self.formula(expr, steps, span)
         lowering, result = self.lowering, self.variable(expr)
-        verb = "make" if expr.op == "key" else "decide" if expr.op in v.TYPED else "compute"
+        verb = _VERBS.get(expr.op, "compute")
         # Workflows may split one input into different leaves.
         name = lowering.symbols.call((expr, repr(formula.arguments)), f"{verb}_{_label(expr)}")
         lowering.computations[name] = Computation(name, formula), type_of(expr)

@@ -1,4 +1,8 @@
-"""A workflow's control-flow graph as procedures of the language: one clause for each block."""
+"""Lowers a workflow's control-flow graph to procedures: a clause for each block, and a tail call for each jump.
+
+A clause's parameters are the values that are live at its block. They are found by a backward liveness analysis: a
+clause is generated again whenever one that it calls gains a parameter, until none does.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +23,7 @@ from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
 from planner.importers.arazzo.ir.predicates import STATUS, Membership
+from planner.model.graphs import reachable
 from planner.model.logic.terms import quote
 
 _MILLISECONDS = 30_000
@@ -51,10 +56,7 @@ class LoweredWorkflow(LoweringContext):
         self._solve_parameters()
 
     def _solve_parameters(self) -> None:
-        callers: dict[g.Block, list[g.Block]] = {block: [] for block in self.blocks}
-        for block in self.blocks:
-            for target in g.targets(block):
-                callers[target].append(block)
+        callers = g.predecessors(self.blocks)
         stale, total = set(self.blocks), 0
         while stale:
             for block in self.blocks:
@@ -70,12 +72,7 @@ class LoweredWorkflow(LoweringContext):
 
     def origins_of(self, dependencies: Iterable[Hashable]) -> list[Leaf | ResponseValue]:
         """The leaves and received values that may be in these, through any number of calls."""
-        seen = set(dependencies)
-        todo = list(seen)
-        while todo:
-            new = self._arguments_of.get(todo.pop(), set()) - seen
-            seen |= new
-            todo += new
+        seen = reachable(dependencies, lambda item: self._arguments_of.get(item, ()))
         return [item for item in seen if isinstance(item, Leaf | ResponseValue)]
 
     def _procedure(self, block: g.Block) -> str:

@@ -1,4 +1,4 @@
-"""Names in the language for the things that a workflow names."""
+"""The symbol table: gives each source, operation, step, input and block a distinct name in the language."""
 
 import re
 from collections.abc import Hashable, Iterable, Sequence

@@ -1,4 +1,4 @@
-"""An Arazzo document with all that it names: its services, their operations, and other documents' workflows."""
+"""Loads an Arazzo document with its sources, and resolves the names of operations, workflows and components."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a workflow needs of an OpenAPI 3.0 or 3.1 description: its operations. Only those in use are read in full."""
+"""Reads the operations of an OpenAPI 3.0 or 3.1 description. Only those in use are read in full."""
 
 import re
 from dataclasses import dataclass, field
@@ -22,8 +22,9 @@ class Parameter(NamedTuple):
 
     @property
     def style_args(self) -> list[str]:
-        """As `styles.styled` takes it."""
-        return [self.name, self.location, self.style, *["explode"] * self.explode, *["reserved"] * self.reserved]
+        """As `parameter_styles.styled` takes it."""
+        flags = {"explode": self.explode, "reserved": self.reserved}
+        return [self.name, self.location, self.style, *[flag for flag, is_set in flags.items() if is_set]]
 
     @classmethod
     def plain(cls, name: str, location: str) -> "Parameter":

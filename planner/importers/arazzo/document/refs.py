@@ -87,7 +87,8 @@ def _find_anchor(root: Json, anchor: str) -> Json:
         value = todo.pop()
         if isinstance(value, dict) and value.get("$anchor") == anchor:
             return value
-        todo += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if isinstance(value, dict | list):
+            todo += value.values() if isinstance(value, dict) else value
     return ABSENT
 
 

@@ -1,4 +1,7 @@
-"""The shape that the Arazzo specification asks of a document, field by field."""
+"""Validates the structure of an Arazzo document against the specification, field by field.
+
+A breach whose meaning is still plain is tolerated with a warning, unless the check is strict. Any other is an error.
+"""
 
 import json
 import re

@@ -1,4 +1,7 @@
-"""A workflow's control flow, with its nested workflows written out: blocks of statements that end in jumps."""
+"""A workflow's control-flow graph (CFG): blocks, each a tree of statements whose leaves jump or end the workflow.
+
+Nested workflows are inlined. State is held in named cells, which `Assign` writes and expressions read.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from planner.importers.arazzo.ir.expr import NOTHING, RESPONSE, Expr
 from planner.importers.arazzo.ir.predicates import Predicate
 from planner.importers.arazzo.located_yaml import Node
 from planner.model.diagnostics import Span
+from planner.model.graphs import depth_first
 
 RETRIES = "retries "
 """Starts the name of a cell that counts."""
@@ -135,16 +139,15 @@ def targets(block: Block) -> list[Block]:
 
 def postorder(start: Block) -> list[Block]:
     """The blocks that can be reached. Outside loops, each comes after all that it jumps to."""
-    order, seen = [], {start}
-    path = [(start, iter(targets(start)))]
-    while path:
-        following = next((block for block in path[-1][1] if block not in seen), None)
-        if following is None:
-            order.append(path.pop()[0])
-        else:
-            seen.add(following)
-            path.append((following, iter(targets(following))))
-    return order
+    return depth_first([start], targets).postorder
+
+
+def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
+    found: dict[Block, list[Block]] = {block: [] for block in blocks}
+    for block in blocks:
+        for target in targets(block):
+            found[target].append(block)
+    return found
 
 
 def maybe_assigned(blocks: list[Block]) -> dict[Block, frozenset[str]]:

@@ -1,4 +1,4 @@
-"""From a workflow to its control-flow graph: the order of steps, nested workflows and transfers between them."""
+"""Builds a workflow's control-flow graph, and inlines each workflow that it calls, jumps to or depends on."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, 
 from planner.importers.arazzo.frontend.steps import CallContext, WorkflowInstance
 from planner.importers.arazzo.input_leaves import SchemaNode
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.expr import NOTHING, Path
+from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path
 from planner.importers.arazzo.ir.predicates import PredicateBuilder
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code
@@ -59,7 +59,7 @@ class WorkflowCfg:
             problem = f"the workflow {code(target.id)} calls itself, which is not supported"
         scope.findings.warn("unsupported", problem, node.span, "no verdict on this workflow can be `holds`")
         reason = f"line {node.span.line}: {problem}"
-        unknown = v.opaque(reason, *[value for _, value in arguments.values], *[v.INPUTS] * arguments.inherits)
+        unknown = v.opaque(reason, *arguments.readable())
         outcome = Branch(
             self.predicates.test(unknown),
             caller.done(unknown),
@@ -75,22 +75,15 @@ class WorkflowCfg:
         if arguments.inherits and workflow is not self.workflow:
             self.input_sharers[workflow] = None
         copies = cell_name(workflow, "$inputs")
-        kept = [
-            (n, v.cell(copies, n) if x.cells() or any(islice(x.inside(), _LARGEST_INLINE, None)) else x)
-            for n, x in arguments.values
-        ]
-        key = (
-            workflow,
-            Arguments(tuple(kept), arguments.inherits)
-            if arguments.values or not arguments.inherits or self.instances
-            else ROOT,
-        )
+        kept = [(name, value if _can_inline(value) else v.cell(copies, name)) for name, value in arguments.values]
+        is_root = arguments.inherits and not arguments.values and not self.instances
+        key = workflow, ROOT if is_root else Arguments(tuple(kept), arguments.inherits)
         if key not in caller.instances:
             self._count_steps(workflow)
             caller.instances[key] = WorkflowInstance(self, Scope(*key), caller)
             self.instances.append(caller.instances[key])
         cells = {cell_name(workflow, name, *done): NOTHING for name in workflow.steps for done in ((), ("done",))}
-        cells[copies] = Scope(workflow, ROOT if key[1] is ROOT else Arguments(*arguments)).inputs()
+        cells[copies] = Scope(workflow, ROOT if is_root else Arguments(*arguments)).inputs()
         return Assign(cells, caller.instances[key].entry)
 
     def _count_steps(self, workflow: Workflow) -> None:
@@ -98,3 +91,8 @@ class WorkflowCfg:
         if self._steps > limits.STEPS:
             problem = f"with its nested workflows written out, this has more than {limits.STEPS:,} steps"
             raise import_error("unsupported", problem, self.workflow.node["workflowId"].span)
+
+
+def _can_inline(value: Expr) -> bool:
+    is_large = any(islice(value.inside(), _LARGEST_INLINE, None))
+    return not value.cells() and not is_large

@@ -1,4 +1,4 @@
-"""Criterion objects, read as values that are true or false."""
+"""Parses criterion objects (simple, regex and JSONPath conditions) to Boolean expressions of the IR."""
 
 import json
 import re

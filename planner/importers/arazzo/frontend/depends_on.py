@@ -1,4 +1,4 @@
-"""x"""
+"""Orders workflows and steps by `dependsOn`: a depth-first topological sort that reports the place of a cycle."""
 
 from __future__ import annotations
 

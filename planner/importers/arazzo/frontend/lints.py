@@ -1,10 +1,11 @@
-"""Defects that are no fault of form: steps that cannot be reached or left, and reads that come too early."""
+"""Lints on the control-flow graph: steps that cannot be reached or left, and reads of what cannot be assigned yet."""
 
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.frontend.runtime_expressions import cell_name
 from planner.language.messages import code
+from planner.model.graphs import reachable
 
 
 def check_control(cfg: WorkflowCfg, findings: FindingCollector) -> list[str]:
@@ -47,20 +48,15 @@ def check_order(cfg: WorkflowCfg, findings: FindingCollector) -> list[str]:
 
 def _inescapable_loops(blocks: list[g.Block]) -> list[g.Block]:
     """One step of each loop from which the workflow can neither complete nor end on purpose."""
-    targets = {block: g.targets(block) for block in blocks}
-    can_exit = {block for block in blocks if any(map(_is_exit, g.statements(block.body)))}
-    count = -1
-    while count < len(can_exit):
-        count = len(can_exit)
-        for block in blocks:
-            if not can_exit.isdisjoint(targets[block]):
-                can_exit.add(block)
+    predecessors = g.predecessors(blocks)
+    exits = [block for block in blocks if any(map(_is_exit, g.statements(block.body)))]
+    can_exit = set(reachable(exits, predecessors.__getitem__))
     found: list[g.Block] = []
     reported: set[g.Block] = set()
     for block in reversed(blocks):
         if block.step and block not in can_exit and block not in reported:
             ahead = g.postorder(block)
-            if any(block in targets[other] for other in ahead):
+            if not set(predecessors[block]).isdisjoint(ahead):
                 found.append(block)
                 reported.update(ahead)
     return found

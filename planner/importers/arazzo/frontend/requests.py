@@ -1,4 +1,4 @@
-"""A step's parameters and body, as the HTTP request that they make."""
+"""Builds a step's HTTP request, as an expression of the IR, from its parameters, its body and its operation."""
 
 import json
 import re
@@ -149,7 +149,7 @@ class RequestReader:
         return Parameter.plain(name, "path") if location in ("", "path") and name in self._path_variables() else None
 
     def _destination(self, written: StepParameter) -> Destination:
-        name, location = self._parameter(written)[:2]
+        name, location, *_ = self._parameter(written)
         return name.lower() if location == "header" else name, location
 
     def _parameter(self, written: StepParameter) -> Parameter:
@@ -214,7 +214,11 @@ class RequestReader:
             if not self._has(variable, "path"):
                 self._obstacle("parameter", f"{name} needs the path parameter {code(variable)}", place)
         for parameter in self.operation.parameters:
-            if parameter.required and parameter.location != "path" and not self._has(*parameter[:2]):
+            if (
+                parameter.required
+                and parameter.location != "path"
+                and not self._has(parameter.name, parameter.location)
+            ):
                 problem = f"{name} needs the {parameter.location} parameter {code(parameter.name)}"
                 self.scope.findings.warn("parameter", problem, place.span)
 
@@ -288,7 +292,9 @@ class RequestReader:
         target, language, value = node["target"], node["targetSelectorType"], self.scope.value(node["value"])
         kind = language["type"].text or language.text or default
         query = split_query(target.text) if kind == "jsonpath" else None
-        path = v.pointer(target.text) if kind == "jsonpointer" else query[0] if query and query[1] == "$" else None
+        path = v.pointer(target.text) if kind == "jsonpointer" else None
+        if query and query[1] == "$":  # nothing is left of the query but its leading keys
+            path = query[0]
         if path is not None and not is_text:
             return v.replace(payload, path, value, self.fields_of)
         if query and not is_text:

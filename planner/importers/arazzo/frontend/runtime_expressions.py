@@ -1,4 +1,8 @@
-"""Runtime expressions, templates and selectors, read as values."""
+"""Parses runtime expressions (`$inputs.card`), templates and selectors to expressions of the IR.
+
+Text that cannot be parsed, or that runners read in different ways, becomes an opaque expression over all that it may
+read. So the result over-approximates what any runner sends.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +36,10 @@ class Arguments(NamedTuple):
 
     values: tuple[tuple[str, Expr], ...] = ()
     inherits: bool = True
+
+    def readable(self) -> list[Expr]:
+        given = [value for _, value in self.values]
+        return [*given, v.INPUTS] if self.inherits else given
 
 
 def cell_name(workflow: Workflow, *names: str) -> str:
@@ -151,9 +159,8 @@ class Scope:
         return found
 
     def all_readable(self) -> list[Expr]:
-        arguments = [value for _, value in self.arguments.values] + [v.INPUTS] * self.arguments.inherits
         steps = [cell(cell_name(self.workflow, name)) for name, step in self.workflow.steps.items() if step["outputs"]]
-        return [*arguments, *steps, cell(RESPONSE)]
+        return [*self.arguments.readable(), *steps, cell(RESPONSE)]
 
     def inputs(self) -> Expr:
         if self.arguments is ROOT:
@@ -183,10 +190,16 @@ def is_expression(text: str) -> bool:
     return start[1] in _ROOTS.split() or bool(start[2] and closest(start[1], _ROOTS.split(), cutoff=0.8))
 
 
+def _as_expr(piece: str | Expr) -> Expr:
+    return constant(piece) if isinstance(piece, str) else piece
+
+
 def joined(pieces: list[str | Expr], escape: str | None = None) -> Expr:
     if all(isinstance(piece, str) for piece in pieces):
         return constant("".join(map(str, pieces)))
-    parts = [constant(p) if isinstance(p, str) else apply("escape", p, data=[escape]) if escape else p for p in pieces]
+    if escape:
+        pieces = [piece if isinstance(piece, str) else apply("escape", piece, data=[escape]) for piece in pieces]
+    parts = [_as_expr(piece) for piece in pieces]
     return apply("join" if len(parts) > 1 else "string", *parts)
 
 
@@ -214,8 +227,11 @@ def json_template(pieces: list[str | Expr]) -> Expr | None:
     inside, alone = "\udbf0", "\udbf1"  # lone surrogates, which no document holds
     text, quote = "", ""
     for i, piece in enumerate(pieces):
-        quote = _open_quote(piece, quote, '"') if isinstance(piece, str) else quote
-        text += piece if isinstance(piece, str) else f"{inside}{i}{inside}" if quote else f'"{alone}{i}"'
+        if isinstance(piece, str):
+            quote = _open_quote(piece, quote, '"')
+            text += piece
+        else:
+            text += f"{inside}{i}{inside}" if quote else f'"{alone}{i}"'
 
     def convert(value: Json) -> Expr:
         if isinstance(value, dict):
@@ -227,16 +243,13 @@ def json_template(pieces: list[str | Expr]) -> Expr | None:
         if not isinstance(value, str):
             return constant(value)
         if value.startswith(alone):
-            return apply("default", as_expr(pieces[int(value[1:])]), constant(None))
+            return apply("default", _as_expr(pieces[int(value[1:])]), constant(None))
         return joined([pieces[int(part)] if i % 2 else part for i, part in enumerate(value.split(inside)) if part])
 
     def unique_keys(pairs: list[tuple[str, Json]]) -> Json:
         if len(dict(pairs)) < len(pairs):
             raise ValueError("a repeated key")
         return dict(pairs)
-
-    def as_expr(piece: str | Expr) -> Expr:
-        return constant(piece) if isinstance(piece, str) else piece
 
     try:
         is_small = text.count("[") + text.count("{") < 10_000

@@ -1,4 +1,4 @@
-"""One step's part of the control-flow graph: its call, its criteria, and the actions that follow."""
+"""Translates a workflow's steps to blocks of the control-flow graph: each call, its criteria and its actions."""
 
 from __future__ import annotations
 

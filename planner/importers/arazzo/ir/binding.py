@@ -1,7 +1,7 @@
-"""How an imported spec's messages and local actions are carried out. It stands in the spec's last lines.
+"""The binding: the last lines of an imported spec, which say how to carry out its messages and local actions.
 
-A request is made from the values in its message and from nothing else, so what is proved of the messages is
-true of the bytes.
+A request is made from the values in its message and from nothing else, so what is proved of the messages is true of the
+bytes. The entries are a stored format.
 """
 
 import json
@@ -32,7 +32,7 @@ class Format(_Entry, tag="format"):
     """`sources` gives the agent of each source, and `unset` is the input that stands for no value.
 
     `steps` has the names of the steps and operations that are no agents. `apart` says which sources are taken for
-    separate parties against the evidence.
+    separate parties although they share a host, a description or a name.
     """
 
     version: int
@@ -97,7 +97,7 @@ class Binding:
     workflows: dict[str, WorkflowEntry] = field(default_factory=dict)
     http_calls: dict[str, HttpCall] = field(default_factory=dict)
     computations: dict[str, Computation] = field(default_factory=dict)
-    calls: dict[str, list[HttpCall]] = field(default_factory=dict)  # of each entrance, which they follow
+    calls: dict[str, list[HttpCall]] = field(default_factory=dict)  # the calls of each workflow
 
     def workflows_of(self, theory: n.Theory, query: n.Query) -> list[WorkflowEntry]:
         """The workflows that a query calls. One that jumps into the middle of some workflow may be in any."""
@@ -168,7 +168,9 @@ def from_term(term: Term) -> Json:
     if not isinstance(term, str):
         return term if isinstance(term, int) else term is t.TRUE
     try:
-        return ABSENT if term == _ABSENT else json.loads(term[len(_JSON) :]) if term.startswith(_JSON) else term
+        if term == _ABSENT:
+            return ABSENT
+        return json.loads(term[len(_JSON) :]) if term.startswith(_JSON) else term
     except ValueError:  # a text from a file of replies
         return term
 

@@ -1,4 +1,4 @@
-"""The value of an expression, at run time and wherever it is already known when importing."""
+"""The interpreter of IR expressions. The runtime makes requests with it, and the importer folds constants."""
 
 import copy
 import json
@@ -25,7 +25,7 @@ VARYING = ("input", "cell", "opaque", "key", "server")
 
 
 def evaluate(expr: Expr, read: Callable[[Expr], Json]) -> Json:
-    """`read` gives each input, cell and server. Raises styles.Unsendable for a value that cannot stay data."""
+    """`read` gives each input, cell and server. Raises Unsendable for a value that cannot stay data."""
     if is_constant(expr):
         return value_of(expr)
     if expr.op in ("input", "cell", "server"):
@@ -47,7 +47,9 @@ def comparable(value: Json) -> object:
         return frozenset([(key, comparable(item)) for key, item in value.items()])
     if isinstance(value, list):
         return "list", *map(comparable, value)
-    return value.casefold() if isinstance(value, str) else None if value is ABSENT else value
+    if isinstance(value, str):
+        return value.casefold()
+    return None if value is ABSENT else value
 
 
 def _compare(data: Path, left: Json, right: Json) -> bool:
@@ -80,7 +82,9 @@ def _nodes(context: Json, query: str) -> list[Any]:
 
 def _select(_: Path, context: Json, query: str) -> Json:
     found = [node.value for node in _nodes(context, query)]
-    return found if len(found) > 1 else found[0] if found else ABSENT
+    if len(found) > 1:
+        return found
+    return found[0] if found else ABSENT
 
 
 def put(base: Json, path: Path, value: Json) -> Json:

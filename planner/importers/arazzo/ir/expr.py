@@ -1,7 +1,8 @@
-"""Values as the importer knows them before a run: trees that say how each is made, and so what it holds.
+"""IR expressions: trees that say how a value is made, and so what it may hold.
 
-An `input` reads a part of the workflow's inputs. A `cell` reads something that changes as the workflow goes on:
-the last response, a step's output, a nested workflow's input.
+An `input` reads a part of the workflow's inputs. A `cell` reads something that changes as the workflow goes on: the
+last response, a step's output, a nested workflow's input. `pick` and `replace` simplify as they build, and never drop a
+read that the value depends on.
 """
 
 from __future__ import annotations
@@ -80,7 +81,9 @@ def is_constant(expr: Expr) -> bool:
 
 def value_of(expr: Expr) -> Json:
     """Of a constant."""
-    return ABSENT if expr.op == "absent" else expr.data[0] if expr.op == "text" else json.loads(expr.data[0])
+    if expr.op == "absent":
+        return ABSENT
+    return expr.data[0] if expr.op == "text" else json.loads(expr.data[0])
 
 
 def cell(name: str, *path: str) -> Expr:

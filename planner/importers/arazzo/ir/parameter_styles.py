@@ -1,4 +1,4 @@
-"""Writing a value into a URL, a header or a body so that it stays data. The styles are OpenAPI's."""
+"""Serialises a value into a URL, a header or a body by OpenAPI's styles, escaped so that it stays data."""
 
 import base64
 import html
@@ -22,7 +22,9 @@ class Missing(Unsendable):
 
 
 def as_text(value: Json) -> str:
-    return "" if value is ABSENT else value if isinstance(value, str) else as_json(value)
+    if value is ABSENT:
+        return ""
+    return value if isinstance(value, str) else as_json(value)
 
 
 def as_json(value: Json) -> str:
@@ -60,7 +62,9 @@ def styled(data: Path, value: Json) -> Json:
     explode, safe = "explode" in flags, _HARMLESS if "reserved" in flags and location == "query" else ""
 
     def encoded(item: Json) -> str:
-        return as_text(item) if location == "header" else _quote(as_text(item), safe + "=/+" * (location == "cookie"))
+        if location == "header":
+            return as_text(item)
+        return _quote(as_text(item), "=/+" if location == "cookie" else safe)
 
     value, key = as_json(value) if style == "json" else value, _quote(name)
     if isinstance(value, dict):

@@ -1,6 +1,7 @@
-"""Criteria as tests that the language can state: each leaf asks whether a subject is one of a few values.
+"""Criteria as predicates that the language can state: each leaf asks whether a scrutinee is one of a few values.
 
-What one test has settled narrows the next, so that a step which succeeds only on 200 has no branch for 404.
+A path condition keeps what earlier tests have settled, so that a step which succeeds only on 200 has no branch for 404.
+It over-approximates the values that are left, so a branch is dropped only if no response can take it.
 """
 
 from __future__ import annotations
@@ -96,7 +97,9 @@ def join(is_and: bool, parts: Iterable[Predicate]) -> Predicate:
     kept = [part for part in parts if part is not is_and]
     if any(isinstance(part, bool) for part in kept):
         return not is_and
-    return is_and if not kept else kept[0] if len(kept) == 1 else Junction(is_and, tuple(kept))
+    if not kept:
+        return is_and
+    return kept[0] if len(kept) == 1 else Junction(is_and, tuple(kept))
 
 
 def _intersect(a: Membership, b: Membership) -> Membership:
