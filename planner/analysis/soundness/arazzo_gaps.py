@@ -30,7 +30,9 @@ def qualifier(theory: Theory, query: Query) -> Callable[[Property, Finding], str
     if binding is None:
         return lambda prop, finding: None
     entered = binding.workflows_of(theory, query)
-    return lambda prop, finding: _ambiguous_name(theory, binding, entered, prop) or _unmodelled(binding, entered, prop, finding)
+    return lambda prop, finding: (
+        _ambiguous_name(theory, binding, entered, prop) or _unmodelled(binding, entered, prop, finding)
+    )
 
 
 def restated(theory: Theory, listed: list[Diagnostic]) -> list[Diagnostic]:

@@ -61,6 +61,10 @@ def workflow(*steps, name="main", **fields):
     return {"workflowId": name, "inputs": schema(card="string", mode="string"), "steps": list(steps)} | fields
 
 
+def nested(name, **given):
+    return {"stepId": name, "workflowId": name, "parameters": [parameter(None, *pair) for pair in given.items()]}
+
+
 def write(*workflows, file="w.yaml", paths=None, api=None, sources=(), **fields):
     """Into the working folder, with a description of each source. `paths` and `api` add to the shop's."""
     import yaml

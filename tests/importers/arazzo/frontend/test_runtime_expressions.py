@@ -4,11 +4,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.importers.arazzo.support import action, asked, parameter, policy, reached, schema, step, workflow, write
-
-
-def nested(name, **given):
-    return {"stepId": name, "workflowId": name, "parameters": [parameter(None, *pair) for pair in given.items()]}
+from tests.importers.arazzo.support import (
+    action,
+    asked,
+    nested,
+    parameter,
+    policy,
+    reached,
+    schema,
+    step,
+    workflow,
+    write,
+)
 
 
 @pytest.mark.parametrize(

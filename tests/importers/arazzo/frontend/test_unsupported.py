@@ -6,8 +6,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from planner.importers.arazzo import limits
-from tests.importers.arazzo.support import action, asked, parameter, policy, step, when, workflow, write
-from tests.importers.arazzo.test_readings import nested
+from tests.importers.arazzo.support import action, asked, nested, parameter, policy, step, when, workflow, write
 
 CARD = "4242424242424242"
 
