@@ -1,1 +1,1 @@
-"""What agents do beside one plan: living together, negotiating, reacting and deciding."""
+"""Agents beyond one plan: societies of several, negotiation, and agents that react, decide and plan again."""

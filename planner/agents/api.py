@@ -1,4 +1,4 @@
-"""A living agent inside a Python program, which brings it messages, events and the time."""
+"""`planner.Agent`: a BDI agent inside a Python program, which brings it messages, events and the time."""
 
 from __future__ import annotations
 
@@ -56,8 +56,8 @@ class Agent:
         if any(map(inspect.iscoroutinefunction, (actions or {}).values())):
             raise DylogError("an Agent takes its turns in the caller's thread, so its actions cannot be `async`")
         asked = theory.query(query) if query or theory.queries else None
-        given, world = from_python(theory, inputs or {}), connect({}, actions or {})
-        self._agent = BdiAgent(theory, asked, given, world, os.urandom(16).hex(), timeout=load.seconds(timeout))
+        given, effects = from_python(theory, inputs or {}), connect({}, actions or {})
+        self._agent = BdiAgent(theory, asked, given, effects, os.urandom(16).hex(), timeout=load.seconds(timeout))
         self._send, self._clock, self._trace_log = send, clock, TraceLog([self._agent], None)
         self._user = UserMember(ask, self._trace_log) if ask else None
         self._is_acting = False

@@ -1,4 +1,4 @@
-"""What a society asks of its members, and what they may do in answer. A member has no clock and does no I/O."""
+"""The interface of a society's members, and their outputs. A member has no clock and does no I/O."""
 
 from __future__ import annotations
 
@@ -44,12 +44,12 @@ class Call:
     """Work for the outside world. The member is left alone until `result` is there, and then goes on.
 
     The job's message has an id that no other call has, and that is the same when the society is replayed.
-    After a trouble of a kind on which it `insists` it is tried again, if that is safe, or else the society halts.
+    After a failure of a kind in `retry_on` it is tried again, if that is safe, or else the society halts.
     """
 
     transport: Transport
     job: Job
-    insists: Collection[str] = ()
+    retry_on: Collection[str] = ()
     result: Receipt | Failure | None = None
 
 
@@ -57,14 +57,14 @@ Output: TypeAlias = Sent | Performed | Dropped | Remark | Call
 
 
 class MemberStatus(NamedTuple):
-    """`quiet` is ready for more, and owed nothing. `waiting` is owed a message, and `prepared` a decision."""
+    """`quiet` is ready for more. `waiting` lacks a message, and `prepared` the decision on a transaction."""
 
     status: Literal["quiet", "completed", "waiting", "prepared", "broken"]
     reason: str | None = None
 
 
 class Member:
-    """The same messages at the same times must give the same deeds, since a society is resumed by replaying it.
+    """The same messages at the same times must give the same outputs, since a society is resumed by replaying it.
 
     `now` counts seconds from the society's start. The methods may be generators, as one that yields a `Call` must be.
     """

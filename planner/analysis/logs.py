@@ -1,4 +1,4 @@
-"""Reading the log of a conversation, and holding it against a protocol."""
+"""Parses the log of a conversation, from text or from dylog's JSON, and checks it against a protocol."""
 
 from __future__ import annotations
 

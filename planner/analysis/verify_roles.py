@@ -1,4 +1,4 @@
-"""Verifying a role together with its peers."""
+"""`verify --with`: loads the peers of a role, composes them with it, and lists what the verdicts assume."""
 
 from __future__ import annotations
 
@@ -92,11 +92,11 @@ def _check(roles: Sequence[Problem]) -> None:
 
 def _trusted(roles: Sequence[Problem], composition: Composition) -> tuple[Diagnostic, ...]:
     texts = ["each message arrives once, in the order of its channel, after any delay"]
-    if strangers := composition.strangers:
-        names, first = ", ".join(strangers), roles[0].theory.agent
+    if unconnected_peers := composition.unconnected_peers:
+        names, first = ", ".join(unconnected_peers), roles[0].theory.agent
         texts.append(f"{names}: no message passes between this side and {first}'s, so check the names of the agents")
-    if composition.outsiders:
-        texts.append(f"{', '.join(composition.outsiders)}: no role is given, so any wait for one is answered")
+    if composition.external_senders:
+        texts.append(f"{', '.join(composition.external_senders)}: no role is given, so any wait for one is answered")
     if composition.hears_anyone:
         texts.append("a wait for a message from anyone hears these parties alone")
     if composition.leaves_messages:

@@ -16,7 +16,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, show
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import outputs
-from planner.runtime.core.effects import Effects, Local, Transport
+from planner.runtime.core.effects import Effects, LocalEffects, Transport
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.transports.aliases import AliasedTransport, with_aliases
 from planner.runtime.transports.peers_file import Peer, read_peers
@@ -70,7 +70,7 @@ def connect(
     threaded: bool = False,
     plan: plans.Plan | None = None,
     declared_servers: bool = False,
-) -> Local:
+) -> LocalEffects:
     peers = with_aliases(peers, [plan.theory] if plan else [])
     reached = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
     transports = {name: AliasedTransport(name, each) if "@" in name else each for name, each in reached.items()}
@@ -79,8 +79,8 @@ def connect(
         from planner.runtime.arazzo import effects
 
         sources, own = effects.connect(plan, binding, peers, declared_servers)
-        return Local(transports | sources, actions | own)
-    return Local(transports, actions)
+        return LocalEffects(transports | sources, actions | own)
+    return LocalEffects(transports, actions)
 
 
 def _transport(name: str, peer: Peer) -> Transport:
@@ -126,7 +126,7 @@ def _unsendable(role: PlanRunner, message: Struct, effects: Effects, optional: b
     if name not in effects.peers:
         hint = f"give it with --peer {name}=URL, or let --replies, --simulate or --interactive stand in"
         return [] if optional else [Diagnostic(f"the plan sends to {name}, who has no address", hint=hint)]
-    mapping = getattr(effects.peers[name], "mapping", None) if isinstance(effects, Local) else None
+    mapping = getattr(effects.peers[name], "mapping", None) if isinstance(effects, LocalEffects) else None
     if mapping and not mapping.may_cover(message):
         return [Diagnostic(f"the peers' file has no call of {name} for {show(message)}")]
     return []
@@ -138,7 +138,7 @@ def _unbound(node: plans.Act | plans.Sense, effects: Effects, optional: bool) ->
         hint = f"define `{name}` in the file of --actions, or in `actions=` from Python"
         return [] if optional else [Diagnostic(f"no function is bound to the action `{name}`", hint=hint)]
     given = sum(arg not in outputs(node) for arg in node.event.args)
-    action = effects.actions[name] if isinstance(effects, Local) else None
+    action = effects.actions[name] if isinstance(effects, LocalEffects) else None
     if isinstance(action, Action) and not action.accepts(given):
         return [Diagnostic(f"the function for `{name}` must take {given} argument{'s' * (given != 1)}")]
     return []

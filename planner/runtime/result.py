@@ -11,7 +11,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct
 from planner.runtime.core.conversation import State
-from planner.runtime.core.effects import Local
+from planner.runtime.core.effects import LocalEffects
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.durable_state import Status
 from planner.runtime.transports.python_actions import Action
@@ -58,7 +58,7 @@ def result_of(driver: Driver) -> Result:
     state, effects = driver.durable.state, driver.context.effects
     trace = [state.role.mask.event(event) for event in driver.durable.trace or ()]
     stopped_at = state.position.term.name if state.position.kind in ("action", "sense") else ""
-    action = effects.actions.get(stopped_at) if isinstance(effects, Local) else None
+    action = effects.actions.get(stopped_at) if isinstance(effects, LocalEffects) else None
     result = Result(
         driver.status, trace, driver.reason, state.id, action.error if isinstance(action, Action) else None, state
     )

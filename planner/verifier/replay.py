@@ -1,4 +1,7 @@
-"""Running what z3 found through the step function, with real values. Only what survives is shown to a user."""
+"""Replay of a solver's run through the step function, on ground values.
+
+A run that replays is a real run of the spec, whatever the abstraction that produced it. No other is shown to a user.
+"""
 
 from __future__ import annotations
 

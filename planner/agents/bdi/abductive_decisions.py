@@ -1,4 +1,8 @@
-"""The layer of revisable decisions: always a minimal consistent set that meets the agent's goals."""
+"""Abductive decisions, kept in a truth maintenance system (TMS) and revised by MaxSAT.
+
+Between turns, the decisions are a set of abducibles from which the rules derive every goal that was not refused, and
+not `false`, and of which none can be spared.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Decisions:
-    """The goals are what the agent believes as `goal(G)`. After `failure` it decides no more."""
+    """The goals are what the agent believes as `goal(G)`. After a `failure` it decides no more."""
 
     def __init__(self, state: AgentState, timeout: float) -> None:
         declared = state.theory.life

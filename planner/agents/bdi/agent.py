@@ -1,4 +1,4 @@
-"""An agent that lives on, in layers: reactions above decisions above plans. They share one state and one gate."""
+"""A BDI agent in layers: reactions above decisions above plans. They share one state and one gate."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Span
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Local
+from planner.runtime.core.effects import LocalEffects
 
 
 class BdiAgent(Member):
@@ -26,13 +26,13 @@ class BdiAgent(Member):
         theory: n.Theory,
         query: n.Query | None,
         inputs: Mapping[str, Term],
-        world: Local,
+        effects: LocalEffects,
         conversation: str = "society",
         seed: int | None = None,
         timeout: float = 30,
     ) -> None:
         self.agent, query = theory.agent, query or _no_query(theory)
-        self.state = AgentState(theory, query, inputs, conversation, world, seed)
+        self.state = AgentState(theory, query, inputs, conversation, effects, seed)
         doubted = doubts(self.state.theory, self.state.query)
         _require_enforceable(self.state, doubted)
         is_disturbed = any(claim.kind == "finishes" for claim in doubted)
@@ -100,9 +100,10 @@ def _require_enforceable(state: AgentState, reasons: Mapping[n.Property, str]) -
     for claim in state.query.properties:
         if claim.kind == "hides" and claim in reasons:
             raise DylogError(Diagnostic(f"no gate can keep `{claim.text}`: {reasons[claim]}", claim.span))
-        if claim.kind in ("always", "never") and state.machine.holds(state.first, claim.condition) is (
-            claim.kind == "never"
-        ):
+        if claim.kind not in ("always", "never"):
+            continue
+        holds_at_first = state.machine.holds(state.first, claim.condition)
+        if holds_at_first is (claim.kind == "never"):
             raise DylogError(
                 Diagnostic(f"`{claim.text}` is broken before {state.theory.agent} does anything", claim.span)
             )

@@ -1,4 +1,7 @@
-"""The modelling layer: a plan is played against the roles of the peers that it speaks to, before it is adopted."""
+"""Predicts conflicts: before a plan is adopted, it is composed with the roles of the peers that it speaks to.
+
+A conflict is a replayed run. To find none proves nothing, since the composition may have been `unknown`.
+"""
 
 from __future__ import annotations
 

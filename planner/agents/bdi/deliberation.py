@@ -1,4 +1,4 @@
-"""What the agent desires now, and a proved plan for it from where the agent stands."""
+"""Deliberation: which desires are active, and a proved plan for one of them from the agent's present state."""
 
 from __future__ import annotations
 

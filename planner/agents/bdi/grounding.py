@@ -1,7 +1,7 @@
-"""From `<-` and `->` rules to propositional justifications: only those that a goal calls for, and each only once.
+"""Incremental grounding of `<-` and `->` rules into propositional justifications: on demand, and each only once.
 
-A site is a rule of which the first few conditions have been met. It is taken up again only when a proposition
-appears that it is waiting for, or a belief changes that it has read.
+As in the Rete algorithm, it keeps partial matches: rules of which the first few conditions have been met. One is taken
+up again only when a proposition appears that it is waiting for, or a belief changes that it has read.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 from planner.agents.bdi.state import MODEL_ERRORS, error_text
 from planner.model.ast.theory import Condition, Holds, Inference, terms_in
 from planner.model.diagnostics import Undecided
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics import provenance
@@ -195,9 +196,8 @@ class Grounder:
         if match.made:
             self._network.remove(match.made)
             match.made = None
-        for dead in lapsed:
+        for dead in reachable(lapsed, lambda parent: parent.children.values()):
             dead.is_alive = False
-            lapsed += dead.children.values()
             if dead.made:
                 self._network.remove(dead.made)
 

@@ -1,4 +1,4 @@
-"""The way in: each message passes the filter, is understood if it can be, and goes to the layer that takes it."""
+"""Incoming messages: each is filtered, interpreted by the ontology, and dispatched to the layer that takes it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Other ways to read a message, by the ontology's synonyms and symmetric relations."""
+"""The readings of a message under the ontology's synonyms and symmetric relations, by breadth-first rewriting."""
 
 from __future__ import annotations
 

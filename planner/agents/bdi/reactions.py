@@ -1,4 +1,4 @@
-"""The top layer: `on` rules for what comes from outside, and `when` rules in a subsumption order."""
+"""The reactive layer: `on` rules for messages and events, and `when` rules for beliefs, ordered by priority."""
 
 from __future__ import annotations
 

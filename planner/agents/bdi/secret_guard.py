@@ -1,4 +1,4 @@
-"""Keeps inputs and secrets out of what an agent gives away without its spec having said so."""
+"""Keeps inputs and secrets out of an agent's explanations, and out of actions that are not `local`."""
 
 from __future__ import annotations
 

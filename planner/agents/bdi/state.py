@@ -1,4 +1,4 @@
-"""The one state that all layers of a living agent share, and the one way in which they change it."""
+"""The state that all layers of a BDI agent share, and the operations by which they change it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine
 from planner.runtime.core import gate
 from planner.runtime.core.conversation import Message, next_message
-from planner.runtime.core.effects import Job, Local, Receipt
+from planner.runtime.core.effects import Job, LocalEffects, Receipt
 from planner.runtime.core.redaction import Mask
 from planner.runtime.engine.durable_state import with_plain_arguments
 from planner.runtime.engine.simulated_peers import RandomPeer
@@ -48,7 +48,13 @@ class AgentState:
     """The gate holds the `always` and `never` of `query` for the whole of the agent's life."""
 
     def __init__(
-        self, theory: Theory, query: Query, inputs: Mapping[str, Term], name: str, world: Local, seed: int | None
+        self,
+        theory: Theory,
+        query: Query,
+        inputs: Mapping[str, Term],
+        name: str,
+        effects: LocalEffects,
+        seed: int | None,
     ) -> None:
         self.theory, self.query, self.inputs = theory, query, inputs
         self.machine, self.mask = Machine(theory, query, inputs), Mask(theory, inputs)
@@ -58,8 +64,8 @@ class AgentState:
         self.raised: deque[Struct] = deque()
         self.to_justify: deque[Struct] = deque()
         self.asked: dict[Struct, None] = {}  # for each open question of a reaction or a decision, its replies
-        self._conversation, self._name, self._world = name, message_id(name, theory.agent), world
-        self._simulation = None if seed is None or world.actions else RandomPeer(seed)
+        self._conversation, self._name, self._effects = name, message_id(name, theory.agent), effects
+        self._simulation = None if seed is None or effects.actions else RandomPeer(seed)
         self._calls = count(1)
         self._sent: dict[Term, Message] = {}
         self._read: dict[Term, Message] = {}
@@ -145,7 +151,7 @@ class AgentState:
         return self._simulation.invent(act.outcomes)
 
     def _call(self, act: Act) -> Generator[Output, None, Receipt | None]:
-        if (function := self._world.actions.get(act.term.name)) is None:
+        if (function := self._effects.actions.get(act.term.name)) is None:
             return None
         message = Message(with_plain_arguments(act.term), message_id(self._name, next(self._calls)))
         yield (call := Call(function, Job("sense" if act.kind == "sense" else "perform", self._name, message)))

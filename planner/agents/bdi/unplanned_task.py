@@ -1,4 +1,4 @@
-"""A program under way with no plan: at each point it takes the first option that the gate lets through."""
+"""Runs the program of a reaction or a decision with no plan: it takes the first option that passes the gate."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A capsule: it negotiates for a program that knows nothing of negotiation."""
+"""A capsule: a participant in nested transactions that wraps a database, Python functions or an HTTP service."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from typing import TypeAlias
 
 from planner.agents.member import Call, Dropped, Member, MemberStatus, Output, Remark
 from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, Backend, BackendCall, Invocation
-from planner.agents.negotiation.config import Facts
 from planner.agents.negotiation.interface import DESCRIBE, NONE, Description, coerce
+from planner.agents.negotiation.spec_facts import Facts
 from planner.agents.negotiation.transactions import (
     ACCEPT,
     REQUESTS,
+    MessageFactory,
     Path,
     Reply,
     TransactionTable,
-    Voice,
     is_within,
     owner_and_name,
     path_of,
@@ -35,7 +35,7 @@ class Capsule(Member):
 
     def __init__(self, description: Description, facts: Facts, backend: Backend, conversation: str) -> None:
         self.agent, self._description, self._facts, self._backend = description.agent, description, facts, backend
-        self._voice, self._lease = Voice(description.agent, conversation), facts.seconds("lease")
+        self._messages, self._lease = MessageFactory(description.agent, conversation), facts.seconds("lease")
         self._transactions: TransactionTable[Invocation] = TransactionTable()
         self._since: dict[Path, float] = {}
 
@@ -45,13 +45,13 @@ class Capsule(Member):
             yield Dropped(term, f"{self.agent} is a capsule, and takes only the requests of a negotiation")
             return
         if term.name == "plan":
-            yield self._voice.reply(message, (yield from self._evaluate(term.args[0], term.args[3])))
+            yield self._messages.reply(message, (yield from self._evaluate(term.args[0], term.args[3])))
         elif term.name == "query":
-            yield self._voice.reply(message, (yield from self._query(term.args[0], path, term.args[3])))
+            yield self._messages.reply(message, (yield from self._query(term.args[0], path, term.args[3])))
         elif term.name == "prepare":
             if (vote := self._transactions.may_commit(path)).succeeded:
                 self._transactions.prepared.add(path)
-            yield self._voice.reply(message, vote)
+            yield self._messages.reply(message, vote)
         elif not path or (term.name == "rollback" and not self._transactions.knows(path)):
             yield Dropped(term, f"{self.agent} has no such open transaction")
         elif term.name == "commit":
@@ -69,7 +69,7 @@ class Capsule(Member):
         root = min(self._since, key=self._since.__getitem__)
         del self._since[root]
         yield from self._rollback(root, unasked=True)
-        yield self._voice.say("rollback", *owner_and_name(root))
+        yield self._messages.say("rollback", *owner_and_name(root))
 
     def finish(self) -> Iterator[Output]:
         self._since = {}
@@ -121,10 +121,10 @@ class Capsule(Member):
             if not is_within(path, place)
         ):
             return _HELD
-        invocation = Invocation(method, job, self._voice.fresh_id())
+        invocation = Invocation(method, job, self._messages.fresh_id())
         backend_call = self._backend.do(invocation, [earlier for place, earlier in effects if is_within(path, place)])
         asked = Job("perform" if method.result is NONE else "sense", "", Message(job, invocation.key))
-        yield (call := Call(backend_call, asked, insists=("doubt",) if method.updates else ()))
+        yield (call := Call(backend_call, asked, retry_on=("doubt",) if method.updates else ()))
         if isinstance(result := call.result, Receipt):
             return (yield from self._conclude(path, invocation._replace(answer=result.value and result.value.args[0])))
         if result in (CONFLICT, NO_ANSWER):
@@ -147,7 +147,7 @@ class Capsule(Member):
         if not (vote := self._transactions.may_commit(path)).succeeded:
             yield Dropped(message.term, f"{self.agent} cannot commit it: {vote.value}")
             yield from self._rollback(path, unasked=True)
-            yield self._voice.reply(message, Reply("rollback"))
+            yield self._messages.reply(message, Reply("rollback"))
         elif (
             (invocations := self._transactions.commit(path))
             and len(path) == 1
@@ -164,5 +164,5 @@ class Capsule(Member):
 
     def _retried(self, backend_call: BackendCall, what: str, subject: Term) -> Call:
         return Call(
-            backend_call, Job("perform", "", Message(Struct(what, (subject,)), self._voice.fresh_id())), _ANY_FAILURE
+            backend_call, Job("perform", "", Message(Struct(what, (subject,)), self._messages.fresh_id())), _ANY_FAILURE
         )

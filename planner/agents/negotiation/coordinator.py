@@ -1,4 +1,7 @@
-"""An environment's side of its talks with the agents inside and around it."""
+"""The coordinator of an environment: its requests and their time-outs, and two-phase commit of nested transactions.
+
+`prepare` succeeds only if every participant has voted to accept.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from planner.agents.member import Output
-from planner.agents.negotiation.transactions import Path, Reply, TransactionTable, Voice, rejection
+from planner.agents.negotiation.transactions import MessageFactory, Path, Reply, TransactionTable, rejection
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
@@ -32,10 +35,10 @@ def replies(questions: Sequence[Question]) -> Process[list[Reply]]:
 
 
 class Coordinator:
-    """Asks, times out, and coordinates transactions. An effect in its ledger is an agent that takes part."""
+    """Each effect in its table of transactions is an agent that takes part."""
 
-    def __init__(self, voice: Voice, timeout_for: Callable[[Term], float]) -> None:
-        self.voice, self._timeout_for = voice, timeout_for
+    def __init__(self, messages: MessageFactory, timeout_for: Callable[[Term], float]) -> None:
+        self.messages, self._timeout_for = messages, timeout_for
         self.transactions: TransactionTable[Term] = TransactionTable()
         self.outputs: list[Output] = []
         self.now = 0.0
@@ -44,7 +47,7 @@ class Coordinator:
         self._steps = 0
 
     def tell(self, act: str, agent: Term, path: Path, value: Term | None = None) -> Message:
-        self.outputs.append(sent := self.voice.say(act, agent, t.make_list(path[::-1]), value))
+        self.outputs.append(sent := self.messages.say(act, agent, t.make_list(path[::-1]), value))
         return sent.message
 
     def ask(self, act: str, agent: Term, path: Path, job: Term | None = None) -> Question:

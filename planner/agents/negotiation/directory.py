@@ -1,4 +1,4 @@
-"""An environment's directory: who is inside, what each can do, and in which words."""
+"""An environment's directory of the agents inside: which can do a job, after rewriting it by the ontology."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from planner.agents.negotiation.config import Facts
 from planner.agents.negotiation.interface import NONE, Description, Method, coerce
+from planner.agents.negotiation.spec_facts import Facts
 from planner.agents.negotiation.transactions import Reply, rejection
 from planner.model.logic.terms import Struct, Term
 

@@ -1,4 +1,4 @@
-"""An environment: an agent whose inside is other agents."""
+"""An environment: a broker that passes its clients' queries and transactions on to the agents inside it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from planner.agents.negotiation.coordinator import Coordinator, Process
 from planner.agents.negotiation.directory import Directory
 from planner.agents.negotiation.dispatch import Dispatch
 from planner.agents.negotiation.interface import DESCRIBE
-from planner.agents.negotiation.transactions import REPLIES, REQUESTS, Path, Reply, Voice, is_within, path_of
+from planner.agents.negotiation.transactions import REPLIES, REQUESTS, MessageFactory, Path, Reply, is_within, path_of
 from planner.model.logic.terms import Term
 from planner.runtime.core.conversation import Message
 
@@ -25,7 +25,7 @@ class Environment(Member):
 
     def __init__(self, directory: Directory, conversation: str, timeout_for: Callable[[Term], float]) -> None:
         self.agent, self._directory = directory.description.agent, directory
-        self._coordinator = Coordinator(Voice(self.agent, conversation), timeout_for)
+        self._coordinator = Coordinator(MessageFactory(self.agent, conversation), timeout_for)
         self._requests: list[_Request] = []
 
     def take(self, message: Message, now: float) -> list[Output]:
@@ -66,10 +66,8 @@ class Environment(Member):
     def _advance(self) -> list[Output]:
         unfinished: list[_Request] = []
         for request in self._requests:
-            if (
-                any(_are_nested(request.path, other.path) for other in unfinished)
-                or next(request.process, True) is None
-            ):
+            must_queue = any(_are_nested(request.path, other.path) for other in unfinished)
+            if must_queue or next(request.process, "ended") != "ended":
                 unfinished.append(request)
         self._requests = unfinished
         outputs, self._coordinator.outputs = self._coordinator.outputs, []
@@ -94,7 +92,7 @@ class Environment(Member):
             coordinator.outputs.append(Dropped(term, f"{self.agent} cannot commit it: {vote.value}"))
             reply = Reply("rollback")
         if reply:
-            coordinator.outputs.append(coordinator.voice.reply(message, reply))
+            coordinator.outputs.append(coordinator.messages.reply(message, reply))
 
     def _query(self, dispatch: Dispatch, request: Term, path: Path) -> Process[Reply]:
         """A query outside any transaction gets one of its own, so that it has all its effects or none."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from planner.agents.negotiation.config import Facts, error
+from planner.agents.negotiation.spec_facts import Facts, error
 from planner.language.messages import shown, suggest
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t

@@ -1,4 +1,4 @@
-"""Nested transactions: the messages of protocols/negotiation.dylog, and a participant's account of them."""
+"""Nested transactions: the messages of protocols/negotiation.dylog, and a participant's table of open ones."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def is_within(path: Path, outer: Path) -> bool:
     return path[: len(outer)] == outer
 
 
-class Voice:
+class MessageFactory:
     """Numbers an agent's messages."""
 
     def __init__(self, agent: Struct, conversation: str) -> None:

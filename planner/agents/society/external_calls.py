@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from planner.agents.member import Call
-from planner.agents.society.journal import Record
+from planner.agents.society.journal import SocietyJournal
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.effects import Failure, Receipt, Transport
@@ -53,9 +53,9 @@ class ExternalCalls:
     """
 
     def __init__(
-        self, record: Record | None = None, resolution: CallResolution | None = None, abandon: bool = False
+        self, record: SocietyJournal | None = None, resolution: CallResolution | None = None, abandon: bool = False
     ) -> None:
-        self._record, self._resolution, self._abandon = record or Record(), resolution, abandon
+        self._record, self._resolution, self._abandon = record or SocietyJournal(), resolution, abandon
         self._calls: dict[Call, _RunningCall] = {}
         self._transports: dict[Transport, None] = {}
         notes = self._record.notes
@@ -149,7 +149,7 @@ class ExternalCalls:
 
 def _is_for_member(call: Call, failure: Failure, may_have_arrived: bool) -> bool:
     """Whether the member that made the call deals with this failure itself, so that it is not retried."""
-    if failure.kind in call.insists:
+    if failure.kind in call.retry_on:
         return False
     outcome_is_open = may_have_arrived and failure.kind != "failed"
-    return not (call.insists and outcome_is_open)
+    return not (call.retry_on and outcome_is_open)

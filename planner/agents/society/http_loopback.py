@@ -11,7 +11,7 @@ from aiohttp import web
 from planner.agents.society.scheduler import Carrier
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Failure, Job, Local
+from planner.runtime.core.effects import Failure, Job, LocalEffects
 from planner.runtime.engine.engine import Engine
 from planner.runtime.server.dispatch import Dispatcher, Refusal
 from planner.runtime.server.http import Endpoint, listening
@@ -26,7 +26,7 @@ class _Inbox(Endpoint):
     """Only the society has the token, since a message from anyone else could not be replayed."""
 
     def __init__(self, agent: Struct, token: str) -> None:
-        super().__init__(Dispatcher(Engine(Local({}, {})), agent), {"society": Peer(accept_token=token)})
+        super().__init__(Dispatcher(Engine(LocalEffects({}, {})), agent), {"society": Peer(accept_token=token)})
         self.arrived: list[Message] = []
 
     async def _post(self, written: Envelope, form: Format, credential: str) -> web.Response:

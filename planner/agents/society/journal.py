@@ -1,4 +1,4 @@
-"""A society's page in the journal. With its specs and its seed, what came from outside is enough to replay it."""
+"""A society's entries in the journal. With its specs and its seed, what came from outside is enough to replay it."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from planner.runtime.journal.entries import Noted
 from planner.runtime.journal.store import ConversationLog
 
 
-class Record:
-    """Without a page it keeps nothing. `past` is what an earlier process wrote."""
+class SocietyJournal:
+    """Without a log it keeps nothing. `past` is what an earlier process wrote."""
 
-    def __init__(self, page: ConversationLog | None = None, past: Sequence[entries.Timed] = ()) -> None:
-        self.page = page
+    def __init__(self, log: ConversationLog | None = None, past: Sequence[entries.Timed] = ()) -> None:
+        self.log = log
         self.notes = [entry for _, entry in past if isinstance(entry, Noted)]
         self._lines = deque([note.text for note in self.notes if note.kind == "line"])
 
     def note(self, note: Noted) -> None:
-        if self.page:
-            self.page.append(time.time(), note)
+        if self.log:
+            self.log.append(time.time(), note)
 
     async def synced(self) -> None:
-        if self.page:
-            await self.page.journal.synced()
+        if self.log:
+            await self.log.journal.synced()
 
     def check_line(self, line: str) -> None:
         """A replay that went another way would act on answers that were given to other questions."""

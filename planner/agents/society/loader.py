@@ -1,4 +1,4 @@
-"""From files to members: which files are agents, and what kind of member each one is."""
+"""Builds the members of a society from its files: which files are agents, and what kind of member each one is."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term, show
 from planner.runtime import inputs
 from planner.runtime.connection_setup import connect, require_complete
-from planner.runtime.core.effects import Local
+from planner.runtime.core.effects import LocalEffects
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.simulated_peers import RandomPeer
 from planner.runtime.transports.aliases import with_aliases
@@ -30,14 +30,14 @@ from planner.runtime.wire import term_json
 
 @dataclass
 class SocietyConfig:
-    """What all members are made with. `conversation` names this run, and `world` has the functions for actions."""
+    """What all members are made with. `conversation` names this run, and `effects` has the functions for actions."""
 
     theories: Sequence[Theory]
     conversation: str = "society"
     seed: int = 0
     queries: Sequence[str] = ()
     inputs: Mapping[str, Mapping[str, Term]] = field(default_factory=dict)  # by agent
-    world: Local = field(default_factory=lambda: Local({}, {}))
+    effects: LocalEffects = field(default_factory=lambda: LocalEffects({}, {}))
     timeout: float = 30
     peers: Mapping[str, Peer] = field(default_factory=dict)
     secret: str = field(default="", repr=False)  # from which the tokens for peers are made
@@ -151,7 +151,7 @@ def member_of(theory: Theory, config: SocietyConfig) -> Member:
         from planner.agents.bdi.agent import BdiAgent
 
         query, given = query_of(theory, config) if theory.queries else None, config.inputs.get(show(theory.agent), {})
-        return BdiAgent(theory, query, given, config.world, config.conversation, config.seed, config.timeout)
+        return BdiAgent(theory, query, given, config.effects, config.conversation, config.seed, config.timeout)
     return plan_member_of(theory, config)
 
 
@@ -174,6 +174,6 @@ def plan_member_of(theory: Theory, config: SocietyConfig) -> PlanMember:
     if planning.plan is None:
         raise NoPlan(theory, planning)
     role = PlanRunner(planning.plan, config.inputs.get(show(theory.agent), {}))
-    if config.world.actions:
-        require_complete(role, config.world, served=True)
-    return PlanMember(role, config.conversation, config.world, RandomPeer(config.seed))
+    if config.effects.actions:
+        require_complete(role, config.effects, served=True)
+    return PlanMember(role, config.conversation, config.effects, RandomPeer(config.seed))

@@ -1,4 +1,4 @@
-"""All that a society is made from. The journal holds it, so that `resume` needs no options and no spec."""
+"""All that a society is made from. The journal holds this manifest, so `resume` needs no options and no spec."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Manifest(msgspec.Struct, frozen=True):
     version: Literal[1] = 1
 
     def __repr__(self) -> str:
-        return "<Charter>"
+        return "<Manifest>"
 
     def theories(self) -> list[Theory]:
         def read(name: str, user: Source | None, library: bool) -> Source:
@@ -47,7 +47,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 def sources_of(theories: Sequence[Theory]) -> tuple[list[str], dict[str, str]]:
-    """The `specs` and the `texts` of a charter."""
+    """The `specs` and the `texts` of a manifest."""
     sources = [source for theory in theories for source in theory.sources]
     texts = {x.name if x.is_library else os.path.realpath(x.name): x.text for x in sources}
     return sorted([os.path.realpath(theory.sources[0].name) for theory in theories]), dict(sorted(texts.items()))

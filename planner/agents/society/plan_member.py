@@ -24,7 +24,7 @@ from planner.runtime.core.conversation import (
     SetAside,
     TimedOut,
 )
-from planner.runtime.core.effects import Local, Receipt
+from planner.runtime.core.effects import LocalEffects, Receipt
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.durable_state import DurableState
 from planner.runtime.engine.simulated_peers import NoMoreReplies, SimulatedPeer
@@ -52,12 +52,14 @@ class NoPlan(DylogError):
 class PlanMember(Member):
     """A plan that begins by waiting serves: it refuses what it does not expect, and begins again once it has ended.
 
-    `stand_in` picks the outcome of a sensing action that has no function in `world`.
+    `simulated_peer` picks the outcome of a sensing action that has no function in `effects`.
     """
 
-    def __init__(self, role: PlanRunner, conversation: str, world: Local, stand_in: SimulatedPeer) -> None:
+    def __init__(
+        self, role: PlanRunner, conversation: str, effects: LocalEffects, simulated_peer: SimulatedPeer
+    ) -> None:
         self.agent, self.role = role.agent, role
-        self._conversation, self._world, self._stand_in = conversation, world, stand_in
+        self._conversation, self._effects, self._simulated_peer = conversation, effects, simulated_peer
         self._serves = role.first.kind == "wait" and bool(role.first.senders)
         self._rounds = 0
         self._unread: list[Message] = []
@@ -105,8 +107,8 @@ class PlanMember(Member):
             if isinstance(order, Send):
                 yield Sent(replace(order.message, term=position.successor[0].term))
                 yield from self._apply(Done(), now)
-            elif position.term.name in self._world.actions:
-                yield (call := Call(self._world.actions[position.term.name], self.durable.job()))
+            elif position.term.name in self._effects.actions:
+                yield (call := Call(self._effects.actions[position.term.name], self.durable.job()))
                 yield from self._apply(self._performed(call), now)
             else:
                 yield from self._apply(self._simulated(), now)
@@ -127,7 +129,7 @@ class PlanMember(Member):
     def _simulated(self) -> Event:
         position = self.durable.state.position
         try:
-            return Done(self._stand_in.pick(self.role, position) if position.kind == "sense" else None)
+            return Done(self._simulated_peer.pick(self.role, position) if position.kind == "sense" else None)
         except NoMoreReplies as silence:
             return Failed(str(silence))
 

@@ -82,7 +82,7 @@ class RemoteMember(Member):
             sequence=connection.sent,
         )
         job = Job("send", connection.conversation, numbered, self._secret, connection.received, connection.memo)
-        yield (call := Call(self._transport, job, insists=("unsent", "blocked", "doubt")))
+        yield (call := Call(self._transport, job, retry_on=("unsent", "blocked", "doubt")))
         if isinstance(call.result, Failure):
             yield Dropped(message.term, call.result.reason)
         yield from self._deliver_result(sender, call, now)

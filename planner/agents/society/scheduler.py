@@ -1,4 +1,8 @@
-"""Runs members together until all are quiet. The seed decides whose message comes next; the clock is its own."""
+"""A deterministic discrete-event scheduler, which runs the members of a society until all are quiet.
+
+The seed decides whose message is delivered next, and the clock is virtual. So the same members, seed and results of
+external calls give the same run, which is what resuming a society relies on.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Sees a society through to where it stops: a new one, or one that the journal holds."""
+"""Runs a society until it stops: a new one, or one that is resumed from the journal."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from planner.agents.member import Member
 from planner.agents.society import loader
 from planner.agents.society.external_calls import CallResolution, ExternalCalls
-from planner.agents.society.journal import Record
+from planner.agents.society.journal import SocietyJournal
 from planner.agents.society.manifest import Manifest, encode
 from planner.agents.society.scheduler import Outcome, Society
 from planner.agents.society.trace import Line
@@ -30,22 +30,22 @@ _AT_TERMINAL = Noted("terminal")
 
 @dataclass
 class SocietySession:
-    """`row` is its place in the journal if it has met before. `brought` comes after all that came then."""
+    """`row` is its place in the journal if it has run before. `extra_messages` come after all that came then."""
 
     manifest: Manifest
     theories: Sequence[Theory]
     journal: Journal | None = None
     row: Row | None = None
     finding: CallResolution | None = None
-    brought: Sequence[Struct] = ()
+    extra_messages: Sequence[Struct] = ()
     abandon: bool = False
     timeout: float = 30
 
     def __post_init__(self) -> None:
-        self._page: ConversationLog | None = None
+        self._log: ConversationLog | None = None
         self._past: list[entries.Timed] = []
         if self.journal and self.row:
-            self._page, self._past = self.journal.read(self.row)
+            self._log, self._past = self.journal.read(self.row)
         self.conversation = self.row.id if self.row else secrets.token_hex(16)
         opened = self._past[0][1] if self._past else entries.Opened(secrets.token_hex(16))
         assert isinstance(opened, entries.Opened)
@@ -57,14 +57,14 @@ class SocietySession:
     def _build_members(self, secret: str) -> list[Member]:
         manifest = self.manifest
         inputs = {a: {name: term_json.from_stored(v) for name, v in own.items()} for a, own in manifest.inputs.items()}
-        world = connect({}, manifest.setup.functions())
+        effects = connect({}, manifest.setup.functions())
         config = loader.SocietyConfig(
             self.theories,
             self.conversation,
             manifest.seed,
             manifest.queries,
             inputs,
-            world,
+            effects,
             self.timeout,
             peers=manifest.setup.peers(),
             secret=secret,
@@ -76,7 +76,7 @@ class SocietySession:
     async def run(self, observer: Callable[[Line], None] | None = None) -> Outcome:
         manifest, record = self.manifest, self._record()
         later = [loader.read_message(note.text) for note in record.notes if note.kind == "brought"]
-        for term in self.brought:
+        for term in self.extra_messages:
             record.note(Noted("brought", text=str(term)))
 
         def observe(line: Line) -> None:
@@ -95,26 +95,26 @@ class SocietySession:
             outside = ExternalCalls(record, self.finding, self.abandon)
             society = Society(self._members, manifest.seed, observe, outside, carrier, manifest.most_steps)
             until = math.inf if manifest.until is None else manifest.until
-            outcome = await society.run(manifest.sends, until, [*later, *self.brought])
-        if record.page:
-            record.page.mark("broken" if outcome.status == "unknown" else outcome.status)
+            outcome = await society.run(manifest.sends, until, [*later, *self.extra_messages])
+        if record.log:
+            record.log.mark("broken" if outcome.status == "unknown" else outcome.status)
             if outcome.reason:
                 record.note(Noted("stopped", outcome.status, outcome.reason))
         await record.synced()
         return outcome
 
-    def _record(self) -> Record:
-        if self.journal and not self._page:
+    def _record(self) -> SocietyJournal:
+        if self.journal and not self._log:
             names = ", ".join(sorted([str(theory.agent) for theory in self.theories]))
-            self._page = self.journal.new_society_log(encode(self.manifest), self.conversation, names, time.time())
-            self._page.append(time.time(), self._opened)
+            self._log = self.journal.new_society_log(encode(self.manifest), self.conversation, names, time.time())
+            self._log.append(time.time(), self._opened)
             if self._at_terminal:
-                self._page.append(time.time(), _AT_TERMINAL)
-        return Record(self._page, self._past)
+                self._log.append(time.time(), _AT_TERMINAL)
+        return SocietyJournal(self._log, self._past)
 
 
 def interrupted(journal: Journal, manifest: Manifest) -> Row | None:
-    """Claims an unfinished society with this very charter, if no living process has it."""
+    """Claims an unfinished society with this very manifest, if no running process has it."""
     name = journal.society_name(encode(manifest))
     alike = [row for row in journal.rows(unfinished=True) if row.role == name]
     return next((row for row in alike if journal.claim([row])), None)

@@ -1,4 +1,4 @@
-"""What happened in a society, as it may be shown."""
+"""The trace of a society: its events, dropped messages and remarks, with inputs masked."""
 
 from __future__ import annotations
 

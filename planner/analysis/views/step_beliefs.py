@@ -1,6 +1,7 @@
-"""What the agent believes at each step of a plan.
+"""What the agent believes at each step of a plan, for the plan explorer of the HTML report.
 
-The solver picks inputs and replies that lead to the step, and the model is stepped with those.
+The solver picks inputs and replies that lead to the step, and the plan is run on those. So each snapshot is of one
+example run, and need not be true of other runs through that step.
 """
 
 from collections import Counter
@@ -11,6 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from planner.model.diagnostics import Span, Undecided
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.plans import graph as plans
@@ -150,7 +152,7 @@ class _Visit(NamedTuple):
 
 
 class _Explorer:
-    """Walks a copy of the plan that has a node on every edge, so that a run can be aimed at any arm or case."""
+    """Runs a copy of the plan that has a node on every edge, so that the solver can be asked for any arm or case."""
 
     def __init__(self, plan: Plan) -> None:
         self.nodes = plan.graph.nodes
@@ -239,11 +241,6 @@ def _with_edges_split(graph: PlanGraph) -> tuple[PlanGraph, dict[int, tuple[int,
 
 
 def _after_joins(graph: PlanGraph) -> set[int]:
-    entries = Counter([0, *[target for node in graph.nodes for target in plans.successors(node)]])
-    todo = [node for node, count in entries.items() if count > 1]
-    found = set(todo)
-    while todo:
-        new = set(plans.successors(graph.nodes[todo.pop()])) - found
-        found |= new
-        todo += new
-    return found
+    in_degrees = Counter([0, *[target for node in graph.nodes for target in plans.successors(node)]])
+    joins = [node for node, count in in_degrees.items() if count > 1]
+    return set(reachable(joins, lambda node: plans.successors(graph.nodes[node])))

@@ -98,6 +98,8 @@ class Finish(msgspec.Struct, frozen=True):
 
 
 Order: TypeAlias = Send | Perform | Wait | Finish
+"""The command that is under way: a conversation has exactly one at any time."""
+
 Command: TypeAlias = Happened | SetAside | Order
 
 
@@ -117,7 +119,7 @@ class Channel(msgspec.Struct, frozen=True):
 
 
 class ExpiredWait(msgspec.Struct, frozen=True):
-    """A reply that is no longer waited for, and the last message that its sender had been sent."""
+    """A reply that is no longer waited for, and the request to which it was to be the answer."""
 
     pattern: Term
     request: Message | None

@@ -1,4 +1,7 @@
-"""What an engine asks of the world outside. Jobs and their results are plain data, so they can cross machines."""
+"""The interface between an engine and the outside world: jobs, their results, and the transports that carry them out.
+
+Jobs and results are plain data, so they can be journalled and can cross machines.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ import msgspec
 from planner.model.logic.terms import Struct, show
 from planner.runtime.core.conversation import Message
 
-Standing: TypeAlias = Literal["open", "ended"]
+PeerStatus: TypeAlias = Literal["open", "ended"]
 """What a peer says of a conversation: that it can be asked for more messages, or that it has no more."""
 
 
@@ -30,10 +33,10 @@ class Job(msgspec.Struct, frozen=True):
 
 
 class Receipt(msgspec.Struct, frozen=True, tag="receipt"):
-    """`value` holds, as its one argument, what a sensor returned."""
+    """The result of a job that succeeded. `value` holds, as its one argument, what a sensor returned."""
 
     messages: tuple[Message, ...] = ()
-    standing: Standing | None = None
+    standing: PeerStatus | None = None
     memo: str = ""
     value: Struct | None = None
 
@@ -54,7 +57,7 @@ class Failure(msgspec.Struct, frozen=True, tag="trouble"):
     retry_after: float = 0
 
     def __repr__(self) -> str:
-        return f"<Trouble {self.kind}: {self.reason}>"
+        return f"<Failure {self.kind}: {self.reason}>"
 
 
 class Transport(Protocol):
@@ -68,6 +71,8 @@ class Transport(Protocol):
 
 
 class Effects(Transport, Protocol):
+    """A transport that routes each job to its peer or action."""
+
     @property
     def peers(self) -> Collection[str]:
         """The agents that have an address."""
@@ -76,8 +81,8 @@ class Effects(Transport, Protocol):
     def actions(self) -> Collection[str]: ...
 
 
-class Local:
-    """The world as this process reaches it: a transport for each peer, and one for each action's name."""
+class LocalEffects:
+    """The effects of this process: a transport for each peer, and one for each action's name."""
 
     def __init__(self, peers: Mapping[str, Transport], actions: Mapping[str, Transport]) -> None:
         self.peers, self.actions = peers, actions

@@ -1,4 +1,9 @@
-"""The last defence: whatever made a message, it leaves only if `tell` rules and the query's properties allow."""
+"""The gate: a runtime monitor for the `tell` rules and for the query's `always` and `never` properties.
+
+Every message and action of a plan, a reaction or a decision is stepped here before it is carried out, and is refused if
+the state after it breaks such a property. A proved plan is never refused. Capsules and environments have no query, and
+do not pass the gate.
+"""
 
 from planner.model.step import filters
 from planner.model.step.events import Event, Options, Point, Transition
@@ -23,6 +28,7 @@ def checked_step(machine: Machine, point: Point, at: Options, event: Event) -> T
 
 
 def check(machine: Machine, transition: Transition) -> None:
+    """Refuses a transition that leads to a state which breaks `always` or `never`."""
     for wanted in machine.query.properties:
         if wanted.kind in ("always", "never"):
             holds = machine.holds(transition.point, wanted.condition)

@@ -1,4 +1,8 @@
-"""A plan with its inputs, walked through the model's step function. All its conversations share it."""
+"""A plan with its inputs, run on ground values through the model's step function.
+
+A `Position` is immutable and says what has to happen next, and a `Move` leads to the next one. A message or an action
+has passed the gate by the time that its position exists. All conversations of one plan share one runner.
+"""
 
 from __future__ import annotations
 
@@ -54,10 +58,11 @@ class Position:
         return self.kind == "wait" and (sender in self.senders or None in self.senders)
 
     def expected(self) -> list[Term]:
-        """The patterns of what the other side, or the world, may pick."""
+        """The patterns of the messages that may come, or of the outcomes that may be sensed."""
         return list(self.act.outcomes) if self.kind == "sense" else [reply.term for reply in self.options.replies]
 
     def awaited(self) -> list[Term]:
+        """The replies that `expects` laws await."""
         return [reply for entry, _ in self.point.store.family((AWAITED, None)) for reply in entry.args]
 
 
@@ -69,7 +74,7 @@ class Move:
 
 
 class PlanRunner:
-    """Being one proves nothing: see `proof`. Moves are remembered, since equal positions have equal futures."""
+    """Memoizes positions and moves. It does not check that the plan is proved: `runtime.reverify` does."""
 
     def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term]) -> None:
         self.plan, self.inputs, self.agent = plan, inputs, plan.theory.agent
@@ -86,7 +91,7 @@ class PlanRunner:
         self.first = self.position(self.machine.start().point, Cursor(0))
 
     def __repr__(self) -> str:
-        return f"<Role {self.agent} in {self.plan.query.name}>"
+        return f"<PlanRunner {self.agent} in {self.plan.query.name}>"
 
     def move(self, position: Position, picked: Term | None = None) -> Move | None:
         """Goes on after the agent's own step, or after what the other side picked. None if that cannot come."""

@@ -1,4 +1,4 @@
-"""Keeps inputs out of what is printed, where the model's origins cannot: in what it has not taken in, or trusts."""
+"""Keeps inputs out of printed text that has no origins to mask it by: unread messages, remarks, `fresh` values."""
 
 import re
 from collections.abc import Mapping

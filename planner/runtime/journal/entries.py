@@ -8,7 +8,7 @@ import msgspec
 
 from planner.model.logic.terms import Struct
 from planner.runtime.core.conversation import Event
-from planner.runtime.core.effects import Standing
+from planner.runtime.core.effects import PeerStatus
 from planner.runtime.wire import term_json
 
 
@@ -47,7 +47,7 @@ class Answered(msgspec.Struct, frozen=True, tag="answered", omit_defaults=True):
 
     peer: Struct
     id: str | None
-    standing: Standing | None = None
+    standing: PeerStatus | None = None
     memo: str = ""
 
 

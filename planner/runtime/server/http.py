@@ -19,7 +19,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Standing
+from planner.runtime.core.effects import PeerStatus
 from planner.runtime.engine.driver import Driver
 from planner.runtime.server.dispatch import Dispatcher, Refusal, not_understood
 from planner.runtime.transports.http import STATUS_HEADER
@@ -148,7 +148,7 @@ class Endpoint:
                 written.protocol, written.ontology = request.protocol, request.ontology
         ended = durable.finished and len(batch) == len(due) and not driver.jobs_in_flight
         calls_back = self._engine.reaches(caller)
-        standing: Standing | None = "ended" if ended else None if calls_back else "open"
+        standing: PeerStatus | None = "ended" if ended else None if calls_back else "open"
         # The answer is fixed first: what happens during the write is not yet safe to tell.
         await self._engine.synced()
         return _respond(202 if calls_back else 200, wire_format, Response(batch, standing))

@@ -16,7 +16,7 @@ from temporalio.worker import Worker
 
 from planner.model.diagnostics import DylogError
 from planner.runtime.connection_setup import Setup, connect, require_complete
-from planner.runtime.core.effects import Local
+from planner.runtime.core.effects import LocalEffects
 from planner.runtime.journal import entries, role_codec
 from planner.runtime.reverify import prove
 from planner.runtime.temporal.connection import AttemptOutput, Capabilities, JobInput, decode
@@ -32,12 +32,12 @@ class WorkerActivities:
 
     def __init__(self, setup: Setup, timeout: float) -> None:
         self._setup, self._functions = setup, setup.functions()
-        self._effects_by_urls: dict[frozenset[tuple[str, str]], Local] = {}
+        self._effects_by_urls: dict[frozenset[tuple[str, str]], LocalEffects] = {}
         self._prove: Callable[..., object] = lru_cache(maxsize=64)(partial(prove, timeout=timeout))
         self._prover = ThreadPoolExecutor(1)
         self._effects({})
 
-    def _effects(self, urls: dict[str, str]) -> Local:
+    def _effects(self, urls: dict[str, str]) -> LocalEffects:
         key = frozenset(urls.items())
         if key not in self._effects_by_urls:
             peers = replace(self._setup, urls=self._setup.urls | urls).peers()

@@ -12,7 +12,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Failure, Job, Receipt, Standing
+from planner.runtime.core.effects import Failure, Job, PeerStatus, Receipt
 from planner.runtime.message_ids import message_id
 from planner.runtime.transports.peers_file import Call, agent_named
 from planner.runtime.wire import term_json, term_python
@@ -68,7 +68,7 @@ class Mapping:
         self, job: Job, rule: Rule, bindings: Bindings, result: dict[str, Any], memo: str = ""
     ) -> Receipt | Failure:
         """The first reply whose `when` fits. A failure fits only a `when` that names `error`."""
-        standing: Standing = "ended"
+        standing: PeerStatus = "ended"
         if not rule.replies and not result["error"]:
             return Receipt((), standing, memo)
         for when, messages in rule.replies:

@@ -10,7 +10,7 @@ import msgspec
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Standing
+from planner.runtime.core.effects import PeerStatus
 from planner.runtime.wire import term_json
 from planner.runtime.wire.term_json import Malformed
 
@@ -52,7 +52,7 @@ class Poll(msgspec.Struct):
 
 class Response(msgspec.Struct, omit_defaults=True):
     messages: Sequence[Envelope] = ()
-    status: Standing | None = None
+    status: PeerStatus | None = None
     error: str | None = None
 
 

@@ -1,1 +1,1 @@
-"""Several roles together, over a FIFO channel from each party to each other."""
+"""Model checking of several roles together, as communicating machines with a FIFO channel from each to each."""

@@ -1,4 +1,9 @@
-"""The verdicts on a composition. A check holds only if a search has covered every run and met nothing doubtful."""
+"""The verdicts on a composition of roles: the built-in checks that they fit, and the first role's own properties.
+
+A short stubborn-set search goes first. If that neither ends nor finds a loop, symbolic bounded model checking (BMC) is
+tried, and failing that the first search goes on. A check holds only if one of them has covered every run. It fails only
+with a run that has been replayed, except for a `sometimes`, which fails if no run shows it.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +11,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.model.ast.theory import Flow, Holds, Property, atoms
+from planner.model.ast.theory import Condition, Flow, Holds, Property, atoms
 from planner.model.diagnostics import DylogError, Undecided
+from planner.model.graphs import reachable
 from planner.model.logic.formulas import both
 from planner.model.logic.terms import Struct, Term, flags_of, show, subterms
 from planner.model.results import RULED_OUT, Finding, SequenceChart, undecided
@@ -15,7 +21,6 @@ from planner.model.semantics.unification import EvaluationError
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import check_properties
-from planner.verifier.composition.context import Findings, SymbolicProduct
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.properties import Caveat, Check, Fit
 from planner.verifier.composition.replay import ProductReplay
@@ -23,11 +28,12 @@ from planner.verifier.composition.search.bmc import SymbolicBmc
 from planner.verifier.composition.search.starvation import StarvationCheck
 from planner.verifier.composition.search.stubborn_sets import MAX_STATES, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region
+from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
 
 FIRST_STATES = 150
-"""How far a walk goes before a sweep is tried. It finds short counterexamples, and it can close a loop."""
+"""How far the stubborn-set search goes before BMC is tried. It finds short counterexamples, and it can close a loop."""
 
-_FEW_PARTIES = 4  # so few that the walk may well get through, should the sweep not
+_FEW_PARTIES = 4  # so few that the stubborn-set search may well end, should BMC not
 _LOOPS_TRIED = 20
 _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
 
@@ -50,16 +56,14 @@ class Composition:
         self._incomplete = self._explore()
 
     @property
-    def outsiders(self) -> list[str]:
+    def external_senders(self) -> list[str]:
         """The agents that some party waits for, and that are no party themselves."""
         return list(dict.fromkeys(["other agents" if flags_of(sender) else show(sender) for sender in self._senders]))
 
     @property
-    def strangers(self) -> list[str]:
+    def unconnected_peers(self) -> list[str]:
         """The peers that no run links to the first party by messages, not even through others."""
-        linked = [0]
-        for who in linked:
-            linked += sorted({to for sender, to in self._findings.channels if sender == who}.difference(linked))
+        linked = reachable([0], lambda who: [to for sender, to in self._findings.channels if sender == who])
         return (
             [] if self._incomplete else [show(r.theory.agent) for who, r in enumerate(self._roles) if who not in linked]
         )
@@ -93,7 +97,7 @@ class Composition:
         search = self._search = StubbornSetSearch(SymbolicProduct(self._roles, self._findings, self._budget))
         if not search.run(self._first_states) and not search.loops:
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
-            with suppress(Undecided, DylogError, EvaluationError):  # merged worlds also step cases that no run has
+            with suppress(Undecided, DylogError, EvaluationError):  # merged states also step cases that no run has
                 SymbolicBmc(product := SymbolicProduct(self._roles, self._findings, self._budget.share(share))).run()
                 self.may_loop = False
                 return product
@@ -127,17 +131,13 @@ class Composition:
 
     def _asks_who_learns(self, prop: Property) -> bool:
         rules = self._roles[0].theory.rules
-        read = [prop.condition]
-        for atom in (atom for condition in read for atom in atoms(condition)):
-            if isinstance(atom, Flow):
-                return True
-            called = (
-                [part.key for part in subterms(atom.term) if isinstance(part, Struct)]
-                if isinstance(atom, Holds)
-                else []
-            )
-            read += [rule.condition for key in called for rule in rules.get(key, ()) if rule.condition not in read]
-        return False
+
+        def called(condition: Condition | None) -> list[Condition | None]:
+            terms = [part for atom in atoms(condition) if isinstance(atom, Holds) for part in subterms(atom.term)]
+            return [rule.condition for term in terms if isinstance(term, Struct) for rule in rules.get(term.key, ())]
+
+        read = reachable([prop.condition], called)
+        return any(isinstance(atom, Flow) for condition in read for atom in atoms(condition))
 
     def finding(self, check: Check) -> Finding:
         if chart := self._findings.charts.get(check):
@@ -156,7 +156,7 @@ class Composition:
         return undecided(self._incomplete or "no loop is known to end, and none to go on")
 
     def _endless_run(self) -> SequenceChart | None:
-        """A real run that returns to a world, and in which the first party moves on the way."""
+        """A real run that returns to a state, and in which the first party moves on the way."""
         for node, move, target in self._search.loops[:_LOOPS_TRIED] if self._search else ():
             assert self._search
             history, start = node.history(move), len(target.history())

@@ -1,4 +1,4 @@
-"""Beliefs about a peer that the peer's own state contradicts."""
+"""Finds a party's beliefs about a peer that the peer's own state contradicts."""
 
 from __future__ import annotations
 

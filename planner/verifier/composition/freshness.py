@@ -1,4 +1,4 @@
-"""Whether a peer puts what the first party told it into a value that this party takes to be `fresh`."""
+"""Checks the first party's `fresh` against its peers' roles: none may put what it was told into such a value."""
 
 from __future__ import annotations
 

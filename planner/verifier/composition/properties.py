@@ -1,4 +1,4 @@
-"""What must not happen in a composition, and the conditions under which it does."""
+"""The checks on a composition, each as the guard under which a first state, a move or a terminal state breaks it."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def unread_after(state: GlobalState, move: Move, outcome: Outcome) -> Unread:
 
 
 def _left_unread(state: GlobalState, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[QueuedMessage, Guard]]]:
-    """The letters that this move leaves with a party that is over."""
+    """The messages that this move leaves with a party that is over."""
     if outcome.enqueued and move.peer is not None:
         return state.parties[move.peer], [(outcome.enqueued, state.parties[move.peer].over)]
     messages = list(state.inbox(move.party)) if outcome.party.over is True else []
@@ -105,7 +105,7 @@ def _opens(party: Party, queued: QueuedMessage) -> Guard:
 
 
 def unread_at_rest(state: GlobalState) -> Unread:
-    """The letters to parties that wait in vain for something else."""
+    """The messages to parties that wait in vain for something else."""
     return [
         unread
         for who, party in enumerate(state.parties)
@@ -114,7 +114,7 @@ def unread_at_rest(state: GlobalState) -> Unread:
 
 
 def pending(state: GlobalState, channel: Channel) -> Unread:
-    """The letters of one channel that are still to be read."""
+    """The messages of one channel that are still to be read."""
     return _not_late(state.parties[channel[1]], list(state.queues.get(channel, ())))
 
 
@@ -131,7 +131,7 @@ def _unread(messages: Unread) -> Hits:
 
 
 def was_passed(party: Party, queued: QueuedMessage) -> Guard:
-    """Whether the party would have taken the letter, had it waited where it chose to send."""
+    """Whether the party would have taken the message, had it waited where it chose to send."""
     unify = party.machine.context.unify
     return any_of([both(guard, unify(pattern, queued.term, {})) for (pattern,), guard in party.recorded(PASSED)])
 

@@ -1,4 +1,4 @@
-"""Running what a search found through the step function, with real values. Only what survives is shown."""
+"""Replay of a run of several roles through the step function, on ground values. No other run is shown to a user."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class GroundTrace(NamedTuple):
 
 
 class GroundRun(NamedTuple):
-    """A real world, and the moves that led to it, each with the world before it."""
+    """A ground state, and the moves that led to it, each with the state before it."""
 
     state: GlobalState
     past: tuple[tuple[GlobalState, Move, Outcome], ...] = ()

@@ -1,4 +1,8 @@
-"""Whether a record of events is a run of one role, for some values of its inputs and of whatever is masked."""
+"""Conformance checking: whether a log is a run of one role, for some values of its inputs and of whatever is masked.
+
+It searches the alignments of the log with the role's symbolic runs, and skips one that an earlier one subsumes.
+`conforms` and `unfinished` come with a run that has been replayed, and `departs` only from a complete search.
+"""
 
 from __future__ import annotations
 
@@ -16,19 +20,19 @@ from planner.model.semantics.solutions import Env
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.composition.context import Findings, SymbolicProduct
 from planner.verifier.composition.product import late_replies
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import GlobalState, QueuedMessage
 from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.search.subsumption import Region
+from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
 from planner.verifier.replay import Replay
 
 _UNREAD = 64
 
 
 class Alignment(NamedTuple):
-    """One way to read the log up to `position`. `unread` holds the positions of messages that are still on the way."""
+    """A run that explains the log up to `position`. `unread` has the positions of messages still on the way."""
 
     state: GlobalState
     given: tuple[Guard, ...]
@@ -78,10 +82,17 @@ class _AlignmentSearch:
             if alignment.first_open == len(self._log) and self._product.can(*alignment.given, can_end):
                 self._confirm(alignment, can_end)
                 return self._answer("conforms", alignment)
-            if (progress := (alignment.position - len(alignment.unread), alignment.first_open)) >= most:
-                best, most = [*(best if progress == most else ()), alignment], progress
-            for later in filter(self._is_new, self._next(alignment)):  # what reads on goes first
-                (todo.append if later[2:4] == alignment[2:4] else todo.appendleft)(later)
+            explained = alignment.position - len(alignment.unread)
+            if (progress := (explained, alignment.first_open)) > most:
+                best, most = [alignment], progress
+            elif progress == most:
+                best.append(alignment)
+            for successor in filter(self._is_new, self._next(alignment)):
+                advanced_in_log = (successor.position, successor.unread) != (alignment.position, alignment.unread)
+                if advanced_in_log:
+                    todo.appendleft(successor)  # depth first along the log: a loop can make endless unrecorded steps
+                else:
+                    todo.append(successor)
         return self._best_failure(best)
 
     def _best_failure(self, best: list[Alignment]) -> Conformance:
@@ -197,15 +208,14 @@ class _AlignmentSearch:
             yield "the end", None
 
     def _confirm(self, alignment: Alignment, last: Guard) -> None:
-        """Replays a reading with real values."""
+        """Replays an alignment on ground values."""
         moves, step = [], alignment
         while step.move and step.earlier:
             moves.append(step.move)
             step = step.earlier
         ground_trace = self._product.ground_trace([(move, True) for move in reversed(moves)], *alignment.given, last)
-        if not Replay(self._product.roles[0], ground_trace.inputs[0]).after(
-            [move.event for move in ground_trace.moves if move.event]
-        ):
+        events = [move.event for move in ground_trace.moves if move.event]
+        if not Replay(self._product.roles[0], ground_trace.inputs[0]).after(events):
             raise Undecided("the solver found a run that the step function does not confirm")
 
 

@@ -1,4 +1,4 @@
-"""Saying what is wrong at the end of a run of several parties."""
+"""The notes under a counterexample of several parties, which say what is wrong at its end."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MOST = 6
 def of_move(
     replays: Sequence[Replay], check: Check, state: GlobalState, last: tuple[GlobalState, Move, Outcome] | None
 ) -> list[Note]:
-    """`last` is the move that led to the world, unless that is the first."""
+    """`last` is the move that led to the state, unless that is the first."""
     if isinstance(check, Property):
         return list(evidence(ReplayState(replays[0], state.parties[0].point, None), check).notes)
     if last is None:

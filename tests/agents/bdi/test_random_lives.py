@@ -14,7 +14,7 @@ from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Local
+from planner.runtime.core.effects import LocalEffects
 from planner.runtime.engine.simulated_peers import NoMoreReplies, RandomPeer
 from tests.differential.generator.specs import Specs
 from tests.differential.walk import Domains
@@ -39,7 +39,11 @@ class Reacting(Specs):
 def live(theory, chance, seed):
     """Until the plan is over, or for thirty turns."""
     inputs = {name: chance.choice(Domains().values(declared.type.term)) for name, declared in theory.inputs.items()}
-    agent, peer, remarks = BdiAgent(theory, theory.query(), inputs, Local({}, {}), seed=seed), RandomPeer(seed), []
+    agent, peer, remarks = (
+        BdiAgent(theory, theory.query(), inputs, LocalEffects({}, {}), seed=seed),
+        RandomPeer(seed),
+        [],
+    )
     now = 0
     for _ in range(30):
         intention = agent._intentions._intention

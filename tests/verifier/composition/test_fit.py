@@ -9,8 +9,8 @@ from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.composition.context import Findings, SymbolicProduct
 from planner.verifier.composition.product.dependencies import RestartSearch
+from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
 from tests.verifier.composition.composing import PATIENCE, compose, faults, searched, theories
 
 ACTS = "message m(From, To). message n(From, To). message v(From, To, Value). roll(X) senses rolled(X: int)."

@@ -1,4 +1,4 @@
-"""What a capsule needs of the program inside it."""
+"""The interface between a capsule and its backend."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol, TypeVar
 
-from planner.agents.negotiation.config import Facts, error
 from planner.agents.negotiation.interface import NONE, Description, Method
+from planner.agents.negotiation.spec_facts import Facts, error
 from planner.language.messages import shown
 from planner.model.ast.theory import Rule
 from planner.model.logic.terms import Key, Struct, Term
@@ -33,7 +33,7 @@ class Invocation(NamedTuple):
 
 
 class BackendCall:
-    """One piece of work, as a transport."""
+    """One call to the backend, as a transport."""
 
     def __init__(self, work: Callable[[], Awaitable[Receipt | Failure]], repeatable: bool) -> None:
         self._work, self._repeatable = work, repeatable
@@ -49,7 +49,7 @@ class BackendCall:
 
 
 class Backend(Protocol):
-    """A trouble of the kind `failed` says that there was no effect."""
+    """A failure of the kind `failed` says that there was no effect."""
 
     def do(self, work: Invocation, own: Sequence[Invocation]) -> BackendCall:
         """`own` is the work of the same transaction and of those around it, which this may build on."""

@@ -13,8 +13,8 @@ import msgspec
 from yarl import URL
 
 from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, BackendCall, Invocation, answered, undo_rules
-from planner.agents.negotiation.config import Facts, error
 from planner.agents.negotiation.interface import NONE, Description
+from planner.agents.negotiation.spec_facts import Facts, error
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var

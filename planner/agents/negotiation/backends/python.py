@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from planner.agents.negotiation.backends.base import NO_ANSWER, BackendCall, Invocation, answered, in_thread, undo_rules
-from planner.agents.negotiation.config import Facts, error
 from planner.agents.negotiation.interface import NONE, Description
+from planner.agents.negotiation.spec_facts import Facts, error
 from planner.language.messages import arguments, suggest
 from planner.model.ast.theory import Rule
 from planner.model.logic.terms import Term
@@ -55,14 +55,10 @@ class PythonBackend:
             if limit.expired():
                 return Failure("doubt", f"its function did not return in {self._seconds} s")
             return Failure("failed", f"its function raised {type(raised).__name__}")
+        if not answers:
+            return Receipt()
         try:
-            return (
-                Receipt()
-                if not answers
-                else NO_ANSWER
-                if returned is None
-                else answered(term_python.from_python(returned))
-            )
+            return NO_ANSWER if returned is None else answered(term_python.from_python(returned))
         except Malformed as problem:
             return Failure("doubt", f"its function returned something unusable: {problem}")
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from planner.agents.negotiation.backends import sqlite_undo_log
 from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, BackendCall, Invocation, answered, in_thread
-from planner.agents.negotiation.config import error
 from planner.agents.negotiation.interface import LIST, NONE, Description, Method
+from planner.agents.negotiation.spec_facts import error
 from planner.language import read_file
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t
@@ -31,7 +31,7 @@ _Job = Callable[[sqlite3.Connection], Receipt | Failure]
 
 
 class SqliteBackend:
-    """Every errand may be repeated: the database itself knows which calls it has seen."""
+    """Every call may be repeated: the database itself knows which calls it has seen."""
 
     def __init__(self, path: Path, schema: Path | None, fact: Rule, description: Description, seconds: int) -> None:
         self._path, self._seconds = path.absolute(), seconds
@@ -135,11 +135,9 @@ def _read(invocation: Invocation, db: sqlite3.Connection) -> Receipt | Failure:
             return NO_ANSWER
     if kind is NONE:
         return Receipt()
-    return (
-        answered(term_python.from_python(rows if many else rows[0]))
-        if many or rows[:1] not in ([], [None])
-        else NO_ANSWER
-    )
+    if many:
+        return answered(term_python.from_python(rows))
+    return answered(term_python.from_python(rows[0])) if rows and rows[0] is not None else NO_ANSWER
 
 
 def _update(invocation: Invocation, own: Sequence[Invocation], db: sqlite3.Connection) -> Receipt | Failure:

@@ -1,8 +1,9 @@
-"""Takes the model's step once for all the values that it would treat alike.
+"""Concolic execution of one step, which finds its result for all the values that the model would treat alike.
 
-The step is tried on stand-ins. The model can tell a name or a text that the spec never mentions from another only
-by equality, so any distinct stand-ins serve for those. A number stands in as an unknown, and each comparison of it is
-answered from its real value and noted. The result then holds wherever the noted comparisons come out the same.
+The step is run on placeholders. The model can tell a name or a text that the spec never mentions from another only by
+equality, so any distinct placeholders serve for those. A number is replaced by an unknown, and each comparison of it is
+answered from its real value and added to the path condition. The result is valid for all values that have the same
+equalities and satisfy the path condition.
 """
 
 from __future__ import annotations
@@ -65,7 +66,10 @@ def slot_values(sources: Sequence[Source], old: Values) -> list[Term]:
 
 
 def abstract_term(term: Term, values: list[Term], known: frozenset[Term]) -> Hashable:
-    """What the term is but for its values, which are added to `values` if they are new."""
+    """A key for the term without its values, which are appended to `values`. Equal names and texts share an index.
+
+    A value is written as three times its index plus its kind, from `_KINDS`.
+    """
     if isinstance(term, int):
         values.append(term)
         return 3 * len(values) - 3
@@ -81,7 +85,7 @@ def abstract_term(term: Term, values: list[Term], known: frozenset[Term]) -> Has
 
 
 class ConcolicRun:
-    """One step on stand-ins. Its unknowns are its own, so nothing that the model caches of them outlives it."""
+    """One step on placeholders. Its unknowns are its own, so nothing that the model caches of them outlives it."""
 
     def __init__(self, values: Values) -> None:
         if len(values) > MOST_SLOTS:
@@ -119,7 +123,7 @@ class _Number(Symbol):
 
 
 class TemplateBuilder:
-    """Turns what a trial gave into templates, numbering the slots as it meets them."""
+    """Turns the terms that a concolic run gave into templates, numbering the slots as it meets them."""
 
     def __init__(self, run: ConcolicRun) -> None:
         self._old = {placeholder: index for index, placeholder in enumerate(run.placeholders)}
@@ -131,7 +135,7 @@ class TemplateBuilder:
         return self._slot(LinearForm.of(part.value)) if isinstance(part, Unknown) else part
 
     def leaf_or_number(self, part: Term) -> Term:
-        """So that the rounds of a loop that counts have one shape."""
+        """Makes a slot of a constant number too, so that the rounds of a loop that counts have one template."""
         return self._slot(LinearForm(part)) if isinstance(part, int) else self.leaf(part)
 
     def template(self, term: Term) -> Term:

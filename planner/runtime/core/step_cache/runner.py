@@ -1,4 +1,7 @@
-"""A plan runner that caches its steps, to take them again for other values without the model."""
+"""A plan runner that caches each step under its path condition, and repeats it for other values without the model.
+
+It gives the same events and positions as `PlanRunner`. A step that cannot be cached is taken by that.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +43,7 @@ _History: TypeAlias = "tuple[Callable[[Values], Event], Values, _History] | None
 
 
 class _CacheNode:
-    """A shape, and the shortcuts from it by the outline of what is picked."""
+    """A state template, and the cached steps from it, by the abstraction of what the other side picks."""
 
     __slots__ = ("awaited", "steps", "template")
 
@@ -51,9 +54,9 @@ class _CacheNode:
 
 
 class _LazyPosition(Position):
-    """Has what every step reads. The rest is worked out from the real values if anyone asks.
+    """A position that has only what every step reads. The rest is computed from the real values on demand.
 
-    A shape leaves out the events that no condition of the spec asks about, so that the rounds of a loop share one.
+    A template leaves out the events that no condition of the spec asks about, so that the rounds of a loop share one.
     """
 
     __slots__ = ("_concrete", "history", "node", "runner", "values")
@@ -71,6 +74,7 @@ class _LazyPosition(Position):
         return getattr(self._concrete, name)
 
     def with_history(self) -> Position:
+        """The ordinary position, with every past event in its store."""
         point, cursor = self.node.template.filled(self.runner.first_state, self.values)
         store, events, history = point.store.draft(), [], self.history
         while history:
@@ -144,13 +148,13 @@ class _CachedMove(Move):
 
 
 class CachingPlanRunner(PlanRunner):
-    """Once a conversation meets a step that has no shortcut, such as a product of two values, it goes on without."""
+    """Once a conversation meets a step that cannot be cached, such as a product of two values, it goes on uncached."""
 
     def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term]) -> None:
         super().__init__(plan, inputs)
         self.first_state = self.first.point.store
         self._nodes: dict[tuple[StateTemplate, tuple[type, ...]], _CacheNode] = {}
-        self._recorded: list[_CacheNode] = []  # once for each shortcut
+        self._recorded: list[_CacheNode] = []  # once for each cached step
         written = set(terms_within([plan, inputs, t.NIL, t.TRUE, t.FALSE, *types.NAMED]))
         self._known = frozenset(
             [term for term in written if isinstance(term, str) or (isinstance(term, Struct) and not term.args)]
@@ -198,7 +202,7 @@ class CachingPlanRunner(PlanRunner):
         start = self.position(*node.template.filled(self.first_state, run.placeholders))
         picked = None if key is None else start.timer if key is _TIMER else run.term(key)
         move = None if start.kind == "stuck" else self._move(start, picked)
-        if move is None:  # perhaps only because of the stand-ins
+        if move is None:  # perhaps only because of the placeholders
             raise Uncacheable
         if len(self._recorded) >= _MOST_STEPS:
             self._clear()

@@ -1,4 +1,6 @@
-"""A state apart from its values: numbers, and names and texts that the spec never mentions, are left as slots."""
+"""Templates of terms and states, with slots in place of numbers and of the names and texts that the spec never
+mentions.
+"""
 
 from __future__ import annotations
 

@@ -1,15 +1,18 @@
-"""Who may yet send to whom. The fewer, the more parties can move alone."""
+"""The dependency relation for partial-order reduction: which parties may yet send to one that waits."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from planner.model.ast.theory import Program, Seq, Step, Theory, parts
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, negate
 from planner.verifier.composition.product.state import Channel, GlobalState, Party
 
 
 class RestartSearch(Exception):
-    """The search has met something that it did not allow for, so it must start again."""
+    """The search has met a channel, a shape or a fluent that it did not allow for, so it must start again."""
 
 
 class Topology:
@@ -55,12 +58,15 @@ class Topology:
         )
 
     def _leads_to_send(self, theory: Theory, program: Program, index: int) -> bool:
+        def called(step: t.Struct) -> list[t.Struct]:
+            return _steps([clause.body for clause in theory.procedures.get(step.key, ())])
+
         if (program, index) not in self._sends:
-            bodies = list(program.programs[index:]) if isinstance(program, Seq) else [program]
-            steps: dict[t.Struct, None] = {}
-            for body in bodies:
-                for step in [part.term for part in parts(body) if isinstance(part, Step) and part.term not in steps]:
-                    steps[step] = None
-                    bodies += [clause.body for clause in theory.procedures.get(step.key, ())]
-            self._sends[program, index] = any(s.key in theory.messages and s.args[1] is not theory.agent for s in steps)
+            rest = program.programs[index:] if isinstance(program, Seq) else [program]
+            messages = [step for step in reachable(_steps(rest), called) if step.key in theory.messages]
+            self._sends[program, index] = any(message.args[1] is not theory.agent for message in messages)
         return self._sends[program, index]
+
+
+def _steps(programs: Sequence[Program]) -> list[t.Struct]:
+    return [part.term for program in programs for part in parts(program) if isinstance(part, Step)]

@@ -1,4 +1,4 @@
-"""Which messages come too late, and so are set aside. These are the executor's rules, with guards."""
+"""The records that the rule for late replies reads, kept for each party as the executor keeps them, but with guards."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from planner.model.step import late_replies as rule
 from planner.model.step.events import Point
 from planner.verifier.composition.product.state import GlobalState, Party, QueuedMessage, Records, add_record
 
-EXPIRED = "lapse"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
+EXPIRED = "expired"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
 SENT = "sent"  # (peer, id of the latest message to it)
 LATEST_TERM = "said"  # (peer, that message), where a retry could repeat it
 READ = "read"  # (peer, id of the last message taken from it)
@@ -45,7 +45,7 @@ def _expired(pattern: Term, request: Term, ignored: Term = t.FALSE) -> Struct:
 
 
 def time_out(party: Party, records: Records) -> None:
-    """All that the party was waiting for lapses."""
+    """All the replies that the party was waiting for expire."""
     for reply in party.at.replies:
         if reply.kind == "receive":
             sender, unify = t.plain(reply.term.args[0]), party.machine.context.unify
@@ -58,7 +58,7 @@ def time_out(party: Party, records: Records) -> None:
 def wait_ends(party: Party, records: Records, senders: Iterable[Term]) -> None:
     """A wait sets aside late messages from those whom it does not listen to, if they come in time for that.
 
-    To decide this here would make every wait depend on every sender. So the lapse is marked, and a message that
+    To decide this here would make every wait depend on every sender. So the record is marked, and a message that
     matches it may still be set aside when its turn comes.
     """
     unify = party.machine.context.unify

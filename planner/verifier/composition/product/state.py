@@ -1,4 +1,4 @@
-"""The state of a composition. As in the model, each part of it has a guard, which in a real run is True."""
+"""The global state of a composition: parties and queues. Each part has a guard, which in a ground run is True."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ class GlobalState(NamedTuple):
 
 
 def heads(queue: Queue) -> Iterator[tuple[int, QueuedMessage, Guard]]:
-    """Each letter that may be the first, with its position and the condition under which it is."""
+    """Each message that may be the first, with its position and the condition under which it is."""
     ahead: Guard = False
     for position, (queued, guard) in enumerate(queue):
         if (first := unless(guard, ahead)) is not False:

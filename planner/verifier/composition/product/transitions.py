@@ -1,4 +1,4 @@
-"""What each party can do next, and where that leads. A role's own steps are those of the model's step function.
+"""The transitions of the asynchronous product. A role's own steps are those of the model's step function.
 
 A party that waits reads the first message from any peer that it listens to. Messages from others stay in their
 channels. Nothing bounds how long a message takes, so an `after` can always happen.
@@ -51,9 +51,9 @@ ValuePicker = Callable[[Context, Term, str, Callable[[Term], Guard]], list[Exter
 
 
 class Move(NamedTuple):
-    """`peer` is the party at the other end of a message, and `position` that of the letter which is read.
+    """`peer` is the party at the other end of a message, and `position` that of the message which is read.
 
-    A refused letter that `is_expected` still has its effects, as it has for a role alone.
+    A refused message that `is_expected` still has its effects, as it has for a role alone.
     """
 
     party: int
@@ -262,7 +262,7 @@ def message_read(state: GlobalState, move: Move) -> QueuedMessage:
 
 
 def after(state: GlobalState, move: Move, outcome: Outcome) -> GlobalState:
-    """The world in which this move is made for certain. Letters to a party that is over go no further."""
+    """The state in which this move is made for certain. Messages to a party that is over go no further."""
     parties = (*state.parties[: move.party], outcome.party, *state.parties[move.party + 1 :])
     queues = dict(state.queues)
     if move.peer is not None and outcome.enqueued:

@@ -1,8 +1,11 @@
-"""All the runs of a composition at once, as one world whose parts have guards.
+"""Symbolic bounded model checking (BMC) of a composition: all its runs at once, as one state whose parts have guards.
 
-A walk meets a world for each set of bidders who have replied. Here the choice among moves is left to the solver, and
-their outcomes are merged, so the work grows with the length of a run. The same reduction applies: a party that awaits
-nobody moves alone. A sweep never ends where a run can go on for ever.
+An explicit search meets a state for each set of bidders who have replied. Here the choice among moves is left to the
+solver and their outcomes are merged, so the work grows with the length of a run. Partial-order reduction applies as
+well: a party that awaits nobody moves alone.
+
+The unrolling stops only when no run has a further move, so a search that ends has covered every run, and shows that all
+are finite. Where a run can go on for ever, it runs out of time.
 """
 
 from __future__ import annotations
@@ -13,11 +16,11 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.verifier.composition import properties
-from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import Channel, GlobalState, Party, Queue, QueuedMessage
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.search.cardinality_lemmas import CardinalityLemmas, GuardedMove
 from planner.verifier.composition.search.state_merging import StateMerger
+from planner.verifier.composition.symbolic_product import SymbolicProduct
 
 _MODELS = 3
 
@@ -77,7 +80,7 @@ class SymbolicBmc:
         state = GlobalState(tuple(parties), self._queues(made))
         self._lemmas.count(before, state, made)
         self.state = self._without_read(before, state)
-        self._lemmas.add_liveness_lemma(self.state, made)
+        self._lemmas.add_pending_lemma(self.state, made)
         self._lemmas.retire(self.state)
         return True
 
@@ -124,7 +127,7 @@ class SymbolicBmc:
         return {channel: tuple(queue) for channel, queue in queues.items()}
 
     def _without_read(self, before: GlobalState, state: GlobalState) -> GlobalState:
-        """Drops the letters that every run has read."""
+        """Drops the messages that every run has read."""
         old = {guard for queue in before.queues.values() for _, guard in queue}
         touched = [
             g for channel, queue in state.queues.items() for _, g in queue[: len(before.queues.get(channel, ()))]

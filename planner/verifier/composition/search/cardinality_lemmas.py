@@ -1,7 +1,7 @@
-"""Lemmas about the crowded inboxes of a sweep, such as how long they are.
+"""Lemmas for BMC about inboxes that have many senders, such as how many messages they hold.
 
-They follow from the rest. But without them, the solver needs the pigeonhole principle to see that twelve receptions
-leave none of twelve letters, and its proofs of that take exponential time.
+They follow from the formula of the runs, so they change no answer. But without them, the solver needs the pigeonhole
+principle to see that twelve receptions leave none of twelve messages, and its proofs of that take exponential time.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ from functools import reduce
 
 from planner.model.logic.formulas import ZERO, Guard, Sum, all_of, any_of, at_most, both, either, equal, same
 from planner.model.logic.terms import subterms
-from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move, Outcome
 from planner.verifier.composition.search.state_merging import StateMerger
+from planner.verifier.composition.symbolic_product import SymbolicProduct
 
 GuardedMove = tuple[Move, Guard, Outcome]
 """A move, the condition under which it is the one that is made, and what comes of it."""
@@ -42,9 +42,12 @@ class CardinalityLemmas:
             for sender in dict.fromkeys([move.party for move, _ in posts]):
                 self._bound([guard for _, guard in after.queues[sender, who]])
 
-    def add_liveness_lemma(self, state: GlobalState, made: Sequence[GuardedMove]) -> None:
-        """Most often a party that has written to a crowded inbox is not forgotten: its letter is there, or the reader
-        has it in mind, or an answer is on its way. That is easy to prove step by step, and hard at the end."""
+    def add_pending_lemma(self, state: GlobalState, made: Sequence[GuardedMove]) -> None:
+        """Tries the lemma that each sender to a crowded inbox has ended or is still being dealt with.
+
+        Its message is then in the queue, or it is named in the reader's continuations, or an answer is on its way. That
+        is easy to prove step by step, and hard at the end.
+        """
         for who in {move.party for move, _, _ in made}.intersection(self._crowded()):
             peers = [peer for peer, receiver in state.queues if receiver == who]
             self._merger.is_invariant(
@@ -73,7 +76,7 @@ class CardinalityLemmas:
         return sorted([who for who, number in senders.items() if number > _FEW])
 
     def _bound(self, messages: list[Guard]) -> None:
-        """Most often a channel holds one letter, or at most one, whichever way its sender has gone."""
+        """Most often a channel holds one message, or at most one, whichever way its sender has gone."""
         length = self._total(messages)
         self._merger.is_invariant(at_most(length, _ONE))
         self._merger.is_invariant(at_most(_ONE, length))

@@ -1,7 +1,9 @@
-"""What is left undone for good while some parties go on for ever, so that the composition never comes to rest.
+"""Starvation: a wait that never ends, or a message that is never read, while other parties go on for ever.
 
-A wait, or a letter, is in order as long as some way on from each world puts an end to it. The reduction keeps that:
-a world with no such way leads only to others with none, and the walk reaches one of them.
+Each such obligation must satisfy AG EF discharged, in the terms of CTL: from every state, some path puts an end to it.
+That is computed backwards over the graph of a complete stubborn-set search. The reduction preserves it: a state with no
+such path leads only to others with none, and the search reaches one of them. Where the answer depends on values and is
+not settled, the check is `unknown`.
 """
 
 from __future__ import annotations
@@ -11,6 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from planner.model.graphs import reachable
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, symbols
 from planner.model.results import SequenceChart
 from planner.verifier.composition import properties, trace_notes
@@ -22,12 +25,12 @@ from planner.verifier.composition.search.stubborn_sets import Edge, Node, Stubbo
 from planner.verifier.composition.search.subsumption import Region, input_symbols
 from planner.verifier.trace_notes import Note
 
-_ROUNDS = 8  # how often a world passes on hope for only some of its values; a counter would never be done
+_ROUNDS = 8  # how often a state's guard may grow and be passed on; with a counter, the fixpoint would never be reached
 _DOUBT = "a loop may go on for ever with some values, and leave a party waiting or a message unread; bound the loop"
 
 
 class Obligation(NamedTuple):
-    """A check fails where something is `is_open` and no move that `discharges` it can ever come."""
+    """A check fails where the obligation `is_open`, and no move that `discharges` it can ever come."""
 
     check: Fit
     is_open: Callable[[GlobalState], Guard]
@@ -74,7 +77,7 @@ def _reads(channel: Channel, move: Move) -> bool:
 
 
 class StarvationCheck:
-    """Of a complete walk."""
+    """It needs a search that is complete."""
 
     def __init__(self, search: StubbornSetSearch) -> None:
         self._search, self._product = search, search.product
@@ -99,7 +102,7 @@ class StarvationCheck:
                 findings.doubts[obligation.check] = _DOUBT
 
     def _can_always_discharge(self, obligation: Obligation, is_open: dict[Node, Guard]) -> bool:
-        """Works backwards to the values for which each world has a way to settle the debt."""
+        """A backward fixpoint of the values for which each state has a path that discharges the obligation."""
         can_discharge = {
             node: any_of([negate(guard), *[edge.guard for edge in node.edges if obligation.discharges(edge.move)]])
             for node, guard in is_open.items()
@@ -130,10 +133,10 @@ class StarvationCheck:
         return all(guard is True for guard in can_discharge.values())
 
     def _preimage(self, before: Node, edge: Edge, can_discharge: Guard) -> Guard:
-        """The values of a world for which the move can lead to one with this hope."""
+        """The values of a state for which the move can lead to a state that satisfies `can_discharge`."""
         if can_discharge is True:
             return edge.guard
-        if edge.to.move is not edge.move:  # it leads to a world that this one covers, under other symbols
+        if edge.to.move is not edge.move:  # it leads to a state that this one covers, under other symbols
             can_discharge = Region(
                 edge.to.state, [*edge.to.region.given, can_discharge], self._search.ignored_fluents
             ).includes(edge.holes, self._product)
@@ -145,21 +148,17 @@ class StarvationCheck:
         return self._product.z3.eliminate(picked, formula, self._product.budget) if picked else formula
 
     def _trapped(self, obligation: Obligation, is_open: dict[Node, Guard]) -> list[Node]:
-        """The worlds from which no way settles the debt, whatever the values."""
-        todo = [
-            n
-            for n, guard in is_open.items()
-            if guard is not True or any(obligation.discharges(e.move) for e in n.edges)
+        """The states from which no path discharges the obligation, whatever the values."""
+        exits = [
+            node
+            for node, guard in is_open.items()
+            if guard is not True or any(obligation.discharges(edge.move) for edge in node.edges)
         ]
-        escaping = set(todo)
-        for node in todo:
-            news = {before for before, _ in self._into[node]} - escaping
-            escaping |= news
-            todo += news
+        escaping = set(reachable(exits, lambda node: [before for before, _ in self._into[node]]))
         return [node for node in is_open if node not in escaping]
 
     def _chart(self, obligation: Obligation, trapped: list[Node]) -> SequenceChart | None:
-        """A run to such a world: if it can be had, to one in the loop that the others keep to."""
+        """A run to such a state: if it can be had, to one in the loop that the others keep to."""
         if not trapped:
             return None
         inside = set(trapped)

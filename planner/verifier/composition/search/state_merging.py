@@ -1,4 +1,8 @@
-"""Merging what became of a party in cases that exclude each other, by telling the solver about new symbols."""
+"""State merging for BMC: the outcomes of moves that exclude each other become one party, with new symbols for what
+differs.
+
+Each new symbol is defined to the solver, so merging neither adds runs nor loses any.
+"""
 
 from __future__ import annotations
 
@@ -30,8 +34,8 @@ from planner.model.logic.terms import Struct, Term, Traced, Unknown
 from planner.model.semantics.store import Store
 from planner.model.semantics.unification import need_number, number
 from planner.model.step.events import Point
-from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import Party
+from planner.verifier.composition.symbolic_product import SymbolicProduct
 
 Table = Mapping[Struct, Guard]
 _A_NUMBER, _A_PARTY = Struct("a number"), Struct("a party")

@@ -1,8 +1,10 @@
-"""A walk through the worlds of a composition, one by one, with partial-order reduction.
+"""Explicit-state search of a composition, with partial-order reduction by stubborn sets. Values stay symbolic.
 
-The moves of different parties commute, and none disables another. So it is enough to let one party move, along with
-all those whose next message would give it more to choose from, and theirs in turn: a stubborn set. Every world at
-rest is still reached, and so is every point of every party, provided that no cycle leaves a party out.
+The moves of different parties commute, and none disables another. So it is enough to let one party move, along with all
+those whose next message would give it more to choose from, and theirs in turn. A state that an earlier one subsumes is
+not expanded. No cycle may postpone a party all the way round (the ignoring problem), so such a party is expanded too.
+
+A complete search has reached every terminal state, and every local state of every party.
 """
 
 from __future__ import annotations
@@ -15,14 +17,15 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, TypeVar
 
 from planner.model.diagnostics import DylogError, Undecided
+from planner.model.graphs import reachable
 from planner.model.logic.formulas import Guard, Value, all_of, any_of, both, negate
 from planner.verifier.composition import properties
-from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.replay import ProductReplay
 from planner.verifier.composition.search.subsumption import Region, unread_fluents
+from planner.verifier.composition.symbolic_product import SymbolicProduct
 
 T = TypeVar("T")
 MAX_STATES = 200_000
@@ -31,7 +34,7 @@ _COMPARED = 4  # of the regions with one shape, how many the solver is asked abo
 
 
 class Edge(NamedTuple):
-    """`guard` says for which of a world's values the walk has made the move, and `holes` are those that it leaves."""
+    """`guard` says for which of a state's values the search has made the move. `holes` are those of the successor."""
 
     move: Move
     guard: Guard
@@ -41,7 +44,7 @@ class Edge(NamedTuple):
 
 @dataclass(eq=False)
 class Node:
-    """`postponed` holds the parties that may have a move here and have not been let to make it."""
+    """`postponed` holds the parties that may have a move here, and were left out of the stubborn set."""
 
     state: GlobalState
     region: Region
@@ -67,13 +70,13 @@ class StubbornSetSearch:
         state, faults = self.network.start()
         self.nodes = [Node(state, Region(state, [product.domain], self.ignored_fluents))]
         product.check_hits(properties.at_start(state, faults), [product.domain], list)
-        self.loops: list[tuple[Node, Move, Node]] = []  # edges back to a world on the way
+        self.loops: list[tuple[Node, Move, Node]] = []  # edges back to a state on the way
         self._compared = 0
         self._known: dict[Hashable, list[Node]] = {self.nodes[0].region.shape: self.nodes[:]}
         self._todo: deque[tuple[Node, int | None]] = deque([(self.nodes[0], None)])
 
     def run(self, most: int = MAX_STATES) -> bool:
-        """Whether the walk is complete. If it is not, it has seen `most` worlds."""
+        """Whether the search is complete. If it is not, it has seen `most` states."""
         self._compared = _COMPARED if self.loops or most >= MAX_STATES else 0  # a first look does without
         while self._todo or self._resume_postponed():
             self.product.budget.check()
@@ -125,11 +128,10 @@ class StubbornSetSearch:
             backlog[sender] -= len(queue)
         found = []
         for seed in [who for who, own in enumerate(moves) if own] if first is None else [first]:
-            group = [seed]
-            for member in group:
-                group += [peer for peer in awaited[member] if peer not in group]
-            found.append((sum(bool(moves[who]) for who in group), -backlog[seed], seed, set(group)))
-        return [entry[-1] for entry in sorted(found)]
+            group = reachable([seed], awaited.__getitem__)
+            able_to_move = sum(bool(moves[who]) for who in group)
+            found.append((able_to_move, -backlog[seed], seed, set(group)))
+        return [group for _, _, _, group in sorted(found)]
 
     def _take(self, node: Node, move: Move, known: list[Guard]) -> None:
         guard = both(move.guard, move.domain)
@@ -141,7 +143,8 @@ class StubbornSetSearch:
         state = after(node.state, move, outcome)
         region = Region(state, given, self.ignored_fluents)
         reached = self._arrive(Node(state, region, node, move))
-        node.edges.append(Edge(move, all_of([*known[len(node.region.given) :], move.guard]), reached, region.holes))
+        earlier_sets_are_stuck = known[len(node.region.given) :]
+        node.edges.append(Edge(move, all_of([*earlier_sets_are_stuck, move.guard]), reached, region.holes))
 
     def _arrive(self, node: Node) -> Node:
         assert node.parent and node.move

@@ -1,4 +1,8 @@
-"""Whether a walk has been somewhere before, up to the names of its unknown values."""
+"""Subsumption of symbolic states: whether a search has been somewhere before, up to the names of its unknown values.
+
+A region covers another if they have one shape, and each valuation of the other's holes is one of its own, for the same
+inputs. The covered one then has no run that the first has not. Where the solver cannot tell, it counts as not covered.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +17,12 @@ from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown
 from planner.model.semantics.context import conditions, programs
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.checking.block_encoding import is_value
-from planner.verifier.composition.context import SymbolicProduct
 from planner.verifier.composition.product.state import GlobalState, Party
+from planner.verifier.composition.symbolic_product import SymbolicProduct
 
 
 class Region:
-    """A world for all the values that `given` allows. Worlds of one `shape` differ only in what fills its holes."""
+    """A state for all the values that `given` allows. States of one `shape` differ only in what fills its holes."""
 
     def __init__(self, state: GlobalState, given: Sequence[Guard], ignored_fluents: Container[Key] = ()) -> None:
         self.given = given
@@ -54,13 +58,13 @@ class Region:
         return self.holes == other.holes and known.issuperset(self._constraints(product))
 
     def covers(self, other: Region, product: SymbolicProduct) -> bool:
-        """Whether each world of the other region, which has the same shape, is in this one."""
+        """Whether each state of the other region, which has the same shape, is in this one."""
         with suppress(Undecided):
             return not product.can(*other.given, negate(self.includes(other.holes, product)))
         return False
 
     def includes(self, holes: Sequence[Value], product: SymbolicProduct) -> Guard:
-        """The condition under which the world of this shape with these holes is in the region."""
+        """The condition under which the state of this shape with these holes is in the region."""
         names, formula = self._project(product)
         return Substitution(dict(zip(names, holes, strict=True))).guard(formula)
 
@@ -86,17 +90,16 @@ class Region:
 
 
 def _facts(party: Party, ignored_fluents: Container[Key]) -> list[tuple[Struct, Guard]]:
-    buckets = party.point.store.buckets.items()
-    return [
-        pair
-        for (kind, key), bucket in buckets
-        if kind != 1 or key not in ignored_fluents
-        for pair in bucket.facts.items()
-    ]
+    facts: list[tuple[Struct, Guard]] = []
+    for (kind, key), bucket in party.point.store.buckets.items():
+        is_own_belief = kind == 1  # a family of beliefs is named by its depth
+        if not (is_own_belief and key in ignored_fluents):
+            facts += bucket.facts.items()
+    return facts
 
 
 def unread_fluents(roles: Sequence[Problem]) -> set[Key]:
-    """Those that a step can gain, and that stand nowhere else in any role. Worlds may differ in them unnoticed."""
+    """Those that a step can gain, and that stand nowhere else in any role. States may differ in them unnoticed."""
     gained: set[Key] = set()
     elsewhere: list[Term] = []
     for role in roles:

@@ -1,4 +1,4 @@
-"""What the spec of a capsule or an environment says: facts that set it up, and rules that decide for it."""
+"""Reads the spec of a capsule or an environment: the facts that configure it, and the rules that decide for it."""
 
 from __future__ import annotations
 

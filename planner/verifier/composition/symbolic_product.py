@@ -1,4 +1,7 @@
-"""What the searches of one composition share: its roles over unknown values, the solver, and what has been found."""
+"""The product of the roles over symbolic values, with its solver, and the findings that its searches share.
+
+`check_hits` is the one way in which a search reports a violation, and it keeps only those that replay.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,10 @@ _FEW_VALUES = 12
 
 @dataclass
 class Findings:
-    """`doubts` say why a check cannot be said to hold, though no run is known to break it."""
+    """What outlives a restart of the search. `charts` has a replayed run for each check that is broken or shown.
+
+    `doubts` say why a check cannot be said to hold, though no run is known to break it.
+    """
 
     charts: dict[Check, SequenceChart] = field(default_factory=dict)
     doubts: dict[Check, str] = field(default_factory=dict)
