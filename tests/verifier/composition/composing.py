@@ -21,7 +21,7 @@ def compose(common, **roles):
 
 
 def searched(common, roles, first_states):
-    """With `first_states` at 0 it is a sweep, and with very many a walk."""
+    """With `first_states` at 0 it is BMC, and with very many the stubborn-set search."""
     subjects = [Problem(theory, theory.query()) for theory in theories(common, roles)]
     return report.verdicts(subjects[0], Composition(subjects, Budget(PATIENCE), first_states).findings())
 

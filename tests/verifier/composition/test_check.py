@@ -99,7 +99,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("first_worlds", [10**9, 0], ids=["walk", "sweep"])
+@pytest.mark.parametrize("first_states", [10**9, 0], ids=["walk", "sweep"])
 @pytest.mark.parametrize("case", CASES)
 def test_what_fails(case, first_states):
     roles, expected = CASES[case]
@@ -231,14 +231,14 @@ def test_what_a_peer_has_from_an_outsider_is_not_called_safe():
 def test_a_channel_that_another_search_met_first_makes_this_one_start_again():
     roles = {"a": do("m(X, self)"), "b": do("m(self, a)")}
     findings = Findings()
-    walk, sweep = (
+    explicit, bmc = (
         SymbolicProduct([Problem(x, x.query()) for x in theories(ACTS, roles)], findings, Budget(PATIENCE))
         for _ in "12"
     )
-    assert not walk.topology.awaits(walk.network.start()[0], 0)
-    sweep.topology.meet(1, 0)
+    assert not explicit.topology.awaits(explicit.network.start()[0], 0)
+    bmc.topology.add_channel(1, 0)
     with pytest.raises(RestartSearch):
-        walk.topology.meet(1, 0)
+        explicit.topology.add_channel(1, 0)
 
 
 @pytest.mark.parametrize(("reply", "verdict"), [("V", "unknown"), ('"token"', "holds")])
@@ -256,7 +256,7 @@ def test_a_peer_remembers_an_event_that_it_is_asked_about():
     assert faults(compose(ACTS, a=ours, b=peer).properties) == {"read"}
 
 
-@pytest.mark.parametrize("first_worlds", [0, 1000])
+@pytest.mark.parametrize("first_states", [0, 1000])
 @pytest.mark.parametrize(("expected", "broken"), [(1, {"taken", "never bad"}), (2, {"taken"})])
 def test_an_expected_reply_that_the_program_does_not_take_has_its_effects(expected, broken, first_states):
     laws = f"m(self, b) expects n(b, self) | v(b, self, {expected}). v(b, self, _) causes bad. "

@@ -1,6 +1,6 @@
 """The stubborn-set search and BMC, against brute force.
 
-For more seeds: python -m tests.verifier.composition.test_reduction FIRST LAST
+For more seeds: python -m tests.verifier.composition.search.test_against_brute_force FIRST LAST
 """
 
 import sys
@@ -22,9 +22,9 @@ def compare(roles):
         expected = brute_force.hits(theories(COMMON, roles)) ^ SOMETIMES
     except brute_force.TooLarge:
         return None
-    assert faults(searched(COMMON, roles, 10**9)) == expected, f"the walk, on {roles}"
+    assert faults(searched(COMMON, roles, 10**9)) == expected, f"the stubborn-set search, on {roles}"
     if not any("ping" in text for text in roles.values()):
-        assert faults(searched(COMMON, roles, 0)) == expected, f"the sweep, on {roles}"
+        assert faults(searched(COMMON, roles, 0)) == expected, f"BMC, on {roles}"
     return expected
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import planner
-from tests.agents.bdi.test_decisions import QUESTIONS
+from tests.agents.bdi.test_abductive_decisions import QUESTIONS
 from tests.cli.running import DYLOG, dylog
 
 

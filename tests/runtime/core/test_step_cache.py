@@ -1,4 +1,4 @@
-"""Shortcuts against the model's plain steps. DYLOG_SEEDS says how many random specs are drawn."""
+"""Cached steps against the model's plain steps. DYLOG_SEEDS says how many random specs are drawn."""
 
 import os
 import random
@@ -104,7 +104,7 @@ def converse(role, *replies):
     return trace
 
 
-def test_a_long_loop_with_ever_new_values_takes_few_trials():
+def test_a_long_loop_with_ever_new_values_takes_few_concolic_runs():
     spec = f"""agent me. {MESSAGES}
     echo is paid(Who, self, Text: text); quote(Who, self, P: int); order(self, Who, [Text, P + 1]); echo.
     echo is sold_out(ann, self).
@@ -115,7 +115,7 @@ def test_a_long_loop_with_ever_new_values_takes_few_trials():
     assert len(role._recorded) < 10
 
 
-def test_customers_share_shortcuts_and_never_values():
+def test_customers_share_cached_steps_and_never_values():
     role = CachingPlanRunner(planned(CINEMA), {})
     for n in range(20):
         trace = converse(role, f"query_if(pa{n}, click_ticket, available(film{n}))")

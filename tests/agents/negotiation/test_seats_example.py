@@ -53,7 +53,9 @@ def test_two_who_want_the_last_seat_do_not_both_get_it(call, seats, seed):
 def test_killed_after_any_write_it_resumes_with_no_seat_lost_or_sold_twice(call, seats):
     whole = story(call, specs=["seats"]).trace
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    subprocess.run([sys.executable, "-m", "tests.agents.crashing", "crashes"], env=environment, check=True, timeout=600)
+    subprocess.run(
+        [sys.executable, "-m", "tests.agents.negotiation.crashing", "crashes"], env=environment, check=True, timeout=600
+    )
     folders = [
         Path(f"crashes/{n}") for n in itertools.takewhile(lambda n: Path(f"crashes/{n}").exists(), itertools.count())
     ]
