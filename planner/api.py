@@ -9,6 +9,7 @@ from typing import Any
 
 from planner.analysis import load as specs
 from planner.analysis import output
+from planner.analysis.recursion import deep_recursion
 from planner.model import results
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
@@ -27,21 +28,24 @@ _Path = str | os.PathLike[str]
 class Plan(plans.Plan):
     """Prints as a tree, and draws itself in a notebook."""
 
+    @deep_recursion()
     def save(self, path: _Path) -> None:
         from planner.analysis import planfile
 
         output.write(path, planfile.dump(self), [name for source in self.theory.sources for name in source.files])
 
     @staticmethod
+    @deep_recursion()
     def read(path: _Path) -> Plan:
         from planner.analysis import planfile
 
-        specs.allow_deep_terms()
         return Plan(**_fields(planfile.read(path)))
 
+    @deep_recursion()
     def __repr__(self) -> str:
         return "\n".join(plan_tree.tree_lines(self))
 
+    @deep_recursion()
     def _repr_svg_(self) -> str | None:
         try:
             return views.draw(self, "svg", views.Request()).decode()
@@ -55,9 +59,11 @@ class Verdict(results.Verdict):
 
     spec: Spec
 
+    @deep_recursion()
     def __repr__(self) -> str:
         return "\n".join(verdict_lines(self, []))
 
+    @deep_recursion()
     def _repr_html_(self) -> str:
         return Report("Verdict", (self,), spec=self.spec)._repr_html_()
 
@@ -68,6 +74,7 @@ class Report(results.Report):
 
     spec: Spec
 
+    @deep_recursion()
     def save_replies(self, path: _Path, property: str | None = None) -> None:
         """Saves the other side's part of the first counterexample, or of the property with this text in it."""
         output.write(
@@ -76,9 +83,11 @@ class Report(results.Report):
             [name for source in self.spec.sources for name in source.files],
         )
 
+    @deep_recursion()
     def __repr__(self) -> str:
         return "\n".join(report_lines(self))
 
+    @deep_recursion()
     def _repr_html_(self) -> str:
         from planner.rendering.html.markup import fragment
         from planner.rendering.html.verdicts import listed, verdict_table
@@ -92,13 +101,16 @@ class Planning(results.Planning):
 
     plan: Plan | None = None
 
+    @deep_recursion()
     def __repr__(self) -> str:
         return "\n".join(plan_tree.planning_lines(self))
 
+    @deep_recursion()
     def _repr_svg_(self) -> str | None:
         return self.plan._repr_svg_() if self.plan else None
 
 
+@deep_recursion()
 def load(path: _Path | None = None, *, text: str | None = None) -> Spec:
     """Reads and checks a spec, from a file or from `text`."""
     if path is not None and text is None:
@@ -107,10 +119,10 @@ def load(path: _Path | None = None, *, text: str | None = None) -> Spec:
         raise TypeError("load takes either a path or text=")
     from planner.language import load_text
 
-    specs.allow_deep_terms()
     return load_text(text)
 
 
+@deep_recursion()
 def verify(
     spec: Spec | _Path,
     query: str | None = None,
@@ -135,6 +147,7 @@ def verify(
     )
 
 
+@deep_recursion()
 def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, timeout: float = 30) -> Planning:
     """Looks for a plan that keeps every property of a query, and has the verifier check it."""
     from planner.analysis.plan import find_plan
@@ -147,6 +160,7 @@ def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, 
     return Planning(**parts)
 
 
+@deep_recursion()
 def render(
     subject: Spec | plans.Plan | Report,
     path: _Path,

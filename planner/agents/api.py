@@ -14,6 +14,7 @@ from planner.agents.member import USER, Call, Member, Output, Performed, Remark,
 from planner.agents.society.trace import TraceLog
 from planner.agents.society.user_member import Ask, UserMember
 from planner.analysis import load
+from planner.analysis.recursion import deep_recursion
 from planner.language import parse_condition, parse_term
 from planner.language.patterns import structs
 from planner.language.static.read_write_sets import temporal_fluents_read
@@ -36,6 +37,7 @@ _MOST_TURNS = 100_000
 class Agent:
     """`send` gets each message that has passed the gate, and `ask` each that is for the user. `clock` gives seconds."""
 
+    @deep_recursion()
     def __init__(
         self,
         spec: Theory | str | os.PathLike[str],
@@ -48,7 +50,6 @@ class Agent:
         clock: Callable[[], float] = time.time,
         timeout: float = 30,
     ) -> None:
-        load.allow_deep_terms()
         theory = spec if isinstance(spec, Theory) else load.load_spec(spec)
         if not theory.life:
             problem = f"{theory.sources[0].name} has no reaction, decision or desire"
@@ -63,12 +64,14 @@ class Agent:
         self._is_acting = False
         self._deferred: deque[Callable[[], None]] = deque()
 
+    @deep_recursion()
     def receive(self, message: str | Compound) -> None:
         term = self._term(message)
         if len(term.args) < 2 or not all(isinstance(party, Struct) for party in term.args[:2]):
             raise DylogError("the first two arguments of a message are its sender and its receiver")
         self._between_steps(lambda: self._deliver(Message(term)))
 
+    @deep_recursion()
     def perceive(self, event: str | Compound) -> None:
         self._agent.require_perceivable(term := self._term(event))
         self._between_steps(lambda: self._process(self._agent, self._agent.perceive(term, self._clock())))
@@ -82,6 +85,7 @@ class Agent:
         while self._deferred and not self._is_acting:
             self._deferred.popleft()()
 
+    @deep_recursion()
     def step(self) -> bool:
         """Takes one turn: an action, a message, or a bout of thought. False if there was nothing to do."""
         if self._is_acting:
@@ -90,6 +94,7 @@ class Agent:
         self._run_deferred()
         return self._agent.has_work
 
+    @deep_recursion()
     def run(self) -> list[str]:
         """Takes turns until there is nothing more to do now, and gives the events that they made."""
         before = len(self._trace_log.lines)
@@ -112,10 +117,12 @@ class Agent:
     def decisions(self) -> list[str]:
         return sorted(self._shown(self._agent.decisions.held()))
 
+    @deep_recursion()
     def why(self, decision: str | Compound) -> list[str]:
         """Empty for what has not been decided."""
         return self._shown(self._agent.decisions.why(self._term(decision)))
 
+    @deep_recursion()
     def believes(self, condition: str) -> bool:
         state = self._agent.state
         asked = parse_condition(condition, state.theory.agent)

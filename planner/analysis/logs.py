@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from planner.analysis.load import allow_deep_terms
 from planner.language import parse_term, read_file
 from planner.model.ast.theory import AFTER, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
@@ -118,5 +117,4 @@ def _concerns(theory: Theory, event: Struct, as_sent: bool) -> bool:
 
 
 def conforms(theory: Theory, query: Query, log: Log, timeout: float = 30) -> Conformance:
-    allow_deep_terms()
     return conformance(Problem(theory, query), log.entries, log.as_sent, log.omits, Budget(timeout))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.analysis.load import allow_deep_terms
 from planner.analysis.plan_paths import Wording
 from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
@@ -20,7 +19,6 @@ from planner.verifier.counterexample_search import CounterexampleSearch
 
 
 def find_plan(theory: Theory, query: Query, timeout: float = 30, linear: bool = False) -> Planning:
-    allow_deep_terms()
     budget = Budget(timeout)
     prover = Prover(theory, query, budget, lambda plan: report(Problem(theory, query, plan), budget.share(0.9)))
     try:

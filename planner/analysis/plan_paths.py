@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from planner.analysis.load import allow_deep_terms
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Symbol, Value, all_of, symbols
@@ -32,7 +31,6 @@ class _Way(NamedTuple):
 
 def paths(plan: plans.Plan) -> list[list[str]]:
     """At most one more than MOST_PATHS. A path ends with `...` where it would repeat."""
-    allow_deep_terms()
     return [list(path) for path in islice(_Paths(plan).distinct(), MOST_PATHS + 1)]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from planner.analysis.explain.explain import Refusal, refusal
-from planner.analysis.load import allow_deep_terms, load_any
+from planner.analysis.load import load_any
 from planner.analysis.plan import find_plan
 from planner.analysis.soundness.report import report
 from planner.importers.arazzo import Options
@@ -60,7 +60,6 @@ def read_wish(path: str) -> Source:
 
 def with_provider(wish: Source, provider: str, options: Options | None = None) -> Theory:
     """The wish as though its last line were a `use` of the provider's file."""
-    allow_deep_terms()
     beside = Path(os.path.relpath(os.path.realpath(provider), os.path.dirname(wish.name) or os.curdir)).as_posix()
     joined = Source(wish.name, f"{wish.text}\nuse {quote(beside)}.\n")
 

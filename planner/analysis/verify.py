@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.analysis.load import allow_deep_terms
 from planner.analysis.plan import find_plan
 from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
@@ -22,7 +21,6 @@ _CHECK_SECONDS, _HINT_SECONDS = 10, 3
 
 def verify(theory: Theory, query: Query, graph: PlanGraph | None = None, timeout: float = 30) -> Report:
     """Under a plan, `finishes` also says that each step is offered, each reply covered and an end always in reach."""
-    allow_deep_terms()
     budget = Budget(timeout)
     found = report(Problem(theory, query, graph), budget)
     return replace(found, plan_avoids=True) if graph is None and _plan_avoids(theory, query, found, budget) else found
@@ -39,7 +37,6 @@ def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) ->
 
 def check(theory: Theory) -> None:
     """Raises the errors that only a run shows, such as two effects that contradict each other."""
-    allow_deep_terms()
     for query in theory.queries.values():
         with suppress(Undecided, RecursionError):
             subject, budget = Problem(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))

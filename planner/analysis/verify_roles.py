@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from planner.analysis import planfile
-from planner.analysis.load import allow_deep_terms, load_spec
+from planner.analysis.load import load_spec
 from planner.analysis.soundness import report
 from planner.importers import arazzo
 from planner.language import assumptions
@@ -47,7 +47,6 @@ def as_peer(given: Theory | Plan | str | os.PathLike[str], load: Callable[[str],
 def verify_with(
     theory: Theory, query: Query, peers: Sequence[Peer], graph: PlanGraph | None = None, timeout: float = 30
 ) -> Report:
-    allow_deep_terms()
     roles = [Problem(theory, query, graph), *[Problem(p.theory, _played(p, query), p.graph) for p in peers]]
     _check(roles)
     budget = Budget(timeout)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from planner.analysis.load import allow_deep_terms
+from planner.analysis.recursion import deep_recursion
 from planner.cli import console
 from planner.cli.console import Status
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
@@ -70,8 +70,8 @@ def _with_exit_status(command: Callable[..., int | None]) -> Callable[..., None]
     """A command returns its exit status."""
 
     @wraps(command)
+    @deep_recursion()
     def run(*arguments: Any, **options: Any) -> None:
-        allow_deep_terms()
         try:
             status = command(*arguments, **options)
         except (typer.Exit, typer.Abort, typer.BadParameter):

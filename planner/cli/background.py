@@ -10,7 +10,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
-from planner.analysis.load import STACK_BYTES
+from planner.analysis.recursion import STACK_BYTES
 from planner.cli import console
 from planner.model.ast.theory import Query
 

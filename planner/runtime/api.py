@@ -12,6 +12,7 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 from planner.analysis import load, planfile
+from planner.analysis.recursion import deep_recursion
 from planner.language import read_file
 from planner.model.diagnostics import DylogError, Source
 from planner.model.plans.graph import Plan
@@ -32,6 +33,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Peers: TypeAlias = Mapping[str, str] | _Path | None
 
 
+@deep_recursion()
 def run(
     plan: Plan | Planning | _Path | None,
     *,
@@ -65,6 +67,7 @@ def run(
     return _outside_event_loop(lambda: prepared.run(conversation, journal))
 
 
+@deep_recursion()
 def resume(
     conversation: str,
     *,
@@ -77,7 +80,6 @@ def resume(
     timeout: float = 30,
 ) -> Result:
     """Takes up a journalled conversation. `replies` are messages that have come for it meanwhile."""
-    load.allow_deep_terms()
     if in_doubt not in (None, "done", "again"):
         raise DylogError('`in_doubt` is "done" or "again"')
 
@@ -96,7 +98,6 @@ def resume(
 
 
 def _plan(plan: Plan | Planning | _Path | None) -> Plan:
-    load.allow_deep_terms()
     plan = plan.plan if isinstance(plan, Planning) else plan
     if not isinstance(plan, Plan | str | os.PathLike):
         raise DylogError("there is no plan to run: give one that `plan` has found, or a plan file")

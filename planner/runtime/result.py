@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from planner.analysis.recursion import deep_recursion
 from planner.language import parse_condition
 from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import DylogError
@@ -36,6 +37,7 @@ class Result:
     def __bool__(self) -> bool:
         return self.status == "completed"
 
+    @deep_recursion()
     def ask(self, condition: str) -> list[dict[str, term_python.Value]]:
         """The real values of the variables for which a condition holds now, such as `cinema(C)`."""
         assert self._state
