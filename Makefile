@@ -2,7 +2,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 DYLOG := $(BIN)/dylog
 CINEMA := specs/cinema
-FAMILIES ?= ../shared/bench/families.py
 
 .PHONY: install demo test lint bench pictures clean
 
@@ -36,7 +35,7 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python benchmarks/proving.py $(FAMILIES)
+	$(BIN)/python benchmarks/proving.py
 
 pictures: install
 	$(DYLOG) render $(CINEMA)/pa.dylog --query click_ticket -o docs/pictures/cinema-plan.svg

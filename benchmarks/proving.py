@@ -1,7 +1,8 @@
-"""Times `verify` and `plan` beside SPIN: python benchmarks/proving.py FAMILIES_PY [REPEATS].
+"""Times `verify` and `plan` beside SPIN: python benchmarks/proving.py [REPEATS].
 
 Each figure is the CPU time of whole processes, the least of several runs. The rounds take every problem in turn, so
 that a busy spell of the machine falls on all alike. SPIN's figure is `spin -a`, `gcc -O2` and the search together.
+Without `spin` and `gcc` on the path, the comparisons with it are left out.
 """
 
 import json
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
+FAMILIES = ROOT / "benchmarks/families.py"
 SPECS = {"cinema": ROOT / "tests/cases/core/cinema.dylog", "checkout": ROOT / "specs/checkout/checkout.dylog"}
 SMALLEST = "spin promela_survey 2"
 SPIN = [SMALLEST, "spin promela_survey 12", "spin promela_survey_by_hand 200", "spin promela_haggle 1000000"]
@@ -59,12 +61,12 @@ def timed(command: list[str], folder: Path) -> Cost:
         return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read())
 
 
-def measure(problem: str, families: Path, folder: Path) -> Cost:
+def measure(problem: str, folder: Path) -> Cost:
     tool, name, *rest = problem.split()
     spec = SPECS.get(name, folder / "problem")
     if name not in SPECS:
         spec.write_bytes(
-            subprocess.run([sys.executable, families, name, *rest], capture_output=True, check=True).stdout
+            subprocess.run([sys.executable, FAMILIES, name, *rest], capture_output=True, check=True).stdout
         )
     if tool == "spin":
         cost = timed(["sh", "-c", "spin -a problem && gcc -O2 -o pan pan.c && ./pan -m1000000"], folder)
@@ -81,24 +83,28 @@ def summary(queries: list[dict]) -> str:
     return next(verdict for verdict in ("unknown", "fails", "holds") if verdict in verdicts)
 
 
+def comparison(own: Cost, other: Cost, times: float, name: str) -> str:
+    ratio = own.seconds / other.seconds
+    name += " (incomplete)" if other.answer == "incomplete" else ""
+    return f"{name} | {other.seconds:.2f} | {ratio:.2f} | {times:.3g}{' **missed**' if ratio > times else ''}"
+
+
 def main() -> None:
-    if len(sys.argv) < 2 or not all(map(shutil.which, ("spin", "gcc"))):
-        sys.exit(f"{__doc__}\nIt needs `spin` and `gcc` on the path.")
-    families, repeats = Path(sys.argv[1]).resolve(), int(sys.argv[2]) if len(sys.argv) > 2 else 3
+    repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 3
+    has_spin = all(map(shutil.which, ("spin", "gcc")))
     subprocess.run([sys.executable, "-m", "compileall", "-q", str(ROOT / "planner")], check=True)
-    runs: dict[str, list[Cost]] = {name: [] for target in TARGETS for name in (target.peer, target.problem)}
+    names = [name for target in TARGETS for name in (target.peer, target.problem) if has_spin or name not in SPIN]
+    runs: dict[str, list[Cost]] = {name: [] for name in names}
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(repeats):
             for problem, costs in runs.items():
-                costs.append(measure(problem, families, Path(folder)))
+                costs.append(measure(problem, Path(folder)))
     best = {problem: min(costs) for problem, costs in runs.items()}
     print("| Problem | Answer | CPU s | MB | Against | CPU s | Ratio | At most |\n" + "|---" * 8 + "|")
     for problem, times, peer in TARGETS:
-        own, ratio = best[problem], best[problem].seconds / best[peer].seconds
-        against = f"{peer}{' (incomplete)' * (best[peer].answer == 'incomplete')} | {best[peer].seconds:.2f}"
-        limit = f"{times:.3g}{' **missed**' * (ratio > times)}"
-        cost = f"{own.seconds:.2f} | {own.megabytes:.0f}"
-        print(f"| {problem} | {own.answer} | {cost} | {against} | {ratio:.2f} | {limit} |")
+        own = best[problem]
+        against = comparison(own, best[peer], times, peer) if peer in best else "skipped: no `spin` or `gcc` | | |"
+        print(f"| {problem} | {own.answer} | {own.seconds:.2f} | {own.megabytes:.0f} | {against} |")
 
 
 if __name__ == "__main__":

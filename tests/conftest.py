@@ -2,12 +2,14 @@ import os
 
 import pytest
 
+from tests.paths import NO_OUTSIDE_DATA
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI installs all that the tests need, so there a skip hides a broken set-up."""
+    """CI installs all that the tests need, so there a skip hides a broken set-up. It cannot install outside data."""
     report = yield
-    if report.skipped and os.environ.get("CI") == "true":
+    if report.skipped and os.environ.get("CI") == "true" and NO_OUTSIDE_DATA not in report.longrepr[2]:
         report.outcome = "failed"
         report.longrepr = f"a test may not skip in CI: {report.longrepr}"
     return report

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.paths import ROOT
+from tests.paths import NO_OUTSIDE_DATA, OUTSIDE
 
-SHARED = ROOT.parent / "shared/arazzo"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/arazzo is not there")
+SHARED = OUTSIDE / "arazzo"
+needs_shared = pytest.mark.skipif(not OUTSIDE.is_dir(), reason=NO_OUTSIDE_DATA)
 OPERATIONS = {"shop": ["order", "ship", "note"], "Bank": ["login", "charge", "refund"]}
 HANG, HANG_UP = "hang", "hang up"
 
