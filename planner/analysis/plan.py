@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.analysis.plan_paths import Wording
+from planner.analysis.plan_paths import EventText
 from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
@@ -41,5 +41,5 @@ def _chances(planning: Planning, budget: Budget) -> tuple[Probability, ...]:
     if planning.expected_cost is not None and (plan := planning.plan):
         with suppress(Undecided):
             planned = explore(Problem(plan.theory, plan.query, plan.graph), budget)
-            found.extend(optimize.probabilities(planned, plan.query, Wording(plan.graph).text, budget))
+            found.extend(optimize.probabilities(planned, plan.query, EventText(plan.graph).text, budget))
     return tuple(found)

@@ -1,4 +1,4 @@
-"""Each conversation that a plan can have. The model is stepped, so a path that no values allow is left out."""
+"""Lists the paths of a plan, by depth-first symbolic execution. One that no values allow is left out."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MOST_PATHS = 1000
 _SECONDS = 60
 
 
-class _Way(NamedTuple):
+class _Prefix(NamedTuple):
     at: Location
     events: tuple[str, ...]
     values: dict[Symbol, Value]  # of the symbols that edges have assigned, in terms of inputs and picks
@@ -38,7 +38,7 @@ class _Paths:
     def __init__(self, plan: plans.Plan) -> None:
         self.plan, self.budget = plan, Budget(_SECONDS)
         self.graph = explore(Problem(plan.theory, plan.query, plan.graph), self.budget)
-        self.text = Wording(plan.graph).text
+        self.text = EventText(plan.graph).text
         self.solver = self.budget.z3.solver(self.budget)
 
     def distinct(self) -> Iterator[tuple[str, ...]]:
@@ -49,38 +49,38 @@ class _Paths:
                 yield path
 
     def _all(self) -> Iterator[tuple[str, ...]]:
-        todo = [_Way(self.graph.start, (), {}, (), ())]
+        todo = [_Prefix(self.graph.start, (), {}, (), ())]
         while todo:
             self.budget.check()
-            way = todo.pop()
-            if way.heads.count(way.at) > 1:
-                yield (*way.events, "...")
-            elif any(option.kind == "end" for option in way.at.options):
-                yield way.events
+            prefix = todo.pop()
+            if prefix.heads.count(prefix.at) > 1:
+                yield (*prefix.events, "...")
+            elif any(option.kind == "end" for option in prefix.at.options):
+                yield prefix.events
             else:
-                todo += reversed([further for edge in way.at.edges if (further := self._take(way, edge))])
+                todo += reversed([further for edge in prefix.at.edges if (further := self._take(prefix, edge))])
 
-    def _take(self, way: _Way, edge: Edge) -> _Way | None:
+    def _take(self, prefix: _Prefix, edge: Edge) -> _Prefix | None:
         if edge.target.state.cursor == NO_ARM:
             return None
         read = symbols([edge.guard, *edge.assign.values(), *edge.defined.values()])
-        now = Substitution({symbol: way.values[symbol] for symbol in read if symbol in way.values})
+        now = Substitution({symbol: prefix.values[symbol] for symbol in read if symbol in prefix.values})
         guard = now.guard(all_of([edge.guard, *edge.defined.values()]))
-        guards = way.guards if guard is True else (*way.guards, guard)
+        guards = prefix.guards if guard is True else (*prefix.guards, guard)
         if guard is not True and self.solver.check(*guards) is None:
             return None
         values = (
-            way.values | {symbol: now.value(value) for symbol, value in edge.assign.items()}
+            prefix.values | {symbol: now.value(value) for symbol, value in edge.assign.items()}
             if edge.assign
-            else way.values
+            else prefix.values
         )
-        events = (*way.events, self.text(edge)) if edge.event else way.events
-        return _Way(
-            edge.target, events, values, guards, (*way.heads, edge.target) if edge.target.is_head else way.heads
+        events = (*prefix.events, self.text(edge)) if edge.event else prefix.events
+        return _Prefix(
+            edge.target, events, values, guards, (*prefix.heads, edge.target) if edge.target.is_head else prefix.heads
         )
 
 
-class Wording:
+class EventText:
     """The events of a graph that was built for a plan."""
 
     def __init__(self, plan: plans.PlanGraph) -> None:

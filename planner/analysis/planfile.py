@@ -155,15 +155,15 @@ def query_in(plan: Plan, theory: Theory, wanted: str | None, name: str = "the pl
 
 def is_marked(path: str) -> bool:
     """Whether the file says that it is a plan."""
-    return f'"{FORMAT}"'.encode() in _sniffed(path)
+    return f'"{FORMAT}"'.encode() in _contents(path)
 
 
-def is_meant(path: str) -> bool:
+def looks_like_plan(path: str) -> bool:
     """Whether a file that may be a spec, a workflow or a plan is a plan, however damaged."""
-    return is_marked(path) or (path.endswith(".json") and b'"arazzo"' not in _sniffed(path))
+    return is_marked(path) or (path.endswith(".json") and b'"arazzo"' not in _contents(path))
 
 
-def _sniffed(path: str) -> bytes:
+def _contents(path: str) -> bytes:
     if path.endswith(".dylog") or not os.path.isfile(path):
         return b""
     with open(path, "rb") as file:

@@ -1,4 +1,4 @@
-"""One wish against many providers' protocols."""
+"""Ranks providers' protocols by whether one query, the user's wish, is safe with each. For `dylog select`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from planner.analysis.explain.explain import Refusal, refusal
+from planner.analysis.explain.explain import Unrealizability, unrealizability
 from planner.analysis.load import load_any
 from planner.analysis.plan import find_plan
 from planner.analysis.soundness.report import report
@@ -25,12 +25,12 @@ from planner.symbolic.solver.budget import Budget
 Rank = Literal["safe", "needs_plan", "unknown", "unsafe", "error"]
 
 
-class Standing(NamedTuple):
-    """`protocol` has the verdicts over all runs, where a plan was found; `refusal` says why there is none."""
+class ProviderRank(NamedTuple):
+    """`protocol` has the verdicts over all runs, where a plan was found; `unrealizability` says why there is none."""
 
     planning: Planning
     protocol: Report | None = None
-    refusal: Refusal | None = None
+    unrealizability: Unrealizability | None = None
 
     @property
     def rank(self) -> Rank:
@@ -40,11 +40,11 @@ class Standing(NamedTuple):
         return "unsafe" if self.planning.status == "none" else "unknown"
 
 
-def standing(theory: Theory, query: Query, timeout: float = 30) -> Standing:
+def rank_provider(theory: Theory, query: Query, timeout: float = 30) -> ProviderRank:
     budget = Budget(timeout)
     planning = find_plan(theory, query, timeout)
     protocol = report(Problem(theory, query), budget) if planning else None
-    return Standing(planning, protocol, refusal(theory, query, planning, budget))
+    return ProviderRank(planning, protocol, unrealizability(theory, query, planning, budget))
 
 
 def read_wish(path: str) -> Source:

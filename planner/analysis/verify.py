@@ -29,17 +29,18 @@ def verify(theory: Theory, query: Query, graph: PlanGraph | None = None, timeout
 def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) -> bool:
     """Only a hint, so it may take a moment, or twice as long as the verdicts did."""
     failed = {prop: v.run for prop, v in zip(query.properties, found.properties, strict=True) if v.verdict == "fails"}
-    hopeless = any(p.kind == "sometimes" or (p.kind in SAFETY and run and run.forced) for p, run in failed.items())
+    is_forced = any(prop.kind in SAFETY and run and run.forced for prop, run in failed.items())
+    unavoidable = is_forced or any(prop.kind == "sometimes" for prop in failed)
     any_plan = replace(query, minimize_cost=False)
     seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
-    return bool(failed) and not hopeless and seconds > 0 and bool(find_plan(theory, any_plan, seconds))
+    return bool(failed) and not unavoidable and seconds > 0 and bool(find_plan(theory, any_plan, seconds))
 
 
 def check(theory: Theory) -> None:
     """Raises the errors that only a run shows, such as two effects that contradict each other."""
     for query in theory.queries.values():
         with suppress(Undecided, RecursionError):
-            subject, budget = Problem(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
-            graph = CounterexampleSearch(subject, explore(subject, budget), budget).graph
+            problem, budget = Problem(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
+            graph = CounterexampleSearch(problem, explore(problem, budget), budget).graph
             if query.minimize_cost:
                 check_chances(graph, budget)

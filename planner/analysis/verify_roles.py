@@ -41,7 +41,7 @@ def as_peer(given: Theory | Plan | str | os.PathLike[str], load: Callable[[str],
     path, _, query = name.rpartition(":")
     if path and query.isidentifier() and not os.path.exists(name):
         return Peer(load(path), query)
-    return as_peer(planfile.read(name) if planfile.is_meant(name) else load(name))
+    return as_peer(planfile.read(name) if planfile.looks_like_plan(name) else load(name))
 
 
 def verify_with(

@@ -150,7 +150,7 @@ wait where it could do something else, and it decides at a `branch` or `let` of 
 
 class Entry(NamedTuple):
     party: str
-    deed: EntryKind
+    kind: EntryKind
     event: Event | None
 
 

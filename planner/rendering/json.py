@@ -61,7 +61,7 @@ def _run(run: Run) -> Record:
 
 def _chart(chart: SequenceChart) -> Record:
     steps = [
-        without_none(party=e.party, deed=e.deed, event=e.event and e.event.text(reveal=True)) for e in chart.entries
+        without_none(party=e.party, deed=e.kind, event=e.event and e.event.text(reveal=True)) for e in chart.entries
     ]
     return {"parties": list(chart.parties), "steps": steps}
 

@@ -1,4 +1,8 @@
-"""Looking for a run to a state of some kind, in one graph. What is found is replayed; what is not is ruled out."""
+"""Counterexamples in one control-flow automaton (CFA): found by reachability, shortened, and replayed on real values.
+
+If `find` gives no path and there is no `doubt`, no real run reaches the marked states. A path that it does give may be
+spurious, since the CFA can have more runs than the spec, so only what `replay` confirms is shown to a user.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +56,7 @@ class CounterexampleSearch:
         roots = self._roots
         for location in self.graph.locations:
             roots += (location.dead, location.end, *location.truth.values())
-            roots += [blind.guard for blind in (*location.unsupported, *location.undecided.values())]
+            roots += [place.guard for place in (*location.unsupported, *location.undecided.values())]
             roots += [guard for _, (guard, _) in location.faults]
         return Reachability(self.graph, roots, self.budget)
 
@@ -95,17 +99,15 @@ class CounterexampleSearch:
         """Raises the error in the spec that a run can meet, if there is one."""
         faults = {at: [both(edge.guard, guard) for edge, (guard, _) in at.faults] for at in self.graph.locations}
         if path := self.find({location: any_of(guards) for location, guards in faults.items()}, self.budget.share(0.5)):
-            met = [
-                at for at, guard in zip(path.last.faults, faults[path.last], strict=True) if path.values.guard(guard)
-            ]
-            edge, (_, diagnostic) = met[0]
+            guarded = zip(path.last.faults, faults[path.last], strict=True)
+            edge, (_, diagnostic) = next(fault for fault, guard in guarded if path.values.guard(guard))
             self.replay(path._replace(steps=[*path.steps, PathStep(edge, path.values)]))
             raise Undecided(f"it could not be ruled out that {diagnostic.message}")
 
     def _doubt(self) -> str | None:
         try:
             self._raise_faults()
-            marks = {at: any_of([blind.guard for blind in at.unsupported]) for at in self.graph.locations}
+            marks = {at: any_of([place.guard for place in at.unsupported]) for at in self.graph.locations}
             if path := self.find(marks, self.budget.share(0.5)):
                 return path.last.unsupported[0].reason
         except Undecided as limit:

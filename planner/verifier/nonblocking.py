@@ -1,6 +1,9 @@
-"""A plan must keep an end within reach: from each of its points, some replies lead to one.
+"""Nonblocking: from each point of a plan, some replies lead to an end (`AG EF end`, in CTL).
 
 Dead ends are ruled out apart, so it is enough that some reply can come at each wait and that each loop can be left.
+The states that can leave a loop are found by backward reachability or, where the loop counts, by a ranking function.
+
+No run means that the plan is nonblocking. A run is given only if the CFA is exact, and has been replayed.
 """
 
 from __future__ import annotations
@@ -31,8 +34,8 @@ def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
         path = path or _Loop(search, regions, component).trap()
     if path is None:
         return None
-    if not search.doubt and not search.graph.depends_on_havoc(()) and (moments := search.replay(path)):
-        return replace(run_to(moments[0], ("from here no replies lead to an end", None)), kind="blocking")
+    if not search.doubt and not search.graph.depends_on_havoc(()) and (states := search.replay(path)):
+        return replace(run_to(states[0], ("from here no replies lead to an end", None)), kind="blocking")
     raise Undecided(search.doubt or SPURIOUS)
 
 
@@ -60,12 +63,14 @@ class _Loop:
     def trap(self) -> Path | None:
         """A run to a state from which the loop cannot be left."""
         budget = self.regions.budget
-        for laps in _ITERATIONS:
-            leaving, whole = self.regions.backward_reachable(self.exits, lambda edge: edge.source in self.inside, laps)
+        for iterations in _ITERATIONS:
+            leaving, converged = self.regions.backward_reachable(
+                self.exits, lambda edge: edge.source in self.inside, iterations
+            )
             path = self._outside(leaving)
-            if whole or path is None:
+            if converged or path is None:
                 return path
-            if laps == _ITERATIONS[0]:
+            if iterations == _ITERATIONS[0]:
                 if len(self.heads) == 1 and (path := self._beyond_the_bound()):
                     return path
                 reach = Reachability(self.search.graph, (), budget)
@@ -91,7 +96,7 @@ class _Loop:
         return regions.substitute(lower, Substitution({earlier: rank.value}), 0)
 
     def _beyond_the_bound(self) -> Path | None:
-        """A run to a side of some test from which no lap leads out, or back to the other side."""
+        """A run to a side of some test from which no iteration leads out, or back to the other side."""
         regions, head = self.regions, self.heads[0]
         for side in overshoot_conditions(self.component, [*self.search.graph.entry_edge.picks, *head.scope]):
             escaping = regions.both(regions.of(side), self._in_one_iteration(head, regions.of(negate(side))))

@@ -46,19 +46,19 @@ def _check_jointly(search: CounterexampleSearch, props: Sequence[Property], foun
     """Most properties hold, and one question can say so of them all."""
     while len(rest := [prop for prop in props if prop not in found]) > 1:
         path = search.shortest(search.marks(rest), search.budget.share(0.25))
-        settled = _replayed(search, path, rest) if path else {prop: _unreached(search, prop) for prop in rest}
-        if not settled:
+        decided = _replayed(search, path, rest) if path else {prop: _unreached(search, prop) for prop in rest}
+        if not decided:
             return
-        found |= settled
+        found |= decided
 
 
 def _replayed(search: CounterexampleSearch, path: Path, props: Sequence[Property]) -> Findings:
     found: Findings = {}
-    for moment in [earlier for last in search.replay(path) for earlier in last.history]:
+    for state in [earlier for last in search.replay(path) for earlier in last.history]:
         for prop in props:
             with suppress(Undecided):
-                if prop not in found and moment.settles(prop):
-                    found[prop] = Finding(evidence(moment, prop))
+                if prop not in found and state.settles(prop):
+                    found[prop] = Finding(evidence(state, prop))
     return found
 
 

@@ -1,4 +1,10 @@
-"""`terminates`: refuted by a run that comes back to the same state, proved by a loss on every lap."""
+"""Termination: proved by transition invariants, and refuted by a lasso or a recurrent set.
+
+A lasso is a run that comes back to a state that it was in; bounded model checking (BMC) looks for one. A loop that
+counts upwards never does, so it is refuted by a set of states from which some iteration always leads back into it.
+
+No run means that every run of the CFA is finite, and so every real one. A run that is given has been replayed.
+"""
 
 from __future__ import annotations
 
@@ -46,10 +52,10 @@ def endless_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     if not search.graph.heads:
         return None
     reach = Reachability(search.graph, (), budget)
-    for laps in range(2, _MAX_UNROLLINGS):
-        if run := _lasso(search, reach, laps, budget):
+    for iterations in range(2, _MAX_UNROLLINGS):
+        if run := _lasso(search, reach, iterations, budget):
             return run
-        if laps == _QUICK_UNROLLINGS:
+        if iterations == _QUICK_UNROLLINGS:
             loops = [
                 c for c in search.graph.components() if is_cycle(c) and not always_exits(reach, c, budget.share(0.3))
             ]
@@ -62,7 +68,7 @@ def endless_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     raise Undecided(_NO_RANK)
 
 
-def _lasso(search: CounterexampleSearch, reach: Reachability, laps: int, budget: Budget) -> Run | None:
+def _lasso(search: CounterexampleSearch, reach: Reachability, iterations: int, budget: Budget) -> Run | None:
     """A run that is at one head twice, with the same value in all that decides where it goes from there."""
     heads, live = search.graph.heads, reach.encoding.live
     earlier = {s: search.graph.values.symbol(s.kind) for head in heads for s in (reach.at[head], *live[head])}
@@ -74,32 +80,34 @@ def _lasso(search: CounterexampleSearch, reach: Reachability, laps: int, budget:
         ]
     )
     alone = all_of([negate(both(reach.at[a], reach.at[b])) for a, b in combinations(heads, 2)])
-    for first in reversed(range(1, laps)):
+    for first in reversed(range(1, iterations)):
 
         def name(symbol: Symbol, first: int = first) -> str:
-            return reach.name(original[symbol], first) if symbol in original else reach.name(symbol, laps)
+            return reach.name(original[symbol], first) if symbol in original else reach.name(symbol, iterations)
 
-        model = reach.check(laps, budget, to_smtlib(again, name), reach.text(alone, first), reach.text(alone, laps))
+        model = reach.check(
+            iterations, budget, to_smtlib(again, name), reach.text(alone, first), reach.text(alone, iterations)
+        )
         if model:
-            values = reach.values(model, laps)
+            values = reach.values(model, iterations)
             head = next(head for head in heads if values.guard(reach.at[head]))
-            blocks = reach.history(model, head, laps)
+            blocks = reach.history(model, head, iterations)
             stem = sum(step.edge.event is not None for block in blocks[:first] for step in block)
             return _repeating(search, Path([step for block in blocks for step in block], head, values), stem)
     return None
 
 
 def _repeating(search: CounterexampleSearch, path: Path, stem: int) -> Run | None:
-    """Where the graph guesses or is blind, only the real state coming back shows that the lap can be repeated."""
+    """Where the CFA is not exact, only the real state coming back shows that the iteration can be repeated."""
     exact = not search.graph.depends_on_havoc(()) and not any(
         location.unsupported for location in search.graph.locations
     )
-    for moment in search.replay(path):
-        lap = path.ground(search.graph)[1][stem:]
-        repeated = moment.replay.advance([moment], lap)
-        if exact or any((m.point.key(), m.cursor) == (moment.point.key(), moment.cursor) for m in repeated):
-            notes = [] if lap else [("the plan goes round in a circle here, without a step", None)]
-            return run_to(moment, *notes, loop=stem if lap else None)
+    for state in search.replay(path):
+        iteration = path.ground(search.graph)[1][stem:]
+        repeated = state.replay.advance([state], iteration)
+        if exact or any((m.point.key(), m.cursor) == (state.point.key(), state.cursor) for m in repeated):
+            notes = [] if iteration else [("the plan goes round in a circle here, without a step", None)]
+            return run_to(state, *notes, loop=stem if iteration else None)
     return None
 
 
@@ -148,24 +156,24 @@ def _reads(test: Guard | Sum, known: dict[Symbol, Symbol]) -> bool:
 def _recurrent_run(search: CounterexampleSearch, component: list[Location], budget: Budget) -> Run | None:
     """Narrows down the states from which a loop can go on. An endless run need not repeat: it may count upwards."""
     regions = Regions(budget)
-    staying, settled = _recurrent_set(regions, component, {})
+    staying, converged = _recurrent_set(regions, component, {})
     heads = [location for location in component if location.is_head]
     path = search.find({head: regions.formula(staying[head]) for head in heads}, budget)
     if path is None:
         return None
-    blind = any(location.unsupported for location in component)
-    if not blind and not search.graph.depends_on_havoc(()):
-        path = path if settled else _beyond_the_bound(search, regions, component)
-        if path and (moments := search.replay(path)):
-            return run_to(moments[0], ("from here the loop can go on for ever", None))
+    unsupported = any(location.unsupported for location in component)
+    if not unsupported and not search.graph.depends_on_havoc(()):
+        path = path if converged else _beyond_the_bound(search, regions, component)
+        if path and (states := search.replay(path)):
+            return run_to(states[0], ("from here the loop can go on for ever", None))
     raise Undecided(SPURIOUS)
 
 
 def _beyond_the_bound(search: CounterexampleSearch, regions: Regions, component: list[Location]) -> Path | None:
     head = next(location for location in component if location.is_head)
     for side in overshoot_conditions(component, [*search.graph.entry_edge.picks, *head.scope]):
-        staying, settled = _recurrent_set(regions, component, {head: regions.of(side)})
-        if settled and (path := search.find({head: regions.formula(staying[head])}, regions.budget)):
+        staying, converged = _recurrent_set(regions, component, {head: regions.of(side)})
+        if converged and (path := search.find({head: regions.formula(staying[head])}, regions.budget)):
             return path
     return None
 
@@ -176,13 +184,13 @@ def _recurrent_set(
     """At least the states from which the loop can go on `within` some bounds, and whether there are no others."""
     staying = dict.fromkeys(component, ALWAYS) | within
     heads = [location for location in component if location.is_head]
-    for lap in count():
+    for iteration in count():
         before = dict(staying)
         for location in reversed(component):
             ways = [regions.pre_exists(edge, staying.get(edge.target, NEVER)) for edge in location.edges]
             going_on = regions.exists(location.havocs, regions.any_of(ways))
             staying[location] = regions.simplified(regions.both(within.get(location, ALWAYS), going_on))
-        settled = all(regions.is_empty(regions.unless(before[head], staying[head])) for head in heads)
-        if settled or (lap >= _REGRESSIONS and any(staying[head].has_arithmetic for head in heads)):
+        converged = all(regions.is_empty(regions.unless(before[head], staying[head])) for head in heads)
+        if converged or (iteration >= _REGRESSIONS and any(staying[head].has_arithmetic for head in heads)):
             break
-    return staying, settled
+    return staying, converged

@@ -1,4 +1,4 @@
-"""Saying what is wrong at the end of a run: the part of a property that broke, or what led to a dead end."""
+"""The notes under a counterexample: the part of a property that broke, or what led to a dead end."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ Note = tuple[str, Span | None]
 _MAX_OBSTACLES = 6
 
 
-def run_to(moment: ReplayState, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
-    forced = moment.had_no_choice and not (ended and len(moment.at.order) > 1)
-    return Run(moment.events, moment.replay.inputs, notes, loop, ended, forced=forced)
+def run_to(state: ReplayState, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
+    forced = state.had_no_choice and not (ended and len(state.at.order) > 1)
+    return Run(state.events, state.replay.inputs, notes, loop, ended, forced=forced)
 
 
-def evidence(moment: ReplayState, prop: Property) -> Run:
+def evidence(state: ReplayState, prop: Property) -> Run:
     """The run that settles a property, with the reason."""
     if prop.condition is None:
-        return run_to(moment, *_dead_end(moment))
+        return run_to(state, *_dead_end(state))
     explain = _passing if prop.kind in ("never", "sometimes") else _failing
-    return run_to(moment, explain(moment.evaluator, prop.condition, {}), ended=prop.kind == "goal")
+    return run_to(state, explain(state.evaluator, prop.condition, {}), ended=prop.kind == "goal")
 
 
 def _passing(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> Note:
@@ -68,18 +68,18 @@ def _note(evaluator: ConditionEvaluator, condition: Condition, env: Env, verb: s
     ), None if condition.span.source.name == UNWRITTEN else condition.span
 
 
-def _dead_end(moment: ReplayState) -> list[Note]:
-    at = moment.at
-    notes = _plan_is_stuck(moment) if moment.interpreter and not at.dead_end else []
-    if moment.previous and moment.event and (rejected := moment.machine.rejections(moment.previous.at, moment.event)):
-        message, rule = show(t.plain(moment.event.term)), rejected[0][1]
+def _dead_end(state: ReplayState) -> list[Note]:
+    at = state.at
+    notes = _plan_is_stuck(state) if state.interpreter and not at.dead_end else []
+    if state.previous and state.event and (rejected := state.machine.rejections(state.previous.at, state.event)):
+        message, rule = show(t.plain(state.event.term)), rejected[0][1]
         return [(f"dead end: `{message}` is dropped, and no `after` ends the wait: {filters.reason(rule)}", rule.span)]
-    if not moment.point.threads and moment.event:
-        return [(f"dead end: `{show(t.plain(moment.event.term))}` may come, but the program does not take it", None)]
+    if not state.point.threads and state.event:
+        return [(f"dead end: `{show(t.plain(state.event.term))}` may come, but the program does not take it", None)]
     if at.finished is True and not at.can_end:
-        awaited = [show(t.plain(r)) for entry, _ in moment.point.store.family((AWAITED, None)) for r in entry.args]
+        awaited = [show(t.plain(r)) for entry, _ in state.point.store.family((AWAITED, None)) for r in entry.args]
         notes.append((f"dead end: the program is over, but `{' | '.join(awaited)}` is still awaited", None))
-    obstacles = dict.fromkeys([_obstacle(moment.evaluator, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
+    obstacles = dict.fromkeys([_obstacle(state.evaluator, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
     return [*notes, *obstacles] or [("dead end: the program offers no step here", None)]
 
 
@@ -95,8 +95,8 @@ def _obstacle(evaluator: ConditionEvaluator, obstacle: Obstacle) -> Note:
     return f"dead end: `{show(t.plain(step))}` is not possible: {why}", place
 
 
-def _plan_is_stuck(moment: ReplayState) -> list[Note]:
-    node, interpreter, cursor = moment.node, moment.interpreter, moment.cursor
+def _plan_is_stuck(state: ReplayState) -> list[Note]:
+    node, interpreter, cursor = state.node, state.interpreter, state.cursor
     assert interpreter and cursor
     if node is None:
         return [("the plan has no branch for this reply", None)]
@@ -105,7 +105,7 @@ def _plan_is_stuck(moment: ReplayState) -> list[Note]:
     step = "ends" if isinstance(node, plans.End) else "waits"
     if isinstance(node, plans.Act | plans.Sense):
         try:
-            step = f"does `{show(t.plain(moment.machine.context.resolve(node.event, interpreter.registers(cursor))))}`"
+            step = f"does `{show(t.plain(state.machine.context.resolve(node.event, interpreter.registers(cursor))))}`"
         except EvaluationError:
             step = f"does `{show(node.event)}`"
     return [(f"the plan {step} (node {cursor.node}), which the protocol does not allow here", None)]

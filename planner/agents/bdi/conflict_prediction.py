@@ -58,9 +58,9 @@ class ConflictPredictor:
 
 
 def _conflict_in(chart: SequenceChart, agent: Struct, peer: Struct) -> Conflict | None:
-    sent = [e.event.term for e in chart.entries if e.party == show(agent) and e.deed == "send" and e.event]
-    refused = [t.plain(e.event.term) for e in chart.entries if e.deed in ("refuse", "drop") and e.event]
-    has_ended = any(entry.party == show(agent) and entry.deed == "end" for entry in chart.entries)
+    sent = [e.event.term for e in chart.entries if e.party == show(agent) and e.kind == "send" and e.event]
+    refused = [t.plain(e.event.term) for e in chart.entries if e.kind in ("refuse", "drop") and e.event]
+    has_ended = any(entry.party == show(agent) and entry.kind == "end" for entry in chart.entries)
     to_peers = [message for message in map(t.plain, sent) if isinstance(message, Struct)]
     to_peers = [message for message in to_peers if show(message.args[1]) in chart.parties]
     blamed = [message for message in to_peers if message in refused] or ([] if has_ended else to_peers)

@@ -1,4 +1,4 @@
-"""Every minimal consistent set of `assumable` beliefs that gives a plan.
+"""Abduction: every minimal consistent set of `assumable` beliefs that gives a plan.
 
 The game proposes sets, smallest first, and the planner confirms each one. So by the time that a set is confirmed, all
 of its subsets have been ruled out, and it is minimal even though a plan need not survive a further belief.

@@ -1,4 +1,7 @@
-"""How the other side wins: a tree with a branch for each choice of ours, replayed through the step function."""
+"""The other side's counterstrategy, unfolded to a tree with a branch for each choice of ours.
+
+Every branch is replayed through the step function, and ends where a property breaks or a loop comes round.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ MOST_BRANCHES = 16
 _HORIZONS = (6, 12, 24)
 _NOT_REAL = "the replies that were found do not replay as a run of the protocol"
 _ENDLESS = "it has come round: the other side can keep it going, and can spoil any way out"
-_HOPELESS = "it has come round, and however often it does, no safe way leads to an end"
+_BLOCKING = "it has come round, and however often it does, no safe way leads to an end"
 
 
 class LosingMove(NamedTuple):
@@ -47,21 +50,23 @@ class Branch(NamedTuple):
         return [leaf for fork in self.forks for leaf in fork.leaves] or [self]
 
 
-class Defeat(NamedTuple):
+class CounterStrategyTree(NamedTuple):
     inputs: Mapping[str, Term]
     tree: Branch
 
 
-def defeat(theory: Theory, query: Query, budget: Budget) -> Defeat | None:
+def counterstrategy_tree(theory: Theory, query: Query, budget: Budget) -> CounterStrategyTree | None:
     """None if no replies were found that win against every plan."""
-    subject = Problem(theory, spell_out(theory, query)[0])
-    for graph in optimistic_graphs(subject, budget, _HORIZONS):
-        spoiler = CounterStrategy(graph, subject.query, budget)
-        if spoiler.wins and (first := spoiler.reply(graph.start.options[0], {})):
+    problem = Problem(theory, spell_out(theory, query)[0])
+    for graph in optimistic_graphs(problem, budget, _HORIZONS):
+        strategy = CounterStrategy(graph, problem.query, budget)
+        if strategy.wins and (first := strategy.reply(graph.start.options[0], {})):
             inputs = {name: graph.values.evaluate(value, first.picked) for name, value in graph.values.inputs.items()}
-            (moment,) = Replay(subject, inputs).after([])
-            return Defeat(inputs, _Walk(spoiler, subject.query).branch(first, moment, frozenset(), MOST_BRANCHES))
-        if spoiler.game.is_exact:
+            (replayed,) = Replay(problem, inputs).after([])
+            return CounterStrategyTree(
+                inputs, _Unfolding(strategy, problem.query).branch(first, replayed, frozenset(), MOST_BRANCHES)
+            )
+        if strategy.game.is_exact:
             return None
     budget.check()
     return None
@@ -71,24 +76,24 @@ _Traps = frozenset[tuple[Location, int]]
 """The traps that a branch has been in, each with its rank."""
 
 
-class _Walk:
-    def __init__(self, spoiler: CounterStrategy, query: Query) -> None:
-        self.spoiler, self.properties = spoiler, query.properties
+class _Unfolding:
+    def __init__(self, strategy: CounterStrategy, query: Query) -> None:
+        self.strategy, self.properties = strategy, query.properties
 
-    def branch(self, last: Reply, moment: ReplayState, traps: _Traps, room: int) -> Branch:
+    def branch(self, last: Reply, replayed: ReplayState, traps: _Traps, room: int) -> Branch:
         """What follows a reply, in at most `room` branches."""
-        self.spoiler.game.budget.check()
+        self.strategy.game.budget.check()
         at, layer = last.edge.target, last.layer
-        if lost := self._lost(moment, "always", "never") or self._lost(moment, "finishes"):
+        if lost := self._lost(replayed, "always", "never") or self._lost(replayed, "finishes"):
             return lost
         if (at, layer.rank) in traps:
             endless = next((prop for prop in self.properties if prop.kind == "terminates"), None)
-            return _leaf(moment, endless or self.properties[0], (_ENDLESS if endless else _HOPELESS, None))
+            return _leaf(replayed, endless or self.properties[0], (_ENDLESS if endless else _BLOCKING, None))
         traps |= {(at, layer.rank)} if layer.is_trap else set()
         options, forks = self._choices(at, Substitution(last.state)), list[Branch]()
         shown = options[:room]
         for place, option in enumerate(shown):
-            forks.append(self._after(option, last, moment, traps, room // (len(shown) - place)))
+            forks.append(self._after(option, last, replayed, traps, room // (len(shown) - place)))
             room -= len(forks[-1].leaves)
         if not forks:
             raise Undecided(_NOT_REAL)
@@ -105,41 +110,43 @@ class _Walk:
                 found.setdefault(option.act.term if option.act else option, option)
         return list(found.values())
 
-    def _after(self, option: Option, last: Reply, moment: ReplayState, traps: _Traps, room: int) -> Branch:
+    def _after(self, option: Option, last: Reply, replayed: ReplayState, traps: _Traps, room: int) -> Branch:
         if option.kind == "end":
-            if (lost := self._lost(moment, "goal")) is None:
+            if (lost := self._lost(replayed, "goal")) is None:
                 raise Undecided(_NOT_REAL)
             return lost._replace(steps=(LosingMove(None),))
-        if (reply := self.spoiler.reply(option, last.state)) is None:
-            return self._unanswered(option, last, moment)
+        if (reply := self.strategy.reply(option, last.state)) is None:
+            return self._unanswered(option, last, replayed)
         if reply.edge.event is None:  # the graph tells cases apart here, and nothing happens
-            return self.branch(reply, moment, traps, room)
+            return self.branch(reply, replayed, traps, room)
         event = self._ground(reply.edge.event, reply.picked)
-        later = min(moment.step(event), key=lambda m: m.event is not None and m.event.span != event.span, default=None)
+        later = min(
+            replayed.step(event), key=lambda m: m.event is not None and m.event.span != event.span, default=None
+        )
         if later is None:
             raise Undecided(_NOT_REAL)
         rest = self.branch(reply, later, traps, room)
         return rest._replace(steps=(LosingMove(later.event), *rest.steps))
 
-    def _unanswered(self, option: Option, last: Reply, moment: ReplayState) -> Branch:
-        if self.spoiler.can_answer(option, last.state):
+    def _unanswered(self, option: Option, last: Reply, replayed: ReplayState) -> Branch:
+        if self.strategy.can_answer(option, last.state):
             raise Undecided("a loop counts, and no reply was found that keeps it going; bound the loop")
-        span = option.act.span if option.act else next((reply.span for reply in moment.at.replies), None)
-        return _leaf(moment, self.properties[0], ("no answer can come, since its type has no values here", span))
+        span = option.act.span if option.act else next((reply.span for reply in replayed.at.replies), None)
+        return _leaf(replayed, self.properties[0], ("no answer can come, since its type has no values here", span))
 
     def _ground(self, event: Event, picked: Substitution) -> Event:
-        values = self.spoiler.graph.values
+        values = self.strategy.graph.values
         term = values.evaluate(event.term, picked)
         assert isinstance(term, Struct)
         sensed = None if event.outcome is None else values.evaluate(event.outcome, picked)
         return event._replace(term=term, outcome=sensed)
 
-    def _lost(self, moment: ReplayState, *kinds: str) -> Branch | None:
-        broken = next((prop for prop in self.properties if prop.kind in kinds and moment.settles(prop)), None)
-        return None if broken is None else _leaf(moment, broken, *evidence(moment, broken).notes)
+    def _lost(self, replayed: ReplayState, *kinds: str) -> Branch | None:
+        broken = next((prop for prop in self.properties if prop.kind in kinds and replayed.settles(prop)), None)
+        return None if broken is None else _leaf(replayed, broken, *evidence(replayed, broken).notes)
 
 
-def _leaf(moment: ReplayState, broken: Property, *notes: Note) -> Branch:
-    if gap := arazzo_gaps.first_unsupported(moment.events):
+def _leaf(replayed: ReplayState, broken: Property, *notes: Note) -> Branch:
+    if gap := arazzo_gaps.first_unsupported(replayed.events):
         raise Undecided(gap)
     return Branch(breaks=broken.text, notes=notes)

@@ -1,7 +1,8 @@
-"""A smallest set of a query's properties that no plan has together.
+"""A minimum unrealizable core: a smallest set of a query's properties that no plan has together.
 
 A plan for some properties is one for fewer too. So each plan that is found rules out all the subsets of what it has,
-and the next set to try is the smallest that is left.
+and the next set to try is the smallest that is left. The core is proved to have no plan. It is proved smallest unless
+the result has a `doubt`.
 """
 
 from __future__ import annotations

@@ -26,19 +26,19 @@ from planner.symbolic.checking.reachability import Reachability
 from planner.symbolic.solver.budget import Budget
 
 
-def worded(agent: Struct, edge: Edge) -> Event:
+def as_written(agent: Struct, edge: Edge) -> Event:
     """A value that only a run will fix reads as the step has it."""
     event, written = edge.event, None
     assert event
     with suppress(DylogError):
         written = parse_term(event.span.text, agent) if event.span else None
     names = {value: var for var, value in edge.choice.bindings.items()} if edge.choice else {}
-    term = _worded(event.term, written, names)
+    term = _as_written(event.term, written, names)
     assert isinstance(term, Struct)
-    return event._replace(term=term, outcome=None if event.outcome is None else _worded(event.outcome, None, names))
+    return event._replace(term=term, outcome=None if event.outcome is None else _as_written(event.outcome, None, names))
 
 
-def _worded(term: Term, written: Term | None, names: dict[Term, Var]) -> Term:
+def _as_written(term: Term, written: Term | None, names: dict[Term, Var]) -> Term:
     if isinstance(term, Traced) and len(term.own) == 1 and term.own[0][0].name == GIVEN:
         return Struct(t.INPUT, term.own[0][0].args)
     term = t.peel(term)
@@ -47,7 +47,7 @@ def _worded(term: Term, written: Term | None, names: dict[Term, Var]) -> Term:
     if not isinstance(term, Struct) or not term.flags:
         return term
     alike = written.args if isinstance(written, Struct) and written.key == term.key else [None] * len(term.args)
-    return Struct(term.name, tuple([_worded(arg, word, names) for arg, word in zip(term.args, alike, strict=True)]))
+    return Struct(term.name, tuple([_as_written(arg, word, names) for arg, word in zip(term.args, alike, strict=True)]))
 
 
 def planned(plan: PlanGraph, first: Location, wording: Callable[[Edge], Event]) -> dict[Option | Edge, str]:
@@ -56,7 +56,7 @@ def planned(plan: PlanGraph, first: Location, wording: Callable[[Edge], Event]) 
 
     def visit(pair: tuple[Location, int]) -> Iterator[tuple[Location, int]]:
         location, index = pair
-        for node, when in _decided(plan, index):
+        for node, when in _next_steps(plan, index):
             for option in location.options:
                 taken = list(_followed(option, node, wording))
                 if taken or (option.kind == "end" and isinstance(node, plans.End)):
@@ -73,7 +73,7 @@ def _followed(option: Option, node: plans.Node, wording: Callable[[Edge], Event]
         return
     for edge in option.edges:
         event = wording(edge)
-        if isinstance(node, plans.Act | plans.Sense) and not _is_meant(node.event, event.term):
+        if isinstance(node, plans.Act | plans.Sense) and not _is_same_act(node.event, event.term):
             continue
         if isinstance(node, plans.Act):
             yield edge, node.next
@@ -82,7 +82,7 @@ def _followed(option: Option, node: plans.Node, wording: Callable[[Edge], Event]
             yield from [(edge, arm.next) for arm in node.arms if may_match(arm.pattern, came)]
 
 
-def _decided(plan: PlanGraph, first: int) -> Iterator[tuple[plans.Node, str]]:
+def _next_steps(plan: PlanGraph, first: int) -> Iterator[tuple[plans.Node, str]]:
     """The steps that the branches and lets from a node on can lead to, each with the last condition on the way."""
     todo, seen = [(first, "")], {first}
     for index, when in todo:
@@ -98,22 +98,22 @@ def _decided(plan: PlanGraph, first: int) -> Iterator[tuple[plans.Node, str]]:
         seen.update(target for target, _ in following)
 
 
-def _is_meant(planned: Struct, offered: Struct) -> bool:
+def _is_same_act(planned: Struct, offered: Struct) -> bool:
     """To `may_match` an input is any value, but a plan that sends `$card` does not send `cash`."""
     fixed = [pair for pair in zip(planned.args, offered.args, strict=False) if all(map(t.is_ground, pair))]
     return may_match(planned, offered) and all(inputs_in(a) == inputs_in(b) for a, b in fixed)
 
 
-Standing = Literal["planned", "unsafe", "unused", ""]
+Status = Literal["planned", "unsafe", "unused", ""]
 """`unsafe`: no run that goes this way can be finished safely. Empty where that could not be decided."""
 
 
-class Way(NamedTuple):
+class Outcome(NamedTuple):
     """What comes of a move: a reply or an outcome or, with no `event`, just the next place."""
 
     event: Event | None
     target: int
-    standing: Standing
+    status: Status
 
 
 class Move(NamedTuple):
@@ -121,8 +121,8 @@ class Move(NamedTuple):
 
     option: Option
     event: Event | None
-    ways: list[Way]
-    standing: Standing
+    outcomes: list[Outcome]
+    status: Status
     when: str
     breaks: list[str]
 
@@ -139,15 +139,15 @@ class ProtocolMap:
         self._failing = {verdict.text for verdict in report.properties if verdict.verdict == "fails"}
         self.has_plan = plan is not None
         self._graph = graph = explore(Problem(theory, query), self._budget)
-        entered = {edge: (edge.target, _left_open(edge)) for edge in graph.edges}
+        entered = {edge: (edge.target, _open_options(edge)) for edge in graph.edges}
         self.places = list(dict.fromkeys(entered.values()))
         numbers = {place: number for number, place in enumerate(self.places)}
         self._targets = {edge: numbers[place] for edge, place in entered.items()}
-        self._chances = _chances(graph, query, self._budget.share(0.6))
-        self._wording = cache(partial(worded, theory.agent))
+        self._winning = _winning_guards(graph, query, self._budget.share(0.6))
+        self._wording = cache(partial(as_written, theory.agent))
         self._planned = planned(plan, graph.locations[1], self._wording) if plan else {}
         marks = [guard for at in graph.locations for guard in (at.dead, at.end, *at.truth.values())]
-        self._reach = Reachability(graph, [*marks, *self._chances.values()], self._budget)
+        self._reach = Reachability(graph, [*marks, *self._winning.values()], self._budget)
 
     def successors(self, number: int) -> list[int]:
         return [self._targets[edge] for option in self.places[number][1] for edge in option.edges]
@@ -162,16 +162,18 @@ class ProtocolMap:
     def _move(self, location: Location, option: Option) -> Move:
         edges = [edge for edge in option.edges if self._can(location, edge.guard) is not False]
         is_act = option.act is not None and option.act.kind != "sense"
-        ways = [Way(None if is_act else self._wording(e), self._targets[e], self._standing(location, e)) for e in edges]
+        outcomes = [
+            Outcome(None if is_act else self._wording(e), self._targets[e], self._status(location, e)) for e in edges
+        ]
         claims = self.query.properties if option.kind == "end" else ()
         goals = [claim for claim in claims if claim.kind == "goal" and claim.text in self._failing]
         missed = [goal.text for goal in goals if self._can(location, unless(option.guard, location.truth[goal]))]
         event = self._wording(option.edges[0]) if option.act and option.edges else None
-        standing, when = self._standing(location, option), self._planned.get(option, "")
-        return Move(option, event, list(dict.fromkeys(ways)), standing, when, missed + self._breaks(edges))
+        status, when = self._status(location, option), self._planned.get(option, "")
+        return Move(option, event, list(dict.fromkeys(outcomes)), status, when, missed + self._breaks(edges))
 
-    def _standing(self, location: Location, part: Option | Edge) -> Standing:
-        safe = self._can(location, self._chances[part]) if part in self._chances else None
+    def _status(self, location: Location, part: Option | Edge) -> Status:
+        safe = self._can(location, self._winning[part]) if part in self._winning else None
         if safe is False:
             return "unsafe"
         return "planned" if part in self._planned else "unused" if safe and self.has_plan else ""
@@ -181,8 +183,8 @@ class ProtocolMap:
         found = {}
         for edge in edges:
             taken, after = all_of([edge.guard, *edge.defined.values()]), Substitution(edge.assign)
-            before = _wrong(edge.source)
-            for text, wrong in _wrong(edge.target).items():
+            before = _violations(edge.source)
+            for text, wrong in _violations(edge.target).items():
                 if text == "finishes" and not self.places[self._targets[edge]][1]:
                     continue  # the place itself shows as a dead end
                 newly = unless(both(taken, after.guard(wrong)), before.get(text, False))
@@ -204,12 +206,12 @@ def map_protocol(theory: Theory, query: Query, plan: PlanGraph | None, timeout: 
     return ProtocolMap(theory, query, plan, verify(theory, query, None, timeout / 3), timeout / 3)
 
 
-def _left_open(edge: Edge) -> tuple[Option, ...]:
+def _open_options(edge: Edge) -> tuple[Option, ...]:
     after = Substitution(edge.assign)
     return tuple([option for option in edge.target.options if after.guard(option.guard) is not False])
 
 
-def _wrong(location: Location) -> dict[str, Guard]:
+def _violations(location: Location) -> dict[str, Guard]:
     return {"finishes": location.dead} | {
         claim.text: truth if claim.kind == "never" else negate(truth)
         for claim, truth in location.truth.items()
@@ -217,7 +219,7 @@ def _wrong(location: Location) -> dict[str, Guard]:
     }
 
 
-def _chances(graph: Graph, query: Query, budget: Budget) -> dict[Option | Edge, Guard]:
+def _winning_guards(graph: Graph, query: Query, budget: Budget) -> dict[Option | Edge, Guard]:
     """For each option and edge, the states in which the agent can take it and still keep every property."""
     found: dict[Option | Edge, Guard] = {}
     with suppress(Undecided):

@@ -1,4 +1,4 @@
-"""All that a report says of one query."""
+"""Gathers all that the HTML report says of one query."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +15,7 @@ from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Planning, Report
 
 
-class Findings(NamedTuple):
+class ReportData(NamedTuple):
     protocol: Report
     planning: Planning
     disclosure: Disclosure
@@ -23,7 +23,7 @@ class Findings(NamedTuple):
     map: ProtocolMap | None  # where something fails
 
 
-def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float) -> Findings:
+def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float) -> ReportData:
     """A plan that is given is judged, not trusted."""
     if graph is None:
         planning = find_plan(theory, query, timeout)
@@ -35,4 +35,4 @@ def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float
     if report.verdict == "fails":
         with suppress(Undecided):
             chart = ProtocolMap(theory, query, graph, report, timeout)
-    return Findings(report, planning, disclosure, beliefs, chart)
+    return ReportData(report, planning, disclosure, beliefs, chart)

@@ -43,7 +43,7 @@ def render(
     suffix, request = views.format_of(output), views.Request(query, view, depth, start, words, timeout)
     if run is not None and (view or request.is_partial):
         raise DylogError("--run draws a sequence diagram, so it goes with none of --view, --depth and --from")
-    loaded = planfile.read(subject) if planfile.is_meant(subject) else open_spec(subject)
+    loaded = planfile.read(subject) if planfile.looks_like_plan(subject) else open_spec(subject)
     if run is not None:
         recording, theory = _recording(run), loaded.theory if isinstance(loaded, Plan) else loaded
         data = views.encode(sequence_diagram.recorded(theory, recording.trace, recording.status), suffix)

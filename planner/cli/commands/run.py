@@ -109,7 +109,7 @@ def _at_most_one(options: Mapping[str, object]) -> None:
 def _load(path: str, spec: str | None, options: Options, timeout: float) -> Plan:
     from planner.analysis import planfile
 
-    if is_workflow(path) and os.path.isfile(path) and not planfile.is_meant(path):
+    if is_workflow(path) and os.path.isfile(path) and not planfile.looks_like_plan(path):
         plan = _plan_workflow(path, options, timeout)
     elif spec is None and options != Options():
         raise DylogError("--workflow and --source go with an Arazzo workflow; a plan has them built in")

@@ -52,7 +52,7 @@ def select(
         gc.collect(1)  # the last provider's z3 contexts are megabytes each, which the collector does not see
         try:
             theory = rank_providers.with_provider(source, file)
-            standing = rank_providers.standing(theory, theory.query(query), timeout)
+            standing = rank_providers.rank_provider(theory, theory.query(query), timeout)
         except DylogError as error:
             return _Answer(faulty_entry(file, error.diagnostics), error.diagnostics)
         plan = None if output is None else standing.planning.plan

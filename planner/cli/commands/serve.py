@@ -80,7 +80,7 @@ def serve(
 def _plan_of(path: str, query: str | None, timeout: float) -> Plan:
     from planner.analysis import planfile
 
-    if planfile.is_meant(path):
+    if planfile.looks_like_plan(path):
         plan = planfile.read(path)
         if query not in (None, plan.query.name):
             raise DylogError(f"`{path}` is a plan for the query {plan.query.name}")

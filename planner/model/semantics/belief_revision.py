@@ -1,4 +1,8 @@
-"""Changing beliefs: gaining one, doubting the opposite of one, and building the first state."""
+"""Belief revision: gaining a belief, doubting its opposite, and building the first state.
+
+The invariant is that a state is consistent. Gaining a literal drops all that contradict it, and keeps the strongest
+of their weaker forms that do not. Beliefs that are gained together and contradict each other are a fault in the spec.
+"""
 
 from __future__ import annotations
 

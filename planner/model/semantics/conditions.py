@@ -1,4 +1,9 @@
-"""Solving conditions in a state: the bindings that make one true, each with its guard."""
+"""Evaluating a condition in a state, from left to right, with negation as failure.
+
+The result lists each binding of the variables that makes the condition true, with the guard under which it does.
+Where a condition holds of endlessly many terms, one fresh constant stands for all that nothing has named. If a later
+test could tell those apart, the evaluator raises `Undecided`, and never guesses.
+"""
 
 from __future__ import annotations
 
@@ -98,7 +103,7 @@ class ConditionEvaluator:
         return found if total(found) is True else None
 
     def _reordered(self, parts: Sequence[Condition], i: int, env: Env, doubting: bool, given: set[Var]) -> Solutions:
-        """Lets the test that turned down "nearly all" bind the variable, where it is a test that can."""
+        """Lets the test that turned down the fresh constant bind the variable, where it is a test that can."""
         part = parts[i]
         binds = isinstance(part, Holds) or (isinstance(part, Compare) and part.operator in ("=", "in"))
         if i == 0 or not binds or part in self.context.hoisted:
@@ -238,7 +243,8 @@ class ConditionEvaluator:
         if defined and not own and fluent.key in self.context.theory.private:
             raise EvaluationError(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
         two_valued = defined or (own and fluent.key == DONE)
-        if not literal.positive if two_valued else literal.weak:
+        asks_for_absence = not literal.positive if two_valued else literal.weak
+        if asks_for_absence:
             return self._absent(literal.opposite(), env)
         if defined:
             return tabling.call(self, literal.subject[-1], env)

@@ -1,4 +1,4 @@
-"""What stays the same through all the steps of one query: the theory, the inputs, and what is worth tracking."""
+"""What stays the same through all the steps of one query: the theory, the inputs, and which history to keep."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Who learns what: what a message carries, and the conditions `learns` and `came_from`."""
+"""Explicit information flow: what a message carries, and the conditions `learns` and `came_from`.
+
+Each send records the origins of what it carries against its receiver. An agent `learns` what is on that record, and
+any secret of which it can no longer be believed to be unsure.
+"""
 
 from __future__ import annotations
 

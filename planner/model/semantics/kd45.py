@@ -1,4 +1,9 @@
-"""Beliefs in the normal form of KD45: a chain of other agents, a mode for each, a sign and a fluent."""
+"""Nested beliefs in the modal logic KD45, brought to a normal form.
+
+Negations are pushed inwards, and of two operators in a row for one agent only the inner stays. What is left is a
+literal: a chain of other agents, `B` or `M` for each, a sign and a fluent. Implication and contradiction between two
+literals can then be read off their operators.
+"""
 
 from __future__ import annotations
 
@@ -115,12 +120,18 @@ def _operators(belief: Term) -> tuple[list[Term], list[str], Term]:
         if bare.name == t.DENIAL:
             chains = [(modes, not denied) for modes, denied in chains]
         elif bare.name != t.UNSURE:
-            chains = [(modes + "BM"[(bare.name == t.POSSIBLE) != denied], denied) for modes, denied in chains]
+            chains = [(modes + _mode(bare.name, denied), denied) for modes, denied in chains]
         elif any(denied or "M" in modes for modes, denied in chains):
             raise EvaluationError(f"`{show(whole)}` puts U under -, M or U, which makes it a disjunction")
         else:
             chains = [(chains[0][0] + "M", False), (chains[0][0] + "M", True)]
-    return agents, [modes + "+-"[denied] for modes, denied in chains], belief
+    return agents, [modes + ("-" if denied else "+") for modes, denied in chains], belief
+
+
+def _mode(operator: str, denied: bool) -> str:
+    """A denial that is pushed through `B` or `M` turns it into the other."""
+    is_possible = operator == t.POSSIBLE
+    return "B" if is_possible == denied else "M"
 
 
 def _collapse(matcher: Matcher, agents: list[Term], env: Env) -> list[tuple[Guard, Env, list[int]]]:

@@ -1,4 +1,8 @@
-"""Where values come from. An origin is a term: an input, a reception, a sender, or a fluent."""
+"""Provenance, as in dynamic taint tracking: each value carries the origins that it was computed or looked up from.
+
+An origin is a term: an input, a reception, a sender, or a fluent. Origins follow data, and not control: that a test
+read a value leaves no mark on what is done after it. `hides` is the property that sees such implicit flows.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +15,7 @@ FLUENT = "fluent "
 COMPUTED = Struct("computed ")
 """Marks the result of arithmetic, which must not pass for the input that it was computed from."""
 EARLIER = Struct(RECEPTION, (Struct("earlier"),))
-"""In a proof, all the receptions before the current lap of a loop, taken as one."""
+"""In a proof, all the receptions before the current iteration of a loop, taken as one."""
 
 
 def of_input(name: str) -> Struct:

@@ -27,7 +27,8 @@ def family_of(fact: Struct) -> Family:
         return name, None
     if isinstance(subject, Traced):
         subject = subject.value
-    return len(fact.args) if name[-1] in "+-" else name, subject.key if isinstance(subject, Struct) else None
+    about = subject.key if isinstance(subject, Struct) else None
+    return (len(fact.args), about) if name[-1] in "+-" else (name, about)
 
 
 def is_belief(fact: Struct) -> bool:

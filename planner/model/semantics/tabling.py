@@ -1,4 +1,9 @@
-"""Defined predicates. Calls are tabled, so recursive rules over cyclic facts come to an end."""
+"""Defined predicates, by tabled resolution.
+
+A call that meets itself is given the answers found so far, and is repeated until there are no new ones. So the result
+is the least fixpoint, even of recursive rules over cyclic facts. Only a call that depends on no unfinished one is
+kept in the table.
+"""
 
 from __future__ import annotations
 

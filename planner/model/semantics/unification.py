@@ -1,4 +1,8 @@
-"""Evaluating terms and matching them, with guards where a value is unknown."""
+"""Evaluating terms, and unification with an occurs check.
+
+Unification gives a guard: the condition on the unknown values under which two terms are equal. On ground terms it is
+True or False. Origins play no part in equality, but a variable is bound to a value with its origins.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,10 @@
-"""The ways in which a program can go on, and the silent steps that lead from one to its next events.
+"""Continuations, and their closure under silent steps: tests, calls and choices, which make no event.
 
 A continuation is a term: a label for a place in a program, the values of the variables that matter there, and
 the continuation that follows. So continuations are compared, renamed and merged like any other term.
+
+A point holds every continuation that the events so far leave open, as in the subset construction for automata. So a
+choice between clauses is made only when an event tells them apart.
 """
 
 from __future__ import annotations
@@ -192,7 +195,7 @@ def close(evaluator: ConditionEvaluator, goal: Term, env: Env) -> Term:
 
 
 def resume(evaluator: ConditionEvaluator, code: Code, goal: Term, env: Env) -> Term:
-    """What follows an event. A leading call forgets where it was written, so a loop's first lap is like the rest."""
+    """What follows an event. A leading call forgets where it was written, so all rounds of a loop are alike."""
     goal = close(evaluator, goal, env)
     while isinstance(goal, Struct) and goal is not FINISHED:
         program, index, variables = code.places[goal.name]

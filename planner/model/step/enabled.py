@@ -1,4 +1,4 @@
-"""What the agent may do at a point: act, wait or end."""
+"""The options that are enabled at a point: the acts that the agent may do, waiting, and ending."""
 
 from __future__ import annotations
 

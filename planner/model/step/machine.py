@@ -1,4 +1,9 @@
-"""The step function: the one meaning of the language, for real runs and for proofs."""
+"""The step function: the language's small-step operational semantics, for real runs and for proofs alike.
+
+`options` says what can happen at a point, and `step` gives the point after an event. Both are pure. With unknown
+values they do symbolic execution. The invariant: putting real values into a symbolic result gives the result that
+those values would have had.
+"""
 
 from __future__ import annotations
 
@@ -114,8 +119,9 @@ class Machine:
             self.context.unify(receiver, self.theory.agent, {}),
             self.context.unify(sender, self.theory.agent, {}),
         )
-        timed = event.term.key in self.theory.told and any_of([r.guard for r in at.replies if r.kind == "after"])
-        return inward if timed is False else both(inward, either(negate(timed), self.admits(at, event)))
+        is_filtered = event.term.key in self.theory.told
+        has_timer = is_filtered and any_of([reply.guard for reply in at.replies if reply.kind == "after"])
+        return inward if has_timer is False else both(inward, either(negate(has_timer), self.admits(at, event)))
 
     def admits(self, at: Options, event: Event) -> Guard:
         return filters.passes(self.rejections(at, event))
@@ -246,7 +252,8 @@ class Machine:
                 if fits is False:
                     continue
                 cases = [(s, True) for s in under(fits, evaluator.solve(law.condition, env))] if law.sure else []
-                if not law.sure or (law.condition and not (len(cases) == 1 and cases[0][0] == (fits, env))):
+                is_known_to_apply = len(cases) == 1 and cases[0][0] == (fits, env)
+                if not law.sure or (law.condition and not is_known_to_apply):
                     cases += [(s, False) for s in under(fits, evaluator.solve(law.condition, env, doubting=True))]
                 for (guard, bound), sure in cases:
                     for belief in law.beliefs:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from planner.analysis.views.disclosure_matrix import Disclosure
 from planner.analysis.views.protocol_map import ProtocolMap
-from planner.analysis.views.report_data import Findings
+from planner.analysis.views.report_data import ReportData
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Source
 from planner.model.results import Answer
@@ -24,7 +24,7 @@ from planner.rendering.terminal.plan_tree import odds_lines
 _ANY_RUN, _PLANNED = "Over the protocol", "With the plan"
 
 
-def report_page(theory: Theory, findings: Sequence[Findings]) -> bytes:
+def report_page(theory: Theory, findings: Sequence[ReportData]) -> bytes:
     name = os.path.basename(theory.sources[0].name)
     links = [tag("a", f.protocol.name, " ", _summary_badge(f), href=f"#query-{n}") for n, f in enumerate(findings)]
     return document(
@@ -38,7 +38,7 @@ def report_page(theory: Theory, findings: Sequence[Findings]) -> bytes:
     )
 
 
-def _summary_badge(found: Findings) -> Element:
+def _summary_badge(found: ReportData) -> Element:
     planned = found.planning.report
     if planned is not None and not planned.holds:
         return badge(planned.verdict, "the plan fails" if planned.verdict == "fails" else "the plan is not proved")
@@ -49,7 +49,7 @@ def _summary_badge(found: Findings) -> Element:
     return badge("fails", "no plan") if found.planning.status == "none" else badge("unknown")
 
 
-def _query(theory: Theory, found: Findings) -> Iterator[Element]:
+def _query(theory: Theory, found: ReportData) -> Iterator[Element]:
     planning = found.planning
     yield tag("h2", "Query ", tag("code", planning.name), " ", _summary_badge(found))
     reports = {_ANY_RUN: found.protocol} | ({} if planning.report is None else {_PLANNED: planning.report})

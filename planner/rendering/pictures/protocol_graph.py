@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from planner.analysis.views.protocol_map import Move, ProtocolMap, Standing
+from planner.analysis.views.protocol_map import Move, ProtocolMap, Status
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import show
 from planner.model.step.events import Event
@@ -45,24 +45,26 @@ class _Drawing:
             return self.diagram.add(Box("fault", captioned("", "dead end"), "unsafe"))
         if len(moves) == 1:
             return self.move(moves[0], level)
-        fork = self.diagram.add(Box("branch", caption(StepLabel("branch")), _best([move.standing for move in moves])))
+        fork = self.diagram.add(Box("branch", caption(StepLabel("branch")), _best([move.status for move in moves])))
         for move in moves:
-            self.diagram.arrows.append(Arrow(fork, self.move(move, level), "", captioned("", move.when), move.standing))
+            self.diagram.arrows.append(Arrow(fork, self.move(move, level), "", captioned("", move.when), move.status))
         return fork
 
     def move(self, move: Move, level: int) -> int:
         """A wait for one thing is drawn as that thing."""
         if move.option in self.boxes:
             return self.boxes[move.option]
-        lone = move.ways[0].event if move.option.kind == "wait" and len(move.ways) == 1 else None
+        lone = move.outcomes[0].event if move.option.kind == "wait" and len(move.outcomes) == 1 else None
         event = lone or move.event
         step = (
-            StepLabel(event.kind, show(event.term), event.term) if event else StepLabel("wait" if move.ways else "end")
+            StepLabel(event.kind, show(event.term), event.term)
+            if event
+            else StepLabel("wait" if move.outcomes else "end")
         )
-        box = self.boxes[move.option] = self.diagram.add(Box(step.kind, caption(step), move.standing))
-        for way in move.ways:
+        box = self.boxes[move.option] = self.diagram.add(Box(step.kind, caption(step), move.status))
+        for outcome in move.outcomes:
             self.todo.append(
-                (way.target, level + 1, Arrow(box, box, *_label(None if lone else way.event), way.standing))
+                (outcome.target, level + 1, Arrow(box, box, *_label(None if lone else outcome.event), outcome.status))
             )
         self.faults(box, move.breaks, "can break")
         return box
@@ -84,6 +86,6 @@ def _label(event: Event | None) -> tuple[str, Caption]:
     return step.kind, caption(step)
 
 
-def _best(standings: list[Standing]) -> Standing:
-    order: list[Standing] = ["planned", "unused", "", "unsafe"]
+def _best(standings: list[Status]) -> Status:
+    order: list[Status] = ["planned", "unused", "", "unsafe"]
     return min(standings, key=order.index)

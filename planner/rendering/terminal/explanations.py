@@ -14,8 +14,8 @@ from planner.rendering.terminal.verdicts import VERBS, inputs_text, report_lines
 
 if TYPE_CHECKING:
     from planner.analysis.explain.abduction import Abduction, Assumptions
-    from planner.analysis.explain.counterstrategy_tree import Branch, Defeat, LosingMove
-    from planner.analysis.explain.explain import Explanation, Refusal
+    from planner.analysis.explain.counterstrategy_tree import Branch, CounterStrategyTree, LosingMove
+    from planner.analysis.explain.explain import Explanation, Unrealizability
     from planner.analysis.explain.unrealizable_core import Conflict
 
 _FIRST, _LAST = 6, 12  # the steps shown of a long stretch with no fork
@@ -25,11 +25,11 @@ _MARGINS = {False: ("├─ ", "│  ", "└─ ", "   "), True: ("|- ", "|  ", 
 
 def explanation_lines(explanation: Explanation, plain: bool = False) -> list[str]:
     """`plain` keeps the tree's own lines to ASCII."""
-    planning, refusal = explanation.planning, explanation.refusal
+    planning, refusal = explanation.planning, explanation.unrealizability
     if planning:
         return [f"query {planning.name}: a plan exists with nothing assumed; `dylog plan` prints it"]
     lines = planning_lines(planning)[: 1 if refusal else None]
-    parts = [_conflict(refusal.conflict), _defeat(refusal, plain)] if refusal else []
+    parts = [_conflict(refusal.conflict), _counterstrategy_lines(refusal, plain)] if refusal else []
     parts += [_abduction(explanation.abduction)] if explanation.has_assumables else []
     return lines + [line for part in parts for line in ("", *indented(part, 2))]
 
@@ -44,16 +44,16 @@ def _conflict(conflict: Conflict) -> list[str]:
     return lines + ([f"A smaller set is not ruled out: {conflict.doubt}"] if conflict.doubt else [])
 
 
-def _defeat(refusal: Refusal, plain: bool) -> list[str]:
-    if refusal.defeat is None:
+def _counterstrategy_lines(refusal: Unrealizability, plain: bool) -> list[str]:
+    if refusal.counterstrategy is None:
         lines = [f"The reason: {refusal.conflict.reason}.", f"There is no tree of winning replies: {refusal.instead}."]
-        if refusal.telling is not None:
+        if refusal.leak is not None:
             lines += [
                 "A plan that is not asked to hide it gives it away like this:",
-                *report_lines(refusal.telling)[1:],
+                *report_lines(refusal.leak)[1:],
             ]
         return lines
-    inputs, tree = inputs_text(Run((), dict(refusal.defeat.inputs))), refusal.defeat.tree
+    inputs, tree = inputs_text(Run((), dict(refusal.counterstrategy.inputs))), refusal.counterstrategy.tree
     heading = "The other side wins like this" if tree.steps or tree.forks else "It is lost before any step"
     heading += f", with {inputs}" if inputs else ""
     heading += ". Each fork is a choice of ours:" if tree.forks else ":"
@@ -108,7 +108,7 @@ def _listed(some: Assumptions) -> str:
 
 
 def explanation_record(explanation: Explanation) -> Record:
-    planning, refusal, found = explanation.planning, explanation.refusal, explanation.abduction
+    planning, refusal, found = explanation.planning, explanation.unrealizability, explanation.abduction
     return without_none(
         name=planning.name,
         status=planning.status,
@@ -121,20 +121,20 @@ def explanation_record(explanation: Explanation) -> Record:
     )
 
 
-def refusal_record(refusal: Refusal) -> Record:
+def refusal_record(refusal: Unrealizability) -> Record:
     conflict = refusal.conflict
     return without_none(
         conflict=[prop.text for prop in conflict.properties],
         conflict_smallest=conflict.doubt is None,
-        replies=refusal.defeat and _defeat_record(refusal.defeat),
+        replies=refusal.counterstrategy and _counterstrategy_record(refusal.counterstrategy),
         no_replies=refusal.instead,
-        telling=None if refusal.telling is None else report_record(refusal.telling)["properties"][0],
+        telling=None if refusal.leak is None else report_record(refusal.leak)["properties"][0],
     )
 
 
-def _defeat_record(defeat: Defeat) -> Record:
-    inputs = {name: show(value, reveal=True) for name, value in defeat.inputs.items()}
-    return {"inputs": inputs} | _branch_record(defeat.tree)
+def _counterstrategy_record(counterstrategy: CounterStrategyTree) -> Record:
+    inputs = {name: show(value, reveal=True) for name, value in counterstrategy.inputs.items()}
+    return {"inputs": inputs} | _branch_record(counterstrategy.tree)
 
 
 def _branch_record(branch: Branch) -> Record:

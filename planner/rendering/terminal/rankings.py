@@ -14,8 +14,8 @@ from planner.rendering.terminal.layout import counted, indented, pad, width
 from planner.rendering.terminal.verdicts import assumption_lines
 
 if TYPE_CHECKING:
-    from planner.analysis.explain.explain import Refusal
-    from planner.analysis.rank_providers import Rank, Standing
+    from planner.analysis.explain.explain import Unrealizability
+    from planner.analysis.rank_providers import ProviderRank, Rank
 
 _LABELS: dict[Rank, str] = {
     "safe": "safe whatever we do",
@@ -47,9 +47,9 @@ class Entry(NamedTuple):
         return self.rank in ("safe", "needs_plan")
 
 
-def entry_of(file: str, standing: Standing, warnings: Sequence[Diagnostic]) -> Entry:
+def entry_of(file: str, ranked: ProviderRank, warnings: Sequence[Diagnostic]) -> Entry:
     """A warning may say that a property holds for no good reason, so it stands beside a good standing."""
-    planning, protocol, refusal = standing
+    planning, protocol, refusal = ranked
     verdicts = [verdict for verdict in (() if protocol is None else protocol.properties) if verdict.verdict != "holds"]
     why = [f"without one, `{v.text}` {'fails' if v.verdict == 'fails' else 'is unknown'}" for v in verdicts]
     if refusal:
@@ -65,18 +65,21 @@ def entry_of(file: str, standing: Standing, warnings: Sequence[Diagnostic]) -> E
         rests_on=[diagnostic_record(item) for proof in proofs for item in proof.assumptions] if proofs else None,
         warnings=list(map(diagnostic_record, warnings)) or None,
     )
-    return Entry(file, standing.rank, planning.expected_cost, why, assumption_lines(proofs)[1:], details)
+    return Entry(file, ranked.rank, planning.expected_cost, why, assumption_lines(proofs)[1:], details)
 
 
 def faulty_entry(file: str, errors: Sequence[Diagnostic]) -> Entry:
     return Entry(file, "error", None, [str(errors[0])], [], {"errors": list(map(diagnostic_record, errors))})
 
 
-def _why_no_plan(refusal: Refusal) -> list[str]:
+def _why_no_plan(refusal: Unrealizability) -> list[str]:
     texts = [f"`{prop.text}`" for prop in refusal.conflict.properties]
     if len(refusal.conflict.query.properties) > 1:
         return [f"no plan has {' together with '.join(texts)}"]
-    return ["no plan always gets to an end", *(note_lines(refusal.defeat.tree.leaves[0]) if refusal.defeat else [])]
+    return [
+        "no plan always gets to an end",
+        *(note_lines(refusal.counterstrategy.tree.leaves[0]) if refusal.counterstrategy else []),
+    ]
 
 
 def ranked(entries: Sequence[Entry]) -> list[Entry]:

@@ -41,16 +41,16 @@ def rows(chart: SequenceChart) -> tuple[list[str], list[Row]]:
         event, own = entry.event, names.index(entry.party)
         text = event.text(reveal=True) if event else ""
         ends = [show(t.plain(end)) for end in event.term.args[:2]] if event else []
-        if entry.deed == "send" or (entry.deed == "receive" and ends[0] not in chart.parties):
+        if entry.kind == "send" or (entry.kind == "receive" and ends[0] not in chart.parties):
             names += [name for name in dict.fromkeys(ends) if name not in names]
             found.append(Row(entry, names.index(ends[0]), names.index(ends[1]), text))
-        elif entry.deed != "decide" and not (before and _is_delivery(before, entry)):
-            found.append(Row(entry, own, own, f"{_WORDS[entry.deed]} {text}".rstrip()))
+        elif entry.kind != "decide" and not (before and _is_delivery(before, entry)):
+            found.append(Row(entry, own, own, f"{_WORDS[entry.kind]} {text}".rstrip()))
     return names, found
 
 
 def _is_delivery(first: Entry, second: Entry) -> bool:
-    if (first.deed, second.deed) != ("send", "receive") or not first.event or not second.event:
+    if (first.kind, second.kind) != ("send", "receive") or not first.event or not second.event:
         return False
     return t.plain(first.event.term) is t.plain(second.event.term)
 
@@ -84,7 +84,7 @@ def _lifelines(row: Row, gaps: list[int]) -> str:
     for n, gap in enumerate([*gaps[:-1], 2]):
         line = ("-" if left < n < right else "|") + ("-" if left <= n < right else " ") * (gap - 1)
         if n == left == right:
-            line = ("x" if row.entry.deed in FAULTS else "*") + line[1:]
+            line = ("x" if row.entry.kind in FAULTS else "*") + line[1:]
         elif n == left == row.receiver:
             line = "|<" + line[2:]
         elif n + 1 == right == row.receiver != left:

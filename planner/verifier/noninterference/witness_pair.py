@@ -37,8 +37,8 @@ class WitnessSearch:
         search = CounterexampleSearch(self.problem, graph, self.budget, seen)
         for count, ended in wishes:
             marks = {at: both(equal(seen[at.index], Sum.of(count)), not ended or at.end) for at in graph.locations[1:]}
-            if (path := search.find(marks)) and (moments := search.replay(path)):
-                return run_to(moments[0], ended=ended)
+            if (path := search.find(marks)) and (states := search.replay(path)):
+                return run_to(states[0], ended=ended)
         return None
 
     def _showing(self, inputs: Substitution, letters: list[Term]) -> tuple[Graph, list[Sum]]:

@@ -97,7 +97,7 @@ def compare(text, tally):
             explanation = explain(theory, theory.query(), 20)
         except DylogError:
             raise CannotTell from None
-        if refusal := explanation.refusal:
+        if refusal := explanation.unrealizability:
             _compare_conflict(theory, refusal.conflict, tally)
             _compare_defeat(theory, refusal, tally)
         _compare_assumptions(theory, explanation.abduction, tally)
@@ -125,15 +125,15 @@ def _compare_conflict(theory, conflict, tally):
 
 def _compare_defeat(theory, refusal, tally):
     query = refusal.conflict.query
-    if refusal.defeat is None:
+    if refusal.counterstrategy is None:
         assert any(prop.kind in ("sometimes", "hides") for prop in query.properties), refusal.instead
         return
     graph = whole_walk(theory, query)
-    inputs = {name: t.plain(value) for name, value in refusal.defeat.inputs.items()}
+    inputs = {name: t.plain(value) for name, value in refusal.counterstrategy.inputs.items()}
     [start] = [node for values, node in graph.starts if values == inputs]
-    assert _is_won(graph, start, refusal.defeat.tree, refusal.defeat.tree.steps, chosen=False)
+    assert _is_won(graph, start, refusal.counterstrategy.tree, refusal.counterstrategy.tree.steps, chosen=False)
     tally["trees"] += 1
-    tally["forks"] += bool(refusal.defeat.tree.forks)
+    tally["forks"] += bool(refusal.counterstrategy.tree.forks)
 
 
 def _is_won(graph, number, branch, steps, chosen):
