@@ -155,3 +155,9 @@ def test_every_command_and_option_is_documented(command, capsys):
     words = set(re.findall(r"--[a-z][a-z-]+", "".join(page.read_text(encoding="utf-8") for page in PAGES)))
     assert f"`dylog {command}" in (ROOT / "docs/commands.md").read_text(encoding="utf-8")
     assert options - words == set()
+
+
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`([\w/]+/(?:\w+\.py)?)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 30
+    assert [name for name in named if not ((ROOT / "planner" / name).exists() or (ROOT / name).exists())] == []
