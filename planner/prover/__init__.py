@@ -1,1 +1,1 @@
-"""The goal-directed planner: it regresses the properties through the clauses, and reads a plan off what is left."""
+"""The planner: it solves a game on the query's automaton by regression, and extracts a plan from a winning strategy."""

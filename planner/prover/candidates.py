@@ -1,4 +1,8 @@
-"""Putting candidate plans to the judge. `sometimes` and `hides` cannot be regressed, so several may be needed."""
+"""Generate and test: candidate plans are extracted from winning strategies and given to the verifier.
+
+`sometimes` and `hides` speak of a plan's whole set of runs, so they cannot be regressed, and several candidates may be
+needed. The search is incomplete: that no candidate is valid proves nothing.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,8 @@ from planner.prover.extraction.minimize import signature
 from planner.prover.extraction.registers import extract_plan
 from planner.prover.extraction.strategy import StrategyGraph
 from planner.prover.game import fixpoints
-from planner.prover.game.winning_regions import Choices, Game
+from planner.prover.game.regression import Choices
+from planner.prover.game.winning_regions import Game
 from planner.prover.sometimes_witness import Witness, joint_witness, witness_candidates
 from planner.symbolic.cfa.graph import Location
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -64,11 +69,8 @@ class CandidateSearch:
 
     def valid(self, game: Game, preferred: Strategy | None = None) -> Iterator[Candidate]:
         """The valid plans among the first so many candidates."""
-        return (
-            candidate
-            for candidate in islice(self._all(game, preferred or {}), MAX_CANDIDATES)
-            if candidate and not candidate.failed
-        )
+        candidates = islice(self._all(game, preferred or {}), MAX_CANDIDATES)
+        return (candidate for candidate in candidates if candidate and not candidate.failed)
 
     def _all(self, game: Game, preferred: Strategy) -> Iterator[Candidate | None]:
         hides = [prop for prop in self.query.properties if prop.kind == "hides"]
@@ -81,31 +83,27 @@ class CandidateSearch:
         self, game: Game, strategy: Strategy, witnesses: list[Witness], depth: int
     ) -> Iterator[Candidate | None]:
         yield (candidate := self.of(game, strategy, witnesses))
-        if candidate and depth and all(prop.kind in HYPERPROPERTIES for prop in candidate.failed):
-            sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
-            if (
-                not witnesses
-                and len(sometimes) > 1
-                and candidate.failed.keys() & sometimes
-                and (joint := joint_witness(game, sometimes))
-            ):
-                yield self.of(game, strategy, [joint])
-            for prop in [
-                p for p, verdict in candidate.failed.items() if p.kind == "sometimes" and verdict.verdict == "fails"
-            ]:
+        if not candidate or not depth or any(prop.kind not in HYPERPROPERTIES for prop in candidate.failed):
+            return
+        sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
+        try_joint = not witnesses and len(sometimes) > 1 and candidate.failed.keys() & sometimes
+        if try_joint and (joint := joint_witness(game, sometimes)):
+            yield self.of(game, strategy, [joint])
+        for prop, verdict in candidate.failed.items():
+            if prop.kind == "sometimes" and verdict.verdict == "fails":
                 for more in witness_candidates(game, prop, witnesses):
                     yield from self._with_witnesses(game, strategy, more, depth - 1)
 
 
 def _strategies_for_hides(game: Game, default: Strategy, hides: list[Property]) -> Iterator[Strategy]:
-    """The usual strategy; one that prefers what wins whatever is hidden; then ever more changes of preference."""
+    """The default strategy; one that prefers what wins whatever is hidden; then ever more changes of preference."""
     yield default
     regions, inputs = game.regions, game.graph.values.inputs
     names = [p.hidden.args[0] for p in hides if isinstance(p.hidden, t.Struct) and p.hidden.name == t.INPUT]
     hidden = symbols([leaf.value for name in names for leaf in unknowns_in(inputs[str(name)])])
     typed = regions.of(game.graph.entry_edge.guard)
     secret_independent = dict(default)
-    for at in game.free:
+    for at in game.branching:
         for_all_secrets = [
             (option, regions.forall(hidden, regions.ite(typed, region, ALWAYS))) for option, region in default[at]
         ]

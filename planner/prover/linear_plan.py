@@ -1,4 +1,4 @@
-"""The paper's linear plan: one run that keeps the properties, counting on the replies that it needs."""
+"""A linear plan, found by a reachability query: one run that keeps the properties if the replies are as it needs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ def linear_plan(game: Game) -> PlanGraph | None:
     marks = {at: all_of([at.end, game.safe(at), game.goal(at), satisfied[at.index]]) for at in game.graph.locations}
     if (path := game.find(marks, graph)) is None:
         return None
-    witness = tuple(
-        [WitnessStep(edge.original, option_of(edge.original), ALWAYS) for edge, _ in path.steps if edge.original]
-    )
+    edges = [edge.original for edge, _ in path.steps if edge.original]
+    witness = tuple([WitnessStep(edge, option_of(edge), ALWAYS) for edge in edges])
     return extract_plan(StrategyGraph(game, game.choices(), [witness], linear=True))

@@ -1,4 +1,8 @@
-"""The search for a valid plan. Each candidate goes to a judge; `none` is said only where it is proved."""
+"""The search for a valid plan: solve the game, extract candidates, and have the verifier check each.
+
+A conditional plan is `found` only if the verifier accepts it. `none` is a proof: it needs an exact graph, a loss even
+in an optimistic game, or a replayed run that fails before the agent has any choice. All else is `unknown`.
+"""
 
 from __future__ import annotations
 
@@ -79,8 +83,9 @@ class Prover:
             if game.is_lost():
                 return _LOST
             sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
-            if prop := next((p for p in sometimes if (not failed or p in failed) and not has_witness(game, p)), None):
-                return f"no plan that keeps the other properties has `{prop.text}`"
+            for prop in sometimes:
+                if (not failed or prop in failed) and not has_witness(game, prop):
+                    return f"no plan that keeps the other properties has `{prop.text}`"
             broken = [prop for prop, verdict in failed.items() if _is_the_protocols_fault(prop, verdict)]
             if broken and not game.find(game.choice_points()):
                 return _LOST if broken[0].kind == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
@@ -133,7 +138,5 @@ def _is_the_protocols_fault(prop: Property, verdict: Verdict) -> bool:
 
 
 def _why_inexact(graph: Graph) -> str:
-    unsupported = [
-        unsupported.reason for at in graph.locations for unsupported in (*at.unsupported, *at.undecided.values())
-    ]
-    return graph.partial or next(iter(unsupported), "a loop piles up facts that the plan has to read; bound the loop")
+    reasons = (case.reason for at in graph.locations for case in (*at.unsupported, *at.undecided.values()))
+    return graph.partial or next(reasons, "a loop piles up facts that the plan has to read; bound the loop")

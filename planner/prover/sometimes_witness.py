@@ -1,4 +1,8 @@
-"""`sometimes`: a plan leaves its usual way for as long as the replies keep to a run that shows the condition."""
+"""Witness runs for `sometimes`. A plan follows one for as long as the replies keep to it, and then its strategy.
+
+A witness takes only winning options, so following it breaks no property of single runs. In an exact game, a condition
+with no witness holds on no run of any safe plan.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,7 @@ def _where_true(game: Game, prop: Property) -> dict[Location, Guard]:
 
 
 def all_satisfied(graph: Graph, sometimes: Sequence[Property]) -> list[Guard]:
-    """For each location of a narrowed graph, by its index: whether the run so far has shown every condition."""
+    """For each location of a restricted graph, by its index: whether the run so far has satisfied every condition."""
     satisfied: list[Guard] = [True] * len(graph.locations)
     for prop in sometimes:
         times = graph.count(partial(_true_at_source, prop))
@@ -52,7 +56,7 @@ def _true_at_source(prop: Property, edge: Edge) -> Guard:
 
 
 def joint_witness(game: Game, sometimes: Sequence[Property]) -> Witness | None:
-    """One run that shows all the conditions."""
+    """One run that satisfies all the conditions."""
     graph = game.winning_graph.restricted(lambda _: True)
     path = game.find(dict(zip(graph.locations, all_satisfied(graph, sometimes), strict=True)), graph)
     return path and _witness(game, sometimes, path, False)
@@ -63,7 +67,7 @@ def has_witness(game: Game, prop: Property) -> bool:
 
 
 def witness_candidates(game: Game, prop: Property, others: Sequence[Witness]) -> Iterator[list[Witness]]:
-    """Ways to show the condition beside the other detours, the least fussy first."""
+    """The other witnesses together with one for this condition, the least constrained first."""
     taken = {step.edge.source: step.option for witness in others for step in witness}
 
     def agrees(edge: Edge) -> bool:
@@ -97,7 +101,7 @@ def _picked(path: Path) -> list[tuple[Edge, Symbol, Guard]]:
 
 
 def _witness(game: Game, sometimes: Sequence[Property], path: Path, pinned: bool) -> Witness:
-    """A `pinned` detour is taken for the path's own values alone, which leaves all others to other detours."""
+    """A `pinned` witness is followed for the path's own values alone, which leaves the rest to other witnesses."""
     regions, steps = game.regions, []
 
     def satisfied(location: Location, values: Substitution) -> Bdd:
@@ -108,21 +112,19 @@ def _witness(game: Game, sometimes: Sequence[Property], path: Path, pinned: bool
     for place, (copy, values) in reversed(list(enumerate(path.steps))):
         edge = _original(copy)
         option = option_of(edge)
-        region = regions.all_of(
-            [game.wins.get(option, NEVER), regions.pre_exists(edge, region), satisfied(edge.source, values)]
-        )
+        leads_on = regions.pre_exists(edge, region)
+        region = regions.all_of([game.wins.get(option, NEVER), leads_on, satisfied(edge.source, values)])
         pins = {pick: value for _, pick, value in _picked(path._replace(steps=path.steps[:place]))} if pinned else {}
         steps.append(WitnessStep(edge, option, regions.both(region, regions.of(all_of(pins.values())))))
     return tuple(steps[::-1])
 
 
 def may_witness_both(game: Game, one: Property, other: Property) -> bool:
-    """False if the runs that show the two would have to part at a choice of the agent's."""
+    """False if the witnesses of the two would have to diverge at a choice of the agent's."""
     regions = game.regions
-    allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
     here = [{at: regions.of(guard) for at, guard in _where_true(game, prop).items()} for prop in (one, other)]
-    reached = [regions.backward_reachable(seeds, lambda edge: allowed.get(edge, True), _ITERATIONS) for seeds in here]
-    if not all(whole for _, whole in reached):
+    reached = [regions.backward_reachable(seeds, game.winning_condition(), _ITERATIONS) for seeds in here]
+    if not all(complete for _, complete in reached):
         return True
     first, second = (table for table, _ in reached)
     marks = {}

@@ -1,1 +1,1 @@
-"""A query as a finite graph over symbols, and the questions that z3 answers about it."""
+"""Symbolic execution of a query into a finite automaton, and the model checking that works on it."""

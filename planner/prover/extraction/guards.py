@@ -1,4 +1,8 @@
-"""Turning a location's choices into the few short guards that a plan needs there."""
+"""Turns the regions of a location's choices into the short guards of a plan's branch.
+
+A guard need agree with its region only on a care set: the winning states that can be reached and that no earlier
+guard has taken. It is minimized against that set, and names beliefs where it can, so that it needs no register.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,8 @@ from planner.model.semantics.kd45 import Literal
 from planner.model.semantics.solutions import total
 from planner.model.semantics.store import FORGOTTEN, HAPPENED, is_belief
 from planner.model.semantics.unification import EvaluationError
-from planner.prover.game.winning_regions import Choices, Game
+from planner.prover.game.regression import Choices
+from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.graph import Edge, Location, Option
 from planner.symbolic.cfa.state_layout import is_hole
 from planner.symbolic.checking.block_encoding import Block, BlockEncoding

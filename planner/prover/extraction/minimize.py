@@ -1,4 +1,7 @@
-"""Making a plan small and readable without changing what it does."""
+"""Makes a plan smaller without changing what it does: dead-store elimination, and the merging of equal nodes.
+
+Registers are then allocated by greedy colouring of their interference graph.
+"""
 
 from __future__ import annotations
 
@@ -58,9 +61,9 @@ def _without_redundant_nodes(plan: PlanGraph) -> PlanGraph:
 
     for number in _search(plan).postorder:
         node = nodes[number] = _redirected(nodes[number], final)
-        idle = isinstance(node, plans.Branch) and len(node.cases) == 1 and node.cases[0].guard is None
-        idle |= isinstance(node, plans.Let) and not node.values and not node.tests
-        stands_for[number] = plans.successors(node)[0] if idle else seen.setdefault(_key(node), number)
+        is_noop = isinstance(node, plans.Branch) and len(node.cases) == 1 and node.cases[0].guard is None
+        is_noop |= isinstance(node, plans.Let) and not node.values and not node.tests
+        stands_for[number] = plans.successors(node)[0] if is_noop else seen.setdefault(_key(node), number)
     nodes = [_redirected(node, final) for node in nodes]
     return _renumbered(replace(plan, nodes=tuple(nodes)), final(0))
 
@@ -75,7 +78,7 @@ def _key(node: Node) -> object:
 
 
 def signature(plan: PlanGraph) -> object:
-    """Equal for tidy plans that read alike."""
+    """Equal for minimized plans that read alike."""
     return tuple(map(_key, plan.nodes))
 
 
@@ -91,7 +94,7 @@ def _renumbered(plan: PlanGraph, start: int = 0) -> PlanGraph:
 def allocate_registers(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, Var]:
     """Names each register after its hint. Two share a name unless one is written while the other is still needed."""
     live = live_registers(plan)
-    clashes: dict[Var, set[Var]] = {var: set() for var in hints}
+    interferes: dict[Var, set[Var]] = {var: set() for var in hints}
     for number, node in enumerate(plan.nodes):
         writes = [(arm.binds, arm.next) for arm in node.arms] if isinstance(node, plans.Wait | plans.Sense) else []
         if isinstance(node, plans.Let):
@@ -102,10 +105,10 @@ def allocate_registers(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, V
             together = {*written, *live[target], *read, *(outputs(node) if isinstance(node, plans.Sense) else ())}
             for var in [var for var in written if var in hints]:
                 for other in together.intersection(hints) - {var}:
-                    clashes[var].add(other)
-                    clashes[other].add(var)
+                    interferes[var].add(other)
+                    interferes[other].add(var)
     names: dict[Var, Var] = {}
     for var, hint in hints.items():
-        taken = {names[other] for other in clashes[var] if other in names}
+        taken = {names[other] for other in interferes[var] if other in names}
         names[var] = next(name for n in count(1) if (name := Var(f"{hint}{n if n > 1 else ''}")) not in taken)
     return names

@@ -1,4 +1,4 @@
-"""Putting a layout into a plan's nodes, with a register for each value that a later step reads."""
+"""Writes a strategy graph as a plan's nodes, with a register for each symbol that a later step reads."""
 
 from __future__ import annotations
 

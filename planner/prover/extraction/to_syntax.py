@@ -1,4 +1,4 @@
-"""Symbolic values and guards in the language's own words, as a plan holds them."""
+"""Writes symbolic values and guards as terms and conditions of the language, as a plan holds them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The sets of assumptions that may give a plan, read off one game in which each assumption is a free truth value.
+"""The sets of assumptions that may give a plan, as a BDD: the winning region of a game with a symbol for each.
 
 More beliefs can take a plan away as well as give one, so nothing here counts on the sets being closed upwards.
 """
@@ -29,7 +29,7 @@ _ITERATIONS = 12
 class AssumptionSets(SubsetFamily[Belief]):
     """Holds every consistent set that gives a plan.
 
-    It holds no other if the game is exact and settled, and the query has no `hides` and at most one `sometimes`.
+    It holds no other if the game is exact and has converged, and the query has no `hides` and at most one `sometimes`.
     """
 
     def __init__(self, theory: Theory, query: Query, beliefs: Sequence[Belief], budget: Budget) -> None:
@@ -45,10 +45,10 @@ class AssumptionSets(SubsetFamily[Belief]):
 
     def _has_witness(self, prop: Property) -> Bdd:
         game, regions = self.game, self.game.regions
-        allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
+        allowed = game.winning_condition()
         seeds = {at: regions.of(at.truth[prop]) for at in game.graph.locations if prop in at.truth}
-        found, whole = regions.backward_reachable(seeds, lambda edge: allowed.get(edge, True), _ITERATIONS)
-        return found.get(game.graph.start, NEVER) if whole else ALWAYS
+        found, complete = regions.backward_reachable(seeds, allowed, _ITERATIONS)
+        return found.get(game.graph.start, NEVER) if complete else ALWAYS
 
     def drop(self, items: Collection[Belief]) -> None:
         """With it go all the sets that make the same game, since the planner would say the same of them."""
@@ -79,7 +79,7 @@ def _graph(problem: Problem, budget: Budget) -> Graph:
 
 
 def _guards_read(graph: Graph) -> list[Guard]:
-    """All that decides what a run can do and how it is judged, in the order in which the program comes to it."""
+    """All that decides what a run can do and which properties it keeps, in the program's order."""
     roots: list[Guard] = []
     for at in graph.locations[1:]:
         roots += [*[option.guard for option in at.options], *at.truth.values()]
@@ -91,7 +91,7 @@ def _guards_read(graph: Graph) -> list[Guard]:
 
 
 def _in_reading_order(graph: Graph) -> tuple[Belief, ...]:
-    """A diagram stays small only if beliefs that are read together are neighbours in it."""
+    """A BDD stays small only if beliefs that are read together are neighbours in it."""
     places = {symbol: place for place, symbol in enumerate(symbols(_guards_read(graph)))}
     assumable = graph.values.assumable
     return tuple(sorted(assumable, key=lambda belief: places.get(assumable[belief], len(places))))

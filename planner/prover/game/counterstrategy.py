@@ -1,7 +1,7 @@
-"""The game from the other side: for each state that the agent has lost, a reply that brings the loss nearer.
+"""A counterstrategy: for each state that the agent has lost, a reply that brings the loss nearer.
 
-To stay among lost states is not enough, since a loop could go round them for ever. So the states are ranked, by
-regressing one step at a time.
+To stay among lost states is not enough, since a loop could go round them for ever. So the states are ranked by the
+layers of the other side's attractor. The game is optimistic, so on an exact graph each ranked state is really lost.
 """
 
 from __future__ import annotations
@@ -52,7 +52,8 @@ class CounterStrategy:
             game.budget.check()
             changed = self._narrow({at: game.regress(at) for at in due}, rank, False)
             # A loop that counts may yield new layers for ever, so traps are looked for from time to time too.
-            if self.graph.heads and not (changed and rank % (_ITERATIONS * len(self.graph.locations))):
+            is_due = rank % (_ITERATIONS * len(self.graph.locations)) == 0
+            if self.graph.heads and (is_due or not changed):
                 changed += self._narrow(self._solved if game.terminates else self._can_end(), rank, True)
             if entry_edge.target in changed and self.reply(self.graph.start.options[0], {}):
                 return True
@@ -73,10 +74,10 @@ class CounterStrategy:
     def _can_end(self) -> dict[Location, Bdd]:
         """The states from which the options that are not yet lost may lead to an end; nothing if that is not known."""
         game, regions = self.game, self.regions
-        allowed = {edge: regions.formula(wins) for option, wins in game.wins.items() for edge in option.edges}
+        allowed = game.winning_condition()
         ends = {at: regions.any_of([game.wins[o] for o in at.options if o.kind == "end"]) for at in game.winning}
-        found, whole = regions.backward_reachable(ends, lambda edge: allowed.get(edge, True), _ITERATIONS)
-        return {at: found.get(at, NEVER) for at in game.winning} if whole else {}
+        found, complete = regions.backward_reachable(ends, allowed, _ITERATIONS)
+        return {at: found.get(at, NEVER) for at in game.winning} if complete else {}
 
     def reply(self, option: Option, state: Mapping[Symbol, Value]) -> Reply | None:
         """The answer to an option that leads to the lowest rank."""
@@ -88,7 +89,7 @@ class CounterStrategy:
         return any(self._into(edge, Layer(0, ALWAYS, False), state) for edge in option.edges)
 
     def _into(self, edge: Edge, layer: Layer, state: Mapping[Symbol, Value]) -> Reply | None:
-        free = [*edge.picks, *edge.defined]  # in a loop they still hold the last lap's values
+        free = [*edge.picks, *edge.defined]  # in a loop they still hold the last iteration's values
         known = {symbol: value for symbol, value in state.items() if symbol not in free}
         lost = Substitution(edge.assign).guard(self.regions.formula(layer.region))
         wanted = Substitution(known).guard(all_of([edge.guard, *edge.defined.values(), lost]))

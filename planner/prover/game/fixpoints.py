@@ -1,28 +1,29 @@
-"""The winning states of a loop: those that can stay safe for ever and, layer by layer, those that can get out."""
+"""The winning region of a loop, by a nested fixpoint: the greatest safe set, and within it the attractor of the ends.
+
+Under `terminates` the attractor is over all replies (strong planning), and otherwise over some (strong cyclic
+planning). The region only shrinks, so if the iteration is cut short (`converged` is false) it is too large.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from itertools import count
-from typing import TYPE_CHECKING
 
+from planner.prover.game.regression import Choices, Regression
 from planner.symbolic.cfa.graph import Location, Option
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
-if TYPE_CHECKING:
-    from planner.prover.game.winning_regions import Choices, Game
-
 VARIANTS = 4
-# With truth values alone a fixpoint is always reached. With numbers it is given so many laps.
+# With truth values alone a fixpoint is always reached. With numbers it is given so many iterations.
 _ITERATIONS = 8
 
 
 class LoopSolution:
-    def __init__(self, game: Game, component: list[Location]) -> None:
+    def __init__(self, game: Regression, component: list[Location]) -> None:
         self.game, self.regions, self.component = game, game.regions, component
         self.heads = [location for location in component if location.is_head]
         self.converged = True
-        self._descends: dict[Option, Bdd] = {}  # the states from which an option brings an end nearer
+        self._progress: dict[Option, Bdd] = {}  # the states from which an option brings an end nearer
         self._latest: dict[Option, int] = {}  # the outermost layer in which it did
         game.winning |= dict.fromkeys(component, ALWAYS)
         for iteration in count():
@@ -59,7 +60,7 @@ class LoopSolution:
     def _attractor(self) -> dict[Location, Bdd] | None:
         """The winning states from which an end can be reached; None if ever more keep turning up."""
         game, attracted = self.game, dict.fromkeys(self.component, NEVER)
-        self._descends, self._latest = {}, {}
+        self._progress, self._latest = {}, {}
         game.distance |= dict.fromkeys(self.component, 0)
         due: dict[int, set[Location]] = {0: set(self.component)}
         for edge in [edge for location in self.component for edge in location.edges if edge.target not in attracted]:
@@ -68,9 +69,8 @@ class LoopSolution:
         while due:
             layer = min(due)
             waiting = sorted(due.pop(layer), key=lambda location: location.index)
-            for location, new in [
-                (location, self._attractor_layer(location, attracted, layer)) for location in waiting
-            ]:
+            gained = {location: self._attractor_layer(location, attracted, layer) for location in waiting}
+            for location, new in gained.items():
                 if new is NEVER:
                     continue
                 game.distance[location] = layer if attracted[location] is NEVER else game.distance[location]
@@ -86,22 +86,20 @@ class LoopSolution:
         """The states of a location that are just so many steps from an end."""
         game, regions = self.game, self.regions
         left, found = regions.unless(game.winning[location], attracted[location]), NEVER
+
+        def nearer(target: Location) -> Bdd:
+            if target in attracted:
+                return attracted[target]
+            return game.winning[target] if game.distance[target] < layer else NEVER
+
         for option in location.options if left is not NEVER else ():
-            successor_regions = [
-                (
-                    edge,
-                    attracted.get(edge.target)
-                    or (game.winning[edge.target] if game.distance[edge.target] < layer else NEVER),
-                )
-                for edge in option.edges
-            ]
             if option.kind == "end" or game.terminates:
-                descends = regions.all_of([regions.pre_forall(edge, region) for edge, region in successor_regions])
+                progresses = regions.all_of([regions.pre_forall(edge, nearer(edge.target)) for edge in option.edges])
             else:
-                descends = regions.any_of([regions.pre_exists(edge, region) for edge, region in successor_regions])
-            new = regions.all_of([left, game.wins[option], descends])
+                progresses = regions.any_of([regions.pre_exists(edge, nearer(edge.target)) for edge in option.edges])
+            new = regions.all_of([left, game.wins[option], progresses])
             if not regions.is_empty(new):
-                self._descends[option] = regions.either(self._descends.get(option, NEVER), new)
+                self._progress[option] = regions.either(self._progress.get(option, NEVER), new)
                 self._latest[option] = layer
                 found = regions.either(found, new)
         return found
@@ -111,7 +109,7 @@ class LoopSolution:
         return {location: self._choices(location, variant) for location in self.component}
 
     def _choices(self, location: Location, variant: int) -> Choices:
-        layered = [(option, self._descends.get(option, NEVER)) for option in location.options]
+        layered = [(option, self._progress.get(option, NEVER)) for option in location.options]
         if self.converged:
             return layered
         safe = [(option, self.game.wins[option]) for option in location.options]

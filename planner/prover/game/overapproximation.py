@@ -12,7 +12,7 @@ from planner.symbolic.solver.budget import Budget
 
 
 def optimistic_graphs(problem: Problem, budget: Budget, horizons: Sequence[int]) -> Iterator[Graph]:
-    """For a `optimistic` game: the whole graph if its loops lose nothing, and then each unrolling that can be built."""
+    """For an `optimistic` game: the whole graph if its loops lose nothing, then each unrolling that can be built."""
     for horizon in (None, *horizons):
         graph = None
         with suppress(Undecided, RecursionError):

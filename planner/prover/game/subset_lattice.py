@@ -1,4 +1,4 @@
-"""The subsets that a search has yet to try, held as one diagram, so that an answer can rule out many at once."""
+"""The subsets that a search has yet to try, held as one BDD, so that an answer can rule out many at once."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How likely each thing is that can follow an option.
+"""The probability distribution over what can follow an option.
 
 An outcome is a reply, or a result of sensing, as it is written; a `chance` law that names values sets those apart.
 Within an outcome the values of a small type are equally likely. Of a wider type nothing is assumed.
@@ -43,7 +43,7 @@ class Case(NamedTuple):
 
 
 class Distribution(NamedTuple):
-    """In the `region`, each of the `draws` comes with its chance; by which of its ways is not left to chance."""
+    """In the `region`, each of the `draws` comes with its chance; which of its instances is not left to chance."""
 
     region: Bdd
     draws: list[tuple[float, list[Instance]]]

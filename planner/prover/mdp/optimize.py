@@ -1,4 +1,7 @@
-"""`minimize cost`: which of the safe options are cheapest, and what a finished plan can be expected to bring."""
+"""`minimize cost` as a stochastic shortest-path problem over the winning options, and the probabilities of a plan.
+
+Costs are floats from value iteration, good to about ten digits. No safety property rests on them.
+"""
 
 from __future__ import annotations
 
@@ -94,10 +97,10 @@ def probabilities(
     ends = {location: regions.of(location.end) for location in planned.locations}
     at_end, _ = regions.backward_reachable(ends, lambda edge: edge.event is None and edge is not planned.entry_edge, 1)
     endings: dict[str, dict[Edge, Bdd]] = {}
-    for edge in [
-        edge for edge in planned.edges if edge.target in at_end and (edge.event or edge is planned.entry_edge)
-    ]:
-        endings.setdefault(describe(edge) if edge.event else "", {})[edge] = regions.assigned(edge, at_end[edge.target])
+    for edge in planned.edges:
+        if edge.target in at_end and (edge.event or edge is planned.entry_edge):
+            text = describe(edge) if edge.event else ""
+            endings.setdefault(text, {})[edge] = regions.assigned(edge, at_end[edge.target])
     for text, last in endings.items() if len(endings) <= MAX_ENDINGS else ():
         low, high = _range(partial(Expectation, mdp, partial(_indicator, mdp, last)))
         yield from [Probability("ending", text, low, high)] if high else []

@@ -1,4 +1,4 @@
-"""Numbers that depend on the state, such as an expected cost: a linear expression in each of some regions."""
+"""Piecewise linear functions of the state, such as an expected cost: a linear expression in each of some regions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Value iteration: what a run can be expected to gather from each state on, if the agent chooses for the least."""
+"""Symbolic value iteration: the expected total reward from each state, where the agent chooses for the least.
+
+Values are piecewise linear in the state. Outside loops one backward sweep gives them. A loop is swept until its heads
+change by less than a tolerance, which is the usual stopping rule and no proved bound on the error.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ class Mdp:
 
 
 class Expectation:
-    """Sums what each edge `reward`, until a run ends or meets one of the `stops`, which has an amount of its own.
+    """Sums each edge's `reward`, until a run ends or meets one of the `stops`, which has an amount of its own.
 
     What is not left to chance, the inputs and values of wide types, turns out for the `greatest` or for the least.
     In a loop, the iteration sets out from the amount `initial`.
@@ -76,9 +80,9 @@ class Expectation:
 
     def _is_close(self, old: Piecewise, new: Piecewise) -> bool:
         algebra, regions = self.algebra, self.mdp.regions
-        return algebra.is_empty(regions.unless(algebra.domain(old), algebra.domain(new))) and all(
-            _barely_differ(a, b) or algebra.is_empty(shared) for a, b, shared in algebra.pairs(old, new)
-        )
+        if not algebra.is_empty(regions.unless(algebra.domain(old), algebra.domain(new))):
+            return False
+        return all(_barely_differ(a, b) or algebra.is_empty(shared) for a, b, shared in algebra.pairs(old, new))
 
     def _value(self, location: Location) -> Piecewise:
         algebra = self.algebra
@@ -110,9 +114,8 @@ class Expectation:
             ahead = algebra.add(self._reward(edge), algebra.substitute(self.values[edge.target], edge.assign))
             holding = self.mdp.regions.of(all_of([guard, *map(Substitution(values).guard, edge.defined.values())]))
             ahead = algebra.within(algebra.substitute(ahead, values), holding)
-            found = algebra.extreme(
-                found, algebra.extreme_over([*wide, *edge.defined], ahead, self.greatest), self.greatest
-            )
+            ahead = algebra.extreme_over([*wide, *edge.defined], ahead, self.greatest)
+            found = algebra.extreme(found, ahead, self.greatest)
         return found
 
 

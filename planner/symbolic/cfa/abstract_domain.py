@@ -1,4 +1,9 @@
-"""The proof's side of the step function: codes, shapes, and reading facts that a loop has made it forget."""
+"""The symbolic domain that the step function runs on in a proof: codes, shapes, and look-ups of forgotten facts.
+
+A look-up among the facts that `fact_abstraction` has dropped is answered exactly where a tracked predicate says it.
+Otherwise it gets a havoc symbol, a free truth value, and the graph is no longer `exact`: it over-approximates the
+runs. A look-up that would bind a forgotten value is marked as unsupported.
+"""
 
 from __future__ import annotations
 
@@ -47,18 +52,13 @@ _FIRST_KEPT = 2
 
 
 class AbstractDomain(SymbolicDomain):
-    """Collects, for the location in hand, the guesses and blind spots that reading it has needed."""
+    """Collects, for the location in hand, the havoc symbols and unsupported cases that evaluating it has met."""
 
     def __init__(
         self, theory: Theory, query: Query, values: SymbolicValues, precision: Precision, for_planning: bool
     ) -> None:
-        self.theory, self.query, self.values, self.precision, self.for_planning = (
-            theory,
-            query,
-            values,
-            precision,
-            for_planning,
-        )
+        self.theory, self.query, self.values = theory, query, values
+        self.precision, self.for_planning = precision, for_planning
         self.context: Context
         self.exact = True
         self.havocs: list[Symbol] = []
@@ -133,9 +133,8 @@ class AbstractDomain(SymbolicDomain):
                 else:
                     traced = store.get(marker(shape, HAD_ORIGINS)) is not False
                     reads = binding and any(traced or unknowns_in(v) for v in list(bound.values())[len(env) :])
-                    found += self._forgotten(
-                        store, site, shape, lost, pattern, env if reads or not binding else bound, reads
-                    )
+                    result_env = bound if binding and not reads else env
+                    found += self._forgotten(store, site, shape, lost, pattern, result_env, reads)
         return found
 
     def _fresh_instance(self, shape: Term) -> Term:
@@ -160,9 +159,8 @@ class AbstractDomain(SymbolicDomain):
             return []
         if predicate is not None:
             self.precision.refined |= predicate not in self.precision.predicates
-            found = store.get(
-                marker(shape, self.precision.predicates.setdefault(predicate, len(self.precision.predicates)))
-            )
+            number = self.precision.predicates.setdefault(predicate, len(self.precision.predicates))
+            found = store.get(marker(shape, number))
             self.context.met_generic = True
             settled = env | dict.fromkeys(t.variables(pattern), PASSING_WITNESS) if reads else env
             return when(found if certain else both(found, self._havoc()), settled)
@@ -178,7 +176,7 @@ class AbstractDomain(SymbolicDomain):
         return []
 
     def _consistency(self, store: Store, shape: Struct, pattern: Struct) -> Iterator[Guard]:
-        """A fact that would have answered a question is among the forgotten only if some fact did answer it."""
+        """A fact that satisfies a predicate is among the forgotten only if the predicate's bit is set."""
         for predicate, number in self.precision.predicates.items() if t.is_ground(pattern) else ():
             if not any(isinstance(atom, Flow) for test in predicate.tests for atom in atoms(test)):
                 with suppress(DylogError, Undecided):  # the tests were not written for this term

@@ -1,7 +1,8 @@
-"""Building a query's graph by following its clauses.
+"""Builds a query's control-flow automaton by symbolic execution of the step function, merging states at joins.
 
 A pass visits each location once. It cannot know beforehand where the loops are, what they change, or what will be
-asked of an untyped value, so passes are repeated until one finds nothing that it had not allowed for.
+asked of an untyped value, so each pass refines the `Precision` for the next. The graph is that of the first pass
+that refines nothing: in it, every state that comes back to a loop head is an instance of the head's state.
 """
 
 from __future__ import annotations
@@ -52,7 +53,7 @@ class Problem:
     query: Query
     plan: plans.PlanGraph | None = None
     assumable: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
-    skolemize: bool = False  # for proofs alone: see `planner.symbolic.witnessing`
+    skolemize: bool = False  # for proofs alone: see `skolem_witness`
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
         """For real values."""
@@ -69,8 +70,8 @@ def explore(
 ) -> Graph:
     """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
 
-    A planner is `for_planning`: where a loop makes it forget facts, it takes them to be absent.
-    Untyped values are split into all the shapes that have been `shapes_from` of them in an earlier graph.
+    In a graph `for_planning`, the facts that a loop has forgotten are taken to be absent.
+    Untyped values are split into all the shapes that were asked of them in the graph `shapes_from`.
     """
     theory, query, plan = problem.theory, problem.query, problem.plan
     values, precision = SymbolicValues(theory, query, repr(plan)), Precision()
@@ -105,7 +106,7 @@ class _Pass:
         self.known: dict[object, Location] = {}
         self.waiting: dict[Location, list[Arrival]] = {}
         self.queue: list[tuple[Priority, int, Location]] = []
-        self.late_edges: list[Edge] = []
+        self.late_edges: list[Edge] = []  # into locations that had already been visited
         self.variants: dict[Term, set[Term]] = {}
         self.labeler = PropertyLabeler(machine.context, domain, problem.skolemize)
 
@@ -130,9 +131,9 @@ class _Pass:
         if any(edge.target.key not in precision.heads for edge in self.late_edges):
             search = depth_first(self.locations[:1], targets_last_first)
             precision.ranks = {location.key: rank for rank, location in enumerate(reversed(search.postorder))}
-            heads = [target for _, target in search.back_edges] + [
-                edge.target for edge in self.late_edges if force_heads
-            ]
+            heads = [target for _, target in search.back_edges]
+            if force_heads:  # the order has not settled, so any edge to a visited location is taken to close a loop
+                heads += [edge.target for edge in self.late_edges]
             for head in heads:
                 precision.heads.setdefault(head.key, {})
             return False
@@ -148,9 +149,10 @@ class _Pass:
         if target is None:
             target = self.known[key] = Location(key, state, depth=edge.source.depth + 1)
             self.waiting[target] = []
-            priority = (
-                (target.depth, ()) if self.horizon else (self.precision.ranks.get(key, rank), self._progress(state))
-            )
+            if self.horizon:
+                priority: Priority = target.depth, ()
+            else:
+                priority = self.precision.ranks.get(key, rank), self._progress(state)
             heappush(self.queue, (priority, len(self.known), target))
         edge.target = target
         target.incoming.append(edge)
@@ -185,11 +187,8 @@ class _Pass:
             mark: list[int] = []
             for place, frame in reversed(self.machine.code.frames(goal)):
                 mark += (place.program.span.start, place.index)
-                if (
-                    isinstance(place.program, For)
-                    and place.index
-                    and isinstance(items := t.peel(frame.args[-2]), Struct)
-                ):
+                in_for_loop = isinstance(place.program, For) and place.index
+                if in_for_loop and isinstance(items := t.peel(frame.args[-2]), Struct):
                     low = t.peel(items.args[0]) if items.name == t.RANGE else -items.depth
                     mark.append(low if isinstance(low, int) else 0)
             # Whatever stands above a frame is run before it, so a longer stack comes first.

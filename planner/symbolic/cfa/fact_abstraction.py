@@ -1,7 +1,8 @@
-"""Keeping a state finite round a loop that piles up facts with values in them, and receptions.
+"""Predicate abstraction of the facts that a loop accumulates, which keeps the state at its head finite.
 
-Of such facts only a few are kept. For the rest the state has a bit that says that there were some, and a bit for
-each question that they can answer once and for all, such as "was any `paid(P)` over the budget?".
+Of the facts of one shape only a few are kept. For the rest the state has a bit that says that there were some, and a
+bit for each tracked predicate that one of them satisfied, such as "a `paid(P)` over the budget". No fact is dropped
+without setting its bits. Receptions are renamed after the values that still hold them, so they too stay finite.
 """
 
 from __future__ import annotations
@@ -57,7 +58,7 @@ def satisfies(context: Context, predicate: FactPredicate, fact: Struct) -> Guard
 
 
 class FactAbstraction:
-    """A planner that is `for_planning` keeps the newest facts. A proof keeps the oldest, or tries both."""
+    """Keeps the newest facts `for_planning`. A proof keeps the oldest, or tries both."""
 
     def __init__(self, context: Context, merger: StateMerger, for_planning: bool) -> None:
         self.context, self.merger, self.for_planning = context, merger, for_planning
@@ -70,12 +71,10 @@ class FactAbstraction:
         return self._rename_receptions(head, state) if self.context.needs.receptions else state
 
     def _enumerate(self, old: Store) -> Store:
-        """A fact about one of a few listed names is entered under each of them, and so does not pile up."""
+        """A fact about one of a few listed names is entered under each of them, and so does not accumulate."""
         store = old.draft()
         for fact, guard in old:
-            if fact.flags & t.SYMBOLIC and (
-                fact.name == TOLD or self.merger.fact_shape(fact) in self.precision.capacity
-            ):
+            if fact.flags & t.SYMBOLIC and self._accumulates(fact):
                 listed = {leaf: names for leaf in unknowns_in(fact) if (names := leaf.type.members)}
                 if listed and prod(map(len, listed.values())) <= MAX_ENUMERATED:
                     store.put(fact, False)
@@ -85,6 +84,9 @@ class FactAbstraction:
                         store.add(_filled(fact, case), all_of([guard, *alike]))
         return store.finish()
 
+    def _accumulates(self, fact: Struct) -> bool:
+        return fact.name == TOLD or self.merger.fact_shape(fact) in self.precision.capacity
+
     def _drop_excess(self, edge: Edge, old: Store) -> Store:
         by_shape: dict[Term, Facts] = {}
         for fact, guard in old:
@@ -92,7 +94,7 @@ class FactAbstraction:
                 by_shape.setdefault(shape, []).append((fact, guard))
         newest: Guard = self.for_planning
         if self.precision.witnessed and not self.for_planning:
-            # One bit for all piles, so that the facts of one round are kept together.
+            # One bit for all shapes, so that the facts of one round are kept together.
             newest = self.values.symbol("bool")
             edge.selectors.append(newest)
         store = old.draft()

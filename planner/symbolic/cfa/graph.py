@@ -1,4 +1,4 @@
-"""The control graph of a query, in single-assignment form.
+"""The control-flow automaton (CFA) of a query, in static single-assignment (SSA) form.
 
 A location stands for all the points that have the same continuations, up to unknown values. Its state is written
 over symbols, each of which is defined once: picked on an edge, or assigned by the edges that meet at a location.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from planner.model.ast.theory import Property
 from planner.model.graphs import strongly_connected_components
@@ -26,14 +26,11 @@ from planner.model.logic.formulas import (
     symbols,
     unless,
 )
-from planner.model.logic.terms import Term, Var
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.belief_revision import Change, Fault
 from planner.model.step.events import Act, Event, Point
 from planner.model.step.machine import Machine
-
-if TYPE_CHECKING:
-    from planner.symbolic.cfa.symbolic_values import SymbolicValues
+from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
 
 NO_ARM = Cursor(-1)
 """Where a plan stands after a reply that it has no arm for."""
@@ -42,16 +39,6 @@ NO_ARM = Cursor(-1)
 class State(NamedTuple):
     point: Point
     cursor: Cursor | None = None
-
-
-class Choice(NamedTuple):
-    """One case of what the other side can pick for a pattern: `value` over `picks`, wherever `domain` holds."""
-
-    value: Term
-    picks: tuple[Symbol, ...]
-    domain: Guard
-    bindings: dict[Var, Term]
-    pattern: Term | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -64,10 +51,10 @@ class Edge:
     choice: Choice | None = None
     changes: list[Change] = field(default_factory=list)
     defined: dict[Symbol, Guard] = field(default_factory=dict)  # each is fixed by its formula
-    selectors: list[Symbol] = field(default_factory=list)  # free truth values: which facts a proof remembers
+    selectors: list[Symbol] = field(default_factory=list)  # free truth values: which facts the abstraction keeps
     assign: dict[Symbol, Value] = field(default_factory=dict)
     target: Location = field(init=False)
-    original: Edge | None = None  # in a narrowed graph, the edge that this one stands for
+    original: Edge | None = None  # in a restricted graph, the edge that this one stands for
 
     @property
     def picks(self) -> tuple[Symbol, ...]:
@@ -109,15 +96,15 @@ class Location:
     incoming: list[Edge] = field(default_factory=list)
     options: list[Option] = field(default_factory=list)
     phis: list[Symbol] = field(default_factory=list)  # assigned by the incoming edges
-    havocs: list[Symbol] = field(default_factory=list)  # free truth values: what forgotten facts said
+    havocs: list[Symbol] = field(default_factory=list)  # free truth values that stand for forgotten facts
     scope: list[Symbol] = field(default_factory=list)  # at a loop head, the symbols that its state holds
-    is_head: bool = False
+    is_head: bool = False  # of a loop: the target of a back edge
     is_horizon: bool = False  # an unrolled graph stops here
-    dead: Guard = False
-    end: Guard = False
+    dead: Guard = False  # where a run is stuck
+    end: Guard = False  # where a run may end
     # Of each property's condition. But for `goal` and `hides`, it may leave out what an earlier point has settled.
     truth: dict[Property, Guard] = field(default_factory=dict)
-    undecided: dict[Property, Unsupported] = field(default_factory=dict)
+    undecided: dict[Property, Unsupported] = field(default_factory=dict)  # where `truth` cannot be relied on
     unsupported: list[Unsupported] = field(default_factory=list)
     faults: list[tuple[Edge, Fault]] = field(default_factory=list)
 
@@ -172,7 +159,7 @@ class Graph:
         return replace(self, locations=list(copies.values()))
 
     def count(self, counts: Callable[[Edge], Guard]) -> list[Sum]:
-        """Adds to a narrowed graph, for each location by its index, how many such edges a run has taken on its way."""
+        """Adds a counter of such edges to a restricted graph. Gives its value at each location, by index."""
         totals = [self.values.symbol("int") for _ in self.locations]
         for edge in self.edges:
             before = ZERO if edge is self.entry_edge else Sum.of(totals[edge.source.index])
@@ -188,7 +175,7 @@ class Graph:
         return [ZERO, *map(Sum.of, totals[1:])]
 
     def depends_on_havoc(self, roots: Iterable[Value]) -> bool:
-        """Whether the roots, or the way that a run takes, turn on what forgotten facts said."""
+        """Whether the roots, or any edge's guard, depend on what forgotten facts said."""
         if self.exact:
             return False
         read = self.cone_of_influence([*roots, *[edge.guard for edge in self.edges]])

@@ -1,4 +1,8 @@
-"""Joining the states that meet at a location. An entry on which they differ gets a symbol that each edge assigns."""
+"""State merging with phi nodes: where the states that meet at a location differ, each edge assigns a new symbol.
+
+Merging loses nothing: under an edge's assignments, the merged state is the one that the edge brought. At a loop head
+the states that come back are not yet known, so the entries that earlier passes saw change get a phi node too.
+"""
 
 from __future__ import annotations
 
@@ -118,12 +122,8 @@ class StateMerger:
                 continue
             read = [entry for entry, table in zip(entries, tables, strict=True) if is_read(name, table)]
             values = [*read, varying[name]] if name in varying else read
-            if (
-                values
-                and (first := values[0]) is not None
-                and len(set(values)) == 1
-                and self._is_constant_in_run(name, first)
-            ):
+            first = values[0] if len(set(values)) == 1 else None
+            if first is not None and self._is_constant_in_run(name, first):
                 joined[name] = first
                 continue
             kind = "bool" if isinstance(name, Slot) else "int" if name.type.is_integer else "code"
@@ -139,7 +139,7 @@ class StateMerger:
         return joined, phis
 
     def _equality_class(self, head: Location, name: Name) -> object:
-        """Variables and a plan's registers that enter a loop equal are taken to stay so, until a lap parts them.
+        """Variables and a plan's registers that enter a loop equal are taken to stay so, until seen to differ.
 
         Otherwise z3 would have to find out, for each loop, that a plan counts in step with its protocol.
         """
@@ -147,7 +147,7 @@ class StateMerger:
         return self.precision.equality_classes.get((head.key, name), 0) if is_variable else name
 
     def _is_constant_in_run(self, name: Name, value: Value) -> bool:
-        """A part of a term that turns on the inputs alone needs no symbol, though the term is only sometimes there."""
+        """A part of a term that depends on the inputs alone needs no symbol, though the term may be absent."""
         inputs = self.values.start.picks
         return owner(name) is not None and all(s in inputs for s in symbols([value]))
 
@@ -183,9 +183,8 @@ class StateMerger:
                 entry = table.get(name, default_value(name))
                 is_first = not is_read(name, joined) and varying.get(name, entry) == entry
                 varying[name] = entry if is_first and self._is_constant_in_run(name, entry) else None
-            self._notice_growth(
-                head, [n for n in changed_entries if isinstance(n, Slot) and n not in joined], entering, table
-            )
+            new_slots = [name for name in changed_entries if isinstance(name, Slot) and name not in joined]
+            self._notice_growth(head, new_slots, entering, table)
 
     def _notice_growth(self, head: Location, new: list[Slot], entering: Counter[Term], table: Table) -> None:
         precision = self.precision

@@ -1,4 +1,7 @@
-"""What one pass over a query leaves for the next. A pass that learns nothing has built the graph."""
+"""The precision of the abstraction: what one pass of the builder leaves for the next.
+
+A pass that leaves `refined` false has built the graph.
+"""
 
 from __future__ import annotations
 
@@ -27,16 +30,15 @@ class FactPredicate(NamedTuple):
 @dataclass
 class Precision:
     refined: bool = False
-    ranks: dict[object, int] = field(default_factory=dict)
+    ranks: dict[object, int] = field(default_factory=dict)  # each location's place in reverse postorder
     heads: dict[object, Varying] = field(default_factory=dict)
-    equality_classes: dict[tuple[object, Name], int] = field(
-        default_factory=dict
-    )  # at a head, a number for each set of equals
+    # At a head, a number for each set of variables that stay equal round the loop.
+    equality_classes: dict[tuple[object, Name], int] = field(default_factory=dict)
     counting: set[Term] = field(default_factory=set)  # continuations whose numbers are held in symbols
     counted: set[Family] = field(default_factory=set)  # facts likewise
-    growth: dict[tuple[object, Family], int] = field(default_factory=dict)
-    capacity: dict[Term, int] = field(default_factory=dict)  # for facts that a loop piles up: how many are kept
-    witnessed: bool = False
+    growth: dict[tuple[object, Family], int] = field(default_factory=dict)  # passes that met new numbers in them
+    capacity: dict[Term, int] = field(default_factory=dict)  # for facts that a loop accumulates: how many are kept
+    witnessed: bool = False  # whether a property needs some one of the forgotten facts
     predicates: dict[FactPredicate, int] = field(default_factory=dict)
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 

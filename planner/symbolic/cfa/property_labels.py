@@ -1,7 +1,8 @@
-"""Judging the properties at each location, without going over what the last steps cannot have changed.
+"""Labels each location with the truth of each property's condition, incrementally.
 
 A run breaks `never C` at some first point, through an instance of C that did not hold a step earlier. So where a
-state follows from one that has been judged, only instances that touch a changed fact need to be looked at.
+state follows from one that has been labelled, only instances that touch a changed fact need to be looked at. Such a
+label tells whether a run breaks the property somewhere, not whether C holds at each later location.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ class PropertyLabeler:
         self._last: dict[Property, tuple[_Reads, Guard]] = {}
 
     def label(self, location: Location, store: Store, changed: Sequence[Struct] | None) -> None:
-        """`changed` lists the facts that any edge into the location writes, if all come from judged states."""
+        """`changed` lists the facts that any edge into the location writes, if all come from labelled states."""
         for prop in self._instances:
             if prop.condition is not None and (prop.kind != "goal" or location.end is not False):
                 self._label(location, prop, store, changed)
@@ -44,20 +45,18 @@ class PropertyLabeler:
         domain.unsupported, domain.witnesses = [], existential_lookups(prop) if forgets and prop.kind != "hides" else []
         try:
             location.truth[prop] = self._truth(prop, store, changed)
-        except Undecided as limit:  # it is this property alone that cannot be judged
+        except Undecided as limit:  # it is this property alone that cannot be evaluated
             location.truth[prop] = False
             domain.unsupported.append(Unsupported(True, str(limit)))
         if domain.unsupported:
-            location.undecided[prop] = Unsupported(
-                any_of([unsupported.guard for unsupported in domain.unsupported]), domain.unsupported[0].reason
-            )
+            where = any_of([case.guard for case in domain.unsupported])
+            location.undecided[prop] = Unsupported(where, domain.unsupported[0].reason)
         domain.witnesses = []
 
     def _truth(self, prop: Property, store: Store, changed: Sequence[Struct] | None) -> Guard:
         if (FORGOTTEN, None) in store.buckets:
-            return SkolemEvaluator(self.domain, store, self.domain.witnesses if self._skolemize else []).holds(
-                prop.condition
-            )
+            sites = self.domain.witnesses if self._skolemize else []
+            return SkolemEvaluator(self.domain, store, sites).holds(prop.condition)
         instances = self._instances[prop]
         if instances and changed is not None and (touched := instances.touched(changed)) is not None:
             evaluator = ConditionEvaluator(self.context, store)
@@ -66,7 +65,7 @@ class PropertyLabeler:
         if prop not in self._last or not self._last[prop][0].unchanged_in(store):
             reads = _Reads(store.buckets)
             truth = ConditionEvaluator(self.context, Store(reads)).holds(prop.condition)
-            if self.domain.unsupported:  # each location must note its own blind spots
+            if self.domain.unsupported:  # each location must note its own unsupported cases
                 return truth
             self._last[prop] = reads, truth
         return self._last[prop][1]

@@ -1,7 +1,8 @@
-"""Judging a property about facts that a loop piles up, for one instance that is fixed before the run begins.
+"""Skolemization: a property about the facts that a loop accumulates is checked for one arbitrary, fixed instance.
 
 `always paid(P) implies offered(P)` breaks for some P or for none. A symbol that keeps one value all through a run
 stands for that P, and then what has been forgotten about it fits in two bits: `paid(P)` and `offered(P)`.
+The symbol is free, so a proof holds for every P.
 """
 
 from __future__ import annotations
@@ -45,5 +46,5 @@ class SkolemEvaluator(ConditionEvaluator):
         return solutions
 
     def _is_defined(self, belief: t.Term) -> bool:
-        """A rule's answers are tabled, and a sketch must not get among them."""
+        """A rule's answers are tabled, and those of `shapes_only` must not get among them."""
         return any(isinstance(part, Struct) and part.key in self.context.theory.rules for part in t.subterms(belief))

@@ -1,4 +1,7 @@
-"""The edges out of one location, for a protocol or a plan that follows it. Each is one call of the step function."""
+"""The successors of one location, for a protocol or for a plan that follows it.
+
+Each edge is one call of the step function on unknown values, so the automaton has no semantics of its own.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,8 @@ from planner.model.semantics.store import AWAITED, FORGOTTEN
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine
-from planner.symbolic.cfa.graph import NO_ARM, Choice, Edge, Location, Option, State
-from planner.symbolic.cfa.symbolic_values import SymbolicValues
+from planner.symbolic.cfa.graph import NO_ARM, Edge, Location, Option, State
+from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
 
 _MAX_THREADS = 16
 
@@ -64,7 +67,7 @@ class Successors:
     def _options(self, point: Point) -> Options:
         """The cases of a plan's branch all stand at one point, so the last few answers are kept."""
         if (FORGOTTEN, None) in point.store.buckets or self.machine.context.needs.receptions:
-            # Each reading has guesses and blind spots of its own.
+            # Each evaluation makes havoc symbols and unsupported cases of its own.
             return self.machine.options(point)
         key = id(point.store), id(point.threads)
         self._recent[key] = found = self._recent.pop(key, None) or (point, self.machine.options(point))
@@ -88,10 +91,8 @@ class Successors:
                 if (earlier := offered.get(entry.term, False)) is True or earlier is entry.guard:
                     continue
                 offered[entry.term] = either(earlier, entry.guard)
-                option, steps = (
-                    Option("act", entry.guard, act=entry),
-                    list(self._act(location, point, at, entry.guard, entry)),
-                )
+                option = Option("act", entry.guard, act=entry)
+                steps = list(self._act(location, point, at, entry.guard, entry))
             if option.guard is not False:
                 location.options.append(option)
                 option.edges = [edge for edge, _ in steps]

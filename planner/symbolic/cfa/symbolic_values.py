@@ -1,10 +1,16 @@
-"""Unknown values: their symbols, the codes of atoms and texts, and the cases that an untyped value splits into."""
+"""Unknown values as integer symbols, and the case split of an untyped value (lazy initialization).
+
+A number stands for itself, a text has a code of 0 or more, and an atom a negative one. An untyped value is split only
+into the shapes that something has asked about, and one last case for all other terms. Where those cases may miss a
+behaviour, `partial` says why, and nothing may be proved.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import combinations, count
+from typing import NamedTuple
 
 from planner.model.ast.theory import Belief, Flow, Holds, Query, Theory, atoms
 from planner.model.diagnostics import Undecided
@@ -29,11 +35,20 @@ from planner.model.semantics import provenance
 from planner.model.semantics.context import Context, conditions
 from planner.model.semantics.symbolic_domain import A_BELIEF, A_CONTAINER, A_NUMBER
 from planner.model.semantics.unification import Matcher, number
-from planner.symbolic.cfa.graph import Choice
 
 MAX_CASES = 2000
 MAX_SHAPE_DEPTH = 5
 _INSIDE, _DENIED = "inside ", "denied "
+
+
+class Choice(NamedTuple):
+    """One case of what the other side can pick for a pattern: `value` over `picks`, wherever `domain` holds."""
+
+    value: Term
+    picks: tuple[Symbol, ...]
+    domain: Guard
+    bindings: dict[Var, Term]
+    pattern: Term | None = None
 
 
 class SymbolicValues:
@@ -109,11 +124,13 @@ class SymbolicValues:
         return term
 
     def note_shape(self, value: Unknown, shape: Key) -> bool:
-        """Notes a shape, and says whether that is news."""
+        """Notes a shape, and says whether it is new."""
         assert isinstance(value.type, Untyped)
         site = value.type.site
         under = site[-1]
-        if (under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER)) or (_INSIDE in site and shape == A_CONTAINER):
+        cannot_be_denied = under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER)
+        nests_containers = _INSIDE in site and shape == A_CONTAINER
+        if cannot_be_denied or nests_containers:
             return False
         if len(site) > 2 + 2 * MAX_SHAPE_DEPTH:
             self.partial = f"{site[1]} in `{site[0]}` has no type, and is taken apart without end; give it one"
@@ -125,8 +142,9 @@ class SymbolicValues:
             )
             return any([self.note_shape(value, key) for key in ((t.DENIAL, 1), *self._fluents())])  # noqa: C419
         asked = self.shapes.setdefault(value.type, {})
-        refined, asked[shape] = shape not in asked, None
-        return refined
+        is_new = shape not in asked
+        asked[shape] = None
+        return is_new
 
     def _fluents(self) -> list[Key]:
         """Fluents worth trying in a counterexample."""

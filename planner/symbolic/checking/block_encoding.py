@@ -1,4 +1,7 @@
-"""A graph's runs as formulas. A block is all that can happen from the start, or a loop head, up to the next head."""
+"""Large-block encoding: all that can happen from the start, or a loop head, up to the next head is one SSA formula.
+
+A formula's size is linear in its block's, however many paths that has. Each of its models gives a path of the graph.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Sets of states, and the states from which an edge leads into one."""
+"""Pre-images of sets of states (regions), and backward reachability over them.
+
+A region is a BDD over the symbols of a location. Picked values are quantified out, by cofactors for truth values and
+by z3 for numbers, so a pre-image is exact. A backward fixpoint may be cut short; it then says that it is incomplete.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.simplify import simplify
 from planner.symbolic.solver.smt import Solver
 
-# A diagram knows nothing of arithmetic, so past this size one that has some is worth handing to z3.
+# A BDD knows nothing of arithmetic, so past this size one that has some is worth handing to z3.
 _TIDY_ABOVE = 12
 
 
@@ -68,7 +72,7 @@ class Regions(BddManager):
         Also whether those are all: a loop is gone round only so many times.
         """
         found: dict[Location, Bdd] = {}
-        ways, iterations, whole = dict(seeds), Counter[Location](), True
+        ways, iterations, complete = dict(seeds), Counter[Location](), True
         todo = {location.index: location for location in seeds}
         while todo:
             location = todo.pop(max(todo))
@@ -78,7 +82,7 @@ class Regions(BddManager):
                     continue
                 iterations[location] += new.has_arithmetic  # with truth values alone it must come to an end
                 if iterations[location] > rounds:
-                    whole = False
+                    complete = False
                     continue
                 new = self.simplified(new)
             found[location] = new
@@ -87,7 +91,7 @@ class Regions(BddManager):
                 ways[edge.source] = self.either(before, self.pre_exists(edge, new, through(edge)))
                 if ways[edge.source] is not before:
                     todo[edge.source.index] = edge.source
-        return {location: region for location, region in found.items() if region is not NEVER}, whole
+        return {location: region for location, region in found.items() if region is not NEVER}, complete
 
     def exists(self, bound: Sequence[Symbol], region: Bdd) -> Bdd:
         if not bound or region.atom is None:

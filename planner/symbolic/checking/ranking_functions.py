@@ -1,4 +1,4 @@
-"""Guesses at what a loop makes smaller, taken from its own tests. Nothing trusts them: z3 checks each use."""
+"""Candidate linear ranking functions for a loop, taken from its own tests. Nothing trusts them: z3 checks each use."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def candidate_ranks(component: Sequence[Location], head: Location, live: Sequenc
 
 
 def overshoot_conditions(component: Sequence[Location], known: Sequence[Symbol]) -> list[Guard]:
-    """A counter that is tested for one value never meets it if it starts on the wrong side. These are the sides."""
+    """A counter that is tested for one value never meets it if it starts on the wrong side. These are both sides."""
     tests = [f for f in walk([edge.guard for location in component for edge in location.edges]) if f.op == "="]
     readable = [test for test in tests if all(symbol in known for symbol, _ in test.sum.terms)]
     return [at_most(Sum.of(1), test.sum.times(sign)) for test in readable for sign in (1, -1)]

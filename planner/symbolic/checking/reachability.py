@@ -1,4 +1,10 @@
-"""Can a run reach a marked state? Loops are unrolled to find one, and given invariants to show that there is none."""
+"""Reachability in the control-flow automaton, by bounded model checking (BMC) and constrained Horn clauses (CHC).
+
+The code between two loop heads is one SSA formula, so a graph without loops needs no unrolling. With loops, BMC looks
+for a short run, then Spacer for an invariant, which a fresh solver checks before it is believed.
+
+`None` proves that the target is unreachable. A path may be spurious if the graph is not exact, so callers replay it.
+"""
 
 from __future__ import annotations
 
@@ -80,9 +86,8 @@ class Reachability:
         self._solver = self.z3.solver(budget)
         self.at = {entry: graph.values.symbol("bool") for entry in self.encoding.blocks}
         self._then = {head: graph.values.symbol("bool") for head in graph.heads}
-        self._previous = {later: s for s, later in self.encoding.next.items()} | {
-            later: self.at[head] for head, later in self._then.items()
-        }
+        self._previous = {later: symbol for symbol, later in self.encoding.next.items()}
+        self._previous |= {later: self.at[head] for head, later in self._then.items()}
         self._rounds = 0
         self._round: SmtText | None = None
 
@@ -120,12 +125,10 @@ class Reachability:
         return {f"at{head.index}": self.encoding.live[head] for head in self.graph.heads}
 
     def call(self, entry: Location, later: bool = False) -> Call | None:
+        if not entry.is_head:
+            return None
         live = self.encoding.live[entry]
-        return (
-            Call(f"at{entry.index}", [self.encoding.next[s] for s in live] if later else live)
-            if entry.is_head
-            else None
-        )
+        return Call(f"at{entry.index}", [self.encoding.next[s] for s in live] if later else live)
 
     def rules(self) -> list[HornClause]:
         return [

@@ -1,7 +1,10 @@
-"""Binary decision diagrams over the atoms of formulas, for sets of states that are worked on again and again.
+"""Reduced ordered binary decision diagrams (BDDs) over the atoms of formulas.
+
+Within one manager, two BDDs are the same object just if they are the same Boolean function of their atoms. A
+comparison is an opaque atom, so one that `has_arithmetic` may be empty without being `NEVER`: only z3 can tell.
 
 The newest symbols are at the top. Going backwards over an edge replaces just those, so it costs little however
-much the rest of the diagram says about earlier steps.
+much the rest of the BDD says about earlier steps.
 """
 
 from __future__ import annotations
@@ -25,10 +28,8 @@ class Bdd:
         self.level, self.atom = level, atom
         self._atoms: list[Formula] | None = None
         self.low, self.high = low or self, high or self
-        # Whether any atom in it is a comparison, of which a diagram knows nothing.
-        self.has_arithmetic: bool = atom is not None and (
-            atom.op != "symbol" or self.low.has_arithmetic or self.high.has_arithmetic
-        )
+        is_comparison = atom is not None and atom.op != "symbol"
+        self.has_arithmetic: bool = is_comparison or bool(low and high and (low.has_arithmetic or high.has_arithmetic))
 
     def nodes(self) -> Iterator[Bdd]:
         seen, todo = {NEVER, ALWAYS}, [self]
@@ -141,6 +142,7 @@ class BddManager:
         return result
 
     def substitute(self, node: Bdd, values: Substitution, oldest: int) -> Bdd:
+        """`values` must replace no symbol older than `oldest`."""
         done: dict[Bdd, Bdd] = {}
 
         def visit(node: Bdd) -> Bdd:
@@ -172,7 +174,7 @@ class BddManager:
         return visit(node)
 
     def restrict(self, node: Bdd, care: Bdd) -> Bdd:
-        """A diagram, as a rule smaller, that agrees with `node` wherever `care` holds."""
+        """Coudert and Madre's restrict: a BDD, as a rule smaller, that agrees with `node` wherever `care` holds."""
         done: dict[tuple[Bdd, Bdd], Bdd] = {}
 
         def visit(node: Bdd, care: Bdd) -> Bdd:

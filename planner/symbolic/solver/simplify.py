@@ -1,4 +1,7 @@
-"""Making a condition short enough to read."""
+"""Shortens a condition for reading, by an irredundant cover of prime implicants under a care set.
+
+z3 checks each step, so the result agrees with the original wherever the care set holds. It need not be the shortest.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ def size(guard: Guard) -> int:
 
 
 def simplify(solver: Solver, guard: Guard, *care: Guard) -> Guard:
-    """A guard that agrees with this one wherever `care` holds. Each step of the way is checked by the solver."""
+    """A guard that agrees with this one wherever `care` holds."""
     if isinstance(guard, bool) or solver.check(*care, guard) is None:
         return guard is True
     if solver.check(*care, negate(guard)) is None:

@@ -1,4 +1,8 @@
-"""The one place that talks to z3. Formulas go in as SMT-LIB text, which is several times faster than its API."""
+"""The SMT layer over z3: satisfiability, quantifier elimination and Horn clauses, in linear integer arithmetic.
+
+Where z3 has no answer, `Undecided` is raised, so `None` from a check is a proof. Formulas go in as SMT-LIB text,
+which is several times faster than z3's API.
+"""
 
 from __future__ import annotations
 
@@ -179,7 +183,7 @@ class Z3:
         """Whether the predicates can be chosen so that all the rules hold. Spacer's choice is checked afresh."""
         preamble = "".join(f"(declare-fun {p} ({' '.join(map(_sort, args))}) Bool)" for p, args in predicates.items())
         texts, gave_up = [rule.text() for rule in rules], 0
-        # Each way of working is quick on some loops and lost on others, so they take ever longer turns.
+        # Spacer's global guidance helps on some loops and hurts on others, so it is tried off and on, ever longer.
         for turn in count():
             settings = {"fp.spacer.global": bool(turn % 2)}
             solver = z3.SolverFor("HORN", ctx=self.context)
@@ -223,9 +227,8 @@ class HornClause(NamedTuple):
         body = to_smtlib(self.guard)
         arguments = [symbol for call in (self.given, self.then) if call for symbol in call.arguments]
         given, then = self.given.text() if self.given else "true", self.then.text() if self.then else "false"
-        return SmtText(
-            f"(=> (and {given} {body.body}) {then})", body.free | {plain_name(s): _sort(s) for s in arguments}
-        )
+        free = body.free | {plain_name(symbol): _sort(symbol) for symbol in arguments}
+        return SmtText(f"(=> (and {given} {body.body}) {then})", free)
 
 
 def _milliseconds(budget: Deadline) -> int:
@@ -245,7 +248,6 @@ class Solver:
         self._owner, self.budget = owner, budget
         self._solver = z3.SimpleSolver(ctx=owner.context)
         self._flags: dict[Guard | str, Any] = {}
-
         self._has_base = False
 
     def add(self, formula: Guard | SmtText) -> None:
@@ -253,7 +255,7 @@ class Solver:
         self._solver.add(self._owner.parse(formula if isinstance(formula, SmtText) else to_smtlib(formula)))
 
     def _flag(self, formula: Guard | SmtText) -> Any:
-        """A truth value that switches the formula on, so that what the solver learns outlasts one question."""
+        """The formula's activation literal, so that what the solver learns outlasts one check."""
         key = formula.body if isinstance(formula, SmtText) else formula
         if key not in self._flags:
             self._flags[key] = z3.FreshBool("on", self._owner.context)
@@ -278,7 +280,7 @@ class Solver:
     def preferring(
         self, model: Model, assumed: Sequence[Guard | SmtText], preferences: Sequence[Guard | SmtText]
     ) -> Model:
-        """A model of what is assumed that grants what wishes it can, the earlier first. `model` is one without any."""
+        """A model of `assumed` that meets what preferences it can, the earlier first. `model` need meet none."""
         if not preferences:
             return model
         if better := self.check(*assumed, *preferences):
@@ -365,7 +367,7 @@ def _inside(*expressions: Any) -> Iterable[Any]:
 
 
 class EagerSolver(Solver):
-    """It gives every atom a value. To track which of them matter costs more there than it saves."""
+    """With relevancy propagation off, for formulas where it costs more than it saves."""
 
     def __init__(self, owner: Z3, budget: Deadline) -> None:
         super().__init__(owner, budget)

@@ -1,4 +1,4 @@
-"""Truth maintenance: the fewest changes to a network's assumptions that meet its goals and break no constraint.
+"""Repair by MaxSAT: the fewest changes to a network's assumptions that meet its goals and break no constraint.
 
 z3 is given only the goals and constraints that are broken. If its answer breaks others, those join them, and it is
 asked again. An answer that breaks none is the best for a part of the problem, so none is better for the whole.
@@ -20,7 +20,7 @@ Requirement: TypeAlias = Term | Justification
 """A proposition that has to be true, or a constraint."""
 
 MAX_BATCH = 12
-"""Where more demands than this are broken, they are mended so many at a time: the best for all is out of reach."""
+"""Where more than this are broken, they are repaired so many at a time: the best for all is out of reach."""
 
 
 class TruthMaintainer:
@@ -97,17 +97,13 @@ def _all(parts: Iterable[str]) -> str:
 
 
 class _MaxSatInstance:
-    """Some demands, with the completion of all the clauses that can go into them."""
+    """Some requirements, with Clark's completion of all the clauses that can go into them."""
 
     def __init__(
         self, maintainer: TruthMaintainer, requirements: list[Requirement], context: Any, budget: Budget
     ) -> None:
-        self._network, self._requirements, self._context, self._budget = (
-            maintainer.network,
-            requirements,
-            context,
-            budget,
-        )
+        self._network, self._requirements = maintainer.network, requirements
+        self._context, self._budget = context, budget
         cone = self._network.cone(_roots(requirements))
         maintainer.asked += len(cone)
         self._names = {proposition: f"p{number}" for number, proposition in enumerate(cone)}
@@ -163,7 +159,7 @@ class _MaxSatInstance:
         return found
 
     def conflict(self) -> list[Requirement]:
-        """Demands that cannot be met together, of which none can be spared."""
+        """A minimal unsatisfiable core of the requirements."""
         solver = z3.SimpleSolver(ctx=self._context)
         switches = {f"d{number}": requirement for number, requirement in enumerate(self._requirements)}
         text = "".join([f"(declare-const {s} Bool)(assert (=> {s} {self._formula(d)}))" for s, d in switches.items()])

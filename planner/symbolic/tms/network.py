@@ -1,4 +1,7 @@
-"""A network of propositional Horn clauses whose least model is kept up as assumptions and clauses come and go."""
+"""A justification-based truth maintenance system (JTMS) over propositional Horn clauses.
+
+After each change, `true` is the least model of the clauses and the assumptions. Withdrawal deletes and rederives.
+"""
 
 from __future__ import annotations
 
