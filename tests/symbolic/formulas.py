@@ -1,0 +1,59 @@
+"""Random formulas, and their truth tables, worked out without the code under test."""
+
+from itertools import product
+
+from planner.model.logic.formulas import Sum, all_of, any_of, at_most, divides, equal, negate
+from planner.symbolic.solver.bdd import ALWAYS
+
+NUMBERS = range(-2, 3)
+
+
+def random_atom(rng, symbols):
+    symbol = rng.choice(symbols)
+    if symbol.kind == "bool":
+        return symbol
+    other = rng.choice([other for other in symbols if other.kind == "int"])
+    total = Sum.of(symbol).times(rng.choice([1, 1, -1, 2])).plus(Sum.of(other), rng.choice([0, 0, 1, -1]))
+    bound = Sum.of(rng.choice(NUMBERS))
+    return rng.choice(
+        [at_most(total, bound), at_most(bound, total), equal(total, bound), divides(3, total.plus(bound))]
+    )
+
+
+def random_formula(rng, symbols, depth=3):
+    if not depth or rng.random() < 0.15:
+        formula = random_atom(rng, symbols)
+    else:
+        formula = rng.choice([all_of, any_of])([random_formula(rng, symbols, depth - 1) for _ in range(2)])
+    return negate(formula) if rng.random() < 0.3 else formula
+
+
+def evaluate(value, row):
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, Sum):
+        return value.constant + sum(factor * row[symbol] for symbol, factor in value.terms)
+    if value.op == "symbol":
+        return row[value]
+    if value.parts:
+        parts = [evaluate(part, row) for part in value.parts]
+        return {"and": all(parts), "or": any(parts), "not": not parts[0]}[value.op]
+    total = evaluate(value.sum, row)
+    return total <= 0 if value.op == "<=" else total == 0 if value.op == "=" else total % value.modulus == 0
+
+
+def rows(symbols, numbers=NUMBERS):
+    domains = [(False, True) if symbol.kind == "bool" else numbers for symbol in symbols]
+    return [dict(zip(symbols, values, strict=True)) for values in product(*domains)]
+
+
+def in_range(symbols, numbers=NUMBERS):
+    low, high = Sum.of(numbers[0]), Sum.of(numbers[-1])
+    totals = [Sum.of(symbol) for symbol in symbols if symbol.kind == "int"]
+    return all_of([bound for total in totals for bound in (at_most(low, total), at_most(total, high))])
+
+
+def contains(bdd, row):
+    while bdd.atom:
+        bdd = bdd.high if evaluate(bdd.atom, row) else bdd.low
+    return bdd is ALWAYS
