@@ -18,10 +18,12 @@ from planner.importers.arazzo.located_yaml import Node
 CREDENTIALS = "@credentials"
 """Credentials are inputs too, under a name that no expression can spell."""
 
-_ONE = ("items", "additionalProperties", "unevaluatedProperties", "not", "if", "then", "else", "contains")
-_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_MAPS = ("properties", "patternProperties", "dependentSchemas")
+SCHEMA_KEYWORDS = ("items", "additionalProperties", "unevaluatedProperties", "not", "if", "then", "else", "contains")
+SCHEMA_LIST_KEYWORDS = ("allOf", "anyOf", "oneOf", "prefixItems")
+SCHEMA_MAP_KEYWORDS = ("properties", "patternProperties", "dependentSchemas")
+_OF_THE_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
 _DROPPED = ("$ref", "$id", "$anchor", "$schema", "$defs", "$dynamicRef", "description", "title", "example", "examples")
+_UNCHECKABLE = {"$ref": "urn:dylog:uncheckable"}  # leads nowhere, so `run` refuses any value that comes to it
 
 
 class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -83,33 +85,55 @@ def _merge(a: Json, b: Json) -> Json:
 
 
 def inline_refs(schema: Node, document: Node, files: Files, findings: FindingCollector) -> Json:
-    """A schema with its references written out. One that leads back into itself allows anything there."""
+    """A schema with its references written out. One that leads back into itself becomes a reference to an anchor."""
     budget = iter(range(limits.SCHEMA_PARTS))
+    enclosing: dict[int, tuple[str, int]] = {}  # of each schema being copied, its anchor and how deep its value lies
+    referred_to: set[str] = set()
 
-    def copy(value: Json, document: Node, ancestors: tuple[int, ...]) -> Json:
-        if not isinstance(value, dict) or id(value) in ancestors:
-            return value if isinstance(value, bool) else True
-        if next(budget, None) is None or len(ancestors) > limits.NESTING:
+    def copy(value: Json, document: Node, depth: int) -> Json:
+        if not isinstance(value, dict):
+            return value if isinstance(value, bool) else True if value is None else _UNCHECKABLE
+        if id(value) in enclosing:
+            anchor, its_depth = enclosing[id(value)]
+            if its_depth == depth:  # it is being checked of this very value, and checking it again would never end
+                return True
+            referred_to.add(anchor)
+            return {"$ref": f"#{anchor}"}
+        if (number := next(budget, None)) is None or len(enclosing) > limits.NESTING:
             raise import_error("format", f"these inputs expand to more than {limits.SCHEMA_PARTS:,} parts", schema.key)
-        inner = (*ancestors, id(value))
+        anchor = f"part{number}"
+        enclosing[id(value)] = anchor, depth
+        found = copy_keywords(value, document, depth)
+        del enclosing[id(value)]
+        return {"$anchor": anchor, "allOf": [found]} if anchor in referred_to else found
+
+    def copy_keywords(value: dict[str, Json], document: Node, depth: int) -> Json:
         found = {key: item for key, item in value.items() if key not in _DROPPED}
+        also: list[Json] = [_UNCHECKABLE] if "$dynamicRef" in value else []
         for key, item in found.items():
-            if key in _ONE:
+            inner = depth + (key not in _OF_THE_SAME_VALUE)
+            if key in SCHEMA_KEYWORDS:
                 found[key] = copy(item, document, inner)
-            elif key in _LISTS:
-                found[key] = [copy(part, document, inner) for part in item] if isinstance(item, list) else [True]
-            elif key in _MAPS:
-                found[key] = {k: copy(v, document, inner) for k, v in item.items()} if isinstance(item, dict) else {}
+            elif key in SCHEMA_LIST_KEYWORDS:
+                found[key] = (
+                    [copy(part, document, inner) for part in item] if isinstance(item, list) else [_UNCHECKABLE]
+                )
+            elif key in SCHEMA_MAP_KEYWORDS and isinstance(item, dict):
+                found[key] = {name: copy(part, document, inner) for name, part in item.items()}
+            elif key in SCHEMA_MAP_KEYWORDS:
+                found[key] = {}
+                also += [_UNCHECKABLE] if item else []
         if isinstance(value.get("$ref"), str):
             try:
-                target = copy(*files.target(value["$ref"], document), inner)
+                also.append(copy(*files.target(value["$ref"], document), depth))
             except Unresolved as problem:
                 findings.warn("unknown-name", str(problem), schema.find(value["$ref"]))
-                return found
-            return found | {"allOf": [target, *found.get("allOf", [])]} if found else target
-        return found
+                also.append(_UNCHECKABLE)
+        if not found and len(also) == 1:
+            return also[0]
+        return found | {"allOf": [*also, *found.get("allOf", [])]} if also else found
 
-    return copy(schema.value, document, ())
+    return copy(schema.value, document, 0)
 
 
 @dataclass

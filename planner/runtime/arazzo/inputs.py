@@ -7,13 +7,9 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
-
-from jsonschema import Draft202012Validator
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from planner.importers.arazzo import located_yaml
 from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf, SchemaNode, assemble
@@ -27,6 +23,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Term, Type
+from planner.runtime.arazzo.input_schema import violations
 from planner.runtime.arazzo.transport import check_sendable
 
 T = TypeVar("T")
@@ -128,27 +125,9 @@ def _value(name: str, value: object, declared: SchemaNode | None) -> Json:
 
 
 def _check(entered: list[WorkflowEntry], inputs: Json, prefix: str | None) -> None:
-    problems = [problem for entry in entered for problem in _violations(entry.schema, inputs, prefix)]
+    problems = [problem for entry in entered for problem in violations(entry.schema, inputs, bool(prefix))]
     if problems:
         raise DylogError(list(dict.fromkeys(problems))[:20])
-
-
-def _violations(schema: Json, inputs: Json, prefix: str | None) -> Iterator[Diagnostic]:
-    if not Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
-        return  # `check --strict` says where
-    try:
-        errors = list(Draft202012Validator(schema, registry=Registry()).iter_errors(inputs))  # which fetches nothing
-    except Unresolvable:
-        raise DylogError("the schema of the inputs has a `$ref` that cannot be followed") from None
-    for error in errors:
-        path = list(map(str, error.absolute_path))
-        if error.validator == "required" and isinstance(error.validator_value, list):
-            for name in [".".join([*path, key]) for key in error.validator_value if key not in error.instance]:
-                hint = f"use --input {name}=VALUE or --input-file {name}=FILE" if prefix else "give it in `inputs`"
-                yield Diagnostic(f"the input {code(name)} has no value", hint=hint)
-        else:
-            subject = f"the value given for {code('.'.join(path))} does" if path else "the inputs do"
-            yield Diagnostic(f"{subject} not meet the `{error.validator}` of the schema")
 
 
 def _untracked_place(whole: Json, kept: Json, path: Path) -> str | None:
