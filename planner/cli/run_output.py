@@ -17,9 +17,9 @@ from planner.cli.console import Status
 from planner.model.diagnostics import Diagnostic
 from planner.model.plans.graph import Plan
 from planner.model.results import Report
+from planner.runtime.core.conversation import Command, Happened, SetAside, State
 
 if TYPE_CHECKING:
-    from planner.runtime.core.conversation import Command, State
     from planner.runtime.result import Result
     from planner.runtime.transports.peers_file import Peer
 
@@ -74,17 +74,16 @@ class EventPrinter:
     """An engine's observer. It always says which messages were set aside, and prints the trace if `live`."""
 
     live: bool
+    with_id: bool = False  # where there are several conversations
 
     def __call__(self, state: State, command: Command) -> None:
-        from planner.runtime.core.conversation import Happened, SetAside
-
-        mask = state.role.mask
         if isinstance(command, Happened) and self.live:
-            console.print_out(mask.event(command.event))
-        elif isinstance(command, SetAside) and command.why in ("late", "unread", "too many"):
-            console.print_err(f"set aside ({command.why}): {mask.message(command.message.term)}")
-        elif isinstance(command, SetAside) and command.why == "dropped":
-            console.print_err(f"dropped {mask.message(command.message.term)}: {command.reason}")
+            console.print_out(state.role.mask.event(command.event))
+        elif isinstance(command, SetAside):
+            from planner.runtime.result import set_aside_text
+
+            if text := set_aside_text(state, command):
+                console.print_err(f"{state.id}  {text}" if self.with_id else text)
 
 
 def status_text(status: str, reason: str | None) -> str:
@@ -95,7 +94,8 @@ def record_of(result: Result, resumable: bool) -> dict[str, object]:
     reason = {"reason": result.reason} if result.reason else {}
     named = {"conversation": result.conversation} if resumable else {}
     outputs = {"outputs": result.outputs} if result.outputs else {}
-    return {"status": result.status, "trace": result.trace, **outputs, **reason, **named}
+    set_aside = {"set_aside": result.set_aside} if result.set_aside else {}
+    return {"status": result.status, "trace": result.trace, **outputs, **set_aside, **reason, **named}
 
 
 def print_outcome(result: Result, resume_with: str | None) -> None:

@@ -2,6 +2,8 @@
 
 BODY_BYTES = 256 * 1024
 RESPONSE_BYTES = 1024 * 1024
+HEADER_BYTES = 100 * 1024  # for one header of a response
+HEADERS = 1_000
 NESTING = 32
 DEPTH = 200  # the model recurses along a list, so each item counts as a level
 PARTS = 10_000
@@ -13,4 +15,5 @@ UNREAD = 256  # messages that one conversation holds until its plan asks for the
 OPEN_CONVERSATIONS = 20_000  # on one server; one caller may have half of them
 HOLD = 20  # seconds for which a request is kept open
 PATIENCE = 30.0  # seconds for which a peer that is down is tried
+SHUTDOWN_SECONDS = 10  # for which a process that is told to stop waits for the calls that have left
 LONGEST_WAIT = 10**9  # seconds; a longer `after` is cut to this, which is 31 years

@@ -11,7 +11,7 @@ from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct
-from planner.runtime.core.conversation import State
+from planner.runtime.core.conversation import SetAside, State
 from planner.runtime.core.effects import LocalEffects
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.durable_state import Status
@@ -23,7 +23,8 @@ from planner.runtime.wire import term_python
 class Result:
     """How a conversation stands. It is true only if it completed. Inputs are masked in `trace` and `reason`.
 
-    `error` is what a bound function raised. It is not masked, so it is never printed.
+    `error` is what a bound function raised. It is not masked, so it is never printed. `set_aside` names each
+    message that came and was not taken, such as a reply after its timer.
     """
 
     status: Status
@@ -33,6 +34,7 @@ class Result:
     error: BaseException | None = field(default=None, repr=False, compare=False)
     _state: State | None = field(default=None, repr=False, compare=False)
     outputs: dict[str, Any] = field(default_factory=dict, repr=False)  # of an Arazzo workflow
+    set_aside: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return self.status == "completed"
@@ -64,8 +66,19 @@ def result_of(driver: Driver) -> Result:
     result = Result(
         driver.status, trace, driver.reason, state.id, action.error if isinstance(action, Action) else None, state
     )
+    result.set_aside.extend(filter(None, [set_aside_text(state, each) for each in driver.durable.set_aside or ()]))
     if state.role.mask.of_workflow:
         from planner.runtime.arazzo.redaction import outputs
 
         result.outputs.update(outputs(driver.durable.trace or (), state.role.mask.scrub))
     return result
+
+
+def set_aside_text(state: State, command: SetAside) -> str | None:
+    """None for a duplicate, which loses nothing, and for a message that the conversation's own `reason` names."""
+    if command.why == "duplicate" or (command.why == "unexpected" and not command.message.by_callback):
+        return None
+    message = state.role.mask.message(command.message.term)
+    return (
+        f"dropped {message}: {command.reason}" if command.why == "dropped" else f"set aside ({command.why}): {message}"
+    )

@@ -31,7 +31,7 @@ from planner.runtime.engine.context import Observer
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
 from planner.runtime.engine.manual_resolution import Resolution, apply_resolution
-from planner.runtime.engine.simulated_peers import SimulatedPeer
+from planner.runtime.engine.simulated_peers import ScriptedPeer, SimulatedPeer
 from planner.runtime.result import Result, result_of
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.transports.python_actions import Functions
@@ -63,6 +63,7 @@ class Settings:
         simulated_peer = self.simulated_peer(role) if self.simulated_peer else None
         effects = connect(peers, self.functions(setup), threaded, role.plan, setup.declared_servers)
         engine = Engine(effects, None, simulated_peer, self.observer, warn=self.warn, detach=self.detach)
+        engine.self_timed = [name for name, each in effects.peers.items() if getattr(each, "enforces_timeout", False)]
         if self.patience is not None:
             engine.patience = self.patience
         return engine
@@ -82,7 +83,6 @@ class Session:
         self.peers = self.setup.peers()
         self.report = settings.prove(plan, settings.timeout)
         self.role = CachingPlanRunner(plan, inputs)
-        self.simulated_peer: SimulatedPeer | None = None
         self.journalled_as: str | None = None  # the conversation's id, once it has begun in a journal
 
     def run(
@@ -96,7 +96,6 @@ class Session:
         is_rehearsal = self.settings.simulated_peer is not None
         setup = replace(self.setup, declared_servers=not is_rehearsal and bool(binding_of(self.role.plan.theory)))
         engine = self.settings.new_engine(self.role, setup, self.peers)
-        self.simulated_peer = engine.simulated_peer
         require_complete(self.role, engine.effects, simulated=is_rehearsal)
         if journal is None:
             has_real_peer = bool(setup.urls or setup.peers_file or setup.listen)
@@ -277,4 +276,7 @@ async def _drive(
             driver.resume()
         for driver in drivers:
             await engine.until_stopped(driver)
-        return [result_of(driver) for driver in drivers]
+        results, script = [result_of(driver) for driver in drivers], engine.simulated_peer
+        if all(results) and isinstance(script, ScriptedPeer) and script.unused:
+            engine.warn(f"the plan ended with {script.unused} of the lines of {script.name} unused")
+        return results

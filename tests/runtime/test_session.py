@@ -3,6 +3,8 @@
 import asyncio
 import io
 import json
+import random
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,18 @@ import pytest
 import planner
 from planner import DylogError
 from tests.paths import SPECS
-from tests.runtime.samples import BOOKING, BUYER, CARD, MESSAGES, PA, impatient, plan_file, planned, write
+from tests.runtime.samples import (
+    ASKER,
+    BOOKING,
+    BUYER,
+    CARD,
+    MESSAGES,
+    PA,
+    impatient,
+    plan_file,
+    planned,
+    write,
+)
 
 CASH = SPECS / "cinema/cash.replies"
 ECHO = f"""agent me. input card: text. input budget: int. {MESSAGES}
@@ -112,3 +125,43 @@ def test_it_runs_where_an_event_loop_already_does():
         return planner.run(planned(PA), replies=CASH)
 
     assert asyncio.run(notebook_cell()).trace == BOOKING
+
+
+def test_replies_that_are_left_over_are_reported():
+    with pytest.warns(RuntimeWarning, match="1 of the lines"):
+        assert planner.run(planned(ASKER), replies=["sold_out(shop, buyer)"] * 2)
+
+
+def test_a_reply_may_be_a_compound():
+    quote = planner.Compound("quote", planner.Name("shop"), planner.Name("buyer"), 3)
+    assert planner.run(planned(ASKER), replies=[quote]).trace[-1] == "quote(shop, buyer, 3)"
+    planner.run(planned(ASKER), replies=[], detach=True, conversation="c")
+    assert planner.resume("c", replies=[quote]).trace[-1] == "quote(shop, buyer, 3)"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"replies": [3]}, {"replies": 3}, {"replies": [planner.Compound("x", 1.5)]}, {"peers": 3}, {"actions": [print]}],
+)
+def test_an_argument_of_the_wrong_type_is_our_own_error(wrong):
+    planner.run(planned(ASKER), replies=[], detach=True, conversation="c")
+    with pytest.raises(planner.DylogError):
+        planner.resume("c", **wrong)
+    with pytest.raises(planner.DylogError):
+        planner.run(planned(ASKER), **wrong)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_reply_given_to_resume_is_taken_or_reported(seed, stub, monkeypatch):
+    chance, now = random.Random(seed), time.time
+    spec = f"agent buyer. {MESSAGES} query q: do ask(self, shop, tea); (quote(shop, self, P: int) | after(1000))."
+    planner.run(planned(spec), peers={"shop": stub(lambda envelope: {}).url}, detach=True, conversation="c")
+    delay = chance.choice([0, 2000])
+    monkeypatch.setattr("time.time", lambda: now() + delay)
+    replies = [f"quote(shop, buyer, {price})" for price in chance.sample(range(99), chance.randint(2, 4))]
+    with pytest.warns(RuntimeWarning) as warned:
+        result = planner.resume("c", replies=replies, detach=True)
+    taken = 0 if delay else 1
+    assert result.trace[1:] == (replies[:1] if taken else ["after(1000)"])
+    assert [str(each.message) for each in warned] == [f"conversation c: set aside (late): {r}" for r in replies[taken:]]
+    assert result.set_aside == [f"set aside (late): {reply}" for reply in replies[taken:]]

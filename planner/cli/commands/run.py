@@ -93,8 +93,6 @@ def run(
         return _print_result(result, session.report, f" --temporal {temporal}", as_json)
     with run_output.stdout_to_stderr(as_json):
         result = _run_here(session, name, False if no_journal else journal or None, as_json)
-    if result and (unused := getattr(session.simulated_peer, "unused", 0)):
-        run_output.warn(f"the plan ended with {unused} of the lines of {replies} unused")
     return _print_result(
         result, session.report, run_output.journal_option(journal) if session.journalled_as else None, as_json
     )
@@ -161,10 +159,11 @@ def _run_on_temporal(address: str, queue: str, session: Session, name: str | Non
     from planner.cli.commands.worker import follow_on_temporal
     from planner.runtime.session import conversation_id
 
-    async def start(remote: RemoteConversation) -> None:
+    async def start(remote: RemoteConversation) -> list[str]:
         await remote.start(session.role, session.setup, queue, session.settings.patience)
         if name is None:
             console.print_err(f"conversation {remote.id}")
+        return []
 
     return follow_on_temporal(address, conversation_id(name), start, session.settings.detach, live=not as_json)
 

@@ -54,9 +54,9 @@ def serve(
     setup = Setup().with_overrides(peers, peer or (), actions, None)
     tls, plan = _tls(certificate), _plan_of(spec, query, timeout)
     values = given.from_command(plan.theory, inputs or (), input_files or (), plan.query)
-    session = Session(
-        plan, values, setup, Settings(timeout=timeout, prove=run_output.prove_with_progress, warn=run_output.warn)
-    )
+    printer = run_output.EventPrinter(live=False, with_id=True)
+    settings = Settings(timeout=timeout, prove=run_output.prove_with_progress, warn=run_output.warn, observer=printer)
+    session = Session(plan, values, setup, settings)
     with run_output.stdout_to_stderr():
         server = session.server(host, port, tls, False if no_journal else journal, max_open, partial(_log, quiet=quiet))
 

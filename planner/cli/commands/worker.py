@@ -56,21 +56,23 @@ def worker(
 
 
 def follow_on_temporal(
-    address: str, name: str, first: Callable[[RemoteConversation], Awaitable[None]], detach: bool, live: bool
+    address: str, name: str, first: Callable[[RemoteConversation], Awaitable[list[str]]], detach: bool, live: bool
 ) -> Result:
-    """Does `first`, and then follows the conversation until it stops."""
+    """Does `first`, which says what it has set aside, and then follows the conversation until it stops."""
     _require_extra()
     from planner.runtime.result import Result
     from planner.runtime.temporal import client, connection
 
     async def main() -> Result:
         conversation = client.RemoteConversation(await connection.connect(address), name)
-        await first(conversation)
+        reported = await first(conversation)
+        console.print_err(*reported)
         latest = Result("open", [], None, name)
         if detach:
             return replace(latest, status="waiting", reason="the workers have it")
         async for result in conversation.follow(run_output.warn):
             console.print_out(*result.trace[len(latest.trace) :] if live else ())
+            console.print_err(*[text for text in result.set_aside[len(latest.set_aside) :] if text not in reported])
             latest = result
         return latest
 

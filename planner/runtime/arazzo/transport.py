@@ -12,16 +12,17 @@ from yarl import URL
 
 from planner.importers.arazzo import limits, located_yaml
 from planner.importers.arazzo.input_leaves import Leaf, assemble
-from planner.importers.arazzo.ir.binding import Binding, Formula, HttpCall, from_term, to_term
+from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, Binding, Formula, HttpCall, from_term, to_term
 from planner.importers.arazzo.ir.evaluate import evaluate
 from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, descend
 from planner.importers.arazzo.ir.parameter_styles import Missing, Unsendable, as_text
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, Term
+from planner.runtime.arazzo.request_ledger import RequestLedger, carries_key
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.message_ids import message_id
-from planner.runtime.transports.http import connection_failure, read_body
+from planner.runtime.transports.http import UNREADABLE_HEADERS, connection_failure, new_session, read_body
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
@@ -61,30 +62,27 @@ def _check_headers(headers: dict[str, str]) -> None:
             raise Unsendable(f"the value of the header `{name}` holds a line break or a control character")
 
 
-class _ResponseLost(Exception):
-    """The request may have arrived, and no response did."""
-
-
-async def _without_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """Left to itself, aiohttp sends a GET, PUT or DELETE again when the server hangs up."""
-    try:
-        return await send(request)
-    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
-        if isinstance(error, aiohttp.ClientConnectorError):
-            raise
-        raise _ResponseLost from None
+class _UnreadableResponse(Exception):
+    """The server has answered, and for all that is known with a success."""
 
 
 class OpenApiTransport:
     """It follows no redirect, keeps no cookie and uses no proxy: each would tell someone what the spec does not."""
+
+    enforces_timeout = True
 
     def __init__(self, binding: Binding, peer: Peer, addresses: dict[str, str]) -> None:
         self._binding, self._peer, self._addresses = binding, peer, addresses
         self._session: aiohttp.ClientSession | None = None
 
     async def repeatable(self, job: Job) -> bool:
-        http_call = self._binding.http_calls.get(job.message.term.name)
-        return http_call is not None and http_call.repeatable and self._peer.deduplicates is not False
+        try:
+            http_call, wire = self._request(job)
+        except Unsendable:
+            return False
+        if not http_call.repeatable or self._peer.deduplicates is False:
+            return False
+        return http_call.method in IDEMPOTENT_METHODS or carries_key(http_call, wire)
 
     async def close(self) -> None:
         if self._session:
@@ -92,21 +90,31 @@ class OpenApiTransport:
 
     async def attempt(self, job: Job) -> Receipt | Failure:
         if job.kind == "poll":
-            return Receipt()
-        call = job.message.term
-        http_call = self._binding.http_calls.get(call.name)
-        if http_call is None or len(http_call.request.arguments) != len(call.args) - 2:
-            return Failure("failed", "this message is no step of the workflow")
+            return Receipt(memo=job.memo)
+        ledger = RequestLedger(job)
         try:
-            response = await self._send(http_call, evaluate_formula(http_call.request, call.args[2:], self._addresses))
+            http_call, wire = self._request(job)
+            response = await self._send(http_call, ledger.admit(http_call, wire))
         except Unsendable as problem:
             return Failure("failed", str(problem))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return connection_failure(error)
-        except (_ResponseLost, Malformed, TimeoutError, aiohttp.ClientError, OSError):
+        except _UnreadableResponse as problem:
+            if not await self.repeatable(job):
+                ledger.forbid_repeat(http_call, str(problem))
             response = ABSENT
-        reply = _reply(http_call, call, response)
-        return Receipt((Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id),))
+        except (TimeoutError, aiohttp.ClientError, OSError):
+            response = ABSENT
+        reply = _reply(http_call, job.message.term, response)
+        message = Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id)
+        return Receipt((message,), memo=ledger.memo_after(None if response is ABSENT else response["status"]))
+
+    def _request(self, job: Job) -> tuple[HttpCall, Json]:
+        step, arguments = job.message.term.name, job.message.term.args[2:]
+        http_call = self._binding.http_calls.get(step)
+        if http_call is None or len(http_call.request.arguments) != len(arguments):
+            raise Unsendable("this message is no step of the workflow")
+        return http_call, evaluate_formula(http_call.request, arguments, self._addresses)
 
     async def _send(self, http_call: HttpCall, wire: Json) -> Json:
         url = URL((self._peer.url or http_call.server).rstrip("/") + wire["target"], encoded=True)
@@ -115,23 +123,22 @@ class OpenApiTransport:
             headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
         if self._session is None:
             # A kept connection that the server has just closed would fail a step for nothing.
-            connector = aiohttp.TCPConnector(ssl=self._peer.tls(), force_close=True)
-            jar = aiohttp.DummyCookieJar()
-            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=jar, middlewares=(_without_resend,))
-        # Just ahead of the plan's own timer, so that the request is dropped before the workflow goes on.
-        seconds = min(http_call.milliseconds / 1000, math.ceil(http_call.milliseconds / 1000) - 0.05)
-        async with self._session.request(
-            http_call.method,
-            url,
-            headers=headers,
-            data=_form(body) if isinstance(body, dict) else body and body.encode(errors="replace"),
-            timeout=aiohttp.ClientTimeout(
-                total=seconds, sock_connect=_CONNECT_TIMEOUT_SECONDS, ceil_threshold=math.inf
-            ),
-            allow_redirects=False,
-            skip_auto_headers=() if body else ("Content-Type",),
-        ) as response:
-            return await _read(response) if 100 <= response.status < 600 else ABSENT
+            self._session = new_session(aiohttp.TCPConnector(ssl=self._peer.tls(), force_close=True))
+        seconds = http_call.milliseconds / 1000
+        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_TIMEOUT_SECONDS, ceil_threshold=math.inf)
+        try:
+            async with self._session.request(
+                http_call.method,
+                url,
+                headers=headers,
+                data=_form(body) if isinstance(body, dict) else body and body.encode(errors="replace"),
+                timeout=timeout,
+                allow_redirects=False,
+                skip_auto_headers=() if body else ("Content-Type",),
+            ) as response:
+                return await _read(response) if 100 <= response.status < 600 else ABSENT
+        except aiohttp.ClientResponseError:
+            raise _UnreadableResponse(UNREADABLE_HEADERS) from None
 
     def _headers(self, written: dict[str, str]) -> dict[str, str]:
         _check_headers(written)
@@ -152,7 +159,13 @@ def _form(fields: dict[str, Json]) -> aiohttp.FormData:
 
 
 async def _read(response: aiohttp.ClientResponse) -> Json:
-    data = await read_body(response, limits.RESPONSE_BYTES)
+    try:
+        data = await read_body(response, limits.RESPONSE_BYTES)
+    except (Malformed, TimeoutError, aiohttp.ClientError, OSError) as error:
+        if response.status >= 400:
+            return ABSENT
+        why = error if isinstance(error, Malformed) else "it was cut short, came too slowly or is badly compressed"
+        raise _UnreadableResponse(f"the body of the response (HTTP {response.status}) cannot be read: {why}") from None
     headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
     found: Json = {"status": response.status, "header": headers}
     return found | {"body": _body(data, response)} if data else found

@@ -28,6 +28,7 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
     sequence: int | None = None
     in_reply_to: str | None = None
     transaction: str | None = None
+    by_callback: bool = False  # its sender can be told that it is refused, so it cannot break the conversation off
 
     def __repr__(self) -> str:
         return f"<Message {self.id}>"
@@ -296,7 +297,8 @@ def _read(state: State, commands: list[Command]) -> State | None:
             return _take_move(replace(state, mailbox=rest, channels=channels), move, commands)
         commands.append(SetAside(message, "late" if late else "unexpected"))
         state = replace(state, mailbox=rest)
-        return state if late or state.lenient else _finish(state, role.unexpected(position, message.term), commands)
+        goes_on = late or state.lenient or message.by_callback
+        return state if goes_on else _finish(state, role.unexpected(position, message.term), commands)
     return None
 
 

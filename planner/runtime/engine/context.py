@@ -37,6 +37,8 @@ class DriverContext:
     listening: bool = False  # whether messages can come in without being polled for
     detach: bool = False  # whether a conversation stops, and stays in the journal, as soon as it has to wait
     callers: Collection[Term] = ()  # agents that fetch their messages, and so need no address
+    self_timed: Collection[str] = ()  # peers whose transport itself ends a request at the plan's timeout
+    stopping: bool = False  # whether the process is shutting down, so that no further attempt begins
     failure: BaseException | None = None
     _tasks: dict[asyncio.Task[None], None] = field(default_factory=dict)
     _failed: asyncio.Event = field(default_factory=asyncio.Event)

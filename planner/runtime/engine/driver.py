@@ -47,6 +47,7 @@ class Driver:
         self.opener: Term | None = None
         self.jobs_in_flight = 0  # overdue ones included
         self.current_job: Job | None = None  # the one for the current order
+        self.attempting: asyncio.Task[object] | None = None  # that job's task, while an attempt is under way
         self._timer: asyncio.TimerHandle | None = None
         self._polled: dict[Term, Literal["polling", "silent"]] = {}
         self._waiters: list[asyncio.Future[None]] = []
@@ -251,21 +252,25 @@ class Driver:
         repeatable, give_up_at = await context.effects.repeatable(job), context.clock() + context.patience
 
         async def before_attempt() -> bool:
-            if durable.broken:
+            if durable.broken or context.stopping:
                 return False
             if job is self.current_job:
+                self.attempting = asyncio.current_task()
                 self._record_attempt(job)
             await context.synced()
             return True
 
         def pause_after(failure: Failure, may_have_arrived: bool) -> float | None:
+            if job is self.current_job:
+                self.attempting = None
             if job is self.current_job and not may_have_arrived:
                 self._cancel_timer()
                 self.record(entries.Missed())
             pause = max(next(pauses), failure.retry_after)
-            plan_has_timer = (
-                job is self.current_job and self._timer is not None
-            )  # then its `after` says when to give up
+            if context.stopping:
+                return None
+            # Where the plan has a timer running, that says when to give up.
+            plan_has_timer = job is self.current_job and self._timer is not None
             return pause if plan_has_timer or context.clock() + pause <= give_up_at else None
 
         delivery = await retry.deliver(
@@ -283,22 +288,22 @@ class Driver:
     def _record_attempt(self, job: Job) -> None:
         if not self.durable.began:
             self.record(entries.Began())
-        if job.kind == "send" and not self._timer:
-            # A peer that answers in its response keeps the request open, so the plan's `after` runs from now.
-            next_state = core.step(self.durable.state, Done())[0]
-            if (
-                isinstance(next_state.order, Wait)
-                and next_state.order.seconds
-                and next_state.position.listens_to(job.message.term.args[1])
-            ):
-                self._timer = self.context.later(
-                    min(next_state.order.seconds, limits.LONGEST_WAIT), self._mark_overdue, job
-                )
+        if job.kind != "send" or self._timer:
+            return
+        receiver = job.message.term.args[1]
+        # Two timers would race, and the outcome of this request could then be taken for that of the next.
+        if self.context.self_timed and show(receiver) in self.context.self_timed:
+            return
+        # A peer that answers in its response keeps the request open, so the plan's `after` runs from now.
+        after_sending = core.step(self.durable.state, Done())[0]
+        seconds = after_sending.order.seconds if isinstance(after_sending.order, Wait) else None
+        if seconds and after_sending.position.listens_to(receiver):
+            self._timer = self.context.later(min(seconds, limits.LONGEST_WAIT), self._mark_overdue, job)
 
     def _mark_overdue(self, job: Job) -> None:
         self._timer = None
         if job is self.current_job and self.status == "open":
-            self.current_job = None
+            self.current_job = self.attempting = None
             self.record(entries.Overdue())
             if self.durable.deadline is not None:
                 self.record(TimedOut())
@@ -307,7 +312,9 @@ class Driver:
     def _job_ended(self, job: Job, result: Receipt | Failure, in_doubt: bool) -> None:
         current = job is self.current_job and not self.durable.finished
         if job is self.current_job:
-            self.current_job = None
+            self.current_job = self.attempting = None
+        if isinstance(result, Failure) and result.kind != "failed" and self.context.stopping:
+            return  # the journal says whether it may have arrived, and the next process decides what follows
         if isinstance(result, Failure):
             state = self.durable.state
             what = show(state.position.act.term) if current else state.role.mask.message(job.message.term)

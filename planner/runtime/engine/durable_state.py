@@ -28,13 +28,26 @@ _LEFT_TO_THE_SENSOR = Struct("unknown")
 class DurableState:
     """`apply` is the only writer, so replaying the journal gives back exactly what was lost."""
 
-    __slots__ = ("answers", "began", "credentials", "kept", "overdue", "refused", "seed", "since", "state", "trace")
+    __slots__ = (
+        "answers",
+        "began",
+        "credentials",
+        "kept",
+        "overdue",
+        "refused",
+        "seed",
+        "set_aside",
+        "since",
+        "state",
+        "trace",
+    )
 
     def __init__(self, role: PlanRunner, conversation: str, opened: entries.Opened, time: float, traced: bool) -> None:
         self.state, commands = core.begin(role, conversation, lenient=opened.served)
         self.seed, self.since = opened.seed, time  # `since`: when the current order was given
         self.began = False  # whether an attempt at that order may have arrived
         self.trace: list[events.Event] | None = [] if traced else None
+        self.set_aside: list[SetAside] | None = [] if traced else None
         self.credentials: dict[Term, str] = {}
         self.kept: dict[Term, list[Message]] = {}  # for each caller, what it has yet to fetch
         self.answers: dict[Term, entries.Answered] = {}  # the latest of each peer
@@ -77,6 +90,8 @@ class DurableState:
                 if self.trace is not None:
                     self.trace.append(command.event)
             elif isinstance(command, SetAside):
+                if self.set_aside is not None:
+                    self.set_aside.append(command)
                 if command.why == "unexpected":
                     self.refused[command.message.term.args[0]] = command.message
             else:

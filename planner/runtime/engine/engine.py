@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from planner.model.logic.terms import Struct, Term
+from planner.runtime import limits
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.context import DriverContext
 from planner.runtime.engine.driver import Driver
@@ -89,9 +90,14 @@ class Engine(DriverContext):
         await self.synced()
 
     async def close(self) -> None:
-        self.failure = self.failure or asyncio.CancelledError()
+        """Begins nothing more, and gives the calls that have left some time to end, so that they are not in doubt."""
+        self.stopping = True
         for driver in self.open.values():
             driver.suspend()
+        attempts = [driver.attempting for driver in self.open.values() if driver.attempting]
+        if attempts and self.journal and not self.failure:
+            await asyncio.wait(attempts, timeout=limits.SHUTDOWN_SECONDS)
+        self.failure = self.failure or asyncio.CancelledError()
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()

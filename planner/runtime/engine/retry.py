@@ -1,9 +1,17 @@
-"""At-most-once delivery: the one retry loop, for a plan's steps and for a society's calls.
+"""At-most-once delivery: the one retry loop, for a plan's steps and for a society's calls, over every transport.
 
-Invariant: a call is attempted again only if no earlier attempt can have arrived, or if its transport says that it is
-repeatable. Callers journal that a call has begun before it leaves, so the invariant also holds across a crash.
+The rule: a call is attempted again only if no earlier attempt can have arrived, or if it is repeatable. Callers
+journal that a call has begun before it leaves, so the rule also holds across a crash. Each transport does its part:
+
+- It makes one attempt, and lets no library under it make a second.
+- It says `unsent` or `blocked` only if the call itself never left, or was turned away unread. All else that is no clear
+  answer is `doubt`. `transports.http.failure_for_status` sorts the HTTP statuses.
+- It says that a job is repeatable only if this very request carries a key by which the peer deduplicates, or is
+  idempotent by its HTTP method or by the user's word. The key is the same at each attempt, and never goes with
+  another payload.
 
 A result that is in doubt says nothing on whether the call had its effect. Only the user can settle that.
+A step that a plan itself takes again, as a workflow's `retry` does, is a new call: the proof counts it, not this loop.
 """
 
 from __future__ import annotations

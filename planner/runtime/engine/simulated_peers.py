@@ -45,7 +45,7 @@ def read_reply(role: PlanRunner, text: str) -> Struct:
 
 class ScriptedPeer:
     def __init__(self, role: PlanRunner, source: Source) -> None:
-        self._name = source.name
+        self.name = source.name
         self._replies = list(self._lines(role, source))[::-1]
 
     @property
@@ -67,7 +67,7 @@ class ScriptedPeer:
         if position.timer and is_pause and not (self._replies and self._replies[-1].key == AFTER):
             return position.timer
         if not self._replies:
-            raise NoMoreReplies(f"{self._name} has no more replies; {role.expectation(position)}")
+            raise NoMoreReplies(f"{self.name} has no more replies; {role.expectation(position)}")
         reply = self._replies.pop()
         return position.timer if position.timer and reply is Struct("after") else reply
 

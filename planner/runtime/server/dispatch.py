@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, show
 from planner.runtime import limits
@@ -59,7 +61,7 @@ class Dispatcher:
         if message and not durable.state.has_seen(message):
             if not durable.state.has_room_for(message):
                 raise Refusal(429, f"a conversation holds at most {limits.UNREAD} unread messages of one sender")
-            driver.deliver(message)
+            driver.deliver(message if durable.state.lenient else replace(message, by_callback=True))
         else:
             driver.advance()
         return driver

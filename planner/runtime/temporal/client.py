@@ -60,11 +60,16 @@ class RemoteConversation:
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,  # its messages' ids would be the old one's
             )
 
-    async def resolve(self, resolution: Callable[[PlanRunner], Resolution]) -> None:
+    async def resolve(self, resolution: Callable[[PlanRunner], Resolution]) -> list[str]:
+        """Says which of its replies were not taken."""
         with self._reporting():
             role = role_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_QUERY_TIMEOUT))[0]
-            if (await self._handle.describe()).status is WorkflowExecutionStatus.RUNNING:
-                _refuse(await self._handle.execute_update(Conversation.rule, entries.encode(resolution(role))))
+            given = resolution(role)
+            if (await self._handle.describe()).status is not WorkflowExecutionStatus.RUNNING:
+                return [f"set aside (late): {role.mask.message(reply.term)}" for reply in given.replies]
+            before = (await self.now()).set_aside if given.replies else []
+            _refuse(await self._handle.execute_update(Conversation.rule, entries.encode(given)))
+            return (await self.now()).set_aside[len(before) :] if given.replies else []
 
     async def now(self) -> Result:
         with self._reporting():
@@ -102,7 +107,7 @@ class RemoteConversation:
     def _result(self, written: bytes) -> Result:
         progress = decode(written, Progress)
         _refuse(progress.problems)
-        return Result(progress.status, progress.trace, progress.reason, self.id)
+        return Result(progress.status, progress.trace, progress.reason, self.id, set_aside=progress.set_aside)
 
 
 def _refuse(problems: list[str]) -> None:

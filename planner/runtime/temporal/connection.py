@@ -55,6 +55,7 @@ class Progress(msgspec.Struct):
     trace: list[str] = []
     reason: str | None = None
     problems: list[str] = []
+    set_aside: list[str] = []
 
 
 def decode(written: bytes, kind: type[T]) -> T:

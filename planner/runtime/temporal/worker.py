@@ -80,13 +80,15 @@ class WorkerActivities:
 
 
 async def _with_heartbeats(work: Awaitable[T]) -> T:
+    """A worker that shuts down cancels its activities. Work that goes on even so still reports its result."""
     task = asyncio.ensure_future(work)
-    try:
-        while not (await asyncio.wait([task], timeout=_HEARTBEAT_INTERVAL.total_seconds()))[0]:
-            activity.heartbeat()
-        return task.result()
-    finally:
-        task.cancel()
+    while not task.done():
+        try:
+            if not (await asyncio.wait([task], timeout=_HEARTBEAT_INTERVAL.total_seconds()))[0]:
+                activity.heartbeat()
+        except asyncio.CancelledError:
+            task.cancel()
+    return task.result()
 
 
 def worker(client: Client, queue: str, activities: WorkerActivities) -> Worker:

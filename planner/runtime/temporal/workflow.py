@@ -136,7 +136,7 @@ class Conversation:
 
     def _progress(self) -> bytes:
         result = result_of(self._driver)
-        return entries.encode(Progress(result.status, result.trace, result.reason))
+        return entries.encode(Progress(result.status, result.trace, result.reason, set_aside=result.set_aside))
 
     @workflow.query
     def progress(self) -> bytes:

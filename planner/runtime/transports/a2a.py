@@ -41,7 +41,6 @@ class A2aTransport(MappedTransport):
         )
         async with asyncio.timeout(self.peer.timeout), attempt.client() as http:
             client = await create_client(str(self.peer.url), ClientConfig(streaming=False, httpx_client=http))
-            attempt.sent = True
             [response] = [event async for event in client.send_message(SendMessageRequest(message=message))]
             if response.HasField("message"):
                 result = _result(list(response.message.parts), TaskState.TASK_STATE_COMPLETED)

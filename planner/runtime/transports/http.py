@@ -23,6 +23,7 @@ from planner.runtime.wire.fipa_acl import FIPA
 from planner.runtime.wire.term_json import Malformed
 
 STATUS_HEADER = "Dylog-Status"
+UNREADABLE_HEADERS = "the headers of the response are malformed or too long"
 _CONNECT_TIMEOUT_SECONDS = 10
 
 
@@ -50,7 +51,7 @@ class HttpTransport:
         if self._session is None:
             # A kept connection that the peer has just closed would put a message in doubt for nothing.
             connector = aiohttp.TCPConnector(ssl=self._tls, limit=0, force_close=self._peer.deduplicates is False)
-            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+            self._session = new_session(connector)
         request = partial(
             self._session.request, self.verb, headers=self._headers(job, wire_format), allow_redirects=False
         )
@@ -62,6 +63,8 @@ class HttpTransport:
             return connection_failure(error)
         except TimeoutError:
             return Failure("doubt", "the peer did not answer in time")
+        except aiohttp.ClientResponseError:
+            return Failure("doubt", UNREADABLE_HEADERS)
         except (aiohttp.ClientError, OSError):
             return Failure("doubt", "the connection was lost")
         except Malformed as problem:
@@ -102,6 +105,32 @@ class HttpTransport:
         return failure_for_status(status, headers, _error_text(body))
 
 
+class _ResponseLost(aiohttp.ClientError):
+    """The request may have arrived, and no response did."""
+
+
+async def _without_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Left to itself, aiohttp sends a GET, PUT or DELETE again when the server hangs up."""
+    try:
+        return await send(request)
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise _ResponseLost from None
+
+
+def new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+    """It keeps no cookie, and sends each request once. Real headers can exceed aiohttp's default of 8 KB."""
+    return aiohttp.ClientSession(
+        connector=connector,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        middlewares=(_without_resend,),
+        max_line_size=limits.HEADER_BYTES,
+        max_field_size=limits.HEADER_BYTES,
+        max_headers=limits.HEADERS,
+    )
+
+
 async def read_body(response: aiohttp.ClientResponse, most: int = limits.RESPONSE_BYTES) -> bytes:
     body = bytearray()
     async for chunk in response.content.iter_any():
@@ -129,15 +158,15 @@ def connection_failure(error: aiohttp.ClientConnectorError | aiohttp.ConnectionT
 
 def failure_for_status(status: int, headers: Mapping[str, str], remark: str = "") -> Failure:
     """What an HTTP status says about whether the request had its effect."""
-    if status in (408, 429, 503):
-        after = headers.get("Retry-After", "")
-        pause = int(after) if after.isascii() and after.isdigit() and len(after) < 6 else 0
+    after = headers.get("Retry-After", "")
+    pause = int(after) if after.isascii() and after.isdigit() and len(after) < 6 else 0
+    if status in (408, 429):
         return Failure("unsent", f"the peer is busy (HTTP {status})", remark, pause)
-    if status >= 500:
-        return Failure("doubt", f"the peer failed (HTTP {status})", remark)
+    if status >= 500:  # also 503, which a gateway gives when the service behind it has acted and then hung up
+        return Failure("doubt", f"the peer failed (HTTP {status})", remark, pause)
     if status < 400:
         reason = f"the peer redirects (HTTP {status}), which is not followed"
-        return Failure("doubt" if status in (302, 303) else "blocked", reason)  # these two may follow a success
+        return Failure("blocked" if status in (301, 307, 308) else "doubt", reason)  # the others may follow a success
     if status in (401, 403, 404, 405, 415):
         return Failure("blocked", f"the peer turned it away (HTTP {status}); check its address and token", remark)
     return Failure("failed", f"the peer did not understand it (HTTP {status})", remark)

@@ -8,6 +8,9 @@ import os
 import runpy
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -57,7 +60,7 @@ class Action:
         try:
             args = [term_python.to_python(arg) for arg in job.message.term.args]
             if self.threaded:
-                returned = await asyncio.to_thread(self.function, *args, **options)
+                returned = await _in_thread_to_its_end(partial(self.function, *args, **options))
             else:
                 returned = self.function(*args, **options)
             if inspect.isawaitable(returned):
@@ -77,6 +80,15 @@ class Action:
 
     async def close(self) -> None:
         pass
+
+
+async def _in_thread_to_its_end(function: Callable[[], object]) -> object:
+    """A thread cannot be cancelled, and the process waits for it before it exits. So its result is never dropped."""
+    running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, function)
+    while not running.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([running])
+    return running.result()
 
 
 def load_functions(path: str) -> Functions:

@@ -6,10 +6,13 @@ That client stays at the peer's address, bounds the size of responses, and finds
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from typing import Any
 
 import httpx2
+import msgspec
+from msgspec.structs import replace
 
 from planner.runtime import limits
 from planner.runtime.core.effects import Failure, Job, Receipt
@@ -18,62 +21,83 @@ from planner.runtime.transports.message_mapping import Bindings, Mapping, Rule
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
+# The JSON-RPC methods with which an SDK prepares or follows a call. Any other POST is taken to be the call itself.
+_WITHOUT_EFFECT = ("initialize", "notifications/initialized", "server/discover", "tools/list", "GetTask", "tasks/get")
+
 
 class AttemptAborted(Exception):
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
+    pass
 
 
 class Attempt:
-    """An SDK makes several requests for one call. Only a failure after `sent` is set leaves the call in doubt."""
+    """An SDK makes several requests for one call, and only the call's own says whether it has arrived.
+
+    Over standard input there are no requests to watch, so the transport sets `sent` before it hands the call over.
+    """
 
     def __init__(self, peer: Peer) -> None:
-        self.peer, self.sent, self._accepted = peer, False, False
-        self.failure: Failure | None = None
+        self.peer, self.sent = peer, False
+        self._calls_out = 0  # requests that may have an effect, and that the peer has not turned away
+        self._failure: Failure | None = None  # of the call's own request, or else the first of any
 
     def client(self) -> httpx2.AsyncClient:
         headers = {"Accept-Encoding": "identity"}
         headers |= {"Authorization": f"Bearer {self.peer.token}"} if self.peer.token else {}
-        hooks: dict[str, Any] = {"request": [self._require_same_origin], "response": [self._check_response]}
+        hooks: dict[str, Any] = {"request": [self._check_request], "response": [self._check_response]}
         return httpx2.AsyncClient(
             headers=headers, verify=self.peer.tls(), timeout=self.peer.timeout, trust_env=False, event_hooks=hooks
         )
 
-    def abort(self, failure: Failure) -> AttemptAborted:
-        if self._accepted and failure.kind != "failed":  # whatever a later request meets, the call itself has arrived
-            failure = Failure("doubt", failure.reason)
-        self.failure = self.failure or failure
-        return AttemptAborted(failure)
+    def abort(self, request: httpx2.Request, failure: Failure) -> AttemptAborted:
+        is_side_stream = request.method == "GET" and "text/event-stream" in request.headers.get("Accept", "")
+        if _may_have_effect(request) or not (self._failure or is_side_stream):
+            self._failure = failure
+        return AttemptAborted()
 
-    async def _require_same_origin(self, request: httpx2.Request) -> None:
+    async def _check_request(self, request: httpx2.Request) -> None:
         # An agent's card may name any address, and the token and the message would follow it there.
         given, url = httpx2.URL(self.peer.url or ""), request.url
         if (url.scheme, url.host, url.port) != (given.scheme, given.host, given.port):
-            raise self.abort(
-                Failure("blocked", "the peer points to another address than its own, which is not followed")
-            )
+            reason = "the peer points to another address than its own, which is not followed"
+            raise self.abort(request, Failure("blocked", reason))
+        self._calls_out += _may_have_effect(request)
 
     async def _check_response(self, response: httpx2.Response) -> None:
-        status = response.status_code
-        if 300 <= status < 400 or status in (401, 403, 429, 503):
-            raise self.abort(failure_for_status(status, response.headers))
-        self._accepted |= self.sent and response.request.method == "POST"
+        request, status = response.request, response.status_code
+        if 300 <= status < 400 or status in (401, 403, 408, 429, 503):
+            failure = failure_for_status(status, response.headers)
+            if failure.kind != "doubt":
+                self._calls_out -= _may_have_effect(request)
+            raise self.abort(request, failure)
         if response.headers.get("Content-Encoding", "identity") != "identity":
-            raise self.abort(Failure("doubt", "the peer compressed its response, which was not asked for"))
+            raise self.abort(request, Failure("doubt", "the peer compressed its response, which was not asked for"))
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _SizeLimitedStream(response.stream, self)
+        response.stream = _SizeLimitedStream(response.stream, partial(self.abort, request))
 
     def classify(self, error: BaseException) -> Failure:
-        causes = _causes(error)
-        if self.failure and (self.sent or self.failure.kind != "doubt"):
-            return self.failure
+        causes, failure = _causes(error), self._failure
+        may_have_arrived = self.sent if self.peer.command else self._calls_out > 0
+        if failure and failure.kind == "failed":
+            return failure
+        if may_have_arrived:
+            failure = failure or Failure("doubt", f"the call failed ({type(causes[0]).__name__})", str(causes[0]))
+            return replace(failure, kind="doubt")
+        if failure:
+            return replace(failure, kind="unsent") if failure.kind == "doubt" else failure
         if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
             return Failure("blocked", "the peer's certificate could not be verified")
-        if not self.sent and self.peer.command:
+        if self.peer.command:
             return Failure("blocked", f"its command did not start an MCP server ({type(causes[-1]).__name__})")
-        if not self.sent:
-            return Failure("unsent", f"the peer cannot be reached ({type(causes[-1]).__name__})")
-        return Failure("doubt", f"the call failed ({type(causes[0]).__name__})", str(causes[0]))
+        return Failure("unsent", f"the peer cannot be reached ({type(causes[-1]).__name__})")
+
+
+def _may_have_effect(request: httpx2.Request) -> bool:
+    if request.method != "POST":
+        return False
+    try:
+        return msgspec.json.decode(request.content, type=dict).get("method") not in _WITHOUT_EFFECT
+    except (msgspec.DecodeError, httpx2.RequestNotRead):
+        return True
 
 
 def _causes(error: BaseException) -> list[BaseException]:
@@ -83,14 +107,14 @@ def _causes(error: BaseException) -> list[BaseException]:
 
 
 class _SizeLimitedStream(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream, attempt: Attempt) -> None:
-        self._stream, self._attempt = stream, attempt
+    def __init__(self, stream: httpx2.AsyncByteStream, abort: Callable[[Failure], AttemptAborted]) -> None:
+        self._stream, self._abort = stream, abort
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > limits.RESPONSE_BYTES:
-                raise self._attempt.abort(Failure("failed", f"the response has over {limits.RESPONSE_BYTES:,} bytes"))
+                raise self._abort(Failure("failed", f"the response has over {limits.RESPONSE_BYTES:,} bytes"))
             yield chunk
 
     async def aclose(self) -> None:

@@ -221,3 +221,11 @@ def test_a_society_in_a_journal_of_the_first_version_is_taken_up(call, tmp_path)
 
     asyncio.run(restore())
     assert (call("resume", "old").status, Path("dropped 7").exists()) == (0, True)
+
+
+def test_an_undoing_has_a_key_of_its_own(call, shop):
+    keyed = "def order(item, count, *, key): _log(key); return 7\ndef cancel(*given, key): _log(key)"
+    Path("store.py").write_text(STORE + keyed)
+    story(call, "begin(u, shop, [t])", "query(u, shop, [t], order(tea, 1))", "rollback(u, shop, [t])")
+    done, undone = Path("log").read_text().split()
+    assert undone == f"{done}/undo"

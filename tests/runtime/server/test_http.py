@@ -1,7 +1,10 @@
 """The receiving end of the wire format."""
 
 import json
+import random
+import socket
 import subprocess
+import threading
 
 import pytest
 
@@ -204,3 +207,31 @@ def test_a_slow_answer_is_fetched_by_polling(served):
     spec = f"agent shop. {MESSAGES} query q: do ask(Who, self, tea); after(1); quote(self, Who, 12)."
     result = planner.run(planned(ASKER), peers={"shop": served(role_of(spec)).url})
     assert result.trace[-1] == "quote(shop, buyer, 12)"
+
+
+HOOKS = """agent shop. message hook(From, To, Kind).
+query q: do hook(ann, self, A: [paid, failed]); hook(ann, self, B: [sent])."""
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_refused_callbacks_end_no_run(call, seed):
+    chance, port, statuses = random.Random(seed), free_port(), []
+    first, second = [chance.choices(["created", "lost"], k=chance.randint(1, 3)) for _ in range(2)]
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def call_back():
+        eventually(is_listening)
+        for kind in [*first, "paid", *second, "sent"]:
+            statuses.append(post(f"http://127.0.0.1:{port}", envelope("hook", [{kind: []}]), "ann-token")[0])
+
+    plan, caller = plan_file(HOOKS), threading.Thread(target=call_back, daemon=True)
+    caller.start()
+    done = call("run", plan, "--peers", write("p.toml", TOKENS), "--listen", str(port), "--id", "c", "--json")
+    caller.join(60)
+    assert statuses == [422] * len(first) + [200] + [422] * len(second) + [200]
+    record = json.loads(done.out)
+    assert (record["status"], len(record["set_aside"])) == ("completed", len(first + second))
+    assert json.loads(call("resume", "c", "--json").out)["trace"] == record["trace"]

@@ -166,3 +166,10 @@ def test_one_of_two_workers_is_killed_and_all_conversations_finish(there, stub, 
 def test_no_server(call):
     done = call("worker", "--temporal", f"127.0.0.1:{free_port()}")
     assert (done.status, "cannot connect to a Temporal server" in done.err) == (2, True)
+
+
+def test_a_reply_to_a_conversation_that_has_ended_is_reported(call, there, stub, address, one_worker):
+    shop = f"shop={stub(lambda envelope: says('sold_out')).url}"
+    assert there("run", plan_file(ASKER), "--peer", shop, "--id", "over")["status"] == "completed"
+    late = call("resume", "over", "--temporal", address, "--reply", "quote(shop, buyer, 3)")
+    assert "set aside (late): quote(shop, buyer, 3)" in late.err

@@ -14,6 +14,7 @@ from planner.language.messages import shown
 from planner.model.ast.theory import Rule
 from planner.model.logic.terms import Key, Struct, Term
 from planner.runtime.core.effects import Failure, Job, Receipt
+from planner.runtime.message_ids import message_id
 
 T = TypeVar("T")
 NO_ANSWER, CONFLICT = Failure("failed", "no_answer"), Failure("failed", "conflict")
@@ -26,6 +27,10 @@ class Invocation(NamedTuple):
     job: Struct
     key: str
     answer: Term | None = None
+
+    @property
+    def undo_key(self) -> str:
+        return message_id(self.key, "undo")
 
     @property
     def for_undoing(self) -> tuple[Term, ...]:

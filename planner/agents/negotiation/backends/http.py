@@ -62,7 +62,7 @@ class HttpBackend:
 
     def undo(self, invocation: Invocation) -> BackendCall:
         request = self._undoing[invocation.method.fact]
-        job = Job("perform", "", Message(Struct("undo", invocation.for_undoing), f"{invocation.key}/undo"))
+        job = Job("perform", "", Message(Struct("undo", invocation.for_undoing), invocation.undo_key))
         return BackendCall(partial(self._take_back, request, job), self._may_repeat(request))
 
     def keep(self, invocations: Sequence[Invocation]) -> None:

@@ -39,7 +39,8 @@ class PythonBackend:
     def undo(self, invocation: Invocation) -> BackendCall:
         action = self._undoing[invocation.method.fact]
         return BackendCall(
-            partial(self._call, action, invocation.for_undoing, invocation.key, False), is_idempotent(action.function)
+            partial(self._call, action, invocation.for_undoing, invocation.undo_key, False),
+            is_idempotent(action.function),
         )
 
     def keep(self, invocations: Sequence[Invocation]) -> None:

@@ -19,15 +19,13 @@ from planner.importers.arazzo.frontend.runtime_expressions import (
 )
 from planner.importers.arazzo.input_leaves import CREDENTIALS
 from planner.importers.arazzo.ir import expr as v
+from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, KEY_CELL, KEY_HEADER
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path, apply, constant
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code, suggest
 
-KEY = "idempotency key"
-_KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?(key|token)", re.IGNORECASE)
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING = ("host", "content-length", "transfer-encoding")
-_SAFE_TO_REPEAT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 
 
 class StepParameter(NamedTuple):
@@ -111,7 +109,7 @@ class RequestReader:
         headers |= self._headers()
         wire = {"target": target, "headers": v.record(headers), "body": body, "beside": self._read_by_unknown_fields()}
         request.wire = v.record({name: part for name, part in wire.items() if part.parts or part.data})
-        request.repeatable = operation.method in _SAFE_TO_REPEAT or any(map(self._is_key, self.given))
+        request.repeatable = operation.method in IDEMPOTENT_METHODS or any(map(self._is_key, self.given))
         url = apply("join", Expr("server", (self.service.name, operation.server)), target)
         view = {where: v.record(self._values(where)) for where in ("path", "query")}
         view["header"] = v.record({name.lower(): value for name, value in headers.items()} | self._values("header"))
@@ -202,11 +200,11 @@ class RequestReader:
     def _is_key(self, parameter: Parameter) -> bool:
         """Only a server that declares the header can be trusted to act on it."""
         declared = parameter in self.operation.parameters
-        return declared and parameter.location == "header" and bool(_KEY_HEADER.fullmatch(parameter.name))
+        return declared and parameter.location == "header" and bool(KEY_HEADER.fullmatch(parameter.name))
 
     def _add_key(self) -> None:
         for parameter in filter(self._is_key, self.operation.parameters):
-            self.given.setdefault(parameter, v.cell(KEY))
+            self.given.setdefault(parameter, v.cell(KEY_CELL))
 
     def _note_missing(self) -> None:
         name, place = code(self.operation.name), self.step["stepId"]

@@ -23,10 +23,11 @@ from planner.importers.arazzo.frontend.cfg import (
     Stop,
 )
 from planner.importers.arazzo.frontend.criteria import criteria
-from planner.importers.arazzo.frontend.requests import KEY, Destination, RequestReader, StepParameter, parameters
+from planner.importers.arazzo.frontend.requests import Destination, RequestReader, StepParameter, parameters
 from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, Arguments, Scope, cell_name
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir import predicates as p
+from planner.importers.arazzo.ir.binding import KEY_CELL
 from planner.importers.arazzo.ir.evaluate import NO_RESPONSE
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant
 from planner.importers.arazzo.located_yaml import Node
@@ -157,7 +158,7 @@ class WorkflowStep:
     def __init__(self, instance: WorkflowInstance, node: Node) -> None:
         self.instance, self.cfg, self.workflow, self.node = instance, instance.cfg, instance.workflow, node
         self.name, self.span = node["stepId"].text, node["stepId"].span
-        self._key = cell_name(self.workflow, self.name, KEY)
+        self._key = cell_name(self.workflow, self.name, KEY_CELL)
 
     @cached_property
     def scope(self) -> Scope:
@@ -227,7 +228,7 @@ class WorkflowStep:
     def _initial_cells(self) -> dict[str, Expr]:
         """A retry keeps the counts and the idempotency key. Any other way into the step starts them anew."""
         retries = [i for i, action in enumerate(self.actions["Failure"]) if action.kind == "retry"]
-        keyed = any(KEY in site.request.wire.cells() for site in self.sites)
+        keyed = any(KEY_CELL in site.request.wire.cells() for site in self.sites)
         return {self._counter(i): constant(0) for i in retries} | ({self._key: Expr("key")} if keyed else {})
 
     @cached_property
@@ -297,7 +298,7 @@ class WorkflowStep:
         call: Statement = Call(site, success, failure, Assign({RESPONSE: NOTHING}, failure))
         for reason in site.request.approximations:
             call = LocalAction("unsure", reason, call, self.span)
-        return Assign({KEY: cell(self._key)}, Assign({REQUEST: site.request.view}, call))
+        return Assign({KEY_CELL: cell(self._key)}, Assign({REQUEST: site.request.view}, call))
 
     def _call_workflow(self, success: Statement, failure: Statement) -> Statement:
         returned = self.cfg.block(f"{self.name} returned", self.span, lambda: success)

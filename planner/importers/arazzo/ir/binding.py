@@ -5,6 +5,7 @@ bytes. The entries are a stored format.
 """
 
 import json
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -21,6 +22,9 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 
 VERSION = 1
+KEY_CELL = "idempotency key"  # ends the name of each cell that holds a generated key
+KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?(key|token)", re.IGNORECASE)
+IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 _ABSENT, _JSON = "<absent>", "<json>"
 
 
@@ -80,7 +84,7 @@ class HttpCall(_Entry, tag="call"):
     success: list[Json]
     replies: list[tuple[str, list[list[Json]]]]
     milliseconds: int
-    repeatable: bool = False
+    repeatable: bool = False  # its method is idempotent, or its operation declares a key
 
 
 class Computation(_Entry, tag="value"):

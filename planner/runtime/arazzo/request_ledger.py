@@ -1,0 +1,122 @@
+"""What a workflow has sent to one server, so that its own `retry` and `goto` actions keep the at-most-once rule.
+
+The spec gives a step one idempotency key for all its retries, but a retry may run another step first and so change the
+request. And to the spec, a success that cannot be read is a failure like any other. The ledger is kept in the memo that
+is journalled with each response. Its invariants:
+
+- A key never goes to one operation with two payloads. A changed request gets a new key only if dylog made the old one,
+  and the old request is known to be over. Otherwise it is not sent, since both might then have their effect.
+- A step that is not repeatable is not sent again after a response that may have been a success.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import json
+import uuid
+from urllib.parse import unquote
+
+import msgspec
+
+from planner.importers.arazzo.ir.binding import KEY_CELL, KEY_HEADER, HttpCall
+from planner.importers.arazzo.ir.expr import Expr, Json
+from planner.importers.arazzo.ir.parameter_styles import Unsendable
+from planner.runtime.core.effects import Job
+from planner.runtime.transports.http import failure_for_status
+
+_CREDENTIAL_HEADERS = ("authorization", "cookie")  # a retry with a new token is still the same request
+
+
+class _Use(msgspec.Struct, array_like=True):
+    """The latest request under a key of the spec. A generated key was replaced if `sent` differs from `given`."""
+
+    given: str
+    sent: str
+    payload: str  # a digest
+    unsettled: bool = False  # whether it may have had an effect that no response has told of
+
+
+class _Memo(msgspec.Struct, omit_defaults=True):
+    uses: dict[str, _Use] = {}
+    unread: dict[str, str] = {}  # for a step, why its response could not be read
+
+
+def carries_key(http_call: HttpCall, wire: Json) -> bool:
+    """An optional key that has no value is left out of the request, and a blank one identifies nothing."""
+    names = _key_headers(http_call)
+    return bool(names) and all(wire["headers"].get(name, "").strip() for name in names)
+
+
+class RequestLedger:
+    """For one attempt. The same job always gives the same keys, so a request that is sent again keeps them."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._memo = msgspec.json.decode(job.memo or "{}", type=_Memo)
+        self._current: list[_Use] = []
+
+    def admit(self, http_call: HttpCall, wire: Json) -> Json:
+        """The request with the keys that it is to carry. Raises Unsendable if it must not be sent."""
+        if why := self._memo.unread.get(http_call.name):
+            raise Unsendable(f"it is not sent again, as it may have succeeded: {why}")
+        keys = _key_headers(http_call)
+        if not keys:
+            return wire
+        headers = dict(wire["headers"])
+        others = {
+            name: v for name, v in headers.items() if name not in keys and name.lower() not in _CREDENTIAL_HEADERS
+        }
+        payload = _digest(wire["target"], others, wire.get("body"))
+        for name, source in keys.items():
+            if source.has("key"):  # the spec leaves this key to be made now, for this message alone
+                headers[name] = self._new_key()
+            elif headers.get(name, "").strip():
+                headers[name] = self._key_for(http_call, source, headers[name], payload)
+        return wire | {"headers": headers}
+
+    def _key_for(self, http_call: HttpCall, source: Expr, given: str, payload: str) -> str:
+        generated_in = [cell for cell in source.cells() if unquote(cell.rpartition(" ")[2]) == KEY_CELL]
+        path_template = _part(http_call, "target").data
+        # A step's generated key replaces its last, but the workflow may come back to any key of its own.
+        slot = _digest(generated_in) if generated_in else _digest(http_call.method, path_template, given)
+        use = self._memo.uses.get(slot)
+        if use is None or use.given != given:
+            use = self._memo.uses[slot] = _Use(given, given, payload)
+        elif use.payload != payload:
+            if not generated_in:
+                raise Unsendable("the workflow has already used this idempotency key for another payload")
+            if use.unsettled:
+                raise Unsendable("its payload has changed since an earlier attempt, which may have had its effect")
+            use.sent, use.payload = self._new_key(), payload
+        self._current.append(use)
+        return use.sent
+
+    def _new_key(self) -> str:
+        random = hmac.digest(self._job.seed.encode(), f"key {self._job.message.id}".encode(), "sha256")
+        return str(uuid.UUID(bytes=random[:16], version=4))
+
+    def forbid_repeat(self, http_call: HttpCall, why: str) -> None:
+        self._memo.unread[http_call.name] = why
+
+    def memo_after(self, status: int | None) -> str:
+        """`status` is None if no response came."""
+        kind = "doubt" if status is None else None if status < 300 else failure_for_status(status, {}).kind
+        if kind not in ("unsent", "blocked"):  # a request that was turned away says nothing of an earlier one
+            for use in self._current:
+                use.unsettled = kind == "doubt"
+        return msgspec.json.encode(self._memo).decode()
+
+
+def _key_headers(http_call: HttpCall) -> dict[str, Expr]:
+    headers = _part(http_call, "headers")
+    return {name: value for name, value in zip(headers.data, headers.parts, strict=True) if KEY_HEADER.fullmatch(name)}
+
+
+def _part(http_call: HttpCall, name: str) -> Expr:
+    request = Expr.from_json(http_call.request.value)
+    return request.parts[request.data.index(name)] if name in request.data else Expr("object")
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
