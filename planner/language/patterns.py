@@ -93,12 +93,14 @@ def subsumes(pattern: Term, term: Term) -> bool:
     return True
 
 
-def with_wildcards(term: Struct) -> Struct:
-    """The term with `_` for each variable and type, and for any argument too deep to print."""
+def with_wildcards(term: Struct, keep: Var | None = None) -> Struct:
+    """The term with `_` for each variable and type but `keep`, and for any argument too deep to print."""
 
     def blank(part: Term) -> Term:
-        if isinstance(part, Var) or types.is_pick(part):
-            return Var("_")
+        if pick := types.as_pick(part):
+            part = pick.variable if isinstance(pick.variable, Var) else Var("_")
+        if isinstance(part, Var):
+            return part if part is keep else Var("_")
         return Struct(part.name, tuple(map(blank, part.args))) if isinstance(part, Struct) else part
 
     shallow = (Var("_") if isinstance(arg, Struct) and arg.depth > 20 else arg for arg in term.args)

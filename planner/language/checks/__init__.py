@@ -8,6 +8,7 @@ from planner.language.checks import (
     agent_rules,
     beliefs,
     names,
+    secret_sources,
     steps,
     types,
     typos,
@@ -29,7 +30,13 @@ _WELL_FORMEDNESS: tuple[_Check, ...] = (
     unbound_variables.check,
     names.check,
 )
-_LINTS: tuple[_Check, ...] = (typos.check, weak_properties.check, vacuity.warnings, agent_rules.warnings)
+_LINTS: tuple[_Check, ...] = (
+    typos.check,
+    weak_properties.check,
+    secret_sources.check,
+    vacuity.warnings,
+    agent_rules.warnings,
+)
 
 
 def check(theory: Theory) -> list[Diagnostic]:

@@ -14,6 +14,8 @@ from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
+_TYPE_NAMES = {"text", "int", "bool", "string", "str", "integer", "number", "boolean"}
+
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
     own = [use for use in index.uses if not use.in_library]
@@ -27,6 +29,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     yield from _undeclared_messages(index)
     yield from _reversed_messages(index, names, steps)
     yield from _outside_their_type(index)
+    yield from _lists_of_type_names(index, own)
 
 
 def _deletions(name: str) -> set[str]:
@@ -156,3 +159,21 @@ def _may_hold(declared: Type, value: Term) -> bool:
     if declared.members is not None:
         return any(may_match(item, value) for item in declared.members)
     return isinstance(value, str if declared is types.TEXT else int)
+
+
+def _lists_of_type_names(index: UseIndex, own: list[Use]) -> Iterator[Diagnostic]:
+    """`[text]` looks like the type of lists of texts. `[text, image]` is plainly a choice of two names."""
+    declared = [(each.type, each.span) for each in index.theory.inputs.values()]
+    declared += [(pick.type, use.place(pick.variable)) for use in own for pick in types.picks_in(use.term)]
+    for type_, span in declared:
+        if type_.members and all(map(_names_a_type, type_.members)):
+            values = "one value" if len(type_.members) == 1 else "values"
+            message = f"the type {shown(type_.term)} has only the {values} written in it, and is no type of lists"
+            hint = "a received value with no type may be any list; to look inside, give its shape: `[A: text, B: text]`"
+            yield warning(message, span, hint)
+
+
+def _names_a_type(term: Term) -> bool:
+    """Also `[text]` and `item(text, int)`, as members of a type."""
+    atoms = [part.name for part in structs(term) if is_named(part) and not part.args]
+    return types.is_pick(term) or (bool(atoms) and _TYPE_NAMES.issuperset(atoms))

@@ -33,6 +33,7 @@ from planner.model.logic.terms import Key, Struct, Term, Var
 Origins: TypeAlias = frozenset[Struct]
 """Inputs, declared secrets and incoming messages, each as it is written."""
 _NONE: Origins = frozenset()
+PICKED = "picked "
 
 
 class _AbstractValue(NamedTuple):
@@ -259,13 +260,16 @@ class TaintAnalysis:
             if isinstance(program, n.Choice | n.If):
                 _join(env, sides)
 
+    def _receive(self, message: Struct, env: _Env) -> None:
+        self._bind(message, env, frozenset([with_wildcards(message)]))
+
     def _step(self, step: n.Step, env: _Env) -> None:
         theory, term = self.theory, step.term
         if term.key in theory.procedures:
             self._bind_results(term, self._call(term, theory.procedures[term.key], env), env)
             return
         if term.key in theory.messages and direction(term, theory.agent) != "out":
-            self._bind(term, env, frozenset([with_wildcards(term)]))
+            self._receive(term, env)
         elif term.key in theory.possible:
             self._bind_results(term, self._call(term, theory.possible[term.key], env), env)
         if term.key not in theory.messages and term.key != n.AFTER:
@@ -296,3 +300,68 @@ def _join(env: _Env, sides: Sequence[_Env]) -> None:
     for var in {var for side in sides for var, value in side.items() if env.get(var) is not value}:
         values = [side.get(var, _UNBOUND) for side in sides]
         env[var] = _AbstractValue(_NONE.union(*(v.origins for v in values)), all(v.bound for v in values))
+
+
+class Send(NamedTuple):
+    """`receiver` is a variable where the text does not tell who it is."""
+
+    receiver: Term
+    origins: Origins
+    span: Span
+
+
+class SecretSources(TaintAnalysis):
+    """Finds which inputs, received values and sensed values are stored in each secret, and which each message carries.
+
+    Here each such value is an origin of its own: `picked(EVENT, X)` stands for the X in that event. `echoable` gives
+    the sender of each received value that is not `fresh`.
+    """
+
+    def __init__(self, theory: n.Theory, query: n.Query) -> None:
+        self.stored: dict[Struct, set[Struct]] = {}
+        self.echoable: dict[Struct, Term] = {}
+        self.sends: dict[tuple[_Call, n.Step], Send] = {}
+        super().__init__(theory, [query])
+
+    def _mark(self, event: Struct, var: Var, env: _Env) -> Struct:
+        origin = Struct(PICKED, (with_wildcards(event, keep=var), var))
+        env[var] = _AbstractValue(env[var].origins | {origin})
+        return origin
+
+    def _receive(self, message: Struct, env: _Env) -> None:
+        free = [var for var in t.variables(message) if not env.get(var, _UNBOUND).bound]
+        fresh = [pick.variable for pick in types.picks_in(message) if pick.fresh]
+        sender = self._value(message.args[0], env).atom or message.args[0]
+        super()._receive(message, env)
+        for var in free:
+            origin = self._mark(message, var, env)
+            if var not in fresh:
+                self.echoable[origin] = sender
+
+    def _sense(self, law: n.Senses, env: _Env, given: Origins) -> None:
+        super()._sense(law, env, given)
+        for outcome in law.outcomes:
+            for var in t.variables(*[pick.variable for pick in types.picks_in(outcome)]):
+                self._mark(law.head, var, env)
+            super()._store(outcome, env)
+
+    def _store(self, belief: Term, env: _Env) -> None:
+        super()._store(belief, env)
+        fluent = strip_prefixes(belief)
+        origins = self._value(fluent, env).origins
+        # A variable may hold a whole belief, as in `inform(From, self, L) causes L`.
+        secrets = (
+            self._secrets_like(fluent)
+            if is_named(fluent)
+            else [o for o in origins if o in self._secrets.get(o.key, ())]
+        )
+        for secret in secrets:
+            self.stored.setdefault(secret, set()).update([o for o in origins if o.name in (PICKED, t.INPUT)])
+
+    def _step(self, step: n.Step, env: _Env) -> None:
+        super()._step(step, env)
+        term = step.term
+        if term.key in self.theory.messages and direction(term, self.theory.agent) in ("out", "either"):
+            receiver = self._value(term.args[1], env).atom or term.args[1]
+            origins = _NONE.union(*[self._value(arg, env).origins for arg in term.args[2:]])
+            self.sends[self._current, step] = Send(receiver, origins, step.span)

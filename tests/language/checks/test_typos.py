@@ -1,0 +1,23 @@
+import random
+
+import pytest
+
+from planner.language import load_text
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_list_of_type_names_is_not_taken_for_a_choice_in_silence(seed):
+    rng = random.Random(seed)
+    name, other = rng.sample(["text", "int", "bool", "string"], 2)
+    meant_as_list = rng.choice([f"[{name}]", f"[[{name}]]", f"[{name}, {other}]", f"[item({name}, {other})]"])
+    place = rng.choice(
+        [
+            "input items: {}. query q: do wants(self, shop, $items).",
+            "query q: do wants(user, self, Items: {}).",
+            "wants(self, A, _) expects wants(A, self, Items: fresh {}).",
+            "look(Items) senses cart(Items: {}).",
+        ]
+    )
+    for written, warns in ((meant_as_list, True), (f"[{name}, image]", False), (f'["{name}"]', False)):
+        theory = load_text(f"agent me. message wants(From, To, Items). {place.format(written)}")
+        assert any("no type of lists" in warning.message for warning in theory.warnings) == warns
