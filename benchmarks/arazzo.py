@@ -46,7 +46,7 @@ def step(n: int, steps: int) -> dict[str, object]:
         "parameters": [{"name": "id", "in": "path", "value": f"$steps.s{n - 1}.outputs.id" if n else "0"}],
         "requestBody": {"payload": {"field0": f"$inputs.in{n % INPUTS}"}},
         "successCriteria": when("$statusCode == 200"),
-        "outputs": {"id": "$response.body#/id"},
+        "outputs": {"id": "$response.body#/token"},
     }
     if n % 5 == 4:
         found["onFailure"] = [

@@ -43,7 +43,9 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
 
     theory = load(path, read)
     if not used and options != Options():
-        problem = "--workflow, --source, --echoes and --strict go with an Arazzo workflow, or a spec that uses one"
+        problem = (
+            "--workflow, --source, --echoes, --fresh and --strict go with an Arazzo workflow, or a spec that uses one"
+        )
         raise DylogError(problem)
     return _with_warnings(theory, list(used.values())) if arazzo.binding_of(theory) else theory
 

@@ -17,6 +17,7 @@ from planner.analysis.soundness import arazzo_gaps
 from planner.importers.arazzo import Options, binding_of
 from planner.importers.arazzo.codegen.operands import ResponseValue
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
+from planner.importers.arazzo.echoes.analysis import Echoes
 from planner.importers.arazzo.frontend.cfg import CallSite
 from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
 from planner.model.ast.theory import Flow as FlowCondition
@@ -85,23 +86,23 @@ def analyse_dataflow(path: str, options: Options, timeout: float) -> DataflowRep
     theory, imported = load.imported(path, options, "flows")
     binding = binding_of(theory)
     assert binding
-    found = [_flows(theory, lowering, Budget(timeout)) for lowering in imported.workflows]
+    found = [_flows(theory, lowering, echoes, Budget(timeout)) for lowering, echoes in imported.workflows.items()]
     assumed = [
-        *arazzo_gaps.assumptions(binding),
+        *arazzo_gaps.assumptions(theory, binding, binding.workflows.values()),
         Diagnostic("the services do not talk to each other", severity="warning"),
     ]
     return DataflowReport(found, list(theory.warnings), assumed)
 
 
-def _flows(theory: Theory, lowering: LoweredWorkflow, budget: Budget) -> WorkflowFlows:
+def _flows(theory: Theory, lowering: LoweredWorkflow, echoes: Echoes, budget: Budget) -> WorkflowFlows:
     seen: dict[_ArgumentOrigin, str | None] = {}
     try:
         unknown = _search(Problem(theory, _with_provenance(theory.queries[lowering.name])), budget, seen)
     except Undecided as limit:
         unknown = str(limit)
     if unknown:
-        seen = dict.fromkeys(_syntactic_flows(lowering), unknown) | seen
-    flows = _merged(list(_as_flows(lowering, seen)))
+        seen = dict.fromkeys(_syntactic_flows(lowering, echoes), unknown) | seen
+    flows = _merged(list(_as_flows(lowering, echoes, seen)))
     inputs = [flow for flow in flows if isinstance(flow.what, str)]
     found = WorkflowFlows(lowering.cfg.workflow.id, inputs, [flow for flow in flows if isinstance(flow.what, Output)])
     found.unknown = unknown or next(iter(lowering.gaps), None)
@@ -114,11 +115,11 @@ def _flows(theory: Theory, lowering: LoweredWorkflow, budget: Budget) -> Workflo
     return found
 
 
-def _syntactic_flows(lowering: LoweredWorkflow) -> Iterator[_ArgumentOrigin]:
+def _syntactic_flows(lowering: LoweredWorkflow, echoes: Echoes) -> Iterator[_ArgumentOrigin]:
     """What the steps pass on if all of them can be reached: the best guess where a proof gives out."""
     for call in lowering.calls.values():
         for position, argument in enumerate(call.arguments):
-            for item in lowering.origins_of(argument.dependencies):
+            for item in echoes.within(lowering.origins_of(argument.dependencies)):
                 if isinstance(item, Leaf):
                     yield _ArgumentOrigin(
                         call.http_call.name, position, provenance.of_input(lowering.symbols.input(item))
@@ -198,7 +199,7 @@ def _record(events: list[Event], seen: dict[_ArgumentOrigin, str | None]) -> Non
             seen[carried] = None if is_confirmed else doubt
 
 
-def _as_flows(lowering: LoweredWorkflow, seen: dict[_ArgumentOrigin, str | None]) -> Iterator[Flow]:
+def _as_flows(lowering: LoweredWorkflow, echoes: Echoes, seen: dict[_ArgumentOrigin, str | None]) -> Iterator[Flow]:
     symbols = lowering.symbols
     calls = {call.http_call.name: call for call in lowering.calls.values()}
     leaves = {symbols.input(leaf): (rank, leaf) for rank, leaf in enumerate(lowering.leaves)}
@@ -210,9 +211,9 @@ def _as_flows(lowering: LoweredWorkflow, seen: dict[_ArgumentOrigin, str | None]
             rank, leaf = leaves[named]
             if leaf.path[:2] != (CREDENTIALS, call.site.service.name):
                 found.append((rank, call.site.step.span.start, _flow(_name(leaf), call, leaf not in held, doubt)))
-        for item in held if origin.name == provenance.SENDER else ():
+        for item in echoes.within(held) if origin.name == provenance.SENDER else ():
             if isinstance(item, ResponseValue) and Struct(symbols.source(item.site.service)) is named:
-                flow = _flow(Output(item.site.service.name, _output(item)), call, False, doubt)
+                flow = _flow(Output(item.site.service.name, _output(item)), call, item not in held, doubt)
                 found.append((item.site.step.span.start, call.site.step.span.start, flow))
     return (flow for *_, flow in sorted(found, key=lambda entry: (*entry[:2], str(entry[2].what), entry[2].steps)))
 

@@ -17,7 +17,11 @@ Sources = Annotated[
     list[str] | None, typer.Option("--source", metavar="NAME=FILE", help="Where a source's description is.")
 ]
 Echoes = Annotated[
-    list[str] | None, typer.Option("--echoes", metavar="SOURCE", help="Its responses may hold all that it was told.")
+    list[str] | None,
+    typer.Option("--echoes", metavar="SOURCE|FIELD", help="It may hold all that its service was told."),
+]
+Fresh = Annotated[
+    list[str] | None, typer.Option("--fresh", metavar="FIELD", help="Trust a field of a response not to echo.")
 ]
 NeverLearns = Annotated[
     list[str] | None,
@@ -28,13 +32,18 @@ _Many = Sequence[str] | None
 
 
 def import_options(
-    workflow: str | None, sources: _Many, echoes: _Many = None, never_learns: _Many = None, strict: bool = False
+    workflow: str | None,
+    sources: _Many,
+    echoes: _Many = None,
+    never_learns: _Many = None,
+    strict: bool = False,
+    fresh: _Many = None,
 ) -> Options:
     pairs = [pair.partition("=") for pair in sources or ()]
     if not all(name and location for name, _, location in pairs):
         raise DylogError("--source takes NAME=FILE")
     located = {name: location for name, _, location in pairs}
-    return Options(workflow, located, tuple(echoes or ()), tuple(never_learns or ()), strict)
+    return Options(workflow, located, tuple(echoes or ()), tuple(never_learns or ()), strict, tuple(fresh or ()))
 
 
 def print_sarif(path: str, diagnostics: Sequence[Diagnostic], reports: Sequence[Report] = ()) -> None:

@@ -57,7 +57,10 @@ def prove_with_progress(plan: Plan, timeout: float) -> Report:
 
 
 def proved_lines(report: Report) -> list[str]:
-    return [f"proved for this plan of {report.name}:", *[f"  {verdict.text}" for verdict in report.properties]]
+    from planner.rendering.terminal.verdicts import assumption_lines
+
+    proved = [f"  {verdict.text}" for verdict in report.properties]
+    return [f"proved for this plan of {report.name}:", *proved, *assumption_lines([report])]
 
 
 def warn_if_unencrypted(peers: Mapping[str, Peer]) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from planner.importers.arazzo.diagnostics import RULES
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.results import Report, Verdict
+from planner.rendering.terminal.verdicts import relied_on
 
 Record = dict[str, Any]
 _RULES = RULES | {
@@ -28,8 +29,23 @@ def log(path: str, diagnostics: Iterable[Diagnostic], reports: Sequence[Report] 
     used = dict.fromkeys([result["ruleId"] for result in results])
     rules = [{"id": rule, "shortDescription": {"text": _RULES[rule]}} for rule in used]
     driver = {"name": "dylog", "version": version("dylog-planner"), "rules": rules}
-    run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
+    run: Record = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
+    if notes := _assumptions(reports, path):
+        run["invocations"] = [{"executionSuccessful": True, "toolExecutionNotifications": notes}]
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _assumptions(reports: Sequence[Report], path: str) -> list[Record]:
+    """What the proofs rest on is no finding, so it is stated as notes of the tool, which raise no alert."""
+    return [
+        {
+            "descriptor": {"id": "assumption"},
+            "level": "note",
+            "message": _message(f"What holds rests on this: {item.message}"),
+            "locations": [_location(item.span, path)],
+        }
+        for item in relied_on(reports)
+    ]
 
 
 def _of_diagnostic(diagnostic: Diagnostic, path: str) -> Record:

@@ -6,23 +6,27 @@ workflow may do more than the spec, or a property's names mean something else th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from planner.importers import arazzo
+from planner.importers.arazzo.ir.expr import Expr, Path, field_name, response_fields
 from planner.importers.arazzo.markers import is_imported
 from planner.model.ast.theory import Flow, Property, Query, Theory, atoms, terms_in
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.terms import Struct, show
 from planner.model.results import Finding
 from planner.model.step.events import Event
 
 if TYPE_CHECKING:
     from planner.importers.arazzo.input_leaves import Leaf
-    from planner.importers.arazzo.ir.binding import Binding, WorkflowEntry
+    from planner.importers.arazzo.ir.binding import Binding, HttpCall, WorkflowEntry
 
 _COUNTS = ("called", "called_twice", "succeeded", "succeeded_twice")
+_STATUS = ("status",)
 
 
 def qualifier(theory: Theory, query: Query) -> Callable[[Property, Finding], str | None]:
@@ -35,20 +39,67 @@ def qualifier(theory: Theory, query: Query) -> Callable[[Property, Finding], str
     )
 
 
-def restated(theory: Theory, listed: list[Diagnostic]) -> list[Diagnostic]:
+def restated(theory: Theory, query: Query, listed: list[Diagnostic]) -> list[Diagnostic]:
     """The assumptions, with those about imported text put in the workflow's own terms."""
     binding = arazzo.binding_of(theory)
     if binding is None:
         return listed
-    return [*assumptions(binding), *[item for item in listed if not (item.span and is_imported(item.span.source))]]
+    own = [item for item in listed if not (item.span and is_imported(item.span.source))]
+    return [*assumptions(theory, binding, binding.workflows_of(theory, query)), *own]
 
 
-def assumptions(binding: Binding) -> list[Diagnostic]:
-    """One entry for each source, in place of one for each value that it sends."""
-    called = {http_call.source for http_call in binding.http_calls.values()}
-    names = [n for n, agent in binding.format.sources.items() if agent in called and n not in binding.format.echoes]
-    text = "the outputs of {0} are `fresh`: they reveal nothing of what it was told (`--echoes {0}` drops this)"
-    return [Diagnostic(line, severity="warning") for line in (*map(text.format, names), *binding.format.apart)]
+def assumptions(theory: Theory, binding: Binding, entered: Iterable[WorkflowEntry]) -> list[Diagnostic]:
+    """Each `fresh` field of a response by its name, the status codes together, and which parties are told apart.
+
+    They are read off the spec's own text, so they are true of a workflow that an earlier version imported.
+    """
+    sources = {agent: name for name, agent in binding.format.sources.items()}
+    fields: dict[str, str] = {}
+    statuses: dict[str, None] = {}
+    for call in [call for entry in entered for call in reversed(binding.calls[entry.name])]:
+        source = sources.get(call.source, call.source)
+        for field in _fields(theory, call, fresh=True):
+            if field == _STATUS:
+                statuses[source] = None
+            else:
+                fields[field_name(call.name, field)] = source
+    texts = [
+        f"`{name}` is `fresh`: it reveals nothing of what {source} was told (`--echoes` can drop this)"
+        for name, source in fields.items()
+    ]
+    if statuses:
+        texts.append(f"the status codes of {', '.join(statuses)} are `fresh`")
+    return [Diagnostic(text, severity="warning") for text in (*texts, *binding.format.apart)]
+
+
+def with_echo_notes(theory: Theory, prop: Property, finding: Finding) -> Finding:
+    """A leak by way of an echo does not show in the run's values, so its notes name the fields that may echo."""
+    asks_who_learns = prop.hidden is not None or any(isinstance(atom, Flow) for atom in atoms(prop.condition))
+    if finding.run is None or not asks_who_learns or (binding := arazzo.binding_of(theory)) is None:
+        return finding
+    received = {event.term.name for event in finding.run.events[:-1]}
+    names = [
+        field_name(call.name, field)
+        for call in reversed(binding.http_calls.values())
+        if any(reply in received for reply, _ in call.replies)
+        for field in _fields(theory, call, fresh=False)
+        if field != _STATUS
+    ]
+    notes = [
+        (f"`{name}` may echo all that its service was told (`--fresh` trusts it)", None)
+        for name in dict.fromkeys(names)
+    ]
+    return replace(finding, run=replace(finding.run, notes=(*finding.run.notes, *notes)))
+
+
+def _fields(theory: Theory, call: HttpCall, fresh: bool) -> Iterator[Path]:
+    """The parts of the response that are read into values which the spec calls `fresh`, or into the others."""
+    values = dict(call.replies)
+    for law in theory.expects.get((call.name, 2 + len(call.request.arguments)), ()):
+        for reply in law.replies:
+            for argument, value in zip(reply.args[2:], values.get(reply.name, ()), strict=False):
+                if (pick := types.as_pick(argument)) and pick.fresh == fresh:
+                    yield from response_fields(Expr.from_json(value))
 
 
 def first_unsupported(events: Sequence[Event]) -> str | None:

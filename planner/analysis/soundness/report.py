@@ -38,7 +38,8 @@ def verdicts(
         arazzo_gaps.qualifier(theory, query),
         *more,
     ]
-    return tuple([_verdict(prop, finding, qualifiers, unseen) for prop, finding in found.items()])
+    explained = {prop: arazzo_gaps.with_echo_notes(theory, prop, finding) for prop, finding in found.items()}
+    return tuple([_verdict(prop, finding, qualifiers, unseen) for prop, finding in explained.items()])
 
 
 def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], unseen: str) -> Verdict:
@@ -56,4 +57,4 @@ def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], 
 def _assumptions(problem: Problem) -> tuple[Diagnostic, ...]:
     theory, query = problem.theory, problem.query
     listed = [*assumptions(theory, query), *agent_layers.assumptions(theory, query, of_plan=problem.plan is not None)]
-    return tuple(arazzo_gaps.restated(theory, listed))
+    return tuple(arazzo_gaps.restated(theory, query, listed))

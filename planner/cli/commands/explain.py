@@ -26,6 +26,7 @@ def explain(
     never_learns: arazzo.NeverLearns = None,
     sources: arazzo.Sources = None,
     echoes: arazzo.Echoes = None,
+    fresh: arazzo.Fresh = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
@@ -33,7 +34,7 @@ def explain(
     """Say why there is no plan, and what would give one."""
     from planner.analysis.explain import explain as explaining
 
-    theory = _open(spec, provider, arazzo.import_options(workflow, sources, echoes, never_learns))
+    theory = _open(spec, provider, arazzo.import_options(workflow, sources, echoes, never_learns, fresh=fresh))
 
     def answer(query: Query) -> tuple[list[str], Record]:
         explanation = explaining.explain(theory, query, timeout)

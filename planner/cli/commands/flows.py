@@ -12,6 +12,7 @@ def flows(
     workflow: arazzo.WorkflowId = None,
     sources: arazzo.Sources = None,
     echoes: arazzo.Echoes = None,
+    fresh: arazzo.Fresh = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
 ) -> Status:
@@ -20,7 +21,7 @@ def flows(
     from planner.analysis.workflow_dataflow import analyse_dataflow
     from planner.rendering.terminal.dataflow import dataflow_lines, dataflow_record
 
-    found = analyse_dataflow(document, arazzo.import_options(workflow, sources, echoes), timeout)
+    found = analyse_dataflow(document, arazzo.import_options(workflow, sources, echoes, fresh=fresh), timeout)
     console.print_diagnostics(*found.warnings)
     if as_json:
         console.print_json(dataflow_record(found))

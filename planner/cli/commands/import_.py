@@ -15,12 +15,13 @@ def import_workflow(
     workflow: arazzo.WorkflowId = None,
     sources: arazzo.Sources = None,
     echoes: arazzo.Echoes = None,
+    fresh: arazzo.Fresh = None,
 ) -> Status:
     """Write an Arazzo workflow out as a spec."""
     from planner.analysis import load
     from planner.analysis.output import write
 
-    theory, imported = load.imported(document, arazzo.import_options(workflow, sources, echoes), "import")
+    theory, imported = load.imported(document, arazzo.import_options(workflow, sources, echoes, fresh=fresh), "import")
     console.print_diagnostics(*theory.warnings)
     if output is None:
         console.print_out(imported.source.text.removesuffix("\n"))

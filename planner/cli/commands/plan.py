@@ -38,6 +38,7 @@ def plan(
     workflow: arazzo.WorkflowId = None,
     sources: arazzo.Sources = None,
     echoes: arazzo.Echoes = None,
+    fresh: arazzo.Fresh = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
@@ -46,7 +47,7 @@ def plan(
     """Find a plan that keeps every property under any replies."""
     stats = Stats()
     with stats.phase("reading the spec"):
-        theory = open_spec(spec, arazzo.import_options(workflow, sources, echoes))
+        theory = open_spec(spec, arazzo.import_options(workflow, sources, echoes, fresh=fresh))
     queries = queries_of(theory, query) if output is None else [theory.query(query)]
 
     with stats.phase("loading the planner"):

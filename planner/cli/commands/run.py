@@ -18,6 +18,7 @@ from planner.importers.arazzo import Options, binding_of, is_workflow
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.model.results import Report
+from planner.rendering.json import diagnostic_record
 
 if TYPE_CHECKING:
     from planner.runtime.connection_setup import Setup
@@ -171,7 +172,8 @@ def _run_on_temporal(address: str, queue: str, session: Session, name: str | Non
 def _print_result(result: Result, report: Report, resume_with: str | None, as_json: bool) -> Status:
     if as_json:
         proved = [verdict.text for verdict in report.properties]
-        console.print_json(run_output.record_of(result, resume_with is not None) | {"proved": proved})
+        proof = {"proved": proved, "assumptions": [diagnostic_record(item) for item in report.assumptions]}
+        console.print_json(run_output.record_of(result, resume_with is not None) | proof)
     if not (as_json and result):
         run_output.print_outcome(result, resume_with)
     return run_output.exit_status([result])

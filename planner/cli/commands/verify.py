@@ -41,6 +41,7 @@ def verify(
     never_learns: arazzo.NeverLearns = None,
     sources: arazzo.Sources = None,
     echoes: arazzo.Echoes = None,
+    fresh: arazzo.Fresh = None,
     as_json: Json = False,
     sarif: arazzo.Sarif = False,
     timeout: Timeout = TIMEOUT,
@@ -52,7 +53,7 @@ def verify(
     if as_json and sarif:
         raise DylogError("--json and --sarif do not go together")
     with stats.phase("reading the spec"), arazzo.errors_as_sarif(spec, sarif):
-        theory = open_spec(spec, arazzo.import_options(workflow, sources, echoes, never_learns))
+        theory = open_spec(spec, arazzo.import_options(workflow, sources, echoes, never_learns, fresh=fresh))
     if plan is not None:
         from planner.analysis import planfile
 

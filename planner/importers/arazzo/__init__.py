@@ -23,13 +23,17 @@ _LIBRARIES = ("yaml", "jsonschema", "jsonpath_rfc9535", "regex")
 
 @dataclass(frozen=True)
 class Options:
-    """What the user may say about a workflow. `never_learns` holds PARTY:INPUT pairs."""
+    """What the user may say about a workflow. `never_learns` holds PARTY:INPUT pairs.
+
+    `echoes` names sources and fields of responses that may echo, and `fresh` fields that are trusted not to.
+    """
 
     workflow: str | None = None
     sources: Mapping[str, str] = field(default_factory=dict)
     echoes: Sequence[str] = ()
     never_learns: Sequence[str] = ()
     strict: bool = False
+    fresh: Sequence[str] = ()
 
 
 def is_workflow(path: str) -> bool:

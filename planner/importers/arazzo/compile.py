@@ -2,6 +2,7 @@
 
 `document` reads the files, `frontend` builds a control-flow graph of each workflow over the expressions of `ir`, and
 `codegen` lowers the graphs to procedures. The last two repeat until no workflow reads a further undeclared input.
+Then `echoes` decides which values of the responses are `fresh`.
 """
 
 from __future__ import annotations
@@ -16,14 +17,15 @@ from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import OperationParty, SymbolTable
 from planner.importers.arazzo.diagnostics import Finding
-from planner.importers.arazzo.document.catalog import Catalog, Service, Workflow
+from planner.importers.arazzo.document.catalog import Catalog, Workflow
+from planner.importers.arazzo.echoes.analysis import Echoes
+from planner.importers.arazzo.echoes.overrides import Overrides
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend import lints
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.input_leaves import CREDENTIALS, SchemaNode
-from planner.language.messages import code, suggest
-from planner.model.diagnostics import Diagnostic, DylogError, Source
+from planner.model.diagnostics import DylogError, Source
 
 Purpose = Literal["spec", "import", "policy", "flows"]
 """A spec to read and a policy's library record who was called. `flows` has no use for a workflow's outputs."""
@@ -32,7 +34,7 @@ Purpose = Literal["spec", "import", "policy", "flows"]
 @dataclass
 class Imported:
     source: Source
-    workflows: list[LoweredWorkflow]
+    workflows: dict[LoweredWorkflow, Echoes]
     warnings: list[Finding]
 
 
@@ -60,7 +62,22 @@ def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
         lowering.obstacles |= lowering.gaps | dict.fromkeys(lints.check_control(lowering.cfg, findings))
     findings.stop_at_errors()
     queries = None if purpose == "policy" else _queries(lowered, questions)
-    return Imported(write(catalog, symbols, lowered, queries), lowered, findings.all())
+    overrides = Overrides(options, catalog, [call for lowering in lowered for call in lowering.calls.values()])
+    workflows = _with_echoes(lowered, overrides, purpose)
+    return Imported(write(catalog, symbols, workflows, queries, overrides.echoing_sources), workflows, findings.all())
+
+
+def _with_echoes(
+    lowered: list[LoweredWorkflow], overrides: Overrides, purpose: Purpose
+) -> dict[LoweredWorkflow, Echoes]:
+    """A policy may run several workflows in one query. Otherwise each runs alone."""
+    found = {}
+    for group in [lowered] if purpose in ("import", "policy") else [[lowering] for lowering in lowered]:
+        echoes = Echoes(group, overrides)
+        for lowering in group:
+            lowering.set_echoing(echoes.values)
+            found[lowering] = echoes
+    return found
 
 
 def _add_undeclared_inputs(lowering: LoweredWorkflow) -> bool:
@@ -96,23 +113,14 @@ def _symbol_table(
     operations = list(
         dict.fromkeys([party for each in questions for party in each.parties if isinstance(party, OperationParty)])
     )
-    echoing = frozenset([_service(catalog, name) for name in options.echoes])
     fluents, outputs = purpose in ("import", "policy"), purpose != "flows" and not questions
-    symbols = SymbolTable(echoing, fluents, outputs, operations)
+    symbols = SymbolTable(fluents, outputs, operations)
     for service in catalog.services.values():
         symbols.source(service)
     symbols.name_parties(sites)
     for cfg in cfgs:
         symbols.call(cfg.start, cfg.workflow.id)
     return symbols, questions
-
-
-def _service(catalog: Catalog, name: str) -> Service:
-    known = {name: service for name, service in catalog.services.items() if service.kind != "arazzo"}
-    if name not in known:
-        hint = suggest(name, known) or f"the sources are {', '.join(known)}"
-        raise DylogError(Diagnostic(f"--echoes names {code(name)}, which is not an API of this workflow", hint=hint))
-    return known[name]
 
 
 def _queries(

@@ -188,6 +188,11 @@ class SchemaNode:
             return self
         return self.fields[path[0]].at(path[1:]) if path[0] in self.fields else None
 
+    def names(self) -> set[str]:
+        """Of the fields inside, at any depth."""
+        parts = [*self.fields.values(), *filter(None, [self.item])]
+        return set(self.fields).union(*[part.names() for part in parts])
+
     def undeclared(self, path: Path, is_root: bool = True) -> tuple[SchemaNode, str] | None:
         """The object that lacks a key of this path, and the key. A path may go on inside a leaf."""
         if path and self.item and self._is_table and not self.fields:

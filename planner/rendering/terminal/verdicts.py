@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from planner.model.diagnostics import Diagnostic
 from planner.model.logic.terms import show
 from planner.model.results import Report, Run, SequenceChart, Verdict, WitnessPair
 from planner.rendering.terminal.layout import counted, indented, pad, place, width, wrap
@@ -103,11 +104,16 @@ def _cells(run: Run, differs_at: int) -> list[list[str]]:
     return cells
 
 
+def relied_on(reports: Sequence[Report]) -> list[Diagnostic]:
+    """The assumptions of the reports in which something holds."""
+    proved = [report for report in reports if any(verdict.verdict == "holds" for verdict in report.properties)]
+    return list(dict.fromkeys([item for report in proved for item in report.assumptions]))
+
+
 def assumption_lines(reports: Sequence[Report]) -> list[str]:
     """What the proofs rest on. Queries of one spec share most of it, so each item stands once."""
-    proved = [report for report in reports if any(verdict.verdict == "holds" for verdict in report.properties)]
     places: dict[str, dict[str, None]] = {}
-    for item in (item for report in proved for item in report.assumptions):
+    for item in relied_on(reports):
         places.setdefault(item.message, {})[place(item.span)] = None
     items = [_assumption(message, [where for where in found if where]) for message, found in places.items()]
     if len(items) > _ASSUMPTIONS + 1:

@@ -38,7 +38,7 @@ def test_inputs_outputs_and_steering(dylog):
         {"output": "login.token", "from": "Bank", "source": "shop", "operation": "order", "steps": ["order"]},
     ]
     assert (done.status, found["steering"], found["unsent"]) == (0, ["mode"], [])
-    assert "the outputs of Bank are `fresh`" in done.json["assumptions"][1]["text"]
+    assert done.json["assumptions"][0]["text"].startswith("`login.body#/token` is `fresh`")
 
 
 def test_echoes_drops_the_assumption(dylog):
@@ -46,7 +46,7 @@ def test_echoes_drops_the_assumption(dylog):
     assert asked(dylog, "shop:card", "order:card", "Bank:card") == ["holds", "holds", "fails"]
     assert asked(dylog, "shop:card", "order:card", "shop:mode", more=["--echoes=Bank"]) == ["fails", "fails", "holds"]
     printed = dylog("flows", "w.yaml", "--echoes=Bank").out
-    assert "order (echoed)" in printed and "outputs of Bank" not in printed
+    assert "order (echoed)" in printed and "login.body#/token" not in printed
 
 
 def test_a_party_may_be_an_operation(dylog):

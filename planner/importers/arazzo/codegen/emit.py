@@ -7,6 +7,7 @@ from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import UNSET, OperationParty, SymbolTable
 from planner.importers.arazzo.document.catalog import Catalog
+from planner.importers.arazzo.echoes.analysis import Echoes
 from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import binding
 from planner.importers.arazzo.markers import IMPORTED
@@ -34,11 +35,12 @@ _BINDING = """\
 def write(
     catalog: Catalog,
     symbols: SymbolTable,
-    lowered: Sequence[LoweredWorkflow],
+    workflows: Mapping[LoweredWorkflow, Echoes],
     queries: Mapping[LoweredWorkflow, list[Line]] | None,
+    echoing_sources: list[str],
 ) -> Source:
     """With no `queries`, the text is a library for a policy to use."""
-    path = catalog.entry.root.span.source.name
+    path, lowered = catalog.entry.root.span.source.name, list(workflows)
     lines = [Line(f"% Imported from the Arazzo document {quote(os.path.basename(path))}.")]
     lines += [Line("agent workflow.")] if queries is not None else []
     lines += [_BLANK, *_inputs(symbols, lowered), _BLANK, *_parties(catalog, symbols), _BLANK, *_text(_ACTIONS)]
@@ -56,7 +58,7 @@ def write(
     lines += [
         _BLANK,
         *_text(_BINDING),
-        *[Line(binding.line(entry)) for entry in _entries(catalog, symbols, lowered)],
+        *[Line(binding.line(entry)) for entry in _entries(catalog, symbols, workflows, echoing_sources)],
     ]
     marks = {number: catalog.findings.masked(line.span) for number, line in enumerate(lines, 1) if line.span}
     text = "".join([f"{line.text}\n" for line in lines])
@@ -142,8 +144,10 @@ def _separate_parties(catalog: Catalog, lowered: Sequence[LoweredWorkflow]) -> l
         ]:
             groups.setdefault(trait, {})[service.name] = None
     shared = {tuple(names): what for (what, _), names in reversed(groups.items()) if len(names) > 1}
+    called = dict.fromkeys([call.site.service for lowering in lowered for call in lowering.calls.values()])
     return [
-        f"{' and '.join(names)} are separate parties, though they have one {what}" for names, what in shared.items()
+        *[f"{' and '.join(names)} are separate parties, though they have one {what}" for names, what in shared.items()],
+        *[f"{s.name}, which an `x-operation` calls, is none of the sources" for s in called if s.kind == "url"],
     ]
 
 
@@ -155,8 +159,9 @@ def _ambiguous_operations(symbols: SymbolTable, lowering: LoweredWorkflow) -> li
     return sorted({symbols.operation(party.operation) for party in found})
 
 
-def _workflow_entry(symbols: SymbolTable, lowering: LoweredWorkflow) -> binding.WorkflowEntry:
-    workflow, tested = lowering.cfg.workflow, lowering.origins_of(lowering.computed_test_operands)
+def _workflow_entry(symbols: SymbolTable, lowering: LoweredWorkflow, echoes: Echoes) -> binding.WorkflowEntry:
+    workflow, echoed = lowering.cfg.workflow, echoes.tested_by(lowering)
+    tested = {*lowering.origins_of(lowering.computed_test_operands), *echoed}
     return binding.WorkflowEntry(
         name=lowering.name,
         id=workflow.id,
@@ -165,20 +170,22 @@ def _workflow_entry(symbols: SymbolTable, lowering: LoweredWorkflow) -> binding.
         obstacles=list(lowering.obstacles),
         gaps=list(lowering.gaps),
         unseen=sorted([symbols.input(origin) for origin in tested if isinstance(origin, Leaf)]),
-        decides=bool(lowering.computed_test_operands),
+        decides=bool(lowering.computed_test_operands or echoed),
         further=[sharer.schema for sharer in lowering.cfg.input_sharers],
         vague=_ambiguous_operations(symbols, lowering),
     )
 
 
-def _entries(catalog: Catalog, symbols: SymbolTable, lowered: Sequence[LoweredWorkflow]) -> Iterable[binding.Entry]:
+def _entries(
+    catalog: Catalog, symbols: SymbolTable, workflows: Mapping[LoweredWorkflow, Echoes], echoing_sources: list[str]
+) -> Iterable[binding.Entry]:
+    lowered = list(workflows)
     sources = {name: symbols.source(s) for name, s in catalog.services.items() if s.kind != "arazzo"}
-    echoes = sorted([service.name for service in symbols.echoing])
     agents = {*sources.values(), *[symbols.operation(party.operation) for party in symbols.operation_parties]}
     steps = sorted(set(symbols.parties.of.values()) - agents)
     unset = UNSET if any(x.uses_unset for x in lowered) else None
-    yield binding.Format(binding.VERSION, sources, echoes, steps, unset, _separate_parties(catalog, lowered))
+    yield binding.Format(binding.VERSION, sources, echoing_sources, steps, unset, _separate_parties(catalog, lowered))
     for lowering in lowered:
-        yield _workflow_entry(symbols, lowering)
+        yield _workflow_entry(symbols, lowering, workflows[lowering])
         yield from [call.http_call for call in lowering.calls.values()]
     yield from {name: entry for lowering in lowered for name, (entry, _) in lowering.computations.items()}.values()

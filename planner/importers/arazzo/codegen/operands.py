@@ -19,11 +19,10 @@ from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import Computation, Formula, choice, to_term
 from planner.importers.arazzo.ir.evaluate import OTHER, VARYING, evaluate
-from planner.importers.arazzo.ir.expr import NOTHING, Expr
+from planner.importers.arazzo.ir.expr import NOTHING, REPLY, Expr
 from planner.model.diagnostics import Span
 from planner.model.logic.terms import quote, show
 
-REPLY = "reply"
 _VERBS = {"key": "make"} | dict.fromkeys(v.TYPED, "decide")
 _DEEPEST_PARAMETER = 12  # a loop that feeds a cell a function of itself would ask for ever deeper ones
 

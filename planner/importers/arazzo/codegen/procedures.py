@@ -7,13 +7,13 @@ clause is generated again whenever one that it calls gains a parameter, until no
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Set
 from typing import NamedTuple
 
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.codegen import conditions
 from planner.importers.arazzo.codegen.context import LoweringContext
-from planner.importers.arazzo.codegen.operands import REPLY, ClauseScope, Line, Operand, ResponseValue, type_of
+from planner.importers.arazzo.codegen.operands import ClauseScope, Line, Operand, ResponseValue, type_of
 from planner.importers.arazzo.codegen.symbol_table import NameAllocator, SymbolTable
 from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.frontend import cfg as g
@@ -22,6 +22,7 @@ from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
+from planner.importers.arazzo.ir.expr import REPLY, Path
 from planner.importers.arazzo.ir.predicates import STATUS, Membership
 from planner.model.graphs import reachable
 from planner.model.logic.terms import quote
@@ -36,6 +37,18 @@ class LoweredCall(NamedTuple):
     http_call: HttpCall
     arguments: list[Operand]
     replies: list[str]
+    received: list[ResponseValue]
+
+    @property
+    def criteria(self) -> list[ResponseValue]:
+        """What decides which of the two replies comes, besides the status."""
+        return [ResponseValue(self.site, read) for read in self.site.success.reads() if read != v.STATUS]
+
+    @property
+    def fields(self) -> list[Path]:
+        """The parts of the response that the workflow reads, or that the step has an output for."""
+        values = [*[each.value for each in self.received], self.site.success, *self.site.outputs.values()]
+        return v.response_fields(v.apply("array", *values))
 
 
 class LoweredWorkflow(LoweringContext):
@@ -48,6 +61,7 @@ class LoweredWorkflow(LoweringContext):
         self.gaps: dict[str, None] = {}  # why the workflow may do more than the spec says
         self.test_operands: set[Hashable] = set()  # what goes into any test
         self._arguments_of: dict[Hashable, set[Hashable]] = {}
+        self._echoing: Set[ResponseValue] = set()
         self.clauses: dict[g.Block, list[Line]] = {}
         for block in reversed(self.blocks):
             self._procedure(block)
@@ -69,6 +83,13 @@ class LoweredWorkflow(LoweringContext):
                 if total > limits.VARIABLES:
                     problem = f"the steps of this workflow hand on more than {limits.VARIABLES:,} values"
                     raise import_error("unsupported", problem, self.start.span)
+
+    def set_echoing(self, values: Set[ResponseValue]) -> None:
+        """Takes `fresh` off these values. Which they are depends on what is sent, so it shows only after lowering."""
+        self._echoing, sites = values, {value.site for value in values}
+        for block in self.blocks:
+            if any(isinstance(statement, g.Call) and statement.site in sites for statement in g.statements(block.body)):
+                self.clauses[block] = self._clause(block)
 
     def origins_of(self, dependencies: Iterable[Hashable]) -> list[Leaf | ResponseValue]:
         """The leaves and received values that may be in these, through any number of calls."""
@@ -161,28 +182,29 @@ class LoweredWorkflow(LoweringContext):
         texts = [operand.text for operand in arguments]
         steps.append(Line(_compound(name, ["self", symbols.source(site.service), *texts]) + ";", span))
         steps += self._reaches(site, texts)
-        replies, patterns = [], []
+        replies, patterns, received = [], [], []
         for sign, word, then in (("(", "success", call.success), ("|", "failure", call.failure)):
             reply, after_reply = symbols.call((call, word), f"{name}_{word}"), scope.after_reply(site)
             after_reply.operand(after_reply.resolve(self.cfg.predicates.variable(STATUS)), [], span)
             body = self._statement(then, after_reply)
             patterns.append(self._pattern(reply, after_reply, site, word == "success"))
             replies.append((reply, [value.to_json() for value in after_reply.reply]))
+            received += [ResponseValue(site, value) for value in after_reply.reply]
             steps += [Line(f"{sign} {patterns[-1]};", span), *_indented(body)]
         milliseconds = max(int(site.step["timeout"].value), 1) if site.step["timeout"] else _MILLISECONDS
         timeout = _indented(self._statement(call.timeout, scope.branched()))
         address = symbols.source(site.service), site.operation.method, site.operation.server
         success = site.success.to_json()
         http_call = HttpCall(name, *address, request, success, replies, milliseconds, site.request.repeatable)
-        self.calls[call] = LoweredCall(site, http_call, arguments, patterns)
+        self.calls[call] = LoweredCall(site, http_call, arguments, patterns, received)
         return [*steps, Line(f"| after({math.ceil(milliseconds / 1000)});", span), *timeout, Line(")")]
 
     def _pattern(self, name: str, scope: ClauseScope, site: g.CallSite, is_success: bool) -> str:
-        fresh = "" if site.service in self.symbols.echoing else "fresh "
         status = v.apply("status", v.cell(REPLY, "status"))
         types = {value: type_of(value) for value in scope.reply}
         types |= {status: conditions.status_type(site.statuses)} if is_success else {}
-        values = [f"{scope.variable(value)}: {fresh}{kind}" for value, kind in types.items()]
+        fresh = {value: "" if ResponseValue(site, value) in self._echoing else "fresh " for value in types}
+        values = [f"{scope.variable(value)}: {fresh[value]}{kind}" for value, kind in types.items()]
         return _compound(name, [self.symbols.source(site.service), "self", *values])
 
     def _reaches(self, site: g.CallSite, texts: list[str]) -> list[Line]:

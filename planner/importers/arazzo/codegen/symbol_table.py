@@ -81,7 +81,6 @@ class OperationParty:
 class SymbolTable:
     """With `fluents`, laws record what a policy may ask about. With `outputs`, a workflow works out its own."""
 
-    echoing: frozenset[Service]
     fluents: bool
     outputs: bool
     operation_parties: Sequence[OperationParty] = ()

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urljoin
 
 from planner.importers.arazzo import embedded_secrets, input_leaves
 from planner.importers.arazzo.diagnostics import import_error
-from planner.importers.arazzo.document.openapi import Description, Operation
+from planner.importers.arazzo.document.openapi import Description, Operation, host_of
 from planner.importers.arazzo.document.refs import Files, is_url, resolve_path
 from planner.importers.arazzo.document.schema_check import check_document
 from planner.importers.arazzo.finding_collector import FindingCollector
@@ -24,10 +24,13 @@ from planner.model.diagnostics import Diagnostic, DylogError
 
 @dataclass(eq=False)
 class Service:
-    """A source description. `name` is unique among all documents. With no `description`, it could not be read."""
+    """A source description, or the host of an `x-operation` (of kind "url").
+
+    `name` is unique among all documents. With no `description`, it could not be read.
+    """
 
     name: str
-    kind: Literal["openapi", "asyncapi", "arazzo"]
+    kind: Literal["openapi", "asyncapi", "arazzo", "url"]
     node: Node
     location: str
     description: Description | None = None
@@ -36,7 +39,7 @@ class Service:
     @property
     def local_name(self) -> str:
         """Its name in its own document."""
-        return self.node["name"].text
+        return self.name if self.kind == "url" else self.node["name"].text
 
 
 @dataclass(eq=False)
@@ -84,6 +87,23 @@ class Catalog:
             if name not in known:
                 hint = suggest(name, known) or f"it has {', '.join(sorted(known))}"
                 raise DylogError(Diagnostic(f"{code(path)} has no source called {code(name)}", hint=hint))
+        self._url_parties: dict[str, Service] = {}
+        for step in [step for workflow in self.all_workflows() for step in workflow.steps.values()]:
+            if step["x-operation"]["url"]:
+                self._add_url_party(step)
+
+    def _add_url_party(self, step: Node) -> None:
+        name = host = _url_party_key(step)
+        if host not in self._url_parties and not self._serving(step["x-operation"]["url"].text):
+            while name in self.services:
+                name += "_"
+            self._url_parties[host] = self.services[name] = Service(name, "url", step["x-operation"]["url"], host)
+
+    def _serving(self, url: str) -> list[Service]:
+        """The sources that have this URL below one of their servers."""
+        return [
+            service for service in self.services.values() if service.description and service.description.serves(url)
+        ]
 
     def workflows(self, wanted: str | None) -> list[Workflow]:
         own, name = self.entry.workflows, self.entry.root.span.source.name
@@ -200,7 +220,26 @@ class Catalog:
         return document.workflows[self.require("workflow", name.removeprefix("$workflows."), document.workflows, node)]
 
     def operations(self, document: Document, step: Node) -> list[tuple[Service, Operation]]:
-        """What a step calls. There are several where the document does not say which source it means."""
+        """What a step calls. There are several where the document does not say which party it means."""
+        if not (url := step["x-operation"]["url"]):
+            return self._declared_operations(document, step)
+        problem = "dylog does not call the URL of an `x-operation`, so this workflow can be verified but not run"
+        self.findings.warn("unsupported", problem, url.key)
+        called = [(party, Operation("x-operation", path="/", gaps=[problem])) for party in self._parties_at(step)]
+        names_one_too = step["operationId"] or step["operationPath"] or step["channelPath"]
+        return [*self._declared_operations(document, step), *called] if names_one_too else called
+
+    def _parties_at(self, step: Node) -> list[Service]:
+        """Who may be behind the URL of an `x-operation`: a party of its own, and any source on the same host."""
+        url = step["x-operation"]["url"].text
+        if serving := self._serving(url):
+            return serving
+        if (host := host_of(url)) is None:
+            return [service for service in self.services.values() if service.kind != "arazzo"]
+        sharing = [s for s in self.services.values() if s.description and host in map(host_of, s.description.servers)]
+        return [*sharing, self._url_parties[host]]
+
+    def _declared_operations(self, document: Document, step: Node) -> list[tuple[Service, Operation]]:
         node = step["operationId"] or step["operationPath"] or step["channelPath"] or step["x-operation"]
         services = [service for service in document.services.values() if service.kind != "arazzo"]
         name = node.text if step["x-operation"].value is not node.value else "x-operation"
@@ -248,3 +287,8 @@ class Catalog:
         hint = f"the path has {either(map(code, methods))}" if methods else suggest(path, service.description.paths)
         self.findings.warn("unknown-name", problem, node.span, hint)
         return Operation(name, gaps=[problem])
+
+
+def _url_party_key(step: Node) -> str:
+    """Steps that call one host call one party. Where only a run can tell the host, the step names the party."""
+    return host_of(step["x-operation"]["url"].text) or f"{step['stepId'].text}.url"

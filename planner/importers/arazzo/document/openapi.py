@@ -1,10 +1,12 @@
 """Reads the operations of an OpenAPI 3.0 or 3.1 description. Only those in use are read in full."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urljoin
 
+from planner.importers.arazzo.document.body_schema import UNREADABLE, BodySchema
 from planner.importers.arazzo.document.refs import Files, Located, Unresolved, is_url
 from planner.importers.arazzo.located_yaml import Json, Node
 
@@ -54,6 +56,14 @@ class Operation:
     form_fields: list[Parameter] = field(default_factory=list)  # those that an `encoding` gives a style
     security: list[list[Scheme]] = field(default_factory=list)  # any one of these groups will do
     gaps: list[str] = field(default_factory=list)
+    request_body: BodySchema = field(default_factory=BodySchema)
+    response_body: BodySchema = field(default_factory=BodySchema)  # of any of its responses
+
+
+def host_of(url: str) -> str | None:
+    """With its port, unless that is a default one. None for a relative URL, and for a host that is a template."""
+    match = re.match(r"(?:\w+:)?//(?:[^/?#\\{$]*@)?([\w.:\[\]-]+)(?:[/?#]|$)", url)
+    return re.sub(r"\.?(:80|:443)?$", "", match[1].lower()) if match else None
 
 
 def _mapping(value: Json) -> dict[str, Json]:
@@ -98,6 +108,8 @@ class Description:
         found.parameters = [p for p in parameters.values() if p.location != "header" or p.name.lower() not in _IGNORED]
         body = self._follow(written.get("requestBody"), document, found.gaps)[0]
         found.media_types = list(_mapping(body.get("content")))
+        found.request_body = self._body_schema([written.get("requestBody")], document)
+        found.response_body = self._body_schema(_mapping(written.get("responses")).values(), document)
         form = _mapping(_mapping(body.get("content")).get("application/x-www-form-urlencoded"))
         for name, encoding in _mapping(form.get("encoding")).items():
             if _mapping(encoding).keys() & {"style", "explode", "allowReserved"}:
@@ -110,10 +122,32 @@ class Description:
                 found.security.append([scheme for scheme in schemes if scheme])
         return found
 
+    def _body_schema(self, bodies: Iterable[Json], document: Node) -> BodySchema:
+        schemas, examples = [], []
+        for written in bodies:
+            unread: list[str] = []
+            body, own = self._follow(written, document, unread)
+            if unread:
+                schemas.append(Located(UNREADABLE, own))
+            for media in map(_mapping, _mapping(body.get("content")).values()):
+                if "schema" in media:
+                    schemas.append(Located(media["schema"], own))
+                named = [self._follow(example, own, [])[0] for example in _mapping(media.get("examples")).values()]
+                examples += [media.get("example"), *[example.get("value") for example in named]]
+        return BodySchema(self._files, tuple(schemas), tuple(examples))
+
+    @property
+    def servers(self) -> list[str]:
+        return [self._server(_mapping(server)) for server in _items(self._root["servers"].value)]
+
     def hosts(self, extra_urls: list[str]) -> list[str]:
-        """Of its own servers, and of the `extra_urls` ones that its operations name."""
-        urls = [self._server(_mapping(server)) for server in _items(self._root["servers"].value)] + extra_urls
-        return [match[1].lower() for url in urls if (match := re.match(r"(?:\w+:)?//([^/?#]+)", url))]
+        """Of its own servers, and of the `extra_urls` that its operations name."""
+        return [host for url in (*self.servers, *extra_urls) if (host := host_of(url))]
+
+    def serves(self, url: str) -> bool:
+        """Whether the URL is surely below one of its servers."""
+        is_plain = host_of(url) is not None and not re.search(r"\.\.|%2e", url, re.IGNORECASE)
+        return is_plain and any(host_of(own) and f"{url}/".startswith(own.rstrip("/") + "/") for own in self.servers)
 
     def _server(self, server: dict[str, Json]) -> str:
         url, origin = str(server.get("url", "")), self._root.span.source.name

@@ -47,7 +47,9 @@ def _criterion(scope: Scope, node: Node) -> Expr:
     if kind == "simple":
         return _simple(scope, condition)
     if not node["context"]:
-        return scope.warn_opaque("expression", f"a `{kind}` condition needs `context`", condition, scope.all_readable())
+        return scope.warn_opaque(
+            "expression", f"a `{kind}` condition needs `context`", condition, scope.all_readable(condition.text)
+        )
     context = scope.expression(node["context"].text.strip("{} \n"), node["context"])
     if kind == "regex":
         return _regex(scope, context, condition)

@@ -14,6 +14,7 @@ from planner.importers.arazzo.frontend.runtime_expressions import (
     is_expression,
     joined,
     json_template,
+    may_be_evaluated,
     quoted,
     split_query,
 )
@@ -23,8 +24,10 @@ from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, KEY_CELL, KE
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path, apply, constant
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code, suggest
+from planner.model.diagnostics import Span
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_READS_DATA = re.compile(r"\$(inputs|steps|workflows|dependencies)\b|\{\s*(inputs|steps|dependencies)[.\[]")
 _FRAMING = ("host", "content-length", "transfer-encoding")
 
 
@@ -96,8 +99,9 @@ class RequestReader:
         operation, request = self.operation, self.request
         self._note_gaps()
         shared = self.scope.workflow.node["parameters"]
-        for written in parameters(self.scope, self.step["parameters"], shared, self._destination):
-            self._add(written)
+        written = parameters(self.scope, self.step["parameters"], shared, self._destination)
+        for parameter in written:
+            self._add(parameter)
         self._add_credentials()
         self._add_key()
         self._note_missing()
@@ -107,7 +111,12 @@ class RequestReader:
         )
         headers = {"Content-Type": constant(media_type)} if body != NOTHING and not self._has("content-type") else {}
         headers |= self._headers()
-        wire = {"target": target, "headers": v.record(headers), "body": body, "beside": self._read_by_unknown_fields()}
+        wire = {
+            "target": target,
+            "headers": v.record(headers),
+            "body": body,
+            "beside": self._read_by_other_runners(written),
+        }
         request.wire = v.record({name: part for name, part in wire.items() if part.parts or part.data})
         request.repeatable = operation.method in IDEMPOTENT_METHODS or any(map(self._is_key, self.given))
         url = apply("join", Expr("server", (self.service.name, operation.server)), target)
@@ -130,7 +139,7 @@ class RequestReader:
             hint = "any verdict that this touches is `unknown`"
             self._obstacle("unsupported", "AsyncAPI is not supported", step["stepId"], hint)
             self.request.approximations += self.request.obstacles
-        elif service.description is None:
+        elif service.description is None and not self.operation.gaps:
             hint = f"give it with `--source {service.name}=FILE`"
             self.request.obstacles.append(f"there is no description of {code(service.name)}; {hint}")
         elif not self.operation.method:
@@ -245,16 +254,28 @@ class RequestReader:
         parts = [part for location in locations for part in self._styled(location).values()]
         return apply("list", *parts, data=[separator]) if parts else NOTHING
 
-    def _read_by_unknown_fields(self) -> Expr:
-        """What another runner may send because of a field that dylog does not know."""
+    def _read_by_other_runners(self, written: list[StepParameter]) -> Expr:
+        """What another runner may send because of a field that dylog does not know, or takes as plain text."""
         found = [self.scope.value(self.step["correlationId"])] if self.step["correlationId"] else []
         for key, node in unknown_fields(self.scope.workflow.node, self.step):
-            if any(re.search(r"\$(inputs|steps|workflows)\b", leaf.text) for _, leaf in node.walk()):
-                problem = f"{code(key)} reads the workflow's data, and dylog does not know what it sends"
-                self.scope.findings.warn("unsupported", problem, node.key, "any verdict that this touches is `unknown`")
-                self.request.approximations.append(f"line {node.key.line}: {problem}")
+            if any(_READS_DATA.search(leaf.text) for _, leaf in node.walk()):
+                self._approximate(
+                    f"{code(key)} reads the workflow's data, and dylog does not know what it sends", node.key
+                )
                 found += self.scope.value(node).reads()
+        body = self.step["requestBody"]
+        plain = [
+            (node.text, node) for node in (body["contentType"], *[each["target"] for each in body["replacements"]])
+        ]
+        for text, node in [*plain, *[(parameter.name, parameter.node) for parameter in written]]:
+            if may_be_evaluated(text):
+                self._approximate(f"runners differ on whether they evaluate {code(text)} here", node.span)
+                found += self.scope.template(text, node).reads()
         return apply("array", *found)
+
+    def _approximate(self, problem: str, span: Span) -> None:
+        self.scope.findings.warn("unsupported", problem, span, "any verdict that this touches is `unknown`")
+        self.request.approximations.append(f"line {span.line}: {problem}")
 
     def _body(self) -> tuple[str, Expr, Expr]:
         """The media type, the payload as a value, and the payload as it is sent."""

@@ -28,7 +28,17 @@ _ROOTS = (
 _START = re.compile(r"\$([A-Za-z]+)(?=$|[.#\[])")
 _ACCESS = re.compile(r"((?:\.[^.\[\]#\s{}$/]+|\[[0-9]+\])*)(?:#([^{}]*))?")
 _EMBEDDED = re.compile(r"\{\s*(\$[^{}\n]*?)\s*\}")
-_UNBRACED = re.compile(r"\$\{?((?:inputs|steps|outputs|workflows|request|response)\.[\w.#/~-]*\w)")
+_KEYS = r"(?:\.[\w.#/~-]*\w|\[[^\]\s]*\])+"
+_UNBRACED = re.compile(
+    r"(?:\$\{*\s*|\{\s*(?=inputs|steps|dependencies))"
+    rf"((?:inputs|steps|outputs|workflows|request|response|message|components|dependencies|env|faker){_KEYS})"
+)
+"""What some runner reads inside text, though the specification asks for `{$…}`: `$inputs.a`, `${…}` or `{{…}}`."""
+_FOREIGN = re.compile(
+    r"\$(?:dependencies|body|headers)\b|\$\.(?:inputs|steps|dependencies)\b|\$faker\."
+    r"|\$[A-Za-z_]\w*(?:\.[A-Za-z_$]|#/|\[)\S*$"
+)
+"""The start of an expression that the specification lacks. Runners have roots of their own, so any root counts."""
 
 
 class Arguments(NamedTuple):
@@ -107,7 +117,7 @@ class Scope:
         meant = list(_UNBRACED.finditer(text))
         if not meant:
             return text
-        problem = f"{code(meant[0][0])} stands inside text without braces, and runners differ on what that sends"
+        problem = f"{code(meant[0][0])} stands inside text but not as `{{$…}}`, and runners differ on what that sends"
         parts = [self.expression(f"${match[1]}", node) for match in meant]
         return self.warn_opaque(
             "expression", problem, node, parts, meant[0][0], f"write {code('{$' + meant[0][1] + '}')}"
@@ -126,7 +136,11 @@ class Scope:
 
     def select(self, context: Expr, selector: Node, language: Node) -> Expr:
         kind = language["type"].text or language.text
-        if kind == "jsonpointer" and (path := v.pointer(selector.text)) is not None:
+        if (
+            kind == "jsonpointer"
+            and not may_be_evaluated(selector.text)
+            and (path := v.pointer(selector.text)) is not None
+        ):
             return pick(context, path)
         if kind == "jsonpath" and not _EMBEDDED.search(selector.text) and (parsed := split_query(selector.text)):
             path, rest = parsed
@@ -151,16 +165,24 @@ class Scope:
             found = _Reference(self, node, text, pointer, in_condition).read(start[1], keys)
         if found is None:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
-            hint = f"did you mean `${near}`?" if near else None
-            parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.all_readable()
+            hint = f"did you mean `${near}`?" if near else "if it is meant as text, make it an input's `default`"
+            parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.all_readable(text)
             inside = [match[1] for match in _UNBRACED.finditer(text) if match[0] != text]
             parts += [self.expression(f"${other}", node) for other in inside]
             return self.warn_opaque("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
         return found
 
-    def all_readable(self) -> list[Expr]:
-        steps = [cell(cell_name(self.workflow, name)) for name, step in self.workflow.steps.items() if step["outputs"]]
-        return [*self.arguments.readable(), *steps, cell(RESPONSE)]
+    def all_readable(self, text: str) -> list[Expr]:
+        """All that an expression which cannot be parsed may read, here and in the other workflows that it may name."""
+        others = [other for other in self.workflow.catalog.all_workflows() if other is not self.workflow]
+        named = [other for other in others if other.id in re.findall(r"[\w-]+", text)]
+        if not named and re.search(r"\b(workflows|dependencies)\b", text):
+            named = others
+        cells = [cell_name(other, part) for other in named for part in ("$inputs", "$outputs")]
+        cells += [
+            cell_name(w, name) for w in (self.workflow, *named) for name, step in w.steps.items() if step["outputs"]
+        ]
+        return [*self.arguments.readable(), *map(cell, (*cells, LAST_OUTPUTS, RESPONSE))]
 
     def inputs(self) -> Expr:
         if self.arguments is ROOT:
@@ -184,10 +206,17 @@ ROOT = Arguments()
 
 def is_expression(text: str) -> bool:
     """A near miss such as `$input.card` counts: to call it text would hide a flow that its author meant."""
+    if _FOREIGN.match(text):
+        return True
     start = re.match(r"\$([A-Za-z]+)(\.?)", text)
     if start is None:
         return False
     return start[1] in _ROOTS.split() or bool(start[2] and closest(start[1], _ROOTS.split(), cutoff=0.8))
+
+
+def may_be_evaluated(text: str) -> bool:
+    """Whether some runner could find an expression in a text that dylog takes as it is, such as a name."""
+    return bool(_UNBRACED.search(text))
 
 
 def _as_expr(piece: str | Expr) -> Expr:
@@ -311,6 +340,8 @@ class _Reference:
                 return self.step_output(workflow, keys)
             case "workflows", (name, "inputs" | "outputs" | "steps", *_):
                 return self.other_workflow(name, keys[1], keys[2:])
+            case "dependencies", (name, *_) if name in workflow.document.workflows:
+                return self.dependency(workflow.document.workflows[name], keys[1:])
             case "sourceDescriptions", (name, "url" | "type" | "name" as field) if name in workflow.document.services:
                 return constant(workflow.document.services[name].node[field].value)
             case "components", ("parameters", *name):
@@ -362,13 +393,23 @@ class _Reference:
             return self.workflow_output(known[name], keys)
         return self.step_output(known[name], keys) if keys else None
 
+    def dependency(self, workflow: Workflow, keys: Path) -> Expr:
+        """To some runners `$dependencies.W.NAME` is an output of the workflow W, and to others it is text."""
+        keys = keys[1:] if keys[:1] == ("outputs",) and not workflow.node["outputs"]["outputs"] else keys
+        problem = f"{code(self.text)} is not in the specification, and runners differ on what it gives"
+        hint = f"write {code('.'.join(['$workflows', workflow.id, 'outputs', *keys]))}"
+        output = self.workflow_output(workflow, keys)
+        return self.scope.warn_opaque("expression", problem, self.node, [output], self.text, hint)
+
     def any_readable(self, problem: str) -> Expr:
-        return v.opaque(f"line {self.node.find(self.text).line}: {problem}", *self.scope.all_readable())
+        return v.opaque(f"line {self.node.find(self.text).line}: {problem}", *self.scope.all_readable(self.text))
 
     def unfinished_output(self) -> Expr:
         problem = f"{code(self.text)} is no output of a workflow that has ended, and runners differ on what it gives"
         hint = "a step's output is `$steps.STEP.outputs.NAME`"
-        return self.scope.warn_opaque("expression", problem, self.node, self.scope.all_readable(), self.text, hint)
+        return self.scope.warn_opaque(
+            "expression", problem, self.node, self.scope.all_readable(self.text), self.text, hint
+        )
 
     def last_output(self, keys: Path) -> Expr:
         """`$outputs` are those of the workflow that the step calls or, if it goes on to others, of the last of them."""

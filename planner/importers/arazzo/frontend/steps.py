@@ -283,7 +283,7 @@ class WorkflowStep:
         found = calls.pop()
         for i, other in enumerate(calls):
             problem = f"this operation could be that of {code(self.sites[i].service.name)} or of another source"
-            hint = "write `$sourceDescriptions.NAME.` before it"
+            hint = None if self.node["x-operation"] else "write `$sourceDescriptions.NAME.` before it"
             which = self.scope.warn_opaque("expression", problem, self.node["stepId"], [], hint=hint)
             found = Branch(self.cfg.predicates.test(which), other, found, self.span)
         return self._check_deadlines(found)

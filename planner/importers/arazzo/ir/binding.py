@@ -57,8 +57,8 @@ class Formula(msgspec.Struct, forbid_unknown_fields=True):
 class WorkflowEntry(_Entry, tag="workflow"):
     """`obstacles` say why the workflow cannot be run, and `gaps` why it may do more than the spec says.
 
-    To the spec, a test that is worked out locally is a free choice. `decides` is set if there is one, and `unseen`
-    holds the inputs that such tests read.
+    To the spec, a test that is worked out locally, or that reads an echo, is a free choice. `decides` is set if there
+    is one, and `unseen` holds the inputs that such tests may read.
     """
 
     name: str

@@ -25,6 +25,8 @@ ABSENT = _Absent.ABSENT
 """What a pointer to nothing gives. Unlike null, it is left out of a request."""
 
 RESPONSE, REQUEST = "response", "request"
+REPLY = "reply"
+"""The cell of the response that has just come, in the clause that receives it."""
 TYPED = ("status", "test", "which", "pause")
 """The operations whose values the spec itself reads. To the spec, any other value is a text."""
 _LONGEST_READ = 12  # a loop that feeds a cell a part of itself would ask for ever longer paths
@@ -111,6 +113,22 @@ def pointer(text: str) -> Path | None:
     if (text and not text.startswith("/")) or re.search("~(?![01])", text):
         return None
     return tuple([key.replace("~1", "/").replace("~0", "~") for key in text.split("/")[1:]])
+
+
+def is_within(path: Path, outer: Path) -> bool:
+    return path[: len(outer)] == outer
+
+
+def response_fields(expr: Expr) -> list[Path]:
+    """The parts of a response that an expression reads. Each starts with `status`, `header` or `body`, or is all."""
+    return [read.data[1:] for read in expr.reads() if read.op == "cell" and read.data[0] in (RESPONSE, REPLY)]
+
+
+def field_name(call: str, field: Path) -> str:
+    """As the user writes it: `pay.body#/card/last4` or `pay.header.location`."""
+    if field[:1] == ("body",) and field[1:]:
+        return f"{call}.body#" + "".join(["/" + key.replace("~", "~0").replace("/", "~1") for key in field[1:]])
+    return ".".join([call, *field[:2]])
 
 
 def is_index(key: str) -> bool:

@@ -46,8 +46,10 @@ def test_every_real_workflow_imports_as_a_spec_with_no_warning(dylog):
 def test_the_known_flows(dylog):
     for case in json.loads((SHARED / "flows.json").read_text()):
         sources = [f"--source={name}={SHARED / path}" for name, path in case.get("sources", {}).items()]
-        found = reached(dylog, *sources, f"--workflow={case['workflow']}", file=SHARED / case["file"])
-        assert {name: sorted(found.get(name, ())) for name in case["reaches"]} == case["reaches"]
+        done = dylog("flows", SHARED / case["file"], "--json", f"--workflow={case['workflow']}", *sources)
+        direct = [flow for flow in done.json["workflows"][0]["flows"] if not flow.get("echoed")]
+        found = {name: sorted({f["operation"] for f in direct if f["input"] == name}) for name in case["reaches"]}
+        assert found == case["reaches"]
 
 
 @needs_shared

@@ -1,5 +1,6 @@
 """Where runners or readers may differ on what a workflow sends, no `holds` rests on one reading."""
 
+import random
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ def test_a_runner_may_keep_the_outputs_of_a_workflow_that_it_ran_earlier(dylog):
 
 def test_a_step_may_read_the_one_that_its_retry_runs(dylog):
     order = step("order", "$steps.login.outputs.t", onFailure=[action("retry", stepId="login")])
-    write(workflow(order, step("login", "$inputs.card", outputs={"t": "$response.body"})))
+    write(workflow(order, step("login", "$inputs.card", outputs={"t": "$response.body#/t"})))
     assert asked(dylog, "shop:card") == ["holds"]
 
 
@@ -195,3 +196,52 @@ def test_a_policy_does_not_lose_an_input_that_another_workflow_splits_otherwise(
     assert run(file="plan.json", who='{"card": "c"}').status == 0 and server.requests[1].json == {"card": "c"}
     assert policy(dylog, "never learns(shop, $who_card)", program="main; whole").verdicts == ["unknown"]
     assert policy(dylog, "never learns(shop, $who_card)").verdicts == ["holds"]
+
+
+def after_login(order, ticket="$inputs.card"):
+    outputs = {"ticket": "$steps.login.outputs.ticket"}
+    first = workflow(step("login", "$inputs.card", outputs={"ticket": ticket}), name="first", outputs=outputs)
+    write(first, workflow(order, dependsOn=["first"]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_text_that_another_runner_evaluates_is_no_constant(dylog, seed):
+    rng = random.Random(seed)
+    known = ["dependencies.first.ticket", "dependencies['first'].ticket", "inputs['card']"]
+    for _ in range(4):
+        inner = rng.choice(known)
+        text = rng.choice([f"a ${inner} b", f"a {{${inner}}}", f"${{{inner}}}", f"{{{{ {inner} }}}}", f"${inner}"])
+        whole = rng.choice([text, text, "$env.CARD", "$vars.card", "a {$context.card}", "$.inputs.card"])
+        places = [
+            step("order", {"a": [whole]}),
+            step("order", parameters=[parameter("header", "A", whole)]),
+            step("order", {text: 1}),
+            step("order", parameters=[parameter("query", text, 1)]),
+            step("order", requestBody={"contentType": f"text/plain; a={text}", "payload": "a"}),
+            step("order", requestBody={"payload": {}, "replacements": [{"target": f"/{text}", "value": 1}]}),
+            step("order", {"context": "$inputs.mode", "selector": f"/{text}", "type": "jsonpointer"}),
+            step("order", **{"x-auth": text}),
+        ]
+        after_login(order := rng.choice(places))
+        assert asked(dylog, "shop:card") == ["unknown"], order
+
+
+def test_a_dependency_holds_what_its_output_holds_and_is_not_run(dylog, run, server):
+    after_login(step("order", "$dependencies.first.ticket"), ticket="$response.body#/id")
+    assert asked(dylog, "shop:card") == ["holds"]
+    assert "write `$workflows.first.outputs.ticket`" in dylog("check", "w.yaml").err
+    assert (run("--workflow=main", card="c").status, server.calls) == (2, [])
+
+
+def test_an_expression_that_cannot_be_parsed_may_read_the_workflow_that_it_names(dylog):
+    inner = workflow(step("login", "$inputs.card", outputs={"all": "$response.body"}), name="inner")
+    main = workflow(nested("inner"), step("order", "$workflows['inner'].steps.login.outputs.all"))
+    write(inner, main)
+    rows = dylog("flows", "w.yaml", "--workflow=main", "--json").json["workflows"][0]["outputs"]
+    assert ("login.all", "order") in [(row["output"], row["operation"]) for row in rows]
+
+
+def test_other_text_with_a_dollar_stays_text(run, server):
+    texts = ["$HOME/bin", "$USD", "$9.99", "$ref", "Dear {{name}}", "${PATH}", "$AAPL.US rose", "{{ message.text }}"]
+    write(workflow(step("order", texts)))
+    assert run().status == 0 and server.requests[0].json == texts
