@@ -45,6 +45,7 @@ class _Arm(_Part):
 class _Case(_Part):
     next: _Index
     guard: str | None = None
+    binds: tuple[str, ...] = ()
 
 
 class _Act(_Record, tag="act"):
@@ -251,7 +252,7 @@ def _write_node(node: plans.Node) -> _Node:
         case plans.Wait():
             return _Wait(_write_arms(node.arms))
         case plans.Branch():
-            return _Branch([_Case(case.next, case.guard.span.text if case.guard else None) for case in node.cases])
+            return _Branch([_Case(c.next, c.guard.span.text if c.guard else None, _names(c.binds)) for c in node.cases])
         case plans.Let():
             values = {var.name: show(term) for var, term in node.values}
             return _Let(node.next, values, {var.name: test.span.text for var, test in node.tests})
@@ -259,7 +260,11 @@ def _write_node(node: plans.Node) -> _Node:
 
 
 def _write_arms(arms: tuple[plans.Arm, ...]) -> list[_Arm]:
-    return [_Arm(show(arm.pattern), arm.next, tuple([v.name for v in arm.binds if v.name != "_"])) for arm in arms]
+    return [_Arm(show(arm.pattern), arm.next, _names(arm.binds)) for arm in arms]
+
+
+def _names(registers: tuple[Var, ...]) -> tuple[str, ...]:
+    return tuple([var.name for var in registers if var.name != "_"])
 
 
 class _NodeReader:
@@ -287,7 +292,8 @@ class _NodeReader:
         )
 
     def case(self, case: _Case) -> plans.Case:
-        return plans.Case(None if case.guard is None else self.condition(case.guard), self.target(case.next))
+        guard = None if case.guard is None else self.condition(case.guard)
+        return plans.Case(guard, self.target(case.next), tuple(map(self.register, case.binds)))
 
     def written(self, texts: dict[str, str], parse: Callable[[str], T]) -> tuple[tuple[Var, T], ...]:
         return tuple([(self.register(name), parse(text)) for name, text in texts.items()])

@@ -1,6 +1,6 @@
 """A conditional plan: a graph of nodes, with shared parts and loops. Nodes name each other by their index.
 
-A plan's variables are its registers. Incoming messages, sensed outcomes and `let` write them.
+A plan's variables are its registers. Incoming messages, sensed outcomes, guards and `let` write them.
 """
 
 from __future__ import annotations
@@ -53,15 +53,19 @@ class Wait:
 
 @dataclass(frozen=True)
 class Case:
-    """`guard.span.text` is how the guard reads. No guard means `else`."""
+    """`guard.span.text` is how the guard reads. No guard means `else`.
+
+    The registers in `binds` take their values from the guard's first solution.
+    """
 
     guard: Condition | None
     next: int
+    binds: tuple[Var, ...] = ()
 
 
 @dataclass(frozen=True)
 class Branch:
-    """Takes the first case whose guard holds. Guards read beliefs, inputs and registers, and bind nothing."""
+    """Takes the first case whose guard holds. Guards read beliefs, inputs and registers."""
 
     cases: tuple[Case, ...]
 

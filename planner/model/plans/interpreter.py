@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from planner.model.ast.theory import terms_in
-from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Var
@@ -61,12 +61,19 @@ class PlanInterpreter:
                 written[var] = self.machine.context.truth_value(evaluator.holds(test, registers))
             return [(True, self.cursor_at(node.next, written))]
         assert isinstance(node, plans.Branch)
-        guards = [evaluator.holds(case.guard, registers) for case in node.cases]
-        return [
-            (g, self.cursor_at(case.next, registers))
-            for g, case in zip(first_match(guards), node.cases, strict=True)
-            if g
-        ]
+        ways = [way for case in node.cases for way in self._ways(evaluator, case, registers)]
+        return [(g, cursor) for g, (_, cursor) in zip(first_match([g for g, _ in ways]), ways, strict=True) if g]
+
+    def _ways(self, evaluator: ConditionEvaluator, case: plans.Case, registers: Env) -> list[tuple[Guard, Cursor]]:
+        if not case.binds:
+            return [(evaluator.holds(case.guard, registers), self.cursor_at(case.next, registers))]
+        ways = []
+        for guard, env in evaluator.solve(case.guard, _without(registers, case.binds)):
+            bound = {var: t.plain(self.resolve(var, env)) for var in case.binds}
+            if unbound := [var for var, value in bound.items() if t.flags_of(value) & (t.OPEN | t.GENERIC)]:
+                raise Undecided(f"a guard of the plan gives {unbound[0].name} no value")
+            ways.append((guard, self.cursor_at(case.next, registers | bound)))
+        return ways
 
     def acts(self, at: Options, cursor: Cursor) -> list[tuple[Guard, events.Act]]:
         """The protocol's act that an `act` or `sense` node stands for. With none, the protocol does not offer it."""
@@ -181,7 +188,8 @@ def _uses_and_definitions(node: plans.Node) -> tuple[list[Term], list[tuple[int,
                 reads += [var for var in t.variables(node.event) if var not in outputs(node)]
             return reads, [(arm.next, tuple(set(arm.binds) & set(t.variables(arm.pattern)))) for arm in node.arms]
         case plans.Branch():
-            return [term for case in node.cases for term in terms_in(case.guard)], [(c.next, ()) for c in node.cases]
+            reads = [v for case in node.cases for v in t.variables(*terms_in(case.guard)) if v not in case.binds]
+            return reads, [(case.next, case.binds) for case in node.cases]
         case plans.Let():
             reads = [term for _, term in node.values] + [term for _, test in node.tests for term in terms_in(test)]
             return reads, [(node.next, tuple([var for var, _ in (*node.values, *node.tests)]))]

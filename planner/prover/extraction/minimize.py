@@ -42,8 +42,8 @@ def _redirected(node: Node, to: Callable[[int], int]) -> Node:
     if isinstance(node, plans.Wait | plans.Sense):
         return replace(node, arms=tuple([plans.Arm(arm.pattern, arm.binds, to(arm.next)) for arm in node.arms]))
     if isinstance(node, plans.Branch):
-        cases = [plans.Case(case.guard, to(case.next)) for case in node.cases]
-        while len(cases) > 1 and cases[-2].next == cases[-1].next and cases[-1].guard is None:
+        cases = [plans.Case(case.guard, to(case.next), case.binds) for case in node.cases]
+        while len(cases) > 1 and cases[-2].next == cases[-1].next and cases[-1].guard is None and not cases[-2].binds:
             del cases[-2]
         return plans.Branch(tuple(cases))
     return node if isinstance(node, plans.End) else replace(node, next=to(node.next))
@@ -71,7 +71,7 @@ def _without_redundant_nodes(plan: PlanGraph) -> PlanGraph:
 def _key(node: Node) -> object:
     """Conditions compare by identity, so their text stands in."""
     if isinstance(node, plans.Branch):
-        return tuple([(case.guard and case.guard.span.text, case.next) for case in node.cases])
+        return tuple([(case.guard and case.guard.span.text, case.next, case.binds) for case in node.cases])
     if isinstance(node, plans.Let):
         return node.values, tuple([(var, test.span.text) for var, test in node.tests]), node.next
     return node
@@ -97,6 +97,8 @@ def allocate_registers(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, V
     interferes: dict[Var, set[Var]] = {var: set() for var in hints}
     for number, node in enumerate(plan.nodes):
         writes = [(arm.binds, arm.next) for arm in node.arms] if isinstance(node, plans.Wait | plans.Sense) else []
+        if isinstance(node, plans.Branch):
+            writes = [(case.binds, case.next) for case in node.cases]
         if isinstance(node, plans.Let):
             writes = [(tuple([var for var, _ in (*node.values, *node.tests)]), node.next)]
         # A pattern also reads registers, and one that it binds cannot be among them.
