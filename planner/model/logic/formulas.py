@@ -30,12 +30,13 @@ class Formula:
 class Symbol(Formula):
     """A variable of the encoding: a truth value, an integer, or the code of an atom or a text."""
 
-    __slots__ = ("hint", "kind")
+    __slots__ = ("hint", "kind", "order")
 
     def __init__(self, index: int, kind: str, hint: str) -> None:
         self.op, self.parts, self.sum, self.newest = "symbol", (), ZERO, index
         self.kind = kind
         self.hint = hint  # the name of the spec's variable, where there is one
+        self.order: tuple[object, ...] = (index,)  # its place in a sum
 
     def __repr__(self) -> str:
         return f"{self.hint}_{self.newest}"
@@ -43,6 +44,31 @@ class Symbol(Formula):
     def compare(self, op: str, total: Sum, modulus: int = 0) -> Guard:
         """The comparison of a sum whose newest symbol this is. The executor's symbols have values, and answer it."""
         return _make(op, (), total, modulus)
+
+
+class Operation(Symbol):
+    """`left * right` or `left mod right`, which a sum holds as it does a symbol. `symbols` looks inside it.
+
+    Where `right` has only a few `cases`, the operation is linear in each. A value outside them counts as the last,
+    so that z3 and `Substitution` agree on every value, though no run has such a one.
+    """
+
+    __slots__ = ("cases", "left", "right")
+
+    def __init__(self, op: str, left: Sum, right: Sum, cases: range | None) -> None:
+        super().__init__(max([side.terms[0][0].newest for side in (left, right) if side.terms]), "int", "")
+        self.op, self.left, self.right, self.cases = op, left, right, cases
+        spelling = [(side.constant, [(s.order, n) for s, n in side.terms]) for side in (left, right)]
+        self.order = (self.newest, op, spelling, repr(cases))
+
+    def __repr__(self) -> str:
+        return f"(({self.left}) {self.op} ({self.right}))"
+
+    def compare(self, op: str, total: Sum, modulus: int = 0) -> Guard:
+        if self.op == "mod" and op == "=" and len(total.terms) == 1 and not self.right.terms:
+            modulus, rest = self.right.constant, -total.constant
+            return 0 <= rest < modulus and divides(modulus, self.left.plus(Sum.of(rest), -1))
+        return super().compare(op, total, modulus)
 
 
 class Sum(NamedTuple):
@@ -59,7 +85,7 @@ class Sum(NamedTuple):
         factors = dict(self.terms)
         for symbol, n in other.terms:
             factors[symbol] = factors.get(symbol, 0) + n * factor
-        terms = sorted(((s, n) for s, n in factors.items() if n), key=lambda term: -term[0].newest)
+        terms = sorted(((s, n) for s, n in factors.items() if n), key=lambda term: term[0].order, reverse=True)
         return Sum(tuple(terms), self.constant + other.constant * factor)
 
     def times(self, factor: int) -> Sum:
@@ -84,6 +110,21 @@ def _make(op: str, parts: tuple[Formula, ...], total: Sum = ZERO, modulus: int =
         formula.newest = max([part.newest for part in parts]) if parts else total.terms[0][0].newest
         formula = _table.add(key, formula)
     return formula
+
+
+def operate(op: str, left: Sum, right: Sum, cases: range | None = None) -> Sum:
+    """`left * right`, or `left mod right` for a positive `right`. See `Operation` for the `cases` of `right`."""
+    if not right.terms:
+        known = right.constant if cases is None or right.constant in cases else cases[-1]
+        if op == "*" or not left.terms:
+            return left.times(known) if op == "*" else Sum.of(left.constant % known)
+        right, cases = Sum.of(known), None
+    elif op == "*" and cases is None and not left.terms:
+        return right.times(left.constant)
+    key = (op, left, right, cases)
+    operation = _table.get(key) or _table.add(key, Operation(op, left, right, cases))
+    assert isinstance(operation, Operation)
+    return Sum.of(operation)
 
 
 def negate(guard: Guard) -> Guard:
@@ -199,6 +240,10 @@ class Substitution:
         result = Sum.of(total.constant)
         for symbol, factor in total.terms:
             value = self._done.get(symbol)
+            if value is None and isinstance(symbol, Operation):
+                value = self._done[symbol] = operate(
+                    symbol.op, self.sum(symbol.left), self.sum(symbol.right), symbol.cases
+                )
             result = result.plus(value if isinstance(value, Sum) else Sum.of(symbol), factor)
         return result
 
@@ -237,11 +282,11 @@ def walk(values: Iterable[Value], seen: set[Formula] | None = None) -> Iterator[
         elif not isinstance(value, bool) and value not in seen:
             seen.add(value)
             yield value
-            todo.extend(value.parts[::-1] or (value.sum,))
+            todo.extend(value.parts[::-1] or ((value.right, value.left) if type(value) is Operation else (value.sum,)))
 
 
 def symbols(values: Iterable[Value], seen: set[Formula] | None = None) -> list[Symbol]:
-    return [formula for formula in walk(values, seen) if isinstance(formula, Symbol)]
+    return [formula for formula in walk(values, seen) if isinstance(formula, Symbol) and formula.op == "symbol"]
 
 
 def as_value(symbol: Symbol) -> Value:

@@ -148,7 +148,7 @@ class ConditionEvaluator:
         return when(at_most(low if "=" in compare.operator else low.plus(Sum.of(1)), high), env)
 
     def _remainder(self, compare: Compare, env: Env) -> Guard | None:
-        """`X mod 5 = 2` is linear, though `X mod 5` is not."""
+        """`X mod 5 = 2` as one comparison, which the step cache can record, though it cannot hold `X mod 5`."""
         left = compare.left
         if compare.operator not in ("=", "!=") or not isinstance(left, Struct) or left.name != t.MODULO:
             return None

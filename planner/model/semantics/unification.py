@@ -13,7 +13,7 @@ from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both, equal
+from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both, equal, operate
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown, Var, flags_of, peel, show
 from planner.model.logic.types import is_untyped
 from planner.model.semantics import provenance
@@ -21,6 +21,7 @@ from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_NUMBER, SymbolicDomain
 
 MAX_DIGITS = 4000
+_MAX_CASES = 128
 _TOO_BIG = 10**MAX_DIGITS
 _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
 _WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO}
@@ -105,9 +106,40 @@ class Matcher:
         if term.name == t.TOPIC:
             return self._topic(args[0])
         if term.name in (t.PLUS, t.MINUS, t.TIMES, t.MODULO):
-            result = from_sum(_calculate(term.name, need_number(args[0]), need_number(args[1])))
+            result = from_sum(self._calculate(term.name, need_number(args[0]), need_number(args[1])))
             return _computed(result, args)
         return Struct(term.name, args)
+
+    def _calculate(self, operator: str, left: Sum, right: Sum) -> Sum:
+        if operator in (t.PLUS, t.MINUS):
+            return left.plus(right, 1 if operator == t.PLUS else -1)
+        if operator == t.TIMES and not (left.terms and right.terms):
+            return operate("*", left, right)
+        if right == ZERO:
+            raise EvaluationError("`mod` divides by zero")
+        if not left.terms and not right.terms:
+            return Sum.of(left.constant % right.constant)
+        if not self.unknowns:
+            raise Undecided("only a proof can multiply unknown values, or take `mod` of one")
+        if operator == t.TIMES:
+            left, right = sorted(
+                (left, right), key=lambda x: (-len(self._cases(x) or range(_MAX_CASES + 1)), x.terms[0][0].order)
+            )
+            return operate("*", left, right, self._cases(right))
+        if not right.terms and right.constant < 0:
+            return operate("mod", left.times(-1), right.times(-1)).times(-1)
+        cases = self._cases(right)
+        if right.terms and (cases is None or cases[0] < 1):
+            raise Undecided(f"`mod` divides by an unknown value; give that a range within 1..{_MAX_CASES}")
+        return operate("mod", left, right, cases)
+
+    def _cases(self, total: Sum) -> range | None:
+        """The values that a sum can have, if their types leave only a few."""
+        assert self.unknowns
+        most, negated = self.unknowns.most(total), self.unknowns.most(total.times(-1))
+        if most is None or negated is None or not 0 <= most + negated < _MAX_CASES:
+            return None
+        return range(-negated, most + 1)
 
     def deny(self, term: Term) -> Term:
         total = number(term)
@@ -249,20 +281,6 @@ class Matcher:
             return False
         assert self.unknowns
         return equal(unknown.value, self.unknowns.code(other))
-
-
-def _calculate(operator: str, left: Sum, right: Sum) -> Sum:
-    if operator in (t.PLUS, t.MINUS):
-        return left.plus(right, 1 if operator == t.PLUS else -1)
-    if operator == t.TIMES:
-        if left.terms and right.terms:
-            raise Undecided("two unknown values are multiplied; give one of them a constant, or a list of values")
-        return right.times(left.constant) if right.terms else left.times(right.constant)
-    if left.terms or right.terms:
-        raise Undecided("`mod` of an unknown value can only be compared with a constant, as in `P mod 5 = 0`")
-    if right.constant == 0:
-        raise EvaluationError("`mod` divides by zero")
-    return Sum.of(left.constant % right.constant)
 
 
 def _computed(result: Term, operands: tuple[Term, ...]) -> Term:

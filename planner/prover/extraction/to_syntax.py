@@ -11,7 +11,7 @@ from planner.model.ast.theory import Condition
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Formula, Guard, Sum, Symbol
+from planner.model.logic.formulas import Formula, Guard, Operation, Sum, Symbol
 from planner.model.logic.terms import GIVEN, Struct, Term, Unknown, Var, show
 from planner.symbolic.cfa.graph import Graph
 
@@ -51,7 +51,12 @@ class SyntaxWriter:
         return reduce(lambda left, part: Struct(t.PLUS if part[0] > 0 else t.MINUS, (left, part[1])), rest, start)
 
     def _times(self, factor: int, symbol: Symbol) -> Term:
-        name = Struct(t.INPUT, (self._inputs[symbol],)) if symbol in self._inputs else self.register(symbol)
+        name: Term
+        if isinstance(symbol, Operation):
+            operands = self.value(symbol.left, True), self.value(symbol.right, True)
+            name = Struct(t.TIMES if symbol.op == "*" else t.MODULO, operands)
+        else:
+            name = Struct(t.INPUT, (self._inputs[symbol],)) if symbol in self._inputs else self.register(symbol)
         return name if factor == 1 else Struct(t.TIMES, (factor, name))
 
     def condition(self, guard: Guard, beliefs: Mapping[Symbol, Term]) -> Condition:

@@ -9,7 +9,7 @@ from math import floor, lcm
 from typing import NamedTuple
 
 from planner.model.diagnostics import Undecided
-from planner.model.logic.formulas import Formula, Guard, Substitution, Sum, Symbol, Value, at_most, symbols
+from planner.model.logic.formulas import Formula, Guard, Operation, Substitution, Sum, Symbol, Value, at_most, symbols
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 
@@ -23,6 +23,8 @@ class Linear(NamedTuple):
 
     @staticmethod
     def of(total: Sum) -> Linear:
+        if any(isinstance(symbol, Operation) for symbol, _ in total.terms):
+            raise Undecided("a cost is a product or a remainder of unknown values; list the values of one")
         return ZERO.plus(Linear(total.terms, total.constant))
 
     def plus(self, other: Linear, factor: float = 1) -> Linear:
@@ -130,8 +132,8 @@ class PiecewiseAlgebra:
         found = []
         beyond: dict[Formula, Value] = {}
         for atom in dict.fromkeys([node.atom for node in region.nodes() if node.atom and pick in symbols([node.atom])]):
-            factor = dict(atom.sum.terms)[pick]
-            if abs(factor) != 1 or atom.op == "|":
+            factor = dict(atom.sum.terms).get(pick, 0)
+            if abs(factor) != 1 or atom.op == "|" or pick in symbols([atom.sum.plus(Sum.of(pick), -factor)]):
                 raise Undecided(f"the cost depends on {pick.hint}, which is tested in multiples or by its remainder")
             meets = Sum.of(pick).plus(atom.sum, -factor)
             found += [meets.plus(Sum.of(step)) for step in (-1, 0, 1)]

@@ -73,10 +73,7 @@ class AbstractDomain(SymbolicDomain):
         return self.values.code(constant)
 
     def most(self, total: Sum) -> int | None:
-        bounds = self.values.bounds
-        if any(symbol not in bounds for symbol, _ in total.terms):
-            return None
-        return total.constant + sum([max(n * bound for bound in bounds[symbol]) for symbol, n in total.terms])
+        return self.values.most(total)
 
     def truth_value(self, guard: Guard) -> Term:
         value, symbol, self.defined[symbol] = self.values.truth(guard)

@@ -102,6 +102,13 @@ class SymbolicValues:
             name += "_"
         return name
 
+    def most(self, total: Sum) -> int | None:
+        """A bound on a sum that follows from the types of the values in it."""
+        bounds = self.bounds
+        if any(symbol not in bounds for symbol, _ in total.terms):
+            return None
+        return total.constant + sum([max(n * bound for bound in bounds[symbol]) for symbol, n in total.terms])
+
     def unknown(self, value: Sum, value_type: Type) -> Term:
         if value.terms:
             return Unknown(value, value_type)

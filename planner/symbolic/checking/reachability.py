@@ -221,7 +221,9 @@ class Reachability:
             head = entry
 
     def values(self, model: Model, rounds: int) -> Substitution:
-        relevant = sorted([s for s in self.encoding.relevant if isinstance(s, Symbol)], key=lambda s: s.newest)
+        relevant = sorted(
+            symbols([as_value(s) for s in self.encoding.relevant if isinstance(s, Symbol)]), key=lambda s: s.newest
+        )
         picked = [symbol for edge in self.graph.edges for symbol in edge.picks]
         wanted = [*relevant, *picked, *self.at.values(), *self._previous]
         return model.values(dict.fromkeys(wanted), lambda symbol: self.name(symbol, rounds))

@@ -7,7 +7,7 @@ which is several times faster than z3's API.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from planner.model.logic.formulas import (
     ZERO,
     Formula,
     Guard,
+    Operation,
     Substitution,
     Sum,
     Symbol,
@@ -26,12 +27,13 @@ from planner.model.logic.formulas import (
     any_of,
     at_most,
     both,
-    divides,
     either,
     equal,
     negate,
+    operate,
     same,
     symbols,
+    walk,
 )
 from planner.symbolic.solver.deadline import Deadline
 
@@ -103,13 +105,29 @@ def to_smtlib(guard: Guard, names: Names = plain_name) -> SmtText:
             lets.append(f"(let ((f{len(lets)} ({formula.op} {' '.join([written[part] for part in formula.parts])})))")
             written[formula] = f"f{len(lets) - 1}"
         else:
-            terms = [name(s) if n == 1 else f"(* {_number(n)} {name(s)})" for s, n in formula.sum.terms]
-            left = terms[0] if len(terms) == 1 else f"(+ {' '.join(terms)})"
+            left = sum_to_smtlib(Sum(formula.sum.terms, 0), name)
             if formula.op == "|":
                 written[formula] = f"(= (mod {left} {formula.modulus}) {-formula.sum.constant % formula.modulus})"
             else:
                 written[formula] = f"({formula.op} {left} {_number(-formula.sum.constant)})"
     return SmtText("".join(lets) + written[guard] + ")" * len(lets), free)
+
+
+def sum_to_smtlib(total: Sum, name: Names) -> str:
+    leaves = [(_operation(s, name) if isinstance(s, Operation) else name(s), n) for s, n in total.terms]
+    terms = [leaf if n == 1 else f"(* {_number(n)} {leaf})" for leaf, n in leaves]
+    terms += [_number(total.constant)] if total.constant or not terms else []
+    return terms[0] if len(terms) == 1 else f"(+ {' '.join(terms)})"
+
+
+def _operation(operation: Operation, name: Names) -> str:
+    """With cases it is linear. A product without any is left to z3's nonlinear arithmetic, which may give up."""
+    op, left, right = operation.op, sum_to_smtlib(operation.left, name), sum_to_smtlib(operation.right, name)
+    if operation.cases is None:
+        return f"({op} {left} {right})"
+    *earlier, last = map(_number, operation.cases)
+    tests = "".join([f"(ite (= right {n}) ({op} left {n}) " for n in earlier])
+    return f"(let ((left {left}) (right {right})) {tests}({op} left {last}){')' * len(earlier)})"
 
 
 def conjoin(texts: Sequence[SmtText]) -> SmtText:
@@ -224,11 +242,24 @@ class HornClause(NamedTuple):
     then: Call | None
 
     def text(self) -> SmtText:
-        body = to_smtlib(self.guard)
+        body = to_smtlib(_linearized(self.guard))
         arguments = [symbol for call in (self.given, self.then) if call for symbol in call.arguments]
         given, then = self.given.text() if self.given else "true", self.then.text() if self.then else "false"
         free = body.free | {plain_name(symbol): _sort(symbol) for symbol in arguments}
         return SmtText(f"(=> (and {given} {body.body}) {then})", free)
+
+
+def _linearized(guard: Guard) -> Guard:
+    """A weaker guard that Spacer can take: of a product without cases it knows only how positive factors bound it."""
+    products = [part for part in walk([guard]) if isinstance(part, Operation) and part.op == "*" and not part.cases]
+    bounds = [
+        either(negate(both(at_most(Sum.of(least), a), at_most(ZERO, b))), at_most(b.times(least), Sum.of(product)))
+        for product in products
+        for a, b in ((product.left, product.right), (product.right, product.left))
+        for least in (0, 1)
+    ]
+    free: dict[Symbol, Value] = {product: Sum.of(Symbol(-n, "int", "")) for n, product in enumerate(products, 1)}
+    return Substitution(free).guard(all_of([guard, *bounds])) if products else guard
 
 
 def _milliseconds(budget: Deadline) -> int:
@@ -327,21 +358,16 @@ class _Reader:
         raise Undecided(f"a condition on the values needs `{op}`, which plans cannot say")
 
     def _comparison(self, op: str, left: Any, right: Any) -> Guard:
-        remainder = next((e for e in _inside(left, right) if e.decl().name() == "mod"), None)
-        if remainder is not None:
-            modulus, cases = self._sum(remainder.arg(1)).constant, []
-            if not 0 < modulus <= 1000:
-                raise Undecided("a condition on the values needs a remainder that is too large to spell out")
-            for n in range(modulus):
-                pair = (remainder, z3.IntVal(n, remainder.ctx))
-                rest = self._comparison(op, z3.substitute(left, pair), z3.substitute(right, pair))
-                cases.append(both(self._comparison_of_remainder(remainder.arg(0), modulus, n), rest))
-            return any_of(cases)
+        if (
+            choice := next((e for e in _inside(left, right) if z3.is_int(e) and e.decl().name() == "if"), None)
+        ) is not None:
+            test, *values = choice.children()
+            then, otherwise = [
+                self._comparison(op, *[z3.substitute(e, (choice, v)) for e in (left, right)]) for v in values
+            ]
+            return either(both(self.guard(test), then), both(negate(self.guard(test)), otherwise))
         total = self._sum(left).plus(self._sum(right), -1).times(-1 if ">" in op else 1)
         return equal(total, ZERO) if op == "=" else at_most(total, Sum.of(0 if "=" in op else -1))
-
-    def _comparison_of_remainder(self, value: Any, modulus: int, n: int) -> Guard:
-        return divides(modulus, self._sum(value).plus(Sum.of(n), -1))
 
     def _sum(self, e: Any) -> Sum:
         if z3.is_int_value(e):
@@ -349,8 +375,8 @@ class _Reader:
         op, parts = e.decl().name(), [self._sum(arg) for arg in e.children() if z3.is_int(arg)]
         if not parts:
             return Sum.of(self._known[op])
-        if op == "*" and len(parts) == 2 and not parts[0].terms:
-            return parts[1].times(parts[0].constant)
+        if op == "*" or (op == "mod" and not parts[1].terms and parts[1].constant > 0):
+            return reduce(partial(operate, op), parts)
         if op not in ("+", "-"):
             raise Undecided(f"a condition on the values needs `{op}`, which plans cannot say")
         total = parts[0].times(-1) if op == "-" and len(parts) == 1 else parts[0]
@@ -360,10 +386,10 @@ class _Reader:
 
 
 def _inside(*expressions: Any) -> Iterable[Any]:
-    """Innermost first."""
+    """Outermost first."""
     for expression in expressions:
-        yield from _inside(*expression.children())
         yield expression
+        yield from _inside(*expression.children())
 
 
 class EagerSolver(Solver):

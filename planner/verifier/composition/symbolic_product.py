@@ -86,6 +86,9 @@ class SymbolicProduct(SymbolicDomain):
     def code(self, constant: Struct | str) -> Sum:
         return self.values.code(constant)
 
+    def most(self, total: Sum) -> int | None:
+        return self.values.most(total)
+
     def truth_value(self, guard: Guard) -> Term:
         value, symbol, formula = self.values.truth(guard)
         self.definitions[symbol] = formula

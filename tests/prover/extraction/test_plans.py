@@ -51,6 +51,7 @@ def first_yes(shops):
         ("P >= 10, P <= $budget", "P <= $budget and P >= 10"),
         ("P <= $budget, P <= $budget + 7", "P <= $budget"),
         ("P mod 5 = 0", "P mod 5 = 0"),
+        ("P mod 5 <= $budget", "P mod 5 <= $budget"),
     ],
 )
 def test_the_planner_finds_the_guard(wish, guard):
@@ -155,7 +156,13 @@ def test_overlapping_replies_keep_their_types():
     assert [len(node.arms) for node in planning.plan.graph.nodes if isinstance(node, plans.Wait)] == [2]
 
 
-def test_a_product_of_unknowns_is_unknown_and_says_what_to_try():
-    planning = planned("query q: do offer(bob, self, P: int); offer(bob, self, Q: int); take(self, bob, P * Q).")
+def test_a_plan_prints_a_product_and_a_remainder():
+    planning = planned("""query q: do offer(bob, self, P: int); offer(bob, self, Q: int);
+        take(self, bob, P * Q); take(self, bob, (P + 1) mod 7).""")
+    assert paths(planning.plan)[0][2:] == ["take(me, bob, P * Q)", "take(me, bob, (P + 1) mod 7)"]
+
+
+def test_a_divisor_that_may_be_zero_is_unknown_and_says_what_to_try():
+    planning = planned("query q: do offer(bob, self, P: int); offer(bob, self, Q: 0..3); take(self, bob, P mod Q).")
     assert planning.status == "unknown"
-    assert "multiplied; give one of them a constant" in planning.reason
+    assert "give that a range" in planning.reason
