@@ -8,6 +8,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
+from msgspec.structs import replace
+
 from planner.agents.bdi.agent import BdiAgent
 from planner.agents.bdi.state import AgentState
 from planner.agents.member import USER, Call, Member, Output, Performed, Remark, Sent
@@ -149,8 +151,8 @@ class Agent:
         return term
 
     def _deliver(self, message: Message) -> None:
-        self._trace_log.sent(message.term)
-        self._process(self._agent, self._agent.take(message, self._clock()))
+        delivered = replace(message, term=self._trace_log.sent(message.term))
+        self._process(self._agent, self._agent.take(delivered, self._clock()))
 
     def _process(self, member: Member, outputs: Iterable[Output]) -> None:
         sent = []

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics.masking import SecretPlaces
 from planner.model.step.events import Event
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
@@ -15,7 +16,7 @@ USER = Struct("user")
 
 
 class Sent(NamedTuple):
-    """The term may have its origins, which mask inputs in the trace and are not delivered."""
+    """The term may have its origins, which mask inputs and secrets in the trace."""
 
     message: Message
 
@@ -70,6 +71,11 @@ class Member:
     """
 
     agent: Struct
+    secret_places = SecretPlaces()
+    keeps_origins = False
+    """Whether it takes messages with their masks on, and passes those on to all that it derives from them."""
+    masked: Callable[[Term], Term] = staticmethod(lambda term: term)
+    """For any other member, the society sets this to put the masks back on the values that it has been told."""
 
     def start(self, now: float) -> Iterable[Output]:
         return ()

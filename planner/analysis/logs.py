@@ -19,7 +19,7 @@ from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.trace_conformance import conformance
 
-_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<masked><from [^>]*>|…)|(?P<arrow>->)|(?P<comment>%.*)')
+_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<masked><from [^>]*>|<secret>|…)|(?P<arrow>->)|(?P<comment>%.*)')
 
 
 class Log(NamedTuple):

@@ -11,15 +11,20 @@ from planner.agents.bdi.reactions import Reactions
 from planner.agents.bdi.state import AgentState
 from planner.agents.member import Dropped, Member, MemberStatus, Output
 from planner.analysis.soundness.agent_layers import doubts
+from planner.language.static.secret_places import secret_places
 from planner.model.ast import theory as n
-from planner.model.diagnostics import Diagnostic, DylogError, Span
+from planner.model.ast.agent_rules import idle_query
+from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term
+from planner.model.semantics.masking import SecretPlaces
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import LocalEffects
 
 
 class BdiAgent(Member):
     """It takes one turn to a tick, so that messages can come in between its steps."""
+
+    keeps_origins = True
 
     def __init__(
         self,
@@ -30,9 +35,11 @@ class BdiAgent(Member):
         conversation: str = "society",
         seed: int | None = None,
         timeout: float = 30,
+        secrets: SecretPlaces | None = None,
     ) -> None:
-        self.agent, query = theory.agent, query or _no_query(theory)
-        self.state = AgentState(theory, query, inputs, conversation, effects, seed)
+        self.agent, query = theory.agent, query or idle_query(theory)
+        self.secret_places = secret_places(theory, query) if secrets is None else secrets
+        self.state = AgentState(theory, query, inputs, conversation, effects, seed, self.secret_places)
         doubted = doubts(self.state.theory, self.state.query)
         _require_enforceable(self.state, doubted)
         is_disturbed = any(claim.kind == "finishes" for claim in doubted)
@@ -88,11 +95,6 @@ class BdiAgent(Member):
 
     def scrub(self, text: str) -> str:
         return self.state.mask.scrub(text)
-
-
-def _no_query(theory: n.Theory) -> n.Query:
-    span = Span(theory.sources[0], 0, 0)
-    return n.Query("life", (), n.Seq((), span), (n.Property("finishes", "finishes", span),), False, span)
 
 
 def _require_enforceable(state: AgentState, reasons: Mapping[n.Property, str]) -> None:

@@ -174,7 +174,7 @@ class Deliberation:
             if planning.plan is None:
                 break
             if not predicts_conflicts or not (conflict := self._predictor.conflict(planning.plan)):
-                return PlanRunner(planning.plan, self._state.inputs)
+                return PlanRunner(planning.plan, self._state.inputs, self._state.mask.secret_places)
             self._raise(conflict)
             peer = self._state.mask.agent(conflict.peer)
             predicted = Planning(query.name, "unknown", reason=f"it foresees a conflict with {peer}")

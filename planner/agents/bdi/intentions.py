@@ -197,7 +197,9 @@ class Intentions:
         if not intention or not (move := intention.role.move(self._position(intention), message)):
             return False
         self._commit(intention, move)
-        if message.flags & t.TRACED:  # a word that was learnt brings origins that the proof did not count on
+        if (
+            not is_literal and message.flags & t.TRACED
+        ):  # a word that was learnt brings origins that the proof did not count on
             intention.proved_in = None
         return True
 
@@ -206,7 +208,7 @@ class Intentions:
         intention = self._listening()
         if not intention or not intention.waiting or intention.waiting.listens_to(message.args[0]):
             return False
-        return intention.objective.footprint.may_receive(message)
+        return intention.objective.footprint.may_receive(t.plain_struct(message))
 
     def is_late(self, message: Struct) -> bool:
         """A proof sets aside a reply whose wait is over, so such a one must not disturb the plan."""

@@ -24,7 +24,7 @@ def ontology(store: Store) -> list[Bucket | None]:
 
 def readings(evaluator: ConditionEvaluator, message: Struct) -> Iterator[Struct]:
     """The message itself, and then those with the fewest changes first. Its name and its parties stay as they are."""
-    found, seen, dictionary = [message], {message}, _Dictionary(evaluator)
+    found, seen, dictionary = [message], {t.plain(message)}, _Dictionary(evaluator)
     for reading in found:
         yield reading
         for other in dictionary.inside(reading, 2):
@@ -54,8 +54,9 @@ class _Dictionary:
             if len(bare.args) == 2 and self._solver.believes(
                 Struct(agent_rules.SYMMETRIC[0], (Struct(bare.name),)), {}
             ):
-                yield Struct(bare.name, bare.args[::-1])
-        yield from self.inside(bare)
+                yield provenance.inherit(Struct(bare.name, bare.args[::-1]), term)
+        for other in self.inside(bare):
+            yield provenance.inherit(other, term)
 
     def _look_up(self, name: str) -> list[tuple[str, Origins]]:
         pairs = (Struct(name), _WORD), (_WORD, Struct(name))

@@ -15,6 +15,7 @@ from planner.model.ast.theory import Program, Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var, show
+from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import AWAITED, Bucket, Store
 from planner.model.semantics.unification import EvaluationError
@@ -55,9 +56,10 @@ class AgentState:
         name: str,
         effects: LocalEffects,
         seed: int | None,
+        secrets: SecretPlaces,
     ) -> None:
         self.theory, self.query, self.inputs = theory, query, inputs
-        self.machine, self.mask = Machine(theory, query, inputs), Mask(theory, inputs)
+        self.machine, self.mask = Machine(theory, query, inputs, secret_places=secrets), Mask(theory, inputs, secrets)
         self.first = self.machine.start().point
         self.store, self.serial, self.now = self.first.store, self.first.serial, 0.0
         self.temporal = TemporalBeliefs(self.machine)
@@ -157,7 +159,9 @@ class AgentState:
         yield (call := Call(function, Job("sense" if act.kind == "sense" else "perform", self._name, message)))
         assert call.result
         if not isinstance(call.result, Receipt):
-            raise ActionFailed(f"{show(act.term)}: {call.result.reason}{self.mask.remark(call.result.remark)}")
+            raise ActionFailed(
+                f"{show(act.term)}: {call.result.reason}{self.mask.remark(call.result.remark, act.term)}"
+            )
         return call.result
 
     def _addressed(self, term: Struct) -> Message:

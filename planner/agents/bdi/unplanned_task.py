@@ -79,7 +79,9 @@ class Task:
         if passed is None:
             outcome = yield from state.sense(act)
             if not any(state.machine.context.unify(pattern, outcome, {}) is True for pattern in act.outcomes):
-                raise ActionFailed(f"{show(act.term)} senses no such outcome as {state.mask.outcome(outcome)}")
+                raise ActionFailed(
+                    f"{show(act.term)} senses no such outcome as {state.mask.outcome(outcome, act.term)}"
+                )
             passed = state.checked_step(point, at, Event("sense", act.term, outcome, act.span))
             yield Performed(self._commit(passed))
             return True

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from planner.agents.member import Call, Dropped, Member, MemberStatus, Output, Remark
 from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, Backend, BackendCall, Invocation
+from planner.agents.negotiation.directory import value_of
 from planner.agents.negotiation.interface import DESCRIBE, NONE, Description, coerce
 from planner.agents.negotiation.spec_facts import Facts
 from planner.agents.negotiation.transactions import (
@@ -75,12 +76,14 @@ class Capsule(Member):
         self._since = {}
         for root in self._transactions.roots(prepared=False):
             owner, name = owner_and_name(root)
-            yield Remark(f"rolls back {show(name)}, which {owner} left open")
+            yield Remark(f"rolls back {show(self.masked(name))}, which {self.masked(owner)} left open")
             yield from self._rollback(root, unasked=True)
 
     def member_status(self) -> MemberStatus:
         return (
-            MemberStatus("prepared", in_doubt) if (in_doubt := self._transactions.in_doubt()) else MemberStatus("quiet")
+            MemberStatus("prepared", in_doubt)
+            if (in_doubt := self._transactions.in_doubt(self.masked))
+            else MemberStatus("quiet")
         )
 
     def _refusal(self, sender: Term, job: Term) -> Reply | None:
@@ -145,7 +148,7 @@ class Capsule(Member):
 
     def _commit(self, message: Message, path: Path) -> Iterator[Output]:
         if not (vote := self._transactions.may_commit(path)).succeeded:
-            yield Dropped(message.term, f"{self.agent} cannot commit it: {vote.value}")
+            yield Dropped(message.term, f"{self.agent} cannot commit it: {self.masked(value_of(vote))}")
             yield from self._rollback(path, unasked=True)
             yield self._messages.reply(message, Reply("rollback"))
         elif (

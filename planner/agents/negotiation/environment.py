@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from planner.agents.member import Dropped, Member, MemberStatus, Output
 from planner.agents.negotiation.coordinator import Coordinator, Process
-from planner.agents.negotiation.directory import Directory
+from planner.agents.negotiation.directory import Directory, value_of
 from planner.agents.negotiation.dispatch import Dispatch
 from planner.agents.negotiation.interface import DESCRIBE
 from planner.agents.negotiation.transactions import REPLIES, REQUESTS, MessageFactory, Path, Reply, is_within, path_of
@@ -59,7 +59,7 @@ class Environment(Member):
             return MemberStatus("waiting", f"it waits for a reply from {', '.join(map(str, awaited))}")
         return (
             MemberStatus("prepared", in_doubt)
-            if (in_doubt := self._coordinator.transactions.in_doubt())
+            if (in_doubt := self._coordinator.transactions.in_doubt(self.masked))
             else MemberStatus("quiet")
         )
 
@@ -89,7 +89,7 @@ class Environment(Member):
         elif term.name == "begin" and not (begun := coordinator.transactions.begin(path)).succeeded:
             coordinator.outputs.append(Dropped(term, f"{self.agent} cannot begin it: {begun.value}"))
         elif term.name == "commit" and not (vote := (yield from self._commit(path))).succeeded:
-            coordinator.outputs.append(Dropped(term, f"{self.agent} cannot commit it: {vote.value}"))
+            coordinator.outputs.append(Dropped(term, f"{self.agent} cannot commit it: {self.masked(value_of(vote))}"))
             reply = Reply("rollback")
         if reply:
             coordinator.outputs.append(coordinator.messages.reply(message, reply))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from planner.agents.member import Sent
@@ -140,7 +141,7 @@ class TransactionTable(Generic[E]):
     def roots(self, prepared: bool) -> list[Path]:
         return [root for root in dict.fromkeys([p[:1] for p in self.open]) if (root in self.prepared) == prepared]
 
-    def in_doubt(self) -> str | None:
+    def in_doubt(self, masked: Callable[[Term], Term]) -> str | None:
         """A promise is kept even when its coordinator has fallen silent."""
-        held = [f"{show(name)} of {owner}" for owner, name in map(owner_and_name, self.roots(prepared=True))]
+        held = [f"{masked(name)} of {masked(owner)}" for owner, name in map(owner_and_name, self.roots(prepared=True))]
         return f"it has prepared {', '.join(held)}, and waits for commit or rollback" if held else None

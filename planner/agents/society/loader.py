@@ -15,9 +15,12 @@ from planner.agents.society.remote_member import RemoteMember
 from planner.agents.society.user_member import KINDS, UserMember, at_the_terminal
 from planner.analysis import load
 from planner.language import parse_term
+from planner.language.static.secret_places import shared_places
+from planner.model.ast.agent_rules import idle_query
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term, show
+from planner.model.semantics.masking import SecretPlaces
 from planner.runtime import inputs
 from planner.runtime.connection_setup import connect, require_complete
 from planner.runtime.core.effects import LocalEffects
@@ -114,7 +117,8 @@ def build_members(config: SocietyConfig) -> list[Member]:
     for wanted in config.queries:
         if not any(_named(theory, [wanted]) for theory in config.theories):
             raise DylogError(f"no agent has a query called {wanted}")
-    members = [member_of(theory, config) for theory in config.theories]
+    secrets = shared_places([(x, _played(x, config)) for x in config.theories if not is_negotiator(x)])
+    members = [member_of(theory, config, secrets) for theory in config.theories]
     members += _remotes(config, {member.agent: member for member in members})
     return [*members, UserMember(at_the_terminal)] if _asks_the_user(config) else members
 
@@ -142,7 +146,7 @@ def _remotes(config: SocietyConfig, local: Mapping[Term, Member]) -> list[Member
     return remotes
 
 
-def member_of(theory: Theory, config: SocietyConfig) -> Member:
+def member_of(theory: Theory, config: SocietyConfig, secrets: SecretPlaces) -> Member:
     if is_negotiator(theory):
         answers = any(term.key in REPLIES and term.args[0] is USER for term in config.sends)
         user_is_present = answers or _asks_the_user(config) or any(other.agent is USER for other in config.theories)
@@ -150,9 +154,13 @@ def member_of(theory: Theory, config: SocietyConfig) -> Member:
     if theory.life:
         from planner.agents.bdi.agent import BdiAgent
 
-        query, given = query_of(theory, config) if theory.queries else None, config.inputs.get(show(theory.agent), {})
-        return BdiAgent(theory, query, given, config.effects, config.conversation, config.seed, config.timeout)
-    return plan_member_of(theory, config)
+        query, given = _played(theory, config), config.inputs.get(show(theory.agent), {})
+        return BdiAgent(theory, query, given, config.effects, config.conversation, config.seed, config.timeout, secrets)
+    return plan_member_of(theory, config, secrets)
+
+
+def _played(theory: Theory, config: SocietyConfig) -> Query:
+    return query_of(theory, config) if theory.queries or not theory.life else idle_query(theory)
 
 
 def query_of(theory: Theory, config: SocietyConfig) -> Query:
@@ -167,13 +175,13 @@ def _named(theory: Theory, queries: Sequence[str]) -> list[str]:
     return [name for name in theory.queries if name in bare]
 
 
-def plan_member_of(theory: Theory, config: SocietyConfig) -> PlanMember:
+def plan_member_of(theory: Theory, config: SocietyConfig, secrets: SecretPlaces) -> PlanMember:
     from planner.analysis.plan import find_plan
 
     planning = find_plan(theory, query_of(theory, config), config.timeout)
     if planning.plan is None:
         raise NoPlan(theory, planning)
-    role = PlanRunner(planning.plan, config.inputs.get(show(theory.agent), {}))
+    role = PlanRunner(planning.plan, config.inputs.get(show(theory.agent), {}), secrets)
     if config.effects.actions:
         require_complete(role, config.effects, served=True)
     return PlanMember(role, config.conversation, config.effects, RandomPeer(config.seed))

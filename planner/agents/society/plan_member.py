@@ -55,10 +55,12 @@ class PlanMember(Member):
     `simulated_peer` picks the outcome of a sensing action that has no function in `effects`.
     """
 
+    keeps_origins = True
+
     def __init__(
         self, role: PlanRunner, conversation: str, effects: LocalEffects, simulated_peer: SimulatedPeer
     ) -> None:
-        self.agent, self.role = role.agent, role
+        self.agent, self.role, self.secret_places = role.agent, role, role.mask.secret_places
         self._conversation, self._effects, self._simulated_peer = conversation, effects, simulated_peer
         self._serves = role.first.kind == "wait" and bool(role.first.senders)
         self._rounds = 0
@@ -120,7 +122,9 @@ class PlanMember(Member):
         role, position, result = self.role, self.durable.state.position, call.result
         assert result
         if not isinstance(result, Receipt):
-            return Failed(f"{show(position.act.term)}: {result.reason}{role.mask.remark(result.remark)}")
+            return Failed(
+                f"{show(position.act.term)}: {result.reason}{role.mask.remark(result.remark, position.act.term)}"
+            )
         try:
             return Done(result.value and term_python.outcome_of(position.act.outcomes, result.value.args[0]))
         except Malformed as problem:

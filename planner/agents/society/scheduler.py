@@ -149,10 +149,8 @@ class Society:
         return self._result(status, "; ".join(reasons))
 
     def _status_of(self, member: Member) -> MemberStatus:
-        member_status = member.member_status()
-        return member_status._replace(
-            reason=member_status.reason and self._trace_log.words(member.agent, member_status.reason)
-        )
+        status, reason = member.member_status()
+        return MemberStatus(status, reason and self._trace_log.scrub(reason))
 
     def _result(self, status: Status, reason: str) -> Outcome:
         lines = self._trace_log.lines
@@ -175,8 +173,11 @@ class Society:
         if not self._channels[pair]:
             del self._channels[pair]
         try:
-            checked(message.term)  # or two members that quote each other would make messages grow without end
-            message = await self._carrier(message) if self._carrier else message
+            bare = t.plain_struct(message.term)
+            checked(bare)  # or two members that quote each other would make messages grow without end
+            if self._carrier:
+                arrived = await self._carrier(replace(message, term=bare))
+                message = replace(arrived, term=message.term) if arrived.term is bare else arrived
         except Malformed as problem:
             self._trace_log.dropped(member.agent, message.term, str(problem))
         else:
@@ -211,9 +212,7 @@ class Society:
             raise _StepLimit
 
     def _enqueue(self, message: Message) -> None:
-        self._trace_log.sent(message.term)
-        term = t.plain(message.term)
-        assert isinstance(term, Struct)
+        term = self._trace_log.sent(message.term)
         if term.args[1] in self.members:
             self._channels.setdefault(term.args[:2], deque()).append(replace(message, term=term))
         elif term.args[1] not in self._outside_senders:

@@ -1,14 +1,19 @@
-"""The trace of a society: its events, dropped messages and remarks, with inputs masked."""
+"""The trace of a society: its events, dropped messages and remarks, with inputs and secrets masked.
+
+A member that runs the step function gets each message with its masks, and its own origins carry them from there. Any
+other, such as a capsule or a remote peer, is a black box: a value that it was told is masked where it comes out again.
+"""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 from planner.agents.member import Member
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Traced, inputs_behind, show
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics.masking import SecretPlaces, only_marks
 from planner.model.step.events import Event
 
 
@@ -23,42 +28,41 @@ class Line(NamedTuple):
 
 
 class TraceLog:
-    """Origins end at the sender, so a value that came from an input is masked again where its receiver repeats it."""
-
     def __init__(self, members: Sequence[Member], observer: Callable[[Line], None] | None) -> None:
         self.lines: list[Line] = []
         self._members, self._observer = members, observer
-        self._told: dict[Term, dict[Term, Traced]] = {}
+        self._secret_places = SecretPlaces([place for member in members for place in member.secret_places.patterns])
+        self._keep_origins = {member.agent for member in members if member.keeps_origins}
+        self._told: dict[Term, dict[Term, Term]] = {}  # of each agent, the masked values that reached it unmarked
+        for member in members:
+            member.masked = partial(self.shown, member.agent)
 
-    def sent(self, message: Struct) -> None:
-        masked = self._masked(message, t.plain(message.args[0]))
-        told = self._told.setdefault(t.plain(message.args[1]), {})
-        for part in t.subterms(masked):
-            if isinstance(part, Traced) and inputs_behind(part):
-                told[t.plain(part)] = part
+    def sent(self, message: Struct) -> Struct:
+        """Gives the message as its receiver is to take it."""
+        sender, receiver = t.plain(message.args[0]), t.plain(message.args[1])
+        masked = self._event(sender, message)
         self._add("event", Event("send", masked).text())
+        # Agents' names route the message, so they are always delivered bare.
+        bare = 2 if receiver in self._keep_origins else len(masked.args)
+        told = self._told.setdefault(receiver, {})
+        for part in [part for arg in masked.args[:bare] for part in t.subterms(arg) if t.is_masked(part)]:
+            told[t.plain(part)] = part
+        return Struct(masked.name, (*map(t.plain, masked.args[:bare]), *map(only_marks, masked.args[bare:])))
 
     def did(self, agent: Struct, event: Event) -> None:
         outcome = None if event.outcome is None else self.shown(agent, event.outcome)
-        self._add("event", event._replace(term=self._masked(event.term, agent), outcome=outcome).text())
+        self._add("event", event._replace(term=self._event(agent, event.term), outcome=outcome).text())
 
     def dropped(self, agent: Term, message: Struct, reason: str) -> None:
-        self._add("dropped", Event("send", self._masked(message, agent)).text(), self.words(agent, reason))
+        self._add("dropped", Event("send", self._event(agent, message)).text(), self.scrub(reason))
 
     def said(self, agent: Struct, text: str) -> None:
-        self._add("remark", f"{agent} {self.words(agent, text)}")
+        self._add("remark", f"{agent} {text}")
 
     def shown(self, agent: Term, term: Term) -> Term:
-        """A term that the agent has received, with the origins that mask it."""
-        return self._mask(term, self._told.get(agent, {}))
-
-    def words(self, agent: Term, text: str) -> str:
-        """Masks the values that the agent was told, where they stand in its remark as terms."""
-        masks = {show(value): show(part) for value, part in self._told.get(agent, {}).items()}
-        if found := [value for value in sorted(masks, key=len, reverse=True) if value in text]:
-            terms = re.compile(rf"(?:(?<=[(\[`-])|(?<=[,\]|] ))(?:{'|'.join(map(re.escape, found))})(?=[)\],`]| \|)")
-            text = terms.sub(lambda match: masks[match[0]], text)
-        return self.scrub(text)
+        """A term of the agent's, with masks on the values that reached it unmarked."""
+        told = self._told.get(agent)
+        return _with_masks(term, told) if told else term
 
     def scrub(self, text: str) -> str:
         for member in self._members:
@@ -70,14 +74,15 @@ class TraceLog:
         if self._observer:
             self._observer(line)
 
-    def _masked(self, term: Struct, agent: Term) -> Struct:
-        told = self._told.get(agent)
-        return Struct(term.name, tuple([self._mask(arg, told) for arg in term.args])) if told else term
+    def _event(self, agent: Term, event: Struct) -> Struct:
+        shown = Struct(event.name, tuple([self.shown(agent, arg) for arg in event.args]))
+        return self._secret_places.marked_event(shown)
 
-    def _mask(self, term: Term, told: dict[Term, Traced]) -> Term:
-        if isinstance(term, Traced) and inputs_behind(term):
-            return term
-        term = t.peel(term)
-        if t.plain(term) in told:
-            return told[t.plain(term)]
-        return Struct(term.name, tuple([self._mask(a, told) for a in term.args])) if isinstance(term, Struct) else term
+
+def _with_masks(term: Term, told: dict[Term, Term]) -> Term:
+    if t.is_masked(term):
+        return term
+    if (bare := t.plain(term)) in told:
+        return told[bare]
+    root = t.peel(term)
+    return Struct(root.name, tuple([_with_masks(arg, told) for arg in root.args])) if isinstance(root, Struct) else root

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from planner.model.ast.theory import And, Choice, Clause, Condition, Program, Seq, Step, Test, Theory
+from planner.model.ast.theory import And, Choice, Clause, Condition, Program, Property, Query, Seq, Step, Test, Theory
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct
@@ -27,6 +27,12 @@ CONFLICT: Key = ("conflict", 2)
 JUSTIFIED: Key = ("justified", 3)
 JUSTIFY: Key = ("justify", 2)
 RAISED = (UNCLEAR, UNMET, WITHDRAWN, ABANDONED, CONFLICT, JUSTIFIED)
+
+
+def idle_query(theory: Theory) -> Query:
+    """For an agent that has no query: it plans nothing, and claims nothing."""
+    span = Span(theory.sources[0], 0, 0)
+    return Query("life", (), Seq((), span), (Property("finishes", "finishes", span),), False, span)
 
 
 def is_step(theory: Theory, key: Key) -> bool:

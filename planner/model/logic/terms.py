@@ -196,6 +196,10 @@ def plain(term: Term) -> Term:
     return term
 
 
+def plain_struct(term: Struct) -> Struct:
+    return Struct(term.name, tuple([plain(arg) for arg in term.args])) if term.flags & TRACED else term
+
+
 def deny(term: Term) -> Term:
     if isinstance(term, Traced):
         return Traced(deny(term.value), term.own, term.via)
@@ -273,25 +277,53 @@ _OPERATORS = {PLUS: ("+", 1), MINUS: ("-", 1), TIMES: ("*", 2), MODULO: ("mod", 
 _PREFIX = 3
 GIVEN = "input "
 """The functor of an input's origin. Its argument is the input's name."""
+COMPUTED = Struct("computed ")
+"""Marks the result of arithmetic, which must not pass for the input that it was computed from."""
+MASKED = "masked "
+"""The functor of an origin that only `show` reads. Its argument is a label: `secret`, or another agent's `$input`."""
+SECRET = Struct(MASKED, ("secret",))
 
 
 def show(term: Term, *, reveal: bool = False) -> str:
-    """An input shows as `$card`. What derives from one is masked, unless the values are the solver's own."""
+    """An input shows as `$card`. Secrets, and what derives from them or from inputs, are masked unless to `reveal`."""
     return _show(term, reveal, 0)
 
 
-def inputs_behind(value: Traced) -> list[str]:
-    return list(dict.fromkeys(f"${o.args[0]}" for o, _ in (*value.own, *value.via) if o.name == GIVEN))
+def _label(origin: Struct) -> str | None:
+    if origin.name == GIVEN:
+        return f"${origin.args[0]}"
+    return str(origin.args[0]) if origin.name == MASKED else None
+
+
+def mask_labels(term: Term) -> list[str]:
+    """The inputs and secrets that the root of the term derives from."""
+    origins = (*term.own, *term.via) if isinstance(term, Traced) else ()
+    return list(dict.fromkeys([label for origin, _ in origins if (label := _label(origin))]))
+
+
+def is_masked(term: Term) -> bool:
+    return bool(mask_labels(term))
+
+
+def copied_input(term: Term) -> str | None:
+    """The name of the input that the term is, unchanged. Another agent's input is also a reception of ours."""
+    own = [origin for origin, _ in term.own] if isinstance(term, Traced) else []
+    if len(own) == 1 and own[0].name == GIVEN:
+        return _label(own[0])
+    passed_on = [origin for origin in own if origin.name == MASKED]
+    return _label(passed_on[0]) if len(passed_on) == 1 and COMPUTED not in own else None
 
 
 def _show(term: Term, reveal: bool, level: int) -> str:
     if isinstance(term, Struct):
         return _show_struct(term, reveal, level)
     if isinstance(term, Traced):
-        if len(term.own) == 1 and term.own[0][0].name == GIVEN:
-            return f"${term.own[0][0].args[0]}"
-        behind = [] if reveal else inputs_behind(term)
-        return f"<from {', '.join(behind)}>" if behind else _show(term.value, reveal, level)
+        if name := copied_input(term):
+            return name
+        labels = [] if reveal else mask_labels(term)
+        if inputs := [label for label in labels if label.startswith("$")]:
+            return f"<from {', '.join(inputs)}>"
+        return "<secret>" if labels else _show(term.value, reveal, level)
     if isinstance(term, str):
         return quote(term)
     return repr(term) if isinstance(term, Var | Unknown) else str(term)

@@ -7,7 +7,7 @@ test could tell those apart, the evaluator raises `Undecided`, and never guesses
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, terms_in
@@ -43,6 +43,15 @@ PASSING_WITNESS = Struct(t.ANY_OTHER, ("settled",))
 def _merged(solutions: Solutions) -> Solutions:
     """Neighbours with the same bindings are one solution; a conjunction would multiply them."""
     return [(total(list(run)), env) for env, run in groupby(solutions, key=lambda solution: solution[1])]
+
+
+def _paired(pattern: Term, instance: Term) -> Iterator[tuple[Var, Term]]:
+    """Each variable of the pattern, with what stands in its place in an instance of it."""
+    if isinstance(pattern, Var) and not isinstance(instance, Var):
+        yield pattern, instance
+    elif isinstance(pattern, Struct) and isinstance(bare := peel(instance), Struct) and pattern.key == bare.key:
+        for part, value in zip(pattern.args, provenance.arguments(instance), strict=True):
+            yield from _paired(part, value)
 
 
 class ConditionEvaluator:
@@ -210,8 +219,16 @@ class ConditionEvaluator:
         """What a look-up binds, among facts or in a list, derives from the rest of its pattern."""
         via = provenance.origins_of(pattern)
         for _, bound in found:
+            if self.context.secret_places:
+                self._mark_secrets(pattern, bound)
             self.context.derive(bound, len(env), via)
         return found
+
+    def _mark_secrets(self, pattern: Term, bound: Env) -> None:
+        """A first belief or a rule may hold a secret that came in no event."""
+        instance = self.context.resolve(pattern, bound)
+        if (marked := self.context.secret_places.marked(instance)) is not instance:
+            bound.update(_paired(pattern, marked))
 
     def _is_not_refuted(self, belief: Term) -> Guard:
         def passes(literal: Literal) -> Guard:

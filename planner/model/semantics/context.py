@@ -24,6 +24,7 @@ from planner.model.ast.theory import (
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard
 from planner.model.logic.terms import Key, Struct, Term
+from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.store import Family
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
@@ -94,6 +95,7 @@ class Context(Matcher):
         self.defaults: dict[Family, list[tuple[int, Struct, Guard]]] = {}
         self.common_knowledge: dict[Term, dict[Term, Guard]] = {}
         self.fitting: dict[tuple[Struct, Struct], Guard] = {}
+        self.secret_places = SecretPlaces()  # only a real run has any
         self.met_generic = False
         self.hoisted: set[Condition] = set()
         self._by_first: dict[Key, tuple[dict[Term, list[Rule]], list[Rule]]] = {}

@@ -78,9 +78,8 @@ def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_v
     identity = provenance.identity(subject)
     found = _learns_value(evaluator, agent, identity, env)
     is_value = provenance.any_counts(identity)
-    was_picked = (
-        through_variable and isinstance(subject, t.Traced) and both(is_value, provenance.any_counts(subject.own))
-    )
+    own = provenance.without_marks(subject.own) if through_variable and isinstance(subject, t.Traced) else ()
+    was_picked = both(is_value, provenance.any_counts(own))
     for case, atom in _as_fluent(evaluator.context, _fluent_in(subject, through_variable)):
         counts = unless(case, was_picked if atom.key in evaluator.context.secrets else is_value)
         if counts is not False:

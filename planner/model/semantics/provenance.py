@@ -7,13 +7,23 @@ read a value leaves no mark on what is done after it. `hides` is the property th
 from collections.abc import Iterable, Iterator
 
 from planner.model.logic.formulas import Guard, any_of, both, either, negate
-from planner.model.logic.terms import GIVEN, TRACED, Origins, Struct, Term, Traced, Var, flags_of, plain
+from planner.model.logic.terms import (
+    COMPUTED,
+    GIVEN,
+    MASKED,
+    TRACED,
+    Origins,
+    Struct,
+    Term,
+    Traced,
+    Var,
+    flags_of,
+    plain,
+)
 
 RECEPTION = "reception "
 SENDER = "sender "
 FLUENT = "fluent "
-COMPUTED = Struct("computed ")
-"""Marks the result of arithmetic, which must not pass for the input that it was computed from."""
 EARLIER = Struct(RECEPTION, (Struct("earlier"),))
 """In a proof, all the receptions before the current iteration of a loop, taken as one."""
 
@@ -90,6 +100,11 @@ def identity(term: Term) -> Origins:
     """What `learns` asks about: the inputs and receptions in a value or, with none, what it was read out of."""
     found: list[tuple[Struct, Guard]] = []
     for part in traced_parts(term):
-        own = [pair for pair in part.own if pair[0] is not COMPUTED]
-        found += [*own, *only_if(negate(any_counts(own)), part.via)]
+        own = [pair for pair in without_marks(part.own) if pair[0] is not COMPUTED]
+        found += [*own, *only_if(negate(any_counts(own)), without_marks(part.via))]
     return union(found)
+
+
+def without_marks(origins: Origins) -> Origins:
+    """A mark only masks a value in print, so no condition may see it."""
+    return tuple([pair for pair in origins if pair[0].name != MASKED])

@@ -38,8 +38,8 @@ def receive(
         if isinstance(pattern, Traced):
             known.append((guard, pattern))
         inner.append((guard, t.peel(pattern)))
-    if isinstance(value, Struct) and value.args:
-        value = _receive_arguments(value, inner, echo, mark, name)
+    if isinstance(bare := t.peel(value), Struct) and bare.args:
+        value = provenance.inherit(_receive_arguments(bare, inner, echo, mark, name), value)
     for guard, old in known:
         value = provenance.trace(value, provenance.only_if(guard, old.own), provenance.only_if(guard, old.via))
     picked, echoes = any_of(picks), any_of(unfresh)

@@ -286,4 +286,4 @@ class Matcher:
 def _computed(result: Term, operands: tuple[Term, ...]) -> Term:
     for operand in operands:
         result = provenance.inherit(result, operand)
-    return provenance.trace(result, ((provenance.COMPUTED, True),)) if isinstance(result, Traced) else result
+    return provenance.trace(result, ((t.COMPUTED, True),)) if isinstance(result, Traced) else result

@@ -19,6 +19,7 @@ from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.belief_revision import Change, Fault, changes, clashes, first_state, ground_changes, revise
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.received_provenance import receive
 from planner.model.semantics.solutions import Env, under
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
@@ -46,9 +47,11 @@ class Machine:
         reads: Iterable[Condition] = (),
         unknowns: SymbolicDomain | None = None,
         needs: TrackedHistory | None = None,
+        secret_places: SecretPlaces | None = None,
     ) -> None:
         self.theory, self.query = theory, query
         self.context = Context(theory, inputs, needs or TrackedHistory(theory, query, reads), unknowns)
+        self.context.secret_places = secret_places or self.context.secret_places
         self.code = query.code if isinstance(query, ResumedQuery) else Code(theory)
 
     def evaluator(self, point: Point) -> ConditionEvaluator:
@@ -159,6 +162,8 @@ class Machine:
                 )
         except EvaluationError as error:
             raise error.at(event.span or self.query.span) from None
+        if self.context.secret_places and event.kind in ("send", "action"):
+            event = event._replace(term=self.context.secret_places.marked_event(event.term))
         made += self._effects(evaluator, event.term) if admitted is not False else []
         if admitted is not True:
             made = [change._replace(guard=both(change.guard, admitted)) for change in made]
@@ -199,6 +204,7 @@ class Machine:
         mark = ((provenance.of_sender(sender), True),) if context.needs.senders else ()
         echo = cache(lambda: information_flow.told(evaluator, sender))
         traced = receive(term, patterns, echo, mark, serial if context.needs.receptions else None)
+        traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)
         advanced = []
         for guard, offer in takers:
@@ -224,6 +230,7 @@ class Machine:
         echo = cache(lambda: information_flow.carried(context, event.term))
         name = serial if context.needs.receptions else None
         traced = receive(sensed, [(guard, outcome) for guard, _, outcome in takers], echo, (), name)
+        traced = context.secret_places.marked(traced)
         advanced: list[tuple[Guard, Term, Env]] = []
         made: list[Change] = []
         action = event.term

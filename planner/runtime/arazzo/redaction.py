@@ -8,7 +8,7 @@ from planner.importers.arazzo.ir.binding import from_term
 from planner.importers.arazzo.ir.expr import ABSENT, Json
 from planner.importers.arazzo.ir.parameter_styles import as_text
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Traced, inputs_behind, quote, show
+from planner.model.logic.terms import Struct, Term, quote, show
 from planner.model.semantics import provenance
 from planner.model.step.events import Event
 
@@ -33,7 +33,7 @@ def discreet(event: Event, written: str) -> Event:
 
     def hidden(term: Term) -> Term:
         value = t.peel(term)
-        if _is_masked(term) or not isinstance(value, Struct | str):
+        if t.is_masked(term) or not isinstance(value, Struct | str):
             return term
         if isinstance(value, str):
             return term if quote(value) in written else _TEXT
@@ -44,10 +44,6 @@ def discreet(event: Event, written: str) -> Event:
     return event._replace(term=term, outcome=event.outcome and hidden(event.outcome))
 
 
-def _is_masked(term: Term) -> bool:
-    return isinstance(term, Traced) and bool(inputs_behind(term))
-
-
 def outputs(trace: Sequence[Event], scrub: Callable[[str], str]) -> dict[str, Json]:
     """Those of the last workflow that finished, with inputs masked."""
     finished = [event.term.args[0] for event in trace if event.term.key == ("finish", 1)]
@@ -55,7 +51,7 @@ def outputs(trace: Sequence[Event], scrub: Callable[[str], str]) -> dict[str, Js
     for output in t.split_list(finished[-1])[0] if finished else ():
         name, term = provenance.arguments(output)
         if (value := from_term(t.plain(term))) is not ABSENT:
-            found[str(name)] = show(term) if _is_masked(term) else _scrubbed(value, scrub)
+            found[str(name)] = show(term) if t.is_masked(term) else _scrubbed(value, scrub)
     return found
 
 

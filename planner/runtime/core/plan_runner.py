@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Literal
 
+from planner.language.static.secret_places import secret_places
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
 from planner.model.plans.ground import GroundInterpreter, event_of
 from planner.model.plans.interpreter import Cursor
+from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import events, filters
@@ -76,10 +78,11 @@ class Move:
 class PlanRunner:
     """Memoizes positions and moves. It does not check that the plan is proved: `runtime.reverify` does."""
 
-    def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term]) -> None:
+    def __init__(self, plan: plans.Plan, inputs: Mapping[str, Term], secrets: SecretPlaces | None = None) -> None:
         self.plan, self.inputs, self.agent = plan, inputs, plan.theory.agent
-        self.mask = Mask(plan.theory, inputs)
-        self.machine = Machine(plan.theory, plan.query, inputs, reads=plan.graph.conditions())
+        secrets = secret_places(plan.theory, plan.query) if secrets is None else secrets
+        self.mask = Mask(plan.theory, inputs, secrets)
+        self.machine = Machine(plan.theory, plan.query, inputs, reads=plan.graph.conditions(), secret_places=secrets)
         self._interpreter = GroundInterpreter(self.machine, plan.graph)
         self._moves: dict[tuple[Position, Term | None], Move] = {}
         self._positions: dict[object, Position] = {}
@@ -119,7 +122,7 @@ class PlanRunner:
         return filters.reason(rejected[0][1]) if rejected else None
 
     def unexpected(self, position: Position, came: Term) -> str:
-        what = self.mask.outcome(came) if position.kind == "sense" else self.mask.message(came)
+        what = self.mask.outcome(came, position.act.term) if position.kind == "sense" else self.mask.message(came)
         return f"{what} was not expected; {self.expectation(position)}"
 
     def expectation(self, position: Position) -> str:
@@ -186,7 +189,7 @@ class PlanRunner:
             _listen(position)
 
     def _prepare(self, position: Position, act: events.Act) -> None:
-        position.act, position.term = act, _bare(act.term)
+        position.act, position.term = act, t.plain_struct(act.term)
         if act.kind == "sense":
             position.kind = "sense"
             return
@@ -202,10 +205,4 @@ def _listen(position: Position) -> None:
     senders = [t.plain(reply.term.args[0]) for reply in replies if reply.kind == "receive"]
     position.kind = "wait"
     position.senders = frozenset([None if t.flags_of(sender) & ~t.SYMBOLIC else sender for sender in senders])
-    position.timer = next((_bare(reply.term) for reply in replies if reply.kind == "after"), None)
-
-
-def _bare(term: Struct) -> Struct:
-    bare = t.plain(term)
-    assert isinstance(bare, Struct)
-    return bare
+    position.timer = next((t.plain_struct(reply.term) for reply in replies if reply.kind == "after"), None)

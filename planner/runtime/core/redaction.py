@@ -1,4 +1,8 @@
-"""Keeps inputs out of printed text that has no origins to mask it by: unread messages, remarks, `fresh` values."""
+"""Keeps inputs and secrets out of printed text that has no origins to mask it by.
+
+Events are masked by their origins. Of a message that was not taken, or of a function's own words, nothing is known, so
+they are left out wherever there is anything to hide. `scrub` is a last net, for an input that a `fresh` value echoes.
+"""
 
 import re
 from collections.abc import Mapping
@@ -7,6 +11,7 @@ from planner.importers.arazzo import binding_of
 from planner.model.ast.theory import Theory
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, quote, show
+from planner.model.semantics.masking import SecretPlaces
 from planner.model.step.events import Event
 
 # A shorter value turns up by chance, and masking it there would give it away.
@@ -14,9 +19,10 @@ _SHORTEST_MASKED = 6
 
 
 class Mask:
-    def __init__(self, theory: Theory, inputs: Mapping[str, Term]) -> None:
+    def __init__(self, theory: Theory, inputs: Mapping[str, Term], secret_places: SecretPlaces) -> None:
         self.of_workflow, values = binding_of(theory) is not None, list(inputs.items())
-        self._theory, self._open = theory, not (inputs or self.of_workflow)
+        self._theory, self._open = theory, not (inputs or secret_places or self.of_workflow)
+        self.secret_places = secret_places
         self._choices = {item for declared in theory.inputs.values() for item in declared.type.members or ()}
         if self.of_workflow:
             from planner.runtime.arazzo.redaction import scalars
@@ -59,12 +65,16 @@ class Mask:
         is_plain = isinstance(agent, Struct) and not agent.args and agent not in self._choices
         return show(agent) if self._open or is_plain else "…"
 
-    def outcome(self, outcome: Term) -> str:
-        return _short(show(t.plain(outcome))) if self._open else "the outcome"
+    def outcome(self, outcome: Term, action: Term) -> str:
+        return _short(show(t.plain(outcome))) if self._is_open_about(action) else "the outcome"
 
-    def remark(self, text: str) -> str:
-        """A peer's or a library's own words, to end a sentence with."""
-        return f": {_short(quote(text)[1:-1])}" if self._open and text else ""
+    def remark(self, text: str, about: Term = t.NIL) -> str:
+        """A peer's or a library's own words about a step, to end a sentence with."""
+        return f": {_short(quote(text)[1:-1])}" if text and self._is_open_about(about) else ""
+
+    def _is_open_about(self, step: Term) -> bool:
+        """In a society, an agent with nothing of its own to hide may be given another's secret."""
+        return self._open and not any(map(t.is_masked, t.subterms(step)))
 
 
 def _short(text: str) -> str:

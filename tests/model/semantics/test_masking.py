@@ -1,0 +1,106 @@
+"""A value that a property keeps secret is in no trace, however it comes and wherever it goes. Others still show."""
+
+import random
+
+import pytest
+
+import planner
+
+SECRET, PUBLIC = 918273, 4
+COMMON = """agent me. message give(From, To, X). message tell(From, To, X). message show(From, To, X).
+local fetch(_). local keep(_). local save(_)."""
+
+# How the value X comes: laws, the program, what the other side picks, and a condition that binds X.
+SOURCES = {
+    "received": ("", "give(bank, self, X: fresh int)", [f"give(bank, me, {SECRET})"], "done(give(bank, self, X))"),
+    "nested": (
+        "",
+        "give(bank, self, box([1, X: int]))",
+        [f"give(bank, me, box([1, {SECRET}]))"],
+        "done(give(_, self, box([_, X])))",
+    ),
+    "sensed": ("fetch(X) senses code(X: int).", "fetch(X)", [f"code({SECRET})"], "code(X)"),
+    "through a call": (
+        "ask(Y) is give(bank, self, Y: int). give(_, self, Y) causes code(Y).",
+        "ask(X)",
+        [f"give(bank, me, {SECRET})"],
+        "code(X)",
+    ),
+    "stored later": (
+        "save(Y) causes code(Y).",
+        "give(bank, self, Z: int); keep(Z); ?X = Z; save(X)",
+        [f"give(bank, me, {SECRET})"],
+        "code(X)",
+    ),
+    "a first belief": (f"secret code(_). initially code({SECRET}).", "?code(X)", [], "code(X)"),
+}
+USES = [
+    ("keep(X)", []),
+    ("keep(X + 1)", []),
+    ("keep([pair(X, a)])", []),
+    ("for I in [X] do keep(I) end", []),
+    ("tell(self, vault, X); show(vault, self, E: int); keep(E)", [f"show(vault, me, {SECRET + 2})"]),
+]
+
+
+def properties(binder):
+    yield f"never {binder}, learns(spy, X)"
+    yield f"always not ({binder}, learns(spy, X))"
+    yield "never leaked"
+    if binder == "code(X)":
+        yield from ["never learns(spy, code(_))", "hides code(_) from spy"]
+
+
+def spec(source, uses, prop):
+    laws, program, replies, binder = SOURCES[source]
+    steps = ["show(shop, self, P: int)", program, *[use for use, _ in uses], "tell(self, spy, P)"]
+    text = f"{COMMON} {laws} leaked :- {binder}, learns(spy, X). query q: do {'; '.join(steps)} {prop}."
+    return text, [f"show(shop, me, {PUBLIC})", *replies, *[reply for _, more in uses for reply in more]]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_secret_is_masked_and_a_public_value_is_not(seed):
+    chance, source = random.Random(seed), list(SOURCES)[seed % len(SOURCES)]
+    prop = chance.choice(list(properties(SOURCES[source][3])))
+    text, replies = spec(source, chance.sample(USES, 2), prop)
+    planning = planner.plan(planner.load(text=text), timeout=300)
+    if planning.status == "unknown" and prop.startswith("hides"):
+        text, replies = spec(source, [USES[0]], "never learns(spy, code(_))")
+        planning = planner.plan(planner.load(text=text), timeout=300)
+    result = planner.run(planning.plan, replies=replies)
+    assert result, text
+    assert str(SECRET)[:-1] not in str(result.trace), text
+    assert "<secret>" in str(result.trace)
+    assert result.trace[-1] == f"tell(me, spy, {PUBLIC})"
+
+
+def run(program, prop, *replies, laws=""):
+    plan = planner.plan(planner.load(text=f"{COMMON} {laws} query q: do {program} {prop}."), timeout=300).plan
+    return planner.run(plan, replies=list(replies))
+
+
+def test_an_equal_value_of_another_origin_is_not_masked():
+    program = "give(bank, self, X: int); give(shop, self, Y: int); keep([X, Y, 1])"
+    result = run(program, "hides give(bank, self, _) from spy", "give(bank, me, 1)", "give(shop, me, 1)")
+    assert result.trace == ["give(bank, me, <secret>)", "give(shop, me, 1)", "keep([<secret>, 1, 1])"]
+
+
+def test_what_a_property_wants_to_be_learnt_is_no_secret():
+    prop = "goal done(give(bank, self, X)), learns(shop, X)"
+    result = run("give(bank, self, X: int); tell(self, shop, X)", prop, "give(bank, me, 7)")
+    assert result.trace == ["give(bank, me, 7)", "tell(me, shop, 7)"]
+
+
+def test_a_message_that_is_not_taken_is_not_printed_either():
+    result = run("give(bank, self, X: int)", "hides give(bank, self, _) from spy", f'give(bank, me, "{SECRET}")')
+    assert result.status == "broken"
+    assert str(SECRET) not in result.reason
+
+
+def test_a_mark_does_not_make_a_condition_true():
+    """The two values bear the same mark, and only one of them is told."""
+    program = "give(bank, self, a(X: int)); give(bank, self, b(Y: int)); tell(self, shop, Y)"
+    props = "never done(give(bank, self, a(X))), learns(_, X) never done(give(bank, self, b(Y))), learns(spy, Y)"
+    result = run(program, props, "give(bank, me, a(1))", "give(bank, me, b(2))")
+    assert (result.status, result.trace[-1]) == ("completed", "tell(me, shop, <secret>)")
+    assert result.ask("done(give(bank, self, a(X)))") == [{"X": 1}]
