@@ -4,31 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import count
-from typing import NamedTuple
 
 import msgspec
 
 from planner.language import parse_term, read_file
+from planner.language.messages import one_typo_apart
 from planner.model.ast.theory import AFTER, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show
 from planner.model.results import Conformance, EntryKind, Logged
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.composition.trace_conformance import conformance
+from planner.verifier.conformance.check import conformance
+from planner.verifier.conformance.log import Log
 
-_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<masked><from [^>]*>|<secret>|…)|(?P<arrow>->)|(?P<comment>%.*)')
-
-
-class Log(NamedTuple):
-    """In a log that is `as_sent`, a message stands where it was sent, which may be long before it was read."""
-
-    entries: list[Logged]
-    as_sent: bool
-    unit: str  # what the number of an entry counts
-    omits: frozenset[EntryKind]  # the kinds of step that may have happened without a trace in it
+_PIECE = re.compile(
+    r'"(?:[^"\\]|\\.)*"|(?P<masked><from [^>]*>|<secret>|…|\b_\b)|(?P<input>\$\w+)|(?P<arrow>->)|(?P<comment>%.*)'
+)
 
 
 class _Record(msgspec.Struct):
@@ -40,20 +33,43 @@ class _Record(msgspec.Struct):
     conversations: list[_Record] = []
 
 
-def read_log(path: str, theory: Theory, as_sent: bool = False) -> Log:
-    """Keeps the entries that the theory's agent has a part in."""
+def read_log(path: str, theory: Theory, as_sent: bool = False, strict: bool = False) -> Log:
+    """Keeps the entries that the theory's agent has a part in. A `strict` log is taken to leave no step out."""
     source = read_file(path)
-    lines, unit = source.lines, "line"
+    lines, unit, of_society = source.lines, "line", False
     if source.text.lstrip().startswith("{"):
         record, unit = _record(source), "event"
         of_society = record.dropped is not None or (record.agent == "society" and theory.agent.name != "society")
         lines, as_sent = record.trace or [], as_sent or of_society
-    entries = [entry for n, line in enumerate(lines, 1) for entry in _entry(theory, line, n, f"{unit} {n} of {path}")]
+    entries = [
+        entry
+        for number, line in enumerate(lines, 1)
+        for entry in _entry(theory, line, number, f"{unit} {number} of {path}", as_sent)
+    ]
     kept = [entry for entry in entries if _concerns(theory, entry.term, as_sent)]
     if entries and not kept:
         hint = "a log names each agent as its `agent` statement does"
         raise DylogError(Diagnostic(f"{theory.agent} has no part in any event of {path}", hint=hint))
-    return Log(kept, as_sent, unit, _omissions(entries, as_sent, is_trace=unit == "event"))
+    others = [entry for entry in entries if not _concerns(theory, entry.term, as_sent)]
+    messages = () if of_society else tuple([entry for entry in others if entry.term.key in theory.messages])
+    return Log(
+        kept,
+        as_sent,
+        unit,
+        frozenset() if strict else _omissions(entries, as_sent, is_trace=unit == "event"),
+        frozenset([entry.term.key for entry in others if entry.term.key not in theory.messages]),
+        messages,
+        tuple([entry for entry in messages if any(_is_typo(theory, party) for party in entry.term.args[:2])]),
+    )
+
+
+def _is_typo(theory: Theory, party: Term) -> bool:
+    """A name that the spec has is meant, however like ours it is."""
+    name, ours = party if isinstance(party, str) else show(party), show(theory.agent)
+    if name.strip().casefold() == ours.casefold():
+        return True
+    is_known = any(re.search(rf"\b{re.escape(name)}\b", source.text) for source in theory.sources)
+    return one_typo_apart(name, ours) and not is_known
 
 
 def _omissions(entries: list[Logged], as_sent: bool, is_trace: bool) -> frozenset[EntryKind]:
@@ -76,13 +92,12 @@ def _record(source: Source) -> _Record:
     return record
 
 
-def _entry(theory: Theory, line: str, number: int, place: str) -> Iterator[Logged]:
+def _entry(theory: Theory, line: str, number: int, place: str, as_sent: bool) -> Iterator[Logged]:
     """No error repeats the line, which may hold a secret."""
     text = _PIECE.sub(lambda piece: "" if piece["comment"] else piece[0], line).strip().removesuffix(".")
     if not text:
         return
-    marked = _PIECE.sub(lambda piece: "_" if piece["masked"] else "\0" if piece["arrow"] else piece[0], text)
-    blanks = count(10**6)
+    marked, masks = _blanked(theory, text, as_sent)
     try:
         terms = [parse_term(part, theory.agent) for part in marked.split("\0")]
     except DylogError:
@@ -97,9 +112,25 @@ def _entry(theory: Theory, line: str, number: int, place: str) -> Iterator[Logge
         raise DylogError(Diagnostic(f"{place} has a variable, which would match anything", hint=hint))
     if terms[1:] and terms[0].key in (*theory.messages, AFTER):
         raise DylogError(f"{place} has an outcome after `->`, which only a sensing action has")
-    terms = [t.rename(term, lambda _: t.Var("_", next(blanks))) for term in terms]
+    blanks = [t.Var("_", 10**6 + index) for index in range(len(masks))]
+    unused = iter(blanks)
+    terms = [t.rename(term, lambda _: next(unused)) for term in terms]
     assert isinstance(terms[0], Struct)
-    yield Logged(terms[0], terms[1] if terms[1:] else None, text, number)
+    yield Logged(terms[0], terms[1] if terms[1:] else None, text, number, dict(zip(blanks, masks, strict=True)))
+
+
+def _blanked(theory: Theory, text: str, as_sent: bool) -> tuple[str, list[tuple[str, ...]]]:
+    """The text with `_` for each mask and a NUL for the arrow, and those of our inputs that each mask names."""
+    masks: list[tuple[str, ...]] = []
+
+    def blank(piece: re.Match[str]) -> str:
+        is_of_another_agent = as_sent and piece["input"] and piece["input"][1:] not in theory.inputs
+        if piece["masked"] or is_of_another_agent:
+            masks.append(tuple([name for name in re.findall(r"\$(\w+)", piece[0]) if name in theory.inputs]))
+            return "_"
+        return "\0" if piece["arrow"] else piece[0]
+
+    return _PIECE.sub(blank, text), masks
 
 
 def _check_value(theory: Theory, part: Struct, place: str) -> None:
@@ -117,4 +148,4 @@ def _concerns(theory: Theory, event: Struct, as_sent: bool) -> bool:
 
 
 def conforms(theory: Theory, query: Query, log: Log, timeout: float = 30) -> Conformance:
-    return conformance(Problem(theory, query), log.entries, log.as_sent, log.omits, Budget(timeout))
+    return conformance(Problem(theory, query), log, Budget(timeout))

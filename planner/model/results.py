@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from planner.model.ast.theory import Property
 from planner.model.diagnostics import Diagnostic, Span
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans.graph import Plan
 from planner.model.step.events import Event, Kind
 
@@ -169,6 +170,15 @@ class Logged(NamedTuple):
     outcome: Term | None
     text: str
     number: int  # its line or, in a JSON trace, its place there
+    derived: Mapping[Var, tuple[str, ...]] = {}  # of a masked value, the inputs that it is said to derive from
+
+
+class Breach(NamedTuple):
+    """A property that a log breaks by the time of `entry`. With a `doubt`, it is only known that it may."""
+
+    claim: Property
+    entry: Logged | None
+    doubt: str | None = None
 
 
 class Conformance(NamedTuple):
@@ -183,3 +193,5 @@ class Conformance(NamedTuple):
     reason: str | None = None
     unrecorded: tuple[str, ...] = ()
     late: tuple[Logged, ...] = ()
+    failed: tuple[tuple[str, Span], ...] = ()  # the tests and preconditions that rule out `entry`
+    breaches: tuple[Breach, ...] = ()

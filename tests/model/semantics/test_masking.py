@@ -8,7 +8,7 @@ import planner
 
 SECRET, PUBLIC = 918273, 4
 COMMON = """agent me. message give(From, To, X). message tell(From, To, X). message show(From, To, X).
-local fetch(_). local keep(_). local save(_)."""
+local fetch(_). local keep(_). local save(_). secret code(_). unused is tell(self, spy, 0)."""
 
 # How the value X comes: laws, the program, what the other side picks, and a condition that binds X.
 SOURCES = {
@@ -32,7 +32,7 @@ SOURCES = {
         [f"give(bank, me, {SECRET})"],
         "code(X)",
     ),
-    "a first belief": (f"secret code(_). initially code({SECRET}).", "?code(X)", [], "code(X)"),
+    "a first belief": (f"initially code({SECRET}).", "?code(X)", [], "code(X)"),
 }
 USES = [
     ("keep(X)", []),
@@ -43,12 +43,15 @@ USES = [
 ]
 
 
-def properties(binder):
+def properties(source):
+    binder = SOURCES[source][3]
     yield f"never {binder}, learns(spy, X)"
     yield f"always not ({binder}, learns(spy, X))"
     yield "never leaked"
     if binder == "code(X)":
-        yield from ["never learns(spy, code(_))", "hides code(_) from spy"]
+        yield from ["never learns(spy, code(_))", "always U[spy] code(1)"]
+    if source == "sensed":
+        yield "hides code(_) from spy"
 
 
 def spec(source, uses, prop):
@@ -58,16 +61,12 @@ def spec(source, uses, prop):
     return text, [f"show(shop, me, {PUBLIC})", *replies, *[reply for _, more in uses for reply in more]]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(48))
 def test_a_secret_is_masked_and_a_public_value_is_not(seed):
     chance, source = random.Random(seed), list(SOURCES)[seed % len(SOURCES)]
-    prop = chance.choice(list(properties(SOURCES[source][3])))
+    prop = chance.choice(list(properties(source)))
     text, replies = spec(source, chance.sample(USES, 2), prop)
-    planning = planner.plan(planner.load(text=text), timeout=300)
-    if planning.status == "unknown" and prop.startswith("hides"):
-        text, replies = spec(source, [USES[0]], "never learns(spy, code(_))")
-        planning = planner.plan(planner.load(text=text), timeout=300)
-    result = planner.run(planning.plan, replies=replies)
+    result = planner.run(planner.plan(planner.load(text=text), timeout=300).plan, replies=replies)
     assert result, text
     assert str(SECRET)[:-1] not in str(result.trace), text
     assert "<secret>" in str(result.trace)

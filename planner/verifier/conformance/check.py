@@ -1,0 +1,116 @@
+"""The answer on a log: how far it conforms, where and why it departs, and which properties it breaks.
+
+A log may leave values and steps open, so that several runs explain it. It breaks a property if each of those runs does,
+and may break it if some do. In a log that may omit steps, other runs than the first are searched only for one that
+keeps it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from planner.model.ast.theory import Property
+from planner.model.diagnostics import DylogError, Span, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, negate
+from planner.model.logic.terms import Struct, Term, show
+from planner.model.results import Breach, Conformance
+from planner.model.step.enabled import is_timer
+from planner.symbolic.cfa.builder import Problem
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.composition.product.dependencies import RestartSearch
+from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
+from planner.verifier.conformance.alignment import Alignment, AlignmentSearch, keeps
+from planner.verifier.conformance.failed_tests import failed_tests
+from planner.verifier.conformance.log import Log
+
+_EXPLAINED = 8  # of the alignments that get equally far
+_NOT_SHOWN = "that depends on values or steps which the log does not show"
+
+
+def conformance(role: Problem, log: Log, budget: Budget) -> Conformance:
+    findings = Findings()
+    while True:
+        try:
+            return _answer(AlignmentSearch(SymbolicProduct([role], findings, budget), log))
+        except RestartSearch:
+            continue
+        except Undecided as limit:
+            return Conformance("unknown", reason=str(limit))
+
+
+def _answer(search: AlignmentSearch) -> Conformance:
+    log, best = search.log, search.run()
+    first = best[0]
+    search.confirm(first)
+    claims = [prop for prop in search.product.roles[0].query.properties if prop.kind in ("always", "never", "goal")]
+    breaches = tuple([breach for prop in claims if (breach := _breach(search, first, prop))])
+    expected = () if first.has_ended else tuple(dict([x for each in best for x in _expected(search, each)]).items())
+    if first.first_open < len(log.entries):
+        entry = log.entries[search.first_mismatch(best)]
+        failed = [note for each in best[:_EXPLAINED] for note in failed_tests(search.product, each, entry)]
+        return Conformance("departs", entry, expected, failed=tuple(dict.fromkeys(failed)), breaches=breaches)
+    supposed = [step for step in first.unrecorded if log.omits or step.key not in log.unattributed]
+    return Conformance(
+        "conforms" if first.has_ended else "unfinished",
+        expected=expected,
+        unrecorded=tuple(dict.fromkeys(map(_shown, supposed))),
+        late=tuple([log.entries[n] for n in first.late]),
+        breaches=breaches,
+    )
+
+
+def _breach(search: AlignmentSearch, found: Alignment, claim: Property) -> Breach | None:
+    def other_run(breaks: bool) -> Alignment | None:
+        """One that explains as much of the log."""
+        product = SymbolicProduct(search.product.roles, search.product.findings, search.product.budget.share(0.3))
+        best = AlignmentSearch(product, search.log, claim, breaks).run()
+        return next((each for each in best if each.progress >= found.progress and each.has_broken == breaks), None)
+
+    entry = None
+    try:
+        if not (point := _first_breaking(search.product, found, claim)):
+            # Where steps may be missing, nearly any property could have been broken by them, and there may be no end.
+            return Breach(claim, None, _NOT_SHOWN) if not search.log.omits and other_run(breaks=True) else None
+        if point.last_entry is not None and claim.kind != "goal":
+            entry = search.log.entries[point.last_entry]
+        return Breach(claim, entry, _NOT_SHOWN if other_run(breaks=False) else None)
+    except (Undecided, DylogError) as limit:
+        return Breach(claim, entry, f"that could not be decided: {limit}")
+
+
+def _first_breaking(product: SymbolicProduct, found: Alignment, claim: Property) -> Alignment | None:
+    """The first point of the run that breaks the claim for all values or, with none, for some."""
+    points = [found] * found.has_ended if claim.kind == "goal" else found.path()
+    judged = [(point, keeps(point.state, claim)) for point in points]
+    possible = [(point, is_kept) for point, is_kept in judged if _can(product, found, negate(is_kept))]
+    certain = [point for point, is_kept in possible if not _can(product, found, is_kept)]
+    return certain[0] if certain else possible[0][0] if possible else None
+
+
+def _can(product: SymbolicProduct, alignment: Alignment, guard: Guard) -> bool:
+    return guard is not False and product.can(*alignment.given, guard)
+
+
+def _expected(search: AlignmentSearch, alignment: Alignment) -> Iterator[tuple[str, Span | None]]:
+    at = alignment.state.parties[0].at
+    steps = [(act.guard, act.term, act.span) for act in at.acts if not search.is_unrecorded(act.kind, act.term)]
+    for offer in at.incoming:
+        if not (is_timer(offer.term) and search.is_unrecorded("after", offer.term)):
+            steps.append((offer.guard, offer.term, offer.span))
+    yield from [(_shown(term), span) for guard, term, span in steps if _can(search.product, alignment, guard)]
+    if _can(search.product, alignment, at.can_end):
+        yield "the end", None
+
+
+def _shown(term: Term) -> str:
+    return show(_blanked(term))
+
+
+def _blanked(term: Term) -> Term:
+    """With `_` for each value that the log has left open. An input keeps its origin, and so shows by its name."""
+    if isinstance(term, t.Traced):
+        return t.Traced(_blanked(term.value), term.own, term.via)
+    if isinstance(term, Struct) and term.flags & t.SYMBOLIC:
+        return Struct(term.name, tuple(map(_blanked, term.args)))
+    return t.Var("_") if isinstance(term, t.Unknown) else term

@@ -1,0 +1,68 @@
+"""A log as the search reads it, and what its entries require of the steps that they stand for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from planner.model.logic import terms as t
+from planner.model.logic import types
+from planner.model.logic.formulas import Guard, Symbol, all_of, both, symbols
+from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.results import EntryKind, Logged
+from planner.model.semantics import provenance
+from planner.model.semantics.context import Context
+from planner.model.semantics.solutions import Env
+from planner.model.step.events import Event
+from planner.symbolic.cfa.symbolic_values import unknowns_in
+
+
+class Log(NamedTuple):
+    """In a log that is `as_sent`, a message stands where it was sent, which may be long before it was read."""
+
+    entries: list[Logged]
+    as_sent: bool
+    unit: str  # what the number of an entry counts
+    omits: frozenset[EntryKind]  # the kinds of step that may have happened without a trace in it
+    unattributed: frozenset[Key] = frozenset()  # the actions that it has without saying whose they are
+    passed_over: tuple[Logged, ...] = ()  # the messages between other agents
+    misspelt: tuple[Logged, ...] = ()  # those of them with an agent whose name is one typo from ours
+
+
+def matches(context: Context, event: Event, entry: Logged) -> Guard:
+    """Whether one of the agent's own steps is the one that the entry records."""
+    env: Env = {}
+    fits = context.unify(event.term, context.resolve(entry.term, {}), env)
+    fits = fits is not False and both(fits, has_inputs(context, event.term, entry.term, entry))
+    if entry.outcome is None or fits is False:
+        return fits
+    return event.outcome is not None and both(
+        fits, context.unify(event.outcome, context.resolve(entry.outcome, {}), env)
+    )
+
+
+def has_inputs(context: Context, step: Term, logged: Term, entry: Logged) -> Guard:
+    """Where the log has `$card` or `<from $card>`, the step must have that input too, or a value that may echo it.
+
+    It is not enough that the input could happen to equal what the step has there.
+    """
+    if isinstance(logged, Struct) and logged.name == t.INPUT:
+        return _is_picked(context, step) or t.plain(step) == t.plain(context.resolve(logged, {}))
+    if isinstance(logged, Var):
+        origins = dict(provenance.origins_of(step))
+        derives = [origins.get(provenance.of_input(name), False) for name in entry.derived.get(logged, ())]
+        return _is_picked(context, step) or all_of(derives)
+    if isinstance(logged, Struct) and isinstance(bare := t.peel(step), Struct) and bare.key == logged.key:
+        pairs = zip(provenance.arguments(step), logged.args, strict=True)
+        return all_of([has_inputs(context, part, written, entry) for part, written in pairs])
+    return True
+
+
+def _is_picked(context: Context, term: Term) -> bool:
+    """Whether the other side picks it, or has picked a value that the log does not show."""
+    if types.is_pick(t.peel(term)) or not t.is_ground(term):
+        return True
+    return not _symbols(term) <= _symbols(*context.inputs.values())
+
+
+def _symbols(*terms: Term) -> set[Symbol]:
+    return set(symbols([unknown.value for term in terms for unknown in unknowns_in(term)]))

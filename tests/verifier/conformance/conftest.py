@@ -1,0 +1,1 @@
+from tests.runtime.conftest import call, private_state  # noqa: F401
