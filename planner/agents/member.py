@@ -80,6 +80,10 @@ class Member:
     def start(self, now: float) -> Iterable[Output]:
         return ()
 
+    def has_room_for(self, message: Message) -> bool:
+        """Until it has, the message waits in its channel, which has no bound."""
+        return True
+
     def take(self, message: Message, now: float) -> Iterable[Output]:
         raise NotImplementedError
 

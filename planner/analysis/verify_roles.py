@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from planner.analysis import planfile
 from planner.analysis.load import load_spec
-from planner.analysis.soundness import report
+from planner.analysis.soundness import executor_bounds, report
 from planner.importers import arazzo
 from planner.language import assumptions
 from planner.model.ast.theory import Property, Query, Theory
@@ -102,6 +102,7 @@ def _trusted(roles: Sequence[Problem], composition: Composition) -> tuple[Diagno
         texts.append("a party plays its query once and stops at a message that it cannot take; one that serves goes on")
     if composition.may_loop:
         texts.append("a party in a loop does not put off for ever a message that it can send or read")
+    bounds = [*executor_bounds.unread(composition.may_overflow), *executor_bounds.oversized(composition.sends)]
     own = assumptions(roles[0].theory, roles[0].query)
     flows = [item for item in own if item.kind in ("fresh", "local")]
-    return (*[Diagnostic(text, severity="warning") for text in texts], *flows)
+    return (*[Diagnostic(text, severity="warning") for text in texts], *bounds, *flows)

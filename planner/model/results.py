@@ -59,6 +59,7 @@ class Finding:
     run: Run | None
     doubt: str | None = None
     contrast: WitnessPair | None = None
+    sends: tuple[Event, ...] = ()  # of `finishes`: the messages that the search has met
 
     @property
     def is_ruled_out(self) -> bool:

@@ -1,17 +1,17 @@
 """The executor's bounds on sizes, counts and waiting times. docs/wire-format.md states each."""
 
+from planner.model import message_limits
+
 BODY_BYTES = 256 * 1024
 RESPONSE_BYTES = 1024 * 1024
 HEADER_BYTES = 100 * 1024  # for one header of a response
 HEADERS = 1_000
-NESTING = 32
-DEPTH = 200  # the model recurses along a list, so each item counts as a level
-PARTS = 10_000
+NESTING, DEPTH, PARTS = message_limits.NESTING, message_limits.DEPTH, message_limits.PARTS
 DIGITS = 4_000
 BRACKETS = 25_000
 NAME_CHARACTERS = 200
 ID_CHARACTERS = 1_000
-UNREAD = 256  # messages that one conversation holds until its plan asks for them
+UNREAD = message_limits.UNREAD
 OPEN_CONVERSATIONS = 20_000  # on one server; one caller may have half of them
 HOLD = 20  # seconds for which a request is kept open
 PATIENCE = 30.0  # seconds for which a peer that is down is tried

@@ -53,6 +53,8 @@ def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
     finishes = props[0]
     if problem.plan and found[finishes].is_ruled_out:
         found[finishes] = _by_run(search, blocking_run, budget.share(0.6))
+    sends = [edge.event for edge in search.graph.edges if edge.event and edge.event.kind == "send"]
+    found[finishes] = replace(found[finishes], sends=tuple(sends))
     for *safety_parts, prop in groups:
         if prop.kind == "terminates":
             found[prop] = _by_run(search, endless_run, budget.share(0.7))

@@ -48,6 +48,9 @@ class BdiAgent(Member):
         self._inbox = Inbox(self.state, self._reactions, self._intentions)
         self.has_work = True
 
+    def has_room_for(self, message: Message) -> bool:
+        return self._inbox.has_room_for(message)
+
     def take(self, message: Message, now: float) -> Iterator[Output]:
         self._wake(now)
         return self._inbox.arrive(message)

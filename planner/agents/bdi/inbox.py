@@ -28,12 +28,15 @@ class Inbox:
         self._unclear: deque[Message] = deque(maxlen=_MOST_UNCLEAR)
         self._ontology = ontology(state.store)
 
+    def has_room_for(self, message: Message) -> bool:
+        waiting = sum(other.term.args[0] is message.term.args[0] for other in self.unread)
+        return waiting < limits.UNREAD and not self._reactions.is_full
+
     def arrive(self, message: Message) -> Iterator[Output]:
         (sender, receiver), agent = message.term.args[:2], self._state.theory.agent
-        waiting = sum(other.term.args[0] is sender for other in self.unread)
         if receiver is not agent or sender is agent:
             yield Dropped(message.term, f"it does not come to {agent} from another agent")
-        elif waiting >= limits.UNREAD or self._reactions.is_full:
+        elif not self.has_room_for(message):
             yield Dropped(message.term, f"{agent} has too much to deal with already")
         else:
             self.unread.append(message)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -22,8 +21,6 @@ from planner.model.step.events import Transition
 from planner.runtime.core.gate import Stopped
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 
-_MOST_EXPIRED = 256
-
 
 @dataclass(eq=False)
 class _Intention:
@@ -38,7 +35,7 @@ class _Intention:
     awaited: Bucket | None = None
     waiting: Position | None = None
     steps: int = 0
-    expired: deque[Term] = field(default_factory=lambda: deque(maxlen=_MOST_EXPIRED))  # replies that it has waited for
+    expired: set[Term] = field(default_factory=set)  # replies that it has waited for
 
 
 class Intentions:
@@ -172,7 +169,7 @@ class Intentions:
         point = move.position.point
         self._state.check(Transition(point, move.event, [], []))
         if intention.waiting:
-            intention.expired += intention.waiting.expected()
+            intention.expired.update(intention.waiting.expected())
         intention.awaited = self._state.commit(move.event, point)
         intention.threads, intention.cursor, intention.proved_in = point.threads, move.position.cursor, point.store
         intention.waiting, intention.since, intention.steps = None, self._state.now, intention.steps + 1

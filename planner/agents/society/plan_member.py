@@ -37,7 +37,6 @@ _WHY = {
     "late": "no longer waits for it",
     "unexpected": "did not expect it",
     "unread": "never read it",
-    "too many": "has too many unread messages of that sender",
 }
 
 
@@ -74,6 +73,9 @@ class PlanMember(Member):
 
     def start(self, now: float) -> Iterator[Output]:
         return self._advance(now)
+
+    def has_room_for(self, message: Message) -> bool:
+        return self.durable.state.has_room_for(replace(message, sequence=None))
 
     def take(self, message: Message, now: float) -> Iterator[Output]:
         if self._serves and self.durable.state.order == Finish() and self.role.move(self.role.first, message.term):

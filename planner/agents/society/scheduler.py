@@ -113,7 +113,7 @@ class Society:
 
     async def run_until(self, until: float) -> None:
         while True:
-            ready = [pair for pair in self._channels if pair[1] not in self._busy]
+            ready = [pair for pair in self._channels if self._can_deliver(pair)]
             due, member = self._next_due()
             if ready:
                 await self._deliver(self._random.choice(ready))
@@ -134,6 +134,10 @@ class Society:
         for member in self.members.values():
             self._process(member, member.finish())
             await self.run_until(self.now)
+        for (_, receiver), channel in self._channels.items():
+            for message in channel:
+                self._trace_log.dropped(receiver, message.term, f"{receiver} never read it")
+        self._channels = {}
 
     def _outcome(self, hit_step_limit: bool) -> Outcome:
         statuses = [(member, self._status_of(member)) for member in self.members.values()]
@@ -167,6 +171,10 @@ class Society:
         idle = [member for member in self.members.values() if self._ticking and member.agent not in self._busy]
         wanted = [(due, member) for member in idle if (due := member.due()) is not None]
         return min(wanted, key=lambda pair: pair[0]) if wanted else (math.inf, None)
+
+    def _can_deliver(self, pair: tuple[Term, ...]) -> bool:
+        receiver = pair[1]
+        return receiver not in self._busy and self.members[receiver].has_room_for(self._channels[pair][0])
 
     async def _deliver(self, pair: tuple[Term, ...]) -> None:
         message, member = self._channels[pair].popleft(), self.members[pair[1]]

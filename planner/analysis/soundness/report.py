@@ -7,7 +7,7 @@ The verdict is then `unknown`: a qualifier can never make one `holds`.
 
 from collections.abc import Callable, Mapping, Sequence
 
-from planner.analysis.soundness import agent_layers, arazzo_gaps
+from planner.analysis.soundness import agent_layers, arazzo_gaps, executor_bounds
 from planner.language import assumptions
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Diagnostic
@@ -22,7 +22,8 @@ Qualifier = Callable[[Property, Finding], str | None]
 def report(problem: Problem, budget: Budget) -> Report:
     """Verifies one role, against any peers."""
     found = check_properties(problem, budget)
-    return Report(problem.query.name, verdicts(problem, found), _assumptions(problem), stats=budget.stats)
+    bounds = executor_bounds.oversized([event for finding in found.values() for event in finding.sends])
+    return Report(problem.query.name, verdicts(problem, found), (*_assumptions(problem), *bounds), stats=budget.stats)
 
 
 def verdicts(

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -16,8 +16,6 @@ from planner.model.step import events, late_replies
 from planner.runtime import limits
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
 from planner.runtime.message_ids import message_id, with_counter
-
-_REMEMBERED_WAITS = 64
 
 
 class Message(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -119,13 +117,6 @@ class Channel(msgspec.Struct, frozen=True):
         return message.sequence <= self.received or any(m.sequence == message.sequence for m in self.early)
 
 
-class ExpiredWait(msgspec.Struct, frozen=True):
-    """A reply that is no longer waited for, and the request to which it was to be the answer."""
-
-    pattern: Term
-    request: Message | None
-
-
 class State(msgspec.Struct, frozen=True):
     """A `lenient` conversation refuses an unexpected message and goes on waiting; any other breaks off."""
 
@@ -135,7 +126,7 @@ class State(msgspec.Struct, frozen=True):
     position: Position
     channels: Mapping[Term, Channel] = {}
     mailbox: tuple[Message, ...] = ()
-    expired: tuple[ExpiredWait, ...] = ()
+    expired: Mapping[Term, frozenset[str | None]] = {}  # each reply no longer waited for, with the ids of its requests
     actions: int = 0
     order: Order = Wait(None)
 
@@ -234,7 +225,7 @@ def _done(state: State, outcome: Struct | None, commands: list[Command]) -> Stat
         receiver = order.message.term.args[1]
         channel = state.channel(receiver)
         if channel.sent and channel.sent.term is order.message.term:  # a retry may draw a second reply
-            state = _expire(state, [ExpiredWait(pattern, None) for pattern in position.awaited()])
+            state = _expire(state, [(pattern, None) for pattern in position.awaited()])
         state = replace(state, channels={**state.channels, receiver: replace(channel, sent=order.message)})
     return _take_move(state, move, commands)
 
@@ -245,12 +236,16 @@ def _time_out(state: State, commands: list[Command]) -> State:
     if move is None:
         raise ValueError("no timer was running")
     replies = [reply.term for reply in position.options.replies if reply.kind == "receive"]
-    expired = [ExpiredWait(reply, state.channel(plain(reply.args[0])).sent) for reply in replies]
+    expired = [(reply, state.channel(plain(reply.args[0])).sent) for reply in replies]
     return _take_move(_expire(state, expired), move, commands)
 
 
-def _expire(state: State, expired: list[ExpiredWait]) -> State:
-    return replace(state, expired=(*state.expired[-_REMEMBERED_WAITS:], *expired)) if expired else state
+def _expire(state: State, waits: Sequence[tuple[Term, Message | None]]) -> State:
+    """None is ever forgotten, since a proof counts on a late reply being set aside however late it is."""
+    expired = dict(state.expired)
+    for pattern, request in waits:
+        expired[pattern] = expired.get(pattern, frozenset()) | {request.id if request else None}
+    return replace(state, expired=expired)
 
 
 def _arrive(state: State, message: Message, commands: list[Command]) -> State:
@@ -304,7 +299,9 @@ def _read(state: State, commands: list[Command]) -> State | None:
 
 def _is_late(state: State, message: Message, fits: bool) -> bool:
     matches, term = state.role.matches, message.term
-    expired = [(wait.request and wait.request.id, True) for wait in state.expired if matches(wait.pattern, term)]
+    # One that fits can be late only for the request that it answers, which spares matching it with all the others.
+    waits = [(pattern, ids) for pattern, ids in state.expired.items() if not fits or message.in_reply_to in ids]
+    expired = [(request, True) for pattern, ids in waits if matches(pattern, term) for request in ids]
     latest = state.channel(term.args[0]).sent
     answers_latest = latest is not None and latest.id == message.in_reply_to
 

@@ -7,10 +7,11 @@ with a run that has been replayed, except for a `sometimes`, which fails if no r
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from planner.model import message_limits
 from planner.model.ast.theory import Condition, Flow, Holds, Property, atoms
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import reachable
@@ -18,10 +19,12 @@ from planner.model.logic.formulas import both
 from planner.model.logic.terms import Struct, Term, flags_of, show, subterms
 from planner.model.results import RULED_OUT, Finding, SequenceChart, undecided
 from planner.model.semantics.unification import EvaluationError
+from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import check_properties
 from planner.verifier.composition.product.dependencies import RestartSearch
+from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.properties import Caveat, Check, Fit
 from planner.verifier.composition.replay import ProductReplay
 from planner.verifier.composition.search.bmc import SymbolicBmc
@@ -53,6 +56,7 @@ class Composition:
         self.may_loop = True
         self._senders: list[Term] = []
         self.hears_anyone = False
+        self._most_sent: Mapping[Channel, float] = {}  # at least as many as any run sends
         self._incomplete = self._explore()
 
     @property
@@ -78,6 +82,16 @@ class Composition:
         """Whether a party that serves can refuse a message, or be left with one that opens its role again."""
         return Caveat.SERVES_ON in self._findings.caveats
 
+    @property
+    def may_overflow(self) -> list[str]:
+        """The parties to which some run sends more messages over one channel than the executor holds unread."""
+        receivers = sorted({to for (_, to), count in self._most_sent.items() if count > message_limits.UNREAD})
+        return [show(self._roles[who].theory.agent) for who in receivers]
+
+    @property
+    def sends(self) -> list[Event]:
+        return list(self._findings.sends.values())
+
     def _explore(self) -> str | None:
         """Why some runs have not been covered, if so."""
         while True:
@@ -98,12 +112,14 @@ class Composition:
         if not search.run(self._first_states) and not search.loops:
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, EvaluationError):  # merged states also step cases that no run has
-                SymbolicBmc(product := SymbolicProduct(self._roles, self._findings, self._budget.share(share))).run()
-                self.may_loop = False
-                return product
+                bmc = SymbolicBmc(SymbolicProduct(self._roles, self._findings, self._budget.share(share)))
+                bmc.run()
+                self.may_loop, self._most_sent = False, bmc.most_sent
+                return bmc.product
         if not search.run():
             raise Undecided(f"there are over {MAX_STATES:,} worlds: {_TOO_MANY}")
         self.may_loop = bool(search.cycle())
+        self._most_sent = search.most_sent()
         if self.may_loop:
             StarvationCheck(search).run()
         return search.product

@@ -16,6 +16,7 @@ from planner.model.results import SequenceChart
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
+from planner.model.step.events import Event
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
@@ -46,6 +47,7 @@ class Findings:
     peers_talk_to_others: bool = False  # a peer talks with an agent other than the first party
     caveats: set[Caveat] = field(default_factory=set)
     channels: set[Channel] = field(default_factory=set)
+    sends: dict[Struct, Event] = field(default_factory=dict)
     freshness: FreshnessCheck = field(default_factory=FreshnessCheck)
 
 
@@ -133,6 +135,8 @@ class SymbolicProduct(SymbolicDomain):
         """For a move that some run can make."""
         self.findings.peers_talk_to_others |= move.kind in ("send", "receive") and 0 not in (move.party, move.peer)
         self.findings.freshness.observe(state, move)
+        if move.kind == "send" and move.event:
+            self.findings.sends.setdefault(move.event.term, move.event)
         if move.kind == "send" and move.peer is not None:
             self.topology.add_channel(move.party, move.peer)
         return self.network.follow(state, move, serial)

@@ -12,7 +12,7 @@ from planner.model.semantics.context import TrackedHistory
 from planner.model.semantics.store import AWAITED, HAPPENED
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
-from planner.runtime.core.conversation import ExpiredWait, Message, _is_late
+from planner.runtime.core.conversation import Message, _is_late
 
 HEARD = [sign(t.Struct("heard", (n,))) for n in range(3) for sign in (lambda x: x, t.deny)]
 
@@ -124,7 +124,7 @@ class Walk:
     def is_late(self, side, message, fits):
         state = SimpleNamespace(
             role=self,
-            expired=side.expired,
+            expired={p: {sent and sent.id for q, sent in side.expired if q is p} for p, _ in side.expired},
             channel=lambda peer: SimpleNamespace(sent=dict(side.sent).get(peer)),
             position=SimpleNamespace(awaited=lambda: self.awaited(side)),
         )
@@ -160,7 +160,7 @@ class Walk:
         peer, latest = term.args[1], dict(side.sent).get(term.args[1])
         number = (int(latest.id) if latest else 0) + 1
         message = Message(term, str(number) if self.timed[who] else None, None, dict(side.read).get(peer))
-        expired = {ExpiredWait(reply, None) for reply in self.awaited(side) if latest and latest.term is term}
+        expired = {(reply, None) for reply in self.awaited(side) if latest and latest.term is term}
         passed = {t.plain(reply.term) for reply in self.points[side.point][1].replies if reply.kind == "receive"}
         sent = _with(side.sent, peer, message) if self.timed[who] else side.sent
         side = side._replace(sent=sent, expired=side.expired | expired, passed=side.passed | passed)
@@ -171,7 +171,7 @@ class Walk:
         at = self.points[side.point][1]
         patterns = [t.plain(reply.term) for reply in at.replies if reply.kind == "receive"]
         for timer in [reply for reply in at.replies if reply.kind == "after"]:
-            expired = {ExpiredWait(pattern, dict(side.sent).get(pattern.args[0])) for pattern in patterns}
+            expired = {(pattern, dict(side.sent).get(pattern.args[0])) for pattern in patterns}
             yield self.step(who, side._replace(expired=side.expired | expired), Event("after", timer.term)), {}
         for (sender, receiver), (message, *rest) in queues.items():
             if receiver is not self.names[who]:

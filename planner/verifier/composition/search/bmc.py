@@ -10,6 +10,7 @@ are finite. Where a run can go on for ever, it runs out of time.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from planner.model.diagnostics import Undecided
@@ -29,6 +30,7 @@ class SymbolicBmc:
     def __init__(self, product: SymbolicProduct) -> None:
         self.product, self.network = product, product.network
         self.state, faults = self.network.start()
+        self.most_sent = Counter[Channel]()  # a run makes at most one move in a step
         self._history: list[tuple[Move, Guard]] = []
         self._merger = StateMerger(product)
         self._lemmas = CardinalityLemmas(product, self._merger)
@@ -122,6 +124,7 @@ class SymbolicBmc:
             elif move.peer is not None and outcome.enqueued:
                 key = (move.party, move.peer), outcome.enqueued
                 enqueued[key] = either(enqueued.get(key, False), guard)
+        self.most_sent.update({channel for channel, _ in enqueued})
         for (channel, queued), guard in enqueued.items():
             queues.setdefault(channel, []).append((queued, self._merger.named(guard)))
         return {channel: tuple(queue) for channel, queue in queues.items()}

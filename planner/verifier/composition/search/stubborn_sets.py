@@ -9,6 +9,7 @@ A complete search has reached every terminal state, and every local state of eve
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -17,11 +18,11 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, TypeVar
 
 from planner.model.diagnostics import DylogError, Undecided
-from planner.model.graphs import reachable
+from planner.model.graphs import reachable, strongly_connected_components
 from planner.model.logic.formulas import Guard, Value, all_of, any_of, both, negate
 from planner.verifier.composition import properties
 from planner.verifier.composition.product.dependencies import RestartSearch
-from planner.verifier.composition.product.state import GlobalState
+from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.replay import ProductReplay
 from planner.verifier.composition.search.subsumption import Region, unread_fluents
@@ -100,6 +101,20 @@ class StubbornSetSearch:
         except CycleError as error:
             return list(error.args[1])
         return []
+
+    def most_sent(self) -> dict[Channel, float]:
+        """For each channel of a complete search, a bound on the messages of one run. In a cycle there is none."""
+        ahead: dict[Node, dict[Channel, float]] = {}
+        for component in strongly_connected_components(self.nodes[:1], lambda node: [edge.to for edge in node.edges]):
+            most: dict[Channel, float] = {}
+            for edge in [edge for node in component for edge in node.edges]:
+                counts = dict(ahead.get(edge.to, {}))
+                if edge.move.kind == "send" and edge.move.peer is not None:
+                    channel = edge.move.party, edge.move.peer
+                    counts[channel] = counts.get(channel, 0) + 1 if edge.to in ahead else math.inf
+                most |= {channel: count for channel, count in counts.items() if count > most.get(channel, 0)}
+            ahead |= dict.fromkeys(component, most)
+        return ahead[self.nodes[0]]
 
     def _expand(self, node: Node, first: int | None) -> None:
         """Where the values leave one stubborn set with no move, the next takes over."""

@@ -1,0 +1,27 @@
+"""The assumptions that a report adds where a run may exceed a bound of the executor, which no proof has."""
+
+from collections.abc import Iterable
+
+from planner.model import message_limits
+from planner.model.diagnostics import Diagnostic
+from planner.model.step.events import Event
+
+
+def oversized(sends: Iterable[Event]) -> list[Diagnostic]:
+    """One for each name of a message."""
+    found: dict[str, Diagnostic] = {}
+    for term, span in {event.term: event.span for event in sends}.items():
+        if term.name not in found and (excess := message_limits.excess(term)):
+            message = f"`{term.name}` is taken even where it {excess}; a dylog peer or a society refuses it then"
+            found[term.name] = Diagnostic(message, span, "send it in parts", "warning")
+    return list(found.values())
+
+
+def unread(receivers: Iterable[str]) -> list[Diagnostic]:
+    """For the parties to which one sender may send more messages than they hold."""
+    if not (names := ", ".join(receivers)):
+        return []
+    message = (
+        f"{names}: never over {message_limits.UNREAD} messages of one sender are unread, or they meet in a society"
+    )
+    return [Diagnostic(message, None, "over HTTP a further one is refused until there is room", "warning")]

@@ -1,0 +1,99 @@
+"""A bound of the executor either never bites where a proof says `holds`, or the report names it."""
+
+import random
+
+import pytest
+
+import planner
+from planner.model import message_limits
+from planner.model.logic import terms as t
+from planner.runtime.wire.term_json import Malformed, checked
+from tests.agents.societies import story, write
+from tests.runtime.conftest import call, private_state  # noqa: F401
+from tests.verifier.composition.composing import compose
+
+ACTS = "message item(From, To, N). message start(From, To)."
+
+
+def assumed(report):
+    return " ".join([assumption.message for assumption in report.assumptions])
+
+
+def burst(count):
+    return {
+        "me": f"query q: do start(self, shop); after(5); for I in 1..{count} do item(shop, self, ok) end.",
+        "shop": f"query q: do start(me, self); for I in 1..{count} do item(self, me, ok) end.",
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_society_loses_no_message_of_a_burst(call, seed):  # noqa: F811
+    count = random.Random(seed).randrange(257, 400)
+    roles = burst(count)
+    if seed % 2:
+        roles["me"] += " on start(ann, self) do skip."
+    write(**{name: ACTS + text for name, text in roles.items()})
+    told = story(call, options=["--seed", str(seed), "--timeout", "300"])
+    assert (told.status, told.dropped, len(told.of("item"))) == (0, [], count)
+
+
+def test_what_never_finds_room_is_reported(call):  # noqa: F811
+    write(me=ACTS + "query q: do start(self, shop); start(ann, self).", shop=ACTS + burst(260)["shop"])
+    told = story(call, options=["--timeout", "300"])
+    assert (told.status, told.dropped) == (4, [("item(shop, me, ok)", "me never read it")] * 260)
+
+
+@pytest.mark.parametrize(("count", "is_listed"), [(5, False), (6, True)])
+@pytest.mark.parametrize("first_states", [0, 10**9])
+def test_the_bound_on_unread_messages_is_listed_where_it_can_be_passed(monkeypatch, count, is_listed, first_states):
+    monkeypatch.setattr(message_limits, "UNREAD", 5)
+    monkeypatch.setattr("planner.verifier.composition.check.Composition.__init__.__defaults__", (first_states,))
+    report = compose(ACTS, **burst(count))
+    assert (report.holds, "me: never over 5 messages" in assumed(report)) == (True, is_listed)
+
+
+def test_a_loop_can_pass_it_only_on_the_channels_that_it_uses():
+    report = compose(
+        ACTS,
+        me="take is item(shop, self, ok); take | start(shop, self). query q: do start(self, shop); take.",
+        shop="give is item(self, me, ok); give | start(self, me). query q: do start(me, self); give.",
+    )
+    assert " me: never over 256 messages" in assumed(report)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_reply_is_set_aside_however_many_time_outs_ago_it_was_due(call, seed):  # noqa: F811
+    rounds = random.Random(seed).randrange(70, 120)
+    waits = f"(item(shop, self, old) | after(1)); for I in 1..{rounds} do (item(ann, self, new) | after(1)) end"
+    write(
+        me=f"{ACTS} query q: do start(self, shop); {waits}; start(shop, self).",
+        shop=f"{ACTS} query q: do start(me, self); after(500); item(self, me, old); start(self, me).",
+    )
+    told = story(call, options=["--timeout", "300"])
+    assert (told.status, told.dropped) == (0, [("item(shop, me, old)", "me no longer waits for it")])
+
+
+def test_a_message_that_no_dylog_peer_takes_is_listed():
+    sender = f"query q: do item(self, shop, {list(range(250))})."
+    assert "`item` is taken even where it is over 200 deep" in assumed(
+        planner.verify(planner.load(text=f"agent me. {ACTS} {sender}"))
+    )
+    assert "over 200 deep" in assumed(compose(ACTS, shop="query q: do item(me, self, L).", me=sender))
+
+
+def test_the_bounds_on_size_are_those_of_the_wire():
+    chance, refused = random.Random(0), 0
+    for _ in range(300):
+        value = chance.choice([1, "text", t.TRUE, t.NIL, t.Struct("name")])
+        for _ in range(chance.choice([1, 2, 30, 31, 32])):
+            items = [value, *[0] * chance.choice([0] * 20 + [1, 197, 198, 199])]
+            value = t.make_list(items) if chance.random() < 0.5 else t.Struct("f", tuple(items))
+        message = t.Struct("item", (t.Struct("a"), t.Struct("b"), value, *[0] * chance.choice([0, 0, 0, 9_990])))
+        try:
+            checked(message)
+        except Malformed:
+            refused += 1
+            assert message_limits.excess(message)
+        else:
+            assert not message_limits.excess(message)
+    assert 50 < refused < 250
