@@ -21,7 +21,7 @@ from planner.runtime.wire import term_python
 
 @dataclass(frozen=True)
 class Result:
-    """How a conversation stands. It is true only if it completed. Inputs are masked in `trace` and `reason`.
+    """How a conversation stands. It is true only if it completed. `trace` and `reason` mask inputs and secrets.
 
     `error` is what a bound function raised. It is not masked, so it is never printed. `set_aside` names each
     message that came and was not taken, such as a reply after its timer.

@@ -34,8 +34,15 @@ def secret_places(theory: n.Theory, query: n.Query, of_others: Collection[Struct
     added = [n.Flow("learns", _ANY, subject, query.span) for subject in subjects]
     conditions = [*[prop.condition for prop in query.properties if prop.condition], *added]
     tests = [n.Clause(t.NIL, n.Test(condition, query.span), query.span) for condition in conditions]
-    roots: list[n.Query | n.Clause] = [query, *agent_rules.as_clauses(theory), *tests]
+    roots: list[n.Query | n.Clause] = [query, *map(_with_head_as_source, agent_rules.as_clauses(theory)), *tests]
     return SecretPlaces([*of_others, *_Sources(theory, roots, {*flows, *added}, of_others).places])
+
+
+def _with_head_as_source(rule: n.Clause) -> n.Clause:
+    """Nothing in the spec calls an agent's rule: the values in its head come with an event, which has its effects."""
+    span = rule.span
+    event: list[n.Program] = [n.Test(n.Holds(rule.head, span), span), n.Step(rule.head, span)]
+    return n.Clause(t.NIL, n.Seq((*event, rule.body), span), span) if rule.head.args else rule
 
 
 def shared_places(roles: Collection[tuple[n.Theory, n.Query]]) -> SecretPlaces:

@@ -19,9 +19,10 @@ def test_what_a_receiver_derives_is_masked_and_its_own_equal_constant_is_not(cal
     chance = random.Random(seed)
     pin, shift = chance.randrange(3, 99), chance.randrange(1000, 9000)
     steps = f"keep({pin}); keep(X + {shift}); pass(self, c, [X])"
+    receiver = f"on give(a, self, X: int) do {steps}." if seed % 2 else f"query q: do give(a, self, X: int); {steps}."
     write(
         a=f"{TALK} input pin: int. query q: do give(self, b, $pin).",
-        b=TALK + (f"on give(a, self, X: int) do {steps}." if seed % 2 else f"query q: do give(a, self, X: int); {steps}."),
+        b=TALK + receiver,
         c=f"{TALK} query q: do pass(b, self, L); keep(L).",
     )
     told = story(call, options=["--input", f"pin={pin}", "--seed", str(seed), *["--http"] * (seed > 3)])

@@ -103,3 +103,10 @@ def test_a_mark_does_not_make_a_condition_true():
     result = run(program, props, "give(bank, me, a(1))", "give(bank, me, b(2))")
     assert (result.status, result.trace[-1]) == ("completed", "tell(me, shop, <secret>)")
     assert result.ask("done(give(bank, self, a(X)))") == [{"X": 1}]
+
+
+def test_a_secret_that_an_agent_perceives_is_masked():
+    rules = "swipe(C) causes code(C). on swipe(C) do keep(C). query q: do skip never learns(spy, code(_))."
+    agent = planner.Agent(planner.load(text=f"{COMMON} {rules}"))
+    agent.perceive(f"swipe({SECRET})")
+    assert agent.run() == ["keep(<secret>)"]
