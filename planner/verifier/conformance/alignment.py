@@ -74,6 +74,7 @@ class AlignmentSearch:
         self._machine = product.network.machines[0]
         self._context = self._machine.context
         self._recorded = {entry.term.key for entry in log.entries}
+        self.may_have_others = False  # whether other runs than the first that it gave may get as far
         self._seen: dict[Hashable, list[Region]] = {}
 
     def run(self) -> list[Alignment]:
@@ -85,6 +86,7 @@ class AlignmentSearch:
             self.product.budget.check()
             alignment = todo.popleft()
             if alignment.first_open == len(self.log.entries) and (ended := self._ended(alignment)):
+                self.may_have_others |= bool(todo)
                 return ended
             if not best or alignment.progress > best[0].progress:
                 best = [alignment]
@@ -98,6 +100,7 @@ class AlignmentSearch:
                     todo.append(successor)
         if self.product.values.partial:
             raise Undecided(self.product.values.partial)
+        self.may_have_others |= len(best) > 1
         return best
 
     def _where(self, alignment: Alignment, guard: Guard) -> list[Alignment]:
@@ -205,6 +208,7 @@ class AlignmentSearch:
         region = Region(alignment.state, alignment.given)
         alike = self._seen.setdefault((alignment.position, alignment.unread, alignment.has_broken, region.shape), [])
         if any(old.syntactically_covers(region, self.product) or old.covers(region, self.product) for old in alike):
+            self.may_have_others = True
             return False
         alike.append(region)
         return True

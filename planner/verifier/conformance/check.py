@@ -7,9 +7,10 @@ keeps it.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
-from planner.model.ast.theory import Property
+from planner.model.ast.theory import DONE, And, Compare, Condition, Holds, Not, Or, Property, Theory
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, negate
@@ -69,23 +70,45 @@ def _breach(search: AlignmentSearch, found: Alignment, claim: Property) -> Breac
 
     entry = None
     try:
-        if not (point := _first_breaking(search.product, found, claim)):
+        if not (possible := _first_breaking(search.product, found, claim, surely=False)):
             # Where steps may be missing, nearly any property could have been broken by them, and there may be no end.
-            return Breach(claim, None, _NOT_SHOWN) if not search.log.omits and other_run(breaks=True) else None
-        if point.last_entry is not None and claim.kind != "goal":
-            entry = search.log.entries[point.last_entry]
-        return Breach(claim, entry, _NOT_SHOWN if other_run(breaks=False) else None)
+            has_others = search.may_have_others and not search.log.omits
+            return Breach(claim, None, _NOT_SHOWN) if has_others and other_run(breaks=True) else None
+        sure = _first_breaking(search.product, found, claim, surely=True)
+        if claim.kind != "goal" and (position := (sure or possible).last_entry) is not None:
+            entry = search.log.entries[position]
+        # An unrecorded step after the last entry could still reach a goal.
+        is_settled = sure and claim.kind != "goal" and not search.may_have_others
+        return Breach(claim, entry, None if is_settled or not other_run(breaks=False) else _NOT_SHOWN)
     except (Undecided, DylogError) as limit:
         return Breach(claim, entry, f"that could not be decided: {limit}")
 
 
-def _first_breaking(product: SymbolicProduct, found: Alignment, claim: Property) -> Alignment | None:
-    """The first point of the run that breaks the claim for all values or, with none, for some."""
+def _first_breaking(product: SymbolicProduct, found: Alignment, claim: Property, surely: bool) -> Alignment | None:
+    """The first point of the run that breaks the claim for some values or, if `surely`, for all."""
+
+    def breaks(point: Alignment) -> bool:
+        product.budget.check()
+        is_kept = keeps(point.state, claim)
+        return not _can(product, found, is_kept) if surely else _can(product, found, negate(is_kept))
+
     points = [found] * found.has_ended if claim.kind == "goal" else found.path()
-    judged = [(point, keeps(point.state, claim)) for point in points]
-    possible = [(point, is_kept) for point, is_kept in judged if _can(product, found, negate(is_kept))]
-    certain = [point for point, is_kept in possible if not _can(product, found, is_kept)]
-    return certain[0] if certain else possible[0][0] if possible else None
+    if _only_grows(product.roles[0].theory, claim.condition, claim.kind == "never"):
+        # To read the whole history at each point would take quadratic time.
+        points = points[bisect_left(points, True, key=breaks) :]
+    return next(filter(breaks, points), None)
+
+
+def _only_grows(theory: Theory, condition: Condition | None, is_positive: bool) -> bool:
+    """Whether the condition (if not `is_positive`, its negation) stays true once it is, as `done(…)` does."""
+    if isinstance(condition, Not):
+        return _only_grows(theory, condition.condition, not is_positive)
+    if isinstance(condition, And | Or):
+        return all(_only_grows(theory, part, is_positive) for part in condition.conditions)
+    if isinstance(condition, Holds):
+        key = condition.term.key if isinstance(condition.term, Struct) else None
+        return is_positive if key == DONE else key in theory.rules and key not in theory.private
+    return isinstance(condition, Compare)
 
 
 def _can(product: SymbolicProduct, alignment: Alignment, guard: Guard) -> bool:
