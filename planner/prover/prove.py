@@ -33,7 +33,7 @@ _LOST = "whatever the agent does, some replies or inputs break a property or lea
 class Prover:
     def __init__(self, theory: Theory, query: Query, budget: Budget, verify: Callable[[PlanGraph], Report]) -> None:
         self.theory, self.query, self.budget = theory, query, budget
-        self.problem = Problem(theory, spell_out(theory, query)[0])
+        self.problem = Problem(theory, spell_out(theory, query)[0], sliced=True)
         self.candidates = CandidateSearch(query, budget, verify)
 
     def graph(self) -> Graph:

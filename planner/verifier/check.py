@@ -20,6 +20,7 @@ from planner.verifier.counterexample_search import SAFETY, CounterexampleSearch
 from planner.verifier.nonblocking import blocking_run
 from planner.verifier.noninterference import check as noninterference
 from planner.verifier.safety import Findings
+from planner.verifier.slices import check_by_slices
 from planner.verifier.termination import endless_run
 
 TOO_DEEP = "a term or a recursion is nested too deeply; keep what a loop builds to a fixed size"
@@ -27,11 +28,15 @@ TOO_DEEP = "a term or a recursion is nested too deeply; keep what a loop builds 
 
 def check_properties(problem: Problem, budget: Budget) -> Findings:
     query, parts = spell_out(problem.theory, problem.query)
-    try:
-        found = _check_parts(replace(problem, query=query), parts.values(), budget)
-    except RecursionError:
-        found = dict.fromkeys(query.properties, undecided(TOO_DEEP))
+    found = check_by_slices(replace(problem, query=query), list(parts.values()), budget, _check_slice)
     return {prop: _worst([found[part] for part in group if part in found]) for prop, group in parts.items()}
+
+
+def _check_slice(problem: Problem, groups: Iterable[tuple[Property, ...]], budget: Budget) -> Findings:
+    try:
+        return _check_parts(problem, groups, budget)
+    except RecursionError:
+        return dict.fromkeys(problem.query.properties, undecided(TOO_DEEP))
 
 
 def _worst(findings: Sequence[Finding]) -> Finding:

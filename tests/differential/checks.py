@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
+from unittest.mock import patch
 
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
@@ -115,6 +116,48 @@ def _compared(report, graph, truths, tally):
             yield Fault(f"wrong {given.verdict}", f"`{prop.text}`")
         else:
             tally[f"confirmed {truth}" if given.verdict == truth else "unconfirmed verdicts"] += 1
+
+
+def slices_against_the_whole(text, tally):
+    """Each property alone, on its own slice, against the engine without slicing and against brute force."""
+    from planner.analysis.soundness.report import verdicts
+    from planner.analysis.verify import verify
+    from planner.symbolic.cfa.builder import Problem
+    from planner.symbolic.slicing import Slicer
+
+    theory = load_text(text)
+    query, slicer = theory.query(), Slicer(theory, theory.query())
+    graph, whole = _walked(Model, theory, query), _outcome(_unsliced, theory, query)
+    for place, prop in list(enumerate(query.properties))[1:]:
+        alone = replace(query, properties=(query.properties[0], prop))
+        tally["slices that are smaller"] += slicer.cone([prop]) < slicer.cone(query.properties)
+        report = _outcome(verify, theory, alone, timeout=TIMEOUT)
+        if report is None or whole is None:
+            if report is not whole and (report is None or any(report.properties)):
+                yield Fault("only one sees an error", f"the {'whole' if report else 'slice'}, for `{prop.text}`")
+            continue
+        for given, other in zip(report.properties, verdicts(Problem(theory, query), whole)[::place][:2], strict=True):
+            if {given.verdict, other.verdict} == {"holds", "fails"}:
+                yield Fault(f"the slice says {given.verdict}, and the whole does not", given.text)
+        if graph:
+            yield from _compared(report, kept := _keeping(graph, [0, place]), judge.verdicts(kept), tally)
+
+
+def _unsliced(theory, query):
+    from planner.symbolic.cfa.builder import Problem
+    from planner.symbolic.solver.budget import Budget
+    from planner.verifier.check import check_properties
+
+    with patch("planner.verifier.check.check_by_slices", lambda *arguments: arguments[-1](*arguments[:-1])):
+        return check_properties(Problem(theory, query), Budget(TIMEOUT))
+
+
+def _outcome(engine, *arguments, **options):
+    """None for an error in the spec."""
+    try:
+        return engine(*arguments, **options)
+    except DylogError:
+        return None
 
 
 def _keeping(graph, places):

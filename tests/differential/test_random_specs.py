@@ -33,6 +33,11 @@ def test_verdicts_are_those_of_brute_force():
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
 
 
+def test_a_slice_gives_the_verdicts_of_the_whole_spec():
+    tally = tally_of(checks.slices_against_the_whole)
+    assert min(tally["slices that are smaller"], tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 3
+
+
 def test_plans_are_found_where_brute_force_finds_one():
     tally = tally_of(checks.planner_against_brute_force)
     assert min(tally["confirmed found"], tally["confirmed none"]) > len(SEEDS) / 3

@@ -60,9 +60,11 @@ BOOL = Enumeration(Struct("bool"), [t.TRUE, t.FALSE])
 NAMED = {type_.term: type_ for type_ in (INT, BOOL, TEXT)}
 CONSTANT = Type(Struct("constant "))
 """Any atom or text. No spec can write it."""
+LIST = Type(Struct("list "))
+"""Any list that is not empty: a proof's summary of one that a loop has built."""
 
 _table: InternTable[Type] = InternTable()
-for _type in (*NAMED.values(), CONSTANT):
+for _type in (*NAMED.values(), CONSTANT, LIST):
     _table.add(_type.term, _type)
 
 
@@ -103,6 +105,10 @@ def untyped(*site: Term) -> Untyped:
 
 def is_untyped(term: Term) -> bool:
     return isinstance(term, Unknown) and isinstance(term.type, Untyped)
+
+
+def is_summary(term: Term) -> bool:
+    return isinstance(term, Unknown) and term.type is LIST
 
 
 class Pick(NamedTuple):

@@ -54,6 +54,15 @@ def _paired(pattern: Term, instance: Term) -> Iterator[tuple[Var, Term]]:
             yield from _paired(part, value)
 
 
+def _leading_items(collection: Term) -> tuple[list[Term], Term]:
+    """Like `split_list`, but each part has the origins of the whole."""
+    found = []
+    while isinstance(bare := peel(collection), Struct) and bare.name == t.CONS:
+        item, collection = provenance.arguments(collection)
+        found.append(item)
+    return found, collection
+
+
 class ConditionEvaluator:
     """Reads one state. With `doubting`, a ground belief passes unless it is known to be false."""
 
@@ -173,7 +182,12 @@ class ConditionEvaluator:
     def _member(self, item: Term, collection: Term, env: Env) -> Solutions:
         bare = peel(collection)
         if not (isinstance(bare, Struct) and bare.name == t.RANGE):
-            rows = [found for member in self.items(collection) for found in self.unify(item, member, env)]
+            members, rest = _leading_items(collection)
+            rows = [found for member in members for found in self.unify(item, member, env)]
+            if self.context.unknowns and types.is_summary(peel(rest)) and t.is_ground(item):
+                rows += when(self.context.unknowns.is_in_summary(item, rest), env)
+            else:
+                self.items(rest)
             return self._looked_up(rows, item, env)
         if not isinstance(item, Var):
             return when(self.context.has_type(item, types.of(bare)), env)
@@ -194,12 +208,11 @@ class ConditionEvaluator:
         return [(at_most(Sum.of(n), width), low.plus(Sum.of(n))) for n in range(most + 1)]
 
     def items(self, collection: Term) -> list[Term]:
-        found = []
-        while isinstance(bare := peel(collection), Struct) and bare.name == t.CONS:
-            item, collection = provenance.arguments(collection)
-            found.append(item)
-        if isinstance(bare, Var):
+        found, collection = _leading_items(collection)
+        if isinstance(bare := peel(collection), Var):
             raise Unbound(bare)
+        if self.context.unknowns and types.is_summary(bare):
+            self.context.unknowns.take_apart()
         if isinstance(bare, t.Unknown):
             raise Undecided("a received value is used as a list, whose length is then unknown")
         if bare is not t.NIL:

@@ -52,9 +52,15 @@ def conditions(theory: Theory, query: Query) -> list[Condition]:
 
 
 class TrackedHistory:
-    """What some condition can ask about. The rest of the history would only make states larger."""
+    """What some condition can ask about. The rest of the history would only make states larger.
 
-    def __init__(self, theory: Theory, query: Query, more: Iterable[Condition] = ()) -> None:
+    A slice has a `cone`, outside which neither events nor the agent's own beliefs are stored.
+    """
+
+    def __init__(
+        self, theory: Theory, query: Query, more: Iterable[Condition] = (), cone: frozenset[Key] | None = None
+    ) -> None:
+        self.cone = cone
         read = [*conditions(theory, query), *more]
         flows = [atom for condition in read for atom in atoms(condition) if isinstance(atom, Flow)]
         subjects = [flow.subject for flow in flows if flow.relation == "learns"]
@@ -78,6 +84,8 @@ class TrackedHistory:
         asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
         self.any_event = any(not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked)
+        if cone is not None:
+            self.events, self.any_event = self.events & cone, False
 
 
 def _unsigned(term: Term) -> Term:

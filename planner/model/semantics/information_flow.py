@@ -11,7 +11,7 @@ from typing import Protocol
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
-from planner.model.logic.types import is_untyped
+from planner.model.logic.types import is_summary, is_untyped
 from planner.model.semantics import provenance
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, with_fresh_constants
@@ -75,6 +75,8 @@ def told(evaluator: Evaluator, agent: Term) -> Origins:
 
 def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
     """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
+    if (unknowns := evaluator.context.unknowns) and any(map(is_summary, t.subterms(subject))):
+        unknowns.take_apart()
     identity = provenance.identity(subject)
     found = _learns_value(evaluator, agent, identity, env)
     is_value = provenance.any_counts(identity)
@@ -156,6 +158,8 @@ def restore_origins(evaluator: Evaluator, agent: Term, env: Env, bound: int) -> 
     context = evaluator.context
     if len(env) > bound and not t.flags_of(name := context.resolve(agent, env)) & (t.OPEN | t.GENERIC):
         parts = list(t.subterms(t.plain(name)))
+        if context.unknowns and any(map(is_summary, parts)):
+            context.unknowns.take_apart()
         named = [
             (provenance.of_input(given), any_of([context.unify(value, part, {}) for part in parts]))
             for given, value in context.inputs.items()

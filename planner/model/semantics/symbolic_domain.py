@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from planner.model.ast.theory import Condition
 from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.terms import Key, Struct, Term, Unknown
@@ -34,6 +36,17 @@ class SymbolicDomain:
 
         Its reception is then split into cases, so in the last pass a value that is still untyped has none of them.
         """
+        raise NotImplementedError
+
+    def summary_of(self, items: Term) -> Sum:
+        """The code that a ground list has, to be compared with a summary's."""
+        raise NotImplementedError
+
+    def is_in_summary(self, item: Term, summary: Term) -> Guard:
+        raise NotImplementedError
+
+    def take_apart(self) -> NoReturn:
+        """Gives up on summaries of lists, since something needs the items of one."""
         raise NotImplementedError
 
     def watch(self, fluent: Key) -> None:

@@ -250,7 +250,7 @@ class Matcher:
     def has_type(self, value: Term, wanted: Type) -> Guard:
         bare = peel(value)
         if wanted is types.TEXT:
-            if isinstance(bare, Unknown) and bare.type is not types.INT:
+            if isinstance(bare, Unknown) and bare.type not in (types.INT, types.LIST):
                 return bare.type is types.TEXT or at_most(ZERO, bare.value)
             return isinstance(bare, str)
         if wanted.members is not None:
@@ -263,12 +263,26 @@ class Matcher:
             return total is not None
         return both(at_most(need_number(wanted.low), total), at_most(total, need_number(wanted.high)))
 
+    def _equal_lists(self, unknown: Unknown, other: Term) -> Guard:
+        """One of the two is the summary of a list."""
+        assert self.unknowns
+        if isinstance(other, Unknown):
+            may_be_lists = all(is_untyped(side) or side.type is types.LIST for side in (unknown, other))
+            return may_be_lists and equal(unknown.value, other.value)
+        if not isinstance(other, Struct) or other.name != t.CONS:
+            return False
+        if other.flags & (t.OPEN | t.GENERIC):
+            self.unknowns.take_apart()
+        return equal(unknown.value, self.unknowns.summary_of(other))
+
     def _equal(self, unknown: Unknown, other: Term) -> Guard:
         total = number(other)
         if unknown.type is types.INT or total is not None:
             self.note_shape(unknown, A_NUMBER)
             self.note_shape(other, A_NUMBER)
             return unknown.type is types.INT and total is not None and equal(unknown.value, total)
+        if unknown.type is types.LIST or types.is_summary(other):
+            return self._equal_lists(unknown, other)
         if isinstance(other, Unknown):
             return equal(unknown.value, other.value)
         assert isinstance(other, str | Struct)

@@ -176,7 +176,9 @@ class Machine:
             store.add(Struct(HAPPENED, (event.term,)), admitted)
         gains = [change for change in made if change.sure]
         faults = clashes(self.context, gains, f"two effects of `{event.term.name}`") if len(gains) > 1 else []
-        revise(evaluator, store, made)
+        cone = self.context.needs.cone
+        stored = made if cone is None else [c for c in made if c.literal.fluent.key in cone or c.literal.subject[1:]]
+        revise(evaluator, store, stored)
         serial = point.serial
         if self.context.needs.receptions and event.kind in ("receive", "sense") and isinstance(serial, int):
             serial += 1

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from typing import NoReturn
 
 from planner.model.ast.theory import (
     DONE,
@@ -44,6 +45,7 @@ from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, marker, satisfies
 from planner.symbolic.cfa.graph import Unsupported
+from planner.symbolic.cfa.list_summaries import ListSummaries
 from planner.symbolic.cfa.precision import FactPredicate, Precision
 from planner.symbolic.cfa.state_layout import HOLE, hole_type
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, comes_from_inputs, unknowns_in
@@ -60,6 +62,7 @@ class AbstractDomain(SymbolicDomain):
         self.theory, self.query, self.values = theory, query, values
         self.precision, self.for_planning = precision, for_planning
         self.context: Context
+        self.lists: ListSummaries
         self.exact = True
         self.havocs: list[Symbol] = []
         self.unsupported: list[Unsupported] = []
@@ -81,6 +84,23 @@ class AbstractDomain(SymbolicDomain):
 
     def note_shape(self, value: Unknown, shape: Key) -> None:
         self.precision.refined |= self.values.note_shape(value, shape)
+
+    def summary_of(self, items: Term) -> Sum:
+        return Sum.of(self.lists.symbol("code", items))
+
+    def is_in_summary(self, item: Term, summary: Term) -> Guard:
+        return self.lists.symbol("bool", item, summary)
+
+    def take_apart(self) -> NoReturn:
+        self.precision.summarises_lists = False
+        self.precision.reset_loops()
+        raise Undecided("a step takes apart a list that a loop builds; bound the loop")
+
+    def inexact(self, symbol: Symbol | str) -> Symbol:
+        """Makes a symbol, or a new one of that kind, a havoc symbol of the location in hand."""
+        self.exact = False
+        self.havocs.append(self.values.symbol(symbol) if isinstance(symbol, str) else symbol)
+        return self.havocs[-1]
 
     def watch(self, fluent: Key) -> None:
         if fluent not in self.context.watched:

@@ -27,12 +27,14 @@ from planner.model.step.machine import Machine
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.fact_abstraction import FactAbstraction
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, State, Unsupported, targets_last_first
+from planner.symbolic.cfa.list_summaries import ListSummaries
 from planner.symbolic.cfa.phi_nodes import Arrival, StateMerger, registers
 from planner.symbolic.cfa.precision import Precision
 from planner.symbolic.cfa.property_labels import PropertyLabeler
 from planner.symbolic.cfa.state_layout import skeleton
 from planner.symbolic.cfa.successors import Successor, Successors, case_split
 from planner.symbolic.cfa.symbolic_values import SymbolicValues
+from planner.symbolic.slicing import ANYTHING, Slicer
 from planner.symbolic.solver.budget import Budget
 
 MAX_LOCATIONS = 100_000
@@ -54,6 +56,7 @@ class Problem:
     plan: plans.PlanGraph | None = None
     assumable: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
     skolemize: bool = False  # for proofs alone: see `skolem_witness`
+    sliced: bool = False  # the graph may leave out the facts that the query's properties do not depend on
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
         """For real values."""
@@ -77,8 +80,8 @@ def explore(
     values, precision = SymbolicValues(theory, query, repr(plan)), Precision()
     values.assumable = {belief: values.symbol("bool") for belief in problem.assumable}
     values.shapes = shapes_from.values.shapes if shapes_from else {}
+    theory, needs = _slice(problem)
     domain = AbstractDomain(theory, query, values, precision, for_planning)
-    needs = TrackedHistory(theory, query, plan.conditions() if plan else ())
     machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)
     domain.context = machine.context
     with budget.timing("following the clauses"):
@@ -92,6 +95,16 @@ def explore(
     raise Undecided("a loop keeps making new beliefs or terms; keep what it builds to a fixed size")
 
 
+def _slice(problem: Problem) -> tuple[Theory, TrackedHistory]:
+    theory, query, reads = problem.theory, problem.query, problem.plan.conditions() if problem.plan else ()
+    if not problem.sliced:
+        return theory, TrackedHistory(theory, query, reads)
+    slicer = Slicer(theory, query, reads)
+    cone = slicer.cone(query.properties)
+    theory = slicer.sliced(cone)
+    return theory, TrackedHistory(theory, query, reads, None if ANYTHING in cone else cone)
+
+
 class _Pass:
     def __init__(
         self, problem: Problem, machine: Machine, domain: AbstractDomain, budget: Budget, horizon: int | None
@@ -102,6 +115,7 @@ class _Pass:
         self.merger = StateMerger(self.values, self.precision)
         self.abstraction = FactAbstraction(machine.context, self.merger, domain.for_planning)
         self.successors = Successors(machine, self.values, problem.plan)
+        self.lists = domain.lists = ListSummaries(machine.context, self.precision, domain.inexact)
         self.locations: list[Location] = []
         self.known: dict[object, Location] = {}
         self.waiting: dict[Location, list[Arrival]] = {}
@@ -142,6 +156,8 @@ class _Pass:
         return not precision.refined
 
     def _arrive(self, edge: Edge, state: State, rank: int) -> None:
+        if self.precision.summarises_lists:
+            state = self.lists.widened(state)
         key = self._key(edge, state)
         if key in self.precision.heads:
             state = self.abstraction.abstract(key, edge, state)
@@ -241,7 +257,7 @@ class _Pass:
             return []
 
     def _within_limits(self, location: Location) -> bool:
-        """False if a counter has been seen with too many values, so that the next pass holds it in a symbol."""
+        """False if a counter or a list has had too many values, so that the next pass holds it in a symbol."""
         if len(self.locations) > MAX_LOCATIONS:
             raise Undecided(
                 f"the program has over {MAX_LOCATIONS} places; a recursion may be building ever larger terms"
@@ -251,6 +267,9 @@ class _Pass:
         for goal in goals:
             if goal.depth > MAX_TERM_DEPTH and goal.depth > MAX_TERM_DEPTH + self._longest_written():
                 raise Undecided("a recursion builds ever larger terms; keep its arguments to a fixed size")
+            if not self.horizon and self.lists.keeps_growing(goal):
+                self.precision.reset_loops()
+                return False
             seen = self.variants.setdefault(outline := skeleton(goal, True), set())
             seen.add(skeleton(goal))
             unrolling = len(seen) > _FEW_ROUNDS and not self.horizon and outline not in self.precision.counting

@@ -40,6 +40,7 @@ class Precision:
     capacity: dict[Term, int] = field(default_factory=dict)  # for facts that a loop accumulates: how many are kept
     witnessed: bool = False  # whether a property needs some one of the forgotten facts
     predicates: dict[FactPredicate, int] = field(default_factory=dict)
+    summarises_lists: bool | None = None  # None until a list is seen to grow, and False once one is taken apart
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     def number(self, thing: Hashable) -> int:
