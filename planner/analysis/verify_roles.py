@@ -105,4 +105,4 @@ def _trusted(roles: Sequence[Problem], composition: Composition) -> tuple[Diagno
     bounds = [*executor_bounds.unread(composition.may_overflow), *executor_bounds.oversized(composition.sends)]
     own = assumptions(roles[0].theory, roles[0].query)
     flows = [item for item in own if item.kind in ("fresh", "local")]
-    return (*[Diagnostic(text, severity="warning") for text in texts], *bounds, *flows)
+    return (*[Diagnostic(text, severity="warning") for text in texts], *composition.trusted, *bounds, *flows)

@@ -60,6 +60,7 @@ class Finding:
     doubt: str | None = None
     contrast: WitnessPair | None = None
     sends: tuple[Event, ...] = ()  # of `finishes`: the messages that the search has met
+    trusted: tuple[Diagnostic, ...] = ()  # what the search has assumed, beyond what the spec's text says
 
     @property
     def is_ruled_out(self) -> bool:

@@ -59,7 +59,7 @@ def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
     if problem.plan and found[finishes].is_ruled_out:
         found[finishes] = _by_run(search, blocking_run, budget.share(0.6))
     sends = [edge.event for edge in search.graph.edges if edge.event and edge.event.kind == "send"]
-    found[finishes] = replace(found[finishes], sends=tuple(sends))
+    found[finishes] = replace(found[finishes], sends=tuple(sends), trusted=tuple(search.graph.values.trusted.values()))
     for *safety_parts, prop in groups:
         if prop.kind == "terminates":
             found[prop] = _by_run(search, endless_run, budget.share(0.7))

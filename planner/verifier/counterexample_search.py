@@ -97,11 +97,16 @@ class CounterexampleSearch:
 
     def _raise_faults(self) -> None:
         """Raises the error in the spec that a run can meet, if there is one."""
-        faults = {at: [both(edge.guard, guard) for edge, (guard, _) in at.faults] for at in self.graph.locations}
+        faults = {
+            at: [both(edge is None or edge.guard, guard) for edge, (guard, _) in at.faults]
+            for at in self.graph.locations
+        }
         if path := self.find({location: any_of(guards) for location, guards in faults.items()}, self.budget.share(0.5)):
             guarded = zip(path.last.faults, faults[path.last], strict=True)
             edge, (_, diagnostic) = next(fault for fault, guard in guarded if path.values.guard(guard))
-            self.replay(path._replace(steps=[*path.steps, PathStep(edge, path.values)]))
+            steps = [*path.steps, PathStep(edge, path.values)] if edge else path.steps
+            for state in self.replay(path._replace(steps=steps)):
+                state.raise_errors()
             raise Undecided(f"it could not be ruled out that {diagnostic.message}")
 
     def _doubt(self) -> str | None:

@@ -1,6 +1,6 @@
 """Nonblocking: from each point of a plan, some replies lead to an end (`AG EF end`, in CTL).
 
-Dead ends are ruled out apart, so it is enough that some reply can come at each wait and that each loop can be left.
+Dead ends are ruled out apart, so it is enough that each loop can be left.
 The states that can leave a loop are found by backward reachability or, where the loop counts, by a ranking function.
 
 No run means that the plan is nonblocking. A run is given only if the CFA is exact, and has been replayed.
@@ -11,7 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from planner.model.diagnostics import Undecided
-from planner.model.logic.formulas import Guard, Substitution, Sum, either, negate, unless
+from planner.model.logic.formulas import Substitution, Sum, either, negate
 from planner.model.results import Run
 from planner.symbolic.cfa.graph import Location, is_cycle
 from planner.symbolic.checking.preimage import Regions
@@ -29,7 +29,7 @@ _ITERATIONS = (4, 32)
 def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     """A run after which no end can be reached, or None if there is none."""
     regions = Regions(budget)
-    path = search.find(_unanswerable(search, regions), budget)
+    path = None
     for component in filter(is_cycle, search.graph.components() if search.graph.heads else ()):
         path = path or _Loop(search, regions, component).trap()
     if path is None:
@@ -37,17 +37,6 @@ def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     if not search.doubt and not search.graph.depends_on_havoc(()) and (states := search.replay(path)):
         return replace(run_to(states[0], ("from here no replies lead to an end", None)), kind="blocking")
     raise Undecided(search.doubt or SPURIOUS)
-
-
-def _unanswerable(search: CounterexampleSearch, regions: Regions) -> dict[Location, Guard]:
-    """Where a plan waits though nothing can come."""
-    marks = {}
-    for location in search.graph.locations[1:]:
-        for option in location.options:
-            if not option.always_has_edge:
-                answered = regions.any_of([regions.pre_exists(edge, ALWAYS) for edge in option.edges])
-                marks[location] = unless(option.guard, regions.formula(answered))
-    return marks
 
 
 class _Loop:

@@ -106,6 +106,13 @@ class ReplayState:
             return False
         return self.evaluator.holds(prop.condition) is (prop.kind in ("never", "sometimes"))
 
+    def raise_errors(self) -> None:
+        """Evaluates all that a run does at this point: its options, the plan's next step, and the properties."""
+        _ = self.is_dead
+        for prop in self.machine.query.properties:
+            if prop.kind not in ("goal", "hides") or self.ends:
+                self.evaluator.holds(prop.condition)
+
     def step(self, event: Event) -> Iterator[ReplayState]:
         for offered in dict.fromkeys(self._offers(event)):
             step = self.machine.step(self.point, self.at, offered)

@@ -80,6 +80,8 @@ def _dead_end(state: ReplayState) -> list[Note]:
         awaited = [show(t.plain(r)) for entry, _ in state.point.store.family((AWAITED, None)) for r in entry.args]
         notes.append((f"dead end: the program is over, but `{' | '.join(awaited)}` is still awaited", None))
     obstacles = dict.fromkeys([_obstacle(state.evaluator, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
+    for pattern, span in at.unanswerable[:_MAX_OBSTACLES]:
+        notes.append((f"dead end: nothing that can come fits `{show(t.plain(pattern))}`", span))
     return [*notes, *obstacles] or [("dead end: the program offers no step here", None)]
 
 

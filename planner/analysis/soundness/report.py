@@ -23,7 +23,8 @@ def report(problem: Problem, budget: Budget) -> Report:
     """Verifies one role, against any peers."""
     found = check_properties(problem, budget)
     bounds = executor_bounds.oversized([event for finding in found.values() for event in finding.sends])
-    return Report(problem.query.name, verdicts(problem, found), (*_assumptions(problem), *bounds), stats=budget.stats)
+    trusted = (*[item for finding in found.values() for item in finding.trusted], *_assumptions(problem), *bounds)
+    return Report(problem.query.name, verdicts(problem, found), trusted, stats=budget.stats)
 
 
 def verdicts(

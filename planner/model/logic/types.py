@@ -14,6 +14,8 @@ from planner.model.logic.hash_consing import InternTable
 from planner.model.logic.terms import Struct, Term, Type, Unknown
 
 _UNTYPED = "any "
+SENDER = "sender "
+"""Ends the site of an untyped value that came as the sender of a message, and so is one other agent."""
 
 
 class Integers(Type):
@@ -109,6 +111,10 @@ def is_untyped(term: Term) -> bool:
 
 def is_summary(term: Term) -> bool:
     return isinstance(term, Unknown) and term.type is LIST
+
+
+def is_sender(value: Unknown) -> bool:
+    return isinstance(value.type, Untyped) and value.type.site[-1] == SENDER
 
 
 class Pick(NamedTuple):

@@ -14,8 +14,9 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, both, negate, unless
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.semantics import information_flow
-from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.conditions import ConditionEvaluator, not_believable
 from planner.model.semantics.context import Context
+from planner.model.semantics.faults import Fault
 from planner.model.semantics.kd45 import Literal, contradicts, implies, normal_forms, weakenings
 from planner.model.semantics.solutions import total
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
@@ -31,10 +32,6 @@ class Change(NamedTuple):
     span: Span
 
 
-Fault = tuple[Guard, Diagnostic]
-"""An error in the spec, if a run can get here with the guard true."""
-
-
 def changes(context: Context, guard: Guard, belief: Term, sure: bool, span: Span) -> list[Change]:
     """What gaining or doubting a resolved belief comes to. Nothing changes `done` or a defined predicate."""
     found = []
@@ -42,7 +39,7 @@ def changes(context: Context, guard: Guard, belief: Term, sure: bool, span: Span
         for literal in case.literals:
             fluent = literal.fluent
             if fluent.key in context.theory.private and len(literal.subject) > 1:
-                raise EvaluationError(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
+                context.faults.report(both(guard, case.guard), not_believable(fluent))
             fixed = fluent.key in context.theory.rules or fluent is t.TRUE or fluent is t.FALSE
             if not fixed and not (fluent.key == DONE and len(literal.subject) == 1):
                 found.append(Change(both(guard, case.guard), literal, sure and not literal.weak, span))
@@ -155,9 +152,9 @@ def first_state(context: Context, store: Store) -> list[Fault]:
         try:
             for guard, env in evaluator.solve(statement.condition, {}):
                 for belief in statement.beliefs:
-                    stated += changes(
-                        context, guard, _require_finite(context.resolve(belief, env)), True, statement.span
-                    )
+                    with context.faults.where(guard):
+                        finite = _require_finite(context.resolve(belief, env))
+                        stated += changes(context, guard, finite, True, statement.span)
         except EvaluationError as error:
             raise error.at(statement.span) from None
     for secret in context.theory.secrets:

@@ -40,6 +40,10 @@ PASSING_WITNESS = Struct(t.ANY_OTHER, ("settled",))
 """The value of a forgotten fact that is known to pass all the tests that follow its look-up."""
 
 
+def not_believable(private: Struct) -> EvaluationError:
+    return EvaluationError(f"`{private.name}` reads this agent's beliefs, so no other agent can believe it")
+
+
 def _merged(solutions: Solutions) -> Solutions:
     """Neighbours with the same bindings are one solution; a conjunction would multiply them."""
     return [(total(list(run)), env) for env, run in groupby(solutions, key=lambda solution: solution[1])]
@@ -98,13 +102,15 @@ class ConditionEvaluator:
             extended: Solutions = []
             for guard, bound in solutions:
                 generic = self._generic_variables(bound) - given
-                if generic and (met := generic.intersection(t.variables(*terms_in(part)))):
-                    found = self._with_generic_witness(part, bound, doubting, met)
-                    if found is None:
-                        return self._reordered(parts, i, env, doubting, given)
-                else:
-                    found = self.solve(part, bound, doubting)
-                extended += under(guard, found)
+                found: Solutions | None = []
+                with self.context.faults.where(guard):
+                    if generic and (met := generic.intersection(t.variables(*terms_in(part)))):
+                        found = self._with_generic_witness(part, bound, doubting, met)
+                    else:
+                        found = self.solve(part, bound, doubting)
+                    extended += under(guard, found or [])
+                if found is None:
+                    return self._reordered(parts, i, env, doubting, given)
             solutions = extended
         return solutions
 
@@ -247,19 +253,21 @@ class ConditionEvaluator:
         def passes(literal: Literal) -> Guard:
             return negate(total(self._literal(literal.opposite(), {}, False)))
 
-        cases = normal_forms(self.context, belief, {})
-        return any_of([all_of([case.guard, *map(passes, case.literals)]) for case in cases])
+        found = []
+        for case in normal_forms(self.context, belief, {}):
+            with self.context.faults.where(case.guard):
+                found.append(all_of([case.guard, *map(passes, case.literals)]))
+        return any_of(found)
 
     def believes(self, belief: Term, env: Env, binding: bool = True) -> Solutions:
         found: Solutions = []
         for guard, bound, literals in normal_forms(self.context, belief, env):
             solutions = [(guard, bound)]
             for literal in literals:
-                solutions = [
-                    solution
-                    for so_far, more in solutions
-                    for solution in under(so_far, self._literal(literal, more, binding or len(literals) > 1))
-                ]
+                earlier, solutions = solutions, []
+                for so_far, more in earlier:
+                    with self.context.faults.where(so_far):
+                        solutions += under(so_far, self._literal(literal, more, binding or len(literals) > 1))
             found += solutions
         return found
 
@@ -271,7 +279,7 @@ class ConditionEvaluator:
             return when((fluent is t.TRUE) == literal.positive, env)
         defined = fluent.key in self.context.theory.rules
         if defined and not own and fluent.key in self.context.theory.private:
-            raise EvaluationError(f"`{fluent.name}` reads this agent's beliefs, so no other agent can believe it")
+            raise not_believable(fluent)
         two_valued = defined or (own and fluent.key == DONE)
         asks_for_absence = not literal.positive if two_valued else literal.weak
         if asks_for_absence:
@@ -287,8 +295,7 @@ class ConditionEvaluator:
         absent = negate(total(self._literal(literal, generic, False)))
         if len(generic) > len(env):
             self.context.met_generic = True
-            if absent is not True:
-                raise Unbound(literal.fact)
+            self.context.faults.report(negate(absent), Unbound(literal.fact))
         return when(absent, generic)
 
     def _done(self, literal: Literal, env: Env, binding: bool) -> Solutions:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from planner.model.ast.agent_rules import as_clauses
 from planner.model.ast.theory import (
     DONE,
     Condition,
     Flow,
+    For,
     If,
     Program,
     Query,
     Rule,
+    Step,
     Test,
     Theory,
     While,
@@ -22,9 +25,11 @@ from planner.model.ast.theory import (
     terms_in,
 )
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard
+from planner.model.logic.formulas import Guard, both
 from planner.model.logic.terms import Key, Struct, Term
+from planner.model.semantics.faults import FaultLog
 from planner.model.semantics.masking import SecretPlaces
+from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Family
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
@@ -80,12 +85,25 @@ class TrackedHistory:
         written += [clause.head for group in theory.procedures.values() for clause in group]
         written += [term for statement in theory.initially for term in statement.beliefs]
         written += [term for group in theory.effects.values() for effect in group for term in effect.beliefs]
+        written += [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
+        written += [declared.type.term for declared in theory.inputs.values()]
         written += query.pending()
         asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
         self.any_event = any(not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked)
         if cone is not None:
             self.events, self.any_event = self.events & cone, False
+
+
+def _private_as_data(theory: Theory) -> set[Key]:
+    """The private predicates that the spec itself hands on as values. Any other's name is a peer's plain data."""
+    programs = [query.program for query in theory.queries.values()]
+    programs += [clause.body for clauses in (*theory.procedures.values(), as_clauses(theory)) for clause in clauses]
+    steps = [part for program in programs for part in parts(program) if isinstance(part, Step | For)]
+    holders = [term for step in steps for term in own_terms(step)]
+    holders += [rule.head for group in theory.rules.values() for rule in group]
+    data = [arg for holder in holders if isinstance(holder, Struct) for arg in holder.args]
+    return {part.key for term in data for part in t.subterms(term) if isinstance(part, Struct)} & theory.private
 
 
 def _unsigned(term: Term) -> Term:
@@ -98,6 +116,7 @@ class Context(Matcher):
     ) -> None:
         super().__init__(theory, inputs, unknowns)
         self.needs = needs
+        self.faults = FaultLog()
         self.watched = needs.fluents
         # The initial beliefs that have a variable in them: a number, the fact and its guard.
         self.defaults: dict[Family, list[tuple[int, Struct, Guard]]] = {}
@@ -107,6 +126,22 @@ class Context(Matcher):
         self.met_generic = False
         self.hoisted: set[Condition] = set()
         self._by_first: dict[Key, tuple[dict[Term, list[Rule]], list[Rule]]] = {}
+
+    @cached_property
+    def unsendable(self) -> set[Key]:
+        return _private_as_data(self.theory) if self.theory.private else set()
+
+    def match_head(self, head: Struct, term: Struct, env: Env) -> Guard:
+        """Matches the head of a law or clause. Arithmetic in it may use the variables to its left."""
+        guard: Guard = True
+        for written, given in zip(head.args, term.args, strict=True):
+            if t.flags_of(written) & t.UNEVALUATED:
+                with self.faults.where(guard):
+                    written = self.resolve(written, env)
+            guard = both(guard, self.unify(written, given, env))
+            if guard is False:
+                break
+        return guard
 
     def fits(self, pattern: Struct, fact: Struct) -> Guard:
         """A proof asks this of the same pair at every step. A real run must not keep its peers' values."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NoReturn
 
 from planner.model.ast.theory import Condition
+from planner.model.diagnostics import Span
 from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.terms import Key, Struct, Term, Unknown
 from planner.model.semantics.solutions import Env, Solutions
@@ -47,6 +48,10 @@ class SymbolicDomain:
 
     def take_apart(self) -> NoReturn:
         """Gives up on summaries of lists, since something needs the items of one."""
+        raise NotImplementedError
+
+    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+        """Notes what a proof assumes of an untyped value, where to rule out the rest would need a type."""
         raise NotImplementedError
 
     def watch(self, fluent: Key) -> None:

@@ -82,6 +82,7 @@ def _answers(evaluator: Evaluator, goal: Term) -> Answers:
         raise Undecided(f"the rules of `{bare.name}` go more than {MAX_DEPTH} calls deep or make {MAX_CALLS} calls")
     this = tables.running[goal] = _Call(len(tables.stack))
     tables.stack.append(this)
+    faults = evaluator.context.faults.count
     try:
         _saturate(evaluator, goal, bare, this)
     finally:
@@ -89,7 +90,7 @@ def _answers(evaluator: Evaluator, goal: Term) -> Answers:
         tables.stack.pop()
     if this.depends_on < this.depth:
         tables.stack[-1].depends_on = min(tables.stack[-1].depends_on, this.depends_on)
-    elif finished is tables.finished or not goal_has_values(goal):
+    elif faults == evaluator.context.faults.count and (finished is tables.finished or not goal_has_values(goal)):
         finished[goal] = this.answers
     return this.answers
 
@@ -121,17 +122,20 @@ def _apply(evaluator: Evaluator, rule: Rule, goal: Term) -> list[tuple[Guard, Te
     guard: Guard = True
     later = []  # arithmetic in the head that has to wait for the body, as in `length([_ | T], N + 1)`
     for written, given in zip(rule.head.args, provenance.arguments(goal), strict=True):
-        try:
-            guard = both(guard, context.unify(context.resolve(written, env), given, env))
-        except Unbound:
-            later.append((written, given))
+        with context.faults.where(guard):
+            try:
+                guard = both(guard, context.unify(context.resolve(written, env), given, env))
+            except Unbound:
+                later.append((written, given))
         if guard is False:
             return []
     found: list[tuple[Guard, Term]] = []
-    for holds, solution in evaluator.solve(rule.condition, env):
-        bound = dict(solution)
-        for written, given in later:
-            holds = both(holds, context.unify(context.resolve(written, bound), given, bound))
-        if (holds := both(guard, holds)) is not False:
-            found.append((holds, t.canonical(context.resolve(goal, bound))))
+    with context.faults.where(guard):
+        for holds, solution in evaluator.solve(rule.condition, env):
+            with context.faults.where(holds):
+                bound = dict(solution)
+                for written, given in later:
+                    holds = both(holds, context.unify(context.resolve(written, bound), given, bound))
+                if (holds := both(guard, holds)) is not False:
+                    found.append((holds, t.canonical(context.resolve(goal, bound))))
     return found

@@ -190,17 +190,6 @@ class Matcher:
             return x.key == y.key and self._unify_arguments(a, b, x, env)
         return type(x) is type(y) and x == y
 
-    def match_head(self, head: Struct, term: Struct, env: Env) -> Guard:
-        """Matches the head of a law or clause. Arithmetic in it may use the variables to its left."""
-        guard: Guard = True
-        for written, given in zip(head.args, term.args, strict=True):
-            if flags_of(written) & t.UNEVALUATED:
-                written = self.resolve(written, env)
-            guard = both(guard, self.unify(written, given, env))
-            if guard is False:
-                break
-        return guard
-
     def _bind(self, var: Var, value: Term, env: Env) -> bool:
         compound = flags_of(value) & t.OPEN and not isinstance(value, Var)
         if compound and var in t.variables(self.resolve(value, env, True)):
@@ -289,6 +278,8 @@ class Matcher:
         if isinstance(other, Struct) and other.args:
             if other.name != t.ANY_OTHER:
                 self.note_shape(unknown, other.key)
+            return False
+        if other is self.theory.agent and types.is_sender(unknown):
             return False
         items = unknown.type.members
         if (items is not None and other not in items) or (unknown.type is types.TEXT and not isinstance(other, str)):

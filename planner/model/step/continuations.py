@@ -26,13 +26,14 @@ from planner.model.ast.theory import (
     children,
     own_terms,
 )
-from planner.model.diagnostics import Span, Undecided
+from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.graphs import DepthFirst, depth_first
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, at_most, both, either, negate
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.faults import Fault, as_fault
 from planner.model.semantics.solutions import Env, total
 from planner.model.semantics.unification import EvaluationError, need_number
 
@@ -154,8 +155,10 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expan
     following: dict[Term, list[tuple[Guard, Term]]] = {}
     reached: dict[Term, Offer] = {}
 
+    faults: dict[Term, list[Fault]] = {}
+
     def successors(goal: Term) -> list[Term]:
-        step = [] if goal is FINISHED else _memoized_step(evaluator, code, goal, result.obstacles)
+        step = [] if goal is FINISHED else _step_of(evaluator, code, goal, result.obstacles, faults)
         if isinstance(step, Offer):
             reached[goal], step = step, []
         elif goal is FINISHED:
@@ -166,6 +169,9 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expan
         return [target for _, target in step]
 
     guards = _path_conditions(dict(threads.items()), following, depth_first(threads, successors))
+    for goal, met in faults.items():
+        for guard, diagnostic in met:
+            evaluator.context.faults.report(both(guards.get(goal, False), guard), DylogError(diagnostic))
     result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
     result.finished = guards.get(FINISHED, False)
     return result
@@ -216,17 +222,27 @@ def resume(evaluator: ConditionEvaluator, code: Code, goal: Term, env: Env) -> T
     return t.canonical(goal)
 
 
-def _memoized_step(
-    evaluator: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
+def _step_of(
+    evaluator: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle], faults: dict[Term, list[Fault]]
 ) -> Offer | list[tuple[Guard, Term]]:
-    """A step that reads no belief is the same wherever a proof meets it."""
+    """A proof sets a step's faults aside until it knows when that is reached, and memoizes what reads no belief."""
     memo = evaluator.context.memo
-    assert isinstance(goal, Struct)
-    if memo is None or isinstance(code.places[goal.name].program, _READING):
+    if memo is None:
         return _silent_step(evaluator, code, goal, obstacles)
-    step: Offer | list[tuple[Guard, Term]] | None = memo.get(goal)
-    if not step:  # one that leads nowhere has to name its obstacle again
-        step = memo[goal] = _silent_step(evaluator, code, goal, obstacles)
+    assert isinstance(goal, Struct)
+    step: Offer | list[tuple[Guard, Term]] = memo.get(goal, [])
+    if step:  # one that leads nowhere has to name its obstacle again
+        return step
+    met: list[Fault] = []
+    try:
+        with evaluator.context.faults.collecting(met):
+            step = _silent_step(evaluator, code, goal, obstacles)
+    except DylogError as error:
+        met.append(as_fault(error))
+    if met:
+        faults[goal] = met
+    elif not isinstance(code.places[goal.name].program, _READING):
+        memo[goal] = step
     return step
 
 

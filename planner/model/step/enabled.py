@@ -8,29 +8,29 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, under
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError, Unbound, need_number
-from planner.model.step import filters
+from planner.model.step import filters, messages
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads, close, expand
 from planner.model.step.events import Act, Kind, Options, Reply
 
 
 def options(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Options:
-    expansion = expand(evaluator, code, threads)
-    found = Options(finished=expansion.finished, obstacles=expansion.obstacles, store=evaluator.store)
-    for i, offer in enumerate([*expansion.offers, None]):
-        if i == min(expansion.finished_at, len(expansion.offers)) and expansion.finished is not False:
-            found.order.append("end")
-        if offer is not None:
-            try:
+    found, faults = Options(store=evaluator.store), evaluator.context.faults
+    with faults.collecting(found.faults):
+        expansion = expand(evaluator, code, threads)
+        found.finished, found.obstacles = expansion.finished, expansion.obstacles
+        for i, offer in enumerate([*expansion.offers, None]):
+            if i == min(expansion.finished_at, len(expansion.offers)) and expansion.finished is not False:
+                found.order.append("end")
+            if offer is not None:
                 _consider(evaluator, offer, found)
-            except EvaluationError as error:
-                raise error.at(offer.span) from None
-    awaited = evaluator.store.family((AWAITED, None))
-    found.can_end = unless(expansion.finished, any_of([guard for _, guard in awaited]))
-    found.can_wait = any_of([offer.guard for offer in found.incoming])
-    found.replies = _replies(found.incoming, awaited, found.can_wait)
+        awaited = evaluator.store.family((AWAITED, None))
+        found.can_end = unless(expansion.finished, any_of([guard for _, guard in awaited]))
+        if found.incoming:
+            _add_replies(evaluator.context, awaited, found)
     for act in found.acts:
         if act.term.flags & (t.SYMBOLIC | t.OPEN):
             found.varying.append(act)
@@ -40,23 +40,45 @@ def options(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Opti
 
 
 def _consider(evaluator: ConditionEvaluator, offer: Offer, found: Options) -> None:
-    theory, term = evaluator.context.theory, offer.term
-    is_message = term.key in theory.messages
-    if is_message:
-        _check_message(evaluator, term)
-    if (term.key == AFTER and not is_message) or (is_message and t.plain(term.args[0]) is not theory.agent):
-        if not found.incoming:
-            found.order.append("wait")
-        if not is_message:
-            need_number(term.args[0])
-        found.incoming.append(offer)
-        return
-    for guard, env in under(offer.guard, _possible(evaluator, offer, found.obstacles)):
-        acts = _acts(evaluator, offer, "send" if is_message else "action", guard, env)
-        if term.key in theory.tell:
-            acts = [told for act in acts if (told := _filtered(evaluator, act, found)).guard is not False]
-        found.acts += acts
-        found.order += acts
+    """A message is sent if its sender is this agent, and otherwise waited for. An unknown sender may be either."""
+    context = evaluator.context
+    acts: Guard = False
+    waits: Guard = False
+    try:
+        with context.faults.where(offer.guard):
+            is_own = _is_own(context, offer)
+            acts, waits = both(offer.guard, is_own), unless(offer.guard, is_own)
+        if waits is not False:
+            found.order += [] if found.incoming else ["wait"]
+            found.incoming.append(offer if waits is offer.guard else offer._replace(guard=waits))
+        if acts is not False:
+            _add_acts(evaluator, offer, acts, found)
+    except EvaluationError as error:
+        raise error.at(offer.span) from None
+
+
+def _is_own(context: Context, offer: Offer) -> Guard:
+    if offer.term.key in context.theory.messages:
+        messages.check(context, offer.term, offer.span)
+        return messages.is_self(context, offer.term.args[0])
+    if is_timer(offer.term):
+        need_number(offer.term.args[0])
+        return False
+    return True
+
+
+def _add_acts(evaluator: ConditionEvaluator, offer: Offer, offered: Guard, found: Options) -> None:
+    theory, faults, key = evaluator.context.theory, evaluator.context.faults, offer.term.key
+    solutions: Solutions = []
+    with faults.where(offered):
+        solutions = under(offered, _possible(evaluator, offer, found.obstacles))
+    for guard, env in solutions:
+        with faults.where(guard):
+            acts = _acts(evaluator, offer, "send" if key in theory.messages else "action", guard, env, found)
+            if key in theory.tell:
+                acts = [told for act in acts if (told := _filtered(evaluator, act, found)).guard is not False]
+            found.acts += acts
+            found.order += acts
 
 
 def _filtered(evaluator: ConditionEvaluator, act: Act, found: Options) -> Act:
@@ -65,24 +87,6 @@ def _filtered(evaluator: ConditionEvaluator, act: Act, found: Options) -> Act:
     found.obstacles += certain
     found.withheld += certain
     return act._replace(guard=both(act.guard, filters.passes(rejected)))
-
-
-def _check_message(evaluator: ConditionEvaluator, message: Struct) -> None:
-    theory = evaluator.context.theory
-    sender, receiver = t.plain(message.args[0]), t.plain(message.args[1])
-    for party in (sender, receiver):
-        if isinstance(party, Struct) and (party is t.NIL or party.name == t.CONS):
-            raise EvaluationError(
-                f"`{message.name}` goes from one agent to one agent, not a list", "send it in a `for` loop"
-            )
-    if sender is not theory.agent and receiver is not theory.agent and not isinstance(receiver, t.Var):
-        raise EvaluationError(
-            f"`{message.name}` is neither sent nor received by {theory.agent}", "write `self` at one end"
-        )
-    if theory.private:
-        for part in t.subterms(Struct("", message.args[2:])):
-            if isinstance(part, Struct) and part.key in theory.private:
-                raise EvaluationError(f"`{part.name}` reads this agent's beliefs, so it cannot go in a message")
 
 
 def _possible(evaluator: ConditionEvaluator, offer: Offer, obstacles: list[Obstacle]) -> Solutions:
@@ -95,39 +99,59 @@ def _possible(evaluator: ConditionEvaluator, offer: Offer, obstacles: list[Obsta
         env: Env = {}
         fits = evaluator.context.match_head(law.head, offer.term, env)
         if fits is not False:
-            found += under(fits, evaluator.solve(law.condition, env))
+            with evaluator.context.faults.where(fits):
+                found += under(fits, evaluator.solve(law.condition, env))
             failed.append(Obstacle(offer.span, offer.term, law.condition, env))
     if not found:
         obstacles += failed or [Obstacle(offer.span, offer.term, None, {})]
     return found
 
 
-def _acts(evaluator: ConditionEvaluator, offer: Offer, kind: Kind, guard: Guard, env: Env) -> list[Act]:
+def _acts(evaluator: ConditionEvaluator, offer: Offer, kind: Kind, guard: Guard, env: Env, found: Options) -> list[Act]:
+    context = evaluator.context
     term, rest = _parts(close(evaluator, Struct("", (offer.term, offer.rest)), env))
     assert isinstance(term, Struct)
     acts: list[Act] = []
-    first: Senses | None = None
-    for law in evaluator.context.theory.senses.get(term.key, ()):
+    matched: list[tuple[Guard, Senses]] = []
+    for law in context.theory.senses.get(term.key, ()):
         bound: Env = {}
-        fits = both(guard, evaluator.context.match_head(law.head, term, bound))
+        fits = context.match_head(law.head, term, bound)
         if fits is False:
             continue
-        if first and any(act.guard is fits for act in acts):
-            problem = f"`{show(term)}` matches two `senses` laws, here and at {first.span.place}"
-            raise DylogError(Diagnostic(problem, law.span, "list all its outcomes in one law, with `|`"))
-        first = first or law
-        whole = Struct("", (term, evaluator.context.resolve(rest, bound), *law.outcomes))
-        action, after, *outcomes = _parts(t.canonical(evaluator.context.resolve(whole, bound, keep_types=True)))
-        assert isinstance(action, Struct)
-        if loose := [var for var in t.variables(action) if var not in t.variables(*outcomes)]:
-            raise Unbound(loose[0])
-        acts.append(Act(fits, "sense", action, tuple(outcomes), after, offer.span, law.span))
-    otherwise = unless(guard, any_of([act.guard for act in acts]))
-    if otherwise is not False:
-        if not t.is_ground(term):
-            raise Unbound(term)
+        for also, other in matched:
+            context.faults.report(both(fits, also), _two_laws(term, law, other))
+        matched.append((fits, law))
+        with context.faults.where(fits):
+            whole = Struct("", (term, context.resolve(rest, bound), *law.outcomes))
+            action, after, *outcomes = _parts(t.canonical(context.resolve(whole, bound, keep_types=True)))
+            assert isinstance(action, Struct)
+            if loose := [var for var in t.variables(action) if var not in t.variables(*outcomes)]:
+                raise Unbound(loose[0])
+            has_outcome = any_of([messages.has_instance(context, outcome) for outcome in outcomes])
+            found.unanswerable += [] if has_outcome else [(outcome, law.span) for outcome in outcomes]
+            if (possible := all_of([guard, fits, has_outcome])) is not False:
+                acts.append(Act(possible, "sense", action, tuple(outcomes), after, offer.span, law.span))
+    senses_nothing = negate(any_of([fits for fits, _ in matched]))
+    if not t.is_ground(term):
+        context.faults.report(senses_nothing, _unbound(context, term))
+    elif (otherwise := both(guard, senses_nothing)) is not False:
         acts.append(Act(otherwise, kind, term, (), rest, offer.span))
     return acts
+
+
+def _two_laws(action: Struct, law: Senses, other: Senses) -> DylogError:
+    shown = action.name if action.flags & t.SYMBOLIC else show(action)
+    problem = f"`{shown}` matches two `senses` laws, here and at {other.span.place}"
+    return DylogError(Diagnostic(problem, law.span, "list all its outcomes in one law, with `|`"))
+
+
+def _unbound(context: Context, step: Struct) -> EvaluationError:
+    """A message that was meant to come is sent, if the other side or an input has named this agent as its sender."""
+    error = Unbound(step)
+    if step.key in context.theory.messages and all(messages.is_self(context, party) for party in step.args[:2]):
+        problem = f"the sender of `{step.name}` can be {context.theory.agent} itself, and then {error}"
+        return EvaluationError(problem, "test first that the sender is another agent, as in `if Who != self`")
+    return error
 
 
 def _parts(term: Term) -> tuple[Term, ...]:
@@ -139,7 +163,25 @@ def is_timer(term: Struct) -> bool:
     return term.key == AFTER
 
 
-def _replies(incoming: list[Offer], awaited: list[tuple[Struct, Guard]], can_wait: Guard) -> list[Reply]:
+def _add_replies(context: Context, awaited: list[tuple[Struct, Guard]], found: Options) -> None:
+    found.replies = _replies(found.incoming, awaited, any_of([offer.guard for offer in found.incoming]))
+    answered: list[Guard] = []
+    for reply in [reply for reply in found.replies if reply.kind == "receive"]:
+        span = reply.span or found.incoming[0].span
+        try:
+            with context.faults.where(reply.guard):
+                can_come = messages.has_instance(context, reply.term)
+                found.unanswerable += [] if can_come else [(reply.term, span)]
+                answered.append(both(reply.guard, can_come))
+        except EvaluationError as error:
+            raise error.at(span) from None
+    # Some timer is the shortest, so there is no need to say which.
+    found.can_wait = any_of([*answered, *[offer.guard for offer in found.incoming if is_timer(offer.term)]])
+    if found.can_wait is False:
+        found.order.remove("wait")
+
+
+def _replies(incoming: list[Offer], awaited: list[tuple[Struct, Guard]], waits: Guard) -> list[Reply]:
     timers = [offer for offer in incoming if is_timer(offer.term)]
     candidates = [
         Reply(both(offer.guard, _is_shortest(offer, timers)), "after", offer.term, offer.span)
@@ -148,7 +190,7 @@ def _replies(incoming: list[Offer], awaited: list[tuple[Struct, Guard]], can_wai
         for offer in incoming
     ]
     for entry, guard in awaited:
-        candidates += [Reply(both(guard, can_wait), "receive", r, None) for r in entry.args if isinstance(r, Struct)]
+        candidates += [Reply(both(guard, waits), "receive", r, None) for r in entry.args if isinstance(r, Struct)]
     merged: dict[Term, Reply] = {}
     for reply in candidates:
         if reply.guard is not False:

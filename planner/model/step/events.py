@@ -10,7 +10,8 @@ from planner.model.ast.theory import Query, node
 from planner.model.diagnostics import Span
 from planner.model.logic.formulas import Guard, any_of, negate
 from planner.model.logic.terms import Struct, Term, show
-from planner.model.semantics.belief_revision import Change, Fault
+from planner.model.semantics.belief_revision import Change
+from planner.model.semantics.faults import Fault
 from planner.model.semantics.store import Store
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads
 
@@ -96,7 +97,10 @@ class Reply(NamedTuple):
 
 @dataclass
 class Options:
-    """`order` lists the options as a depth-first reading meets them: an Act, "wait" or "end"."""
+    """`order` lists the options as a depth-first reading meets them: an Act, "wait" or "end".
+
+    The agent can wait, or sense, only if something can come of it. Under the guard of a fault the rest means nothing.
+    """
 
     acts: list[Act] = field(default_factory=list)
     incoming: list[Offer] = field(default_factory=list)
@@ -110,6 +114,8 @@ class Options:
     varying: list[Act] = field(default_factory=list)
     withheld: list[Obstacle] = field(default_factory=list)  # the messages that a `tell` rule keeps from being acts
     store: Store = field(default_factory=Store)
+    faults: list[Fault] = field(default_factory=list)
+    unanswerable: list[tuple[Term, Span]] = field(default_factory=list)  # the patterns that surely no value fits
 
     @property
     def dead_end(self) -> Guard:

@@ -24,8 +24,11 @@ def rejections(evaluator: ConditionEvaluator, filters: Filters, message: Struct)
             fits = evaluator.context.match_head(rule.head, message, env)
         except EvaluationError as error:
             raise error.at(rule.span) from None
-        if fits is not False and (fails := unless(fits, evaluator.holds(rule.condition, env))) is not False:
-            found.append((fails, Obstacle(rule.span, message, rule.condition, env)))
+        if fits is False:
+            continue
+        with evaluator.context.faults.where(fits):
+            if (fails := unless(fits, evaluator.holds(rule.condition, env))) is not False:
+                found.append((fails, Obstacle(rule.span, message, rule.condition, env)))
     return found
 
 

@@ -10,22 +10,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
-from planner.model.ast.theory import Belief, Condition, Query, Theory
+from planner.model.ast.theory import Belief, Condition, Effect, Query, Theory
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import information_flow, provenance
-from planner.model.semantics.belief_revision import Change, Fault, changes, clashes, first_state, ground_changes, revise
+from planner.model.semantics.belief_revision import Change, changes, clashes, first_state, ground_changes, revise
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.faults import Fault
 from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.received_provenance import receive
 from planner.model.semantics.solutions import Env, under
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import EvaluationError
-from planner.model.step import filters
+from planner.model.step import filters, messages
 from planner.model.step.continuations import FINISHED, Code, Obstacle, Threads, resume
 from planner.model.step.enabled import is_timer, options
 from planner.model.step.events import BLANK, Act, Event, Options, Point, ResumedQuery, Transition
@@ -35,7 +36,7 @@ class Machine:
     """Steps one query of a theory, for given values of its inputs.
 
     Where the inputs and events are ground, every guard is True or False and an error in the spec is raised.
-    With `unknowns`, guards are formulas and such errors come back as faults, since they may be out of reach.
+    With `unknowns`, guards are formulas, and an error that only some values meet comes back as a fault.
     `reads` lists any conditions, beyond the theory's own, that will be put to its points.
     """
 
@@ -65,11 +66,14 @@ class Machine:
         context = self.context
         context.defaults = {}
         store = Store(trail=Trail((), None, 0) if context.unknowns else None)
-        faults = first_state(context, store)
+        faults: list[Fault] = []
+        with context.faults.collecting(faults):
+            faults += first_state(context, store)
         if isinstance(self.query, ResumedQuery):
             return Transition(self._resumed(self.query.point), None, [], [])
         for beliefs in ({**dict.fromkeys(self.query.given, True), **(supposed or {})}, dict.fromkeys(given, True)):
-            gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
+            with context.faults.collecting(faults):
+                gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
             faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")
             revise(ConditionEvaluator(context, store), store, gained, first=True)
         evaluator = ConditionEvaluator(context, store.finish())
@@ -117,11 +121,7 @@ class Machine:
         """A message that a filter drops is no event where an `after` ends the wait. Elsewhere it is a dead end."""
         if event.kind != "receive":
             return True
-        sender, receiver = event.term.args[:2]
-        inward = unless(
-            self.context.unify(receiver, self.theory.agent, {}),
-            self.context.unify(sender, self.theory.agent, {}),
-        )
+        inward = messages.is_inward(self.context, event.term)
         is_filtered = event.term.key in self.theory.told
         has_timer = is_filtered and any_of([reply.guard for reply in at.replies if reply.kind == "after"])
         return inward if has_timer is False else both(inward, either(negate(has_timer), self.admits(at, event)))
@@ -149,6 +149,11 @@ class Machine:
 
         What the agent does comes with its origins, from an Act. What the other side picks comes without.
         """
+        faults: list[Fault] = []
+        with self.context.faults.collecting(faults):
+            return self._step(point, at, event, faults)
+
+    def _step(self, point: Point, at: Options, event: Event, faults: list[Fault]) -> Transition:
         evaluator, admitted = self.evaluator(point), self.admits(at, event)
         try:
             if event.kind == "sense":
@@ -164,7 +169,9 @@ class Machine:
             raise error.at(event.span or self.query.span) from None
         if self.context.secret_places and event.kind in ("send", "action"):
             event = event._replace(term=self.context.secret_places.marked_event(event.term))
-        made += self._effects(evaluator, event.term) if admitted is not False else []
+        if admitted is not False:
+            with self.context.faults.where(admitted):
+                made += self._effects(evaluator, event.term)
         if admitted is not True:
             made = [change._replace(guard=both(change.guard, admitted)) for change in made]
             threads = {goal: joint for goal, alive in threads.items() if (joint := both(alive, admitted)) is not False}
@@ -175,7 +182,7 @@ class Machine:
         if self.context.remembers(event.term.key):
             store.add(Struct(HAPPENED, (event.term,)), admitted)
         gains = [change for change in made if change.sure]
-        faults = clashes(self.context, gains, f"two effects of `{event.term.name}`") if len(gains) > 1 else []
+        faults += clashes(self.context, gains, f"two effects of `{event.term.name}`") if len(gains) > 1 else []
         cone = self.context.needs.cone
         stored = made if cone is None else [c for c in made if c.literal.fluent.key in cone or c.literal.subject[1:]]
         revise(evaluator, store, stored)
@@ -243,10 +250,11 @@ class Machine:
             if act.term is event.term and not t.is_ground(action):
                 action = _as_struct(context.resolve(act.term, env))
             for other in act.outcomes:
-                denied = context.resolve(other, env)
-                if other is not outcome and t.is_ground(denied):
-                    differs = unless(guard, context.unify(denied, sensed, {}))
-                    made += changes(context, differs, t.deny(denied), True, act.law or act.span)
+                with context.faults.where(guard):
+                    denied = context.resolve(other, env)
+                    if other is not outcome and t.is_ground(denied):
+                        differs = unless(guard, context.unify(denied, sensed, {}))
+                        made += changes(context, differs, t.deny(denied), True, act.law or act.span)
         span = takers[0][1].law if takers else None
         made = ground_changes(context, True, traced, True, span or self.query.span) + made
         action = _as_struct(t.rename(action, lambda _: BLANK))
@@ -260,15 +268,22 @@ class Machine:
                 fits = context.match_head(law.head, event, env)
                 if fits is False:
                     continue
-                cases = [(s, True) for s in under(fits, evaluator.solve(law.condition, env))] if law.sure else []
-                is_known_to_apply = len(cases) == 1 and cases[0][0] == (fits, env)
-                if not law.sure or (law.condition and not is_known_to_apply):
-                    cases += [(s, False) for s in under(fits, evaluator.solve(law.condition, env, doubting=True))]
-                for (guard, bound), sure in cases:
-                    for belief in law.beliefs:
-                        made += ground_changes(context, guard, context.resolve(belief, bound), sure, law.span)
+                with context.faults.where(fits):
+                    made += self._apply(evaluator, law, fits, env)
             except EvaluationError as error:
                 raise error.at(law.span) from None
+        return made
+
+    def _apply(self, evaluator: ConditionEvaluator, law: Effect, fits: Guard, env: Env) -> list[Change]:
+        context, made = self.context, []
+        cases = [(s, True) for s in under(fits, evaluator.solve(law.condition, env))] if law.sure else []
+        is_known_to_apply = len(cases) == 1 and cases[0][0] == (fits, env)
+        if not law.sure or (law.condition and not is_known_to_apply):
+            cases += [(s, False) for s in under(fits, evaluator.solve(law.condition, env, doubting=True))]
+        for (guard, bound), sure in cases:
+            with context.faults.where(guard):
+                for belief in law.beliefs:
+                    made += ground_changes(context, guard, context.resolve(belief, bound), sure, law.span)
         return made
 
     def _tell(self, store: Store, event: Event) -> list[Change]:
@@ -302,7 +317,11 @@ class Machine:
             try:
                 env: Env = {}
                 fits = self.context.match_head(law.head, message, env)
-                replies = [self.context.resolve(r, env, keep_types=True) for r in law.replies if fits is not False]
+                if fits is False:
+                    continue
+                replies = []
+                with self.context.faults.where(fits):
+                    replies = [self.context.resolve(reply, env, keep_types=True) for reply in law.replies]
             except EvaluationError as error:
                 raise error.at(law.span) from None
             split = [case for g, old in cases for case in ((both(g, fits), (*old, *replies)), (unless(g, fits), old))]

@@ -179,7 +179,7 @@ class _BeliefNames:
 
 
 class _Meaning(NamedTuple):
-    """The belief that a stored fact stands for, and the same about any arguments. A vague one holds unknown values."""
+    """The belief that a stored fact stands for, and the same about any arguments. A symbolic one holds unknowns."""
 
     belief: Term
     wildcard: Term
@@ -187,10 +187,11 @@ class _Meaning(NamedTuple):
 
 
 def _meanings(joins: dict[Symbol, Location], symbol: Symbol) -> list[_Meaning]:
-    """The facts for which a symbol was made, where ways met."""
+    """The facts for which a phi symbol was made. Those without unknowns are preferred, since they need no register."""
     store = joins[symbol].state.point.store if symbol in joins else None
     facts = [fact for fact in store.trail.changed if store.get(fact) is symbol] if store and store.trail else []
-    return [meaning for fact in facts if (meaning := _meaning(fact))]
+    meanings = [meaning for fact in facts if (meaning := _meaning(fact))]
+    return [meaning for meaning in meanings if not meaning.is_symbolic] or meanings
 
 
 def _meaning(stored: Struct) -> _Meaning | None:

@@ -1,7 +1,7 @@
 """One step of regression: the controllable predecessor of the winning regions, and the tables that it fills in.
 
 The agent picks an option; the other side then picks one of its edges, and the values on it. A state is winning if it is
-safe and some option either ends with the goal met, or has an edge that can be taken and leads only to winning states.
+safe and some option either ends with the goal met, or leads only to winning states.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from planner.model.ast.theory import Query
 from planner.model.logic.formulas import Guard, all_of, any_of, negate, unless
 from planner.symbolic.cfa.graph import Edge, Location, Option
 from planner.symbolic.checking.preimage import Regions
-from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
+from planner.symbolic.solver.bdd import NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
 Choices = list[tuple[Option, Bdd]]
@@ -43,8 +43,6 @@ class Regression:
         if option.kind == "end":
             return regions.of(all_of([offered, self.goal(location)]))
         parts = [regions.of(offered), *[regions.pre_forall(edge, self.winning[edge.target]) for edge in option.edges]]
-        if not option.always_has_edge:
-            parts.append(regions.any_of([regions.pre_exists(edge, ALWAYS) for edge in option.edges]))
         return regions.all_of(parts)
 
     def _assumed_won(self, location: Location) -> Guard:

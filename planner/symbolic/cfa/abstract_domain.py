@@ -34,7 +34,7 @@ from planner.model.ast.theory import (
     parts,
     terms_in,
 )
-from planner.model.diagnostics import DylogError, Undecided
+from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
@@ -101,6 +101,9 @@ class AbstractDomain(SymbolicDomain):
         self.exact = False
         self.havocs.append(self.values.symbol(symbol) if isinstance(symbol, str) else symbol)
         return self.havocs[-1]
+
+    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+        self.values.take_on_trust(value, claim, span)
 
     def watch(self, fluent: Key) -> None:
         if fluent not in self.context.watched:

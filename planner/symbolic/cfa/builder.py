@@ -12,15 +12,16 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 
 from planner.model.ast.theory import Belief, For, Query, Theory
-from planner.model.diagnostics import Undecided
+from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import depth_first
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.context import TrackedHistory
+from planner.model.semantics.faults import Fault, as_fault
 from planner.model.semantics.store import AWAITED, Store
-from planner.model.semantics.unification import need_number
+from planner.model.semantics.unification import EvaluationError, need_number
 from planner.model.step.continuations import FINISHED
 from planner.model.step.events import Point
 from planner.model.step.machine import Machine
@@ -247,14 +248,23 @@ class _Pass:
         return changed
 
     def _moves(self, location: Location, point: Point) -> list[Successor]:
+        faults: list[Fault] = []
         try:
-            if isinstance(location.key, Edge):
-                return self.successors.split_cases(location, point)
-            return self.successors.moves(location, point)
-        except Undecided as limit:  # the rest of the graph can still refute, or show that no run gets here
-            location.options, location.faults, location.dead, location.end = [], [], False, False
-            location.unsupported.append(Unsupported(True, str(limit)))
+            with self.machine.context.faults.collecting(faults):
+                if isinstance(location.key, Edge):
+                    return self.successors.split_cases(location, point)
+                return self.successors.moves(location, point)
+        except (Undecided, DylogError, EvaluationError) as error:
+            # The rest of the graph can still refute, or show that no run gets here.
+            location.options, location.dead, location.end = [], False, False
+            location.faults = [(edge, fault) for edge, fault in location.faults if edge is None]
+            if isinstance(error, Undecided):
+                location.unsupported.append(Unsupported(True, str(error)))
+            else:
+                faults.append(as_fault(error))
             return []
+        finally:
+            location.faults += [(None, fault) for fault in faults]
 
     def _within_limits(self, location: Location) -> bool:
         """False if a counter or a list has had too many values, so that the next pass holds it in a symbol."""

@@ -27,7 +27,8 @@ from planner.model.logic.formulas import (
     unless,
 )
 from planner.model.plans.interpreter import Cursor
-from planner.model.semantics.belief_revision import Change, Fault
+from planner.model.semantics.belief_revision import Change
+from planner.model.semantics.faults import Fault
 from planner.model.step.events import Act, Event, Point
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
@@ -66,18 +67,12 @@ class Edge:
 
 @dataclass(eq=False, slots=True)
 class Option:
-    """What the agent may choose. The other side chooses among its edges."""
+    """What the agent may choose. The other side chooses among its edges, of which one is open where `guard` holds."""
 
     kind: Literal["act", "wait", "end", "silent"]
     guard: Guard
     edges: list[Edge] = field(default_factory=list)
     act: Act | None = None
-
-    @property
-    def always_has_edge(self) -> bool:
-        """Whether some edge is sure to be open. A type may have no values, as `1..$n` has none with `$n` at 0."""
-        picking = self.kind == "wait" or any(edge.picks for edge in self.edges)
-        return not picking or any(edge.guard in (True, self.guard) for edge in self.edges)
 
 
 class Unsupported(NamedTuple):
@@ -106,7 +101,7 @@ class Location:
     truth: dict[Property, Guard] = field(default_factory=dict)
     undecided: dict[Property, Unsupported] = field(default_factory=dict)  # where `truth` cannot be relied on
     unsupported: list[Unsupported] = field(default_factory=list)
-    faults: list[tuple[Edge, Fault]] = field(default_factory=list)
+    faults: list[tuple[Edge | None, Fault]] = field(default_factory=list)  # met on that edge, or at the location itself
 
     @property
     def edges(self) -> list[Edge]:

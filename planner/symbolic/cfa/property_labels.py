@@ -11,12 +11,13 @@ from collections.abc import ItemsView, Sequence
 from typing import Any
 
 from planner.model.ast.theory import DONE, And, Compare, Condition, Holds, Not, Property, atoms
-from planner.model.diagnostics import Undecided
+from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, any_of, negate
+from planner.model.logic.formulas import Guard, any_of, both, negate
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
+from planner.model.semantics.faults import Fault, as_fault
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import FORGOTTEN, Bucket, Family, Store
 from planner.symbolic.cfa.abstract_domain import AbstractDomain, existential_lookups
@@ -43,11 +44,17 @@ class PropertyLabeler:
         domain = self.domain
         forgets = (FORGOTTEN, None) in store.buckets
         domain.unsupported, domain.witnesses = [], existential_lookups(prop) if forgets and prop.kind != "hides" else []
+        location.truth[prop] = False
+        faults: list[Fault] = []
         try:
-            location.truth[prop] = self._truth(prop, store, changed)
+            with self.context.faults.collecting(faults):
+                location.truth[prop] = self._truth(prop, store, changed)
         except Undecided as limit:  # it is this property alone that cannot be evaluated
-            location.truth[prop] = False
             domain.unsupported.append(Unsupported(True, str(limit)))
+        except DylogError as error:
+            faults.append(as_fault(error))
+        is_read = location.end if prop.kind in ("goal", "hides") else True
+        location.faults += [(None, (both(is_read, guard), diagnostic)) for guard, diagnostic in faults]
         if domain.unsupported:
             where = any_of([case.guard for case in domain.unsupported])
             location.undecided[prop] = Unsupported(where, domain.unsupported[0].reason)
@@ -63,9 +70,9 @@ class PropertyLabeler:
             new = any_of([evaluator.holds(instances.condition, env) for env in touched])
             return negate(new) if prop.kind == "always" else new
         if prop not in self._last or not self._last[prop][0].unchanged_in(store):
-            reads = _Reads(store.buckets)
+            reads, faults = _Reads(store.buckets), self.context.faults.count
             truth = ConditionEvaluator(self.context, Store(reads)).holds(prop.condition)
-            if self.domain.unsupported:  # each location must note its own unsupported cases
+            if self.domain.unsupported or self.context.faults.count > faults:  # each location must note its own
                 return truth
             self._last[prop] = reads, truth
         return self._last[prop][1]

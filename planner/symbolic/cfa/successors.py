@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, any_of, assuming, both, conjuncts, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import PlanInterpreter
+from planner.model.semantics.faults import as_fault
 from planner.model.semantics.store import AWAITED, FORGOTTEN
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition
@@ -77,6 +79,7 @@ class Successors:
 
     def _protocol(self, location: Location, point: Point) -> list[Successor]:
         at = self._options(point)
+        location.faults += [(None, fault) for fault in at.faults]
         location.dead, location.end = at.dead_end, at.can_end
         found: list[Successor] = []
         offered: dict[t.Term, Guard] = {}
@@ -129,7 +132,10 @@ class Successors:
     def _edge(
         self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None
     ) -> tuple[Edge, Transition]:
-        step = self.machine.step(point, at, event)
+        try:
+            step = self.machine.step(point, at, event)
+        except DylogError as error:  # every run that takes the edge meets it, so nothing follows
+            step = Transition(point._replace(threads={}), event, [], [as_fault(error)])
         edge = Edge(location, guard, step.event, choice, step.changes)
         location.faults += [(edge, fault) for fault in step.faults]
         return edge, _settle_awaited(step, guard)
@@ -146,6 +152,7 @@ class Successors:
             moves = [(Edge(location, guard, None), State(point, following)) for guard, following in cases]
             return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
         at = self._options(point)
+        location.faults += [(None, fault) for fault in at.faults]
         if isinstance(node, plans.End):
             location.end = at.can_end
             return self._only(location, Option("end", at.can_end), [])

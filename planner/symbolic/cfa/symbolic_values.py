@@ -13,7 +13,7 @@ from itertools import combinations, count
 from typing import NamedTuple
 
 from planner.model.ast.theory import Belief, Flow, Holds, Query, Theory, atoms
-from planner.model.diagnostics import Undecided
+from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import (
@@ -66,6 +66,7 @@ class SymbolicValues:
         self._named: dict[Symbol, Guard] = {}
         self._stems = Counter[str]()
         self.partial: str | None = None
+        self.trusted: dict[str, Diagnostic] = {}  # what has been assumed of untyped values
         self.container = self._unused("holding")
         self.inputs: dict[str, Term] = {}
         self.assumable: dict[Belief, Symbol] = {}
@@ -118,6 +119,8 @@ class SymbolicValues:
         """That a value is of its type, which matching takes for granted."""
         if (items := value.type.members) is not None:
             return any_of([equal(value.value, self.code(item)) for item in items if isinstance(item, Struct | str)])
+        if types.is_sender(value):
+            return negate(equal(value.value, self.code(self._theory.agent)))
         return value.type is not types.TEXT or at_most(ZERO, value.value)
 
     def evaluate(self, term: Term, model: Substitution) -> Term:
@@ -152,6 +155,13 @@ class SymbolicValues:
         is_new = shape not in asked
         asked[shape] = None
         return is_new
+
+    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+        assert isinstance(value.type, Untyped)
+        origin, name, *below = value.type.site
+        subject = f"a part of `{name}`" if len(below) > 1 else f"`{name}`"
+        message = f"{subject} in `{origin}` has no type, and is taken to be {claim}"
+        self.trusted.setdefault(message, Diagnostic(message, span, "list the values that it can have", "warning"))
 
     def _fluents(self) -> list[Key]:
         """Fluents worth trying in a counterexample."""
@@ -201,7 +211,9 @@ class SymbolicValues:
             domain = case.domain if kind is None else both(case.domain, context.has_type(value, kind))
             yield from [] if domain is False else [case._replace(domain=domain)]
             return
-        site = types.untyped(origin, value.name)
+        pattern = case.value
+        is_sender = isinstance(pattern, Struct) and pattern.key in context.theory.messages and pattern.args[0] is value
+        site = types.untyped(origin, value.name, *([types.SENDER] if is_sender else []))
         for new in self._untyped(context, site, value.name) if kind is None else self._typed(kind, value.name):
             if (domain := both(case.domain, new.domain)) is not False:
                 yield Choice(case.value, case.picks + new.picks, domain, case.bindings | {value: new.value})
@@ -250,8 +262,9 @@ class SymbolicValues:
             else:
                 yield from self._compound(context, name, [self._below(site, name, i) for i in range(arity)], hint)
         value, symbol = self._fresh(site, hint)
-        atoms_split = [self.code(Struct(key[0])) for key in asked if not key[1] and key not in (A_NUMBER, A_CONTAINER)]
-        yield Choice(value, (symbol,), all_of([negate(equal(value.value, code)) for code in atoms_split]), {})
+        excluded = [self.code(Struct(key[0])) for key in asked if not key[1] and key not in (A_NUMBER, A_CONTAINER)]
+        excluded += [self.code(context.theory.agent), self.code(t.NIL)] if types.is_sender(value) else []
+        yield Choice(value, (symbol,), all_of([negate(equal(value.value, code)) for code in excluded]), {})
 
     def _below(self, site: Untyped, name: str, i: int) -> Untyped:
         return types.untyped(*site.site, f"{name}/{i}", _DENIED if name == t.DENIAL else "")

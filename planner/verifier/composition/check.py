@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from planner.model import message_limits
 from planner.model.ast.theory import Condition, Flow, Holds, Property, atoms
-from planner.model.diagnostics import DylogError, Undecided
+from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.graphs import reachable
 from planner.model.logic.formulas import both
 from planner.model.logic.terms import Struct, Term, flags_of, show, subterms
@@ -57,6 +57,7 @@ class Composition:
         self._senders: list[Term] = []
         self.hears_anyone = False
         self._most_sent: Mapping[Channel, float] = {}  # at least as many as any run sends
+        self.trusted: list[Diagnostic] = []
         self._incomplete = self._explore()
 
     @property
@@ -99,6 +100,7 @@ class Composition:
                 product = self._cover()
                 self._senders = list(product.network.outside_senders)
                 self.hears_anyone = product.network.hears_anyone
+                self.trusted = list(product.values.trusted.values())
                 return product.values.partial
             except RestartSearch:
                 continue

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from planner.model.ast.theory import Property
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
-from planner.model.semantics.belief_revision import Fault
+from planner.model.semantics.faults import Fault
 from planner.model.step.events import Event
 from planner.verifier.composition.false_beliefs import false_beliefs
 from planner.verifier.composition.product import late_replies
@@ -47,6 +47,7 @@ def at_start(state: GlobalState, faults: Iterable[Fault]) -> Hits:
 def on_move(state: GlobalState, move: Move, outcome: Outcome) -> Hits:
     party = state.parties[move.party]
     yield from [(None, guard) for guard, _ in outcome.faults]
+    yield from faults_of([party])
     yield Fit.FINISHES, move.kind == "dead end"
     yield Fit.TAKEN, move.kind in ("refuse", "drop")
     if move.kind == "refuse":
@@ -64,10 +65,17 @@ def on_move(state: GlobalState, move: Move, outcome: Outcome) -> Hits:
 
 def at_rest(state: GlobalState) -> Hits:
     """Where no party has a move."""
+    yield from faults_of(state.parties)
     yield Fit.NO_DEADLOCK, any_of([negate(party.over) for party in state.parties])
     yield from _unread(unread_at_rest(state))
     yield Fit.NO_RACE, any_of([could_have_sent(party) for party in state.parties])
     yield Fit.BELIEFS, any_of([false_belief.guard for false_belief in false_beliefs(state)])
+
+
+def faults_of(parties: Iterable[Party]) -> Hits:
+    """The errors that parties meet in working out their options."""
+    for party in parties:
+        yield from [(None, unless(guard, party.over)) for guard, _ in party.at.faults]
 
 
 def _at_point(party: Party) -> Hits:

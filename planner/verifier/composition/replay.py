@@ -10,6 +10,7 @@ from planner.model.logic.formulas import Guard
 from planner.model.logic.terms import Term
 from planner.model.results import Entry, SequenceChart
 from planner.model.semantics.context import Context
+from planner.model.step.messages import has_instance
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition import properties, trace_notes
 from planner.verifier.composition.product.state import GlobalState
@@ -42,7 +43,7 @@ class ProductReplay:
     def _pick(self, context: Context, pattern: Term, _: str, wanted: Callable[[Term], Guard]) -> list[ExternalValue]:
         value = self._wanted
         if value is None:
-            return [ExternalValue(pattern)]
+            return [ExternalValue(pattern, has_instance(context, pattern))]
         return [ExternalValue(value)] if context.unify(pattern, value, {}) and wanted(value) else []
 
     def runs(self, moves: list[Move]) -> list[GroundRun]:

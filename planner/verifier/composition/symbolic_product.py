@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from planner.model.diagnostics import Undecided
+from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
@@ -100,6 +100,9 @@ class SymbolicProduct(SymbolicDomain):
     def note_shape(self, value: Unknown, shape: Key) -> None:
         if self.values.note_shape(value, shape):
             raise RestartSearch
+
+    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+        self.values.take_on_trust(value, claim, span)
 
     def watch(self, fluent: Key) -> None:
         contexts = [machine.context for machine in self.network.machines]

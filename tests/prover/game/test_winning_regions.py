@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from planner.language import load_text
-from planner.model.logic.formulas import Sum, Symbol, both
+from planner.model.logic.formulas import Substitution, Sum, Symbol, any_of, both
 from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
 from planner.symbolic.cfa.symbolic_values import Choice
@@ -51,6 +51,9 @@ def random_graph(rng, query):
             at.options.append(Option("end", True))
     for at in locations[:-1]:
         connect(at, at.options[0], locations[at.index + 1])
+    for option in [option for at in locations for option in at.options if option.kind == "wait"]:
+        cases = [(edge, Substitution({edge.picks[0]: Sum.of(value)})) for edge in option.edges for value in VALUES]
+        option.guard = any_of([picked.guard(edge.guard) for edge, picked in cases])
     return Graph(locations, None, None, True, None), never, goal
 
 

@@ -19,8 +19,8 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import PlanGraph
 from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.results import EntryKind
-from planner.model.semantics.belief_revision import Fault
 from planner.model.semantics.context import Context, programs
+from planner.model.semantics.faults import Fault
 from planner.model.step.events import Act, Event, Point, Reply
 from planner.model.step.machine import Machine
 from planner.verifier.composition.product import decisions, late_replies

@@ -122,6 +122,7 @@ class StubbornSetSearch:
             node, lambda: [self.network.moves(node.state, w) for w in range(len(node.state.parties))]
         )
         given, taken = list(node.region.given), set[int]()
+        self.product.check_hits(properties.faults_of(node.state.parties), given, node.history)
         for group in self._stubborn_sets(node.state, moves, first):
             fresh = [move for who in sorted(group - taken) for move in moves[who]]
             if first is None and not taken:

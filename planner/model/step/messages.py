@@ -1,0 +1,109 @@
+"""What may stand in a message, and whether any message or outcome fits a pattern. Each answer is a guard."""
+
+from __future__ import annotations
+
+from planner.model.diagnostics import Span
+from planner.model.logic import terms as t
+from planner.model.logic import types
+from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
+from planner.model.logic.terms import Struct, Term, Type, Unknown, Var
+from planner.model.semantics.context import Context
+from planner.model.semantics.unification import EvaluationError, need_number
+
+_STRANGER = Struct(t.ANY_OTHER, ("stranger",))
+
+
+def is_self(context: Context, party: Term) -> Guard:
+    """A party that is still to be picked is not."""
+    party, agent = t.plain(party), context.theory.agent
+    if t.flags_of(party) & t.SYMBOLIC and not t.flags_of(party) & (t.OPEN | t.PICKED):
+        return context.unify(party, agent, {})
+    return party is agent
+
+
+def _is_list(context: Context, party: Term) -> Guard:
+    party = t.peel(party)
+    if isinstance(party, Unknown):
+        return party.type.members is not None and context.unify(party, t.NIL, {})
+    return isinstance(party, Struct) and (party is t.NIL or party.name == t.CONS)
+
+
+def is_inward(context: Context, message: Struct) -> Guard:
+    """Whether a message with no variables goes from one other agent to this one."""
+    sender, receiver = message.args[:2]
+    return unless(is_self(context, receiver), either(is_self(context, sender), _is_list(context, sender)))
+
+
+def check(context: Context, message: Struct, span: Span) -> None:
+    """Reports the faults of a message that a program has come to."""
+    name, agent, (sender, receiver) = message.name, context.theory.agent, message.args[:2]
+    if listed := either(_is_list(context, sender), _is_list(context, receiver)):
+        error = EvaluationError(f"`{name}` goes from one agent to one agent, not a list", "send it in a `for` loop")
+        context.faults.report(listed, error)
+    is_ours = isinstance(receiver, Var) or either(is_self(context, sender), is_self(context, receiver))
+    if is_ours is not True:
+        error = EvaluationError(f"`{name}` is neither sent nor received by {agent}", "write `self` at one end")
+        context.faults.report(negate(is_ours), error)
+    if context.unknowns:
+        for party in map(t.peel, (sender, receiver)):
+            if isinstance(party, Unknown) and types.is_untyped(party) and not types.is_sender(party):
+                context.unknowns.take_on_trust(party, "one agent, and not a list", span)
+    for key in sorted(context.unsendable):
+        error = EvaluationError(f"`{key[0]}` reads this agent's beliefs, so it cannot go in a message")
+        context.faults.report(_holds(context, message.args[2:], key, span), error)
+
+
+def _holds(context: Context, content: tuple[Term, ...], key: t.Key, span: Span) -> Guard:
+    found: list[Guard] = []
+    for part in t.subterms(Struct("", content)):
+        if isinstance(part, Unknown) and context.unknowns and types.is_untyped(part):
+            context.unknowns.take_on_trust(part, f"free of the name `{key[0]}`, which no message may hold", span)
+        elif isinstance(part, Unknown):
+            found.append(not key[1] and context.unify(part, Struct(key[0]), {}))
+        else:
+            found.append(isinstance(part, Struct) and part.key == key)
+    return any_of(found)
+
+
+def has_instance(context: Context, pattern: Term) -> Guard:
+    """Whether the other side can pick values for a sensed outcome, or for a message so that it comes to this agent."""
+    is_message = isinstance(pattern, Struct) and pattern.key in context.theory.messages
+    wanted: dict[Term, list[Type]] = {}
+    for pick in types.picks_in(t.plain(pattern)) if t.flags_of(pattern) & t.PICKED else ():
+        wanted.setdefault(pick.variable, []).append(pick.type)
+    found: list[Guard] = []
+    if is_message:
+        assert isinstance(pattern, Struct)
+        sender, receiver = [_variable_of(t.plain(party)) for party in pattern.args[:2]]
+        if sender is receiver:
+            return False
+        senders = _witnesses(context, sender, wanted.pop(sender, []))
+        receivers = _witnesses(context, receiver, wanted.pop(receiver, []), context.theory.agent)
+        pairs = ((both(g, h), Struct("", (a, b))) for g, a in senders for h, b in receivers)
+        found.append(any_of(both(guard, is_inward(context, parties)) for guard, parties in pairs))
+    found += [any_of([guard for guard, _ in _witnesses(context, value, kinds)]) for value, kinds in wanted.items()]
+    return all_of(found)
+
+
+def _variable_of(party: Term) -> Term:
+    pick = types.as_pick(party)
+    return pick.variable if pick else party
+
+
+def _witnesses(context: Context, value: Term, kinds: list[Type], only: Term | None = None) -> list[tuple[Guard, Term]]:
+    """Values of all the types, each with its guard. If any value will do, one of these does."""
+    if isinstance(value, Var) and not only and len(kinds) == 1 and kinds[0].members:
+        return [(True, member) for member in kinds[0].members]
+    tried = [value]
+    if isinstance(value, Var):
+        tried = [only] if only else [each for kind in kinds for each in _samples(kind)] or [_STRANGER]
+    for bounded in [kind for kind in kinds if isinstance(kind, types.Range)]:
+        need_number(bounded.low)  # or the range would pass for an empty one
+    return [(all_of([context.has_type(each, kind) for kind in kinds]), each) for each in tried]
+
+
+def _samples(kind: Type) -> tuple[Term, ...]:
+    """Ranges that overlap share the greatest of their lower bounds."""
+    if kind.members is not None:
+        return kind.members
+    return (kind.low if isinstance(kind, types.Range) else "" if kind is types.TEXT else 0,)
