@@ -129,6 +129,7 @@ class Reference:
         options = [Option("act", self.acting(point, step, acts)) for step in {step for step, _ in acts}]
         if timers or incoming:
             options.append(Option("wait", self.receiving(point, incoming) + self.timing_out(point, timers)))
+        options = [option for option in options if option.outcomes]
         if ("#seq",) in ways and not point.awaited:
             options.append(Option("end", []))
         return options
@@ -176,6 +177,8 @@ class Reference:
         replies = [reply for entry in point.awaited for reply in entry[2:]]
         results = []
         for message in {m for pattern in [step for step, _ in incoming] + replies for m in self.instances(pattern)}:
+            if message[1] == self.me or not any(self.fits(p, message) for p in [*dict(incoming), *replies]):
+                continue
             takers = [offer for offer in incoming if self.fits(offer[0], message)]
             patterns = [step for step, _ in takers] or [reply for reply in replies if self.fits(reply, message)]
             echo = {origin for agent, origin in point.state.told if agent == message[1]}

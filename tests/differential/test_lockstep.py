@@ -1,0 +1,102 @@
+"""The step function means the same on unknown values as on real ones. DYLOG_SEEDS says how many specs are drawn."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from planner.analysis.plan import find_plan
+from planner.analysis.verify import verify
+from planner.language import load, load_text
+from planner.model.diagnostics import DylogError
+from planner.symbolic.cfa.builder import Problem
+from tests.differential import checks
+from tests.differential.generator.corners import corner_peer, corner_spec
+from tests.differential.generator.specs import random_spec
+from tests.differential.lockstep import compare, compare_composed
+from tests.differential.stepping import Model
+from tests.differential.walk import Contradiction, walk
+from tests.paths import CASES, SPECS
+from tests.support import PATIENCE
+from tests.verifier.composition.composing import theories
+from tests.verifier.composition.test_protocol_library import CASTS
+
+SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "30")))
+CORNER_SEEDS = range(4 * len(SEEDS))
+
+
+def problem_of(text):
+    theory = load_text(text)
+    return Problem(theory, theory.query())
+
+
+def compare_with_its_plan(problem, tally):
+    compare(problem, tally)
+    with suppress(DylogError):
+        if plan := find_plan(problem.theory, problem.query, PATIENCE).plan:
+            tally["plans"] += 1
+            compare(Problem(problem.theory, problem.query, plan.graph), tally)
+
+
+@pytest.mark.parametrize("folder", [SPECS, CASES], ids=lambda folder: folder.name)
+def test_the_specs_of_the_project(folder):
+    tally = Counter()
+    for path in sorted(folder.rglob("*.dylog")):
+        try:
+            theory = load(path)
+        except DylogError:
+            continue  # a library, or an example of an error
+        for query in theory.queries.values():
+            compare(Problem(theory, query), tally)
+    assert tally["edges taken"] > 0.9 * tally["edges"] > 300
+
+
+def test_the_roles_of_the_protocol_library_alone_and_together():
+    alone, together = Counter(), Counter()
+    for name, cast in CASTS.items():
+        roles = [Problem(theory, theory.query()) for theory in theories(f"use {name}.", cast)]
+        compare_composed(roles, together)
+        for role in roles:
+            compare(role, alone)
+    assert min(alone["points"], together["points"]) > 300
+
+
+def test_random_specs():
+    tally = Counter()
+    for seed in SEEDS:
+        compare(problem_of(random_spec(seed, filters=True)), tally, seed)
+    assert tally["points"] > 10 * len(SEEDS)
+
+
+def test_corner_cases_and_their_plans():
+    tally = Counter()
+    for seed in CORNER_SEEDS:
+        compare_with_its_plan(problem_of(corner_spec(seed)), tally)
+    assert min(tally["errors"], tally["waits that nothing can answer"], tally["plans"]) > len(SEEDS) / 2
+
+
+def test_corner_cases_with_a_peer():
+    tally = Counter()
+    for seed in CORNER_SEEDS:
+        compare_composed([problem_of(corner_spec(seed)), problem_of(corner_peer(seed))], tally, seed)
+    assert tally["errors"] > len(SEEDS) / 2
+
+
+def test_a_corner_case_is_refused_if_a_run_meets_an_error_and_else_has_the_verdicts_of_brute_force():
+    tally = Counter()
+    for seed in CORNER_SEEDS:
+        theory = load_text(text := corner_spec(seed))
+        try:
+            is_sampled = walk(Model, theory, theory.query(), checks.POINTS).sampled
+        except (DylogError, Contradiction):
+            tally["refused"] += 1
+            with pytest.raises(DylogError):
+                verify(theory, theory.query(), timeout=PATIENCE)
+            continue
+        faults = checks.faults(checks.verifier_against_brute_force, text, tally)
+        if "tell" not in text and "told" not in text:
+            faults += checks.faults(checks.model_against_reference, text, tally)
+        # A sample of the values may miss the one that meets an error.
+        assert [fault for fault in faults if not (is_sampled and "refused" in fault.kind)] == [], seed
+    assert min(tally["refused"], tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 2
