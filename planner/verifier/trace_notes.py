@@ -81,7 +81,7 @@ def _dead_end(state: ReplayState) -> list[Note]:
         notes.append((f"dead end: the program is over, but `{' | '.join(awaited)}` is still awaited", None))
     obstacles = dict.fromkeys([_obstacle(state.evaluator, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
     for pattern, span in at.unanswerable[:_MAX_OBSTACLES]:
-        notes.append((f"dead end: nothing that can come fits `{show(t.plain(pattern))}`", span))
+        notes.append((f"dead end: no answer can come that fits `{show(t.plain(pattern))}`", span))
     return [*notes, *obstacles] or [("dead end: the program offers no step here", None)]
 
 

@@ -55,7 +55,7 @@ def planning(query):
 def test_what_nothing_can_answer_is_a_dead_end(program, pattern):
     finishes = report(program).properties[0]
     assert finishes.verdict == "fails"
-    assert [text for text, _ in finishes.run.notes if f"nothing that can come fits `{pattern}`" in text]
+    assert [text for text, _ in finishes.run.notes if f"no answer can come that fits `{pattern}`" in text]
     assert planning(program).status == "none"
 
 

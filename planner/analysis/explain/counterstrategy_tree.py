@@ -116,7 +116,7 @@ class _Unfolding:
                 raise Undecided(_NOT_REAL)
             return lost._replace(steps=(LosingMove(None),))
         if (reply := self.strategy.reply(option, last.state)) is None:
-            return self._unanswered(option, last, replayed)
+            raise Undecided("a loop counts, and no reply was found that keeps it going; bound the loop")
         if reply.edge.event is None:  # the graph tells cases apart here, and nothing happens
             return self.branch(reply, replayed, traps, room)
         event = self._ground(reply.edge.event, reply.picked)
@@ -127,12 +127,6 @@ class _Unfolding:
             raise Undecided(_NOT_REAL)
         rest = self.branch(reply, later, traps, room)
         return rest._replace(steps=(LosingMove(later.event), *rest.steps))
-
-    def _unanswered(self, option: Option, last: Reply, replayed: ReplayState) -> Branch:
-        if self.strategy.can_answer(option, last.state):
-            raise Undecided("a loop counts, and no reply was found that keeps it going; bound the loop")
-        span = option.act.span if option.act else next((reply.span for reply in replayed.at.replies), None)
-        return _leaf(replayed, self.properties[0], ("no answer can come, since its type has no values here", span))
 
     def _ground(self, event: Event, picked: Substitution) -> Event:
         values = self.strategy.graph.values

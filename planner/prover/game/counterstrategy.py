@@ -85,9 +85,6 @@ class CounterStrategy:
         ways.sort(key=lambda way: (way[1].rank, way[1].is_trap))
         return next(filter(None, (self._into(edge, layer, state) for edge, layer in ways)), None)
 
-    def can_answer(self, option: Option, state: Mapping[Symbol, Value]) -> bool:
-        return any(self._into(edge, Layer(0, ALWAYS, False), state) for edge in option.edges)
-
     def _into(self, edge: Edge, layer: Layer, state: Mapping[Symbol, Value]) -> Reply | None:
         free = [*edge.picks, *edge.defined]  # in a loop they still hold the last iteration's values
         known = {symbol: value for symbol, value in state.items() if symbol not in free}
