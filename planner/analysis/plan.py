@@ -5,10 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
+from planner.analysis import plan_worlds
 from planner.analysis.plan_paths import EventText
 from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
-from planner.model.diagnostics import Undecided
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.plans.graph import Plan
 from planner.model.results import Planning, Probability
 from planner.prover.mdp import optimize
 from planner.prover.prove import Prover
@@ -16,23 +18,55 @@ from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import TOO_DEEP
 from planner.verifier.counterexample_search import CounterexampleSearch
+from planner.verifier.noninterference import first_beliefs
+from planner.verifier.noninterference.first_beliefs import Worlds
 
 
 def find_plan(theory: Theory, query: Query, timeout: float = 30, linear: bool = False) -> Planning:
-    budget = Budget(timeout)
+    budget, written = Budget(timeout), Problem(theory, query)
+    worlds = None if linear else _worlds(written)
+    planning = _plan(theory, query, budget.share(0.4) if worlds else budget, linear)
+    if worlds and planning.status == "unknown":
+        planning = _plan_for_all(written, worlds, budget)
+    return replace(planning, chances=_chances(planning, budget), stats=budget.stats)
+
+
+def _worlds(problem: Problem) -> Worlds | None:
+    with suppress(Undecided):  # the verifier will say why
+        worlds = first_beliefs.vary(problem, problem.query.properties)
+        return worlds if worlds.statements else None
+    return None
+
+
+def _plan_for_all(written: Problem, worlds: Worlds, budget: Budget) -> Planning:
+    """These worlds are only some of all. So to have no plan for them is to have none, and a plan must be checked."""
+    name = written.query.name
+    try:
+        planning = _plan(worlds.problem.theory, worlds.problem.query, budget.share(0.7), linear=False)
+    except DylogError as error:
+        return Planning(name, "unknown", reason=f"with another first belief, {error.diagnostics[0].message}")
+    if not planning.plan:
+        return planning
+    plan = plan_worlds.by_beliefs(planning.plan.graph, worlds)
+    checked = report(replace(written, plan=plan), budget)
+    if unproved := [verdict for verdict in checked.properties if not verdict]:
+        problem = f"`{unproved[0].text}` was not proved of the plan for all first beliefs"
+        return Planning(name, "unknown", reason=f"{problem}; make what is hidden an input, and plan again")
+    return replace(planning, plan=Plan(written.theory, written.query, plan), report=checked)
+
+
+def _plan(theory: Theory, query: Query, budget: Budget, linear: bool) -> Planning:
     prover = Prover(theory, query, budget, lambda plan: report(Problem(theory, query, plan), budget.share(0.9)))
     try:
         graph = prover.graph()
-        CounterexampleSearch(
-            prover.problem, graph, budget
-        )  # an error in the spec is one even where a plan could avoid it
+        # An error in the spec is one even where a plan could avoid it.
+        CounterexampleSearch(prover.problem, graph, budget)
         if query.minimize_cost:
             optimize.check_chances(graph, budget)
-        planning = prover.linear(graph) if linear else prover.conditional(graph)
+        return prover.linear(graph) if linear else prover.conditional(graph)
     except (Undecided, RecursionError) as limit:
         reason = str(limit) if isinstance(limit, Undecided) else TOO_DEEP
-        planning = Planning(query.name, "unknown", reason=reason) if linear else prover.unknown(reason)
-    return replace(planning, chances=_chances(planning, budget), stats=budget.stats)
+        return Planning(query.name, "unknown", reason=reason) if linear else prover.unknown(reason)
 
 
 def _chances(planning: Planning, budget: Budget) -> tuple[Probability, ...]:

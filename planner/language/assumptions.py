@@ -32,9 +32,14 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
             if key[0] <= _LAST_GATE_RANK:
                 entries.setdefault(key, entry)
     found = [entries[key] for key in sorted(entries, key=lambda key: key[0])]
-    if any(step.term.key in theory.messages for step in reach.steps):
+    if messages := [step.term for step in reach.steps if step.term.key in theory.messages]:
         message = "the other agents do not talk to each other"
         found.append(Diagnostic(message, None, "`hides … from [A, B]` covers two who do", "warning"))
+    if any(prop.kind == "hides" for prop in query.properties) and any(
+        direction(term, theory.agent) != "out" for term in messages
+    ):
+        message = "for `hides`: a peer that is told the secret does not choose its replies by it"
+        found.append(Diagnostic(message, None, "if it may, put it among the observers", "warning"))
     return found
 
 

@@ -61,6 +61,7 @@ class Finding:
     contrast: WitnessPair | None = None
     sends: tuple[Event, ...] = ()  # of `finishes`: the messages that the search has met
     trusted: tuple[Diagnostic, ...] = ()  # what the search has assumed, beyond what the spec's text says
+    is_vacuous: bool = False  # of a `goal`: no run breaks it, because no run ends
 
     @property
     def is_ruled_out(self) -> bool:
@@ -68,6 +69,7 @@ class Finding:
 
 
 RULED_OUT = Finding(None)
+VACUOUS = Finding(None, is_vacuous=True)
 
 
 def undecided(reason: object) -> Finding:
@@ -76,7 +78,10 @@ def undecided(reason: object) -> Finding:
 
 @dataclass(frozen=True)
 class Verdict:
-    """One property. `run` refutes it or, for `sometimes`, shows it. `reason` explains an answer that has no run."""
+    """One property. `run` refutes it or, for `sometimes`, shows it. `reason` explains an answer that has no run.
+
+    Beside `holds`, `reason` is a warning that the property says less than it seems to.
+    """
 
     text: str
     verdict: Answer

@@ -131,8 +131,8 @@ def _forced(failure: tuple[Property, Verdict]) -> str | None:
 
 
 def _is_the_protocols_fault(prop: Property, verdict: Verdict) -> bool:
-    """A plan that fails to follow the protocol shows nothing about other plans."""
-    if verdict.verdict != "fails":
+    """A plan that fails to follow the protocol, or that fails for other first beliefs, shows nothing about others."""
+    if verdict.verdict != "fails" or (verdict.run is not None and verdict.run.supposing):
         return False
     return prop.kind != "finishes" or (verdict.run is not None and verdict.run.kind == "blocking")
 

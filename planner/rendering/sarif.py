@@ -15,6 +15,7 @@ from planner.rendering.terminal.verdicts import relied_on
 Record = dict[str, Any]
 _RULES = RULES | {
     "spec": "The spec is wrong or doubtful.",
+    "holds": "A property holds, and says less than it seems to.",
     "fails": "A property fails.",
     "unknown": "A property could be neither proved nor refuted.",
 }
@@ -23,9 +24,7 @@ _RULES = RULES | {
 def log(path: str, diagnostics: Iterable[Diagnostic], reports: Sequence[Report] = ()) -> Record:
     """`path` is the file that was named. What has no place of its own is placed there."""
     results = [_of_diagnostic(diagnostic, path) for diagnostic in diagnostics]
-    results += [
-        _of_verdict(r, verdict, path) for r in reports for verdict in r.properties if verdict.verdict != "holds"
-    ]
+    results += [_of_verdict(r, each, path) for r in reports for each in r.properties if not each or each.reason]
     used = dict.fromkeys([result["ruleId"] for result in results])
     rules = [{"id": rule, "shortDescription": {"text": _RULES[rule]}} for rule in used]
     driver = {"name": "dylog", "version": version("dylog-planner"), "rules": rules}
@@ -58,7 +57,7 @@ def _of_verdict(report: Report, verdict: Verdict, path: str) -> Record:
     events = [event for event in (verdict.run.events if verdict.run else ()) if event.span]
     notes = [note for note, _ in verdict.run.notes] if verdict.run else []
     why = "; ".join(filter(None, [*notes, verdict.reason]))
-    text = f"In {report.name}, `{verdict.text}` {'fails' if verdict.verdict == 'fails' else 'is unknown'}"
+    text = f"In {report.name}, `{verdict.text}` {'is unknown' if verdict.verdict == 'unknown' else verdict.verdict}"
     location = _location(events[-1].span if events else verdict.span, path)
     level = "error" if verdict.verdict == "fails" else "warning"
     result = _result(verdict.verdict, level, f"{text}: {why}" if why else text, location)

@@ -7,11 +7,12 @@ Where the CFA cannot be built or abstracts too much, the loops are unrolled inst
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
-from planner.model.results import Finding, Run, undecided
+from planner.model.results import VACUOUS, Finding, Run, undecided
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
@@ -41,7 +42,8 @@ def _check_slice(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
 
 def _worst(findings: Sequence[Finding]) -> Finding:
     """A counterexample to any part refutes the whole, and a doubt about any part is one about the whole."""
-    return min(findings, key=lambda finding: (finding.run is None, finding.doubt is None))
+    worst = min(findings, key=lambda finding: (finding.run is None, finding.doubt is None))
+    return replace(worst, trusted=tuple([item for finding in findings for item in finding.trusted]))
 
 
 def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budget: Budget) -> Findings:
@@ -60,15 +62,28 @@ def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
         found[finishes] = _by_run(search, blocking_run, budget.share(0.6))
     sends = [edge.event for edge in search.graph.edges if edge.event and edge.event.kind == "send"]
     found[finishes] = replace(found[finishes], sends=tuple(sends), trusted=tuple(search.graph.values.trusted.values()))
+    surely_ends = found[finishes].is_ruled_out and (problem.plan or not search.graph.heads)
+    if (goals := proved_goals(found)) and not surely_ends and _never_ends(search, budget.share(0.2)):
+        found |= dict.fromkeys(goals, VACUOUS)
     for *safety_parts, prop in groups:
         if prop.kind == "terminates":
             found[prop] = _by_run(search, endless_run, budget.share(0.7))
         elif prop.kind == "hides" and not found[safety_parts[0]].run:
             try:
-                found[prop] = noninterference.check(search, prop, budget.share(0.7))
+                found[prop] = noninterference.check(search, prop, safety_parts[0], budget.share(0.7))
             except Undecided as limit:
                 found[prop] = undecided(limit)
     return found
+
+
+def proved_goals(found: Findings) -> list[Property]:
+    return [prop for prop, finding in found.items() if prop.kind == "goal" and finding.is_ruled_out]
+
+
+def _never_ends(search: CounterexampleSearch, budget: Budget) -> bool:
+    with suppress(Undecided):
+        return not search.doubt and not search.find({at: at.end for at in search.graph.locations}, budget)
+    return False
 
 
 def _by_run(

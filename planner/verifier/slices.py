@@ -23,7 +23,9 @@ Check = Callable[[Problem, Sequence[Group], Budget], dict[Property, Finding]]
 def check_by_slices(problem: Problem, groups: Sequence[Group], budget: Budget, check: Check) -> dict[Property, Finding]:
     problem = replace(problem, sliced=True)
     slicer = Slicer(problem.theory, problem.query, problem.plan.conditions() if problem.plan else ())
-    cones = {group: slicer.cone(group) for group in groups}
+    # Under a plan, `hides` of a first belief asks for all the other properties in each world.
+    spans_all = [group for group in groups if problem.plan and group[-1].kind == "hides"]
+    cones = {group: slicer.cone(problem.query.properties if group in spans_all else group) for group in groups}
     smaller = {group: cone for group, cone in cones.items() if not all(_covers(cone, c) for c in set(cones.values()))}
     found = check(problem, groups, budget.share(0.8 if smaller else 1))
     wanted = [cone for group, cone in smaller.items() if any(found[part].doubt for part in group if part in found)]

@@ -1,6 +1,6 @@
 """Runs one comparison over many seeds, and prints the first faults of each kind with their specs cut down.
 
-python -m tests.differential {model,verifier,slices,planner,damage} FIRST_SEED LAST_SEED
+python -m tests.differential {model,verifier,slices,hides,planner,damage} FIRST_SEED LAST_SEED
 """
 
 import argparse
@@ -18,6 +18,7 @@ CHECKS = {
     "model": checks.model_against_reference,
     "verifier": checks.verifier_against_brute_force,
     "slices": checks.slices_against_the_whole,
+    "hides": checks.hides_against_brute_force,
     "planner": checks.planner_against_brute_force,
     "damage": checks.verifier_against_damage,
 }

@@ -10,7 +10,9 @@ from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from tests.differential import judge
 from tests.differential.damage import damaged
-from tests.differential.generator.specs import random_spec
+from tests.differential.generator.secrets import Secrets
+from tests.differential.generator.specs import Specs, random_spec
+from tests.differential.reference import secrets
 from tests.differential.reference.game import Reference
 from tests.differential.stepping import Model, Planned
 from tests.differential.walk import Contradiction, TooBig, walk
@@ -27,7 +29,9 @@ class Fault(NamedTuple):
 
 
 def spec_for(check, seed):
-    return random_spec(seed, 12) if check is model_against_reference else random_spec(seed, filters=True)
+    if check is hides_against_brute_force:
+        return Secrets(seed).spec() if seed % 4 else Specs(seed).with_a_secret()
+    return random_spec(seed, 12 if check is model_against_reference else 5, filters=True)
 
 
 def faults(check, text, tally):
@@ -158,6 +162,30 @@ def _outcome(engine, *arguments, **options):
         return engine(*arguments, **options)
     except DylogError:
         return None
+
+
+def hides_against_brute_force(text, tally):
+    """Of a secret that is no input."""
+    from planner.analysis.verify import verify
+
+    try:
+        theory = load_text(text)
+        query = theory.query()
+        given = verify(theory, query, timeout=TIMEOUT).properties[1]
+    except DylogError:
+        tally["specs with an error"] += 1
+        return
+    truth = secrets.hides(theory, query, query.properties[1])
+    tally["verdicts"] += 1
+    if given.verdict == "unknown":
+        tally["unknown verdicts"] += 1
+        yield Fault("unknown hides", f"{given.reason} ({truth})")
+    elif given.verdict == "holds" and truth.leaks:
+        yield Fault("wrong holds", given.text)
+    elif given.contrast and truth.is_whole and not (truth.leaks or truth.shows):
+        yield Fault("wrong fails", given.text)
+    elif given.verdict == "holds" or given.contrast:
+        tally[f"confirmed {given.verdict}" if truth.leaks or truth.is_whole else "unconfirmed verdicts"] += 1
 
 
 def _keeping(graph, places):

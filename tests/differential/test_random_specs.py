@@ -16,10 +16,10 @@ DAMAGE = ["drop a branch", "swap a step", "add a leak", "close a loop", "redirec
 
 
 @cache
-def tally_of(check):
+def tally_of(check, count=SEEDS[-1]):
     """Fails on any wrong answer."""
-    tally = Counter()
-    found = [(seed, fault) for seed in SEEDS for fault in checks.faults(check, checks.spec_for(check, seed), tally)]
+    tally, seeds = Counter(), range(1, count + 1)
+    found = [(seed, fault) for seed in seeds for fault in checks.faults(check, checks.spec_for(check, seed), tally)]
     assert [(seed, fault) for seed, fault in found if not fault.kind.startswith("unknown")] == []
     return tally
 
@@ -36,6 +36,11 @@ def test_verdicts_are_those_of_brute_force():
 def test_a_slice_gives_the_verdicts_of_the_whole_spec():
     tally = tally_of(checks.slices_against_the_whole)
     assert min(tally["slices that are smaller"], tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 3
+
+
+def test_secrets_that_are_no_inputs_are_hidden_where_brute_force_says_so():
+    tally = tally_of(checks.hides_against_brute_force, 4 * len(SEEDS))
+    assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
 
 
 def test_plans_are_found_where_brute_force_finds_one():

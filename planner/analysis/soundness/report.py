@@ -23,7 +23,8 @@ def report(problem: Problem, budget: Budget) -> Report:
     """Verifies one role, against any peers."""
     found = check_properties(problem, budget)
     bounds = executor_bounds.oversized([event for finding in found.values() for event in finding.sends])
-    trusted = (*[item for finding in found.values() for item in finding.trusted], *_assumptions(problem), *bounds)
+    searched = dict.fromkeys([item for finding in found.values() for item in finding.trusted])
+    trusted = (*searched, *_assumptions(problem), *bounds)
     return Report(problem.query.name, verdicts(problem, found), trusted, stats=budget.stats)
 
 
@@ -52,6 +53,8 @@ def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], 
         return Verdict(prop.text, "unknown", span, reason=doubt)
     if prop.kind == "sometimes" and finding.run is None:
         return Verdict(prop.text, "fails", span, reason=unseen)
+    if finding.is_vacuous:
+        return Verdict(prop.text, "holds", span, reason="warning: no run can end, so any goal would hold")
     is_refuted = prop.kind != "sometimes" and finding.run is not None
     return Verdict(prop.text, "fails" if is_refuted else "holds", span, finding.run, contrast=finding.contrast)
 

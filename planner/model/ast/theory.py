@@ -140,6 +140,7 @@ class Input:
     name: str
     type: Type
     span: Span
+    is_stand_in: bool = False  # a proof has put it in place of a value that the spec spells out, so it is no origin
 
 
 @node

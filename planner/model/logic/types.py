@@ -14,6 +14,8 @@ from planner.model.logic.hash_consing import InternTable
 from planner.model.logic.terms import Struct, Term, Type, Unknown
 
 _UNTYPED = "any "
+HIDDEN = "the hidden value"
+"""The name, in its site, of an untyped value that stands in for a hidden first belief."""
 SENDER = "sender "
 """Ends the site of an untyped value that came as the sender of a message, and so is one other agent."""
 
@@ -111,6 +113,10 @@ def is_untyped(term: Term) -> bool:
 
 def is_summary(term: Term) -> bool:
     return isinstance(term, Unknown) and term.type is LIST
+
+
+def is_hidden(term: Term) -> bool:
+    return isinstance(term, Unknown) and isinstance(term.type, Untyped) and term.type.site[1] == HIDDEN
 
 
 def is_sender(value: Unknown) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Guard, both, unless
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Struct, Term, Unknown, Var, peel, show
 from planner.model.semantics import provenance
 from planner.model.semantics.solutions import Env
@@ -164,8 +164,19 @@ def _fluents(matcher: Matcher, fluent: Term) -> list[tuple[Guard, Term]]:
     if isinstance(bare, Struct):
         return [(True, fluent)]
     items = bare.type.members if isinstance(bare, Unknown) else None
+    if types.is_hidden(bare):
+        return _truth_values(matcher, fluent)
     if items is None:
         matcher.note_shape(bare, A_BELIEF)
         return [(True, Struct(VALUE, (fluent,)))]
     atoms = [(matcher.unify(bare, item, {}), provenance.inherit(item, fluent)) for item in items]
     return [(guard, atom if isinstance(peel(atom), Struct) else Struct(VALUE, (atom,))) for guard, atom in atoms]
+
+
+def _truth_values(matcher: Matcher, value: Term) -> list[tuple[Guard, Term]]:
+    """A hidden first value that is read as a belief could be any of endlessly many, and no case split covers those."""
+    bare = peel(value)
+    assert matcher.unknowns and isinstance(bare, Unknown)
+    matcher.unknowns.take_on_trust(bare, "no belief but `true` or `false`", None)
+    cases: list[tuple[Guard, Term]] = [(matcher.unify(bare, atom, {}), atom) for atom in (t.TRUE, t.FALSE)]
+    return [*cases, (negate(any_of([guard for guard, _ in cases])), Struct(VALUE, (value,)))]

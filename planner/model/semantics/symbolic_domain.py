@@ -50,7 +50,7 @@ class SymbolicDomain:
         """Gives up on summaries of lists, since something needs the items of one."""
         raise NotImplementedError
 
-    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+    def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         """Notes what a proof assumes of an untyped value, where to rule out the rest would need a type."""
         raise NotImplementedError
 

@@ -57,7 +57,7 @@ def need_number(term: Term) -> Sum:
         return total
     if isinstance(term, Var):
         raise Unbound(term)
-    if is_untyped(peel(term)):
+    if is_untyped(peel(term)) and not types.is_hidden(peel(term)):
         raise Undecided("a received value with no type is used as a number; give it one, as in `P: int`")
     if flags_of(term) & t.GENERIC:
         raise Undecided("a variable that ranges over every term is used as a number; bind it first")
@@ -77,7 +77,11 @@ class Matcher:
     def __init__(self, theory: Theory, inputs: Mapping[str, Term], unknowns: SymbolicDomain | None) -> None:
         self.theory = theory
         self.unknowns = unknowns
-        self.inputs = {name: Traced(v, ((provenance.of_input(name), True),), ()) for name, v in inputs.items()}
+        stand_ins = {name for name, declared in theory.inputs.items() if declared.is_stand_in}
+        self.inputs: dict[str, Term] = {
+            name: value if name in stand_ins else Traced(value, ((provenance.of_input(name), True),), ())
+            for name, value in inputs.items()
+        }
         self.memo: dict[object, Any] | None = {} if unknowns else None  # a real run must not keep its peers' values
         self.secrets: dict[t.Key, list[Struct]] = {}
         for secret in theory.secrets:

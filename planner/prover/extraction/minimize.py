@@ -65,7 +65,7 @@ def _without_redundant_nodes(plan: PlanGraph) -> PlanGraph:
         is_noop |= isinstance(node, plans.Let) and not node.values and not node.tests
         stands_for[number] = plans.successors(node)[0] if is_noop else seen.setdefault(_key(node), number)
     nodes = [_redirected(node, final) for node in nodes]
-    return _renumbered(replace(plan, nodes=tuple(nodes)), final(0))
+    return renumbered(replace(plan, nodes=tuple(nodes)), final(0))
 
 
 def _key(node: Node) -> object:
@@ -86,7 +86,7 @@ def _search(plan: PlanGraph, start: int = 0) -> DepthFirst[int]:
     return depth_first([start], lambda number: plans.successors(plan.nodes[number]))
 
 
-def _renumbered(plan: PlanGraph, start: int = 0) -> PlanGraph:
+def renumbered(plan: PlanGraph, start: int = 0) -> PlanGraph:
     numbers = {old: new for new, old in enumerate(_search(plan, start).preorder)}
     return replace(plan, nodes=tuple([_redirected(plan.nodes[old], numbers.__getitem__) for old in numbers]))
 

@@ -29,7 +29,7 @@ def verdict_table(theory: Theory, reports: Mapping[str, Report]) -> Element:
 
 def _evidence(theory: Theory, verdicts: Mapping[str, Verdict]) -> Iterator[Element]:
     for heading, verdict in verdicts.items():
-        if verdict.verdict != "holds" and verdict.reason:
+        if verdict.reason:
             yield tag("p.quiet", f"{heading}: ", prose(verdict.reason))
         if verdict.verdict != "holds" and verdict.run:
             summary = tag("summary", f"{heading}: how it fails")

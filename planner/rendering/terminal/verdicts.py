@@ -33,9 +33,7 @@ def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
 
 def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:
     run, reason = verdict.run, [verdict.reason] if verdict.reason else []
-    if verdict.verdict == "holds":
-        return []
-    if run is None:
+    if verdict.verdict == "holds" or run is None:
         return reason
     if verdict.contrast:
         return _side_by_side(run, verdict.contrast) + _notes(run) + reason
@@ -97,7 +95,7 @@ def _cells(run: Run, differs_at: int) -> list[list[str]]:
     over = run.ended or run.loop is not None
     if over or differs_at == len(steps):
         steps.append((" " * (digits + 1), (over and ending(run)) or "nothing more"))
-    cells = [indented(wrap(f"with {inputs_text(run)}", _SIDE), 2)]
+    cells = [[line for heading in inputs_lines(run) for line in indented(wrap(heading, _SIDE), 2)]]
     for index, (number, step) in enumerate(steps):
         first, *rest = wrap(step, _SIDE - digits - 2)
         cells.append([f"{'*' if index == differs_at else ' '} {number} {first}", *indented(rest, digits + 6)])

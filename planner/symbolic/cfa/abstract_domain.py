@@ -102,7 +102,7 @@ class AbstractDomain(SymbolicDomain):
         self.havocs.append(self.values.symbol(symbol) if isinstance(symbol, str) else symbol)
         return self.havocs[-1]
 
-    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+    def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         self.values.take_on_trust(value, claim, span)
 
     def watch(self, fluent: Key) -> None:

@@ -71,16 +71,20 @@ def explore(
     horizon: int | None = None,
     for_planning: bool = False,
     shapes_from: Graph | None = None,
+    values: SymbolicValues | None = None,
 ) -> Graph:
     """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
 
     In a graph `for_planning`, the facts that a loop has forgotten are taken to be absent.
     Untyped values are split into all the shapes that were asked of them in the graph `shapes_from`.
+    With the `values` of another graph of the query, a formula about the inputs means the same in both.
     """
     theory, query, plan = problem.theory, problem.query, problem.plan
-    values, precision = SymbolicValues(theory, query, repr(plan)), Precision()
-    values.assumable = {belief: values.symbol("bool") for belief in problem.assumable}
-    values.shapes = shapes_from.values.shapes if shapes_from else {}
+    precision = Precision()
+    if values is None:
+        values = SymbolicValues(theory, query, repr(plan))
+        values.assumable = {belief: values.symbol("bool") for belief in problem.assumable}
+        values.shapes = shapes_from.values.shapes if shapes_from else {}
     theory, needs = _slice(problem)
     domain = AbstractDomain(theory, query, values, precision, for_planning)
     machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)

@@ -61,8 +61,24 @@ class Edge:
     def picks(self) -> tuple[Symbol, ...]:
         return self.choice.picks if self.choice else ()
 
+    def copy_from(self, source: Location, target: Location | None = None) -> Edge:
+        """A copy that leaves another location, and is entered among its target's incoming edges."""
+        copy = Edge(source, self.guard, self.event, self.choice, self.changes, dict(self.defined), self.selectors)
+        copy.assign, copy.target, copy.original = dict(self.assign), target or self.target, self
+        copy.target.incoming.append(copy)
+        return copy
+
     def definitions(self, relevant: set[Formula]) -> Guard:
         return all_of([formula for symbol, formula in self.defined.items() if symbol in relevant])
+
+
+class Drop(NamedTuple):
+    """A message that can come where `guard` holds, and that a filter drops while the wait goes on. It is no edge."""
+
+    guard: Guard
+    event: Event
+    choice: Choice
+    rejected: Guard  # the filter's part of the guard
 
 
 @dataclass(eq=False, slots=True)
@@ -73,6 +89,7 @@ class Option:
     guard: Guard
     edges: list[Edge] = field(default_factory=list)
     act: Act | None = None
+    drops: list[Drop] = field(default_factory=list)
 
 
 class Unsupported(NamedTuple):
@@ -146,11 +163,9 @@ class Graph:
             for option in old.options:
                 new.options.append(replace(option, edges=[]))
                 for edge in option.edges:
-                    guard = both(edge.guard, condition(edge))
-                    copy = Edge(new, guard, edge.event, edge.choice, edge.changes, dict(edge.defined), edge.selectors)
-                    copy.assign, copy.target, copy.original = dict(edge.assign), copies[edge.target], edge
+                    copy = edge.copy_from(new, copies[edge.target])
+                    copy.guard = both(edge.guard, condition(edge))
                     new.options[-1].edges.append(copy)
-                    copy.target.incoming.append(copy)
         return replace(self, locations=list(copies.values()))
 
     def count(self, counts: Callable[[Edge], Guard]) -> list[Sum]:

@@ -10,16 +10,17 @@ from collections.abc import Iterator
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Guard, any_of, assuming, both, conjuncts, either, negate, unless
+from planner.model.logic.formulas import Guard, all_of, any_of, assuming, both, conjuncts, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.semantics.faults import as_fault
 from planner.model.semantics.store import AWAITED, FORGOTTEN
+from planner.model.step import messages
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine
-from planner.symbolic.cfa.graph import NO_ARM, Edge, Location, Option, State
+from planner.symbolic.cfa.graph import NO_ARM, Drop, Edge, Location, Option, State
 from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
 
 _MAX_THREADS = 16
@@ -87,7 +88,10 @@ class Successors:
             if entry == "end":
                 option, steps = Option("end", at.can_end), []
             elif entry == "wait":
-                option, steps = Option("wait", at.can_wait), list(self._wait(location, point, at, True))
+                option, steps = (
+                    Option("wait", at.can_wait, drops=self._drops(at)),
+                    list(self._wait(location, point, at, True)),
+                )
             else:
                 assert isinstance(entry, Act)
                 # Clauses that begin with the same step make one option: it advances them all.
@@ -129,6 +133,22 @@ class Successors:
                     sure = not awaiting and event.term.key not in self.machine.theory.told
                     yield edge, _under_guard(step, possible, sure) if alone else step
 
+    def _drops(self, at: Options) -> list[Drop]:
+        """Only `hides` asks about them."""
+        machine, found = self.machine, []
+        has_timer = any_of([reply.guard for reply in at.replies if reply.kind == "after"])
+        if has_timer is False or not any(prop.kind == "hides" for prop in machine.query.properties):
+            return []
+        for reply in [reply for reply in at.replies if reply.term.key in machine.theory.told]:
+            for choice in self.values.choices(machine.context, reply.term, reply.term.name):
+                assert isinstance(choice.value, t.Struct)
+                event = Event(reply.kind, choice.value, None, reply.span)
+                comes = all_of([has_timer, reply.guard, choice.domain, messages.is_inward(machine.context, event.term)])
+                with machine.context.faults.where(comes):
+                    rejected = negate(machine.admits(at, event))
+                    found += [Drop(both(comes, rejected), event, choice, rejected)]
+        return [drop for drop in found if drop.guard is not False]
+
     def _edge(
         self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None
     ) -> tuple[Edge, Transition]:
@@ -157,7 +177,10 @@ class Successors:
             location.end = at.can_end
             return self._only(location, Option("end", at.can_end), [])
         if isinstance(node, plans.Wait):
-            option, steps = Option("wait", at.can_wait), list(self._wait(location, point, at, True))
+            option, steps = (
+                Option("wait", at.can_wait, drops=self._drops(at)),
+                list(self._wait(location, point, at, True)),
+            )
         else:
             acts = interpreter.acts(at, cursor)
             option = Option("act", any_of([guard for guard, _ in acts]))

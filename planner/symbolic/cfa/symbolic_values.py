@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, count
 from typing import NamedTuple
 
@@ -142,6 +144,8 @@ class SymbolicValues:
         nests_containers = _INSIDE in site and shape == A_CONTAINER
         if cannot_be_denied or nests_containers:
             return False
+        if shape == A_CONTAINER and types.is_hidden(value) and not self._tests_knowledge:
+            return False  # which other secrets a hidden value holds then changes nothing that a run does
         if len(site) > 2 + 2 * MAX_SHAPE_DEPTH:
             self.partial = f"{site[1]} in `{site[0]}` has no type, and is taken apart without end; give it one"
             return False
@@ -156,12 +160,15 @@ class SymbolicValues:
         asked[shape] = None
         return is_new
 
-    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+    def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         assert isinstance(value.type, Untyped)
         origin, name, *below = value.type.site
         subject = f"a part of `{name}`" if len(below) > 1 else f"`{name}`"
         message = f"{subject} in `{origin}` has no type, and is taken to be {claim}"
-        self.trusted.setdefault(message, Diagnostic(message, span, "list the values that it can have", "warning"))
+        hint = "list the values that it can have"
+        if types.is_hidden(value):
+            message, hint = f"a hidden value of `{origin}` is taken to be {claim}", "make it an input with a type"
+        self.trusted.setdefault(message, Diagnostic(message, span, hint, "warning"))
 
     def _fluents(self) -> list[Key]:
         """Fluents worth trying in a counterexample."""
@@ -225,6 +232,10 @@ class SymbolicValues:
         return Unknown(Sum.of(symbol), value_type), symbol
 
     def _typed(self, kind: Type, hint: str) -> Iterator[Choice]:
+        if isinstance(kind, Untyped):  # only a stand-in input has such a type, and it is any atom or text
+            value, symbol = self._fresh(kind, hint)
+            yield Choice(value, (symbol,), True, {})
+            return
         if kind.members is None:
             value, symbol = self._fresh(types.TEXT if kind is types.TEXT else types.INT, hint)
             domain = at_most(ZERO, value.value) if kind is types.TEXT else True
@@ -250,6 +261,9 @@ class SymbolicValues:
             if not t.is_ground(item):
                 raise Undecided(f"the values listed for {hint} have variables in them")
             yield Choice(item, (), True, {})
+
+    def shapes_of(self, context: Context, site: Untyped) -> list[Choice]:
+        return list(self._untyped(context, site, ""))
 
     def _untyped(self, context: Context, site: Untyped, hint: str) -> Iterator[Choice]:
         """The shapes that something has asked about, and last all other terms, which only equality tells apart."""
@@ -305,6 +319,14 @@ class SymbolicValues:
         """Whether a condition can tell which several secrets one message held."""
         reads = [[a for a in atoms(c) if isinstance(a, Flow)] for c in conditions(self._theory, self._query)]
         return any(len(flows) > 1 for flows in reads)
+
+    @cached_property
+    def _tests_knowledge(self) -> bool:
+        """Whether a run can turn on what another agent has learnt, or is believed to believe."""
+        read = [a for each in conditions(self._theory, replace(self._query, properties=())) for a in atoms(each)]
+        parts = [part for atom in read if isinstance(atom, Holds) for part in t.subterms(atom.term)]
+        is_nested = any(isinstance(part, Struct) and part.name in t.MODALS for part in parts)
+        return is_nested or any(isinstance(atom, Flow) for atom in read)
 
     def is_container(self, term: Term) -> bool:
         return any(isinstance(part, Struct) and part.name == self.container for part in t.subterms(term))

@@ -16,13 +16,13 @@ from planner.model.ast.theory import Condition, Flow, Holds, Property, atoms
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.graphs import reachable
 from planner.model.logic.formulas import both
-from planner.model.logic.terms import Struct, Term, flags_of, show, subterms
-from planner.model.results import RULED_OUT, Finding, SequenceChart, undecided
+from planner.model.logic.terms import FALSE, Struct, Term, flags_of, show, subterms
+from planner.model.results import RULED_OUT, VACUOUS, Finding, SequenceChart, undecided
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.check import check_properties
+from planner.verifier.check import check_properties, proved_goals
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.properties import Caveat, Check, Fit
@@ -129,7 +129,22 @@ class Composition:
     def findings(self) -> dict[Property, Finding]:
         """The checks of fit, and then the first role's own properties."""
         fit = {Property("fit", check.value, self._query.span): self.finding(check) for check in Fit}
-        return fit | {prop: self._own(prop) for prop in self._query.properties[1:]}
+        own = {prop: self._own(prop) for prop in self._query.properties[1:]}
+        surely_ends = not self.may_loop and all(finding.is_ruled_out for finding in fit.values())
+        if (goals := proved_goals(own)) and not surely_ends and self._never_ends():
+            own |= dict.fromkeys(goals, VACUOUS)
+        return fit | own
+
+    def _never_ends(self) -> bool:
+        """Whether even `goal false` holds of the first role."""
+        span = self._query.span
+        unmet = Property("goal", "goal false", span, Holds(FALSE, span))
+        first = _with_properties(self._roles[0], [self._query.properties[0], unmet])
+        return (
+            Composition([first, *self._roles[1:]], self._budget.share(0.5), self._first_states)
+            .finding(unmet)
+            .is_ruled_out
+        )
 
     def _own(self, prop: Property) -> Finding:
         if prop.kind == "hides":

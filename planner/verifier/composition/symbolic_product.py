@@ -101,7 +101,7 @@ class SymbolicProduct(SymbolicDomain):
         if self.values.note_shape(value, shape):
             raise RestartSearch
 
-    def take_on_trust(self, value: Unknown, claim: str, span: Span) -> None:
+    def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         self.values.take_on_trust(value, claim, span)
 
     def watch(self, fluent: Key) -> None:

@@ -1,14 +1,16 @@
-"""Is there something that observers can see under one value of the hidden inputs, and not under another?
+"""Trace inclusion between two values of the hidden inputs, by a backward subset construction.
 
-What they see is a word: the messages that they exchange with us, and perhaps the end. Words are built backwards.
-For each, a table says which states can still produce it, and its entry for the first state must not depend on what
-is hidden. Words with the same table have the same future, so a loop leaves only so many to try.
+What the observers see is a word: the messages that they exchange with us, and perhaps the end. Words are built from
+their last letter to their first. For each, a table says which states can still produce it, and its entry for the first
+state must not depend on what is hidden. Words with the same table have the same future, so a loop leaves only so many.
+
+No leak means that the sets of words are equal for all values. That needs an exact graph, which the caller sees to.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from planner.model.ast.theory import Property
@@ -21,16 +23,18 @@ from planner.model.logic.formulas import (
     Substitution,
     Sum,
     Symbol,
+    Value,
     all_of,
     any_of,
     both,
     negate,
     symbols,
+    unless,
 )
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.state_layout import hole_type, is_hole, skeleton
-from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
@@ -56,17 +60,12 @@ class Observations:
         self.forms = list(dict.fromkeys(map(skeleton, self.messages.values())))
 
     def letter(self, form: Term) -> Term:
-        """A message of this form, with a new symbol for each value."""
-        if not isinstance(form, Struct) or not form.args:
-            return form
-        if is_hole(form):
-            held = hole_type(form)
-            symbol = self.graph.values.symbol("int" if held.is_integer else "code")
-            # Matching trusts a value to be of its type, and nothing holds a letter to one.
-            return Unknown(
-                Sum.of(symbol), held if held.is_integer or isinstance(held, types.Untyped) else types.CONSTANT
-            )
-        return Struct(form.name, tuple(map(self.letter, form.args)))
+        return fresh_instance(self.graph.values, form)
+
+    def read(self) -> list[Value]:
+        """All that the observations are worked out from, beside the guards of the edges."""
+        shown = [leaf.value for message in self.messages.values() for leaf in unknowns_in(message)]
+        return [*shown, *self.seen.values(), *[location.end for location in self.graph.locations]]
 
     def shows(self, edge: Edge, letter: Term) -> Guard:
         return edge in self.seen and both(self.seen[edge], self.context.unify(letter, self.messages[edge], {}))
@@ -74,14 +73,26 @@ class Observations:
     def unseen(self, edge: Edge) -> Guard:
         return edge is not self.graph.entry_edge and negate(self.seen.get(edge, False))
 
-    def tells_shapes_apart(self) -> bool:
-        """Whether observers compare an untyped value with a shape that the graph has not split it into."""
-        shapes = self.graph.values.shapes
-        known = sum(map(len, shapes.values()))
-        for letter in map(self.letter, self.forms):
-            for edge in self.seen:
-                self.shows(edge, letter)
-        return sum(map(len, shapes.values())) > known
+
+def fresh_instance(values: SymbolicValues, form: Term) -> Term:
+    """A term of this form, with a new symbol in each hole."""
+    if not isinstance(form, Struct) or not form.args:
+        return form
+    if not is_hole(form):
+        return Struct(form.name, tuple([fresh_instance(values, part) for part in form.args]))
+    held = hole_type(form)
+    # Matching trusts a value to be of its type, and nothing holds the new symbol to a list or to the texts.
+    wider = held if held.is_integer or isinstance(held, types.Untyped) else types.CONSTANT
+    return Unknown(Sum.of(values.symbol("int" if held.is_integer else "code")), wider)
+
+
+def compare_shapes(graph: Graph, terms: Iterable[Term]) -> None:
+    """Matches the terms with each other, so that the graph notes each shape that an untyped one is compared with."""
+    forms = list(dict.fromkeys(map(skeleton, terms)))
+    instances = [fresh_instance(graph.values, form) for form in forms]
+    for untyped in [each for each in instances if any(map(types.is_untyped, unknowns_in(each)))]:
+        for other in instances:
+            graph.machine.context.unify(untyped, other, {})
 
 
 class Word(NamedTuple):
@@ -106,7 +117,19 @@ class Leak(NamedTuple):
 
 
 class LeakSearch:
-    def __init__(self, observations: Observations, hidden: Sequence[Symbol], prop: Property, budget: Budget) -> None:
+    """The observers must rule out the other secret for every value of the hidden inputs that are `unknown`."""
+
+    compares_tables = False  # whether a word's tables can differ though no hidden input is in them
+
+    def __init__(
+        self,
+        observations: Observations,
+        hidden: Sequence[Symbol],
+        prop: Property,
+        budget: Budget,
+        unknown: Sequence[Symbol] = (),
+    ) -> None:
+        self._unknown = unknown
         self.observations, self.graph, self.prop, self.regions = observations, observations.graph, prop, Regions(budget)
         self.other = {symbol: self.graph.values.symbol(symbol.kind) for symbol in hidden}
         self.public = set(self.graph.entry_edge.picks).difference(hidden)
@@ -157,12 +180,15 @@ class LeakSearch:
     def _ending(self) -> Table:
         return self._closure({location: self.regions.of(location.end) for location in self.graph.locations})
 
+    def _is_silent(self, edge: Edge) -> Guard:
+        return self.observations.unseen(edge)
+
     def _closure(self, seeds: Table, silent: bool = True) -> Table:
-        through = self.observations.unseen if silent else lambda edge: edge is not self.graph.entry_edge
-        table, whole = self.regions.backward_reachable(
+        through = self._is_silent if silent else lambda edge: edge is not self.graph.entry_edge
+        table, converged = self.regions.backward_reachable(
             {at: r for at, r in seeds.items() if r is not NEVER}, through, _ITERATIONS
         )
-        if not whole:
+        if not converged:
             raise Undecided("a loop that the observers do not see counts with the hidden value nearby; bound the loop")
         return table
 
@@ -230,17 +256,21 @@ class LeakSearch:
         return tuple([frozenset((self._put(table, numbered) if values else table).items()) for table in word.tables])
 
     def _leak(self, word: Word) -> Leak | None:
-        opening, regions = self.graph.entry_edge, self.regions
-        at_start = [regions.formula(regions.assigned(opening, each.get(opening.target, NEVER))) for each in word.tables]
-        if at_start[0] is False or not any(symbol in self.other for symbol in symbols(at_start)):
+        entry, regions = self.graph.entry_edge, self.regions
+        at_start = [regions.formula(regions.assigned(entry, each.get(entry.target, NEVER))) for each in word.tables]
+        may_differ = self.compares_tables or any(symbol in self.other for symbol in symbols(at_start))
+        if at_start[0] is False or not may_differ:
             return None
         to_other = Substitution({symbol: Sum.of(copy) for symbol, copy in self.other.items()})
-        differs = all_of([opening.guard, *at_start[1:-1], negate(at_start[-1])])
-        question = all_of([opening.guard, word.condition, at_start[0], to_other.guard(differs)])
+        differs = all_of([entry.guard, *at_start[1:-1], negate(at_start[-1])])
+        if self._unknown:
+            anyhow = regions.exists(self._unknown, regions.of(both(entry.guard, at_start[-1])))
+            differs = unless(differs, regions.formula(anyhow))
+        question = all_of([entry.guard, word.condition, at_start[0], to_other.guard(differs)])
         model = regions.solver.check(question)
         if model is None:
             return None
         shown = symbols([leaf.value for letter in word.letters for leaf in unknowns_in(letter)])
-        model = regions.solver.preferring(model, [question], self.graph.values.distinct_names(opening.picks))
-        one = model.values([*opening.picks, *self.other.values(), *shown])
-        return Leak(word, one, Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in opening.picks}))
+        model = regions.solver.preferring(model, [question], self.graph.values.distinct_names(entry.picks))
+        one = model.values([*entry.picks, *self.other.values(), *shown])
+        return Leak(word, one, Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in entry.picks}))

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, all_of, any_of, both, equal
-from planner.model.logic.terms import Term
+from planner.model.logic.terms import Struct, Term, Unknown, show
 from planner.model.results import Run, WitnessPair
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph
+from planner.symbolic.checking.reachability import Path
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.noninterference.observation_sets import Leak, Observations
@@ -17,13 +22,17 @@ from planner.verifier.trace_notes import run_to
 
 
 class WitnessSearch:
-    def __init__(self, problem: Problem, observations: Observations, prop: Property, budget: Budget) -> None:
+    """`complete` says, for each location by its index, whether the secret values that are compared have all come."""
+
+    def __init__(
+        self, problem: Problem, observations: Observations, prop: Property, budget: Budget, complete: Sequence[Guard]
+    ) -> None:
         self.problem, self.observations, self.prop, self.budget = problem, observations, prop, budget
-        self.graph = observations.graph
+        self.graph, self.complete = observations.graph, complete or [True] * len(observations.graph.locations)
 
     def runs(self, leak: Leak) -> tuple[Run, WitnessPair]:
         word = leak.word
-        letters = [self.graph.values.evaluate(letter, leak.one) for letter in word.letters]
+        letters = [_with_values(letter, leak.one) for letter in word.letters]
         alike = len(letters) - (not word.ended)
         one = self._run(leak.one, letters, [(len(letters), word.ended)])
         other = self._run(leak.other, letters[:alike], [(alike + 1, False), (alike, True), (alike, False)])
@@ -34,12 +43,20 @@ class WitnessSearch:
     def _run(self, inputs: Substitution, letters: list[Term], wishes: list[tuple[int, bool]]) -> Run | None:
         """A run that begins by showing the letters. Each wish is a number of messages seen, and whether it ends."""
         graph, seen = self._showing(inputs, letters)
-        search = CounterexampleSearch(self.problem, graph, self.budget, seen)
-        for count, ended in wishes:
-            marks = {at: both(equal(seen[at.index], Sum.of(count)), not ended or at.end) for at in graph.locations[1:]}
+        search = CounterexampleSearch(self.problem, graph, self.budget, [*seen, *self.complete])
+        for (count, ended), needs_secret in product(wishes, (True, False)):
+            marks = {
+                at: all_of([equal(seen[at.index], Sum.of(count)), not ended or at.end, not needs_secret or complete])
+                for at, complete in zip(graph.locations[1:], self.complete[1:], strict=True)
+            }
             if (path := search.find(marks)) and (states := search.replay(path)):
-                return run_to(states[0], ended=ended)
+                return replace(run_to(states[0], ended=ended), supposing=self._dropped(path))
         return None
+
+    def _dropped(self, path: Path) -> tuple[str, ...]:
+        """A message that a filter drops is no event, so the run itself does not show it."""
+        drops = [(edge.choice, picked) for edge, picked in path.steps[1:] if edge.choice and not edge.event]
+        return tuple([f"{show(self.graph.values.evaluate(each.value, picked))} dropped" for each, picked in drops])
 
     def _showing(self, inputs: Substitution, letters: list[Term]) -> tuple[Graph, list[Sum]]:
         """The runs that agree with the letters, and how many messages the observers have seen at each location."""
@@ -67,3 +84,12 @@ class WitnessSearch:
         messages = [(n, e) for n, e in enumerate(run.events) if e.kind in ("send", "receive")]
         seen = [n for n, event in messages if t.plain(event.term.args[event.kind == "send"]) in observers]
         return seen[alike] if alike < len(seen) else len(run.events)
+
+
+def _with_values(letter: Term, values: Substitution) -> Term:
+    """Atoms and texts stay codes, since one that nothing has named would get another code along with a name."""
+    if isinstance(letter, Unknown):
+        return Unknown(values.sum(letter.value), letter.type)
+    if isinstance(letter, Struct) and letter.flags:
+        return Struct(letter.name, tuple([_with_values(part, values) for part in letter.args]))
+    return letter

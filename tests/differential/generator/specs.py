@@ -11,7 +11,7 @@ KEYWORDS |= {"goal", "always", "never", "sometimes", "terminates", "hides", "fro
 
 
 def random_spec(seed, properties=5, filters=False):
-    """Every third is about what a loop piles up, which the others seldom reach. The reference has no `filters`."""
+    """Every third is about what a loop piles up, which the others seldom reach."""
     return Specs(seed).spec(properties, filters) if seed % 3 else Piles(seed).spec(properties)
 
 
@@ -33,6 +33,18 @@ class Specs(Programs):
         properties = [text for _ in range(3 * count) if names_in(text := self.property()) <= known]
         lines += self.filters() if filters and self.chance(0.3) else []
         return "\n".join([*lines, query, *(f"    {text}" for text in list(dict.fromkeys(properties))[:count])]) + ".\n"
+
+    def with_a_secret(self):
+        """A spec whose one property hides a fluent or a message that it has."""
+        text = self.spec(0, filters=True).removesuffix(".\n")
+        received = [(name, sender, sort) for name, sender, _, sort in self.events if sender != "self"]
+        messages = [f"{name}({sender}, self{', _' * bool(sort)})" for name, sender, sort in received]
+        fluents = [
+            each for each in ("p", "q", "card", "got(_)", "tag(_)", "pin(_)") if names_in(each) <= names_in(text)
+        ]
+        hidden = self.pick(*messages, *fluents, "card")
+        declared = f"secret {hidden}.\n" * (hidden not in messages and f"secret {hidden}" not in text)
+        return f"{declared}{text}\n    hides {hidden} from {self.agent()}.\n"
 
     def declare_inputs(self):
         for name in ["x", "y"][: self.weight(self.pick(1, 1, 2), "inputs")]:

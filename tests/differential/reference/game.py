@@ -38,6 +38,7 @@ class Point:
     ways: frozenset  # each is ("#seq", *programs)
     awaited: frozenset = frozenset()  # ("#", message, *replies)
     receptions: int = 0
+    is_waiting: bool = False  # a message has been dropped, and the wait goes on
 
 
 class Reference:
@@ -45,6 +46,7 @@ class Reference:
         self.spec = Spec(theory, query, inputs, domains)
         self.me = self.spec.me
         self.true_in = cache(self.true_in)
+        self.dropped = {}  # by point, the messages that a filter drops while the wait goes on
 
     def key(self, point):
         return point
@@ -126,16 +128,27 @@ class Reference:
             if (step, rest) not in timers + incoming
             for answer in self.permitted(step, reader)
         ]
+        acts = [
+            (step, rest) for step, rest in acts if self.passes(self.spec.tell, step, reader) and not point.is_waiting
+        ]
         options = [Option("act", self.acting(point, step, acts)) for step in {step for step, _ in acts}]
         if timers or incoming:
-            options.append(Option("wait", self.receiving(point, incoming) + self.timing_out(point, timers)))
+            options.append(
+                Option("wait", self.receiving(point, incoming, bool(timers)) + self.timing_out(point, timers))
+            )
         options = [option for option in options if option.outcomes]
-        if ("#seq",) in ways and not point.awaited:
+        if ("#seq",) in ways and not point.awaited and not point.is_waiting:
             options.append(Option("end", []))
         return options
 
     def is_incoming(self, step):
         return key(step) in self.spec.messages and plain(step[1]) != self.me
+
+    def passes(self, filters, message, reader):
+        rules = [
+            (unify(head, message, {}), condition) for _, head, condition in map(renamed, filters.get(key(message), ()))
+        ]
+        return all(answer is None or reader.holds(condition, answer) for answer, condition in rules)
 
     def permitted(self, step, reader):
         if key(step) not in self.spec.possible:
@@ -173,7 +186,7 @@ class Reference:
             ((plain(event), None), self.happening(replace(point, awaited=frozenset()), event, advanced(timers, event)))
         ]
 
-    def receiving(self, point, incoming):
+    def receiving(self, point, incoming, has_timer):
         replies = [reply for entry in point.awaited for reply in entry[2:]]
         results = []
         for message in {m for pattern in [step for step, _ in incoming] + replies for m in self.instances(pattern)}:
@@ -184,7 +197,13 @@ class Reference:
             echo = {origin for agent, origin in point.state.told if agent == message[1]}
             event = self.stamped(message, patterns, ("received", message[1], point.receptions), echo)
             awaited = {entry for entry in point.awaited if not any(self.fits(reply, message) for reply in entry[2:])}
-            after = self.happening(replace(point, awaited=frozenset(awaited)), event, advanced(takers, event))
+            if self.passes(self.spec.told, event, Reader(self.spec, point.state)):
+                after = self.happening(replace(point, awaited=frozenset(awaited)), event, advanced(takers, event))
+            elif has_timer:
+                self.dropped.setdefault(point, set()).add(message)
+                continue
+            else:
+                after = replace(point, ways=frozenset(), awaited=frozenset(awaited))
             results.append(((message, None), self.counted(after, ("#", *patterns))))
         return results
 
@@ -253,7 +272,7 @@ class Reference:
         fluents = {literal[1] if literal[0] == t.DENIAL else literal for literal in self.spoken(event)}
         return origins(event) | {("fluent", fluent) for fluent in fluents if key(fluent) in self.spec.fluents_asked}
 
-    def revised(self, state, event, sent, sensed):
+    def changes(self, state, event, sent, sensed):
         gains = [belief for term in sensed if not variables(term) for belief in normal(term, self.me)]
         doubts, reader = [], Reader(self.spec, state)
         for _, head, causes, condition, *written in map(renamed, self.spec.effects.get(key(event), ())):
@@ -266,7 +285,10 @@ class Reference:
             if self.spec.is_secret(literal) or self.spec.is_secret(deny(literal)):
                 doubts += normal((t.BELIEVES, event[2], literal), self.me)
         doubts += [belief for belief in gains if belief[1][:1] == (self.me,)]
-        gains = [belief for belief in gains if belief[1][:1] != (self.me,)]
+        return [belief for belief in gains if belief[1][:1] != (self.me,)], doubts
+
+    def revised(self, state, event, sent, sensed):
+        gains, doubts = self.changes(state, event, sent, sensed)
         implied = {plain(as_term(weak)) for belief in gains for weak in weaker(belief)}
         beliefs = state.beliefs
         for belief in gains:

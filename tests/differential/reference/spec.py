@@ -20,6 +20,8 @@ class Spec:
         self.effects = self.laws(theory.effects, lambda law: [law.sure, law.condition, *law.beliefs])
         self.senses = self.laws(theory.senses, lambda law: law.outcomes)
         self.expects = self.laws(theory.expects, lambda law: law.replies)
+        self.told = self.laws(theory.told, lambda rule: [rule.condition])
+        self.tell = self.laws(theory.tell, lambda rule: [rule.condition])
         self.initially = [self.read(law.condition, *law.beliefs) for law in theory.initially]
         self.secrets = self.read(*(secret.term for secret in theory.secrets))[1:]
         self.given = self.read(*(belief.term for belief in query.given))[1:]

@@ -1,0 +1,125 @@
+"""Compares the secrets of one graph: its hidden inputs, and each sequence of values that its runs can bring.
+
+A secret that something else settles needs more than that. If inputs take part in settling it, they must be hidden with
+it. If a value can be the only one possible, the observers must not see that it came. Where only these stronger checks
+fail, it is not clear that the secret is what leaks, so the answer is undecided.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+
+from planner.model.ast.theory import Property
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import Guard, Symbol, symbols
+from planner.model.logic.terms import show
+from planner.model.results import RULED_OUT, Finding, undecided
+from planner.symbolic.cfa.graph import Graph
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.counterexample_search import CounterexampleSearch
+from planner.verifier.noninterference import first_beliefs, unwinding
+from planner.verifier.noninterference.observation_sets import Leak, LeakSearch, Observations, compare_shapes
+from planner.verifier.noninterference.secret_values import NOTHING, SecretValues, read_by
+from planner.verifier.noninterference.sequence_inputs import Sequences, count_bounds
+from planner.verifier.noninterference.witness_pair import WitnessSearch
+
+_LENGTH_IN_A_LOOP = 3
+
+
+class Comparison:
+    def __init__(self, search: CounterexampleSearch, prop: Property, budget: Budget) -> None:
+        assert prop.hidden is not None
+        self.search, self.prop, self.budget, self.name = search, prop, budget, show(prop.hidden)
+        self._known_shapes = self._shapes()
+        secret = SecretValues(search.graph, prop.hidden)
+        self.graph, self.brought, self.doubt = secret.graph, secret.brought, secret.doubt
+        self.observations = Observations(self.graph, prop.observers)
+        named = first_beliefs.inputs_of(search.problem, prop)
+        self.has_inputs = bool(named.secret or named.settling)
+        self.hidden = first_beliefs.symbols_of(self.graph, named.secret)
+        read = self.graph.cone_of_influence(read_by(self.brought)).union(
+            first_beliefs.symbols_of(self.graph, named.settling)
+        )
+        self.settling = [pick for pick in self.graph.entry_edge.picks if pick in read and pick not in self.hidden]
+
+    def _shapes(self) -> int:
+        return sum(map(len, self.search.graph.values.shapes.values()))
+
+    def run(self) -> Finding | None:
+        """None if it tells apart shapes of an untyped value that the graph does not, so that must be built again."""
+        if self._shapes() > self._known_shapes:
+            return None
+        self._require_a_model()
+        if not self.doubt and unwinding.is_independent(self.observations, self._all_inputs, self.brought, self.budget):
+            return RULED_OUT
+        compare_shapes(self.graph, self.observations.messages.values())
+        compare_shapes(self.graph, [case.value for cases in self.brought.values() for case in cases])
+        if self._shapes() > self._known_shapes:
+            return None
+        if self.graph.depends_on_havoc([at.truth.get(self.prop, False) for at in self.graph.locations]):
+            raise Undecided("the condition after `except` reads facts that a loop piles up; bound the loop")
+        with suppress(Undecided):
+            may_unwind = self.brought and not self.settling and not self.doubt
+            if may_unwind and unwinding.unwinds(
+                self.observations, self.hidden, self.brought, self.prop, self.budget.share(0.3)
+            ):
+                return RULED_OUT
+        return self._length_by_length()
+
+    @property
+    def _all_inputs(self) -> list[Symbol]:
+        return [*self.hidden, *self.settling]
+
+    def _require_a_model(self) -> None:
+        if not self.has_inputs and not self.brought:
+            raise Undecided(self.doubt or f"neither the first state nor any reply gives `{self.name}` a value to hide")
+        if doubt := self.search.doubt_about(self.prop):
+            raise Undecided(doubt)
+        if self.graph.depends_on_havoc([*self.observations.read(), *read_by(self.brought)]):
+            raise Undecided("a loop piles up facts that decide what the observers see; bound the loop")
+
+    def _length_by_length(self) -> Finding:
+        if self.has_inputs and (finding := self._compare(self.graph, [], [])):
+            return finding
+        most = [bounds.most for bounds in count_bounds(self.graph, self.brought).values()]
+        for length in count(1) if self.brought else ():
+            sequences = Sequences(self.graph, self.brought, length, self.budget)
+            if sequences.is_empty():
+                if length == 1 and not self.has_inputs:
+                    self.doubt = f"no run gives `{self.name}` a value to hide"
+                break
+            if None in most and length > _LENGTH_IN_A_LOOP:
+                return undecided("a loop fetches the hidden value again, and it may differ each time; bound the loop")
+            if finding := self._of_one_length(sequences, length):
+                return finding
+        return Finding(None, self.doubt)
+
+    def _of_one_length(self, sequences: Sequences, length: int) -> Finding | None:
+        if finding := self._compare(sequences.graph, sequences.symbols, sequences.complete):
+            return finding
+        adds_nothing = (length > 1 or self.has_inputs) and sequences.always_ends_with(NOTHING)
+        if not self.doubt and not adds_nothing and sequences.can_be_forced():
+            optional = Sequences(self.graph, self.brought, length, self.budget, optional=True)
+            limiting = [pick for pick in symbols([sequences.possible]) if pick in self.graph.entry_edge.picks]
+            hidden = list(dict.fromkeys([*self._all_inputs, *limiting, *optional.symbols]))
+            if sequences.has_one_last_value() or self._leak(optional.graph, hidden):
+                self.doubt = f"what a step says of `{self.name}` is settled before it; hide what settles it"
+        return None
+
+    def _compare(self, graph: Graph, slots: Sequence[Symbol], complete: Sequence[Guard]) -> Finding | None:
+        """A leak of the secret itself. If only the inputs that help to settle it are shown, that is a doubt."""
+        leak = self._leak(graph, [*self.hidden, *slots])
+        if not leak and self.settling and self._leak(graph, [*self._all_inputs, *slots]):
+            leak = self._leak(graph, [*self._all_inputs, *slots], unknown=self.settling)
+            self.doubt = self.doubt or f"the observers can tell an input that helps to settle `{self.name}`; hide that"
+        if not leak:
+            return None
+        observations = Observations(graph, self.prop.observers)
+        run, pair = WitnessSearch(self.search.problem, observations, self.prop, self.budget, complete).runs(leak)
+        return Finding(run, contrast=pair)
+
+    def _leak(self, graph: Graph, hidden: Sequence[Symbol], unknown: Sequence[Symbol] = ()) -> Leak | None:
+        observations = Observations(graph, self.prop.observers)
+        return LeakSearch(observations, hidden, self.prop, self.budget, unknown).leak() if hidden else None
