@@ -6,7 +6,10 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term
+from planner.model.results import Planning
 from planner.model.semantics.masking import SecretPlaces
 from planner.model.step.events import Event
 from planner.runtime.core.conversation import Message
@@ -104,3 +107,11 @@ class Member:
     def scrub(self, text: str) -> str:
         """Takes the values of its inputs out of a line of output."""
         return text
+
+
+class NoPlan(DylogError):
+    def __init__(self, theory: Theory, planning: Planning) -> None:
+        self.status = planning.status
+        problem = "has no plan" if planning.status == "none" else "could not be planned"
+        hint = planning.reason or f"`dylog plan {theory.sources[0].name}` says more"
+        super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))

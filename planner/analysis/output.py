@@ -7,11 +7,11 @@ from pathlib import Path
 from planner.model.diagnostics import Diagnostic, DylogError
 
 
-def write(path: str | os.PathLike[str], data: bytes, spare: Iterable[str] = ()) -> None:
-    """`spare` names the files that the result was made from."""
+def write(path: str | os.PathLike[str], data: bytes, inputs: Iterable[str] = ()) -> None:
+    """`inputs` names the files that the result was made from."""
     target = Path(path)
     try:
-        if target.exists() and any(os.path.exists(name) and target.samefile(name) for name in spare):
+        if target.exists() and any(os.path.exists(name) and target.samefile(name) for name in inputs):
             raise DylogError(Diagnostic(f"`{path}` is an input, and would be overwritten", hint="name another file"))
         target.write_bytes(data)
     except FileNotFoundError:

@@ -19,7 +19,7 @@ from planner.importers.arazzo.codegen.operands import ResponseValue
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
 from planner.importers.arazzo.echoes.analysis import Echoes
 from planner.importers.arazzo.frontend.cfg import CallSite
-from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
+from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf
 from planner.model.ast.theory import Flow as FlowCondition
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import Diagnostic, Undecided

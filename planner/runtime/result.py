@@ -68,7 +68,7 @@ def result_of(driver: Driver) -> Result:
     )
     result.set_aside.extend(filter(None, [set_aside_text(state, each) for each in driver.durable.set_aside or ()]))
     if state.role.mask.of_workflow:
-        from planner.runtime.arazzo.redaction import outputs
+        from planner.runtime.core.arazzo_redaction import outputs
 
         result.outputs.update(outputs(driver.durable.trace or (), state.role.mask.scrub))
     return result

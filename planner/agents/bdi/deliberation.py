@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from planner.agents.bdi.conflict_prediction import Conflict, ConflictPredictor
 from planner.agents.bdi.state import MODEL_ERRORS, AgentState, error_text
-from planner.agents.member import Output, Remark
-from planner.agents.society.plan_member import NoPlan
+from planner.agents.member import NoPlan, Output, Remark
 from planner.analysis.plan import find_plan
 from planner.analysis.soundness.agent_layers import footprint_of
 from planner.language.static.read_write_sets import Footprint

@@ -6,9 +6,9 @@ from collections.abc import Generator, Iterator
 from typing import TypeAlias
 
 from planner.agents.member import Call, Dropped, Member, MemberStatus, Output, Remark
+from planner.agents.negotiation.agent_description import DESCRIBE, NONE, Description, coerce
 from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, Backend, BackendCall, Invocation
 from planner.agents.negotiation.directory import value_of
-from planner.agents.negotiation.interface import DESCRIBE, NONE, Description, coerce
 from planner.agents.negotiation.spec_facts import Facts
 from planner.agents.negotiation.transactions import (
     ACCEPT,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from planner.agents.negotiation.interface import NONE, Description, Method, coerce
+from planner.agents.negotiation.agent_description import NONE, Description, Method, coerce
 from planner.agents.negotiation.spec_facts import Facts
 from planner.agents.negotiation.transactions import Reply, rejection
 from planner.model.logic.terms import Struct, Term

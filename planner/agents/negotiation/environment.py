@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from planner.agents.member import Dropped, Member, MemberStatus, Output
+from planner.agents.negotiation.agent_description import DESCRIBE
 from planner.agents.negotiation.coordinator import Coordinator, Process
 from planner.agents.negotiation.directory import Directory, value_of
 from planner.agents.negotiation.dispatch import Dispatch
-from planner.agents.negotiation.interface import DESCRIBE
 from planner.agents.negotiation.transactions import REPLIES, REQUESTS, MessageFactory, Path, Reply, is_within, path_of
 from planner.model.logic.terms import Term
 from planner.runtime.core.conversation import Message

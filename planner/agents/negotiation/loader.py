@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from planner.agents.member import USER, Member
+from planner.agents.negotiation.agent_description import Description, Types, read_description, read_method, read_types
 from planner.agents.negotiation.backends.base import Backend
 from planner.agents.negotiation.capsule import Capsule
 from planner.agents.negotiation.directory import Directory
 from planner.agents.negotiation.environment import Environment
-from planner.agents.negotiation.interface import Description, Types, read_description, read_method, read_types
 from planner.agents.negotiation.spec_facts import Facts, error, path_in
 from planner.language.messages import shown, suggest
 from planner.model.ast.theory import Rule, Theory

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from planner.agents.member import USER, Member
+from planner.agents.member import USER, Member, NoPlan
 from planner.agents.negotiation.loader import NegotiatorBuilder, is_capsule, is_negotiator
 from planner.agents.negotiation.transactions import REPLIES
-from planner.agents.society.plan_member import NoPlan, PlanMember
+from planner.agents.society.plan_member import PlanMember
 from planner.agents.society.remote_member import RemoteMember
 from planner.agents.society.user_member import KINDS, UserMember, at_the_terminal
 from planner.analysis import load

@@ -7,10 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from planner.agents.member import Call, Dropped, Member, MemberStatus, Output, Performed, Sent
-from planner.model.ast.theory import Theory
-from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, show
-from planner.model.results import Planning
 from planner.runtime.core.conversation import (
     Arrived,
     Done,
@@ -38,14 +35,6 @@ _WHY = {
     "unexpected": "did not expect it",
     "unread": "never read it",
 }
-
-
-class NoPlan(DylogError):
-    def __init__(self, theory: Theory, planning: Planning) -> None:
-        self.status = planning.status
-        problem = "has no plan" if planning.status == "none" else "could not be planned"
-        hint = planning.reason or f"`dylog plan {theory.sources[0].name}` says more"
-        super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))
 
 
 class PlanMember(Member):

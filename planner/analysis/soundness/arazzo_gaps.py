@@ -22,8 +22,8 @@ from planner.model.results import Finding
 from planner.model.step.events import Event
 
 if TYPE_CHECKING:
-    from planner.importers.arazzo.input_leaves import Leaf
     from planner.importers.arazzo.ir.binding import Binding, HttpCall, WorkflowEntry
+    from planner.importers.arazzo.ir.input_leaves import Leaf
 
 _COUNTS = ("called", "called_twice", "succeeded", "succeeded_twice")
 _STATUS = ("status",)

@@ -43,9 +43,9 @@ def society(
     timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Run several agents together until all are quiet."""
+    from planner.agents.member import NoPlan
     from planner.agents.negotiation.loader import is_capsule
     from planner.agents.society import loader, manifest, session
-    from planner.agents.society.plan_member import NoPlan
     from planner.runtime.connection_setup import Setup
     from planner.runtime.journal.store import Journal
     from planner.runtime.wire import term_json

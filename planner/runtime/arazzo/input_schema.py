@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from planner.importers.arazzo.input_leaves import SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS
+from planner.importers.arazzo.document.input_schema import SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS
 from planner.importers.arazzo.ir.expr import Json
 from planner.language.messages import code
 from planner.model.diagnostics import Diagnostic, DylogError

@@ -12,10 +12,11 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from planner.importers.arazzo import located_yaml
-from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf, SchemaNode, assemble
+from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.ir.binding import Binding, HttpCall, WorkflowEntry, to_text
 from planner.importers.arazzo.ir.evaluate import put
 from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, Path
+from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf, assemble
 from planner.importers.arazzo.ir.parameter_styles import Unsendable
 from planner.language.messages import code, suggest
 from planner.model.ast.theory import Query, Theory

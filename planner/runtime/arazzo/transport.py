@@ -11,10 +11,10 @@ import aiohttp
 from yarl import URL
 
 from planner.importers.arazzo import limits, located_yaml
-from planner.importers.arazzo.input_leaves import Leaf, assemble
 from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, Binding, Formula, HttpCall, from_term, to_term
 from planner.importers.arazzo.ir.evaluate import evaluate
 from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, descend
+from planner.importers.arazzo.ir.input_leaves import Leaf, assemble
 from planner.importers.arazzo.ir.parameter_styles import Missing, Unsendable, as_text
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, Term

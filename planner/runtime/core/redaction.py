@@ -25,7 +25,7 @@ class Mask:
         self.secret_places = secret_places
         self._choices = {item for declared in theory.inputs.values() for item in declared.type.members or ()}
         if self.of_workflow:
-            from planner.runtime.arazzo.redaction import scalars
+            from planner.runtime.core.arazzo_redaction import scalars
 
             values = scalars(inputs)
         spelt = {
@@ -46,7 +46,7 @@ class Mask:
 
     def event(self, event: Event) -> str:
         if self.of_workflow:
-            from planner.runtime.arazzo.redaction import discreet
+            from planner.runtime.core.arazzo_redaction import discreet
 
             event = discreet(event, self._written)
         return self.scrub(event.text())

@@ -23,7 +23,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import quote, show
 from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.journal import encryption, entries, role_codec
+from planner.runtime.journal import encryption, entries, plan_runner_codec
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"dylg")
@@ -189,7 +189,7 @@ class Journal:
         )
 
     def _pack_and_store(self, role: PlanRunner) -> str:
-        stored = role_codec.pack(role, self.setup)
+        stored = plan_runner_codec.pack(role, self.setup)
         return self._store_role(self._key.digest(stored), stored)
 
     def _store_role(self, name: str, stored: bytes) -> str:
@@ -218,7 +218,7 @@ class Journal:
         if name.startswith(_SOCIETY):
             raise DylogError("that is a society, which only `dylog resume` takes up")
         with self._reporting():
-            return role_codec.unpack(self.stored(name))
+            return plan_runner_codec.unpack(self.stored(name))
 
     def schedule_write(self, log: ConversationLog) -> None:
         # Everything that comes up in one turn of the event loop shares one write to disk.

@@ -18,7 +18,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.manual_resolution import Resolution
-from planner.runtime.journal import encryption, entries, role_codec
+from planner.runtime.journal import encryption, entries, plan_runner_codec
 from planner.runtime.result import Result
 from planner.runtime.temporal.connection import Progress, Start, decode
 from planner.runtime.temporal.workflow import Conversation
@@ -50,7 +50,7 @@ class RemoteConversation:
             raise DylogError(f"Temporal has lost or ended conversation {self.id} ({type(error).__name__})") from None
 
     async def start(self, role: PlanRunner, setup: Setup, queue: str, patience: float | None) -> None:
-        written = entries.encode(Start(role_codec.pack(role, setup), self.id, secrets.token_hex(16), patience))
+        written = entries.encode(Start(plan_runner_codec.pack(role, setup), self.id, secrets.token_hex(16), patience))
         with self._reporting():
             await self._client.start_workflow(
                 Conversation.run,
@@ -63,7 +63,7 @@ class RemoteConversation:
     async def resolve(self, resolution: Callable[[PlanRunner], Resolution]) -> list[str]:
         """Says which of its replies were not taken."""
         with self._reporting():
-            role = role_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_QUERY_TIMEOUT))[0]
+            role = plan_runner_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_QUERY_TIMEOUT))[0]
             given = resolution(role)
             if (await self._handle.describe()).status is not WorkflowExecutionStatus.RUNNING:
                 return [f"set aside (late): {role.mask.message(reply.term)}" for reply in given.replies]

@@ -17,7 +17,7 @@ from temporalio.worker import Worker
 from planner.model.diagnostics import DylogError
 from planner.runtime.connection_setup import Setup, connect, require_complete
 from planner.runtime.core.effects import LocalEffects
-from planner.runtime.journal import entries, role_codec
+from planner.runtime.journal import entries, plan_runner_codec
 from planner.runtime.reverify import prove
 from planner.runtime.temporal.connection import AttemptOutput, Capabilities, JobInput, decode
 from planner.runtime.temporal.workflow import HEARTBEAT_TIMEOUT, Conversation
@@ -53,7 +53,7 @@ class WorkerActivities:
     def _capabilities(self, packed: bytes) -> bytes:
         capabilities = Capabilities()
         try:
-            role, setup = role_codec.unpack(packed)
+            role, setup = plan_runner_codec.unpack(packed)
             effects = self._effects(setup.urls)
             capabilities.peers, capabilities.actions = list(effects.peers), list(effects.actions)
             self._prove(role.plan)

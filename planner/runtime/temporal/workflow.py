@@ -17,14 +17,14 @@ from planner.runtime.core.conversation import Wait
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import manual_resolution
 from planner.runtime.engine.engine import Engine
-from planner.runtime.journal import entries, role_codec
+from planner.runtime.journal import entries, plan_runner_codec
 from planner.runtime.result import result_of
 from planner.runtime.temporal.connection import AttemptOutput, Capabilities, JobInput, Progress, Start, decode
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)  # after which a worker is taken for dead
 _DAY = timedelta(days=1)
 _MAX_START_BYTES = 1_900_000  # Temporal takes no payload over 2 MiB
-_unpack = lru_cache(maxsize=256)(role_codec.unpack)
+_unpack = lru_cache(maxsize=256)(plan_runner_codec.unpack)
 
 
 class ActivityEffects:

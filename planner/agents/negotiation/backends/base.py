@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol, TypeVar
 
-from planner.agents.negotiation.interface import NONE, Description, Method
+from planner.agents.negotiation.agent_description import NONE, Description, Method
 from planner.agents.negotiation.spec_facts import Facts, error
 from planner.language.messages import shown
 from planner.model.ast.theory import Rule

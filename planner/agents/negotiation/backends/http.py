@@ -12,8 +12,8 @@ from urllib.parse import quote
 import msgspec
 from yarl import URL
 
+from planner.agents.negotiation.agent_description import NONE, Description
 from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, BackendCall, Invocation, answered, undo_rules
-from planner.agents.negotiation.interface import NONE, Description
 from planner.agents.negotiation.spec_facts import Facts, error
 from planner.model.ast.theory import Rule
 from planner.model.logic import terms as t

@@ -7,8 +7,8 @@ import inspect
 from collections.abc import Sequence
 from functools import partial
 
+from planner.agents.negotiation.agent_description import NONE, Description
 from planner.agents.negotiation.backends.base import NO_ANSWER, BackendCall, Invocation, answered, in_thread, undo_rules
-from planner.agents.negotiation.interface import NONE, Description
 from planner.agents.negotiation.spec_facts import Facts, error
 from planner.language.messages import arguments, suggest
 from planner.model.ast.theory import Rule

@@ -10,9 +10,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from planner.agents.negotiation.agent_description import LIST, NONE, Description, Method
 from planner.agents.negotiation.backends import sqlite_undo_log
 from planner.agents.negotiation.backends.base import CONFLICT, NO_ANSWER, BackendCall, Invocation, answered, in_thread
-from planner.agents.negotiation.interface import LIST, NONE, Description, Method
 from planner.agents.negotiation.spec_facts import error
 from planner.language import read_file
 from planner.model.ast.theory import Rule

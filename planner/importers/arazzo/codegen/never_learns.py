@@ -8,7 +8,7 @@ from planner.importers.arazzo.codegen.procedures import LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import OperationParty
 from planner.importers.arazzo.document.catalog import Catalog, Service
 from planner.importers.arazzo.frontend.cfg import CallSite
-from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
+from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Diagnostic, DylogError
 

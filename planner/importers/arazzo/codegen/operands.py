@@ -15,11 +15,11 @@ from planner.importers.arazzo.codegen.conditions import integer
 from planner.importers.arazzo.codegen.context import LoweringContext
 from planner.importers.arazzo.codegen.symbol_table import UNSET, NameAllocator, variable
 from planner.importers.arazzo.frontend.cfg import RETRIES, Block, CallSite
-from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import Computation, Formula, choice, to_term
 from planner.importers.arazzo.ir.evaluate import OTHER, VARYING, evaluate
 from planner.importers.arazzo.ir.expr import NOTHING, REPLY, Expr
+from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.model.diagnostics import Span
 from planner.model.logic.terms import quote, show
 

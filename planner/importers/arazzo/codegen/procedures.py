@@ -18,11 +18,11 @@ from planner.importers.arazzo.codegen.symbol_table import NameAllocator, SymbolT
 from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
-from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
 from planner.importers.arazzo.ir.expr import REPLY, Path
+from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.ir.predicates import STATUS, Membership
 from planner.model.graphs import reachable
 from planner.model.logic.terms import quote

@@ -7,7 +7,7 @@ from itertools import count
 
 from planner.importers.arazzo.document.catalog import Service
 from planner.importers.arazzo.frontend.cfg import CallSite
-from planner.importers.arazzo.input_leaves import CREDENTIALS, Leaf
+from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf
 
 _RESERVED = (
     "self skip if then else end while do for in not and or implies mod is true false null other int bool text fresh "

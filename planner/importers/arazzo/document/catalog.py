@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import Literal
 from urllib.parse import unquote, urljoin
 
-from planner.importers.arazzo import embedded_secrets, input_leaves
+from planner.importers.arazzo import embedded_secrets
 from planner.importers.arazzo.diagnostics import import_error
+from planner.importers.arazzo.document import input_schema
 from planner.importers.arazzo.document.openapi import Description, Operation, host_of
 from planner.importers.arazzo.document.refs import Files, is_url, resolve_path
 from planner.importers.arazzo.document.schema_check import check_document
@@ -65,13 +66,13 @@ class Workflow:
 
     @cached_property
     def schema(self) -> Json:
-        return input_leaves.inline_refs(
+        return input_schema.inline_refs(
             self.node["inputs"], self.document.root, self.catalog.files, self.catalog.findings
         )
 
     @cached_property
-    def inputs(self) -> input_leaves.SchemaNode:
-        declared = input_leaves.SchemaNode()
+    def inputs(self) -> input_schema.SchemaNode:
+        declared = input_schema.SchemaNode()
         declared.merge(self.schema)
         return declared
 

@@ -8,10 +8,10 @@ from itertools import islice
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document.catalog import Service, Workflow
+from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.frontend.cfg import Assign, Block, Branch, Finish, Goto, LocalAction, Statement, Stop
 from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, ROOT, Arguments, Scope, cell_name
 from planner.importers.arazzo.frontend.steps import CallContext, WorkflowInstance
-from planner.importers.arazzo.input_leaves import SchemaNode
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path
 from planner.importers.arazzo.ir.predicates import PredicateBuilder

@@ -18,10 +18,10 @@ from planner.importers.arazzo.frontend.runtime_expressions import (
     quoted,
     split_query,
 )
-from planner.importers.arazzo.input_leaves import CREDENTIALS
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, KEY_CELL, KEY_HEADER
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path, apply, constant
+from planner.importers.arazzo.ir.input_leaves import CREDENTIALS
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span

@@ -8,8 +8,8 @@ from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWork
 from planner.importers.arazzo.codegen.symbol_table import UNSET, OperationParty, SymbolTable
 from planner.importers.arazzo.document.catalog import Catalog
 from planner.importers.arazzo.echoes.analysis import Echoes
-from planner.importers.arazzo.input_leaves import Leaf
 from planner.importers.arazzo.ir import binding
+from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.markers import IMPORTED
 from planner.model.diagnostics import Source
 from planner.model.logic.terms import quote
