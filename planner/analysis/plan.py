@@ -5,13 +5,13 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.analysis import plan_worlds
+from planner.analysis import engines, plan_worlds
 from planner.analysis.plan_paths import EventText
 from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
-from planner.model.plans.graph import Plan
-from planner.model.results import Planning, Probability
+from planner.model.plans.graph import Plan, PlanGraph
+from planner.model.results import Engine, Planning, Probability, Report
 from planner.prover.mdp import optimize
 from planner.prover.prove import Prover
 from planner.symbolic.cfa.builder import Problem, explore
@@ -22,10 +22,12 @@ from planner.verifier.noninterference import first_beliefs
 from planner.verifier.noninterference.first_beliefs import Worlds
 
 
-def find_plan(theory: Theory, query: Query, timeout: float = 30, linear: bool = False) -> Planning:
+def find_plan(
+    theory: Theory, query: Query, timeout: float = 30, linear: bool = False, engine: Engine | None = None
+) -> Planning:
     budget, written = Budget(timeout), Problem(theory, query)
     worlds = None if linear else _worlds(written)
-    planning = _plan(theory, query, budget.share(0.4) if worlds else budget, linear)
+    planning = _plan(theory, query, budget.share(0.4) if worlds else budget, linear, engine)
     if worlds and planning.status == "unknown":
         planning = _plan_for_all(written, worlds, budget)
     return replace(planning, chances=_chances(planning, budget), stats=budget.stats)
@@ -42,7 +44,7 @@ def _plan_for_all(written: Problem, worlds: Worlds, budget: Budget) -> Planning:
     """These worlds are only some of all. So to have no plan for them is to have none, and a plan must be checked."""
     name = written.query.name
     try:
-        planning = _plan(worlds.problem.theory, worlds.problem.query, budget.share(0.7), linear=False)
+        planning = _plan(worlds.problem.theory, worlds.problem.query, budget.share(0.7), False, Engine.SYMBOLIC)
     except DylogError as error:
         return Planning(name, "unknown", reason=f"with another first belief, {error.diagnostics[0].message}")
     if not planning.plan:
@@ -55,8 +57,19 @@ def _plan_for_all(written: Problem, worlds: Worlds, budget: Budget) -> Planning:
     return replace(planning, plan=Plan(written.theory, written.query, plan), report=checked)
 
 
-def _plan(theory: Theory, query: Query, budget: Budget, linear: bool) -> Planning:
-    prover = Prover(theory, query, budget, lambda plan: report(Problem(theory, query, plan), budget.share(0.9)))
+def _plan(theory: Theory, query: Query, budget: Budget, linear: bool, engine: Engine | None = None) -> Planning:
+    def verify(plan: PlanGraph) -> Report:
+        return report(Problem(theory, query, plan), budget.share(0.9), engine if engine is Engine.SYMBOLIC else None)
+
+    def symbolic() -> Planning:
+        return _by_regression(Prover(theory, query, budget, verify), linear)
+
+    chosen = Engine.SYMBOLIC if linear or query.minimize_cost else engine
+    return engines.planning(Problem(theory, query), budget, symbolic, verify, chosen)
+
+
+def _by_regression(prover: Prover, linear: bool) -> Planning:
+    query, budget = prover.query, prover.budget
     try:
         graph = prover.graph()
         # An error in the spec is one even where a plan could avoid it.

@@ -10,7 +10,7 @@ from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import PlanGraph
-from planner.model.results import Report
+from planner.model.results import Engine, Report
 from planner.prover.mdp.optimize import check_chances
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
@@ -19,10 +19,12 @@ from planner.verifier.counterexample_search import SAFETY, CounterexampleSearch
 _CHECK_SECONDS, _HINT_SECONDS = 10, 3
 
 
-def verify(theory: Theory, query: Query, graph: PlanGraph | None = None, timeout: float = 30) -> Report:
+def verify(
+    theory: Theory, query: Query, graph: PlanGraph | None = None, timeout: float = 30, engine: Engine | None = None
+) -> Report:
     """Under a plan, `finishes` also says that each step is offered, each reply covered and an end always in reach."""
     budget = Budget(timeout)
-    found = report(Problem(theory, query, graph), budget)
+    found = report(Problem(theory, query, graph), budget, engine)
     return replace(found, plan_avoids=True) if graph is None and _plan_avoids(theory, query, found, budget) else found
 
 

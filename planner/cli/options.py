@@ -9,6 +9,7 @@ from planner.cli import console
 from planner.importers.arazzo import Options
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.results import Engine
 
 TIMEOUT = 30.0
 
@@ -29,6 +30,7 @@ Timeout = Annotated[
 ]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, max=256, help="Take N queries at a time.")]
 WithStats = Annotated[bool, typer.Option("--stats", help="Say where the time went.")]
+ForcedEngine = Annotated[Engine | None, typer.Option("--engine", hidden=True)]
 
 
 def open_spec(path: str, options: Options | None = None) -> Theory:

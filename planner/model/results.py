@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from planner.model.ast.theory import Property
@@ -13,6 +14,13 @@ from planner.model.plans.graph import Plan
 from planner.model.step.events import Event, Kind
 
 Answer = Literal["holds", "fails", "unknown"]
+
+
+class Engine(StrEnum):
+    """A test may force one. A user never has to choose."""
+
+    SYMBOLIC = "symbolic"
+    EXPLICIT = "explicit"
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class CandidateSearch:
             self.budget.count("plans tried")
             report = self.verify(plan)
             failed = {prop: v for prop, v in zip(self.query.properties, report.properties, strict=True) if not v}
-            self.rejection = self.rejection or next(map(_why_rejected, failed.values()), None)
+            self.rejection = self.rejection or next(map(why_rejected, failed.values()), None)
             self._made[key] = Candidate(plan, report, failed)
         return self._made[key]
 
@@ -120,7 +120,7 @@ def _strategies_for_hides(game: Game, default: Strategy, hides: list[Property]) 
                 yield changed
 
 
-def _why_rejected(verdict: Verdict) -> str:
+def why_rejected(verdict: Verdict) -> str:
     if verdict.verdict == "unknown":
         return f"`{verdict.text}` is unknown for the plan that was found: {verdict.reason}"
     return f"the plans that were tried, up to {MAX_CANDIDATES}, break `{verdict.text}`, but others are not ruled out"

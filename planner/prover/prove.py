@@ -27,7 +27,7 @@ from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (6, 12, 24)
-_LOST = "whatever the agent does, some replies or inputs break a property or leave no way to an end"
+LOST = "whatever the agent does, some replies or inputs break a property or leave no way to an end"
 
 
 class Prover:
@@ -68,7 +68,7 @@ class Prover:
                 for horizon in _HORIZONS:
                     unrolled = explore(self.problem, budget, horizon=horizon)
                     if Game(unrolled, self.problem.query, budget, optimistic=True).is_lost():
-                        return self._none(_LOST)
+                        return self._none(LOST)
         return Planning(self.query.name, "unknown", reason=str(reason or "no plan was found, and none is ruled out"))
 
     def _found(self, candidate: Candidate) -> Planning:
@@ -81,16 +81,16 @@ class Prover:
         failed = candidate.failed if candidate else {}
         with suppress(Undecided):
             if game.is_lost():
-                return _LOST
+                return LOST
             sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
             for prop in sometimes:
                 if (not failed or prop in failed) and not has_witness(game, prop):
                     return f"no plan that keeps the other properties has `{prop.text}`"
             broken = [prop for prop, verdict in failed.items() if _is_the_protocols_fault(prop, verdict)]
             if broken and not game.find(game.choice_points()):
-                return _LOST if broken[0].kind == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
+                return LOST if broken[0].kind == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
             if not failed or any(prop.kind not in HYPERPROPERTIES for prop in failed):
-                return _LOST if Game(game.graph, game.query, self.budget, everything=True).is_lost() else None
+                return LOST if Game(game.graph, game.query, self.budget, everything=True).is_lost() else None
             for one, other in combinations(sometimes, 2):
                 if (one in failed or other in failed) and not may_witness_both(game, one, other):
                     return f"no plan has both `{one.text}` and `{other.text}`"

@@ -8,8 +8,6 @@ No run means that the plan is nonblocking. A run is given only if the CFA is exa
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Substitution, Sum, either, negate
 from planner.model.results import Run
@@ -21,7 +19,7 @@ from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
 from planner.verifier.termination import always_exits
-from planner.verifier.trace_notes import run_to
+from planner.verifier.trace_notes import blocking
 
 _ITERATIONS = (4, 32)
 
@@ -35,7 +33,7 @@ def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     if path is None:
         return None
     if not search.doubt and not search.graph.depends_on_havoc(()) and (states := search.replay(path)):
-        return replace(run_to(states[0], ("from here no replies lead to an end", None)), kind="blocking")
+        return blocking(states[0])
     raise Undecided(search.doubt or SPURIOUS)
 
 

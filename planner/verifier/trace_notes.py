@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from planner.model.ast.theory import And, Condition, Not, Or, Property, terms_in
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
@@ -24,6 +26,10 @@ _MAX_OBSTACLES = 6
 def run_to(state: ReplayState, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
     forced = state.had_no_choice and not (ended and len(state.at.order) > 1)
     return Run(state.events, state.replay.inputs, notes, loop, ended, forced=forced)
+
+
+def blocking(state: ReplayState) -> Run:
+    return replace(run_to(state, ("from here no replies lead to an end", None)), kind="blocking")
 
 
 def evidence(state: ReplayState, prop: Property) -> Run:

@@ -1,6 +1,6 @@
 """Runs one comparison over many seeds, and prints the first faults of each kind with their specs cut down.
 
-python -m tests.differential {model,verifier,slices,hides,planner,damage} FIRST_SEED LAST_SEED
+python -m tests.differential {model,verifier,slices,hides,planner,explicit,engines,damage} FIRST_SEED LAST_SEED
 """
 
 import argparse
@@ -20,6 +20,8 @@ CHECKS = {
     "slices": checks.slices_against_the_whole,
     "hides": checks.hides_against_brute_force,
     "planner": checks.planner_against_brute_force,
+    "explicit": checks.explicit_against_brute_force,
+    "engines": checks.engines_against_each_other,
     "damage": checks.verifier_against_damage,
 }
 

@@ -8,10 +8,12 @@ from unittest.mock import patch
 
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
+from planner.model.results import Engine
 from tests.differential import judge
 from tests.differential.damage import damaged
 from tests.differential.generator.secrets import Secrets
 from tests.differential.generator.specs import Specs, random_spec
+from tests.differential.generator.worlds import Worlds
 from tests.differential.reference import secrets
 from tests.differential.reference.game import Reference
 from tests.differential.stepping import Model, Planned
@@ -29,6 +31,8 @@ class Fault(NamedTuple):
 
 
 def spec_for(check, seed):
+    if check in (explicit_against_brute_force, engines_against_each_other) and seed % 2:
+        return Worlds(seed).spec()
     if check is hides_against_brute_force:
         return Secrets(seed).spec() if seed % 4 else Specs(seed).with_a_secret()
     return random_spec(seed, 12 if check is model_against_reference else 5, filters=True)
@@ -91,13 +95,13 @@ def _moves(nodes):
     return moves
 
 
-def verifier_against_brute_force(text, tally):
+def verifier_against_brute_force(text, tally, engine=None):
     from planner.analysis.verify import verify
 
     theory = load_text(text)
     graph = _walked(Model, theory, theory.query())
     try:
-        report = verify(theory, theory.query(), timeout=TIMEOUT)
+        report = verify(theory, theory.query(), timeout=TIMEOUT, engine=engine)
     except DylogError as error:
         if "contradict each other" not in str(error) or (graph and graph.complete and not graph.sampled):
             yield Fault("a sound spec is refused", str(error))
@@ -205,21 +209,21 @@ def _tight(graph):
     return [_keeping(graph, places) for places in (kept, *(sorted([*kept, place]) for place in refused[:1]))]
 
 
-def _plans(text):
+def _plans(text, engine=None):
     from planner.analysis.plan import find_plan
 
     theory = load_text(text)
     whole = _walked(Model, theory, theory.query())
     for graph in _tight(whole) if whole else ():
         try:
-            yield theory, graph, find_plan(theory, graph.query, timeout=TIMEOUT)
+            yield theory, graph, find_plan(theory, graph.query, timeout=TIMEOUT, engine=engine)
         except DylogError as error:
             if "contradict each other" not in str(error) or (graph.complete and not graph.sampled):
                 raise
 
 
-def planner_against_brute_force(text, tally):
-    for theory, graph, planning in _plans(text):
+def planner_against_brute_force(text, tally, engine=None):
+    for theory, graph, planning in _plans(text, engine):
         truth, asked = judge.plan_exists(graph), "; ".join(prop.text for prop in graph.query.properties)
         tally["answers"] += 1
         if planning.status == "unknown":
@@ -233,6 +237,40 @@ def planner_against_brute_force(text, tally):
             runs = walk(partial(Planned, planning.plan.graph), theory, graph.query, POINTS)
             if _is_broken(runs):
                 yield Fault("wrong found: the plan is invalid", f"{asked}: {judge.verdicts(runs)}")
+
+
+def explicit_against_brute_force(text, tally):
+    """Forced, it leaves `unknown` whatever is not finite."""
+    for check in (verifier_against_brute_force, planner_against_brute_force):
+        yield from (fault for fault in check(text, tally, Engine.EXPLICIT) if not fault.kind.startswith("unknown"))
+
+
+def _answers(text, engine):
+    """The verdicts, and whether there is a plan for the first property. None for a spec that is in error."""
+    from planner.analysis.plan import find_plan
+    from planner.analysis.verify import verify
+
+    theory = load_text(text)
+    try:
+        verdicts = verify(theory, theory.query(), timeout=TIMEOUT, engine=engine).properties
+        query = replace(theory.query(), properties=theory.query().properties[:2])
+        planning = find_plan(theory, query, timeout=TIMEOUT, engine=engine)
+    except DylogError:
+        return None
+    return [*[verdict.verdict for verdict in verdicts], planning.status]
+
+
+def engines_against_each_other(text, tally):
+    symbolic, explicit = (_answers(text, engine) for engine in Engine)
+    if symbolic is None or explicit is None:
+        if set(symbolic or explicit or ()) - {"unknown", "fails"}:
+            yield Fault("only one engine sees an error", f"symbolic {symbolic}, explicit {explicit}")
+        return
+    for one, other in zip(symbolic, explicit, strict=True):
+        if one == other != "unknown":
+            tally[f"agreed {one}"] += 1
+        elif "unknown" not in (one, other):
+            yield Fault("the engines differ", f"symbolic {symbolic}, explicit {explicit}")
 
 
 def _is_broken(runs):

@@ -48,6 +48,18 @@ def test_plans_are_found_where_brute_force_finds_one():
     assert min(tally["confirmed found"], tally["confirmed none"]) > len(SEEDS) / 3
 
 
+def test_explicit_search_answers_as_brute_force_does():
+    tally = tally_of(checks.explicit_against_brute_force)
+    assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
+    assert min(tally["confirmed found"], tally["confirmed none"]) > len(SEEDS) / 3
+
+
+def test_the_two_engines_agree():
+    tally = tally_of(checks.engines_against_each_other)
+    assert min(tally["agreed holds"], tally["agreed fails"]) > len(SEEDS)
+    assert min(tally["agreed found"], tally["agreed none"]) > len(SEEDS) / 6
+
+
 def test_verdicts_and_answers_together_are_seldom_unknown():
     tally = tally_of(checks.verifier_against_brute_force) + tally_of(checks.planner_against_brute_force)
     assert tally["unknown verdicts"] + tally["unknown answers"] < 0.02 * (tally["verdicts"] + tally["answers"])

@@ -7,21 +7,21 @@ The verdict is then `unknown`: a qualifier can never make one `holds`.
 
 from collections.abc import Callable, Mapping, Sequence
 
+from planner.analysis.engines import findings
 from planner.analysis.soundness import agent_layers, arazzo_gaps, executor_bounds
 from planner.language import assumptions
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Diagnostic
-from planner.model.results import Finding, Report, Verdict
+from planner.model.results import Engine, Finding, Report, Verdict
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.check import check_properties
 
 Qualifier = Callable[[Property, Finding], str | None]
 
 
-def report(problem: Problem, budget: Budget) -> Report:
+def report(problem: Problem, budget: Budget, engine: Engine | None = None) -> Report:
     """Verifies one role, against any peers."""
-    found = check_properties(problem, budget)
+    found = findings(problem, budget, engine)
     bounds = executor_bounds.oversized([event for finding in found.values() for event in finding.sends])
     searched = dict.fromkeys([item for finding in found.values() for item in finding.trusted])
     trusted = (*searched, *_assumptions(problem), *bounds)

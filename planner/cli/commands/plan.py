@@ -10,7 +10,7 @@ from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.background import each_query
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
+from planner.cli.options import TIMEOUT, ForcedEngine, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
 from planner.cli.stats import Figures, Stats
 from planner.model.ast.theory import Query
 from planner.model.plans.graph import Plan
@@ -43,6 +43,7 @@ def plan(
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
     with_stats: WithStats = False,
+    engine: ForcedEngine = None,
 ) -> Status:
     """Find a plan that keeps every property under any replies."""
     stats = Stats()
@@ -54,7 +55,7 @@ def plan(
         from planner.analysis.plan import find_plan
 
     def answer(query: Query) -> _Answer:
-        planning = find_plan(theory, query, timeout, linear)
+        planning = find_plan(theory, query, timeout, linear, engine)
         listed = _paths(planning.plan) if paths and planning.plan else {}
         tree = [] if as_json else planning_lines(planning, None if full else MOST_LINES, plain=not console.is_unicode())
         record = planning_record(planning) | listed

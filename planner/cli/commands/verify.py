@@ -11,7 +11,7 @@ from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.background import each_query
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
+from planner.cli.options import TIMEOUT, ForcedEngine, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
 from planner.cli.stats import Stats
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
@@ -47,6 +47,7 @@ def verify(
     timeout: Timeout = TIMEOUT,
     jobs: Jobs = 1,
     with_stats: WithStats = False,
+    engine: ForcedEngine = None,
 ) -> Status:
     """Prove or refute each property, whatever either side does."""
     stats, graph = Stats(), None
@@ -64,7 +65,7 @@ def verify(
     with stats.phase("loading the verifier"):
         from planner.analysis import verify as verifying
 
-    judge = partial(verifying.verify, theory, graph=graph, timeout=timeout)
+    judge = partial(verifying.verify, theory, graph=graph, timeout=timeout, engine=engine)
     if peers:
         from planner.analysis.verify_roles import as_peer, verify_with
 

@@ -222,6 +222,21 @@ def resume(evaluator: ConditionEvaluator, code: Code, goal: Term, env: Env) -> T
     return t.canonical(goal)
 
 
+def past_calls(evaluator: ConditionEvaluator, code: Code, goal: Struct) -> Struct:
+    """An equivalent continuation, inside each leading call that just one clause takes."""
+    for _ in code.calls:
+        if goal is FINISHED or not isinstance(code.places[goal.name].program, Step):
+            break
+        faults: dict[Term, list[Fault]] = {}
+        step = _step_of(evaluator, code, goal, [], faults)
+        if faults or isinstance(step, Offer) or len(step) != 1 or step[0][0] is not True:
+            break
+        entered = resume(evaluator, code, step[0][1], {})
+        assert isinstance(entered, Struct)
+        goal = entered
+    return goal
+
+
 def _step_of(
     evaluator: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle], faults: dict[Term, list[Fault]]
 ) -> Offer | list[tuple[Guard, Term]]:

@@ -22,6 +22,7 @@ class Deadline:
         self._timeout = seconds
         self.stats: dict[str, float] = {}
         self._start(seconds)
+        self._stops: list[OutOfTime] = []
 
     def _start(self, seconds: float) -> None:
         self._began = monotonic()
@@ -46,7 +47,15 @@ class Deadline:
             raise self.exhausted()
 
     def exhausted(self) -> OutOfTime:
-        return OutOfTime(f"no answer within {self._timeout:g} s; raise --timeout, or bound the loops and the values")
+        self._stops.append(
+            OutOfTime(f"no answer within {self._timeout:g} s; raise --timeout, or bound the loops and the values")
+        )
+        return self._stops[-1]
+
+    @property
+    def has_run_out(self) -> bool:
+        """Whether any share has cut a question short."""
+        return bool(self._stops)
 
     def count(self, what: str, amount: float = 1) -> None:
         self.stats[what] = self.stats.get(what, 0) + amount

@@ -1,0 +1,59 @@
+"""How far explicit search goes, and for which queries it is worth a try. This module is quick to import."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from planner.model.ast.theory import Program, Step, While, parts
+from planner.model.graphs import depth_first, has_cycle
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct
+from planner.model.plans.graph import successors
+from planner.symbolic.cfa.builder import Problem
+
+
+class NotFinite(Exception):
+    """The query is not one for explicit search, within the limits. That says nothing about its properties."""
+
+
+class Limits(NamedTuple):
+    values: int  # for one reply or outcome, and for all the inputs together
+    numbers: int  # that a run computes, and the spec does not have
+    depth: int  # by which a term may outgrow those of the spec
+    locations: int
+    work: int  # acts looked at and beliefs changed, while grounding
+    effort: int  # for each search, in units of about one transition
+    is_last_resort: bool  # if not, it leaves to the symbolic engine whatever that does as well
+
+
+QUICK = Limits(values=16, numbers=128, depth=8, locations=1000, work=400_000, effort=50_000, is_last_resort=False)
+THOROUGH = Limits(
+    values=128, numbers=400, depth=16, locations=5000, work=600_000, effort=1_500_000, is_last_resort=True
+)
+
+
+def may_loop(problem: Problem) -> bool:
+    """A guess from the text. A `for`, or a recursion that walks down a list, is no loop."""
+    if problem.plan:
+        return has_cycle({number: successors(node) for number, node in enumerate(problem.plan.nodes)})
+    procedures = problem.theory.procedures
+
+    def calls(program: Program) -> Iterator[Struct]:
+        return (part.term for part in parts(program) if isinstance(part, Step) and part.term.key in procedures)
+
+    def callees(key: Key) -> list[Key]:
+        return [call.key for clause in procedures[key] for call in calls(clause.body)]
+
+    used = depth_first([call.key for call in calls(problem.query.program)], callees).preorder
+    bodies = [problem.query.program, *[clause.body for key in used for clause in procedures[key]]]
+    recurring = {
+        key: [call.key for c in procedures[key] for call in calls(c.body) if not _takes_a_tail(call, c.head)]
+        for key in used
+    }
+    return has_cycle(recurring) or any(isinstance(part, While) for body in bodies for part in parts(body))
+
+
+def _takes_a_tail(call: Struct, head: Struct) -> bool:
+    lists = [arg for arg in head.args if isinstance(arg, Struct) and arg.name == t.CONS]
+    return any(t.split_list(arg)[1] in call.args for arg in lists)
