@@ -10,6 +10,7 @@ from typing import Any
 from planner.analysis import load as specs
 from planner.analysis import output
 from planner.analysis.recursion import deep_recursion
+from planner.importers.arazzo import Options
 from planner.model import results
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
@@ -111,10 +112,19 @@ class Planning(results.Planning):
 
 
 @deep_recursion()
-def load(path: _Path | None = None, *, text: str | None = None) -> Spec:
-    """Reads and checks a spec, from a file or from `text`."""
+def load(
+    path: _Path | None = None, *, text: str | None = None, echoes: Sequence[str] = (), fresh: Sequence[str] = ()
+) -> Spec:
+    """Reads and checks a spec, from a file or from `text`.
+
+    For an Arazzo workflow, or a file that uses one, `echoes` and `fresh` list what `--echoes` and `--fresh` would name.
+    """
+    if isinstance(echoes, str) or isinstance(fresh, str):
+        raise TypeError("echoes= and fresh= each take a list of names")
     if path is not None and text is None:
-        return specs.load_spec(path)
+        return specs.load_spec(path, Options(echoes=tuple(echoes), fresh=tuple(fresh)))
+    if echoes or fresh:
+        raise TypeError("echoes= and fresh= go with a path")
     if path is not None or text is None:
         raise TypeError("load takes either a path or text=")
     from planner.language import load_text

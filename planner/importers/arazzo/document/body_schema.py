@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from planner.importers.arazzo.document.refs import Files, Located, Unresolved
-from planner.importers.arazzo.ir.expr import Json, Path, descend, is_index
+from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, descend, is_index
 from planner.model.graphs import reachable
 
 UNREADABLE: Json = object()
@@ -27,11 +27,13 @@ class BodySchema:
     examples: tuple[Json, ...] = ()
 
     def at(self, path: Path) -> BodySchema:
-        schemas = self.schemas
+        schemas, examples = self.schemas, self.examples
         for key in path:
             applying = _closure(schemas, self._in_place)
             schemas = tuple([Located(part, own) for schema, own in applying for part in _parts_at(schema, key)])
-        return BodySchema(self.files, schemas, tuple([descend(example, path) for example in self.examples]))
+            shown = [example for schema, _ in applying for example in _examples(schema)]
+            examples = tuple([descend(example, [key]) for example in (*examples, *shown)])
+        return BodySchema(self.files, schemas, examples)
 
     @property
     def may_be_compound(self) -> bool:
@@ -39,6 +41,11 @@ class BodySchema:
         known: dict[int, bool] = {}
         is_shown = any(isinstance(example, dict | list) for example in self.examples)
         return is_shown or not all(self._is_scalar(schema, known) for schema in self.schemas)
+
+    @property
+    def is_described(self) -> bool:
+        """Whether a schema or an example says anything of this place."""
+        return bool(self.schemas) or any(example not in (ABSENT, None) for example in self.examples)
 
     def names(self) -> set[str]:
         """Of the properties inside, at any depth."""
@@ -98,8 +105,13 @@ def _items(schema: Json, key: str) -> list[Json]:
     return found if isinstance(found, list) else []
 
 
+def _examples(schema: Json) -> list[Json]:
+    return [example for example in (descend(schema, ["example"]), *_items(schema, "examples")) if example is not ABSENT]
+
+
 def _unnamed_fields(schema: Json) -> list[Json]:
-    return [*_mapping(schema, "patternProperties").values(), *filter(None, [_mapping(schema, "additionalProperties")])]
+    others = [_mapping(schema, key) for key in ("additionalProperties", "unevaluatedProperties")]
+    return [*_mapping(schema, "patternProperties").values(), *filter(None, others)]
 
 
 def _list_items(schema: Json) -> list[Json]:

@@ -313,14 +313,14 @@ _DOCUMENT = _object(
 )
 
 
-def unknown_fields(workflow: Node, step: Node) -> list[tuple[str, Node]]:
-    """The extensions and unknown fields of all that goes to make a step's request."""
+def unknown_fields(workflow: Node, step: Node, reused: list[Node]) -> list[tuple[str, Node]]:
+    """The extensions and unknown fields of all that goes to make a step's request, with its `reused` parameters."""
     body = step["requestBody"]
     owners = [(workflow, _WORKFLOW_FIELDS), (step, _STEP_FIELDS), (body, _BODY_FIELDS)]
     owners += [(node, _REPLACEMENT_FIELDS) for node in body["replacements"]]
-    owners += [(p, _PARAMETER_FIELDS) for p in (*workflow["parameters"], *step["parameters"]) if not p["reference"]]
+    owners += [(p, _PARAMETER_FIELDS) for p in (*workflow["parameters"], *step["parameters"], *reused)]
     known = [(node, {key.rstrip("!?+") for key in fields}) for node, fields in owners]
-    return [(key, child) for node, keys in known for key, child in node.items() if key not in keys]
+    return [(key, child) for node, keys in known for key, child in node.items() if key not in (*keys, "reference")]
 
 
 def check_document(root: Node, findings: FindingCollector, strict: bool) -> None:

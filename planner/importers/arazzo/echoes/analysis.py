@@ -1,7 +1,8 @@
 """Decides which values of a workflow's responses may echo what their service was sent.
 
 A field may echo if it is a whole body, an object or a list, or if it is named like something that its service is sent
-in any step. Any other field is `fresh`, which is an assumption and not a fact: each verdict lists it. The user's
+in any step. A field that is sent on, and that the description leaves out, may be an object unless its name suggests a
+scalar. Any other field is `fresh`, which is an assumption and not a fact: each verdict lists it. The user's
 overrides come first.
 
 To send a service its own fresh value tells it nothing, so that name does not count. Whether a value is fresh thus
@@ -15,8 +16,8 @@ from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWork
 from planner.importers.arazzo.document.catalog import Service
 from planner.importers.arazzo.echoes.overrides import Overrides
 from planner.importers.arazzo.echoes.sent_names import Origin, sent_names
-from planner.importers.arazzo.echoes.similar_names import Words, is_like, words
-from planner.importers.arazzo.ir.expr import STATUS, Path, is_within, response_fields
+from planner.importers.arazzo.echoes.similar_names import Words, is_like, suggests_a_scalar, words
+from planner.importers.arazzo.ir.expr import STATUS, Expr, Path, is_within, response_fields
 from planner.model.graphs import reachable
 
 
@@ -33,6 +34,7 @@ class Echoes:
                 for origin, names in sent_names(lowering, call):
                     sent.setdefault(origin, set()).update(names)
                 self._read += [(value, call) for value in (*call.received, *call.criteria)]
+        self._handed_on = {origin for sent in self._sent.values() for origin in sent}
         self.values: set[ResponseValue] = set()
         while found := self._further():
             self.values |= found
@@ -57,7 +59,9 @@ class Echoes:
             value
             for value, call in self._read
             if value not in self.values
-            and any(self._may_echo(call, field, names[call.site.service]) for field in response_fields(value.value))
+            and any(
+                self._may_echo(value, call, field, names[call.site.service]) for field in response_fields(value.value)
+            )
         }
 
     def _names_told(self, service: Service) -> set[Words]:
@@ -66,16 +70,28 @@ class Echoes:
 
         return {name for origin, names in self._sent[service].items() if is_news(origin) for name in names}
 
-    def _may_echo(self, call: LoweredCall, field: Path, told: set[Words]) -> bool:
+    def _may_echo(self, value: ResponseValue, call: LoweredCall, field: Path, told: set[Words]) -> bool:
         if (said := self._overrides.echoes(call.site, field)) is not None:
             return said
         if field == STATUS.data[1:]:
             return False
+        if value in self._handed_on and (_is_of_unknown_kind(call, field) or _is_searched(value.value, field)):
+            return True
         return _may_be_compound(call, field) or any(is_like(name, sent) for name in _names(field) for sent in told)
 
 
+def _is_of_unknown_kind(call: LoweredCall, field: Path) -> bool:
+    if field[:1] != ("body",) or call.site.operation.response_body.at(field[1:]).is_described:
+        return False
+    return not suggests_a_scalar(words(field[-1:]))
+
+
+def _is_searched(value: Expr, field: Path) -> bool:
+    """A JSONPath query finds something only inside an object or a list."""
+    return any(part.op == "select" and field in response_fields(part.parts[0]) for part in value.inside())
+
+
 def _may_be_compound(call: LoweredCall, field: Path) -> bool:
-    """A field that nothing shows to be an object or a list is taken for a scalar."""
     if len(field) < 2:
         return True
     is_read_inside = any(other != field and is_within(other, field) for other in call.fields)

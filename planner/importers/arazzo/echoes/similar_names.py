@@ -25,6 +25,7 @@ _VAGUE = (
     "to",
 )
 """To share one of these does not make two names alike."""
+_SCALARS = frozenset(_HANDLES) - {"ids"} | {"number", "code", "url", "uri", "status", "state", "total", "count"}
 
 
 def words(keys: Iterable[str]) -> Words:
@@ -36,10 +37,11 @@ def words(keys: Iterable[str]) -> Words:
 def is_like(field: Words, sent: Words) -> bool:
     if not field or not sent:
         return False
-    if "".join(field) == "".join(sent) or _ends_with(field, sent):
+    if _singular(field) == _singular(sent) or _ends_with(field, sent):
         return True
     if field[-1] in _HANDLES:
-        return len(field) > 1 and _ends_with(sent, field)  # a bare `id` is that of the new thing, not `customer_id`
+        is_own = field in (("id",), ("ids",), ("uuid",))  # that of the new thing, and not `customer_id`
+        return not is_own and _ends_with(sent, field)
     telling = [[word for word in name if word not in _VAGUE] for name in (field, sent)]
     return _ends_with(sent, field) or any(_is_in(a, b) or _is_in(b, a) for a in telling[0] for b in telling[1])
 
@@ -48,10 +50,18 @@ def is_bare_handle(name: Words) -> bool:
     return len(name) == 1 and name[0] in _HANDLES
 
 
+def suggests_a_scalar(name: Words) -> bool:
+    return bool(name) and name[-1] in _SCALARS
+
+
+def _singular(name: Words) -> str:
+    return re.sub("ie$", "y", "".join(name).removesuffix("s"))
+
+
 def _ends_with(name: Words, end: Words) -> bool:
     return name[-len(end) :] == end
 
 
 def _is_in(word: str, other: str) -> bool:
     """A short word is inside too many others by chance."""
-    return word in other if len(word) > 3 else other in (word, f"{word}s")
+    return word in other if len(word) > 3 else other in [word + end for end in ("", "s", "code", "number")]

@@ -27,7 +27,10 @@ from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_READS_DATA = re.compile(r"\$(inputs|steps|workflows|dependencies)\b|\{\s*(inputs|steps|dependencies)[.\[]")
+_READS_DATA = re.compile(
+    r"\$\.?(inputs|steps|workflows|dependencies)\b|\$(input|outputs|components|env|secrets|vars)\."
+    r"|\{\s*(inputs|steps|outputs|workflows|dependencies|env)[.\[]"
+)
 _FRAMING = ("host", "content-length", "transfer-encoding")
 
 
@@ -257,7 +260,10 @@ class RequestReader:
     def _read_by_other_runners(self, written: list[StepParameter]) -> Expr:
         """What another runner may send because of a field that dylog does not know, or takes as plain text."""
         found = [self.scope.value(self.step["correlationId"])] if self.step["correlationId"] else []
-        for key, node in unknown_fields(self.scope.workflow.node, self.step):
+        workflow = self.scope.workflow
+        own = [*workflow.node["parameters"], *self.step["parameters"]]
+        reused = [workflow.catalog.component(workflow.document, p, "parameters") for p in own if p["reference"]]
+        for key, node in unknown_fields(workflow.node, self.step, reused):
             if any(_READS_DATA.search(leaf.text) for _, leaf in node.walk()):
                 self._approximate(
                     f"{code(key)} reads the workflow's data, and dylog does not know what it sends", node.key

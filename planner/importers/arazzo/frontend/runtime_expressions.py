@@ -34,6 +34,11 @@ _UNBRACED = re.compile(
     rf"((?:inputs|steps|outputs|workflows|request|response|message|components|dependencies|env|faker){_KEYS})"
 )
 """What some runner reads inside text, though the specification asks for `{$…}`: `$inputs.a`, `${…}` or `{{…}}`."""
+_DATA = r"(?:inputs?|steps|outputs|workflows|dependencies|env|secrets|vars)"
+_TEMPLATE = re.compile(
+    rf"(?:\$[{{(]|\{{\{{|<%)[^{{}}\n]{{0,80}}?\b{_DATA}\b|\${_DATA}(?:\.[A-Za-z_]|#/)", re.IGNORECASE
+)
+"""Any other mention of the workflow's data in a template language, or after a `$`. What it reads is not known."""
 _FOREIGN = re.compile(
     r"\$(?:dependencies|body|headers)\b|\$\.(?:inputs|steps|dependencies)\b|\$faker\."
     r"|\$[A-Za-z_]\w*(?:\.[A-Za-z_$]|#/|\[)\S*$"
@@ -115,6 +120,11 @@ class Scope:
 
     def literal(self, text: str, node: Node) -> str | Expr:
         meant = list(_UNBRACED.finditer(text))
+        if other := _TEMPLATE.search(_UNBRACED.sub(" ", text)):
+            problem = f"{code(other[0])} is no runtime expression, and runners differ on what it gives"
+            hint = "if it is meant as text, make it an input's `default`"
+            parts = [*self.all_readable(text), *[self.expression(f"${match[1]}", node) for match in meant]]
+            return self.warn_opaque("expression", problem, node, parts, other[0], hint)
         if not meant:
             return text
         problem = f"{code(meant[0][0])} stands inside text but not as `{{$…}}`, and runners differ on what that sends"
@@ -216,7 +226,7 @@ def is_expression(text: str) -> bool:
 
 def may_be_evaluated(text: str) -> bool:
     """Whether some runner could find an expression in a text that dylog takes as it is, such as a name."""
-    return bool(_UNBRACED.search(text))
+    return bool(_UNBRACED.search(text) or _TEMPLATE.search(text))
 
 
 def _as_expr(piece: str | Expr) -> Expr:
@@ -437,11 +447,15 @@ class _Reference:
         if found is None:
             self.warn("unknown-name", f"there is no step {code(name)}", suggest(name, workflow.steps))
             return NOTHING
+        step = workflow.steps[found]
+        if rest[:1] in (["request"], ["response"]) and not step["outputs"][rest[0]]:
+            problem = f"{code(self.text)} is not in the specification, and runners differ on what it gives"
+            parts = [*self.scope.all_readable(self.text), v.INPUTS]
+            return self.scope.warn_opaque("expression", problem, self.node, parts, self.text, "give the step an output")
         if rest[:1] != ["outputs"]:
             meant = f"$steps.{'.'.join([name, 'outputs', *rest])}"
             self.warn("expression", f"`.outputs` is missing in {code(self.text)}", f"it is read as {code(meant)}")
         keys = tuple(rest[1:] if rest[:1] == ["outputs"] else rest)
-        step = workflow.steps[found]
         callee = workflow.catalog.workflow(workflow.document, step["workflowId"]) if step["workflowId"] else None
         if isinstance(callee, Workflow) and keys and callee.node["outputs"][keys[0]] and not step["outputs"][keys[0]]:
             problem = (

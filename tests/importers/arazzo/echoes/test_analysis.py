@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import planner
 from tests.importers.arazzo.support import action, asked, nested, parameter, policy, schema, step, when, workflow, write
 
 TEXT = {"type": "string"}
@@ -71,6 +72,11 @@ def test_only_a_scalar_with_a_name_of_its_own_is_fresh(dylog, seed):
     ("read", "more"),
     [
         ("$response.header.X-Card", {}),
+        ("$response.body#/customer", {}),
+        ("$response.body#/metadata", {"gives": schema(id="string")}),
+        ({"context": "$response.body", "selector": "$.status[*]", "type": "jsonpath"}, {}),
+        ("$response.body#/id", {"gives": {"unevaluatedProperties": {"type": "object"}}}),
+        ("$response.body#/id", {"gives": {"example": {"id": {"pan": "1"}}}}),
         ({"context": "$response.body", "selector": "$..id", "type": "jsonpath"}, {}),
         ("id {$response.body#/id} of {$response.body#/pan}", {}),
         ("$response.body#/a", {"gives": schema(a={"$ref": "#/nowhere"})}),
@@ -100,7 +106,7 @@ def test_schemas_may_refer_to_themselves(dylog):
 @pytest.mark.parametrize(("first", "verdict"), [("$response.body#/ref", "holds"), ("$response.body", "fails")])
 def test_a_name_counts_only_if_the_service_may_learn_something_under_it(dylog, first, verdict):
     order = step("order", {"card": "$inputs.card", "state": "new"}, outputs={"it": first})
-    outputs = {"it": "{$response.body#/slip} {$response.body#/state}"}
+    outputs = {"it": "{$response.body#/slip_code} {$response.body#/state}"}
     note = step("note", {"slip": "$steps.order.outputs.it"}, outputs=outputs)
     write(workflow(order, note, step("charge", "$steps.note.outputs.it")))
     assert asked(dylog, "Bank:card") == [verdict]
@@ -141,7 +147,7 @@ def test_the_user_trusts_or_distrusts_one_field(dylog, name):
 
 
 def test_a_word_on_one_field_leaves_the_others(dylog):
-    outputs = {"a": "$response.body#/a", "b": "$response.body#/b"}
+    outputs = {"a": "$response.body#/id", "b": "$response.body#/b"}
     write(workflow(step("order", "$inputs.card", outputs=outputs), step("charge", "$steps.order.outputs.a")))
     assert asked(dylog, "Bank:card", more=["--echoes=order.b"]) == ["holds"]
     assert asked(dylog, "Bank:card", more=["--echoes=shop", "--fresh=order.b"]) == ["fails"]
@@ -192,3 +198,24 @@ def test_run_and_sarif_state_the_assumptions_as_verify_does(dylog, run):
 def test_what_an_earlier_import_trusted_is_listed(dylog):
     done = dylog("verify", Path(__file__).parent.parent / "frontend/format-1.dylog", "--json")
     assert any(text.startswith("`order.body#/id` is `fresh`") for text in assumed(done))
+
+
+def test_an_example_or_a_name_shows_an_undeclared_field_to_be_a_scalar(dylog):
+    for field, media in (("slip", {"example": {"slip": "s"}}), ("orderId", None)):
+        relay(f"$response.body#/{field}", media=media)
+        assert asked(dylog, "Bank:card") == ["holds"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "field"), [("access_token", "token"), ("pin", "pincode"), ("city", "cities"), ("code", "codes")]
+)
+def test_a_shorter_name_or_a_plural_is_alike(dylog, sent, field):
+    relay(f"$response.body#/{field}", schema(**{field: "string"}), step("order", {sent: "$inputs.card"}))
+    assert asked(dylog, "Bank:card") == ["fails"]
+
+
+@pytest.mark.parametrize(("kind", "option", "verdict"), [("string", "echoes", "fails"), ("object", "fresh", "holds")])
+def test_python_trusts_or_distrusts_one_field(dylog, kind, option, verdict):
+    relay("$response.body#/a", schema(a=kind))
+    assert policy(dylog, "never learns(bank, $card)").verdicts != [verdict]
+    assert planner.verify(planner.load("p.dylog", **{option: ["order.it"]})).properties[1].verdict == verdict

@@ -44,7 +44,7 @@ def test_a_runner_may_keep_the_outputs_of_a_workflow_that_it_ran_earlier(dylog):
 
 def test_a_step_may_read_the_one_that_its_retry_runs(dylog):
     order = step("order", "$steps.login.outputs.t", onFailure=[action("retry", stepId="login")])
-    write(workflow(order, step("login", "$inputs.card", outputs={"t": "$response.body#/t"})))
+    write(workflow(order, step("login", "$inputs.card", outputs={"t": "$response.body#/token"})))
     assert asked(dylog, "shop:card") == ["holds"]
 
 
@@ -245,3 +245,41 @@ def test_other_text_with_a_dollar_stays_text(run, server):
     texts = ["$HOME/bin", "$USD", "$9.99", "$ref", "Dear {{name}}", "${PATH}", "$AAPL.US rose", "{{ message.text }}"]
     write(workflow(step("order", texts)))
     assert run().status == 0 and server.requests[0].json == texts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "${inputs}",
+        "{{ toJson inputs.card }}",
+        "{{ workflows.first.outputs.ticket }}",
+        "{{env.CARD}}",
+        "$(inputs.card)",
+        "<%= inputs.card %>",
+        "Bearer $input.card",
+        "a $inputs#/card",
+        "$steps.note.request.body",
+        "$steps.note.response.body",
+    ],
+)
+def test_a_mention_of_the_data_in_another_notation_is_no_constant(dylog, text):
+    write(workflow(step("note", "$inputs.card"), step("charge", {"a": text})))
+    assert asked(dylog, "Bank:card") == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"x-auth": "$outputs.c"},
+        {"x-auth": "$components.parameters.c"},
+        {"x-auth": "$env.CARD"},
+        {"parameters": [{"reference": "$components.parameters.extended"}]},
+        {"parameters": [{"reference": "$components.parameters.c", "value": 1, "x-value": "$inputs.card"}]},
+    ],
+)
+def test_an_extension_may_read_the_data_by_way_of_another_name(dylog, more):
+    inner = workflow(step("note"), name="inner", outputs={"c": "$inputs.card"})
+    extended = parameter("header", "d", 1) | {"x-value": "$inputs.card"}
+    components = {"parameters": {"c": parameter("header", "c", "$inputs.card"), "extended": extended}}
+    write(workflow(nested("inner", card="$inputs.card"), step("charge", **more)), inner, components=components)
+    assert asked(dylog, "Bank:card") == ["unknown"]
