@@ -49,11 +49,13 @@ class Call:
 
     The job's message has an id that no other call has, and that is the same when the society is replayed.
     After a failure of a kind in `retry_on` it is tried again, if that is safe, or else the society halts.
+    Unless `refusal_settles`, a call that is turned down after an attempt that may have arrived is in doubt.
     """
 
     transport: Transport
     job: Job
     retry_on: Collection[str] = ()
+    refusal_settles: bool = True
     result: Receipt | Failure | None = None
 
 

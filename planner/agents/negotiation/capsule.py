@@ -127,7 +127,7 @@ class Capsule(Member):
         invocation = Invocation(method, job, self._messages.fresh_id())
         backend_call = self._backend.do(invocation, [earlier for place, earlier in effects if is_within(path, place)])
         asked = Job("perform" if method.result is NONE else "sense", "", Message(job, invocation.key))
-        yield (call := Call(backend_call, asked, retry_on=("doubt",) if method.updates else ()))
+        yield (call := Call(backend_call, asked, ("doubt",) if method.updates else (), backend_call.refusal_settles))
         if isinstance(result := call.result, Receipt):
             return (yield from self._conclude(path, invocation._replace(answer=result.value and result.value.args[0])))
         if result in (CONFLICT, NO_ANSWER):

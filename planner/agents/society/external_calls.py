@@ -24,6 +24,7 @@ from planner.runtime.journal.entries import Noted
 
 _RESULTS = msgspec.json.Decoder(Receipt | Failure, dec_hook=entries.decode_term)
 _PAUSES = (0.05, 0.25, 1.0)
+_REFUSED = "refused"  # on a call that has begun: repeating it did not tell whether it has had its effect
 
 
 class Halt(Exception):
@@ -90,7 +91,7 @@ class ExternalCalls:
             return _RESULTS.decode(latest.text)
         repeatable = await call.transport.repeatable(call.job)
         try:
-            if latest.kind == "began" and not repeatable:
+            if latest.kind == "began" and (not repeatable or latest.text == _REFUSED):
                 result = self._resolved(call, what) or await self._deliver(
                     call, what, repeatable, may_have_arrived=False
                 )
@@ -131,6 +132,9 @@ class ExternalCalls:
             before_attempt=before_attempt,
             pause_after=lambda failure, arrived: None if _is_for_member(call, failure, arrived) else next(pauses, None),
         )
+        if isinstance(result, Failure) and result.kind == "failed" and may_have_arrived and not call.refusal_settles:
+            self._record.note(Noted("began", key, _REFUSED))
+            raise Halt("in_doubt", f"{what}: {result.reason}, but an earlier attempt may have had its effect")
         if isinstance(result, Receipt) or _is_for_member(call, result, may_have_arrived):
             return result
         if in_doubt:

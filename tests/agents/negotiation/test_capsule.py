@@ -130,6 +130,8 @@ class Hotel(BaseHTTPRequestHandler):
         self.server.seen.append((self.command, self.path, json.loads(body) if body else None))
         self.server.headers = self.headers
         status, content = self.server.answers.get(f"{self.command} {self.path}", (404, {}))
+        if status is None and content:  # the response is lost, and the next request gets this one
+            self.server.answers[f"{self.command} {self.path}"] = content
         if status:
             self.send_response(status)
             self.send_header("Content-Length", str(len(content := json.dumps(content).encode())))
@@ -198,6 +200,16 @@ def test_an_update_whose_response_is_lost_is_not_repeated_unasked(call, hotel, r
     hotel.answers["POST /v1/bookings"] = 201, {"id": 17}
     assert call("resume", told.record["conversation"], "--in-doubt", *ruling).status == 0
     assert [verb for verb, *_ in hotel.seen] == ["POST"] * posts + ["DELETE"]
+
+
+@pytest.mark.parametrize("status", [404, 409])
+def test_a_repeated_update_that_is_turned_down_is_in_doubt(call, hotel, status):
+    hotel.answers["POST /v1/bookings"] = None, (status, {})
+    Path("peers.toml").write_text(f'[peers.hotel]\nurl = "{hotel.url}/v1"\ndeduplicates = true\n')
+    told = story(call, *STAY, "rollback(u, hotel, [t])", options=["--peers", "peers.toml"])
+    assert told.record["status"] == "in_doubt"
+    assert call("resume", told.record["conversation"], "--in-doubt", "done", "--reply", "17").status == 0
+    assert [verb for verb, *_ in hotel.seen] == ["POST", "POST", "DELETE"]
 
 
 def test_a_call_that_cannot_get_through_can_be_abandoned(call, hotel):

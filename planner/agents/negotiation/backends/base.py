@@ -38,10 +38,12 @@ class Invocation(NamedTuple):
 
 
 class BackendCall:
-    """One call to the backend, as a transport."""
+    """One call to the backend, as a transport. `refusal_settles` is as for a `Call`."""
 
-    def __init__(self, work: Callable[[], Awaitable[Receipt | Failure]], repeatable: bool) -> None:
-        self._work, self._repeatable = work, repeatable
+    def __init__(
+        self, work: Callable[[], Awaitable[Receipt | Failure]], repeatable: bool, refusal_settles: bool = True
+    ) -> None:
+        self._work, self._repeatable, self.refusal_settles = work, repeatable, refusal_settles
 
     async def attempt(self, job: Job) -> Receipt | Failure:
         return await self._work()

@@ -56,9 +56,9 @@ class HttpBackend:
         job = Job(
             "perform" if invocation.method.result is NONE else "sense", "", Message(invocation.job, invocation.key)
         )
-        return BackendCall(
-            partial(self._call, request, job), not invocation.method.updates or self._may_repeat(request)
-        )
+        reads = not invocation.method.updates
+        # A repeated update may get a 404 or a 409 just because the first had its effect.
+        return BackendCall(partial(self._call, request, job), reads or self._may_repeat(request), refusal_settles=reads)
 
     def undo(self, invocation: Invocation) -> BackendCall:
         request = self._undoing[invocation.method.fact]
