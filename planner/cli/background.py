@@ -122,6 +122,23 @@ def _exit_at_once_on_interrupt() -> Iterator[None]:
         os._exit(console.Status.INTERRUPTED)
 
 
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """`asyncio.run` then winds down on SIGTERM as it does on Ctrl-C, even in a background job, which ignores that."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    if before[signal.SIGINT] is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 async def until_signalled(work: Awaitable[object]) -> None:
     """Awaits `work`, and cancels it on SIGINT or SIGTERM."""
     import asyncio

@@ -11,6 +11,7 @@ import typer
 
 from planner.cli import console, run_output
 from planner.cli import run_options as opt
+from planner.cli.background import sigterm_as_interrupt
 from planner.cli.commands.run import peer_simulator
 from planner.cli.commands.society import resume_society
 from planner.cli.console import Status
@@ -104,7 +105,7 @@ def resume(
         on_refused=on_refused,
         on_restored=on_restored if live else None,
     )
-    with closing(Journal(journal, create=False)) as store, run_output.stdout_to_stderr(as_json):
+    with closing(Journal(journal, create=False)) as store, run_output.stdout_to_stderr(as_json), sigterm_as_interrupt():
         rows = [store.claim_one(conversation, agent)] if conversation else _claim_unfinished(store, agent)
         societies = [row for row in rows if row.is_society]
         if conversation and societies and (message or peer or peers or actions or replies or listen):

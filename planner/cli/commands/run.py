@@ -12,6 +12,7 @@ import typer
 from planner.cli import arazzo_options as arazzo
 from planner.cli import console, run_output
 from planner.cli import run_options as opt
+from planner.cli.background import sigterm_as_interrupt
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout, open_spec
 from planner.importers.arazzo import Options, binding_of, is_workflow
@@ -148,7 +149,8 @@ def _run_here(session: Session, name: str | None, journal: str | bool | None, as
             console.print_err(f"conversation {conversation}")
 
     try:
-        return session.run(name, journal, on_ready, on_journalled)
+        with sigterm_as_interrupt():
+            return session.run(name, journal, on_ready, on_journalled)
     except KeyboardInterrupt:
         if session.journalled_as:
             found_by = run_output.journal_option(journal if isinstance(journal, str) else None)

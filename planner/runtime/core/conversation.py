@@ -72,7 +72,7 @@ class Happened(msgspec.Struct, frozen=True):
 
 class SetAside(msgspec.Struct, frozen=True):
     message: Message
-    why: Literal["duplicate", "late", "unexpected", "unread", "too many", "dropped"]
+    why: Literal["duplicate", "late", "unexpected", "unread", "out of order", "too many", "dropped"]
     reason: str = ""
 
 
@@ -204,6 +204,7 @@ def next_message(conversation: str, term: Struct, sent: Message | None, read: Me
 
 def _finish(state: State, reason: str | None, commands: list[Command]) -> State:
     commands += [SetAside(message, "unread") for message in state.mailbox]
+    commands += [SetAside(message, "out of order") for channel in state.channels.values() for message in channel.early]
     commands.append(order := Finish(reason))
     return replace(state, mailbox=(), order=order)
 
@@ -258,7 +259,7 @@ def _arrive(state: State, message: Message, commands: list[Command]) -> State:
         return state
     channel, ready = _release(channel, message)
     if isinstance(state.order, Finish):
-        commands += [SetAside(late, "late") for late in ready]
+        commands.append(SetAside(message, "late"))  # those that it releases have been set aside already
         ready = ()
     return replace(state, channels={**state.channels, sender: channel}, mailbox=state.mailbox + ready)
 

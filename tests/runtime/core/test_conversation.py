@@ -125,3 +125,10 @@ def test_a_step_outside_the_protocol_is_not_taken():
     assert begin(unproved("ask(buyer, shop, gin)"), "c")[1] == [
         Finish("the plan takes a step that the protocol does not offer here")
     ]
+
+
+def test_a_message_that_is_still_held_at_the_end_is_set_aside_once():
+    held, last = arrived("quote(shop, buyer, 3)", 3), arrived("sold_out(shop, buyer)", 1)
+    assert play(role_of(ASKER), held, last)[::2] == (Finish(), ["out of order"])
+    assert play(role_of(ASKER), last, held)[2] == ["late"]
+    assert play(role_of(ASKER), held, last, arrived("quote(shop, buyer, 2)", 2))[2] == ["out of order", "late"]

@@ -1,4 +1,4 @@
-"""A server that is told to stop records the calls that it has made, and begins no others."""
+"""A process that is told to stop records the calls that it has made, and begins no others."""
 
 import json
 import random
@@ -61,3 +61,23 @@ def test_actions_that_finish_during_sigterm_are_journalled(call, seed, prefix, s
     assert [json.loads(call("resume", sale, "--json").out)["status"] for sale in sales] == ["completed"] * len(sales)
     expected = [f"{word} {sale}" for word in ("began", "labelled", "packed") for sale in sales]
     assert sorted(log.read_text().splitlines()) == expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
+@pytest.mark.parametrize(("prefix", "sleep"), [("", "time.sleep"), ("async ", "await asyncio.sleep")])
+def test_run_journals_an_action_that_finishes_during_sigterm(call, prefix, sleep):
+    actions, log = write("actions.py", ACTIONS.format(prefix=prefix, sleep=sleep)), Path(write("log", ""))
+    plan = plan_file("agent shop. local pack, label. query q: do pack; label.")
+    with subprocess.Popen([*DYLOG, "run", plan, "--actions", actions, "--id", "sale"]) as process:
+        try:
+            eventually(lambda: "began" in log.read_text())
+            process.terminate()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.5)
+            write("go", "")
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+    assert "labelled" not in log.read_text()
+    assert call("resume", "sale").status == 0
+    assert log.read_text().splitlines() == ["began sale", "packed sale", "labelled sale"]
