@@ -15,7 +15,11 @@ paths:
           application/x-www-form-urlencoded:
             schema: {type: object, required: [card, amount]}
       responses:
-        "201": {description: A `receipt`.}
+        "201":
+          description: The card was charged.
+          content:
+            application/json:
+              schema: {type: object, properties: {receipt: {type: string}}}
         "503": {description: Nothing was charged. `Retry-After` says when to try again.}
   /charges/{receipt}/refund:
     post:
