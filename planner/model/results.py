@@ -56,6 +56,21 @@ class WitnessPair:
     other_index: int
 
 
+class Clause(NamedTuple):
+    """A part of an invariant, as a condition of the language. It holds at these loop heads or, with none, at all."""
+
+    text: str
+    places: tuple[Span, ...] = ()
+
+
+class FailedInduction(NamedTuple):
+    """A state at a loop head that no invariant rules out, and the steps from there that break a property."""
+
+    place: Span
+    state: tuple[str, ...]
+    steps: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Finding:
     """What a search found about one property. `analysis.soundness.report` alone turns findings into verdicts.
@@ -70,6 +85,8 @@ class Finding:
     sends: tuple[Event, ...] = ()  # of `finishes`: the messages that the search has met
     trusted: tuple[Diagnostic, ...] = ()  # what the search has assumed, beyond what the spec's text says
     is_vacuous: bool = False  # of a `goal`: no run breaks it, because no run ends
+    invariant: tuple[Clause, ...] = ()  # what rules out a run, where the proof is by a quantified invariant
+    induction: FailedInduction | None = None  # beside a `doubt`
 
     @property
     def is_ruled_out(self) -> bool:
@@ -97,6 +114,8 @@ class Verdict:
     run: Run | None = None
     reason: str | None = None
     contrast: WitnessPair | None = None
+    invariant: tuple[Clause, ...] = ()
+    induction: FailedInduction | None = None
 
     def __bool__(self) -> bool:
         return self.verdict == "holds"

@@ -41,6 +41,10 @@ def _verdict(verdict: Verdict) -> Record:
     )
     if verdict.run:
         record |= _run(verdict.run)
+    if verdict.invariant:
+        record["invariant"] = [{"text": c.text, "places": list(map(full_place, c.places))} for c in verdict.invariant]
+    if failed := verdict.induction:
+        record["induction"] = {"place": full_place(failed.place), "state": [*failed.state], "steps": [*failed.steps]}
     if contrast := verdict.contrast:
         record |= {"differs_at": contrast.index, "other": _run(contrast.other) | {"differs_at": contrast.other_index}}
     return record

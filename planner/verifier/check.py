@@ -1,6 +1,7 @@
 """Checks each property of a query, by the method for its kind, over one control-flow automaton (CFA).
 
-Safety properties go to reachability, `terminates` to lassos and ranking functions, and `hides` to noninterference.
+Safety properties go to reachability or, in a loop that keeps facts, to induction, each with the other behind it.
+`terminates` goes to lassos and ranking functions, and `hides` to noninterference.
 Where the CFA cannot be built or abstracts too much, the loops are unrolled instead, which can still find a run.
 """
 
@@ -9,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
@@ -23,6 +26,9 @@ from planner.verifier.noninterference import check as noninterference
 from planner.verifier.safety import Findings
 from planner.verifier.slices import check_by_slices
 from planner.verifier.termination import endless_run
+
+if TYPE_CHECKING:
+    from planner.verifier.induction import InductiveProver
 
 TOO_DEEP = "a term or a recursion is nested too deeply; keep what a loop builds to a fixed size"
 
@@ -48,49 +54,84 @@ def _worst(findings: Sequence[Finding]) -> Finding:
 
 def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budget: Budget) -> Findings:
     props = problem.query.properties
-    pointwise = [prop for prop in props if prop.kind in SAFETY]
     try:
-        search = CounterexampleSearch(problem, explore(problem, budget.share(0.85)), budget)
+        checker = _Checker(problem, budget)
     except Undecided as limit:
+        pointwise = [prop for prop in props if prop.kind in SAFETY]
         return dict.fromkeys(props, undecided(limit)) | safety.check_bounded(problem, pointwise, budget)
-    found = safety.check_with_witness(search, pointwise, budget.share(0.5))
-    found |= safety.check(search, [prop for prop in pointwise if prop not in found])
-    if search.graph.heads and (rest := [prop for prop in pointwise if found[prop].doubt]):
-        found |= safety.check_bounded(problem, rest, budget.share(0.3))
-    finishes = props[0]
-    if problem.plan and found[finishes].is_ruled_out:
-        found[finishes] = _by_run(search, blocking_run, budget.share(0.6))
-    sends = [edge.event for edge in search.graph.edges if edge.event and edge.event.kind == "send"]
-    found[finishes] = replace(found[finishes], sends=tuple(sends), trusted=tuple(search.graph.values.trusted.values()))
-    surely_ends = found[finishes].is_ruled_out and (problem.plan or not search.graph.heads)
-    if (goals := proved_goals(found)) and not surely_ends and _never_ends(search, budget.share(0.2)):
+    found, finishes, graph = checker.safety([prop for prop in props if prop.kind in SAFETY]), props[0], checker.graph
+    if problem.plan and found[finishes].is_ruled_out and not (checker.prover and checker.prover.is_nonblocking()):
+        found[finishes] = checker.by_run(blocking_run, 0.6)
+    sends = [edge.event for edge in graph.edges if edge.event and edge.event.kind == "send"]
+    found[finishes] = replace(found[finishes], sends=tuple(sends), trusted=tuple(graph.values.trusted.values()))
+    surely_ends = found[finishes].is_ruled_out and (problem.plan or not graph.heads)
+    if (goals := proved_goals(found)) and not surely_ends and checker.never_ends():
         found |= dict.fromkeys(goals, VACUOUS)
     for *safety_parts, prop in groups:
         if prop.kind == "terminates":
-            found[prop] = _by_run(search, endless_run, budget.share(0.7))
+            found[prop] = checker.by_run(endless_run, 0.7)
         elif prop.kind == "hides" and not found[safety_parts[0]].run:
             try:
-                found[prop] = noninterference.check(search, prop, safety_parts[0], budget.share(0.7))
+                found[prop] = noninterference.check(checker.search, prop, safety_parts[0], budget.share(0.7))
             except Undecided as limit:
                 found[prop] = undecided(limit)
     return found
 
 
+class _Checker:
+    """`graph` holds the facts that a loop piles up in relations. What cannot work with those uses `search`."""
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem, self.budget = problem, budget
+        self.graph = explore(problem, budget.share(0.85), relational=True)
+        self.prover: InductiveProver | None = None
+
+    @cached_property
+    def search(self) -> CounterexampleSearch:
+        graph = explore(self.problem, self.budget.share(0.85)) if self.graph.relations else self.graph
+        return CounterexampleSearch(self.problem, graph, self.budget)
+
+    def safety(self, props: list[Property]) -> Findings:
+        methods = [self._by_reachability, *([self._by_induction] if self.graph.heads else [])]
+        if self.graph.relations or self.problem.query.lemmas:
+            methods.reverse()
+        found: Findings = {}
+        for method in methods:
+            if rest := [prop for prop in props if prop not in found or found[prop].doubt]:
+                again = method(rest)
+                found = again | found | safety.decided(again)
+        return found
+
+    def _by_induction(self, props: list[Property]) -> Findings:
+        from planner.verifier.induction import InductiveProver
+
+        self.prover = InductiveProver(self.problem, self.graph, props, self.budget.share(0.8))
+        return self.prover.check()
+
+    def _by_reachability(self, props: list[Property]) -> Findings:
+        try:
+            found = safety.check(self.search, props)
+        except Undecided as limit:
+            found = dict.fromkeys(props, undecided(limit))
+        if self.graph.heads and (rest := [prop for prop in props if found[prop].doubt]):
+            found |= safety.check_bounded(self.problem, rest, self.budget.share(0.3))
+        return found
+
+    def never_ends(self) -> bool:
+        ends = {location: location.end for location in self.graph.locations}
+        if self.prover and self.graph.relations:
+            return self.prover.is_unreachable(ends)
+        with suppress(Undecided):
+            return not self.search.doubt and not self.search.find(ends, self.budget.share(0.2))
+        return False
+
+    def by_run(self, refute: Callable[[CounterexampleSearch, Budget], Run | None], share: float) -> Finding:
+        try:
+            run = refute(self.search, self.budget.share(share))
+        except Undecided as limit:
+            return undecided(limit)
+        return Finding(run, None if run else self.search.doubt)
+
+
 def proved_goals(found: Findings) -> list[Property]:
     return [prop for prop, finding in found.items() if prop.kind == "goal" and finding.is_ruled_out]
-
-
-def _never_ends(search: CounterexampleSearch, budget: Budget) -> bool:
-    with suppress(Undecided):
-        return not search.doubt and not search.find({at: at.end for at in search.graph.locations}, budget)
-    return False
-
-
-def _by_run(
-    search: CounterexampleSearch, refute: Callable[[CounterexampleSearch, Budget], Run | None], budget: Budget
-) -> Finding:
-    try:
-        run = refute(search, budget)
-    except Undecided as limit:
-        return undecided(limit)
-    return Finding(run, None if run else search.doubt)

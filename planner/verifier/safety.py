@@ -8,15 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
-from planner.model.ast.theory import Flow, Property, atoms, terms_in
+from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
-from planner.model.logic import terms as t
 from planner.model.results import Finding, undecided
-from planner.symbolic.cfa.abstract_domain import existential_lookups
 from planner.symbolic.cfa.builder import Problem, explore
-from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
@@ -42,14 +38,22 @@ def check(search: CounterexampleSearch, props: Sequence[Property]) -> Findings:
     return found
 
 
-def _check_jointly(search: CounterexampleSearch, props: Sequence[Property], found: Findings) -> None:
+def _check_jointly(search: CounterexampleSearch, props: Sequence[Property], found: Findings, down_to: int = 1) -> None:
     """Most properties hold, and one question can say so of them all."""
-    while len(rest := [prop for prop in props if prop not in found]) > 1:
-        path = search.shortest(search.marks(rest), search.budget.share(0.25))
-        decided = _replayed(search, path, rest) if path else {prop: _unreached(search, prop) for prop in rest}
-        if not decided:
+    while len(rest := [prop for prop in props if prop not in found]) > down_to:
+        path = search.shortest(search.marks(rest), search.budget.share(0.25 if down_to else 1))
+        settled = _replayed(search, path, rest) if path else {prop: _unreached(search, prop) for prop in rest}
+        if not settled:
             return
-        found |= decided
+        found |= settled
+
+
+def refute(search: CounterexampleSearch, props: Sequence[Property]) -> Findings:
+    """Only the findings that have a run."""
+    found: Findings = {}
+    with suppress(Undecided):
+        _check_jointly(search, props, found, down_to=0)
+    return {prop: finding for prop, finding in found.items() if finding.run}
 
 
 def _replayed(search: CounterexampleSearch, path: Path, props: Sequence[Property]) -> Findings:
@@ -67,29 +71,8 @@ def _unreached(search: CounterexampleSearch, prop: Property) -> Finding:
     return Finding(None, search.doubt_about(prop))
 
 
-def _decided(found: Findings) -> Findings:
+def decided(found: Findings) -> Findings:
     return {prop: finding for prop, finding in found.items() if finding.doubt is None}
-
-
-def check_with_witness(search: CounterexampleSearch, props: Sequence[Property], budget: Budget) -> Findings:
-    """A property that reads forgotten facts gets a graph of its own, which remembers all about one instance of it."""
-    found: Findings = {}
-    problem, props = search.problem, [prop for prop in props if _wants_witness(search.graph, prop)]
-    for place, prop in enumerate(props):
-        alone = replace(problem, query=replace(problem.query, properties=(prop,)), skolemize=True)
-        share = budget.share(1 / (len(props) - place))
-        with suppress(Undecided):
-            found |= check(CounterexampleSearch(alone, explore(alone, share), share), [prop])
-    return _decided(found)
-
-
-def _wants_witness(graph: Graph, prop: Property) -> bool:
-    if graph.exact or not t.variables(*[term for site in existential_lookups(prop) for term in terms_in(site)]):
-        return False
-    if any(isinstance(atom, Flow) and not t.is_ground(atom.subject) for atom in atoms(prop.condition)):
-        return False  # a witness has no origins
-    unsure = any(prop in location.undecided for location in graph.locations)
-    return unsure or graph.depends_on_havoc([location.truth.get(prop, False) for location in graph.locations])
 
 
 def check_bounded(problem: Problem, props: Sequence[Property], budget: Budget) -> Findings:
@@ -98,7 +81,7 @@ def check_bounded(problem: Problem, props: Sequence[Property], budget: Budget) -
     with suppress(Undecided):
         for horizon in _HORIZONS:
             search = CounterexampleSearch(problem, explore(problem, budget, horizon=horizon), budget)
-            found |= _decided(check(search, [prop for prop in props if prop not in found]))
+            found |= decided(check(search, [prop for prop in props if prop not in found]))
             if len(found) == len(props) or not any(location.is_horizon for location in search.graph.locations):
                 break
     return found

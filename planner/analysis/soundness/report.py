@@ -12,7 +12,7 @@ from planner.analysis.soundness import agent_layers, arazzo_gaps, executor_bound
 from planner.language import assumptions
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Diagnostic
-from planner.model.results import Engine, Finding, Report, Verdict
+from planner.model.results import Answer, Engine, Finding, Report, Verdict
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 
@@ -50,13 +50,14 @@ def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], 
     for qualifier in qualifiers:
         doubt = qualifier(prop, finding) if doubt is None else doubt
     if doubt is not None:
-        return Verdict(prop.text, "unknown", span, reason=doubt)
+        return Verdict(prop.text, "unknown", span, reason=doubt, induction=finding.induction)
     if prop.kind == "sometimes" and finding.run is None:
-        return Verdict(prop.text, "fails", span, reason=unseen)
+        return Verdict(prop.text, "fails", span, reason=unseen, invariant=finding.invariant)
     if finding.is_vacuous:
         return Verdict(prop.text, "holds", span, reason="warning: no run can end, so any goal would hold")
     is_refuted = prop.kind != "sometimes" and finding.run is not None
-    return Verdict(prop.text, "fails" if is_refuted else "holds", span, finding.run, contrast=finding.contrast)
+    answer: Answer = "fails" if is_refuted else "holds"
+    return Verdict(prop.text, answer, span, finding.run, contrast=finding.contrast, invariant=finding.invariant)
 
 
 def _assumptions(problem: Problem) -> tuple[Diagnostic, ...]:

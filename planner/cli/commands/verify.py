@@ -37,6 +37,9 @@ def verify(
     replies: Annotated[
         str | None, typer.Option("--save-replies", metavar="FILE", help="Save the first counterexample's replies.")
     ] = None,
+    invariants: Annotated[
+        bool, typer.Option("--invariants", help="Show the invariant by which a loop that keeps facts was proved.")
+    ] = False,
     workflow: arazzo.WorkflowId = None,
     never_learns: arazzo.NeverLearns = None,
     sources: arazzo.Sources = None,
@@ -76,7 +79,7 @@ def verify(
         reports.append(report)
         stats.queries[report.name] = report.stats
         if not (as_json or sarif):
-            console.print_out(*report_lines(report), "")
+            console.print_out(*report_lines(report, invariants), "")
     if sarif:
         arazzo.print_sarif(spec, theory.warnings, reports)
     elif as_json:

@@ -71,7 +71,7 @@ class UseIndex:
         self.uses: list[Use] = []
         self.atoms: list[tuple[n.Holds | n.Compare | n.Flow, Owner]] = []
         self.loops: list[n.For] = []
-        self.properties = [(query, p) for query in theory.queries.values() for p in query.properties]
+        self.properties = [(query, p) for query in theory.queries.values() for p in (*query.properties, *query.lemmas)]
         with_laws = (*theory.possible, *theory.effects, *theory.senses, *theory.locals)
         self.actions = {key for key in with_laws if key not in theory.messages} - {n.AFTER}
         triggers = [rule.event.key for rule in theory.life.reactions if rule.event] if theory.life else []

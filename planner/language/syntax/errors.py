@@ -9,7 +9,7 @@ from planner.language.syntax.lexer import Lexeme, is_name_part
 from planner.model.diagnostics import Diagnostic, Source, Span
 
 STATEMENT_WORDS = ("agent", "use", "input", "initially", "secret", "assumable", "message", "local", "chance", "query")
-_PROPERTY_WORDS = ("goal", "always", "never", "sometimes", "hides", "terminates", "minimize")
+_PROPERTY_WORDS = ("goal", "always", "never", "sometimes", "hides", "terminates", "minimize", "lemma")
 _CLOSERS = {"(": ")", "[": "]", "if": "end", "while": "end", "for": "end"}
 _OPERATORS = {"+", "-", "*", "mod", "in", "and", "or", "implies", "..", "(", "not", "fresh"}
 _TEXT, _COMMENT = 'text is written between plain double quotes, as in "hello"', "a comment begins with `%`"

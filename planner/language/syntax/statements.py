@@ -151,9 +151,10 @@ class TheoryBuilder(AgentRulesBuilder):
         body, *written = parts[1:] if given else parts
         program = read.program(body)
         properties = [n.Property("finishes", "finishes", program.span)]
-        properties += [_property(read, part) for part in written if word(part) != "minimize"]
+        properties += [_property(read, part) for part in written if word(part) not in ("minimize", "lemma")]
+        lemmas = tuple([_property(read, part) for part in written if word(part) == "lemma"])
         minimize = any(word(part) == "minimize" for part in written)
-        self.queries[name] = n.Query(name, tuple(given), program, tuple(properties), minimize, span)
+        self.queries[name] = n.Query(name, tuple(given), program, tuple(properties), minimize, span, lemmas=lemmas)
 
 
 def duplicate_error(message: str, span: Span, first: Span) -> DylogError:

@@ -234,7 +234,7 @@ class Property:
     Nobody writes a `fit`: it is one of the checks that come with a composition of roles.
     """
 
-    kind: Literal["finishes", "goal", "terminates", "always", "never", "sometimes", "hides", "fit"]
+    kind: Literal["finishes", "goal", "terminates", "always", "never", "sometimes", "hides", "fit", "lemma"]
     text: str
     span: Span
     condition: Condition | None = None
@@ -330,6 +330,7 @@ class Query:
     properties: tuple[Property, ...]  # `finishes` first, then as written
     minimize_cost: bool
     span: Span
+    lemmas: tuple[Property, ...] = field(default=(), kw_only=True)  # candidates for invariants; they get no verdict
 
     def pending(self) -> Sequence[Term]:
         """The continuations of a run that is already under way. A query as written has none."""

@@ -6,7 +6,7 @@ step function serves real runs and proofs alike.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import gcd
 from typing import NamedTuple, TypeAlias
 
@@ -25,6 +25,19 @@ class Formula:
 
     def __repr__(self) -> str:
         return f"({self.op} {' '.join(map(repr, self.parts)) or self.sum})"
+
+    def operands(self) -> Sequence[Value]:
+        """What a formula that has no `parts` is made of."""
+        return (self.sum,)
+
+
+class FirstOrder(Formula):
+    """A formula of `quantifiers`. Only the proofs of loops that keep facts meet one."""
+
+    __slots__ = ()
+
+    def substituted(self, substitution: Substitution) -> Guard:
+        raise NotImplementedError
 
 
 class Symbol(Formula):
@@ -63,6 +76,9 @@ class Operation(Symbol):
 
     def __repr__(self) -> str:
         return f"(({self.left}) {self.op} ({self.right}))"
+
+    def operands(self) -> Sequence[Value]:
+        return self.left, self.right
 
     def compare(self, op: str, total: Sum, modulus: int = 0) -> Guard:
         if self.op == "mod" and op == "=" and len(total.terms) == 1 and not self.right.terms:
@@ -209,6 +225,15 @@ def equal(left: Sum, right: Sum) -> Guard:
     return total.terms[0][0].compare("=", Sum(tuple([(s, n // d) for s, n in total.terms]), total.constant // d))
 
 
+def same_value(a: Value, b: Value) -> Guard:
+    """Of two numbers, or of two truth values."""
+    if isinstance(a, Sum) and isinstance(b, Sum):
+        return equal(a, b)
+    assert not isinstance(a, Sum)
+    assert not isinstance(b, Sum)
+    return same(a, b)
+
+
 def divides(modulus: int, total: Sum) -> Guard:
     terms = tuple([(s, n % modulus) for s, n in total.terms if n % modulus])
     if not terms:
@@ -260,6 +285,8 @@ class Substitution:
                 return _join(formula.op, [self.guard(part) for part in formula.parts], formula.op == "or")
             case "|":
                 return divides(formula.modulus, self.sum(formula.sum))
+        if isinstance(formula, FirstOrder):
+            return formula.substituted(self)
         return (at_most if formula.op == "<=" else equal)(self.sum(formula.sum), ZERO)
 
 
@@ -282,7 +309,7 @@ def walk(values: Iterable[Value], seen: set[Formula] | None = None) -> Iterator[
         elif not isinstance(value, bool) and value not in seen:
             seen.add(value)
             yield value
-            todo.extend(value.parts[::-1] or ((value.right, value.left) if type(value) is Operation else (value.sum,)))
+            todo.extend((value.parts or value.operands())[::-1])
 
 
 def symbols(values: Iterable[Value], seen: set[Formula] | None = None) -> list[Symbol]:

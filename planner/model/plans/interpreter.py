@@ -68,7 +68,9 @@ class PlanInterpreter:
         if not case.binds:
             return [(evaluator.holds(case.guard, registers), self.cursor_at(case.next, registers))]
         ways = []
-        for guard, env in evaluator.solve(case.guard, _without(registers, case.binds)):
+        for guard, env in evaluator.choices(
+            case.guard, _without(registers, case.binds), lambda: t.make_list(case.binds)
+        ):
             bound = {var: t.plain(self.resolve(var, env)) for var in case.binds}
             if unbound := [var for var, value in bound.items() if t.flags_of(value) & (t.OPEN | t.GENERIC)]:
                 raise Undecided(f"a guard of the plan gives {unbound[0].name} no value")

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from planner.model.ast.theory import DONE
 from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, all_of, both, negate, unless
+from planner.model.logic.formulas import Guard, Symbol, all_of, both, negate, unless
+from planner.model.logic.quantifiers import exists
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.semantics import information_flow
 from planner.model.semantics.conditions import ConditionEvaluator, not_believable
@@ -24,12 +25,16 @@ from planner.model.semantics.unification import EvaluationError, Unbound
 
 
 class Change(NamedTuple):
-    """Where `guard` holds, gain the literal; or, if it is not `sure`, only doubt its opposite."""
+    """Where `guard` holds, gain the literal; or, if it is not `sure`, only doubt its opposite.
+
+    In a proof, that may go for all values of some `variables`, which no other change shares.
+    """
 
     guard: Guard
     literal: Literal
     sure: bool
     span: Span
+    variables: tuple[Symbol, ...] = ()
 
 
 def changes(context: Context, guard: Guard, belief: Term, sure: bool, span: Span) -> list[Change]:
@@ -54,6 +59,15 @@ def ground_changes(context: Context, guard: Guard, belief: Term, sure: bool, spa
     return changes(context, guard, belief, sure, span)
 
 
+def for_all(context: Context, change: Change, variables: list[Symbol]) -> Change:
+    assert context.unknowns
+    fact, guard, own = context.unknowns.apart(change.literal.fact, change.guard, variables)
+    assert isinstance(fact, Struct)
+    if own and len(fact.args) > 1:
+        raise Undecided(f"the law at {change.span.place} changes what others believe of facts that a loop piles up")
+    return change._replace(guard=guard, literal=change.literal._replace(subject=fact.args), variables=own)
+
+
 def revise(before: ConditionEvaluator, store: Store, wanted: list[Change], first: bool = False) -> None:
     """Applies the changes to a draft. Doubts come last, so they win."""
     context = before.context
@@ -61,6 +75,8 @@ def revise(before: ConditionEvaluator, store: Store, wanted: list[Change], first
         _drop_opposite(context, store, change)
         if change.sure:
             _add(store, change.literal.fact, change.guard)
+        if change.variables and context.unknowns:
+            context.unknowns.generalize(store, change.variables)
     watched = [c.literal for c in wanted if len(c.literal.subject) == 2 and context.watches(c.literal.fluent.key)]
     for subject in dict.fromkeys([t.plain(Struct(LAPSED, literal.subject)) for literal in watched]):
         assert isinstance(subject, Struct)
@@ -85,7 +101,7 @@ def _drop_opposite(context: Context, store: Store, change: Change) -> None:
     family = family_of(change.literal.fact)
     left: list[tuple[Struct, Guard]] = []
     for fact, alike in _opposed(context, store, change.literal):
-        hit, held = both(change.guard, alike), store.get(fact)
+        hit, held = exists(change.variables, both(change.guard, alike)), store.get(fact)
         store.put(fact, unless(held, hit))
         left.append((fact, both(held, hit)))
     for index, default, guard in context.defaults.get(family, ()):
@@ -95,16 +111,13 @@ def _drop_opposite(context: Context, store: Store, change: Change) -> None:
             hit = all_of([guard, change.guard, context.unify(default, instance, {})])
             left.append((instance, unless(hit, ConditionEvaluator(context, store).present(exception))))
             store.add(exception, hit)
+    if context.unknowns and (FORGOTTEN, None) in store.buckets:
+        for name in [name for name in store.names(family) if contradicts(name, modes)]:
+            fact = Struct(name, subject)
+            context.unknowns.drop_abstracted(store, fact, change.guard, change.variables, weakenings(name, modes))
     for fact, guard in left:
         for weaker in weakenings(fact.name, modes) if guard is not False else ():
             _add(store, Struct(weaker, fact.args), guard)
-    if context.unknowns:
-        for marker, guard in store.family((FORGOTTEN, None)):
-            old = marker.args[0]
-            if isinstance(old, Struct) and family_of(old) == family and contradicts(old.name, modes):
-                context.unknowns.retract(family, both(guard, change.guard))
-                dropped = both(change.guard, context.unknowns.is_about(marker, Struct(old.name, subject)))
-                store.put(marker, unless(guard, dropped))
 
 
 def _opposed(context: Context, store: Store, literal: Literal) -> list[tuple[Struct, Guard]]:

@@ -7,7 +7,7 @@ test could tell those apart, the evaluator raises `Undecided`, and never guesses
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, terms_in
@@ -77,7 +77,15 @@ class ConditionEvaluator:
         self.reading: Condition | None = None
 
     def holds(self, condition: Condition | None, env: Env | None = None) -> Guard:
-        return total(self.solve(condition, env or {}))
+        return self.context.some(len(self.context.variables), self.solve(condition, env or {}))
+
+    def choices(self, condition: Condition | None, env: Env, future: Callable[[], Term]) -> Solutions:
+        """Like `solve`, for a test after which a run goes on with the variables in `future`."""
+        context, scope = self.context, len(self.context.variables)
+        solutions = self.solve(condition, env)
+        if context.unknowns and len(context.variables) > scope:
+            return context.unknowns.choose(solutions, context.release(scope), future())
+        return solutions
 
     def solve(self, condition: Condition | None, env: Env, doubting: bool = False) -> Solutions:
         if condition is None:
@@ -251,7 +259,7 @@ class ConditionEvaluator:
 
     def _is_not_refuted(self, belief: Term) -> Guard:
         def passes(literal: Literal) -> Guard:
-            return negate(total(self._literal(literal.opposite(), {}, False)))
+            return negate(self._has(literal.opposite(), {}))
 
         found = []
         for case in normal_forms(self.context, belief, {}):
@@ -270,6 +278,9 @@ class ConditionEvaluator:
                         solutions += under(so_far, self._literal(literal, more, binding or len(literals) > 1))
             found += solutions
         return found
+
+    def _has(self, literal: Literal, env: Env) -> Guard:
+        return self.context.some(len(self.context.variables), self._literal(literal, env, False))
 
     def _literal(self, literal: Literal, env: Env, binding: bool) -> Solutions:
         if env and literal.fact.flags & t.OPEN:
@@ -292,7 +303,7 @@ class ConditionEvaluator:
     def _absent(self, literal: Literal, env: Env) -> Solutions:
         """Some instance of the literal does not hold."""
         generic = with_fresh_constants(literal.fact, env)
-        absent = negate(total(self._literal(literal, generic, False)))
+        absent = negate(self._has(literal, generic))
         if len(generic) > len(env):
             self.context.met_generic = True
             self.context.faults.report(negate(absent), Unbound(literal.fact))
@@ -328,7 +339,8 @@ class ConditionEvaluator:
                         generic = self._read_out(literal.subject[-1], bound, generic)
                     found += when(kept, self._only_new(literal.fact, env, generic))
         if literal.fluent.key == DONE and not literal.positive and found:
-            return [s for g, e in found for s in when(unless(g, total(self._done(literal, e, False))), e)]
+            some, scope = self.context.some, len(self.context.variables)
+            return [s for g, e in found for s in when(unless(g, some(scope, self._done(literal, e, False))), e)]
         return found
 
     def _read_out(self, pattern: Term, bound: Env, generic: Env) -> Env:

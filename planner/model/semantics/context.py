@@ -25,11 +25,12 @@ from planner.model.ast.theory import (
     terms_in,
 )
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, both
+from planner.model.logic.formulas import Guard, Symbol, both
+from planner.model.logic.quantifiers import exists
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics.faults import FaultLog
 from planner.model.semantics.masking import SecretPlaces
-from planner.model.semantics.solutions import Env
+from planner.model.semantics.solutions import Env, Solutions, total
 from planner.model.semantics.store import Family
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
@@ -124,6 +125,8 @@ class Context(Matcher):
         self.fitting: dict[tuple[Struct, Struct], Guard] = {}
         self.secret_places = SecretPlaces()  # only a real run has any
         self.met_generic = False
+        # A stack. In a proof, a look-up may give one solution for all values of some symbols, which it adds here.
+        self.variables: list[Symbol] = []
         self.hoisted: set[Condition] = set()
         self._by_first: dict[Key, tuple[dict[Term, list[Rule]], list[Rule]]] = {}
 
@@ -151,6 +154,15 @@ class Context(Matcher):
         if guard is None:
             guard = self.fitting[pattern, fact] = self.unify(pattern, fact, {})
         return guard
+
+    def release(self, scope: int) -> list[Symbol]:
+        """Takes off the variables that have been added since there were `scope` of them."""
+        released, self.variables = self.variables[scope:], self.variables[:scope]
+        return released
+
+    def some(self, scope: int, solutions: Solutions) -> Guard:
+        """Whether there is a solution, for some values of the variables since `scope`. Only that may be negated."""
+        return total(solutions) if len(self.variables) == scope else exists(self.release(scope), total(solutions))
 
     def watches(self, fluent: Key) -> bool:
         # A proof learns of further fluents as it goes, and starts again. A real run cannot, so it watches all.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
@@ -68,8 +69,10 @@ def carried(context: Context, event: Struct) -> Origins:
 
 def told(evaluator: Evaluator, agent: Term) -> Origins:
     """All that an agent has been told, and so may echo."""
-    everything = t.Var("Origin")
+    everything, scope = t.Var("Origin"), len(evaluator.context.variables)
     found = evaluator.lookup(Struct(TOLD, (agent, everything)), {})
+    if evaluator.context.release(scope):
+        raise Undecided("a loop tells an agent ever more secrets or senders' values, which it may then echo")
     return provenance.union([(origin, guard) for guard, env in found if isinstance(origin := env[everything], Struct)])
 
 
@@ -135,7 +138,8 @@ def _learns_fluent(evaluator: Evaluator, agent: Term, fluent: Struct, env: Env) 
 
 
 def is_ignorant(evaluator: Evaluator, agent: Term, fluent: Term) -> Guard:
-    return any_of([guard for guard, _ in evaluator.believes(Struct(t.UNSURE, (agent, fluent)), {}, binding=False)])
+    context = evaluator.context
+    return context.some(len(context.variables), evaluator.believes(Struct(t.UNSURE, (agent, fluent)), {}, False))
 
 
 def came_from(evaluator: Evaluator, agent: Term, value: Term, env: Env) -> Solutions:

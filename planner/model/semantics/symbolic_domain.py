@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NoReturn
 
 from planner.model.ast.theory import Condition
 from planner.model.diagnostics import Span
-from planner.model.logic.formulas import Guard, Sum
+from planner.model.logic.formulas import Guard, Sum, Symbol
 from planner.model.logic.terms import Key, Struct, Term, Unknown
 from planner.model.semantics.solutions import Env, Solutions
-from planner.model.semantics.store import Family, Store
+from planner.model.semantics.store import Store
 
 # Shapes that an untyped value can be asked to take, beside a functor and its arity.
 A_NUMBER: Key = ("number ", 0)
@@ -61,17 +62,33 @@ class SymbolicDomain:
     def lookup_abstracted(
         self, store: Store, site: Condition | None, pattern: Struct, env: Env, binding: bool
     ) -> Solutions:
-        """What may match among the facts that a loop has made the proof forget. `site` is the test that asks."""
+        """What may match among the facts that a loop has piled up. `site` is the test that asks.
+
+        One solution may stand for many, by new `Context.variables`.
+        """
         raise NotImplementedError
 
     def mark_unsupported(self, guard: Guard, reason: str) -> None:
         """Notes that where the guard holds, what is being read may come out wrong."""
         raise NotImplementedError
 
-    def is_about(self, entry: Struct, fact: Struct) -> Guard:
-        """Whether an entry about forgotten facts says that just this fact is among them."""
+    def drop_abstracted(
+        self, store: Store, fact: Struct, guard: Guard, variables: Sequence[Symbol], weaker: Sequence[str]
+    ) -> None:
+        """Takes a belief out of those that a loop has piled up, for all values of the variables that meet the guard.
+
+        It leaves behind its forms with the `weaker` modes.
+        """
         raise NotImplementedError
 
-    def retract(self, family: Family, guard: Guard) -> None:
-        """Notes that a forgotten fact may have been dropped."""
+    def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
+        """The solutions with one value for each variable that `future` needs, by which they hold if by any."""
+        raise NotImplementedError
+
+    def apart(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, tuple[Symbol, ...]]:
+        """The same set of instances, over variables of its own that all occur in the term."""
+        raise NotImplementedError
+
+    def generalize(self, store: Store, variables: Sequence[Symbol]) -> None:
+        """Makes each fact that holds one of the variables stand for all its instances."""
         raise NotImplementedError

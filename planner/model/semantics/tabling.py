@@ -82,15 +82,20 @@ def _answers(evaluator: Evaluator, goal: Term) -> Answers:
         raise Undecided(f"the rules of `{bare.name}` go more than {MAX_DEPTH} calls deep or make {MAX_CALLS} calls")
     this = tables.running[goal] = _Call(len(tables.stack))
     tables.stack.append(this)
-    faults = evaluator.context.faults.count
+    faults, scope = evaluator.context.faults.count, len(evaluator.context.variables)
     try:
         _saturate(evaluator, goal, bare, this)
     finally:
         del tables.running[goal]
         tables.stack.pop()
+    is_general = len(evaluator.context.variables) > scope  # two calls must not share these variables
+    if is_general and this.recursive:
+        raise Undecided(f"the recursive rules of `{bare.name}` search through facts that a loop piles up")
     if this.depends_on < this.depth:
         tables.stack[-1].depends_on = min(tables.stack[-1].depends_on, this.depends_on)
-    elif faults == evaluator.context.faults.count and (finished is tables.finished or not goal_has_values(goal)):
+    elif is_general or faults != evaluator.context.faults.count:
+        return this.answers
+    elif finished is tables.finished or not goal_has_values(goal):
         finished[goal] = this.answers
     return this.answers
 

@@ -9,11 +9,13 @@ choice between clauses is made only when an event tells them apart.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from planner.model.ast.theory import (
     Choice,
+    Clause,
     Condition,
     For,
     If,
@@ -51,6 +53,10 @@ class Place(NamedTuple):
     index: int  # type: ignore[assignment]  # the next part of a sequence; 1 for a `for` that is under way
     variables: tuple[Var, ...]
 
+    @property
+    def span(self) -> Span:
+        return self.program.programs[self.index].span if isinstance(self.program, Seq) else self.program.span
+
 
 class Offer(NamedTuple):
     """An event that a continuation has reached. `term` and `rest` share their variables."""
@@ -85,6 +91,7 @@ class Code:
         self.places: dict[str, Place] = {}
         self._labels: dict[tuple[Program, int], str] = {}
         self._free: dict[Program, list[Var]] = {}
+        self._procedures = theory.procedures
         self.productive = _productive(theory)
         self.calls = {
             (name, arity): Step(Struct(name, tuple([Var("Argument", n) for n in range(arity)])), clauses[0].span)
@@ -120,6 +127,21 @@ class Code:
             own = program.variable if isinstance(program, For) else None
             self._free[program] = [var for var in dict.fromkeys(found) if var.name != "_" and var is not own]
         return self._free[program]
+
+    def clauses(self, place: Place) -> Sequence[Clause]:
+        """Those of the procedure, if the place is that of a call whose arguments have been worked out."""
+        step = place.program
+        return (
+            self._procedures[step.term.key] if isinstance(step, Step) and step is self.calls.get(step.term.key) else ()
+        )
+
+    def names(self, place: Place) -> list[str]:
+        """What the spec calls a place's variables. A call's arguments are named after the parameters."""
+        heads = [clause.head.args for clause in self.clauses(place)]
+        return [
+            next((a[n].name for a in heads if isinstance(a[n], Var) and a[n].name != "_"), var.name)  # type: ignore[union-attr]
+            for n, var in enumerate(place.variables)
+        ]
 
     def frames(self, goal: Term) -> list[tuple[Place, Struct]]:
         """The stack of a continuation, innermost first."""
@@ -278,16 +300,16 @@ def _silent_step(
             case Choice():
                 return [found for part in program.programs for found in then(part, [(True, env)])]
             case Test():
-                solutions = evaluator.solve(program.condition, env)
+                solutions = evaluator.choices(program.condition, env, lambda: rest)
                 if not solutions:
                     obstacles.append(Obstacle(program.span, None, program.condition, env))
                 return [(guard, close(evaluator, rest, bound)) for guard, bound in solutions]
             case If():
-                solutions = evaluator.solve(program.condition, env)
+                solutions = evaluator.choices(program.condition, env, lambda: code.push(program.then, env, rest))
                 return then(program.then, solutions) + then(program.otherwise, [(negate(total(solutions)), env)])
             case While():
                 env = _new_round(env)
-                solutions = evaluator.solve(program.condition, env)
+                solutions = evaluator.choices(program.condition, env, lambda: code.push(program.body, env, goal))
                 leaves = negate(total(solutions))
                 return then(program.body, solutions, goal) + ([(leaves, close(evaluator, rest, {}))] if leaves else [])
             case For():

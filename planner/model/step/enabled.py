@@ -100,7 +100,9 @@ def _possible(evaluator: ConditionEvaluator, offer: Offer, obstacles: list[Obsta
         fits = evaluator.context.match_head(law.head, offer.term, env)
         if fits is not False:
             with evaluator.context.faults.where(fits):
-                found += under(fits, evaluator.solve(law.condition, env))
+                found += under(
+                    fits, evaluator.choices(law.condition, env, lambda: Struct("", (offer.term, offer.rest)))
+                )
             failed.append(Obstacle(offer.span, offer.term, law.condition, env))
     if not found:
         obstacles += failed or [Obstacle(offer.span, offer.term, None, {})]

@@ -16,7 +16,15 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import information_flow, provenance
-from planner.model.semantics.belief_revision import Change, changes, clashes, first_state, ground_changes, revise
+from planner.model.semantics.belief_revision import (
+    Change,
+    changes,
+    clashes,
+    first_state,
+    for_all,
+    ground_changes,
+    revise,
+)
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.faults import Fault
@@ -275,7 +283,7 @@ class Machine:
         return made
 
     def _apply(self, evaluator: ConditionEvaluator, law: Effect, fits: Guard, env: Env) -> list[Change]:
-        context, made = self.context, []
+        context, made, scope = self.context, [], len(self.context.variables)
         cases = [(s, True) for s in under(fits, evaluator.solve(law.condition, env))] if law.sure else []
         is_known_to_apply = len(cases) == 1 and cases[0][0] == (fits, env)
         if not law.sure or (law.condition and not is_known_to_apply):
@@ -284,7 +292,8 @@ class Machine:
             with context.faults.where(guard):
                 for belief in law.beliefs:
                     made += ground_changes(context, guard, context.resolve(belief, bound), sure, law.span)
-        return made
+        variables = context.release(scope)
+        return [for_all(context, change, variables) for change in made] if variables else made
 
     def _tell(self, store: Store, event: Event) -> list[Change]:
         """Records what a message carries. Sending a secret may make the receiver believe it."""

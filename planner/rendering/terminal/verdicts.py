@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic.terms import show
-from planner.model.results import Report, Run, SequenceChart, Verdict, WitnessPair
+from planner.model.results import FailedInduction, Report, Run, SequenceChart, Verdict, WitnessPair
 from planner.rendering.terminal.layout import counted, indented, pad, place, width, wrap
 from planner.rendering.terminal.sequence_chart import chart_lines
 
@@ -16,11 +16,12 @@ _SIDE = 54
 _ASSUMPTIONS, _PLACES = 20, 2
 
 
-def report_lines(report: Report) -> list[str]:
+def report_lines(report: Report, with_invariants: bool = False) -> list[str]:
     lines = [f"query {report.name}"]
     shown: list[Run] = []
     for verdict in report.properties:
         lines += indented(verdict_lines(verdict, shown), 2)
+        lines += indented(_invariant_lines(verdict) if with_invariants else [], 10)
     if report.plan_avoids:
         lines.append(f"  A plan avoids this: `dylog plan --query {report.name}` finds one.")
     return lines
@@ -34,12 +35,23 @@ def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
 def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:
     run, reason = verdict.run, [verdict.reason] if verdict.reason else []
     if verdict.verdict == "holds" or run is None:
-        return reason
+        return reason + (_induction_lines(verdict.induction) if verdict.induction else [])
     if verdict.contrast:
         return _side_by_side(run, verdict.contrast) + _notes(run) + reason
     repeated = bool(shown) and len(run.events) > 1 and _steps(shown[-1]) == _steps(run)
     shown.append(run)
     return (["in the same conversation:"] if repeated else _steps(run)) + _notes(run) + reason
+
+
+def _invariant_lines(verdict: Verdict) -> list[str]:
+    clauses = [f"{c.text}  (at {', '.join(map(place, c.places))})" if c.places else c.text for c in verdict.invariant]
+    return ["by the invariant", *indented(clauses, 2)] if clauses else []
+
+
+def _induction_lines(failed: FailedInduction) -> list[str]:
+    lines = [f"induction fails from this state at {place(failed.place)}, which may or may not be reachable:"]
+    lines += indented(list(failed.state) or ["nothing is believed"], 2)
+    return lines + ([f"then {'; '.join(failed.steps)}"] if failed.steps else [])
 
 
 def inputs_text(run: Run) -> str:

@@ -8,8 +8,8 @@ runs. A look-up that would bind a forgotten value is marked as unsupported.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NoReturn
 
@@ -36,7 +36,7 @@ from planner.model.ast.theory import (
 )
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols
+from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols, unless
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
 from planner.model.semantics.conditions import PASSING_WITNESS
 from planner.model.semantics.context import Context
@@ -57,20 +57,29 @@ class AbstractDomain(SymbolicDomain):
     """Collects, for the location in hand, the havoc symbols and unsupported cases that evaluating it has met."""
 
     def __init__(
-        self, theory: Theory, query: Query, values: SymbolicValues, precision: Precision, for_planning: bool
+        self,
+        theory: Theory,
+        query: Query,
+        values: SymbolicValues,
+        precision: Precision,
+        for_planning: bool,
+        of_plan: bool,
     ) -> None:
         self.theory, self.query, self.values = theory, query, values
-        self.precision, self.for_planning = precision, for_planning
+        self.precision, self.for_planning, self.of_plan = precision, for_planning, of_plan
         self.context: Context
         self.lists: ListSummaries
         self.exact = True
         self.havocs: list[Symbol] = []
+        self.axioms: dict[Symbol, Guard] = {}
         self.unsupported: list[Unsupported] = []
         self.defined: dict[Symbol, Guard] = {}
         self.witnesses: list[Condition] = []
         self.retracted: set[Family] = set()
-        self._fixed: dict[tuple[Condition, Term], Term] = {}
-        self._shapes_only = False
+
+    def begin_pass(self) -> None:
+        self.precision.refined, self.exact = False, True
+        self.context.common_knowledge.clear()
 
     def code(self, constant: Struct | str) -> Sum:
         return self.values.code(constant)
@@ -114,29 +123,21 @@ class AbstractDomain(SymbolicDomain):
         if guard is not False:
             self.unsupported.append(Unsupported(guard, reason))
 
-    def retract(self, family: Family, guard: Guard) -> None:
-        if guard is not False and family not in self.retracted:
-            self.retracted.add(family)
-            self.precision.refined = True
+    def drop_abstracted(
+        self, store: Store, fact: Struct, guard: Guard, variables: Sequence[Symbol], weaker: Sequence[str]
+    ) -> None:
+        family = family_of(fact)
+        for entry, lost in store.family((FORGOTTEN, None)):
+            if isinstance(shape := entry.args[0], Struct) and family_of(shape) == family and shape.name == fact.name:
+                if both(lost, guard) is not False and family not in self.retracted:
+                    self.retracted.add(family)
+                    self.precision.refined = True
+                store.put(entry, unless(lost, both(guard, self._is_about(entry, fact))))
 
-    def is_about(self, entry: Struct, fact: Struct) -> Guard:
+    def _is_about(self, entry: Struct, fact: Struct) -> Guard:
+        """Whether an entry about forgotten facts says that just this fact is among them."""
         asked = [q for q, number in self.precision.predicates.items() if number == entry.args[1] and _is_one_belief(q)]
         return any_of([self.context.unify(predicate.pattern, t.plain(fact), {}) for predicate in asked])
-
-    @contextmanager
-    def shapes_only(self) -> Iterator[None]:
-        """Meanwhile a look-up shows only the shapes of what it may find among forgotten facts."""
-        self._shapes_only = True
-        try:
-            yield
-        finally:
-            self._shapes_only = False
-
-    def witness(self, site: Condition, shape: Term) -> Term:
-        if (site, shape) not in self._fixed:
-            self._fixed[site, shape] = self._fresh_instance(shape)
-            self.values.witnesses += symbols([leaf.value for leaf in unknowns_in(self._fixed[site, shape])])
-        return self._fixed[site, shape]
 
     def lookup_abstracted(
         self, store: Store, site: Condition | None, pattern: Struct, env: Env, binding: bool
@@ -148,13 +149,10 @@ class AbstractDomain(SymbolicDomain):
                 instance, bound = self._fresh_instance(shape), dict(env)
                 if self.context.unify(pattern, instance, bound) is False:
                     continue
-                if self._shapes_only:
-                    found.append((self.values.symbol("bool"), bound))
-                else:
-                    traced = store.get(marker(shape, HAD_ORIGINS)) is not False
-                    reads = binding and any(traced or unknowns_in(v) for v in list(bound.values())[len(env) :])
-                    result_env = bound if binding and not reads else env
-                    found += self._forgotten(store, site, shape, lost, pattern, result_env, reads)
+                traced = store.get(marker(shape, HAD_ORIGINS)) is not False
+                reads = binding and any(traced or unknowns_in(v) for v in list(bound.values())[len(env) :])
+                result_env = bound if binding and not reads else env
+                found += self._forgotten(store, site, shape, lost, pattern, result_env, reads)
         return found
 
     def _fresh_instance(self, shape: Term) -> Term:
@@ -230,7 +228,7 @@ class AbstractDomain(SymbolicDomain):
         return FactPredicate(pattern, tests, tuple([(var, resolved[var]) for var in used if resolved[var] is not var]))
 
     def _is_fixed(self, term: Term) -> bool:
-        inputs = [*self.values.start.picks, *self.values.witnesses]
+        inputs = self.values.start.picks
         return comes_from_inputs(term) and all(s in inputs for s in symbols([leaf.value for leaf in unknowns_in(term)]))
 
     def _is_rigid(self, atom: Holds | Compare | Flow) -> bool:

@@ -11,11 +11,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
-from planner.model.ast.theory import Belief, For, Query, Theory
+from planner.model.ast.theory import (
+    Belief,
+    Compare,
+    For,
+    If,
+    Program,
+    Query,
+    Test,
+    Theory,
+    While,
+    atoms,
+    parts,
+    terms_in,
+)
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import depth_first
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.context import TrackedHistory
@@ -32,6 +45,7 @@ from planner.symbolic.cfa.list_summaries import ListSummaries
 from planner.symbolic.cfa.phi_nodes import Arrival, StateMerger, registers
 from planner.symbolic.cfa.precision import Precision
 from planner.symbolic.cfa.property_labels import PropertyLabeler
+from planner.symbolic.cfa.relations import RelationalDomain
 from planner.symbolic.cfa.state_layout import skeleton
 from planner.symbolic.cfa.successors import Successor, Successors, case_split
 from planner.symbolic.cfa.symbolic_values import SymbolicValues
@@ -56,7 +70,6 @@ class Problem:
     query: Query
     plan: plans.PlanGraph | None = None
     assumable: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
-    skolemize: bool = False  # for proofs alone: see `skolem_witness`
     sliced: bool = False  # the graph may leave out the facts that the query's properties do not depend on
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
@@ -72,10 +85,12 @@ def explore(
     for_planning: bool = False,
     shapes_from: Graph | None = None,
     values: SymbolicValues | None = None,
+    relational: bool = False,
 ) -> Graph:
     """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
 
     In a graph `for_planning`, the facts that a loop has forgotten are taken to be absent.
+    A `relational` graph holds them in relations, unless `learns` asks about received values.
     Untyped values are split into all the shapes that were asked of them in the graph `shapes_from`.
     With the `values` of another graph of the query, a formula about the inputs means the same in both.
     """
@@ -86,22 +101,29 @@ def explore(
         values.assumable = {belief: values.symbol("bool") for belief in problem.assumable}
         values.shapes = shapes_from.values.shapes if shapes_from else {}
     theory, needs = _slice(problem)
-    domain = AbstractDomain(theory, query, values, precision, for_planning)
+    precision.relational = relational and not needs.receptions
+    kind = RelationalDomain if precision.relational else AbstractDomain
+    domain = kind(theory, query, values, precision, for_planning, plan is not None)
     machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)
     domain.context = machine.context
     with budget.timing("following the clauses"):
         for number in range(MAX_PASSES):
-            precision.refined, domain.exact = False, True
-            machine.context.common_knowledge.clear()
+            domain.begin_pass()
             attempt = _Pass(problem, machine, domain, budget, horizon)
             if attempt.run() and attempt.is_final(force_heads=number > 5):
                 budget.count("locations", len(attempt.locations))
-                return Graph(attempt.locations, machine, values, domain.exact, values.partial)
+                rows = domain.rows.values() if isinstance(domain, RelationalDomain) else ()
+                relations = {relation: fact for relation, _, fact in rows}
+                return Graph(attempt.locations, machine, values, domain.exact, values.partial, relations)
     raise Undecided("a loop keeps making new beliefs or terms; keep what it builds to a fixed size")
 
 
 def _slice(problem: Problem) -> tuple[Theory, TrackedHistory]:
-    theory, query, reads = problem.theory, problem.query, problem.plan.conditions() if problem.plan else ()
+    theory, query = problem.theory, problem.query
+    reads = [
+        *(problem.plan.conditions() if problem.plan else ()),
+        *[lemma.condition for lemma in query.lemmas if lemma.condition],
+    ]
     if not problem.sliced:
         return theory, TrackedHistory(theory, query, reads)
     slicer = Slicer(theory, query, reads)
@@ -127,7 +149,7 @@ class _Pass:
         self.queue: list[tuple[Priority, int, Location]] = []
         self.late_edges: list[Edge] = []  # into locations that had already been visited
         self.variants: dict[Term, set[Term]] = {}
-        self.labeler = PropertyLabeler(machine.context, domain, problem.skolemize)
+        self.labeler = PropertyLabeler(machine.context, domain)
 
     def run(self) -> bool:
         """False if the pass was given up."""
@@ -158,6 +180,8 @@ class _Pass:
             return False
         for edge in self.late_edges:
             edge.target.is_head = True
+        for location in self.locations if precision.layouts else ():
+            location.is_head = location.key in precision.heads  # wherever the relations are defined anew
         return not precision.refined
 
     def _arrive(self, edge: Edge, state: State, rank: int) -> None:
@@ -166,6 +190,10 @@ class _Pass:
         key = self._key(edge, state)
         if key in self.precision.heads:
             state = self.abstraction.abstract(key, edge, state)
+            if isinstance(self.domain, RelationalDomain) and self.precision.layouts:
+                state = state._replace(
+                    point=state.point._replace(store=self.domain.enter_loop(edge, state.point.store))
+                )
         target = self.known.get(key)
         if target is None:
             target = self.known[key] = Location(key, state, depth=edge.source.depth + 1)
@@ -227,7 +255,7 @@ class _Pass:
         elif len(arrivals) > 1:
             location.state = self.merger.join(location, arrivals)
         domain = self.domain
-        domain.havocs, domain.defined = location.havocs, {}
+        domain.havocs, domain.axioms, domain.defined = location.havocs, location.axioms, {}
         point = location.state.point
         if self.machine.context.needs.receptions:
             point = point._replace(serial=Struct("at", (self.precision.number(location.key),)))
@@ -287,21 +315,44 @@ class _Pass:
             seen = self.variants.setdefault(outline := skeleton(goal, True), set())
             seen.add(skeleton(goal))
             unrolling = len(seen) > _FEW_ROUNDS and not self.horizon and outline not in self.precision.counting
-            if unrolling and len(seen) > (self._max_unrollings(goal) if goal in point.threads else MAX_ROUNDS):
+            if unrolling and len(seen) > (
+                self._max_unrollings(goal, point.store, seen) if goal in point.threads else MAX_ROUNDS
+            ):
                 self.precision.counting.add(outline)
                 self.precision.reset_loops()
                 return False
         return True
 
-    def _max_unrollings(self, goal: Struct) -> int:
-        """A `for` is worth unrolling, unless nothing bounds its range."""
+    def _max_unrollings(self, goal: Struct, store: Store, seen: set[Term]) -> int:
+        """A `for` is worth unrolling, unless nothing bounds its range. The serial number of a fact is not."""
         frames = self.machine.code.frames(goal)
         left = [t.peel(frame.args[-2]) for place, frame in frames if isinstance(place.program, For) and place.index]
         ends = [need_number(items.args[1]) for items in left if isinstance(items, Struct) and items.name == t.RANGE]
         if any(self.domain.most(end) is None for end in ends):
             return _FEW_ROUNDS
-        return MAX_FOR_ROUNDS if left else MAX_ROUNDS
+        if left:
+            return MAX_FOR_ROUNDS
+        keeps_facts = self.precision.relational and sum(1 for _ in store) >= len(seen)
+        return _FEW_ROUNDS if keeps_facts and not self._tests_counter(seen) else MAX_ROUNDS
+
+    def _tests_counter(self, seen: set[Term]) -> bool:
+        """Whether the code at a continuation compares, or matches with a constant, a number that has varied there."""
+        code = self.machine.code
+        for frames in zip(*[code.frames(variant) for variant in seen], strict=True):
+            place = frames[0][0]
+            for n, var in enumerate(place.variables):
+                if len({frame.args[n] for _, frame in frames}) > 1:
+                    uses = [(clause.head.args[n], clause.body) for clause in code.clauses(place)]
+                    if any(_compares(body, counter) for counter, body in uses or [(var, place.program)]):
+                        return True
+        return False
 
     def _longest_written(self) -> int:
         """A list in the spec is a term as deep as it is long."""
         return max(source.text.count(",") for source in self.problem.theory.sources)
+
+
+def _compares(program: Program, counter: Term) -> bool:
+    tests = [atom for part in parts(program) if isinstance(part, Test | If | While) for atom in atoms(part.condition)]
+    compared = t.variables(*[term for test in tests if isinstance(test, Compare) for term in terms_in(test)])
+    return not isinstance(counter, Var) or counter in compared

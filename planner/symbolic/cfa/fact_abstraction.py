@@ -18,14 +18,13 @@ from planner.model.logic.formulas import (
     ZERO,
     Guard,
     Sum,
-    Value,
     all_of,
     any_of,
     both,
     either,
     equal,
     negate,
-    same,
+    same_value,
     unless,
 )
 from planner.model.logic.terms import Origins, Struct, Term, Traced
@@ -232,20 +231,12 @@ def _distinct(shape: Term, facts: Facts) -> Facts:
 
     def alike(a: Table, b: Table) -> Guard:
         pairs = [(a.get(name, default_value(name)), b.get(name, default_value(name))) for name in a | b]
-        return all_of([_agree(one, other) for one, other in pairs])
+        return all_of([same_value(one, other) for one, other in pairs])
 
     return [
         (fact, unless(guard, any_of([both(facts[j][1], alike(tables[j], tables[i])) for j in range(i)])))
         for i, (fact, guard) in enumerate(facts)
     ]
-
-
-def _agree(one: Value, other: Value) -> Guard:
-    if isinstance(one, Sum) and isinstance(other, Sum):
-        return equal(one, other)
-    assert not isinstance(one, Sum)
-    assert not isinstance(other, Sum)
-    return same(one, other)
 
 
 def _filled(fact: Struct, case: dict[t.Unknown, Term]) -> Struct:

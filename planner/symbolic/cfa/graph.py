@@ -26,6 +26,8 @@ from planner.model.logic.formulas import (
     symbols,
     unless,
 )
+from planner.model.logic.quantifiers import Relation
+from planner.model.logic.terms import Struct
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.belief_revision import Change
 from planner.model.semantics.faults import Fault
@@ -109,6 +111,7 @@ class Location:
     options: list[Option] = field(default_factory=list)
     phis: list[Symbol] = field(default_factory=list)  # assigned by the incoming edges
     havocs: list[Symbol] = field(default_factory=list)  # free truth values that stand for forgotten facts
+    axioms: dict[Symbol, Guard] = field(default_factory=dict)  # for each value that a test here has chosen
     scope: list[Symbol] = field(default_factory=list)  # at a loop head, the symbols that its state holds
     is_head: bool = False  # of a loop: the target of a back edge
     is_horizon: bool = False  # an unrolled graph stops here
@@ -137,6 +140,8 @@ class Graph:
     values: SymbolicValues
     exact: bool
     partial: str | None
+    # The general fact of each relation. Only `invariants` can check a graph that has any.
+    relations: dict[Relation, Struct] = field(default_factory=dict)
 
     @property
     def start(self) -> Location:

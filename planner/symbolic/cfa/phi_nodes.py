@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from planner.model.diagnostics import Undecided
-from planner.model.logic.formulas import Guard, Symbol, Value, as_value, either, symbols
+from planner.model.logic.formulas import Guard, Sum, Symbol, Value, any_of, as_value, both, either, equal, symbols
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import Cursor
-from planner.model.semantics.store import AWAITED, EXCEPTED, FORGOTTEN, Family, Store, Trail, family_of
+from planner.model.semantics.store import AWAITED, FORGOTTEN, Family, Store, Trail, family_of
 from planner.model.step.events import Point
 from planner.symbolic.cfa.graph import Edge, Location, State
 from planner.symbolic.cfa.precision import Precision, Varying
@@ -25,7 +25,10 @@ from planner.symbolic.cfa.state_layout import (
     TableReader,
     default_value,
     flatten,
+    has_holes,
     is_read,
+    is_rows,
+    outline,
     owner,
     skeleton,
 )
@@ -44,17 +47,14 @@ class StateMerger:
         self._heads: dict[Location, tuple[Table, dict[Name, Symbol], Counter[Term]]] = {}
 
     def thread_shape(self, goal: Term) -> Term:
-        if self.precision.counting and (outline := skeleton(goal, True)) in self.precision.counting:
-            return outline
+        if self.precision.counting and (shape := skeleton(goal, True)) in self.precision.counting:
+            return shape
         return skeleton(goal)
 
     def fact_shape(self, fact: Struct) -> Term:
         if fact.name == FORGOTTEN:
             return fact
-        if family_of(fact) not in self.precision.counted:
-            return skeleton(fact)
-        # The first argument of an exception is no value: it says which initial belief is meant.
-        return Struct(fact.name, tuple([skeleton(a, i > 0 or fact.name != EXCEPTED) for i, a in enumerate(fact.args)]))
+        return outline(fact) if family_of(fact) in self.precision.counted else skeleton(fact)
 
     def key(self, state: State) -> object:
         shapes = Counter([self.thread_shape(goal) for goal in state.point.threads])
@@ -120,6 +120,9 @@ class StateMerger:
             if name not in varying and all(entry == entries[0] for entry in entries):
                 joined[name] = entries[0]
                 continue
+            if is_rows(name):
+                joined[name] = self._by_arrival(arrivals, entries, made)
+                continue
             read = [entry for entry, table in zip(entries, tables, strict=True) if is_read(name, table)]
             values = [*read, varying[name]] if name in varying else read
             first = values[0] if len(set(values)) == 1 else None
@@ -138,6 +141,18 @@ class StateMerger:
         location.phis = list(made.values())
         return joined, phis
 
+    def _by_arrival(self, arrivals: list[Arrival], entries: list[Value], made: dict[object, Symbol]) -> Guard:
+        """A guard over the columns of a relation has no one truth value, so a phi node says which of them counts."""
+        if "arrival" not in made:
+            made["arrival"] = self.values.symbol("int")
+            for n, (edge, _) in enumerate(arrivals):
+                edge.assign[made["arrival"]] = Sum.of(n)
+        cases: dict[Guard, Guard] = {}
+        for n, entry in enumerate(entries):
+            assert not isinstance(entry, Sum)
+            cases[entry] = either(cases.get(entry, False), equal(Sum.of(made["arrival"]), Sum.of(n)))
+        return any_of([both(arrived, entry) for entry, arrived in cases.items()])
+
     def _equality_class(self, head: Location, name: Name) -> object:
         """Variables and a plan's registers that enter a loop equal are taken to stay so, until seen to differ.
 
@@ -154,7 +169,11 @@ class StateMerger:
     def open_loop(self, head: Location, arrivals: list[Arrival]) -> State:
         """Joins the states that enter a loop, with a symbol for each entry that earlier passes saw it change."""
         tables = [self.table(state, state.point.store) for _, state in arrivals]
-        joined, phis = self._merge(head, arrivals, tables, self.precision.heads[head.key])
+        varying = self.precision.heads[head.key]
+        if self.precision.layouts:  # from here on a relation symbol means the rows at this head
+            reading = [name for table in tables for name, entry in table.items() if _reads_relation(entry)]
+            varying = varying | dict.fromkeys([name for name in reading if not is_rows(name)])
+        joined, phis = self._merge(head, arrivals, tables, varying)
         entering = dict.fromkeys([name for table in tables for name in table if isinstance(name, Slot)])
         self._heads[head] = joined, phis, Counter([slot.skeleton for slot in entering if slot.group == "fact"])
         head.scope = symbols(joined.values())
@@ -193,7 +212,10 @@ class StateMerger:
         facts = [(s, s.skeleton) for s in new if s.group == "fact" and isinstance(s.skeleton, Struct)]
         for slot, shape in facts:
             family = family_of(shape)
-            if slot.ordinal >= entering[shape] + _SPARE_SLOTS and shape not in precision.capacity:
+            if precision.layouts and family[0] not in (AWAITED, FORGOTTEN) and has_holes(outline(shape)):
+                precision.layouts.setdefault(outline(shape), {})  # with one relation, there is no gain in saving more
+                precision.reset_loops()
+            elif slot.ordinal >= entering[shape] + _SPARE_SLOTS and shape not in precision.capacity:
                 if family[0] == AWAITED:
                     raise Undecided("a loop may await ever more replies; wait for each before sending the next")
                 # A fact that starts as a constant and is then replaced needs only one slot, once they share it.
@@ -202,6 +224,8 @@ class StateMerger:
                 ]
                 if family not in precision.counted and 1 < len({name.skeleton for name in alike}) <= 3:
                     precision.counted.add(family)
+                elif precision.relational:
+                    precision.layouts.setdefault(outline(shape), {})
                 else:
                     precision.capacity[shape] = 0
                 precision.reset_loops()
@@ -211,6 +235,10 @@ class StateMerger:
             if precision.growth[head.key, family] >= _COUNTER_PASSES:
                 precision.counted.add(family)
                 precision.reset_loops()
+
+
+def _reads_relation(entry: Value) -> bool:
+    return any(symbol.kind == "relation" for symbol in symbols([entry]))
 
 
 def registers(cursor: Cursor) -> Struct:

@@ -38,6 +38,8 @@ class Precision:
     counted: set[Family] = field(default_factory=set)  # facts likewise
     growth: dict[tuple[object, Family], int] = field(default_factory=dict)  # passes that met new numbers in them
     capacity: dict[Term, int] = field(default_factory=dict)  # for facts that a loop accumulates: how many are kept
+    relational: bool = False  # whether such facts go into relations instead
+    layouts: dict[Term, Varying] = field(default_factory=dict)  # for each such relation, the entries of a row
     witnessed: bool = False  # whether a property needs some one of the forgotten facts
     predicates: dict[FactPredicate, int] = field(default_factory=dict)
     summarises_lists: bool | None = None  # None until a list is seen to grow, and False once one is taken apart

@@ -22,15 +22,13 @@ from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import FORGOTTEN, Bucket, Family, Store
 from planner.symbolic.cfa.abstract_domain import AbstractDomain, existential_lookups
 from planner.symbolic.cfa.graph import Location, Unsupported
-from planner.symbolic.cfa.skolem_witness import SkolemEvaluator
 
 _MAX_INSTANCES = 12
 
 
 class PropertyLabeler:
-    def __init__(self, context: Context, domain: AbstractDomain, skolemize: bool) -> None:
+    def __init__(self, context: Context, domain: AbstractDomain) -> None:
         self.context, self.domain = context, domain
-        self._skolemize = skolemize and not (context.needs.receptions or context.needs.senders)
         self._instances = {prop: _Instances.of(context, prop) for prop in domain.query.properties}
         self._last: dict[Property, tuple[_Reads, Guard]] = {}
 
@@ -42,7 +40,7 @@ class PropertyLabeler:
 
     def _label(self, location: Location, prop: Property, store: Store, changed: Sequence[Struct] | None) -> None:
         domain = self.domain
-        forgets = (FORGOTTEN, None) in store.buckets
+        forgets = (FORGOTTEN, None) in store.buckets and not domain.precision.relational
         domain.unsupported, domain.witnesses = [], existential_lookups(prop) if forgets and prop.kind != "hides" else []
         location.truth[prop] = False
         faults: list[Fault] = []
@@ -62,8 +60,7 @@ class PropertyLabeler:
 
     def _truth(self, prop: Property, store: Store, changed: Sequence[Struct] | None) -> Guard:
         if (FORGOTTEN, None) in store.buckets:
-            sites = self.domain.witnesses if self._skolemize else []
-            return SkolemEvaluator(self.domain, store, sites).holds(prop.condition)
+            return ConditionEvaluator(self.context, store).holds(prop.condition)
         instances = self._instances[prop]
         if instances and changed is not None and (touched := instances.touched(changed)) is not None:
             evaluator = ConditionEvaluator(self.context, store)

@@ -15,10 +15,10 @@ from planner.model.logic import types
 from planner.model.logic.formulas import ZERO, Guard, Sum, Value
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown
 from planner.model.semantics import provenance
-from planner.model.semantics.store import FORGOTTEN
+from planner.model.semantics.store import EXCEPTED, FORGOTTEN
 from planner.symbolic.cfa.symbolic_values import SymbolicValues
 
-HOLE = "hole "
+HOLE, ROWS = "hole ", "rows"
 _NUMBER = Struct(HOLE, (types.INT.term,))
 _WHOLE = (HOLE, provenance.RECEPTION)  # the numbers in a reception's name are no values
 
@@ -69,6 +69,21 @@ def skeleton(term: Term, numbers: bool = False) -> Term:
     return _NUMBER if numbers and isinstance(term, int) else term
 
 
+def outline(fact: Struct) -> Term:
+    """A fact's skeleton with holes for its numbers, but for that by which an exception names an initial belief."""
+    return Struct(fact.name, tuple([skeleton(a, i > 0 or fact.name != EXCEPTED) for i, a in enumerate(fact.args)]))
+
+
+def rows_of(shape: Term) -> Struct:
+    """The entry of a state that stands for all facts of a shape. See `relations`."""
+    return Struct(FORGOTTEN, (shape, ROWS))
+
+
+def is_rows(name: Name) -> bool:
+    shape = name.skeleton if isinstance(name, Slot) else None
+    return isinstance(shape, Struct) and shape.name == FORGOTTEN and shape.args[1] == ROWS
+
+
 def is_hole(term: Term) -> bool:
     return isinstance(term, Struct) and term.name == HOLE
 
@@ -77,7 +92,7 @@ def hole_type(hole: Struct) -> Type:
     return types.of(hole.args[0])
 
 
-def _has_holes(shape: Term) -> bool:
+def has_holes(shape: Term) -> bool:
     """A loop's head may have a slot with no entry for its holes, which then hold 0. A marker's holes stay holes."""
     return isinstance(shape, Struct) and shape.name != FORGOTTEN and any(map(is_hole, t.subterms(shape)))
 
@@ -130,7 +145,7 @@ class TableReader:
             guard = self._table[slot]
             assert not isinstance(guard, Sum)
             if guard is not False:
-                filled = slot in self._filled or (guard is not True and _has_holes(slot.skeleton))
+                filled = slot in self._filled or (guard is not True and has_holes(slot.skeleton))
                 term = self._build(slot, slot.skeleton, count()) if filled else slot.skeleton
                 assert isinstance(term, Struct)
                 found.append((term, guard))

@@ -72,7 +72,6 @@ class SymbolicValues:
         self.container = self._unused("holding")
         self.inputs: dict[str, Term] = {}
         self.assumable: dict[Belief, Symbol] = {}
-        self.witnesses: list[Symbol] = []  # free values that, like the inputs, stay the same all through a run
         self.start = self._pick_inputs()
 
     def symbol(self, kind: str, hint: str = "") -> Symbol:

@@ -36,7 +36,7 @@ class BlockEncoding:
     def __init__(self, graph: Graph, roots: Iterable[Value]) -> None:
         self.graph = graph
         self.relevant = graph.cone_of_influence([*roots, *[edge.guard for edge in graph.edges]])
-        inputs = [*graph.entry_edge.picks, *graph.values.witnesses]
+        inputs = graph.entry_edge.picks
         self.live: dict[Location, list[Symbol]] = {graph.start: []}
         self.live |= {
             head: [s for s in dict.fromkeys([*inputs, *head.scope]) if s in self.relevant] for head in graph.heads

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial, reduce
-from itertools import count
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 import z3
@@ -35,9 +35,11 @@ from planner.model.logic.formulas import (
     symbols,
     walk,
 )
+from planner.model.logic.quantifiers import Application, Bound, Exists, Relation
 from planner.symbolic.solver.deadline import Deadline
 
 Names = Callable[[Symbol], str]
+PROJECTED = "!"
 _FIRST_SLICE = 0.4  # seconds
 _MAX_IDLE_FLAGS = 100
 
@@ -54,6 +56,9 @@ def _number(n: int) -> str:
 
 
 def _sort(symbol: Symbol) -> str:
+    """For a relation, its signature."""
+    if isinstance(symbol, Relation):
+        return f"({' '.join(map(_sort, symbol.parameters))}) Bool"
     return "Bool" if symbol.kind == "bool" else "Int"
 
 
@@ -84,7 +89,8 @@ def to_smtlib(guard: Guard, names: Names = plain_name) -> SmtText:
 
     def name(symbol: Symbol) -> str:
         text = names(symbol)
-        free[text] = _sort(symbol)
+        if not isinstance(symbol, Bound):
+            free[text] = _sort(symbol)
         return text
 
     todo = [guard]
@@ -104,6 +110,8 @@ def to_smtlib(guard: Guard, names: Names = plain_name) -> SmtText:
         elif formula.parts:
             lets.append(f"(let ((f{len(lets)} ({formula.op} {' '.join([written[part] for part in formula.parts])})))")
             written[formula] = f"f{len(lets) - 1}"
+        elif isinstance(formula, Application | Exists):
+            written[formula] = _first_order(formula, name, free)
         else:
             left = sum_to_smtlib(Sum(formula.sum.terms, 0), name)
             if formula.op == "|":
@@ -111,6 +119,32 @@ def to_smtlib(guard: Guard, names: Names = plain_name) -> SmtText:
             else:
                 written[formula] = f"({formula.op} {left} {_number(-formula.sum.constant)})"
     return SmtText("".join(lets) + written[guard] + ")" * len(lets), free)
+
+
+def _first_order(formula: Application | Exists, name: Names, free: dict[str, str]) -> str:
+    """A projection of a relation is a predicate of its own, which `QuantifiedSolver` defines."""
+
+    def text(value: Value, names: Names = name) -> str:
+        if isinstance(value, Sum):
+            return sum_to_smtlib(value, names)
+        inner = to_smtlib(value, names)
+        free.update(inner.free)
+        return inner.body
+
+    if isinstance(formula, Application):
+        return applied(name(formula.relation), [text(argument) for argument in formula.arguments])
+    if formula.projection:
+        row, given = formula.projection
+        predicate = name(row.relation) + PROJECTED + "".join([str(int(is_given)) for is_given in given])
+        free[predicate] = f"({' '.join(map(_sort, compress(row.relation.parameters, given)))}) Bool"
+        return applied(predicate, [text(argument) for argument in compress(row.arguments, given)])
+    own: dict[Symbol, str] = {variable: f"q{formula.height}.{n}" for n, variable in enumerate(formula.bound)}
+    body = text(formula.body, lambda symbol: own.get(symbol) or name(symbol))
+    return f"(exists ({''.join([f'({bound} {_sort(variable)})' for variable, bound in own.items()])}) {body})"
+
+
+def applied(function: str, arguments: Sequence[str]) -> str:
+    return f"({function} {' '.join(arguments)})" if arguments else function
 
 
 def sum_to_smtlib(total: Sum, name: Names) -> str:
@@ -169,7 +203,7 @@ class Z3:
         return z3.Context()
 
     def parse(self, text: SmtText, preamble: str = "") -> Any:
-        declared = "".join([f"(declare-const {name} {sort})" for name, sort in text.free.items()])
+        declared = "".join([f"(declare-fun {name} {'' if s[0] == '(' else '() '}{s})" for name, s in text.free.items()])
         return z3.parse_smt2_string(f"{preamble}{declared}(assert {text.body})", ctx=self.context)[0]
 
     def solver(self, budget: Deadline) -> Solver:
@@ -210,7 +244,7 @@ class Z3:
                 solver.set(option, value)
             solver.add([self.parse(text.bind("forall", text.free), preamble) for text in texts])
             budget.check()
-            answer = _check(solver, share := budget.share(min(1, _FIRST_SLICE * 4 ** (turn // 2) / budget.left)))
+            answer = timed_check(solver, share := budget.share(min(1, _FIRST_SLICE * 4 ** (turn // 2) / budget.left)))
             if answer == z3.unsat:
                 return False
             if answer == z3.sat and all(self._valid(self.parse(t, preamble), solver.model(), budget) for t in texts):
@@ -223,7 +257,7 @@ class Z3:
     def _valid(self, rule: Any, invariants: Any, budget: Deadline) -> bool:
         solver = z3.Solver(ctx=self.context)
         solver.add(z3.Not(invariants.eval(rule)))
-        return bool(_check(solver, budget) == z3.unsat)
+        return bool(timed_check(solver, budget) == z3.unsat)
 
 
 class Call(NamedTuple):
@@ -231,7 +265,7 @@ class Call(NamedTuple):
     arguments: Sequence[Symbol]
 
     def text(self) -> str:
-        return f"({self.predicate} {' '.join(map(plain_name, self.arguments))})" if self.arguments else self.predicate
+        return applied(self.predicate, [plain_name(argument) for argument in self.arguments])
 
 
 class HornClause(NamedTuple):
@@ -267,7 +301,7 @@ def _milliseconds(budget: Deadline) -> int:
     return max(1, int(min(budget.left, 1e6) * 1000))
 
 
-def _check(solver: Any, budget: Deadline, *flags: Any) -> Any:
+def timed_check(solver: Any, budget: Deadline, *flags: Any) -> Any:
     solver.set("timeout", _milliseconds(budget))
     budget.count("questions to z3")
     with budget.timing("z3"):
@@ -302,7 +336,7 @@ class Solver:
             self._solver.reset()  # formulas that are switched off still slow it down
             self._flags.clear()
         flags = [self._flag(formula) for formula in assumed if formula is not True]
-        answer = _check(self._solver, self.budget, *flags)
+        answer = timed_check(self._solver, self.budget, *flags)
         if answer == z3.unknown:
             why = self._solver.reason_unknown()
             raise self.budget.exhausted() if self.budget.left < 0.1 else Undecided(f"z3 gave up: {why}")

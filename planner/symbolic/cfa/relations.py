@@ -1,0 +1,217 @@
+"""The facts that a loop accumulates, as uninterpreted relations (as in Ivy and mypyvy). Nothing is forgotten.
+
+All facts of one shape are one entry of the state, whose guard says which rows are there. At a loop head that guard is
+a relation symbol, and each edge into the head defines the symbol anew. A row has a column for each value of the fact,
+and for each origin that the value may have.
+
+A look-up that binds a value gives one solution over new variables, which stands for all rows. The step function
+quantifies them where it negates, and an effect takes place for all their values. Where a program goes on with such
+a value, one solution is chosen (Hilbert's choice). That keeps every run, and adds none if the solution is unique.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from planner.model.ast.theory import Condition, Flow, atoms, own_terms
+from planner.model.logic import terms as t
+from planner.model.logic import types
+from planner.model.logic.formulas import (
+    Guard,
+    Substitution,
+    Symbol,
+    Value,
+    all_of,
+    as_value,
+    both,
+    conjuncts,
+    either,
+    negate,
+    same_value,
+    symbols,
+    unless,
+)
+from planner.model.logic.quantifiers import Relation, exists, renaming, solved
+from planner.model.logic.terms import Origins, Struct, Term, Traced, Unknown
+from planner.model.semantics import provenance
+from planner.model.semantics.context import conditions, programs
+from planner.model.semantics.solutions import Env, Solutions
+from planner.model.semantics.store import FORGOTTEN, Store
+from planner.symbolic.cfa.abstract_domain import AbstractDomain
+from planner.symbolic.cfa.graph import Edge
+from planner.symbolic.cfa.precision import Varying
+from planner.symbolic.cfa.state_layout import Slot, Table, TableReader, default_value, flatten, outline, rows_of
+from planner.symbolic.cfa.symbolic_values import unknowns_in
+
+
+class Rows(NamedTuple):
+    """One shape. `columns` is its table and `fact` its general row, both over the relation's parameters."""
+
+    relation: Relation
+    columns: Table
+    fact: Struct
+
+
+class RelationalDomain(AbstractDomain):
+    """Answers the step function's look-ups and changes from the `rows` of each shape that accumulates."""
+
+    rows: Mapping[Term, Rows] = {}
+    _shapes = 0
+
+    def begin_pass(self) -> None:
+        if len(self.precision.layouts) > self._shapes:  # what the last pass saw change has since gone into relations
+            self._shapes = len(self.precision.layouts)
+            self.precision.reset_loops()
+        super().begin_pass()
+        self.rows = {shape: self._rows(layout) for shape, layout in self.precision.layouts.items() if layout}
+
+    def _rows(self, layout: Varying) -> Rows:
+        kinds = {n: "bool" if isinstance(n, Slot) else "int" if n.type.is_integer else "code" for n in layout}
+        parameters = {name: self.values.symbol(kinds[name]) for name, fixed in layout.items() if fixed is None}
+        columns = {name: as_value(parameters[name]) if fixed is None else fixed for name, fixed in layout.items()}
+        relation = Relation(self.values.symbol("relation").newest, list(parameters.values()))
+        return Rows(relation, columns, TableReader(columns, self.values).items("fact")[0][0])
+
+    def enter_loop(self, edge: Edge, old: Store) -> Store:
+        """The store at a loop head. The edge defines each relation as the rows that it brings."""
+        store = old.draft()
+        for fact, _ in old:
+            if fact.name != FORGOTTEN and outline(fact) in self.precision.layouts:
+                self._absorb(store, fact, ())
+        for shape, (relation, _, _) in self.rows.items():
+            edge.assign[relation] = store.get(rows_of(shape))
+            store.put(rows_of(shape), relation.of_parameters)
+        return store.finish()
+
+    def _absorb(self, store: Store, fact: Struct, variables: Sequence[Symbol]) -> None:
+        """Moves a fact into the entry of its shape, for all values of the variables."""
+        shape, guard = outline(fact), store.get(fact)
+        table: Table = {}
+        flatten(table, "fact", [(fact if self._reads_origins else t.plain(fact), shape, True)])
+        store.put(fact, False)
+        if self._widen(shape, table) or shape not in self.rows:
+            self.precision.refined = True
+            return
+        row = [same_value(v, table.get(name, default_value(name))) for name, v in self.rows[shape].columns.items()]
+        store.add(rows_of(shape), exists(variables, all_of([guard, *row])))
+
+    def _widen(self, shape: Term, table: Table) -> bool:
+        """Makes room for a row, and says whether that was needed. An origin that all rows have needs no column."""
+        old = self.precision.layouts.get(shape)
+        new: Varying = {
+            name: True if table.get(name) is True and (not old or old.get(name) is True) else None
+            for name in {**(old or {}), **table}
+        }
+        self.precision.layouts[shape] = new
+        return new != old
+
+    @cached_property
+    def _reads_origins(self) -> bool:
+        read = [atom for condition in conditions(self.theory, self.query) for atom in atoms(condition)]
+        return self.of_plan or any(isinstance(atom, Flow) for atom in read)
+
+    def generalize(self, store: Store, variables: Sequence[Symbol]) -> None:
+        for fact, guard in list(store):
+            if fact.name != FORGOTTEN and not set(variables).isdisjoint(symbols([guard, *values_in(fact)])):
+                self._absorb(store, fact, variables)
+
+    def lookup_abstracted(
+        self, store: Store, site: Condition | None, pattern: Struct, env: Env, binding: bool
+    ) -> Solutions:
+        found: Solutions = []
+        for shape, (relation, _, fact) in self.rows.items():
+            if fact.name != pattern.name or (rows := store.get(rows_of(shape))) is False:
+                continue
+            variables, bound = self._copies(relation.parameters), dict(env)
+            row = self.substituted(fact, renaming(relation.parameters, variables))
+            if (fits := self.context.unify(pattern, row, bound)) is False:
+                continue
+            given = Substitution({s: v for part in conjuncts(fits) for s, v in solved(part, variables).items()})
+            arguments = [given.value(as_value(variable)) for variable in variables]
+            held = Substitution(dict(zip(relation.parameters, arguments, strict=True))).guard(rows)
+            guard, left = both(given.guard(fits), held), [v for v in variables if v in symbols(arguments)]
+            if binding and len(bound) > len(env):
+                self.context.variables += left
+                found.append((guard, self._substituted_env(bound, given)))
+            else:
+                found.append((exists(left, guard), env))
+        return [solution for solution in found if solution[0] is not False]
+
+    def drop_abstracted(
+        self, store: Store, fact: Struct, guard: Guard, variables: Sequence[Symbol], weaker: Sequence[str]
+    ) -> None:
+        for shape, rows in self.rows.items():
+            if rows.fact.name == fact.name and (held := store.get(rows_of(shape))) is not False:
+                hit = both(guard, self.context.unify(t.plain(rows.fact), t.plain(fact), {}))
+                store.put(rows_of(shape), unless(held, hit := exists(variables, hit)))
+                for modes in weaker if hit is not False else ():
+                    left, guard_left, own = self.apart(rows.fact, both(held, hit), rows.relation.parameters)
+                    assert isinstance(left, Struct)
+                    store.add(left := Struct(modes, left.args), guard_left)
+                    self._absorb(store, left, own)
+
+    def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
+        chosen: Solutions = []
+        cases = [self._case(self.context.resolve(future, env, True), guard, variables) for guard, env in solutions]
+        for (_, guard, kept), (_, env) in zip(cases, solutions, strict=True):
+            choice = renaming(kept, copies := self._copies(kept))
+            chosen.append((choice.guard(guard), self._substituted_env(env, choice)))
+            self.axioms |= dict.fromkeys(copies, either(negate(exists(kept, guard)), choice.guard(guard)))
+        if self._needs_all_solutions and any(kept for _, _, kept in cases):
+            for (term, guard, kept), (taken, env) in product(cases, chosen):
+                alike = self.context.unify(term, self.context.resolve(future, env, True), {})
+                self.mark_unsupported(both(taken, exists(kept, unless(guard, alike))), _AMBIGUOUS)
+        return chosen
+
+    def _case(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, list[Symbol]]:
+        """Quantifies the variables that the term does not hold, and lists the others."""
+        held = symbols(values_in(term))
+        return term, exists([v for v in variables if v not in held], guard), [v for v in variables if v in held]
+
+    @cached_property
+    def _needs_all_solutions(self) -> bool:
+        """A plan must be able to end whichever ways are open, and a value is `fresh` only if they all say so."""
+        theory = self.theory
+        written = [term for part in programs(theory, self.query) for term in own_terms(part)]
+        written += [reply for group in theory.expects.values() for law in group for reply in law.replies]
+        written += [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
+        says_fresh = any(pick.fresh for term in written for pick in types.picks_in(term))
+        return self.of_plan or (self._reads_origins and says_fresh)
+
+    def apart(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, tuple[Symbol, ...]]:
+        _, guard, kept = self._case(term, guard, variables)
+        renamed = renaming(kept, copies := self._copies(kept))
+        return self.substituted(term, renamed), renamed.guard(guard), tuple(copies)
+
+    def _copies(self, originals: Sequence[Symbol]) -> list[Symbol]:
+        return [self.values.symbol(symbol.kind, symbol.hint) for symbol in originals]
+
+    def _substituted_env(self, env: Env, substitution: Substitution) -> Env:
+        return {var: self.substituted(value, substitution) for var, value in env.items()}
+
+    def substituted(self, term: Term, substitution: Substitution) -> Term:
+        def origins(held: Origins) -> Origins:
+            changed = [(self.substituted(origin, substitution), substitution.guard(guard)) for origin, guard in held]
+            return provenance.union([(origin, guard) for origin, guard in changed if isinstance(origin, Struct)])
+
+        if isinstance(term, Unknown):
+            return self.values.unknown(substitution.sum(term.value), term.type)
+        if isinstance(term, Traced):
+            return provenance.trace(self.substituted(term.value, substitution), origins(term.own), origins(term.via))
+        if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
+            return Struct(term.name, tuple([self.substituted(arg, substitution) for arg in term.args]))
+        return term
+
+
+_AMBIGUOUS = "a test may find several of the facts that a loop piles up, and the program goes on with their values"
+
+
+def values_in(term: Term) -> list[Value]:
+    """The unknown values in a term, and all that says which origins they have."""
+    found: list[Value] = [leaf.value for leaf in unknowns_in(term)]
+    for part in provenance.traced_parts(term):
+        found += [value for origin, guard in (*part.own, *part.via) for value in (guard, *values_in(origin))]
+    return found

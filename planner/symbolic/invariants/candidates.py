@@ -1,0 +1,300 @@
+"""Candidate invariants for one loop head, enumerated in stages from the short to the long.
+
+A candidate says that no values make all its literals true. The first literals are a *body* of up to two facts, which
+brings in the variables; the others are about those variables and the program's. Nothing here is believed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, combinations, islice, permutations, product, zip_longest
+from typing import NamedTuple
+
+from planner.model.ast.theory import Condition, Property
+from planner.model.logic.formulas import Guard, Sum, all_of, at_most, both, divides, equal, negate
+from planner.model.logic.quantifiers import exists
+from planner.model.logic.terms import show
+from planner.model.semantics.store import FORGOTTEN
+from planner.symbolic.cfa.phi_nodes import registers
+from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.symbolic.invariants.vocabulary import Column, HeadVocabulary, Literal, Operand, Predicate, is_general
+from planner.symbolic.solver.smt import SmtText, to_smtlib
+
+STAGES = 3
+_MAX_OF_A_KIND = 1500
+_MAX_THRESHOLDS, _MAX_CONSTANTS, _MAX_MODULUS, _MAX_WAYS = 12, 6, 12, 200
+
+Literals = tuple[Literal | None, ...]
+
+
+class Candidate:
+    def __init__(self, literals: Sequence[Literal], lemma: Property | None = None) -> None:
+        self.literals, self.lemma = literals, lemma
+        self.key = frozenset([literal.guard for literal in literals])
+        self.is_general = all(literal.is_general for literal in literals)
+        self.parts = [frozenset(part) for n in range(1, len(self.key)) for part in combinations(self.key, n)]
+
+    @cached_property
+    def violation(self) -> Guard:
+        return all_of([literal.guard for literal in self.literals])
+
+    @cached_property
+    def formula(self) -> Guard:
+        variables = dict.fromkeys([variable for literal in self.literals for variable in literal.variables])
+        return negate(exists(list(variables), self.violation))
+
+    @cached_property
+    def smtlib(self) -> SmtText:
+        return to_smtlib(self.formula)
+
+    @cached_property
+    def text(self) -> str:
+        """As a condition of the language. Empty if it is about the encoding alone."""
+        *given, last = self.literals
+        if not all(literal.opposite for literal in self.literals):
+            return ""
+        return f"{', '.join([literal.text for literal in given])} implies {last.opposite}" if given else last.opposite
+
+
+class Body(NamedTuple):
+    literals: Literals
+    variables: tuple[Operand, ...]
+
+
+class Candidates:
+    def __init__(self, words: HeadVocabulary) -> None:
+        self.words, self.shared, self.sorts = words, words.shared, words.shared.sorts
+        self._found: dict[frozenset[Guard], Candidate] = {}
+
+    def up_to(self, stage: int, claims: Iterable[Property]) -> list[Candidate]:
+        """Each stage adds to those before it. The `claims` are the properties and lemmas that may help."""
+        for claim in claims:
+            for literal in self._stated(claim):
+                self._add([literal], claim if claim.kind == "lemma" else None)
+        for kind in (self._short, self._longer, self._longest)[stage]():
+            for literals in islice(kind, _MAX_OF_A_KIND):
+                self._add(literals)
+        return list(self._found.values())
+
+    def _add(self, literals: Sequence[Literal | None], lemma: Property | None = None) -> None:
+        known = [literal for literal in literals if literal]
+        candidate = Candidate(known, lemma)
+        if len(candidate.key) == len(literals) and candidate.violation is not False:
+            self._found.setdefault(candidate.key, candidate)
+
+    def _short(self) -> list[Iterable[Literals]]:
+        """Types, keys, bounds, and that one fact implies or excludes another."""
+        return [
+            self._well_typed(),
+            [(side,) for side in self._unquantified],
+            [body.literals for body in self._facts],
+            self._keys(),
+            ((*body.literals, side) for body in self._facts for side in self._atoms(body.variables)),
+            ((*body.literals, side) for body in self._facts for side in self._comparisons(body.variables)),
+        ]
+
+    def _longer(self) -> list[Iterable[Literals]]:
+        """Comparisons between two facts, and what holds only while the program's variables have certain values."""
+        return [
+            ((*body.literals, side) for body in self._pairs for side in self._between(body.variables)),
+            ((*body.literals, side) for body in self._facts for side in self._atoms(body.variables, True)),
+            ((*body.literals, side) for body in self._facts for side in self._switches),
+            ((a, b) for a in self._switches for b in self._unquantified),
+            ((*body.literals, side) for body in self._facts for side in self._arithmetic(body.variables)),
+            [(side,) for side in self._arithmetic(())],
+        ]
+
+    def _longest(self) -> list[Iterable[Literals]]:
+        """Three literals, and sums of three totals."""
+
+        def with_two(body: Body, others: list[Literal]) -> Iterator[Literals]:
+            return ((*body.literals, a, b) for a in others for b in self._atoms(body.variables))
+
+        return [
+            _interleaved(
+                [(*body.literals, a, b) for a, b in combinations(self._atoms(body.variables), 2)]
+                for body in self._facts
+            ),
+            _interleaved(with_two(body, self._comparisons(body.variables)) for body in self._facts),
+            ((*body.literals, side) for body in self._pairs for side in self._atoms(body.variables)),
+            ((*body.literals, side) for body in self._pairs for side in self._arithmetic(body.variables)),
+            ((*body.literals, side) for body in self._triples() for side in self._sums(body.variables)),
+            combinations(self._unquantified, 2),
+        ]
+
+    def _stated(self, claim: Property) -> Iterator[Literal]:
+        """A lemma is tried as it stands, and with the values that the program has for variables of the same names."""
+        assert claim.condition
+        for env in [{}, self.shared.bindings[self.words.head]] if claim.kind == "lemma" else [{}]:
+            if (truth := self.words.read(claim.condition, env)) is not None:
+                text = _one_line(claim.condition)
+                is_denied = claim.kind in ("never", "sometimes")
+                yield Literal(truth, text, f"not ({text})") if is_denied else Literal(negate(truth), "", text)
+
+    def _well_typed(self) -> Iterator[Literals]:
+        point, cursor = self.words.head.state
+        terms = [*point.threads.items(), *point.store, *([(registers(cursor), True)] if cursor else [])]
+        for term, guard in terms:
+            for leaf in unknowns_in(term) if term.name != FORGOTTEN else ():
+                yield (Literal(both(guard, negate(self.shared.graph.values.domain(leaf)))),)
+
+    @cached_property
+    def _switches(self) -> list[Literal]:
+        """Truth values of the state: fluents with no quantified variable, and those that the language cannot name."""
+        found = [self.words.atom(p, way) for p in self.shared.predicates for way in self._ways(p, self.words.locals)]
+        found += [Literal(s) for s in self.words.head.scope if s.kind == "bool" and s in self.shared.relevant]
+        columns = {parameter for relation in self.shared.graph.relations for parameter in relation.parameters}
+        named = {literal.guard: literal for literal in reversed(found) if literal and literal.guard not in columns}
+        return _both_signs(list(named.values())[::-1])
+
+    @cached_property
+    def _unquantified(self) -> list[Literal]:
+        known = self.words.locals
+        bounds = [literal for operand in known for literal in self._against_constants(operand)]
+        return self._switches + _both_signs([*bounds, *_orders(combinations(known, 2))])
+
+    def _ways(self, predicate: Predicate, operands: Sequence[Operand]) -> Iterator[tuple[Operand | None, ...]]:
+        """The ways to fill a predicate's columns, with none of the operands twice."""
+        options = [
+            [*[o for o in operands if _fits(o, column, self.sorts.of(column))], None, *self._constants(column)]
+            for column in predicate.columns.values()
+        ]
+        for way in islice(product(*options), _MAX_WAYS):
+            if len(set(used := [operand for operand in way if operand in operands])) == len(used):
+                yield way
+
+    def _constants(self, column: Column) -> list[Operand]:
+        return [Operand(show(name), name, column) for name in list(column.constants)[:_MAX_CONSTANTS]]
+
+    def _atoms(self, variables: Sequence[Operand], with_locals: bool = False) -> list[Literal]:
+        """Facts about some of the variables, and their negations."""
+        operands = [*variables, *self.words.locals] if with_locals else variables
+        ways = [(p, way) for p in self.shared.predicates for way in self._ways(p, operands)]
+        return _both_signs([self.words.atom(p, way) for p, way in ways if not set(way).isdisjoint(variables)])
+
+    def _against_constants(self, operand: Operand) -> list[Literal]:
+        if operand.is_number:
+            thresholds = self.sorts.thresholds(operand.sort)[:_MAX_THRESHOLDS]
+            return [_relate(at_most(operand.value, Sum.of(n)), operand, "<=", ">", str(n)) for n in thresholds]
+        columns = [c for p in self.shared.predicates for c in p.columns.values() if self.sorts.of(c) == operand.sort]
+        names = dict.fromkeys([*(operand.term.type.members or ()), *[n for c in columns for n in c.constants]])  # type: ignore[union-attr]
+        unify = self.words.machine.context.unify
+        return [_relate(unify(operand.term, n, {}), operand, "=", "!=", show(n)) for n in list(names)[:_MAX_CONSTANTS]]
+
+    def _comparisons(self, variables: Sequence[Operand]) -> list[Literal]:
+        bounds = [literal for variable in variables for literal in self._against_constants(variable)]
+        return _both_signs([*bounds, *_orders(product(variables, self.words.locals))]) + self._between(variables)
+
+    def _between(self, variables: Sequence[Operand]) -> list[Literal]:
+        return _both_signs(_orders(combinations(variables, 2)))
+
+    def _arithmetic(self, variables: Sequence[Operand]) -> list[Literal]:
+        """Differences of 1, remainders, and sums."""
+        numbers = [operand for operand in (*variables, *self.words.locals) if operand.is_number]
+        found: list[Literal] = []
+        for a, b in permutations(numbers, 2):
+            if a.sort == b.sort and (a in variables or b in variables or not variables):
+                found.append(_relate(at_most(a.value, b.value.plus(Sum.of(1))), a, "<=", ">", f"{b.text} + 1", b))
+                found += self._remainders(a, b) if numbers.index(a) < numbers.index(b) else []
+        found += [literal for a in (variables or numbers) if a.is_number for literal in self._remainders(a, None)]
+        return _both_signs(found) + self._sums(variables)
+
+    def _remainders(self, a: Operand, b: Operand | None) -> Iterator[Literal]:
+        value, text = (a.value.plus(b.value, -1), f"({a.text} - {b.text})") if b else (a.value, a.text)
+        for modulus in self.sorts.moduli(a.sort):
+            for rest in range(modulus) if modulus <= _MAX_MODULUS else (0, 1, modulus - 1):
+                guard = divides(modulus, value.plus(Sum.of(rest), -1))
+                yield _relate(guard, a._replace(text=f"{text} mod {modulus}"), "=", "!=", str(rest), b)
+
+    def _sums(self, variables: Sequence[Operand]) -> list[Literal]:
+        numbers = [operand for operand in (*variables, *self.words.locals) if operand.is_number]
+        found = []
+        for (a, b), c in product(combinations(numbers, 2), numbers):
+            if c not in (a, b) and a.sort == b.sort == c.sort and {a, b, c} >= set(numbers).intersection(variables):
+                total, left = a.value.plus(b.value), a._replace(text=f"{a.text} + {b.text}")
+                found.append(_relate(at_most(total, c.value), left, "<=", ">", c.text, b, c).negated())
+                found.append(_relate(at_most(c.value, total), left, ">=", "<", c.text, b, c).negated())
+        return found
+
+    def _extended(self, body: Body, predicate: Predicate, way: Sequence[Operand | None]) -> Body:
+        """The body and one more fact, with a new variable for each operand that is None."""
+        used = Counter([variable.sort for variable in body.variables])
+        operands, variables = [], list(body.variables)
+        for column, operand in zip(predicate.columns.values(), way, strict=True):
+            if operand is None:
+                variables.append(operand := self.shared.variable(column, used[self.sorts.of(column)]))
+                used[operand.sort] += 1
+            operands.append(operand)
+        return Body((*body.literals, self.words.atom(predicate, operands)), tuple(variables))
+
+    @cached_property
+    def _facts(self) -> list[Body]:
+        found = [self._extended(Body((), ()), p, way) for p in self.shared.predicates for way in self._ways(p, ())]
+        return [body for body in found if body.variables and all(body.literals)]
+
+    def _joined(self, body: Body, predicates: Iterable[Predicate]) -> Iterator[Body]:
+        """With a further fact, which brings a new variable. It shares one too, unless either has only one."""
+        for predicate in predicates:
+            for way in self._ways(predicate, body.variables):
+                is_linked = not set(way).isdisjoint(body.variables) or len(way) == 1 or len(body.variables) == 1
+                if None in way and is_linked and all((more := self._extended(body, predicate, way)).literals):
+                    yield more
+
+    @cached_property
+    def _pairs(self) -> list[Body]:
+        return [pair for body in self._facts for pair in self._joined(body, self.shared.predicates)]
+
+    def _triples(self) -> Iterator[Body]:
+        """Three different predicates that each hold one number, and otherwise the same key."""
+        counting = [p for p in self.shared.predicates if any(column.is_number for column in p.columns.values())]
+        for first, second, third in combinations(counting, 3):
+            for pair in self._joined(self._extended(Body((), ()), first, [None] * len(first.columns)), [second]):
+                yield from self._joined(pair, [third])
+
+    def _keys(self) -> Iterator[Literals]:
+        """Functional dependencies: two facts that agree in some columns agree in another."""
+        for predicate in self.shared.predicates:
+            size = len(predicate.columns)
+            first = self._extended(Body((), ()), predicate, [None] * size)
+            for key in [key for n in {0, 1, 2, size - 1} if n >= 0 for key in combinations(range(size), n)]:
+                pair = self._extended(first, predicate, [first.variables[i] if i in key else None for i in range(size)])
+                for a, b in zip(
+                    [v for i, v in enumerate(first.variables) if i not in key], pair.variables[size:], strict=True
+                ):
+                    yield (*pair.literals, _relate(equal(a.value, b.value), a, "=", "!=", b.text, b).negated())
+
+
+def _fits(operand: Operand, column: Column, sort: object) -> bool:
+    return operand.sort == sort and operand.is_number == column.is_number
+
+
+def _relate(guard: Guard, left: Operand, sign: str, opposite: str, right: str, *others: Operand | None) -> Literal:
+    variables = tuple([operand.variable for operand in (left, *others) if operand and operand.variable])
+    return Literal(
+        guard, f"{left.text} {sign} {right}", f"{left.text} {opposite} {right}", variables, is_general(left, *others)
+    )
+
+
+def _orders(pairs: Iterable[tuple[Operand, Operand]]) -> Iterator[Literal]:
+    for a, b in pairs:
+        if a.sort == b.sort and a.is_number == b.is_number:
+            yield _relate(equal(a.value, b.value), a, "=", "!=", b.text, b)
+            if a.is_number:
+                yield _relate(at_most(a.value, b.value), a, "<=", ">", b.text, b)
+                yield _relate(at_most(b.value, a.value), a, ">=", "<", b.text, b)
+
+
+def _both_signs(literals: Iterable[Literal | None]) -> list[Literal]:
+    known = [literal for literal in literals if literal and not isinstance(literal.guard, bool)]
+    return [signed for literal in known for signed in (literal, literal.negated())]
+
+
+def _interleaved(groups: Iterable[Iterable[Literals]]) -> Iterator[Literals]:
+    """Some of each group, so that a limit on their number leaves none of them out."""
+    return filter(None, chain.from_iterable(zip_longest(*groups)))
+
+
+def _one_line(condition: Condition) -> str:
+    return " ".join(condition.span.text.split())

@@ -1,0 +1,43 @@
+"""That an end stays in reach (`AG EF end`) in a graph with relations, by weakest preconditions.
+
+For each location it builds a formula for some of the states from which some replies lead to an end, by one more
+iteration of the loops in each sweep. A head is settled once an invariant shows that its formula holds of all its
+reachable states. Dead ends are ruled out apart. True is a proof, and False says nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from planner.model.logic.formulas import Guard, Substitution, all_of, any_of, both, negate, unless
+from planner.model.logic.quantifiers import exists
+from planner.symbolic.cfa.graph import Edge, Graph, Location
+from planner.symbolic.checking.block_encoding import Marks
+
+_IDLE_SWEEPS = 3
+
+
+def can_always_end(graph: Graph, is_unreachable: Callable[[Marks], bool]) -> bool:
+    ending: dict[Location, Guard] = {}
+    unsettled, idle = graph.heads, 0
+    while unsettled and idle < _IDLE_SWEEPS:
+        for location in reversed(graph.locations):
+            if ending.get(location) is not True:
+                ending[location] = _before(location, ending)
+        settled = [head for head in unsettled if is_unreachable({head: negate(ending[head])})]
+        ending |= dict.fromkeys(settled, True)
+        unsettled, idle = [head for head in unsettled if head not in settled], 0 if settled else idle + 1
+    return not unsettled
+
+
+def _before(location: Location, ending: dict[Location, Guard]) -> Guard:
+    """It must hold however the location's tests choose."""
+    ways = any_of([location.end, location.dead, *[_through(e, ending.get(e.target, False)) for e in location.edges]])
+    if not location.axioms and not location.havocs:
+        return ways
+    return negate(exists([*location.axioms, *location.havocs], unless(all_of(location.axioms.values()), ways)))
+
+
+def _through(edge: Edge, after: Guard) -> Guard:
+    taken = both(edge.guard, all_of(edge.defined.values()))
+    return exists([*edge.picks, *edge.defined], both(taken, Substitution(edge.assign).guard(after)))

@@ -1,0 +1,120 @@
+"""Finite instances of a graph with relations: each relation is a few rows of plain symbols, so no quantifier is left.
+
+This under-approximates. A path of an instance is a path of the graph, and the graph's other paths need more rows. So
+an instance serves to find runs by bounded model checking, and small counterexamples to induction. It proves nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import (
+    Formula,
+    Guard,
+    Substitution,
+    Symbol,
+    Value,
+    all_of,
+    any_of,
+    as_value,
+    both,
+    either,
+    negate,
+    same_value,
+    unless,
+    walk,
+)
+from planner.model.logic.quantifiers import Exists, Relation, exists, renaming
+from planner.model.logic.terms import Term
+from planner.symbolic.cfa.graph import Edge, Graph, Location
+
+
+class Row(NamedTuple):
+    present: Symbol
+    columns: tuple[Symbol, ...]
+
+    def holds(self, values: Collection[Symbol]) -> Guard:
+        alike = [same_value(as_value(a), as_value(b)) for a, b in zip(self.columns, values, strict=True)]
+        return all_of([self.present, *alike])
+
+
+class SmallStates:
+    """A relation that is not `relevant` is left empty. `finite` puts the rows in the place of each relation."""
+
+    def __init__(self, graph: Graph, relevant: set[Formula], size: int) -> None:
+        self.graph = graph
+        self.rows = {r: [self._row(r) for _ in range(size if r in relevant else 0)] for r in graph.relations}
+        self.definitions: dict[Symbol, Value] = {
+            relation: any_of([row.holds(relation.parameters) for row in rows]) for relation, rows in self.rows.items()
+        }
+        self._substitution = Substitution(self.definitions)
+        self._checked: set[Formula] = set()
+
+    def _row(self, relation: Relation) -> Row:
+        new = self.graph.values.symbol
+        return Row(new("bool"), tuple([new(parameter.kind) for parameter in relation.parameters]))
+
+    def finite(self, guard: Guard) -> Guard:
+        result = self._substitution.guard(guard)
+        if any(isinstance(part, Exists) for part in walk([result], self._checked)):
+            raise Undecided("a condition joins too many facts to try each combination")
+        return result
+
+    def instance(self) -> Graph:
+        """The graph whose heads hold these rows. An edge that would need more of them cannot be taken."""
+        copy = replace(self.graph.restricted(lambda _: True), relations={})
+        for old, new in zip(self.graph.locations, copy.locations, strict=True):
+            self._restate(old, new)
+            for edge in new.edges:
+                edge.guard = self.finite(edge.guard)
+                edge.defined = {s: self.finite(formula) for s, formula in (edge.defined | old.axioms).items()}
+                definitions = {relation: edge.assign.pop(relation, False) for relation in self.rows}
+                edge.assign = {s: self.finite(v) if isinstance(v, Formula) else v for s, v in edge.assign.items()}
+                for relation, rows in definitions.items() if edge.target.is_head else ():
+                    assert isinstance(rows, bool | Formula)
+                    self._refill(edge, relation, rows)
+        return copy
+
+    def _restate(self, old: Location, new: Location) -> None:
+        chosen = self.finite(all_of(old.axioms.values()))
+
+        def here(guard: Guard) -> Guard:
+            return both(chosen, self.finite(guard))
+
+        copies = {edge.original: edge for edge in new.edges}
+        new.dead, new.end = here(old.dead), here(old.end)
+        new.truth = {prop: self.finite(truth) for prop, truth in old.truth.items()}
+        new.faults = [(edge and copies.get(edge), (here(guard), error)) for edge, (guard, error) in old.faults]
+        new.unsupported, new.undecided, new.axioms = [], {}, {}
+        if new.is_head:
+            held = [symbol for rows in self.rows.values() for row in rows for symbol in (row.present, *row.columns)]
+            new.scope = [symbol for symbol in old.scope if symbol not in self.rows] + held
+
+    def _refill(self, edge: Edge, relation: Relation, definition: Guard) -> None:
+        """Makes the rows after the edge just those of the definition. A row that stays keeps its place."""
+        old = self.rows[relation]
+        if not old or definition is relation.of_parameters:
+            return
+        new, wanted, parameters = [self._row(relation) for _ in old], self.finite(definition), relation.parameters
+        missing = exists(parameters, unless(wanted, any_of([row.holds(parameters) for row in new])))
+        conditions = [negate(self.finite(missing))]
+        for before, after in zip(old, new, strict=True):
+            stays = both(before.present, renaming(parameters, before.columns).guard(wanted))
+            conditions.append(either(negate(stays), after.holds(before.columns)))
+            conditions.append(either(negate(after.present), renaming(parameters, after.columns).guard(wanted)))
+            for held, symbol in zip((before.present, *before.columns), (after.present, *after.columns), strict=True):
+                edge.assign[held], edge.defined[symbol] = as_value(symbol), True
+        edge.defined[new[0].present] = all_of(conditions)
+
+    def facts(self, model: Substitution) -> list[Term]:
+        """Those that the rows hold in a model."""
+        found = []
+        for relation, fact in self.graph.relations.items():
+            for row in [row for row in self.rows[relation] if model.guard(row.present) is True]:
+                columns = [model.value(as_value(column)) for column in row.columns]
+                values = Substitution(dict(zip(relation.parameters, columns, strict=True)))
+                found.append(self.graph.values.evaluate(fact, values))
+        return found

@@ -1,0 +1,256 @@
+"""What an invariant can say at a loop head: literals over the spec's own fluents and variables.
+
+Each literal is a condition of the language, which the step function's evaluator reads in the head's state. So it
+means the same whether the state holds a fluent as a relation, in a few symbols, or as an initial belief.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from planner.model.ast.theory import DONE, Condition, Flow, For, Holds
+from planner.model.diagnostics import DylogError, Span, Undecided
+from planner.model.logic import terms as t
+from planner.model.logic import types
+from planner.model.logic.formulas import Guard, Sum, Symbol, negate, symbols
+from planner.model.logic.quantifiers import exists
+from planner.model.logic.terms import Struct, Term, Unknown, Var, show
+from planner.model.plans.graph import PlanGraph
+from planner.model.plans.interpreter import live_registers
+from planner.model.semantics import provenance
+from planner.model.semantics.kd45 import Literal as Belief
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.store import EXCEPTED, HAPPENED, LAPSED, TOLD, family_of, is_belief
+from planner.model.semantics.unification import EvaluationError
+from planner.symbolic.cfa.graph import Graph, Location
+from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.symbolic.invariants.sorts import Sort, Sorts
+from planner.symbolic.invariants.transition_system import TransitionSystem
+
+LEARNS = "learns"
+_NUMBER, _NAME = Struct("number "), Struct("name ")
+
+
+class Operand(NamedTuple):
+    """A quantified variable, a variable of the program, an input, or a constant."""
+
+    text: str
+    term: Term
+    sort: Sort
+    variable: Symbol | None = None  # if it is quantified
+
+    @property
+    def value(self) -> Sum:
+        assert isinstance(self.term, Unknown)
+        return self.term.value
+
+    @property
+    def is_number(self) -> bool:
+        return isinstance(self.term, Unknown) and self.term.type.is_integer
+
+
+def is_general(*operands: Operand | None) -> bool:
+    return all(not o or o.variable or o.text.startswith("$") or not t.flags_of(o.term) for o in operands)
+
+
+class Literal(NamedTuple):
+    """`text` and `opposite` say it and its negation in the language. They are empty where the language cannot."""
+
+    guard: Guard
+    text: str = ""
+    opposite: str = ""
+    variables: tuple[Symbol, ...] = ()
+    is_general: bool = False  # it means the same at every head
+
+    def negated(self) -> Literal:
+        return self._replace(guard=negate(self.guard), text=self.opposite, opposite=self.text)
+
+
+@dataclass(eq=False)
+class Column:
+    is_number: bool
+    constants: dict[Term, None] = field(default_factory=dict)  # the atoms and texts that have been seen there
+    is_open: bool = False  # whether it may hold anything else
+
+
+@dataclass(eq=False)
+class Predicate:
+    """A belief, a `done` or a `learns`. Its `pattern` has a variable for each of its `columns`."""
+
+    pattern: Struct
+    columns: dict[Var, Column]
+
+
+def fact_as_term(graph: Graph, fact: Struct) -> Struct | None:
+    """The condition that reads an entry of the state."""
+    *agents, subject = t.plain(fact).args  # type: ignore[union-attr]
+    if fact.name == EXCEPTED:
+        defaults = [default for group in graph.machine.context.defaults.values() for default in group]
+        name = next(default.name for index, default, _ in defaults if index == agents[0])
+        return fact_as_term(graph, Struct(name, (*agents[1:], subject)))
+    if is_belief(fact):
+        term = Belief(fact.name, (*agents, subject)).term()
+        return term if isinstance(term, Struct) and family_of(fact)[1] else None
+    if fact.name == HAPPENED:
+        return Struct(DONE[0], (subject,))
+    if fact.name == TOLD and isinstance(subject, Struct) and subject.name in (t.GIVEN, provenance.FLUENT):
+        told = Struct(t.INPUT, subject.args) if subject.name == t.GIVEN else subject.args[0]
+        return Struct(LEARNS, (*agents, told))
+    return Struct(LEARNS, (*agents, subject)) if fact.name == LAPSED else None
+
+
+class Vocabulary:
+    """The predicates and the quantified variables, which all heads share."""
+
+    def __init__(self, system: TransitionSystem, sorts: Sorts, plan: PlanGraph | None) -> None:
+        self.graph, self.sorts, self.relevant = system.graph, sorts, system.relevant
+        self.registers = live_registers(plan) if plan else None
+        self.bindings = {head: dict(self._bindings(head)) for head in self.graph.heads}
+        self._variables: dict[tuple[Sort, int], Operand] = {}
+        self._predicates: dict[Term, Predicate] = {}
+        facts = [fact for relation, fact in self.graph.relations.items() if relation in self.relevant]
+        for head in self.graph.heads:
+            facts += [fact for fact, guard in head.state.point.store if self.matters(fact, guard)]
+        for term in filter(None, [fact_as_term(self.graph, fact) for fact in dict.fromkeys(facts)]):
+            self._note(term)
+        self.predicates = [self._with_constants(predicate) for predicate in self._predicates.values()]
+
+    def matters(self, fact: Struct, guard: Guard) -> bool:
+        return not self.relevant.isdisjoint(symbols([guard, *[leaf.value for leaf in unknowns_in(fact)]]))
+
+    def _note(self, term: Struct) -> None:
+        leaves: list[Term] = []
+        pattern = _generalized(term, leaves)
+        assert isinstance(pattern, Struct)
+        columns = {var: Column(var.name == _NUMBER.name) for var in t.variables(pattern)}
+        predicate = self._predicates.setdefault(pattern, Predicate(pattern, columns))
+        for column, leaf in zip(predicate.columns.values(), leaves, strict=True):
+            if isinstance(leaf, Unknown | int):
+                self.sorts.place(column, Sum.of(leaf) if isinstance(leaf, int) else leaf.value)
+            names = leaf.type.members if isinstance(leaf, Unknown) else None if isinstance(leaf, int) else (leaf,)
+            column.constants |= dict.fromkeys(names or ())
+            column.is_open |= names is None
+
+    def _with_constants(self, predicate: Predicate) -> Predicate:
+        """A place that always holds the same name, as a message's sender may, is no column."""
+        fixed = {v: next(iter(c.constants)) for v, c in predicate.columns.items() if len(c.constants) == 1 > c.is_open}
+        pattern = t.rename(predicate.pattern, lambda var: fixed.get(var, var))
+        assert isinstance(pattern, Struct)
+        return Predicate(pattern, {var: column for var, column in predicate.columns.items() if var not in fixed})
+
+    def variable(self, column: Column, index: int) -> Operand:
+        """The quantified variable of that number among those of the column's sort. No head has one of its name."""
+        sort = self.sorts.of(column)
+        if (sort, index) not in self._variables:
+            taken = {var.name for env in self.bindings.values() for var in env}
+            taken |= {variable.text for variable in self._variables.values()}
+            name = next(name for n in count(1) if (name := f"{self.sorts.name(sort)}{n}") not in taken)
+            self._variables[sort, index] = Operand(name, term := self.unknown(column), sort, symbols([term.value])[0])
+        return self._variables[sort, index]
+
+    def unknown(self, column: Column) -> Unknown:
+        symbol = self.graph.values.symbol("int" if column.is_number else "code")
+        return Unknown(Sum.of(symbol), types.INT if column.is_number else types.CONSTANT)
+
+    def place(self, head: Location) -> Span:
+        machine = self.graph.machine
+        places = [place for goal in head.state.point.threads for place, _ in machine.code.frames(goal)]
+        return places[0].span if places else machine.query.span
+
+    def _bindings(self, head: Location) -> Iterator[tuple[Var, Term]]:
+        """The variables of the program and the plan that have a value at a head. Of two with one name, the outer."""
+        machine, (point, cursor) = self.graph.machine, head.state
+        if cursor and self.registers:
+            names = [Var(f"{register.name}_in_plan") for register in self.registers[cursor.node]]
+            yield from zip(names, map(t.plain, cursor.values), strict=True)
+        seen = Counter[str]()
+        for goal in point.threads:
+            for place, frame in reversed(machine.code.frames(goal)):
+                named = list(zip(machine.code.names(place), map(t.plain, frame.args), strict=False))
+                if isinstance(place.program, For) and place.index and _is_range(left := t.plain(frame.args[-2])):
+                    named += zip((place.program.variable.name, "Last"), left.args, strict=True)  # type: ignore[union-attr]
+                for name, value in named:
+                    if t.is_ground(value):
+                        seen[name] += 1
+                        yield Var(name + "_" * (seen[name] - 1)), value
+
+
+def _is_range(term: Term) -> bool:
+    return isinstance(term, Struct) and term.name == t.RANGE
+
+
+def _generalized(term: Term, leaves: list[Term], is_fluent: bool = True) -> Term:
+    """Puts a new variable for each value and each name among the arguments, and lists what stood there."""
+    if isinstance(term, Struct) and (term.name == t.INPUT or (is_fluent and not term.args)):
+        return term
+    if isinstance(term, Struct) and term.args:
+        wraps = is_fluent and (term.name in (t.DENIAL, LEARNS, *t.MODALS) or term.key == DONE)
+        last = len(term.args) - 1
+        return Struct(term.name, tuple([_generalized(a, leaves, wraps and i == last) for i, a in enumerate(term.args)]))
+    leaves.append(term)
+    is_number = isinstance(term, int) or (isinstance(term, Unknown) and term.type.is_integer)
+    return Var((_NUMBER if is_number else _NAME).name, len(leaves))
+
+
+class HeadVocabulary:
+    """`locals` are the inputs and the program's variables that have unknown values at the head."""
+
+    def __init__(self, shared: Vocabulary, head: Location) -> None:
+        self.shared, self.head, self.machine = shared, head, shared.graph.machine
+        self._evaluator = self.machine.evaluator(head.state.point)
+        self._atoms: dict[tuple[Predicate, tuple[Operand | None, ...]], Literal | None] = {}
+        named = [(var.name, value) for var, value in shared.bindings[head].items()]
+        named += [(f"${name}", value) for name, value in shared.graph.values.inputs.items()]
+        found: dict[Term, Operand] = {}
+        for name, value in named:
+            for leaf in unknowns_in(value):
+                if not shared.relevant.isdisjoint(inside := symbols([leaf.value])):
+                    text = name if leaf is value else f"{inside[0].hint or 'X'}_in_{name}"
+                    found.setdefault(leaf, Operand(text, leaf, shared.sorts.of(inside[0])))
+        self.locals = list(found.values())
+
+    def read(self, condition: Condition, env: Env) -> Guard | None:
+        """None if it cannot be evaluated here."""
+        with suppress(Undecided, DylogError, EvaluationError), self.machine.context.faults.collecting([]):
+            return self._evaluator.holds(condition, env)
+        return None
+
+    def atom(self, predicate: Predicate, operands: Sequence[Operand | None]) -> Literal | None:
+        """None for an operand is `_`."""
+        key = predicate, tuple(operands)
+        if key not in self._atoms:
+            self._atoms[key] = self._atom(predicate, operands)
+        return self._atoms[key]
+
+    def _atom(self, predicate: Predicate, operands: Sequence[Operand | None]) -> Literal | None:
+        pattern, span = predicate.pattern, self.machine.query.span
+        given = dict(zip(predicate.columns, operands, strict=True))
+        blanks = {var: self.shared.unknown(predicate.columns[var]) for var, operand in given.items() if not operand}
+        env: Env = {**blanks, **{var: operand.term for var, operand in given.items() if operand}}
+        is_flow = pattern.key == (LEARNS, 2)
+        condition = Flow("learns", pattern.args[0], pattern.args[1], span) if is_flow else Holds(pattern, span)
+        guard = self.read(condition, env)
+        if guard is None:
+            return None
+        guard = exists(symbols([blank.value for blank in blanks.values()]), guard)
+        text = written(self.shared.graph, t.rename(pattern, lambda var: Var(o.text if (o := given[var]) else "_")))
+        variables = tuple([operand.variable for operand in operands if operand and operand.variable])
+        return (
+            None if isinstance(guard, bool) else Literal(guard, text, f"not {text}", variables, is_general(*operands))
+        )
+
+
+def written(graph: Graph, term: Term) -> str:
+    """As the spec would have it."""
+
+    def with_self(part: Term) -> Term:
+        if part is graph.machine.theory.agent:
+            return Struct("self")
+        return Struct(part.name, tuple(map(with_self, part.args))) if isinstance(part, Struct) else part
+
+    return show(with_self(term))

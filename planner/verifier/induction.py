@@ -1,0 +1,168 @@
+"""Safety for any number of rounds and keys: inductive invariants prove, and bounded model checking refutes.
+
+The two take turns, each with more effort than before. A property is ruled out only by an invariant that `certificate`
+has accepted, which must also exclude every error of the spec and every place where the graph may lack a run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
+
+from planner.model.ast.theory import Property
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import Guard, any_of, both, either
+from planner.model.results import Clause, Finding
+from planner.symbolic.cfa.builder import Problem
+from planner.symbolic.cfa.graph import Graph, Location
+from planner.symbolic.checking.block_encoding import Marks
+from planner.symbolic.checking.reachability import Path
+from planner.symbolic.invariants import certificate
+from planner.symbolic.invariants.candidates import Candidates
+from planner.symbolic.invariants.escapes import can_always_end
+from planner.symbolic.invariants.houdini import Conjectures, Houdini
+from planner.symbolic.invariants.small_states import SmallStates
+from planner.symbolic.invariants.sorts import Sorts
+from planner.symbolic.invariants.transition_system import TransitionSystem
+from planner.symbolic.invariants.vocabulary import HeadVocabulary, Vocabulary
+from planner.symbolic.solver.budget import Budget
+from planner.verifier import safety
+from planner.verifier.counterexample_search import CounterexampleSearch, target_guard
+from planner.verifier.failed_induction import failed_induction
+from planner.verifier.safety import Findings
+
+
+class _Turn(NamedTuple):
+    stage: int  # of the candidates
+    model_based: bool
+    rows: int  # of each relation, in the search for a run
+    iterations: int
+
+
+_TURNS = (_Turn(0, False, 2, 5), _Turn(1, False, 2, 14), _Turn(2, False, 7, 24), _Turn(2, True, 4, 64))
+NO_INVARIANT = "no invariant of the loop was found that proves this, and no run that breaks it; a `lemma` may help"
+
+
+class _BoundedSearch(CounterexampleSearch):
+    """Looks only at runs of so many iterations, so it rules nothing out."""
+
+    def __init__(self, problem: Problem, graph: Graph, budget: Budget, iterations: int) -> None:
+        self.iterations = iterations
+        super().__init__(problem, graph, budget)
+        self.doubt = NO_INVARIANT
+
+    def find(self, marks: Marks, budget: Budget | None = None) -> Path | None:
+        marks = {location: guard for location, guard in marks.items() if guard is not False}
+        return self.reach.within(marks, self.iterations, budget or self.budget) if marks else None
+
+
+class InductiveProver:
+    def __init__(self, problem: Problem, graph: Graph, props: Sequence[Property], budget: Budget) -> None:
+        self.problem, self.graph, self.budget = problem, graph, budget
+        self.hazards = {location: _hazard(location) for location in graph.locations}
+        self.marks = {prop: {at: _breaks(at, prop) for at in graph.locations} for prop in props}
+        roots = [guard for marks in (self.hazards, *self.marks.values()) for guard in marks.values()]
+        roots += [location.end for location in graph.locations]
+        roots += [guard for head in graph.heads for _, guard in head.state.point.store if problem.query.lemmas]
+        self.system = TransitionSystem(graph, roots)
+        self.houdini = Houdini(self.system, budget)
+        self.words = Vocabulary(self.system, Sorts(graph, roots), problem.plan)
+        self.candidates = {head: Candidates(HeadVocabulary(self.words, head)) for head in graph.heads}
+        self.harmless: Conjectures | None = None  # what excludes the hazards, once that is proved
+
+    def check(self) -> Findings:
+        found: Findings = {}
+        for turn, method in product(_TURNS, (self.prove, self.refute)):
+            with suppress(Undecided):
+                rest = [prop for prop in self.marks if prop not in found]
+                found |= method(rest, turn, self.budget.share(0.5)) if rest else {}
+        return {prop: found.get(prop) or self.explain(prop) for prop in self.marks}
+
+    def is_unreachable(self, marks: Marks) -> bool:
+        """Whether what has been proved so far shows it."""
+        with suppress(Undecided):
+            return bool(self.harmless and self._certified(marks))
+        return False
+
+    def is_nonblocking(self) -> bool:
+        return can_always_end(self.graph, self.is_unreachable)
+
+    def prove(self, props: Sequence[Property], turn: _Turn, budget: Budget) -> Findings:
+        """A finding for each property that the invariants of this turn rule out."""
+        if self.graph.partial:
+            return {}
+        claims = [*self.problem.query.lemmas, *[prop for prop in props if prop.condition]]
+        self.houdini.budget = budget
+        with budget.timing("inferring invariants"):
+            self.houdini.extend(
+                {at: c.up_to(turn.stage, claims) for at, c in self.candidates.items()}, turn.model_based, not turn.stage
+            )
+            self.houdini.budget = self.budget
+            self.harmless = self.harmless or self._certified(self.hazards)
+            if (harmless := self.harmless) is None:
+                return {}
+            proofs = {prop: self._certified(self.marks[prop]) for prop in props}
+        return {
+            prop: Finding(None, invariant=self._clauses(proof, harmless)) for prop, proof in proofs.items() if proof
+        }
+
+    def _certified(self, marks: Marks) -> Conjectures | None:
+        if (support := self.houdini.support(marks)) is None:
+            return None
+        invariant = self._formulas(support)
+        accepted = certificate.is_inductive(self.system, invariant, self.budget)
+        return support if accepted and certificate.excludes(self.system, invariant, marks, self.budget) else None
+
+    def _formulas(self, conjectures: Conjectures) -> certificate.Invariant:
+        return {head: [candidate.formula for candidate in conjectures[head]] for head in self.graph.heads}
+
+    def _clauses(self, *proofs: Conjectures) -> tuple[Clause, ...]:
+        heads: dict[str, dict[Location, None]] = {}
+        for head, group in [item for proof in proofs for item in proof.items()]:
+            for candidate in group:
+                heads.setdefault(candidate.text, {})[head] = None
+        found = []
+        for text in filter(None, heads):
+            everywhere = all(any(c.text == text for c in self.houdini.inductive[at]) for at in self.graph.heads)
+            found.append(Clause(text, () if everywhere else tuple(dict.fromkeys(map(self.words.place, heads[text])))))
+        return tuple(found)
+
+    def refute(self, props: Sequence[Property], turn: _Turn, budget: Budget) -> Findings:
+        """A finding for each property that a short run with few facts settles. An error on such a run is raised."""
+        instance = SmallStates(self.graph, self.system.relevant, turn.rows).instance()
+        for location in instance.locations if self.harmless else ():
+            location.faults = []
+        return safety.refute(_BoundedSearch(self.problem, instance, budget, turn.iterations), props)
+
+    def explain(self, prop: Property) -> Finding:
+        """Why there is no proof, and a state from which induction fails."""
+        locations = self.graph.locations
+        limits = [at.undecided[prop].reason for at in locations if prop in at.undecided]
+        if not self.harmless:
+            limits += [place.reason for at in locations for place in at.unsupported]
+            limits += [f"it could not be ruled out that {e.message}" for at in locations for _, (_, e) in at.faults]
+        marks, supposed = (self.marks[prop], prop.condition is not None) if self.harmless else (self.hazards, False)
+        state = None
+        with suppress(Undecided):
+            invariant = self._formulas(self.houdini.inductive)
+            state = failed_induction(self.system, self.words, invariant, marks, supposed, self.budget)
+        return Finding(
+            None, self.graph.partial or next(iter(limits), NO_INVARIANT + self._lemma_note()), induction=state
+        )
+
+    def _lemma_note(self) -> str:
+        proved = {candidate.lemma for group in self.houdini.inductive.values() for candidate in group}
+        places = [lemma.span.place for lemma in self.problem.query.lemmas if lemma not in proved]
+        return f" (not proved either: the lemma at {', '.join(places)})" if places else ""
+
+
+def _hazard(location: Location) -> Guard:
+    """Where a run meets an error of the spec, or the graph may lack what follows."""
+    faults = [both(edge.guard if edge else True, guard) for edge, (guard, _) in location.faults]
+    return any_of([*faults, *[place.guard for place in location.unsupported]])
+
+
+def _breaks(location: Location, prop: Property) -> Guard:
+    return either(target_guard(location, prop), prop in location.undecided and location.undecided[prop].guard)
