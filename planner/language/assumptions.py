@@ -15,7 +15,7 @@ from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import types
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, show, variables
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
 _LAST_GATE_RANK = 1  # the last rank of those that the gate relies on too, in a reaction, a decision or a desire
@@ -40,6 +40,11 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
     ):
         message = "for `hides`: a peer that is told the secret does not choose its replies by it"
         found.append(Diagnostic(message, None, "if it may, put it among the observers", "warning"))
+    for prop in query.properties:
+        if prop.kind == "hides" and prop.hidden is not None and variables(prop.hidden):
+            message = f"for `hides {show(prop.hidden)}`: it is no secret whether there are any, or how many"
+            hint = "to hide that too, hide a fluent or a message with no open place"
+            found.append(Diagnostic(message, None, hint, "warning"))
     return found
 
 

@@ -19,7 +19,7 @@ from planner.model.results import RULED_OUT, Finding, undecided
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import CounterexampleSearch
-from planner.verifier.noninterference import first_beliefs, unwinding
+from planner.verifier.noninterference import first_beliefs, fixed_beliefs, unwinding
 from planner.verifier.noninterference.observation_sets import Leak, LeakSearch, Observations, compare_shapes
 from planner.verifier.noninterference.secret_values import NOTHING, SecretValues, read_by
 from planner.verifier.noninterference.sequence_inputs import Sequences, count_bounds
@@ -38,8 +38,12 @@ class Comparison:
         self.observations = Observations(self.graph, prop.observers)
         named = first_beliefs.inputs_of(search.problem, prop)
         self.has_inputs = bool(named.secret or named.settling)
+        if first_beliefs.hidden_fluent(search.problem, prop) and not self.doubt:
+            needs_one = self.has_inputs and not self.brought
+            self.doubt = fixed_beliefs.doubt_about(search.graph, secret.pattern, needs_one, budget)
         self.hidden = first_beliefs.symbols_of(self.graph, named.secret)
-        read = self.graph.cone_of_influence(read_by(self.brought)).union(
+        types = [edge.choice.domain for edge in self.brought if edge.choice]
+        read = self.graph.cone_of_influence([*read_by(self.brought), *types]).union(
             first_beliefs.symbols_of(self.graph, named.settling)
         )
         self.settling = [pick for pick in self.graph.entry_edge.picks if pick in read and pick not in self.hidden]

@@ -32,6 +32,7 @@ from planner.symbolic.solver.budget import Budget
 
 _ITERATIONS = 20
 _MAX_CASES = 200
+_ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO, t.DENIAL)
 _Site = tuple[Term, ...]
 _Case = tuple[tuple[Condition, ...], Term]
 
@@ -97,6 +98,12 @@ def _is_input(term: Term | None) -> bool:
     return isinstance(term, Struct) and term.name == t.INPUT
 
 
+def _is_worked_out(term: Term) -> bool:
+    """An input or arithmetic on inputs, in which no name is spelt out."""
+    is_computed = isinstance(term, Struct) and term.name in _ARITHMETIC and bool(inputs_in([term]))
+    return is_computed or _is_input(term)
+
+
 def inputs_in(terms: Sequence[Term | None]) -> list[str]:
     parts = [part for term in terms if term is not None for part in t.subterms(term)]
     return [str(part.args[0]) for part in parts if isinstance(part, Struct) and part.name == t.INPUT]
@@ -112,7 +119,14 @@ def _stated(problem: Problem, pattern: Struct) -> list[tuple[Term, Condition | N
     """The first beliefs that may be instances of the pattern."""
     found = [(belief, each.condition, each.span) for each in problem.theory.initially for belief in each.beliefs]
     found += [(given.term, None, given.span) for given in problem.query.given]
-    return [entry for entry in found if _may_match(pattern, unsigned(entry[0]))]
+    return [entry for entry in found if _may_match(pattern, _own_fluent(entry[0], problem.theory.agent))]
+
+
+def _own_fluent(belief: Term, agent: Term) -> Term:
+    """`B[self] x` is another way to write x."""
+    bare = unsigned(belief)
+    is_own = isinstance(bare, Struct) and bare.name in t.MODALS and bare.args[0] == agent
+    return _own_fluent(bare.args[1], agent) if isinstance(bare, Struct) and is_own else bare
 
 
 def _may_match(pattern: Term, term: Term) -> bool:
@@ -165,7 +179,7 @@ class _StandIns:
         """Whether the spec spells out some value or sign of it, which a stand-in must then take over."""
         places = _open_places(self.pattern, unsigned(belief))
         if condition and (inputs_in([*terms_in(condition)]) or _reads_rules(self.before.problem, condition)):
-            is_settled_by_inputs = all(inputs_in([part]) for _, part in places)
+            is_settled_by_inputs = all(_is_worked_out(part) for _, part in places)
             if is_settled_by_inputs or any(each.condition is condition for each in self.before.statements):
                 return False
         if condition or not t.is_ground(belief) or _is_input(unsigned(belief)):
@@ -199,11 +213,12 @@ class _StandIns:
         return found
 
     def _cases(self, written: Term, site: _Site) -> list[_Case]:
-        """An input stays, since the spec may also use it by its name."""
-        if self.shapes_from is None or inputs_in([written]):
+        """An input stays, since the spec may also use it by its name. A term around one is one more case."""
+        if self.shapes_from is None or _is_worked_out(written):
             return [((), self._of_the_same_kind(written, site))]
         values, context = self.shapes_from.values, self.shapes_from.machine.context
         shapes = [self._with_stand_ins(each.value) for each in values.shapes_of(context, types.untyped(*site))]
+        shapes += [written] if inputs_in([written]) else []
         if len(shapes) == 1:
             return [((), shapes[0])]
         case = self._stand_in(types.of(Struct(t.RANGE, (0, len(shapes) - 1))))

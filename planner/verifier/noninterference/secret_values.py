@@ -4,7 +4,8 @@ The secret of a run is the sequence of these values. For a message the value is 
 one event makes the agent believe of it, which is NOTHING where a law for it applies and its condition fails.
 
 A pattern with no open place has only one instance, so its secret is whether it comes. There the other replies to the
-same wait, and the other outcomes of the same sensor, bring NOTHING.
+same wait, and the other outcomes of the same sensor, bring NOTHING. A pattern that spells out a part of what is said
+hides that part too, so there the replies and outcomes of the same name bring NOTHING.
 """
 
 from __future__ import annotations
@@ -67,14 +68,22 @@ class SecretValues:
 
     def _of_option(self, option: Option) -> Brought:
         found = {edge: cases for edge in option.edges if edge.event and (cases := self._of_edge(edge, edge.event))}
-        if not found or not t.is_ground(self.pattern):
+        if not found:
             return found
         events = {edge: edge.event for edge in option.edges if edge.event}
+        if not t.is_ground(self.pattern):
+            kinds = {events[edge].term.key for edge in found} if self._spells_out_a_part() else set()
+            return _padded(found, [edge for edge, event in events.items() if event.term.key in kinds])
         replies = [edge for edge, event in events.items() if event.kind != "after"]
         padded = _padded(found, replies)
         # Silence is no answer, unless it is the only other one.
         has_alternative = len({case.value for cases in padded.values() for case in cases}) > 1
         return padded if has_alternative else _padded(found, list(events))
+
+    def _spells_out_a_part(self) -> bool:
+        """The parties of a message only say which messages are meant."""
+        assert isinstance(self.pattern, Struct)
+        return not all(isinstance(part, t.Var) for part in self.pattern.args[2 * self.is_message :])
 
     def _of_edge(self, edge: Edge, event: Event) -> list[Case]:
         if self.is_message:

@@ -102,8 +102,13 @@ class Runs:
         return frozenset(own) or (NOTHING if self.steps.has_law(step, self.pattern) else None)
 
     def padded(self, values):
-        if variables(self.pattern) or not any(values.values()):
+        if not any(values.values()):
             return values
+        if variables(self.pattern):
+            said = self.pattern[3 if key(self.pattern) in self.steps.spec.messages else 1 :]
+            spells_out = any(isinstance(part, tuple | int | str) for part in said)
+            kinds = {key(step) for (step, _), value in values.items() if value and spells_out}
+            return {event: value or (NOTHING if key(event[0]) in kinds else None) for event, value in values.items()}
         spoken = {event: value or (None if event[0][0] == "after" else NOTHING) for event, value in values.items()}
         return spoken if len(set(spoken.values()) - {None}) > 1 else {e: v or NOTHING for e, v in values.items()}
 

@@ -1,0 +1,45 @@
+"""Finds a hidden first belief that is the same in every world, so that a comparison of the worlds says nothing of it.
+
+A condition may always hold, a `given` may override it, or the spec may have an error for every other value.
+"""
+
+from __future__ import annotations
+
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, Substitution, Sum, all_of, both, equal, negate, symbols
+from planner.model.logic.terms import Struct, Term, show
+from planner.model.semantics.store import is_belief
+from planner.symbolic.cfa.graph import Graph
+from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.symbolic.checking.preimage import Regions
+from planner.symbolic.solver.budget import Budget
+
+
+def doubt_about(graph: Graph, pattern: Term, needs_one: bool, budget: Budget) -> str | None:
+    """Why the worlds do not vary the pattern. It `needs_one` first belief if no event gives it a value."""
+    solver, worlds = Regions(budget).solver, graph.entry_edge.guard
+    believed = [(fluent, guard) for fluent, guard in _first(graph, pattern) if solver.check(worlds, guard) is not None]
+    if needs_one and not believed:
+        return f"no first state gives `{show(pattern)}` a value to hide"
+    for fluent, guard in believed:
+        values = [leaf.value for leaf in unknowns_in(fluent)]
+        twins = {symbol: graph.values.symbol(symbol.kind) for symbol in symbols([worlds, guard, *values])}
+        other = Substitution(
+            {symbol: twin if symbol.kind == "bool" else Sum.of(twin) for symbol, twin in twins.items()}
+        )
+        same = all_of([other.guard(guard), *[equal(value, other.sum(value)) for value in values]])
+        if solver.check(worlds, guard, other.guard(worlds), negate(same)) is None:
+            return (
+                f"the spec allows only one first value of `{show(pattern)}`, so there is none to compare it with; "
+                "state it once, with no prefix or condition, and let no other value be an error"
+            )
+    return None
+
+
+def _first(graph: Graph, pattern: Term) -> list[tuple[Term, Guard]]:
+    """The instances that the agent itself believes or denies at first, each with the inputs for which it does."""
+    context, store = graph.machine.context, graph.machine.start(supposed=graph.values.assumable).point.store
+    own = [(t.plain(fact.args[0]), guard) for fact, guard in store if is_belief(fact) and len(fact.args) == 1]
+    return [
+        (fluent, both(guard, context.unify(pattern, fluent, {}))) for fluent, guard in own if isinstance(fluent, Struct)
+    ]
