@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import count
 
-from planner.model.ast.theory import DONE, And, Condition, Flow, Holds, Or, Property, Query, Theory, terms_in
+from planner.model.ast.theory import DONE, And, Condition, Flow, Holds, Not, Or, Property, Query, Theory, terms_in
 from planner.model.diagnostics import Source, Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var, show
@@ -26,13 +26,18 @@ def _parts(theory: Theory, prop: Property) -> tuple[Property, ...]:
     is_message = prop.hidden.key in theory.messages
     known = Holds(Struct(DONE[0], (hidden,)) if is_message else hidden, prop.span)
     subjects: list[Term] = [*t.variables(hidden)] if is_message else [prop.hidden]
-    leaks: list[Condition] = [_learns(observer, problem) for observer in prop.observers for problem in subjects]
-    if is_message:
-        leaks = [And((known, leak), _text(f"{show(known.term)}, {leak.span.text}")) for leak in leaks]
+    told = [_learns(observer, subject) for observer in prop.observers for subject in subjects]
+    leaks: list[Condition] = [_of_received(known, leak) if is_message else leak for leak in told]
     if prop.condition and set(t.variables(hidden)).intersection(t.variables(*terms_in(prop.condition))):
         # A copy, since what a proof remembers for a look-up depends on the tests that follow it.
         prop = replace(prop, condition=And((replace(known), prop.condition), prop.condition.span))
     return Property("never", prop.text, prop.span, Or(tuple(leaks), prop.span)), prop
+
+
+def _of_received(message: Holds, leak: Flow) -> And:
+    """`learns` takes a spelt-out name for a fluent, which even a stranger knows if it is no secret."""
+    is_not_common = Not(replace(leak, agent=Struct("stranger ")), leak.span)
+    return And((message, leak, is_not_common), _text(f"{show(message.term)}, {leak.span.text}"))
 
 
 def _learns(observer: Term, problem: Term) -> Flow:

@@ -72,3 +72,15 @@ def test_a_name_or_a_bound_that_the_spec_spells_out_is_part_of_the_secret(laws, 
 def test_an_open_place_is_said_not_to_hide_that_there_is_a_value(hidden, is_listed):
     assumptions = report("initially has(flu).", "if has(_) then SHOW end", hidden).assumptions
     assert any("whether there are any" in each.message for each in assumptions) == is_listed
+
+
+@pytest.mark.parametrize(("to", "expected"), [("shop", "fails"), ("doctor", "holds")])
+def test_a_name_that_the_program_waits_for_is_not_known_from_the_start(to, expected):
+    program = "(result(lab, self, hiv, 1); SHOW | result(lab, self, flu, 1))"
+    assert verdict("", program, "result(_, self, _, _)", to=to) == expected
+
+
+def test_an_input_in_a_hidden_message_may_not_be_echoed():
+    echo = "result(bank, self, E, 0); result(self, shop, E, 0)"
+    program = f"result(lab, self, $n, L: int); result(self, bank, $n, 0); {echo}"
+    assert verdict("", program, "result(lab, self, _, _)") == "fails"
