@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import UNSET, OperationParty, SymbolTable
-from planner.importers.arazzo.document.catalog import Catalog
+from planner.importers.arazzo.document.catalog import Catalog, Workflow
 from planner.importers.arazzo.echoes.analysis import Echoes
+from planner.importers.arazzo.frontend.runtime_expressions import ROOT, Arguments, Scope
 from planner.importers.arazzo.ir import binding
+from planner.importers.arazzo.ir.expr import NOTHING, Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.markers import IMPORTED
 from planner.model.diagnostics import Source
@@ -173,7 +175,22 @@ def _workflow_entry(symbols: SymbolTable, lowering: LoweredWorkflow, echoes: Ech
         decides=bool(lowering.computed_test_operands or echoed),
         further=[sharer.schema for sharer in lowering.cfg.input_sharers],
         vague=_ambiguous_operations(symbols, lowering),
+        nested=_nested_inputs(lowering),
     )
+
+
+def _nested_inputs(lowering: LoweredWorkflow) -> list[binding.NestedInputs]:
+    """Where inputs steer the run, they may be unfit for just those workflows that it never enters."""
+    if any(isinstance(origin, Leaf) for origin in lowering.origins_of(lowering.test_operands)):
+        return []
+    found: dict[tuple[Workflow, Expr], None] = {}
+    for scope in [instance.scope for instance in lowering.cfg.instances if instance.scope.arguments is not ROOT]:
+        values, inherits = scope.arguments
+        known = [(name, NOTHING if x.has("cell", "opaque", "key", "server") else x) for name, x in values]
+        given = Scope(scope.workflow, Arguments(tuple(known), inherits)).inputs()
+        if given.has("input"):
+            found[scope.workflow, given] = None
+    return [binding.NestedInputs(workflow.id, workflow.schema, given.to_json()) for workflow, given in found]
 
 
 def _entries(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, ValidationError
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -20,20 +20,37 @@ from planner.model.diagnostics import Diagnostic, DylogError
 _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
 
-def violations(schema: Json, inputs: Json, from_command: bool) -> Iterator[Diagnostic]:
+def nested_violations(workflow: str, schema: Json, given: Json) -> Iterator[Diagnostic]:
+    """Responses may supply more, so only each value is checked. Its type is the calling workflow's to say."""
+    for error in _errors(schema, given):
+        if error.absolute_path and error.validator != "type":
+            name = code(".".join(map(str, error.absolute_path)))
+            yield Diagnostic(
+                f"the input {name} of {code(workflow)} would not meet the `{error.validator}` of its schema"
+            )
+
+
+def _errors(schema: Json, inputs: Json) -> list[ValidationError]:
     schema = _in_draft_2020(schema)
     if fault := next(Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(schema), None):
         place = "/".join(map(str, fault.absolute_path))
         raise _uncheckable(f"{code(place)} is not valid JSON Schema")
     try:
-        errors = list(Draft202012Validator(schema, registry=Registry()).iter_errors(inputs))  # which fetches nothing
+        return list(Draft202012Validator(schema, registry=Registry()).iter_errors(inputs))  # which fetches nothing
     except Unresolvable:
         raise _uncheckable("it has a `$ref` that cannot be followed, or a part that is not a schema") from None
     except re.error as problem:
         raise _uncheckable(f"the pattern {code(str(problem.pattern))} cannot be read ({problem.msg})") from None
-    for error in errors:
+
+
+def violations(schema: Json, inputs: Json, from_command: bool) -> Iterator[Diagnostic]:
+    for error in _errors(schema, inputs):
         path = list(map(str, error.absolute_path))
-        if error.validator == "required" and isinstance(error.validator_value, list):
+        if (
+            error.validator == "required"
+            and isinstance(error.validator_value, list)
+            and isinstance(error.instance, dict)
+        ):
             for name in [".".join([*path, key]) for key in error.validator_value if key not in error.instance]:
                 hint = (
                     f"use --input {name}=VALUE or --input-file {name}=FILE" if from_command else "give it in `inputs`"

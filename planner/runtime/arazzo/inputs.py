@@ -8,14 +8,15 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from planner.importers.arazzo import located_yaml
 from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.ir.binding import Binding, HttpCall, WorkflowEntry, to_text
-from planner.importers.arazzo.ir.evaluate import put
-from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, Path
+from planner.importers.arazzo.ir.evaluate import evaluate, put
+from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, Path, descend
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf, assemble
 from planner.importers.arazzo.ir.parameter_styles import Unsendable
 from planner.language.messages import code, suggest
@@ -24,7 +25,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Term, Type
-from planner.runtime.arazzo.input_schema import violations
+from planner.runtime.arazzo.input_schema import nested_violations, violations
 from planner.runtime.arazzo.transport import check_sendable
 
 T = TypeVar("T")
@@ -127,6 +128,10 @@ def _value(name: str, value: object, declared: SchemaNode | None) -> Json:
 
 def _check(entered: list[WorkflowEntry], inputs: Json, prefix: str | None) -> None:
     problems = [problem for entry in entered for problem in violations(entry.schema, inputs, bool(prefix))]
+    for nested in [] if problems else [nested for entry in entered for nested in entry.nested]:
+        with suppress(Unsendable):  # the step that passes the value on breaks off the run
+            given = evaluate(Expr.from_json(nested.value), lambda read: descend(inputs, read.data))
+            problems += nested_violations(nested.id, nested.schema, given)
     if problems:
         raise DylogError(list(dict.fromkeys(problems))[:20])
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.importers.arazzo.support import schema, step, workflow, write
+from tests.importers.arazzo.support import action, nested, schema, step, workflow, write
 
 
 def ordering(amount, **components):
@@ -58,3 +58,23 @@ def test_a_schema_that_includes_itself_is_checked_once(run):
 def test_the_dependencies_of_older_drafts_are_checked(run):
     ordering(schema(card="string", code="string") | {"dependencies": {"card": ["code"]}})
     assert [run(n=value).status for value in ('{"card": "1", "code": "2"}', '{"card": "1"}')] == [0, 2]
+
+
+@pytest.mark.parametrize("way", ["step", "dependsOn", "goto"])
+def test_an_input_must_meet_the_schema_of_the_workflow_that_it_goes_on_to(run, server, way):
+    inner = workflow(step("order", "$inputs.n"), name="inner", inputs=schema(n={"type": "number", "maximum": 100}))
+    main = {
+        "step": workflow(step("note"), nested("inner", n="$inputs.n")),
+        "dependsOn": workflow(step("note"), dependsOn=["inner"]),
+        "goto": workflow(step("note", onSuccess=[action("goto", workflowId="inner")])),
+    }[way]
+    write(main | {"inputs": schema(n="number")}, inner)
+    refused = run("--workflow=main", n=101)
+    assert (refused.status, server.calls) == (2, []) and "`n` of `inner`" in refused.err
+    assert (run("--workflow=main", n=100).status, sorted(server.calls)) == (0, ["note", "order"])
+
+
+def test_an_input_need_not_fit_a_workflow_that_it_steers_the_run_away_from(run, server):
+    inner = workflow(step("order"), name="inner", inputs=schema(mode={"enum": ["fast"]}))
+    write(workflow(step("note", onSuccess=[action("goto", "$inputs.mode == 'fast'", workflowId="inner")])), inner)
+    assert (run("--workflow=main", mode="slow").status, server.calls) == (0, ["note"])

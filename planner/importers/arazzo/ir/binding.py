@@ -54,6 +54,14 @@ class Formula(msgspec.Struct, forbid_unknown_fields=True):
     value: list[Json]
 
 
+class NestedInputs(msgspec.Struct, forbid_unknown_fields=True):
+    """What another workflow is given, as far as the run's own inputs settle it. `value` is an expression."""
+
+    id: str
+    schema: Json
+    value: list[Json]
+
+
 class WorkflowEntry(_Entry, tag="workflow"):
     """`obstacles` say why the workflow cannot be run, and `gaps` why it may do more than the spec says.
 
@@ -71,6 +79,7 @@ class WorkflowEntry(_Entry, tag="workflow"):
     decides: bool = False
     further: list[Json] = []  # the schemas of other workflows that read these inputs
     vague: list[str] = []  # operations that a step may call without naming them
+    nested: list[NestedInputs] = []  # to check before the run
 
 
 class HttpCall(_Entry, tag="call"):
