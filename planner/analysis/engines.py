@@ -58,6 +58,11 @@ def _search(problem: Problem, props: Sequence[Property], limits: Limits, budget:
     return None
 
 
+def rules_out_errors(problem: Problem, budget: Budget) -> bool:
+    """Whether explicit search shows that no run meets an error in the spec. It raises one that a run does meet."""
+    return may_loop(problem) and _search(problem, (), QUICK, budget) is not None
+
+
 def planning(
     problem: Problem,
     budget: Budget,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
+from planner.analysis import engines
 from planner.analysis.plan import find_plan
 from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
@@ -43,6 +44,8 @@ def check(theory: Theory) -> None:
     for query in theory.queries.values():
         with suppress(Undecided, RecursionError):
             problem, budget = Problem(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
+            if not query.minimize_cost and engines.rules_out_errors(problem, budget.share(0.7)):
+                continue
             graph = CounterexampleSearch(problem, explore(problem, budget), budget).graph
             if query.minimize_cost:
                 check_chances(graph, budget)

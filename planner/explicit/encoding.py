@@ -6,11 +6,16 @@ states that differ only in dead facts are one, and the task's runs are still jus
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from functools import cached_property
 
-from planner.explicit.limits import Limits, NotFinite
+from planner.explicit.concrete_steps import ConcreteStepper
+from planner.explicit.limits import Growing, Limits, NotFinite, TooLarge
 from planner.explicit.locations import Edge, Grounder, Location
+from planner.explicit.steps import Stepper
+from planner.explicit.symbolic_steps import SymbolicStepper
 from planner.explicit.values import COMPARED, Inputs, all_inputs
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
@@ -26,6 +31,8 @@ from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.deadline import Deadline, OutOfTime
 
 _MAX_SIZE = 200_000  # of a guard, with each shared part written out
+_ROUNDS = 4
+_FEW_NUMBERS = 12
 
 
 class _Translator:
@@ -51,7 +58,7 @@ class _Translator:
             return 0
         facts, size = self._measure(guard)
         if size > _MAX_SIZE:
-            raise NotFinite("a condition is too large to write out")
+            raise TooLarge("a condition is too large to write out")
         return facts
 
     def condition(self, guard: Guard, holds: bool = True) -> Condition:
@@ -167,24 +174,40 @@ class GroundQuery:
 
     @cached_property
     def _cyclic(self) -> list[Location]:
-        def successors(location: Location) -> list[Location]:
-            return [target for edge in location.edges for target in edge.targets]
+        """Those that are in a loop of the program, whatever the facts."""
 
-        components = strongly_connected_components(self._locations[:1], successors)
-        return [at for component in components for at in component if component[1:] or at in successors(at)]
+        def control(location: Location) -> object:
+            return frozenset(location.place.threads), location.cursor
 
-    @property
-    def has_loop(self) -> bool:
-        return bool(self._cyclic)
+        following: dict[object, list[object]] = {}
+        for location in self._locations:
+            targets = [control(target) for edge in location.edges for target in edge.targets]
+            following.setdefault(control(location), []).extend(targets)
+        components = strongly_connected_components(following, following.__getitem__)
+        looping = {at for component in components for at in component if component[1:] or at in following[at]}
+        return [location for location in self._locations if control(location) in looping]
 
     @property
     def acyclic(self) -> int:
-        """The bits of the locations that no run meets twice."""
+        """The bits of the other locations."""
         return union(map(_bit, self._locations)) & ~union(map(_bit, self._cyclic))
+
+    @cached_property
+    def _repeating(self) -> list[Location]:
+        """Those in a loop, and those that offer an act again and again, as the rounds of a bounded loop do."""
+        acts = {at: {move.choice for move in at.moves if move.choice.term} for at in self._locations}
+        offers = Counter([act for some in acts.values() for act in some])
+        again = [at for at, some in acts.items() if any(offers[act] >= _ROUNDS for act in some)]
+        return list(dict.fromkeys([*self._cyclic, *again]))
+
+    @property
+    def repeating(self) -> int:
+        return union(map(_bit, self._repeating))
 
     @property
     def facts_changed_in_loops(self) -> int:
-        return len({symbol for location in self._cyclic for edge in location.edges for symbol in edge.updates})
+        bits = {symbol for location in self._repeating for edge in location.edges for symbol in edge.updates}
+        return len(bits) + len({fact for location in self._repeating for fact in location.place.facts})
 
 
 def _bit(location: Location) -> int:
@@ -196,18 +219,31 @@ def _live_after(edge: Edge, live: dict[Location, int]) -> int:
 
 
 def ground_query(problem: Problem, limits: Limits, deadline: Deadline) -> list[GroundQuery]:
-    """One for each choice of the inputs. Raises NotFinite."""
+    """One for each choice of the inputs. Raises NotFinite.
+
+    On all states at once, each new number costs more than the last. So past a few, it first tries state by state.
+    """
+    with deadline.timing("grounding"):
+        try:
+            return _ground(problem, limits._replace(numbers=_FEW_NUMBERS), SymbolicStepper, deadline)
+        except TooLarge as limit:
+            is_growing = isinstance(limit, Growing)
+        with suppress(TooLarge) if is_growing else nullcontext():
+            return _ground(problem, limits, ConcreteStepper, deadline)
+        return _ground(problem, limits, SymbolicStepper, deadline)
+
+
+def _ground(problem: Problem, limits: Limits, kind: type[Stepper], deadline: Deadline) -> list[GroundQuery]:
     work = Effort(limits.work, deadline.check)
     try:
-        with deadline.timing("grounding"):
-            found = [
-                GroundQuery(Grounder(problem, inputs, limits, work.spend), inputs, deadline)
-                for inputs in all_inputs(problem.theory, limits.values)
-            ]
+        found = [
+            GroundQuery(Grounder(problem, inputs, limits, kind, work.spend), inputs, deadline)
+            for inputs in all_inputs(problem.theory, limits.values)
+        ]
     except OutOfTime:
         raise
     except Exhausted:
-        raise NotFinite("it has too many steps and facts") from None
+        raise TooLarge("it has too many steps and facts") from None
     except (Undecided, EvaluationError, RecursionError) as limit:
         raise NotFinite(limit) from None
     deadline.count("ground operators", sum(len(each.task.operators) for each in found))

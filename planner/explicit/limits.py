@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from planner.model.ast.theory import Program, Step, While, parts
+from planner.model.ast.theory import For, Program, Step, While, parts
 from planner.model.graphs import depth_first, has_cycle
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct
@@ -17,24 +17,32 @@ class NotFinite(Exception):
     """The query is not one for explicit search, within the limits. That says nothing about its properties."""
 
 
+class TooLarge(NotFinite):
+    """It may be that only states which no run reaches make it so."""
+
+
+class Growing(TooLarge):
+    """It makes many new numbers or terms."""
+
+
 class Limits(NamedTuple):
     values: int  # for one reply or outcome, and for all the inputs together
     numbers: int  # that a run computes, and the spec does not have
-    depth: int  # by which a term may outgrow those of the spec
+    growth: int  # by how many levels a term, and by what factor a number, may outgrow those of the spec
     locations: int
     work: int  # acts looked at and beliefs changed, while grounding
     effort: int  # for each search, in units of about one transition
     is_last_resort: bool  # if not, it leaves to the symbolic engine whatever that does as well
 
 
-QUICK = Limits(values=16, numbers=128, depth=8, locations=1000, work=400_000, effort=50_000, is_last_resort=False)
+QUICK = Limits(values=16, numbers=128, growth=8, locations=1000, work=400_000, effort=50_000, is_last_resort=False)
 THOROUGH = Limits(
-    values=128, numbers=400, depth=16, locations=5000, work=600_000, effort=1_500_000, is_last_resort=True
+    values=128, numbers=400, growth=16, locations=5000, work=600_000, effort=1_500_000, is_last_resort=True
 )
 
 
 def may_loop(problem: Problem) -> bool:
-    """A guess from the text. A `for`, or a recursion that walks down a list, is no loop."""
+    """A guess from the text. A recursion that walks down a list is no loop, nor is a `for` that picks nothing."""
     if problem.plan:
         return has_cycle({number: successors(node) for number, node in enumerate(problem.plan.nodes)})
     procedures = problem.theory.procedures
@@ -51,7 +59,13 @@ def may_loop(problem: Problem) -> bool:
         key: [call.key for c in procedures[key] for call in calls(c.body) if not _takes_a_tail(call, c.head)]
         for key in used
     }
-    return has_cycle(recurring) or any(isinstance(part, While) for body in bodies for part in parts(body))
+    inside = [part for body in bodies for part in parts(body)]
+    repeated = [step for part in inside if isinstance(part, For) for step in parts(part) if isinstance(step, Step)]
+    picks = any(
+        step.term.key in problem.theory.possible and any(var.name == "_" for var in t.variables(step.term))
+        for step in repeated
+    )
+    return picks or has_cycle(recurring) or any(isinstance(part, While) for part in inside)
 
 
 def _takes_a_tail(call: Struct, head: Struct) -> bool:

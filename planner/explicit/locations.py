@@ -1,20 +1,20 @@
 """Grounds a protocol, or a plan that follows it, to locations with guarded moves: a relaxed reachability analysis.
 
-A location is a set of continuations, with the plan's cursor. Passes over the locations step each new event, until no
+A location is a place of the program, with the plan's cursor. Passes over the locations step each new event, until no
 new fact turns up. The result is that of a pass in which no result is outdated, so it has just the runs of the step
-function, up to the first point that has a `fault` or lies `beyond` the limits.
+function, up to the first point that has a `fault` or lies `beyond` what it can tell.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 from typing import Literal, NamedTuple
 
-from planner.explicit.limits import Limits, NotFinite
-from planner.explicit.steps import Step, Stepper, Threads
-from planner.explicit.values import COMPARED, FiniteDomain, Inputs, instances
-from planner.model.ast.theory import Property
+from planner.explicit.limits import Limits, TooLarge
+from planner.explicit.steps import Place, Step, Stepper, numbers_in
+from planner.explicit.values import FiniteDomain, Inputs, instances
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Symbol, any_of, both, either, unless
@@ -63,7 +63,7 @@ class Move(NamedTuple):
 @dataclass(eq=False)
 class Location:
     symbol: Symbol
-    threads: Threads
+    place: Place
     cursor: Cursor | None
     moves: list[Move] = field(default_factory=list)
     fault: Guard = False
@@ -74,61 +74,49 @@ class Location:
         return [edge for move in self.moves for edge in move.edges]
 
 
-class Reading(NamedTuple):
-    """A property's condition, over all states."""
-
-    truth: Guard
-    fault: Guard
-
-
 class Grounder:
-    def __init__(self, problem: Problem, inputs: Inputs, limits: Limits, spend: Callable[[int], None]) -> None:
-        plan, self.limits = problem.plan, limits
-        reads = plan.conditions() if plan else ()
-        self.machine = Machine(problem.theory, problem.query, inputs.values, reads, FiniteDomain())
+    def __init__(
+        self, problem: Problem, inputs: Inputs, limits: Limits, kind: type[Stepper], spend: Callable[[int], None]
+    ) -> None:
+        plan, domain, self.limits = problem.plan, FiniteDomain(), limits
+        self.machine = Machine(problem.theory, problem.query, inputs.values, plan.conditions() if plan else (), domain)
         self.interpreter = PlanInterpreter(self.machine, plan) if plan else None
-        while not self._ground(spend):
+        while not self._ground(kind(self.machine, domain, limits, spend)):
+            self.machine.context.watched |= domain.watched
             self.machine.context.common_knowledge.clear()
 
-    def _ground(self, spend: Callable[[int], None]) -> bool:
-        """False if more history has to be kept, from the first state on."""
-        stepper = self.stepper = Stepper(self.machine, self.limits, spend)
-        if stepper.start.faults:
-            raise NotFinite(COMPARED)
+    def _ground(self, stepper: Stepper) -> bool:
+        """False if it has to start again."""
+        self.stepper = stepper
         self.locations: list[Location] = []
+        self._todo: list[tuple[int, int]] = []
         self._known: dict[object, Location] = {}
-        self._location(tuple(stepper.start.point.threads), Cursor(0) if self.interpreter else None)
+        self._location(stepper.first, Cursor(0) if self.interpreter else None)
         self._exact, is_settled = False, False
         while not (is_settled and self._exact):
             self._exact, version = is_settled, stepper.version
-            for location in self.locations:
-                self._visit(location)
+            self._todo = [(0, number) for number in range(len(self.locations))]
+            while self._todo:  # the largest new numbers first, so that a counter with no bound soon shows as one
+                self._visit(self.locations[heappop(self._todo)[1]])
+                if stepper.must_restart():
+                    return False
             is_settled = version == stepper.version
-        props = [prop for prop in self.machine.query.properties if prop.condition and prop.kind != "hides"]
-        self.readings = {prop: self._read(prop) for prop in props}
-        return not stepper.has_unwatched()
+        self.readings = stepper.readings()
+        return not stepper.must_restart()
 
-    def _read(self, prop: Property) -> Reading:
-        faults: list[Fault] = []
-        try:
-            with self.machine.context.faults.collecting(faults):
-                truth = self.machine.holds(self.stepper.point(), prop.condition)
-        except DylogError:
-            return Reading(False, True)
-        return Reading(truth, any_of([guard for guard, _ in faults]))
-
-    def _location(self, threads: Threads, cursor: Cursor | None) -> Location | None:
-        """None if it is beyond the limits."""
-        threads = tuple(map(self.stepper.past_calls, threads))
-        key = frozenset(threads), cursor
-        if key not in self._known and all(
-            map(self.stepper.admits, [*threads, Struct("", cursor.values if cursor else ())])
-        ):
+    def _location(self, place: Place, cursor: Cursor | None) -> Location:
+        place = self.stepper.past_calls(place)
+        key = frozenset(place.threads), place.facts, cursor
+        if key not in self._known:
+            for term in (*place.threads, Struct("", cursor.values if cursor else ())):
+                self.stepper.admit(term)
             if len(self.locations) >= self.limits.locations:
-                raise NotFinite(f"the program has over {self.limits.locations} places")
-            self._known[key] = Location(self.stepper.new_symbol(), threads, cursor)
+                raise TooLarge(f"the program has over {self.limits.locations} places")
+            self._known[key] = Location(self.stepper.new_symbol(), place, cursor)
             self.locations.append(self._known[key])
-        return self._known.get(key)
+            size = sum(abs(number) for term in (*place.threads, *place.facts) for number in numbers_in(term))
+            heappush(self._todo, (-size, len(self.locations) - 1))
+        return self._known[key]
 
     def _visit(self, location: Location) -> None:
         faults: list[Fault] = []
@@ -147,17 +135,19 @@ class Grounder:
         location.fault = any_of([location.fault, *[guard for guard, _ in faults]])
 
     def _options(self, location: Location) -> Options:
-        at = self.stepper.options(location.threads)
+        at = self.stepper.options(location.place)
         location.fault = any_of([guard for guard, _ in at.faults])
         return at
 
     def _of_protocol(self, location: Location) -> Iterator[Move]:
         at = self._options(location)
+        met = set()
         for entry in at.order:
-            if isinstance(entry, Act):
-                yield self._act(location, at, entry.guard, entry)
-            else:
+            if not isinstance(entry, Act):
                 yield self._wait(location, at) if entry == "wait" else Move(Choice("end"), at.can_end, [])
+            elif (entry.term, entry.guard) not in met:  # one step advances all the clauses that offer it
+                met.add((entry.term, entry.guard))
+                yield self._act(location, at, entry.guard, entry)
 
     def _of_plan(self, location: Location, interpreter: PlanInterpreter) -> Iterator[Move]:
         cursor = location.cursor
@@ -165,9 +155,10 @@ class Grounder:
             return
         node = interpreter.plan.nodes[cursor.node]
         if isinstance(node, plans.Branch | plans.Let):
-            for guard, following in interpreter.decide(self.machine.evaluator(self.stepper.point()), cursor):
-                target = self._location(location.threads, following)
-                edge = Edge(Result(None), True, {}, {target: True} if target else {}, False, not target)
+            for guard, following in interpreter.decide(
+                self.machine.evaluator(self.stepper.point(location.place)), cursor
+            ):
+                edge = Edge(Result(None), True, {}, {self._location(location.place, following): True}, False, False)
                 yield Move(Choice("decide"), guard, [edge])
             return
         at = self._options(location)
@@ -179,14 +170,14 @@ class Grounder:
     def _act(self, location: Location, at: Options, guard: Guard, act: Act) -> Move:
         offered = any_of([guard for guard, _ in self.machine.offering(at, act.term)])
         if act.kind != "sense":
-            step = self.stepper.step(location.threads, Event(act.kind, act.term, None, act.span), offered, self._exact)
+            step = self.stepper.step(location.place, Event(act.kind, act.term, None, act.span), offered, self._exact)
             return Move(Choice("act", act.term), guard, [self._edge(location, Result(step.event), True, step)])
         context, edges = self.machine.context, {}
         for pattern in act.outcomes:
             for value in instances(context, pattern, self.limits.values):
                 sensed = t.plain(value)
                 if sensed not in edges and (fits := any_of([context.unify(o, sensed, {}) for o in act.outcomes])):
-                    step = self.stepper.step(location.threads, Event("sense", act.term, sensed), offered, self._exact)
+                    step = self.stepper.step(location.place, Event("sense", act.term, sensed), offered, self._exact)
                     edges[sensed] = self._edge(location, Result(step.event, pattern, value), fits, step)
         return Move(Choice("sense", act.term), guard, list(edges.values()))
 
@@ -198,7 +189,7 @@ class Grounder:
                 assert isinstance(term, Struct)
                 event = Event(reply.kind, term)
                 if event not in edges and (comes := self.machine.can_come(at, event)) is not False:
-                    step = self.stepper.step(location.threads, event, comes, self._exact)
+                    step = self.stepper.step(location.place, event, comes, self._exact)
                     edges[event] = self._edge(location, Result(step.event, reply.term, value), comes, step)
         return Move(Choice("wait"), at.can_wait, list(edges.values()))
 
@@ -208,13 +199,9 @@ class Grounder:
             cursors = [*self.interpreter.after(location.cursor, step.event)]
             cursors.append((unless(True, any_of([taken for taken, _ in cursors])), NO_ARM))
         targets: dict[Location, Guard] = {}
-        beyond = step.beyond
-        for case, threads in step.arrivals:
+        for case, place in step.arrivals:
             for taken, cursor in cursors:
-                if (arrives := both(case, taken)) is False:
-                    continue
-                if target := self._location(threads, cursor):
-                    targets[target] = either(targets.get(target, False), unless(arrives, step.beyond))
-                else:
-                    beyond = either(beyond, arrives)
-        return Edge(result, guard, step.updates, targets, step.fault, beyond)
+                if (arrives := unless(both(case, taken), step.beyond)) is not False:
+                    target = self._location(place, cursor)
+                    targets[target] = either(targets.get(target, False), arrives)
+        return Edge(result, guard, step.updates, targets, step.fault, step.beyond)

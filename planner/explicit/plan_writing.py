@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from planner.explicit.limits import NotFinite
 from planner.explicit.locations import Choice, Result
-from planner.explicit.values import Inputs
+from planner.explicit.values import Inputs, is_picked
 from planner.language import parse_condition
 from planner.model.ast.theory import Theory
 from planner.model.logic import terms as t
@@ -34,6 +34,8 @@ def _written(term: Term, inputs: Inputs) -> Term:
         is_input = len(term.own) == 1 and term.own[0][1] is True and term.own[0][0].name == t.GIVEN
         return Struct(t.INPUT, term.own[0][0].args) if is_input else _written(term.value, inputs)
     if isinstance(term, t.Unknown):
+        if is_picked(term):
+            return Var(term.value.terms[0][0].hint, term.value.terms[0][0].newest)
         if term not in inputs.samples:
             raise NotFinite("it computes with an input that has too many values to list")
         return Struct(t.INPUT, (next(name for name, value in inputs.values.items() if value is term),))
@@ -86,10 +88,10 @@ def _arms(node: Node, outputs: dict[Var, Var]) -> tuple[plans.Arm, ...]:
         usual, count = Counter(targets.values()).most_common(1)[0]
         others = [value for other, values in groups.items() if other is not pattern for value in values]
         shares = count > 1 and not any(_may_catch(pattern, value) for value in others)
-        arms += [plans.Arm(v, tuple(outputs.values()), to) for v, to in targets.items() if not shares or to != usual]
-        if shares:
-            names = _names(pattern, outputs)
-            arms.append(plans.Arm(t.rename(pattern, names.__getitem__), tuple(names.values()), usual))
+        own = {value: to for value, to in targets.items() if not shares or to != usual}
+        for written, to in (own | {pattern: usual} if shares else own).items():
+            names = _names(written, outputs)
+            arms.append(plans.Arm(t.rename(written, names.__getitem__), tuple(names.values()), to))
     return tuple(arms)
 
 

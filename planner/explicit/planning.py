@@ -62,8 +62,8 @@ def _is_hard_to_regress(ground: GroundQuery) -> bool:
     """Whether the agent has to choose in a loop that changes many facts."""
     if ground.facts_changed_in_loops <= _FEW_FACTS:
         return False
-    space, acyclic = ground.reach.space, ground.acyclic
-    looping = (state for state in space.parents if not state & acyclic)
+    space, repeating = ground.reach.space, ground.repeating
+    looping = (state for state in space.parents if state & repeating)
     return any(len({operator.label for operator in ground.task.applicable(state)}) > 1 for state in looping)
 
 

@@ -1,4 +1,4 @@
-"""The values that grounding tries: each of a small type, and one opaque value for an input of any other.
+"""The values that grounding tries: each of a small type, and one opaque value for any other type.
 
 An opaque value is an unknown that nothing compares. So a run does the same whatever it is, and any value will do in a
 replay. As soon as something does compare it, the query is `NotFinite`.
@@ -8,24 +8,30 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from planner.explicit.limits import NotFinite
+from planner.explicit.limits import NotFinite, TooLarge
 from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Sum, Symbol
+from planner.model.logic.formulas import Guard, Sum, Symbol, symbols
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
 from planner.model.semantics.context import Context
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.store import Family
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import Matcher
 
-COMPARED = "it compares an input that has too many values to list"
+COMPARED = "it compares a value that has too many others beside it to list"
+_FIRST_PICK = 10**6  # the symbols of opaque values count downwards, those of the inputs first
 
 
 class FiniteDomain(SymbolicDomain):
-    """Only truth values are unknown. `asked` has the fluents that `learns` has asked about."""
+    """Only truth values are unknown. It notes what conditions ask about."""
 
     def __init__(self) -> None:
-        self.asked: dict[Key, None] = {}
+        self.watched: dict[Key, None] = {}
+        self.looked_up: set[tuple[Family, str]] = set()
+        self._picked: dict[tuple[Var, Type], Unknown] = {}
 
     def code(self, constant: Struct | str) -> Sum:
         raise NotFinite(COMPARED)
@@ -33,11 +39,32 @@ class FiniteDomain(SymbolicDomain):
     def most(self, total: Sum) -> int | None:
         raise NotFinite(COMPARED)
 
-    def truth_value(self, guard: object) -> Term:
-        raise NotFinite("the plan keeps the result of a test in a register")
+    def note_shape(self, value: Unknown, shape: Key) -> None:
+        raise NotFinite(COMPARED)
+
+    def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
+        raise NotFinite(COMPARED)
+
+    def truth_value(self, guard: Guard) -> Term:
+        raise TooLarge("the plan keeps the result of a test in a register")
 
     def watch(self, fluent: Key) -> None:
-        self.asked[fluent] = None
+        self.watched[fluent] = None
+
+    def note_lookup(self, family: Family, modes: str) -> None:
+        self.looked_up.add((family, modes))
+
+    def picked(self, variable: Var, kind: Type) -> Unknown:
+        """An opaque value from the other side. It serves for every reception, so nothing may keep it."""
+        if (variable, kind) not in self._picked:
+            symbol = Symbol(-len(self._picked) - _FIRST_PICK, "int" if kind.is_integer else "code", variable.name)
+            self._picked[variable, kind] = Unknown(Sum.of(symbol), kind)
+        return self._picked[variable, kind]
+
+
+def is_picked(term: Term) -> bool:
+    """Whether it is, or was computed from, an opaque value from the other side."""
+    return isinstance(term, Unknown) and any(symbol.newest <= -_FIRST_PICK for symbol in symbols([term.value]))
 
 
 class Inputs(NamedTuple):
@@ -52,6 +79,9 @@ class Inputs(NamedTuple):
         if isinstance(term, Struct) and term.flags & t.SYMBOLIC:
             args = tuple(map(self.real, term.args))
             return t.deny(args[0]) if term.name == t.DENIAL else Struct(term.name, args)
+        if isinstance(term, Unknown) and is_picked(term):
+            name = term.value.terms[0][0].hint.strip("_").lower() or "value"
+            return 0 if term.type is types.INT else name if term.type is types.TEXT else Struct(f"some_{name}")
         if isinstance(term, Unknown) and term not in self.samples:
             raise NotFinite("it computes with an input that has too many values to list")
         return self.samples.get(term, term)
@@ -91,18 +121,19 @@ def _with(inputs: Inputs, name: str, kind: Type, most: int) -> list[Inputs]:
 
 def instances(context: Context, pattern: Term, most: int) -> list[Term]:
     """All that the other side might pick for a pattern. The step function says which of them it can."""
-    envs: list[dict[Var, Term]] = [{}]
-    for variable, kind, _ in types.picks_in(pattern) if t.flags_of(pattern) & t.PICKED else ():
-        if isinstance(variable, Var) and variable not in envs[0]:
-            listed = [(env, _members(context.resolve_type(kind, env), most)) for env in envs]
-            envs = [env | {variable: member} for env, members in listed for member in members or ()]
-            if len(envs) > most or any(members is None for _, members in listed):
-                raise NotFinite(f"`{t.show(t.plain(pattern))}` can come with over {most} values")
-            if not envs:
-                return []
+    domain, envs = context.unknowns, [Env()]
+    assert isinstance(domain, FiniteDomain)
     if isinstance(pattern, Struct) and pattern.key in context.theory.messages and isinstance(pattern.args[1], Var):
-        envs = [{pattern.args[1]: context.theory.agent} | env for env in envs]
-    found = [context.resolve(pattern, env) for env in envs]
-    if not all(map(t.is_ground, found)):
-        raise NotFinite(f"`{t.show(t.plain(pattern))}` has a value with no type")
-    return found
+        envs[0][pattern.args[1]] = context.theory.agent
+    kinds = {pick.variable: pick.type for pick in reversed(types.picks_in(pattern))}
+    for var in [var for var in t.variables(pattern) if var not in envs[0]]:
+        extended: list[Env] = []
+        for env in envs:
+            kind = context.resolve_type(kinds[var], env) if var in kinds else types.untyped("", var.name)
+            is_opaque = kind in (types.TEXT, types.INT) or var not in kinds
+            members = [domain.picked(var, kind)] if is_opaque else _members(kind, most)
+            if members is None or len(extended) + len(members) > most:
+                raise NotFinite(f"`{t.show(t.plain(pattern))}` can come with over {most} values")
+            extended += [env | {var: member} for member in members]
+        envs = extended
+    return [context.resolve(pattern, env) for env in envs]

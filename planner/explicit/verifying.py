@@ -57,7 +57,7 @@ def is_exact(problem: Problem, grounds: Sequence[GroundQuery]) -> bool:
 def check(problem: Problem, props: Sequence[Property], limits: Limits, deadline: Deadline) -> Findings:
     """Leaves out each property that it cannot decide, and `hides`."""
     grounds = ground_query(problem, limits, deadline)
-    if not limits.is_last_resort and not any(ground.has_loop for ground in grounds):
+    if not limits.is_last_resort and not any(ground.repeating for ground in grounds):
         raise NotFinite("it has no loop")
     exact = is_exact(problem, grounds)
     if not limits.is_last_resort and not exact:

@@ -18,7 +18,7 @@ from planner.search.relaxation import Relaxation
 from planner.search.task import Effort, Operator, Parents, Run, Task, run_to, states_along
 
 _BOOST = 1000  # the turns that the preferred queue gets after each progress
-_RULES_PER_UNIT = 50
+_BASE_COST, _RULES_PER_UNIT = 8, 50  # of the effort for one state
 
 Allows = Callable[[int, Operator], bool]
 
@@ -37,7 +37,7 @@ class BestFirst:
         while state is not None:
             if is_goal(state):
                 return self._shortened(start, run_to(state, self.parents), is_goal)
-            self.effort.spend(1 + self.relaxation.size // _RULES_PER_UNIT)
+            self.effort.spend(_BASE_COST + self.relaxation.size // _RULES_PER_UNIT)
             if (relaxed := self.relaxation.plan(state)) is not None:
                 frontier.add(state, self.task.enabled(state), relaxed)
             state = self._next(frontier)

@@ -7,10 +7,11 @@ state, and a pair that it allows may still be unreachable.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from planner.search.conditions import ALWAYS, NEVER, Condition, all_of, assuming, bits, union
-from planner.search.task import Task, Transition
+from planner.search.task import Effect, Operator, Outcome, Task, Transition
 
 
 class _Rule(NamedTuple):
@@ -23,12 +24,37 @@ class _Rule(NamedTuple):
 
 
 class Mutexes:
-    def __init__(self, task: Task, check: Callable[[], None]) -> None:
+    """That a fact of `signed` is false counts as a fact too, which finds more and costs more."""
+
+    def __init__(self, task: Task, check: Callable[[], None], signed: int = 0) -> None:
+        self._facts, self._signed, self._shift = task.facts, signed & task.facts, task.facts.bit_length()
+        task = self._with_complements(task) if signed else task
         self._reached = task.initial
         self._with = dict.fromkeys(bits(task.initial), task.initial)
         rules = [rule for transition in task.transitions for rule in _rules(transition)]
         while sum(map(self._apply, rules)):
             check()
+
+    def _complemented(self, condition: Condition) -> Condition:
+        true, false, clauses = condition
+        return Condition(
+            true | (false & self._signed) << self._shift,
+            false & self._facts | (true & self._signed) << self._shift,
+            tuple([tuple(map(self._complemented, clause)) for clause in clauses]),
+        )
+
+    def _with_complements(self, task: Task) -> Task:
+        """Where one step adds and deletes a fact, both it and its complement count as added, which only adds pairs."""
+
+        def effect(condition: Condition, add: int, delete: int) -> Effect:
+            added, deleted, _ = self._complemented(Condition(add, delete))
+            return Effect(self._complemented(condition), added, deleted)
+
+        operators = [
+            Operator(None, self._complemented(condition), (Outcome(None, ALWAYS, [*starmap(effect, outcome.effects)]),))
+            for condition, _, outcome in task.transitions
+        ]
+        return Task(self._complemented(Condition(task.initial, ~task.initial)).true, operators)
 
     def _compatible(self, facts: tuple[int, ...]) -> int | None:
         """The facts that may be true beside all of these. None if these cannot be true together."""
@@ -52,13 +78,17 @@ class Mutexes:
 
     def implied(self, condition: Condition) -> Condition:
         """The literals of each reachable state in which the condition holds. Its `false` is an endless mask."""
+        if condition.true & ~self._facts:
+            return NEVER
+        condition = self._complemented(condition._replace(clauses=()))
         common = self._compatible(tuple(bits(condition.true)))
         return NEVER if common is None else Condition(condition.true, condition.false | ~common)
 
     def allow(self, condition: Condition, known: Condition = ALWAYS) -> bool:
         """False only if no reachable state has both the condition and the literals of `known`."""
-        known = self.implied(Condition(condition.true | known.true, condition.false | known.false))
-        if known is NEVER or known.true & known.false:
+        known = Condition(condition.true | known.true, condition.false | known.false)
+        true, false, _ = implied = self.implied(known)
+        if implied is NEVER or true & false:
             return False
         return all(any(self.allow(option, known) for option in clause) for clause in condition.clauses)
 

@@ -37,6 +37,10 @@ class Reachability:
         return Mutexes(self.task, self.effort().check)
 
     @cached_property
+    def _signed_mutexes(self) -> Mutexes:
+        return Mutexes(self.task, self.effort().check, self.task.facts)
+
+    @cached_property
     def _stubborn_sets(self) -> StubbornSets:
         return StubbornSets(self.task)
 
@@ -50,7 +54,7 @@ class Reachability:
             (number, case, _differing(case, target))
             for number, target in enumerate(targets)
             for case in split(target)
-            if self.mutexes.allow(case)
+            if self.mutexes.allow(case) and self._signed_mutexes.allow(case)
         ]
         effort = self.effort()
         try:

@@ -28,13 +28,12 @@ class StubbornSets:
     def __init__(self, task: Task) -> None:
         self._transitions = task.transitions
         self._adding, self._deleting, self._needing_true, self._needing_false = tables = [_Table(int) for _ in range(4)]
-        self._reads: list[tuple[int, int]] = []
         for number, (condition, _, outcome) in enumerate(task.transitions):
             # Whichever way it changes, a fact that an effect's condition reads may change the result.
             either_way = union([mask for effect in outcome.effects for mask in polarities(effect.condition)])
             true, false = polarities(condition)
-            self._reads.append((true | either_way, false | either_way))
-            for table, facts in zip(tables, (outcome.adds, outcome.deletes, *self._reads[-1]), strict=True):
+            reads = true | either_way, false | either_way
+            for table, facts in zip(tables, (outcome.adds, outcome.deletes, *reads), strict=True):
                 for fact in bits(facts):
                     table[fact] |= 1 << number
         self._interfering = cache(self._find_interfering)
@@ -52,13 +51,14 @@ class StubbornSets:
         )
 
     def cone(self, facts: int, fixed: int) -> list[int]:
-        """Ever larger sets: the transitions that write the facts, then also those that write what these read, …
+        """Ever larger sets: the transitions that write the facts, then also those that write what these need, …
 
         It does not grow through the `fixed` facts.
         """
         layers, near = [0], 0
         while (wider := near | _of(self._adding, facts) | _of(self._deleting, facts)) != near:
-            facts = union([mask for number in bits(wider & ~near) for mask in self._reads[number]]) & ~fixed
+            needs = [self._transitions[number].condition for number in bits(wider & ~near)]
+            facts = union([condition.true | condition.false for condition in needs]) & ~fixed
             layers.append(near := wider)
         return layers
 

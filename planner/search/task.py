@@ -20,6 +20,7 @@ from planner.search.conditions import (
     bits,
     holds,
     negate,
+    polarities,
     support,
     union,
 )
@@ -103,6 +104,13 @@ class Task:
             for outcome in operator.outcomes
             if (condition := all_of([operator.condition, outcome.condition])) is not NEVER
         ]
+
+    @cached_property
+    def facts(self) -> int:
+        """All that are ever true, or that a transition reads."""
+        effects = [effect for transition in self.transitions for effect in transition.outcome.effects]
+        read = [mask for each in (*self.transitions, *effects) for mask in polarities(each[0])]
+        return union([self.initial, *read, *[effect.add | effect.delete for effect in effects]])
 
     @cached_property
     def ends(self) -> Condition:

@@ -245,23 +245,24 @@ def explicit_against_brute_force(text, tally):
         yield from (fault for fault in check(text, tally, Engine.EXPLICIT) if not fault.kind.startswith("unknown"))
 
 
-def _answers(text, engine):
-    """The verdicts, and whether there is a plan for the first property. None for a spec that is in error."""
+def _answers(theory, engine):
+    """The verdicts and whether the first property has a plan; and that plan's runs. None for a spec in error."""
     from planner.analysis.plan import find_plan
     from planner.analysis.verify import verify
 
-    theory = load_text(text)
+    query = replace(theory.query(), properties=theory.query().properties[:2])
     try:
         verdicts = verify(theory, theory.query(), timeout=TIMEOUT, engine=engine).properties
-        query = replace(theory.query(), properties=theory.query().properties[:2])
         planning = find_plan(theory, query, timeout=TIMEOUT, engine=engine)
     except DylogError:
-        return None
-    return [*[verdict.verdict for verdict in verdicts], planning.status]
+        return None, None
+    runs = planning.plan and walk(partial(Planned, planning.plan.graph), theory, query, POINTS)
+    return [*[verdict.verdict for verdict in verdicts], planning.status], runs
 
 
 def engines_against_each_other(text, tally):
-    symbolic, explicit = (_answers(text, engine) for engine in Engine)
+    theory = load_text(text)
+    (symbolic, ours), (explicit, theirs) = (_answers(theory, engine) for engine in Engine)
     if symbolic is None or explicit is None:
         if set(symbolic or explicit or ()) - {"unknown", "fails"}:
             yield Fault("only one engine sees an error", f"symbolic {symbolic}, explicit {explicit}")
@@ -271,6 +272,10 @@ def engines_against_each_other(text, tally):
             tally[f"agreed {one}"] += 1
         elif "unknown" not in (one, other):
             yield Fault("the engines differ", f"symbolic {symbolic}, explicit {explicit}")
+    if ours and theirs and ours.query.properties[-1].kind not in ("sometimes", "hides"):
+        starts = zip(ours.starts, theirs.starts, strict=True)
+        differ = any(_difference(ours, one, theirs, other) for (_, one), (_, other) in starts)
+        tally["plans that differ" if differ else "plans that act alike"] += 1
 
 
 def _is_broken(runs):

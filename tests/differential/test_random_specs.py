@@ -58,6 +58,8 @@ def test_the_two_engines_agree():
     tally = tally_of(checks.engines_against_each_other)
     assert min(tally["agreed holds"], tally["agreed fails"]) > len(SEEDS)
     assert min(tally["agreed found"], tally["agreed none"]) > len(SEEDS) / 6
+    # In a loop the symbolic planner may take a needless step, which the explicit one does not.
+    assert tally["plans that act alike"] > 5 * tally["plans that differ"]
 
 
 def test_verdicts_and_answers_together_are_seldom_unknown():

@@ -8,7 +8,7 @@ import pytest
 
 from planner.model.graphs import has_cycle
 from planner.search.best_first import BestFirst
-from planner.search.conditions import ALWAYS, Condition, bits, holds
+from planner.search.conditions import ALWAYS, Condition, holds
 from planner.search.mutexes import Mutexes
 from planner.search.reachability import Reachability
 from planner.search.relaxation import Relaxation
@@ -50,9 +50,8 @@ def test_no_reachable_state_has_a_mutex():
     excluded = 0
     for seed in SEEDS:
         task = Draw(seed).task()
-        mutexes = Mutexes(task, lambda: None)
-        pairs = {1 << one | 1 << other for state in states(task) for one in bits(state) for other in bits(state)}
-        assert all(mutexes.allow(Condition(pair)) for pair in pairs), seed
+        mutexes = Mutexes(task, lambda: None, task.facts if seed % 2 else 0)
+        assert all(mutexes.allow(Condition(state, ~state & (1 << BITS) - 1)) for state in states(task)), seed
         excluded += not mutexes.allow(Condition((1 << BITS) - 1))
     assert excluded > len(SEEDS) / 2
 

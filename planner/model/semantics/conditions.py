@@ -325,6 +325,8 @@ class ConditionEvaluator:
     def _stored(self, literal: Literal, env: Env, binding: bool) -> Solutions:
         family = family_of(literal.fact)
         found: Solutions = []
+        if self.context.unknowns:
+            self.context.unknowns.note_lookup(family, literal.modes)
         for modes in self.store.names(family):
             if implies(modes, literal.modes):
                 found += self.lookup(Struct(modes, literal.subject), env, binding)

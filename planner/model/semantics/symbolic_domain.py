@@ -10,7 +10,7 @@ from planner.model.diagnostics import Span
 from planner.model.logic.formulas import Guard, Sum, Symbol
 from planner.model.logic.terms import Key, Struct, Term, Unknown
 from planner.model.semantics.solutions import Env, Solutions
-from planner.model.semantics.store import Store
+from planner.model.semantics.store import Family, Store
 
 # Shapes that an untyped value can be asked to take, beside a functor and its arity.
 A_NUMBER: Key = ("number ", 0)
@@ -54,6 +54,9 @@ class SymbolicDomain:
     def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         """Notes what a proof assumes of an untyped value, where to rule out the rest would need a type."""
         raise NotImplementedError
+
+    def note_lookup(self, family: Family, modes: str) -> None:
+        """Notes that a condition asks for beliefs of this kind."""
 
     def watch(self, fluent: Key) -> None:
         """Notes that `learns` asks about this fluent, so that the next pass follows it."""
