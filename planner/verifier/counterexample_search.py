@@ -49,7 +49,7 @@ class CounterexampleSearch:
 
     def __init__(self, problem: Problem, graph: Graph, budget: Budget, roots: Iterable[Value] = ()) -> None:
         self.problem, self.graph, self.budget, self._roots = problem, graph, budget, list(roots)
-        self.doubt = self._doubt()
+        self.doubt, self.trusted = self._doubt(), tuple(graph.values.trusted.values())
 
     @cached_property
     def reach(self) -> Reachability:

@@ -68,7 +68,7 @@ def _replayed(search: CounterexampleSearch, path: Path, props: Sequence[Property
 
 def _unreached(search: CounterexampleSearch, prop: Property) -> Finding:
     """No run of the CFA decides the property. That rules one out only if the CFA has every run."""
-    return Finding(None, search.doubt_about(prop))
+    return Finding(None, search.doubt_about(prop), trusted=search.trusted)
 
 
 def decided(found: Findings) -> Findings:

@@ -24,7 +24,7 @@ def is_self(context: Context, party: Term) -> Guard:
 def _is_list(context: Context, party: Term) -> Guard:
     party = t.peel(party)
     if isinstance(party, Unknown):
-        return party.type.members is not None and context.unify(party, t.NIL, {})
+        return types.is_summary(party) or (party.type.members is not None and context.unify(party, t.NIL, {}))
     return isinstance(party, Struct) and (party is t.NIL or party.name == t.CONS)
 
 

@@ -8,7 +8,7 @@ message m(From, To, V). message k(From, To, V). message ask(From, To, V).
 local look(_). local probe(_, _). local work(_).
 m(self, _, _) causes sent. m(_, self, V) causes got(V).
 probe(N, V) senses size(V: 1..N).
-cheap :- got(1).
+secret front. cheap :- got(1).
 next(V, V + 1). label(front). broken :- label(L), L > 0.
 hear(V) is m(ann, self, V).
 pair(1, V, V + 1) is skip. pair(_, _, _) is skip.
@@ -28,9 +28,14 @@ OPTIONAL_LAWS = [
     "tell m(self, To, _) if To != cy.",
     "tell k(self, cy, 1) if broken.",
     "k(self, To, V) causes B[To] got(V).",
+    "k(From, self, V) causes B[From] got(V), B[ann] B[From] got(1).",
+    "m(self, To, _) may cause -got(1). m(self, To, V) causes B[bob] U[To] got(V).",
+    "secret got(2). initially front.",
+    "probe(_, _) causes -size(V) if size(V), V > $n.",
     "initially -got(_). initially got(9) if $n > 2.",
 ]
-PROPERTIES = ["never sent", "sometimes got(_)", "goal $n > 0", "goal $who != me", "never got(2), $n = 0, broken"]
+PROPERTIES = ["never got(V), learns(Who, V), Who != ann", "never learns($who, front)", "never B[$who] got(_)"]
+PROPERTIES += ["never sent", "sometimes got(_)", "goal $n > 0", "goal $who != me", "never got(2), $n = 0, broken"]
 
 
 def corner_spec(seed):
@@ -64,7 +69,7 @@ class _Writer:
         return "; ".join([self.part(scope, length) for _ in range(length)])
 
     def part(self, scope, length):
-        kind = self.pick(["step"] * 5 + ["choice", "timed", "if", "loop"] * (length > 1))
+        kind = self.pick(["step"] * 5 + ["choice", "timed", "if", "if", "for", "loop"] * (length > 1))
         if kind == "step":
             return self.step(scope)
         if kind == "loop":
@@ -74,6 +79,11 @@ class _Writer:
             self.clauses.append(f"{name}(Last) is m(ann, self, P: 1..Last - 1); if P > 1 then {name}(P) end{stop}.")
             return f"{name}({self.value(scope, 'number')} + {self.pick([0, 2])})"
         one, other = self.program(scope, length - 1), self.program(scope, 1)
+        if kind == "for":
+            self.count += 1
+            items = self.pick([f"1..{self.value(scope, 'number')}", f"[{self.value(scope)}, 1]"])
+            body = self.pick(["work({})", "look({})", "m(self, ann, {})"]).format(f"Item{self.count}")
+            return f"for Item{self.count} in {items} do {body} end"
         if kind == "if":
             return f"if {self.condition(scope)} then {one} else {other} end"
         return f"({one} | {other if kind == 'choice' else 'after(' + self.value(scope, 'number') + ')'})"
@@ -90,6 +100,12 @@ class _Writer:
     def condition(self, scope):
         number, agent = self.value(scope, "number"), self.value(scope, "agent")
         tests = [f"{agent} != self", f"{number} > 0", f"{number} > 2", "cheap", f"{self.value(scope)} = front"]
+        anything = self.value(scope)
+        tests += [f"B[_] B[{agent}] got(1)", f"B[ann] B[{agent}] B[_] got(_)", f"U[{agent}] front", "got(-front)"]
+        tests += [f"learns({agent}, {self.pick(['$door', 'front', 'got(_)'])})", f"came_from({agent}, $door)"]
+        tests += [f"_ in 1..{number}", f"{anything} in 1..{number}", f"{anything} = [_ | _]", f"{anything} = -_"]
+        tests += [f"B[{agent}] done(m(_, _, {anything}))", f"not got({anything})", f"topic({anything}) = front"]
+        tests += [f"{number} * $n > 1", f"{number} mod ($n + 1) = 0", f"{number} mod 2 < $n"]
         return self.pick([*tests, f"{self.pick(tests)}, next($door, _)", f"B[{agent}] got({number})"])
 
     def step(self, scope):
