@@ -28,6 +28,7 @@ from planner.model.ast.theory import (
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import depth_first
 from planner.model.logic import terms as t
+from planner.model.logic.formulas import Sum
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
@@ -324,11 +325,11 @@ class _Pass:
         return True
 
     def _max_unrollings(self, goal: Struct, store: Store, seen: set[Term]) -> int:
-        """A `for` is worth unrolling, unless nothing bounds its range. The serial number of a fact is not."""
+        """A `for` is worth unrolling, as far as something bounds its range. The serial number of a fact is not."""
         frames = self.machine.code.frames(goal)
         left = [t.peel(frame.args[-2]) for place, frame in frames if isinstance(place.program, For) and place.index]
-        ends = [need_number(items.args[1]) for items in left if isinstance(items, Struct) and items.name == t.RANGE]
-        if any(self.domain.most(end) is None for end in ends):
+        ranges = [items.args for items in left if isinstance(items, Struct) and items.name == t.RANGE]
+        if any(self._is_spent(need_number(low), need_number(high)) for low, high in ranges):
             return _FEW_ROUNDS
         if left:
             return MAX_FOR_ROUNDS
@@ -346,6 +347,11 @@ class _Pass:
                     if any(_compares(body, counter) for counter, body in uses or [(var, place.program)]):
                         return True
         return False
+
+    def _is_spent(self, low: Sum, high: Sum) -> bool:
+        most = self.domain.most(high)
+        # In its last round a loop has the range from one past its end left.
+        return most is None or bool(high.terms and not low.terms and low.constant > most + 1)
 
     def _longest_written(self) -> int:
         """A list in the spec is a term as deep as it is long."""
