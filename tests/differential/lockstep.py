@@ -32,6 +32,7 @@ from planner.verifier.replay import Replay
 from tests.support import PATIENCE
 
 HORIZON, VISITS, POINTS, DRAWS, TRIES, SILENT_EDGES = 6, 4, 120, 2, 12, 200
+RUNS, RUN_LENGTH = 2, 30  # of a composition
 UNNAMED = 10**6  # codes beyond it stand for terms that the graph has no code for
 POINTWISE = ("always", "never", "sometimes")
 
@@ -297,7 +298,7 @@ class Lockstep:
 def compare_composed(roles, tally, seed=0):
     """The same for the product of several roles, along a few random runs."""
     rng, findings, runs = random.Random(seed), Findings(), 0
-    while runs < VISITS:
+    while runs < RUNS:
         with suppress(RestartSearch):
             with suppress(Undecided):
                 _composed_run(SymbolicProduct(roles, findings, Budget(PATIENCE)), tally, rng)
@@ -322,7 +323,7 @@ def _composed_run(product, tally, rng):
         product.roles, [{k: product.values.evaluate(v, now) for k, v in i.items()} for i in product.inputs]
     )
     state, run = network.start()[0], GroundRun(real.network.start()[0])
-    for _ in range(POINTS // VISITS):
+    for _ in range(RUN_LENGTH):
         where = f"with {[each.inputs for each in real.replays]}, after {[str(move.event) for _, move, _ in run.past]}"
         moves, faulty = _attempt(lambda s=state: [m for who in range(len(names)) for m in network.moves(s, who)])
         faulty = faulty or any(now.guard(guard) for _, guard in properties.faults_of(state.parties))

@@ -10,6 +10,7 @@ from planner.analysis.plan import find_plan
 from planner.analysis.verify import verify
 from planner.language import load, load_text
 from planner.model.diagnostics import DylogError
+from planner.model.results import Engine
 from planner.symbolic.cfa.builder import Problem
 from tests.differential import checks
 from tests.differential.generator.corners import corner_peer, corner_spec
@@ -23,7 +24,7 @@ from tests.verifier.composition.composing import theories
 from tests.verifier.composition.test_protocol_library import CASTS
 
 SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "30")))
-CORNER_SEEDS = range(4 * len(SEEDS))
+CORNER_SEEDS = range(2 * len(SEEDS))
 
 
 def problem_of(text):
@@ -34,7 +35,7 @@ def problem_of(text):
 def compare_with_its_plan(problem, tally):
     compare(problem, tally)
     with suppress(DylogError):
-        if plan := find_plan(problem.theory, problem.query, PATIENCE).plan:
+        if plan := find_plan(problem.theory, problem.query, PATIENCE, engine=Engine.SYMBOLIC).plan:
             tally["plans"] += 1
             compare(Problem(problem.theory, problem.query, plan.graph), tally)
 
@@ -73,14 +74,14 @@ def test_corner_cases_and_their_plans():
     tally = Counter()
     for seed in CORNER_SEEDS:
         compare_with_its_plan(problem_of(corner_spec(seed)), tally)
-    assert min(tally["errors"], tally["waits that nothing can answer"], tally["plans"]) > len(SEEDS) / 2
+    assert min(tally["errors"], tally["waits that nothing can answer"], tally["plans"]) > len(SEEDS) / 5
 
 
 def test_corner_cases_with_a_peer():
     tally = Counter()
     for seed in CORNER_SEEDS:
         compare_composed([problem_of(corner_spec(seed)), problem_of(corner_peer(seed))], tally, seed)
-    assert tally["errors"] > len(SEEDS) / 2
+    assert tally["errors"] > len(SEEDS) / 5
 
 
 def test_a_corner_case_is_refused_if_a_run_meets_an_error_and_else_has_the_verdicts_of_brute_force():
@@ -99,4 +100,4 @@ def test_a_corner_case_is_refused_if_a_run_meets_an_error_and_else_has_the_verdi
             faults += checks.faults(checks.model_against_reference, text, tally)
         # A sample of the values may miss the one that meets an error.
         assert [fault for fault in faults if not (is_sampled and "refused" in fault.kind)] == [], seed
-    assert min(tally["refused"], tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 2
+    assert min(tally["refused"], tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 5

@@ -7,7 +7,10 @@ from planner.analysis.verify import verify
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct
+from planner.model.results import Engine
 from planner.runtime.core.plan_runner import PlanRunner
+from planner.symbolic.cfa import builder
+from planner.symbolic.solver.budget import Budget
 from tests.support import PATIENCE
 from tests.verifier.composition.composing import compose, faults
 
@@ -33,12 +36,12 @@ def theory_of(query, more=""):
 
 def report(query, more=""):
     theory = theory_of(query, more)
-    return verify(theory, theory.query(), timeout=PATIENCE)
+    return verify(theory, theory.query(), timeout=PATIENCE, engine=Engine.SYMBOLIC)
 
 
 def planning(query):
     theory = theory_of(query)
-    return find_plan(theory, theory.query(), PATIENCE)
+    return find_plan(theory, theory.query(), PATIENCE, engine=Engine.SYMBOLIC)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +92,18 @@ def test_a_sender_that_turns_out_to_be_self_sends(program):
 )
 def test_one_who_has_sent_or_is_tested_is_another_agent(program):
     assert report(f"{program} never self_vouched").holds
+
+
+@pytest.mark.parametrize("named", ["?Who = $who", "refer(ann, self, Who: [me, bob])"])
+def test_a_variable_in_the_place_of_an_agent_is_never_self(named):
+    program = f"{named}; if Who = self, M[_] M[Who] pin then vouch(self, ann) end"
+    assert report(f"{program} never self_vouched", "secret pin.").holds
+
+
+def test_a_loop_up_to_a_small_input_is_not_unrolled_past_it(monkeypatch):
+    monkeypatch.setattr(builder, "MAX_LOCATIONS", 50)
+    theory = theory_of("for I in 1..$n do note(self, ann, I) end")
+    assert builder.explore(builder.Problem(theory, theory.query()), Budget(PATIENCE)).heads
 
 
 ERRORS = [

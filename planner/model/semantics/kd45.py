@@ -142,12 +142,9 @@ def _collapse(matcher: Matcher, agents: list[Term], env: Env) -> list[tuple[Guar
         split = []
         for guard, bound, kept in cases:
             outer, merged = me if len(kept) == 1 else agents[kept[-1]], dict(bound)
-            if isinstance(agent, Var) and outer is me:  # a variable ranges over the other agents
-                alike: Guard = False
-            else:
-                alike = matcher.unify(outer, agent, merged)
-            if isinstance(outer, Var) and agent is me:
-                alike = False
+            alike = matcher.unify(outer, agent, merged)
+            if isinstance(agent, Var) != isinstance(outer, Var):  # a variable ranges over the other agents
+                alike = unless(alike, matcher.unify(outer if isinstance(agent, Var) else agent, me, {}))
             if alike is not False:
                 split.append((both(guard, alike), merged, [*kept[:-1], i]))
             apart = guard if len(merged) > len(bound) else unless(guard, alike)
