@@ -13,11 +13,8 @@ next(V, V + 1). label(front). broken :- label(L), L > 0.
 hear(V) is m(ann, self, V).
 pair(1, V, V + 1) is skip. pair(_, _, _) is skip.
 """
+SENSORS = ["look(front) senses bell.", "look(back) senses open | ajar.", "look(_) senses dark."]
 OPTIONAL_LAWS = [
-    "look(front) senses bell.",
-    "look(back) senses open | ajar.",
-    "look(bob) senses open.",
-    "look(_) senses dark.",
     "work(V) possible if V != 1.",
     "work(1) causes total(L + 1) if label(L).",
     "work(V) causes B[bob] F if V = 2, $n > 1, F = cheap.",
@@ -45,8 +42,7 @@ def corner_spec(seed):
         {"number": ["$n", "1", "2"], "agent": ["$who", "ann", "bob"], "any": ["$door"]}, rng.choice([2, 2, 3])
     )
     laws = [law for law in OPTIONAL_LAWS if rng.random() < 0.2]
-    if not any(law.startswith("look") for law in laws):
-        laws.append("look(_) senses dark.")
+    laws += rng.sample(SENSORS, 2)
     query = f"query q: do {program} {' '.join(rng.sample(PROPERTIES, rng.choice([0, 0, 1, 2])))}."
     return "\n".join(["agent me.", LAWS, *laws, *writer.clauses, query])
 
