@@ -120,6 +120,7 @@ class _Writer:
                 lambda: f"{name}(ann, self, [{(twice := self.fresh(scope, 'number'))}: 0..{number}, {twice}: 1..2])",
                 lambda: f"{self.pick(['m', 'k', 'ask'])}(self, {agent}, {anything})",
                 lambda: f"{name}(ann, {self.pick(['$who', *scope['agent'][3:]])}, 1)",
+                lambda: "look($door)",
                 lambda: f"look({self.pick(['$door', anything])})",
                 lambda: f"probe({number}, {self.fresh(scope, 'number')})",
                 lambda: f"work({number})",
