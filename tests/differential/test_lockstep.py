@@ -1,6 +1,7 @@
 """The step function means the same on unknown values as on real ones. DYLOG_SEEDS says how many specs are drawn."""
 
 import os
+import re
 from collections import Counter
 from contextlib import suppress
 
@@ -96,7 +97,7 @@ def test_a_corner_case_is_refused_if_a_run_meets_an_error_and_else_has_the_verdi
                 verify(theory, theory.query(), timeout=PATIENCE)
             continue
         faults = checks.faults(checks.verifier_against_brute_force, text, tally)
-        if "tell" not in text and "told" not in text:
+        if not re.search(r"learns\((\$who|V)", text):  # the reference asks `learns` only of other agents
             faults += checks.faults(checks.model_against_reference, text, tally)
         # A sample of the values may miss the one that meets an error.
         assert [fault for fault in faults if not (is_sampled and "refused" in fault.kind)] == [], seed
