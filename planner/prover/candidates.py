@@ -57,8 +57,9 @@ class CandidateSearch:
             raise
         except Undecided as limit:
             self.rejection, plan = self.rejection or str(limit), None
-        if plan is None:
-            return None
+        return None if plan is None else self.checked(plan)
+
+    def checked(self, plan: PlanGraph) -> Candidate:
         if (key := signature(plan)) not in self._made:
             self.budget.count("plans tried")
             report = self.verify(plan)

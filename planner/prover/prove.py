@@ -13,13 +13,14 @@ from itertools import chain, combinations
 from math import isclose
 
 from planner.model.ast.theory import Property, Query, Theory
-from planner.model.diagnostics import Undecided
+from planner.model.diagnostics import DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
 from planner.prover.game.winning_regions import Game
 from planner.prover.linear_plan import linear_plan
 from planner.prover.mdp import optimize
+from planner.prover.residual.plan import residual_plan
 from planner.prover.sometimes_witness import has_witness, may_witness_both
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
@@ -27,6 +28,7 @@ from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (6, 12, 24)
+_MANY_OPTIONS = 32
 LOST = "whatever the agent does, some replies or inputs break a property or leave no way to an end"
 
 
@@ -48,6 +50,9 @@ class Prover:
         return Planning(self.query.name, "unknown", reason=_why_inexact(graph))
 
     def conditional(self, graph: Graph) -> Planning:
+        is_hard = graph.heads or any(len(at.options) > _MANY_OPTIONS for at in graph.locations)
+        if is_hard and (planning := self.follow(only_if_forced=graph.exact)):
+            return planning
         game = Game(graph, self.problem.query, self.budget)
         candidate = self.candidates.of(game, game.choices())
         if not candidate or candidate.failed:
@@ -60,8 +65,26 @@ class Prover:
             return self.unknown(self.candidates.rejection if game.is_exact else _why_inexact(graph), game)
         return self._cheapest(graph, candidate) if self.query.minimize_cost else self._found(candidate)
 
+    def follow(self, only_if_forced: bool = False) -> Planning | None:
+        """Tries the residual plans. Where the program leaves a choice and the game can be solved, that knows better."""
+        for hurried in () if self.query.minimize_cost else (False, True):
+            residual = residual_plan(self.theory, self.query, hurried)
+            if residual is None or (only_if_forced and residual.chooses):
+                break
+            with suppress(DylogError):  # the plan's own: the spec's errors are looked for on the protocol
+                candidate = self.candidates.checked(residual.plan)
+                if not candidate.failed:
+                    return self._found(candidate)
+                if forced := next(filter(None, map(_forced, candidate.failed.items())), None):
+                    return self._none(forced)
+            if not residual.chooses:
+                break
+        return None
+
     def unknown(self, reason: object, game: Game | None = None) -> Planning:
-        """Unless the other side can win within a few steps."""
+        """Unless a residual plan will do, or the other side can win within a few steps."""
+        if planning := self.follow():
+            return planning
         if not game or not (game.is_exact and game.converged):
             with suppress(Undecided, RecursionError):
                 budget = self.budget.share(0.5)

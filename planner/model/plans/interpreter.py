@@ -65,13 +65,12 @@ class PlanInterpreter:
         return [(g, cursor) for g, (_, cursor) in zip(first_match([g for g, _ in ways]), ways, strict=True) if g]
 
     def _ways(self, evaluator: ConditionEvaluator, case: plans.Case, registers: Env) -> list[tuple[Guard, Cursor]]:
-        if not case.binds:
-            return [(evaluator.holds(case.guard, registers), self.cursor_at(case.next, registers))]
+        given, read = _without(registers, case.binds), [var for var in case.binds if var in self.live[case.next]]
+        if not read:
+            return [(evaluator.holds(case.guard, given), self.cursor_at(case.next, registers))]
         ways = []
-        for guard, env in evaluator.choices(
-            case.guard, _without(registers, case.binds), lambda: t.make_list(case.binds)
-        ):
-            bound = {var: t.plain(self.resolve(var, env)) for var in case.binds}
+        for guard, env in evaluator.choices(case.guard, given, lambda: t.make_list(read)):
+            bound = {var: t.plain(self.resolve(var, env)) for var in read}
             if unbound := [var for var, value in bound.items() if t.flags_of(value) & (t.OPEN | t.GENERIC)]:
                 raise Undecided(f"a guard of the plan gives {unbound[0].name} no value")
             ways.append((guard, self.cursor_at(case.next, registers | bound)))

@@ -25,17 +25,26 @@ def minimize(plan: PlanGraph) -> PlanGraph:
 
 
 def _without_dead_writes(plan: PlanGraph) -> PlanGraph:
-    if not any(isinstance(node, plans.Let) and (node.values or node.tests) for node in plan.nodes):
+    if not any(map(_may_be_idle, plan.nodes)):
         return plan
     live = live_registers(plan)
 
     def kept(node: Node) -> Node:
+        if isinstance(node, plans.Branch) and set((last := node.cases[-1]).binds).isdisjoint(live[last.next]):
+            return plans.Branch((*node.cases[:-1], plans.Case(None, last.next)))
         if not isinstance(node, plans.Let):
             return node
         values = tuple([(var, term) for var, term in node.values if var in live[node.next] and var is not term])
         return plans.Let(values, tuple([(var, test) for var, test in node.tests if var in live[node.next]]), node.next)
 
     return replace(plan, nodes=tuple(map(kept, plan.nodes)))
+
+
+def _may_be_idle(node: Node) -> bool:
+    """A last guard with no `else` is there only for what it binds."""
+    if isinstance(node, plans.Branch):
+        return node.cases[-1].guard is not None
+    return isinstance(node, plans.Let) and bool(node.values or node.tests)
 
 
 def _redirected(node: Node, to: Callable[[int], int]) -> Node:

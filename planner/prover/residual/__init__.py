@@ -1,0 +1,1 @@
+"""Partial evaluation of a program into a plan that makes the program's own tests."""

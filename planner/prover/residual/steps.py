@@ -1,0 +1,220 @@
+"""The silent steps of a program, taken without a state. A test that needs one is left as a guard for the plan.
+
+This follows `model.step.continuations`, but nothing trusts it to: the verifier checks the plan that comes of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, TypeAlias
+
+from planner.language.patterns import called, conjuncts, is_a, rules_reading_inputs
+from planner.model.ast import theory as n
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.store import Store
+from planner.model.step.continuations import FINISHED, Code
+from planner.prover.residual.terms import (
+    Equations,
+    condition_text,
+    is_static,
+    match,
+    register,
+    substituted,
+)
+
+_LOOK_AHEAD = 20
+
+
+class Offer(NamedTuple):
+    """An event that has passed so many of its gates: first `possible`, then each `tell` rule, and last `senses`."""
+
+    term: Struct
+    rest: Term
+    passed: int = 0
+    outcomes: tuple[Term, ...] = ()
+
+
+class Guarded(NamedTuple):
+    """What follows where all the `tests` hold, and what follows where they do not."""
+
+    tests: tuple[str, ...]
+    binds: tuple[Struct, ...]
+    then: tuple[Way, ...]
+    otherwise: tuple[Way, ...] = ()
+
+
+Way: TypeAlias = Struct | Offer | Guarded
+"""A way in which the program may go on. A Struct is a continuation."""
+
+
+class Stepper:
+    """`order` sorts the alternatives of each choice. `taken` lists the registers that a new one must not be."""
+
+    def __init__(self, theory: n.Theory, query: n.Query, order: dict[n.Program, float]) -> None:
+        self.theory, self.order, self.code = theory, order, Code(theory)
+        self.context = Context(theory, {}, TrackedHistory(theory, query), None)
+        self._span = query.span
+        self._rigid = theory.rules.keys() - theory.private - rules_reading_inputs(theory.rules)
+
+    def fill(self, term: Term, env: Env) -> Term:
+        return substituted(self.context, term, env)
+
+    def close(self, goal: Term, env: Env) -> Struct:
+        closed = t.canonical(self.fill(goal, env))
+        assert isinstance(closed, Struct)
+        return closed
+
+    def is_incoming(self, term: Struct) -> bool:
+        return term.args[0] is not self.theory.agent if term.key in self.theory.messages else term.key == n.AFTER
+
+    def is_ready(self, way: Way) -> bool:
+        """Whether it is the end, or an event that needs no further test."""
+        if isinstance(way, Offer):
+            return self.is_incoming(way.term) or way.passed > 1 + len(self.theory.tell.get(way.term.key, ()))
+        return way is FINISHED
+
+    def step(self, way: Struct | Offer, taken: Collection[Term]) -> list[Way]:
+        if isinstance(way, Offer):
+            return self._gate(way, taken)
+        code, close = self.code, self.close
+        program, index, variables = code.places[way.name]
+        env, rest = dict(zip(variables, way.args, strict=False)), way.args[-1]
+        match program:
+            case n.Seq():
+                return [close(code.push(program.programs[index], {}, code.push(program, {}, rest, index + 1)), env)]
+            case n.Choice():
+                parts = sorted(program.programs, key=lambda part: self.order.get(part, 0))
+                return [close(code.push(part, {}, rest), env) for part in parts]
+            case n.Test():
+                return [self._conjoined(each, taken) for each in self._test(program.condition, env, rest, (), taken)]
+            case n.If():
+                otherwise = [close(code.push(program.otherwise, {}, rest), env)]
+                return self._test(program.condition, env, code.push(program.then, {}, rest), otherwise, taken)
+            case n.While():
+                body = code.push(program.body, {}, way)
+                return self._test(program.condition, _new_round(env), body, [close(rest, {})], taken)
+            case n.For():
+                return self._for(program, env, way.args[-2] if index else self.fill(program.items, env), rest, taken)
+            case n.Step():
+                return self._call(self._offer(program.term, rest, env), taken)
+
+    def _offer(self, term: Term, rest: Term, env: Env, passed: int = 0, outcomes: Sequence[Term] = ()) -> Offer:
+        event, after, *results = self.close(Struct("", (term, rest, *outcomes)), env).args
+        assert isinstance(event, Struct)
+        return Offer(event, after, passed, tuple(results))
+
+    def _call(self, call: Offer, taken: Collection[Term]) -> list[Way]:
+        if call.term.key not in self.theory.procedures:
+            return [call]
+        clauses = sorted(self.theory.procedures[call.term.key], key=lambda clause: self.order.get(clause.body, 0))
+        return [
+            way
+            for clause in clauses
+            for way in self._matching(
+                call.term, clause.head, None, self.code.push(clause.body, {}, call.rest), (), taken
+            )
+        ]
+
+    def _for(self, loop: n.For, env: Env, items: Term, rest: Term, taken: Collection[Term]) -> list[Way]:
+        item: Term
+        left: Term
+        if is_a(items, t.RANGE):
+            item, high = items.args
+            more, left = n.Compare("<=", item, high, loop.span), Struct(t.RANGE, (Struct(t.PLUS, (item, 1)), high))
+        else:
+            item, left = Var(loop.variable.name, 2 * 10**9), Var("Rest", 2 * 10**9)
+            more = n.Compare("=", items, Struct(t.CONS, (item, left)), loop.span)
+        again = self.code.push(loop, env, rest, 1, left)
+        body = self.code.push(loop.body, _new_round(env) | {loop.variable: item}, again)
+        return self._test(more, {}, body, [self.close(rest, {})], taken)
+
+    def _gate(self, offer: Offer, taken: Collection[Term]) -> list[Way]:
+        term, key, onward = offer.term, offer.term.key, offer._replace(passed=offer.passed + 1)
+        filters = self.theory.tell.get(key, ())
+        if not offer.passed:
+            laws = self.theory.possible.get(key, ())
+            ways = [way for law in laws for way in self._matching(term, law.head, law.condition, onward, (), taken)]
+            return ways if laws else [onward]
+        if offer.passed <= len(filters):
+            rule = filters[offer.passed - 1]
+            applies = n.Compare("=", term, rule.head, rule.span)
+            passing = self._matching(term, rule.head, rule.condition, onward, (), taken)
+            return [*passing, *self._test(n.Not(applies, rule.span), {}, onward, (), taken)]
+        sensing: list[Way] = [onward]
+        for sensor in reversed(self.theory.senses.get(key, ())):
+            sensing = self._matching(term, sensor.head, None, onward._replace(outcomes=sensor.outcomes), sensing, taken)
+        return sensing
+
+    def _matching(
+        self,
+        term: Struct,
+        head: Struct,
+        condition: n.Condition | None,
+        then: Term | Offer,
+        otherwise: Sequence[Way],
+        taken: Collection[Term],
+    ) -> list[Way]:
+        parts = (n.Compare("=", term, head, self._span), *conjuncts(condition))
+        return self._test(n.And(parts, self._span), {}, then, otherwise, taken)
+
+    def _test(
+        self, condition: n.Condition, env: Env, then: Term | Offer, otherwise: Sequence[Way], taken: Collection[Term]
+    ) -> list[Way]:
+        """Each variable of a test that is left for the plan becomes a register."""
+        env, tests, binds = dict(env), [], list[Struct]()
+        for part in conjuncts(condition):
+            if (left := self._residual(part, env)) is None:
+                return list(otherwise)
+            for test in left:
+                own = dict(env)
+                for var in t.variables(*[self.fill(term, env) for term in n.terms_in(test)]):
+                    if var.name != "_" or var.index < 0:
+                        own[var] = new = register(var.name, [*taken, *binds])
+                        binds.append(new)
+                tests.append(condition_text(self.context, test, own, inner=True))
+                env = env if isinstance(test, n.Not) else own
+        way = self._offer(then.term, then.rest, env, *then[2:]) if isinstance(then, Offer) else self.close(then, env)
+        return [Guarded(tuple(tests), tuple(binds), (way,), tuple(otherwise))] if tests else [way]
+
+    def _residual(self, part: n.Condition, env: Env) -> list[n.Condition] | None:
+        """What is left to test of a conjunct, or None if it fails. It may bind variables."""
+        inner = part.condition if isinstance(part, n.Not) else part
+        if isinstance(inner, n.Compare) and inner.operator == "=":
+            left: Equations = []
+            fits = match(self.fill(inner.left, env), self.fill(inner.right, env), env if inner is part else {}, left)
+            if inner is part:
+                return [n.Compare("=", a, b, part.span) for a, b in left] if fits else None
+            return [] if not fits else [part] if left else None
+        if all(self._is_static(atom, env) for atom in n.atoms(part)):
+            known = {var: self.fill(var, env) for var in t.variables(*n.terms_in(part))}
+            return [] if ConditionEvaluator(self.context, Store()).holds(part, known) else None
+        return [part]
+
+    def _is_static(self, atom: n.Holds | n.Compare | n.Flow, env: Env) -> bool:
+        terms = [self.fill(term, env) for term in n.terms_in(atom)]
+        is_rigid = isinstance(atom, n.Compare) or terms[0] in (t.TRUE, t.FALSE)
+        return all(map(is_static, terms)) and (is_rigid or called(atom, self.theory.rules) in self._rigid)
+
+    def _conjoined(self, way: Way, taken: Collection[Term]) -> Way:
+        """A guard takes its first solution. So where one test binds and the next narrows that, they must be one."""
+        if not isinstance(way, Guarded) or not way.binds:
+            return way
+        ahead = list(way.then)
+        for _ in range(_LOOK_AHEAD):
+            if len(ahead) != 1 or self.is_ready(only := ahead[0]):
+                break
+            if isinstance(only, Guarded):
+                return way if only.otherwise else Guarded(way.tests + only.tests, way.binds + only.binds, only.then)
+            if isinstance(only, Struct) and isinstance(self.code.places[only.name].program, n.While):
+                break
+            ahead = self.step(only, [*taken, *way.binds])
+        return way
+
+
+def _new_round(env: Env) -> Env:
+    """What is still unbound is a new variable in each round."""
+    return {var: t.rename(value, lambda old: Var(old.name, 10**9 - old.index)) for var, value in env.items()}

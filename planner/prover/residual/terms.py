@@ -1,0 +1,115 @@
+"""Terms whose values only a run will fix, kept as syntax: registers, inputs, and arithmetic on them.
+
+A register is a ground term here, so that a variable always means one that is still unbound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from itertools import count
+
+from planner.language.patterns import ARITHMETIC, is_a
+from planner.model.ast.theory import And, Compare, Condition, Flow, Holds, Not, Or
+from planner.model.logic import terms as t
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, Var, show
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.unification import Matcher
+
+REGISTER = "register "  # (name as a text)
+Equations = list[tuple[Term, Term]]
+
+
+def register(hint: str, taken: Collection[Term]) -> Struct:
+    """Named after the user's variable, with a number only if that name is taken."""
+    stem = "Any" if hint == "_" else hint
+    return next(new for n in count(1) if (new := Struct(REGISTER, (f"{stem}{n if n > 1 else ''}",))) not in taken)
+
+
+def registers_in(*terms: Term) -> list[Struct]:
+    return list(dict.fromkeys([part for term in terms for part in t.subterms(term) if is_a(part, REGISTER)]))
+
+
+def variable_of(held: Struct) -> Var:
+    return Var(str(held.args[0]))
+
+
+def is_dynamic(term: Term) -> bool:
+    """Whether only a run can tell what stands at the root."""
+    if is_a(term, t.DENIAL):
+        return is_dynamic(term.args[0])
+    return is_a(term, REGISTER, t.INPUT, t.TOPIC, *ARITHMETIC)
+
+
+def is_static(term: Term) -> bool:
+    return not t.flags_of(term) and not registers_in(term)
+
+
+def substituted(matcher: Matcher, term: Term, env: Env) -> Term:
+    """Like `Matcher.resolve`, but it works out only what is static."""
+    if isinstance(term, Var):
+        return substituted(matcher, env[term], env) if term in env else term
+    if not isinstance(term, Struct) or not term.flags or term.name == t.INPUT:
+        return term
+    args = tuple([substituted(matcher, arg, env) for arg in term.args])
+    if term.name == t.DENIAL:
+        return t.deny(args[0])
+    if term.name == t.TYPED and t.is_ground(args[0]):
+        return args[0]
+    is_known = term.name == t.TOPIC and isinstance(args[0], Struct) and not is_dynamic(args[0])
+    if is_known:
+        return args[0].args[0] if is_a(args[0], t.DENIAL) else args[0]
+    result = Struct(term.name, args)
+    return matcher.resolve(result, {}) if term.name in ARITHMETIC and all(map(is_static, args)) else result
+
+
+def match(a: Term, b: Term, env: Env, left: Equations) -> bool:
+    """Unifies as far as is known, and adds the rest to `left`. Of two variables, the name of `a` stays."""
+    while isinstance(a, Var) and a in env:
+        a = env[a]
+    while isinstance(b, Var) and b in env:
+        b = env[b]
+    if a is b:
+        return True
+    if isinstance(b, Var) and not (isinstance(a, Var) and a.name == "_"):
+        a, b = b, a
+    if isinstance(a, Var):
+        env[a] = b
+        return a not in t.variables(b)
+    if pick := types.as_pick(a) or types.as_pick(b):
+        return match(pick.variable, b if types.is_pick(a) else a, env, left)
+    if is_dynamic(a) or is_dynamic(b):
+        left.append((a, b) if is_dynamic(a) else (b, a))
+        return True
+    if isinstance(a, Struct) and isinstance(b, Struct):
+        return a.key == b.key and all(match(x, y, env, left) for x, y in zip(a.args, b.args, strict=True))
+    return a == b
+
+
+def written(term: Term, typed: bool = True) -> Term:
+    """As a plan holds it."""
+    if is_a(term, REGISTER):
+        return variable_of(term)
+    if not isinstance(term, Struct) or not term.args:
+        return term
+    args = tuple([written(arg, typed) for arg in term.args])
+    return args[0] if types.is_pick(term) and not typed else Struct(term.name, args)
+
+
+def condition_text(matcher: Matcher, condition: Condition, env: Env, inner: bool = False) -> str:
+    def text(term: Term) -> str:
+        return show(written(substituted(matcher, term, env)))
+
+    match condition:
+        case Holds():
+            return text(condition.term)
+        case Compare():
+            return f"{text(condition.left)} {condition.operator} {text(condition.right)}"
+        case Flow():
+            return f"{condition.relation}({text(condition.agent)}, {text(condition.subject)})"
+        case Not():
+            return f"not {condition_text(matcher, condition.condition, env, True)}"
+        case And() | Or():
+            parts = [condition_text(matcher, part, env, True) for part in condition.conditions]
+            whole = (" and " if isinstance(condition, And) else " or ").join(parts)
+            return f"({whole})" if inner else whole
