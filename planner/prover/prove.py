@@ -51,7 +51,7 @@ class Prover:
 
     def conditional(self, graph: Graph) -> Planning:
         is_hard = graph.heads or any(len(at.options) > _MANY_OPTIONS for at in graph.locations)
-        if is_hard and (planning := self.follow(only_if_forced=graph.exact)):
+        if is_hard and (planning := self.follow(only_if_forced=graph.exact)) is not None:
             return planning
         game = Game(graph, self.problem.query, self.budget)
         candidate = self.candidates.of(game, game.choices())
@@ -83,7 +83,7 @@ class Prover:
 
     def unknown(self, reason: object, game: Game | None = None) -> Planning:
         """Unless a residual plan will do, or the other side can win within a few steps."""
-        if planning := self.follow():
+        if (planning := self.follow()) is not None:
             return planning
         if not game or not (game.is_exact and game.converged):
             with suppress(Undecided, RecursionError):

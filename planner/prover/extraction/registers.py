@@ -12,7 +12,7 @@ from planner.model.logic.formulas import Sum, Symbol, symbols
 from planner.model.logic.terms import Struct, Term, Unknown, Var
 from planner.model.logic.types import is_untyped
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import carried_names
+from planner.model.plans.interpreter import carried_names, live_registers
 from planner.prover.extraction.minimize import allocate_registers, minimize
 from planner.prover.extraction.strategy import Fork, StrategyGraph, StrategyMove
 from planner.prover.extraction.to_syntax import SyntaxWriter
@@ -34,6 +34,8 @@ def extract_plan(strategy: StrategyGraph) -> plans.PlanGraph | None:
         return var
 
     draft = _Writer(strategy, own).plan()
+    if used and live_registers(draft)[0]:
+        raise Undecided("a plan would have to read what a loop piles up; test that in the program, or bound the loop")
     if not used:
         return draft
     names = allocate_registers(draft, {var: _hint(symbol) for var, symbol in used.items()})
