@@ -17,7 +17,8 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
-from planner.prover.game.winning_regions import Game
+from planner.prover.game.forced_loss import has_forced_loss
+from planner.prover.game.winning_regions import Game, is_exact
 from planner.prover.linear_plan import linear_plan
 from planner.prover.mdp import optimize
 from planner.prover.residual.plan import residual_plan
@@ -28,7 +29,7 @@ from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (6, 12, 24)
-_MANY_OPTIONS = 32
+_MANY = 32
 LOST = "whatever the agent does, some replies or inputs break a property or leave no way to an end"
 
 
@@ -50,8 +51,7 @@ class Prover:
         return Planning(self.query.name, "unknown", reason=_why_inexact(graph))
 
     def conditional(self, graph: Graph) -> Planning:
-        is_hard = graph.heads or any(len(at.options) > _MANY_OPTIONS for at in graph.locations)
-        if is_hard and (planning := self.follow(only_if_forced=graph.exact)) is not None:
+        if _is_hard(graph) and (planning := self._without_game(graph)) is not None:
             return planning
         game = Game(graph, self.problem.query, self.budget)
         candidate = self.candidates.of(game, game.choices())
@@ -64,6 +64,15 @@ class Prover:
         if candidate is None:
             return self.unknown(self.candidates.rejection if game.is_exact else _why_inexact(graph), game)
         return self._cheapest(graph, candidate) if self.query.minimize_cost else self._found(candidate)
+
+    def _without_game(self, graph: Graph) -> Planning | None:
+        """Outside loops, a valid plan of first options is the one that the game would give."""
+        planning = self.follow(only_if_forced=graph.exact and bool(graph.heads))
+        if planning is None and is_exact(graph) and not graph.heads:
+            with suppress(Undecided):
+                if has_forced_loss(graph, self.problem.query, self.budget.share(0.3)):
+                    return self._none(LOST)
+        return planning
 
     def follow(self, only_if_forced: bool = False) -> Planning | None:
         """Tries the residual plans. Where the program leaves a choice and the game can be solved, that knows better."""
@@ -144,6 +153,12 @@ class Prover:
         cost, candidate = min(priced, key=lambda pair: pair[0])
         bound = f"this is the cheapest of the valid plans that were tried; none can cost less than {least:.6g}"
         return replace(self._found(candidate), expected_cost=cost, reason=bound)
+
+
+def _is_hard(graph: Graph) -> bool:
+    """Whether the game may take long: regions grow with loops, with options, and with numbers that differ at joins."""
+    numbers = sum(phi.kind == "int" for at in graph.locations for phi in at.phis)
+    return bool(graph.heads) or max(numbers, *[len(at.options) for at in graph.locations]) > _MANY
 
 
 def _forced(failure: tuple[Property, Verdict]) -> str | None:

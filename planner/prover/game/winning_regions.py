@@ -93,9 +93,7 @@ class Game(Regression):
 
     @cached_property
     def is_exact(self) -> bool:
-        """Whether the graph has just the protocol's runs."""
-        unsupported = any(at.unsupported or at.undecided or at.is_horizon for at in self.graph.locations)
-        return self.graph.exact and not self.graph.partial and not unsupported
+        return is_exact(self.graph)
 
     @cached_property
     def winning_graph(self) -> Graph:
@@ -124,6 +122,12 @@ class Game(Regression):
         """Where more than one option is winning."""
         overlaps = {at: self.overlap(at, [self.wins[option] for option in at.options]) for at in self.branching}
         return {location: self.regions.formula(region) for location, region in overlaps.items() if region is not NEVER}
+
+
+def is_exact(graph: Graph) -> bool:
+    """Whether the graph has just the protocol's runs."""
+    unsupported = any(at.unsupported or at.undecided or at.is_horizon for at in graph.locations)
+    return graph.exact and not graph.partial and not unsupported
 
 
 def _downstream(locations: Iterable[Location]) -> set[Location]:

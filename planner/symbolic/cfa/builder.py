@@ -43,6 +43,7 @@ from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.fact_abstraction import FactAbstraction
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, State, Unsupported, targets_last_first
 from planner.symbolic.cfa.list_summaries import ListSummaries
+from planner.symbolic.cfa.partitioning import partition_of
 from planner.symbolic.cfa.phi_nodes import Arrival, StateMerger, registers
 from planner.symbolic.cfa.precision import Precision
 from planner.symbolic.cfa.property_labels import PropertyLabeler
@@ -170,6 +171,8 @@ class _Pass:
     def is_final(self, force_heads: bool) -> bool:
         """Whether this pass has built the graph. If not, the next will know its order and its loops."""
         precision = self.precision
+        if self._changes_partition():
+            return False
         if any(edge.target.key not in precision.heads for edge in self.late_edges):
             search = depth_first(self.locations[:1], targets_last_first)
             precision.ranks = {location.key: rank for rank, location in enumerate(reversed(search.postorder))}
@@ -184,6 +187,19 @@ class _Pass:
         for location in self.locations if precision.layouts else ():
             location.is_head = location.key in precision.heads  # wherever the relations are defined anew
         return not precision.refined
+
+    def _changes_partition(self) -> bool:
+        """It is tried once, when a loop first seems to pile up facts, and dropped if any cycle is left."""
+        precision = self.precision
+        if precision.partition and depth_first(self.locations[:1], targets_last_first).back_edges:
+            precision.start_again(None)
+            return True
+        if precision.capacity and not precision.tried_partition:
+            precision.tried_partition = True
+            if partition := partition_of(self.locations, self.machine.code):
+                precision.start_again(partition)
+                return True
+        return False
 
     def _arrive(self, edge: Edge, state: State, rank: int) -> None:
         if self.precision.summarises_lists:
@@ -220,6 +236,8 @@ class _Pass:
         key = self.merger.key(state)
         if self.horizon:
             return key, edge.source.depth
+        if partition := self.precision.partition:
+            key = key, partition.part_of(self.machine.code, state)
         finished = all(goal is FINISHED for goal in state.point.threads)
         if finished and not state.point.store.family((AWAITED, None)) and self._stops(state.cursor):
             # Nothing follows, so there is nothing to share, and each ending keeps what is known about it.

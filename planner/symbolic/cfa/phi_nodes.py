@@ -51,6 +51,10 @@ class StateMerger:
             return shape
         return skeleton(goal)
 
+    def cursor_shape(self, cursor: Cursor) -> Term:
+        """Once a counter of the protocol is held in a symbol, so are the plan's, which count in step with it."""
+        return skeleton(registers(cursor), bool(self.precision.counting))
+
     def fact_shape(self, fact: Struct) -> Term:
         if fact.name == FORGOTTEN:
             return fact
@@ -58,14 +62,14 @@ class StateMerger:
 
     def key(self, state: State) -> object:
         shapes = Counter([self.thread_shape(goal) for goal in state.point.threads])
-        return frozenset(shapes.items()), state.cursor and self.thread_shape(registers(state.cursor))
+        return frozenset(shapes.items()), state.cursor and self.cursor_shape(state.cursor)
 
     def table(self, state: State, facts: Iterable[tuple[Struct, Guard]]) -> Table:
         table: Table = {}
         flatten(table, "thread", [(goal, self.thread_shape(goal), g) for goal, g in state.point.threads.items()])
         flatten(table, "fact", [(fact, self.fact_shape(fact), guard) for fact, guard in facts])
         if state.cursor and state.cursor.values:
-            flatten(table, "cursor", [(registers(state.cursor), self.thread_shape(registers(state.cursor)), True)])
+            flatten(table, "cursor", [(registers(state.cursor), self.cursor_shape(state.cursor), True)])
         return table
 
     def state(self, table: Table, like: State, store: Store) -> State:

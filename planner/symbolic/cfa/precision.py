@@ -13,6 +13,7 @@ from planner.model.ast.theory import Condition
 from planner.model.logic.formulas import Value
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.store import Family
+from planner.symbolic.cfa.partitioning import Partition
 from planner.symbolic.cfa.state_layout import Name
 
 Varying = dict[Name, Value | None]
@@ -43,11 +44,18 @@ class Precision:
     witnessed: bool = False  # whether a property needs some one of the forgotten facts
     predicates: dict[FactPredicate, int] = field(default_factory=dict)
     summarises_lists: bool | None = None  # None until a list is seen to grow, and False once one is taken apart
+    partition: Partition | None = None
+    tried_partition: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     def number(self, thing: Hashable) -> int:
         """The same for the same thing in every pass."""
         return self._numbers.setdefault(thing, len(self._numbers))
+
+    def start_again(self, partition: Partition | None) -> None:
+        """The locations are about to be others, so nothing that was learnt of them holds."""
+        self.partition, self.refined = partition, True
+        self.ranks, self.heads, self.capacity = {}, {}, {}
 
     def reset_loops(self) -> None:
         """The entries are about to be named differently."""
