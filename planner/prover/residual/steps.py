@@ -208,10 +208,13 @@ class Stepper:
             if len(ahead) != 1 or self.is_ready(only := ahead[0]):
                 break
             if isinstance(only, Guarded):
-                return way if only.otherwise else Guarded(way.tests + only.tests, way.binds + only.binds, only.then)
-            if isinstance(only, Struct) and isinstance(self.code.places[only.name].program, n.While):
+                if only.otherwise:
+                    break
+                way, ahead = Guarded(way.tests + only.tests, way.binds + only.binds, only.then), list(only.then)
+            elif isinstance(only, Struct) and isinstance(self.code.places[only.name].program, n.While):
                 break
-            ahead = self.step(only, [*taken, *way.binds])
+            else:
+                ahead = self.step(only, [*taken, *way.binds])
         return way
 
 

@@ -7,7 +7,6 @@ that refines nothing: in it, every state that comes back to a loop head is an in
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
@@ -150,6 +149,7 @@ class _Pass:
         self.waiting: dict[Location, list[Arrival]] = {}
         self.queue: list[tuple[Priority, int, Location]] = []
         self.late_edges: list[Edge] = []  # into locations that had already been visited
+        self.deepest: dict[int, int] = {}  # of the locations at each node of the plan
         self.variants: dict[Term, set[Term]] = {}
         self.labeler = PropertyLabeler(machine.context, domain)
 
@@ -324,7 +324,10 @@ class _Pass:
                 f"the program has over {MAX_LOCATIONS} places; a recursion may be building ever larger terms"
             )
         point, cursor = location.state
-        goals: Sequence[Struct] = [*point.threads, *([registers(cursor)] if cursor and cursor.values else [])]
+        goals = list(point.threads)
+        if cursor and cursor.values and location.depth > self.deepest.get(cursor.node, 0):
+            self.deepest[cursor.node] = location.depth  # the many values of one look-up are no counter
+            goals.append(registers(cursor))
         for goal in goals:
             if goal.depth > MAX_TERM_DEPTH and goal.depth > MAX_TERM_DEPTH + self._longest_written():
                 raise Undecided("a recursion builds ever larger terms; keep its arguments to a fixed size")

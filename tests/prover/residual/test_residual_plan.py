@@ -1,0 +1,90 @@
+"""The residual plan reads as the program does, and is valid wherever the program's first options are."""
+
+import pytest
+
+from planner.analysis import planfile
+from planner.analysis.plan import find_plan
+from planner.analysis.verify import verify
+from planner.language import load_text
+from planner.model.plans.graph import Plan
+from planner.prover.residual.plan import residual_plan
+from planner.rendering.terminal.plan_tree import tree_lines
+
+WORDS = """agent me. input most: 1..5.
+message ask(From, To, X). message say(From, To, X). message stop(From, To).
+initially price(tea, 3), price(gin, 9), price(ale, 4).
+say(self, _, X) causes said(X).
+"""
+
+
+def residual(text, **options):
+    theory = load_text(WORDS + text)
+    return Plan(theory, theory.query(), residual_plan(theory, theory.query(), **options).plan)
+
+
+def is_valid(plan):
+    return verify(plan.theory, plan.query, plan.graph, timeout=120).holds
+
+
+def test_it_has_the_users_tests_and_names():
+    plan = residual("""serve(Count) is
+          ask(bob, self, Item: text);
+            if not said(Item) then say(self, bob, Item); serve(Count + 1) else serve(Count) end
+        | stop(bob, self); say(self, ann, Count).
+        query q: do serve(0).""")
+    assert tree_lines(plan, plain=True) == [
+        "let Count = 0",
+        "[1]",
+        "wait",
+        "|- receive ask(bob, me, Item)",
+        "|  |- if not said(Item)",
+        "|  |  send say(me, bob, Item)",
+        "|  |  let Count = Count + 1",
+        "|  |  back to [1]",
+        "|  `- else",
+        "|     back to [1]",
+        "`- receive stop(bob, me)",
+        "   send say(me, ann, Count)",
+        "   end",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "query q: do ask(bob, self, I); if price(I, P) then say(self, bob, P) else stop(self, bob) end.",
+        "query q: do ?price(I, P); ?P > 3; ?P < 9; say(self, bob, I) goal said(ale).",
+        "query q: do ?price(Who, _); ask(Who, self, X: int); say(self, Who, X).",
+        "query q: do for I in 1..$most do say(self, bob, I) end goal said($most).",
+        "query q: do ask(bob, self, X: 1..3); for I in [X, 7] do say(self, bob, I) end goal said(7).",
+        "query q: do say(self, bob, 1); stop(bob, self) | say(self, bob, 1); ask(bob, self, _).",
+        "query q: do while not said(2) do ask(bob, self, X: 1..2); say(self, bob, X) end goal said(2).",
+        "buy(I) possible if price(I, P), P > 5. buy(I) causes said(I). query q: do buy(_) goal said(gin).",
+        "tell say(self, bob, X) if X > $most. query q: do say(self, bob, 3) | stop(self, bob).",
+        "look(N) senses level(N: 1..4). query q: do look(N); say(self, bob, N) goal level(N), said(N).",
+        "get(X) is ask(bob, self, X). query q: do get(p(N: 1..2)); get(N); say(self, bob, N).",
+        "go(1) is stop(self, bob). go(2) is say(self, bob, 2). query q: do ask(bob, self, N: 1..2); go(N).",
+    ],
+)
+def test_it_is_valid_and_survives_a_file(text):
+    assert is_valid(planfile.parse(planfile.dump(residual(text)), "plan.json"))
+
+
+def test_a_hurried_plan_leaves_a_loop_that_is_written_first():
+    text = "go is say(self, bob, 1); go | stop(self, bob). query q: do go."
+    assert [is_valid(residual(text, hurried=hurried)) for hurried in (False, True)] == [False, True]
+
+
+def test_a_plan_sends_a_list_that_grows_for_ever():
+    theory = load_text(f"""{WORDS} go(L) is ask(bob, self, X: text); go([X | L]) | stop(bob, self); say(self, ann, L).
+        query q: do go([]) never learns(ann, $most).""")
+    assert "|  let L = [X | L]" in tree_lines(find_plan(theory, theory.query(), 120).plan, plain=True)
+
+
+@pytest.mark.parametrize(("reason", "status"), [("sorry", "found"), ("P", "none")])
+def test_a_loop_that_works_off_its_bidders_is_decided(reason, status):
+    theory = load_text(f"""{WORDS} initially open(a), open(b), open(c).
+        ask(Who, self, P) causes bid(Who, P), -open(Who).
+        query q: do while open(Who) do ask(Who, self, P: int) end; ?bid(a, P); say(self, b, {reason})
+        never bid(Who, P), learns(Other, P), Other != Who  never bid(Who, P), bid(Who, Q), P != Q.""")
+    assert find_plan(theory, theory.query(), 120).status == status
