@@ -55,7 +55,7 @@ class Precision:
     def start_again(self, partition: Partition | None) -> None:
         """The locations are about to be others, so nothing that was learnt of them holds."""
         self.partition, self.refined = partition, True
-        self.ranks, self.heads, self.capacity = {}, {}, {}
+        self.ranks, self.heads, self.capacity, self.layouts = {}, {}, {}, {}
 
     def reset_loops(self) -> None:
         """The entries are about to be named differently."""
