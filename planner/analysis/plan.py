@@ -8,9 +8,11 @@ from dataclasses import replace
 from planner.analysis import engines, plan_worlds
 from planner.analysis.plan_paths import EventText
 from planner.analysis.soundness.report import report
+from planner.explicit.limits import may_loop
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
+from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Engine, Planning, Probability, Report
 from planner.prover.mdp import optimize
 from planner.prover.prove import Prover
@@ -61,9 +63,16 @@ def _plan(theory: Theory, query: Query, budget: Budget, linear: bool, engine: En
     def verify(plan: PlanGraph) -> Report:
         return report(Problem(theory, query, plan), budget.share(0.9), engine if engine is Engine.SYMBOLIC else None)
 
-    def symbolic() -> Planning:
-        return _by_regression(Prover(theory, query, budget, verify), linear)
+    prover = Prover(theory, query, budget, verify)
 
+    def symbolic() -> Planning:
+        return _by_regression(prover, linear)
+
+    is_free = not linear and engine is not Engine.EXPLICIT
+    if is_free and may_loop(prover.problem) and (followed := prover.follow(only_if_forced=True)) is not None:
+        if followed.plan and binds_by_guard(followed.plan.graph):  # an error may lie behind a value that it passes over
+            report(Problem(theory, replace(query, properties=query.properties[:1])), budget.share(0.5))
+        return followed
     chosen = Engine.SYMBOLIC if linear or query.minimize_cost else engine
     return engines.planning(Problem(theory, query), budget, symbolic, verify, chosen)
 

@@ -217,3 +217,10 @@ def live_registers(plan: plans.PlanGraph) -> list[tuple[Var, ...]]:
                     live[i] |= more
                     changed = True
     return [tuple(sorted(names, key=lambda var: (var.name, var.index))) for names in live]
+
+
+def binds_by_guard(plan: plans.PlanGraph) -> bool:
+    """Whether it reads a value that a guard has looked up."""
+    live = live_registers(plan)
+    cases = [case for node in plan.nodes if isinstance(node, plans.Branch) for case in node.cases]
+    return any(var in live[case.next] for case in cases for var in case.binds)

@@ -30,5 +30,5 @@ def has_forced_loss(graph: Graph, query: Query, budget: Budget) -> bool:
 def _alone(location: Location) -> dict[Option, Guard]:
     """For each option, that no other is open."""
     guards = [option.guard for option in location.options]
-    before, after = (list(accumulate(each, either, initial=False)) for each in (guards, guards[::-1]))
+    before, after = (list(accumulate([False, *each], either)) for each in (guards, guards[::-1]))
     return {o: negate(either(before[n], after[len(guards) - n - 1])) for n, o in enumerate(location.options)}

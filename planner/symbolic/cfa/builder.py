@@ -194,7 +194,7 @@ class _Pass:
         if precision.partition and depth_first(self.locations[:1], targets_last_first).back_edges:
             precision.start_again(None)
             return True
-        if precision.capacity and not precision.tried_partition:
+        if (precision.capacity or precision.layouts) and not precision.tried_partition:
             precision.tried_partition = True
             if partition := partition_of(self.locations, self.machine.code):
                 precision.start_again(partition)
