@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -13,3 +14,11 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"a test may not skip in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _usual_garbage_collection():
+    """The command collects seldom, as it soon exits. Left so, the z3 contexts of later tests pile up to gigabytes."""
+    threshold = gc.get_threshold()
+    yield
+    gc.set_threshold(*threshold)

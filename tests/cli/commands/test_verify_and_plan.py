@@ -6,8 +6,8 @@ import pytest
 import planner
 from tests.cli.running import CINEMA
 
-SQUARES = """agent me. input n: int. message say(From, To, N).
-query q: do say(self, bob, $n) never $n * $n = 2."""
+CUBES = """agent me. input n: int. input m: int. message say(From, To, N).
+query q: do say(self, bob, $n) never $n * $n * $n = 2 * $m * $m * $m, $n > 0."""
 
 
 def test_verify_as_json(call):
@@ -29,8 +29,8 @@ def test_plan_as_json(call):
 
 @pytest.mark.parametrize("command", ["verify", "plan"])
 def test_unknown_is_status_3(call, command):
-    Path("a.dylog").write_text(SQUARES)
-    status, out, _ = call(command, "a.dylog")
+    Path("a.dylog").write_text(CUBES)
+    status, out, _ = call(command, "a.dylog", "--timeout", "1")
     assert status == 3
     assert "unknown" in out
 
