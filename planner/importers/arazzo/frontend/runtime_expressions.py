@@ -36,7 +36,8 @@ _UNBRACED = re.compile(
 """What some runner reads inside text, though the specification asks for `{$…}`: `$inputs.a`, `${…}` or `{{…}}`."""
 _DATA = r"(?:inputs?|steps|outputs|workflows|dependencies|env|secrets|vars)"
 _TEMPLATE = re.compile(
-    rf"(?:\$[{{(]|\{{\{{|<%)[^{{}}\n]{{0,80}}?\b{_DATA}\b|\${_DATA}(?:\.[A-Za-z_]|#/)", re.IGNORECASE
+    rf"(?:\$[{{(]|\{{\{{|<%)[^{{}}\n]{{0,80}}?\b{_DATA}\b|\$(?:\w*\.)?{_DATA}(?:\.[A-Za-z_]|#/)|\$inputs\b",
+    re.IGNORECASE,
 )
 """Any other mention of the workflow's data in a template language, or after a `$`. What it reads is not known."""
 _FOREIGN = re.compile(

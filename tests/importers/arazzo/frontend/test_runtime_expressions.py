@@ -283,3 +283,9 @@ def test_an_extension_may_read_the_data_by_way_of_another_name(dylog, more):
     components = {"parameters": {"c": parameter("header", "c", "$inputs.card"), "extended": extended}}
     write(workflow(nested("inner", card="$inputs.card"), step("charge", **more)), inner, components=components)
     assert asked(dylog, "Bank:card") == ["unknown"]
+
+
+@pytest.mark.parametrize("text", ["all: $inputs", "card $.inputs.card", "$context.inputs.card and more"])
+def test_any_mention_of_the_inputs_after_a_dollar_is_no_constant(dylog, text):
+    write(workflow(step("order", {"a": text})))
+    assert asked(dylog, "shop:card") == ["unknown"]
