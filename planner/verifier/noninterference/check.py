@@ -28,6 +28,15 @@ _UNTYPED = "values with no type are taken apart without end, and may look like a
 
 def check(search: CounterexampleSearch, prop: Property, learns: Property, budget: Budget) -> Finding:
     """`learns` is the part of it that single runs decide. That has been checked of the spec as it is written."""
+    finding = _check_alone(search, prop, learns, budget)
+    for secret in first_beliefs.secrets_read_by_laws(search.problem, prop) if finding.is_ruled_out else ():
+        if not _check_alone(search, replace(prop, hidden=secret), learns, budget).is_ruled_out:
+            assert prop.hidden is not None
+            raise Undecided(f"`{show(secret)}` helps to settle `{show(prop.hidden)}`, and may show; hide it too")
+    return finding
+
+
+def _check_alone(search: CounterexampleSearch, prop: Property, learns: Property, budget: Budget) -> Finding:
     if not first_beliefs.vary(search.problem, [prop]).statements:
         return _as_written(search, prop, budget)
     try:

@@ -68,6 +68,29 @@ def hidden_fluent(problem: Problem, prop: Property) -> Struct | None:
     return hidden if isinstance(hidden, Struct) and is_fluent else None
 
 
+def secrets_read_by_laws(problem: Problem, prop: Property) -> list[Term]:
+    """The other secrets that have a first belief and that a law for the hidden fluent reads, so that they settle it."""
+    if not (pattern := hidden_fluent(problem, prop)):
+        return []
+    theory = problem.theory
+    laws = [law for some in theory.effects.values() for law in some]
+    settling = [law for law in laws if any(_may_match(pattern, unsigned(belief)) for belief in law.beliefs)]
+    read = {part.key for term in _terms_read(problem, [law.condition for law in settling]) for part in _structs(term)}
+    secrets = [secret.term for secret in theory.secrets if isinstance(secret.term, Struct)]
+    return [term for term in secrets if term.key in read - {pattern.key} and _stated(problem, term)]
+
+
+def _terms_read(problem: Problem, conditions: list[Condition | None]) -> list[Term]:
+    """A private rule may read any secret."""
+    if any(_reads_rules(problem, condition) for condition in conditions):
+        return [secret.term for secret in problem.theory.secrets]
+    return [term for condition in conditions for term in terms_in(condition)]
+
+
+def _structs(term: Term) -> list[Struct]:
+    return [part for part in t.subterms(term) if isinstance(part, Struct)]
+
+
 def unsigned(belief: Term) -> Term:
     return belief.args[0] if isinstance(belief, Struct) and belief.name == t.DENIAL else belief
 

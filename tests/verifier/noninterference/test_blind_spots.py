@@ -84,3 +84,14 @@ def test_an_input_in_a_hidden_message_may_not_be_echoed():
     echo = "result(bank, self, E, 0); result(self, shop, E, 0)"
     program = f"result(lab, self, $n, L: int); result(self, bank, $n, 0); {echo}"
     assert verdict("", program, "result(lab, self, _, _)") == "fails"
+
+
+@pytest.mark.parametrize(("shown", "expected"), [("N", "unknown"), ("0", "holds")])
+def test_a_secret_first_belief_that_settles_the_fluent_must_be_hidden_too(shown, expected):
+    text = f"""
+    agent me. secret cash(_), balance(_). initially cash(5).
+    message paid(From, To, Sum). message say(From, To, N).
+    paid(bank, self, K) causes balance(K + N) if cash(N).
+    query q: do paid(bank, self, K: 1..3); ?cash(N); say(self, spy, {shown}) hides balance(_) from spy.
+    """
+    assert planner.verify(planner.load(text=text)).properties[1].verdict == expected
