@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from planner.model.logic.formulas import Sum, all_of, any_of, at_most, divides, equal, negate
+from planner.model.logic.formulas import Sum, all_of, any_of, at_most, divides, equal, negate, operate
 from planner.symbolic.solver.bdd import ALWAYS
 
 NUMBERS = range(-2, 3)
@@ -14,6 +14,11 @@ def random_atom(rng, symbols):
         return symbol
     other = rng.choice([other for other in symbols if other.kind == "int"])
     total = Sum.of(symbol).times(rng.choice([1, 1, -1, 2])).plus(Sum.of(other), rng.choice([0, 0, 1, -1]))
+    if rng.random() < 0.25:
+        op, cases = rng.choice([("mod", None), ("mod", range(1, 3)), ("*", range(-1, 2))])
+        total = operate(op, total, Sum.of(other if cases else rng.choice([2, 3])), cases).plus(
+            Sum.of(other), rng.choice([0, -1])
+        )
     bound = Sum.of(rng.choice(NUMBERS))
     return rng.choice(
         [at_most(total, bound), at_most(bound, total), equal(total, bound), divides(3, total.plus(bound))]
@@ -32,9 +37,13 @@ def evaluate(value, row):
     if isinstance(value, bool):
         return value
     if isinstance(value, Sum):
-        return value.constant + sum(factor * row[symbol] for symbol, factor in value.terms)
+        return value.constant + sum(factor * evaluate(symbol, row) for symbol, factor in value.terms)
     if value.op == "symbol":
         return row[value]
+    if value.op in ("*", "mod"):
+        left, right = evaluate(value.left, row), evaluate(value.right, row)
+        right = right if value.cases is None or right in value.cases else value.cases[-1]
+        return left * right if value.op == "*" else left % right
     if value.parts:
         parts = [evaluate(part, row) for part in value.parts]
         return {"and": all(parts), "or": any(parts), "not": not parts[0]}[value.op]

@@ -33,10 +33,10 @@ from planner.model.logic.formulas import (
     operate,
     same,
     symbols,
-    walk,
 )
 from planner.model.logic.quantifiers import Application, Bound, Exists, Relation
 from planner.symbolic.solver.deadline import Deadline
+from planner.symbolic.solver.purification import linearized, purified
 
 Names = Callable[[Symbol], str]
 PROJECTED = "!"
@@ -216,6 +216,7 @@ class Z3:
         """A formula without quantifiers that says: for some values of `bound`, the guard holds."""
         key = guard, tuple(bound)
         if key not in self._eliminated:
+            bound, guard, restore = purified(bound, guard)
             known = {plain_name(symbol): symbol for symbol in symbols([guard])}
             goal = z3.Goal(ctx=self.context)
             goal.add(self.parse(to_smtlib(guard).bind("exists", map(plain_name, bound))))
@@ -224,7 +225,7 @@ class Z3:
                 z3.Then("qe-light", "qe", "simplify", ctx=self.context), _milliseconds(budget), self.context
             )
             try:
-                self._eliminated[key] = _Reader(known).guard(tactic(goal).as_expr())
+                self._eliminated[key] = restore.guard(_Reader(known).guard(tactic(goal).as_expr()))
             except z3.Z3Exception:
                 raise budget.exhausted() from None
         return self._eliminated[key]
@@ -276,24 +277,11 @@ class HornClause(NamedTuple):
     then: Call | None
 
     def text(self) -> SmtText:
-        body = to_smtlib(_linearized(self.guard))
+        body = to_smtlib(linearized(self.guard))
         arguments = [symbol for call in (self.given, self.then) if call for symbol in call.arguments]
         given, then = self.given.text() if self.given else "true", self.then.text() if self.then else "false"
         free = body.free | {plain_name(symbol): _sort(symbol) for symbol in arguments}
         return SmtText(f"(=> (and {given} {body.body}) {then})", free)
-
-
-def _linearized(guard: Guard) -> Guard:
-    """A weaker guard that Spacer can take: of a product without cases it knows only how positive factors bound it."""
-    products = [part for part in walk([guard]) if isinstance(part, Operation) and part.op == "*" and not part.cases]
-    bounds = [
-        either(negate(both(at_most(Sum.of(least), a), at_most(ZERO, b))), at_most(b.times(least), Sum.of(product)))
-        for product in products
-        for a, b in ((product.left, product.right), (product.right, product.left))
-        for least in (0, 1)
-    ]
-    free: dict[Symbol, Value] = {product: Sum.of(Symbol(-n, "int", "")) for n, product in enumerate(products, 1)}
-    return Substitution(free).guard(all_of([guard, *bounds])) if products else guard
 
 
 def _milliseconds(budget: Deadline) -> int:
@@ -392,14 +380,6 @@ class _Reader:
         raise Undecided(f"a condition on the values needs `{op}`, which plans cannot say")
 
     def _comparison(self, op: str, left: Any, right: Any) -> Guard:
-        if (
-            choice := next((e for e in _inside(left, right) if z3.is_int(e) and e.decl().name() == "if"), None)
-        ) is not None:
-            test, *values = choice.children()
-            then, otherwise = [
-                self._comparison(op, *[z3.substitute(e, (choice, v)) for e in (left, right)]) for v in values
-            ]
-            return either(both(self.guard(test), then), both(negate(self.guard(test)), otherwise))
         total = self._sum(left).plus(self._sum(right), -1).times(-1 if ">" in op else 1)
         return equal(total, ZERO) if op == "=" else at_most(total, Sum.of(0 if "=" in op else -1))
 
@@ -417,13 +397,6 @@ class _Reader:
         for part in parts[1:]:
             total = total.plus(part, 1 if op == "+" else -1)
         return total
-
-
-def _inside(*expressions: Any) -> Iterable[Any]:
-    """Outermost first."""
-    for expression in expressions:
-        yield expression
-        yield from _inside(*expression.children())
 
 
 class EagerSolver(Solver):

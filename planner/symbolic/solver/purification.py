@@ -1,0 +1,83 @@
+"""Takes products and remainders out of a formula, for the parts of z3 that cannot be given them.
+
+Spacer gives up on a product, and `qe` has been seen to give wrong results for a remainder inside a sum.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from planner.model.diagnostics import Undecided
+from planner.model.logic.formulas import (
+    ZERO,
+    Guard,
+    Operation,
+    Substitution,
+    Sum,
+    Symbol,
+    Value,
+    all_of,
+    any_of,
+    at_most,
+    both,
+    either,
+    equal,
+    negate,
+    symbols,
+    walk,
+)
+
+
+class Purified(NamedTuple):
+    """For some values of `bound` the guard holds. `restore` puts back the operations on the other symbols."""
+
+    bound: list[Symbol]
+    guard: Guard
+    restore: Substitution
+
+
+def purified(bound: Sequence[Symbol], guard: Guard) -> Purified:
+    """Says the same without operations: each gets a new symbol, which is defined and bound if its operands are."""
+    fresh = (Symbol(-n, "int", "") for n in count(1))
+    names = {part: next(fresh) for part in walk([guard]) if isinstance(part, Operation)}
+    named = Substitution({operation: Sum.of(name) for operation, name in names.items()})
+    variables, definitions, free = list(bound), [], dict[Symbol, Value]()
+    for operation, name in names.items():
+        if set(symbols([Sum.of(operation)])).isdisjoint(bound):
+            free[name] = Sum.of(operation)
+        else:
+            variables += [name, quotient := next(fresh)]
+            definitions.append(_definition(operation, named, Sum.of(name), Sum.of(quotient)))
+    return Purified(variables, all_of([named.guard(guard), *definitions]) if names else guard, Substitution(free))
+
+
+def _definition(operation: Operation, named: Substitution, result: Sum, quotient: Sum) -> Guard:
+    left, right = named.sum(operation.left), named.sum(operation.right)
+
+    def with_right(n: int) -> Guard:
+        if operation.op == "*":
+            return equal(result, left.times(n))
+        return all_of([equal(left, result.plus(quotient, n)), at_most(ZERO, result), at_most(result, Sum.of(n - 1))])
+
+    if not right.terms:
+        return with_right(right.constant)
+    if operation.cases is None:
+        raise Undecided("a condition on the values multiplies two of them; give one a range of at most 128 values")
+    tests = {n: equal(right, Sum.of(n)) for n in operation.cases[:-1]}
+    tests[operation.cases[-1]] = negate(any_of(tests.values()))
+    return any_of([both(test, with_right(n)) for n, test in tests.items()])
+
+
+def linearized(guard: Guard) -> Guard:
+    """A weaker guard that Spacer can take: of a product without cases it knows only how positive factors bound it."""
+    products = [part for part in walk([guard]) if isinstance(part, Operation) and part.op == "*" and not part.cases]
+    bounds = [
+        either(negate(both(at_most(Sum.of(least), a), at_most(ZERO, b))), at_most(b.times(least), Sum.of(product)))
+        for product in products
+        for a, b in ((product.left, product.right), (product.right, product.left))
+        for least in (0, 1)
+    ]
+    free: dict[Symbol, Value] = {product: Sum.of(Symbol(-n, "int", "")) for n, product in enumerate(products, 1)}
+    return Substitution(free).guard(all_of([guard, *bounds])) if products else guard
