@@ -22,12 +22,15 @@ from planner.model.logic.formulas import (
     any_of,
     at_most,
     both,
+    divides,
     either,
     equal,
     negate,
     symbols,
     walk,
 )
+
+_SMALL_MODULUS = 32  # up to here each remainder is a case of its own, which `qe` does faster
 
 
 class Purified(NamedTuple):
@@ -42,24 +45,27 @@ def purified(bound: Sequence[Symbol], guard: Guard) -> Purified:
     """Says the same without operations: each gets a new symbol, which is defined and bound if its operands are."""
     fresh = (Symbol(-n, "int", "") for n in count(1))
     names = {part: next(fresh) for part in walk([guard]) if isinstance(part, Operation)}
-    named = Substitution({operation: Sum.of(name) for operation, name in names.items()})
+    values: dict[Symbol, Value] = {operation: Sum.of(name) for operation, name in names.items()}
+    named = Substitution(values)
     variables, definitions, free = list(bound), [], dict[Symbol, Value]()
     for operation, name in names.items():
         if set(symbols([Sum.of(operation)])).isdisjoint(bound):
             free[name] = Sum.of(operation)
         else:
-            variables += [name, quotient := next(fresh)]
-            definitions.append(_definition(operation, named, Sum.of(name), Sum.of(quotient)))
+            variables.append(name)
+            definitions.append(_definition(operation, named, Sum.of(name)))
     return Purified(variables, all_of([named.guard(guard), *definitions]) if names else guard, Substitution(free))
 
 
-def _definition(operation: Operation, named: Substitution, result: Sum, quotient: Sum) -> Guard:
+def _definition(operation: Operation, named: Substitution, result: Sum) -> Guard:
     left, right = named.sum(operation.left), named.sum(operation.right)
 
     def with_right(n: int) -> Guard:
         if operation.op == "*":
             return equal(result, left.times(n))
-        return all_of([equal(left, result.plus(quotient, n)), at_most(ZERO, result), at_most(result, Sum.of(n - 1))])
+        if n <= _SMALL_MODULUS:
+            return any_of([both(equal(result, Sum.of(r)), divides(n, left.plus(Sum.of(-r)))) for r in range(n)])
+        return all_of([divides(n, left.plus(result, -1)), at_most(ZERO, result), at_most(result, Sum.of(n - 1))])
 
     if not right.terms:
         return with_right(right.constant)
