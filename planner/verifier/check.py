@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.results import VACUOUS, Finding, Run, undecided
+from planner.model.semantics.context import TrackedHistory
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
@@ -95,12 +96,24 @@ class _Checker:
         methods = [self._by_reachability, *([self._by_induction] if self.graph.heads else [])]
         if self.graph.relations or self.problem.query.lemmas:
             methods.reverse()
-        found: Findings = {}
+        found = self._without_receptions(props)
         for method in methods:
             if rest := [prop for prop in props if prop not in found or found[prop].doubt]:
                 again = method(rest)
                 found = again | found | safety.decided(again)
         return found
+
+    def _without_receptions(self, props: list[Property]) -> Findings:
+        """`learns` of a received value keeps a graph from having relations. The other properties get one that has."""
+        theory, query = self.problem.theory, self.problem.query
+        if self.graph.exact or not self.graph.machine.context.needs.receptions:
+            return {}
+        plain = tuple([p for p in props if not TrackedHistory(theory, replace(query, properties=(p,))).receptions])
+        with suppress(Undecided):
+            if 0 < len(plain) < len(query.properties):
+                problem = replace(self.problem, query=replace(query, properties=plain))
+                return safety.decided(_Checker(problem, self.budget.share(0.5)).safety(list(plain)))
+        return {}
 
     def _by_induction(self, props: list[Property]) -> Findings:
         from planner.verifier.induction import InductiveProver

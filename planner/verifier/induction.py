@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import product
+from functools import partial
 from typing import NamedTuple
 
 from planner.model.ast.theory import Property
@@ -20,7 +20,7 @@ from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.invariants import certificate
-from planner.symbolic.invariants.candidates import Candidates
+from planner.symbolic.invariants.candidates import Candidate, Candidates
 from planner.symbolic.invariants.escapes import can_always_end
 from planner.symbolic.invariants.houdini import Conjectures, Houdini
 from planner.symbolic.invariants.small_states import SmallStates
@@ -34,14 +34,20 @@ from planner.verifier.failed_induction import failed_induction
 from planner.verifier.safety import Findings
 
 
-class _Turn(NamedTuple):
+class Turn(NamedTuple):
     stage: int  # of the candidates
     model_based: bool
-    rows: int  # of each relation, in the search for a run
-    iterations: int
+    bounds: tuple[tuple[int, int], ...]  # for each search for a run: the rows of a relation, and the iterations
 
 
-_TURNS = (_Turn(0, False, 2, 5), _Turn(1, False, 2, 14), _Turn(2, False, 7, 24), _Turn(2, True, 4, 64))
+TURNS = (
+    Turn(0, False, ((1, 16), (2, 6))),
+    Turn(1, False, ((2, 14), (4, 12))),
+    Turn(2, False, ((8, 20),)),
+    Turn(0, True, ((1, 64), (3, 64))),
+)
+_MAX_STEPS = 500_000  # of z3, for the runs of one length: to show that there is none gets ever harder
+_MORE_STEPS = 8
 NO_INVARIANT = "no invariant of the loop was found that proves this, and no run that breaks it; a `lemma` may help"
 
 
@@ -55,7 +61,20 @@ class _BoundedSearch(CounterexampleSearch):
 
     def find(self, marks: Marks, budget: Budget | None = None) -> Path | None:
         marks = {location: guard for location, guard in marks.items() if guard is not False}
-        return self.reach.within(marks, self.iterations, budget or self.budget) if marks else None
+        if not marks:
+            return None
+        self.reach.congruent = True
+        self.reach.solver.limit(_MAX_STEPS)
+        budget = budget or self.budget
+        with suppress(Undecided):
+            return self.reach.within(marks, self.iterations, budget)
+        # Just short of a run's length it is hardest to show that there is none, and a longer run is easier to find.
+        self.reach.solver.limit(_MORE_STEPS * _MAX_STEPS)
+        return self.reach.after(marks, self.iterations)
+
+    def shortest(self, marks: Marks, budget: Budget) -> Path | None:
+        """By iterations alone: to count the steps too would cost more than the search has."""
+        return self.find(marks, budget)
 
 
 class InductiveProver:
@@ -69,15 +88,21 @@ class InductiveProver:
         self.system = TransitionSystem(graph, roots)
         self.houdini = Houdini(self.system, budget)
         self.words = Vocabulary(self.system, Sorts(graph, roots), problem.plan)
-        self.candidates = {head: Candidates(HeadVocabulary(self.words, head)) for head in graph.heads}
+        pool: dict[frozenset[Guard], Candidate] = {}
+        self.candidates = {head: Candidates(HeadVocabulary(self.words, head), pool) for head in graph.heads}
         self.harmless: Conjectures | None = None  # what excludes the hazards, once that is proved
 
     def check(self) -> Findings:
         found: Findings = {}
-        for turn, method in product(_TURNS, (self.prove, self.refute)):
-            with suppress(Undecided):
-                rest = [prop for prop in self.marks if prop not in found]
-                found |= method(rest, turn, self.budget.share(0.5)) if rest else {}
+        for turn in TURNS:
+            is_first = turn is TURNS[0]
+            methods = [partial(self.prove, turn), *[partial(self.refute, *bounds) for bounds in turn.bounds]]
+            if not is_first and all(prop in found or prop.kind == "sometimes" for prop in self.marks):
+                methods.append(methods.pop(0))  # such a property is written to be shown by a run
+            for method in methods:
+                with suppress(Undecided):
+                    rest = [prop for prop in self.marks if prop not in found]
+                    found |= method(rest, self.budget.share(0.9 if is_first else 0.5)) if rest else {}
         return {prop: found.get(prop) or self.explain(prop) for prop in self.marks}
 
     def is_unreachable(self, marks: Marks) -> bool:
@@ -89,7 +114,7 @@ class InductiveProver:
     def is_nonblocking(self) -> bool:
         return can_always_end(self.graph, self.is_unreachable)
 
-    def prove(self, props: Sequence[Property], turn: _Turn, budget: Budget) -> Findings:
+    def prove(self, turn: Turn, props: Sequence[Property], budget: Budget) -> Findings:
         """A finding for each property that the invariants of this turn rule out."""
         if self.graph.partial:
             return {}
@@ -129,12 +154,12 @@ class InductiveProver:
             found.append(Clause(text, () if everywhere else tuple(dict.fromkeys(map(self.words.place, heads[text])))))
         return tuple(found)
 
-    def refute(self, props: Sequence[Property], turn: _Turn, budget: Budget) -> Findings:
+    def refute(self, rows: int, iterations: int, props: Sequence[Property], budget: Budget) -> Findings:
         """A finding for each property that a short run with few facts settles. An error on such a run is raised."""
-        instance = SmallStates(self.graph, self.system.relevant, turn.rows).instance()
+        instance = SmallStates(self.graph, self.system.relevant, rows).instance()
         for location in instance.locations if self.harmless else ():
             location.faults = []
-        return safety.refute(_BoundedSearch(self.problem, instance, budget, turn.iterations), props)
+        return safety.refute(_BoundedSearch(self.problem, instance, budget, iterations), props)
 
     def explain(self, prop: Property) -> Finding:
         """Why there is no proof, and a state from which induction fails."""

@@ -83,11 +83,12 @@ class Reachability:
     def __init__(self, graph: Graph, roots: Iterable[Value], budget: Budget) -> None:
         self.graph, self.z3 = graph, budget.z3
         self.encoding = BlockEncoding(graph, [*roots, *[as_value(s) for edge in graph.edges for s in edge.defined]])
-        self._solver = self.z3.solver(budget)
+        self.solver = self.z3.solver(budget)
         self.at = {entry: graph.values.symbol("bool") for entry in self.encoding.blocks}
         self._then = {head: graph.values.symbol("bool") for head in graph.heads}
         self._previous = {later: symbol for symbol, later in self.encoding.next.items()}
         self._previous |= {later: self.at[head] for head, later in self._then.items()}
+        self.congruent = False  # see `to_smtlib`
         self._rounds = 0
         self._round: SmtText | None = None
 
@@ -96,9 +97,9 @@ class Reachability:
         marks = {location: guard for location, guard in marks.items() if guard is not False}
         if not marks:
             return None
-        self._solver.budget = budget
+        self.solver.budget = budget
         if not self.graph.heads:
-            return self._shortest(marks, 0)
+            return self.after(marks, 0)
         if path := self.within(marks, _QUICK_ROUNDS - 1, budget):
             return path
         if self._is_impossible(marks, budget):
@@ -109,13 +110,13 @@ class Reachability:
         except OutOfTime:
             budget.check()
         for rounds in range(_QUICK_ROUNDS, 10**9):
-            if path := self._shortest(marks, rounds):
+            if path := self.after(marks, rounds):
                 return path
         raise AssertionError("the budget ends the search")
 
     def within(self, marks: Marks, iterations: int, budget: Budget) -> Path | None:
-        self._solver.budget = budget
-        return next(filter(None, (self._shortest(marks, rounds) for rounds in range(iterations + 1))), None)
+        self.solver.budget = budget
+        return next(filter(None, (self.after(marks, rounds) for rounds in range(iterations + 1))), None)
 
     def _is_impossible(self, marks: Marks, budget: Budget) -> bool:
         """Whether no block meets the marks, whatever state it starts from."""
@@ -152,24 +153,24 @@ class Reachability:
     def unroll(self, rounds: int) -> None:
         blocks, start = self.encoding.blocks, self.graph.start
         if self._round is None:
-            self._solver.add(self.text(all_of([negate(at) for entry, at in self.at.items() if entry is not start]), 0))
+            self.solver.add(self.text(all_of([negate(at) for entry, at in self.at.items() if entry is not start]), 0))
             arrivals = [
                 either(negate(later), any_of([both(self.at[e], b.arrives.get(head, False)) for e, b in blocks.items()]))
                 for head, later in self._then.items()
             ]
-            self._round = to_smtlib(all_of(arrivals), lambda symbol: self.name(symbol, "#"))
+            self._round = to_smtlib(all_of(arrivals), lambda symbol: self.name(symbol, "#"), self.congruent)
         while self._rounds < rounds:
-            self._solver.add(self._round.replace("_>", f"_{self._rounds + 1}").replace("_#", f"_{self._rounds}"))
+            self.solver.add(self._round.replace("_>", f"_{self._rounds + 1}").replace("_#", f"_{self._rounds}"))
             self._rounds += 1
-            self._solver.add(self.text(negate(self.at[start]), self._rounds))
+            self.solver.add(self.text(negate(self.at[start]), self._rounds))
 
     def text(self, guard: Guard, rounds: int) -> SmtText:
-        return to_smtlib(guard, lambda symbol: self.name(symbol, rounds))
+        return to_smtlib(guard, lambda symbol: self.name(symbol, rounds), self.congruent)
 
     def check(self, rounds: int, budget: Deadline, *predicates: SmtText) -> Model | None:
-        self._solver.budget = budget
+        self.solver.budget = budget
         self.unroll(rounds)
-        model = self._solver.check(*predicates)
+        model = self.solver.check(*predicates)
         return model and self._with_distinct_names(model, rounds, predicates)
 
     def _with_distinct_names(self, model: Model, rounds: int, predicates: tuple[SmtText, ...]) -> Model:
@@ -177,13 +178,14 @@ class Reachability:
         picks = dict.fromkeys([pick for edge in self.graph.edges for pick in edge.picks])
         preferences = self.graph.values.distinct_names(picks)[:_MAX_NAMED]
         texts = [conjoin([self.text(preference, n) for n in range(rounds + 1)]) for preference in preferences]
-        return self._solver.preferring(model, predicates, texts)
+        return self.solver.preferring(model, predicates, texts)
 
-    def _shortest(self, marks: Marks, rounds: int) -> Path | None:
+    def after(self, marks: Marks, rounds: int) -> Path | None:
+        """A run of just so many iterations, which is short in its last block."""
         best = None
         for _ in range(_SHORTENINGS):
             meets = any_of([both(self.at[e], block.meets(marks)) for e, block in self.encoding.blocks.items()])
-            model = None if meets is False else self.check(rounds, self._solver.budget, self.text(meets, rounds))
+            model = None if meets is False else self.check(rounds, self.solver.budget, self.text(meets, rounds))
             if model is None:
                 break
             best = self._marked_path(model, marks, rounds)

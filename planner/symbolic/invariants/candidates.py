@@ -13,16 +13,16 @@ from itertools import chain, combinations, islice, permutations, product, zip_lo
 from typing import NamedTuple
 
 from planner.model.ast.theory import Condition, Property
-from planner.model.logic.formulas import Guard, Sum, all_of, at_most, both, divides, equal, negate
+from planner.model.logic.formulas import Formula, Guard, Sum, all_of, at_most, both, divides, equal, negate
 from planner.model.logic.quantifiers import exists
 from planner.model.logic.terms import show
 from planner.model.semantics.store import FORGOTTEN
 from planner.symbolic.cfa.phi_nodes import registers
 from planner.symbolic.cfa.symbolic_values import unknowns_in
-from planner.symbolic.invariants.vocabulary import Column, HeadVocabulary, Literal, Operand, Predicate, is_general
-from planner.symbolic.solver.smt import SmtText, to_smtlib
+from planner.symbolic.invariants.vocabulary import Column, HeadVocabulary, Literal, Operand, Predicate
+from planner.symbolic.solver.quantified import encoded
+from planner.symbolic.solver.smt import SmtText
 
-STAGES = 3
 _MAX_OF_A_KIND = 1500
 _MAX_THRESHOLDS, _MAX_CONSTANTS, _MAX_MODULUS, _MAX_WAYS = 12, 6, 12, 200
 
@@ -33,8 +33,12 @@ class Candidate:
     def __init__(self, literals: Sequence[Literal], lemma: Property | None = None) -> None:
         self.literals, self.lemma = literals, lemma
         self.key = frozenset([literal.guard for literal in literals])
-        self.is_general = all(literal.is_general for literal in literals)
         self.parts = [frozenset(part) for n in range(1, len(self.key)) for part in combinations(self.key, n)]
+
+    @cached_property
+    def atoms(self) -> list[Formula]:
+        guards = [literal.guard for literal in self.literals if isinstance(literal.guard, Formula)]
+        return [guard.parts[0] if guard.op == "not" else guard for guard in guards]
 
     @cached_property
     def violation(self) -> Guard:
@@ -47,7 +51,7 @@ class Candidate:
 
     @cached_property
     def smtlib(self) -> SmtText:
-        return to_smtlib(self.formula)
+        return encoded(self.formula)
 
     @cached_property
     def text(self) -> str:
@@ -64,7 +68,11 @@ class Body(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, words: HeadVocabulary) -> None:
+    """`pool` holds those of all heads. Where two heads say the same of the relations, they share a candidate."""
+
+    def __init__(self, words: HeadVocabulary, pool: dict[frozenset[Guard], Candidate]) -> None:
+        self._pool = pool
+        self._sizes: list[int] = []  # how many had been found at the end of each stage
         self.words, self.shared, self.sorts = words, words.shared, words.shared.sorts
         self._found: dict[frozenset[Guard], Candidate] = {}
 
@@ -73,16 +81,24 @@ class Candidates:
         for claim in claims:
             for literal in self._stated(claim):
                 self._add([literal], claim if claim.kind == "lemma" else None)
-        for kind in (self._short, self._longer, self._longest)[stage]():
-            for literals in islice(kind, _MAX_OF_A_KIND):
-                self._add(literals)
-        return list(self._found.values())
+        while len(self._sizes) <= stage:
+            for kind in (self._short, self._longer, self._longest)[len(self._sizes)]():
+                for literals in islice(kind, _MAX_OF_A_KIND):
+                    self._add(literals)
+            self._sizes.append(len(self._found))
+        return list(self._found.values())[: self._sizes[stage]]
 
     def _add(self, literals: Sequence[Literal | None], lemma: Property | None = None) -> None:
         known = [literal for literal in literals if literal]
-        candidate = Candidate(known, lemma)
-        if len(candidate.key) == len(literals) and candidate.violation is not False:
-            self._found.setdefault(candidate.key, candidate)
+        key = frozenset([literal.guard for literal in known])
+        if (
+            len(key) == len(literals)
+            and key not in self._found
+            and not any(negate(guard) in key or guard is False for guard in key)
+        ):
+            if key not in self._pool:
+                self._pool[key] = Candidate(known, lemma)
+            self._found[key] = self._pool[key]
 
     def _short(self) -> list[Iterable[Literals]]:
         """Types, keys, bounds, and that one fact implies or excludes another."""
@@ -101,7 +117,7 @@ class Candidates:
             ((*body.literals, side) for body in self._pairs for side in self._between(body.variables)),
             ((*body.literals, side) for body in self._facts for side in self._atoms(body.variables, True)),
             ((*body.literals, side) for body in self._facts for side in self._switches),
-            ((a, b) for a in self._switches for b in self._unquantified),
+            ((a, b) for a in self._switches if not a.has_blank for b in self._unquantified),
             ((*body.literals, side) for body in self._facts for side in self._arithmetic(body.variables)),
             [(side,) for side in self._arithmetic(())],
         ]
@@ -272,9 +288,7 @@ def _fits(operand: Operand, column: Column, sort: object) -> bool:
 
 def _relate(guard: Guard, left: Operand, sign: str, opposite: str, right: str, *others: Operand | None) -> Literal:
     variables = tuple([operand.variable for operand in (left, *others) if operand and operand.variable])
-    return Literal(
-        guard, f"{left.text} {sign} {right}", f"{left.text} {opposite} {right}", variables, is_general(left, *others)
-    )
+    return Literal(guard, f"{left.text} {sign} {right}", f"{left.text} {opposite} {right}", variables)
 
 
 def _orders(pairs: Iterable[tuple[Operand, Operand]]) -> Iterator[Literal]:

@@ -14,8 +14,7 @@ from planner.symbolic.cfa.graph import Location
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.invariants.transition_system import TransitionSystem
 from planner.symbolic.solver.budget import Budget
-from planner.symbolic.solver.quantified import QuantifiedSolver
-from planner.symbolic.solver.smt import to_smtlib
+from planner.symbolic.solver.quantified import QuantifiedSolver, encoded
 
 Invariant = Mapping[Location, list[Guard]]
 """At each loop head, formulas over its state."""
@@ -54,7 +53,7 @@ def _is_impossible(
         return True
     for model_based in (False, True):
         solver = QuantifiedSolver(budget, model_based)
-        solver.add([to_smtlib(question)])
+        solver.add([encoded(question)])
         if solver.refutes():
             return True
     return False

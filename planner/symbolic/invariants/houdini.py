@@ -7,7 +7,7 @@ it. What is left should be inductive, but is believed only once `certificate` ha
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from planner.model.logic.formulas import Formula, Guard, Substitution, Symbol, all_of, any_of, both, negate, same
 from planner.symbolic.cfa.graph import Edge, Location
@@ -15,8 +15,8 @@ from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.invariants.candidates import Candidate
 from planner.symbolic.invariants.transition_system import TransitionSystem
 from planner.symbolic.solver.budget import Budget
-from planner.symbolic.solver.quantified import QuantifiedSolver
-from planner.symbolic.solver.smt import SmtText, plain_name, to_smtlib
+from planner.symbolic.solver.quantified import QuantifiedSolver, encoded
+from planner.symbolic.solver.smt import SmtText, plain_name
 
 Conjectures = dict[Location, list[Candidate]]
 
@@ -34,58 +34,63 @@ class Houdini:
         self._violations: dict[Candidate, Guard] = {}
 
     def extend(self, candidates: Mapping[Location, Sequence[Candidate]], model_based: bool, uniform: bool) -> None:
-        """It is faster if `uniform`: what says nothing of a head's own variables must then hold at all heads."""
+        """It is faster if `uniform`: a candidate that heads share must then hold at all of them."""
         self.model_based = model_based
-        proved = {candidate for group in self.inductive.values() for candidate in group}
+        proved = {at: set(group) for at, group in self.inductive.items()}
         alive = {
-            at: [*old, *[c for c in candidates.get(at, ()) if c not in proved]] for at, old in self.inductive.items()
+            at: [*old, *[c for c in candidates.get(at, ()) if c not in proved[at]]]
+            for at, old in self.inductive.items()
         }
         todo = dict.fromkeys(self.system.blocks)
         while todo:
             del todo[entry := next(iter(todo))]
-            solver = self._solver(entry, [candidate.smtlib for candidate in _strongest(alive[entry])])
-            for edge, taken in self.system.steps(entry):
-                kept = self._preserved(solver, edge, taken, alive[edge.target], proved)
-                broken = set(alive[edge.target]).difference(kept)
-                general = {candidate.text for candidate in broken if uniform and candidate.is_general}
-                for head, group in alive.items():
-                    left = [c for c in group if c not in broken and not (c.is_general and c.text in general)]
-                    if len(left) < len(group):
-                        alive[head], todo[head] = left, None
-        self.inductive = {entry: _strongest(group, proved) for entry, group in alive.items()}
+            for edge, broken in self._broken_from(entry, alive, proved):
+                for head in alive if uniform else [edge.target]:
+                    if lost := broken.intersection(alive[head]) - proved[head]:
+                        alive[head], todo[head] = [c for c in alive[head] if c not in lost], None
+        self.inductive = {entry: _strongest(group, proved[entry]) for entry, group in alive.items()}
 
-    def _solver(self, entry: Location, hypotheses: Iterable[SmtText]) -> QuantifiedSolver:
-        solver = QuantifiedSolver(self.budget, self.model_based)
-        solver.add([to_smtlib(self.system.background(entry)), *hypotheses])
-        return solver
+    def _broken_from(
+        self, entry: Location, alive: Conjectures, proved: Mapping[Location, set[Candidate]]
+    ) -> Iterator[tuple[Edge, set[Candidate]]]:
+        """A candidate that is supposed at the entry, and reads nothing that a step changes, needs no question."""
+        supposed, solver = set(alive[entry]), QuantifiedSolver(self.budget, self.model_based)
+        solver.add([encoded(self.system.background(entry)), *[c.smtlib for c in _strongest(alive[entry])]])
+        for edge, taken in self.system.steps(entry):
+            after = self._after[edge]
+            safe = {c for c in supposed if all(after.guard(atom) is atom for atom in c.atoms)} | proved[edge.target]
+            if not safe.issuperset(alive[edge.target]):
+                with solver.assuming([encoded(taken)]):
+                    broken = self._broken(solver, edge, alive[edge.target], safe)
+                yield edge, broken
 
-    def _preserved(
-        self, solver: QuantifiedSolver, edge: Edge, taken: Guard, alive: list[Candidate], proved: set[Candidate]
-    ) -> list[Candidate]:
+    def _broken(
+        self, solver: QuantifiedSolver, edge: Edge, alive: list[Candidate], safe: set[Candidate]
+    ) -> set[Candidate]:
         defined: dict[Formula, Symbol] = {}
-        with solver.assuming([to_smtlib(taken)]):
-            while goals := [candidate for candidate in _strongest(alive) if candidate not in proved]:
-                new = {atom: self._bit(atom) for goal in goals for atom in _atoms(goal) if atom not in defined}
-                defined |= new
-                solver.add([self._definition(edge, atom) for atom in new])
-                with solver.assuming([to_smtlib(any_of(map(self._violation, goals)))]):
-                    if solver.refutes():
-                        break
-                    model = solver.candidate_model()
-                    values = model.values(defined.values()) if model else Substitution({})
-                true = {atom if values.guard(bit) else negate(atom) for atom, bit in defined.items() if model}
-                broken = {candidate for candidate in alive if candidate.key - {True} <= true} - proved
-                if broken.isdisjoint(goals):
-                    broken = set(self._unproved(solver, goals))
-                    if not broken:
-                        break
-                alive = [candidate for candidate in alive if candidate not in broken]
-        return alive
+        broken: set[Candidate] = set()
+        while goals := [c for c in _strongest([c for c in alive if c not in broken]) if c not in safe]:
+            new = {atom: self._bit(atom) for goal in goals for atom in goal.atoms if atom not in defined}
+            defined |= new
+            solver.add([self._definition(edge, atom) for atom in new])
+            with solver.assuming([encoded(any_of(map(self._violation, goals)))]):
+                if solver.refutes():
+                    break
+                model = solver.candidate_model()
+                values = model.values(defined.values()) if model else Substitution({})
+            true: set[Guard] = {True} | {
+                atom if values.guard(bit) else negate(atom) for atom, bit in defined.items() if model
+            }
+            shown = {candidate for candidate in alive if candidate.key <= true} - safe
+            if shown.isdisjoint(goals) and not (shown := set(self._unproved(solver, goals))):
+                break
+            broken |= shown
+        return broken
 
     def _unproved(self, solver: QuantifiedSolver, goals: list[Candidate]) -> Iterable[Candidate]:
         """One by one, where z3 has given up on them all together."""
         for goal in goals:
-            with solver.assuming([to_smtlib(self._violation(goal))]):
+            with solver.assuming([encoded(self._violation(goal))]):
                 if not solver.refutes():
                     yield goal
 
@@ -96,7 +101,7 @@ class Houdini:
 
     def _definition(self, edge: Edge, atom: Formula) -> SmtText:
         if (edge, atom) not in self._definitions:
-            self._definitions[edge, atom] = to_smtlib(same(self._bit(atom), self._after[edge].guard(atom)))
+            self._definitions[edge, atom] = encoded(same(self._bit(atom), self._after[edge].guard(atom)))
         return self._definitions[edge, atom]
 
     def _violation(self, candidate: Candidate) -> Guard:
@@ -138,7 +143,7 @@ class _Cores:
             return []
         given = [flag for flag, candidate in self.flags.items() if candidate in known]
         for model_based in (False, True):
-            with (solver := self._solver(model_based)).assuming([to_smtlib(question)]):
+            with (solver := self._solver(model_based)).assuming([encoded(question)]):
                 if solver.refutes(given):
                     return []
                 if solver.refutes(everything := list(self.flags)):
@@ -152,18 +157,13 @@ class _Cores:
     def _solver(self, model_based: bool) -> QuantifiedSolver:
         if model_based not in self._solvers:
             solver = self._solvers[model_based] = QuantifiedSolver(self.houdini.budget, model_based)
-            solver.add([to_smtlib(self.houdini.system.background(self.entry))])
+            solver.add([encoded(self.houdini.system.background(self.entry))])
             solver.add([_switched(flag, candidate.smtlib) for flag, candidate in self.flags.items()])
         return self._solvers[model_based]
 
 
 def _switched(flag: Symbol, text: SmtText) -> SmtText:
     return SmtText(f"(=> {plain_name(flag)} {text.body})", text.free | {plain_name(flag): "Bool"})
-
-
-def _atoms(candidate: Candidate) -> list[Formula]:
-    guards = [literal.guard for literal in candidate.literals if isinstance(literal.guard, Formula)]
-    return [guard.parts[0] if guard.op == "not" else guard for guard in guards]
 
 
 def _strongest(candidates: list[Candidate], keep: set[Candidate] | None = None) -> list[Candidate]:

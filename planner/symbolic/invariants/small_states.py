@@ -94,17 +94,22 @@ class SmallStates:
             new.scope = [symbol for symbol in old.scope if symbol not in self.rows] + held
 
     def _refill(self, edge: Edge, relation: Relation, definition: Guard) -> None:
-        """Makes the rows after the edge just those of the definition. A row that stays keeps its place."""
+        """Makes the rows after the edge just those of the definition.
+
+        A row that stays keeps its place, and a new one takes the first that is free, which breaks their symmetry.
+        """
         old = self.rows[relation]
         if not old or definition is relation.of_parameters:
             return
         new, wanted, parameters = [self._row(relation) for _ in old], self.finite(definition), relation.parameters
         missing = exists(parameters, unless(wanted, any_of([row.holds(parameters) for row in new])))
         conditions = [negate(self.finite(missing))]
-        for before, after in zip(old, new, strict=True):
+        for n, (before, after) in enumerate(zip(old, new, strict=True)):
             stays = both(before.present, renaming(parameters, before.columns).guard(wanted))
             conditions.append(either(negate(stays), after.holds(before.columns)))
-            conditions.append(either(negate(after.present), renaming(parameters, after.columns).guard(wanted)))
+            is_unique = negate(any_of([other.holds(after.columns) for other in new if other is not after]))
+            is_added = [renaming(parameters, after.columns).guard(wanted), is_unique, *[r.present for r in new[:n]]]
+            conditions.append(any_of([negate(after.present), stays, all_of(is_added)]))
             for held, symbol in zip((before.present, *before.columns), (after.present, *after.columns), strict=True):
                 edge.assign[held], edge.defined[symbol] = as_value(symbol), True
         edge.defined[new[0].present] = all_of(conditions)

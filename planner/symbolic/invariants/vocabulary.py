@@ -31,6 +31,7 @@ from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.invariants.sorts import Sort, Sorts
 from planner.symbolic.invariants.transition_system import TransitionSystem
+from planner.symbolic.solver.smt import to_smtlib
 
 LEARNS = "learns"
 _NUMBER, _NAME = Struct("number "), Struct("name ")
@@ -54,10 +55,6 @@ class Operand(NamedTuple):
         return isinstance(self.term, Unknown) and self.term.type.is_integer
 
 
-def is_general(*operands: Operand | None) -> bool:
-    return all(not o or o.variable or o.text.startswith("$") or not t.flags_of(o.term) for o in operands)
-
-
 class Literal(NamedTuple):
     """`text` and `opposite` say it and its negation in the language. They are empty where the language cannot."""
 
@@ -65,7 +62,7 @@ class Literal(NamedTuple):
     text: str = ""
     opposite: str = ""
     variables: tuple[Symbol, ...] = ()
-    is_general: bool = False  # it means the same at every head
+    has_blank: bool = False
 
     def negated(self) -> Literal:
         return self._replace(guard=negate(self.guard), text=self.opposite, opposite=self.text)
@@ -112,6 +109,7 @@ class Vocabulary:
         self.registers = live_registers(plan) if plan else None
         self.bindings = {head: dict(self._bindings(head)) for head in self.graph.heads}
         self._variables: dict[tuple[Sort, int], Operand] = {}
+        self._guards: dict[str, Guard] = {}
         self._predicates: dict[Term, Predicate] = {}
         facts = [fact for relation, fact in self.graph.relations.items() if relation in self.relevant]
         for head in self.graph.heads:
@@ -156,6 +154,12 @@ class Vocabulary:
     def unknown(self, column: Column) -> Unknown:
         symbol = self.graph.values.symbol("int" if column.is_number else "code")
         return Unknown(Sum.of(symbol), types.INT if column.is_number else types.CONSTANT)
+
+    def interned(self, guard: Guard) -> Guard:
+        """One object for formulas that differ only in their bound variables, so that heads can share candidates."""
+        if isinstance(guard, bool) or guard.op == "not":
+            return guard if isinstance(guard, bool) else negate(self.interned(negate(guard)))
+        return self._guards.setdefault(to_smtlib(guard).body, guard)
 
     def place(self, head: Location) -> Span:
         machine = self.graph.machine
@@ -214,10 +218,10 @@ class HeadVocabulary:
                     found.setdefault(leaf, Operand(text, leaf, shared.sorts.of(inside[0])))
         self.locals = list(found.values())
 
-    def read(self, condition: Condition, env: Env) -> Guard | None:
-        """None if it cannot be evaluated here."""
+    def read(self, condition: Condition, env: Env, blanks: Sequence[Symbol] = ()) -> Guard | None:
+        """That it holds for some values of the blanks. None if it cannot be evaluated here."""
         with suppress(Undecided, DylogError, EvaluationError), self.machine.context.faults.collecting([]):
-            return self._evaluator.holds(condition, env)
+            return self.shared.interned(exists(blanks, self._evaluator.holds(condition, env)))
         return None
 
     def atom(self, predicate: Predicate, operands: Sequence[Operand | None]) -> Literal | None:
@@ -234,15 +238,12 @@ class HeadVocabulary:
         env: Env = {**blanks, **{var: operand.term for var, operand in given.items() if operand}}
         is_flow = pattern.key == (LEARNS, 2)
         condition = Flow("learns", pattern.args[0], pattern.args[1], span) if is_flow else Holds(pattern, span)
-        guard = self.read(condition, env)
+        guard = self.read(condition, env, symbols([blank.value for blank in blanks.values()]))
         if guard is None:
             return None
-        guard = exists(symbols([blank.value for blank in blanks.values()]), guard)
         text = written(self.shared.graph, t.rename(pattern, lambda var: Var(o.text if (o := given[var]) else "_")))
         variables = tuple([operand.variable for operand in operands if operand and operand.variable])
-        return (
-            None if isinstance(guard, bool) else Literal(guard, text, f"not {text}", variables, is_general(*operands))
-        )
+        return None if isinstance(guard, bool) else Literal(guard, text, f"not {text}", variables, bool(blanks))
 
 
 def written(graph: Graph, term: Term) -> str:

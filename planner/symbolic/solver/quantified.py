@@ -12,13 +12,18 @@ from itertools import compress
 
 import z3
 
-from planner.model.logic.formulas import Symbol
+from planner.model.logic.formulas import Guard, Symbol
 from planner.symbolic.solver.budget import Budget
-from planner.symbolic.solver.smt import PROJECTED, Model, SmtText, applied, conjoin, plain_name, timed_check
+from planner.symbolic.solver.smt import PROJECTED, Model, SmtText, applied, conjoin, plain_name, timed_check, to_smtlib
 
 _MAX_STEPS = 1_000_000
 _MAX_GENERATION = 5.0  # how long a chain of instances may get, each of which matches a term that the last has made
+_WITNESS_WEIGHT = 2  # an instance that makes a new value counts for so many links of such a chain
 _MBQI_ROUNDS = 20
+
+
+def encoded(guard: Guard) -> SmtText:
+    return to_smtlib(guard, congruent=True)
 
 
 class QuantifiedSolver:
@@ -33,7 +38,9 @@ class QuantifiedSolver:
         self._solver.set("qi.lazy_threshold", _MAX_GENERATION)
 
     def add(self, texts: Iterable[SmtText]) -> None:
-        text = conjoin(list(texts))
+        if not (given := list(texts)):
+            return
+        text = conjoin(given)
         new = [name for name in text.free if PROJECTED in name and name not in self._projections]
         self._projections = self._projections.union(new)
         self._solver.add(self._z3.parse(conjoin([text, *[_projection(name, text.free) for name in new]])))
@@ -82,11 +89,12 @@ def _projection(predicate: str, signatures: dict[str, str]) -> SmtText:
     values = {f"{predicate}.{n}": n for n, is_given in enumerate(given) if not is_given}
     found = [column if given[n] else applied(f"{predicate}.{n}", keys) for n, column in enumerate(columns)]
 
-    def implication(variables: list[str], premise: str, conclusion: str) -> str:
+    def implication(variables: list[str], premise: str, conclusion: str, weight: int) -> str:
         bound = "".join([f"({variable} {sorts[columns.index(variable)]})" for variable in variables])
         body = f"(=> {premise} {conclusion})"
-        return f"(forall ({bound}) (! {body} :pattern ({premise})))" if variables else body
+        return f"(forall ({bound}) (! {body} :weight {weight} :pattern ({premise})))" if variables else body
 
-    both_ways = implication(columns, applied(relation, columns), has) + implication(keys, has, applied(relation, found))
+    both_ways = implication(columns, applied(relation, columns), has, 1)
+    both_ways += implication(keys, has, applied(relation, found), _WITNESS_WEIGHT)
     domain = " ".join(compress(sorts, given))
     return SmtText(f"(and {both_ways})", {name: f"({domain}) {sorts[n]}" for name, n in values.items()})

@@ -79,8 +79,11 @@ class SmtText(NamedTuple):
         return SmtText(f"({quantifier} ({head}) {self.body})", {n: s for n, s in self.free.items() if n not in bound})
 
 
-def to_smtlib(guard: Guard, names: Names = plain_name) -> SmtText:
-    """Each compound part is named by a `let`, so the text is as large as the formula's graph, not its tree."""
+def to_smtlib(guard: Guard, names: Names = plain_name, congruent: bool = False) -> SmtText:
+    """Each compound part is named by a `let`, so the text is as large as the formula's graph, not its tree.
+
+    If `congruent`, `x - y = 0` is written `x = y`, which z3 decides by congruence closure and not by arithmetic.
+    """
     if isinstance(guard, bool):
         return SmtText("true" if guard else "false", {})
     free: dict[str, str] = {}
@@ -112,6 +115,10 @@ def to_smtlib(guard: Guard, names: Names = plain_name) -> SmtText:
             written[formula] = f"f{len(lets) - 1}"
         elif isinstance(formula, Application | Exists):
             written[formula] = _first_order(formula, name, free)
+        elif congruent and formula.op == "=" and [n for _, n in formula.sum.terms] == [1, -1]:
+            (a, _), (b, _) = formula.sum.terms
+            sides = Sum(((a, 1),), formula.sum.constant), Sum.of(b)
+            written[formula] = applied("=", [sum_to_smtlib(side, name) for side in sides])
         else:
             left = sum_to_smtlib(Sum(formula.sum.terms, 0), name)
             if formula.op == "|":
@@ -127,7 +134,7 @@ def _first_order(formula: Application | Exists, name: Names, free: dict[str, str
     def text(value: Value, names: Names = name) -> str:
         if isinstance(value, Sum):
             return sum_to_smtlib(value, names)
-        inner = to_smtlib(value, names)
+        inner = to_smtlib(value, names, congruent=True)
         free.update(inner.free)
         return inner.body
 
@@ -302,6 +309,10 @@ class Solver:
         self._solver = z3.SimpleSolver(ctx=owner.context)
         self._flags: dict[Guard | str, Any] = {}
         self._has_base = False
+
+    def limit(self, steps: int) -> None:
+        """From now on a check gives up after so many of z3's own steps, whatever time is left."""
+        self._solver.set("rlimit", steps)
 
     def add(self, formula: Guard | SmtText) -> None:
         self._has_base = True
