@@ -1,6 +1,6 @@
 """Runs one comparison over many seeds, and prints the first faults of each kind with their specs cut down.
 
-python -m tests.differential {model,verifier,slices,hides,planner,explicit,engines,damage} FIRST_SEED LAST_SEED
+python -m tests.differential CHECK FIRST_SEED LAST_SEED
 """
 
 import argparse
@@ -17,6 +17,7 @@ from tests.differential.shrinking import shrink
 CHECKS = {
     "model": checks.model_against_reference,
     "verifier": checks.verifier_against_brute_force,
+    "invariants": checks.invariants_against_brute_force,
     "slices": checks.slices_against_the_whole,
     "hides": checks.hides_against_brute_force,
     "planner": checks.planner_against_brute_force,

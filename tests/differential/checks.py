@@ -11,6 +11,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.results import Engine
 from tests.differential import judge
 from tests.differential.damage import damaged
+from tests.differential.generator.keyed import Keyed
 from tests.differential.generator.secrets import Secrets
 from tests.differential.generator.specs import Specs, random_spec
 from tests.differential.generator.worlds import Worlds
@@ -33,6 +34,8 @@ class Fault(NamedTuple):
 def spec_for(check, seed):
     if check in (explicit_against_brute_force, engines_against_each_other) and seed % 2:
         return Worlds(seed).spec()
+    if check is invariants_against_brute_force:
+        return Keyed(seed).spec()
     if check is hides_against_brute_force:
         return Secrets(seed).spec() if seed % 4 else Specs(seed).with_a_secret()
     return random_spec(seed, 12 if check is model_against_reference else 5, filters=True)
@@ -46,10 +49,10 @@ def faults(check, text, tally):
         return []
 
 
-def _walked(stepper, theory, query):
+def _walked(stepper, theory, query, points=POINTS):
     """None if the walk meets two effects that contradict each other."""
     try:
-        return walk(stepper, theory, query, POINTS)
+        return walk(stepper, theory, query, points)
     except Contradiction:
         return None
 
@@ -95,11 +98,11 @@ def _moves(nodes):
     return moves
 
 
-def verifier_against_brute_force(text, tally, engine=None):
+def verifier_against_brute_force(text, tally, engine=None, points=POINTS):
     from planner.analysis.verify import verify
 
     theory = load_text(text)
-    graph = _walked(Model, theory, theory.query())
+    graph = _walked(Model, theory, theory.query(), points)
     try:
         report = verify(theory, theory.query(), timeout=TIMEOUT, engine=engine)
     except DylogError as error:
@@ -110,6 +113,10 @@ def verifier_against_brute_force(text, tally, engine=None):
         yield from _compared(report, graph, judge.verdicts(graph), tally)
     elif any(verdict.verdict == "holds" for verdict in report.properties):
         yield Fault("wrong holds", "a run reaches two effects that contradict each other")
+
+
+def invariants_against_brute_force(text, tally):
+    yield from verifier_against_brute_force(text, tally, Engine.SYMBOLIC, 4 * POINTS)
 
 
 def _compared(report, graph, truths, tally):

@@ -33,6 +33,11 @@ def test_verdicts_are_those_of_brute_force():
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
 
 
+def test_loops_over_keys_get_the_verdicts_of_brute_force():
+    tally = tally_of(checks.invariants_against_brute_force, len(SEEDS) // 2)
+    assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 3
+
+
 def test_a_slice_gives_the_verdicts_of_the_whole_spec():
     tally = tally_of(checks.slices_against_the_whole)
     assert min(tally["slices that are smaller"], tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 3

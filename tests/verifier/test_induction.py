@@ -1,0 +1,109 @@
+"""Loops that keep facts about unbounded keys: what is proved of them, lemmas, and what an `unknown` shows."""
+
+import pytest
+
+from planner.analysis.verify import verify
+from planner.language import load_text
+from planner.model.diagnostics import DylogError
+from planner.rendering.json import report_record
+from planner.symbolic.cfa.builder import Problem, explore
+from planner.symbolic.solver.budget import Budget
+from planner.verifier.induction import TURNS, InductiveProver
+from tests.support import PATIENCE, verdict
+
+SPEC = """
+agent me.
+input card: text.
+message put(From, To, Key, Value). message get(From, To, Key). message value(From, To, Key, Value).
+message wipe(From, To, Value). message bye(From, To). message show(From, To, What).
+local store(_, _), count(_), stamp(_).
+initially hits(_, 0).
+store(K, V) causes has(K, V).
+wipe(_, self, V) causes -has(K, W), gone(K) if has(K, W), W <= V.
+count(K) causes hits(K, N + 1), -hits(K, N) if hits(K, N).
+stamp(N) causes row(N), seat(3 * N + 7).
+once is bye(ann, self)
+    | put(ann, self, K: text, V: 1..99); if not has(K, _) then store(K, V) end; once
+    | get(ann, self, K: text); if has(K, V) then value(self, ann, K, V) end; once.
+wiping is bye(ann, self) | put(ann, self, K: text, V: 1..99); store(K, V); wiping | wipe(ann, self, V: 0..9); wiping.
+stuck is bye(ann, self) | put(ann, self, K: text, V: 1..99); store(K, V); stuck
+    | get(ann, self, K: text); if has(K, _) then ?has(K, V); value(self, ann, K, V) end; ?not has(K, 7); stuck.
+limited is bye(ann, self) | get(ann, self, K: text); if hits(K, N), N < 3 then count(K) end; limited.
+vault(Who) is bye(ann, self) | put(ann, self, K: text, V: int); store(K, V); vault(Who)
+    | show(ann, self, yes); store("card", $card); vault(Who)
+    | get(bob, self, K: text); if has(K, V), K != Who then show(self, bob, V) end; vault(Who).
+seats(Next) is bye(ann, self) | get(ann, self, a); stamp(Next); seats(Next + 1).
+"""
+APART = "never seat(S), row(N), S = 3 * N + 8"
+
+
+@pytest.mark.parametrize(
+    ("program", "prop", "expected"),
+    [
+        ("once", "never done(value(self, ann, K, V)), done(value(self, ann, K, W)), V != W", "holds"),
+        ("once", "goal done(value(self, ann, K, _)) implies done(put(ann, self, K, _))", "holds"),
+        ("once", "sometimes has(K, V), has(K, W), V != W", "fails"),
+        ("once", "never done(value(self, ann, K, V)), done(value(self, ann, J, V)), J != K", "fails"),
+        ("wiping", "never -has(_, V), V > 9", "holds"),
+        ("wiping", "never gone(K), gone(J), J != K, not done(wipe(_, _, 1))", "fails"),
+        ("limited", "never done(get(ann, self, K)), hits(K, N), N > 3", "holds"),
+        ("limited", "never done(get(ann, self, K)), hits(K, 3)", "fails"),
+        ('vault("card")', "never learns(bob, $card)", "holds"),
+        ('vault("pin")', "never learns(bob, $card)", "fails"),
+    ],
+)
+def test_verdict(program, prop, expected):
+    assert verdict(SPEC, program, prop).verdict == expected
+
+
+def report(query, spec=SPEC):
+    theory = load_text(f"{spec}\nquery main: do {query}.")
+    return verify(theory, theory.query(), timeout=PATIENCE)
+
+
+def test_finishes_is_proved_and_refuted():
+    assert [report(program).verdict for program in ("once", "stuck")] == ["holds", "fails"]
+
+
+def test_an_error_that_takes_several_facts_is_raised():
+    spec = SPEC + "store(K, _) causes level(K, V + 1), -level(K, V) if has(K, V)."
+    with pytest.raises(DylogError, match="contradict each other"):
+        report("wiping", spec)
+
+
+def test_the_invariant_is_in_the_words_of_the_spec_and_serves_as_lemmas():
+    prop = "never done(value(self, ann, K, V)), done(value(self, ann, K, W)), V != W"
+    clauses = [clause["text"] for clause in report_record(report(f"once {prop}"))["properties"][1]["invariant"]]
+    assert "done(value(self, ann, K1, V1)) implies has(K1, V1)" in clauses
+    assert report(f"once {prop} {' '.join(f'lemma {clause}' for clause in clauses)}").holds
+
+
+def first_turn(query):
+    """What becomes of the query's property if only the shortest candidates are tried."""
+    theory, budget = load_text(f"{SPEC}\nquery main: do {query}."), Budget(PATIENCE)
+    problem, prop = Problem(theory, theory.query(), sliced=True), theory.query().properties[1]
+    prover = InductiveProver(problem, explore(problem, budget, relational=True), [prop], budget)
+    return prover.prove(TURNS[0], [prop], budget).get(prop) or prover.explain(prop)
+
+
+def test_a_lemma_gives_the_proof_that_was_missing():
+    assert first_turn(f"seats(0) {APART}").doubt
+    assert first_turn(f"seats(0) {APART} lemma seat(S) implies S mod 3 = 1").is_ruled_out
+
+
+def test_a_false_lemma_is_not_assumed_and_the_doubt_comes_with_a_state():
+    found = first_turn(f"seats(0) {APART} lemma not seat(_)")
+    assert "not proved either: the lemma at" in found.doubt
+    assert any(fact.startswith(("seat(", "row(")) for fact in found.induction.state)
+    assert found.induction.steps[-1].startswith("stamp(")
+
+
+def test_a_lemma_may_speak_of_the_programs_variables():
+    query = "seats(0) never seat(S), S > 7, not seat(S - 3)"
+    assert first_turn(query).doubt
+    assert first_turn(f"{query} lemma Next = 0 or seat(3 * Next + 4)").is_ruled_out
+
+
+def test_lemma_is_still_a_name():
+    spec = "agent me. local prove(_). prove(X) causes lemma, lemma(X). lemma(lemma, lemma)."
+    assert report("prove(lemma) goal lemma, lemma(lemma), lemma(lemma, _) lemma lemma", spec).holds
