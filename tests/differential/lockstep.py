@@ -335,7 +335,11 @@ def _composed_run(product, tally, rng):
             return
         moves = [move for move in moves if now.guard(move.guard)]
         real_moves = [move for who in range(len(names)) for move in real.network.moves(run.state, who)]
-        if difference := set(map(kind_of, moves)) ^ set(map(kind_of, real_moves)):
+        # A real move from outside holds only a pattern, and a filter may drop all the values that fit it.
+        outside = [move for move in real_moves if move.kind == "receive" and move.peer is None]
+        filtered = [move for move in outside if move.event.term.key in product.roles[move.party].theory.told]
+        ours, theirs = set(map(kind_of, moves)), set(map(kind_of, real_moves))
+        if difference := (ours - theirs) | (theirs - ours - set(map(kind_of, filtered))):
             raise Disagreement(f"{where}, only one of the two has {difference}")
         if not moves:
             return

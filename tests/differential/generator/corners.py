@@ -99,7 +99,7 @@ class _Writer:
         anything = self.value(scope)
         tests += [f"B[_] B[{agent}] got(1)", f"B[ann] B[{agent}] B[_] got(_)", f"U[{agent}] front", "got(-front)"]
         tests += [f"learns({agent}, {self.pick(['$door', 'front', 'got(_)'])})"]
-        tests += [f"_ in 1..{number}", f"{anything} in 1..{number}", f"{anything} = [_ | _]", f"{anything} = -_"]
+        tests += [f"_ in 1..{number}", f"{anything} in 1..{number}", f"{anything} = [_ | _]", f"{anything} = -front"]
         tests += [f"B[{agent}] done(m(_, _, {anything}))", f"not got({anything})", f"topic({anything}) = front"]
         tests += [f"{number} * $n > 1", f"{number} mod ($n + 1) = 0", f"{number} mod 2 < $n"]
         return self.pick([*tests, f"{self.pick(tests)}, next($door, _)", f"B[{agent}] got({number})"])
