@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
+from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, Type, Unknown, Var
 from planner.model.semantics.context import Context
 from planner.model.semantics.unification import EvaluationError, need_number
@@ -67,22 +69,34 @@ def _holds(context: Context, content: tuple[Term, ...], key: t.Key, span: Span) 
 
 def has_instance(context: Context, pattern: Term) -> Guard:
     """Whether the other side can pick values for a sensed outcome, or for a message so that it comes to this agent."""
-    is_message = isinstance(pattern, Struct) and pattern.key in context.theory.messages
     wanted: dict[Term, list[Type]] = {}
-    for pick in types.picks_in(t.plain(pattern)) if t.flags_of(pattern) & t.PICKED else ():
-        wanted.setdefault(pick.variable, []).append(pick.type)
-    found: list[Guard] = []
-    if is_message:
-        assert isinstance(pattern, Struct)
-        sender, receiver = [_variable_of(t.plain(party)) for party in pattern.args[:2]]
-        if sender is receiver:
-            return False
-        senders = _witnesses(context, sender, wanted.pop(sender, []))
-        receivers = _witnesses(context, receiver, wanted.pop(receiver, []), context.theory.agent)
-        pairs = ((both(g, h), Struct("", (a, b))) for g, a in senders for h, b in receivers)
-        found.append(any_of(both(guard, is_inward(context, parties)) for guard, parties in pairs))
-    found += [any_of([guard for guard, _ in _witnesses(context, value, kinds)]) for value, kinds in wanted.items()]
+    for pick in types.picks_in(pattern) if t.flags_of(pattern) & t.PICKED else ():
+        wanted.setdefault(t.plain(pick.variable), []).append(pick.type)
+    found = [_has_value(context, value, kinds) for value, kinds in wanted.items()]
+    if isinstance(pattern, Struct) and pattern.key in context.theory.messages:
+        found.append(_has_parties(context, pattern, wanted))
     return all_of(found)
+
+
+def _has_parties(context: Context, message: Struct, wanted: dict[Term, list[Type]]) -> Guard:
+    if not (t.flags_of(message.args[0]) | t.flags_of(message.args[1])) & (t.OPEN | t.PICKED):
+        return is_inward(context, message)
+    sender, receiver = [_variable_of(t.plain(party)) for party in message.args[:2]]
+    if sender is receiver:
+        return False
+    senders = _witnesses(context, sender, wanted.get(sender, []))
+    receivers = list(_witnesses(context, receiver, wanted.get(receiver, []), context.theory.agent))
+    pairs = ((both(g, h), Struct("", (a, b))) for g, a in senders for h, b in receivers)
+    return any_of(both(guard, is_inward(context, parties)) for guard, parties in pairs)
+
+
+def _has_value(context: Context, value: Term, kinds: list[Type]) -> Guard:
+    if isinstance(value, Var) and len(kinds) == 1:  # by far the commonest case, and each real wait asks
+        if isinstance(kind := kinds[0], types.Range):
+            return at_most(need_number(kind.low), need_number(kind.high))
+        if kind.members or kind in (types.INT, types.TEXT):
+            return True
+    return any_of(guard for guard, _ in _witnesses(context, value, kinds))
 
 
 def _variable_of(party: Term) -> Term:
@@ -90,16 +104,16 @@ def _variable_of(party: Term) -> Term:
     return pick.variable if pick else party
 
 
-def _witnesses(context: Context, value: Term, kinds: list[Type], only: Term | None = None) -> list[tuple[Guard, Term]]:
+def _witnesses(
+    context: Context, value: Term, kinds: list[Type], only: Term | None = None
+) -> Iterator[tuple[Guard, Term]]:
     """Values of all the types, each with its guard. If any value will do, one of these does."""
-    if isinstance(value, Var) and not only and len(kinds) == 1 and kinds[0].members:
-        return [(True, member) for member in kinds[0].members]
     tried = [value]
     if isinstance(value, Var):
         tried = [only] if only else [each for kind in kinds for each in _samples(kind)] or [_STRANGER]
     for bounded in [kind for kind in kinds if isinstance(kind, types.Range)]:
         need_number(bounded.low)  # or the range would pass for an empty one
-    return [(all_of([context.has_type(each, kind) for kind in kinds]), each) for each in tried]
+    return ((all_of([context.has_type(each, kind) for kind in kinds]), each) for each in tried)
 
 
 def _samples(kind: Type) -> tuple[Term, ...]:
