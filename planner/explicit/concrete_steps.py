@@ -20,7 +20,7 @@ from planner.model.semantics.store import Family, Store
 from planner.model.step.events import Event, Point, Transition
 
 _OWN = ("+", "-")
-_WORK = 60  # of a step: it is worth less than one on all states
+_WORK = 20  # of a step, beside its changes
 
 
 class ConcreteStepper(Stepper):

@@ -35,9 +35,9 @@ class Limits(NamedTuple):
     is_last_resort: bool  # if not, it leaves to the symbolic engine whatever that does as well
 
 
-QUICK = Limits(values=16, numbers=128, growth=8, locations=1000, work=400_000, effort=50_000, is_last_resort=False)
+QUICK = Limits(values=16, numbers=128, growth=8, locations=5000, work=400_000, effort=50_000, is_last_resort=False)
 THOROUGH = Limits(
-    values=128, numbers=400, growth=16, locations=5000, work=600_000, effort=1_500_000, is_last_resort=True
+    values=128, numbers=400, growth=16, locations=20_000, work=600_000, effort=1_500_000, is_last_resort=True
 )
 
 

@@ -6,6 +6,7 @@ What it proposes is for the verifier to check. That a task is lost is a proof on
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from planner.explicit.encoding import GroundQuery, ground_query
@@ -13,13 +14,14 @@ from planner.explicit.limits import Limits, NotFinite
 from planner.explicit.plan_writing import write_plan
 from planner.explicit.verifying import is_exact
 from planner.model.ast.theory import Property, Query
+from planner.model.graphs import has_cycle
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Planning, Report
 from planner.prover.candidates import why_rejected
 from planner.prover.prove import LOST
 from planner.search.attractor import Attractor
 from planner.search.conditions import all_of, cases, holds
-from planner.search.controller import Controller
+from planner.search.controller import Controller, merged
 from planner.search.pruning import avoiding
 from planner.search.relaxation import Relaxation
 from planner.search.state_space import StateSpace
@@ -31,6 +33,8 @@ from planner.symbolic.solver.deadline import Deadline
 
 _HEURISTIC_EFFORT = 50  # times that of a breadth-first search
 _FEW_FACTS = 10
+_SAMPLE = 5000  # the effort of the look for a choice
+_READABLE = 200  # nodes: past that, a plan that is much smaller is worth a few more steps
 
 
 def propose(problem: Problem, limits: Limits, deadline: Deadline, verify: Callable[[PlanGraph], Report]) -> Planning:
@@ -59,12 +63,13 @@ def propose(problem: Problem, limits: Limits, deadline: Deadline, verify: Callab
 
 
 def _is_hard_to_regress(ground: GroundQuery) -> bool:
-    """Whether the agent has to choose in a loop that changes many facts."""
+    """Whether the agent has to choose in a loop that changes many facts, as far as the first states show."""
     if ground.facts_changed_in_loops <= _FEW_FACTS:
         return False
-    space, repeating = ground.reach.space, ground.repeating
+    space, repeating = StateSpace(ground.task, Effort(_SAMPLE)), ground.repeating
     looping = (state for state in space.parents if state & repeating)
-    return any(len({operator.label for operator in ground.task.applicable(state)}) > 1 for state in looping)
+    chooses = any(len({operator.label for operator in ground.task.applicable(state)}) > 1 for state in looping)
+    return chooses or not any(state & repeating for state in space.edges)
 
 
 def _why_impossible(games: list[Game]) -> str | None:
@@ -74,6 +79,14 @@ def _why_impossible(games: list[Game]) -> str | None:
         if all(game.cannot_show(prop) for game in games):
             return f"no plan that keeps the other properties has `{prop.text}`"
     return None
+
+
+def _size(controller: Controller) -> int:
+    return len(merged([controller])[0])
+
+
+def _has_loop(controller: Controller) -> bool:
+    return has_cycle({number: [target for _, target in node.arms] for number, node in enumerate(controller)})
 
 
 class Game:
@@ -101,12 +114,21 @@ class Game:
         task, reach = self.task, self.ground.reach
         if Relaxation(task, task.ends).plan(task.initial) is None:
             return None
-        effort = reach.effort()
+        effort, wishes, exact = reach.effort(), list(self.wishes.values()), None
         if (space := StateSpace(task, effort)).is_complete:
             self.attractor = Attractor(space, strong, self.ground.acyclic)
-            return self.attractor.controller(list(self.wishes.values())) if self.attractor.is_won else None
+            exact = self.attractor.controller(wishes) if self.attractor.is_won else None
+            if exact is None or _size(exact) <= _READABLE:
+                return exact
         more = Effort(_HEURISTIC_EFFORT * effort.limit, effort.check)
-        return StrongCyclic(task, self.ground.acyclic, lambda: reach.mutexes, more).controller()
+        planner = StrongCyclic(task, self.ground.acyclic, lambda: reach.mutexes, more)
+        if exact is None:
+            return planner.controller(wishes)
+        with suppress(Exhausted):
+            other = planner.controller(wishes)
+            if other and 2 * _size(other) < _size(exact) and not (strong and _has_loop(other)):
+                return other
+        return exact
 
     def cannot_show(self, prop: Property) -> bool:
         """Whether it is sure that no plan has this `sometimes`."""

@@ -27,7 +27,7 @@ from planner.model.step.continuations import past_calls
 from planner.model.step.events import Event, Options, Point, Transition
 from planner.model.step.machine import Machine
 
-_MAX_CHANGES, _MAX_FAULTS = 2000, 200  # of one step
+_MAX_CHANGES = 2000  # of one step
 _RANGE = re.compile(r"([0-9]{1,30})(?:\s*\.\.\s*([0-9]{1,3})\b)?")
 _RECEIVED = "received "
 
@@ -153,8 +153,12 @@ class Stepper(ABC):
         except Undecided:
             return Step(event, {}, [], beyond=True)
         self.spend(4 + len(taken.changes) + len(taken.faults))
-        if len(taken.changes) > _MAX_CHANGES or len(taken.faults) > _MAX_FAULTS:
+        if len(taken.changes) > _MAX_CHANGES:
             raise TooLarge("one step may change too many beliefs")
+        # As a rule a change is repeated, or clashes, once for each value that some fluent may have had.
+        repeats = len(taken.changes) - len({(change.literal, change.sure) for change in taken.changes})
+        if max(repeats // 4, len(taken.faults)) > 2 * self.limits.numbers:
+            raise self.outgrown("one step meets too many values")
         assert taken.event
         origins = [origin for origin, _ in provenance.origins_of(_whole(taken.event))]
         is_named = any(part is name for origin in origins for part in t.subterms(origin))

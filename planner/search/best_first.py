@@ -13,11 +13,12 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
 
-from planner.search.conditions import holds
+from planner.search.conditions import Condition, holds
 from planner.search.relaxation import Relaxation
 from planner.search.task import Effort, Operator, Parents, Run, Task, run_to, states_along
 
 _BOOST = 1000  # the turns that the preferred queue gets after each progress
+_FEW_STATES = 60
 _BASE_COST, _RULES_PER_UNIT = 8, 50  # of the effort for one state
 
 Allows = Callable[[int, Operator], bool]
@@ -30,15 +31,16 @@ class BestFirst:
         self.task, self.relaxation, self.effort, self.allows = task, relaxation, effort, allows
         self.parents: Parents = {}
 
-    def run(self, start: int, is_goal: Callable[[int], bool]) -> Run | None:
+    def run(self, start: int, is_goal: Callable[[int], bool], towards: Condition | None = None) -> Run | None:
+        """With literals to head `towards`, it tries only a few states, and None shows nothing."""
         self.parents = {start: None}
         frontier = _Frontier()
         state: int | None = start
-        while state is not None:
+        while state is not None and (towards is None or len(self.parents) <= _FEW_STATES):
             if is_goal(state):
                 return self._shortened(start, run_to(state, self.parents), is_goal)
             self.effort.spend(_BASE_COST + self.relaxation.size // _RULES_PER_UNIT)
-            if (relaxed := self.relaxation.plan(state)) is not None:
+            if (relaxed := self.relaxation.plan(state, towards)) is not None:
                 frontier.add(state, self.task.enabled(state), relaxed)
             state = self._next(frontier)
         return None

@@ -65,10 +65,11 @@ class Relaxation:
         found = [self._true[bit] for bit in bits(true & self._read_true)]
         return found + [self._false[bit] for bit in bits(false & self._read_false)]
 
-    def _explore(self, state: int) -> list[int | None]:
-        """The rule that first reaches each node, breadth first, until the goal is reached."""
+    def _explore(self, state: int, wanted: list[int]) -> list[int | None]:
+        """The rule that first reaches each node, breadth first, until all that are wanted are reached."""
         readers, gives, missing = self._readers, self._gives, self._counts.copy()
         first: list[int | None] = [None] * len(readers)
+        wanted = wanted.copy()
         queue = [_START, *self._literals(state, ~state)]
         for node in queue:
             first[node] = _GIVEN
@@ -80,15 +81,17 @@ class Relaxation:
                         if first[given] is None:
                             first[given] = rule
                             queue.append(given)
-            if first[_GOAL] is not None:
+            while wanted and first[wanted[-1]] is not None:
+                wanted.pop()
+            if not wanted:
                 break
         return first
 
-    def plan(self, state: int) -> set[int] | None:
-        """The numbers of the transitions in a relaxed plan, if there is one."""
-        first = self._explore(state)
+    def plan(self, state: int, literals: Condition | None = None) -> set[int] | None:
+        """The numbers of the transitions in a relaxed plan, if there is one: for the goal, or else for the literals."""
+        todo = [_GOAL] if literals is None else self._literals(literals.true, literals.false)
+        first = self._explore(state, todo)
         rules: set[int] = set()
-        todo = [_GOAL]
         for node in todo:
             if (rule := first[node]) is None:
                 return None
@@ -102,7 +105,7 @@ class Relaxation:
 
         They deny a set of nodes that holds the goal, and of which each rule that gives one needs another.
         """
-        first = self._explore(state)
+        first = self._explore(state, [_GOAL])
         if first[_GOAL] is not None:
             return None
         givers: list[list[int]] = [[] for _ in first]

@@ -12,7 +12,8 @@ None proves that no plan keeps an end within reach, since only states that have 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from planner.model.graphs import reachable
 from planner.search.best_first import BestFirst
@@ -33,6 +34,10 @@ class _Node:
         self.next: dict[Outcome, _Node] = {}
         self.sources: dict[tuple[_Node, Outcome], None] = {}
 
+    @property
+    def partial_state(self) -> Condition:
+        return Condition(self.state & self.cares, ~self.state & self.cares)
+
     def fits(self, state: int) -> bool:
         return not (state ^ self.state) & self.cares
 
@@ -52,40 +57,71 @@ class StrongCyclic:
         self.task = task
         self._search = BestFirst(task, Relaxation(task, task.ends), self.effort, self._allows)
 
-    def controller(self) -> Controller | None:
+    def controller(self, wishes: Sequence[Condition] = ()) -> Controller | None:
+        """If the first that it makes misses some wishes, the next begins with a run through those that it can reach."""
+        if (root := self._closed_root(())) is None:
+            return None
+        states = [node.state for node in reachable([root], lambda node: node.next.values())]
+        if missed := [wish for wish in wishes if not any(holds(wish, state) for state in states)]:
+            root = self._closed_root(missed) or root
+        return unfold(root, lambda node: (node.operator, [(each, node.next[each]) for each in node.results]))
+
+    def _closed_root(self, wishes: Sequence[Condition]) -> _Node | None:
         while True:
             self._ends, self._open = [], []
-            if (root := self._node_for(self.task.initial)) is None:
+            way = self._way_through(wishes)
+            *_, start = states_along(self.task.initial, way)
+            if (target := self._node_for(start)) is None and not way:
                 return None
-            if self._close():
-                return unfold(root, lambda node: (node.operator, [(each, node.next[each]) for each in node.results]))
+            if target and (root := self._chain(self.task.initial, way, target)) and self._close():
+                return root
+
+    def _way_through(self, wishes: Sequence[Condition]) -> Run:
+        way: Run = []
+        for wish in wishes:
+            *_, state = states_along(self.task.initial, way)
+            search = BestFirst(self.task, Relaxation(self.task, wish), self.effort, self._allows)
+            way += search.run(state, partial(holds, wish)) or []
+        return way
 
     def _close(self) -> bool:
         """Links each open outcome. False if one is a dead end."""
         while self._open:
             node, outcome = self._open.pop()
             if outcome not in node.next:
-                if (target := self._node_for(node.results[outcome])) is None:
+                if (target := self._node_for(node.results[outcome], node.next.values())) is None:
                     return False
                 self._link(node, outcome, target)
         return True
 
-    def _node_for(self, start: int) -> _Node | None:
-        """A node that leads to an end: an old one that fits, or the first of a new run."""
+    def _node_for(self, start: int, siblings: Iterable[_Node] = ()) -> _Node | None:
+        """A node that leads to an end: an old one that fits, or the first of a new run.
+
+        It first tries to get back to where another outcome leads, or each surprise would need a whole run of its own.
+        """
         ending = reachable(self._ends, lambda node: [source for source, _ in node.sources])
         self.effort.spend(1 + len(ending) // 20)
 
         def joined(state: int) -> _Node | None:
             return next((node for node in ending if not (state ^ node.state) & node.cares), None)
 
-        run = self._preferred_run(start, lambda state: holds(self.task.ends, state) or joined(state) is not None)
+        def is_goal(state: int) -> bool:
+            return holds(self.task.ends, state) or joined(state) is not None
+
+        sibling = next((node for node in siblings if node in ending), None)
+        repair = self._search.run(start, is_goal, sibling.partial_state) if sibling else None
+        run = self._preferred(start, self._run(start, is_goal) if repair is None else repair, is_goal)
         if run is None:
             return None
-        *states, last = states_along(start, run)
+        *_, last = states_along(start, run)
         if (target := joined(last)) is None:
             target = _Node(last, next(operator for operator in self.task.applicable(last) if not operator.outcomes))
             self._ends.append(target)
-        nodes = [_Node(state, transition.operator) for state, transition in zip(states, run, strict=True)]
+        return self._chain(start, run, target)
+
+    def _chain(self, start: int, run: Run, target: _Node) -> _Node:
+        """The first of new nodes for the steps of a run, of which the last leads to the target."""
+        nodes = [_Node(state, step.operator) for state, step in zip(states_along(start, run), run, strict=False)]
         self._open += [(node, outcome) for node in nodes for outcome in node.results]
         for node, transition in zip(reversed(nodes), reversed(run), strict=True):
             self._link(node, transition.outcome, target)
@@ -108,10 +144,9 @@ class StrongCyclic:
                 node.cares |= more
                 todo += node.sources
 
-    def _preferred_run(self, start: int, is_goal: Callable[[int], bool]) -> Run | None:
-        """A run that takes, in each acyclic state, the first operator after which there is one."""
+    def _preferred(self, state: int, rest: Run | None, is_goal: Callable[[int], bool]) -> Run | None:
+        """Changes a run so that it takes, in each acyclic state, the first operator after which there is one."""
         run: Run = []
-        state, rest = start, self._run(start, is_goal)
         while rest is not None:
             if state & self.acyclic and (rest or holds(self.task.ends, state)):
                 rest = self._earlier(state, rest, is_goal) or rest

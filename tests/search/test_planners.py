@@ -21,7 +21,9 @@ def test_replanning_finds_a_controller_just_if_there_is_one():
     tally = Counter()
     for seed in SEEDS:
         task = Draw(seed).task()
-        controller = StrongCyclic(task, 0, partial(Mutexes, task, lambda: None), plenty()).controller()
+        controller = StrongCyclic(task, 0, partial(Mutexes, task, lambda: None), plenty()).controller(
+            [Draw(-seed).target()]
+        )
         assert (controller is not None) == is_won(task), seed
         assert controller is None or product(task, controller)
         tally[controller is None] += 1

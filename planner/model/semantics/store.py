@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from planner.model.logic.formulas import Guard, either
-from planner.model.logic.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, Traced
+from planner.model.logic.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, Traced, flags_of
 
 # A belief's fact is named by its modes and sign, such as "BM+", and holds its agents and then its fluent.
 HAPPENED = "happened"  # (event)
@@ -16,6 +16,7 @@ AWAITED = "awaited"  # (replies…)
 EXCEPTED = "excepted"  # (number of an initial belief about everything, agents…, fluent)
 FORGOTTEN = "forgotten"  # (fact with its values left out, what is remembered of it); only proofs forget
 _ONE_FAMILY = {TOLD, AWAITED, FORGOTTEN}
+_FEW = 8
 
 Family: TypeAlias = tuple[str | int, Key | None]
 """Facts that one look-up can match: their name (for beliefs, their length) and what they are about."""
@@ -49,9 +50,18 @@ class Bucket:
     def candidates(self, pattern: Struct) -> list[Struct]:
         """The facts that may match a pattern, which must hold no origins."""
         if pattern.flags & (OPEN | SYMBOLIC):
-            return [fact for fact in self.facts if fact.name == pattern.name]
+            return self._with_same_constant(pattern, [fact for fact in self.facts if fact.name == pattern.name])
         loose = [fact for fact in self.loose if fact.name == pattern.name]
         return [pattern, *loose] if pattern in self.facts else loose
+
+    def _with_same_constant(self, pattern: Struct, facts: list[Struct]) -> list[Struct]:
+        """Drops those that differ from the pattern in its first known argument, which is quicker than unifying."""
+        subject = pattern.args[-1]
+        if len(facts) > _FEW and isinstance(subject, Struct) and pattern.name not in _ONE_FAMILY:
+            for place, value in enumerate(subject.args):
+                if not flags_of(value):
+                    return [f for f in facts if f in self.loose or cast(Struct, f.args[-1]).args[place] == value]
+        return facts
 
 
 class Trail(NamedTuple):
