@@ -29,6 +29,7 @@ from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (6, 12, 24)
+_VARIANTS = ((False, False), (False, True), (True, True))  # of the residual plan: whether hurried, and careful
 _MANY = 32
 LOST = "whatever the agent does, some replies or inputs break a property or leave no way to an end"
 
@@ -67,17 +68,17 @@ class Prover:
 
     def _without_game(self, graph: Graph) -> Planning | None:
         """Outside loops, a valid plan of first options is the one that the game would give."""
-        planning = self.follow(only_if_forced=graph.exact and bool(graph.heads))
+        planning = self.follow(bool(graph.heads), variants=1) if graph.exact else self.follow()
         if planning is None and is_exact(graph) and not graph.heads:
             with suppress(Undecided):
                 if has_forced_loss(graph, self.problem.query, self.budget.share(0.3)):
                     return self._none(LOST)
         return planning
 
-    def follow(self, only_if_forced: bool = False) -> Planning | None:
+    def follow(self, only_if_forced: bool = False, variants: int = len(_VARIANTS)) -> Planning | None:
         """Tries the residual plans. Where the program leaves a choice and the game can be solved, that knows better."""
-        for hurried in () if self.query.minimize_cost else (False, True):
-            residual = residual_plan(self.theory, self.query, hurried)
+        for hurried, careful in () if self.query.minimize_cost else _VARIANTS[:variants]:
+            residual = residual_plan(self.theory, self.query, hurried, careful)
             if residual is None or (only_if_forced and residual.chooses):
                 break
             with suppress(DylogError):  # the plan's own: the spec's errors are looked for on the protocol

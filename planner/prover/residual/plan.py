@@ -1,7 +1,7 @@
 """The residual plan: the program itself, partially evaluated, taking at each point the first option that is open.
 
 Its guards are the program's own tests and its registers the program's own variables, so it needs neither a graph nor a
-game, and piles of facts cost it nothing. It looks at no property: it is only a candidate, for the verifier to judge.
+game, and piles of facts cost it nothing. It is only a candidate, for the verifier to judge.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from planner.model.semantics.unification import EvaluationError
 from planner.model.step.continuations import FINISHED
 from planner.prover.extraction.minimize import minimize
 from planner.prover.residual.generalization import Generalizer
+from planner.prover.residual.hazards import hazards
 from planner.prover.residual.steps import Guarded, Offer, Stepper, Way
 from planner.prover.residual.terms import register, registers_in, variable_of, written
 
@@ -35,11 +36,16 @@ class Residual(NamedTuple):
     chooses: bool
 
 
-def residual_plan(theory: n.Theory, query: n.Query, hurried: bool = False) -> Residual | None:
-    """Options come as written or, if `hurried`, those first that may end soonest. None if it grows too large."""
+def residual_plan(theory: n.Theory, query: n.Query, hurried: bool = False, careful: bool = False) -> Residual | None:
+    """Options come as written or, if `hurried`, those first that may end soonest. None if it grows too large.
+
+    A `careful` plan passes over an act that would at once break a property.
+    """
     if query.pending():
         return None
-    builder = _Builder(Stepper(theory, query, _lengths(theory, query) if hurried else {}))
+    builder = _Builder(
+        Stepper(theory, query, _lengths(theory, query) if hurried else {}, hazards(theory, query) if careful else {})
+    )
     try:
         return Residual(builder.plan(query.program), builder.chooses)
     except (Undecided, DylogError, EvaluationError, RecursionError):

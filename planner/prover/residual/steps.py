@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
-from planner.language.patterns import called, conjuncts, is_a, rules_reading_inputs
+from planner.language.patterns import Rules, called, conjuncts, is_a, rules_reading_inputs
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
@@ -30,7 +30,7 @@ _LOOK_AHEAD = 20
 
 
 class Offer(NamedTuple):
-    """An event that has passed so many of its gates: first `possible`, then each `tell` rule, and last `senses`."""
+    """An event that has passed so many of its gates: `possible`, each `tell` rule, each hazard, and last `senses`."""
 
     term: Struct
     rest: Term
@@ -52,9 +52,13 @@ Way: TypeAlias = Struct | Offer | Guarded
 
 
 class Stepper:
-    """`order` sorts the alternatives of each choice. `taken` lists the registers that a new one must not be."""
+    """`order` sorts the alternatives of each choice. An act is not offered where one of its `hazards` holds.
 
-    def __init__(self, theory: n.Theory, query: n.Query, order: dict[n.Program, float]) -> None:
+    `taken` lists the registers that a new one must not be.
+    """
+
+    def __init__(self, theory: n.Theory, query: n.Query, order: dict[n.Program, float], hazards: Rules) -> None:
+        self.hazards = hazards
         self.theory, self.order, self.code = theory, order, Code(theory)
         self.context = Context(theory, {}, TrackedHistory(theory, query), None)
         self._span = query.span
@@ -74,7 +78,8 @@ class Stepper:
     def is_ready(self, way: Way) -> bool:
         """Whether it is the end, or an event that needs no further test."""
         if isinstance(way, Offer):
-            return self.is_incoming(way.term) or way.passed > 1 + len(self.theory.tell.get(way.term.key, ()))
+            rules = len(self.theory.tell.get(way.term.key, ())) + len(self.hazards.get(way.term.key, ()))
+            return self.is_incoming(way.term) or way.passed > 1 + rules
         return way is FINISHED
 
     def step(self, way: Struct | Offer, taken: Collection[Term]) -> list[Way]:
@@ -144,6 +149,9 @@ class Stepper:
             applies = n.Compare("=", term, rule.head, rule.span)
             passing = self._matching(term, rule.head, rule.condition, onward, (), taken)
             return [*passing, *self._test(n.Not(applies, rule.span), {}, onward, (), taken)]
+        for hazard in self.hazards.get(key, ())[offer.passed - len(filters) - 1 :][:1]:
+            unsafe = self._matching(term, hazard.head, hazard.condition, FINISHED, [onward], taken)
+            return [way._replace(then=()) if isinstance(way, Guarded) else way for way in unsafe if way is not FINISHED]
         sensing: list[Way] = [onward]
         for sensor in reversed(self.theory.senses.get(key, ())):
             sensing = self._matching(term, sensor.head, None, onward._replace(outcomes=sensor.outcomes), sensing, taken)

@@ -88,3 +88,19 @@ def test_a_loop_that_works_off_its_bidders_is_decided(reason, status):
         query q: do while open(Who) do ask(Who, self, P: int) end; ?bid(a, P); say(self, b, {reason})
         never bid(Who, P), learns(Other, P), Other != Who  never bid(Who, P), bid(Who, Q), P != Q.""")
     assert find_plan(theory, theory.query(), 120).status == status
+
+
+@pytest.mark.parametrize(
+    ("wish", "guard"),
+    [
+        ("always said(X) implies invited(X)", "if not invited(Who)"),
+        ("never done(say(self, bob, X)), not invited(X)", "if not invited(Who)"),
+        ("never twice", "if said(Who)"),
+    ],
+)
+def test_a_guard_comes_from_the_property_where_a_loop_keeps_facts(wish, guard):
+    theory = load_text(f"""{WORDS} ask(ann, self, X) causes invited(X). say(self, _, X) causes twice if said(X).
+        go is ask(ann, self, Who: text); go | ask(bob, self, Who: text); (say(self, bob, Who) | stop(self, bob)); go
+            | stop(ann, self).
+        query q: do go {wish} sometimes said(_).""")
+    assert f"|  |- {guard}" in tree_lines(find_plan(theory, theory.query(), 120).plan, plain=True)

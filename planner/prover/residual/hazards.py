@@ -1,0 +1,59 @@
+"""One step of regression on the text: the conditions under which an event at once breaks an `always` or a `never`.
+
+A property `never f(X), REST` is broken by an event that gains `f(X)` where `REST` holds. That ignores the event's other
+effects and all later steps, so a plan that avoids these hazards is only a candidate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from planner.language.patterns import conjuncts, may_match
+from planner.model.ast import theory as n
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term, Var
+
+_APART = 3 * 10**9  # added to the index of a property's variable, which no law's then shares
+
+
+def hazards(theory: n.Theory, query: n.Query) -> dict[Key, list[n.Rule]]:
+    """Each rule's head matches an event, and its condition says when that is unsafe."""
+    found: dict[Key, list[n.Rule]] = {}
+    for prop in query.properties:
+        broken = _negation(prop.condition) if prop.kind == "always" and prop.condition else prop.condition
+        parts = [_apart(part) for part in conjuncts(broken)] if prop.kind in ("always", "never") else []
+        for part in parts:
+            for head, before in _causes(theory, part) if isinstance(part, n.Holds) else ():
+                condition = n.And((*before, *[other for other in parts if other is not part]), prop.span)
+                found.setdefault(head.key, []).append(n.Rule(head, condition, prop.span))
+    return found
+
+
+def _causes(theory: n.Theory, atom: n.Holds) -> Iterator[tuple[Struct, list[n.Condition]]]:
+    """The events that make the atom true, each with what must hold for that."""
+    if isinstance(atom.term, Struct) and atom.term.key == n.DONE and isinstance(event := atom.term.args[0], Struct):
+        yield event, []
+    for law in [law for laws in theory.effects.values() for law in laws if law.sure]:
+        for belief in [belief for belief in law.beliefs if may_match(belief, atom.term)]:
+            yield law.head, [*conjuncts(law.condition), n.Compare("=", belief, atom.term, atom.span)]
+
+
+def _negation(condition: n.Condition) -> n.Condition:
+    return condition.condition if isinstance(condition, n.Not) else n.Not(condition, condition.span)
+
+
+def _apart(condition: n.Condition) -> n.Condition:
+    def renamed(term: Term) -> Term:
+        return t.rename(term, lambda var: Var(var.name, _APART + var.index))
+
+    match condition:
+        case n.Holds():
+            return replace(condition, term=renamed(condition.term))
+        case n.Compare():
+            return replace(condition, left=renamed(condition.left), right=renamed(condition.right))
+        case n.Flow():
+            return replace(condition, agent=renamed(condition.agent), subject=renamed(condition.subject))
+        case n.Not():
+            return replace(condition, condition=_apart(condition.condition))
+    return replace(condition, conditions=tuple(map(_apart, condition.conditions)))
