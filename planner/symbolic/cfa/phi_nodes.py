@@ -10,7 +10,19 @@ from collections import Counter
 from collections.abc import Iterable
 
 from planner.model.diagnostics import Undecided
-from planner.model.logic.formulas import Guard, Sum, Symbol, Value, any_of, as_value, both, either, equal, symbols
+from planner.model.logic.formulas import (
+    Guard,
+    Operation,
+    Sum,
+    Symbol,
+    Value,
+    any_of,
+    as_value,
+    both,
+    either,
+    equal,
+    symbols,
+)
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.store import AWAITED, FORGOTTEN, Family, Store, Trail, family_of
@@ -173,7 +185,9 @@ class StateMerger:
     def open_loop(self, head: Location, arrivals: list[Arrival]) -> State:
         """Joins the states that enter a loop, with a symbol for each entry that earlier passes saw it change."""
         tables = [self.table(state, state.point.store) for _, state in arrivals]
-        varying = self.precision.heads[head.key]
+        # An invariant is linear, so it can speak of a product or a remainder only through a symbol.
+        computed = [name for name, entry in tables[0].items() if _is_computed(entry)]
+        varying = self.precision.heads[head.key] | dict.fromkeys(computed)
         if self.precision.layouts:  # from here on a relation symbol means the rows at this head
             reading = [name for table in tables for name, entry in table.items() if _reads_relation(entry)]
             varying = varying | dict.fromkeys([name for name in reading if not is_rows(name)])
@@ -243,6 +257,10 @@ class StateMerger:
 
 def _reads_relation(entry: Value) -> bool:
     return any(symbol.kind == "relation" for symbol in symbols([entry]))
+
+
+def _is_computed(entry: Value) -> bool:
+    return isinstance(entry, Sum) and any(isinstance(symbol, Operation) for symbol, _ in entry.terms)
 
 
 def registers(cursor: Cursor) -> Struct:
