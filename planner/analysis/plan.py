@@ -12,7 +12,6 @@ from planner.explicit.limits import may_loop
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
-from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Engine, Planning, Probability, Report
 from planner.prover.mdp import optimize
 from planner.prover.prove import Prover
@@ -69,8 +68,8 @@ def _plan(theory: Theory, query: Query, budget: Budget, linear: bool, engine: En
         return _by_regression(prover, linear)
 
     is_free = not linear and engine is not Engine.EXPLICIT
-    if is_free and may_loop(prover.problem) and (followed := prover.follow(only_if_forced=True)) is not None:
-        if followed.plan and binds_by_guard(followed.plan.graph):  # an error may lie behind a value that it passes over
+    if is_free and may_loop(prover.problem) and (followed := prover.follow(as_the_game=True)) is not None:
+        if prover.has_passed_over:  # an error in the spec may lie behind an option that the plan does not take
             report(Problem(theory, replace(query, properties=query.properties[:1])), budget.share(0.5))
         return followed
     chosen = Engine.SYMBOLIC if linear or query.minimize_cost else engine

@@ -15,16 +15,16 @@ from math import isclose
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
+from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
 from planner.prover.game.forced_loss import has_forced_loss
 from planner.prover.game.winning_regions import Game, is_exact
 from planner.prover.linear_plan import linear_plan
 from planner.prover.mdp import optimize
-from planner.prover.residual.plan import residual_plan
 from planner.prover.sometimes_witness import has_witness, may_witness_both
 from planner.symbolic.cfa.builder import Problem, explore
-from planner.symbolic.cfa.graph import Graph
+from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 
@@ -39,6 +39,7 @@ class Prover:
         self.theory, self.query, self.budget = theory, query, budget
         self.problem = Problem(theory, spell_out(theory, query)[0], sliced=True)
         self.candidates = CandidateSearch(query, budget, verify)
+        self.has_passed_over = False  # whether the last residual plan left out some runs of the protocol
 
     def graph(self) -> Graph:
         return explore(self.problem, self.budget.share(0.85), for_planning=True)
@@ -52,7 +53,7 @@ class Prover:
         return Planning(self.query.name, "unknown", reason=_why_inexact(graph))
 
     def conditional(self, graph: Graph) -> Planning:
-        if _is_hard(graph) and (planning := self._without_game(graph)) is not None:
+        if (planning := self._without_game(graph)) is not None:
             return planning
         game = Game(graph, self.problem.query, self.budget)
         candidate = self.candidates.of(game, game.choices())
@@ -67,27 +68,34 @@ class Prover:
         return self._cheapest(graph, candidate) if self.query.minimize_cost else self._found(candidate)
 
     def _without_game(self, graph: Graph) -> Planning | None:
-        """Outside loops, a valid plan of first options is the one that the game would give."""
-        planning = self.follow(bool(graph.heads), variants=1) if graph.exact else self.follow()
-        if planning is None and is_exact(graph) and not graph.heads:
+        """Where the game may be slow: with loops, with tables, or with many numbers that differ at joins."""
+        if graph.heads:
+            return self.follow(as_the_game=graph.exact)
+        has_numbers = sum(phi.kind == "int" for at in graph.locations for phi in at.phis) > _MANY
+        if not has_numbers and not any(map(_is_table, graph.locations)):
+            return None
+        if (planning := self.follow(as_the_game=True)) is None and has_numbers and is_exact(graph):
             with suppress(Undecided):
                 if has_forced_loss(graph, self.problem.query, self.budget.share(0.3)):
                     return self._none(LOST)
         return planning
 
-    def follow(self, only_if_forced: bool = False, variants: int = len(_VARIANTS)) -> Planning | None:
-        """Tries the residual plans. Where the program leaves a choice and the game can be solved, that knows better."""
-        for hurried, careful in () if self.query.minimize_cost else _VARIANTS[:variants]:
+    def follow(self, as_the_game: bool = False) -> Planning | None:
+        """Tries the residual plans, or only one that the game would give too: first options, none chosen in a loop."""
+        from planner.prover.residual.plan import residual_plan
+
+        for hurried, careful in () if self.query.minimize_cost else _VARIANTS:
             residual = residual_plan(self.theory, self.query, hurried, careful)
-            if residual is None or (only_if_forced and residual.chooses):
+            if residual is None or (as_the_game and residual.chooses_in_loop):
                 break
+            self.has_passed_over = residual.chooses or binds_by_guard(residual.plan)
             with suppress(DylogError):  # the plan's own: the spec's errors are looked for on the protocol
                 candidate = self.candidates.checked(residual.plan)
                 if not candidate.failed:
                     return self._found(candidate)
                 if forced := next(filter(None, map(_forced, candidate.failed.items())), None):
                     return self._none(forced)
-            if not residual.chooses:
+            if as_the_game or not residual.chooses:
                 break
         return None
 
@@ -156,10 +164,9 @@ class Prover:
         return replace(self._found(candidate), expected_cost=cost, reason=bound)
 
 
-def _is_hard(graph: Graph) -> bool:
-    """Whether the game may take long: regions grow with loops, with options, and with numbers that differ at joins."""
-    numbers = sum(phi.kind == "int" for at in graph.locations for phi in at.phis)
-    return bool(graph.heads) or max(numbers, *[len(at.options) for at in graph.locations]) > _MANY
+def _is_table(location: Location) -> bool:
+    """Whether many options hang on tests, as the rows of a table do."""
+    return len(location.options) > _MANY and any(option.guard is not True for option in location.options)
 
 
 def _forced(failure: tuple[Property, Verdict]) -> str | None:

@@ -14,6 +14,7 @@ from planner.language import parse_condition
 from planner.language.patterns import may_match
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Undecided
+from planner.model.graphs import strongly_connected_components
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
@@ -34,6 +35,7 @@ class Residual(NamedTuple):
 
     plan: plans.PlanGraph
     chooses: bool
+    chooses_in_loop: bool
 
 
 def residual_plan(theory: n.Theory, query: n.Query, hurried: bool = False, careful: bool = False) -> Residual | None:
@@ -47,7 +49,7 @@ def residual_plan(theory: n.Theory, query: n.Query, hurried: bool = False, caref
         Stepper(theory, query, _lengths(theory, query) if hurried else {}, hazards(theory, query) if careful else {})
     )
     try:
-        return Residual(builder.plan(query.program), builder.chooses)
+        return builder.plan(query.program)
     except (Undecided, DylogError, EvaluationError, RecursionError):
         return None
 
@@ -100,18 +102,22 @@ class _Builder:
         self.points: dict[tuple[Struct, ...], int] = {}
         self.todo: list[tuple[Struct, ...]] = []
 
-    def plan(self, program: n.Program) -> plans.PlanGraph:
+    def plan(self, program: n.Program) -> Residual:
         """Starts again whenever a point that has its node turns out to need a more general one."""
         self.generalizer.changed = True
         while self.generalizer.changed:
             self.generalizer.changed = False
             self.nodes, self.points, self.todo = [plans.End()], {}, []
+            choosing = set[int]()
             self.nodes[0] = plans.Let((), (), self._point([self.code.push(program, {}, FINISHED)], {}))
             while self.todo and not self.generalizer.changed:
-                goals = self.todo.pop()
+                goals, self.chooses = self.todo.pop(), False
                 if (first := self._select(list(goals), _Path(tuple(registers_in(*goals))))) is not None:
                     self.nodes[self.points[goals]] = plans.Let((), (), first)
-        return minimize(plans.PlanGraph(tuple(self.nodes)))
+                choosing.update([self.points[goals]] if self.chooses else [])
+        components = strongly_connected_components([0], lambda node: plans.successors(self.nodes[node]))
+        in_loop = any(len(nodes) > 1 and not choosing.isdisjoint(nodes) for nodes in components)
+        return Residual(minimize(plans.PlanGraph(tuple(self.nodes))), bool(choosing), in_loop)
 
     def _add(self, node: plans.Node) -> int:
         self.nodes.append(node)
