@@ -8,28 +8,29 @@ from planner.symbolic.solver.bdd import ALWAYS
 NUMBERS = range(-2, 3)
 
 
-def random_atom(rng, symbols):
+def random_atom(rng, symbols, remainders):
     symbol = rng.choice(symbols)
     if symbol.kind == "bool":
         return symbol
     other = rng.choice([other for other in symbols if other.kind == "int"])
-    total = Sum.of(symbol).times(rng.choice([1, 1, -1, 2])).plus(Sum.of(other), rng.choice([0, 0, 1, -1]))
-    if rng.random() < 0.25:
+    factor = rng.choice([1, 1, -1, 2] if remainders else [1, -1])
+    total = Sum.of(symbol).times(factor).plus(Sum.of(other), rng.choice([0, 0, 1, -1]))
+    if remainders and rng.random() < 0.25:
         op, cases = rng.choice([("mod", None), ("mod", range(1, 3)), ("*", range(-1, 2))])
-        total = operate(op, total, Sum.of(other if cases else rng.choice([2, 3])), cases).plus(
-            Sum.of(other), rng.choice([0, -1])
-        )
+        total = operate(op, total, Sum.of(other if cases else rng.choice([2, 3])), cases)
+        total = total.plus(Sum.of(other), rng.choice([0, -1]))
     bound = Sum.of(rng.choice(NUMBERS))
-    return rng.choice(
-        [at_most(total, bound), at_most(bound, total), equal(total, bound), divides(3, total.plus(bound))]
-    )
+    atoms = [at_most(total, bound), at_most(bound, total), equal(total, bound)]
+    return rng.choice([*atoms, divides(3, total.plus(bound))] if remainders else atoms)
 
 
-def random_formula(rng, symbols, depth=3):
+def random_formula(rng, symbols, depth=3, remainders=True):
+    """Without `remainders` it has none, and no product that would give one when a symbol is eliminated."""
     if not depth or rng.random() < 0.15:
-        formula = random_atom(rng, symbols)
+        formula = random_atom(rng, symbols, remainders)
     else:
-        formula = rng.choice([all_of, any_of])([random_formula(rng, symbols, depth - 1) for _ in range(2)])
+        join = rng.choice([all_of, any_of])
+        formula = join([random_formula(rng, symbols, depth - 1, remainders) for _ in range(2)])
     return negate(formula) if rng.random() < 0.3 else formula
 
 

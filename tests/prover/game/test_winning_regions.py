@@ -1,6 +1,7 @@
 """The game solver against the same game played out on explicit states, over random automata."""
 
 import random
+from functools import partial
 from itertools import count
 
 import pytest
@@ -15,6 +16,7 @@ from tests.support import PATIENCE
 from tests.symbolic.formulas import contains, evaluate, in_range, random_formula, rows
 
 VALUES = range(3)
+random_guard = partial(random_formula, remainders=False)  # z3 may take minutes to eliminate those round a loop
 SPEC = "agent me. local a. a causes f. query main: do a never f goal f {}."
 
 
@@ -29,10 +31,10 @@ def random_graph(rng, query):
     def connect(source, option, target):
         pick = Symbol(next(indices), "int", "")
         known = [*source.phis, pick]
-        guard = both(in_range([pick], VALUES), rng.random() < 0.4 or random_formula(rng, known, 1))
+        guard = both(in_range([pick], VALUES), rng.random() < 0.4 or random_guard(rng, known, 1))
         edge = Edge(source, both(option.guard, guard), None, Choice(None, (pick,), guard, {}))
         number = Sum.of(rng.choice([*known[-2:], *VALUES]))
-        edge.target, edge.assign = target, dict(zip(target.phis, [random_formula(rng, known, 1), number], strict=True))
+        edge.target, edge.assign = target, dict(zip(target.phis, [random_guard(rng, known, 1), number], strict=True))
         target.is_head |= target.index <= source.index
         target.incoming.append(edge)
         option.edges.append(edge)
@@ -40,10 +42,10 @@ def random_graph(rng, query):
     locations[0].options = [Option("silent", True)]
     for at in locations[1:]:
         at.truth = {
-            never: rng.random() < 0.4 and random_formula(rng, at.phis, 2),
-            goal: random_formula(rng, at.phis, 1),
+            never: rng.random() < 0.4 and random_guard(rng, at.phis, 2),
+            goal: random_guard(rng, at.phis, 1),
         }
-        at.options = [Option("wait", rng.random() < 0.5 or random_formula(rng, at.phis, 1)) for _ in range(2)]
+        at.options = [Option("wait", rng.random() < 0.5 or random_guard(rng, at.phis, 1)) for _ in range(2)]
         for option in at.options:
             for target in rng.choices(locations[1:], k=rng.randint(0, 2)):
                 connect(at, option, target)
