@@ -94,32 +94,49 @@ class _Checker:
 
     def safety(self, props: list[Property]) -> Findings:
         methods = [self._by_reachability, *([self._by_induction] if self.graph.heads else [])]
-        if self.graph.relations or self.problem.query.lemmas:
+        lacks_values = self._forgets_for_receptions and any(at.unsupported for at in self.graph.locations)
+        if self.graph.relations or self.problem.query.lemmas or lacks_values:
             methods.reverse()
         found = self._without_receptions(props)
         for method in methods:
             if rest := [prop for prop in props if prop not in found or found[prop].doubt]:
                 again = method(rest)
-                found = again | found | safety.decided(again)
+                found |= {prop: _better(found.get(prop), finding) for prop, finding in again.items()}
         return found
 
     def _without_receptions(self, props: list[Property]) -> Findings:
         """`learns` of a received value keeps a graph from having relations. The other properties get one that has."""
-        theory, query = self.problem.theory, self.problem.query
-        if self.graph.exact or not self.graph.machine.context.needs.receptions:
-            return {}
-        plain = tuple([p for p in props if not TrackedHistory(theory, replace(query, properties=(p,))).receptions])
+        plain = [prop for prop in props if self._forgets_for_receptions and not self._reads_receptions([prop])]
         with suppress(Undecided):
-            if 0 < len(plain) < len(query.properties):
-                problem = replace(self.problem, query=replace(query, properties=plain))
-                return safety.decided(_Checker(problem, self.budget.share(0.5)).safety(list(plain)))
+            if 0 < len(plain) < len(self.problem.query.properties):
+                return safety.decided(_Checker(self._only(plain), self.budget.share(0.5)).safety(plain))
         return {}
 
     def _by_induction(self, props: list[Property]) -> Findings:
         from planner.verifier.induction import InductiveProver
 
-        self.prover = InductiveProver(self.problem, self.graph, props, self.budget.share(0.8))
-        return self.prover.check()
+        budget = self.budget.share(0.8)
+        if not self._forgets_for_receptions or self._reads_receptions([]):
+            self.prover = InductiveProver(self.problem, self.graph, props, budget)
+            return self.prover.check()
+        problem = replace(self._only(props), merges_receptions=True)
+        with suppress(Undecided):
+            return InductiveProver(problem, explore(problem, budget, relational=True), props, budget).check()
+        return {}
+
+    @property
+    def _forgets_for_receptions(self) -> bool:
+        return not self.graph.exact and self.graph.machine.context.needs.receptions
+
+    def _reads_receptions(self, props: list[Property]) -> bool:
+        """Whether these properties, the program or the plan ask who learns a received value."""
+        problem = self._only(props)
+        return TrackedHistory(
+            problem.theory, problem.query, problem.plan.conditions() if problem.plan else ()
+        ).receptions
+
+    def _only(self, props: list[Property]) -> Problem:
+        return replace(self.problem, query=replace(self.problem.query, properties=tuple(props)))
 
     def _by_reachability(self, props: list[Property]) -> Findings:
         try:
@@ -144,6 +161,12 @@ class _Checker:
         except Undecided as limit:
             return undecided(limit)
         return Finding(run, None if run else self.search.doubt)
+
+
+def _better(first: Finding | None, second: Finding) -> Finding:
+    if first is None or not second.doubt:
+        return second
+    return replace(first, induction=first.induction or second.induction)
 
 
 def proved_goals(found: Findings) -> list[Property]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from planner.model.ast.theory import Property
+from planner.model.ast.theory import And, Condition, Flow, Not, Or, Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, any_of, both, either
 from planner.model.results import Clause, Finding
@@ -28,6 +28,7 @@ from planner.symbolic.invariants.sorts import Sorts
 from planner.symbolic.invariants.transition_system import TransitionSystem
 from planner.symbolic.invariants.vocabulary import HeadVocabulary, Vocabulary
 from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.deadline import OutOfTime
 from planner.verifier import safety
 from planner.verifier.counterexample_search import CounterexampleSearch, target_guard
 from planner.verifier.failed_induction import failed_induction
@@ -90,6 +91,7 @@ class InductiveProver:
         self.words = Vocabulary(self.system, Sorts(graph, roots), problem.plan)
         pool: dict[frozenset[Guard], Candidate] = {}
         self.candidates = {head: Candidates(HeadVocabulary(self.words, head), pool) for head in graph.heads}
+        self.reason = NO_INVARIANT
         self.harmless: Conjectures | None = None  # what excludes the hazards, once that is proved
 
     def check(self) -> Findings:
@@ -100,9 +102,11 @@ class InductiveProver:
             if not is_first and all(prop in found or prop.kind == "sometimes" for prop in self.marks):
                 methods.append(methods.pop(0))  # such a property is written to be shown by a run
             for method in methods:
-                with suppress(Undecided):
+                try:
                     rest = [prop for prop in self.marks if prop not in found]
                     found |= method(rest, self.budget.share(0.9 if is_first else 0.5)) if rest else {}
+                except Undecided as limit:
+                    self.reason = str(limit) if isinstance(limit, OutOfTime) else self.reason
         return {prop: found.get(prop) or self.explain(prop) for prop in self.marks}
 
     def is_unreachable(self, marks: Marks) -> bool:
@@ -118,6 +122,8 @@ class InductiveProver:
         """A finding for each property that the invariants of this turn rule out."""
         if self.graph.partial:
             return {}
+        if self.problem.merges_receptions:  # that makes `learns` hold more often, which must not mend a property
+            props = [prop for prop in props if _is_monotone(prop.condition, prop.kind in ("never", "sometimes"))]
         claims = [*self.problem.query.lemmas, *[prop for prop in props if prop.condition]]
         self.houdini.budget = budget
         with budget.timing("inferring invariants"):
@@ -174,13 +180,22 @@ class InductiveProver:
             invariant = self._formulas(self.houdini.inductive)
             state = failed_induction(self.system, self.words, invariant, marks, supposed, self.budget)
         return Finding(
-            None, self.graph.partial or next(iter(limits), NO_INVARIANT + self._lemma_note()), induction=state
+            None, self.graph.partial or next(iter(limits), self.reason + self._lemma_note()), induction=state
         )
 
     def _lemma_note(self) -> str:
         proved = {candidate.lemma for group in self.houdini.inductive.values() for candidate in group}
         places = [lemma.span.place for lemma in self.problem.query.lemmas if lemma not in proved]
         return f" (not proved either: the lemma at {', '.join(places)})" if places else ""
+
+
+def _is_monotone(condition: Condition | None, positive: bool) -> bool:
+    """Whether each `learns` stands under an even number of negations, given whether the condition itself does."""
+    if isinstance(condition, Not):
+        return _is_monotone(condition.condition, not positive)
+    if isinstance(condition, And | Or):
+        return all(_is_monotone(part, positive) for part in condition.conditions)
+    return positive or not (isinstance(condition, Flow) and condition.relation == "learns")
 
 
 def _hazard(location: Location) -> Guard:

@@ -32,6 +32,8 @@ limited is bye(ann, self) | get(ann, self, K: text); if hits(K, N), N < 3 then c
 vault(Who) is bye(ann, self) | put(ann, self, K: text, V: int); store(K, V); vault(Who)
     | show(ann, self, yes); store("card", $card); vault(Who)
     | get(bob, self, K: text); if has(K, V), K != Who then show(self, bob, V) end; vault(Who).
+lockers is bye(ann, self) | put(ann, self, K: text, V: int); if not has(K, _) then store(K, V) end; lockers
+    | get(ann, self, K: text); if has(K, V) then value(self, bob, K, V); show(self, eve, K) end; lockers.
 seats(Next) is bye(ann, self) | get(ann, self, a); stamp(Next); seats(Next + 1).
 """
 APART = "never seat(S), row(N), S = 3 * N + 8"
@@ -50,6 +52,8 @@ APART = "never seat(S), row(N), S = 3 * N + 8"
         ("limited", "never done(get(ann, self, K)), hits(K, 3)", "fails"),
         ('vault("card")', "never learns(bob, $card)", "holds"),
         ('vault("pin")', "never learns(bob, $card)", "fails"),
+        ("lockers", "never done(put(ann, self, _, V)), learns(eve, V)", "holds"),
+        ("lockers", "never done(put(ann, self, _, V)), learns(bob, V)", "fails"),
     ],
 )
 def test_verdict(program, prop, expected):
@@ -78,10 +82,10 @@ def test_the_invariant_is_in_the_words_of_the_spec_and_serves_as_lemmas():
     assert report(f"once {prop} {' '.join(f'lemma {clause}' for clause in clauses)}").holds
 
 
-def first_turn(query):
+def first_turn(query, **options):
     """What becomes of the query's property if only the shortest candidates are tried."""
     theory, budget = load_text(f"{SPEC}\nquery main: do {query}."), Budget(PATIENCE)
-    problem, prop = Problem(theory, theory.query(), sliced=True), theory.query().properties[1]
+    problem, prop = Problem(theory, theory.query(), sliced=True, **options), theory.query().properties[1]
     prover = InductiveProver(problem, explore(problem, budget, relational=True), [prop], budget)
     return prover.prove(TURNS[0], [prop], budget).get(prop) or prover.explain(prop)
 
@@ -102,6 +106,12 @@ def test_a_lemma_may_speak_of_the_programs_variables():
     query = "seats(0) never seat(S), S > 7, not seat(S - 3)"
     assert first_turn(query).doubt
     assert first_turn(f"{query} lemma Next = 0 or seat(3 * Next + 4)").is_ruled_out
+
+
+def test_merged_receptions_prove_nothing_that_needs_an_agent_to_learn():
+    """It is false with two values, of which one is sent. With both as one origin it would hold."""
+    prop = "always (done(put(ann, self, _, V)), done(value(self, bob, _, _))) implies learns(bob, V)"
+    assert first_turn(f"lockers {prop}", merges_receptions=True).doubt
 
 
 def test_lemma_is_still_a_name():

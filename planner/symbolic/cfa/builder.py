@@ -71,6 +71,8 @@ class Problem:
     query: Query
     plan: plans.PlanGraph | None = None
     assumable: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
+    # All values that come in one place of one kind of message are one origin, so `learns` may hold where it should not.
+    merges_receptions: bool = False
     sliced: bool = False  # the graph may leave out the facts that the query's properties do not depend on
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
@@ -91,7 +93,7 @@ def explore(
     """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
 
     In a graph `for_planning`, the facts that a loop has forgotten are taken to be absent.
-    A `relational` graph holds them in relations, unless `learns` asks about received values.
+    A `relational` graph holds them in relations, unless it has to tell each received value's origin from all others.
     Untyped values are split into all the shapes that were asked of them in the graph `shapes_from`.
     With the `values` of another graph of the query, a formula about the inputs means the same in both.
     """
@@ -102,7 +104,7 @@ def explore(
         values.assumable = {belief: values.symbol("bool") for belief in problem.assumable}
         values.shapes = shapes_from.values.shapes if shapes_from else {}
     theory, needs = _slice(problem)
-    precision.relational = relational and not needs.receptions
+    precision.relational = relational and (problem.merges_receptions or not needs.receptions)
     kind = RelationalDomain if precision.relational else AbstractDomain
     domain = kind(theory, query, values, precision, for_planning, plan is not None)
     machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)
@@ -142,7 +144,7 @@ class _Pass:
         self.values, self.precision = domain.values, domain.precision
         self.merger = StateMerger(self.values, self.precision)
         self.abstraction = FactAbstraction(machine.context, self.merger, domain.for_planning)
-        self.successors = Successors(machine, self.values, problem.plan)
+        self.successors = Successors(machine, self.values, problem.plan, problem.merges_receptions)
         self.lists = domain.lists = ListSummaries(machine.context, self.precision, domain.inexact)
         self.locations: list[Location] = []
         self.known: dict[object, Location] = {}

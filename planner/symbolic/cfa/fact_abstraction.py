@@ -67,7 +67,8 @@ class FactAbstraction:
         state = state._replace(point=state.point._replace(store=self._enumerate(state.point.store)))
         if self.precision.capacity:
             state = state._replace(point=state.point._replace(store=self._drop_excess(edge, state.point.store)))
-        return self._rename_receptions(head, state) if self.context.needs.receptions else state
+        renames = self.context.needs.receptions and not self.precision.relational
+        return self._rename_receptions(head, state) if renames else state
 
     def _enumerate(self, old: Store) -> Store:
         """A fact about one of a few listed names is entered under each of them, and so does not accumulate."""

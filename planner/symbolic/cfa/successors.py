@@ -53,8 +53,10 @@ _RECENT = 16
 class Successors:
     """Fills in a location's options, and gives the state that each edge leads to."""
 
-    def __init__(self, machine: Machine, values: SymbolicValues, plan: plans.PlanGraph | None) -> None:
-        self.machine, self.values = machine, values
+    def __init__(
+        self, machine: Machine, values: SymbolicValues, plan: plans.PlanGraph | None, merges_receptions: bool = False
+    ) -> None:
+        self.machine, self.values, self.merges_receptions = machine, values, merges_receptions
         self.interpreter = PlanInterpreter(machine, plan) if plan else None
         self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
@@ -152,6 +154,8 @@ class Successors:
     def _edge(
         self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None
     ) -> tuple[Edge, Transition]:
+        if self.merges_receptions:
+            point = point._replace(serial=Struct(event.term.name))
         try:
             step = self.machine.step(point, at, event)
         except DylogError as error:  # every run that takes the edge meets it, so nothing follows

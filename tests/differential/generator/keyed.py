@@ -80,6 +80,7 @@ class Keyed:
             "sometimes has(K, 2), not open(K)",
             "never M[db] seen(K), not B[db] seen(K), seen(K)",
             "never learns(db, $card)",
+            f"never done({self.pick('ask', 'post')}(ann, self, _, V)), learns(db, V)",
         )
 
     def spec(self):
