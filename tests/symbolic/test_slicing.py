@@ -5,7 +5,10 @@ import pytest
 from planner.analysis.verify import verify
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
+from planner.prover.game.winning_regions import Game
+from planner.prover.prove import Prover
 from planner.symbolic.slicing import ANYTHING, Slicer
+from planner.symbolic.solver.budget import Budget
 
 WORDS = """agent me. input key: text.
 message add(From, To, X). message send(From, To, X). message stop(From, To). message ok(From, To).
@@ -77,3 +80,13 @@ def test_a_bounded_list_is_taken_apart():
     program = """go(N, L) is if N > 0 then add(bob, self, X: 1..9); go(N - 1, [X | L])
             else for Y in L do send(self, ann, Y) end end."""
     assert verdicts(f"{program} query q: do go(9, []) never done(send(self, ann, 10)).") == ["holds", "holds"]
+
+
+def test_no_plan_is_written_that_tests_what_a_summary_leaves_open():
+    program = """go(L) is add(bob, self, X: int); go([X | L])
+        | stop(bob, self); if 1 in L, 2 in L, 3 in L then go(L) end."""
+    theory, budget = load_text(f"{WORDS} {program} query q: do go([]) never sent."), Budget(120)
+    prover = Prover(theory, theory.query(), budget, lambda plan: verify(theory, theory.query(), plan))
+    game = Game(prover.graph(), prover.problem.query, budget)
+    assert prover.candidates.of(game, game.choices()) is None
+    assert "would have to read" in prover.candidates.rejection

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
@@ -34,7 +35,9 @@ def extract_plan(strategy: StrategyGraph) -> plans.PlanGraph | None:
         return var
 
     draft = _Writer(strategy, own).plan()
-    if used and live_registers(draft)[0]:
+    havocs = {symbol for location in strategy.game.graph.locations for symbol in location.havocs}  # no node writes one
+    tested = t.variables(*[term for condition in draft.conditions() for term in terms_in(condition)])
+    if used and (live_registers(draft)[0] or not havocs.isdisjoint(map(used.get, tested))):
         raise Undecided("a plan would have to read what a loop piles up; test that in the program, or bound the loop")
     if not used:
         return draft
