@@ -90,3 +90,13 @@ def test_no_plan_is_written_that_tests_what_a_summary_leaves_open():
     game = Game(prover.graph(), prover.problem.query, budget)
     assert prover.candidates.of(game, game.choices()) is None
     assert "would have to read" in prover.candidates.rejection
+
+
+def test_a_summary_does_not_answer_alike_for_all_the_facts_of_a_loop(monkeypatch):
+    monkeypatch.setattr("planner.symbolic.cfa.builder.MAX_TERM_DEPTH", 12)  # gives up on the exact lists sooner
+    monkeypatch.setattr("planner.verifier.safety._HORIZONS", (6,))
+    program = """send(_, self, K) causes open(K).
+        send(self, _, L) causes shipped(K) if open(K), K in L.
+        go(L) is add(bob, self, [X: int, Y: int, Z: int]); go([X, Y, Z | L])
+            | send(bob, self, K: int); go(L) | send(self, ann, L)."""
+    assert verdicts(f"{program} query q: do go([]) never shipped(_), open(K), not shipped(K).")[1] == "fails"

@@ -105,7 +105,12 @@ class Exists(FirstOrder):
 
     def substituted(self, substitution: Substitution) -> Guard:
         body = substitution.guard(self.body)
-        return self if body is self.body else exists(self.bound, body)
+        if body is self.body:
+            return self
+        if any(part is self for part in walk([body])):  # from a relation's definition: it must keep its own variables
+            assert isinstance(self.body, Formula)
+            return Exists(self.bound, self.body).substituted(substitution)
+        return exists(self.bound, body)
 
 
 _applications: InternTable[Application] = InternTable()

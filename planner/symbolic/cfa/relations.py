@@ -22,6 +22,7 @@ from planner.model.logic import types
 from planner.model.logic.formulas import (
     Guard,
     Substitution,
+    Sum,
     Symbol,
     Value,
     all_of,
@@ -71,6 +72,7 @@ class RelationalDomain(AbstractDomain):
     def _rows(self, layout: Varying) -> Rows:
         kinds = {n: "bool" if isinstance(n, Slot) else "int" if n.type.is_integer else "code" for n in layout}
         parameters = {name: self.values.symbol(kinds[name]) for name, fixed in layout.items() if fixed is None}
+        self._quantified.update(parameters.values())
         columns = {name: as_value(parameters[name]) if fixed is None else fixed for name, fixed in layout.items()}
         relation = Relation(self.values.symbol("relation").newest, list(parameters.values()))
         return Rows(relation, columns, TableReader(columns, self.values).items("fact")[0][0])
@@ -158,6 +160,7 @@ class RelationalDomain(AbstractDomain):
         cases = [self._case(self.context.resolve(future, env, True), guard, variables) for guard, env in solutions]
         for (_, guard, kept), (_, env) in zip(cases, solutions, strict=True):
             choice = renaming(kept, copies := self._copies(kept))
+            self._quantified.difference_update(copies)
             chosen.append((choice.guard(guard), self._substituted_env(env, choice)))
             self.axioms |= dict.fromkeys(copies, either(negate(exists(kept, guard)), choice.guard(guard)))
         if self._needs_all_solutions and any(kept for _, _, kept in cases):
@@ -187,7 +190,27 @@ class RelationalDomain(AbstractDomain):
         return self.substituted(term, renamed), renamed.guard(guard), tuple(copies)
 
     def _copies(self, originals: Sequence[Symbol]) -> list[Symbol]:
-        return [self.values.symbol(symbol.kind, symbol.hint) for symbol in originals]
+        copies = [self.values.symbol(symbol.kind, symbol.hint) for symbol in originals]
+        self._quantified.update(copies)
+        return copies
+
+    @cached_property
+    def _quantified(self) -> set[Symbol]:
+        """The symbols that stand for the values of all rows at once."""
+        return set()
+
+    def summary_of(self, items: Term) -> Sum:
+        self._need_one_value(items)
+        return super().summary_of(items)
+
+    def is_in_summary(self, item: Term, summary: Term) -> Guard:
+        self._need_one_value(item, summary)
+        return super().is_in_summary(item, summary)
+
+    def _need_one_value(self, *terms: Term) -> None:
+        """A summary answers with one havoc symbol, which would be the same for every row."""
+        if not self._quantified.isdisjoint(symbols([leaf.value for term in terms for leaf in unknowns_in(term)])):
+            self.take_apart()
 
     def _substituted_env(self, env: Env, substitution: Substitution) -> Env:
         return {var: self.substituted(value, substitution) for var, value in env.items()}
