@@ -8,13 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from planner.explicit.encoding import GroundQuery, ground_query
 from planner.explicit.limits import Limits, NotFinite
 from planner.explicit.plan_writing import write_plan
 from planner.explicit.verifying import is_exact
 from planner.model.ast.theory import Property, Query
-from planner.model.graphs import has_cycle
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Planning, Report
 from planner.prover.candidates import why_rejected
@@ -25,7 +25,7 @@ from planner.search.controller import Controller, merged
 from planner.search.pruning import avoiding
 from planner.search.relaxation import Relaxation
 from planner.search.state_space import StateSpace
-from planner.search.strong_cyclic import StrongCyclic
+from planner.search.strong_cyclic import strong_cyclic, terminating
 from planner.search.task import Effort, Exhausted, Task
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.hides_safety_part import spell_out
@@ -85,10 +85,6 @@ def _size(controller: Controller) -> int:
     return len(merged([controller])[0])
 
 
-def _has_loop(controller: Controller) -> bool:
-    return has_cycle({number: [target for _, target in node.arms] for number, node in enumerate(controller)})
-
-
 class Game:
     """A task in which the agent may neither risk a property nor end short of a goal."""
 
@@ -121,12 +117,13 @@ class Game:
             if exact is None or _size(exact) <= _READABLE:
                 return exact
         more = Effort(_HEURISTIC_EFFORT * effort.limit, effort.check)
-        planner = StrongCyclic(task, self.ground.acyclic, lambda: reach.mutexes, more)
+        search = partial(
+            terminating if strong else strong_cyclic, task, self.ground.acyclic, wishes, lambda: reach.mutexes, more
+        )
         if exact is None:
-            return planner.controller(wishes)
+            return search()
         with suppress(Exhausted):
-            other = planner.controller(wishes)
-            if other and 2 * _size(other) < _size(exact) and not (strong and _has_loop(other)):
+            if (other := search()) and 2 * _size(other) < _size(exact):
                 return other
         return exact
 

@@ -41,9 +41,22 @@ class BestFirst:
                 return self._shortened(start, run_to(state, self.parents), is_goal)
             self.effort.spend(_BASE_COST + self.relaxation.size // _RULES_PER_UNIT)
             if (relaxed := self.relaxation.plan(state, towards)) is not None:
-                frontier.add(state, self.task.enabled(state), relaxed)
+                frontier.add(state, self._in_order(state), relaxed)
             state = self._next(frontier)
         return None
+
+    def _in_order(self, state: int) -> list[int]:
+        """The enabled transitions. The uncertain ones that the last step has opened come first.
+
+        So a run hears one answer before it asks the next question, and a plan need not cover every order of answers.
+        """
+        transitions, parent = self.task.transitions, self.parents[state]
+
+        def is_new_and_uncertain(number: int) -> bool:
+            condition, operator, _ = transitions[number]
+            return len(operator.outcomes) > 1 and parent is not None and not holds(condition, parent[0])
+
+        return sorted(self.task.enabled(state), key=is_new_and_uncertain, reverse=True)
 
     def _next(self, frontier: _Frontier) -> int | None:
         while entry := frontier.pop():

@@ -101,13 +101,13 @@ def negate(condition: Condition) -> Condition:
     return any_of([*options, *[_merged(map(negate, clause)) for clause in condition.clauses]])
 
 
-def split(condition: Condition) -> list[Condition]:
-    """One case for each option of the widest clause."""
+def split(condition: Condition) -> list[tuple[Condition, Condition]]:
+    """Each option of the widest clause, and the whole condition in that case."""
     if not condition.clauses:
-        return [condition]
+        return [(condition, condition)]
     widest = max(condition.clauses, key=len)
     rest = condition._replace(clauses=tuple([clause for clause in condition.clauses if clause is not widest]))
-    return [case for option in widest if (case := all_of([option, rest])) is not NEVER]
+    return [(option, case) for option in widest if (case := all_of([option, rest])) is not NEVER]
 
 
 def polarities(condition: Condition) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from planner.model.graphs import reachable
+from planner.model.graphs import depth_first, reachable
 from planner.search.task import Operator, Outcome
 
 N = TypeVar("N", bound=Hashable)
@@ -34,6 +34,12 @@ def unfold(start: N, decide: Callable[[N], tuple[Operator, Sequence[tuple[Outcom
         Node(operator.label, tuple([(outcome.label, numbers[target]) for outcome, target in arms]))
         for operator, arms in decisions.values()
     ]
+
+
+def closing_labels(controller: Controller) -> set[Any]:
+    """Those of some nodes that close a loop: at least one of each loop."""
+    search = depth_first([0], lambda number: [target for _, target in controller[number].arms])
+    return {controller[source].label for source, _ in search.back_edges}
 
 
 def merged(controllers: Sequence[Controller]) -> tuple[list[Node], list[int]]:

@@ -1,7 +1,7 @@
 """Can a run reach a state in which some target holds? The methods are tried from the cheapest on.
 
-A small state space is searched in full. In a large one each case of a target is a question of its own: mutexes may
-exclude it; or else a breadth-first search with stubborn sets, and last a greedy search, may find or exclude it.
+A small state space is searched in full. In a large one each case of a target is a question of its own: mutexes or a
+projection may exclude it; or else a breadth-first search with stubborn sets, and last a greedy one, may decide it.
 
 A run that is given is one of the task. None is a proof that there is none. Without an answer, `Exhausted` is raised.
 """
@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
+from planner.search import projection
 from planner.search.best_first import BestFirst
 from planner.search.conditions import ALWAYS, Condition, any_of, holds, polarities, split, union
 from planner.search.mutexes import Mutexes
@@ -51,16 +52,17 @@ class Reachability:
         if (found := self.space.find(targets)) or self.space.is_complete:
             return found
         cases = [
-            (number, case, _differing(case, target))
+            (number, case, union(polarities(option)))
             for number, target in enumerate(targets)
-            for case in split(target)
+            for option, case in split(target)
             if self.mutexes.allow(case) and self._signed_mutexes.allow(case)
         ]
         effort = self.effort()
         try:
             while cases:
                 number, case, heart = cases[0]
-                if (run := self._reduced_search(case, heart, effort)) is not None:
+                is_excluded = projection.excludes(self.task, case, heart, effort)
+                if not is_excluded and (run := self._reduced_search(case, heart, effort)) is not None:
                     return run, number
                 del cases[0]
         except Exhausted:
@@ -104,11 +106,6 @@ class Reachability:
         if (found := self.space.trap()) is not None or self.space.is_complete:
             return found
         raise Exhausted
-
-
-def _differing(case: Condition, target: Condition) -> int:
-    """The facts that a case fixes and its target does not or, with none, all that it reads."""
-    return case.true & ~target.true | case.false & ~target.false or union(polarities(case))
 
 
 def _may_cycle(task: Task) -> bool:

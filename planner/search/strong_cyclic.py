@@ -18,11 +18,11 @@ from functools import partial
 from planner.model.graphs import reachable
 from planner.search.best_first import BestFirst
 from planner.search.conditions import Condition, holds, support, union
-from planner.search.controller import Controller, unfold
+from planner.search.controller import Controller, closing_labels, unfold
 from planner.search.mutexes import Mutexes
 from planner.search.pruning import avoiding_where_simple
 from planner.search.relaxation import Relaxation
-from planner.search.task import Effort, Operator, Outcome, Run, Task, Transition, states_along
+from planner.search.task import Effort, Exhausted, Operator, Outcome, Run, Task, Transition, states_along
 
 
 class _Node:
@@ -42,9 +42,26 @@ class _Node:
         return not (state ^ self.state) & self.cares
 
 
-class StrongCyclic:
+def strong_cyclic(
+    task: Task, acyclic: int, wishes: Sequence[Condition], mutexes: Callable[[], Mutexes], effort: Effort
+) -> Controller | None:
     """In a state with a bit of `acyclic` it takes the first operator that is not known to lose."""
+    return _Planner(task, acyclic, mutexes, effort).controller(wishes)
 
+
+def terminating(
+    task: Task, acyclic: int, wishes: Sequence[Condition], mutexes: Callable[[], Mutexes], effort: Effort
+) -> Controller | None:
+    """One with no loop. It gives up each operator that closes one, so after that to find none shows nothing."""
+    controller = strong_cyclic(task, acyclic, wishes, mutexes, effort)
+    while controller and (closing := closing_labels(controller)):
+        task = Task(task.initial, [operator for operator in task.operators if operator.label not in closing])
+        if (controller := strong_cyclic(task, acyclic, wishes, mutexes, effort)) is None:
+            raise Exhausted
+    return controller
+
+
+class _Planner:
     def __init__(self, task: Task, acyclic: int, mutexes: Callable[[], Mutexes], effort: Effort) -> None:
         self.acyclic, self.mutexes, self.effort = acyclic, mutexes, effort
         self._dead_states: set[int] = set()
@@ -57,7 +74,7 @@ class StrongCyclic:
         self.task = task
         self._search = BestFirst(task, Relaxation(task, task.ends), self.effort, self._allows)
 
-    def controller(self, wishes: Sequence[Condition] = ()) -> Controller | None:
+    def controller(self, wishes: Sequence[Condition]) -> Controller | None:
         """If the first that it makes misses some wishes, the next begins with a run through those that it can reach."""
         if (root := self._closed_root(())) is None:
             return None

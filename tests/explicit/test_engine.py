@@ -124,6 +124,54 @@ def test_facts_that_are_computed_from_others_are_followed_state_by_state():
     assert "symbolic engine" not in report.stats
 
 
+SAGAS = """agent shop.
+message reserve(From, To, Order).
+message reserved(From, To, Order).
+message refused(From, To, Order).
+message charge(From, To, Order).
+message charged(From, To, Order).
+message declined(From, To, Order).
+message release(From, To, Order).
+order(O) :- O in 1..8.
+reserve(self, stock, O) possible if order(O), not begun(O).
+reserve(self, stock, O) causes begun(O), pending(O, stock).
+reserved(stock, self, O) causes held(O), -pending(O, stock).
+refused(stock, self, O) causes closed(O), -pending(O, stock).
+charge(self, bank, O) possible if held(O), not billed(O).
+charge(self, bank, O) causes billed(O), pending(O, bank).
+charged(bank, self, O) causes paid(O), closed(O), -pending(O, bank).
+declined(bank, self, O) causes unpaid(O), -pending(O, bank).
+release(self, stock, O) possible if unpaid(O), held(O).
+release(self, stock, O) causes -held(O), closed(O).
+hear is ?pending(O, stock); (reserved(stock, self, O) | refused(stock, self, O))
+      | ?pending(O, bank); (charged(bank, self, O) | declined(bank, self, O)).
+act is reserve(self, stock, _) | charge(self, bank, _) | release(self, stock, _).
+serve is while order(O), not closed(O) do act | hear end.
+query q: do serve never paid(O), not held(O) goal held(O) implies paid(O) terminates.
+"""
+
+
+def test_many_small_conversations_are_verified_and_planned_one_at_a_time():
+    assert verified(SAGAS).holds
+    assert len(planned(SAGAS).plan.graph.nodes) <= 6 * 8
+
+
+def test_a_searched_plan_has_no_loop_where_it_must_terminate_and_shows_what_it_should():
+    spec = """agent mover.
+        file(F) :- F in 1..16.
+        copy(F) possible if file(F), not copied(F).
+        copy(F) senses copied(F) | timeout.
+        carry(F) possible if file(F), not copied(F).
+        carry(F) causes copied(F).
+        wave causes waved.
+        go is skip | (copy(_) | carry(_) | wave); go.
+        query q: do go goal file(F) implies copied(F) """
+    assert "carry(1)" not in steps(planned(f"{spec}."))
+    planning = planned(f"{spec} terminates sometimes waved.")
+    assert steps(planning)[:2] == ["wave", "carry(1)"]
+    assert "regressing the goal" not in planning.stats
+
+
 COUNTER = """agent me.
 initially count(0).
 tick causes count(N + 1), -count(N) if count(N).

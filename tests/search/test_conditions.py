@@ -22,7 +22,7 @@ def test_each_operation_keeps_the_meaning(seed):
     assert table(any_of([one, other])) == table(one) | table(other)
     assert table(negate(one)) == set(STATES) - table(one)
     assert table(assuming(known, one)) & table(known) == table(one) & table(known)
-    assert set().union(*map(table, split(all_of([one, other])))) == table(one) & table(other)
+    assert set().union(*[table(case) for _, case in split(all_of([one, other]))]) == table(one) & table(other)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

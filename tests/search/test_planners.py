@@ -11,7 +11,7 @@ from planner.search.controller import Node, merged
 from planner.search.mutexes import Mutexes
 from planner.search.pruning import avoiding
 from planner.search.state_space import StateSpace
-from planner.search.strong_cyclic import StrongCyclic
+from planner.search.strong_cyclic import strong_cyclic
 from tests.search.tasks import Draw, is_won, plenty, product, states
 
 SEEDS = range(10 * int(os.environ.get("DYLOG_SEEDS", "30")))
@@ -21,9 +21,7 @@ def test_replanning_finds_a_controller_just_if_there_is_one():
     tally = Counter()
     for seed in SEEDS:
         task = Draw(seed).task()
-        controller = StrongCyclic(task, 0, partial(Mutexes, task, lambda: None), plenty()).controller(
-            [Draw(-seed).target()]
-        )
+        controller = strong_cyclic(task, 0, [Draw(-seed).target()], partial(Mutexes, task, lambda: None), plenty())
         assert (controller is not None) == is_won(task), seed
         assert controller is None or product(task, controller)
         tally[controller is None] += 1

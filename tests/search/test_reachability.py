@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from planner.model.graphs import has_cycle
+from planner.search import projection
 from planner.search.best_first import BestFirst
 from planner.search.conditions import ALWAYS, Condition, holds
 from planner.search.mutexes import Mutexes
@@ -31,7 +32,8 @@ def last_state(task, run):
     return along[-1]
 
 
-def test_reduced_and_greedy_search_find_a_run_just_if_there_is_one():
+def test_reduced_and_greedy_search_find_a_run_just_if_there_is_one(monkeypatch):
+    monkeypatch.setattr(projection, "excludes", lambda *_: False)  # or the stubborn sets would seldom have to
     tally = Counter()
     for seed in SEEDS:
         draw = Draw(seed)
@@ -98,3 +100,14 @@ def test_a_search_that_is_cut_short_shows_nothing():
     task = chains(20, 4)
     with pytest.raises(Exhausted):
         Reachability(task, lambda: Effort(20)).find([Condition(task.initial << 3)])
+
+
+def test_a_projection_excludes_only_what_is_unreachable():
+    excluded = 0
+    for seed in SEEDS:
+        draw = Draw(seed)
+        task, target = draw.task(), draw.target()
+        if projection.excludes(task, target, draw.bit(seed), plenty()):
+            excluded += 1
+            assert not any(holds(target, state) for state in states(task)), seed
+    assert excluded > len(SEEDS) / 10
