@@ -18,6 +18,8 @@ from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
+from planner.prover.extraction.dead_branches import without_dead_branches
+from planner.prover.extraction.minimize import signature
 from planner.prover.game.forced_loss import has_forced_loss
 from planner.prover.game.winning_regions import Game, is_exact
 from planner.prover.linear_plan import linear_plan
@@ -39,6 +41,7 @@ class Prover:
         self.theory, self.query, self.budget = theory, query, budget
         self.problem = Problem(theory, spell_out(theory, query)[0], sliced=True)
         self.candidates = CandidateSearch(query, budget, verify)
+        self._pruned: dict[object, PlanGraph] = {}
         self.has_passed_over = False  # whether the last residual plan left out some runs of the protocol
 
     def graph(self) -> Graph:
@@ -90,7 +93,7 @@ class Prover:
                 break
             self.has_passed_over = residual.chooses or binds_by_guard(residual.plan)
             with suppress(DylogError):  # the plan's own: the spec's errors are looked for on the protocol
-                candidate = self.candidates.checked(residual.plan)
+                candidate = self._checked_without_dead_branches(residual.plan)
                 if not candidate.failed:
                     return self._found(candidate)
                 if forced := next(filter(None, map(_forced, candidate.failed.items())), None):
@@ -98,6 +101,15 @@ class Prover:
             if as_the_game or not residual.chooses:
                 break
         return None
+
+    def _checked_without_dead_branches(self, plan: PlanGraph) -> Candidate:
+        """A branch that only seemed dead shows as a dead end, and then the plan is checked as it was."""
+        if (key := signature(plan)) not in self._pruned:
+            self._pruned[key] = plan
+            with suppress(Undecided):
+                self._pruned[key] = without_dead_branches(self.problem, plan, self.budget.share(0.3))
+        candidate = self.candidates.checked(self._pruned[key])
+        return candidate if candidate.report.properties[0] else self.candidates.checked(plan)
 
     def unknown(self, reason: object, game: Game | None = None) -> Planning:
         """Unless a residual plan will do, or the other side can win within a few steps."""

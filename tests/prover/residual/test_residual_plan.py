@@ -104,3 +104,11 @@ def test_a_guard_comes_from_the_property_where_a_loop_keeps_facts(wish, guard):
             | stop(ann, self).
         query q: do go {wish} sometimes said(_).""")
     assert f"|  |- {guard}" in tree_lines(find_plan(theory, theory.query(), 120).plan, plain=True)
+
+
+def test_a_branch_that_no_value_takes_is_left_out():
+    theory = load_text(f"""{WORDS} query q: do go. go is stop(ann, self) | ask(ann, self, N: 1..9);
+        if N > 10 then say(self, bob, big) else if N > $most then say(self, bob, N) end end; go.""")
+    assert [guard.span.text for guard in find_plan(theory, theory.query(), 120).plan.graph.conditions()] == [
+        "N > $most"
+    ]
