@@ -117,3 +117,12 @@ def test_merged_receptions_prove_nothing_that_needs_an_agent_to_learn():
 def test_lemma_is_still_a_name():
     spec = "agent me. local prove(_). prove(X) causes lemma, lemma(X). lemma(lemma, lemma)."
     assert report("prove(lemma) goal lemma, lemma(lemma), lemma(lemma, _) lemma lemma", spec).holds
+
+
+def test_a_run_that_mixes_equal_values_of_two_origins_is_not_ruled_out():
+    filling = "put(ann, self, K: int, V: int); store(K, V) | put(bob, self, K: int, V: int); store(K, V)"
+    program = f"""while not done(bye(ann, self)) do {filling} | bye(ann, self) end;
+        if has(_, X) then show(self, spy, X); show(self, log, X) end"""
+    mixed = "done(show(self, spy, X)), came_from(ann, X), done(show(self, log, Y)), came_from(bob, Y)"
+    found = first_turn(f"{program} never {mixed} lemma not (has(_, V), came_from(ann, V), came_from(bob, V))")
+    assert not found.is_ruled_out

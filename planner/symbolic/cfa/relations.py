@@ -158,11 +158,14 @@ class RelationalDomain(AbstractDomain):
     def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
         chosen: Solutions = []
         cases = [self._case(self.context.resolve(future, env, True), guard, variables) for guard, env in solutions]
-        for (_, guard, kept), (_, env) in zip(cases, solutions, strict=True):
+        for (term, guard, kept), (_, env) in zip(cases, solutions, strict=True):
             choice = renaming(kept, copies := self._copies(kept))
             self._quantified.difference_update(copies)
             chosen.append((choice.guard(guard), self._substituted_env(env, choice)))
             self.axioms |= dict.fromkeys(copies, either(negate(exists(kept, guard)), choice.guard(guard)))
+            if self._compares_origins:
+                same = all_of([same_value(v, choice.value(v)) for v in _origin_values(term)])
+                self.mark_unsupported(both(choice.guard(guard), exists(kept, unless(guard, same))), _AMBIGUOUS)
         if self._needs_all_solutions and any(kept for _, _, kept in cases):
             for (term, guard, kept), (taken, env) in product(cases, chosen):
                 alike = self.context.unify(term, self.context.resolve(future, env, True), {})
@@ -173,6 +176,13 @@ class RelationalDomain(AbstractDomain):
         """Quantifies the variables that the term does not hold, and lists the others."""
         held = symbols(values_in(term))
         return term, exists([v for v in variables if v not in held], guard), [v for v in variables if v in held]
+
+    @cached_property
+    def _compares_origins(self) -> bool:
+        """A run can send one row's value, and go on with an equal value of another origin. No one choice does both."""
+        read = [*conditions(self.theory, self.query), *[lemma.condition for lemma in self.query.lemmas]]
+        flows = [[atom for atom in atoms(condition) if isinstance(atom, Flow)] for condition in read]
+        return any(len(group) > 1 or group[0].relation == "came_from" for group in flows if group)
 
     @cached_property
     def _needs_all_solutions(self) -> bool:
@@ -234,7 +244,9 @@ _AMBIGUOUS = "a test may find several of the facts that a loop piles up, and the
 
 def values_in(term: Term) -> list[Value]:
     """The unknown values in a term, and all that says which origins they have."""
-    found: list[Value] = [leaf.value for leaf in unknowns_in(term)]
-    for part in provenance.traced_parts(term):
-        found += [value for origin, guard in (*part.own, *part.via) for value in (guard, *values_in(origin))]
-    return found
+    return [*[leaf.value for leaf in unknowns_in(term)], *_origin_values(term)]
+
+
+def _origin_values(term: Term) -> list[Value]:
+    origins = [entry for part in provenance.traced_parts(term) for entry in (*part.own, *part.via)]
+    return [value for origin, guard in origins for value in (guard, *values_in(origin))]
