@@ -116,6 +116,7 @@ class Candidates:
         return [
             ((*body.literals, side) for body in self._pairs for side in self._between(body.variables)),
             ((*body.literals, side) for body in self._facts for side in self._atoms(body.variables, True)),
+            ((*body.literals, side) for body in self._facts_in_hand() for side in self._comparisons(body.variables)),
             ((*body.literals, side) for body in self._facts for side in self._switches),
             ((a, b) for a in self._switches if not a.has_blank for b in self._unquantified),
             ((*body.literals, side) for body in self._facts for side in self._arithmetic(body.variables)),
@@ -249,6 +250,13 @@ class Candidates:
     def _facts(self) -> list[Body]:
         found = [self._extended(Body((), ()), p, way) for p in self.shared.predicates for way in self._ways(p, ())]
         return [body for body in found if body.variables and all(body.literals)]
+
+    def _facts_in_hand(self) -> Iterator[Body]:
+        """Facts about a value that the program holds, such as the balance of the account that it has just tested."""
+        for predicate in self.shared.predicates:
+            for way in self._ways(predicate, self.words.locals):
+                if None in way and not set(way).isdisjoint(self.words.locals):
+                    yield self._extended(Body((), ()), predicate, way)
 
     def _joined(self, body: Body, predicates: Iterable[Predicate]) -> Iterator[Body]:
         """With a further fact, which brings a new variable. It shares one too, unless either has only one."""
