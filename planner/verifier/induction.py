@@ -1,4 +1,4 @@
-"""Safety for any number of rounds and keys: inductive invariants prove, and bounded model checking refutes.
+"""Safety for any number of rounds and keys: inductive invariants prove, and searches for a run refute.
 
 The two take turns, each with more effort than before. A property is ruled out only by an invariant that `certificate`
 has accepted, which must also exclude every error of the spec and every place where the graph may lack a run.
@@ -29,7 +29,7 @@ from planner.symbolic.invariants.transition_system import TransitionSystem
 from planner.symbolic.invariants.vocabulary import HeadVocabulary, Vocabulary
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import OutOfTime
-from planner.verifier import safety
+from planner.verifier import safety, swarm
 from planner.verifier.counterexample_search import CounterexampleSearch, target_guard
 from planner.verifier.failed_induction import failed_induction
 from planner.verifier.safety import Findings
@@ -99,6 +99,8 @@ class InductiveProver:
         for turn in TURNS:
             is_first = turn is TURNS[0]
             methods = [partial(self.prove, turn), *[partial(self.refute, *bounds) for bounds in turn.bounds]]
+            if turn is TURNS[1]:
+                methods.insert(2, partial(swarm.search, self.problem))
             if not is_first and all(prop in found or prop.kind == "sometimes" for prop in self.marks):
                 methods.append(methods.pop(0))  # such a property is written to be shown by a run
             for method in methods:

@@ -8,6 +8,7 @@ from planner.model.diagnostics import DylogError
 from planner.rendering.json import report_record
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
+from planner.verifier import swarm
 from planner.verifier.induction import TURNS, InductiveProver
 from tests.support import PATIENCE, verdict
 
@@ -112,6 +113,14 @@ def test_merged_receptions_prove_nothing_that_needs_an_agent_to_learn():
     """It is false with two values, of which one is sent. With both as one origin it would hold."""
     prop = "always (done(put(ann, self, _, V)), done(value(self, bob, _, _))) implies learns(bob, V)"
     assert first_turn(f"lockers {prop}", merges_receptions=True).doubt
+
+
+def test_random_runs_pass_a_limit_that_takes_many_facts_and_are_cut_down():
+    theory = load_text(f"{SPEC}\nquery main: do seats(0) never row(9) never row(-1).")
+    _, passed, kept = theory.query().properties
+    found = swarm.search(Problem(theory, theory.query()), [passed, kept], Budget(PATIENCE))
+    assert list(found) == [passed]
+    assert len(found[passed].run.events) == 20
 
 
 def test_lemma_is_still_a_name():
