@@ -5,7 +5,9 @@ import pytest
 from planner.analysis.verify import verify
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
+from planner.model.results import Report, Verdict
 from planner.rendering.json import report_record
+from planner.rendering.terminal.verdicts import report_lines
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 from planner.verifier import swarm
@@ -35,6 +37,7 @@ vault(Who) is bye(ann, self) | put(ann, self, K: text, V: int); store(K, V); vau
     | get(bob, self, K: text); if has(K, V), K != Who then show(self, bob, V) end; vault(Who).
 lockers is bye(ann, self) | put(ann, self, K: text, V: int); if not has(K, _) then store(K, V) end; lockers
     | get(ann, self, K: text); if has(K, V) then value(self, bob, K, V); show(self, eve, K) end; lockers.
+guarded(Bar) is ?not has(_, Bar); bye(ann, self) | put(ann, self, K: text, V: 1..99); store(K, V); guarded(Bar).
 seats(Next) is bye(ann, self) | get(ann, self, a); stamp(Next); seats(Next + 1).
 """
 APART = "never seat(S), row(N), S = 3 * N + 8"
@@ -83,12 +86,21 @@ def test_the_invariant_is_in_the_words_of_the_spec_and_serves_as_lemmas():
     assert report(f"once {prop} {' '.join(f'lemma {clause}' for clause in clauses)}").holds
 
 
-def first_turn(query, **options):
-    """What becomes of the query's property if only the shortest candidates are tried."""
+def after_first_turn(query, **options):
+    """A prover that has tried only the shortest candidates, and what has become of the query's property."""
     theory, budget = load_text(f"{SPEC}\nquery main: do {query}."), Budget(PATIENCE)
     problem, prop = Problem(theory, theory.query(), sliced=True, **options), theory.query().properties[1]
     prover = InductiveProver(problem, explore(problem, budget, relational=True), [prop], budget)
-    return prover.prove(TURNS[0], [prop], budget).get(prop) or prover.explain(prop)
+    return prover, prover.prove(TURNS[0], [prop], budget).get(prop) or prover.explain(prop)
+
+
+def first_turn(query, **options):
+    return after_first_turn(query, **options)[1]
+
+
+@pytest.mark.parametrize(("program", "expected"), [("once", True), ("guarded(100)", True), ("guarded(7)", False)])
+def test_an_end_stays_in_reach_unless_some_fact_bars_it(program, expected):
+    assert after_first_turn(f"{program} never has(_, 0)")[0].is_nonblocking() is expected
 
 
 def test_a_lemma_gives_the_proof_that_was_missing():
@@ -101,6 +113,9 @@ def test_a_false_lemma_is_not_assumed_and_the_doubt_comes_with_a_state():
     assert "not proved either: the lemma at" in found.doubt
     assert any(fact.startswith(("seat(", "row(")) for fact in found.induction.state)
     assert found.induction.steps[-1].startswith("stamp(")
+    shown = Report("main", (Verdict(APART, "unknown", reason=found.doubt, induction=found.induction),))
+    assert report_record(shown)["properties"][0]["induction"]["state"] == list(found.induction.state)
+    assert set(found.induction.state) <= {line.strip() for line in report_lines(shown)}
 
 
 def test_a_lemma_may_speak_of_the_programs_variables():
