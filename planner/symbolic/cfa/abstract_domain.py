@@ -38,6 +38,7 @@ from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols, unless
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
+from planner.model.plans.graph import PlanGraph
 from planner.model.semantics.conditions import PASSING_WITNESS
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, when
@@ -63,10 +64,10 @@ class AbstractDomain(SymbolicDomain):
         values: SymbolicValues,
         precision: Precision,
         for_planning: bool,
-        of_plan: bool,
+        plan: PlanGraph | None,
     ) -> None:
         self.theory, self.query, self.values = theory, query, values
-        self.precision, self.for_planning, self.of_plan = precision, for_planning, of_plan
+        self.precision, self.for_planning, self.plan = precision, for_planning, plan
         self.context: Context
         self.lists: ListSummaries
         self.exact = True

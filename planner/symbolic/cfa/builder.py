@@ -106,7 +106,7 @@ def explore(
     theory, needs = _slice(problem)
     precision.relational = relational and (problem.merges_receptions or not needs.receptions)
     kind = RelationalDomain if precision.relational else AbstractDomain
-    domain = kind(theory, query, values, precision, for_planning, plan is not None)
+    domain = kind(theory, query, values, precision, for_planning, plan)
     machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)
     domain.context = machine.context
     with budget.timing("following the clauses"):

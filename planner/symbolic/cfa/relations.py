@@ -37,6 +37,7 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.quantifiers import Relation, exists, renaming, solved
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Unknown
+from planner.model.plans.graph import Act, Sense
 from planner.model.semantics import provenance
 from planner.model.semantics.context import conditions, programs
 from planner.model.semantics.solutions import Env, Solutions
@@ -112,8 +113,11 @@ class RelationalDomain(AbstractDomain):
 
     @cached_property
     def _reads_origins(self) -> bool:
-        read = [atom for condition in conditions(self.theory, self.query) for atom in atoms(condition)]
-        return self.of_plan or any(isinstance(atom, Flow) for atom in read)
+        """If nothing does, the rows are kept without them."""
+        read = [*conditions(self.theory, self.query), *(self.plan.conditions() if self.plan else ())]
+        acts = [node for node in (self.plan.nodes if self.plan else ()) if isinstance(node, Act | Sense)]
+        has_flow = any(isinstance(atom, Flow) for condition in read for atom in atoms(condition))
+        return has_flow or any(act.carries is not None for act in acts)
 
     def generalize(self, store: Store, variables: Sequence[Symbol]) -> None:
         for fact, guard in list(store):
@@ -192,7 +196,7 @@ class RelationalDomain(AbstractDomain):
         written += [reply for group in theory.expects.values() for law in group for reply in law.replies]
         written += [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
         says_fresh = any(pick.fresh for term in written for pick in types.picks_in(term))
-        return self.of_plan or (self._reads_origins and says_fresh)
+        return self.plan is not None or (self._reads_origins and says_fresh)
 
     def apart(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, tuple[Symbol, ...]]:
         _, guard, kept = self._case(term, guard, variables)
