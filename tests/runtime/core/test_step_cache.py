@@ -145,6 +145,10 @@ AWKWARD = {
         round is ask(ann, self, tea); upto(2) | ask(ann, self, jam); upto(4).""",
     "mod": """round is quote(ann, self, N: int); quote(bob, self, M: int);
         if (N - 2 * M) mod 3 = 1 then shipped(self, ann) else order(self, ann, N + M); round end.""",
+    "looked-up values": """quote(_, self, N) causes last(N), -last(Old) if last(Old), Old != N. initially last(0).
+        keep(L) is quote(ann, self, N: 1..4); keep([N | L]) | shipped(ann, self)
+            | ask(ann, self, N: 1..4); ?last(Old); order(self, ann, Old * N mod 3); order(self, bob, L); keep(L).
+        round is keep([]).""",
     "equal values": """quote(_, self, N) causes open(N). paid(_, self, N) causes -open(N).
         round is quote(ann, self, A: int); quote(ann, self, B: int); paid(ann, self, C: int);
         if open(A) then order(self, ann, B) else (order(self, ann, C); order(self, ann, A)) end.""",
