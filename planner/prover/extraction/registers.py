@@ -41,12 +41,8 @@ def extract_plan(strategy: StrategyGraph) -> plans.PlanGraph | None:
         raise Undecided("a plan would have to read what a loop piles up; test that in the program, or bound the loop")
     if not used:
         return draft
-    names = allocate_registers(draft, {var: _hint(symbol) for var, symbol in used.items()})
+    names = allocate_registers(draft, {var: strategy.guards.name_of(symbol) for var, symbol in used.items()})
     return _Writer(strategy, lambda symbol: names[own(symbol)]).plan()
-
-
-def _hint(symbol: Symbol) -> str:
-    return symbol.hint if symbol.hint[:1].isupper() else "Flag" if symbol.kind == "bool" else "X"
 
 
 class _Writer:

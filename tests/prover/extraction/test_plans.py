@@ -166,3 +166,10 @@ def test_a_divisor_that_may_be_zero_is_unknown_and_says_what_to_try():
     planning = planned("query q: do offer(bob, self, P: int); offer(bob, self, Q: 0..3); take(self, bob, P mod Q).")
     assert planning.status == "unknown"
     assert "give that a range" in planning.reason
+
+
+def test_a_register_that_remembers_a_belief_is_named_after_it():
+    planning = planned("""no(self, _) causes -stock(1). no(self, _) causes lost if stock(1), offered(P), P > 5.
+        query q: do poll(1); offer(ann, self, P: 1..9); no(self, ann); (book(self, ann) | skip)
+        never booked(_), lost.""")
+    assert guards(planning) == ["not Stock or P <= 5"]
