@@ -36,3 +36,10 @@ def test_a_loop_adds_up_products(most):
         "holds",
         "fails",
     ]
+
+
+def test_a_total_that_begins_as_a_product_gets_an_invariant():
+    assert verdicts("""input limit: 100..500.
+        go(L, T) is offer(bob, self, P: 1..50, Q: 1..20); if T + P * Q <= $limit then go([Q | L], T + P * Q) end
+            | pay(self, bob, T).
+        query q: do go([], 0) never paid(X), X > $limit.""") == ["holds"]

@@ -308,7 +308,7 @@ def _silent_step(
                 solutions = evaluator.choices(program.condition, env, lambda: code.push(program.then, env, rest))
                 return then(program.then, solutions) + then(program.otherwise, [(negate(total(solutions)), env)])
             case While():
-                env = _new_round(env)
+                env = new_round(env)
                 solutions = evaluator.choices(program.condition, env, lambda: code.push(program.body, env, goal))
                 leaves = negate(total(solutions))
                 return then(program.body, solutions, goal) + ([(leaves, close(evaluator, rest, {}))] if leaves else [])
@@ -320,7 +320,7 @@ def _silent_step(
         raise error.at(program.span) from None
 
 
-def _new_round(env: Env) -> Env:
+def new_round(env: Env) -> Env:
     """What is still unbound is a new variable in each round."""
     return {var: t.rename(value, lambda old: Var(old.name, 10**9 - old.index)) for var, value in env.items()}
 
@@ -342,7 +342,7 @@ def _for_step(
     else:
         evaluator.items(items)
         return [(True, close(evaluator, rest, {}))]
-    body = code.push(loop.body, _new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining))
+    body = code.push(loop.body, new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining))
     return [(g, close(evaluator, target, {})) for g, target in ((more, body), (negate(more), rest)) if g is not False]
 
 

@@ -16,7 +16,7 @@ from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Store
-from planner.model.step.continuations import FINISHED, Code
+from planner.model.step.continuations import FINISHED, Code, new_round
 from planner.prover.residual.terms import (
     Equations,
     condition_text,
@@ -101,7 +101,7 @@ class Stepper:
                 return self._test(program.condition, env, code.push(program.then, {}, rest), otherwise, taken)
             case n.While():
                 body = code.push(program.body, {}, way)
-                return self._test(program.condition, _new_round(env), body, [close(rest, {})], taken)
+                return self._test(program.condition, new_round(env), body, [close(rest, {})], taken)
             case n.For():
                 return self._for(program, env, way.args[-2] if index else self.fill(program.items, env), rest, taken)
             case n.Step():
@@ -134,7 +134,7 @@ class Stepper:
             item, left = Var(loop.variable.name, 2 * 10**9), Var("Rest", 2 * 10**9)
             more = n.Compare("=", items, Struct(t.CONS, (item, left)), loop.span)
         again = self.code.push(loop, env, rest, 1, left)
-        body = self.code.push(loop.body, _new_round(env) | {loop.variable: item}, again)
+        body = self.code.push(loop.body, new_round(env) | {loop.variable: item}, again)
         return self._test(more, {}, body, [self.close(rest, {})], taken)
 
     def _gate(self, offer: Offer, taken: Collection[Term]) -> list[Way]:
@@ -224,8 +224,3 @@ class Stepper:
             else:
                 ahead = self.step(only, [*taken, *way.binds])
         return way
-
-
-def _new_round(env: Env) -> Env:
-    """What is still unbound is a new variable in each round."""
-    return {var: t.rename(value, lambda old: Var(old.name, 10**9 - old.index)) for var, value in env.items()}
