@@ -30,15 +30,18 @@ def findings(problem: Problem, budget: Budget, engine: Engine | None = None) -> 
         return dict.fromkeys(props, undecided(_NOT_SEARCHED)) | (_search(problem, props, THOROUGH, budget) or {})
     if engine is Engine.SYMBOLIC:
         return _symbolic(problem, props, budget)
-    # `hides` needs the symbolic engine anyway, and under a plan it must see all the other properties.
-    goes_first = may_loop(problem) and all(prop.kind != "hides" for prop in props)
-    first = _search(problem, props, QUICK, budget.share(0.7)) if goes_first else None
+    first = _search(problem, props, QUICK, budget.share(0.7)) if _is_searched_first(problem) else None
     found = first or {}
     if rest := [prop for prop in props if prop not in found]:
         found = _symbolic(problem, rest, budget if first is None else budget.share(0.6)) | found
     if doubtful := [prop for prop in props if found[prop].doubt and prop.kind != "hides"]:
         found |= _search(problem, doubtful, THOROUGH, budget) or {}
     return {prop: found[prop] for prop in props}
+
+
+def _is_searched_first(problem: Problem) -> bool:
+    """`hides` needs the symbolic engine anyway, and under a plan it must see all the other properties."""
+    return may_loop(problem) and all(prop.kind != "hides" for prop in problem.query.properties)
 
 
 def _symbolic(problem: Problem, props: Sequence[Property], budget: Budget) -> Findings:
@@ -60,7 +63,7 @@ def _search(problem: Problem, props: Sequence[Property], limits: Limits, budget:
 
 def rules_out_errors(problem: Problem, budget: Budget) -> bool:
     """Whether explicit search shows that no run meets an error in the spec. It raises one that a run does meet."""
-    return may_loop(problem) and _search(problem, (), QUICK, budget) is not None
+    return _is_searched_first(problem) and _search(problem, (), QUICK, budget) is not None
 
 
 def planning(
