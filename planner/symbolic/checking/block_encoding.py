@@ -10,15 +10,13 @@ from collections.abc import Iterable, Mapping
 from planner.model.logic.formulas import (
     Guard,
     Substitution,
-    Sum,
     Symbol,
     Value,
     all_of,
     any_of,
     as_value,
     both,
-    equal,
-    same,
+    same_value,
 )
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 
@@ -27,7 +25,7 @@ Marks = Mapping[Location, Guard]
 
 
 def is_value(symbol: Symbol, value: Value) -> Guard:
-    return equal(Sum.of(symbol), value) if isinstance(value, Sum) else same(symbol, value)
+    return same_value(as_value(symbol), value)
 
 
 class BlockEncoding:
