@@ -150,3 +150,10 @@ def test_a_run_that_mixes_equal_values_of_two_origins_is_not_ruled_out():
     mixed = "done(show(self, spy, X)), came_from(ann, X), done(show(self, log, Y)), came_from(bob, Y)"
     found = first_turn(f"{program} never {mixed} lemma not (has(_, V), came_from(ann, V), came_from(bob, V))")
     assert not found.is_ruled_out
+
+
+def test_a_run_that_is_steered_by_one_origin_and_leaks_another_is_not_ruled_out():
+    filling = "put(ann, self, K: int, V: text); store(K, V) | get(ann, self, K: int); store(K, $card)"
+    program = f"""while not done(bye(ann, self)) do {filling} | bye(ann, self) end;
+        if has(_, X) then show(self, log, X); if not learns(log, $card) then show(self, spy, X) end end"""
+    assert verdict(SPEC, program, "never learns(spy, $card)").verdict == "fails"

@@ -12,11 +12,12 @@ a value, one solution is chosen (Hilbert's choice). That keeps every run, and ad
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from planner.model.ast.theory import Condition, Flow, atoms, own_terms
+from planner.model.ast.theory import Condition, Flow, atoms, own_terms, terms_in
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import (
@@ -116,8 +117,7 @@ class RelationalDomain(AbstractDomain):
         """If nothing does, the rows are kept without them."""
         read = [*conditions(self.theory, self.query), *(self.plan.conditions() if self.plan else ())]
         acts = [node for node in (self.plan.nodes if self.plan else ()) if isinstance(node, Act | Sense)]
-        has_flow = any(isinstance(atom, Flow) for condition in read for atom in atoms(condition))
-        return has_flow or any(act.carries is not None for act in acts)
+        return any(map(_flows, read)) or any(act.carries is not None for act in acts)
 
     def generalize(self, store: Store, variables: Sequence[Symbol]) -> None:
         for fact, guard in list(store):
@@ -184,9 +184,10 @@ class RelationalDomain(AbstractDomain):
     @cached_property
     def _compares_origins(self) -> bool:
         """A run can send one row's value, and go on with an equal value of another origin. No one choice does both."""
-        read = [*conditions(self.theory, self.query), *[lemma.condition for lemma in self.query.lemmas]]
-        flows = [[atom for atom in atoms(condition) if isinstance(atom, Flow)] for condition in read]
-        return any(len(group) > 1 or group[0].relation == "came_from" for group in flows if group)
+        steering = conditions(self.theory, replace(self.query, properties=()))
+        if any(map(_flows, [*steering, *(self.plan.conditions() if self.plan else ())])):
+            return True
+        return not all(_reads_one_origin(claim.condition) for claim in (*self.query.properties, *self.query.lemmas))
 
     @cached_property
     def _needs_all_solutions(self) -> bool:
@@ -244,6 +245,18 @@ class RelationalDomain(AbstractDomain):
 
 
 _AMBIGUOUS = "a test may find several of the facts that a loop piles up, and the program goes on with their values"
+
+
+def _flows(condition: Condition | None) -> list[Flow]:
+    return [atom for atom in atoms(condition) if isinstance(atom, Flow)]
+
+
+def _reads_one_origin(condition: Condition | None) -> bool:
+    """At most one `learns`, of what no other atom binds. It is monotone in the origins, so one row is the worst."""
+    if not (flows := _flows(condition)):
+        return True
+    bound = {var for atom in atoms(condition) if atom is not flows[0] for v in terms_in(atom) for var in t.variables(v)}
+    return len(flows) == 1 and flows[0].relation == "learns" and bound.isdisjoint(t.variables(flows[0].subject))
 
 
 def values_in(term: Term) -> list[Value]:
