@@ -17,7 +17,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from planner.model.ast.theory import Condition, Flow, atoms, own_terms, terms_in
+from planner.model.ast.theory import And, Condition, Flow, Property, atoms, own_terms
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import (
@@ -187,7 +187,7 @@ class RelationalDomain(AbstractDomain):
         steering = conditions(self.theory, replace(self.query, properties=()))
         if any(map(_flows, [*steering, *(self.plan.conditions() if self.plan else ())])):
             return True
-        return not all(_reads_one_origin(claim.condition) for claim in (*self.query.properties, *self.query.lemmas))
+        return not all(map(_reads_one_origin, (*self.query.properties, *self.query.lemmas)))
 
     @cached_property
     def _needs_all_solutions(self) -> bool:
@@ -251,12 +251,17 @@ def _flows(condition: Condition | None) -> list[Flow]:
     return [atom for atom in atoms(condition) if isinstance(atom, Flow)]
 
 
-def _reads_one_origin(condition: Condition | None) -> bool:
-    """At most one `learns`, of what no other atom binds. It is monotone in the origins, so one row is the worst."""
+def _reads_one_origin(claim: Property) -> bool:
+    """Whether one row is the worst for it: it has a single `learns`, which it forbids or whose subject is fixed."""
+    condition = claim.condition
     if not (flows := _flows(condition)):
         return True
-    bound = {var for atom in atoms(condition) if atom is not flows[0] for v in terms_in(atom) for var in t.variables(v)}
-    return len(flows) == 1 and flows[0].relation == "learns" and bound.isdisjoint(t.variables(flows[0].subject))
+    if len(flows) > 1 or flows[0].relation != "learns":
+        return False
+    is_forbidden = claim.kind == "never" and flows[0] in (
+        condition.conditions if isinstance(condition, And) else [condition]
+    )
+    return is_forbidden or not t.variables(flows[0].subject)
 
 
 def values_in(term: Term) -> list[Value]:
