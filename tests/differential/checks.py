@@ -98,7 +98,7 @@ def _moves(nodes):
     return moves
 
 
-def verifier_against_brute_force(text, tally, engine=None, points=POINTS):
+def verifier_against_brute_force(text, tally, engine=Engine.SYMBOLIC, points=POINTS):
     from planner.analysis.verify import verify
 
     theory = load_text(text)
@@ -229,7 +229,7 @@ def _plans(text, engine=None):
                 raise
 
 
-def planner_against_brute_force(text, tally, engine=None):
+def planner_against_brute_force(text, tally, engine=Engine.SYMBOLIC):
     for theory, graph, planning in _plans(text, engine):
         truth, asked = judge.plan_exists(graph), "; ".join(prop.text for prop in graph.query.properties)
         tally["answers"] += 1
@@ -303,7 +303,8 @@ def verifier_against_damage(text, tally):
         except (DylogError, Contradiction):
             runs = None
         try:
-            report = verify(theory, graph.query, plan, timeout=TIMEOUT)
+            engine = Engine.SYMBOLIC if len(text) % 2 else None  # None takes most loops to explicit search
+            report = verify(theory, graph.query, plan, timeout=TIMEOUT, engine=engine)
         except DylogError as error:
             if runs and judge.is_valid(runs) and not runs.sampled:
                 yield Fault("a valid plan is refused", f"{how}: {error}")
