@@ -110,6 +110,30 @@ def test_integers_are_compared_exactly(dylog):
     assert reached(dylog) == {}
 
 
+HOLDER = schema(m="integer") | {"required": ["m"]}
+
+
+@pytest.mark.parametrize(
+    ("declared", "test", "verdict"),
+    [
+        ({"type": "integer"}, "$inputs.n == null", "holds"),
+        ({"type": "integer", "nullable": True}, "$inputs.n == null", "fails"),
+        ({"type": "boolean", "default": None}, "$inputs.n == null", "fails"),
+        (HOLDER, "$inputs.n#/m == null", "holds"),
+        (HOLDER | {"nullable": True}, "$inputs.n#/m == null", "fails"),
+        ({key: HOLDER[key] for key in ("properties", "required")}, "$inputs.n#/m == null", "fails"),
+        ({"type": "integer"}, "$inputs.n == 0.5", "holds"),
+        ({"type": "integer"}, f"$inputs.n == {10**30}", "fails"),
+        ({"type": "integer"}, "$inputs.n == -1e30", "fails"),
+    ],
+)
+def test_a_required_input_can_have_each_value_that_its_schema_allows(dylog, declared, test, verdict):
+    inputs = schema(n=declared, card="string") | {"required": ["n"]}
+    gate = step("login", onSuccess=[action("end", f"!({test})")])
+    write(workflow(gate, step("order", "$inputs.card"), inputs=inputs))
+    assert asked(dylog, "order:card") == [verdict]
+
+
 def test_a_flow_that_needs_a_second_round_of_a_loop(dylog):
     first = step("order", "$steps.charge.outputs.kept")
     again = [action("goto", "$response.body#/more", stepId="order")]

@@ -10,6 +10,8 @@ from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.predicates import STATUS, STATUSES, Junction, Membership, Predicate
 from planner.model.logic.terms import show
 
+_TOO_LARGE = 10**27  # for `Decimal` to tell whether it is whole
+
 Native = Callable[[Expr], tuple[str, str] | None]
 """Gives the term and the type of a value that the language can compute with, if it is one."""
 
@@ -37,6 +39,8 @@ def native_condition(scrutinee: Expr, member: Membership, native: Native) -> str
         literals = [json.loads(str(value)) for value in sorted(member.values)]
         if known[1] == "bool":
             return _one_of(known[0], [json.dumps(x) for x in literals if isinstance(x, bool)], member.positive)
+        if any(abs(amount) >= _TOO_LARGE for x in literals if (amount := number(x))):
+            return None
         return _one_of(known[0], [found for x in literals if (found := integer(x))], member.positive)
     if scrutinee.op != "test" or inner.op not in ("compare", "below"):
         return None
@@ -50,7 +54,7 @@ def native_condition(scrutinee: Expr, member: Membership, native: Native) -> str
 
 def integer(value: v.Json) -> str | None:
     amount = number(value)
-    return str(int(amount)) if amount is not None and abs(amount) < 10**27 and amount % 1 == 0 else None
+    return str(int(amount)) if amount is not None and abs(amount) < _TOO_LARGE and amount % 1 == 0 else None
 
 
 def _one_of(term: str, values: list[str], positive: bool) -> str | bool:

@@ -82,6 +82,7 @@ class SchemaNode:
     item: SchemaNode | None = None
     types: set[str] = field(default_factory=set)
     typed: bool = False  # a schema that is sure to apply names the types
+    nullable: bool = False  # by OpenAPI 3.0's keyword or by its default, whatever the types say
     open: bool = False
     required: bool = False
     default: Json = ABSENT
@@ -93,6 +94,7 @@ class SchemaNode:
         kinds = schema.get("type", [])
         self.types |= set(map(str, kinds if isinstance(kinds, list) else [kinds]))
         self.typed |= certain and bool(kinds)
+        self.nullable |= schema.get("nullable") is True or schema.get("default", ABSENT) is None
         self.open |= any(schema.get(key) not in (None, False) for key in ("additionalProperties", "patternProperties"))
         if certain and self.default is ABSENT:
             self.default = schema.get("default", ABSENT)
@@ -154,6 +156,7 @@ class SchemaNode:
 
     def leaves(self, path: tuple[str | None, ...] = (), certain: bool = True) -> Iterator[Leaf]:
         """Only a value that is `certain` to be there can have a type other than text."""
+        certain = certain and (not path or (self.typed and not self.nullable))
         if self.fields or not path:
             for name, part in self.fields.items():
                 given = part.required or part.default is not ABSENT
@@ -163,7 +166,7 @@ class SchemaNode:
         elif self.item and self._is_table:
             yield from self.item.leaves((*path, None), certain=False)
         else:
-            yield Leaf(path, self._native_type() if certain and self.typed else "text")
+            yield Leaf(path, self._native_type() if certain else "text")
 
     def _native_type(self) -> Literal["text", "int", "bool"]:
         if self.types == {"integer"}:
