@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 TOO_DEEP = "a term or a recursion is nested too deeply; keep what a loop builds to a fixed size"
 
+_FEW_STEPS = 4
+
 
 def check_properties(problem: Problem, budget: Budget) -> Findings:
     query, parts = spell_out(problem.theory, problem.query)
@@ -119,10 +121,13 @@ class _Checker:
         if not self._forgets_for_receptions or self._reads_receptions([]):
             self.prover = InductiveProver(self.problem, self.graph, props, budget)
             return self.prover.check()
-        problem = replace(self._only(props), merges_receptions=True)
-        with suppress(Undecided):
-            return InductiveProver(problem, explore(problem, budget, relational=True), props, budget).check()
-        return {}
+        # Rows with origins can cost the prover all its time, so a leak of a few steps is looked for first.
+        found = safety.check_bounded(self._only(props), props, budget.share(0.1), horizons=[_FEW_STEPS])
+        if rest := [prop for prop in props if prop not in found]:
+            problem = replace(self._only(rest), merges_receptions=True)
+            with suppress(Undecided):
+                found |= InductiveProver(problem, explore(problem, budget, relational=True), rest, budget).check()
+        return found
 
     @property
     def _forgets_for_receptions(self) -> bool:

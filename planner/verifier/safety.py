@@ -75,11 +75,13 @@ def decided(found: Findings) -> Findings:
     return {prop: finding for prop, finding in found.items() if finding.doubt is None}
 
 
-def check_bounded(problem: Problem, props: Sequence[Property], budget: Budget) -> Findings:
+def check_bounded(
+    problem: Problem, props: Sequence[Property], budget: Budget, horizons: Sequence[int] = _HORIZONS
+) -> Findings:
     """Unrolls the loops, forgetting nothing. That can show a run; it proves only where every run is short."""
     found: Findings = {}
     with suppress(Undecided):
-        for horizon in _HORIZONS:
+        for horizon in horizons:
             search = CounterexampleSearch(problem, explore(problem, budget, horizon=horizon), budget)
             found |= decided(check(search, [prop for prop in props if prop not in found]))
             if len(found) == len(props) or not any(location.is_horizon for location in search.graph.locations):

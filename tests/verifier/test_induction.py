@@ -157,3 +157,22 @@ def test_a_run_that_is_steered_by_one_origin_and_leaks_another_is_not_ruled_out(
     program = f"""while not done(bye(ann, self)) do {filling} | bye(ann, self) end;
         if has(_, X) then show(self, log, X); if not learns(log, $card) then show(self, spy, X) end end"""
     assert verdict(SPEC, program, "never learns(spy, $card)").verdict == "fails"
+
+
+def test_a_short_leak_of_a_stored_value_waits_for_no_proof(monkeypatch):
+    spec = """
+    agent me.
+    message put(From, To, Key, Value). message get(From, To, Key).
+    message value(From, To, Value). message bye(From, To).
+    put(_, self, K, V) causes has(K, V).
+    serve is bye(ann, self) | put(W: [ann, bob], self, K: int, V: int); serve
+        | get(W: [ann, bob], self, K: int); if has(K, V) then value(self, W, V) end; serve.
+    """
+    prove = InductiveProver.prove
+
+    def only_finishes(self, turn, props, budget):
+        assert [prop.kind for prop in props] == ["finishes"]
+        return prove(self, turn, props, budget)
+
+    monkeypatch.setattr(InductiveProver, "prove", only_finishes)
+    assert verdict(spec, "serve", "never done(put(ann, self, _, V)), learns(bob, V)").verdict == "fails"
