@@ -7,6 +7,7 @@ import pytest
 from tests.importers.arazzo.support import (
     action,
     asked,
+    nested,
     parameter,
     policy,
     reached,
@@ -132,6 +133,68 @@ def test_a_required_input_can_have_each_value_that_its_schema_allows(dylog, decl
     gate = step("login", onSuccess=[action("end", f"!({test})")])
     write(workflow(gate, step("order", "$inputs.card"), inputs=inputs))
     assert asked(dylog, "order:card") == [verdict]
+
+
+def sends_card_if(test):
+    return step("login", onSuccess=[action("end", f"!({test})")]), step("order", "$inputs.card")
+
+
+@pytest.mark.parametrize(
+    ("given", "verdict"),
+    [
+        ({}, "fails"),
+        ({"opts": {}}, "fails"),
+        ({"opts": {"other": "$inputs.mode"}}, "fails"),
+        ({"opts": {"send": False}}, "holds"),
+    ],
+)
+def test_a_called_workflow_has_the_defaults_inside_its_objects(dylog, given, verdict):
+    opts = schema(send={"type": "boolean", "default": True}, other="string") | {"default": {}}
+    inner = workflow(*sends_card_if("$inputs.opts#/send"), name="inner", inputs=schema(card="string", opts=opts))
+    write(workflow(nested("inner", card="$inputs.card", **given)), inner)
+    assert asked(dylog, "order:card") == [verdict]
+
+
+@pytest.mark.parametrize(("default", "verdict"), [("live", "fails"), ("dry", "holds")])
+@pytest.mark.parametrize("way", ["goto", "retry", "dependsOn"])
+def test_a_workflow_that_sees_its_callers_inputs_sees_their_defaults(dylog, way, default, verdict):
+    inputs = schema(card="string", mode={"type": "string", "default": default})
+    caller = (
+        workflow(step("note"), name="inner", inputs=inputs, dependsOn=["last"])
+        if way == "dependsOn"
+        else workflow(step("note", onFailure=[action(way, workflowId="last")]), name="inner", inputs=inputs)
+    )
+    last = workflow(*sends_card_if("$inputs.mode == 'live'"), name="last")
+    write(workflow(nested("inner", card="$inputs.card")), caller, last)
+    assert asked(dylog, "order:card") == [verdict]
+
+
+def test_a_step_waits_for_a_later_one_that_it_names_in_full(dylog):
+    write(workflow(step("order", "$inputs.card", dependsOn=["$workflows.main.steps.note"]), step("note")))
+    assert asked(dylog, "order:card") == ["fails"]
+
+
+def test_a_step_cannot_wait_for_one_that_another_workflow_lacks(dylog):
+    waiting = step("order", "$inputs.card", dependsOn=["$workflows.first.steps.notes"])
+    write(workflow(waiting, dependsOn=["first"]), workflow(step("note"), name="first"))
+    done = dylog("verify", "w.yaml", "--never-learns=order:card")
+    assert done.status == 2 and "`notes`" in done.err
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        sends_card_if("$method == 'POST'"),
+        (
+            step("login", parameters=[parameter(None, "c", "$inputs.card")], outputs={"c": "$request.header.c"}),
+            step("order", "$steps.login.outputs.c"),
+        ),
+    ],
+)
+def test_what_only_a_missing_description_says_of_a_request_is_unknown(dylog, steps):
+    write(workflow(*steps))
+    Path("Bank.json").unlink()
+    assert asked(dylog, "order:card") == ["unknown"]
 
 
 def test_a_flow_that_needs_a_second_round_of_a_loop(dylog):

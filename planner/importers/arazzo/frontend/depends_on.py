@@ -39,15 +39,15 @@ def step_order(workflow: Workflow) -> list[str]:
     def visit(name: str, path: tuple[str, ...]) -> None:
         step = steps[name]
         for node in step["dependsOn"]:
-            if not node.text.startswith("$"):
-                needed = workflow.catalog.require("step", node.text, steps, node)
+            if not (written := _step_name(workflow, node)).startswith("$"):
+                needed = workflow.catalog.require("step", written, steps, node)
                 if needed in path:
                     raise import_error("control-flow", f"the step {code(needed)} depends on itself", node.span)
                 if needed not in order:
                     visit(needed, (*path, needed))
         sent = json.dumps([step[key].value for key in ("parameters", "requestBody", "correlationId")])
         for read in re.findall(r"\$steps\.([\w-]+)", sent):
-            if read in steps and read not in order and read not in path and not _awaits(steps[read], path):
+            if read in steps and read not in order and read not in path and not _awaits(workflow, read, path):
                 visit(read, (*path, read))
         order[name] = None
 
@@ -57,5 +57,10 @@ def step_order(workflow: Workflow) -> list[str]:
     return list(order)
 
 
-def _awaits(step: Node, names: tuple[str, ...]) -> bool:
-    return any(node.text in names for node in step["dependsOn"])
+def _step_name(workflow: Workflow, node: Node) -> str:
+    """A step of the workflow itself may be named in full too. That of another still starts with `$`."""
+    return node.text.removeprefix(f"$workflows.{workflow.id}.steps.")
+
+
+def _awaits(workflow: Workflow, step: str, names: tuple[str, ...]) -> bool:
+    return any(_step_name(workflow, node) in names for node in workflow.steps[step]["dependsOn"])

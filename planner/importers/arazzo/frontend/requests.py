@@ -129,7 +129,13 @@ class RequestReader:
             view["header"] = v.replace(view["header"], ("cookie",), headers["Cookie"], self.fields_of)
         if self._values("querystring"):
             view["query"] = apply("fields", target.parts[1])
-        request.view = v.record(view | {"body": payload, "url": url, "method": constant(operation.method)})
+        unknown = f"line {self.step.span.line}: it is not known what request this step makes"
+        for name, _, value, *_ in [each for each in written if not each.location and not operation.method]:
+            for where, key in (("path", name), ("header", name.lower())):
+                maybe = v.opaque(unknown, v.pick(view[where], (key,)), self.scope.value(value))
+                view[where] = v.replace(view[where], (key,), maybe, self.fields_of)
+        method = constant(operation.method) if operation.method else v.opaque(unknown)
+        request.view = v.record(view | {"body": payload, "url": url, "method": method})
         return request
 
     def _obstacle(self, rule: str, problem: str, node: Node, hint: str | None = None) -> None:

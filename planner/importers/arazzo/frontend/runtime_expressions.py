@@ -14,6 +14,7 @@ from typing import NamedTuple
 from urllib.parse import quote as percent_encoded
 
 from planner.importers.arazzo.document.catalog import Workflow
+from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.document.schema_check import is_selector_object
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir import expr as v
@@ -207,12 +208,34 @@ class Scope:
         found = dict(self.arguments.values).get(name, pick(v.INPUTS, (name,)) if self.arguments.inherits else NOTHING)
         declared = self.workflow.inputs.fields.get(name)
         # The defaults of the workflow that is run are filled in before it starts.
-        if declared is None or declared.default is v.ABSENT or self.arguments is ROOT:
-            return found
-        return constant(declared.default) if found == NOTHING else apply("default", found, constant(declared.default))
+        return found if declared is None or self.arguments is ROOT else _with_defaults(found, declared)
+
+    def shared_arguments(self) -> Arguments:
+        """For a workflow that sees this one's inputs, and so its defaults."""
+        values, inherits = self.arguments
+        given = dict(values)
+        filled = {
+            name: self.input(name)
+            for name, declared in self.workflow.inputs.fields.items()
+            if name in given or (declared.default is not v.ABSENT and self.arguments is not ROOT)
+        }
+        return Arguments(tuple((given | filled).items()), inherits)
 
 
 ROOT = Arguments()
+
+
+def _with_defaults(value: Expr, declared: SchemaNode) -> Expr:
+    """Goes inside an object that is written out. To look inside any other would be to read all of it."""
+    if v.is_constant(value):
+        return constant(declared.with_defaults(v.value_of(value)))
+    if value.op == "object":
+        given = dict(zip(value.data, value.parts, strict=True))
+        filled = {name: _with_defaults(given.get(name, NOTHING), part) for name, part in declared.fields.items()}
+        return v.record(given | {name: part for name, part in filled.items() if part != NOTHING})
+    default = constant(declared.with_defaults(v.ABSENT))
+    has_one = value.op == "default" and v.is_constant(value.parts[-1]) and value.parts[-1] != NOTHING
+    return value if default == NOTHING or has_one else apply("default", value, default)
 
 
 def is_expression(text: str) -> bool:

@@ -98,7 +98,7 @@ class WorkflowInstance:
 
         def fill() -> Statement:
             caller = self.nested_context(self._from_prerequisite(index + 1), self.caller.failed, node.text)
-            return self.cfg.call(Scope(owner, self.scope.arguments), node, self.scope.arguments, caller)
+            return self.cfg.call(Scope(owner, self.scope.arguments), node, self.scope.shared_arguments(), caller)
 
         return self.cfg.block(f"first {node.text.rpartition('.')[2]}", node.span, fill)
 
@@ -251,7 +251,8 @@ class WorkflowStep:
         document = self.workflow.document if match[1] is None else service and service.document
         owner = document.workflows.get(match[2]) if document else None
         if owner is not None and (owner in self.instance.finished or owner is self.workflow):
-            return apply("truth", cell(cell_name(owner, match[3], "done")))
+            name = owner.catalog.require("step", match[3], owner.steps, node)
+            return apply("truth", cell(cell_name(owner, name, "done")))
         return self.scope.warn_opaque(
             "unsupported", "this waits for a step of a workflow that has not been run", node, []
         )
@@ -339,7 +340,7 @@ class WorkflowStep:
 
     def _action_arguments(self, action: Node) -> Arguments:
         """A workflow that an action names has this one's inputs, and any parameters over them."""
-        arguments = self.scope.arguments
+        arguments = self.scope.shared_arguments()
         return Arguments(
             tuple((dict(arguments.values) | dict(self._step_arguments(action))).items()), arguments.inherits
         )
