@@ -55,7 +55,7 @@ class Wait:
 class Case:
     """`guard.span.text` is how the guard reads. No guard means `else`.
 
-    The registers in `binds` take their values from the guard's first solution.
+    The registers in `binds` take their values from the guard's first solution; see `preference` for the order.
     """
 
     guard: Condition | None

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from planner.model.ast.theory import terms_in
+from planner.model.ast.theory import And, Compare, Condition, Not, Or, terms_in
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Var
 from planner.model.plans import graph as plans
+from planner.model.plans.preference import Preference
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.information_flow import carried
@@ -36,7 +37,7 @@ class PlanInterpreter:
 
     def __init__(self, machine: Machine, plan: plans.PlanGraph) -> None:
         self.machine, self.plan = machine, plan
-        self.live = live_registers(plan)
+        self.live, self._preference = live_registers(plan), Preference(machine.context)
         if self.live[0]:
             raise DylogError(f"the plan can read {self.live[0][0].name} before it has a value")
 
@@ -68,13 +69,16 @@ class PlanInterpreter:
         given, read = _without(registers, case.binds), [var for var in case.binds if var in self.live[case.next]]
         if not read:
             return [(evaluator.holds(case.guard, given), self.cursor_at(case.next, registers))]
-        ways = []
+        found: list[tuple[Guard, Term]] = []
         for guard, env in evaluator.choices(case.guard, given, lambda: t.make_list(read)):
             bound = {var: t.plain(self.resolve(var, env)) for var in read}
             if unbound := [var for var, value in bound.items() if t.flags_of(value) & (t.OPEN | t.GENERIC)]:
                 raise Undecided(f"a guard of the plan gives {unbound[0].name} no value")
-            ways.append((guard, self.cursor_at(case.next, registers | bound)))
-        return ways
+            found.append((guard, t.make_list(bound.values())))
+        return [
+            (guard, self.cursor_at(case.next, registers | dict(zip(read, t.split_list(values)[0], strict=True))))
+            for guard, values in (self._preference.least_first(found) if _looks_up(case.guard) else found)
+        ]
 
     def acts(self, at: Options, cursor: Cursor) -> list[tuple[Guard, events.Act]]:
         """The protocol's act that an `act` or `sense` node stands for. With none, the protocol does not offer it."""
@@ -111,6 +115,13 @@ class PlanInterpreter:
             for guard, arm, env in zip(first_match(guards), node.arms, envs, strict=True)
             if guard is not False
         ]
+
+
+def _looks_up(condition: Condition | None) -> bool:
+    """Whether it can bind a variable in any other way than by `=` and `in`, whose solutions come as written."""
+    if isinstance(condition, And | Or):
+        return any(map(_looks_up, condition.conditions))
+    return not isinstance(condition, Compare | Not)
 
 
 def first_match(guards: list[Guard]) -> list[Guard]:

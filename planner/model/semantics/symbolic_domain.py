@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from planner.model.ast.theory import Condition
-from planner.model.diagnostics import Span
+from planner.model.diagnostics import Span, Undecided
 from planner.model.logic.formulas import Guard, Sum, Symbol
 from planner.model.logic.terms import Key, Struct, Term, Unknown
 from planner.model.semantics.solutions import Env, Solutions
@@ -73,7 +73,8 @@ class SymbolicDomain:
 
     def mark_unsupported(self, guard: Guard, reason: str) -> None:
         """Notes that where the guard holds, what is being read may come out wrong."""
-        raise NotImplementedError
+        if guard is not False:
+            raise Undecided(reason)
 
     def drop_abstracted(
         self, store: Store, fact: Struct, guard: Guard, variables: Sequence[Symbol], weaker: Sequence[str]

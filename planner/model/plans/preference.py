@@ -1,0 +1,83 @@
+"""Which solution a guard takes where it looks a value up: the least, in an order that the spec alone fixes.
+
+The order in which a look-up finds its solutions will not do. It follows the order in which facts came, which is no part
+of a state, so a proof that joins two runs would count on another value than one of them takes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, Sum, any_of, at_most, both, either, negate, unless
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics.context import Context
+from planner.model.semantics.unification import number
+
+_UNORDERED = "a guard of the plan may find several values that are neither numbers nor written in the spec"
+
+
+class Preference:
+    """Numbers come first, by size. Then names and texts as the facts and first beliefs list them, then by spelling."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def least_first(self, found: Sequence[tuple[Guard, Term]]) -> list[tuple[Guard, Term]]:
+        """The first of these whose guard holds is the least solution."""
+        if not any(t.flags_of(value) for _, value in found):
+            return sorted(found, key=lambda each: [self._place(part) for part in _preorder(each[1])])
+        return [
+            (unless(guard, any_of([self._precedes(other, value, both(guard, g)) for g, other in found])), value)
+            for guard, value in found
+        ]
+
+    def _precedes(self, a: Term, b: Term, where: Guard) -> Guard:
+        if a is b or where is False:
+            return False
+        if (low := number(a)) is not None and (high := number(b)) is not None:
+            return both(where, at_most(low.plus(Sum.of(1)), high))
+        unify = self.context.unify
+        if isinstance(a, t.Unknown) and a.type.members and not a.type.is_integer:
+            return any_of([self._precedes(each, b, both(where, unify(a, each, {}))) for each in a.type.members])
+        if isinstance(b, t.Unknown) and b.type.members and not b.type.is_integer:
+            return any_of([self._precedes(a, each, both(where, unify(b, each, {}))) for each in b.type.members])
+        if any(isinstance(term, t.Unknown) and not term.type.is_integer for term in (a, b)):
+            assert self.context.unknowns
+            self.context.unknowns.mark_unsupported(both(where, negate(unify(a, b, {}))), _UNORDERED)
+            return False
+        if isinstance(a, Struct) and isinstance(b, Struct) and a.key == b.key:
+            precedes: Guard = False
+            for x, y in zip(a.args, b.args, strict=True):
+                precedes = either(precedes, self._precedes(x, y, where))
+                where = both(where, unify(x, y, {}))
+            return precedes
+        return both(where, self._place(a) < self._place(b))
+
+    def _place(self, term: Term) -> tuple[int, int, str, int]:
+        """Of its root alone."""
+        if not isinstance(term, Struct | str):
+            return 0, term if isinstance(term, int) else 0, "", 0
+        root = _root(term)
+        return 1, self._listed.get(root, len(self._listed)), *root
+
+    @cached_property
+    def _listed(self) -> dict[tuple[str, int], int]:
+        theory = self.context.theory
+        terms: list[Term] = [rule.head for rules in theory.rules.values() for rule in rules]
+        terms += [belief for first in theory.initially for belief in first.beliefs]
+        roots = [_root(part) for term in terms for part in _preorder(term) if isinstance(part, Struct | str)]
+        return {root: place for place, root in enumerate(dict.fromkeys(roots))}
+
+
+def _root(term: Struct | str) -> tuple[str, int]:
+    return (term, -1) if isinstance(term, str) else (term.name, len(term.args))
+
+
+def _preorder(term: Term) -> list[Term]:
+    parts, todo = [], [term]
+    while todo:
+        parts.append(part := todo.pop())
+        todo += reversed(part.args) if isinstance(part, Struct) else ()
+    return parts
