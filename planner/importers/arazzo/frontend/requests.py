@@ -324,7 +324,7 @@ class RequestReader:
         kind = language["type"].text or language.text or default
         query = split_query(target.text) if kind == "jsonpath" else None
         path = v.pointer(target.text) if kind == "jsonpointer" else None
-        if query and query[1] == "$":  # nothing is left of the query but its leading keys
+        if query and query[1] == "$" and _acts_as_pointer(target.text, query[0], payload):
             path = query[0]
         if path is not None and not is_text:
             return v.replace(payload, path, value, self.fields_of)
@@ -334,3 +334,12 @@ class RequestReader:
             problem = "XPath is not supported" if kind == "xpath" else "replacing a part of plain text is not supported"
             return self.scope.warn_opaque("unsupported", problem, target, [payload, value])
         return self.scope.warn_opaque("expression", f"this is not valid as `{kind}`", target, [payload, value])
+
+
+def _acts_as_pointer(query: str, keys: v.Path, payload: Expr) -> bool:
+    """Unlike a pointer, JSONPath tells the index `[0]` from the name `['0']`, and neither finds the other."""
+    return all(
+        v.pick(payload, keys[:i]).op == "array" and not re.search(rf"['\"]{key}['\"]", query)
+        for i, key in enumerate(keys)
+        if v.is_position(key)
+    )

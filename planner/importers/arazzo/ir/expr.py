@@ -135,6 +135,11 @@ def is_index(key: str) -> bool:
     return re.fullmatch("0|[1-9][0-9]{0,9}", key) is not None
 
 
+def is_position(key: str) -> bool:
+    """In a list, a value that is put there may land at another index: at the end."""
+    return key == "-" or is_index(key)
+
+
 def descend(value: Json, path: Iterable[str]) -> Json:
     for key in path:
         if isinstance(value, list):
@@ -164,7 +169,7 @@ def pick(expr: Expr, path: Path) -> Expr:
         return pick(expr.parts[0], path)
     if expr.op == "replace" and path[: len(expr.data)] == expr.data:
         return pick(expr.parts[1], path[len(expr.data) :])
-    if expr.op == "replace" and path[0] != expr.data[0] and expr.data[0] != "-":
+    if expr.op == "replace" and path[0] != expr.data[0] and not (is_position(expr.data[0]) and is_index(path[0])):
         return pick(expr.parts[0], path)
     return Expr("pick", expr.data + path, expr.parts) if expr.op == "pick" else Expr("pick", path, (expr,))
 
@@ -175,7 +180,7 @@ def replace(base: Expr, path: Path, value: Expr, fields_of: Callable[[Path], lis
         return value
     if base.op == "input" and (names := fields_of(base.data)) is not None:
         base = record({name: pick(base, (name,)) for name in names})
-    if base.op in ("object", "absent"):
+    if base.op == "object" or (base.op == "absent" and path[0] != "-"):
         fields = dict(zip(base.data, base.parts, strict=True))
         return record(fields | {path[0]: replace(fields.get(path[0], NOTHING), path[1:], value, fields_of)})
     if base.op == "array" and is_index(path[0]) and (i := int(path[0])) < len(base.parts):

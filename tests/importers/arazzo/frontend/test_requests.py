@@ -14,7 +14,7 @@ import pytest
 import planner
 from planner.importers.arazzo.ir.parameter_styles import styled
 from tests.cli.running import DYLOG
-from tests.importers.arazzo.support import HANG, HANG_UP, action, parameter, schema, step, when, workflow, write
+from tests.importers.arazzo.support import HANG, HANG_UP, action, asked, parameter, schema, step, when, workflow, write
 
 AWKWARD = 'a/../b?c=1&d=2#e "f" \\ {$inputs.card} <g>\'; é%2F+'
 ITEMS = {"/items/{id}": {"get": {"operationId": "items", "parameters": [{"name": "id", "in": "path"}]}}}
@@ -333,3 +333,30 @@ def test_what_json_cannot_spell_is_no_number(run, server):
     for value in ("NaN", "1e999"):
         assert "`n` is not JSON of its type" in run(n=value).err
     assert server.calls == []
+
+
+@pytest.mark.parametrize(
+    ("payload", "query", "expected"),
+    [
+        ({"0": "$inputs.card"}, "$[0]", "fails"),
+        (["$inputs.card"], "$['0']", "fails"),
+        (["$inputs.card"], "$[0]", "holds"),
+    ],
+)
+def test_jsonpath_tells_an_index_from_a_name(dylog, payload, query, expected):
+    replacements = [{"target": query, "targetSelectorType": "jsonpath", "value": 1}]
+    write(workflow(step("order", requestBody={"payload": payload, "replacements": replacements})))
+    assert asked(dylog, "shop:card") == [expected]
+
+
+def test_a_second_append_does_not_overwrite_the_first(dylog):
+    replacements = [{"target": "/list/-", "value": value} for value in ("$inputs.card", 1)]
+    write(workflow(step("order", requestBody={"payload": {}, "replacements": replacements})))
+    assert asked(dylog, "shop:card") == ["fails"]
+
+
+def test_a_value_put_past_the_end_of_a_list_is_read_at_its_end(dylog):
+    body = {"payload": [], "replacements": [{"target": "/3", "value": "$inputs.card"}]}
+    first = step("order", requestBody=body, outputs={"first": "$request.body#/0"})
+    write(workflow(first, step("charge", "$steps.order.outputs.first")))
+    assert asked(dylog, "Bank:card") == ["fails"]
