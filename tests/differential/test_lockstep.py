@@ -24,6 +24,8 @@ from tests.support import PATIENCE
 from tests.verifier.composition.composing import theories
 from tests.verifier.composition.test_protocol_library import CASTS
 
+NATURAL = CASES / "natural"
+
 SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "30")))
 CORNER_SEEDS = range(2 * len(SEEDS))
 
@@ -41,17 +43,20 @@ def compare_with_its_plan(problem, tally):
             compare(Problem(problem.theory, problem.query, plan.graph), tally)
 
 
-@pytest.mark.parametrize("folder", [SPECS, CASES], ids=lambda folder: folder.name)
-def test_the_specs_of_the_project(folder):
+@pytest.mark.parametrize(
+    ("folder", "share"), [(SPECS, 0.9), (CASES, 0.9), (NATURAL, 0.75)], ids=["specs", "cases", "natural"]
+)
+def test_the_specs_of_the_project(folder, share):
+    """The natural cases keep facts in loops, and a walk stops where it reads one that the graph has forgotten."""
     tally = Counter()
-    for path in sorted(folder.rglob("*.dylog")):
+    for path in sorted(p for p in folder.rglob("*.dylog") if (p.parent == NATURAL) == (folder == NATURAL)):
         try:
             theory = load(path)
         except DylogError:
             continue  # a library, or an example of an error
         for query in theory.queries.values():
             compare(Problem(theory, query), tally)
-    assert tally["edges taken"] > 0.9 * tally["edges"] > 300
+    assert tally["edges taken"] > share * tally["edges"] > 300
 
 
 def test_the_roles_of_the_protocol_library_alone_and_together():
