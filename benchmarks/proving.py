@@ -112,7 +112,7 @@ def measure(problem: str, folder: Path) -> Cost:
         cost = timed(["sh", "-c", "spin -a problem && gcc -O2 -o pan pan.c && ./pan -m1000000"], folder)
         whole = "errors: 0" in cost.answer and "too small" not in cost.answer and "not completed" not in cost.answer
         return cost._replace(answer="holds" if whole else "incomplete")
-    cost = timed([sys.executable, "-m", "planner", tool, str(spec), "--json", "--timeout", "300"], folder)
+    cost = timed([sys.executable, "-m", "planner", tool, str(spec), "--json", "--timeout", "60"], folder)
     return cost._replace(answer=summary(json.loads(cost.answer)["queries"]))
 
 
