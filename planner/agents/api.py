@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from planner.agents.bdi.agent import BdiAgent
 from planner.agents.bdi.state import AgentState
-from planner.agents.member import USER, Call, Member, Output, Performed, Remark, Sent
+from planner.agents.member import USER, Call, Member, Output, Sent
 from planner.agents.society.trace import TraceLog
 from planner.agents.society.user_member import Ask, UserMember
 from planner.analysis import load
@@ -167,12 +167,8 @@ class Agent:
                 sent.append(output.message)
                 if member.agent is not USER:
                     self._trace_log.sent(output.message.term)
-            elif isinstance(output, Performed):
-                self._trace_log.did(member.agent, output.event)
-            elif isinstance(output, Remark):
-                self._trace_log.said(member.agent, output.text)
             else:
-                self._trace_log.dropped(member.agent, output.term, output.reason)
+                self._trace_log.record(member.agent, output)
         for message in sent:  # only now, since a callback may answer at once
             self._post(message)
 

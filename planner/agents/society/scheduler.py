@@ -15,7 +15,7 @@ from typing import Literal, TypeAlias
 
 from msgspec.structs import replace
 
-from planner.agents.member import USER, Call, Member, MemberStatus, Output, Performed, Remark, Sent
+from planner.agents.member import USER, Call, Member, MemberStatus, Output, Sent
 from planner.agents.society.external_calls import ExternalCalls, Halt
 from planner.agents.society.trace import Line, TraceLog
 from planner.agents.society.user_member import UserMember
@@ -207,12 +207,8 @@ class Society:
                 return
             if isinstance(output, Sent):
                 self._enqueue(output.message)
-            elif isinstance(output, Performed):
-                self._trace_log.did(member.agent, output.event)
-            elif isinstance(output, Remark):
-                self._trace_log.said(member.agent, output.text)
             else:
-                self._trace_log.dropped(member.agent, output.term, output.reason)
+                self._trace_log.record(member.agent, output)
 
     def _count(self) -> None:
         self._steps += 1

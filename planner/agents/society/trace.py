@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-from planner.agents.member import Member
+from planner.agents.member import Dropped, Member, Performed, Remark
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.masking import SecretPlaces, only_marks
@@ -49,15 +49,20 @@ class TraceLog:
             told[t.plain(part)] = part
         return Struct(masked.name, (*map(t.plain, masked.args[:bare]), *map(only_marks, masked.args[bare:])))
 
-    def did(self, agent: Struct, event: Event) -> None:
+    def record(self, agent: Struct, output: Performed | Remark | Dropped) -> None:
+        if isinstance(output, Performed):
+            self._did(agent, output.event)
+        elif isinstance(output, Remark):
+            self._add("remark", f"{agent} {output.text}")
+        else:
+            self.dropped(agent, output.term, output.reason)
+
+    def _did(self, agent: Struct, event: Event) -> None:
         outcome = None if event.outcome is None else self.shown(agent, event.outcome)
         self._add("event", event._replace(term=self._event(agent, event.term), outcome=outcome).text())
 
     def dropped(self, agent: Term, message: Struct, reason: str) -> None:
         self._add("dropped", Event("send", self._event(agent, message)).text(), self.scrub(reason))
-
-    def said(self, agent: Struct, text: str) -> None:
-        self._add("remark", f"{agent} {text}")
 
     def shown(self, agent: Term, term: Term) -> Term:
         """A term of the agent's, with masks on the values that reached it unmarked."""
