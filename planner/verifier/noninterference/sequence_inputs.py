@@ -9,7 +9,7 @@ A leak at any length is a leak. If there is none at any length that a run can ha
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from planner.model.diagnostics import Undecided
@@ -189,7 +189,3 @@ def is_forced(regions: Regions, slot: Slot, possible: Guard) -> bool:
     twin, to_twin = slot.twin()
     another = regions.exists(twin.symbols, regions.of(both(to_twin.guard(possible), negate(slot.equals(twin)))))
     return regions.solver.check(possible, negate(regions.formula(another))) is not None
-
-
-def symbols_among(inputs: Sequence[Symbol], formula: Guard) -> list[Symbol]:
-    return [symbol for symbol in symbols([formula]) if symbol in inputs]
