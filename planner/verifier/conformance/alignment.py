@@ -7,7 +7,7 @@ that explains the whole log, no run does.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from planner.model.ast.theory import Property
@@ -16,6 +16,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, negate
 from planner.model.logic.terms import Struct, Term
 from planner.model.results import EntryKind, Logged
+from planner.model.semantics.faults import Fault
 from planner.model.step.events import Event
 from planner.verifier.composition.product import late_replies
 from planner.verifier.composition.product.state import GlobalState, QueuedMessage
@@ -23,7 +24,7 @@ from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.search.subsumption import Region
 from planner.verifier.composition.symbolic_product import SymbolicProduct
 from planner.verifier.conformance.log import Log, has_inputs, matches
-from planner.verifier.replay import Replay
+from planner.verifier.replay import Replay, ReplayState
 
 _UNREAD = 64
 
@@ -75,12 +76,13 @@ class AlignmentSearch:
         self._context = self._machine.context
         self._recorded = {entry.term.key for entry in log.entries}
         self.may_have_others = False  # whether other runs than the first that it gave may get as far
+        self.faulty: Alignment | None = None  # the furthest that meets an error in the spec, and so is no run
         self._seen: dict[Hashable, list[Region]] = {}
 
     def run(self) -> list[Alignment]:
         """One alignment that explains the whole log and can end, or else all that get furthest."""
-        start = self.product.network.start()[0]
-        first = self._judged(Alignment(start, (self.product.domain,)))
+        start, faults = self.product.network.start()
+        first = self._arrived(Alignment(start, (self.product.domain,)), faults)
         todo, best = deque(first), list[Alignment]()
         while todo:
             self.product.budget.check()
@@ -108,6 +110,20 @@ class AlignmentSearch:
         if guard is True or (guard is not False and self.product.can(*alignment.given, guard)):
             return [alignment._replace(given=_with(alignment.given, guard))]
         return []
+
+    def _arrived(self, alignment: Alignment, faults: Sequence[Fault]) -> list[Alignment]:
+        """Goes on with the values that meet no error, in the step that led here or in the options that follow."""
+        cases = self._faultless(alignment, faults)
+        cases = [case for each in cases for case in self._faultless(each, each.state.parties[0].at.faults)]
+        return [case for each in cases for case in self._judged(each)]
+
+    def _faultless(self, alignment: Alignment, faults: Sequence[Fault]) -> list[Alignment]:
+        meets_error = any_of([guard for guard, _ in faults])
+        if not (faulty := self._where(alignment, meets_error)):
+            return [alignment]
+        if not self.faulty or alignment.progress > self.faulty.progress:
+            self.faulty = faulty[0]
+        return self._where(alignment, negate(meets_error))
 
     def _judged(self, alignment: Alignment) -> list[Alignment]:
         """The cases of a new state that are worth following. A `goal` is judged at the end, other claims before."""
@@ -199,10 +215,11 @@ class AlignmentSearch:
 
     def _take(self, alignment: Alignment, move: Move, entry: int | None, fits: Guard = True) -> Iterator[Alignment]:
         for allowed in self._where(alignment, all_of([move.guard, move.domain, fits])):
-            state = after(alignment.state, move, self.product.network.follow(alignment.state, move))
+            outcome = self.product.network.follow(alignment.state, move)
+            state = after(alignment.state, move, outcome)
             last_entry = alignment.last_entry if entry is None else entry
             taken = allowed._replace(state=state, move=move, earlier=alignment, last_entry=last_entry)
-            yield from self._judged(taken)
+            yield from self._arrived(taken, outcome.faults)
 
     def _is_new(self, alignment: Alignment) -> bool:
         region = Region(alignment.state, alignment.given)
@@ -213,13 +230,14 @@ class AlignmentSearch:
         alike.append(region)
         return True
 
-    def confirm(self, alignment: Alignment) -> None:
+    def confirm(self, alignment: Alignment) -> list[ReplayState]:
         """Replays an alignment on ground values."""
         history: list[tuple[Move, Guard]] = [(step.move, True) for step in alignment.path() if step.move]
         ground_trace = self.product.ground_trace(history, *alignment.given)
         events = [move.event for move in ground_trace.moves if move.event]
-        if not Replay(self.product.roles[0], ground_trace.inputs[0]).after(events):
+        if not (states := Replay(self.product.roles[0], ground_trace.inputs[0]).after(events)):
             raise Undecided("the solver found a run that the step function does not confirm")
+        return states
 
 
 def _with(given: tuple[Guard, ...], guard: Guard) -> tuple[Guard, ...]:

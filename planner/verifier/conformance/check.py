@@ -42,6 +42,7 @@ def conformance(role: Problem, log: Log, budget: Budget) -> Conformance:
 
 def _answer(search: AlignmentSearch) -> Conformance:
     log, best = search.log, search.run()
+    _raise_error(search, best)
     first = best[0]
     search.confirm(first)
     claims = [prop for prop in search.product.roles[0].query.properties if prop.kind in ("always", "never", "goal")]
@@ -59,6 +60,14 @@ def _answer(search: AlignmentSearch) -> Conformance:
         late=tuple([log.entries[n] for n in first.late]),
         breaches=breaches,
     )
+
+
+def _raise_error(search: AlignmentSearch, best: list[Alignment]) -> None:
+    """An error in the spec is to blame, and not the log, if no run gets further along the log than that error."""
+    if search.faulty and not (best and best[0].progress > search.faulty.progress):
+        for state in search.confirm(search.faulty):
+            state.raise_errors()
+        raise Undecided("the solver found an error in the spec that the step function does not confirm")
 
 
 def _breach(search: AlignmentSearch, found: Alignment, claim: Property) -> Breach | None:

@@ -126,3 +126,19 @@ def test_strictly_no_step_is_supposed_but_a_society_s_actions_count(conforms):
     assert [conforms(spec, ["deny(bot, user)"], *options)[0] for options in ([], ["--strict"])] == [0, 1]
     for trace, status in [(["check", "deny(bot, user)"], 0), (["deny(bot, user)"], 1)]:
         assert conforms(spec, [json.dumps({"trace": trace, "dropped": []})], "--strict")[0] == status
+
+
+IN_A_TEST = """input kind: [new, old]. fee(new, unset). query q: do wants(user, self, A: int);
+    if fee($kind, Fee), A > 5 then refund(self, shop, A + Fee) else deny(self, user) end."""
+IN_AN_EFFECT = """input strict: bool. refund(self, _, _) causes paid. refund(self, _, A) causes -paid if $strict, A > 5.
+    query q: do wants(user, self, A: int); if $strict then refund(self, shop, A) else deny(self, user) end."""
+
+
+@pytest.mark.parametrize(("spec", "error"), [(IN_A_TEST, "used as a number"), (IN_AN_EFFECT, "contradict")])
+def test_an_error_in_the_spec_is_not_blamed_on_the_log(conforms, call, tmp_path, spec, error):
+    assert conforms(spec, ["wants(user, bot, 9)", "deny(bot, user)"])[1]["status"] == "conforms"
+    assert conforms(spec, ["wants(user, bot, 3)", "refund(bot, shop, 4)"])[1]["status"] == "departs"
+    (tmp_path / "log").write_text("wants(user, bot, 9)\nrefund(bot, shop, 9)")
+    done = call("conforms", str(tmp_path / "bot.dylog"), str(tmp_path / "log"))
+    assert done.status == 2
+    assert error in done.err
