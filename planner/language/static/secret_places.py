@@ -1,14 +1,15 @@
 """Finds where the values enter that a query's properties keep secret: in which messages, outcomes and fluents.
 
-A property keeps secret what it `hides`, what it forbids an agent to learn, and a declared `secret` where it speaks of
-others' beliefs about that. A trace is printed as it grows, so such a value has to be known when it comes, which may be
-long before it is stored in the fluent that the property names. So this is a taint analysis, in which each place that
-binds a variable is a source. It may name a place too many, which only masks more.
+A property keeps secret what it `hides`, what it forbids an agent to learn or to be sent, and a declared `secret` where
+it speaks of others' beliefs about that. A trace is printed as it grows, so such a value has to be known when it comes,
+which may be long before it is stored in the fluent that the property names. So this is a taint analysis, in which each
+place that binds a variable is a source. It may name a place too many, which only masks more.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from typing import TypeAlias
 
 from planner.language.patterns import called, direction, is_a, is_named, may_match, prefixes, strip_prefixes, structs
 from planner.language.static.taint import Origins, TaintAnalysis, _AbstractValue, _Env
@@ -23,16 +24,24 @@ from planner.model.semantics.masking import HOLE, SecretPlaces
 
 _PLACE = "place "
 _ANY = Var("_")
+_Signed: TypeAlias = tuple[n.Condition, bool]
+"""A condition, and whether its truth counts against the property."""
 
 
 def secret_places(theory: n.Theory, query: n.Query, of_others: Collection[Struct] = ()) -> SecretPlaces:
     """What this agent sends in one of the places `of_others` is secret too."""
-    flows = [flow for flow in _forbidden_flows(theory, query) if not t.is_ground(flow.subject)]
+    signed = _signed_parts(theory, query)
+    withheld = [pair for condition in signed for pair in _withheld(theory, _conjuncts(*condition))]
+    flows = [c for c, is_forbidden in signed if is_forbidden and isinstance(c, n.Flow) and c.relation == "learns"]
+    flows = [flow for flow in flows if not t.is_ground(flow.subject)]
     subjects = [subject for subject in _hidden_patterns(theory, query, flows) if not t.is_ground(subject)]
-    if not (flows or subjects or of_others):
+    if not (flows or subjects or withheld or of_others):
         return SecretPlaces()
     added = [n.Flow("learns", _ANY, subject, query.span) for subject in subjects]
     conditions = [*[prop.condition for prop in query.properties if prop.condition], *added]
+    for source, value in withheld:
+        added.append(n.Flow("learns", _ANY, value, query.span))
+        conditions.append(n.And((*source, added[-1]), query.span))
     tests = [n.Clause(t.NIL, n.Test(condition, query.span), query.span) for condition in conditions]
     roots: list[n.Query | n.Clause] = [query, *map(_with_head_as_source, agent_rules.as_clauses(theory)), *tests]
     return SecretPlaces([*of_others, *_Sources(theory, roots, {*flows, *added}, of_others).places])
@@ -55,10 +64,10 @@ def shared_places(roles: Collection[tuple[n.Theory, n.Query]]) -> SecretPlaces:
         known = found
 
 
-def _forbidden_flows(theory: n.Theory, query: n.Query) -> list[n.Flow]:
-    """Each `learns` whose truth counts against a property, in the property itself or in a rule that it calls."""
+def _signed_parts(theory: n.Theory, query: n.Query) -> list[_Signed]:
+    """Each part of a property, or of a rule that it calls."""
 
-    def parts(signed: tuple[n.Condition, bool]) -> list[tuple[n.Condition, bool]]:
+    def parts(signed: _Signed) -> list[_Signed]:
         condition, is_forbidden = signed
         if isinstance(condition, n.Not):
             return [(condition.condition, not is_forbidden)]
@@ -70,8 +79,44 @@ def _forbidden_flows(theory: n.Theory, query: n.Query) -> list[n.Flow]:
         return []
 
     claims = [prop for prop in query.properties if prop.kind in ("never", "always", "goal")]
-    found = reachable([(prop.condition, prop.kind == "never") for prop in claims if prop.condition], parts)
-    return [c for c, is_forbidden in found if is_forbidden and isinstance(c, n.Flow) and c.relation == "learns"]
+    return list(reachable([(prop.condition, prop.kind == "never") for prop in claims if prop.condition], parts))
+
+
+def _conjuncts(condition: n.Condition, is_forbidden: bool) -> list[_Signed]:
+    if isinstance(condition, n.Not):
+        return _conjuncts(condition.condition, not is_forbidden)
+    if isinstance(condition, n.And if is_forbidden else n.Or):
+        assert isinstance(condition, n.And | n.Or)
+        return [each for part in condition.conditions for each in _conjuncts(part, is_forbidden)]
+    return [(condition, is_forbidden)]
+
+
+def _withheld(theory: n.Theory, conjuncts: list[_Signed]) -> Iterator[tuple[list[n.Holds], Term]]:
+    """What these forbid a sent message to hold, whatever it is, each with the look-up that binds it, if any.
+
+    That is a declared secret, or a value that was received or is in one. A test of the value, as in `A > 10`, makes
+    the property one about which values may be sent.
+    """
+    sent: list[Term] = []
+    sources: list[n.Holds] = []
+    tested: list[Term] = []
+    for part, is_forbidden in conjuncts:
+        term = part.term if is_forbidden and isinstance(part, n.Holds) else t.NIL
+        event = term.args[0] if is_named(term) and term.key == n.DONE else t.NIL
+        is_message = is_named(event) and event.key in theory.messages
+        if isinstance(event, Struct) and is_message and direction(event, theory.agent) == "out":
+            sent += event.args[2:]
+        elif isinstance(part, n.Holds) and (is_message or _is_secret(theory, term)):
+            sources.append(part)
+        else:
+            tested += n.terms_in(part)
+    yield from [([], part) for term in sent for part in structs(term) if _is_secret(theory, part) and part.args]
+    untested = set(t.variables(*sent)).difference(t.variables(*tested))
+    yield from [([source], var) for source in sources for var in t.variables(source.term) if var in untested]
+
+
+def _is_secret(theory: n.Theory, term: Term) -> bool:
+    return is_named(term) and any(may_match(secret.term, term) for secret in theory.secrets)
 
 
 def _hidden_patterns(theory: n.Theory, query: n.Query, flows: list[n.Flow]) -> Iterator[Term]:

@@ -220,7 +220,8 @@ class Machine:
         sender = term.args[0]
         mark = ((provenance.of_sender(sender), True),) if context.needs.senders else ()
         echo = cache(lambda: information_flow.told(evaluator, sender))
-        traced = receive(term, patterns, echo, mark, serial if context.needs.receptions else None)
+        name = serial if context.needs.receptions else None
+        traced = receive(term, patterns, echo, mark, name, bool(context.secret_places))
         traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)
         advanced = []
@@ -246,7 +247,8 @@ class Machine:
         ]
         echo = cache(lambda: information_flow.carried(context, event.term))
         name = serial if context.needs.receptions else None
-        traced = receive(sensed, [(guard, outcome) for guard, _, outcome in takers], echo, (), name)
+        patterns = [(guard, outcome) for guard, _, outcome in takers]
+        traced = receive(sensed, patterns, echo, (), name, bool(context.secret_places))
         traced = context.secret_places.marked(traced)
         advanced: list[tuple[Guard, Term, Env]] = []
         made: list[Change] = []

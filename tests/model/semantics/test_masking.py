@@ -110,3 +110,36 @@ def test_a_secret_that_an_agent_perceives_is_masked():
     agent = planner.Agent(planner.load(text=f"{COMMON} {rules}"))
     agent.perceive(f"swipe({SECRET})")
     assert agent.run() == ["keep(<secret>)"]
+
+
+def test_a_fresh_value_is_masked_if_it_may_echo_a_secret():
+    program = """give(bank, self, X: int); show(vault, self, A: fresh int); tell(self, vault, X);
+        show(vault, self, B: fresh int); show(shop, self, C: fresh int); peek(X); ?seen(D);
+        tell(self, spy, [B, C, D])"""
+    replies = ["give(bank, me, 77)", "show(vault, me, 1)", "show(vault, me, 77)", "show(shop, me, 3)", "seen(77)"]
+    laws = "local peek(_). peek(_) senses seen(D: fresh int)."
+    result = run(program, "never done(give(bank, self, X)), learns(spy, X)", *replies, laws=laws)
+    assert result.status == "completed"
+    assert "77" not in str(result.trace)
+    assert result.trace[1] == "show(vault, me, 1)"
+    assert result.trace[-1] == "tell(me, spy, [<secret>, 3, <secret>])"
+
+
+@pytest.mark.parametrize(
+    ("prop", "shown"),
+    [
+        ("never done(give(bank, self, X)), done(tell(self, spy, X))", "<secret>"),
+        ("never done(tell(self, Who, [X])), done(give(bank, self, X)), Who != vault", "<secret>"),
+        ("always done(give(bank, self, X)) implies not done(tell(self, spy, X))", "<secret>"),
+        ("never code(X), done(tell(self, spy, X))", "<secret>"),
+        ("never done(tell(self, spy, code(_)))", "<secret>"),
+        ("never done(tell(self, spy, X))", "7"),
+        ("never done(give(bank, self, X)), done(tell(self, vault, X)), X > 10", "7"),
+        ("always done(tell(self, vault, X)) implies done(give(bank, self, X))", "7"),
+        ("goal done(give(bank, self, X)), done(tell(self, vault, X))", "7"),
+    ],
+)
+def test_what_a_message_may_never_hold_is_secret(prop, shown):
+    program, laws = "give(bank, self, X: 1..9); tell(self, vault, X)", "give(_, self, X) causes code(X)."
+    result = run(program, prop, "give(bank, me, 7)", laws=laws)
+    assert result.trace == [f"give(bank, me, {shown})", f"tell(me, vault, {shown})"]
