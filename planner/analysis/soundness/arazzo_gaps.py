@@ -6,7 +6,7 @@ workflow may do more than the spec, or a property's names mean something else th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -48,8 +48,8 @@ def restated(theory: Theory, query: Query, listed: list[Diagnostic]) -> list[Dia
     return [*assumptions(theory, binding, binding.workflows_of(theory, query)), *own]
 
 
-def assumptions(theory: Theory, binding: Binding, entered: Iterable[WorkflowEntry]) -> list[Diagnostic]:
-    """Each `fresh` field of a response by its name, the status codes together, and which parties are told apart.
+def assumptions(theory: Theory, binding: Binding, entered: Collection[WorkflowEntry]) -> list[Diagnostic]:
+    """Each `fresh` field of a response, the status codes, the fields that are ignored, and which parties are apart.
 
     They are read off the spec's own text, so they are true of a workflow that an earlier version imported.
     """
@@ -69,6 +69,8 @@ def assumptions(theory: Theory, binding: Binding, entered: Iterable[WorkflowEntr
     ]
     if statuses:
         texts.append(f"the status codes of {', '.join(statuses)} are `fresh`")
+    if remarks := sorted({f"`{name}`" for entry in entered for name in entry.remarks}):
+        texts.append(f"no runner acts on {', '.join(remarks)}")
     return [Diagnostic(text, severity="warning") for text in (*texts, *binding.format.apart)]
 
 

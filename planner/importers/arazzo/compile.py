@@ -60,6 +60,7 @@ def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
             break
     for lowering in lowered:
         lowering.gaps |= dict.fromkeys(lints.check_order(lowering.cfg, findings))
+        lowering.gaps |= dict.fromkeys(lints.check_understood(lowering.cfg, findings))
         lowering.obstacles |= lowering.gaps | dict.fromkeys(lints.check_control(lowering.cfg, findings))
     findings.stop_at_errors()
     queries = None if purpose == "policy" else _queries(lowered, questions)

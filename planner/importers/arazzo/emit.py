@@ -7,6 +7,8 @@ from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import UNSET, OperationParty, SymbolTable
 from planner.importers.arazzo.document.catalog import Catalog, Workflow
+from planner.importers.arazzo.document.openapi import host_of
+from planner.importers.arazzo.document.unknown_fields import is_remark
 from planner.importers.arazzo.echoes.analysis import Echoes
 from planner.importers.arazzo.frontend.runtime_expressions import ROOT, Arguments, Scope
 from planner.importers.arazzo.ir import binding
@@ -118,7 +120,7 @@ def _declarations(symbols: SymbolTable, call: LoweredCall) -> Iterator[Line]:
     for name, count in arities:
         yield Line(f"message {name}(From, To{''.join([f', V{n}' for n in range(1, count + 1)])}).")
     request = f"{http_call.name}(self, {http_call.source}{', _' * len(call.arguments)})"
-    yield from _text(f"{request} expects\n    {call.replies[0]}\n  | {call.replies[1]}.")
+    yield from _text(f"{request} expects\n    " + "\n  | ".join(call.replies) + ".")
     if symbols.fluents:
         names = f"[{', '.join(symbols.of_site(site))}]"
         yield from _counter_laws(request, "called", names)
@@ -138,7 +140,8 @@ def _separate_parties(catalog: Catalog, lowered: Sequence[LoweredWorkflow]) -> l
     for service in [service for service in catalog.services.values() if service.kind != "arazzo"]:
         described = service.description
         own = [call.http_call.server for x in lowered for call in x.calls.values() if call.site.service is service]
-        hosts = [("host", host) for host in described.hosts(own)] if described else []
+        own.append(service.node["x-serverUrl"].text)
+        hosts = [("host", host) for host in (described.hosts(own) if described else filter(None, map(host_of, own)))]
         for trait in [
             ("name", service.local_name),
             ("description", described.file if described else service.location),
@@ -176,6 +179,9 @@ def _workflow_entry(symbols: SymbolTable, lowering: LoweredWorkflow, echoes: Ech
         further=[sharer.schema for sharer in lowering.cfg.input_sharers],
         vague=_ambiguous_operations(symbols, lowering),
         nested=_nested_inputs(lowering),
+        remarks=sorted(
+            {x.name for w in lowering.cfg.workflows for x in w.unknown_fields if is_remark(x, w.document.root)}
+        ),
     )
 
 

@@ -85,4 +85,4 @@ def _statuses(term: str, values: frozenset[int | str]) -> str | bool:
 
 def status_type(values: frozenset[int | str]) -> str:
     ordered = sorted(map(int, values))
-    return str(ordered) if 0 < len(ordered) <= 8 else f"{min(ordered, default=100)}..{max(ordered, default=599)}"
+    return str(ordered) if len(ordered) <= 8 else f"{ordered[0]}..{ordered[-1]}"

@@ -31,7 +31,7 @@ _MILLISECONDS = 30_000
 
 
 class LoweredCall(NamedTuple):
-    """A call as the spec has it. `replies` are the patterns of a success and of a failure."""
+    """A call as the spec has it. `replies` are the patterns of a success, if there can be one, and of a failure."""
 
     site: g.CallSite
     http_call: HttpCall
@@ -182,9 +182,15 @@ class LoweredWorkflow(LoweringContext):
         texts = [operand.text for operand in arguments]
         steps.append(Line(_compound(name, ["self", symbols.source(site.service), *texts]) + ";", span))
         steps += self._reaches(site, texts)
-        replies, patterns, received = [], [], []
-        for sign, word, then in (("(", "success", call.success), ("|", "failure", call.failure)):
+        replies: list[tuple[str, list[list[v.Json]]]] = []
+        patterns: list[str] = []
+        received = []
+        for word, then in (("success", call.success), ("failure", call.failure)):
             reply, after_reply = symbols.call((call, word), f"{name}_{word}"), scope.after_reply(site)
+            if word == "success" and not site.statuses:
+                replies.append((reply, []))
+                continue
+            sign = "|" if patterns else "("
             after_reply.operand(after_reply.resolve(self.cfg.predicates.variable(STATUS)), [], span)
             body = self._statement(then, after_reply)
             patterns.append(self._pattern(reply, after_reply, site, word == "success"))

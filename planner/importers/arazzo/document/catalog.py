@@ -16,11 +16,13 @@ from planner.importers.arazzo.document import input_schema
 from planner.importers.arazzo.document.openapi import Description, Operation, host_of
 from planner.importers.arazzo.document.refs import Files, is_url, resolve_path
 from planner.importers.arazzo.document.schema_check import check_document
+from planner.importers.arazzo.document.unknown_fields import UnknownField
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir.expr import pointer
 from planner.importers.arazzo.located_yaml import Json, Node
 from planner.language.messages import code, either, suggest
 from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.graphs import reachable
 
 
 @dataclass(eq=False)
@@ -46,6 +48,7 @@ class Service:
 @dataclass(eq=False)
 class Document:
     root: Node
+    unknown: list[UnknownField]
     services: dict[str, Service] = field(default_factory=dict)
     workflows: dict[str, Workflow] = field(default_factory=dict)
 
@@ -75,6 +78,10 @@ class Workflow:
         declared = input_schema.SchemaNode()
         declared.merge(self.schema)
         return declared
+
+    @property
+    def unknown_fields(self) -> list[UnknownField]:
+        return [each for each in self.document.unknown if each.workflow in (None, self.id)]
 
 
 class Catalog:
@@ -118,13 +125,33 @@ class Catalog:
     def all_workflows(self) -> list[Workflow]:
         return [workflow for document in self._documents.values() for workflow in document.workflows.values()]
 
+    @cached_property
+    def data_names(self) -> set[str]:
+        """Of all inputs, declared or only read, and of all outputs and steps."""
+        found: set[str] = set()
+        for workflow in self.all_workflows():
+            owners = [workflow.node, *workflow.steps.values()]
+            found.update(workflow.steps, [name for owner in owners for name, _ in owner["outputs"].items()])
+            found.update(workflow.inputs.names())
+        for document in self._documents.values():
+            for read in re.findall(r"\$inputs[.#/]+([\w.#/-]+)", document.root.span.source.text):
+                found.update(re.findall(r"[\w-]+", read))
+        return found
+
+    @cached_property
+    def written_names(self) -> set[str]:
+        """Those of the data, and each key and each parameter's name in the documents."""
+        roots = [document.root for document in self._documents.values()]
+        keys = {key for value in reachable(roots, _children) for key, _ in value.items()}
+        named = {leaf.text for root in roots for key, leaf in root.walk() if key in ("name", "workflowId")}
+        return self.data_names | keys | named
+
     def _document(self, root: Node, prefix: str) -> Document:
         if id(root) in self._documents:
             return self._documents[id(root)]
         for kind, span in embedded_secrets.in_requests(root):
             self.findings.secret(kind, span)
-        check_document(root, self.findings, self._strict)
-        document = self._documents[id(root)] = Document(root)
+        document = self._documents[id(root)] = Document(root, check_document(root, self.findings, self._strict))
         for node in root["workflows"]:
             name = node["workflowId"].text
             document.workflows[name] = Workflow(name, prefix + name, node, document, self)
@@ -253,10 +280,13 @@ class Catalog:
             services, name = [document.services[name.partition(".")[0]]], name.partition(".")[2]
         if not services:
             raise import_error("unknown-name", "this document names no API that could have this operation", node.span)
-        if len(services) > 1:
-            has = [service for service in services if self._declares(service, name) or not service.description]
-            services = has or services
         by_path = "#" in name and not step["operationId"]
+        if by_path and (file := name.partition("#")[0]):
+            services = [s for s in services if file in (s.local_name, s.node["url"].text)] or services
+        elif not by_path and "$" not in name:
+            has = [s for s in services if not s.description or name.casefold() in map(str.casefold, s.description.ids)]
+            exact = [s for s in has if not s.description or self._declares(s, name)]
+            services = exact if any(s.description for s in exact) else has or services
         return [(s, self._at_path(s, name, node) if by_path else self._with_id(s, name, node)) for s in services]
 
     def _declares(self, service: Service, name: str) -> bool:
@@ -288,6 +318,10 @@ class Catalog:
         hint = f"the path has {either(map(code, methods))}" if methods else suggest(path, service.description.paths)
         self.findings.warn("unknown-name", problem, node.span, hint)
         return Operation(name, gaps=[problem])
+
+
+def _children(node: Node) -> list[Node]:
+    return [*node, *[child for _, child in node.items()]]
 
 
 def _url_party_key(step: Node) -> str:

@@ -6,8 +6,9 @@ A breach whose meaning is still plain is tolerated with a warning, unless the ch
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from planner.importers.arazzo.document.unknown_fields import IGNORE, UnknownField
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code, either, suggest
@@ -25,6 +26,12 @@ class _Checker:
     findings: FindingCollector
     strict: bool
     is_1_1: bool
+    workflow: str | None = None  # the one that is being checked
+    unknown: list[UnknownField] = field(default_factory=list)
+
+    def pass_over(self, owner: Node, key: str) -> None:
+        """The importer gives this field no meaning here."""
+        self.unknown.append(UnknownField(key, owner[key], self.workflow))
 
     def tolerate(self, node: Node, message: str, hint: str | None = None, at_key: bool = False) -> None:
         """The meaning is still plain."""
@@ -121,7 +128,9 @@ def _object(name: str, fields: dict[str, _Check], *rules: Callable[[_Checker, No
                 if known[key][0] == "+" and not checker.is_1_1:
                     checker.tolerate(child, f"{code(key)} needs Arazzo 1.1 here", at_key=True)
                 known[key][1](checker, child, code(key))
-            elif not key.startswith("x-"):
+                continue
+            checker.pass_over(node, key)
+            if not key.startswith("x-"):
                 checker.tolerate(child, f"{name} has no field {code(key)}", suggest(key, known), at_key=True)
         for rule in rules:
             rule(checker, node)
@@ -131,6 +140,15 @@ def _object(name: str, fields: dict[str, _Check], *rules: Callable[[_Checker, No
 
 def _either(is_first: Callable[[Node], bool], first: _Check, second: _Check) -> _Check:
     return lambda checker, node, what: (first if is_first(node) else second)(checker, node, what)
+
+
+def _in_workflow(inner: _Check) -> _Check:
+    def check(checker: _Checker, node: Node, what: str) -> None:
+        checker.workflow = node["workflowId"].text
+        inner(checker, node, what)
+        checker.workflow = None
+
+    return check
 
 
 def _is_mapping(node: Node) -> bool:
@@ -179,6 +197,7 @@ def _has_one_target(checker: _Checker, node: Node) -> None:
         checker.reject(node, "this action needs one target: `stepId` or `workflowId`")
     if node["parameters"] and not node["workflowId"]:
         checker.tolerate(node["parameters"], "an action's `parameters` need a `workflowId`", at_key=True)
+        checker.pass_over(node, "parameters")
 
 
 def _step_is_of_one_kind(checker: _Checker, node: Node) -> None:
@@ -198,10 +217,31 @@ def _step_is_of_one_kind(checker: _Checker, node: Node) -> None:
             checker.tolerate(parameter, "a parameter of an operation needs `in`")
 
 
-def _unique(field: str, key: str) -> Callable[[_Checker, Node], None]:
+def _names_one_party(checker: _Checker, node: Node) -> None:
+    """The importer follows an `x-operation` that is only a URL and a method, and an `x-security` that has no URL."""
+    operation = node["x-operation"]
+    is_followed = isinstance(operation["url"].value, str) and set(operation.value) <= {"url", "method"}
+    if operation and not is_followed:
+        checker.pass_over(node, "x-operation")
+    if any("://" in leaf.text for _, leaf in node["x-security"].walk()):
+        checker.pass_over(node, "x-security")
+
+
+def _sends_nothing_itself(checker: _Checker, node: Node) -> None:
+    for key in ("x-operation", "x-security", "requestBody") if node["workflowId"] else ():
+        if node[key]:
+            checker.pass_over(node, key)
+
+
+def _is_a_plain_url(checker: _Checker, node: Node) -> None:
+    if node["x-serverUrl"] and not re.fullmatch(r"[^${}]*", node["x-serverUrl"].text):
+        checker.pass_over(node, "x-serverUrl")
+
+
+def _unique(items: str, key: str) -> Callable[[_Checker, Node], None]:
     def rule(checker: _Checker, node: Node) -> None:
         seen = set()
-        for name in [item[key] for item in node[field] if item[key]]:
+        for name in [item[key] for item in node[items] if item[key]]:
             if name.text in seen:
                 checker.reject(name, f"the {key} {code(name.text)} is used twice")
             seen.add(name.text)
@@ -217,8 +257,7 @@ _VALUE = _either(_looks_like_selector, _SELECTOR, _anything)
 _OUTPUTS = _map(_either(_is_mapping, _SELECTOR, _TEXT))
 _REUSABLE = _object("a reusable object", {"reference!": _TEXT, "value": _anything})
 _LOCATION = _choice("path", "query", "header", "cookie", new=("querystring", "channel"))
-_PARAMETER_FIELDS = {"name!": _TEXT, "in": _LOCATION, "value!": _VALUE}
-_PARAMETER = _object("a parameter", _PARAMETER_FIELDS)
+_PARAMETER = _object("a parameter", {"name!": _TEXT, "in": _LOCATION, "value!": _VALUE})
 
 
 def _reusable(check: _Check) -> _Check:
@@ -274,23 +313,28 @@ _STEP_FIELDS = {
     "onSuccess": _reusable(_SUCCESS),
     "onFailure": _reusable(_FAILURE),
     "outputs": _OUTPUTS,
+    "x-operation": _anything,
+    "x-security": _anything,
 }
+_STEP = _object("a step", _STEP_FIELDS, _step_is_of_one_kind, _names_one_party, _sends_nothing_itself)
 _WORKFLOW_FIELDS = {
     "workflowId!": _TEXT,
     "summary": _TEXT,
     "description": _TEXT,
     "inputs": _schema,
     "dependsOn": _list(_TEXT),
-    "steps!": _list(_object("a step", _STEP_FIELDS, _step_is_of_one_kind), non_empty=True),
+    "steps!": _list(_STEP, non_empty=True),
     "successActions": _reusable(_SUCCESS),
     "failureActions": _reusable(_FAILURE),
     "outputs": _OUTPUTS,
     "parameters": _reusable(_PARAMETER),
 }
+_WORKFLOW = _in_workflow(_object("a workflow", _WORKFLOW_FIELDS, _unique("steps", "stepId")))
 _SOURCE_FIELDS = {
     "name!": _string(r"[A-Za-z0-9_\-]+", "made of letters, digits, `-` and `_`"),
     "url?": _TEXT,
     "type": _choice("openapi", "arazzo", new=("asyncapi",)),
+    "x-serverUrl": _anything,
 }
 _COMPONENT_FIELDS = {
     "inputs": _map(_schema),
@@ -304,27 +348,18 @@ _DOCUMENT = _object(
         "arazzo!": _string(r"1\.[01]\.\d+(-.+)?", "a full version, such as 1.0.1"),
         "$self+": _string("[^#]*", "a URI with no fragment"),
         "info?": _object("`info`", {"title?": _TEXT, "version?": _TEXT, "summary": _TEXT, "description": _TEXT}),
-        "sourceDescriptions!": _list(_object("a source description", _SOURCE_FIELDS), non_empty=True),
-        "workflows!": _list(_object("a workflow", _WORKFLOW_FIELDS, _unique("steps", "stepId")), non_empty=True),
+        "sourceDescriptions!": _list(_object("a source description", _SOURCE_FIELDS, _is_a_plain_url), non_empty=True),
+        "workflows!": _list(_WORKFLOW, non_empty=True),
         "components": _object("`components`", _COMPONENT_FIELDS),
+        IGNORE: _list(_TEXT),
     },
     _unique("sourceDescriptions", "name"),
     _unique("workflows", "workflowId"),
 )
 
 
-def unknown_fields(workflow: Node, step: Node, reused: list[Node]) -> list[tuple[str, Node]]:
-    """The extensions and unknown fields of all that goes to make a step's request, with its `reused` parameters."""
-    body = step["requestBody"]
-    owners = [(workflow, _WORKFLOW_FIELDS), (step, _STEP_FIELDS), (body, _BODY_FIELDS)]
-    owners += [(node, _REPLACEMENT_FIELDS) for node in body["replacements"]]
-    owners += [(p, _PARAMETER_FIELDS) for p in (*workflow["parameters"], *step["parameters"], *reused)]
-    known = [(node, {key.rstrip("!?+") for key in fields}) for node, fields in owners]
-    return [(key, child) for node, keys in known for key, child in node.items() if key not in (*keys, "reference")]
-
-
-def check_document(root: Node, findings: FindingCollector, strict: bool) -> None:
-    """Raises DylogError unless the rest of the importer can rely on the document's structure."""
+def check_document(root: Node, findings: FindingCollector, strict: bool) -> list[UnknownField]:
+    """Gives the fields that the importer does not read. Raises DylogError unless it can rely on the structure."""
     version = root["arazzo"]
     checker = _Checker(findings, strict, version.text.startswith("1.1"))
     if not version:
@@ -336,3 +371,5 @@ def check_document(root: Node, findings: FindingCollector, strict: bool) -> None
     else:
         _DOCUMENT(checker, root, "the document")
     findings.stop_at_errors()
+    about = [child.key for _, child in root["info"].items()]
+    return [each for each in checker.unknown if each.node.key not in about]

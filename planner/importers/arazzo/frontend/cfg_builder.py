@@ -39,6 +39,11 @@ class WorkflowCfg:
             block, fill = self._queue.pop()
             block.body = fill()
 
+    @property
+    def workflows(self) -> list[Workflow]:
+        """All that a run may enter."""
+        return list(dict.fromkeys([instance.workflow for instance in self.instances]))
+
     def block(self, name: str, span: Span, fill: Callable[[], Statement], step: Node | None = None) -> Goto:
         block = Block(name, span, step=step)
         self._queue.append((block, fill))

@@ -1,9 +1,12 @@
-"""Lints on the control-flow graph: steps that cannot be reached or left, and reads of what cannot be assigned yet."""
+"""Lints on a workflow's graph: steps that cannot be reached or left, reads that come too early, and unknown fields."""
 
+from planner.importers.arazzo.document.catalog import Workflow
+from planner.importers.arazzo.document.unknown_fields import IGNORE, is_remark
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.frontend.runtime_expressions import cell_name
+from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code
 from planner.model.graphs import reachable
 
@@ -44,6 +47,34 @@ def check_order(cfg: WorkflowCfg, findings: FindingCollector) -> list[str]:
                 findings.warn("control-flow", problem, step.span, "no verdict on this workflow can be `holds`")
                 problems.append(f"line {step.span.line}: {problem}")
     return problems
+
+
+def check_understood(cfg: WorkflowCfg, findings: FindingCollector) -> list[str]:
+    """Gives what a runner may act on, though the graph has nothing for it."""
+    problems = []
+    for workflow in cfg.workflows:
+        for field in [each for each in workflow.unknown_fields if not is_remark(each, workflow.document.root)]:
+            problem = f"dylog does not know what a runner does for {code(field.name)} here"
+            hint = f"no verdict on this workflow can be `holds`; if it has no effect, list it in {code(IGNORE)}"
+            findings.warn("unsupported", problem, field.node.key, hint)
+            problems.append(f"line {field.node.key.line}: {problem}")
+        for node in _paths_outside_the_sources(workflow):
+            problem = "this operation is in a description that is none of the sources"
+            findings.warn("unknown-name", problem, node.span, "start it with `{$sourceDescriptions.NAME.url}`")
+            problems.append(f"line {node.span.line}: {problem}")
+    return problems
+
+
+def _paths_outside_the_sources(workflow: Workflow) -> list[Node]:
+    sources = {text for name, s in workflow.document.services.items() for text in ("", name, s.node["url"].text)}
+    paths = [step["operationPath"] for step in workflow.steps.values()]
+    return [
+        path
+        for path in paths
+        if ("#" in path.text or "//" in path.text)
+        and path.text.partition("#")[0] not in sources
+        and not path.text.lstrip("{").startswith("$sourceDescriptions.")
+    ]
 
 
 def _inescapable_loops(blocks: list[g.Block]) -> list[g.Block]:

@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from planner.importers.arazzo.document.catalog import Service
 from planner.importers.arazzo.document.openapi import Operation, Parameter
-from planner.importers.arazzo.document.schema_check import unknown_fields
 from planner.importers.arazzo.frontend.runtime_expressions import (
     Scope,
     is_expression,
     joined,
     json_template,
-    may_be_evaluated,
     quoted,
     split_query,
 )
@@ -27,10 +25,6 @@ from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_READS_DATA = re.compile(
-    r"\$\.?(inputs|steps|workflows|dependencies)\b|\$(input|outputs|components|env|secrets|vars)\."
-    r"|\{\s*(inputs|steps|outputs|workflows|dependencies|env)[.\[]"
-)
 _FRAMING = ("host", "content-length", "transfer-encoding")
 
 
@@ -109,6 +103,7 @@ class RequestReader:
         self._add_key()
         self._note_missing()
         media_type, payload, body = self._body()
+        has_type = bool(self.step["requestBody"]["contentType"])
         target = apply(
             "target", v.record(self._styled("path")), self._list("&", "query", "querystring"), data=[operation.path]
         )
@@ -124,7 +119,8 @@ class RequestReader:
         request.repeatable = operation.method in IDEMPOTENT_METHODS or any(map(self._is_key, self.given))
         url = apply("join", Expr("server", (self.service.name, operation.server)), target)
         view = {where: v.record(self._values(where)) for where in ("path", "query")}
-        view["header"] = v.record({name.lower(): value for name, value in headers.items()} | self._values("header"))
+        stated = {name.lower(): value for name, value in headers.items() if name != "Content-Type" or has_type}
+        view["header"] = v.record(stated | self._values("header"))
         if self._values("cookie"):
             view["header"] = v.replace(view["header"], ("cookie",), headers["Cookie"], self.fields_of)
         if self._values("querystring"):
@@ -135,7 +131,12 @@ class RequestReader:
                 maybe = v.opaque(unknown, v.pick(view[where], (key,)), self.scope.value(value))
                 view[where] = v.replace(view[where], (key,), maybe, self.fields_of)
         method = constant(operation.method) if operation.method else v.opaque(unknown)
-        request.view = v.record(view | {"body": payload, "url": url, "method": method})
+        # A runner adds headers of its own, and some fill in parameters and bodies from the description's examples.
+        problem = "this step does not set a part of `$request` that is read, and runners differ on what that holds"
+        unset = v.opaque(f"line {self.step.span.line}: {problem}", *request.wire.reads())
+        view = {where: apply("overlay", unset, part) if part.op == "object" else part for where, part in view.items()}
+        view["body"] = unset if payload == NOTHING else payload
+        request.view = v.record(view | {"url": url, "method": method})
         return request
 
     def _obstacle(self, rule: str, problem: str, node: Node, hint: str | None = None) -> None:
@@ -264,25 +265,21 @@ class RequestReader:
         return apply("list", *parts, data=[separator]) if parts else NOTHING
 
     def _read_by_other_runners(self, written: list[StepParameter]) -> Expr:
-        """What another runner may send because of a field that dylog does not know, or takes as plain text."""
+        """What another runner may send because of an extension, or of a field that dylog takes as plain text."""
         found = [self.scope.value(self.step["correlationId"])] if self.step["correlationId"] else []
-        workflow = self.scope.workflow
-        own = [*workflow.node["parameters"], *self.step["parameters"]]
-        reused = [workflow.catalog.component(workflow.document, p, "parameters") for p in own if p["reference"]]
-        for key, node in unknown_fields(workflow.node, self.step, reused):
-            if any(_READS_DATA.search(leaf.text) for _, leaf in node.walk()):
-                self._approximate(
-                    f"{code(key)} reads the workflow's data, and dylog does not know what it sends", node.key
-                )
-                found += self.scope.value(node).reads()
+        for key in ("x-operation", "x-security"):
+            if reads := self.scope.value(self.step[key]).reads():
+                problem = f"{code(key)} reads the workflow's data, and dylog does not know what it sends"
+                self._approximate(problem, self.step[key].key)
+                found += reads
         body = self.step["requestBody"]
         plain = [
             (node.text, node) for node in (body["contentType"], *[each["target"] for each in body["replacements"]])
         ]
         for text, node in [*plain, *[(parameter.name, parameter.node) for parameter in written]]:
-            if may_be_evaluated(text):
+            if self.scope.may_be_evaluated(text):
                 self._approximate(f"runners differ on whether they evaluate {code(text)} here", node.span)
-                found += self.scope.template(text, node).reads()
+                found += self.scope.query(text, node).reads()
         return apply("array", *found)
 
     def _approximate(self, problem: str, span: Span) -> None:

@@ -46,6 +46,16 @@ _FOREIGN = re.compile(
     r"|\$[A-Za-z_]\w*(?:\.[A-Za-z_$]|#/|\[)\S*$"
 )
 """The start of an expression that the specification lacks. Runners have roots of their own, so any root counts."""
+_PLACEHOLDER = re.compile(
+    r"(?:\$[{(]|[#%@]\{|\{[{%]|<%|\{\s*\$(?=\w))([^{}\n]{1,200})|^\{([\w.-]+)\}$|%([A-Za-z_][\w.-]*)%"
+)
+_PATH = re.compile(r"""\$([.\[][^\s"]*(?:"[^"]*"\])?)|(?:^|")\$([A-Za-z_][\w-]*)(?:$|")""")
+_BARE = re.compile(r"(?:inputs|steps|workflows|outputs|request|response)((?:[.#\[]\S*))")
+"""These notations are also found in plain text, so they count only where they name some of the workflow's data."""
+_CONTEXT = ("request", "response", "body", "headers", "url", "statuscode")
+_EVERYTHING = re.compile(r"\$(?:\.\.?\*|\.{0,2}\[[*?])")
+_SELECTS = re.compile(r"\s*(?:\$[^\d\s]|#/|(?:body|headers?|request|response)[.#\[])")
+_OPERATOR = re.compile(r"""[*|()\[\]?+,;!=<>&\s'"]""")
 
 
 class Arguments(NamedTuple):
@@ -95,38 +105,71 @@ class Scope:
             return self.string(node.value, node)
         return constant(node.value) if node else NOTHING
 
+    def output(self, node: Node) -> Expr:
+        """An output has to be an expression, so a runner may take for a path what elsewhere would be text."""
+        found = self.value(node)
+        if isinstance(node.value, str) and v.is_constant(found) and not is_expression(node.value.strip()):
+            return self._foreign(node.value, node.value, node) if _SELECTS.match(node.value) else found
+        return found
+
     def mapping(self, node: Node) -> Expr:
         found = v.record({key: self.value(child) for key, child in node.items()})
-        meant = [(match[1], child) for key, child in node.items() for match in _UNBRACED.finditer(key)]
+        if isinstance(node["$ref"].value, str):
+            problem = "some runners put what a `$ref` leads to in its place, and others send it as it is"
+            hint = "write the value out or, if it is meant as it is, make it an input's `default`"
+            return self.warn_opaque("expression", problem, node["$ref"], [found, *self.all_readable("")], hint=hint)
+        meant = [(key, child) for key, child in node.items() if self.may_be_evaluated(key)]
         if not meant:
             return found
-        text, child = meant[0]
-        problem = f"{code('$' + text)} stands in a key, where no expression is read"
-        parts = [self.expression(f"${text}", child) for text, child in meant]
+        key, child = meant[0]
+        problem = f"{code(key)} stands in a key, where no expression is read"
+        parts = [self.expression(f"${match[1]}", child) for key, child in meant for match in _UNBRACED.finditer(key)]
+        parts += [read for key, _ in meant if self._mention(key) for read in self.all_readable(key)]
         return self.warn_opaque(
             "expression", problem, child, [found, *parts], hint="in YAML, `{$…}` needs quotes around it"
         )
 
+    def may_be_evaluated(self, text: str) -> bool:
+        """Whether some runner could find an expression in a text that dylog takes as it is, such as a name."""
+        return bool(_UNBRACED.search(text) or self._mention(text))
+
+    def _mention(self, text: str, paths: bool = False) -> str | None:
+        """Where a text speaks of the workflow's data in a notation that dylog does not read. `$.a` is in `paths`."""
+        text = _UNBRACED.sub(" ", text)
+        if match := _TEMPLATE.search(text) or (paths and _EVERYTHING.search(text)):
+            return match[0]
+        found = [*_PLACEHOLDER.finditer(text)]
+        if paths:
+            found += [*_PATH.finditer(text), *filter(None, [_BARE.fullmatch(text)])]
+        names = {name.casefold() for name in (*_CONTEXT, *self.workflow.catalog.data_names)} if found else set()
+        for match in found:
+            if not names.isdisjoint(re.findall(r"[\w-]+", (match[match.lastindex or 0]).casefold())):
+                return match[0]
+        return None
+
+    def _foreign(self, mention: str, text: str, node: Node) -> Expr:
+        problem = f"{code(mention)} is no runtime expression, and runners differ on what it gives"
+        hint = "if it is meant as text, make it an input's `default`"
+        named = [self.expression(f"${match[1]}", node) for match in _UNBRACED.finditer(text)]
+        return self.warn_opaque("expression", problem, node, [*self.all_readable(text), *named], mention, hint)
+
     def string(self, text: str, node: Node, escape: str | None = None) -> Expr:
         return self.expression(text.strip(), node) if is_expression(text.strip()) else self.template(text, node, escape)
 
-    def pieces(self, text: str, node: Node) -> list[str | Expr]:
+    def pieces(self, text: str, node: Node, is_query: bool = False) -> list[str | Expr]:
         """A string's own text, with the expressions in braces between."""
         found: list[str | Expr] = []
         end = 0
         for match in _EMBEDDED.finditer(text):
             if is_expression(match[1]):
-                found += [self.literal(text[end : match.start()], node), self.expression(match[1], node)]
+                found += [self.literal(text[end : match.start()], node, is_query), self.expression(match[1], node)]
                 end = match.end()
-        return [piece for piece in (*found, self.literal(text[end:], node)) if piece]
+        return [piece for piece in (*found, self.literal(text[end:], node, is_query)) if piece]
 
-    def literal(self, text: str, node: Node) -> str | Expr:
+    def literal(self, text: str, node: Node, is_query: bool) -> str | Expr:
+        if mention := self._mention(text, paths=not is_query):
+            return self._foreign(mention, text, node)
         meant = list(_UNBRACED.finditer(text))
-        if other := _TEMPLATE.search(_UNBRACED.sub(" ", text)):
-            problem = f"{code(other[0])} is no runtime expression, and runners differ on what it gives"
-            hint = "if it is meant as text, make it an input's `default`"
-            parts = [*self.all_readable(text), *[self.expression(f"${match[1]}", node) for match in meant]]
-            return self.warn_opaque("expression", problem, node, parts, other[0], hint)
         if not meant:
             return text
         problem = f"{code(meant[0][0])} stands inside text but not as `{{$…}}`, and runners differ on what that sends"
@@ -150,7 +193,7 @@ class Scope:
         kind = language["type"].text or language.text
         if (
             kind == "jsonpointer"
-            and not may_be_evaluated(selector.text)
+            and not self.may_be_evaluated(selector.text)
             and (path := v.pointer(selector.text)) is not None
         ):
             return pick(context, path)
@@ -165,7 +208,7 @@ class Scope:
         return self.warn_opaque("expression", f"this is not valid as `{kind}`", selector, [context, query])
 
     def query(self, text: str, node: Node) -> Expr:
-        return quoted(self.pieces(text, node), "\"'")
+        return quoted(self.pieces(text, node, is_query=True), "\"'")
 
     def expression(self, text: str, node: Node, in_condition: bool = False) -> Expr:
         start = _START.match(text)
@@ -174,15 +217,30 @@ class Scope:
         found = None
         if start and access and pointer is not None:
             keys = tuple(re.findall(r"[^.\[\]]+", access[1]))
-            found = _Reference(self, node, text, pointer, in_condition).read(start[1], keys)
+            if not any(self._is_more_than_a_name(key, start[1]) for key in (*keys, *pointer)):
+                found = _Reference(self, node, text, pointer, in_condition).read(start[1], keys)
         if found is None:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
             hint = f"did you mean `${near}`?" if near else "if it is meant as text, make it an input's `default`"
             parts = [cell(RESPONSE)] if text.startswith(("$response", "$message")) else self.all_readable(text)
             inside = [match[1] for match in _UNBRACED.finditer(text) if match[0] != text]
+            if text.startswith("$request"):
+                parts += [cell(REQUEST, "url"), cell(REQUEST, "header"), cell(REQUEST, "body")]
+            if start and self.may_be_evaluated(text[start.end() :]):
+                parts += self.all_readable(text)
             parts += [self.expression(f"${other}", node) for other in inside]
             return self.warn_opaque("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
         return found
+
+    def _is_more_than_a_name(self, key: str, root: str) -> bool:
+        """`card|upper` and `*` name nothing, but a runner may read them as a filter, a wildcard or further text."""
+        if re.fullmatch(r"[\w-]*", key):
+            return False
+        if root in ("response", "message"):  # any field of these may hold anything
+            return self.may_be_evaluated(key)
+        known = self.workflow.catalog.written_names
+        is_named = key in known or key.casefold() in map(str.casefold, known)
+        return not is_named and bool(_OPERATOR.search(key) or re.split(r"[^\w-]", key)[0] in known or "$" in key[1:])
 
     def all_readable(self, text: str) -> list[Expr]:
         """All that an expression which cannot be parsed may read, here and in the other workflows that it may name."""
@@ -246,11 +304,6 @@ def is_expression(text: str) -> bool:
     if start is None:
         return False
     return start[1] in _ROOTS.split() or bool(start[2] and closest(start[1], _ROOTS.split(), cutoff=0.8))
-
-
-def may_be_evaluated(text: str) -> bool:
-    """Whether some runner could find an expression in a text that dylog takes as it is, such as a name."""
-    return bool(_UNBRACED.search(text) or _TEMPLATE.search(text))
 
 
 def _as_expr(piece: str | Expr) -> Expr:

@@ -107,7 +107,7 @@ class WorkflowInstance:
 
     @cached_property
     def outputs(self) -> Expr:
-        return v.record({name: self.scope.value(node) for name, node in self.workflow.node["outputs"].items()})
+        return v.record({name: self.scope.output(node) for name, node in self.workflow.node["outputs"].items()})
 
     def export_outputs(self, then: Statement) -> Statement:
         return Assign(dict.fromkeys([cell_name(self.workflow, "$outputs"), LAST_OUTPUTS], self.outputs), then)
@@ -169,7 +169,7 @@ class WorkflowStep:
 
     @cached_property
     def outputs(self) -> dict[str, Expr]:
-        return {name: self.scope.value(node) for name, node in self.node["outputs"].items()}
+        return {name: self.scope.output(node) for name, node in self.node["outputs"].items()}
 
     @cached_property
     def _criteria(self) -> tuple[list[Expr], list[Expr]]:
@@ -199,7 +199,8 @@ class WorkflowStep:
     def sites(self) -> list[CallSite]:
         found = []
         own, later = self._criteria
-        statuses = (p.assume(self._success_predicates[0], _ANY_STATUS) or {p.STATUS: _HAS_RESPONSE})[p.STATUS].values
+        passing = p.assume(self._success_predicates[0], _ANY_STATUS)
+        statuses = passing[p.STATUS].values if passing else frozenset()
         named = [] if self.node["workflowId"] else self.workflow.catalog.operations(self.workflow.document, self.node)
         for service, operation in named:
             request = RequestReader(self.scope, service, operation, self.cfg.fields_of).read()
@@ -296,7 +297,9 @@ class WorkflowStep:
         return body
 
     def _call(self, site: CallSite, success: Statement, failure: Statement) -> Statement:
-        call: Statement = Call(site, success, failure, Assign({RESPONSE: NOTHING}, failure))
+        call: Statement = Call(
+            site, success if site.statuses else failure, failure, Assign({RESPONSE: NOTHING}, failure)
+        )
         for reason in site.request.approximations:
             call = LocalAction("unsure", reason, call, self.span)
         return Assign({KEY_CELL: cell(self._key)}, Assign({REQUEST: site.request.view}, call))

@@ -80,6 +80,7 @@ class WorkflowEntry(_Entry, tag="workflow"):
     further: list[Json] = []  # the schemas of other workflows that read these inputs
     vague: list[str] = []  # operations that a step may call without naming them
     nested: list[NestedInputs] = []  # to check before the run
+    remarks: list[str] = []  # unknown fields that are taken to have no effect
 
 
 class HttpCall(_Entry, tag="call"):

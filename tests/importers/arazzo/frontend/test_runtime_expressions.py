@@ -289,3 +289,42 @@ def test_an_extension_may_read_the_data_by_way_of_another_name(dylog, more):
 def test_any_mention_of_the_inputs_after_a_dollar_is_no_constant(dylog, text):
     write(workflow(step("order", {"a": text})))
     assert asked(dylog, "shop:card") == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *["$.card", "a {$.card}", "$['card']", '$["card"]', "$..card", "$.*", "$card", "{$card}", "inputs.card"],
+        *["${CARD}", "{{ card | upper }}", "#{card}", "%card%", "{card}"],
+        *["$inputs.card|upper", "$inputs.card@example.org", "$inputs#/card or none", "$inputs.*"],
+        *["$response.body#/a || $inputs.card", {"$ref": "body.yaml"}, {"{{ toJson inputs.card }}": 1}, {"${card}": 1}],
+    ],
+    ids=str,
+)
+def test_any_notation_that_names_the_data_is_no_constant(dylog, value):
+    write(workflow(step("order", {"a": value})))
+    assert asked(dylog, "shop:card") == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    ("output", "read"),
+    [
+        ("$.data.all", "c"),
+        ("body.all", "c"),
+        ("$inputs.card", "c|trim"),
+        ("$request.body#/a|trim", "c"),
+        ("$request.body['a']", "c"),
+    ],
+)
+def test_an_output_that_a_runner_may_fill_is_not_empty(dylog, output, read):
+    login = step("login", {"a": "$inputs.card"}, outputs={"c": output})
+    write(workflow(login, step("order", f"$steps.login.outputs.{read}")))
+    assert asked(dylog, "shop:card") == ["unknown"]
+
+
+def test_graphql_and_odd_names_that_are_declared_stay_as_they_are(dylog, run, server):
+    query = "mutation($card: ID) { pay(card: $card) { card } }"
+    inputs = {"type": "object", "properties": {"card": {"type": "string"}, "a+b": {"default": "x"}}}
+    write(workflow(step("order", {"query": query, "b": "$inputs.a+b"}), inputs=inputs))
+    assert asked(dylog, "shop:card") == ["holds"]
+    assert run().status == 0 and server.requests[0].json == {"query": query, "b": "x"}

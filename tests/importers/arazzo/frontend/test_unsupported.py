@@ -155,3 +155,35 @@ def test_no_message_repeats_a_literal_secret(dylog, text):
     for file in ("w.yaml", "l.yaml"):
         printed = dylog("check", file).err
         assert "l.yaml:7:" in printed and "hunter" not in printed and "42424" not in printed
+
+
+@pytest.mark.parametrize("part", ["header.Accept", "header.Content-Type", "query.page"])
+def test_a_runner_may_fill_what_a_step_leaves_out_of_its_request(dylog, part):
+    body = {"requestBody": {"payload": {}}}
+    write(workflow(*skipping(f"$request.{part} == 'a'", **body)))
+    assert asked(dylog, "shop:card") == ["unknown"]
+    write(workflow(*skipping(f"$request.{part} == 'a'", **body, parameters=[parameter(*part.split("."), "b")])))
+    assert asked(dylog, "shop:card") == ["holds"]
+
+
+def test_a_runner_may_make_up_a_body(dylog):
+    write(workflow(*skipping("$request.body#/a == 1")))
+    assert asked(dylog, "shop:card") == ["unknown"]
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    [
+        ["$statusCode >= 600"],
+        ["$statusCode == 200", "$statusCode == 201"],
+        ["false"],
+        ["$response.body#/a == 1 && $response.body#/a == 2"],
+    ],
+)
+def test_a_step_that_no_response_satisfies_never_succeeds(dylog, run, server, criteria):
+    login = step("login", successCriteria=when(*criteria), onFailure=[action("goto", stepId="note")])
+    write(workflow(login, step("order", "$inputs.card"), step("note")))
+    done = policy(dylog, "never succeeded(login)", "never learns(shop, $card)", "never called(note)")
+    assert done.verdicts == ["holds", "holds", "fails"]
+    assert "no run reaches the step `order`" in dylog("check", "w.yaml").err
+    assert (run().status, server.calls) == (0, ["login", "note"])
