@@ -111,12 +111,13 @@ def first_unsupported(events: Sequence[Event]) -> str | None:
 
 def _unmodelled(binding: Binding, entered: Sequence[WorkflowEntry], prop: Property, finding: Finding) -> str | None:
     """What is not supported is modelled as all that it might do, so it can only make a run that is not real."""
+    gaps = [gap for entry in entered for gap in entry.gaps]
+    if gaps and (prop.kind == "sometimes" or not finding.run):
+        return gaps[0]
     if finding.run:
         return first_unsupported(finding.run.events) or (
             first_unsupported(finding.contrast.other.events) if finding.contrast else None
         )
-    if gaps := [gap for entry in entered for gap in entry.gaps]:
-        return gaps[0]
     if prop.hidden is None:
         return None
     if isinstance(prop.hidden, Struct) and prop.hidden.name == t.INPUT and not binding.format.echoes:

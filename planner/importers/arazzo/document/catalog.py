@@ -139,12 +139,12 @@ class Catalog:
         return found
 
     @cached_property
-    def written_names(self) -> set[str]:
-        """Those of the data, and each key and each parameter's name in the documents."""
+    def keys(self) -> set[str]:
+        """Each key in the documents, with the names of their parameters and workflows."""
         roots = [document.root for document in self._documents.values()]
         keys = {key for value in reachable(roots, _children) for key, _ in value.items()}
         named = {leaf.text for root in roots for key, leaf in root.walk() if key in ("name", "workflowId")}
-        return self.data_names | keys | named
+        return keys | named
 
     def _document(self, root: Node, prefix: str) -> Document:
         if id(root) in self._documents:

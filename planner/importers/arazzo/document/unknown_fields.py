@@ -7,8 +7,8 @@ such field leaves a gap in the proof unless it is a remark, and that a remark ha
 import re
 from typing import NamedTuple
 
-from planner.importers.arazzo.echoes.similar_names import words
 from planner.importers.arazzo.located_yaml import Node
+from planner.importers.arazzo.name_words import words
 
 IGNORE = "x-dylog-ignore"
 """At the top of a document, the fields that its author declares to be remarks."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from planner.importers.arazzo.codegen.operands import ResponseValue
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
-from planner.importers.arazzo.echoes.similar_names import Words, is_bare_handle, words
+from planner.importers.arazzo.echoes.similar_names import is_bare_handle
 from planner.importers.arazzo.ir.expr import Expr, Path, response_fields
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf
+from planner.importers.arazzo.name_words import Words, words
 
 Origin = Leaf | ResponseValue
 

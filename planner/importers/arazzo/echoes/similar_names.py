@@ -1,9 +1,8 @@
 """Whether a field of a response is named like something that was sent, as `receipt_email` is like `buyerEmail`."""
 
 import re
-from collections.abc import Iterable
 
-Words = tuple[str, ...]
+from planner.importers.arazzo.name_words import Words
 
 _HANDLES = ("id", "ids", "uuid", "token", "key", "ref", "reference")
 """A name that ends in one of these names a thing without describing it: `card_token` is not like `card`."""
@@ -27,12 +26,6 @@ _VAGUE = (
 """To share one of these does not make two names alike."""
 _SCALARS = frozenset(_HANDLES) - {"ids"} | {"number", "code", "url", "uri", "status", "state", "total", "count"}
 _SHORT = 3  # letters
-
-
-def words(keys: Iterable[str]) -> Words:
-    """`("customer", "0", "homeURL2")` has the words customer, home and url."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", " ".join(keys))
-    return tuple(re.findall(r"[^\W\d_]+", spaced.casefold()))
 
 
 def is_like(field: Words, sent: Words) -> bool:

@@ -10,6 +10,7 @@ from planner.importers.arazzo import limits
 from planner.importers.arazzo.frontend.runtime_expressions import Scope, split_query
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import Expr, apply, constant
+from planner.importers.arazzo.ir.predicates import statuses
 from planner.importers.arazzo.located_yaml import Node
 from planner.language.messages import code
 
@@ -51,12 +52,19 @@ def _criterion(scope: Scope, node: Node) -> Expr:
             "expression", f"a `{kind}` condition needs `context`", condition, scope.all_readable(condition.text)
         )
     context = scope.expression(node["context"].text.strip("{} \n"), node["context"])
-    if kind == "regex":
-        return _regex(scope, context, condition)
-    if kind == "jsonpath":
-        return _jsonpath(scope, context, condition)
+    if kind in ("regex", "jsonpath"):
+        found = (_regex if kind == "regex" else _jsonpath)(scope, context, condition)
+        return _unless_misread(scope, found, condition)
     problem = "XPath is not supported" if kind == "xpath" else f"a condition cannot be of type `{kind}`"
     return scope.warn_opaque("unsupported", problem, condition, [context, scope.template(condition.text, condition)])
+
+
+def _unless_misread(scope: Scope, test: Expr, condition: Node) -> Expr:
+    """No one writes a pattern to match no status: `'2XX'` or `/^2/` is in the notation of some other runner."""
+    if test.reads() != [v.STATUS] or test.has("opaque") or statuses(test):
+        return test
+    problem = "no status code matches this, and runners differ on what it means"
+    return scope.warn_opaque("expression", problem, condition, [v.STATUS], hint="compare `$statusCode` with numbers")
 
 
 def _regex(scope: Scope, context: Expr, condition: Node) -> Expr:
@@ -110,6 +118,8 @@ def _read(scope: Scope, node: Node, tree: "Tree[Token] | Token") -> Expr:
         left, relation, right = tree.children
         sides = _read(scope, node, left), _read(scope, node, right)
         found = apply("compare", *sides, data=["==" if relation == "!=" else str(relation)])
+        if any(side.op == "text" for side in sides):
+            found = _unless_misread(scope, found, node)
         return apply("not", found) if relation == "!=" else found
     operator = {"any": "or", "all": "and", "negation": "not"}[tree.data]
     return apply(operator, *[_truth(_read(scope, node, child)) for child in tree.children])

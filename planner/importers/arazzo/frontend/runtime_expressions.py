@@ -52,7 +52,7 @@ _PLACEHOLDER = re.compile(
 _PATH = re.compile(r"""\$([.\[][^\s"]*(?:"[^"]*"\])?)|(?:^|")\$([A-Za-z_][\w-]*)(?:$|")""")
 _BARE = re.compile(r"(?:inputs|steps|workflows|outputs|request|response)((?:[.#\[]\S*))")
 """These notations are also found in plain text, so they count only where they name some of the workflow's data."""
-_CONTEXT = ("request", "response", "body", "headers", "url", "statuscode")
+_CONTEXT = ("request", "response", "body", "headers", "url", "method", "statuscode")
 _EVERYTHING = re.compile(r"\$(?:\.\.?\*|\.{0,2}\[[*?])")
 _SELECTS = re.compile(r"\s*(?:\$[^\d\s]|#/|(?:body|headers?|request|response)[.#\[])")
 _OPERATOR = re.compile(r"""[*|()\[\]?+,;!=<>&\s'"]""")
@@ -217,7 +217,9 @@ class Scope:
         found = None
         if start and access and pointer is not None:
             keys = tuple(re.findall(r"[^.\[\]]+", access[1]))
-            if not any(self._is_more_than_a_name(key, start[1]) for key in (*keys, *pointer)):
+            is_measured = keys[-1:] == ("length",) and len(keys) > 1 and "length" not in self.workflow.catalog.keys
+            is_plain = not any(self._is_more_than_a_name(key, start[1]) for key in (*keys, *pointer))
+            if is_plain and (not is_measured or start[1] in ("response", "message")):
                 found = _Reference(self, node, text, pointer, in_condition).read(start[1], keys)
         if found is None:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
@@ -238,7 +240,7 @@ class Scope:
             return False
         if root in ("response", "message"):  # any field of these may hold anything
             return self.may_be_evaluated(key)
-        known = self.workflow.catalog.written_names
+        known = self.workflow.catalog.keys | self.workflow.catalog.data_names
         is_named = key in known or key.casefold() in map(str.casefold, known)
         return not is_named and bool(_OPERATOR.search(key) or re.split(r"[^\w-]", key)[0] in known or "$" in key[1:])
 
@@ -523,9 +525,15 @@ class _Reference:
         found = workflow.catalog.resolve_name("step", name, workflow.steps, self.node)
         if found is None:
             self.warn("unknown-name", f"there is no step {code(name)}", suggest(name, workflow.steps))
-            return NOTHING
+            # Some runners keep the steps of all workflows in one table.
+            owners = [other for other in workflow.catalog.all_workflows() if name in other.steps]
+            problem = f"line {self.node.find(self.text).line}: {code(name)} is a step of another workflow"
+            return v.opaque(problem, *[cell(cell_name(other, name)) for other in owners]) if owners else NOTHING
         step = workflow.steps[found]
-        if rest[:1] in (["request"], ["response"]) and not step["outputs"][rest[0]]:
+        declared = dict(step["outputs"].items())
+        if not rest or _join_dotted_name(tuple(rest), declared)[0].casefold() not in map(
+            str.casefold, ["outputs", *declared]
+        ):
             problem = f"{code(self.text)} is not in the specification, and runners differ on what it gives"
             parts = [*self.scope.all_readable(self.text), v.INPUTS]
             return self.scope.warn_opaque("expression", problem, self.node, parts, self.text, "give the step an output")

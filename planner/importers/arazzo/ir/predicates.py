@@ -59,7 +59,7 @@ class PredicateBuilder:
         if not expr.has(*VARYING):
             return bool(evaluate(expr, lambda _: v.ABSENT))
         if expr.reads() == [v.STATUS] and not expr.has("opaque"):
-            return Membership(STATUS, _statuses(expr))
+            return Membership(STATUS, statuses(expr))
         if expr.op == "not":
             return negate(self.test(expr.parts[0], owner))
         if expr.op in ("and", "or"):
@@ -81,7 +81,8 @@ class PredicateBuilder:
 
 
 @lru_cache(maxsize=256)
-def _statuses(expr: Expr) -> frozenset[int | str]:
+def statuses(expr: Expr) -> frozenset[int | str]:
+    """Those that pass a test which reads nothing else."""
     return frozenset([n for n in STATUSES if evaluate(expr, lambda _, n=n: n or v.ABSENT)])  # type: ignore[misc]
 
 

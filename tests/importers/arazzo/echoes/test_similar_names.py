@@ -1,6 +1,7 @@
 import pytest
 
-from planner.importers.arazzo.echoes.similar_names import is_like, words
+from planner.importers.arazzo.echoes.similar_names import is_like
+from planner.importers.arazzo.name_words import words
 
 
 @pytest.mark.parametrize(

@@ -187,3 +187,36 @@ def test_a_step_that_no_response_satisfies_never_succeeds(dylog, run, server, cr
     assert done.verdicts == ["holds", "holds", "fails"]
     assert "no run reaches the step `order`" in dylog("check", "w.yaml").err
     assert (run().status, server.calls) == (0, ["login", "note"])
+
+
+@pytest.mark.parametrize(
+    "criterion",
+    [
+        {"condition": "$statusCode == '2XX'"},
+        {"condition": "'$method' == 'POST'"},
+        {"condition": "/^2/", "context": "$statusCode", "type": "regex"},
+        {"condition": "$[?(@ == 200)]", "context": "$statusCode", "type": "jsonpath"},
+        {"condition": "$inputs.items.length > 0"},
+    ],
+)
+def test_a_criterion_in_another_runners_notation_is_not_false(dylog, criterion):
+    inner = workflow(step("login", successCriteria=[criterion]), name="inner")
+    write(workflow(nested("inner", items=[1]), step("order", "$inputs.card")), inner)
+    assert asked(dylog, "shop:card") == ["unknown"]
+
+
+@pytest.mark.parametrize("read", ["$steps.login", "$steps.login.requestBody", "$steps.login.inputs.card"])
+def test_a_runner_may_keep_more_of_a_step_than_its_outputs(dylog, read):
+    write(workflow(step("login", "$inputs.card"), step("order", read)))
+    assert asked(dylog, "shop:card") == ["unknown"]
+
+
+def test_a_runner_may_share_the_steps_of_all_workflows(dylog):
+    inner = workflow(step("order", "$steps.login.outputs.c"), name="inner")
+    write(workflow(step("login", outputs={"c": "$inputs.card"}), nested("inner")), inner)
+    assert asked(dylog, "shop:card") == ["unknown"]
+
+
+def test_no_run_is_promised_of_a_step_that_a_runner_may_skip(dylog):
+    write(workflow(step("order", **{"x-skip": True})))
+    assert policy(dylog, "sometimes succeeded(order)").verdicts == ["unknown"]
