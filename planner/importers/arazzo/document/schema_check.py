@@ -189,12 +189,18 @@ def _version_fits(checker: _Checker, node: Node) -> None:
 def _has_context(checker: _Checker, node: Node) -> None:
     if node["type"] and not node["context"]:
         checker.tolerate(node, "a criterion with a `type` needs `context`")
+    is_simple = node["type"].text in ("", "simple")
+    if is_simple and node["context"] and "$" not in node["condition"].text:  # it may be meant as a pattern
+        checker.pass_over(node, "context")
 
 
 def _has_one_target(checker: _Checker, node: Node) -> None:
     targets = bool(node["stepId"]) + bool(node["workflowId"])
     if (targets > 1 and node["type"].value != "end") or (node["type"].value == "goto" and not targets):
         checker.reject(node, "this action needs one target: `stepId` or `workflowId`")
+    for key in ("stepId", "workflowId") if node["type"].value == "end" else ():
+        if node[key]:
+            checker.pass_over(node, key)
     if node["parameters"] and not node["workflowId"]:
         checker.tolerate(node["parameters"], "an action's `parameters` need a `workflowId`", at_key=True)
         checker.pass_over(node, "parameters")
@@ -234,8 +240,14 @@ def _sends_nothing_itself(checker: _Checker, node: Node) -> None:
 
 
 def _is_a_plain_url(checker: _Checker, node: Node) -> None:
-    if node["x-serverUrl"] and not re.fullmatch(r"[^${}]*", node["x-serverUrl"].text):
-        checker.pass_over(node, "x-serverUrl")
+    for key in ("url", "x-serverUrl"):
+        if re.search(r"[${}]", node[key].text):
+            checker.pass_over(node, key)
+
+
+def _keeps_the_host(checker: _Checker, node: Node) -> None:
+    if node["name"].text.lower() == "host" and node["in"].value == "header":
+        checker.unknown.append(UnknownField(node["name"].text, node["name"], checker.workflow))
 
 
 def _unique(items: str, key: str) -> Callable[[_Checker, Node], None]:
@@ -257,7 +269,7 @@ _VALUE = _either(_looks_like_selector, _SELECTOR, _anything)
 _OUTPUTS = _map(_either(_is_mapping, _SELECTOR, _TEXT))
 _REUSABLE = _object("a reusable object", {"reference!": _TEXT, "value": _anything})
 _LOCATION = _choice("path", "query", "header", "cookie", new=("querystring", "channel"))
-_PARAMETER = _object("a parameter", {"name!": _TEXT, "in": _LOCATION, "value!": _VALUE})
+_PARAMETER = _object("a parameter", {"name!": _TEXT, "in": _LOCATION, "value!": _VALUE}, _keeps_the_host)
 
 
 def _reusable(check: _Check) -> _Check:

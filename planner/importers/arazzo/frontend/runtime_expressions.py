@@ -50,12 +50,12 @@ _PLACEHOLDER = re.compile(
     r"(?:\$[{(]|[#%@]\{|\{[{%]|<%|\{\s*\$(?=\w))([^{}\n]{1,200})|^\{([\w.-]+)\}$|%([A-Za-z_][\w.-]*)%"
 )
 _PATH = re.compile(r"""\$([.\[][^\s"]*(?:"[^"]*"\])?)|(?:^|")\$([A-Za-z_][\w-]*)(?:$|")""")
-_BARE = re.compile(r"(?:inputs|steps|workflows|outputs|request|response)((?:[.#\[]\S*))")
+_BARE = re.compile(r"(?:\b(?:inputs|steps|workflows|outputs)|^request|^response)([.#\[]\S*)")
 """These notations are also found in plain text, so they count only where they name some of the workflow's data."""
 _CONTEXT = ("request", "response", "body", "headers", "url", "method", "statuscode")
 _EVERYTHING = re.compile(r"\$(?:\.\.?\*|\.{0,2}\[[*?])")
 _SELECTS = re.compile(r"\s*(?:\$[^\d\s]|#/|(?:body|headers?|request|response)[.#\[])")
-_OPERATOR = re.compile(r"""[*|()\[\]?+,;!=<>&\s'"]""")
+_OPERATOR = re.compile(r"""[%*|()\[\]?+,;!=<>&\s'"]""")
 
 
 class Arguments(NamedTuple):
@@ -140,7 +140,7 @@ class Scope:
             return match[0]
         found = [*_PLACEHOLDER.finditer(text)]
         if paths:
-            found += [*_PATH.finditer(text), *filter(None, [_BARE.fullmatch(text)])]
+            found += [*_PATH.finditer(text), *_BARE.finditer(text)]
         names = {name.casefold() for name in (*_CONTEXT, *self.workflow.catalog.data_names)} if found else set()
         for match in found:
             if not names.isdisjoint(re.findall(r"[\w-]+", (match[match.lastindex or 0]).casefold())):
@@ -413,6 +413,8 @@ class _Reference:
     def read(self, root: str, keys: Path) -> Expr | None:
         workflow = self.scope.workflow
         match root, keys:
+            case "statusCode" | "url" | "method" | "self", _ if self.pointer:
+                return None
             case "statusCode", ():
                 return v.STATUS
             case "url" | "method", ():
@@ -462,6 +464,8 @@ class _Reference:
         if (lacking := declared.undeclared(path)) and not lacking[0].open:
             problem = f"the inputs of {code(scope.workflow.id)} do not declare {code(lacking[1])}"
             self.warn("unknown-name", problem, suggest(lacking[1], lacking[0].fields))
+            if lacking[1].casefold() in map(str.casefold, lacking[0].fields) and path[0] not in arguments:
+                return self.any_readable(f"{problem}, but a name that differs only in case")
         return pick(scope.input(path[0]), path[1:])
 
     def other_workflow(self, name: str, part: str, keys: Path) -> Expr | None:

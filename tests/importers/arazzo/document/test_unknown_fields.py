@@ -23,6 +23,9 @@ ONLY_THE_SHOP = "never learns(Who, $card), Who != shop"
         {"x-operation": ADS},
         {"x-security": [{"scheme": {"tokenUrl": ADS}}]},
         {"x-note": "$inputs.card"},
+        {"parameters": [parameter("header", "Host", "ads.example")]},
+        {"onSuccess": [action("end", stepId="order")]},
+        {"successCriteria": [{"context": "$statusCode", "condition": "200"}]},
         {"onFailur": [action("retry")]},
         {"onFailure": [action("goto", stepId="note", parameters=[parameter("query", "a", 1)])]},
     ],
@@ -92,6 +95,12 @@ def test_remarks_are_listed_and_change_nothing(dylog, run, server):
     done = policy(dylog, ONLY_THE_SHOP)
     assert done.verdicts == ["holds"] and "no runner acts on `x-acme-owner`, `x-docsUrl`, `x-sla`, `x-tags`" in done.out
     assert (run(card="c").status, server.calls) == (0, ["order"])
+
+
+@pytest.mark.parametrize("key", ["url", "x-serverUrl"])
+def test_a_sources_address_may_hold_data(dylog, key):
+    write(workflow(step("order")), sources=[{"name": "ads", "url": "Bank.json", key: ADS + "/{$inputs.card}"}])
+    assert asked(dylog, "ads:card") == ["unknown"]
 
 
 def test_a_sources_own_server_counts_among_its_hosts(dylog):

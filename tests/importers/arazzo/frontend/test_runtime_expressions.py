@@ -296,6 +296,7 @@ def test_any_mention_of_the_inputs_after_a_dollar_is_no_constant(dylog, text):
     [
         *["$.card", "a {$.card}", "$['card']", '$["card"]', "$..card", "$.*", "$card", "{$card}", "inputs.card"],
         *["${CARD}", "{{ card | upper }}", "#{card}", "%card%", "{card}"],
+        *["a [[inputs.card]]", "=inputs.card", "$inputs.Card", "$inputs#/%63ard", "$url#/card"],
         *["$inputs.card|upper", "$inputs.card@example.org", "$inputs#/card or none", "$inputs.*"],
         *["$response.body#/a || $inputs.card", {"$ref": "body.yaml"}, {"{{ toJson inputs.card }}": 1}, {"${card}": 1}],
     ],
