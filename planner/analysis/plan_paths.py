@@ -14,7 +14,7 @@ from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import live_registers
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import NO_ARM, Edge, Location
-from planner.symbolic.cfa.successors import may_overlap
+from planner.symbolic.cfa.state_layout import may_overlap
 from planner.symbolic.solver.budget import Budget
 
 MOST_PATHS = 1000

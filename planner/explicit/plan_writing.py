@@ -19,7 +19,7 @@ from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.plans import graph as plans
 from planner.prover.extraction.minimize import minimize
 from planner.search.controller import Controller, Node, merged
-from planner.symbolic.cfa.successors import may_overlap
+from planner.symbolic.cfa.state_layout import may_overlap
 
 
 def write_plan(theory: Theory, controllers: Sequence[tuple[Inputs, Controller]]) -> plans.PlanGraph:

@@ -9,7 +9,7 @@ choice between clauses is made only when an event tells them apart.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -197,6 +197,25 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expan
     result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
     result.finished = guards.get(FINISHED, False)
     return result
+
+
+def unfold(
+    evaluator: ConditionEvaluator, code: Code, threads: Threads, stops: Callable[[Struct], bool]
+) -> Threads | None:
+    """Equivalent continuations, in order: each is at an event, finished, or `stops`. None if an error may be met."""
+    following: dict[Term, list[tuple[Guard, Term]]] = {}
+    reached: list[Struct] = []
+    faults: dict[Term, list[Fault]] = {}
+
+    def successors(goal: Term) -> list[Term]:
+        assert isinstance(goal, Struct)
+        step = None if goal is FINISHED or stops(goal) else _step_of(evaluator, code, goal, [], faults)
+        following[goal] = step if isinstance(step, list) and len(following) < MAX_SILENT_STEPS else []
+        reached.extend([] if following[goal] is step else [goal])
+        return [target for _, target in following[goal]]
+
+    guards = _path_conditions(dict(threads.items()), following, depth_first(threads, successors))
+    return None if faults else {goal: guards[goal] for goal in reached if guards.get(goal, False)}
 
 
 def _path_conditions(

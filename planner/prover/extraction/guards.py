@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property, partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from planner.language.patterns import strip_prefixes
@@ -40,7 +41,7 @@ from planner.symbolic.checking.block_encoding import Block, BlockEncoding
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.simplify import simplify
 
-_SMALL = 300
+_MAX_LOCATIONS, _MAX_PHIS, _MAX_NODES = 300, 100, 2500  # of a small game; the nodes are those of its options' regions
 
 
 class Test(NamedTuple):
@@ -55,7 +56,7 @@ class GuardSynthesizer:
 
     def __init__(self, game: Game) -> None:
         self.game, self.regions = game, game.regions
-        self.is_small = len(game.graph.locations) <= _SMALL
+        self.is_small = _is_small(game)
         self._meanings_of = cache(partial(_meanings, {phi: at for at in game.graph.locations for phi in at.phis}))
 
     def name_of(self, symbol: Symbol) -> str:
@@ -133,6 +134,12 @@ class GuardSynthesizer:
         if shorter.size() > 1 and (self.is_small or shorter.has_arithmetic or shorter.size() > 2):
             guard = simplify(regions.solver, guard, *given, regions.formula(care), *meanings)
         return Test(guard, beliefs | reader.of([s for s in symbols([guard]) if s not in beliefs]))
+
+
+def _is_small(game: Game) -> bool:
+    locations = game.graph.locations
+    is_few = len(locations) <= _MAX_LOCATIONS and sum(len(at.phis) for at in locations) <= _MAX_PHIS
+    return is_few and all(nodes <= _MAX_NODES for nodes in accumulate(map(Bdd.size, game.wins.values())))
 
 
 class _BeliefNames:

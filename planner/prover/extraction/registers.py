@@ -18,7 +18,7 @@ from planner.prover.extraction.minimize import allocate_registers, minimize
 from planner.prover.extraction.strategy import Fork, StrategyGraph, StrategyMove
 from planner.prover.extraction.to_syntax import SyntaxWriter
 from planner.symbolic.cfa.graph import Edge
-from planner.symbolic.cfa.successors import may_overlap
+from planner.symbolic.cfa.state_layout import may_overlap
 
 NodeSource = StrategyMove | Fork | tuple[Edge, StrategyMove | Fork]
 """What gets a node. An edge's is a `let`, which is dropped if it has nothing to write."""

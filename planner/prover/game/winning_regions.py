@@ -15,6 +15,7 @@ from planner.model.graphs import reachable
 from planner.model.logic.formulas import Guard, any_of, negate, unless
 from planner.prover.game.fixpoints import LoopSolution
 from planner.prover.game.regression import Choices, Regression
+from planner.prover.game.variable_order import anchors
 from planner.symbolic.cfa.graph import Graph, Location, Option, is_cycle
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.checking.reachability import Path, Reachability
@@ -39,6 +40,7 @@ class Game(Regression):
         self.graph = graph
         self.loops: list[LoopSolution] = []
         with budget.timing("regressing the goal"):
+            self.regions.anchors = anchors(graph)
             self.branching = [at for at in graph.locations if self.overlap(at, self._offered(at)) is not NEVER]
             wanted = _downstream(graph.locations[1:2] if everything else self.branching)
             for component in graph.components():

@@ -144,7 +144,8 @@ class _Pass:
         self.values, self.precision = domain.values, domain.precision
         self.merger = StateMerger(self.values, self.precision)
         self.abstraction = FactAbstraction(machine.context, self.merger, domain.for_planning)
-        self.successors = Successors(machine, self.values, problem.plan, problem.merges_receptions)
+        links = problem.sliced and horizon is None
+        self.successors = Successors(machine, self.values, problem.plan, problem.merges_receptions, links)
         self.lists = domain.lists = ListSummaries(machine.context, self.precision, domain.inexact)
         self.locations: list[Location] = []
         self.known: dict[object, Location] = {}

@@ -161,3 +161,15 @@ class TableReader:
             term = Struct(shape.name, tuple([self._build(slot, arg, positions) for arg in shape.args]))
         own, via = self.items((slot, position, "own")), self.items((slot, position, "via"))
         return provenance.trace(term, tuple(own), tuple(via))
+
+
+def may_overlap(a: Term, b: Term) -> bool:
+    """Whether one value might fit both patterns."""
+    if not t.flags_of(a) | t.flags_of(b):
+        return a == b
+    a, b = t.peel(a), t.peel(b)
+    if any(isinstance(x, t.Var | Unknown) or types.is_pick(x) for x in (a, b)):
+        return True
+    if isinstance(a, Struct) and isinstance(b, Struct):
+        return a.key == b.key and all(map(may_overlap, a.args, b.args))
+    return a == b

@@ -9,18 +9,19 @@ from collections.abc import Iterator
 
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Guard, all_of, any_of, assuming, both, conjuncts, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
-from planner.model.plans.interpreter import PlanInterpreter
+from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.faults import as_fault
 from planner.model.semantics.store import AWAITED, FORGOTTEN
 from planner.model.step import messages
 from planner.model.step.continuations import Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition
 from planner.model.step.machine import Machine
+from planner.symbolic.cfa import chains
 from planner.symbolic.cfa.graph import NO_ARM, Drop, Edge, Location, Option, State
+from planner.symbolic.cfa.state_layout import may_overlap, skeleton
 from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
 
 _MAX_THREADS = 16
@@ -51,13 +52,23 @@ _RECENT = 16
 
 
 class Successors:
-    """Fills in a location's options, and gives the state that each edge leads to."""
+    """Fills in a location's options, and gives the state that each edge leads to.
+
+    If it `links`, a protocol's options in a long chain are only those of one step, and a silent one for all the rest.
+    """
 
     def __init__(
-        self, machine: Machine, values: SymbolicValues, plan: plans.PlanGraph | None, merges_receptions: bool = False
+        self,
+        machine: Machine,
+        values: SymbolicValues,
+        plan: plans.PlanGraph | None,
+        merges_receptions: bool = False,
+        links: bool = False,
     ) -> None:
         self.machine, self.values, self.merges_receptions = machine, values, merges_receptions
         self.interpreter = PlanInterpreter(machine, plan) if plan else None
+        self.links, self._tails = links, set[t.Term]()
+        self._lookahead = chains.Lookahead(plan) if plan else None
         self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
     def moves(self, location: Location, point: Point) -> list[Successor]:
@@ -81,9 +92,37 @@ class Successors:
         return found[1]
 
     def _protocol(self, location: Location, point: Point) -> list[Successor]:
+        """A chain that is long where it begins is linked to its end."""
+        in_chain = bool(self._tails) and any(skeleton(goal) in self._tails for goal in point.threads)
+        if in_chain and (moves := self._linked(location, point, True)):
+            return moves
         at = self._options(point)
+        if self.links and not in_chain and chains.is_long(at) and (moves := self._linked(location, point, False)):
+            return moves
         location.faults += [(None, fault) for fault in at.faults]
-        location.dead, location.end = at.dead_end, at.can_end
+        location.dead = at.dead_end
+        return self._own(location, point, at)
+
+    def _linked(self, location: Location, point: Point, in_chain: bool) -> list[Successor]:
+        """The head's own moves, and one to the tail."""
+        if (link := chains.link_at(self.machine, point)) is None:
+            return []
+        guard = link.guard
+        if not in_chain or link.may_recur or not link.is_exclusive:
+            later = self.machine.options(point._replace(threads={link.tail: guard}))
+            guard = (in_chain or chains.is_long(later)) and not later.faults and chains.way_on(link, later)
+        if guard is False or location.havocs:
+            return []
+        self._tails.add(skeleton(link.tail))
+        location.dead = unless(link.at.dead_end, guard)
+        moves, edge = self._own(location, link.head, link.at), Edge(location, guard, None)
+        earlier = self.machine.options(point._replace(threads=link.before)).order
+        place = sum((option.act or option.kind) in earlier for option in location.options)
+        location.options.insert(place, Option("silent", guard, [edge]))
+        return [*moves, (edge, State(point._replace(threads={link.tail: True})))]
+
+    def _own(self, location: Location, point: Point, at: Options) -> list[Successor]:
+        location.end = at.can_end
         found: list[Successor] = []
         offered: dict[t.Term, Guard] = {}
         for entry in at.order:
@@ -173,7 +212,7 @@ class Successors:
         node = interpreter.plan.nodes[cursor.node]
         if isinstance(node, plans.Branch | plans.Let):
             cases = interpreter.decide(self.machine.evaluator(point), cursor)
-            moves = [(Edge(location, guard, None), State(point, following)) for guard, following in cases]
+            moves = self._narrowed(location, point, node, cases)
             return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
         at = self._options(point)
         location.faults += [(None, fault) for fault in at.faults]
@@ -192,6 +231,19 @@ class Successors:
         return self._only(
             location, option, [move for edge, step in steps for move in self._answers(interpreter, edge, step)]
         )
+
+    def _narrowed(
+        self, location: Location, point: Point, node: plans.Node, cases: list[tuple[Guard, Cursor]]
+    ) -> list[Successor]:
+        """The protocol keeps pace with a plan that passes steps over, so that its ways meet again."""
+        ahead = self._lookahead
+        assert ahead is not None
+        link = chains.link_at(self.machine, point) if len(cases) > 1 and ahead.goes_on_deciding(node) else None
+        moves = []
+        for guard, cursor in cases:
+            narrowed = ahead.narrowed(link, guard, cursor.node) if link and not location.havocs else None
+            moves.append((Edge(location, guard, None), State(narrowed or point, cursor)))
+        return moves
 
     def _answers(self, interpreter: PlanInterpreter, edge: Edge, step: Transition) -> Iterator[Successor]:
         cursor = edge.source.state.cursor
@@ -229,15 +281,3 @@ def _under_guard(step: Transition, guard: Guard, offered: bool) -> Transition:
         given = assuming(guard)
         threads = {goal: simpler for goal, alive in threads.items() if (simpler := given.guard(alive)) is not False}
     return step._replace(point=step.point._replace(threads=threads))
-
-
-def may_overlap(a: t.Term, b: t.Term) -> bool:
-    """Whether one value might fit both patterns."""
-    if not t.flags_of(a) | t.flags_of(b):
-        return a == b
-    a, b = t.peel(a), t.peel(b)
-    if any(isinstance(x, t.Var | t.Unknown) or types.is_pick(x) for x in (a, b)):
-        return True
-    if isinstance(a, t.Struct) and isinstance(b, t.Struct):
-        return a.key == b.key and all(map(may_overlap, a.args, b.args))
-    return a == b

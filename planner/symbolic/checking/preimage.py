@@ -129,7 +129,11 @@ class Regions(BddManager):
         """The same states, with fewer comparisons."""
         if region not in self._tidied:
             result = region
-            if region.has_arithmetic and region.size() > _TIDY_ABOVE:
+            if region.has_arithmetic and region.size() > _TIDY_ABOVE + self._needed_atoms(region):
                 result = self.of(simplify(self.solver, self.formula(region)))
             self._tidied[region] = self._tidied[result] = result
         return self._tidied[region]
+
+    def _needed_atoms(self, region: Bdd) -> int:
+        """Many independent groups of symbols make a region large, but only repeats are then worth tidying."""
+        return len(set(region.atoms())) if self.anchors else 0

@@ -4,23 +4,25 @@ Within one manager, two BDDs are the same object just if they are the same Boole
 comparison is an opaque atom, so one that `has_arithmetic` may be empty without being `NEVER`: only z3 can tell.
 
 The newest symbols are at the top. Going backwards over an edge replaces just those, so it costs little however
-much the rest of the BDD says about earlier steps.
+much the rest of the BDD says about earlier steps. But symbols that belong together can be given `anchors`, which keep
+them side by side: N conditions that each tie an old symbol to a new one would otherwise take 2^N nodes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 
 from planner.model.logic.formulas import Formula, Guard, Substitution, both, either, negate
 from planner.symbolic.solver.budget import Budget
 
 
 class Bdd:
-    __slots__ = ("_atoms", "atom", "has_arithmetic", "high", "level", "low")
+    __slots__ = ("_atoms", "atom", "has_arithmetic", "high", "level", "low", "newest")
 
     def __init__(
         self,
-        level: tuple[int, int],
+        level: tuple[int, ...],
         atom: Formula | None = None,
         low: Bdd | None = None,
         high: Bdd | None = None,
@@ -28,6 +30,7 @@ class Bdd:
         self.level, self.atom = level, atom
         self._atoms: list[Formula] | None = None
         self.low, self.high = low or self, high or self
+        self.newest: int = max(atom.newest, self.low.newest, self.high.newest) if atom else -1
         is_comparison = atom is not None and atom.op != "symbol"
         self.has_arithmetic: bool = is_comparison or bool(low and high and (low.has_arithmetic or high.has_arithmetic))
 
@@ -56,6 +59,7 @@ NEVER, ALWAYS = Bdd((-1, 0)), Bdd((-1, 1))
 class BddManager:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
+        self.anchors: Mapping[int, int] = {}  # by a symbol's age, the age beside which it stands; set before any use
         self._unique: dict[tuple[Formula, Bdd, Bdd], Bdd] = {}
         self._choices: dict[tuple[Bdd, Bdd, Bdd], Bdd] = {}
         self._of: dict[Guard, Bdd] = {True: ALWAYS, False: NEVER}
@@ -125,7 +129,8 @@ class BddManager:
             elif parts:
                 result = self.all_of(parts) if guard.op == "and" else self.any_of(parts)
             else:
-                result = self._node(Bdd((guard.newest, len(self._of)), guard, NEVER, ALWAYS), NEVER, ALWAYS)
+                level = self.anchors.get(guard.newest, guard.newest), guard.newest, len(self._of)
+                result = self._node(Bdd(level, guard, NEVER, ALWAYS), NEVER, ALWAYS)
             self._of[guard] = result
         return result
 
@@ -146,7 +151,7 @@ class BddManager:
         done: dict[Bdd, Bdd] = {}
 
         def visit(node: Bdd) -> Bdd:
-            if node.atom is None or node.level[0] < oldest:
+            if node.atom is None or node.newest < oldest:
                 return node
             if node not in done:
                 test = self.of(values.guard(node.atom))
@@ -162,16 +167,19 @@ class BddManager:
         done: dict[Bdd, dict[Bdd, Bdd]] = {}
 
         def visit(node: Bdd) -> dict[Bdd, Bdd]:
-            if node.level[0] < oldest:
-                return {} if node is NEVER else {node: ALWAYS}
+            if node.atom is None or node.newest < oldest:
+                return {node: ALWAYS}
             if node not in done:
                 low, high = visit(node.low), visit(node.high)
-                done[node] = {
-                    part: self._node(node, low.get(part, NEVER), high.get(part, NEVER)) for part in low | high
-                }
+                if node.atom.newest >= oldest:
+                    parts = {part: self._node(node, low.get(part, NEVER), high.get(part, NEVER)) for part in low | high}
+                else:
+                    pairs = product(low, high)
+                    parts = {self._node(node, a, b): self.both(low[a], high[b]) for a, b in pairs}
+                done[node] = {part: condition for part, condition in parts.items() if condition is not NEVER}
             return done[node]
 
-        return visit(node)
+        return {part: condition for part, condition in visit(node).items() if part is not NEVER}
 
     def restrict(self, node: Bdd, care: Bdd) -> Bdd:
         """Coudert and Madre's restrict: a BDD, as a rule smaller, that agrees with `node` wherever `care` holds."""

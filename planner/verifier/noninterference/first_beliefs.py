@@ -24,7 +24,7 @@ from planner.model.results import Run
 from planner.model.semantics.symbolic_domain import A_NUMBER
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Edge, Graph
-from planner.symbolic.cfa.successors import may_overlap
+from planner.symbolic.cfa.state_layout import may_overlap
 from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.bdd import NEVER, Bdd

@@ -14,9 +14,11 @@ BITS = [Symbol(n, "bool", "b") for n in range(5)]
 ROWS = rows(BITS)
 
 
-@pytest.fixture
-def manager():
-    return BddManager(Budget(PATIENCE))
+@pytest.fixture(params=[{}, {0: 4, 1: 3}], ids=["by age", "anchored"])
+def manager(request):
+    manager = BddManager(Budget(PATIENCE))
+    manager.anchors = request.param
+    return manager
 
 
 def triples():
