@@ -131,7 +131,7 @@ def parse(data: bytes, name: str) -> Plan:
     nodes = []
     for index, record in enumerate(file.nodes):
         try:
-            nodes.append(_NodeReader(theory.agent, f"node {index}", len(file.nodes)).node(record))
+            nodes.append(_NodeReader(theory, f"node {index}", len(file.nodes)).node(record))
         except DylogError as error:
             raise _damaged(name, f"in node {index}, {error.diagnostics[0].message}") from None
     return Plan(theory, theory.queries[file.query], PlanGraph(tuple(nodes), file.linear))
@@ -268,8 +268,8 @@ def _names(registers: tuple[Var, ...]) -> tuple[str, ...]:
 
 
 class _NodeReader:
-    def __init__(self, agent: Struct, place: str, count: int) -> None:
-        self.agent, self.place, self.count = agent, place, count
+    def __init__(self, theory: Theory, place: str, count: int) -> None:
+        self.agent, self.types, self.place, self.count = theory.agent, theory.types, place, count
 
     def node(self, record: _Node) -> plans.Node:
         match record:
@@ -288,7 +288,7 @@ class _NodeReader:
 
     def arms(self, arms: list[_Arm]) -> tuple[plans.Arm, ...]:
         return tuple(
-            [plans.Arm(self.term(a.on), tuple(map(self.register, a.binds)), self.target(a.next)) for a in arms]
+            [plans.Arm(self.pattern(a.on), tuple(map(self.register, a.binds)), self.target(a.next)) for a in arms]
         )
 
     def case(self, case: _Case) -> plans.Case:
@@ -305,6 +305,9 @@ class _NodeReader:
 
     def term(self, text: str) -> Term:
         return parse_term(text, self.agent, self.place)
+
+    def pattern(self, text: str) -> Term:
+        return parse_term(text, self.agent, self.place, self.types)
 
     def condition(self, text: str) -> Condition:
         return parse_condition(text, self.agent, self.place)

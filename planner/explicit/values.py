@@ -18,8 +18,9 @@ from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Family
-from planner.model.semantics.symbolic_domain import SymbolicDomain
+from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
 from planner.model.semantics.unification import Matcher
+from planner.model.step import forms
 
 COMPARED = "it compares a value that has too many others beside it to list"
 _FIRST_PICK = 10**6  # the symbols of opaque values count downwards, those of the inputs first
@@ -39,7 +40,7 @@ class FiniteDomain(SymbolicDomain):
     def most(self, total: Sum) -> int | None:
         raise NotFinite(COMPARED)
 
-    def note_shape(self, value: Unknown, shape: Key) -> None:
+    def note_shape(self, value: Unknown, shape: Shape) -> None:
         raise NotFinite(COMPARED)
 
     def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
@@ -125,6 +126,8 @@ def instances(context: Context, pattern: Term, most: int) -> list[Term]:
     assert isinstance(domain, FiniteDomain)
     if isinstance(pattern, Struct) and pattern.key in context.theory.messages and isinstance(pattern.args[1], Var):
         envs[0][pattern.args[1]] = context.theory.agent
+    if t.flags_of(pattern) & t.PARTIAL or forms.forms_of(context, pattern):
+        raise NotFinite(f"`{t.show(t.plain(pattern))}` can come with any further fields")
     kinds = {pick.variable: pick.type for pick in reversed(types.picks_in(pattern))}
     for var in [var for var in t.variables(pattern) if var not in envs[0]]:
         extended: list[Env] = []

@@ -1,49 +1,72 @@
 """Loads a spec: follows each `use`, parses every file, builds the theory and runs the static checks."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 from typing import TypeAlias
 
 from planner.language import limits
 from planner.language.checks import check
 from planner.language.files import SUFFIX, read_file, too_large
-from planner.language.messages import code, shown
-from planner.language.syntax.expressions import TreeReader, subtrees
-from planner.language.syntax.parser import Node, parse_fragment, parse_statements
+from planner.language.messages import code, shown, warning
+from planner.language.syntax.expressions import TreeReader, Vocabulary
+from planner.language.syntax.lexer import join_fields, scan
+from planner.language.syntax.parser import Node, parse_fragment, parse_statements, subtrees
 from planner.language.syntax.statements import TheoryBuilder, duplicate_error
+from planner.language.syntax.type_reader import TypeReader
 from planner.model.ast.theory import Condition, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
-from planner.model.logic.terms import Struct, Term
+from planner.model.logic.terms import Struct, Term, Type
 
 Loader: TypeAlias = Callable[[str, Source | None, bool], Source]
 """Takes a name as written, the source whose `use` names it (None for the spec), and whether it is a library's."""
 
 _NO_AGENT = Struct("self")
+_DOT_IN_WORD = re.compile(r"[^\s.]\.[^\s\d.]")  # spares most specs a second scan
 
 
 def load(name: str, read: Loader = read_file) -> Theory:
     """Raises DylogError with every error that it can find at once."""
-    return _SpecLoader(read).theory(read(name, None, False))
+    return _load(read(name, None, False), read)
 
 
 def load_text(text: str, name: str = "<spec>") -> Theory:
     """The same for a spec in memory. A quoted `use` is looked for beside `name`."""
     text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
-    return _SpecLoader(read_file).theory(Source(name, text))
+    return _load(Source(name, text), read_file)
 
 
-def parse_term(text: str, agent: Struct, name: str = "<term>") -> Term:
-    """Finds errors of syntax alone."""
+def _load(spec: Source, read: Loader) -> Theory:
+    """`X.name` can also end one statement and begin the next. That holds in a spec that is valid with no newer form."""
+    loader, errors = _SpecLoader(read, has_fields=True), None
+    try:
+        theory = loader.theory(spec)
+    except DylogError as error:
+        errors = error
+    if dots := loader.ambiguous_dots():
+        with suppress(DylogError):
+            if not (older := _SpecLoader(read, has_fields=False).theory(spec)).has_json:
+                hint = "put a space after it; to read a field, the spec needs a record or its type"
+                doubts = [warning("this full stop ends a statement", dot, hint) for dot in dots]
+                return replace(older, warnings=(*doubts[: limits.WARNINGS], *older.warnings))
+    if errors:
+        raise errors
+    return theory
+
+
+def parse_term(text: str, agent: Struct, name: str = "<term>", types: Mapping[str, Type] | None = None) -> Term:
+    """Finds errors of syntax alone. With the spec's `types`, it reads a pattern."""
     source = _check_size(Source(name, text))
-    return TreeReader(source, agent, count(1)).term(parse_fragment(source, "lone_term"))
+    read, tree = TreeReader(source, agent, Vocabulary(TypeReader(types))), parse_fragment(source, "lone_term")
+    return read.term(tree) if types is None else read.pattern(tree)
 
 
 def parse_condition(text: str, agent: Struct, name: str = "<condition>") -> Condition:
     """Finds errors of syntax alone."""
     source = _check_size(Source(name, text))
-    return TreeReader(source, agent, count(1)).condition(parse_fragment(source, "lone_condition"))
+    return TreeReader(source, agent, Vocabulary()).condition(parse_fragment(source, "lone_condition"))
 
 
 def _check_size(source: Source) -> Source:
@@ -53,40 +76,54 @@ def _check_size(source: Source) -> Source:
 
 
 class _SpecLoader:
-    def __init__(self, read: Loader) -> None:
-        self.read = read
+    def __init__(self, read: Loader, has_fields: bool) -> None:
+        self.read, self.has_fields = read, has_fields
         self.sources: dict[tuple[str, str], Source] = {}
         self.problems: list[Diagnostic] = []
-        self.wildcard_ids = count(1)
+        self.vocabulary = Vocabulary()
 
     def theory(self, spec: Source) -> Theory:
         statements = list(self._statements(spec))
         agent = self._agent(spec, statements)
         builder = TheoryBuilder()
         for source, tree in statements:
+            if tree.data == "type_definition":
+                self._read(self.vocabulary.types.declare, source, agent, tree)
+        for source, tree in statements:
             if tree.data != "agent" and (tree.data != "query" or source is spec):
-                try:
-                    builder.add(TreeReader(source, agent, self.wildcard_ids), tree)
-                except DylogError as error:
-                    self.problems += error.diagnostics
+                self._read(builder.add, source, agent, tree)
         # With a statement missing, the checks would blame what depends on it.
         self._stop_at_errors()
-        theory = builder.theory(agent, list(self.sources.values()))
+        theory = builder.theory(agent, list(self.sources.values()), self.vocabulary)
         self.problems += check(theory)
         self._stop_at_errors()
         return replace(theory, warnings=tuple(self._in_order(self.problems)))
 
+    def _read(self, add: Callable[[TreeReader, Node], None], source: Source, agent: Struct, tree: Node) -> None:
+        try:
+            add(TreeReader(source, agent, self.vocabulary), tree)
+        except DylogError as error:
+            self.problems += error.diagnostics
+
+    def ambiguous_dots(self) -> list[Span]:
+        """The dot of each field, unless a brace shows that the spec is no older than fields."""
+        sources = [source for source in self.sources.values() if _DOT_IN_WORD.search(source.text)]
+        lexemes = [(source, lexeme) for source in sources for lexeme in join_fields(scan(source.text))]
+        if any(lexeme.text == "{" for _, lexeme in lexemes):
+            return []
+        return [Span(source, x.start, x.start + 1) for source, x in lexemes if x.kind == "FIELD"]
+
     def _statements(self, source: Source) -> Iterator[tuple[Source, Node]]:
         """A used file's statements take the place of its first `use`."""
         self.sources[source.name, source.text] = _check_size(source)
-        for tree in parse_statements(source, self.problems):
+        for tree in parse_statements(source, self.problems, self.has_fields):
             if tree.data != "use":
                 yield source, tree
             elif used := self._use(source, tree):
                 yield from self._statements(used)
 
     def _use(self, source: Source, tree: Node) -> Source | None:
-        reader, token = TreeReader(source, _NO_AGENT, self.wildcard_ids), tree.children[1]
+        reader, token = TreeReader(source, _NO_AGENT, self.vocabulary), tree.children[1]
         assert isinstance(token, str)
         library = token.type == "NAME"
         try:
@@ -112,7 +149,7 @@ class _SpecLoader:
             self.problems.append(Diagnostic(message, Span(spec, 0, 0), hint))
         found: list[tuple[Struct, Span]] = []
         for source, tree in declared:
-            reader = TreeReader(source, _NO_AGENT, self.wildcard_ids)
+            reader = TreeReader(source, _NO_AGENT, self.vocabulary)
             try:
                 agent, span = reader.call(subtrees(tree)[0]), reader.span(tree)
                 if agent.flags or agent is _NO_AGENT:

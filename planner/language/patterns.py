@@ -5,13 +5,15 @@ from typing import Literal, TypeGuard
 
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Var
 
-ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO)
-_EVALUATED = (*ARITHMETIC, t.TOPIC, t.INPUT, t.TYPED)
-_SYNTAX = frozenset((*_EVALUATED, *t.MODALS, t.DENIAL, t.CONS, t.RANGE, t.NIL.name))
+ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO, t.DIV)
+COMPUTED = (*ARITHMETIC, t.JOIN, t.FIELD, t.INDEX, t.TOPIC)
+_TYPE_FORMS = (t.RECORD_OF, t.LIST_OF, t.MAP_OF, t.OR_NULL, t.DECIMALS_IN, t.UNBOUNDED.name)
+_EVALUATED = (*COMPUTED, t.INPUT, t.TYPED)
+_SYNTAX = frozenset((*_EVALUATED, *_TYPE_FORMS, *t.MODALS, t.DENIAL, t.CONS, t.RANGE, t.REST, t.NIL.name))
 
 
 def reversed_message(message: Struct) -> Struct:
@@ -25,7 +27,7 @@ def is_a(term: Term, *functors: str) -> TypeGuard[Struct]:
 
 def is_named(term: Term) -> TypeGuard[Struct]:
     """An atom or a compound term, as opposed to a list, a sum or other syntax."""
-    return isinstance(term, Struct) and term.name not in _SYNTAX
+    return isinstance(term, Struct) and term.name not in _SYNTAX and not t.is_record(term)
 
 
 def is_list(term: Term) -> bool:
@@ -66,7 +68,9 @@ def may_match(left: Term, right: Term) -> bool:
         a, b = todo.pop()
         if a is b or _matches_anything(a) or _matches_anything(b):
             continue
-        if isinstance(a, Struct) and isinstance(b, Struct) and a.key == b.key:
+        if t.is_record(a) and t.is_record(b):
+            todo += records.common_fields(a, b)
+        elif isinstance(a, Struct) and isinstance(b, Struct) and a.key == b.key:
             todo += zip(a.args, b.args, strict=True)
         elif a != b:
             return False

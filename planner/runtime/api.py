@@ -130,7 +130,7 @@ def _lines(replies: Iterable[_Reply] | _Reply) -> list[str]:
     if not all(isinstance(reply, str | Compound) for reply in listed):
         raise DylogError("`replies` is a list of strings or Compounds")
     try:
-        return [reply if isinstance(reply, str) else show(term_python.from_python(reply)) for reply in listed]
+        return [reply if isinstance(reply, str) else show(term_python.from_python(reply, True)) for reply in listed]
     except Malformed as problem:
         raise DylogError(f"a Compound in `replies` is not a message: {problem}") from None
 

@@ -5,22 +5,24 @@ No error here repeats a value.
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import TypeVar
 
 from planner.importers.arazzo import binding_of
 from planner.language.messages import suggest
 from planner.model.ast.theory import Input, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.logic import types
+from planner.model.logic import json_values, types
 from planner.model.logic.terms import Term, Var, show
 from planner.model.semantics.unification import Matcher
 from planner.runtime import limits
 from planner.runtime.secret_files import read_secret
-from planner.runtime.wire import term_python
+from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_json import Malformed
 
 T = TypeVar("T")
@@ -33,7 +35,7 @@ def from_python(theory: Theory, given: Mapping[str, object], query: Query | None
     _require_exactly(theory, given, "give it in `inputs`")
     for name, declared in theory.inputs.items():
         try:
-            value = term_python.from_python(given[name])
+            value = term_python.from_python(given[name], theory.has_json)
         except Malformed:
             raise _ill_typed(declared) from None
         found[name] = _checked(
@@ -100,6 +102,14 @@ def _read(declared: Input, text: str) -> Term:
             return term_python.from_python(text)
         except Malformed:
             raise _ill_typed(declared) from None
+    if (
+        isinstance(declared.type, types.Record | types.ListOf | types.MapOf | types.Nullable)
+        or declared.type is types.ANY
+    ):
+        try:
+            return term_json.checked(json_values.from_json(json.loads(text, parse_float=Decimal), declared.type))
+        except ValueError:
+            raise DylogError(Diagnostic(f"the value given for ${declared.name} is not JSON", declared.span)) from None
     word = unicodedata.normalize("NFC", text.strip())
     listed = [item for item in declared.type.members or () if show(item) == word or item == text]
     if not listed and not _INTEGER.fullmatch(word):

@@ -51,7 +51,10 @@ class Result:
         for _, env in machine.evaluator(self._state.position.point).solve(read, {}):
             found = [(var.name, t.plain(machine.context.resolve(var, env))) for var in wanted]
             rows.append(tuple([(name, value) for name, value in found if not t.flags_of(value)]))
-        return [{name: term_python.to_python(value) for name, value in row} for row in dict.fromkeys(rows)]
+        return [
+            {name: term_python.to_python(value, machine.theory.has_json) for name, value in row}
+            for row in dict.fromkeys(rows)
+        ]
 
 
 def _is_unknown_input(term: t.Term, state: State) -> bool:

@@ -12,12 +12,13 @@ from random import Random
 
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Type, Var
 from planner.model.results import Finding
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import EvaluationError, Matcher
+from planner.model.step import forms
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
@@ -65,19 +66,28 @@ class _Walk:
 
     def _events(self, state: ReplayState) -> Iterator[Event]:
         context = state.machine.context
-        offers: list[Event] = [Event(reply.kind, reply.term) for reply in state.at.replies]
+        offers: list[Event] = [
+            Event(reply.kind, term)
+            for reply in state.at.replies
+            for term in forms.typed(context, reply.term)
+            if isinstance(term, Struct)
+        ]
         offers += [Event(act.kind, act.term, outcome) for act in state.at.acts for outcome in act.outcomes or [None]]
         for offer in offers:
             pattern, env = offer.term if offer.outcome is None else offer.outcome, Env()
             for pick in types.picks_in(pattern):
                 if isinstance(pick.variable, Var) and pick.variable not in env:
                     env[pick.variable] = self._value(pick.variable.name, context.resolve_type(pick.type, env))
+            env |= dict.fromkeys(records.tails(pattern), records.EMPTY)
             env |= {var: self._value(var.name, types.CONSTANT) for var in t.variables(pattern) if var not in env}
             term = t.plain(context.resolve(offer.term, env))
             assert isinstance(term, Struct)
             yield Event(offer.kind, term, None if offer.outcome is None else t.plain(context.resolve(pattern, env)))
 
     def _value(self, name: str, kind: Type) -> Term:
+        return records.instance(kind, name, self._scalar)
+
+    def _scalar(self, name: str, kind: Type) -> Term:
         n = self.random.randrange(self._habits.setdefault(name, self.random.choice((1, 1, 2, 1000))))
         if kind.members:
             return kind.members[n % len(kind.members)]
@@ -86,6 +96,8 @@ class _Walk:
             if not isinstance(low, int) or not isinstance(high, int) or low > high:
                 raise Undecided("a type has no value")
             return high if n == 1 else low + n % (high - low + 1)
+        if isinstance(kind, types.HalfLine | types.ListOf | types.MapOf):
+            return records.example(kind)
         return n + 1 if kind.is_integer else f"value{n + 1}" if kind is types.TEXT else Struct(f"value{n + 1}")
 
 

@@ -156,7 +156,8 @@ class AgentState:
         if (function := self._effects.actions.get(act.term.name)) is None:
             return None
         message = Message(with_plain_arguments(act.term), message_id(self._name, next(self._calls)))
-        yield (call := Call(function, Job("sense" if act.kind == "sense" else "perform", self._name, message)))
+        job = Job("sense" if act.kind == "sense" else "perform", self._name, message, has_json=self.theory.has_json)
+        yield (call := Call(function, job))
         assert call.result
         if not isinstance(call.result, Receipt):
             raise ActionFailed(

@@ -10,6 +10,7 @@ from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.graphs import reachable
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 
@@ -162,8 +163,9 @@ def _has_name(term: Term) -> bool:
 
 def _hides(index: UseIndex, prop: n.Property, hidden: Term) -> Iterator[Diagnostic]:
     theory = index.theory
-    if not (is_named(hidden) or is_a(hidden, t.INPUT)) or hidden.key in (*theory.rules, n.DONE):
-        hint = "it takes one input, one fluent without a sign, or one incoming message"
+    can_be_hidden = is_named(hidden) or is_a(records.path_of(hidden)[0], t.INPUT)
+    if not can_be_hidden or not isinstance(hidden, Struct) or hidden.key in (*theory.rules, n.DONE):
+        hint = "it takes one input or a field of one, one fluent without a sign, or one incoming message"
         yield Diagnostic(f"`hides` cannot hide {shown(hidden)}", prop.span, hint)
     elif hidden.key in theory.messages and direction(hidden, theory.agent) not in ("in", "either"):
         hint = "hide the input or the incoming message that it is made from"

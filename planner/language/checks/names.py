@@ -56,6 +56,9 @@ class _Names:
         self.known |= {
             f.key for use in self.elsewhere if (f := _fluent_of(use)) and (use.role == "written" or not use.in_library)
         }
+        declared = [kind.term for m in self.theory.messages.values() for form in m.forms for kind in form]
+        self.known.update([part.key for term in declared for part in structs(term)])
+        self.known.update([t.NULL.key] if self.theory.has_json else [])
         self.known.update(agent_rules.TIMELY if self.theory.life else ())
         self.known |= {*self.theory.rules, *(part.key for part in structs(self.theory.agent))}
 

@@ -4,7 +4,17 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from planner.language.messages import shown, suggest
-from planner.language.patterns import ARITHMETIC, constant, direction, inputs_in, is_a, is_list, strip_prefixes, structs
+from planner.language.patterns import (
+    ARITHMETIC,
+    COMPUTED,
+    constant,
+    direction,
+    inputs_in,
+    is_a,
+    is_list,
+    strip_prefixes,
+    structs,
+)
 from planner.language.static.occurrences import Use, UseIndex, place
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
@@ -103,7 +113,7 @@ def _may_be_number(index: UseIndex, term: Term) -> bool:
         if declared and declared.members is not None:
             return any(isinstance(item, int) or is_a(item, *ARITHMETIC) for item in declared.members)
         return declared is not types.TEXT
-    return isinstance(term, int | Var) or is_a(term, *ARITHMETIC, t.TOPIC)
+    return isinstance(term, int | Var) or is_a(term, *COMPUTED)
 
 
 def _numbers(index: UseIndex, operands: tuple[Term, ...], what: str, span: Span) -> Iterator[Diagnostic]:
@@ -119,6 +129,6 @@ def _numbers(index: UseIndex, operands: tuple[Term, ...], what: str, span: Span)
 
 
 def _collection(items: Term, span: Span) -> Iterator[Diagnostic]:
-    if not (is_list(items) or isinstance(items, Var) or is_a(items, t.RANGE, t.INPUT)):
+    if not (is_list(items) or isinstance(items, Var) or is_a(items, t.RANGE, t.INPUT, t.FIELD, t.INDEX)):
         message = f"`in` takes a list or a range, and {shown(items)} is neither"
         yield Diagnostic(message, place(items, span), "write `[a, b]` or `1..5`")

@@ -11,12 +11,20 @@ from fractions import Fraction
 from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.messages import shown, suggest, warning, written
-from planner.language.patterns import ARITHMETIC, direction, is_a, is_implication, may_match, prefixes, strip_prefixes
+from planner.language.patterns import (
+    COMPUTED,
+    direction,
+    is_a,
+    is_implication,
+    may_match,
+    prefixes,
+    strip_prefixes,
+)
 from planner.language.static.occurrences import UseIndex, flat, place
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Var
 
 
@@ -48,7 +56,7 @@ def _operands(term: Term) -> Iterator[Var]:
         part = todo.pop()
         if isinstance(part, Var):
             matched.add(part)
-        elif is_a(part, *ARITHMETIC, t.TOPIC, t.RANGE):
+        elif is_a(part, *COMPUTED, t.RANGE):
             yield from (var for var in t.variables(part) if var not in matched)
         elif isinstance(part, Struct) and part.flags & t.OPEN:
             todo += reversed(part.args)
@@ -59,6 +67,7 @@ class _ModeChecker:
         self.index, self.theory = index, index.theory
         self.found: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
+        self.tails = {var for use in index.uses for var in records.tails(use.term)}
 
     def statements(self) -> None:
         theory = self.theory
@@ -113,7 +122,7 @@ class _ModeChecker:
     def require_bound(
         self, needed: Iterable[Var], scope: _Scope, span: Span, why: str, hint: str | None = None
     ) -> None:
-        for var in needed:
+        for var in [var for var in needed if var not in self.tails]:
             if var not in scope.bound and not self.escapes(var, scope, span) and len(self.found) <= limits.ERRORS:
                 near = suggest(var.name, (v.name for v in scope.bound))
                 self.found.append(Diagnostic(f"`{var.name}` has no value {why}", place(var, span), near or hint))

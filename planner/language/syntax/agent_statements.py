@@ -1,8 +1,8 @@
 """Builds the statements of a BDI agent from parse trees: filters, reactions, inference rules and desires."""
 
 from planner.language.patterns import conjuncts
-from planner.language.syntax.expressions import TreeReader, subtrees, word
-from planner.language.syntax.parser import Node
+from planner.language.syntax.expressions import TreeReader
+from planner.language.syntax.parser import Node, subtrees, word
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
 

@@ -10,8 +10,27 @@ from planner.model.diagnostics import Diagnostic, Source, Span
 
 STATEMENT_WORDS = ("agent", "use", "input", "initially", "secret", "assumable", "message", "local", "chance", "query")
 _PROPERTY_WORDS = ("goal", "always", "never", "sometimes", "hides", "terminates", "minimize", "lemma")
-_CLOSERS = {"(": ")", "[": "]", "if": "end", "while": "end", "for": "end"}
-_OPERATORS = {"+", "-", "*", "mod", "in", "and", "or", "implies", "..", "(", "not", "fresh"}
+_CLOSERS = {"(": ")", "[": "]", "{": "}", "if": "end", "while": "end", "for": "end"}
+_OPERATORS = {
+    "+",
+    "-",
+    "*",
+    "mod",
+    "in",
+    "and",
+    "or",
+    "implies",
+    "..",
+    "(",
+    "not",
+    "fresh",
+    "++",
+    "div",
+    "starts_with",
+    "of",
+    "[",
+}
+_OPERATORS |= {unit + plural for unit in ("second", "minute", "hour", "day", "week") for plural in ("", "s")}
 _TEXT, _COMMENT = 'text is written between plain double quotes, as in "hello"', "a comment begins with `%`"
 _FOREIGN_HINTS = {
     **dict.fromkeys("'`\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb", _TEXT),
@@ -23,11 +42,10 @@ _FOREIGN_HINTS = {
     **dict.fromkeys(("=<", "\u2264"), "write `<=`"),
     **dict.fromkeys(("==", ":="), "write `=`"),
     **dict.fromkeys(("->", "=>", "\u2192"), "write `implies`, or `>=` to compare"),
-    **dict.fromkeys("{}", "group with `(` and `)`, and write a list as `[a, b]`"),
     **dict.fromkeys("\u2212\u2013\u2014", "write a plain `-`"),
     "\u2265": "write `>=`",
     "\u3002": "write a plain `.`",
-    "/": "there is no division: multiply the other side, or use `mod`",
+    "/": "`div` divides integers; to compare a fraction, multiply the other side",
     "$": "an input is written `$name`, with no space",
 }
 
@@ -131,8 +149,8 @@ class _SyntaxErrorContext:
         return Diagnostic(f"{code(self.text)} cannot stand here", self.here, f"did you mean `{meant}`?")
 
     def unclosed_bracket(self) -> Diagnostic | None:
-        ends = self.found is None or self.text in (".", ")", "]", "end", *_PROPERTY_WORDS, *STATEMENT_WORDS)
-        closer = next((sign for sign in (")", "]", "end") if sign in self.allowed), None)
+        ends = self.found is None or self.text in (".", ")", "]", "}", "end", *_PROPERTY_WORDS, *STATEMENT_WORDS)
+        closer = next((sign for sign in (")", "]", "}", "end") if sign in self.allowed), None)
         if closer is None or not ends:
             return None
         depth = 0
@@ -166,8 +184,10 @@ class _SyntaxErrorContext:
         )
 
     def _hint(self, found: Lexeme, last: str) -> str | None:
-        if found.kind == "DECIMAL":
-            return "only costs and chances have fractions: count money in cents"
+        if found.text == "{" or last == "{":
+            return "braces make a record, as in `{id: 7}`: group with `(` and `)`, and write a list as `[a, b]`"
+        if found.kind == "FIELD":
+            return "put a space after the full stop that ends a statement"
         if found.kind == "INPUT_NAME" and last == "input":
             return "declare it without the `$`"
         if found.kind == "VARIABLE" and "NAME" in self.allowed and "VARIABLE" not in self.allowed:

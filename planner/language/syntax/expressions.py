@@ -2,30 +2,24 @@
 
 import json
 from collections.abc import Iterator
-from itertools import repeat
+from dataclasses import dataclass, field
+from itertools import count, repeat
 from typing import Any, cast
 
 from lark import Token, Tree
 
 from planner.language import limits
-from planner.language.messages import code, shown, suggest
-from planner.language.syntax.parser import Node
+from planner.language.messages import code
+from planner.language.syntax.parser import Node, subtrees, word
+from planner.language.syntax.type_reader import TypeReader
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Type, Var
 
-_OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO}
-_TYPES = "the types are `int`, `bool`, `text`, a range such as `1..5` and a list such as `[red, green]`"
-
-
-def subtrees(tree: Node) -> list[Node]:
-    return [child for child in tree.children if isinstance(child, Tree)]
-
-
-def word(tree: Node, position: int = 0) -> str:
-    return str(tree.children[position])
+_OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO, "div": t.DIV, "++": t.JOIN}
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 
 
 def _outer_token(tree: Node | Token, side: int) -> Token:
@@ -34,11 +28,22 @@ def _outer_token(tree: Node | Token, side: int) -> Token:
     return tree
 
 
-class TreeReader:
-    """Reads the trees of one source. `wildcard_ids` numbers each `_`."""
+@dataclass
+class Vocabulary:
+    """What the readers of a spec's sources share. `wildcard_ids` numbers each `_`."""
 
-    def __init__(self, source: Source, agent: Struct, wildcard_ids: Iterator[int]) -> None:
-        self.source, self.agent, self.wildcard_ids = source, agent, wildcard_ids
+    types: TypeReader = field(default_factory=TypeReader)
+    wildcard_ids: Iterator[int] = field(default_factory=lambda: count(1))
+    fields: dict[str, Span] = field(default_factory=dict)  # those that a term names, each with its first place
+    has_new_form: bool = False  # one that came with records; `types` knows of its own
+
+
+class TreeReader:
+    """Reads the trees of one source."""
+
+    def __init__(self, source: Source, agent: Struct, vocabulary: Vocabulary) -> None:
+        self.source, self.agent, self.vocabulary = source, agent, vocabulary
+        self._records = 0  # how many have been read
 
     def span(self, tree: Node | Token) -> Span:
         return Span(self.source, _outer_token(tree, 0).start_pos or 0, _outer_token(tree, -1).end_pos or 0)
@@ -46,7 +51,7 @@ class TreeReader:
     def error(self, tree: Node | Token, message: str, hint: str | None = None) -> DylogError:
         return DylogError(Diagnostic(message, self.span(tree), hint))
 
-    def _deeper(self, tree: Node, depth: int) -> int:
+    def deeper(self, tree: Node, depth: int) -> int:
         if depth >= limits.NESTING:
             message = f"this is nested more than {limits.NESTING} levels deep"
             raise self.error(_outer_token(tree, 0), message, "give the inner part a name of its own")
@@ -55,7 +60,7 @@ class TreeReader:
     # Terms
 
     def term(self, tree: Node, depth: int = 0) -> Term:
-        term = self._term(tree, self._deeper(tree, depth))
+        term = self._term(tree, self.deeper(tree, depth))
         if isinstance(term, Struct) and term.depth > limits.TERM_DEPTH:
             raise self.error(_outer_token(tree, 0), f"this chains more than {limits.TERM_DEPTH:,} items or operators")
         return term
@@ -63,7 +68,7 @@ class TreeReader:
     def _term(self, tree: Node, depth: int) -> Term:
         match tree.data:
             case "call":
-                return self._resolve_builtin(self.call(tree, depth))
+                return self._resolve_builtin(self._call(tree, depth))
             case "variable":
                 return self.variable(tree)
             case "integer":
@@ -86,6 +91,25 @@ class TreeReader:
                 return types.Pick(self.variable(variable), self.type(extent, depth), fresh).term
             case "group" | "lone_term":
                 return self.term(subtrees(tree)[0], depth)
+        self.vocabulary.has_new_form = True
+        return self._json_term(tree, depth)
+
+    def _json_term(self, tree: Node, depth: int) -> Term:
+        parts = subtrees(tree)
+        match tree.data:
+            case "record":
+                return self._record(parts, depth)
+            case "field":
+                return Struct(t.FIELD, (self.term(parts[0], depth), self._mention(_outer_token(tree, -1))))
+            case "index":
+                return Struct(t.INDEX, (self.term(parts[0], depth), self.term(parts[1], depth)))
+            case "duration":
+                amount, seconds = self.term(parts[0], depth), _SECONDS[word(parts[1]).removesuffix("s")]
+                return amount * seconds if isinstance(amount, int) else Struct(t.TIMES, (amount, seconds))
+            case "decimal":
+                raise self.error(tree, "only costs and chances have fractions", "count money in cents")
+            case "nullable" | "container" | "bounded" | "half_line":
+                raise self.error(tree, "this is a type, but a value must stand here", "a variable goes before a type")
         hint = "`B[…]` and `-` take one belief: write `B[a] p, B[a] q`, and `not (…)` to negate a condition"
         raise self.error(
             tree,
@@ -93,8 +117,43 @@ class TreeReader:
             hint,
         )
 
+    def pattern(self, tree: Node, depth: int = 0) -> Term:
+        """A term that may be matched against a value."""
+        before = self._records
+        term = self.term(tree, depth)
+        return records.as_pattern(term, self._wildcard) if self._records > before else term
+
     def call(self, tree: Node, depth: int = 0) -> Struct:
+        """A head or a step. Its records are patterns until they are sent, stored or bound."""
+        return Struct(word(tree), tuple(map(self.pattern, subtrees(tree), repeat(depth))))
+
+    def _call(self, tree: Node, depth: int) -> Struct:
         return Struct(word(tree), tuple(map(self.term, subtrees(tree), repeat(depth))))
+
+    def _record(self, entries: list[Node], depth: int) -> Term:
+        fields: dict[str, Term] = {}
+        self._records += 1
+        for entry in entries:
+            key = _outer_token(entry, 0)
+            if word(entry, 1) == "?":
+                raise self.error(
+                    entry, "only a type has optional fields", "read it as `Record.name`, which may be `null`"
+                )
+            if (name := self._mention(key)) in fields:
+                raise self.error(key, f"the field {code(name)} stands twice")
+            fields[name] = self.term(subtrees(entry)[0], depth)
+        return records.record(fields)
+
+    def field_name(self, token: Token) -> str:
+        written = token.update(value=token.removeprefix("."))
+        return self.text(written) if written.startswith('"') else str(written)
+
+    def _mention(self, token: Token) -> str:
+        self.vocabulary.fields.setdefault(name := self.field_name(token), self.span(token))
+        return name
+
+    def _wildcard(self) -> Var:
+        return Var("_", next(self.vocabulary.wildcard_ids))
 
     def _resolve_builtin(self, term: Struct) -> Struct:
         if term.key == ("self", 0):
@@ -102,8 +161,7 @@ class TreeReader:
         return Struct(t.TOPIC, term.args) if term.key == ("topic", 1) else term
 
     def variable(self, tree: Node) -> Var:
-        name = word(tree)
-        return Var(name, next(self.wildcard_ids) if name == "_" else 0)
+        return self._wildcard() if word(tree) == "_" else Var(word(tree))
 
     def digits(self, tree: Node) -> str:
         if len(word(tree)) > limits.DIGITS:
@@ -137,27 +195,25 @@ class TreeReader:
         first, *rest = subtrees(tree)
         term = self.term(first, depth)
         for sign, operand in zip(tree.children[1::2], rest, strict=True):
+            self.vocabulary.has_new_form |= sign in ("div", "++")
             term = Struct(_OPERATORS[str(sign)], (term, self.term(operand, depth)))
         return term
 
     def type(self, tree: Node, depth: int = 0) -> Type:
-        term = self.term(tree, depth)
-        if term in types.NAMED or tree.data in ("extent", "list"):
-            return types.of(term)
-        hint = suggest(term.name, ("int", "bool", "text")) if isinstance(term, Struct) else None
-        raise self.error(tree, f"{shown(term)} is not a type", f"{hint} {_TYPES.capitalize()}" if hint else _TYPES)
+        return self.vocabulary.types.type(self, tree, depth)
 
     # Conditions
 
     def condition(self, tree: Node, depth: int = 0) -> n.Condition:
-        span, depth = self.span(tree), self._deeper(tree, depth)
+        span, depth = self.span(tree), self.deeper(tree, depth)
         if tree.data in ("group", "proviso", "lone_condition"):
             return self.condition(subtrees(tree)[0], depth)
         if tree.data == "comparison":
-            left, right = (self.term(side, depth) for side in subtrees(tree))
+            left, right = (self.pattern(side, depth) for side in subtrees(tree))
+            self.vocabulary.has_new_form |= word(tree, 1) == "starts_with"
             return n.Compare(cast(Any, word(tree, 1)), left, right, span)
         if tree.data not in ("condition", "disjunction", "conjunction", "negation"):
-            term = self.term(tree, depth)
+            term = self.pattern(tree, depth)
             if isinstance(term, Struct) and term.key in (("learns", 2), ("came_from", 2)):
                 return n.Flow(cast(Any, term.name), term.args[0], term.args[1], span)
             return n.Holds(term, span)
@@ -171,10 +227,11 @@ class TreeReader:
     # Programs
 
     def program(self, tree: Node, depth: int = 0) -> n.Program:
-        span, depth, parts = self.span(tree), self._deeper(tree, depth), subtrees(tree)
+        span, depth, parts = self.span(tree), self.deeper(tree, depth), subtrees(tree)
         match tree.data:
             case "call":
-                return n.Step(self.call(tree, depth), span)
+                is_sent = bool(parts) and parts[0].data == "call" and word(parts[0]) == "self"
+                return n.Step(self._call(tree, depth) if is_sent else self.call(tree, depth), span)
             case "test":
                 return n.Test(self.condition(parts[0], depth), span)
             case "block":

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from planner.model.diagnostics import Span
@@ -28,7 +28,7 @@ _TOKEN = re.compile(
     | (?P<STRING>"(?:[^"\\\n]|\\.)*+")
     | (?P<FOREIGN>==|=<|=>|->|<>|\\=|\\\+|&&|\|\||:=|//|/\*)
     | (?P<RELATION>[<>!]=|[<>=])
-    | (?P<SIGN>\.\.|:-|[-+*.,:;|?()\[\]])
+    | (?P<SIGN>\.\.|:-|\+\+|[-+*.,:;|?()\[\]{{}}])
     | (?P<STRAY>.)
     | \Z)""",
     re.VERBOSE,
@@ -48,6 +48,18 @@ def scan(text: str, start: int = 0, end: int | None = None) -> Iterator[Lexeme]:
             inner, name = _word(written[1:])
             kind, written = "STRAY" if inner == "STRAY" else kind, f"${name}"
         yield Lexeme(kind, written, *match.span(match.lastindex or 0))
+
+
+def join_fields(lexemes: Iterable[Lexeme]) -> list[Lexeme]:
+    """`.name` is one FIELD where it follows a variable, an input, a field or a `]` with no space on either side."""
+    joined: list[Lexeme] = []
+    for lexeme in lexemes:
+        if len(joined) > 1 and joined[-1].text == "." and joined[-2].end + 1 == lexeme.start:
+            has_fields = joined[-2].kind in ("VARIABLE", "INPUT_NAME", "FIELD") or joined[-2].text == "]"
+            if has_fields and lexeme.kind in ("NAME", "VARIABLE", "STRING"):
+                lexeme = Lexeme("FIELD", f".{lexeme.text}", joined.pop().start, lexeme.end)
+        joined.append(lexeme)
+    return joined
 
 
 def _word(word: str) -> tuple[str, str]:

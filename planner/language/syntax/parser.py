@@ -18,14 +18,22 @@ from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from planner.language import limits
 from planner.language.syntax.errors import STATEMENT_WORDS, explain, starts_line
-from planner.language.syntax.lexer import Lexeme, scan
+from planner.language.syntax.lexer import Lexeme, join_fields, scan
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
 Node: TypeAlias = Tree[Token]
 _BEFORE_A_CONDITION = ("not", "if", "while")
 # These begin a statement, unless it is a fact, a law or a clause about something of that name.
-_SOFT_KEYWORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model")
-_AFTER_A_HEAD = (".", ":-", "is", "expects", "possible", "causes", "may", "senses", "costs", "<-")
+_SOFT_KEYWORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model", "type")
+_AFTER_A_HEAD = (".", ":-", "is", "expects", "possible", "causes", "may", "senses", "costs", "gives", "<-")
+
+
+def subtrees(tree: Node) -> list[Node]:
+    return [child for child in tree.children if isinstance(child, Tree)]
+
+
+def word(tree: Node, position: int = 0) -> str:
+    return str(tree.children[position])
 
 
 class _NoLexer(Lexer):
@@ -106,6 +114,8 @@ def _is_functor(lexemes: Sequence[Lexeme], at: int) -> bool:
 
 
 def _is_head(lexemes: Sequence[Lexeme], at: int) -> bool:
+    if lexemes[at].text == "type" and at + 2 < len(lexemes) and lexemes[at + 2].text == "=":
+        return False
     if lexemes[at].text not in _SOFT_KEYWORDS or at + 1 == len(lexemes) or lexemes[at + 1].text not in _AFTER_A_HEAD:
         return False
     return lexemes[at + 1].text == "is" or not _is_functor(lexemes, at + 1)
@@ -151,8 +161,9 @@ def _explain(source: Source, lexemes: Sequence[Lexeme], first: int, at: int, sta
     return explain(source, lexemes[first:at], lexemes[at] if at < len(lexemes) else None, expected)
 
 
-def parse_statements(source: Source, problems: list[Diagnostic]) -> Iterator[Node]:
-    lexemes = list(scan(source.text))
+def parse_statements(source: Source, problems: list[Diagnostic], has_fields: bool = True) -> Iterator[Node]:
+    """Without `has_fields`, the dot in `X.name` ends a statement."""
+    lexemes = join_fields(scan(source.text)) if has_fields else list(scan(source.text))
     lexemes = _join_arrows(lexemes) if "<-" in source.text else lexemes
     first = 0
     while first < len(lexemes) and len(problems) <= limits.ERRORS:
@@ -175,7 +186,7 @@ def _recovery_point(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
 
 
 def parse_fragment(source: Source, start: str) -> Node:
-    lexemes = list(scan(source.text))
+    lexemes = join_fields(scan(source.text))
     try:
         return _parse(lexemes, 0, len(lexemes), start)
     except _UnexpectedAt as error:

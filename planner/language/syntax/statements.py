@@ -1,21 +1,23 @@
 """Builds a theory from the parse trees of its statements."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, TypeVar, cast
 
 from planner.language.messages import shown
 from planner.language.patterns import rules_reading_beliefs, rules_reading_inputs
 from planner.language.syntax.agent_statements import AgentRulesBuilder
-from planner.language.syntax.expressions import TreeReader, subtrees, word
+from planner.language.syntax.expressions import TreeReader, Vocabulary
 from planner.language.syntax.lexer import one_line
-from planner.language.syntax.parser import Node
+from planner.language.syntax.parser import Node, subtrees, word
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 
-Headed = TypeVar("Headed", n.Expects, n.Local, n.Rule, n.Effect, n.Senses, n.Clause)
+Headed = TypeVar("Headed", n.Expects, n.Local, n.Rule, n.Effect, n.Senses, n.Clause, n.Fresh)
 
 
 class TheoryBuilder(AgentRulesBuilder):
@@ -29,6 +31,7 @@ class TheoryBuilder(AgentRulesBuilder):
         self.assumables: list[n.Belief] = []
         self.messages: dict[Key, n.Message] = {}
         self.expectations: list[n.Expects] = []
+        self.fresh: list[n.Fresh] = []
         self.locals: list[n.Local] = []
         self.preconditions: list[n.Rule] = []
         self.effects: list[n.Effect] = []
@@ -42,7 +45,7 @@ class TheoryBuilder(AgentRulesBuilder):
     def add(self, read: TreeReader, tree: Node) -> None:
         getattr(self, f"_{tree.data}")(read, tree, *subtrees(tree))
 
-    def theory(self, agent: Struct, sources: Sequence[Source]) -> n.Theory:
+    def theory(self, agent: Struct, sources: Sequence[Source], vocabulary: Vocabulary) -> n.Theory:
         rules = _by_head(self.rules)
         return n.Theory(
             agent=agent,
@@ -67,6 +70,10 @@ class TheoryBuilder(AgentRulesBuilder):
             told=_by_head(self.told),
             tell=_by_head(self.tell),
             life=self.life(),
+            types=vocabulary.types.named,
+            fields=frozenset(vocabulary.fields),
+            fresh=_by_head(self.fresh),
+            has_json=vocabulary.has_new_form or vocabulary.types.has_new_form,
         )
 
     def _input(self, read: TreeReader, tree: Node, extent: Node) -> None:
@@ -74,6 +81,23 @@ class TheoryBuilder(AgentRulesBuilder):
         if name in self.inputs:
             raise duplicate_error(f"the input `{name}` is declared twice", read.span(tree), self.inputs[name].span)
         self.inputs[name] = n.Input(name, read.type(extent), read.span(tree))
+
+    def _type_definition(self, read: TreeReader, tree: Node, _: Node) -> None:
+        if word(tree, 2) != "=":
+            raise read.error(tree.children[2], f"`{word(tree, 2)}` cannot stand here", "write `type NAME = TYPE.`")
+        read.vocabulary.has_new_form = True
+        read.vocabulary.types.definition(word(tree, 1))
+
+    def _gives_fresh(self, read: TreeReader, tree: Node, call: Node, items: Node) -> None:
+        """It reads no field, so it does not make a proof follow one."""
+        head, mentioned = read.call(call), dict(read.vocabulary.fields)
+        values = _terms(read, items)
+        read.vocabulary.fields, read.vocabulary.has_new_form = mentioned, True
+        for value, written in zip(values, subtrees(items), strict=True):
+            if not isinstance(root := records.path_of(value)[0], Var) or root not in head.args:
+                hint = "name an argument of the head or a field of one, as in `made(psp, self, P) gives fresh P.id.`"
+                raise read.error(written, f"{shown(value)} is no part of `{head.name}`", hint)
+        self.fresh.append(n.Fresh(head, values, read.span(tree)))
 
     def _initially(self, read: TreeReader, tree: Node, beliefs: Node, proviso: Node | None = None) -> None:
         self.initial.append(n.Initially(_terms(read, beliefs), _condition(read, proviso), read.span(tree)))
@@ -85,13 +109,15 @@ class TheoryBuilder(AgentRulesBuilder):
         self.assumables += _beliefs(read, beliefs)
 
     def _message(self, read: TreeReader, tree: Node, call: Node, names: Node | None = None) -> None:
-        head = read.call(call)
+        typed = read.call(call)
+        picks = [types.as_pick(arg) or types.Pick(arg, types.ANY) for arg in typed.args]
+        head = Struct(typed.name, tuple([pick.variable for pick in picks]))
         if len(head.args) < 2:
             hint = f"write `message {head.name}(From, To).`"
             raise read.error(call, f"the message `{head.name}` needs a sender and a receiver", hint)
         for position, (arg, written) in enumerate(zip(head.args, subtrees(call), strict=True)):
             if not isinstance(arg, Var) or arg in head.args[:position]:
-                hint = "a declaration only counts the arguments: values and types go where it is sent or received"
+                hint = "values go where it is sent or received, and a type after its variable, as in `Status: [200]`"
                 raise read.error(written, f"each argument of `message {head.name}` must be a variable of its own", hint)
         named = set()
         for written in subtrees(names) if names else ():
@@ -106,6 +132,12 @@ class TheoryBuilder(AgentRulesBuilder):
                 message.span,
                 first.span,
             )
+        if typed is not head:
+            if any(pick.fresh or t.flags_of(pick.type.term) & t.OPEN for pick in picks):
+                hint = f"say what is fresh in a law, as in `{head.name}(…, Reply) gives fresh Reply.id.`"
+                raise read.error(call, "the types in a declaration can have no variable and no `fresh`", hint)
+            read.vocabulary.has_new_form = True
+            self.messages[head.key] = replace(first, forms=(*first.forms, tuple([pick.type for pick in picks])))
 
     def _local(self, read: TreeReader, tree: Node, *calls: Node) -> None:
         self.locals += [n.Local(read.call(call), read.span(call)) for call in calls]
@@ -126,7 +158,7 @@ class TheoryBuilder(AgentRulesBuilder):
     _may_cause = _causes
 
     def _senses(self, read: TreeReader, tree: Node, head: Node, *written: Node) -> None:
-        outcomes = tuple(map(read.term, written))
+        outcomes = tuple([read.pattern(each) if _has_type(each) else read.term(each) for each in written])
         if len(outcomes) == 1 and not t.flags_of(outcomes[0]) & t.PICKED:
             outcomes += (t.deny(outcomes[0]),)
         self.sensors.append(n.Senses(read.call(head), outcomes, read.span(tree)))
@@ -141,7 +173,7 @@ class TheoryBuilder(AgentRulesBuilder):
         chance = _amount(read, amount)
         if not isinstance(chance, Fraction) or not 0 <= chance <= 1:
             raise read.error(amount, "a chance is a number from 0 to 1", "one in four is `0.25`")
-        self.chances.append(n.Chance(read.term(outcome), chance, read.span(tree)))
+        self.chances.append(n.Chance(read.pattern(outcome), chance, read.span(tree)))
 
     def _query(self, read: TreeReader, tree: Node, *parts: Node) -> None:
         name, span = word(tree, 1), read.span(tree)
@@ -159,6 +191,10 @@ class TheoryBuilder(AgentRulesBuilder):
 
 def duplicate_error(message: str, span: Span, first: Span) -> DylogError:
     return DylogError(Diagnostic(message, span, also=(("the first is here", first),)))
+
+
+def _has_type(tree: Node) -> bool:
+    return any(part.data == "typed" for part in tree.iter_subtrees())
 
 
 def _terms(read: TreeReader, tree: Node) -> tuple[Term, ...]:

@@ -56,7 +56,7 @@ class Or:
 class Compare:
     """For `in`, `right` is a list or a range."""
 
-    operator: Literal["=", "!=", "<", "<=", ">", ">=", "in"]
+    operator: Literal["=", "!=", "<", "<=", ">", ">=", "in", "starts_with"]
     left: Term
     right: Term
     span: Span
@@ -160,8 +160,20 @@ class Belief:
 
 @node
 class Message:
+    """Each of the `forms` has a type for each argument. The first whose other types fit decides that of the last."""
+
     head: Struct
     named: tuple[int, ...]  # positions, from 0, of the arguments that the act only names
+    span: Span
+    forms: tuple[tuple[Type, ...], ...] = ()
+
+
+@node
+class Fresh:
+    """A `gives fresh` law. Each of the `values` is an argument of the head, or a field of one."""
+
+    head: Struct
+    values: tuple[Term, ...]
     span: Span
 
 
@@ -363,6 +375,10 @@ class Theory:
     told: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
     tell: Mapping[Key, Sequence[Rule]] = field(default_factory=dict)
     life: AgentRules | None = None
+    types: Mapping[str, Type] = field(default_factory=dict)
+    fields: frozenset[str] = frozenset()  # those that some term reads or writes
+    fresh: Mapping[Key, Sequence[Fresh]] = field(default_factory=dict)
+    has_json: bool = False  # whether it has any form that came with records; only then is `null` Python's None
 
     def query(self, name: str | None = None) -> Query:
         """The query of that name or, with no name, the only one."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from functools import lru_cache
+from typing import TypeAlias, TypeGuard
 
 from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.hash_consing import InternTable
@@ -15,16 +16,23 @@ BELIEVES, POSSIBLE, UNSURE = "B[]", "M[]", "U[]"  # (agent, belief)
 MODALS = (BELIEVES, POSSIBLE, UNSURE)
 CONS = "[|]"
 PLUS, MINUS, TIMES, MODULO = "++", "--", "*", "%"  # (left, right)
+DIV, JOIN, INDEX = "//", "<>", "[.]"  # (left, right), (left, right), (list or map, place or key)
+FIELD = "."  # (record, name as a text)
+RECORD = "{["  # begins the functor of each record: see `records`
+REST = "|…"  # (variable): the fields that a pattern leaves out
+MAYBE = "?null"  # (flag, value): see `records.maybe`
 TOPIC = "topic()"
 INPUT = "$"  # (name as a text)
 RANGE = ".."  # (low, high)
 TYPED = ":"  # (variable, type, TRUE if fresh else FALSE): see `types.Pick`
+RECORD_OF = "{:}"  # (name of the type or "", then each field's name and type)
+LIST_OF, MAP_OF, OR_NULL, DECIMALS_IN = "[of]", "{of}", "|null", ".in"  # (type), and for the last (range)
 ANY_OTHER = "?"  # stands for a term unlike all that the spec or the run has named
 
-# What a term holds somewhere inside, so that most walks can stop at its root.
-OPEN, UNEVALUATED, SYMBOLIC, TRACED, PICKED, GENERIC = 1, 2, 4, 8, 16, 32
-_OWN_FLAGS = {TYPED: PICKED, ANY_OTHER: GENERIC} | dict.fromkeys(
-    (PLUS, MINUS, TIMES, MODULO, TOPIC, INPUT), UNEVALUATED
+# What a term holds somewhere inside, so that most walks can stop at its root. PARTIAL is a REST or a MAYBE.
+OPEN, UNEVALUATED, SYMBOLIC, TRACED, PICKED, GENERIC, PARTIAL = 1, 2, 4, 8, 16, 32, 64
+_OWN_FLAGS = {TYPED: PICKED, ANY_OTHER: GENERIC, REST: PARTIAL, MAYBE: PARTIAL | SYMBOLIC} | dict.fromkeys(
+    (PLUS, MINUS, TIMES, MODULO, DIV, JOIN, INDEX, FIELD, TOPIC, INPUT), UNEVALUATED
 )
 
 CONSTANTS = (int, str)  # `int | str` would be built anew for each `isinstance`
@@ -104,6 +112,10 @@ class Type:
     def __init__(self, term: Term) -> None:
         self.term = term
 
+    def part(self, name: str | None) -> Type:
+        """The type of a field or, with no name, of a list's items."""
+        return ANY
+
     def __repr__(self) -> str:
         return show(self.term)
 
@@ -171,7 +183,18 @@ class Traced:
 Term: TypeAlias = int | str | Var | Struct | Unknown | Traced
 
 NIL = Struct("[]")
-TRUE, FALSE = Struct("true"), Struct("false")
+TRUE, FALSE, NULL = Struct("true"), Struct("false"), Struct("null")
+UNBOUNDED = Struct("*")  # the open end of a range in a type
+ANY = Type(Struct("any"))
+
+
+def is_record(term: Term) -> TypeGuard[Struct]:
+    return isinstance(term, Struct) and term.name.startswith(RECORD)
+
+
+@lru_cache(maxsize=1024)
+def field_names(functor: str) -> tuple[str, ...]:
+    return tuple(json.loads(functor[1:]))
 
 
 def flags_of(term: Term) -> int:
@@ -273,8 +296,18 @@ def canonical(term: Term) -> Term:
 
 # Terms in the language's own syntax. It is here because `repr` must mask a secret as `show` does.
 
-_OPERATORS = {PLUS: ("+", 1), MINUS: ("-", 1), TIMES: ("*", 2), MODULO: ("mod", 2)}
+_OPERATORS = {PLUS: ("+", 1), MINUS: ("-", 1), TIMES: ("*", 2), MODULO: ("mod", 2), DIV: ("div", 2), JOIN: ("++", 1)}
 _PREFIX = 3
+_FORMS = {
+    RANGE: "{}..{}",
+    TOPIC: "topic({})",
+    INDEX: "{}[{}]",
+    MAYBE: "{1}",
+    LIST_OF: "list of {}",
+    MAP_OF: "map of {}",
+    OR_NULL: "{} or null",
+    DECIMALS_IN: "decimal in {}",
+}
 GIVEN = "input "
 """The functor of an input's origin. Its argument is the input's name."""
 COMPUTED = Struct("computed ")
@@ -353,9 +386,30 @@ def _show_struct(term: Struct, reveal: bool, level: int) -> str:
         return "_"
     if name == INPUT:
         return f"${args[0]}"
+    if name == RECORD_OF:
+        return _show_record_type(args)
+    if name == FIELD:
+        return f"{_show(args[0], reveal, _PREFIX)}.{show_field(str(args[1]))}"
     shown = [_show(arg, reveal, 0) for arg in args]
-    if name == RANGE:
-        return "..".join(shown)
+    if name.startswith(RECORD):
+        entries = [f"{show_field(key)}: {text}" for key, text in zip(field_names(name), shown, strict=False)]
+        return f"{{{', '.join(entries)}}}"
+    if name in (LIST_OF, MAP_OF):
+        shown = [f"({text})" if isinstance(args[0], Struct) and args[0].name == OR_NULL else text for text in shown]
     if name == TYPED:
         return f"{shown[0]}: {'fresh ' if args[2] is TRUE else ''}{shown[1]}"
-    return f"{'topic' if name == TOPIC else name}({', '.join(shown)})" if args else name
+    if name in _FORMS:
+        return _FORMS[name].format(*shown)
+    return f"{name}({', '.join(shown)})" if args else name
+
+
+def show_field(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else quote(name)
+
+
+def _show_record_type(args: tuple[Term, ...]) -> str:
+    entries = []
+    for name, kind in zip(args[1::2], args[2::2], strict=True) if not args[0] else ():
+        inner = kind.args[0] if isinstance(kind, Struct) and kind.name == OR_NULL else None
+        entries.append(f"{show_field(str(name))}{'' if inner is None else '?'}: {show(inner or kind)}")
+    return str(args[0]) or f"{{{', '.join(entries)}}}"

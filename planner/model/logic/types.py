@@ -7,13 +7,14 @@ a term names, and no other module needs to look at that term.
 from __future__ import annotations
 
 import copyreg
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from planner.model.logic import terms as t
 from planner.model.logic.hash_consing import InternTable
 from planner.model.logic.terms import Struct, Term, Type, Unknown
 
-_UNTYPED = "any "
+_UNTYPED, _TAIL = "any ", "tail "
 HIDDEN = "the hidden value"
 """The name, in its site, of an untyped value that stands in for a hidden first belief."""
 SENDER = "sender "
@@ -34,6 +35,66 @@ class Range(Type):
     def __init__(self, term: Struct) -> None:
         super().__init__(term)
         self.low, self.high = term.args
+
+
+class HalfLine(Type):
+    """`low..*` or `*..high`. The open end is None."""
+
+    is_integer = True
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        self.low, self.high = [None if end is t.UNBOUNDED else end for end in term.args]
+
+
+class Decimals(Type):
+    """`decimal`, or `decimal in low..high`."""
+
+
+class Times(Type):
+    """`time`."""
+
+
+class Nullable(Type):
+    """`inner or null`, which is also the type of an optional field."""
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        self.inner = of(term.args[0])
+
+
+class Record(Type):
+    """`{name: type, …}`. Its values may have further fields, of any type."""
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        self.fields = {str(name): of(kind) for name, kind in zip(term.args[1::2], term.args[2::2], strict=True)}
+        self.required = [name for name, kind in self.fields.items() if not allows_null(kind)]
+
+    def part(self, name: str | None) -> Type:
+        return ANY if name is None else self.fields.get(name, ANY)
+
+
+class ListOf(Type):
+    """`list of item`."""
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        self.item = of(term.args[0])
+
+    def part(self, name: str | None) -> Type:
+        return self.item if name is None else ANY
+
+
+class MapOf(Type):
+    """`map of item`: a record with any texts as keys."""
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        self.item = of(term.args[0])
+
+    def part(self, name: str | None) -> Type:
+        return ANY if name is None else self.item
 
 
 class Texts(Type):
@@ -61,7 +122,10 @@ class Untyped(Type):
 INT = Integers(Struct("int"))
 TEXT = Texts(Struct("text"))
 BOOL = Enumeration(Struct("bool"), [t.TRUE, t.FALSE])
-NAMED = {type_.term: type_ for type_ in (INT, BOOL, TEXT)}
+DECIMAL = Decimals(Struct("decimal"))
+TIME = Times(Struct("time"))
+ANY = t.ANY
+NAMED = {type_.term: type_ for type_ in (INT, BOOL, TEXT, DECIMAL, TIME, ANY)}
 CONSTANT = Type(Struct("constant "))
 """Any atom or text. No spec can write it."""
 LIST = Type(Struct("list "))
@@ -83,17 +147,58 @@ for _kind in (Type, *Type.__subclasses__()):
     copyreg.pickle(_kind, lambda written: (of, (written.term,)))  # type: ignore[arg-type]
 
 
+_KINDS: dict[str, Callable[[Struct], Type]] = {
+    _UNTYPED: Untyped,
+    t.RECORD_OF: Record,
+    t.OR_NULL: Nullable,
+    t.LIST_OF: ListOf,
+    t.MAP_OF: MapOf,
+    t.DECIMALS_IN: Decimals,
+}
+
+
 def _classify(term: Term) -> Type:
     if isinstance(term, Struct) and term.name == t.RANGE:
-        return Range(term)
-    if isinstance(term, Struct) and term.name == _UNTYPED:
-        return Untyped(term)
+        return HalfLine(term) if t.UNBOUNDED in term.args else Range(term)
+    if isinstance(term, Struct) and term.name in _KINDS:
+        return _KINDS[term.name](term)
     items, tail = t.split_list(term)
     return Enumeration(term, items) if tail is t.NIL else Type(term)
 
 
 def enumeration(members: list[Term]) -> Type:
     return BOOL if tuple(members) == BOOL.members else of(t.make_list(members))
+
+
+def record(fields: Mapping[str, Type]) -> Type:
+    return of(Struct(t.RECORD_OF, ("", *[part for name, kind in fields.items() for part in (name, kind.term)])))
+
+
+ANY_RECORD = record({})
+
+
+def called(name: str, kind: Type) -> Type:
+    """A record's type is shown by its name, since it can be long."""
+    is_unnamed = isinstance(kind, Record) and isinstance(kind.term, Struct) and not kind.term.args[0]
+    return of(Struct(t.RECORD_OF, (name, *kind.term.args[1:]))) if is_unnamed else kind  # type: ignore[union-attr]
+
+
+def allows_null(kind: Type) -> bool:
+    return kind is ANY or isinstance(kind, Nullable) or t.NULL in (kind.members or ())
+
+
+def nullable(kind: Type) -> Type:
+    return kind if allows_null(kind) else of(Struct(t.OR_NULL, (kind.term,)))
+
+
+def tail(owner: Type, origin: str) -> Untyped:
+    """The type of the unknown that stands for all the fields of a record that a proof does not follow."""
+    return untyped(origin, owner.term, _TAIL)
+
+
+def owner_of(kind: Type) -> Type | None:
+    """The type whose `tail` this is."""
+    return of(kind.site[1]) if isinstance(kind, Untyped) and kind.site[-1] == _TAIL else None
 
 
 def exactly(value: Term) -> Type:

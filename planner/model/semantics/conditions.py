@@ -12,8 +12,8 @@ from itertools import groupby
 
 from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, terms_in
 from planner.model.diagnostics import Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import (
     Guard,
     Sum,
@@ -154,7 +154,8 @@ class ConditionEvaluator:
         if flow.relation == "came_from":
             found = information_flow.came_from(self, agent, subject, env)
         else:
-            found = information_flow.learns(self, agent, subject, env, isinstance(flow.subject, Var))
+            is_variable = isinstance(records.path_of(flow.subject)[0], Var)
+            found = information_flow.learns(self, agent, subject, env, is_variable)
         if flow in self.context.needs.tested:
             for _, bound in found:
                 information_flow.restore_origins(self, agent, bound, len(env))
@@ -174,7 +175,7 @@ class ConditionEvaluator:
             if named:
                 raise Unbound(named[0])
             return when(negate(total(self.unify(left, right, env))), env)
-        low, high = need_number(left), need_number(right)
+        low, high = need_number(self.context.present(left)), need_number(self.context.present(right))
         if compare.operator in (">", ">="):
             low, high = high, low
         return when(at_most(low if "=" in compare.operator else low.plus(Sum.of(1)), high), env)

@@ -33,7 +33,7 @@ from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.solutions import Env, Solutions, total
 from planner.model.semantics.store import Family
 from planner.model.semantics.symbolic_domain import SymbolicDomain
-from planner.model.semantics.unification import Matcher
+from planner.model.semantics.unification import EvaluationError, Matcher
 
 
 def programs(theory: Theory, query: Query) -> Iterator[Program]:
@@ -78,8 +78,9 @@ class TrackedHistory:
         subjects += [term for term in hidden if term.key not in theory.messages]
         topics = [_unsigned(subject) for subject in (*subjects, *(secret.term for secret in theory.secrets))]
         self.fluents = dict.fromkeys([topic.key for topic in topics if isinstance(topic, Struct)])
-        self.fluents.pop((t.INPUT, 1), None)
-        self.any_fluent = any(not isinstance(topic, Struct) or topic.name == t.TOPIC for topic in topics)
+        for value in ((t.INPUT, 1), (t.FIELD, 2), (t.INDEX, 2)):
+            self.fluents.pop(value, None)
+        self.any_fluent = any(not isinstance(topic, Struct) or topic.name in (t.TOPIC, t.FIELD) for topic in topics)
         written = [term for condition in read for term in terms_in(condition)]
         written += [term for part in programs(theory, query) for term in own_terms(part)]
         written += [rule.head for group in theory.rules.values() for rule in group]
@@ -133,6 +134,9 @@ class Context(Matcher):
     @cached_property
     def unsendable(self) -> set[Key]:
         return _private_as_data(self.theory) if self.theory.private else set()
+
+    def report(self, guard: Guard, error: EvaluationError) -> None:
+        self.faults.report(guard, error)
 
     def match_head(self, head: Struct, term: Struct, env: Env) -> Guard:
         """Matches the head of a law or clause. Arithmetic in it may use the variables to its left."""

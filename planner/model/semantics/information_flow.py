@@ -9,11 +9,12 @@ from __future__ import annotations
 from typing import Protocol
 
 from planner.model.diagnostics import Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
 from planner.model.logic.types import is_summary, is_untyped
-from planner.model.semantics import provenance
+from planner.model.semantics import provenance, record_matching
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, with_fresh_constants
 from planner.model.semantics.store import LAPSED, TOLD
@@ -41,9 +42,18 @@ def literals_in(context: Context, term: Term, named: bool = False) -> list[tuple
             if part.name == t.DENIAL:
                 todo.append((part.args[0], True, skip))
                 continue
-            if not skip and context.watches(part.key):
+            if part.name == t.MAYBE:
+                inside = literals_in(context, part.args[1], skip)
+                found += [
+                    (both(records.is_given(part), guard), fluent, sign != denied) for guard, fluent, sign in inside
+                ]
+                continue
+            if not skip and context.watches(part.key) and not t.is_record(part):
                 found.append((True, part, denied))
             todo += [(arg, False, False) for arg in reversed(part.args)]
+        elif isinstance(part, Unknown) and context.watched and types.owner_of(part.type):
+            assert context.unknowns
+            context.unknowns.take_on_trust(part, "free of secret fluents", None)
         elif isinstance(part, Unknown) and context.watched:
             context.note_shape(part, A_CONTAINER)
             atoms = [Struct(name) for name, arity in context.watched if not arity]
@@ -119,6 +129,11 @@ def _fluent_in(subject: Term, through_variable: bool) -> Term:
 
 
 def _as_fluent(context: Context, fluent: Term) -> list[tuple[Guard, Struct]]:
+    if context.theory.has_json and (fluent is t.NULL or t.is_record(fluent)):
+        return []
+    if records.is_maybe(fluent):
+        given, value = record_matching.unwrapped(fluent)
+        return [(both(given, guard), atom) for guard, atom in _as_fluent(context, value)]
     if isinstance(fluent, Unknown):
         return [(context.unify(fluent, a, {}), a) for a in fluent.type.members or () if isinstance(a, Struct)]
     return [(True, fluent)] if isinstance(fluent, Struct) else []
@@ -165,7 +180,9 @@ def restore_origins(evaluator: Evaluator, agent: Term, env: Env, bound: int) -> 
         if context.unknowns and any(map(is_summary, parts)):
             context.unknowns.take_apart()
         named = [
-            (provenance.of_input(given), any_of([context.unify(value, part, {}) for part in parts]))
-            for given, value in context.inputs.items()
+            (origin, both(counts, any_of([context.unify(given, part, {}) for part in parts])))
+            for value in context.inputs.values()
+            for given in provenance.traced_parts(value)
+            for origin, counts in given.own
         ]
         context.derive(env, bound, provenance.union([*told(evaluator, name), *named]))

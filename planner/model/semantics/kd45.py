@@ -10,11 +10,11 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Struct, Term, Unknown, Var, peel, show
-from planner.model.semantics import provenance
+from planner.model.semantics import provenance, record_matching
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_BELIEF
 from planner.model.semantics.unification import EvaluationError, Matcher, Unbound
@@ -158,6 +158,9 @@ def _fluents(matcher: Matcher, fluent: Term) -> list[tuple[Guard, Term]]:
     bare = peel(fluent)
     if isinstance(bare, Var) or types.is_pick(bare):
         raise Unbound(bare)
+    if records.is_maybe(bare):
+        given, value = record_matching.unwrapped(fluent)
+        return [*[(both(given, guard), atom) for guard, atom in _fluents(matcher, value)], (negate(given), t.NULL)]
     if isinstance(bare, Struct):
         return [(True, fluent)]
     items = bare.type.members if isinstance(bare, Unknown) else None

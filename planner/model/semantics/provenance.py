@@ -6,19 +6,26 @@ read a value leaves no mark on what is done after it. `hides` is the property th
 
 from collections.abc import Iterable, Iterator
 
+from planner.model.logic import records, types
 from planner.model.logic.formulas import Guard, any_of, both, either, negate
 from planner.model.logic.terms import (
     COMPUTED,
     GIVEN,
     MASKED,
+    MAYBE,
+    NULL,
     TRACED,
     Origins,
     Struct,
     Term,
     Traced,
+    Type,
     Var,
+    field_names,
     flags_of,
+    is_record,
     plain,
+    show_field,
 )
 
 RECEPTION = "reception "
@@ -30,6 +37,22 @@ EARLIER = Struct(RECEPTION, (Struct("earlier"),))
 
 def of_input(name: str) -> Struct:
     return Struct(GIVEN, (name,))
+
+
+def given(name: str, value: Term, kind: Type) -> Term:
+    """An input with its origins. Each field of a record is an input of its own, named by its path."""
+    if isinstance(kind, types.Nullable) and (value is NULL or records.is_maybe(value)):
+        return records.maybe(value.args[0], given(name, value.args[1], kind.inner)) if value.args else value
+    kind = kind.inner if isinstance(kind, types.Nullable) else kind
+    if isinstance(kind, types.Record) and is_record(value):
+        names = field_names(value.name)
+        parts = [
+            given(f"{name}.{show_field(key)}", part, kind.part(key))
+            for key, part in zip(names, value.args, strict=False)
+        ]
+        tail = [given(f"{name}.…", part, types.nullable(types.TEXT)) for part in value.args[len(names) :]]
+        return Struct(value.name, (*parts, *tail))
+    return Traced(value, ((of_input(name), True),), ())
 
 
 def of_sender(agent: Term) -> Struct:
@@ -79,13 +102,18 @@ def arguments(term: Term) -> tuple[Term, ...]:
 
 
 def traced_parts(term: Term) -> Iterator[Traced]:
+    """The origins of a value that may be `null` count only where it is not."""
     todo = [term]
     while todo:
         term = todo.pop()
         if isinstance(term, Traced):
             yield term
             term = term.value
-        if isinstance(term, Struct) and term.flags & TRACED:
+        if isinstance(term, Struct) and term.name == MAYBE:
+            there = records.is_given(term)
+            for part in traced_parts(term.args[1]):
+                yield Traced(part.value, only_if(there, part.own), only_if(there, part.via))
+        elif isinstance(term, Struct) and term.flags & TRACED:
             todo.extend(reversed(term.args))
 
 

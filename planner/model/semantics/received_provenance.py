@@ -1,36 +1,53 @@
-"""Giving origins to the values that the other side picks, in an incoming message or a sensed outcome."""
+"""Giving origins to the values that the other side picks, in an incoming message or a sensed outcome.
+
+Each field of a record is a value of its own. A field that is `null` has no origins, since it may as well be absent.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
-from planner.model.logic.formulas import Guard, any_of
+from planner.model.logic.formulas import Guard, any_of, unless
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Var
 from planner.model.semantics import provenance
 
 Pattern = tuple[Guard, Term]
 """What a continuation expected at one place, and the condition under which it takes the event."""
+Trust = tuple[Guard, tuple[int | str, ...]]
+"""Where a `gives fresh` law applies, and the arguments and fields that lead to the value that it names."""
+_TAIL = -1
 
 
-def receive(
-    value: Term,
-    patterns: Sequence[Pattern],
-    echo: Callable[[], Origins],
-    mark: Origins,
-    name: Term | None,
-    is_masking: bool,
-) -> Term:
-    """`value` with origins wherever a pattern left the choice open, or expected a value that had some.
+class Reception(NamedTuple):
+    """Each picked value derives from `mark` and, unless it is fresh, from `echo`. With a `name` it is an origin too.
 
-    Each picked value derives from `mark` and, unless all patterns call it fresh, from `echo`. It is an origin of
-    its own if the reception has a `name`. A fresh one still gets the masks of `echo` if the run `is_masking`: a proof
-    takes `fresh` on trust, but what is printed cannot be taken back.
+    A fresh one still gets the masks of `echo` if the run `is_masking`: a proof takes `fresh` on trust, but what is
+    printed cannot be taken back.
     """
+
+    echo: Callable[[], Origins]
+    mark: Origins
+    name: Term | None
+    is_masking: bool
+    trusted: Sequence[Trust] = ()
+
+    def at(self, place: int | str) -> Reception:
+        name = None if self.name is None else Struct("", (self.name, place))
+        trusted = [(guard, path[1:]) for guard, path in self.trusted if not path or path[0] == place]
+        return self._replace(name=name, trusted=trusted)
+
+
+def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> Term:
+    """`value` with origins wherever a pattern left the choice open, or expected a value that had some."""
     patterns = [(guard, pattern) for guard, pattern in patterns if t.flags_of(pattern) & (t.OPEN | t.PICKED | t.TRACED)]
     if not patterns:
         return value
+    bare = t.peel(value)
+    if records.is_maybe(bare):
+        return records.maybe(bare.args[0], receive(bare.args[1], patterns, reception))
     picks: list[Guard] = []
     unfresh: list[Guard] = []
     inner: list[Pattern] = []
@@ -44,13 +61,20 @@ def receive(
         if isinstance(pattern, Traced):
             known.append((guard, pattern))
         inner.append((guard, t.peel(pattern)))
-    if isinstance(bare := t.peel(value), Struct) and bare.args:
-        value = provenance.inherit(_receive_arguments(bare, inner, echo, mark, name, is_masking), value)
+    if t.is_record(bare):
+        value, picks = provenance.inherit(_receive_fields(bare, patterns, reception), value), []
+    elif isinstance(bare, Struct) and bare.args:
+        value = provenance.inherit(_receive_arguments(bare, inner, reception), value)
     for guard, old in known:
         value = provenance.trace(value, provenance.only_if(guard, old.own), provenance.only_if(guard, old.via))
-    picked, echoes = any_of(picks), any_of(unfresh)
+    return _picked(value, any_of(picks), any_of(unfresh), reception)
+
+
+def _picked(value: Term, picked: Guard, unfresh: Guard, reception: Reception) -> Term:
     if picked is False:
         return value
+    echo, mark, name, is_masking, trusted = reception
+    echoes = unless(unfresh, any_of([guard for guard, path in trusted if not path]))
     own = provenance.only_if(picked, [] if name is None else [(Struct(provenance.RECEPTION, (name,)), True)])
     via = provenance.only_if(picked, mark) + (() if echoes is False else provenance.only_if(echoes, echo()))
     if is_masking and echoes is False:
@@ -58,24 +82,40 @@ def receive(
     return provenance.trace(value, own, via)
 
 
-def _receive_arguments(
-    value: Struct,
-    patterns: list[Pattern],
-    echo: Callable[[], Origins],
-    mark: Origins,
-    name: Term | None,
-    is_masking: bool,
-) -> Struct:
+def _receive_arguments(value: Struct, patterns: list[Pattern], reception: Reception) -> Struct:
     alike = [(guard, p) for guard, p in patterns if isinstance(p, Struct) and p.key == value.key]
+    args = [receive(arg, [(g, p.args[i]) for g, p in alike], reception.at(i)) for i, arg in enumerate(value.args)]
+    return Struct(value.name, tuple(args))
+
+
+def _receive_fields(value: Struct, patterns: Sequence[Pattern], reception: Reception) -> Struct:
+    places: list[int | str] = [*t.field_names(value.name), _TAIL]
     args = [
-        receive(
-            arg,
-            [(g, p.args[i]) for g, p in alike],
-            echo,
-            mark,
-            None if name is None else Struct("", (name, i)),
-            is_masking,
-        )
-        for i, arg in enumerate(value.args)
+        arg
+        if arg is t.NULL
+        else receive(arg, [(g, part) for g, p in patterns for part in _expected(p, place)], reception.at(place))
+        for arg, place in zip(value.args, places, strict=False)
     ]
     return Struct(value.name, tuple(args))
+
+
+def _expected(pattern: Term, place: int | str) -> Iterator[Term]:
+    """What a pattern for a record expects of one field."""
+    bare = t.peel(pattern)
+    if isinstance(bare, Var):
+        yield bare
+    elif pick := types.as_pick(bare):
+        yield pick._replace(variable=Var("_")).term
+        yield from () if isinstance(pick.variable, Var) else _expected(pick.variable, place)
+    elif records.is_maybe(bare):
+        yield from _expected(bare.args[1], place)
+    elif t.is_record(bare):
+        found = records.fields_of(bare).get(place) if isinstance(place, str) else None
+        found = (
+            Var("_")
+            if found is None and records.is_pattern(bare)
+            else records.tail_of(bare)
+            if place == _TAIL
+            else found
+        )
+        yield from () if found is None else [found.args[1] if records.is_maybe(found) else found]

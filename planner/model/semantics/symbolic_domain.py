@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 from planner.model.ast.theory import Condition
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic.formulas import Guard, Sum, Symbol
-from planner.model.logic.terms import Key, Struct, Term, Unknown
+from planner.model.logic.terms import Key, Struct, Term, Type, Unknown
 from planner.model.semantics.solutions import Env, Solutions
 from planner.model.semantics.store import Family, Store
 
-# Shapes that an untyped value can be asked to take, beside a functor and its arity.
+# Shapes that an untyped value can be asked to take, beside a type, or a functor and its arity.
 A_NUMBER: Key = ("number ", 0)
 A_BELIEF: Key = ("belief ", 0)
 A_CONTAINER: Key = ("container ", 0)
+A_FIELD = "field "  # begins the name of one that the tail of a record is asked for
+Shape: TypeAlias = Key | Type
 
 
 class SymbolicDomain:
@@ -33,7 +35,7 @@ class SymbolicDomain:
         """An unknown that is `true` just where the guard holds."""
         raise NotImplementedError
 
-    def note_shape(self, value: Unknown, shape: Key) -> None:
+    def note_shape(self, value: Unknown, shape: Shape) -> None:
         """Notes that it matters whether an untyped value has this shape.
 
         Its reception is then split into cases, so in the last pass a value that is still untyped has none of them.

@@ -11,20 +11,20 @@ from typing import Any
 
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Span, Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
-from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both, equal, operate
+from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both, equal, negate, operate
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown, Var, flags_of, peel, show
 from planner.model.logic.types import is_untyped
-from planner.model.semantics import provenance
+from planner.model.semantics import provenance, record_matching
 from planner.model.semantics.solutions import Env
-from planner.model.semantics.symbolic_domain import A_NUMBER, SymbolicDomain
+from planner.model.semantics.symbolic_domain import A_NUMBER, Shape, SymbolicDomain
 
 MAX_DIGITS = 4000
 _MAX_CASES = 128
 _TOO_BIG = 10**MAX_DIGITS
 _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
-_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO}
+_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO, t.FIELD}
 
 
 class EvaluationError(Exception):
@@ -57,6 +57,8 @@ def need_number(term: Term) -> Sum:
         return total
     if isinstance(term, Var):
         raise Unbound(term)
+    if records.is_maybe(peel(term)):
+        raise Undecided("a value that may be `null` is used as a number; take it out by a pattern, as in `{n: N}`")
     if is_untyped(peel(term)) and not types.is_hidden(peel(term)):
         raise Undecided("a received value with no type is used as a number; give it one, as in `P: int`")
     if flags_of(term) & t.GENERIC:
@@ -79,7 +81,7 @@ class Matcher:
         self.unknowns = unknowns
         stand_ins = {name for name, declared in theory.inputs.items() if declared.is_stand_in}
         self.inputs: dict[str, Term] = {
-            name: value if name in stand_ins else Traced(value, ((provenance.of_input(name), True),), ())
+            name: value if name in stand_ins else provenance.given(name, value, theory.inputs[name].type)
             for name, value in inputs.items()
         }
         self.memo: dict[object, Any] | None = {} if unknowns else None  # a real run must not keep its peers' values
@@ -102,7 +104,11 @@ class Matcher:
             return self.inputs[str(term.args[0])]
         args = tuple([self.resolve(arg, env, keep_types) for arg in term.args])
         if term.name not in _WORKED_OUT:
-            return Struct(term.name, args)
+            return records.merged(Struct(term.name, args)) if term.flags & t.PARTIAL else Struct(term.name, args)
+        if term.name == t.FIELD:
+            if not t.is_ground(args[0]) and not t.is_record(args[0]):
+                raise Unbound(args[0])
+            return record_matching.field(self, args[0], str(args[1]))
         if term.name == t.TYPED and not keep_types and t.is_ground(args[0]):
             return args[0]
         if term.name == t.DENIAL:
@@ -110,9 +116,23 @@ class Matcher:
         if term.name == t.TOPIC:
             return self._topic(args[0])
         if term.name in (t.PLUS, t.MINUS, t.TIMES, t.MODULO):
+            args = tuple(map(self.present, args))
             result = from_sum(self._calculate(term.name, need_number(args[0]), need_number(args[1])))
             return _computed(result, args)
         return Struct(term.name, args)
+
+    def present(self, term: Term) -> Term:
+        """A value that is about to be computed with or gone through. Where it is `null`, that is a fault."""
+        if not flags_of(term) & t.PARTIAL:
+            return term
+        given, value = record_matching.unwrapped(term)
+        self.report(negate(given), EvaluationError("a value is `null` where a number, a text or a list is needed"))
+        return value
+
+    def report(self, guard: Guard, error: EvaluationError) -> None:
+        """Only a `Context` can keep an error that some values do not meet."""
+        if guard is not False:
+            raise Undecided(f"it could not be ruled out that {error}")
 
     def _calculate(self, operator: str, left: Sum, right: Sum) -> Sum:
         if operator in (t.PLUS, t.MINUS):
@@ -149,6 +169,8 @@ class Matcher:
         total = number(term)
         if total is not None:
             return _computed(from_sum(total.times(-1)), (term,))
+        if number(record_matching.unwrapped(term)[1]) is not None:
+            raise Undecided("`-` stands before a number that may be `null`; subtract it from 0")
         self.note_shape(term, (t.DENIAL, 1), A_NUMBER)
         return t.deny(term)
 
@@ -159,7 +181,7 @@ class Matcher:
         bare = peel(literal)
         return provenance.arguments(literal)[0] if isinstance(bare, Struct) and bare.name == t.DENIAL else literal
 
-    def note_shape(self, term: Term, *shapes: t.Key) -> None:
+    def note_shape(self, term: Term, *shapes: Shape) -> None:
         value = peel(term)
         if self.unknowns and isinstance(value, Unknown) and is_untyped(value):
             for shape in shapes:
@@ -186,6 +208,8 @@ class Matcher:
                 return self._unify_pick(pick, b, env)
             if pick := types.as_pick(y):
                 return self._unify_pick(pick, a, env)
+        if flags & t.PARTIAL and (guard := record_matching.unify(self, a, b, env)) is not None:
+            return guard
         if isinstance(x, Unknown):
             return self._equal(x, y)
         if isinstance(y, Unknown):
@@ -196,9 +220,9 @@ class Matcher:
 
     def _bind(self, var: Var, value: Term, env: Env) -> bool:
         compound = flags_of(value) & t.OPEN and not isinstance(value, Var)
-        if compound and var in t.variables(self.resolve(value, env, True)):
+        if compound and var in t.variables(whole := self.resolve(value, env, True)):
             return False
-        env[var] = value
+        env[var] = records.as_value(whole) if compound and flags_of(value) & t.PARTIAL else value
         return True
 
     def _unify_arguments(self, a: Term, b: Term, shape: Struct, env: Env) -> Guard:
@@ -242,6 +266,10 @@ class Matcher:
 
     def has_type(self, value: Term, wanted: Type) -> Guard:
         bare = peel(value)
+        if flags_of(bare) & t.OPEN and (isinstance(bare, Var) or types.is_pick(bare)):
+            return self._may_have_type(bare, wanted)
+        if self.theory.has_json and (fits := record_matching.has_type(self, bare, wanted)) is not None:
+            return fits
         if wanted is types.TEXT:
             if isinstance(bare, Unknown) and bare.type not in (types.INT, types.LIST):
                 return bare.type is types.TEXT or at_most(ZERO, bare.value)
@@ -252,9 +280,21 @@ class Matcher:
             raise EvaluationError(f"`{wanted}` is neither a list nor a range")
         self.note_shape(bare, A_NUMBER)
         total = number(bare)
-        if total is None or not isinstance(wanted, types.Range):
+        if total is None or not isinstance(wanted, types.Range | types.HalfLine):
             return total is not None
-        return both(at_most(need_number(wanted.low), total), at_most(total, need_number(wanted.high)))
+        above = wanted.low is None or at_most(need_number(wanted.low), total)
+        return both(above, wanted.high is None or at_most(total, need_number(wanted.high)))
+
+    def _may_have_type(self, open_place: Term, wanted: Type) -> Guard:
+        """Types that share a value share a simplest one, but for those of records, which are taken to."""
+        pick = types.as_pick(open_place)
+        kinds = [
+            kind.inner if isinstance(kind, types.Nullable) else kind for kind in (pick and pick.type, wanted) if kind
+        ]
+        if len(kinds) < 2 or types.ANY in kinds or all(isinstance(kind, types.Record) for kind in kinds):
+            return True
+        tried = [value for kind in kinds for value in kind.members or [records.example(kind)]]
+        return any_of([both(self.has_type(value, kinds[0]), self.has_type(value, kinds[1])) for value in tried])
 
     def _equal_lists(self, unknown: Unknown, other: Term) -> Guard:
         """One of the two is the summary of a list."""
@@ -279,9 +319,9 @@ class Matcher:
         if isinstance(other, Unknown):
             return equal(unknown.value, other.value)
         assert isinstance(other, str | Struct)
-        if isinstance(other, Struct) and other.args:
+        if isinstance(other, Struct) and (other.args or other is records.EMPTY):
             if other.name != t.ANY_OTHER:
-                self.note_shape(unknown, other.key)
+                self.note_shape(unknown, types.ANY_RECORD if t.is_record(other) else other.key)
             return False
         if other is self.theory.agent and types.is_sender(unknown):
             return False

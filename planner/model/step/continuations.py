@@ -30,6 +30,7 @@ from planner.model.ast.theory import (
 )
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.graphs import DepthFirst, depth_first
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, at_most, both, either, negate
 from planner.model.logic.terms import Struct, Term, Var
@@ -252,6 +253,7 @@ def resume(evaluator: ConditionEvaluator, code: Code, goal: Term, env: Env) -> T
         elif isinstance(program, Step) and (call := code.calls.get(program.term.key)):
             try:
                 term = evaluator.context.resolve(program.term, env, keep_types=True)
+                term = records.as_value(term)
             except EvaluationError:
                 break  # an error only if a run gets as far as the call
             assert isinstance(term, Struct)
@@ -381,6 +383,8 @@ def _step(
             "make the recursive call the last step of its clause"
         )
     found: list[tuple[Guard, Term]] = []
+    term = records.as_value(term)
+    assert isinstance(term, Struct)
     for clause in context.theory.procedures[term.key] if term.key in code.productive else ():
         bound: Env = {}
         guard = context.match_head(clause.head, term, bound)

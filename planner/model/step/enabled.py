@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from planner.model.ast.theory import AFTER, Senses
 from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, show
@@ -12,7 +13,7 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, under
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError, Unbound, need_number
-from planner.model.step import filters, messages
+from planner.model.step import filters, forms, messages
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads, close, expand
 from planner.model.step.events import Act, Kind, Options, Reply
 
@@ -52,9 +53,15 @@ def _consider(evaluator: ConditionEvaluator, offer: Offer, found: Options) -> No
             found.order += [] if found.incoming else ["wait"]
             found.incoming.append(offer if waits is offer.guard else offer._replace(guard=waits))
         if acts is not False:
-            _add_acts(evaluator, offer, acts, found)
+            _add_acts(evaluator, _as_act(offer), acts, found)
     except EvaluationError as error:
         raise error.at(offer.span) from None
+
+
+def _as_act(offer: Offer) -> Offer:
+    """What the agent does holds records, where what it waits for holds patterns."""
+    term = records.as_value(offer.term)
+    return offer._replace(term=term) if term is not offer.term and isinstance(term, Struct) else offer
 
 
 def _is_own(context: Context, offer: Offer) -> Guard:
@@ -111,7 +118,7 @@ def _possible(evaluator: ConditionEvaluator, offer: Offer, obstacles: list[Obsta
 
 def _acts(evaluator: ConditionEvaluator, offer: Offer, kind: Kind, guard: Guard, env: Env, found: Options) -> list[Act]:
     context = evaluator.context
-    term, rest = _parts(close(evaluator, Struct("", (offer.term, offer.rest)), env))
+    term, rest = _parts(records.as_value(close(evaluator, Struct("", (offer.term, offer.rest)), env)))
     assert isinstance(term, Struct)
     acts: list[Act] = []
     matched: list[tuple[Guard, Senses]] = []
@@ -138,6 +145,7 @@ def _acts(evaluator: ConditionEvaluator, offer: Offer, kind: Kind, guard: Guard,
         context.faults.report(senses_nothing, _unbound(context, term))
     elif (otherwise := both(guard, senses_nothing)) is not False:
         acts.append(Act(otherwise, kind, term, (), rest, offer.span))
+        forms.check_sent(context, term)
     return acts
 
 

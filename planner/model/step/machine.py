@@ -13,7 +13,7 @@ from functools import cache
 from planner.model.ast.theory import Belief, Condition, Effect, Query, Theory
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, any_of, both, either, negate, unless
+from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.belief_revision import (
@@ -29,12 +29,12 @@ from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.faults import Fault
 from planner.model.semantics.masking import SecretPlaces
-from planner.model.semantics.received_provenance import receive
+from planner.model.semantics.received_provenance import Reception, receive
 from planner.model.semantics.solutions import Env, under
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import EvaluationError
-from planner.model.step import filters, messages
+from planner.model.step import filters, forms, messages
 from planner.model.step.continuations import FINISHED, Code, Obstacle, Threads, resume
 from planner.model.step.enabled import is_timer, options
 from planner.model.step.events import BLANK, Act, Event, Options, Point, ResumedQuery, Transition
@@ -123,7 +123,7 @@ class Machine:
     def can_come(self, at: Options, event: Event) -> Guard:
         """Whether the other side may answer a wait with this message or `after`."""
         guards = [both(r.guard, self.context.unify(r.term, event.term, {})) for r in at.replies if r.kind == event.kind]
-        return both(any_of(guards), self.from_outside(at, event))
+        return all_of([any_of(guards), self.from_outside(at, event), forms.fits(self.context, event.term)])
 
     def from_outside(self, at: Options, event: Event) -> Guard:
         """A message that a filter drops is no event where an `after` ends the wait. Elsewhere it is a dead end."""
@@ -221,7 +221,8 @@ class Machine:
         mark = ((provenance.of_sender(sender), True),) if context.needs.senders else ()
         echo = cache(lambda: information_flow.told(evaluator, sender))
         name = serial if context.needs.receptions else None
-        traced = receive(term, patterns, echo, mark, name, bool(context.secret_places))
+        reception = Reception(echo, mark, name, bool(context.secret_places), forms.trusted(context, term))
+        traced = receive(term, patterns, reception)
         traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)
         advanced = []
@@ -248,7 +249,7 @@ class Machine:
         echo = cache(lambda: information_flow.carried(context, event.term))
         name = serial if context.needs.receptions else None
         patterns = [(guard, outcome) for guard, _, outcome in takers]
-        traced = receive(sensed, patterns, echo, (), name, bool(context.secret_places))
+        traced = receive(sensed, patterns, Reception(echo, (), name, bool(context.secret_places)))
         traced = context.secret_places.marked(traced)
         advanced: list[tuple[Guard, Term, Env]] = []
         made: list[Change] = []

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from planner.model.diagnostics import Span
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, Type, Unknown, Var
 from planner.model.semantics.context import Context
 from planner.model.semantics.unification import EvaluationError, need_number
+from planner.model.step import forms
 
 _STRANGER = Struct(t.ANY_OTHER, ("stranger",))
 
@@ -25,6 +26,8 @@ def is_self(context: Context, party: Term) -> Guard:
 
 def _is_list(context: Context, party: Term) -> Guard:
     party = t.peel(party)
+    if records.is_maybe(party):
+        return both(records.is_given(party), _is_list(context, party.args[1]))
     if isinstance(party, Unknown):
         return types.is_summary(party) or (party.type.members is not None and context.unify(party, t.NIL, {}))
     return isinstance(party, Struct) and (party is t.NIL or party.name == t.CONS)
@@ -74,7 +77,7 @@ def has_instance(context: Context, pattern: Term) -> Guard:
         wanted.setdefault(t.plain(pick.variable), []).append(pick.type)
     found = [_has_value(context, value, kinds) for value, kinds in wanted.items()]
     if isinstance(pattern, Struct) and pattern.key in context.theory.messages:
-        found.append(_has_parties(context, pattern, wanted))
+        found += [_has_parties(context, pattern, wanted), forms.fits(context, pattern)]
     return all_of(found)
 
 
@@ -94,7 +97,7 @@ def _has_value(context: Context, value: Term, kinds: list[Type]) -> Guard:
     if isinstance(value, Var) and len(kinds) == 1:  # by far the commonest case, and each real wait asks
         if isinstance(kind := kinds[0], types.Range):
             return at_most(need_number(kind.low), need_number(kind.high))
-        if kind.members or kind in (types.INT, types.TEXT):
+        if kind.members or kind in (types.INT, types.TEXT, types.ANY):
             return True
     return any_of(guard for guard, _ in _witnesses(context, value, kinds))
 
@@ -118,6 +121,4 @@ def _witnesses(
 
 def _samples(kind: Type) -> tuple[Term, ...]:
     """Ranges that overlap share the greatest of their lower bounds."""
-    if kind.members is not None:
-        return kind.members
-    return (kind.low if isinstance(kind, types.Range) else "" if kind is types.TEXT else 0,)
+    return (records.example(kind),) if kind.members is None else kind.members

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from itertools import count
 
-from planner.language.patterns import ARITHMETIC, is_a
+from planner.language.patterns import ARITHMETIC, COMPUTED, is_a
 from planner.model.ast.theory import And, Compare, Condition, Flow, Holds, Not, Or
 from planner.model.logic import terms as t
 from planner.model.logic import types
@@ -38,7 +38,7 @@ def is_dynamic(term: Term) -> bool:
     """Whether only a run can tell what stands at the root."""
     if is_a(term, t.DENIAL):
         return is_dynamic(term.args[0])
-    return is_a(term, REGISTER, t.INPUT, t.TOPIC, *ARITHMETIC)
+    return is_a(term, REGISTER, t.INPUT, *COMPUTED)
 
 
 def is_static(term: Term) -> bool:

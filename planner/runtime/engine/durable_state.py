@@ -119,7 +119,8 @@ class DurableState:
             return self._to_peer("send", order.message)
         assert isinstance(order, Perform)
         kind: Literal["sense", "perform"] = "sense" if state.position.kind == "sense" else "perform"
-        return Job(kind, state.id, Message(with_plain_arguments(state.position.term), order.id))
+        message = Message(with_plain_arguments(state.position.term), order.id)
+        return Job(kind, state.id, message, has_json=state.role.plan.theory.has_json)
 
     def poll(self, peer: Term, hold: int) -> Job:
         return self._to_peer("poll", Message(Struct("poll", (self.state.role.agent, peer))), hold)

@@ -10,9 +10,10 @@ from planner.language import parse_term
 from planner.language.syntax.lexer import scan
 from planner.model.ast.theory import AFTER
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Type, Var
+from planner.model.step import forms
 from planner.runtime.core.plan_runner import PlanRunner, Position
 from planner.runtime.wire import term_json, term_python
 
@@ -91,9 +92,13 @@ class RandomPeer:
         if self._picks > _MAX_PICKS:
             raise NoMoreReplies(f"the simulation has not come to an end after {_MAX_PICKS:,} replies")
         for _ in range(200):
-            if role.move(position, picked := self.invent(position.expected())):
+            if role.move(position, picked := self.invent(self._typed(role, position))):
                 return picked
         raise NoMoreReplies(f"the simulation found no value that fits; {role.expectation(position)}")
+
+    def _typed(self, role: PlanRunner, position: Position) -> list[Term]:
+        """What may come, with the types that its message declares."""
+        return [typed for pattern in position.expected() for typed in forms.typed(role.machine.context, pattern)]
 
     def invent(self, patterns: Sequence[Term]) -> Struct:
         pattern = t.plain(self._random.choice(patterns))
@@ -102,16 +107,20 @@ class RandomPeer:
 
     def _values(self, pattern: Term) -> dict[Var, Term]:
         declared = {pick.variable: pick.type for pick in types.picks_in(pattern)}
-        return {var: self._value(var, declared.get(var)) for var in t.variables(pattern)}
+        return {
+            var: records.instance(declared.get(var, types.ANY), var.name, self._value) for var in t.variables(pattern)
+        }
 
-    def _value(self, var: Var, wanted: Type | None) -> Term:
-        word = f"{var.name.lower() if term_json.is_name(var.name.lower()) else 'any'}{self._random.randrange(100)}"
-        if wanted is None or wanted is types.TEXT:
-            return Struct(word) if wanted is None else word
+    def _value(self, name: str, wanted: Type) -> Term:
+        word = f"{name.lower() if term_json.is_name(name.lower()) else 'any'}{self._random.randrange(100)}"
+        if wanted is types.ANY or wanted is types.TEXT:
+            return Struct(word) if wanted is types.ANY else word
         if wanted.members:
             return self._random.choice(wanted.members)
         if isinstance(wanted, types.Range):
             low, high = wanted.low, wanted.high
             if isinstance(low, int) and isinstance(high, int) and low <= high:
                 return self._random.randint(low, high)
+        if isinstance(wanted, types.HalfLine | types.ListOf | types.MapOf):
+            return records.example(wanted)
         return self._random.randint(-1, 10 ** self._random.randint(1, 4))

@@ -58,7 +58,7 @@ class Action:
     async def attempt(self, job: Job) -> Receipt | Failure:
         options: dict[str, Any] = {"key": job.message.id} if self.takes_key else {}
         try:
-            args = [term_python.to_python(arg) for arg in job.message.term.args]
+            args = [term_python.to_python(arg, job.has_json) for arg in job.message.term.args]
             if self.threaded:
                 returned = await _in_thread_to_its_end(partial(self.function, *args, **options))
             else:
@@ -71,7 +71,8 @@ class Action:
             self.error = error
             return Failure("failed", f"its function raised {type(error).__name__}", str(error))
         try:
-            return Receipt(value=Struct("value", (term_python.from_python(returned),)) if job.kind == "sense" else None)
+            sensed = [term_python.from_python(returned, job.has_json)] if job.kind == "sense" else []
+            return Receipt(value=Struct("value", tuple(sensed)) if sensed else None)
         except Malformed as problem:
             return Failure("failed", f"its function returned something unusable: {problem}")
 

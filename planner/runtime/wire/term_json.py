@@ -6,11 +6,13 @@ import re
 from typing import Any
 
 from planner.language.syntax.lexer import scan
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
 
 _OPERATORS = {"B": t.BELIEVES, "M": t.POSSIBLE, "U": t.UNSURE}
+RECORD = "{}"  # no name, so a peer that knows no records refuses one
 _SPELLING = {functor: letter for letter, functor in _OPERATORS.items()}
 _USUAL_NAME = re.compile(r"[a-z][A-Za-z0-9_]*")  # spares the scanner
 _TOO_BIG = 10**limits.DIGITS
@@ -51,6 +53,8 @@ def to_json(term: Term) -> Any:
         if tail is not t.NIL:
             raise Malformed("a list must end in `[]`")
         return [to_json(item) for item in items]
+    if t.is_record(term):
+        return {RECORD: {name: to_json(value) for name, value in records.fields_of(term).items()}}
     return {_SPELLING.get(term.name, term.name): [to_json(arg) for arg in term.args]}
 
 
@@ -64,6 +68,8 @@ def from_stored(data: Any) -> Term:
         return t.make_list(map(from_stored, data))
     if isinstance(data, dict):
         [(functor, args)] = data.items()
+        if functor == RECORD:
+            return records.record({name: from_stored(value) for name, value in args.items()})
         return Struct(_OPERATORS.get(functor) or functor, tuple(map(from_stored, args)))
     return (t.TRUE if data else t.FALSE) if isinstance(data, bool) else data
 
@@ -104,6 +110,10 @@ class _Reader:
             return int(data)
         if isinstance(data, list):
             term = t.make_list(self.terms(data, level))
+        elif isinstance(data, dict) and len(data) == 1 and isinstance(fields := data.get(RECORD), dict):
+            if not all(isinstance(name, str) for name in fields):
+                raise Malformed("the names of a record's fields are texts")
+            term = records.record(dict(zip(map(_text, fields), self.terms([*fields.values()], level), strict=True)))
         elif isinstance(data, dict) and len(data) == 1:
             [(functor, args)] = data.items()
             if not isinstance(args, list):

@@ -43,7 +43,7 @@ from planner.model.semantics.conditions import PASSING_WITNESS
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, when
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
-from planner.model.semantics.symbolic_domain import SymbolicDomain
+from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
 from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, marker, satisfies
 from planner.symbolic.cfa.graph import Unsupported
 from planner.symbolic.cfa.list_summaries import ListSummaries
@@ -92,7 +92,7 @@ class AbstractDomain(SymbolicDomain):
         value, symbol, self.defined[symbol] = self.values.truth(guard)
         return value
 
-    def note_shape(self, value: Unknown, shape: Key) -> None:
+    def note_shape(self, value: Unknown, shape: Shape) -> None:
         self.precision.refined |= self.values.note_shape(value, shape)
 
     def summary_of(self, items: Term) -> Sum:

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import ZERO, Guard, Sum, Value
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown
 from planner.model.semantics import provenance
@@ -168,8 +168,10 @@ def may_overlap(a: Term, b: Term) -> bool:
     if not t.flags_of(a) | t.flags_of(b):
         return a == b
     a, b = t.peel(a), t.peel(b)
-    if any(isinstance(x, t.Var | Unknown) or types.is_pick(x) for x in (a, b)):
+    if any(isinstance(x, t.Var | Unknown) or types.is_pick(x) or records.is_maybe(x) for x in (a, b)):
         return True
+    if t.is_record(a) and t.is_record(b):
+        return all(may_overlap(x, y) for x, y in records.common_fields(a, b))
     if isinstance(a, Struct) and isinstance(b, Struct):
         return a.key == b.key and all(map(may_overlap, a.args, b.args))
     return a == b

@@ -7,8 +7,9 @@ behaviour, `partial` says why, and nothing may be proved.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations, count
@@ -16,8 +17,8 @@ from typing import NamedTuple
 
 from planner.model.ast.theory import Belief, Flow, Holds, Query, Theory, atoms
 from planner.model.diagnostics import Diagnostic, Span, Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import (
     ZERO,
     Guard,
@@ -28,6 +29,7 @@ from planner.model.logic.formulas import (
     any_of,
     at_most,
     both,
+    either,
     equal,
     negate,
 )
@@ -35,8 +37,9 @@ from planner.model.logic.terms import Key, Struct, Term, Traced, Type, Unknown, 
 from planner.model.logic.types import Untyped
 from planner.model.semantics import provenance
 from planner.model.semantics.context import Context, conditions
-from planner.model.semantics.symbolic_domain import A_BELIEF, A_CONTAINER, A_NUMBER
+from planner.model.semantics.symbolic_domain import A_BELIEF, A_CONTAINER, A_FIELD, A_NUMBER, Shape
 from planner.model.semantics.unification import Matcher, number
+from planner.model.step import forms
 
 MAX_CASES = 2000
 MAX_SHAPE_DEPTH = 5
@@ -62,7 +65,7 @@ class SymbolicValues:
         self._numbers = count()
         self._codes: dict[Struct | str, int] = {}
         self._constants: dict[int, Struct | str] = {}
-        self.shapes: dict[Type, dict[Key, None]] = {}
+        self.shapes: dict[Type, dict[Shape, None]] = {}
         self.bounds: dict[Symbol, tuple[int, int]] = {}
         self._open: dict[Symbol, Type] = {}
         self._named: dict[Symbol, Guard] = {}
@@ -129,15 +132,34 @@ class SymbolicValues:
         term = t.peel(term)
         if isinstance(term, Unknown):
             return self.unknown(model.sum(term.value), term.type)
+        if records.is_maybe(term):
+            return self.evaluate(term.args[1], model) if self.evaluate(term.args[0], model) != 0 else t.NULL
+        if t.is_record(term) and records.is_maybe(tail := records.tail_of(term) or t.NULL):
+            return self._evaluate_record(term, tail, model)
         if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
             args = tuple([self.evaluate(arg, model) for arg in term.args])
             return t.deny(args[0]) if term.name == t.DENIAL else Struct(term.name, args)
         return term
 
-    def note_shape(self, value: Unknown, shape: Key) -> bool:
+    def _evaluate_record(self, value: Struct, tail: Struct, model: Substitution) -> Term:
+        """The tail gives the required fields that were not followed and, if its flag is higher still, one more."""
+        kind = records.type_of_tail(tail)
+        fields = {name: self.evaluate(part, model) for name, part in records.fields_of(value).items()}
+        missing = [name for name in kind.required if name not in fields] if isinstance(kind, types.Record) else []
+        fields |= {name: records.example(kind.part(name), name) for name in missing if kind}
+        if self.evaluate(tail.args[0], model) != int(bool(missing)):
+            fields[self._unused("other")] = t.show(self.evaluate(tail.args[1], model)).strip('"')
+        return records.record({name: part for name, part in fields.items() if part is not t.NULL})
+
+    def note_shape(self, value: Unknown, shape: Shape) -> bool:
         """Notes a shape, and says whether it is new."""
         assert isinstance(value.type, Untyped)
         site = value.type.site
+        if types.owner_of(value.type) and not (isinstance(shape, tuple) and shape[0].startswith(A_FIELD)):
+            return False
+        if str(site[0]).startswith("$") and not types.is_hidden(value):
+            self.partial = f"a part of `{site[0]}` that has no type is looked into; give it one"
+            return False
         under = site[-1]
         cannot_be_denied = under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER)
         nests_containers = _INSIDE in site and shape == A_CONTAINER
@@ -145,7 +167,7 @@ class SymbolicValues:
             return False
         if shape == A_CONTAINER and types.is_hidden(value) and not self._tests_knowledge:
             return False  # which other secrets a hidden value holds then changes nothing that a run does
-        if len(site) > 2 + 2 * MAX_SHAPE_DEPTH:
+        if len(site) + 2 * str(site[0]).count(".") > 2 + 2 * MAX_SHAPE_DEPTH:
             self.partial = f"{site[1]} in `{site[0]}` has no type, and is taken apart without end; give it one"
             return False
         if shape == A_BELIEF:
@@ -165,6 +187,8 @@ class SymbolicValues:
         subject = f"a part of `{name}`" if len(below) > 1 else f"`{name}`"
         message = f"{subject} in `{origin}` has no type, and is taken to be {claim}"
         hint = "list the values that it can have"
+        if owner := types.owner_of(value.type):
+            message, hint = f"the further fields of a `{owner}` are taken to be {claim}", "send only the fields needed"
         if types.is_hidden(value):
             message, hint = f"a hidden value of `{origin}` is taken to be {claim}", "make it an input with a type"
         self.trusted.setdefault(message, Diagnostic(message, span, hint, "warning"))
@@ -189,7 +213,7 @@ class SymbolicValues:
         domains: list[Guard] = []
         for name, declared in self._theory.inputs.items():
             resolved = Matcher(self._theory, self.inputs, None).resolve_type(declared.type, {})
-            cases = list(self._typed(resolved, f"${name}"))
+            cases = list(self._of_type(None, resolved, f"${name}", f"${name}"))
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
             self.inputs[name] = cases[0].value
@@ -199,30 +223,113 @@ class SymbolicValues:
 
     def choices(self, context: Context, pattern: Term, origin: str) -> list[Choice]:
         """Every case of what the other side can pick for the variables of a pattern."""
-        cases = [Choice(pattern, (), True, {})]
-        for part in t.subterms(pattern):
-            if types.is_pick(part) or isinstance(part, Var):
+        if not forms.forms_of(context, pattern):
+            return self._choices(context, pattern, pattern, origin, {})
+        assert isinstance(pattern, Struct)
+        found = []
+        for _, form in forms.selected(context, pattern):
+            tails: dict[Var, Type] = {}
+            typed = [forms.narrowed(arg, kind, tails) for arg, kind in zip(pattern.args, form, strict=True)]
+            for case in self._choices(context, pattern, Struct(pattern.name, tuple(typed)), origin, tails):
+                listed = context.resolve(
+                    pattern, {var: value for var, value in case.bindings.items() if var not in tails}
+                )
+                assert isinstance(listed, Struct)
+                is_first = any_of([guard for guard, other in forms.selected(context, listed) if other is form])
+                fits = both(is_first, context.has_type(listed.args[-1], form[-1]))
+                found.append(case._replace(domain=both(case.domain, fits)))
+        return [case for case in found if case.domain is not False]
+
+    def _choices(
+        self, context: Context, pattern: Term, typed: Term, origin: str, tails: dict[Var, Type]
+    ) -> list[Choice]:
+        """`typed` is the pattern with all that is known of its variables."""
+        cases = [Choice(typed, (), True, {})]
+        for part in t.subterms(typed):
+            if t.is_record(part) and records.is_pattern(part):
+                cases = [more for case in cases for more in self._with_tail(context, case, part, origin, tails)]
+            elif types.is_pick(part) or isinstance(part, Var):
                 cases = [more for case in cases for more in self._extend(context, case, part, origin)]
-                if len(cases) > MAX_CASES:
-                    raise Undecided(f"the values in `{origin}` fall into over {MAX_CASES} cases; give them types")
-        return [
+            if len(cases) > MAX_CASES:
+                raise Undecided(f"the values in `{origin}` fall into over {MAX_CASES} cases; give them types")
+        cases = [
             case._replace(value=t.plain(context.resolve(pattern, case.bindings)), pattern=pattern) for case in cases
         ]
+        if typed is pattern and not t.flags_of(pattern) & t.PARTIAL:
+            return cases
+        return [case._replace(domain=both(case.domain, context.unify(pattern, case.value, {}))) for case in cases]
 
-    def _extend(self, context: Context, case: Choice, part: Term, origin: str) -> Iterator[Choice]:
+    def _with_tail(
+        self, context: Context, case: Choice, part: Struct, origin: str, tails: dict[Var, Type]
+    ) -> list[Choice]:
+        (variable,), known = t.variables(part.args[-1]), t.field_names(part.name)
+        kind = tails.get(variable, types.ANY_RECORD)
+        assert isinstance(kind, types.Record)
+        rests = self._record(context, kind, _as_hint(origin), f"{origin} {' '.join(known)}", known)
+        return [case] if variable in case.bindings else _bound(case, variable, rests)
+
+    def _extend(self, context: Context, case: Choice, part: Term, origin: str) -> list[Choice]:
         pick = types.as_pick(part)
         value = context.resolve(pick.variable if pick else part, case.bindings)
-        kind = context.resolve_type(pick.type, case.bindings) if pick else None
+        kind = context.resolve_type(pick.type, case.bindings) if pick else types.ANY
         if not isinstance(value, Var):
-            domain = case.domain if kind is None else both(case.domain, context.has_type(value, kind))
-            yield from [] if domain is False else [case._replace(domain=domain)]
-            return
+            domain = both(case.domain, kind is types.ANY or context.has_type(value, kind))
+            return [] if domain is False else [case._replace(domain=domain)]
         pattern = case.value
-        is_sender = isinstance(pattern, Struct) and pattern.key in context.theory.messages and pattern.args[0] is value
-        site = types.untyped(origin, value.name, *([types.SENDER] if is_sender else []))
-        for new in self._untyped(context, site, value.name) if kind is None else self._typed(kind, value.name):
-            if (domain := both(case.domain, new.domain)) is not False:
-                yield Choice(case.value, case.picks + new.picks, domain, case.bindings | {value: new.value})
+        if (
+            isinstance(pattern, Struct)
+            and pattern.key in context.theory.messages
+            and pattern.args[0] is value
+            and not pick
+        ):
+            site = types.untyped(origin, value.name, types.SENDER)
+            return _bound(case, value, self._untyped(context, site, value.name))
+        if isinstance(kind, types.Nullable) and not t.flags_of(pattern) & t.PARTIAL:  # outside a record it has origins
+            cases = [Choice(t.NULL, (), True, {}), *self._of_type(context, kind.inner, value.name, origin)]
+            return _bound(case, value, cases)
+        return _bound(case, value, self._of_type(context, kind, value.name, origin))
+
+    def _of_type(self, context: Context | None, kind: Type, hint: str, origin: str) -> Iterator[Choice]:
+        """An input has no `context`: it is picked before anything is asked of it."""
+        if isinstance(kind, types.Record):
+            yield from self._record(context, kind, hint, origin, ())
+        elif isinstance(kind, types.Nullable):
+            flag, symbol = self._flag(hint, 0, 1)
+            for case in self._of_type(context, kind.inner, hint, origin):
+                domain = both(self._within(symbol), either(at_most(Sum.of(symbol), ZERO), case.domain))
+                yield Choice(records.maybe(flag, case.value), (symbol, *case.picks), domain, {})
+        elif kind is types.ANY:
+            site = types.untyped(origin, hint)
+            yield from self._untyped(context, site, hint) if context else self._typed(site, hint)
+        else:
+            yield from self._typed(kind, hint)
+
+    def _record(
+        self, context: Context | None, kind: types.Record, hint: str, origin: str, known: Collection[str]
+    ) -> Iterator[Choice]:
+        """A record without the `known` fields. Of the others it has those that the spec names, and a tail."""
+        origin = str(kind) if context and kind.fields else origin  # then all values of one type have one skeleton
+        tail = types.tail(kind, origin)
+        names = [name for name in kind.fields if not context or name in self._theory.fields]
+        names += [shape[0].removeprefix(A_FIELD) for shape in self.shapes.get(tail, ()) if isinstance(shape, tuple)]
+        names = sorted(set(names).difference(known))
+        least = int(not {*names, *known}.issuperset(kind.required))
+        (opaque, code), (flag, symbol) = self._fresh(tail, hint), self._flag(hint, least, least + 1)
+        self._named[symbol] = equal(Sum.of(symbol), Sum.of(least))
+        parts = [self._of_type(context, kind.part(name), _as_hint(name), f"{origin}.{name}") for name in names]
+        for case in _product(parts, hint):
+            assert isinstance(case.value, Struct)
+            value = records.record(dict(zip(names, case.value.args, strict=True)), records.maybe(flag, opaque))
+            yield Choice(value, (code, symbol, *case.picks), both(self._within(symbol), case.domain), {})
+
+    def _flag(self, hint: str, low: int, high: int) -> tuple[Unknown, Symbol]:
+        value, symbol = self._fresh(types.INT, hint)
+        self.bounds[symbol] = low, high
+        return value, symbol
+
+    def _within(self, flag: Symbol) -> Guard:
+        low, high = self.bounds[flag]
+        return both(at_most(Sum.of(low), Sum.of(flag)), at_most(Sum.of(flag), Sum.of(high)))
 
     def _fresh(self, value_type: Type, hint: str) -> tuple[Unknown, Symbol]:
         symbol = self.symbol("int" if value_type.is_integer else "code", hint)
@@ -238,6 +345,8 @@ class SymbolicValues:
         if kind.members is None:
             value, symbol = self._fresh(types.TEXT if kind is types.TEXT else types.INT, hint)
             domain = at_most(ZERO, value.value) if kind is types.TEXT else True
+            if isinstance(kind, types.HalfLine):
+                domain = Matcher(self._theory, {}, None).has_type(value, kind)
             if isinstance(kind, types.Range):
                 low, high = number(kind.low), number(kind.high)
                 if low is None or high is None:
@@ -267,7 +376,10 @@ class SymbolicValues:
     def _untyped(self, context: Context, site: Untyped, hint: str) -> Iterator[Choice]:
         """The shapes that something has asked about, and last all other terms, which only equality tells apart."""
         asked = self.shapes.get(site, {})
-        for name, arity in asked:
+        keys = [shape for shape in asked if isinstance(shape, tuple)]
+        for kind in [shape for shape in asked if isinstance(shape, Type)]:
+            yield from self._of_type(context, kind, hint, ".".join(map(str, site.site)))
+        for name, arity in keys:
             if (name, arity) == A_NUMBER:
                 yield from self._typed(types.INT, hint)
             elif (name, arity) == A_CONTAINER:
@@ -275,7 +387,7 @@ class SymbolicValues:
             else:
                 yield from self._compound(context, name, [self._below(site, name, i) for i in range(arity)], hint)
         value, symbol = self._fresh(site, hint)
-        excluded = [self.code(Struct(key[0])) for key in asked if not key[1] and key not in (A_NUMBER, A_CONTAINER)]
+        excluded = [self.code(Struct(key[0])) for key in keys if not key[1] and key not in (A_NUMBER, A_CONTAINER)]
         excluded += [self.code(context.theory.agent), self.code(t.NIL)] if types.is_sender(value) else []
         yield Choice(value, (symbol,), all_of([negate(equal(value.value, code)) for code in excluded]), {})
 
@@ -283,17 +395,7 @@ class SymbolicValues:
         return types.untyped(*site.site, f"{name}/{i}", _DENIED if name == t.DENIAL else "")
 
     def _compound(self, context: Context, name: str, sites: list[Untyped], hint: str) -> Iterator[Choice]:
-        cases: list[tuple[tuple[Term, ...], tuple[Symbol, ...], Guard]] = [((), (), True)]
-        for site in sites:
-            cases = [
-                ((*args, new.value), picks + new.picks, both(domain, new.domain))
-                for args, picks, domain in cases
-                for new in self._untyped(context, site, hint)
-            ]
-            if len(cases) > MAX_CASES:
-                raise Undecided(f"{hint} falls into over {MAX_CASES} cases; give it a type")
-        for args, picks, domain in cases:
-            yield Choice(Struct(name, args), picks, domain, {})
+        yield from _product([self._untyped(context, site, hint) for site in sites], hint, name)
 
     def _containers(self, context: Context, site: Untyped, hint: str) -> Iterator[Choice]:
         """Terms that hold some of the watched fluents, of either sign, somewhere inside."""
@@ -335,6 +437,32 @@ class SymbolicValues:
         value, symbol = self._fresh(types.BOOL, "")
         cases = [(guard, t.TRUE), (negate(guard), t.FALSE)]
         return value, symbol, any_of([both(g, equal(value.value, self.code(atom))) for g, atom in cases])
+
+
+def _bound(case: Choice, variable: Var, values: Iterable[Choice]) -> list[Choice]:
+    return [
+        Choice(case.value, case.picks + new.picks, domain, case.bindings | {variable: new.value})
+        for new in values
+        if (domain := both(case.domain, new.domain)) is not False
+    ]
+
+
+def _product(parts: list[Iterator[Choice]], hint: str, name: str = "") -> list[Choice]:
+    """The cases of a compound term, from those of its arguments."""
+    cases: list[tuple[tuple[Term, ...], tuple[Symbol, ...], Guard]] = [((), (), True)]
+    for part in map(list, parts):
+        cases = [
+            ((*args, x.value), picks + x.picks, both(domain, x.domain)) for args, picks, domain in cases for x in part
+        ]
+        if len(cases) > MAX_CASES:
+            raise Undecided(f"{hint} falls into over {MAX_CASES} cases; give it a type")
+    return [Choice(Struct(name, args), picks, domain, {}) for args, picks, domain in cases]
+
+
+def _as_hint(field: str) -> str:
+    """A field's name as that of a variable."""
+    name = "".join([word[0].upper() + word[1:] for word in re.findall("[A-Za-z0-9]+", field)])
+    return name if name[:1].isalpha() else f"Field{name}"
 
 
 def unknowns_in(term: Term) -> list[Unknown]:

@@ -14,7 +14,7 @@ from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
 from planner.model.results import SequenceChart
 from planner.model.semantics.context import Context, TrackedHistory
-from planner.model.semantics.symbolic_domain import SymbolicDomain
+from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
 from planner.model.semantics.unification import Matcher
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
@@ -41,7 +41,7 @@ class Findings:
 
     charts: dict[Check, SequenceChart] = field(default_factory=dict)
     doubts: dict[Check, str] = field(default_factory=dict)
-    shapes: dict[Type, dict[Key, None]] = field(default_factory=dict)
+    shapes: dict[Type, dict[Shape, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
     enumerates_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
     peers_talk_to_others: bool = False  # a peer talks with an agent other than the first party
@@ -97,7 +97,7 @@ class SymbolicProduct(SymbolicDomain):
         self.assume(formula)
         return value
 
-    def note_shape(self, value: Unknown, shape: Key) -> None:
+    def note_shape(self, value: Unknown, shape: Shape) -> None:
         if self.values.note_shape(value, shape):
             raise RestartSearch
 

@@ -16,11 +16,12 @@ from typing import NamedTuple
 
 from planner.model.ast.theory import And, Compare, Condition, Holds, Initially, Input, Not, Property, terms_in
 from planner.model.diagnostics import Span, Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Symbol, negate, symbols
 from planner.model.logic.terms import Struct, Term, Type, Unknown, Var, show
 from planner.model.results import Run
+from planner.model.semantics.record_matching import unwrapped
 from planner.model.semantics.symbolic_domain import A_NUMBER
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Edge, Graph
@@ -33,6 +34,8 @@ from planner.symbolic.solver.budget import Budget
 _ITERATIONS = 20
 _MAX_CASES = 200
 _ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO, t.DENIAL)
+Path = tuple[str, ...]
+"""The name of an input, and of the fields that lead to a part of it."""
 _Site = tuple[Term, ...]
 _Case = tuple[tuple[Condition, ...], Term]
 
@@ -64,7 +67,7 @@ def vary(problem: Problem, props: Sequence[Property], shapes_from: Graph | None 
 
 def hidden_fluent(problem: Problem, prop: Property) -> Struct | None:
     hidden = None if prop.hidden is None else unsigned(prop.hidden)
-    is_fluent = isinstance(hidden, Struct) and hidden.name != t.INPUT and hidden.key not in problem.theory.messages
+    is_fluent = isinstance(hidden, Struct) and not _is_input(hidden) and hidden.key not in problem.theory.messages
     return hidden if isinstance(hidden, Struct) and is_fluent else None
 
 
@@ -98,27 +101,29 @@ def unsigned(belief: Term) -> Term:
 class SecretInputs(NamedTuple):
     """The inputs that are the secret, and those that only help to settle it."""
 
-    secret: list[str]
-    settling: list[str]
+    secret: list[Path]
+    settling: list[Path]
 
 
 def inputs_of(problem: Problem, prop: Property) -> SecretInputs:
     """What the first state makes the secret of. The problem has been through `vary`."""
     if not (pattern := hidden_fluent(problem, prop)):
-        return SecretInputs(inputs_in([prop.hidden]) if _is_input(prop.hidden) else [], [])
+        return SecretInputs(_paths_in([prop.hidden]) if _is_input(prop.hidden) else [], [])
     found = SecretInputs([], [])
     for belief, condition, _ in _stated(problem, pattern):
         whole = [part for _, part in _open_places(pattern, unsigned(belief)) if _is_input(part)]
-        for name in inputs_in([belief, *terms_in(condition)]):
-            is_secret = problem.theory.inputs[name].is_stand_in or name in inputs_in(whole)
-            (found.secret if is_secret else found.settling).append(name)
+        for path in _paths_in([belief, *terms_in(condition)]):
+            is_secret = problem.theory.inputs[path[0]].is_stand_in or path in _paths_in(whole)
+            (found.secret if is_secret else found.settling).append(path)
         if _reads_rules(problem, condition):
-            found.settling.extend(name for name, each in problem.theory.inputs.items() if not each.is_stand_in)
+            found.settling.extend((name,) for name, each in problem.theory.inputs.items() if not each.is_stand_in)
     return found
 
 
 def _is_input(term: Term | None) -> bool:
-    return isinstance(term, Struct) and term.name == t.INPUT
+    """An input, or a field of one."""
+    root = None if term is None else records.path_of(term)[0]
+    return isinstance(root, Struct) and root.name == t.INPUT
 
 
 def _is_worked_out(term: Term) -> bool:
@@ -130,6 +135,14 @@ def _is_worked_out(term: Term) -> bool:
 def inputs_in(terms: Sequence[Term | None]) -> list[str]:
     parts = [part for term in terms if term is not None for part in t.subterms(term)]
     return [str(part.args[0]) for part in parts if isinstance(part, Struct) and part.name == t.INPUT]
+
+
+def _paths_in(terms: Sequence[Term | None]) -> list[Path]:
+    found: list[Path] = []
+    for term in [term for term in terms if isinstance(term, Struct)]:
+        root, fields = records.path_of(term)
+        found += [(*inputs_in([root]), *fields)] if _is_input(term) else _paths_in(term.args)
+    return found
 
 
 def _reads_rules(problem: Problem, condition: Condition | None) -> bool:
@@ -273,8 +286,20 @@ def _same(var: Var) -> Term:
     return var
 
 
-def symbols_of(graph: Graph, names: Sequence[str]) -> list[Symbol]:
-    return symbols([leaf.value for name in names for leaf in unknowns_in(graph.values.inputs[name])])
+def symbols_of(graph: Graph, inputs: Sequence[str | Path]) -> list[Symbol]:
+    paths = [(each,) if isinstance(each, str) else each for each in inputs]
+    return symbols([leaf.value for path in paths for leaf in unknowns_in(_value_at(graph, path))])
+
+
+def _value_at(graph: Graph, path: Path) -> Term:
+    """Whether the records around it are there is no part of it."""
+    value = graph.values.inputs[path[0]]
+    for name in path[1:]:
+        around = unwrapped(value)[1]
+        if not t.is_record(around) or name not in records.fields_of(around):
+            raise Undecided(f"the type of ${path[0]} does not list the field `{name}`")
+        value = records.fields_of(around)[name]
+    return value
 
 
 def protocol_of(worlds: Worlds, graph: Graph, budget: Budget) -> Graph:

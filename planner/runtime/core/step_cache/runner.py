@@ -155,7 +155,7 @@ class CachingPlanRunner(PlanRunner):
         self.first_state = self.first.point.store
         self._nodes: dict[tuple[StateTemplate, tuple[type, ...]], _CacheNode] = {}
         self._recorded: list[_CacheNode] = []  # once for each cached step
-        written = set(terms_within([plan, inputs, t.NIL, t.TRUE, t.FALSE, *types.NAMED]))
+        written = set(terms_within([plan, inputs, t.NIL, t.TRUE, t.FALSE, t.NULL, *types.NAMED]))
         self._known = frozenset(
             [term for term in written if isinstance(term, str) or (isinstance(term, Struct) and not term.args)]
         )
