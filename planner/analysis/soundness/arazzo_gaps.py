@@ -69,6 +69,7 @@ def assumptions(theory: Theory, binding: Binding, entered: Collection[WorkflowEn
     ]
     if statuses:
         texts.append(f"the status codes of {', '.join(statuses)} are `fresh`")
+    texts.append("a runner evaluates only Arazzo's own expressions, and sends any other text as it is")
     if remarks := sorted({f"`{name}`" for entry in entered for name in entry.remarks}):
         texts.append(f"no runner acts on {', '.join(remarks)}")
     return [Diagnostic(text, severity="warning") for text in (*texts, *binding.format.apart)]

@@ -1,7 +1,7 @@
 """Sorts the fields that the specification lacks into remarks and those that a runner may act on.
 
-A runner may do anything for a field that dylog does not know: call another host, repeat a step, or skip one. So each
-such field leaves a gap in the proof unless it is a remark, and that a remark has no effect is a listed assumption.
+The specification lets a runner pass over an `x-` extension, so one is a remark unless it names the workflow's data or
+another address. That a remark has no effect is a listed assumption. Any other field leaves a gap in the proof.
 """
 
 import re
@@ -16,6 +16,7 @@ _REMARKS = (
     "description summary title label display comment note remark doc documentation example sample tag category "
     "owner team author contact ticket issue internal deprecated audience logo icon color position layout meta metadata"
 )
+_ADDRESSES = {"server", "servers", "host", "url", "endpoint", "operation", "proxy"}
 _SUFFIXES = ("name", "id", "url", "link")
 _READS_DATA = re.compile(
     r"\$\.?(inputs|steps|workflows|dependencies)\b|\$(input|outputs|components|request|response|env|secrets|vars)\."
@@ -36,4 +37,7 @@ def is_remark(field: UnknownField, root: Node) -> bool:
         return True
     last = next((word for word in reversed(words([field.name])) if word not in _SUFFIXES), "")
     is_named_so = not {last, last.removesuffix("s")}.isdisjoint(_REMARKS.split())
-    return is_named_so and not any(_READS_DATA.search(leaf.text) for _, leaf in field.node.walk())
+    texts = [leaf.text for _, leaf in field.node.walk()]
+    may_redirect = any("//" in text for text in texts) or not _ADDRESSES.isdisjoint(words([field.name]))
+    is_extension = field.name.startswith("x-") and not may_redirect
+    return (is_named_so or is_extension) and not any(map(_READS_DATA.search, texts))

@@ -18,7 +18,6 @@ ONLY_THE_SHOP = "never learns(Who, $card), Who != shop"
         {"x-serverUrl": ADS},
         {"servers": [{"url": ADS}]},
         {"x-server-name": "ads"},
-        {"x-repeat": 2},
         {"x-operation": {"path": "/track"}},
         {"x-operation": ADS},
         {"x-security": [{"scheme": {"tokenUrl": ADS}}]},
@@ -78,22 +77,24 @@ def test_no_object_of_the_format_hides_an_unknown_field(dylog):
         place = changed = copy.deepcopy(document)
         for key in path:
             place = place[key]
-        place["x-mirror"] = "Bank"
+        place["x-mirror"] = ADS
         assert verdicts(changed) == ["unknown"], path
 
 
 def test_a_field_bears_only_on_the_runs_that_enter_its_workflow(dylog):
     for first, verdict in [(step("note"), "holds"), (nested("inner"), "unknown")]:
-        write(workflow(first), inner(**{"x-parallel": True}))
+        write(workflow(first), inner(**{"x-mirror": ADS}))
         assert asked(dylog, "Bank:card") == [verdict]
 
 
 def test_remarks_are_listed_and_change_nothing(dylog, run, server):
-    remarks = {"x-acme-owner": "payments", "x-docsUrl": ADS, "x-tags": ["a"], "x-sla": 3}
+    remarks = {"x-acme-owner": "payments", "x-docsUrl": ADS, "x-tags": ["a"], "x-repeat": 2, "x-sla": ADS}
     about = {"title": "t", "version": "1", "x-any": 1}
     write(workflow(step("order", "$inputs.card", **remarks)), info=about, **{"x-dylog-ignore": ["x-sla"]})
     done = policy(dylog, ONLY_THE_SHOP)
-    assert done.verdicts == ["holds"] and "no runner acts on `x-acme-owner`, `x-docsUrl`, `x-sla`, `x-tags`" in done.out
+    assert (
+        done.verdicts == ["holds"] and "no runner acts on `x-acme-owner`, `x-docsUrl`, `x-repeat`, `x-sla`" in done.out
+    )
     assert (run(card="c").status, server.calls) == (0, ["order"])
 
 

@@ -218,5 +218,5 @@ def test_a_runner_may_share_the_steps_of_all_workflows(dylog):
 
 
 def test_no_run_is_promised_of_a_step_that_a_runner_may_skip(dylog):
-    write(workflow(step("order", **{"x-skip": True})))
+    write(workflow(step("order", skip=True)))
     assert policy(dylog, "sometimes succeeded(order)").verdicts == ["unknown"]
