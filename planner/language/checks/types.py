@@ -69,7 +69,7 @@ def _part(index: UseIndex, part: Struct, use: Use) -> Iterator[Diagnostic]:
             hint = "a type belongs in an incoming message, a sensed outcome, or a call that passes it to one"
             yield Diagnostic(f"nobody picks {shown(pick.variable)} here, so it can have no type", use.place(part), hint)
     elif part.name == t.RANGE:
-        yield from _numbers(index, part.args, "a range", use.span)
+        yield from _numbers(index, tuple([end for end in part.args if end is not t.UNBOUNDED]), "a range", use.span)
     # A subtraction in the place of a belief has its own error.
     elif part.name in ARITHMETIC and not (use.role in ("written", "read") and part is strip_prefixes(use.term)):
         yield from _numbers(index, part.args, "arithmetic", use.span)

@@ -184,7 +184,7 @@ Term: TypeAlias = int | str | Var | Struct | Unknown | Traced
 
 NIL = Struct("[]")
 TRUE, FALSE, NULL = Struct("true"), Struct("false"), Struct("null")
-UNBOUNDED = Struct("*")  # the open end of a range in a type
+UNBOUNDED = Struct("..*")  # the open end of a range in a type
 ANY = Type(Struct("any"))
 
 
@@ -300,6 +300,7 @@ _OPERATORS = {PLUS: ("+", 1), MINUS: ("-", 1), TIMES: ("*", 2), MODULO: ("mod", 
 _PREFIX = 3
 _FORMS = {
     RANGE: "{}..{}",
+    UNBOUNDED.name: "*",
     TOPIC: "topic({})",
     INDEX: "{}[{}]",
     MAYBE: "{1}",
