@@ -164,6 +164,7 @@ class InductiveProver:
 
     def refute(self, rows: int, iterations: int, props: Sequence[Property], budget: Budget) -> Findings:
         """A finding for each property that a short run with few facts settles. An error on such a run is raised."""
+        budget.check()
         instance = SmallStates(self.graph, self.system.relevant, rows).instance()
         for location in instance.locations if self.harmless else ():
             location.faults = []

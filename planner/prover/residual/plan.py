@@ -185,8 +185,16 @@ class _Builder:
         return self._wait(incoming, path) if incoming else None
 
     def _is_new_point(self, goal: Struct, path: _Path) -> bool:
-        """Each loop has a node to come back to. What a guard has bound stays with it until the event."""
-        return bool(path.seen) and self.generalizer.may_recur(goal) and set(registers_in(goal)).isdisjoint(path.bound)
+        """Each loop has a node to come back to, and each `if` of a sequence one for all the ways to it.
+
+        What a guard has bound stays with it until the event.
+        """
+        is_shared = self.generalizer.may_recur(goal) or (bool(path.known) and self._is_join(goal))
+        return bool(path.seen) and is_shared and set(registers_in(goal)).isdisjoint(path.bound)
+
+    def _is_join(self, goal: Struct) -> bool:
+        program, index, _ = self.code.places[goal.name]
+        return isinstance(program, n.Seq) and index > 0 and isinstance(program.programs[index], n.If | n.Choice)
 
     def _is_incoming(self, way: Way) -> bool:
         return isinstance(way, Offer) and self.stepper.is_incoming(way.term)

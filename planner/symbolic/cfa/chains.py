@@ -17,7 +17,6 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, assuming, both, either, unless
 from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.plans import graph as plans
-from planner.model.semantics.store import FORGOTTEN
 from planner.model.step.continuations import Threads, resume, unfold
 from planner.model.step.events import Options, Point
 from planner.model.step.machine import Machine
@@ -41,8 +40,8 @@ class Link(NamedTuple):
 
 
 def link_at(machine: Machine, point: Point) -> Link | None:
-    """None if there is no tail, or if an error may be met. A forgotten fact could differ at each reading."""
-    if len(point.threads) != 1 or (FORGOTTEN, None) in point.store.buckets:
+    """None if there is no tail, or if an error may be met."""
+    if len(point.threads) != 1:
         return None
     evaluator, joins = machine.evaluator(point), _Joins(machine)
     unfolded = unfold(evaluator, machine.code, point.threads, joins.stops) or {}

@@ -111,7 +111,7 @@ class Successors:
         if not in_chain or link.may_recur or not link.is_exclusive:
             later = self.machine.options(point._replace(threads={link.tail: guard}))
             guard = (in_chain or chains.is_long(later)) and not later.faults and chains.way_on(link, later)
-        if guard is False or location.havocs:
+        if guard is False or _has_guessed(location):
             return []
         self._tails.add(skeleton(link.tail))
         location.dead = unless(link.at.dead_end, guard)
@@ -241,7 +241,7 @@ class Successors:
         link = chains.link_at(self.machine, point) if len(cases) > 1 and ahead.goes_on_deciding(node) else None
         moves = []
         for guard, cursor in cases:
-            narrowed = ahead.narrowed(link, guard, cursor.node) if link and not location.havocs else None
+            narrowed = ahead.narrowed(link, guard, cursor.node) if link and not _has_guessed(location) else None
             moves.append((Edge(location, guard, None), State(narrowed or point, cursor)))
         return moves
 
@@ -259,6 +259,11 @@ class Successors:
         option.edges = [edge for edge, _ in moves]
         location.options, location.dead = [option], negate(option.guard)
         return moves
+
+
+def _has_guessed(location: Location) -> bool:
+    """If so, a test may come out differently each time that it is read, and a point cannot be taken in parts."""
+    return bool(location.havocs or location.axioms)
 
 
 def _settle_awaited(step: Transition, guard: Guard) -> Transition:

@@ -160,6 +160,7 @@ class Reachability:
             ]
             self._round = to_smtlib(all_of(arrivals), lambda symbol: self.name(symbol, "#"), self.congruent)
         while self._rounds < rounds:
+            self.solver.budget.check()
             self.solver.add(self._round.replace("_>", f"_{self._rounds + 1}").replace("_#", f"_{self._rounds}"))
             self._rounds += 1
             self.solver.add(self.text(negate(self.at[start]), self._rounds))
