@@ -59,7 +59,7 @@ def prove_with_progress(plan: Plan, timeout: float) -> Report:
 def proved_lines(report: Report) -> list[str]:
     from planner.rendering.terminal.verdicts import assumption_lines
 
-    proved = [f"  {verdict.text}" for verdict in report.properties]
+    proved = [f"  {verdict.name or verdict.text}" for verdict in report.properties]
     return [f"proved for this plan of {report.name}:", *proved, *assumption_lines([report])]
 
 

@@ -77,7 +77,7 @@ def _why_impossible(games: list[Game]) -> str | None:
         return LOST
     for prop in games[0].wishes:
         if all(game.cannot_show(prop) for game in games):
-            return f"no plan that keeps the other properties has `{prop.text}`"
+            return f"no plan that keeps the other properties has {prop.title}"
     return None
 
 

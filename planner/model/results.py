@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from planner.model.ast.theory import Property
+from planner.model.ast.theory import Property, title
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans.graph import Plan
@@ -116,6 +116,11 @@ class Verdict:
     contrast: WitnessPair | None = None
     invariant: tuple[Clause, ...] = ()
     induction: FailedInduction | None = None
+    name: str | None = None  # what the spec calls it, after `as`
+
+    @property
+    def title(self) -> str:
+        return title(self.text, self.name)
 
     def __bool__(self) -> bool:
         return self.verdict == "holds"

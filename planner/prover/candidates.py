@@ -123,5 +123,5 @@ def _strategies_for_hides(game: Game, default: Strategy, hides: list[Property]) 
 
 def why_rejected(verdict: Verdict) -> str:
     if verdict.verdict == "unknown":
-        return f"`{verdict.text}` is unknown for the plan that was found: {verdict.reason}"
-    return f"the plans that were tried, up to {MAX_CANDIDATES}, break `{verdict.text}`, but others are not ruled out"
+        return f"{verdict.title} is unknown for the plan that was found: {verdict.reason}"
+    return f"the plans that were tried, up to {MAX_CANDIDATES}, break {verdict.title}, but others are not ruled out"

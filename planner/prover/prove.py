@@ -138,15 +138,15 @@ class Prover:
             sometimes = [prop for prop in self.query.properties if prop.kind == "sometimes"]
             for prop in sometimes:
                 if (not failed or prop in failed) and not has_witness(game, prop):
-                    return f"no plan that keeps the other properties has `{prop.text}`"
+                    return f"no plan that keeps the other properties has {prop.title}"
             broken = [prop for prop, verdict in failed.items() if _is_the_protocols_fault(prop, verdict)]
             if broken and not game.find(game.choice_points()):
-                return LOST if broken[0].kind == "finishes" else f"the only safe plan breaks `{broken[0].text}`"
+                return LOST if broken[0].kind == "finishes" else f"the only safe plan breaks {broken[0].title}"
             if not failed or any(prop.kind not in HYPERPROPERTIES for prop in failed):
                 return LOST if Game(game.graph, game.query, self.budget, everything=True).is_lost() else None
             for one, other in combinations(sometimes, 2):
                 if (one in failed or other in failed) and not may_witness_both(game, one, other):
-                    return f"no plan has both `{one.text}` and `{other.text}`"
+                    return f"no plan has both {one.title} and {other.title}"
         return None
 
     def _cheapest(self, graph: Graph, valid: Candidate) -> Planning:
@@ -184,7 +184,7 @@ def _is_table(location: Location) -> bool:
 def _forced(failure: tuple[Property, Verdict]) -> str | None:
     prop, verdict = failure
     if prop.kind in ("always", "never", "goal") and verdict.verdict == "fails" and verdict.run and verdict.run.forced:
-        return f"some replies or inputs break `{prop.text}` before the agent has any choice"
+        return f"some replies or inputs break {prop.title} before the agent has any choice"
     return None
 
 

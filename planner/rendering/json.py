@@ -37,7 +37,11 @@ def diagnostic_record(diagnostic: Diagnostic) -> Record:
 
 def _verdict(verdict: Verdict) -> Record:
     record = without_none(
-        text=verdict.text, verdict=verdict.verdict, place=full_place(verdict.span), reason=verdict.reason
+        text=verdict.text,
+        name=verdict.name,
+        verdict=verdict.verdict,
+        place=full_place(verdict.span),
+        reason=verdict.reason,
     )
     if verdict.run:
         record |= _run(verdict.run)

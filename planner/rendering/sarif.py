@@ -57,7 +57,8 @@ def _of_verdict(report: Report, verdict: Verdict, path: str) -> Record:
     events = [event for event in (verdict.run.events if verdict.run else ()) if event.span]
     notes = [note for note, _ in verdict.run.notes] if verdict.run else []
     why = "; ".join(filter(None, [*notes, verdict.reason]))
-    text = f"In {report.name}, `{verdict.text}` {'is unknown' if verdict.verdict == 'unknown' else verdict.verdict}"
+    title = f"{verdict.title} (`{verdict.text}`)" if verdict.name else verdict.title
+    text = f"In {report.name}, {title} {'is unknown' if verdict.verdict == 'unknown' else verdict.verdict}"
     location = _location(events[-1].span if events else verdict.span, path)
     level = "error" if verdict.verdict == "fails" else "warning"
     result = _result(verdict.verdict, level, f"{text}: {why}" if why else text, location)

@@ -16,10 +16,10 @@ class NothingToShow(DylogError):
 
 
 def select_counterexample(report: Report, words: str | None = None) -> Verdict:
-    """The first property that fails with a run. With `words`, the first that has them in its text and any run."""
-    named = [verdict for verdict in report.properties if words is None or words in verdict.text]
+    """The first property that fails with a run. With `words`, the first with a run and them in its text or name."""
+    named = [each for each in report.properties if words is None or words in each.text or words in (each.name or "")]
     if not named:
-        texts = "; ".join(f"`{verdict.text}`" for verdict in report.properties)
+        texts = "; ".join(verdict.title for verdict in report.properties)
         raise DylogError(Diagnostic(f"no property of {report.name} has `{words}` in it", hint=f"it has {texts}"))
     for verdict in sorted(named, key=lambda verdict: verdict.verdict != "fails"):
         if verdict.run and (words is not None or verdict.verdict == "fails"):

@@ -11,7 +11,7 @@ class Unproved(DylogError):
     def __init__(self, report: Report) -> None:
         self.report = report
         blamed = [verdict for verdict in report.properties if verdict.verdict == report.verdict]
-        texts = ", ".join([f"`{verdict.text}`" for verdict in blamed])
+        texts = ", ".join([verdict.title for verdict in blamed])
         if report.verdict == "fails":
             notes = [note for verdict in blamed if verdict.run for note, _ in verdict.run.notes]
             why = notes[0] if notes else blamed[0].reason

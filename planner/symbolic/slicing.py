@@ -62,6 +62,8 @@ class Slicer:
         roots = list(self._roots)
         for prop in properties:
             roots += [*self._read_by(prop.condition), *(() if prop.hidden is None else self._keys(prop.hidden))]
+            # Each step reads a `before`, so one that cannot be read must have a slice that no other property shares.
+            roots += [(prop.text, 0)] if isinstance(prop.condition, n.Unmet) else []
         return frozenset(reachable(roots, self._sources))
 
     def sliced(self, cone: Cone) -> n.Theory:
@@ -125,11 +127,11 @@ class Slicer:
         return condition is None
 
     def _is_literal(self, belief: Term) -> bool:
-        """A fluent or its denial, written out, with nothing to compute."""
+        """A fluent or its denial, written out, with nothing to compute and no rivals."""
         fluent = _unsigned(belief)
         if not isinstance(fluent, Struct) or not fluent.name.isidentifier() or fluent.flags & t.UNEVALUATED:
             return False
-        return fluent.key not in self.theory.rules and fluent.key != n.DONE
+        return fluent.key not in self.theory.rules and fluent.key not in self.theory.functions and fluent.key != n.DONE
 
 
 def _program(theory: n.Theory, query: n.Query) -> list[n.Program]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from planner.model.ast.theory import And, Condition, Not, Or, Property, terms_in
+from planner.model.ast.theory import And, Condition, Not, Or, Property, Unmet, terms_in
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import show
@@ -16,6 +16,8 @@ from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import Obstacle
+from planner.model.step.events import Event, Point
+from planner.model.step.machine import Machine
 from planner.symbolic.cfa.hides_safety_part import UNWRITTEN
 from planner.verifier.replay import ReplayState
 
@@ -32,8 +34,18 @@ def blocking(state: ReplayState) -> Run:
     return replace(run_to(state, ("from here no replies lead to an end", None)), kind="blocking")
 
 
+def unmet_note(machine: Machine, before: Point, event: Event, unmet: Unmet) -> Note:
+    """Why the event breaks a `before`."""
+    evaluator = machine.evaluator(before)
+    rejection = filters.rejections(evaluator, machine.requirements[unmet], event.term)[0][1]
+    why, place = _failing(evaluator, unmet.condition, rejection.env)
+    return f"just before `{show(t.plain(event.term))}`, {why}", place
+
+
 def evidence(state: ReplayState, prop: Property) -> Run:
     """The run that settles a property, with the reason."""
+    if isinstance(prop.condition, Unmet) and state.previous and state.event:
+        return run_to(state, unmet_note(state.machine, state.previous.point, state.event, prop.condition))
     if prop.condition is None:
         return run_to(state, *_dead_end(state))
     explain = _passing if prop.kind in ("never", "sometimes") else _failing

@@ -104,11 +104,11 @@ def _require_enforceable(state: AgentState, reasons: Mapping[n.Property, str]) -
     """The gate can hold a property that is true at first and speaks of single states."""
     for claim in state.query.properties:
         if claim.kind == "hides" and claim in reasons:
-            raise DylogError(Diagnostic(f"no gate can keep `{claim.text}`: {reasons[claim]}", claim.span))
+            raise DylogError(Diagnostic(f"no gate can keep {claim.title}: {reasons[claim]}", claim.span))
         if claim.kind not in ("always", "never"):
             continue
         holds_at_first = state.machine.holds(state.first, claim.condition)
         if holds_at_first is (claim.kind == "never"):
             raise DylogError(
-                Diagnostic(f"`{claim.text}` is broken before {state.theory.agent} does anything", claim.span)
+                Diagnostic(f"{claim.title} is broken before {state.theory.agent} does anything", claim.span)
             )

@@ -14,7 +14,7 @@ from planner.model.logic.terms import Struct, Term, show
 from planner.model.step import filters
 from planner.model.step.continuations import FINISHED, Threads
 from planner.model.step.events import Act, Event, Options, Point, Transition
-from planner.runtime.core.gate import Stopped
+from planner.runtime.core.gate import Stopped, check_sensing
 
 
 class Task:
@@ -68,11 +68,11 @@ class Task:
         state = self.state
         try:
             require_local(state.machine.evaluator(point), act)
-            passed = (
-                None
-                if act.kind == "sense"
-                else state.checked_step(point, at, Event(act.kind, act.term, None, act.span))
-            )
+            passed = None
+            if act.kind == "sense":
+                check_sensing(state.machine, point, act)
+            else:
+                passed = state.checked_step(point, at, Event(act.kind, act.term, None, act.span))
         except Stopped as stopped:
             yield from self._stopped(act.term, stopped.reason)
             return False

@@ -79,7 +79,9 @@ def doubts(theory: n.Theory, query: n.Query) -> dict[n.Property, str]:
     disturbed = next(filter(None, (_disturbs(layer, own) for layer in beside)), None)
     found = {}
     for claim in query.properties:
-        reads = Footprint(theory).add_condition(claim.condition).add_condition(_hidden(claim)).reads
+        # The gate reads a `before` anew for each step of the agent's own, so only who picks the event matters.
+        read = claim.condition.occurs if isinstance(claim.condition, n.Unmet) else claim.condition
+        reads = Footprint(theory).add_condition(read).add_condition(_hidden(claim)).reads
         reasons: list[str | None] = [disturbed]
         if claim.kind in ("always", "never"):
             reasons = [disturbed if overlap(reads, own.uncontrolled) else None]

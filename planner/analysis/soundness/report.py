@@ -6,6 +6,7 @@ The verdict is then `unknown`: a qualifier can never make one `holds`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from planner.analysis.engines import findings
 from planner.analysis.soundness import agent_layers, arazzo_gaps, executor_bounds
@@ -42,7 +43,7 @@ def verdicts(
         *more,
     ]
     explained = {prop: arazzo_gaps.with_echo_notes(theory, prop, finding) for prop, finding in found.items()}
-    return tuple([_verdict(prop, finding, qualifiers, unseen) for prop, finding in explained.items()])
+    return tuple([replace(_verdict(p, finding, qualifiers, unseen), name=p.name) for p, finding in explained.items()])
 
 
 def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], unseen: str) -> Verdict:

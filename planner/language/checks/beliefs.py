@@ -31,6 +31,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
         if prop.hidden is not None:
             yield from _hides(index, prop, prop.hidden)
     yield from _secrets(index)
+    yield from _functions(index)
     yield from _private_in_messages(index)
     yield from _initial_conditions(index)
     yield from _stratified(index)
@@ -126,7 +127,8 @@ def _not_an_event(index: UseIndex, event: Term, use: Use) -> Diagnostic:
         hint = other_arity(event.key, index.events) or suggest(event.name, (name for name, _ in index.events))
         if event.key in index.theory.procedures:
             hint = f"`{event.name}` is a procedure, which leaves no trace: name one of its steps"
-    return Diagnostic(f"`done` takes an action or a message, and {shown(event)} is neither", use.place(event), hint)
+    word = "done" if "done" in use.span.text else "before"
+    return Diagnostic(f"`{word}` takes an action or a message, and {shown(event)} is neither", use.place(event), hint)
 
 
 def _observer(index: UseIndex, use: Use) -> Iterator[Diagnostic]:
@@ -197,6 +199,20 @@ def _secrets(index: UseIndex) -> Iterator[Diagnostic]:
                 )
                 hint = "give both the same number of arguments, or rename one"
                 yield Diagnostic(message, use.place(fluent), hint, also=(("the secret is declared here", secret.span),))
+
+
+def _functions(index: UseIndex) -> Iterator[Diagnostic]:
+    """A `one` that is about no fluent would leave the fluent that was meant without it."""
+    if not index.theory.functions:
+        return
+    named = [part for use in index.uses if not use.in_property for part in structs(use.term) if is_named(part)]
+    known = {part.key for part in named} - index.events - index.theory.procedures.keys()
+    for key, (first, *_) in index.theory.functions.items():
+        if key in index.theory.rules or key == n.DONE or key in _FLOWS:
+            yield Diagnostic(f"`one` takes a fluent, and `{key[0]}` is defined by rules or built in", first.span)
+        elif key not in known and not any(key == part.key for use in index.of("written") for part in structs(use.term)):
+            hint = other_arity(key, known) or suggest(key[0], (name for name, _ in known))
+            yield Diagnostic(f"`one` takes a fluent, and the spec has no fluent `{pattern(key)}`", first.span, hint)
 
 
 def _initial_conditions(index: UseIndex) -> Iterator[Diagnostic]:

@@ -11,7 +11,7 @@ from planner.model.diagnostics import Diagnostic
 from planner.model.logic.terms import Key, Struct, Var
 
 _BUILT_IN = (n.DONE, ("learns", 2), ("came_from", 2), ("true", 0), ("false", 0), ("topic", 1), ("self", 0))
-_ENDS_A_PROGRAM = ("terminates", "end", "goal", "always", "never", "sometimes")
+_ENDS_A_PROGRAM = ("terminates", "end", "goal", "always", "never", "sometimes", "before")
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:

@@ -162,6 +162,9 @@ class _ModeChecker:
             inner = scope.copy()
             self.condition(condition.condition, inner)
             scope.under_not = dict.fromkeys([*inner.under_not, *inner.bound - scope.bound], condition) | scope.under_not
+        elif isinstance(condition, n.Unmet):
+            self.match_term(condition.occurs.event, scope, condition.span)
+            self.condition(condition.condition, scope)
         elif isinstance(condition, n.Compare):
             self.compare(condition, scope)
         elif isinstance(condition, n.Flow):

@@ -84,12 +84,18 @@ def _may_leave_unknown(theory: n.Theory, law: n.Effect) -> bool:
             isinstance(part, n.Holds)
             and reads_belief(part, theory.rules)
             and not is_a(strip_prefixes(part.term), "done")
+            and not _is_own_function(theory, part.term, law)
         )
         needed = t.variables(*n.terms_in(part))
         if is_belief and bound.issuperset(needed):
             return True
         bound.update(needed)
     return not law.sure
+
+
+def _is_own_function(theory: n.Theory, belief: Term, law: n.Effect) -> bool:
+    """A law that moves a function on from one value finds every other value denied."""
+    return is_named(belief) and belief.key in theory.functions and any(is_a(b, belief.name) for b in law.beliefs)
 
 
 def _known_from_the_start(theory: n.Theory, query: n.Query, flow: n.Flow) -> Iterator[Diagnostic]:

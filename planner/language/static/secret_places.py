@@ -69,7 +69,7 @@ def _signed_parts(theory: n.Theory, query: n.Query) -> list[_Signed]:
 
     def parts(signed: _Signed) -> list[_Signed]:
         condition, is_forbidden = signed
-        if isinstance(condition, n.Not):
+        if isinstance(condition, n.Not | n.Unmet):
             return [(condition.condition, not is_forbidden)]
         if isinstance(condition, n.And | n.Or):
             return [(part, is_forbidden) for part in condition.conditions]

@@ -200,6 +200,9 @@ class TaintAnalysis:
             _join(env, sides)
         elif isinstance(condition, n.Not):
             self._condition(condition.condition, dict(env))
+        elif isinstance(condition, n.Unmet):
+            self._condition(condition.occurs, env)
+            self._condition(condition.condition, env)
         elif isinstance(condition, n.Compare):
             left, right = self._value(condition.left, env), self._value(condition.right, env)
             operands = ((condition.left, left), (condition.right, right))

@@ -9,7 +9,7 @@ from planner.language.syntax.lexer import Lexeme, is_name_part
 from planner.model.diagnostics import Diagnostic, Source, Span
 
 STATEMENT_WORDS = ("agent", "use", "input", "initially", "secret", "assumable", "message", "local", "chance", "query")
-_PROPERTY_WORDS = ("goal", "always", "never", "sometimes", "hides", "terminates", "minimize", "lemma")
+_PROPERTY_WORDS = ("goal", "always", "never", "sometimes", "before", "hides", "terminates", "minimize", "lemma")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "if": "end", "while": "end", "for": "end"}
 _OPERATORS = {
     "+",
@@ -28,6 +28,7 @@ _OPERATORS = {
     "div",
     "starts_with",
     "of",
+    "as",
     "[",
 }
 _OPERATORS |= {unit + plural for unit in ("second", "minute", "hour", "day", "week") for plural in ("", "s")}

@@ -28,6 +28,7 @@ class TheoryBuilder(AgentRulesBuilder):
         self.inputs: dict[str, n.Input] = {}
         self.initial: list[n.Initially] = []
         self.secrets: list[n.Belief] = []
+        self.functions: dict[Key, list[n.Belief]] = {}
         self.assumables: list[n.Belief] = []
         self.messages: dict[Key, n.Message] = {}
         self.expectations: list[n.Expects] = []
@@ -74,6 +75,7 @@ class TheoryBuilder(AgentRulesBuilder):
             fields=frozenset(vocabulary.fields),
             fresh=_by_head(self.fresh),
             has_json=vocabulary.has_new_form or vocabulary.types.has_new_form,
+            functions=self.functions,
         )
 
     def _input(self, read: TreeReader, tree: Node, extent: Node) -> None:
@@ -104,6 +106,15 @@ class TheoryBuilder(AgentRulesBuilder):
 
     def _secret(self, read: TreeReader, tree: Node, beliefs: Node) -> None:
         self.secrets += _beliefs(read, beliefs)
+
+    def _one(self, read: TreeReader, tree: Node, call: Node) -> None:
+        pattern = read.call(call)
+        if all(var.name != "_" for var in t.variables(pattern)):
+            hint = "variables are the key, and `_` is the value, as in `one status(Order, _).`"
+            raise read.error(call, f"`one {pattern.name}` has no `_` to say what there is one of", hint)
+        if pattern.flags & ~t.OPEN:
+            raise read.error(call, "after `one`, only names, numbers, texts and variables may be arguments")
+        self.functions.setdefault(pattern.key, []).append(n.Belief(pattern, read.span(tree)))
 
     def _assumable(self, read: TreeReader, tree: Node, beliefs: Node) -> None:
         self.assumables += _beliefs(read, beliefs)
@@ -217,7 +228,20 @@ def _amount(read: TreeReader, tree: Node) -> Fraction | Term:
 
 
 def _property(read: TreeReader, tree: Node) -> n.Property:
+    last = tree.children[-1]
+    if isinstance(last, str) or last.data != "label":
+        return _unnamed_property(read, tree)
+    name = read.text(cast(Any, last.children[1]))
+    if not name.strip() or not name.isprintable():
+        raise read.error(last, "the name of a property is one line of text, and not an empty one")
+    return replace(_unnamed_property(read, Node(tree.data, tree.children[:-1])), name=name)
+
+
+def _unnamed_property(read: TreeReader, tree: Node) -> n.Property:
     kind, span, parts = cast(Any, word(tree)), read.span(tree), subtrees(tree)
+    if kind == "before":
+        occurs = n.Occurs(Struct(n.DONE[0], (read.call(parts[0]),)), read.span(parts[0]))
+        return n.Property("never", one_line(span), span, n.Unmet(occurs, read.condition(parts[1]), span))
     if kind != "hides":
         return n.Property(kind, one_line(span), span, _condition(read, parts[0] if parts else None))
     audience = read.term(parts[1])

@@ -72,7 +72,27 @@ class Flow:
     span: Span
 
 
-Condition: TypeAlias = Holds | Not | And | Or | Compare | Flow
+@node
+class Occurs(Holds):
+    """`done(E)`, where it stands for single occurrences of E, and so needs no record that E is done."""
+
+    term: Struct
+
+    @property
+    def event(self) -> Term:
+        return self.term.args[0]
+
+
+@node
+class Unmet:
+    """The last event is one that `occurs` matches, and the condition did not hold just before it."""
+
+    occurs: Occurs
+    condition: Condition
+    span: Span
+
+
+Condition: TypeAlias = Holds | Not | And | Or | Compare | Flow | Unmet
 
 
 # Programs. `skip` is an empty Seq.
@@ -152,7 +172,7 @@ class Initially:
 
 @node
 class Belief:
-    """One item of a `secret`, `given` or `assumable` list."""
+    """One item of a `secret`, `given` or `assumable` list, or the pattern after `one`."""
 
     term: Term
     span: Span
@@ -240,8 +260,9 @@ class Chance:
 
 @node
 class Property:
-    """`text` is the property as written, on one line and without comments.
+    """`text` is the property as written, on one line, without comments and without the `name` after `as`.
 
+    A `before` is a `never` whose condition is `Unmet`.
     For `hides`, `hidden` is an input or a fluent pattern, and `condition` is what follows `except`.
     Nobody writes a `fit`: it is one of the checks that come with a composition of roles.
     """
@@ -252,6 +273,16 @@ class Property:
     condition: Condition | None = None
     hidden: Term | None = None
     observers: tuple[Term, ...] = ()
+    name: str | None = None
+
+    @property
+    def title(self) -> str:
+        return title(self.text, self.name)
+
+
+def title(text: str, name: str | None) -> str:
+    """How a sentence refers to a property."""
+    return f"`{text}`" if name is None else t.quote(name)
 
 
 # What an agent does beside its query
@@ -379,6 +410,7 @@ class Theory:
     fields: frozenset[str] = frozenset()  # those that some term reads or writes
     fresh: Mapping[Key, Sequence[Fresh]] = field(default_factory=dict)
     has_json: bool = False  # whether it has any form that came with records; only then is `null` Python's None
+    functions: Mapping[Key, Sequence[Belief]] = field(default_factory=dict)  # the patterns after `one`
 
     def query(self, name: str | None = None) -> Query:
         """The query of that name or, with no name, the only one."""
@@ -397,6 +429,8 @@ def atoms(condition: Condition | None) -> Iterator[Holds | Compare | Flow]:
     """The leaves of a condition, from left to right."""
     if isinstance(condition, Not):
         yield from atoms(condition.condition)
+    elif isinstance(condition, Unmet):
+        yield from (condition.occurs, *atoms(condition.condition))
     elif isinstance(condition, And | Or):
         for part in condition.conditions:
             yield from atoms(part)

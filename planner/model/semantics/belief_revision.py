@@ -11,16 +11,17 @@ from typing import NamedTuple
 from planner.model.ast.theory import DONE
 from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Symbol, all_of, both, negate, unless
+from planner.model.logic.formulas import Guard, Symbol, all_of, any_of, both, negate, unless
 from planner.model.logic.quantifiers import exists
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.semantics import information_flow
 from planner.model.semantics.conditions import ConditionEvaluator, not_believable
 from planner.model.semantics.context import Context
 from planner.model.semantics.faults import Fault
+from planner.model.semantics.functional_fluents import is_same, with_key_of
 from planner.model.semantics.kd45 import Literal, contradicts, implies, normal_forms, weakenings
-from planner.model.semantics.solutions import total
-from planner.model.semantics.store import EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
+from planner.model.semantics.solutions import Env, total, with_fresh_constants
+from planner.model.semantics.store import CANDIDATE, EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
 from planner.model.semantics.unification import EvaluationError, Unbound
 
 
@@ -71,17 +72,56 @@ def for_all(context: Context, change: Change, variables: list[Symbol]) -> Change
 def revise(before: ConditionEvaluator, store: Store, wanted: list[Change], first: bool = False) -> None:
     """Applies the changes to a draft. Doubts come last, so they win."""
     context = before.context
+    for change in [change for change in wanted if change.sure] if context.theory.functions else ():
+        _drop_rivals(context, store, change)
     for change in sorted(wanted, key=lambda change: not change.sure):
         _drop_opposite(context, store, change)
         if change.sure:
             _add(store, change.literal.fact, change.guard)
-        if change.variables and context.unknowns:
-            context.unknowns.generalize(store, change.variables)
+        elif context.theory.functions:
+            _drop_rivals(context, store, change)
+        _generalize(context, store, change)
     watched = [c.literal for c in wanted if len(c.literal.subject) == 2 and context.watches(c.literal.fluent.key)]
     for subject in dict.fromkeys([t.plain(Struct(LAPSED, literal.subject)) for literal in watched]):
         assert isinstance(subject, Struct)
         states = [ConditionEvaluator(context, store)] if first else [before, ConditionEvaluator(context, store)]
         store.add(subject, negate(all_of([information_flow.is_ignorant(state, *subject.args) for state in states])))
+
+
+def _generalize(context: Context, store: Store, change: Change) -> None:
+    if change.variables and context.unknowns:
+        context.unknowns.generalize(store, change.variables)
+
+
+def _denials_of_rivals(context: Context, change: Change) -> list[Change]:
+    """What else the change comes to, if it is of an instance of a function. These have a variable for each value."""
+    literal = change.literal
+    return [
+        change._replace(guard=both(change.guard, covers), literal=Literal(f"{literal.modes[:-1]}-", alike))
+        for covers, _, alike in (with_key_of(context, literal, {}) if literal.positive else ())
+    ]
+
+
+def _drop_rivals(context: Context, store: Store, change: Change) -> None:
+    """A sure belief of the agent's own replaces even an equal one, which may have had other origins."""
+    subject = change.literal.subject
+    for denial in _denials_of_rivals(context, change):
+        candidates = Struct(CANDIDATE, denial.literal.subject)
+        if len(subject) == 1 and change.sure:
+            _drop_opposite(context, store, denial, is_replaced=True)
+            _drop_all(context, store, candidates, denial)
+        else:
+            _drop_opposite(context, store, denial, spared=subject)
+            is_narrowed = ConditionEvaluator(context, store).present(candidates)
+            store.add(Struct(CANDIDATE, subject), both(denial.guard, is_narrowed))
+        _generalize(context, store, change)
+
+
+def _drop_all(context: Context, store: Store, pattern: Struct, change: Change) -> None:
+    for fact, held in store.family(family_of(pattern)):
+        store.put(fact, unless(held, exists(change.variables, both(change.guard, context.unify(pattern, fact, {})))))
+    if context.unknowns and (FORGOTTEN, None) in store.buckets:
+        context.unknowns.drop_abstracted(store, pattern, change.guard, change.variables, ())
 
 
 def _add(store: Store, fact: Struct, guard: Guard) -> None:
@@ -96,28 +136,56 @@ def _add(store: Store, fact: Struct, guard: Guard) -> None:
     store.add(fact, guard)
 
 
-def _drop_opposite(context: Context, store: Store, change: Change) -> None:
+def _drop_opposite(
+    context: Context, store: Store, change: Change, spared: tuple[Term, ...] | None = None, is_replaced: bool = False
+) -> None:
+    """Beliefs about the `spared` subject stay. A function's instance leaves a candidate, unless it `is_replaced`."""
     modes, subject = change.literal.modes, change.literal.subject
     family = family_of(change.literal.fact)
+    leaves_candidate = modes == "-" and family[1] in context.theory.functions and not is_replaced
+
+    def remains(name: str) -> list[str]:
+        return [CANDIDATE] if leaves_candidate else weakenings(name, modes)
+
     left: list[tuple[Struct, Guard]] = []
     for fact, alike in _opposed(context, store, change.literal):
+        alike = unless(alike, is_same(context, fact, spared)) if spared else alike
         hit, held = exists(change.variables, both(change.guard, alike)), store.get(fact)
         store.put(fact, unless(held, hit))
         left.append((fact, both(held, hit)))
     for index, default, guard in context.defaults.get(family, ()):
         if contradicts(default.name, modes):
-            instance, exception = Struct(default.name, subject), t.plain(Struct(EXCEPTED, (index, *subject)))
-            assert isinstance(exception, Struct)
-            hit = all_of([guard, change.guard, context.unify(default, instance, {})])
-            left.append((instance, unless(hit, ConditionEvaluator(context, store).present(exception))))
-            store.add(exception, hit)
+            env: Env = {}
+            hit = all_of([guard, change.guard, context.unify(default, Struct(default.name, subject), env)])
+            instance = Struct(default.name, tuple([context.resolve(part, env) for part in subject]))
+            left += _except(context, store, index, instance, hit, spared)
     if context.unknowns and (FORGOTTEN, None) in store.buckets:
         for name in [name for name in store.names(family) if contradicts(name, modes)]:
             fact = Struct(name, subject)
-            context.unknowns.drop_abstracted(store, fact, change.guard, change.variables, weakenings(name, modes))
+            context.unknowns.drop_abstracted(store, fact, change.guard, change.variables, remains(name), spared)
     for fact, guard in left:
-        for weaker in weakenings(fact.name, modes) if guard is not False else ():
+        for weaker in remains(fact.name) if guard is not False else ():
             _add(store, Struct(weaker, fact.args), guard)
+
+
+def _except(
+    context: Context, store: Store, index: int, instance: Struct, hit: Guard, spared: tuple[Term, ...] | None
+) -> list[tuple[Struct, Guard]]:
+    """Takes an instance out of an initial belief about everything, and gives it if it was still there."""
+
+    def exception(subject: tuple[Term, ...]) -> Struct:
+        return Struct(EXCEPTED, (index, *map(t.plain, subject)))
+
+    present = ConditionEvaluator(context, store).present
+    if t.is_ground(instance):
+        hit = unless(hit, is_same(context, instance, spared))
+        dropped = [(instance, unless(hit, present(exception(instance.args))))]
+    else:  # the rivals of a secret, each of which another agent held possible
+        assert spared
+        _add(store, Struct(instance.name, spared), unless(hit, present(exception(spared))))
+        dropped = []
+    store.add(exception(instance.args), hit)
+    return dropped
 
 
 def _opposed(context: Context, store: Store, literal: Literal) -> list[tuple[Struct, Guard]]:
@@ -134,6 +202,11 @@ def _opposed(context: Context, store: Store, literal: Literal) -> list[tuple[Str
 
 def clashes(context: Context, gains: list[Change], what: str) -> list[Fault]:
     """The ground beliefs that cannot be gained together."""
+    functions = context.theory.functions
+    if functions:  # a change for all values of some variables may clash with itself
+        gains = gains + [
+            for_all(context, g, list(g.variables)) for g in gains if g.variables and _is_instance(context, g)
+        ]
     if len({(len(gain.literal.subject), gain.literal.fluent.key) for gain in gains}) == len(gains):
         return []
     store, faults = Store(), []
@@ -141,9 +214,17 @@ def clashes(context: Context, gains: list[Change], what: str) -> list[Fault]:
     for gain in gains:
         for fact, alike in _opposed(context, store, gain.literal):
             faults += [_clash(other, gain, alike, what) for other in written[fact]]
+        for denial in _denials_of_rivals(context, gain) if functions else ():
+            for fact, alike in _opposed(context, store, denial.literal):
+                differs = unless(both(alike, denial.guard), is_same(context, fact, gain.literal.subject))
+                faults += [_clash(other, gain, differs, what) for other in written[fact]]
         store.add(gain.literal.fact, gain.guard)
         written.setdefault(gain.literal.fact, []).append(gain)
     return [fault for fault in faults if fault[0] is not False]
+
+
+def _is_instance(context: Context, change: Change) -> bool:
+    return change.literal.positive and change.literal.fluent.key in context.theory.functions
 
 
 def _clash(one: Change, other: Change, alike: Guard, what: str) -> Fault:
@@ -154,6 +235,8 @@ def _clash(one: Change, other: Change, alike: Guard, what: str) -> Fault:
 
     problem = f"{what} contradict each other: `{told(other)}` here, and `{told(one)}` at {one.span.place}"
     hint = "give them conditions that cannot hold together, or drop one"
+    if one.literal.positive and other.literal.positive:
+        hint = f"`one {one.literal.fluent.name}(…)` allows one value for each key: {hint}"
     diagnostic = Diagnostic(problem, other.span, hint, also=(("the other one", one.span),))
     return all_of([one.guard, other.guard, alike]), diagnostic
 
@@ -199,6 +282,17 @@ def _rename_apart(fact: Struct, index: int) -> Struct:
     return renamed
 
 
+def _are_rivals(evaluator: ConditionEvaluator, fact: Struct, other: Literal) -> Guard:
+    """Whether two beliefs with variables have instances that differ and have one key."""
+    context, found = evaluator.context, []
+    for covers, env, alike in with_key_of(context, Literal(fact.name, fact.args), {}):
+        for guard, bound in evaluator.unify(Struct("", alike), Struct("", other.subject), env):
+            pair = Struct("", fact.args), Struct("", other.subject)
+            generic = with_fresh_constants(context.resolve(Struct("", pair), bound), bound)
+            found.append(unless(both(covers, guard), context.unify(*pair, generic)))
+    return any_of(found)
+
+
 def _general_clashes(evaluator: ConditionEvaluator, change: Change, fact: Struct, stated: list[Change]) -> list[Fault]:
     faults = []
     for other in stated:
@@ -206,4 +300,6 @@ def _general_clashes(evaluator: ConditionEvaluator, change: Change, fact: Struct
         if related and contradicts(other.literal.modes, fact.name):
             alike = total(evaluator.unify(Struct(fact.name, other.literal.subject), fact, {}))
             faults.append(_clash(other, change, alike, "the initial beliefs"))
+        elif related and change.literal.positive and contradicts(other.literal.modes, f"{fact.name[:-1]}-"):
+            faults.append(_clash(other, change, _are_rivals(evaluator, fact, other.literal), "the initial beliefs"))
     return [fault for fault in faults if fault[0] is not False]

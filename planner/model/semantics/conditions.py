@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, terms_in
+from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, Unmet, terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
@@ -28,11 +28,11 @@ from planner.model.logic.formulas import (
     unless,
 )
 from planner.model.logic.terms import Struct, Term, Var, peel, show
-from planner.model.semantics import information_flow, provenance, tabling
+from planner.model.semantics import functional_fluents, information_flow, provenance, tabling
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
-from planner.model.semantics.store import EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of
+from planner.model.semantics.store import CANDIDATE, EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of, unmet_fact
 from planner.model.semantics.unification import EvaluationError, Unbound, from_sum, need_number, number
 
 MAX_RANGE, MAX_UNKNOWN_RANGE = 20_000, 200
@@ -75,6 +75,7 @@ class ConditionEvaluator:
         self.store = store
         self.tables = tabling.Tables()
         self.reading: Condition | None = None
+        self.doubted = 0  # how many ground beliefs it has read while `doubting`
 
     def holds(self, condition: Condition | None, env: Env | None = None) -> Guard:
         return self.context.some(len(self.context.variables), self.solve(condition, env or {}))
@@ -96,6 +97,8 @@ class ConditionEvaluator:
             return _merged([found for part in condition.conditions for found in self.solve(part, env, doubting)])
         if isinstance(condition, Not):
             return when(negate(self.holds(condition.condition, env)), env)
+        if isinstance(condition, Unmet):
+            return when(self.store.get(unmet_fact(condition)), env)
         self.reading = condition
         try:
             if isinstance(condition, Holds):
@@ -238,6 +241,7 @@ class ConditionEvaluator:
         belief = self.context.resolve(written, env)
         unbound = t.variables(belief)
         if doubting and not unbound:
+            self.doubted += 1
             return when(self._is_not_refuted(belief), env)
         if all(var.name == "_" and var.index > 0 for var in unbound):  # nobody reads what these bind
             return when(total(self.believes(belief, {}, binding=False)), env)
@@ -299,7 +303,19 @@ class ConditionEvaluator:
         if defined:
             return tabling.call(self, literal.subject[-1], env)
         found = self._done(literal, env, binding) if fluent.key == DONE and literal.positive else []
+        if fluent.key in self.context.theory.functions and not literal.positive:
+            found = self._denied_as_rival(literal, env)
         return found if two_valued else found + self._stored(literal, env, binding)
+
+    def _denied_as_rival(self, literal: Literal, env: Env) -> Solutions:
+        def believed(subject: tuple[Term, ...], bound: Env, binding: bool) -> Solutions:
+            return self._stored(Literal(f"{literal.modes[:-1]}+", subject), bound, binding)
+
+        def candidates(subject: tuple[Term, ...], bound: Env, binding: bool) -> Solutions:
+            return self.lookup(Struct(CANDIDATE, subject), bound, binding)
+
+        is_own = len(literal.subject) == 1
+        return functional_fluents.denials(self.context, literal, env, believed, candidates if is_own else None)
 
     def _absent(self, literal: Literal, env: Env) -> Solutions:
         """Some instance of the literal does not hold."""

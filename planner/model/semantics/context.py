@@ -12,6 +12,7 @@ from planner.model.ast.theory import (
     Flow,
     For,
     If,
+    Occurs,
     Program,
     Query,
     Rule,
@@ -81,8 +82,9 @@ class TrackedHistory:
         for value in ((t.INPUT, 1), (t.FIELD, 2), (t.INDEX, 2)):
             self.fluents.pop(value, None)
         self.any_fluent = any(not isinstance(topic, Struct) or topic.name in (t.TOPIC, t.FIELD) for topic in topics)
-        written = [term for condition in read for term in terms_in(condition)]
-        written += [term for part in programs(theory, query) for term in own_terms(part)]
+        tested = [atom for condition in read for atom in atoms(condition)]
+        written = [term for atom in tested for term in ([atom.event] if isinstance(atom, Occurs) else terms_in(atom))]
+        written += [x for part in programs(theory, query) if isinstance(part, Step | For) for x in own_terms(part)]
         written += [rule.head for group in theory.rules.values() for rule in group]
         written += [clause.head for group in theory.procedures.values() for clause in group]
         written += [term for statement in theory.initially for term in statement.beliefs]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias, cast
 
+from planner.model.ast.theory import Unmet
 from planner.model.logic.formulas import Guard, either
 from planner.model.logic.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, Traced, flags_of
 
@@ -14,8 +15,10 @@ TOLD = "told"  # (agent, origin)
 LAPSED = "lapsed"  # (agent, fluent): U[agent] fluent has failed at some time
 AWAITED = "awaited"  # (replies…)
 EXCEPTED = "excepted"  # (number of an initial belief about everything, agents…, fluent)
+CANDIDATE = "candidate"  # (fluent): see `functional_fluents`
+UNMET = "unmet"  # (which `before` the last event has broken)
 FORGOTTEN = "forgotten"  # (fact with its values left out, what is remembered of it); only proofs forget
-_ONE_FAMILY = {TOLD, AWAITED, FORGOTTEN}
+_ONE_FAMILY = {TOLD, AWAITED, UNMET, FORGOTTEN}
 _FEW = 8
 
 Family: TypeAlias = tuple[str | int, Key | None]
@@ -30,6 +33,10 @@ def family_of(fact: Struct) -> Family:
         subject = subject.value
     about = subject.key if isinstance(subject, Struct) else None
     return (len(fact.args), about) if name[-1] in "+-" else (name, about)
+
+
+def unmet_fact(unmet: Unmet) -> Struct:
+    return Struct(UNMET, (Struct(f"before {unmet.span.start}"),))
 
 
 def is_belief(fact: Struct) -> bool:

@@ -79,11 +79,17 @@ class SymbolicDomain:
             raise Undecided(reason)
 
     def drop_abstracted(
-        self, store: Store, fact: Struct, guard: Guard, variables: Sequence[Symbol], weaker: Sequence[str]
+        self,
+        store: Store,
+        fact: Struct,
+        guard: Guard,
+        variables: Sequence[Symbol],
+        weaker: Sequence[str],
+        spared: tuple[Term, ...] | None = None,
     ) -> None:
         """Takes a belief out of those that a loop has piled up, for all values of the variables that meet the guard.
 
-        It leaves behind its forms with the `weaker` modes.
+        It leaves behind its forms with the `weaker` modes. If it has variables, its instance about `spared` stays.
         """
         raise NotImplementedError
 

@@ -1,10 +1,10 @@
-"""`told` and `tell` rules. A message passes if every rule whose head matches it holds."""
+"""`told` and `tell` rules, and `before`. An event passes if every rule whose head matches it holds just before it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from planner.model.ast.theory import Rule
+from planner.model.ast.theory import Query, Rule, Unmet
 from planner.model.logic.formulas import Guard, any_of, negate, unless
 from planner.model.logic.terms import Key, Struct
 from planner.model.semantics.conditions import ConditionEvaluator
@@ -29,6 +29,16 @@ def rejections(evaluator: ConditionEvaluator, filters: Filters, message: Struct)
         with evaluator.context.faults.where(fits):
             if (fails := unless(fits, evaluator.holds(rule.condition, env))) is not False:
                 found.append((fails, Obstacle(rule.span, message, rule.condition, env)))
+    return found
+
+
+def requirements(query: Query) -> dict[Unmet, Filters]:
+    """Each `before` of the query as a filter. It drops no event: one that does not pass breaks the property."""
+    found: dict[Unmet, Filters] = {}
+    for unmet in [prop.condition for prop in query.properties if isinstance(prop.condition, Unmet)]:
+        event = unmet.occurs.event
+        assert isinstance(event, Struct)
+        found[unmet] = {event.key: [Rule(event, unmet.condition, unmet.span)]}
     return found
 
 

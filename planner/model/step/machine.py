@@ -31,7 +31,7 @@ from planner.model.semantics.faults import Fault
 from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.received_provenance import Reception, receive
 from planner.model.semantics.solutions import Env, under
-from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, Store, Trail
+from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, UNMET, Store, Trail, unmet_fact
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters, forms, messages
@@ -62,6 +62,7 @@ class Machine:
         self.context = Context(theory, inputs, needs or TrackedHistory(theory, query, reads), unknowns)
         self.context.secret_places = secret_places or self.context.secret_places
         self.code = query.code if isinstance(query, ResumedQuery) else Code(theory)
+        self.requirements = filters.requirements(query)
 
     def evaluator(self, point: Point) -> ConditionEvaluator:
         return ConditionEvaluator(self.context, point.store)
@@ -94,7 +95,8 @@ class Machine:
             return point
         store = Store(trail=Trail((), None, 0))
         for fact, guard in point.store:
-            if fact.name != HAPPENED or self.context.remembers(_as_struct(t.peel(fact.args[0])).key):
+            is_kept = fact.name != HAPPENED or self.context.remembers(_as_struct(t.peel(fact.args[0])).key)
+            if is_kept and fact.name != UNMET:
                 store.put(fact, guard)
         return Point(point.threads, store.finish())
 
@@ -187,10 +189,16 @@ class Machine:
         if event.kind == "send":
             made += self._tell(store, event)
         self._await(store, event)
+        if self.requirements:
+            self._note_unmet(evaluator, store, event.term, admitted)
         if self.context.remembers(event.term.key):
             store.add(Struct(HAPPENED, (event.term,)), admitted)
         gains = [change for change in made if change.sure]
-        faults += clashes(self.context, gains, f"two effects of `{event.term.name}`") if len(gains) > 1 else []
+        faults += (
+            clashes(self.context, gains, f"two effects of `{event.term.name}`")
+            if len(gains) > 1 or self.theory.functions
+            else []
+        )
         cone = self.context.needs.cone
         stored = made if cone is None else [c for c in made if c.literal.fluent.key in cone or c.literal.subject[1:]]
         revise(evaluator, store, stored)
@@ -198,6 +206,16 @@ class Machine:
         if self.context.needs.receptions and event.kind in ("receive", "sense") and isinstance(serial, int):
             serial += 1
         return self._arrive(Point(threads, store.finish(), serial), event, made, faults)
+
+    def _note_unmet(self, before: ConditionEvaluator, store: Store, event: Struct, admitted: Guard) -> None:
+        """Records which `before` properties this event breaks, in place of those that the last one did."""
+        for fact, _ in store.family((UNMET, None)):
+            store.put(fact, False)
+        for unmet, required in self.requirements.items() if admitted is not False else ():
+            with self.context.faults.where(admitted):
+                store.add(
+                    unmet_fact(unmet), unless(admitted, filters.passes(filters.rejections(before, required, event)))
+                )
 
     def _threads(self, evaluator: ConditionEvaluator, advanced: list[tuple[Guard, Term, Env]]) -> Threads:
         threads: Threads = {}
@@ -290,7 +308,10 @@ class Machine:
         cases = [(s, True) for s in under(fits, evaluator.solve(law.condition, env))] if law.sure else []
         is_known_to_apply = len(cases) == 1 and cases[0][0] == (fits, env)
         if not law.sure or (law.condition and not is_known_to_apply):
-            cases += [(s, False) for s in under(fits, evaluator.solve(law.condition, env, doubting=True))]
+            earlier = evaluator.doubted
+            doubts = [(s, False) for s in under(fits, evaluator.solve(law.condition, env, doubting=True))]
+            # Doubts that only repeat the sure cases change nothing, but a proof cannot see that of a function's rivals.
+            cases += [] if law.sure and self.theory.functions and evaluator.doubted == earlier else doubts
         for (guard, bound), sure in cases:
             with context.faults.where(guard):
                 for belief in law.beliefs:

@@ -1,4 +1,4 @@
-"""One step of regression on the text: the conditions under which an event at once breaks an `always` or a `never`.
+"""One step of regression on the text: where an event at once breaks an `always`, a `never` or a `before`.
 
 A property `never f(X), REST` is broken by an event that gains `f(X)` where `REST` holds. That ignores the event's other
 effects and all later steps, so a plan that avoids these hazards is only a candidate.
@@ -21,6 +21,9 @@ def hazards(theory: n.Theory, query: n.Query) -> dict[Key, list[n.Rule]]:
     """Each rule's head matches an event, and its condition says when that is unsafe."""
     found: dict[Key, list[n.Rule]] = {}
     for prop in query.properties:
+        if isinstance(unmet := prop.condition, n.Unmet) and isinstance(event := unmet.occurs.event, Struct):
+            found.setdefault(event.key, []).append(n.Rule(event, _negation(unmet.condition), prop.span))
+            continue
         broken = _negation(prop.condition) if prop.kind == "always" and prop.condition else prop.condition
         parts = [_apart(part) for part in conjuncts(broken)] if prop.kind in ("always", "never") else []
         for part in parts:
@@ -54,6 +57,6 @@ def _apart(condition: n.Condition) -> n.Condition:
             return replace(condition, left=renamed(condition.left), right=renamed(condition.right))
         case n.Flow():
             return replace(condition, agent=renamed(condition.agent), subject=renamed(condition.subject))
-        case n.Not():
+        case n.Not() | n.Unmet():
             return replace(condition, condition=_apart(condition.condition))
     return replace(condition, conditions=tuple(map(_apart, condition.conditions)))

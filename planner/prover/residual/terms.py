@@ -113,3 +113,4 @@ def condition_text(matcher: Matcher, condition: Condition, env: Env, inner: bool
             parts = [condition_text(matcher, part, env, True) for part in condition.conditions]
             whole = (" and " if isinstance(condition, And) else " or ").join(parts)
             return f"({whole})" if inner else whole
+    raise AssertionError("only a property can be a `before`")

@@ -20,7 +20,13 @@ def verdict_table(theory: Theory, reports: Mapping[str, Report]) -> Element:
     rows = []
     for verdicts in zip(*[report.properties for report in reports.values()], strict=True):
         first = verdicts[0]
-        name = tag("td", tag("code", first.text), " ", tag("span.place", place(first.span)))
+        name = tag(
+            "td",
+            tag("div", first.name) if first.name else None,
+            tag("code", first.text),
+            " ",
+            tag("span.place", place(first.span)),
+        )
         rows.append(tag("tr", name, [tag("td", badge(verdict.verdict)) for verdict in verdicts]))
         if evidence := list(_evidence(theory, dict(zip(reports, verdicts, strict=True)))):
             rows.append(tag("tr.evidence", tag("td", evidence, colspan=str(len(reports) + 1))))

@@ -38,7 +38,7 @@ def _outcome(found: Conformance, log: Log, protocol: str) -> list[str]:
 
 def _breach(breach: Breach, log: Log) -> list[str]:
     where = f" at {log.unit} {breach.entry.number}" if breach.entry else ""
-    head = f"`{breach.claim.text}`{where}  {place(breach.claim.span)}"
+    head = f"{breach.claim.title}{where}  {place(breach.claim.span)}"
     return [f"may break {head}", f"  {breach.doubt}"] if breach.doubt else [f"breaks {head}"]
 
 
@@ -73,4 +73,6 @@ def record(found: Conformance, log: Log) -> Record:
 
 def _breach_record(breach: Breach) -> Record:
     claim, entry = breach.claim, breach.entry
-    return without_none(text=claim.text, place=full_place(claim.span), at=entry and entry.number, reason=breach.doubt)
+    return without_none(
+        text=claim.text, name=claim.name, place=full_place(claim.span), at=entry and entry.number, reason=breach.doubt
+    )

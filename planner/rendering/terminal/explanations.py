@@ -40,7 +40,7 @@ def _conflict(conflict: Conflict) -> list[str]:
         lines = ["No plan always gets to an end, even with every property dropped."]
     else:
         heading = "No plan has this property:" if count == 1 else f"No plan has these {count} properties together:"
-        lines = [heading, *[f"  {prop.text}  ({place(prop.span)})" for prop in conflict.properties]]
+        lines = [heading, *[f"  {prop.name or prop.text}  ({place(prop.span)})" for prop in conflict.properties]]
     return lines + ([f"A smaller set is not ruled out: {conflict.doubt}"] if conflict.doubt else [])
 
 

@@ -73,7 +73,7 @@ def faulty_entry(file: str, errors: Sequence[Diagnostic]) -> Entry:
 
 
 def _why_no_plan(refusal: Unrealizability) -> list[str]:
-    texts = [f"`{prop.text}`" for prop in refusal.conflict.properties]
+    texts = [prop.title for prop in refusal.conflict.properties]
     if len(refusal.conflict.query.properties) > 1:
         return [f"no plan has {' together with '.join(texts)}"]
     return [

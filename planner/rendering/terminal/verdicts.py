@@ -29,7 +29,8 @@ def report_lines(report: Report, with_invariants: bool = False) -> list[str]:
 
 def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
     """`shown` holds the runs that stand above, and takes this one."""
-    return [f"{verdict.verdict:<7} {verdict.text}", *indented(_evidence(verdict, shown), 8)]
+    below = ([verdict.text] if verdict.name else []) + _evidence(verdict, shown)
+    return [f"{verdict.verdict:<7} {verdict.name or verdict.text}", *indented(below, 8)]
 
 
 def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:

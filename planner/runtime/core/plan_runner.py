@@ -191,6 +191,7 @@ class PlanRunner:
     def _prepare(self, position: Position, act: events.Act) -> None:
         position.act, position.term = act, t.plain_struct(act.term)
         if act.kind == "sense":
+            gate.check_sensing(self.machine, position.point, act)
             position.kind = "sense"
             return
         passed = gate.checked_step(

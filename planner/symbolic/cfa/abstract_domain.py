@@ -28,6 +28,7 @@ from planner.model.ast.theory import (
     Query,
     Test,
     Theory,
+    Unmet,
     While,
     atoms,
     own_terms,
@@ -41,6 +42,7 @@ from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
 from planner.model.plans.graph import PlanGraph
 from planner.model.semantics.conditions import PASSING_WITNESS
 from planner.model.semantics.context import Context
+from planner.model.semantics.functional_fluents import is_same
 from planner.model.semantics.solutions import Env, Solutions, when
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
 from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
@@ -125,7 +127,13 @@ class AbstractDomain(SymbolicDomain):
             self.unsupported.append(Unsupported(guard, reason))
 
     def drop_abstracted(
-        self, store: Store, fact: Struct, guard: Guard, variables: Sequence[Symbol], weaker: Sequence[str]
+        self,
+        store: Store,
+        fact: Struct,
+        guard: Guard,
+        variables: Sequence[Symbol],
+        weaker: Sequence[str],
+        spared: tuple[Term, ...] | None = None,
     ) -> None:
         family = family_of(fact)
         for entry, lost in store.family((FORGOTTEN, None)):
@@ -133,12 +141,15 @@ class AbstractDomain(SymbolicDomain):
                 if both(lost, guard) is not False and family not in self.retracted:
                     self.retracted.add(family)
                     self.precision.refined = True
-                store.put(entry, unless(lost, both(guard, self._is_about(entry, fact))))
+                store.put(entry, unless(lost, both(guard, self._is_about(entry, fact, spared))))
 
-    def _is_about(self, entry: Struct, fact: Struct) -> Guard:
+    def _is_about(self, entry: Struct, fact: Struct, spared: tuple[Term, ...] | None) -> Guard:
         """Whether an entry about forgotten facts says that just this fact is among them."""
         asked = [q for q, number in self.precision.predicates.items() if number == entry.args[1] and _is_one_belief(q)]
-        return any_of([self.context.unify(predicate.pattern, t.plain(fact), {}) for predicate in asked])
+        unify = self.context.unify
+        return any_of(
+            [unless(unify(q.pattern, t.plain(fact), {}), is_same(self.context, q.pattern, spared)) for q in asked]
+        )
 
     def lookup_abstracted(
         self, store: Store, site: Condition | None, pattern: Struct, env: Env, binding: bool
@@ -287,7 +298,7 @@ def _with_following(
     if isinstance(condition, And | Or):
         for i, part in enumerate(condition.conditions):
             yield from _with_following(part, condition.conditions[i + 1 :] if isinstance(condition, And) else ())
-    elif isinstance(condition, Not):
+    elif isinstance(condition, Not | Unmet):
         yield from _with_following(condition.condition, ())
     else:
         yield condition, following

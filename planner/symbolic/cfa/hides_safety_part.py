@@ -31,7 +31,7 @@ def _parts(theory: Theory, prop: Property) -> tuple[Property, ...]:
     if prop.condition and set(t.variables(hidden)).intersection(t.variables(*terms_in(prop.condition))):
         # A copy, since what a proof remembers for a look-up depends on the tests that follow it.
         prop = replace(prop, condition=And((replace(known), prop.condition), prop.condition.span))
-    return Property("never", prop.text, prop.span, Or(tuple(leaks), prop.span)), prop
+    return Property("never", prop.text, prop.span, Or(tuple(leaks), prop.span), name=prop.name), prop
 
 
 def _of_received(message: Holds, leak: Flow) -> And:

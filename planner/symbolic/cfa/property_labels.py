@@ -141,7 +141,7 @@ def _fluent(context: Context, atom: Condition) -> Struct | None:
     term: Term | None = atom.term if isinstance(atom, Holds) else None
     if isinstance(term, Struct) and (term.name == t.DENIAL or term.key == DONE):
         denied, term = term.name == t.DENIAL, term.args[0]
-        if denied and isinstance(term, Struct) and term.key == DONE:
+        if denied and isinstance(term, Struct) and (term.key == DONE or term.key in context.theory.functions):
             return None
     if not isinstance(term, Struct) or term.flags & ~t.OPEN or not term.name.isidentifier():
         return None

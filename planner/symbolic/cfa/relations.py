@@ -41,6 +41,7 @@ from planner.model.logic.terms import Origins, Struct, Term, Traced, Unknown
 from planner.model.plans.graph import Act, Sense
 from planner.model.semantics import provenance
 from planner.model.semantics.context import conditions, programs
+from planner.model.semantics.functional_fluents import is_same
 from planner.model.semantics.solutions import Env, Solutions
 from planner.model.semantics.store import FORGOTTEN, Store
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
@@ -147,11 +148,18 @@ class RelationalDomain(AbstractDomain):
         return [solution for solution in found if solution[0] is not False]
 
     def drop_abstracted(
-        self, store: Store, fact: Struct, guard: Guard, variables: Sequence[Symbol], weaker: Sequence[str]
+        self,
+        store: Store,
+        fact: Struct,
+        guard: Guard,
+        variables: Sequence[Symbol],
+        weaker: Sequence[str],
+        spared: tuple[Term, ...] | None = None,
     ) -> None:
         for shape, rows in self.rows.items():
             if rows.fact.name == fact.name and (held := store.get(rows_of(shape))) is not False:
                 hit = both(guard, self.context.unify(t.plain(rows.fact), t.plain(fact), {}))
+                hit = unless(hit, is_same(self.context, rows.fact, spared))
                 store.put(rows_of(shape), unless(held, hit := exists(variables, hit)))
                 for modes in weaker if hit is not False else ():
                     left, guard_left, own = self.apart(rows.fact, both(held, hit), rows.relation.parameters)

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import chain, combinations, islice, permutations, product, zip_longest
 from typing import NamedTuple
 
-from planner.model.ast.theory import Condition, Property
+from planner.model.ast.theory import Condition, Property, Unmet
 from planner.model.logic.formulas import Formula, Guard, Sum, all_of, at_most, both, divides, equal, negate
 from planner.model.logic.quantifiers import exists
 from planner.model.logic.terms import show
@@ -146,6 +146,9 @@ class Candidates:
         assert claim.condition
         for env in [{}, self.shared.bindings[self.words.head]] if claim.kind == "lemma" else [{}]:
             if (truth := self.words.read(claim.condition, env)) is not None:
+                if isinstance(claim.condition, Unmet):  # it is about the last step, so it says nothing of the state
+                    yield Literal(truth)
+                    continue
                 text = _one_line(claim.condition)
                 is_denied = claim.kind in ("never", "sometimes")
                 yield Literal(truth, text, f"not ({text})") if is_denied else Literal(negate(truth), "", text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from planner.model.ast.theory import Property
+from planner.model.ast.theory import Property, Unmet
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import show
@@ -15,7 +15,7 @@ from planner.verifier.composition.product.state import Channel, GlobalState, Par
 from planner.verifier.composition.product.transitions import Move, Outcome, message_read
 from planner.verifier.composition.properties import Check, Fit, Unread
 from planner.verifier.replay import Replay, ReplayState
-from planner.verifier.trace_notes import Note, evidence
+from planner.verifier.trace_notes import Note, evidence, unmet_note
 
 _MOST = 6
 
@@ -24,6 +24,8 @@ def of_move(
     replays: Sequence[Replay], check: Check, state: GlobalState, last: tuple[GlobalState, Move, Outcome] | None
 ) -> list[Note]:
     """`last` is the move that led to the state, unless that is the first."""
+    if isinstance(check, Property) and isinstance(check.condition, Unmet) and last and last[2].event:
+        return [unmet_note(replays[0].machine, last[0].parties[0].point, last[2].event, check.condition)]
     if isinstance(check, Property):
         return list(evidence(ReplayState(replays[0], state.parties[0].point, None), check).notes)
     if last is None:

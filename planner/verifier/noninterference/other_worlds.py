@@ -34,9 +34,9 @@ def check(search: CounterexampleSearch, worlds: Worlds, learns: Property, budget
             if finding.run and prop is learns:
                 return finding
             if finding.run:
-                note = f"with this first belief, the plan breaks `{prop.text}`", prop.span
+                note = f"with this first belief, the plan breaks {prop.title}", prop.span
                 return Finding(replace(finding.run, notes=(note, *finding.run.notes), forced=False))
-            doubt = doubt or (finding.doubt and f"`{prop.text}` is unknown for other first beliefs: {finding.doubt}")
+            doubt = doubt or (finding.doubt and f"{prop.title} is unknown for other first beliefs: {finding.doubt}")
     except Undecided as limit:
         return undecided(limit)
     return Finding(None, doubt)

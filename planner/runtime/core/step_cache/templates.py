@@ -9,6 +9,7 @@ from dataclasses import fields, is_dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
+from planner.model.ast.theory import Occurs
 from planner.model.diagnostics import Source, Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Traced
@@ -116,7 +117,9 @@ def terms_within(thing: object) -> Iterator[Term]:
             yield from t.subterms(thing)
         elif id(thing) not in seen and not isinstance(thing, Span | Source):
             seen.add(id(thing))
-            if isinstance(thing, Mapping):
+            if isinstance(thing, Occurs):
+                todo.append(thing.event)
+            elif isinstance(thing, Mapping):
                 todo += [*thing, *thing.values()]
             elif isinstance(thing, list | tuple | set | frozenset):
                 todo += thing
