@@ -136,7 +136,7 @@ def _blanked(theory: Theory, text: str, as_sent: bool) -> tuple[str, list[tuple[
 def _check_value(theory: Theory, part: Struct, place: str) -> None:
     if part.name == t.INPUT and part.args[0] not in theory.inputs:
         raise DylogError(f"{place} has ${part.args[0]}, which is no input of {theory.sources[0].name}")
-    if part.name in (t.TYPED, t.RANGE, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO):
+    if part.name in (t.TYPED, t.RANGE, t.TOPIC, *t.ARITHMETIC):
         raise DylogError(f"{place} has a type or a calculation where a value should be")
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from planner.explicit.limits import NotFinite, TooLarge
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Span
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Sum, Symbol, symbols
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
 from planner.model.semantics.context import Context
@@ -23,6 +23,7 @@ from planner.model.semantics.unification import Matcher
 from planner.model.step import forms
 
 COMPARED = "it compares a value that has too many others beside it to list"
+_OPAQUE = (types.TEXT, types.INT, types.DECIMAL, types.TIME)
 _FIRST_PICK = 10**6  # the symbols of opaque values count downwards, those of the inputs first
 
 
@@ -58,7 +59,7 @@ class FiniteDomain(SymbolicDomain):
     def picked(self, variable: Var, kind: Type) -> Unknown:
         """An opaque value from the other side. It serves for every reception, so nothing may keep it."""
         if (variable, kind) not in self._picked:
-            symbol = Symbol(-len(self._picked) - _FIRST_PICK, "int" if kind.is_integer else "code", variable.name)
+            symbol = Symbol(-len(self._picked) - _FIRST_PICK, "int" if kind.is_numeric else "code", variable.name)
             self._picked[variable, kind] = Unknown(Sum.of(symbol), kind)
         return self._picked[variable, kind]
 
@@ -82,7 +83,7 @@ class Inputs(NamedTuple):
             return t.deny(args[0]) if term.name == t.DENIAL else Struct(term.name, args)
         if isinstance(term, Unknown) and is_picked(term):
             name = term.value.terms[0][0].hint.strip("_").lower() or "value"
-            return 0 if term.type is types.INT else name if term.type is types.TEXT else Struct(f"some_{name}")
+            return records.example(term.type, name) if term.type in _OPAQUE else Struct(f"some_{name}")
         if isinstance(term, Unknown) and term not in self.samples:
             raise NotFinite("it computes with an input that has too many values to list")
         return self.samples.get(term, term)
@@ -110,14 +111,12 @@ def all_inputs(theory: Theory, most: int) -> list[Inputs]:
 def _with(inputs: Inputs, name: str, kind: Type, most: int) -> list[Inputs]:
     if (members := _members(kind, most)) is not None:
         return [Inputs(inputs.values | {name: member}, inputs.samples) for member in members]
-    sample: Term = name if kind is types.TEXT else 0
-    if isinstance(kind, types.Range) and isinstance(kind.low, int) and isinstance(kind.high, int):
-        sample = kind.low
-    elif kind not in (types.TEXT, types.INT):
+    is_range = isinstance(kind, types.Range) and isinstance(kind.low, int) and isinstance(kind.high, int)
+    if not is_range and kind not in _OPAQUE:
         raise NotFinite(f"the values of ${name} cannot be listed")
-    symbol = Symbol(-1 - len(inputs.samples), "int" if kind.is_integer else "code", name)
-    opaque = Unknown(Sum.of(symbol), types.INT if kind.is_integer else types.TEXT)
-    return [Inputs(inputs.values | {name: opaque}, inputs.samples | {opaque: sample})]
+    symbol = Symbol(-1 - len(inputs.samples), "int" if kind.is_numeric else "code", name)
+    opaque = Unknown(Sum.of(symbol), types.INT if is_range else kind)
+    return [Inputs(inputs.values | {name: opaque}, inputs.samples | {opaque: records.example(kind, name)})]
 
 
 def instances(context: Context, pattern: Term, most: int) -> list[Term]:
@@ -133,7 +132,7 @@ def instances(context: Context, pattern: Term, most: int) -> list[Term]:
         extended: list[Env] = []
         for env in envs:
             kind = context.resolve_type(kinds[var], env) if var in kinds else types.untyped("", var.name)
-            is_opaque = kind in (types.TEXT, types.INT) or var not in kinds
+            is_opaque = kind in _OPAQUE or var not in kinds
             members = [domain.picked(var, kind)] if is_opaque else _members(kind, most)
             if members is None or len(extended) + len(members) > most:
                 raise NotFinite(f"`{t.show(t.plain(pattern))}` can come with over {most} values")

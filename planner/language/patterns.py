@@ -1,15 +1,17 @@
 """Syntactic tests on terms as they are written, for the static analyses: may two match, which way a message goes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Literal, TypeGuard
 
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Key, Struct, Term, Var
 
-ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO, t.DIV)
+ARITHMETIC = t.ARITHMETIC
 COMPUTED = (*ARITHMETIC, t.JOIN, t.FIELD, t.INDEX, t.TOPIC)
 _TYPE_FORMS = (t.RECORD_OF, t.LIST_OF, t.MAP_OF, t.OR_NULL, t.DECIMALS_IN, t.UNBOUNDED.name)
 _EVALUATED = (*COMPUTED, t.INPUT, t.TYPED)
@@ -123,14 +125,16 @@ def direction(message: Struct, agent: Struct) -> Literal["out", "in", "either", 
     return "in" if may_match(receiver, agent) else "neither"
 
 
-def constant(term: Term) -> int | None:
-    """The value of a number, or of one operation on two numbers."""
+def constant(term: Term) -> int | Decimal | None:
+    """The value of a number, or of one operation on two integers."""
     if is_a(term, t.PLUS, t.MINUS, t.TIMES):
         a, b = term.args
         if isinstance(a, int) and isinstance(b, int):
             if term.name == t.PLUS:
                 return a + b
             return a - b if term.name == t.MINUS else a * b
+    if isinstance(term, Fixed) and not term.is_time:
+        return term.to_decimal()
     return term if isinstance(term, int) else None
 
 

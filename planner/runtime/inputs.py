@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -18,15 +17,14 @@ from planner.language.messages import suggest
 from planner.model.ast.theory import Input, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import json_values, types
+from planner.model.logic.fixed_point import read_decimal
 from planner.model.logic.terms import Term, Var, show
 from planner.model.semantics.unification import Matcher
-from planner.runtime import limits
 from planner.runtime.secret_files import read_secret
 from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_json import Malformed
 
 T = TypeVar("T")
-_INTEGER = re.compile(rf"[-+]?[0-9]{{1,{limits.DIGITS}}}")
 PREFIX = "DYLOG_INPUT_"
 
 
@@ -112,9 +110,10 @@ def _read(declared: Input, text: str) -> Term:
             raise DylogError(Diagnostic(f"the value given for ${declared.name} is not JSON", declared.span)) from None
     word = unicodedata.normalize("NFC", text.strip())
     listed = [item for item in declared.type.members or () if show(item) == word or item == text]
-    if not listed and not _INTEGER.fullmatch(word):
-        raise _ill_typed(declared)
-    return listed[0] if listed else int(word)
+    try:
+        return listed[0] if listed else json_values.time_for(word, declared.type) or read_decimal(word)
+    except ValueError:
+        raise _ill_typed(declared) from None
 
 
 def _checked(theory: Theory, declared: Input, value: Term) -> Term:

@@ -14,6 +14,7 @@ from planner.model.ast.theory import Property
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.quantities import invented
 from planner.model.logic.terms import Struct, Term, Type, Var
 from planner.model.results import Finding
 from planner.model.semantics.solutions import Env
@@ -91,6 +92,8 @@ class _Walk:
         n = self.random.randrange(self._habits.setdefault(name, self.random.choice((1, 1, 2, 1000))))
         if kind.members:
             return kind.members[n % len(kind.members)]
+        if isinstance(kind, types.Scale | types.Interval):
+            return invented(kind, 50 * (n + 1))
         if isinstance(kind, types.Range):
             low, high = t.plain(kind.low), t.plain(kind.high)
             if not isinstance(low, int) or not isinstance(high, int) or low > high:

@@ -20,6 +20,7 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
 from planner.model.logic import types
+from planner.model.logic.fixed_point import Fixed, read_time
 from planner.model.logic.terms import Struct, Term, Type, Var
 
 
@@ -28,6 +29,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     for use in index.uses:
         for part in structs(use.term):
             yield from _part(index, part, use)
+        yield from _integer_ranges(use.term, use.span)
         fluent = strip_prefixes(use.term)
         if use.role == "read" and is_a(fluent, t.INPUT) and not _may_be_truth(index, fluent):
             yield Diagnostic(f"{shown(fluent)} is not a `bool`, so it is no condition", use.span, "compare it")
@@ -73,8 +75,16 @@ def _part(index: UseIndex, part: Struct, use: Use) -> Iterator[Diagnostic]:
     # A subtraction in the place of a belief has its own error.
     elif part.name in ARITHMETIC and not (use.role in ("written", "read") and part is strip_prefixes(use.term)):
         yield from _numbers(index, part.args, "arithmetic", use.span)
-        if part.name == t.MODULO and constant(part.args[1]) == 0:
-            yield Diagnostic("`mod 0` has no value", use.span)
+        if part.name in (t.MODULO, t.DIV) and constant(part.args[1]) == 0:
+            yield Diagnostic(f"`{'div' if part.name == t.DIV else 'mod'} 0` has no value", use.span)
+
+
+def _integer_ranges(term: Term, span: Span) -> Iterator[Diagnostic]:
+    of_decimals = [part.args[0] for part in structs(term) if part.name == t.DECIMALS_IN]
+    for part in structs(term):
+        if part.name == t.RANGE and part not in of_decimals and any(isinstance(end, Fixed) for end in part.args):
+            hint = f"the type is `decimal in {part}`; in a condition, write `<=` twice"
+            yield Diagnostic(f"a range holds only integers, and {shown(part)} has an end that is none", span, hint)
 
 
 def _picks(index: UseIndex, use: Use) -> bool:
@@ -89,7 +99,8 @@ def _picks(index: UseIndex, use: Use) -> bool:
 
 
 def _inhabited(declared: Type, span: Span) -> Iterator[Diagnostic]:
-    low, high = map(constant, (declared.low, declared.high)) if isinstance(declared, types.Range) else (None, None)
+    ends = (declared.low, declared.high) if isinstance(declared, types.Range | types.Interval) else (None, None)
+    low, high = [None if end is None else constant(end) for end in ends]
     if declared.members == () or (low is not None and high is not None and low > high):
         hint = "no run could get past it, so every property would hold for no good reason"
         yield Diagnostic(f"the type {shown(declared.term)} has no values", span, hint)
@@ -111,9 +122,11 @@ def _may_be_number(index: UseIndex, term: Term) -> bool:
     if is_a(term, t.INPUT):
         declared = _type_of(index, term)
         if declared and declared.members is not None:
-            return any(isinstance(item, int) or is_a(item, *ARITHMETIC) for item in declared.members)
+            return any(_may_be_number(index, item) for item in declared.members)
         return declared is not types.TEXT
-    return isinstance(term, int | Var) or is_a(term, *COMPUTED)
+    if isinstance(term, str):
+        return read_time(term) is not None
+    return isinstance(term, int | Fixed | Var) or is_a(term, *COMPUTED)
 
 
 def _numbers(index: UseIndex, operands: tuple[Term, ...], what: str, span: Span) -> Iterator[Diagnostic]:

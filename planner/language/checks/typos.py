@@ -12,6 +12,7 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t
 from planner.model.logic import types
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
 _TYPE_NAMES = {"text", "int", "bool", "string", "str", "integer", "number", "boolean"}
@@ -158,6 +159,8 @@ def _outside_their_type(index: UseIndex) -> Iterator[Diagnostic]:
 def _may_hold(declared: Type, value: Term) -> bool:
     if declared.members is not None:
         return any(may_match(item, value) for item in declared.members)
+    if isinstance(declared, types.Scale | types.Interval):
+        return isinstance(value, (Fixed | str) if declared.is_time else (Fixed | int))
     return isinstance(value, str if declared is types.TEXT else int)
 
 

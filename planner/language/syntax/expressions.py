@@ -16,10 +16,10 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import SECONDS_IN, Fixed, fixed, read_time
 from planner.model.logic.terms import Struct, Term, Type, Var
 
 _OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO, "div": t.DIV, "++": t.JOIN}
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 
 
 def _outer_token(tree: Node | Token, side: int) -> Token:
@@ -104,10 +104,17 @@ class TreeReader:
             case "index":
                 return Struct(t.INDEX, (self.term(parts[0], depth), self.term(parts[1], depth)))
             case "duration":
-                amount, seconds = self.term(parts[0], depth), _SECONDS[word(parts[1]).removesuffix("s")]
+                amount, seconds = self.term(parts[0], depth), SECONDS_IN[word(parts[1]).removesuffix("s")]
+                if isinstance(amount, Fixed):
+                    return fixed(amount.units * seconds, amount.places)
                 return amount * seconds if isinstance(amount, int) else Struct(t.TIMES, (amount, seconds))
             case "decimal":
-                raise self.error(tree, "only costs and chances have fractions", "count money in cents")
+                whole, _, fraction = self.digits(tree).partition(".")
+                return fixed(int(whole + fraction), len(fraction))
+            case "time":
+                if (time := read_time(word(tree))) is None:
+                    raise self.error(tree, "there is no such time", "write one as in 2025-01-31T09:30:00Z")
+                return time
             case "nullable" | "container" | "bounded" | "half_line":
                 raise self.error(tree, "this is a type, but a value must stand here", "a variable goes before a type")
         hint = "`B[…]` and `-` take one belief: write `B[a] p, B[a] q`, and `not (…)` to negate a condition"

@@ -18,9 +18,11 @@ class Lexeme(NamedTuple):
 # `\w` leaves out the vowel signs of many scripts, so a word is anything but space and ASCII punctuation,
 # and `_word` then holds it to Unicode's rule for identifiers.
 _LETTER = r"[^\s\x00-\x2f\x3a-\x40\x5b-\x5e\x60\x7b-\x7f]"
+_SECONDS = r"(?::[0-9]{2}(?:\.[0-9]+)?)"
 _TOKEN = re.compile(
     rf"""(?:\s+|%[^\n]*)*+(?:
       (?P<MODAL>[BMU][ \t]*\[)
+    | (?P<TIME>[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T[0-9]{{2}}:[0-9]{{2}}{_SECONDS}?(?:Z|[-+][0-9]{{2}}:[0-9]{{2}})?)
     | (?P<DECIMAL>[0-9]+\.[0-9]+)
     | (?P<INTEGER>[0-9]++(?!{_LETTER}))
     | (?P<WORD>{_LETTER}+(?:@{_LETTER}+)?)

@@ -60,7 +60,7 @@ class Symbol(Formula):
 
 
 class Operation(Symbol):
-    """`left * right` or `left mod right`, which a sum holds as it does a symbol. `symbols` looks inside it.
+    """`left * right`, `left div right` or `left mod right`, which a sum holds as a symbol. `symbols` looks inside it.
 
     Where `right` has only a few `cases`, the operation is linear in each. A value outside them counts as the last,
     so that z3 and `Substitution` agree on every value, though no run has such a one.
@@ -129,11 +129,13 @@ def _make(op: str, parts: tuple[Formula, ...], total: Sum = ZERO, modulus: int =
 
 
 def operate(op: str, left: Sum, right: Sum, cases: range | None = None) -> Sum:
-    """`left * right`, or `left mod right` for a positive `right`. See `Operation` for the `cases` of `right`."""
+    """`left * right`, or `div` or `mod` for a positive `right`. See `Operation` for the `cases` of `right`."""
     if not right.terms:
         known = right.constant if cases is None or right.constant in cases else cases[-1]
-        if op == "*" or not left.terms:
-            return left.times(known) if op == "*" else Sum.of(left.constant % known)
+        if op == "*" or (op == "div" and known == 1):
+            return left.times(known)
+        if not left.terms:
+            return Sum.of(divmod(left.constant, known)[op == "mod"])
         right, cases = Sum.of(known), None
     elif op == "*" and cases is None and not left.terms:
         return right.times(left.constant)

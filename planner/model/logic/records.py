@@ -13,6 +13,7 @@ from typing import TypeGuard
 
 from planner.model.logic import terms as t
 from planner.model.logic import types
+from planner.model.logic.fixed_point import EPOCH
 from planner.model.logic.formulas import Guard, Sum, at_most
 from planner.model.logic.terms import NULL, Struct, Term, Type, Unknown, Var, field_names, is_record
 
@@ -113,8 +114,10 @@ def example(kind: Type, hint: str = "") -> Term:
 
 
 def _simplest(hint: str, kind: Type) -> Term:
-    if isinstance(kind, types.Range | types.HalfLine):
+    if isinstance(kind, types.Range | types.HalfLine | types.Interval):
         return next(end for end in (kind.low, kind.high) if end is not None)
+    if kind.is_time:
+        return EPOCH
     if kind.members or kind in (types.TEXT, types.ANY):
         return kind.members[0] if kind.members else hint if kind is types.TEXT else NULL
     return t.NIL if isinstance(kind, types.ListOf) else EMPTY if isinstance(kind, types.MapOf) else 0

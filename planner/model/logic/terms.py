@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import TypeAlias, TypeGuard
 
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.hash_consing import InternTable
 
@@ -17,6 +18,7 @@ MODALS = (BELIEVES, POSSIBLE, UNSURE)
 CONS = "[|]"
 PLUS, MINUS, TIMES, MODULO = "++", "--", "*", "%"  # (left, right)
 DIV, JOIN, INDEX = "//", "<>", "[.]"  # (left, right), (left, right), (list or map, place or key)
+ARITHMETIC = (PLUS, MINUS, TIMES, MODULO, DIV)
 FIELD = "."  # (record, name as a text)
 RECORD = "{["  # begins the functor of each record: see `records`
 REST = "|…"  # (variable): the fields that a pattern leaves out
@@ -26,13 +28,14 @@ INPUT = "$"  # (name as a text)
 RANGE = ".."  # (low, high)
 TYPED = ":"  # (variable, type, TRUE if fresh else FALSE): see `types.Pick`
 RECORD_OF = "{:}"  # (name of the type or "", then each field's name and type)
-LIST_OF, MAP_OF, OR_NULL, DECIMALS_IN = "[of]", "{of}", "|null", ".in"  # (type), and for the last (range)
+LIST_OF, MAP_OF, OR_NULL = "[of]", "{of}", "|null"  # (type)
+DECIMALS_IN, TIMES_IN = ".in", ":in"  # (range)
 ANY_OTHER = "?"  # stands for a term unlike all that the spec or the run has named
 
 # What a term holds somewhere inside, so that most walks can stop at its root. PARTIAL is a REST or a MAYBE.
 OPEN, UNEVALUATED, SYMBOLIC, TRACED, PICKED, GENERIC, PARTIAL = 1, 2, 4, 8, 16, 32, 64
 _OWN_FLAGS = {TYPED: PICKED, ANY_OTHER: GENERIC, REST: PARTIAL, MAYBE: PARTIAL | SYMBOLIC} | dict.fromkeys(
-    (PLUS, MINUS, TIMES, MODULO, DIV, JOIN, INDEX, FIELD, TOPIC, INPUT), UNEVALUATED
+    (*ARITHMETIC, JOIN, INDEX, FIELD, TOPIC, INPUT), UNEVALUATED
 )
 
 CONSTANTS = (int, str)  # `int | str` would be built anew for each `isinstance`
@@ -107,6 +110,8 @@ class Type:
     """What a value can be. The kinds of type are in `types`, which makes one object for each."""
 
     is_integer = False
+    is_numeric = False  # whether its values are integers, decimals or times
+    is_time = False
     members: tuple[Term, ...] | None = None  # all its values, where they are listed
 
     def __init__(self, term: Term) -> None:
@@ -123,8 +128,8 @@ class Type:
 class Unknown:
     """A value that only a run will fix. The verifier and the planner step the model with these.
 
-    `value` is the number itself or, for any other type, its code. The type of a number is always `int`: its bounds
-    are in the guards.
+    `value` is the integer itself, the units of a decimal or a time, or the code of anything else. The type of a
+    number is always `int` or a `Scale`: its bounds are in the guards.
     """
 
     __slots__ = ("__weakref__", "type", "value")
@@ -180,7 +185,7 @@ class Traced:
         return show(self)
 
 
-Term: TypeAlias = int | str | Var | Struct | Unknown | Traced
+Term: TypeAlias = int | str | Fixed | Var | Struct | Unknown | Traced
 
 NIL = Struct("[]")
 TRUE, FALSE, NULL = Struct("true"), Struct("false"), Struct("null")
@@ -228,6 +233,8 @@ def deny(term: Term) -> Term:
         return Traced(deny(term.value), term.own, term.via)
     if isinstance(term, int):
         return -term
+    if isinstance(term, Fixed) and not term.is_time:
+        return Fixed(-term.units, term.places, False)
     if isinstance(term, Struct) and term.name == DENIAL:
         return term.args[0]
     return Struct(DENIAL, (term,))
@@ -308,6 +315,7 @@ _FORMS = {
     MAP_OF: "map of {}",
     OR_NULL: "{} or null",
     DECIMALS_IN: "decimal in {}",
+    TIMES_IN: "time in {}",
 }
 GIVEN = "input "
 """The functor of an input's origin. Its argument is the input's name."""

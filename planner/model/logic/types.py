@@ -11,10 +11,11 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import DECIMAL_PLACES, TIME_PLACES, Fixed
 from planner.model.logic.hash_consing import InternTable
 from planner.model.logic.terms import Struct, Term, Type, Unknown
 
-_UNTYPED, _TAIL = "any ", "tail "
+_UNTYPED, _TAIL, _SCALE = "any ", "tail ", "scale "
 HIDDEN = "the hidden value"
 """The name, in its site, of an untyped value that stands in for a hidden first belief."""
 SENDER = "sender "
@@ -24,13 +25,13 @@ SENDER = "sender "
 class Integers(Type):
     """`int`."""
 
-    is_integer = True
+    is_integer = is_numeric = True
 
 
 class Range(Type):
     """`low..high`, with both ends. It has no values where `low` is above `high`."""
 
-    is_integer = True
+    is_integer = is_numeric = True
 
     def __init__(self, term: Struct) -> None:
         super().__init__(term)
@@ -40,19 +41,37 @@ class Range(Type):
 class HalfLine(Type):
     """`low..*` or `*..high`. The open end is None."""
 
-    is_integer = True
+    is_integer = is_numeric = True
 
     def __init__(self, term: Struct) -> None:
         super().__init__(term)
         self.low, self.high = [None if end is t.UNBOUNDED else end for end in term.args]
 
 
-class Decimals(Type):
-    """`decimal`, or `decimal in low..high`."""
+class Scale(Type):
+    """`decimal`, which takes in the integers, or `time`. An unknown of this type counts units of `10**-places`.
+
+    The two that a spec can write have the places of a value from outside. The others come from arithmetic.
+    """
+
+    is_numeric = True
+
+    def __init__(self, term: Term, places: int, is_time: bool) -> None:
+        super().__init__(term)
+        self.places, self.is_time = places, is_time
 
 
-class Times(Type):
-    """`time`."""
+class Interval(Type):
+    """`decimal in low..high`, or the times that the clock may show next. An open end is None."""
+
+    is_numeric = True
+
+    def __init__(self, term: Struct) -> None:
+        super().__init__(term)
+        ends = term.args[0]
+        assert isinstance(ends, Struct)
+        self.low, self.high = [None if end is t.UNBOUNDED else end for end in ends.args]
+        self.is_time = term.name == t.TIMES_IN
 
 
 class Nullable(Type):
@@ -122,10 +141,11 @@ class Untyped(Type):
 INT = Integers(Struct("int"))
 TEXT = Texts(Struct("text"))
 BOOL = Enumeration(Struct("bool"), [t.TRUE, t.FALSE])
-DECIMAL = Decimals(Struct("decimal"))
-TIME = Times(Struct("time"))
+DECIMAL = Scale(Struct("decimal"), DECIMAL_PLACES, False)
+TIME = Scale(Struct("time"), TIME_PLACES, True)
 ANY = t.ANY
 NAMED = {type_.term: type_ for type_ in (INT, BOOL, TEXT, DECIMAL, TIME, ANY)}
+_NAMED_SCALES = {(0, False): INT, (DECIMAL_PLACES, False): DECIMAL, (TIME_PLACES, True): TIME}
 CONSTANT = Type(Struct("constant "))
 """Any atom or text. No spec can write it."""
 LIST = Type(Struct("list "))
@@ -153,7 +173,8 @@ _KINDS: dict[str, Callable[[Struct], Type]] = {
     t.OR_NULL: Nullable,
     t.LIST_OF: ListOf,
     t.MAP_OF: MapOf,
-    t.DECIMALS_IN: Decimals,
+    t.DECIMALS_IN: Interval,
+    t.TIMES_IN: Interval,
 }
 
 
@@ -162,6 +183,8 @@ def _classify(term: Term) -> Type:
         return HalfLine(term) if t.UNBOUNDED in term.args else Range(term)
     if isinstance(term, Struct) and term.name in _KINDS:
         return _KINDS[term.name](term)
+    if isinstance(term, Struct) and term.name == _SCALE and isinstance(places := term.args[0], int):
+        return Scale(term, places, term.args[1] is t.TRUE)
     items, tail = t.split_list(term)
     return Enumeration(term, items) if tail is t.NIL else Type(term)
 
@@ -199,6 +222,19 @@ def tail(owner: Type, origin: str) -> Untyped:
 def owner_of(kind: Type) -> Type | None:
     """The type whose `tail` this is."""
     return of(kind.site[1]) if isinstance(kind, Untyped) and kind.site[-1] == _TAIL else None
+
+
+def scale(places: int, is_time: bool = False) -> Type:
+    return _NAMED_SCALES.get((places, is_time)) or of(Struct(_SCALE, (places, t.TRUE if is_time else t.FALSE)))
+
+
+def scale_for(*values: Term) -> Type:
+    """`int`, or one that holds these known numbers or times and all that can come from outside in their place."""
+    fractional = [value for value in values if isinstance(value, Fixed)]
+    if not fractional:
+        return INT
+    least = TIME if fractional[0].is_time else DECIMAL
+    return scale(max(least.places, *[value.places for value in fractional]), least.is_time)
 
 
 def exactly(value: Term) -> Type:

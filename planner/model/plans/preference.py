@@ -7,19 +7,20 @@ of a state, so a proof that joins two runs would count on another value than one
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import cached_property
 
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Sum, any_of, at_most, both, either, negate, unless
+from planner.model.logic.formulas import ZERO, Guard, any_of, both, either, negate, unless
+from planner.model.logic.quantities import Quantity, quantity
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.context import Context
-from planner.model.semantics.unification import number
 
 _UNORDERED = "a guard of the plan may find several values that are neither numbers nor written in the spec"
 
 
 class Preference:
-    """Numbers come first, by size. Then names and texts as the facts and first beliefs list them, then by spelling."""
+    """Numbers, then times, by size. Then names and texts as the facts and first beliefs list them, then by spelling."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -36,14 +37,14 @@ class Preference:
     def _precedes(self, a: Term, b: Term, where: Guard) -> Guard:
         if a is b or where is False:
             return False
-        if (low := number(a)) is not None and (high := number(b)) is not None:
-            return both(where, at_most(low.plus(Sum.of(1)), high))
+        if (low := quantity(a)) and (high := quantity(b)):
+            return both(where, low.below(high) if low.is_time == high.is_time else high.is_time)
         unify = self.context.unify
-        if isinstance(a, t.Unknown) and a.type.members and not a.type.is_integer:
+        if isinstance(a, t.Unknown) and a.type.members:
             return any_of([self._precedes(each, b, both(where, unify(a, each, {}))) for each in a.type.members])
-        if isinstance(b, t.Unknown) and b.type.members and not b.type.is_integer:
+        if isinstance(b, t.Unknown) and b.type.members:
             return any_of([self._precedes(a, each, both(where, unify(b, each, {}))) for each in b.type.members])
-        if any(isinstance(term, t.Unknown) and not term.type.is_integer for term in (a, b)):
+        if any(isinstance(term, t.Unknown) and not term.type.is_numeric for term in (a, b)):
             assert self.context.unknowns
             self.context.unknowns.mark_unsupported(both(where, negate(unify(a, b, {}))), _UNORDERED)
             return False
@@ -55,12 +56,13 @@ class Preference:
             return precedes
         return both(where, self._place(a) < self._place(b))
 
-    def _place(self, term: Term) -> tuple[int, int, str, int]:
+    def _place(self, term: Term) -> tuple[int, int | Fraction, str, int]:
         """Of its root alone."""
         if not isinstance(term, Struct | str):
-            return 0, term if isinstance(term, int) else 0, "", 0
+            units, places, is_time = quantity(term) or Quantity(ZERO)
+            return int(is_time), Fraction(units.constant, 10**places), "", 0
         root = _root(term)
-        return 1, self._listed.get(root, len(self._listed)), *root
+        return 2, self._listed.get(root, len(self._listed)), *root
 
     @cached_property
     def _listed(self) -> dict[tuple[str, int], int]:

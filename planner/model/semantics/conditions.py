@@ -14,6 +14,7 @@ from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds,
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import read_time
 from planner.model.logic.formulas import (
     Guard,
     Sum,
@@ -27,13 +28,14 @@ from planner.model.logic.formulas import (
     negate,
     unless,
 )
+from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, Var, peel, show
 from planner.model.semantics import functional_fluents, information_flow, provenance, tabling
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
 from planner.model.semantics.store import CANDIDATE, EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of, unmet_fact
-from planner.model.semantics.unification import EvaluationError, Unbound, from_sum, need_number, number
+from planner.model.semantics.unification import EvaluationError, Unbound, is_ordered, need_number, number
 
 MAX_RANGE, MAX_UNKNOWN_RANGE = 20_000, 200
 PASSING_WITNESS = Struct(t.ANY_OTHER, ("settled",))
@@ -169,6 +171,7 @@ class ConditionEvaluator:
         if remainder is not None:
             return when(remainder if compare.operator == "=" else negate(remainder), env)
         left, right = self.context.resolve(compare.left, env), self.context.resolve(compare.right, env)
+        left, right = self._as_time(compare.left, right) or left, self._as_time(compare.right, left) or right
         if compare.operator == "=":
             return self.unify(left, right, env)
         if compare.operator == "in":
@@ -178,10 +181,13 @@ class ConditionEvaluator:
             if named:
                 raise Unbound(named[0])
             return when(negate(total(self.unify(left, right, env))), env)
-        low, high = need_number(self.context.present(left)), need_number(self.context.present(right))
-        if compare.operator in (">", ">="):
-            low, high = high, low
-        return when(at_most(low if "=" in compare.operator else low.plus(Sum.of(1)), high), env)
+        low, high = map(self.context.present, (right, left) if compare.operator in (">", ">=") else (left, right))
+        return when(is_ordered(low, high, strictly="=" not in compare.operator), env)
+
+    def _as_time(self, written: Term, other: Term) -> Term | None:
+        """A text that is written in ISO 8601 stands for its time, where it is compared with one."""
+        time = read_time(written) if isinstance(written, str) and self.context.theory.has_json else None
+        return time if time and t.is_ground(other) and self.context.has_type(other, types.TIME) else None
 
     def _remainder(self, compare: Compare, env: Env) -> Guard | None:
         """`X mod 5 = 2` as one comparison, which the step cache can record, though it cannot hold `X mod 5`."""
@@ -212,7 +218,9 @@ class ConditionEvaluator:
         via = provenance.origins_of(collection)
         numbers = self._range(item, need_number(bare.args[0]), need_number(bare.args[1]))
         return [
-            (guard, env | {item: provenance.trace(from_sum(n), via=via)}) for guard, n in numbers if guard is not False
+            (guard, env | {item: provenance.trace(Quantity(n).term, via=via)})
+            for guard, n in numbers
+            if guard is not False
         ]
 
     def _range(self, item: Var, low: Sum, high: Sum) -> list[tuple[Guard, Sum]]:

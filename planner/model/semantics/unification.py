@@ -6,25 +6,26 @@ True or False. Origins play no part in equality, but a variable is bound to a va
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Span, Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import ZERO, Guard, Sum, any_of, at_most, both, equal, negate, operate
+from planner.model.logic.fixed_point import read_time
+from planner.model.logic.formulas import ZERO, Guard, Sum, all_of, any_of, at_most, both, equal, negate, operate
+from planner.model.logic.quantities import Quantity, calculate, quantity
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown, Var, flags_of, peel, show
 from planner.model.logic.types import is_untyped
 from planner.model.semantics import provenance, record_matching
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_NUMBER, Shape, SymbolicDomain
 
-MAX_DIGITS = 4000
 _MAX_CASES = 128
-_TOO_BIG = 10**MAX_DIGITS
+_BETWEEN_TIMES = "the difference of two times is a number of seconds"
 _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
-_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.PLUS, t.MINUS, t.TIMES, t.MODULO, t.FIELD}
+_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.FIELD, *t.ARITHMETIC}
 
 
 class EvaluationError(Exception):
@@ -51,10 +52,13 @@ def number(term: Term) -> Sum | None:
     return term.value if isinstance(term, Unknown) and term.type is types.INT else None
 
 
-def need_number(term: Term) -> Sum:
-    total = number(term)
-    if total is not None:
-        return total
+def need_quantity(term: Term) -> Quantity:
+    """A text in ISO 8601 counts as its time."""
+    found = quantity(term)
+    if found is None and isinstance(text := peel(term), str) and (time := read_time(text)):
+        found = quantity(time)
+    if found is not None:
+        return found
     if isinstance(term, Var):
         raise Unbound(term)
     if records.is_maybe(peel(term)):
@@ -63,14 +67,43 @@ def need_number(term: Term) -> Sum:
         raise Undecided("a received value with no type is used as a number; give it one, as in `P: int`")
     if flags_of(term) & t.GENERIC:
         raise Undecided("a variable that ranges over every term is used as a number; bind it first")
-    what = "a value" if flags_of(term) & (t.SYMBOLIC | t.TRACED) else f"`{show(term)}`"
-    raise EvaluationError(f"{what} is used as a number, but is not one")
+    raise EvaluationError(f"{_named(term)} is used as a number, but is not one")
 
 
-def from_sum(total: Sum) -> Term:
-    if abs(total.constant) >= _TOO_BIG:
-        raise Undecided(f"a number has grown past {MAX_DIGITS} digits")
-    return Unknown(total, types.INT) if total.terms else total.constant
+def need_decimal(term: Term) -> Quantity:
+    found = need_quantity(term)
+    if found.is_time:
+        raise EvaluationError(f"{_named(term)} is used as a number, but is a time", _BETWEEN_TIMES)
+    return found
+
+
+def need_number(term: Term) -> Sum:
+    """An integer, as at the end of a range."""
+    total = number(term)
+    if total is not None:
+        return total
+    if need_decimal(term).units.terms:
+        raise Undecided("a decimal stands at the end of a range of integers; round it down, as in `P div 1`")
+    raise EvaluationError(f"{_named(term)} is used as an integer, but is not one", "`P div 1` rounds P down")
+
+
+def need_end(end: Term, bounded: Type) -> Quantity:
+    """Of a range or an interval."""
+    if bounded.is_integer:
+        return Quantity(need_number(end))
+    return need_quantity(end) if bounded.is_time else need_decimal(end)
+
+
+def _named(term: Term) -> str:
+    return "a value" if flags_of(term) & (t.SYMBOLIC | t.TRACED) else f"`{show(term)}`"
+
+
+def is_ordered(low: Term, high: Term, strictly: bool = False) -> Guard:
+    """Of two numbers, or of two times."""
+    a, b = need_quantity(low), need_quantity(high)
+    if a.is_time != b.is_time:
+        raise EvaluationError("a time is compared with a number", _BETWEEN_TIMES)
+    return a.below(b) if strictly else a.at_most(b)
 
 
 class Matcher:
@@ -115,10 +148,12 @@ class Matcher:
             return self.deny(args[0])
         if term.name == t.TOPIC:
             return self._topic(args[0])
-        if term.name in (t.PLUS, t.MINUS, t.TIMES, t.MODULO):
+        if term.name in t.ARITHMETIC:
             args = tuple(map(self.present, args))
-            result = from_sum(self._calculate(term.name, need_number(args[0]), need_number(args[1])))
-            return _computed(result, args)
+            result = calculate(term.name, need_quantity(args[0]), need_quantity(args[1]), self._on_integers)
+            if result is None:
+                raise EvaluationError("a time can only be moved by a duration, or be subtracted from another time")
+            return _computed(result.term, args)
         return Struct(term.name, args)
 
     def present(self, term: Term) -> Term:
@@ -134,28 +169,26 @@ class Matcher:
         if guard is not False:
             raise Undecided(f"it could not be ruled out that {error}")
 
-    def _calculate(self, operator: str, left: Sum, right: Sum) -> Sum:
-        if operator in (t.PLUS, t.MINUS):
-            return left.plus(right, 1 if operator == t.PLUS else -1)
+    def _on_integers(self, operator: str, left: Sum, right: Sum) -> Sum:
+        """A product, a quotient or a remainder."""
         if operator == t.TIMES and not (left.terms and right.terms):
             return operate("*", left, right)
+        word = "mod" if operator == t.MODULO else "div"
         if right == ZERO:
-            raise EvaluationError("`mod` divides by zero")
-        if not left.terms and not right.terms:
-            return Sum.of(left.constant % right.constant)
-        if not self.unknowns:
-            raise Undecided("only a proof can multiply unknown values, or take `mod` of one")
+            raise EvaluationError(f"`{word}` divides by zero")
+        if (left.terms or right.terms) and not self.unknowns:
+            raise Undecided("only a proof can multiply unknown values, or divide one")
         if operator == t.TIMES:
             left, right = sorted(
                 (left, right), key=lambda x: (-len(self._cases(x) or range(_MAX_CASES + 1)), x.terms[0][0].order)
             )
             return operate("*", left, right, self._cases(right))
         if not right.terms and right.constant < 0:
-            return operate("mod", left.times(-1), right.times(-1)).times(-1)
-        cases = self._cases(right)
+            return operate(word, left.times(-1), right.times(-1)).times(-1 if word == "mod" else 1)
+        cases = self._cases(right) if right.terms else None
         if right.terms and (cases is None or cases[0] < 1):
-            raise Undecided(f"`mod` divides by an unknown value; give that a range within 1..{_MAX_CASES}")
-        return operate("mod", left, right, cases)
+            raise Undecided(f"`{word}` divides by an unknown value; give that a range within 1..{_MAX_CASES}")
+        return operate(word, left, right, cases)
 
     def _cases(self, total: Sum) -> range | None:
         """The values that a sum can have, if their types leave only a few."""
@@ -166,12 +199,12 @@ class Matcher:
         return range(-negated, most + 1)
 
     def deny(self, term: Term) -> Term:
-        total = number(term)
-        if total is not None:
-            return _computed(from_sum(total.times(-1)), (term,))
-        if number(record_matching.unwrapped(term)[1]) is not None:
+        amount = quantity(term)
+        if amount is not None and not amount.is_time:
+            return _computed(amount.negated().term, (term,))
+        if quantity(record_matching.unwrapped(term)[1]) is not None:
             raise Undecided("`-` stands before a number that may be `null`; subtract it from 0")
-        self.note_shape(term, (t.DENIAL, 1), A_NUMBER)
+        self.note_shape(term, (t.DENIAL, 1), A_NUMBER, *[types.DECIMAL] * self.theory.has_json)
         return t.deny(term)
 
     def _topic(self, literal: Term) -> Term:
@@ -271,19 +304,25 @@ class Matcher:
         if self.theory.has_json and (fits := record_matching.has_type(self, bare, wanted)) is not None:
             return fits
         if wanted is types.TEXT:
-            if isinstance(bare, Unknown) and bare.type not in (types.INT, types.LIST):
+            if isinstance(bare, Unknown) and not bare.type.is_numeric and bare.type is not types.LIST:
                 return bare.type is types.TEXT or at_most(ZERO, bare.value)
             return isinstance(bare, str)
         if wanted.members is not None:
             return any_of([self.unify(bare, item, {}) for item in wanted.members])
-        if not wanted.is_integer:
+        if not wanted.is_numeric:
             raise EvaluationError(f"`{wanted}` is neither a list nor a range")
-        self.note_shape(bare, A_NUMBER)
-        total = number(bare)
-        if total is None or not isinstance(wanted, types.Range | types.HalfLine):
-            return total is not None
-        above = wanted.low is None or at_most(need_number(wanted.low), total)
-        return both(above, wanted.high is None or at_most(total, need_number(wanted.high)))
+        return self._has_numeric_type(bare, wanted)
+
+    def _has_numeric_type(self, value: Term, wanted: Type) -> Guard:
+        self.note_shape(value, _shape_of(wanted))
+        amount = quantity(value)
+        if amount is None or amount.is_time != wanted.is_time:
+            return False
+        fits = not wanted.is_integer or amount.is_whole
+        if not isinstance(wanted, types.Range | types.HalfLine | types.Interval):
+            return fits
+        low, high = [None if end is None else need_end(end, wanted) for end in (wanted.low, wanted.high)]
+        return all_of([not low or low.at_most(amount), not high or amount.at_most(high), fits])
 
     def _may_have_type(self, open_place: Term, wanted: Type) -> Guard:
         """Types that share a value share a simplest one, but for those of records, which are taken to."""
@@ -293,8 +332,16 @@ class Matcher:
         ]
         if len(kinds) < 2 or types.ANY in kinds or all(isinstance(kind, types.Record) for kind in kinds):
             return True
-        tried = [value for kind in kinds for value in kind.members or [records.example(kind)]]
+        tried = [value for kind in kinds for value in self.samples(kind)]
         return any_of([both(self.has_type(value, kinds[0]), self.has_type(value, kinds[1])) for value in tried])
+
+    def samples(self, kind: Type) -> Sequence[Term]:
+        """If two types share a value, they share a sample of one. An interval has its end, and an integer near it."""
+        if isinstance(kind, types.Interval) and not kind.is_time:
+            end, sign = (kind.high, 1) if kind.low is None else (kind.low, -1)
+            assert end is not None
+            return end, self.resolve(Struct(t.TIMES, (Struct(t.DIV, (end, sign)), sign)), {})
+        return (records.example(kind),) if kind.members is None else kind.members
 
     def _equal_lists(self, unknown: Unknown, other: Term) -> Guard:
         """One of the two is the summary of a list."""
@@ -309,11 +356,12 @@ class Matcher:
         return equal(unknown.value, self.unknowns.summary_of(other))
 
     def _equal(self, unknown: Unknown, other: Term) -> Guard:
-        total = number(other)
-        if unknown.type is types.INT or total is not None:
-            self.note_shape(unknown, A_NUMBER)
-            self.note_shape(other, A_NUMBER)
-            return unknown.type is types.INT and total is not None and equal(unknown.value, total)
+        a, b = quantity(unknown), quantity(other)
+        if a and b:
+            return a.equals(b)
+        if amount := a or b:
+            self.note_shape(other if a else unknown, _shape_of(amount.type))
+            return False
         if unknown.type is types.LIST or types.is_summary(other):
             return self._equal_lists(unknown, other)
         if isinstance(other, Unknown):
@@ -330,6 +378,10 @@ class Matcher:
             return False
         assert self.unknowns
         return equal(unknown.value, self.unknowns.code(other))
+
+
+def _shape_of(numeric: Type) -> Shape:
+    return A_NUMBER if numeric.is_integer else types.TIME if numeric.is_time else types.DECIMAL
 
 
 def _computed(result: Term, operands: tuple[Term, ...]) -> Term:

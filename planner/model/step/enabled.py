@@ -6,13 +6,13 @@ from planner.model.ast.theory import AFTER, Senses
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import records
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
+from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, under
 from planner.model.semantics.store import AWAITED
-from planner.model.semantics.unification import EvaluationError, Unbound, need_number
+from planner.model.semantics.unification import EvaluationError, Unbound, is_ordered, need_decimal
 from planner.model.step import filters, forms, messages
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads, close, expand
 from planner.model.step.events import Act, Kind, Options, Reply
@@ -69,7 +69,7 @@ def _is_own(context: Context, offer: Offer) -> Guard:
         messages.check(context, offer.term, offer.span)
         return messages.is_self(context, offer.term.args[0])
     if is_timer(offer.term):
-        need_number(offer.term.args[0])
+        need_decimal(offer.term.args[0])
         return False
     return True
 
@@ -217,5 +217,4 @@ def _anonymous(pattern: Term) -> Term:
 
 
 def _is_shortest(timer: Offer, timers: list[Offer]) -> Guard:
-    seconds = need_number(timer.term.args[0])
-    return all_of([either(negate(o.guard), at_most(seconds, need_number(o.term.args[0]))) for o in timers])
+    return all_of([either(negate(o.guard), is_ordered(timer.term.args[0], o.term.args[0])) for o in timers])

@@ -97,7 +97,7 @@ def _has_value(context: Context, value: Term, kinds: list[Type]) -> Guard:
     if isinstance(value, Var) and len(kinds) == 1:  # by far the commonest case, and each real wait asks
         if isinstance(kind := kinds[0], types.Range):
             return at_most(need_number(kind.low), need_number(kind.high))
-        if kind.members or kind in (types.INT, types.TEXT, types.ANY):
+        if kind.members or kind in types.NAMED.values():
             return True
     return any_of(guard for guard, _ in _witnesses(context, value, kinds))
 
@@ -113,12 +113,7 @@ def _witnesses(
     """Values of all the types, each with its guard. If any value will do, one of these does."""
     tried = [value]
     if isinstance(value, Var):
-        tried = [only] if only else [each for kind in kinds for each in _samples(kind)] or [_STRANGER]
+        tried = [only] if only else [each for kind in kinds for each in context.samples(kind)] or [_STRANGER]
     for bounded in [kind for kind in kinds if isinstance(kind, types.Range)]:
         need_number(bounded.low)  # or the range would pass for an empty one
     return ((all_of([context.has_type(each, kind) for kind in kinds]), each) for each in tried)
-
-
-def _samples(kind: Type) -> tuple[Term, ...]:
-    """Ranges that overlap share the greatest of their lower bounds."""
-    return (records.example(kind),) if kind.members is None else kind.members

@@ -99,7 +99,8 @@ class _Writer:
         values, tests = [], []
         for symbol, value in [pair for pair in edge.assign.items() if pair[0] in self._needed]:
             if isinstance(value, Sum):
-                values.append((self._name(symbol), self.syntax.value(value, symbol.kind == "int")))
+                kind = self.graph.values.scales.get(symbol, types.INT if symbol.kind == "int" else types.CONSTANT)
+                values.append((self._name(symbol), self.syntax.value(value, kind)))
             elif isinstance(value, bool | Symbol):
                 values.append((self._name(symbol), self._flag(value)))
             else:

@@ -12,9 +12,10 @@ from functools import partial
 from planner.model.ast.theory import Query
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.formulas import Guard
+from planner.model.logic.quantities import Quantity
 from planner.model.results import Probability
 from planner.model.semantics.solutions import Env
-from planner.model.semantics.unification import EvaluationError, need_number
+from planner.model.semantics.unification import EvaluationError, need_decimal
 from planner.prover.game.winning_regions import Game
 from planner.prover.mdp.piecewise_linear import TIE, ZERO, Linear, Piecewise
 from planner.prover.mdp.value_iteration import Expectation, Mdp
@@ -55,13 +56,17 @@ def _edge_cost(mdp: Mdp, edge: Edge) -> Piecewise:
                 amount = (
                     Linear((), float(written))
                     if isinstance(written, Fraction)
-                    else Linear.of(need_number(context.resolve(written, env)))
+                    else _linear(need_decimal(context.resolve(written, env)))
                 )
                 found.append((amount, regions.both(left, regions.of(fits))))
                 left = regions.unless(left, regions.of(fits))
         except EvaluationError as misuse:
             raise misuse.at(law.span) from None
     return mdp.algebra.gather([*found, (ZERO, left)])
+
+
+def _linear(amount: Quantity) -> Linear:
+    return ZERO.plus(Linear.of(amount.units), 10**-amount.places)
 
 
 def _cost(mdp: Mdp) -> Expectation:

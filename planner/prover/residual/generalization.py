@@ -12,6 +12,7 @@ from typing import NamedTuple
 from planner.language.patterns import ARITHMETIC, is_a
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.step.continuations import FINISHED, Code
 from planner.prover.residual.terms import REGISTER, is_dynamic, is_static, register, registers_in
@@ -78,7 +79,7 @@ def _with_holes(value: Term, name: str, fill: Callable[[Hole], Term], deep: bool
     if deep and is_a(value, *ARITHMETIC) and value.depth <= 2:
         return Struct(value.name, tuple([_with_holes(arg, name, fill, deep) for arg in value.args]))
     is_built = is_a(value, t.CONS) and t.is_ground(value) and bool(registers_in(value))
-    if is_built or is_dynamic(value) or isinstance(value, int) or value is t.NIL:
+    if is_built or is_dynamic(value) or isinstance(value, int | Fixed) or value is t.NIL:
         return fill(Hole(name, value)) if t.is_ground(value) else value
     if not isinstance(value, Struct) or (value.name == t.CONS and t.is_ground(value)):
         return value

@@ -87,7 +87,7 @@ class Perform(msgspec.Struct, frozen=True):
 
 
 class Wait(msgspec.Struct, frozen=True):
-    seconds: int | None
+    seconds: float | None
 
 
 class Finish(msgspec.Struct, frozen=True):

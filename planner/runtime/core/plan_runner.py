@@ -12,6 +12,7 @@ from typing import Literal
 from planner.language.static.secret_places import secret_places
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
 from planner.model.plans.ground import GroundInterpreter, event_of
@@ -52,8 +53,10 @@ class Position:
         self.timer: Struct | None = None
 
     @property
-    def seconds(self) -> int | None:
+    def seconds(self) -> float | None:
         seconds = self.timer.args[0] if self.timer else None
+        if isinstance(seconds, Fixed):
+            return float(seconds.to_decimal())
         return seconds if isinstance(seconds, int) else None
 
     def listens_to(self, sender: Term) -> bool:

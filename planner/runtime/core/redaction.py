@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from planner.importers.arazzo import binding_of
 from planner.model.ast.theory import Theory
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, quote, show
 from planner.model.semantics.masking import SecretPlaces
 from planner.model.step.events import Event
@@ -31,7 +32,7 @@ class Mask:
         spelt = {
             quote(v)[1:-1] if isinstance(v, str) else str(v): f"${name}"
             for name, v in values
-            if isinstance(v, int | str)
+            if isinstance(v, int | Fixed | str)
         }
         self._written = written = (
             "\n".join([source.text for source in theory.sources]) if spelt or self.of_workflow else ""

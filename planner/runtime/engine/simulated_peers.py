@@ -12,6 +12,7 @@ from planner.model.ast.theory import AFTER
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.quantities import invented
 from planner.model.logic.terms import Struct, Term, Type, Var
 from planner.model.step import forms
 from planner.runtime.core.plan_runner import PlanRunner, Position
@@ -121,6 +122,8 @@ class RandomPeer:
             low, high = wanted.low, wanted.high
             if isinstance(low, int) and isinstance(high, int) and low <= high:
                 return self._random.randint(low, high)
+        if isinstance(wanted, types.Scale | types.Interval):
+            return invented(wanted, self._random.randrange(10 ** self._random.randint(2, 5)))
         if isinstance(wanted, types.HalfLine | types.ListOf | types.MapOf):
             return records.example(wanted)
         return self._random.randint(-1, 10 ** self._random.randint(1, 4))

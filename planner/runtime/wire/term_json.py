@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from planner.language.syntax.lexer import scan
 from planner.model.logic import records
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import DECIMAL_PLACES, Fixed, read_decimal, read_time
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
 
@@ -15,11 +18,21 @@ _OPERATORS = {"B": t.BELIEVES, "M": t.POSSIBLE, "U": t.UNSURE}
 RECORD = "{}"  # no name, so a peer that knows no records refuses one
 _SPELLING = {functor: letter for letter, functor in _OPERATORS.items()}
 _USUAL_NAME = re.compile(r"[a-z][A-Za-z0-9_]*")  # spares the scanner
+DECIMAL, TIME = "#decimal", "#time"  # no name begins with `#`, so no older peer means anything by these
 _TOO_BIG = 10**limits.DIGITS
 
 
 class Malformed(ValueError):
     """Says what is wrong with some data, without quoting it: it may hold a secret."""
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Around the conversion of a decimal or a time, whose errors quote no value."""
+    try:
+        yield
+    except ValueError as problem:
+        raise Malformed(str(problem)) from None
 
 
 def is_name(word: str) -> bool:
@@ -44,6 +57,9 @@ def to_json(term: Term) -> Any:
     term = t.peel(term)
     if isinstance(term, int | str):
         return term
+    if isinstance(term, Fixed):
+        with refusing():
+            return {TIME if term.is_time else DECIMAL: term.to_text()}
     if not isinstance(term, Struct) or term.flags & ~t.TRACED:
         raise Malformed("a variable, a type, an input or arithmetic is not a value")
     if term is t.TRUE or term is t.FALSE:
@@ -70,6 +86,8 @@ def from_stored(data: Any) -> Term:
         [(functor, args)] = data.items()
         if functor == RECORD:
             return records.record({name: from_stored(value) for name, value in args.items()})
+        if functor in (DECIMAL, TIME):
+            return _fixed(functor, args, limits.DIGITS)
         return Struct(_OPERATORS.get(functor) or functor, tuple(map(from_stored, args)))
     return (t.TRUE if data else t.FALSE) if isinstance(data, bool) else data
 
@@ -116,14 +134,28 @@ class _Reader:
             term = records.record(dict(zip(map(_text, fields), self.terms([*fields.values()], level), strict=True)))
         elif isinstance(data, dict) and len(data) == 1:
             [(functor, args)] = data.items()
+            if functor in (DECIMAL, TIME):
+                return _fixed(functor, args, DECIMAL_PLACES)
             if not isinstance(args, list):
                 raise Malformed('the arguments of a name are an array, as in {"price": [12]}')
             term = _compound(functor, self.terms(args, level))
+        elif isinstance(data, float):
+            raise Malformed(f'a number with a fraction is written as in {{"{DECIMAL}": "19.99"}}')
         else:
             raise Malformed("a value is a whole number, a string, true, false, an array, or an object with one key")
         if isinstance(term, Struct) and term.depth > limits.DEPTH:
             raise Malformed(f"a value may be at most {limits.DEPTH} deep, counting each item of a list")
         return term
+
+
+def _fixed(tag: str, text: object, most_places: int) -> Term:
+    if not isinstance(text, str):
+        raise Malformed(f"the value of `{tag}` is a string")
+    with refusing():
+        value = read_decimal(text, most_places) if tag == DECIMAL else read_time(text)
+    if value is None:
+        raise Malformed("a time is written in ISO 8601, as in 2025-01-31T09:30:00Z")
+    return value
 
 
 def _text(text: str) -> str:

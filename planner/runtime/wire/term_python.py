@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
 from typing import TypeAlias
 
 from planner.model.logic import json_values, records, types
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import from_datetime, from_decimal
 from planner.model.logic.terms import Struct, Term, Type, Var, show
 from planner.runtime.wire import term_json
 from planner.runtime.wire.term_json import Malformed
@@ -34,7 +37,7 @@ class Compound:
         return f"Compound({self.name!r}, …)"  # its arguments may be secret
 
 
-Value: TypeAlias = bool | int | str | Compound | Sequence["Value"] | Mapping[str, "Value"] | None
+Value: TypeAlias = bool | int | Decimal | datetime | str | Compound | Sequence["Value"] | Mapping[str, "Value"] | None
 
 
 def to_python(term: Term, has_json: bool = False) -> Value:
@@ -47,6 +50,8 @@ def _from_json(written: object, has_json: bool) -> Value:
         return [_from_json(item, has_json) for item in written]
     if isinstance(written, dict):
         [(name, args)] = written.items()
+        if name in (term_json.DECIMAL, term_json.TIME):
+            return Decimal(args) if name == term_json.DECIMAL else datetime.fromisoformat(args)
         if name == term_json.RECORD:
             return {field: _from_json(value, True) for field, value in args.items()}
         if args:
@@ -74,14 +79,19 @@ def _to_json(value: object, has_json: bool) -> object:
         return {term_json.RECORD: {name: _to_json(part, True) for name, part in value.items()}}
     if value is None and has_json:
         return {t.NULL.name: []}
+    if isinstance(value, Decimal | datetime):
+        with term_json.refusing():
+            return term_json.to_json(from_decimal(value) if isinstance(value, Decimal) else from_datetime(value))
     if not isinstance(value, int | str):
-        kinds = f"an int, a str, a bool, a Name, a Compound{', a dict, None' * has_json} or a list"
+        kinds = (
+            f"an int, a str, a bool, a Name, a Compound{', a Decimal, a datetime, a dict, None' * has_json} or a list"
+        )
         raise Malformed(f"a value is {kinds}, not {type(value).__name__}")
     return value
 
 
 def as_declared(value: Term, pattern: Term) -> Term:
-    """Python has one kind of string, so a text counts as a name where the pattern or type lists that name."""
+    """Python has one kind of string, so a text counts as a name or a time where the pattern or type asks for one."""
     if pick := types.as_pick(pattern):
         return _of_type(value, pick.type)
     if t.is_record(value) and t.is_record(pattern):

@@ -146,7 +146,7 @@ class FactAbstraction:
             elif all(entry == entries[0][1] for _, entry in entries):
                 joined[name] = entries[0][1]
             else:
-                symbol = self.values.symbol("int" if name.type.is_integer else "code")
+                symbol = self.values.symbol_of(name.type)
                 value = joined[name] = Sum.of(symbol)
                 entries.append((negate(any_of(chosen)), ZERO))
                 edge.defined[symbol] = any_of([both(g, equal(value, e)) for g, e in entries if isinstance(e, Sum)])

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from planner.model.diagnostics import Undecided
+from planner.model.logic import types
 from planner.model.logic.formulas import (
     Guard,
     Operation,
@@ -145,11 +146,12 @@ class StateMerger:
             if first is not None and self._is_constant_in_run(name, first):
                 joined[name] = first
                 continue
-            kind = "bool" if isinstance(name, Slot) else "int" if name.type.is_integer else "code"
+            kind = None if isinstance(name, Slot) else name.type if name.type.is_numeric else types.CONSTANT
             alike = kind, tuple(entries), location.key in self.precision.heads and self._equality_class(location, name)
             if alike not in made:
                 hint = next((symbol.hint for symbol in symbols(entries) if isinstance(name, Hole)), "")
-                made[alike] = self.values.symbol(kind, hint.removeprefix("$").capitalize())
+                hint = hint.removeprefix("$").capitalize()
+                made[alike] = self.values.symbol("bool") if kind is None else self.values.symbol_of(kind, hint)
                 for (edge, _), entry in zip(arrivals, entries, strict=True):
                     edge.assign[made[alike]] = entry
             phis[name] = made[alike]

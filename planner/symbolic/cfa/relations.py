@@ -73,7 +73,7 @@ class RelationalDomain(AbstractDomain):
         self.rows = {shape: self._rows(layout) for shape, layout in self.precision.layouts.items() if layout}
 
     def _rows(self, layout: Varying) -> Rows:
-        kinds = {n: "bool" if isinstance(n, Slot) else "int" if n.type.is_integer else "code" for n in layout}
+        kinds = {n: "bool" if isinstance(n, Slot) else "int" if n.type.is_numeric else "code" for n in layout}
         parameters = {name: self.values.symbol(kinds[name]) for name, fixed in layout.items() if fixed is None}
         self._quantified.update(parameters.values())
         columns = {name: as_value(parameters[name]) if fixed is None else fixed for name, fixed in layout.items()}

@@ -12,7 +12,9 @@ from typing import NamedTuple, TypeAlias
 
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import ZERO, Guard, Sum, Value
+from planner.model.logic.quantities import units_of
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown
 from planner.model.semantics import provenance
 from planner.model.semantics.store import EXCEPTED, FORGOTTEN
@@ -57,7 +59,7 @@ def is_read(name: Name, table: Table) -> bool:
 
 
 def skeleton(term: Term, numbers: bool = False) -> Term:
-    """With `numbers`, known integers become holes too."""
+    """With `numbers`, known numbers and times become holes too."""
     if isinstance(term, Traced):
         term = term.value
     if isinstance(term, Struct):
@@ -66,6 +68,8 @@ def skeleton(term: Term, numbers: bool = False) -> Term:
         return Struct(term.name, tuple([skeleton(arg, numbers) for arg in term.args]))
     if isinstance(term, Unknown):
         return Struct(HOLE, (term.type.term,))
+    if numbers and isinstance(term, Fixed):
+        return Struct(HOLE, (types.scale_for(term).term,))
     return _NUMBER if numbers and isinstance(term, int) else term
 
 
@@ -116,8 +120,8 @@ def _fill(table: Table, slot: Slot, term: Term, shape: Term, positions: Iterator
         term = term.value
     if isinstance(shape, Struct) and shape.name == HOLE:
         if term is not shape:
-            assert isinstance(term, Unknown | int)
-            table[Hole(slot, position, hole_type(shape))] = Sum.of(term) if isinstance(term, int) else term.value
+            kind = hole_type(shape)
+            table[Hole(slot, position, kind)] = term.value if isinstance(term, Unknown) else units_of(term, kind)
     elif isinstance(shape, Struct):
         assert isinstance(term, Struct)
         for arg, inner in zip(term.args, shape.args, strict=True):

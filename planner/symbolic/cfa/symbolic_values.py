@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import combinations, count
+from itertools import chain, combinations, count
 from typing import NamedTuple
 
 from planner.model.ast.theory import Belief, Flow, Holds, Query, Theory, atoms
@@ -33,6 +33,7 @@ from planner.model.logic.formulas import (
     equal,
     negate,
 )
+from planner.model.logic.quantities import quantity, readable, scaled, units_of
 from planner.model.logic.terms import Key, Struct, Term, Traced, Type, Unknown, Var
 from planner.model.logic.types import Untyped
 from planner.model.semantics import provenance
@@ -68,6 +69,7 @@ class SymbolicValues:
         self.shapes: dict[Type, dict[Shape, None]] = {}
         self.bounds: dict[Symbol, tuple[int, int]] = {}
         self._open: dict[Symbol, Type] = {}
+        self.scales: dict[Symbol, types.Scale] = {}  # of the symbols that a plan or a counterexample may show
         self._named: dict[Symbol, Guard] = {}
         self._stems = Counter[str]()
         self.partial: str | None = None
@@ -79,6 +81,13 @@ class SymbolicValues:
 
     def symbol(self, kind: str, hint: str = "") -> Symbol:
         return Symbol(next(self._numbers), kind, hint)
+
+    def symbol_of(self, value_type: Type, hint: str = "") -> Symbol:
+        """For a value of this type."""
+        symbol = self.symbol("int" if value_type.is_numeric else "code", hint)
+        if isinstance(value_type, types.Scale):
+            self.scales[symbol] = value_type
+        return symbol
 
     def code(self, constant: Struct | str) -> Sum:
         if constant not in self._codes:
@@ -93,14 +102,17 @@ class SymbolicValues:
             return self._constants[code]
         return self._unused(f"text{code}") if code >= 0 else Struct(self._unused(f"other{-code}"))
 
-    def distinct_names(self, picks: Collection[Symbol]) -> list[Guard]:
-        """For each text or untyped value, that it is a constant named after its variable and no other's."""
+    def preferences(self, picks: Collection[Symbol]) -> list[Guard]:
+        """For a counterexample: that numbers are round, and each text or untyped value has a name of its own."""
         for pick in [pick for pick in picks if pick in self._open and pick not in self._named]:
             stem = pick.hint.strip("$_").lower().replace(" ", "_") or "value"
             self._stems[stem] += 1
             name = self._unused(f"{stem}{'_' * stem[-1].isdigit()}{self._stems[stem]}")
             self._named[pick] = equal(Sum.of(pick), self.code(name if self._open[pick] is types.TEXT else Struct(name)))
-        return [self._named[pick] for pick in picks if pick in self._named]
+        rounded = zip(
+            *[readable(Sum.of(pick), self.scales[pick]) for pick in picks if pick in self.scales], strict=True
+        )
+        return [*[self._named[pick] for pick in picks if pick in self._named], *chain(*rounded)]
 
     def _unused(self, name: str) -> str:
         while name in self._text:
@@ -117,7 +129,7 @@ class SymbolicValues:
     def unknown(self, value: Sum, value_type: Type) -> Term:
         if value.terms:
             return Unknown(value, value_type)
-        return value.constant if value_type.is_integer else self.constant(value.constant)
+        return scaled(value, value_type).term if value_type.is_numeric else self.constant(value.constant)
 
     def domain(self, value: Unknown) -> Guard:
         """That a value is of its type, which matching takes for granted."""
@@ -161,7 +173,7 @@ class SymbolicValues:
             self.partial = f"a part of `{site[0]}` that has no type is looked into; give it one"
             return False
         under = site[-1]
-        cannot_be_denied = under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER)
+        cannot_be_denied = under == _DENIED and shape in ((t.DENIAL, 1), A_NUMBER, types.DECIMAL)
         nests_containers = _INSIDE in site and shape == A_CONTAINER
         if cannot_be_denied or nests_containers:
             return False
@@ -332,15 +344,19 @@ class SymbolicValues:
         return both(at_most(Sum.of(low), Sum.of(flag)), at_most(Sum.of(flag), Sum.of(high)))
 
     def _fresh(self, value_type: Type, hint: str) -> tuple[Unknown, Symbol]:
-        symbol = self.symbol("int" if value_type.is_integer else "code", hint)
+        symbol = self.symbol_of(value_type, hint)
         if value_type is types.TEXT or isinstance(value_type, Untyped):
             self._open[symbol] = value_type
         return Unknown(Sum.of(symbol), value_type), symbol
 
     def _typed(self, kind: Type, hint: str) -> Iterator[Choice]:
-        if isinstance(kind, Untyped):  # only a stand-in input has such a type, and it is any atom or text
+        if isinstance(kind, Untyped | types.Scale):  # only a stand-in input is untyped, and it is any atom or text
             value, symbol = self._fresh(kind, hint)
             yield Choice(value, (symbol,), True, {})
+            return
+        if isinstance(kind, types.Interval):
+            value, symbol = self._fresh(types.TIME if kind.is_time else types.DECIMAL, hint)
+            yield Choice(value, (symbol,), Matcher(self._theory, {}, None).has_type(value, kind), {})
             return
         if kind.members is None:
             value, symbol = self._fresh(types.TEXT if kind is types.TEXT else types.INT, hint)
@@ -357,12 +373,14 @@ class SymbolicValues:
             yield Choice(value, (symbol,), domain, {})
             return
         items = list(dict.fromkeys(kind.members))
-        numbers = [item for item in items if isinstance(item, int)]
+        amounts = {item: amount for item in items if (amount := quantity(item)) and not amount.units.terms}
+        numbers, times = [[item for item in amounts if amounts[item].is_time == is_time] for is_time in (False, True)]
         names = [item for item in items if isinstance(item, str) or (isinstance(item, Struct) and not item.args)]
-        for group in (numbers, names):
+        for group in (numbers, times, names):
             if len(group) > 1:
-                value, symbol = self._fresh(types.INT if group is numbers else types.enumeration([*names]), hint)
-                codes = [Sum.of(item) if isinstance(item, int) else self.code(item) for item in group]
+                held = types.enumeration([*names]) if group is names else types.scale_for(*group)
+                value, symbol = self._fresh(held, hint)
+                codes = [self.code(n) for n in names] if group is names else [units_of(n, held) for n in group]
                 yield Choice(value, (symbol,), any_of([equal(value.value, code) for code in codes]), {})
                 items = [item for item in items if item not in set(group)]
         for item in items:

@@ -172,12 +172,12 @@ class Reachability:
         self.solver.budget = budget
         self.unroll(rounds)
         model = self.solver.check(*predicates)
-        return model and self._with_distinct_names(model, rounds, predicates)
+        return model and self._readable(model, rounds, predicates)
 
-    def _with_distinct_names(self, model: Model, rounds: int, predicates: tuple[SmtText, ...]) -> Model:
+    def _readable(self, model: Model, rounds: int, predicates: tuple[SmtText, ...]) -> Model:
         """Texts differ unless the run needs them equal: a token that happened to equal the card would look a leak."""
         picks = dict.fromkeys([pick for edge in self.graph.edges for pick in edge.picks])
-        preferences = self.graph.values.distinct_names(picks)[:_MAX_NAMED]
+        preferences = self.graph.values.preferences(picks)[:_MAX_NAMED]
         texts = [conjoin([self.text(preference, n) for n in range(rounds + 1)]) for preference in preferences]
         return self.solver.preferring(model, predicates, texts)
 

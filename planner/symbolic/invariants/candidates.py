@@ -15,7 +15,8 @@ from typing import NamedTuple
 from planner.model.ast.theory import Condition, Property, Unmet
 from planner.model.logic.formulas import Formula, Guard, Sum, all_of, at_most, both, divides, equal, negate
 from planner.model.logic.quantifiers import exists
-from planner.model.logic.terms import show
+from planner.model.logic.quantities import scaled
+from planner.model.logic.terms import Type, show
 from planner.model.semantics.store import FORGOTTEN
 from planner.symbolic.cfa.phi_nodes import registers
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -195,9 +196,9 @@ class Candidates:
         return _both_signs([self.words.atom(p, way) for p, way in ways if not set(way).isdisjoint(variables)])
 
     def _against_constants(self, operand: Operand) -> list[Literal]:
-        if operand.is_number:
+        if operand.kind.is_numeric:
             thresholds = self.sorts.thresholds(operand.sort)[:_MAX_THRESHOLDS]
-            return [_relate(at_most(operand.value, Sum.of(n)), operand, "<=", ">", str(n)) for n in thresholds]
+            return [_bound(operand, n) for n in thresholds]
         columns = [c for p in self.shared.predicates for c in p.columns.values() if self.sorts.of(c) == operand.sort]
         names = dict.fromkeys([*(operand.term.type.members or ()), *[n for c in columns for n in c.constants]])  # type: ignore[union-attr]
         unify = self.words.machine.context.unify
@@ -212,13 +213,13 @@ class Candidates:
 
     def _arithmetic(self, variables: Sequence[Operand]) -> list[Literal]:
         """Differences of 1, remainders, and sums."""
-        numbers = [operand for operand in (*variables, *self.words.locals) if operand.is_number]
+        numbers = [operand for operand in (*variables, *self.words.locals) if operand.kind.is_integer]
         found: list[Literal] = []
         for a, b in permutations(numbers, 2):
             if a.sort == b.sort and (a in variables or b in variables or not variables):
                 found.append(_relate(at_most(a.value, b.value.plus(Sum.of(1))), a, "<=", ">", f"{b.text} + 1", b))
                 found += self._remainders(a, b) if numbers.index(a) < numbers.index(b) else []
-        found += [literal for a in (variables or numbers) if a.is_number for literal in self._remainders(a, None)]
+        found += [literal for a in (variables or numbers) if a.kind.is_integer for literal in self._remainders(a, None)]
         return _both_signs(found) + self._sums(variables)
 
     def _remainders(self, a: Operand, b: Operand | None) -> Iterator[Literal]:
@@ -229,13 +230,13 @@ class Candidates:
                 yield _relate(guard, a._replace(text=f"{text} mod {modulus}"), "=", "!=", str(rest), b)
 
     def _sums(self, variables: Sequence[Operand]) -> list[Literal]:
-        numbers = [operand for operand in (*variables, *self.words.locals) if operand.is_number]
+        numbers = [operand for operand in (*variables, *self.words.locals) if _is_number(operand.kind)]
         found = []
         for (a, b), c in product(combinations(numbers, 2), numbers):
             if c not in (a, b) and a.sort == b.sort == c.sort and {a, b, c} >= set(numbers).intersection(variables):
-                total, left = a.value.plus(b.value), a._replace(text=f"{a.text} + {b.text}")
-                found.append(_relate(at_most(total, c.value), left, "<=", ">", c.text, b, c).negated())
-                found.append(_relate(at_most(c.value, total), left, ">=", "<", c.text, b, c).negated())
+                total, left = a.amount.plus(b.amount), a._replace(text=f"{a.text} + {b.text}")
+                found.append(_relate(total.at_most(c.amount), left, "<=", ">", c.text, b, c).negated())
+                found.append(_relate(c.amount.at_most(total), left, ">=", "<", c.text, b, c).negated())
         return found
 
     def _extended(self, body: Body, predicate: Predicate, way: Sequence[Operand | None]) -> Body:
@@ -275,7 +276,7 @@ class Candidates:
 
     def _triples(self) -> Iterator[Body]:
         """Three different predicates that each hold one number, and otherwise the same key."""
-        counting = [p for p in self.shared.predicates if any(column.is_number for column in p.columns.values())]
+        counting = [p for p in self.shared.predicates if any(column.kind.is_numeric for column in p.columns.values())]
         for first, second, third in combinations(counting, 3):
             for pair in self._joined(self._extended(Body((), ()), first, [None] * len(first.columns)), [second]):
                 yield from self._joined(pair, [third])
@@ -294,7 +295,24 @@ class Candidates:
 
 
 def _fits(operand: Operand, column: Column, sort: object) -> bool:
-    return operand.sort == sort and operand.is_number == column.is_number
+    return operand.sort == sort and _are_alike(operand.kind, column.kind)
+
+
+def _is_number(kind: Type) -> bool:
+    return kind.is_numeric and not kind.is_time
+
+
+def _are_alike(a: Type, b: Type) -> bool:
+    """Both numbers, both times, or both neither."""
+    return a.is_numeric == b.is_numeric and _is_number(a) == _is_number(b)
+
+
+def _bound(operand: Operand, units: int) -> Literal:
+    """A decimal is said to be below 5, and not to be at most 4.999…"""
+    is_strict = not operand.kind.is_integer and units % 10 == 9
+    signs = ("<", ">=") if is_strict else ("<=", ">")
+    bound = scaled(Sum.of(units + is_strict), operand.kind).term
+    return _relate(at_most(operand.value, Sum.of(units)), operand, *signs, show(bound))
 
 
 def _relate(guard: Guard, left: Operand, sign: str, opposite: str, right: str, *others: Operand | None) -> Literal:
@@ -304,11 +322,11 @@ def _relate(guard: Guard, left: Operand, sign: str, opposite: str, right: str, *
 
 def _orders(pairs: Iterable[tuple[Operand, Operand]]) -> Iterator[Literal]:
     for a, b in pairs:
-        if a.sort == b.sort and a.is_number == b.is_number:
-            yield _relate(equal(a.value, b.value), a, "=", "!=", b.text, b)
-            if a.is_number:
-                yield _relate(at_most(a.value, b.value), a, "<=", ">", b.text, b)
-                yield _relate(at_most(b.value, a.value), a, ">=", "<", b.text, b)
+        if a.sort == b.sort and _are_alike(a.kind, b.kind):
+            yield _relate(a.amount.equals(b.amount), a, "=", "!=", b.text, b)
+            if a.kind.is_numeric:
+                yield _relate(a.amount.at_most(b.amount), a, "<=", ">", b.text, b)
+                yield _relate(b.amount.at_most(a.amount), a, ">=", "<", b.text, b)
 
 
 def _both_signs(literals: Iterable[Literal | None]) -> list[Literal]:

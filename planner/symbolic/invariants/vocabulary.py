@@ -19,7 +19,8 @@ from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Sum, Symbol, negate, symbols
 from planner.model.logic.quantifiers import exists
-from planner.model.logic.terms import Struct, Term, Unknown, Var, show
+from planner.model.logic.quantities import Quantity, quantity, scaled, units_of
+from planner.model.logic.terms import Struct, Term, Type, Unknown, Var, show
 from planner.model.plans.graph import PlanGraph
 from planner.model.plans.interpreter import live_registers
 from planner.model.semantics import provenance
@@ -34,7 +35,6 @@ from planner.symbolic.invariants.transition_system import TransitionSystem
 from planner.symbolic.solver.smt import to_smtlib
 
 LEARNS = "learns"
-_NUMBER, _NAME = Struct("number "), Struct("name ")
 
 
 class Operand(NamedTuple):
@@ -51,8 +51,12 @@ class Operand(NamedTuple):
         return self.term.value
 
     @property
-    def is_number(self) -> bool:
-        return isinstance(self.term, Unknown) and self.term.type.is_integer
+    def kind(self) -> Type:
+        return _kind_of(self.term)
+
+    @property
+    def amount(self) -> Quantity:
+        return scaled(self.value, self.kind)
 
 
 class Literal(NamedTuple):
@@ -70,7 +74,7 @@ class Literal(NamedTuple):
 
 @dataclass(eq=False)
 class Column:
-    is_number: bool
+    kind: Type
     constants: dict[Term, None] = field(default_factory=dict)  # the atoms and texts that have been seen there
     is_open: bool = False  # whether it may hold anything else
 
@@ -108,7 +112,7 @@ class Vocabulary:
         self.graph, self.sorts, self.relevant = system.graph, sorts, system.relevant
         self.registers = live_registers(plan) if plan else None
         self.bindings = {head: dict(self._bindings(head)) for head in self.graph.heads}
-        self._variables: dict[tuple[Sort, int], Operand] = {}
+        self._variables: dict[tuple[Sort, Type, int], Operand] = {}
         self._guards: dict[str, Guard] = {}
         self._predicates: dict[Term, Predicate] = {}
         facts = [fact for relation, fact in self.graph.relations.items() if relation in self.relevant]
@@ -125,12 +129,12 @@ class Vocabulary:
         leaves: list[Term] = []
         pattern = _generalized(term, leaves)
         assert isinstance(pattern, Struct)
-        columns = {var: Column(var.name == _NUMBER.name) for var in t.variables(pattern)}
+        columns = {var: Column(_kind_of(leaf)) for var, leaf in zip(t.variables(pattern), leaves, strict=True)}
         predicate = self._predicates.setdefault(pattern, Predicate(pattern, columns))
         for column, leaf in zip(predicate.columns.values(), leaves, strict=True):
-            if isinstance(leaf, Unknown | int):
-                self.sorts.place(column, Sum.of(leaf) if isinstance(leaf, int) else leaf.value)
-            names = leaf.type.members if isinstance(leaf, Unknown) else None if isinstance(leaf, int) else (leaf,)
+            if isinstance(leaf, Unknown) or column.kind.is_numeric:
+                self.sorts.place(column, leaf.value if isinstance(leaf, Unknown) else units_of(leaf, column.kind))
+            names = leaf.type.members if isinstance(leaf, Unknown) else None if column.kind.is_numeric else (leaf,)
             column.constants |= dict.fromkeys(names or ())
             column.is_open |= names is None
 
@@ -144,16 +148,15 @@ class Vocabulary:
     def variable(self, column: Column, index: int) -> Operand:
         """The quantified variable of that number among those of the column's sort. No head has one of its name."""
         sort = self.sorts.of(column)
-        if (sort, index) not in self._variables:
+        if (key := (sort, column.kind, index)) not in self._variables:
             taken = {var.name for env in self.bindings.values() for var in env}
             taken |= {variable.text for variable in self._variables.values()}
             name = next(name for n in count(1) if (name := f"{self.sorts.name(sort)}{n}") not in taken)
-            self._variables[sort, index] = Operand(name, term := self.unknown(column), sort, symbols([term.value])[0])
-        return self._variables[sort, index]
+            self._variables[key] = Operand(name, term := self.unknown(column), sort, symbols([term.value])[0])
+        return self._variables[key]
 
     def unknown(self, column: Column) -> Unknown:
-        symbol = self.graph.values.symbol("int" if column.is_number else "code")
-        return Unknown(Sum.of(symbol), types.INT if column.is_number else types.CONSTANT)
+        return Unknown(Sum.of(self.graph.values.symbol_of(column.kind)), column.kind)
 
     def interned(self, guard: Guard) -> Guard:
         """One object for formulas that differ only in their bound variables, so that heads can share candidates."""
@@ -197,8 +200,14 @@ def _generalized(term: Term, leaves: list[Term], is_fluent: bool = True) -> Term
         last = len(term.args) - 1
         return Struct(term.name, tuple([_generalized(a, leaves, wraps and i == last) for i, a in enumerate(term.args)]))
     leaves.append(term)
-    is_number = isinstance(term, int) or (isinstance(term, Unknown) and term.type.is_integer)
-    return Var((_NUMBER if is_number else _NAME).name, len(leaves))
+    return Var(f"{_kind_of(term)} ", len(leaves))
+
+
+def _kind_of(value: Term) -> Type:
+    """A numeric type that holds it, or else CONSTANT."""
+    if isinstance(value, Unknown):
+        return value.type if value.type.is_numeric else types.CONSTANT
+    return types.scale_for(value) if quantity(value) else types.CONSTANT
 
 
 class HeadVocabulary:

@@ -1,4 +1,4 @@
-"""Takes products and remainders out of a formula, for the parts of z3 that cannot be given them.
+"""Takes products, quotients and remainders out of a formula, for the parts of z3 that cannot be given them.
 
 Spacer gives up on a product, and `qe` has been seen to give wrong results for a remainder inside a sum.
 """
@@ -63,6 +63,8 @@ def _definition(operation: Operation, named: Substitution, result: Sum) -> Guard
     def with_right(n: int) -> Guard:
         if operation.op == "*":
             return equal(result, left.times(n))
+        if operation.op == "div":
+            return both(at_most(result.times(n), left), at_most(left, result.times(n).plus(Sum.of(n - 1))))
         if n <= _SMALL_MODULUS:
             return any_of([both(equal(result, Sum.of(r)), divides(n, left.plus(Sum.of(-r)))) for r in range(n)])
         return all_of([divides(n, left.plus(result, -1)), at_most(ZERO, result), at_most(result, Sum.of(n - 1))])

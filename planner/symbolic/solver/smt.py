@@ -400,7 +400,7 @@ class _Reader:
         op, parts = e.decl().name(), [self._sum(arg) for arg in e.children() if z3.is_int(arg)]
         if not parts:
             return Sum.of(self._known[op])
-        if op == "*" or (op == "mod" and not parts[1].terms and parts[1].constant > 0):
+        if op == "*" or (op in ("div", "mod") and not parts[1].terms and parts[1].constant > 0):
             return reduce(partial(operate, op), parts)
         if op not in ("+", "-"):
             raise Undecided(f"a condition on the values needs `{op}`, which plans cannot say")

@@ -18,6 +18,7 @@ from planner.model.ast.theory import And, Compare, Condition, Holds, Initially, 
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import Guard, Symbol, negate, symbols
 from planner.model.logic.terms import Struct, Term, Type, Unknown, Var, show
 from planner.model.results import Run
@@ -33,7 +34,7 @@ from planner.symbolic.solver.budget import Budget
 
 _ITERATIONS = 20
 _MAX_CASES = 200
-_ARITHMETIC = (t.PLUS, t.MINUS, t.TIMES, t.MODULO, t.DENIAL)
+_ARITHMETIC = (*t.ARITHMETIC, t.DENIAL)
 Path = tuple[str, ...]
 """The name of an input, and of the fields that lead to a part of it."""
 _Site = tuple[Term, ...]
@@ -263,8 +264,8 @@ class _StandIns:
     def _of_the_same_kind(self, written: Term, site: _Site) -> Term:
         if t.flags_of(written) and isinstance(written, Struct) and not written.name.isidentifier():
             return written
-        if isinstance(written, int | str):
-            return self._stand_in(types.INT if isinstance(written, int) else types.TEXT)
+        if isinstance(written, int | Fixed | str):
+            return self._stand_in(types.TEXT if isinstance(written, str) else types.scale_for(written))
         if isinstance(written, Struct) and written.args:
             return Struct(written.name, tuple([self._of_the_same_kind(part, site) for part in written.args]))
         return self._stand_in(types.BOOL if written in (t.TRUE, t.FALSE) else types.untyped(*site))
@@ -307,8 +308,9 @@ def protocol_of(worlds: Worlds, graph: Graph, budget: Budget) -> Graph:
     if not any(location.faults for location in graph.locations):
         return graph
     # To compute with an untyped stand-in is an error, which with a number it would not be. So numbers need a case.
+    shapes = [types.DECIMAL, types.TIME] if worlds.problem.theory.has_json else []
     for name in worlds.stand_ins:
-        graph.machine.context.note_shape(graph.values.inputs[name], A_NUMBER)
+        graph.machine.context.note_shape(graph.values.inputs[name], A_NUMBER, *shapes)
     return explore(replace(worlds.problem, plan=None), budget, values=graph.values) if worlds.problem.plan else graph
 
 

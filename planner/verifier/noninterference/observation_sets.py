@@ -82,8 +82,8 @@ def fresh_instance(values: SymbolicValues, form: Term) -> Term:
         return Struct(form.name, tuple([fresh_instance(values, part) for part in form.args]))
     held = hole_type(form)
     # Matching trusts a value to be of its type, and nothing holds the new symbol to a list or to the texts.
-    wider = held if held.is_integer or isinstance(held, types.Untyped) else types.CONSTANT
-    return Unknown(Sum.of(values.symbol("int" if held.is_integer else "code")), wider)
+    wider = held if held.is_numeric or isinstance(held, types.Untyped) else types.CONSTANT
+    return Unknown(Sum.of(values.symbol_of(held)), wider)
 
 
 def compare_shapes(graph: Graph, terms: Iterable[Term]) -> None:
@@ -271,6 +271,6 @@ class LeakSearch:
         if model is None:
             return None
         shown = symbols([leaf.value for letter in word.letters for leaf in unknowns_in(letter)])
-        model = regions.solver.preferring(model, [question], self.graph.values.distinct_names(entry.picks))
+        model = regions.solver.preferring(model, [question], self.graph.values.preferences(entry.picks))
         one = model.values([*entry.picks, *self.other.values(), *shown])
         return Leak(word, one, Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in entry.picks}))

@@ -154,7 +154,7 @@ def test_statements():
         ('p(▸"x).', "no closing quote"),
         (r'p(▸"\q").', "stands for no character"),
         (r'p(▸"\ud800").', "stands for no character"),
-        ("p(▸1.5).", "cents"),
+        ("p(▸2025-02-30T10:00Z).", "no such time"),
         ("p(▸3x).", "neither a number nor a name"),
         ("p(▸).", "without brackets"),
         ("p is skip▸\uff1b skip.", "plain `;`"),

@@ -1,9 +1,9 @@
 """Concolic execution of one step, which finds its result for all the values that the model would treat alike.
 
 The step is run on placeholders. The model can tell a name or a text that the spec never mentions from another only by
-equality, so any distinct placeholders serve for those. A number is replaced by an unknown, and each comparison of it is
-answered from its real value and added to the path condition. The result is valid for all values that have the same
-equalities and satisfy the path condition.
+equality, so any distinct placeholders serve for those. A number or a time is replaced by an unknown, and each
+comparison of it is answered from its real value and added to the path condition. The result is valid for all values
+that have the same equalities and satisfy the path condition.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ from typing import NamedTuple, TypeAlias
 
 from planner.model.ast.theory import DONE
 from planner.model.logic import types
+from planner.model.logic.fixed_point import MAX_DIGITS, Fixed
 from planner.model.logic.formulas import Guard, Sum, Symbol
-from planner.model.logic.terms import Struct, Term, Unknown
-from planner.model.semantics.unification import MAX_DIGITS
+from planner.model.logic.quantities import units_of
+from planner.model.logic.terms import Struct, Term, Type, Unknown
 from planner.model.step.events import Event
-from planner.runtime.core.step_cache.templates import Values, as_struct, fill, slot, substitute
+from planner.runtime.core.step_cache.templates import Values, as_struct, fill, in_scale, slot, substitute
 
 MOST_SLOTS = 64
 _MOST_PARTS = 200
@@ -73,6 +74,9 @@ def abstract_term(term: Term, values: list[Term], known: frozenset[Term]) -> Has
     if isinstance(term, int):
         values.append(term)
         return 3 * len(values) - 3
+    if isinstance(term, Fixed):
+        scale = types.scale_for(term)
+        return scale, abstract_term(units_of(term, scale).constant, values, known)
     if term in known:
         return term
     if isinstance(term, Struct) and (term.args or not term.name.isidentifier()):
@@ -100,6 +104,8 @@ class ConcolicRun:
         return f"\ud800{index}" if isinstance(value, str) else Struct(f"name {index}")
 
     def term(self, abstracted: Hashable) -> Term:
+        if isinstance(abstracted, tuple) and isinstance(abstracted[0], types.Scale):
+            return in_scale(self.term(abstracted[1]), abstracted[0])
         if isinstance(abstracted, tuple):
             return Struct(abstracted[0], tuple(map(self.term, abstracted[1:])))
         assert isinstance(abstracted, int | str | Struct)
@@ -132,17 +138,22 @@ class TemplateBuilder:
     def leaf(self, part: Term) -> Term:
         if part in self._old:
             return self._slot(self._old[part])
-        return self._slot(LinearForm.of(part.value)) if isinstance(part, Unknown) else part
+        if not isinstance(part, Unknown):
+            return part
+        return self._slot(LinearForm.of(part.value), None if part.type.is_integer else part.type)
 
     def leaf_or_number(self, part: Term) -> Term:
         """Makes a slot of a constant number too, so that the rounds of a loop that counts have one template."""
+        if isinstance(part, Fixed):
+            scale = types.scale_for(part)
+            return self._slot(LinearForm.of(units_of(part, scale)), scale)
         return self._slot(LinearForm(part)) if isinstance(part, int) else self.leaf(part)
 
     def template(self, term: Term) -> Term:
         return substitute(term, self.leaf)
 
-    def _slot(self, source: Source) -> Term:
-        return slot(self.sources.setdefault(source, len(self.sources)))
+    def _slot(self, source: Source, scale: Type | None = None) -> Term:
+        return slot(self.sources.setdefault(source, len(self.sources)), scale)
 
 
 def compile_event(event: Event, run: ConcolicRun) -> Callable[[Values], Event]:

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple, TypeAlias
 from planner.model.ast.theory import Occurs
 from planner.model.diagnostics import Source, Span
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Traced
+from planner.model.logic import types
+from planner.model.logic.quantities import scaled
+from planner.model.logic.terms import Struct, Term, Traced, Type
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics import provenance
 from planner.model.semantics.store import Family, Store
+from planner.model.semantics.unification import need_number
 from planner.model.step.events import Point
 
 Leaf: TypeAlias = Callable[[Term], Term]
@@ -23,8 +26,13 @@ Values: TypeAlias = Sequence[Term]
 _SLOT = "slot "
 
 
-def slot(index: int) -> Struct:
-    return Struct(_SLOT, (index,))
+def slot(index: int, scale: Type | None = None) -> Struct:
+    """With a `scale`, the slot holds the units of a decimal or a time."""
+    return Struct(_SLOT, (index,) if scale is None else (index, scale.term))
+
+
+def in_scale(units: Term, scale: Type) -> Term:
+    return scaled(need_number(units), scale).term
 
 
 def _index(term: Term) -> int | None:
@@ -45,13 +53,16 @@ def substitute(term: Term, leaf: Leaf, in_origins: Leaf | None = None) -> Term:
 
 
 def fill(template: Term, values: Values) -> Term:
-    return substitute(template, lambda part: part if (index := _index(part)) is None else values[index])
+    return substitute(template, lambda part: part if _index(part) is None else compile_template(part)(values))
 
 
 def compile_template(template: Term) -> Callable[[Values], Any]:
     """`fill`, made ready for a template with no origins that is filled often."""
     if (index := _index(template)) is not None:
-        return itemgetter(index)
+        if len(args := as_struct(template).args) == 1:
+            return itemgetter(index)
+        scale = types.of(args[1])
+        return lambda values: in_scale(values[index], scale)
     if not _has_slot(template):
         return lambda values: template
     name, fixed = as_struct(template).name, list(as_struct(template).args)

@@ -229,7 +229,7 @@ def _stopped(party: Party, point: Point, records: Records) -> Party:
 def _is_open(term: Term) -> bool:
     """Whether some variable in it can have endlessly many values."""
     if pick := types.as_pick(term):
-        return pick.type in (types.INT, types.TEXT) and _is_open(pick.variable)
+        return pick.type.members is None and not isinstance(pick.type, types.Range) and _is_open(pick.variable)
     return isinstance(term, t.Var) or (isinstance(term, Struct) and any(map(_is_open, term.args)))
 
 
