@@ -57,6 +57,8 @@ def _entries(reach: "_ReachableSteps", step: n.Step, span: Span) -> Iterator[_En
         for law in laws if way != "in" else ():
             for reply in law.replies:
                 yield from _fresh(reply, reply.name, "its sender was told", _user_span(law.span, span))
+        for trust in theory.fresh.get(term.key, ()) if way != "out" else ():
+            yield from _trusted(trust, span) if may_match(trust.head, term) else ()
         if way != "in" and not laws:
             message = f"`{term.name}` draws no reply other than those that the program waits for"
             yield (2, term.name), warning(message, span, "list its replies with `expects`")
@@ -80,6 +82,12 @@ def _fresh(term: Term, name: str, source: str, span: Span) -> Iterator[_Entry]:
         if (pick := types.as_pick(part)) and pick.fresh:
             message = f"{shown(pick.variable)} in `{name}` is `fresh`: it reveals nothing of what {source}"
             yield (0, (name, pick.variable)), replace(warning(message, place(part, span)), kind="fresh")
+
+
+def _trusted(law: n.Fresh, span: Span) -> Iterator[_Entry]:
+    for value in law.values:
+        message = f"{shown(value)} in `{law.head.name}` is `fresh`: it reveals nothing of what its sender was told"
+        yield (0, (law.head.name, value)), replace(warning(message, _user_span(law.span, span)), kind="fresh")
 
 
 def _user_span(span: Span, otherwise: Span) -> Span:

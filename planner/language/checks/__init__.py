@@ -7,6 +7,7 @@ from planner.language import limits
 from planner.language.checks import (
     agent_rules,
     beliefs,
+    fields,
     names,
     secret_sources,
     steps,
@@ -29,6 +30,7 @@ _WELL_FORMEDNESS: tuple[_Check, ...] = (
     types.check,
     unbound_variables.check,
     names.check,
+    fields.check,
 )
 _LINTS: tuple[_Check, ...] = (
     typos.check,

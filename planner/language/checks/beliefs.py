@@ -88,7 +88,7 @@ def _fluent(index: UseIndex, use: Use) -> Iterator[Diagnostic]:
     elif is_a(fluent, t.INPUT) and use.role == "written":
         hint = f"to follow a `bool` input, write `initially f if {written(fluent)}.`; inputs need no `secret`"
         yield Diagnostic(f"{shown(fluent)} is an input, not a fluent", use.place(fluent), hint)
-    elif not (is_named(fluent) or isinstance(fluent, Var) or is_a(fluent, t.TOPIC, t.INPUT)):
+    elif not (is_named(fluent) or isinstance(fluent, Var) or is_a(fluent, t.TOPIC, t.INPUT, t.FIELD, t.INDEX)):
         what = "a condition" if use.role == "read" else "a belief"
         yield Diagnostic(f"{shown(fluent)} is a value, not {what}", use.span)
     elif is_named(fluent):

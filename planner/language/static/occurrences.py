@@ -16,7 +16,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 
 T = TypeVar("T")
-Law: TypeAlias = n.Expects | n.Local | n.Rule | n.Effect | n.Senses | n.Cost
+Law: TypeAlias = n.Expects | n.Local | n.Rule | n.Effect | n.Senses | n.Cost | n.Fresh
 Owner: TypeAlias = Law | n.Input | n.Initially | n.Belief | n.Clause | n.Chance | n.Query | n.Property
 Role: TypeAlias = Literal[
     "step",  # in a program
@@ -122,6 +122,8 @@ class UseIndex:
         theory = self.theory
         laws: list[Law] = [*flat(theory.possible), *flat(theory.effects), *flat(theory.senses)]
         laws += [*flat(theory.expects), *flat(theory.locals), *theory.costs]
+        for trust in flat(theory.fresh):
+            self._add("value", [trust.head, *trust.values], trust)
         for law in laws:
             self._add("law", [law.head], law)
             if isinstance(law, n.Effect | n.Senses):

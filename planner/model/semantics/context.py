@@ -36,6 +36,8 @@ from planner.model.semantics.store import Family
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import EvaluationError, Matcher
 
+_WORKED_OUT = (t.INPUT, t.TOPIC, t.FIELD, t.INDEX)
+
 
 def programs(theory: Theory, query: Query) -> Iterator[Program]:
     yield from parts(query.program)
@@ -94,7 +96,7 @@ class TrackedHistory:
         written += query.pending()
         asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
-        self.any_event = any(not isinstance(event, Struct) or event.name in (t.INPUT, t.TOPIC) for event in asked)
+        self.any_event = any(not isinstance(event, Struct) or event.name in _WORKED_OUT for event in asked)
         if cone is not None:
             self.events, self.any_event = self.events & cone, False
 

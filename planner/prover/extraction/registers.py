@@ -14,6 +14,7 @@ from planner.model.logic.terms import Struct, Term, Unknown, Var
 from planner.model.logic.types import is_untyped
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import carried_names, live_registers
+from planner.prover.extraction.field_paths import symbol_of
 from planner.prover.extraction.minimize import allocate_registers, minimize
 from planner.prover.extraction.strategy import Fork, StrategyGraph, StrategyMove
 from planner.prover.extraction.to_syntax import SyntaxWriter
@@ -148,11 +149,12 @@ class _Writer:
             value = edge.choice.value
             typed = any(other is not value and may_overlap(value, other) for other in values)
             pattern = self._pattern(value, edge.picks if typed else ())
-            arms.append(plans.Arm(pattern, tuple(map(self._name, edge.picks)), self._number((edge, step.edges[edge]))))
+            binds = [self._name(pick) for pick in edge.picks if pick not in self.syntax.paths]
+            arms.append(plans.Arm(pattern, tuple(dict.fromkeys(binds)), self._number((edge, step.edges[edge]))))
         return tuple(arms)
 
     def _pattern(self, value: Term, typed: tuple[Symbol, ...]) -> Term:
-        if isinstance(value, Struct) and value.flags & t.SYMBOLIC:
+        if isinstance(value, Struct) and value.flags & t.SYMBOLIC and not (t.is_record(value) and symbol_of(value)):
             return Struct(value.name, tuple([self._pattern(arg, typed) for arg in value.args]))
         term = self.syntax.term(value)
         picked = isinstance(value, Unknown) and isinstance(term, Var) and value.value.terms[0][0] in typed

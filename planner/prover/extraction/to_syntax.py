@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from planner.language import parse_condition
+from planner.prover.extraction.field_paths import FieldPaths, symbol_of
+from planner.language import parse_condition, parse_term
 from planner.model.ast.theory import Condition
 from planner.model.diagnostics import Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
-from planner.model.logic.formulas import Formula, Guard, Sum, Symbol
+from planner.model.logic.formulas import Formula, Guard, Substitution, Sum, Symbol
 from planner.model.logic.quantities import scaled
 from planner.model.logic.terms import GIVEN, Struct, Term, Type, Unknown, Var, show
 from planner.prover.extraction.linear_terms import LinearWriter
@@ -23,6 +24,7 @@ class SyntaxWriter:
 
     def __init__(self, graph: Graph, register: Callable[[Symbol], Var]) -> None:
         self.values, self.theory, self.register = graph.values, graph.machine.theory, register
+        self.paths = FieldPaths(graph)
         self._inputs = {v.value.terms[0][0]: name for name, v in self.values.inputs.items() if isinstance(v, Unknown)}
         self._linear = LinearWriter(self.theory, self.values.scales, self._name)
 
@@ -30,7 +32,11 @@ class SyntaxWriter:
         if isinstance(term, t.Traced):
             own = term.own[0] if len(term.own) == 1 else None
             given = own and own[1] is True and own[0].name == GIVEN
-            return Struct(t.INPUT, own[0].args) if own and given else self.term(term.value)
+            return parse_term(f"${own[0].args[0]}", self.theory.agent) if own and given else self.term(term.value)
+        if t.is_record(term) and records.tail_of(term) is not None and (whole := symbol_of(term)):
+            return self.paths.term(whole, self.register)
+        if records.is_maybe(term):
+            return self.term(term.args[1])
         if isinstance(term, Unknown):
             return self.value(term.value, term.type)
         if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
@@ -43,7 +49,7 @@ class SyntaxWriter:
         return self.values.constant(total.constant)
 
     def _name(self, symbol: Symbol) -> Term:
-        return Struct(t.INPUT, (self._inputs[symbol],)) if symbol in self._inputs else self.register(symbol)
+        return self.paths.term(symbol, self.register)
 
     def condition(self, guard: Guard, beliefs: Mapping[Symbol, Term]) -> Condition:
         text = str(guard).lower() if isinstance(guard, bool) else self._text(guard, beliefs, True, _OR)
@@ -60,6 +66,9 @@ class SyntaxWriter:
         if isinstance(formula, Symbol):
             name = self.term(beliefs[formula]) if formula in beliefs else self.register(formula)
             return ("" if holds else "not ") + show(name)
+        if (flag := formula.sum.terms[0][0]) in self.paths.flags:
+            is_given = Substitution({flag: Sum.of(1)}).guard(formula) is holds
+            return f"{show(self.paths.term(flag, self.register))} {'!=' if is_given else '='} null"
         if formula.sum.terms[0][0].kind == "code":
             return self._of_codes(formula, holds)
         return self._linear.comparison(formula, holds)

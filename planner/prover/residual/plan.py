@@ -15,6 +15,7 @@ from planner.language.patterns import may_match
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import strongly_connected_components
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
@@ -129,7 +130,13 @@ class _Builder:
         if general not in self.points:
             self.points[general] = self._add(plans.End())  # it stays so at a dead end
             self.todo.append(general)
-        writes = tuple([(variable_of(held), written(value)) for held, value in values.items() if held is not value])
+        writes = tuple(
+            [
+                (variable_of(held), written(records.as_value(value)))
+                for held, value in values.items()
+                if held is not value
+            ]
+        )
         return self._add(plans.Let(writes, (), self.points[general]))
 
     def _at_call(self, goal: Struct) -> Struct:
@@ -265,7 +272,7 @@ class _Builder:
 
 
 def _event(term: Term) -> Struct:
-    event = written(term, typed=False)
+    event = written(records.as_value(term), typed=False)
     assert isinstance(event, Struct)
     return event
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from planner.language.patterns import Rules, called, conjuncts, is_a, rules_reading_inputs
 from planner.model.ast import theory as n
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.conditions import ConditionEvaluator
@@ -179,8 +180,9 @@ class Stepper:
                 return list(otherwise)
             for test in left:
                 own = dict(env)
-                for var in t.variables(*[self.fill(term, env) for term in n.terms_in(test)]):
-                    if var.name != "_" or var.index < 0:
+                read = Struct("", tuple([self.fill(term, env) for term in n.terms_in(test)]))
+                for var in t.variables(read):
+                    if (var.name != "_" or var.index < 0) and var not in records.tails(read):
                         own[var] = new = register(var.name, [*taken, *binds])
                         binds.append(new)
                 tests.append(condition_text(self.context, test, own, inner=True))

@@ -10,9 +10,10 @@ from itertools import count
 
 from planner.language.patterns import ARITHMETIC, COMPUTED, is_a
 from planner.model.ast.theory import And, Compare, Condition, Flow, Holds, Not, Or
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Var, show
+from planner.model.semantics import record_matching
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import Matcher
 
@@ -59,7 +60,9 @@ def substituted(matcher: Matcher, term: Term, env: Env) -> Term:
     is_known = term.name == t.TOPIC and isinstance(args[0], Struct) and not is_dynamic(args[0])
     if is_known:
         return args[0].args[0] if is_a(args[0], t.DENIAL) else args[0]
-    result = Struct(term.name, args)
+    if term.name == t.FIELD and not is_dynamic(args[0]) and not isinstance(args[0], Var):
+        return record_matching.field(matcher, args[0], str(args[1]))
+    result = records.merged(Struct(term.name, args))
     return matcher.resolve(result, {}) if term.name in ARITHMETIC and all(map(is_static, args)) else result
 
 
@@ -74,13 +77,16 @@ def match(a: Term, b: Term, env: Env, left: Equations) -> bool:
     if isinstance(b, Var) and not (isinstance(a, Var) and a.name == "_"):
         a, b = b, a
     if isinstance(a, Var):
-        env[a] = b
+        env[a] = records.as_value(b)
         return a not in t.variables(b)
     if pick := types.as_pick(a) or types.as_pick(b):
         return match(pick.variable, b if types.is_pick(a) else a, env, left)
     if is_dynamic(a) or is_dynamic(b):
         left.append((a, b) if is_dynamic(a) else (b, a))
         return True
+    if t.is_record(a) and t.is_record(b) and (records.is_pattern(a) or records.is_pattern(b)):
+        value, pattern = map(records.fields_of, (a, b) if records.is_pattern(b) else (b, a))
+        return all(name in value and match(value[name], part, env, left) for name, part in pattern.items())
     if isinstance(a, Struct) and isinstance(b, Struct):
         return a.key == b.key and all(match(x, y, env, left) for x, y in zip(a.args, b.args, strict=True))
     return a == b

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from planner.model.ast.theory import own_terms
-from planner.model.logic import types
-from planner.model.logic.terms import Key, Term
+from planner.model.logic import records, types
+from planner.model.logic.terms import Struct, Term, is_record
 from planner.model.semantics import provenance
 from planner.model.semantics.context import programs
+from planner.model.step import forms
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product.state import GlobalState
 from planner.verifier.composition.product.transitions import Move
 
-Argument = tuple[int, Key, int]  # a peer, a kind of message from it, and an argument of that
+Argument = tuple[object, ...]  # a peer, a kind of message from it, an argument of that, and any fields within
 
 
 @dataclass
@@ -27,19 +28,30 @@ class FreshnessCheck:
         first, key = state.parties[0], move.event.term.key
         if move.kind == "send" and move.peer == 0:
             ours = provenance.of_sender(first.name)
-            args = enumerate(move.event.term.args)
-            self.echoed |= {(move.party, key, n) for n, arg in args if ours in dict(provenance.origins_of(arg))}
+            for n, arg in enumerate(move.event.term.args):
+                self.echoed.update(_places_with(ours, arg, (move.party, key, n)))
         elif move.kind == "receive" and move.party == 0:
             for offer in [offer.term for offer in first.at.incoming if offer.term.key == key]:
                 self.trusted |= {(move.peer, key, n) for n, arg in enumerate(offer.args) if _has_fresh(arg)}
+            self.trusted |= {
+                (move.peer, key, *path) for _, path in forms.trusted(first.machine.context, move.event.term)
+            }
 
     @property
     def is_violated(self) -> bool:
-        return not self.echoed.isdisjoint(self.trusted)
+        return any(a[: len(b)] == b[: len(a)] for a in self.echoed for b in self.trusted)
+
+
+def _places_with(origin: Struct, value: Term, place: Argument) -> list[Argument]:
+    if is_record(value) and records.tail_of(value) is None:
+        fields = records.fields_of(value).items()
+        return [found for name, part in fields for found in _places_with(origin, part, (*place, name))]
+    return [place] if origin in dict(provenance.origins_of(value)) else []
 
 
 def has_fresh_values(role: Problem) -> bool:
-    return any(_has_fresh(term) for part in programs(role.theory, role.query) for term in own_terms(part))
+    written = [term for part in programs(role.theory, role.query) for term in own_terms(part)]
+    return bool(role.theory.fresh) or any(map(_has_fresh, written))
 
 
 def _has_fresh(term: Term) -> bool:
