@@ -49,6 +49,24 @@ def inputs_in(term: Term) -> list[Struct]:
     return [part for part in structs(term) if part.name == t.INPUT] if t.flags_of(term) & t.UNEVALUATED else []
 
 
+def is_input(term: Term) -> bool:
+    """An input, or a field of one."""
+    return is_a(records.path_of(term)[0], t.INPUT)
+
+
+def input_paths(term: Term) -> list[Struct]:
+    """The inputs that a term reads, each with the fields that follow it."""
+    if not isinstance(term, Struct) or not term.flags & t.UNEVALUATED:
+        return []
+    return [term] if is_input(term) else [found for arg in term.args for found in input_paths(arg)]
+
+
+def is_within(part: Term, whole: Term) -> bool:
+    """Whether one path is the other, or goes on from it."""
+    (root, names), (other, leading) = records.path_of(part), records.path_of(whole)
+    return root is other and names[: len(leading)] == leading
+
+
 def prefixes(belief: Term) -> Iterator[Struct]:
     """Each `-`, `B[…]`, `M[…]` and `U[…]`, from the outside in."""
     while is_a(belief, t.DENIAL, *t.MODALS):

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from planner.language import patterns
 from planner.language.checks.steps import check_endpoints
 from planner.language.messages import other_arity, pattern, shown, suggest, written
-from planner.language.patterns import direction, is_a, is_list, is_named, prefixes, strip_prefixes, structs
+from planner.language.patterns import direction, is_a, is_input, is_list, is_named, prefixes, strip_prefixes, structs
 from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.graphs import reachable
-from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 
@@ -165,7 +164,7 @@ def _has_name(term: Term) -> bool:
 
 def _hides(index: UseIndex, prop: n.Property, hidden: Term) -> Iterator[Diagnostic]:
     theory = index.theory
-    can_be_hidden = is_named(hidden) or is_a(records.path_of(hidden)[0], t.INPUT)
+    can_be_hidden = is_named(hidden) or is_input(hidden)
     if not can_be_hidden or not isinstance(hidden, Struct) or hidden.key in (*theory.rules, n.DONE):
         hint = "it takes one input or a field of one, one fluent without a sign, or one incoming message"
         yield Diagnostic(f"`hides` cannot hide {shown(hidden)}", prop.span, hint)

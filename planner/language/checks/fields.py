@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from planner.language.messages import code, either, shown, suggest
-from planner.language.patterns import direction, is_a, is_named, structs
+from planner.language.patterns import direction, is_a, is_input, is_named, structs
 from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.language.static.type_inference import Kinds, TypeInference, has_part, is_matched, parts
 from planner.language.syntax.lexer import locate
@@ -86,7 +86,7 @@ def _sent(inferred: TypeInference, value: Term, wanted: Type, path: str, use: Us
 def _may_fit(inferred: TypeInference, value: Term, wanted: Type, use: Use) -> bool:
     matcher, candidates = Matcher(inferred.theory, {}, None), [value]
     if t.flags_of(value):
-        given = inferred.of(value, use.owner) if is_a(records.path_of(value)[0], t.INPUT) else ()
+        given = inferred.of(value, use.owner) if is_input(value) else ()
         candidates = [types.Pick(Var("_"), kind).term for kind in given] or [Var("_")]
     with suppress(EvaluationError, Undecided):
         return any(matcher.has_type(each, wanted) is not False for each in candidates)

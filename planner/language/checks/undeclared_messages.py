@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from planner.language.checks.steps import looks_like_message, message_declaration
 from planner.language.messages import pattern, shown
+from planner.language.patterns import is_input
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.taint import TaintAnalysis
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
-from planner.model.logic import terms as t
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
@@ -18,7 +18,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     roots: list[n.Query | n.Clause] = [*theory.queries.values(), *index.agent_clauses, *flat(theory.procedures)]
     for step, origin in TaintAnalysis(theory, roots).exposures.items():
         action = step.term
-        kind = "input" if origin.name == t.INPUT else "secret"
+        kind = "input" if is_input(origin) else "secret"
         declare = message_declaration(action) if looks_like_message(action, theory.agent) else "`message`"
         hint = f"if it sends nothing, say `local {pattern(action.key)}.`; otherwise declare it with {declare}"
         if action.key in theory.locals:

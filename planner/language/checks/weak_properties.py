@@ -6,9 +6,12 @@ from planner.language.messages import pattern, shown, warning, written
 from planner.language.patterns import (
     called,
     conjuncts,
+    input_paths,
     inputs_in,
     is_a,
+    is_input,
     is_named,
+    is_within,
     may_match,
     prefixes,
     reads_belief,
@@ -19,6 +22,7 @@ from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.taint import TaintAnalysis
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
 
@@ -115,11 +119,11 @@ def _implicit_flows(
     theory: n.Theory, query: n.Query, forbidden: list[tuple[n.Flow, n.Property]]
 ) -> Iterator[Diagnostic]:
     decisions = TaintAnalysis(theory, [query]).decisions
-    hidden = {_identity(p.hidden) for p in query.properties if isinstance(p.hidden, Struct)}
+    hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]
     for flow, prop in forbidden:
         for origin in _origins(flow.subject, prop):
             read = next((span for source, span in decisions.items() if _may_be_same(source, origin)), None)
-            if read and _identity(origin) not in hidden:
+            if read and not any(_covers(each, origin) for each in hidden):
                 what = written(with_wildcards(origin))
                 who = written(flow.agent) if t.is_ground(flow.agent) else "AGENT"
                 message = f"`learns` follows data alone, and a decision that rests on `{what}` may give it away"
@@ -128,18 +132,18 @@ def _implicit_flows(
                 break
 
 
-def _identity(origin: Struct) -> object:
-    return origin if origin.name == t.INPUT else origin.key
+def _covers(whole: Struct, origin: Struct) -> bool:
+    return is_within(origin, whole) if is_input(origin) else origin.key == whole.key
 
 
 def _may_be_same(source: Struct, origin: Struct) -> bool:
-    return _identity(source) == _identity(origin) and may_match(source, origin)
+    return (_covers(source, origin) or _covers(origin, source)) and may_match(source, origin)
 
 
 def _origins(subject: Term, prop: n.Property) -> list[Struct]:
     """What `hides` would have to name in place of this subject."""
-    fluent = strip_prefixes(subject)
+    fluent = strip_prefixes(subject if is_input(subject) else records.path_of(subject)[0])
     if not isinstance(fluent, Var):
-        return inputs_in(fluent) or ([fluent] if is_named(fluent) else [])
+        return input_paths(fluent) or ([fluent] if is_named(fluent) else [])
     done = [term.args[0] for term in n.terms_in(prop.condition) if is_a(term, "done") and term.args]
     return [event for event in done if is_named(event) and fluent in t.variables(event)]

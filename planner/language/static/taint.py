@@ -15,7 +15,9 @@ from planner.language import limits
 from planner.language.messages import written
 from planner.language.patterns import (
     direction,
+    input_paths,
     is_a,
+    is_input,
     is_named,
     may_match,
     strip_prefixes,
@@ -109,7 +111,7 @@ class TaintAnalysis:
     def _value(self, term: Term, env: _Env) -> _AbstractValue:
         if isinstance(term, Var):
             return env.get(term, _UNBOUND)
-        origins: set[Struct] = set()
+        origins = set(input_paths(term))
         bound = True
         for part in t.subterms(term):
             if isinstance(part, Var):
@@ -117,7 +119,7 @@ class TaintAnalysis:
                 origins |= value.origins
                 bound &= value.bound
             elif isinstance(part, Struct):
-                origins.update([part] if part.name == t.INPUT else self._secrets_like(part))
+                origins.update(self._secrets_like(part))
         return _AbstractValue(frozenset(origins), bound, term if is_named(term) and not term.args else None)
 
     def _secrets_like(self, term: Struct) -> list[Struct]:
@@ -285,9 +287,7 @@ class TaintAnalysis:
     def _perform(self, step: n.Step, env: _Env) -> None:
         theory, action = self.theory, step.term
         arguments = tuple(self._value(arg, env) for arg in action.args)
-        given = [
-            o for value in arguments for o in value.origins if o.name == t.INPUT or o in self._secrets.get(o.key, ())
-        ]
+        given = [o for value in arguments for o in value.origins if is_input(o) or o in self._secrets.get(o.key, ())]
         if given and not any(
             subsumes(law.head, _filled(action, arguments)) for law in theory.locals.get(action.key, ())
         ):
@@ -359,7 +359,7 @@ class SecretSources(TaintAnalysis):
             else [o for o in origins if o in self._secrets.get(o.key, ())]
         )
         for secret in secrets:
-            self.stored.setdefault(secret, set()).update([o for o in origins if o.name in (PICKED, t.INPUT)])
+            self.stored.setdefault(secret, set()).update([o for o in origins if o.name == PICKED or is_input(o)])
 
     def _step(self, step: n.Step, env: _Env) -> None:
         super()._step(step, env)

@@ -51,6 +51,11 @@ class TypeInference:
             for place, kinds in enumerate(zip(*message.forms, strict=True))
         }
         self._declared = dict(self._known)
+        for step, use in index.calls("step"):
+            if is_matched(use, self.theory) and not self.theory.messages[step.key].forms:
+                given = t.variables(use.owner.head) if isinstance(use.owner, n.Clause) else []
+                for var in [arg for arg in step.args if isinstance(arg, Var) and arg not in given and arg.name != "_"]:
+                    self._add((use.owner, var), Kinds([types.ANY]))
         for _ in range(_MAX_ROUNDS):
             before = dict(self._known)
             self._spread()

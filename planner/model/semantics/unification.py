@@ -118,6 +118,7 @@ class Matcher:
             for name, value in inputs.items()
         }
         self.memo: dict[object, Any] | None = {} if unknowns else None  # a real run must not keep its peers' values
+        self._has_forms = any(message.forms for message in theory.messages.values())
         self.secrets: dict[t.Key, list[Struct]] = {}
         for secret in theory.secrets:
             assert isinstance(secret.term, Struct)
@@ -157,11 +158,16 @@ class Matcher:
         return Struct(term.name, args)
 
     def present(self, term: Term) -> Term:
-        """A value that is about to be computed with or gone through. Where it is `null`, that is a fault."""
-        if not flags_of(term) & t.PARTIAL:
+        """A value that is about to be computed with or gone through. Where it is `null`, that is a fault.
+
+        So it is where a typed message left it without a type: a pattern often rules that case out by a guard alone.
+        """
+        if not (self.theory.has_json and flags_of(term) & t.SYMBOLIC):
             return term
         given, value = record_matching.unwrapped(term)
         self.report(negate(given), EvaluationError("a value is `null` where a number, a text or a list is needed"))
+        if is_untyped(peel(value)) and self._has_forms and not types.is_hidden(peel(value)):
+            raise EvaluationError("a value with no type is computed with", "give it one, as in `P: int`")
         return value
 
     def report(self, guard: Guard, error: EvaluationError) -> None:

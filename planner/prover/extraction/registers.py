@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from planner.language.patterns import subsumes
 from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
@@ -143,12 +144,16 @@ class _Writer:
         """A term that only stands for "something with a secret in it" has no arm: the general one takes it."""
         edges = [e for e in step.edges if e.choice and not self.graph.values.is_container(e.choice.value)]
         values = [edge.choice.value for edge in step.option.edges if edge.choice]
-        arms = []
+        arms: list[plans.Arm] = []
         for edge in edges:
             assert edge.choice is not None
             value = edge.choice.value
             typed = any(other is not value and may_overlap(value, other) for other in values)
             pattern = self._pattern(value, edge.picks if typed else ())
+            if self.graph.machine.theory.has_json and any(
+                subsumes(arm.pattern, pattern) and set(t.variables(arm.pattern)) <= set(arm.binds) for arm in arms
+            ):
+                continue  # the first arm that matches is taken
             binds = [self._name(pick) for pick in edge.picks if pick not in self.syntax.paths]
             arms.append(plans.Arm(pattern, tuple(dict.fromkeys(binds)), self._number((edge, step.edges[edge]))))
         return tuple(arms)

@@ -15,9 +15,9 @@ from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.faults import as_fault
 from planner.model.semantics.store import AWAITED, FORGOTTEN
-from planner.model.step import messages
+from planner.model.step import forms, messages
 from planner.model.step.continuations import Threads
-from planner.model.step.events import Act, Event, Options, Point, Transition
+from planner.model.step.events import Act, Event, Options, Point, Reply, Transition
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa import chains
 from planner.symbolic.cfa.graph import NO_ARM, Drop, Edge, Location, Option, State
@@ -161,18 +161,31 @@ class Successors:
                 yield edge, _under_guard(step, edge.guard, True) if alone else step
 
     def _wait(self, location: Location, point: Point, at: Options, guard: Guard) -> Iterator[tuple[Edge, Transition]]:
-        awaiting = bool(point.store.family((AWAITED, None)))
+        awaiting, covered = bool(point.store.family((AWAITED, None))), set[t.Term]()
         for reply in at.replies:
             # A plan tells replies apart by their form. So where two may be alike, each edge must serve for both.
             alone = not any(other is not reply and may_overlap(other.term, reply.term) for other in at.replies)
-            for choice in self.values.choices(self.machine.context, reply.term, reply.term.name):
+            for choice in self._new_choices(reply, covered):
                 assert isinstance(choice.value, t.Struct)
                 event = Event(reply.kind, choice.value, None, reply.span)
                 choice = choice._replace(domain=both(choice.domain, self.machine.from_outside(at, event)))
                 if (possible := both(both(guard, reply.guard), choice.domain)) is not False:
                     edge, step = self._edge(location, point, at, possible, event, choice)
                     sure = not awaiting and event.term.key not in self.machine.theory.told
+                    if not alone and forms.forms_of(self.machine.context, reply.term):  # its forms exclude each other
+                        step = _under_guard(step, choice.domain, False)
                     yield edge, _under_guard(step, possible, sure) if alone else step
+
+    def _new_choices(self, reply: Reply, covered: set[t.Term]) -> list[Choice]:
+        """Patterns of one typed message often meet in a form. `covered` has those of which all values have an edge."""
+        found = self.values.choices(self.machine.context, reply.term, reply.term.name)
+        if not forms.forms_of(self.machine.context, reply.term):
+            return found
+        new = [choice for choice in found if skeleton(choice.value) not in covered]
+        free = [arg for arg in t.plain_struct(reply.term).args if t.flags_of(arg)]
+        if reply.guard is True and free == t.variables(*free):
+            covered.update([skeleton(choice.value) for choice in found])
+        return new
 
     def _drops(self, at: Options) -> list[Drop]:
         """Only `hides` asks about them."""

@@ -14,6 +14,7 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from planner.language.patterns import input_paths, is_input
 from planner.model.ast.theory import And, Compare, Condition, Holds, Initially, Input, Not, Property, terms_in
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import records, types
@@ -122,9 +123,7 @@ def inputs_of(problem: Problem, prop: Property) -> SecretInputs:
 
 
 def _is_input(term: Term | None) -> bool:
-    """An input, or a field of one."""
-    root = None if term is None else records.path_of(term)[0]
-    return isinstance(root, Struct) and root.name == t.INPUT
+    return term is not None and is_input(term)
 
 
 def _is_worked_out(term: Term) -> bool:
@@ -139,11 +138,8 @@ def inputs_in(terms: Sequence[Term | None]) -> list[str]:
 
 
 def _paths_in(terms: Sequence[Term | None]) -> list[Path]:
-    found: list[Path] = []
-    for term in [term for term in terms if isinstance(term, Struct)]:
-        root, fields = records.path_of(term)
-        found += [(*inputs_in([root]), *fields)] if _is_input(term) else _paths_in(term.args)
-    return found
+    paths = [records.path_of(path) for term in terms if term is not None for path in input_paths(term)]
+    return [(*inputs_in([root]), *fields) for root, fields in paths]
 
 
 def _reads_rules(problem: Problem, condition: Condition | None) -> bool:
