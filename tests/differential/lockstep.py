@@ -11,13 +11,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Substitution, Sum, all_of, as_value, equal, symbols, walk
 from planner.model.plans import graph as plans
 from planner.model.semantics.kd45 import implies
 from planner.model.semantics.store import FORGOTTEN, TOLD, is_belief
 from planner.model.semantics.symbolic_domain import A_NUMBER
+from planner.model.step import forms
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import explore
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -251,7 +252,11 @@ class Lockstep:
             sensed = [value for o in act.outcomes for value in self.instances(state, o) if unify(o, value, {})]
             events += [Event("sense", t.plain(act.term), value) for value in sensed]
         for reply in replies:
-            messages = [Event(reply.kind, term) for term in self.instances(state, reply.term)]
+            messages = [
+                Event(reply.kind, term)
+                for typed in forms.typed(state.machine.context, reply.term)
+                for term in self.instances(state, typed)
+            ]
             events += [message for message in messages if state.machine.can_come(state.at, message)]
         return list(dict.fromkeys(events))
 
@@ -261,11 +266,13 @@ class Lockstep:
         kinds = {pick.variable: pick.type for pick in types.picks_in(pattern)}
         for _ in range(DRAWS):
             env = {var: self.random.choice(self.samples(kinds.get(var))) for var in t.variables(pattern)}
-            yield state.machine.context.resolve(pattern, env)
+            yield state.machine.context.resolve(pattern, env | dict.fromkeys(records.tails(pattern), records.EMPTY))
 
     def samples(self, kind):
-        if kind is None:
+        if kind in (None, types.ANY):
             return self.anything[:2] if self.graph.partial else self.anything
+        if isinstance(kind, types.Record | types.Nullable):
+            return [records.instance(kind, "", lambda _, part: self.random.choice(self.samples(part)))]
         if isinstance(kind, types.Range):
             return [kind.low, kind.high]
         return kind.members or (self.numbers if kind.is_integer else ["a text"])
@@ -276,12 +283,21 @@ class Lockstep:
             return None
         ours, real = (edge.event.outcome, event.outcome) if event.kind == "sense" else (edge.event.term, event.term)
         picked = {}
-        if not self.pick(t.plain(ours), real, edge.picks, picked):
+        if edge.picks and not self.pick(t.plain(ours), real, edge.picks, picked):
             return None
         values = self.complete(edge, values, picked)
-        return values if values is not None and self.ground(ours, values) == real else None
+        is_record = edge.picks and t.flags_of(ours) & t.PARTIAL  # the graph does not follow all its fields
+        return values if values is not None and (is_record or self.ground(ours, values) == real) else None
 
     def pick(self, ours, real, picks, picked):
+        if records.is_maybe(ours):
+            self.pick(ours.args[0], int(real is not t.NULL), picks, picked)
+            return real is t.NULL or self.pick(ours.args[1], real, picks, picked)
+        if t.is_record(ours) and t.is_record(real):
+            given = records.fields_of(real)
+            return all(
+                self.pick(x, given.get(name, t.NULL), picks, picked) for name, x in records.fields_of(ours).items()
+            )
         if isinstance(ours, t.Struct):
             alike = isinstance(real, t.Struct) and real.key == ours.key
             return alike and all(self.pick(a, b, picks, picked) for a, b in zip(ours.args, real.args, strict=True))
