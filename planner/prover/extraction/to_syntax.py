@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from planner.prover.extraction.field_paths import FieldPaths, symbol_of
 from planner.language import parse_condition, parse_term
 from planner.model.ast.theory import Condition
 from planner.model.diagnostics import Undecided
@@ -13,6 +12,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Formula, Guard, Substitution, Sum, Symbol
 from planner.model.logic.quantities import scaled
 from planner.model.logic.terms import GIVEN, Struct, Term, Type, Unknown, Var, show
+from planner.prover.extraction.field_paths import FieldPaths, symbol_of
 from planner.prover.extraction.linear_terms import LinearWriter
 from planner.symbolic.cfa.graph import Graph
 
