@@ -16,7 +16,6 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Type, Var
 
 Kinds = frozenset[Type]
-_MAX_ROUNDS = 12  # a recursion may build ever deeper records
 
 
 def is_matched(use: Use, theory: n.Theory) -> bool:
@@ -56,11 +55,10 @@ class TypeInference:
                 given = t.variables(use.owner.head) if isinstance(use.owner, n.Clause) else []
                 for var in [arg for arg in step.args if isinstance(arg, Var) and arg not in given and arg.name != "_"]:
                     self._add((use.owner, var), Kinds([types.ANY]))
-        for _ in range(_MAX_ROUNDS):
+        before = None
+        while self._known != before:
             before = dict(self._known)
             self._spread()
-            if self._known == before:
-                break
 
     def _of_place(self, holder: Struct, place: int) -> Kinds:
         return self._known.get((holder.key, place), frozenset())
@@ -77,10 +75,7 @@ class TypeInference:
         if is_a(term, t.INDEX):
             whole = self.of(term.args[0], owner)
             return _given([kind.item if isinstance(kind, types.ListOf | types.MapOf) else types.ANY for kind in whole])
-        if t.is_record(term) and not is_matched:
-            fields = {name: self.of(part, owner) for name, part in records.fields_of(term).items()}
-            return _given([types.record({name: _one(kinds) for name, kinds in fields.items()})])
-        return frozenset()
+        return Kinds([types.ANY] if t.is_record(term) and not is_matched else [])
 
     def _spread(self) -> None:
         for use in self.index.uses:
@@ -124,7 +119,3 @@ class TypeInference:
     def _add(self, key: object, kinds: Kinds) -> None:
         if kinds:
             self._known[key] = self._known.get(key, frozenset()) | kinds
-
-
-def _one(kinds: Kinds) -> Type:
-    return next(iter(kinds)) if len(kinds) == 1 else types.ANY

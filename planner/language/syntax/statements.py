@@ -11,6 +11,7 @@ from planner.language.syntax.agent_statements import AgentRulesBuilder
 from planner.language.syntax.expressions import TreeReader, Vocabulary
 from planner.language.syntax.lexer import one_line
 from planner.language.syntax.parser import Node, subtrees, word
+from planner.language.syntax.type_reader import BUILT_IN
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import records, types
@@ -88,7 +89,8 @@ class TheoryBuilder(AgentRulesBuilder):
         if word(tree, 2) != "=":
             raise read.error(tree.children[2], f"`{word(tree, 2)}` cannot stand here", "write `type NAME = TYPE.`")
         read.vocabulary.has_new_form = True
-        read.vocabulary.types.definition(word(tree, 1))
+        if word(tree, 1) not in BUILT_IN:  # that has its own error
+            read.vocabulary.types.definition(word(tree, 1))
 
     def _gives_fresh(self, read: TreeReader, tree: Node, call: Node, items: Node) -> None:
         """It reads no field, so it does not make a proof follow one."""

@@ -5,6 +5,7 @@ read a value leaves no mark on what is done after it. `hides` is the property th
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 from planner.model.logic import records, types
 from planner.model.logic.formulas import Guard, any_of, both, either, negate
@@ -40,19 +41,18 @@ def of_input(name: str) -> Struct:
 
 
 def given(name: str, value: Term, kind: Type) -> Term:
-    """An input with its origins. Each field of a record is an input of its own, named by its path."""
-    if isinstance(kind, types.Nullable) and (value is NULL or records.is_maybe(value)):
-        return records.maybe(value.args[0], given(name, value.args[1], kind.inner)) if value.args else value
-    kind = kind.inner if isinstance(kind, types.Nullable) else kind
-    if isinstance(kind, types.Record) and is_record(value):
-        names = field_names(value.name)
-        parts = [
-            given(f"{name}.{show_field(key)}", part, kind.part(key))
-            for key, part in zip(names, value.args, strict=False)
-        ]
-        tail = [given(f"{name}.…", part, types.nullable(types.TEXT)) for part in value.args[len(names) :]]
-        return Struct(value.name, (*parts, *tail))
-    return Traced(value, ((of_input(name), True),), ())
+    """An input with its origins. Each listed field of a record is an input of its own, and all the others are one."""
+    if records.is_maybe(value):
+        return records.maybe(value.args[0], given(name, value.args[1], kind))
+    if isinstance(kind, types.Nullable):
+        return value if value is NULL else given(name, value, kind.inner)
+    if not (isinstance(kind, types.Record) and is_record(value)):
+        return Traced(value, ((of_input(name), True),), ())
+    parts = [
+        given(f"{name}.{show_field(key) if key in kind.fields else '…'}", part, kind.part(key))
+        for key, part in zip_longest(field_names(value.name), value.args)
+    ]
+    return Struct(value.name, tuple(parts))
 
 
 def of_sender(agent: Term) -> Struct:

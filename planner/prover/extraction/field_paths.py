@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 
+from planner.model.diagnostics import Undecided
 from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Symbol
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.symbolic.cfa.graph import Graph
 
+_TAIL = "\0"  # in a path: it leads to the tail itself
 _Path = tuple[Symbol | str, tuple[str, ...]]
 
 
@@ -46,6 +48,8 @@ class FieldPaths:
 
     def term(self, symbol: Symbol, register: Callable[[Symbol], Term]) -> Term:
         root, names = self._paths.get(symbol, (symbol, ()))
+        if _TAIL in names:
+            raise Undecided("a plan would have to test whether a record has further fields")
         start = Struct(t.INPUT, (root,)) if isinstance(root, str) else register(root)
         return reduce(lambda whole, name: Struct(t.FIELD, (whole, name)), names, start)
 
@@ -66,3 +70,5 @@ class FieldPaths:
             self._paths.setdefault(symbol, path)
         for name, part in records.fields_of(value).items() if t.is_record(value) else ():
             self._enter(part, (path[0], (*path[1], name)))
+        if t.is_record(value) and records.is_maybe(tail := records.tail_of(value) or t.NULL):
+            self._enter(tail, (path[0], (*path[1], _TAIL)))
