@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from planner.analysis import engines, plan_worlds
-from planner.analysis.plan_paths import EventText
+from planner.analysis import engines
 from planner.analysis.soundness.report import report
 from planner.explicit.limits import may_loop
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Engine, Planning, Probability, Report
-from planner.prover.mdp import optimize
 from planner.prover.prove import Prover
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import TOO_DEEP
 from planner.verifier.counterexample_search import CounterexampleSearch
-from planner.verifier.noninterference import first_beliefs
-from planner.verifier.noninterference.first_beliefs import Worlds
+
+if TYPE_CHECKING:
+    from planner.verifier.noninterference.first_beliefs import Worlds
+
+_FEW_RETRIES = 5  # the game writes so many out, and leaves no test in them that a reply has settled
 
 
 def find_plan(
@@ -35,6 +37,10 @@ def find_plan(
 
 
 def _worlds(problem: Problem) -> Worlds | None:
+    if all(prop.kind != "hides" for prop in problem.query.properties):
+        return None
+    from planner.verifier.noninterference import first_beliefs
+
     with suppress(Undecided):  # the verifier will say why
         worlds = first_beliefs.vary(problem, problem.query.properties)
         return worlds if worlds.statements else None
@@ -43,6 +49,8 @@ def _worlds(problem: Problem) -> Worlds | None:
 
 def _plan_for_all(written: Problem, worlds: Worlds, budget: Budget) -> Planning:
     """These worlds are only some of all. So to have no plan for them is to have none, and a plan must be checked."""
+    from planner.analysis import plan_worlds
+
     name = written.query.name
     try:
         planning = _plan(worlds.problem.theory, worlds.problem.query, budget.share(0.7), False, Engine.SYMBOLIC)
@@ -68,7 +76,8 @@ def _plan(theory: Theory, query: Query, budget: Budget, linear: bool, engine: En
         return _by_regression(prover, linear)
 
     is_free = not linear and engine is not Engine.EXPLICIT
-    if is_free and may_loop(prover.problem) and (followed := prover.follow(as_the_game=True)) is not None:
+    may_cycle = is_free and may_loop(prover.problem, unrolling=_FEW_RETRIES)
+    if may_cycle and (followed := prover.follow(as_the_game=True)) is not None:
         if prover.has_passed_over:  # an error in the spec may lie behind an option that the plan does not take
             report(Problem(theory, replace(query, properties=query.properties[:1])), budget.share(0.5))
         return followed
@@ -83,6 +92,8 @@ def _by_regression(prover: Prover, linear: bool) -> Planning:
         # An error in the spec is one even where a plan could avoid it.
         CounterexampleSearch(prover.problem, graph, budget)
         if query.minimize_cost:
+            from planner.prover.mdp import optimize
+
             optimize.check_chances(graph, budget)
         return prover.linear(graph) if linear else prover.conditional(graph)
     except (Undecided, RecursionError) as limit:
@@ -94,6 +105,9 @@ def _chances(planning: Planning, budget: Budget) -> tuple[Probability, ...]:
     """As many as there is time for: the plan stands without them."""
     found: list[Probability] = []
     if planning.expected_cost is not None and (plan := planning.plan):
+        from planner.analysis.plan_paths import EventText
+        from planner.prover.mdp import optimize
+
         with suppress(Undecided):
             planned = explore(Problem(plan.theory, plan.query, plan.graph), budget)
             found.extend(optimize.probabilities(planned, plan.query, EventText(plan.graph).text, budget))

@@ -6,13 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from planner.analysis import engines
-from planner.analysis.plan import find_plan
 from planner.analysis.soundness.report import report
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Engine, Report
-from planner.prover.mdp.optimize import check_chances
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SAFETY, CounterexampleSearch
@@ -36,7 +34,11 @@ def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) ->
     unavoidable = is_forced or any(prop.kind == "sometimes" for prop in failed)
     any_plan = replace(query, minimize_cost=False)
     seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
-    return bool(failed) and not unavoidable and seconds > 0 and bool(find_plan(theory, any_plan, seconds))
+    if not failed or unavoidable or seconds <= 0:
+        return False
+    from planner.analysis.plan import find_plan
+
+    return bool(find_plan(theory, any_plan, seconds))
 
 
 def check(theory: Theory) -> None:
@@ -48,4 +50,6 @@ def check(theory: Theory) -> None:
                 continue
             graph = CounterexampleSearch(problem, explore(problem, budget), budget).graph
             if query.minimize_cost:
+                from planner.prover.mdp.optimize import check_chances
+
                 check_chances(graph, budget)

@@ -41,8 +41,11 @@ THOROUGH = Limits(
 )
 
 
-def may_loop(problem: Problem) -> bool:
-    """A guess from the text. A recursion that walks down a list is no loop, nor is a `for` that picks nothing."""
+def may_loop(problem: Problem, unrolling: int = 0) -> bool:
+    """A guess from the text. A recursion that walks down a list is no loop, nor is a `for` that picks nothing.
+
+    Nor is a recursion that counts down from a written number, up to `unrolling`.
+    """
     if problem.plan:
         return has_cycle({number: successors(node) for number, node in enumerate(problem.plan.nodes)})
     procedures = problem.theory.procedures
@@ -55,10 +58,12 @@ def may_loop(problem: Problem) -> bool:
 
     used = depth_first([call.key for call in calls(problem.query.program)], callees).preorder
     bodies = [problem.query.program, *[clause.body for key in used for clause in procedures[key]]]
-    recurring = {
-        key: [call.key for c in procedures[key] for call in calls(c.body) if not _takes_a_tail(call, c.head)]
-        for key in used
-    }
+    sites = [(call, clause.head) for key in used for clause in procedures[key] for call in calls(clause.body)]
+    entries = [*calls(problem.query.program), *[call for call, head in sites if call.key != head.key]]
+    recurring: dict[Key, list[Key]] = {key: [] for key in used}
+    for call, head in sites:
+        if not (_takes_a_tail(call, head) or _counts_down(call, head, entries, unrolling)):
+            recurring[head.key].append(call.key)
     inside = [part for body in bodies for part in parts(body)]
     repeated = [step for part in inside if isinstance(part, For) for step in parts(part) if isinstance(step, Step)]
     picks = any(
@@ -66,6 +71,14 @@ def may_loop(problem: Problem) -> bool:
         for step in repeated
     )
     return picks or has_cycle(recurring) or any(isinstance(part, While) for part in inside)
+
+
+def _counts_down(call: Struct, head: Struct, entries: list[Struct], most: int) -> bool:
+    places = [
+        n for n, arg in enumerate(call.args) if call.key == head.key and arg is Struct(t.MINUS, (head.args[n], 1))
+    ]
+    starts = [[entry.args[n] for entry in entries if entry.key == head.key] for n in places]
+    return any(all(isinstance(start, int) and 0 < start <= most for start in some) for some in starts)
 
 
 def _takes_a_tail(call: Struct, head: Struct) -> bool:

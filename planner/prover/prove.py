@@ -23,7 +23,6 @@ from planner.prover.extraction.minimize import signature
 from planner.prover.game.forced_loss import has_forced_loss
 from planner.prover.game.winning_regions import Game, is_exact
 from planner.prover.linear_plan import linear_plan
-from planner.prover.mdp import optimize
 from planner.prover.sometimes_witness import has_witness, may_witness_both
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph, Location
@@ -159,6 +158,8 @@ class Prover:
 
     def _optimize(self, graph: Graph, valid: Candidate) -> Planning:
         """Only winning options are weighed, so safety is never traded. Among the cheapest, a plan must still end."""
+        from planner.prover.mdp import optimize
+
         game = Game(graph, self.problem.query, self.budget, everything=True)
         if not game.is_exact or not game.converged:
             raise Undecided("a loop that counts or piles up facts keeps its plans from being compared; bound it")

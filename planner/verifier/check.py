@@ -3,6 +3,7 @@
 Safety properties go to reachability or, in a loop that keeps facts, to induction, each with the other behind it.
 `terminates` goes to lassos and ranking functions, and `hides` to noninterference.
 Where the CFA cannot be built or abstracts too much, the loops are unrolled instead, which can still find a run.
+A method is imported when it is first needed, since loading takes longer than a small proof.
 """
 
 from __future__ import annotations
@@ -22,11 +23,8 @@ from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 from planner.verifier import safety
 from planner.verifier.counterexample_search import SAFETY, CounterexampleSearch
-from planner.verifier.nonblocking import blocking_run
-from planner.verifier.noninterference import check as noninterference
 from planner.verifier.safety import Findings
 from planner.verifier.slices import check_by_slices
-from planner.verifier.termination import endless_run
 
 if TYPE_CHECKING:
     from planner.verifier.induction import InductiveProver
@@ -64,6 +62,8 @@ def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
         return dict.fromkeys(props, undecided(limit)) | safety.check_bounded(problem, pointwise, budget)
     found, finishes, graph = checker.safety([prop for prop in props if prop.kind in SAFETY]), props[0], checker.graph
     if problem.plan and found[finishes].is_ruled_out and not (checker.prover and checker.prover.is_nonblocking()):
+        from planner.verifier.nonblocking import blocking_run
+
         found[finishes] = checker.by_run(blocking_run, 0.6)
     sends = [edge.event for edge in graph.edges if edge.event and edge.event.kind == "send"]
     found[finishes] = replace(found[finishes], sends=tuple(sends), trusted=tuple(graph.values.trusted.values()))
@@ -72,8 +72,12 @@ def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
         found |= dict.fromkeys(goals, VACUOUS)
     for *safety_parts, prop in groups:
         if prop.kind == "terminates":
+            from planner.verifier.termination import endless_run
+
             found[prop] = checker.by_run(endless_run, 0.7)
         elif prop.kind == "hides" and not found[safety_parts[0]].run:
+            from planner.verifier.noninterference import check as noninterference
+
             try:
                 found[prop] = noninterference.check(checker.search, prop, safety_parts[0], budget.share(0.7))
             except Undecided as limit:

@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def node(cls: type[T]) -> type[T]:
-    # Generating __eq__, __repr__ and the frozen guards for every node class shows in start-up time.
+    # Generating __eq__, __repr__, a docstring and the frozen guards for every node class shows in start-up time.
+    cls.__doc__ = cls.__doc__ or cls.__name__
     return dataclass(eq=False, repr=False)(cls)
 
 
