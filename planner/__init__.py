@@ -12,6 +12,7 @@ _EXPORTS = {
     "planner.model.diagnostics": ["Diagnostic", "DylogError"],
     "planner.runtime.transports.python_actions": ["idempotent"],
     "planner.runtime.api": ["resume", "run"],
+    "planner.runtime.async_api": ["Runtime"],
     "planner.runtime.result": ["Result"],
     "planner.runtime.wire.term_python": ["Compound", "Name"],
 }
@@ -26,6 +27,7 @@ __all__ = [
     "Planning",
     "Report",
     "Result",
+    "Runtime",
     "Spec",
     "Verdict",
     "idempotent",
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from planner.api import Plan, Planning, Report, Spec, Verdict, load, plan, render, verify
     from planner.model.diagnostics import Diagnostic, DylogError
     from planner.runtime.api import resume, run
+    from planner.runtime.async_api import Runtime
     from planner.runtime.result import Result
     from planner.runtime.transports.python_actions import idempotent
     from planner.runtime.wire.term_python import Compound, Name

@@ -9,46 +9,38 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from types import UnionType
-from typing import Literal, TypeAlias
+from typing import Literal
 
-from planner.analysis import load, planfile
+from planner.analysis import load
 from planner.analysis.recursion import deep_recursion
 from planner.language import read_file
 from planner.model.diagnostics import DylogError, Source
-from planner.model.logic.terms import show
 from planner.model.plans.graph import Plan
 from planner.model.results import Planning
+from planner.runtime import arguments, session
 from planner.runtime import inputs as given_inputs
-from planner.runtime import session
+from planner.runtime.arguments import Path, Peers, Reply, require, with_peers
 from planner.runtime.connection_setup import Setup
-from planner.runtime.core.conversation import Command, Message, SetAside, State
+from planner.runtime.core.conversation import Command, SetAside, State
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.engine.manual_resolution import Resolution
-from planner.runtime.engine.simulated_peers import RandomPeer, ScriptedPeer, SimulatedPeer, read_reply
+from planner.runtime.engine.simulated_peers import RandomPeer, ScriptedPeer, SimulatedPeer
 from planner.runtime.journal.store import Journal
 from planner.runtime.result import Result, set_aside_text
 from planner.runtime.transports.python_actions import Functions
-from planner.runtime.wire import term_python
-from planner.runtime.wire.term_json import Malformed
-from planner.runtime.wire.term_python import Compound, Value
-
-_Path: TypeAlias = str | os.PathLike[str]
-_Reply: TypeAlias = str | Compound
-_Peers: TypeAlias = Mapping[str, str] | _Path | None
+from planner.runtime.wire.term_python import Value
 
 
 @deep_recursion()
 def run(
-    plan: Plan | Planning | _Path | None,
+    plan: Plan | Planning | Path | None,
     *,
     inputs: Mapping[str, Value] | None = None,
     actions: Functions | None = None,
-    peers: _Peers = None,
-    replies: Iterable[_Reply] | _Path | None = None,
+    peers: Peers = None,
+    replies: Iterable[Reply] | Path | None = None,
     simulate: bool = False,
     seed: int = 0,
-    journal: _Path | bool | None = None,
+    journal: Path | bool | None = None,
     conversation: str | None = None,
     detach: bool = False,
     timeout: float = 30,
@@ -59,9 +51,9 @@ def run(
     for whatever is not in `peers` or `actions`. A run is journalled unless `journal` is False, or it is a
     rehearsal with no real peer and no `detach`.
     """
-    _require(inputs, Mapping | None, "`inputs` maps the names of inputs to values")
-    _require(journal, str | os.PathLike | bool | None, "`journal` is a path, True or False")
-    loaded = _plan(plan)
+    require(inputs, Mapping | None, "`inputs` maps the names of inputs to values")
+    require(journal, str | os.PathLike | bool | None, "`journal` is a path, True or False")
+    loaded = arguments.read_plan(plan)
     values = given_inputs.from_python(loaded.theory, inputs or {}, loaded.query)
     if replies is not None and simulate:
         raise DylogError("give either `replies` or `simulate`")
@@ -70,7 +62,7 @@ def run(
             settings.simulated_peer = lambda role: RandomPeer(seed)
         elif replies is not None:
             settings.simulated_peer = partial(_script, replies=replies)
-        prepared = session.Session(loaded, values, _with_peers(Setup(), peers), settings)
+        prepared = session.Session(loaded, values, with_peers(Setup(), peers), settings)
         return _outside_event_loop(lambda: prepared.run(conversation, journal))
 
 
@@ -79,25 +71,20 @@ def resume(
     conversation: str,
     *,
     actions: Functions | None = None,
-    peers: _Peers = None,
-    replies: Iterable[_Reply] = (),
+    peers: Peers = None,
+    replies: Iterable[Reply] = (),
     in_doubt: Literal["done", "again"] | None = None,
-    journal: _Path | None = None,
+    journal: Path | None = None,
     detach: bool = False,
     timeout: float = 30,
 ) -> Result:
     """Takes up a journalled conversation. `replies` are messages that have come for it meanwhile."""
-    if in_doubt not in (None, "done", "again"):
-        raise DylogError('`in_doubt` is "done" or "again"')
-    _require(conversation, str, "`conversation` is the id of a conversation, as a string")
-    _require(journal, str | os.PathLike | None, "`journal` is a path")
-    lines = _lines(replies)
-
-    def resolution(role: PlanRunner) -> Resolution:
-        return Resolution(in_doubt, [Message(read_reply(role, line)) for line in lines])
+    require(conversation, str, "`conversation` is the id of a conversation, as a string")
+    require(journal, str | os.PathLike | None, "`journal` is a path")
+    resolution = arguments.resolution(in_doubt, replies)
 
     def resume_with(settings: session.Settings) -> Result:
-        resumption = session.Resumption(settings, partial(_with_peers, peers=peers), resolution)
+        resumption = session.Resumption(settings, partial(with_peers, peers=peers), resolution)
         with closing(Journal(journal, create=False)) as store:
             return resumption.run(store, [store.claim_one(conversation)])[0]
 
@@ -105,45 +92,16 @@ def resume(
         return _outside_event_loop(partial(resume_with, settings))
 
 
-def _plan(plan: Plan | Planning | _Path | None) -> Plan:
-    plan = plan.plan if isinstance(plan, Planning) else plan
-    if not isinstance(plan, Plan | str | os.PathLike):
-        raise DylogError("there is no plan to run: give one that `plan` has found, or a plan file")
-    return plan if isinstance(plan, Plan) else planfile.read(plan)
-
-
-def _with_peers(setup: Setup, peers: _Peers) -> Setup:
-    _require(peers, Mapping | str | os.PathLike | None, "`peers` maps agents to URLs, or is the path of a peers' file")
-    if peers is None or isinstance(peers, Mapping):
-        return setup.with_overrides(None, [f"{name}={url}" for name, url in (peers or {}).items()], None, None)
-    return setup.with_overrides(os.fspath(peers), (), None, None)
-
-
-def _script(role: PlanRunner, replies: Iterable[_Reply] | _Path) -> SimulatedPeer:
+def _script(role: PlanRunner, replies: Iterable[Reply] | Path) -> SimulatedPeer:
     if isinstance(replies, str | os.PathLike):
         return ScriptedPeer(role, read_file(os.fspath(replies)))
-    return ScriptedPeer(role, Source("`replies`", "\n".join(_lines(replies))))
-
-
-def _lines(replies: Iterable[_Reply] | _Reply) -> list[str]:
-    listed = list(replies) if isinstance(replies, Iterable) and not isinstance(replies, str) else [replies]
-    if not all(isinstance(reply, str | Compound) for reply in listed):
-        raise DylogError("`replies` is a list of strings or Compounds")
-    try:
-        return [reply if isinstance(reply, str) else show(term_python.from_python(reply, True)) for reply in listed]
-    except Malformed as problem:
-        raise DylogError(f"a Compound in `replies` is not a message: {problem}") from None
-
-
-def _require(value: object, kind: type | UnionType, problem: str) -> None:
-    if not isinstance(value, kind):
-        raise DylogError(problem)
+    return ScriptedPeer(role, Source("`replies`", "\n".join(arguments.lines(replies))))
 
 
 @contextmanager
 def _settings(actions: Functions | None, detach: bool, timeout: float) -> Iterator[session.Settings]:
     """Warnings wait until the run has stopped, since a filter that makes one an error would end it halfway."""
-    _require(actions, Mapping | None, "`actions` maps the names of actions to functions")
+    require(actions, Mapping | None, "`actions` maps the names of actions to functions")
     pending: list[str] = []
 
     def observe(state: State, command: Command) -> None:

@@ -17,7 +17,6 @@ from planner.model.logic.terms import Struct, show
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import outputs
 from planner.runtime.core.effects import Effects, LocalEffects, Transport
-from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.transports.aliases import AliasedTransport, with_aliases
 from planner.runtime.transports.peers_file import Peer, read_peers
 from planner.runtime.transports.python_actions import Action, Functions, load_functions
@@ -105,20 +104,20 @@ def missing_extra(extra: str) -> DylogError:
     return DylogError(Diagnostic(f"this needs the `{extra}` extra, which is not installed", hint=hint))
 
 
-def require_complete(role: PlanRunner, effects: Effects, served: bool = False, simulated: bool = False) -> None:
+def require_complete(plan: plans.Plan, effects: Effects, served: bool = False, simulated: bool = False) -> None:
     """Finds what would stall the plan halfway, before its first message."""
     problems: list[Diagnostic] = []
-    for node in role.plan.graph.nodes:
+    for node in plan.graph.nodes:
         if isinstance(node, plans.Act | plans.Sense):
-            if node.event.key in role.plan.theory.messages:
-                problems += _unsendable(role, node.event, effects, served or simulated)
+            if node.event.key in plan.theory.messages:
+                problems += _unsendable(node.event, effects, served or simulated)
             else:
                 problems += _unbound(node, effects, simulated)
     if problems:
         raise DylogError(dict.fromkeys(problems))
 
 
-def _unsendable(role: PlanRunner, message: Struct, effects: Effects, optional: bool) -> list[Diagnostic]:
+def _unsendable(message: Struct, effects: Effects, optional: bool) -> list[Diagnostic]:
     receiver = message.args[1]
     if t.flags_of(receiver):
         return []

@@ -66,9 +66,8 @@ def result_of(driver: Driver) -> Result:
     trace = [state.role.mask.event(event) for event in driver.durable.trace or ()]
     stopped_at = state.position.term.name if state.position.kind in ("action", "sense") else ""
     action = effects.actions.get(stopped_at) if isinstance(effects, LocalEffects) else None
-    result = Result(
-        driver.status, trace, driver.reason, state.id, action.error if isinstance(action, Action) else None, state
-    )
+    error = action.errors.get(state.id) if isinstance(action, Action) else None
+    result = Result(driver.status, trace, driver.reason, state.id, error, state)
     result.set_aside.extend(filter(None, [set_aside_text(state, each) for each in driver.durable.set_aside or ()]))
     if state.role.mask.of_workflow:
         from planner.runtime.core.arazzo_redaction import outputs

@@ -1,7 +1,7 @@
 """Assembles a run: the proof, the transports, the journal, the engine and the port.
 
-`dylog run`, `resume` and `serve`, and `planner.run` and `planner.resume`, all come through here, so an option means
-the same to each. No plan takes a step before it has been proved again. Nothing here prints.
+`dylog run`, `resume` and `serve`, and `planner.run`, `planner.resume` and `planner.Runtime`, all come through here, so
+an option means the same to each. No plan takes a step before it has been proved again. Nothing here prints.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import msgspec
 from msgspec.structs import replace
 
+from planner.analysis.recursion import deep_recursion
 from planner.importers.arazzo import binding_of
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term
@@ -33,6 +34,7 @@ from planner.runtime.engine.engine import Engine
 from planner.runtime.engine.manual_resolution import Resolution, apply_resolution
 from planner.runtime.engine.simulated_peers import ScriptedPeer, SimulatedPeer
 from planner.runtime.result import Result, result_of
+from planner.runtime.server.dispatch import Dispatcher, ServingDispatcher
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.transports.python_actions import Functions
 from planner.runtime.wire.envelope import ConversationId
@@ -40,7 +42,10 @@ from planner.runtime.wire.envelope import ConversationId
 if TYPE_CHECKING:
     import ssl
 
+    from planner.runtime.embedded.host import Host
     from planner.runtime.journal.store import Journal, Row
+    from planner.runtime.webhooks.inbox import Inbox
+    from planner.runtime.webhooks.reader import WebhookReader
 
 JournalChoice: TypeAlias = str | os.PathLike[str] | bool | None
 """A file, True for the default file, False for no journal, or None for the default file where a journal is needed."""
@@ -59,9 +64,12 @@ class Settings:
     detach: bool = False
     patience: float | None = None
 
-    def new_engine(self, role: PlanRunner, setup: Setup, peers: dict[str, Peer], threaded: bool = False) -> Engine:
-        simulated_peer = self.simulated_peer(role) if self.simulated_peer else None
-        effects = connect(peers, self.functions(setup), threaded, role.plan, setup.declared_servers)
+    def new_engine(
+        self, plan: Plan, setup: Setup, peers: dict[str, Peer], role: PlanRunner | None = None, threaded: bool = False
+    ) -> Engine:
+        """A simulated peer needs the `role` that it plays against."""
+        simulated_peer = self.simulated_peer(role) if self.simulated_peer and role else None
+        effects = connect(peers, self.functions(setup), threaded, plan, setup.declared_servers)
         engine = Engine(effects, None, simulated_peer, self.observer, warn=self.warn, detach=self.detach)
         engine.self_timed = [name for name, each in effects.peers.items() if getattr(each, "enforces_timeout", False)]
         if self.patience is not None:
@@ -95,11 +103,12 @@ class Session:
         """Runs one new conversation until it stops. `on_ready` is called once the plan is known to lack nothing."""
         is_rehearsal = self.settings.simulated_peer is not None
         setup = replace(self.setup, declared_servers=not is_rehearsal and bool(binding_of(self.role.plan.theory)))
-        engine = self.settings.new_engine(self.role, setup, self.peers)
-        require_complete(self.role, engine.effects, simulated=is_rehearsal)
+        engine = self.settings.new_engine(self.role.plan, setup, self.peers, self.role)
+        require_complete(self.role.plan, engine.effects, simulated=is_rehearsal)
         if journal is None:
             has_real_peer = bool(setup.urls or setup.peers_file or setup.listen)
             journal = not is_rehearsal or has_real_peer or self.settings.detach
+        readers = _webhook_readers(self.peers, [self.role.plan], self.settings, journal, setup.listen is not None)
 
         def begin() -> list[Driver]:
             name = conversation_id(conversation)
@@ -113,7 +122,7 @@ class Session:
 
         with _opened(journal, setup) as engine.journal:
             on_ready(setup)
-            return asyncio.run(_drive(engine, begin, setup, self.peers, self.role.agent))[0]
+            return asyncio.run(_drive(engine, begin, setup, self.peers, readers, self.role.agent))[0]
 
     def server(
         self,
@@ -125,15 +134,17 @@ class Session:
         on_stop: Callable[[Driver], None],
     ) -> AbstractAsyncContextManager[RunningServer]:
         """Loads the user's functions now. The server listens while the result is entered."""
-        from planner.runtime.server.dispatch import ServingDispatcher
         from planner.runtime.server.http import Endpoint, listening
 
-        engine = self.settings.new_engine(self.role, self.setup, self.peers, threaded=True)
+        engine = self.settings.new_engine(self.role.plan, self.setup, self.peers, threaded=True)
         engine.patience, engine.on_stop = math.inf, on_stop
-        require_complete(self.role, engine.effects, served=True)
+        require_complete(self.role.plan, engine.effects, served=True)
+        readers = _webhook_readers(self.peers, [self.role.plan], self.settings, journal)
 
         def prove_stored(role: PlanRunner) -> None:
             reverify.prove(role.plan, self.settings.timeout)
+            for reader in readers.values():
+                reader.add_plan(role.plan)
 
         @asynccontextmanager
         async def serving() -> AsyncIterator[RunningServer]:
@@ -141,10 +152,42 @@ class Session:
                 engine.journal = stack.enter_context(_opened(journal, self.setup))
                 dispatcher = ServingDispatcher(engine, self.role, prove_stored, max_open)
                 stack.push_async_callback(engine.close)
-                url = await stack.enter_async_context(listening(Endpoint(dispatcher, self.peers), host, port, tls))
+                endpoint = Endpoint(dispatcher, self.peers, _inbox(dispatcher, readers))
+                url = await stack.enter_async_context(listening(endpoint, host, port, tls))
                 yield RunningServer(url, dispatcher.recover(), engine.until_failure)
 
         return serving()
+
+
+@asynccontextmanager
+async def hosting(plan: Plan, setup: Setup, settings: Settings, journal: JournalChoice) -> AsyncIterator[Host]:
+    """Runs a plan's conversations on the caller's event loop, for as long as the result is entered."""
+    from planner.runtime.embedded.host import Host, ProvedPlan
+    from planner.runtime.journal.plan_runner_codec import pack_plan
+
+    setup = replace(setup.for_plan(plan), declared_servers=bool(binding_of(plan.theory)))
+    peers = setup.peers()
+
+    @deep_recursion()
+    def prove(plan: Plan) -> ProvedPlan:
+        settings.prove(plan, settings.timeout)
+        engine = settings.new_engine(plan, setup, peers, threaded=True)
+        engine.patience = math.inf
+        require_complete(plan, engine.effects)
+        return ProvedPlan.of(plan, engine)
+
+    @deep_recursion()
+    def prepare() -> tuple[ProvedPlan, bytes, dict[str, WebhookReader]]:
+        return prove(plan), pack_plan(plan, setup, {}), _webhook_readers(peers, [plan], settings, journal)
+
+    prepared = await asyncio.to_thread(prepare)
+    with _opened(journal, setup) as store:
+        assert store
+        host = Host(store, *prepared, prove)
+        try:
+            yield host
+        finally:
+            await host.close()
 
 
 class _Group(NamedTuple):
@@ -196,14 +239,19 @@ class Resumption:
         first, rows = group.members[0][0], [row for _, row in group.members]
         with self._refusing(rows):
             peers = group.setup.peers()
-            engine = self.settings.new_engine(first, group.setup, peers)
+            engine = self.settings.new_engine(first.plan, group.setup, peers, first)
             engine.journal = journal
-            engine.detach |= any(row.served for row in rows)  # it goes back to its server as soon as it waits
+            # It goes back to its server or its application as soon as it waits.
+            engine.detach |= any(row.served or row.embedded_plan for row in rows)
+            plans = [role.plan for role, _ in group.members]
+            readers = _webhook_readers(
+                peers, plans, self.settings, True, engine.detach or group.setup.listen is not None
+            )
 
             def restore() -> list[Driver]:
                 return [self._restore(engine, journal, role, row) for role, row in group.members]
 
-            return await _drive(engine, restore, group.setup, peers, first.agent)
+            return await _drive(engine, restore, group.setup, peers, readers, first.agent)
         return []
 
     def _restore(self, engine: Engine, journal: Journal, role: PlanRunner, row: Row) -> Driver:
@@ -254,8 +302,41 @@ def _opened(choice: JournalChoice, setup: Setup) -> Iterator[Journal | None]:
         yield journal
 
 
+def _webhook_readers(
+    peers: Mapping[str, Peer], plans: Sequence[Plan], settings: Settings, journal: JournalChoice, listens: bool = True
+) -> dict[str, WebhookReader]:
+    senders = {name: peer.webhooks for name, peer in peers.items() if peer.webhooks}
+    if not senders:
+        return {}
+    if journal is False:
+        raise DylogError("a webhook is journalled before it is acknowledged, so this run needs a journal")
+    from planner.runtime.webhooks.reader import WebhookReader
+
+    readers = {name: WebhookReader(name, webhooks, plans) for name, webhooks in senders.items()}
+    for name, reader in readers.items():
+        if reader.kinds and not (listens or settings.detach):
+            settings.warn(f"the plan waits for webhooks of {name}, and none can come without --listen")
+        if reader.kinds_without_id:
+            kinds = ", ".join(reader.kinds_without_id)
+            settings.warn(f"the webhooks of {name} have no `id`, so each redelivery of {kinds} is a new event")
+    return readers
+
+
+def _inbox(dispatcher: Dispatcher, readers: Mapping[str, WebhookReader]) -> Inbox | None:
+    if not readers:
+        return None
+    from planner.runtime.webhooks.inbox import Inbox
+
+    return Inbox(dispatcher.engine, dispatcher.agent, readers, dispatcher)
+
+
 async def _drive(
-    engine: Engine, prepare: Callable[[], list[Driver]], setup: Setup, peers: Mapping[str, Peer], agent: Struct
+    engine: Engine,
+    prepare: Callable[[], list[Driver]],
+    setup: Setup,
+    peers: Mapping[str, Peer],
+    readers: Mapping[str, WebhookReader],
+    agent: Struct,
 ) -> list[Result]:
     """Runs the conversations that `prepare` gives until all have stopped, and closes the engine.
 
@@ -263,16 +344,15 @@ async def _drive(
     """
     async with AsyncExitStack() as stack:
         stack.push_async_callback(engine.close)
+        dispatcher = Dispatcher(engine, agent)
+        inbox = _inbox(dispatcher, readers)
         if setup.listen is not None:
-            from planner.runtime.server.dispatch import Dispatcher
             from planner.runtime.server.http import Endpoint, listening
 
-            dispatcher = Dispatcher(engine, agent)
-            await stack.enter_async_context(listening(Endpoint(dispatcher, peers), setup.host, setup.listen))
+            await stack.enter_async_context(listening(Endpoint(dispatcher, peers, inbox), setup.host, setup.listen))
         drivers = prepare()
         for driver in drivers:
-            if setup.listen is not None:
-                dispatcher.known[driver.durable.state.id] = driver
+            dispatcher.known[driver.durable.state.id] = driver
             driver.resume()
         for driver in drivers:
             await engine.until_stopped(driver)

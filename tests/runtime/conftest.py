@@ -33,3 +33,8 @@ def stub(stack):
 @pytest.fixture
 def served(stack):
     return lambda *arguments, **options: stack.enter_context(stubs.Served(*arguments, **options))
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

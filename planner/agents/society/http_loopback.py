@@ -13,7 +13,8 @@ from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, LocalEffects
 from planner.runtime.engine.engine import Engine
-from planner.runtime.server.dispatch import Dispatcher, Refusal
+from planner.runtime.engine.refusal import Refusal
+from planner.runtime.server.dispatch import Dispatcher
 from planner.runtime.server.http import Endpoint, listening
 from planner.runtime.transports.http import HttpTransport
 from planner.runtime.transports.peers_file import Peer

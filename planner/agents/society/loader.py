@@ -183,5 +183,5 @@ def plan_member_of(theory: Theory, config: SocietyConfig, secrets: SecretPlaces)
         raise NoPlan(theory, planning)
     role = PlanRunner(planning.plan, config.inputs.get(show(theory.agent), {}), secrets)
     if config.effects.actions:
-        require_complete(role, config.effects, served=True)
+        require_complete(role.plan, config.effects, served=True)
     return PlanMember(role, config.conversation, config.effects, RandomPeer(config.seed))

@@ -141,8 +141,9 @@ def _read_replies(role: PlanRunner, conversation: str, lines: Sequence[str], pat
 
 
 def _claim_unfinished(journal: Journal, agent: str | None) -> list[Row]:
-    """Those that were served are left to `dylog serve`."""
-    rows = [row for row in journal.rows(unfinished=True) if not row.served and agent in (None, row.agent)]
+    """Those that were served are left to `dylog serve`, and those of an application to its `planner.Runtime`."""
+    rows = [row for row in journal.rows(unfinished=True) if agent in (None, row.agent)]
+    rows = [row for row in rows if not row.served and not row.embedded_plan]
     free = journal.claim(rows)
     if len(free) < len(rows):
         console.print_err(f"left alone, as another process is running them: {len(rows) - len(free)}")

@@ -27,6 +27,7 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
     in_reply_to: str | None = None
     transaction: str | None = None
     by_callback: bool = False  # its sender can be told that it is refused, so it cannot break the conversation off
+    deferrable: bool = False  # it stays in the mailbox until a wait takes it, as a webhook does
 
     def __repr__(self) -> str:
         return f"<Message {self.id}>"
@@ -144,7 +145,20 @@ class State(msgspec.Struct, frozen=True):
         channel = self.channel(sender)
         if message.sequence is not None and message.sequence > channel.received + 1:
             return len(channel.early) < limits.UNREAD
-        return len(self.mailbox) < limits.UNREAD or sum(m.term.args[0] == sender for m in self.mailbox) < limits.UNREAD
+        if len(self.mailbox) < limits.UNREAD:
+            return True
+        # Deferred messages that no wait will take must keep out neither a reply nor the one that is waited for.
+        alike = sum(m.term.args[0] == sender and m.deferrable == message.deferrable for m in self.mailbox)
+        return alike < limits.UNREAD or (message.deferrable and self.takes(message))
+
+    def offers(self, message: Message) -> bool:
+        """Whether the plan now waits for a message of this kind from this sender."""
+        position, term = self.position, message.term
+        is_heard = isinstance(self.order, Wait) and position.listens_to(term.args[0])
+        return is_heard and any(reply.term.key == term.key for reply in position.options.replies)
+
+    def takes(self, message: Message) -> bool:
+        return self.offers(message) and self.role.move(self.position, message.term) is not None
 
 
 _UNUSED = Channel()
@@ -275,19 +289,24 @@ def _release(channel: Channel, message: Message) -> tuple[Channel, tuple[Message
 
 
 def _read(state: State, commands: list[Command]) -> State | None:
-    """Deals with the first message that can be dealt with. One from a peer whose turn it is not stays."""
+    """Deals with the first message that can be dealt with. One from a peer whose turn it is not stays.
+
+    So does a deferrable one that does not fit. It answers no request, so it is neither late nor unexpected.
+    """
     role, position = state.role, state.position
     for i, message in enumerate(state.mailbox):
         sender = message.term.args[0]
-        heard = position.listens_to(sender)
+        heard = state.offers(message) if message.deferrable else position.listens_to(sender)
         if heard and (reason := role.drops(position, message.term)):
             commands.append(SetAside(message, "dropped", reason))
             return replace(state, mailbox=state.mailbox[:i] + state.mailbox[i + 1 :])
         move = role.move(position, message.term) if heard else None
-        late = state.expired and _is_late(state, message, move is not None)
-        if not (heard or late):
+        late = state.expired and not message.deferrable and _is_late(state, message, move is not None)
+        if not (move if message.deferrable else heard or late):
             continue
         rest = state.mailbox[:i] + state.mailbox[i + 1 :]
+        if move and message.deferrable:
+            return _take_move(replace(state, mailbox=rest), move, commands)
         if move and not late:
             channels = {**state.channels, sender: replace(state.channel(sender), read=message)}
             return _take_move(replace(state, mailbox=rest, channels=channels), move, commands)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Literal
 
+from planner.analysis.recursion import deep_recursion
 from planner.language.static.secret_places import secret_places
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
@@ -89,9 +90,7 @@ class PlanRunner:
         self._interpreter = GroundInterpreter(self.machine, plan.graph)
         self._moves: dict[tuple[Position, Term | None], Move] = {}
         self._positions: dict[object, Position] = {}
-        waits = [node for node in plan.graph.nodes if isinstance(node, plans.Wait)]
-        patterns = [arm.pattern for node in waits for arm in node.arms if isinstance(arm.pattern, Struct)]
-        senders = [pattern.args[0] for pattern in patterns if pattern.key in plan.theory.messages]
+        senders = [pattern.args[0] for pattern in awaited_patterns(plan)]
         self.named_senders = {t.plain(self.machine.context.resolve(s, {})) for s in senders if t.is_ground(s)}
         self.hears_anyone = not all(map(t.is_ground, senders))
         self.first = self.position(self.machine.start().point, Cursor(0))
@@ -114,6 +113,17 @@ class PlanRunner:
         except _MODEL_ERRORS:
             return False
 
+    def may_match(self, pattern: Term, term: Term) -> bool:
+        """For some values of the variables in a step of the spec."""
+        context = self.machine.context
+        try:
+            return context.unify(context.resolve(pattern, {}, keep_types=True), term, {}) is True
+        except _MODEL_ERRORS:
+            return True
+
+    def starts_with(self, message: Struct) -> bool:
+        return self.first.listens_to(message.args[0]) and self.move(self.first, message) is not None
+
     def drops(self, position: Position, message: Struct) -> str | None:
         """Why a `told` rule turns down a message that comes to a wait, if one does."""
         if message.key not in self.plan.theory.told:
@@ -132,6 +142,7 @@ class PlanRunner:
         subject = f"{show(position.act.term)} senses" if position.kind == "sense" else "the plan waits for"
         return self.mask.scrub(f"{subject} {' or '.join(map(show, position.expected()))}")
 
+    @deep_recursion()  # an application's event loop runs under Python's usual limit
     def _move(self, position: Position, picked: Term | None) -> Move | None:
         try:
             if (stepped := position.successor if picked is None else self._take(position, picked)) is None:
@@ -202,6 +213,14 @@ class PlanRunner:
         )
         assert passed.event
         position.kind, position.successor = "send" if act.kind == "send" else "action", (passed.event, passed.point)
+
+
+def awaited_patterns(plan: plans.Plan, sender: Struct | None = None) -> list[Struct]:
+    """Of the messages that the plan waits for anywhere, those that may come from `sender`, or from anyone."""
+    waits = [node for node in plan.graph.nodes if isinstance(node, plans.Wait)]
+    patterns = [arm.pattern for node in waits for arm in node.arms if isinstance(arm.pattern, Struct)]
+    messages = [pattern for pattern in patterns if pattern.key in plan.theory.messages]
+    return [m for m in messages if sender is None or m.args[0] is sender or t.flags_of(m.args[0])]
 
 
 def _listen(position: Position) -> None:

@@ -39,9 +39,10 @@ class Driver:
         durable: DurableState,
         log: ConversationLog | None,
         on_stop: Callable[[Driver], None],
+        on_message: Callable[[Driver, Message], None] | None = None,
     ) -> None:
         self.context, self.durable, self.log = context, durable, log
-        self._on_stop = on_stop
+        self._on_stop, self._on_message = on_stop, on_message
         self.status: Status = "open"
         self.reason: str | None = None
         self.opener: Term | None = None
@@ -68,6 +69,10 @@ class Driver:
         if context.observer:
             for command in commands:
                 context.observer(self.durable.state, command)
+        if self._on_message:
+            for each in (entry, *commands):
+                if isinstance(each, Arrived | Send):
+                    self._on_message(self, each.message)
 
     def deliver(self, message: Message) -> None:
         self.record(Arrived(message))
@@ -304,8 +309,9 @@ class Driver:
         self._timer = None
         if job is self.current_job and self.status == "open":
             self.current_job = self.attempting = None
+            unread = self.durable.state.mailbox
             self.record(entries.Overdue())
-            if self.durable.deadline is not None:
+            if self.durable.deadline is not None and self.durable.state.mailbox == unread:  # or one has ended the wait
                 self.record(TimedOut())
             self.advance()
 

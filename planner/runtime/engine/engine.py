@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
+from planner.runtime.core.conversation import Message
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.context import DriverContext
 from planner.runtime.engine.driver import Driver
@@ -25,16 +26,23 @@ _GRACE_SECONDS = 2  # seconds that an ended conversation waits for its overdue m
 
 @dataclass(eq=False, repr=False)
 class Engine(DriverContext):
+    on_open: Callable[[Driver], None] | None = None  # once it is begun or restored, before it moves
+    on_message: Callable[[Driver, Message], None] | None = None  # one that has arrived, or is to be sent
     on_stop: Callable[[Driver], None] | None = None
     open: dict[str, Driver] = field(default_factory=dict)
     opened_by: Counter[Term | None] = field(default_factory=Counter)
 
     def begin(
-        self, role: PlanRunner, conversation: str, opener: Struct | None = None, seed: str | None = None
+        self,
+        role: PlanRunner,
+        conversation: str,
+        opener: Struct | None = None,
+        seed: str | None = None,
+        stored_as: str | None = None,
     ) -> Driver:
         """The conversation does not move until it is advanced. One that has an `opener` is served."""
         opened, now = entries.Opened(seed or secrets.token_hex(16), served=opener is not None), self.clock()
-        log = self.journal.new_log(role, conversation, opened.served, now) if self.journal else None
+        log = self.journal.new_log(role, conversation, opened.served, now, stored_as) if self.journal else None
         if log:
             log.append(now, opened)
         return self._register(DurableState(role, conversation, opened, now, traced=opener is None), log, opener)
@@ -47,13 +55,17 @@ class Engine(DriverContext):
         log: ConversationLog | None = None,
         traced: bool = False,
     ) -> Driver:
-        durable = replay(role, conversation, past, traced)
+        return self.adopt(replay(role, conversation, past, traced), log)
+
+    def adopt(self, durable: DurableState, log: ConversationLog | None) -> Driver:
         return self._register(durable, log, next(iter(durable.credentials), None))
 
     def _register(self, durable: DurableState, log: ConversationLog | None, opener: Term | None) -> Driver:
-        driver = Driver(self, durable, log, self._stopped)
+        driver = Driver(self, durable, log, self._stopped, self.on_message)
         driver.opener = opener
         self.reopen(driver)
+        if self.on_open:
+            self.on_open(driver)
         return driver
 
     def reopen(self, driver: Driver) -> None:

@@ -28,8 +28,13 @@ class Resolution:
 
 def apply_resolution(driver: Driver, resolution: Resolution) -> None:
     """Records all of it or none."""
-    durable, replies = driver.durable, list(resolution.replies)
-    if resolution.in_doubt and (driver.current_job or not durable.began):
+    for entry in entries_for(driver.durable, resolution, driver.context.clock(), driver.current_job is not None):
+        driver.record(entry)
+
+
+def entries_for(durable: DurableState, resolution: Resolution, now: float, is_under_way: bool = False) -> list[Entry]:
+    replies = list(resolution.replies)
+    if resolution.in_doubt and (is_under_way or not durable.began):
         raise DylogError(f"nothing is in doubt in conversation {durable.state.id}")
     new_entries: list[Entry] = []
     if resolution.abandon:
@@ -38,12 +43,11 @@ def apply_resolution(driver: Driver, resolution: Resolution) -> None:
         new_entries = [entries.Missed()]
     elif resolution.in_doubt == "done":
         new_entries = _entries_for_done(durable, replies)
-    elif durable.deadline is not None and durable.deadline <= driver.context.clock():
+    elif durable.deadline is not None and durable.deadline <= now:
         new_entries = [TimedOut()]
     new_entries += map(Arrived, replies)
     _dry_run(durable, new_entries)
-    for entry in new_entries:
-        driver.record(entry)
+    return new_entries
 
 
 def _entries_for_done(durable: DurableState, replies: list[Message]) -> list[Entry]:

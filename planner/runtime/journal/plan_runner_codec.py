@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from planner.analysis import planfile
+from planner.model.logic.terms import Term
 from planner.model.plans.graph import Plan
 from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
@@ -23,15 +25,35 @@ class _Packed(msgspec.Struct):
 
 def pack(role: PlanRunner, setup: Setup) -> bytes:
     """Holds the inputs' values, so it must be encrypted."""
-    inputs = {name: term_json.to_json(value) for name, value in role.inputs.items()}
-    return msgspec.json.encode(_Packed(planfile.dump(role.plan).decode(), inputs, setup))
+    return pack_plan(role.plan, setup, role.inputs)
+
+
+def pack_plan(plan: Plan, setup: Setup, inputs: Mapping[str, Term]) -> bytes:
+    written = {name: term_json.to_json(value) for name, value in inputs.items()}
+    return msgspec.json.encode(_Packed(planfile.dump(plan).decode(), written, setup))
+
+
+def pack_inputs(inputs: Mapping[str, Term]) -> bytes:
+    return msgspec.json.encode({name: term_json.to_json(inputs[name]) for name in sorted(inputs)})
 
 
 def unpack(packed: bytes) -> tuple[PlanRunner, Setup]:
     """The plan has not been proved. Roles with the same plan share one `Plan`."""
+    plan, setup, inputs = unpack_plan(packed)
+    return CachingPlanRunner(plan, inputs), setup
+
+
+def unpack_plan(packed: bytes) -> tuple[Plan, Setup, dict[str, Term]]:
     read = msgspec.json.decode(packed, type=_Packed)
-    inputs = {name: term_json.from_stored(value) for name, value in read.inputs.items()}
-    return CachingPlanRunner(_plan(read.plan), inputs), read.setup
+    return _plan(read.plan), read.setup, _terms(read.inputs)
+
+
+def unpack_inputs(packed: bytes) -> dict[str, Term]:
+    return _terms(msgspec.json.decode(packed))
+
+
+def _terms(written: dict[str, Any]) -> dict[str, Term]:
+    return {name: term_json.from_stored(value) for name, value in written.items()}
 
 
 @lru_cache(maxsize=64)

@@ -10,10 +10,11 @@ import asyncio
 import os
 import secrets
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import filelock
 import msgspec
@@ -25,9 +26,9 @@ from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.journal import encryption, entries, plan_runner_codec
 
-VERSION = 1
 _APPLICATION = int.from_bytes(b"dylg")
-_SCHEMA = """
+_MIGRATIONS = (  # each leads from one version to the next, and the first from an empty file
+    """
 CREATE TABLE keys (proof BLOB NOT NULL);
 CREATE TABLE roles (name TEXT PRIMARY KEY, sealed BLOB NOT NULL);
 CREATE TABLE conversations (
@@ -35,10 +36,23 @@ CREATE TABLE conversations (
     served INTEGER NOT NULL, started REAL NOT NULL, status TEXT NOT NULL, owner TEXT, UNIQUE (id, agent));
 CREATE TABLE entries (
     conversation INTEGER NOT NULL, part INTEGER NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (conversation, part)
-) WITHOUT ROWID"""
+) WITHOUT ROWID""",
+    """
+CREATE TABLE routes (key TEXT PRIMARY KEY, conversation TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE held (
+    number INTEGER PRIMARY KEY, delivery TEXT NOT NULL UNIQUE, agent TEXT NOT NULL, conversation TEXT,
+    key TEXT NOT NULL, received REAL NOT NULL, size INTEGER NOT NULL, sealed BLOB NOT NULL);
+CREATE INDEX held_by_key ON held (key, size);
+CREATE INDEX held_by_conversation ON held (agent, conversation);
+CREATE INDEX open_by_owner ON conversations (owner) WHERE status = 'open'
+""",
+)
+VERSION = len(_MIGRATIONS)
 _SOCIETY = "society "  # begins the name of a society's manifest, which is stored where a role would be
+_EMBEDDED = "embedded "  # then the name of a plan that is stored without inputs, and the digest of the inputs
 _COLUMNS = "number, id, agent, query, role, served, started, status"
 _ONE_ROW = f"SELECT {_COLUMNS} FROM conversations WHERE id = ? AND agent = ?"
+_this_thread = threading.local()
 
 
 class JournalError(DylogError):
@@ -60,6 +74,11 @@ class Row(NamedTuple):
     @property
     def is_society(self) -> bool:
         return self.role.startswith(_SOCIETY)
+
+    @property
+    def embedded_plan(self) -> str | None:
+        """The name of its plan, if a `planner.Runtime` began it. Such conversations share one stored plan."""
+        return self.role.split()[1] if self.role.startswith(_EMBEDDED) else None
 
 
 class ConversationLog:
@@ -99,7 +118,7 @@ class Journal:
         self._failure: Exception | None = None
         if not create and not self.path.exists():
             raise DylogError(Diagnostic(f"there is no journal `{self.path}`", hint="name it with --journal"))
-        with self._reporting():
+        with self.reporting():
             if path is None:
                 self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             if not self.path.exists():
@@ -117,16 +136,19 @@ class Journal:
             fresh = not db.execute("SELECT 1 FROM sqlite_master").fetchone()
             if not fresh and db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
                 raise DylogError(f"`{self.path}` is not a dylog journal")
-            if not fresh and (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
-                raise DylogError(f"the journal `{self.path}` has version {version}, and this dylog reads {VERSION}")
-            self._key = encryption.load_key(create=fresh)
-            if fresh:
-                header = [f"PRAGMA application_id = {_APPLICATION}", f"PRAGMA user_version = {VERSION}"]
-                for statement in [*_SCHEMA.split(";"), *header]:
+            version = 0 if fresh else db.execute("PRAGMA user_version").fetchone()[0]
+            if not fresh and not 1 <= version <= VERSION:
+                problem = f"has version {version}, and this dylog reads 1 to {VERSION}"
+                raise DylogError(f"the journal `{self.path}` {problem}")
+            self.key = encryption.load_key(create=fresh)
+            for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
+                for statement in [*migration.split(";"), f"PRAGMA user_version = {number}"]:
                     db.execute(statement)
-                db.execute("INSERT INTO keys VALUES (?)", [self._key.encrypt(b"", b"key")])
+            if fresh:
+                db.execute(f"PRAGMA application_id = {_APPLICATION}")
+                db.execute("INSERT INTO keys VALUES (?)", [self.key.encrypt(b"", b"key")])
             try:
-                self._key.decrypt(db.execute("SELECT proof FROM keys").fetchone()[0], b"key")
+                self.key.decrypt(db.execute("SELECT proof FROM keys").fetchone()[0], b"key")
             except encryption.DecryptionFailed:
                 hint = f"the key comes from DYLOG_KEY, or else from `{encryption.key_file()}`"
                 raise DylogError(Diagnostic(f"`{self.path}` was written with another key", hint=hint)) from None
@@ -135,7 +157,7 @@ class Journal:
         self._db.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def reporting(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
@@ -146,10 +168,26 @@ class Journal:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        if not self._db.in_transaction:  # `reserve` may have begun it
-            self._db.execute("BEGIN IMMEDIATE")
+        if not self._db.in_transaction:  # `stage` may have begun it
+            self.query("BEGIN IMMEDIATE")
         with self._db:
             yield self._db
+
+    def query(self, statement: str, *values: object) -> list[Any]:
+        # Another journal on this event loop may hold the file's lock, and could never let go while this one waits.
+        if (staging := getattr(_this_thread, "staging", self)) is not self:
+            del _this_thread.staging
+            staging._flush_quietly()
+        with self.reporting():
+            return self._db.execute(statement, values).fetchall()
+
+    def stage(self, statement: str, *values: object) -> list[Any]:
+        """Runs a statement in the transaction that will write this turn's entries. Other writers wait until then."""
+        if not self._db.in_transaction:
+            self.query("BEGIN IMMEDIATE")
+            _this_thread.staging = self
+            asyncio.get_running_loop().call_soon(self._flush_quietly)
+        return self.query(statement, *values)
 
     def close(self) -> None:
         try:
@@ -179,46 +217,53 @@ class Journal:
             return True
         return False
 
-    def new_log(self, role: PlanRunner, conversation: str, served: bool, started: float) -> ConversationLog:
-        if role not in self._names:
-            with self._reporting():
-                self._names[role] = self._pack_and_store(role), show(role.agent)
-        name, agent = self._names[role]
+    def new_log(
+        self, role: PlanRunner, conversation: str, served: bool, started: float, stored_as: str | None = None
+    ) -> ConversationLog:
+        if not stored_as and role not in self._names:
+            self._names[role] = self.store_plan(plan_runner_codec.pack(role, self.setup)), show(role.agent)
+        name, agent = (stored_as, show(role.agent)) if stored_as else self._names[role]
         return ConversationLog(
             self, Row(0, conversation, agent, role.plan.query.name, name, served, started, "open"), 0
         )
 
-    def _pack_and_store(self, role: PlanRunner) -> str:
-        stored = plan_runner_codec.pack(role, self.setup)
-        return self._store_role(self._key.digest(stored), stored)
+    def store_plan(self, packed: bytes) -> str:
+        return self._store_role(self.key.digest(packed), packed)
+
+    def store_inputs(self, plan: str, packed: bytes) -> str:
+        """The name of the role that has these inputs and a stored plan."""
+        return self._store_role(f"{_EMBEDDED}{plan} {self.key.digest(packed)}", packed)
 
     def _store_role(self, name: str, stored: bytes) -> str:
-        self._become_owner()
-        self._db.execute("INSERT OR IGNORE INTO roles VALUES (?, ?)", [name, self._key.encrypt(stored, name.encode())])
+        with self.reporting():
+            self._become_owner()
+        self.query("INSERT OR IGNORE INTO roles VALUES (?, ?)", name, self.key.encrypt(stored, name.encode()))
         return name
 
     def name_of(self, role: PlanRunner) -> str:
         return self.new_log(role, "", False, 0).row.role
 
     def society_name(self, manifest: bytes) -> str:
-        return _SOCIETY + self._key.digest(manifest)
+        return _SOCIETY + self.key.digest(manifest)
 
     def new_society_log(self, manifest: bytes, conversation: str, agents: str, started: float) -> ConversationLog:
-        with self._reporting():
-            name = self._store_role(self.society_name(manifest), manifest)
+        name = self._store_role(self.society_name(manifest), manifest)
         return ConversationLog(self, Row(0, conversation, "society", agents, name, False, started, "open"), 0)
 
     def stored(self, name: str) -> bytes:
-        with self._reporting():
+        with self.reporting():
             found = self._db.execute("SELECT sealed FROM roles WHERE name = ?", [name]).fetchone()
-            return self._key.decrypt(found[0] if found else b"", name.encode())
+            return self.key.decrypt(found[0] if found else b"", name.encode())
 
     def role(self, name: str) -> tuple[PlanRunner, Setup]:
         """Its plan has not been proved."""
         if name.startswith(_SOCIETY):
             raise DylogError("that is a society, which only `dylog resume` takes up")
-        with self._reporting():
-            return plan_runner_codec.unpack(self.stored(name))
+        with self.reporting():
+            if not name.startswith(_EMBEDDED):
+                return plan_runner_codec.unpack(self.stored(name))
+            plan, setup, _ = plan_runner_codec.unpack_plan(self.stored(name.split()[1]))
+            return PlanRunner(plan, plan_runner_codec.unpack_inputs(self.stored(name))), setup
 
     def schedule_write(self, log: ConversationLog) -> None:
         # Everything that comes up in one turn of the event loop shares one write to disk.
@@ -227,7 +272,7 @@ class Journal:
         self._dirty[log] = None
 
     async def synced(self) -> None:
-        if self._dirty and not self._failure:
+        if not self._failure and (self._dirty or self._db.in_transaction):
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
             await waiter
         if self._failure:
@@ -241,7 +286,7 @@ class Journal:
         logs, waiters, self._dirty, self._waiters = list(self._dirty), self._waiters, {}, []
         try:
             if not self._failure and (logs or self._db.in_transaction):
-                with self._reporting():
+                with self.reporting():
                     self._write(logs)
         except Exception as error:
             self._failure = error
@@ -268,32 +313,37 @@ class Journal:
             )
 
     def _encrypt_pending(self, log: ConversationLog) -> tuple[int, int, bytes]:
-        ciphertext = self._key.encrypt(entries.encode(log.pending), _associated_data(log.row, log.parts))
+        ciphertext = self.key.encrypt(entries.encode(log.pending), _associated_data(log.row, log.parts))
         log.pending, log.parts = [], log.parts + 1
         return log.number, log.parts - 1, ciphertext
 
     def rows(self, conversation: str | None = None, unfinished: bool = False) -> list[Row]:
         where = "id = ?1" if conversation is not None else "?1 IS NULL"
         where += " AND status NOT IN ('completed', 'broken')" if unfinished else ""
-        with self._reporting():
+        with self.reporting():
             found = self._db.execute(f"SELECT {_COLUMNS} FROM conversations WHERE {where}", [conversation]).fetchall()
         return sorted(map(Row._make, found))
 
     def reserve(self, conversation: str, agent: str) -> Row | None:
         """The conversation's row. If it has none, no other process can make one before this one's next write."""
-        with self._reporting():
-            if not self._db.in_transaction:
-                self._db.execute("BEGIN IMMEDIATE")
-                asyncio.get_running_loop().call_soon(self._flush_quietly)
-            found = self._db.execute(_ONE_ROW, (conversation, agent)).fetchone()
-        return Row._make(found) if found else None
+        return next(map(Row._make, self.stage(_ONE_ROW, conversation, agent)), None)
+
+    def abandoned(self, agent: str, query: str) -> list[Row]:
+        """The open conversations of `planner.Runtime` that no living process has."""
+        where = "status = 'open' AND agent = ? AND query = ? AND role LIKE ?"
+        values = (agent, query, f"{_EMBEDDED}%")
+        owners = [owner for (owner,) in self.query("SELECT DISTINCT owner FROM conversations WHERE status = 'open'")]
+        with self.reporting():
+            gone = [owner for owner in owners if owner is None or (owner != self._owner and not self._is_alive(owner))]
+        statement = f"SELECT {_COLUMNS} FROM conversations WHERE {where} AND owner IS ?"
+        return [Row._make(found) for owner in gone for found in self.query(statement, *values, owner)]
 
     def read(self, row: Row) -> tuple[ConversationLog, list[entries.Timed]]:
         self.flush()
-        with self._reporting():
+        with self.reporting():
             parts = self._db.execute("SELECT sealed FROM entries WHERE conversation = ? ORDER BY part", [row.number])
             opened = [
-                self._key.decrypt(ciphertext, _associated_data(row, n))
+                self.key.decrypt(ciphertext, _associated_data(row, n))
                 for n, (ciphertext,) in enumerate(parts.fetchall() or [[b""]])
             ]
             return ConversationLog(self, row, len(opened)), [
@@ -302,7 +352,8 @@ class Journal:
 
     def claim(self, rows: list[Row]) -> list[Row]:
         """Takes over those conversations that no living process has."""
-        with self._reporting(), self._transaction() as db:
+        self.flush()  # what is staged must not be written without the entries that go with it
+        with self.reporting(), self._transaction() as db:
             self._become_owner()
             owners = [
                 db.execute("SELECT owner FROM conversations WHERE number = ?", [r.number]).fetchone()[0] for r in rows
@@ -335,8 +386,7 @@ class Journal:
 
     def release(self, log: ConversationLog) -> None:
         self.flush()
-        with self._reporting():
-            self._db.execute("UPDATE conversations SET owner = NULL WHERE number = ?", [log.number])
+        self.query("UPDATE conversations SET owner = NULL WHERE number = ?", log.number)
 
 
 def _associated_data(row: Row, part: int) -> bytes:

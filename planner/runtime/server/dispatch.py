@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -16,18 +17,12 @@ from planner.runtime.core.conversation import Message
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
+from planner.runtime.engine.refusal import Refusal
 from planner.runtime.journal import entries
+from planner.runtime.wire.envelope import CONVERSATION_ID
 
 if TYPE_CHECKING:
     from planner.runtime.journal.store import Row
-
-_RECENT = 1_000
-
-
-class Refusal(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 def not_understood() -> Refusal:
@@ -65,6 +60,15 @@ class Dispatcher:
         else:
             driver.advance()
         return driver
+
+    async def find(self, conversation: str) -> Driver | None:
+        with suppress(Refusal):
+            driver = self.engine.open.get(conversation) or self.known.get(conversation) or self._find(conversation)
+            return driver if driver and (driver.status == "open" or driver.durable.finished) else None
+        return None
+
+    def open_for(self, conversation: str, message: Message) -> Driver | None:
+        return None
 
     def _find(self, conversation: str) -> Driver | None:
         return None
@@ -123,6 +127,12 @@ class ServingDispatcher(Dispatcher):
         except DylogError:
             raise Refusal(503, "the conversation cannot be taken up") from None
 
+    def open_for(self, conversation: str, message: Message) -> Driver | None:
+        sender = message.term.args[0]
+        if isinstance(sender, Struct) and CONVERSATION_ID.match(conversation) and self._role.starts_with(message.term):
+            return self._open(conversation, sender, message)
+        return None
+
     def _open(self, conversation: str, sender: Struct, message: Message | None) -> Driver:
         first, engine = self._role.first, self.engine
         if first.kind == "wait":
@@ -151,6 +161,6 @@ class ServingDispatcher(Dispatcher):
         """A caller that missed the last response asks again, and must not be taken for a new one."""
         self.known[driver.durable.state.id] = driver
         self._recent.append(driver)
-        most = _RECENT if driver.log else self._max_open
+        most = limits.RECENT_CONVERSATIONS if driver.log else self._max_open
         while len(self._recent) > most and not ((log := self._recent[0].log) and log.pending):
             self._recent.popleft()

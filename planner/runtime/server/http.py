@@ -11,6 +11,7 @@ import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 from aiohttp import web
@@ -21,7 +22,8 @@ from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import PeerStatus
 from planner.runtime.engine.driver import Driver
-from planner.runtime.server.dispatch import Dispatcher, Refusal, not_understood
+from planner.runtime.engine.refusal import Refusal
+from planner.runtime.server.dispatch import Dispatcher, not_understood
 from planner.runtime.transports.http import STATUS_HEADER
 from planner.runtime.transports.peers_file import Peer, agent_named, is_loopback
 from planner.runtime.wire import envelope
@@ -29,10 +31,14 @@ from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, Response
 from planner.runtime.wire.fipa_acl import FIPA
 from planner.runtime.wire.term_json import Malformed
 
+if TYPE_CHECKING:
+    from planner.runtime.webhooks.inbox import Inbox
+
 _FORMATS: dict[str, Format] = {wire_format.content_type: wire_format for wire_format in (JSON, FIPA)}
 _POLLS = msgspec.json.Decoder(Poll)
 _BRIEF_HOLD_SECONDS = 1  # for a caller that can poll
 _READ_TIMEOUT_SECONDS = 30
+_WEBHOOKS = "/webhooks/"
 
 
 def _digest(token: str) -> str:
@@ -40,16 +46,22 @@ def _digest(token: str) -> str:
 
 
 class Endpoint:
-    """With no `accept_token` at all, a caller's first token ties it to its conversation, but any name will do."""
+    """With no `accept_token` at all, a caller's first token ties it to its conversation, but any name will do.
 
-    def __init__(self, dispatcher: Dispatcher, peers: Mapping[str, Peer]) -> None:
-        self._dispatcher, self._engine = dispatcher, dispatcher.engine
+    A port that takes webhooks is meant to be reached from outside, so there every other caller needs a token.
+    """
+
+    def __init__(self, dispatcher: Dispatcher, peers: Mapping[str, Peer], inbox: Inbox | None = None) -> None:
+        self._dispatcher, self._engine, self._inbox = dispatcher, dispatcher.engine, inbox
         self.agents = {_digest(str(p.accept_token)): agent_named(name) for name, p in peers.items() if p.accept_token}
         self._engine.callers, self._engine.listening = set(self.agents.values()), True
+        self.knows_callers = bool(self.agents or inbox)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         wire_format = _FORMATS.get(request.headers.get("Content-Type", "").partition(";")[0].strip().lower())
         try:
+            if self._inbox and request.method == "POST" and request.path.startswith(_WEBHOOKS):
+                return await self._webhook(self._inbox, request)
             credential = self._authenticate(request, wire_format)
             assert wire_format
             body = await _read(request)
@@ -64,12 +76,19 @@ class Endpoint:
             self._engine.fail(error)
             return _error(500, "the server has failed")
 
+    async def _webhook(self, inbox: Inbox, request: web.BaseRequest) -> web.Response:
+        peer = request.path.removeprefix(_WEBHOOKS).rstrip("/")
+        outcome = await inbox.webhook(peer, request.headers.items(), await _read(request))
+        if outcome.is_lost and peer in inbox.readers:
+            self._engine.warn(outcome.describe(peer))
+        return web.Response(status=outcome.status)
+
     def _authenticate(self, request: web.BaseRequest, wire_format: Format | None) -> str:
         if request.method != "POST":
             raise Refusal(405, "send a message with POST")
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         credential = _digest(token.strip()) if scheme.lower() == "bearer" else ""
-        if self.agents and credential not in self.agents:
+        if self.knows_callers and credential not in self.agents:
             raise Refusal(401, "a valid bearer token is needed")
         if not self.agents and "Origin" in request.headers:
             raise Refusal(403, "a web page may not call a server that asks for no token")
@@ -203,7 +222,7 @@ def _error(status: int, reason: str) -> web.Response:
 @asynccontextmanager
 async def listening(endpoint: Endpoint, host: str, port: int, tls: ssl.SSLContext | None = None) -> AsyncIterator[str]:
     """Gives the URL."""
-    if not is_loopback(host) and not endpoint.agents:
+    if not is_loopback(host) and not endpoint.knows_callers:
         hint = "give each caller an `accept_token` in the file of --peers"
         raise DylogError(Diagnostic("a server that other machines can reach must know its callers", hint=hint))
     silent = logging.Logger("dylog.http")  # aiohttp logs the bytes of a request that it cannot parse

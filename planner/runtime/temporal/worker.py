@@ -57,7 +57,7 @@ class WorkerActivities:
             effects = self._effects(setup.urls)
             capabilities.peers, capabilities.actions = list(effects.peers), list(effects.actions)
             self._prove(role.plan)
-            require_complete(role, effects)
+            require_complete(role.plan, effects)
         except DylogError as error:
             capabilities.problems = [f"on the worker, {diagnostic.message}" for diagnostic in error.diagnostics]
         return entries.encode(capabilities)

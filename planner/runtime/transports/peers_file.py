@@ -30,6 +30,68 @@ class Secret(msgspec.Struct, forbid_unknown_fields=True):
     file: str | None = None
 
 
+class Header(msgspec.Struct, forbid_unknown_fields=True):
+    """With a `prefix`, the header is a list, and what is meant is the rest of each item that starts so."""
+
+    header: str
+    prefix: str = ""
+
+
+class Webhooks(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """How a peer signs its webhooks, and where they say what they are. A string is a path of fields in the body."""
+
+    scheme: Literal["standard", "github", "stripe", "shopify", "hmac"]
+    secret: Secret | list[str | Secret]  # once the file is read, the list of their values
+    header: str
+    conversation: str | Header | list[str | Header]
+    matches: str | list[str] = []
+    kind: str | Header | None = None
+    kinds: dict[str, str] = {}
+    id: str | Header | None = None
+    algorithm: Literal["sha1", "sha256", "sha384", "sha512"] = "sha256"
+    encoding: Literal["hex", "base64"] = "hex"
+    prefix: str = ""
+    timestamp: Header | None = None
+    signed: str | None = None
+    tolerance: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 300
+
+    def __repr__(self) -> str:
+        return f"<Webhooks by {self.scheme}>"
+
+
+_SCHEMES: dict[str, dict[str, Any]] = {
+    "standard": {
+        "header": "webhook-signature",
+        "prefix": "v1,",
+        "encoding": "base64",
+        "timestamp": {"header": "webhook-timestamp"},
+        "signed": "{id}.{timestamp}.{body}",
+        "id": {"header": "webhook-id"},
+        "kind": "type",
+    },
+    "github": {
+        "header": "X-Hub-Signature-256",
+        "prefix": "sha256=",
+        "id": {"header": "X-GitHub-Delivery"},
+        "kind": {"header": "X-GitHub-Event"},
+    },
+    "stripe": {
+        "header": "Stripe-Signature",
+        "prefix": "v1=",
+        "timestamp": {"header": "Stripe-Signature", "prefix": "t="},
+        "id": "id",
+        "kind": "type",
+    },
+    "shopify": {
+        "header": "X-Shopify-Hmac-Sha256",
+        "encoding": "base64",
+        "id": {"header": "X-Shopify-Webhook-Id"},
+        "kind": {"header": "X-Shopify-Topic"},
+    },
+}
+"""The defaults of each scheme."""
+
+
 class Reply(msgspec.Struct, forbid_unknown_fields=True):
     messages: list[str]
     when: dict[str, Any] = {}
@@ -59,6 +121,7 @@ class Peer(msgspec.Struct, forbid_unknown_fields=True):
     protocol: str | None = None
     ontology: str | None = None
     calls: list[Call] = []
+    webhooks: Webhooks | None = None
 
     def __repr__(self) -> str:
         return f"<Peer by {self.transport}>"
@@ -120,7 +183,7 @@ def _read(path: str) -> dict[str, Peer]:
     peers, folder = {}, Path(path).parent
     for name, table in tables.items():
         try:
-            peer = msgspec.convert(table, Peer)
+            peer = msgspec.convert(_with_defaults(table), Peer)
         except msgspec.ValidationError as error:
             raise DylogError(f"in `{path}`, peer {name}: {str(error).replace('`$.', '`')}") from None
         peers[show(agent_named(name))] = replace(
@@ -128,18 +191,38 @@ def _read(path: str) -> dict[str, Peer]:
             token=_secret(peer.token, f"the token of {name}", folder),
             accept_token=_secret(peer.accept_token, f"the accept_token of {name}", folder),
             ca_file=peer.ca_file and str(folder / peer.ca_file),
+            webhooks=peer.webhooks and _with_secrets(peer.webhooks, f"the webhook secret of {name}", folder),
         )
     return peers
 
 
-def _secret(secret: str | Secret | None, what: str, folder: Path) -> str | None:
+def _with_defaults(table: Any) -> Any:
+    if not isinstance(table, dict) or not isinstance(webhooks := table.get("webhooks"), dict):
+        return table
+    return table | {"webhooks": _SCHEMES.get(str(webhooks.get("scheme")), {}) | webhooks}
+
+
+def _with_secrets(webhooks: Webhooks, what: str, folder: Path) -> Webhooks:
+    secrets = webhooks.secret if isinstance(webhooks.secret, list) else [webhooks.secret]
+    values: list[str | Secret] = [_value(secret, what, folder) for secret in secrets]
+    if not values or not all(values):
+        raise DylogError(f"{what} is empty")
+    return replace(webhooks, secret=values)
+
+
+def _value(secret: str | Secret, what: str, folder: Path) -> str:
     if isinstance(secret, Secret):
         if (secret.env is None) == (secret.file is None):
             raise DylogError(f"{what} needs one of `env` and `file`")
         if secret.env is not None and secret.env not in os.environ:
             raise DylogError(f"{what} is to come from the environment, where its variable is not set")
         secret = os.environ[secret.env] if secret.env is not None else read_secret(str(folder / str(secret.file)), what)
-    if secret is not None and not _TOKEN.fullmatch(secret := secret.strip()):
+    return secret.strip()
+
+
+def _secret(secret: str | Secret | None, what: str, folder: Path) -> str | None:
+    secret = None if secret is None else _value(secret, what, folder)
+    if secret is not None and not _TOKEN.fullmatch(secret):
         raise DylogError(f"{what} must be printable ASCII with no space, and not empty")
     return secret
 

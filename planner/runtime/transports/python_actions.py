@@ -22,6 +22,7 @@ from planner.runtime.wire.term_json import Malformed
 Functions: TypeAlias = Mapping[str, Callable[..., object]]
 F = TypeVar("F", bound=Callable[..., object])
 _MARK = "dylog_idempotent"
+_KEPT_ERRORS = 100
 
 
 def idempotent(function: F) -> F:
@@ -39,7 +40,7 @@ class Action:
 
     def __init__(self, function: Callable[..., object], threaded: bool) -> None:
         self.function, self.threaded = function, threaded and not inspect.iscoroutinefunction(function)
-        self.error: BaseException | None = None
+        self.errors: dict[str, BaseException] = {}  # by conversation: the latest that the function has raised
         try:
             self.signature: inspect.Signature | None = inspect.signature(function)
         except (TypeError, ValueError):
@@ -68,7 +69,7 @@ class Action:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
-            self.error = error
+            self.errors = dict([*self.errors.items(), (job.conversation, error)][-_KEPT_ERRORS:])
             return Failure("failed", f"its function raised {type(error).__name__}", str(error))
         try:
             sensed = [term_python.from_python(returned, job.has_json)] if job.kind == "sense" else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypeVar
 
@@ -17,7 +18,8 @@ from planner.runtime.wire.term_json import Malformed
 T = TypeVar("T")
 Agent: TypeAlias = str | dict[str, Any]
 Id: TypeAlias = Annotated[str, msgspec.Meta(min_length=1, max_length=limits.ID_CHARACTERS)]
-ConversationId: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_][A-Za-z0-9._:-]{0,99}\Z")]
+CONVERSATION_ID = re.compile(r"\A[A-Za-z0-9_][A-Za-z0-9._:-]{0,99}\Z")
+ConversationId: TypeAlias = Annotated[str, msgspec.Meta(pattern=CONVERSATION_ID.pattern)]
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 

@@ -1,0 +1,1 @@
+"""What `planner.Runtime` is made of: the host of its conversations, its ASGI side and its telemetry."""

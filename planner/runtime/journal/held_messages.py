@@ -1,0 +1,77 @@
+"""The journal's tables for messages that no conversation can take yet, and for the keys that lead to conversations.
+
+A key is a value such as a payment's id. Only its keyed digest is stored, and the messages are encrypted. Each change is
+staged, so it reaches the disk together with the entries of the same turn, or not at all.
+"""
+
+from __future__ import annotations
+
+import msgspec
+
+from planner.runtime import limits
+from planner.runtime.core.conversation import Message
+from planner.runtime.journal import entries
+from planner.runtime.journal.store import Journal
+
+_decode = msgspec.json.Decoder(Message, dec_hook=entries.decode_term).decode
+_UNFINISHED = "SELECT 1 FROM conversations WHERE agent = {} AND id = {} AND status NOT IN ('completed', 'broken')"
+
+
+class HeldMessages:
+    """Those of one agent."""
+
+    def __init__(self, journal: Journal, agent: str) -> None:
+        self._journal, self._agent = journal, agent
+
+    def key(self, *parts: str | None) -> str:
+        return self._journal.key.digest(msgspec.json.encode([self._agent, *parts]))
+
+    def conversation_of(self, key: str) -> str | None:
+        found = self._journal.stage("SELECT conversation FROM routes WHERE key = ?", key)
+        return found[0][0] if found else None
+
+    def route(self, key: str, conversation: str) -> str:
+        """Gives the key to a conversation, unless an unfinished one has it. Returns the one that has it now."""
+        is_taken = f"EXISTS ({_UNFINISHED.format('?3', 'routes.conversation')})"
+        upsert = "INSERT INTO routes VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET conversation = ?2"
+        self._journal.stage(f"{upsert} WHERE NOT {is_taken}", key, conversation, self._agent)
+        return self.conversation_of(key) or conversation
+
+    def assign(self, key: str, conversation: str) -> None:
+        statement = "UPDATE held INDEXED BY held_by_key SET conversation = ? WHERE key = ? AND conversation IS NULL"
+        self._journal.stage(statement, conversation, key)
+
+    def hold(self, message: Message, key: str, conversation: str | None, now: float) -> bool:
+        """False if there is no room. A message that is held already is not held twice."""
+        journal, delivery = self._journal, self.key(key, str(message.term.args[0]), message.id)
+        if journal.stage("SELECT 1 FROM held WHERE delivery = ?", delivery):
+            return True
+        sealed = journal.key.encrypt(entries.encode(message), key.encode())
+        if not self._has_room(len(sealed)):
+            is_wanted = f"EXISTS ({_UNFINISHED.format('held.agent', 'held.conversation')})"
+            journal.stage(f"DELETE FROM held WHERE received < ? AND NOT {is_wanted}", now - limits.HELD_SECONDS)
+            if not self._has_room(len(sealed)):
+                return False
+        values = (delivery, self._agent, conversation, key, now, len(sealed), sealed)
+        journal.stage("INSERT INTO held VALUES (NULL,?,?,?,?,?,?,?)", *values)
+        return True
+
+    def _has_room(self, size: int) -> bool:
+        [(count, used)] = self._journal.stage("SELECT count(*), total(size) FROM held")
+        return bool(count < limits.HELD_MESSAGES and used + size <= limits.HELD_BYTES)
+
+    def conversations(self) -> list[str]:
+        """Those for which a message is held."""
+        statement = "SELECT DISTINCT conversation FROM held WHERE agent = ? AND conversation IS NOT NULL"
+        return [conversation for (conversation,) in self._journal.query(statement, self._agent)]
+
+    def messages_for(self, conversation: str) -> list[tuple[int, Message]]:
+        """In the order in which they came, each with the number by which it is removed."""
+        journal = self._journal
+        statement = "SELECT number, key, sealed FROM held WHERE agent = ? AND conversation = ? ORDER BY number"
+        found = journal.query(statement, self._agent, conversation)
+        with journal.reporting():
+            return [(number, _decode(journal.key.decrypt(sealed, key.encode()))) for number, key, sealed in found]
+
+    def remove(self, number: int) -> None:
+        self._journal.stage("DELETE FROM held WHERE number = ?", number)
