@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from planner.language.messages import shown, written
 from planner.language.patterns import called, conjuncts, inputs_in, is_named, may_match, strip_prefixes, with_wildcards
 from planner.language.static.occurrences import UseIndex
-from planner.language.static.taint import PICKED, SecretSources, Send
+from planner.language.static.taint import PICKED, SecretSources, Send, secrets_of
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.graphs import reachable
@@ -19,8 +19,8 @@ from planner.model.logic.terms import Struct, Term, Var
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
-    secrets = [secret.term for secret in theory.secrets if isinstance(secret.term, Struct)]
     for query in theory.queries.values():
+        secrets = secrets_of(theory, [query])
         asked = list(_learns(theory, query))
         pairs = [(flow, where, s) for flow, where in asked for s in secrets if _is_about(flow, s)]
         if not pairs:

@@ -118,11 +118,14 @@ def _known_from_the_start(theory: n.Theory, query: n.Query, flow: n.Flow) -> Ite
 def _implicit_flows(
     theory: n.Theory, query: n.Query, forbidden: list[tuple[n.Flow, n.Property]]
 ) -> Iterator[Diagnostic]:
-    decisions = TaintAnalysis(theory, [query]).decisions
+    analysis = TaintAnalysis(theory, [query])
+    decisions = analysis.decisions
     hidden = [p.hidden for p in query.properties if isinstance(p.hidden, Struct)]
     for flow, prop in forbidden:
         for origin in _origins(flow.subject, prop):
             read = next((span for source, span in decisions.items() if _may_be_same(source, origin)), None)
+            places = [(origin.key, position) for position, arg in enumerate(origin.args) if arg == flow.subject]
+            read = read or next(filter(None, map(analysis.spelt_out.get, places)), None)
             if read and not any(_covers(each, origin) for each in hidden):
                 what = written(with_wildcards(origin))
                 who = written(flow.agent) if t.is_ground(flow.agent) else "AGENT"

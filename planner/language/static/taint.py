@@ -50,16 +50,25 @@ _Body: TypeAlias = n.Clause | n.Rule | n.Effect | n.Senses | n.Query | n.Initial
 _Call: TypeAlias = tuple[_Body, tuple[_AbstractValue, ...]]
 
 
+def secrets_of(theory: n.Theory, queries: Iterable[n.Query]) -> list[Struct]:
+    """Those that are declared, and those that a first belief makes."""
+    declared = [secret.term for secret in theory.secrets if isinstance(secret.term, Struct)]
+    return declared + [f for f in n.unknown_to_others(theory, queries) if not any(subsumes(s, f) for s in declared)]
+
+
 class TaintAnalysis:
     """`exposures` holds the actions that are given an input or a secret without being `local`,
-    and `decisions` the first test that reads each origin."""
+    `decisions` the first test that reads each origin,
+    and `spelt_out` the first wait that names a constant in each argument of a message."""
 
     def __init__(self, theory: n.Theory, roots: Iterable[n.Query | n.Clause]) -> None:
         self.theory = theory
         self.exposures: dict[n.Step, Struct] = {}
         self.decisions: dict[Struct, Span] = {}
         self._secrets: dict[Key, list[Struct]] = {}
-        for secret in (s.term for s in theory.secrets if isinstance(s.term, Struct)):
+        self.spelt_out: dict[tuple[Key, int], Span] = {}
+        self._declared = {s.term for s in theory.secrets}
+        for secret in secrets_of(theory, theory.queries.values()):
             self._secrets.setdefault(secret.key, []).append(secret)
         self._preconditions = set(flat(theory.possible))
         # What a call hands back, or a fluent holds, in each argument; and who must look again when that grows.
@@ -173,6 +182,7 @@ class TaintAnalysis:
 
     def _sense(self, law: n.Senses, env: _Env, given: Origins) -> None:
         for outcome in law.outcomes:
+            self._bounds_decide(outcome, env, law.span)
             for pick in types.picks_in(outcome):
                 for var in t.variables(pick.variable):
                     inside = (
@@ -181,6 +191,11 @@ class TaintAnalysis:
                     origins = env.get(var, _UNBOUND).origins.union(inside)
                     env[var] = _AbstractValue(origins if pick.fresh else origins | given)
             self._store(outcome, env)
+
+    def _bounds_decide(self, pattern: Term, env: _Env, span: Span) -> None:
+        """A type decides which values can come."""
+        for pick in types.picks_in(pattern):
+            self._record_decision(self._value(pick.type.term, env).origins, span)
 
     def _record_decision(self, origins: Origins, span: Span) -> None:
         for origin in () if self._in_library_law() else origins:
@@ -271,10 +286,15 @@ class TaintAnalysis:
     def _step(self, step: n.Step, env: _Env) -> None:
         theory, term = self.theory, step.term
         if term.key in theory.procedures:
+            self._bounds_decide(term, env, step.span)
             self._bind_results(term, self._call(term, theory.procedures[term.key], env), env)
             return
         if term.key in theory.messages and direction(term, theory.agent) != "out":
+            self._bounds_decide(term, env, step.span)
             self._receive(term, env)
+            for position, arg in list(enumerate(term.args))[2:]:
+                if not t.flags_of(arg):
+                    self.spelt_out.setdefault((term.key, position), step.span)
         elif term.key in theory.possible:
             self._bind_results(term, self._call(term, theory.possible[term.key], env), env)
         if term.key not in theory.messages and term.key != n.AFTER:
@@ -287,7 +307,7 @@ class TaintAnalysis:
     def _perform(self, step: n.Step, env: _Env) -> None:
         theory, action = self.theory, step.term
         arguments = tuple(self._value(arg, env) for arg in action.args)
-        given = [o for value in arguments for o in value.origins if is_input(o) or o in self._secrets.get(o.key, ())]
+        given = [o for value in arguments for o in value.origins if is_input(o) or o in self._declared]
         if given and not any(
             subsumes(law.head, _filled(action, arguments)) for law in theory.locals.get(action.key, ())
         ):

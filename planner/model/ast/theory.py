@@ -5,7 +5,7 @@ Nodes compare by identity, and each knows the text that it came from.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal, TypeAlias, TypeVar, dataclass_transform
@@ -424,6 +424,27 @@ class Theory:
             raise DylogError(Diagnostic(f"{spec} has no query", hint="add `query NAME: do PROGRAM.`"))
         problem = "has several queries" if name is None else f"has no query called {name}"
         raise DylogError(Diagnostic(f"{spec} {problem}", hint=f"choose one with --query: {names}"))
+
+
+def unknown_to_others(theory: Theory, queries: Iterable[Query]) -> list[Struct]:
+    """A pattern for each kind of fluent of which a first belief says that another agent may not know it.
+
+    That is what `secret` abbreviates, so what is read out of such a fluent derives from it too.
+    """
+    beliefs = [belief for statement in theory.initially for belief in statement.beliefs]
+    beliefs += [belief.term for some in (theory.assumable, *[query.given for query in queries]) for belief in some]
+    keys = []
+    for belief in beliefs:
+        denied = doubted = False
+        while isinstance(belief, Struct) and belief.name in (t.DENIAL, *t.MODALS):
+            if belief.name == t.DENIAL:
+                denied = not denied
+            elif belief.args[0] is not theory.agent:
+                doubted |= belief.name == t.UNSURE or (belief.name == t.BELIEVES) == denied
+            belief = belief.args[-1]
+        if doubted and isinstance(belief, Struct) and belief.args and belief.key not in (DONE, (t.INPUT, 1)):
+            keys.append(belief.key)
+    return [Struct(name, tuple([Var("_", n + 1) for n in range(arity)])) for name, arity in dict.fromkeys(keys)]
 
 
 def atoms(condition: Condition | None) -> Iterator[Holds | Compare | Flow]:

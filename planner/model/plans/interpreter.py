@@ -142,7 +142,7 @@ def carried_names(machine: Machine, term: Struct) -> list[tuple[str, Guard]]:
         if origin.name == GIVEN:
             found.append((f"${subject}", guard))
         elif (
-            origin.name == provenance.FLUENT and isinstance(subject, Struct) and subject.key in machine.context.secrets
+            origin.name == provenance.FLUENT and isinstance(subject, Struct) and subject.key in machine.context.sources
         ):
             found.append((subject.name, guard))
         elif origin.name == provenance.SENDER and isinstance(subject, Struct) and not subject.args:

@@ -373,11 +373,11 @@ class ConditionEvaluator:
     def _read_out(self, pattern: Term, bound: Env, generic: Env) -> Env:
         """Matching marks only what it reads out of a ground secret. An initial belief may leave some places open."""
         context, marked = self.context, dict(generic)
-        for part in t.subterms(pattern) if context.secrets else ():
-            if isinstance(part, Struct) and part.key in context.secrets:
+        for part in t.subterms(pattern) if context.sources else ():
+            if isinstance(part, Struct) and part.key in context.sources:
                 fluent = t.plain(context.resolve(part, bound))
                 fluent = t.rename(fluent, lambda var: Var(f"open {var.name}", var.index))
-                via = provenance.union([(provenance.of_fluent(fluent), context.is_secret(fluent))])
+                via = context.read_out_of(part.key, fluent)
                 for var in t.variables(part):
                     if t.is_ground(value := context.resolve(var, bound)):
                         marked[var] = provenance.trace(value, via=via)

@@ -24,6 +24,7 @@ from planner.model.ast.theory import (
     own_terms,
     parts,
     terms_in,
+    unknown_to_others,
 )
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Symbol, both
@@ -70,6 +71,7 @@ class TrackedHistory:
         self, theory: Theory, query: Query, more: Iterable[Condition] = (), cone: frozenset[Key] | None = None
     ) -> None:
         self.cone = cone
+        self.unknown_to_others = {fluent.key for fluent in unknown_to_others(theory, [query])}
         read = [*conditions(theory, query), *more]
         flows = [atom for condition in read for atom in atoms(condition) if isinstance(atom, Flow)]
         subjects = [flow.subject for flow in flows if flow.relation == "learns"]
@@ -122,6 +124,8 @@ class Context(Matcher):
     ) -> None:
         super().__init__(theory, inputs, unknowns)
         self.needs = needs
+        self.unknown_to_others = needs.unknown_to_others
+        self.sources |= needs.unknown_to_others
         self.faults = FaultLog()
         self.watched = needs.fluents
         # The initial beliefs that have a variable in them: a number, the fact and its guard.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, any_of, unless
+from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Var
 from planner.model.semantics import provenance
 
@@ -32,6 +32,7 @@ class Reception(NamedTuple):
     mark: Origins
     name: Term | None
     is_masking: bool
+    equal: Callable[[Term, Term], Guard]
     trusted: Sequence[Trust] = ()
 
     def at(self, place: int | str) -> Reception:
@@ -57,6 +58,7 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
         if pick or isinstance(pattern, Var):
             picks.append(guard)
             unfresh.append(False if pick and pick.fresh else guard)
+            known += _listed(bare, guard, pattern, reception)
             pattern = pick.variable if pick else pattern
         if isinstance(pattern, Traced):
             known.append((guard, pattern))
@@ -70,10 +72,22 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
     return _picked(value, any_of(picks), any_of(unfresh), reception)
 
 
+def _listed(value: Term, takes: Guard, pattern: Term, reception: Reception) -> list[tuple[Guard, Traced]]:
+    """A value that is picked from a list, as in `C: [$visa, $amex]`, has the origins of the item that it is."""
+    found: list[tuple[Guard, Traced]] = []
+    rest = pattern.args[1] if isinstance(pattern, Struct) and types.is_pick(pattern) else t.NIL
+    while t.flags_of(rest) & t.TRACED and isinstance(cell := t.peel(rest), Struct) and cell.name == t.CONS:
+        item, rest = provenance.arguments(rest)
+        if origins := provenance.origins_of(item):
+            own = item.own if isinstance(item, Traced) else ()
+            found.append((both(takes, reception.equal(item, value)), Traced(value, own, origins)))
+    return found
+
+
 def _picked(value: Term, picked: Guard, unfresh: Guard, reception: Reception) -> Term:
     if picked is False:
         return value
-    echo, mark, name, is_masking, trusted = reception
+    echo, mark, name, is_masking, _, trusted = reception
     echoes = unless(unfresh, any_of([guard for guard, path in trusted if not path]))
     own = provenance.only_if(picked, [] if name is None else [(Struct(provenance.RECEPTION, (name,)), True)])
     via = provenance.only_if(picked, mark) + (() if echoes is False else provenance.only_if(echoes, echo()))

@@ -123,6 +123,8 @@ class Matcher:
         for secret in theory.secrets:
             assert isinstance(secret.term, Struct)
             self.secrets.setdefault(secret.term.key, []).append(secret.term)
+        self.unknown_to_others: set[t.Key] = set()  # as secrets are, though they are not declared so
+        self.sources = set(self.secrets)  # the kinds of fluent from which what is read out of them can derive
 
     def resolve(self, term: Term, env: Env, keep_types: bool = False) -> Term:
         """Fills in variables and inputs and does the arithmetic. A type goes once its variable has a value."""
@@ -271,10 +273,10 @@ class Matcher:
             guard = both(guard, self.unify(x, y, env))
             if guard is False:
                 return False
-        if len(env) > bound and shape.key in self.secrets:
+        if len(env) > bound and shape.key in self.sources:
             fluent = t.plain(self.resolve(a, env))
             if t.is_ground(fluent):
-                self.derive(env, bound, provenance.union([(provenance.of_fluent(fluent), self.is_secret(fluent))]))
+                self.derive(env, bound, self.read_out_of(shape.key, fluent))
         return guard
 
     def derive(self, env: Env, bound: int, via: t.Origins) -> None:
@@ -282,6 +284,10 @@ class Matcher:
         if via:
             for var in list(env)[bound:]:
                 env[var] = provenance.trace(self.resolve(env[var], env), via=via)
+
+    def read_out_of(self, key: t.Key, fluent: Term) -> t.Origins:
+        is_source = key in self.unknown_to_others or self.is_secret(fluent)
+        return provenance.union([(provenance.of_fluent(fluent), is_source)])
 
     def is_secret(self, fluent: Term) -> Guard:
         bare = peel(fluent)

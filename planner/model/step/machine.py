@@ -239,7 +239,7 @@ class Machine:
         mark = ((provenance.of_sender(sender), True),) if context.needs.senders else ()
         echo = cache(lambda: information_flow.told(evaluator, sender))
         name = serial if context.needs.receptions else None
-        reception = Reception(echo, mark, name, bool(context.secret_places), forms.trusted(context, term))
+        reception = Reception(echo, mark, name, bool(context.secret_places), self._equal, forms.trusted(context, term))
         traced = receive(term, patterns, reception)
         traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)
@@ -250,6 +250,9 @@ class Machine:
             advanced.append((guard, offer.rest, env))
         span = event.span or (takers[0][1].span if takers else None)
         return Event(event.kind, traced, None, span), self._threads(evaluator, advanced)
+
+    def _equal(self, a: Term, b: Term) -> Guard:
+        return self.context.unify(a, b, {})
 
     def _sense(
         self, evaluator: ConditionEvaluator, at: Options, event: Event, serial: Term
@@ -267,7 +270,7 @@ class Machine:
         echo = cache(lambda: information_flow.carried(context, event.term))
         name = serial if context.needs.receptions else None
         patterns = [(guard, outcome) for guard, _, outcome in takers]
-        traced = receive(sensed, patterns, Reception(echo, (), name, bool(context.secret_places)))
+        traced = receive(sensed, patterns, Reception(echo, (), name, bool(context.secret_places), self._equal))
         traced = context.secret_places.marked(traced)
         advanced: list[tuple[Guard, Term, Env]] = []
         made: list[Change] = []

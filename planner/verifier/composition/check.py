@@ -16,7 +16,7 @@ from planner.model.ast.theory import Condition, Flow, Holds, Property, atoms
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.graphs import reachable
 from planner.model.logic.formulas import both
-from planner.model.logic.terms import FALSE, Struct, Term, flags_of, show, subterms
+from planner.model.logic.terms import DENIAL, FALSE, MODALS, Struct, Term, flags_of, show, subterms
 from planner.model.results import RULED_OUT, VACUOUS, Finding, SequenceChart, undecided
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step.events import Event
@@ -163,11 +163,17 @@ class Composition:
         return None
 
     def _asks_who_learns(self, prop: Property) -> bool:
-        rules = self._roles[0].theory.rules
+        """Also through a rule, or through a law that records the answer in a fluent."""
+        theory = self._roles[0].theory
+        behind = {key: [rule.condition for rule in group] for key, group in theory.rules.items()}
+        for law in [law for group in theory.effects.values() for law in group]:
+            for fluent in [_fluent_of(belief) for belief in law.beliefs]:
+                if isinstance(fluent, Struct):
+                    behind.setdefault(fluent.key, []).append(law.condition)
 
         def called(condition: Condition | None) -> list[Condition | None]:
             terms = [part for atom in atoms(condition) if isinstance(atom, Holds) for part in subterms(atom.term)]
-            return [rule.condition for term in terms if isinstance(term, Struct) for rule in rules.get(term.key, ())]
+            return [each for term in terms if isinstance(term, Struct) for each in behind.get(term.key, ())]
 
         read = reachable([prop.condition], called)
         return any(isinstance(atom, Flow) for condition in read for atom in atoms(condition))
@@ -203,6 +209,11 @@ class Composition:
                 if Region(once.state, ()).shape == Region(run.state, ()).shape:
                     return replayer.chart(once, [], start)
         return None
+
+
+def _fluent_of(belief: Term) -> Term:
+    has_prefix = isinstance(belief, Struct) and belief.name in (DENIAL, *MODALS)
+    return _fluent_of(belief.args[-1]) if isinstance(belief, Struct) and has_prefix else belief
 
 
 def _with_properties(role: Problem, properties: Sequence[Property]) -> Problem:

@@ -95,7 +95,7 @@ class Reader:
             answers = [more for answer in answers for more in self.believed(belief, answer, depth)]
         for answer in answers:
             fluent = plain(fill(beliefs[0][3], answer))
-            via = origins(term) | ({("fluent", fluent)} if self.spec.is_secret(fluent) else set())
+            via = origins(term) | ({("fluent", fluent)} if self.spec.is_source(fluent) else set())
             found = {var: fill(var, answer) for var in variables(term)}
             yield answer | {var: mark(value, via=via) for var, value in found.items() if not variables(value)}
 

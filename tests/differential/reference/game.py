@@ -235,6 +235,9 @@ class Reference:
         if picks := [p for p in patterns if isinstance(p, t.Var) or key(p) == (t.TYPED, 3)]:
             fresh = all(key(p) == (t.TYPED, 3) and p[3] == TRUE for p in picks)
             stamp = mark(stamp, {origin}, frozenset(() if fresh else echo))
+            lists = [p[2] for p in picks if key(p) == (t.TYPED, 3) and key(p[2]) == (t.CONS, 2)]
+            for item in [item for listed in lists for item in items(listed) if plain(item) == plain(term)]:
+                stamp = mark(merge(stamp, item), via=origins(item))
         for pattern in patterns:
             stamp = merge(stamp, pattern)
         return stamp

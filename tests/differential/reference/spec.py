@@ -25,6 +25,8 @@ class Spec:
         self.initially = [self.read(law.condition, *law.beliefs) for law in theory.initially]
         self.secrets = self.read(*(secret.term for secret in theory.secrets))[1:]
         self.given = self.read(*(belief.term for belief in query.given))[1:]
+        first = [*(belief for law in self.initially for belief in law[2:]), *self.given]
+        self.unknown_to_others = {key(fluent) for belief in first for fluent in self.doubted(belief)}
         self.program = self.read(query.program)[1]
         self.read(*(prop.condition for prop in query.properties))
         self.survey([part for statement in self.read_so_far for part in inside(statement)])
@@ -47,6 +49,18 @@ class Spec:
         speakers = [term[1:3] for term in terms if key(term) in self.messages and isinstance(term, tuple)]
         thinkers = [term[1:2] for term in terms if isinstance(term, tuple) and term[0] in t.MODALS]
         self.agents = {STRANGER, *(agent for some in speakers + thinkers for agent in some if agent in atoms)}
+
+    def doubted(self, belief, denied=False, doubts=False):
+        """The fluent of a belief that says of another agent that it may not know."""
+        if key(belief) == (t.DENIAL, 1):
+            return self.doubted(belief[1], not denied, doubts)
+        if isinstance(belief, tuple) and belief[0] in t.MODALS:
+            is_weak = belief[0] in (t.UNSURE, t.BELIEVES if denied else t.POSSIBLE)
+            return self.doubted(belief[2], denied, doubts or (is_weak and belief[1] != self.me))
+        return [belief] if doubts and isinstance(belief, tuple) and belief[0] != "done" else []
+
+    def is_source(self, fluent):
+        return self.is_secret(fluent) or key(fluent) in self.unknown_to_others
 
     def is_secret(self, fluent):
         return isinstance(fluent, tuple) and any(matches(renamed(secret), fluent) for secret in self.secrets)

@@ -277,3 +277,26 @@ def test_only_the_cases_that_earn_a_warning_get_one():
     specs = [p for folder in ("core", "values") for p in CASES.glob(f"{folder}/*.dylog")]
     warned = {spec.stem for spec in specs if load(str(spec)).warnings}
     assert warned == {"no_secret_declared", "untrusted_sender", "echo", "sealed_bids"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "hidden"),
+    [
+        ("input n: 1..9. query q: do send(a, self, P: 1..$n); send(self, b, P) never learns(b, $n).", "$n"),
+        (
+            "input n: 1..9. roll(P) senses die(P: 1..$n). query q: do roll(P); send(self, b, P) never learns(b, $n).",
+            "$n",
+        ),
+        (
+            "query q: do (send(a, self, 1) | send(a, self, 2)); ?done(send(a, self, V)); send(self, b, V) "
+            "never done(send(a, self, V)), learns(b, V).",
+            "send(a, me, _)",
+        ),
+        (
+            "initially U[b] pin(_), pin(1). query q: do if pin(1) then send(self, b, hi) end never learns(b, pin(_)).",
+            "pin(_)",
+        ),
+    ],
+)
+def test_bounds_spelt_out_replies_and_undeclared_secrets_decide_too(diagnose, spec, hidden):
+    assert [d.hint for d in diagnose(spec)] == [f"to rule that out too, add `hides {hidden} from b`"]

@@ -250,6 +250,15 @@ def test_a_fresh_value_that_the_peer_echoes_is_not_called_safe(reply, verdict):
     assert report.properties[-1].verdict == verdict
 
 
+@pytest.mark.parametrize(("then", "verdict"), [("v(self, c, V)", "unknown"), ("skip", "holds")])
+def test_a_fluent_that_records_who_learns_is_not_called_safe_where_a_peer_talks(then, verdict):
+    ours = "input card: text. m(self, c) causes leaked if learns(c, $card). " + do(
+        "v(self, b, $card); m(self, c) never leaked"
+    )
+    report = compose(ACTS, a=ours, b=do(f"v(a, self, V); {then}"))
+    assert report.properties[-1].verdict == verdict
+
+
 def test_a_peer_remembers_an_event_that_it_is_asked_about():
     ours = do("m(self, b); v(self, b, done(m(self, b)))")
     peer = do("m(a, self); v(a, self, F); if F then n(self, a) end")
