@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from planner.importers.arazzo.diagnostics import RULES
+from planner.importers.openapi.diagnostics import RULES
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.results import Report, Verdict
 from planner.rendering.terminal.verdicts import relied_on

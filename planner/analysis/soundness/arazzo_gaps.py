@@ -11,8 +11,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from planner.importers import arazzo
-from planner.importers.arazzo.ir.expr import Expr, Path, field_name, response_fields
+from planner.importers.arazzo.ir.expr import Expr, field_name, response_fields
 from planner.importers.arazzo.markers import is_imported
+from planner.importers.openapi.pointers import Path
 from planner.model.ast.theory import Flow, Property, Query, Theory, atoms, terms_in
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic import terms as t

@@ -15,7 +15,6 @@ from planner.importers.arazzo.codegen import never_learns
 from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import OperationParty, SymbolTable
-from planner.importers.arazzo.diagnostics import Finding
 from planner.importers.arazzo.document.catalog import Catalog, Workflow
 from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.echoes.analysis import Echoes
@@ -26,6 +25,7 @@ from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend import lints
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS
+from planner.importers.openapi.diagnostics import Finding
 from planner.model.diagnostics import DylogError, Source
 
 Purpose = Literal["spec", "import", "policy", "flows"]

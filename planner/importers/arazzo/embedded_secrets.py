@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.located_yaml import Node
 from planner.model.diagnostics import Source, Span
 
 _CARD = re.compile(r"(?<![\w.-])[2-6](?:[ -]?[0-9]){12,18}(?![\w-]|\.[0-9])")

@@ -7,7 +7,6 @@ from planner.importers.arazzo.codegen.operands import Line
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import UNSET, OperationParty, SymbolTable
 from planner.importers.arazzo.document.catalog import Catalog, Workflow
-from planner.importers.arazzo.document.openapi import host_of
 from planner.importers.arazzo.document.unknown_fields import is_remark
 from planner.importers.arazzo.echoes.analysis import Echoes
 from planner.importers.arazzo.frontend.runtime_expressions import ROOT, Arguments, Scope
@@ -15,6 +14,7 @@ from planner.importers.arazzo.ir import binding
 from planner.importers.arazzo.ir.expr import NOTHING, Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.markers import IMPORTED
+from planner.importers.openapi.description import host_of
 from planner.model.diagnostics import Source
 from planner.model.logic.terms import quote
 

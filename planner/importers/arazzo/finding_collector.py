@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from planner.importers.arazzo import embedded_secrets
-from planner.importers.arazzo.diagnostics import Finding
+from planner.importers.openapi.diagnostics import Finding
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 
 D = TypeVar("D", bound=Diagnostic)

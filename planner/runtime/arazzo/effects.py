@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from planner.importers.arazzo.ir.binding import Binding, to_term
 from planner.importers.arazzo.ir.expr import Expr
-from planner.importers.arazzo.ir.parameter_styles import Unsendable
+from planner.importers.openapi.parameter_styles import Unsendable
 from planner.language.messages import code, suggest
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError

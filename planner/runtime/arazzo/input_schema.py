@@ -13,7 +13,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from planner.importers.arazzo.document.input_schema import SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS
-from planner.importers.arazzo.ir.expr import Json
+from planner.importers.openapi.pointers import Json
 from planner.language.messages import code
 from planner.model.diagnostics import Diagnostic, DylogError
 

@@ -12,13 +12,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
-from planner.importers.arazzo import located_yaml
 from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.ir.binding import Binding, HttpCall, WorkflowEntry, to_text
 from planner.importers.arazzo.ir.evaluate import evaluate, put
-from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, Path, descend
+from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf, assemble
-from planner.importers.arazzo.ir.parameter_styles import Unsendable
+from planner.importers.openapi import located_yaml
+from planner.importers.openapi.parameter_styles import Unsendable
+from planner.importers.openapi.pointers import ABSENT, Json, Path, descend
 from planner.language.messages import code, suggest
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError

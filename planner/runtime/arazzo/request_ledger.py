@@ -20,8 +20,9 @@ from urllib.parse import unquote
 import msgspec
 
 from planner.importers.arazzo.ir.binding import KEY_CELL, KEY_HEADER, HttpCall
-from planner.importers.arazzo.ir.expr import Expr, Json
-from planner.importers.arazzo.ir.parameter_styles import Unsendable
+from planner.importers.arazzo.ir.expr import Expr
+from planner.importers.openapi.parameter_styles import Unsendable
+from planner.importers.openapi.pointers import Json
 from planner.runtime.core.effects import Job
 from planner.runtime.transports.http import failure_for_status
 

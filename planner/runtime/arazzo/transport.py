@@ -10,12 +10,13 @@ from contextlib import suppress
 import aiohttp
 from yarl import URL
 
-from planner.importers.arazzo import limits, located_yaml
 from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, Binding, Formula, HttpCall, from_term, to_term
 from planner.importers.arazzo.ir.evaluate import evaluate
-from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, descend
+from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf, assemble
-from planner.importers.arazzo.ir.parameter_styles import Missing, Unsendable, as_text
+from planner.importers.openapi import limits, located_yaml
+from planner.importers.openapi.parameter_styles import Missing, Unsendable, as_text
+from planner.importers.openapi.pointers import ABSENT, Json, descend
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.arazzo.request_ledger import RequestLedger, carries_key

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from planner.importers.arazzo.ir.binding import from_term
-from planner.importers.arazzo.ir.expr import ABSENT, Json
-from planner.importers.arazzo.ir.parameter_styles import as_text
+from planner.importers.openapi.parameter_styles import as_text
+from planner.importers.openapi.pointers import ABSENT, Json
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, quote, show
 from planner.model.semantics import provenance

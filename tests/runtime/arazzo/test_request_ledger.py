@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from planner.importers.arazzo import limits
+from planner.importers.openapi import limits
 from planner.runtime.journal.store import Journal
 from tests.importers.arazzo.support import HANG_UP, action, parameter, schema, step, workflow, write
 

@@ -8,6 +8,7 @@ from planner.importers.arazzo.ir.binding import choice
 from planner.importers.arazzo.ir.evaluate import number
 from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.predicates import STATUS, STATUSES, Junction, Membership, Predicate
+from planner.importers.openapi.pointers import Json
 from planner.model.logic.terms import show
 
 _TOO_LARGE = 10**27  # for `Decimal` to tell whether it is whole
@@ -52,7 +53,7 @@ def native_condition(scrutinee: Expr, member: Membership, native: Native) -> str
     return text if member.positive else f"not {text}"
 
 
-def integer(value: v.Json) -> str | None:
+def integer(value: Json) -> str | None:
     amount = number(value)
     return str(int(amount)) if amount is not None and abs(amount) < _TOO_LARGE and amount % 1 == 0 else None
 

@@ -6,8 +6,9 @@ from planner.importers.arazzo.codegen.symbol_table import SymbolTable
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.ir.binding import Computation
-from planner.importers.arazzo.ir.expr import Expr, Path
+from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf
+from planner.importers.openapi.pointers import Path
 
 
 class LoweringContext:

@@ -20,6 +20,7 @@ from planner.importers.arazzo.ir.binding import Computation, Formula, choice, to
 from planner.importers.arazzo.ir.evaluate import OTHER, VARYING, evaluate
 from planner.importers.arazzo.ir.expr import NOTHING, REPLY, Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf
+from planner.importers.openapi.pointers import ABSENT
 from planner.model.diagnostics import Span
 from planner.model.logic.terms import quote, show
 
@@ -76,7 +77,7 @@ class ClauseScope:
     def operand(self, expr: Expr, steps: list[Line], span: Span) -> Operand:
         """Of a resolved value. A computation that it needs is added to `steps`."""
         if not expr.has(*VARYING):
-            return Operand(show(to_term(expr, evaluate(expr, lambda _: v.ABSENT))))
+            return Operand(show(to_term(expr, evaluate(expr, lambda _: ABSENT))))
         if expr.op == "input" and (leaf := self.lowering.leaf_at(expr.data)):
             return self.leaf(leaf)
         cells = None if expr.has("opaque", "key", "server") else expr.cells()

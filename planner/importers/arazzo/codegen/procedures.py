@@ -15,15 +15,16 @@ from planner.importers.arazzo.codegen import conditions
 from planner.importers.arazzo.codegen.context import LoweringContext
 from planner.importers.arazzo.codegen.operands import ClauseScope, Line, Operand, ResponseValue, type_of
 from planner.importers.arazzo.codegen.symbol_table import NameAllocator, SymbolTable
-from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
-from planner.importers.arazzo.ir.expr import REPLY, Path
+from planner.importers.arazzo.ir.expr import REPLY
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.ir.predicates import STATUS, Membership
+from planner.importers.openapi.diagnostics import import_error
+from planner.importers.openapi.pointers import ABSENT, Json, Path
 from planner.model.graphs import reachable
 from planner.model.logic.terms import quote
 
@@ -158,7 +159,7 @@ class LoweredWorkflow(LoweringContext):
         def leaf(member: Membership) -> str | bool:
             scrutinee = scope.resolve(self.cfg.predicates.variable(member.scrutinee))
             if not scrutinee.has(*VARYING):
-                value = to_term(scrutinee, evaluate(scrutinee, lambda _: v.ABSENT))
+                value = to_term(scrutinee, evaluate(scrutinee, lambda _: ABSENT))
                 return (value in [x if isinstance(x, int) else choice(x) for x in member.values]) == member.positive
             if (exact := conditions.native_condition(scrutinee, member, scope.native)) is not None:
                 self.test_operands.update([self.leaf_at(read.data) for read in scrutinee.reads() if read.op == "input"])
@@ -182,7 +183,7 @@ class LoweredWorkflow(LoweringContext):
         texts = [operand.text for operand in arguments]
         steps.append(Line(_compound(name, ["self", symbols.source(site.service), *texts]) + ";", span))
         steps += self._reaches(site, texts)
-        replies: list[tuple[str, list[list[v.Json]]]] = []
+        replies: list[tuple[str, list[list[Json]]]] = []
         patterns: list[str] = []
         received = []
         for word, then in (("success", call.success), ("failure", call.failure)):

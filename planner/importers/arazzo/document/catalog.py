@@ -11,15 +11,15 @@ from typing import Literal
 from urllib.parse import unquote, urljoin
 
 from planner.importers.arazzo import embedded_secrets
-from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document import input_schema
-from planner.importers.arazzo.document.openapi import Description, Operation, host_of
-from planner.importers.arazzo.document.refs import Files, is_url, resolve_path
 from planner.importers.arazzo.document.schema_check import check_document
 from planner.importers.arazzo.document.unknown_fields import UnknownField
 from planner.importers.arazzo.finding_collector import FindingCollector
-from planner.importers.arazzo.ir.expr import pointer
-from planner.importers.arazzo.located_yaml import Json, Node
+from planner.importers.openapi.description import Description, Operation, host_of
+from planner.importers.openapi.diagnostics import import_error
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import Json, pointer
+from planner.importers.openapi.refs import Files, is_url, resolve_path
 from planner.language.messages import code, either, suggest
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.graphs import reachable

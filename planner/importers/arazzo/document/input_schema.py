@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.diagnostics import import_error
-from planner.importers.arazzo.document.refs import Files, Unresolved
 from planner.importers.arazzo.finding_collector import FindingCollector
-from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, is_index
 from planner.importers.arazzo.ir.input_leaves import Leaf
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.diagnostics import import_error
+from planner.importers.openapi.limits import NESTING
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import ABSENT, Json, Path, is_index
+from planner.importers.openapi.refs import Files, Unresolved
 
 SCHEMA_KEYWORDS = ("items", "additionalProperties", "unevaluatedProperties", "not", "if", "then", "else", "contains")
 SCHEMA_LIST_KEYWORDS = ("allOf", "anyOf", "oneOf", "prefixItems")
@@ -37,7 +38,7 @@ def inline_refs(schema: Node, document: Node, files: Files, findings: FindingCol
                 return True
             referred_to.add(anchor)
             return {"$ref": f"#{anchor}"}
-        if (number := next(budget, None)) is None or len(enclosing) > limits.NESTING:
+        if (number := next(budget, None)) is None or len(enclosing) > NESTING:
             raise import_error("format", f"these inputs expand to more than {limits.SCHEMA_PARTS:,} parts", schema.key)
         anchor = f"part{number}"
         enclosing[id(value)] = anchor, depth

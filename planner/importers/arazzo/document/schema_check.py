@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from planner.importers.arazzo.document.unknown_fields import IGNORE, UnknownField
 from planner.importers.arazzo.finding_collector import FindingCollector
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.located_yaml import Node
 from planner.language.messages import code, either, suggest
 
 _KEY = r"[a-zA-Z0-9.\-_]+"

@@ -6,7 +6,8 @@ from planner.importers.arazzo import Options
 from planner.importers.arazzo.codegen.procedures import LoweredCall
 from planner.importers.arazzo.document.catalog import Catalog
 from planner.importers.arazzo.frontend.cfg import CallSite
-from planner.importers.arazzo.ir.expr import Path, field_name, is_within, pointer, response_fields
+from planner.importers.arazzo.ir.expr import field_name, is_within, response_fields
+from planner.importers.openapi.pointers import Path, pointer
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Diagnostic, DylogError
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from planner.importers.arazzo.document.catalog import Service, Workflow
-from planner.importers.arazzo.document.openapi import Operation
 from planner.importers.arazzo.frontend.requests import Request
 from planner.importers.arazzo.ir.expr import NOTHING, RESPONSE, Expr
 from planner.importers.arazzo.ir.predicates import Predicate
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.description import Operation
+from planner.importers.openapi.located_yaml import Node
 from planner.model.diagnostics import Span
 from planner.model.graphs import depth_first
 

@@ -6,16 +6,17 @@ from collections.abc import Callable
 from itertools import islice
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document.catalog import Service, Workflow
 from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.frontend.cfg import Assign, Block, Branch, Finish, Goto, LocalAction, Statement, Stop
 from planner.importers.arazzo.frontend.runtime_expressions import LAST_OUTPUTS, ROOT, Arguments, Scope, cell_name
 from planner.importers.arazzo.frontend.steps import CallContext, WorkflowInstance
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path
+from planner.importers.arazzo.ir.expr import NOTHING, Expr
 from planner.importers.arazzo.ir.predicates import PredicateBuilder
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.diagnostics import import_error
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import Path
 from planner.language.messages import code
 from planner.model.diagnostics import Span
 

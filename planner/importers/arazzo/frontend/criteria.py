@@ -11,7 +11,7 @@ from planner.importers.arazzo.frontend.runtime_expressions import Scope, split_q
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import Expr, apply, constant
 from planner.importers.arazzo.ir.predicates import statuses
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.located_yaml import Node
 from planner.language.messages import code
 
 _GRAMMAR = r"""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 
-from planner.importers.arazzo.diagnostics import import_error
 from planner.importers.arazzo.document.catalog import Service, Workflow
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.diagnostics import import_error
+from planner.importers.openapi.located_yaml import Node
 from planner.language.messages import code
 
 

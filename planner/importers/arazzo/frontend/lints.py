@@ -6,7 +6,7 @@ from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.frontend.runtime_expressions import cell_name
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.located_yaml import Node
 from planner.language.messages import code
 from planner.model.graphs import reachable
 

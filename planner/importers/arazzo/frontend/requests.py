@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from planner.importers.arazzo.document.catalog import Service
-from planner.importers.arazzo.document.openapi import Operation, Parameter
 from planner.importers.arazzo.frontend.runtime_expressions import (
     Scope,
     is_expression,
@@ -18,9 +17,11 @@ from planner.importers.arazzo.frontend.runtime_expressions import (
 )
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, KEY_CELL, KEY_HEADER
-from planner.importers.arazzo.ir.expr import NOTHING, Expr, Path, apply, constant
+from planner.importers.arazzo.ir.expr import NOTHING, Expr, apply, constant
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.openapi.description import Operation, Parameter
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import Path, pointer
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span
 
@@ -320,7 +321,7 @@ class RequestReader:
         target, language, value = node["target"], node["targetSelectorType"], self.scope.value(node["value"])
         kind = language["type"].text or language.text or default
         query = split_query(target.text) if kind == "jsonpath" else None
-        path = v.pointer(target.text) if kind == "jsonpointer" else None
+        path = pointer(target.text) if kind == "jsonpointer" else None
         if query and query[1] == "$" and _acts_as_pointer(target.text, query[0], payload):
             path = query[0]
         if path is not None and not is_text:
@@ -333,7 +334,7 @@ class RequestReader:
         return self.scope.warn_opaque("expression", f"this is not valid as `{kind}`", target, [payload, value])
 
 
-def _acts_as_pointer(query: str, keys: v.Path, payload: Expr) -> bool:
+def _acts_as_pointer(query: str, keys: Path, payload: Expr) -> bool:
     """Unlike a pointer, JSONPath tells the index `[0]` from the name `['0']`, and neither finds the other."""
     return all(
         v.pick(payload, keys[:i]).op == "array" and not re.search(rf"['\"]{key}['\"]", query)

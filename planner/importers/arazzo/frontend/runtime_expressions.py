@@ -18,8 +18,9 @@ from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.document.schema_check import is_selector_object
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant, pick
-from planner.importers.arazzo.located_yaml import Json, Node
+from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant, pick
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import ABSENT, Json, Path, pointer
 from planner.language.messages import closest, code, suggest
 
 LAST_OUTPUTS = "$outputs"
@@ -194,7 +195,7 @@ class Scope:
         if (
             kind == "jsonpointer"
             and not self.may_be_evaluated(selector.text)
-            and (path := v.pointer(selector.text)) is not None
+            and (path := pointer(selector.text)) is not None
         ):
             return pick(context, path)
         if kind == "jsonpath" and not _EMBEDDED.search(selector.text) and (parsed := split_query(selector.text)):
@@ -213,14 +214,14 @@ class Scope:
     def expression(self, text: str, node: Node, in_condition: bool = False) -> Expr:
         start = _START.match(text)
         access = _ACCESS.fullmatch(text, start.end()) if start else None
-        pointer = v.pointer(access[2] or "") if access else None
+        path = pointer(access[2] or "") if access else None
         found = None
-        if start and access and pointer is not None:
+        if start and access and path is not None:
             keys = tuple(re.findall(r"[^.\[\]]+", access[1]))
             is_measured = keys[-1:] == ("length",) and len(keys) > 1 and "length" not in self.workflow.catalog.keys
-            is_plain = not any(self._is_more_than_a_name(key, start[1]) for key in (*keys, *pointer))
+            is_plain = not any(self._is_more_than_a_name(key, start[1]) for key in (*keys, *path))
             if is_plain and (not is_measured or start[1] in ("response", "message")):
-                found = _Reference(self, node, text, pointer, in_condition).read(start[1], keys)
+                found = _Reference(self, node, text, path, in_condition).read(start[1], keys)
         if found is None:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
             hint = f"did you mean `${near}`?" if near else "if it is meant as text, make it an input's `default`"
@@ -277,7 +278,7 @@ class Scope:
         filled = {
             name: self.input(name)
             for name, declared in self.workflow.inputs.fields.items()
-            if name in given or (declared.default is not v.ABSENT and self.arguments is not ROOT)
+            if name in given or (declared.default is not ABSENT and self.arguments is not ROOT)
         }
         return Arguments(tuple((given | filled).items()), inherits)
 
@@ -293,7 +294,7 @@ def _with_defaults(value: Expr, declared: SchemaNode) -> Expr:
         given = dict(zip(value.data, value.parts, strict=True))
         filled = {name: _with_defaults(given.get(name, NOTHING), part) for name, part in declared.fields.items()}
         return v.record(given | {name: part for name, part in filled.items() if part != NOTHING})
-    default = constant(declared.with_defaults(v.ABSENT))
+    default = constant(declared.with_defaults(ABSENT))
     has_one = value.op == "default" and v.is_constant(value.parts[-1]) and value.parts[-1] != NOTHING
     return value if default == NOTHING or has_one else apply("default", value, default)
 

@@ -29,8 +29,9 @@ from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir import predicates as p
 from planner.importers.arazzo.ir.binding import KEY_CELL
 from planner.importers.arazzo.ir.evaluate import NO_RESPONSE
-from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, Path, apply, cell, constant
-from planner.importers.arazzo.located_yaml import Node
+from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import ABSENT, Path
 from planner.language.messages import code
 from planner.model.diagnostics import Span
 
@@ -328,7 +329,7 @@ class WorkflowStep:
                 if not parameter.inherited and callee.inputs.fields and parameter.name not in callee.inputs.fields:
                     problem = f"the workflow {code(callee.id)} has no input {code(parameter.name)}"
                     self.scope.findings.warn("parameter", problem, parameter.node.span)
-            needed = {name for name, part in callee.inputs.fields.items() if part.required and part.default is v.ABSENT}
+            needed = {name for name, part in callee.inputs.fields.items() if part.required and part.default is ABSENT}
             for name in sorted(needed - {parameter.name for parameter in written}) if node is self.node else ():
                 problem = f"the workflow {code(callee.id)} needs the input {code(name)}"
                 self.scope.findings.warn("parameter", problem, self.span, "it is given only this step's parameters")

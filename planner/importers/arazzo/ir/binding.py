@@ -12,10 +12,11 @@ from functools import lru_cache
 import msgspec
 
 from planner.importers.arazzo.ir.evaluate import OTHER
-from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json
+from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf
-from planner.importers.arazzo.ir.parameter_styles import as_json
 from planner.importers.arazzo.markers import BINDING_PREFIX
+from planner.importers.openapi.parameter_styles import as_json
+from planner.importers.openapi.pointers import ABSENT, Json
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic import terms as t

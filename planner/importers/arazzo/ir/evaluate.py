@@ -12,8 +12,9 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.ir import parameter_styles
-from planner.importers.arazzo.ir.expr import ABSENT, Expr, Json, Path, descend, is_constant, is_index, value_of
+from planner.importers.arazzo.ir.expr import Expr, is_constant, value_of
+from planner.importers.openapi import parameter_styles
+from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index
 
 OTHER = "other"
 NO_RESPONSE = 0

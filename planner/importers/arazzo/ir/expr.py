@@ -8,21 +8,10 @@ read that the value depends on.
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from enum import Enum
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-Json: TypeAlias = Any
-Path: TypeAlias = tuple[str, ...]
-
-
-class _Absent(Enum):
-    ABSENT = "absent"
-
-
-ABSENT = _Absent.ABSENT
-"""What a pointer to nothing gives. Unlike null, it is left out of a request."""
+from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index
 
 RESPONSE, REQUEST = "response", "request"
 REPLY = "reply"
@@ -108,13 +97,6 @@ def opaque(reason: str, *parts: Expr) -> Expr:
     return Expr("opaque", (reason,), parts)
 
 
-def pointer(text: str) -> Path | None:
-    """The keys of a JSON Pointer, or None if the text is not one."""
-    if (text and not text.startswith("/")) or re.search("~(?![01])", text):
-        return None
-    return tuple([key.replace("~1", "/").replace("~0", "~") for key in text.split("/")[1:]])
-
-
 def is_within(path: Path, outer: Path) -> bool:
     return path[: len(outer)] == outer
 
@@ -131,22 +113,9 @@ def field_name(call: str, field: Path) -> str:
     return ".".join([call, *field[:2]])
 
 
-def is_index(key: str) -> bool:
-    return re.fullmatch("0|[1-9][0-9]{0,9}", key) is not None
-
-
 def is_position(key: str) -> bool:
     """In a list, a value that is put there may land at another index: at the end."""
     return key == "-" or is_index(key)
-
-
-def descend(value: Json, path: Iterable[str]) -> Json:
-    for key in path:
-        if isinstance(value, list):
-            value = value[int(key)] if is_index(key) and int(key) < len(value) else ABSENT
-        else:
-            value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
-    return value
 
 
 def pick(expr: Expr, path: Path) -> Expr:

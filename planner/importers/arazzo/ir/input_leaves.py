@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, descend, is_index
+from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index
 
 CREDENTIALS = "@credentials"
 """Credentials are inputs too, under a name that no expression can spell."""

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.evaluate import FALSY, NO_RESPONSE, VARYING, comparable, evaluate
 from planner.importers.arazzo.ir.expr import Expr, apply
+from planner.importers.openapi.pointers import ABSENT, Json
 
 STATUSES = frozenset([NO_RESPONSE, *range(100, 600)])
 
@@ -57,7 +58,7 @@ class PredicateBuilder:
 
     def test(self, expr: Expr, owner: object = None) -> Predicate:
         if not expr.has(*VARYING):
-            return bool(evaluate(expr, lambda _: v.ABSENT))
+            return bool(evaluate(expr, lambda _: ABSENT))
         if expr.reads() == [v.STATUS] and not expr.has("opaque"):
             return Membership(STATUS, statuses(expr))
         if expr.op == "not":
@@ -69,10 +70,10 @@ class PredicateBuilder:
         if expr.op == "compare" and expr.data == ("==",) and any(map(v.is_constant, expr.parts)):
             scrutinee, literal = sorted(expr.parts, key=v.is_constant)
             if not isinstance(value := v.value_of(literal), dict | list):
-                return self._equals(scrutinee, [None if value is v.ABSENT else value], owner)
+                return self._equals(scrutinee, [None if value is ABSENT else value], owner)
         return Membership(Scrutinee("test", expr), YES)
 
-    def _equals(self, expr: Expr, values: list[v.Json], owner: object) -> Predicate:
+    def _equals(self, expr: Expr, values: list[Json], owner: object) -> Predicate:
         scrutinee = Scrutinee("which", expr, owner if v.RESPONSE in expr.cells() else None)
         known = self._literals.setdefault(scrutinee, {})
         return Membership(
@@ -83,7 +84,7 @@ class PredicateBuilder:
 @lru_cache(maxsize=256)
 def statuses(expr: Expr) -> frozenset[int | str]:
     """Those that pass a test which reads nothing else."""
-    return frozenset([n for n in STATUSES if evaluate(expr, lambda _, n=n: n or v.ABSENT)])  # type: ignore[misc]
+    return frozenset([n for n in STATUSES if evaluate(expr, lambda _, n=n: n or ABSENT)])  # type: ignore[misc]
 
 
 def negate(test: Predicate) -> Predicate:

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import planner
-from planner.importers.arazzo.ir.parameter_styles import styled
+from planner.importers.openapi.parameter_styles import styled
 from tests.cli.running import DYLOG
 from tests.importers.arazzo.support import HANG, HANG_UP, action, asked, parameter, schema, step, when, workflow, write
 

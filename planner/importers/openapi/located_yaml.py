@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 
 import yaml
 
-from planner.importers.arazzo import limits
-from planner.importers.arazzo.diagnostics import import_error
+from planner.importers.openapi import limits
+from planner.importers.openapi.diagnostics import import_error
+from planner.importers.openapi.pointers import Json
 from planner.language.messages import code
 from planner.model.diagnostics import DylogError, Source, Span
 
-Json: TypeAlias = Any
 _Places: TypeAlias = dict[int, dict[str | int, tuple[int, int, int, int]]]
 """For each container, by its id, where the key and the value of each entry start and end."""
 

@@ -4,9 +4,9 @@ import os
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from planner.importers.arazzo import limits, located_yaml
-from planner.importers.arazzo.ir.expr import ABSENT, descend, pointer
-from planner.importers.arazzo.located_yaml import Json, Node
+from planner.importers.openapi import limits, located_yaml
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import ABSENT, Json, descend, pointer
 from planner.language.messages import code
 from planner.model.diagnostics import DylogError
 
@@ -52,7 +52,7 @@ class Files:
         key = (location if is_url(location) or "\0" in location else os.path.realpath(location)), placed
         if key not in self._read:
             if len(self._read) >= limits.FILES:
-                raise DylogError(f"a workflow may be made of at most {limits.FILES:,} files")
+                raise DylogError(f"a workflow or a description may be made of at most {limits.FILES:,} files")
             self._read[key] = _fetch(location, placed) if is_url(location) else located_yaml.read(location, placed)
         return self._read[key]
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import urljoin
 
-from planner.importers.arazzo.document.body_schema import UNREADABLE, BodySchema
-from planner.importers.arazzo.document.refs import Files, Located, Unresolved, is_url
-from planner.importers.arazzo.located_yaml import Json, Node
+from planner.importers.openapi.body_schema import UNREADABLE, BodySchema
+from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.pointers import Json
+from planner.importers.openapi.refs import Files, Located, Unresolved, is_url
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 _IGNORED = ("accept", "content-type", "authorization")  # as parameters, by the OpenAPI specification

@@ -1,7 +1,7 @@
 import pytest
 
-from planner.importers.arazzo.echoes.similar_names import is_like
 from planner.importers.arazzo.name_words import words
+from planner.importers.openapi.similar_names import is_like
 
 
 @pytest.mark.parametrize(

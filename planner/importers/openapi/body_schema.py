@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from planner.importers.arazzo.document.refs import Files, Located, Unresolved
-from planner.importers.arazzo.ir.expr import ABSENT, Json, Path, descend, is_index
+from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index
+from planner.importers.openapi.refs import Files, Located, Unresolved
 from planner.model.graphs import reachable
 
 UNREADABLE: Json = object()

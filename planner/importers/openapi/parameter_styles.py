@@ -6,7 +6,7 @@ import json
 import re
 from urllib.parse import quote
 
-from planner.importers.arazzo.ir.expr import ABSENT, Json, Path
+from planner.importers.openapi.pointers import ABSENT, Json, Path
 
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 # Of the reserved characters, `allowReserved` lets through only those that cannot end a value or the query.

@@ -1,0 +1,7 @@
+"""What the files of a workflow or a service may not exceed. docs/arazzo.md and docs/services.md state each."""
+
+FILE_CHARACTERS = 50_000_000
+NESTING = 200
+ALIASED_VALUES = 1_000_000  # what YAML aliases may add to a file
+FILES = 1_000
+RESPONSE_BYTES = 10_000_000
