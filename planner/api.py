@@ -127,9 +127,7 @@ def load(
         raise TypeError("echoes= and fresh= go with a path")
     if path is not None or text is None:
         raise TypeError("load takes either a path or text=")
-    from planner.language import load_text
-
-    return load_text(text)
+    return specs.load_from_text(text)
 
 
 @deep_recursion()

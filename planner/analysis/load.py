@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from planner.importers import arazzo
+from planner.importers import arazzo, services
 from planner.importers.arazzo import Options
 from planner.importers.arazzo.markers import is_imported
-from planner.language import Loader, icalendar, load, read_file
+from planner.language import Loader, icalendar, load, load_text, read_file
+from planner.language.services import Importer, Mentions
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
@@ -19,7 +22,21 @@ if TYPE_CHECKING:
 
 def imported(path: str, options: Options, purpose: Purpose) -> tuple[Theory, Imported]:
     found = _import(path, options, purpose)
-    return _with_warnings(load(path, lambda *_: found.source), [found]), found
+    return _with_warnings(load(path, lambda *_: found.source), [found.source], found.warnings), found
+
+
+def written_out(path: str, options: Options, folder: str) -> tuple[Source, Sequence[Diagnostic]]:
+    """The spec of a workflow or, for a service, the start of a spec that is to lie in `folder`. With its warnings."""
+    from planner.importers.openapi.refs import Files
+    from planner.importers.services.listing import is_service, listing
+
+    files, warnings = Files(), list[Diagnostic]()
+    if not is_service(path, files):
+        theory, found = imported(path, options, "import")
+        return found.source, theory.warnings
+    if options != Options():
+        raise DylogError("--workflow, --source, --echoes and --fresh go with an Arazzo workflow")
+    return listing(path, files, folder, warnings), warnings
 
 
 def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theory:
@@ -41,13 +58,33 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
             used[beside] = _import(beside, options, "policy")
         return used[beside].source
 
-    theory = load(path, read)
+    theory = _with_services(partial(load, path, read))
     if not used and options != Options():
         problem = (
             "--workflow, --source, --echoes, --fresh and --strict go with an Arazzo workflow, or a spec that uses one"
         )
         raise DylogError(problem)
-    return _with_warnings(theory, list(used.values())) if arazzo.binding_of(theory) else theory
+    if not arazzo.binding_of(theory):
+        return theory
+    warnings = [warning for found in used.values() for warning in found.warnings]
+    return _with_warnings(theory, list(filter(is_imported, theory.sources)), warnings)
+
+
+def load_from_text(text: str) -> Theory:
+    return _with_services(partial(load_text, text, "<spec>"))
+
+
+def _with_services(load_with: Callable[[Importer], Theory]) -> Theory:
+    warnings: list[Diagnostic] = []
+
+    def importer(mentions: Mentions) -> Source:
+        from planner.importers.services.compile import import_services
+
+        return import_services(mentions, warnings)
+
+    theory = load_with(importer)
+    made = services.imported_source(theory.sources)
+    return _with_warnings(theory, [made], dict.fromkeys(warnings)) if made else theory
 
 
 def _import(path: str, options: Options, purpose: Purpose) -> Imported:
@@ -57,11 +94,10 @@ def _import(path: str, options: Options, purpose: Purpose) -> Imported:
     return import_workflows(path, options, purpose)
 
 
-def _with_warnings(theory: Theory, used: list[Imported]) -> Theory:
+def _with_warnings(theory: Theory, made: Collection[Source], warnings: Iterable[Diagnostic]) -> Theory:
     """What the language has to say about the imported text is nothing that a user could act on."""
-    made = {source for source in theory.sources if is_imported(source)}
     own = [w for w in theory.warnings if not any(s and s.source in made for s in (w.span, *dict(w.also).values()))]
-    return replace(theory, warnings=(*[warning for found in used for warning in found.warnings], *own))
+    return replace(theory, warnings=(*warnings, *own))
 
 
 _LONGEST = 1_000_000  # z3 counts milliseconds in 32 bits

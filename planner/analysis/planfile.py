@@ -13,7 +13,9 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from planner.importers.arazzo.markers import IMPORTED
+from planner.importers.services import imported_source
 from planner.language import load, parse_condition, parse_term
+from planner.language.services import Mentions
 from planner.model.ast.theory import Condition, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic.terms import Struct, Term, Var, show
@@ -214,7 +216,13 @@ def _write_sources(theory: Theory) -> list[_Source]:
         (records[user].libraries if library else records[user].uses)[name] = list(records).index(used)
         return used
 
-    load(spec.name, serve)
+    def serve_services(mentions: Mentions) -> Source:
+        made = imported_source(theory.sources)
+        assert made
+        records[made] = _Source(posixpath.basename(mentions.uses[0].file) + IMPORTED, made.text)
+        return made
+
+    load(spec.name, serve, serve_services)
     return list(records.values())
 
 
@@ -240,7 +248,12 @@ def _read_sources(records: list[_Source]) -> Theory:
             raise DylogError(f"the plan does not hold the text of `{name}`")
         return sources[position]
 
-    return load(sources[0].name, serve)
+    def serve_services(mentions: Mentions) -> Source:
+        if (made := imported_source(sources)) is None:
+            raise DylogError(f"the plan does not hold what was imported from `{mentions.uses[0].file}`")
+        return made
+
+    return load(sources[0].name, serve, serve_services)
 
 
 def _write_node(node: plans.Node) -> _Node:

@@ -11,6 +11,7 @@ from planner.language import limits
 from planner.language.checks import check
 from planner.language.files import SUFFIX, read_file, too_large
 from planner.language.messages import code, shown, warning
+from planner.language.services import Importer, Mentions, no_importer
 from planner.language.syntax.expressions import TreeReader, Vocabulary
 from planner.language.syntax.lexer import join_fields, scan
 from planner.language.syntax.parser import Node, parse_fragment, parse_statements, subtrees
@@ -27,27 +28,27 @@ _NO_AGENT = Struct("self")
 _DOT_IN_WORD = re.compile(r"[^\s.]\.[^\s\d.]")  # spares most specs a second scan
 
 
-def load(name: str, read: Loader = read_file) -> Theory:
+def load(name: str, read: Loader = read_file, importer: Importer = no_importer) -> Theory:
     """Raises DylogError with every error that it can find at once."""
-    return _load(read(name, None, False), read)
+    return _load(read(name, None, False), read, importer)
 
 
-def load_text(text: str, name: str = "<spec>") -> Theory:
+def load_text(text: str, name: str = "<spec>", importer: Importer = no_importer) -> Theory:
     """The same for a spec in memory. A quoted `use` is looked for beside `name`."""
     text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
-    return _load(Source(name, text), read_file)
+    return _load(Source(name, text), read_file, importer)
 
 
-def _load(spec: Source, read: Loader) -> Theory:
+def _load(spec: Source, read: Loader, importer: Importer) -> Theory:
     """`X.name` can also end one statement and begin the next. That holds in a spec that is valid with no newer form."""
-    loader, errors = _SpecLoader(read, has_fields=True), None
+    loader, errors = _SpecLoader(read, importer, has_fields=True), None
     try:
         theory = loader.theory(spec)
     except DylogError as error:
         errors = error
     if dots := loader.ambiguous_dots():
         with suppress(DylogError):
-            if not (older := _SpecLoader(read, has_fields=False).theory(spec)).has_json:
+            if not (older := _SpecLoader(read, importer, has_fields=False).theory(spec)).has_json:
                 hint = "put a space after it; to read a field, the spec needs a record or its type"
                 doubts = [warning("this full stop ends a statement", dot, hint) for dot in dots]
                 return replace(older, warnings=(*doubts[: limits.WARNINGS], *older.warnings))
@@ -76,8 +77,8 @@ def _check_size(source: Source) -> Source:
 
 
 class _SpecLoader:
-    def __init__(self, read: Loader, has_fields: bool) -> None:
-        self.read, self.has_fields = read, has_fields
+    def __init__(self, read: Loader, importer: Importer, has_fields: bool) -> None:
+        self.read, self.importer, self.has_fields = read, importer, has_fields
         self.sources: dict[tuple[str, str], Source] = {}
         self.problems: list[Diagnostic] = []
         self.vocabulary = Vocabulary()
@@ -85,6 +86,8 @@ class _SpecLoader:
     def theory(self, spec: Source) -> Theory:
         statements = list(self._statements(spec))
         agent = self._agent(spec, statements)
+        if any(tree.data == "service" for _, tree in statements):
+            statements = self._with_services(agent, statements)
         builder = TheoryBuilder()
         for source, tree in statements:
             if tree.data == "type_definition":
@@ -98,6 +101,14 @@ class _SpecLoader:
         self.problems += check(theory)
         self._stop_at_errors()
         return replace(theory, warnings=tuple(self._in_order(self.problems)))
+
+    def _with_services(self, agent: Struct, statements: list[tuple[Source, Node]]) -> list[tuple[Source, Node]]:
+        """Their text comes first, so that no other declaration of a message can hide its forms."""
+        mentions = Mentions()
+        for source, tree in statements:
+            self._read(mentions.add, source, agent, tree)
+        self._stop_at_errors()
+        return [*self._statements(self.importer(mentions)), *[each for each in statements if each[1].data != "service"]]
 
     def _read(self, add: Callable[[TreeReader, Node], None], source: Source, agent: Struct, tree: Node) -> None:
         try:

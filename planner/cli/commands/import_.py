@@ -1,5 +1,6 @@
-"""`dylog import`: writes an Arazzo workflow out as a spec."""
+"""`dylog import`: writes an Arazzo workflow out as a spec, or lists the messages of a service as the start of one."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -10,22 +11,28 @@ from planner.cli.console import Status
 
 
 def import_workflow(
-    document: arazzo.Document,
+    document: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="An Arazzo document, an OpenAPI description or a file of tools.", show_default=False
+        ),
+    ],
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="SPEC", help="Save the spec.")] = None,
     workflow: arazzo.WorkflowId = None,
     sources: arazzo.Sources = None,
     echoes: arazzo.Echoes = None,
     fresh: arazzo.Fresh = None,
 ) -> Status:
-    """Write an Arazzo workflow out as a spec."""
+    """Write an Arazzo workflow out as a spec, or list the messages of a service."""
     from planner.analysis import load
     from planner.analysis.output import write
 
-    theory, imported = load.imported(document, arazzo.import_options(workflow, sources, echoes, fresh=fresh), "import")
-    console.print_diagnostics(*theory.warnings)
+    options = arazzo.import_options(workflow, sources, echoes, fresh=fresh)
+    spec, warnings = load.written_out(document, options, os.path.dirname(output or "") or os.curdir)
+    console.print_diagnostics(*warnings)
     if output is None:
-        console.print_out(imported.source.text.removesuffix("\n"))
+        console.print_out(spec.text.removesuffix("\n"))
     else:
-        write(output, imported.source.text.encode(), imported.source.files)
+        write(output, spec.text.encode(), spec.files)
         console.print_err(f"wrote {output}")
     return Status.OK

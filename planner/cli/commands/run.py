@@ -16,6 +16,7 @@ from planner.cli.background import sigterm_as_interrupt
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout, open_spec
 from planner.importers.arazzo import Options, binding_of, is_workflow
+from planner.importers.services import services_of
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.model.results import Report
@@ -73,8 +74,10 @@ def run(
     if seed is not None and not simulate:
         raise DylogError("--seed goes with --simulate")
     loaded = _load(plan, spec, arazzo.import_options(workflow, sources), timeout)
-    if temporal and binding_of(loaded.theory):
-        raise DylogError("an Arazzo workflow runs on the local journal, not with --temporal")
+    if temporal and (binding_of(loaded.theory) or services_of(loaded.theory)):
+        raise DylogError(
+            "an Arazzo workflow, or a plan that calls a service, runs on the local journal, not with --temporal"
+        )
     setup = Setup(host=host).with_overrides(peers, peer or (), actions, listen)
     values = given.from_command(loaded.theory, inputs or (), input_files or (), loaded.query)
     has_other_side = replies or simulate or peer or peers or listen or actions or binding_of(loaded.theory)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index
+from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index, items_of, mapping_of
 from planner.importers.openapi.refs import Files, Located, Unresolved
 from planner.model.graphs import reachable
 
@@ -96,13 +96,11 @@ def _closure(starts: Iterable[Located], successors: Callable[[Located], list[Loc
 
 
 def _mapping(schema: Json, key: str) -> dict[str, Json]:
-    found = descend(schema, [key])
-    return found if isinstance(found, dict) else {}
+    return mapping_of(descend(schema, [key]))
 
 
 def _items(schema: Json, key: str) -> list[Json]:
-    found = descend(schema, [key])
-    return found if isinstance(found, list) else []
+    return items_of(descend(schema, [key]))
 
 
 def _examples(schema: Json) -> list[Json]:

@@ -1,17 +1,24 @@
-"""Reads the operations of an OpenAPI 3.0 or 3.1 description. Only those in use are read in full."""
+"""Reads the operations of an OpenAPI 3.0 to 3.2 description. Only those in use are read in full."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import urljoin
 
 from planner.importers.openapi.body_schema import UNREADABLE, BodySchema
 from planner.importers.openapi.located_yaml import Node
-from planner.importers.openapi.pointers import Json
+from planner.importers.openapi.pointers import Json, items_of, mapping_of
 from planner.importers.openapi.refs import Files, Located, Unresolved, is_url
+from planner.importers.openapi.schema_types import SchemaType, TypeReaders
 
-METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?(key|token)", re.IGNORECASE)
+IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE")
+TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_FRAMING = ("host", "content-length", "transfer-encoding")
 _IGNORED = ("accept", "content-type", "authorization")  # as parameters, by the OpenAPI specification
 
 
@@ -29,6 +36,10 @@ class Parameter(NamedTuple):
         flags = {"explode": self.explode, "reserved": self.reserved}
         return [self.name, self.location, self.style, *[flag for flag, is_set in flags.items() if is_set]]
 
+    @property
+    def can_be_set(self) -> bool:
+        return self.location != "header" or (self.name.lower() not in _FRAMING and bool(TOKEN.fullmatch(self.name)))
+
     @classmethod
     def plain(cls, name: str, location: str) -> "Parameter":
         is_form = location in ("query", "cookie")
@@ -44,6 +55,23 @@ class Scheme(NamedTuple):
     prefix: str = ""
 
 
+Content = dict[str, Located]
+"""The schema of a body, for each media type."""
+
+
+class Declaration(NamedTuple):
+    """An operation that has not been read yet. `path` is its key: a path, or the name of a webhook or a callback."""
+
+    path: str
+    method: str
+    operation: Located
+    item: Located
+
+    @property
+    def id(self) -> str:
+        return str(self.operation.value.get("operationId", ""))
+
+
 @dataclass
 class Operation:
     """With no `method`, its name is all that is known. `gaps` says what could not be read."""
@@ -53,12 +81,51 @@ class Operation:
     path: str = ""
     server: str = ""
     parameters: list[Parameter] = field(default_factory=list)
-    media_types: list[str] = field(default_factory=list)
     form_fields: list[Parameter] = field(default_factory=list)  # those that an `encoding` gives a style
     security: list[list[Scheme]] = field(default_factory=list)  # any one of these groups will do
     gaps: list[str] = field(default_factory=list)
     request_body: BodySchema = field(default_factory=BodySchema)
     response_body: BodySchema = field(default_factory=BodySchema)  # of any of its responses
+    schemas: dict[Parameter, Located] = field(default_factory=dict)
+    content: Content = field(default_factory=dict)  # of the request
+    needs_body: bool = False
+    responses: dict[str, Content] = field(default_factory=dict)  # by `200`, `4XX` or `DEFAULT`
+    types: TypeReaders = field(default_factory=lambda: TypeReaders(Files()))
+
+    @property
+    def media_type(self) -> str:
+        """That in which its body is best sent."""
+        concrete = [name for name in self.content if "*" not in name]
+        return next((name for name in concrete if body_kind(name) == "json"), next(iter(concrete), "application/json"))
+
+    @cached_property
+    def request_type(self) -> SchemaType:
+        """Of its body."""
+        schemas = [self.content[name] for name in (self.media_type, *self.content) if name in self.content]
+        return self.types.sent.read_any_of(schemas[:1])
+
+    @cached_property
+    def response_types(self) -> dict[str, SchemaType]:
+        """Of their bodies, as far as those are JSON."""
+        return {status: self.types.received.read_any_of(json_schemas(x)) for status, x in self.responses.items()}
+
+    @property
+    def path_variables(self) -> list[str]:
+        return re.findall(r"\{([^{}]*)\}", self.path)
+
+    def encoding(self, kind: str) -> list[str]:
+        """As `parameter_styles.body` takes it."""
+        return [kind, *[json.dumps(own.style_args) for own in self.form_fields if kind == "url"]]
+
+
+def body_kind(media_type: str) -> str:
+    name = media_type.partition(";")[0].strip().lower()
+    kinds = {"json": "json", "xml": "xml", "x-www-form-urlencoded": "url", "form-data": "multipart"}
+    return kinds.get(re.split("[/+]", name)[-1], "text")
+
+
+def json_schemas(content: Content) -> list[Located]:
+    return [schema for name, schema in content.items() if body_kind(name) == "json" or name == "*/*"]
 
 
 def host_of(url: str) -> str | None:
@@ -67,27 +134,33 @@ def host_of(url: str) -> str | None:
     return re.sub(r"\.?(:80|:443)?$", "", match[1].lower()) if match else None
 
 
-def _mapping(value: Json) -> dict[str, Json]:
-    return value if isinstance(value, dict) else {}
-
-
-def _items(value: Json) -> list[Json]:
-    return value if isinstance(value, list) else []
-
-
 class Description:
-    def __init__(self, root: Node, files: Files) -> None:
-        self._root, self._files = root, files
+    def __init__(self, root: Node, types: TypeReaders) -> None:
+        self._root, self._files, self._types = root, types.files, types
         self.file = root.span.source.name
-        self.paths: dict[str, dict[str, tuple[Located, Json]]] = {}
+        self.paths: dict[str, dict[str, Declaration]] = {}
         self.ids: dict[str, tuple[str, str]] = {}
-        for path, written in _mapping(root["paths"].value).items():
-            item, own = self._follow(written, root, [])
-            for method in [method for method in METHODS if method in item]:
-                operation = Located(*self._follow(item[method], own, []))
-                self.paths.setdefault(path, {})[method] = operation, Located(item, own)
-                if "operationId" in operation.value:
-                    self.ids.setdefault(str(operation.value["operationId"]), (path, method))
+        for path, written in mapping_of(root["paths"].value).items():
+            for each in self._declarations(path, written, root) if not path.startswith("x-") else ():
+                self.paths.setdefault(path, {})[each.method] = each
+                if each.id:
+                    self.ids.setdefault(each.id, (path, each.method))
+
+    def _declarations(self, path: str, written: Json, document: Node) -> Iterator[Declaration]:
+        item, own = self._follow(written, document, [])
+        operations = {method: item[method] for method in METHODS if method in item}
+        for method, operation in (operations | mapping_of(item.get("additionalOperations"))).items():
+            yield Declaration(path, method, Located(*self._follow(operation, own, [])), Located(item, own))
+
+    def webhooks(self) -> Iterator[Declaration]:
+        """The requests that the service makes: its webhooks, and then the callbacks of its operations."""
+        for name, written in mapping_of((self._root["webhooks"] or self._root["x-webhooks"]).value).items():
+            yield from self._declarations(name, written, self._root)
+        for operation, document in [each.operation for methods in self.paths.values() for each in methods.values()]:
+            for name, written in mapping_of(operation.get("callbacks")).items():
+                callback, own = self._follow(written, document, [])
+                for url, item in callback.items():
+                    yield from self._declarations(name, item, own) if not url.startswith("x-") else ()
 
     def _follow(self, value: Json, document: Node, gaps: list[str]) -> tuple[dict[str, Json], Node]:
         try:
@@ -95,33 +168,49 @@ class Description:
         except Unresolved as problem:
             gaps.append(str(problem))
             value = None
-        return _mapping(value), document
+        return mapping_of(value), document
 
     def operation(self, path: str, method: str) -> Operation:
-        (written, document), item = self.paths[path][method]
-        found = Operation(str(written.get("operationId", f"{method.upper()} {path}")), method.upper(), path)
-        parameters: dict[tuple[str, str], Parameter] = {}
-        for owner, own in (item, (written, document)):
-            for entry in _items(owner.get("parameters")):
-                if fields := self._follow(entry, own, found.gaps)[0]:
-                    parameter = _parameter(fields)
-                    parameters[parameter.name, parameter.location] = parameter
-        found.parameters = [p for p in parameters.values() if p.location != "header" or p.name.lower() not in _IGNORED]
-        body = self._follow(written.get("requestBody"), document, found.gaps)[0]
-        found.media_types = list(_mapping(body.get("content")))
+        return self.read(self.paths[path][method])
+
+    def read(self, declared: Declaration) -> Operation:
+        path, method, (written, document), item = declared
+        found = Operation(declared.id or f"{method.upper()} {path}", method.upper(), path, types=self._types)
+        self._read_parameters(found, item, declared.operation)
+        body, own = self._follow(written.get("requestBody"), document, found.gaps)
+        found.content, found.needs_body = self._content(body, own), body.get("required") is True
+        for status, response in mapping_of(written.get("responses")).items():
+            found.responses[status.upper()] = self._content(*self._follow(response, document, []))
         found.request_body = self._body_schema([written.get("requestBody")], document)
-        found.response_body = self._body_schema(_mapping(written.get("responses")).values(), document)
-        form = _mapping(_mapping(body.get("content")).get("application/x-www-form-urlencoded"))
-        for name, encoding in _mapping(form.get("encoding")).items():
-            if _mapping(encoding).keys() & {"style", "explode", "allowReserved"}:
+        found.response_body = self._body_schema(mapping_of(written.get("responses")).values(), document)
+        form = mapping_of(mapping_of(body.get("content")).get("application/x-www-form-urlencoded"))
+        for name, encoding in mapping_of(form.get("encoding")).items():
+            if mapping_of(encoding).keys() & {"style", "explode", "allowReserved"}:
                 found.form_fields.append(_parameter(encoding | {"name": name, "in": "query"}))
         servers = written.get("servers") or item.value.get("servers") or self._root["servers"].value
-        found.server = self._server(_mapping(next(iter(_items(servers)), None)))
-        for group in _items(written.get("security", self._root["security"].value)):
-            schemes = [self._scheme(name, found.gaps) for name in _mapping(group)]
+        found.server = self._server(mapping_of(next(iter(items_of(servers)), None)))
+        for group in items_of(written.get("security", self._root["security"].value)):
+            schemes = [self._scheme(name, found.gaps) for name in mapping_of(group)]
             if schemes and all(schemes):
                 found.security.append([scheme for scheme in schemes if scheme])
         return found
+
+    def _read_parameters(self, operation: Operation, *owners: Located) -> None:
+        """An operation's own parameter overrides that of its path."""
+        found: dict[tuple[str, str], tuple[Parameter, Located]] = {}
+        for owner, document in owners:
+            for entry in items_of(owner.get("parameters")):
+                fields, own = self._follow(entry, document, operation.gaps)
+                parameter = _parameter(fields)
+                if fields and (parameter.location != "header" or parameter.name.lower() not in _IGNORED):
+                    schema = next(iter(self._content(fields, own).values()), Located(fields.get("schema"), own))
+                    found[parameter.name, parameter.location] = parameter, schema
+        operation.schemas = dict(found.values())
+        operation.parameters = list(operation.schemas)
+
+    def _content(self, owner: dict[str, Json], document: Node) -> Content:
+        media = {name: self._follow(each, document, []) for name, each in mapping_of(owner.get("content")).items()}
+        return {name: Located(each.get("schema"), own) for name, (each, own) in media.items()}
 
     def _body_schema(self, bodies: Iterable[Json], document: Node) -> BodySchema:
         schemas, examples = [], []
@@ -130,16 +219,15 @@ class Description:
             body, own = self._follow(written, document, unread)
             if unread:
                 schemas.append(Located(UNREADABLE, own))
-            for media in map(_mapping, _mapping(body.get("content")).values()):
-                if "schema" in media:
-                    schemas.append(Located(media["schema"], own))
-                named = [self._follow(example, own, [])[0] for example in _mapping(media.get("examples")).values()]
+            schemas += [schema for schema in self._content(body, own).values() if schema.value is not None]
+            for media in map(mapping_of, mapping_of(body.get("content")).values()):
+                named = [self._follow(example, own, [])[0] for example in mapping_of(media.get("examples")).values()]
                 examples += [media.get("example"), *[example.get("value") for example in named]]
         return BodySchema(self._files, tuple(schemas), tuple(examples))
 
     @property
     def servers(self) -> list[str]:
-        return [self._server(_mapping(server)) for server in _items(self._root["servers"].value)]
+        return [self._server(mapping_of(server)) for server in items_of(self._root["servers"].value)]
 
     def hosts(self, extra_urls: list[str]) -> list[str]:
         """Of its own servers, and of the `extra_urls` that its operations name."""
@@ -152,8 +240,8 @@ class Description:
 
     def _server(self, server: dict[str, Json]) -> str:
         url, origin = str(server.get("url", "")), self._root.span.source.name
-        for name, variable in _mapping(server.get("variables")).items():
-            url = url.replace(f"{{{name}}}", str(_mapping(variable).get("default", "")))
+        for name, variable in mapping_of(server.get("variables")).items():
+            url = url.replace(f"{{{name}}}", str(mapping_of(variable).get("default", "")))
         return urljoin(origin, url or "/") if is_url(origin) and "//" not in url else url
 
     def _scheme(self, name: str, gaps: list[str]) -> Scheme | None:
@@ -168,10 +256,10 @@ class Description:
 
 def _parameter(fields: dict[str, Json]) -> Parameter:
     default = Parameter.plain(str(fields.get("name")), str(fields.get("in")))
-    style = "json" if any("json" in kind for kind in _mapping(fields.get("content"))) else fields.get("style")
+    style = "json" if any("json" in kind for kind in mapping_of(fields.get("content"))) else fields.get("style")
     return default._replace(
         style=str(style or default.style),
-        explode=fields.get("explode", (style or default.style) == "form") is True,
+        explode=fields.get("explode", (style or default.style) in ("form", "cookie")) is True,
         reserved=fields.get("allowReserved") is True,
         required=fields.get("required") is True,
     )

@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+from decimal import Decimal
 from urllib.parse import quote
 
 from planner.importers.openapi.pointers import ABSENT, Json, Path
@@ -28,7 +29,13 @@ def as_text(value: Json) -> str:
 
 
 def as_json(value: Json) -> str:
-    return json.dumps(None if value is ABSENT else value, ensure_ascii=False, separators=(",", ":"))
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{as_json(key)}:{as_json(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_json, value)) + "]"
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    return json.dumps(None if value is ABSENT else value, ensure_ascii=False)
 
 
 def _quote(text: str, safe: str = "") -> str:

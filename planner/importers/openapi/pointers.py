@@ -35,3 +35,12 @@ def descend(value: Json, path: Iterable[str]) -> Json:
         else:
             value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
     return value
+
+
+def mapping_of(value: Json) -> dict[str, Json]:
+    """What should be an object. Anything else counts as an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def items_of(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []

@@ -24,6 +24,11 @@ class Located(NamedTuple):
     document: Node
 
 
+def standing_alone(schema: Json, place: Node) -> Located:
+    """A schema that is a document of its own, so that `#/$defs/…` starts from it."""
+    return Located(schema, Node(schema, place.span, place.key, {}))
+
+
 def is_url(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 

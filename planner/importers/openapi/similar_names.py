@@ -2,7 +2,7 @@
 
 import re
 
-from planner.importers.arazzo.name_words import Words
+from planner.importers.openapi.name_words import Words
 
 _HANDLES = ("id", "ids", "uuid", "token", "key", "ref", "reference")
 """A name that ends in one of these names a thing without describing it: `card_token` is not like `card`."""

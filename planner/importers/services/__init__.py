@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from planner.importers.arazzo.markers import IMPORTED
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Source
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def imported_source(sources: Iterable[Source]) -> Source | None:
     """The one text that all the services of a spec were compiled to."""
-    return next((source for source in sources if '\n%@ {"service": ' in source.text), None)
+    return next((x for x in sources if x.name.endswith(IMPORTED) and '\n%@ {"service": ' in x.text), None)
 
 
 def services_of(theory: Theory) -> Mapping[str, Service]:

@@ -47,6 +47,12 @@ class Operation(_Entry):
     media_type: str = ""
     encoding: list[str] = []  # the kind of the body, and the styles of a form's fields
     security: list[list[Credential]] = []  # any one of these groups will do
+    nullable: list[str] = []  # the names of the fields that may be sent as `null`
+
+
+class Tool(_Entry):
+    name: str
+    nullable: list[str] = []
 
 
 class Webhook(_Entry):
@@ -60,12 +66,12 @@ class Webhook(_Entry):
 
 
 class Service(_Entry):
-    """Each table goes by the name of the message. `tools` gives a tool's own name."""
+    """Each table goes by the name of the message."""
 
     service: str
     version: int
     operations: dict[str, Operation] = {}
-    tools: dict[str, str] = {}
+    tools: dict[str, Tool] = {}
     webhooks: dict[str, Webhook] = {}
     schemes: list[str] = []  # of security, whether or not an imported operation has them
 
@@ -83,7 +89,7 @@ def read(source: Source) -> Mapping[str, Service]:
 def _service(source: Source, number: int, text: str) -> Service:
     hint = "make the plan again with `dylog plan SPEC -o FILE`"
     try:
-        written = msgspec.json.decode(text.removeprefix(PREFIX), type=dict)
+        written = msgspec.convert(json.loads(text.removeprefix(PREFIX)), dict)
         if (version := written.get("version")) != VERSION:
             problem = f"`{source.name}` was imported in format {version}, and this dylog reads {VERSION}"
             raise DylogError(Diagnostic(problem, hint=hint))

@@ -1,6 +1,6 @@
 import pytest
 
-from planner.importers.arazzo.name_words import words
+from planner.importers.openapi.name_words import words
 from planner.importers.openapi.similar_names import is_like
 
 
