@@ -6,11 +6,12 @@ A `Setup` holds the options that say where these are. It is stored with a conver
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
 from planner.importers.arazzo import binding_of
+from planner.importers.services import services_of
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, show
@@ -69,9 +70,11 @@ def connect(
     threaded: bool = False,
     plan: plans.Plan | None = None,
     declared_servers: bool = False,
+    warn: Callable[[str], None] = lambda text: None,
 ) -> LocalEffects:
     peers = with_aliases(peers, [plan.theory] if plan else [])
-    reached = {name: _transport(name, peer) for name, peer in peers.items() if peer.url or peer.command}
+    services = _services(plan, peers, warn) if plan and services_of(plan.theory) else {}
+    reached = {name: services.get(name) or _transport(name, x) for name, x in peers.items() if x.url or x.command}
     transports = {name: AliasedTransport(name, each) if "@" in name else each for name, each in reached.items()}
     actions: dict[str, Transport] = {name: Action(function, threaded) for name, function in functions.items()}
     if plan and (binding := binding_of(plan.theory)):
@@ -80,6 +83,15 @@ def connect(
         sources, own = effects.connect(plan, binding, peers, declared_servers)
         return LocalEffects(transports | sources, actions | own)
     return LocalEffects(transports, actions)
+
+
+def _services(plan: plans.Plan, peers: dict[str, Peer], warn: Callable[[str], None]) -> dict[str, Transport]:
+    from planner.runtime.services import connect
+
+    try:
+        return connect.connect(plan, peers, warn)
+    except ImportError:
+        raise missing_extra("mcp") from None
 
 
 def _transport(name: str, peer: Peer) -> Transport:

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from planner.analysis.recursion import deep_recursion
 from planner.importers.arazzo import binding_of
+from planner.importers.services import services_of
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import Plan
@@ -69,7 +70,7 @@ class Settings:
     ) -> Engine:
         """A simulated peer needs the `role` that it plays against."""
         simulated_peer = self.simulated_peer(role) if self.simulated_peer and role else None
-        effects = connect(peers, self.functions(setup), threaded, plan, setup.declared_servers)
+        effects = connect(peers, self.functions(setup), threaded, plan, setup.declared_servers, self.warn)
         engine = Engine(effects, None, simulated_peer, self.observer, warn=self.warn, detach=self.detach)
         engine.self_timed = [name for name, each in effects.peers.items() if getattr(each, "enforces_timeout", False)]
         if self.patience is not None:
@@ -230,8 +231,8 @@ class Resumption:
                     self.settings.prove(role.plan, self.settings.timeout)
                     proved[row.role] = role, self.update_setup(setup).for_plan(role.plan)
                 role, setup = proved[row.role]
-                # Each workflow has transports of its own.
-                owner = row.role if binding_of(role.plan.theory) else row.agent
+                # Each plan with a workflow or a service has transports of its own.
+                owner = row.role if binding_of(role.plan.theory) or services_of(role.plan.theory) else row.agent
                 groups.setdefault((owner, repr(setup)), _Group(setup, [])).members.append((role, row))
         return list(groups.values())
 

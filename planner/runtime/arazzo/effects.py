@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from planner.importers.arazzo.ir.binding import Binding, to_term
@@ -14,8 +13,9 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import Act, Branch, End, Let, Plan, successors
-from planner.runtime.arazzo.transport import OpenApiTransport, evaluate_formula
+from planner.runtime.arazzo.transport import WorkflowTransport, evaluate_formula
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
+from planner.runtime.rest.client import SERVER, check_server
 from planner.runtime.transports.peers_file import Peer
 
 _MARKERS = ("begin", "succeed", "finish")
@@ -24,7 +24,6 @@ _ENDINGS = {
     "give_up": "this step failed, and the workflow ends there",
     "unsure": "dylog cannot carry this out",
 }
-_SERVER = re.compile(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?")
 
 
 def require_runnable(theory: Theory, query: Query, binding: Binding) -> None:
@@ -57,17 +56,16 @@ def connect(
     addresses = {name: url for name, agent in sources.items() if (url := peers.get(agent, Peer()).url)}
     reached = [sources[name] for name in addresses]
     for name, url in addresses.items():
-        if not _SERVER.fullmatch(url):
-            raise DylogError(f"the address of {name} is the start of each URL, so it can have no `?` or `#`")
+        check_server(name, url)
     if declared and not addresses:
         unknown_peers = [name for name, peer in peers.items() if peer.url]
         if unknown_peers:
             hint = suggest(unknown_peers[0], sources) or f"it has {', '.join(sources)}"
             raise DylogError(Diagnostic(f"the workflow has no source called {code(unknown_peers[0])}", hint=hint))
         servers = declared_servers(plan, binding)
-        reached = [agent for agent, urls in servers.items() if all(map(_SERVER.fullmatch, urls))]
+        reached = [agent for agent, urls in servers.items() if all(map(SERVER.fullmatch, urls))]
     local = _LocalActions(binding, addresses, _handled_failures(plan))
-    transports: dict[str, Transport] = {x: OpenApiTransport(binding, peers.get(x, Peer()), addresses) for x in reached}
+    transports: dict[str, Transport] = {x: WorkflowTransport(binding, peers.get(x, Peer()), addresses) for x in reached}
     return transports, dict.fromkeys([*_MARKERS, *_ENDINGS, *binding.computations], local)
 
 

@@ -50,13 +50,19 @@ def split(
     for_workflow = {
         name: _CommandLineText(str(value)) if prefix else value for name, value in given.items() if name not in others
     }
-    unused: dict[Type, Term] = {types.INT: 0, types.BOOL: t.FALSE}
-    values = {name: unused.get(each.type, to_text(ABSENT)) for name, each in theory.inputs.items() if name in own}
+    values = {name: _any_value(each.type) for name, each in theory.inputs.items() if name in own}
     entered = binding.workflows_of(theory, query)
     values |= _leaves(entered, for_workflow, prefix)
     for entry in entered:
         _require_sendable(binding.calls[entry.name], {leaf: values[name] for name, leaf in entry.inputs.items()})
     return values, replace(theory, inputs=others), {name: given[name] for name in others if name in given}
+
+
+def _any_value(kind: Type) -> Term:
+    """For an input of a workflow that this run does not enter."""
+    if isinstance(kind, types.Range | types.HalfLine):
+        return next(end for end in (kind.low, kind.high) if end is not None)
+    return 0 if kind is types.INT else t.FALSE if kind is types.BOOL else to_text(ABSENT)
 
 
 def _require_sendable(calls: list[HttpCall], inputs: Mapping[Leaf, Term]) -> None:

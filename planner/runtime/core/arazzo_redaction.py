@@ -8,11 +8,9 @@ from planner.importers.arazzo.ir.binding import from_term
 from planner.importers.openapi.parameter_styles import as_text
 from planner.importers.openapi.pointers import ABSENT, Json
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, quote, show
+from planner.model.logic.terms import Term, quote, show
 from planner.model.semantics import provenance
 from planner.model.step.events import Event
-
-_TEXT = Struct("<text>")
 
 
 def scalars(inputs: Mapping[str, Term]) -> list[tuple[str, Term]]:
@@ -26,22 +24,6 @@ def _inside(value: Json) -> Iterator[Json]:
             yield from _inside(item)
     elif value is not ABSENT:
         yield value
-
-
-def discreet(event: Event, written: str) -> Event:
-    """A text that the spec has `written` out is no secret."""
-
-    def hidden(term: Term) -> Term:
-        value = t.peel(term)
-        if t.is_masked(term) or not isinstance(value, Struct | str):
-            return term
-        if isinstance(value, str):
-            return term if quote(value) in written else _TEXT
-        return Struct(value.name, tuple(map(hidden, provenance.arguments(term))))
-
-    term = hidden(event.term)
-    assert isinstance(term, Struct)
-    return event._replace(term=term, outcome=event.outcome and hidden(event.outcome))
 
 
 def outputs(trace: Sequence[Event], scrub: Callable[[str], str]) -> dict[str, Json]:

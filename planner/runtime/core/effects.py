@@ -28,6 +28,7 @@ class Job(msgspec.Struct, frozen=True):
     memo: str = ""  # from the peer's last receipt
     hold: int = 0  # how many seconds a poll may be kept waiting
     has_json: bool = False  # whether a function takes and gives dicts and None
+    is_repeat: bool = False  # whether an earlier attempt may have arrived
 
     def __repr__(self) -> str:
         return f"<Job {self.kind} {self.message.id}>"

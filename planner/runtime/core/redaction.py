@@ -8,21 +8,25 @@ import re
 from collections.abc import Mapping
 
 from planner.importers.arazzo import binding_of
+from planner.importers.services import services_of
 from planner.model.ast.theory import Theory
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, quote, show
+from planner.model.semantics import provenance
 from planner.model.semantics.masking import SecretPlaces
 from planner.model.step.events import Event
 
 # A shorter value turns up by chance, and masking it there would give it away.
 _SHORTEST_MASKED = 6
+_TEXT = Struct("<text>")
 
 
 class Mask:
     def __init__(self, theory: Theory, inputs: Mapping[str, Term], secret_places: SecretPlaces) -> None:
         self.of_workflow, values = binding_of(theory) is not None, list(inputs.items())
-        self._theory, self._open = theory, not (inputs or secret_places or self.of_workflow)
+        self._has_services = self.of_workflow or bool(services_of(theory))
+        self._theory, self._open = theory, not (inputs or secret_places or self._has_services)
         self.secret_places = secret_places
         self._choices = {item for declared in theory.inputs.values() for item in declared.type.members or ()}
         if self.of_workflow:
@@ -35,7 +39,7 @@ class Mask:
             if isinstance(v, int | Fixed | str)
         }
         self._written = written = (
-            "\n".join([source.text for source in theory.sources]) if spelt or self.of_workflow else ""
+            "\n".join([source.text for source in theory.sources]) if spelt or self._has_services else ""
         )
         # The same goes for a value that the spec itself spells out.
         self._names = {v: name for v, name in spelt.items() if len(v) >= _SHORTEST_MASKED and v not in written}
@@ -46,11 +50,7 @@ class Mask:
         return self._values.sub(lambda found: self._names[found[0]], text) if self._names else text
 
     def event(self, event: Event) -> str:
-        if self.of_workflow:
-            from planner.runtime.core.arazzo_redaction import discreet
-
-            event = discreet(event, self._written)
-        return self.scrub(event.text())
+        return self.scrub((_discreet(event, self._written) if self._has_services else event).text())
 
     def message(self, message: Term) -> str:
         """One that the plan has not taken, so that nothing is known of where its parts come from."""
@@ -76,6 +76,22 @@ class Mask:
     def _is_open_about(self, step: Term) -> bool:
         """In a society, an agent with nothing of its own to hide may be given another's secret."""
         return self._open and not any(map(t.is_masked, t.subterms(step)))
+
+
+def _discreet(event: Event, written: str) -> Event:
+    """Responses hold tokens, and may echo a credential. A text that the spec has `written` out is no secret."""
+
+    def hidden(term: Term) -> Term:
+        value = t.peel(term)
+        if t.is_masked(term) or not isinstance(value, Struct | str):
+            return term
+        if isinstance(value, str):
+            return term if quote(value) in written else _TEXT
+        return Struct(value.name, tuple(map(hidden, provenance.arguments(term))))
+
+    term = hidden(event.term)
+    assert isinstance(term, Struct)
+    return event._replace(term=term, outcome=event.outcome and hidden(event.outcome))
 
 
 def _short(text: str) -> str:

@@ -20,6 +20,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
 
 NOT_REPEATED = "it may have had its effect, and was not repeated"
@@ -48,7 +50,7 @@ async def deliver(
     """
     result: Receipt | Failure = Failure("doubt", "the process stopped")
     while (repeatable or not may_have_arrived) and await before_attempt():
-        result = await transport.attempt(job)
+        result = await transport.attempt(replace(job, is_repeat=True) if may_have_arrived else job)
         if isinstance(result, Receipt) or result.kind == "failed":
             break
         may_have_arrived = may_have_arrived or result.kind == "doubt"

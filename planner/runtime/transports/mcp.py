@@ -28,27 +28,32 @@ class McpTransport(MappedTransport):
             raise DylogError(f"peer {name}: a call by MCP has `tool` and `arguments`, and no `text` or `data`")
 
     async def call(self, job: Job, rule: Rule, bindings: Bindings, attempt: Attempt) -> tuple[dict[str, Any], str]:
-        arguments = render(rule.call.arguments, bindings)
-        meta: Any = {"dylog/conversation_id": job.conversation, "dylog/message_id": job.message.id}
-        result: dict[str, Any] | None = None
-        try:
-            async with asyncio.timeout(self.peer.timeout), AsyncExitStack() as stack:
-                channel = await self._open_channel(stack, attempt)
-                client = await stack.enter_async_context(mcp.Client(channel, validate_tool_results=False))
-                attempt.sent = True
-                result = await _result(client, str(rule.call.tool), arguments, meta)
-        except Exception:
-            if result is None:  # otherwise only saying goodbye has failed
-                raise
-        assert result is not None
-        return result, ""
+        return await call_tool(job, str(rule.call.tool), render(rule.call.arguments, bindings), attempt), ""
 
-    async def _open_channel(self, stack: AsyncExitStack, attempt: Attempt) -> Any:
-        if self.peer.command:
-            program, *arguments = self.peer.command
-            log = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115  (what it logs may hold an input)
-            return stdio_client(mcp.StdioServerParameters(command=program, args=arguments), errlog=log)
-        return streamable_http_client(str(self.peer.url), http_client=await stack.enter_async_context(attempt.client()))
+
+async def call_tool(job: Job, tool: str, arguments: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
+    """Its result has `data`, `text` and `error`."""
+    meta: Any = {"dylog/conversation_id": job.conversation, "dylog/message_id": job.message.id}
+    result: dict[str, Any] | None = None
+    try:
+        async with asyncio.timeout(attempt.peer.timeout), AsyncExitStack() as stack:
+            channel = await _open_channel(stack, attempt)
+            client = await stack.enter_async_context(mcp.Client(channel, validate_tool_results=False))
+            attempt.sent = True
+            result = await _result(client, tool, arguments, meta)
+    except Exception:
+        if result is None:  # otherwise only saying goodbye has failed
+            raise
+    assert result is not None
+    return result
+
+
+async def _open_channel(stack: AsyncExitStack, attempt: Attempt) -> Any:
+    if attempt.peer.command:
+        program, *arguments = attempt.peer.command
+        log = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115  (what it logs may hold an input)
+        return stdio_client(mcp.StdioServerParameters(command=program, args=arguments), errlog=log)
+    return streamable_http_client(str(attempt.peer.url), http_client=await stack.enter_async_context(attempt.client()))
 
 
 async def _result(client: mcp.Client, tool: str, arguments: dict[str, Any], meta: Any) -> dict[str, Any]:

@@ -115,6 +115,7 @@ class Peer(msgspec.Struct, forbid_unknown_fields=True):
     transport: Literal["http", "fipa", "a2a", "mcp"] = "http"
     token: str | Secret | None = None
     accept_token: str | Secret | None = None
+    credentials: dict[str, str | Secret] = {}  # of an imported service, by security scheme
     ca_file: str | None = None
     deduplicates: bool | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = 60
@@ -188,6 +189,10 @@ def _read(path: str) -> dict[str, Peer]:
             raise DylogError(f"in `{path}`, peer {name}: {str(error).replace('`$.', '`')}") from None
         peers[show(agent_named(name))] = replace(
             peer,
+            credentials={
+                scheme: str(_secret(secret, f"the credential {quote(scheme)} of {name}", folder))
+                for scheme, secret in peer.credentials.items()
+            },
             token=_secret(peer.token, f"the token of {name}", folder),
             accept_token=_secret(peer.accept_token, f"the accept_token of {name}", folder),
             ca_file=peer.ca_file and str(folder / peer.ca_file),

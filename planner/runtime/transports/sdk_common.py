@@ -121,14 +121,18 @@ class _SizeLimitedStream(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
+def silence_libraries() -> None:
+    """Their warnings quote what was sent and received, and would go to standard error."""
+    for library in ("mcp", "a2a", "client"):
+        logging.getLogger(library).addHandler(logging.NullHandler())
+
+
 class MappedTransport:
     """A peer that only ever answers calls. It is not taken to dedupe them unless the user says so."""
 
     def __init__(self, name: str, peer: Peer, fields: set[str]) -> None:
         self.peer, self.mapping = peer, Mapping(name, peer.calls, fields)
-        # Their warnings quote what was sent and received, and would go to standard error.
-        for library in ("mcp", "a2a", "client"):
-            logging.getLogger(library).addHandler(logging.NullHandler())
+        silence_libraries()
 
     async def repeatable(self, job: Job) -> bool:
         found = self.mapping.find(job)

@@ -1,8 +1,8 @@
-"""What a workflow has sent to one server, so that its own `retry` and `goto` actions keep the at-most-once rule.
+"""What a conversation has sent to one server, so that the plan's own retries keep the at-most-once rule.
 
-The spec gives a step one idempotency key for all its retries, but a retry may run another step first and so change the
-request. And to the spec, a success that cannot be read is a failure like any other. The ledger is kept in the memo that
-is journalled with each response. Its invariants:
+A workflow gives a step one idempotency key for all its retries, but a retry may run another step first and so change
+the request. And to its spec, a success that cannot be read is a failure like any other. The ledger is kept in the memo
+that is journalled with each response. Its invariants:
 
 - A key never goes to one operation with two payloads. A changed request gets a new key only if dylog made the old one,
   and the old request is known to be over. Otherwise it is not sent, since both might then have their effect.
@@ -15,15 +15,13 @@ import hashlib
 import hmac
 import json
 import uuid
-from urllib.parse import unquote
+from collections.abc import Sequence
 
 import msgspec
 
-from planner.importers.arazzo.ir.binding import KEY_CELL, KEY_HEADER, HttpCall
-from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.openapi.parameter_styles import Unsendable
-from planner.importers.openapi.pointers import Json
 from planner.runtime.core.effects import Job
+from planner.runtime.rest.request import Request
 from planner.runtime.transports.http import failure_for_status
 
 _CREDENTIAL_HEADERS = ("authorization", "cookie")  # a retry with a new token is still the same request
@@ -43,12 +41,6 @@ class _Memo(msgspec.Struct, omit_defaults=True):
     unread: dict[str, str] = {}  # for a step, why its response could not be read
 
 
-def carries_key(http_call: HttpCall, wire: Json) -> bool:
-    """An optional key that has no value is left out of the request, and a blank one identifies nothing."""
-    names = _key_headers(http_call)
-    return bool(names) and all(wire["headers"].get(name, "").strip() for name in names)
-
-
 class RequestLedger:
     """For one attempt. The same job always gives the same keys, so a request that is sent again keeps them."""
 
@@ -57,36 +49,31 @@ class RequestLedger:
         self._memo = msgspec.json.decode(job.memo or "{}", type=_Memo)
         self._current: list[_Use] = []
 
-    def admit(self, http_call: HttpCall, wire: Json) -> Json:
+    def admit(self, request: Request) -> Request:
         """The request with the keys that it is to carry. Raises Unsendable if it must not be sent."""
-        if why := self._memo.unread.get(http_call.name):
+        if why := self._memo.unread.get(self._job.message.term.name):
             raise Unsendable(f"it is not sent again, as it may have succeeded: {why}")
-        keys = _key_headers(http_call)
-        if not keys:
-            return wire
-        headers = dict(wire["headers"])
+        headers, keys = dict(request.headers), request.keys
         others = {
             name: v for name, v in headers.items() if name not in keys and name.lower() not in _CREDENTIAL_HEADERS
         }
-        payload = _digest(wire["target"], others, wire.get("body"))
         for name, source in keys.items():
-            if source.has("key"):  # the spec leaves this key to be made now, for this message alone
+            if source.is_new:
                 headers[name] = self._new_key()
             elif headers.get(name, "").strip():
-                headers[name] = self._key_for(http_call, source, headers[name], payload)
-        return wire | {"headers": headers}
+                payload = _digest(request.target, others, request.body)
+                headers[name] = self._key_for(request, source.cells, headers[name], payload)
+        return request._replace(headers=headers)
 
-    def _key_for(self, http_call: HttpCall, source: Expr, given: str, payload: str) -> str:
-        generated_in = [cell for cell in source.cells() if unquote(cell.rpartition(" ")[2]) == KEY_CELL]
-        path_template = _part(http_call, "target").data
-        # A step's generated key replaces its last, but the workflow may come back to any key of its own.
-        slot = _digest(generated_in) if generated_in else _digest(http_call.method, path_template, given)
+    def _key_for(self, request: Request, generated_in: Sequence[str], given: str, payload: str) -> str:
+        # A step's generated key replaces its last, but a plan may come back to any key of its own.
+        slot = _digest(generated_in) if generated_in else _digest(request.method, [request.path], given)
         use = self._memo.uses.get(slot)
         if use is None or use.given != given:
             use = self._memo.uses[slot] = _Use(given, given, payload)
         elif use.payload != payload:
             if not generated_in:
-                raise Unsendable("the workflow has already used this idempotency key for another payload")
+                raise Unsendable("this idempotency key has already been used for another payload")
             if use.unsettled:
                 raise Unsendable("its payload has changed since an earlier attempt, which may have had its effect")
             use.sent, use.payload = self._new_key(), payload
@@ -97,8 +84,8 @@ class RequestLedger:
         random = hmac.digest(self._job.seed.encode(), f"key {self._job.message.id}".encode(), "sha256")
         return str(uuid.UUID(bytes=random[:16], version=4))
 
-    def forbid_repeat(self, http_call: HttpCall, why: str) -> None:
-        self._memo.unread[http_call.name] = why
+    def forbid_repeat(self, why: str) -> None:
+        self._memo.unread[self._job.message.term.name] = why
 
     def memo_after(self, status: int | None) -> str:
         """`status` is None if no response came."""
@@ -109,15 +96,5 @@ class RequestLedger:
         return msgspec.json.encode(self._memo).decode()
 
 
-def _key_headers(http_call: HttpCall) -> dict[str, Expr]:
-    headers = _part(http_call, "headers")
-    return {name: value for name, value in zip(headers.data, headers.parts, strict=True) if KEY_HEADER.fullmatch(name)}
-
-
-def _part(http_call: HttpCall, name: str) -> Expr:
-    request = Expr.from_json(http_call.request.value)
-    return request.parts[request.data.index(name)] if name in request.data else Expr("object")
-
-
 def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]

@@ -1,0 +1,1 @@
+"""Plain REST: the HTTP client that workflows and services share, and the transport of an imported service."""

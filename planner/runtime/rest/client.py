@@ -1,0 +1,120 @@
+"""The HTTP client for plain REST. It makes one attempt, and says whether the request may have arrived.
+
+It follows no redirect, keeps no cookie and uses no proxy: each would tell someone what the spec does not.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+import aiohttp
+from yarl import URL
+
+from planner.importers.openapi import limits
+from planner.importers.openapi.description import IDEMPOTENT_METHODS
+from planner.importers.openapi.parameter_styles import Unsendable, as_text
+from planner.importers.openapi.pointers import Json
+from planner.model.diagnostics import DylogError
+from planner.runtime.core.effects import Failure
+from planner.runtime.rest.request import Request, Response
+from planner.runtime.transports.http import UNREADABLE_HEADERS, connection_failure, new_session, read_body
+from planner.runtime.transports.peers_file import Peer
+from planner.runtime.wire.term_json import Malformed
+
+SERVER = re.compile(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?")
+_CONNECT_TIMEOUT_SECONDS = 10
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+class NoResponse(NamedTuple):
+    """The request may have had its effect. With `may_be_a_success`, the server answered and that cannot be read."""
+
+    why: str
+    may_be_a_success: bool = False
+
+
+def check_server(name: str, url: str) -> None:
+    if not SERVER.fullmatch(url):
+        raise DylogError(f"the address of {name} is the start of each URL, so it can have no `?` or `#`")
+
+
+def check_headers(headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        if _CONTROL.search(value):
+            raise Unsendable(f"the value of the header `{name}` holds a line break or a control character")
+
+
+class RestClient:
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+        self._session: aiohttp.ClientSession | None = None
+
+    def can_repeat(self, request: Request) -> bool:
+        return self._peer.deduplicates is not False and (request.method in IDEMPOTENT_METHODS or request.carries_key)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def send(self, request: Request, seconds: float, server: str = "") -> Response | NoResponse | Failure:
+        """A Failure never left. `server` is called if the peer has no address. Raises Unsendable."""
+        url, body = URL((self._peer.url or server).rstrip("/") + request.target, encoded=True), request.body
+        if self._session is None:
+            # A kept connection that the server has just closed would fail a step for nothing.
+            self._session = new_session(aiohttp.TCPConnector(ssl=self._peer.tls(), limit=0, force_close=True))
+        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=_CONNECT_TIMEOUT_SECONDS, ceil_threshold=math.inf)
+        try:
+            async with self._session.request(
+                request.method,
+                url,
+                headers=self._headers(request),
+                data=_form(body) if isinstance(body, dict) else body and body.encode(errors="replace"),
+                timeout=timeout,
+                allow_redirects=False,
+                skip_auto_headers=() if body else ("Content-Type",),
+            ) as response:
+                return await _read(response)
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            return connection_failure(error)
+        except aiohttp.ClientResponseError:
+            return NoResponse(UNREADABLE_HEADERS, may_be_a_success=True)
+        except TimeoutError:
+            return NoResponse("the peer did not answer in time")
+        except (aiohttp.ClientError, OSError):
+            return NoResponse("the connection was lost")
+
+    def _headers(self, request: Request) -> dict[str, str]:
+        headers = request.headers
+        check_headers(headers)
+        if isinstance(request.body, dict):
+            headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
+        if self._peer.token and "authorization" not in map(str.lower, headers):
+            return headers | {"Authorization": f"Bearer {self._peer.token}"}
+        return headers
+
+
+def _form(fields: dict[str, Json]) -> aiohttp.FormData:
+    form = aiohttp.FormData(default_to_multipart=True)
+    for name, value in fields.items():
+        if _CONTROL.search(name):
+            raise Unsendable("the name of a form field holds a line break or a control character")
+        for item in value if isinstance(value, list) else [value]:
+            kind = "application/json" if isinstance(item, dict | list) else None
+            form.add_field(name, as_text(item), content_type=kind)
+    return form
+
+
+async def _read(response: aiohttp.ClientResponse) -> Response | NoResponse:
+    if not 100 <= response.status < 600:
+        return NoResponse("the response has no valid status")
+    try:
+        data = await read_body(response, limits.RESPONSE_BYTES)
+    except (Malformed, TimeoutError, aiohttp.ClientError, OSError) as error:
+        why = error if isinstance(error, Malformed) else "it was cut short, came too slowly or is badly compressed"
+        problem = f"the body of the response (HTTP {response.status}) cannot be read: {why}"
+        return NoResponse(problem, may_be_a_success=response.status < 400)
+    headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
+    text = data.decode(response.get_encoding() if response.charset else "utf-8", "replace").removeprefix("\ufeff")
+    return Response(response.status, headers, text if data else None, "json" in response.content_type)

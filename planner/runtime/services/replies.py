@@ -1,0 +1,55 @@
+"""Makes the reply to a call of a service. One whose body does not fit the declared type has the status `invalid`.
+
+The test is the model's own, so every reply that a run takes is one that the proof has covered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+
+import msgspec
+
+from planner.importers.openapi.pointers import Json
+from planner.importers.services.binding import INVALID, reply_name
+from planner.model.logic import terms as t
+from planner.model.logic.json_values import NotJson, from_json
+from planner.model.logic.terms import Struct, Term, show
+from planner.model.plans.graph import Plan
+from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.step import forms
+from planner.runtime.core.conversation import Message
+from planner.runtime.core.effects import Job
+from planner.runtime.message_ids import message_id
+
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+def parsed(text: str) -> Json:
+    """Its value with exact numbers or, if it is not JSON, the text itself."""
+    try:
+        return _decode(text)
+    except (ValueError, ArithmeticError, RecursionError):
+        return text
+
+
+class ReplyReader:
+    def __init__(self, plan: Plan, warn: Callable[[str], None]) -> None:
+        self._context, self._warn = Context(plan.theory, {}, TrackedHistory(plan.theory, plan.query, ()), None), warn
+
+    def reply(self, job: Job, status: Term, body: Json) -> Message:
+        call = job.message.term
+
+        def with_values(status: Term, value: Term) -> Struct:
+            return Struct(reply_name(call.name), (call.args[1], call.args[0], status, value))
+
+        _, form = next(forms.selected(self._context, with_values(status, t.NULL)))
+        try:
+            reply = with_values(status, from_json(body, form[-1]))
+            problem = None if forms.fits(self._context, reply) is True else forms.mismatch(self._context, reply)
+            reply = with_values(Struct(INVALID), from_json(body)) if problem else reply
+        except NotJson as error:
+            reply, problem = with_values(Struct(INVALID), t.NULL), f"cannot be read: {error}"
+        if problem:
+            self._warn(f"the answer to `{call.name}`, with the status {show(status)}, {problem}")
+        return Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id)

@@ -1,0 +1,65 @@
+"""Makes one HTTP request for each message to a service, and reads its response as the reply.
+
+A response with any status is a reply, and the plan decides what follows. Without one the call is in doubt, and
+`engine.retry` repeats it only if that is safe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from planner.importers.openapi.parameter_styles import Unsendable
+from planner.importers.services.binding import Service
+from planner.runtime.core.effects import Failure, Job, Receipt
+from planner.runtime.rest.client import NoResponse, RestClient
+from planner.runtime.rest.request import Request
+from planner.runtime.rest.request_ledger import RequestLedger
+from planner.runtime.services.replies import ReplyReader, parsed
+from planner.runtime.services.requests import request_of
+from planner.runtime.transports.http import failure_for_status
+from planner.runtime.transports.peers_file import Peer
+
+_TURNED_AWAY = (401, 403, 408, 429)
+_STILL_AT_WORK = 409  # what a server answers to a key whose first request it has not finished
+
+
+class RestTransport:
+    def __init__(self, service: Service, peer: Peer, credentials: Mapping[str, str], replies: ReplyReader) -> None:
+        self._service, self._credentials, self._replies = service, credentials, replies
+        self._client, self._seconds = RestClient(peer), peer.timeout
+
+    async def repeatable(self, job: Job) -> bool:
+        try:
+            return self._client.can_repeat(self._request(job))
+        except Unsendable:
+            return False
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def attempt(self, job: Job) -> Receipt | Failure:
+        if job.kind == "poll":
+            return Receipt(memo=job.memo)
+        ledger = RequestLedger(job)
+        try:
+            request = ledger.admit(self._request(job))
+            response = await self._client.send(request, self._seconds)
+        except Unsendable as problem:
+            return Failure("failed", str(problem))
+        if isinstance(response, Failure):
+            return response
+        if isinstance(response, NoResponse):
+            return Failure("doubt", response.why)
+        # Such an answer to a repeat says nothing of the first attempt, and the plan would take it for a refusal.
+        if job.is_repeat and response.status in _TURNED_AWAY:
+            return failure_for_status(response.status, {"Retry-After": response.headers.get("retry-after", "")})
+        if job.is_repeat and response.status == _STILL_AT_WORK and request.carries_key:
+            return Failure("doubt", f"the peer may still be at work on the first attempt (HTTP {response.status})")
+        body = parsed(response.text) if response.text and response.is_json else response.text
+        return Receipt((self._replies.reply(job, response.status, body),), memo=ledger.memo_after(response.status))
+
+    def _request(self, job: Job) -> Request:
+        call = job.message.term
+        if call.name not in self._service.operations or len(call.args) != 3:
+            raise Unsendable(f"it is no operation of {self._service.service}")
+        return request_of(self._service.operations[call.name], call, self._credentials)

@@ -1,0 +1,1 @@
+from tests.importers.arazzo.conftest import dylog, serve, server  # noqa: F401

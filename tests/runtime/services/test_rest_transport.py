@@ -1,0 +1,183 @@
+"""Plans that call an imported service, against a loopback server that speaks only JSON."""
+
+import base64
+from pathlib import Path
+
+import pytest
+
+from tests.importers.arazzo.support import HANG, HANG_UP
+from tests.importers.services.support import INTEGER, KEY, TEXT, call, content, describe, operation, record, spec
+
+NUMBER = {"type": "number"}
+PAY = operation("pay", record("n", n=INTEGER), record("id", id=TEXT))
+SCHEMES = {
+    "key": {"type": "apiKey", "in": "query", "name": "k"},
+    "basic": {"type": "http", "scheme": "basic"},
+    "oauth": {"type": "oauth2"},
+}
+
+
+@pytest.fixture
+def run(dylog, server):
+    """Plans a program, takes the description away, and runs the plan."""
+
+    def go(program, *options, head=""):
+        planned = dylog("plan", spec(f"{head} query q: do {program}."), "-o", "plan.json")
+        assert planned.status == 0, planned
+        Path("api.json").unlink()
+        return dylog("run", "plan.json", f"--peer=psp={server.url}/psp", "--id=c", *options)
+
+    return go
+
+
+def keys(server):
+    return [request.headers["Idempotency-Key"] for request in server.requests]
+
+
+def test_parameters_go_where_their_styles_say(run, server):
+    parameters = [
+        {"name": "orderId", "in": "path", "schema": TEXT},
+        {"name": "tag", "in": "query"},
+        {"name": "ids", "in": "query", "style": "pipeDelimited"},
+        {"name": "filter", "in": "query", "style": "deepObject"},
+        {"name": "left", "in": "query"},
+        {"name": "X-Trace", "in": "header"},
+        {"name": "session", "in": "cookie"},
+    ]
+    describe(paths={"/orders/{orderId}": {"get": operation("find", parameters=parameters)}})
+    request = (
+        '{order_id: "a/b?", tag: ["x&", "y"], ids: [1, 2], filter: {open: true}, left: null, x_trace: 7, session: "s;"}'
+    )
+    assert run(call("find", request)).status == 0
+    [sent] = server.requests
+    assert (sent.method, sent.target) == ("GET", "/psp/orders/a%2Fb%3F?tag=x%26&tag=y&ids=1%7C2&filter%5Bopen%5D=true")
+    assert (sent.headers["X-Trace"], sent.headers["Cookie"], sent.body) == ("7", "session=s%3B", "")
+
+
+def test_a_form_and_a_whole_query_string(run, server):
+    fields = content(record(a=TEXT, b=INTEGER), "application/x-www-form-urlencoded")
+    describe(operation("go", requestBody=fields, parameters=[{"name": "q", "in": "querystring"} | fields]))
+    assert run(call("go", '{q: {b: 2}, body: {a: "x y", b: 1}}')).status == 0
+    assert [(each.target, each.body) for each in server.requests] == [("/psp/go?b=2", "a=x%20y&b=1")]
+
+
+def test_null_is_sent_only_where_the_description_allows_it(run, server):
+    describe(operation("go", record(a=TEXT, b={"type": ["string", "null"]})))
+    assert run(call("go", "{body: {a: null, b: null}}")).status == 0
+    assert server.requests[0].json == {"b": None}
+
+
+def test_decimals_are_exact_both_ways(run, server):
+    describe(operation("quote", None, record("p", p=NUMBER)), operation("pay", record(p=NUMBER)))
+    server.script["quote"] = [(200, b'{"p": 12345678901234567.89}')]
+    pay = "pay(self, psp, {body: {p: Q.p + 0.1 + 0.2}}); pay_reply(psp, self, _, _)"
+    program = (
+        f"quote(self, psp, {{}}); (quote_reply(psp, self, 200, Q); {pay} | quote_reply(psp, self, S, _); ?S != 200)"
+    )
+    assert run(program).status == 0
+    assert server.requests[1].body == '{"p":12345678901234568.19}'
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [
+        ((200, {"id": "a", "more": [1.5]}), "200"),
+        ((200, {"id": 5}), "invalid"),
+        ((200, {}), "invalid"),
+        ((200, b"{"), "invalid"),
+        ((200, b""), "invalid"),
+        ((200, b"[" * 5000 + b"]" * 5000), "invalid"),
+        ((302, {}, {"Location": "/psp/other"}), "302"),
+        ((503, b"<html>", {"Content-Type": "text/html"}), "503"),
+    ],
+)
+def test_each_response_is_one_reply(run, server, answer, status):
+    describe(PAY | {"parameters": [KEY]})
+    server.script["pay"] = [answer]
+    done = run(call("pay", "{body: {n: 1}}"))
+    assert (done.status, server.calls, f"pay_reply(psp, me, {status}," in done.out) == (0, ["pay"], True)
+    assert ("the answer to `pay`, with the status 200" in done.err) == (status == "invalid")
+
+
+def test_a_lost_response_is_asked_for_again_under_the_same_key(run, server):
+    describe(PAY | {"parameters": [KEY]})
+    server.script["pay"] = [HANG_UP, 409, 429, (200, {"id": "a"}), 409]
+    done = run(f"{call('pay', '{body: {n: 1}}')}; pay(self, psp, {{body: {{n: 1}}}}); pay_reply(psp, self, _, _)")
+    assert (done.status, "me, 200," in done.out, done.out.count("me, 409,")) == (0, True, 1)
+    assert len(set(keys(server)[:4])) == 1 and keys(server)[4] != keys(server)[0]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "request_", "peers"),
+    [([], "", ""), ([KEY], 'idempotency_key: " ",', ""), ([KEY], "", "deduplicates = false")],
+)
+def test_without_a_key_a_lost_response_is_a_doubt(run, dylog, server, parameters, request_, peers):
+    describe(PAY | {"parameters": parameters})
+    Path("peers.toml").write_text(f"[peers.psp]\n{peers}")
+    server.script["pay"] = [HANG_UP, (200, {"id": "a"})]
+    done = run(call("pay", f"{{{request_} body: {{n: 1}}}}"), "--peers=peers.toml")
+    assert "was not repeated" in done.out + done.err
+    assert (dylog("resume", "c").status, server.calls) == (done.status, ["pay"])
+    assert (dylog("resume", "c", "--in-doubt=again").status, server.calls) == (0, ["pay", "pay"])
+
+
+def test_the_specs_own_key_never_goes_with_another_payload(run, server):
+    describe(PAY | {"parameters": [KEY]})
+    steps = [
+        f'pay(self, psp, {{idempotency_key: "k", body: {{n: {n}}}}}); pay_reply(psp, self, _, _)' for n in (1, 1, 2)
+    ]
+    done = run("; ".join(steps))
+    assert (done.status, keys(server), "another payload" in done.err) == (4, ["k", "k"], True)
+
+
+def test_the_plans_timer_ends_the_wait_for_a_response(run, server):
+    describe(PAY)
+    Path("peers.toml").write_text("[peers.psp]\ntimeout = 1.5")
+    server.script["pay"] = [HANG]
+    done = run("pay(self, psp, {body: {n: 1}}); (pay_reply(psp, self, _, _) | after(1))", "--peers=peers.toml")
+    assert (done.status, server.calls, "after(1)" in done.out) == (0, ["pay"], True)
+
+
+@pytest.mark.parametrize(
+    ("peers", "variable", "given", "target", "authorization"),
+    [
+        ('credentials = {key = "sesame-1"}', None, "", "?k=sesame-1", None),
+        ("", "KEY", "", "?k=sesame-2", None),
+        ('credentials = {basic = "u:sesame"}', None, "", "", f"Basic {base64.b64encode(b'u:sesame').decode()}"),
+        ('token = "sesame-3"', None, "", "", "Bearer sesame-3"),
+        ("", "KEY", "oauth: $token", "", "Bearer sesame-4"),
+    ],
+)
+def test_credentials_are_sent_and_never_shown(run, server, monkeypatch, peers, variable, given, target, authorization):
+    describe(operation("go"), security=[{name: []} for name in SCHEMES], components={"securitySchemes": SCHEMES})
+    Path("peers.toml").write_text(f"[peers.psp]\n{peers}")
+    if variable:
+        monkeypatch.setenv(f"DYLOG_CREDENTIAL_PSP_{variable}", "sesame-2")
+    server.script["go"] = [(401, {"error": "sesame-1 or sesame-2 has expired"})]
+    inputs = ["--input=token=sesame-4"] if given else []
+    done = run(call("go", f"{{{given}}}"), "--peers=peers.toml", *inputs, head="input token: text." * bool(given))
+    assert [(x.target, x.headers["Authorization"]) for x in server.requests] == [(f"/psp/go{target}", authorization)]
+    assert done.status == 0 and "sesame" not in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    ("peers", "program", "why"),
+    [
+        ('credentials = {kye = "a"}', call("go"), "did you mean `key`"),
+        ('transport = "fipa"', call("go"), "drop `transport`"),
+        ("", f"{call('go')}; hello(self, psp)", "which the description of psp does not have"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_the_first_request(run, server, peers, program, why):
+    describe(operation("go"), components={"securitySchemes": SCHEMES})
+    Path("peers.toml").write_text(f"[peers.psp]\n{peers}")
+    done = run(program, "--peers=peers.toml", head="message hello(From, To).")
+    assert (done.status, server.calls, why in done.err) == (2, [], True)
+
+
+def test_the_descriptions_own_server_is_never_called(dylog, server):
+    describe(operation("go"), servers=[{"url": f"{server.url}/psp"}])
+    Path("peers.toml").write_text("[peers.psp]")
+    dylog("plan", spec(f"query q: do {call('go')}."), "-o", "plan.json")
+    assert "--peer psp=URL" in dylog("run", "plan.json", "--peers=peers.toml").err
+    assert (dylog("run", "plan.json", "--simulate").status, server.calls) == (0, [])
