@@ -21,8 +21,8 @@ from planner.importers.arazzo.echoes.analysis import Echoes
 from planner.importers.arazzo.echoes.overrides import Overrides
 from planner.importers.arazzo.emit import write
 from planner.importers.arazzo.finding_collector import FindingCollector
+from planner.importers.arazzo.frontend import body_types, lints
 from planner.importers.arazzo.frontend import cfg as g
-from planner.importers.arazzo.frontend import lints
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS
 from planner.importers.openapi.diagnostics import Finding
@@ -62,6 +62,8 @@ def _import(catalog: Catalog, options: Options, purpose: Purpose) -> Imported:
         lowering.gaps |= dict.fromkeys(lints.check_order(lowering.cfg, findings))
         lowering.gaps |= dict.fromkeys(lints.check_understood(lowering.cfg, findings))
         lowering.obstacles |= lowering.gaps | dict.fromkeys(lints.check_control(lowering.cfg, findings))
+        for call in lowering.calls.values():
+            body_types.check_names(call.site, call.fields, findings)
     findings.stop_at_errors()
     queries = None if purpose == "policy" else _queries(lowered, questions)
     overrides = Overrides(options, catalog, [call for lowering in lowered for call in lowering.calls.values()])

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 
-from planner.importers.arazzo.codegen.operands import Line
+from planner.importers.arazzo.codegen.operands import Line, integers
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
 from planner.importers.arazzo.codegen.symbol_table import UNSET, OperationParty, SymbolTable
 from planner.importers.arazzo.document.catalog import Catalog, Workflow
@@ -15,6 +16,7 @@ from planner.importers.arazzo.ir.expr import NOTHING, Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.markers import IMPORTED
 from planner.importers.openapi.description import host_of
+from planner.importers.openapi.schema_types import ANY, join
 from planner.model.diagnostics import Source
 from planner.model.logic.terms import quote
 
@@ -78,9 +80,17 @@ def _inputs(symbols: SymbolTable, lowered: Sequence[LoweredWorkflow]) -> Iterato
     for leaf, span in spans.items():
         name = symbols.input(leaf)
         comment = "" if name == leaf.name else f"  % {quote(leaf.name)}"
-        yield Line(f"input {name}: {leaf.type}.{comment}", span)
+        yield Line(f"input {name}: {_input_type(leaf, lowered)}.{comment}", span)
     if any(lowering.uses_unset for lowering in lowered):
         yield Line(f"input {UNSET}: text.  % what an output holds until its step has run")
+
+
+def _input_type(leaf: Leaf, lowered: Sequence[LoweredWorkflow]) -> str:
+    """A run checks the inputs against their schema, so an integer is within the bounds of some workflow's."""
+    if leaf.type != "int":
+        return leaf.type
+    declared = [each.cfg.workflow.input_type.at(leaf.stem) or ANY for each in lowered if leaf in each.leaves]
+    return integers(*reduce(join, declared).bounds)
 
 
 def _parties(catalog: Catalog, symbols: SymbolTable) -> Iterator[Line]:

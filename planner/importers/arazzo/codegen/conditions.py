@@ -42,15 +42,20 @@ def native_condition(scrutinee: Expr, member: Membership, native: Native) -> str
             return _one_of(known[0], [json.dumps(x) for x in literals if isinstance(x, bool)], member.positive)
         if any(abs(amount) >= _TOO_LARGE for x in literals if (amount := number(x))):
             return None
-        return _one_of(known[0], [found for x in literals if (found := integer(x))], member.positive)
+        null = ["null"] * (None in literals and known[1] != "int")
+        return _one_of(known[0], [*[found for x in literals if (found := integer(x))], *null], member.positive)
     if scrutinee.op != "test" or inner.op not in ("compare", "below"):
         return None
     operands = inner.parts if inner.op == "compare" else (inner.parts[0], v.constant(int(inner.data[0])))
-    sides = [side[0] for side in map(native, operands) if side and side[1] == "int"]
+    sides = [side for side in map(native, operands) if side and side[1] != "bool"]
     if len(sides) < 2:
         return None
-    text = f"{sides[0]} {'<' if inner.op == 'below' else inner.data[0].replace('==', '=')} {sides[1]}"
-    return text if member.positive else f"not {text}"
+    relation = "<" if inner.op == "below" else inner.data[0].replace("==", "=")
+    given = [term for term, kind in sides if kind != "int" and relation != "="]  # what is missing is in no order
+    if "null" in given:
+        return not member.positive
+    text = " and ".join([*[f"{term} != null" for term in given], f"{sides[0][0]} {relation} {sides[1][0]}"])
+    return text if member.positive else f"not ({text})" if given else f"not {text}"
 
 
 def integer(value: Json) -> str | None:

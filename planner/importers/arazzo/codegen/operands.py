@@ -14,10 +14,11 @@ from planner.importers.arazzo import limits
 from planner.importers.arazzo.codegen.conditions import integer
 from planner.importers.arazzo.codegen.context import LoweringContext
 from planner.importers.arazzo.codegen.symbol_table import UNSET, NameAllocator, variable
+from planner.importers.arazzo.frontend.body_types import as_integer
 from planner.importers.arazzo.frontend.cfg import RETRIES, Block, CallSite
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import Computation, Formula, choice, to_term
-from planner.importers.arazzo.ir.evaluate import OTHER, VARYING, evaluate
+from planner.importers.arazzo.ir.evaluate import OTHER, REQUIRED, VARYING, evaluate
 from planner.importers.arazzo.ir.expr import NOTHING, REPLY, Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.openapi.pointers import ABSENT
@@ -83,6 +84,7 @@ class ClauseScope:
         cells = None if expr.has("opaque", "key", "server") else expr.cells()
         if cells == {REPLY} and not expr.has("input"):
             assert self.site
+            expr = as_integer(expr, expr.data[1:], self.site.operation) if expr.op == "cell" else expr
             self.reply[expr] = None
             return Operand(self.variable(expr), frozenset([ResponseValue(self.site, expr)]))
         if expr.op == "cell" or self._is_parameter(expr, cells):
@@ -123,6 +125,8 @@ class ClauseScope:
         if expr.op == "cell" and expr.data[0].startswith(RETRIES):
             self.lowering.parameters[self.block][expr] = None
             return self.variable(expr), "int"
+        if expr.op == "integer" and (expr.parts[0].op == "cell" or expr.parts[0] == NOTHING):
+            return self.operand(expr, [], self.block.span).text, "int or null"
         leaf = self.lowering.leaf_at(expr.data) if expr.op == "input" else None
         return (self.leaf(leaf).text, leaf.type) if leaf and leaf.type != "text" else None
 
@@ -157,7 +161,13 @@ class ClauseScope:
 def type_of(expr: Expr) -> str:
     if expr.op == "which":
         return f"[{', '.join([show(choice(literal)) for literal in (*expr.data, OTHER)])}]"
+    if expr.op == "integer":
+        return integers(*expr.data[:2]) + " or null" * (REQUIRED not in expr.data)
     return {"status": "0..599", "test": "bool", "pause": f"0..{limits.PAUSE_SECONDS}"}.get(expr.op, "text")
+
+
+def integers(low: str, high: str) -> str:
+    return "int" if low == high == "*" else f"{low}..{high}"
 
 
 def _label(expr: Expr) -> str:

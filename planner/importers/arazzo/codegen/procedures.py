@@ -16,10 +16,11 @@ from planner.importers.arazzo.codegen.context import LoweringContext
 from planner.importers.arazzo.codegen.operands import ClauseScope, Line, Operand, ResponseValue, type_of
 from planner.importers.arazzo.codegen.symbol_table import NameAllocator, SymbolTable
 from planner.importers.arazzo.frontend import cfg as g
+from planner.importers.arazzo.frontend.body_types import is_required
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
-from planner.importers.arazzo.ir.evaluate import VARYING, evaluate
+from planner.importers.arazzo.ir.evaluate import REQUIRED, VARYING, evaluate
 from planner.importers.arazzo.ir.expr import REPLY
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.ir.predicates import STATUS, Membership
@@ -163,6 +164,8 @@ class LoweredWorkflow(LoweringContext):
                 return (value in [x if isinstance(x, int) else choice(x) for x in member.values]) == member.positive
             if (exact := conditions.native_condition(scrutinee, member, scope.native)) is not None:
                 self.test_operands.update([self.leaf_at(read.data) for read in scrutinee.reads() if read.op == "input"])
+                for part in [part for part in scrutinee.inside() if part.op == "integer"]:
+                    self.test_operands |= scope.operand(part, steps, branch.span).dependencies
                 return exact
             operand = scope.operand(scrutinee, steps, branch.span)
             self.test_operands |= operand.dependencies
@@ -194,8 +197,9 @@ class LoweredWorkflow(LoweringContext):
             sign = "|" if patterns else "("
             after_reply.operand(after_reply.resolve(self.cfg.predicates.variable(STATUS)), [], span)
             body = self._statement(then, after_reply)
-            patterns.append(self._pattern(reply, after_reply, site, word == "success"))
-            replies.append((reply, [value.to_json() for value in after_reply.reply]))
+            values = {x: _as_in_success(x, site) if word == "success" else x for x in after_reply.reply}
+            patterns.append(self._pattern(reply, after_reply, values, word == "success"))
+            replies.append((reply, [value.to_json() for value in values.values()]))
             received += [ResponseValue(site, value) for value in after_reply.reply]
             steps += [Line(f"{sign} {patterns[-1]};", span), *_indented(body)]
         milliseconds = max(int(site.step["timeout"].value), 1) if site.step["timeout"] else _MILLISECONDS
@@ -206,9 +210,11 @@ class LoweredWorkflow(LoweringContext):
         self.calls[call] = LoweredCall(site, http_call, arguments, patterns, received)
         return [*steps, Line(f"| after({math.ceil(milliseconds / 1000)});", span), *timeout, Line(")")]
 
-    def _pattern(self, name: str, scope: ClauseScope, site: g.CallSite, is_success: bool) -> str:
-        status = v.apply("status", v.cell(REPLY, "status"))
-        types = {value: type_of(value) for value in scope.reply}
+    def _pattern(self, name: str, scope: ClauseScope, read: dict[v.Expr, v.Expr], is_success: bool) -> str:
+        """`read` says how each value of the reply is read from the response."""
+        site, status = scope.site, v.apply("status", v.cell(REPLY, "status"))
+        assert site
+        types = {value: type_of(how) for value, how in read.items()}
         types |= {status: conditions.status_type(site.statuses)} if is_success else {}
         fresh = {value: "" if ResponseValue(site, value) in self._echoing else "fresh " for value in types}
         values = [f"{scope.variable(value)}: {fresh[value]}{kind}" for value, kind in types.items()]
@@ -224,6 +230,11 @@ class LoweredWorkflow(LoweringContext):
                 reason = f"line {span.line}: it is not known which operation this step calls"
                 steps += [Line(f"unsure({quote(reason)});", span), message]
         return steps
+
+
+def _as_in_success(value: v.Expr, site: g.CallSite) -> v.Expr:
+    is_sure = value.op == "integer" and is_required(value.parts[0].data[1:], site)
+    return value._replace(data=(*value.data, REQUIRED)) if is_sure else value
 
 
 def _compound(name: str, arguments: Iterable[str]) -> str:

@@ -19,7 +19,8 @@ from planner.importers.openapi.description import Description, Operation, host_o
 from planner.importers.openapi.diagnostics import import_error
 from planner.importers.openapi.located_yaml import Node
 from planner.importers.openapi.pointers import Json, pointer
-from planner.importers.openapi.refs import Files, is_url, resolve_path
+from planner.importers.openapi.refs import Files, is_url, resolve_path, standing_alone
+from planner.importers.openapi.schema_types import SchemaType, TypeReader, TypeReaders
 from planner.language.messages import code, either, suggest
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.graphs import reachable
@@ -72,6 +73,10 @@ class Workflow:
         return input_schema.inline_refs(
             self.node["inputs"], self.document.root, self.catalog.files, self.catalog.findings
         )
+
+    @cached_property
+    def input_type(self) -> SchemaType:
+        return TypeReader(self.catalog.files, for_requests=False).read(*standing_alone(self.schema, self.node))
 
     @cached_property
     def inputs(self) -> input_schema.SchemaNode:
@@ -185,7 +190,7 @@ class Catalog:
             elif root["asyncapi"]:
                 service.kind = "asyncapi"
             elif root["openapi"].text.startswith("3."):
-                service.description = Description(root, self.files)
+                service.description = Description(root, TypeReaders(self.files))
             else:
                 problem = f"{code(location)} is not an OpenAPI 3 description, so it is left unread"
                 self.findings.warn("missing-source", problem, service.node["url"].span)

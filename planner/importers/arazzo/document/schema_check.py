@@ -375,7 +375,11 @@ def check_document(root: Node, findings: FindingCollector, strict: bool) -> list
     version = root["arazzo"]
     checker = _Checker(findings, strict, version.text.startswith("1.1"))
     if not version:
-        hint = "name the workflow that uses it" if root["openapi"] else "it has no `arazzo` field"
+        hint = (
+            'name the workflow that uses it, or write `use "FILE" as NAME.` in a spec'
+            if root["openapi"]
+            else "it has no `arazzo` field"
+        )
         kind = "an OpenAPI description, not" if root["openapi"] else "not"
         checker.reject(root, f"this is {kind} an Arazzo document", hint)
     elif not re.match(r"1\.[01](\.|$)", version.text):

@@ -7,8 +7,8 @@ another address. That a remark has no effect is a listed assumption. Any other f
 import re
 from typing import NamedTuple
 
-from planner.importers.arazzo.name_words import words
 from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.name_words import words
 
 IGNORE = "x-dylog-ignore"
 """At the top of a document, the fields that its author declares to be remarks."""

@@ -17,7 +17,7 @@ from planner.importers.arazzo.document.catalog import Service
 from planner.importers.arazzo.echoes.overrides import Overrides
 from planner.importers.arazzo.echoes.sent_names import Origin, sent_names
 from planner.importers.arazzo.ir.expr import STATUS, Expr, is_within, response_fields
-from planner.importers.arazzo.name_words import Words, words
+from planner.importers.openapi.name_words import Words, words
 from planner.importers.openapi.pointers import Path
 from planner.importers.openapi.similar_names import is_like, suggests_a_scalar
 from planner.model.graphs import reachable

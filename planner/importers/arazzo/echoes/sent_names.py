@@ -7,7 +7,7 @@ from planner.importers.arazzo.codegen.operands import ResponseValue
 from planner.importers.arazzo.codegen.procedures import LoweredCall, LoweredWorkflow
 from planner.importers.arazzo.ir.expr import Expr, response_fields
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS, Leaf
-from planner.importers.arazzo.name_words import Words, words
+from planner.importers.openapi.name_words import Words, words
 from planner.importers.openapi.pointers import Path
 from planner.importers.openapi.similar_names import is_bare_handle
 

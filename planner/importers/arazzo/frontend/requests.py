@@ -1,6 +1,5 @@
 """Builds a step's HTTP request, as an expression of the IR, from its parameters, its body and its operation."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,17 +15,14 @@ from planner.importers.arazzo.frontend.runtime_expressions import (
     split_query,
 )
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.binding import IDEMPOTENT_METHODS, KEY_CELL, KEY_HEADER
+from planner.importers.arazzo.ir.binding import KEY_CELL
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, apply, constant
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS
-from planner.importers.openapi.description import Operation, Parameter
+from planner.importers.openapi.description import IDEMPOTENT_METHODS, KEY_HEADER, Operation, Parameter, body_kind
 from planner.importers.openapi.located_yaml import Node
 from planner.importers.openapi.pointers import Path, pointer
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span
-
-_TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_FRAMING = ("host", "content-length", "transfer-encoding")
 
 
 class StepParameter(NamedTuple):
@@ -75,12 +71,6 @@ def parameters(
                 scope.findings.error("parameter", problem, place.span, "to send several values, give one list")
         found |= level
     return list(found.values())
-
-
-def _body_kind(media_type: str) -> str:
-    name = media_type.partition(";")[0].strip().lower()
-    kinds = {"json": "json", "xml": "xml", "x-www-form-urlencoded": "url", "form-data": "multipart"}
-    return kinds.get(re.split("[/+]", name)[-1], "text")
 
 
 class RequestReader:
@@ -164,7 +154,11 @@ class RequestReader:
             same = parameter.name.lower() == name.lower() if parameter.location == "header" else parameter.name == name
             if same and location in ("", parameter.location):
                 return parameter
-        return Parameter.plain(name, "path") if location in ("", "path") and name in self._path_variables() else None
+        return (
+            Parameter.plain(name, "path")
+            if location in ("", "path") and name in self.operation.path_variables
+            else None
+        )
 
     def _destination(self, written: StepParameter) -> Destination:
         name, location, *_ = self._parameter(written)
@@ -173,9 +167,6 @@ class RequestReader:
     def _parameter(self, written: StepParameter) -> Parameter:
         default = written.location if written.location not in ("", "channel") else "query"
         return self._declared(written.name, written.location) or Parameter.plain(written.name, default)
-
-    def _path_variables(self) -> list[str]:
-        return re.findall(r"\{([^{}]*)\}", self.operation.path)
 
     def _add(self, written: StepParameter) -> None:
         name, location, known = written.name, written.location, bool(self.operation.method)
@@ -191,7 +182,7 @@ class RequestReader:
             if not written.inherited:
                 self.scope.findings.warn("parameter", problem, written.node.span, hint)
         parameter = self._parameter(written)
-        if parameter.location == "header" and (name.lower() in _FRAMING or not _TOKEN.fullmatch(name)):
+        if not parameter.can_be_set:
             self._obstacle("parameter", f"a workflow cannot set a header called {code(name)}", written.node)
         is_template = parameter.location == "querystring" and isinstance(written.value.value, str)
         self.given[parameter] = (
@@ -228,7 +219,7 @@ class RequestReader:
 
     def _note_missing(self) -> None:
         name, place = code(self.operation.name), self.step["stepId"]
-        for variable in self._path_variables() if self.operation.method else ():
+        for variable in self.operation.path_variables if self.operation.method else ():
             if not self._has(variable, "path"):
                 self._obstacle("parameter", f"{name} needs the path parameter {code(variable)}", place)
         for parameter in self.operation.parameters:
@@ -289,18 +280,15 @@ class RequestReader:
 
     def _body(self) -> tuple[str, Expr, Expr]:
         """The media type, the payload as a value, and the payload as it is sent."""
-        node, declared = self.step["requestBody"], self.operation.media_types
-        default = next(name for name in (*declared, "application/json") if "*" not in name)
-        media_type = node["contentType"].text or next(
-            (name for name in declared if _body_kind(name) == "json"), default
-        )
-        kind = _body_kind(media_type)
+        node = self.step["requestBody"]
+        media_type = node["contentType"].text or self.operation.media_type
+        kind = body_kind(media_type)
         payload, is_text = self._payload(node["payload"], kind)
         for replacement in node["replacements"]:
             payload = self._replace(payload, replacement, "xpath" if kind == "xml" else "jsonpointer", is_text)
         if kind in ("xml", "text") and payload.op in ("object", "array"):
             self._obstacle("unsupported", f"a payload of type {code(media_type)} must be written as a string", node)
-        how = [kind, *[json.dumps(own.style_args) for own in self.operation.form_fields if kind == "url"]]
+        how = self.operation.encoding(kind)
         return media_type, payload, payload if is_text or payload == NOTHING else apply("body", payload, data=how)
 
     def _payload(self, node: Node, kind: str) -> tuple[Expr, bool]:

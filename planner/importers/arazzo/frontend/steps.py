@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from planner.importers.arazzo.document.catalog import Workflow
+from planner.importers.arazzo.document.catalog import Service, Workflow
 from planner.importers.arazzo.frontend import depends_on
+from planner.importers.arazzo.frontend.body_types import as_integer
 from planner.importers.arazzo.frontend.cfg import (
     RETRIES,
     Assign,
@@ -30,6 +31,7 @@ from planner.importers.arazzo.ir import predicates as p
 from planner.importers.arazzo.ir.binding import KEY_CELL
 from planner.importers.arazzo.ir.evaluate import NO_RESPONSE
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant
+from planner.importers.openapi.description import Operation
 from planner.importers.openapi.located_yaml import Node
 from planner.importers.openapi.pointers import ABSENT, Path
 from planner.language.messages import code
@@ -71,6 +73,7 @@ class WorkflowInstance:
         self.workflow = scope.workflow
         self.order = depends_on.step_order(self.workflow)
         self.steps = {name: WorkflowStep(self, self.workflow.steps[name]) for name in self.order}
+        self.owners = {cell_name(self.workflow, name): step for name, step in self.steps.items()}  # of their cells
         self._following = dict(zip(self.order, self.order[1:], strict=False))
         self.prerequisites = depends_on.prerequisites(self.workflow, caller.finished)
         self.finished = caller.finished | {w for w, _, _ in self.prerequisites if isinstance(w, Workflow)}
@@ -173,11 +176,29 @@ class WorkflowStep:
         return {name: self.scope.output(node) for name, node in self.node["outputs"].items()}
 
     @cached_property
+    def _operations(self) -> list[tuple[Service, Operation]]:
+        return [] if self.node["workflowId"] else self.workflow.catalog.operations(self.workflow.document, self.node)
+
+    def _typed_criteria(self, nodes: Node) -> list[Expr]:
+        return list(map(self._typed, criteria(self.scope, nodes)))
+
+    def _typed(self, test: Expr) -> Expr:
+        """With each integer that it compares marked as one, so that a proof can follow the comparison."""
+        if test.op in ("not", "and", "or", "compare", "truth"):
+            return test._replace(parts=tuple(map(self._typed, test.parts)))
+        owner, read = self, test
+        if test.op == "cell" and len(test.data) > 1 and (other := self.instance.owners.get(test.data[0])):
+            owner, read = other, v.pick(v.record(other.outputs), test.data[1:])
+        if read.op != "cell" or read.data[0] != RESPONSE or len(owner._operations) != 1:
+            return test
+        return as_integer(test, read.data[1:], owner._operations[0][1])
+
+    @cached_property
     def _criteria(self) -> tuple[list[Expr], list[Expr]]:
         """Those that a response settles by itself, and the rest."""
-        found = criteria(self.scope, self.node["successCriteria"])
+        found = self._typed_criteria(self.node["successCriteria"])
         is_call = not self.node["workflowId"]
-        own = [c for c in found if is_call and c.cells() <= {RESPONSE} and not c.has("input", "opaque")]
+        own = [c for c in found if is_call and c.cells() <= {RESPONSE} and not c.has("input", "opaque", "integer")]
         return own, [criterion for criterion in found if criterion not in own]
 
     @cached_property
@@ -191,7 +212,7 @@ class WorkflowStep:
             if node["stepId"] and node["type"].value != "end":
                 self._target(node)
             return Action(
-                node, node["type"].text, self.cfg.predicates.all_of(criteria(self.scope, node["criteria"]), self)
+                node, node["type"].text, self.cfg.predicates.all_of(self._typed_criteria(node["criteria"]), self)
             )
 
         return {on: list(map(read, _actions(self.workflow, self.node, on))) for on in ("Success", "Failure")}
@@ -202,8 +223,7 @@ class WorkflowStep:
         own, later = self._criteria
         passing = p.assume(self._success_predicates[0], _ANY_STATUS)
         statuses = passing[p.STATUS].values if passing else frozenset()
-        named = [] if self.node["workflowId"] else self.workflow.catalog.operations(self.workflow.document, self.node)
-        for service, operation in named:
+        for service, operation in self._operations:
             request = RequestReader(self.scope, service, operation, self.cfg.fields_of).read()
             call = (self.workflow, self.node, self.instance.caller.via, service, operation, request)
             found.append(CallSite(*call, apply("and", *own), statuses, bool(later), self.outputs))

@@ -5,7 +5,6 @@ bytes. The entries are a stored format.
 """
 
 import json
-import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -24,8 +23,6 @@ from planner.model.logic.terms import Struct, Term
 
 VERSION = 1
 KEY_CELL = "idempotency key"  # ends the name of each cell that holds a generated key
-KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?(key|token)", re.IGNORECASE)
-IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 _ABSENT, _JSON = "<absent>", "<json>"
 
 
@@ -180,6 +177,8 @@ def to_text(value: Json) -> str:
 
 
 def from_term(term: Term) -> Json:
+    if term is t.NULL:
+        return ABSENT
     if not isinstance(term, str):
         return term if isinstance(term, int) else term is t.TRUE
     try:
@@ -203,4 +202,6 @@ def to_term(expr: Expr, value: Json) -> Term:
         return choice(value)
     if expr.op == "test":
         return t.TRUE if value else t.FALSE
-    return int(value) if expr.op in ("status", "pause") else to_text(value)
+    if expr.op == "integer" and value is ABSENT:
+        return t.NULL
+    return int(value) if expr.op in ("status", "pause", "integer") else to_text(value)

@@ -23,6 +23,12 @@ _NUMERIC = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 VARYING = ("input", "cell", "opaque", "key", "server")
 """The operations whose value only a run can give."""
+REQUIRED = "required"
+"""Follows the bounds of an `integer` that may not be missing."""
+
+
+class BreaksSchema(parameter_styles.Unsendable):
+    """A field of a response is not what the spec takes it for."""
 
 
 def evaluate(expr: Expr, read: Callable[[Expr], Json]) -> Json:
@@ -131,6 +137,17 @@ def _pause(data: Path, retry_after: Json) -> int:
     return min(max(math.ceil(seconds), 0), limits.PAUSE_SECONDS)
 
 
+def _integer(data: Path, value: Json) -> Json:
+    if value is ABSENT and REQUIRED not in data:
+        return value
+    low, high = data[:2]
+    if type(value) is not int and not (type(value) is float and value.is_integer()):
+        raise BreaksSchema("the response lacks an integer where its schema has one")
+    if (low != "*" and value < int(low)) or (high != "*" and value > int(high)):
+        raise BreaksSchema("an integer in the response is outside the bounds of its schema")
+    return int(value)
+
+
 def _which(literals: Path, value: Json) -> str:
     """Which of these JSON texts the value equals."""
     return next((text for text in literals if comparable(json.loads(text)) == comparable(value)), OTHER)
@@ -166,6 +183,7 @@ OPERATIONS: dict[str, Any] = {
     "wrap": lambda _, value: value if value in (None, ABSENT) else [value],
     "which": _which,
     "pause": _pause,
+    "integer": _integer,
     "below": lambda data, count: count < int(data[0]),
     "increment": lambda _, count: count + 1,
     "key": lambda _: str(uuid.uuid4()),

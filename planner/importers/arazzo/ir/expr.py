@@ -16,7 +16,7 @@ from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_i
 RESPONSE, REQUEST = "response", "request"
 REPLY = "reply"
 """The cell of the response that has just come, in the clause that receives it."""
-TYPED = ("status", "test", "which", "pause")
+TYPED = ("status", "test", "which", "pause", "integer")
 """The operations whose values the spec itself reads. To the spec, any other value is a text."""
 _LONGEST_READ = 12  # a loop that feeds a cell a part of itself would ask for ever longer paths
 

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from planner.importers.arazzo import limits
+from planner.importers.openapi import limits
 from tests.importers.arazzo.support import action, asked, nested, parameter, policy, step, when, workflow, write
 
 CARD = "4242424242424242"
