@@ -45,7 +45,7 @@ class TypeWriter:
 
     def _definition(self, kind: SchemaType, is_sent: bool, name: str) -> str:
         if kind.values:
-            return _wrapped("[]", [quote(_valid(value)) if isinstance(value, str) else str(value) for value in kind.values])
+            return _wrapped("[]", [quote(_valid(x)) if isinstance(x, str) else str(x) for x in kind.values])
         if kind.kind == "record":
             return _wrapped("{}", [self._field(kind, key, is_sent, name) for key in kind.fields])
         if kind.item:

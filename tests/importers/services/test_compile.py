@@ -57,11 +57,11 @@ def test_a_proof_covers_every_status_and_a_response_that_breaks_its_schema(dylog
 @pytest.mark.parametrize(
     ("request_", "words"),
     [
-        ("{body: {}}", ["amount", "missing"]),
+        ("{body: {}}", ["amount", "lacks the required field"]),
         ('{body: {amount: 5, emial: "a"}}', ["emial", "did you mean `email`"]),
         ('{body: {amount: "5"}}', ["amount", "1..*"]),
         ("{body: {amount: 0}}", ["amount", "1..*"]),
-        ("{}", ["body", "missing"]),
+        ("{}", ["body", "lacks the required field"]),
     ],
 )
 def test_a_request_that_does_not_fit_is_an_error_in_the_spec(dylog, request_, words):
