@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.explicit.limits import QUICK, THOROUGH, Limits, NotFinite, may_loop
+from planner.explicit.limits import QUICK, THOROUGH, Limits, NotFinite, is_worth_a_first_try
 from planner.model.ast.theory import Property
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Engine, Planning, Report, undecided
@@ -41,7 +41,7 @@ def findings(problem: Problem, budget: Budget, engine: Engine | None = None) -> 
 
 def _is_searched_first(problem: Problem) -> bool:
     """`hides` needs the symbolic engine anyway, and under a plan it must see all the other properties."""
-    return may_loop(problem) and all(prop.kind != "hides" for prop in problem.query.properties)
+    return is_worth_a_first_try(problem) and all(prop.kind != "hides" for prop in problem.query.properties)
 
 
 def _symbolic(problem: Problem, props: Sequence[Property], budget: Budget) -> Findings:
@@ -89,7 +89,7 @@ def planning(
     if engine is Engine.EXPLICIT:
         forced = search(THOROUGH)
         return Planning(problem.query.name, "unknown", reason=_NOT_SEARCHED) if forced is None else forced
-    first = search(QUICK) if engine is None and may_loop(problem) else None
+    first = search(QUICK) if engine is None and is_worth_a_first_try(problem) else None
     if first is not None and (first.status != "unknown" or budget.has_run_out):
         return first
     with budget.timing("symbolic engine"):

@@ -27,7 +27,7 @@ COMMANDS = {
 
 def main() -> None:
     # A proof makes millions of small objects and keeps them, so collecting often, or at exit, only costs time.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(2_000_000 if sys.argv[1:2] in (["verify"], ["plan"]) else 200_000, 20, 20)
     atexit.register(gc.freeze)
     try:
         from planner.cli.app import start

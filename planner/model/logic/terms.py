@@ -297,8 +297,8 @@ def canonical(term: Term) -> Term:
     """Numbers the variables from left to right, so that terms which differ only in that become equal."""
     if is_ground(term):
         return term
-    numbers = {var: Var(var.name, -1 - n) for n, var in enumerate(variables(term))}
-    return rename(term, numbers.__getitem__)
+    changes = {var: Var(var.name, -1 - n) for n, var in enumerate(variables(term)) if var.index != -1 - n}
+    return rename(term, lambda var: changes.get(var, var)) if changes else term
 
 
 # Terms in the language's own syntax. It is here because `repr` must mask a secret as `show` does.
