@@ -38,7 +38,7 @@ def require_local(evaluator: ConditionEvaluator, act: Act) -> None:
     echoes = {origin for origin, _ in information_flow.told(evaluator, Var("Anyone"))} - direct
     for origin, _ in information_flow.carried(context, term):
         subject = origin.args[0] if origin.args else None
-        is_secret = origin.name == provenance.FLUENT and isinstance(subject, Struct) and subject.key in context.sources
+        is_secret = origin.name == provenance.FLUENT and isinstance(subject, Struct) and subject.key in context.secrets
         if origin not in echoes and (is_secret or origin.name == GIVEN):
             given = "a secret" if is_secret else f"${subject}"
             raise Stopped(f"`{term.name}` is given {given}, but is neither `local` nor a message")
