@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import yaml
@@ -113,6 +114,12 @@ def parse(text: str, name: str, placed: bool = True) -> Node:
     return Node(builder.root[0] if builder.root else None, start, start, builder.places)
 
 
+def json_depth(text: str) -> int:
+    """A JSON parser recurses, so the depth is measured before it sees the text."""
+    brackets = re.sub(r'"(?:[^"\\]|\\.)*+"?|[^][{}"]+', "", text)
+    return max(accumulate([1 if bracket in "[{" else -1 for bracket in brackets]), default=0)
+
+
 def _plain_scalar(text: str) -> Json:
     """YAML 1.2's core schema, less the infinities that JSON lacks."""
     if text in _KEYWORDS:
@@ -151,11 +158,8 @@ class _Builder:
         return import_error("format", message, Span(self.source, start, start))
 
     def read_json(self) -> None:
-        text, depth = self.source.text, 0
-        # Python's own parser recurses, so the depth is measured before it sees the text.
-        for bracket in re.sub(r'"(?:[^"\\]|\\.)*+"?|[^][{}"]+', "", text):
-            depth += 1 if bracket in "[{" else -1
-            self.check_depth(depth, 0)
+        text = self.source.text
+        self.check_depth(json_depth(text), 0)
         whole = json.loads(text)
         if not self.placed:
             self.root.append(whole)

@@ -37,6 +37,7 @@ _LINTS: tuple[_Check, ...] = (
     weak_properties.check,
     secret_sources.check,
     vacuity.warnings,
+    fields.warnings,
     agent_rules.warnings,
 )
 

@@ -1,14 +1,15 @@
 """Checks that each field is one that its record's type has, and that a sent record fits its message's declaration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from planner.language.messages import code, either, shown, suggest
+from planner.language.messages import code, either, shown, suggest, warning
 from planner.language.patterns import direction, is_a, is_input, is_named, structs
 from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.language.static.type_inference import Kinds, TypeInference, has_part, is_matched, parts
 from planner.language.syntax.lexer import locate
-from planner.model.diagnostics import Diagnostic, Undecided
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic, Span, Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Type, Var
@@ -30,12 +31,53 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
                 yield from _pattern(arg, inferred.of_argument(part, place), use)
     for step, use in index.calls("step"):
         declared = theory.messages.get(step.key)
-        if declared and len(declared.forms) == 1 and direction(step, theory.agent) == "out":
-            for arg, kind, name in zip(step.args, declared.forms[0], declared.head.args, strict=True):
+        if declared and direction(step, theory.agent) == "out" and (form := _only_form(inferred, declared, step, use)):
+            for arg, kind, name in zip(step.args, form, declared.head.args, strict=True):
                 yield from _sent(inferred, arg, kind, t.show(name), use)
     for law in flat(theory.fresh):
         if law.head.key not in theory.messages or direction(law.head, theory.agent) == "out":
             yield Diagnostic(f"`gives fresh` is about an incoming message, and `{law.head.name}` is none", law.span)
+
+
+def warnings(index: UseIndex) -> Iterator[Diagnostic]:
+    """A property about a misspelt value of an enumeration would hold for no reason."""
+    if not index.theory.has_json:
+        return
+    inferred = TypeInference(index)
+    for atom, owner in index.atoms:
+        if isinstance(atom, n.Compare) and atom.operator in ("=", "!=", "in"):
+            for field, other in ((atom.left, atom.right), (atom.right, atom.left)):
+                for value in t.split_list(other)[0] if atom.operator == "in" else [other]:
+                    yield from _unlisted(value, inferred.of(field, owner), atom.span) if is_a(field, t.FIELD) else ()
+    for use in index.uses:
+        for part in filter(is_named, structs(use.term)) if is_matched(use, index.theory) else ():
+            for place, arg in enumerate(part.args):
+                yield from _unlisted(arg, inferred.of_argument(part, place), use.span) if t.is_record(arg) else ()
+
+
+def _unlisted(value: Term, kinds: Kinds, span: Span) -> Iterator[Diagnostic]:
+    if t.is_record(value):
+        for name, part in records.fields_of(value).items():
+            yield from _unlisted(part, parts(kinds, name), span)
+    elif kinds and not t.flags_of(value) and value is not t.NULL and all(kind.members for kind in kinds):
+        listed = [member for kind in kinds for member in kind.members or ()]
+        if value not in listed:
+            yield warning(f"this field is never {shown(value)}", span, _meant(value, listed))
+
+
+def _meant(value: Term, listed: Sequence[Term]) -> str | None:
+    return suggest(t.show(value), map(t.show, listed))
+
+
+def _only_form(inferred: TypeInference, declared: n.Message, step: Struct, use: Use) -> Sequence[Type] | None:
+    """Of several declarations, the first that the other arguments may fit, if those agree on the last."""
+    forms = [
+        x
+        for x in declared.forms
+        if all(_may_fit(inferred, *pair, use) for pair in zip(step.args[:-1], x, strict=False))
+    ]
+    forms = forms or list(declared.forms)
+    return forms[0] if len({form[-1] for form in forms}) == 1 else None
 
 
 def _field(name: str, kinds: Kinds, use: Use) -> Iterator[Diagnostic]:
@@ -77,7 +119,7 @@ def _sent(inferred: TypeInference, value: Term, wanted: Type, path: str, use: Us
         is_name = (
             isinstance(value, Struct) and not value.args and (kind is types.TEXT or value.name in (kind.members or ()))
         )
-        hint = f'a text is written in quotes, as in "{t.show(value)}"' if is_name else None
+        hint = f'a text is written in quotes, as in "{t.show(value)}"' if is_name else _meant(value, kind.members or ())
         yield Diagnostic(
             f"`{path}` must be of the type {shown(wanted.term)}, and {shown(value)} is not", use.place(value), hint
         )

@@ -6,10 +6,9 @@ The test is the model's own, so every reply that a run takes is one that the pro
 from __future__ import annotations
 
 from collections.abc import Callable
-from decimal import Decimal
 
-import msgspec
-
+from planner.importers.openapi import limits
+from planner.importers.openapi.located_yaml import json_depth
 from planner.importers.openapi.pointers import Json
 from planner.importers.services.binding import INVALID, reply_name
 from planner.model.logic import terms as t
@@ -21,14 +20,15 @@ from planner.model.step import forms
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Job
 from planner.runtime.message_ids import message_id
-
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+from planner.runtime.wire.envelope import PLAIN_JSON
 
 
 def parsed(text: str) -> Json:
-    """Its value with exact numbers or, if it is not JSON, the text itself."""
+    """Its value with exact numbers or, if it is not JSON within the limits, the text itself."""
+    if text.count(",") > limits.RESPONSE_COMMAS or json_depth(text) > limits.NESTING:
+        return text
     try:
-        return _decode(text)
+        return PLAIN_JSON.decode(text)
     except (ValueError, ArithmeticError, RecursionError):
         return text
 

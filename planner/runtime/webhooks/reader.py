@@ -7,10 +7,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
 from typing import NamedTuple
-
-import msgspec
 
 from planner.importers.services import services_of
 from planner.language.messages import suggest
@@ -30,8 +27,6 @@ from planner.runtime.transports.peers_file import Header, Webhooks, agent_named
 from planner.runtime.webhooks.signatures import Verifier, header_value
 from planner.runtime.wire import envelope, term_json
 from planner.runtime.wire.term_json import Malformed
-
-_JSON = msgspec.json.Decoder(float_hook=Decimal)
 
 
 class Dropped(Exception):
@@ -120,7 +115,7 @@ class WebhookReader:
             raise Refusal(413, f"a body may have at most {limits.BODY_BYTES:,} bytes")
         self._verifier.check(headers, body, now)
         try:
-            data = envelope.decode(_JSON, body)
+            data = envelope.decode(envelope.PLAIN_JSON, body)
             kind = self._kind_of(headers, data)
             value = term_json.checked(json_values.from_json(data, kind.body))
         except (Malformed, json_values.NotJson) as problem:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Protocol, TypeAlias, TypeVar
 
 import msgspec
@@ -89,6 +90,10 @@ class Json:
 
 
 JSON = Json()
+
+
+PLAIN_JSON = msgspec.json.Decoder(float_hook=Decimal)
+"""What services send, with exact decimals."""
 
 
 def decode(decoder: msgspec.json.Decoder[T], body: bytes) -> T:

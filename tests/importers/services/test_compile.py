@@ -71,6 +71,22 @@ def test_a_request_that_does_not_fit_is_an_error_in_the_spec(dylog, request_, wo
     assert [word for word in words if word not in done.err] == []
 
 
+@pytest.mark.parametrize("test", ['C)), C.state = "payd"', 'C)), C.state in ["open", paid]', '{state: "Paid"}))'])
+def test_a_value_outside_an_enumeration_draws_a_warning(dylog, test):
+    describe(PAY)
+    program = call("create_charge", "{body: {amount: 1}}")
+    done = dylog("check", spec(f"query q: do {program} never done(create_charge_reply(psp, self, 200, {test}."))
+    assert done.err.count("this field is never") == done.err.count('did you mean `"paid"`') == 1
+
+
+def test_a_request_is_checked_against_the_service_that_it_goes_to(dylog):
+    describe(PAY)
+    describe(operation("createCharge", record(cents=INTEGER)), file="other.json")
+    use, program = 'use "other.json" as bank. use "api.json" as psp.', call("create_charge", "{body: {cents: 1}}")
+    assert "no field `cents`" in dylog("check", spec(f"query q: do {program}.", use)).err
+    assert dylog("check", spec(f"query q: do {program.replace('psp', 'bank')}.", use)).status == 0
+
+
 def test_a_misspelt_operation_gets_a_suggestion(dylog):
     describe(PAY)
     assert "did you mean `create_charge`" in dylog("check", spec("query q: do create_chrage(self, psp, {}).")).err

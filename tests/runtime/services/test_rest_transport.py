@@ -87,9 +87,11 @@ def test_decimals_are_exact_both_ways(run, server):
         ((200, b"{"), "invalid"),
         ((200, b""), "invalid"),
         ((200, b"[" * 5000 + b"]" * 5000), "invalid"),
+        ((200, b'{"id": "a", "more": [' + b"0," * 200_000 + b"0]}"), "invalid"),
         ((302, {}, {"Location": "/psp/other"}), "302"),
         ((503, b"<html>", {"Content-Type": "text/html"}), "503"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_each_response_is_one_reply(run, server, answer, status):
     describe(PAY | {"parameters": [KEY]})
