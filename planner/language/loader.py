@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
-from planner.language import limits
+from planner.language import clock, limits
 from planner.language.checks import check
 from planner.language.files import SUFFIX, read_file, too_large
 from planner.language.messages import code, shown, warning
@@ -98,9 +98,10 @@ class _SpecLoader:
         # With a statement missing, the checks would blame what depends on it.
         self._stop_at_errors()
         theory = builder.theory(agent, list(self.sources.values()), self.vocabulary)
+        theory = clock.with_clock(theory)
         self.problems += check(theory)
         self._stop_at_errors()
-        return replace(theory, warnings=tuple(self._in_order(self.problems)))
+        return replace(clock.with_readings(theory), warnings=tuple(self._in_order(self.problems)))
 
     def _with_services(self, agent: Struct, statements: list[tuple[Source, Node]]) -> list[tuple[Source, Node]]:
         """Their text comes first, so that no other declaration of a message can hide its forms."""

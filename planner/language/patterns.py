@@ -187,11 +187,16 @@ def reads_belief(atom: Atom, rules: Rules) -> bool:
 
 
 def rules_reading_beliefs(rules: Rules) -> frozenset[Key]:
-    return _with_callers(rules, lambda rule: any(reads_belief(atom, rules) for atom in n.atoms(rule.condition)))
+    return rules_with(rules, lambda atom: reads_belief(atom, rules))
 
 
 def rules_reading_inputs(rules: Rules) -> frozenset[Key]:
     return _with_callers(rules, lambda rule: any(map(inputs_in, (rule.head, *n.terms_in(rule.condition)))))
+
+
+def rules_with(rules: Rules, is_selected: Callable[[Atom], bool]) -> frozenset[Key]:
+    """The predicates whose rules have such an atom, however indirectly."""
+    return _with_callers(rules, lambda rule: any(map(is_selected, n.atoms(rule.condition))))
 
 
 def _with_callers(rules: Rules, is_selected: Callable[[n.Rule], bool]) -> frozenset[Key]:

@@ -17,6 +17,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, show
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import outputs
+from planner.model.step import clock
 from planner.runtime.core.effects import Effects, LocalEffects, Transport
 from planner.runtime.transports.aliases import AliasedTransport, with_aliases
 from planner.runtime.transports.peers_file import Peer, read_peers
@@ -124,7 +125,7 @@ def require_complete(plan: plans.Plan, effects: Effects, served: bool = False, s
             if node.event.key in plan.theory.messages:
                 problems += _unsendable(node.event, effects, served or simulated)
             else:
-                problems += _unbound(node, effects, simulated)
+                problems += _unbound(node, effects, simulated or clock.is_reading(role.plan.theory, node.event))
     if problems:
         raise DylogError(dict.fromkeys(problems))
 

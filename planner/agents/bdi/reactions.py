@@ -12,8 +12,7 @@ from planner.agents.bdi.state import MODEL_ERRORS, AgentState, Turn, error_text
 from planner.agents.bdi.unplanned_task import Task
 from planner.agents.member import Output, Remark
 from planner.language.static.read_write_sets import Footprint, overlap
-from planner.model.ast import agent_rules
-from planner.model.ast.theory import Reaction
+from planner.model.ast.theory import NOW, Reaction
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Store
@@ -61,7 +60,7 @@ class Reactions:
             rule: Footprint(state.theory).add_program(rule.program).add_condition(rule.condition) for rule in rules
         }
         self._when_rules = [
-            _WhenRule(rule, (-rule.priority, 1, place), overlap(self._footprints[rule].reads, {agent_rules.NOW}))
+            _WhenRule(rule, (-rule.priority, 1, place), overlap(self._footprints[rule].reads, {NOW}))
             for place, rule in enumerate(rules)
             if not rule.event
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from planner.language.static.read_write_sets import temporal_fluents_read
 from planner.model.ast import agent_rules
+from planner.model.ast.theory import NOW
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics.store import Store
@@ -32,7 +33,7 @@ class TemporalBeliefs:
 
     def at(self, store: Store, now: float) -> Store:
         expired = [event for event, until in self._expiring.items() if until <= now]
-        clock = belief(agent_rules.NOW, int(now)) if agent_rules.NOW in self._kept else None
+        clock = belief(NOW, int(now)) if NOW in self._kept else None
         if not expired and clock is self._now:
             return store
         store = store.draft()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from planner.agents.member import Call, Dropped, Member, MemberStatus, Output, Performed, Sent
 from planner.model.logic.terms import Struct, show
+from planner.model.step import clock
 from planner.runtime.core.conversation import (
     Arrived,
     Done,
@@ -26,7 +27,6 @@ from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.durable_state import DurableState
 from planner.runtime.engine.simulated_peers import NoMoreReplies, SimulatedPeer
 from planner.runtime.journal import entries
-from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
 _WHY = {
@@ -103,6 +103,8 @@ class PlanMember(Member):
             elif position.term.name in self._effects.actions:
                 yield (call := Call(self._effects.actions[position.term.name], self.durable.job()))
                 yield from self._apply(self._performed(call), now)
+            elif self.durable.reads_clock:
+                yield from self._apply(Done(clock.reading(position.act, now)), now)
             else:
                 yield from self._apply(self._simulated(), now)
         unread, self._unread = self._unread, []
@@ -117,7 +119,7 @@ class PlanMember(Member):
                 f"{show(position.act.term)}: {result.reason}{role.mask.remark(result.remark, position.act.term)}"
             )
         try:
-            return Done(result.value and term_python.outcome_of(position.act.outcomes, result.value.args[0]))
+            return Done(self.durable.sensed(result))
         except Malformed as problem:
             return Failed(f"{role.expectation(position)}, so {problem}")
 

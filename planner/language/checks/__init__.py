@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from planner.language import limits
+from planner.language import clock, limits
 from planner.language.checks import (
     agent_rules,
     beliefs,
@@ -28,6 +28,7 @@ _WELL_FORMEDNESS: tuple[_Check, ...] = (
     agent_rules.check,
     beliefs.check,
     types.check,
+    clock.check,
     unbound_variables.check,
     names.check,
     fields.check,

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from planner.model.ast.theory import And, Choice, Clause, Condition, Program, Property, Query, Seq, Step, Test, Theory
+from planner.model.ast.theory import (
+    NOW,
+    And,
+    Choice,
+    Clause,
+    Condition,
+    Program,
+    Property,
+    Query,
+    Seq,
+    Step,
+    Test,
+    Theory,
+)
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct
 
 # Beliefs that the running agent keeps up itself.
-NOW: Key = ("now", 1)
 PAST: Key = ("past", 2)
 PRESENT: Key = ("present", 1)
 TIMELY = (NOW, PAST, PRESENT)

@@ -151,6 +151,7 @@ class For:
 Program: TypeAlias = Test | Step | Seq | Choice | If | While | For
 AFTER: Key = ("after", 1)
 DONE: Key = ("done", 1)
+NOW: Key = ("now", 1)
 
 
 # Statements
@@ -411,6 +412,7 @@ class Theory:
     fields: frozenset[str] = frozenset()  # those that some term reads or writes
     fresh: Mapping[Key, Sequence[Fresh]] = field(default_factory=dict)
     has_json: bool = False  # whether it has any form that came with records; only then is `null` Python's None
+    has_clock: bool = False  # whether `now` is the built-in one
     functions: Mapping[Key, Sequence[Belief]] = field(default_factory=dict)  # the patterns after `one`
 
     def query(self, name: str | None = None) -> Query:

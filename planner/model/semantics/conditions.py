@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from planner.model.ast.theory import DONE, And, Compare, Condition, Flow, Holds, Not, Or, Unmet, terms_in
+from planner.model.ast.theory import DONE, NOW, And, Compare, Condition, Flow, Holds, Not, Or, Unmet, terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
@@ -34,7 +34,7 @@ from planner.model.semantics import functional_fluents, information_flow, proven
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
-from planner.model.semantics.store import CANDIDATE, EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of, unmet_fact
+from planner.model.semantics.store import CANDIDATE, CLOCK, EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of, unmet_fact
 from planner.model.semantics.unification import EvaluationError, Unbound, is_ordered, need_number, number
 
 MAX_RANGE, MAX_UNKNOWN_RANGE = 20_000, 200
@@ -301,6 +301,8 @@ class ConditionEvaluator:
         fluent, own = literal.fluent, len(literal.subject) == 1
         if fluent is t.TRUE or fluent is t.FALSE:
             return when((fluent is t.TRUE) == literal.positive, env)
+        if fluent.key == NOW and self.context.theory.has_clock and own and literal.positive:
+            return self.lookup(Struct(CLOCK, fluent.args), env, binding)
         defined = fluent.key in self.context.theory.rules
         if defined and not own and fluent.key in self.context.theory.private:
             raise not_believable(fluent)

@@ -17,8 +17,9 @@ AWAITED = "awaited"  # (replies…)
 EXCEPTED = "excepted"  # (number of an initial belief about everything, agents…, fluent)
 CANDIDATE = "candidate"  # (fluent): see `functional_fluents`
 UNMET = "unmet"  # (which `before` the last event has broken)
+CLOCK = "clock"  # (time): see `step.clock`
 FORGOTTEN = "forgotten"  # (fact with its values left out, what is remembered of it); only proofs forget
-_ONE_FAMILY = {TOLD, AWAITED, UNMET, FORGOTTEN}
+_ONE_FAMILY = {TOLD, AWAITED, CLOCK, UNMET, FORGOTTEN}
 _FEW = 8
 
 Family: TypeAlias = tuple[str | int, Key | None]

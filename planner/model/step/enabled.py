@@ -13,7 +13,7 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env, Solutions, under
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError, Unbound, is_ordered, need_decimal
-from planner.model.step import filters, forms, messages
+from planner.model.step import clock, filters, forms, messages
 from planner.model.step.continuations import Code, Obstacle, Offer, Threads, close, expand
 from planner.model.step.events import Act, Kind, Options, Reply
 
@@ -82,6 +82,8 @@ def _add_acts(evaluator: ConditionEvaluator, offer: Offer, offered: Guard, found
     for guard, env in solutions:
         with faults.where(guard):
             acts = _acts(evaluator, offer, "send" if key in theory.messages else "action", guard, env, found)
+            if clock.is_reading(theory, offer.term):
+                acts = [reading for act in acts for reading in clock.readings(evaluator.store, act)]
             if key in theory.tell:
                 acts = [told for act in acts if (told := _filtered(evaluator, act, found)).guard is not False]
             found.acts += acts

@@ -34,7 +34,7 @@ from planner.model.semantics.solutions import Env, under
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, UNMET, Store, Trail, unmet_fact
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import EvaluationError
-from planner.model.step import filters, forms, messages
+from planner.model.step import clock, filters, forms, messages
 from planner.model.step.continuations import FINISHED, Code, Obstacle, Threads, resume
 from planner.model.step.enabled import is_timer, options
 from planner.model.step.events import BLANK, Act, Event, Options, Point, ResumedQuery, Transition
@@ -189,6 +189,8 @@ class Machine:
         if event.kind == "send":
             made += self._tell(store, event)
         self._await(store, event)
+        if self.theory.has_clock:
+            clock.advance(self.context, store, event)
         if self.requirements:
             self._note_unmet(evaluator, store, event.term, admitted)
         if self.context.remembers(event.term.key):
@@ -288,7 +290,8 @@ class Machine:
                         differs = unless(guard, context.unify(denied, sensed, {}))
                         made += changes(context, differs, t.deny(denied), True, act.law or act.span)
         span = takers[0][1].law if takers else None
-        made = ground_changes(context, True, traced, True, span or self.query.span) + made
+        if not clock.is_reading(self.theory, action):
+            made = ground_changes(context, True, traced, True, span or self.query.span) + made
         action = _as_struct(t.rename(action, lambda _: BLANK))
         return Event("sense", action, traced, event.span), self._threads(evaluator, advanced), made
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Literal
 
 from planner.model.logic.terms import Struct, Term, show
+from planner.model.step import clock
 from planner.runtime import limits
 from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Arrived, Done, Failed, Finish, Message, Send, TimedOut, Wait
@@ -18,10 +19,9 @@ from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import retry
 from planner.runtime.engine.context import DriverContext
 from planner.runtime.engine.durable_state import DurableState, Status
-from planner.runtime.engine.simulated_peers import NoMoreReplies
+from planner.runtime.engine.simulated_peers import NoMoreReplies, plays_clock
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Entry
-from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 
 if TYPE_CHECKING:
@@ -139,6 +139,8 @@ class Driver:
             self._spawn_job(self.current_job)
         elif receiver is not None and (receiver in self.durable.credentials or receiver in context.callers):
             self.record(_KEPT)
+        elif self.durable.reads_clock and not plays_clock(context.simulated_peer):
+            self.record(Done(clock.reading(position.act, context.clock())))
         elif context.simulated_peer and position.kind == "sense":
             self._ask_simulated_peer()
         elif context.simulated_peer:
@@ -342,7 +344,7 @@ class Driver:
     def _record_sensed(self, receipt: Receipt) -> None:
         position = self.durable.state.position
         try:
-            self.record(Done(receipt.value and term_python.outcome_of(position.act.outcomes, receipt.value.args[0])))
+            self.record(Done(self.durable.sensed(receipt)))
         except Malformed as problem:
             self.record(Failed(f"{self.durable.state.role.expectation(position)}, so {problem}"))
 

@@ -10,15 +10,17 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term
-from planner.model.step import events
+from planner.model.step import clock, events
 from planner.runtime import limits
 from planner.runtime.core import conversation as core
 from planner.runtime.core.conversation import Command, Finish, Happened, Message, Perform, Send, SetAside
-from planner.runtime.core.effects import Job
+from planner.runtime.core.effects import Job, Receipt
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Entry
+from planner.runtime.wire import term_python
 
 Status: TypeAlias = Literal["open", "waiting", "stalled", "in_doubt", "completed", "broken"]
 _DONE = core.Done()
@@ -111,6 +113,20 @@ class DurableState:
         if not isinstance(order, core.Wait) or order.seconds is None:
             return None
         return self.since + max(0, min(order.seconds, limits.LONGEST_WAIT))
+
+    @property
+    def reads_clock(self) -> bool:
+        """Of the current order, which must be to send or to perform."""
+        return clock.is_reading(self.state.role.plan.theory, self.state.position.term)
+
+    def sensed(self, receipt: Receipt) -> Struct | None:
+        """The outcome that a function means by its result. Raises Malformed if it means none."""
+        if receipt.value is None:
+            return None
+        act = self.state.position.act
+        outcome = term_python.outcome_of(act.outcomes, receipt.value.args[0])
+        time = outcome.args[0] if self.reads_clock else None
+        return clock.reading(act, time) if isinstance(time, Fixed) and time.is_time else outcome
 
     def job(self) -> Job:
         """The job for the current order, which must be to send or to perform."""

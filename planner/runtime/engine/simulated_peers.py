@@ -8,7 +8,7 @@ from typing import Protocol
 
 from planner.language import parse_term
 from planner.language.syntax.lexer import scan
-from planner.model.ast.theory import AFTER
+from planner.model.ast.theory import AFTER, NOW
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
@@ -53,6 +53,10 @@ class ScriptedPeer:
     @property
     def unused(self) -> int:
         return len(self._replies)
+
+    @property
+    def gives_time_next(self) -> bool:
+        return bool(self._replies) and self._replies[-1].key == NOW
 
     def _lines(self, role: PlanRunner, source: Source) -> Iterable[Struct]:
         for number, (line, start) in enumerate(zip(source.lines, source.line_starts, strict=True), 1):
@@ -127,3 +131,8 @@ class RandomPeer:
         if isinstance(wanted, types.HalfLine | types.ListOf | types.MapOf):
             return records.example(wanted)
         return self._random.randint(-1, 10 ** self._random.randint(1, 4))
+
+
+def plays_clock(peer: SimulatedPeer | None) -> bool:
+    """Whether it gives the next reading of the clock. Otherwise the real clock does."""
+    return isinstance(peer, RandomPeer) or (isinstance(peer, ScriptedPeer) and peer.gives_time_next)

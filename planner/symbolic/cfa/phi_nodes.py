@@ -26,7 +26,7 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import Cursor
-from planner.model.semantics.store import AWAITED, FORGOTTEN, Family, Store, Trail, family_of
+from planner.model.semantics.store import AWAITED, CLOCK, FORGOTTEN, Family, Store, Trail, family_of
 from planner.model.step.events import Point
 from planner.symbolic.cfa.graph import Edge, Location, State
 from planner.symbolic.cfa.precision import Precision, Varying
@@ -232,12 +232,14 @@ class StateMerger:
         facts = [(s, s.skeleton) for s in new if s.group == "fact" and isinstance(s.skeleton, Struct)]
         for slot, shape in facts:
             family = family_of(shape)
-            if precision.layouts and family[0] not in (AWAITED, FORGOTTEN) and has_holes(outline(shape)):
+            if precision.layouts and family[0] not in (AWAITED, CLOCK, FORGOTTEN) and has_holes(outline(shape)):
                 precision.layouts.setdefault(outline(shape), {})  # with one relation, there is no gain in saving more
                 precision.reset_loops()
             elif slot.ordinal >= entering[shape] + _SPARE_SLOTS and shape not in precision.capacity:
                 if family[0] == AWAITED:
                     raise Undecided("a loop may await ever more replies; wait for each before sending the next")
+                if family[0] == CLOCK:
+                    raise Undecided("a loop waits for a time that may be negative; put `now(_)` after the `after`")
                 # A fact that starts as a constant and is then replaced needs only one slot, once they share it.
                 alike = [
                     n for n in table if isinstance(n, Slot) and skeleton(n.skeleton, True) is skeleton(shape, True)

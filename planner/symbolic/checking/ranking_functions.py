@@ -31,6 +31,10 @@ def candidate_ranks(component: Sequence[Location], head: Location, live: Sequenc
         if not edge.target.is_head and edge.assign:
             earlier = Substitution(edge.assign)
             tests = list(dict.fromkeys([*tests, *map(earlier.sum, tests)]))[: 8 * MAX_RANKS]
+    # A test of what the other side has picked, such as the time, bounds the number that keeps it for the next round.
+    picks = {Sum.of(pick): pick for edge in edges for pick in edge.picks}
+    kept = {picks[v]: Sum.of(s) for edge in head.incoming for s, v in edge.assign.items() if v in picks}
+    tests += map(Substitution(kept).sum, list(tests))
     numbers = [symbol for symbol in live if symbol.kind == "int"]
     sums = [Sum(tuple([term for term in test.terms if term[0] in numbers]), 0) for test in tests]
     sums += [Sum.of(symbol) for symbol in numbers]

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from planner.model.ast.theory import DONE, Condition, Flow, For, Holds
+from planner.model.ast.theory import DONE, NOW, Condition, Flow, For, Holds
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
@@ -26,7 +26,7 @@ from planner.model.plans.interpreter import live_registers
 from planner.model.semantics import provenance
 from planner.model.semantics.kd45 import Literal as Belief
 from planner.model.semantics.solutions import Env
-from planner.model.semantics.store import EXCEPTED, HAPPENED, LAPSED, TOLD, family_of, is_belief
+from planner.model.semantics.store import CLOCK, EXCEPTED, HAPPENED, LAPSED, TOLD, family_of, is_belief
 from planner.model.semantics.unification import EvaluationError
 from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -97,6 +97,8 @@ def fact_as_term(graph: Graph, fact: Struct) -> Struct | None:
     if is_belief(fact):
         term = Belief(fact.name, (*agents, subject)).term()
         return term if isinstance(term, Struct) and family_of(fact)[1] else None
+    if fact.name == CLOCK:
+        return Struct(NOW[0], (subject,))
     if fact.name == HAPPENED:
         return Struct(DONE[0], (subject,))
     if fact.name == TOLD and isinstance(subject, Struct) and subject.name in (t.GIVEN, provenance.FLUENT):
