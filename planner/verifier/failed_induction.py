@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from planner.model.logic.formulas import Guard, Substitution, all_of, as_value, both, negate
 from planner.model.logic.quantifiers import free_symbols
+from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Struct, show
 from planner.model.results import FailedInduction
 from planner.model.semantics.store import EXCEPTED
@@ -56,7 +57,8 @@ def _model(system: TransitionSystem, small: SmallStates, question: Guard, budget
     if (model := solver.check(question)) is None:
         return None
     rows = [row for rows in small.rows.values() for row in rows]
-    model = solver.preferring(model, [question], [negate(row.present) for row in rows])
+    wishes = [*[negate(row.present) for row in rows], *readable(free_symbols([question]))]
+    model = solver.preferring(model, [question], wishes)
     used = [s for at in graph.locations for s in (*at.scope, *at.phis, *at.havocs, *at.axioms)]
     used += [s for edge in graph.edges for s in (*edge.picks, *edge.defined)]
     used += [s for row in rows for s in (row.present, *row.columns)]

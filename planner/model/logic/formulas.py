@@ -41,13 +41,16 @@ class FirstOrder(Formula):
 
 
 class Symbol(Formula):
-    """A variable of the encoding: a truth value, an integer, or the code of an atom or a text."""
+    """A variable of the encoding: a truth value, an integer, or the code of an atom or a text.
 
-    __slots__ = ("hint", "kind", "order")
+    The integer of a decimal or a time counts units of its last place. That matters only where it is shown.
+    """
 
-    def __init__(self, index: int, kind: str, hint: str) -> None:
+    __slots__ = ("hint", "is_time", "kind", "order", "places")
+
+    def __init__(self, index: int, kind: str, hint: str, places: int = 0, is_time: bool = False) -> None:
         self.op, self.parts, self.sum, self.newest = "symbol", (), ZERO, index
-        self.kind = kind
+        self.kind, self.places, self.is_time = kind, places, is_time
         self.hint = hint  # the name of the spec's variable, where there is one
         self.order: tuple[object, ...] = (index,)  # its place in a sum
 

@@ -8,14 +8,14 @@ so an integer symbol ranges over just those that can come.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.fixed_point import FIRST_SECOND, LAST_SECOND, MAX_DIGITS, Fixed, fixed
-from planner.model.logic.formulas import Guard, Sum, at_most, both, divides, equal
+from planner.model.logic.formulas import Guard, Sum, Symbol, at_most, both, divides, equal
 from planner.model.logic.terms import Term, Type, Unknown
 
 _TOO_BIG = 10**MAX_DIGITS
@@ -116,17 +116,23 @@ def calculate(
     return left.plus(Quantity(on_integers(t.TIMES, quotient, right.units), right.places), -1)
 
 
-def readable(units: Sum, scale: types.Scale) -> list[Guard]:
-    """What makes a value in a counterexample easy to read, the most wanted first."""
+def readable(symbols: Iterable[Symbol]) -> list[Guard]:
+    """What makes the decimals and times of a counterexample easy to read, the most wanted first."""
+    wishes = [_wishes(symbol) for symbol in symbols if symbol.places or symbol.is_time]
+    return [wish for alike in zip(*wishes, strict=True) for wish in alike]
+
+
+def _wishes(symbol: Symbol) -> list[Guard]:
+    units = Sum.of(symbol)
 
     def has_places(places: int) -> Guard:
-        return divides(10 ** max(scale.places - places, 0), units)
+        return divides(10 ** max(symbol.places - places, 0), units)
 
     def is_since(second: int) -> Guard:
-        low, high = [Sum.of(bound * 10**scale.places) for bound in (second, LAST_SECOND)]
+        low, high = [Sum.of(bound * 10**symbol.places) for bound in (second, LAST_SECOND)]
         return both(at_most(low, units), at_most(units, high))
 
-    if scale.is_time:
+    if symbol.is_time:
         return [is_since(FIRST_SECOND), has_places(0), is_since(_RECENT)]
     return [has_places(8), has_places(4), has_places(2)]
 

@@ -7,7 +7,7 @@ are scaled back, which is exact, and a guard reads `P < 19.99` or `T <= Placed +
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property, reduce
 
@@ -17,7 +17,6 @@ from planner.model.logic.fixed_point import EPOCH, duration_text, fixed, trailin
 from planner.model.logic.formulas import Formula, Operation, Sum, Symbol
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, show
-from planner.model.logic.types import Scale
 
 _OPERATORS = {"*": t.TIMES, "div": t.DIV, "mod": t.MODULO}
 _MAX_DENOMINATOR = 10**6
@@ -25,8 +24,8 @@ _LONG_FRACTION = 12  # places
 
 
 class LinearWriter:
-    def __init__(self, theory: Theory, scales: Mapping[Symbol, Scale], name: Callable[[Symbol], Term]) -> None:
-        self._theory, self._scales, self._name = theory, scales, name
+    def __init__(self, theory: Theory, name: Callable[[Symbol], Term]) -> None:
+        self._theory, self._name = theory, name
 
     @cached_property
     def _written(self) -> set[int]:
@@ -40,7 +39,7 @@ class LinearWriter:
         start = EPOCH if origin is None else self._name(origin)
         parts: list[tuple[int, Term]] = []
         for symbol, n in [term for term in reversed(total.terms) if term[0] is not origin]:
-            name = Struct(t.MINUS, (self._name(symbol), start)) if self._is_time(symbol) else self._operand(symbol)
+            name = Struct(t.MINUS, (self._name(symbol), start)) if symbol.is_time else self._operand(symbol)
             factor = fixed(abs(n) * 10 ** self._places(symbol), places)
             parts.append((n, name if factor == 1 else Struct(t.TIMES, (factor, name))))
         if not parts and origin is None:
@@ -54,22 +53,19 @@ class LinearWriter:
         """A time that the others can be measured from, so that none has to be measured from 1970."""
         if self._times_in(amount) != amount.is_time:
             return None
-        times = [symbol for symbol, n in amount.units.terms if self._is_time(symbol) and (n > 0) == amount.is_time]
+        times = [symbol for symbol, n in amount.units.terms if symbol.is_time and (n > 0) == amount.is_time]
         return next(iter(times), None)
 
     def _times_in(self, amount: Quantity) -> Fraction:
         """The sum of the factors of its times."""
-        units = sum([n * 10 ** self._places(symbol) for symbol, n in amount.units.terms if self._is_time(symbol)])
+        units = sum([n * 10 ** self._places(symbol) for symbol, n in amount.units.terms if symbol.is_time])
         return Fraction(units, 10**amount.places)
-
-    def _is_time(self, symbol: Symbol) -> bool:
-        return symbol in self._scales and self._scales[symbol].is_time
 
     def _places(self, symbol: Symbol) -> int:
         if isinstance(symbol, Operation):
             left, right = self._operands(symbol)
             return {"*": left.places + right.places, "div": 0, "mod": left.places}[symbol.op]
-        return self._scales[symbol].places if symbol in self._scales else 0
+        return symbol.places
 
     def _natural_places(self, total: Sum) -> int:
         """The scale at which its factors are the smallest whole numbers. Integers stay as they are."""

@@ -101,7 +101,7 @@ class _Writer:
         values, tests = [], []
         for symbol, value in [pair for pair in edge.assign.items() if pair[0] in self._needed]:
             if isinstance(value, Sum):
-                kind = self.graph.values.scales.get(symbol, types.INT if symbol.kind == "int" else types.CONSTANT)
+                kind = types.scale(symbol.places, symbol.is_time) if symbol.kind == "int" else types.CONSTANT
                 values.append((self._name(symbol), self.syntax.value(value, kind)))
             elif isinstance(value, bool | Symbol):
                 values.append((self._name(symbol), self._flag(value)))

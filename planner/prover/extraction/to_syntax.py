@@ -26,7 +26,7 @@ class SyntaxWriter:
         self.values, self.theory, self.register = graph.values, graph.machine.theory, register
         self.paths = FieldPaths(graph)
         self._inputs = {v.value.terms[0][0]: name for name, v in self.values.inputs.items() if isinstance(v, Unknown)}
-        self._linear = LinearWriter(self.theory, self.values.scales, self._name)
+        self._linear = LinearWriter(self.theory, self._name)
 
     def term(self, term: Term) -> Term:
         if isinstance(term, t.Traced):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from planner.model.ast.theory import Query
 from planner.model.logic.formulas import Substitution, Symbol, Value, all_of, as_value
+from planner.model.logic.quantities import readable
 from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
@@ -95,7 +96,7 @@ class CounterStrategy:
         if free or wanted is not True:
             if (model := self.regions.solver.check(wanted)) is None:
                 return None
-            values = model.values(free)
+            values = self.regions.solver.preferring(model, [wanted], readable(free)).values(free)
             known |= {symbol: values.value(as_value(symbol)) for symbol in free}
         picked = Substitution(known)
         return Reply(edge, picked, known | {symbol: picked.value(v) for symbol, v in edge.assign.items()}, layer)

@@ -66,7 +66,7 @@ def _edge_cost(mdp: Mdp, edge: Edge) -> Piecewise:
 
 
 def _linear(amount: Quantity) -> Linear:
-    return ZERO.plus(Linear.of(amount.units), 10**-amount.places)
+    return Linear.of(amount.units, amount.places)
 
 
 def _cost(mdp: Mdp) -> Expectation:

@@ -18,14 +18,18 @@ TIE = 1e-9  # amounts that differ by less than this part of themselves are equal
 
 
 class Linear(NamedTuple):
+    """A factor applies to the value of its symbol, and not to its units, so that all are of a like size."""
+
     terms: tuple[tuple[Symbol, float], ...]
     constant: float
 
     @staticmethod
-    def of(total: Sum) -> Linear:
+    def of(total: Sum, places: int = 0) -> Linear:
+        """Of `total / 10**places`."""
         if any(isinstance(symbol, Operation) for symbol, _ in total.terms):
             raise Undecided("a cost is a product or a remainder of unknown values; list the values of one")
-        return ZERO.plus(Linear(total.terms, total.constant))
+        terms = [(symbol, n * 10**symbol.places / 10**places) for symbol, n in total.terms]
+        return ZERO.plus(Linear(tuple(terms), total.constant / 10**places))
 
     def plus(self, other: Linear, factor: float = 1) -> Linear:
         if not other.terms:
@@ -46,7 +50,9 @@ class Linear(NamedTuple):
         factors = [Fraction(n / largest).limit_denominator(10**6) for _, n in terms]
         scale = lcm(*[factor.denominator for factor in factors])
         whole = [(symbol, int(factor * scale)) for (symbol, _), factor in zip(terms, factors, strict=True) if factor]
-        return at_most(Sum(tuple(whole), 0), Sum.of(floor(-constant / largest * scale)))
+        bound, places = -constant / largest * scale, max(symbol.places for symbol, _ in whole)
+        units = Sum(tuple([(symbol, n * 10 ** (places - symbol.places)) for symbol, n in whole]), 0)
+        return at_most(units, Sum.of(floor(Fraction(f"{round(bound, 6):.9g}") * 10**places if places else bound)))
 
 
 ZERO = Linear((), 0)
@@ -105,7 +111,7 @@ class PiecewiseAlgebra:
         for old, region in pieces.items():
             amount = Linear((), old.constant)
             for symbol, n in old.terms:
-                amount = amount.plus(Linear.of(change.sum(Sum.of(symbol))), n)
+                amount = amount.plus(Linear.of(change.sum(Sum.of(symbol)), symbol.places), n)
             found.append((amount, self.regions.substitute(region, change, oldest)))
         return self.gather(found)
 

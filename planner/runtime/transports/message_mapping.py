@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from planner.language import parse_term
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed, from_decimal, read_decimal, read_time
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
@@ -19,7 +23,7 @@ from planner.runtime.wire import term_json, term_python
 from planner.runtime.wire.term_json import Malformed
 
 _SELF = Struct("self")
-_PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)(?::(name|int|text|bool))?\}")
+_PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)(?::(name|int|decimal|time|text|bool))?\}")
 _MAX_EXACT_DOUBLE = 2**53  # beyond this a double no longer tells one integer from the next
 Bindings = dict[Var, Term]
 
@@ -149,8 +153,18 @@ def _plain(term: Term, doubles: bool) -> Any:
         return [_plain(item, doubles) for item in items]
     if doubles and any(isinstance(part, int) and abs(part) > _MAX_EXACT_DOUBLE for part in t.subterms(term)):
         raise Malformed("A2A carries numbers as doubles, which would round this one")
+    if isinstance(term, Fixed):
+        return _scalar(term)
     is_name = isinstance(term, Struct) and not term.args and term is not t.TRUE and term is not t.FALSE
     return show(term) if is_name else term_json.to_json(term)
+
+
+def _scalar(value: Fixed) -> str | float:
+    with term_json.refusing():
+        text = value.to_text()
+    if not value.is_time and len(value.to_decimal().as_tuple().digits) > sys.float_info.dig:
+        raise Malformed("the MCP and A2A libraries carry a decimal as a double, which would round this one")
+    return text if value.is_time else float(text)
 
 
 def _fits(pattern: Any, given: Any, bindings: Bindings) -> bool:
@@ -169,12 +183,25 @@ def _fits(pattern: Any, given: Any, bindings: Bindings) -> bool:
 def _value(given: Any, kind: str | None, known: Term | None) -> Term | None:
     if kind == "name" or (isinstance(given, str) and isinstance(known, Struct)):
         return Struct(given) if isinstance(given, str) and term_json.is_name(given) else None
+    if kind == "time" or (isinstance(known, Fixed) and known.is_time):
+        return read_time(given) if isinstance(given, str) else None
+    if kind == "decimal" or isinstance(known, Fixed):
+        return _decimal(given)
     try:
         value = term_json.from_json(_as_plain_json(given, 0))
     except Malformed:
         return None
     kinds = {"int": isinstance(value, int), "text": isinstance(value, str), "bool": isinstance(given, bool)}
     return value if kind is None or kinds[kind] else None
+
+
+def _decimal(given: Any) -> Term | None:
+    """A double gives back the digits that were written if they were few. Longer ones must come in a string."""
+    with suppress(ValueError):
+        if isinstance(given, float):
+            return from_decimal(Decimal(short)) if float(short := f"{given:.{sys.float_info.dig}g}") == given else None
+        return read_decimal(str(given)) if isinstance(given, int | str) else None
+    return None
 
 
 def _as_plain_json(given: Any, level: int) -> Any:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, combinations, count
+from itertools import combinations, count
 from typing import NamedTuple
 
 from planner.model.ast.theory import Belief, Flow, Holds, Query, Theory, atoms
@@ -69,7 +69,6 @@ class SymbolicValues:
         self.shapes: dict[Type, dict[Shape, None]] = {}
         self.bounds: dict[Symbol, tuple[int, int]] = {}
         self._open: dict[Symbol, Type] = {}
-        self.scales: dict[Symbol, types.Scale] = {}  # of the symbols that a plan or a counterexample may show
         self._named: dict[Symbol, Guard] = {}
         self._stems = Counter[str]()
         self.partial: str | None = None
@@ -84,10 +83,9 @@ class SymbolicValues:
 
     def symbol_of(self, value_type: Type, hint: str = "") -> Symbol:
         """For a value of this type."""
-        symbol = self.symbol("int" if value_type.is_numeric else "code", hint)
         if isinstance(value_type, types.Scale):
-            self.scales[symbol] = value_type
-        return symbol
+            return Symbol(next(self._numbers), "int", hint, value_type.places, value_type.is_time)
+        return self.symbol("int" if value_type.is_integer else "code", hint)
 
     def code(self, constant: Struct | str) -> Sum:
         if constant not in self._codes:
@@ -109,10 +107,7 @@ class SymbolicValues:
             self._stems[stem] += 1
             name = self._unused(f"{stem}{'_' * stem[-1].isdigit()}{self._stems[stem]}")
             self._named[pick] = equal(Sum.of(pick), self.code(name if self._open[pick] is types.TEXT else Struct(name)))
-        rounded = zip(
-            *[readable(Sum.of(pick), self.scales[pick]) for pick in picks if pick in self.scales], strict=True
-        )
-        return [*[self._named[pick] for pick in picks if pick in self._named], *chain(*rounded)]
+        return [*[self._named[pick] for pick in picks if pick in self._named], *readable(picks)]
 
     def _unused(self, name: str) -> str:
         while name in self._text:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
+from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
 from planner.model.results import SequenceChart
 from planner.model.semantics.context import Context, TrackedHistory
@@ -180,7 +181,7 @@ class SymbolicProduct(SymbolicDomain):
             *[leaf.value for term in terms for leaf in unknowns_in(term)],
             *[g for _, g in history],
         ]
-        values = model.values(symbols(wanted))
+        values = self.solver.preferring(model, given, readable(symbols(wanted))).values(symbols(wanted))
         return GroundTrace(
             [{name: self.values.evaluate(value, values) for name, value in inputs.items()} for inputs in self.inputs],
             [self._ground(move, values) for move, guard in history if values.guard(guard) is True],

@@ -31,6 +31,7 @@ from planner.model.logic.formulas import (
     symbols,
     unless,
 )
+from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.state_layout import hole_type, is_hole, skeleton
@@ -271,6 +272,7 @@ class LeakSearch:
         if model is None:
             return None
         shown = symbols([leaf.value for letter in word.letters for leaf in unknowns_in(letter)])
-        model = regions.solver.preferring(model, [question], self.graph.values.preferences(entry.picks))
+        wishes = [*self.graph.values.preferences(entry.picks), *map(to_other.guard, readable(self.other))]
+        model = regions.solver.preferring(model, [question], wishes + readable(shown))
         one = model.values([*entry.picks, *self.other.values(), *shown])
         return Leak(word, one, Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in entry.picks}))
