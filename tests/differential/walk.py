@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
+from tests.differential.reference import quantities
+from tests.differential.reference.terms import convert
 
 
 class TooBig(Exception):
@@ -37,7 +39,14 @@ class Domains:
     def __init__(self):
         self.sampled = False
 
+    def of_scaled(self, kind):
+        """As the reference holds them."""
+        self.sampled = True
+        return quantities.samples(kind)
+
     def values(self, kind):
+        if quantities.is_scaled(written := convert(kind)):
+            return list(map(quantities.term_of, self.of_scaled(written)))
         if kind is t.Struct("bool"):
             return [t.TRUE, t.FALSE]
         if kind is not None and kind.name == t.RANGE:

@@ -4,6 +4,7 @@ import itertools
 import operator
 from dataclasses import dataclass
 
+from tests.differential.reference import quantities
 from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite
 from tests.differential.reference.terms import (
     FALSE,
@@ -34,6 +35,7 @@ class State:
     done: frozenset = frozenset()
     told: frozenset = frozenset()  # (agent, origin)
     wavered: frozenset = frozenset()  # (agent, fluent) where `U[agent] fluent` has changed, so once it did not hold
+    clock: object = None  # no reading can be earlier
 
 
 class Reader:
@@ -82,13 +84,20 @@ class Reader:
         elif sign == "in":
             for answer in each(left, items(right), bound):
                 yield answer | {var: mark(fill(var, answer), via=origins(left)) for var in variables(left)}
-        elif (not matches(left, right)) if sign == "!=" else ORDER[sign](bare(left), bare(right)):
+        elif (
+            (not matches(left, right))
+            if sign == "!="
+            else ORDER[sign](*[quantities.ordered_as(bare(side)) for side in (left, right)])
+        ):
             yield bound
 
     def look_up(self, term, bound, depth):
         """What a look-up binds derives from its other arguments, and from the secret that it was read out of."""
         if plain(term) in (TRUE, FALSE):
             yield from [bound] * (plain(term) == TRUE)
+            return
+        if key(term) == ("now", 1) and self.state.clock:
+            yield from each(term[1], [self.state.clock], bound)
             return
         beliefs, answers = normal(term, self.me), [bound]
         for belief in beliefs:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from planner.model.logic import terms as t
+from tests.differential.reference import quantities
 from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite, weaker
 from tests.differential.reference.conditions import Reader, State
 from tests.differential.reference.spec import Spec
 from tests.differential.reference.terms import (
+    FALSE,
     TRUE,
     bare,
     canonical,
@@ -165,7 +167,9 @@ class Reference:
 
     def sensing(self, point, law, acts):
         _, step, *outcomes = law
-        results = []
+        results, is_reading = [], key(step) == ("now", 1)
+        if is_reading and point.state.clock:
+            outcomes = [("now", (t.TYPED, step[1], (t.TIMES_IN, (t.RANGE, bare(point.state.clock), None)), FALSE))]
         for outcome in outcomes:
             for instance in self.instances(outcome):
                 seen = self.stamped(instance, [outcome], ("sensed", None, point.receptions), self.carried(step))
@@ -174,7 +178,7 @@ class Reference:
                 event = fill(step, answer)
                 ways = advanced(acts, event)
                 event = fill(event, dict.fromkeys(variables(event), ("_",)))
-                after = self.happening(point, event, ways, [*others, seen])
+                after = self.happening(point, event, ways, [] if is_reading else [*others, seen])
                 results.append(((plain(event), instance), self.counted(after, outcome)))
         return results
 
@@ -210,6 +214,8 @@ class Reference:
     # Values that the other side picks
 
     def values(self, kind):
+        if quantities.is_scaled(plain(kind)):
+            return self.spec.domains.of_scaled(plain(kind))
         if key(kind) in ((t.RANGE, 2), (t.CONS, 2)):
             return [plain(member) for member in items(kind)]
         return [convert(value) for value in self.spec.domains.values(kind and t.Struct(kind[0]))]
@@ -261,7 +267,7 @@ class Reference:
             if (answer := unify(head, event, {})) is not None:
                 expected += [fill(reply, answer) for reply in replies]
         awaited |= {canonical(("#", plain(event), *expected))} if expected else set()
-        state = State(beliefs, state.done | done, state.told | told, state.wavered | wavered)
+        state = State(beliefs, state.done | done, state.told | told, state.wavered | wavered, clock_after(state, event))
         return Point(state, ways, awaited, point.receptions)
 
     def spoken(self, event):
@@ -303,6 +309,12 @@ class Reference:
         return beliefs
 
 
+def clock_after(state, event):
+    if key(event) == ("after", 1) and state.clock:
+        return bare(state.clock) + max(0, bare(event[1]))
+    return event[1] if key(event) == ("now", 1) else state.clock
+
+
 def advanced(offers, event):
     """What is left of every way that the event matches."""
     answers = ((unify(step, event, {}), rest) for step, rest in offers)
@@ -318,6 +330,8 @@ def literals_in(term):
 
 def is_of(value, kind):
     value = bare(value)
+    if quantities.is_scaled(plain(kind)):
+        return quantities.is_of(value, plain(kind))
     if kind in (("int",), ("text",)):
         return isinstance(value, int if kind == ("int",) else str)
     return plain(value) in ([TRUE, ("false",)] if kind == ("bool",) else map(plain, items(kind)))

@@ -3,11 +3,15 @@
 import itertools
 import operator
 from dataclasses import dataclass
+from fractions import Fraction
 
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
+from tests.differential.reference import quantities
 
 ARITHMETIC = {t.PLUS: operator.add, t.MINUS: operator.sub, t.TIMES: operator.mul, t.MODULO: operator.mod}
+ARITHMETIC[t.DIV] = operator.floordiv
 TRUE, FALSE = ("true",), ("false",)
 _numbers = itertools.count(10**6)
 
@@ -28,6 +32,8 @@ def convert(node):
             return (node.name, *map(convert, node.args))
         case t.Traced():
             return convert(node.value)
+        case Fixed():
+            return quantities.value_of(node)
         case None:
             return ("#and",)
         case n.Holds() | n.Step():
@@ -102,7 +108,7 @@ def origins(term):
 def deny(term):
     if isinstance(term, Value):
         return mark(deny(term.term), term.own, term.via)
-    if isinstance(term, int):
+    if isinstance(term, int | Fraction):
         return -term
     return term[1] if key(term) == (t.DENIAL, 1) else (t.DENIAL, term)
 
@@ -117,7 +123,7 @@ def fill(term, bound):
     if name == t.INPUT:
         return bound.get(term, term)
     parts = [fill(part, bound) for part in parts]
-    if name in ARITHMETIC and all(isinstance(bare(part), int) for part in parts):
+    if name in ARITHMETIC and all(quantities.is_quantity(bare(part)) for part in parts):
         left, right = (part if isinstance(part, Value) else Value(part, frozenset(), frozenset()) for part in parts)
         return mark(ARITHMETIC[name](left.term, right.term), left.own | right.own, left.via | right.via)
     if name == t.DENIAL:
