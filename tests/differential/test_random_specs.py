@@ -10,6 +10,7 @@ from functools import cache
 import pytest
 
 from tests.differential import checks
+from tests.differential.generator.amounts import Amounts
 
 SEEDS = range(1, 1 + int(os.environ.get("DYLOG_SEEDS", "30")))
 DAMAGE = ["drop a branch", "swap a step", "add a leak", "close a loop", "redirect an edge", "end early"]
@@ -31,6 +32,17 @@ def test_the_model_steps_like_the_reference():
 def test_verdicts_are_those_of_brute_force():
     tally = tally_of(checks.verifier_against_brute_force)
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
+
+
+def test_decimals_and_times_get_the_answers_of_brute_force():
+    tally, seeds = Counter(), SEEDS[: len(SEEDS) // 5]
+    for check in (
+        checks.model_against_reference,
+        checks.verifier_against_brute_force,
+        checks.planner_against_brute_force,
+    ):
+        assert [(seed, fault) for seed in seeds for fault in checks.faults(check, Amounts(seed).spec(), tally)] == []
+    assert min(tally["confirmed holds"], tally["confirmed fails"], tally["confirmed found"]) > 0
 
 
 def test_loops_over_keys_get_the_verdicts_of_brute_force():

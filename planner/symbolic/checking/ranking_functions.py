@@ -32,8 +32,9 @@ def candidate_ranks(component: Sequence[Location], head: Location, live: Sequenc
             earlier = Substitution(edge.assign)
             tests = list(dict.fromkeys([*tests, *map(earlier.sum, tests)]))[: 8 * MAX_RANKS]
     # A test of what the other side has picked, such as the time, bounds the number that keeps it for the next round.
-    picks = {Sum.of(pick): pick for edge in edges for pick in edge.picks}
-    kept = {picks[v]: Sum.of(s) for edge in head.incoming for s, v in edge.assign.items() if v in picks}
+    picks = {Sum.of(pick).terms: pick for edge in edges for pick in edge.picks}
+    assigned = [(phi, v) for edge in head.incoming for phi, v in edge.assign.items() if isinstance(v, Sum)]
+    kept = {picks[v.terms]: Sum.of(phi).plus(Sum.of(-v.constant)) for phi, v in assigned if v.terms in picks}
     tests += map(Substitution(kept).sum, list(tests))
     numbers = [symbol for symbol in live if symbol.kind == "int"]
     sums = [Sum(tuple([term for term in test.terms if term[0] in numbers]), 0) for test in tests]

@@ -11,10 +11,12 @@ from planner.language import parse_condition
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
+from planner.model.logic.quantities import invented
 from planner.model.plans.graph import Act, Arm, Branch, Case, End, Plan, PlanGraph, Wait
 from planner.runtime.core.plan_runner import Move, PlanRunner
 from planner.runtime.core.step_cache.runner import CachingPlanRunner
 from planner.runtime.wire import term_python
+from tests.differential.generator.amounts import Amounts
 from tests.differential.generator.specs import random_spec
 from tests.paths import SPECS
 from tests.runtime.samples import CINEMA, MESSAGES, planned, term
@@ -27,6 +29,8 @@ NAMES = [*map(term, ["ann", "bob", "p", "card", "akira", "zed", "zoe", "true", "
 def draw(chance, kind):
     if kind is None:
         return chance.choice(chance.choice([NUMBERS, TEXTS, NAMES, NAMES]))
+    if isinstance(kind, types.Scale | types.Interval):
+        return invented(kind, chance.choice([0, 5, 50, 100, 250, 10**5]))
     if kind in (types.TEXT, types.INT):
         return chance.choice(TEXTS if kind is types.TEXT else NUMBERS)
     return chance.choice(kind.members or [kind.low, kind.high, *[n for n in NUMBERS if kind.low <= n <= kind.high]])
@@ -169,3 +173,11 @@ def test_awkward_specs_step_alike(name):
     for seed in range(int(os.environ.get("DYLOG_SEEDS", "3"))):
         walk_together(plan, random.Random(seed), tally, 15)
     assert tally.total() > 40
+
+
+def test_decimals_and_times_are_cached_like_integers():
+    tally = Counter()
+    for seed in range(int(os.environ.get("DYLOG_SEEDS", "30")) // 4):
+        text = Amounts(seed).spec().split("\n    never")[0] + "."
+        walk_together(planned(text), random.Random(seed), tally, 12)
+    assert tally["reused"] > tally["tried"] / 2 > 0
