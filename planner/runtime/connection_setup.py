@@ -125,7 +125,7 @@ def require_complete(plan: plans.Plan, effects: Effects, served: bool = False, s
             if node.event.key in plan.theory.messages:
                 problems += _unsendable(node.event, effects, served or simulated)
             else:
-                problems += _unbound(node, effects, simulated or clock.is_reading(role.plan.theory, node.event))
+                problems += _unbound(node, effects, simulated or clock.is_reading(plan.theory, node.event))
     if problems:
         raise DylogError(dict.fromkeys(problems))
 
