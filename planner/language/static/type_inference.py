@@ -95,16 +95,13 @@ class TypeInference:
             self._push(loop.variable, parts(self.of(loop.items, owners[loop.span]), None), owners[loop.span])
 
     def of_argument(self, holder: Struct, place: int) -> Kinds:
-        """Of a message's declarations, only those count that its written constants select."""
+        """Of a message's declarations, only those count that list the most of its written constants."""
         forms = self.theory.messages[holder.key].forms if holder.key in self.theory.messages else ()
-        exact = [
-            form
-            for form in forms
-            if any(arg in (kind.members or ()) for arg, kind in zip(holder.args[:-1], form, strict=False))
+        scores = [
+            sum(x in (kind.members or ()) for x, kind in zip(holder.args[:-1], form, strict=False)) for form in forms
         ]
-        if exact:
-            return _given([form[place] for form in exact])
-        kinds = self._of_place(holder, place)
+        best = [form[place] for form, score in zip(forms, scores, strict=True) if score == max(scores)]
+        kinds = _given(best) if forms else self._of_place(holder, place)
         return kinds if len(kinds) < 2 or not forms else kinds - {types.ANY}
 
     def _push(self, pattern: Term, kinds: Kinds, owner: Owner) -> None:

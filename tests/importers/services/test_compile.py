@@ -71,7 +71,7 @@ def test_a_request_that_does_not_fit_is_an_error_in_the_spec(dylog, request_, wo
     assert [word for word in words if word not in done.err] == []
 
 
-@pytest.mark.parametrize("test", ['C)), C.state = "payd"', 'C)), C.state in ["open", paid]', '{state: "Paid"}))'])
+@pytest.mark.parametrize("test", ['C)), C.state = "payd"', 'C)), C.state in ["open", "pad"]', '{state: "Paid"}))'])
 def test_a_value_outside_an_enumeration_draws_a_warning(dylog, test):
     describe(PAY)
     program = call("create_charge", "{body: {amount: 1}}")
@@ -85,6 +85,11 @@ def test_a_request_is_checked_against_the_service_that_it_goes_to(dylog):
     use, program = 'use "other.json" as bank. use "api.json" as psp.', call("create_charge", "{body: {cents: 1}}")
     assert "no field `cents`" in dylog("check", spec(f"query q: do {program}.", use)).err
     assert dylog("check", spec(f"query q: do {program.replace('psp', 'bank')}.", use)).status == 0
+
+
+def test_a_misspelt_field_of_a_reply_is_an_error(dylog):
+    describe(PAY)
+    assert "did you mean `state`" in dylog("check", spec(f"{HEAD}query q: do {passing_on('Body.staet')}.")).err
 
 
 def test_a_misspelt_operation_gets_a_suggestion(dylog):
