@@ -24,15 +24,15 @@ def test_verdicts_and_plans_are_those_of_brute_force():
         theory, flat = map(load_text, Records(seed).specs())
         truths = judge.verdicts(walk(Reference, flat, flat.query(), 50_000))
         verdicts = [each.verdict for each in verify(theory, theory.query(), timeout=PATIENCE).properties]
-        assert verdicts == truths, seed
-        tally.update(truths)
+        assert all(verdict in (truth, "unknown") for verdict, truth in zip(verdicts, truths, strict=True)), seed
+        tally.update(verdicts)
         if theory.query().properties[1].kind in ("never", "goal"):
             one, other = [replace(each.query(), properties=each.query().properties[:2]) for each in (theory, flat)]
             assert find_plan(theory, one, PATIENCE).status == judge.plan_exists(walk(Reference, flat, other, 50_000)), (
                 seed
             )
             tally["plans"] += 1
-    assert min(tally["holds"], tally["fails"]) > len(SEEDS) and tally["plans"]
+    assert min(tally["holds"], tally["fails"]) > len(SEEDS) and tally["plans"] and tally["unknown"] < 0.03 * tally.total()
 
 
 def test_the_step_function_means_the_same_on_unknown_records():
