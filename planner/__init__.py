@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 _EXPORTS = {
     "planner.agents.api": ["Agent"],
     "planner.api": ["Plan", "Planning", "Report", "Spec", "Verdict", "load", "plan", "render", "verify"],
+    "planner.guard.api": ["Guard"],
     "planner.model.diagnostics": ["Diagnostic", "DylogError"],
     "planner.runtime.transports.python_actions": ["idempotent"],
     "planner.runtime.api": ["resume", "run"],
@@ -22,6 +23,7 @@ __all__ = [
     "Compound",
     "Diagnostic",
     "DylogError",
+    "Guard",
     "Name",
     "Plan",
     "Planning",
@@ -42,6 +44,7 @@ __all__ = [
 if TYPE_CHECKING:
     from planner.agents.api import Agent
     from planner.api import Plan, Planning, Report, Spec, Verdict, load, plan, render, verify
+    from planner.guard.api import Guard
     from planner.model.diagnostics import Diagnostic, DylogError
     from planner.runtime.api import resume, run
     from planner.runtime.async_api import Runtime

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
-from planner.language import clock, limits
+from planner.language import clock, limits, lookups
 from planner.language.checks import check
 from planner.language.files import SUFFIX, read_file, too_large
 from planner.language.messages import code, shown, warning
@@ -101,7 +101,7 @@ class _SpecLoader:
         theory = clock.with_clock(theory)
         self.problems += check(theory)
         self._stop_at_errors()
-        return replace(clock.with_readings(theory), warnings=tuple(self._in_order(self.problems)))
+        return replace(lookups.with_lookups(clock.with_readings(theory)), warnings=tuple(self._in_order(self.problems)))
 
     def _with_services(self, agent: Struct, statements: list[tuple[Source, Node]]) -> list[tuple[Source, Node]]:
         """Their text comes first, so that no other declaration of a message can hide its forms."""

@@ -32,6 +32,7 @@ class Mentions:
     uses: list[ServiceUse] = field(default_factory=list)
     words: set[str] = field(default_factory=set)
     calls: set[Key] = field(default_factory=set)
+    defined: set[Key] = field(default_factory=set)  # what a statement of the spec's own is about
     steps: list[tuple[Key, set[str]]] = field(default_factory=list)  # of programs, each with the words in it
 
     def add(self, read: TreeReader, statement: Node) -> None:
@@ -39,6 +40,9 @@ class Mentions:
             self.uses.append(_use(read, statement))
         self.words |= _words(read, statement)
         self.calls |= {_key(tree) for tree in statement.iter_subtrees() if tree.data == "call"}
+        self.defined |= {
+            _key(tree) for tree in subtrees(statement)[:1] if tree.data == "call" and statement.data != "query"
+        }
         todo = [statement] if statement.data in _WITH_PROGRAMS else []
         while todo:
             if (tree := todo.pop()).data == "call":

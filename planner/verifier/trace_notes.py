@@ -104,7 +104,7 @@ def _dead_end(state: ReplayState) -> list[Note]:
 
 
 def _obstacle(evaluator: ConditionEvaluator, obstacle: Obstacle) -> Note:
-    span, step, condition, env = obstacle
+    span, step, condition, env, _ = obstacle
     if condition is None:
         assert isinstance(step, t.Struct)
         lacking = "clause" if step.key in evaluator.context.theory.procedures else "`possible` law"

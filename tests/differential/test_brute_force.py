@@ -12,7 +12,7 @@ from tests.differential.walk import walk
 from tests.paths import CASES
 
 TOO_MANY_VALUES = {"running_total", "sensed_value"}
-LEFT_OUT = {"errors", "natural"}  # the natural cases have keys and sums past counting
+LEFT_OUT = {"errors", "natural", "data"}  # these have keys, sums and records past counting
 FINITE = sorted(p for p in CASES.glob("*/*.dylog") if p.parent.name not in LEFT_OUT and p.stem not in TOO_MANY_VALUES)
 
 

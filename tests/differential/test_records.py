@@ -32,7 +32,9 @@ def test_verdicts_and_plans_are_those_of_brute_force():
                 seed
             )
             tally["plans"] += 1
-    assert min(tally["holds"], tally["fails"]) > len(SEEDS) and tally["plans"] and tally["unknown"] < 0.03 * tally.total()
+    assert (
+        min(tally["holds"], tally["fails"]) > len(SEEDS) and tally["plans"] and tally["unknown"] < 0.03 * tally.total()
+    )
 
 
 def test_the_step_function_means_the_same_on_unknown_records():

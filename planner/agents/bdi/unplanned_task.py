@@ -127,5 +127,5 @@ class Task:
 def _obstacle(at: Options) -> str:
     if not at.obstacles:
         return "it offers no step"
-    span, step, _, _ = at.obstacles[0]
+    span, step, *_ = at.obstacles[0]
     return f"`{show(step)}` is not possible" if step else f"the test at {span.place} fails"

@@ -23,6 +23,7 @@ from planner.importers.services.signatures import Signature, SignatureReader
 from planner.importers.services.type_text import TypeWriter
 from planner.language.messages import closest, code
 from planner.language.services import Mentions, ServiceUse
+from planner.model.ast.lookups import ANY_CALLS, MODEL, SEES, pick_name
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic.terms import Key, quote, show_field
 
@@ -39,6 +40,7 @@ def import_services(mentions: Mentions, warnings: list[Diagnostic]) -> Source:
             service = ServiceWriter(name, catalog, readers, mentions, type_names)
             signatures = service.named_signatures()
             parts += [(text, span) for text in (*service.statements(signatures), service.binding_line(signatures))]
+            parts += [(text, span) for text in service.any_calls(signatures)]
         warnings += service.warnings(span)
         requests |= {each.name: span for each in signatures if (f"{each.name}_request", 1) in mentions.calls}
     parts += [(text, span) for name, span in requests.items() for text in _request_laws(name)]
@@ -102,12 +104,30 @@ class ServiceWriter:
         for name, entry in known.items():
             if not calls.isdisjoint(_keys(entry, name)):
                 chosen.setdefault(entry, name)
+        if self._is_guarded:
+            chosen |= {x: chosen.get(x, x.spellings[0]) for x in self._catalog.entries if x.kind != "webhook"}
         imported = {key for entry, name in chosen.items() for key in _keys(entry, name)}
         for key in sorted({key for key, written in self._mentions.steps if self._name in written} - imported):
             meant = key[0].removesuffix(reply_name(""))
             if near := meant if meant in known else closest(meant, known, cutoff=0.8):
                 chosen.setdefault(known[near], near)
         return [self._reader.read(entry, name) for entry, name in chosen.items()]
+
+    @property
+    def _is_guarded(self) -> bool:
+        is_named = any(key == ANY_CALLS and self._name in written for key, written in self._mentions.steps)
+        return is_named and ANY_CALLS not in self._mentions.defined
+
+    def any_calls(self, signatures: Sequence[Signature]) -> Iterator[str]:
+        """The model is a party that asks for calls and sees their results, so what it picks may echo all of those."""
+        again, service = f"{ANY_CALLS[0]}({self._name})", self._name
+        yield from [f"message {SEES}(From, To, What).", f"{again} is skip."] if self._is_guarded else ()
+        for each in [each for each in signatures if self._is_guarded and not each.is_incoming]:
+            name, request = each.name, self.types.text(each.payload, True, f"{each.name}_arguments")
+            yield f"message {pick_name(name)}(From: [{MODEL}], To, Request: {request})."
+            made = f"{name}(self, {service}, Call); {reply_name(name)}({service}, self, Status, Result)"
+            shown = f"{SEES}(self, {MODEL}, [Status, Result])"
+            yield f"{again} is {pick_name(name)}({MODEL}, self, Call); ({made}; {shown} | skip); {again}."
 
     def all_signatures(self) -> list[Signature]:
         return [self._reader.read(entry, entry.spellings[0]) for entry in self._catalog.entries]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from planner.language import clock, limits
+from planner.language import clock, limits, lookups
 from planner.language.checks import (
     agent_rules,
     beliefs,
@@ -32,6 +32,7 @@ _WELL_FORMEDNESS: tuple[_Check, ...] = (
     unbound_variables.check,
     names.check,
     fields.check,
+    lookups.check,
 )
 _LINTS: tuple[_Check, ...] = (
     typos.check,

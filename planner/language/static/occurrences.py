@@ -12,12 +12,13 @@ from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Span
 from planner.model.graphs import reachable
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
 
 T = TypeVar("T")
 Law: TypeAlias = n.Expects | n.Local | n.Rule | n.Effect | n.Senses | n.Cost | n.Fresh
-Owner: TypeAlias = Law | n.Input | n.Initially | n.Belief | n.Clause | n.Chance | n.Query | n.Property
+Owner: TypeAlias = Law | n.Input | n.Initially | n.Belief | n.Clause | n.Chance | n.ComesFrom | n.Query | n.Property
 Role: TypeAlias = Literal[
     "step",  # in a program
     "reply",  # after `expects`
@@ -122,6 +123,9 @@ class UseIndex:
         theory = self.theory
         laws: list[Law] = [*flat(theory.possible), *flat(theory.effects), *flat(theory.senses)]
         laws += [*flat(theory.expects), *flat(theory.locals), *theory.costs]
+        for source in theory.comes_from.values():
+            self._add("read", [source.fluent], source)
+            self._add("step", [records.as_value(source.step)], source)
         for trust in flat(theory.fresh):
             self._add("value", [trust.head, *trust.values], trust)
         for law in laws:

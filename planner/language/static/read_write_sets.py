@@ -109,7 +109,7 @@ class Footprint:
         if way != "in":
             for law, bindings in _laws((*theory.possible.get(term.key, ()), *theory.tell.get(term.key, ())), term):
                 self.add_condition(law.condition, bindings)
-            changed = self._effects(term)
+            changed = self.effects(term)
             for sensor, bindings in _laws(theory.senses.get(term.key, ()), term):
                 changed.update(_fluent_keys(sensor.outcomes, bindings))
                 self.uncontrolled |= changed
@@ -124,13 +124,14 @@ class Footprint:
             self.reads.update((agent_rules.SYNONYM, agent_rules.SYMMETRIC))
         for rule, bindings in _laws(self.theory.told.get(event.key, ()), event):
             self.add_condition(rule.condition, bindings)
-        self.add_uncontrolled(self._effects(event))
+        self.add_uncontrolled(self.effects(event))
 
     def add_uncontrolled(self, keys: Iterable[Key]) -> None:
         self.uncontrolled.update(keys)
         self.writes |= self.uncontrolled
 
-    def _effects(self, event: Struct) -> set[Key]:
+    def effects(self, event: Struct) -> set[Key]:
+        """What the event may change. What its laws read is added to `reads`."""
         changed = {event.key}
         for law, bindings in _laws(self.theory.effects.get(event.key, ()), event):
             self.add_condition(law.condition, bindings)

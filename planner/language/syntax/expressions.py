@@ -151,6 +151,12 @@ class TreeReader:
             fields[name] = self.term(subtrees(entry)[0], depth)
         return records.record(fields)
 
+    def label(self, tree: Node) -> str:
+        name = self.text(_outer_token(tree, -1))
+        if not name.strip() or not name.isprintable():
+            raise self.error(tree, "the name of a property or a rule is one line of text, and not an empty one")
+        return name
+
     def field_name(self, token: Token) -> str:
         written = token.update(value=token.removeprefix("."))
         return self.text(written) if written.startswith('"') else str(written)

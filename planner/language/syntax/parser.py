@@ -25,7 +25,7 @@ Node: TypeAlias = Tree[Token]
 _BEFORE_A_CONDITION = ("not", "if", "while")
 # These begin a statement, unless it is a fact, a law or a clause about something of that name.
 _SOFT_KEYWORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model", "type", "one")
-_AFTER_A_HEAD = (".", ":-", "is", "expects", "possible", "causes", "may", "senses", "costs", "gives", "<-")
+_AFTER_A_HEAD = (".", ":-", "is", "expects", "possible", "causes", "may", "senses", "costs", "gives", "comes", "<-")
 
 
 def subtrees(tree: Node) -> list[Node]:

@@ -34,6 +34,7 @@ class TheoryBuilder(AgentRulesBuilder):
         self.messages: dict[Key, n.Message] = {}
         self.expectations: list[n.Expects] = []
         self.fresh: list[n.Fresh] = []
+        self.comes_from: dict[Key, n.ComesFrom] = {}
         self.locals: list[n.Local] = []
         self.preconditions: list[n.Rule] = []
         self.effects: list[n.Effect] = []
@@ -75,6 +76,7 @@ class TheoryBuilder(AgentRulesBuilder):
             types=vocabulary.types.named,
             fields=frozenset(vocabulary.fields),
             fresh=_by_head(self.fresh),
+            comes_from=self.comes_from,
             has_json=vocabulary.has_new_form or vocabulary.types.has_new_form,
             functions=self.functions,
         )
@@ -102,6 +104,13 @@ class TheoryBuilder(AgentRulesBuilder):
                 hint = "name an argument of the head or a field of one, as in `made(psp, self, P) gives fresh P.id.`"
                 raise read.error(written, f"{shown(value)} is no part of `{head.name}`", hint)
         self.fresh.append(n.Fresh(head, values, read.span(tree)))
+
+    def _comes_from(self, read: TreeReader, tree: Node, fluent: Node, step: Node) -> None:
+        source = n.ComesFrom(read.call(fluent), read.call(step), read.span(tree))
+        if (first := self.comes_from.setdefault(source.fluent.key, source)) is not source:
+            raise duplicate_error(
+                f"the spec says twice where `{source.fluent.name}` comes from", source.span, first.span
+            )
 
     def _initially(self, read: TreeReader, tree: Node, beliefs: Node, proviso: Node | None = None) -> None:
         self.initial.append(n.Initially(_terms(read, beliefs), _condition(read, proviso), read.span(tree)))
@@ -233,10 +242,7 @@ def _property(read: TreeReader, tree: Node) -> n.Property:
     last = tree.children[-1]
     if isinstance(last, str) or last.data != "label":
         return _unnamed_property(read, tree)
-    name = read.text(cast(Any, last.children[1]))
-    if not name.strip() or not name.isprintable():
-        raise read.error(last, "the name of a property is one line of text, and not an empty one")
-    return replace(_unnamed_property(read, Node(tree.data, tree.children[:-1])), name=name)
+    return replace(_unnamed_property(read, Node(tree.data, tree.children[:-1])), name=read.label(last))
 
 
 def _unnamed_property(read: TreeReader, tree: Node) -> n.Property:

@@ -214,10 +214,20 @@ class Local:
 
 @node
 class Rule:
-    """A fact or rule of a defined predicate, a `possible` law, or a filter."""
+    """A fact or rule of a defined predicate, a `possible` law, or a filter, which may have a `name`."""
 
     head: Struct
     condition: Condition | None
+    span: Span
+    name: str | None = None
+
+
+@node
+class ComesFrom:
+    """How a guard finds out an instance of the fluent: by a call that only reads, or by a sensing action."""
+
+    fluent: Struct
+    step: Struct
     span: Span
 
 
@@ -411,6 +421,7 @@ class Theory:
     types: Mapping[str, Type] = field(default_factory=dict)
     fields: frozenset[str] = frozenset()  # those that some term reads or writes
     fresh: Mapping[Key, Sequence[Fresh]] = field(default_factory=dict)
+    comes_from: Mapping[Key, ComesFrom] = field(default_factory=dict)
     has_json: bool = False  # whether it has any form that came with records; only then is `null` Python's None
     has_clock: bool = False  # whether `now` is the built-in one
     functions: Mapping[Key, Sequence[Belief]] = field(default_factory=dict)  # the patterns after `one`

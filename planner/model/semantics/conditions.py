@@ -30,7 +30,7 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, Var, peel, show
-from planner.model.semantics import functional_fluents, information_flow, provenance, tabling
+from planner.model.semantics import demand, functional_fluents, information_flow, provenance, tabling
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
@@ -303,6 +303,8 @@ class ConditionEvaluator:
             return when((fluent is t.TRUE) == literal.positive, env)
         if fluent.key == NOW and self.context.theory.has_clock and own and literal.positive:
             return self.lookup(Struct(CLOCK, fluent.args), env, binding)
+        if self.context.is_demanding and own and fluent.key in self.context.theory.comes_from:
+            demand.require(self.context, literal.subject[0], self._is_believed)
         defined = fluent.key in self.context.theory.rules
         if defined and not own and fluent.key in self.context.theory.private:
             raise not_believable(fluent)
@@ -316,6 +318,9 @@ class ConditionEvaluator:
         if fluent.key in self.context.theory.functions and not literal.positive:
             found = self._denied_as_rival(literal, env)
         return found if two_valued else found + self._stored(literal, env, binding)
+
+    def _is_believed(self, fluent: Struct) -> Guard:
+        return self.context.some(len(self.context.variables), self._stored(Literal("+", (fluent,)), {}, False))
 
     def _denied_as_rival(self, literal: Literal, env: Env) -> Solutions:
         def believed(subject: tuple[Term, ...], bound: Env, binding: bool) -> Solutions:

@@ -134,6 +134,7 @@ class Context(Matcher):
         self.fitting: dict[tuple[Struct, Struct], Guard] = {}
         self.secret_places = SecretPlaces()  # only a real run has any
         self.met_generic = False
+        self.is_demanding = False  # whether a fluent with `comes from` must be looked up before it is read
         # A stack. In a proof, a look-up may give one solution for all values of some symbols, which it adds here.
         self.variables: list[Symbol] = []
         self.hoisted: set[Condition] = set()

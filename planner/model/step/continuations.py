@@ -75,6 +75,7 @@ class Obstacle(NamedTuple):
     term: Term | None
     condition: Condition | None
     env: Env
+    name: str | None = None  # of the filter
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from planner.model.ast.theory import Query, Rule, Unmet
 from planner.model.logic.formulas import Guard, any_of, negate, unless
-from planner.model.logic.terms import Key, Struct
+from planner.model.logic.terms import Key, Struct, quote
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import EvaluationError
@@ -28,7 +28,7 @@ def rejections(evaluator: ConditionEvaluator, filters: Filters, message: Struct)
             continue
         with evaluator.context.faults.where(fits):
             if (fails := unless(fits, evaluator.holds(rule.condition, env))) is not False:
-                found.append((fails, Obstacle(rule.span, message, rule.condition, env)))
+                found.append((fails, Obstacle(rule.span, message, rule.condition, env, rule.name)))
     return found
 
 
@@ -50,4 +50,6 @@ def reason(rejection: Obstacle) -> str:
     """Quotes the rule and none of the message, which may hold a secret."""
     assert rejection.condition
     asked = " ".join(rejection.condition.span.text.split())
+    if rejection.name:
+        return f"it breaks the rule {quote(rejection.name)} at {rejection.span.place}"
     return f"the `{rejection.span.text[:4]}` rule at {rejection.span.place} requires `{asked}`"

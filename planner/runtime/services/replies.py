@@ -38,18 +38,22 @@ class ReplyReader:
         self._context, self._warn = Context(plan.theory, {}, TrackedHistory(plan.theory, plan.query, ()), None), warn
 
     def reply(self, job: Job, status: Term, body: Json) -> Message:
-        call = job.message.term
-
-        def with_values(status: Term, value: Term) -> Struct:
-            return Struct(reply_name(call.name), (call.args[1], call.args[0], status, value))
-
-        _, form = next(forms.selected(self._context, with_values(status, t.NULL)))
-        try:
-            reply = with_values(status, from_json(body, form[-1]))
-            problem = None if forms.fits(self._context, reply) is True else forms.mismatch(self._context, reply)
-            reply = with_values(Struct(INVALID), from_json(body)) if problem else reply
-        except NotJson as error:
-            reply, problem = with_values(Struct(INVALID), t.NULL), f"cannot be read: {error}"
+        reply, problem = reply_to(self._context, call := job.message.term, status, body)
         if problem:
             self._warn(f"the answer to `{call.name}`, with the status {show(status)}, {problem}")
         return Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id)
+
+
+def reply_to(context: Context, call: Struct, status: Term, body: Json) -> tuple[Struct, str | None]:
+    """With what is wrong with the body, if that has made it `invalid`."""
+
+    def with_values(status: Term, value: Term) -> Struct:
+        return Struct(reply_name(call.name), (call.args[1], call.args[0], status, value))
+
+    _, form = next(forms.selected(context, with_values(status, t.NULL)))
+    try:
+        reply = with_values(status, from_json(body, form[-1]))
+        problem = None if forms.fits(context, reply) is True else forms.mismatch(context, reply)
+        return with_values(Struct(INVALID), from_json(body)) if problem else reply, problem
+    except NotJson as error:
+        return with_values(Struct(INVALID), t.NULL), f"cannot be read: {error}"

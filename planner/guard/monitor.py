@@ -1,0 +1,327 @@
+"""The reference monitor: judges each call of one conversation, and takes in its result. It does no I/O.
+
+A call is allowed only if it fits its schema, passes every rule, and breaks no `always` or `never`. In any other case,
+an error included, it is denied or undecided. To look something up, the monitor yields a request, and is answered.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
+
+from planner.guard.policy import Tool, title
+from planner.guard.state import Entry, Stepper
+from planner.importers.services.binding import INVALID
+from planner.language.static.read_write_sets import WHAT_WAS_TOLD, overlap
+from planner.model.ast import lookups
+from planner.model.ast import theory as n
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic import json_values
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct
+from planner.model.semantics.demand import NotLookedUp
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.unification import EvaluationError
+from planner.model.step import filters, forms
+from planner.model.step.events import Act, Point
+from planner.runtime.services.replies import reply_to
+
+T = TypeVar("T")
+Verdict: TypeAlias = Literal["allowed", "denied", "undecided"]
+OK, ERROR, LOST = Struct("ok"), Struct("error"), Struct(INVALID)
+_log = logging.getLogger("planner.guard")
+_MAX_LOOK_UPS, _MAX_NESTING = 1000, 8  # for one call
+
+
+class Read(NamedTuple):
+    """A request for a look-up by a tool. It is sent an `Answer`."""
+
+    tool: str
+    arguments: object
+
+
+class Answer(NamedTuple):
+    status: Struct
+    body: object
+
+
+class Sense(NamedTuple):
+    """A request for a sensing action. The answer is its outcome. A `question` may be put to the user."""
+
+    act: Act
+    is_question: bool
+
+
+Steps: TypeAlias = Generator[Read | Sense, object, T]
+
+
+class Unavailable(Exception):
+    """Something that a rule needs cannot be found out. The text says what, and holds no value."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The verdict on one call. It is true if the call may go ahead, which under a guard that observes it always may."""
+
+    tool: str
+    verdict: Verdict
+    rules: tuple[str, ...] = ()
+    reason: str = ""
+    id: int = field(default=0, repr=False)
+    goes_ahead: bool = field(default=False, repr=False)
+
+    def __bool__(self) -> bool:
+        return self.goes_ahead
+
+    @property
+    def message(self) -> str:
+        """What to tell the model."""
+        if self.verdict == "allowed":
+            return f"The call to {self.tool} is allowed."
+        broken = f" It breaks {'this rule' if len(self.rules) == 1 else 'these rules'}:" if self.rules else ""
+        start = f"The call to {self.tool} was not made{': ' + self.reason if self.reason else ''}.{broken}"
+        return "\n".join([start, *[f"- {rule}" for rule in self.rules]])
+
+
+class _Question(Exception):
+    """A rule needs a yes or a no that is not to be asked for yet."""
+
+
+@dataclass
+class _Findings:
+    broken: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    after: Point | None = None  # the state if the call is made
+
+
+class Pending(NamedTuple):
+    """A call that has been made. `reply` has come, but must not be taken in before that to an earlier call."""
+
+    tool: Tool
+    reply: Struct | None = None
+
+
+class Monitor:
+    """An observer lets each call take effect whatever its verdict, and trusts that an error has changed nothing."""
+
+    def __init__(self, stepper: Stepper, is_observing: bool) -> None:
+        self.stepper, self.policy, self.is_observing = stepper, stepper.policy, is_observing
+        self.point, self.log = stepper.first, list[Entry]()
+        self.pending: dict[int, Pending] = {}
+        self.unknown: set[Key] = set()  # a reply that was lost may have changed these, and nothing can look them up
+        self.calls = self._look_ups = 0
+        self._answered: list[n.ComesFrom] = []  # the questions that the call in hand uses up
+
+    def commit(self, entry: Entry, point: Point | None = None) -> None:
+        self.point = point or self.stepper.after(self.point, entry)
+        self.log.append(entry)
+
+    def awaited(self, name: str) -> list[str]:
+        """The calls under way whose results a call of this tool has to wait for."""
+        tool = self.policy.tools.get(name)
+        is_backlog = any(each.reply for each in self.pending.values())
+        waits = [each.tool for each in self.pending.values() if tool and (is_backlog or tool.must_wait_for(each.tool))]
+        return [] if self.is_observing else list(dict.fromkeys([each.name for each in waits]))
+
+    def offered(self) -> list[str]:
+        holds = self.stepper.machine.holds
+        tools = self.policy.tools.values()
+        return [tool.name for tool in tools if all(holds(self.point, part) for part in self.policy.preconditions(tool))]
+
+    # A call
+
+    def check(self, name: str, arguments: object) -> Steps[Decision]:
+        self.calls, self._look_ups = self.calls + 1, 0
+        if (tool := self.policy.tools.get(name)) is None:
+            return self._decision(name, _Findings(), "the policy does not know this tool")
+        if awaited := self.awaited(name):
+            return self._decision(name, _Findings(doubts=[f"it has to wait for the result of {awaited[0]}"]))
+        call, found = tool.call(json_values.from_json(arguments, tool.arguments)), _Findings()
+        misfit = None if forms.fits(self.stepper.context, call) is True else forms.mismatch(self.stepper.context, call)
+        try:
+            yield from () if misfit else self._judge(tool, call, found)
+            decision = self._decision(name, found, misfit and f"it {misfit}")
+            if decision:
+                self._make(tool, call, found.after)
+        finally:
+            self._close(tool)
+        return decision
+
+    def _decision(self, name: str, found: _Findings, fault: str | None = None) -> Decision:
+        verdict: Verdict = "denied" if fault or found.broken else "undecided" if found.doubts else "allowed"
+        reason = fault or (found.doubts[0] if verdict == "undecided" else "")
+        goes_ahead = verdict == "allowed" or self.is_observing
+        return Decision(name, verdict, tuple(dict.fromkeys(found.broken)), reason, self.calls, goes_ahead)
+
+    def _make(self, tool: Tool, call: Struct, after: Point | None) -> None:
+        """Only a call that is merely observed can lack a state after it."""
+        with suppress(DylogError, Undecided):
+            self.commit(Entry("call", call), after)
+        self.pending[self.calls] = Pending(tool)
+
+    def _close(self, tool: Tool) -> None:
+        while self._answered:
+            self.commit(Entry("action", lookups.forget(self._answered.pop())))
+        if self.policy.follows_data:
+            self.commit(Entry("verdict", Struct(tool.head.name)))
+
+    def _judge(self, tool: Tool, call: Struct, found: _Findings) -> Steps[None]:
+        """The user is asked last, and only about a call that nothing else stops."""
+        try:
+            if overlap(tool.reads, self.unknown):
+                raise Unavailable("an earlier call has had no usable result, so what it changed is not known")
+            if self.policy.theory.has_clock and n.NOW in tool.reads:
+                yield from self._sense(Struct(n.NOW[0], (t.NULL,)), is_question=False)
+            asking = yield from self._apply(tool.rules, call, found, may_ask=False)
+            yield from self._step(call, found, may_ask=not (found.broken or found.doubts or asking))
+            if asking and not (found.broken or found.doubts):
+                yield from self._apply(asking, call, found, may_ask=True)
+                yield from self._step(call, found, may_ask=True)
+        except Unavailable as problem:
+            found.doubts.append(str(problem))
+
+    def _apply(self, rules: Sequence[n.Rule], call: Struct, found: _Findings, may_ask: bool) -> Steps[list[n.Rule]]:
+        """Gives the rules that have a question for the user."""
+        asking = []
+        for rule in rules:
+            try:
+                if (yield from self._supplied(partial(self._rejects, rule, call), may_ask)):
+                    found.broken.append(title(rule))
+            except _Question:
+                asking.append(rule)
+            except Unavailable as problem:
+                found.doubts.append(f"the rule {t.quote(title(rule))} could not be checked, as {problem}")
+        return asking
+
+    def _rejects(self, rule: n.Rule, call: Struct) -> bool:
+        is_picked = call.name in self.policy.by_message
+        point, call = self.stepper.picked(self.point, call) if is_picked else (self.point, call)
+        return bool(filters.rejections(self.stepper.machine.evaluator(point), {call.key: [rule]}, call))
+
+    def _step(self, call: Struct, found: _Findings, may_ask: bool) -> Steps[None]:
+        found.after = None
+        with suppress(_Question):
+            found.after = yield from self._supplied(
+                lambda: self.stepper.after(self.point, Entry("call", call)), may_ask
+            )
+            found.broken += self._broken_by(found.after)
+
+    def _broken_by(self, after: Point) -> list[str]:
+        """An observer goes on past a breach, so it blames only a call that adds to it."""
+        with _unavailable_on_errors():
+            counted = [(prop, self._breaches(prop, after)) for prop in self.policy.invariants]
+            return [
+                prop.name or prop.text
+                for prop, count in counted
+                if count and (not self.is_observing or count > self._breaches(prop, self.point))
+            ]
+
+    def _breaches(self, prop: n.Property, point: Point) -> int:
+        evaluator, condition = self.stepper.machine.evaluator(point), prop.condition
+        if prop.kind == "always" and not isinstance(condition, n.Not):
+            return int(evaluator.holds(condition) is not True)
+        return len(
+            evaluator.solve(
+                condition.condition if prop.kind == "always" and isinstance(condition, n.Not) else condition, {}
+            )
+        )
+
+    # Look-ups
+
+    def _supplied(self, evaluate: Callable[[], T], may_ask: bool, depth: int = 0) -> Steps[T]:
+        """Evaluates again after each look-up that the evaluation turns out to need."""
+        while True:
+            try:
+                with _unavailable_on_errors(), self.stepper.demanding():
+                    return evaluate()
+            except NotLookedUp as missing:
+                source, key = missing.source, missing.key
+            if lookups.is_question(source) and not may_ask:
+                raise _Question
+            self._look_ups += 1
+            if self._look_ups > _MAX_LOOK_UPS or depth > _MAX_NESTING:
+                raise Unavailable(f"looking up `{source.fluent.name}` needs ever more look-ups")
+            yield from self._look_up(source, key, depth)
+
+    def _look_up(self, source: n.ComesFrom, key: Env, depth: int) -> Steps[None]:
+        step, marker = [self.stepper.filled(term, key) for term in (source.step, lookups.known(source))]
+        self._answered += [source] if lookups.is_question(source) and source not in self._answered else []
+        if step.name in self.policy.by_message:
+            yield from self._read(self.policy.by_message[step.name], step, depth)
+        else:
+            yield from self._sense(step, lookups.is_question(source))
+        self.commit(Entry("action", marker))
+
+    def _sense(self, action: Struct, is_question: bool) -> Steps[None]:
+        with _unavailable_on_errors():
+            act = self.stepper.sensing(self.point, action)[1]
+        outcome = yield Sense(act, is_question)
+        assert isinstance(outcome, Struct)
+        with _unavailable_on_errors():
+            self.commit(Entry("sense", action, outcome))
+
+    def _read(self, tool: Tool, call: Struct, depth: int) -> Steps[None]:
+        """A look-up passes the gate as any call does."""
+        quiet, context = Entry("send", lookups.quiet(call)), self.stepper.context
+        for rule in self.policy.theory.tell.get(quiet.term.key, ()):
+            if (yield from self._supplied(partial(self._rejects, rule, quiet.term), True, depth + 1)):
+                raise Unavailable(f"the look-up by {tool.name} breaks the rule {t.quote(title(rule))}")
+        after = yield from self._supplied(lambda: self.stepper.after(self.point, quiet), True, depth + 1)
+        if forms.fits(context, call) is not True or self._broken_by(after):
+            raise Unavailable(f"the policy does not allow the look-up by {tool.name}")
+        self.commit(quiet, after)
+        answer = yield Read(tool.name, json_values.to_json(call.args[2]))
+        assert isinstance(answer, Answer)
+        reply = Entry("receive", lookups.quiet(reply_to(context, call, answer.status, answer.body)[0]))
+        if reply.term.args[2] is not OK:
+            raise Unavailable(f"the look-up by {tool.name} has failed")
+        self.commit(reply, (yield from self._supplied(lambda: self.stepper.after(self.point, reply), True, depth + 1)))
+
+    # A result
+
+    def record(self, call: int, answer: Answer) -> Steps[None]:
+        if (made := self.pending.get(call)) is None or made.reply:
+            return
+        reply = reply_to(self.stepper.context, made.tool.head, answer.status, answer.body)[0]
+        self.pending[call], self._look_ups = made._replace(reply=reply), 0
+        earlier: list[Tool] = []
+        for number, (tool, ready) in list(self.pending.items()):
+            if ready and not any(map(tool.reply_follows, earlier)):
+                del self.pending[number]
+                yield from self._take_in(tool, Entry("receive", ready))
+            else:
+                earlier.append(tool)
+
+    def _take_in(self, tool: Tool, reply: Entry) -> Steps[None]:
+        status = None
+        try:
+            with suppress(Unavailable):
+                self.commit(reply, (yield from self._supplied(lambda: self.stepper.after(self.point, reply), True)))
+                status = reply.term.args[2]
+        finally:
+            if status is None and self.policy.follows_data:  # the model has seen it all the same
+                self.unknown.add(WHAT_WAS_TOLD)
+            if status is not OK and not (status is ERROR and self.is_observing):
+                self._doubt(tool, is_refusal=status is ERROR or (tool.is_look_up and status is not None))
+
+    def _doubt(self, tool: Tool, is_refusal: bool) -> None:
+        """What the reply could have changed is looked up again. What cannot be is taken to stand after an error."""
+        sources = self.policy.theory.comes_from
+        for key in sorted(tool.reply_writes & sources.keys()):
+            self.commit(Entry("action", lookups.forget(sources[key])))
+        self.unknown |= set() if is_refusal else tool.reply_writes - sources.keys()
+
+
+@contextmanager
+def _unavailable_on_errors() -> Iterator[None]:
+    """The text of an error may hold a value, so only its place is told."""
+    try:
+        yield
+    except (DylogError, Undecided, EvaluationError) as error:
+        span = error.diagnostics[0].span if isinstance(error, DylogError) else None
+        _log.warning("the policy has met an error: %s", error)
+        raise Unavailable(f"the policy has met an error{f' at {span.place}' if span else ''}") from None

@@ -1,0 +1,135 @@
+"""A policy, made ready for checking calls: its tools, with what the rules and laws of each read and change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from planner.importers.services import services_of
+from planner.importers.services.binding import reply_name
+from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
+from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, overlap
+from planner.model.ast import lookups
+from planner.model.ast import theory as n
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term, Type, Var
+from planner.model.semantics.context import conditions
+from planner.model.step import filters
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """The sets hold fluents and events. `reads` has all that decides a call, and `rules_read` what its rules do."""
+
+    name: str  # as the service spells it
+    head: Struct
+    arguments: Type
+    rules: tuple[n.Rule, ...]  # the `tell` rules, and each `before` as one
+    rules_read: set[Key]
+    reads: set[Key]
+    writes: set[Key]
+    reply_reads: set[Key]
+    reply_writes: set[Key]
+    is_look_up: bool
+
+    def call(self, arguments: Term) -> Struct:
+        return Struct(self.head.name, (*self.head.args[:2], arguments))
+
+    def must_wait_for(self, pending: Tool) -> bool:
+        """Otherwise this call and that reply give the same state in either order."""
+        touched = pending.reply_reads | pending.reply_writes
+        return overlap(self.reads, pending.reply_writes) or overlap(touched, self.writes)
+
+    def reply_follows(self, pending: Tool) -> bool:
+        """Whether its reply must be taken in after the reply to that earlier call."""
+        touched = pending.reply_reads | pending.reply_writes
+        return overlap(touched, self.reply_writes) or overlap(self.reply_reads, pending.reply_writes)
+
+
+class Policy:
+    def __init__(self, theory: n.Theory, query: n.Query) -> None:
+        self.theory, self.query = theory, query
+        self.invariants = [p for p in query.properties if p.kind in ("always", "never") and not _is_before(p)]
+        self.follows_data = any(isinstance(a, n.Flow) for each in conditions(theory, query) for a in n.atoms(each))
+        guarded = {clause.head.args[0] for clause in theory.procedures.get(lookups.ANY_CALLS, ())}
+        self.tools: Mapping[str, Tool] = {
+            tool.name: self._tool(tool.name, Struct(message, (theory.agent, Struct(name), Var("Call"))))
+            for name, service in services_of(theory).items()
+            for message, tool in (service.tools.items() if Struct(name) in guarded else ())
+        }
+        if not self.tools:
+            hint = 'write `use "tools.json" as shop.` and `query policy: do any_calls(shop).`'
+            raise DylogError(Diagnostic(f"{theory.sources[0].name} guards no tools", hint=hint))
+        if hidden := next((prop for prop in query.properties if prop.kind == "hides"), None):
+            raise DylogError(Diagnostic("a guard cannot keep `hides`", hidden.span, "use `never learns(…)`"))
+        self.by_message = {tool.head.name: tool for tool in self.tools.values()}
+
+    def _tool(self, name: str, head: Struct) -> Tool:
+        theory, reply = self.theory, Struct(reply_name(head.name), (head.args[1], head.args[0], Var("S"), Var("B")))
+        rules = [*theory.tell.get(head.key, ()), *self._requirements(head.key)]
+        rules_read = self._reads([rule.condition for rule in rules])
+        writes = {head.key, *self._writes(head)}
+        reads = rules_read | self._reads([law.condition for law in theory.effects.get(head.key, ())])
+        reply_writes = {reply.key, *self._writes(reply)}
+        for claim in [self._reads([prop.condition]) for prop in self.invariants]:
+            reads |= claim if overlap(claim, writes | reply_writes | {WHAT_WAS_TOLD}) else set()
+        reply_reads = self._reads([law.condition for law in theory.effects.get(reply.key, ())])
+        is_look_up = any(source.step.key == head.key for source in theory.comes_from.values())
+        kind = theory.messages[head.key].forms[0][-1]
+        return Tool(name, head, kind, tuple(rules), rules_read, reads, writes, reply_reads, reply_writes, is_look_up)
+
+    def _requirements(self, key: Key) -> list[n.Rule]:
+        required = filters.requirements(self.query)
+        claims = [(prop, required[c]) for prop in self.query.properties if isinstance(c := prop.condition, n.Unmet)]
+        return [
+            n.Rule(r.head, r.condition, p.span, p.name or p.text) for p, rules in claims for r in rules.get(key, ())
+        ]
+
+    def _reads(self, read: Iterable[n.Condition | None]) -> set[Key]:
+        footprint = Footprint(self.theory)
+        for condition in read:
+            footprint.add_condition(condition)
+        return footprint.reads
+
+    def _writes(self, event: Struct) -> set[Key]:
+        return Footprint(self.theory).effects(event)
+
+    @cached_property
+    def inputs_read(self) -> list[Struct]:
+        """By any rule, so a verdict may derive from these."""
+        tables = (self.theory.tell, self.theory.rules)
+        read = [*[rule.condition for table in tables for group in table.values() for rule in group]]
+        read += [prop.condition for prop in self.query.properties if _is_before(prop)]
+        return [path for condition in read for term in n.terms_in(condition) for path in input_paths(term)]
+
+    def preconditions(self, tool: Tool) -> list[n.Condition]:
+        """What must hold for any call of the tool to pass: each part of a rule that can be read without the call."""
+        general = [rule for rule in tool.rules if subsumes(rule.head, tool.head)]
+        return [found for rule in general for part in conjuncts(rule.condition) if (found := self._relaxed(rule, part))]
+
+    def _relaxed(self, rule: n.Rule, part: n.Condition) -> n.Condition | None:
+        others = [term for other in conjuncts(rule.condition) if other is not part for term in n.terms_in(other)]
+        shared = set(t.variables(rule.head, *others)).intersection(t.variables(*n.terms_in(part)))
+        if not self._reads([part]).isdisjoint([*self.theory.comes_from, n.NOW]):
+            return None
+        if not shared:
+            return part
+        if not (isinstance(part, n.Holds) and is_named(part.term)) or part.term.key in self.theory.rules:
+            return None
+        return n.Holds(_blanked(part.term), part.span)
+
+
+def title(rule: n.Rule) -> str:
+    """Its name, or else its own words, which hold no value that was looked up."""
+    return rule.name or " ".join(rule.span.text.removesuffix(".").split())
+
+
+def _is_before(prop: n.Property) -> bool:
+    return isinstance(prop.condition, n.Unmet)
+
+
+def _blanked(fluent: Struct) -> Struct:
+    """With a variable of its own for each argument that is no constant."""
+    return Struct(fluent.name, tuple([Var("_", n) if t.flags_of(arg) else arg for n, arg in enumerate(fluent.args, 1)]))

@@ -1,0 +1,59 @@
+"""A saved session: JSON with a format version, the policy's fingerprint, and the steps that led to its state."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+from planner.guard.monitor import Monitor, Pending
+from planner.guard.state import Entry, Kind
+from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic.terms import Key, Struct
+from planner.runtime.wire.term_json import from_stored, to_json
+
+VERSION = 1
+
+
+class _Saved(msgspec.Struct):
+    dylog_session: int
+    policy: str
+    calls: int
+    steps: list[tuple[Kind, Any, Any]]
+    pending: list[tuple[int, str, Any]]
+    unknown: list[Key]
+
+
+def fingerprint(monitor: Monitor) -> str:
+    texts = [monitor.policy.query.name, *[source.text for source in monitor.policy.theory.sources]]
+    return hashlib.sha256(msgspec.json.encode(texts)).hexdigest()
+
+
+def dump(monitor: Monitor) -> str:
+    steps = [(kind, to_json(term), outcome and to_json(outcome)) for kind, term, outcome in monitor.log]
+    pending = [(number, tool.name, reply and to_json(reply)) for number, (tool, reply) in monitor.pending.items()]
+    saved = _Saved(VERSION, fingerprint(monitor), monitor.calls, steps, pending, sorted(monitor.unknown))
+    return msgspec.json.encode(saved).decode()
+
+
+def restore(monitor: Monitor, text: str | bytes) -> None:
+    try:
+        saved = msgspec.json.decode(text, type=_Saved)
+        if saved.dylog_session != VERSION:
+            raise DylogError(f"this session was saved in format {saved.dylog_session}, and this dylog reads {VERSION}")
+        if saved.policy != fingerprint(monitor):
+            raise DylogError("this session was saved under another policy")
+        for kind, term, outcome in saved.steps:
+            monitor.commit(Entry(kind, _struct(term), outcome and _struct(outcome)))
+        for number, name, reply in saved.pending:
+            monitor.pending[number] = Pending(monitor.policy.tools[name], reply and _struct(reply))
+    except (ValueError, LookupError, TypeError, AttributeError, Undecided):
+        raise DylogError("this is no saved session, or a damaged one") from None
+    monitor.calls, monitor.unknown = saved.calls, set(saved.unknown)
+
+
+def _struct(data: object) -> Struct:
+    if not isinstance(term := from_stored(data), Struct):
+        raise TypeError
+    return term

@@ -1,0 +1,143 @@
+"""The state of one guarded conversation, and the steps that change it. Each is a step of the one step function.
+
+The invariant: replaying `log` from the first state gives `point`, origins included. That is how a session is restored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from planner.guard.policy import Policy, Tool
+from planner.model.ast import lookups
+from planner.model.ast import theory as n
+from planner.model.diagnostics import DylogError
+from planner.model.logic import records
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics import provenance
+from planner.model.semantics.solutions import Env
+from planner.model.step import clock
+from planner.model.step.continuations import FINISHED, Offer
+from planner.model.step.events import Act, Event, Options, Point, Transition
+from planner.model.step.machine import Machine
+
+Kind = Literal["call", "send", "receive", "action", "sense", "verdict"]
+
+
+class Entry(NamedTuple):
+    """`term` has no origins. A `call` is one that the model has picked, and a `verdict` shows it one for a tool."""
+
+    kind: Kind
+    term: Struct
+    outcome: Term | None = None
+
+
+class Stepper:
+    """Serves all the conversations under one policy, so it keeps no state of theirs."""
+
+    def __init__(self, policy: Policy, inputs: dict[str, Term]) -> None:
+        self.policy, self.machine = policy, Machine(policy.theory, policy.query, inputs)
+        self.context, self.first = self.machine.context, self.machine.start().point._replace(threads={})
+        self.machine.requirements = {}  # the monitor reads each `before` as a rule
+        self._programs: dict[t.Key, n.Step] = {}
+
+    @contextmanager
+    def demanding(self) -> Iterator[None]:
+        """Meanwhile to read a fluent that has not been looked up raises NotLookedUp."""
+        self.context.is_demanding = True
+        try:
+            yield
+        finally:
+            self.context.is_demanding = False
+
+    def after(self, point: Point, entry: Entry) -> Point:
+        match entry.kind:
+            case "call":
+                point, call = self.picked(point, entry.term)
+                return self.act(point, call).point
+            case "receive":
+                return self._receive(point, entry.term)
+            case "sense":
+                return self._sense(point, entry)
+            case "verdict":
+                return self._show_verdict(point, self.policy.by_message[entry.term.name])
+        return self.act(point, self.asked(point, entry.term)).point
+
+    def picked(self, point: Point, call: Struct) -> tuple[Point, Struct]:
+        """The call, with arguments that derive from all that the model has been shown."""
+        if not self.policy.follows_data:
+            return point, call
+        asked = self._take(point, Struct(lookups.pick_name(call.name), (lookups.MODEL, call.args[0], call.args[2])))
+        assert asked.event
+        return asked.point, Struct(call.name, (*call.args[:2], asked.event.term.args[2]))
+
+    def asked(self, point: Point, step: Struct) -> Struct:
+        """A look-up's key may come from the call or from any earlier look-up, so it derives from all of those."""
+        if not self.policy.follows_data or step.key not in self.policy.theory.messages:
+            return step
+        held = provenance.union([pair for fact, _ in point.store for pair in provenance.origins_of(fact)])
+        given = [
+            pair for path in self.policy.inputs_read for pair in provenance.origins_of(self.context.resolve(path, {}))
+        ]
+        return Struct(step.name, (*step.args[:2], provenance.trace(step.args[2], via=(*held, *given))))
+
+    def filled(self, term: Struct, key: Env) -> Struct:
+        step = t.plain(records.as_value(self.context.resolve(term, key)))
+        assert isinstance(step, Struct)
+        return step
+
+    def act(self, point: Point, term: Struct) -> Transition:
+        is_message = term.key in self.policy.theory.messages
+        return self.machine.step(point, Options(store=point.store), Event("send" if is_message else "action", term))
+
+    def sensing(self, point: Point, action: Struct) -> tuple[Options, Act]:
+        """The program that does this one action offers it, with its outcomes, unless a precondition fails."""
+        general = Struct(action.name, tuple([Var("Argument", place) for place in range(len(action.args))]))
+        program = self._programs.setdefault(action.key, n.Step(general, self.policy.query.span))
+        is_clock = clock.is_reading(self.policy.theory, action)
+        env: Env = {} if is_clock else dict(zip(t.variables(general), action.args, strict=True))
+        goal = t.canonical(self.machine.code.push(program, env, FINISHED))
+        assert isinstance(goal, Struct)
+        at = self.machine.options(point._replace(threads={goal: True}))
+        if not at.acts:
+            raise DylogError(f"`{action.name}` is not possible")
+        return at, at.acts[0]
+
+    def _sense(self, point: Point, entry: Entry) -> Point:
+        at, act = self.sensing(point, entry.term)
+        if not any(self.context.unify(outcome, entry.outcome or t.NIL, {}) is True for outcome in act.outcomes):
+            raise DylogError(f"what `{act.term.name}` gave is none of its outcomes")
+        return self.machine.step(point, at, Event("sense", act.term, entry.outcome, act.span)).point._replace(
+            threads={}
+        )
+
+    def _take(self, point: Point, message: Struct) -> Transition:
+        pattern = Struct(message.name, (*message.args[:2], *[Var("Part", n) for n in range(len(message.args) - 2)]))
+        at = Options(incoming=[Offer(True, pattern, FINISHED, self.policy.query.span)], store=point.store)
+        step = self.machine.step(point, at, Event("receive", message))
+        return step._replace(point=step.point._replace(threads={}))
+
+    def _receive(self, point: Point, reply: Struct) -> Point:
+        """The model is shown the reply to its own call, and not that to a look-up."""
+        step = self._take(point, reply)
+        assert step.event
+        is_shown = self.policy.follows_data and reply.name.isidentifier()
+        return self._show(step.point, t.make_list(step.event.term.args[2:])) if is_shown else step.point
+
+    def _show_verdict(self, point: Point, tool: Tool) -> Point:
+        facts = [
+            fact
+            for fact, _ in point.store
+            if isinstance(about := t.peel(fact.args[-1]), Struct) and about.key in tool.rules_read
+        ]
+        inputs = [self.context.resolve(path, {}) for path in self.policy.inputs_read]
+        secrets = [fact.args[-1] for fact in facts if self.context.is_secret(fact.args[-1]) is True]
+        via = [pair for term in (*facts, *inputs) for pair in provenance.origins_of(term)]
+        return self._show(
+            point, provenance.trace(Struct("verdict"), via=(*via, *[(provenance.of_fluent(x), True) for x in secrets]))
+        )
+
+    def _show(self, point: Point, what: Term) -> Point:
+        return self.act(point, Struct(lookups.SEES, (self.policy.theory.agent, lookups.MODEL, what))).point

@@ -1,0 +1,39 @@
+"""The steps and fluents that stand behind `FLUENT comes from STEP`. No spec can write their names."""
+
+from planner.model.ast.theory import ComesFrom
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Var
+
+MODEL = Struct("model")
+"""The party that picks the calls of `any_calls`."""
+ANY_CALLS, SEES = ("any_calls", 1), "model_sees"
+
+
+def pick_name(tool: str) -> str:
+    """Of the message in which the model asks for a call."""
+    return f"model_calls_{tool}"
+
+
+def quiet(message: Struct) -> Struct:
+    """A look-up's own copy of a message. It has the same laws under another name, so it is no `done` event."""
+    return Struct(f"look up {message.name}", message.args)
+
+
+def key_of(source: ComesFrom) -> list[Var]:
+    asked = t.variables(source.step)
+    return [var for var in t.variables(source.fluent) if var in asked]
+
+
+def is_question(source: ComesFrom) -> bool:
+    """A fluent with no open place is a yes or a no, as a confirmation is. It lasts for one call."""
+    return key_of(source) == t.variables(source.fluent)
+
+
+def known(source: ComesFrom) -> Struct:
+    """An action, and the fluent that it causes: the look-up for this key has been made, whatever it found."""
+    return Struct(f"looked up {source.fluent.name}", tuple(key_of(source)))
+
+
+def forget(source: ComesFrom) -> Struct:
+    """An action after which no instance is known."""
+    return Struct(f"forget {source.fluent.name}/{len(source.fluent.args)}")

@@ -1,0 +1,196 @@
+"""A session's verdicts, look-ups and results."""
+
+import asyncio
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+import planner
+from planner import DylogError
+
+OWN = """tell cancel_order(self, shop, Call) if order(Call.id, O), customer(O.owner) as "Only one's own orders".
+tell cancel_order(self, shop, Call) if order(Call.id, O), O.status = "pending" as "Only pending orders"."""
+CONFIRMED = """ask(Call) senses confirmed(Call). confirmed(Call) comes from ask(Call).
+tell refund(self, shop, Call) if confirmed(Call) as "The user agrees".
+tell refund(self, shop, Call) if Call.amount <= 20 as "At most 20"."""
+REFUND = {"id": "o1", "amount": 5}
+
+
+def signed_in(session):
+    session.record(session.check("find_user", {"name": "Ann"}), {"id": "ann"})
+    return session
+
+
+def test_a_denial_names_each_broken_rule_and_no_value(policy, shop):
+    shop.orders["o2"]["status"] = "shipped"
+    denied = signed_in(planner.Guard(policy(OWN)).session(call=shop)).check("cancel_order", {"id": "o2"})
+    assert (bool(denied), denied.verdict, denied.rules) == (
+        False,
+        "denied",
+        ("Only one's own orders", "Only pending orders"),
+    )
+    assert "- Only pending orders" in denied.message and "bob" not in denied.message and "shipped" not in denied.message
+    assert shop.calls == [("get_order", {"id": "o2"})]
+
+
+def test_a_result_changes_what_is_allowed_next(policy, shop):
+    session = signed_in(planner.Guard(policy(OWN)).session(call=shop))
+    first = session.check("cancel_order", '{"id": "o1"}')
+    assert first and session.check("cancel_order", {"id": "o1"}).verdict == "undecided"
+    session.record(first, json.dumps(shop.orders["o1"] | {"status": "cancelled"}))
+    assert session.check("cancel_order", {"id": "o1"}).rules == ("Only pending orders",) and len(shop.calls) == 1
+
+
+@pytest.mark.parametrize("outcome", [{"error": True}, {"lost": True}, {"result": {"id": 5}}, {"result": object()}])
+def test_after_a_write_with_no_typed_ok_the_order_is_looked_up_again(policy, shop, outcome):
+    session = signed_in(planner.Guard(policy(OWN)).session(call=shop))
+    session.record(session.check("cancel_order", {"id": "o1"}), **outcome)
+    shop.orders["o1"]["status"] = "cancelled"
+    assert session.check("cancel_order", {"id": "o1"}).verdict == "denied"
+
+
+def test_what_a_lost_reply_may_have_changed_and_cannot_be_looked_up_stops_a_call(policy):
+    rules = "refund_reply(shop, self, ok, _) causes refunded. tell refund(self, shop, _) if not refunded."
+    session = planner.Guard(policy(rules)).session()
+    session.record(session.check("refund", REFUND), "no such order", error=True)
+    session.record(session.check("refund", REFUND), lost=True)
+    assert session.check("refund", REFUND).verdict == "undecided"
+
+
+def test_a_fluent_is_looked_up_under_not_too(policy, shop):
+    guard = planner.Guard(policy('tell refund(self, shop, C) if not order(C.id, {status: "pending"}).'))
+    assert guard.session(call=shop).check("refund", REFUND).verdict == "denied"
+    assert guard.session().check("refund", REFUND).verdict == "undecided"
+    assert guard.session(call=shop).check("refund", {"id": "missing", "amount": 1}).verdict == "undecided"
+
+
+def test_a_look_up_is_no_event_and_needs_no_rule_that_reads_it(policy, shop):
+    rules = """tell get_order(self, shop, C) if order(C.id, O), customer(O.owner) as "own".
+    tell refund(self, shop, C) if order(C.id, _), done(get_order(self, shop, {id: C.id})) as "seen"."""
+    session = signed_in(planner.Guard(policy(rules)).session(call=shop))
+    assert session.check("refund", REFUND).rules == ("seen",)
+    assert session.check("get_order", {"id": "o2"}).rules == ("own",)
+    session.record(session.check("get_order", {"id": "o1"}), shop.orders["o1"])
+    assert session.check("refund", REFUND)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "verdict", "words"),
+    [
+        ("drop_tables", {}, "denied", "does not know this tool"),
+        ("refund", {"id": "o1"}, "denied", "`Request.amount` is missing"),
+        ("refund", {"id": "o1", "amount": "5"}, "denied", "`Request.amount` is not of the type"),
+        ("refund", "{oops", "denied", "does not fit"),
+        ("refund", {"id": object()}, "undecided", "could not be checked"),
+        ("cancel_order", {"id": "o1"}, "undecided", "met an error at"),
+    ],
+)
+def test_it_fails_closed(policy, tool, arguments, verdict, words):
+    decision = planner.Guard(policy("tell cancel_order(self, shop, C) if C.why > 1.")).session().check(tool, arguments)
+    assert (bool(decision), decision.verdict, words in decision.message) == (False, verdict, True)
+
+
+def test_a_confirmation_is_asked_for_last_and_used_up(policy):
+    asked, answers = [], [True, False, True]
+    session = planner.Guard(policy(CONFIRMED)).session(
+        confirm=lambda question: asked.append(question) or answers.pop(0)
+    )
+    assert session.check("refund", {"id": "o1", "amount": 21}).rules == ("At most 20",) and not asked
+    assert [session.check("refund", REFUND).verdict for _ in range(3)] == ["allowed", "denied", "allowed"]
+    assert asked == ['ask({amount: 5, id: "o1"})'] * 3
+
+
+def test_properties_deny_calls_and_one_under_way_counts(policy):
+    claims = """before refund(self, shop, C): not done(refund(self, shop, {id: C.id})) as "Once"
+    never done(cancel_order(self, shop, C)), done(refund(self, shop, {id: C.id}))"""
+    session = planner.Guard(policy("", claims)).session()
+    assert session.check("refund", REFUND) and session.check("refund", REFUND).rules == ("Once",)
+    assert session.check("cancel_order", {"id": "o1"}).verdict == "denied" and session.check(
+        "cancel_order", {"id": "o2"}
+    )
+
+
+@pytest.mark.parametrize("tool", ["get_order", "cancel_order"])
+def test_what_the_model_picks_derives_from_results_and_verdicts(policy, shop, tool):
+    session = planner.Guard(policy(OWN, "never order(_, O), learns(mail, O.email)")).session(call=shop)
+    session.record(session.check("send_mail", {"text": "hello"}), "sent")
+    assert session.check("send_mail", {"text": "hello"})
+    session.record(session.check(tool, {"id": "o2"}), shop.orders["o2"])
+    assert session.check("send_mail", {"text": "hello"}).verdict != "allowed"
+
+
+def test_the_clock_is_read_for_each_call(policy):
+    times = [datetime(2030, 1, day, tzinfo=UTC) for day in (1, 3)]
+    rules = 'tell refund(self, shop, _) if now(T), T < "2030-01-02T00:00:00Z".'
+    session = planner.Guard(policy(rules), actions={"now": lambda: times.pop(0)}).session()
+    assert [session.check("refund", REFUND).verdict for _ in range(2)] == ["allowed", "denied"]
+
+
+def test_a_tool_is_listed_once_some_call_of_it_could_pass(policy):
+    session = planner.Guard(policy(OWN)).session()
+    assert session.tools() == ["find_user", "get_order", "refund", "send_mail"]
+    assert "cancel_order" in signed_in(session).tools()
+
+
+def test_an_observer_lets_a_denied_call_take_effect(policy, shop):
+    session = planner.Guard(policy(OWN), observe=True).session(call=shop)
+    decision = session.check("cancel_order", {"id": "o1"})
+    assert (bool(decision), decision.verdict) == (True, "denied")
+    session.record(decision, shop.orders["o1"] | {"status": "cancelled"})
+    assert signed_in(session).check("cancel_order", {"id": "o1"}).rules == ("Only pending orders",)
+
+
+def test_an_async_call_waits_for_the_reply_that_it_depends_on(policy, shop):
+    async def look_up(tool, arguments):
+        return shop(tool, arguments)
+
+    async def both():
+        session = signed_in(planner.Guard(policy(OWN)).session(call=look_up))
+        first = await session.acheck("cancel_order", {"id": "o1"})
+        second = asyncio.create_task(session.acheck("cancel_order", {"id": "o1"}))
+        await asyncio.sleep(0)
+        await session.arecord(first, shop.orders["o1"] | {"status": "cancelled"})
+        return first.verdict, (await second).verdict
+
+    assert asyncio.run(both()) == ("allowed", "denied")
+
+
+def test_replies_are_taken_in_the_order_of_their_calls(policy, shop):
+    session = planner.Guard(policy(OWN)).session(call=shop)
+    signed_in(session)
+    old, new = (session.check("get_order", {"id": "o1"}) for _ in range(2))
+    session.record(new, shop.orders["o1"] | {"status": "shipped"})
+    session.record(old, shop.orders["o1"])
+    assert session.check("cancel_order", {"id": "o1"}).rules == ("Only pending orders",)
+
+
+def test_a_restored_session_goes_on_where_it_was_saved(policy, shop):
+    spec = policy(OWN + CONFIRMED, "never order(_, O), learns(mail, O.email)")
+    session = signed_in(planner.Guard(spec).session(call=shop, confirm=lambda _: True))
+    session.record(session.check("refund", {"id": "o1", "amount": 0.1}), "done")
+    pending = session.check("cancel_order", {"id": "o1"})
+    restored = planner.Guard(spec).restore(session.save())
+    restored.record(pending, shop.orders["o1"] | {"status": "cancelled"})
+    assert [
+        restored.check(*call).verdict for call in [("cancel_order", {"id": "o1"}), ("send_mail", {"text": ""})]
+    ] == ["denied"] * 2
+    for text, words in [(session.save()[:-9], "damaged"), (session.save().replace(":1,", ":2,", 1), "format 2")]:
+        with pytest.raises(DylogError, match=words):
+            planner.Guard(spec).restore(text)
+    with pytest.raises(DylogError, match="another policy"):
+        planner.Guard(policy(OWN)).restore(session.save())
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ('tell cancel_order(self, shop, {why: W}) if W != "".', "could skip the rule"),
+        ("paid(Id) comes from get_order(self, shop, {id: Id}).", "does not find out"),
+        ("look(X) senses open(X). open(_) comes from look(Y).", "`Y` is no part"),
+        ("order(Id, _) comes from get_order(self, shop, {id: Id}).", "twice"),
+    ],
+)
+def test_errors_in_a_policy(policy, rules, words):
+    with pytest.raises(DylogError, match=words):
+        policy(rules)
