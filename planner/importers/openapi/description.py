@@ -33,7 +33,7 @@ class Parameter(NamedTuple):
     @property
     def style_args(self) -> list[str]:
         """As `parameter_styles.styled` takes it."""
-        flags = {"explode": self.explode, "reserved": self.reserved}
+        flags = {"explode": self.explode, "reserved": self.reserved, "nested": self.style == "deepObject"}
         return [self.name, self.location, self.style, *[flag for flag, is_set in flags.items() if is_set]]
 
     @property

@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from urllib.parse import quote
 
@@ -81,7 +82,9 @@ def styled(data: Path, value: Json) -> Json:
         items = [encoded(item) for item in (value if isinstance(value, list) else [value])]
         pairs = [(key, item) for item in items]
     if location in ("query", "cookie"):
-        if style == "deepObject" and isinstance(value, dict):
+        if "nested" in flags:  # a workflow that an earlier version imported lacks it
+            pairs = [(field, encoded(item)) for field, item in _bracketed(key, value)]
+        elif style == "deepObject" and isinstance(value, dict):
             pairs = [(f"{key}%5B{field}%5D", item) for field, item in pairs]
         elif not explode:
             pairs = [(key, _DELIMITERS.get(style, ",").join(items))]
@@ -90,6 +93,15 @@ def styled(data: Path, value: Json) -> Json:
         return "".join([f";{field}={item}" for field, item in (pairs if explode else [(key, ",".join(items))])])
     items = list(map("=".join, pairs)) if explode and isinstance(value, dict) else items
     return "." + ("." if explode else ",").join(items) if style == "label" else ",".join(items)
+
+
+def _bracketed(key: str, value: Json) -> Iterator[tuple[str, Json]]:
+    """OpenAPI defines one level of `deepObject`. Servers that take more read them as `a[b][0]=c`."""
+    if not isinstance(value, dict | list):
+        yield key, value
+        return
+    for field, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _bracketed(f"{key}%5B{_quote(str(field))}%5D", item)
 
 
 def target(data: Path, path: dict[str, str], query: Json) -> str:

@@ -45,12 +45,13 @@ def test_parameters_go_where_their_styles_say(run, server):
         {"name": "session", "in": "cookie"},
     ]
     describe(paths={"/orders/{orderId}": {"get": operation("find", parameters=parameters)}})
-    request = (
-        '{order_id: "a/b?", tag: ["x&", "y"], ids: [1, 2], filter: {open: true}, left: null, x_trace: 7, session: "s;"}'
-    )
+    request = '{order_id: "a/b?", tag: ["x&", "y"], ids: [1, 2], filter: {open: [true]}, left: null, x_trace: 7, session: "s;"}'
     assert run(call("find", request)).status == 0
     [sent] = server.requests
-    assert (sent.method, sent.target) == ("GET", "/psp/orders/a%2Fb%3F?tag=x%26&tag=y&ids=1%7C2&filter%5Bopen%5D=true")
+    assert (sent.method, sent.target) == (
+        "GET",
+        "/psp/orders/a%2Fb%3F?tag=x%26&tag=y&ids=1%7C2&filter%5Bopen%5D%5B0%5D=true",
+    )
     assert (sent.headers["X-Trace"], sent.headers["Cookie"], sent.body) == ("7", "session=s%3B", "")
 
 
