@@ -44,7 +44,8 @@ def fits(context: Context, message: Struct) -> Guard:
 
 def check_sent(context: Context, message: Struct) -> None:
     if (misfit := negate(fits(context, message))) is not False:
-        context.faults.report(misfit, EvaluationError(f"`{message.name}` {mismatch(context, message)}"))
+        hint = "where that depends on an input or a reply, test the value first, as in `if X != null` or `if N > 0`"
+        context.faults.report(misfit, EvaluationError(f"`{message.name}` {mismatch(context, message)}", hint))
 
 
 def mismatch(context: Context, message: Struct) -> str:

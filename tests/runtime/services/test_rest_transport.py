@@ -45,7 +45,8 @@ def test_parameters_go_where_their_styles_say(run, server):
         {"name": "session", "in": "cookie"},
     ]
     describe(paths={"/orders/{orderId}": {"get": operation("find", parameters=parameters)}})
-    request = '{order_id: "a/b?", tag: ["x&", "y"], ids: [1, 2], filter: {open: [true]}, left: null, x_trace: 7, session: "s;"}'
+    request = '{order_id: "a/b?", tag: ["x&", "y"], ids: [1, 2], '
+    request += 'filter: {open: [true]}, left: null, x_trace: 7, session: "s;"}'
     assert run(call("find", request)).status == 0
     [sent] = server.requests
     assert (sent.method, sent.target) == (
