@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from importlib import import_module
 
 # Each command is the function of that name in that module. Only the one that is called is imported.
 COMMANDS = {
@@ -25,11 +26,23 @@ COMMANDS = {
 }
 
 
+def _load_lark() -> None:
+    """It would load `regex` wherever that is installed, for a lexer that is not used here."""
+    sys.modules["regex"] = None  # type: ignore[assignment]
+    try:
+        import_module("lark")
+    finally:
+        del sys.modules["regex"]
+
+
 def main() -> None:
     # A proof makes millions of small objects and keeps them, so collecting often, or at exit, only costs time.
-    gc.set_threshold(2_000_000 if sys.argv[1:2] in (["verify"], ["plan"]) else 200_000, 20, 20)
+    proves = sys.argv[1:2] in (["verify"], ["plan"])
+    gc.set_threshold(2_000_000 if proves else 200_000, 20, 20)
     atexit.register(gc.freeze)
     try:
+        if proves and "regex" not in sys.modules:
+            _load_lark()
         from planner.cli.app import start
 
         start(COMMANDS, sys.argv[1:])

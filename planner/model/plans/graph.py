@@ -48,6 +48,8 @@ class Sense:
 
 @dataclass(frozen=True)
 class Wait:
+    """Waits for a message or an `after`."""
+
     arms: tuple[Arm, ...]
 
 
@@ -81,7 +83,7 @@ class Let:
 
 @dataclass(frozen=True)
 class End:
-    pass
+    """Ends the conversation."""
 
 
 Node: TypeAlias = Act | Sense | Wait | Branch | Let | End

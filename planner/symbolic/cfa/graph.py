@@ -44,7 +44,7 @@ class State(NamedTuple):
     cursor: Cursor | None = None
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Edge:
     """`guard` is all that must hold to take it. A plan's `branch` and `let` have edges with no event."""
 
@@ -83,7 +83,7 @@ class Drop(NamedTuple):
     rejected: Guard  # the filter's part of the guard
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Option:
     """What the agent may choose. The other side chooses among its edges, of which one is open where `guard` holds."""
 
@@ -101,7 +101,7 @@ class Unsupported(NamedTuple):
     reason: str
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Location:
     key: object
     state: State
@@ -128,7 +128,7 @@ class Location:
         return [edge for option in self.options for edge in option.edges]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Graph:
     """Edges lead to later locations, but for those into a head. The first location only picks the inputs.
 
