@@ -7,7 +7,6 @@ test of the fluent. The result is a candidate, for the verifier to check like an
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from planner.language import parse_condition
@@ -15,10 +14,10 @@ from planner.model.ast.theory import Condition, Holds
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.plans import graph as plans
+from planner.model.plans.interpreter import variables_of
 from planner.prover.extraction.minimize import renumbered
+from planner.prover.residual.terms import condition_text
 from planner.verifier.noninterference.first_beliefs import Worlds, inputs_in
-
-_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|\$(\w+)')
 
 
 def by_beliefs(plan: plans.PlanGraph, worlds: Worlds) -> plans.PlanGraph:
@@ -31,7 +30,7 @@ def by_beliefs(plan: plans.PlanGraph, worlds: Worlds) -> plans.PlanGraph:
 
 class _Writer:
     def __init__(self, plan: plans.PlanGraph, worlds: Worlds) -> None:
-        self.worlds, self.taken = worlds, set(re.findall(r"\w+", repr(plan)))
+        self.worlds, self.taken = worlds, {var.name for var in variables_of(plan)}
         self.signs: dict[str, Term] = {}
         for each in worlds.statements:
             if isinstance(each.condition, Holds):
@@ -64,10 +63,7 @@ class _Writer:
         return node
 
     def guard(self, guard: Condition) -> Condition:
-        def written(piece: re.Match[str]) -> str:
-            return show(self.term(Struct(t.INPUT, (piece[1],)))) if piece[1] else piece[0]
-
-        return parse_condition(_PIECE.sub(written, guard.span.text), self.worlds.problem.theory.agent)
+        return parse_condition(condition_text(guard, self.term), self.worlds.problem.theory.agent)
 
     def term(self, term: Term) -> Term:
         if not isinstance(term, Struct) or not term.flags & t.UNEVALUATED:

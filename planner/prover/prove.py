@@ -30,7 +30,7 @@ from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (6, 12, 24)
-_VARIANTS = ((False, False), (False, True), (True, True))  # of the residual plan: whether hurried, and careful
+_VARIANTS = ((), ("careful",), ("careful", "hurried"), ("careful", "eager"))  # of the residual plan
 _MANY = 32
 LOST = "whatever the agent does, some replies or inputs break a property or leave no way to an end"
 
@@ -86,8 +86,8 @@ class Prover:
         """Tries the residual plans, or only one that the game would give too: first options, none chosen in a loop."""
         from planner.prover.residual.plan import residual_plan
 
-        for hurried, careful in () if self.query.minimize_cost else _VARIANTS:
-            residual = residual_plan(self.theory, self.query, hurried, careful)
+        for variant in () if self.query.minimize_cost else _VARIANTS:
+            residual = residual_plan(self.theory, self.query, **dict.fromkeys(variant, True))
             if residual is None or (as_the_game and residual.chooses_in_loop):
                 break
             self.has_passed_over = residual.chooses or binds_by_guard(residual.plan)

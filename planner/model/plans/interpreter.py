@@ -208,6 +208,11 @@ def _uses_and_definitions(node: plans.Node) -> tuple[list[Term], list[tuple[int,
     return [], []
 
 
+def variables_of(plan: plans.PlanGraph) -> list[Var]:
+    flows = map(_uses_and_definitions, plan.nodes)
+    return t.variables(*[term for reads, edges in flows for term in (*reads, *[v for _, vs in edges for v in vs])])
+
+
 def live_registers(plan: plans.PlanGraph) -> list[tuple[Var, ...]]:
     flows = [_uses_and_definitions(node) for node in plan.nodes]
     written = {var for _, edges in flows for _, names in edges for var in names}

@@ -27,14 +27,35 @@ def hazards(theory: n.Theory, query: n.Query) -> dict[Key, list[n.Rule]]:
         broken = _negation(prop.condition) if prop.kind == "always" and prop.condition else prop.condition
         parts = [_apart(part) for part in conjuncts(broken)] if prop.kind in ("always", "never") else []
         for part in parts:
-            for head, before in _causes(theory, part) if isinstance(part, n.Holds) else ():
+            for head, before in _causes(theory, part):
                 condition = n.And((*before, *[other for other in parts if other is not part]), prop.span)
                 found.setdefault(head.key, []).append(n.Rule(head, condition, prop.span))
     return found
 
 
-def _causes(theory: n.Theory, atom: n.Holds) -> Iterator[tuple[Struct, list[n.Condition]]]:
-    """The events that make the atom true, each with what must hold for that."""
+def helpful(theory: n.Theory, query: n.Query) -> set[Key]:
+    """The events that make true what a `goal` or a `sometimes` asks for."""
+    wishes = [prop.condition for prop in query.properties if prop.kind in ("goal", "sometimes") and prop.condition]
+    return {head.key for wish in wishes for part in _literals(wish, True) for head, _ in _causes(theory, part)}
+
+
+def _literals(condition: n.Condition, holds: bool) -> Iterator[n.Condition]:
+    if isinstance(condition, n.And | n.Or):
+        for part in condition.conditions:
+            yield from _literals(part, holds)
+    elif isinstance(condition, n.Not):
+        yield from _literals(condition.condition, not holds)
+    else:
+        yield condition if holds else _negation(condition)
+
+
+def _causes(theory: n.Theory, atom: n.Condition) -> Iterator[tuple[Struct, list[n.Condition]]]:
+    """The events that make a belief true, or `not` true by gaining its opposite, each with what must hold for that."""
+    if isinstance(atom, n.Not) and isinstance(lost := atom.condition, n.Holds):
+        opposite = replace(lost, term=t.deny(lost.term))
+        yield from ((head, [*before, lost]) for head, before in _causes(theory, opposite))
+    if not isinstance(atom, n.Holds):
+        return
     if isinstance(atom.term, Struct) and atom.term.key == n.DONE and isinstance(event := atom.term.args[0], Struct):
         yield event, []
     for law in [law for laws in theory.effects.values() for law in laws if law.sure]:

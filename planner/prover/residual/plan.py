@@ -24,7 +24,7 @@ from planner.model.semantics.unification import EvaluationError
 from planner.model.step.continuations import FINISHED
 from planner.prover.extraction.minimize import minimize
 from planner.prover.residual.generalization import Generalizer
-from planner.prover.residual.hazards import hazards
+from planner.prover.residual.hazards import hazards, helpful
 from planner.prover.residual.steps import Guarded, Offer, Stepper, Way
 from planner.prover.residual.terms import register, registers_in, variable_of, written
 
@@ -39,26 +39,37 @@ class Residual(NamedTuple):
     chooses_in_loop: bool
 
 
-def residual_plan(theory: n.Theory, query: n.Query, hurried: bool = False, careful: bool = False) -> Residual | None:
+def residual_plan(
+    theory: n.Theory, query: n.Query, hurried: bool = False, careful: bool = False, eager: bool = False
+) -> Residual | None:
     """Options come as written or, if `hurried`, those first that may end soonest. None if it grows too large.
 
-    A `careful` plan passes over an act that would at once break a property.
+    A `careful` plan passes over an option that would break a property. An `eager` one prefers those that serve a wish.
     """
     if query.pending():
         return None
-    builder = _Builder(
-        Stepper(theory, query, _lengths(theory, query) if hurried else {}, hazards(theory, query) if careful else {})
-    )
+    order = _lengths(theory, query) if hurried else _serving(theory, query) if eager else {}
+    builder = _Builder(Stepper(theory, query, order, hazards(theory, query) if careful else {}))
     try:
         return builder.plan(query.program)
     except (Undecided, DylogError, EvaluationError, RecursionError):
         return None
 
 
+def _bodies(theory: n.Theory, query: n.Query) -> list[n.Program]:
+    return [query.program, *[clause.body for clauses in theory.procedures.values() for clause in clauses]]
+
+
+def _serving(theory: n.Theory, query: n.Query) -> dict[n.Program, float]:
+    """Ranks each part of the program with a helpful step in it before the others."""
+    wanted = helpful(theory, query)
+    parts = [part for body in _bodies(theory, query) for part in n.parts(body)]
+    return {part: -1 for part in parts if any(isinstance(s, n.Step) and s.term.key in wanted for s in n.parts(part))}
+
+
 def _lengths(theory: n.Theory, query: n.Query) -> dict[n.Program, float]:
     """The fewest events in which each part of the program may finish, whatever its tests say."""
-    bodies = [query.program, *[clause.body for clauses in theory.procedures.values() for clause in clauses]]
-    lengths = {part: inf for body in bodies for part in reversed(list(n.parts(body)))}
+    lengths = {part: inf for body in _bodies(theory, query) for part in reversed(list(n.parts(body)))}
 
     def length(part: n.Program) -> float:
         if isinstance(part, n.Step):

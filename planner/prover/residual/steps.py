@@ -6,6 +6,7 @@ This follows `model.step.continuations`, but nothing trusts it to: the verifier 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from planner.language.patterns import Rules, called, conjuncts, is_a, rules_reading_inputs
@@ -19,10 +20,9 @@ from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Store
 from planner.model.step.continuations import FINISHED, Code, new_round
 from planner.prover.residual.terms import (
-    Equations,
     condition_text,
+    equations,
     is_static,
-    match,
     register,
     substituted,
 )
@@ -94,7 +94,7 @@ class Stepper:
                 return [close(code.push(program.programs[index], {}, code.push(program, {}, rest, index + 1)), env)]
             case n.Choice():
                 parts = sorted(program.programs, key=lambda part: self.order.get(part, 0))
-                return [close(code.push(part, {}, rest), env) for part in parts]
+                return [way for part in parts for way in self._unless_doomed(part, env, rest, taken)]
             case n.Test():
                 return [self._conjoined(each, taken) for each in self._test(program.condition, env, rest, (), taken)]
             case n.If():
@@ -107,6 +107,20 @@ class Stepper:
                 return self._for(program, env, way.args[-2] if index else self.fill(program.items, env), rest, taken)
             case n.Step():
                 return self._call(self._offer(program.term, rest, env), taken)
+
+    def _unless_doomed(self, option: n.Program, env: Env, rest: Term, taken: Collection[Term]) -> list[Way]:
+        """An option is passed over where a hazard already holds of a later step in it, whose arguments are known."""
+        ways: list[Way] = [self.close(self.code.push(option, {}, rest), env)]
+        later = option.programs[1:] if isinstance(option, n.Seq) else ()
+        for step in [part.term for part in later if isinstance(part, n.Step) and part.term.key in self.hazards]:
+            if isinstance(event := self.fill(step, env), Struct) and t.is_ground(event):
+                for hazard in self.hazards[event.key]:
+                    ways = self._avoiding(hazard, event, ways, taken)
+        return ways
+
+    def _avoiding(self, hazard: n.Rule, event: Struct, ways: Sequence[Way], taken: Collection[Term]) -> list[Way]:
+        unsafe = self._matching(event, hazard.head, hazard.condition, FINISHED, ways, taken)
+        return [way._replace(then=()) if isinstance(way, Guarded) else way for way in unsafe if way is not FINISHED]
 
     def _offer(self, term: Term, rest: Term, env: Env, passed: int = 0, outcomes: Sequence[Term] = ()) -> Offer:
         event, after, *results = self.close(Struct("", (term, rest, *outcomes)), env).args
@@ -151,8 +165,7 @@ class Stepper:
             passing = self._matching(term, rule.head, rule.condition, onward, (), taken)
             return [*passing, *self._test(n.Not(applies, rule.span), {}, onward, (), taken)]
         for hazard in self.hazards.get(key, ())[offer.passed - len(filters) - 1 :][:1]:
-            unsafe = self._matching(term, hazard.head, hazard.condition, FINISHED, [onward], taken)
-            return [way._replace(then=()) if isinstance(way, Guarded) else way for way in unsafe if way is not FINISHED]
+            return self._avoiding(hazard, term, [onward], taken)
         sensing: list[Way] = [onward]
         for sensor in reversed(self.theory.senses.get(key, ())):
             sensing = self._matching(term, sensor.head, None, onward._replace(outcomes=sensor.outcomes), sensing, taken)
@@ -185,7 +198,7 @@ class Stepper:
                     if (var.name != "_" or var.index < 0) and var not in records.tails(read):
                         own[var] = new = register(var.name, [*taken, *binds])
                         binds.append(new)
-                tests.append(condition_text(self.context, test, own, inner=True))
+                tests.append(condition_text(test, partial(self.fill, env=own), inner=True))
                 env = env if isinstance(test, n.Not) else own
         way = self._offer(then.term, then.rest, env, *then[2:]) if isinstance(then, Offer) else self.close(then, env)
         return [Guarded(tuple(tests), tuple(binds), (way,), tuple(otherwise))] if tests else [way]
@@ -194,11 +207,11 @@ class Stepper:
         """What is left to test of a conjunct, or None if it fails. It may bind variables."""
         inner = part.condition if isinstance(part, n.Not) else part
         if isinstance(inner, n.Compare) and inner.operator == "=":
-            left: Equations = []
-            fits = match(self.fill(inner.left, env), self.fill(inner.right, env), env if inner is part else {}, left)
+            sides = self.fill(inner.left, env), self.fill(inner.right, env)
+            left = equations(self.context, *sides, env if inner is part else {})
             if inner is part:
-                return [n.Compare("=", a, b, part.span) for a, b in left] if fits else None
-            return [] if not fits else [part] if left else None
+                return None if left is None else [n.Compare("=", a, b, part.span) for a, b in left]
+            return [] if left is None else [part] if left else None
         if all(self._is_static(atom, env) for atom in n.atoms(part)):
             known = {var: self.fill(var, env) for var in t.variables(*n.terms_in(part))}
             return [] if ConditionEvaluator(self.context, Store()).holds(part, known) else None

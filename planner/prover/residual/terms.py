@@ -5,7 +5,7 @@ A register is a ground term here, so that a variable always means one that is st
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import count
 
 from planner.language.patterns import ARITHMETIC, COMPUTED, is_a
@@ -66,30 +66,38 @@ def substituted(matcher: Matcher, term: Term, env: Env) -> Term:
     return matcher.resolve(result, {}) if term.name in ARITHMETIC and all(map(is_static, args)) else result
 
 
-def match(a: Term, b: Term, env: Env, left: Equations) -> bool:
-    """Unifies as far as is known, and adds the rest to `left`. Of two variables, the name of `a` stays."""
-    while isinstance(a, Var) and a in env:
-        a = env[a]
-    while isinstance(b, Var) and b in env:
-        b = env[b]
-    if a is b:
-        return True
-    if isinstance(b, Var) and not (isinstance(a, Var) and a.name == "_"):
-        a, b = b, a
-    if isinstance(a, Var):
-        env[a] = records.as_value(b)
-        return a not in t.variables(b)
-    if pick := types.as_pick(a) or types.as_pick(b):
-        return match(pick.variable, b if types.is_pick(a) else a, env, left)
-    if is_dynamic(a) or is_dynamic(b):
-        left.append((a, b) if is_dynamic(a) else (b, a))
-        return True
-    if t.is_record(a) and t.is_record(b) and (records.is_pattern(a) or records.is_pattern(b)):
-        value, pattern = map(records.fields_of, (a, b) if records.is_pattern(b) else (b, a))
-        return all(name in value and match(value[name], part, env, left) for name, part in pattern.items())
-    if isinstance(a, Struct) and isinstance(b, Struct):
-        return a.key == b.key and all(match(x, y, env, left) for x, y in zip(a.args, b.args, strict=True))
-    return a == b
+def equations(matcher: Matcher, a: Term, b: Term, env: Env) -> Equations | None:
+    """What only a run can tell of whether the terms match; None if they cannot. It adds bindings to `env`.
+
+    While they are unified, a variable stands in for each dynamic part. Of two variables, the name of `a` stays,
+    unless that is `_`.
+    """
+    dynamic: Env = {}
+
+    def masked(term: Term) -> Term:
+        if is_dynamic(term):
+            dynamic[stand_in := Var("dynamic ", len(dynamic))] = term
+            return stand_in
+        if pick := types.as_pick(term):
+            return masked(pick.variable)
+        return Struct(term.name, tuple(map(masked, term.args))) if isinstance(term, Struct) else term
+
+    found: Env = {}
+    if matcher.unify(masked(b), masked(a), found) is not True:
+        return None
+    for var, value in list(found.items()):
+        if isinstance(value, Var) and value.name == "_" and value not in found:
+            del found[var]
+            found[value] = var
+    left: Equations = []
+    for stand_in, term in dynamic.items():
+        value = substituted(matcher, stand_in, found)
+        if isinstance(value, Var) and value not in dynamic:
+            found[value] = term
+        elif (value := t.rename(value, lambda var: dynamic.get(var, var))) is not term:
+            left.append((term, value))
+    env |= {var: substituted(matcher, value, found | dynamic) for var, value in found.items() if var not in dynamic}
+    return left
 
 
 def written(term: Term, typed: bool = True) -> Term:
@@ -102,9 +110,11 @@ def written(term: Term, typed: bool = True) -> Term:
     return args[0] if types.is_pick(term) and not typed else Struct(term.name, args)
 
 
-def condition_text(matcher: Matcher, condition: Condition, env: Env, inner: bool = False) -> str:
+def condition_text(condition: Condition, filled: Callable[[Term], Term], inner: bool = False) -> str:
+    """As a plan holds it, with each of its terms `filled`."""
+
     def text(term: Term) -> str:
-        return show(written(substituted(matcher, term, env)))
+        return show(written(filled(term)))
 
     match condition:
         case Holds():
@@ -114,9 +124,9 @@ def condition_text(matcher: Matcher, condition: Condition, env: Env, inner: bool
         case Flow():
             return f"{condition.relation}({text(condition.agent)}, {text(condition.subject)})"
         case Not():
-            return f"not {condition_text(matcher, condition.condition, env, True)}"
+            return f"not {condition_text(condition.condition, filled, True)}"
         case And() | Or():
-            parts = [condition_text(matcher, part, env, True) for part in condition.conditions]
+            parts = [condition_text(part, filled, True) for part in condition.conditions]
             whole = (" and " if isinstance(condition, And) else " or ").join(parts)
             return f"({whole})" if inner else whole
     raise AssertionError("only a property can be a `before`")

@@ -106,6 +106,39 @@ def test_a_guard_comes_from_the_property_where_a_loop_keeps_facts(wish, guard):
     assert f"|  |- {guard}" in tree_lines(find_plan(theory, theory.query(), 120).plan, plain=True)
 
 
+@pytest.mark.parametrize(
+    ("options", "wish"),
+    [
+        ("say(self, ann, ok); pay(K) | stop(self, bob)", "sometimes paid(_)"),
+        ("stop(self, bob) | pay(K)", "goal done(ask(bob, self, K)) implies paid(K)"),
+    ],
+    ids=["a later step would repeat", "the goal needs the second option"],
+)
+def test_the_agent_avoids_a_repeat_by_itself(options, wish):
+    theory = load_text(f"""{WORDS} local pay(_). pay(K) causes paid(K). pay(K) causes twice if paid(K).
+        go is ask(bob, self, K: text); ({options}); go | stop(ann, self). query q: do go never twice {wish}.""")
+    assert "|  |- if paid(K)" in tree_lines(find_plan(theory, theory.query(), 120).plan, plain=True)
+
+
+def test_a_careful_plan_keeps_a_belief_that_must_always_hold():
+    plan = residual(
+        "initially calm. say(self, _, X) causes -calm if X > 3.\n"
+        "query q: do say(self, bob, $most) | stop(self, bob) always calm.",
+        careful=True,
+    )
+    assert is_valid(plan)
+
+
+def test_a_variable_gives_its_name_to_an_anonymous_one():
+    plan = residual("buy(Item) possible if price(Item, 9). query q: do buy(_).")
+    assert "do buy(Item)" in "\n".join(tree_lines(plan, plain=True))
+
+
+def test_each_if_of_a_sequence_is_written_once():
+    steps = "; ".join(f"if $most > {n} then say(self, bob, {n}) end" for n in range(1, 5))
+    assert len(residual(f"query q: do {steps}.").graph.conditions()) == 4
+
+
 def test_a_branch_that_no_value_takes_is_left_out():
     theory = load_text(f"""{WORDS} query q: do go. go is stop(ann, self) | ask(ann, self, N: 1..9);
         if N > 10 then say(self, bob, big) else if N > $most then say(self, bob, N) end end; go.""")
