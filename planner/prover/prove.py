@@ -119,7 +119,7 @@ class Prover:
                 budget = self.budget.share(0.5)
                 for horizon in _HORIZONS:
                     unrolled = explore(self.problem, budget, horizon=horizon)
-                    if Game(unrolled, self.problem.query, budget, optimistic=True).is_lost():
+                    if unrolled.exact and Game(unrolled, self.problem.query, budget, optimistic=True).is_lost():
                         return self._none(LOST)
         return Planning(self.query.name, "unknown", reason=str(reason or "no plan was found, and none is ruled out"))
 

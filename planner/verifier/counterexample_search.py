@@ -80,10 +80,11 @@ class CounterexampleSearch:
                     at: both(marks.get(self.graph.locations[at.index], False), at_most(events[at.index], fewer))
                     for at in counted.locations
                 }
-                if (shorter := reach.within(marked, path.iterations, budget.share(0.1))) is None:
+                shorter = reach.within(marked, path.iterations, budget.share(0.1))
+                if shorter is None or shorter.is_realistic < path.is_realistic:
                     break
                 steps = [PathStep(edge.original or edge, values) for edge, values in shorter.steps]
-                path = Path(steps, self.graph.locations[shorter.last.index], shorter.values)
+                path = Path(steps, self.graph.locations[shorter.last.index], shorter.values, shorter.is_realistic)
         return path
 
     def marks(self, props: Iterable[Property]) -> Marks:

@@ -36,6 +36,8 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     for atom, _ in index.atoms:
         if isinstance(atom, n.Compare) and atom.operator == "in":
             yield from _collection(atom.right, atom.span)
+        elif isinstance(atom, n.Compare) and atom.operator == "starts_with":
+            yield from _texts(index, (atom.left, atom.right), "`starts_with`", atom.span)
         elif isinstance(atom, n.Compare) and atom.operator not in ("=", "!="):
             yield from _numbers(index, (atom.left, atom.right), f"`{atom.operator}`", atom.span)
     for loop in index.loops:
@@ -70,6 +72,8 @@ def _part(index: UseIndex, part: Struct, use: Use) -> Iterator[Diagnostic]:
         if not _picks(index, use):
             hint = "a type belongs in an incoming message, a sensed outcome, or a call that passes it to one"
             yield Diagnostic(f"nobody picks {shown(pick.variable)} here, so it can have no type", use.place(part), hint)
+    elif part.name == t.JOIN:
+        yield from _texts(index, part.args, "`++`", use.span)
     elif part.name == t.RANGE:
         yield from _numbers(index, tuple([end for end in part.args if end is not t.UNBOUNDED]), "a range", use.span)
     # A subtraction in the place of a belief has its own error.
@@ -139,6 +143,15 @@ def _numbers(index: UseIndex, operands: tuple[Term, ...], what: str, span: Span)
                 hint = "a variable begins with a capital, and the words of a name are joined with `_`"
             yield Diagnostic(f"{what} needs numbers, and {shown(operand)} is not one", place(operand, span), hint)
             return
+
+
+def _texts(index: UseIndex, operands: tuple[Term, ...], what: str, span: Span) -> Iterator[Diagnostic]:
+    for operand in operands:
+        declared = _type_of(index, operand) if is_a(operand, t.INPUT) else None
+        may_be_text = isinstance(operand, str | Var) or is_a(operand, t.INPUT, t.JOIN, t.FIELD, t.INDEX)
+        if not may_be_text or (declared and (declared.is_numeric or isinstance(declared, types.ListOf))):
+            hint = "a text is written in double quotes"
+            yield Diagnostic(f"{what} needs texts, and {shown(operand)} is not one", place(operand, span), hint)
 
 
 def _collection(items: Term, span: Span) -> Iterator[Diagnostic]:

@@ -19,6 +19,7 @@ from planner.language.patterns import (
     may_match,
     prefixes,
     strip_prefixes,
+    structs,
 )
 from planner.language.static.occurrences import UseIndex, flat, place
 from planner.model.ast import theory as n
@@ -60,6 +61,12 @@ def _operands(term: Term) -> Iterator[Var]:
             yield from (var for var in t.variables(part) if var not in matched)
         elif isinstance(part, Struct) and part.flags & t.OPEN:
             todo += reversed(part.args)
+
+
+def _indices(terms: Iterable[Term]) -> list[Var]:
+    """In a condition, these range over the places or keys if they have no value yet."""
+    indices = [part.args[1] for term in terms for part in structs(term) if part.name == t.INDEX]
+    return [index for index in indices if isinstance(index, Var)]
 
 
 class _ModeChecker:
@@ -148,6 +155,10 @@ class _ModeChecker:
             scope.bound.add(var)
 
     def condition(self, condition: n.Condition | None, scope: _Scope) -> None:
+        if isinstance(condition, n.Compare | n.Flow | n.Holds) and self.theory.has_json:
+            for var in _indices(n.terms_in(condition)):
+                self.escapes(var, scope, condition.span)
+                scope.bound.add(var)
         if isinstance(condition, n.And):
             for part in condition.conditions:
                 self.condition(part, scope)

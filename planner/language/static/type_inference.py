@@ -109,6 +109,9 @@ class TypeInference:
             self._push(pick.variable, kinds if pick.type is types.ANY else _given([pick.type]), owner)
         elif isinstance(pattern, Var):
             self._add((owner, pattern), kinds)
+        elif is_a(pattern, t.CONS):
+            self._push(pattern.args[0], parts(kinds, None), owner)
+            self._push(pattern.args[1], kinds, owner)
         elif t.is_record(pattern):
             for name, part in records.fields_of(pattern).items():
                 self._push(part, parts(kinds, name), owner)

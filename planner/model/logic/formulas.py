@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import gcd
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from planner.model.logic.hash_consing import InternTable
 
@@ -60,6 +60,10 @@ class Symbol(Formula):
     def compare(self, op: str, total: Sum, modulus: int = 0) -> Guard:
         """The comparison of a sum whose newest symbol this is. The executor's symbols have values, and answer it."""
         return _make(op, (), total, modulus)
+
+    def substituted(self, substitution: Substitution) -> Value:
+        """Of a call of one of `functions`."""
+        raise NotImplementedError
 
 
 class Operation(Symbol):
@@ -116,6 +120,7 @@ class Sum(NamedTuple):
 
 Guard: TypeAlias = bool | Formula
 Value: TypeAlias = Guard | Sum
+Replaced = TypeVar("Replaced", bound=Formula)
 ZERO = Sum((), 0)
 _table: InternTable[Formula] = InternTable()
 
@@ -253,7 +258,7 @@ def conjuncts(guard: Guard) -> tuple[Formula, ...]:
 class Substitution:
     """Replaces symbols, or any other formulas, by values. Results are remembered between calls."""
 
-    def __init__(self, values: Mapping[Symbol, Value] | Mapping[Formula, Value]) -> None:
+    def __init__(self, values: Mapping[Replaced, Value]) -> None:
         self._done: dict[Formula, Value] = dict(values.items())
         self._oldest = min([key.newest for key in values], default=None)
 
@@ -274,6 +279,8 @@ class Substitution:
                 value = self._done[symbol] = operate(
                     symbol.op, self.sum(symbol.left), self.sum(symbol.right), symbol.cases
                 )
+            elif value is None and symbol.op == "call":
+                value = self._done[symbol] = symbol.substituted(self)
             result = result.plus(value if isinstance(value, Sum) else Sum.of(symbol), factor)
         return result
 

@@ -2,13 +2,14 @@
 
 `exists` gives a formula that is equivalent to the quantified one, with as few quantifiers as it can: it pushes them
 inwards (miniscoping), and drops a variable that an equation fixes (the one-point rule). What is left has each variable
-as an argument of a relation, where E-matching can find its instances.
+as an argument of a relation, where E-matching can find its instances. For the places of a list, see `places`.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
 
 from planner.model.logic.formulas import (
     ZERO,
@@ -27,6 +28,7 @@ from planner.model.logic.formulas import (
     walk,
 )
 from planner.model.logic.hash_consing import InternTable
+from planner.model.logic.places import Place, for_some
 
 _MAX_SPLITS = 2000
 
@@ -124,7 +126,15 @@ def free_symbols(values: Collection[Value]) -> list[Symbol]:
     return [symbol for symbol in symbols(values) if not isinstance(symbol, Bound)]
 
 
+def is_first_order(values: Collection[Value]) -> bool:
+    return any(isinstance(part, FirstOrder) for part in walk(values))
+
+
 def exists(variables: Sequence[Symbol], body: Guard) -> Guard:
+    places = [variable for variable in variables if isinstance(variable, Place)]
+    if places and not is_first_order([body]):
+        body = exists([variable for variable in variables if variable not in places], body)
+        return reduce(lambda inner, place: for_some(place, inner), reversed(places), body)
     return _Miniscoping(variables).of(body) if variables else body
 
 

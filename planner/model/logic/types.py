@@ -197,6 +197,7 @@ def record(fields: Mapping[str, Type]) -> Type:
     return of(Struct(t.RECORD_OF, ("", *[part for name, kind in fields.items() for part in (name, kind.term)])))
 
 
+ANY_LIST = of(Struct(t.LIST_OF, (ANY.term,)))
 ANY_RECORD = record({})
 
 

@@ -6,6 +6,7 @@ of their weaker forms that do not. Beliefs that are gained together and contradi
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from planner.model.ast.theory import DONE
@@ -60,13 +61,12 @@ def ground_changes(context: Context, guard: Guard, belief: Term, sure: bool, spa
     return changes(context, guard, belief, sure, span)
 
 
-def for_all(context: Context, change: Change, variables: list[Symbol]) -> Change:
-    assert context.unknowns
-    fact, guard, own = context.unknowns.apart(change.literal.fact, change.guard, variables)
-    assert isinstance(fact, Struct)
-    if own and len(fact.args) > 1:
-        raise Undecided(f"the law at {change.span.place} changes what others believe of facts that a loop piles up")
-    return change._replace(guard=guard, literal=change.literal._replace(subject=fact.args), variables=own)
+def for_all(context: Context, change: Change, variables: list[Symbol]) -> Iterator[Change]:
+    for fact, guard, own in context.domain.instances(change.literal.fact, change.guard, variables):
+        assert isinstance(fact, Struct)
+        if own and len(fact.args) > 1:
+            raise Undecided(f"the law at {change.span.place} changes what others believe of facts that a loop piles up")
+        yield change._replace(guard=guard, literal=change.literal._replace(subject=fact.args), variables=own)
 
 
 def revise(before: ConditionEvaluator, store: Store, wanted: list[Change], first: bool = False) -> None:
@@ -205,7 +205,10 @@ def clashes(context: Context, gains: list[Change], what: str) -> list[Fault]:
     functions = context.theory.functions
     if functions:  # a change for all values of some variables may clash with itself
         gains = gains + [
-            for_all(context, g, list(g.variables)) for g in gains if g.variables and _is_instance(context, g)
+            copy
+            for g in gains
+            if g.variables and _is_instance(context, g)
+            for copy in for_all(context, g, list(g.variables))
         ]
     if len({(len(gain.literal.subject), gain.literal.fluent.key) for gain in gains}) == len(gains):
         return []
@@ -246,7 +249,10 @@ def first_state(context: Context, store: Store) -> list[Fault]:
     evaluator, stated = ConditionEvaluator(context, store), []
     for statement in context.theory.initially:
         try:
-            for guard, env in evaluator.solve(statement.condition, {}):
+            solutions = evaluator.solve(statement.condition, {})
+            if context.release(0):
+                raise Undecided("`initially` goes through a list of unknown length; write a rule with `:-` instead")
+            for guard, env in solutions:
                 for belief in statement.beliefs:
                     with context.faults.where(guard):
                         finite = _require_finite(context.resolve(belief, env))

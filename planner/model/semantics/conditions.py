@@ -14,6 +14,7 @@ from planner.model.ast.theory import DONE, NOW, And, Compare, Condition, Flow, H
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.containers import as_suffix, is_unknown_map
 from planner.model.logic.fixed_point import read_time
 from planner.model.logic.formulas import (
     Guard,
@@ -30,9 +31,12 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, Var, peel, show
-from planner.model.semantics import demand, functional_fluents, information_flow, provenance, tabling
+from planner.model.semantics import demand, functional_fluents, information_flow, provenance, ranging, tabling
 from planner.model.semantics.context import Context
+from planner.model.semantics.data import texts
+from planner.model.semantics.data.containers import leading_items
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
+from planner.model.semantics.record_matching import unwrapped
 from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
 from planner.model.semantics.store import CANDIDATE, CLOCK, EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of, unmet_fact
 from planner.model.semantics.unification import EvaluationError, Unbound, is_ordered, need_number, number
@@ -58,15 +62,6 @@ def _paired(pattern: Term, instance: Term) -> Iterator[tuple[Var, Term]]:
     elif isinstance(pattern, Struct) and isinstance(bare := peel(instance), Struct) and pattern.key == bare.key:
         for part, value in zip(pattern.args, provenance.arguments(instance), strict=True):
             yield from _paired(part, value)
-
-
-def _leading_items(collection: Term) -> tuple[list[Term], Term]:
-    """Like `split_list`, but each part has the origins of the whole."""
-    found = []
-    while isinstance(bare := peel(collection), Struct) and bare.name == t.CONS:
-        item, collection = provenance.arguments(collection)
-        found.append(item)
-    return found, collection
 
 
 class ConditionEvaluator:
@@ -103,11 +98,23 @@ class ConditionEvaluator:
             return when(self.store.get(unmet_fact(condition)), env)
         self.reading = condition
         try:
+            if (
+                self.context.theory.has_json
+                and (ranged := ranging.open_index(self.context, condition, env)) is not None
+            ):
+                return self._for_each(ranged, condition, doubting)
             if isinstance(condition, Holds):
                 return self._holds(condition.term, env, doubting)
             return self._compare(condition, env) if isinstance(condition, Compare) else self._flow(condition, env)
         except EvaluationError as error:
             raise error.at(condition.span) from None
+
+    def _for_each(self, solutions: Solutions, condition: Condition, doubting: bool) -> Solutions:
+        found: Solutions = []
+        for guard, env in solutions:
+            with self.context.faults.where(guard):
+                found += under(guard, self.solve(condition, env, doubting))
+        return found
 
     def _conjunction(self, parts: Sequence[Condition], env: Env, doubting: bool, given: set[Var]) -> Solutions:
         solutions: Solutions = [(True, env)]
@@ -176,6 +183,8 @@ class ConditionEvaluator:
             return self.unify(left, right, env)
         if compare.operator == "in":
             return self._member(left, right, env)
+        if compare.operator == "starts_with":
+            return when(texts.starts_with(self.context, *map(self.context.require_value, (left, right))), env)
         if compare.operator == "!=":
             named = [var for var in t.variables(left, right) if var.name != "_"]
             if named:
@@ -204,15 +213,20 @@ class ConditionEvaluator:
         return when(self.context.unify(a, b, bound), bound)
 
     def _member(self, item: Term, collection: Term, env: Env) -> Solutions:
+        given, collection = unwrapped(collection)
         bare = peel(collection)
+        if bare is t.NULL and self.context.theory.has_json:
+            return []
         if not (isinstance(bare, Struct) and bare.name == t.RANGE):
-            members, rest = _leading_items(collection)
+            members, rest = leading_items(collection)
             rows = [found for member in members for found in self.unify(item, member, env)]
             if self.context.unknowns and types.is_summary(peel(rest)) and t.is_ground(item):
                 rows += when(self.context.unknowns.is_in_summary(item, rest), env)
+            elif as_suffix(peel(rest)):
+                rows += ranging.unknown_members(self.context, item, rest, env)
             else:
                 self.items(rest)
-            return self._looked_up(rows, item, env)
+            return under(given, self._looked_up(rows, item, env))
         if not isinstance(item, Var):
             return when(self.context.has_type(item, types.of(bare)), env)
         via = provenance.origins_of(collection)
@@ -234,11 +248,15 @@ class ConditionEvaluator:
         return [(at_most(Sum.of(n), width), low.plus(Sum.of(n))) for n in range(most + 1)]
 
     def items(self, collection: Term) -> list[Term]:
-        found, collection = _leading_items(collection)
+        found, collection = leading_items(collection)
         if isinstance(bare := peel(collection), Var):
             raise Unbound(bare)
         if self.context.unknowns and types.is_summary(bare):
             self.context.unknowns.take_apart()
+        if is_unknown_map(bare) or t.is_record(bare):
+            raise EvaluationError(
+                "a map or a record is used as a list", "`Prices[Key] = Price` finds each key of a map"
+            )
         if isinstance(bare, t.Unknown):
             raise Undecided("a received value is used as a list, whose length is then unknown")
         if bare is not t.NIL:

@@ -105,8 +105,9 @@ def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_v
 def _learns_value(evaluator: Evaluator, agent: Term, identity: Origins, env: Env) -> Solutions:
     found: Solutions = []
     for origin, counts in identity:
-        told = [(both(counts, g), e) for g, e in evaluator.lookup(Struct(TOLD, (agent, origin)), env)]
-        if origin is provenance.EARLIER and evaluator.context.unknowns:
+        related = provenance.related(origin) if evaluator.context.theory.has_json else [origin]
+        told = [(both(counts, g), e) for each in related for g, e in evaluator.lookup(Struct(TOLD, (agent, each)), env)]
+        if provenance.is_blurred(origin) and evaluator.context.unknowns:
             evaluator.context.unknowns.mark_unsupported(
                 any_of([guard for guard, _ in told]),
                 "`learns` asks about what was looked up from a value of an earlier lap; ask about the received value",

@@ -11,6 +11,7 @@ from planner.model.logic import records, types
 from planner.model.logic.formulas import Guard, any_of, both, either, negate
 from planner.model.logic.terms import (
     COMPUTED,
+    CONS,
     GIVEN,
     MASKED,
     MAYBE,
@@ -32,6 +33,7 @@ from planner.model.logic.terms import (
 RECEPTION = "reception "
 SENDER = "sender "
 FLUENT = "fluent "
+EACH = "[]"  # in the path of a part of an origin: any place
 EARLIER = Struct(RECEPTION, (Struct("earlier"),))
 """In a proof, all the receptions before the current iteration of a loop, taken as one."""
 
@@ -97,8 +99,67 @@ def inherit(value: Term, source: Term) -> Term:
 def arguments(term: Term) -> tuple[Term, ...]:
     """The arguments of a compound term. Each part of a value has the origins of the whole."""
     if isinstance(term, Traced) and isinstance(term.value, Struct):
+        if term.value.name == CONS:
+            return item(term.value.args[0], term), rest(term.value.args[1], term)
         return tuple([inherit(arg, term) for arg in term.value.args])
     return term.args if isinstance(term, Struct) else ()
+
+
+def item(value: Term, container: Term) -> Term:
+    """An item of a list or a map, with the origins that it has from that.
+
+    Those are one for the whole container, however long. Each field of its records is a *part* of such an origin: the
+    same one at every place. `related` says what it means to be told a part.
+    """
+    if not isinstance(container, Traced):
+        return value
+    given, inner = (records.is_given(value), value.args[1]) if records.is_maybe(value) else (True, value)
+    if not is_record(inner):
+        return rest(value, container)
+    whole = tuple([pair for pair in container.own if pair[0].name in (GIVEN, RECEPTION)])
+    others = tuple([pair for pair in container.own if pair not in whole])
+    fields = _with_parts(value, _parts(whole, EACH), _parts(whole, EACH))
+    return trace(fields, (*others, *only_if(negate(given), whole)), container.via)
+
+
+def rest(value: Term, container: Term) -> Term:
+    """A piece of a container. One of an input must not pass for that input."""
+    is_input = isinstance(container, Traced) and any(origin.name == GIVEN for origin, _ in container.own)
+    return trace(inherit(value, container), ((COMPUTED, True),) if is_input else ())
+
+
+def key(value: Term, container: Term) -> Term:
+    """A key of a map, with its origins."""
+    field = item(records.record({"key ": value}), container)
+    return arguments(field)[0]
+
+
+def _parts(origins: Origins, step: str) -> Origins:
+    return tuple([(Struct(origin.name, (*origin.args, step)), guard) for origin, guard in origins])
+
+
+def _with_parts(value: Term, own: Origins, via: Origins) -> Term:
+    if records.is_maybe(value):
+        return records.maybe(value.args[0], _with_parts(value.args[1], own, via))
+    if is_record(value):
+        names = [*[f".{name}" for name in field_names(value.name)], "…"]
+        parts = [_with_parts(part, _parts(own, name), via) for part, name in zip(value.args, names, strict=False)]
+        return Struct(value.name, tuple(parts))
+    return value if value is NULL or not own else trace(value, (*own, (COMPUTED, True)), via)
+
+
+def related(origin: Struct) -> list[Struct]:
+    """To be told any of these is to learn of the origin: itself, a container that holds it, or one of its items."""
+    if origin.name not in (GIVEN, RECEPTION):
+        return [origin]
+    holders = [Struct(origin.name, origin.args[:n]) for n, step in enumerate(origin.args) if n and step == EACH]
+    return [origin, *holders, Struct(origin.name, (*origin.args, EACH))]
+
+
+def is_blurred(origin: Struct) -> bool:
+    """Whether a loop head has made a proof lose track of it. There receptions get numbers, and their parts none."""
+    is_renamed_part = origin.name == RECEPTION and isinstance(origin.args[0], int) and len(origin.args) > 1
+    return is_renamed_part or (origin.name == RECEPTION and origin.args[0] is EARLIER.args[0])
 
 
 def traced_parts(term: Term) -> Iterator[Traced]:

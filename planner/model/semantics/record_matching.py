@@ -11,12 +11,13 @@ from typing import Protocol
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.containers import is_unknown_map
 from planner.model.logic.formulas import Guard, all_of, both, either, unless
 from planner.model.logic.records import fields_of, is_maybe, is_pattern, tail_of
 from planner.model.logic.terms import NULL, Struct, Term, Type, Var, is_record, peel
 from planner.model.semantics import provenance
 from planner.model.semantics.solutions import Env
-from planner.model.semantics.symbolic_domain import A_FIELD, Shape
+from planner.model.semantics.symbolic_domain import A_FIELD, Shape, SymbolicDomain
 
 
 class Matcher(Protocol):
@@ -26,6 +27,9 @@ class Matcher(Protocol):
     def unify(self, a: Term, b: Term, env: Env) -> Guard: ...
     def has_type(self, value: Term, wanted: Type) -> Guard: ...
     def note_shape(self, term: Term, *shapes: Shape) -> None: ...
+    def index(self, container: Term, position: Term) -> Term: ...
+    @property
+    def domain(self) -> SymbolicDomain: ...
 
 
 def field(matcher: Matcher, value: Term, name: str) -> Term:
@@ -35,6 +39,8 @@ def field(matcher: Matcher, value: Term, name: str) -> Term:
     if is_maybe(bare):
         inner = field(matcher, bare.args[1], name)
         found = None if inner is NULL else records.maybe(bare.args[0], inner)
+    elif is_unknown_map(bare):
+        found = matcher.index(bare, name)
     elif not is_record(bare):
         matcher.note_shape(bare, types.ANY_RECORD)
     elif (found := fields_of(bare).get(name)) is None and is_maybe(tail := tail_of(bare) or NULL):
@@ -117,6 +123,8 @@ def has_type(matcher: Matcher, value: Term, wanted: Type) -> Guard | None:
         return either(matcher.unify(bare, NULL, {}), matcher.has_type(bare, wanted.inner))
     if not isinstance(wanted, types.Record):
         return None
+    if is_unknown_map(bare):
+        return all_of(matcher.has_type(field(matcher, bare, name), kind) for name, kind in wanted.fields.items())
     if not is_record(bare):
         matcher.note_shape(bare, wanted)
         return False

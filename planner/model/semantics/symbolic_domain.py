@@ -8,6 +8,7 @@ from typing import NoReturn, TypeAlias
 from planner.model.ast.theory import Condition
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic.formulas import Guard, Sum, Symbol
+from planner.model.logic.places import Place
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown
 from planner.model.semantics.solutions import Env, Solutions
 from planner.model.semantics.store import Family, Store
@@ -18,10 +19,48 @@ A_BELIEF: Key = ("belief ", 0)
 A_CONTAINER: Key = ("container ", 0)
 A_FIELD = "field "  # begins the name of one that the tail of a record is asked for
 Shape: TypeAlias = Key | Type
+Instances: TypeAlias = tuple[Term, Guard, tuple[Symbol, ...]]
+
+
+class DataDomain:
+    """The parts of lists, maps and texts that are not known. Not every kind of proof can have them."""
+
+    def _refuse(self) -> NoReturn:
+        raise Undecided("this kind of check cannot look into a list, a map or a text that it does not know")
+
+    def place(self, size: Sum) -> Place:
+        """A new variable."""
+        self._refuse()
+
+    def size(self, container: Unknown) -> Sum:
+        self._refuse()
+
+    def item(self, container: Unknown, place: Sum) -> Term:
+        self._refuse()
+
+    def find(self, container: Unknown, key: Sum) -> tuple[Guard, Sum]:
+        """Whether a map has a key, and at which place."""
+        self._refuse()
+
+    def key(self, container: Unknown, place: Sum) -> tuple[Guard, Term]:
+        """Whether a place of a map is the one that `find` gives for its key, and that key."""
+        self._refuse()
+
+    def rest(self, items: Unknown, start: Sum) -> Sum:
+        """The code of a list's suffix."""
+        self._refuse()
+
+    def joined(self, first: Sum, second: Sum) -> Sum:
+        self._refuse()
+
+    def starts_with(self, text: Sum, prefix: Sum) -> Guard:
+        self._refuse()
 
 
 class SymbolicDomain:
     """The interface that `planner.symbolic` implements."""
+
+    data = DataDomain()
 
     def code(self, constant: Struct | str) -> Sum:
         """The number that stands for an atom (below 0) or a text (0 or more)."""
@@ -97,8 +136,8 @@ class SymbolicDomain:
         """The solutions with one value for each variable that `future` needs, by which they hold if by any."""
         raise NotImplementedError
 
-    def apart(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, tuple[Symbol, ...]]:
-        """The same set of instances, over variables of its own that all occur in the term."""
+    def instances(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> list[Instances]:
+        """The same set of instances. Each group has variables of its own, which all occur in its term."""
         raise NotImplementedError
 
     def generalize(self, store: Store, variables: Sequence[Symbol]) -> None:

@@ -19,13 +19,14 @@ from planner.model.logic.quantities import Quantity, calculate, quantity
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown, Var, flags_of, peel, show
 from planner.model.logic.types import is_untyped
 from planner.model.semantics import provenance, record_matching
+from planner.model.semantics.data import containers, texts
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_NUMBER, Shape, SymbolicDomain
 
 _MAX_CASES = 128
 _BETWEEN_TIMES = "the difference of two times is a number of seconds"
 _NEEDS_WORK = t.OPEN | t.UNEVALUATED | t.PICKED
-_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.FIELD, *t.ARITHMETIC}
+_WORKED_OUT = {t.TYPED, t.DENIAL, t.TOPIC, t.FIELD, t.INDEX, t.JOIN, *t.ARITHMETIC}
 
 
 class EvaluationError(Exception):
@@ -145,6 +146,10 @@ class Matcher:
             if not t.is_ground(args[0]) and not t.is_record(args[0]):
                 raise Unbound(args[0])
             return record_matching.field(self, args[0], str(args[1]))
+        if term.name == t.INDEX:
+            return self.index(*map(self.require_value, args))
+        if term.name == t.JOIN:
+            return _computed(texts.join(self, *map(self._text, args)), tuple(map(self.present, args)))
         if term.name == t.TYPED and not keep_types and t.is_ground(args[0]):
             return args[0]
         if term.name == t.DENIAL:
@@ -158,6 +163,27 @@ class Matcher:
                 raise EvaluationError("a time can only be moved by a duration, or be subtracted from another time")
             return _computed(result.term, args)
         return Struct(term.name, args)
+
+    @property
+    def domain(self) -> SymbolicDomain:
+        """For a term with an unknown in it, which only a proof has."""
+        assert self.unknowns
+        return self.unknowns
+
+    def require_value(self, term: Term) -> Term:
+        if not t.is_ground(term := records.as_value(term)):
+            raise Unbound(term)
+        return term
+
+    def index(self, container: Term, position: Term) -> Term:
+        return containers.index(self, container, position)
+
+    def _text(self, term: Term) -> Term:
+        text = t.plain(self.present(self.require_value(term)))
+        if (is_text := self.has_type(text, types.TEXT)) is False:
+            raise EvaluationError(f"`++` joins texts, and {_named(term)} is not one")
+        self.report(negate(is_text), EvaluationError("`++` joins texts, and a value is not one"))
+        return Unknown(text.value, types.TEXT) if isinstance(text, Unknown) else text
 
     def present(self, term: Term) -> Term:
         """A value that is about to be computed with or gone through. Where it is `null`, that is a fault.
@@ -251,6 +277,8 @@ class Matcher:
                 return self._unify_pick(pick, a, env)
         if flags & t.PARTIAL and (guard := record_matching.unify(self, a, b, env)) is not None:
             return guard
+        if flags & t.SYMBOLIC and self.theory.has_json and (guard := containers.unify(self, a, b, env)) is not None:
+            return guard
         if isinstance(x, Unknown):
             return self._equal(x, y)
         if isinstance(y, Unknown):
@@ -314,6 +342,8 @@ class Matcher:
         if flags_of(bare) & t.OPEN and (isinstance(bare, Var) or types.is_pick(bare)):
             return self._may_have_type(bare, wanted)
         if self.theory.has_json and (fits := record_matching.has_type(self, bare, wanted)) is not None:
+            return fits
+        if self.theory.has_json and (fits := containers.has_type(self, bare, wanted)) is not None:
             return fits
         if wanted is types.TEXT:
             if isinstance(bare, Unknown) and not bare.type.is_numeric and bare.type is not types.LIST:

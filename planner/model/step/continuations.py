@@ -9,7 +9,7 @@ choice between clauses is made only when an event tells them apart.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,11 +32,14 @@ from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.graphs import DepthFirst, depth_first
 from planner.model.logic import records
 from planner.model.logic import terms as t
+from planner.model.logic.containers import as_suffix
 from planner.model.logic.formulas import Guard, at_most, both, either, negate
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.data.containers import first_and_rest
 from planner.model.semantics.faults import Fault, as_fault
+from planner.model.semantics.record_matching import unwrapped
 from planner.model.semantics.solutions import Env, total
 from planner.model.semantics.unification import EvaluationError, need_number
 
@@ -84,6 +87,9 @@ class Expansion:
     finished: Guard = False
     finished_at: int = 0  # how many offers a depth-first reading meets before the end
     obstacles: list[Obstacle] = field(default_factory=list)
+    # In a proof, where a loop goes on through a list of unknown length with no event. Each has what is left of it.
+    paused: dict[Struct, Term] = field(default_factory=dict)
+    frontier: Threads = field(default_factory=dict)  # if any are: they, and those at an event or finished, in order
 
 
 class Code:
@@ -180,8 +186,12 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expan
     reached: dict[Term, Offer] = {}
 
     faults: dict[Term, list[Fault]] = {}
+    rounds = _Rounds() if evaluator.context.unknowns and evaluator.context.theory.has_json else None
 
     def successors(goal: Term) -> list[Term]:
+        if rounds and isinstance(goal, Struct) and (left := rounds.next_of(goal)):
+            result.paused[goal], following[goal] = left, []
+            return []
         step = [] if goal is FINISHED else _step_of(evaluator, code, goal, result.obstacles, faults)
         if isinstance(step, Offer):
             reached[goal], step = step, []
@@ -198,7 +208,37 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expan
             evaluator.context.faults.report(both(guards.get(goal, False), guard), DylogError(diagnostic))
     result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
     result.finished = guards.get(FINISHED, False)
+    result.paused = {goal: left for goal, left in result.paused.items() if guards.get(goal, False)}
+    stops = (
+        [goal for goal in following if goal in reached or goal in result.paused or goal is FINISHED]
+        if result.paused
+        else []
+    )
+    result.frontier = {goal: guards[goal] for goal in stops if isinstance(goal, Struct) and guards.get(goal, False)}
     return result
+
+
+class _Rounds:
+    """Tells where the silent steps come back to a place, and have gone on in a list of unknown length."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[object, ...], list[Term]] = {}
+
+    def next_of(self, goal: Struct) -> Term | None:
+        """What is left of that list."""
+        held = [(part, found[0]) for part in _pieces(goal) if (found := as_suffix(part))]
+        if not held:
+            return None
+        first = self._first.setdefault((goal.name, *[whole for _, whole in held]), [part for part, _ in held])
+        return next((part for (part, _), old in zip(held, first, strict=True) if part is not old), None)
+
+
+def _pieces(term: Term) -> Iterator[Term]:
+    """Like `subterms`, but for the inside of a suffix and for what is known."""
+    term = t.peel(term)
+    yield term
+    if isinstance(term, Struct) and term.flags & t.SYMBOLIC and term.name != t.SUFFIX:
+        yield from (piece for arg in term.args for piece in _pieces(arg))
 
 
 def unfold(
@@ -352,6 +392,7 @@ def _for_step(
 ) -> list[tuple[Guard, Term]]:
     rest = goal.args[-1]
     items = goal.args[-2] if index else evaluator.context.resolve(loop.items, env)
+    given, items = unwrapped(items)
     bare = t.peel(items)
     more: Guard
     if isinstance(bare, Struct) and bare.name == t.RANGE:
@@ -361,10 +402,13 @@ def _for_step(
         remaining: Term = Struct(t.RANGE, (following, high))
     elif isinstance(bare, Struct) and bare.name == t.CONS:
         more, (item, remaining) = True, provenance.arguments(items)
+    elif parts := first_and_rest(evaluator.context, items):
+        more, item, remaining = parts
     else:
-        evaluator.items(items)
+        evaluator.items(t.NIL if bare is t.NULL and evaluator.context.theory.has_json else items)
         return [(True, close(evaluator, rest, {}))]
     body = code.push(loop.body, new_round(env) | {loop.variable: item}, code.push(loop, env, rest, 1, remaining))
+    more = both(given, more)
     return [(g, close(evaluator, target, {})) for g, target in ((more, body), (negate(more), rest)) if g is not False]
 
 

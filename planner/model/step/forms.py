@@ -81,6 +81,8 @@ def narrowed(pattern: Term, kind: Type, tails: dict[Var, Type]) -> Term:
         tails[t.variables(pattern.args[-1])[0]] = inner
         fields = {name: narrowed(part, inner.part(name), tails) for name, part in records.fields_of(pattern).items()}
         return records.record(fields, pattern.args[-1])
+    if isinstance(pattern, Struct) and pattern.name == t.CONS and isinstance(inner, types.ListOf):
+        return Struct(t.CONS, (narrowed(pattern.args[0], inner.item, tails), narrowed(pattern.args[1], inner, tails)))
     return pattern
 
 

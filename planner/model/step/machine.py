@@ -323,7 +323,7 @@ class Machine:
                 for belief in law.beliefs:
                     made += ground_changes(context, guard, context.resolve(belief, bound), sure, law.span)
         variables = context.release(scope)
-        return [for_all(context, change, variables) for change in made] if variables else made
+        return [each for change in made for each in for_all(context, change, variables)] if variables else made
 
     def _tell(self, store: Store, event: Event) -> list[Change]:
         """Records what a message carries. Sending a secret may make the receiver believe it."""

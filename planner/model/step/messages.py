@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from planner.model.diagnostics import Span
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.containers import as_suffix
 from planner.model.logic.formulas import Guard, all_of, any_of, at_most, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, Type, Unknown, Var
 from planner.model.semantics.context import Context
@@ -28,6 +29,8 @@ def _is_list(context: Context, party: Term) -> Guard:
     party = t.peel(party)
     if records.is_maybe(party):
         return both(records.is_given(party), _is_list(context, party.args[1]))
+    if as_suffix(party):
+        return True
     if isinstance(party, Unknown):
         return types.is_summary(party) or (party.type.members is not None and context.unify(party, t.NIL, {}))
     return isinstance(party, Struct) and (party is t.NIL or party.name == t.CONS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 
 from planner.language import parse_condition, parse_term
 from planner.model.ast.theory import Condition
@@ -10,6 +11,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Formula, Guard, Substitution, Sum, Symbol
+from planner.model.logic.functions import FunctionCall
 from planner.model.logic.quantities import scaled
 from planner.model.logic.terms import GIVEN, Struct, Term, Type, Unknown, Var, show
 from planner.prover.extraction.field_paths import FieldPaths, symbol_of
@@ -17,6 +19,7 @@ from planner.prover.extraction.linear_terms import LinearWriter
 from planner.symbolic.cfa.graph import Graph
 
 _OR, _AND = 0, 1
+_UNWRITABLE = "a choice depends on what a list, a map or a joined text holds; test that with `if`"
 
 
 class SyntaxWriter:
@@ -39,6 +42,10 @@ class SyntaxWriter:
             return self.term(term.args[1])
         if isinstance(term, Unknown):
             return self.value(term.value, term.type)
+        if isinstance(term, Struct) and term.name == t.JOINED:
+            return reduce(lambda left, right: Struct(t.JOIN, (left, right)), map(self.term, term.args))
+        if isinstance(term, Struct) and term.name == t.SUFFIX:
+            raise Undecided(_UNWRITABLE)
         if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
             return Struct(term.name, tuple(map(self.term, term.args)))
         return term
@@ -49,6 +56,8 @@ class SyntaxWriter:
         return self.values.constant(total.constant)
 
     def _name(self, symbol: Symbol) -> Term:
+        if isinstance(symbol, FunctionCall):
+            raise Undecided(_UNWRITABLE)
         return self.paths.term(symbol, self.register)
 
     def condition(self, guard: Guard, beliefs: Mapping[Symbol, Term]) -> Condition:
@@ -75,6 +84,9 @@ class SyntaxWriter:
 
     def _of_codes(self, atom: Formula, holds: bool) -> str:
         (symbol, factor), *others = atom.sum.terms
+        if atom.op == "<=" and not others and (prefixes := self.values.texts.from_code_on(1 - atom.sum.constant)):
+            tests = [f"{show(self._name(symbol))} starts_with {show(prefix)}" for prefix in prefixes]
+            return "not " * holds + (f"({' or '.join(tests)})" if tests[1:] else tests[0])
         if atom.op != "=" or factor != 1 or [n for _, n in others] not in ([], [-1]) or (others and atom.sum.constant):
             raise Undecided("a plan would have to test whether a value with no type is a text; give it a type")
         left = show(self._name(symbol))

@@ -93,7 +93,7 @@ class _Path(NamedTuple):
     def passing(self, guard: Guarded, holds: bool) -> _Path:
         binds = guard.binds if holds else ()
         known = self.known if holds and binds else (*self.known, (guard.tests, holds))
-        return self._replace(taken=self.taken + binds, bound=self.bound + binds, known=known)
+        return self._replace(taken=self.taken + binds, bound=self.bound + binds * (not guard.is_unique), known=known)
 
     def settles(self, guard: Guarded) -> bool | None:
         for tests, holds in self.known:

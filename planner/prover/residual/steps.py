@@ -46,6 +46,7 @@ class Guarded(NamedTuple):
     binds: tuple[Struct, ...]
     then: tuple[Way, ...]
     otherwise: tuple[Way, ...] = ()
+    is_unique: bool = False  # whether the tests have at most one solution
 
 
 Way: TypeAlias = Struct | Offer | Guarded
@@ -201,7 +202,8 @@ class Stepper:
                 tests.append(condition_text(test, partial(self.fill, env=own), inner=True))
                 env = env if isinstance(test, n.Not) else own
         way = self._offer(then.term, then.rest, env, *then[2:]) if isinstance(then, Offer) else self.close(then, env)
-        return [Guarded(tuple(tests), tuple(binds), (way,), tuple(otherwise))] if tests else [way]
+        is_unique = all(map(_takes_apart, conjuncts(condition)))
+        return [Guarded(tuple(tests), tuple(binds), (way,), tuple(otherwise), is_unique)] if tests else [way]
 
     def _residual(self, part: n.Condition, env: Env) -> list[n.Condition] | None:
         """What is left to test of a conjunct, or None if it fails. It may bind variables."""
@@ -224,7 +226,7 @@ class Stepper:
 
     def _conjoined(self, way: Way, taken: Collection[Term]) -> Way:
         """A guard takes its first solution. So where one test binds and the next narrows that, they must be one."""
-        if not isinstance(way, Guarded) or not way.binds:
+        if not isinstance(way, Guarded) or not way.binds or way.is_unique:
             return way
         ahead = list(way.then)
         for _ in range(_LOOK_AHEAD):
@@ -239,3 +241,14 @@ class Stepper:
             else:
                 ahead = self.step(only, [*taken, *way.binds])
         return way
+
+
+def _takes_apart(test: n.Condition) -> bool:
+    """Whether it matches a list with a pattern for its first items."""
+    parts = [part for term in n.terms_in(test) for part in t.subterms(term)]
+    is_equation = isinstance(test, n.Compare) and test.operator == "="
+    return is_equation and any(is_a(part, t.CONS) for part in parts) and not any(_may_range(part) for part in parts)
+
+
+def _may_range(term: Term) -> bool:
+    return is_a(term, t.INDEX) and isinstance(term.args[1], Var)

@@ -37,7 +37,20 @@ from planner.model.ast.theory import (
 )
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Sum, Symbol, all_of, any_of, both, either, negate, symbols, unless
+from planner.model.logic.formulas import (
+    Guard,
+    Substitution,
+    Sum,
+    Symbol,
+    all_of,
+    any_of,
+    both,
+    either,
+    negate,
+    symbols,
+    unless,
+)
+from planner.model.logic.places import Place
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
 from planner.model.plans.graph import PlanGraph
 from planner.model.semantics.conditions import PASSING_WITNESS
@@ -45,13 +58,14 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.functional_fluents import is_same
 from planner.model.semantics.solutions import Env, Solutions, when
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
-from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
+from planner.model.semantics.symbolic_domain import Instances, Shape, SymbolicDomain
 from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, marker, satisfies
 from planner.symbolic.cfa.graph import Unsupported
 from planner.symbolic.cfa.list_summaries import ListSummaries
 from planner.symbolic.cfa.precision import FactPredicate, Precision
 from planner.symbolic.cfa.state_layout import HOLE, hole_type
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, comes_from_inputs, unknowns_in
+from planner.symbolic.data import choice_of_items
 
 _FIRST_KEPT = 2
 
@@ -72,6 +86,7 @@ class AbstractDomain(SymbolicDomain):
         self.precision, self.for_planning, self.plan = precision, for_planning, plan
         self.context: Context
         self.lists: ListSummaries
+        self.data = values.data
         self.exact = True
         self.havocs: list[Symbol] = []
         self.axioms: dict[Symbol, Guard] = {}
@@ -83,6 +98,9 @@ class AbstractDomain(SymbolicDomain):
     def begin_pass(self) -> None:
         self.precision.refined, self.exact = False, True
         self.context.common_knowledge.clear()
+        self.values.context = self.context
+        if self.theory.has_json and self.context.memo:  # the items of a list may have more fields than they had
+            self.context.memo.clear()
 
     def code(self, constant: Struct | str) -> Sum:
         return self.values.code(constant)
@@ -113,6 +131,24 @@ class AbstractDomain(SymbolicDomain):
         self.exact = False
         self.havocs.append(self.values.symbol(symbol) if isinstance(symbol, str) else symbol)
         return self.havocs[-1]
+
+    def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
+        def held(env: Env) -> Term:
+            return self.context.resolve(future, env, True)
+
+        def any_place(place: Place) -> Symbol:
+            return self.inexact(self.data.place(place.size))
+
+        ways = choice_of_items.chosen([(guard, held(env)) for guard, env in solutions], variables, any_place)
+        return [(guard, self._substituted_env(solutions[n][1], values)) for n, guard, values in ways]
+
+    def instances(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> list[Instances]:
+        first, beyond = choice_of_items.first_few(term, guard, variables)
+        self.mark_unsupported(beyond, "a law has an effect for each item of a list of unknown length")
+        return [(self.values.substituted(term, values), guard, ()) for guard, values in first]
+
+    def _substituted_env(self, env: Env, substitution: Substitution) -> Env:
+        return {var: self.values.substituted(value, substitution) for var, value in env.items()}
 
     def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         self.values.take_on_trust(value, claim, span)

@@ -27,6 +27,7 @@ from planner.model.ast.theory import (
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import depth_first
 from planner.model.logic import terms as t
+from planner.model.logic.containers import suffixes_in
 from planner.model.logic.formulas import Sum
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
@@ -39,7 +40,7 @@ from planner.model.step.continuations import FINISHED
 from planner.model.step.events import Point
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
-from planner.symbolic.cfa.fact_abstraction import FactAbstraction
+from planner.symbolic.cfa.fact_abstraction import ONCE, FactAbstraction
 from planner.symbolic.cfa.graph import Edge, Graph, Location, Option, State, Unsupported, targets_last_first
 from planner.symbolic.cfa.list_summaries import ListSummaries
 from planner.symbolic.cfa.partitioning import partition_of
@@ -117,7 +118,9 @@ def explore(
                 budget.count("locations", len(attempt.locations))
                 rows = domain.rows.values() if isinstance(domain, RelationalDomain) else ()
                 relations = {relation: fact for relation, _, fact in rows}
-                return Graph(attempt.locations, machine, values, domain.exact, values.partial, relations)
+                graph = Graph(attempt.locations, machine, values, domain.exact, values.partial, relations)
+                graph.exact = graph.exact and not (theory.has_json and graph.has_inexact_calls())
+                return graph
     raise Undecided("a loop keeps making new beliefs or terms; keep what it builds to a fixed size")
 
 
@@ -153,6 +156,7 @@ class _Pass:
         self.queue: list[tuple[Priority, int, Location]] = []
         self.late_edges: list[Edge] = []  # into locations that had already been visited
         self.deepest: dict[int, int] = {}  # of the locations at each node of the plan
+        self._before_loops: set[Location] = set()
         self.variants: dict[Term, set[Term]] = {}
         self.labeler = PropertyLabeler(machine.context, domain)
 
@@ -280,7 +284,7 @@ class _Pass:
         domain.havocs, domain.axioms, domain.defined = location.havocs, location.axioms, {}
         point = location.state.point
         if self.machine.context.needs.receptions:
-            point = point._replace(serial=Struct("at", (self.precision.number(location.key),)))
+            point = point._replace(serial=self._serial(location))
         domain.unsupported = location.unsupported
         location.is_horizon = self.horizon is not None and location.depth > self.horizon
         moves = [] if location.is_horizon else self._moves(location, point)
@@ -289,6 +293,13 @@ class _Pass:
             edge.defined |= domain.defined
             self._arrive(edge, state, rank)
         return True
+
+    def _serial(self, location: Location) -> Struct:
+        """The name of what is received here. The fields of a list's items are told apart only if it comes once."""
+        is_first = all(edge.source in self._before_loops or not edge.source.index for edge in location.incoming)
+        if self.problem.theory.has_json and is_first and location.key not in self.precision.heads:
+            self._before_loops.add(location)
+        return Struct(ONCE if location in self._before_loops else "at", (self.precision.number(location.key),))
 
     def _changed(self, location: Location, arrivals: list[Arrival]) -> list[Struct] | None:
         if location.key in self.precision.heads or location.index == 1:
@@ -353,7 +364,7 @@ class _Pass:
         frames = self.machine.code.frames(goal)
         left = [t.peel(frame.args[-2]) for place, frame in frames if isinstance(place.program, For) and place.index]
         ranges = [items.args for items in left if isinstance(items, Struct) and items.name == t.RANGE]
-        if any(self._is_spent(need_number(low), need_number(high)) for low, high in ranges):
+        if suffixes_in(goal) or any(self._is_spent(need_number(low), need_number(high)) for low, high in ranges):
             return _FEW_ROUNDS
         if left:
             return MAX_FOR_ROUNDS

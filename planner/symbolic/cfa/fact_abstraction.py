@@ -33,7 +33,7 @@ from planner.model.logic.terms import Origins, Struct, Term, Traced
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context
-from planner.model.semantics.solutions import total, under
+from planner.model.semantics.solutions import under
 from planner.model.semantics.store import FORGOTTEN, TOLD, Store
 from planner.symbolic.cfa.graph import Edge, State
 from planner.symbolic.cfa.phi_nodes import StateMerger
@@ -43,6 +43,7 @@ from planner.symbolic.cfa.symbolic_values import unknowns_in
 
 SOME, HAD_ORIGINS = "some", "had origins"
 MAX_KEPT, MAX_ENUMERATED = 16, 32
+ONCE = "once"  # names a reception that comes before every loop
 Facts = list[tuple[Struct, Guard]]
 
 
@@ -52,10 +53,11 @@ def marker(shape: Term, what: str | int) -> Struct:
 
 def satisfies(context: Context, predicate: FactPredicate, fact: Struct) -> Guard:
     evaluator = ConditionEvaluator(context, Store())
+    scope = len(context.variables)
     solutions = evaluator.unify(predicate.pattern, fact, dict(predicate.bindings))
     for test in predicate.tests:
         solutions = [found for guard, env in solutions for found in under(guard, evaluator.solve(test, env))]
-    return total(solutions)
+    return context.some(scope, solutions)
 
 
 class FactAbstraction:
@@ -175,13 +177,20 @@ class FactAbstraction:
             return found
 
         def collect(value: Traced, name: Struct) -> Term:
-            if own := _receptions(value.own):
+            if own := tuple([pair for pair in _receptions(value.own) if len(pair[0].args) == 1]):
                 holders[name] = own
             return value
 
         def overlap(held: Origins) -> Origins:
             guards = dict(held)
             shared = [(name, any_of([both(g, guards.get(r, False)) for r, g in own])) for name, own in holders.items()]
+            shared += [
+                (Struct(name.name, (*name.args, provenance.EACH)), both(guard, g))
+                for part, guard in held
+                for name, own in (holders.items() if _is_reception(part) and len(part.args) > 1 else ())
+                for whole, g in own
+                if whole.args[0] == part.args[0]
+            ]
             return provenance.union([*shared, (provenance.EARLIER, provenance.any_counts(_receptions(held)))])
 
         def rename(value: Traced, name: Struct) -> Term:
@@ -254,7 +263,9 @@ def _filled(fact: Struct, case: dict[t.Unknown, Term]) -> Struct:
 
 
 def _is_reception(origin: Term) -> bool:
-    return isinstance(origin, Struct) and origin.name == provenance.RECEPTION
+    """One that a loop may come round to. The others keep their names."""
+    is_any = isinstance(origin, Struct) and origin.name == provenance.RECEPTION
+    return is_any and not any(isinstance(part, Struct) and part.name == ONCE for part in t.subterms(origin))
 
 
 def _tells_reception(shape: Term) -> bool:

@@ -26,6 +26,7 @@ from planner.model.logic.formulas import (
     symbols,
     unless,
 )
+from planner.model.logic.functions import FunctionCall
 from planner.model.logic.quantifiers import Relation
 from planner.model.logic.terms import Struct
 from planner.model.plans.interpreter import Cursor
@@ -195,6 +196,12 @@ class Graph:
             return False
         read = self.cone_of_influence([*roots, *[edge.guard for edge in self.edges]])
         return any(guess in read for location in self.locations for guess in location.havocs)
+
+    def has_inexact_calls(self) -> bool:
+        """Whether a guard or a property reads a function that a solver may take to mean what it does not."""
+        read = [guard for at in self.locations for guard in (at.dead, at.end, *at.truth.values())]
+        cone = self.cone_of_influence([*read, *[edge.guard for edge in self.edges]])
+        return any(isinstance(part, FunctionCall) and not part.function.is_exact for part in cone)
 
     def cone_of_influence(self, roots: Iterable[Value]) -> set[Formula]:
         """The formulas and symbols on which the roots depend, through any number of assignments."""

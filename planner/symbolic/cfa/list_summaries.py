@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from planner.model.logic import terms as t
 from planner.model.logic import types
+from planner.model.logic.containers import as_suffix
 from planner.model.logic.formulas import Guard, Sum, Symbol, either
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.model.semantics import information_flow, provenance
@@ -77,7 +78,7 @@ class ListSummaries:
     def _is_long(self, whole: Term) -> bool:
         """A list that the spec may have written out is kept. So is one that holds a fluent, which is a flow."""
         (items, tail), theory = t.split_list(whole), self.context.theory
-        if t.flags_of(whole) & (t.OPEN | t.GENERIC) or (tail is not t.NIL and not types.is_summary(tail)):
+        if t.flags_of(whole) & (t.OPEN | t.GENERIC) or not (tail is t.NIL or types.is_summary(tail) or as_suffix(tail)):
             return False
         most = _EXACT_ITEMS if t.flags_of(whole) else max(source.text.count(",") for source in theory.sources) + 1
         if tail is t.NIL and len(items) <= most:

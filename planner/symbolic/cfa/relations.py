@@ -36,14 +36,16 @@ from planner.model.logic.formulas import (
     symbols,
     unless,
 )
-from planner.model.logic.quantifiers import Relation, exists, renaming, solved
-from planner.model.logic.terms import Origins, Struct, Term, Traced, Unknown
+from planner.model.logic.places import Place
+from planner.model.logic.quantifiers import Relation, exists, is_first_order, renaming, solved
+from planner.model.logic.terms import Struct, Term
 from planner.model.plans.graph import Act, Sense
 from planner.model.semantics import provenance
 from planner.model.semantics.context import conditions, programs
 from planner.model.semantics.functional_fluents import is_same
 from planner.model.semantics.solutions import Env, Solutions
 from planner.model.semantics.store import FORGOTTEN, Store
+from planner.model.semantics.symbolic_domain import Instances
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.graph import Edge
 from planner.symbolic.cfa.precision import Varying
@@ -133,7 +135,7 @@ class RelationalDomain(AbstractDomain):
             if fact.name != pattern.name or (rows := store.get(rows_of(shape))) is False:
                 continue
             variables, bound = self._copies(relation.parameters), dict(env)
-            row = self.substituted(fact, renaming(relation.parameters, variables))
+            row = self.values.substituted(fact, renaming(relation.parameters, variables))
             if (fits := self.context.unify(pattern, row, bound)) is False:
                 continue
             given = Substitution({s: v for part in conjuncts(fits) for s, v in solved(part, variables).items()})
@@ -168,6 +170,8 @@ class RelationalDomain(AbstractDomain):
                     self._absorb(store, left, own)
 
     def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
+        if all(isinstance(v, Place) for v in variables) and not is_first_order([guard for guard, _ in solutions]):
+            return super().choose(solutions, variables, future)
         chosen: Solutions = []
         cases = [self._case(self.context.resolve(future, env, True), guard, variables) for guard, env in solutions]
         for (term, guard, kept), (_, env) in zip(cases, solutions, strict=True):
@@ -207,10 +211,13 @@ class RelationalDomain(AbstractDomain):
         says_fresh = any(pick.fresh for term in written for pick in types.picks_in(term))
         return self.plan is not None or (self._reads_origins and says_fresh)
 
-    def apart(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, tuple[Symbol, ...]]:
+    def instances(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> list[Instances]:
+        return [self.apart(term, guard, variables)]
+
+    def apart(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> Instances:
         _, guard, kept = self._case(term, guard, variables)
         renamed = renaming(kept, copies := self._copies(kept))
-        return self.substituted(term, renamed), renamed.guard(guard), tuple(copies)
+        return self.values.substituted(term, renamed), renamed.guard(guard), tuple(copies)
 
     def _copies(self, originals: Sequence[Symbol]) -> list[Symbol]:
         copies = [self.values.symbol(symbol.kind, symbol.hint) for symbol in originals]
@@ -234,22 +241,6 @@ class RelationalDomain(AbstractDomain):
         """A summary answers with one havoc symbol, which would be the same for every row."""
         if not self._quantified.isdisjoint(symbols([leaf.value for term in terms for leaf in unknowns_in(term)])):
             self.take_apart()
-
-    def _substituted_env(self, env: Env, substitution: Substitution) -> Env:
-        return {var: self.substituted(value, substitution) for var, value in env.items()}
-
-    def substituted(self, term: Term, substitution: Substitution) -> Term:
-        def origins(held: Origins) -> Origins:
-            changed = [(self.substituted(origin, substitution), substitution.guard(guard)) for origin, guard in held]
-            return provenance.union([(origin, guard) for origin, guard in changed if isinstance(origin, Struct)])
-
-        if isinstance(term, Unknown):
-            return self.values.unknown(substitution.sum(term.value), term.type)
-        if isinstance(term, Traced):
-            return provenance.trace(self.substituted(term.value, substitution), origins(term.own), origins(term.via))
-        if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
-            return Struct(term.name, tuple([self.substituted(arg, substitution) for arg in term.args]))
-        return term
 
 
 _AMBIGUOUS = "a test may find several of the facts that a loop piles up, and the program goes on with their values"

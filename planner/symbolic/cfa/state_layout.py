@@ -65,7 +65,7 @@ def skeleton(term: Term, numbers: bool = False) -> Term:
     if isinstance(term, Struct):
         if term.name in _WHOLE or not (term.flags & (t.SYMBOLIC | t.TRACED) or (numbers and term.args)):
             return term
-        return Struct(term.name, tuple([skeleton(arg, numbers) for arg in term.args]))
+        return Struct(term.name, tuple([skeleton(arg, numbers or term.name == t.SUFFIX) for arg in term.args]))
     if isinstance(term, Unknown):
         return Struct(HOLE, (term.type.term,))
     if numbers and isinstance(term, Fixed):

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
+from planner.model.logic.containers import as_suffix
 from planner.model.logic.formulas import Guard, all_of, any_of, assuming, both, conjuncts, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
@@ -16,11 +18,11 @@ from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.faults import as_fault
 from planner.model.semantics.store import AWAITED, FORGOTTEN
 from planner.model.step import forms, messages
-from planner.model.step.continuations import Threads
+from planner.model.step.continuations import Expansion, Threads, expand
 from planner.model.step.events import Act, Event, Options, Point, Reply, Transition
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa import chains
-from planner.symbolic.cfa.graph import NO_ARM, Drop, Edge, Location, Option, State
+from planner.symbolic.cfa.graph import NO_ARM, Drop, Edge, Location, Option, State, Unsupported
 from planner.symbolic.cfa.state_layout import may_overlap, skeleton
 from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
 
@@ -49,6 +51,7 @@ def _case(threads: Threads, test: Guard, closed: list[Struct]) -> tuple[Guard, T
 
 Successor = tuple[Edge, State]
 _RECENT = 16
+_PASSES_OVER = "a plan passes over an item of a list where its protocol need not; let a test decide that"
 
 
 class Successors:
@@ -72,7 +75,41 @@ class Successors:
         self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
     def moves(self, location: Location, point: Point) -> list[Successor]:
-        return self._follow(location, point, self.interpreter) if self.interpreter else self._protocol(location, point)
+        if self.interpreter:
+            return self._follow(location, point, self.interpreter)
+        return self._next_round(location, point) or self._protocol(location, point)
+
+    def _next_round(self, location: Location, point: Point) -> list[Successor]:
+        """A loop that may pass an item of an unknown list with no event gets a silent edge for each round."""
+        expansion = self._silent_rounds(point)
+        if expansion is None or len(expansion.frontier) > _MAX_THREADS:
+            return []
+        moves = [(Edge(location, True, None), State(point._replace(threads=expansion.frontier)))]
+        return self._only(location, Option("silent", True), moves)
+
+    def _silent_rounds(self, point: Point) -> Expansion | None:
+        machine = self.machine
+        if not self.values.data.may_have_lists:
+            return None
+        expansion = expand(machine.evaluator(point), machine.code, point.threads)
+        return expansion if expansion.paused else None
+
+    def _in_step(self, edge: Edge, state: State, interpreter: PlanInterpreter) -> State:
+        """Where a plan comes round to the next item with no event, so must the protocol. That is left to prove."""
+        point, cursor = state
+        assert cursor is not None
+        node, registers = interpreter.plan.nodes[cursor.node], interpreter.registers(cursor)
+        cases = node.cases if isinstance(node, plans.Branch) else ()
+        tested = [t.plain(registers.get(var, var)) for case in cases for var in t.variables(*terms_in(case.guard))]
+        if not any(map(as_suffix, tested)) or (expansion := self._silent_rounds(point)) is None:
+            return state
+        threads = {goal: expansion.frontier[goal] for goal, left in expansion.paused.items() if left in tested}
+        if len(threads) != 1:
+            return state
+        others = [guard for goal, guard in expansion.frontier.items() if goal not in threads]
+        differs = any_of([*others, *map(negate, threads.values())])
+        edge.source.unsupported.append(Unsupported(both(edge.guard, differs), _PASSES_OVER))
+        return State(point._replace(threads=dict.fromkeys(threads, True)), cursor)
 
     def split_cases(self, location: Location, point: Point) -> list[Successor]:
         cases, cursor = case_split(point.threads), location.state.cursor
@@ -226,6 +263,8 @@ class Successors:
         if isinstance(node, plans.Branch | plans.Let):
             cases = interpreter.decide(self.machine.evaluator(point), cursor)
             moves = self._narrowed(location, point, node, cases)
+            if self.values.data.may_have_lists:
+                moves = [(edge, self._in_step(edge, state, interpreter)) for edge, state in moves]
             return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
         at = self._options(point)
         location.faults += [(None, fault) for fault in at.faults]

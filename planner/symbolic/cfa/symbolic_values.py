@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from planner.model.ast.theory import Belief, Flow, Holds, Query, Theory, atoms
 from planner.model.diagnostics import Diagnostic, Span, Undecided
-from planner.model.logic import records, types
+from planner.model.logic import containers, records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import (
     ZERO,
@@ -34,13 +34,16 @@ from planner.model.logic.formulas import (
     negate,
 )
 from planner.model.logic.quantities import quantity, readable, scaled, units_of
-from planner.model.logic.terms import Key, Struct, Term, Traced, Type, Unknown, Var
+from planner.model.logic.terms import Key, Origins, Struct, Term, Traced, Type, Unknown, Var
 from planner.model.logic.types import Untyped
 from planner.model.semantics import provenance
 from planner.model.semantics.context import Context, conditions
+from planner.model.semantics.data import texts
 from planner.model.semantics.symbolic_domain import A_BELIEF, A_CONTAINER, A_FIELD, A_NUMBER, Shape
 from planner.model.semantics.unification import Matcher, number
 from planner.model.step import forms
+from planner.symbolic.data.text_codes import BLOCK, TextCodes
+from planner.symbolic.data.unknown_data import UnknownData
 
 MAX_CASES = 2000
 MAX_SHAPE_DEPTH = 5
@@ -74,6 +77,9 @@ class SymbolicValues:
         self.partial: str | None = None
         self.trusted: dict[str, Diagnostic] = {}  # what has been assumed of untyped values
         self.container = self._unused("holding")
+        self.texts = TextCodes(self._text if theory.has_json else "")
+        self.data = UnknownData(self)
+        self.context: Context | None = None  # of the proof, once there is one
         self.inputs: dict[str, Term] = {}
         self.assumable: dict[Belief, Symbol] = {}
         self.start = self._pick_inputs()
@@ -90,7 +96,7 @@ class SymbolicValues:
     def code(self, constant: Struct | str) -> Sum:
         if constant not in self._codes:
             n = len(self._codes)
-            self._codes[constant] = n = n if isinstance(constant, str) else -1 - n
+            self._codes[constant] = n = self.texts.block(constant) + n if isinstance(constant, str) else -1 - n
             self._constants[n] = constant
         return Sum.of(self._codes[constant])
 
@@ -98,7 +104,13 @@ class SymbolicValues:
         """The atom or text of a code. One that nothing has named gets a name that the spec does not use."""
         if code in self._constants:
             return self._constants[code]
-        return self._unused(f"text{code}") if code >= 0 else Struct(self._unused(f"other{-code}"))
+        if code < 0:
+            return Struct(self._unused(f"other{-code}"))
+        return self.texts.in_block(code, self._unused(f"text{code % BLOCK}"))
+
+    def name_for(self, pick: Symbol, number: int) -> int | None:
+        """For a text or an untyped value, the code of a text that is named after it."""
+        return self.code(self._unused(f"{pick.hint.lower()}_{number}")).constant if pick in self._open else None
 
     def preferences(self, picks: Collection[Symbol]) -> list[Guard]:
         """For a counterexample: that numbers are round, and each text or untyped value has a name of its own."""
@@ -137,8 +149,16 @@ class SymbolicValues:
     def evaluate(self, term: Term, model: Substitution) -> Term:
         """The ground term, without origins, that a symbolic one is in a model."""
         term = t.peel(term)
+        if isinstance(term, Unknown | Struct) and containers.is_unknown(term):
+            return self.data.evaluate(term, model)
         if isinstance(term, Unknown):
-            return self.unknown(model.sum(term.value), term.type)
+            value = model.sum(term.value)
+            is_named = bool(value.terms) or term.type.is_numeric or value.constant in self._constants
+            return (not is_named and self.texts.spelt(value.constant, model, self.constant)) or self.unknown(
+                value, term.type
+            )
+        if isinstance(term, Struct) and term.name == t.JOINED:
+            return texts.joined([self.evaluate(part, model) for part in term.args])
         if records.is_maybe(term):
             return self.evaluate(term.args[1], model) if self.evaluate(term.args[0], model) != 0 else t.NULL
         if t.is_record(term) and records.is_maybe(tail := records.tail_of(term) or t.NULL):
@@ -147,6 +167,28 @@ class SymbolicValues:
             args = tuple([self.evaluate(arg, model) for arg in term.args])
             return t.deny(args[0]) if term.name == t.DENIAL else Struct(term.name, args)
         return term
+
+    def substituted(self, term: Term, substitution: Substitution) -> Term:
+        def origins(held: Origins) -> Origins:
+            changed = [(self.substituted(origin, substitution), substitution.guard(guard)) for origin, guard in held]
+            return provenance.union([(origin, guard) for origin, guard in changed if isinstance(origin, Struct)])
+
+        if isinstance(term, Unknown):
+            return self.unknown(substitution.sum(term.value), term.type)
+        if isinstance(term, Traced):
+            return provenance.trace(self.substituted(term.value, substitution), origins(term.own), origins(term.via))
+        if isinstance(term, Struct) and term.flags & (t.SYMBOLIC | t.TRACED):
+            return Struct(term.name, tuple([self.substituted(arg, substitution) for arg in term.args]))
+        return term
+
+    def any_item(self, kind: Type) -> tuple[Term, tuple[Symbol, ...], Guard]:
+        """A value that stands for each item of a list or a map, with its symbols and what they can be."""
+        cases = list(self._of_type(self.context, kind, "Item", f"items of {kind}"))
+        if len(cases) != 1 or t.flags_of(kind.term):
+            raise Undecided(
+                f"the items of a list or a map of `{kind}` are looked into; give them a fixed type, of one kind"
+            )
+        return cases[0][:3]
 
     def _evaluate_record(self, value: Struct, tail: Struct, model: Substitution) -> Term:
         """The tail gives the required fields that were not followed and, if its flag is higher still, one more."""
@@ -186,6 +228,8 @@ class SymbolicValues:
         asked = self.shapes.setdefault(value.type, {})
         is_new = shape not in asked
         asked[shape] = None
+        if is_new:
+            self.data.start_again()
         return is_new
 
     def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
@@ -340,12 +384,15 @@ class SymbolicValues:
 
     def _fresh(self, value_type: Type, hint: str) -> tuple[Unknown, Symbol]:
         symbol = self.symbol_of(value_type, hint)
+        self.data.may_have_lists |= isinstance(value_type, types.ListOf)
         if value_type is types.TEXT or isinstance(value_type, Untyped):
             self._open[symbol] = value_type
         return Unknown(Sum.of(symbol), value_type), symbol
 
     def _typed(self, kind: Type, hint: str) -> Iterator[Choice]:
-        if isinstance(kind, Untyped | types.Scale):  # only a stand-in input is untyped, and it is any atom or text
+        if isinstance(
+            kind, Untyped | types.Scale | types.ListOf | types.MapOf
+        ):  # only a stand-in input is untyped, and it is any atom or text
             value, symbol = self._fresh(kind, hint)
             yield Choice(value, (symbol,), True, {})
             return

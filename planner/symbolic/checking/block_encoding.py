@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from planner.model.logic.formulas import (
     Guard,
     Substitution,
+    Sum,
     Symbol,
     Value,
     all_of,
@@ -18,7 +19,10 @@ from planner.model.logic.formulas import (
     both,
     same_value,
 )
+from planner.model.logic.functions import FunctionCall
+from planner.model.logic.quantifiers import renaming
 from planner.symbolic.cfa.graph import Edge, Graph, Location
+from planner.symbolic.solver.instantiation import calls_over
 
 Marks = Mapping[Location, Guard]
 """Some of the states of a graph: at each location, those in which a guard holds."""
@@ -43,6 +47,16 @@ class BlockEncoding:
         for live in self.live.values():
             self.next |= {s: graph.values.symbol(s.kind) for s in live if s not in self.next}
         self.blocks = {entry: Block(self, entry) for entry in self.live}
+        self.calls = sorted([part for part in self.relevant if isinstance(part, FunctionCall)], key=lambda c: c.order)
+
+    def carried(self, head: Location, later: bool = False) -> list[Symbol]:
+        """What an invariant may speak of: the live symbols, and the calls of functions that read no others."""
+        live = self.live[head]
+        held = [*live, *calls_over(self.calls, live, head.phis)]
+        if not later:
+            return held
+        following = renaming(live, [self.next[symbol] for symbol in live])
+        return [following.sum(Sum.of(s)).terms[0][0] if s.op == "call" else self.next[s] for s in held]
 
     def transition(self, edge: Edge) -> Guard:
         if edge.target.is_head:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, at_most, both, walk
+from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, at_most, both, symbols, walk
+from planner.model.logic.functions import calls_in
 from planner.symbolic.cfa.graph import Location
 
 MAX_RANKS = 16
@@ -37,7 +38,8 @@ def candidate_ranks(component: Sequence[Location], head: Location, live: Sequenc
     kept = {picks[v.terms]: Sum.of(phi).plus(Sum.of(-v.constant)) for phi, v in assigned if v.terms in picks}
     tests += map(Substitution(kept).sum, list(tests))
     numbers = [symbol for symbol in live if symbol.kind == "int"]
-    sums = [Sum(tuple([term for term in test.terms if term[0] in numbers]), 0) for test in tests]
+    known = {*numbers, *[call for call in calls_in(tests) if set(symbols([Sum.of(call)])).issubset(live)]}
+    sums = [Sum(tuple([term for term in test.terms if term[0] in known]), 0) for test in tests]
     sums += [Sum.of(symbol) for symbol in numbers]
     changing = [total for total in sums if any(symbol in head.phis for symbol, _ in total.terms)]
     floor = -2 - 2 * max([abs(test.constant) for test in tests], default=0)

@@ -26,6 +26,8 @@ from planner.model.logic.formulas import (
     negate,
     symbols,
 )
+from planner.model.logic.functions import reassigned
+from planner.model.logic.places import Place
 from planner.model.logic.terms import Struct, Term
 from planner.model.step.events import Event
 from planner.symbolic.cfa.graph import Edge, Graph, Location
@@ -33,11 +35,13 @@ from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.block_encoding import BlockEncoding, Marks
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import Deadline, OutOfTime
+from planner.symbolic.solver.instantiation import realistic
 from planner.symbolic.solver.smt import Call, HornClause, Model, SmtText, conjoin, to_smtlib
 
 _QUICK_ROUNDS = 4
 _SHORTENINGS = 6
 _MAX_NAMED = 60
+_LIST_SIZES = (1, 3, 12, 48)
 
 
 class PathStep(NamedTuple):
@@ -49,6 +53,7 @@ class Path(NamedTuple):
     steps: list[PathStep]
     last: Location
     values: Substitution  # of the symbols at `last`
+    is_realistic: bool = True  # if not, it may rest on a wrong value of an uninterpreted function
 
     @property
     def iterations(self) -> int:
@@ -59,14 +64,14 @@ class Path(NamedTuple):
         numbers: dict[Symbol, Value] = {}
 
         def now(*values: Value) -> Substitution:
-            return Substitution({symbol: numbers.get(symbol, ZERO) for symbol in symbols(values)})
+            return reassigned(self.values, {symbol: numbers.get(symbol, ZERO) for symbol in symbols(values)})
 
         def ground(term: Term) -> Term:
             return graph.values.evaluate(term, now(*[leaf.value for leaf in unknowns_in(term)]))
 
-        events = []
+        events, chosen = [], [s for location in graph.locations for s in location.havocs if isinstance(s, Place)]
         for edge, model in self.steps:
-            numbers |= {symbol: model.sum(Sum.of(symbol)) for symbol in (*edge.picks, *edge.defined)}
+            numbers |= {symbol: model.sum(Sum.of(symbol)) for symbol in (*edge.picks, *edge.defined, *chosen)}
             if event := edge.event:
                 term = ground(event.term)
                 assert isinstance(term, Struct)
@@ -89,6 +94,7 @@ class Reachability:
         self._previous = {later: symbol for symbol, later in self.encoding.next.items()}
         self._previous |= {later: self.at[head] for head, later in self._then.items()}
         self.congruent = False  # see `to_smtlib`
+        self._calls = list(map(Sum.of, self.encoding.calls))
         self._rounds = 0
         self._round: SmtText | None = None
 
@@ -123,13 +129,10 @@ class Reachability:
         return not self.z3.satisfiable(any_of([block.meets(marks) for block in self.encoding.blocks.values()]), budget)
 
     def predicates(self) -> dict[str, list[Symbol]]:
-        return {f"at{head.index}": self.encoding.live[head] for head in self.graph.heads}
+        return {f"at{head.index}": self.encoding.carried(head) for head in self.graph.heads}
 
     def call(self, entry: Location, later: bool = False) -> Call | None:
-        if not entry.is_head:
-            return None
-        live = self.encoding.live[entry]
-        return Call(f"at{entry.index}", [self.encoding.next[s] for s in live] if later else live)
+        return Call(f"at{entry.index}", self.encoding.carried(entry, later)) if entry.is_head else None
 
     def rules(self) -> list[HornClause]:
         return [
@@ -158,7 +161,9 @@ class Reachability:
                 either(negate(later), any_of([both(self.at[e], b.arrives.get(head, False)) for e, b in blocks.items()]))
                 for head, later in self._then.items()
             ]
-            self._round = to_smtlib(all_of(arrivals), lambda symbol: self.name(symbol, "#"), self.congruent)
+            self._round = to_smtlib(
+                all_of(arrivals), lambda symbol: self.name(symbol, "#"), self.congruent, self._calls
+            )
         while self._rounds < rounds:
             self.solver.budget.check()
             self.solver.add(self._round.replace("_>", f"_{self._rounds + 1}").replace("_#", f"_{self._rounds}"))
@@ -172,12 +177,26 @@ class Reachability:
         self.solver.budget = budget
         self.unroll(rounds)
         model = self.solver.check(*predicates)
+        if model and self._calls:
+            return self._realistic(model, rounds, predicates)
         return model and self._readable(model, rounds, predicates)
+
+    def _realistic(self, model: Model, rounds: int, predicates: tuple[SmtText, ...]) -> Model:
+        """If there is one, a model with short lists, in which each function has the values that a replay will find."""
+        for size in _LIST_SIZES:
+            real = realistic(self.encoding.calls, size)
+            wanted = (*predicates, conjoin([self.text(real, n) for n in range(rounds + 1)]))
+            if better := self.solver.check(*wanted):
+                return self._readable(better, rounds, wanted)
+        model = self._readable(model, rounds, predicates)
+        model.is_realistic = False
+        return model
 
     def _readable(self, model: Model, rounds: int, predicates: tuple[SmtText, ...]) -> Model:
         """Texts differ unless the run needs them equal: a token that happened to equal the card would look a leak."""
         picks = dict.fromkeys([pick for edge in self.graph.edges for pick in edge.picks])
         preferences = self.graph.values.preferences(picks)[:_MAX_NAMED]
+        preferences = [*self.graph.values.data.short_lists(self.encoding.calls), *preferences]
         texts = [conjoin([self.text(preference, n) for n in range(rounds + 1)]) for preference in preferences]
         return self.solver.preferring(model, predicates, texts)
 
@@ -187,7 +206,7 @@ class Reachability:
         for _ in range(_SHORTENINGS):
             meets = any_of([both(self.at[e], block.meets(marks)) for e, block in self.encoding.blocks.items()])
             model = None if meets is False else self.check(rounds, self.solver.budget, self.text(meets, rounds))
-            if model is None:
+            if model is None or (best and best.is_realistic and not model.is_realistic):
                 break
             best = self._marked_path(model, marks, rounds)
             marks = {location: guard for location, guard in marks.items() if location.depth < best.last.depth}
@@ -206,7 +225,8 @@ class Reachability:
             key=lambda pair: pair[1].depth,
         )
         steps = [PathStep(edge, values) for edge in self.encoding.blocks[entry].path_to(last, values)]
-        return Path([step for block in self.history(model, entry, rounds) for step in block] + steps, last, values)
+        earlier = [step for block in self.history(model, entry, rounds) for step in block]
+        return Path(earlier + steps, last, values, model.is_realistic)
 
     def history(self, model: Model, head: Location, rounds: int) -> list[list[PathStep]]:
         """The blocks by which the model comes to a head, in order."""

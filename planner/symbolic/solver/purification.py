@@ -5,7 +5,7 @@ Spacer gives up on a product, and `qe` has been seen to give wrong results for a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -20,8 +20,10 @@ from planner.model.logic.formulas import (
     Value,
     all_of,
     any_of,
+    as_value,
     at_most,
     both,
+    conjuncts,
     divides,
     either,
     equal,
@@ -29,7 +31,11 @@ from planner.model.logic.formulas import (
     symbols,
     walk,
 )
+from planner.model.logic.functions import IF, FunctionCall, Selector, calls_in
+from planner.model.logic.quantifiers import solved
+from planner.symbolic.solver.instantiation import axioms, congruence
 
+_CALLS = -(10**6)  # the indices of the symbols for calls lie below those for products
 _SMALL_MODULUS = 32  # up to here each remainder is a case of its own, which `qe` does faster
 
 
@@ -44,7 +50,8 @@ class Purified(NamedTuple):
 def purified(bound: Sequence[Symbol], guard: Guard) -> Purified:
     """Says the same without operations: each gets a new symbol, which is defined and bound if its operands are."""
     fresh = (Symbol(-n, "int", "") for n in count(1))
-    names = {part: next(fresh) for part in walk([guard]) if isinstance(part, Operation)}
+    guard = _with_calls_defined(bound, guard)
+    names = {part: next(fresh) for part in walk([guard]) if isinstance(part, Operation | FunctionCall)}
     values: dict[Symbol, Value] = {operation: Sum.of(name) for operation, name in names.items()}
     named = Substitution(values)
     variables, definitions, free = list(bound), [], dict[Symbol, Value]()
@@ -53,8 +60,43 @@ def purified(bound: Sequence[Symbol], guard: Guard) -> Purified:
             free[name] = Sum.of(operation)
         else:
             variables.append(name)
-            definitions.append(_definition(operation, named, Sum.of(name)))
+            definitions.append(not isinstance(operation, Operation) or _definition(operation, named, Sum.of(name)))
     return Purified(variables, all_of([named.guard(guard), *definitions]) if names else guard, Substitution(free))
+
+
+def _with_calls_defined(bound: Sequence[Symbol], guard: Guard) -> Guard:
+    """The guard with all that is known of the calls that read a bound symbol. That must be all there is to know."""
+    if not calls_in([guard]):
+        return guard
+    while fixed := next(filter(None, [solved(part, bound) for part in conjuncts(guard)]), None):
+        guard = Substitution(fixed).guard(guard)
+    calls = [call for call in calls_in([guard]) if not set(symbols([Sum.of(call)])).isdisjoint(bound)]
+    reads = [call for call in calls if call.function is not IF]
+    compared = {symbol for part in walk([guard]) for symbol, _ in part.sum.terms}
+    if not all(_is_picked(call, bound, compared) for call in reads):
+        raise Undecided("a choice or a secret depends on what a list, a map or a joined text holds; test it with `if`")
+    return all_of([guard, *congruence(calls), *[call.function.facts(call) for call in reads]])
+
+
+def _is_picked(call: FunctionCall, bound: Sequence[Symbol], compared: Collection[Symbol]) -> bool:
+    """Whether it is a part of a list that is bound and compared with no other, and so can have any value."""
+    if not isinstance(call.function, Selector) or len(call.number(0).terms) != 1:
+        return False
+    code = call.number(0).terms[0][0]
+    return code not in compared and (
+        _is_picked(code, bound, compared) if isinstance(code, FunctionCall) else code in bound
+    )
+
+
+def without_functions(guard: Guard, given: Sequence[Symbol], then: Sequence[Symbol]) -> tuple[Guard, Substitution]:
+    """A weaker guard for a Horn clause with these arguments, and the symbol that stands for each call."""
+    if not calls_in([guard, *map(as_value, (*given, *then))]):
+        return guard, Substitution({})
+    guard = both(guard, axioms([guard, *map(as_value, given)]))
+    calls = calls_in([guard, *map(as_value, (*given, *then))])
+    names: dict[Symbol, Value] = {call: Sum.of(Symbol(_CALLS - n, "int", "")) for n, call in enumerate(calls)}
+    named = Substitution(names)
+    return named.guard(all_of([guard, *congruence(calls)])), named
 
 
 def _definition(operation: Operation, named: Substitution, result: Sum) -> Guard:

@@ -34,9 +34,11 @@ from planner.model.logic.formulas import (
     same,
     symbols,
 )
+from planner.model.logic.functions import IF, Function, FunctionCall, Interpretation
 from planner.model.logic.quantifiers import Application, Bound, Exists, Relation
 from planner.symbolic.solver.deadline import Deadline
-from planner.symbolic.solver.purification import linearized, purified
+from planner.symbolic.solver.instantiation import axioms
+from planner.symbolic.solver.purification import linearized, purified, without_functions
 
 Names = Callable[[Symbol], str]
 PROJECTED = "!"
@@ -79,7 +81,14 @@ class SmtText(NamedTuple):
         return SmtText(f"({quantifier} ({head}) {self.body})", {n: s for n, s in self.free.items() if n not in bound})
 
 
-def to_smtlib(guard: Guard, names: Names = plain_name, congruent: bool = False) -> SmtText:
+def to_smtlib(guard: Guard, names: Names = plain_name, congruent: bool = False, about: Sequence[Sum] = ()) -> SmtText:
+    """With the axioms of its functions, and of the calls that it is also `about`."""
+    text = _to_smtlib(guard, names, congruent)
+    has_calls = about or any(sort.endswith(") Int") for sort in text.free.values())
+    return _to_smtlib(both(guard, axioms([guard, *about])), names, congruent) if has_calls else text
+
+
+def _to_smtlib(guard: Guard, names: Names, congruent: bool) -> SmtText:
     """Each compound part is named by a `let`, so the text is as large as the formula's graph, not its tree.
 
     If `congruent`, `x - y = 0` is written `x = y`, which z3 decides by congruence closure and not by arithmetic.
@@ -91,6 +100,8 @@ def to_smtlib(guard: Guard, names: Names = plain_name, congruent: bool = False) 
     lets: list[str] = []
 
     def name(symbol: Symbol) -> str:
+        if isinstance(symbol, FunctionCall):
+            return written.get(symbol) or written.setdefault(symbol, _call(symbol, name, free))
         text = names(symbol)
         if not isinstance(symbol, Bound):
             free[text] = _sort(symbol)
@@ -128,15 +139,28 @@ def to_smtlib(guard: Guard, names: Names = plain_name, congruent: bool = False) 
     return SmtText("".join(lets) + written[guard] + ")" * len(lets), free)
 
 
+def _value(value: Value, names: Names, free: dict[str, str]) -> str:
+    if isinstance(value, Sum):
+        return sum_to_smtlib(value, names)
+    inner = _to_smtlib(value, names, True)
+    free.update(inner.free)
+    return inner.body
+
+
+def _call(call: FunctionCall, name: Names, free: dict[str, str]) -> str:
+    arguments = [_value(argument, name, free) for argument in call.arguments]
+    if call.function is IF:
+        return applied("ite", arguments)
+    sorts = ["Int" if isinstance(argument, Sum) else "Bool" for argument in call.arguments]
+    free[call.function.name] = f"({' '.join(sorts)}) Int"
+    return applied(call.function.name, arguments)
+
+
 def _first_order(formula: Application | Exists, name: Names, free: dict[str, str]) -> str:
     """A projection of a relation is a predicate of its own, which `QuantifiedSolver` defines."""
 
     def text(value: Value, names: Names = name) -> str:
-        if isinstance(value, Sum):
-            return sum_to_smtlib(value, names)
-        inner = to_smtlib(value, names, congruent=True)
-        free.update(inner.free)
-        return inner.body
+        return _value(value, names, free)
 
     if isinstance(formula, Application):
         return applied(name(formula.relation), [text(argument) for argument in formula.arguments])
@@ -178,6 +202,8 @@ def conjoin(texts: Sequence[SmtText]) -> SmtText:
 
 
 class Model:
+    is_realistic = True  # see `Path`
+
     def __init__(self, model: Any, context: Any) -> None:
         self._model, self._context = model, context
 
@@ -195,7 +221,14 @@ class Model:
                 found[symbol] = bool(value) and z3.Z3_get_bool_value(context, value) == z3.Z3_L_TRUE
             else:
                 found[symbol] = Sum.of(int(z3.Z3_get_numeral_string(context, value)) if value else 0)
-        return Substitution(found)
+        return Interpretation(found, self._meaning)
+
+    def _meaning(self, function: Function, arguments: Sequence[Value]) -> int | None:
+        context = self._context
+        given = [z3.IntVal(a.constant, context) if isinstance(a, Sum) else z3.BoolVal(a, context) for a in arguments]
+        declared = z3.Function(function.name, *[argument.sort() for argument in given], z3.IntSort(context))
+        value = self._model.eval(declared(*given))
+        return int(value.as_long()) if z3.is_int_value(value) else None
 
 
 class Z3:
@@ -275,6 +308,10 @@ class Call(NamedTuple):
     def text(self) -> str:
         return applied(self.predicate, [plain_name(argument) for argument in self.arguments])
 
+    def named(self, names: Substitution) -> Call:
+        """With a symbol for each argument that is a call of a function."""
+        return Call(self.predicate, [names.sum(Sum.of(a)).terms[0][0] if a.op == "call" else a for a in self.arguments])
+
 
 class HornClause(NamedTuple):
     """Where `given` and the guard hold, so does `then`. With no `then`, they cannot both hold."""
@@ -284,9 +321,11 @@ class HornClause(NamedTuple):
     then: Call | None
 
     def text(self) -> SmtText:
-        body = to_smtlib(linearized(self.guard))
-        arguments = [symbol for call in (self.given, self.then) if call for symbol in call.arguments]
-        given, then = self.given.text() if self.given else "true", self.then.text() if self.then else "false"
+        calls = self.given, self.then
+        guard, names = without_functions(self.guard, *[call.arguments if call else () for call in calls])
+        body, (first, second) = to_smtlib(linearized(guard)), [call and call.named(names) for call in calls]
+        arguments = [symbol for call in (first, second) if call for symbol in call.arguments]
+        given, then = first.text() if first else "true", second.text() if second else "false"
         free = body.free | {plain_name(symbol): _sort(symbol) for symbol in arguments}
         return SmtText(f"(=> (and {given} {body.body}) {then})", free)
 

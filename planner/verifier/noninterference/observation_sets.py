@@ -83,7 +83,7 @@ def fresh_instance(values: SymbolicValues, form: Term) -> Term:
         return Struct(form.name, tuple([fresh_instance(values, part) for part in form.args]))
     held = hole_type(form)
     # Matching trusts a value to be of its type, and nothing holds the new symbol to a list or to the texts.
-    wider = held if held.is_numeric or isinstance(held, types.Untyped) else types.CONSTANT
+    wider = held if held.is_numeric or isinstance(held, types.Untyped | types.ListOf | types.MapOf) else types.CONSTANT
     return Unknown(Sum.of(values.symbol_of(held)), wider)
 
 

@@ -164,7 +164,7 @@ class CachingPlanRunner(PlanRunner):
             event.key if isinstance(event, Struct) and event.name.isidentifier() else None for event in asked
         }
         # The model knows the agent's name, and a state that was handed to it, by identity.
-        if not (isinstance(plan.query, ResumedQuery) or self.agent.args):
+        if not (isinstance(plan.query, ResumedQuery) or any(map(_reads_texts, written)) or self.agent.args):
             with suppress(Uncacheable, RecursionError):
                 self.first = _CachedStep(self, ConcolicRun(()), self.first).take(self, (), None)
 
@@ -226,3 +226,10 @@ def _cached_step(node: _CacheNode, key: Hashable, values: Values) -> _CachedStep
         else:
             return step
     return None
+
+
+def _reads_texts(written: Term) -> bool:
+    """Whether it can tell texts apart by more than equality, so that no placeholder can stand for one."""
+    if isinstance(written, Struct) and written.name == t.INDEX:
+        return not isinstance(written.args[1], int)
+    return written.name == t.JOIN if isinstance(written, Struct) else written == "starts_with"

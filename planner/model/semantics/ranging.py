@@ -1,0 +1,41 @@
+"""The solutions that lists and maps give a condition: those of `in`, and of an index that has no value yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from planner.model.ast.theory import Condition, terms_in
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import both
+from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics.context import Context
+from planner.model.semantics.data import containers
+from planner.model.semantics.solutions import Env, Solutions, when
+
+
+def open_index(context: Context, atom: Condition, env: Env) -> Solutions | None:
+    """The values of the first index in the atom that is still a variable, if there is one."""
+    for part in [part for term in terms_in(atom) for part in _indexings(term)]:
+        if isinstance(part.args[1], Var) and isinstance(variable := context.resolve(part.args[1], env), Var):
+            container = context.resolve(part.args[0], env)
+            context.require_value(container)
+            found: Solutions = []
+            for guard, position, place in containers.positions(context, container):
+                context.variables += [place] if place else []
+                found += when(guard, env | {variable: position})
+            return found
+    return None
+
+
+def _indexings(term: Term) -> Iterator[Struct]:
+    """In the order in which they are worked out."""
+    if isinstance(term, Struct) and term.flags & t.UNEVALUATED and term.flags & t.OPEN:
+        yield from (part for arg in term.args for part in _indexings(arg))
+        yield from [term] if term.name == t.INDEX else []
+
+
+def unknown_members(context: Context, item: Term, items: Term, env: Env) -> Solutions:
+    """One solution for all places of a list of unknown length."""
+    place, member = containers.each_item(context, items)
+    context.variables.append(place)
+    return when(both(place.exists, context.unify(item, member, bound := dict(env))), bound)

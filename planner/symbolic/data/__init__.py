@@ -1,0 +1,1 @@
+"""How a proof holds lists, maps and texts that it does not know."""
