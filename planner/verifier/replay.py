@@ -117,7 +117,7 @@ class ReplayState:
         for offered in dict.fromkeys(self._offers(event)):
             step = self.machine.step(self.point, self.at, offered)
             assert step.event is not None
-            if t.plain(step.event.term) is t.plain(event.term):
+            if t.plain(step.event.term) is t.plain(event.term) or not t.is_ground(event.term):  # a sensor fills it
                 cursor = None
                 if self.interpreter and self.cursor:
                     cursor = self.interpreter.after(self.cursor, step.event) or NO_ARM

@@ -61,7 +61,7 @@ class GuardSynthesizer:
 
     def name_of(self, symbol: Symbol) -> str:
         """For its register: the user's variable that it came from, or the fluent or event that it stands for."""
-        names = [symbol.hint]
+        names = [symbol.hint, "Time" * symbol.is_time]
         for meaning in self._meanings_of(symbol) if symbol.kind == "bool" else ():
             fluent = strip_prefixes(meaning.belief)
             fluent = fluent.args[0] if isinstance(fluent, Struct) and fluent.key == DONE else fluent

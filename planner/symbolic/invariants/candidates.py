@@ -18,6 +18,7 @@ from planner.model.logic.quantifiers import exists
 from planner.model.logic.quantities import scaled
 from planner.model.logic.terms import Type, show
 from planner.model.semantics.store import FORGOTTEN
+from planner.model.semantics.unification import need_quantity
 from planner.symbolic.cfa.phi_nodes import registers
 from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.invariants.vocabulary import Column, HeadVocabulary, Literal, Operand, Predicate
@@ -174,7 +175,9 @@ class Candidates:
     def _unquantified(self) -> list[Literal]:
         known = self.words.locals
         bounds = [literal for operand in known for literal in self._against_constants(operand)]
-        return self._switches + _both_signs([*bounds, *_orders(combinations(known, 2))])
+        return self._switches + _both_signs(
+            [*bounds, *_orders(combinations(known, 2)), *self._distances(permutations(known, 2))]
+        )
 
     def _ways(self, predicate: Predicate, operands: Sequence[Operand]) -> Iterator[tuple[Operand | None, ...]]:
         """The ways to fill a predicate's columns, with none of the operands twice."""
@@ -209,7 +212,15 @@ class Candidates:
         return _both_signs([*bounds, *_orders(product(variables, self.words.locals))]) + self._between(variables)
 
     def _between(self, variables: Sequence[Operand]) -> list[Literal]:
-        return _both_signs(_orders(combinations(variables, 2)))
+        return _both_signs([*_orders(combinations(variables, 2)), *self._distances(permutations(variables, 2))])
+
+    def _distances(self, pairs: Iterable[tuple[Operand, Operand]]) -> Iterator[Literal]:
+        """That one decimal or time is at most, or at least, a constant of the program ahead of another."""
+        for a, b in [(a, b) for a, b in pairs if a.sort == b.sort and a.kind.is_numeric and _are_alike(a.kind, b.kind)]:
+            for offset in self.sorts.offsets(a.sort)[:_MAX_CONSTANTS]:
+                moved, text = b.amount.plus(need_quantity(offset)), f"{b.text} + {offset}"
+                yield _relate(a.amount.at_most(moved), a, "<=", ">", text, b)
+                yield _relate(moved.at_most(a.amount), a, ">=", "<", text, b)
 
     def _arithmetic(self, variables: Sequence[Operand]) -> list[Literal]:
         """Differences of 1, remainders, and sums."""

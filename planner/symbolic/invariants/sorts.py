@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
+from planner.model.logic.fixed_point import Fixed, fixed
 from planner.model.logic.formulas import Formula, Operation, Sum, Symbol, Value, symbols, walk
 from planner.model.logic.quantifiers import Application
 from planner.symbolic.cfa.graph import Graph
@@ -22,6 +23,7 @@ class Sorts:
         self._parent: dict[Hashable, Hashable] = {}
         self._thresholds: list[tuple[Hashable, int]] = []
         self._moduli: list[tuple[Hashable, int]] = []
+        self._offsets: list[tuple[Hashable, int | Fixed]] = []
         assigned = [(symbol, value) for edge in graph.edges for symbol, value in edge.assign.items()]
         axioms = [axiom for location in graph.locations for axiom in location.axioms.values()]
         for formula in walk([*roots, *axioms, *[edge.guard for edge in graph.edges], *[v for _, v in assigned]]):
@@ -46,6 +48,9 @@ class Sorts:
             elif not others:
                 bound = -formula.sum.constant
                 self._thresholds += [(first, bound), (first, bound - 1 if formula.op == "=" else bound + 1)]
+            elif places := max(symbol.places for symbol in (first, *others)):
+                units = abs(formula.sum.constant)  # a strict comparison has moved it by one
+                self._offsets.append((first, fixed(round(units, -1), places)))
 
     def place(self, where: Hashable, value: Sum) -> None:
         """Notes that the value may stand in that place."""
@@ -66,6 +71,10 @@ class Sorts:
         return sorted(
             {-1, 0, *[n for place, n in self._thresholds if self.of(place) == sort]}, key=lambda n: (abs(n), n)
         )
+
+    def offsets(self, sort: Sort) -> list[int | Fixed]:
+        """The constants that the program adds to decimals and times, such as the hour for which a token lasts."""
+        return list(dict.fromkeys([n for place, n in self._offsets if n and self.of(place) == sort]))
 
     def moduli(self, sort: Sort) -> list[int]:
         return sorted({n for place, n in self._moduli if self.of(place) == sort})

@@ -32,6 +32,15 @@ def test_verdicts(program, prop, expected):
     assert verdict(SPEC, program, prop).verdict == expected
 
 
+def test_an_invariant_can_say_how_long_a_token_lasts():
+    spec = """agent me. message login(From, To, Key). message use(From, To, Key). message grant(From, To, Key).
+    local open(_, _). one expires(Key, _). one began(Key, _).
+    open(K, T) causes expires(K, T + 1 hour), began(K, T).
+    serve is login(ann, self, K: text); now(T); open(K, T); serve
+        | use(ann, self, K: text); if expires(K, E), now(T), T < E then grant(self, ann, K) end; serve."""
+    assert verdict(spec, "serve", "before grant(self, _, K): began(K, B), now(T), T - B < 1 hour").verdict == "holds"
+
+
 def test_a_tell_rule_reads_the_time_after_the_wait():
     spec = f"{SPEC} recent(Then) :- now(T), T - Then <= 1 day. tell ask(self, _, Then) if recent(Then)."
     assert verdict(spec, "now(T); ready(job, self); (ask(self, job, T) | ?not recent(T); late(self, job))", LATE).run
