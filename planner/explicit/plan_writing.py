@@ -105,7 +105,7 @@ def _may_catch(pattern: Term, value: Term) -> bool:
 
 def _branch(theory: Theory, inputs: list[Inputs], starts: list[int]) -> plans.Branch:
     """Tests only the inputs that it needs, to tell where to start."""
-    names = list(inputs[0].values)
+    names = [name for name, value in inputs[0].values.items() if value not in inputs[0].samples]  # none is opaque
 
     def table(names: list[str]) -> list[tuple[tuple[Term, ...], int]]:
         rows = [tuple([each.values[name] for name in names]) for each in inputs]

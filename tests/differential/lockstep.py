@@ -14,6 +14,7 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Substitution, Sum, all_of, as_value, equal, symbols, walk
+from planner.model.logic.quantities import invented, quantity
 from planner.model.plans import graph as plans
 from planner.model.semantics.kd45 import implies
 from planner.model.semantics.store import FORGOTTEN, TOLD, is_belief
@@ -273,6 +274,8 @@ class Lockstep:
             return self.anything[:2] if self.graph.partial else self.anything
         if isinstance(kind, types.Record | types.Nullable):
             return [records.instance(kind, "", lambda _, part: self.random.choice(self.samples(part)))]
+        if isinstance(kind, types.Scale | types.Interval):
+            return [invented(kind, n) for n in (0, 5, 100, 10**6)]
         if isinstance(kind, types.Range):
             return [kind.low, kind.high]
         return kind.members or (self.numbers if kind.is_integer else ["a text"])
@@ -302,6 +305,11 @@ class Lockstep:
             alike = isinstance(real, t.Struct) and real.key == ours.key
             return alike and all(self.pick(a, b, picks, picked) for a, b in zip(ours.args, real.args, strict=True))
         if not isinstance(ours, t.Unknown) or (symbol := ours.value.terms[0][0]) not in picks:
+            return True
+        if isinstance(ours.type, types.Scale):
+            amount = quantity(real)
+            fits = amount is not None and amount.is_time == ours.type.is_time and amount.places <= ours.type.places
+            picked[symbol] = amount.at(ours.type.places) if fits else Sum.of(0)
             return True
         if ours.type.is_integer:
             picked[symbol] = Sum.of(real) if isinstance(real, int) else Sum.of(0)

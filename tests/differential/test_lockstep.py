@@ -14,6 +14,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.results import Engine
 from planner.symbolic.cfa.builder import Problem
 from tests.differential import checks
+from tests.differential.generator.amounts import Amounts
 from tests.differential.generator.corners import corner_peer, corner_spec
 from tests.differential.generator.specs import random_spec
 from tests.differential.lockstep import compare, compare_composed
@@ -67,6 +68,13 @@ def test_the_roles_of_the_protocol_library_alone_and_together():
         for role in roles:
             compare(role, alone)
     assert min(alone["points"], together["points"]) > 300
+
+
+def test_decimals_and_times():
+    tally = Counter()
+    for seed in SEEDS[: len(SEEDS) // 5]:
+        compare(problem_of(Amounts(seed).spec()), tally, seed)
+    assert tally["edges taken"] > 0.7 * tally["edges"] > 0
 
 
 def test_random_specs():

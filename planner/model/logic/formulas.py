@@ -67,7 +67,7 @@ class Symbol(Formula):
 
 
 class Operation(Symbol):
-    """`left * right`, `left div right` or `left mod right`, which a sum holds as a symbol. `symbols` looks inside it.
+    """`*`, `div`, `mod` or `max` of `left` and `right`, which a sum holds as a symbol. `symbols` looks inside it.
 
     Where `right` has only a few `cases`, the operation is linear in each. A value outside them counts as the last,
     so that z3 and `Substitution` agree on every value, though no run has such a one.
@@ -137,7 +137,9 @@ def _make(op: str, parts: tuple[Formula, ...], total: Sum = ZERO, modulus: int =
 
 
 def operate(op: str, left: Sum, right: Sum, cases: range | None = None) -> Sum:
-    """`left * right`, or `div` or `mod` for a positive `right`. See `Operation` for the `cases` of `right`."""
+    """`div` and `mod` need a positive `right`, and `max` a known one. See `Operation` for the `cases` of `right`."""
+    if op == "max" and not left.terms:
+        return Sum.of(max(left.constant, right.constant))
     if not right.terms:
         known = right.constant if cases is None or right.constant in cases else cases[-1]
         if op == "*" or (op == "div" and known == 1):

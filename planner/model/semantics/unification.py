@@ -68,7 +68,8 @@ def need_quantity(term: Term) -> Quantity:
         raise Undecided("a received value with no type is used as a number; give it one, as in `P: int`")
     if flags_of(term) & t.GENERIC:
         raise Undecided("a variable that ranges over every term is used as a number; bind it first")
-    raise EvaluationError(f"{_named(term)} is used as a number, but is not one")
+    hint = "test `X != null` first; `or` reads both its sides, so do it in each" if peel(term) is t.NULL else None
+    raise EvaluationError(f"{_named(term)} is used as a number, but is not one", hint)
 
 
 def need_decimal(term: Term) -> Quantity:

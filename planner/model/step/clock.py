@@ -10,11 +10,13 @@ from planner.model.ast.theory import NOW, Theory
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.fixed_point import TIME_PLACES, Fixed, fixed
-from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.logic.formulas import ZERO, any_of, both, operate, unless
+from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.context import Context
+from planner.model.semantics.record_matching import unwrapped
 from planner.model.semantics.store import CLOCK, Store
-from planner.model.semantics.unification import EvaluationError, is_ordered, need_decimal
+from planner.model.semantics.unification import EvaluationError, is_ordered, need_quantity
 from planner.model.step.events import Act, Event
 
 
@@ -35,13 +37,16 @@ def readings(store: Store, act: Act) -> list[Act]:
     return [each for each in found if each.guard is not False]
 
 
+def seconds(timer: Struct) -> Term:
+    """Of an `after`. Where they are `null`, the wait has had its fault."""
+    return t.plain(unwrapped(timer.args[0])[1])
+
+
 def advance(context: Context, store: Store, event: Event) -> None:
     entries = store.family((CLOCK, None))
     if event.kind == "after":
-        seconds = t.plain(event.term.args[0])
-        moves = _is_positive(context, seconds)
-        later = [(context.resolve(Struct(t.PLUS, (e.args[0], seconds)), {}), both(g, moves)) for e, g in entries]
-        later += [(entry.args[0], both(guard, negate(moves))) for entry, guard in entries]
+        waited = _at_least_zero(context, seconds(event.term))
+        later = [(need_quantity(entry.args[0]).plus(waited).term, guard) for entry, guard in entries]
     elif event.term.key == NOW:
         later = [(event.term.args[0], True)]
     else:
@@ -52,11 +57,12 @@ def advance(context: Context, store: Store, event: Event) -> None:
         store.add(Struct(CLOCK, (time,)), guard)
 
 
-def _is_positive(context: Context, seconds: Term) -> Guard:
-    """Or 0. Where its type says so, a proof need not keep a second entry."""
-    negated = need_decimal(seconds).negated().units
-    most = context.unknowns.most(negated) if context.unknowns and negated.terms else None
-    return (most is not None and most <= 0) or is_ordered(0, seconds)
+def _at_least_zero(context: Context, number: Term) -> Quantity:
+    amount, is_negative = need_quantity(number), is_ordered(number, 0, strictly=True)
+    if isinstance(is_negative, bool):
+        return Quantity(ZERO) if is_negative else amount
+    most = context.unknowns.most(amount.negated().units) if context.unknowns else None
+    return amount if most is not None and most <= 0 else amount._replace(units=operate("max", amount.units, ZERO))
 
 
 def reading(act: Act, shown: float | Fixed) -> Struct:

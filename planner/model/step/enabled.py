@@ -74,7 +74,7 @@ def _is_own(context: Context, offer: Offer) -> Guard:
         messages.check(context, offer.term, offer.span)
         return messages.is_self(context, offer.term.args[0])
     if is_timer(offer.term):
-        need_decimal(offer.term.args[0])
+        need_decimal(context.present(offer.term.args[0]))
         return False
     return True
 
@@ -224,4 +224,5 @@ def _anonymous(pattern: Term) -> Term:
 
 
 def _is_shortest(timer: Offer, timers: list[Offer]) -> Guard:
-    return all_of([either(negate(o.guard), is_ordered(timer.term.args[0], o.term.args[0])) for o in timers])
+    seconds = clock.seconds(timer.term)
+    return all_of([either(negate(o.guard), is_ordered(seconds, clock.seconds(o.term))) for o in timers])

@@ -12,6 +12,7 @@ from fractions import Fraction
 from functools import cached_property, reduce
 
 from planner.model.ast.theory import Theory
+from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import EPOCH, duration_text, fixed, trailing_zeros
 from planner.model.logic.formulas import Formula, Operation, Sum, Symbol
@@ -74,6 +75,8 @@ class LinearWriter:
         return min([self._places(symbol) + trailing_zeros(n) for symbol, n in total.terms])
 
     def _operands(self, operation: Operation) -> tuple[Quantity, Quantity]:
+        if operation.op not in _OPERATORS:
+            raise Undecided("a plan would have to add up timeouts that may be negative; give them a range from 0")
         places = self._natural_places(operation.left)
         right_places = self._natural_places(operation.right) if operation.op == "*" else places
         return Quantity(operation.left, places), Quantity(operation.right, right_places)

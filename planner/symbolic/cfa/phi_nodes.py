@@ -238,8 +238,6 @@ class StateMerger:
             elif slot.ordinal >= entering[shape] + _SPARE_SLOTS and shape not in precision.capacity:
                 if family[0] == AWAITED:
                     raise Undecided("a loop may await ever more replies; wait for each before sending the next")
-                if family[0] == CLOCK:
-                    raise Undecided("a loop waits for a time that may be negative; put `now(_)` after the `after`")
                 # A fact that starts as a constant and is then replaced needs only one slot, once they share it.
                 alike = [
                     n for n in table if isinstance(n, Slot) and skeleton(n.skeleton, True) is skeleton(shape, True)

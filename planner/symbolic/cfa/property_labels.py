@@ -20,6 +20,7 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.faults import Fault, as_fault
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import FORGOTTEN, Bucket, Family, Store
+from planner.model.step import clock
 from planner.symbolic.cfa.abstract_domain import AbstractDomain, existential_lookups
 from planner.symbolic.cfa.graph import Location, Unsupported
 
@@ -146,5 +147,6 @@ def _fluent(context: Context, atom: Condition) -> Struct | None:
     if not isinstance(term, Struct) or term.flags & ~t.OPEN or not term.name.isidentifier():
         return None
     inner = [part for part in t.subterms(term) if isinstance(part, Struct)]
-    plain = term.key not in context.theory.rules and all(part.name != t.DENIAL for part in inner)
+    is_stored = term.key not in context.theory.rules and not clock.is_reading(context.theory, term)
+    plain = is_stored and all(part.name != t.DENIAL for part in inner)
     return term if plain else None

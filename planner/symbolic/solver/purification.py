@@ -105,6 +105,10 @@ def _definition(operation: Operation, named: Substitution, result: Sum) -> Guard
     def with_right(n: int) -> Guard:
         if operation.op == "*":
             return equal(result, left.times(n))
+        if operation.op == "max":
+            return all_of(
+                [at_most(left, result), at_most(right, result), either(equal(result, left), equal(result, right))]
+            )
         if operation.op == "div":
             return both(at_most(result.times(n), left), at_most(left, result.times(n).plus(Sum.of(n - 1))))
         if n <= _SMALL_MODULUS:

@@ -188,6 +188,8 @@ def sum_to_smtlib(total: Sum, name: Names) -> str:
 def _operation(operation: Operation, name: Names) -> str:
     """With cases it is linear. A product without any is left to z3's nonlinear arithmetic, which may give up."""
     op, left, right = operation.op, sum_to_smtlib(operation.left, name), sum_to_smtlib(operation.right, name)
+    if op == "max":
+        return f"(ite (<= {left} {right}) {right} {left})"
     if operation.cases is None:
         return f"({op} {left} {right})"
     *earlier, last = map(_number, operation.cases)

@@ -60,6 +60,9 @@ class Amounts:
         tested = f"if {self.test(numbers, times)} then {pay} else quit(self, ann) end"
         steps.append(self.pick(tested, f"({pay} | quit(self, ann))", f"({pay} | {tested})"))
         paid = [f"done(pay(self, _, X, N, T)), {self.test(['X', 'X', '$limit'], ['T', '$due'])}" for _ in range(3)]
+        if "Now" in times:
+            steps.append(self.pick("after(P)", "now(_)", "skip"))
+            paid[0] = f"done(pay(self, _, X, N, T)), now(U), {self.test(['X'], ['T', 'U'])}"
         lines = [
             f"agent me. input limit: {self.decimal_type()}. input due: {self.time_type()}.",
             "message offer(From, To, Price, Count, At). message tip(From, To, Price).",

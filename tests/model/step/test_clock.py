@@ -10,6 +10,7 @@ from tests.support import verdict
 SPEC = """agent me. input pause: -5..5.
 message ask(From, To, When). message late(From, To). message ready(From, To).
 until(Deadline) is ready(job, self) | after(10); now(T); if T < Deadline then until(Deadline) end.
+backoff(Pause) is ready(job, self) | after(Pause); backoff(Pause * 2).
 watch(Last) is ready(job, self); now(T); if T < Last then late(self, job) else watch(T) end.
 """
 LATE = "never done(late(self, _))"
@@ -24,6 +25,8 @@ LATE = "never done(late(self, _))"
         ("now(A); now(B); if B > A + 1 week then late(self, job) end", LATE, "fails"),
         ("now(A); after(20); after(40); now(B); if B - A < 1 minute then late(self, job) end", LATE, "holds"),
         ("now(A); after($pause); now(B); if B < A or B < A + $pause then late(self, job) end", LATE, "holds"),
+        ("now(A); backoff($pause); now(B); if B < A then late(self, job) end", LATE, "holds"),
+        ("now(A); ask(self, job, A); now(_)", "never done(ask(_, _, Then)), now(T), T > Then", "fails"),
         ("?now(A); ready(job, self); if now(B), B > A then late(self, job) end", LATE, "fails"),
         ("?now(A); ready(job, self); if now(B), B < A then late(self, job) end", LATE, "holds"),
     ],
