@@ -16,7 +16,7 @@ from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import variables_of
 from planner.prover.extraction.minimize import renumbered
-from planner.prover.residual.terms import condition_text
+from planner.prover.residual.terms import guard_text
 from planner.verifier.noninterference.first_beliefs import Worlds, inputs_in
 
 
@@ -63,7 +63,7 @@ class _Writer:
         return node
 
     def guard(self, guard: Condition) -> Condition:
-        return parse_condition(condition_text(guard, self.term), self.worlds.problem.theory.agent)
+        return parse_condition(guard_text(guard, self.term), self.worlds.problem.theory.agent)
 
     def term(self, term: Term) -> Term:
         if not isinstance(term, Struct) or not term.flags & t.UNEVALUATED:

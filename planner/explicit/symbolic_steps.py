@@ -16,7 +16,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Symbol, assuming, both, either, negate
 from planner.model.logic.terms import Struct, Term, Traced
 from planner.model.semantics import provenance
-from planner.model.semantics.store import Store, Trail
+from planner.model.semantics.store import OCCURRED, Store, Trail
 from planner.model.step.events import Event, Point, Transition
 
 _MAX_CASES = 64
@@ -53,6 +53,8 @@ class SymbolicStepper(Stepper):
 
     def _symbol(self, fact: Struct) -> Symbol:
         if fact not in self._symbols:
+            if fact.name == OCCURRED:
+                raise Growing("it counts events, which are never the same twice")
             self.admit(fact)
             symbol = self._symbols[fact] = self.new_symbol()
             self.initial |= (self._store.get(fact) is True) << symbol.newest

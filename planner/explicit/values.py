@@ -30,6 +30,8 @@ _FIRST_PICK = 10**6  # the symbols of opaque values count downwards, those of th
 class FiniteDomain(SymbolicDomain):
     """Only truth values are unknown. It notes what conditions ask about."""
 
+    has_arithmetic = False
+
     def __init__(self) -> None:
         self.watched: dict[Key, None] = {}
         self.looked_up: set[tuple[Family, str]] = set()

@@ -95,7 +95,9 @@ class _Checker:
 
     @cached_property
     def search(self) -> CounterexampleSearch:
-        graph = explore(self.problem, self.budget.share(0.85)) if self.graph.relations else self.graph
+        # The unknown function of an opaque view may differ between two runs, so `hides` must not meet it.
+        is_relational = self.graph.relations or any(view.is_opaque for view in self.graph.views.values())
+        graph = explore(self.problem, self.budget.share(0.85)) if is_relational else self.graph
         return CounterexampleSearch(self.problem, graph, self.budget)
 
     def safety(self, props: list[Property]) -> Findings:

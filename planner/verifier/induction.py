@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from planner.model.ast.theory import And, Condition, Flow, Not, Or, Property, Unmet
+from planner.model.ast.theory import Aggregating, And, Condition, Flow, Not, Or, Property, Unmet, atoms
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, any_of, both, either
 from planner.model.results import Clause, Finding
@@ -196,6 +196,8 @@ def _is_monotone(condition: Condition | None, positive: bool) -> bool:
     """Whether each `learns` stands under an even number of negations, given whether the condition itself does."""
     if isinstance(condition, Not | Unmet):
         return _is_monotone(condition.condition, not positive)
+    if isinstance(condition, Aggregating):
+        return all(_is_monotone(atom, False) for atom in atoms(condition))
     if isinstance(condition, And | Or):
         return all(_is_monotone(part, positive) for part in condition.conditions)
     return positive or not (isinstance(condition, Flow) and condition.relation == "learns")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from planner.model.ast.theory import And, Condition, Not, Or, Property, Unmet, terms_in
+from planner.language.patterns import conjuncts
+from planner.model.ast.theory import Aggregating, And, Condition, Not, Or, Property, Unmet, terms_in
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import show
 from planner.model.plans import graph as plans
 from planner.model.results import Run
 from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.derived import aggregates
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
@@ -80,10 +82,18 @@ def _note(evaluator: ConditionEvaluator, condition: Condition, env: Env, verb: s
         if var.name != "_" and t.is_ground(value):
             shown = "anyone or anything" if t.flags_of(value) & t.GENERIC else show(t.plain(value))
             values.append(f"{var.name} = {shown}")
+    values += _totals(evaluator, condition, env)
     text = " ".join(line.strip() for line in condition.span.text.splitlines())
     return f"`{text}` {verb}" + (
         f", with {', '.join(values)}" if values else ""
     ), None if condition.span.source.name == UNWRITTEN else condition.span
+
+
+def _totals(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> list[str]:
+    """What each `count` and `sum` among the conjuncts has come to."""
+    tests = [part for part in conjuncts(condition) if isinstance(part, Aggregating)]
+    totals = [(each, aggregates.evaluate(evaluator, each, env)) for test in tests for each in test.aggregates]
+    return [f"{' '.join(each.span.text.split())} = {show(t.plain(cases[0][1]))}" for each, cases in totals]
 
 
 def _dead_end(state: ReplayState) -> list[Note]:

@@ -238,13 +238,18 @@ def _stratified(index: UseIndex) -> Iterator[Diagnostic]:
                 if callee not in reach:
                     reach[callee] = set(reachable([callee], calls.__getitem__))
                 if rule.head.key in reach[callee]:
-                    hint = "a rule may not call itself, however indirectly, under `not`, `implies` or `-`"
+                    hint = (
+                        "a rule may not call itself, however indirectly, under `not`, `implies`, `-`, `count` or `sum`"
+                    )
                     yield Diagnostic(f"`{rule.head.name}` depends on its own negation", atom.span, hint)
 
 
 def _negated(condition: n.Condition | None) -> Iterator[n.Condition]:
     if isinstance(condition, n.Not):
         yield from n.atoms(condition)
+    elif isinstance(condition, n.Aggregating):
+        yield from [atom for each in condition.aggregates for atom in n.atoms(each.condition)]
+        yield from _negated(condition.test)
     elif isinstance(condition, n.And | n.Or):
         for part in condition.conditions:
             yield from _negated(part)

@@ -30,9 +30,9 @@ from planner.model.logic.terms import Struct, Term, Var
 
 
 class _Scope:
-    def __init__(self, bound: Iterable[Var] = (), under_not: dict[Var, n.Not] | None = None) -> None:
+    def __init__(self, bound: Iterable[Var] = (), under_not: dict[Var, n.Not | n.Aggregate] | None = None) -> None:
         self.bound = set(bound)
-        self.under_not = dict(under_not or {})  # first met under this `not`
+        self.under_not = dict(under_not or {})  # first met under this `not`, or in these braces
 
     def copy(self) -> _Scope:
         return _Scope(self.bound, self.under_not)
@@ -139,7 +139,10 @@ class _ModeChecker:
         if var in scope.bound or var not in scope.under_not or len(self.found) > limits.ERRORS:
             return False
         negation = scope.under_not[var]
-        word = "implies" if is_implication(negation) else "not"
+        if isinstance(negation, n.Aggregate):
+            word = "count" if negation.is_count else "sum"
+        else:
+            word = "implies" if is_implication(negation) else "not"
         message = f"`{var.name}` was first met under `{word}`, which gives it no value outside"
         hint = f"bind `{var.name}` before the `{word}`, or use another name here"
         self.found.append(
@@ -173,6 +176,10 @@ class _ModeChecker:
             inner = scope.copy()
             self.condition(condition.condition, inner)
             scope.under_not = dict.fromkeys([*inner.under_not, *inner.bound - scope.bound], condition) | scope.under_not
+        elif isinstance(condition, n.Aggregating):
+            for aggregate in condition.aggregates:
+                self.aggregate(aggregate, scope)
+            self.condition(condition.test, scope)
         elif isinstance(condition, n.Unmet):
             self.match_term(condition.occurs.event, scope, condition.span)
             self.condition(condition.condition, scope)
@@ -182,6 +189,20 @@ class _ModeChecker:
             self.flow(condition, scope)
         elif isinstance(condition, n.Holds):
             self.holds(condition.term, scope, condition.span)
+
+    def aggregate(self, aggregate: n.Aggregate, scope: _Scope) -> None:
+        """Two of them may use one name for variables of their own."""
+        inner = _Scope(scope.bound, {var: met for var, met in scope.under_not.items() if isinstance(met, n.Not)})
+        self.condition(aggregate.condition, inner)
+        hint = "the condition after `:` must give it one"
+        self.require_bound(t.variables(aggregate.amount), inner, aggregate.span, "to add up", hint)
+        if aggregate.amount in scope.bound and aggregate.amount in t.variables(*n.terms_in(aggregate.condition)):
+            message = (
+                f"{shown(aggregate.amount)} already has a value, so this adds up only amounts that are equal to it"
+            )
+            self.warnings.append(warning(message, aggregate.span, "use another name inside the braces"))
+        scope.under_not = dict.fromkeys(inner.bound - scope.bound, aggregate) | scope.under_not
+        scope.bound.update(t.variables(aggregate.result))
 
     def compare(self, compare: n.Compare, scope: _Scope) -> None:
         left, right, span = compare.left, compare.right, compare.span

@@ -71,6 +71,8 @@ def _signed_parts(theory: n.Theory, query: n.Query) -> list[_Signed]:
         condition, is_forbidden = signed
         if isinstance(condition, n.Not | n.Unmet):
             return [(condition.condition, not is_forbidden)]
+        if isinstance(condition, n.Aggregating):
+            return [(condition.test, is_forbidden), *[(each.condition, True) for each in condition.aggregates]]
         if isinstance(condition, n.And | n.Or):
             return [(part, is_forbidden) for part in condition.conditions]
         if isinstance(condition, n.Holds) and (key := called(condition, theory.rules)):

@@ -217,6 +217,12 @@ class TaintAnalysis:
             _join(env, sides)
         elif isinstance(condition, n.Not):
             self._condition(condition.condition, dict(env))
+        elif isinstance(condition, n.Aggregating):
+            for aggregate in condition.aggregates:
+                self._condition(aggregate.condition, inner := dict(env))
+                given = [self._value(term, env).origins for term in n.terms_in(aggregate.condition)]
+                self._bind(aggregate.result, env, self._value(aggregate.amount, inner).origins.union(*given))
+            self._condition(condition.test, env)
         elif isinstance(condition, n.Unmet):
             self._condition(condition.occurs, env)
             self._condition(condition.condition, env)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, repeat
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import SECONDS_IN, Fixed, fixed, read_time
-from planner.model.logic.terms import Struct, Term, Type, Var
+from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
 _OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO, "div": t.DIV, "++": t.JOIN}
 
@@ -35,6 +35,7 @@ class Vocabulary:
     types: TypeReader = field(default_factory=TypeReader)
     wildcard_ids: Iterator[int] = field(default_factory=lambda: count(1))
     fields: dict[str, Span] = field(default_factory=dict)  # those that a term names, each with its first place
+    counted: set[Key] = field(default_factory=set)  # the events in a `count` or a `sum`
     has_new_form: bool = False  # one that came with records; `types` knows of its own
 
 
@@ -44,6 +45,7 @@ class TreeReader:
     def __init__(self, source: Source, agent: Struct, vocabulary: Vocabulary) -> None:
         self.source, self.agent, self.vocabulary = source, agent, vocabulary
         self._records = 0  # how many have been read
+        self._aggregates: list[n.Aggregate] | None = None  # of the test that is being read, if one is
 
     def span(self, tree: Node | Token) -> Span:
         return Span(self.source, _outer_token(tree, 0).start_pos or 0, _outer_token(tree, -1).end_pos or 0)
@@ -89,6 +91,8 @@ class TreeReader:
                 variable, extent = subtrees(tree)
                 fresh = len(tree.children) == 4
                 return types.Pick(self.variable(variable), self.type(extent, depth), fresh).term
+            case "aggregate":
+                return self._aggregate(tree, depth)
             case "group" | "lone_term":
                 return self.term(subtrees(tree)[0], depth)
         self.vocabulary.has_new_form = True
@@ -221,21 +225,53 @@ class TreeReader:
         span, depth = self.span(tree), self.deeper(tree, depth)
         if tree.data in ("group", "proviso", "lone_condition"):
             return self.condition(subtrees(tree)[0], depth)
-        if tree.data == "comparison":
-            left, right = (self.pattern(side, depth) for side in subtrees(tree))
-            self.vocabulary.has_new_form |= word(tree, 1) == "starts_with"
-            return n.Compare(cast(Any, word(tree, 1)), left, right, span)
         if tree.data not in ("condition", "disjunction", "conjunction", "negation"):
-            term = self.pattern(tree, depth)
-            if isinstance(term, Struct) and term.key in (("learns", 2), ("came_from", 2)):
-                return n.Flow(cast(Any, term.name), term.args[0], term.args[1], span)
-            return n.Holds(term, span)
+            outer, self._aggregates = self._aggregates, []
+            test, aggregates, self._aggregates = self._test(tree, span, depth), self._aggregates, outer
+            return n.Aggregating(tuple(aggregates), test, span) if aggregates else test
         parts = tuple([self.condition(part, depth) for part in subtrees(tree)])
         if tree.data == "condition":
             return n.Not(n.And((parts[0], n.Not(parts[1], parts[1].span)), span), span)
         if tree.data == "negation":
             return n.Not(parts[0], span)
         return n.Or(parts, span) if tree.data == "disjunction" else n.And(parts, span)
+
+    def _test(self, tree: Node, span: Span, depth: int) -> n.Condition:
+        if tree.data == "comparison":
+            left, right = (self.pattern(side, depth) for side in subtrees(tree))
+            self.vocabulary.has_new_form |= word(tree, 1) == "starts_with"
+            return n.Compare(cast(Any, word(tree, 1)), left, right, span)
+        term = self.pattern(tree, depth)
+        if isinstance(term, Struct) and term.key in (("learns", 2), ("came_from", 2)):
+            return n.Flow(cast(Any, term.name), term.args[0], term.args[1], span)
+        return n.Holds(term, span)
+
+    def _aggregate(self, tree: Node, depth: int) -> Term:
+        """Gives the variable that stands for the result."""
+        *amounts, inside = subtrees(tree)
+        if (word(tree), len(amounts)) not in (("count", 0), ("sum", 1)):
+            hint = "write `count {CONDITION}` or `sum {AMOUNT : CONDITION}`"
+            raise self.error(tree, f"{code(word(tree))} cannot stand before these braces", hint)
+        if (found := self._aggregates) is None:
+            hint = f"give it a name in a condition first, as in `Total = {word(tree)} {{…}}`"
+            raise self.error(tree, f"`{word(tree)}` cannot be worked out here", hint)
+        self._aggregates = None
+        amount = self.term(amounts[0], depth) if amounts else 1
+        self._aggregates = found
+        condition = self._counted(self.condition(inside, depth))
+        found.append(n.Aggregate(not amounts, amount, condition, self._wildcard(), self.span(tree)))
+        return found[-1].result
+
+    def _counted(self, condition: n.Condition) -> n.Condition:
+        if isinstance(condition, n.And | n.Or):
+            return replace(condition, conditions=tuple(map(self._counted, condition.conditions)))
+        if not (isinstance(condition, n.Holds) and isinstance(done := condition.term, Struct) and done.key == n.DONE):
+            return condition
+        if not isinstance(event := done.args[0], Struct) or not event.name.isidentifier():
+            hint = "name the action or the message, and join several by `or`"
+            raise DylogError(Diagnostic("only events of a known kind can be counted", condition.span, hint))
+        self.vocabulary.counted.add(event.key)
+        return n.Counted(done, condition.span)
 
     # Programs
 

@@ -79,6 +79,7 @@ class TheoryBuilder(AgentRulesBuilder):
             comes_from=self.comes_from,
             has_json=vocabulary.has_new_form or vocabulary.types.has_new_form,
             functions=self.functions,
+            counted=frozenset(vocabulary.counted),
         )
 
     def _input(self, read: TreeReader, tree: Node, extent: Node) -> None:

@@ -85,6 +85,36 @@ class Occurs(Holds):
 
 
 @node
+class Counted(Occurs):
+    """In `count` or `sum`, where each occurrence is a solution of its own."""
+
+    @property
+    def key(self) -> Key:
+        assert isinstance(self.event, Struct)
+        return self.event.key
+
+
+@node
+class Aggregate:
+    """`sum {amount : condition}`, or a `count`, whose amount is 1. The variable `result` stands in its place."""
+
+    is_count: bool
+    amount: Term
+    condition: Condition
+    result: Term
+    span: Span
+
+
+@node
+class Aggregating:
+    """A test whose terms hold the results of some aggregates."""
+
+    aggregates: tuple[Aggregate, ...]
+    test: Condition
+    span: Span
+
+
+@node
 class Unmet:
     """The last event is one that `occurs` matches, and the condition did not hold just before it."""
 
@@ -93,7 +123,7 @@ class Unmet:
     span: Span
 
 
-Condition: TypeAlias = Holds | Not | And | Or | Compare | Flow | Unmet
+Condition: TypeAlias = Holds | Not | And | Or | Compare | Flow | Aggregating | Unmet
 
 
 # Programs. `skip` is an empty Seq.
@@ -425,6 +455,7 @@ class Theory:
     has_json: bool = False  # whether it has any form that came with records; only then is `null` Python's None
     has_clock: bool = False  # whether `now` is the built-in one
     functions: Mapping[Key, Sequence[Belief]] = field(default_factory=dict)  # the patterns after `one`
+    counted: frozenset[Key] = frozenset()  # the events whose occurrences some `count` or `sum` goes through
 
     def query(self, name: str | None = None) -> Query:
         """The query of that name or, with no name, the only one."""
@@ -464,6 +495,10 @@ def atoms(condition: Condition | None) -> Iterator[Holds | Compare | Flow]:
     """The leaves of a condition, from left to right."""
     if isinstance(condition, Not):
         yield from atoms(condition.condition)
+    elif isinstance(condition, Aggregating):
+        for each in condition.aggregates:
+            yield from (*atoms(each.condition), Compare("=", each.result, Struct(t.PLUS, (0, each.amount)), each.span))
+        yield from atoms(condition.test)
     elif isinstance(condition, Unmet):
         yield from (condition.occurs, *atoms(condition.condition))
     elif isinstance(condition, And | Or):
@@ -471,6 +506,17 @@ def atoms(condition: Condition | None) -> Iterator[Holds | Compare | Flow]:
             yield from atoms(part)
     elif condition is not None:
         yield condition
+
+
+def aggregates_in(condition: Condition | None) -> Iterator[Aggregate]:
+    """Those inside others too."""
+    if isinstance(condition, Aggregating):
+        for aggregate in condition.aggregates:
+            yield from (aggregate, *aggregates_in(aggregate.condition))
+    elif isinstance(condition, And | Or):
+        yield from [aggregate for part in condition.conditions for aggregate in aggregates_in(part)]
+    elif isinstance(condition, Not | Unmet):
+        yield from aggregates_in(condition.condition)
 
 
 def terms_in(condition: Condition | None) -> Iterator[Term]:

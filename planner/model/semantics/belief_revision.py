@@ -6,7 +6,7 @@ of their weaker forms that do not. Beliefs that are gained together and contradi
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from planner.model.ast.theory import DONE
@@ -18,8 +18,8 @@ from planner.model.logic.terms import Struct, Term, Var, show
 from planner.model.semantics import information_flow
 from planner.model.semantics.conditions import ConditionEvaluator, not_believable
 from planner.model.semantics.context import Context
+from planner.model.semantics.derived.functional_fluents import is_same, with_key_of
 from planner.model.semantics.faults import Fault
-from planner.model.semantics.functional_fluents import is_same, with_key_of
 from planner.model.semantics.kd45 import Literal, contradicts, implies, normal_forms, weakenings
 from planner.model.semantics.solutions import Env, total, with_fresh_constants
 from planner.model.semantics.store import CANDIDATE, EXCEPTED, FORGOTTEN, LAPSED, Store, family_of
@@ -109,7 +109,7 @@ def _drop_rivals(context: Context, store: Store, change: Change) -> None:
         candidates = Struct(CANDIDATE, denial.literal.subject)
         if len(subject) == 1 and change.sure:
             _drop_opposite(context, store, denial, is_replaced=True)
-            _drop_all(context, store, candidates, denial)
+            drop_all(context, store, candidates, denial.guard, denial.variables)
         else:
             _drop_opposite(context, store, denial, spared=subject)
             is_narrowed = ConditionEvaluator(context, store).present(candidates)
@@ -117,11 +117,12 @@ def _drop_rivals(context: Context, store: Store, change: Change) -> None:
         _generalize(context, store, change)
 
 
-def _drop_all(context: Context, store: Store, pattern: Struct, change: Change) -> None:
+def drop_all(context: Context, store: Store, pattern: Struct, guard: Guard, variables: Sequence[Symbol] = ()) -> None:
+    """Of facts that are no beliefs."""
     for fact, held in store.family(family_of(pattern)):
-        store.put(fact, unless(held, exists(change.variables, both(change.guard, context.unify(pattern, fact, {})))))
+        store.put(fact, unless(held, exists(variables, both(guard, context.unify(pattern, fact, {})))))
     if context.unknowns and (FORGOTTEN, None) in store.buckets:
-        context.unknowns.drop_abstracted(store, pattern, change.guard, change.variables, ())
+        context.unknowns.drop_abstracted(store, pattern, guard, variables, ())
 
 
 def _add(store: Store, fact: Struct, guard: Guard) -> None:

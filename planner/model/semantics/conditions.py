@@ -10,7 +10,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from planner.model.ast.theory import DONE, NOW, And, Compare, Condition, Flow, Holds, Not, Or, Unmet, terms_in
+from planner.model.ast.theory import (
+    DONE,
+    NOW,
+    Aggregating,
+    And,
+    Compare,
+    Condition,
+    Flow,
+    Holds,
+    Not,
+    Or,
+    Unmet,
+    terms_in,
+)
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
@@ -31,10 +44,11 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, Var, peel, show
-from planner.model.semantics import demand, functional_fluents, information_flow, provenance, ranging, tabling
+from planner.model.semantics import demand, information_flow, provenance, ranging, tabling
 from planner.model.semantics.context import Context
 from planner.model.semantics.data import texts
 from planner.model.semantics.data.containers import leading_items
+from planner.model.semantics.derived import aggregates, functional_fluents
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.record_matching import unwrapped
 from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
@@ -94,6 +108,8 @@ class ConditionEvaluator:
             return _merged([found for part in condition.conditions for found in self.solve(part, env, doubting)])
         if isinstance(condition, Not):
             return when(negate(self.holds(condition.condition, env)), env)
+        if isinstance(condition, Aggregating):
+            return aggregates.solve(self, condition, env, doubting)
         if isinstance(condition, Unmet):
             return when(self.store.get(unmet_fact(condition)), env)
         self.reading = condition

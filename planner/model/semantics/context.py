@@ -9,6 +9,7 @@ from planner.model.ast.agent_rules import as_clauses
 from planner.model.ast.theory import (
     DONE,
     Condition,
+    Counted,
     Flow,
     For,
     If,
@@ -99,6 +100,7 @@ class TrackedHistory:
         asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
         self.any_event = any(not isinstance(event, Struct) or event.name in _WORKED_OUT for event in asked)
+        self.counted = {atom.key for atom in tested if isinstance(atom, Counted) and (cone is None or atom.key in cone)}
         if cone is not None:
             self.events, self.any_event = self.events & cone, False
 
@@ -184,6 +186,10 @@ class Context(Matcher):
     def remembers(self, event: Key) -> bool:
         # In a real run a peer may ask about any event, in a term of its own making.
         return not self.unknowns or self.needs.any_event or event in self.needs.events
+
+    def counts(self, event: Key) -> bool:
+        # An agent takes its state from one query to another.
+        return event in self.needs.counted or (not self.unknowns and event in self.theory.counted)
 
     def truth_value(self, guard: Guard) -> Term:
         """`true` or `false` as a term."""

@@ -11,6 +11,8 @@ from planner.model.logic.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term,
 
 # A belief's fact is named by its modes and sign, such as "BM+", and holds its agents and then its fluent.
 HAPPENED = "happened"  # (event)
+OCCURRED = "occurred"  # (a number of its own among those of its kind, event); only for events that are counted
+TOTAL = "total"  # (view with its keys and its value); only proofs keep one
 TOLD = "told"  # (agent, origin)
 LAPSED = "lapsed"  # (agent, fluent): U[agent] fluent has failed at some time
 AWAITED = "awaited"  # (replies…)

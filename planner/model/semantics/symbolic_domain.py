@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NoReturn, TypeAlias
 
-from planner.model.ast.theory import Condition
+from planner.model.ast.theory import Aggregate, Condition
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic.formulas import Guard, Sum, Symbol
 from planner.model.logic.places import Place
@@ -61,6 +61,7 @@ class SymbolicDomain:
     """The interface that `planner.symbolic` implements."""
 
     data = DataDomain()
+    has_arithmetic = True  # whether a number may be unknown
 
     def code(self, constant: Struct | str) -> Sum:
         """The number that stands for an atom (below 0) or a text (0 or more)."""
@@ -111,6 +112,15 @@ class SymbolicDomain:
         One solution may stand for many, by new `Context.variables`.
         """
         raise NotImplementedError
+
+    def running_total(
+        self, store: Store, aggregate: Aggregate, env: Env, is_kept: bool
+    ) -> list[tuple[Guard, Term]] | None:
+        """The cases of a `count` or a `sum`, or None to have its solutions listed. One that `is_kept` needs origins."""
+        return None
+
+    def update_totals(self, before: Store | None, store: Store, changed: Iterable[Struct]) -> None:
+        """For a draft that is the first state, or differs from the one `before` in instances of what has `changed`."""
 
     def mark_unsupported(self, guard: Guard, reason: str) -> None:
         """Notes that where the guard holds, what is being read may come out wrong."""

@@ -27,6 +27,7 @@ from planner.model.semantics.belief_revision import (
 )
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.derived import aggregates
 from planner.model.semantics.faults import Fault
 from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.received_provenance import Reception, receive
@@ -34,7 +35,7 @@ from planner.model.semantics.solutions import Env, under
 from planner.model.semantics.store import AWAITED, HAPPENED, TOLD, UNMET, Store, Trail, unmet_fact
 from planner.model.semantics.symbolic_domain import SymbolicDomain
 from planner.model.semantics.unification import EvaluationError
-from planner.model.step import clock, filters, forms, messages
+from planner.model.step import clock, filters, forms, messages, views
 from planner.model.step.continuations import FINISHED, Code, Obstacle, Threads, resume
 from planner.model.step.enabled import is_timer, options
 from planner.model.step.events import BLANK, Act, Event, Options, Point, ResumedQuery, Transition
@@ -85,6 +86,9 @@ class Machine:
                 gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
             faults += clashes(context, [change for change in gained if change.sure], "the given beliefs")
             revise(ConditionEvaluator(context, store), store, gained, first=True)
+        if context.unknowns:
+            with context.faults.collecting(faults):
+                context.unknowns.update_totals(None, store, ())
         evaluator = ConditionEvaluator(context, store.finish())
         goal = resume(evaluator, self.code, self.code.push(self.query.program, {}, FINISHED), {})
         assert isinstance(goal, Struct)
@@ -98,6 +102,7 @@ class Machine:
             is_kept = fact.name != HAPPENED or self.context.remembers(_as_struct(t.peel(fact.args[0])).key)
             if is_kept and fact.name != UNMET:
                 store.put(fact, guard)
+        self.context.unknowns.update_totals(None, store, ())
         return Point(point.threads, store.finish())
 
     def _given(self, belief: Belief, guard: Guard) -> list[Change]:
@@ -195,6 +200,8 @@ class Machine:
             self._note_unmet(evaluator, store, event.term, admitted)
         if self.context.remembers(event.term.key):
             store.add(Struct(HAPPENED, (event.term,)), admitted)
+        if self.context.counts(event.term.key):
+            store.add(aggregates.occurrence(store, event.term), admitted)
         gains = [change for change in made if change.sure]
         faults += (
             clashes(self.context, gains, f"two effects of `{event.term.name}`")
@@ -204,6 +211,8 @@ class Machine:
         cone = self.context.needs.cone
         stored = made if cone is None else [c for c in made if c.literal.fluent.key in cone or c.literal.subject[1:]]
         revise(evaluator, store, stored)
+        if self.context.unknowns:
+            self.context.unknowns.update_totals(point.store, store, views.changed(self.context, event.term, stored))
         serial = point.serial
         if self.context.needs.receptions and event.kind in ("receive", "sense") and isinstance(serial, int):
             serial += 1

@@ -11,8 +11,9 @@ from dataclasses import replace
 
 from planner.language.patterns import conjuncts, may_match
 from planner.model.ast import theory as n
+from planner.model.ast.rewriting import with_terms
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.logic.terms import Key, Struct, Var
 
 _APART = 3 * 10**9  # added to the index of a property's variable, which no law's then shares
 
@@ -68,16 +69,4 @@ def _negation(condition: n.Condition) -> n.Condition:
 
 
 def _apart(condition: n.Condition) -> n.Condition:
-    def renamed(term: Term) -> Term:
-        return t.rename(term, lambda var: Var(var.name, _APART + var.index))
-
-    match condition:
-        case n.Holds():
-            return replace(condition, term=renamed(condition.term))
-        case n.Compare():
-            return replace(condition, left=renamed(condition.left), right=renamed(condition.right))
-        case n.Flow():
-            return replace(condition, agent=renamed(condition.agent), subject=renamed(condition.subject))
-        case n.Not() | n.Unmet():
-            return replace(condition, condition=_apart(condition.condition))
-    return replace(condition, conditions=tuple(map(_apart, condition.conditions)))
+    return with_terms(condition, lambda term: t.rename(term, lambda var: Var(var.name, _APART + var.index)))

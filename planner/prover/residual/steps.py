@@ -20,8 +20,8 @@ from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import Store
 from planner.model.step.continuations import FINISHED, Code, new_round
 from planner.prover.residual.terms import (
-    condition_text,
     equations,
+    guard_text,
     is_static,
     register,
     substituted,
@@ -199,8 +199,11 @@ class Stepper:
                     if (var.name != "_" or var.index < 0) and var not in records.tails(read):
                         own[var] = new = register(var.name, [*taken, *binds])
                         binds.append(new)
-                tests.append(condition_text(test, partial(self.fill, env=own), inner=True))
-                env = env if isinstance(test, n.Not) else own
+                tests.append(guard_text(test, partial(self.fill, env=own), inner=True))
+                outside = test.test if isinstance(test, n.Aggregating) else None if isinstance(test, n.Not) else test
+                env |= {
+                    v: own[v] for term in n.terms_in(outside) for v in t.variables(self.fill(term, env)) if v in own
+                }
         way = self._offer(then.term, then.rest, env, *then[2:]) if isinstance(then, Offer) else self.close(then, env)
         is_unique = all(map(_takes_apart, conjuncts(condition)))
         return [Guarded(tuple(tests), tuple(binds), (way,), tuple(otherwise), is_unique)] if tests else [way]

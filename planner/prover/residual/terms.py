@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection
 from itertools import count
 
 from planner.language.patterns import ARITHMETIC, COMPUTED, is_a
-from planner.model.ast.theory import And, Compare, Condition, Flow, Holds, Not, Or
+from planner.model.ast.rewriting import condition_text
+from planner.model.ast.theory import Condition
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var, show
@@ -110,23 +111,6 @@ def written(term: Term, typed: bool = True) -> Term:
     return args[0] if types.is_pick(term) and not typed else Struct(term.name, args)
 
 
-def condition_text(condition: Condition, filled: Callable[[Term], Term], inner: bool = False) -> str:
+def guard_text(condition: Condition, filled: Callable[[Term], Term], inner: bool = False) -> str:
     """As a plan holds it, with each of its terms `filled`."""
-
-    def text(term: Term) -> str:
-        return show(written(filled(term)))
-
-    match condition:
-        case Holds():
-            return text(condition.term)
-        case Compare():
-            return f"{text(condition.left)} {condition.operator} {text(condition.right)}"
-        case Flow():
-            return f"{condition.relation}({text(condition.agent)}, {text(condition.subject)})"
-        case Not():
-            return f"not {condition_text(condition.condition, filled, True)}"
-        case And() | Or():
-            parts = [condition_text(part, filled, True) for part in condition.conditions]
-            whole = (" and " if isinstance(condition, And) else " or ").join(parts)
-            return f"({whole})" if inner else whole
-    raise AssertionError("only a property can be a `before`")
+    return condition_text(condition, lambda term: show(written(filled(term))), inner)

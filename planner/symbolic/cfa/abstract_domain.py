@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from planner.model.ast.theory import (
     DONE,
+    Aggregate,
     And,
     Compare,
     Condition,
@@ -52,10 +53,10 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.places import Place
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
-from planner.model.plans.graph import PlanGraph
-from planner.model.semantics.conditions import PASSING_WITNESS
-from planner.model.semantics.context import Context
-from planner.model.semantics.functional_fluents import is_same
+from planner.model.plans.graph import Act, PlanGraph, Sense
+from planner.model.semantics.conditions import PASSING_WITNESS, ConditionEvaluator
+from planner.model.semantics.context import Context, conditions
+from planner.model.semantics.derived.functional_fluents import is_same
 from planner.model.semantics.solutions import Env, Solutions, when
 from planner.model.semantics.store import FORGOTTEN, Family, Store, family_of
 from planner.model.semantics.symbolic_domain import Instances, Shape, SymbolicDomain
@@ -63,6 +64,7 @@ from planner.symbolic.cfa.fact_abstraction import HAD_ORIGINS, SOME, marker, sat
 from planner.symbolic.cfa.graph import Unsupported
 from planner.symbolic.cfa.list_summaries import ListSummaries
 from planner.symbolic.cfa.precision import FactPredicate, Precision
+from planner.symbolic.cfa.running_totals import RunningTotals
 from planner.symbolic.cfa.state_layout import HOLE, hole_type
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, comes_from_inputs, unknowns_in
 from planner.symbolic.data import choice_of_items
@@ -87,7 +89,9 @@ class AbstractDomain(SymbolicDomain):
         self.context: Context
         self.lists: ListSummaries
         self.data = values.data
+        self.totals: RunningTotals
         self.exact = True
+        self.searches = 0  # how many look-ups have asked for the values of forgotten facts
         self.havocs: list[Symbol] = []
         self.axioms: dict[Symbol, Guard] = {}
         self.unsupported: list[Unsupported] = []
@@ -101,6 +105,25 @@ class AbstractDomain(SymbolicDomain):
         self.values.context = self.context
         if self.theory.has_json and self.context.memo:  # the items of a list may have more fields than they had
             self.context.memo.clear()
+        self.totals = RunningTotals(self)
+
+    @cached_property
+    def reads_origins(self) -> bool:
+        """If nothing does, what a loop piles up is kept without them."""
+        read = [*conditions(self.theory, self.query), *(self.plan.conditions() if self.plan else ())]
+        acts = [node for node in (self.plan.nodes if self.plan else ()) if isinstance(node, Act | Sense)]
+        has_flow = any(isinstance(atom, Flow) for condition in read for atom in atoms(condition))
+        return has_flow or any(act.carries is not None for act in acts)
+
+    def running_total(self, store: Store, aggregate: Aggregate, env: Env, is_kept: bool) -> list[tuple[Guard, Term]]:
+        return self.totals.read(ConditionEvaluator(self.context, store), aggregate, env, is_kept)
+
+    def update_totals(self, before: Store | None, store: Store, changed: Iterable[Struct]) -> None:
+        self.totals.update(before, store, changed)
+
+    def one_of(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, Guard]:
+        """An instance of the term that meets the guard if any does; that guard; and whether another instance does."""
+        raise Undecided("only a relation has rows to choose from")
 
     def code(self, constant: Struct | str) -> Sum:
         return self.values.code(constant)
@@ -199,6 +222,7 @@ class AbstractDomain(SymbolicDomain):
                     continue
                 traced = store.get(marker(shape, HAD_ORIGINS)) is not False
                 reads = binding and any(traced or unknowns_in(v) for v in list(bound.values())[len(env) :])
+                self.searches += reads
                 result_env = bound if binding and not reads else env
                 found += self._forgotten(store, site, shape, lost, pattern, result_env, reads)
         return found

@@ -28,7 +28,7 @@ from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import depth_first
 from planner.model.logic import terms as t
 from planner.model.logic.containers import suffixes_in
-from planner.model.logic.formulas import Sum
+from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
@@ -118,7 +118,8 @@ def explore(
                 budget.count("locations", len(attempt.locations))
                 rows = domain.rows.values() if isinstance(domain, RelationalDomain) else ()
                 relations = {relation: fact for relation, _, fact in rows}
-                graph = Graph(attempt.locations, machine, values, domain.exact, values.partial, relations)
+                views = {view.name: view for view in domain.totals.views.values()}
+                graph = Graph(attempt.locations, machine, values, domain.exact, values.partial, relations, views)
                 graph.exact = graph.exact and not (theory.has_json and graph.has_inexact_calls())
                 return graph
     raise Undecided("a loop keeps making new beliefs or terms; keep what it builds to a fixed size")
@@ -286,6 +287,8 @@ class _Pass:
         if self.machine.context.needs.receptions:
             point = point._replace(serial=self._serial(location))
         domain.unsupported = location.unsupported
+        if location.key in self.precision.heads and self.precision.layouts and isinstance(domain, RelationalDomain):
+            self._assume(location, domain.invariants(point.store))
         location.is_horizon = self.horizon is not None and location.depth > self.horizon
         moves = [] if location.is_horizon else self._moves(location, point)
         self.labeler.label(location, point.store, self._changed(location, arrivals))
@@ -300,6 +303,10 @@ class _Pass:
         if self.problem.theory.has_json and is_first and location.key not in self.precision.heads:
             self._before_loops.add(location)
         return Struct(ONCE if location in self._before_loops else "at", (self.precision.number(location.key),))
+
+    def _assume(self, head: Location, invariant: Guard) -> None:
+        if invariant is not True:
+            head.axioms[self.values.symbol("bool")] = invariant
 
     def _changed(self, location: Location, arrivals: list[Arrival]) -> list[Struct] | None:
         if location.key in self.precision.heads or location.index == 1:

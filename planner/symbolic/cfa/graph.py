@@ -34,6 +34,7 @@ from planner.model.semantics.belief_revision import Change
 from planner.model.semantics.faults import Fault
 from planner.model.step.events import Act, Event, Point
 from planner.model.step.machine import Machine
+from planner.model.step.views import View
 from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
 
 NO_ARM = Cursor(-1)
@@ -112,7 +113,7 @@ class Location:
     options: list[Option] = field(default_factory=list)
     phis: list[Symbol] = field(default_factory=list)  # assigned by the incoming edges
     havocs: list[Symbol] = field(default_factory=list)  # free truth values that stand for forgotten facts
-    axioms: dict[Symbol, Guard] = field(default_factory=dict)  # for each value that a test here has chosen
+    axioms: dict[Symbol, Guard] = field(default_factory=dict)  # of each value chosen here, or of a head's state
     scope: list[Symbol] = field(default_factory=list)  # at a loop head, the symbols that its state holds
     is_head: bool = False  # of a loop: the target of a back edge
     is_horizon: bool = False  # an unrolled graph stops here
@@ -143,6 +144,7 @@ class Graph:
     partial: str | None
     # The general fact of each relation. Only `invariants` can check a graph that has any.
     relations: dict[Relation, Struct] = field(default_factory=dict)
+    views: dict[str, View] = field(default_factory=dict)  # those that have running totals, by name
 
     @property
     def start(self) -> Location:

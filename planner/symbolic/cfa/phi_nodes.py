@@ -26,7 +26,7 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import Cursor
-from planner.model.semantics.store import AWAITED, CLOCK, FORGOTTEN, Family, Store, Trail, family_of
+from planner.model.semantics.store import AWAITED, CLOCK, FORGOTTEN, OCCURRED, Family, Store, Trail, family_of
 from planner.model.step.events import Point
 from planner.symbolic.cfa.graph import Edge, Location, State
 from planner.symbolic.cfa.precision import Precision, Varying
@@ -232,7 +232,10 @@ class StateMerger:
         facts = [(s, s.skeleton) for s in new if s.group == "fact" and isinstance(s.skeleton, Struct)]
         for slot, shape in facts:
             family = family_of(shape)
-            if precision.layouts and family[0] not in (AWAITED, CLOCK, FORGOTTEN) and has_holes(outline(shape)):
+            if family[0] == OCCURRED and family[1]:
+                precision.unrecorded.add(family[1])
+                precision.reset_loops()
+            elif precision.layouts and family[0] not in (AWAITED, CLOCK, FORGOTTEN) and has_holes(outline(shape)):
                 precision.layouts.setdefault(outline(shape), {})  # with one relation, there is no gain in saving more
                 precision.reset_loops()
             elif slot.ordinal >= entering[shape] + _SPARE_SLOTS and shape not in precision.capacity:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from planner.model.ast.theory import Condition
 from planner.model.logic.formulas import Value
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.semantics.store import Family
+from planner.model.step.views import View
 from planner.symbolic.cfa.partitioning import Partition
 from planner.symbolic.cfa.state_layout import Name
 
@@ -44,6 +45,8 @@ class Precision:
     witnessed: bool = False  # whether a property needs some one of the forgotten facts
     predicates: dict[FactPredicate, int] = field(default_factory=dict)
     summarises_lists: bool | None = None  # None until a list is seen to grow, and False once one is taken apart
+    unrecorded: set[Key] = field(default_factory=set)  # counted events whose occurrences a loop would pile up
+    views: dict[str, View] = field(default_factory=dict)  # the aggregates that have running totals
     partition: Partition | None = None
     tried_partition: bool = False
     _numbers: dict[Hashable, int] = field(default_factory=dict)
@@ -56,6 +59,7 @@ class Precision:
         """The locations are about to be others, so nothing that was learnt of them holds."""
         self.partition, self.refined = partition, True
         self.ranks, self.heads, self.capacity, self.layouts = {}, {}, {}, {}
+        self.unrecorded, self.views = set(), {}
 
     def reset_loops(self) -> None:
         """The entries are about to be named differently."""

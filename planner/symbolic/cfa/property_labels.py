@@ -8,9 +8,10 @@ label tells whether a run breaks the property somewhere, not whether C holds at 
 from __future__ import annotations
 
 from collections.abc import ItemsView, Sequence
+from contextlib import suppress
 from typing import Any
 
-from planner.model.ast.theory import DONE, And, Compare, Condition, Holds, Not, Property, atoms
+from planner.model.ast.theory import DONE, And, Compare, Condition, Holds, Not, Property, aggregates_in, atoms
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate
@@ -31,6 +32,7 @@ class PropertyLabeler:
     def __init__(self, context: Context, domain: AbstractDomain) -> None:
         self.context, self.domain = context, domain
         self._instances = {prop: _Instances.of(context, prop) for prop in domain.query.properties}
+        self._lemmas = [lemma for lemma in domain.query.lemmas if any(aggregates_in(lemma.condition))]
         self._last: dict[Property, tuple[_Reads, Guard]] = {}
 
     def label(self, location: Location, store: Store, changed: Sequence[Struct] | None) -> None:
@@ -38,6 +40,10 @@ class PropertyLabeler:
         for prop in self._instances:
             if prop.condition is not None and (prop.kind != "goal" or location.end is not False):
                 self._label(location, prop, store, changed)
+        for lemma in self._lemmas if changed is None else ():  # it may need a running total that nothing else does
+            with suppress(Undecided, DylogError), self.context.faults.collecting([]):
+                self.domain.unsupported = []
+                ConditionEvaluator(self.context, store).holds(lemma.condition)
 
     def _label(self, location: Location, prop: Property, store: Store, changed: Sequence[Struct] | None) -> None:
         domain = self.domain
@@ -114,7 +120,7 @@ class _Instances:
             return None
         fluents = [_fluent(context, atom) for atom in atoms(condition) if not isinstance(atom, Compare)]
         first = condition.conditions[0]
-        if None in fluents or not isinstance(first, Holds):
+        if None in fluents or not isinstance(first, Holds) or any(aggregates_in(condition)):
             return None
         variables = {var for var in t.variables(first.term) if var.name != "_"}
         return _Instances(condition, [fluent for fluent in fluents if fluent], variables, context)

@@ -12,12 +12,14 @@ a value, one solution is chosen (Hilbert's choice). That keeps every run, and ad
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 from planner.model.ast.theory import And, Condition, Flow, Property, atoms, own_terms
+from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import (
@@ -27,6 +29,7 @@ from planner.model.logic.formulas import (
     Symbol,
     Value,
     all_of,
+    any_of,
     as_value,
     both,
     conjuncts,
@@ -39,12 +42,12 @@ from planner.model.logic.formulas import (
 from planner.model.logic.places import Place
 from planner.model.logic.quantifiers import Relation, exists, is_first_order, renaming, solved
 from planner.model.logic.terms import Struct, Term
-from planner.model.plans.graph import Act, Sense
 from planner.model.semantics import provenance
+from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import conditions, programs
-from planner.model.semantics.functional_fluents import is_same
+from planner.model.semantics.derived.functional_fluents import is_same, rivals
 from planner.model.semantics.solutions import Env, Solutions
-from planner.model.semantics.store import FORGOTTEN, Store
+from planner.model.semantics.store import FORGOTTEN, Store, family_of
 from planner.model.semantics.symbolic_domain import Instances
 from planner.symbolic.cfa.abstract_domain import AbstractDomain
 from planner.symbolic.cfa.graph import Edge
@@ -97,7 +100,7 @@ class RelationalDomain(AbstractDomain):
         """Moves a fact into the entry of its shape, for all values of the variables."""
         shape, guard = outline(fact), store.get(fact)
         table: Table = {}
-        flatten(table, "fact", [(fact if self._reads_origins else t.plain(fact), shape, True)])
+        flatten(table, "fact", [(fact if self.reads_origins else t.plain(fact), shape, True)])
         store.put(fact, False)
         if self._widen(shape, table) or shape not in self.rows:
             self.precision.refined = True
@@ -114,13 +117,6 @@ class RelationalDomain(AbstractDomain):
         }
         self.precision.layouts[shape] = new
         return new != old
-
-    @cached_property
-    def _reads_origins(self) -> bool:
-        """If nothing does, the rows are kept without them."""
-        read = [*conditions(self.theory, self.query), *(self.plan.conditions() if self.plan else ())]
-        acts = [node for node in (self.plan.nodes if self.plan else ()) if isinstance(node, Act | Sense)]
-        return any(map(_flows, read)) or any(act.carries is not None for act in acts)
 
     def generalize(self, store: Store, variables: Sequence[Symbol]) -> None:
         for fact, guard in list(store):
@@ -175,10 +171,8 @@ class RelationalDomain(AbstractDomain):
         chosen: Solutions = []
         cases = [self._case(self.context.resolve(future, env, True), guard, variables) for guard, env in solutions]
         for (term, guard, kept), (_, env) in zip(cases, solutions, strict=True):
-            choice = renaming(kept, copies := self._copies(kept))
-            self._quantified.difference_update(copies)
+            choice = self._choice(guard, kept)
             chosen.append((choice.guard(guard), self._substituted_env(env, choice)))
-            self.axioms |= dict.fromkeys(copies, either(negate(exists(kept, guard)), choice.guard(guard)))
             if self._compares_origins:
                 same = all_of([same_value(v, choice.value(v)) for v in _origin_values(term)])
                 self.mark_unsupported(both(choice.guard(guard), exists(kept, unless(guard, same))), _AMBIGUOUS)
@@ -187,6 +181,29 @@ class RelationalDomain(AbstractDomain):
                 alike = self.context.unify(term, self.context.resolve(future, env, True), {})
                 self.mark_unsupported(both(taken, exists(kept, unless(guard, alike))), _AMBIGUOUS)
         return chosen
+
+    def one_of(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, Guard]:
+        _, guard, kept = self._case(term, guard, variables)
+        choice = self._choice(guard, kept)
+        chosen = self.values.substituted(term, choice)
+        return chosen, choice.guard(guard), exists(kept, unless(guard, self.context.unify(term, chosen, {})))
+
+    def _choice(self, guard: Guard, variables: Sequence[Symbol]) -> Substitution:
+        choice = renaming(variables, copies := self._copies(variables))
+        self._quantified.difference_update(copies)
+        self.axioms |= dict.fromkeys(copies, either(negate(exists(variables, guard)), choice.guard(guard)))
+        return choice
+
+    def invariants(self, store: Store) -> Guard:
+        """What is so in each real state by construction, and is hard or impossible to show by induction."""
+        state, violations = ConditionEvaluator(self.context, store), []
+        piled_up = {family_of(rows.fact)[1] for rows in self.rows.values() if rows.fact.name == "+"}
+        for key in [key for key in self.theory.functions if key in piled_up]:
+            with suppress(Undecided):
+                violations.append(
+                    self.context.some(len(self.context.variables), rivals(self.context, key, state.lookup))
+                )
+        return both(negate(any_of(violations)), self.totals.axioms(state))
 
     def _case(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> tuple[Term, Guard, list[Symbol]]:
         """Quantifies the variables that the term does not hold, and lists the others."""
@@ -209,7 +226,7 @@ class RelationalDomain(AbstractDomain):
         written += [reply for group in theory.expects.values() for law in group for reply in law.replies]
         written += [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
         says_fresh = any(pick.fresh for term in written for pick in types.picks_in(term))
-        return self.plan is not None or (self._reads_origins and says_fresh)
+        return self.plan is not None or (self.reads_origins and says_fresh)
 
     def instances(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> list[Instances]:
         return [self.apart(term, guard, variables)]

@@ -27,7 +27,6 @@ from planner.model.logic.formulas import (
     symbols,
 )
 from planner.model.logic.functions import reassigned
-from planner.model.logic.places import Place
 from planner.model.logic.terms import Struct, Term
 from planner.model.step.events import Event
 from planner.symbolic.cfa.graph import Edge, Graph, Location
@@ -64,14 +63,17 @@ class Path(NamedTuple):
         numbers: dict[Symbol, Value] = {}
 
         def now(*values: Value) -> Substitution:
-            return reassigned(self.values, {symbol: numbers.get(symbol, ZERO) for symbol in symbols(values)})
+            return reassigned(self.values, {s: numbers.get(s, s.kind != "bool" and ZERO) for s in symbols(values)})
 
         def ground(term: Term) -> Term:
             return graph.values.evaluate(term, now(*[leaf.value for leaf in unknowns_in(term)]))
 
-        events, chosen = [], [s for location in graph.locations for s in location.havocs if isinstance(s, Place)]
+        events, chosen = [], [s for location in graph.locations for s in location.havocs if s.kind == "int"]
+        tests = _tests_in_numbers(graph)
         for edge, model in self.steps:
-            numbers |= {symbol: model.sum(Sum.of(symbol)) for symbol in (*edge.picks, *edge.defined, *chosen)}
+            numbers |= {symbol: model.sum(Sum.of(symbol)) for symbol in (*edge.picks, *edge.defined)}
+            numbers |= {symbol: Sum.of(model.sum(Sum.of(symbol)).constant) for symbol in chosen}
+            numbers |= {symbol: model.guard(symbol) is True for symbol in tests}
             if event := edge.event:
                 term = ground(event.term)
                 assert isinstance(term, Struct)
@@ -82,12 +84,21 @@ class Path(NamedTuple):
         return {name: ground(value) for name, value in graph.values.inputs.items()}, events
 
 
+def _tests_in_numbers(graph: Graph) -> list[Symbol]:
+    """The truth values that choose between two numbers, which an event may carry."""
+    numbers = [value for edge in graph.edges for value in edge.assign.values() if isinstance(value, Sum)]
+    numbers += [leaf.value for edge in graph.edges if edge.event for leaf in unknowns_in(edge.event.term)]
+    return [symbol for symbol in symbols(numbers) if symbol.kind == "bool"]
+
+
 class Reachability:
     """`roots` must hold every guard that will be marked."""
 
     def __init__(self, graph: Graph, roots: Iterable[Value], budget: Budget) -> None:
         self.graph, self.z3 = graph, budget.z3
-        self.encoding = BlockEncoding(graph, [*roots, *[as_value(s) for edge in graph.edges for s in edge.defined]])
+        self.encoding = BlockEncoding(
+            graph, [*roots, *_tests_in_numbers(graph), *[as_value(s) for edge in graph.edges for s in edge.defined]]
+        )
         self.solver = self.z3.solver(budget)
         self.at = {entry: graph.values.symbol("bool") for entry in self.encoding.blocks}
         self._then = {head: graph.values.symbol("bool") for head in graph.heads}

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import chain, combinations, islice, permutations, product, zip_longest
 from typing import NamedTuple
 
-from planner.model.ast.theory import Condition, Property, Unmet
+from planner.model.ast.theory import DONE, Condition, Property, Unmet
 from planner.model.logic.formulas import Formula, Guard, Sum, all_of, at_most, both, divides, equal, negate
 from planner.model.logic.quantifiers import exists
 from planner.model.logic.quantities import scaled
@@ -109,6 +109,7 @@ class Candidates:
             [(side,) for side in self._unquantified],
             [body.literals for body in self._facts],
             self._keys(),
+            self._beside_totals(),
             ((*body.literals, side) for body in self._facts for side in self._atoms(body.variables)),
             ((*body.literals, side) for body in self._facts for side in self._comparisons(body.variables)),
         ]
@@ -263,7 +264,8 @@ class Candidates:
 
     @cached_property
     def _facts(self) -> list[Body]:
-        found = [self._extended(Body((), ()), p, way) for p in self.shared.predicates for way in self._ways(p, ())]
+        finite = [predicate for predicate in self.shared.predicates if not predicate.holds_for_all_keys]
+        found = [self._extended(Body((), ()), p, way) for p in finite for way in self._ways(p, ())]
         return [body for body in found if body.variables and all(body.literals)]
 
     def _facts_in_hand(self) -> Iterator[Body]:
@@ -278,6 +280,7 @@ class Candidates:
         for predicate in predicates:
             for way in self._ways(predicate, body.variables):
                 is_linked = not set(way).isdisjoint(body.variables) or len(way) == 1 or len(body.variables) == 1
+                is_linked &= not (predicate.holds_for_all_keys and None in way[:-1])
                 if None in way and is_linked and all((more := self._extended(body, predicate, way)).literals):
                     yield more
 
@@ -287,14 +290,29 @@ class Candidates:
 
     def _triples(self) -> Iterator[Body]:
         """Three different predicates that each hold one number, and otherwise the same key."""
-        counting = [p for p in self.shared.predicates if any(column.kind.is_numeric for column in p.columns.values())]
-        for first, second, third in combinations(counting, 3):
+        for first, second, third in combinations([p for p in self._counting if not p.holds_for_all_keys], 3):
             for pair in self._joined(self._extended(Body((), ()), first, [None] * len(first.columns)), [second]):
                 yield from self._joined(pair, [third])
 
+    def _beside_totals(self) -> Iterator[Literals]:
+        """How a key's total compares with the numbers in one or two facts about that key."""
+        totals = [p for p in self.shared.predicates if p.holds_for_all_keys]
+        fluents = [p for p in self._counting if p.pattern.name not in self.shared.graph.views and p.pattern.key != DONE]
+        for first, total in product(fluents, totals):
+            fact = self._extended(Body((), ()), first, [None] * len(first.columns))
+            for pair in self._joined(fact, [total]):
+                sides = self._between(pair.variables) + self._sums(pair.variables)
+                yield from ((*pair.literals, side) for side in sides if pair.variables[-1].variable in side.variables)
+                for triple in self._joined(pair, fluents[fluents.index(first) + 1 :]):
+                    yield from ((*triple.literals, side) for side in self._sums(triple.variables))
+
+    @cached_property
+    def _counting(self) -> list[Predicate]:
+        return [p for p in self.shared.predicates if any(column.kind.is_numeric for column in p.columns.values())]
+
     def _keys(self) -> Iterator[Literals]:
         """Functional dependencies: two facts that agree in some columns agree in another."""
-        for predicate in self.shared.predicates:
+        for predicate in [p for p in self.shared.predicates if p.pattern.name not in self.shared.graph.views]:
             size = len(predicate.columns)
             first = self._extended(Body((), ()), predicate, [None] * size)
             for key in [key for n in {0, 1, 2, size - 1} if n >= 0 for key in combinations(range(size), n)]:

@@ -15,6 +15,7 @@ from planner.model.logic.formulas import (
     Formula,
     Guard,
     Substitution,
+    Sum,
     Symbol,
     Value,
     all_of,
@@ -58,7 +59,12 @@ class SmallStates:
         return Row(new("bool"), tuple([new(parameter.kind) for parameter in relation.parameters]))
 
     def finite(self, guard: Guard) -> Guard:
-        result = self._substitution.guard(guard)
+        result = self._finite_value(guard)
+        assert not isinstance(result, Sum)
+        return result
+
+    def _finite_value(self, value: Value) -> Value:
+        result = self._substitution.value(value)
         if any(isinstance(part, Exists) for part in walk([result], self._checked)):
             raise Undecided("a condition joins too many facts to try each combination")
         return result
@@ -72,7 +78,7 @@ class SmallStates:
                 edge.guard = self.finite(edge.guard)
                 edge.defined = {s: self.finite(formula) for s, formula in (edge.defined | old.axioms).items()}
                 definitions = {relation: edge.assign.pop(relation, False) for relation in self.rows}
-                edge.assign = {s: self.finite(v) if isinstance(v, Formula) else v for s, v in edge.assign.items()}
+                edge.assign = {s: self._finite_value(value) for s, value in edge.assign.items()}
                 for relation, rows in definitions.items() if edge.target.is_head else ():
                     assert isinstance(rows, bool | Formula)
                     self._refill(edge, relation, rows)

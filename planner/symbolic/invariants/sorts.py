@@ -10,10 +10,22 @@ from collections.abc import Hashable, Iterable
 
 from planner.model.logic.fixed_point import Fixed, fixed
 from planner.model.logic.formulas import Formula, Operation, Sum, Symbol, Value, symbols, walk
+from planner.model.logic.functions import IF, FunctionCall
 from planner.model.logic.quantifiers import Application
 from planner.symbolic.cfa.graph import Graph
 
 Sort = Hashable
+
+
+def _operands(value: Sum) -> list[Symbol]:
+    """The symbols that it is computed from. Those that only choose between two values are of other sorts."""
+    found: list[Symbol] = []
+    for symbol, _ in value.terms:
+        if isinstance(symbol, FunctionCall):
+            found += [*_operands(symbol.number(1)), *_operands(symbol.number(2))] if symbol.function is IF else [symbol]
+        else:
+            found += symbols([Sum.of(symbol)])
+    return list(dict.fromkeys(found))
 
 
 class Sorts:
@@ -41,7 +53,7 @@ class Sorts:
         elif isinstance(formula, Operation) and formula.op == "mod" and not formula.right.terms:
             self._moduli += [(symbol, formula.right.constant) for symbol in symbols([formula.left])]
         elif formula.op in ("<=", "=", "|"):
-            first, *others = symbols([formula.sum])
+            first, *others = _operands(formula.sum) or [formula.sum.terms[0][0]]
             self.place(first, Sum(formula.sum.terms, 0))
             if formula.op == "|":
                 self._moduli.append((first, formula.modulus))
@@ -54,7 +66,7 @@ class Sorts:
 
     def place(self, where: Hashable, value: Sum) -> None:
         """Notes that the value may stand in that place."""
-        for symbol in symbols([value]):
+        for symbol in _operands(value):
             self._parent[self.of(symbol)] = self.of(where)
         if not value.terms:
             self._thresholds += [(where, value.constant), (where, value.constant - 1)]

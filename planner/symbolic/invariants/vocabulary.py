@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
-from planner.model.ast.theory import DONE, NOW, Condition, Flow, For, Holds
+from planner.model.ast.theory import DONE, NOW, Aggregating, And, Compare, Condition, Flow, For, Holds
 from planner.model.diagnostics import DylogError, Span, Undecided
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Sum, Symbol, negate, symbols
 from planner.model.logic.quantifiers import exists
 from planner.model.logic.quantities import Quantity, quantity, scaled, units_of
@@ -26,8 +26,8 @@ from planner.model.plans.interpreter import live_registers
 from planner.model.semantics import provenance
 from planner.model.semantics.kd45 import Literal as Belief
 from planner.model.semantics.solutions import Env
-from planner.model.semantics.store import CLOCK, EXCEPTED, HAPPENED, LAPSED, TOLD, family_of, is_belief
-from planner.model.semantics.unification import EvaluationError
+from planner.model.semantics.store import CLOCK, EXCEPTED, HAPPENED, LAPSED, TOLD, TOTAL, family_of, is_belief
+from planner.model.semantics.unification import EvaluationError, need_number
 from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.invariants.sorts import Sort, Sorts
@@ -81,10 +81,14 @@ class Column:
 
 @dataclass(eq=False)
 class Predicate:
-    """A belief, a `done` or a `learns`. Its `pattern` has a variable for each of its `columns`."""
+    """A belief, a `done`, a `learns` or a running total. Its `pattern` has a variable for each of its `columns`.
+
+    A total is one that is not 0, unless the predicate `holds_for_all_keys`.
+    """
 
     pattern: Struct
     columns: dict[Var, Column]
+    holds_for_all_keys: bool = False
 
 
 def fact_as_term(graph: Graph, fact: Struct) -> Struct | None:
@@ -99,6 +103,11 @@ def fact_as_term(graph: Graph, fact: Struct) -> Struct | None:
         return term if isinstance(term, Struct) and family_of(fact)[1] else None
     if fact.name == CLOCK:
         return Struct(NOW[0], (subject,))
+    if fact.name == TOTAL and isinstance(subject, Struct) and not (view := graph.views[subject.name]).is_opaque:
+        units, kind = need_number(subject.args[-1]), types.scale(view.places)
+        return Struct(
+            view.name, (*subject.args[:-1], Unknown(units, kind) if units.terms else scaled(units, kind).term)
+        )
     if fact.name == HAPPENED:
         return Struct(DONE[0], (subject,))
     if fact.name == TOLD and isinstance(subject, Struct) and subject.name in (t.GIVEN, provenance.FLUENT):
@@ -121,8 +130,12 @@ class Vocabulary:
         for head in self.graph.heads:
             facts += [fact for fact, guard in head.state.point.store if self.matters(fact, guard)]
         for term in filter(None, [fact_as_term(self.graph, fact) for fact in dict.fromkeys(facts)]):
-            self._note(term)
+            if term.name not in self.graph.views or len(term.args) > 1:  # a total without keys is like a variable
+                self._note(term)
         self.predicates = [self._with_constants(predicate) for predicate in self._predicates.values()]
+        self.predicates += [
+            replace(p, holds_for_all_keys=True) for p in self.predicates if p.pattern.name in self.graph.views
+        ]
 
     def matters(self, fact: Struct, guard: Guard) -> bool:
         return not self.relevant.isdisjoint(symbols([guard, *[leaf.value for leaf in unknowns_in(fact)]]))
@@ -131,7 +144,7 @@ class Vocabulary:
         leaves: list[Term] = []
         pattern = _generalized(term, leaves)
         assert isinstance(pattern, Struct)
-        columns = {var: Column(_kind_of(leaf)) for var, leaf in zip(t.variables(pattern), leaves, strict=True)}
+        columns = {var: Column(_kind_of(leaf)) for var, leaf in zip(_columns_of(pattern), leaves, strict=True)}
         predicate = self._predicates.setdefault(pattern, Predicate(pattern, columns))
         for column, leaf in zip(predicate.columns.values(), leaves, strict=True):
             if isinstance(leaf, Unknown) or column.kind.is_numeric:
@@ -197,12 +210,19 @@ def _generalized(term: Term, leaves: list[Term], is_fluent: bool = True) -> Term
     """Puts a new variable for each value and each name among the arguments, and lists what stood there."""
     if isinstance(term, Struct) and (term.name == t.INPUT or (is_fluent and not term.args)):
         return term
+    if t.is_record(term) and records.tail_of(term) is not None:  # nothing reads its further fields
+        fields = {name: _generalized(value, leaves, False) for name, value in records.fields_of(term).items()}
+        return records.record(fields, Struct(t.REST, (Var("_", len(leaves) * 1000 + term.depth),)))
     if isinstance(term, Struct) and term.args:
         wraps = is_fluent and (term.name in (t.DENIAL, LEARNS, *t.MODALS) or term.key == DONE)
         last = len(term.args) - 1
         return Struct(term.name, tuple([_generalized(a, leaves, wraps and i == last) for i, a in enumerate(term.args)]))
     leaves.append(term)
     return Var(f"{_kind_of(term)} ", len(leaves))
+
+
+def _columns_of(pattern: Term) -> list[Var]:
+    return [var for var in t.variables(pattern) if var.name != "_"]
 
 
 def _kind_of(value: Term) -> Type:
@@ -221,6 +241,8 @@ class HeadVocabulary:
         self._atoms: dict[tuple[Predicate, tuple[Operand | None, ...]], Literal | None] = {}
         named = [(var.name, value) for var, value in shared.bindings[head].items()]
         named += [(f"${name}", value) for name, value in shared.graph.values.inputs.items()]
+        totals = [fact_as_term(shared.graph, fact) for fact, _ in head.state.point.store if fact.name == TOTAL]
+        named += [(_total_text(shared.graph, total), total.args[0]) for total in totals if total and not total.args[1:]]
         found: dict[Term, Operand] = {}
         for name, value in named:
             for leaf in unknowns_in(value):
@@ -247,14 +269,39 @@ class HeadVocabulary:
         given = dict(zip(predicate.columns, operands, strict=True))
         blanks = {var: self.shared.unknown(predicate.columns[var]) for var, operand in given.items() if not operand}
         env: Env = {**blanks, **{var: operand.term for var, operand in given.items() if operand}}
-        is_flow = pattern.key == (LEARNS, 2)
-        condition = Flow("learns", pattern.args[0], pattern.args[1], span) if is_flow else Holds(pattern, span)
+        view = self.shared.graph.views.get(pattern.name)
+        condition: Condition = (
+            Flow("learns", pattern.args[0], pattern.args[1], span)
+            if pattern.key == (LEARNS, 2)
+            else Holds(pattern, span)
+        )
+        if view:
+            if blanks and (predicate.holds_for_all_keys or len(blanks) > (pattern.args[-1] in blanks)):
+                return None
+            env |= dict(zip(view.keys, pattern.args, strict=False))
+            tests = [
+                Compare("=", view.aggregate.result, pattern.args[-1], span),
+                Compare("!=", view.aggregate.result, 0, span),
+            ]
+            condition = Aggregating(
+                (view.aggregate,), And(tuple(tests[: 2 - predicate.holds_for_all_keys]), span), span
+            )
         guard = self.read(condition, env, symbols([blank.value for blank in blanks.values()]))
         if guard is None:
             return None
-        text = written(self.shared.graph, t.rename(pattern, lambda var: Var(o.text if (o := given[var]) else "_")))
+        text = written(self.shared.graph, t.rename(pattern, lambda var: Var(o.text if (o := given.get(var)) else "_")))
         variables = tuple([operand.variable for operand in operands if operand and operand.variable])
-        return None if isinstance(guard, bool) else Literal(guard, text, f"not {text}", variables, bool(blanks))
+        opposite = f"not {text}"
+        if view:
+            total, _, value = text.rpartition(" = ")
+            text, opposite = (f"{total} != 0", f"{total} = 0") if blanks else (text, f"{total} != {value}")
+            if not blanks and not predicate.holds_for_all_keys:
+                text, opposite = f"{text}, {value} != 0", f"({opposite} or {value} = 0)"
+        return None if isinstance(guard, bool) else Literal(guard, text, opposite, variables, bool(blanks))
+
+
+def _total_text(graph: Graph, total: Struct) -> str:
+    return graph.views[total.name].text(total.args[:-1], lambda term: written(graph, term))
 
 
 def written(graph: Graph, term: Term) -> str:
@@ -265,4 +312,6 @@ def written(graph: Graph, term: Term) -> str:
             return Struct("self")
         return Struct(part.name, tuple(map(with_self, part.args))) if isinstance(part, Struct) else part
 
+    if isinstance(term, Struct) and term.name in graph.views:
+        return f"{_total_text(graph, term)} = {show(term.args[-1])}"
     return show(with_self(term))

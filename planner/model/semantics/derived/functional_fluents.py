@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, both, unless
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.semantics.context import Context
 from planner.model.semantics.kd45 import Literal
-from planner.model.semantics.solutions import Env, Solutions, when, with_fresh_constants
+from planner.model.semantics.solutions import Env, Solutions, under, when, with_fresh_constants
 
 Lookup = Callable[[tuple[Term, ...], Env, bool], Solutions]
 """Matches the agents and the fluent of a belief. The last argument says whether the bindings are needed."""
@@ -48,6 +48,18 @@ def denials(context: Context, literal: Literal, env: Env, believed: Lookup, cand
                 context.met_generic |= len(generic) > len(bound)
                 guard = unless(both(covers, guard), has(lookup, literal.subject, generic))
                 found += when(guard if lookup is believed else unless(guard, has(believed, alike, generic)), generic)
+    return found
+
+
+def rivals(context: Context, key: Key, lookup: Callable[[Struct, Env], Solutions]) -> Solutions:
+    """The pairs of rivals that the agent has both stored. A real state has none."""
+    pattern = Struct("+", (Struct(key[0], tuple([Var("place ", n) for n in range(key[1])])),))
+    found: Solutions = []
+    for guard, env in lookup(pattern, {}):
+        subject = (context.resolve(pattern.args[0], env),)
+        for covers, _, alike in with_key_of(context, Literal("+", subject), {}):
+            for also, bound in under(both(guard, covers), lookup(Struct("+", alike), {})):
+                found += when(unless(also, context.unify(context.resolve(alike[0], bound), subject[0], {})), env)
     return found
 
 
