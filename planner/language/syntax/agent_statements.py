@@ -26,11 +26,9 @@ class AgentRulesBuilder:
         parts = self.reactions, self.expiries, self.abducibles, self.inferences, self.desires, self.acquaintances
         return n.AgentRules(*parts, self.boldness) if any(parts) or self._reconsiders else None
 
-    def _filter(self, read: TreeReader, tree: Node, head: Node, proviso: Node, label: Node | None = None) -> None:
-        rules = self.told if word(tree) == "told" else self.tell
-        rules.append(
-            n.Rule(read.call(head), read.condition(proviso), read.span(tree), read.label(label) if label else None)
-        )
+    def _filter(self, read: TreeReader, tree: Node, heads: Node, proviso: Node, label: Node | None = None) -> None:
+        rules, name = self.told if word(tree) == "told" else self.tell, read.label(label) if label else None
+        rules += [n.Rule(read.call(head), read.condition(proviso), read.span(tree), name) for head in subtrees(heads)]
 
     def _reaction(self, read: TreeReader, tree: Node, trigger: Node, *rest: Node) -> None:
         named = _by_name(rest)
