@@ -1,6 +1,6 @@
 """The clock and the records for the two policies here. `$TAU` names the folder with tau-bench's databases.
 
-Each function gives a record as the database has it when a conversation begins, or None if there is none.
+Each `fetch_…` gives a record as the database has it when a conversation begins, or None if there is none.
 """
 
 import gzip
@@ -21,6 +21,10 @@ def _database(domain: str) -> Any:
 
 def now() -> datetime:
     return datetime(2024, 5, 15, 15, tzinfo=UTC)  # no time in the databases has an offset, so all are read as UTC
+
+
+def is_error(tool: str, result: object) -> bool:
+    return isinstance(result, str) and result.startswith("Error")
 
 
 def fetch_shopper(user_id: str) -> object:

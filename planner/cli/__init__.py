@@ -10,6 +10,7 @@ COMMANDS = {
     "check": "check:check",
     "verify": "verify:verify",
     "conforms": "conforms:conforms",
+    "audit": "audit:audit",
     "protocols": "protocols:protocols",
     "plan": "plan:plan",
     "explain": "explain:explain",

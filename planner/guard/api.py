@@ -53,7 +53,9 @@ class Guard:
         observe: bool = False,
     ) -> None:
         theory = policy if isinstance(policy, Theory) else load.load_spec(policy)
-        self._stepper = Stepper(Policy(theory, theory.query(query)), from_python(theory, inputs or {}))
+        self._stepper = Stepper(
+            Policy(theory, theory.query(query or next(iter(theory.queries), None))), from_python(theory, inputs or {})
+        )
         self._actions, self._observes = dict(actions or {}), observe
         self._lock = threading.Lock()  # the sessions share one machine
 

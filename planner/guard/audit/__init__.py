@@ -1,0 +1,1 @@
+"""`dylog audit`: holds recorded conversations against a policy."""
