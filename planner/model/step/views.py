@@ -98,10 +98,17 @@ def binds(condition: n.Condition) -> set[Var]:
         return set().union(*map(binds, condition.conditions))
     if isinstance(condition, n.Or):
         return set.intersection(*map(binds, condition.conditions))
-    is_match = isinstance(condition, n.Holds) or (
-        isinstance(condition, n.Compare) and condition.operator in ("=", "in")
-    )
-    return set(t.variables(*n.terms_in(condition))) if is_match else set()
+    if isinstance(condition, n.Compare) and condition.operator == "in":
+        return _matched(condition.left)
+    is_match = isinstance(condition, n.Holds) or (isinstance(condition, n.Compare) and condition.operator == "=")
+    return set().union(*map(_matched, n.terms_in(condition))) if is_match else set()
+
+
+def _matched(term: Term) -> set[Var]:
+    """A variable whose field or item is read, or that is computed with, needs its value beforehand."""
+    if isinstance(term, Struct) and term.name not in (t.FIELD, t.INDEX, t.JOIN, *t.ARITHMETIC):
+        return set().union(*map(_matched, term.args))
+    return {term} if isinstance(term, Var) else set()
 
 
 def finds_keys(condition: n.Condition, keys: Collection[Var]) -> bool:
