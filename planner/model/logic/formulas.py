@@ -309,6 +309,8 @@ def assuming(known: Guard) -> Substitution:
     facts: dict[Formula, Value] = {}
     for part in () if isinstance(known, bool) else (known, *conjuncts(known)):
         facts[part.parts[0] if part.op == "not" else part] = part.op != "not"
+        if part.op == "not" and part.parts[0].op == "or":
+            facts |= {case: False for case in part.parts[0].parts if case.op != "not"}
     return Substitution(facts)
 
 

@@ -303,6 +303,9 @@ class Successors:
         assert step.event is not None
         cases = interpreter.after(cursor, step.event)
         cases.append((unless(True, any_of([guard for guard, _ in cases])), NO_ARM))
+        if forms.forms_of(self.machine.context, step.event.term):  # its forms exclude each other
+            given = assuming(edge.guard)
+            cases = [case for case in cases if given.guard(case[0]) is not False]
         for guard, following in cases:
             if (joint := both(edge.guard, guard)) is not False:
                 yield Edge(edge.source, joint, edge.event, edge.choice, edge.changes), State(step.point, following)

@@ -352,8 +352,19 @@ class SymbolicValues:
         elif kind is types.ANY:
             site = types.untyped(origin, hint)
             yield from self._untyped(context, site, hint) if context else self._typed(site, hint)
+        elif context and kind.members and self._deciding_parties.issuperset(kind.members):
+            yield from [Choice(party, (), True, {}) for party in kind.members]
         else:
             yield from self._typed(kind, hint)
+
+    @cached_property
+    def _deciding_parties(self) -> set[Term]:
+        """The agents that decide between declarations, as two servers of one kind do. Each gets a case of its own.
+
+        As one unknown they would leave open, at a loop head, which of them is to reply and in what form.
+        """
+        alternatives = [form for each in self._theory.messages.values() if each.forms[1:] for form in each.forms]
+        return {party for form in alternatives for kind in form[:2] for party in kind.members or ()}
 
     def _record(
         self, context: Context | None, kind: types.Record, hint: str, origin: str, known: Collection[str]
