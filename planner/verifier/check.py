@@ -18,7 +18,7 @@ from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.results import VACUOUS, Finding, Run, undecided
 from planner.model.semantics.context import TrackedHistory
-from planner.symbolic.cfa.builder import Problem, explore
+from planner.symbolic.cfa.builder import KeepsFacts, Problem, explore
 from planner.symbolic.cfa.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 from planner.verifier import safety
@@ -27,6 +27,7 @@ from planner.verifier.safety import Findings
 from planner.verifier.slices import check_by_slices
 
 if TYPE_CHECKING:
+    from planner.symbolic.cfa.graph import Graph
     from planner.verifier.induction import InductiveProver
 
 TOO_DEEP = "a term or a recursion is nested too deeply; keep what a loop builds to a fixed size"
@@ -90,8 +91,37 @@ class _Checker:
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self.problem, self.budget = problem, budget
-        self.graph = explore(problem, budget.share(0.85), relational=True)
         self.prover: InductiveProver | None = None
+        self._settled: Findings = {}
+        may_merge = self._reads_receptions(list(problem.query.properties)) and not self._reads_receptions([])
+        try:
+            self.graph = explore(problem, budget.share(0.85), relational=True, may_keep_facts=not may_merge)
+        except KeepsFacts:
+            self.graph = self._merged_graph() or explore(problem, budget.share(0.85), relational=True)
+
+    def _merged_graph(self) -> Graph | None:
+        """The graph with merged receptions, if a first turn of induction on it settles all safety properties.
+
+        It is far cheaper to build than the one that tells receptions apart, and has to forget facts for that.
+        """
+        from planner.verifier.induction import InductiveProver
+
+        problem, budget = replace(self.problem, merges_receptions=True), self.budget.share(0.5)
+        props = [prop for prop in problem.query.properties if prop.kind in SAFETY]
+        self._settled = self._short_runs(props, budget)
+        rest = [prop for prop in props if prop not in self._settled]
+        with suppress(Undecided):
+            if (graph := explore(problem, budget, relational=True)).relations:
+                prover = InductiveProver(problem, graph, rest, budget)
+                self._settled |= safety.decided(prover.settle())
+                if len(self._settled) == len(props):
+                    self.prover = prover
+                    return graph
+        return None
+
+    def _short_runs(self, props: list[Property], budget: Budget) -> Findings:
+        """Rows with origins can cost the prover all its time, so a leak of a few steps is looked for first."""
+        return safety.check_bounded(self._only(props), props, budget.share(0.1), horizons=[_FEW_STEPS])
 
     @cached_property
     def search(self) -> CounterexampleSearch:
@@ -105,7 +135,7 @@ class _Checker:
         lacks_values = self._forgets_for_receptions and any(at.unsupported for at in self.graph.locations)
         if self.graph.relations or self.problem.query.lemmas or lacks_values:
             methods.reverse()
-        found = self._without_receptions(props)
+        found = self._settled | self._without_receptions([prop for prop in props if prop not in self._settled])
         for method in methods:
             if rest := [prop for prop in props if prop not in found or found[prop].doubt]:
                 again = method(rest)
@@ -127,8 +157,7 @@ class _Checker:
         if not self._forgets_for_receptions or self._reads_receptions([]):
             self.prover = InductiveProver(self.problem, self.graph, props, budget)
             return self.prover.check()
-        # Rows with origins can cost the prover all its time, so a leak of a few steps is looked for first.
-        found = safety.check_bounded(self._only(props), props, budget.share(0.1), horizons=[_FEW_STEPS])
+        found = self._short_runs(props, budget)
         if rest := [prop for prop in props if prop not in found]:
             problem = replace(self._only(rest), merges_receptions=True)
             with suppress(Undecided):

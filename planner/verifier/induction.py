@@ -95,8 +95,13 @@ class InductiveProver:
         self.harmless: Conjectures | None = None  # what excludes the hazards, once that is proved
 
     def check(self) -> Findings:
+        found = self.settle(TURNS)
+        return {prop: found.get(prop) or self.explain(prop) for prop in self.marks}
+
+    def settle(self, turns: Sequence[Turn] = TURNS[:1]) -> Findings:
+        """A finding for each property that these turns prove or refute."""
         found: Findings = {}
-        for turn in TURNS:
+        for turn in turns:
             is_first = turn is TURNS[0]
             methods = [partial(self.prove, turn), *[partial(self.refute, *bounds) for bounds in turn.bounds]]
             if turn is TURNS[1]:
@@ -109,7 +114,7 @@ class InductiveProver:
                     found |= method(rest, self.budget.share(0.9 if is_first else 0.5)) if rest else {}
                 except Undecided as limit:
                     self.reason = str(limit) if isinstance(limit, OutOfTime) else self.reason
-        return {prop: found.get(prop) or self.explain(prop) for prop in self.marks}
+        return found
 
     def is_unreachable(self, marks: Marks) -> bool:
         """Whether what has been proved so far shows it."""

@@ -176,3 +176,21 @@ def test_a_short_leak_of_a_stored_value_waits_for_no_proof(monkeypatch):
 
     monkeypatch.setattr(InductiveProver, "prove", only_finishes)
     assert verdict(spec, "serve", "never done(put(ann, self, _, V)), learns(bob, V)").verdict == "fails"
+
+
+DRAWING = """
+agent me.
+message go(From, To). message bye(From, To). message show(From, To, Text). message prove(From, To, Text).
+local random(_).
+random(Text) senses drawn(Text: text).
+apart is bye(ann, self) | go(ann, self); random(A); random(B); show(self, web, A); prove(self, bank, B); apart.
+same is bye(ann, self) | go(ann, self); random(A); show(self, web, A); prove(self, bank, A); same.
+next(A) is bye(ann, self) | go(ann, self); random(B); show(self, web, A); prove(self, bank, B); next(B).
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"), [("apart", "holds"), ("same", "fails"), ("random(A); next(A)", "fails")]
+)
+def test_each_sensing_step_of_a_loop_is_an_origin_of_its_own(program, expected):
+    assert verdict(DRAWING, program, "never done(prove(self, bank, X)), learns(web, X)").verdict == expected

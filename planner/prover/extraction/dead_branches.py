@@ -8,7 +8,7 @@ from itertools import starmap
 from planner.model.logic.formulas import Guard, any_of, both
 from planner.model.plans import graph as plans
 from planner.prover.extraction.minimize import minimize
-from planner.symbolic.cfa.builder import Problem, explore
+from planner.symbolic.cfa.builder import KeepsFacts, Problem, explore
 from planner.symbolic.cfa.graph import Location
 from planner.symbolic.checking.reachability import Reachability
 from planner.symbolic.solver.budget import Budget
@@ -18,8 +18,10 @@ def without_dead_branches(problem: Problem, plan: plans.PlanGraph, budget: Budge
     """The result is only a candidate, since the graph may lack some runs."""
     if not any(isinstance(node, plans.Branch) and len(node.cases) > 1 for node in plan.nodes):
         return plan
-    graph = explore(replace(problem, plan=plan), budget, relational=True)
-    if graph.relations:  # which rows they may hold is known only from an invariant
+    problem = replace(problem, plan=plan, merges_receptions=True)
+    try:
+        graph = explore(problem, budget, relational=True, may_keep_facts=False)
+    except KeepsFacts:  # which facts there may be is known only from an invariant
         return plan
     reach, solver = Reachability(graph, (), budget), budget.z3.solver(budget)
     blocks = reach.encoding.blocks

@@ -72,13 +72,18 @@ class Problem:
     query: Query
     plan: plans.PlanGraph | None = None
     assumable: tuple[Belief, ...] = ()  # each is given or not, as a free truth value says
-    # All values that come in one place of one kind of message are one origin, so `learns` may hold where it should not.
+    # All values that come in one place of one kind of message, or of one sensing step, are one origin. So `learns` may
+    # hold where it should not.
     merges_receptions: bool = False
     sliced: bool = False  # the graph may leave out the facts that the query's properties do not depend on
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
         """For real values."""
         return Machine(self.theory, self.query, inputs, self.plan.conditions() if self.plan else ())
+
+
+class KeepsFacts(Undecided):
+    """A loop piles up facts, and the caller has no use for such a graph."""
 
 
 def explore(
@@ -90,6 +95,7 @@ def explore(
     shapes_from: Graph | None = None,
     values: SymbolicValues | None = None,
     relational: bool = False,
+    may_keep_facts: bool = True,
 ) -> Graph:
     """With a `horizon`, loops are unrolled for that many steps and nothing is forgotten.
 
@@ -122,6 +128,8 @@ def explore(
                 graph = Graph(attempt.locations, machine, values, domain.exact, values.partial, relations, views)
                 graph.exact = graph.exact and not (theory.has_json and graph.has_inexact_calls())
                 return graph
+            if (precision.capacity or precision.layouts) and precision.tried_partition and not may_keep_facts:
+                raise KeepsFacts
     raise Undecided("a loop keeps making new beliefs or terms; keep what it builds to a fixed size")
 
 

@@ -244,7 +244,8 @@ class Successors:
         self, location: Location, point: Point, at: Options, guard: Guard, event: Event, choice: Choice | None
     ) -> tuple[Edge, Transition]:
         if self.merges_receptions:
-            point = point._replace(serial=Struct(event.term.name))
+            site = (event.span.start,) if event.kind == "sense" and event.span else ()
+            point = point._replace(serial=Struct(event.term.name, site))
         try:
             step = self.machine.step(point, at, event)
         except DylogError as error:  # every run that takes the edge meets it, so nothing follows
