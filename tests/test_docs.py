@@ -6,7 +6,7 @@ A page runs from top to bottom as one bash session, in a new folder with a copy 
   `...` stands for any text within a line or, alone, for any number of lines.
 - A `python` block is run as a script. A `text` block right after it is its output.
 - `<!-- file: NAME -->` before a block saves it as that file, and `<!-- not run: REASON -->` passes over it.
-- `<!-- needs: PROGRAM -->` skips the page where that program is missing.
+- `<!-- needs: PROGRAM -->` skips the page where that program or Python package is missing.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -112,7 +113,7 @@ needs_bash = pytest.mark.skipif(not shutil.which("bash"), reason="the examples a
 def test_examples_print_what_the_page_shows(page, tmp_path):
     text = page.read_text(encoding="utf-8")
     for program in re.findall(r"<!-- needs: (\S+) -->", text):
-        if not shutil.which(program):
+        if not (shutil.which(program) or find_spec(program)):
             pytest.skip(f"{program} is not installed")
     if wrong := mismatches(text, tmp_path):
         pytest.fail("\n".join(wrong), pytrace=False)

@@ -20,6 +20,7 @@ COMMANDS = {
     "import": "import_:import_workflow",
     "run": "run:run",
     "serve": "serve:serve",
+    "guard": "guard:guard",
     "society": "society:society",
     "resume": "resume:resume",
     "history": "history:history",

@@ -127,7 +127,8 @@ class Session:
 
     def _recorded(self, decision: Decision, result: object, error: bool, lost: bool) -> _Calls[None]:
         try:
-            answer = Answer(LOST, None) if lost else Answer(ERROR if error else OK, _as_json(result))
+            body = result if error and isinstance(result, str) else _as_json(result)
+            answer = Answer(LOST if lost else ERROR if error else OK, body)
         except (TypeError, ValueError, RecursionError):
             answer = Answer(LOST, None)
         yield from self._served(self._monitor.record(decision.id, answer))
@@ -203,7 +204,14 @@ def _as_json(value: object) -> object:
     return value if isinstance(value, str) and not isinstance(data, dict | list) else data
 
 
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
+def _fields_of(value: Any) -> object:
+    """The tools of agent frameworks take and give Pydantic's models."""
+    if not hasattr(value, "model_dump"):
+        raise TypeError(f"a {type(value).__name__} is no JSON value")
+    return value.model_dump(by_alias=True)
+
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=_fields_of)
 
 
 def _run(calls: _Calls[T]) -> T:

@@ -113,6 +113,7 @@ class Monitor:
         self.point, self.log = stepper.first, list[Entry]()
         self.pending: dict[int, Pending] = {}
         self.unknown: set[Key] = set()  # a reply that was lost may have changed these, and nothing can look them up
+        self.nested: set[str] = set()  # tools that are called in the middle of another call, which waits for them
         self.calls = self._look_ups = 0
         self._answered: list[n.ComesFrom] = []  # the questions that the call in hand uses up
 
@@ -123,6 +124,8 @@ class Monitor:
     def awaited(self, name: str) -> list[str]:
         """The calls under way whose results a call of this tool has to wait for."""
         tool = self.policy.tools.get(name)
+        if name in self.nested and sum(not each.reply for each in self.pending.values()) <= 1:
+            return []
         is_backlog = any(each.reply for each in self.pending.values())
         waits = [each.tool for each in self.pending.values() if tool and (is_backlog or tool.must_wait_for(each.tool))]
         return [] if self.is_observing else list(dict.fromkeys([each.name for each in waits]))

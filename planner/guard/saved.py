@@ -30,8 +30,9 @@ def fingerprint(monitor: Monitor) -> str:
     return hashlib.sha256(msgspec.json.encode(texts)).hexdigest()
 
 
-def dump(monitor: Monitor) -> str:
-    steps = [(kind, to_json(term), outcome and to_json(outcome)) for kind, term, outcome in monitor.log]
+def dump(monitor: Monitor, since: int = 0) -> str:
+    """With `since` it leaves out that many steps, and is restored on top of the texts that have them."""
+    steps = [(kind, to_json(term), outcome and to_json(outcome)) for kind, term, outcome in monitor.log[since:]]
     pending = [(number, tool.name, reply and to_json(reply)) for number, (tool, reply) in monitor.pending.items()]
     saved = _Saved(VERSION, fingerprint(monitor), monitor.calls, steps, pending, sorted(monitor.unknown))
     return msgspec.json.encode(saved).decode()
@@ -46,6 +47,7 @@ def restore(monitor: Monitor, text: str | bytes) -> None:
             raise DylogError("this session was saved under another policy")
         for kind, term, outcome in saved.steps:
             monitor.commit(Entry(kind, _struct(term), outcome and _struct(outcome)))
+        monitor.pending.clear()
         for number, name, reply in saved.pending:
             monitor.pending[number] = Pending(monitor.policy.tools[name], reply and _struct(reply))
     except (ValueError, LookupError, TypeError, AttributeError, Undecided):

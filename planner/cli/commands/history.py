@@ -61,6 +61,9 @@ def _timeline(journal: Journal, row: Row) -> dict[str, Any]:
 
     if row.is_society:
         return _society_timeline(journal, row)
+    if row.is_guard:
+        noted = [(time, entry.text) for time, entry in journal.read(row)[1][1:] if isinstance(entry, entries.Guarded)]
+        return {"trace": [], "steps": [{"time": _timestamp(time), "text": text} for time, text in noted]}
     role, past = journal.role(row.role)[0], journal.read(row)[1]
     durable, mask = replay(role, row.id, past[:1], traced=True), role.mask
     steps: list[tuple[float, str]] = []

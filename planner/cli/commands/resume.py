@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import closing
 from enum import StrEnum
@@ -107,6 +108,11 @@ def resume(
     )
     with closing(Journal(journal, create=False)) as store, run_output.stdout_to_stderr(as_json), sigterm_as_interrupt():
         rows = [store.claim_one(conversation, agent)] if conversation else _claim_unfinished(store, agent)
+        if conversation and rows[0].is_guard and verdict == "again":
+            from planner.guard.proxy.journal import settle
+
+            asyncio.run(settle(store, rows[0]))
+            return Status.OK
         societies = [row for row in rows if row.is_society]
         if conversation and societies and (message or peer or peers or actions or replies or listen):
             raise DylogError("a society goes on as it was begun; only --reply, --in-doubt and --abandon apply to it")

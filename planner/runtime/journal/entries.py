@@ -64,7 +64,20 @@ class Noted(msgspec.Struct, frozen=True, tag="noted", omit_defaults=True):
     text: str = ""
 
 
-Entry: TypeAlias = Event | Opened | Admitted | Began | Missed | Kept | Overdue | Answered | Halted | Noted
+class Guarded(msgspec.Struct, frozen=True, tag="guarded", omit_defaults=True):
+    """Only the log of `dylog guard` holds these: see `planner.guard.proxy.journal`.
+
+    `call` is the JSON of a call that must not be repeated. `state` is a saved session, with only its new steps.
+    """
+
+    kind: Literal["opened", "call", "result", "unanswered", "settled"]
+    number: int = 0
+    text: str = ""
+    call: str = ""
+    state: str = ""
+
+
+Entry: TypeAlias = Event | Opened | Admitted | Began | Missed | Kept | Overdue | Answered | Halted | Noted | Guarded
 Timed: TypeAlias = tuple[float, Entry]
 
 

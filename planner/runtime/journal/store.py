@@ -49,6 +49,7 @@ CREATE INDEX open_by_owner ON conversations (owner) WHERE status = 'open'
 )
 VERSION = len(_MIGRATIONS)
 _SOCIETY = "society "  # begins the name of a society's manifest, which is stored where a role would be
+GUARD = "guard "  # then the digest of the server that `dylog guard` stands before
 _EMBEDDED = "embedded "  # then the name of a plan that is stored without inputs, and the digest of the inputs
 _COLUMNS = "number, id, agent, query, role, served, started, status"
 _ONE_ROW = f"SELECT {_COLUMNS} FROM conversations WHERE id = ? AND agent = ?"
@@ -74,6 +75,10 @@ class Row(NamedTuple):
     @property
     def is_society(self) -> bool:
         return self.role.startswith(_SOCIETY)
+
+    @property
+    def is_guard(self) -> bool:
+        return self.role.startswith(GUARD)
 
     @property
     def embedded_plan(self) -> str | None:
@@ -259,6 +264,8 @@ class Journal:
         """Its plan has not been proved."""
         if name.startswith(_SOCIETY):
             raise DylogError("that is a society, which only `dylog resume` takes up")
+        if name.startswith(GUARD):
+            raise DylogError("that conversation is a guard's, which only `dylog guard --id` takes up")
         with self.reporting():
             if not name.startswith(_EMBEDDED):
                 return plan_runner_codec.unpack(self.stored(name))

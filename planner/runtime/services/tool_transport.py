@@ -35,16 +35,18 @@ class ToolTransport:
         if (tool := self._service.tools.get(call.name)) is None or len(call.args) != 3:
             return Failure("failed", f"it is no tool of {self._service.service}")
         try:
-            result = await call_tool(job, tool.name, _as_doubles(arguments_of(call, tool.nullable)), attempt)
+            result = await call_tool(job, tool.name, as_doubles(arguments_of(call, tool.nullable)), attempt)
         except Unsendable as problem:
             return Failure("failed", str(problem))
         except Exception as error:
             return attempt.classify(error)
-        status, body = ("error", result["text"]) if result["error"] else ("ok", _value(result["data"], result["text"]))
+        status, body = (
+            ("error", result["text"]) if result["error"] else ("ok", result_value(result["data"], result["text"]))
+        )
         return Receipt((self._replies.reply(job, Struct(status), body),), "ended")
 
 
-def _value(structured: Json, text: str) -> Json:
+def result_value(structured: Json, text: str) -> Json:
     """The SDK has read the structured content into doubles. A text that spells the same has the exact digits."""
     spelt = parsed(text)
     if structured is None:
@@ -52,7 +54,7 @@ def _value(structured: Json, text: str) -> Json:
     return spelt if _numbers(spelt, float) == structured else _numbers(structured, lambda x: Decimal(str(x)))
 
 
-def _as_doubles(arguments: Json) -> Json:
+def as_doubles(arguments: Json) -> Json:
     def exactly(number: Decimal) -> float:
         if Decimal(str(float(number))) != number:
             raise Unsendable("the MCP SDK writes a decimal as a double, which would round this one")

@@ -1,0 +1,45 @@
+"""For LangChain: `create_agent(…, middleware=[Guarded(session)])`."""
+
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain.messages import ToolMessage
+
+from planner.guard.adapters import failure
+from planner.guard.api import Session
+
+
+class Guarded(AgentMiddleware):
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        call = request.tool_call
+        if not (decision := self.session.check(call["name"], call["args"], wait=60)):
+            return ToolMessage(decision.message, tool_call_id=call["id"], name=call["name"], status="error")
+        try:
+            result = handler(request)
+        except BaseException as error:
+            self.session.record(decision, str(error), **failure(error))
+            raise
+        self.session.record(decision, **_read(result))
+        return result
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        call = request.tool_call
+        if not (decision := await self.session.acheck(call["name"], call["args"])):
+            return ToolMessage(decision.message, tool_call_id=call["id"], name=call["name"], status="error")
+        try:
+            result = await handler(request)
+        except BaseException as error:
+            await self.session.arecord(decision, str(error), **failure(error))
+            raise
+        await self.session.arecord(decision, **_read(result))
+        return result
+
+
+def _read(result: Any) -> dict[str, Any]:
+    """A tool may also give a `Command`, whose result is its update of the agent's state."""
+    if isinstance(result, ToolMessage):
+        return {"result": str(result.text), "error": result.status == "error"}
+    return {"result": result.update}

@@ -1,0 +1,1 @@
+"""`dylog guard`: an MCP proxy that holds each tool call against a policy."""

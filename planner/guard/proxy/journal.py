@@ -1,0 +1,120 @@
+"""The proxy's conversations in the journal.
+
+The invariant: a call is on disk before it leaves, and a verdict or a result before the model is shown it. So a call
+with no `result` entry is one that may have had its effect. It is in doubt, in every conversation with that server.
+"""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from planner.guard.policy import Policy
+from planner.model.diagnostics import Diagnostic, DylogError
+from planner.model.logic.terms import show
+from planner.runtime.journal.entries import Guarded
+from planner.runtime.journal.store import GUARD, ConversationLog, Journal, Row
+from planner.runtime.wire.envelope import PLAIN_JSON
+
+
+class Doubt(NamedTuple):
+    conversation: str
+    call: object  # the tool and its arguments
+
+
+class ServerJournal:
+    """All the conversations with one server. `settings` must be the same for a conversation to go on."""
+
+    def __init__(self, journal: Journal, policy: Policy, server: Sequence[str], settings: bytes) -> None:
+        self._journal, self._policy, self._settings = journal, policy, journal.key.digest(settings)
+        self._role = GUARD + journal.key.digest(msgspec.json.encode(server))
+        self._live: set[str] = set()
+        self._doubts: list[Doubt] = []
+
+    def open(self, conversation: str | None) -> tuple[ConversationLog, list[Guarded]]:
+        """With the entries that it has from an earlier process."""
+        self._find_doubts()
+        name, agent = conversation or secrets.token_hex(8), show(self._policy.theory.agent)
+        if rows := [row for row in self._journal.rows(name) if row.agent == agent] if conversation else []:
+            log, past = self._take_up(rows[0])
+        else:
+            self._journal.claim([])  # makes this process an owner that others can see to be alive
+            row = Row(0, name, agent, self._policy.query.name, self._role, True, time.time(), "open")
+            log, past = ConversationLog(self._journal, row, 0), []
+            log.append(row.started, Guarded("opened", text=self._settings))
+        log.mark("open")
+        self._journal.flush()
+        self._live.add(name)
+        return log, past
+
+    def _take_up(self, row: Row) -> tuple[ConversationLog, list[Guarded]]:
+        if row.role != self._role or _read(self._journal, row)[1][0].text != self._settings:
+            hint = "its server, its inputs and --observe must be as they were"
+            raise DylogError(Diagnostic(f"conversation {row.id} was begun in another way", hint=hint))
+        if not self._journal.claim([row]):
+            raise DylogError(f"another process is running conversation {row.id}")
+        return _read(self._journal, row)
+
+    def close(self, log: ConversationLog) -> None:
+        self._live.discard(log.id)
+        _wind_up(self._journal, log.row._replace(number=log.number))
+
+    def add_doubt(self, log: ConversationLog, call: str) -> None:
+        log.mark("in_doubt")
+        self._doubts.append(Doubt(log.id, PLAIN_JSON.decode(call)))
+
+    def doubt_about(self, call: str) -> str | None:
+        """The conversation in which this very call is in doubt."""
+        value = PLAIN_JSON.decode(call)
+        if any(doubt.call == value for doubt in self._doubts):
+            self._find_doubts()  # it may have been settled since
+        return next((doubt.conversation for doubt in self._doubts if doubt.call == value), None)
+
+    def _find_doubts(self) -> None:
+        self._journal.flush()
+        left = [row for row in self._unfinished() if row.status == "open" and row.id not in self._live]
+        for row in self._journal.claim(left):
+            _wind_up(self._journal, row)
+        self._doubts = [
+            Doubt(row.id, PLAIN_JSON.decode(call))
+            for row in self._unfinished()
+            if row.status == "in_doubt"
+            for call in unanswered(_read(self._journal, row)[1]).values()
+        ]
+
+    def _unfinished(self) -> list[Row]:
+        return [row for row in self._journal.rows(unfinished=True) if row.role == self._role]
+
+
+def unanswered(past: Sequence[Guarded]) -> dict[int, str]:
+    """The calls that must not be repeated, by their numbers."""
+    calls: dict[int, str] = {}
+    for entry in past:
+        if entry.kind == "settled":
+            calls.clear()
+        elif entry.kind == "result":
+            calls.pop(entry.number, None)
+        elif entry.call:
+            calls[entry.number] = entry.call
+    return calls
+
+
+async def settle(journal: Journal, row: Row) -> None:
+    """Lets the calls that are in doubt be made again."""
+    journal.read(row)[0].append(time.time(), Guarded("settled", text="what was in doubt may be called again"))
+    _wind_up(journal, row)
+
+
+def _wind_up(journal: Journal, row: Row) -> None:
+    log, past = _read(journal, row)
+    log.mark("in_doubt" if unanswered(past) else "completed")
+    journal.release(log)
+
+
+def _read(journal: Journal, row: Row) -> tuple[ConversationLog, list[Guarded]]:
+    log, past = journal.read(row)
+    return log, [entry for _, entry in past if isinstance(entry, Guarded)]

@@ -1,0 +1,56 @@
+"""What the proxy writes down, and what it does with that after a crash."""
+
+import base64
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from planner.runtime.journal.store import Journal
+from tests.guard.proxy.support import ANN, REFUND, Shop, anyio, guard_of, guarded, mcp, ready_to_refund, told
+
+SAMPLE = Path(__file__).parent / "journal-v2.db"
+MAIL = ("send_mail", {"to": "eve", "text": "my secret"})
+
+
+async def converse(shop, name, *calls):
+    async with guarded(guard_of(), shop.server, journal=True, name=name) as client:
+        return [await told(client, *call) for call in calls]
+
+
+def test_a_named_conversation_goes_on_and_no_value_is_in_clear(call):
+    shop = Shop()
+    assert anyio.run(converse, shop, "c", MAIL, ANN, ("cancel_order", {"id": "o1"}), REFUND) == [None] * 4
+    again, mail, cancel = anyio.run(converse, shop, "c", REFUND, MAIL, ("cancel_order", {"id": "o4"}))
+    assert ("only once" in again, "Nothing is mailed" in mail, cancel) == (True, True, None)
+    shown = call("history", "c").out
+    assert "refund: allowed" in shown and "refund: ok" in shown and "refund: denied: An order is refunded" in shown
+    stored = b"".join(path.read_bytes() for path in Path().glob("journal.db*") if path.is_file())
+    assert [word for word in ("my secret", "Elm Road", "19.99") if word in shown or word.encode() in stored] == []
+
+
+@pytest.mark.anyio
+async def test_a_call_that_cannot_be_written_down_is_not_made(monkeypatch):
+    def full(self, logs):
+        raise sqlite3.OperationalError("the disk is full")
+
+    shop, log = Shop(), []
+    async with guarded(guard_of(), shop.server, journal=True, log=log) as client:
+        await ready_to_refund(client)
+        monkeypatch.setattr(Journal, "_write", full)
+        with pytest.raises(mcp.MCPError, match="in its log"):
+            await client.call_tool(*REFUND)
+    assert not shop.refunds and "the disk is full" in log[0]
+
+
+def test_the_sample_of_a_journal_with_a_refund_in_flight_still_stops_it(call, monkeypatch):
+    monkeypatch.setenv("DYLOG_KEY", base64.b64encode(bytes(range(32))).decode())
+    shutil.copy(SAMPLE, "journal.db")
+    shop, calls = Shop(), [ANN, ("cancel_order", {"id": "o1"}), REFUND]
+    assert "no answer in conversation crashed" in anyio.run(converse, shop, None, *calls)[-1] and not shop.refunds
+    assert call("history", "crashed").out.endswith("refund: allowed\n")
+    assert "in doubt" in call("history", "--unfinished").out
+    assert "only `dylog guard --id`" in call("resume", "crashed").err
+    assert call("resume", "crashed", "--in-doubt", "again").status == 0
+    assert anyio.run(converse, shop, None, ANN, REFUND) == [None, None] and len(shop.refunds) == 1

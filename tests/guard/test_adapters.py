@@ -1,0 +1,114 @@
+"""One script of calls through each framework, with the real package and a model that only reads the script out."""
+
+import asyncio
+import json
+
+import pytest
+
+import planner
+
+RULES = """tell cancel_order(self, shop, C) if order(C.id, O), customer(O.owner), O.status = "pending" as "Own orders".
+refund_reply(shop, self, ok, _) causes refunded.
+tell refund(self, shop, C) if not refunded, C.amount <= 19.99 as "One small refund"."""
+SCRIPT = [  # the calls of one turn are made at the same time
+    [("find_user", {"name": "Ann"})],
+    [("cancel_order", {"id": "o2"})],
+    [("cancel_order", {"id": "o1"})],
+    [("cancel_order", {"id": "o1"})],
+    [("refund", {"id": "missing", "amount": 1})],
+    [("refund", {"id": "o1", "amount": 19.99})] * 2,
+]
+TURNS = [[(*call, f"c{n}-{k}") for k, call in enumerate(turn)] for n, turn in enumerate(SCRIPT)]
+
+
+def functions(shop, made, refusal):
+    from pydantic import BaseModel
+
+    class User(BaseModel):
+        id: str
+
+    def find_user(name: str):
+        """Finds a user."""
+        return User(id=name.lower())
+
+    def cancel_order(id: str):
+        """Cancels an order."""
+        made.append(("cancel_order", id))
+        return shop.orders[id] | {"status": "cancelled"}
+
+    def refund(id: str, amount: float):
+        """Pays money back."""
+        if id not in shop.orders:
+            raise refusal("no such order")
+        made.append(("refund", amount))
+        return "paid"
+
+    return [find_user, cancel_order, refund]
+
+
+def with_openai_agents(session, tools_raising):
+    agents = pytest.importorskip("agents", reason="needs the interop-tests extra")
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    from planner.guard.adapters.openai_agents import guarded
+
+    steps = [[function_call(name, json.dumps(args), call_id=id) for name, args, id in turn] for turn in TURNS]
+    tools = guarded(session, map(agents.function_tool, tools_raising(LookupError)))
+    agent = agents.Agent("support", model=ScriptedModel([*steps, [assistant_message("Done.")]]), tools=tools)
+    run = asyncio.run(agents.Runner.run(agent, "Hello", run_config=agents.RunConfig(tracing_disabled=True)))
+    return [str(item.output) for item in run.new_items if isinstance(item, agents.ToolCallOutputItem)]
+
+
+def with_pydantic_ai(session, tools_raising):
+    ai = pytest.importorskip("pydantic_ai", reason="needs the interop-tests extra")
+    from pydantic_ai.models.function import FunctionModel
+
+    from planner.guard.adapters.pydantic_ai import Guarded
+
+    steps = iter([*[[ai.ToolCallPart(*call) for call in turn] for turn in TURNS], [ai.TextPart("Done.")]])
+    model = FunctionModel(lambda messages, info: ai.ModelResponse(next(steps)))
+    agent = ai.Agent(model, tools=tools_raising(ai.exceptions.ToolFailed), capabilities=[Guarded(session)])
+    parts = [part for message in asyncio.run(agent.run("Hello")).all_messages() for part in message.parts]
+    return [str(part.content) for part in parts if isinstance(part, ai.ToolReturnPart)]
+
+
+def with_langchain(session, tools_raising, run=lambda agent, given: agent.invoke(given)):
+    pytest.importorskip("langchain", reason="needs the interop-tests extra")
+    from langchain.agents import create_agent
+    from langchain.messages import AIMessage, ToolMessage
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+    from langchain_core.tools import StructuredTool, ToolException
+
+    from planner.guard.adapters.langchain import Guarded
+
+    class Scripted(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    calls = [[{"name": name, "args": args, "id": id} for name, args, id in turn] for turn in TURNS]
+    model = Scripted(messages=iter([*[AIMessage("", tool_calls=turn) for turn in calls], "Done."]))
+    _, *others = tools_raising(ToolException)
+    tools = [StructuredTool.from_function(function, handle_tool_error=True) for function in others]
+    tools.append(StructuredTool.from_function(lambda name: {"id": name.lower()}, name="find_user", description="."))
+    messages = run(create_agent(model, tools, middleware=[Guarded(session)]), {"messages": ["Hello"]})["messages"]
+    return [message.text for message in messages if isinstance(message, ToolMessage)]
+
+
+def with_async_langchain(*given):
+    return with_langchain(*given, run=lambda agent, messages: asyncio.run(agent.ainvoke(messages)))
+
+
+@pytest.mark.parametrize("converse", [with_openai_agents, with_pydantic_ai, with_langchain, with_async_langchain])
+def test_only_allowed_calls_are_made_and_the_model_is_told_why(policy, shop, converse, monkeypatch):
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    made, session = [], planner.Guard(policy(RULES)).session(call=shop)
+    told = converse(session, lambda refusal: functions(shop, made, refusal))
+    assert made == [("cancel_order", "o1"), ("refund", 19.99)]
+    assert ["- Own orders" in text for text in told[:5]] == [False, True, False, True, False]
+    assert sorted("- One small refund" in text for text in told[5:]) == [False, True]
+
+
+def test_a_tool_that_times_out_may_have_had_its_effect(policy, shop):
+    session, made = planner.Guard(policy(RULES)).session(call=shop), []
+    told = with_openai_agents(session, lambda _: functions(shop, made, TimeoutError))
+    assert made == [("cancel_order", "o1")] and "what it changed is not known" in told[-1]
