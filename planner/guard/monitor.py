@@ -25,6 +25,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct
 from planner.model.semantics.demand import NotLookedUp
 from planner.model.semantics.solutions import Env
+from planner.model.semantics.store import Bucket
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters, forms
 from planner.model.step.events import Act, Point
@@ -116,6 +117,8 @@ class Monitor:
         self.nested: set[str] = set()  # tools that are called in the middle of another call, which waits for them
         self.calls = self._look_ups = 0
         self._answered: list[n.ComesFrom] = []  # the questions that the call in hand uses up
+        self._counted: dict[n.Property, tuple[list[Bucket], int]] = {}  # each invariant's breaches, and in which facts
+        self._evaluator = stepper.machine.evaluator(self.point)  # the rules of a call share its tables
 
     def commit(self, entry: Entry, point: Point | None = None) -> None:
         self.point = point or self.stepper.after(self.point, entry)
@@ -139,6 +142,7 @@ class Monitor:
 
     def check(self, name: str, arguments: object) -> Steps[Decision]:
         self.calls, self._look_ups = self.calls + 1, 0
+        self._evaluator = self.stepper.machine.evaluator(self.point)
         if (tool := self.policy.tools.get(name)) is None:
             return self._decision(name, _Findings(), "the policy does not know this tool")
         if awaited := self.awaited(name):
@@ -175,10 +179,13 @@ class Monitor:
     def _judge(self, tool: Tool, call: Struct, found: _Findings) -> Steps[None]:
         """The user is asked last, and only about a call that nothing else stops."""
         try:
-            if overlap(tool.reads, self.unknown):
-                raise Unavailable("an earlier call has had no usable result, so what it changed is not known")
             if self.policy.theory.has_clock and n.NOW in tool.reads:
-                yield from self._sense(Struct(n.NOW[0], (t.NULL,)), is_question=False)
+                yield from self._read_clock(found)
+            if overlap(tool.reads, self.unknown):
+                found.doubts.append("an earlier call has had no usable result, so what it changed is not known")
+            if found.doubts:
+                yield from self._apply(self._unaffected(tool.rules), call, found, may_ask=False)
+                return
             asking = yield from self._apply(tool.rules, call, found, may_ask=False)
             yield from self._step(call, found, may_ask=not (found.broken or found.doubts or asking))
             if asking and not (found.broken or found.doubts):
@@ -186,6 +193,16 @@ class Monitor:
                 yield from self._step(call, found, may_ask=True)
         except Unavailable as problem:
             found.doubts.append(str(problem))
+
+    def _read_clock(self, found: _Findings) -> Steps[None]:
+        try:
+            yield from self._sense(Struct(n.NOW[0], (t.NULL,)), is_question=False)
+        except Unavailable as problem:
+            found.doubts.append(str(problem))
+
+    def _unaffected(self, rules: Sequence[n.Rule]) -> list[n.Rule]:
+        """Those that can deny a call although the time, or what a lost reply has changed, is not known."""
+        return [rule for rule in rules if not overlap(self.policy.reads_of(rule.condition), {*self.unknown, n.NOW})]
 
     def _apply(self, rules: Sequence[n.Rule], call: Struct, found: _Findings, may_ask: bool) -> Steps[list[n.Rule]]:
         """Gives the rules that have a question for the user."""
@@ -203,7 +220,9 @@ class Monitor:
     def _rejects(self, rule: n.Rule, call: Struct) -> bool:
         is_picked = call.name in self.policy.by_message
         point, call = self.stepper.picked(self.point, call) if is_picked else (self.point, call)
-        return bool(filters.rejections(self.stepper.machine.evaluator(point), {call.key: [rule]}, call))
+        if self._evaluator.store is not point.store:
+            self._evaluator = self.stepper.machine.evaluator(point)
+        return bool(filters.rejections(self._evaluator, {call.key: [rule]}, call))
 
     def _step(self, call: Struct, found: _Findings, may_ask: bool) -> Steps[None]:
         found.after = None
@@ -224,6 +243,12 @@ class Monitor:
             ]
 
     def _breaches(self, prop: n.Property, point: Point) -> int:
+        facts, known = self.stepper.facts_read(point, prop.condition), self._counted.get(prop)
+        if known is None or known[0] != facts:
+            known = self._counted[prop] = facts, self._count_breaches(prop, point)
+        return known[1]
+
+    def _count_breaches(self, prop: n.Property, point: Point) -> int:
         evaluator, condition = self.stepper.machine.evaluator(point), prop.condition
         if prop.kind == "always" and not isinstance(condition, n.Not):
             return int(evaluator.holds(condition) is not True)
@@ -261,11 +286,11 @@ class Monitor:
 
     def _sense(self, action: Struct, is_question: bool) -> Steps[None]:
         with _unavailable_on_errors():
-            act = self.stepper.sensing(self.point, action)[1]
+            at, act = self.stepper.sensing(self.point, action)
         outcome = yield Sense(act, is_question)
         assert isinstance(outcome, Struct)
         with _unavailable_on_errors():
-            self.commit(Entry("sense", action, outcome))
+            self.commit(Entry("sense", action, outcome), self.stepper.sensed(self.point, at, act, outcome))
 
     def _read(self, tool: Tool, call: Struct, depth: int) -> Steps[None]:
         """A look-up passes the gate as any call does."""

@@ -51,6 +51,7 @@ class Tool:
 class Policy:
     def __init__(self, theory: n.Theory, query: n.Query) -> None:
         self.theory, self.query = theory, query
+        self._known_reads: dict[n.Condition | None, set[Key]] = {}
         self.invariants = [p for p in query.properties if p.kind in ("always", "never") and not _is_before(p)]
         self.follows_data = any(isinstance(a, n.Flow) for each in conditions(theory, query) for a in n.atoms(each))
         guarded = {clause.head.args[0] for clause in theory.procedures.get(lookups.ANY_CALLS, ())}
@@ -95,6 +96,11 @@ class Policy:
 
     def _writes(self, event: Struct) -> set[Key]:
         return Footprint(self.theory).effects(event)
+
+    def reads_of(self, condition: n.Condition | None) -> set[Key]:
+        if condition not in self._known_reads:
+            self._known_reads[condition] = self._reads([condition])
+        return self._known_reads[condition]
 
     @cached_property
     def inputs_read(self) -> list[Struct]:

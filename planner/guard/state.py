@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from planner.guard.policy import Policy, Tool
+from planner.language.static.read_write_sets import ANYTHING
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError
@@ -18,6 +19,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
 from planner.model.semantics.solutions import Env
+from planner.model.semantics.store import AWAITED, Bucket
 from planner.model.step import clock
 from planner.model.step.continuations import FINISHED, Offer
 from planner.model.step.events import Act, Event, Options, Point, Transition
@@ -60,10 +62,19 @@ class Stepper:
             case "receive":
                 return self._receive(point, entry.term)
             case "sense":
-                return self._sense(point, entry)
+                return self.sensed(point, *self.sensing(point, entry.term), entry.outcome)
             case "verdict":
                 return self._show_verdict(point, self.policy.by_message[entry.term.name])
         return self.act(point, self.asked(point, entry.term)).point
+
+    def facts_read(self, point: Point, condition: n.Condition | None) -> list[Bucket]:
+        """A step shares the buckets that it leaves alone, so where these are the same the condition is as it was."""
+        reads = self.policy.reads_of(condition)
+        return [
+            bucket
+            for (kind, about), bucket in point.store.buckets.items()
+            if about in reads or ANYTHING in reads or (about is None and kind != AWAITED)
+        ]
 
     def picked(self, point: Point, call: Struct) -> tuple[Point, Struct]:
         """The call, with arguments that derive from all that the model has been shown."""
@@ -105,13 +116,11 @@ class Stepper:
             raise DylogError(f"`{action.name}` is not possible")
         return at, at.acts[0]
 
-    def _sense(self, point: Point, entry: Entry) -> Point:
-        at, act = self.sensing(point, entry.term)
-        if not any(self.context.unify(outcome, entry.outcome or t.NIL, {}) is True for outcome in act.outcomes):
+    def sensed(self, point: Point, at: Options, act: Act, outcome: Term | None) -> Point:
+        after = self.machine.step(point, at, Event("sense", act.term, outcome or t.NIL, act.span)).point
+        if not after.threads:
             raise DylogError(f"what `{act.term.name}` gave is none of its outcomes")
-        return self.machine.step(point, at, Event("sense", act.term, entry.outcome, act.span)).point._replace(
-            threads={}
-        )
+        return after._replace(threads={})
 
     def _take(self, point: Point, message: Struct) -> Transition:
         pattern = Struct(message.name, (*message.args[:2], *[Var("Part", n) for n in range(len(message.args) - 2)]))

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import TypeGuard
 
 from planner.model.logic import terms as t
@@ -21,8 +22,13 @@ EMPTY = Struct(f"{t.RECORD}]")
 
 
 def record(fields: Mapping[str, Term], tail: Term | None = None) -> Struct:
-    names = sorted(fields)
-    return Struct("{" + json.dumps(names), (*[fields[name] for name in names], *([] if tail is None else [tail])))
+    names = tuple(sorted(fields))
+    return Struct(_functor(names), (*[fields[name] for name in names], *([] if tail is None else [tail])))
+
+
+@lru_cache(maxsize=1024)
+def _functor(names: tuple[str, ...]) -> str:
+    return "{" + json.dumps(names)
 
 
 def fields_of(value: Struct) -> dict[str, Term]:

@@ -6,11 +6,12 @@ It stops under `not` as well, so no rule passes because something has not been l
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from planner.model.ast import lookups
 from planner.model.ast.theory import ComesFrom
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, either, unless
+from planner.model.logic.formulas import Guard, unless
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env
@@ -30,13 +31,25 @@ def require(context: Context, fluent: Term, is_believed: Callable[[Struct], Guar
     bare = t.peel(fluent)
     assert isinstance(bare, Struct)
     source, env = context.theory.comes_from[bare.key], Env()
-    pattern = t.rename(source.fluent, lambda var: t.Var(f"key {var.name}", var.index))
+    pattern, places, marker = _parts(source)
     if (covers := context.unify(fluent, pattern, env)) is False:
         return
-    key = {var: context.resolve(t.Var(f"key {var.name}", var.index), env) for var in lookups.key_of(source)}
+    key = {var: context.resolve(place, env) for var, place in places}
     if not all(map(t.is_ground, key.values())):
         raise EvaluationError(f"`{bare.name}` is looked up by its key, which has no value here", "bind the key first")
-    instances = [t.plain(context.resolve(term, key)) for term in (lookups.known(source), source.fluent)]
-    marker, instance = [term for term in instances if isinstance(term, Struct)]
-    if unless(covers, either(is_believed(marker), is_believed(instance))) is not False:
-        raise NotLookedUp(source, key)
+    for term in (marker, source.fluent):
+        instance = t.plain(context.resolve(term, key))
+        assert isinstance(instance, Struct)
+        if (covers := unless(covers, is_believed(instance))) is False:
+            return
+    raise NotLookedUp(source, key)
+
+
+@lru_cache
+def _parts(source: ComesFrom) -> tuple[Term, list[tuple[t.Var, Term]], Struct]:
+    """The fluent with variables that no rule has, those that stand for its key, and the marker of a look-up."""
+
+    def apart(var: t.Var) -> Term:
+        return t.Var(f"key {var.name}", var.index)
+
+    return t.rename(source.fluent, apart), [(var, apart(var)) for var in lookups.key_of(source)], lookups.known(source)

@@ -87,6 +87,8 @@ class NormalForm(NamedTuple):
 
 def normal_forms(matcher: Matcher, belief: Term, env: Env) -> list[NormalForm]:
     """The normal form of a resolved belief. There are several where it turns on an unknown agent or atom."""
+    if isinstance(belief, Struct) and belief.name.isidentifier():  # a fluent with no prefix
+        return [NormalForm(True, env, [Literal("+", (matcher.resolve(belief, env) if env else belief,))])]
     if matcher.memo is None or env:
         return _normal_forms(matcher, belief, env)
     found: list[NormalForm] | None = matcher.memo.get(belief)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from planner.model.ast.theory import Condition, terms_in
 from planner.model.logic import terms as t
@@ -15,7 +16,7 @@ from planner.model.semantics.solutions import Env, Solutions, when
 
 def open_index(context: Context, atom: Condition, env: Env) -> Solutions | None:
     """The values of the first index in the atom that is still a variable, if there is one."""
-    for part in [part for term in terms_in(atom) for part in _indexings(term)]:
+    for part in _indexings_in(atom):
         if isinstance(part.args[1], Var) and isinstance(variable := context.resolve(part.args[1], env), Var):
             container = context.resolve(part.args[0], env)
             context.require_value(container)
@@ -25,6 +26,11 @@ def open_index(context: Context, atom: Condition, env: Env) -> Solutions | None:
                 found += when(guard, env | {variable: position})
             return found
     return None
+
+
+@lru_cache(maxsize=4096)
+def _indexings_in(atom: Condition) -> list[Struct]:
+    return [part for term in terms_in(atom) for part in _indexings(term)]
 
 
 def _indexings(term: Term) -> Iterator[Struct]:

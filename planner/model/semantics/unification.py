@@ -340,6 +340,8 @@ class Matcher:
 
     def has_type(self, value: Term, wanted: Type) -> Guard:
         bare = peel(value)
+        if wanted is types.TEXT and isinstance(bare, str):  # most of what a service sends
+            return True
         if flags_of(bare) & t.OPEN and (isinstance(bare, Var) or types.is_pick(bare)):
             return self._may_have_type(bare, wanted)
         if self.theory.has_json and (fits := record_matching.has_type(self, bare, wanted)) is not None:

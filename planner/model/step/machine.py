@@ -251,7 +251,7 @@ class Machine:
         echo = cache(lambda: information_flow.told(evaluator, sender))
         name = serial if context.needs.receptions else None
         reception = Reception(echo, mark, name, bool(context.secret_places), self._equal, forms.trusted(context, term))
-        traced = receive(term, patterns, reception)
+        traced = self._received(term, patterns, reception)
         traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)
         advanced = []
@@ -261,6 +261,13 @@ class Machine:
             advanced.append((guard, offer.rest, env))
         span = event.span or (takers[0][1].span if takers else None)
         return Event(event.kind, traced, None, span), self._threads(evaluator, advanced)
+
+    def _received(self, value: Term, patterns: Sequence[tuple[Guard, Term]], reception: Reception) -> Term:
+        """A real run spares itself the walk through a large value if there is no origin to give."""
+        is_followed = self.context.unknowns or reception.mark or reception.name is not None
+        if is_followed or any(t.flags_of(pattern) & t.TRACED for _, pattern in patterns) or reception.echo():
+            return receive(value, patterns, reception)
+        return value
 
     def _equal(self, a: Term, b: Term) -> Guard:
         return self.context.unify(a, b, {})
@@ -273,22 +280,23 @@ class Machine:
         assert event.outcome is not None
         sensed = t.plain(event.outcome)
         takers = [
-            (joint, act, outcome)
+            (joint, act, outcome, matched)
             for guard, act in self.offering(at, event.term)
             for outcome in act.outcomes
-            if (joint := both(guard, context.unify(outcome, sensed, {}))) is not False
+            if (joint := both(guard, context.unify(outcome, sensed, matched := Env()))) is not False
         ]
         echo = cache(lambda: information_flow.carried(context, event.term))
         name = serial if context.needs.receptions else None
-        patterns = [(guard, outcome) for guard, _, outcome in takers]
-        traced = receive(sensed, patterns, Reception(echo, (), name, bool(context.secret_places), self._equal))
+        patterns = [(guard, outcome) for guard, _, outcome, _ in takers]
+        traced = self._received(sensed, patterns, Reception(echo, (), name, bool(context.secret_places), self._equal))
         traced = context.secret_places.marked(traced)
         advanced: list[tuple[Guard, Term, Env]] = []
         made: list[Change] = []
         action = event.term
-        for guard, act, outcome in takers:
-            env: Env = {}
-            context.unify(outcome, traced, env)
+        for guard, act, outcome, env in takers:
+            if traced is not sensed:
+                env.clear()
+                context.unify(outcome, traced, env)
             advanced.append((guard, act.rest, env))
             if act.term is event.term and not t.is_ground(action):
                 action = _as_struct(context.resolve(act.term, env))

@@ -106,6 +106,8 @@ def as_declared(value: Term, pattern: Term) -> Term:
 
 def _of_type(value: Term, kind: Type) -> Term:
     kind = kind.inner if isinstance(kind, types.Nullable) else kind
+    if kind is types.ANY or kind is types.TEXT:
+        return value
     if t.is_record(value):
         return records.record({name: _of_type(x, kind.part(name)) for name, x in records.fields_of(value).items()})
     if isinstance(kind, types.ListOf):
