@@ -10,7 +10,7 @@ COMMANDS = {
     "check": "check:check",
     "verify": "verify:verify",
     "conforms": "conforms:conforms",
-    "audit": "audit:audit",
+    "audit": "guard:audit",
     "protocols": "protocols:protocols",
     "plan": "plan:plan",
     "explain": "explain:explain",

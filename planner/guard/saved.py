@@ -26,7 +26,9 @@ class _Saved(msgspec.Struct):
 
 
 def fingerprint(monitor: Monitor) -> str:
-    texts = [monitor.policy.query.name, *[source.text for source in monitor.policy.theory.sources]]
+    """Of what the user wrote. The text that is made from a file of tools may change with the version of dylog."""
+    written = [source.text for source in monitor.policy.theory.sources if not source.made_from]
+    texts = [monitor.policy.query.name, sorted(monitor.policy.tools), *written]
     return hashlib.sha256(msgspec.json.encode(texts)).hexdigest()
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import planner
 from planner import DylogError
+from tests.paths import ROOT
 
 OWN = """tell cancel_order(self, shop, Call) if order(Call.id, O), customer(O.owner) as "Only one's own orders".
 tell cancel_order(self, shop, Call) if order(Call.id, O), O.status = "pending" as "Only pending orders"."""
@@ -15,6 +16,7 @@ CONFIRMED = """ask(Call) senses confirmed(Call). confirmed(Call) comes from ask(
 tell refund(self, shop, Call) if confirmed(Call) as "The user agrees".
 tell refund(self, shop, Call) if Call.amount <= 20 as "At most 20"."""
 REFUND = {"id": "o1", "amount": 5}
+SAMPLES = ROOT / "tests/guard/samples"
 
 
 def signed_in(session):
@@ -194,3 +196,26 @@ def test_a_restored_session_goes_on_where_it_was_saved(policy, shop):
 def test_errors_in_a_policy(policy, rules, words):
     with pytest.raises(DylogError, match=words):
         policy(rules)
+
+
+def test_a_session_that_was_saved_in_format_1_still_opens():
+    guard = planner.Guard(SAMPLES / "policy.dylog")
+    session = guard.restore((SAMPLES / "session-1.json").read_text())
+    assert [session.check("refund", {"id": name, "amount": 0.1}).verdict for name in ("o2", "o3")] == [
+        "denied",
+        "undecided",
+    ]
+    assert session.check("refund", {"id": "o1", "amount": 19.99}).verdict == "allowed"
+
+
+def test_an_invariant_is_counted_again_when_a_reply_changes_its_facts(policy):
+    session = planner.Guard(policy("", 'never customer("bob")')).session()
+    session.record(session.check("find_user", {"name": "Bob"}), {"id": "bob"})
+    assert session.check("refund", REFUND).verdict == "denied"
+
+
+def test_a_rule_may_have_several_heads(policy):
+    rule = 'tell get_order(self, shop, {id: Id}) | refund(self, shop, {id: Id}) if Id = "o1" as "Only o1".'
+    session = planner.Guard(policy(rule), observe=True).session()
+    calls = [(tool, REFUND | {"id": name}) for tool in ("get_order", "refund") for name in ("o1", "o2")]
+    assert [session.check(*call).rules for call in calls] == [(), ("Only o1",)] * 2

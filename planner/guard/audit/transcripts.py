@@ -79,6 +79,8 @@ class Transcript:
 def read_transcripts(path: str) -> Iterator[Transcript]:
     """A file holds conversations, or the messages of one."""
     values = list(_values(path, _text(path)))
+    if len(values) == 1 and isinstance(whole := values[0][0], dict) and "conversations" in whole:
+        values = [(whole["conversations"], values[0][1].at("conversations"))]
     if len(values) == 1 and isinstance(whole := values[0][0], list):
         values = [(value, values[0][1].at(n)) for n, value in enumerate(whole)]
     if not values:
