@@ -1,13 +1,15 @@
-"""Parses the log of a conversation, from text or from dylog's JSON, and checks it against a protocol."""
+"""Parses the log of a conversation, from text, dylog's JSON or a HAR file, and checks it against a protocol."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from planner.language import parse_term, read_file
+from planner.importers.har import archive
+from planner.language import limits, parse_term
+from planner.language.files import read_source, too_large
 from planner.language.messages import one_typo_apart
 from planner.model.ast.theory import AFTER, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
@@ -33,9 +35,19 @@ class _Record(msgspec.Struct):
     conversations: list[_Record] = []
 
 
-def read_log(path: str, theory: Theory, as_sent: bool = False, strict: bool = False) -> Log:
+def read_log(
+    path: str, theory: Theory, as_sent: bool = False, strict: bool = False, servers: Mapping[str, str] = {}
+) -> Log:
     """Keeps the entries that the theory's agent has a part in. A `strict` log is taken to leave no step out."""
-    source = read_file(path)
+    source = read_source(path, archive.CHARACTERS)
+    if archive.is_har(source):
+        from planner.analysis.har_log import har_log
+
+        return har_log(source, theory, servers)
+    if servers:
+        raise DylogError(f"--peer is for a HAR file, and `{path}` is not one")
+    if len(source.text) > limits.FILE_CHARACTERS:
+        raise too_large(path)
     lines, unit, of_society = source.lines, "line", False
     if source.text.lstrip().startswith("{"):
         record, unit = _record(source), "event"

@@ -21,13 +21,13 @@ from planner.guard import saved
 from planner.guard.monitor import ERROR, LOST, OK, Answer, Decision, Monitor, Read, Sense, Steps, Unavailable
 from planner.guard.policy import Policy
 from planner.guard.state import Stepper
+from planner.importers.services.replies import parsed
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.step import clock
 from planner.runtime.inputs import from_python
-from planner.runtime.services.replies import parsed
 from planner.runtime.wire import term_python
 from planner.runtime.wire.term_json import Malformed
 

@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 from planner.guard.policy import Tool, title
 from planner.guard.state import Entry, Stepper
 from planner.importers.services.binding import INVALID
+from planner.importers.services.replies import reply_to
 from planner.language.static.read_write_sets import WHAT_WAS_TOLD, overlap
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
@@ -29,7 +30,6 @@ from planner.model.semantics.store import Bucket
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters, forms
 from planner.model.step.events import Act, Point
-from planner.runtime.services.replies import reply_to
 
 T = TypeVar("T")
 Verdict: TypeAlias = Literal["allowed", "denied", "undecided"]

@@ -17,7 +17,11 @@ def read_file(name: str, user: Source | None = None, library: bool = False) -> S
     path = name if user is None else os.path.join(os.path.dirname(user.name), name)
     if user is not None and os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise DylogError(f"{code(path)} is not an ordinary file")  # a pipe or a device could block for ever
-    text = _read(path)
+    return read_source(path)
+
+
+def read_source(path: str, limit: int = limits.FILE_CHARACTERS) -> Source:
+    text = _read(path, limit)
     return Source(_identity(path), text)
 
 
@@ -29,10 +33,10 @@ def _identity(path: str) -> str:
     return real if os.path.isabs(path) else os.path.relpath(real)
 
 
-def _read(path: str) -> str:
+def _read(path: str, limit: int = limits.FILE_CHARACTERS) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(limits.FILE_CHARACTERS + 1)
+            text = file.read(limit + 1)
     except FileNotFoundError:
         hint = suggest(os.path.basename(path), _specs_in(Path(path).parent))
         raise DylogError(Diagnostic(f"there is no file {code(path)}", hint=hint)) from None
@@ -46,13 +50,13 @@ def _read(path: str) -> str:
         raise DylogError(f"{code(path)} cannot be the name of a file") from None
     if "\0" in text:
         raise DylogError(Diagnostic(f"{code(path)} is not UTF-8 text", hint="save it as UTF-8"))
-    if len(text) > limits.FILE_CHARACTERS:
-        raise too_large(path)
+    if len(text) > limit:
+        raise too_large(path, limit)
     return text
 
 
-def too_large(name: str) -> DylogError:
-    return DylogError(f"{code(name)} is too large: a file may have {limits.FILE_CHARACTERS:,} characters")
+def too_large(name: str, limit: int = limits.FILE_CHARACTERS) -> DylogError:
+    return DylogError(f"{code(name)} is too large: a file may have {limit:,} characters")
 
 
 def _specs_in(folder: Path) -> list[str]:

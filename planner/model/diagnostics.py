@@ -20,6 +20,7 @@ class Source:
     is_library: bool = False
     marks: Mapping[int, "Span"] = field(default_factory=dict)
     made_from: tuple[str, ...] = ()
+    descriptions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the files of each service
 
     @property
     def files(self) -> tuple[str, ...]:

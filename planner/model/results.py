@@ -210,6 +210,7 @@ class Logged(NamedTuple):
     text: str
     number: int  # its line or, in a JSON trace, its place there
     derived: Mapping[Var, tuple[str, ...]] = {}  # of a masked value, the inputs that it is said to derive from
+    supplied: frozenset[str] | None = None  # of an HTTP request, the fields that a spec need not give
 
 
 class Breach(NamedTuple):

@@ -10,6 +10,7 @@ from planner.cli import console
 from planner.cli.background import with_progress
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
+from planner.model.diagnostics import DylogError
 from planner.model.results import Conformance
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 def conforms(
     spec: Spec,
     log: Annotated[
-        str, typer.Argument(metavar="LOG", help="One event a line, or the --json of run, society or history.")
+        str,
+        typer.Argument(metavar="LOG", help="A HAR file, one event a line, or the --json of run, society or history."),
     ],
     query: QueryName = None,
     unfinished: Annotated[bool, typer.Option("--unfinished", help="Accept a log that stops before an end.")] = False,
@@ -29,6 +31,9 @@ def conforms(
     strict: Annotated[
         bool, typer.Option("--strict", help="Turn down a log that breaks a property, or that leaves a step out.")
     ] = False,
+    peer: Annotated[
+        list[str] | None, typer.Option("--peer", metavar="NAME=URL", help="Where a service is in a HAR file.")
+    ] = None,
     as_json: Json = False,
     timeout: Timeout = TIMEOUT,
 ) -> Status:
@@ -36,8 +41,10 @@ def conforms(
     from planner.analysis import logs
     from planner.rendering.terminal import conformance
 
-    theory = open_spec(spec)
-    asked, read = theory.query(query), logs.read_log(log, theory, as_sent, strict)
+    theory, servers = open_spec(spec), dict([pair.partition("=")[::2] for pair in peer or ()])
+    if not all(servers.values()):
+        raise DylogError("--peer takes NAME=URL")
+    asked, read = theory.query(query), logs.read_log(log, theory, as_sent, strict, servers)
     found = with_progress(f"reading {log}", lambda: logs.conforms(theory, asked, read, timeout))
     if as_json:
         console.print_json(conformance.record(found, read))
@@ -51,6 +58,7 @@ def _status(found: Conformance, log: Log, unfinished: bool, strict: bool) -> Sta
         return Status.UNKNOWN
     if found.status == "departs" or (found.status == "unfinished" and not unfinished):
         return Status.FAILS
-    if strict and (log.misspelt or any(breach.doubt is None for breach in found.breaches)):
+    is_undescribed = log.traffic and "undescribed" in log.traffic.remarks
+    if strict and (log.misspelt or is_undescribed or any(breach.doubt is None for breach in found.breaches)):
         return Status.FAILS
     return Status.UNKNOWN if strict and found.breaches else Status.OK

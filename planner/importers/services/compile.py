@@ -47,7 +47,9 @@ def import_services(mentions: Mentions, warnings: list[Diagnostic]) -> Source:
     lines = [(line, span) for text, span in parts for line in text.split("\n")]
     marks = {number: span for number, (_, span) in enumerate(lines, 1)}
     text = "".join([f"{line}\n" for line, _ in lines])
-    return Source(_path(mentions.uses[0]) + IMPORTED, text, marks=marks, made_from=tuple(readers.files.names()))
+    files = {use.name: tuple([_path(x) for x in mentions.uses if x.name == use.name]) for use in mentions.uses}
+    name = _path(mentions.uses[0]) + IMPORTED
+    return Source(name, text, marks=marks, made_from=tuple(readers.files.names()), descriptions=files)
 
 
 def _path(use: ServiceUse) -> str:

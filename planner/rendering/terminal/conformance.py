@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from planner.model.results import Breach, Conformance, Logged
+from planner.model.results import Breach, Conformance
 from planner.rendering.json import Record, full_place, without_none
 from planner.rendering.terminal.layout import counted, place
-from planner.verifier.conformance.log import Log
+from planner.verifier.conformance.log import Log, Remark
 
 _MOST_SHOWN = 12
+_REMARKS: dict[Remark, str] = {
+    "redirected": "read as the answer to a call that was redirected",
+    "repeated": "read as a safe repeat of a call that got no response",
+    "unanswered": "got no response",
+    "incomplete": "a body was not recorded, and may have been anything",
+    "undescribed": "passed over, as requests to a service that its description does not have",
+    "passed_over": "passed over, as no calls of a service",
+}
 
 
 def lines(found: Conformance, log: Log, query: str, agent: str) -> list[str]:
@@ -43,14 +51,20 @@ def _breach(breach: Breach, log: Log) -> list[str]:
 
 
 def _passed_over(log: Log, agent: str) -> list[str]:
-    found = [f"passed over, as messages between other agents: {_numbers(log, log.passed_over)}"] * bool(log.passed_over)
-    return found + [f"  is {agent} misspelt in {_numbers(log, log.misspelt)}?"] * bool(log.misspelt)
+    if traffic := log.traffic:
+        remarks = [(text, traffic.remarks[remark]) for remark, text in _REMARKS.items() if remark in traffic.remarks]
+        servers = [f"{name} is at {url}" for name, url in traffic.servers.items()]
+        return [*servers, *[f"{text}: {_numbers(log, numbers)}" for text, numbers in remarks]]
+    others, misspelt = [[entry.number for entry in entries] for entries in (log.passed_over, log.misspelt)]
+    found = [f"passed over, as messages between other agents: {_numbers(log, others)}"] * bool(others)
+    return found + [f"  is {agent} misspelt in {_numbers(log, misspelt)}?"] * bool(misspelt)
 
 
-def _numbers(log: Log, entries: Sequence[Logged]) -> str:
-    numbers = ", ".join([str(entry.number) for entry in entries[:_MOST_SHOWN]])
+def _numbers(log: Log, entries: Sequence[int]) -> str:
+    numbers = ", ".join(map(str, entries[:_MOST_SHOWN]))
     more = f" and {len(entries) - _MOST_SHOWN:,} more" if len(entries) > _MOST_SHOWN else ""
-    return f"{log.unit}{'s' if len(entries) > 1 else ''} {numbers}{more}"
+    units = "entries" if log.traffic else f"{log.unit}s"
+    return f"{units if len(entries) > 1 else log.unit} {numbers}{more}"
 
 
 def record(found: Conformance, log: Log) -> Record:
@@ -68,7 +82,7 @@ def record(found: Conformance, log: Log) -> Record:
         may_be_broken=[_breach_record(breach) for breach in found.breaches if breach.doubt] or None,
         passed_over=[entry.number for entry in log.passed_over] or None,
         misspelt=[entry.number for entry in log.misspelt] or None,
-    )
+    ) | ({"servers": log.traffic.servers, **{str(k): v for k, v in log.traffic.remarks.items()}} if log.traffic else {})
 
 
 def _breach_record(breach: Breach) -> Record:

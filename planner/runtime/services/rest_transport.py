@@ -10,11 +10,12 @@ from collections.abc import Mapping
 
 from planner.importers.openapi.parameter_styles import Unsendable
 from planner.importers.services.binding import Service
+from planner.importers.services.replies import parsed
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.rest.client import NoResponse, RestClient
 from planner.runtime.rest.request import Request
 from planner.runtime.rest.request_ledger import RequestLedger
-from planner.runtime.services.replies import ReplyReader, parsed
+from planner.runtime.services.replies import ReplyReader
 from planner.runtime.services.requests import request_of
 from planner.runtime.transports.http import failure_for_status
 from planner.runtime.transports.peers_file import Peer

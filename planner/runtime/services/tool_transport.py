@@ -8,9 +8,10 @@ from decimal import Decimal
 from planner.importers.openapi.parameter_styles import Unsendable
 from planner.importers.openapi.pointers import Json
 from planner.importers.services.binding import Service
+from planner.importers.services.replies import parsed
 from planner.model.logic.terms import Struct
 from planner.runtime.core.effects import Failure, Job, Receipt
-from planner.runtime.services.replies import ReplyReader, parsed
+from planner.runtime.services.replies import ReplyReader
 from planner.runtime.services.requests import arguments_of
 from planner.runtime.transports.mcp import call_tool
 from planner.runtime.transports.peers_file import Peer

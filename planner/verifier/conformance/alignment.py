@@ -13,10 +13,12 @@ from typing import NamedTuple
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import Guard, all_of, any_of, both, negate
 from planner.model.logic.terms import Struct, Term
 from planner.model.results import EntryKind, Logged
 from planner.model.semantics.faults import Fault
+from planner.model.step.enabled import is_timer
 from planner.model.step.events import Event
 from planner.verifier.composition.product import late_replies
 from planner.verifier.composition.product.state import GlobalState, QueuedMessage
@@ -27,6 +29,7 @@ from planner.verifier.conformance.log import Log, has_inputs, matches
 from planner.verifier.replay import Replay, ReplayState
 
 _UNREAD = 64
+_UNRECORDED_ALIKE = 3  # of the messages of one kind that may have come between two entries
 
 
 class Alignment(NamedTuple):
@@ -41,6 +44,7 @@ class Alignment(NamedTuple):
     late: tuple[int, ...] = ()
     unrecorded: tuple[Struct, ...] = ()
     last_entry: int | None = None  # the latest that a step has explained
+    settled: int = 0  # how many of the unrecorded steps came before that
     has_ended: bool = False
     has_broken: bool = False  # the claim that the search is to break
 
@@ -74,7 +78,9 @@ class AlignmentSearch:
         self.product, self.log, self._claim, self._breaks = product, log, claim, breaks
         self._machine = product.network.machines[0]
         self._context = self._machine.context
-        self._recorded = {entry.term.key for entry in log.entries}
+        self._recorded = {entry.term.key for entry in log.entries}.union(log.traffic.recorded if log.traffic else ())
+        self._in_flight = _in_flight(log)
+        self._is_cut = False
         self.may_have_others = False  # whether other runs than the first that it gave may get as far
         self.faulty: Alignment | None = None  # the furthest that meets an error in the spec, and so is no run
         self._seen: dict[Hashable, list[Region]] = {}
@@ -102,8 +108,17 @@ class AlignmentSearch:
                     todo.append(successor)
         if self.product.values.partial:
             raise Undecided(self.product.values.partial)
+        if self._is_cut:
+            raise Undecided(self._cut_short(best))
         self.may_have_others |= len(best) > 1
         return best
+
+    def _cut_short(self, best: list[Alignment]) -> str:
+        entries = self.log.entries
+        is_whole = not best or best[0].first_open == len(entries)
+        goal = "ends" if is_whole else f"explains {self.log.unit} {entries[self.first_mismatch(best)].number}"
+        bound = f"up to {_UNRECORDED_ALIKE} unrecorded messages of a kind in a row"
+        return f"no run {goal} with {bound}; more were not tried"
 
     def _where(self, alignment: Alignment, guard: Guard) -> list[Alignment]:
         """The alignment for those values that satisfy the guard, if there are any."""
@@ -155,9 +170,9 @@ class AlignmentSearch:
         if entry and self.log.as_sent and self._is_incoming(entry):
             self.product.values.partial = f"over {_UNREAD} messages of the log are on their way at once"
         firsts = {self.log.entries[n].term.args[0]: n for n in reversed(unread)}
-        for n in firsts.values():
+        for n in unread if self.log.traffic else firsts.values():
             yield from self._read(alignment._replace(unread=tuple([m for m in unread if m != n])), n)
-        for move in self._own_moves(alignment.state):
+        for move in (*self._own_moves(alignment), *self._unrecorded_messages(alignment)):
             assert move.event
             if self.is_unrecorded(move.kind, move.event.term):
                 yield from self._take(
@@ -179,12 +194,45 @@ class AlignmentSearch:
         sender, receiver = entry.term.args[:2]
         return sender is not theory.agent and (receiver is theory.agent or not t.is_ground(receiver))
 
-    def _own_moves(self, state: GlobalState) -> list[Move]:
+    def _own_moves(self, alignment: Alignment) -> list[Move]:
         """Whether the role waits is for the log to say, so it makes no such choice here."""
-        replies = state.parties[0].at.replies
+        state = alignment.state
+        replies = [reply for reply in state.parties[0].at.replies if not self._is_forestalled(alignment, reply.term)]
         timers = [Move(0, "after", r.guard, Event("after", r.term, None, r.span)) for r in replies if r.kind == "after"]
         acts = [move for move in self.product.network.moves(state, 0) if move.kind in ("send", "action", "sense")]
         return [*acts, *timers]
+
+    def _is_forestalled(self, alignment: Alignment, step: Struct) -> bool:
+        """Whether it is an `after` that cannot have passed, since a reply that the role waits for came sooner."""
+        if not (self.log.traffic and is_timer(step) and isinstance(seconds := t.plain(step.args[0]), int | Fixed)):
+            return False
+        limit = seconds if isinstance(seconds, int) else seconds.to_decimal()
+        pending = [*alignment.unread, *self._in_flight.get(alignment.position, ())]
+        quick = [self.log.entries[n].term for n in pending if self.log.traffic.answers[n].seconds < limit]
+        awaited = [reply.term for reply in alignment.state.parties[0].at.replies]
+        return any(
+            a.key == b.key and self._context.unify(a.args[0], b.args[0], {}) is not False
+            for a in quick
+            for b in awaited
+        )
+
+    def _unrecorded_messages(self, alignment: Alignment) -> Iterator[Move]:
+        """Each may leave a new fact, so only a few are supposed in a row, and then no departure is certain."""
+        at, recent = alignment.state.parties[0].at, alignment.unrecorded[alignment.settled :]
+        for offer in [x for x in at.incoming if not is_timer(x.term) and self.is_unrecorded("receive", x.term)]:
+            if sum(step.key == offer.term.key for step in recent) >= _UNRECORDED_ALIKE:
+                self._is_cut = True
+                continue
+            for pick in self.product.pick(self._context, offer.term, offer.term.name, lambda _: True):
+                assert isinstance(pick.value, Struct)
+                event = Event("receive", pick.value)
+                guards = [
+                    offer.guard,
+                    pick.possible,
+                    self._machine.can_come(at, event),
+                    self._machine.admits(at, event),
+                ]
+                yield Move(0, "receive", all_of(guards), event, pick.domain)
 
     def _read(self, alignment: Alignment, position: int) -> Iterator[Alignment]:
         party, context = alignment.state.parties[0], self._context
@@ -217,8 +265,9 @@ class AlignmentSearch:
         for allowed in self._where(alignment, all_of([move.guard, move.domain, fits])):
             outcome = self.product.network.follow(alignment.state, move)
             state = after(alignment.state, move, outcome)
-            last_entry = alignment.last_entry if entry is None else entry
-            taken = allowed._replace(state=state, move=move, earlier=alignment, last_entry=last_entry)
+            taken = allowed._replace(state=state, move=move, earlier=alignment)
+            if entry is not None:
+                taken = taken._replace(last_entry=entry, settled=len(taken.unrecorded))
             yield from self._arrived(taken, outcome.faults)
 
     def _is_new(self, alignment: Alignment) -> bool:
@@ -238,6 +287,15 @@ class AlignmentSearch:
         if not (states := Replay(self.product.roles[0], ground_trace.inputs[0]).after(events)):
             raise Undecided("the solver found a run that the step function does not confirm")
         return states
+
+
+def _in_flight(log: Log) -> dict[int, list[int]]:
+    """For a position, those of the replies that are yet to come to the requests before it."""
+    found: dict[int, list[int]] = {}
+    for reply, answer in log.traffic.answers.items() if log.traffic else ():
+        for position in range(answer.request + 1, reply + 1):
+            found.setdefault(position, []).append(reply)
+    return found
 
 
 def _with(given: tuple[Guard, ...], guard: Guard) -> tuple[Guard, ...]:

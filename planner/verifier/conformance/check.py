@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from planner.model.ast.theory import DONE, And, Compare, Condition, Holds, Not, Or, Property, Theory
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, negate
+from planner.model.logic.formulas import Guard, both, negate
 from planner.model.logic.terms import Struct, Term, show
-from planner.model.results import Breach, Conformance
+from planner.model.results import Breach, Conformance, Logged
 from planner.model.step.enabled import is_timer
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
@@ -24,6 +24,7 @@ from planner.verifier.composition.symbolic_product import Findings, SymbolicProd
 from planner.verifier.conformance.alignment import Alignment, AlignmentSearch, keeps
 from planner.verifier.conformance.failed_tests import failed_tests
 from planner.verifier.conformance.log import Log
+from planner.verifier.conformance.requests import agreements
 
 _EXPLAINED = 8  # of the alignments that get equally far
 _NOT_SHOWN = "that depends on values or steps which the log does not show"
@@ -51,15 +52,28 @@ def _answer(search: AlignmentSearch) -> Conformance:
     if first.first_open < len(log.entries):
         entry = log.entries[search.first_mismatch(best)]
         failed = [note for each in best[:_EXPLAINED] for note in failed_tests(search.product, each, entry)]
+        failed += [note for each in best[:_EXPLAINED] for note in _differences(search, each, entry)]
         return Conformance("departs", entry, expected, failed=tuple(dict.fromkeys(failed)), breaches=breaches)
     supposed = [step for step in first.unrecorded if log.omits or step.key not in log.unattributed]
     return Conformance(
         "conforms" if first.has_ended else "unfinished",
         expected=expected,
-        unrecorded=tuple(dict.fromkeys(map(_shown, supposed))),
+        unrecorded=tuple(dict.fromkeys([_shown(log, step) for step in supposed])),
         late=tuple([log.entries[n] for n in first.late]),
         breaches=breaches,
     )
+
+
+def _differences(search: AlignmentSearch, alignment: Alignment, entry: Logged) -> Iterator[tuple[str, Span]]:
+    """The first field in which a request differs from each that is on offer, since its values are not shown."""
+    party, traffic = alignment.state.parties[0], search.log.traffic
+    for act in party.at.acts if traffic and entry.supplied is not None else ():
+        so_far = act.guard
+        for path, agrees in agreements(party.machine.context, act.term, entry):
+            if not _can(search.product, alignment, so_far := both(so_far, agrees)):
+                if traffic and path and act.span and _can(search.product, alignment, act.guard):
+                    yield f"{traffic.redaction.place(path)} is not what the protocol sends", act.span
+                break
 
 
 def _raise_error(search: AlignmentSearch, best: list[Alignment]) -> None:
@@ -128,15 +142,17 @@ def _expected(search: AlignmentSearch, alignment: Alignment) -> Iterator[tuple[s
     at = alignment.state.parties[0].at
     steps = [(act.guard, act.term, act.span) for act in at.acts if not search.is_unrecorded(act.kind, act.term)]
     for offer in at.incoming:
-        if not (is_timer(offer.term) and search.is_unrecorded("after", offer.term)):
+        if not search.is_unrecorded("after" if is_timer(offer.term) else "receive", offer.term):
             steps.append((offer.guard, offer.term, offer.span))
-    yield from [(_shown(term), span) for guard, term, span in steps if _can(search.product, alignment, guard)]
+    yield from [
+        (_shown(search.log, term), span) for guard, term, span in steps if _can(search.product, alignment, guard)
+    ]
     if _can(search.product, alignment, at.can_end):
         yield "the end", None
 
 
-def _shown(term: Term) -> str:
-    return show(_blanked(term))
+def _shown(log: Log, term: Term) -> str:
+    return (log.traffic.redaction.show if log.traffic else show)(_blanked(term))
 
 
 def _blanked(term: Term) -> Term:

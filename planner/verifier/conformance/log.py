@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from planner.model.logic import terms as t
 from planner.model.logic import types
@@ -14,6 +15,25 @@ from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env
 from planner.model.step.events import Event
 from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.verifier.conformance.redaction import Redaction
+from planner.verifier.conformance.requests import agreements
+
+Remark = Literal["passed_over", "undescribed", "redirected", "repeated", "unanswered", "incomplete"]
+
+
+class Answer(NamedTuple):
+    request: int  # its position in the log
+    seconds: float
+
+
+class Traffic(NamedTuple):
+    """What is known of a log of HTTP calls. Their replies may be read in any order."""
+
+    recorded: frozenset[Key]  # the messages that it would have if they had happened
+    answers: Mapping[int, Answer]  # by the position of each reply
+    redaction: Redaction
+    servers: Mapping[str, str]
+    remarks: Mapping[Remark, Sequence[int]]  # the numbers of the entries to which each applies
 
 
 class Log(NamedTuple):
@@ -26,10 +46,13 @@ class Log(NamedTuple):
     unattributed: frozenset[Key] = frozenset()  # the actions that it has without saying whose they are
     passed_over: tuple[Logged, ...] = ()  # the messages between other agents
     misspelt: tuple[Logged, ...] = ()  # those of them with an agent whose name is one typo from ours
+    traffic: Traffic | None = None
 
 
 def matches(context: Context, event: Event, entry: Logged) -> Guard:
     """Whether one of the agent's own steps is the one that the entry records."""
+    if entry.supplied is not None:
+        return all_of([agrees for _, agrees in agreements(context, event.term, entry)])
     env: Env = {}
     fits = context.unify(event.term, context.resolve(entry.term, {}), env)
     fits = fits is not False and both(fits, has_inputs(context, event.term, entry.term, entry))

@@ -1,0 +1,1 @@
+"""Reads a HAR file (HTTP Archive) as calls to the services of a spec."""
