@@ -12,7 +12,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.containers import is_unknown_map
-from planner.model.logic.formulas import Guard, all_of, both, either, unless
+from planner.model.logic.formulas import Guard, all_of, both, either, negate, unless
 from planner.model.logic.records import fields_of, is_maybe, is_pattern, tail_of
 from planner.model.logic.terms import NULL, Struct, Term, Type, Var, is_record, peel
 from planner.model.semantics import provenance
@@ -103,12 +103,16 @@ def _match(matcher: Matcher, pattern: Term, value: Term, env: Env) -> Guard:
 def _equal(matcher: Matcher, a: Term, b: Term, env: Env) -> Guard:
     """At least one is a proof's unknown record. Its tail holds the fields that are written out as `null` too."""
     sides = _bare(a), _bare(b)
-    names = sorted({name for side in sides for name in fields_of(side)})
+    tails = [tail for side in sides if (tail := tail_of(side)) is not None]
+    kind = None if tails[1:] else records.type_of_tail(tails[0])
+    required = kind.required if isinstance(kind, types.Record) else []
+    names = sorted({name for side in sides for name in fields_of(side)}.union(required))
     parts = [matcher.unify(field(matcher, a, name), field(matcher, b, name), env) for name in names]
     written = [part for side in sides if tail_of(side) is None for part in side.args]
     if all_of(parts) is not False and any(matcher.unify(part, NULL, {}) is not False for part in written):
         raise Undecided("a received record is compared with one in which a field may be `null`; compare their fields")
-    return all_of([*parts, matcher.unify(tail_of(sides[0]) or NULL, tail_of(sides[1]) or NULL, env)])
+    has_no_more = matcher.unify(tails[0], tails[1], env) if tails[1:] else negate(unwrapped(tails[0])[0])
+    return all_of([*parts, has_no_more])
 
 
 def has_type(matcher: Matcher, value: Term, wanted: Type) -> Guard | None:
