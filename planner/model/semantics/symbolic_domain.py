@@ -144,11 +144,13 @@ class SymbolicDomain:
 
     def choose(self, solutions: Solutions, variables: Sequence[Symbol], future: Term) -> Solutions:
         """The solutions with one value for each variable that `future` needs, by which they hold if by any."""
-        raise NotImplementedError
+        raise Undecided(
+            "this kind of check cannot pick an item of a list that it does not know; go through it with `for`"
+        )
 
     def instances(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> list[Instances]:
         """The same set of instances. Each group has variables of its own, which all occur in its term."""
-        raise NotImplementedError
+        raise Undecided("a law has an effect for each item of a list of unknown length")
 
     def generalize(self, store: Store, variables: Sequence[Symbol]) -> None:
         """Makes each fact that holds one of the variables stand for all its instances."""

@@ -34,13 +34,12 @@ from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.block_encoding import BlockEncoding, Marks
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import Deadline, OutOfTime
-from planner.symbolic.solver.instantiation import realistic
+from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
 from planner.symbolic.solver.smt import Call, HornClause, Model, SmtText, conjoin, to_smtlib
 
 _QUICK_ROUNDS = 4
 _SHORTENINGS = 6
 _MAX_NAMED = 60
-_LIST_SIZES = (1, 3, 12, 48)
 
 
 class PathStep(NamedTuple):
@@ -194,7 +193,7 @@ class Reachability:
 
     def _realistic(self, model: Model, rounds: int, predicates: tuple[SmtText, ...]) -> Model:
         """If there is one, a model with short lists, in which each function has the values that a replay will find."""
-        for size in _LIST_SIZES:
+        for size in LIST_SIZES:
             real = realistic(self.encoding.calls, size)
             wanted = (*predicates, conjoin([self.text(real, n) for n in range(rounds + 1)]))
             if better := self.solver.check(*wanted):

@@ -27,6 +27,7 @@ from planner.model.logic.quantifiers import Bound
 
 _ROUNDS = 2  # an instance may read a list inside an item, which gives instances of its own
 _MAX_CALLS = 400
+LIST_SIZES = (1, 3, 12, 48)  # those with which a `realistic` model is looked for, in turn
 
 
 def _ground_calls(values: Iterable[Value], seen: set[Formula]) -> list[FunctionCall]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
+from planner.model.logic.functions import calls_in
 from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
 from planner.model.results import SequenceChart
@@ -22,6 +23,7 @@ from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
 from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
 from planner.symbolic.solver.smt import Z3, EagerSolver
 from planner.verifier.composition.freshness import FreshnessCheck, has_fresh_values
 from planner.verifier.composition.product.dependencies import RestartSearch, Topology
@@ -58,7 +60,7 @@ class SymbolicProduct(SymbolicDomain):
         texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
         texts += repr([role.plan for role in roles])
         self.values = SymbolicValues(roles[0].theory, roles[0].query, texts)
-        self.values.shapes = findings.shapes
+        self.values.shapes, self.data = findings.shapes, self.values.data
         self.topology = Topology(findings.channels)
         self.z3 = Z3()
         self.solver = self.z3.solver(budget)
@@ -67,6 +69,7 @@ class SymbolicProduct(SymbolicDomain):
         self.input_choices = [self.values.start]
         self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
         machines = [self._machine(*each) for each in zip(roles, self.inputs, _needs(roles), strict=True)]
+        self.values.context = machines[0].context
         self.network = Network(machines, [role.plan for role in roles], self.pick)
 
     def _inputs(self, role: Problem) -> dict[str, Term]:
@@ -181,7 +184,15 @@ class SymbolicProduct(SymbolicDomain):
             *[leaf.value for term in terms for leaf in unknowns_in(term)],
             *[g for _, g in history],
         ]
-        values = self.solver.preferring(model, given, readable(symbols(wanted))).values(symbols(wanted))
+        wishes = readable(symbols(wanted))
+        if calls := calls_in([*given, *wanted]):
+            real = (realistic(calls, size) for size in LIST_SIZES)
+            wishes = [
+                next((x for x in real if self.can(*given, x)), True),
+                *self.values.data.short_lists(calls),
+                *wishes,
+            ]
+        values = self.solver.preferring(model, given, wishes).values(symbols(wanted))
         return GroundTrace(
             [{name: self.values.evaluate(value, values) for name, value in inputs.items()} for inputs in self.inputs],
             [self._ground(move, values) for move, guard in history if values.guard(guard) is True],

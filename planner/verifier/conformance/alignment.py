@@ -25,7 +25,7 @@ from planner.verifier.composition.product.state import GlobalState, QueuedMessag
 from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.search.subsumption import Region
 from planner.verifier.composition.symbolic_product import SymbolicProduct
-from planner.verifier.conformance.log import Log, has_inputs, matches
+from planner.verifier.conformance.log import Log, has_inputs, is_instance, matches
 from planner.verifier.replay import Replay, ReplayState
 
 _UNREAD = 64
@@ -56,6 +56,11 @@ class Alignment(NamedTuple):
     def progress(self) -> tuple[int, int, bool]:
         explained = self.position - len(self.unread)
         return explained, self.first_open, self.has_ended
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether its move is the one that explains `last_entry`."""
+        return self.move is not None and self.settled == len(self.unrecorded)
 
     def path(self) -> list[Alignment]:
         """The first state, and that after each step."""
@@ -280,11 +285,15 @@ class AlignmentSearch:
         return True
 
     def confirm(self, alignment: Alignment) -> list[ReplayState]:
-        """Replays an alignment on ground values."""
-        history: list[tuple[Move, Guard]] = [(step.move, True) for step in alignment.path() if step.move]
+        """Replays an alignment on ground values. A model may misread a sum or a join, so they are compared again."""
+        steps = [step for step in alignment.path() if step.move]
+        history: list[tuple[Move, Guard]] = [(step.move, True) for step in steps if step.move]
         ground_trace = self.product.ground_trace(history, *alignment.given)
         events = [move.event for move in ground_trace.moves if move.event]
-        if not (states := Replay(self.product.roles[0], ground_trace.inputs[0]).after(events)):
+        replay = Replay(self.product.roles[0], ground_trace.inputs[0])
+        recorded = [(event, step.last_entry) for step, event in zip(steps, events, strict=True) if step.is_recorded]
+        is_as_logged = all(is_instance(replay.machine.context, e, self.log.entries[n or 0]) for e, n in recorded)
+        if not (states := replay.after(events)) or not is_as_logged:
             raise Undecided("the solver found a run that the step function does not confirm")
         return states
 

@@ -51,11 +51,16 @@ class Log(NamedTuple):
 
 def matches(context: Context, event: Event, entry: Logged) -> Guard:
     """Whether one of the agent's own steps is the one that the entry records."""
+    fits = is_instance(context, event, entry)
+    return fits is not False and both(fits, has_inputs(context, event.term, entry.term, entry))
+
+
+def is_instance(context: Context, event: Event, entry: Logged) -> Guard:
+    """Whether the step has the entry's values, wherever they come from."""
     if entry.supplied is not None:
         return all_of([agrees for _, agrees in agreements(context, event.term, entry)])
     env: Env = {}
     fits = context.unify(event.term, context.resolve(entry.term, {}), env)
-    fits = fits is not False and both(fits, has_inputs(context, event.term, entry.term, entry))
     if entry.outcome is None or fits is False:
         return fits
     return event.outcome is not None and both(
