@@ -49,7 +49,7 @@ def residual_plan(
     if query.pending():
         return None
     order = _lengths(theory, query) if hurried else _serving(theory, query) if eager else {}
-    builder = _Builder(Stepper(theory, query, order, hazards(theory, query) if careful else {}))
+    builder = _Builder(Stepper(theory, query, order, hazards(theory, query) if careful else {}), query)
     try:
         return builder.plan(query.program)
     except (Undecided, DylogError, EvaluationError, RecursionError):
@@ -106,7 +106,9 @@ class _Path(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, stepper: Stepper) -> None:
+    def __init__(self, stepper: Stepper, query: n.Query) -> None:
+        sequences = [p for body in _bodies(stepper.theory, query) for p in n.parts(body) if isinstance(p, n.Seq)]
+        self.joins = {part for each in sequences for part in each.programs[1:] if isinstance(part, n.If | n.Choice)}
         self.stepper, self.code, self.theory = stepper, stepper.code, stepper.theory
         self.generalizer = Generalizer(self.theory, self.code)
         self.chooses, self.steps = False, 0
@@ -207,12 +209,10 @@ class _Builder:
 
         What a guard has bound stays with it until the event.
         """
-        is_shared = self.generalizer.may_recur(goal) or (bool(path.known) and self._is_join(goal))
+        is_shared = self.generalizer.may_recur(goal) or (
+            bool(path.known) and self.code.places[goal.name].program in self.joins
+        )
         return bool(path.seen) and is_shared and set(registers_in(goal)).isdisjoint(path.bound)
-
-    def _is_join(self, goal: Struct) -> bool:
-        program, index, _ = self.code.places[goal.name]
-        return isinstance(program, n.Seq) and index > 0 and isinstance(program.programs[index], n.If | n.Choice)
 
     def _is_incoming(self, way: Way) -> bool:
         return isinstance(way, Offer) and self.stepper.is_incoming(way.term)
