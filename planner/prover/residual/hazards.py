@@ -6,7 +6,7 @@ effects and all later steps, so a plan that avoids these hazards is only a candi
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from planner.language.patterns import conjuncts, may_match
@@ -16,6 +16,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Var
 
 _APART = 3 * 10**9  # added to the index of a property's variable, which no law's then shares
+Causes = Iterator[tuple[Struct, list[n.Condition]]]
 
 
 def hazards(theory: n.Theory, query: n.Query) -> dict[Key, list[n.Rule]]:
@@ -26,18 +27,16 @@ def hazards(theory: n.Theory, query: n.Query) -> dict[Key, list[n.Rule]]:
             found.setdefault(event.key, []).append(n.Rule(event, _negation(unmet.condition), prop.span))
             continue
         broken = _negation(prop.condition) if prop.kind == "always" and prop.condition else prop.condition
-        parts = [_apart(part) for part in conjuncts(broken)] if prop.kind in ("always", "never") else []
-        for part in parts:
-            for head, before in _causes(theory, part):
-                condition = n.And((*before, *[other for other in parts if other is not part]), prop.span)
-                found.setdefault(head.key, []).append(n.Rule(head, condition, prop.span))
+        parts = [_apart(part, 0) for part in conjuncts(broken)] if prop.kind in ("always", "never") else []
+        for head, before in _completing(theory, parts, ()):
+            found.setdefault(head.key, []).append(n.Rule(head, n.And(tuple(before), prop.span), prop.span))
     return found
 
 
 def helpful(theory: n.Theory, query: n.Query) -> set[Key]:
     """The events that make true what a `goal` or a `sometimes` asks for."""
     wishes = [prop.condition for prop in query.properties if prop.kind in ("goal", "sometimes") and prop.condition]
-    return {head.key for wish in wishes for part in _literals(wish, True) for head, _ in _causes(theory, part)}
+    return {head.key for wish in wishes for part in _literals(wish, True) for head, _ in _causes(theory, part, ())}
 
 
 def _literals(condition: n.Condition, holds: bool) -> Iterator[n.Condition]:
@@ -50,14 +49,30 @@ def _literals(condition: n.Condition, holds: bool) -> Iterator[n.Condition]:
         yield condition if holds else _negation(condition)
 
 
-def _causes(theory: n.Theory, atom: n.Condition) -> Iterator[tuple[Struct, list[n.Condition]]]:
-    """The events that make a belief true, or `not` true by gaining its opposite, each with what must hold for that."""
+def _completing(theory: n.Theory, parts: Sequence[n.Condition], within: tuple[Key, ...]) -> Causes:
+    """The events that make a conjunction true, by making one of its parts so."""
+    for part in parts:
+        for head, before in _causes(theory, part, within):
+            yield head, [*before, *[other for other in parts if other is not part]]
+
+
+def _causes(theory: n.Theory, atom: n.Condition, within: tuple[Key, ...]) -> Causes:
+    """The events that make a belief true, or `not` true by gaining its opposite, each with what must hold for that.
+
+    A defined predicate is unfolded, unless this is `within` it already.
+    """
     if isinstance(atom, n.Not) and isinstance(lost := atom.condition, n.Holds):
         opposite = replace(lost, term=t.deny(lost.term))
-        yield from ((head, [*before, lost]) for head, before in _causes(theory, opposite))
-    if not isinstance(atom, n.Holds):
+        yield from ((head, [*before, lost]) for head, before in _causes(theory, opposite, within))
+    for option in atom.conditions if isinstance(atom, n.Or) else ():
+        yield from _completing(theory, list(conjuncts(option)), within)
+    if not isinstance(atom, n.Holds) or not isinstance(atom.term, Struct):
         return
-    if isinstance(atom.term, Struct) and atom.term.key == n.DONE and isinstance(event := atom.term.args[0], Struct):
+    for rule in () if atom.term.key in within else theory.rules.get(atom.term.key, ()):
+        call, *body = [_apart(p, len(within) + 1) for p in (replace(atom, term=rule.head), *conjuncts(rule.condition))]
+        same = n.Compare("=", next(iter(n.terms_in(call))), atom.term, atom.span)
+        yield from ((head, [same, *before]) for head, before in _completing(theory, body, (*within, atom.term.key)))
+    if atom.term.key == n.DONE and isinstance(event := atom.term.args[0], Struct):
         yield event, []
     for law in [law for laws in theory.effects.values() for law in laws if law.sure]:
         for belief in [belief for belief in law.beliefs if may_match(belief, atom.term)]:
@@ -68,5 +83,7 @@ def _negation(condition: n.Condition) -> n.Condition:
     return condition.condition if isinstance(condition, n.Not) else n.Not(condition, condition.span)
 
 
-def _apart(condition: n.Condition) -> n.Condition:
-    return with_terms(condition, lambda term: t.rename(term, lambda var: Var(var.name, _APART + var.index)))
+def _apart(condition: n.Condition, depth: int) -> n.Condition:
+    return with_terms(
+        condition, lambda term: t.rename(term, lambda var: Var(var.name, _APART * (depth + 1) + var.index))
+    )

@@ -13,7 +13,7 @@ from planner.language.patterns import Rules, called, conjuncts, is_a, rules_read
 from planner.model.ast import theory as n
 from planner.model.logic import records
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.solutions import Env
@@ -112,12 +112,28 @@ class Stepper:
     def _unless_doomed(self, option: n.Program, env: Env, rest: Term, taken: Collection[Term]) -> list[Way]:
         """An option is passed over where a hazard already holds of a later step in it, whose arguments are known."""
         ways: list[Way] = [self.close(self.code.push(option, {}, rest), env)]
-        later = option.programs[1:] if isinstance(option, n.Seq) else ()
-        for step in [part.term for part in later if isinstance(part, n.Step) and part.term.key in self.hazards]:
+        for step in [term for term in self._forced(option, ())[1:] if term.key in self.hazards] if self.hazards else ():
             if isinstance(event := self.fill(step, env), Struct) and t.is_ground(event):
                 for hazard in self.hazards[event.key]:
                     ways = self._avoiding(hazard, event, ways, taken)
         return ways
+
+    def _forced(self, program: n.Program, within: tuple[Key, ...]) -> list[Struct]:
+        """The events that the other side can bring about once the program has begun, short of any loop."""
+        if isinstance(program, n.Seq | n.Choice):
+            parts = [self._forced(part, within) for part in program.programs]
+            is_ours = isinstance(program, n.Choice) and not all(part and self.is_incoming(part[0]) for part in parts)
+            return [] if is_ours else [event for part in parts for event in part]
+        if not isinstance(program, n.Step):
+            return []
+        if (key := program.term.key) not in self.theory.procedures:
+            return [program.term]
+        clause, *others = self.theory.procedures[key]
+        if others or key in within or any(isinstance(s, n.Step) and s.term.key == key for s in n.parts(clause.body)):
+            return []
+        passed = dict(zip(clause.head.args, program.term.args, strict=True))
+        events = [t.rename(e, lambda var: passed.get(var, Var("_"))) for e in self._forced(clause.body, (*within, key))]
+        return [event for event in events if isinstance(event, Struct)]
 
     def _avoiding(self, hazard: n.Rule, event: Struct, ways: Sequence[Way], taken: Collection[Term]) -> list[Way]:
         unsafe = self._matching(event, hazard.head, hazard.condition, FINISHED, ways, taken)

@@ -145,3 +145,31 @@ def test_a_branch_that_no_value_takes_is_left_out():
     assert [guard.span.text for guard in find_plan(theory, theory.query(), 120).plan.graph.conditions()] == [
         "N > $most"
     ]
+
+
+def test_a_branch_that_an_invariant_rules_out_is_left_out():
+    theory = load_text(f"""{WORDS} ask(ann, self, X) causes asked(X). query q: do go. go is stop(ann, self)
+        | ask(ann, self, X: text); say(self, bob, X); go
+        | ask(bob, self, X: text); if said(X), not asked(X) then stop(self, ann) end;
+            if said(X) then stop(self, bob) end; go.""")
+    assert [guard.span.text for guard in find_plan(theory, theory.query(), 120).plan.graph.conditions()] == ["said(X)"]
+
+
+def test_a_hazard_is_seen_through_a_rule_and_tested_once():
+    theory = load_text(f"""{WORDS} local book(_, _). book(Who, Seat) causes has(Who, Seat).
+        clash :- has(A, Seat), has(B, Seat), A != B.
+        go is ask(bob, self, pair(Who: text, Seat: int)); (book(Who, Seat) | stop(self, bob)); go | stop(ann, self).
+        query q: do go never clash sometimes has(_, _).""")
+    guards = find_plan(theory, theory.query(), 120).plan.graph.conditions()
+    assert [guard.span.text for guard in guards] == ["has(B, Seat) and Who != B"]
+
+
+def test_an_option_is_passed_over_where_a_reply_could_force_a_repeat():
+    plan = residual(
+        """local pay(_). pay(K) causes paid(K). pay(K) causes twice if paid(K).
+        settle(Key) is say(self, ann, Key); (ask(ann, self, yes); pay(Key) | stop(ann, self)).
+        go is ask(bob, self, K: text); (settle(K) | stop(self, bob)); go | stop(bob, self).
+        query q: do go never twice.""",
+        careful=True,
+    )
+    assert is_valid(plan)
