@@ -12,7 +12,6 @@ from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple
 
-from planner.language.patterns import strip_prefixes
 from planner.model.ast.theory import DONE
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
@@ -58,15 +57,6 @@ class GuardSynthesizer:
         self.game, self.regions = game, game.regions
         self.is_small = _is_small(game)
         self._meanings_of = cache(partial(_meanings, {phi: at for at in game.graph.locations for phi in at.phis}))
-
-    def name_of(self, symbol: Symbol) -> str:
-        """For its register: the user's variable that it came from, or the fluent or event that it stands for."""
-        names = [symbol.hint, "Time" * symbol.is_time]
-        for meaning in self._meanings_of(symbol) if symbol.kind == "bool" else ():
-            fluent = strip_prefixes(meaning.belief)
-            fluent = fluent.args[0] if isinstance(fluent, Struct) and fluent.key == DONE else fluent
-            names += [fluent.name.title().replace("_", "")] if isinstance(fluent, Struct) else []
-        return next((name for name in names if name[:1].isupper()), "Flag" if symbol.kind == "bool" else "X")
 
     @cached_property
     def _blocks(self) -> list[Block]:

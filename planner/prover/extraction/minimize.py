@@ -100,8 +100,11 @@ def renumbered(plan: PlanGraph, start: int = 0) -> PlanGraph:
     return replace(plan, nodes=tuple([_redirected(plan.nodes[old], numbers.__getitem__) for old in numbers]))
 
 
-def allocate_registers(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, Var]:
-    """Names each register after its hint. Two share a name unless one is written while the other is still needed."""
+def allocate_registers(plan: PlanGraph, hints: Mapping[Var, str], others: Callable[[Var], list[str]]) -> dict[Var, Var]:
+    """Names each register after its hint. Two share a name unless one is written while the other is still needed.
+
+    All registers of a hint then take their nth `others`, for the n that tells most apart. Numbers are the last resort.
+    """
     live = live_registers(plan)
     interferes: dict[Var, set[Var]] = {var: set() for var in hints}
     for number, node in enumerate(plan.nodes):
@@ -118,8 +121,19 @@ def allocate_registers(plan: PlanGraph, hints: Mapping[Var, str]) -> dict[Var, V
                 for other in together.intersection(hints) - {var}:
                     interferes[var].add(other)
                     interferes[other].add(var)
-    names: dict[Var, Var] = {}
+
+    def clashes(named: dict[Var, str]) -> int:
+        return sum(named.get(other) == name for var, name in named.items() for other in interferes[var])
+
+    groups: dict[str, dict[Var, str]] = {}
     for var, hint in hints.items():
+        groups.setdefault(hint, {})[var] = hint
+    chosen = dict(hints)
+    for group in filter(clashes, groups.values()):
+        namings = [dict(zip(group, nth, strict=True)) for nth in zip(*map(others, group), strict=True)]
+        chosen |= min([group, *namings], key=clashes)
+    names: dict[Var, Var] = {}
+    for var, hint in chosen.items():
         taken = {names[other] for other in interferes[var] if other in names}
         names[var] = next(name for n in count(1) if (name := Var(f"{hint}{n if n > 1 else ''}")) not in taken)
     return names

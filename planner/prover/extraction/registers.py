@@ -17,6 +17,7 @@ from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import carried_names, live_registers
 from planner.prover.extraction.field_paths import symbol_of
 from planner.prover.extraction.minimize import allocate_registers, minimize
+from planner.prover.extraction.register_names import RegisterNames
 from planner.prover.extraction.strategy import Fork, StrategyGraph, StrategyMove
 from planner.prover.extraction.to_syntax import SyntaxWriter
 from planner.symbolic.cfa.graph import Edge
@@ -43,7 +44,11 @@ def extract_plan(strategy: StrategyGraph) -> plans.PlanGraph | None:
         raise Undecided("a plan would have to read what a loop piles up; test that in the program, or bound the loop")
     if not used:
         return draft
-    names = allocate_registers(draft, {var: strategy.guards.name_of(symbol) for var, symbol in used.items()})
+    words, read = RegisterNames(strategy.game.graph), {var for live in live_registers(draft) for var in live}
+    received = {var for node in draft.nodes if isinstance(node, plans.Wait) for arm in node.arms for var in arm.binds}
+    names = {var: Var("_", used[var].newest) for var in received - read if not used[var].hint[:1].isupper()}
+    hints = {var: words.plain(symbol) for var, symbol in used.items() if var not in names}
+    names |= allocate_registers(draft, hints, lambda var: words.others(used[var]))
     return _Writer(strategy, lambda symbol: names[own(symbol)]).plan()
 
 
@@ -155,6 +160,7 @@ class _Writer:
             ):
                 continue  # the first arm that matches is taken
             binds = [self._name(pick) for pick in edge.picks if pick not in self.syntax.paths]
+            binds = [var for var in binds if var.name != "_"]
             arms.append(plans.Arm(pattern, tuple(dict.fromkeys(binds)), self._number((edge, step.edges[edge]))))
         return tuple(arms)
 

@@ -150,7 +150,7 @@ class StateMerger:
             alike = kind, tuple(entries), location.key in self.precision.heads and self._equality_class(location, name)
             if alike not in made:
                 hint = next((symbol.hint for symbol in symbols(entries) if isinstance(name, Hole)), "")
-                hint = hint.removeprefix("$").capitalize()
+                hint = hint[1:].capitalize() if hint.startswith("$") else hint
                 made[alike] = self.values.symbol("bool") if kind is None else self.values.symbol_of(kind, hint)
                 for (edge, _), entry in zip(arrivals, entries, strict=True):
                     edge.assign[made[alike]] = entry

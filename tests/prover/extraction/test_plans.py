@@ -173,3 +173,21 @@ def test_a_register_that_remembers_a_belief_is_named_after_it():
         query q: do poll(1); offer(ann, self, P: 1..9); no(self, ann); (book(self, ann) | skip)
         never booked(_), lost.""")
     assert guards(planning) == ["not Stock or P <= 5"]
+
+
+@pytest.mark.parametrize(
+    ("program", "guard"),
+    [
+        ("get(ann); get(bob); (book(self, ann) | book(self, bob))", "Price_bob >= Price_ann"),
+        ("for Who in [ann, bob] do get(Who) end; (book(self, bob) | book(self, ann))", "Price_bob <= Price_ann"),
+    ],
+)
+def test_values_of_one_name_are_told_apart_by_their_senders(program, guard):
+    planning = planned(f"""get(Who) is offer(Who, self, Price: int). offer(Who, self, P) causes bid(Who, P).
+        query q: do {program} never booked(Who), bid(Who, P), bid(_, Q), Q < P.""")
+    assert guards(planning) == [guard]
+
+
+def test_a_value_that_the_spec_does_not_name_gets_no_register():
+    (arm,) = planned("query q: do offer(ann, self, _).").plan.graph.nodes[0].arms
+    assert (arm.pattern.args[2].name, arm.binds) == ("_", ())
