@@ -18,8 +18,6 @@ from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
-from planner.prover.extraction.dead_branches import without_dead_branches
-from planner.prover.extraction.minimize import signature
 from planner.prover.game.forced_loss import has_forced_loss
 from planner.prover.game.winning_regions import Game, is_exact
 from planner.prover.linear_plan import linear_plan
@@ -40,7 +38,6 @@ class Prover:
         self.theory, self.query, self.budget = theory, query, budget
         self.problem = Problem(theory, spell_out(theory, query)[0], sliced=True)
         self.candidates = CandidateSearch(query, budget, verify)
-        self._pruned: dict[object, PlanGraph] = {}
         self.has_passed_over = False  # whether the last residual plan left out some runs of the protocol
 
     def graph(self) -> Graph:
@@ -67,7 +64,9 @@ class Prover:
             candidate = next(self.candidates.valid(game), None)
         if candidate is None:
             return self.unknown(self.candidates.rejection if game.is_exact else _why_inexact(graph), game)
-        return self._cheapest(graph, candidate) if self.query.minimize_cost else self._found(candidate)
+        if self.query.minimize_cost:
+            return self._cheapest(graph, candidate)
+        return self._found(self._pruned(candidate) if graph.heads else candidate)  # the game has pruned the others
 
     def _without_game(self, graph: Graph) -> Planning | None:
         """Where the game may be slow: with loops, with tables, or with many numbers that differ at joins."""
@@ -92,23 +91,23 @@ class Prover:
                 break
             self.has_passed_over = residual.chooses or binds_by_guard(residual.plan)
             with suppress(DylogError):  # the plan's own: the spec's errors are looked for on the protocol
-                candidate = self._checked_without_dead_branches(residual.plan)
+                candidate = self.candidates.checked(residual.plan)
                 if not candidate.failed:
-                    return self._found(candidate)
+                    return self._found(self._pruned(candidate))
                 if forced := next(filter(None, map(_forced, candidate.failed.items())), None):
                     return self._none(forced)
             if as_the_game or not residual.chooses:
                 break
         return None
 
-    def _checked_without_dead_branches(self, plan: PlanGraph) -> Candidate:
-        """A branch that only seemed dead shows as a dead end, and then the plan is checked as it was."""
-        if (key := signature(plan)) not in self._pruned:
-            self._pruned[key] = plan
-            with suppress(Undecided):
-                self._pruned[key] = without_dead_branches(self.problem, plan, self.budget.share(0.3))
-        candidate = self.candidates.checked(self._pruned[key])
-        return candidate if candidate.report.properties[0] else self.candidates.checked(plan)
+    def _pruned(self, valid: Candidate) -> Candidate:
+        """A branch that only seemed dead shows as a dead end, and then the plan stays as it was."""
+        from planner.prover.extraction.dead_branches import without_dead_branches
+
+        with suppress(Undecided):
+            pruned = self.candidates.checked(without_dead_branches(self.problem, valid.plan, self.budget.share(0.3)))
+            return valid if pruned.failed else pruned
+        return valid
 
     def unknown(self, reason: object, game: Game | None = None) -> Planning:
         """Unless a residual plan will do, or the other side can win within a few steps."""

@@ -14,8 +14,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from planner.model.ast.theory import Property
+from planner.language.patterns import conjuncts
+from planner.model.ast.theory import Flow, Property, atoms
 from planner.model.diagnostics import Undecided
+from planner.model.logic.terms import Var
 from planner.model.results import VACUOUS, Finding, Run, undecided
 from planner.model.semantics.context import TrackedHistory
 from planner.symbolic.cfa.builder import KeepsFacts, Problem, explore
@@ -77,12 +79,7 @@ def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
 
             found[prop] = checker.by_run(endless_run, 0.7)
         elif prop.kind == "hides" and not found[safety_parts[0]].run:
-            from planner.verifier.noninterference import check as noninterference
-
-            try:
-                found[prop] = noninterference.check(checker.search, prop, safety_parts[0], budget.share(0.7))
-            except Undecided as limit:
-                found[prop] = undecided(limit)
+            found[prop] = checker.hides(prop, safety_parts[0])
     return found
 
 
@@ -100,23 +97,25 @@ class _Checker:
             self.graph = self._merged_graph() or explore(problem, budget.share(0.85), relational=True)
 
     def _merged_graph(self) -> Graph | None:
-        """The graph with merged receptions, if a first turn of induction on it settles all safety properties.
+        """The graph with merged receptions, if the first turns of induction on it settle all safety properties.
 
         It is far cheaper to build than the one that tells receptions apart, and has to forget facts for that.
         """
-        from planner.verifier.induction import InductiveProver
+        from planner.verifier.induction import TURNS, InductiveProver
 
-        problem, budget = replace(self.problem, merges_receptions=True), self.budget.share(0.5)
-        props = [prop for prop in problem.query.properties if prop.kind in SAFETY]
+        budget = self.budget.share(0.5)
+        props = [prop for prop in self.problem.query.properties if prop.kind in SAFETY]
         self._settled = self._short_runs(props, budget)
-        rest = [prop for prop in props if prop not in self._settled]
-        with suppress(Undecided):
-            if (graph := explore(problem, budget, relational=True)).relations:
-                prover = InductiveProver(problem, graph, rest, budget)
-                self._settled |= safety.decided(prover.settle())
-                if len(self._settled) == len(props):
-                    self.prover = prover
-                    return graph
+        of_one_owner = [prop for prop in props if _asks_who_learns(prop) or not self._reads_receptions([prop])]
+        for some in [of_one_owner, props] if any(map(_asks_who_learns, props)) else [props]:
+            problem = replace(self.problem, merges_receptions=True, follows_one_owner=some is of_one_owner)
+            with suppress(Undecided):
+                if (graph := explore(problem, budget, relational=True)).relations:
+                    prover = InductiveProver(problem, graph, [p for p in some if p not in self._settled], budget)
+                    self._settled |= safety.decided(prover.settle(TURNS[: 2 if graph.values.owners else 1]))
+                    if len(self._settled) == len(props):
+                        self.prover = prover
+                        return graph
         return None
 
     def _short_runs(self, props: list[Property], budget: Budget) -> Findings:
@@ -187,6 +186,28 @@ class _Checker:
             found |= safety.check_bounded(self.problem, rest, self.budget.share(0.3))
         return found
 
+    def hides(self, prop: Property, learns: Property) -> Finding:
+        from planner.verifier.noninterference import check as noninterference
+
+        with suppress(Undecided):
+            if (self.graph.relations or not self.graph.exact) and (finding := self._unsteered(prop)):
+                return finding
+        try:
+            return noninterference.check(self.search, prop, learns, self.budget.share(0.7))
+        except Undecided as limit:
+            return undecided(limit)
+
+    def _unsteered(self, prop: Property) -> Finding | None:
+        """On a graph without the part about `learns`, if that keeps it from having relations."""
+        from planner.verifier.induction import InductiveProver
+        from planner.verifier.noninterference.check import is_unsteered
+
+        problem, budget = self._only([self.problem.query.properties[0], prop]), self.budget.share(0.4)
+        graph = explore(problem, budget, relational=True) if self._forgets_for_receptions else self.graph
+        if is_unsteered(problem, graph, prop, budget) and InductiveProver(problem, graph, [], budget).has_every_run():
+            return Finding(None, trusted=tuple(graph.values.trusted.values()))
+        return None
+
     def never_ends(self) -> bool:
         ends = {location: location.end for location in self.graph.locations}
         if self.prover and self.graph.relations:
@@ -201,6 +222,14 @@ class _Checker:
         except Undecided as limit:
             return undecided(limit)
         return Finding(run, None if run else self.search.doubt)
+
+
+def _asks_who_learns(prop: Property) -> bool:
+    """Whether it forbids one `learns` of a value by an agent that is left open, so that one reception can break it."""
+    flows = [atom for atom in atoms(prop.condition) if isinstance(atom, Flow)]
+    if prop.kind != "never" or len(flows) != 1 or flows[0] not in conjuncts(prop.condition):
+        return False
+    return flows[0].relation == "learns" and all(isinstance(part, Var) for part in (flows[0].agent, flows[0].subject))
 
 
 def _better(first: Finding | None, second: Finding) -> Finding:

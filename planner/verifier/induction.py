@@ -20,13 +20,11 @@ from planner.symbolic.cfa.graph import Graph, Location
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.invariants import certificate
-from planner.symbolic.invariants.candidates import Candidate, Candidates
+from planner.symbolic.invariants.candidates import candidates_at_heads
 from planner.symbolic.invariants.escapes import can_always_end
 from planner.symbolic.invariants.houdini import Conjectures, Houdini
 from planner.symbolic.invariants.small_states import SmallStates
-from planner.symbolic.invariants.sorts import Sorts
 from planner.symbolic.invariants.transition_system import TransitionSystem
-from planner.symbolic.invariants.vocabulary import HeadVocabulary, Vocabulary
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import OutOfTime
 from planner.verifier import safety, swarm
@@ -88,9 +86,7 @@ class InductiveProver:
         roots += [guard for head in graph.heads for _, guard in head.state.point.store if problem.query.lemmas]
         self.system = TransitionSystem(graph, roots)
         self.houdini = Houdini(self.system, budget)
-        self.words = Vocabulary(self.system, Sorts(graph, roots), problem.plan)
-        pool: dict[frozenset[Guard], Candidate] = {}
-        self.candidates = {head: Candidates(HeadVocabulary(self.words, head), pool) for head in graph.heads}
+        self.words, self.candidates = candidates_at_heads(self.system, roots, problem.plan)
         self.reason = NO_INVARIANT
         self.harmless: Conjectures | None = None  # what excludes the hazards, once that is proved
 
@@ -98,7 +94,7 @@ class InductiveProver:
         found = self.settle(TURNS)
         return {prop: found.get(prop) or self.explain(prop) for prop in self.marks}
 
-    def settle(self, turns: Sequence[Turn] = TURNS[:1]) -> Findings:
+    def settle(self, turns: Sequence[Turn]) -> Findings:
         """A finding for each property that these turns prove or refute."""
         found: Findings = {}
         for turn in turns:
@@ -121,6 +117,15 @@ class InductiveProver:
         with suppress(Undecided):
             return bool(self.harmless and self._certified(marks))
         return False
+
+    def has_every_run(self) -> bool:
+        """Whether no run meets an error of the spec, or a place where the graph may lack what follows."""
+        if not self.graph.partial and all(hazard is False for hazard in self.hazards.values()):
+            return True
+        for turn in TURNS[:2]:
+            if self.harmless is None:
+                self.prove(turn, [], self.budget)
+        return self.harmless is not None
 
     def is_nonblocking(self) -> bool:
         return can_always_end(self.graph, self.is_unreachable)

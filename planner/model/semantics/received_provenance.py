@@ -34,6 +34,7 @@ class Reception(NamedTuple):
     is_masking: bool
     equal: Callable[[Term, Term], Guard]
     trusted: Sequence[Trust] = ()
+    is_followed: Guard = True  # where the `name` counts
 
     def at(self, place: int | str) -> Reception:
         name = None if self.name is None else Struct("", (self.name, place))
@@ -87,9 +88,9 @@ def _listed(value: Term, takes: Guard, pattern: Term, reception: Reception) -> l
 def _picked(value: Term, picked: Guard, unfresh: Guard, reception: Reception) -> Term:
     if picked is False:
         return value
-    echo, mark, name, is_masking, _, trusted = reception
+    echo, mark, name, is_masking, _, trusted, is_followed = reception
     echoes = unless(unfresh, any_of([guard for guard, path in trusted if not path]))
-    own = provenance.only_if(picked, [] if name is None else [(Struct(provenance.RECEPTION, (name,)), True)])
+    own = provenance.only_if(picked, [] if name is None else [(Struct(provenance.RECEPTION, (name,)), is_followed)])
     via = provenance.only_if(picked, mark) + (() if echoes is False else provenance.only_if(echoes, echo()))
     if is_masking and echoes is False:
         via += tuple([pair for pair in echo() if pair[0] is t.SECRET])

@@ -100,6 +100,10 @@ class SymbolicDomain:
     def note_lookup(self, family: Family, modes: str) -> None:
         """Notes that a condition asks for beliefs of this kind."""
 
+    def is_followed(self, message: Struct) -> Guard:
+        """Whether the values of an incoming message are to be origins of their own."""
+        return True
+
     def watch(self, fluent: Key) -> None:
         """Notes that `learns` asks about this fluent, so that the next pass follows it."""
         raise NotImplementedError

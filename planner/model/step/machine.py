@@ -251,6 +251,8 @@ class Machine:
         echo = cache(lambda: information_flow.told(evaluator, sender))
         name = serial if context.needs.receptions else None
         reception = Reception(echo, mark, name, bool(context.secret_places), self._equal, forms.trusted(context, term))
+        if name is not None and context.unknowns:
+            reception = reception._replace(is_followed=context.unknowns.is_followed(term))
         traced = self._received(term, patterns, reception)
         traced = context.secret_places.marked(traced)
         assert isinstance(traced, Struct)

@@ -38,6 +38,7 @@ from planner.model.ast.theory import (
 )
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.formulas import (
     Guard,
     Substitution,
@@ -47,6 +48,7 @@ from planner.model.logic.formulas import (
     any_of,
     both,
     either,
+    equal,
     negate,
     symbols,
     unless,
@@ -92,6 +94,7 @@ class AbstractDomain(SymbolicDomain):
         self.totals: RunningTotals
         self.exact = True
         self.searches = 0  # how many look-ups have asked for the values of forgotten facts
+        self.follows_one_owner = False
         self.havocs: list[Symbol] = []
         self.axioms: dict[Symbol, Guard] = {}
         self.unsupported: list[Unsupported] = []
@@ -175,6 +178,17 @@ class AbstractDomain(SymbolicDomain):
 
     def take_on_trust(self, value: Unknown, claim: str, span: Span | None) -> None:
         self.values.take_on_trust(value, claim, span)
+
+    def is_followed(self, message: Struct) -> Guard:
+        """A prophecy variable for each place that may name an agent. It is picked with the inputs, and stays."""
+        values, named = self.values, []
+        for place, name in enumerate(map(t.plain, message.args)) if self.follows_one_owner else ():
+            if isinstance(name, Unknown) and not name.type.is_numeric and name.type is not types.TEXT:
+                if (key := (message.key, place)) not in values.owners:
+                    values.owners[key], self.precision.refined = values.symbol("code"), True
+                    values.start = values.start._replace(picks=(*values.start.picks, values.owners[key]))
+                named.append(equal(name.value, Sum.of(values.owners[key])))
+        return all_of(named)
 
     def watch(self, fluent: Key) -> None:
         if fluent not in self.context.watched:

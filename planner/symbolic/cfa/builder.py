@@ -75,6 +75,8 @@ class Problem:
     # All values that come in one place of one kind of message, or of one sensing step, are one origin. So `learns` may
     # hold where it should not.
     merges_receptions: bool = False
+    # Nor is a message an origin unless it names the `owners`, which may be any. That keeps each leak of one reception.
+    follows_one_owner: bool = False
     sliced: bool = False  # the graph may leave out the facts that the query's properties do not depend on
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
@@ -115,7 +117,7 @@ def explore(
     kind = RelationalDomain if precision.relational else AbstractDomain
     domain = kind(theory, query, values, precision, for_planning, plan)
     machine = Machine(theory, query, values.inputs, unknowns=domain, needs=needs)
-    domain.context = machine.context
+    domain.context, domain.follows_one_owner = machine.context, problem.follows_one_owner
     with budget.timing("following the clauses"):
         for number in range(MAX_PASSES):
             domain.begin_pass()
@@ -126,6 +128,7 @@ def explore(
                 relations = {relation: fact for relation, _, fact in rows}
                 views = {view.name: view for view in domain.totals.views.values()}
                 graph = Graph(attempt.locations, machine, values, domain.exact, values.partial, relations, views)
+                graph.summaries = attempt.lists.subjects()
                 graph.exact = graph.exact and not (theory.has_json and graph.has_inexact_calls())
                 return graph
             if (precision.capacity or precision.layouts) and precision.tried_partition and not may_keep_facts:

@@ -28,7 +28,7 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.functions import FunctionCall
 from planner.model.logic.quantifiers import Relation
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.belief_revision import Change
 from planner.model.semantics.faults import Fault
@@ -145,6 +145,7 @@ class Graph:
     # The general fact of each relation. Only `invariants` can check a graph that has any.
     relations: dict[Relation, Struct] = field(default_factory=dict)
     views: dict[str, View] = field(default_factory=dict)  # those that have running totals, by name
+    summaries: dict[Symbol, tuple[Term, ...]] = field(default_factory=dict)  # havocs that these terms alone settle
 
     @property
     def start(self) -> Location:

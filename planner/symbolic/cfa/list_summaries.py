@@ -41,6 +41,9 @@ class ListSummaries:
         self._symbols[key] = self.havoc(self._symbols.get(key, kind))
         return self._symbols[key]
 
+    def subjects(self) -> dict[Symbol, tuple[Term, ...]]:
+        return {symbol: about for about, symbol in self._symbols.items()}
+
     def keeps_growing(self, goal: Struct) -> bool:
         """Notes a continuation. True if its lists have grown so often that the next pass is to summarise them."""
         if self.precision.summarises_lists is not None or goal.depth <= self._depths.setdefault(goal.name, goal.depth):

@@ -82,6 +82,7 @@ class SymbolicValues:
         self.context: Context | None = None  # of the proof, once there is one
         self.inputs: dict[str, Term] = {}
         self.assumable: dict[Belief, Symbol] = {}
+        self.owners: dict[object, Symbol] = {}  # see `Problem.follows_one_owner`
         self.start = self._pick_inputs()
 
     def symbol(self, kind: str, hint: str = "") -> Symbol:

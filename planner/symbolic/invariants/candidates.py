@@ -13,15 +13,20 @@ from itertools import chain, combinations, islice, permutations, product, zip_lo
 from typing import NamedTuple
 
 from planner.model.ast.theory import DONE, Condition, Property, Unmet
-from planner.model.logic.formulas import Formula, Guard, Sum, all_of, at_most, both, divides, equal, negate
-from planner.model.logic.quantifiers import exists
+from planner.model.logic.formulas import Formula, Guard, Sum, Value, all_of, at_most, both, divides, equal, negate
+from planner.model.logic.quantifiers import exists, renaming
 from planner.model.logic.quantities import scaled
-from planner.model.logic.terms import Type, show
+from planner.model.logic.terms import Struct, Type, plain, show, subterms
+from planner.model.plans.graph import PlanGraph
+from planner.model.semantics.provenance import origins_of
 from planner.model.semantics.store import FORGOTTEN
 from planner.model.semantics.unification import need_quantity
+from planner.symbolic.cfa.graph import Location
 from planner.symbolic.cfa.phi_nodes import registers
 from planner.symbolic.cfa.symbolic_values import unknowns_in
-from planner.symbolic.invariants.vocabulary import Column, HeadVocabulary, Literal, Operand, Predicate
+from planner.symbolic.invariants.sorts import Sorts
+from planner.symbolic.invariants.transition_system import TransitionSystem
+from planner.symbolic.invariants.vocabulary import Column, HeadVocabulary, Literal, Operand, Predicate, Vocabulary
 from planner.symbolic.solver.quantified import encoded
 from planner.symbolic.solver.smt import SmtText
 
@@ -83,8 +88,11 @@ class Candidates:
         for claim in claims:
             for literal in self._stated(claim):
                 self._add([literal], claim if claim.kind == "lemma" else None)
+        stages = [self._short, self._longer, self._longest]
+        if self.shared.graph.values.owners:  # the rows are then wide with origins, which makes all others slow
+            stages.insert(0, lambda: [self._owned()])
         while len(self._sizes) <= stage:
-            for kind in (self._short, self._longer, self._longest)[len(self._sizes)]():
+            for kind in stages[len(self._sizes)]():
                 for literals in islice(kind, _MAX_OF_A_KIND):
                     self._add(literals)
             self._sizes.append(len(self._found))
@@ -310,6 +318,24 @@ class Candidates:
     def _counting(self) -> list[Predicate]:
         return [p for p in self.shared.predicates if any(column.kind.is_numeric for column in p.columns.values())]
 
+    def _owned(self) -> Iterator[Literals]:
+        """That a row or a term, or one with a certain origin, names an owner. The language cannot say it."""
+        graph, point = self.shared.graph, self.words.head.state.point
+        holders = [(term, Literal(g)) for term, g in (*point.threads.items(), *point.store) if term.name != FORGOTTEN]
+        for relation, fact in [item for item in graph.relations.items() if item[0] in self.shared.relevant]:
+            columns = tuple([graph.values.symbol(parameter.kind) for parameter in relation.parameters])
+            renamed = renaming(relation.parameters, columns)
+            row = Literal(renamed.guard(relation.of_parameters), variables=columns)
+            holders.append((graph.values.substituted(fact, renamed), row))
+        for term, held in holders:
+            names = [leaf.value for leaf in unknowns_in(plain(term)) if not leaf.type.is_numeric]
+            names += [graph.values.code(a) for a in subterms(plain(term)) if isinstance(a, Struct) and not a.args]
+            for body in [(held,), *[(held, Literal(counts)) for _, counts in origins_of(term)]]:
+                body = tuple([literal for literal in body if literal.guard is not True])
+                yield from [body] if body else []
+                for name, owner in product(names, graph.values.owners.values()):
+                    yield (*body, Literal(negate(equal(name, Sum.of(owner)))))
+
     def _keys(self) -> Iterator[Literals]:
         """Functional dependencies: two facts that agree in some columns agree in another."""
         for predicate in [p for p in self.shared.predicates if p.pattern.name not in self.shared.graph.views]:
@@ -321,6 +347,13 @@ class Candidates:
                     [v for i, v in enumerate(first.variables) if i not in key], pair.variables[size:], strict=True
                 ):
                     yield (*pair.literals, _relate(equal(a.value, b.value), a, "=", "!=", b.text, b).negated())
+
+
+def candidates_at_heads(
+    system: TransitionSystem, roots: Sequence[Value], plan: PlanGraph | None
+) -> tuple[Vocabulary, dict[Location, Candidates]]:
+    words, pool = Vocabulary(system, Sorts(system.graph, roots), plan), dict[frozenset[Guard], Candidate]()
+    return words, {head: Candidates(HeadVocabulary(words, head), pool) for head in system.graph.heads}
 
 
 def _fits(operand: Operand, column: Column, sort: object) -> bool:

@@ -14,7 +14,7 @@ from planner.model.ast.theory import Property
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.terms import show
 from planner.model.results import Finding, undecided
-from planner.symbolic.cfa.builder import explore
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import CounterexampleSearch
@@ -36,6 +36,17 @@ def check(search: CounterexampleSearch, prop: Property, learns: Property, budget
     return finding
 
 
+def is_unsteered(problem: Problem, graph: Graph, prop: Property, budget: Budget) -> bool:
+    """The one proof that works with relations too. The caller must show that the graph has every run."""
+    if (
+        graph.views
+        or first_beliefs.vary(problem, [prop]).statements
+        or first_beliefs.secrets_read_by_laws(problem, prop)
+    ):
+        return False
+    return Comparison(problem, graph, prop, budget).is_unsteered()
+
+
 def _check_alone(search: CounterexampleSearch, prop: Property, learns: Property, budget: Budget) -> Finding:
     if not first_beliefs.vary(search.problem, [prop]).statements:
         return _as_written(search, prop, budget)
@@ -52,7 +63,7 @@ def _check_alone(search: CounterexampleSearch, prop: Property, learns: Property,
 
 def _as_written(search: CounterexampleSearch, prop: Property, budget: Budget) -> Finding:
     for _ in range(_MAX_REFINEMENTS):
-        if finding := Comparison(search, prop, budget).run():
+        if finding := Comparison(search.problem, search.graph, prop, budget).run(search.doubt_about(prop)):
             return finding
         graph = explore(search.problem, budget, shapes_from=search.graph)
         search = CounterexampleSearch(search.problem, graph, budget)
@@ -91,7 +102,7 @@ def _compared(
 ) -> Finding | None:
     finding = other_worlds.check(search, worlds, learns, budget.share(0.5))
     if not finding.run:
-        compared = Comparison(search, prop, budget).run()
+        compared = Comparison(search.problem, search.graph, prop, budget).run(search.doubt_about(prop))
         if compared is None:
             return None
         finding = finding if compared.is_ruled_out else compared

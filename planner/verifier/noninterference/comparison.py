@@ -16,9 +16,9 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, Symbol, symbols
 from planner.model.logic.terms import show
 from planner.model.results import RULED_OUT, Finding, undecided
+from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.noninterference import first_beliefs, fixed_beliefs, unwinding
 from planner.verifier.noninterference.observation_sets import Leak, LeakSearch, Observations, compare_shapes
 from planner.verifier.noninterference.secret_values import NOTHING, SecretValues, read_by
@@ -29,18 +29,19 @@ _LENGTH_IN_A_LOOP = 3
 
 
 class Comparison:
-    def __init__(self, search: CounterexampleSearch, prop: Property, budget: Budget) -> None:
+    def __init__(self, problem: Problem, graph: Graph, prop: Property, budget: Budget) -> None:
         assert prop.hidden is not None
-        self.search, self.prop, self.budget, self.name = search, prop, budget, show(prop.hidden)
+        self.problem, self.prop, self.budget, self.name = problem, prop, budget, show(prop.hidden)
+        self.graph = graph
         self._known_shapes = self._shapes()
-        secret = SecretValues(search.graph, prop.hidden)
+        secret = SecretValues(graph, prop.hidden)
         self.graph, self.brought, self.doubt = secret.graph, secret.brought, secret.doubt
         self.observations = Observations(self.graph, prop.observers)
-        named = first_beliefs.inputs_of(search.problem, prop)
+        named = first_beliefs.inputs_of(problem, prop)
         self.has_inputs = bool(named.secret or named.settling)
-        if first_beliefs.hidden_fluent(search.problem, prop) and not self.doubt:
+        if first_beliefs.hidden_fluent(problem, prop) and not self.doubt:
             needs_one = self.has_inputs and not self.brought
-            self.doubt = fixed_beliefs.doubt_about(search.graph, secret.pattern, needs_one, budget)
+            self.doubt = fixed_beliefs.doubt_about(graph, secret.pattern, needs_one, budget)
         self.hidden = first_beliefs.symbols_of(self.graph, named.secret)
         types = [edge.choice.domain for edge in self.brought if edge.choice]
         read = self.graph.cone_of_influence([*read_by(self.brought), *types]).union(
@@ -49,14 +50,20 @@ class Comparison:
         self.settling = [pick for pick in self.graph.entry_edge.picks if pick in read and pick not in self.hidden]
 
     def _shapes(self) -> int:
-        return sum(map(len, self.search.graph.values.shapes.values()))
+        return sum(map(len, self.graph.values.shapes.values()))
 
-    def run(self) -> Finding | None:
+    def is_unsteered(self) -> bool:
+        """Whether there is a secret, and it has no influence on any guard or on what the observers see."""
+        if self.doubt or not (self.has_inputs or self.brought) or self._shapes() > self._known_shapes:
+            return False
+        return unwinding.is_independent(self.observations, self._all_inputs, self.brought, self.budget)
+
+    def run(self, missing_runs: str | None) -> Finding | None:
         """None if it tells apart shapes of an untyped value that the graph does not, so that must be built again."""
         if self._shapes() > self._known_shapes:
             return None
-        self._require_a_model()
-        if not self.doubt and unwinding.is_independent(self.observations, self._all_inputs, self.brought, self.budget):
+        self._require_a_model(missing_runs)
+        if self.is_unsteered():
             return RULED_OUT
         compare_shapes(self.graph, self.observations.messages.values())
         compare_shapes(self.graph, [case.value for cases in self.brought.values() for case in cases])
@@ -76,11 +83,11 @@ class Comparison:
     def _all_inputs(self) -> list[Symbol]:
         return [*self.hidden, *self.settling]
 
-    def _require_a_model(self) -> None:
+    def _require_a_model(self, missing_runs: str | None) -> None:
         if not self.has_inputs and not self.brought:
             raise Undecided(self.doubt or f"neither the first state nor any reply gives `{self.name}` a value to hide")
-        if doubt := self.search.doubt_about(self.prop):
-            raise Undecided(doubt)
+        if missing_runs:
+            raise Undecided(missing_runs)
         if self.graph.depends_on_havoc([*self.observations.read(), *read_by(self.brought)]):
             raise Undecided("a loop piles up facts that decide what the observers see; bound the loop")
 
@@ -121,7 +128,7 @@ class Comparison:
         if not leak:
             return None
         observations = Observations(graph, self.prop.observers)
-        run, pair = WitnessSearch(self.search.problem, observations, self.prop, self.budget, complete).runs(leak)
+        run, pair = WitnessSearch(self.problem, observations, self.prop, self.budget, complete).runs(leak)
         return Finding(run, contrast=pair)
 
     def _leak(self, graph: Graph, hidden: Sequence[Symbol], unknown: Sequence[Symbol] = ()) -> Leak | None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 from planner.model.ast.theory import Property
-from planner.model.logic.formulas import Formula, Guard, Symbol, all_of, any_of, both, conjuncts, symbols, unless
+from planner.model.logic.formulas import Formula, Guard, Symbol, Value, all_of, any_of, both, conjuncts, symbols, unless
 from planner.model.logic.terms import Struct, Term
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.state_layout import skeleton
@@ -37,7 +37,18 @@ def is_independent(observations: Observations, hidden: Sequence[Symbol], brought
     read = observations.read()
     read += [part for edge in graph.edges[1:] for part in conjuncts(edge.guard) if part not in domains.get(edge, ())]
     secret = [*hidden, *[pick for picks in picked.values() for pick in picks]]
-    return graph.cone_of_influence(read).isdisjoint(secret) and _places_agree(graph, brought, domains, budget)
+    cone = _influences(graph, read)
+    return cone is not None and cone.isdisjoint(secret) and _places_agree(graph, brought, domains, budget)
+
+
+def _influences(graph: Graph, read: list[Value]) -> set[Formula] | None:
+    """The cone of influence, through relations and the summaries of lists. None if it holds any other guess."""
+    read = [*read, *[axiom for location in graph.locations for axiom in location.axioms.values()]]
+    if not (cone := graph.cone_of_influence(read)).isdisjoint(graph.summaries):
+        summarised = [leaf.value for about in graph.summaries.values() for term in about for leaf in unknowns_in(term)]
+        cone = graph.cone_of_influence([*read, *summarised])
+    guesses = {guess for location in graph.locations for guess in location.havocs} - graph.summaries.keys()
+    return cone if cone.isdisjoint(guesses) else None
 
 
 def _free_picks(edge: Edge, value: Term) -> list[Symbol]:
