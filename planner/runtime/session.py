@@ -186,6 +186,7 @@ async def hosting(plan: Plan, setup: Setup, settings: Settings, journal: Journal
         assert store
         host = Host(store, *prepared, prove)
         try:
+            await host.open()
             yield host
         finally:
             await host.close()
@@ -244,10 +245,9 @@ class Resumption:
             engine.journal = journal
             # It goes back to its server or its application as soon as it waits.
             engine.detach |= any(row.served or row.embedded_plan for row in rows)
-            plans = [role.plan for role, _ in group.members]
-            readers = _webhook_readers(
-                peers, plans, self.settings, True, engine.detach or group.setup.listen is not None
-            )
+            plans = list({id(role.plan): role.plan for role, _ in group.members}.values())
+            listens = engine.detach or group.setup.listen is not None
+            readers = _webhook_readers(peers, plans, self.settings, True, listens)
 
             def restore() -> list[Driver]:
                 return [self._restore(engine, journal, role, row) for role, row in group.members]
@@ -306,21 +306,14 @@ def _opened(choice: JournalChoice, setup: Setup) -> Iterator[Journal | None]:
 def _webhook_readers(
     peers: Mapping[str, Peer], plans: Sequence[Plan], settings: Settings, journal: JournalChoice, listens: bool = True
 ) -> dict[str, WebhookReader]:
-    senders = {name: peer.webhooks for name, peer in peers.items() if peer.webhooks}
-    if not senders:
-        return {}
-    if journal is False:
+    has_webhooks = any(peer.webhooks for peer in peers.values())
+    if has_webhooks and journal is False:
         raise DylogError("a webhook is journalled before it is acknowledged, so this run needs a journal")
-    from planner.runtime.webhooks.reader import WebhookReader
+    if not has_webhooks and not any(services_of(plan.theory) for plan in plans):
+        return {}
+    from planner.runtime.webhooks.reader import webhook_readers
 
-    readers = {name: WebhookReader(name, webhooks, plans) for name, webhooks in senders.items()}
-    for name, reader in readers.items():
-        if reader.kinds and not (listens or settings.detach):
-            settings.warn(f"the plan waits for webhooks of {name}, and none can come without --listen")
-        if reader.kinds_without_id:
-            kinds = ", ".join(reader.kinds_without_id)
-            settings.warn(f"the webhooks of {name} have no `id`, so each redelivery of {kinds} is a new event")
-    return readers
+    return webhook_readers(peers, plans, listens or settings.detach, settings.warn)
 
 
 def _inbox(dispatcher: Dispatcher, readers: Mapping[str, WebhookReader]) -> Inbox | None:

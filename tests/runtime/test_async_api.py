@@ -122,10 +122,34 @@ async def test_a_conversation_keeps_its_plan_when_a_new_one_is_deployed(psp, pro
     async with Shop(psp) as old:
         await asyncio.gather(old.order("a"), old.order("b"))
     async with Shop(psp, SPEC.replace("payment_settled(psp, self, _);", "")) as new:
-        await asyncio.gather(new.order("a"), new.order("c"))
+        assert await new.webhook("psp", *event("settled")) == 200
+        assert await new.webhook("psp", *event("succeeded")) == 200
+        await asyncio.gather(new.order("a"), new.order("c"), new.reaches("payment_settled"))
         results = [await new.finish(name) for name in "abc"]
     assert list(map(steps, results)) == [SALE, SALE, [step for step in SALE if step != "payment_settled"]]
     assert len(proofs) == 3
+
+
+async def test_a_conversation_whose_plan_cannot_be_proved_stalls_and_the_others_go_on(psp, monkeypatch, caplog):
+    async with Shop(psp) as old:
+        await old.order("a")
+    spec, prove = SPEC.replace("3600", "1"), reverify.prove
+
+    def prove_only_the_new(plan, timeout):
+        if plan is not planned(spec):
+            raise planner.DylogError("the plan is refused")
+        return prove(plan, timeout)
+
+    monkeypatch.setattr(reverify, "prove", prove_only_the_new)
+    async with Shop(psp, spec) as new:
+        with pytest.raises(planner.DylogError, match="the plan is refused"):
+            await new.result("a")
+        await new.order("b")
+    assert "conversation a was not taken up: the plan is refused" in caplog.text
+    monkeypatch.setattr(reverify, "prove", prove)
+    async with old:
+        await old.resume("a")
+        assert steps(await old.finish("a")) == SALE
 
 
 async def test_two_runtimes_share_a_journal_and_one_takes_over(psp):

@@ -10,6 +10,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -78,7 +79,14 @@ class Host:
         current.engine.journal = journal
         self.inbox = Inbox(current.engine, current.plan.theory.agent, readers, self)
         self._attach(current.engine)
-        current.engine.spawn(self._recover())
+
+    async def open(self) -> None:
+        """Proves the earlier plans that are still followed, so that their kinds of webhook are known from the start."""
+        rows = list(filter(self._is_ours, self._journal.rows(unfinished=True)))
+        for name in {str(row.embedded_plan) for row in rows}:
+            with suppress(DylogError):  # it is logged for each conversation
+                await self._plan(name)
+        self._current.engine.spawn(self._recover([row for row in rows if row.status in _HALTED]))
 
     def _attach(self, engine: Engine) -> None:
         assert isinstance(engine.effects, LocalEffects)
@@ -145,14 +153,14 @@ class Host:
         rows = [row for row in self._journal.rows(conversation) if self._is_ours(row) and row.status not in _HALTED]
         return await self._take_up(rows[0]) if rows else None
 
-    async def _recover(self) -> None:
-        """At first what has halted is tried again too, since its cause may have been mended."""
-        rows = list(filter(self._is_ours, self._journal.rows(unfinished=True)))
+    async def _recover(self, halted: list[Row]) -> None:
+        """What has halted is tried once more, since its cause may have been mended before this start."""
         while True:
-            for row in rows:
+            for row in [*self._journal.abandoned(self._agent, self._query), *halted]:
                 await self._take_up(row)
+                await asyncio.sleep(0)
+            halted = []
             await asyncio.sleep(SWEEP_SECONDS)
-            rows = self._journal.abandoned(self._agent, self._query)
 
     async def _take_up(self, row: Row) -> Driver | None:
         async with self._lock(row.id):

@@ -45,7 +45,7 @@ class Webhooks(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     header: str
     conversation: str | Header | list[str | Header]
     matches: str | list[str] = []
-    kind: str | Header | None = None
+    kind: str | Header  # empty if the peer sends one kind alone
     kinds: dict[str, str] = {}
     id: str | Header | None = None
     algorithm: Literal["sha1", "sha256", "sha384", "sha512"] = "sha256"

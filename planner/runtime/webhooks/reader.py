@@ -6,7 +6,7 @@ Nothing of a body is parsed before its signature has been checked.
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from planner.importers.services import services_of
@@ -23,7 +23,7 @@ from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.plan_runner import awaited_patterns
 from planner.runtime.engine.refusal import Refusal
-from planner.runtime.transports.peers_file import Header, Webhooks, agent_named
+from planner.runtime.transports.peers_file import Header, Peer, Webhooks, agent_named
 from planner.runtime.webhooks.signatures import Verifier, header_value
 from planner.runtime.wire import envelope, term_json
 from planner.runtime.wire.term_json import Malformed
@@ -53,16 +53,13 @@ class WebhookReader:
         self._matches = [source.split(".") for source in (matches if isinstance(matches, list) else [matches])]
         for plan in plans:
             self.add_plan(plan)
-        self._check(plans[0].theory)
+        if self.kinds:  # or the peers' file was written for another plan
+            self._check(plans[0].theory)
 
     @property
     def names_conversations(self) -> bool:
         """Whether the key of a webhook is the id of its conversation."""
         return not self._matches
-
-    @property
-    def kinds_without_id(self) -> list[str]:
-        return [kind.message for kind in self.kinds.values() if not kind.id]
 
     def add_plan(self, plan: Plan) -> None:
         """The kinds of an earlier plan, which some conversations still follow, come after those known so far."""
@@ -157,6 +154,26 @@ class WebhookReader:
                 yield from _keys(t.plain(message.args[-1]), fields)
 
 
+def webhook_readers(
+    peers: Mapping[str, Peer], plans: Sequence[Plan], can_come: bool, warn: Callable[[str], None]
+) -> dict[str, WebhookReader]:
+    """Warns where a plan would wait in vain, or take one webhook twice."""
+    readers = {name: WebhookReader(name, peer.webhooks, plans) for name, peer in peers.items() if peer.webhooks}
+    for name, reader in readers.items():
+        if not reader.kinds:
+            warn(f"the plan waits for no webhook of {name}, so each is dropped")
+        elif not can_come:
+            warn(f"the plan waits for webhooks of {name}, and none can come without --listen")
+        if without_id := [kind.message for kind in reader.kinds.values() if not kind.id]:
+            warn(f"the webhooks of {name} have no `id`, so each redelivery of {', '.join(without_id)} is a new event")
+    for plan in plans:
+        for name, service in services_of(plan.theory).items():
+            is_awaited = any(pattern.name in service.webhooks for pattern in awaited_patterns(plan))
+            if is_awaited and name in peers and name not in readers:
+                warn(f"the plan waits for webhooks of {name}, but the peers' file has no [peers.{name}.webhooks]")
+    return readers
+
+
 def _letters(kind: str) -> str:
     """`payment.succeeded`, `payment_succeeded` and `paymentSucceeded` are one kind."""
     return "".join(filter(str.isalnum, kind)).casefold()
@@ -166,7 +183,8 @@ def _at(place: str | Header, headers: Mapping[str, str], data: object) -> str | 
     if isinstance(place, Header):
         return _bytes_as_text(header_value(headers, place)) or None
     for field in place.split("."):
-        data = data.get(field) if isinstance(data, dict) else None
+        parts = {str(number): item for number, item in enumerate(data)} if isinstance(data, list) else data
+        data = parts.get(field) if isinstance(parts, dict) else None
     return str(data) if isinstance(data, str | int) and not isinstance(data, bool) else None
 
 

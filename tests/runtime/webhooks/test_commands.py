@@ -56,6 +56,8 @@ def test_a_run_says_why_webhooks_cannot_come(call, run):
     assert "needs a journal" in call(*run, "--no-journal").err
     plan_file(UNRATED.replace("3600", "0"))
     assert "none can come without --listen" in call(*run).err
+    write("peers.toml", Path("peers.toml").read_text().replace("psp.webhooks", "pps.webhooks"))
+    assert "waits for no webhook of pps" in call(*run, "--id", "b").err
 
 
 def test_a_server_opens_a_conversation_for_a_webhook_and_keeps_it_across_a_kill():

@@ -153,11 +153,11 @@ async def test_a_webhook_that_ends_a_wait_during_a_slow_request_leaves_the_next_
 async def test_kinds_ids_and_conversations_may_be_told_in_other_ways(psp, caplog):
     settings = """scheme = "standard"
         secret = { file = "secret" }
-        conversation = ["data.order", { header = "X-Order" }]
+        conversation = ["data.orders.1", { header = "X-Order" }]
         kind = { header = "X-Kind" }
         kinds = { "paid/ok" = "payment_succeeded" }"""
     async with Shop(psp, webhooks=settings) as shop:
-        headers, body = signed({"type": "", "data": {"payment": "", "amount": 3, "order": 17}})
+        headers, body = signed({"type": "", "data": {"payment": "", "amount": 3, "orders": [0, 17]}})
         assert await shop.webhook("psp", headers | {"x-kind": "paid/ok"}, body) == 200
         await shop.order("17")
         headers, body = event("other")
@@ -195,6 +195,7 @@ async def test_a_key_stays_with_the_first_open_conversation_that_has_it(stub, ca
         (("created.id", "$crd"), r"did you mean `\$card`"),
         (("scheme", 'kinds = { x = "paid" }\nscheme'), "no message `paid`"),
         (("scheme", 'kind = ""\nscheme'), "`kind` must tell"),
+        (('"standard"', '"hmac"\nheader = "X-Signature"'), "missing required field `kind`"),
         (('conversation = "data.payment"', ""), "`conversation`"),
         (('file = "secret"', 'env = "NO_SUCH_SECRET"'), "its variable is not set"),
     ],

@@ -26,7 +26,7 @@ def digest(content, algorithm="sha256"):
 
 def verifier(settings, *secrets):
     files = ", ".join(f'{{ file = "{write(f"secret{n}", secret)}" }}' for n, secret in enumerate(secrets))
-    table = f'[peers.psp.webhooks]\nconversation = "id"\nsecret = [{files}]\n{settings}'
+    table = f'[peers.psp.webhooks]\nconversation = "id"\nkind = ""\nsecret = [{files}]\n{settings}'
     return Verifier("psp", read_peers(write("peers.toml", table), {})["psp"].webhooks)
 
 
