@@ -1,8 +1,9 @@
 """The inbox: brings each message from outside to its conversation, or holds it in the journal until that can be done.
 
 Invariant: a message that has been acknowledged is on disk, either among its conversation's entries or among the held
-messages, and moves from these to those in one transaction. A conversation takes each id once. So a crash loses no
-message and repeats none, and any process on the journal may take a message for a conversation that another one has.
+messages, and moves from these to those in one transaction. A conversation takes each id once, and a redelivery goes to
+the conversation that had the first, even if its key has passed to another since. So a crash loses no message and
+repeats none, and any process on the journal may take a message for a conversation that another one has.
 """
 
 from __future__ import annotations
@@ -71,7 +72,8 @@ class Inbox:
                 return await self.post(message, key)
             self._require_running()
             key = self._held.key(peer, key)
-            return await self._post(message, key, self._held.conversation_of(key))
+            taken_by = self._held.conversation_of(self._delivery_key(message))
+            return await self._post(message, key, taken_by or self._held.conversation_of(key))
         except Dropped as why:
             return Outcome(200, f"dropped, as {why}", is_lost=True)
         except Refusal as refusal:
@@ -125,7 +127,12 @@ class Inbox:
             self._learn(driver, reader, keys)
         self._drain(driver)
 
+    def _delivery_key(self, message: Message) -> str:
+        return self._held.key("delivery", show(message.term.args[0]), message.id)
+
     def _on_message(self, driver: Driver, message: Message) -> None:
+        if message.deferrable and show(message.term.args[0]) in self.readers:
+            self._held.route(self._delivery_key(message), driver.durable.state.id)
         for reader in self.readers.values():
             if keys := list(reader.keys_in(message.term)):
                 self._learn(driver, reader, keys)

@@ -128,7 +128,9 @@ class WebhookReader:
         delivery = _at(kind.id, headers, data) if kind.id else secrets.token_hex(16)
         if not delivery or len(delivery) > limits.ID_CHARACTERS:
             raise Refusal(400, f"it needs a delivery id of at most {limits.ID_CHARACTERS:,} characters")
-        return Message(term, f"webhook/{delivery}", deferrable=True), key
+        # Some peers give one id to all events of a payment. A kind in a header is not signed, so it does not count.
+        signed_kind = kind.message if isinstance(self._settings.kind, str) else ""
+        return Message(term, f"webhook/{signed_kind}/{delivery}", deferrable=True), key
 
     def _kind_of(self, headers: Mapping[str, str], data: object) -> _Kind:
         settings = self._settings

@@ -1,3 +1,4 @@
+import hmac
 import itertools
 import json
 import shutil
@@ -185,6 +186,35 @@ async def test_a_key_stays_with_the_first_open_conversation_that_has_it(stub, ca
         await shop.reaches("ship", "c")
         assert steps(await shop.status("b")) == SALE[:2]
     assert "the conversations b and a match the same webhooks of psp" in caplog.text
+
+
+async def test_a_redelivery_is_not_taken_again_by_the_next_conversation_with_its_key(stub):
+    shop = Shop(stub(lambda envelope: orders.psp({"conversation_id": "a"})))
+    async with shop:
+        await shop.webhook("psp", *event("succeeded", amount=1, delivery="held at first"))
+        await shop.order("a")
+        await shop.webhook("psp", *event("succeeded", amount=2, delivery="never read"))
+        assert await shop.finish("a")
+    async with shop:
+        await shop.order("b")
+        for amount, delivery in enumerate(["held at first", "never read", "new"], 1):
+            assert await shop.webhook("psp", *event("succeeded", amount=amount, delivery=delivery)) == 200
+        await shop.reaches("ship", "b")
+    assert shop.shipped == [1, 3]
+
+
+async def test_two_kinds_with_one_id_are_two_events(psp):
+    async with Shop(
+        psp, webhooks=f'{WEBHOOKS}\nid = "data.payment"'.replace('"standard"', '"github"\nkind = "type"')
+    ) as shop:
+        await shop.order()
+        for kind in ("succeeded", "succeeded", "settled"):
+            body = event(kind)[1]
+            signature = hmac.digest(SECRET.encode(), body, "sha256").hex()
+            assert await shop.webhook("psp", {"X-Hub-Signature-256": f"sha256={signature}"}, body) == 200
+        await shop.deliver("a", "buyer", "rating", 5)
+        result = await shop.result("a")
+    assert (steps(result), result.set_aside) == (SALE, [])
 
 
 @pytest.mark.parametrize(
