@@ -34,8 +34,8 @@ def from_python(theory: Theory, given: Mapping[str, object], query: Query | None
     for name, declared in theory.inputs.items():
         try:
             value = term_python.from_python(given[name], theory.has_json)
-        except Malformed:
-            raise _ill_typed(declared) from None
+        except Malformed as problem:
+            raise _ill_typed(declared, str(problem)) from None
         found[name] = _checked(
             theory, declared, term_python.as_declared(value, types.Pick(Var("_"), declared.type).term)
         )
@@ -123,7 +123,6 @@ def _checked(theory: Theory, declared: Input, value: Term) -> Term:
     return value
 
 
-def _ill_typed(declared: Input) -> DylogError:
-    return DylogError(
-        Diagnostic(f"the value given for ${declared.name} is not of its type, {declared.type}", declared.span)
-    )
+def _ill_typed(declared: Input, hint: str | None = None) -> DylogError:
+    problem = f"the value given for ${declared.name} is not of its type, {declared.type}"
+    return DylogError(Diagnostic(problem, declared.span, hint))

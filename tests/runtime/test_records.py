@@ -33,6 +33,23 @@ def test_records_pass_between_the_wire_and_python(call, stub):
     assert "$buyer.address.city" in history and not [word for word in ("Ulm", "7731") if word in history]
 
 
+def test_an_echo_of_a_field_of_an_input_is_masked_in_a_fresh_value_and_in_a_key(stub):
+    spec = """agent me. input buyer: {account: int, email: text}. message ask(From, To, Body).
+    message got(From, To, Body). got(shop, self, Body) gives fresh Body.id.
+    query q: do ask(self, shop, $buyer); got(shop, self, Body: {id: int, seen: map of int})."""
+    echo = {"{}": {"id": 90210777, "seen": {"{}": {"ann@x": 1}}}}
+    shop = stub(lambda envelope: {"messages": [{"performative": "got", "content": [echo]}]})
+    buyer = {"account": 90210777, "email": "ann@x"}
+    result = planner.run(planner.Plan.read(plan_file(spec)), inputs={"buyer": buyer}, peers={"shop": shop.url})
+    assert result.trace[1] == 'got(shop, me, {id: $buyer, seen: {"…": …}})'
+
+
+def test_a_float_is_refused_with_the_reason():
+    plan = planner.plan(planner.load(text="agent me. input fee: decimal. local f(_). query q: do f($fee)."))
+    with pytest.raises(DylogError, match=r"a Decimal.* not float"):
+        planner.run(plan, inputs={"fee": 29.9}, actions={"f": print}, journal=False)
+
+
 def test_a_reply_that_is_not_of_its_type_is_not_taken(call, stub):
     shop = stub(lambda envelope: {"messages": [{"performative": "offer", "content": [{"{}": {"id": "q1"}}]}]})
     actions = {"look": lambda: pytest.fail("the plan went on"), "keep": print}

@@ -6,10 +6,12 @@ they are left out wherever there is anything to hide. `scrub` is a last net, for
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from planner.importers.arazzo import binding_of
 from planner.importers.services import services_of
 from planner.model.ast.theory import Theory
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, quote, show
@@ -20,11 +22,13 @@ from planner.model.step.events import Event
 # A shorter value turns up by chance, and masking it there would give it away.
 _SHORTEST_MASKED = 6
 _TEXT = Struct("<text>")
+_FURTHER_FIELDS = {"…": Struct("…")}
 
 
 class Mask:
     def __init__(self, theory: Theory, inputs: Mapping[str, Term], secret_places: SecretPlaces) -> None:
-        self.of_workflow, values = binding_of(theory) is not None, list(inputs.items())
+        self.of_workflow = binding_of(theory) is not None
+        values = [(name, part) for name, value in inputs.items() for part in t.subterms(value)]
         self._has_services = self.of_workflow or bool(services_of(theory))
         self._theory, self._open = theory, not (inputs or secret_places or self._has_services)
         self.secret_places = secret_places
@@ -38,9 +42,7 @@ class Mask:
             for name, v in values
             if isinstance(v, int | Fixed | str)
         }
-        self._written = written = (
-            "\n".join([source.text for source in theory.sources]) if spelt or self._has_services else ""
-        )
+        self._written = written = "" if self._open else "\n".join([source.text for source in theory.sources])
         # The same goes for a value that the spec itself spells out.
         self._names = {v: name for v, name in spelt.items() if len(v) >= _SHORTEST_MASKED and v not in written}
         self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
@@ -50,7 +52,28 @@ class Mask:
         return self._values.sub(lambda found: self._names[found[0]], text) if self._names else text
 
     def event(self, event: Event) -> str:
-        return self.scrub((_discreet(event, self._written) if self._has_services else event).text())
+        if self._has_services or (self._theory.has_json and not self._open):
+            term = self._discreet(event.term)
+            assert isinstance(term, Struct)
+            event = event._replace(term=term, outcome=event.outcome and self._discreet(event.outcome))
+        return self.scrub(event.text())
+
+    def _discreet(self, term: Term) -> Term:
+        """Responses hold tokens, and the keys of a map may be anything. What the spec spells out is no secret."""
+        value = t.peel(term)
+        if t.is_masked(term) or not isinstance(value, Struct | str):
+            return term
+        if isinstance(value, str):
+            return _TEXT if self._has_services and quote(value) not in self._written else term
+        parts = Struct(value.name, tuple(map(self._discreet, provenance.arguments(term))))
+        if not t.is_record(parts):
+            return parts
+        fields = records.fields_of(parts)
+        named = {name: part for name, part in fields.items() if self._is_spelt_out(name)}
+        return parts if len(named) == len(fields) else records.record(named | _FURTHER_FIELDS)
+
+    def _is_spelt_out(self, field: str) -> bool:
+        return field in _words(self._written) or quote(field) in self._written
 
     def message(self, message: Term) -> str:
         """One that the plan has not taken, so that nothing is known of where its parts come from."""
@@ -78,20 +101,9 @@ class Mask:
         return self._open and not any(map(t.is_masked, t.subterms(step)))
 
 
-def _discreet(event: Event, written: str) -> Event:
-    """Responses hold tokens, and may echo a credential. A text that the spec has `written` out is no secret."""
-
-    def hidden(term: Term) -> Term:
-        value = t.peel(term)
-        if t.is_masked(term) or not isinstance(value, Struct | str):
-            return term
-        if isinstance(value, str):
-            return term if quote(value) in written else _TEXT
-        return Struct(value.name, tuple(map(hidden, provenance.arguments(term))))
-
-    term = hidden(event.term)
-    assert isinstance(term, Struct)
-    return event._replace(term=term, outcome=event.outcome and hidden(event.outcome))
+@lru_cache(maxsize=16)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text))
 
 
 def _short(text: str) -> str:
