@@ -74,7 +74,8 @@ class WorkflowTransport:
         ledger = RequestLedger(job)
         try:
             http_call, request = self._request(job)
-            result = await self._client.send(ledger.admit(request), http_call.milliseconds / 1000, http_call.server)
+            seconds = http_call.milliseconds / 1000
+            result = await self._client.send(job, ledger.admit(request), seconds, http_call.server)
         except Unsendable as problem:
             return Failure("failed", str(problem))
         if isinstance(result, Failure):

@@ -29,6 +29,7 @@ class Job(msgspec.Struct, frozen=True):
     hold: int = 0  # how many seconds a poll may be kept waiting
     has_json: bool = False  # whether a function takes and gives dicts and None
     is_repeat: bool = False  # whether an earlier attempt may have arrived
+    since: float | None = None  # a time before which no attempt can have arrived
 
     def __repr__(self) -> str:
         return f"<Job {self.kind} {self.message.id}>"
@@ -57,6 +58,7 @@ class Failure(msgspec.Struct, frozen=True, tag="trouble"):
     reason: str
     remark: str = ""
     retry_after: float = 0
+    is_final: bool = False  # of a doubt: the job is not repeatable any more
 
     def __repr__(self) -> str:
         return f"<Failure {self.kind}: {self.reason}>"

@@ -33,6 +33,7 @@ class DurableState:
     __slots__ = (
         "answers",
         "began",
+        "began_at",
         "credentials",
         "kept",
         "overdue",
@@ -48,6 +49,7 @@ class DurableState:
         self.state, commands = core.begin(role, conversation, lenient=opened.served)
         self.seed, self.since = opened.seed, time  # `since`: when the current order was given
         self.began = False  # whether an attempt at that order may have arrived
+        self.began_at = time  # before which none can have
         self.trace: list[events.Event] | None = [] if traced else None
         self.set_aside: list[SetAside] | None = [] if traced else None
         self.credentials: dict[Term, str] = {}
@@ -71,15 +73,15 @@ class DurableState:
             self.overdue[order.message.id] = self.job()
             entry = _DONE
         elif not isinstance(entry, core.Event):
-            self._apply_engine_entry(entry)
+            self._apply_engine_entry(entry, time)
             return ()
         self.state, commands = core.step(self.state, entry)
         self._apply_commands(commands, time)
         return commands
 
-    def _apply_engine_entry(self, entry: Entry) -> None:
+    def _apply_engine_entry(self, entry: Entry, time: float) -> None:
         if isinstance(entry, entries.Began | entries.Missed):
-            self.began = isinstance(entry, entries.Began)
+            self.began, self.began_at = isinstance(entry, entries.Began), time
         elif isinstance(entry, entries.Admitted):
             self.credentials[entry.agent] = entry.credential
         elif isinstance(entry, entries.Answered):
@@ -97,7 +99,7 @@ class DurableState:
                 if command.why == "unexpected":
                     self.refused[command.message.term.args[0]] = command.message
             else:
-                self.since, self.began = time, False
+                self.since, self.began, self.began_at = time, False, time
 
     @property
     def finished(self) -> bool:
@@ -144,7 +146,8 @@ class DurableState:
     def _to_peer(self, kind: Literal["send", "poll"], message: Message, hold: int = 0) -> Job:
         peer = message.term.args[1]
         memo = self.answers[peer].memo if peer in self.answers else ""
-        return Job(kind, self.state.id, message, self.seed, self.state.channel(peer).received, memo, hold)
+        received = self.state.channel(peer).received
+        return Job(kind, self.state.id, message, self.seed, received, memo, hold, since=self.began_at)
 
     def admits(self, agent: Term, credential: str) -> bool:
         """A served conversation is closed to all but its opener and the agents that its plan brings in."""

@@ -8,7 +8,7 @@ journal that a call has begun before it leaves, so the rule also holds across a 
   answer is `doubt`. `transports.http.failure_for_status` sorts the HTTP statuses.
 - It says that a job is repeatable only if this very request carries a key by which the peer deduplicates, or is
   idempotent by its HTTP method or by the user's word. The key is the same at each attempt, and never goes with
-  another payload.
+  another payload. Once the peer may have forgotten the key, it sends no repeat, and reports a final doubt.
 
 A result that is in doubt says nothing on whether the call had its effect. Only the user can settle that.
 A step that a plan itself takes again, as a workflow's `retry` does, is a new call: the proof counts it, not this loop.
@@ -54,6 +54,7 @@ async def deliver(
         if isinstance(result, Receipt) or result.kind == "failed":
             break
         may_have_arrived = may_have_arrived or result.kind == "doubt"
+        repeatable = repeatable and not result.is_final
         pause = pause_after(result, may_have_arrived)
         if pause is None or result.kind == "blocked" or (may_have_arrived and not repeatable):
             break

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+import time
 from typing import NamedTuple
 
 import aiohttp
@@ -17,7 +18,7 @@ from planner.importers.openapi.description import IDEMPOTENT_METHODS
 from planner.importers.openapi.parameter_styles import Unsendable, as_text
 from planner.importers.openapi.pointers import Json
 from planner.model.diagnostics import DylogError
-from planner.runtime.core.effects import Failure
+from planner.runtime.core.effects import Failure, Job
 from planner.runtime.rest.request import Request, Response
 from planner.runtime.transports.http import UNREADABLE_HEADERS, connection_failure, new_session, read_body
 from planner.runtime.transports.peers_file import Peer
@@ -58,8 +59,13 @@ class RestClient:
         if self._session:
             await self._session.close()
 
-    async def send(self, request: Request, seconds: float, server: str = "") -> Response | NoResponse | Failure:
-        """A Failure never left. `server` is called if the peer has no address. Raises Unsendable."""
+    async def send(
+        self, job: Job, request: Request, seconds: float, server: str = ""
+    ) -> Response | NoResponse | Failure:
+        """With a Failure this attempt never left. `server` is called if the peer has no address. Raises Unsendable."""
+        relies_on_key = job.is_repeat and request.method not in IDEMPOTENT_METHODS
+        if relies_on_key and job.since is not None and time.time() - job.since > self._peer.key_lifetime:
+            return Failure("doubt", "it got no answer, and the peer may have forgotten its key by now", is_final=True)
         url, body = URL((self._peer.url or server).rstrip("/") + request.target, encoded=True), request.body
         if self._session is None:
             # A kept connection that the server has just closed would fail a step for nothing.

@@ -44,7 +44,7 @@ class RestTransport:
         ledger = RequestLedger(job)
         try:
             request = ledger.admit(self._request(job))
-            response = await self._client.send(request, self._seconds)
+            response = await self._client.send(job, request, self._seconds)
         except Unsendable as problem:
             return Failure("failed", str(problem))
         if isinstance(response, Failure):

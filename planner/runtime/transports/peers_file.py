@@ -118,6 +118,7 @@ class Peer(msgspec.Struct, forbid_unknown_fields=True):
     credentials: dict[str, str | Secret] = {}  # of an imported service, by security scheme
     ca_file: str | None = None
     deduplicates: bool | None = None
+    key_lifetime: Annotated[float, msgspec.Meta(gt=0)] = 86_400  # seconds for which it knows an idempotency key
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = 60
     protocol: str | None = None
     ontology: str | None = None

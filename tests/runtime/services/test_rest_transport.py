@@ -1,6 +1,7 @@
 """Plans that call an imported service, against a loopback server that speaks only JSON."""
 
 import base64
+import time
 from pathlib import Path
 
 import pytest
@@ -123,6 +124,26 @@ def test_without_a_key_a_lost_response_is_a_doubt(run, dylog, server, parameters
     assert "was not repeated" in done.out + done.err
     assert (dylog("resume", "c").status, server.calls) == (done.status, ["pay"])
     assert (dylog("resume", "c", "--in-doubt=again").status, server.calls) == (0, ["pay", "pay"])
+
+
+def test_a_key_that_the_peer_may_have_forgotten_is_not_relied_on(run, dylog, server, monkeypatch):
+    describe(PAY | {"parameters": [KEY]})
+    server.script["pay"] = [HANG_UP]
+    run(call("pay", "{body: {n: 1}}"), "--patience=0")
+    now = time.time
+    for hours, attempts, said in [(23, 2, "stalled"), (25, 2, "may have forgotten its key")]:
+        monkeypatch.setattr(time, "time", lambda hours=hours: now() + hours * 3600)
+        done = dylog("resume", "c", "--patience=0")
+        assert (len(server.calls), said in done.out + done.err) == (attempts, True), done
+    server.script["pay"] = [(200, {"id": "a"})]
+    assert (dylog("resume", "c", "--in-doubt=again").status, len(server.calls), len(set(keys(server)))) == (0, 3, 1)
+
+
+def test_the_names_of_fields_in_a_response_are_shown_only_if_the_spec_has_them(run, dylog, server):
+    describe(PAY)
+    server.script["pay"] = [(200, {"id": "a", "sesame": None}), (500, {"id": {"open sesame": 1}})]
+    done = run("; ".join(["pay(self, psp, {body: {n: 1}}); pay_reply(psp, self, _, _)"] * 2))
+    assert '200, {id: <text>, "…": …}' in done.out and "sesame" not in done.out + dylog("history", "c").out
 
 
 def test_the_specs_own_key_never_goes_with_another_payload(run, server):
