@@ -58,6 +58,8 @@ class SyntaxWriter:
     def _name(self, symbol: Symbol) -> Term:
         if isinstance(symbol, FunctionCall):
             raise Undecided(_UNWRITABLE)
+        if symbol in self.paths.flags:  # its path gives the field's value, which is not that number
+            raise Undecided("a plan would have to remember whether an optional field was there")
         return self.paths.term(symbol, self.register)
 
     def condition(self, guard: Guard, beliefs: Mapping[Symbol, Term]) -> Condition:

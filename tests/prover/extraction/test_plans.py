@@ -191,3 +191,10 @@ def test_values_of_one_name_are_told_apart_by_their_senders(program, guard):
 def test_a_value_that_the_spec_does_not_name_gets_no_register():
     (arm,) = planned("query q: do offer(ann, self, _).").plan.graph.nodes[0].arms
     assert (arm.pattern.args[2].name, arm.binds) == ("_", ())
+
+
+def test_a_plan_may_test_an_optional_field_of_a_record_that_came_in_either_of_two_places():
+    planning = planned("""message got(From, To, Body: {note?: text}).
+        query q: do (got(ann, self, P); no(self, ann) | offer(bob, self, _); got(ann, self, P)); offer(bob, self, _);
+        (?P.note = null; no(self, bob) | ?P.note != null; take(self, bob, P.note)).""")
+    assert planning.status == "found"
