@@ -133,7 +133,9 @@ class Relay:
         return method in self._conversation.policy.tools
 
     def _is_listed(self, tool: Object) -> bool:
-        return self._conversation.is_observing or not self._settings.tools.fault(tool["name"], tool)
+        if fault := self._settings.tools.fault(tool["name"], tool):
+            self._settings.report(f"warning: {tool['name']} cannot be called: {fault}")
+        return self._conversation.is_observing or not fault
 
     async def _notify_server(self, context: Context, method: str, params: Params) -> None:
         if method in _TO_SERVER and self._server:

@@ -73,10 +73,13 @@ async def serve_stdio(settings: Settings, connect: Connect, conversation: str | 
 
     # Never closed, since a thread may still be reading it when the server leaves.
     stdin = cast("Any", lines(os.fdopen(os.dup(0), "rb", closefd=False)))
-    with anyio.CancelScope() as scope:
-        async with stdio_server(stdin) as streams:
-            has_client_left = await Relay(settings, streams, connect, is_rounded, conversation).run()
-            scope.deadline = anyio.current_time() + 0.5  # for the last answers to be written
+    try:
+        with anyio.CancelScope() as scope:
+            async with stdio_server(stdin) as streams:
+                has_client_left = await Relay(settings, streams, connect, is_rounded, conversation).run()
+                scope.deadline = anyio.current_time() + 0.5  # for the last answers to be written
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
     return has_client_left
 
 

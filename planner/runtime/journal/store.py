@@ -265,7 +265,10 @@ class Journal:
         if name.startswith(_SOCIETY):
             raise DylogError("that is a society, which only `dylog resume` takes up")
         if name.startswith(GUARD):
-            raise DylogError("that conversation is a guard's, which only `dylog guard --id` takes up")
+            hint = "here, `--in-doubt again` lets its calls that are in doubt be made again"
+            raise DylogError(
+                Diagnostic("that is a guard's conversation, which only `dylog guard --id` takes up", hint=hint)
+            )
         with self.reporting():
             if not name.startswith(_EMBEDDED):
                 return plan_runner_codec.unpack(self.stored(name))

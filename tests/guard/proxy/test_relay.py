@@ -85,7 +85,10 @@ async def test_an_observer_logs_and_stops_nothing():
         assert [await told(client, *call) for call in [ANN, ("cancel_order", {"id": "o2"}), ("wipe", {})]] == [None] * 3
         assert (await client.read_resource("help://returns")).contents
     assert shop.orders["o2"].status == "cancelled"
-    assert [line.split(": ")[:2] for line in log] == [["cancel_order", "denied"], ["an unknown tool", "denied"]]
+    assert [line.split(": ")[:2] for line in log if "warning" not in line] == [
+        ["cancel_order", "denied"],
+        ["an unknown tool", "denied"],
+    ]
 
 
 def with_sampling(shop):
