@@ -23,7 +23,7 @@ def test_a_named_conversation_goes_on_and_no_value_is_in_clear(call):
     shop = Shop()
     assert anyio.run(converse, shop, "c", MAIL, ANN, ("cancel_order", {"id": "o1"}), REFUND) == [None] * 4
     again, mail, cancel = anyio.run(converse, shop, "c", REFUND, MAIL, ("cancel_order", {"id": "o4"}))
-    assert ("only once" in again, "Nothing is mailed" in mail, cancel) == (True, True, None)
+    assert ("only once" in again, "No address is mailed" in mail, cancel) == (True, True, None)
     shown = call("history", "c").out
     assert "refund: allowed" in shown and "refund: ok" in shown and "refund: denied: An order is refunded" in shown
     stored = b"".join(path.read_bytes() for path in Path().glob("journal.db*") if path.is_file())
