@@ -84,6 +84,7 @@ def _with_services(load_with: Callable[[Importer], Theory]) -> Theory:
 
     theory = load_with(importer)
     made = services.imported_source(theory.sources)
+    warnings += services.counted_without_id(theory, theory.queries.values())
     return _with_warnings(theory, [made], dict.fromkeys(warnings)) if made else theory
 
 

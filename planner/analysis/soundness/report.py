@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from planner.analysis.engines import findings
 from planner.analysis.soundness import agent_layers, arazzo_gaps, executor_bounds
+from planner.importers.services import counted_without_id
 from planner.language import assumptions
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Diagnostic
@@ -65,4 +66,5 @@ def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], 
 def _assumptions(problem: Problem) -> tuple[Diagnostic, ...]:
     theory, query = problem.theory, problem.query
     listed = [*assumptions(theory, query), *agent_layers.assumptions(theory, query, of_plan=problem.plan is not None)]
+    listed += counted_without_id(theory, [query])
     return tuple(arazzo_gaps.restated(theory, query, listed))

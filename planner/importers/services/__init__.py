@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from planner.importers.arazzo.markers import IMPORTED
-from planner.model.ast.theory import Theory
-from planner.model.diagnostics import Source
+from planner.model.ast.theory import Counted, Query, Theory, atoms
+from planner.model.diagnostics import Diagnostic, Source
+from planner.model.semantics.context import conditions
 
 if TYPE_CHECKING:
     from planner.importers.services.binding import Service
@@ -28,3 +29,18 @@ def services_of(theory: Theory) -> Mapping[str, Service]:
     from planner.importers.services import binding
 
     return binding.read(source)
+
+
+def counted_without_id(theory: Theory, queries: Iterable[Query]) -> list[Diagnostic]:
+    """An assumption for each counted webhook whose description shows no way to tell a redelivery from a new event."""
+    if not theory.counted:
+        return []
+    services = services_of(theory).values()
+    kinds = {(name, 3) for service in services for name, hook in service.webhooks.items() if not hook.delivery_id}
+    read = [atom for query in queries for condition in conditions(theory, query) for atom in atoms(condition)]
+    places = {atom.key[0]: atom.span for atom in reversed(read) if isinstance(atom, Counted) and atom.key in kinds}
+    hint = "name its `id` in the peers' file, or count a fluent that holds each event under a key of its own"
+    return [
+        Diagnostic(f"`{name}` has no delivery id, so it is taken never to be delivered twice", span, hint, "warning")
+        for name, span in sorted(places.items())
+    ]

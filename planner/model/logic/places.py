@@ -9,7 +9,7 @@ reads, as in the decision procedure for the array property fragment (Bradley, Ma
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 from planner.model.diagnostics import Undecided
@@ -133,14 +133,18 @@ class Total(_Fold):
 
     def _may_fall(self, call: FunctionCall) -> Guard:
         """Whether some amount is negative."""
+        return self._for_some(call, lambda amount: negate(at_most(ZERO, amount)))
+
+    def _for_some(self, call: FunctionCall, test: Callable[[Sum], Guard]) -> Guard:
         place = Place(call.newest + 1, self._at(call, ZERO)[0])
         _, guard, amount = self._at(call, Sum.of(place))
-        return for_some(place, all_of([place.exists, guard, negate(at_most(ZERO, amount))]))
+        return for_some(place, all_of([place.exists, guard, test(amount)]))
 
     def facts(self, call: FunctionCall) -> Guard:
         value, start, (size, _, amount) = Sum.of(call), call.number(-1), self._at(call, Sum.of(_PLACE))
         is_past = at_most(size, start)
         found = [either(negate(is_past), equal(value, ZERO)), either(self._may_fall(call), at_most(ZERO, value))]
+        found.append(either(self._for_some(call, lambda _: True), equal(value, ZERO)))
         if not amount.terms and amount.constant > 0:
             found.append(either(is_past, at_most(value, size.plus(start, -1).times(amount.constant))))
         return all_of(found)

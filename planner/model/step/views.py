@@ -7,7 +7,7 @@ totals, which are read here. The analyses say which solutions a step can change:
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import cast
 
@@ -30,6 +30,7 @@ from planner.model.semantics.store import TOTAL
 from planner.model.semantics.unification import need_number
 
 TOTAL_VALUE = Var("total ")
+_MAX_DEPTH = 4  # of rules that call rules
 
 
 @dataclass(eq=False)
@@ -111,17 +112,65 @@ def _matched(term: Term) -> set[Var]:
     return {term} if isinstance(term, Var) else set()
 
 
-def finds_keys(condition: n.Condition, keys: Collection[Var]) -> bool:
-    """Whether the condition means the same if it is left to find the keys: none is first met under `not`."""
-    if isinstance(condition, n.Or):
-        return all(finds_keys(part, keys) for part in condition.conditions)
-    if not isinstance(condition, n.And):
-        return set(keys).intersection(t.variables(*n.terms_in(condition))) <= binds(condition)
-    for part in condition.conditions:
-        if not finds_keys(part, keys):
+def finds_keys(theory: n.Theory, condition: n.Condition | None, keys: Collection[Var], depth: int = 0) -> bool:
+    """Whether the condition means the same if it is left to find the keys: each is first met where it is matched."""
+    bound = _bound_after(theory, condition, set(keys), set(), depth) if condition else set()
+    return bound is not None and bound.issuperset(keys)
+
+
+def _bound_after(theory: n.Theory, part: n.Condition, keys: set[Var], bound: set[Var], depth: int) -> set[Var] | None:
+    if isinstance(part, n.Or):
+        ways = [_bound_after(theory, each, keys, bound, depth) for each in part.conditions]
+        return None if None in ways else set.intersection(*cast(list[set[Var]], ways))
+    if isinstance(part, n.And):
+        for each in part.conditions:
+            if (more := _bound_after(theory, each, keys, bound, depth)) is None:
+                return None
+            bound = more
+        return bound
+    wanted = (keys - bound).intersection(t.variables(*n.terms_in(part)))
+    return bound | binds(part) if not wanted or _matches(theory, part, wanted, bound, depth) else None
+
+
+def _matches(theory: n.Theory, atom: n.Condition, wanted: set[Var], bound: set[Var], depth: int) -> bool:
+    """Whether the atom gives these variables each value for which it holds."""
+    if isinstance(atom, n.Compare):
+        ways = {"=": [(atom.left, atom.right), (atom.right, atom.left)], "in": [(atom.left, atom.right)]}
+        return any(bound.issuperset(t.variables(b)) and _is_pattern(a, wanted) for a, b in ways.get(atom.operator, ()))
+    if not (isinstance(atom, n.Holds) and isinstance(goal := atom.term, Struct) and _is_pattern(goal, wanted)):
+        return False
+    for rule in theory.rules.get(goal.key, ()):
+        heads = [
+            own for own, arg in zip(rule.head.args, goal.args, strict=True) if not bound.issuperset(t.variables(arg))
+        ]
+        own = set(t.variables(*heads))
+        if depth > _MAX_DEPTH or not (
+            _is_pattern(rule.head, own) and finds_keys(theory, rule.condition, own, depth + 1)
+        ):
             return False
-        keys = set(keys) - binds(part)
-    return True
+    return goal.name.isidentifier() and goal.name not in t.MODALS
+
+
+def _is_pattern(term: Term, wanted: set[Var]) -> bool:
+    """Whether none of the variables stands in a part that has to be worked out."""
+    if not isinstance(term, Struct) or wanted.isdisjoint(t.variables(term)):
+        return True
+    return _is_written_out(term) and all(_is_pattern(arg, wanted) for arg in term.args)
+
+
+def _is_written_out(term: Struct) -> bool:
+    return term.name.isidentifier() or term.name in (t.CONS, t.REST) or t.is_record(term)
+
+
+def as_set(aggregate: n.Aggregate) -> n.Aggregate:
+    """With each event once, however often it has occurred."""
+
+    def once(part: n.Condition) -> n.Condition:
+        if isinstance(part, n.And | n.Or):
+            return replace(part, conditions=tuple(map(once, part.conditions)))
+        return n.Holds(part.term, part.span) if isinstance(part, n.Counted) else part
+
+    return replace(aggregate, condition=once(aggregate.condition))
 
 
 def occurrences_joined(condition: n.Condition) -> int:
@@ -185,7 +234,8 @@ class Changes:
 
     def touching(self, condition: n.Condition | None) -> Iterator[tuple[n.Condition, Env]]:
         """Each atom that may have changed, with values that the variables of a changed solution must have."""
-        certain = binds(condition) if condition else set()
+        variables = t.variables(*n.terms_in(condition))
+        certain = {var for var in variables if finds_keys(self._context.theory, condition, [var])}
         for atom in n.atoms(condition):
             if isinstance(atom, n.Flow):
                 yield atom, {}
@@ -229,5 +279,4 @@ class Changes:
         """With a variable for each part that has to be worked out."""
         if not isinstance(term, Struct) or not term.flags & (t.UNEVALUATED | t.OPEN):
             return term
-        is_written_out = term.name.isidentifier() or term.name in (t.CONS, t.REST) or t.is_record(term)
-        return Struct(term.name, tuple(map(self._matchable, term.args))) if is_written_out else self._blank()
+        return Struct(term.name, tuple(map(self._matchable, term.args))) if _is_written_out(term) else self._blank()

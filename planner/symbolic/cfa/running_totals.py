@@ -17,7 +17,20 @@ from typing import Literal, NamedTuple, NoReturn, Protocol, cast
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import ZERO, Guard, Sum, Symbol, all_of, any_of, both, equal, negate, unless
+from planner.model.logic.formulas import (
+    ZERO,
+    Guard,
+    Sum,
+    Symbol,
+    all_of,
+    any_of,
+    at_most,
+    both,
+    equal,
+    negate,
+    symbols,
+    unless,
+)
 from planner.model.logic.functions import IF, Function
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Origins, Struct, Term
@@ -34,7 +47,7 @@ from planner.model.step.views import (
     TOTAL_VALUE,
     Changes,
     View,
-    binds,
+    as_set,
     blanked,
     determined,
     finds_keys,
@@ -107,7 +120,14 @@ class RunningTotals:
             raise Undecided(
                 f"the origins of `{aggregate.span.text}` cannot be followed through a loop; only compare it"
             )
-        return [(True, Quantity(self._unknown_value(evaluator, view, keys), view.places).term)]
+        scope = len(self._context.variables)
+        found = aggregates.rows(evaluator, as_set(aggregate), env)  # which also meets the errors that listing would
+        has_any = self._context.some(scope, [(row.guard, row.env) for row in found])
+        if (places := max([0, *[need_decimal(row.amount).places for row in found]])) > view.places:
+            self._refine(view, places=places)
+        value = self._unknown_value(evaluator, view, keys)
+        value = IF(at_most(value, ZERO), Sum.of(1), value) if aggregate.is_count else value
+        return [(True, Quantity(IF(has_any, value, ZERO), view.places).term)]
 
     def _listed(self, evaluator: ConditionEvaluator, aggregate: n.Aggregate, env: Env) -> Cases:
         searches = self._domain.searches
@@ -129,7 +149,9 @@ class RunningTotals:
     def _need_view(self, aggregate: n.Aggregate, env: Env) -> NoReturn:
         view = view_of(self._context, aggregate, env)[0]
         condition = view.aggregate.condition
-        self._refine(view, is_opaque=not (finds_keys(condition, view.keys) and binds(condition).issuperset(view.keys)))
+        if view.keys and self._domain.reads_origins and any(Changes(self._context, ()).touching(condition)):
+            raise Undecided(f"`{aggregate.span.text}` asks about origins, and goes through what a loop piles up")
+        self._refine(view, is_opaque=not finds_keys(self._context.theory, condition, view.keys))
         raise aggregates.Unlisted(f"`{aggregate.span.text}` goes through what a loop piles up")
 
     def _unknown_value(self, evaluator: ConditionEvaluator, view: View, keys: Sequence[Term]) -> Sum:
@@ -140,7 +162,7 @@ class RunningTotals:
         self._domain.exact = False
         whole = Struct("", tuple(keys))
         function = self._functions.setdefault((view, skeleton(whole)), Function())
-        return function(self._value(evaluator, view, ())[0], *[leaf.value for leaf in unknowns_in(whole)])
+        return function(self._value(evaluator, view, ())[0], *_values(whole))
 
     # Updating
 
@@ -198,11 +220,15 @@ class RunningTotals:
             tests = [n.Compare("=", var, value, aggregate.span) for var, value in env.items() if var.name != "_"]
             aggregate = replace(aggregate, condition=n.And((condition, *tests), aggregate.span))
         rows = aggregates.rows(state, aggregate, {v: x for v, x in env.items() if v.name == "_" or not view.is_traced})
-        variables, known = context.release(scope), determined(context.theory, condition, env)
+        released, known = context.release(scope), determined(context.theory, condition, env)
         for row in rows:
             keys = Struct("", tuple([t.plain(context.resolve(key, row.env)) for key in view.keys]))
             chosen: Term = Struct("", (keys, row.values, row.amount))
             guard, has_others = row.guard, cast(Guard, False)
+            variables = [variable for variable in released if variable not in row.places]
+            variables = [variable for variable in variables if variable in symbols([guard, *_values(chosen)])]
+            if (row.places and variables) or blanked(keys, row.places) is not keys:
+                raise Undecided("the items of a list are joined with facts, or have keys of their own")
             if variables:
                 if not known.issuperset(view.keys) and blanked(keys, variables) is not keys:
                     raise Undecided("one step may change the totals of several keys")
@@ -223,7 +249,7 @@ class RunningTotals:
                 )
                 for s in (1, -1)
             ]
-            more, less = [conditional_sum([(r.guard, need_decimal(r.amount)) for r in rows]) for rows in (gained, lost)]
+            more, less = [conditional_sum(list(map(aggregates.summand, rows))) for rows in (gained, lost)]
             if (places := max(more.places, less.places)) > view.places:
                 return self._refine(view, places=places)
             old, via = self._value(state, view, keys)
@@ -307,6 +333,10 @@ class RunningTotals:
                 has_no_negative = unless(row.guard, _has_amount(state, view, "<", keys))
                 for guard, total in view.cases(state, list(keys.values())):
                     yield from when(both(both(has_no_negative, guard), is_ordered(total, row.amount, True)), keys)
+
+
+def _values(term: Term) -> list[Sum]:
+    return [leaf.value for leaf in unknowns_in(term)]
 
 
 def _has_amount(state: ConditionEvaluator, view: View, sign: Literal["<", ">"], env: Env) -> Guard:
