@@ -71,7 +71,8 @@ class Prover:
     def _without_game(self, graph: Graph) -> Planning | None:
         """Where the game may be slow: with loops, with tables, or with many numbers that differ at joins."""
         if graph.heads:
-            return self.follow(as_the_game=graph.exact)
+            # The game would keep a total in a register, and not say what it stands for.
+            return self.follow(as_the_game=graph.exact and not graph.views)
         has_numbers = sum(phi.kind == "int" for at in graph.locations for phi in at.phis) > _MANY
         if not has_numbers and not any(map(_is_table, graph.locations)):
             return None

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from planner.language.patterns import conjuncts, may_match
 from planner.model.ast import theory as n
-from planner.model.ast.rewriting import with_terms
+from planner.model.ast.rewriting import aggregate_with_terms, with_terms
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Var
 
@@ -52,8 +52,34 @@ def _literals(condition: n.Condition, holds: bool) -> Iterator[n.Condition]:
 def _completing(theory: n.Theory, parts: Sequence[n.Condition], within: tuple[Key, ...]) -> Causes:
     """The events that make a conjunction true, by making one of its parts so."""
     for part in parts:
-        for head, before in _causes(theory, part, within):
-            yield head, [*before, *[other for other in parts if other is not part]]
+        others = [other for other in parts if other is not part]
+        for head, before in (*_causes(theory, part, within), *_additions(theory, part, others, within)):
+            # Beside a total, a `done` of the event itself only names the keys, and the first event must be tested too.
+            is_total = any(aggregate for test in before for aggregate in n.aggregates_in(test))
+            yield head, [*before, *[other for other in others if not (is_total and _is_done(other, head))]]
+
+
+def _is_done(test: n.Condition, event: Struct) -> bool:
+    return isinstance(test, n.Holds) and may_match(test.term, Struct(n.DONE[0], (event,)))
+
+
+def _additions(theory: n.Theory, part: n.Condition, others: Sequence[n.Condition], within: tuple[Key, ...]) -> Causes:
+    """The events that give a `count` or a `sum` one more solution, each with when the part would hold with that."""
+    test = part.condition if isinstance(part, n.Not) else part
+    if isinstance(test, n.Aggregating):
+        keys = t.variables(*[term for other in others for term in n.terms_in(other)])
+        for new, after in [_one_more(test, aggregate, keys) for aggregate in test.aggregates]:
+            for head, before in _completing(theory, list(conjuncts(new.condition)), within):
+                yield head, [*before, after if test is part else _negation(after)]
+
+
+def _one_more(test: n.Aggregating, old: n.Aggregate, keys: list[Var]) -> tuple[n.Aggregate, n.Aggregating]:
+    """A solution with variables of its own, and the test with its amount added."""
+    own = {var: Var(var.name, var.index + _APART // 2) for var in t.variables(*n.terms_in(test)) if var not in keys}
+    new = aggregate_with_terms(old, lambda term: t.rename(term, lambda var: own.get(var, var)))
+    total = Struct(t.PLUS, (old.result, new.amount))
+    added = with_terms(test.test, lambda term: t.rename(term, lambda var: total if var == old.result else var))
+    return new, replace(test, test=added)
 
 
 def _causes(theory: n.Theory, atom: n.Condition, within: tuple[Key, ...]) -> Causes:
@@ -71,7 +97,8 @@ def _causes(theory: n.Theory, atom: n.Condition, within: tuple[Key, ...]) -> Cau
     for rule in () if atom.term.key in within else theory.rules.get(atom.term.key, ()):
         call, *body = [_apart(p, len(within) + 1) for p in (replace(atom, term=rule.head), *conjuncts(rule.condition))]
         same = n.Compare("=", next(iter(n.terms_in(call))), atom.term, atom.span)
-        yield from ((head, [same, *before]) for head, before in _completing(theory, body, (*within, atom.term.key)))
+        for head, before in _completing(theory, [same, *body], (*within, atom.term.key)):
+            yield head, [same, *[test for test in before if test is not same]]
     if atom.term.key == n.DONE and isinstance(event := atom.term.args[0], Struct):
         yield event, []
     for law in [law for laws in theory.effects.values() for law in laws if law.sure]:

@@ -26,6 +26,7 @@ from tests.differential.reference.terms import (
 )
 
 ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+SOURCES = "sources"  # among the bindings, while a `count` or a `sum` is worked out
 RULE_DEPTH = 6  # enough for the few facts of a test's spec, and it ends left recursion
 
 
@@ -36,6 +37,8 @@ class State:
     told: frozenset = frozenset()  # (agent, origin)
     wavered: frozenset = frozenset()  # (agent, fluent) where `U[agent] fluent` has changed, so once it did not hold
     clock: object = None  # no reading can be earlier
+    occurred: frozenset = frozenset()  # (event, how many equal ones came before it), for those that are counted
+    unmet: frozenset = frozenset()  # the `before` properties that the last event has broken
 
 
 class Reader:
@@ -60,6 +63,14 @@ class Reader:
                     yield bound
             case ("#compare", sign, left, right):
                 yield from self.compare(sign, fill(left, bound), fill(right, bound), bound)
+            case ("#sum", result, amount, inner):
+                yield bound | {result: self.total(amount, inner, bound)}
+            case ("#unmet", _, _):
+                yield from [bound] * (condition in self.state.unmet)
+            case ("#occurred", event):
+                for past, number in self.state.occurred:
+                    answers = each(event, [past], bound)
+                    yield from (taken_from(answer, (past, number)) for answer in answers)
             case ("#holds", term):
                 yield from self.look_up(fill(term, bound), bound, depth)
             case ("#learns", agent, subject):
@@ -69,6 +80,15 @@ class Reader:
                 senders = {origin[1] for origin in origins(fill(subject, bound)) if origin[0] == "received"}
                 answers = each(agent, senders, bound)
                 yield from (self.on_record(agent, fill(condition, bound), answer) for answer in answers)
+
+    def total(self, amount, condition, bound):
+        """Two answers are one solution if they have the same values, and come from the same occurrences and places."""
+        amounts, named = {}, variables(condition)
+        for answer in self.solve(condition, bound | {SOURCES: frozenset()}):
+            values = tuple(None if variables(value := fill(var, answer)) else plain(value) for var in named)
+            amounts.setdefault((answer[SOURCES], values), []).append(fill(amount, answer))
+        via = origins(("#", *itertools.chain(*amounts.values()), *(fill(var, bound) for var in named)))
+        return mark(sum(bare(same[0]) for same in amounts.values()), via=via)
 
     def on_record(self, agent, condition, answer):
         """What `learns` or `came_from` binds derives from all that the agent was told, and from inputs that name it."""
@@ -82,8 +102,9 @@ class Reader:
         if sign == "=":
             yield from each(left, [right], bound)
         elif sign == "in":
-            for answer in each(left, items(right), bound):
-                yield answer | {var: mark(fill(var, answer), via=origins(left)) for var in variables(left)}
+            for place, item in enumerate(items(right)):
+                for answer in each(left, [item], taken_from(bound, (plain(right), place))):
+                    yield answer | {var: mark(fill(var, answer), via=origins(left)) for var in variables(left)}
         elif (
             (not matches(left, right))
             if sign == "!="
@@ -138,7 +159,8 @@ class Reader:
         for rule in self.spec.rules[key(goal)] if depth < RULE_DEPTH else ():
             _, head, body = renamed(rule)
             if (answer := unify(head, goal, bound)) is not None:
-                yield from self.solve(body, answer, depth + 1)
+                sources = {SOURCES: bound[SOURCES]} if SOURCES in bound else {}
+                yield from (found | sources for found in self.solve(body, answer, depth + 1))
 
     def done(self, agents, positive, event, bound):
         if not positive:
@@ -190,6 +212,10 @@ class Reader:
             return False
         denials = (opposite(belief, self.me) for belief in normal(term, self.me))
         return all(next(self.believed(denial, {}, 0), None) is None for denial in denials)
+
+
+def taken_from(answer, source):
+    return answer | {SOURCES: answer[SOURCES] | {source}} if SOURCES in answer else answer
 
 
 def each(pattern, candidates, bound):

@@ -267,8 +267,26 @@ class Reference:
             if (answer := unify(head, event, {})) is not None:
                 expected += [fill(reply, answer) for reply in replies]
         awaited |= {canonical(("#", plain(event), *expected))} if expected else set()
-        state = State(beliefs, state.done | done, state.told | told, state.wavered | wavered, clock_after(state, event))
+        occurrence = event, sum(past == event for past, _ in state.occurred)
+        occurred = state.occurred | ({occurrence} if key(event) in self.spec.events_counted else set())
+        history = state.done | done, state.told | told, state.wavered | wavered
+        state = State(beliefs, *history, clock_after(state, event), occurred, self.unmet(state, event))
         return Point(state, ways, awaited, point.receptions)
+
+    def unmet(self, state, event):
+        reader = Reader(self.spec, state)
+        matched = [(claim, unify(claim[1], event, {})) for claim in self.spec.requirements]
+        return frozenset(claim for claim, bound in matched if bound is not None and not reader.holds(claim[2], bound))
+
+    def rivals(self, belief):
+        """The denials that `one` adds to a gain, for the values that random specs have."""
+        operators, agents, positive, fluent = belief
+        for declared in self.spec.functions if positive else ():
+            if (bound := unify(declared, fluent, {})) is not None:
+                alike = fill(declared, {var: value for var, value in bound.items() if var.name != "_"})
+                for answer in Reader(self.spec, None).grounded(alike, {}):
+                    if plain(rival := fill(alike, answer)) != plain(fluent):
+                        yield operators, agents, False, plain(rival)
 
     def spoken(self, event):
         """All that stands in an event, but for the literal that is the whole of a named argument."""
@@ -298,6 +316,7 @@ class Reference:
 
     def revised(self, state, event, sent, sensed):
         gains, doubts = self.changes(state, event, sent, sensed)
+        gains += [rival for belief in gains for rival in self.rivals(belief)]
         implied = {plain(as_term(weak)) for belief in gains for weak in weaker(belief)}
         beliefs = state.beliefs
         for belief in gains:

@@ -28,7 +28,9 @@ class Spec:
         first = [*(belief for law in self.initially for belief in law[2:]), *self.given]
         self.unknown_to_others = {key(fluent) for belief in first for fluent in self.doubted(belief)}
         self.program = self.read(query.program)[1]
-        self.read(*(prop.condition for prop in query.properties))
+        claims = self.read(*(prop.condition for prop in query.properties))[1:]
+        self.requirements = [claim for claim in claims if key(claim) == ("#unmet", 2)]
+        self.functions = [convert(one.term) for group in theory.functions.values() for one in group]
         self.survey([part for statement in self.read_so_far for part in inside(statement)])
 
     def read(self, *nodes):
@@ -44,6 +46,7 @@ class Spec:
         self.tells_receptions_apart = any(variables(subject) and not self.is_secret(subject) for subject in asked)
         self.fluents_asked = {key(part) for term in (*asked, *self.secrets) for part in inside(term)}
         self.events_asked = {key(term[1]) for term in terms if key(term) == ("done", 1)}
+        self.events_counted = {key(term[1]) for term in terms if key(term) == ("#occurred", 1)}
         atoms = {term for term in terms if isinstance(term, tuple) and len(term) == 1 and term[0][0] != "#"}
         self.universe = [STRANGER, *atoms, *{term for term in terms if type(term) is int}]
         speakers = [term[1:3] for term in terms if key(term) in self.messages and isinstance(term, tuple)]

@@ -36,6 +36,13 @@ def convert(node):
             return quantities.value_of(node)
         case None:
             return ("#and",)
+        case n.Counted():
+            return ("#occurred", convert(node.event))
+        case n.Aggregating():
+            totals = [("#sum", each.result, convert(each.amount), convert(each.condition)) for each in node.aggregates]
+            return ("#and", *totals, convert(node.test))
+        case n.Unmet():
+            return ("#unmet", convert(node.occurs.event), convert(node.condition))
         case n.Holds() | n.Step():
             return ("#holds" if isinstance(node, n.Holds) else "#step", convert(node.term))
         case n.Not() | n.Test():
