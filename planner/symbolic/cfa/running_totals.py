@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import permutations, product
 from typing import Literal, NamedTuple, NoReturn, Protocol, cast
 
 from planner.model.ast import theory as n
@@ -120,6 +121,7 @@ class RunningTotals:
             raise Undecided(
                 f"the origins of `{aggregate.span.text}` cannot be followed through a loop; only compare it"
             )
+        self._remember(aggregate)
         scope = len(self._context.variables)
         found = aggregates.rows(evaluator, as_set(aggregate), env)  # which also meets the errors that listing would
         has_any = self._context.some(scope, [(row.guard, row.env) for row in found])
@@ -128,6 +130,13 @@ class RunningTotals:
         value = self._unknown_value(evaluator, view, keys)
         value = IF(at_most(value, ZERO), Sum.of(1), value) if aggregate.is_count else value
         return [(True, Quantity(IF(has_any, value, ZERO), view.places).term)]
+
+    def _remember(self, aggregate: n.Aggregate) -> None:
+        """An event that is only counted has no `done` fact so far."""
+        events = {atom.key for atom in n.atoms(aggregate.condition) if isinstance(atom, n.Counted)}
+        if not all(map(self._context.remembers, events)):
+            self._context.needs.events |= events
+            self._precision.reset_loops()
 
     def _listed(self, evaluator: ConditionEvaluator, aggregate: n.Aggregate, env: Env) -> Cases:
         searches = self._domain.searches
@@ -302,16 +311,28 @@ class RunningTotals:
 
     def axioms(self, state: ConditionEvaluator) -> Guard:
         """True of each real state, though no induction over the ghost facts would show them."""
-        found = []
-        for view in [view for view in self.views.values() if not view.is_opaque]:
-            for violation in (self._two_totals, self._total_of_nothing, self._total_below_a_part):
-                scope = len(self._context.variables)
-                try:
-                    with self._context.faults.collecting([]):
-                        found.append(negate(self._context.some(scope, list(violation(state, view)))))
-                except (Undecided, DylogError):
-                    self._context.release(scope)
+        views, found = [view for view in self.views.values() if not view.is_opaque], []
+        of_one = (self._two_totals, self._total_of_nothing, self._total_below_a_part)
+        violations = [violation(state, view) for view in views for violation in of_one]
+        for violation in violations + [self._greater_for_no_key(state, *pair) for pair in permutations(views, 2)]:
+            scope = len(self._context.variables)
+            try:
+                with self._context.faults.collecting([]):
+                    found.append(negate(self._context.some(scope, list(violation))))
+            except (Undecided, DylogError):
+                self._context.release(scope)
         return all_of(found)
+
+    def _greater_for_no_key(self, state: ConditionEvaluator, one: View, other: View) -> Iterator[tuple[Guard, Env]]:
+        """If one total over all keys is greater than another, then it is so for some key."""
+        wholes = [self.views.get(View(view.aggregate, ()).identity) for view in (one, other)]
+        if len(one.keys) == len(other.keys) > 0 and all(whole and not whole.is_opaque for whole in wholes):
+            scope, found = len(self._context.variables), []
+            for view in (one, other):
+                for guard, env in view.stored(state, view.keys, {}):
+                    found.append((both(guard, _is_greater(state, one, other, [env[key] for key in view.keys])), env))
+            first, second = cast(list[View], wholes)
+            yield unless(_is_greater(state, first, second, ()), self._context.some(scope, found)), {}
 
     def _two_totals(self, state: ConditionEvaluator, view: View) -> Iterator[tuple[Guard, Env]]:
         for guard, env in view.stored(state, view.keys, {}) if view.keys else ():
@@ -333,6 +354,11 @@ class RunningTotals:
                 has_no_negative = unless(row.guard, _has_amount(state, view, "<", keys))
                 for guard, total in view.cases(state, list(keys.values())):
                     yield from when(both(both(has_no_negative, guard), is_ordered(total, row.amount, True)), keys)
+
+
+def _is_greater(state: ConditionEvaluator, one: View, other: View, keys: Sequence[Term]) -> Guard:
+    pairs = product(one.cases(state, keys), other.cases(state, keys))
+    return any_of([all_of([g, h, is_ordered(b, a, True)]) for (g, a), (h, b) in pairs])
 
 
 def _values(term: Term) -> list[Sum]:

@@ -63,8 +63,8 @@ class Reader:
                     yield bound
             case ("#compare", sign, left, right):
                 yield from self.compare(sign, fill(left, bound), fill(right, bound), bound)
-            case ("#sum", result, amount, inner):
-                yield bound | {result: self.total(amount, inner, bound)}
+            case ("#sum", result, amount, inner, ("#", *named)):
+                yield bound | {result: self.total(amount, inner, named, bound)}
             case ("#unmet", _, _):
                 yield from [bound] * (condition in self.state.unmet)
             case ("#occurred", event):
@@ -81,9 +81,9 @@ class Reader:
                 answers = each(agent, senders, bound)
                 yield from (self.on_record(agent, fill(condition, bound), answer) for answer in answers)
 
-    def total(self, amount, condition, bound):
+    def total(self, amount, condition, named, bound):
         """Two answers are one solution if they have the same values, and come from the same occurrences and places."""
-        amounts, named = {}, variables(condition)
+        amounts = {}
         for answer in self.solve(condition, bound | {SOURCES: frozenset()}):
             values = tuple(None if variables(value := fill(var, answer)) else plain(value) for var in named)
             amounts.setdefault((answer[SOURCES], values), []).append(fill(amount, answer))

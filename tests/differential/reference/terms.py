@@ -39,8 +39,12 @@ def convert(node):
         case n.Counted():
             return ("#occurred", convert(node.event))
         case n.Aggregating():
-            totals = [("#sum", each.result, convert(each.amount), convert(each.condition)) for each in node.aggregates]
-            return ("#and", *totals, convert(node.test))
+            return ("#and", *map(convert, node.aggregates), convert(node.test))
+        case n.Aggregate():
+            inner = convert(node.condition)
+            in_events = [var for part in inside(inner) if key(part) == ("#occurred", 1) for var in variables(part)]
+            telling = [var for var in variables(inner) if var.name != "_" or var not in in_events]
+            return ("#sum", node.result, convert(node.amount), inner, ("#", *telling))
         case n.Unmet():
             return ("#unmet", convert(node.occurs.event), convert(node.condition))
         case n.Holds() | n.Step():
