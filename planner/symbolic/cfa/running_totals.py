@@ -92,8 +92,14 @@ class RunningTotals:
         self._functions: dict[tuple[View, Term], Function] = {}
         self._is_updating = False
         forgotten = [family_of(shape) for shape in self._precision.capacity if isinstance(shape, Struct)]
-        for view in self.views.values():
-            view.is_opaque |= (TOTAL, (view.name, len(view.keys) + 1)) in forgotten
+        # These have no totals either, but their updates are still worked out, for the errors that they meet.
+        self._forgotten = [
+            view
+            for view in self.views.values()
+            if not view.is_opaque and (TOTAL, (view.name, len(view.keys) + 1)) in forgotten
+        ]
+        for view in self._forgotten:
+            view.is_opaque = True
 
     def _refine(self, view: View, **changes: int) -> None:
         """The next pass will have the view so."""
@@ -121,15 +127,27 @@ class RunningTotals:
             raise Undecided(
                 f"the origins of `{aggregate.span.text}` cannot be followed through a loop; only compare it"
             )
+        has_any = view in self._forgotten or self._has_any(evaluator, view, aggregate, env)
+        value = self._unknown_value(evaluator, view, keys)
+        if aggregate.is_count:
+            least = ZERO if view in self._forgotten else Sum.of(1)
+            value = IF(at_most(value, least), least, value)
+        return [(True, Quantity(IF(has_any, value, ZERO), view.places).term)]
+
+    def _has_any(self, evaluator: ConditionEvaluator, view: View, aggregate: n.Aggregate, env: Env) -> Guard:
+        """Whether there is a solution. To ask also meets the errors that listing them all would."""
         self._remember(aggregate)
         scope = len(self._context.variables)
-        found = aggregates.rows(evaluator, as_set(aggregate), env)  # which also meets the errors that listing would
-        has_any = self._context.some(scope, [(row.guard, row.env) for row in found])
-        if (places := max([0, *[need_decimal(row.amount).places for row in found]])) > view.places:
+        found = aggregates.rows(evaluator, as_set(aggregate), env)
+        self._make_room(view, found)
+        return self._context.some(scope, [(row.guard, row.env) for row in found])
+
+    def _make_room(self, view: View, rows: Iterable[Row]) -> bool:
+        """Whether the view needs more decimal places for these amounts. The next pass will have them."""
+        places = max([need_decimal(row.amount).places for row in rows], default=0)
+        if places > view.places:
             self._refine(view, places=places)
-        value = self._unknown_value(evaluator, view, keys)
-        value = IF(at_most(value, ZERO), Sum.of(1), value) if aggregate.is_count else value
-        return [(True, Quantity(IF(has_any, value, ZERO), view.places).term)]
+        return places > view.places
 
     def _remember(self, aggregate: n.Aggregate) -> None:
         """An event that is only counted has no `done` fact so far."""
@@ -197,11 +215,14 @@ class RunningTotals:
             if view.is_opaque:  # so that no result is carried from one location to another
                 store.put(Struct(FORGOTTEN, (view.fact((), 0), "opaque")), True)
 
+    def _is_followed(self, view: View) -> bool:
+        return not view.is_opaque or view in self._forgotten
+
     def _touched(self, view: View, changes: Changes) -> list[Env]:
         condition = view.aggregate.condition
         found = list(changes.touching(condition))
         is_joined = occurrences_joined(condition) > 1 or not all(isinstance(atom, n.Counted) for atom, _ in found)
-        if found and is_joined and self._joins_unrecorded(condition) and not view.is_opaque:
+        if found and is_joined and self._joins_unrecorded(condition) and self._is_followed(view):
             raise Undecided("it would need the earlier occurrences")
         return list({frozenset(env.items()): env for _, env in found}.values())
 
@@ -210,12 +231,15 @@ class RunningTotals:
         for view in self.views.values():
             scope, searches = len(self._context.variables), self._domain.searches
             try:
-                if (searched := touched(view)) and view.is_opaque:
+                searched = touched(view)
+                deltas = [d for each in searched if self._is_followed(view) for d in self._deltas(view, *each)]
+                if searches != self._domain.searches:
+                    raise Undecided("it would need forgotten facts")
+                if not searched or self._make_room(view, [delta.row for delta in deltas]):
+                    continue
+                if view.is_opaque:
                     self._set(store, view, {(): (self._value(searched[-1][0], view, ())[0].plus(Sum.of(1)), ())})
-                elif searched:
-                    deltas = [delta for each in searched for delta in self._deltas(view, *each)]
-                    if searches != self._domain.searches:
-                        raise Undecided("it would need forgotten facts")
+                else:
                     self._add(store, view, deltas)
             except Undecided:
                 self._context.release(scope)
@@ -259,8 +283,6 @@ class RunningTotals:
                 for s in (1, -1)
             ]
             more, less = [conditional_sum(list(map(aggregates.summand, rows))) for rows in (gained, lost)]
-            if (places := max(more.places, less.places)) > view.places:
-                return self._refine(view, places=places)
             old, via = self._value(state, view, keys)
             new = old.plus(more.plus(less, -1).at(view.places))
             if (has_others := any_of([both(g, delta.has_others) for g, delta in own])) is not False:
@@ -268,7 +290,7 @@ class RunningTotals:
             totals[keys] = new, self._origins(via, gained, lost) if view.is_traced else ()
             if view.is_traced and has_others is not False:
                 raise Undecided("the origins of several solutions would have to be followed at once")
-        return self._set(store, view, totals)
+        self._set(store, view, totals)
 
     def _any_number(self) -> Sum:
         return Sum.of(self._domain.inexact("int"))
