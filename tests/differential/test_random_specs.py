@@ -11,6 +11,7 @@ import pytest
 
 from tests.differential import checks
 from tests.differential.generator.amounts import Amounts
+from tests.differential.generator.totals import Totals
 
 SEEDS = range(1, 1 + int(os.environ.get("DYLOG_SEEDS", "30")))
 DAMAGE = ["drop a branch", "swap a step", "add a leak", "close a loop", "redirect an edge", "end early"]
@@ -43,6 +44,13 @@ def test_decimals_and_times_get_the_answers_of_brute_force():
     ):
         assert [(seed, fault) for seed in seeds for fault in checks.faults(check, Amounts(seed).spec(), tally)] == []
     assert min(tally["confirmed holds"], tally["confirmed fails"], tally["confirmed found"]) > 0
+
+
+def test_counts_and_sums_get_the_answers_of_brute_force():
+    tally, seeds = Counter(), range(1, 1 + len(SEEDS) // 10)
+    for check in (checks.model_against_reference, checks.verifier_against_brute_force):
+        assert [(seed, fault) for seed in seeds for fault in checks.faults(check, Totals(seed).spec(), tally)] == []
+    assert min(tally["confirmed holds"], tally["confirmed fails"]) > 0
 
 
 def test_loops_over_keys_get_the_verdicts_of_brute_force():

@@ -36,6 +36,23 @@ def test_a_denial_names_each_broken_rule_and_no_value(policy, shop):
     assert shop.calls == [("get_order", {"id": "o2"})]
 
 
+def test_a_sum_counts_each_call_and_looks_up_what_it_reads(policy, shop):
+    worth = "sum {O.total : done(cancel_order(self, shop, C)), order(C.id, O)}"
+    refunded = "sum {R.amount : done(refund(self, shop, R))}"
+    rules = f"tell refund(self, shop, Call) if {refunded} + Call.amount <= {worth}."
+    session = planner.Guard(policy(rules)).session(call=shop)
+    cancel = session.check("cancel_order", {"id": "o1"})
+    assert session.check("refund", REFUND).verdict == "undecided"
+    session.record(cancel, lost=True)
+    assert [session.check("refund", REFUND).verdict for _ in range(4)] == ["allowed"] * 3 + ["denied"]
+    assert shop.calls == [("get_order", {"id": "o1"})]
+
+
+def test_a_limit_on_a_count_denies_the_call_that_would_pass_it(policy):
+    session = planner.Guard(policy("", "always count {done(refund(self, shop, _))} <= 2")).session()
+    assert [session.check("refund", REFUND).verdict for _ in range(3)] == ["allowed", "allowed", "denied"]
+
+
 def test_a_result_changes_what_is_allowed_next(policy, shop):
     session = signed_in(planner.Guard(policy(OWN)).session(call=shop))
     first = session.check("cancel_order", '{"id": "o1"}')

@@ -147,6 +147,15 @@ def test_webhooks_and_callbacks_come_in_from_any_file_of_the_service(dylog):
     }
 
 
+def test_a_count_of_webhooks_with_no_delivery_id_is_warned_of_and_listed():
+    bodies = {"paid": record("n", n=INTEGER), "ping": record("id", "type", id=TEXT)}
+    describe(webhooks={name: {"post": {"requestBody": content(body)}} for name, body in bodies.items()})
+    claim = "goal count {done(paid(psp, self, _))} = count {done(ping(psp, self, _))}"
+    theory = planner.load(spec(f"query q: do paid(psp, self, _); ping(psp, self, _) {claim}."))
+    [warning] = theory.warnings
+    assert warning.message.startswith("`paid` has no delivery id") and warning in planner.verify(theory).assumptions
+
+
 ARGUMENTS = record("id", id={"$ref": "#/$defs/Id"}) | {"$defs": {"Id": INTEGER}}
 
 

@@ -99,6 +99,17 @@ def test_the_examples_step_alike(name):
     assert tally["reused"] > 5 * tally["plain"]
 
 
+def test_a_plan_that_counts_steps_alike():
+    spec = f"""agent me. {MESSAGES}
+    go is quote(ann, self, P: 1..3);
+        if count {{done(quote(ann, self, P))}} < 3, sum {{X : done(order(self, ann, X))}} < 7
+        then order(self, ann, P) end;
+        (go | sold_out(ann, self)).
+    query q: do go."""
+    walk_together(planned(spec), random.Random(0), tally := Counter(), 10)
+    assert tally["reused"] > 0
+
+
 def converse(role, *replies):
     position, waiting, trace = role.first, list(replies), []
     while position.kind != "end" and (waiting or position.kind != "wait"):
