@@ -112,12 +112,13 @@ def test_the_json_has_each_call_of_each_conversation(audit):
         {"system": "Be kind.", "messages": anthropic(STORY)},
         {"request": {"messages": chat(STORY[:3])}, "response": {"choices": [{"message": asks(CANCEL)}]}},
         [chat(STORY)],
+        {"role": "user", "type": "support", "messages": chat(STORY)},
         {"conversations": [{"id": 1, "messages": chat(STORY)}]},
         json_lines(chat(STORY)),
         json_lines([{"type": "turn", "message": message} for message in anthropic(STORY)]),
         ("\ufeff" + json.dumps(chat(STORY), indent=2).replace("\n", "\r\n")),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_each_format_gives_the_same_verdicts(audit, content):
     assert verdicts(audit(content, "--json")) == VERDICTS

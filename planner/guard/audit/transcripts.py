@@ -85,7 +85,7 @@ def read_transcripts(path: str) -> Iterator[Transcript]:
         values = [(value, values[0][1].at(n)) for n, value in enumerate(whole)]
     if not values:
         raise DylogError(f"`{path}` holds no conversation")
-    if all(isinstance(value, list) for value, _ in values) or not any(_is_item(value) for value, _ in values):
+    if any(_has_messages(value) for value, _ in values) or not any(_is_item(value) for value, _ in values):
         yield from (_Reader(_name(value, place)).read([(value, place)]) for value, place in values)
     else:
         yield _Reader(path).read(values)
@@ -119,9 +119,13 @@ def _values(path: str, text: str) -> Iterator[tuple[Any, Place]]:
         yield value, Place(path, line)
 
 
+def _has_messages(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("messages"), list)
+
+
 def _is_item(value: object) -> bool:
     """A message, a call or a result, as against what holds several."""
-    if not isinstance(value, dict) or isinstance(value.get("messages"), list):
+    if not isinstance(value, dict) or _has_messages(value):
         return False
     return "role" in value or "message" in value or ("type" in value and not value.keys() & {"request", "items"})
 
@@ -154,13 +158,14 @@ class _Reader:
                 self._any(item, place.at(n))
         elif not isinstance(value, dict):
             raise _unreadable(place, "this is no message")
-        elif "role" in value:
+        elif _is_item(value) and "role" in value:
             self._message(value, place)
         elif _is_item(value) and "message" not in value:
             self._block(value, "assistant", place)
         elif parts := [key for key in _PARTS if isinstance(value.get(key), list | dict)]:
             for key in parts:
-                self._any(value[key][:1] if key == "choices" else value[key], place.at(key))
+                is_choice = key == "choices" and isinstance(value[key], list)  # the others were not acted on
+                self._any(value[key][:1] if is_choice else value[key], place.at(key))
         else:
             raise _unreadable(place, "this is neither a conversation nor a message")
 
