@@ -205,11 +205,12 @@ def test_a_transcript_stays_text_on_the_page(audit):
         ({"history": chat(STORY)}, "neither a conversation nor a message"),
         ([{"role": "user", "parts": [{"functionCall": {}}]}], "log.json:1 [0]: this message is in another format"),
         ([{"role": "assistant", "content": [{"type": "tool-call"}]}], '[0].content[0]: the type "tool-call"'),
+        ([{"role": "model"}], 'the role "model" is none of'),
         ([{"role": "assistant", "content": [{"toolUse": {}}]}], "has no `type`"),
         ([{"role": "assistant", "tool_calls": [{"id": "c"}]}], "names no tool"),
         (gzip.compress(b"[]"), "end its name in .gz"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_cannot_be_read_is_refused_with_its_place(audit, content, words):
     done = audit(content)

@@ -171,7 +171,9 @@ class _Reader:
 
     def _message(self, message: dict[str, Any], place: Place) -> None:
         role, content = message["role"], message.get("content")
-        if role not in _ROLES or message.keys() & {"parts", "toolCalls", "toolInvocations"}:
+        if role not in _ROLES:
+            raise _unreadable(place, f"the role {quote(str(role)[:60])} is none of {', '.join(_ROLES)}")
+        if message.keys() & {"parts", "toolCalls", "toolInvocations"}:
             raise _unreadable(place, "this message is in another format")
         self._turn += 1
         if role in ("tool", "function"):
