@@ -255,7 +255,7 @@ class TreeReader:
         if (found := self._aggregates) is None:
             hint = f"give it a name in a condition first, as in `Total = {word(tree)} {{…}}`"
             raise self.error(tree, f"`{word(tree)}` cannot be worked out here", hint)
-        self._aggregates = None
+        self._aggregates, self.vocabulary.has_new_form = None, True
         amount = self.term(amounts[0], depth) if amounts else 1
         self._aggregates = found
         condition = self._counted(self.condition(inside, depth))

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
+from functools import partial
+from itertools import count, product
 from typing import cast
 
 from planner.model.ast import theory as n
@@ -16,7 +17,7 @@ from planner.model.ast.rewriting import aggregate_text, aggregate_with_terms
 from planner.model.diagnostics import Undecided
 from planner.model.logic import records
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Symbol, negate, symbols
+from planner.model.logic.formulas import Guard, Symbol, all_of, negate, symbols
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Key, Struct, Term, Var, show
 from planner.model.semantics import provenance
@@ -47,6 +48,8 @@ class View:
 
     def __post_init__(self) -> None:
         variables = t.variables(*self.keys, *n.terms_in(self.aggregate.condition), self.aggregate.amount)
+        # Under `or`, one occurrence may match twice. Then a named variable tells the matches apart, and `_` does not.
+        variables = [var for var in variables if var.name != "_" or not _has_or(self.aggregate.condition)]
         names = {var: Var(f"V{place}") for place, var in enumerate(variables)}
         text = aggregate_text(self.aggregate, lambda term: show(t.rename(term, lambda var: names.get(var, var))))
         self.identity = f"{len(self.keys)} {text}"
@@ -70,6 +73,34 @@ class View:
     def text(self, keys: Sequence[Term], written: Callable[[Term], str]) -> str:
         given = dict(zip(self.keys, keys, strict=True))
         return aggregate_text(self.aggregate, lambda term: written(t.rename(term, lambda var: given.get(var, var))))
+
+
+def _has_or(condition: n.Condition) -> bool:
+    return isinstance(condition, n.Or) or (isinstance(condition, n.And) and any(map(_has_or, condition.conditions)))
+
+
+def where_null(context: Context, condition: n.Condition | None, value: Term) -> Guard:
+    """Where the value is `null`, if the condition may have a record pattern. Such a one never finds that value."""
+    parts = [part for term in n.terms_in(condition) for part in t.subterms(term) if isinstance(part, Struct)]
+    has_pattern = any(t.is_record(part) or part.key in context.theory.rules for part in parts)
+    return has_pattern and context.unify(value, t.NULL, {})
+
+
+def null_cases(context: Context, view: View, keys: Sequence[Term]) -> list[tuple[Guard, View, tuple[Term, ...]]]:
+    """The view, and one with `null` written out for each set of keys that may be that."""
+    is_null = [where_null(context, view.aggregate.condition, key) for key in keys]
+    found: list[tuple[Guard, View, tuple[Term, ...]]] = []
+    for choice in product(*[(False,) if guard is False else (False, True) for guard in is_null]):
+        guard = all_of([null if is_taken else negate(null) for null, is_taken in zip(is_null, choice, strict=True)])
+        kept = {var: key for var, key, is_taken in zip(view.keys, keys, choice, strict=True) if not is_taken}
+        written = partial(_with_null, set(view.keys) - kept.keys())
+        own = View(aggregate_with_terms(view.aggregate, written), tuple(kept)) if any(choice) else view
+        found += [(guard, own, tuple(kept.values()))] if guard is not False else []
+    return found
+
+
+def _with_null(variables: Collection[Var], term: Term) -> Term:
+    return t.rename(term, lambda var: t.NULL if var in variables else var)
 
 
 def view_of(context: Context, aggregate: n.Aggregate, env: Env) -> tuple[View, tuple[Term, ...]]:
@@ -242,7 +273,8 @@ class Changes:
             elif isinstance(atom, n.Holds):
                 for env in self._instances(atom.term):
                     values = {var: t.plain(self._context.resolve(var, env)) for var in env if var in certain}
-                    yield atom, {var: value for var, value in values.items() if t.is_ground(value)}
+                    known = {var: value for var, value in values.items() if t.is_ground(value)}
+                    yield atom, {v: x for v, x in known.items() if where_null(self._context, condition, x) is False}
 
     def _instances(self, belief: Term) -> Iterator[Env]:
         while isinstance(belief, Struct) and (belief.name == t.DENIAL or belief.name in t.MODALS):
@@ -276,7 +308,9 @@ class Changes:
         return renamed
 
     def _matchable(self, term: Term) -> Term:
-        """With a variable for each part that has to be worked out."""
+        """With a variable for each part that has to be worked out, and for each record: its fields may be `null`."""
         if not isinstance(term, Struct) or not term.flags & (t.UNEVALUATED | t.OPEN):
             return term
-        return Struct(term.name, tuple(map(self._matchable, term.args))) if _is_written_out(term) else self._blank()
+        if t.is_record(term) or not _is_written_out(term):
+            return self._blank()
+        return Struct(term.name, tuple(map(self._matchable, term.args)))

@@ -52,6 +52,7 @@ from planner.model.step.views import (
     blanked,
     determined,
     finds_keys,
+    null_cases,
     occurrences_joined,
     view_of,
 )
@@ -113,10 +114,18 @@ class RunningTotals:
 
     def read(self, evaluator: ConditionEvaluator, aggregate: n.Aggregate, env: Env, is_kept: bool) -> Cases:
         """By listing the solutions, if no loop has piled them up."""
-        view, keys = view_of(self._context, aggregate, env) if self.views else (None, ())
-        if view is None or view.identity not in self.views:
+        cases = null_cases(self._context, *view_of(self._context, aggregate, env)) if self.views else []
+        if not cases or any(view.identity not in self.views for _, view, _ in cases):
             return self._listed(evaluator, aggregate, env)
-        view = self.views[view.identity]
+        found: Cases = []
+        for guard, view, keys in cases:
+            with self._context.faults.where(guard):
+                totals = self._stored(evaluator, self.views[view.identity], keys, is_kept)
+                found += [(both(guard, case), total) for case, total in totals]
+        return [case for case in found if case[0] is not False]
+
+    def _stored(self, evaluator: ConditionEvaluator, view: View, keys: Sequence[Term], is_kept: bool) -> Cases:
+        aggregate = view.aggregate
         if self._is_updating:
             raise aggregates.Unlisted("a total is read by another")
         if is_kept and self._domain.reads_origins and not view.is_traced:
@@ -127,18 +136,18 @@ class RunningTotals:
             raise Undecided(
                 f"the origins of `{aggregate.span.text}` cannot be followed through a loop; only compare it"
             )
-        has_any = view in self._forgotten or self._has_any(evaluator, view, aggregate, env)
+        has_any = view in self._forgotten or self._has_any(evaluator, view, keys)
         value = self._unknown_value(evaluator, view, keys)
         if aggregate.is_count:
             least = ZERO if view in self._forgotten else Sum.of(1)
             value = IF(at_most(value, least), least, value)
         return [(True, Quantity(IF(has_any, value, ZERO), view.places).term)]
 
-    def _has_any(self, evaluator: ConditionEvaluator, view: View, aggregate: n.Aggregate, env: Env) -> Guard:
+    def _has_any(self, evaluator: ConditionEvaluator, view: View, keys: Sequence[Term]) -> Guard:
         """Whether there is a solution. To ask also meets the errors that listing them all would."""
-        self._remember(aggregate)
+        self._remember(view.aggregate)
         scope = len(self._context.variables)
-        found = aggregates.rows(evaluator, as_set(aggregate), env)
+        found = aggregates.rows(evaluator, as_set(view.aggregate), dict(zip(view.keys, keys, strict=True)))
         self._make_room(view, found)
         return self._context.some(scope, [(row.guard, row.env) for row in found])
 
@@ -174,11 +183,13 @@ class RunningTotals:
         return isinstance(condition, n.Counted) and condition.key in self._precision.unrecorded
 
     def _need_view(self, aggregate: n.Aggregate, env: Env) -> NoReturn:
-        view = view_of(self._context, aggregate, env)[0]
+        view, keys = view_of(self._context, aggregate, env)
         condition = view.aggregate.condition
         if view.keys and self._domain.reads_origins and any(Changes(self._context, ()).touching(condition)):
             raise Undecided(f"`{aggregate.span.text}` asks about origins, and goes through what a loop piles up")
-        self._refine(view, is_opaque=not finds_keys(self._context.theory, condition, view.keys))
+        for _, case, _ in null_cases(self._context, view, keys):
+            if case.identity not in self._precision.views:
+                self._refine(case, is_opaque=not finds_keys(self._context.theory, case.aggregate.condition, case.keys))
         raise aggregates.Unlisted(f"`{aggregate.span.text}` goes through what a loop piles up")
 
     def _unknown_value(self, evaluator: ConditionEvaluator, view: View, keys: Sequence[Term]) -> Sum:

@@ -75,6 +75,16 @@ def test_a_rule_with_a_negation_is_not_asked_to_find_the_key():
     assert answers(arms, f"never done(refund(self, psp, K, _)), {total} > 0") == ["fails"]
 
 
+def test_a_key_that_is_null_counts_the_records_that_lack_the_field():
+    claim = "never done(order(ann, self, O)), O.tip = null, count {done(order(ann, self, {tip: O.tip}))} > 1"
+    assert answers(["order(ann, self, _)"], claim) == ["fails"]
+
+
+def test_totals_that_differ_in_a_blank_are_kept_apart():
+    total = "count {done(refund(self, psp, K, R)) or done(refund(self, psp, a, R))}"
+    assert answers(["refund(self, psp, a, 1)"], f"always {total} = {total.replace('K', '_')}") == ["fails"]
+
+
 def test_a_plan_tests_the_sum_that_it_must_keep_within_a_limit():
     limit = "sum {R : done(refund(self, psp, _, R))}"
     claims = f"always {limit} <= $most", "sometimes done(refund(self, psp, _, _))"

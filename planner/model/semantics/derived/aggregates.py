@@ -246,7 +246,8 @@ def _matches(evaluator: Evaluator, atom: Condition, env: Env) -> list[_Match]:
     if isinstance(atom, Holds | Compare) and (indices := ranging.open_index(context, atom, env)) is not None:
         for guard, bound in indices:
             with context.faults.where(guard):
-                start = _Match(guard, bound, places=_new_places(context, scope, guard))
+                index = [bound[var] for var in bound if var not in env and isinstance(atom, Counted)]  # it may be `_`
+                start = _Match(guard, bound, positions=tuple(index), places=_new_places(context, scope, guard))
                 found += start.then(_matches(evaluator, atom, bound))
         return found
     if isinstance(atom, Counted):
