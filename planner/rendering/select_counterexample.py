@@ -25,7 +25,7 @@ def select_counterexample(report: Report, words: str | None = None) -> Verdict:
         if verdict.run and (words is not None or verdict.verdict == "fails"):
             return verdict
     unproved = [verdict for verdict in named if verdict.verdict != "holds"]
-    hint = f"`{unproved[0].text}`: {unproved[0].reason}" if unproved else "it holds"
+    hint = f"{unproved[0].title}: {unproved[0].reason}" if unproved else "it holds"
     answer = "unknown" if any(verdict.verdict == "unknown" for verdict in named) else "none"
     raise NothingToShow(Diagnostic(f"the query {report.name} has no counterexample to show", hint=hint), answer)
 

@@ -8,7 +8,8 @@ from planner.analysis.verify import verify
 from planner.model.ast.theory import And, Compare, Condition, Flow, Property, Query, Theory
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Var, show
+from planner.model.logic import types
+from planner.model.logic.terms import Struct, Term, Type, Var, show
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Answer
 from planner.symbolic.cfa.builder import Problem, explore
@@ -32,7 +33,9 @@ class Disclosure(NamedTuple):
 
 def who_learns(theory: Theory, query: Query, plan: PlanGraph | None, timeout: float) -> Disclosure:
     subjects = list(dict.fromkeys([secret.term for secret in theory.secrets]))
-    subjects += [Struct(t.INPUT, (name,)) for name in theory.inputs]
+    inputs = [(Struct(t.INPUT, (name,)), declared.type) for name, declared in theory.inputs.items()]
+    fields = [field for subject, kind in inputs for field in _fields(subject, kind)]
+    subjects += fields if len(subjects) + len(fields) <= MOST_SUBJECTS else [subject for subject, _ in inputs]
     if not subjects:
         return Disclosure([], 0)
     agents = _receivers(theory, query, timeout)[:MOST_AGENTS]
@@ -49,6 +52,13 @@ def who_learns(theory: Theory, query: Query, plan: PlanGraph | None, timeout: fl
         for n, (agent, subject) in enumerate(pairs, 1)
     ]
     return Disclosure(rows, len(subjects[MOST_SUBJECTS:]))
+
+
+def _fields(subject: Struct, kind: Type) -> list[Struct]:
+    """A record is followed by its fields, since each has origins of its own."""
+    inner = kind.inner if isinstance(kind, types.Nullable) else kind
+    names = inner.fields if isinstance(inner, types.Record) else ()
+    return [subject, *[Struct(t.FIELD, (subject, name)) for name in names]]
 
 
 def _learns(agent: Term | None, subject: Term, named: list[Term], span: Span) -> Condition:

@@ -12,6 +12,7 @@ from planner.language.patterns import inputs_in, may_match
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import reachable
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, all_of, both, negate, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Traced, Unknown, Var
@@ -40,14 +41,25 @@ def as_written(agent: Struct, edge: Edge) -> Event:
 
 def _as_written(term: Term, written: Term | None, names: dict[Term, Var]) -> Term:
     if isinstance(term, Traced) and len(term.own) == 1 and term.own[0][0].name == GIVEN:
-        return Struct(t.INPUT, term.own[0][0].args)
+        with suppress(DylogError):  # the fields that a type does not list have no name
+            return parse_term(f"${term.own[0][0].args[0]}", Struct("self"))
     term = t.peel(term)
-    if isinstance(term, Unknown):
-        return names.get(term) or (Var("_") if written is None else written)
+    if t.is_record(term) and written is not None and t.is_record(written):
+        own, fields = records.fields_of(term), records.fields_of(written)
+        return records.record({name: _as_written(own.get(name, word), word, names) for name, word in fields.items()})
+    if _is_open(term):
+        return names.get(t.plain(term)) or (Var("_") if written is None else written)
     if not isinstance(term, Struct) or not term.flags:
         return term
     alike = written.args if isinstance(written, Struct) and written.key == term.key else [None] * len(term.args)
     return Struct(term.name, tuple([_as_written(arg, word, names) for arg, word in zip(term.args, alike, strict=True)]))
+
+
+def _is_open(term: Term) -> bool:
+    """Whether it is an unknown, or stands in a proof for an unknown record, list or optional value."""
+    if t.is_record(term):
+        return records.tail_of(term) is not None
+    return isinstance(term, Unknown) or (isinstance(term, Struct) and term.name in (t.MAYBE, t.SUFFIX))
 
 
 def planned(plan: PlanGraph, first: Location, wording: Callable[[Edge], Event]) -> dict[Option | Edge, str]:
@@ -136,7 +148,7 @@ class ProtocolMap:
     def __init__(self, theory: Theory, query: Query, plan: PlanGraph | None, report: Report, timeout: float) -> None:
         self.query, self._budget = query, Budget(timeout)
         # A loop may make the graph forget facts, so the verifier has the last word on what can break.
-        self._failing = {verdict.text for verdict in report.properties if verdict.verdict == "fails"}
+        self._failing = {v.text: v.name or v.text for v in report.properties if v.verdict == "fails"}
         self.has_plan = plan is not None
         self._graph = graph = explore(Problem(theory, query), self._budget)
         entered = {edge: (edge.target, _open_options(edge)) for edge in graph.edges}
@@ -167,7 +179,9 @@ class ProtocolMap:
         ]
         claims = self.query.properties if option.kind == "end" else ()
         goals = [claim for claim in claims if claim.kind == "goal" and claim.text in self._failing]
-        missed = [goal.text for goal in goals if self._can(location, unless(option.guard, location.truth[goal]))]
+        missed = [
+            goal.name or goal.text for goal in goals if self._can(location, unless(option.guard, location.truth[goal]))
+        ]
         event = self._wording(option.edges[0]) if option.act and option.edges else None
         status, when = self._status(location, option), self._planned.get(option, "")
         return Move(option, event, list(dict.fromkeys(outcomes)), status, when, missed + self._breaks(edges))
@@ -189,7 +203,7 @@ class ProtocolMap:
                     continue  # the place itself shows as a dead end
                 newly = unless(both(taken, after.guard(wrong)), before.get(text, False))
                 if text in self._failing and self._can(edge.source, newly):
-                    found[text] = True
+                    found[self._failing[text]] = True
         return list(found)
 
     def _can(self, location: Location, guard: Guard) -> bool | None:

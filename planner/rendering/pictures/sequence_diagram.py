@@ -11,7 +11,7 @@ from planner.rendering.terminal.layout import clip, escape_controls, place, stri
 from planner.rendering.terminal.verdicts import ending, inputs_lines
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
-_CHARACTERS = 200
+_CHARACTERS = 400
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|<from [^>]*>|.', re.DOTALL)
 
 
@@ -115,7 +115,7 @@ def _split(event: str) -> tuple[str, list[str], str]:
         return name, [], event[len(name) :]
     arguments, depth, start = [], 0, len(name) + 1
     for piece in _PIECE.finditer(event, len(name)):
-        depth += (piece[0] in ("(", "[")) - (piece[0] in (")", "]"))
+        depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
         if depth == 0 or (depth == 1 and piece[0] == ","):
             arguments.append(event[start : piece.start()].strip())
             start = piece.end()

@@ -37,9 +37,10 @@ def clip(text: str, most: int) -> str:
 
 
 def wrap(text: str, columns: int) -> list[str]:
-    """Breaks at spaces where it can. Unlike `textwrap`, it counts wide characters twice."""
+    """Breaks at spaces, and keeps a field with its value. Unlike `textwrap`, it counts wide characters twice."""
     lines = [""]
-    for word in re.findall(r"\S+\s*", text):
+    fields = re.findall(r"(?:\S*\w: )*\S+\s*", text)
+    for word in [x for field in fields for x in (re.findall(r"\S+\s*", field) if width(field) > columns else [field])]:
         if lines[-1] and width(lines[-1] + word.rstrip()) > columns:
             lines.append("")
         if width(word.rstrip()) <= columns:

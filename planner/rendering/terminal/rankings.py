@@ -51,7 +51,7 @@ def entry_of(file: str, ranked: ProviderRank, warnings: Sequence[Diagnostic]) ->
     """A warning may say that a property holds for no good reason, so it stands beside a good standing."""
     planning, protocol, refusal = ranked
     verdicts = [verdict for verdict in (() if protocol is None else protocol.properties) if verdict.verdict != "holds"]
-    why = [f"without one, `{v.text}` {'fails' if v.verdict == 'fails' else 'is unknown'}" for v in verdicts]
+    why = [f"without one, {v.title} {'fails' if v.verdict == 'fails' else 'is unknown'}" for v in verdicts]
     if refusal:
         why += _why_no_plan(refusal)
     elif planning.reason:
