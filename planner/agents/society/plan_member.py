@@ -141,4 +141,5 @@ class PlanMember(Member):
 
     def _dropped(self, aside: SetAside) -> Dropped:
         term: Struct = aside.message.term
-        return Dropped(term, aside.reason or f"{self.agent} {_WHY[aside.why]}")
+        misfit = aside.why == "unexpected" and self.role.misfit(term)
+        return Dropped(term, aside.reason or (f"it {misfit}" if misfit else f"{self.agent} {_WHY[aside.why]}"))

@@ -21,7 +21,7 @@ from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.masking import SecretPlaces
 from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
-from planner.model.step import events, filters
+from planner.model.step import events, filters, forms
 from planner.model.step.events import Event, Options, Point
 from planner.model.step.machine import Machine
 from planner.runtime.core import gate
@@ -136,7 +136,14 @@ class PlanRunner:
 
     def unexpected(self, position: Position, came: Term) -> str:
         what = self.mask.outcome(came, position.act.term) if position.kind == "sense" else self.mask.message(came)
-        return f"{what} was not expected; {self.expectation(position)}"
+        return f"{what} {self.misfit(came) or 'was not expected'}; {self.expectation(position)}"
+
+    def misfit(self, message: Term) -> str | None:
+        """Where a message is not of its declared type. It shows no value."""
+        context = self.machine.context
+        if isinstance(message, Struct) and forms.fits(context, message) is False:
+            return forms.mismatch(context, message)
+        return None
 
     def expectation(self, position: Position) -> str:
         subject = f"{show(position.act.term)} senses" if position.kind == "sense" else "the plan waits for"
