@@ -21,8 +21,11 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.conformance.check import conformance
 from planner.verifier.conformance.log import Log
 
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_INPUT = re.compile(rf"\$(\w+)(?:\.(?:\w+|…|{_TEXT}))*")
 _PIECE = re.compile(
-    r'"(?:[^"\\]|\\.)*"|(?P<masked><from [^>]*>|<secret>|…|\b_\b)|(?P<input>\$\w+)|(?P<arrow>->)|(?P<comment>%.*)'
+    rf"{_TEXT}|(?P<masked><from [^>]*>|<secret>|<text>|…|\b_\b)"
+    rf"|(?P<input>{_INPUT.pattern})|(?P<arrow>->)|(?P<comment>%.*)"
 )
 
 
@@ -136,9 +139,9 @@ def _blanked(theory: Theory, text: str, as_sent: bool) -> tuple[str, list[tuple[
     masks: list[tuple[str, ...]] = []
 
     def blank(piece: re.Match[str]) -> str:
-        is_of_another_agent = as_sent and piece["input"] and piece["input"][1:] not in theory.inputs
-        if piece["masked"] or is_of_another_agent:
-            masks.append(tuple([name for name in re.findall(r"\$(\w+)", piece[0]) if name in theory.inputs]))
+        ours = [found[0][1:] for found in _INPUT.finditer(piece[0]) if found[1] in theory.inputs]
+        if piece["masked"] or (piece["input"] and (piece[0].endswith("…") or (as_sent and not ours))):
+            masks.append(tuple([name for name in ours if not name.endswith("…")]))
             return "_"
         return "\0" if piece["arrow"] else piece[0]
 

@@ -366,11 +366,17 @@ def _show(term: Term, reveal: bool, level: int) -> str:
             return name
         labels = [] if reveal else mask_labels(term)
         if inputs := [label for label in labels if label.startswith("$")]:
-            return f"<from {', '.join(inputs)}>"
+            return f"<from {', '.join(_abridged(inputs))}>"
         return "<secret>" if labels else _show(term.value, reveal, level)
     if isinstance(term, str):
         return quote(term)
     return repr(term) if isinstance(term, Var | Unknown) else str(term)
+
+
+def _abridged(inputs: list[str]) -> Iterable[str]:
+    """More than two fields of one input go by its name."""
+    roots = [label.partition(".")[0] for label in inputs]
+    return dict.fromkeys([root if roots.count(root) > 2 else label for label, root in zip(inputs, roots, strict=True)])
 
 
 def quote(text: str) -> str:

@@ -184,7 +184,8 @@ class SymbolicProduct(SymbolicDomain):
             *[leaf.value for term in terms for leaf in unknowns_in(term)],
             *[g for _, g in history],
         ]
-        wishes = readable(symbols(wanted))
+        has_json = any(role.theory.has_json for role in self.roles)
+        wishes = (self.values.preferences if has_json else readable)(symbols(wanted))
         if calls := calls_in([*given, *wanted]):
             real = (realistic(calls, size) for size in LIST_SIZES)
             wishes = [

@@ -13,11 +13,13 @@ from typing import NamedTuple
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import Guard, all_of, any_of, both, negate
 from planner.model.logic.terms import Struct, Term
 from planner.model.results import EntryKind, Logged
 from planner.model.semantics.faults import Fault
+from planner.model.step import forms
 from planner.model.step.enabled import is_timer
 from planner.model.step.events import Event
 from planner.verifier.composition.product import late_replies
@@ -25,11 +27,13 @@ from planner.verifier.composition.product.state import GlobalState, QueuedMessag
 from planner.verifier.composition.product.transitions import Move, after
 from planner.verifier.composition.search.subsumption import Region
 from planner.verifier.composition.symbolic_product import SymbolicProduct
+from planner.verifier.conformance.comparison import agreements, with_typed_masks
+from planner.verifier.conformance.live_facts import ReadByProgram
 from planner.verifier.conformance.log import Log, has_inputs, is_instance, matches
 from planner.verifier.replay import Replay, ReplayState
 
 _UNREAD = 64
-_UNRECORDED_ALIKE = 3  # of the messages of one kind that may have come between two entries
+_UNRECORDED_ALIKE = 8  # of the messages of one kind that may have come between two entries
 
 
 class Alignment(NamedTuple):
@@ -86,6 +90,7 @@ class AlignmentSearch:
         self._recorded = {entry.term.key for entry in log.entries}.union(log.traffic.recorded if log.traffic else ())
         self._in_flight = _in_flight(log)
         self._is_cut = False
+        self._read_by_program = ReadByProgram(product.roles[0])
         self.may_have_others = False  # whether other runs than the first that it gave may get as far
         self.faulty: Alignment | None = None  # the furthest that meets an error in the spec, and so is no run
         self._seen: dict[Hashable, list[Region]] = {}
@@ -261,10 +266,24 @@ class AlignmentSearch:
         if t.is_ground(message):
             return [(message, True)]
         found = []
+        if self._machine.theory.has_json and any(map(_is_data, t.subterms(message))):
+            return self._with_masks_filled(message)
         for offer in alignment.state.parties[0].at.incoming:
             picks = self.product.pick(self._context, offer.term, offer.term.name, lambda _: True)
             found += [(pick.value, both(pick.domain, self._context.unify(message, pick.value, {}))) for pick in picks]
         return [case for case in found if case[1] is not False]
+
+    def _with_masks_filled(self, message: Struct) -> list[tuple[Term, Guard]]:
+        """What the log shows of a record or a list stays as it is, and need not be matched with an unknown one."""
+        found: list[tuple[Term, Guard]] = []
+        untyped = [types.ANY] * len(message.args)
+        for form in [form for _, form in forms.selected(self._context, message)] or [untyped]:
+            pattern = Struct(message.name, tuple(map(with_typed_masks, message.args, form)))
+            for pick in self.product.pick(self._context, pattern, message.name, lambda _: True):
+                assert isinstance(pick.value, Struct)
+                fits = agreements(self._context, pick.value, Logged(message, None, "", 0))
+                found.append((pick.value, all_of([pick.domain, *[guard for _, guard in fits]])))
+        return found
 
     def _take(self, alignment: Alignment, move: Move, entry: int | None, fits: Guard = True) -> Iterator[Alignment]:
         for allowed in self._where(alignment, all_of([move.guard, move.domain, fits])):
@@ -276,7 +295,7 @@ class AlignmentSearch:
             yield from self._arrived(taken, outcome.faults)
 
     def _is_new(self, alignment: Alignment) -> bool:
-        region = Region(alignment.state, alignment.given)
+        region = Region(alignment.state if self._claim else self._read_by_program(alignment.state), alignment.given)
         alike = self._seen.setdefault((alignment.position, alignment.unread, alignment.has_broken, region.shape), [])
         if any(old.syntactically_covers(region, self.product) or old.covers(region, self.product) for old in alike):
             self.may_have_others = True
@@ -296,6 +315,10 @@ class AlignmentSearch:
         if not (states := replay.after(events)) or not is_as_logged:
             raise Undecided("the solver found a run that the step function does not confirm")
         return states
+
+
+def _is_data(term: Term) -> bool:
+    return isinstance(term, Struct) and (t.is_record(term) or term.name == t.CONS)
 
 
 def _in_flight(log: Log) -> dict[int, list[int]]:

@@ -22,9 +22,9 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
 from planner.verifier.conformance.alignment import Alignment, AlignmentSearch, keeps
+from planner.verifier.conformance.comparison import agreements
 from planner.verifier.conformance.failed_tests import failed_tests
 from planner.verifier.conformance.log import Log
-from planner.verifier.conformance.requests import agreements
 
 _EXPLAINED = 8  # of the alignments that get equally far
 _NOT_SHOWN = "that depends on values or steps which the log does not show"

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic import types
-from planner.model.logic.formulas import Guard, Symbol, all_of, both, symbols
+from planner.model.logic.formulas import Guard, Symbol, all_of, any_of, both, symbols
 from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.results import EntryKind, Logged
-from planner.model.semantics import provenance
+from planner.model.semantics import provenance, record_matching
 from planner.model.semantics.context import Context
 from planner.model.semantics.solutions import Env
 from planner.model.step.events import Event
 from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.verifier.conformance.comparison import FURTHER, agreements
 from planner.verifier.conformance.redaction import Redaction
-from planner.verifier.conformance.requests import agreements
 
 Remark = Literal["passed_over", "undescribed", "redirected", "repeated", "unanswered", "incomplete"]
 
@@ -57,7 +57,7 @@ def matches(context: Context, event: Event, entry: Logged) -> Guard:
 
 def is_instance(context: Context, event: Event, entry: Logged) -> Guard:
     """Whether the step has the entry's values, wherever they come from."""
-    if entry.supplied is not None:
+    if context.theory.has_json and event.kind != "sense":
         return all_of([agrees for _, agrees in agreements(context, event.term, entry)])
     env: Env = {}
     fits = context.unify(event.term, context.resolve(entry.term, {}), env)
@@ -73,12 +73,26 @@ def has_inputs(context: Context, step: Term, logged: Term, entry: Logged) -> Gua
 
     It is not enough that the input could happen to equal what the step has there.
     """
-    if isinstance(logged, Struct) and logged.name == t.INPUT:
+    if not t.flags_of(logged) or entry.supplied is not None:
+        return True
+    if isinstance(root := records.path_of(logged)[0], Struct) and root.name == t.INPUT:
         return _is_picked(context, step) or t.plain(step) == t.plain(context.resolve(logged, {}))
     if isinstance(logged, Var):
-        origins = dict(provenance.origins_of(step))
-        derives = [origins.get(provenance.of_input(name), False) for name in entry.derived.get(logged, ())]
+        given = [
+            (f"{origin.args[0]}.", guard) for origin, guard in provenance.origins_of(step) if origin.name == t.GIVEN
+        ]
+        names = entry.derived.get(logged, ())
+        derives = [any_of([guard for path, guard in given if path.startswith(f"{name}.")]) for name in names]
         return _is_picked(context, step) or all_of(derives)
+    if t.is_record(logged) and t.is_record(t.peel(step)):
+        fields = records.fields_of(logged).items()
+        return all_of(
+            [
+                has_inputs(context, record_matching.field(context, step, name), x, entry)
+                for name, x in fields
+                if name != FURTHER
+            ]
+        )
     if isinstance(logged, Struct) and isinstance(bare := t.peel(step), Struct) and bare.key == logged.key:
         pairs = zip(provenance.arguments(step), logged.args, strict=True)
         return all_of([has_inputs(context, part, written, entry) for part, written in pairs])

@@ -14,6 +14,7 @@ from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term
+from planner.verifier.conformance.comparison import FURTHER
 
 _MOST_ITEMS = 3
 _WORD = re.compile(r"_|[a-z]{1,14}([-_A-Z][a-z]{1,14}){0,3}")
@@ -59,7 +60,7 @@ class Redaction:
         if t.is_record(value):
             fields = records.fields_of(value)
             known = {name: self._masked(part) for name, part in fields.items() if self._knows(name)}
-            return records.record(known | ({"…": _MORE} if len(known) < len(fields) else {}))
+            return records.record(known | ({FURTHER: _MORE} if len(known) < len(fields) else {}))
         if value.name == t.CONS:
             items, tail = t.split_list(value)
             return t.make_list(

@@ -233,3 +233,9 @@ def test_messages_that_are_no_calls_are_taken_to_be_unrecorded(answer):
 def test_an_error_names_its_place(run, entries, error):
     outcome = run("pay", entries)
     assert outcome.status == 2 and error in " ".join(outcome.err.split())
+
+
+def test_a_loop_of_unrecorded_messages_departs_unless_the_program_reads_what_they_leave(answer):
+    assert answer("serve", [order(), order("6", at=3)])["at"] == 2
+    assert answer("picky", [order()])["status"] == "conforms"
+    assert answer("picky", [order("6")])["reason"].startswith("no run explains entry 1 with up to")
