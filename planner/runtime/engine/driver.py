@@ -263,8 +263,11 @@ class Driver:
                 return False
             if job is self.current_job:
                 self.attempting = asyncio.current_task()
-                self._record_attempt(job)
+                if not durable.began:
+                    self.record(entries.Began())
             await context.synced()
+            if job is self.current_job and not durable.finished:
+                self._start_timer(job)  # it steps the plan, which whoever waits for the same write need not wait for
             return True
 
         def pause_after(failure: Failure, may_have_arrived: bool) -> float | None:
@@ -292,9 +295,7 @@ class Driver:
         self._job_ended(job, delivery.result, delivery.in_doubt)
         self.advance()
 
-    def _record_attempt(self, job: Job) -> None:
-        if not self.durable.began:
-            self.record(entries.Began())
+    def _start_timer(self, job: Job) -> None:
         if job.kind != "send" or self._timer:
             return
         receiver = job.message.term.args[1]
