@@ -51,8 +51,8 @@ def _application(folder, listener, is_proved):
     os.environ.pop("DYLOG_KEY", None)
     os.environ.update(DYLOG_JOURNAL="journal.db", DYLOG_KEY_FILE="key", PSP_WEBHOOK_SECRET=SECRET)
     os.dup2(os.open("log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
-    if is_proved:  # by the first process; a hundred more proofs would take most of the trial's time
-        reverify.prove = lambda plan, timeout: None
+    prove = reverify.prove  # only in the first process: a hundred more proofs would take most of the trial's time
+    reverify.prove = lambda plan, timeout: is_proved or prove(plan, 300)
     app = runpy.run_path(str(FOLDER / "app.py"))["app"]
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
