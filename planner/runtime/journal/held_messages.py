@@ -14,7 +14,8 @@ from planner.runtime.journal import entries
 from planner.runtime.journal.store import Journal
 
 _decode = msgspec.json.Decoder(Message, dec_hook=entries.decode_term).decode
-_UNFINISHED = "SELECT 1 FROM conversations WHERE agent = {} AND id = {} AND status NOT IN ('completed', 'broken')"
+_IS_WANTED = """EXISTS (SELECT 1 FROM conversations
+    WHERE agent = held.agent AND id = held.conversation AND status NOT IN ('completed', 'broken'))"""
 
 
 class HeldMessages:
@@ -27,15 +28,25 @@ class HeldMessages:
         return self._journal.key.digest(msgspec.json.encode([self._agent, *parts]))
 
     def conversation_of(self, key: str) -> str | None:
-        found = self._journal.stage("SELECT conversation FROM routes WHERE key = ?", key)
-        return found[0][0] if found else None
+        """The first in the key's queue that has not ended, or else the last."""
+        queue = self._queue(key)
+        return next((each for each in queue if each == queue[-1] or not self._has_ended(each)), None)
 
     def route(self, key: str, conversation: str) -> str:
-        """Gives the key to a conversation, unless an unfinished one has it. Returns the one that has it now."""
-        is_taken = f"EXISTS ({_UNFINISHED.format('?3', 'routes.conversation')})"
-        upsert = "INSERT INTO routes VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET conversation = ?2"
-        self._journal.stage(f"{upsert} WHERE NOT {is_taken}", key, conversation, self._agent)
-        return self.conversation_of(key) or conversation
+        """Puts a conversation in the key's queue. Returns the one that has the key now."""
+        queue = [each for each in self._queue(key) if each == conversation or not self._has_ended(each)]
+        written = " ".join(dict.fromkeys([*queue, conversation]))  # an id has no space
+        self._journal.stage("INSERT OR REPLACE INTO routes VALUES (?, ?)", key, written)
+        return queue[0] if queue else conversation
+
+    def _queue(self, key: str) -> list[str]:
+        found = self._journal.stage("SELECT conversation FROM routes WHERE key = ?", key)
+        return found[0][0].split() if found else []
+
+    def _has_ended(self, conversation: str) -> bool:
+        """One that has begun in this turn has no row yet."""
+        statement = "SELECT 1 FROM conversations WHERE agent = ? AND id = ? AND status IN ('completed', 'broken')"
+        return bool(self._journal.stage(statement, self._agent, conversation))
 
     def assign(self, key: str, conversation: str) -> None:
         statement = "UPDATE held INDEXED BY held_by_key SET conversation = ? WHERE key = ? AND conversation IS NULL"
@@ -48,8 +59,7 @@ class HeldMessages:
             return True
         sealed = journal.key.encrypt(entries.encode(message), key.encode())
         if not self._has_room(len(sealed)):
-            is_wanted = f"EXISTS ({_UNFINISHED.format('held.agent', 'held.conversation')})"
-            journal.stage(f"DELETE FROM held WHERE received < ? AND NOT {is_wanted}", now - limits.HELD_SECONDS)
+            journal.stage(f"DELETE FROM held WHERE received < ? AND NOT {_IS_WANTED}", now - limits.HELD_SECONDS)
             if not self._has_room(len(sealed)):
                 return False
         values = (delivery, self._agent, conversation, key, now, len(sealed), sealed)

@@ -145,7 +145,7 @@ class Inbox:
                 self._held.assign(key, conversation)
             else:
                 problem = f"{conversation} and {owner} match the same webhooks of {reader.name}, which go to {owner}"
-                self._engine.warn(f"the conversations {problem}")
+                self._engine.warn(f"the conversations {problem} until it ends")
 
     def _drain(self, driver: Driver) -> None:
         """Does not advance the conversation. Recording a message may lead back here, which its id makes harmless."""
