@@ -25,7 +25,7 @@ from planner.runtime.core.plan_runner import awaited_patterns
 from planner.runtime.engine.refusal import Refusal
 from planner.runtime.transports.peers_file import Header, Peer, Webhooks, agent_named
 from planner.runtime.webhooks.signatures import Verifier, header_value
-from planner.runtime.wire import envelope, term_json
+from planner.runtime.wire import envelope
 from planner.runtime.wire.term_json import Malformed
 
 
@@ -113,8 +113,10 @@ class WebhookReader:
         self._verifier.check(headers, body, now)
         try:
             data = envelope.decode(envelope.PLAIN_JSON, body)
+            if _nesting(data) > limits.NESTING:
+                raise Malformed(f"a value may nest at most {limits.NESTING} deep")
             kind = self._kind_of(headers, data)
-            value = term_json.checked(json_values.from_json(data, kind.body))
+            value = json_values.from_json(data, kind.body)
         except (Malformed, json_values.NotJson) as problem:
             raise Refusal(400, f"the body cannot be read: {problem}") from None
         except (ArithmeticError, RecursionError):
@@ -174,6 +176,11 @@ def webhook_readers(
             if is_awaited and name in peers and name not in readers:
                 warn(f"the plan waits for webhooks of {name}, but the peers' file has no [peers.{name}.webhooks]")
     return readers
+
+
+def _nesting(data: object) -> int:
+    items = data.values() if isinstance(data, dict) else data if isinstance(data, list) else None
+    return 0 if items is None else 1 + max(map(_nesting, items), default=0)
 
 
 def _letters(kind: str) -> str:

@@ -175,16 +175,19 @@ async def test_a_webhook_opens_the_conversation_that_it_names_if_the_plan_begins
         assert steps(await shop.reaches("payment_settled", "pay_a")) == SALE[2:5]
 
 
-async def test_a_key_stays_with_the_first_open_conversation_that_has_it(stub, caplog):
+async def test_conversations_with_one_key_get_its_webhooks_in_turn(stub, caplog):
     psp = stub(lambda envelope: orders.psp({"conversation_id": "a"}))
     async with Shop(psp) as shop:
         await shop.order("a")
         await shop.order("b")
         assert await shop.finish("a")
         await shop.order("c")
-        await shop.webhook("psp", *event("succeeded", "a"))
-        await shop.reaches("ship", "c")
-        assert steps(await shop.status("b")) == SALE[:2]
+        for name in "bc":
+            assert steps(await shop.status("c")) == SALE[:2]
+            for kind in ("succeeded", "settled"):
+                await shop.webhook("psp", *event(kind, "a"))
+            await shop.reaches("payment_settled", name)
+            await shop.deliver(name, "buyer", "rating", 5)
     assert "the conversations b and a match the same webhooks of psp" in caplog.text
 
 
@@ -201,6 +204,18 @@ async def test_a_redelivery_is_not_taken_again_by_the_next_conversation_with_its
             assert await shop.webhook("psp", *event("succeeded", amount=amount, delivery=delivery)) == 200
         await shop.reaches("ship", "b")
     assert shop.shipped == [1, 3]
+
+
+async def test_a_webhook_may_hold_a_long_list(psp):
+    shop = Shop(psp, SPEC.replace("amount: int}", "amount: int, lines?: list of {n: int}}"))
+    data = {"payment": "pay_a", "amount": 7, "lines": [{"n": n} for n in range(1500)]}
+    async with shop:
+        assert await shop.webhook("psp", *signed({"type": "payment.succeeded", "data": data})) == 200
+    async with shop:
+        await shop.order()
+        await shop.reaches("ship")
+    async with shop:
+        assert (steps(await shop.finish()), shop.shipped) == (SALE, [7])
 
 
 async def test_two_kinds_with_one_id_are_two_events(psp):
