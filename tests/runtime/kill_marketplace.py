@@ -36,7 +36,7 @@ services = SimpleNamespace(**runpy.run_path(str(FOLDER / "services.py")))
 REFUND = ["refund_wanted", "create_refund", "create_refund_reply"]
 STEPS = ["create_payment", "create_payment_reply", "payment_authorized", "payment_captured", "create_shipment"]
 STEPS += ["create_shipment_reply", *REFUND, "refund_wanted", *REFUND, "payment_settled"]
-BUYERS, LONGEST_DELAY = 2, 0.15  # about as long as an order takes
+BUYERS = 2
 
 _forks = multiprocessing.get_context("forkserver")
 
@@ -97,7 +97,7 @@ class Trial:
     def order(self, name):
         buyer = {"card": CARD, "email": f"{name}@example.org", "address": f"{name} Street"}
         self.request("PUT", f"/orders/{name}", {"amount": 100, "buyer": buyer})
-        if name == "order0":
+        if name == "undisturbed":
             self.send_bad_webhooks(eventually(lambda: self.payment_of(name)))
         for number, amount in enumerate([30, 71, 70]):
             self.request("POST", f"/orders/{name}/refunds", {"amount": amount}, **{"Idempotency-Key": str(number)})
@@ -132,18 +132,21 @@ class Trial:
 
 def trial(kills, seed, folder):
     with chdir(folder), ThreadPoolExecutor(BUYERS) as pool:
-        run, names, numbers, is_over = Trial(seed), [], count(), threading.Event()
+        run, names, numbers, is_over = Trial(seed), ["undisturbed"], count(), threading.Event()
 
         def buy():
-            while not is_over.is_set() or not names:
+            while not is_over.is_set():
                 names.append(name := f"order{next(numbers)}")
                 run.order(name)
 
         try:
             run.restart()
+            began = time.monotonic()
+            run.order(names[0])
+            longest_delay = time.monotonic() - began  # with a fixed one, no order would move on a busy machine
             buyers = [pool.submit(buy) for _ in range(BUYERS)]
             for _ in range(kills):
-                time.sleep(run.random.uniform(0, LONGEST_DELAY))
+                time.sleep(run.random.uniform(0, longest_delay))
                 run.restart()
             is_over.set()
             for buyer in buyers:
@@ -166,7 +169,8 @@ def trial(kills, seed, folder):
 if __name__ == "__main__":
     kills, seed = [*map(int, sys.argv[1:]), *(100, random.randrange(10**6))[len(sys.argv) - 1 :]]
     print(f"seed {seed}")
-    _forks.set_forkserver_preload(["tests.runtime.warm", "fastapi", "uvicorn", "planner.runtime.async_api"])
+    modules = [f"planner.runtime.{name}" for name in ("async_api", "services.connect", "services.rest_transport")]
+    _forks.set_forkserver_preload(["__main__", "tests.runtime.warm", "fastapi", "uvicorn", *modules])
     with tempfile.TemporaryDirectory() as folder:
         for what, number in trial(kills, seed, folder).items():
             print(f"{number:5}  {what}")

@@ -9,4 +9,4 @@ from tests.runtime import kill_marketplace
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork server")
 def test_killed_at_random_it_charges_once_and_ships_once(tmp_path):
-    assert kill_marketplace.trial(3, 0, tmp_path)["orders"] >= 1
+    assert kill_marketplace.trial(3, 0, tmp_path)["orders"] >= 3
