@@ -21,18 +21,20 @@ from planner.model.ast.theory import (
     Theory,
     While,
     atoms,
+    own_terms,
     parts,
     terms_in,
 )
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import depth_first
 from planner.model.logic import terms as t
+from planner.model.logic import types
 from planner.model.logic.containers import suffixes_in
 from planner.model.logic.formulas import Guard, Sum
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor
-from planner.model.semantics.context import TrackedHistory
+from planner.model.semantics.context import TrackedHistory, programs
 from planner.model.semantics.faults import Fault, as_fault
 from planner.model.semantics.store import AWAITED, Store
 from planner.model.semantics.unification import EvaluationError, need_number
@@ -386,6 +388,8 @@ class _Pass:
             return _FEW_ROUNDS
         if left:
             return MAX_FOR_ROUNDS
+        if not _may_stop_counting(self.problem.theory, self.problem.query):
+            return _FEW_ROUNDS
         keeps_facts = self.precision.relational and sum(1 for _ in store) >= len(seen)
         return _FEW_ROUNDS if keeps_facts and not self._tests_counter(seen) else MAX_ROUNDS
 
@@ -409,6 +413,21 @@ class _Pass:
     def _longest_written(self) -> int:
         """A list in the spec is a term as deep as it is long."""
         return max(source.text.count(",") for source in self.problem.theory.sources)
+
+
+def _may_stop_counting(theory: Theory, query: Query) -> bool:
+    """Not if each test compares with an input that may be any number, and no head or type can tell numbers apart."""
+    code = list(programs(theory, query))
+    tests = [atom for part in code if isinstance(part, Test | If | While) for atom in atoms(part.condition)]
+    heads = [clause.head for clauses in theory.procedures.values() for clause in clauses]
+    picks = [pick for part in code for term in own_terms(part) for pick in types.picks_in(term)]
+    unbounded = {Struct(t.INPUT, (name,)) for name, declared in theory.inputs.items() if declared.type is types.INT}
+    return (
+        any((theory.possible, theory.told, theory.tell, theory.senses))
+        or any(not isinstance(test, Compare) or unbounded.isdisjoint((test.left, test.right)) for test in tests)
+        or any(list(head.args) != t.variables(head) for head in heads)
+        or any(t.variables(pick.type.term) for pick in picks)
+    )
 
 
 def _compares(program: Program, counter: Term) -> bool:
