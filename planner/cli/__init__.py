@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from importlib import import_module
 
@@ -37,9 +38,13 @@ def _load_lark() -> None:
         del sys.modules["regex"]
 
 
+def _proves() -> bool:
+    return sys.argv[1:2] in (["verify"], ["plan"])
+
+
 def main() -> None:
     # A proof makes millions of small objects and keeps them, so collecting often, or at exit, only costs time.
-    proves = sys.argv[1:2] in (["verify"], ["plan"])
+    proves = _proves()
     gc.set_threshold(2_000_000 if proves else 200_000, 20, 20)
     atexit.register(gc.freeze)
     try:
@@ -50,3 +55,13 @@ def main() -> None:
         start(COMMANDS, sys.argv[1:])
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def command() -> None:
+    """A proof has flushed all that it wrote, so its process ends without freeing what it made."""
+    try:
+        main()
+    except SystemExit as ended:
+        if _proves() and ended.code in (0, 1):
+            os._exit(int(ended.code))
+        raise
