@@ -16,9 +16,12 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_collection_finish():
+    """The modules and the tests last for the whole session, so the collector need not look at them again."""
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
-def _usual_garbage_collection():
-    """The command collects seldom, as it soon exits. Left so, the z3 contexts of later tests pile up to gigabytes."""
-    threshold = gc.get_threshold()
-    yield
-    gc.set_threshold(*threshold)
+def _moderate_garbage_collection():
+    """Python's own threshold slows proofs. The command's would let the z3 contexts of tests pile up to gigabytes."""
+    gc.set_threshold(20_000, 3, 3)

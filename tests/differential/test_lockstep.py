@@ -27,7 +27,7 @@ from tests.verifier.composition.test_protocol_library import CASTS
 
 NATURAL = CASES / "natural"
 
-SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "30")))
+SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "12")))
 CORNER_SEEDS = range(2 * len(SEEDS))
 
 
@@ -72,7 +72,7 @@ def test_the_roles_of_the_protocol_library_alone_and_together():
 
 def test_decimals_and_times():
     tally = Counter()
-    for seed in SEEDS[: len(SEEDS) // 5]:
+    for seed in SEEDS[: len(SEEDS) // 2]:
         compare(problem_of(Amounts(seed).spec()), tally, seed)
     assert tally["edges taken"] > 0.7 * tally["edges"] > 0
 

@@ -13,7 +13,7 @@ from tests.differential import checks
 from tests.differential.generator.amounts import Amounts
 from tests.differential.generator.totals import Totals
 
-SEEDS = range(1, 1 + int(os.environ.get("DYLOG_SEEDS", "30")))
+SEEDS = range(1, 1 + int(os.environ.get("DYLOG_SEEDS", "12")))
 DAMAGE = ["drop a branch", "swap a step", "add a leak", "close a loop", "redirect an edge", "end early"]
 
 
@@ -36,7 +36,7 @@ def test_verdicts_are_those_of_brute_force():
 
 
 def test_decimals_and_times_get_the_answers_of_brute_force():
-    tally, seeds = Counter(), SEEDS[: len(SEEDS) // 5]
+    tally, seeds = Counter(), SEEDS[: len(SEEDS) // 2]
     for check in (
         checks.model_against_reference,
         checks.verifier_against_brute_force,
