@@ -4,7 +4,8 @@ Of the facts of one shape only a few are kept. For the rest the state has a bit 
 bit for each tracked predicate that one of them satisfied, such as "a `paid(P)` over the budget". No fact is dropped
 without setting its bits. Receptions are renamed after the values that still hold them, so they too stay finite.
 
-It serves the methods that cannot hold a relation. Safety is proved with `relations` first, which forgets nothing.
+It serves the methods that cannot hold a relation, and each `learns` that must tell the rounds of a reception apart.
+Safety is otherwise proved with `relations`, which forgets nothing.
 """
 
 from __future__ import annotations

@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.support import verdict
+from planner.language import load_text
+from planner.symbolic.cfa.builder import Problem, explore
+from planner.symbolic.solver.budget import Budget
+from tests.support import PATIENCE, verdict
 
 SPEC = """
 agent me.
@@ -25,6 +28,8 @@ refund(bob, self, P) causes balance(B + P) if balance(B).
 refund(bob, self, P) causes -balance(B) if balance(B), P != 0.
 save is bye(bob, self) | refund(bob, self, P: 0..10); save.
 stall is bye(ann, self) | ok(ann, self); stall.
+first is offer(ann, self, P: int); pay(self, bob, P); later.
+later is bye(ann, self) | offer(ann, self, P: int); keep(P); later.
 echo is after(30) | offer(Who: [ann, bob], self, P: int); pay(self, Who, P); echo.
 """
 
@@ -46,6 +51,7 @@ echo is after(30) | offer(Who: [ann, bob], self, P: int); pay(self, Who, P); ech
         ("save", "never balance(B), B > 45", "fails"),
         ("again; if paid(P) then pay(self, bob, P) end", "goal paid(P) implies done(pay(self, bob, P))", "holds"),
         ("echo", "never done(offer(ann, self, P)), learns(bob, P)", "holds"),
+        ("first", "never size(P), learns(bob, P)", "holds"),  # relations cannot tell these offers apart
         ("for I in 1..$budget do offer(ann, self, P: 1..9); pay(self, ann, P) end", "terminates", "holds"),
         (
             "offer(ann, self, P: 1..2); ?band(P, S); keep(S); stall; pay(self, bob, S)",
@@ -56,3 +62,11 @@ echo is after(30) | offer(Who: [ann, bob], self, P: int); pay(self, Who, P); ech
 )
 def test_verdict(program, prop, expected):
     assert verdict(SPEC, program, prop).verdict == expected
+
+
+@pytest.mark.parametrize(("bound", "is_a_loop"), [("$budget", True), ("20", False)])
+def test_a_counter_is_unrolled_where_that_ends_its_loop(bound, is_a_loop):
+    theory = load_text(f"""agent me. input budget: int. message ok(From, To).
+        go(N) is if N < {bound} then ok(self, ann); go(N + 1) end. query q: do go(0).""")
+    graph = explore(Problem(theory, theory.query()), Budget(PATIENCE))
+    assert bool(graph.heads) is is_a_loop
