@@ -53,5 +53,5 @@ def test_the_same_plan_whatever_the_hash_seed(tmp_path):
 def test_verify_imports_nothing_that_it_does_not_need():
     log = dylog("verify", CINEMA, "-q", "click_ticket", PYTHONPROFILEIMPORTTIME="1").stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "lark" in imported
+    assert "lark.lexer" in imported
     assert not imported & {"rich", "msgspec", "graphviz", "aiohttp", "asyncio", "planner.runtime"}
