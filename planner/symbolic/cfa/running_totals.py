@@ -345,7 +345,7 @@ class RunningTotals:
     def axioms(self, state: ConditionEvaluator) -> Guard:
         """True of each real state, though no induction over the ghost facts would show them."""
         views, found = [view for view in self.views.values() if not view.is_opaque], []
-        of_one = (self._two_totals, self._total_of_nothing, self._total_below_a_part)
+        of_one = (self._two_totals, self._total_of_nothing, self._total_below_a_part, self._two_without_a_pair)
         violations = [violation(state, view) for view in views for violation in of_one]
         for violation in violations + [self._greater_for_no_key(state, *pair) for pair in permutations(views, 2)]:
             scope = len(self._context.variables)
@@ -379,6 +379,18 @@ class RunningTotals:
                 for sign in ("<", ">"):
                     is_so = state.holds(n.Compare(sign, TOTAL_VALUE, 0, view.aggregate.span), env)
                     yield unless(both(guard, is_so), _has_amount(state, view, sign, env)), env
+
+    def _two_without_a_pair(self, state: ConditionEvaluator, view: View) -> Iterator[tuple[Guard, Env]]:
+        """A count above 1 needs two different solutions."""
+        if view.aggregate.is_count and not occurrences_joined(view.aggregate.condition):
+            for guard, env in view.stored(state, view.keys, {}):
+                scope, keys = len(self._context.variables), {key: env[key] for key in view.keys}
+                pairs = product(*[aggregates.rows(state, view.aggregate, keys) for _ in range(2)])
+                found = [(unless(both(a.guard, b.guard), self._is_same(a, b)), env) for a, b in pairs]
+                yield unless(both(guard, is_ordered(1, env[TOTAL_VALUE], True)), self._context.some(scope, found)), env
+
+    def _is_same(self, one: Row, other: Row) -> Guard:
+        return one.sources == other.sources and self._context.unify(one.values, other.values, {})
 
     def _total_below_a_part(self, state: ConditionEvaluator, view: View) -> Iterator[tuple[Guard, Env]]:
         if not occurrences_joined(view.aggregate.condition):

@@ -49,6 +49,11 @@ def test_a_fact_that_is_dropped_leaves_the_total():
     assert answers(arms, f"always {total} <= $most", f"never done(free(_)), {total} = 0") == ["holds", "fails"]
 
 
+def test_a_count_of_two_stands_for_two_different_facts():
+    arms = [f"{ASK}; hold(K, A); if count {{held(K, _)}} >= 2 then {REFUND} end"]
+    assert answers(arms, "before refund(self, psp, K, _): held(K, X), held(K, Y), X != Y") == ["holds"]
+
+
 def test_a_total_goes_through_the_list_in_each_message():
     total = "sum {P : done(order(ann, self, O)), P in O.prices}"
     twice = f"never count {{done(order(ann, self, _))}} = 1, {total} = 18"
