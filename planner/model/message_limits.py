@@ -6,15 +6,12 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 
 NESTING = 32
-DEPTH = 200  # the model recurses along a list, so each item counts as a level
 PARTS = 10_000
 UNREAD = 256  # messages of one sender that a conversation holds until its plan asks for them
 
 
 def excess(message: Struct) -> str | None:
     """The bound that a message breaks even if each value that is not known yet is as small as can be."""
-    if message.depth > DEPTH:
-        return f"is over {DEPTH} deep, counting each item of a list"
     parts, level = 0, [t.plain(message)]
     for _ in range(NESTING):
         level = [part for term in level for part in _parts(term)]

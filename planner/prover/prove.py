@@ -198,4 +198,8 @@ def _is_the_protocols_fault(prop: Property, verdict: Verdict) -> bool:
 
 def _why_inexact(graph: Graph) -> str:
     reasons = (case.reason for at in graph.locations for case in (*at.unsupported, *at.undecided.values()))
+    if graph.has_inexact_calls():
+        return graph.partial or next(
+            reasons, "a choice depends on what a list, a map or a joined text holds; test that"
+        )
     return graph.partial or next(reasons, "a loop piles up facts that the plan has to read; bound the loop")

@@ -26,6 +26,11 @@ SPURIOUS = (
     "a loop piles up facts that the proof has to forget, and the run that it then found is not a real one; "
     "bound the loop, or test the facts when they are made"
 )
+_UNREAL_DATA = (
+    "the proof knows only a part of what a list, a map or a joined text holds, and the run that it then found is not "
+    "a real one; let the program test what the property asks"
+)
+_UNREAL_FIELDS = "the run that was found is not a real one; if whole records are compared, compare their fields"
 
 
 def target_guard(location: Location, prop: Property) -> Guard:
@@ -120,6 +125,13 @@ class CounterexampleSearch:
             return str(limit)
         cut = any(location.is_horizon for location in self.graph.locations)
         return self.graph.partial or ("only short runs were searched" if cut else None)
+
+    @property
+    def spurious(self) -> str:
+        """Why a path may not replay."""
+        if self.reach.encoding.calls:
+            return _UNREAL_DATA
+        return _UNREAL_FIELDS if self.problem.theory.has_json and self.graph.exact else SPURIOUS
 
     def doubt_about(self, prop: Property) -> str | None:
         if self.doubt:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from planner.model.logic.formulas import Guard, Substitution, all_of, as_value, both, negate
+from planner.model.logic.functions import reassigned
 from planner.model.logic.quantifiers import free_symbols
 from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Struct, show
@@ -65,7 +66,7 @@ def _model(system: TransitionSystem, small: SmallStates, question: Guard, budget
     general = {s for relation in graph.relations for s in (relation, *relation.parameters)}
     values = model.values(wanted := [s for s in (*used, *free_symbols([question])) if s not in general])
     relations = {relation: values.value(definition) for relation, definition in small.definitions.items()}
-    return Substitution({s: values.value(as_value(s)) for s in wanted} | relations)
+    return reassigned(values, {s: values.value(as_value(s)) for s in wanted} | relations)
 
 
 def _state(words: Vocabulary, small: SmallStates, head: Location, model: Substitution) -> tuple[str, ...]:

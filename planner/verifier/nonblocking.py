@@ -17,7 +17,7 @@ from planner.symbolic.checking.ranking_functions import Rank, candidate_ranks, o
 from planner.symbolic.checking.reachability import Path, Reachability
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
+from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.termination import always_exits
 from planner.verifier.trace_notes import blocking
 
@@ -34,7 +34,7 @@ def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
         return None
     if not search.doubt and not search.graph.depends_on_havoc(()) and (states := search.replay(path)):
         return blocking(states[0])
-    raise Undecided(search.doubt or SPURIOUS)
+    raise Undecided(search.doubt or search.spurious)
 
 
 class _Loop:

@@ -15,7 +15,7 @@ from planner.model.results import Finding, undecided
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
+from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.trace_notes import evidence
 
 Findings = dict[Property, Finding]
@@ -32,7 +32,7 @@ def check(search: CounterexampleSearch, props: Sequence[Property]) -> Findings:
                 last = all(other in found or other is prop for other in props)
                 path = search.shortest(search.marks([prop]), search.budget.share(0.8 if last else 0.4))
                 finding = _replayed(search, path, [prop]).get(prop) if path else _unreached(search, prop)
-                found[prop] = finding or undecided(search.doubt_about(prop) or SPURIOUS)
+                found[prop] = finding or undecided(search.doubt_about(prop) or search.spurious)
             except Undecided as limit:
                 found[prop] = undecided(limit)
     return found

@@ -36,7 +36,7 @@ from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import OutOfTime
 from planner.symbolic.solver.simplify import atoms_of
 from planner.symbolic.solver.smt import Call, HornClause, to_smtlib
-from planner.verifier.counterexample_search import SPURIOUS, CounterexampleSearch
+from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.trace_notes import run_to
 
 _QUICK_UNROLLINGS, _MAX_UNROLLINGS = 3, 24
@@ -102,6 +102,7 @@ def _repeating(search: CounterexampleSearch, path: Path, stem: int) -> Run | Non
     exact = not search.graph.depends_on_havoc(()) and not any(
         location.unsupported for location in search.graph.locations
     )
+    exact = exact and not search.graph.has_inexact_calls()
     for state in search.replay(path):
         iteration = path.ground(search.graph)[1][stem:]
         repeated = state.replay.advance([state], iteration)
@@ -166,7 +167,7 @@ def _recurrent_run(search: CounterexampleSearch, component: list[Location], budg
         path = path if converged else _beyond_the_bound(search, regions, component)
         if path and (states := search.replay(path)):
             return run_to(states[0], ("from here the loop can go on for ever", None))
-    raise Undecided(SPURIOUS)
+    raise Undecided(search.spurious)
 
 
 def _beyond_the_bound(search: CounterexampleSearch, regions: Regions, component: list[Location]) -> Path | None:

@@ -74,11 +74,11 @@ def test_a_reply_is_set_aside_however_many_time_outs_ago_it_was_due(call, seed):
 
 
 def test_a_message_that_no_dylog_peer_takes_is_listed():
-    sender = f"query q: do item(self, shop, {list(range(250))})."
-    assert "`item` is taken even where it is over 200 deep" in assumed(
+    sender = f"query q: do item(self, shop, {[[0] * 101] * 100})."
+    assert "`item` is taken even where it has over 10,000 parts" in assumed(
         planner.verify(planner.load(text=f"agent me. {ACTS} {sender}"))
     )
-    assert "over 200 deep" in assumed(compose(ACTS, shop="query q: do item(me, self, L).", me=sender))
+    assert "over 10,000 parts" in assumed(compose(ACTS, shop="query q: do item(me, self, L).", me=sender))
 
 
 def test_the_bounds_on_size_are_those_of_the_wire():

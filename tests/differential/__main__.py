@@ -13,6 +13,7 @@ from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from tests.differential import checks
 from tests.differential.generator.amounts import Amounts
+from tests.differential.generator.containers import Containers
 from tests.differential.generator.totals import Totals
 from tests.differential.shrinking import shrink
 
@@ -61,11 +62,13 @@ def main():
     parser.add_argument("--show", type=int, default=2, help="how many specs to print for each kind of fault")
     parser.add_argument("--shrink", default="^(?!unknown)", help="a pattern for the kinds whose specs are cut down")
     parser.add_argument("--amounts", action="store_true", help="draw specs with decimals and times")
+    parser.add_argument("--containers", action="store_true", help="draw specs with lists, maps and joins")
     parser.add_argument("--totals", action="store_true", help="draw specs with `count`, `sum`, `one` and `before`")
     options = parser.parse_args()
     check, tally, seeds = CHECKS[options.check], Counter(), defaultdict(list)
     for seed in range(options.first, options.last + 1, options.step):
         drawn = Amounts if options.amounts else Totals if options.totals else None
+        drawn = Containers if options.containers else drawn
         text = drawn(seed).spec() if drawn else checks.spec_for(check, seed)
         for kind, detail in faults(check, text, tally).items():
             seeds[kind].append(seed)

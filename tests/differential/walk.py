@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
-from tests.differential.reference import quantities
+from tests.differential.reference import containers, quantities
 from tests.differential.reference.terms import convert
 
 
@@ -54,6 +54,8 @@ class Domains:
         if kind is not None and kind.name == t.CONS:
             return t.split_list(t.plain(kind))[0]
         self.sampled = True
+        if kind is not None and kind.name in (t.LIST_OF, t.MAP_OF):
+            return containers.samples(kind.name, self.values(kind.args[0]))
         if kind is None:
             return [*map(t.Struct, ("red", "ann", "card", "odd")), t.Struct("box", (t.Struct("red"),)), 1]
         return [-1, 0, 1, 2, 3, 4] if kind is t.Struct("int") else ["x", "y", "z"]

@@ -118,11 +118,12 @@ _folds: InternTable[_Fold] = InternTable()
 
 
 class Witness(_Fold):
-    """The first place at which the guard holds, if there is one."""
+    """The first place, from 0 on, at which the guard holds. With none, it is any other number at which it does."""
 
     def _instance(self, call: FunctionCall, place: Sum) -> Guard:
         passes, found = self._at(call, place)[1], Sum.of(call)
-        return either(negate(passes), self._at(call, found)[1])
+        is_first = either(negate(at_most(ZERO, place)), is_within(found, place.plus(ONE)))
+        return either(negate(passes), both(self._at(call, found)[1], is_first))
 
 
 class Total(_Fold):

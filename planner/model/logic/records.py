@@ -8,12 +8,14 @@ everywhere but in the equality of two whole records.
 from __future__ import annotations
 
 import json
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import TypeGuard
 
 from planner.model.logic import terms as t
 from planner.model.logic import types
+from planner.model.logic.containers import is_unknown_map
 from planner.model.logic.fixed_point import EPOCH
 from planner.model.logic.formulas import Guard, Sum, at_most
 from planner.model.logic.terms import NULL, Struct, Term, Type, Unknown, Var, field_names, is_record
@@ -33,6 +35,13 @@ def _functor(names: tuple[str, ...]) -> str:
 
 def fields_of(value: Struct) -> dict[str, Term]:
     return dict(zip(field_names(value.name), value.args, strict=False))
+
+
+def field_of(value: Struct, name: str) -> Term | None:
+    """By binary search, since a map may have thousands of keys."""
+    names = field_names(value.name)
+    place = bisect_left(names, name)
+    return value.args[place] if names[place : place + 1] == (name,) else None
 
 
 def tail_of(value: Struct) -> Term | None:
@@ -72,11 +81,13 @@ def as_value(term: Term) -> Term:
     return Struct(term.name, args[:-1] if is_complete else args)
 
 
-def merged(pattern: Struct) -> Struct:
-    """A pattern whose tail has been matched is the whole record again."""
+def merged(pattern: Struct) -> Term:
+    """A pattern whose tail has been matched is the whole record again. For an unknown map, the tail is all of it."""
     if not (is_record(pattern) and is_pattern(pattern)):
         return pattern
     rest = t.peel(pattern.args[-1].args[0])  # type: ignore[union-attr]
+    if is_unknown_map(rest):
+        return pattern.args[-1].args[0]  # type: ignore[union-attr]
     return record(fields_of(rest) | fields_of(pattern), tail_of(rest)) if is_record(rest) else pattern
 
 

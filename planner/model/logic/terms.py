@@ -76,13 +76,14 @@ class Var:
 class Struct:
     """An atom such as `akira`, or a compound term such as `price(akira, 12)`."""
 
-    __slots__ = ("__weakref__", "args", "depth", "flags", "key", "name")
+    __slots__ = ("__weakref__", "args", "bare", "depth", "flags", "key", "name")
     _table: InternTable[Struct] = InternTable()
     name: str
     args: tuple[Term, ...]
     key: Key
     flags: int
     depth: int
+    bare: Term  # set on a list's cell by `plain`, so that a loop which extends the list pays only for the new items
 
     def __new__(cls, name: str, args: tuple[Term, ...] = ()) -> Struct:
         ref = cls._table.refs.get((name, args))
@@ -221,9 +222,18 @@ def plain(term: Term) -> Term:
     """The term without any origins."""
     if isinstance(term, Traced):
         term = term.value
-    if isinstance(term, Struct) and term.flags & TRACED:
+    if not (isinstance(term, Struct) and term.flags & TRACED):
+        return term
+    if term.name != CONS:
         return Struct(term.name, tuple([plain(arg) for arg in term.args]))
-    return term
+    cells = []
+    while isinstance(term, Struct) and term.name == CONS and term.flags & TRACED and not hasattr(term, "bare"):
+        cells.append(term)
+        term = peel(term.args[1])
+    rest = term.bare if isinstance(term, Struct) and hasattr(term, "bare") else plain(term)
+    for cell in reversed(cells):
+        rest = cell.bare = Struct(CONS, (plain(cell.args[0]), rest))
+    return rest
 
 
 def plain_struct(term: Struct) -> Struct:
@@ -255,6 +265,14 @@ def split_list(term: Term) -> tuple[list[Term], Term]:
         items.append(term.args[0])
         term = term.args[1]
     return items, term
+
+
+def map_arguments(term: Struct, change: Callable[[Term], Term]) -> Term:
+    """Of a list it changes the items and the tail, so that no recursion runs along it."""
+    if term.name != CONS:
+        return Struct(term.name, tuple([change(arg) for arg in term.args]))
+    items, tail = split_list(term)
+    return make_list([change(item) for item in items], change(tail))
 
 
 def subterms(term: Term) -> Iterator[Term]:

@@ -77,7 +77,7 @@ class PlanInterpreter:
             found.append((guard, t.make_list(bound.values())))
         return [
             (guard, self.cursor_at(case.next, registers | dict(zip(read, t.split_list(values)[0], strict=True))))
-            for guard, values in (self._preference.least_first(found) if _looks_up(case.guard) else found)
+            for guard, values in (self._preference.least_first(found) if _looks_up(case.guard, set(given)) else found)
         ]
 
     def acts(self, at: Options, cursor: Cursor) -> list[tuple[Guard, events.Act]]:
@@ -117,11 +117,17 @@ class PlanInterpreter:
         ]
 
 
-def _looks_up(condition: Condition | None) -> bool:
+def _looks_up(condition: Condition | None, bound: set[Var]) -> bool:
     """Whether it can bind a variable in any other way than by `=` and `in`, whose solutions come as written."""
     if isinstance(condition, And | Or):
-        return any(map(_looks_up, condition.conditions))
-    return not isinstance(condition, Compare | Not)
+        return any(
+            _looks_up(part, bound if isinstance(condition, And) else set(bound)) for part in condition.conditions
+        )
+    named = {var for var in t.variables(*terms_in(condition)) if var.name != "_"} if condition else set()
+    if isinstance(condition, Compare) and condition.operator in ("=", "in"):
+        left, right = [{*t.variables(side)} & named for side in (condition.left, condition.right)]
+        bound |= named if left <= bound or right <= bound else set()
+    return not isinstance(condition, Compare | Not) and not named <= bound
 
 
 def first_match(guards: list[Guard]) -> list[Guard]:

@@ -47,7 +47,7 @@ from planner.model.logic.terms import Struct, Term, Var, peel, show
 from planner.model.semantics import demand, information_flow, provenance, ranging, tabling
 from planner.model.semantics.context import Context
 from planner.model.semantics.data import texts
-from planner.model.semantics.data.containers import leading_items
+from planner.model.semantics.data.containers import leading_items, occurrences
 from planner.model.semantics.derived import aggregates, functional_fluents
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
 from planner.model.semantics.record_matching import unwrapped
@@ -233,6 +233,8 @@ class ConditionEvaluator:
         bare = peel(collection)
         if bare is t.NULL and self.context.theory.has_json:
             return []
+        if (times := occurrences(item, collection)) is not None:
+            return under(given, [(True, dict(env)) for _ in range(times)])
         if not (isinstance(bare, Struct) and bare.name == t.RANGE):
             members, rest = leading_items(collection)
             rows = [found for member in members for found in self.unify(item, member, env)]

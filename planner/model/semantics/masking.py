@@ -33,7 +33,7 @@ class SecretPlaces:
         bare = t.peel(term)
         if not (self.patterns and isinstance(bare, Struct) and bare.args):
             return term
-        result: Term = Struct(bare.name, tuple([self.marked(arg) for arg in bare.args]))
+        result = t.map_arguments(bare, self.marked)
         for pattern in self._by_key.get(bare.key, ()):
             if _matches(pattern, bare):
                 result = _mark_holes(pattern, result)
@@ -69,5 +69,5 @@ def only_marks(term: Term) -> Term:
         return t.Traced(t.plain(term), marks[:1] if is_copy else (), () if is_copy else marks)
     bare = t.peel(term)
     if isinstance(bare, Struct) and bare.flags & t.TRACED:
-        return Struct(bare.name, tuple(map(only_marks, bare.args)))
+        return t.map_arguments(bare, only_marks)
     return bare

@@ -129,7 +129,7 @@ def rest(value: Term, container: Term) -> Term:
 
 
 def key(value: Term, container: Term) -> Term:
-    """A key of a map, with its origins."""
+    """A key of a map or a place in a list, with its origins."""
     field = item(records.record({"key ": value}), container)
     return arguments(field)[0]
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import lru_cache
 
-from planner.model.ast.theory import Condition, terms_in
+from planner.model.ast.theory import Compare, Condition, terms_in
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import both
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Origins, Struct, Term, Var
+from planner.model.semantics import provenance
 from planner.model.semantics.context import Context
 from planner.model.semantics.data import containers
 from planner.model.semantics.solutions import Env, Solutions, when
@@ -21,11 +23,29 @@ def open_index(context: Context, atom: Condition, env: Env) -> Solutions | None:
             container = context.resolve(part.args[0], env)
             context.require_value(container)
             found: Solutions = []
+            via = _sought(context, atom, env)
             for guard, position, place in containers.positions(context, container):
                 context.variables += [place] if place else []
-                found += when(guard, env | {variable: position})
+                found += when(guard, env | {variable: provenance.trace(position, via=via)})
             return found
     return None
+
+
+def _sought(context: Context, atom: Condition, env: Env) -> Origins:
+    """`Names[K] = Value` is a look-up, so K derives from the value. Nothing is computed here: that could fail."""
+    sides = terms_in(atom) if isinstance(atom, Compare) and atom.operator == "=" else ()
+    read = [part for side in sides if not any(_indexings(side)) for part in _paths(side)]
+    known = [part for part in read if all(t.is_ground(context.resolve(var, env)) for var in t.variables(part))]
+    return provenance.origins_of(Struct("", tuple([context.resolve(part, env) for part in known])))
+
+
+def _paths(term: Term) -> Iterator[Term]:
+    """The variables and inputs in a term, each with the fields that are read of it."""
+    root = records.path_of(term)[0]
+    if isinstance(root, Var) or (isinstance(root, Struct) and root.name == t.INPUT):
+        yield term
+    elif isinstance(root, Struct) and root.flags:
+        yield from (path for arg in root.args for path in _paths(arg))
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,7 @@
 """Giving origins to the values that the other side picks, in an incoming message or a sensed outcome.
 
 Each field of a record is a value of its own. A field that is `null` has no origins, since it may as well be absent.
+A list or a map is one value, since a proof does not know its places or keys.
 """
 
 from __future__ import annotations
@@ -10,8 +11,9 @@ from typing import NamedTuple
 
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
+from planner.model.logic.containers import is_unknown_map
 from planner.model.logic.formulas import Guard, any_of, both, unless
-from planner.model.logic.terms import Origins, Struct, Term, Traced, Var
+from planner.model.logic.terms import Origins, Struct, Term, Traced, Type, Var
 from planner.model.semantics import provenance
 
 Pattern = tuple[Guard, Term]
@@ -35,11 +37,14 @@ class Reception(NamedTuple):
     equal: Callable[[Term, Term], Guard]
     trusted: Sequence[Trust] = ()
     is_followed: Guard = True  # where the `name` counts
+    forms: Sequence[Sequence[Type]] = ()  # of a whole message, the types that its arguments may have
+    kinds: Sequence[Type] = ()  # the types that the value is said to have
 
     def at(self, place: int | str) -> Reception:
         name = None if self.name is None else Struct("", (self.name, place))
         trusted = [(guard, path[1:]) for guard, path in self.trusted if not path or path[0] == place]
-        return self._replace(name=name, trusted=trusted)
+        kinds = [kind.part(place) for kind in self.kinds] if isinstance(place, str) else [f[place] for f in self.forms]
+        return self._replace(name=name, trusted=trusted, forms=(), kinds=kinds)
 
 
 def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> Term:
@@ -64,13 +69,25 @@ def receive(value: Term, patterns: Sequence[Pattern], reception: Reception) -> T
         if isinstance(pattern, Traced):
             known.append((guard, pattern))
         inner.append((guard, t.peel(pattern)))
-    if t.is_record(bare):
+    kinds = [*reception.kinds, *[pick.type for _, pattern in patterns if (pick := types.as_pick(pattern))]]
+    reception = reception._replace(kinds=[kind.inner if isinstance(kind, types.Nullable) else kind for kind in kinds])
+    if _is_map(bare, reception.kinds):
+        written = [(guard, pattern) for guard, pattern in inner if t.is_record(pattern)]
+        picks, unfresh = [[*guards, *[guard for guard, _ in written]] for guards in (picks, unfresh)]
+        known += [(guard, Traced(bare, (), provenance.origins_of(pattern))) for guard, pattern in written]
+    elif t.is_record(bare):
         value, picks = provenance.inherit(_receive_fields(bare, patterns, reception), value), []
     elif isinstance(bare, Struct) and bare.args:
         value = provenance.inherit(_receive_arguments(bare, inner, reception), value)
     for guard, old in known:
         value = provenance.trace(value, provenance.only_if(guard, old.own), provenance.only_if(guard, old.via))
     return _picked(value, any_of(picks), any_of(unfresh), reception)
+
+
+def _is_map(value: Term, kinds: Sequence[Type]) -> bool:
+    """A real map is a record, so only its type tells."""
+    is_whole = t.is_record(value) and records.tail_of(value) is None
+    return is_unknown_map(value) or (is_whole and any(isinstance(kind, types.MapOf) for kind in kinds))
 
 
 def _listed(value: Term, takes: Guard, pattern: Term, reception: Reception) -> list[tuple[Guard, Traced]]:
@@ -88,7 +105,7 @@ def _listed(value: Term, takes: Guard, pattern: Term, reception: Reception) -> l
 def _picked(value: Term, picked: Guard, unfresh: Guard, reception: Reception) -> Term:
     if picked is False:
         return value
-    echo, mark, name, is_masking, _, trusted, is_followed = reception
+    echo, mark, name, is_masking, _, trusted, is_followed, *_ = reception
     echoes = unless(unfresh, any_of([guard for guard, path in trusted if not path]))
     own = provenance.only_if(picked, [] if name is None else [(Struct(provenance.RECEPTION, (name,)), is_followed)])
     via = provenance.only_if(picked, mark) + (() if echoes is False else provenance.only_if(echoes, echo()))

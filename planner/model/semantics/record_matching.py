@@ -43,9 +43,9 @@ def field(matcher: Matcher, value: Term, name: str) -> Term:
         found = matcher.index(bare, name)
     elif not is_record(bare):
         matcher.note_shape(bare, types.ANY_RECORD)
-    elif (found := fields_of(bare).get(name)) is None and is_maybe(tail := tail_of(bare) or NULL):
+    elif (found := records.field_of(bare, name)) is None and is_maybe(tail := tail_of(bare) or NULL):
         matcher.note_shape(tail.args[1], (A_FIELD + name, 0))
-    return provenance.inherit(NULL if found is None else found, value)
+    return provenance.rest(NULL if found is None else found, value)
 
 
 def unwrapped(value: Term) -> tuple[Guard, Term]:
@@ -63,6 +63,12 @@ def unify(matcher: Matcher, a: Term, b: Term, env: Env) -> Guard | None:
     if is_maybe(peel(a)):
         given, value = unwrapped(a)
         return either(both(given, matcher.unify(value, b, env)), unless(matcher.unify(NULL, b, env), given))
+    for pattern, other in ((a, b), (b, a)):
+        if is_unknown_map(peel(other)) and is_record(peel(pattern)) and is_pattern(_bare(pattern)):
+            pattern = matcher.resolve(pattern, env, True)
+            return (
+                _match(matcher, pattern, other, env) if is_record(peel(pattern)) else matcher.unify(pattern, other, env)
+            )
     if not (is_record(x := peel(a)) and is_record(y := peel(b))) or tail_of(x) is tail_of(y) is None:
         return None
     if not (is_pattern(x) or is_pattern(y)):
@@ -92,8 +98,11 @@ def _match(matcher: Matcher, pattern: Term, value: Term, env: Env) -> Guard:
             guard = unless(both(guard, given), matcher.unify(found, NULL, {}))
         if guard is False or (guard := both(guard, matcher.unify(part, found, env))) is False:
             return False
-    others = {name: provenance.inherit(part, value) for name, part in fields_of(_bare(value)).items()}
-    rest = records.record({name: part for name, part in others.items() if name not in wanted}, tail_of(_bare(value)))
+    rest = peel(value)
+    if is_record(rest):
+        rest = records.record(
+            {name: part for name, part in fields_of(rest).items() if name not in wanted}, tail_of(rest)
+        )
     variable = _bare(_bare(pattern).args[-1]).args[0]
     if isinstance(variable, Var) and variable not in t.variables(rest):
         env[variable] = provenance.inherit(rest, value)

@@ -182,9 +182,11 @@ class Matcher:
     def _text(self, term: Term) -> Term:
         text = t.plain(self.present(self.require_value(term)))
         if (is_text := self.has_type(text, types.TEXT)) is False:
-            raise EvaluationError(f"`++` joins texts, and {_named(term)} is not one")
+            hint = "a number or a name is not turned into a text; send it as a field of its own"
+            raise EvaluationError(f"`++` joins texts, and {_named(term)} is not one", hint)
         self.report(negate(is_text), EvaluationError("`++` joins texts, and a value is not one"))
-        return Unknown(text.value, types.TEXT) if isinstance(text, Unknown) else text
+        is_listed = isinstance(text, Unknown) and is_text is True and text.type.members
+        return Unknown(text.value, types.TEXT) if isinstance(text, Unknown) and not is_listed else text
 
     def present(self, term: Term) -> Term:
         """A value that is about to be computed with or gone through. Where it is `null`, that is a fault.
@@ -271,6 +273,8 @@ class Matcher:
         if not flags & ~t.GENERIC:
             return type(a) is type(b) and a == b
         x, y = peel(a), peel(b)
+        if flags == t.TRACED and containers.is_cell(x):
+            return t.plain(x) is t.plain(y)
         if flags & t.PICKED:
             if pick := types.as_pick(x):
                 return self._unify_pick(pick, b, env)
@@ -349,6 +353,8 @@ class Matcher:
         if self.theory.has_json and (fits := containers.has_type(self, bare, wanted)) is not None:
             return fits
         if wanted is types.TEXT:
+            if isinstance(bare, Unknown) and all(isinstance(each, str) for each in bare.type.members or [None]):
+                return True
             if isinstance(bare, Unknown) and not bare.type.is_numeric and bare.type is not types.LIST:
                 return bare.type is types.TEXT or at_most(ZERO, bare.value)
             return isinstance(bare, str)

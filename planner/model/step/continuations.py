@@ -179,14 +179,17 @@ def _productive(theory: Theory) -> set[t.Key]:
     return found
 
 
-def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expansion:
-    """Follows tests, calls and choices, depth first, until each continuation stands at an event or is finished."""
+def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads, until: Sequence[Term] = ()) -> Expansion:
+    """Follows tests, calls and choices, depth first, until each continuation stands at an event or is finished.
+
+    A loop pauses where what is left of its list is one of `until`.
+    """
     result = Expansion()
     following: dict[Term, list[tuple[Guard, Term]]] = {}
     reached: dict[Term, Offer] = {}
 
     faults: dict[Term, list[Fault]] = {}
-    rounds = _Rounds() if evaluator.context.unknowns and evaluator.context.theory.has_json else None
+    rounds = _Rounds(code, until) if evaluator.context.unknowns and evaluator.context.theory.has_json else None
 
     def successors(goal: Term) -> list[Term]:
         if rounds and isinstance(goal, Struct) and (left := rounds.next_of(goal)):
@@ -219,18 +222,25 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Expan
 
 
 class _Rounds:
-    """Tells where the silent steps come back to a place, and have gone on in a list of unknown length."""
+    """Tells where the silent steps come back to a loop or a call, and have gone on in a list of unknown length."""
 
-    def __init__(self) -> None:
+    def __init__(self, code: Code, until: Sequence[Term]) -> None:
+        self._code, self._until = code, until
         self._first: dict[tuple[object, ...], list[Term]] = {}
 
     def next_of(self, goal: Struct) -> Term | None:
         """What is left of that list."""
+        program = None if goal is FINISHED else self._code.places[goal.name].program
+        if not (
+            program.term.key in self._code.calls if isinstance(program, Step) else isinstance(program, For | While)
+        ):
+            return None
         held = [(part, found[0]) for part in _pieces(goal) if (found := as_suffix(part))]
         if not held:
             return None
         first = self._first.setdefault((goal.name, *[whole for _, whole in held]), [part for part, _ in held])
-        return next((part for (part, _), old in zip(held, first, strict=True) if part is not old), None)
+        moved = [part for (part, _), old in zip(held, first, strict=True) if part is not old or part in self._until]
+        return moved[0] if moved else None
 
 
 def _pieces(term: Term) -> Iterator[Term]:

@@ -20,8 +20,8 @@ Form = Sequence[Type]
 
 
 def forms_of(context: Context, event: Term) -> Sequence[Form]:
-    declared = context.theory.messages.get(event.key) if isinstance(event, Struct) else None
-    return declared.forms if declared else ()
+    message = context.theory.messages.get(event.key) if isinstance(event, Struct) else None
+    return message.forms if message else ()
 
 
 def selected(context: Context, message: Struct) -> Iterator[tuple[Guard, Form]]:
@@ -81,6 +81,8 @@ def narrowed(pattern: Term, kind: Type, tails: dict[Var, Type]) -> Term:
         tails[t.variables(pattern.args[-1])[0]] = inner
         fields = {name: narrowed(part, inner.part(name), tails) for name, part in records.fields_of(pattern).items()}
         return records.record(fields, pattern.args[-1])
+    if t.is_record(pattern) and records.is_pattern(pattern) and isinstance(inner, types.MapOf):
+        return types.Pick(t.variables(pattern.args[-1])[0], inner).term
     if isinstance(pattern, Struct) and pattern.name == t.CONS and isinstance(inner, types.ListOf):
         return Struct(t.CONS, (narrowed(pattern.args[0], inner.item, tails), narrowed(pattern.args[1], inner, tails)))
     return pattern
@@ -98,10 +100,15 @@ def typed(context: Context, pattern: Term) -> list[Term]:
 
 def _with_required(pattern: Term, kind: Type) -> Term:
     inner = kind.inner if isinstance(kind, types.Nullable) else kind
-    if not (t.is_record(pattern) and isinstance(inner, types.Record)):
+    if not (t.is_record(pattern) and isinstance(inner, types.Record | types.MapOf)):
         return narrowed(pattern, kind, {})
     fields = {name: _with_required(part, inner.part(name)) for name, part in records.fields_of(pattern).items()}
-    return records.record({name: records.example(inner.fields[name], name) for name in inner.required} | fields)
+    required = inner.required if isinstance(inner, types.Record) else ()
+    return records.record({name: records.example(inner.part(name), name) for name in required} | fields)
+
+
+def declared(context: Context, message: Struct) -> list[Form]:
+    return [form for _, form in selected(context, message)]
 
 
 def trusted(context: Context, message: Struct) -> list[Trust]:

@@ -29,6 +29,7 @@ from planner.prover.residual.steps import Guarded, Offer, Stepper, Way
 from planner.prover.residual.terms import register, registers_in, variable_of, written
 
 _MAX_STEPS = 50_000
+_MAX_ITEMS = 8  # that one path takes off lists
 
 
 class Residual(NamedTuple):
@@ -89,11 +90,16 @@ class _Path(NamedTuple):
     bound: tuple[Struct, ...] = ()  # by guards
     known: tuple[tuple[tuple[str, ...], bool], ...] = ()  # tests, and how they came out
     seen: tuple[Struct, ...] = ()
+    items: int = 0  # how many guards have taken a list apart
 
     def passing(self, guard: Guarded, holds: bool) -> _Path:
         binds = guard.binds if holds else ()
         known = self.known if holds and binds else (*self.known, (guard.tests, holds))
-        return self._replace(taken=self.taken + binds, bound=self.bound + binds * (not guard.is_unique), known=known)
+        if not (binds and guard.is_unique):
+            return self._replace(taken=self.taken + binds, bound=self.bound + binds, known=known)
+        if self.items == _MAX_ITEMS:
+            raise Undecided("a choice may pass over any number of a list's items")
+        return self._replace(taken=self.taken + binds, known=known, items=self.items + 1)
 
     def settles(self, guard: Guarded) -> bool | None:
         for tests, holds in self.known:
@@ -207,8 +213,10 @@ class _Builder:
     def _is_new_point(self, goal: Struct, path: _Path) -> bool:
         """Each loop has a node to come back to, and each `if` of a sequence one for all the ways to it.
 
-        What a guard has bound stays with it until the event.
+        What a guard has bound stays with it until the event, or until a loop has taken an item off a list.
         """
+        if path.items and self.generalizer.may_recur(goal):
+            return True
         is_shared = self.generalizer.may_recur(goal) or (
             bool(path.known) and self.code.places[goal.name].program in self.joins
         )

@@ -20,6 +20,7 @@ _SPELLING = {functor: letter for letter, functor in _OPERATORS.items()}
 _USUAL_NAME = re.compile(r"[a-z][A-Za-z0-9_]*")  # spares the scanner
 DECIMAL, TIME = "#decimal", "#time"  # no name begins with `#`, so no older peer means anything by these
 _TOO_BIG = 10**limits.DIGITS
+_TOO_DEEP = f"a value may nest at most {limits.NESTING} deep"
 
 
 class Malformed(ValueError):
@@ -98,9 +99,10 @@ def arguments_from_json(data: list[Any]) -> tuple[Term, ...]:
 
 def checked(term: Term) -> Term:
     """The term, if a peer could have sent it."""
-    if isinstance(term, Struct) and term.depth > limits.DEPTH:
-        raise Malformed(f"a value may be at most {limits.DEPTH} deep, counting each item of a list")
-    return from_json(to_json(term))
+    try:
+        return from_json(to_json(term))
+    except RecursionError:
+        raise Malformed(_TOO_DEEP) from None
 
 
 class _Reader:
@@ -114,7 +116,7 @@ class _Reader:
         if self.parts > limits.PARTS:
             raise Malformed(f"a message may have at most {limits.PARTS:,} parts")
         if level >= limits.NESTING:
-            raise Malformed(f"a value may nest at most {limits.NESTING} deep")
+            raise Malformed(_TOO_DEEP)
         return tuple([self.term(item, level + 1) for item in items])
 
     def term(self, data: object, level: int) -> Term:
@@ -143,8 +145,6 @@ class _Reader:
             raise Malformed(f'a number with a fraction is written as in {{"{DECIMAL}": "19.99"}}')
         else:
             raise Malformed("a value is a whole number, a string, true, false, an array, or an object with one key")
-        if isinstance(term, Struct) and term.depth > limits.DEPTH:
-            raise Malformed(f"a value may be at most {limits.DEPTH} deep, counting each item of a list")
         return term
 
 

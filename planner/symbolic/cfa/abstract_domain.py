@@ -53,7 +53,6 @@ from planner.model.logic.formulas import (
     symbols,
     unless,
 )
-from planner.model.logic.places import Place
 from planner.model.logic.terms import Key, Struct, Term, Unknown, Var
 from planner.model.plans.graph import Act, PlanGraph, Sense
 from planner.model.semantics.conditions import PASSING_WITNESS, ConditionEvaluator
@@ -162,10 +161,11 @@ class AbstractDomain(SymbolicDomain):
         def held(env: Env) -> Term:
             return self.context.resolve(future, env, True)
 
-        def any_place(place: Place) -> Symbol:
-            return self.inexact(self.data.place(place.size))
+        def any_place(size: Sum) -> Symbol:
+            return self.inexact(self.data.place(size))
 
-        ways = choice_of_items.chosen([(guard, held(env)) for guard, env in solutions], variables, any_place)
+        futures = [(guard, held(env)) for guard, env in solutions]
+        ways = choice_of_items.chosen(futures, variables, any_place, self.plan is not None)
         return [(guard, self._substituted_env(solutions[n][1], values)) for n, guard, values in ways]
 
     def instances(self, term: Term, guard: Guard, variables: Sequence[Symbol]) -> list[Instances]:

@@ -127,7 +127,8 @@ def explore(
             if attempt.run() and attempt.is_final(force_heads=number > 5):
                 budget.count("locations", len(attempt.locations))
                 rows = domain.rows.values() if isinstance(domain, RelationalDomain) else ()
-                relations = {relation: fact for relation, _, fact in rows}
+                has_loop = any(at.is_head for at in attempt.locations)  # only a head puts a relation in a guard
+                relations = {relation: fact for relation, _, fact in rows if has_loop}
                 views = {view.name: view for view in domain.totals.views.values()}
                 graph = Graph(attempt.locations, machine, values, domain.exact, values.partial, relations, views)
                 graph.summaries = attempt.lists.subjects()

@@ -39,6 +39,7 @@ from planner.model.logic.formulas import (
     symbols,
     unless,
 )
+from planner.model.logic.functions import calls_in
 from planner.model.logic.places import Place
 from planner.model.logic.quantifiers import Relation, exists, is_first_order, renaming, solved
 from planner.model.logic.terms import Struct, Term
@@ -138,6 +139,8 @@ class RelationalDomain(AbstractDomain):
             arguments = [given.value(as_value(variable)) for variable in variables]
             held = Substitution(dict(zip(relation.parameters, arguments, strict=True))).guard(rows)
             guard, left = both(given.guard(fits), held), [v for v in variables if v in symbols(arguments)]
+            if left and not is_first_order([guard]) and set(left) & set(symbols(map(Sum.of, calls_in([guard])))):
+                raise Undecided(_FROM_ITEMS)
             if binding and len(bound) > len(env):
                 self.context.variables += left
                 found.append((guard, self._substituted_env(bound, given)))
@@ -237,7 +240,10 @@ class RelationalDomain(AbstractDomain):
         return self.values.substituted(term, renamed), renamed.guard(guard), tuple(copies)
 
     def _copies(self, originals: Sequence[Symbol]) -> list[Symbol]:
-        copies = [self.values.symbol(symbol.kind, symbol.hint) for symbol in originals]
+        copies = [
+            self.data.place(old.size) if isinstance(old, Place) else self.values.symbol(old.kind, old.hint)
+            for old in originals
+        ]
         self._quantified.update(copies)
         return copies
 
@@ -260,6 +266,7 @@ class RelationalDomain(AbstractDomain):
             self.take_apart()
 
 
+_FROM_ITEMS = "a test searches the facts that a law made from a list's items; ask about a value, or search the list"
 _AMBIGUOUS = "a test may find several of the facts that a loop piles up, and the program goes on with their values"
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
-from planner.model.logic.containers import as_suffix
 from planner.model.logic.formulas import Guard, all_of, any_of, assuming, both, conjuncts, either, negate, unless
 from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
@@ -51,6 +50,7 @@ def _case(threads: Threads, test: Guard, closed: list[Struct]) -> tuple[Guard, T
 
 Successor = tuple[Edge, State]
 _RECENT = 16
+_MAX_LETS = 3
 _PASSES_OVER = "a plan passes over an item of a list where its protocol need not; let a test decide that"
 
 
@@ -98,11 +98,17 @@ class Successors:
         """Where a plan comes round to the next item with no event, so must the protocol. That is left to prove."""
         point, cursor = state
         assert cursor is not None
-        node, registers = interpreter.plan.nodes[cursor.node], interpreter.registers(cursor)
-        cases = node.cases if isinstance(node, plans.Branch) else ()
-        tested = [t.plain(registers.get(var, var)) for case in cases for var in t.variables(*terms_in(case.guard))]
-        if not any(map(as_suffix, tested)) or (expansion := self._silent_rounds(point)) is None:
+        ahead = cursor
+        for _ in range(_MAX_LETS):  # the `let` that ends a round belongs to the next
+            if isinstance(node := interpreter.plan.nodes[ahead.node], plans.Let) and not node.tests:
+                [(_, ahead)] = interpreter.decide(self.machine.evaluator(point), ahead)
+        node, registers = interpreter.plan.nodes[ahead.node], interpreter.registers(ahead)
+        test = node.cases[0].guard if isinstance(node, plans.Branch) else None
+        held = [t.plain(registers.get(var, var)) for var in t.variables(*terms_in(test))] if test else []
+        tested = [value for value in held if isinstance(value, Struct) and value.name == t.SUFFIX]
+        if not tested or self._silent_rounds(point) is None:
             return state
+        expansion = expand(self.machine.evaluator(point), self.machine.code, point.threads, tested)
         threads = {goal: expansion.frontier[goal] for goal, left in expansion.paused.items() if left in tested}
         if len(threads) != 1:
             return state

@@ -77,7 +77,7 @@ class SymbolicValues:
         self.partial: str | None = None
         self.trusted: dict[str, Diagnostic] = {}  # what has been assumed of untyped values
         self.container = self._unused("holding")
-        self.texts = TextCodes(self._text if theory.has_json else "")
+        self.texts = TextCodes(self._text if theory.has_json else "", self._constants.get)
         self.data = UnknownData(self)
         self.context: Context | None = None  # of the proof, once there is one
         self.inputs: dict[str, Term] = {}

@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from planner.model.logic.formulas import Formula, Guard, Substitution, Symbol, symbols
+from planner.model.logic.formulas import Formula, Guard, Substitution, Symbol, both, symbols
+from planner.model.logic.functions import IF, calls_in
 from planner.symbolic.cfa.graph import Edge, Location
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd, BddManager
 from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.instantiation import are_real_if_short, realistic
 from planner.symbolic.solver.simplify import simplify
 from planner.symbolic.solver.smt import Solver
 
@@ -117,8 +119,18 @@ class Regions(BddManager):
         if not numbers:
             return region
         if len(numbers) == len(free):
-            return self.of(self.solver.check(formula) is not None)
+            if self.solver.check(formula) is None:
+                return NEVER
+            if all(call.function is IF for call in calls_in([formula])) or self._has_real_model(formula):
+                return ALWAYS
         return self.of(self.budget.z3.eliminate(numbers, formula, self.budget))
+
+    def _has_real_model(self, formula: Guard) -> bool:
+        """A model may give a function a meaning that it does not have, and a pre-image must not rest on that."""
+        calls = calls_in([formula])
+        if not are_real_if_short(calls, formula):
+            return False
+        return any(self.solver.check(both(formula, realistic(calls, size))) for size in (2, 12))
 
     def is_empty(self, region: Bdd, given: Guard = True) -> bool:
         if region is NEVER or not region.has_arithmetic:

@@ -12,7 +12,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
-from planner.model.logic.formulas import ZERO, Guard, Substitution, Sum, all_of, at_most, both, either, equal, negate
+from planner.model.logic.formulas import (
+    ZERO,
+    Guard,
+    Substitution,
+    Sum,
+    all_of,
+    any_of,
+    at_most,
+    both,
+    either,
+    equal,
+    negate,
+)
 from planner.model.logic.functions import Function, FunctionCall
 from planner.model.logic.places import ONE, is_within
 
@@ -26,6 +38,7 @@ _WRITTEN = r'"(?:[^"\\\n]|\\.)*"'
 def _prefixes(source: str) -> list[str]:
     """Where one is not written out, it may be any text of the spec. To list too many or too few is never wrong."""
     written = re.findall(rf"starts_with\s*({_WRITTEN})?", source)
+    written += [text for text, is_joined in re.findall(rf"({_WRITTEN})(\s*\+\+)?", source) if is_joined]
     found = set[str]()
     for each in [*written, *(re.findall(_WRITTEN, source) if "" in written else ())]:
         with suppress(ValueError):
@@ -34,9 +47,17 @@ def _prefixes(source: str) -> list[str]:
 
 
 class TextCodes:
-    def __init__(self, source: str) -> None:
-        self.prefixes = _prefixes(source)
-        self.join, self._starts = _Join(), _Starts()
+    def __init__(self, source: str, written: Callable[[int], object]) -> None:
+        """`written` gives the text of a code, if it has been given to one."""
+        self.prefixes, self._written = _prefixes(source), written
+        self.join, self._starts = _Join(self._begins), _Starts()
+
+    def _begins(self, whole: Sum, first: Sum) -> Guard:
+        """The blocks in which a text may be that begins with `first`."""
+        if first.terms or not isinstance(start := self._written(first.constant), str):
+            return at_most(ZERO, whole)
+        blocks = [self.block(start), *[n * BLOCK for n, other in enumerate(self.prefixes) if other.startswith(start)]]
+        return any_of([is_within(whole.plus(Sum.of(low), -1), Sum.of(BLOCK)) for low in blocks])
 
     def block(self, text: str) -> int:
         """The least code that the text may have."""
@@ -76,14 +97,15 @@ class TextCodes:
 class _Join(Function):
     """Either half follows from the whole and the other half."""
 
-    def __init__(self) -> None:
+    def __init__(self, begins: Callable[[Sum, Sum], Guard]) -> None:
         super().__init__("code")
+        self._begins = begins
         self._others, self.halves = (Function(), Function()), (Function(), Function())
 
     def facts(self, call: FunctionCall) -> Guard:
         whole = Sum.of(call)
         inverses = [equal(other(whole, call.number(1 - n)), call.number(n)) for n, other in enumerate(self._others)]
-        return all_of([at_most(ZERO, whole), *inverses])
+        return all_of([self._begins(whole, call.number(0)), *inverses])
 
     def realistic(self, call: FunctionCall, size: int) -> Guard:
         whole, first = Sum.of(call), call.number(0)

@@ -20,9 +20,10 @@ from planner.model.logic.formulas import (
     negate,
     same_value,
     symbols,
+    walk,
 )
 from planner.model.logic.functions import IF, Function, FunctionCall, Selector, calls_in
-from planner.model.logic.places import Total
+from planner.model.logic.places import Total, Witness
 from planner.model.logic.quantifiers import Bound
 
 _ROUNDS = 2  # an instance may read a list inside an item, which gives instances of its own
@@ -62,6 +63,13 @@ def axioms(values: Sequence[Value]) -> Guard:
 def realistic(calls: Iterable[FunctionCall], size: int) -> Guard:
     """In a model of this, the calls have their intended values. It has no list that is longer than `size`."""
     return all_of(_closure(map(Sum.of, calls), lambda call: call.function.realistic(call, size)))
+
+
+def are_real_if_short(calls: Sequence[FunctionCall], guard: Guard) -> bool:
+    """Whether each `realistic` model of the guard is real. Not so with joins, or with two codes for one list."""
+    lists = {part for call in calls if isinstance(call.function, Selector) for part, _ in call.number(0).terms}
+    compares = any(sum(symbol in lists for symbol, _ in part.sum.terms) > 1 for part in walk([guard]))
+    return not compares and all(call.function.is_exact or isinstance(call.function, Witness | Total) for call in calls)
 
 
 def congruence(calls: Sequence[FunctionCall]) -> Iterator[Guard]:

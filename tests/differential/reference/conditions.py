@@ -4,12 +4,14 @@ import itertools
 import operator
 from dataclasses import dataclass
 
+from planner.model.logic import terms as t
 from tests.differential.reference import quantities
 from tests.differential.reference.beliefs import Beliefs, as_term, normal, opposite
 from tests.differential.reference.terms import (
     FALSE,
     TRUE,
     bare,
+    entries,
     fill,
     inside,
     items,
@@ -99,7 +101,14 @@ class Reader:
         return answer | {var: mark(value, via=via) for var, value in found.items() if not variables(value)}
 
     def compare(self, sign, left, right, bound):
-        if sign == "=":
+        if key(left) == (t.INDEX, 2):  # what `fill` has left has no value for its index
+            _, whole, index = left
+            for place in entries(whole):
+                answer = bound | {index: mark(place, own(whole), origins(whole) | origins(right))}
+                yield from self.compare(sign, fill(left, answer), fill(right, answer), answer)
+        elif sign == "starts_with":
+            yield from [bound] * (isinstance(bare(left), str) and bare(left).startswith(bare(right)))
+        elif sign == "=":
             yield from each(left, [right], bound)
         elif sign == "in":
             for place, item in enumerate(items(right)):

@@ -16,6 +16,7 @@ from tests.differential.reference.terms import (
     canonical,
     convert,
     deny,
+    entries,
     fill,
     inside,
     items,
@@ -218,7 +219,7 @@ class Reference:
             return self.spec.domains.of_scaled(plain(kind))
         if key(kind) in ((t.RANGE, 2), (t.CONS, 2)):
             return [plain(member) for member in items(kind)]
-        return [convert(value) for value in self.spec.domains.values(kind and t.Struct(kind[0]))]
+        return [convert(value) for value in self.spec.domains.values(kind and as_struct(plain(kind)))]
 
     def instances(self, pattern):
         kinds = {part[1]: part[2] for part in inside(pattern) if key(part) == (t.TYPED, 3)}
@@ -328,6 +329,10 @@ class Reference:
         return beliefs
 
 
+def as_struct(term):
+    return t.Struct(term[0], tuple(map(as_struct, term[1:]))) if isinstance(term, tuple) else term
+
+
 def clock_after(state, event):
     if key(event) == ("after", 1) and state.clock:
         return bare(state.clock) + max(0, bare(event[1]))
@@ -351,6 +356,8 @@ def is_of(value, kind):
     value = bare(value)
     if quantities.is_scaled(plain(kind)):
         return quantities.is_of(value, plain(kind))
+    if key(kind) in ((t.LIST_OF, 1), (t.MAP_OF, 1)):
+        return all(is_of(item, kind[1]) for item in entries(value).values())
     if kind in (("int",), ("text",)):
         return isinstance(value, int if kind == ("int",) else str)
     return plain(value) in ([TRUE, ("false",)] if kind == ("bool",) else map(plain, items(kind)))

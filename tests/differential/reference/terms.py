@@ -137,6 +137,11 @@ def fill(term, bound):
     if name in ARITHMETIC and all(quantities.is_quantity(bare(part)) for part in parts):
         left, right = (part if isinstance(part, Value) else Value(part, frozenset(), frozenset()) for part in parts)
         return mark(ARITHMETIC[name](left.term, right.term), left.own | right.own, left.via | right.via)
+    if name == t.JOIN and all(isinstance(bare(part), str) for part in parts):
+        left, right = (part if isinstance(part, Value) else Value(part, frozenset(), frozenset()) for part in parts)
+        return mark(left.term + right.term, left.own | right.own, left.via | right.via)
+    if name == t.INDEX and not any(isinstance(x, t.Var) or key(x) == (t.INPUT, 1) for x in inside((name, *parts))):
+        return mark(entries(parts[0]).get(plain(parts[1]), ("null",)), via=origins(parts[1]))
     if name == t.DENIAL:
         return deny(parts[0])
     if name == t.TOPIC and not isinstance(parts[0], t.Var):
@@ -191,6 +196,13 @@ def renamed(term):
 def canonical(term):
     term = renamed(term)
     return fill(term, {var: t.Var("C", number) for number, var in enumerate(variables(term))})
+
+
+def entries(term):
+    """The items of a list by their places, or of a map by their keys."""
+    if key(term) and key(term)[0].startswith(t.RECORD):
+        return dict(zip(t.field_names(key(term)[0]), opened(term)[1:], strict=True))
+    return dict(enumerate(items(term)))
 
 
 def items(term):

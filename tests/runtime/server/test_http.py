@@ -143,7 +143,7 @@ def test_bad_requests_are_refused_and_harm_no_conversation(shop):
         (400, order({"+": [1, 1]})),
         (400, order({"a": [], "b": []})),
         (400, order("\ud800")),
-        (400, order(list(range(limits.DEPTH + 1)))),
+        (400, order(list(range(limits.PARTS + 1)))),
         (400, order(conversation_id="../x")),
         (400, order(conversation_id=None)),
         (400, order(sender=None)),

@@ -129,7 +129,7 @@ def _read(invocation: Invocation, db: sqlite3.Connection) -> Receipt | Failure:
     many = isinstance(kind, Struct) and kind.key == LIST
     for number, statement in enumerate(statements := _statements(invocation.method), 1):
         before, cursor = db.total_changes, db.execute(statement, _parameters(invocation.job.args))
-        rows = [row[0] if len(row) == 1 else row for row in cursor.fetchmany(limits.DEPTH + 1)]
+        rows = [row[0] if len(row) == 1 else row for row in cursor.fetchmany(limits.PARTS + 1)]
         cursor.close()
         if not rows and db.total_changes == before and not (many and number == len(statements)):
             return NO_ANSWER

@@ -7,6 +7,7 @@ a negation or a choice takes it off, as for the facts that a loop piles up.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
@@ -26,6 +27,7 @@ from planner.model.semantics.record_matching import Matcher, unwrapped
 
 _MAX_TAKEN = 64  # items of one unknown list, with no loop head between them
 _cells: WeakKeyDictionary[Struct, list[Term]] = WeakKeyDictionary()
+_members: WeakKeyDictionary[Struct, Counter[Term] | None] = WeakKeyDictionary()
 
 
 def is_cell(term: Term) -> bool:
@@ -46,6 +48,16 @@ def _known_items(items: Struct) -> list[Term]:
     if items not in _cells:
         _cells[items] = t.split_list(items)[0]
     return _cells[items]
+
+
+def occurrences(item: Term, items: Term) -> int | None:
+    """How often a known value is in a known list, by hashing. None for any others."""
+    if (t.flags_of(item) | t.flags_of(items)) & ~t.TRACED or not isinstance(bare := t.plain(items), Struct):
+        return None
+    if bare not in _members:
+        found, tail = t.split_list(bare)
+        _members[bare] = Counter(found) if tail is t.NIL else None
+    return None if (counts := _members[bare]) is None else counts[t.plain(item)]
 
 
 def size(matcher: Matcher, items: Term) -> Sum:
@@ -96,6 +108,8 @@ def _index(matcher: Matcher, container: Term, key: Term) -> Term:
     place = amount.units
     if isinstance(bare, Struct) and isinstance(key, int) and 0 <= key < len(known := _known_items(bare)):
         return provenance.item(known[key], container)
+    if isinstance(key, int) and not t.flags_of(bare):
+        return NULL
     items, rest = leading_items(container)
     if types.is_summary(peel(rest)):
         matcher.domain.take_apart()
@@ -150,12 +164,13 @@ def positions(matcher: Matcher, container: Term) -> Iterator[tuple[Guard, Term, 
         yield is_there, provenance.key(key, container), place
     else:
         items, rest = leading_items(container)
-        yield from ((given, n, None) for n in range(len(items)))
+        yield from ((given, provenance.key(n, container), None) for n in range(len(items)))
         if types.is_summary(peel(rest)):
             matcher.domain.take_apart()
         if as_suffix(peel(rest)):
             place = matcher.domain.data.place(size(matcher, rest))
-            yield both(given, place.exists), Unknown(Sum.of(place).plus(Sum.of(len(items))), types.INT), place
+            later = Unknown(Sum.of(place).plus(Sum.of(len(items))), types.INT)
+            yield both(given, place.exists), provenance.key(later, container), place
 
 
 def unify(matcher: Matcher, a: Term, b: Term, env: dict[t.Var, Term]) -> Guard | None:
@@ -168,7 +183,7 @@ def unify(matcher: Matcher, a: Term, b: Term, env: dict[t.Var, Term]) -> Guard |
     if not is_unknown(x):
         return None
     if is_unknown_map(x) and t.is_record(y):
-        raise Undecided('a map is compared with a record; read its keys, as in `Prices["a"]`')
+        raise Undecided('a map is compared with a whole record; read its keys, as in `Prices["a"]`')
     if y is t.NIL and as_suffix(x):
         return equal(x.value, matcher.domain.code(t.NIL)) if isinstance(x, Unknown) else at_most(size(matcher, x), ZERO)
     if is_cell(y) and (parts := first_and_rest(matcher, a)):

@@ -1,21 +1,25 @@
 """Joining texts, and testing how they begin.
 
 In a proof, a join with an unknown part stays a term: its parts in order, with no two written texts side by side.
-Comparisons cancel what both sides begin and end with. Only what is then left needs an uninterpreted function.
+Comparisons cancel what both sides begin and end with. A part with few values is split into cases, and a
+written text into all its possible pieces. Only what is then left needs an uninterpreted function.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import islice, product
 
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Guard, Sum, all_of, both, equal
+from planner.model.logic.formulas import Guard, Sum, all_of, any_of, both, equal
+from planner.model.logic.functions import IF
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.model.semantics.record_matching import Matcher, unwrapped
 
 _MAX_PARTS = 8  # a loop may join without end
+_MAX_CASES = 64
 
 
 def is_joined(term: Term) -> bool:
@@ -41,23 +45,61 @@ def join(matcher: Matcher, left: Term, right: Term) -> Term:
     return Unknown(code(matcher, whole), types.TEXT) if len(_parts(whole)) > _MAX_PARTS else whole
 
 
+def _cases(matcher: Matcher, text: Term) -> list[tuple[Guard, Term]]:
+    """The text for each value of those parts whose types list them."""
+    cases: list[tuple[Guard, Term]] = [(True, "")]
+    for part in _parts(text):
+        listed = part.type.members if isinstance(part, Unknown) and is_joined(text) else None
+        values = listed if listed and len(cases) * len(listed) <= _MAX_CASES else [part]
+        cases = [(both(g, matcher.unify(part, v, {})), joined([start, v])) for g, start in cases for v in values]
+    return cases
+
+
+def _by_cases(matcher: Matcher, a: Term, b: Term, test: Callable[[Matcher, list[Term], list[Term]], Guard]) -> Guard:
+    if (are_texts := both(matcher.has_type(a, types.TEXT), matcher.has_type(b, types.TEXT))) is False:
+        return False
+    pairs = product(_cases(matcher, a), _cases(matcher, b))
+    return both(are_texts, any_of([all_of([g, h, test(matcher, _parts(x), _parts(y))]) for (g, x), (h, y) in pairs]))
+
+
 def code(matcher: Matcher, text: Term) -> Sum:
-    domain = matcher.domain
-    codes = [part.value if isinstance(part, Unknown) else domain.code(str(part)) for part in _parts(text)]
-    return reduce(lambda rest, first: domain.data.joined(first, rest), reversed(codes))
+    domain, found = matcher.domain, None
+    for guard, case in _cases(matcher, text):
+        codes = [part.value if isinstance(part, Unknown) else domain.code(str(part)) for part in _parts(case)]
+        whole = reduce(lambda rest, first: domain.data.joined(first, rest), reversed(codes))
+        found = whole if found is None else IF(guard, whole, found)
+    assert found is not None
+    return found
 
 
 def equals(matcher: Matcher, a: Term, b: Term) -> Guard:
     """One of the two is a join that is still a term."""
-    are_texts = both(matcher.has_type(a, types.TEXT), matcher.has_type(b, types.TEXT))
-    left, right = _parts(a), _parts(b)
-    if are_texts is False or not (_cancel(left, right, 0) and _cancel(left, right, -1)):
+    return _by_cases(matcher, a, b, _equal)
+
+
+def _equal(matcher: Matcher, left: list[Term], right: list[Term]) -> Guard:
+    if not (_cancel(left, right, 0) and _cancel(left, right, -1)):
         return False
     if not (left and right):
-        return both(are_texts, all_of([matcher.unify(part, "", {}) for part in left + right]))
+        return all_of([matcher.unify(part, "", {}) for part in left + right])
     if len(left) == len(right) == 1:
-        return both(are_texts, matcher.unify(left[0], right[0], {}))
-    return both(are_texts, equal(code(matcher, joined(left)), code(matcher, joined(right))))
+        return matcher.unify(left[0], right[0], {})
+    for parts, other in ((left, joined(right)), (right, joined(left))):
+        if isinstance(other, str) and (ways := list(islice(_pieces(parts, other), _MAX_CASES + 1)))[_MAX_CASES:] == []:
+            return any_of([all_of([matcher.unify(*pair, {}) for pair in zip(parts, way, strict=True)]) for way in ways])
+    return equal(code(matcher, joined(left)), code(matcher, joined(right)))
+
+
+def _pieces(parts: Sequence[Term], text: str) -> Iterator[tuple[str, ...]]:
+    """Each way to cut a text into one piece for each part."""
+    first, *rest = parts
+    if isinstance(first, str) and not text.startswith(first):
+        return
+    if not rest:
+        yield from [(text,)] if first == text or not isinstance(first, str) else []
+    elif all(part in text for part in rest if isinstance(part, str)):
+        for end in [len(first)] if isinstance(first, str) else range(len(text) + 1):
+            yield from ((text[:end], *more) for more in _pieces(rest, text[end:]))
 
 
 def _cancel(left: list[Term], right: list[Term], end: int) -> bool:
@@ -83,10 +125,15 @@ def _cancel(left: list[Term], right: list[Term], end: int) -> bool:
 def starts_with(matcher: Matcher, text: Term, prefix: Term) -> Guard:
     """False unless both are texts."""
     (has_text, text), (has_prefix, prefix) = unwrapped(t.plain(text)), unwrapped(t.plain(prefix))
-    are_texts = all_of([has_text, has_prefix, *[matcher.has_type(each, types.TEXT) for each in (text, prefix)]])
-    left, right = _parts(text), _parts(prefix)
-    if are_texts is False or not _cancel(left, right, 0):
+    return all_of([has_text, has_prefix, _by_cases(matcher, text, prefix, _starts)])
+
+
+def _starts(matcher: Matcher, left: list[Term], right: list[Term]) -> Guard:
+    if not _cancel(left, right, 0):
         return False
-    if not left or joined(right) == "":
-        return both(are_texts, all_of([matcher.unify(part, "", {}) for part in right]))
-    return both(are_texts, matcher.domain.data.starts_with(code(matcher, joined(left)), code(matcher, joined(right))))
+    text, prefix = joined(left), joined(right)
+    if text == "" or prefix == "":
+        return all_of([matcher.unify(part, "", {}) for part in right])
+    if isinstance(text, str) and len(text) < _MAX_CASES:
+        return any_of([matcher.unify(prefix, text[:end], {}) for end in range(len(text) + 1)])
+    return matcher.domain.data.starts_with(code(matcher, text), code(matcher, prefix))
