@@ -1,7 +1,7 @@
 """Quantifiers and sums over the places of a list of unknown length, as terms without quantifiers.
 
 "Some place passes the test" is written "the test passes at its *witness*": a function of all else that the test
-reads (Hilbert's epsilon). A sum is a function too. Tests that differ only in their symbols share one function.
+reads (Hilbert's epsilon). A sum is a function too. Tests that differ only in constant parts share one function.
 
 That is exact for the intended meaning. A solver learns it from ground instances, one for each place that its formula
 reads, as in the decision procedure for the array property fragment (Bradley, Manna and Sipma).
@@ -30,6 +30,7 @@ from planner.model.logic.formulas import (
     negate,
     symbols,
     unless,
+    walk,
 )
 from planner.model.logic.functions import IF, Function, FunctionCall, Selector, calls_in
 from planner.model.logic.hash_consing import InternTable
@@ -61,6 +62,17 @@ def _parameter(position: int, kind: str) -> Symbol:
 
 
 _PLACE = _parameter(-1, "int")
+_NAMED = -(10**7)  # below the indices of all other symbols
+
+
+def _constant_parts(place: Place, values: Sequence[Value]) -> list[Symbol]:
+    """The largest symbols and calls in the values that are the same at every place."""
+    calls = [call for call in calls_in(values) if place not in symbols([Sum.of(call)])]
+    names = {Symbol(_NAMED - n, "int", ""): call for n, call in enumerate(calls)}
+    named = Substitution({call: Sum.of(name) for name, call in names.items()})
+    left = {*symbols([named.value(value) for value in values])} - {place}
+    held = {names.get(symbol, symbol) for symbol in left}
+    return [part for part in walk(values) if isinstance(part, Symbol) and part in held]
 
 
 class _Fold(Function):
@@ -75,7 +87,7 @@ class _Fold(Function):
     @classmethod
     def over(cls, place: Place, *parts: Value) -> tuple[Function, list[Value]]:
         """The function, and the values of its parameters."""
-        others = [symbol for symbol in symbols([place.size, *parts]) if symbol is not place]
+        others = _constant_parts(place, [place.size, *parts])
         parameters = [_parameter(n, "bool" if symbol.kind == "bool" else "int") for n, symbol in enumerate(others)]
         general = Substitution(dict(zip([place, *others], map(as_value, [_PLACE, *parameters]), strict=True)))
         key = cls.__name__, tuple([general.value(part) for part in (place.size, *parts)])

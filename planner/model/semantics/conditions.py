@@ -276,7 +276,7 @@ class ConditionEvaluator:
                 "a map or a record is used as a list", "`Prices[Key] = Price` finds each key of a map"
             )
         if isinstance(bare, t.Unknown):
-            raise Undecided("a received value is used as a list, whose length is then unknown")
+            raise Undecided("a received value with no type is used as a list; give it one, as in `L: list of text`")
         if bare is not t.NIL:
             raise EvaluationError(f"`{show(collection)}` is not a list")
         return found

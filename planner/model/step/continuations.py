@@ -44,6 +44,7 @@ from planner.model.semantics.solutions import Env, total
 from planner.model.semantics.unification import EvaluationError, need_number
 
 FINISHED = Struct("finished ")
+Pause = Callable[[Struct, Term], bool]  # of a continuation, and what it has left of a list
 MAX_SILENT_STEPS = 200_000
 MAX_STACK = 300
 _READING = (Test, If, While)
@@ -179,10 +180,10 @@ def _productive(theory: Theory) -> set[t.Key]:
     return found
 
 
-def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads, until: Sequence[Term] = ()) -> Expansion:
+def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads, until: Pause | None = None) -> Expansion:
     """Follows tests, calls and choices, depth first, until each continuation stands at an event or is finished.
 
-    A loop pauses where what is left of its list is one of `until`.
+    A loop over a list of unknown length pauses when it comes round, or earlier if `until` says so.
     """
     result = Expansion()
     following: dict[Term, list[tuple[Guard, Term]]] = {}
@@ -224,7 +225,7 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads, until: S
 class _Rounds:
     """Tells where the silent steps come back to a loop or a call, and have gone on in a list of unknown length."""
 
-    def __init__(self, code: Code, until: Sequence[Term]) -> None:
+    def __init__(self, code: Code, until: Pause | None) -> None:
         self._code, self._until = code, until
         self._first: dict[tuple[object, ...], list[Term]] = {}
 
@@ -239,7 +240,9 @@ class _Rounds:
         if not held:
             return None
         first = self._first.setdefault((goal.name, *[whole for _, whole in held]), [part for part, _ in held])
-        moved = [part for (part, _), old in zip(held, first, strict=True) if part is not old or part in self._until]
+        own = [part for arg in goal.args[:-1] for part in _pieces(arg) if isinstance(part, Struct) and as_suffix(part)]
+        moved = [part for part in own if self._until and self._until(goal, part)]
+        moved += [part for (part, _), old in zip(held, first, strict=True) if part is not old]
         return moved[0] if moved else None
 
 
@@ -254,13 +257,21 @@ def _pieces(term: Term) -> Iterator[Term]:
 def unfold(
     evaluator: ConditionEvaluator, code: Code, threads: Threads, stops: Callable[[Struct], bool]
 ) -> Threads | None:
-    """Equivalent continuations, in order: each is at an event, finished, or `stops`. None if an error may be met."""
+    """Equivalent continuations, in order: each is at an event, finished, or `stops`.
+
+    None if an error may be met, or if a loop may pass over any number of a list's items.
+    """
     following: dict[Term, list[tuple[Guard, Term]]] = {}
     reached: list[Struct] = []
     faults: dict[Term, list[Fault]] = {}
 
+    rounds = _Rounds(code, None) if evaluator.context.theory.has_json else None
+
     def successors(goal: Term) -> list[Term]:
         assert isinstance(goal, Struct)
+        if rounds and rounds.next_of(goal):
+            faults[goal], following[goal] = [], []
+            return []
         step = None if goal is FINISHED or stops(goal) else _step_of(evaluator, code, goal, [], faults)
         following[goal] = step if isinstance(step, list) and len(following) < MAX_SILENT_STEPS else []
         reached.extend([] if following[goal] is step else [goal])

@@ -227,6 +227,8 @@ class Stepper:
     def _residual(self, part: n.Condition, env: Env) -> list[n.Condition] | None:
         """What is left to test of a conjunct, or None if it fails. It may bind variables."""
         inner = part.condition if isinstance(part, n.Not) else part
+        if any(_may_range(each) for term in n.terms_in(part) for each in t.subterms(self.fill(term, env))):
+            return [part]
         if isinstance(inner, n.Compare) and inner.operator == "=":
             sides = self.fill(inner.left, env), self.fill(inner.right, env)
             left = equations(self.context, *sides, env if inner is part else {})

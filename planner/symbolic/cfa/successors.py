@@ -17,7 +17,7 @@ from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.faults import as_fault
 from planner.model.semantics.store import AWAITED, FORGOTTEN
 from planner.model.step import forms, messages
-from planner.model.step.continuations import Expansion, Threads, expand
+from planner.model.step.continuations import Expansion, Pause, Threads, expand
 from planner.model.step.events import Act, Event, Options, Point, Reply, Transition
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa import chains
@@ -81,18 +81,19 @@ class Successors:
 
     def _next_round(self, location: Location, point: Point) -> list[Successor]:
         """A loop that may pass an item of an unknown list with no event gets a silent edge for each round."""
-        expansion = self._silent_rounds(point)
-        if expansion is None or len(expansion.frontier) > _MAX_THREADS:
+        if not self._has_silent_rounds(point):
+            return []
+        expansion = self._expanded(point, lambda goal, _: goal not in point.threads)
+        if not expansion.paused or len(expansion.frontier) > _MAX_THREADS:
             return []
         moves = [(Edge(location, True, None), State(point._replace(threads=expansion.frontier)))]
         return self._only(location, Option("silent", True), moves)
 
-    def _silent_rounds(self, point: Point) -> Expansion | None:
-        machine = self.machine
-        if not self.values.data.may_have_lists:
-            return None
-        expansion = expand(machine.evaluator(point), machine.code, point.threads)
-        return expansion if expansion.paused else None
+    def _expanded(self, point: Point, until: Pause | None = None) -> Expansion:
+        return expand(self.machine.evaluator(point), self.machine.code, point.threads, until)
+
+    def _has_silent_rounds(self, point: Point) -> bool:
+        return self.values.data.may_have_lists and bool(self._expanded(point).paused)
 
     def _in_step(self, edge: Edge, state: State, interpreter: PlanInterpreter) -> State:
         """Where a plan comes round to the next item with no event, so must the protocol. That is left to prove."""
@@ -106,9 +107,9 @@ class Successors:
         test = node.cases[0].guard if isinstance(node, plans.Branch) else None
         held = [t.plain(registers.get(var, var)) for var in t.variables(*terms_in(test))] if test else []
         tested = [value for value in held if isinstance(value, Struct) and value.name == t.SUFFIX]
-        if not tested or self._silent_rounds(point) is None:
+        if not tested or not self._has_silent_rounds(point):
             return state
-        expansion = expand(self.machine.evaluator(point), self.machine.code, point.threads, tested)
+        expansion = self._expanded(point, lambda _, left: left in tested)
         threads = {goal: expansion.frontier[goal] for goal, left in expansion.paused.items() if left in tested}
         if len(threads) != 1:
             return state

@@ -9,6 +9,8 @@ for a short run, then Spacer for an invariant, which a fresh solver checks befor
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from planner.model.logic.formulas import (
@@ -31,11 +33,12 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.step.events import Event
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.symbolic.checking import guard_invariants
 from planner.symbolic.checking.block_encoding import BlockEncoding, Marks
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.deadline import Deadline, OutOfTime
 from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
-from planner.symbolic.solver.smt import Call, HornClause, Model, SmtText, conjoin, to_smtlib
+from planner.symbolic.solver.smt import Call, HornClause, Model, SmtText, conjoin, to_smtlib, without_axioms
 
 _QUICK_ROUNDS = 4
 _SHORTENINGS = 6
@@ -120,6 +123,9 @@ class Reachability:
             return path
         if self._is_impossible(marks, budget):
             return None
+        with suppress(OutOfTime):
+            if self._calls and guard_invariants.excludes(self.encoding, marks, budget.share(0.4)):
+                return None
         try:
             if self.z3.has_invariant(self.predicates(), self.rules() + self._excluding(marks), budget.share(0.6)):
                 return None
@@ -195,7 +201,8 @@ class Reachability:
         """If there is one, a model with short lists, in which each function has the values that a replay will find."""
         for size in LIST_SIZES:
             real = realistic(self.encoding.calls, size)
-            wanted = (*predicates, conjoin([self.text(real, n) for n in range(rounds + 1)]))
+            texts = [without_axioms(real, partial(self.name, rounds=n), self.congruent) for n in range(rounds + 1)]
+            wanted = (*predicates, conjoin(texts))
             if better := self.solver.check(*wanted):
                 return self._readable(better, rounds, wanted)
         model = self._readable(model, rounds, predicates)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
+from math import inf
 
 from planner.model.logic.formulas import (
     Formula,
@@ -15,6 +16,7 @@ from planner.model.logic.formulas import (
     Symbol,
     Value,
     all_of,
+    both,
     either,
     equal,
     negate,
@@ -36,12 +38,14 @@ def _ground_calls(values: Iterable[Value], seen: set[Formula]) -> list[FunctionC
     return [call for call in calls if not any(isinstance(symbol, Bound) for symbol in symbols([Sum.of(call)]))]
 
 
-def _closure(values: Iterable[Value], says: Callable[[FunctionCall], Guard]) -> list[Guard]:
-    """What is said of each call in the values, and of each call in that."""
+def _closure(values: Iterable[Value], says: Callable[[FunctionCall], Guard], most: float = inf) -> list[Guard]:
+    """What is said of each call in the values, and of each call in that. Past `most` calls, it says False."""
     seen: set[Formula] = set()
     found: list[Guard] = []
     todo = _ground_calls(values, seen)
     while todo:
+        if len(found) + len(todo) > most:
+            return [False]
         found.append(says(todo.pop()))
         todo += _ground_calls(found[-1:], seen)
     return found
@@ -62,7 +66,11 @@ def axioms(values: Sequence[Value]) -> Guard:
 
 def realistic(calls: Iterable[FunctionCall], size: int) -> Guard:
     """In a model of this, the calls have their intended values. It has no list that is longer than `size`."""
-    return all_of(_closure(map(Sum.of, calls), lambda call: call.function.realistic(call, size)))
+
+    def says(call: FunctionCall) -> Guard:
+        return both(call.function.realistic(call, size), call.function.facts(call))
+
+    return all_of(_closure(map(Sum.of, calls), says, _MAX_CALLS))
 
 
 def are_real_if_short(calls: Sequence[FunctionCall], guard: Guard) -> bool:

@@ -83,12 +83,12 @@ class SmtText(NamedTuple):
 
 def to_smtlib(guard: Guard, names: Names = plain_name, congruent: bool = False, about: Sequence[Sum] = ()) -> SmtText:
     """With the axioms of its functions, and of the calls that it is also `about`."""
-    text = _to_smtlib(guard, names, congruent)
+    text = without_axioms(guard, names, congruent)
     has_calls = about or any(sort.endswith(") Int") for sort in text.free.values())
-    return _to_smtlib(both(guard, axioms([guard, *about])), names, congruent) if has_calls else text
+    return without_axioms(both(guard, axioms([guard, *about])), names, congruent) if has_calls else text
 
 
-def _to_smtlib(guard: Guard, names: Names, congruent: bool) -> SmtText:
+def without_axioms(guard: Guard, names: Names, congruent: bool) -> SmtText:
     """Each compound part is named by a `let`, so the text is as large as the formula's graph, not its tree.
 
     If `congruent`, `x - y = 0` is written `x = y`, which z3 decides by congruence closure and not by arithmetic.
@@ -142,7 +142,7 @@ def _to_smtlib(guard: Guard, names: Names, congruent: bool) -> SmtText:
 def _value(value: Value, names: Names, free: dict[str, str]) -> str:
     if isinstance(value, Sum):
         return sum_to_smtlib(value, names)
-    inner = _to_smtlib(value, names, True)
+    inner = without_axioms(value, names, True)
     free.update(inner.free)
     return inner.body
 

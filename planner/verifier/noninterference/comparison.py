@@ -14,6 +14,7 @@ from itertools import count
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, Symbol, symbols
+from planner.model.logic.places import Place
 from planner.model.logic.terms import show
 from planner.model.results import RULED_OUT, Finding, undecided
 from planner.symbolic.cfa.builder import Problem
@@ -89,6 +90,8 @@ class Comparison:
         if missing_runs:
             raise Undecided(missing_runs)
         if self.graph.depends_on_havoc([*self.observations.read(), *read_by(self.brought)]):
+            if any(isinstance(havoc, Place) for at in self.graph.locations for havoc in at.havocs):
+                raise Undecided("what the observers see depends on which item a test finds; go through them with `for`")
             raise Undecided("a loop piles up facts that decide what the observers see; bound the loop")
 
     def _length_by_length(self) -> Finding:
