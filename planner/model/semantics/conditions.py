@@ -44,13 +44,13 @@ from planner.model.logic.formulas import (
 )
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, Var, peel, show
-from planner.model.semantics import demand, information_flow, provenance, ranging, tabling
+from planner.model.semantics import demand, information_flow, provenance
 from planner.model.semantics.context import Context
 from planner.model.semantics.data import texts
 from planner.model.semantics.data.containers import leading_items, occurrences
-from planner.model.semantics.derived import aggregates, functional_fluents
+from planner.model.semantics.data.record_matching import unwrapped
+from planner.model.semantics.derived import aggregates, functional_fluents, ranging, tabling
 from planner.model.semantics.kd45 import Literal, implies, normal_forms
-from planner.model.semantics.record_matching import unwrapped
 from planner.model.semantics.solutions import Env, Solutions, total, under, when, with_fresh_constants
 from planner.model.semantics.store import CANDIDATE, CLOCK, EXCEPTED, FORGOTTEN, HAPPENED, Store, family_of, unmet_fact
 from planner.model.semantics.unification import EvaluationError, Unbound, is_ordered, need_number, number

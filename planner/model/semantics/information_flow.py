@@ -14,8 +14,9 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, peel
 from planner.model.logic.types import is_summary, is_untyped
-from planner.model.semantics import provenance, record_matching
+from planner.model.semantics import provenance
 from planner.model.semantics.context import Context
+from planner.model.semantics.data import record_matching
 from planner.model.semantics.solutions import Env, Solutions, with_fresh_constants
 from planner.model.semantics.store import LAPSED, TOLD
 from planner.model.semantics.symbolic_domain import A_CONTAINER

@@ -14,7 +14,8 @@ from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import Struct, Term, Unknown, Var, peel, show
-from planner.model.semantics import provenance, record_matching
+from planner.model.semantics import provenance
+from planner.model.semantics.data import record_matching
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_BELIEF
 from planner.model.semantics.unification import EvaluationError, Matcher, Unbound

@@ -18,8 +18,8 @@ from planner.model.logic.formulas import ZERO, Guard, Sum, all_of, any_of, at_mo
 from planner.model.logic.quantities import Quantity, calculate, quantity
 from planner.model.logic.terms import Struct, Term, Traced, Type, Unknown, Var, flags_of, peel, show
 from planner.model.logic.types import is_untyped
-from planner.model.semantics import provenance, record_matching
-from planner.model.semantics.data import containers, texts
+from planner.model.semantics import provenance
+from planner.model.semantics.data import containers, record_matching, texts
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.symbolic_domain import A_NUMBER, Shape, SymbolicDomain
 

@@ -14,7 +14,7 @@ from planner.model.logic.formulas import ZERO, any_of, both, operate, unless
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics.context import Context
-from planner.model.semantics.record_matching import unwrapped
+from planner.model.semantics.data.record_matching import unwrapped
 from planner.model.semantics.store import CLOCK, Store
 from planner.model.semantics.unification import EvaluationError, is_ordered, need_quantity
 from planner.model.step.events import Act, Event

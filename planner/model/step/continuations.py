@@ -38,8 +38,8 @@ from planner.model.logic.terms import Struct, Term, Var
 from planner.model.semantics import provenance
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.data.containers import first_and_rest
+from planner.model.semantics.data.record_matching import unwrapped
 from planner.model.semantics.faults import Fault, as_fault
-from planner.model.semantics.record_matching import unwrapped
 from planner.model.semantics.solutions import Env, total
 from planner.model.semantics.unification import EvaluationError, need_number
 

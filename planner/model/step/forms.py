@@ -11,8 +11,8 @@ from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term, Type, Var
-from planner.model.semantics import record_matching
 from planner.model.semantics.context import Context
+from planner.model.semantics.data import record_matching
 from planner.model.semantics.received_provenance import Trust
 from planner.model.semantics.unification import EvaluationError
 

@@ -14,7 +14,7 @@ from planner.model.ast.theory import Condition
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var, show
-from planner.model.semantics import record_matching
+from planner.model.semantics.data import record_matching
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import Matcher
 

@@ -23,7 +23,7 @@ from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import Guard, Symbol, negate, symbols
 from planner.model.logic.terms import Struct, Term, Type, Unknown, Var, show
 from planner.model.results import Run
-from planner.model.semantics.record_matching import unwrapped
+from planner.model.semantics.data.record_matching import unwrapped
 from planner.model.semantics.symbolic_domain import A_NUMBER
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Edge, Graph

@@ -1,1 +1,1 @@
-"""The operations on lists, maps and texts, for real values and for unknown ones."""
+"""The operations on records, lists, maps and texts, for real values and for unknown ones."""

@@ -11,7 +11,7 @@ from planner.model.logic.places import ONE
 from planner.model.logic.quantities import Quantity, quantity
 from planner.model.logic.terms import NULL, Origins, Struct, Term, Traced, Unknown, peel
 from planner.model.semantics import provenance
-from planner.model.semantics.record_matching import Matcher, unwrapped
+from planner.model.semantics.data.record_matching import Matcher, unwrapped
 
 
 def only_where(guard: Guard, value: Term) -> Term:

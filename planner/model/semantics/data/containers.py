@@ -20,10 +20,10 @@ from planner.model.logic.functions import IF
 from planner.model.logic.places import ONE, Place, for_some, is_within
 from planner.model.logic.quantities import quantity
 from planner.model.logic.terms import NULL, Struct, Term, Type, Unknown, peel
-from planner.model.semantics import provenance, record_matching
-from planner.model.semantics.data import texts
+from planner.model.semantics import provenance
+from planner.model.semantics.data import record_matching, texts
 from planner.model.semantics.data.conditional import conditional, only_where
-from planner.model.semantics.record_matching import Matcher, unwrapped
+from planner.model.semantics.data.record_matching import Matcher, unwrapped
 
 _MAX_TAKEN = 64  # items of one unknown list, with no loop head between them
 _cells: WeakKeyDictionary[Struct, list[Term]] = WeakKeyDictionary()

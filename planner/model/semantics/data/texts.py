@@ -16,7 +16,7 @@ from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Sum, all_of, any_of, both, equal
 from planner.model.logic.functions import IF
 from planner.model.logic.terms import Struct, Term, Unknown
-from planner.model.semantics.record_matching import Matcher, unwrapped
+from planner.model.semantics.data.record_matching import Matcher, unwrapped
 
 _MAX_PARTS = 8  # a loop may join without end
 _MAX_CASES = 64

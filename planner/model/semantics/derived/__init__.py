@@ -1,1 +1,1 @@
-"""What a state implies without storing it: the denials of a function's rivals, and `count` and `sum`."""
+"""What a state implies without storing it: rules, the denials of a function's rivals, items, `count` and `sum`."""

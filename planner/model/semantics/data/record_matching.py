@@ -6,6 +6,7 @@ so in the last pass each answer here is the one that real values would give.
 
 from __future__ import annotations
 
+from itertools import permutations
 from typing import Protocol
 
 from planner.model.diagnostics import Undecided
@@ -117,6 +118,10 @@ def _equal(matcher: Matcher, a: Term, b: Term, env: Env) -> Guard:
     required = kind.required if isinstance(kind, types.Record) else []
     names = sorted({name for side in sides for name in fields_of(side)}.union(required))
     parts = [matcher.unify(field(matcher, a, name), field(matcher, b, name), env) for name in names]
+    tails = [tail for side in sides if is_maybe(tail := tail_of(side) or NULL)]
+    for tail, other in permutations(tails, 2):
+        if (kind := records.type_of_tail(other)) and kind is not records.type_of_tail(tail):
+            matcher.note_shape(tail.args[1], kind)
     written = [part for side in sides if tail_of(side) is None for part in side.args]
     if all_of(parts) is not False and any(matcher.unify(part, NULL, {}) is not False for part in written):
         raise Undecided("a received record is compared with one in which a field may be `null`; compare their fields")
