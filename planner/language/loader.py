@@ -87,7 +87,7 @@ class _SpecLoader:
         statements = list(self._statements(spec))
         agent = self._agent(spec, statements)
         if any(tree.data == "service" for _, tree in statements):
-            statements = self._with_services(agent, statements)
+            statements, self.vocabulary.has_new_form = self._with_services(agent, statements), True
         builder = TheoryBuilder()
         for source, tree in statements:
             if tree.data == "type_definition":

@@ -28,6 +28,7 @@ from planner.model.logic.formulas import (
 from planner.model.results import Run
 from planner.symbolic.cfa.graph import Location, is_cycle
 from planner.symbolic.checking.block_encoding import is_value
+from planner.symbolic.checking.list_ranks import runs_out
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.ranking_functions import candidate_ranks, overshoot_conditions
 from planner.symbolic.checking.reachability import Path, Reachability
@@ -118,8 +119,11 @@ def always_exits(reach: Reachability, component: list[Location], budget: Budget)
     That is so if between any two visits of a head some rank falls or some test changes its answer: each of those
     can happen only so often in a row (Podelski and Rybalchenko's transition invariants).
     """
+    heads = [location for location in component if location.is_head]
     try:
-        return all(_is_visited_finitely(reach, component, head, budget) for head in component if head.is_head)
+        return runs_out(reach.encoding, heads, budget) or all(
+            _is_visited_finitely(reach, component, head, budget) for head in heads
+        )
     except OutOfTime:
         return False
 

@@ -156,7 +156,7 @@ class TreeReader:
         return records.record(fields)
 
     def label(self, tree: Node) -> str:
-        name = self.text(_outer_token(tree, -1))
+        name, self.vocabulary.has_new_form = self.text(_outer_token(tree, -1)), True
         if not name.strip() or not name.isprintable():
             raise self.error(tree, "the name of a property or a rule is one line of text, and not an empty one")
         return name
@@ -248,6 +248,7 @@ class TreeReader:
 
     def _aggregate(self, tree: Node, depth: int) -> Term:
         """Gives the variable that stands for the result."""
+        self.vocabulary.has_new_form = True
         *amounts, inside = subtrees(tree)
         if (word(tree), len(amounts)) not in (("count", 0), ("sum", 1)):
             hint = "write `count {CONDITION}` or `sum {AMOUNT : CONDITION}`"

@@ -46,6 +46,7 @@ class TheoryBuilder(AgentRulesBuilder):
         self.queries: dict[str, n.Query] = {}
 
     def add(self, read: TreeReader, tree: Node) -> None:
+        read.vocabulary.has_new_form |= tree.data in ("one", "comes_from")
         getattr(self, f"_{tree.data}")(read, tree, *subtrees(tree))
 
     def theory(self, agent: Struct, sources: Sequence[Source], vocabulary: Vocabulary) -> n.Theory:
@@ -249,6 +250,7 @@ def _property(read: TreeReader, tree: Node) -> n.Property:
 def _unnamed_property(read: TreeReader, tree: Node) -> n.Property:
     kind, span, parts = cast(Any, word(tree)), read.span(tree), subtrees(tree)
     if kind == "before":
+        read.vocabulary.has_new_form = True
         occurs = n.Occurs(Struct(n.DONE[0], (read.call(parts[0]),)), read.span(parts[0]))
         return n.Property("never", one_line(span), span, n.Unmet(occurs, read.condition(parts[1]), span))
     if kind != "hides":

@@ -241,7 +241,7 @@ class _Rounds:
             return None
         first = self._first.setdefault((goal.name, *[whole for _, whole in held]), [part for part, _ in held])
         own = [part for arg in goal.args[:-1] for part in _pieces(arg) if isinstance(part, Struct) and as_suffix(part)]
-        moved = [part for part in own if self._until and self._until(goal, part)]
+        moved: list[Term] = [part for part in own if self._until and self._until(goal, part)]
         moved += [part for (part, _), old in zip(held, first, strict=True) if part is not old]
         return moved[0] if moved else None
 

@@ -27,10 +27,12 @@ from planner.model.logic.formulas import (
     all_of,
     any_of,
     both,
+    equal,
     negate,
     symbols,
     unless,
 )
+from planner.model.logic.functions import IF, calls_in
 from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.symbolic.cfa.graph import Edge, Graph, Location
@@ -39,6 +41,7 @@ from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
+from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
 
 MAX_WORDS = 3000
 _ITERATIONS = 20
@@ -115,6 +118,7 @@ class Leak(NamedTuple):
     word: Word
     one: Substitution
     other: Substitution
+    meaning: Guard = True  # what both runs must find in lists, maps and joins
 
 
 class LeakSearch:
@@ -273,6 +277,18 @@ class LeakSearch:
             return None
         shown = symbols([leaf.value for letter in word.letters for leaf in unknowns_in(letter)])
         wishes = [*self.graph.values.preferences(entry.picks), *map(to_other.guard, readable(self.other))]
+        if calls := calls_in([question]):
+            real = (both(question, realistic(calls, size)) for size in LIST_SIZES)
+            question, model = next(((q, m) for q in real if (m := regions.solver.check(q))), (False, None))
+            if model is None:
+                raise Undecided("the observers may tell two values apart by a list, a map or a joined text")
         model = regions.solver.preferring(model, [question], wishes + readable(shown))
         one = model.values([*entry.picks, *self.other.values(), *shown])
-        return Leak(word, one, Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in entry.picks}))
+        other = Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in entry.picks})
+        return Leak(word, one, other, _meaning(question, model.values(symbols([question]))))
+
+
+def _meaning(question: Guard, model: Substitution) -> Guard:
+    """The values that the model gives the calls, each at its own arguments."""
+    calls = [call for call in calls_in([question]) if call.function is not IF]
+    return all_of([equal(c.function(*map(model.value, c.arguments)), model.sum(Sum.of(c))) for c in calls])

@@ -34,15 +34,25 @@ class WitnessSearch:
         word = leak.word
         letters = [_with_values(letter, leak.one) for letter in word.letters]
         alike = len(letters) - (not word.ended)
-        one = self._run(leak.one, letters, [(len(letters), word.ended)])
-        other = self._run(leak.other, letters[:alike], [(alike + 1, False), (alike, True), (alike, False)])
-        if one is None or other is None:
+        one = self._run(leak.one, leak.meaning, letters, [(len(letters), word.ended)])
+        other = self._run(
+            leak.other, leak.meaning, letters[:alike], [(alike + 1, False), (alike, True), (alike, False)]
+        )
+        if one is None or other is None or (leak.meaning is not True and self._look_alike(one, other, leak)):
             raise Undecided("the observers seem able to tell two values apart, but no real runs were found to show it")
         return one, WitnessPair(other, self._place(one, alike), self._place(other, alike))
 
-    def _run(self, inputs: Substitution, letters: list[Term], wishes: list[tuple[int, bool]]) -> Run | None:
+    def _look_alike(self, one: Run, other: Run, leak: Leak) -> bool:
+        """Whether real values show no leak: it then rests on a meaning that some function does not have."""
+        seen = [[t.plain(run.events[n].term) for n in self._seen(run)] for run in (one, other)]
+        return not leak.word.ended and seen[0] == seen[1][: len(seen[0])]
+
+    def _run(
+        self, inputs: Substitution, meaning: Guard, letters: list[Term], wishes: list[tuple[int, bool]]
+    ) -> Run | None:
         """A run that begins by showing the letters. Each wish is a number of messages seen, and whether it ends."""
         graph, seen = self._showing(inputs, letters)
+        graph.entry_edge.guard = both(graph.entry_edge.guard, meaning)
         search = CounterexampleSearch(self.problem, graph, self.budget, [*seen, *self.complete])
         for (count, ended), needs_secret in product(wishes, (True, False)):
             marks = {
@@ -79,11 +89,13 @@ class WitnessSearch:
 
     def _place(self, run: Run, alike: int) -> int:
         """The index of the first event that the observers see after so many."""
+        return [*self._seen(run)[alike:], len(run.events)][0]
+
+    def _seen(self, run: Run) -> list[int]:
         context = self.problem.machine(run.inputs).context
         observers = [t.plain(context.resolve(observer, {})) for observer in self.prop.observers]
         messages = [(n, e) for n, e in enumerate(run.events) if e.kind in ("send", "receive")]
-        seen = [n for n, event in messages if t.plain(event.term.args[event.kind == "send"]) in observers]
-        return seen[alike] if alike < len(seen) else len(run.events)
+        return [n for n, event in messages if t.plain(event.term.args[event.kind == "send"]) in observers]
 
 
 def _with_values(letter: Term, values: Substitution) -> Term:

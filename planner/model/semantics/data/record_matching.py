@@ -13,7 +13,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.containers import is_unknown_map
-from planner.model.logic.formulas import Guard, all_of, both, either, negate, unless
+from planner.model.logic.formulas import Guard, all_of, both, either, negate, same, unless
 from planner.model.logic.records import fields_of, is_maybe, is_pattern, tail_of
 from planner.model.logic.terms import NULL, Struct, Term, Type, Var, is_record, peel
 from planner.model.semantics import provenance
@@ -118,15 +118,14 @@ def _equal(matcher: Matcher, a: Term, b: Term, env: Env) -> Guard:
     required = kind.required if isinstance(kind, types.Record) else []
     names = sorted({name for side in sides for name in fields_of(side)}.union(required))
     parts = [matcher.unify(field(matcher, a, name), field(matcher, b, name), env) for name in names]
-    tails = [tail for side in sides if is_maybe(tail := tail_of(side) or NULL)]
-    for tail, other in permutations(tails, 2):
-        if (kind := records.type_of_tail(other)) and kind is not records.type_of_tail(tail):
+    for tail, rival in permutations(filter(is_maybe, [tail_of(side) or NULL for side in sides]), 2):
+        if (kind := records.type_of_tail(rival)) and kind is not records.type_of_tail(tail):
             matcher.note_shape(tail.args[1], kind)
     written = [part for side in sides if tail_of(side) is None for part in side.args]
     if all_of(parts) is not False and any(matcher.unify(part, NULL, {}) is not False for part in written):
         raise Undecided("a received record is compared with one in which a field may be `null`; compare their fields")
-    has_no_more = matcher.unify(tails[0], tails[1], env) if tails[1:] else negate(unwrapped(tails[0])[0])
-    return all_of([*parts, has_no_more])
+    (has_more, more), (has_other, other) = [*map(unwrapped, tails), (False, NULL)][:2]
+    return all_of([*parts, same(has_more, has_other), either(negate(has_other), matcher.unify(more, other, env))])
 
 
 def has_type(matcher: Matcher, value: Term, wanted: Type) -> Guard | None:

@@ -1,0 +1,124 @@
+"""Proofs about lists, maps and texts whose length and content are unknown."""
+
+import pytest
+
+from planner.analysis.plan import find_plan
+from planner.language import load_text
+from tests.support import PATIENCE, verdict
+
+SPEC = """agent me.
+type line = {sku: text, price: 1..9}.
+input allowed: list of text. input prices: map of 1..9. input code: text. input limit: 1..9.
+input mine: {x: 0..3, y?: text}.
+message got(From, To, What). message out(From, To, What). message heads(From, To, Headers: map of text).
+message grant(From, To, Scopes: list of text).
+grant(_, self, Ss) causes may(S) if S in Ss.
+unused is out(self, bob, ["ab", "a-b", "ba"]); got(ann, self, 1).
+"""
+LINES, TEXTS, NUMBERS = (f"got(ann, self, L: list of {kind}); " for kind in ("line", "text", "int"))
+SKUS = LINES + "for X in L do out(self, bob, X.sku) end"
+SENT = "before out(self, _, V): "
+CASES = [
+    (LINES + "for X in L do out(self, bob, X.price) end", SENT + "V <= 9", "holds"),
+    (LINES + "for X in L do out(self, bob, X.price) end", SENT + "V <= 8", "fails"),
+    (NUMBERS + "out(self, bob, L[2])", "sometimes done(out(_, _, null))", "holds"),
+    (NUMBERS + "if L[I] > 5 then out(self, bob, I) end", "sometimes done(out(_, _, 3))", "holds"),
+    (NUMBERS + "if not (X in L, X > 5), L != [] then out(self, bob, L[0]) end", SENT + "V <= 5", "holds"),
+    (NUMBERS + "for X in L do if X > 0 then out(self, bob, X) end end", "terminates", "holds"),
+    (
+        TEXTS + "if not (X in L, not X in $allowed) then for Y in L do out(self, bob, Y) end end",
+        SENT + "V in $allowed",
+        "holds",
+    ),
+    (
+        "got(ann, self, L: list of list of int); "
+        "for X in L do for Y in X do if Y > 0 then out(self, bob, Y) end end end",
+        SENT + "V > 0",
+        "holds",
+    ),
+    (
+        "got(ann, self, L: list of list of int); for X in L do for Y in X do out(self, bob, Y) end end",
+        "terminates",
+        "holds",
+    ),
+    # Maps
+    ("got(ann, self, S: text); out(self, bob, $prices[S])", SENT + "V != null", "fails"),
+    ("heads(ann, self, {host: H}); out(self, bob, H)", 'sometimes done(out(_, _, "ab"))', "holds"),
+    ('heads(ann, self, H); if H = {host: "ab"} then out(self, bob, H.host) end', SENT + 'V = "ab"', "holds"),
+    (
+        "grant(ann, self, _); if may($code) then out(self, bob, 1) end",
+        SENT + "done(grant(_, _, L)), $code in L",
+        "holds",
+    ),
+    # Origins
+    (SKUS, "never done(got(_, _, L)), X in L, learns(bob, X.price)", "holds"),
+    (SKUS, "never done(got(_, _, L)), X in L, learns(bob, X.sku)", "fails"),
+    (SKUS, "never done(got(_, _, L)), learns(bob, L)", "fails"),
+    ("if $prices[K] = 1 then out(self, bob, K) end", "never learns(bob, $prices)", "fails"),
+    ("if $allowed[I] = $code then out(self, bob, I) end", "never learns(bob, $code)", "fails"),
+    ("out(self, bob, $prices[$code])", "never learns(bob, $code)", "fails"),
+    ('out(self, bob, "a" ++ $code)', "never learns(bob, $code)", "fails"),
+    (
+        "out(self, ann, $code); heads(ann, self, H); if H[K] != null then out(self, bob, K) end",
+        "never learns(bob, $code)",
+        "fails",
+    ),
+    # Texts
+    ('if $code starts_with "gift_" then out(self, bob, $code) end', SENT + 'V starts_with "gi"', "holds"),
+    ('if $code starts_with "gi" then out(self, bob, $code) end', SENT + 'V starts_with "gift_"', "fails"),
+    ('got(ann, self, T: text); out(self, bob, $code ++ "-" ++ T)', 'sometimes done(out(_, _, "a-b"))', "holds"),
+    ('got(ann, self, T: text); out(self, bob, $code ++ "-" ++ T)', 'never done(out(_, _, "ab"))', "holds"),
+    ('got(ann, self, T: text); if T = "a" ++ $code then out(self, bob, T) end', SENT + 'V != "ba"', "holds"),
+    # Secrets
+    (SKUS, "hides $limit from bob", "holds"),
+    (NUMBERS + "if L[0] != null, L[0] <= $limit then out(self, ann, 1) end", "hides $limit from ann", "fails"),
+    ('if "ab" in $allowed then out(self, bob, 1) end', "hides $allowed from bob", "fails"),
+    # Whole records
+    ("got(ann, self, R: {x: 0..3, z: text}); if R = $mine then out(self, bob, 1) end", SENT + "false", "fails"),
+]
+
+
+@pytest.mark.parametrize(("program", "claim", "expected"), CASES)
+def test_verdicts(program, claim, expected):
+    found = verdict(SPEC, program, claim)
+    assert found.verdict == expected, found.reason
+
+
+def test_a_secret_is_not_hidden_by_a_meaning_that_a_join_does_not_have():
+    """No text stays the same when "a" is put before it and "b" after, so bob's message gives the limit away."""
+    program = """if $limit = 1 then got(ann, self, _: text); out(self, bob, 1)
+        else got(ann, self, T: text); (?T ++ "a" ++ T = T ++ T ++ "b" ++ T; out(self, bob, 1) | skip) end"""
+    assert verdict(SPEC, program, "hides $limit from bob").verdict != "holds"
+
+
+def planned(program, claim):
+    theory = load_text(f"{SPEC} query q: do {program} {claim}.")
+    return find_plan(theory, theory.query(), PATIENCE).status
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        NUMBERS + "if (X in L or X = 5) then out(self, bob, X) end",
+        NUMBERS + "if A in L, (X = 5, A > 5 or X = 6), Y in L, Y > 5 then out(self, bob, X) end",
+    ],
+)
+def test_a_plan_s_guard_takes_the_first_solution_in_the_order_of_the_real_list(program):
+    from planner.analysis.verify import verify
+    from planner.prover.residual.plan import residual_plan
+
+    theory = load_text(f"{SPEC} query q: do {program} {SENT} V = 5.")
+    plan = residual_plan(theory, theory.query()).plan
+    assert verify(theory, theory.query(), plan, timeout=PATIENCE).properties[1].verdict != "holds"
+
+
+@pytest.mark.parametrize(
+    ("program", "claim"),
+    [
+        ("got(ann, self, C: {all: list of int}); for X in C.all do if X > 8 then out(self, bob, X) end end", "V > 8"),
+        ('heads(ann, self, H); if H[K] = X, K starts_with "x-" then out(self, bob, K) end', 'V != "ab"'),
+        ("grant(ann, self, _); " + TEXTS + "if X in L, may(X) then out(self, bob, X) end", "may(V)"),
+    ],
+)
+def test_plans(program, claim):
+    assert planned(program, SENT + claim) == "found"
