@@ -35,10 +35,11 @@ from planner.model.logic.places import Place, summed
 from planner.model.logic.quantifiers import exists
 from planner.model.logic.quantities import Quantity
 from planner.model.logic.terms import Origins, Struct, Term, Unknown, Var
-from planner.model.semantics import provenance, ranging
+from planner.model.semantics import provenance
 from planner.model.semantics.context import Context
 from planner.model.semantics.data.containers import leading_items
-from planner.model.semantics.record_matching import unwrapped
+from planner.model.semantics.data.record_matching import unwrapped
+from planner.model.semantics.derived import ranging
 from planner.model.semantics.solutions import Env, Solutions, under
 from planner.model.semantics.store import OCCURRED, Store
 from planner.model.semantics.unification import EvaluationError, need_decimal
