@@ -14,8 +14,8 @@ from planner.model.logic.containers import is_unknown_map
 from planner.model.logic.formulas import Guard, negate
 from planner.model.logic.terms import Struct, Term, Type
 from planner.model.results import Logged
-from planner.model.semantics import record_matching
 from planner.model.semantics.context import Context
+from planner.model.semantics.data import record_matching
 
 Path = tuple[str | int, ...]
 Agreements = Iterator[tuple[Path, Guard]]

@@ -10,8 +10,9 @@ from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Symbol, all_of, any_of, both, symbols
 from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.results import EntryKind, Logged
-from planner.model.semantics import provenance, record_matching
+from planner.model.semantics import provenance
 from planner.model.semantics.context import Context
+from planner.model.semantics.data import record_matching
 from planner.model.semantics.solutions import Env
 from planner.model.step.events import Event
 from planner.symbolic.cfa.symbolic_values import unknowns_in
