@@ -25,7 +25,7 @@ Loader: TypeAlias = Callable[[str, Source | None, bool], Source]
 """Takes a name as written, the source whose `use` names it (None for the spec), and whether it is a library's."""
 
 _NO_AGENT = Struct("self")
-_DOT_IN_WORD = re.compile(r"[^\s.]\.[^\s\d.]")  # spares most specs a second scan
+_DOT_IN_WORD = re.compile(r'[^\s.]\.(?!dylog")[^\s\d.]')  # spares most specs a second scan
 
 
 def load(name: str, read: Loader = read_file, importer: Importer = no_importer) -> Theory:

@@ -47,7 +47,7 @@ def test_decimals_and_times_get_the_answers_of_brute_force():
 
 
 def test_counts_and_sums_get_the_answers_of_brute_force():
-    tally, seeds = Counter(), range(1, 1 + len(SEEDS) // 10)
+    tally, seeds = Counter(), range(1, 1 + len(SEEDS) // 4)
     for check in (checks.model_against_reference, checks.verifier_against_brute_force):
         assert [(seed, fault) for seed in seeds for fault in checks.faults(check, Totals(seed).spec(), tally)] == []
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > 0

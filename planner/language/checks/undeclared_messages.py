@@ -9,11 +9,13 @@ from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.taint import TaintAnalysis
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
+from planner.model.logic.terms import variables
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
-    if not index.actions or not (theory.secrets or theory.inputs):
+    always_local = {law.head.key for law in flat(theory.locals) if list(law.head.args) == variables(law.head)}
+    if index.actions <= always_local or not (theory.secrets or theory.inputs):
         return
     roots: list[n.Query | n.Clause] = [*theory.queries.values(), *index.agent_clauses, *flat(theory.procedures)]
     for step, origin in TaintAnalysis(theory, roots).exposures.items():
