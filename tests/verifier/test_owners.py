@@ -10,7 +10,7 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.induction import TURNS, InductiveProver
 from tests.support import PATIENCE, verdict
 
-WORDS = """agent me.
+WORDS = """agent me. input key: text.
 message put(From, To, Note). message result(From, To, Owner, Note). message get(From, To).
 message here(From, To, Note). message close(From, To).
 one note(Owner, _).
@@ -33,6 +33,7 @@ def is_proved(answer):
     ("answer", "is_safe"),
     [
         ("if note(Who, N) then here(self, Who, N) end", True),
+        ("here(self, vault, $key); if note(Who, N) then here(self, Who, N) end", True),
         ("if note(_, N) then here(self, Who, N) end", False),
         ("if note(ann, N), Who = bob then here(self, Who, N) end", False),
     ],

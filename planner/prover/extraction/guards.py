@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from planner.model.ast.theory import DONE
@@ -149,7 +149,7 @@ class _BeliefNames:
     def of(self, wanted: list[Symbol]) -> dict[Symbol, Term]:
         found: dict[Symbol, Term] = {}
         for symbol in [symbol for symbol in wanted if symbol.kind == "bool"]:
-            for belief, _, _ in self._meanings_of(symbol):
+            for belief in [form for each in self._meanings_of(symbol) for form in (_blanked(each.belief), each.belief)]:
                 if not any(map(is_hole, t.subterms(belief))) and self._truth(belief) is symbol:
                     found.setdefault(symbol, belief)
         return found
@@ -211,6 +211,18 @@ def _meaning(stored: Struct) -> _Meaning | None:
         return None
     belief = Struct(DONE[0], fact.args) if fact.name == HAPPENED else Literal(fact.name, fact.args).term()
     return _Meaning(belief, _with_wildcards(belief), stored.name == FORGOTTEN or bool(fact.flags & t.SYMBOLIC))
+
+
+def _blanked(belief: Term) -> Term:
+    """With `_` for each unknown value, so that it reads no register."""
+    blanks = count(1)
+
+    def blanked(term: Term) -> Term:
+        if isinstance(term, Struct) and term.flags & t.SYMBOLIC:
+            return Struct(term.name, tuple(map(blanked, term.args)))
+        return Var("_", next(blanks)) if isinstance(term, t.Unknown) else term
+
+    return blanked(belief)
 
 
 def _with_wildcards(belief: Term) -> Term:

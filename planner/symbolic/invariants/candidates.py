@@ -319,7 +319,7 @@ class Candidates:
         return [p for p in self.shared.predicates if any(column.kind.is_numeric for column in p.columns.values())]
 
     def _owned(self) -> Iterator[Literals]:
-        """That a row or a term, or one with a certain origin, names an owner. The language cannot say it."""
+        """That a row or a term, or one with a certain origin, names an owner or a fixed receiver."""
         graph, point = self.shared.graph, self.words.head.state.point
         holders = [(term, Literal(g)) for term, g in (*point.threads.items(), *point.store) if term.name != FORGOTTEN]
         for relation, fact in [item for item in graph.relations.items() if item[0] in self.shared.relevant]:
@@ -327,14 +327,17 @@ class Candidates:
             renamed = renaming(relation.parameters, columns)
             row = Literal(renamed.guard(relation.of_parameters), variables=columns)
             holders.append((graph.values.substituted(fact, renamed), row))
+        sent_to = [plain(edge.event.term.args[1]) for edge in graph.edges if edge.event and edge.event.kind == "send"]
+        agents = [*map(Sum.of, graph.values.owners.values())]
+        agents += [graph.values.code(a) for a in dict.fromkeys(sent_to) if isinstance(a, Struct) and not a.args]
         for term, held in holders:
             names = [leaf.value for leaf in unknowns_in(plain(term)) if not leaf.type.is_numeric]
             names += [graph.values.code(a) for a in subterms(plain(term)) if isinstance(a, Struct) and not a.args]
             for body in [(held,), *[(held, Literal(counts)) for _, counts in origins_of(term)]]:
                 body = tuple([literal for literal in body if literal.guard is not True])
                 yield from [body] if body else []
-                for name, owner in product(names, graph.values.owners.values()):
-                    yield (*body, Literal(negate(equal(name, Sum.of(owner)))))
+                for name, agent in product(names, agents):
+                    yield (*body, Literal(negate(equal(name, agent))))
 
     def _keys(self) -> Iterator[Literals]:
         """Functional dependencies: two facts that agree in some columns agree in another."""

@@ -198,3 +198,11 @@ def test_a_plan_may_test_an_optional_field_of_a_record_that_came_in_either_of_tw
         query q: do (got(ann, self, P); no(self, ann) | offer(bob, self, _); got(ann, self, P)); offer(bob, self, _);
         (?P.note = null; no(self, bob) | ?P.note != null; take(self, bob, P.note)).""")
     assert planning.status == "found"
+
+
+def test_a_guard_asks_for_a_fluent_without_a_value_that_it_does_not_need():
+    planning = planned("""offer(Who, self, P) causes bid(Who, P).
+        query q: do (offer(ann, self, P: int) | offer(bob, self, P: int)); ask(self, cy);
+            (book(self, ann) | book(self, bob)) never booked(Who), not bid(Who, _).""")
+    assert "bid(ann, P)" not in guards(planning)
+    assert not any(isinstance(node, plans.Let) for node in planning.plan.graph.nodes)
