@@ -18,9 +18,7 @@ from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
-from planner.prover.game.forced_loss import has_forced_loss
 from planner.prover.game.winning_regions import Game, is_exact
-from planner.prover.linear_plan import linear_plan
 from planner.prover.sometimes_witness import has_witness, may_witness_both
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph, Location
@@ -44,6 +42,8 @@ class Prover:
         return explore(self.problem, self.budget.share(0.85), for_planning=True)
 
     def linear(self, graph: Graph) -> Planning:
+        from planner.prover.linear_plan import linear_plan
+
         game = Game(graph, self.problem.query, self.budget)
         if plan := linear_plan(game):
             return Planning(self.query.name, "found", Plan(self.theory, self.query, plan))
@@ -77,6 +77,8 @@ class Prover:
         if not has_numbers and not any(map(_is_table, graph.locations)):
             return None
         if (planning := self.follow(as_the_game=True)) is None and has_numbers and is_exact(graph):
+            from planner.prover.game.forced_loss import has_forced_loss
+
             with suppress(Undecided):
                 if has_forced_loss(graph, self.problem.query, self.budget.share(0.3)):
                     return self._none(LOST)

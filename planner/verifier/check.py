@@ -64,7 +64,8 @@ def _check_parts(problem: Problem, groups: Iterable[tuple[Property, ...]], budge
         pointwise = [prop for prop in props if prop.kind in SAFETY]
         return dict.fromkeys(props, undecided(limit)) | safety.check_bounded(problem, pointwise, budget)
     found, finishes, graph = checker.safety([prop for prop in props if prop.kind in SAFETY]), props[0], checker.graph
-    if problem.plan and found[finishes].is_ruled_out and not (checker.prover and checker.prover.is_nonblocking()):
+    may_cycle = problem.plan and graph.heads
+    if may_cycle and found[finishes].is_ruled_out and not (checker.prover and checker.prover.is_nonblocking()):
         from planner.verifier.nonblocking import blocking_run
 
         found[finishes] = checker.by_run(blocking_run, 0.6)

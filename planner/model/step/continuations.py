@@ -82,7 +82,7 @@ class Obstacle(NamedTuple):
     name: str | None = None  # of the filter
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Expansion:
     offers: list[Offer] = field(default_factory=list)
     finished: Guard = False

@@ -28,7 +28,7 @@ class WitnessProgress(NamedTuple):
     witnesses: tuple[int, ...] = ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class StrategyMove:
     """Takes an option. Each of the edges that can follow leads to the next step, or to a fork."""
 
@@ -37,7 +37,7 @@ class StrategyMove:
     edges: dict[Edge, StrategyMove | Fork] = field(default_factory=dict)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Fork:
     cases: list[tuple[Test, StrategyMove]]
 

@@ -29,7 +29,7 @@ class FactPredicate(NamedTuple):
     bindings: tuple[tuple[Var, Term], ...]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Precision:
     refined: bool = False
     ranks: dict[object, int] = field(default_factory=dict)  # each location's place in reverse postorder
