@@ -9,8 +9,8 @@ from functools import cached_property
 from planner.importers.services import services_of
 from planner.importers.services.binding import reply_name
 from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
+from planner.language.policies.lookups import guarded_calls
 from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, overlap
-from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
@@ -54,7 +54,7 @@ class Policy:
         self._known_reads: dict[n.Condition | None, set[Key]] = {}
         self.invariants = [p for p in query.properties if p.kind in ("always", "never") and not _is_before(p)]
         self.follows_data = any(isinstance(a, n.Flow) for each in conditions(theory, query) for a in n.atoms(each))
-        guarded = {clause.head.args[0] for clause in theory.procedures.get(lookups.ANY_CALLS, ())}
+        guarded = {call.args[1] for call in guarded_calls(theory)}
         self.tools: Mapping[str, Tool] = {
             tool.name: self._tool(tool.name, Struct(message, (theory.agent, Struct(name), Var("Call"))))
             for name, service in services_of(theory).items()

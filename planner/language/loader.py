@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias
 
-from planner.language import clock, limits, lookups
+from planner.language import clock, limits
 from planner.language.checks import check
 from planner.language.files import SUFFIX, read_file, too_large
 from planner.language.messages import code, shown, warning
+from planner.language.policies.any_calls import as_guarded
 from planner.language.services import Importer, Mentions, no_importer
 from planner.language.syntax.expressions import TreeReader, Vocabulary
 from planner.language.syntax.lexer import join_fields, scan
@@ -101,7 +102,7 @@ class _SpecLoader:
         theory = clock.with_clock(theory)
         self.problems += check(theory)
         self._stop_at_errors()
-        return replace(lookups.with_lookups(clock.with_readings(theory)), warnings=tuple(self._in_order(self.problems)))
+        return replace(clock.with_readings(as_guarded(theory)), warnings=tuple(self._in_order(self.problems)))
 
     def _with_services(self, agent: Struct, statements: list[tuple[Source, Node]]) -> list[tuple[Source, Node]]:
         """Their text comes first, so that no other declaration of a message can hide its forms."""

@@ -41,7 +41,6 @@ def verdicts(
     qualifiers = [
         agent_layers.qualifier(theory, query, of_plan=problem.plan is not None),
         arazzo_gaps.qualifier(theory, query),
-        lambda *_: "a proof does not follow look-ups yet" if theory.comes_from else None,
         *more,
     ]
     explained = {prop: arazzo_gaps.with_echo_notes(theory, prop, finding) for prop, finding in found.items()}

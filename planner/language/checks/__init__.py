@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from planner.language import clock, limits, lookups
+from planner.language import clock, limits
 from planner.language.checks import (
     agent_rules,
     beliefs,
@@ -18,6 +18,7 @@ from planner.language.checks import (
     vacuity,
     weak_properties,
 )
+from planner.language.policies import checks as policies
 from planner.language.static.occurrences import UseIndex
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic
@@ -32,7 +33,7 @@ _WELL_FORMEDNESS: tuple[_Check, ...] = (
     unbound_variables.check,
     names.check,
     fields.check,
-    lookups.check,
+    policies.check,
 )
 _LINTS: tuple[_Check, ...] = (
     typos.check,

@@ -7,6 +7,7 @@ from planner.model.logic.terms import Struct, Var
 MODEL = Struct("model")
 """The party that picks the calls of `any_calls`."""
 ANY_CALLS, SEES = ("any_calls", 1), "model_sees"
+OK = Struct("ok")
 
 
 def pick_name(tool: str) -> str:
@@ -37,3 +38,8 @@ def known(source: ComesFrom) -> Struct:
 def forget(source: ComesFrom) -> Struct:
     """An action after which no instance is known."""
     return Struct(f"forget {source.fluent.name}/{len(source.fluent.args)}")
+
+
+def lacking(event: Struct) -> Struct:
+    """A defined predicate: a rule or a law of this event reads something that has not been looked up."""
+    return Struct(f"{event.name} lacks a look-up", event.args)

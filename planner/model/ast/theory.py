@@ -416,6 +416,7 @@ class Query:
     minimize_cost: bool
     span: Span
     lemmas: tuple[Property, ...] = field(default=(), kw_only=True)  # candidates for invariants; they get no verdict
+    is_guard: bool = field(default=False, kw_only=True)  # it does `any_calls` and no more
 
     def pending(self) -> Sequence[Term]:
         """The continuations of a run that is already under way. A query as written has none."""

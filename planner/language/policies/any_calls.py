@@ -1,0 +1,186 @@
+"""The program behind `any_calls`: all that a guard may do, as ordinary clauses for the one step function.
+
+The invariant: each sequence of steps that `guard.monitor` commits is a run of this program, once the calls that overlap
+are put one after another. The monitor lets two overlap only where that changes no state that a rule or a property reads.
+
+A look-up may come at any time and for any key that is not known, since the model can cause one by a call that is denied.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from planner.language.patterns import input_paths
+from planner.language.policies.checks import other_steps
+from planner.language.policies.demand_rules import is_unknown, with_demand_rules
+from planner.language.policies.lookups import guarded_calls, replies_to, with_lookups
+from planner.language.static.occurrences import flat
+from planner.language.static.read_write_sets import Footprint
+from planner.model.ast import lookups
+from planner.model.ast import theory as n
+from planner.model.graphs import reachable
+from planner.model.logic import records, types
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Key, Struct, Term, Type, Var
+from planner.model.semantics.context import conditions
+
+_CALL, _STATUS, _RESULT = Var("Call"), Var("Status"), Var("Result")
+_AGAIN = Struct(lookups.ANY_CALLS[0], (t.NIL,))
+
+
+def as_guarded(theory: n.Theory) -> n.Theory:
+    """Each `any_calls` covers the tools of all the guarded services, as a guard does."""
+    if not (calls := guarded_calls(theory)):
+        return theory
+    theory = with_lookups(theory)
+    events = [key for call in calls for key in (call.key, *replies_to(theory, call))]
+    events += [lookups.quiet(theory.messages[key].head).key for key in events]
+    return _Writer(with_demand_rules(theory, events), calls).written()
+
+
+class _Writer:
+    def __init__(self, theory: n.Theory, calls: list[Struct]) -> None:
+        self.theory, self.calls = theory, calls
+        self.span = theory.procedures[lookups.ANY_CALLS][0].span
+        self.procedures: dict[Key, list[n.Clause]] = {}
+        self.messages: dict[Key, n.Message] = {}
+        read = [atom for q in theory.queries.values() for each in conditions(theory, q) for atom in n.atoms(each)]
+        self.follows_data = any(isinstance(atom, n.Flow) for atom in read)
+
+    def written(self) -> n.Theory:
+        theory, head = self.theory, Struct(_AGAIN.name, (Var("_"),))
+        turns = [*map(self._call, self.calls), *self._look_ups(theory.comes_from), *self._verdicts()]
+        turns += [self._seq(*self._forget(self._questions))] if self._questions else []
+        bodies = [self._seq(), *[self._seq(turn, _AGAIN) for turn in turns]]
+        self.procedures[head.key] = [n.Clause(head, body, self.span) for body in bodies]
+        replies = [key for call in self.calls for key in replies_to(theory, call)]
+        replies += [lookups.quiet(theory.messages[key].head).key for key in replies]
+        gates = {key: [gate] for key in theory.messages if (gate := self._gate(key))}
+        held_up = {call.key for call in self.calls if not gates.keys().isdisjoint(replies_to(theory, call))}
+        return replace(
+            theory,
+            procedures={**theory.procedures, **self.procedures},
+            messages={**theory.messages, **self.messages},
+            possible={**theory.possible, **{key: gate for key, gate in gates.items() if key not in replies}},
+            told={**theory.told, **{key: gate for key, gate in gates.items() if key in replies}},
+            expects={key: laws for key, laws in theory.expects.items() if key not in held_up},
+            queries={name: self._as_one_loop(query) for name, query in theory.queries.items()},
+        )
+
+    def _as_one_loop(self, query: n.Query) -> n.Query:
+        return (
+            query if any(other_steps(self.theory, query)) else replace(query, program=self._seq(_AGAIN), is_guard=True)
+        )
+
+    def _gate(self, key: Key) -> n.Rule | None:
+        """An event does not happen before what its rules and laws read has been looked up."""
+        event = Struct(key[0], tuple([Var("Part", place) for place in range(key[1])]))
+        is_lacking = n.Holds(lookups.lacking(event), self.span)
+        has_rules = lookups.lacking(event).key in self.theory.rules
+        return n.Rule(event, n.Not(is_lacking, self.span), self.span) if has_rules else None
+
+    # A call
+
+    def _call(self, pattern: Struct) -> n.Program:
+        agent, service = pattern.args[:2]
+        reply = Struct(replies_to(self.theory, pattern)[0][0], (service, agent, _STATUS, _RESULT))
+        written = Footprint(self.theory).effects(reply)
+        stale = self._forget([source for key, source in self.theory.comes_from.items() if key in written])
+        is_ok = n.Compare("=", _STATUS, lookups.OK, self.span)
+        doubted = [n.If(is_ok, self._seq(), self._seq(*stale), self.span)] if stale else []
+        taken = self._awaited(reply, [*self._shown(t.make_list([_STATUS, _RESULT])), *doubted])
+        made = self._seq(Struct(pattern.name, (agent, service, _CALL)), *self._forget(self._questions), taken)
+        return self._seq(Struct(lookups.pick_name(pattern.name), (lookups.MODEL, agent, _CALL)), self._either(made))
+
+    def _awaited(self, reply: Struct, then: list[n.Program | Struct], kept: Iterable[Var] = ()) -> n.Program:
+        """Its laws may need look-ups first. Until those are made it cannot come, and the time-out says so."""
+        if not self._gate(reply.key):
+            return self._seq(reply, *then)
+        head = Struct(f"await {reply.name}", tuple(kept))
+        if head.key not in self.procedures:
+            self.procedures[head.key] = []
+            needed = reachable(self._read_by(reply.key), lambda key: self._read_by(self._step_of(key).key))
+            bodies = [self._seq(reply, *then), self._seq(Struct(n.AFTER[0], (0,)), head)]
+            bodies += [self._seq(look_up, head) for look_up in self._look_ups(needed)]
+            self.procedures[head.key] = [n.Clause(head, body, self.span) for body in bodies]
+        return self._seq(head)
+
+    # Look-ups
+
+    def _look_ups(self, fluents: Iterable[Key]) -> list[n.Program]:
+        heads = {key: Struct(f"find {key[0]}/{key[1]}") for key in fluents}
+        for key, head in heads.items():
+            if head.key not in self.procedures:
+                self.procedures[head.key] = []
+                self.procedures[head.key] = [n.Clause(head, self._look_up(key), self.theory.comes_from[key].span)]
+        return [self._seq(head) for head in heads.values()]
+
+    def _look_up(self, fluent: Key) -> n.Program:
+        """A call that fails leaves its key unknown."""
+        source, agent = self.theory.comes_from[fluent], self.theory.agent
+        key, step, span = lookups.key_of(source), self._step_of(fluent), source.span
+        pick = Struct(f"needs {fluent[0]}", (lookups.MODEL, agent, *key))
+        form = (types.ANY, types.ANY, *[self._type_of(var, source.step) for var in key])
+        self.messages[pick.key] = n.Message(pick, (), span, (form,))
+        found: n.Program = n.Step(lookups.known(source), span)
+        if step.key in self.theory.messages:
+            name = replies_to(self.theory, source.step)[0][0]
+            reply = lookups.quiet(Struct(name, (step.args[1], agent, lookups.OK, Var("Result", 1))))
+            found = self._either(self._awaited(reply, [found], key))
+        made = self._seq(n.Test(is_unknown(source, span), span), n.Step(step, span), found)
+        return self._seq(n.Step(pick, span), self._either(made))
+
+    def _step_of(self, fluent: Key) -> Struct:
+        step = self.theory.comes_from[fluent].step
+        return lookups.quiet(step) if step.key in self.theory.messages else step
+
+    def _type_of(self, var: Var, step: Struct) -> Type:
+        """As the tool's schema has it."""
+        declared = self.theory.messages.get(step.key)
+        todo = [(step.args[-1], declared.forms[0][-1])] if declared else []
+        while todo:
+            part, kind = todo.pop()
+            if part is var:
+                return kind
+            todo += [(x, kind.part(name)) for name, x in records.fields_of(part).items()] if t.is_record(part) else []
+        return types.ANY
+
+    def _read_by(self, event: Key) -> list[Key]:
+        """The fluents with `comes from` that its rules and laws read."""
+        footprint = Footprint(self.theory)
+        for law in (*self.theory.tell.get(event, ()), *self.theory.effects.get(event, ())):
+            footprint.add_condition(law.condition)
+        return [key for key in self.theory.comes_from if key in footprint.reads]
+
+    @property
+    def _questions(self) -> list[n.ComesFrom]:
+        return list(filter(lookups.is_question, self.theory.comes_from.values()))
+
+    def _forget(self, sources: list[n.ComesFrom]) -> list[Struct]:
+        return list(map(lookups.forget, sources))
+
+    # What the model sees
+
+    def _verdicts(self) -> Iterator[n.Program]:
+        """A verdict derives from the facts and inputs that rules read. Here the model may see each at any time."""
+        theory, footprint = self.theory, Footprint(self.theory)
+        for rule in flat(theory.tell) if self.follows_data else ():
+            footprint.add_condition(rule.condition)
+        for name, arity in sorted(footprint.reads - {*theory.rules, *theory.messages, n.DONE, n.NOW}):
+            fact = Struct(name, tuple([Var("Part", place) for place in range(arity)]))
+            if arity and name.isidentifier():
+                yield self._seq(n.Test(n.Holds(fact, self.span), self.span), *self._shown(fact))
+        read = [rule.condition for rule in (*flat(theory.tell), *flat(theory.rules))]
+        paths = [path for condition in read for term in n.terms_in(condition) for path in input_paths(term)]
+        if paths and self.follows_data:
+            yield self._seq(*self._shown(t.make_list(paths)))
+
+    def _shown(self, what: Term) -> list[Struct]:
+        return [Struct(lookups.SEES, (self.theory.agent, lookups.MODEL, what))] if self.follows_data else []
+
+    def _seq(self, *parts: n.Program | Struct) -> n.Program:
+        return n.Seq(tuple([n.Step(x, self.span) if isinstance(x, Struct) else x for x in parts]), self.span)
+
+    def _either(self, made: n.Program) -> n.Program:
+        return n.Choice((made, self._seq()), self.span)

@@ -1,0 +1,99 @@
+"""The static checks of a policy. Each refuses something that a guard would not do as a proof reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from planner.language.messages import code, shown
+from planner.language.patterns import direction, is_named, may_match, strip_prefixes
+from planner.language.policies.lookups import guarded_calls, replies_to
+from planner.language.static.occurrences import UseIndex, flat
+from planner.model.ast import theory as n
+from planner.model.ast.lookups import ANY_CALLS
+from planner.model.diagnostics import Diagnostic
+from planner.model.graphs import reachable
+from planner.model.logic import records, types
+from planner.model.logic import terms as t
+from planner.model.logic.terms import Struct, Term, Type
+
+
+def check(index: UseIndex) -> Iterator[Diagnostic]:
+    theory = index.theory
+    if not (calls := guarded_calls(theory)):
+        hint = "add a query that does `any_calls(SERVICE)`"
+        yield from [Diagnostic("`comes from` is for a guard", x.span, hint) for x in theory.comes_from.values()]
+        return
+    for source in theory.comes_from.values():
+        yield from _source(theory, source)
+    for query in theory.queries.values() if theory.comes_from else ():
+        yield from other_steps(theory, query)
+    for call in calls:
+        for law in theory.possible.get(call.key, ()):
+            yield Diagnostic("a guard does not read `possible` laws", law.span, "write this as a `tell` rule")
+        for law in [law for key in replies_to(theory, call) for law in theory.told.get(key, ())]:
+            yield Diagnostic("a guard drops no result", law.span, "put this condition on the result's laws")
+    for rule in _guarded_heads(theory):
+        forms = theory.messages[rule.head.key].forms if rule.head.key in theory.messages else ()
+        for name in _optional_fields(rule.head.args[-1], forms[0][-1]) if forms else ():
+            message = (
+                f"this head needs the optional field {code(name)}, so a call could skip the rule by leaving it out"
+            )
+            yield Diagnostic(message, rule.span, f"name the whole call in the head, and test `Call.{name}`")
+
+
+def other_steps(theory: n.Theory, query: n.Query) -> Iterator[Diagnostic]:
+    """A guard runs no program. So a proof is about the guard only if the query's program is `any_calls` and no more."""
+
+    def inner(part: n.Program) -> list[n.Program]:
+        if isinstance(part, n.Step) and not part.term.args:
+            return [clause.body for clause in theory.procedures.get(part.term.key, ())]
+        return list(n.children(part))
+
+    def is_harmless(part: n.Program) -> bool:
+        if isinstance(part, n.Step):
+            return part.term.key == ANY_CALLS or bool(inner(part))
+        if isinstance(part, n.While):
+            return isinstance(part.condition, n.Holds) and part.condition.term is t.TRUE
+        return isinstance(part, n.Seq | n.Choice)
+
+    parts = list(reachable([query.program], inner))
+    has_calls = any(isinstance(part, n.Step) and part.term.key == ANY_CALLS for part in parts)
+    if others := [part for part in parts if not is_harmless(part)] or ([] if has_calls else parts):
+        yield Diagnostic(
+            "a guard's query does nothing but `any_calls`", others[0].span, "write `do any_calls(SERVICE)`"
+        )
+
+
+def _guarded_heads(theory: n.Theory) -> list[n.Rule]:
+    claims = [prop.condition for query in theory.queries.values() for prop in query.properties]
+    events = [(claim.occurs.event, claim.span) for claim in claims if isinstance(claim, n.Unmet)]
+    before = [n.Rule(event, None, span) for event, span in events if isinstance(event, Struct) and event.args]
+    return [rule for rule in (*flat(theory.tell), *before) if direction(rule.head, theory.agent) != "in"]
+
+
+def _optional_fields(pattern: Term, kind: Type) -> Iterator[str]:
+    for name, part in records.fields_of(pattern).items() if t.is_record(pattern) else ():
+        if types.allows_null(kind.part(name)):
+            yield name
+        else:
+            yield from [f"{name}.{inner}" for inner in _optional_fields(part, kind.part(name))]
+
+
+def _source(theory: n.Theory, source: n.ComesFrom) -> Iterator[Diagnostic]:
+    step, fluent = source.step, source.fluent
+    is_call = step.key in theory.messages and direction(step, theory.agent) == "out"
+    if not is_named(fluent) or fluent.key in theory.rules:
+        yield Diagnostic(f"{shown(fluent)} is no fluent, so it cannot be looked up", source.span)
+    elif not is_call and step.key not in theory.senses:
+        yield Diagnostic(f"`{step.name}` is neither a call to a service nor a sensing action", source.span)
+    elif loose := [var for var in t.variables(step) if var not in t.variables(fluent) + records.tails(step)]:
+        yield Diagnostic(f"`{loose[0].name}` is no part of {shown(fluent)}, so it has no value", source.span)
+    elif not any(may_match(strip_prefixes(belief), fluent) for belief in _found_by(theory, step)):
+        hint = "add a law on its reply, or let it sense that" if is_call else None
+        yield Diagnostic(f"`{step.name}` does not find out {shown(fluent)}", source.span, hint)
+
+
+def _found_by(theory: n.Theory, step: Struct) -> list[Term]:
+    laws = [law for key in (step.key, *replies_to(theory, step)) for law in theory.effects.get(key, ())]
+    sensed = [outcome for law in theory.senses.get(step.key, ()) for outcome in law.outcomes]
+    return [*sensed, *[belief for law in laws for belief in law.beliefs]]
