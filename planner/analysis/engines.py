@@ -26,6 +26,10 @@ _NOT_SEARCHED = "the explicit engine cannot decide this"
 
 def findings(problem: Problem, budget: Budget, engine: Engine | None = None) -> Findings:
     props = problem.query.properties
+    if problem.query.is_guard and problem.plan is None:
+        from planner.analysis.policies import refinement
+
+        return refinement.findings(problem, budget)
     if engine is Engine.EXPLICIT:
         return dict.fromkeys(props, undecided(_NOT_SEARCHED)) | (_search(problem, props, THOROUGH, budget) or {})
     if engine is Engine.SYMBOLIC:

@@ -34,7 +34,7 @@ def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) ->
     unavoidable = is_forced or any(prop.kind == "sometimes" for prop in failed)
     any_plan = replace(query, minimize_cost=False)
     seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
-    if not failed or unavoidable or seconds <= 0:
+    if not failed or unavoidable or query.is_guard or seconds <= 0:
         return False
     from planner.analysis.plan import find_plan
 

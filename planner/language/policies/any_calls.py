@@ -1,9 +1,9 @@
 """The program behind `any_calls`: all that a guard may do, as ordinary clauses for the one step function.
 
-The invariant: each sequence of steps that `guard.monitor` commits is a run of this program, once the calls that overlap
-are put one after another. The monitor lets two overlap only where that changes no state that a rule or a property reads.
+The invariant: each sequence of steps that `guard.monitor` commits is a run of this program, once the calls that
+overlap are put one after another. Two may overlap only where that changes nothing that a rule or a property reads.
 
-A look-up may come at any time and for any key that is not known, since the model can cause one by a call that is denied.
+A look-up may come at any time and for any key that is not known, since the model can cause one by a denied call.
 """
 
 from __future__ import annotations

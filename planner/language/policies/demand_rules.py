@@ -38,7 +38,7 @@ def is_unknown(source: n.ComesFrom, span: Span) -> n.Condition:
 
 
 class _DemandRules:
-    """A test `is_required` if the call is denied where it has no solution. That it reads a fact then shows the look-up."""
+    """A test `is_required` if the call is denied where it has no solution. It then needs a fact, so a look-up."""
 
     def __init__(self, theory: n.Theory) -> None:
         self._theory = theory

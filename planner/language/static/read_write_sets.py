@@ -161,6 +161,10 @@ def _substituted(term: Term, bindings: _Bindings) -> Term:
     return t.rename(term, lambda var: bindings.get(var, var))
 
 
+def fluent_keys(belief: Term) -> set[Key]:
+    return set(_fluent_keys([belief], {}))
+
+
 def _fluent_keys(beliefs: Iterable[Term], bindings: _Bindings) -> list[Key]:
     """A state files what others believe to be done under `done`, whatever the event."""
     found = []

@@ -1,13 +1,14 @@
 """The steps and fluents that stand behind `FLUENT comes from STEP`. No spec can write their names."""
 
-from planner.model.ast.theory import ComesFrom
+from planner.model.ast.theory import ComesFrom, Theory
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Var
+from planner.model.logic.terms import Key, Struct, Var
 
 MODEL = Struct("model")
 """The party that picks the calls of `any_calls`."""
 ANY_CALLS, SEES = ("any_calls", 1), "model_sees"
 OK = Struct("ok")
+_LACKS = " lacks a look-up"
 
 
 def pick_name(tool: str) -> str:
@@ -42,4 +43,9 @@ def forget(source: ComesFrom) -> Struct:
 
 def lacking(event: Struct) -> Struct:
     """A defined predicate: a rule or a law of this event reads something that has not been looked up."""
-    return Struct(f"{event.name} lacks a look-up", event.args)
+    return Struct(event.name + _LACKS, event.args)
+
+
+def is_demand_rule(theory: Theory, key: Key) -> bool:
+    """Whether it is the `lacking` of a message."""
+    return key[0].endswith(_LACKS) and (key[0].removesuffix(_LACKS), key[1]) in theory.messages
