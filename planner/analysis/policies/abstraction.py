@@ -1,8 +1,8 @@
 """Localization abstraction of a policy: only some of its rules, and only the laws and calls in their cone of influence.
 
-To leave out a rule allows more calls, and a turn that changes nothing in the cone can be cut from any run. So each run of
-the policy gives a run of the abstraction with the same facts in the cone, and what no run of the abstraction can reach, no
-guard can. An error in what is left out does not matter: a guard stops the call, or takes the result for an invalid one.
+To leave out a rule allows more calls, and a turn that changes nothing in the cone can be cut from any run. So each run
+of the policy gives a run of the abstraction with the same facts in the cone: what the abstraction cannot reach, no
+guard can. An error in what is left out does not matter, as a guard stops the call or takes the result as invalid.
 """
 
 from __future__ import annotations
