@@ -120,7 +120,7 @@ class _Writer:
         """A call that fails leaves its key unknown."""
         source, agent = self.theory.comes_from[fluent], self.theory.agent
         key, step, span = lookups.key_of(source), self._step_of(fluent), source.span
-        pick = Struct(f"needs {fluent[0]}", (lookups.MODEL, agent, *key))
+        pick = Struct(lookups.need_name(source), (lookups.MODEL, agent, *key))
         form = (types.ANY, types.ANY, *[self._type_of(var, source.step) for var in key])
         self.messages[pick.key] = n.Message(pick, (), span, (form,))
         found: n.Program = n.Step(lookups.known(source), span)

@@ -16,6 +16,11 @@ def pick_name(tool: str) -> str:
     return f"model_calls_{tool}"
 
 
+def need_name(source: ComesFrom) -> str:
+    """Of the message that gives a proof the key of a look-up."""
+    return f"needs {source.fluent.name}"
+
+
 def quiet(message: Struct) -> Struct:
     """A look-up's own copy of a message. It has the same laws under another name, so it is no `done` event."""
     return Struct(f"look up {message.name}", message.args)
