@@ -11,12 +11,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from planner.analysis.policies.weakening import Weakener
+from planner.language.patterns import structs
 from planner.language.static.occurrences import flat
 from planner.language.static.read_write_sets import Footprint, fluent_keys, overlap
 from planner.model.ast import theory as n
 from planner.model.ast.lookups import ANY_CALLS, is_demand_rule
 from planner.model.diagnostics import Span
+from planner.model.logic import terms as t
 from planner.model.logic.terms import Key
+from planner.model.semantics.context import conditions
 
 
 def localized(theory: n.Theory, query: n.Query, exact: Collection[Span]) -> n.Theory:
@@ -38,8 +41,19 @@ def localized(theory: n.Theory, query: n.Query, exact: Collection[Span]) -> n.Th
         kept = [turn for turn, does in turns.items() if not does.writes or overlap(cone - {n.NOW}, does.writes)]
         if cone >= (wider := cone.union(*[turns[turn].reads for turn in kept])):
             defined = {key: group for key, group in part.rules.items() if key in cone}
-            return replace(part, procedures={**part.procedures, ANY_CALLS: kept}, rules=defined)
+            part = replace(part, procedures={**part.procedures, ANY_CALLS: kept}, rules=defined)
+            return _with_fewer_fields(part, query, set[Key]().union(*[turns[turn].writes for turn in kept]))
         cone = wider
+
+
+def _with_fewer_fields(theory: n.Theory, query: n.Query, events: set[Key]) -> n.Theory:
+    """Drops the rules of calls that are left out. A proof begins with the `fields`, and adds any other that it needs."""
+    tell, effects = [{key: laws for key, laws in x.items() if key in events} for x in (theory.tell, theory.effects)]
+    theory = replace(theory, tell=tell, effects=effects)
+    terms = [term for condition in conditions(theory, query) for term in n.terms_in(condition)]
+    terms += [belief for law in flat(theory.effects) for belief in law.beliefs]
+    fields = {str(part.args[1]) for term in terms for part in structs(term) if part.name == t.FIELD}
+    return replace(theory, fields=frozenset(fields))
 
 
 def turns_of(theory: n.Theory) -> dict[n.Clause, Footprint]:
@@ -66,8 +80,8 @@ def _with_laws(theory: n.Theory, cone: set[Key], whole: Collection[Span]) -> n.T
     return replace(theory, effects=effects, rules=rules)
 
 
-def reads(theory: n.Theory, conditions: Iterable[n.Condition | None]) -> set[Key]:
+def reads(theory: n.Theory, tests: Iterable[n.Condition | None]) -> set[Key]:
     footprint = Footprint(theory)
-    for condition in conditions:
+    for condition in tests:
         footprint.add_condition(condition)
     return footprint.reads

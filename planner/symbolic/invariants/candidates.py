@@ -341,7 +341,9 @@ class Candidates:
 
     def _keys(self) -> Iterator[Literals]:
         """Functional dependencies: two facts that agree in some columns agree in another."""
-        for predicate in [p for p in self.shared.predicates if p.pattern.name not in self.shared.graph.views]:
+        graph = self.shared.graph
+        declared = {*graph.views, *[name for name, _ in graph.machine.theory.functions]}
+        for predicate in [p for p in self.shared.predicates if p.pattern.name not in declared]:
             size = len(predicate.columns)
             first = self._extended(Body((), ()), predicate, [None] * size)
             for key in [key for n in {0, 1, 2, size - 1} if n >= 0 for key in combinations(range(size), n)]:

@@ -131,7 +131,8 @@ class Vocabulary:
             facts += [fact for fact, guard in head.state.point.store if self.matters(fact, guard)]
         for term in filter(None, [fact_as_term(self.graph, fact) for fact in dict.fromkeys(facts)]):
             if term.name not in self.graph.views or len(term.args) > 1:  # a total without keys is like a variable
-                self._note(term)
+                self._note(term, with_optional=False)
+                self._note(term, with_optional=True)
         self.predicates = [self._with_constants(predicate) for predicate in self._predicates.values()]
         self.predicates += [
             replace(p, holds_for_all_keys=True) for p in self.predicates if p.pattern.name in self.graph.views
@@ -140,9 +141,9 @@ class Vocabulary:
     def matters(self, fact: Struct, guard: Guard) -> bool:
         return not self.relevant.isdisjoint(symbols([guard, *[leaf.value for leaf in unknowns_in(fact)]]))
 
-    def _note(self, term: Struct) -> None:
+    def _note(self, term: Struct, with_optional: bool) -> None:
         leaves: list[Term] = []
-        pattern = _generalized(term, leaves)
+        pattern = _generalized(_with_blanks(term, with_optional, count(1)), leaves)
         assert isinstance(pattern, Struct)
         columns = {var: Column(_kind_of(leaf)) for var, leaf in zip(_columns_of(pattern), leaves, strict=True)}
         predicate = self._predicates.setdefault(pattern, Predicate(pattern, columns))
@@ -206,13 +207,25 @@ def _is_range(term: Term) -> bool:
     return isinstance(term, Struct) and term.name == t.RANGE
 
 
+def _with_blanks(term: Term, with_optional: bool, numbers: Iterator[int]) -> Term:
+    """Puts `_` for what no column can hold: a list, a map, further fields, and perhaps a value that may be `null`."""
+    if records.is_maybe(term) and with_optional:
+        return _with_blanks(term.args[1], with_optional, numbers)
+    if records.is_maybe(term) or (isinstance(term, Unknown) and isinstance(term.type, types.ListOf | types.MapOf)):
+        return Var("_", next(numbers))
+    if t.is_record(term) and records.tail_of(term) is not None:
+        fields = {name: _with_blanks(value, with_optional, numbers) for name, value in records.fields_of(term).items()}
+        kept = {name: value for name, value in fields.items() if not isinstance(value, Var)}
+        return records.record(kept, Struct(t.REST, (Var("_", next(numbers)),)))
+    if isinstance(term, Struct) and term.flags & t.SYMBOLIC:
+        return Struct(term.name, tuple([_with_blanks(arg, with_optional, numbers) for arg in term.args]))
+    return term
+
+
 def _generalized(term: Term, leaves: list[Term], is_fluent: bool = True) -> Term:
     """Puts a new variable for each value and each name among the arguments, and lists what stood there."""
-    if isinstance(term, Struct) and (term.name == t.INPUT or (is_fluent and not term.args)):
+    if isinstance(term, Var) or (isinstance(term, Struct) and (term.name == t.INPUT or (is_fluent and not term.args))):
         return term
-    if t.is_record(term) and records.tail_of(term) is not None:  # nothing reads its further fields
-        fields = {name: _generalized(value, leaves, False) for name, value in records.fields_of(term).items()}
-        return records.record(fields, Struct(t.REST, (Var("_", len(leaves) * 1000 + term.depth),)))
     if isinstance(term, Struct) and term.args:
         wraps = is_fluent and (term.name in (t.DENIAL, LEARNS, *t.MODALS) or term.key == DONE)
         last = len(term.args) - 1
