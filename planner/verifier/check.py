@@ -43,6 +43,18 @@ def check_properties(problem: Problem, budget: Budget) -> Findings:
     return {prop: _worst([found[part] for part in group if part in found]) for prop, group in parts.items()}
 
 
+def check_pointwise(problem: Problem, budget: Budget) -> Findings:
+    """For a query with nothing but `always`, `never` and `sometimes`."""
+    props = list(problem.query.properties)
+    try:
+        checker = _Checker(replace(problem, sliced=True), budget)
+        trusted = tuple(checker.graph.values.trusted.values())
+        return {prop: replace(finding, trusted=trusted) for prop, finding in checker.safety(props).items()}
+    except (Undecided, RecursionError) as limit:
+        doubt = undecided(limit if isinstance(limit, Undecided) else TOO_DEEP)
+        return dict.fromkeys(props, doubt) | safety.check_bounded(problem, props, budget)
+
+
 def _check_slice(problem: Problem, groups: Iterable[tuple[Property, ...]], budget: Budget) -> Findings:
     try:
         return _check_parts(problem, groups, budget)

@@ -102,7 +102,7 @@ class InductiveProver:
             methods = [partial(self.prove, turn), *[partial(self.refute, *bounds) for bounds in turn.bounds]]
             if turn is TURNS[1]:
                 methods.insert(2, partial(swarm.search, self.problem))
-            if not is_first and all(prop in found or prop.kind == "sometimes" for prop in self.marks):
+            if all(prop in found or prop.kind == "sometimes" for prop in self.marks):
                 methods.append(methods.pop(0))  # such a property is written to be shown by a run
             for method in methods:
                 try:

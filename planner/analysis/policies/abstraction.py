@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from planner.analysis.policies.weakening import Weakener
 from planner.language.patterns import structs
@@ -22,10 +23,17 @@ from planner.model.logic.terms import Key
 from planner.model.semantics.context import conditions
 
 
-def localized(theory: n.Theory, query: n.Query, exact: Collection[Span]) -> n.Theory:
-    """The rules and laws at the `exact` places stay as they are, and what they read is visible to the other rules."""
-    cone = reads(theory, [prop.condition for prop in (*query.properties, *query.lemmas)])
-    weakener = Weakener(theory, cone | reads(theory, [x.condition for x in flat(theory.tell) if x.span in exact]))
+class Precision(NamedTuple):
+    """The rules and laws at the `exact` places stay as they are. Other rules keep their tests of `visible` fluents."""
+
+    visible: frozenset[Key]
+    exact: frozenset[Span] = frozenset()
+
+
+def localized(theory: n.Theory, query: n.Query, precision: Precision) -> n.Theory:
+    cone, exact = reads(theory, [prop.condition for prop in (*query.properties, *query.lemmas)]), precision.exact
+    exactly_read = reads(theory, [rule.condition for rule in flat(theory.tell) if rule.span in exact])
+    weakener = Weakener(theory, cone | precision.visible | exactly_read)
     weak = {rule: rule if rule.span in exact else weakener.weakened(rule) for rule in flat(theory.tell)}
     whole = {*exact, *[rule.span for rule in weak if weak[rule] is rule]}
     theory = replace(
@@ -47,7 +55,7 @@ def localized(theory: n.Theory, query: n.Query, exact: Collection[Span]) -> n.Th
 
 
 def _with_fewer_fields(theory: n.Theory, query: n.Query, events: set[Key]) -> n.Theory:
-    """Drops the rules of calls that are left out. A proof begins with the `fields`, and adds any other that it needs."""
+    """Drops the rules of calls that are left out. A proof begins with the `fields`, and adds others as needed."""
     tell, effects = [{key: laws for key, laws in x.items() if key in events} for x in (theory.tell, theory.effects)]
     theory = replace(theory, tell=tell, effects=effects)
     terms = [term for condition in conditions(theory, query) for term in n.terms_in(condition)]

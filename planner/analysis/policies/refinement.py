@@ -7,74 +7,113 @@ the run become exact. So only a run that every rule allows is reported.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.analysis.policies.abstraction import localized, reads, turns_of
+from planner.analysis.policies.abstraction import Precision, localized, reads, turns_of
 from planner.language.static.occurrences import flat
+from planner.language.static.read_write_sets import ANYTHING, Footprint
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct
+from planner.model.logic.terms import Key, Struct
 from planner.model.results import RULED_OUT, Finding, Run, undecided
 from planner.model.step import filters
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 from planner.verifier import safety
-from planner.verifier.check import check_properties
+from planner.verifier.check import check_pointwise, check_properties
 from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.replay import Replay, ReplayState
 from planner.verifier.trace_notes import evidence
 
 POINTWISE = ("always", "never", "sometimes")
+_LIGHT_REFINEMENTS = 2
 
 
 def findings(problem: Problem, budget: Budget) -> safety.Findings:
     """`finishes` holds by construction, since the model may stop after any call."""
     finishes, *props = problem.query.properties
     found: safety.Findings = {finishes: RULED_OUT}
-    for place, prop in enumerate(props):
-        found[prop] = decide(problem, prop, budget.share(1 if place == len(props) - 1 else 0.6))
-    return found
+    groups: dict[object, list[n.Property]] = {}
+    for prop in props:
+        groups.setdefault(_first_precision(problem.theory, prop) if prop.kind in POINTWISE else prop, []).append(prop)
+    for place, group in enumerate(groups.values()):
+        found |= decide(problem, group, budget.share(1 if place == len(groups) - 1 else 0.6))
+    return {prop: found[prop] for prop in problem.query.properties}
 
 
-def decide(problem: Problem, prop: n.Property, budget: Budget) -> Finding:
-    problem, theory = _asking(problem, [prop]), problem.theory
-    if prop.kind not in POINTWISE:
-        return check_properties(problem, budget)[prop]
-    exact, everything = set[Span](), {law.span for law in (*flat(theory.tell), *flat(theory.effects))}
-    while True:
-        try:
-            finding = abstract_findings(problem, [prop], exact, budget)[prop]
-        except DylogError:
-            if exact == everything:
-                raise
-            exact = everything  # some rule that was left out may keep every run from the error
-            continue
-        if finding.run is None:
-            return finding
-        if real := _replayed(problem, prop, finding.run) or _along(problem, prop, finding.run, budget.share(0.5)):
-            return real
-        if exact == everything:
-            return undecided("the run that was found is not a real one")
-        stopping = [rule for rule in _stopping(problem, finding.run) if rule.span not in exact]
-        read = reads(theory, [prop.condition]) - theory.rules.keys()
-        related = [rule for rule in stopping if read & reads(theory, [rule.condition])]
-        exact |= {rule.span for rule in related or stopping} or everything
-
-
-def abstract_findings(
-    problem: Problem, props: Sequence[n.Property], exact: Collection[Span], budget: Budget
-) -> safety.Findings:
-    problem = _asking(problem, props)
-    return check_properties(replace(problem, theory=localized(problem.theory, problem.query, exact)), budget)
+def decide(problem: Problem, props: Sequence[n.Property], budget: Budget) -> safety.Findings:
+    """The properties share their first abstraction."""
+    if props[0].kind not in POINTWISE:
+        return check_properties(_asking(problem, [problem.query.properties[0], *props]), budget)
+    precision = _first_precision(problem.theory, props[0])
+    first = _abstract_findings(_asking(problem, props), precision, budget)
+    return {prop: _refined(_asking(problem, [prop]), first[prop], precision, budget) for prop in props}
 
 
 def _asking(problem: Problem, props: Sequence[n.Property]) -> Problem:
-    return replace(problem, query=replace(problem.query, properties=(problem.query.properties[0], *props)))
+    return replace(problem, query=replace(problem.query, properties=tuple(props)))
+
+
+def _first_precision(theory: n.Theory, prop: n.Property) -> Precision:
+    """What it reads, and the sets that change along with that. A run to show needs every set, to be a real one."""
+    claim = prop.condition
+    read = reads(theory, [claim.condition if isinstance(claim, n.Unmet) else claim])
+    changes = [Footprint(theory).effects(laws[0].head) for laws in theory.effects.values()]
+    beside = set[Key]().union(*[changed for changed in changes if prop.kind == "sometimes" or changed & read])
+    return Precision(frozenset(read | _sets(theory, beside)))
+
+
+def _sets(theory: n.Theory, keys: Iterable[Key]) -> set[Key]:
+    """A set of names costs a proof little. A table of records costs it much."""
+    return {key for key in keys if key[1] <= 1 and key not in theory.comes_from and key != ANYTHING}
+
+
+def _abstract_findings(problem: Problem, precision: Precision, budget: Budget) -> safety.Findings:
+    """An error counts only on a run that all the rules allow."""
+    try:
+        return check_pointwise(replace(problem, theory=localized(problem.theory, problem.query, precision)), budget)
+    except DylogError:
+        exact = _everything(problem.theory)
+        return check_pointwise(replace(problem, theory=localized(problem.theory, problem.query, exact)), budget)
+
+
+def _everything(theory: n.Theory) -> Precision:
+    return Precision(frozenset(), frozenset([law.span for law in (*flat(theory.tell), *flat(theory.effects))]))
+
+
+def _refined(problem: Problem, finding: Finding, precision: Precision, budget: Budget) -> Finding:
+    theory, (prop,) = problem.theory, problem.query.properties
+    while run := finding.run:
+        if real := _replayed(problem, prop, run):
+            return real
+        stopping = {x.span: reads(theory, [x.condition]) for x in _stopping(problem, run)}
+        stopping = {place: read - theory.rules.keys() for place, read in stopping.items()}
+        if not (better := _light_refinement(theory, prop, precision, stopping)):
+            if real := _along(problem, prop, run, budget.share(0.5)):
+                return real
+            if precision == _everything(theory):
+                return undecided("the run that was found is not a real one")
+            added = stopping.keys() - precision.exact
+            better = precision._replace(exact=precision.exact | added) if added else _everything(theory)
+        finding = _abstract_findings(problem, precision := better, budget)[prop]
+    return finding
+
+
+def _light_refinement(
+    theory: n.Theory, prop: n.Property, precision: Precision, stopping: dict[Span, set[Key]]
+) -> Precision | None:
+    """One rule that is about the property's fluents and reads no table that calls change, or else more sets."""
+    read, sets = reads(theory, [prop.condition]), _sets(theory, set[Key]().union(*stopping.values()))
+    cheap, tables = precision.visible | sets | theory.comes_from.keys(), read - sets
+    related = [x for x, keys in stopping.items() if keys & tables and keys <= cheap and x not in precision.exact]
+    if related and len(precision.exact) < _LIGHT_REFINEMENTS:
+        return precision._replace(exact=precision.exact | {min(related, key=lambda place: len(stopping[place]))})
+    return None if sets <= precision.visible else precision._replace(visible=precision.visible | sets)
 
 
 def _replayed(problem: Problem, prop: n.Property, run: Run) -> Finding | None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TypeGuard
 
 from planner.language.patterns import conjuncts, is_a, is_list, rules_with, structs
-from planner.language.static.read_write_sets import ANYTHING, Footprint
+from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Var
@@ -46,13 +46,7 @@ class Weakener:
     def _stays(self, part: n.Condition) -> bool:
         reads = Footprint(self._theory).add_condition(part).reads
         is_plain = self._computing.isdisjoint(reads) and not any(map(_computes, n.atoms(part)))
-        return is_plain and all(key in self._visible or self._is_cheap(key) for key in reads)
-
-    def _is_cheap(self, key: Key) -> bool:
-        """A set of names costs a proof little. A table of records costs it much."""
-        theory = self._theory
-        is_set = key[1] <= 1 and key not in theory.comes_from and key != ANYTHING
-        return is_set or key in theory.rules
+        return is_plain and all(key in self._visible or key in self._theory.rules for key in reads)
 
     def _copy(self, call: Struct) -> Struct:
         name = f"{call.name}, weakened"

@@ -52,7 +52,9 @@ class _Writer:
         theory, head = self.theory, Struct(_AGAIN.name, (Var("_"),))
         turns = [*map(self._call, self.calls), *self._look_ups(theory.comes_from), *self._verdicts()]
         turns += [self._seq(*self._forget(self._questions))] if self._questions else []
-        bodies = [self._seq(), *[self._seq(turn, _AGAIN) for turn in turns]]
+        names = [Struct(f"turn {place}") for place in range(len(turns))]
+        self.procedures |= {x.key: [n.Clause(x, turn, self.span)] for x, turn in zip(names, turns, strict=True)}
+        bodies = [self._seq(), *[self._seq(name, _AGAIN) for name in names]]
         self.procedures[head.key] = [n.Clause(head, body, self.span) for body in bodies]
         replies = [key for call in self.calls for key in replies_to(theory, call)]
         replies += [lookups.quiet(theory.messages[key].head).key for key in replies]

@@ -124,7 +124,9 @@ def explore(
         for number in range(MAX_PASSES):
             domain.begin_pass()
             attempt = _Pass(problem, machine, domain, budget, horizon)
-            if attempt.run() and attempt.is_final(force_heads=number > 5):
+            is_whole = attempt.run()
+            is_growing = number < 20 and not attempt.known.keys() <= precision.ranks.keys()
+            if is_whole and attempt.is_final(force_heads=number > 5 and not is_growing):
                 budget.count("locations", len(attempt.locations))
                 rows = domain.rows.values() if isinstance(domain, RelationalDomain) else ()
                 has_loop = any(at.is_head for at in attempt.locations)  # only a head puts a relation in a guard
