@@ -102,7 +102,7 @@ class _SpecLoader:
         theory = clock.with_clock(theory)
         self.problems += check(theory)
         self._stop_at_errors()
-        return replace(clock.with_readings(as_guarded(theory)), warnings=tuple(self._in_order(self.problems)))
+        return replace(as_guarded(clock.with_readings(theory)), warnings=tuple(self._in_order(self.problems)))
 
     def _with_services(self, agent: Struct, statements: list[tuple[Source, Node]]) -> list[tuple[Source, Node]]:
         """Their text comes first, so that no other declaration of a message can hide its forms."""

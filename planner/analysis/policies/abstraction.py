@@ -46,7 +46,7 @@ def localized(theory: n.Theory, query: n.Query, precision: Precision) -> n.Theor
     while True:
         part = _with_laws(theory, cone, whole)
         turns = turns_of(part)
-        kept = [turn for turn, does in turns.items() if not does.writes or overlap(cone - {n.NOW}, does.writes)]
+        kept = [turn for turn, does in turns.items() if not does.writes or overlap(cone, does.writes)]
         if cone >= (wider := cone.union(*[turns[turn].reads for turn in kept])):
             defined = {key: group for key, group in part.rules.items() if key in cone}
             part = replace(part, procedures={**part.procedures, ANY_CALLS: kept}, rules=defined)

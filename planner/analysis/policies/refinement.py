@@ -152,7 +152,9 @@ def _along(problem: Problem, prop: n.Property, run: Run, budget: Budget) -> Find
 
 def _turns(theory: n.Theory, run: Run, rounds: int) -> Iterator[n.Program]:
     """Each begins with a message from the model, and may stop there. So a look-up that is not needed does no harm."""
-    turns = {does.received[0].name: (turn, does.reads) for turn, does in turns_of(theory).items() if does.received}
+    every = turns_of(theory).items()
+    turns = {does.received[0].name: (turn, does.reads) for turn, does in every if does.received}
+    turns |= {n.NOW[0]: (turn, set()) for turn, does in every if n.NOW in does.writes}
     finding = {key: lookups.need_name(source) for key, source in theory.comes_from.items()}
     for name in [event.term.name for event in run.events if event.term.name in turns]:
         needed = [] if name in finding.values() else [finding[key] for key in finding if key in turns[name][1]]

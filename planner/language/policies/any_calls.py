@@ -52,6 +52,7 @@ class _Writer:
         theory, head = self.theory, Struct(_AGAIN.name, (Var("_"),))
         turns = [*map(self._call, self.calls), *self._look_ups(theory.comes_from), *self._verdicts()]
         turns += [self._seq(*self._forget(self._questions))] if self._questions else []
+        turns += [self._seq(*self._reading)] if self._reading else []
         names = [Struct(f"turn {place}") for place in range(len(turns))]
         self.procedures |= {x.key: [n.Clause(x, turn, self.span)] for x, turn in zip(names, turns, strict=True)}
         bodies = [self._seq(), *[self._seq(name, _AGAIN) for name in names]]
@@ -71,9 +72,14 @@ class _Writer:
         )
 
     def _as_one_loop(self, query: n.Query) -> n.Query:
-        return (
-            query if any(other_steps(self.theory, query)) else replace(query, program=self._seq(_AGAIN), is_guard=True)
-        )
+        if any(other_steps(self.theory, query)):
+            return query
+        return replace(query, program=self._seq(*self._reading, _AGAIN), is_guard=True)
+
+    @property
+    def _reading(self) -> list[Struct]:
+        """A guard reads the clock before each call that depends on it. Here it may do so between any two."""
+        return [Struct(n.NOW[0], (Var("_"),))] if self.theory.has_clock else []
 
     def _gate(self, key: Key) -> n.Rule | None:
         """An event does not happen before what its rules and laws read has been looked up."""

@@ -51,7 +51,7 @@ def other_steps(theory: n.Theory, query: n.Query) -> Iterator[Diagnostic]:
 
     def is_harmless(part: n.Program) -> bool:
         if isinstance(part, n.Step):
-            return part.term.key == ANY_CALLS or bool(inner(part))
+            return part.term.key in (ANY_CALLS, n.NOW) or bool(inner(part))
         if isinstance(part, n.While):
             return isinstance(part.condition, n.Holds) and part.condition.term is t.TRUE
         return isinstance(part, n.Seq | n.Choice)

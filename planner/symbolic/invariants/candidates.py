@@ -72,6 +72,12 @@ class Candidate:
 class Body(NamedTuple):
     literals: Literals
     variables: tuple[Operand, ...]
+    facts: tuple[tuple[Predicate, Sequence[Operand]], ...] = ()
+
+    def implies(self, predicate: Predicate, way: Sequence[Operand | None]) -> bool:
+        """Whether that is one of its facts, perhaps with some places left open."""
+        rows = [operands for own, operands in self.facts if own is predicate]
+        return any(all(asked in (None, held) for asked, held in zip(way, row, strict=True)) for row in rows)
 
 
 class Candidates:
@@ -118,7 +124,7 @@ class Candidates:
             [body.literals for body in self._facts],
             self._keys(),
             self._beside_totals(),
-            ((*body.literals, side) for body in self._facts for side in self._atoms(body.variables)),
+            ((*body.literals, side) for body in self._facts for side in self._atoms(body)),
             ((*body.literals, side) for body in self._facts for side in self._comparisons(body.variables)),
         ]
 
@@ -126,7 +132,7 @@ class Candidates:
         """Comparisons between two facts, and what holds only while the program's variables have certain values."""
         return [
             ((*body.literals, side) for body in self._pairs for side in self._between(body.variables)),
-            ((*body.literals, side) for body in self._facts for side in self._atoms(body.variables, True)),
+            ((*body.literals, side) for body in self._facts for side in self._atoms(body, True)),
             ((*body.literals, side) for body in self._facts_in_hand() for side in self._comparisons(body.variables)),
             ((*body.literals, side) for body in self._facts for side in self._switches),
             ((a, b) for a in self._switches if not a.has_blank for b in self._unquantified),
@@ -138,15 +144,15 @@ class Candidates:
         """Three literals, and sums of three totals."""
 
         def with_two(body: Body, others: list[Literal]) -> Iterator[Literals]:
-            return ((*body.literals, a, b) for a in others for b in self._atoms(body.variables))
+            return ((*body.literals, a, b) for a in others for b in self._atoms(body))
 
         return [
             _interleaved(
-                [(*body.literals, a, b) for a, b in combinations(self._atoms(body.variables), 2)]
+                [(*body.literals, a, b) for a, b in combinations(self._atoms(body), 2)]
                 for body in self._facts
             ),
             _interleaved(with_two(body, self._comparisons(body.variables)) for body in self._facts),
-            ((*body.literals, side) for body in self._pairs for side in self._atoms(body.variables)),
+            ((*body.literals, side) for body in self._pairs for side in self._atoms(body)),
             ((*body.literals, side) for body in self._pairs for side in self._arithmetic(body.variables)),
             ((*body.literals, side) for body in self._triples() for side in self._sums(body.variables)),
             combinations(self._unquantified, 2),
@@ -201,10 +207,11 @@ class Candidates:
     def _constants(self, column: Column) -> list[Operand]:
         return [Operand(show(name), name, column) for name in list(column.constants)[:_MAX_CONSTANTS]]
 
-    def _atoms(self, variables: Sequence[Operand], with_locals: bool = False) -> list[Literal]:
+    def _atoms(self, body: Body, with_locals: bool = False) -> list[Literal]:
         """Facts about some of the variables, and their negations."""
+        variables = body.variables
         operands = [*variables, *self.words.locals] if with_locals else variables
-        ways = [(p, way) for p in self.shared.predicates for way in self._ways(p, operands)]
+        ways = [(p, way) for p in self.shared.predicates for way in self._ways(p, operands) if not body.implies(p, way)]
         return _both_signs([self.words.atom(p, way) for p, way in ways if not set(way).isdisjoint(variables)])
 
     def _against_constants(self, operand: Operand) -> list[Literal]:
@@ -268,7 +275,8 @@ class Candidates:
                 variables.append(operand := self.shared.variable(column, used[self.sorts.of(column)]))
                 used[operand.sort] += 1
             operands.append(operand)
-        return Body((*body.literals, self.words.atom(predicate, operands)), tuple(variables))
+        literals = (*body.literals, self.words.atom(predicate, operands))
+        return Body(literals, tuple(variables), (*body.facts, (predicate, operands)))
 
     @cached_property
     def _facts(self) -> list[Body]:
