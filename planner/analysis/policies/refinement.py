@@ -117,8 +117,11 @@ def _light_refinement(
 
 
 def _replayed(problem: Problem, prop: n.Property, run: Run) -> Finding | None:
+    """Without the turns in which nothing was made."""
+    idle = {place - back for place, x in enumerate(run.events) if x.term is lookups.STOPPED for back in (0, 1)}
+    events = [_bare(event) for place, event in enumerate(run.events) if place not in idle]
     with suppress(DylogError):
-        for state in Replay(problem, run.inputs).after(list(map(_bare, run.events))):
+        for state in Replay(problem, run.inputs).after(events):
             if state.settles(prop):
                 return Finding(evidence(state, prop))
     return None

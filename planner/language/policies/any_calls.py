@@ -135,7 +135,7 @@ class _Writer:
         if step.key in self.theory.messages:
             name = replies_to(self.theory, source.step)[0][0]
             reply = lookups.quiet(Struct(name, (step.args[1], agent, lookups.OK, Var("Result", 1))))
-            found = self._either(self._awaited(reply, [found], key))
+            found = self._either(self._awaited(reply, [found], key), Struct("look-up fails"))
         made = self._seq(n.Test(is_unknown(source, span), span), n.Step(step, span), found)
         return self._seq(n.Step(pick, span), self._either(made))
 
@@ -190,5 +190,6 @@ class _Writer:
     def _seq(self, *parts: n.Program | Struct) -> n.Program:
         return n.Seq(tuple([n.Step(x, self.span) if isinstance(x, Struct) else x for x in parts]), self.span)
 
-    def _either(self, made: n.Program) -> n.Program:
-        return n.Choice((made, self._seq()), self.span)
+    def _either(self, made: n.Program, otherwise: Struct = lookups.STOPPED) -> n.Program:
+        """With a step of its own, since after `skip` each turn would lead straight into every other."""
+        return n.Choice((made, n.Step(otherwise, self.span)), self.span)

@@ -8,6 +8,8 @@ MODEL = Struct("model")
 """The party that picks the calls of `any_calls`."""
 ANY_CALLS, SEES = ("any_calls", 1), "model_sees"
 OK = Struct("ok")
+STOPPED = Struct("not made")
+"""The step that a proof takes in place of a call or a look-up that the model has asked for."""
 _LACKS = " lacks a look-up"
 
 

@@ -36,6 +36,7 @@ from planner.model.logic.functions import IF, Function, FunctionCall, Selector, 
 from planner.model.logic.hash_consing import InternTable
 
 ONE = Sum.of(1)
+PLACE = "Place "  # the hint of a place, which it keeps when a quantifier binds it
 
 
 def is_within(place: Sum, size: Sum) -> Guard:
@@ -48,7 +49,7 @@ class Place(Symbol):
     __slots__ = ("size",)
 
     def __init__(self, index: int, size: Sum) -> None:
-        super().__init__(index, "int", "Place")
+        super().__init__(index, "int", PLACE)
         self.size = size
 
     @property

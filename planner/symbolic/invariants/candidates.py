@@ -148,8 +148,7 @@ class Candidates:
 
         return [
             _interleaved(
-                [(*body.literals, a, b) for a, b in combinations(self._atoms(body), 2)]
-                for body in self._facts
+                [(*body.literals, a, b) for a, b in combinations(self._atoms(body), 2)] for body in self._facts
             ),
             _interleaved(with_two(body, self._comparisons(body.variables)) for body in self._facts),
             ((*body.literals, side) for body in self._pairs for side in self._atoms(body)),

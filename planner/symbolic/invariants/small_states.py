@@ -28,9 +28,12 @@ from planner.model.logic.formulas import (
     unless,
     walk,
 )
+from planner.model.logic.places import PLACE
 from planner.model.logic.quantifiers import Exists, Relation, exists, renaming
 from planner.model.logic.terms import Term
 from planner.symbolic.cfa.graph import Edge, Graph, Location
+
+_PLACES = 2
 
 
 class Row(NamedTuple):
@@ -42,6 +45,21 @@ class Row(NamedTuple):
         return all_of([self.present, *alike])
 
 
+class _FirstPlaces(Substitution):
+    """Also tries just the first places of a list, where a quantifier joins it with a relation.
+
+    A path with a longer list may then be spurious, which its replay shows.
+    """
+
+    def _rebuild(self, formula: Formula) -> Guard:
+        places = [x for x in formula.bound if x.hint == PLACE] if isinstance(formula, Exists) else []
+        if not places or not isinstance(formula, Exists):
+            return super()._rebuild(formula)
+        others, body = [x for x in formula.bound if x is not places[0]], formula.body
+        cases = [exists(others, Substitution({places[0]: Sum.of(n)}).guard(body)) for n in range(_PLACES)]
+        return any_of(list(map(self.guard, cases)))
+
+
 class SmallStates:
     """A relation that is not `relevant` is left empty. `finite` puts the rows in the place of each relation."""
 
@@ -51,7 +69,7 @@ class SmallStates:
         self.definitions: dict[Symbol, Value] = {
             relation: any_of([row.holds(relation.parameters) for row in rows]) for relation, rows in self.rows.items()
         }
-        self._substitution = Substitution(self.definitions)
+        self._substitution = _FirstPlaces(self.definitions)
         self._checked: set[Formula] = set()
 
     def _row(self, relation: Relation) -> Row:
