@@ -23,6 +23,7 @@ from planner.model.results import RULED_OUT, Finding, Run, undecided
 from planner.model.step import filters
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem, explore
+from planner.symbolic.cfa.symbolic_values import SymbolicValues
 from planner.symbolic.solver.budget import Budget
 from planner.verifier import safety
 from planner.verifier.check import check_pointwise, check_properties
@@ -141,13 +142,15 @@ class _RunSearch(CounterexampleSearch):
 
 
 def _along(problem: Problem, prop: n.Property, run: Run, budget: Budget) -> Finding | None:
-    """A real run with the same calls, and any look-ups that their rules need."""
+    """A real run with the same calls, and any look-ups that their rules need. Its lists have at most one item."""
     opening = n.children(problem.query.program)[:-1]  # reads the clock, if there is one
-    for rounds in (1, 2):
-        steps = n.Seq((*opening, *_turns(problem.theory, run, rounds)), problem.query.span)
+    for length in (0, 1):
+        steps = n.Seq((*opening, *_turns(problem.theory, run, rounds=length + 1)), problem.query.span)
         path = replace(problem, query=replace(problem.query, program=steps), sliced=True)
+        values = SymbolicValues(path.theory, path.query)
+        values.list_length = length
         with suppress(Undecided, DylogError):
-            found = safety.refute(_RunSearch(path, explore(path, budget), budget), [prop]).get(prop)
+            found = safety.refute(_RunSearch(path, explore(path, budget, values=values), budget), [prop]).get(prop)
             if found and found.run:
                 return _replayed(problem, prop, found.run)
     return None
@@ -156,8 +159,10 @@ def _along(problem: Problem, prop: n.Property, run: Run, budget: Budget) -> Find
 def _turns(theory: n.Theory, run: Run, rounds: int) -> Iterator[n.Program]:
     """Each begins with a message from the model, and may stop there. So a look-up that is not needed does no harm."""
     every = turns_of(theory).items()
-    turns = {does.received[0].name: (turn, does.reads) for turn, does in every if does.received}
-    turns |= {n.NOW[0]: (turn, set()) for turn, does in every if n.NOW in does.writes}
+    firsts = [
+        (x.received[0].key if x.received else n.NOW, turn, x) for turn, x in every if x.received or n.NOW in x.writes
+    ]
+    turns = {name: (turn, does.reads) for (name, _), turn, does in firsts}
     finding = {key: lookups.need_name(source) for key, source in theory.comes_from.items()}
     for name in [event.term.name for event in run.events if event.term.name in turns]:
         needed = [] if name in finding.values() else [finding[key] for key in finding if key in turns[name][1]]

@@ -64,6 +64,7 @@ class SymbolicValues(ValueCodes):
         self._query = query
         self.shapes: dict[Type, dict[Shape, None]] = {}
         self.partial: str | None = None
+        self.list_length: int | None = None  # of every list that comes: a small scope, in which to find a run
         self.trusted: dict[str, Diagnostic] = {}  # what has been assumed of untyped values
         self.container = self._unused("holding")
         self.data = UnknownData(self)
@@ -233,6 +234,13 @@ class SymbolicValues(ValueCodes):
             for case in self._of_type(context, kind.inner, hint, origin):
                 domain = both(self._within(symbol), either(at_most(Sum.of(symbol), ZERO), case.domain))
                 yield Choice(records.maybe(flag, case.value), (symbol, *case.picks), domain, {})
+        elif isinstance(kind, types.ListOf) and self.list_length is not None:
+            items = [self._of_type(context, kind.item, hint, f"{origin}[{n}]") for n in range(self.list_length)]
+            yield from [
+                x._replace(value=t.make_list(x.value.args))
+                for x in _product(items, hint)
+                if isinstance(x.value, Struct)
+            ]
         elif kind is types.ANY:
             site = types.untyped(origin, hint)
             yield from self._untyped(context, site, hint) if context else self._typed(site, hint)
