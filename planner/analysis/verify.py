@@ -16,6 +16,7 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import SAFETY, CounterexampleSearch
 
 _CHECK_SECONDS, _HINT_SECONDS = 10, 3
+_SHARE_FOR_WARNINGS = 20
 
 
 def verify(
@@ -24,6 +25,10 @@ def verify(
     """Under a plan, `finishes` also says that each step is offered, each reply covered and an end always in reach."""
     budget = Budget(timeout)
     found = report(Problem(theory, query, graph), budget, engine)
+    if query.is_guard and graph is None:
+        from planner.analysis.policies.warnings import warnings
+
+        return replace(found, warnings=tuple(warnings(Problem(theory, query), Budget(timeout / _SHARE_FOR_WARNINGS))))
     return replace(found, plan_avoids=True) if graph is None and _plan_avoids(theory, query, found, budget) else found
 
 
@@ -34,7 +39,7 @@ def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) ->
     unavoidable = is_forced or any(prop.kind == "sometimes" for prop in failed)
     any_plan = replace(query, minimize_cost=False)
     seconds = min(budget.left, max(_HINT_SECONDS, 2 * budget.spent))
-    if not failed or unavoidable or query.is_guard or seconds <= 0:
+    if not failed or unavoidable or seconds <= 0:
         return False
     from planner.analysis.plan import find_plan
 
@@ -43,7 +48,7 @@ def _plan_avoids(theory: Theory, query: Query, found: Report, budget: Budget) ->
 
 def check(theory: Theory) -> None:
     """Raises the errors that only a run shows, such as two effects that contradict each other."""
-    for query in theory.queries.values():
+    for query in [query for query in theory.queries.values() if not query.is_guard]:  # a guard stops such a call
         with suppress(Undecided, RecursionError):
             problem, budget = Problem(theory, query), Budget(_CHECK_SECONDS / len(theory.queries))
             if not query.minimize_cost and engines.rules_out_errors(problem, budget.share(0.7)):

@@ -13,11 +13,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
+from planner.guard import goals
 from planner.guard.policy import Tool, title
 from planner.guard.state import Entry, Stepper
 from planner.importers.services.binding import INVALID
 from planner.importers.services.replies import reply_to
-from planner.language.static.read_write_sets import WHAT_WAS_TOLD, overlap
+from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, overlap
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Undecided
@@ -116,7 +117,6 @@ class Monitor:
         self.unknown: set[Key] = set()  # a reply that was lost may have changed these, and nothing can look them up
         self.nested: set[str] = set()  # tools that are called in the middle of another call, which waits for them
         self.calls = self._look_ups = 0
-        self._answered: list[n.ComesFrom] = []  # the questions that the call in hand uses up
         self._counted: dict[n.Property, tuple[list[Bucket], int]] = {}  # each invariant's breaches, and in which facts
         self._evaluator = stepper.machine.evaluator(self.point)  # the rules of a call share its tables
 
@@ -171,8 +171,10 @@ class Monitor:
         self.pending[self.calls] = Pending(tool)
 
     def _close(self, tool: Tool) -> None:
-        while self._answered:
-            self.commit(Entry("action", lookups.forget(self._answered.pop())))
+        for source in filter(lookups.is_question, self.policy.theory.comes_from.values()):
+            answers = (source.fluent.key, lookups.known(source).key)
+            if any(about in answers and bucket.facts for (_, about), bucket in self.point.store.buckets.items()):
+                self.commit(Entry("action", lookups.forget(source)))
         if self.policy.follows_data:
             self.commit(Entry("verdict", Struct(tool.head.name)))
 
@@ -191,6 +193,8 @@ class Monitor:
             if asking and not (found.broken or found.doubts):
                 yield from self._apply(asking, call, found, may_ask=True)
                 yield from self._step(call, found, may_ask=True)
+            if self.policy.goals and found.after and not (found.broken or found.doubts):
+                found.broken += goals.put_out_of_reach(self.stepper, tool, call, self.point, found.after)
         except Unavailable as problem:
             found.doubts.append(str(problem))
 
@@ -277,7 +281,6 @@ class Monitor:
 
     def _look_up(self, source: n.ComesFrom, key: Env, depth: int) -> Steps[None]:
         step, marker = [self.stepper.filled(term, key) for term in (source.step, lookups.known(source))]
-        self._answered += [source] if lookups.is_question(source) and source not in self._answered else []
         if step.name in self.policy.by_message:
             yield from self._read(self.policy.by_message[step.name], step, depth)
         else:
@@ -331,10 +334,19 @@ class Monitor:
                 self.commit(reply, (yield from self._supplied(lambda: self.stepper.after(self.point, reply), True)))
                 status = reply.term.args[2]
         finally:
-            if status is None and self.policy.follows_data:  # the model has seen it all the same
-                self.unknown.add(WHAT_WAS_TOLD)
+            if status is None:
+                self._take_as_invalid(reply.term)
             if status is not OK and not (status is ERROR and self.is_observing):
                 self._doubt(tool, is_refusal=status is ERROR or (tool.is_look_up and status is not None))
+
+    def _take_as_invalid(self, reply: Struct) -> None:
+        """A proof covers that reply, but no call without one. The model has seen the real one all the same."""
+        self.unknown |= {WHAT_WAS_TOLD} if self.policy.follows_data else set()
+        try:
+            with self.stepper.demanding():
+                self.commit(Entry("receive", Struct(reply.name, (*reply.args[:2], LOST, t.NULL))))
+        except (DylogError, Undecided, EvaluationError, NotLookedUp):
+            self.unknown.add(ANYTHING)
 
     def _doubt(self, tool: Tool, is_refusal: bool) -> None:
         """What the reply could have changed is looked up again. What cannot be is taken to stand after an error."""

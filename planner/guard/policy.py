@@ -9,8 +9,10 @@ from functools import cached_property
 from planner.importers.services import services_of
 from planner.importers.services.binding import reply_name
 from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
-from planner.language.policies.lookups import guarded_calls
-from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, overlap
+from planner.language.policies.checks import other_steps
+from planner.language.policies.lookups import guarded_calls, replies_to
+from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
+from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
@@ -53,6 +55,7 @@ class Policy:
         self.theory, self.query = theory, query
         self._known_reads: dict[n.Condition | None, set[Key]] = {}
         self.invariants = [p for p in query.properties if p.kind in ("always", "never") and not _is_before(p)]
+        self.goals = [prop for prop in query.properties if prop.kind == "goal"]
         self.follows_data = any(isinstance(a, n.Flow) for each in conditions(theory, query) for a in n.atoms(each))
         guarded = {call.args[1] for call in guarded_calls(theory)}
         self.tools: Mapping[str, Tool] = {
@@ -63,6 +66,8 @@ class Policy:
         if not self.tools:
             hint = 'write `use "tools.json" as shop.` and `query policy: do any_calls(shop).`'
             raise DylogError(Diagnostic(f"{theory.sources[0].name} guards no tools", hint=hint))
+        if problems := list(other_steps(theory, query)):
+            raise DylogError(problems)
         if hidden := next((prop for prop in query.properties if prop.kind == "hides"), None):
             raise DylogError(Diagnostic("a guard cannot keep `hides`", hidden.span, "use `never learns(…)`"))
         self.by_message = {tool.head.name: tool for tool in self.tools.values()}
@@ -74,12 +79,25 @@ class Policy:
         writes = {head.key, *self._writes(head)}
         reads = rules_read | self._reads([law.condition for law in theory.effects.get(head.key, ())])
         reply_writes = {reply.key, *self._writes(reply)}
-        for claim in [self._reads([prop.condition]) for prop in self.invariants]:
-            reads |= claim if overlap(claim, writes | reply_writes | {WHAT_WAS_TOLD}) else set()
         reply_reads = self._reads([law.condition for law in theory.effects.get(reply.key, ())])
+        for read, written in ((reads, writes), (reply_reads, reply_writes)):
+            self._add_look_ups(read, written)
+        for claim in [self._reads([prop.condition]) for prop in (*self.invariants, *self.goals)]:
+            reads |= claim if overlap(claim, writes | reply_writes | {WHAT_WAS_TOLD}) else set()
         is_look_up = any(source.step.key == head.key for source in theory.comes_from.values())
         kind = theory.messages[head.key].forms[0][-1]
         return Tool(name, head, kind, tuple(rules), rules_read, reads, writes, reply_reads, reply_writes, is_look_up)
+
+    def _add_look_ups(self, reads: set[Key], writes: set[Key]) -> None:
+        """What the look-ups for these reads may read and change, besides the fluents that they are to find."""
+        theory, done = self.theory, set[Key]()
+        while todo := (reads & theory.comes_from.keys()) - done:
+            done |= todo
+            for step in [theory.comes_from[key].step for key in todo]:
+                laws = [law for key in (step.key, *replies_to(theory, step)) for law in theory.effects.get(key, ())]
+                reads |= self._reads([rule.condition for rule in theory.tell.get(lookups.quiet(step).key, ())])
+                reads |= self._reads([law.condition for law in laws])
+                writes |= {key for law in laws for belief in law.beliefs for key in fluent_keys(belief)} - done
 
     def _requirements(self, key: Key) -> list[n.Rule]:
         required = filters.requirements(self.query)

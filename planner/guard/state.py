@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from planner.guard.policy import Policy, Tool
@@ -17,7 +18,7 @@ from planner.model.diagnostics import DylogError
 from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
-from planner.model.semantics import provenance
+from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import AWAITED, Bucket
 from planner.model.step import clock
@@ -40,7 +41,8 @@ class Stepper:
     """Serves all the conversations under one policy, so it keeps no state of theirs."""
 
     def __init__(self, policy: Policy, inputs: dict[str, Term]) -> None:
-        self.policy, self.machine = policy, Machine(policy.theory, policy.query, inputs)
+        # A policy has `told` rules only to make a proof wait for the look-ups that the monitor makes on demand.
+        self.policy, self.machine = policy, Machine(replace(policy.theory, told={}), policy.query, inputs)
         self.context, self.first = self.machine.context, self.machine.start().point._replace(threads={})
         self.machine.requirements = {}  # the monitor reads each `before` as a rule
         self._programs: dict[t.Key, n.Step] = {}
@@ -92,7 +94,8 @@ class Stepper:
         given = [
             pair for path in self.policy.inputs_read for pair in provenance.origins_of(self.context.resolve(path, {}))
         ]
-        return Struct(step.name, (*step.args[:2], provenance.trace(step.args[2], via=(*held, *given))))
+        seen = information_flow.told(self.machine.evaluator(point), lookups.MODEL)
+        return Struct(step.name, (*step.args[:2], provenance.trace(step.args[2], via=(*held, *given, *seen))))
 
     def filled(self, term: Struct, key: Env) -> Struct:
         step = t.plain(records.as_value(self.context.resolve(term, key)))

@@ -16,9 +16,14 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, show, variables
+from planner.model.semantics.context import conditions
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
 _LAST_GATE_RANK = 1  # the last rank of those that the gate relies on too, in a reaction, a decision or a desire
+_OF_A_GUARD = (
+    "nobody else changes a record between its look-up and the call",
+    "the model sees nothing but what passes the guard",
+)
 
 
 def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
@@ -32,6 +37,11 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
             if key[0] <= _LAST_GATE_RANK:
                 entries.setdefault(key, entry)
     found = [entries[key] for key in sorted(entries, key=lambda key: key[0])]
+    if query.is_guard:
+        guarded = [Diagnostic(text, severity="warning") for text in _OF_A_GUARD[not theory.comes_from :]]
+        if not any(isinstance(atom, n.Flow) for each in conditions(theory, query) for atom in n.atoms(each)):
+            return guarded
+        found = guarded + [entry for entry in found if entry.kind == "fresh"]
     if messages := [step.term for step in reach.steps if step.term.key in theory.messages]:
         message = "the other agents do not talk to each other"
         found.append(Diagnostic(message, None, "`hides … from [A, B]` covers two who do", "warning"))

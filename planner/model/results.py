@@ -138,6 +138,7 @@ class Report:
     assumptions: tuple[Diagnostic, ...] = ()
     plan_avoids: bool = False
     stats: Mapping[str, float] = field(default_factory=dict, compare=False)  # seconds as floats, counts as integers
+    warnings: tuple[Diagnostic, ...] = ()  # those that take a proof
 
     @property
     def verdict(self) -> Answer:

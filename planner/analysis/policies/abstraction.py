@@ -56,8 +56,8 @@ def localized(theory: n.Theory, query: n.Query, precision: Precision) -> n.Theor
 
 def _with_fewer_fields(theory: n.Theory, query: n.Query, events: set[Key]) -> n.Theory:
     """Drops the rules of calls that are left out. A proof begins with the `fields`, and adds others as needed."""
-    tell, effects = [{key: laws for key, laws in x.items() if key in events} for x in (theory.tell, theory.effects)]
-    theory = replace(theory, tell=tell, effects=effects)
+    theory = replace(theory, tell={key: rules for key, rules in theory.tell.items() if key in events})
+    theory = replace(theory, effects={key: laws for key, laws in theory.effects.items() if key in events})
     terms = [term for condition in conditions(theory, query) for term in n.terms_in(condition)]
     terms += [belief for law in flat(theory.effects) for belief in law.beliefs]
     fields = {str(part.args[1]) for term in terms for part in structs(term) if part.name == t.FIELD}

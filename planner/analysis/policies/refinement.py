@@ -31,8 +31,9 @@ from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.replay import Replay, ReplayState
 from planner.verifier.trace_notes import evidence
 
-POINTWISE = ("always", "never", "sometimes")
+_POINTWISE = ("goal", "always", "never", "sometimes")
 _LIGHT_REFINEMENTS = 2
+_STOPPED = "the rules allow the last call; only a guard that runs this very query denies it, for this property"
 
 
 def findings(problem: Problem, budget: Budget) -> safety.Findings:
@@ -41,7 +42,7 @@ def findings(problem: Problem, budget: Budget) -> safety.Findings:
     found: safety.Findings = {finishes: RULED_OUT}
     groups: dict[object, list[n.Property]] = {}
     for prop in props:
-        groups.setdefault(_first_precision(problem.theory, prop) if prop.kind in POINTWISE else prop, []).append(prop)
+        groups.setdefault(_first_precision(problem.theory, prop) if prop.kind in _POINTWISE else prop, []).append(prop)
     for place, group in enumerate(groups.values()):
         found |= decide(problem, group, budget.share(1 if place == len(groups) - 1 else 0.6))
     return {prop: found[prop] for prop in problem.query.properties}
@@ -49,7 +50,7 @@ def findings(problem: Problem, budget: Budget) -> safety.Findings:
 
 def decide(problem: Problem, props: Sequence[n.Property], budget: Budget) -> safety.Findings:
     """The properties share their first abstraction."""
-    if props[0].kind not in POINTWISE:
+    if props[0].kind not in _POINTWISE:
         return check_properties(_asking(problem, [problem.query.properties[0], *props]), budget)
     precision = _first_precision(problem.theory, props[0])
     first = _abstract_findings(_asking(problem, props), precision, budget)
@@ -84,7 +85,8 @@ def _abstract_findings(problem: Problem, precision: Precision, budget: Budget) -
 
 
 def _everything(theory: n.Theory) -> Precision:
-    return Precision(frozenset(), frozenset([law.span for law in (*flat(theory.tell), *flat(theory.effects))]))
+    places = [rule.span for rule in flat(theory.tell)] + [law.span for law in flat(theory.effects)]
+    return Precision(frozenset(), frozenset(places))
 
 
 def _refined(problem: Problem, finding: Finding, precision: Precision, budget: Budget) -> Finding:
@@ -124,7 +126,9 @@ def _replayed(problem: Problem, prop: n.Property, run: Run) -> Finding | None:
     with suppress(DylogError):
         for state in Replay(problem, run.inputs).after(events):
             if state.settles(prop):
-                return Finding(evidence(state, prop))
+                found = evidence(state, prop)
+                is_stopped = prop.kind in ("always", "never") and state.event and state.event.kind == "send"
+                return Finding(replace(found, notes=(*found.notes, (_STOPPED, None))) if is_stopped else found)
     return None
 
 

@@ -80,12 +80,14 @@ def verify(
         stats.queries[report.name] = report.stats
         if not (as_json or sarif):
             console.print_out(*report_lines(report, invariants), "")
+    proved = list(dict.fromkeys([warning for report in reports for warning in report.warnings]))
     if sarif:
-        arazzo.print_sarif(spec, theory.warnings, reports)
+        arazzo.print_sarif(spec, [*theory.warnings, *proved], reports)
     elif as_json:
-        warnings = [diagnostic_record(warning) for warning in theory.warnings]
+        warnings = [diagnostic_record(warning) for warning in (*theory.warnings, *proved)]
         console.print_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
     else:
+        console.print_diagnostics(*proved)
         trusted = assumption_lines(reports)
         console.print_out(*trusted, *[""] * bool(trusted), summary(reports))
     if with_stats:

@@ -157,7 +157,8 @@ class _Writer:
     def _read_by(self, event: Key) -> list[Key]:
         """The fluents with `comes from` that its rules and laws read."""
         footprint = Footprint(self.theory)
-        for law in (*self.theory.tell.get(event, ()), *self.theory.effects.get(event, ())):
+        laws: list[n.Rule | n.Effect] = [*self.theory.tell.get(event, ()), *self.theory.effects.get(event, ())]
+        for law in laws:
             footprint.add_condition(law.condition)
         return [key for key in self.theory.comes_from if key in footprint.reads]
 

@@ -52,7 +52,10 @@ class Point(NamedTuple):
 
 @node
 class ResumedQuery(Query):
-    """A query whose runs begin at a point that a real run has reached. `code` has the labels of its continuations."""
+    """A query whose runs begin at a point that a real run has reached. `code` has the labels of its continuations.
+
+    At a point that has none, the query's program begins.
+    """
 
     point: Point
     code: Code

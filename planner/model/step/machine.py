@@ -62,7 +62,7 @@ class Machine:
         self.theory, self.query = theory, query
         self.context = Context(theory, inputs, needs or TrackedHistory(theory, query, reads), unknowns)
         self.context.secret_places = secret_places or self.context.secret_places
-        self.code = query.code if isinstance(query, ResumedQuery) else Code(theory)
+        self.code = query.code if isinstance(query, ResumedQuery) and query.pending() else Code(theory)
         self.requirements = filters.requirements(query)
 
     def evaluator(self, point: Point) -> ConditionEvaluator:
@@ -80,7 +80,8 @@ class Machine:
         with context.faults.collecting(faults):
             faults += first_state(context, store)
         if isinstance(self.query, ResumedQuery):
-            return Transition(self._resumed(self.query.point), None, [], [])
+            point = self._resumed(self.query.point)
+            return Transition(point if point.threads else self._begun(point.store), None, [], [])
         for beliefs in ({**dict.fromkeys(self.query.given, True), **(supposed or {})}, dict.fromkeys(given, True)):
             with context.faults.collecting(faults):
                 gained = [change for belief, guard in beliefs.items() for change in self._given(belief, guard)]
@@ -89,10 +90,13 @@ class Machine:
         if context.unknowns:
             with context.faults.collecting(faults):
                 context.unknowns.update_totals(None, store, ())
-        evaluator = ConditionEvaluator(context, store.finish())
+        return self._arrive(self._begun(store.finish()), None, [], faults)
+
+    def _begun(self, store: Store) -> Point:
+        evaluator = ConditionEvaluator(self.context, store)
         goal = resume(evaluator, self.code, self.code.push(self.query.program, {}, FINISHED), {})
         assert isinstance(goal, Struct)
-        return self._arrive(Point({goal: True}, store), None, [], faults)
+        return Point({goal: True}, store)
 
     def _resumed(self, point: Point) -> Point:
         if not self.context.unknowns:

@@ -1,0 +1,154 @@
+"""What `verify` says of a policy, and that a guard's sessions bear it out."""
+
+import random
+
+import pytest
+
+import planner
+
+OWN = "tell cancel_order(self, shop, C) if order(C.id, O), customer(O.owner)."
+ONCE = "tell refund(self, shop, C) if not done(refund(self, shop, {id: C.id}))."
+ASK = "ask(Call) senses agreed(Call). agreed(Call) comes from ask(Call). tell refund(self, shop, C) if agreed(C)."
+BLOCKED = """screen(Id) senses blocked(Id, Why: [fraud, debt]) | clean(Id). blocked(Id, _) comes from screen(Id).
+refund(self, shop, C) causes paid(C.id)."""
+
+
+def verdicts(policy, rules, properties):
+    return [each.verdict for each in planner.verify(policy(rules, properties), timeout=600).properties[1:]]
+
+
+@pytest.mark.parametrize(
+    ("rules", "claim", "expected"),
+    [
+        (OWN, "before cancel_order(self, shop, _): customer(_)", "holds"),
+        ("", "before cancel_order(self, shop, _): customer(_)", "fails"),
+        (OWN, "sometimes done(cancel_order_reply(shop, self, ok, _))", "holds"),
+        (OWN, 'before cancel_order(self, shop, C): order(C.id, O), O.status = "pending"', "fails"),
+        (ONCE, "before refund(self, shop, C): not done(refund(self, shop, {id: C.id}))", "holds"),
+        (ASK, "before refund(self, shop, C): agreed(C)", "holds"),
+        (ASK, "before cancel_order(self, shop, _): not done(refund(self, shop, _))", "fails"),
+        # A key that is read under `not` is looked up before the call, and not again after it.
+        (f"{BLOCKED} tell refund(self, shop, C) if not blocked(C.id, _).", "never paid(X), blocked(X, _)", "holds"),
+        (BLOCKED, "never paid(X), blocked(X, _)", "fails"),
+        # After a write that fails, the order is forgotten.
+        (f"{OWN} cancel_order(self, shop, C) causes tried(C.id).", "always tried(X) implies order(X, _)", "fails"),
+        # The services' calls interleave, whatever the query's own order.
+        ("", "before find_user(self, shop, _): not done(send_mail(self, mail, _))", "fails"),
+    ],
+)
+def test_a_policy_is_decided_for_any_calls(policy, rules, claim, expected):
+    assert verdicts(policy, rules, claim) == [expected]
+
+
+def test_a_run_is_shown_only_if_every_rule_allows_it(policy):
+    rules = f"{OWN} tell cancel_order(self, shop, C) if order(C.id, O), O.total * 2 > 100, C.why != null."
+    report = planner.verify(policy(rules, "never done(cancel_order(self, shop, _))"), timeout=600)
+    run = report.properties[1].run
+    assert [event.term.name for event in run.events if event.kind == "send"][-1] == "cancel_order"
+    assert "why: " in run.trace[-1]
+    assert "only a guard that runs this very query denies it" in run.notes[-1][0]
+    assert [each.message for each in report.assumptions] == [
+        "nobody else changes a record between its look-up and the call",
+        "the model sees nothing but what passes the guard",
+    ]
+
+
+def test_a_needless_rule_and_a_tool_out_of_reach_draw_warnings(policy):
+    rules = f"""{OWN}
+    refund_reply(shop, self, ok, _) causes trusted.
+    tell refund(self, shop, _) if trusted.
+    tell send_mail(self, mail, _) if not trusted as "No mail for the trusted".
+    """
+    report = planner.verify(policy(rules), timeout=6000)
+    assert sorted(each.message for each in report.warnings) == [
+        "`refund` can never be called",
+        'the rule "No mail for the trusted" can never deny a call',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("refund(self, shop, _) possible if customer(_).", "a guard does not read `possible` laws"),
+        ("told refund_reply(shop, self, ok, _) if customer(_).", "a guard drops no result"),
+        ("query other: do ?customer(_); any_calls(shop).", "a guard's query does nothing but `any_calls`"),
+    ],
+)
+def test_what_a_guard_would_not_do_is_refused(policy, text, problem):
+    with pytest.raises(planner.DylogError, match=problem):
+        policy(text)
+
+
+def test_a_call_that_puts_the_goal_out_of_reach_is_told_what_to_do_first(policy, shop):
+    rules = """cancel_order_reply(shop, self, ok, O) causes closed(O.id).
+    refund(self, shop, C) causes repaid(C.id).
+    tell refund(self, shop, C) if not closed(C.id)."""
+    guard = planner.Guard(policy(rules, 'goal closed(X) implies repaid(X) as "A closed order is repaid"'))
+    session = guard.session(call=shop)
+    assert session.check("cancel_order", {"id": "o1"}).rules == ("A closed order is repaid. First call refund",)
+    session.record(session.check("refund", {"id": "o1", "amount": 1}), "done")
+    assert session.check("cancel_order", {"id": "o1"}).verdict == "allowed"
+
+
+RULES = [
+    OWN,
+    ONCE,
+    "tell refund(self, shop, C) if order(C.id, O), C.amount <= O.total.",
+    'tell refund(self, shop, C) if not (order(C.id, O), O.status != "cancelled").',
+    "tell get_order(self, shop, _) if customer(_).",
+    "tell cancel_order(self, shop, C) if not paid(C.id).",
+    'refund_reply(shop, self, _, _) causes audited(O.owner) if order("o1", O).',
+    'tell send_mail(self, mail, _) if not order("o2", _) or customer("bob").',
+]
+CLAIMS = [
+    "always paid(_) implies customer(_)",
+    "always paid(X) implies order(X, _)",
+    "always order(_, _) implies customer(_)",
+    'never paid(X), order(X, O), O.status = "pending"',
+    "never done(cancel_order(self, shop, _)), not customer(_)",
+    "always done(refund_reply(shop, self, _, _)) implies audited(_)",
+    "always done(send_mail(self, mail, _)) implies customer(_) or done(get_order(self, shop, _))",
+]
+
+
+def states(theory, chance):
+    """Of one session under the rules alone, in which results come late, fail, and say what they like."""
+
+    def order(name):
+        owner, status = chance.choice(["ann", "bob"]), chance.choice(["pending", "cancelled"])
+        return {"id": name, "owner": owner, "status": status, "total": 5, "email": "e"}
+
+    def look_up(tool, arguments):
+        return order(arguments["id"]) if chance.random() < 0.9 else None
+
+    session, pending = planner.Guard(theory, "rules").session(call=look_up), []
+    for _ in range(14):
+        name, tool = chance.choice(["o1", "o2"]), chance.choice(list(session._monitor.policy.tools))
+        arguments = {"id": name, "amount": chance.choice([1, 9]), "name": "n", "text": "t"}
+        if decision := session.check(tool, arguments):
+            pending.append((decision, {"id": "ann"} if tool == "find_user" else order(name)))
+        while pending and chance.random() < 0.7:
+            how = chance.choice([{}] * 6 + [{"error": True}, {"lost": True}])
+            session.record(*pending.pop(chance.randrange(len(pending))), **how)
+    stepper = session._monitor.stepper
+    point = stepper.first
+    for entry in session._monitor.log:
+        yield stepper.machine, (point := stepper.after(point, entry))
+
+
+def breaches(policy, seed):
+    """Each verdict, with whether some session breaks the property."""
+    chance = random.Random(seed)
+    rules = ["refund(self, shop, C) causes paid(C.id). after(_) causes audited(nobody).", *chance.sample(RULES, 5)]
+    theory = policy("\n".join([*rules, "query rules: do any_calls(shop)."]), " ".join(chance.sample(CLAIMS, 2)))
+    report = planner.verify(theory, "policy", timeout=120)
+    seen = [state for _ in range(40) for state in states(theory, chance)]
+    for prop, verdict in zip(theory.query("policy").properties[1:], report.properties[1:], strict=True):
+        truths = {machine.holds(point, prop.condition) for machine, point in seen}
+        yield prop.text, verdict.verdict, (prop.kind == "never") in truths
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_session_breaks_a_proved_property(policy, seed):
+    found = list(breaches(policy, seed))
+    assert [each for each in found if each[1] == "unknown" or each[1:] == ("holds", True)] == []
