@@ -14,7 +14,7 @@ refund(self, shop, C) causes paid(C.id)."""
 
 
 def verdicts(policy, rules, properties):
-    return [each.verdict for each in planner.verify(policy(rules, properties), timeout=600).properties[1:]]
+    return [each.verdict for each in planner.verify(policy(rules, properties), timeout=100).properties[1:]]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_policy_is_decided_for_any_calls(policy, rules, claim, expected):
 
 def test_a_run_is_shown_only_if_every_rule_allows_it(policy):
     rules = f"{OWN} tell cancel_order(self, shop, C) if order(C.id, O), O.total * 2 > 100, C.why != null."
-    report = planner.verify(policy(rules, "never done(cancel_order(self, shop, _))"), timeout=600)
+    report = planner.verify(policy(rules, "never done(cancel_order(self, shop, _))"), timeout=100)
     run = report.properties[1].run
     assert [event.term.name for event in run.events if event.kind == "send"][-1] == "cancel_order"
     assert "why: " in run.trace[-1]
@@ -59,7 +59,7 @@ def test_a_needless_rule_and_a_tool_out_of_reach_draw_warnings(policy):
     tell refund(self, shop, _) if trusted.
     tell send_mail(self, mail, _) if not trusted as "No mail for the trusted".
     """
-    report = planner.verify(policy(rules), timeout=6000)
+    report = planner.verify(policy(rules), timeout=600)
     assert sorted(each.message for each in report.warnings) == [
         "`refund` can never be called",
         'the rule "No mail for the trusted" can never deny a call',

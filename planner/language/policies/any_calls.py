@@ -14,15 +14,15 @@ from dataclasses import replace
 from planner.language.patterns import input_paths
 from planner.language.policies.checks import other_steps
 from planner.language.policies.demand_rules import is_unknown, with_demand_rules
-from planner.language.policies.lookups import guarded_calls, replies_to, with_lookups
+from planner.language.policies.lookups import guarded_calls, key_type, replies_to, with_lookups
 from planner.language.static.occurrences import flat
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
-from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Key, Struct, Term, Type, Var
+from planner.model.logic import types
+from planner.model.logic.terms import Key, Struct, Term, Var
 from planner.model.semantics.context import conditions
 
 _CALL, _STATUS, _RESULT = Var("Call"), Var("Status"), Var("Result")
@@ -129,7 +129,7 @@ class _Writer:
         source, agent = self.theory.comes_from[fluent], self.theory.agent
         key, step, span = lookups.key_of(source), self._step_of(fluent), source.span
         pick = Struct(lookups.need_name(source), (lookups.MODEL, agent, *key))
-        form = (types.ANY, types.ANY, *[self._type_of(var, source.step) for var in key])
+        form = (types.ANY, types.ANY, *[key_type(self.theory, source, var) for var in key])
         self.messages[pick.key] = n.Message(pick, (), span, (form,))
         found: n.Program = n.Step(lookups.known(source), span)
         if step.key in self.theory.messages:
@@ -142,17 +142,6 @@ class _Writer:
     def _step_of(self, fluent: Key) -> Struct:
         step = self.theory.comes_from[fluent].step
         return lookups.quiet(step) if step.key in self.theory.messages else step
-
-    def _type_of(self, var: Var, step: Struct) -> Type:
-        """As the tool's schema has it."""
-        declared = self.theory.messages.get(step.key)
-        todo = [(step.args[-1], declared.forms[0][-1])] if declared else []
-        while todo:
-            part, kind = todo.pop()
-            if part is var:
-                return kind
-            todo += [(x, kind.part(name)) for name, x in records.fields_of(part).items()] if t.is_record(part) else []
-        return types.ANY
 
     def _read_by(self, event: Key) -> list[Key]:
         """The fluents with `comes from` that its rules and laws read."""

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import TypeVar
 
+from planner.language.patterns import strip_prefixes
+from planner.language.static.occurrences import flat
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
+from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Key, Struct
+from planner.model.logic.terms import Key, Struct, Term, Type, Var
+from planner.model.step.filters import requirements
 
 _Law = TypeVar("_Law", n.Rule, n.Effect, n.Fresh)
 
@@ -27,6 +32,35 @@ def guarded_calls(theory: n.Theory) -> list[Struct]:
 
 def replies_to(theory: n.Theory, call: Struct) -> list[Key]:
     return list(dict.fromkeys([reply.key for law in theory.expects.get(call.key, ()) for reply in law.replies]))
+
+
+def key_type(theory: n.Theory, source: n.ComesFrom, var: Var) -> Type:
+    """What a part of the key can be: as the tool's schema has it or, for a sensor, as all its readers give it."""
+    if source.step.key in theory.messages:
+        return _type_in(theory, source.step, var)
+    laws: list[n.Rule | n.Effect] = [*flat(theory.tell), *flat(theory.effects), *flat(theory.rules)]
+    laws += [rule for q in theory.queries.values() for each in requirements(q).values() for rule in flat(each)]
+    readers = [(law.head, atom) for law in laws if law.head.name.isidentifier() for atom in n.atoms(law.condition)]
+    read = [(head, strip_prefixes(atom.term)) for head, atom in readers if isinstance(atom, n.Holds)]
+    kinds = {
+        _type_in(theory, head, given)
+        for head, fluent in read
+        if isinstance(fluent, Struct) and fluent.key == source.fluent.key
+        for own, given in zip(source.fluent.args, fluent.args, strict=True)
+        if own is var
+    }
+    return kinds.pop() if len(kinds) == 1 else types.ANY
+
+
+def _type_in(theory: n.Theory, call: Struct, term: Term) -> Type:
+    """Of a variable in a call's arguments, or of a field of one."""
+    declared, (root, names) = theory.messages.get(call.key), records.path_of(term)
+    todo = [(call.args[-1], declared.forms[0][-1])] if declared and len(declared.forms) == 1 else []
+    for part, kind in todo:
+        if isinstance(root, Var) and part is root:
+            return reduce(lambda outer, name: outer.part(name), names, kind)
+        todo += [(x, kind.part(name)) for name, x in records.fields_of(part).items()] if t.is_record(part) else []
+    return types.ANY
 
 
 def with_lookups(theory: n.Theory) -> n.Theory:
