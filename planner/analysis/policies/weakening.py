@@ -1,7 +1,8 @@
 """Weakens `tell` rules by leaving out tests. The invariant: a call that passes a rule passes its weakened form.
 
 A test goes if it reads a hidden fluent, goes through a list or computes, and so does each later one that needs a value
-from it. Of a defined predicate that only tests, a weakened copy is kept.
+from it, though of a fact it is still asked that there is one. Of a defined predicate that only tests, a weakened
+copy is kept.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TypeGuard
 
-from planner.language.patterns import conjuncts, is_a, is_list, rules_with, structs
+from planner.language.patterns import conjuncts, is_a, is_list, is_named, rules_with, structs
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import theory as n
 from planner.model.logic import terms as t
@@ -37,11 +38,15 @@ class Weakener:
             elif used <= bound - lost and isinstance(part, n.Holds) and self._is_defined(part.term):
                 kept.append(replace(part, term=self._copy(part.term)))
             else:
+                kept += [_some_instance(part)] if self._is_fact(part) and self._stays(part) else []
                 lost |= used - bound
         return rule if kept == parts else replace(rule, condition=n.And(tuple(kept), rule.span) if kept else None)
 
     def _is_defined(self, term: t.Term) -> TypeGuard[Struct]:
         return isinstance(term, Struct) and term.key in self._theory.rules
+
+    def _is_fact(self, part: n.Condition) -> TypeGuard[n.Holds]:
+        return isinstance(part, n.Holds) and is_named(part.term) and part.term.key not in (*self._theory.rules, n.DONE)
 
     def _stays(self, part: n.Condition) -> bool:
         reads = Footprint(self._theory).add_condition(part).reads
@@ -55,6 +60,11 @@ class Weakener:
             rules = map(self.weakened, self._theory.rules[call.key])
             self.copies[key] = [replace(rule, head=Struct(name, rule.head.args)) for rule in rules]
         return Struct(name, call.args)
+
+
+def _some_instance(test: n.Holds) -> n.Holds:
+    assert isinstance(test.term, Struct)
+    return replace(test, term=Struct(test.term.name, tuple([Var("_", 10**7 + i) for i in range(len(test.term.args))])))
 
 
 def _computes(atom: n.Condition) -> bool:
