@@ -11,6 +11,7 @@ from planner.analysis import load as specs
 from planner.analysis import output
 from planner.analysis.recursion import deep_recursion
 from planner.importers.arazzo import Options
+from planner.language.systems import IsSystem
 from planner.model import results
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
@@ -141,18 +142,25 @@ def verify(
 ) -> Report:
     """Judges each property of a query over all runs of the protocol or, with `plan`, over those of the plan.
 
-    With `peers`, it judges the runs that they allow, and whether the roles fit together.
+    With `peers`, it judges the runs that they allow, and whether the roles fit together. So it does for the path of
+    a system, with the properties of the whole and of each role.
     """
     from planner.analysis import planfile, verify_roles
     from planner.analysis import verify as verifying
 
-    theory, graph, seconds = _loaded(spec), plan.graph if plan else None, specs.seconds(timeout)
+    graph, seconds = plan.graph if plan else None, specs.seconds(timeout)
+    try:
+        theory = _loaded(spec)
+    except IsSystem as system:
+        if query or plan or peers:
+            raise
+        roles = specs.load_roles(system)
+        return _public(verify_roles.verify_system(roles, verify_roles.Search(seconds)), roles[0])
     asked = theory.query(query) if plan is None else planfile.query_in(plan, theory, query)
     if not peers:
         return _public(verifying.verify(theory, asked, graph, seconds), theory)
-    return _public(
-        verify_roles.verify_with(theory, asked, list(map(verify_roles.as_peer, peers)), graph, seconds), theory
-    )
+    others = list(map(verify_roles.as_peer, peers))
+    return _public(verify_roles.verify_with(theory, asked, others, graph, verify_roles.Search(seconds)), theory)
 
 
 @deep_recursion()

@@ -86,7 +86,11 @@ class Member:
         return ()
 
     def has_room_for(self, message: Message) -> bool:
-        """Until it has, the message waits in its channel, which has no bound."""
+        """Until it has, the message waits in its channel."""
+        return True
+
+    def reads(self, message: Message, selective: bool) -> bool:
+        """Whether it would deal with the message at once. If `selective`, to refuse it does not count."""
         return True
 
     def take(self, message: Message, now: float) -> Iterable[Output]:
@@ -115,5 +119,5 @@ class NoPlan(DylogError):
     def __init__(self, theory: Theory, planning: Planning) -> None:
         self.status = planning.status
         problem = "has no plan" if planning.status == "none" else "could not be planned"
-        hint = planning.reason or f"`dylog plan {theory.sources[0].name}` says more"
+        hint = planning.reason or f"`dylog plan {theory.sources[0].title}` says more"
         super().__init__(Diagnostic(f"the query {planning.name} of {theory.agent} {problem}", hint=hint))

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from planner.importers import arazzo, services
 from planner.importers.arazzo import Options
 from planner.importers.arazzo.markers import is_imported
-from planner.language import Loader, icalendar, load, load_text, read_file
+from planner.language import Loader, icalendar, limits, load, load_text, read_file
+from planner.language.checks import system_properties
 from planner.language.services import Importer, Mentions
+from planner.language.systems import IsSystem
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
@@ -105,7 +107,53 @@ _LONGEST = 1_000_000  # z3 counts milliseconds in 32 bits
 
 
 def load_spec(path: str | os.PathLike[str], options: Options | None = None) -> Theory:
-    return load_any(os.fspath(path), options or Options())
+    """`SYSTEM:ROLE` names one role of a system."""
+    name = os.fspath(path)
+    file, _, role = name.rpartition(":")
+    if role and os.path.isfile(file) and not os.path.exists(name):
+        return _role_of(read_file(file), role, options or Options())
+    return load_any(name, options or Options())
+
+
+def load_roles(system: IsSystem) -> list[Theory]:
+    """Every role of a system, each with one query. It raises the errors of them all at once."""
+    roles: list[Theory] = []
+    errors: list[Diagnostic] = []
+    for name in system.roles:
+        try:
+            roles.append(_with_one_query(_role_of(system.source, name, Options())))
+        except DylogError as error:
+            errors += error.diagnostics
+    if errors := errors or system_properties.check(roles):
+        raise DylogError(distinct(errors)[: limits.ERRORS])
+    return roles
+
+
+def warnings_of(roles: Sequence[Theory]) -> list[Diagnostic]:
+    return distinct([warning for role in roles for warning in role.warnings])
+
+
+def distinct(problems: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """What all roles have in common is read once for each."""
+    return list({str(problem): problem for problem in problems}.values())
+
+
+def _role_of(system: Source, role: str, options: Options) -> Theory:
+    source = replace(system, role=role)
+    return load_any(
+        source.name, options, lambda name, user, library: read_file(name, user, library) if user else source
+    )
+
+
+def _with_one_query(role: Theory) -> Theory:
+    assert role.system
+    if len(role.queries) == 1:
+        return role
+    problem = f"the role {role.agent} has {'several queries' if role.queries else 'no query'}"
+    hint = 'a role plays one `query NAME: do PROGRAM.`; `agent NAME from "FILE" query NAME.` picks one of a file'
+    raise DylogError(
+        Diagnostic(problem, list(role.queries.values())[1].span if role.queries else role.system.span, hint)
+    )
 
 
 def queries_of(theory: Theory, name: str | None) -> list[Query]:

@@ -91,6 +91,7 @@ class _Source(_Part):
     library: bool = False
     uses: dict[str, _Index] = {}
     libraries: dict[str, _Index] = {}
+    role: str | None = None
 
 
 class _Header(msgspec.Struct):
@@ -142,6 +143,8 @@ def parse(data: bytes, name: str) -> Plan:
 def require_same_text(plan: Plan, theory: Theory, name: str = "the plan") -> None:
     """Refuses a plan that was made for any text but that of this spec and of all that it uses."""
     made, now = plan.theory.sources, theory.sources
+    if made[0].role != now[0].role and made[0].text == now[0].text:
+        raise DylogError(f"{name} was made for the role {made[0].role}, not for {now[0].role}")
     changed = [new for old, new in zip(made, now, strict=False) if old.text != new.text]
     if changed or len(made) != len(now):
         culprit = (changed or now)[0].name
@@ -204,7 +207,7 @@ def _write_sources(theory: Theory) -> list[_Source]:
     Names are rebuilt from the `use` statements, so that none depends on where the spec lies.
     """
     spec = theory.sources[0]
-    records = {spec: _Source(os.path.basename(spec.name), spec.text)}
+    records = {spec: _Source(os.path.basename(spec.name), spec.text, role=spec.role)}
 
     def serve(name: str, user: Source | None, library: bool) -> Source:
         if user is None:
@@ -237,7 +240,7 @@ def _used(theory: Theory, name: str, user: Source, library: bool) -> Source:
 
 
 def _read_sources(records: list[_Source]) -> Theory:
-    sources = [Source(record.name, record.text, record.library) for record in records]
+    sources = [Source(record.name, record.text, record.library, role=record.role) for record in records]
 
     def serve(name: str, user: Source | None, library: bool) -> Source:
         if user is None:

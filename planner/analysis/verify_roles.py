@@ -1,16 +1,19 @@
-"""`verify --with`: loads the peers of a role, composes them with it, and lists what the verdicts assume."""
+"""Verifies a system, or a role with its peers: composes the roles, and lists what the verdicts assume."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis import planfile
-from planner.analysis.load import load_spec
+from planner.analysis.load import distinct, load_spec
 from planner.analysis.soundness import executor_bounds, report
 from planner.importers import arazzo
 from planner.language import assumptions
+from planner.language.systems import IsSystem
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.plans.graph import Plan, PlanGraph
@@ -18,6 +21,8 @@ from planner.model.results import Finding, Report, Verdict
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.check import Composition
+from planner.verifier.composition.product.transitions import Mode, channel_kinds
+from planner.verifier.composition.properties import Check
 
 _STARTS_AGAIN = "a late message can start a role again once it has ended; open the role with another message, or loop"
 _SERVES_ON = "a party that serves goes on past a message that it does not take or read here; mend that first"
@@ -31,6 +36,15 @@ class Peer(NamedTuple):
     graph: PlanGraph | None = None
 
 
+class Search(NamedTuple):
+    """`on_fault` is told the title of each property as soon as it is known to fail."""
+
+    timeout: float = 30
+    selective: bool = False
+    stops_early: bool = False
+    on_fault: Callable[[str], None] | None = None
+
+
 def as_peer(given: Theory | Plan | str | os.PathLike[str], load: Callable[[str], Theory] = load_spec) -> Peer:
     """A file is a plan or a spec, and the name of a spec may be followed by `:QUERY`."""
     if isinstance(given, Theory):
@@ -40,18 +54,45 @@ def as_peer(given: Theory | Plan | str | os.PathLike[str], load: Callable[[str],
     name = os.fspath(given)
     path, _, query = name.rpartition(":")
     if path and query.isidentifier() and not os.path.exists(name):
-        return Peer(load(path), query)
+        with suppress(IsSystem):  # then it is a role that is named
+            return Peer(load(path), query)
     return as_peer(planfile.read(name) if planfile.looks_like_plan(name) else load(name))
 
 
 def verify_with(
-    theory: Theory, query: Query, peers: Sequence[Peer], graph: PlanGraph | None = None, timeout: float = 30
+    theory: Theory, query: Query, peers: Sequence[Peer], graph: PlanGraph | None = None, search: Search | None = None
 ) -> Report:
     roles = [Problem(theory, query, graph), *[Problem(p.theory, _played(p, query), p.graph) for p in peers]]
+    search = search or Search()
+    mode, budget = Mode(None, search.selective), Budget(search.timeout)
+    composition = _composed(roles, mode, budget, search)
+    return Report(
+        query.name, verdicts_of(roles[0], composition), _trusted(roles, mode, composition), stats=budget.stats
+    )
+
+
+def verify_system(theories: Sequence[Theory], search: Search | None = None) -> Report:
+    """The checks of fit, the system's properties, and each role's own."""
+    roles, system, search = [Problem(x, x.query()) for x in theories], theories[0].system, search or Search()
+    assert system
+    mode, budget = Mode(system, search.selective), Budget(search.timeout)
+    composition = _composed(roles, mode, budget, search)
+    unseen = "no run of the system has it"
+    verdicts = list(report.verdicts(roles[0], composition.findings(), unseen=unseen))
+    for who, role in enumerate(roles):
+        own = report.verdicts(role, composition.findings_of(who), unseen=unseen)
+        verdicts += [replace(verdict, role=str(role.theory.agent)) for verdict in own]
+    trusted = _trusted(roles, mode, composition)
+    return Report(system.name, tuple(verdicts), trusted, stats=budget.stats, subject="system")
+
+
+def _composed(roles: Sequence[Problem], mode: Mode, budget: Budget, search: Search) -> Composition:
+    def on_fault(check: Check) -> None:
+        if search.on_fault and check:
+            search.on_fault(check.title if isinstance(check, Property) else f"`{check}`")
+
     _check(roles)
-    budget = Budget(timeout)
-    composition = Composition(roles, budget)
-    return Report(query.name, verdicts_of(roles[0], composition), _trusted(roles, composition), stats=budget.stats)
+    return Composition(roles, budget, mode=mode, on_fault=on_fault, stops_early=search.stops_early)
 
 
 def verdicts_of(first: Problem, composition: Composition) -> tuple[Verdict, ...]:
@@ -78,7 +119,7 @@ def _played(peer: Peer, first: Query) -> Query:
 def _check(roles: Sequence[Problem]) -> None:
     seen: dict[object, str] = {}
     for theory in [role.theory for role in roles]:
-        spec = theory.sources[0].name
+        spec = theory.sources[0].title
         if theory.agent in seen:
             hint = "each party needs a spec of its own, with its own name after `agent`"
             raise DylogError(Diagnostic(f"{seen[theory.agent]} and {spec} are both {theory.agent}", hint=hint))
@@ -89,8 +130,21 @@ def _check(roles: Sequence[Problem]) -> None:
             raise Undecided(f"{spec} has reactions or decisions beside its query, and those are not composed")
 
 
-def _trusted(roles: Sequence[Problem], composition: Composition) -> tuple[Diagnostic, ...]:
-    texts = ["each message arrives once, in the order of its channel, after any delay"]
+def _channels(roles: Sequence[Problem], mode: Mode) -> list[str]:
+    names, kinds = [role.theory.agent for role in roles], channel_kinds(roles, mode)
+    texts = []
+    for kind in dict.fromkeys(kinds.values()):
+        pairs = [f"from {names[a]} to {names[b]}" for (a, b), other in kinds.items() if other == kind]
+        if len(pairs) == len(names) * (len(names) - 1):
+            return [f"every channel is `{kind}`, and a message may take any time"]
+        texts.append(f"the channel {', and that '.join(pairs)} is `{kind}`")
+    if len(kinds) < len(names) * (len(names) - 1):
+        texts.append(f"each {'other ' * bool(kinds)}message arrives once, in the order of its channel, after any delay")
+    return texts
+
+
+def _trusted(roles: Sequence[Problem], mode: Mode, composition: Composition) -> tuple[Diagnostic, ...]:
+    texts = _channels(roles, mode)
     if unconnected_peers := composition.unconnected_peers:
         names, first = ", ".join(unconnected_peers), roles[0].theory.agent
         texts.append(f"{names}: no message passes between this side and {first}'s, so check the names of the agents")
@@ -98,11 +152,18 @@ def _trusted(roles: Sequence[Problem], composition: Composition) -> tuple[Diagno
         texts.append(f"{', '.join(composition.external_senders)}: no role is given, so any wait for one is answered")
     if composition.hears_anyone:
         texts.append("a wait for a message from anyone hears these parties alone")
-    if composition.leaves_messages:
+    if composition.passes_through_outsiders:
+        texts.append("the agents that have no role do not talk to each other")
+    if composition.leaves_messages and not mode.system:
         texts.append("a party plays its query once and stops at a message that it cannot take; one that serves goes on")
     if composition.may_loop:
         texts.append("a party in a loop does not put off for ever a message that it can send or read")
+    if composition.may_loop and any(kind.lossy for kind in channel_kinds(roles, mode).values()):
+        texts.append("a lossy channel does not lose every one of endlessly many messages")
     bounds = [*executor_bounds.unread(composition.may_overflow), *executor_bounds.oversized(composition.sends)]
-    own = assumptions(roles[0].theory, roles[0].query)
-    flows = [item for item in own if item.kind in ("fresh", "local")]
-    return (*[Diagnostic(text, severity="warning") for text in texts], *composition.trusted, *bounds, *flows)
+    own = [item for role in (roles if mode.system else roles[:1]) for item in assumptions(role.theory, role.query)]
+    is_checked = mode.system and not composition.external_senders  # then only what is sensed is taken to be fresh
+    flows = [
+        item for item in own if item.kind in ("local", "sensed fresh") or (item.kind == "fresh" and not is_checked)
+    ]
+    return (*[Diagnostic(text, severity="warning") for text in texts], *composition.trusted, *bounds, *distinct(flows))

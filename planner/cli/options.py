@@ -1,12 +1,13 @@
 """The options that most commands share, and the loading of the spec that they name."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from planner.analysis import load
 from planner.cli import console
 from planner.importers.arazzo import Options
+from planner.language.systems import IsSystem
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.results import Engine
@@ -21,7 +22,9 @@ def _seconds(value: float) -> float:
         raise typer.BadParameter(error.diagnostics[0].message) from None
 
 
-Spec = Annotated[str, typer.Argument(metavar="SPEC", help="A .dylog file, or an Arazzo workflow.", show_default=False)]
+Spec = Annotated[
+    str, typer.Argument(metavar="SPEC", help="A .dylog file, SYSTEM:ROLE, or an Arazzo workflow.", show_default=False)
+]
 QueryName = Annotated[str | None, typer.Option("--query", "-q", metavar="NAME", help="Take this query alone.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Timeout = Annotated[
@@ -30,6 +33,10 @@ Timeout = Annotated[
 ]
 Jobs = Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, max=256, help="Take N queries at a time.")]
 WithStats = Annotated[bool, typer.Option("--stats", help="Say where the time went.")]
+Receive = Annotated[
+    Literal["first", "selective"],
+    typer.Option(help="With `selective`, a message that does not fit stays in its channel while another can come."),
+]
 ForcedEngine = Annotated[Engine | None, typer.Option("--engine", hidden=True)]
 
 
@@ -46,3 +53,10 @@ def open_spec(path: str, options: Options | None = None) -> Theory:
         raise
     console.print_diagnostics(*theory.warnings)
     return theory
+
+
+def open_roles(system: IsSystem) -> list[Theory]:
+    """Loads every role of a system, and prints their warnings."""
+    roles = load.load_roles(system)
+    console.print_diagnostics(*load.warnings_of(roles))
+    return roles

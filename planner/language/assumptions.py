@@ -77,7 +77,8 @@ def _entries(reach: "_ReachableSteps", step: n.Step, span: Span) -> Iterator[_En
             yield (3, term.name), warning(message, span, "add `| after(SECONDS)` to say what happens if none comes")
     for sensor in theory.senses.get(term.key, ()):
         for outcome in sensor.outcomes if may_match(sensor.head, term) else ():
-            yield from _fresh(outcome, term.name, "the action was given", _user_span(sensor.span, span))
+            sensed = _fresh(outcome, term.name, "the action was given", _user_span(sensor.span, span))
+            yield from [(key, replace(entry, kind="sensed fresh")) for key, entry in sensed]
     for local in theory.locals.get(term.key, ()):
         if may_match(local.head, term):
             message = f"`{term.name}` is `local`: it sends nothing to anyone"

@@ -9,3 +9,4 @@ ERRORS = 20
 WARNINGS = 50  # of one kind
 CALL_PATTERNS = 200  # past this many for one clause, the flow analysis no longer tells its arguments apart
 SEARCHES = 400  # laws and conditions that are compared with every step, for a warning
+ROLES = 200

@@ -15,9 +15,10 @@ from planner.language.policies.any_calls import as_guarded
 from planner.language.services import Importer, Mentions, no_importer
 from planner.language.syntax.expressions import TreeReader, Vocabulary
 from planner.language.syntax.lexer import join_fields, scan
-from planner.language.syntax.parser import Node, parse_fragment, parse_statements, subtrees
-from planner.language.syntax.statements import TheoryBuilder, duplicate_error
+from planner.language.syntax.parser import Node, parse_fragment, parse_statements, subtrees, word
+from planner.language.syntax.statements import TheoryBuilder
 from planner.language.syntax.type_reader import TypeReader
+from planner.language.systems import NO_AGENT, OF_THE_WHOLE, IsSystem, SystemFile, agent_named
 from planner.model.ast.theory import Condition, Theory
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic.terms import Struct, Term, Type
@@ -25,7 +26,7 @@ from planner.model.logic.terms import Struct, Term, Type
 Loader: TypeAlias = Callable[[str, Source | None, bool], Source]
 """Takes a name as written, the source whose `use` names it (None for the spec), and whether it is a library's."""
 
-_NO_AGENT = Struct("self")
+_NEEDS_SYSTEM = "a file of several roles says `system NAME.`"
 _DOT_IN_WORD = re.compile(r'[^\s.]\.(?!dylog")[^\s\d.]')  # spares most specs a second scan
 
 
@@ -45,6 +46,8 @@ def _load(spec: Source, read: Loader, importer: Importer) -> Theory:
     loader, errors = _SpecLoader(read, importer, has_fields=True), None
     try:
         theory = loader.theory(spec)
+    except IsSystem:
+        raise
     except DylogError as error:
         errors = error
     if dots := loader.ambiguous_dots():
@@ -77,16 +80,38 @@ def _check_size(source: Source) -> Source:
     return source
 
 
+def _defines(statement: Node, name: str) -> bool:
+    """Whether it is about an atom of this name, as a clause or a law is."""
+    heads = [] if statement.data in ("query", "agent", "rule") else subtrees(statement)
+    return any(
+        head.data == "call" and head.children == [name]
+        for head in heads[: None if statement.data in ("local", "abducible") else 1]
+    )
+
+
+def _misplaced(read: TreeReader, tree: Node) -> None:
+    if tree.data == "system":
+        raise read.error(
+            tree.children[0], "a system cannot be a part of another file", "move what both need to a third"
+        )
+    raise read.error(tree.children[0], "`channel` belongs in the file of a system", _NEEDS_SYSTEM)
+
+
 class _SpecLoader:
     def __init__(self, read: Loader, importer: Importer, has_fields: bool) -> None:
         self.read, self.importer, self.has_fields = read, importer, has_fields
         self.sources: dict[tuple[str, str], Source] = {}
         self.problems: list[Diagnostic] = []
         self.vocabulary = Vocabulary()
+        self._played: dict[Source, Node] = {}  # the file that a role is taken from, with the words that name it
 
     def theory(self, spec: Source) -> Theory:
-        statements = list(self._statements(spec))
-        agent = self._agent(spec, statements)
+        trees = self._parsed(spec)
+        whole = self._system_file(spec, trees)
+        common, own = [list(self._statements(spec, part)) for part in (whole.statements if whole else ([], trees))]
+        statements = common + own
+        agent = self._agent(spec, statements, whole)
+        self.vocabulary.defines_rest = any(_defines(tree, "rest") for _, tree in statements)
         if any(tree.data == "service" for _, tree in statements):
             statements, self.vocabulary.has_new_form = self._with_services(agent, statements), True
         builder = TheoryBuilder()
@@ -94,11 +119,16 @@ class _SpecLoader:
             if tree.data == "type_definition":
                 self._read(self.vocabulary.types.declare, source, agent, tree)
         for source, tree in statements:
-            if tree.data != "agent" and (tree.data != "query" or source is spec):
+            if tree.data in OF_THE_WHOLE:
+                self._read(_misplaced, source, agent, tree)
+            elif tree.data != "agent" and (tree.data != "query" or source is spec or self._is_played(source, tree)):
                 self._read(builder.add, source, agent, tree)
         # With a statement missing, the checks would blame what depends on it.
         self._stop_at_errors()
-        theory = builder.theory(agent, list(self.sources.values()), self.vocabulary)
+        system = (
+            whole.system(frozenset([word(tree, 1) for _, tree in common if tree.data == "input"])) if whole else None
+        )
+        theory = replace(builder.theory(agent, list(self.sources.values()), self.vocabulary), system=system)
         theory = clock.with_clock(theory)
         self.problems += check(theory)
         self._stop_at_errors()
@@ -110,7 +140,11 @@ class _SpecLoader:
         for source, tree in statements:
             self._read(mentions.add, source, agent, tree)
         self._stop_at_errors()
-        return [*self._statements(self.importer(mentions)), *[each for each in statements if each[1].data != "service"]]
+        made = self.importer(mentions)
+        return [
+            *self._statements(made, self._parsed(made)),
+            *[each for each in statements if each[1].data != "service"],
+        ]
 
     def _read(self, add: Callable[[TreeReader, Node], None], source: Source, agent: Struct, tree: Node) -> None:
         try:
@@ -126,17 +160,34 @@ class _SpecLoader:
             return []
         return [Span(source, x.start, x.start + 1) for source, x in lexemes if x.kind == "FIELD"]
 
-    def _statements(self, source: Source) -> Iterator[tuple[Source, Node]]:
-        """A used file's statements take the place of its first `use`."""
+    def _parsed(self, source: Source) -> list[Node]:
         self.sources[source.name, source.text] = _check_size(source)
-        for tree in parse_statements(source, self.problems, self.has_fields):
+        return list(parse_statements(source, self.problems, self.has_fields))
+
+    def _system_file(self, spec: Source, trees: list[Node]) -> SystemFile | None:
+        if not any(tree.data == "system" for tree in trees) and spec.role is None:
+            return None
+        self._stop_at_errors()
+        if not any(tree.data == "system" for tree in trees):
+            raise DylogError(f"{code(spec.name)} is no system, so it has no role {code(str(spec.role))}")
+        return SystemFile(spec, trees, self.vocabulary)
+
+    def _statements(self, source: Source, trees: list[Node]) -> Iterator[tuple[Source, Node]]:
+        """A used file's statements take the place of its first `use`. Those of a role's file follow its `agent`."""
+        for tree in trees:
+            named = next(tree.find_data("role_file"), None) if tree.data == "agent" else None
             if tree.data != "use":
                 yield source, tree
-            elif used := self._use(source, tree):
-                yield from self._statements(used)
+            if (tree.data == "use" or named) and (used := self._use(source, named or tree)):
+                self._played |= {used: named} if named else {}
+                yield from self._statements(used, self._parsed(used))
+
+    def _is_played(self, source: Source, query: Node) -> bool:
+        named = self._played.get(source)
+        return named is not None and named.children[3:] in ([], [word(query, 1)])
 
     def _use(self, source: Source, tree: Node) -> Source | None:
-        reader, token = TreeReader(source, _NO_AGENT, self.vocabulary), tree.children[1]
+        reader, token = TreeReader(source, NO_AGENT, self.vocabulary), tree.children[1]
         assert isinstance(token, str)
         library = token.type == "NAME"
         try:
@@ -152,7 +203,7 @@ class _SpecLoader:
             return None
         return used
 
-    def _agent(self, spec: Source, statements: list[tuple[Source, Node]]) -> Struct:
+    def _agent(self, spec: Source, statements: list[tuple[Source, Node]], whole: SystemFile | None) -> Struct:
         """A used file may repeat the spec's `agent`, so that one spec can build on another."""
         declared = [(source, tree) for source, tree in statements if tree.data == "agent"]
         declared.sort(key=lambda pair: pair[0] is not spec)
@@ -162,19 +213,26 @@ class _SpecLoader:
             self.problems.append(Diagnostic(message, Span(spec, 0, 0), hint))
         found: list[tuple[Struct, Span]] = []
         for source, tree in declared:
-            reader = TreeReader(source, _NO_AGENT, self.vocabulary)
+            reader = TreeReader(source, NO_AGENT, self.vocabulary)
             try:
-                agent, span = reader.call(subtrees(tree)[0]), reader.span(tree)
-                if agent.flags or agent is _NO_AGENT:
-                    raise reader.error(
-                        subtrees(tree)[0], f"{shown(agent)} cannot be an agent's name", "try `agent me.`"
-                    )
+                first, *others = [call for call in subtrees(tree) if call.data == "call"]
+                agent, span = whole.agent if whole and source is spec else agent_named(reader, first), reader.span(tree)
+                if others and not (whole and source is spec):
+                    raise reader.error(others[0], "a spec describes one agent", _NEEDS_SYSTEM)
+                if found and source in self._played and agent is not found[0][0]:
+                    hint = "give both one name, or leave `agent` out of the file"
+                    problem = f"this file is of {shown(agent)}, but is named as the role of {shown(found[0][0])}"
+                    raise DylogError(Diagnostic(problem, span, hint, also=(("it is named here", found[0][1]),)))
                 if found and (agent is not found[0][0] or any(s.source is source for _, s in found)):
-                    raise duplicate_error("a spec describes one agent, and this is a second `agent`", span, found[0][1])
+                    problem, also = (
+                        "a spec describes one agent, and this is a second `agent`",
+                        ("the first is here", found[0][1]),
+                    )
+                    raise DylogError(Diagnostic(problem, span, None if whole else _NEEDS_SYSTEM, also=(also,)))
                 found.append((agent, span))
             except DylogError as error:
                 self.problems += error.diagnostics
-        return found[0][0] if found else _NO_AGENT
+        return found[0][0] if found else NO_AGENT
 
     def _stop_at_errors(self) -> None:
         errors = self._in_order(p for p in self.problems if p.severity == "error")

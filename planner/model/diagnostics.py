@@ -13,6 +13,7 @@ class Source:
     """One file. `name` is what messages call it; `text` has \\n line ends and no byte-order mark.
 
     A text that was `made_from` other files has `marks`: the place that each line stands for.
+    Of a system, `role` is the one that is to be read.
     """
 
     name: str
@@ -21,6 +22,11 @@ class Source:
     marks: Mapping[int, "Span"] = field(default_factory=dict)
     made_from: tuple[str, ...] = ()
     descriptions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the files of each service
+    role: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name if self.role is None else f"{self.name}:{self.role}"
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -80,7 +86,7 @@ class Diagnostic:
     hint: str | None = None
     severity: Literal["error", "warning"] = "error"
     also: tuple[tuple[str, Span], ...] = ()
-    kind: Literal["fresh", "local"] | None = field(default=None, repr=False, compare=False)
+    kind: Literal["fresh", "sensed fresh", "local"] | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         place = f"{self.span}: " if self.span else ""

@@ -117,10 +117,16 @@ class Verdict:
     invariant: tuple[Clause, ...] = ()
     induction: FailedInduction | None = None
     name: str | None = None  # what the spec calls it, after `as`
+    role: str | None = None  # in a system, the role whose own property it is
 
     @property
     def title(self) -> str:
         return title(self.text, self.name)
+
+    @property
+    def label(self) -> str:
+        """What heads it in a list of verdicts."""
+        return (f"{self.role}: " if self.role else "") + (self.name or self.text)
 
     def __bool__(self) -> bool:
         return self.verdict == "holds"
@@ -139,6 +145,7 @@ class Report:
     plan_avoids: bool = False
     stats: Mapping[str, float] = field(default_factory=dict, compare=False)  # seconds as floats, counts as integers
     warnings: tuple[Diagnostic, ...] = ()  # those that take a proof
+    subject: Literal["query", "system"] = "query"  # what `name` names
 
     @property
     def verdict(self) -> Answer:
@@ -184,9 +191,10 @@ class Planning:
         return self.status == "found"
 
 
-EntryKind = Kind | Literal["set aside", "drop", "refuse", "wait", "decide", "end", "dead end"]
+EntryKind = Kind | Literal["set aside", "drop", "refuse", "wait", "decide", "end", "dead end", "lose", "repeat"]
 """A party sets aside a late message, drops one by a `told` rule, and refuses one that it cannot take. It chooses to
-wait where it could do something else, and it decides at a `branch` or `let` of its plan."""
+wait where it could do something else, and it decides at a `branch` or `let` of its plan. A channel may lose a
+message of the party's, or repeat one to it."""
 
 
 class Entry(NamedTuple):

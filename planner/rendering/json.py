@@ -39,6 +39,7 @@ def _verdict(verdict: Verdict) -> Record:
     record = without_none(
         text=verdict.text,
         name=verdict.name,
+        role=verdict.role,
         verdict=verdict.verdict,
         place=full_place(verdict.span),
         reason=verdict.reason,

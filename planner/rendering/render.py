@@ -61,6 +61,24 @@ def draw(subject: Theory | Plan, suffix: str, request: Request) -> bytes:
     return encode(_picture(subject, request), suffix)
 
 
+def draw_system(roles: Sequence[Theory], suffix: str, request: Request) -> bytes:
+    """The roles and their channels, a counterexample, or a page with the first and every verdict."""
+    from planner.analysis.verify_roles import Search, verify_system
+    from planner.rendering.pictures.system_graph import system_diagram
+
+    if request.view not in (None, "counterexample") or request.is_partial or request.query:
+        hint = f"name one role, as in `{roles[0].sources[0].title}`"
+        raise DylogError(Diagnostic("a whole system has no plan, protocol or query to draw", hint=hint))
+    if request.view is None and suffix != "html":
+        return encode(system_diagram(roles), suffix)
+    report = verify_system(roles, Search(request.timeout))
+    if request.view is None:
+        from planner.rendering.html.report import system_page
+
+        return system_page(roles, system_diagram(roles), report)
+    return encode(sequence_diagram.counterexample(roles[0], select_counterexample(report, request.words)), suffix)
+
+
 def encode(picture: Picture, suffix: str) -> bytes:
     if suffix == "html":
         return _page(picture)

@@ -17,7 +17,7 @@ class NothingToShow(DylogError):
 
 def select_counterexample(report: Report, words: str | None = None) -> Verdict:
     """The first property that fails with a run. With `words`, the first with a run and them in its text or name."""
-    named = [each for each in report.properties if words is None or words in each.text or words in (each.name or "")]
+    named = [each for each in report.properties if words is None or words in each.text or words in each.label]
     if not named:
         texts = "; ".join(verdict.title for verdict in report.properties)
         raise DylogError(Diagnostic(f"no property of {report.name} has `{words}` in it", hint=f"it has {texts}"))
@@ -27,7 +27,9 @@ def select_counterexample(report: Report, words: str | None = None) -> Verdict:
     unproved = [verdict for verdict in named if verdict.verdict != "holds"]
     hint = f"{unproved[0].title}: {unproved[0].reason}" if unproved else "it holds"
     answer = "unknown" if any(verdict.verdict == "unknown" for verdict in named) else "none"
-    raise NothingToShow(Diagnostic(f"the query {report.name} has no counterexample to show", hint=hint), answer)
+    raise NothingToShow(
+        Diagnostic(f"the {report.subject} {report.name} has no counterexample to show", hint=hint), answer
+    )
 
 
 def replies_file(verdict: Verdict) -> bytes:

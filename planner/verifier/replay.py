@@ -15,6 +15,7 @@ from planner.model.plans import graph as plans
 from planner.model.plans.ground import GroundInterpreter, event_of
 from planner.model.plans.interpreter import Cursor
 from planner.model.step.events import Event, Options, Point
+from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import NO_ARM
 
@@ -23,9 +24,9 @@ _MAX_DECISIONS = 10_000
 
 
 class Replay:
-    def __init__(self, problem: Problem, inputs: dict[str, Term]) -> None:
+    def __init__(self, problem: Problem, inputs: dict[str, Term], machine: Machine | None = None) -> None:
         self.inputs = inputs
-        self.machine = problem.machine(inputs)
+        self.machine = machine or problem.machine(inputs)
         self.interpreter = GroundInterpreter(self.machine, problem.plan) if problem.plan else None
 
     def after(self, events: Sequence[Event]) -> list[ReplayState]:

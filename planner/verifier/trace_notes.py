@@ -18,8 +18,6 @@ from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import Obstacle
-from planner.model.step.events import Event, Point
-from planner.model.step.machine import Machine
 from planner.symbolic.cfa.hides_safety_part import UNWRITTEN
 from planner.verifier.replay import ReplayState
 
@@ -36,22 +34,26 @@ def blocking(state: ReplayState) -> Run:
     return replace(run_to(state, ("from here no replies lead to an end", None)), kind="blocking")
 
 
-def unmet_note(machine: Machine, before: Point, event: Event, unmet: Unmet) -> Note:
+def unmet_note(before: ConditionEvaluator, event: t.Struct, unmet: Unmet) -> Note:
     """Why the event breaks a `before`."""
-    evaluator = machine.evaluator(before)
-    rejection = filters.rejections(evaluator, machine.requirements[unmet], event.term)[0][1]
-    why, place = _failing(evaluator, unmet.condition, rejection.env)
-    return f"just before `{show(t.plain(event.term))}`, {why}", place
+    rejection = filters.rejections(before, filters.requirement(unmet), event)[0][1]
+    why, place = _failing(before, unmet.condition, rejection.env)
+    return f"just before `{show(t.plain(event))}`, {why}", place
 
 
 def evidence(state: ReplayState, prop: Property) -> Run:
     """The run that settles a property, with the reason."""
     if isinstance(prop.condition, Unmet) and state.previous and state.event:
-        return run_to(state, unmet_note(state.machine, state.previous.point, state.event, prop.condition))
+        return run_to(state, unmet_note(state.previous.evaluator, state.event.term, prop.condition))
     if prop.condition is None:
         return run_to(state, *_dead_end(state))
-    explain = _passing if prop.kind in ("never", "sometimes") else _failing
-    return run_to(state, explain(state.evaluator, prop.condition, {}), ended=prop.kind == "goal")
+    return run_to(state, state_note(state.evaluator, prop), ended=prop.kind == "goal")
+
+
+def state_note(evaluator: ConditionEvaluator, prop: Property) -> Note:
+    """Why a state breaks the property or, for `sometimes`, shows it."""
+    assert prop.condition
+    return (_passing if prop.kind in ("never", "sometimes") else _failing)(evaluator, prop.condition, {})
 
 
 def _passing(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> Note:

@@ -343,9 +343,8 @@ def _composed_run(product, tally, rng):
     network, names = product.network, product.network.names
     values = drawn(product.domain, [pick for choice in product.input_choices for pick in choice.picks])
     now = Substitution(values)
-    real = ProductReplay(
-        product.roles, [{k: product.values.evaluate(v, now) for k, v in i.items()} for i in product.inputs]
-    )
+    inputs = [{k: product.values.evaluate(v, now) for k, v in i.items()} for i in product.inputs]
+    real = ProductReplay(product.roles, inputs, product.mode)
     state, run = network.start()[0], GroundRun(real.network.start()[0])
     for _ in range(RUN_LENGTH):
         where = f"with {[each.inputs for each in real.replays]}, after {[str(move.event) for _, move, _ in run.past]}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from planner.agents.member import USER, Member, NoPlan
@@ -16,10 +16,13 @@ from planner.agents.society.user_member import KINDS, UserMember, at_the_termina
 from planner.analysis import load
 from planner.language import parse_term
 from planner.language.static.secret_places import shared_places
+from planner.language.systems import IsSystem
 from planner.model.ast.agent_rules import idle_query
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import Struct, Term, show
+from planner.model.plans.graph import Plan
+from planner.model.results import Report
 from planner.model.semantics.masking import SecretPlaces
 from planner.runtime import inputs
 from planner.runtime.connection_setup import connect, require_complete
@@ -46,28 +49,39 @@ class SocietyConfig:
     secret: str = field(default="", repr=False)  # from which the tokens for peers are made
     sends: Sequence[Struct] = ()
     at_terminal: bool = False
+    selective: bool = False
+    reports: dict[str, Report] = field(default_factory=dict)  # on the systems, by their files
 
 
 def load_all(paths: Sequence[str]) -> list[Theory]:
-    """A folder stands for its specs. A file that another of them uses is part of that one, and no member."""
+    """A folder stands for its specs, and a system for its roles. A file that another of them uses is no member."""
     files = {os.path.realpath(file): file for path in paths for file in _files(path)}
-    theories: dict[str, Theory] = {}
+    theories: dict[str, list[Theory]] = {}
     errors: dict[str, DylogError] = {}
     for real, file in files.items():
         try:
-            theories[real] = load.load_spec(file)
+            theories[real] = _members_in(file)
         except DylogError as error:
             errors[real] = error
-    used = {os.path.realpath(source.name) for theory in theories.values() for source in theory.sources[1:]}
+    used = {
+        os.path.realpath(source.name) for own in theories.values() for theory in own for source in theory.sources[1:]
+    }
     if problems := [problem for real, error in errors.items() if real not in used for problem in error.diagnostics]:
         raise DylogError(dict.fromkeys(problems))
     found: dict[Struct, Theory] = {}
-    for theory in [theory for real, theory in theories.items() if real not in used]:
+    for theory in [theory for real, own in theories.items() if real not in used for theory in own]:
         if (other := found.setdefault(theory.agent, theory)) is not theory:
-            raise DylogError(f"`{other.sources[0].name}` and `{theory.sources[0].name}` are both {theory.agent}")
+            raise DylogError(f"`{other.sources[0].title}` and `{theory.sources[0].title}` are both {theory.agent}")
     if not found:
         raise DylogError("these files only use each other, so none of them is a member")
     return list(found.values())
+
+
+def _members_in(file: str) -> list[Theory]:
+    try:
+        return [load.load_spec(file)]
+    except IsSystem as system:
+        return load.load_roles(system)
 
 
 def _files(path: str) -> list[str]:
@@ -175,13 +189,38 @@ def _named(theory: Theory, queries: Sequence[str]) -> list[str]:
     return [name for name in theory.queries if name in bare]
 
 
-def plan_member_of(theory: Theory, config: SocietyConfig, secrets: SecretPlaces) -> PlanMember:
+def _plan_of(theory: Theory, config: SocietyConfig) -> Plan:
+    """A role that keeps its own properties in its system, whatever it chooses, needs no plan against just any peer."""
     from planner.analysis.plan import find_plan
+    from planner.prover.residual.plan import residual_plan
 
-    planning = find_plan(theory, query_of(theory, config), config.timeout)
+    query = query_of(theory, config)
+    if _is_proved_in_its_system(theory, config):
+        query = replace(query, properties=query.properties[:1], lemmas=())
+        if not query.minimize_cost and (residual := residual_plan(theory, query)):
+            return Plan(theory, query, residual.plan)
+    planning = find_plan(theory, query, config.timeout)
     if planning.plan is None:
         raise NoPlan(theory, planning)
-    role = PlanRunner(planning.plan, config.inputs.get(show(theory.agent), {}), secrets)
+    return planning.plan
+
+
+def _is_proved_in_its_system(theory: Theory, config: SocietyConfig) -> bool:
+    from planner.analysis.verify_roles import Search, verify_system
+
+    file = theory.sources[0].name
+    roles = [role for role in config.theories if role.sources[0].name == file and not role.life]
+    if not theory.system or len(roles) != len(theory.system.roles):
+        return False
+    if not theory.query().properties[1:]:
+        return True
+    if file not in config.reports:
+        config.reports[file] = verify_system(roles, Search(config.timeout, config.selective))
+    return all(verdict for verdict in config.reports[file].properties if verdict.role == show(theory.agent))
+
+
+def plan_member_of(theory: Theory, config: SocietyConfig, secrets: SecretPlaces) -> PlanMember:
+    role = PlanRunner(_plan_of(theory, config), config.inputs.get(show(theory.agent), {}), secrets)
     if config.effects.actions:
         require_complete(role.plan, config.effects, served=True)
     return PlanMember(role, config.conversation, config.effects, RandomPeer(config.seed))

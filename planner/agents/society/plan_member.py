@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from planner.agents.member import Call, Dropped, Member, MemberStatus, Output, Performed, Sent
+from planner.model.ast.channels import kind_of
+from planner.model.ast.theory import REST
 from planner.model.logic.terms import Struct, show
 from planner.model.step import clock
 from planner.runtime.core.conversation import (
@@ -40,6 +42,8 @@ _WHY = {
 class PlanMember(Member):
     """A plan that begins by waiting serves: it refuses what it does not expect, and begins again once it has ended.
 
+    A role of a system does not: it plays its query once, as in the system's proof.
+
     `simulated_peer` picks the outcome of a sensing action that has no function in `effects`.
     """
 
@@ -50,7 +54,8 @@ class PlanMember(Member):
     ) -> None:
         self.agent, self.role, self.secret_places = role.agent, role, role.mask.secret_places
         self._conversation, self._effects, self._simulated_peer = conversation, effects, simulated_peer
-        self._serves = role.first.kind == "wait" and bool(role.first.senders)
+        self._system = role.plan.theory.system
+        self._serves = role.first.kind == "wait" and bool(role.first.senders) and not self._system
         self._rounds = 0
         self._unread: list[Message] = []
         self.durable = self._open(0)
@@ -66,11 +71,19 @@ class PlanMember(Member):
     def has_room_for(self, message: Message) -> bool:
         return self.durable.state.has_room_for(replace(message, sequence=None))
 
+    def reads(self, message: Message, selective: bool) -> bool:
+        state = self.durable.state
+        is_heard = state.position.listens_to(message.term.args[0])
+        return isinstance(state.order, Finish) or (is_heard and (not selective or state.has_use_for(message)))
+
     def take(self, message: Message, now: float) -> Iterator[Output]:
         if self._serves and self.durable.state.order == Finish() and self.role.move(self.role.first, message.term):
             self.durable = self._open(now)
         # A society keeps each sender's order, and its numbers run on where the receiver has begun again.
-        yield from self._apply(Arrived(replace(message, sequence=None)), now)
+        sender, sequence = message.term.args[0], None
+        if self._system and kind_of(self._system.channels, sender, self.agent).duplicating:
+            sequence = self.durable.state.channel(sender).received + 1  # the role is to see each copy
+        yield from self._apply(Arrived(replace(message, sequence=sequence)), now)
         yield from self._advance(now)
 
     def due(self) -> float | None:
@@ -87,7 +100,7 @@ class PlanMember(Member):
         state = self.durable.state
         if isinstance(state.order, Finish):
             return MemberStatus("completed" if state.order.reason is None else "broken", state.order.reason)
-        if self._serves and state.position.cursor.node == self.role.first.cursor.node:
+        if state.position.timer is REST or (self._serves and state.position.cursor.node == self.role.first.cursor.node):
             return MemberStatus("quiet")
         return MemberStatus("waiting", self.role.expectation(state.position))
 

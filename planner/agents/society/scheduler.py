@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import random
-from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -16,6 +15,7 @@ from typing import Literal, TypeAlias
 from msgspec.structs import replace
 
 from planner.agents.member import USER, Call, Member, MemberStatus, Output, Sent
+from planner.agents.society.channels import Channels, Kinds, Pair
 from planner.agents.society.external_calls import ExternalCalls, Halt
 from planner.agents.society.trace import Line, TraceLog
 from planner.agents.society.user_member import UserMember
@@ -48,7 +48,7 @@ class Outcome:
 
 
 class Society:
-    """Each pair of members has a channel that keeps its order. Time passes only while nobody has anything to do."""
+    """Each pair of members has a channel of one of the `kinds`. Time passes only while nobody has anything to do."""
 
     def __init__(
         self,
@@ -58,6 +58,7 @@ class Society:
         outside: ExternalCalls | None = None,
         carrier: Carrier | None = None,
         most_steps: int = MOST_STEPS,
+        kinds: Kinds | None = None,
     ) -> None:
         self.members: dict[Term, Member] = {member.agent: member for member in sorted(members, key=_name)}
         self.now = 0.0
@@ -65,7 +66,8 @@ class Society:
         self._trace_log, self._outside = TraceLog(members, observer), outside or ExternalCalls()
         if isinstance(user := self.members.get(USER), UserMember):
             user.trace_log = self._trace_log
-        self._channels: dict[tuple[Term, ...], deque[Message]] = {}
+        self._channels = Channels(kinds, self._random)
+        self._held_up: dict[Term, tuple[Pair, Iterator[Output]]] = {}  # until there is room in that channel
         self._busy: dict[Term, tuple[Call, Iterator[Output]]] = {}
         self._outside_senders: set[Term] = {USER}
         self._steps, self._ticking = 0, True
@@ -96,7 +98,8 @@ class Society:
                 await self.send(term)
             await self.run_until(until)
         except _StepLimit:
-            self._channels, self._steps, self._ticking = {}, self._most_steps - _SHUTDOWN_STEPS, False
+            self._channels.clear()
+            self._steps, self._ticking = self._most_steps - _SHUTDOWN_STEPS, False
             await self.run_until(self.now)
             return False
         return True
@@ -113,10 +116,10 @@ class Society:
 
     async def run_until(self, until: float) -> None:
         while True:
-            ready = [pair for pair in self._channels if self._can_deliver(pair)]
+            ready = self._channels.ready(self._idle)
             due, member = self._next_due()
             if ready:
-                await self._deliver(self._random.choice(ready))
+                await self._deliver(*self._random.choice(ready))
             elif member and due <= self.now:
                 self._process(member, member.tick(self.now))
             elif self._busy and (calls := await self._outside.collect(due if member else None)):
@@ -134,10 +137,9 @@ class Society:
         for member in self.members.values():
             self._process(member, member.finish())
             await self.run_until(self.now)
-        for (_, receiver), channel in self._channels.items():
-            for message in channel:
-                self._trace_log.dropped(receiver, message.term, f"{receiver} never read it")
-        self._channels = {}
+        for message in self._channels.clear():
+            receiver = message.term.args[1]
+            self._trace_log.dropped(receiver, message.term, f"{receiver} never read it")
 
     def _outcome(self, hit_step_limit: bool) -> Outcome:
         statuses = [(member, self._status_of(member)) for member in self.members.values()]
@@ -153,6 +155,8 @@ class Society:
         return self._result(status, "; ".join(reasons))
 
     def _status_of(self, member: Member) -> MemberStatus:
+        if member.agent in self._held_up:
+            return MemberStatus("waiting", f"it waits for room in its channel to {self._held_up[member.agent][0][1]}")
         status, reason = member.member_status()
         return MemberStatus(status, reason and self._trace_log.scrub(reason))
 
@@ -168,18 +172,17 @@ class Society:
         )
 
     def _next_due(self) -> tuple[float, Member | None]:
-        idle = [member for member in self.members.values() if self._ticking and member.agent not in self._busy]
+        idle = [member for member in self.members.values() if self._ticking and self._idle(member.agent)]
         wanted = [(due, member) for member in idle if (due := member.due()) is not None]
         return min(wanted, key=lambda pair: pair[0]) if wanted else (math.inf, None)
 
-    def _can_deliver(self, pair: tuple[Term, ...]) -> bool:
-        receiver = pair[1]
-        return receiver not in self._busy and self.members[receiver].has_room_for(self._channels[pair][0])
+    def _idle(self, agent: Term) -> Member | None:
+        return None if agent in self._busy or agent in self._held_up else self.members[agent]
 
-    async def _deliver(self, pair: tuple[Term, ...]) -> None:
-        message, member = self._channels[pair].popleft(), self.members[pair[1]]
-        if not self._channels[pair]:
-            del self._channels[pair]
+    async def _deliver(self, pair: Pair, place: int) -> None:
+        (message, stays), member = self._channels.take(pair, place), self.members[pair[1]]
+        if stays:
+            self._trace_log.repeated(member.agent, message.term)
         try:
             bare = t.plain_struct(message.term)
             checked(bare)  # or two members that quote each other would make messages grow without end
@@ -190,6 +193,8 @@ class Society:
             self._trace_log.dropped(member.agent, message.term, str(problem))
         else:
             self._process(member, member.take(message, self.now))
+        if self._held_up.get(pair[0], [None])[0] == pair and not self._channels.holds_up_sender(pair):
+            self._process(self.members[pair[0]], self._held_up.pop(pair[0])[1])
 
     def _resume(self, calls: list[Call]) -> None:
         for agent, (call, outputs) in list(self._busy.items()):
@@ -206,7 +211,9 @@ class Society:
                 self._outside.begin(member.agent, output, self.now)
                 return
             if isinstance(output, Sent):
-                self._enqueue(output.message)
+                if self._channels.holds_up_sender(pair := self._enqueue(output.message)):
+                    self._held_up[member.agent] = pair, outputs
+                    return
             else:
                 self._trace_log.record(member.agent, output)
 
@@ -215,12 +222,14 @@ class Society:
         if self._steps > self._most_steps:
             raise _StepLimit
 
-    def _enqueue(self, message: Message) -> None:
+    def _enqueue(self, message: Message) -> Pair:
         term = self._trace_log.sent(message.term)
         if term.args[1] in self.members:
-            self._channels.setdefault(term.args[:2], deque()).append(replace(message, term=term))
+            if loss := self._channels.put(replace(message, term=term)):
+                self._trace_log.dropped(term.args[1], term, loss)
         elif term.args[1] not in self._outside_senders:
             self._trace_log.dropped(term.args[1], term, "its receiver is not in the society")
+        return term.args[:2]
 
 
 def _name(member: Member) -> str:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from planner.agents.member import Member
 from planner.agents.society import loader
@@ -17,6 +18,7 @@ from planner.agents.society.journal import SocietyJournal
 from planner.agents.society.manifest import Manifest, encode
 from planner.agents.society.scheduler import Outcome, Society
 from planner.agents.society.trace import Line
+from planner.model.ast.channels import kind_of
 from planner.model.ast.theory import Theory
 from planner.model.logic.terms import Struct
 from planner.runtime.connection_setup import connect
@@ -70,6 +72,7 @@ class SocietySession:
             secret=secret,
             sends=manifest.sends,
             at_terminal=self._at_terminal,
+            selective=manifest.selective is True,
         )
         return loader.build_members(config)
 
@@ -93,7 +96,9 @@ class SocietySession:
                     over_http([m.agent for m in self._members], self.conversation)
                 )
             outside = ExternalCalls(record, self.finding, self.abandon)
-            society = Society(self._members, manifest.seed, observe, outside, carrier, manifest.most_steps)
+            rules = [rule for theory in self.theories if theory.system for rule in theory.system.channels]
+            kinds = partial(kind_of, rules, selective=manifest.selective is True)
+            society = Society(self._members, manifest.seed, observe, outside, carrier, manifest.most_steps, kinds)
             until = math.inf if manifest.until is None else manifest.until
             outcome = await society.run(manifest.sends, until, [*later, *self.extra_messages])
         if record.log:

@@ -64,6 +64,9 @@ class TraceLog:
     def dropped(self, agent: Term, message: Struct, reason: str) -> None:
         self._add("dropped", Event("send", self._event(agent, message)).text(), self.scrub(reason))
 
+    def repeated(self, agent: Term, message: Struct) -> None:
+        self._add("remark", f"the channel will repeat {Event('send', self._event(agent, message)).text()}")
+
     def shown(self, agent: Term, term: Term) -> Term:
         """A term of the agent's, with masks on the values that reached it unmarked."""
         told = self._told.get(agent)

@@ -52,7 +52,8 @@ def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], 
     for qualifier in qualifiers:
         doubt = qualifier(prop, finding) if doubt is None else doubt
     if doubt is not None:
-        return Verdict(prop.text, "unknown", span, reason=doubt, induction=finding.induction)
+        cause = finding.run if finding.doubt else None  # a run that shows why the search does not end
+        return Verdict(prop.text, "unknown", span, cause, reason=doubt, induction=finding.induction)
     if prop.kind == "sometimes" and finding.run is None:
         return Verdict(prop.text, "fails", span, reason=unseen, invariant=finding.invariant)
     if finding.is_vacuous:

@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
+from planner.analysis.load import warnings_of
 from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.console import Status
-from planner.cli.options import Spec, open_spec
+from planner.cli.options import Spec, open_roles, open_spec
+from planner.language.systems import IsSystem
 from planner.rendering.terminal.layout import counted
 
 
@@ -22,11 +24,15 @@ def check(
     from planner.analysis import verify
 
     with arazzo.errors_as_sarif(spec, sarif):
-        theory = open_spec(spec, arazzo.import_options(workflow, sources, strict=strict))
-        verify.check(theory)
+        try:
+            theory = open_spec(spec, arazzo.import_options(workflow, sources, strict=strict))
+            verify.check(theory)
+            size, warnings = counted(len(theory.queries), "query", "queries"), theory.warnings
+        except IsSystem as system:  # what a role alone could meet, its peers may never send
+            roles = open_roles(system)
+            size, warnings = counted(len(roles), "role"), warnings_of(roles)
     if sarif:
-        arazzo.print_sarif(spec, theory.warnings)
+        arazzo.print_sarif(spec, warnings)
         return Status.OK
-    found = f"{counted(len(theory.queries), 'query', 'queries')}, no errors"
-    console.print_out(f"{spec}: {found}" + (f", {counted(len(theory.warnings), 'warning')}" if theory.warnings else ""))
+    console.print_out(f"{spec}: {size}, no errors" + (f", {counted(len(warnings), 'warning')}" if warnings else ""))
     return Status.OK

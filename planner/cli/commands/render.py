@@ -1,5 +1,6 @@
 """`dylog render`: writes a picture or an HTML report."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,8 @@ from planner.analysis import planfile
 from planner.cli import console
 from planner.cli.background import with_progress
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, QueryName, Timeout, open_spec
+from planner.cli.options import TIMEOUT, QueryName, Timeout, open_roles, open_spec
+from planner.language.systems import IsSystem
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.rendering import render as views
@@ -25,7 +27,7 @@ class _Recording(msgspec.Struct):
 
 
 def render(
-    subject: Annotated[str, typer.Argument(metavar="PLAN_OR_SPEC", help="A plan file, or a spec to plan for.")],
+    subject: Annotated[str, typer.Argument(metavar="PLAN_OR_SPEC", help="A plan file, a spec, or a system.")],
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Ends in .svg, .png, .pdf, .dot, .mmd or .html.")
     ],
@@ -43,13 +45,18 @@ def render(
     suffix, request = views.format_of(output), views.Request(query, view, depth, start, words, timeout)
     if run is not None and (view or request.is_partial):
         raise DylogError("--run draws a sequence diagram, so it goes with none of --view, --depth and --from")
-    loaded = planfile.read(subject) if planfile.looks_like_plan(subject) else open_spec(subject)
+    try:
+        loaded = planfile.read(subject) if planfile.looks_like_plan(subject) else open_spec(subject)
+        theory, draw = loaded.theory if isinstance(loaded, Plan) else loaded, partial(views.draw, loaded)
+    except IsSystem as system:
+        roles = open_roles(system)
+        theory, draw = roles[0], partial(views.draw_system, roles)
     if run is not None:
-        recording, theory = _recording(run), loaded.theory if isinstance(loaded, Plan) else loaded
+        recording = _recording(run)
         data = views.encode(sequence_diagram.recorded(theory, recording.trace, recording.status), suffix)
     else:
         try:
-            data = with_progress("drawing", lambda: views.draw(loaded, suffix, request))
+            data = with_progress("drawing", lambda: draw(suffix, request))
         except NothingToShow as nothing:
             console.print_diagnostics(*nothing.diagnostics)
             return console.status_of([nothing.answer])

@@ -8,11 +8,13 @@ from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from msgspec.structs import replace
 
+from planner.analysis.load import warnings_of
 from planner.cli import console, run_output
 from planner.cli import run_options as opt
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Json, Timeout
+from planner.cli.options import TIMEOUT, Json, Receive, Timeout
 from planner.model.diagnostics import DylogError
 
 if TYPE_CHECKING:
@@ -25,9 +27,10 @@ _STATUS = {"completed": Status.OK, "unknown": Status.UNKNOWN}
 
 
 def society(
-    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help="Specs, or folders of them.")],
+    specs: Annotated[list[str], typer.Argument(metavar="SPEC...", help="A system, specs, or folders of them.")],
     send: Annotated[list[str] | None, typer.Option(metavar="MESSAGE", help="Bring this in from outside.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Decides whose message comes next.")] = 0,
+    receive: Receive = "first",
     query: Annotated[list[str] | None, typer.Option(metavar="[AGENT.]NAME", help="Where a spec has several.")] = None,
     inputs: opt.Inputs = None,
     input_files: opt.InputFiles = None,
@@ -53,7 +56,7 @@ def society(
     if journal and no_journal:
         raise DylogError("--journal and --no-journal do not go together")
     sends, theories = [loader.read_message(text) for text in send or ()], loader.load_all(specs)
-    console.print_diagnostics(*dict.fromkeys(warning for theory in theories for warning in theory.warnings))
+    console.print_diagnostics(*warnings_of(theories))
     values = loader.read_inputs(theories, inputs or (), input_files or ())
     given = {agent: {name: term_json.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
     setup = Setup().with_overrides(peers, peer or (), actions, None)
@@ -61,6 +64,7 @@ def society(
     described = manifest.Manifest(
         *manifest.sources_of(theories), sends, seed, query or [], given, setup, until, max_steps, http
     )
+    described = replace(described, selective=True) if receive == "selective" else described
     has_effects = journal or setup != Setup() or any(map(is_capsule, theories))
     with closing(Journal(journal)) if has_effects and not no_journal else nullcontext() as store:
         if row := session.interrupted(store, described) if store else None:

@@ -6,15 +6,28 @@ from typing import Annotated
 
 import typer
 
-from planner.analysis.load import queries_of
+from planner.analysis.load import queries_of, warnings_of
 from planner.cli import arazzo_options as arazzo
 from planner.cli import console
-from planner.cli.background import each_query
+from planner.cli.background import each_query, with_progress
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, ForcedEngine, Jobs, Json, QueryName, Spec, Timeout, WithStats, open_spec
+from planner.cli.options import (
+    TIMEOUT,
+    ForcedEngine,
+    Jobs,
+    Json,
+    QueryName,
+    Receive,
+    Spec,
+    Timeout,
+    WithStats,
+    open_roles,
+    open_spec,
+)
 from planner.cli.stats import Stats
+from planner.language.systems import IsSystem
 from planner.model.ast.theory import Theory
-from planner.model.diagnostics import DylogError
+from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.results import Report, Verdict
 from planner.rendering.json import diagnostic_record, report_record
 from planner.rendering.select_counterexample import NothingToShow, replies_file, select_counterexample
@@ -31,6 +44,10 @@ def verify(
         list[str] | None,
         typer.Option("--with", metavar="PEER", help="Judge the runs with this role: SPEC, SPEC:QUERY or a plan file."),
     ] = None,
+    receive: Receive = "first",
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="With several roles, finish a large search after its first fault.")
+    ] = False,
     chart: Annotated[
         str | None, typer.Option("--save-chart", metavar="FILE", help="Draw the first counterexample.")
     ] = None,
@@ -53,11 +70,23 @@ def verify(
     engine: ForcedEngine = None,
 ) -> Status:
     """Prove or refute each property, whatever either side does."""
-    stats, graph = Stats(), None
+    stats, graph, roles = Stats(), None, list[Theory]()
     if as_json and sarif:
         raise DylogError("--json and --sarif do not go together")
     with stats.phase("reading the spec"), arazzo.errors_as_sarif(spec, sarif):
-        theory = open_spec(spec, arazzo.import_options(workflow, sources, echoes, never_learns, fresh=fresh))
+        options = arazzo.import_options(workflow, sources, echoes, never_learns, fresh=fresh)
+        try:
+            theory = open_spec(spec, options)
+        except IsSystem as system:
+            if plan or peers or query or replies or options != arazzo.import_options(None, None):
+                hint = f"name one role, as in `{spec}:{system.roles[0]}`"
+                problem = (
+                    "a whole system takes none of --query, --plan, --with, --save-replies and a workflow's options"
+                )
+                raise DylogError(Diagnostic(problem, hint=hint)) from None
+            theory = (roles := open_roles(system))[0]
+    if (receive == "selective" or keep_going) and not (roles or peers):
+        raise DylogError("--receive and --keep-going go with a system, or with --with")
     if plan is not None:
         from planner.analysis import planfile
 
@@ -69,23 +98,28 @@ def verify(
         from planner.analysis import verify as verifying
 
     judge = partial(verifying.verify, theory, graph=graph, timeout=timeout, engine=engine)
-    if peers:
-        from planner.analysis.verify_roles import as_peer, verify_with
+    if roles or peers:
+        from planner.analysis.verify_roles import Search, as_peer, verify_system, verify_with
 
-        others = [as_peer(peer, open_spec) for peer in peers]
-        judge = partial(verify_with, theory, peers=others, graph=graph, timeout=timeout)
-    reports = []
-    for report in each_query("verifying", judge, queries, jobs):
+        search = Search(timeout, receive == "selective", not keep_going, _announce if keep_going else None)
+        others = [as_peer(peer, open_spec) for peer in peers or ()]
+        judge = partial(verify_with, theory, peers=others, graph=graph, search=search)
+    reports, warnings = [], warnings_of(roles) if roles else theory.warnings
+    for report in (
+        [with_progress("verifying", lambda: verify_system(roles, search))]
+        if roles
+        else each_query("verifying", judge, queries, jobs)
+    ):
         reports.append(report)
         stats.queries[report.name] = report.stats
         if not (as_json or sarif):
             console.print_out(*report_lines(report, invariants), "")
     proved = list(dict.fromkeys([warning for report in reports for warning in report.warnings]))
     if sarif:
-        arazzo.print_sarif(spec, [*theory.warnings, *proved], reports)
+        arazzo.print_sarif(spec, [*warnings, *proved], reports)
     elif as_json:
-        warnings = [diagnostic_record(warning) for warning in (*theory.warnings, *proved)]
-        console.print_json({"queries": [report_record(report) for report in reports], "warnings": warnings})
+        records = [report_record(report) for report in reports]
+        console.print_json({"queries": records, "warnings": list(map(diagnostic_record, [*warnings, *proved]))})
     else:
         console.print_diagnostics(*proved)
         trusted = assumption_lines(reports)
@@ -97,6 +131,10 @@ def verify(
     if chart is not None:
         _save(theory, reports[0], chart, lambda verdict: _drawn(theory, verdict, chart))
     return console.status_of(report.verdict for report in reports)
+
+
+def _announce(title: str) -> None:
+    console.print_err(f"{title} fails; the search goes on")
 
 
 def _drawn(theory: Theory, verdict: Verdict, path: str) -> bytes:

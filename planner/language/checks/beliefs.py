@@ -25,7 +25,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
             yield from _observer(index, use)
     for atom, _ in index.atoms:
         if isinstance(atom, n.Flow):
-            yield from _flow(index, atom)
+            yield from check_flow(index, atom)
     for _, prop in index.properties:
         if prop.hidden is not None:
             yield from _hides(index, prop, prop.hidden)
@@ -139,7 +139,7 @@ def _observer(index: UseIndex, use: Use) -> Iterator[Diagnostic]:
         yield Diagnostic(f"{shown(use.term)} is a belief, not an agent", use.span, "the agent comes first")
 
 
-def _flow(index: UseIndex, flow: n.Flow) -> Iterator[Diagnostic]:
+def check_flow(index: UseIndex, flow: n.Flow) -> Iterator[Diagnostic]:
     subject, fluent = flow.subject, strip_prefixes(flow.subject)
     if flow.relation == "came_from":
         if t.is_ground(subject):

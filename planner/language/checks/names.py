@@ -60,7 +60,8 @@ class _Names:
         self.known.update([part.key for term in declared for part in structs(term)])
         self.known.update([t.NULL.key] if self.theory.has_json else [])
         self.known.update(agent_rules.TIMELY if self.theory.life else ())
-        self.known |= {*self.theory.rules, *(part.key for part in structs(self.theory.agent))}
+        self.roles = self.theory.system.roles if self.theory.system else (self.theory.agent,)
+        self.known |= {*self.theory.rules, *(part.key for role in self.roles for part in structs(role))}
 
     def in_property(self, use: Use) -> Iterator[Diagnostic]:
         fluent, theory = _fluent_of(use), self.theory
@@ -143,7 +144,7 @@ class _Names:
 
     def unknown_agents(self) -> Iterator[Diagnostic]:
         """An observer whose name the spec uses only for something else."""
-        possible: set[Key] = set()
+        possible = {role.key for role in self.roles if role is not self.theory.agent}
         for use in self.elsewhere:
             term = use.term
             if isinstance(term, Struct) and term.key in self.theory.messages and use.role != "value":

@@ -22,6 +22,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     for term, use in index.calls("step", "law", "reply"):
         if term.key in index.theory.messages:
             yield from check_endpoints(index, term, use)
+    yield from _rests(index)
     yield from _laws(index)
     yield from _replies(index)
     yield from _costs(index)
@@ -44,6 +45,19 @@ def _one_meaning(index: UseIndex) -> Iterator[Diagnostic]:
             also = (("it is a message here", theory.messages[head.key].span),)
             message = f"`{head.name}` is both a procedure and a message"
             yield Diagnostic(message, use.place(head), "rename the procedure", also=also)
+
+
+def _rests(index: UseIndex) -> Iterator[Diagnostic]:
+    bodies = [clause.body for clause in flat(index.theory.procedures)]
+    for part in [
+        part for body in (*bodies, *[q.program for q in index.theory.queries.values()]) for part in n.parts(body)
+    ]:
+        for step in part.programs[:-1] if isinstance(part, n.Seq) else ():
+            if isinstance(step, n.Step) and step.term is n.REST:
+                hint = (
+                    "it stands beside the messages that are waited for, as in `serve is ask(C, self); …; serve | rest.`"
+                )
+                yield Diagnostic("no step can follow `rest`", step.span, hint)
 
 
 def _unknown_step(index: UseIndex, step: Struct, use: Use) -> Diagnostic:

@@ -43,7 +43,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     for loop in index.loops:
         yield from _collection(loop.items, loop.span)
     for step, use in index.calls("step"):
-        if step.key == n.AFTER:
+        if step.key == n.AFTER and step is not n.REST:
             yield from _numbers(index, step.args, "`after`", use.span)
             if (constant(step.args[0]) or 0) < 0:
                 yield Diagnostic("`after` cannot wait a negative number of seconds", use.span)

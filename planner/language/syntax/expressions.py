@@ -37,6 +37,7 @@ class Vocabulary:
     fields: dict[str, Span] = field(default_factory=dict)  # those that a term names, each with its first place
     counted: set[Key] = field(default_factory=set)  # the events in a `count` or a `sum`
     has_new_form: bool = False  # one that came with records; `types` knows of its own
+    defines_rest: bool = False  # the spec has an action or a procedure of that name
 
 
 class TreeReader:
@@ -279,6 +280,8 @@ class TreeReader:
     def program(self, tree: Node, depth: int = 0) -> n.Program:
         span, depth, parts = self.span(tree), self.deeper(tree, depth), subtrees(tree)
         match tree.data:
+            case "call" if not parts and word(tree) == "rest" and not self.vocabulary.defines_rest:
+                return n.Step(n.REST, span)
             case "call":
                 is_sent = bool(parts) and parts[0].data == "call" and word(parts[0]) == "self"
                 return n.Step(self._call(tree, depth) if is_sent else self.call(tree, depth), span)

@@ -24,7 +24,21 @@ from planner.model.diagnostics import Diagnostic, DylogError, Source
 Node: TypeAlias = Tree[Token]
 _BEFORE_A_CONDITION = ("not", "if", "while")
 # These begin a statement, unless it is a fact, a law or a clause about something of that name.
-_SOFT_KEYWORDS = ("told", "tell", "on", "when", "forget", "abducible", "desire", "reconsider", "model", "type", "one")
+_SOFT_KEYWORDS = (
+    "told",
+    "tell",
+    "on",
+    "when",
+    "forget",
+    "abducible",
+    "desire",
+    "reconsider",
+    "model",
+    "type",
+    "one",
+    "system",
+    "channel",
+)
 _AFTER_A_HEAD = (".", ":-", "is", "expects", "possible", "causes", "may", "senses", "costs", "gives", "comes", "<-")
 
 

@@ -207,8 +207,8 @@ class TheoryBuilder(AgentRulesBuilder):
         body, *written = parts[1:] if given else parts
         program = read.program(body)
         properties = [n.Property("finishes", "finishes", program.span)]
-        properties += [_property(read, part) for part in written if word(part) not in ("minimize", "lemma")]
-        lemmas = tuple([_property(read, part) for part in written if word(part) == "lemma"])
+        properties += [read_property(read, part) for part in written if word(part) not in ("minimize", "lemma")]
+        lemmas = tuple([read_property(read, part) for part in written if word(part) == "lemma"])
         minimize = any(word(part) == "minimize" for part in written)
         self.queries[name] = n.Query(name, tuple(given), program, tuple(properties), minimize, span, lemmas=lemmas)
 
@@ -240,7 +240,7 @@ def _amount(read: TreeReader, tree: Node) -> Fraction | Term:
     return Fraction(amount) if isinstance(amount, int) else amount
 
 
-def _property(read: TreeReader, tree: Node) -> n.Property:
+def read_property(read: TreeReader, tree: Node) -> n.Property:
     last = tree.children[-1]
     if isinstance(last, str) or last.data != "label":
         return _unnamed_property(read, tree)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
+from planner.model.ast.channels import ChannelRule
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
@@ -182,6 +183,8 @@ Program: TypeAlias = Test | Step | Seq | Choice | If | While | For
 AFTER: Key = ("after", 1)
 DONE: Key = ("done", 1)
 NOW: Key = ("now", 1)
+REST = Struct(AFTER[0], (Struct("forever"),))
+"""The step `rest`: a timer that is longer than any other, and after which the program is over."""
 
 
 # Statements
@@ -424,6 +427,22 @@ class Query:
 
 
 @node
+class System:
+    """What a file of several roles says of them all. Each of the `common_inputs` has one value for every role."""
+
+    name: str
+    roles: tuple[Struct, ...]
+    properties: tuple[Property, ...]
+    channels: tuple[ChannelRule, ...]
+    common_inputs: frozenset[str]
+    span: Span
+
+    def mentioned(self) -> list[Term]:
+        """Every term in its properties."""
+        return [part for prop in self.properties for term in terms_in(prop.condition) for part in t.subterms(term)]
+
+
+@node
 class Theory:
     """Laws, rules and clauses are grouped by the name and arity of their heads, in the order written."""
 
@@ -457,6 +476,7 @@ class Theory:
     has_clock: bool = False  # whether `now` is the built-in one
     functions: Mapping[Key, Sequence[Belief]] = field(default_factory=dict)  # the patterns after `one`
     counted: frozenset[Key] = frozenset()  # the events whose occurrences some `count` or `sum` goes through
+    system: System | None = None  # that of which this is one role
 
     def query(self, name: str | None = None) -> Query:
         """The query of that name or, with no name, the only one."""
@@ -464,7 +484,7 @@ class Theory:
             return next(iter(self.queries.values()))
         if name is not None and name in self.queries:
             return self.queries[name]
-        spec, names = self.sources[0].name, ", ".join(self.queries)
+        spec, names = self.sources[0].title, ", ".join(self.queries)
         if not self.queries:
             raise DylogError(Diagnostic(f"{spec} has no query", hint="add `query NAME: do PROGRAM.`"))
         problem = "has several queries" if name is None else f"has no query called {name}"

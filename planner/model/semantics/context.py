@@ -135,6 +135,7 @@ class Context(Matcher):
         self.common_knowledge: dict[Term, dict[Term, Guard]] = {}
         self.fitting: dict[tuple[Struct, Struct], Guard] = {}
         self.secret_places = SecretPlaces()  # only a real run has any
+        self.followed: frozenset[Term] = frozenset()  # the agents whose messages come with their true origins
         self.met_generic = False
         self.is_demanding = False  # whether a fluent with `comes from` must be looked up before it is read
         # A stack. In a proof, a look-up may give one solution for all values of some symbols, which it adds here.

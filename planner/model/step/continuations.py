@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from planner.model.ast.theory import (
+    REST,
     Choice,
     Clause,
     Condition,
@@ -442,7 +443,7 @@ def _step(
     term, rest = pair.args
     assert isinstance(term, Struct)
     if term.key not in context.theory.procedures:
-        return Offer(True, term, rest, step.span)
+        return Offer(True, term, FINISHED if term is REST else rest, step.span)
     if isinstance(rest, Struct) and rest.depth > MAX_STACK and len(code.frames(rest)) > MAX_STACK:
         raise Undecided(
             f"calls of `{term.name}` at {step.span.place} nest over {MAX_STACK} deep; "

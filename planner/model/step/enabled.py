@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from planner.model.ast.theory import AFTER, Senses
+from planner.model.ast.theory import AFTER, REST, Senses
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import records
 from planner.model.logic import terms as t
@@ -74,7 +74,8 @@ def _is_own(context: Context, offer: Offer) -> Guard:
         messages.check(context, offer.term, offer.span)
         return messages.is_self(context, offer.term.args[0])
     if is_timer(offer.term):
-        need_decimal(context.present(offer.term.args[0]))
+        if offer.term is not REST:
+            need_decimal(context.present(offer.term.args[0]))
         return False
     return True
 
@@ -224,5 +225,8 @@ def _anonymous(pattern: Term) -> Term:
 
 
 def _is_shortest(timer: Offer, timers: list[Offer]) -> Guard:
+    timers = [other for other in timers if other.term is not REST]
+    if timer.term is REST:
+        return negate(any_of([other.guard for other in timers]))
     seconds = clock.seconds(timer.term)
     return all_of([either(negate(o.guard), is_ordered(seconds, clock.seconds(o.term))) for o in timers])

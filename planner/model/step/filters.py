@@ -34,12 +34,13 @@ def rejections(evaluator: ConditionEvaluator, filters: Filters, message: Struct)
 
 def requirements(query: Query) -> dict[Unmet, Filters]:
     """Each `before` of the query as a filter. It drops no event: one that does not pass breaks the property."""
-    found: dict[Unmet, Filters] = {}
-    for unmet in [prop.condition for prop in query.properties if isinstance(prop.condition, Unmet)]:
-        event = unmet.occurs.event
-        assert isinstance(event, Struct)
-        found[unmet] = {event.key: [Rule(event, unmet.condition, unmet.span)]}
-    return found
+    return {p.condition: requirement(p.condition) for p in query.properties if isinstance(p.condition, Unmet)}
+
+
+def requirement(unmet: Unmet) -> Filters:
+    event = unmet.occurs.event
+    assert isinstance(event, Struct)
+    return {event.key: [Rule(event, unmet.condition, unmet.span)]}
 
 
 def passes(rejected: list[tuple[Guard, Obstacle]]) -> Guard:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
-from planner.model.ast.theory import Belief, Condition, Effect, Query, Theory
+from planner.model.ast.theory import REST, Belief, Condition, Effect, Query, Theory
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
@@ -188,7 +188,7 @@ class Machine:
             raise error.at(event.span or self.query.span) from None
         if self.context.secret_places and event.kind in ("send", "action"):
             event = event._replace(term=self.context.secret_places.marked_event(event.term))
-        if admitted is not False:
+        if admitted is not False and event.term is not REST:
             with self.context.faults.where(admitted):
                 made += self._effects(evaluator, event.term)
         if admitted is not True:
@@ -198,7 +198,7 @@ class Machine:
         if event.kind == "send":
             made += self._tell(store, event)
         self._await(store, event)
-        if self.theory.has_clock:
+        if self.theory.has_clock and event.term is not REST:
             clock.advance(self.context, store, event)
         if self.requirements:
             self._note_unmet(evaluator, store, event.term, admitted)
@@ -252,7 +252,7 @@ class Machine:
             patterns += [(guard, pattern) for guard, pattern in awaited if guard is not False]
         sender = term.args[0]
         mark = ((provenance.of_sender(sender), True),) if context.needs.senders else ()
-        echo = cache(lambda: information_flow.told(evaluator, sender))
+        echo = cache(lambda: () if t.plain(sender) in context.followed else information_flow.told(evaluator, sender))
         name = serial if context.needs.receptions else None
         reception = Reception(echo, mark, name, bool(context.secret_places), self._equal, forms.trusted(context, term))
         if name is not None and context.unknowns:

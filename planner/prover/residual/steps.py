@@ -107,7 +107,7 @@ class Stepper:
             case n.For():
                 return self._for(program, env, way.args[-2] if index else self.fill(program.items, env), rest, taken)
             case n.Step():
-                return self._call(self._offer(program.term, rest, env), taken)
+                return self._call(self._offer(program.term, FINISHED if program.term is n.REST else rest, env), taken)
 
     def _unless_doomed(self, option: n.Program, env: Env, rest: Term, taken: Collection[Term]) -> list[Way]:
         """An option is passed over where a hazard already holds of a later step in it, whose arguments are known."""

@@ -6,17 +6,19 @@ from contextlib import suppress
 from itertools import groupby
 from xml.etree.ElementTree import Element
 
+from planner.analysis.load import warnings_of
 from planner.analysis.views.disclosure_matrix import Disclosure
 from planner.analysis.views.protocol_map import ProtocolMap
 from planner.analysis.views.report_data import ReportData
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Source
-from planner.model.results import Answer
+from planner.model.results import Answer, Report
 from planner.rendering.html.markup import document, inline_svg, prose, tag
 from planner.rendering.html.plan_explorer import explorer
 from planner.rendering.html.verdicts import badge, listed, verdict_table
 from planner.rendering.pictures.dot import diagram_dot
 from planner.rendering.pictures.graphviz_runner import NoGraphviz, run_graphviz
+from planner.rendering.pictures.plan_graph import Diagram
 from planner.rendering.pictures.protocol_graph import protocol_diagram
 from planner.rendering.terminal.layout import counted
 from planner.rendering.terminal.plan_tree import odds_lines
@@ -35,6 +37,22 @@ def report_page(theory: Theory, findings: Sequence[ReportData]) -> bytes:
         listed("Warnings", theory.warnings),
         [tag("section", _query(theory, found), id=f"query-{n}") for n, found in enumerate(findings)],
         tag("section", tag("h2", "The spec"), [_source(source) for source in theory.sources]),
+    )
+
+
+def system_page(roles: Sequence[Theory], diagram: Diagram, report: Report) -> bytes:
+    sources = {source.name: source for role in roles for source in role.sources}
+    try:
+        picture = tag("div.picture", inline_svg(run_graphviz(diagram_dot(diagram), "svg")))
+    except NoGraphviz:
+        picture = tag("p.quiet", "The picture of the roles needs Graphviz.")
+    return document(
+        f"{report.name}: dylog report",
+        tag("h1", "System ", tag("code", report.name), " ", badge(report.verdict)),
+        listed("Warnings", warnings_of(roles)),
+        tag("section", picture, tag("div.scroll", verdict_table(roles[0], {"In the system": report}))),
+        listed("What it rests on", report.assumptions),
+        tag("section", tag("h2", "The spec"), list(map(_source, sources.values()))),
     )
 
 

@@ -22,7 +22,7 @@ def verdict_table(theory: Theory, reports: Mapping[str, Report]) -> Element:
         first = verdicts[0]
         name = tag(
             "td",
-            tag("div", first.name) if first.name else None,
+            tag("div", first.label) if first.name else first.role and f"{first.role}: ",
             tag("code", first.text),
             " ",
             tag("span.place", place(first.span)),
@@ -38,7 +38,7 @@ def _evidence(theory: Theory, verdicts: Mapping[str, Verdict]) -> Iterator[Eleme
         if verdict.reason:
             yield tag("p.quiet", f"{heading}: ", prose(verdict.reason))
         if verdict.verdict != "holds" and verdict.run:
-            summary = tag("summary", f"{heading}: how it fails")
+            summary = tag("summary", f"{heading}: {'how it fails' if verdict.verdict == 'fails' else 'the run'}")
             yield tag("details", summary, charts(counterexample(theory, verdict)), open="")
 
 
@@ -62,9 +62,11 @@ def _chart(sequence: SequenceDiagram) -> Element:
 
 def _line(line: Line, row: int) -> Element:
     if line.sender != line.receiver:
-        shape, columns = "arrow", f"2 / {2 * max(line.sender, line.receiver) + 2}"
+        left, right = sorted((line.sender, line.receiver))
+        shape, columns = "arrow", f"{2 * left + 2} / {2 * right + 2}"
+        line = line._replace(kind="send" if line.sender == left else "receive")  # which say where it points
     else:
-        shape, columns = "note", "1 / -1" if line.kind in ("remark", "fault") else "1 / 3"
+        shape, columns = "note", "1 / -1" if line.kind in ("remark", "fault") else f"{2 * line.sender + 1} / span 2"
     classes = f"div.{shape}.{line.kind}.{'marked' if line.marked else ''}"
     return tag(classes, line.text, " ", tag("span.place", line.place), style=f"grid-row: {row}; grid-column: {columns}")
 

@@ -35,7 +35,7 @@ class SequenceDiagram(NamedTuple):
 def counterexample(theory: Theory, verdict: Verdict) -> list[SequenceDiagram]:
     """A failed `hides` has two runs, with the step marked at which they look different."""
     assert verdict.run
-    title = f"{verdict.verdict}: {verdict.name or verdict.text}"
+    title = f"{verdict.verdict}: {verdict.label}"
     if isinstance(verdict.run, SequenceChart):
         return [_of_chart(title, verdict.run, "fault" if verdict.verdict == "fails" else "remark")]
     if not (contrast := verdict.contrast):

@@ -10,7 +10,7 @@ from planner.rendering.terminal.layout import clip, pad, place, width
 _FIRST, _LAST = 20, 40  # the rows shown of a long run
 _NAME = 16
 _ALIGNED = 72
-FAULTS = ("refuse", "dead end", "drop")
+FAULTS = ("refuse", "dead end", "drop", "lose")
 _WORDS = {
     "receive": "takes",
     "action": "does",
@@ -41,10 +41,14 @@ def rows(chart: SequenceChart) -> tuple[list[str], list[Row]]:
         event, own = entry.event, names.index(entry.party)
         text = event.text(reveal=True) if event else ""
         ends = [show(t.plain(end)) for end in event.term.args[:2]] if event else []
-        if entry.kind == "send" or (entry.kind == "receive" and ends[0] not in chart.parties):
+        if entry.kind == "lose":
+            found[-1] = found[-1]._replace(entry=entry, text=f"{text}, which is lost")
+        elif before and before.kind == "repeat":
+            found.append(Row(entry, own, own, f"{_WORDS[entry.kind]} another copy of {text}"))
+        elif entry.kind == "send" or (entry.kind == "receive" and ends[0] not in chart.parties):
             names += [name for name in dict.fromkeys(ends) if name not in names]
             found.append(Row(entry, names.index(ends[0]), names.index(ends[1]), text))
-        elif entry.kind != "decide" and not (before and _is_delivery(before, entry)):
+        elif entry.kind not in ("decide", "repeat") and not (before and _is_delivery(before, entry)):
             found.append(Row(entry, own, own, f"{_WORDS[entry.kind]} {text}".rstrip()))
     return names, found
 
@@ -80,14 +84,14 @@ def repetition(chart: SequenceChart) -> str | None:
 
 def _lifelines(row: Row, gaps: list[int]) -> str:
     left, right = sorted((row.sender, row.receiver))
-    cells = []
+    cells, is_lost = [], row.entry.kind == "lose"
     for n, gap in enumerate([*gaps[:-1], 2]):
         line = ("-" if left < n < right else "|") + ("-" if left <= n < right else " ") * (gap - 1)
         if n == left == right:
             line = ("x" if row.entry.kind in FAULTS else "*") + line[1:]
         elif n == left == row.receiver:
-            line = "|<" + line[2:]
+            line = ("|x" if is_lost else "|<") + line[2:]
         elif n + 1 == right == row.receiver != left:
-            line = line[:-1] + ">"
+            line = line[:-1] + ("x" if is_lost else ">")
         cells.append(line)
     return "".join(cells)

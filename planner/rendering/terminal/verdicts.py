@@ -17,7 +17,7 @@ _ASSUMPTIONS, _PLACES = 20, 2
 
 
 def report_lines(report: Report, with_invariants: bool = False) -> list[str]:
-    lines = [f"query {report.name}"]
+    lines = [f"{report.subject} {report.name}"]
     shown: list[Run] = []
     for verdict in report.properties:
         lines += indented(verdict_lines(verdict, shown), 2)
@@ -30,7 +30,7 @@ def report_lines(report: Report, with_invariants: bool = False) -> list[str]:
 def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
     """`shown` holds the runs that stand above, and takes this one."""
     below = ([verdict.text] if verdict.name else []) + _evidence(verdict, shown)
-    return [f"{verdict.verdict:<7} {verdict.name or verdict.text}", *indented(below, 8)]
+    return [f"{verdict.verdict:<7} {verdict.label}", *indented(below, 8)]
 
 
 def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:

@@ -160,6 +160,11 @@ class State(msgspec.Struct, frozen=True):
     def takes(self, message: Message) -> bool:
         return self.offers(message) and self.role.move(self.position, message.term) is not None
 
+    def has_use_for(self, message: Message) -> bool:
+        """Whether the wait that listens to its sender would take it, or set it aside and go on."""
+        is_late = bool(self.expired) and _is_late(self, message, False)
+        return self.takes(message) or is_late or self.role.drops(self.position, message.term) is not None
+
 
 _UNUSED = Channel()
 Step: TypeAlias = tuple[State, list[Command]]

@@ -1,57 +1,80 @@
-"""The verdicts on a composition of roles: the built-in checks that they fit, and the first role's own properties.
+"""The verdicts on a composition of roles: the built-in checks that they fit, and the properties that are written.
 
-A short stubborn-set search goes first. If that neither ends nor finds a loop, symbolic bounded model checking (BMC) is
-tried, and failing that the first search goes on. A check holds only if one of them has covered every run. It fails only
-with a run that has been replayed, except for a `sometimes`, which fails if no run shows it.
+A short stubborn-set search goes first, and with many parties some dives. If that neither ends nor finds a loop,
+symbolic bounded model checking (BMC) is tried, and failing that the first search goes on. A check holds only if one of
+them has covered every run. It fails only with a run that has been replayed, except for a `sometimes`, which fails if
+no run shows it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from planner.model import message_limits
-from planner.model.ast.theory import Condition, Flow, Holds, Property, atoms
+from planner.model.ast.channels import RELIABLE
+from planner.model.ast.theory import Property
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 from planner.model.graphs import reachable
-from planner.model.logic.formulas import both
-from planner.model.logic.terms import DENIAL, FALSE, MODALS, Struct, Term, flags_of, show, subterms
-from planner.model.results import RULED_OUT, VACUOUS, Finding, SequenceChart, undecided
+from planner.model.logic.terms import Term, flags_of, show
+from planner.model.results import RULED_OUT, VACUOUS, Finding, undecided
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
-from planner.verifier.check import check_properties, proved_goals
+from planner.verifier.check import check_properties
+from planner.verifier.composition.monitor import Owner
+from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns
 from planner.verifier.composition.product.dependencies import RestartSearch
+from planner.verifier.composition.product.late_replies import NeedsIds
 from planner.verifier.composition.product.state import Channel
-from planner.verifier.composition.properties import Caveat, Check, Fit
-from planner.verifier.composition.replay import ProductReplay
-from planner.verifier.composition.search.bmc import SymbolicBmc
+from planner.verifier.composition.product.transitions import Mode, channel_kinds
+from planner.verifier.composition.properties import Caveat, Check, Ends, Fit
+from planner.verifier.composition.search import endless_runs
+from planner.verifier.composition.search.bmc import SymbolicBmc, can_unroll
 from planner.verifier.composition.search.starvation import StarvationCheck
 from planner.verifier.composition.search.stubborn_sets import MAX_STATES, StubbornSetSearch
-from planner.verifier.composition.search.subsumption import Region
 from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
 
 FIRST_STATES = 150
 """How far the stubborn-set search goes before BMC is tried. It finds short counterexamples, and it can close a loop."""
 
 _FEW_PARTIES = 4  # so few that the stubborn-set search may well end, should BMC not
-_LOOPS_TRIED = 20
+_SOON_UNROLLED = 6  # so few parties that BMC is worth its time even after a fault
+_AFTER_A_FAULT, _AFTER_GROWTH = 6000, 20_000  # how much more work the search does then
 _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
+_STOPPED = "the search stopped soon after its first fault; --keep-going finishes it"
+_UNBOUNDED = "the search does not end while that channel has no bound"
+_FIT = "the roles fit together"
 
 
 class Composition:
-    """The first role's properties are judged beside the fit. Those of the others are not."""
+    """In a system every role's properties are judged, and otherwise the first role's.
 
-    def __init__(self, roles: Sequence[Problem], budget: Budget, first_states: int = FIRST_STATES) -> None:
-        self._query, self._budget, self._first_states = roles[0].query, budget, first_states
-        kept = [prop for prop in self._query.properties if prop.kind != "hides"]
+    It calls `on_fault` for each fault as it is found. If it `stops_early`, it soon gives up on a large search then.
+    """
+
+    def __init__(
+        self,
+        roles: Sequence[Problem],
+        budget: Budget,
+        first_states: int = FIRST_STATES,
+        mode: Mode | None = None,
+        on_fault: Callable[[Check], None] | None = None,
+        stops_early: bool = False,
+    ) -> None:
+        self._budget, self._first_states, self._stops_early = budget, first_states, stops_early
+        self._mode = (mode or Mode())._replace(has_ids=any(role.theory.expects for role in roles))
+        self._judged = roles if self._mode.system else roles[:1]
         self._roles = [
-            _with_properties(roles[0], kept),
-            *[_with_properties(role, role.query.properties[:1]) for role in roles[1:]],
+            _with_properties(role, [p for p in role.query.properties if p.kind != "hides"])
+            if who < len(self._judged)
+            else _with_properties(role, role.query.properties[:1])
+            for who, role in enumerate(roles)
         ]
-        self._findings = Findings()
+        self._flow = DataFlow(self._roles, self._mode.system)
+        self._findings = Findings(on_fault=on_fault) if on_fault else Findings()
         self._search: StubbornSetSearch | None = None
         self.may_loop = True
         self._senders: list[Term] = []
@@ -59,6 +82,7 @@ class Composition:
         self._most_sent: Mapping[Channel, float] = {}  # at least as many as any run sends
         self.trusted: list[Diagnostic] = []
         self._incomplete = self._explore()
+        self._growth = self._filling_channel() if self._incomplete not in (None, _STOPPED) else None
 
     @property
     def external_senders(self) -> list[str]:
@@ -66,12 +90,15 @@ class Composition:
         return list(dict.fromkeys(["other agents" if flags_of(sender) else show(sender) for sender in self._senders]))
 
     @property
+    def passes_through_outsiders(self) -> bool:
+        """Whether a property asks who learns what, while a party tells something to an agent that has no role."""
+        return bool(self._findings.told_outside) and self._flow.is_asked
+
+    @property
     def unconnected_peers(self) -> list[str]:
         """The peers that no run links to the first party by messages, not even through others."""
         linked = reachable([0], lambda who: [to for sender, to in self._findings.channels if sender == who])
-        return (
-            [] if self._incomplete else [show(r.theory.agent) for who, r in enumerate(self._roles) if who not in linked]
-        )
+        return [] if self._incomplete else [self._name(who) for who in range(len(self._roles)) if who not in linked]
 
     @property
     def leaves_messages(self) -> bool:
@@ -86,12 +113,17 @@ class Composition:
     @property
     def may_overflow(self) -> list[str]:
         """The parties to which some run sends more messages over one channel than the executor holds unread."""
-        receivers = sorted({to for (_, to), count in self._most_sent.items() if count > message_limits.UNREAD})
-        return [show(self._roles[who].theory.agent) for who in receivers]
+        kinds, most = channel_kinds(self._roles, self._mode), message_limits.UNREAD
+        long = [channel for channel, count in self._most_sent.items() if count > most]
+        receivers = sorted({channel[1] for channel in long if not kinds.get(channel, RELIABLE).is_full(most)})
+        return list(map(self._name, receivers))
 
     @property
     def sends(self) -> list[Event]:
         return list(self._findings.sends.values())
+
+    def _name(self, who: int) -> str:
+        return show(self._roles[who].theory.agent)
 
     def _explore(self) -> str | None:
         """Why some runs have not been covered, if so."""
@@ -102,6 +134,8 @@ class Composition:
                 self.hears_anyone = product.network.hears_anyone
                 self.trusted = list(product.values.trusted.values())
                 return product.values.partial
+            except NeedsIds:
+                self._mode = self._mode._replace(has_ids=True)
             except RestartSearch:
                 continue
             except (Undecided, EvaluationError) as limit:
@@ -110,110 +144,135 @@ class Composition:
                 return _TOO_MANY
 
     def _cover(self) -> SymbolicProduct:
-        search = self._search = StubbornSetSearch(SymbolicProduct(self._roles, self._findings, self._budget))
-        if not search.run(self._first_states) and not search.loops:
+        search = self._search = StubbornSetSearch(self._product(self._budget))
+        if not search.run(self._first_states) and self._first_states and len(self._roles) > _FEW_PARTIES:
+            search.dive()
+        if self._stops_early and self._findings.has_fault and len(self._roles) > _SOON_UNROLLED:
+            if not search.run(len(search.nodes) + self._first_states):
+                raise Undecided(_STOPPED)
+        elif not search.run(0) and not search.loops and can_unroll(search.product):
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, EvaluationError):  # merged states also step cases that no run has
-                bmc = SymbolicBmc(SymbolicProduct(self._roles, self._findings, self._budget.share(share)))
+                bmc = SymbolicBmc(self._product(self._budget.share(share)))
                 bmc.run()
                 self.may_loop, self._most_sent = False, bmc.most_sent
                 return bmc.product
-        if not search.run():
-            raise Undecided(f"there are over {MAX_STATES:,} worlds: {_TOO_MANY}")
-        self.may_loop = bool(search.cycle())
+        self._finish(search)
+        self.may_loop = search.has_cycle()
         self._most_sent = search.most_sent()
         if self.may_loop:
             StarvationCheck(search).run()
         return search.product
 
-    def findings(self) -> dict[Property, Finding]:
-        """The checks of fit, and then the first role's own properties."""
-        fit = {Property("fit", check.value, self._query.span): self.finding(check) for check in Fit}
-        own = {prop: self._own(prop) for prop in self._query.properties[1:]}
-        surely_ends = not self.may_loop and all(finding.is_ruled_out for finding in fit.values())
-        if (goals := proved_goals(own)) and not surely_ends and self._never_ends():
-            own |= dict.fromkeys(goals, VACUOUS)
-        return fit | own
+    def _product(self, budget: Budget) -> SymbolicProduct:
+        return SymbolicProduct(self._roles, self._findings, budget, self._mode)
 
-    def _never_ends(self) -> bool:
-        """Whether even `goal false` holds of the first role."""
-        span = self._query.span
-        unmet = Property("goal", "goal false", span, Holds(FALSE, span))
-        first = _with_properties(self._roles[0], [self._query.properties[0], unmet])
-        return (
-            Composition([first, *self._roles[1:]], self._budget.share(0.5), self._first_states)
-            .finding(unmet)
-            .is_ruled_out
-        )
+    def _finish(self, search: StubbornSetSearch) -> None:
+        def has_fault() -> bool:
+            return self._stops_early and self._findings.has_fault
 
-    def _own(self, prop: Property) -> Finding:
-        if prop.kind == "hides":
-            return undecided("`hides` is judged of one role alone, without --with")
-        found = self._termination(prop) if prop.kind == "terminates" else self.finding(prop)
-        if (reason := self._untracked_flow()) and not found.run and self._asks_who_learns(prop):
-            return undecided(reason)
-        return found
+        is_complete = search.run(until=lambda: has_fault() or search.is_filling)
+        if not is_complete and len(search.nodes) <= MAX_STATES:
+            last = search.work + (_AFTER_A_FAULT if has_fault() else _AFTER_GROWTH)
+            is_complete = search.run(until=lambda: search.work > last)
+        if not is_complete and search.is_filling and not endless_runs.growth(search) and not has_fault():
+            is_complete = search.run()
+        if not is_complete:
+            too_many = f"there are over {len(search.nodes) - 1:,} worlds: {_TOO_MANY}"
+            raise Undecided(_STOPPED if has_fault() and not search.is_filling else too_many)
 
-    def _untracked_flow(self) -> str | None:
-        """Why a value may go where the first party's own account of it does not show."""
-        if self._findings.freshness.is_violated:
-            return "a peer may put what we told it into a value that we take to be `fresh`; leave that word out"
-        if self._findings.peers_talk_to_others:
-            return "a peer talks with a third agent, and what it passes on is not followed"
+    def _filling_channel(self) -> endless_runs.Growth | None:
+        if self._search is None or self._search.is_complete:
+            return None
+        self._search.product.renew_solver(Budget(5))  # the search may have used up the time
+        with suppress(Undecided, DylogError, RestartSearch):
+            return endless_runs.growth(self._search)
         return None
 
-    def _asks_who_learns(self, prop: Property) -> bool:
-        """Also through a rule, or through a law that records the answer in a fluent."""
-        theory = self._roles[0].theory
-        behind = {key: [rule.condition for rule in group] for key, group in theory.rules.items()}
-        for law in [law for group in theory.effects.values() for law in group]:
-            for fluent in [_fluent_of(belief) for belief in law.beliefs]:
-                if isinstance(fluent, Struct):
-                    behind.setdefault(fluent.key, []).append(law.condition)
+    def findings(self) -> dict[Property, Finding]:
+        """The checks of fit, and then the system's properties or, with no system, the first role's own."""
+        system = self._mode.system
+        if not system:
+            return self._fit() | self.findings_of(0)
+        return self._fit() | {prop: self._written(prop, None) for prop in system.properties}
 
-        def called(condition: Condition | None) -> list[Condition | None]:
-            terms = [part for atom in atoms(condition) if isinstance(atom, Holds) for part in subterms(atom.term)]
-            return [each for term in terms if isinstance(term, Struct) for each in behind.get(term.key, ())]
+    def findings_of(self, who: int) -> dict[Property, Finding]:
+        return {prop: self._written(prop, who) for prop in self._judged[who].query.properties[1:]}
 
-        read = reachable([prop.condition], called)
-        return any(isinstance(atom, Flow) for condition in read for atom in atoms(condition))
+    def _fit(self) -> dict[Property, Finding]:
+        span = self._roles[0].query.span
+        found = {check.value: self.finding(check) for check in Fit if check is not Fit.FRESH}
+        if self._flow.trusters:
+            found[Fit.FRESH.value] = self._unless_lost_track(self.finding(Fit.FRESH), self._lost_in_a_role(None))
+        if growth := self._growth:
+            sender, receiver = map(self._name, growth.channel)
+            grows = "grows without bound" if growth.repeats else "was still growing when the search stopped"
+            advice = (
+                f"have {sender} wait for {receiver}, or say `channel {sender} to {receiver}: bounded(2).` in a system"
+            )
+            found = {text: finding for text, finding in found.items() if finding.run}
+            found[_FIT] = Finding(growth.chart, f"the channel from {sender} to {receiver} {grows}; {advice}")
+        return {Property("fit", text, span): finding for text, finding in found.items()}
+
+    def _written(self, prop: Property, owner: Owner) -> Finding:
+        if prop.kind == "hides":
+            alone = f"{self._roles[owner or 0].theory.sources[0].title}"
+            return undecided(
+                f"`hides` is judged of one role alone: verify {alone}" + ", without --with" * (not self._mode.system)
+            )
+        found = self._termination(prop, owner) if prop.kind == "terminates" else self.finding(prop)
+        if prop.kind == "goal" and found.is_ruled_out and Ends(owner) not in self._findings.caveats:
+            return VACUOUS
+        return self._unless_lost_track(found, self._untracked_flow(owner) if self._asks(prop, owner) else None)
+
+    def _unless_lost_track(self, found: Finding, reason: str | None) -> Finding:
+        return undecided(reason) if reason and not found.run else found
+
+    def _asks(self, prop: Property, owner: Owner) -> bool:
+        roles = self._roles if owner is None else [self._roles[owner]]
+        return any(asks_who_learns(role.theory, prop) for role in roles)
+
+    def _untracked_flow(self, owner: Owner) -> str | None:
+        """Why a value may go where the origins of messages do not show it."""
+        findings = self._findings
+        if self._flow.testers and Fit.FRESH in findings.charts:
+            return "a value that is taken to be `fresh` is not; leave that word out"
+        for teller, agent in findings.told_outside:
+            for hearer, sender in findings.heard_outside:
+                if teller != hearer and (agent is sender or flags_of(agent) or flags_of(sender)):
+                    names = f"what {self._name(teller)} tells it on to {self._name(hearer)}"
+                    return f"an agent that has no role may pass {names}; give it a role"
+        return self._lost_in_a_role(owner)
+
+    def _lost_in_a_role(self, owner: Owner) -> str | None:
+        """Only a role that hears and tells all by itself has no need of the origins that a tester drops."""
+        testers, bypassed = self._flow.testers, self._findings.bypassed
+        if testers and (owner in bypassed if owner is not None else len(self._roles) > 2 or bypassed):
+            name = self._name(min(testers))
+            return f"the steps of {name} depend on where values come from, so what others pass on is not followed"
+        return None
 
     def finding(self, check: Check) -> Finding:
         if chart := self._findings.charts.get(check):
             return Finding(chart)
-        return Finding(None, self._incomplete or self._findings.doubts.get(check) or self._findings.doubts.get(None))
+        incomplete = _UNBOUNDED if self._growth else self._incomplete
+        return Finding(None, incomplete or self._findings.doubts.get(check) or self._findings.doubts.get(None))
 
-    def _termination(self, prop: Property) -> Finding:
-        if not self.may_loop:
+    def _termination(self, prop: Property, owner: Owner) -> Finding:
+        search = self._search
+        if not self.may_loop or (search and not self._incomplete and not any(endless_runs.cyclic_edges(search, owner))):
             return self.finding(prop)
         with suppress(Undecided, RestartSearch):
-            if chart := self._endless_run():
+            if search and (chart := endless_runs.endless_run(search, owner)):
                 return Finding(chart)
-            alone = _with_properties(self._roles[0], [self._query.properties[0], prop])
-            if check_properties(alone, self._budget)[prop].is_ruled_out:
+            if all(self._ends_alone(role, prop) for role in (self._roles if owner is None else [self._roles[owner]])):
                 return RULED_OUT
-        return undecided(self._incomplete or "no loop is known to end, and none to go on")
+        return undecided(self.finding(prop).doubt or "no loop is known to end, and none to go on")
 
-    def _endless_run(self) -> SequenceChart | None:
-        """A real run that returns to a state, and in which the first party moves on the way."""
-        for node, move, target in self._search.loops[:_LOOPS_TRIED] if self._search else ():
-            assert self._search
-            history, start = node.history(move), len(target.history())
-            ground_trace = self._search.product.ground_trace(history, *node.region.given, both(move.guard, move.domain))
-            if all(each.party for each in ground_trace.moves[start:]):
-                continue
-            # A real run remembers all that has happened, so it takes a second round to be back where it was.
-            replayer = ProductReplay(self._roles, ground_trace.inputs)
-            for run in replayer.runs(ground_trace.moves + ground_trace.moves[start:]):
-                once = run._replace(state=run.past[len(history)][0], past=run.past[: len(history)])
-                if Region(once.state, ()).shape == Region(run.state, ()).shape:
-                    return replayer.chart(once, [], start)
-        return None
-
-
-def _fluent_of(belief: Term) -> Term:
-    has_prefix = isinstance(belief, Struct) and belief.name in (DENIAL, *MODALS)
-    return _fluent_of(belief.args[-1]) if isinstance(belief, Struct) and has_prefix else belief
+    def _ends_alone(self, role: Problem, prop: Property) -> bool:
+        return check_properties(_with_properties(role, [role.query.properties[0], prop]), self._budget)[
+            prop
+        ].is_ruled_out
 
 
 def _with_properties(role: Problem, properties: Sequence[Property]) -> Problem:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, StrEnum, auto
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from planner.model.ast.theory import Property
+from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.semantics.faults import Fault
 from planner.model.step.events import Event
 from planner.verifier.composition.false_beliefs import false_beliefs
+from planner.verifier.composition.monitor import Monitor, Owner
 from planner.verifier.composition.product import late_replies
-from planner.verifier.composition.product.state import WAITS, Channel, GlobalState, Party, QueuedMessage
+from planner.verifier.composition.product.data_flow import echoes
+from planner.verifier.composition.product.state import BROKEN, WAITS, Channel, GlobalState, Party, QueuedMessage
 from planner.verifier.composition.product.transitions import PASSED, Move, Outcome, message_read
 
 
@@ -23,6 +26,7 @@ class Fit(StrEnum):
     READ = "every message is read"
     NO_RACE = "no race between a send and a wait"
     BELIEFS = "beliefs about peers are true at the start and the end"
+    FRESH = "every `fresh` value is fresh"
 
 
 class Caveat(Enum):
@@ -31,20 +35,26 @@ class Caveat(Enum):
     SERVES_ON = auto()  # a party has stopped where, as a server in a society, it would go on or start again
 
 
-Check: TypeAlias = Fit | Caveat | Property | None
-"""A property is one of the first party's own. None stands for an error in a spec that only a run shows."""
+class Ends(NamedTuple):
+    """A run comes to where the goals of a role, or of the system, are judged."""
+
+    owner: Owner
+
+
+Check: TypeAlias = Fit | Caveat | Ends | Property | None
+"""None stands for an error in a spec that only a run shows."""
 
 Hits: TypeAlias = Iterator[tuple[Check, Guard]]
 """Checks with the condition under which each is broken or, for `sometimes`, shown."""
 
 
-def at_start(state: GlobalState, faults: Iterable[Fault]) -> Hits:
+def at_start(monitor: Monitor, state: GlobalState, faults: Iterable[Fault]) -> Hits:
     yield from [(None, guard) for guard, _ in faults]
-    yield from _at_point(state.parties[0])
+    yield from monitor.in_state(state)
     yield Fit.BELIEFS, any_of([false_belief.guard for false_belief in false_beliefs(state)])
 
 
-def on_move(state: GlobalState, move: Move, outcome: Outcome) -> Hits:
+def on_move(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -> Hits:
     party = state.parties[move.party]
     yield from [(None, guard) for guard, _ in outcome.faults]
     yield from faults_of([party])
@@ -53,36 +63,44 @@ def on_move(state: GlobalState, move: Move, outcome: Outcome) -> Hits:
     if move.kind == "refuse":
         yield Fit.NO_RACE, was_passed(party, message_read(state, move))
         yield Caveat.SERVES_ON, _serves(party)
+    if move.kind == "receive" and move.position is not None and move.party in monitor.network.flow.trusters:
+        yield Fit.FRESH, any_of([guard for _, guard in echoes(party, message_read(state, move).term)])
     reader, messages = _left_unread(state, move, outcome)
-    yield from _unread(_not_late(reader, messages))
-    yield Caveat.SERVES_ON, any_of([both(g, _opens(reader, queued)) for queued, g in messages if g is not False])
-    if move.party == 0 and move.kind == "end":
-        goals = [prop for prop in party.machine.query.properties if prop.kind == "goal"]
-        yield from [(goal, negate(party.machine.holds(party.point, goal.condition))) for goal in goals]
-    if move.party == 0 and outcome.party.point.store is not party.point.store:
-        yield from _at_point(outcome.party)
+    if messages:
+        yield from _unread(_not_late(reader, messages))
+        yield Caveat.SERVES_ON, any_of([both(g, _opens(reader, queued)) for queued, g in messages if g is not False])
+    if move.kind == "end":
+        yield from _ending(monitor, state, move.party, True)
+    yield from monitor.on_event(state, move, outcome)
+    if outcome.party.point.store is not party.point.store:
+        parties = (*state.parties[: move.party], outcome.party, *state.parties[move.party + 1 :])
+        yield from monitor.in_state(state._replace(parties=parties), move.party)
 
 
-def at_rest(state: GlobalState) -> Hits:
+def at_rest(monitor: Monitor, state: GlobalState) -> Hits:
     """Where no party has a move."""
     yield from faults_of(state.parties)
-    yield Fit.NO_DEADLOCK, any_of([negate(party.over) for party in state.parties])
+    stuck = [state.is_stuck(who) for who in range(len(state.parties))]
+    yield Fit.NO_DEADLOCK, any_of(stuck)
     yield from _unread(unread_at_rest(state))
     yield Fit.NO_RACE, any_of([could_have_sent(party) for party in state.parties])
     yield Fit.BELIEFS, any_of([false_belief.guard for false_belief in false_beliefs(state)])
+    for who, party in enumerate(state.parties):
+        yield from _ending(monitor, state, who, unless(party.rests, stuck[who]))
+    broken = [party.records.get(BROKEN, False) for party in state.parties]
+    yield from _ending(monitor, state, None, negate(any_of([*stuck, *broken])))
+
+
+def _ending(monitor: Monitor, state: GlobalState, owner: Owner, guard: Guard) -> Hits:
+    if goals := list(monitor.goals(state, owner, guard)):
+        yield Ends(owner), guard
+        yield from goals
 
 
 def faults_of(parties: Iterable[Party]) -> Hits:
     """The errors that parties meet in working out their options."""
     for party in parties:
         yield from [(None, unless(guard, party.over)) for guard, _ in party.at.faults]
-
-
-def _at_point(party: Party) -> Hits:
-    for prop in party.machine.query.properties:
-        if prop.kind in ("always", "never", "sometimes"):
-            holds = party.machine.holds(party.point, prop.condition)
-            yield prop, negate(holds) if prop.kind == "always" else holds
 
 
 Unread: TypeAlias = list[tuple[Party, QueuedMessage, Guard]]
@@ -95,7 +113,8 @@ def unread_after(state: GlobalState, move: Move, outcome: Outcome) -> Unread:
 def _left_unread(state: GlobalState, move: Move, outcome: Outcome) -> tuple[Party, list[tuple[QueuedMessage, Guard]]]:
     """The messages that this move leaves with a party that is over."""
     if outcome.enqueued and move.peer is not None:
-        return state.parties[move.peer], [(outcome.enqueued, state.parties[move.peer].over)]
+        reader = state.parties[move.peer]
+        return reader, [] if reader.over is False else [(outcome.enqueued, reader.over)]
     messages = list(state.inbox(move.party)) if outcome.party.over is True else []
     if move.peer is not None and move.position is not None and messages:
         messages.remove(state.queues[move.peer, move.party][move.position])
@@ -109,7 +128,7 @@ def _serves(party: Party) -> Guard:
 
 def _opens(party: Party, queued: QueuedMessage) -> Guard:
     assert party.first
-    return party.machine.can_come(party.first.at, Event("receive", queued.term))
+    return party.machine.can_come(party.first.at, Event("receive", t.plain_struct(queued.term)))
 
 
 def unread_at_rest(state: GlobalState) -> Unread:
@@ -121,15 +140,19 @@ def unread_at_rest(state: GlobalState) -> Unread:
     ]
 
 
-def pending(state: GlobalState, channel: Channel) -> Unread:
-    """The messages of one channel that are still to be read."""
-    return _not_late(state.parties[channel[1]], list(state.queues.get(channel, ())))
+def pending(state: GlobalState, channel: Channel, message: t.Term | None = None) -> Unread:
+    """The messages of one channel that are still to be read: all, or those that are this one."""
+    queue = [entry for entry in state.queues.get(channel, ()) if message in (None, t.plain(entry[0].term))]
+    return _not_late(state.parties[channel[1]], queue)
 
 
 def _not_late(party: Party, messages: list[tuple[QueuedMessage, Guard]]) -> Unread:
-    found = [
-        (party, queued, unless(g, late_replies.is_late(party, queued))) for queued, g in messages if g is not False
-    ]
+    found: Unread = []
+    for queued, guard in messages:
+        if guard is not False and queued.must_be_read:
+            if (is_late := late_replies.is_late(party, queued)) is not False:
+                late_replies.require_ids(party)
+            found.append((party, queued, unless(guard, is_late)))
     return [entry for entry in found if entry[2] is not False]
 
 
@@ -145,4 +168,5 @@ def was_passed(party: Party, queued: QueuedMessage) -> Guard:
 
 
 def could_have_sent(party: Party) -> Guard:
-    return both(party.records.get(WAITS, False), any_of([act.guard for act in party.at.acts if act.kind == "send"]))
+    chose_to_wait = unless(party.records.get(WAITS, False), party.rests)
+    return both(chose_to_wait, any_of([act.guard for act in party.at.acts if act.kind == "send"]))

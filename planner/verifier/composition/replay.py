@@ -10,11 +10,22 @@ from planner.model.logic.formulas import Guard
 from planner.model.logic.terms import Term
 from planner.model.results import Entry, SequenceChart
 from planner.model.semantics.context import Context
+from planner.model.step.machine import Machine
 from planner.model.step.messages import has_instance
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition import properties, trace_notes
+from planner.verifier.composition.monitor import Monitor
+from planner.verifier.composition.product.data_flow import DataFlow
 from planner.verifier.composition.product.state import GlobalState
-from planner.verifier.composition.product.transitions import ExternalValue, Move, Network, Outcome, after
+from planner.verifier.composition.product.transitions import (
+    ExternalValue,
+    Mode,
+    Move,
+    Network,
+    Outcome,
+    after,
+    message_read,
+)
 from planner.verifier.composition.properties import Check
 from planner.verifier.replay import Replay
 from planner.verifier.trace_notes import Note
@@ -35,9 +46,15 @@ class GroundRun(NamedTuple):
 
 
 class ProductReplay:
-    def __init__(self, roles: Sequence[Problem], inputs: list[dict[str, Term]]) -> None:
-        self.replays = [Replay(role, given) for role, given in zip(roles, inputs, strict=True)]
-        self.network = Network([each.machine for each in self.replays], [role.plan for role in roles], self._pick)
+    def __init__(self, roles: Sequence[Problem], inputs: list[dict[str, Term]], mode: Mode) -> None:
+        flow = DataFlow(roles, mode.system)
+        self.replays = [
+            Replay(role, given, Machine(role.theory, role.query, given, needs=needs))
+            for role, given, needs in zip(roles, inputs, flow.histories(), strict=True)
+        ]
+        self.network = Network(roles, [each.machine for each in self.replays], flow, self._pick, mode)
+        self.monitor = Monitor(self.network, mode.system)
+        self._common_inputs = mode.system.common_inputs if mode.system else frozenset()
         self._wanted: Term | None = None
 
     def _pick(self, context: Context, pattern: Term, _: str, wanted: Callable[[Term], Guard]) -> list[ExternalValue]:
@@ -50,7 +67,8 @@ class ProductReplay:
         """Where the moves lead, if they are a run. Equal acts may differ in origin, so there can be several."""
         runs = [GroundRun(self.network.start()[0])]
         for move in moves:
-            runs = [later for run in runs for later in self._step(run, move)][:_MAX_ALTERNATIVES]
+            later = {(r.state.parties, *r.state.queues.items()): r for run in runs for r in self._step(run, move)}
+            runs = list(later.values())[:_MAX_ALTERNATIVES]
         return runs
 
     def _step(self, run: GroundRun, wanted: Move) -> Iterator[GroundRun]:
@@ -68,11 +86,11 @@ class ProductReplay:
 
     def chart(self, run: GroundRun, notes: list[Note], loop: int | None = None) -> SequenceChart:
         names = [str(name) for name in self.network.names]
-        entries = [Entry(names[move.party], move.kind, outcome.event) for _, move, outcome in run.past]
+        entries = [entry for past in run.past for entry in _entries(names[past[1].party], *past)]
         told = [(n, outcome.event) for n, (_, move, outcome) in enumerate(run.past) if move.position is None]
         events = [(n, event) for n, event in told if event]
         inputs = {
-            f"{key} of {name}": value
+            key if key in self._common_inputs else f"{key} of {name}": value
             for name, each in zip(names, self.replays, strict=True)
             for key, value in each.inputs.items()
         }
@@ -80,19 +98,28 @@ class ProductReplay:
         sequence = tuple([event for _, event in events])
         return SequenceChart(sequence, inputs, tuple(notes), again, parties=tuple(names), entries=tuple(entries))
 
+    def witness(self, moves: list[Move], check: Check) -> SequenceChart | None:
+        """The run, if it is one and its end hits the check."""
+        monitor = self.monitor
+        for run in self.runs(moves):
+            state, last = run.state, run.past[-1] if run.past else None
+            if (check, True) in (
+                properties.on_move(monitor, *last) if last else properties.at_start(monitor, state, ())
+            ):
+                return self.chart(run, trace_notes.of_move(monitor, self.replays, check, state, last))
+            if not self.can_move(state) and (check, True) in properties.at_rest(monitor, state):
+                return self.chart(run, trace_notes.of_rest(monitor, check, state))
+        return None
+
+
+def _entries(name: str, state: GlobalState, move: Move, outcome: Outcome) -> Iterator[Entry]:
+    if move.position is not None and message_read(state, move).is_copy:
+        yield Entry(name, "repeat", outcome.event)
+    yield Entry(name, move.kind, outcome.event)
+    if move.mishap == "lost":
+        yield Entry(name, "lose", outcome.event)
+
 
 def _observable(move: Move) -> object:
     event = move.event
-    return move.kind, move.peer, event and (t.plain(event.term), event.outcome)
-
-
-def replay(roles: Sequence[Problem], ground_trace: GroundTrace, check: Check) -> SequenceChart | None:
-    """The run, if it is one and its end hits the check."""
-    replayer = ProductReplay(roles, ground_trace.inputs)
-    for run in replayer.runs(ground_trace.moves):
-        state, last = run.state, run.past[-1] if run.past else None
-        if (check, True) in (properties.on_move(*last) if last else properties.at_start(state, ())):
-            return replayer.chart(run, trace_notes.of_move(replayer.replays, check, state, last))
-        if not replayer.can_move(state) and (check, True) in properties.at_rest(state):
-            return replayer.chart(run, trace_notes.of_rest(check, state))
-    return None
+    return move.kind, move.peer, move.mishap, event and (t.plain(event.term), event.outcome)

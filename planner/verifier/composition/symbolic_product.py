@@ -6,9 +6,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from planner.model.ast.theory import Property
 from planner.model.diagnostics import Span, Undecided
+from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
 from planner.model.logic.functions import calls_in
@@ -25,12 +27,13 @@ from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
 from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
 from planner.symbolic.solver.smt import Z3, EagerSolver
-from planner.verifier.composition.freshness import FreshnessCheck, has_fresh_values
+from planner.verifier.composition.monitor import Monitor
+from planner.verifier.composition.product.data_flow import DataFlow
 from planner.verifier.composition.product.dependencies import RestartSearch, Topology
 from planner.verifier.composition.product.state import Channel, GlobalState
-from planner.verifier.composition.product.transitions import ExternalValue, Move, Network, Outcome
-from planner.verifier.composition.properties import Caveat, Check, Hits
-from planner.verifier.composition.replay import GroundTrace, replay
+from planner.verifier.composition.product.transitions import ExternalValue, Mode, Move, Network, Outcome
+from planner.verifier.composition.properties import Caveat, Check, Ends, Hits
+from planner.verifier.composition.replay import GroundTrace, ProductReplay
 
 _FEW_VALUES = 12
 
@@ -47,19 +50,38 @@ class Findings:
     shapes: dict[Type, dict[Shape, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
     enumerates_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
-    peers_talk_to_others: bool = False  # a peer talks with an agent other than the first party
-    caveats: set[Caveat] = field(default_factory=set)
+    bypassed: set[int] = field(default_factory=set)  # the parties that are at neither end of some message
+    told_outside: set[tuple[int, Term]] = field(default_factory=set)  # a party, and an agent that has no role
+    heard_outside: set[tuple[int, Term]] = field(default_factory=set)
+    caveats: set[Caveat | Ends] = field(default_factory=set)
     channels: set[Channel] = field(default_factory=set)
     sends: dict[Struct, Event] = field(default_factory=dict)
-    freshness: FreshnessCheck = field(default_factory=FreshnessCheck)
+    on_fault: Callable[[Check], None] = lambda _: None
+
+    @property
+    def has_fault(self) -> bool:
+        return any(map(_is_fault, self.charts))
+
+    def add(self, check: Check, chart: SequenceChart) -> None:
+        self.charts[check] = chart
+        if _is_fault(check):
+            self.on_fault(check)
+
+
+def _is_fault(check: Check) -> bool:
+    return not (isinstance(check, Property) and check.kind == "sometimes")
 
 
 class SymbolicProduct(SymbolicDomain):
-    def __init__(self, roles: Sequence[Problem], findings: Findings, budget: Budget) -> None:
-        self.roles, self.findings, self.budget = roles, findings, budget
+    def __init__(self, roles: Sequence[Problem], findings: Findings, budget: Budget, mode: Mode | None = None) -> None:
+        self.roles, self.findings, self.budget, self.mode = roles, findings, budget, mode or Mode()
+        system = self.mode.system
         texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
         texts += repr([role.plan for role in roles])
-        self.values = SymbolicValues(roles[0].theory, roles[0].query, texts)
+        # One role may read a field of what another picks, or ask who learns it.
+        theory = replace(roles[0].theory, fields=frozenset().union(*[role.theory.fields for role in roles]))
+        asked = [*[prop for role in roles for prop in role.query.properties], *(system.properties if system else ())]
+        self.values = SymbolicValues(theory, replace(roles[0].query, properties=tuple(asked)), texts)
         self.values.shapes, self.data = findings.shapes, self.values.data
         self.topology = Topology(findings.channels)
         self.z3 = Z3()
@@ -68,13 +90,18 @@ class SymbolicProduct(SymbolicDomain):
         self.definitions: dict[Symbol, Guard] = {}
         self.input_choices = [self.values.start]
         self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
-        machines = [self._machine(*each) for each in zip(roles, self.inputs, _needs(roles), strict=True)]
+        flow = DataFlow(roles, system)
+        machines = [self._machine(*each) for each in zip(roles, self.inputs, flow.histories(), strict=True)]
         self.values.context = machines[0].context
-        self.network = Network(machines, [role.plan for role in roles], self.pick)
+        self.network = Network(roles, machines, flow, self.pick, self.mode)
+        self.monitor = Monitor(self.network, system, findings.bypassed)
+        self._relied_on = {
+            w for w in range(len(roles)) if w not in findings.bypassed and self.monitor.asking_who_learns(w)
+        }
 
     def _inputs(self, role: Problem) -> dict[str, Term]:
-        inputs: dict[str, Term] = {}
-        for name, declared in role.theory.inputs.items():
+        inputs = {name: self.values.inputs[name] for name in self.mode.system.common_inputs} if self.mode.system else {}
+        for name, declared in [item for item in role.theory.inputs.items() if item[0] not in inputs]:
             resolved = Matcher(role.theory, inputs, None).resolve_type(declared.type, {})
             context = Context(role.theory, {}, TrackedHistory(role.theory, role.query), self)
             cases = self.values.choices(context, types.Pick(Var(f"${name}"), resolved).term, name)
@@ -83,6 +110,9 @@ class SymbolicProduct(SymbolicDomain):
             inputs[name] = cases[0].value
             self.input_choices.append(cases[0])
         return inputs
+
+    def replayer(self, ground_trace: GroundTrace) -> ProductReplay:
+        return ProductReplay(self.roles, ground_trace.inputs, self.mode._replace(has_ids=True))
 
     def _machine(self, role: Problem, inputs: dict[str, Term], needs: TrackedHistory) -> Machine:
         machine = Machine(role.theory, role.query, inputs, unknowns=self, needs=needs)
@@ -140,20 +170,33 @@ class SymbolicProduct(SymbolicDomain):
 
     def follow(self, state: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """For a move that some run can make."""
-        self.findings.peers_talk_to_others |= move.kind in ("send", "receive") and 0 not in (move.party, move.peer)
-        self.findings.freshness.observe(state, move)
+        if move.event and move.kind in ("send", "receive"):
+            self._note_ends(move, move.event.term)
         if move.kind == "send" and move.event:
             self.findings.sends.setdefault(move.event.term, move.event)
         if move.kind == "send" and move.peer is not None:
             self.topology.add_channel(move.party, move.peer)
         return self.network.follow(state, move, serial)
 
+    def _note_ends(self, move: Move, message: Struct) -> None:
+        """A role's own record of who was told what is the whole truth, until a message passes it by."""
+        findings = self.findings
+        if move.peer is None:
+            is_sent = move.kind == "send"
+            (findings.told_outside if is_sent else findings.heard_outside).add(
+                (move.party, t.plain(message.args[is_sent]))
+            )
+        findings.bypassed.update(set(range(len(self.roles))) - {move.party, move.peer})
+        if not self._relied_on.isdisjoint(findings.bypassed):
+            raise RestartSearch
+
     def assume(self, guard: Guard) -> None:
         self._assumed.append(guard)
         self.solver.add(guard)
 
-    def renew_solver(self) -> None:
+    def renew_solver(self, budget: Budget | None = None) -> None:
         """The new one knows what was assumed, and nothing that was told to the old one directly."""
+        self.budget = budget or self.budget
         self.solver = EagerSolver(self.z3, self.budget)
         self.solver.add(all_of(self._assumed))
 
@@ -164,13 +207,13 @@ class SymbolicProduct(SymbolicDomain):
     def check_hits(self, hits: Hits, given: Sequence[Guard], history: Callable[[], list[tuple[Move, Guard]]]) -> None:
         """Replays a run for each open check that can be hit. `history` gives moves, and when each is made."""
         for check, guard in hits:
-            is_open = check not in self.findings.charts and check not in self.findings.caveats
-            if guard is False or not is_open or not self.can(*given, guard):
+            is_open = guard is not False and check not in self.findings.charts and check not in self.findings.caveats
+            if not is_open or not self.can(*given, guard):
                 continue
-            if isinstance(check, Caveat):
+            if isinstance(check, Caveat | Ends):
                 self.findings.caveats.add(check)
-            elif chart := replay(self.roles, self.ground_trace(history(), *given, guard), check):
-                self.findings.charts[check] = chart
+            elif chart := self.replayer(run := self.ground_trace(history(), *given, guard)).witness(run.moves, check):
+                self.findings.add(check, chart)
             else:
                 self.findings.doubts[check] = "the solver found a run that the step function does not confirm"
 
@@ -185,7 +228,7 @@ class SymbolicProduct(SymbolicDomain):
             *[g for _, g in history],
         ]
         has_json = any(role.theory.has_json for role in self.roles)
-        wishes = (self.values.preferences if has_json else readable)(symbols(wanted))
+        wishes = (self.values.preferences if has_json or self.mode.system else readable)(symbols(wanted))
         if calls := calls_in([*given, *wanted]):
             real = (realistic(calls, size) for size in LIST_SIZES)
             wishes = [
@@ -211,14 +254,3 @@ class SymbolicProduct(SymbolicDomain):
     def domain(self) -> Guard:
         """Of all the inputs."""
         return all_of([choice.domain for choice in self.input_choices])
-
-
-def _needs(roles: Sequence[Problem]) -> list[TrackedHistory]:
-    """A party may be asked about any event that another's spec names under `done`."""
-    found = [TrackedHistory(role.theory, role.query, role.plan.conditions() if role.plan else ()) for role in roles]
-    events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)
-    for needs in found:
-        needs.events, needs.any_event = events, any_event
-    for needs in found[1:] if has_fresh_values(roles[0]) else ():
-        needs.senders = True
-    return found

@@ -1,7 +1,7 @@
 """Short ways to compose specs that are given as text."""
 
 from planner.analysis.soundness import report
-from planner.analysis.verify_roles import Peer, verify_with
+from planner.analysis.verify_roles import Peer, Search, verify_with
 from planner.language import load_text
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
@@ -17,7 +17,7 @@ def theories(common, roles):
 
 def compose(common, **roles):
     first, *others = theories(common, roles)
-    return verify_with(first, first.query(), [Peer(other) for other in others], timeout=PATIENCE)
+    return verify_with(first, first.query(), [Peer(other) for other in others], search=Search(PATIENCE))
 
 
 def searched(common, roles, first_states):

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import contract_net
 from planner.analysis.plan import find_plan
-from planner.analysis.verify_roles import Peer, verify_with
+from planner.analysis.verify_roles import Peer, Search, verify_with
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from planner.symbolic.cfa.builder import Problem
@@ -139,12 +139,14 @@ def test_an_endless_search_is_unknown():
             "b": "p is v(a, self, V: int); m(self, a); p. " + do("p"),
         },
     )
-    report = verify_with(first, first.query(), [Peer(peer)], timeout=0.3)
+    report = verify_with(first, first.query(), [Peer(peer)], search=Search(0.3))
     assert {verdict.verdict for verdict in report.properties} == {"unknown"}
 
 
-@pytest.mark.parametrize(("onward", "verdict"), [("v(self, c, V)", "unknown"), ("skip", "holds")])
-def test_what_a_peer_may_pass_on_is_not_called_safe(onward, verdict):
+@pytest.mark.parametrize(
+    ("onward", "verdict"), [("v(self, c, V)", "fails"), ("v(self, c, 1)", "holds"), ("skip", "holds")]
+)
+def test_what_a_peer_passes_on_is_followed(onward, verdict):
     ours = "input card: text. leaked :- learns(Who, $card), Who != b. " + do("v(self, b, $card) never leaked")
     report = compose(ACTS, a=ours, b=do(f"v(a, self, V); {onward}"))
     assert report.properties[-1].verdict == verdict
@@ -160,9 +162,9 @@ def test_a_plan_fits_where_its_protocol_does_not():
     ours += " never done(v(b, self, P)), done(m(self, b)), P > $x."
     a, b = theories(ACTS, {"a": ours, "b": do("roll(P); v(self, a, P); (m(a, self) | n(a, self))")})
     graph = find_plan(a, a.query(), PATIENCE).plan.graph
-    assert "taken" in faults(verify_with(a, a.query(), [Peer(b)], timeout=PATIENCE).properties)
-    assert verify_with(a, a.query(), [Peer(b)], graph, PATIENCE).holds
-    assert verify_with(b, b.query(), [Peer(a, None, graph)], timeout=PATIENCE).holds
+    assert "taken" in faults(verify_with(a, a.query(), [Peer(b)], search=Search(PATIENCE)).properties)
+    assert verify_with(a, a.query(), [Peer(b)], graph, Search(PATIENCE)).holds
+    assert verify_with(b, b.query(), [Peer(a, None, graph)], search=Search(PATIENCE)).holds
 
 
 def test_an_error_that_only_a_peer_brings_out_is_raised():
@@ -173,7 +175,10 @@ def test_an_error_that_only_a_peer_brings_out_is_raised():
 @pytest.mark.parametrize(("faulty", "expected"), [(False, set()), (True, {"deadlock"})])
 def test_a_contract_net_with_one_inbox(faulty, expected):
     first, *others = map(load_text, contract_net.shared_inbox(3, faulty).values())
-    assert faults(verify_with(first, first.query(), list(map(Peer, others)), timeout=PATIENCE).properties) == expected
+    assert (
+        faults(verify_with(first, first.query(), list(map(Peer, others)), search=Search(PATIENCE)).properties)
+        == expected
+    )
 
 
 IDLE = "p is ({} | after(60)); p. " + do("p")
@@ -223,9 +228,9 @@ def test_a_peer_that_is_never_spoken_to_is_pointed_out():
     assert any("b: no message passes" in item.message for item in report.assumptions)
 
 
-def test_what_a_peer_has_from_an_outsider_is_not_called_safe():
+def test_what_a_peer_has_from_an_outsider_is_followed():
     ours = do("(v(b, self, V: int) | ?false; m(bank, self)) never done(v(b, self, V)), came_from(bank, V)")
-    assert compose(ACTS, a=ours, b=do("v(bank, self, V: int); v(self, a, V)")).properties[-1].verdict == "unknown"
+    assert compose(ACTS, a=ours, b=do("v(bank, self, V: int); v(self, a, V)")).properties[-1].verdict == "fails"
 
 
 def test_a_channel_that_another_search_met_first_makes_this_one_start_again():
@@ -241,13 +246,16 @@ def test_a_channel_that_another_search_met_first_makes_this_one_start_again():
         explicit.topology.add_channel(1, 0)
 
 
-@pytest.mark.parametrize(("reply", "verdict"), [("V", "unknown"), ('"token"', "holds")])
-def test_a_fresh_value_that_the_peer_echoes_is_not_called_safe(reply, verdict):
+@pytest.mark.parametrize(("reply", "verdict"), [("V", "fails"), ('"token"', "holds")])
+def test_a_fresh_value_that_the_peer_echoes_is_a_fault(reply, verdict):
     ours = "input card: text. " + do(
         "v(self, b, $card); v(b, self, T: fresh text); v(self, c, T) never learns(c, $card)"
     )
     report = compose(ACTS, a=ours, b=do(f"v(a, self, V); v(self, a, {reply})"))
-    assert report.properties[-1].verdict == verdict
+    assert [(v.text, v.verdict) for v in report.properties[6:]] == [
+        ("every `fresh` value is fresh", verdict),
+        ("never learns(c, $card)", verdict),
+    ]
 
 
 @pytest.mark.parametrize(("then", "verdict"), [("v(self, c, V)", "unknown"), ("skip", "holds")])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 from planner.model.ast.theory import Program, Seq, Step, Theory, parts
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, all_of, any_of, negate
+from planner.model.logic.formulas import Guard, all_of, any_of, either, negate
 from planner.verifier.composition.product.state import Channel, GlobalState, Party
 
 
@@ -33,29 +34,37 @@ class Topology:
             raise RestartSearch
 
     def awaits(self, state: GlobalState, who: int) -> dict[int, Guard]:
-        """The peers whose next message would give the party a further move, each with the condition for that."""
+        """The peers that can give the party a further move, by sending or by making room, each with the condition."""
+        if (reader := state.holding_up(who)) is not None:
+            return {reader: True}
         party, found = state.parties[who], dict[int, Guard]()
+        for (sender, receiver), queue in state.queues.items() if state.kinds and party.deciding is not False else ():
+            if sender == who and (kind := state.kind((sender, receiver))).lossy and kind.is_full(len(queue)):
+                found[receiver] = party.deciding
         named = {t.plain(reply.term.args[0]) for reply in party.at.replies}
         for peer, other in enumerate(state.parties if party.waiting is not False else ()):
-            has_sent = any_of([guard for _, guard in state.queues.get((peer, who), ())])
+            ahead = () if state.kind((peer, who)).unordered else state.queues.get((peer, who), ())
+            has_sent = any_of([guard for _, guard in ahead])
             guard = all_of([party.waiting, party.listens_to(other.name), negate(has_sent), self._may_send(other)])
             if peer == who or guard is False:
                 continue
             if other.name in named or (peer, who) in self._used:
-                found[peer] = guard
+                found[peer] = either(found.get(peer, False), guard)
             else:
                 self._relied_on.add((peer, who))
         return found
 
     def _may_send(self, party: Party) -> Guard:
         theory, frames = party.machine.theory, party.machine.code.frames
-        return any_of(
-            [
-                guard
-                for goal, guard in party.point.threads.items()
-                if any(self._leads_to_send(theory, place.program, place.index) for place, _ in frames(goal))
-            ]
-        )
+        if "may send" not in party.memo:
+            party.memo["may send"] = any_of(
+                [
+                    guard
+                    for goal, guard in party.point.threads.items()
+                    if any(self._leads_to_send(theory, place.program, place.index) for place, _ in frames(goal))
+                ]
+            )
+        return cast(Guard, party.memo["may send"])
 
     def _leads_to_send(self, theory: Theory, program: Program, index: int) -> bool:
         def called(step: t.Struct) -> list[t.Struct]:

@@ -1,4 +1,8 @@
-"""The records that the rule for late replies reads, kept for each party as the executor keeps them, but with guards."""
+"""The records that the rule for late replies reads, kept for each party as the executor keeps them, but with guards.
+
+The ids of messages multiply the states, and without them more messages seem late, never fewer. So a search may leave
+them out until it first matters that one seems late, and then starts again with them.
+"""
 
 from __future__ import annotations
 
@@ -11,20 +15,31 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.store import AWAITED
 from planner.model.step import late_replies as rule
 from planner.model.step.events import Point
+from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import GlobalState, Party, QueuedMessage, Records, add_record
 
 EXPIRED = "expired"  # (pattern no longer waited for, id of the request, whether a wait has since ignored the sender)
 SENT = "sent"  # (peer, id of the latest message to it)
 LATEST_TERM = "said"  # (peer, that message), where a retry could repeat it
 READ = "read"  # (peer, id of the last message taken from it)
-NO_ID, FORGOTTEN_ID = Struct("no id"), Struct("forgotten id")
+NO_ID, FORGOTTEN_ID, OMITTED_ID = Struct("no id"), Struct("forgotten id"), Struct("omitted id")
+
+
+class NeedsIds(RestartSearch):
+    pass
+
+
+def require_ids(party: Party) -> None:
+    """For a party that seems to have a late message."""
+    if any(request is OMITTED_ID for (_, request, _), _ in party.recorded(EXPIRED)):
+        raise NeedsIds
 
 
 def is_late(party: Party, queued: QueuedMessage, fits: bool = False, only_ignored: bool = False) -> Guard:
     """Whether the message is late, supposing that it `fits` the wait. For `only_ignored`, see `wait_ends`."""
     unify = party.machine.context.unify
     expired = [
-        (None if request is NO_ID else request, both(guard, unify(pattern, queued.term, {})))
+        (None if request in (NO_ID, OMITTED_ID) else request, both(guard, unify(pattern, queued.term, {})))
         for (pattern, request, ignored), guard in party.recorded(EXPIRED)
         if ignored is t.TRUE or not only_ignored
     ]
@@ -44,10 +59,12 @@ def _expired(pattern: Term, request: Term, ignored: Term = t.FALSE) -> Struct:
     return Struct(EXPIRED, (t.canonical(t.plain(pattern)), request, ignored))
 
 
-def time_out(party: Party, records: Records) -> None:
+def time_out(party: Party, records: Records, has_ids: bool) -> None:
     """All the replies that the party was waiting for expire."""
     for reply in party.at.replies:
-        if reply.kind == "receive":
+        if reply.kind == "receive" and not has_ids:
+            add_record(records, _expired(reply.term, OMITTED_ID), reply.guard)
+        elif reply.kind == "receive":
             sender, unify = t.plain(reply.term.args[0]), party.machine.context.unify
             named = not t.flags_of(sender) & (t.OPEN | t.PICKED)
             requests = [(id_, both(g, unify(peer, sender, {}))) for (peer, id_), g in party.recorded(SENT) if named]

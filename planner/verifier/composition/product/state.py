@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from planner.model.ast.channels import RELIABLE, ChannelKind
+from planner.model.ast.theory import REST
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
@@ -19,6 +21,7 @@ Records = dict[Struct, Guard]
 """What a party's executor keeps beside the party's beliefs."""
 
 OVER = Struct("over")  # it has ended or broken off
+BROKEN = Struct("broken")  # it has broken off
 WAITS = Struct("waits")  # it has chosen to wait, where it could have done something else
 CURSOR = "cursor"  # (node of its plan, registers…)
 
@@ -32,6 +35,8 @@ class Party:
     records: Records
     interpreter: PlanInterpreter | None = None
     first: Party | None = None
+    memo: dict[Hashable, Any] = field(default_factory=dict, init=False)  # of what depends on this party alone
+    options: dict[int, tuple[Point, Options]] = field(default_factory=dict)  # the role's, by the `id` of a point
 
     @property
     def name(self) -> Struct:
@@ -43,7 +48,9 @@ class Party:
 
     @cached_property
     def at(self) -> Options:
-        return self.machine.options(self.point)
+        if id(self.point) not in self.options:
+            self.options[id(self.point)] = self.point, self.machine.options(self.point)
+        return self.options[id(self.point)][1]
 
     @cached_property
     def has_choice(self) -> Guard:
@@ -56,7 +63,14 @@ class Party:
             chosen = any_of([here for _, node, here in self.cursors() if isinstance(node, plans.Wait)])
         return all_of([self.at.can_wait, chosen, negate(self.over)])
 
-    @property
+    @cached_property
+    def rests(self) -> Guard:
+        """Whether it waits where nothing need ever come."""
+        return self.waiting is not False and both(
+            self.waiting, any_of([r.guard for r in self.at.replies if r.term is REST])
+        )
+
+    @cached_property
     def deciding(self) -> Guard:
         return negate(either(self.over, self.waiting))
 
@@ -95,6 +109,8 @@ class QueuedMessage(NamedTuple):
     term: Struct
     id: Term
     answers: Term
+    must_be_read: bool = True  # it need not if the channel might as well have lost it, or not have repeated it
+    is_copy: bool = False
 
 
 Queue = tuple[tuple[QueuedMessage, Guard], ...]
@@ -104,15 +120,29 @@ Channel = tuple[int, int]  # the positions of the sender and of the receiver
 class GlobalState(NamedTuple):
     parties: tuple[Party, ...]
     queues: Mapping[Channel, Queue]
+    kinds: Mapping[Channel, ChannelKind] = {}  # the same in all states; a channel that it leaves out is reliable
+
+    def kind(self, channel: Channel) -> ChannelKind:
+        return self.kinds.get(channel, RELIABLE)
+
+    def holding_up(self, sender: int) -> int | None:
+        """The party that has to read before this one can go on, since its last message found the channel full."""
+        queues = self.queues.items() if self.kinds else ()
+        return next((c[1] for c, queue in queues if c[0] == sender and self.kind(c).holds_up_sender(len(queue))), None)
+
+    def is_stuck(self, who: int) -> Guard:
+        """Whether it is a fault if this party never moves again."""
+        party = self.parties[who]
+        return self.holding_up(who) is not None or negate(either(party.over, party.rests))
 
     def inbox(self, receiver: int) -> Iterator[tuple[QueuedMessage, Guard]]:
         return (entry for (_, to), queue in self.queues.items() if to == receiver for entry in queue)
 
 
-def heads(queue: Queue) -> Iterator[tuple[int, QueuedMessage, Guard]]:
-    """Each message that may be the first, with its position and the condition under which it is."""
+def heads(queue: Queue, kind: ChannelKind) -> Iterator[tuple[int, QueuedMessage, Guard]]:
+    """Each message that may be the next to come, with its position and the condition under which it may."""
     ahead: Guard = False
     for position, (queued, guard) in enumerate(queue):
-        if (first := unless(guard, ahead)) is not False:
+        if (first := unless(guard, ahead)) is not False and not (position and queue[position - 1] == queue[position]):
             yield position, queued, first
-        ahead = either(ahead, guard)
+        ahead = not kind.unordered and either(ahead, guard)

@@ -1,34 +1,47 @@
 """The transitions of the asynchronous product. A role's own steps are those of the model's step function.
 
 A party that waits reads the first message from any peer that it listens to. Messages from others stay in their
-channels. Nothing bounds how long a message takes, so an `after` can always happen.
+channels. Nothing bounds how long a message takes, so an `after` can always happen, but a party never leaves a `rest`
+except by a message.
+
+A lossy channel loses a message as it is sent. A duplicating one may keep a copy of a message as it is read, and so
+repeat it any number of times. A party whose message overfills a bounded channel has no move until there is room.
+
+Equal points and equal parties are one object, so the step function is called once for each step of a role, however
+many global states have it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import permutations
+from typing import Literal, NamedTuple, cast
 
-from planner.model.ast.theory import AFTER
+from planner.model.ast.channels import RELIABLE, ChannelKind, kind_of
+from planner.model.ast.theory import AFTER, REST, System
 from planner.model.ast.theory import Step as ProgramStep
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct, Term
-from planner.model.plans.graph import PlanGraph
 from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.results import EntryKind
 from planner.model.semantics.context import Context, programs
 from planner.model.semantics.faults import Fault
-from planner.model.step.events import Act, Event, Point, Reply
+from planner.model.step.events import Act, Event, Point, Reply, Transition
 from planner.model.step.machine import Machine
+from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product import decisions, late_replies
+from planner.verifier.composition.product.data_flow import DataFlow
 from planner.verifier.composition.product.state import (
+    BROKEN,
     OVER,
     WAITS,
+    Channel,
     GlobalState,
     Party,
+    Queue,
     QueuedMessage,
     Records,
     add_record,
@@ -36,6 +49,14 @@ from planner.verifier.composition.product.state import (
 )
 
 PASSED = "passed"  # (pattern): the party sent where it could have waited for this
+
+
+class Mode(NamedTuple):
+    """With a `system`, the roles are all of its roles, in its order. `selective` makes every channel so."""
+
+    system: System | None = None
+    selective: bool = False
+    has_ids: bool = True  # see `late_replies`
 
 
 class ExternalValue(NamedTuple):
@@ -65,6 +86,7 @@ class Move(NamedTuple):
     position: int | None = None
     answers: Term = late_replies.NO_ID
     is_expected: bool = False
+    mishap: Literal["lost", "copied"] | None = None  # what the channel does to the message
 
 
 class Outcome(NamedTuple):
@@ -74,16 +96,33 @@ class Outcome(NamedTuple):
     event: Event | None = None
 
 
+def channel_kinds(roles: Sequence[Problem], mode: Mode) -> dict[Channel, ChannelKind]:
+    """Those that are not plainly reliable. A role that is taken out of a system brings its channels along."""
+    rules = dict.fromkeys([rule for role in roles if role.theory.system for rule in role.theory.system.channels])
+    pairs = permutations(enumerate([role.theory.agent for role in roles]), 2) if rules or mode.selective else ()
+    kinds = {(i, j): kind_of(rules, sender, receiver, mode.selective) for (i, sender), (j, receiver) in pairs}
+    return {channel: kind for channel, kind in kinds.items() if kind != RELIABLE}
+
+
 class Network:
-    def __init__(self, machines: Sequence[Machine], plans: Sequence[PlanGraph | None], pick: ValuePicker) -> None:
-        self.machines, self._pick = machines, pick
+    def __init__(
+        self, roles: Sequence[Problem], machines: Sequence[Machine], flow: DataFlow, pick: ValuePicker, mode: Mode
+    ) -> None:
+        self.machines, self.flow, self._pick = machines, flow, pick
+        self._is_proof = machines[0].context.unknowns is not None  # a replay picks what its run says
         self._interpreters = [
-            PlanInterpreter(m, plan) if plan else None for m, plan in zip(machines, plans, strict=True)
+            PlanInterpreter(m, role.plan) if role.plan else None for m, role in zip(machines, roles, strict=True)
         ]
+        for who, machine in enumerate(machines):
+            machine.context.followed = flow.followed_by(who)
+        self.kinds = channel_kinds(roles, mode)
+        self._points: dict[Hashable, Point] = {}
+        self._parties: dict[Hashable, Party] = {}
+        self._steps: dict[tuple[int, Event], Transition] = {}
         self.outside_senders: dict[Term, None] = {}  # of the waits so far: those that name no party
         self.hears_anyone = False
         self.names = [machine.theory.agent for machine in machines]
-        self._timed = [_can_be_late(machine) for machine in machines]
+        self._timed = [mode.has_ids and _can_be_late(machine) for machine in machines]
 
     def start(self) -> tuple[GlobalState, list[Fault]]:
         firsts = [machine.start() for machine in self.machines]
@@ -92,17 +131,27 @@ class Network:
             for machine, first, interpreter in zip(self.machines, firsts, self._interpreters, strict=True)
         ]
         parties = [replace(party, first=party) for party in parties]
-        return GlobalState(tuple(parties), {}), [fault for first in firsts for fault in first.faults]
+        return GlobalState(tuple(parties), {}, self.kinds), [fault for first in firsts for fault in first.faults]
 
     def moves(self, state: GlobalState, who: int) -> list[Move]:
         party = state.parties[who]
-        found = [] if party.deciding is False else list(self._decisions(party, who))
-        found += [] if party.waiting is False else self._arrivals(state, who)
-        return [move for move in found if move.guard is not False]
+        if state.holding_up(who) is not None:
+            return []
+        found = [] if party.deciding is False else self._decisions(party, who)
+        found = found if party.waiting is False else [*found, *self._arrivals(state, who)]
+        found = [move for move in found if move.guard is not False]
+        return [each for move in found for each in _with_mishaps(state, move)] if self.kinds else found
 
-    def _decisions(self, party: Party, who: int) -> Iterator[Move]:
-        for what, guard in decisions.decisions(party):
-            yield from self._acts(party, who, what, guard) if isinstance(what, Act) else [Move(who, what, guard)]
+    def _decisions(self, party: Party, who: int) -> list[Move]:
+        if (found := party.memo.get("decisions")) is None:
+            found = [
+                move
+                for what, guard in decisions.decisions(party)
+                for move in (self._acts(party, who, what, guard) if isinstance(what, Act) else [Move(who, what, guard)])
+            ]
+            if not any(move.event and t.flags_of(move.event.outcome or 0) & (t.SYMBOLIC | t.OPEN) for move in found):
+                party.memo["decisions"] = found if self._is_proof else None
+        return found
 
     def _acts(self, party: Party, who: int, act: Act, guard: Guard) -> Iterator[Move]:
         context, event = party.machine.context, Event(act.kind, act.term, None, act.span)
@@ -131,20 +180,30 @@ class Network:
 
     def _arrivals(self, state: GlobalState, who: int) -> Iterator[Move]:
         party = state.parties[who]
-        for (peer, receiver), queue in state.queues.items():
-            heard = receiver == who != peer and both(party.waiting, party.listens_to(self.names[peer]))
-            for position, queued, first in heads(queue) if heard is not False else ():
-                event = Event("receive", queued.term)
-                for kind, guard in _receptions(party, queued):
-                    move = Move(who, kind, all_of([heard, first, guard]), event, peer=peer, position=position)
-                    expected = kind == "refuse" and guard is not False and party.machine.can_come(party.at, event)
-                    yield move._replace(guard=unless(move.guard, expected))
-                    yield move._replace(guard=both(move.guard, expected), is_expected=True)
+        for channel, queue in state.queues.items():
+            for position, queued, first in heads(queue, state.kind(channel)) if channel[1] == who != channel[0] else ():
+                for move in self._receptions(party, channel, queued):
+                    yield move._replace(guard=both(first, move.guard), position=position)
         for reply in party.at.replies:
-            if reply.kind == "after":
-                yield Move(who, "after", both(party.waiting, reply.guard), Event("after", reply.term, None, reply.span))
-            else:
+            if reply.kind == "receive":
                 yield from self._from_outside(party, who, reply)
+            elif reply.term is not REST:
+                yield Move(who, "after", both(party.waiting, reply.guard), Event("after", reply.term, None, reply.span))
+
+    def _receptions(self, party: Party, channel: Channel, queued: QueuedMessage) -> list[Move]:
+        """What the party may do with a message, if it is the next."""
+        if queued not in party.memo:
+            (peer, who), found = channel, []
+            message = self.flow.delivered(who, queued.term)
+            event, heard = Event("receive", message), both(party.waiting, party.listens_to(self.names[peer]))
+            stays = _may_stay(party, self.names[peer], self.kinds.get(channel, RELIABLE))
+            for kind, guard in _receptions(party, queued._replace(term=message)) if heard is not False else ():
+                move = Move(who, kind, both(heard, unless(guard, kind == "refuse" and stays)), event, peer=peer)
+                expected = kind == "refuse" and move.guard is not False and party.machine.can_come(party.at, event)
+                found.append(move._replace(guard=unless(move.guard, expected)))
+                found.append(move._replace(guard=both(move.guard, expected), is_expected=True))
+            party.memo[queued] = [move for move in found if move.guard is not False]
+        return cast(list[Move], party.memo[queued])
 
     def _from_outside(self, party: Party, who: int, reply: Reply) -> Iterator[Move]:
         """An agent that is named but is no party may send whatever can come. A wait for anyone hears only parties."""
@@ -174,24 +233,55 @@ class Network:
     def follow(self, state: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """What the move makes of its party. In a proof, `serial` tells this reception from all others."""
         party = state.parties[move.party]
+        if serial is not None or (move.kind == "send" and self._timed[move.party]):  # its id depends on the queues
+            return self._follow(state, move, serial)
+        key = move, None if move.position is None else message_read(state, move).id
+        if key not in party.memo:
+            party.memo[key] = self._follow(state, move, None)
+        return cast(Outcome, party.memo[key])
+
+    def _follow(self, state: GlobalState, move: Move, serial: Term | None) -> Outcome:
+        party = state.parties[move.party]
         point, records = party.point, dict(party.records)
         if move.kind in ("wait", "decide", "set aside", "drop"):
+            if move.kind == "set aside":
+                late_replies.require_ids(party)
             if move.kind == "decide":
                 decisions.advance(party, records, None)
             add_record(records, WAITS, move.kind == "wait")
-            return Outcome(replace(party, records=records), event=move.event)
+            return Outcome(self._party(party, point, records), event=move.event)
         records.pop(WAITS, None)
         if move.kind in ("end", "dead end", "refuse") and not move.is_expected:
-            return Outcome(_stopped(party, point, records), event=move.event)
+            return Outcome(self._stopped(party, point, records, move), event=move.event)
         assert move.event
-        step = party.machine.step(point if serial is None else point._replace(serial=serial), party.at, move.event)
+        step = self._step(party, move.event, serial)
         if move.is_expected:
-            return Outcome(_stopped(party, step.point, records), None, step.faults, move.event)
+            return Outcome(self._stopped(party, step.point, records, move), None, step.faults, move.event)
         decisions.advance(party, records, step.event)
         enqueued = self._send(state, move, records) if move.kind == "send" else None
         if move.kind in ("receive", "after"):
             self._stop_waiting(state, move, records)
-        return Outcome(replace(party, point=step.point, records=records), enqueued, step.faults, step.event)
+        return Outcome(self._party(party, step.point, records), enqueued, step.faults, step.event)
+
+    def _step(self, party: Party, event: Event, serial: Term | None) -> Transition:
+        if serial is not None:
+            return party.machine.step(party.point._replace(serial=serial), party.at, event)
+        key = id(party.at), event  # the role keeps its options, so no other gets their `id`
+        if key not in self._steps:
+            step = party.machine.step(party.point, party.at, event)
+            self._steps[key] = step._replace(point=self._points.setdefault((party.name, step.point.key()), step.point))
+        return self._steps[key]
+
+    def _party(self, old: Party, point: Point, records: Records) -> Party:
+        key = id(point), frozenset(records.items())
+        if key not in self._parties:
+            self._parties[key] = replace(old, point=point, records=records)
+        return self._parties[key]
+
+    def _stopped(self, party: Party, point: Point, records: Records, move: Move) -> Party:
+        point = point._replace(threads={})
+        point = self._points.setdefault((party.name, point.key()), point)
+        return self._party(party, point, records | {OVER: True} | ({} if move.kind == "end" else {BROKEN: True}))
 
     def _send(self, state: GlobalState, move: Move, records: Records) -> QueuedMessage | None:
         assert move.event
@@ -200,18 +290,19 @@ class Network:
                 add_record(records, Struct(PASSED, (t.canonical(t.plain(reply.term)),)), reply.guard)
         if move.peer is None:
             return None
-        term = move.event.term
-        message = t.plain(Struct(term.name, (self.names[move.party], self.names[move.peer], *term.args[2:])))
-        assert isinstance(message, Struct)
-        timed = self._timed[move.party]
-        id_ = late_replies.send(state, move.party, move.peer, message, records) if timed else late_replies.NO_ID
-        return QueuedMessage(message, id_, move.answers)
+        content = self.flow.sent(move.party, self.machines[move.party].context, move.event.term)
+        message = Struct(move.event.term.name, (self.names[move.party], self.names[move.peer], *content))
+        id_: Term = late_replies.NO_ID
+        if self._timed[move.party]:
+            id_ = late_replies.send(state, move.party, move.peer, t.plain_struct(message), records)
+        must_be_read = not state.kind((move.party, move.peer)).lossy
+        return None if move.mishap == "lost" else QueuedMessage(message, id_, move.answers, must_be_read)
 
     def _stop_waiting(self, state: GlobalState, move: Move, records: Records) -> None:
         party = state.parties[move.party]
         late_replies.wait_ends(party, records, [name for name in self.names if name is not party.name])
         if move.kind == "after":
-            late_replies.time_out(party, records)
+            late_replies.time_out(party, records, self._timed[move.party])
         elif move.peer is not None:
             late_replies.read(records, message_read(state, move))
             for (pattern,), guard in party.recorded(PASSED):
@@ -222,8 +313,24 @@ class Network:
                 add_record(records, passed, unless(guard, is_read))
 
 
-def _stopped(party: Party, point: Point, records: Records) -> Party:
-    return replace(party, point=point._replace(threads={}), records=records | {OVER: True})
+def _with_mishaps(state: GlobalState, move: Move) -> list[Move]:
+    if move.peer is None:
+        return [move]
+    if move.kind != "send":
+        may_copy = state.kind((move.peer, move.party)).duplicating and move.kind != "refuse"
+        return [move, move._replace(mishap="copied")] if may_copy else [move]
+    kind, queue = state.kind((move.party, move.peer)), state.queues.get((move.party, move.peer), ())
+    if not kind.lossy:
+        return [move]
+    return [move] * (not kind.is_full(len(queue))) + [move._replace(mishap="lost")]
+
+
+def _may_stay(party: Party, sender: Struct, kind: ChannelKind) -> Guard:
+    """Whether a message that does not fit is left in its channel, since something else can end the wait."""
+    if not kind.selective or kind.unordered:
+        return kind.selective
+    others = [r for r in party.at.replies if r.term is not REST and t.plain(r.term.args[0]) is not sender]
+    return any_of([reply.guard for reply in others])
 
 
 def _is_open(term: Term) -> bool:
@@ -239,7 +346,7 @@ def _any(_: Term) -> Guard:
 
 def _can_be_late(machine: Machine) -> bool:
     steps = [part.term for part in programs(machine.theory, machine.query) if isinstance(part, ProgramStep)]
-    return bool(machine.theory.expects) or any(term.key == AFTER for term in steps)
+    return bool(machine.theory.expects) or any(term.key == AFTER and term is not REST for term in steps)
 
 
 def _receptions(party: Party, queued: QueuedMessage) -> list[tuple[EntryKind, Guard]]:
@@ -266,9 +373,17 @@ def after(state: GlobalState, move: Move, outcome: Outcome) -> GlobalState:
     parties = (*state.parties[: move.party], outcome.party, *state.parties[move.party + 1 :])
     queues = dict(state.queues)
     if move.peer is not None and outcome.enqueued:
-        queues[move.party, move.peer] = (*queues.get((move.party, move.peer), ()), (outcome.enqueued, True))
-    elif move.peer is not None:
-        queues[move.peer, move.party] = queues[move.peer, move.party][1:]
-    return GlobalState(
-        parties, {key: queue for key, queue in sorted(queues.items()) if queue and not parties[key[1]].over}
-    )
+        channel = move.party, move.peer
+        queues[channel] = _in_order(state.kind(channel), [*queues.get(channel, ()), (outcome.enqueued, True)])
+    elif move.peer is not None and move.position is not None:
+        channel = move.peer, move.party
+        queue, copy = list(queues[channel]), message_read(state, move)._replace(must_be_read=False, is_copy=True)
+        queue[move.position : move.position + 1] = [(copy, True)] if move.mishap == "copied" else []
+        queues[channel] = _in_order(state.kind(channel), queue)
+    queues = {key: queue for key, queue in sorted(queues.items()) if queue and not parties[key[1]].over}
+    return GlobalState(parties, queues, state.kinds)
+
+
+def _in_order(kind: ChannelKind, queue: list[tuple[QueuedMessage, Guard]]) -> Queue:
+    """An unordered channel is sorted, so that the order of sending does not tell its states apart."""
+    return tuple(sorted(queue, key=repr) if kind.unordered else queue)

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from planner.model.ast.channels import RELIABLE
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, unless
 from planner.model.logic.terms import Struct
@@ -26,6 +27,12 @@ from planner.verifier.composition.symbolic_product import SymbolicProduct
 _MODELS = 3
 
 
+def can_unroll(product: SymbolicProduct) -> bool:
+    """Merged queues have no length and no choice of what comes next, and a party that moves alone hides orders."""
+    is_plain = all(kind._replace(selective=False) == RELIABLE for kind in product.network.kinds.values())
+    return is_plain and not product.monitor.watched
+
+
 class SymbolicBmc:
     def __init__(self, product: SymbolicProduct) -> None:
         self.product, self.network = product, product.network
@@ -36,7 +43,7 @@ class SymbolicBmc:
         self._lemmas = CardinalityLemmas(product, self._merger)
         product.assume(product.domain)
         product.renew_solver()
-        product.check_hits(properties.at_start(self.state, faults), [], list)
+        product.check_hits(properties.at_start(product.monitor, self.state, faults), [], list)
 
     def run(self) -> None:
         everyone = range(len(self.state.parties))
@@ -44,7 +51,7 @@ class SymbolicBmc:
             pass
         if self.product.solver.check() is None:  # then anything would hold
             raise Undecided("the formula of all runs has no model")
-        self.product.check_hits(properties.at_rest(self.state), [], self._history.copy)
+        self.product.check_hits(properties.at_rest(self.product.monitor, self.state), [], self._history.copy)
 
     def _run_alone(self, who: int) -> bool:
         """A party decides wherever it can before it reads on anywhere, which keeps its runs abreast."""
@@ -75,11 +82,11 @@ class SymbolicBmc:
         made = [(m, guard, self.product.follow(before, m, serial)) for m, guard in zip(moves, chosen, strict=True)]
         hits: dict[properties.Check, Guard] = {}
         for move, guard, outcome in made:
-            for check, hit in properties.on_move(before, move, outcome):
+            for check, hit in properties.on_move(self.product.monitor, before, move, outcome):
                 hits[check] = either(hits.get(check, False), both(guard, hit))
         self.product.check_hits(iter(hits.items()), [], self._history.copy)
         parties = [self._party(who, made) for who in range(len(before.parties))]
-        state = GlobalState(tuple(parties), self._queues(made))
+        state = GlobalState(tuple(parties), self._queues(made), before.kinds)
         self._lemmas.count(before, state, made)
         self.state = self._without_read(before, state)
         self._lemmas.add_pending_lemma(self.state, made)

@@ -14,18 +14,20 @@ from functools import partial
 from typing import NamedTuple
 
 from planner.model.graphs import reachable
+from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, symbols
+from planner.model.logic.terms import Term
 from planner.model.results import SequenceChart
 from planner.verifier.composition import properties, trace_notes
 from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.properties import Fit
-from planner.verifier.composition.replay import ProductReplay
 from planner.verifier.composition.search.stubborn_sets import Edge, Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region, input_symbols
 from planner.verifier.trace_notes import Note
 
 _ROUNDS = 8  # how often a state's guard may grow and be passed on; with a counter, the fixpoint would never be reached
+_UNLISTED = "a message with unknown values may be passed over for ever in an unordered, selective channel"
 _DOUBT = "a loop may go on for ever with some values, and leave a party waiting or a message unread; bound the loop"
 
 
@@ -44,27 +46,38 @@ def _obligations(search: StubbornSetSearch) -> Iterator[Obligation]:
             yield Obligation(
                 check, partial(waits, who), partial(_wakes, who), partial(trace_notes.of_waiter, check, who)
             )
-    for channel in sorted({channel for node in search.nodes for channel in node.state.queues}):
+    for channel, message in dict.fromkeys([each for node in search.nodes for each in _to_be_read(node.state)]):
         for check, has in ((Fit.READ, _has_unread), (Fit.NO_RACE, _has_passed_unread)):
-            explain = partial(trace_notes.of_channel, check, channel)
-            yield Obligation(check, partial(has, channel), partial(_reads, channel), explain)
+            explain = partial(trace_notes.of_channel, check, channel, message)
+            yield Obligation(check, partial(has, channel, message), partial(_reads, channel, message), explain)
+
+
+def _to_be_read(state: GlobalState) -> Iterator[tuple[Channel, Term | None]]:
+    """A channel that can always be read can be emptied, unless its reader can pass over one message for ever."""
+    for channel, queue in state.queues.items():
+        kind = state.kind(channel)
+        for queued in [queued for queued, _ in queue if queued.must_be_read]:
+            yield channel, t.plain(queued.term) if kind.unordered and kind.selective else None
 
 
 def _waits(who: int, state: GlobalState) -> Guard:
-    return negate(state.parties[who].over)
+    return state.is_stuck(who)
 
 
 def _waits_by_choice(who: int, state: GlobalState) -> Guard:
     return properties.could_have_sent(state.parties[who])
 
 
-def _has_unread(channel: Channel, state: GlobalState) -> Guard:
-    return any_of([guard for _, _, guard in properties.pending(state, channel)])
+def _has_unread(channel: Channel, message: Term | None, state: GlobalState) -> Guard:
+    return any_of([guard for _, _, guard in properties.pending(state, channel, message)])
 
 
-def _has_passed_unread(channel: Channel, state: GlobalState) -> Guard:
+def _has_passed_unread(channel: Channel, message: Term | None, state: GlobalState) -> Guard:
     return any_of(
-        [both(g, properties.was_passed(party, queued)) for party, queued, g in properties.pending(state, channel)]
+        [
+            both(g, properties.was_passed(party, queued))
+            for party, queued, g in properties.pending(state, channel, message)
+        ]
     )
 
 
@@ -72,8 +85,10 @@ def _wakes(who: int, move: Move) -> bool:
     return move.party == who and move.kind not in ("set aside", "drop")
 
 
-def _reads(channel: Channel, move: Move) -> bool:
-    return move.position is not None and (move.peer, move.party) == channel
+def _reads(channel: Channel, message: Term | None, move: Move) -> bool:
+    if move.position is None or move.event is None or (move.peer, move.party) != channel:
+        return False
+    return message is None or t.plain(move.event.term) is message
 
 
 class StarvationCheck:
@@ -88,6 +103,10 @@ class StarvationCheck:
 
     def run(self) -> None:
         findings = self._product.findings
+        if any(
+            t.flags_of(message or 0) & t.SYMBOLIC for n in self._search.nodes for _, message in _to_be_read(n.state)
+        ):
+            findings.doubts[Fit.READ] = _UNLISTED  # it may have another name in a state that covers this one
         for obligation in _obligations(self._search):
             if obligation.check in findings.charts:
                 continue
@@ -97,7 +116,7 @@ class StarvationCheck:
             if not self._product.values.partial and (
                 chart := self._chart(obligation, self._trapped(obligation, is_open))
             ):
-                findings.charts[obligation.check] = chart
+                findings.add(obligation.check, chart)
             else:
                 findings.doubts[obligation.check] = _DOUBT
 
@@ -164,7 +183,7 @@ class StarvationCheck:
         inside = set(trapped)
         node = next((last for last, _, first in self._search.loops if first in inside), trapped[0])
         ground_trace = self._product.ground_trace(node.history(), *node.region.given)
-        replayer = ProductReplay(self._product.roles, ground_trace.inputs)
+        replayer = self._product.replayer(ground_trace)
         for run in replayer.runs(ground_trace.moves):
             if obligation.is_open(run.state) is True:
                 return replayer.chart(run, obligation.explain(run.state))

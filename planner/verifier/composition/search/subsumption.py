@@ -27,31 +27,28 @@ class Region:
     def __init__(self, state: GlobalState, given: Sequence[Guard], ignored_fluents: Container[Key] = ()) -> None:
         self.given = given
         self.holes: list[Value] = []
-        parties = [
-            (
-                party.point.serial,
-                *map(self._table, (party.point.threads.items(), _facts(party, ignored_fluents), party.records.items())),
-            )
-            for party in state.parties
-        ]
+        parties = [self._party(party, ignored_fluents) for party in state.parties]
         messages = [
-            (channel, _shape(queued.term, self.holes), queued.id, queued.answers)
+            (channel, _shape(queued.term, self.holes), *queued[1:])
             for channel, queue in state.queues.items()
             for queued, _ in queue
         ]
-        self.shape: Hashable = (*parties, *messages)
-        self.control: Hashable = tuple([threads for _, threads, _, _ in parties])
+        self.parties: Hashable = tuple([shape for shape, _ in parties])
+        self.shape: Hashable = (self.parties, *messages)
+        self.control: Hashable = tuple([threads for _, threads in parties])
         self._relevant: list[Guard] | None = None
         self._projected: tuple[list[Symbol], Guard] | None = None
 
-    def _table(self, entries: Iterable[tuple[Struct, Guard]]) -> Hashable:
-        rows = []
-        for term, guard in entries:
+    def _party(self, party: Party, ignored_fluents: Container[Key]) -> tuple[Hashable, Hashable]:
+        """Its shape, and that of its continuations. One party is in many states, so it keeps them."""
+        if "shape" not in party.memo:
             holes: list[Value] = []
-            rows.append(((_shape(term, holes), _hole(guard, holes)), holes))
-        rows.sort(key=lambda row: hash(row[0]))
-        self.holes += [hole for _, holes in rows for hole in holes]
-        return tuple([shape for shape, _ in rows])
+            entries = party.point.threads.items(), _facts(party, ignored_fluents), party.records.items()
+            tables = [_table(each, holes) for each in entries]
+            party.memo["shape"] = frozenset([(party.point.serial, *tables)]), tables[0], holes  # a set keeps its hash
+        shape, threads, holes = party.memo["shape"]
+        self.holes += holes
+        return shape, threads
 
     def syntactically_covers(self, other: Region, product: SymbolicProduct) -> bool:
         known = {*other.given, *product.definitions.values()}
@@ -89,6 +86,16 @@ class Region:
         return self._projected
 
 
+def _table(entries: Iterable[tuple[Struct, Guard]], all_holes: list[Value]) -> Hashable:
+    rows = []
+    for term, guard in entries:
+        holes: list[Value] = []
+        rows.append(((_shape(term, holes), _hole(guard, holes)), holes))
+    rows.sort(key=lambda row: hash(row[0]))
+    all_holes += [hole for _, holes in rows for hole in holes]
+    return tuple([shape for shape, _ in rows])
+
+
 def _facts(party: Party, ignored_fluents: Container[Key]) -> list[tuple[Struct, Guard]]:
     facts: list[tuple[Struct, Guard]] = []
     for (kind, key), bucket in party.point.store.buckets.items():
@@ -120,6 +127,7 @@ def unread_fluents(roles: Sequence[Problem]) -> set[Key]:
         elsewhere += [belief.term for belief in (*theory.secrets, *query.given)]
         elsewhere += [reply for group in theory.expects.values() for law in group for reply in law.replies]
         elsewhere += [declared.type.term for declared in theory.inputs.values()]
+        elsewhere += theory.system.mentioned() if theory.system else ()
     return gained - {part.key for term in elsewhere for part in t.subterms(term) if isinstance(part, Struct)}
 
 

@@ -1,0 +1,264 @@
+"""Evaluates the properties that users write in the global states of a composition, and says which moves they can see.
+
+A role's property reads that role's store. It is *global* if it also asks who learns what, while other parties talk
+among themselves. A system's properties are always global: there `B[r] x` is put to the store of r.
+
+A move is *visible* if it changes a family of facts that a global property reads, or is an event that one is about.
+A move that is invisible leaves every global property as it is, whatever the other parties do first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from planner.model.ast.theory import DONE, NOW, Flow, Holds, Property, System, Unmet, atoms, terms_in
+from planner.model.diagnostics import Span
+from planner.model.logic import records
+from planner.model.logic import terms as t
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
+from planner.model.logic.terms import Struct, Term
+from planner.model.semantics import provenance
+from planner.model.semantics.conditions import ConditionEvaluator
+from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.solutions import Env, Solutions, total, under, when
+from planner.model.semantics.store import CLOCK, OCCURRED, TOLD, Family, Store
+from planner.model.step import filters
+from planner.verifier.composition.product.data_flow import atoms_behind
+from planner.verifier.composition.product.state import GlobalState
+from planner.verifier.composition.product.transitions import Move, Network, Outcome
+
+Owner = int | None
+"""The position of the role that a property belongs to, or None for the system."""
+_AT_EVERY_POINT = ("always", "never", "sometimes")
+
+
+class Monitor:
+    """`bypassed` has the parties without which a message may pass from one agent to another. None is for all."""
+
+    def __init__(self, network: Network, system: System | None, bypassed: Container[int] | None = None) -> None:
+        self.network, self._system = network, system
+        self.owners: dict[Property, Owner] = dict.fromkeys(system.properties if system else ())
+        self._global = [prop for prop in self.owners if prop.condition]
+        for who, machine in enumerate(network.machines):
+            self.owners |= dict.fromkeys(machine.query.properties[1:], who)
+            if bypassed is None or who in bypassed:
+                self._global += self.asking_who_learns(who)
+        self._known: dict[tuple[object, ...], Guard] = {}
+        self._parts_read: dict[Store, frozenset[tuple[Struct, Guard]]] = {}
+        read = [atom for prop in self._global for atom in self._atoms(prop)]
+        terms = [part for atom in read for term in terms_in(atom) for part in t.subterms(term)]
+        self._keys = {term.key for term in terms if isinstance(term, Struct)}
+        self._reads_flows = any(isinstance(atom, Flow) for atom in read)
+        self._reads_any = any(_may_be_any(term) for atom in read for term in _asked_about(atom))
+        self.watched = self._watched()
+
+    def asking_who_learns(self, who: int) -> list[Property]:
+        theory, query = self.network.machines[who].theory, self.network.machines[who].query
+        written = [prop for prop in query.properties if not isinstance(prop.condition, Unmet)]
+        return [p for p in written if any(isinstance(atom, Flow) for atom in atoms_behind(theory, [p.condition]))]
+
+    def _atoms(self, prop: Property) -> list[Holds | Flow]:
+        owner, machines = self.owners[prop], self.network.machines
+        theories = [machine.theory for machine in (machines if owner is None else [machines[owner]])]
+        return [a for theory in theories for a in atoms_behind(theory, [prop.condition]) if isinstance(a, Holds | Flow)]
+
+    def _watched(self) -> set[int]:
+        """The parties that may have a visible move. A system's `goal` reads only terminal states, and sees none."""
+        props = [prop for prop in self._global if prop.kind != "goal" or self.owners[prop] is not None]
+        asked = [
+            _holder(a.term) if isinstance(a, Holds) else None
+            for p in props
+            for a in atoms(p.condition)
+            if isinstance(a, Holds | Flow)
+        ]
+        names = self.network.names
+        if (props and self._reads_flows) or any(holder not in names for holder in asked):
+            return set(range(len(names)))
+        return {who for who, name in enumerate(names) if name in asked}
+
+    def is_visible(self, state: GlobalState, move: Move, outcome: Outcome) -> bool:
+        if any(self._is_about(prop, move) for prop in self._global):
+            return True
+        return self._part_read(state.parties[move.party].point.store) != self._part_read(outcome.party.point.store)
+
+    def _part_read(self, store: Store) -> frozenset[tuple[Struct, Guard]]:
+        if store not in self._parts_read:
+            buckets = [bucket for family, bucket in store.buckets.items() if self._reads(family)]
+            self._parts_read[store] = frozenset([entry for bucket in buckets for entry in bucket.facts.items()])
+        return self._parts_read[store]
+
+    def _is_about(self, prop: Property, move: Move) -> bool:
+        if isinstance(prop.condition, Unmet):
+            event = prop.condition.occurs.event
+            return bool(move.event and isinstance(event, Struct) and move.event.term.key == event.key)
+        return prop.kind == "goal" and move.kind == "end" and self.owners[prop] == move.party
+
+    def _reads(self, family: Family) -> bool:
+        if family[0] == TOLD:
+            return self._reads_flows
+        return self._reads_any or (NOW if family[0] == CLOCK else family[1]) in self._keys
+
+    def evaluator(self, state: GlobalState, prop: Property) -> ConditionEvaluator:
+        owner = self.owners[prop]
+        if owner is None:
+            return _SystemEvaluator(self._context, self.network, state)
+        party = state.parties[owner]
+        store = self.network.flow.store(state, owner) if prop in self._global else party.point.store
+        return ConditionEvaluator(party.machine.context, store)
+
+    @cached_property
+    def _context(self) -> Context:
+        """That of an onlooker, who has every role's inputs and no belief."""
+        assert self._system
+        machines, flow = self.network.machines, self.network.flow
+        has_json = any(machine.theory.has_json for machine in machines)
+        theory = replace(machines[0].theory, agent=Struct("system "), secrets=(), has_json=has_json)
+        needs = TrackedHistory(theory, replace(machines[0].query, properties=self._system.properties))
+        context = Context(theory, {}, needs, machines[0].context.unknowns)
+        for who, machine in enumerate(machines):
+            context.inputs |= {name: flow.shared(who, value) for name, value in machine.context.inputs.items()}
+        return context
+
+    def settles(self, state: GlobalState, prop: Property) -> Guard:
+        """Whether the state breaks the property or, for `sometimes`, shows it."""
+        owner = self.owners[prop]
+        if owner is None or prop in self._global:
+            key: tuple[object, ...] = (prop, *[self._part_read(party.point.store) for party in state.parties])
+        else:
+            key = prop, state.parties[owner].point.store
+        if key not in self._known:
+            holds = self.evaluator(state, prop).holds(prop.condition)
+            self._known[key] = holds if prop.kind in ("never", "sometimes") else negate(holds)
+        return self._known[key]
+
+    def in_state(self, state: GlobalState, moved: int | None = None) -> Iterator[tuple[Property, Guard]]:
+        """All the properties of states, or those that a change in one party's store may have changed."""
+        for prop, owner in self.owners.items():
+            is_of_event = owner is None and isinstance(prop.condition, Unmet)
+            if prop.kind in _AT_EVERY_POINT and not is_of_event and (moved in (None, owner) or prop in self._global):
+                yield prop, self.settles(state, prop)
+
+    def goals(self, state: GlobalState, owner: Owner, ends: Guard) -> Iterator[tuple[Property, Guard]]:
+        for prop in [prop for prop, whose in self.owners.items() if whose == owner and prop.kind == "goal"]:
+            yield prop, ends is not False and both(ends, self.settles(state, prop))
+
+    def on_event(self, state: GlobalState, move: Move, outcome: Outcome) -> Iterator[tuple[Property, Guard]]:
+        """The `before` properties of the system. A message between two roles happens when it is sent."""
+        for prop in self._global if outcome.event and move.position is None else ():
+            if isinstance(prop.condition, Unmet) and self._is_about(prop, move):
+                evaluator, required = self.evaluator(state, prop), filters.requirement(prop.condition)
+                yield (
+                    prop,
+                    negate(filters.passes(filters.rejections(evaluator, required, self.happened(move, outcome)))),
+                )
+
+    def happened(self, move: Move, outcome: Outcome) -> Struct:
+        assert outcome.event
+        term = self.network.flow.shared(move.party, outcome.event.term)
+        assert isinstance(term, Struct)
+        return term
+
+
+class _SystemEvaluator(ConditionEvaluator):
+    """It hands each belief to the role that it is about. For that role, `B[self] x` is just x."""
+
+    def __init__(self, context: Context, network: Network, state: GlobalState) -> None:
+        super().__init__(context, _with_occurrences(network.flow.store(state, None), network, state))
+        self._network, self._state = network, state
+
+    def believes(self, belief: Term, env: Env, binding: bool = True) -> Solutions:
+        found: Solutions = []
+        if (holder := _holder(belief)) is not None:
+            for who, name in enumerate(self._network.names):
+                for guard, bound in self.unify(holder, name, env):
+                    found += under(guard, self._ask(who, Holds(self.context.resolve(belief, bound), self._span), bound))
+            return found
+        bare = t.peel(belief)
+        if isinstance(bare, Struct) and bare.name == t.DENIAL and _is_done(bare.args[0]):
+            return when(negate(total(self.believes(provenance.arguments(belief)[0], env))), env)
+        if _is_done(bare):
+            everyone = range(len(self._network.names))
+            return [solution for who in everyone for solution in self._ask(who, Holds(belief, self._span), env)]
+        return super().believes(belief, env, binding)
+
+    @property
+    def _span(self) -> Span:
+        assert self.reading
+        return self.reading.span
+
+    def _flow(self, flow: Flow, env: Env) -> Solutions:
+        """Whether an agent is ignorant of a secret is for the role to say whose secret it is."""
+        agent, subject = self.context.resolve(flow.agent, env), self.context.resolve(flow.subject, env)
+        fluent = _fluent_of(flow.subject)
+        keepers = [
+            who
+            for who, machine in enumerate(self._network.machines)
+            if flow.relation == "learns" and isinstance(fluent, Struct) and fluent.key in machine.context.secrets
+        ]
+        if not keepers:
+            return super()._flow(flow, env)
+        found: Solutions = []
+        for who in keepers:
+            is_other = t.is_ground(agent) and self.context.unify(agent, self._network.names[who], {})
+            found += under(negate(is_other), self._ask(who, replace(flow, agent=agent, subject=subject), env))
+        return found
+
+    def _ask(self, who: int, atom: Holds | Flow, env: Env) -> Solutions:
+        """The atom has been resolved. The role's store has all that was told, since a rule may ask who learns."""
+        flow, context = self._network.flow, self._network.machines[who].context
+        found = ConditionEvaluator(context, flow.store(self._state, who)).solve(atom, {})
+        self.context.met_generic |= context.met_generic
+        variables = t.variables(*terms_in(atom))
+        return [
+            (guard, env | {var: flow.shared(who, context.resolve(var, bound)) for var in variables if var in bound})
+            for guard, bound in found
+        ]
+
+
+def _with_occurrences(store: Store, network: Network, state: GlobalState) -> Store:
+    """For `count` and `sum`. A message between two roles happens once, when it is sent."""
+    for who, party in enumerate(state.parties):
+        for key in party.machine.context.needs.counted:
+            for fact, guard in party.point.store.family((OCCURRED, key)):
+                number, event = fact.args
+                assert isinstance(event, Struct)
+                sender = event.args[0] if key in party.machine.theory.messages else party.name
+                peers = [
+                    party.machine.context.unify(sender, name, {}) for name in network.names if name is not party.name
+                ]
+                occurrence = Struct(OCCURRED, (Struct("", (who, number)), network.flow.shared(who, event)))
+                store.add(occurrence, unless(guard, any_of(peers)))
+    return store.finish()
+
+
+def _holder(belief: Term) -> Term | None:
+    """The agent of the outermost `B`, `M` or `U`."""
+    while isinstance(belief := t.peel(belief), Struct) and belief.name == t.DENIAL:
+        belief = belief.args[0]
+    return belief.args[0] if isinstance(belief, Struct) and belief.name in t.MODALS else None
+
+
+def _fluent_of(belief: Term) -> Term:
+    while isinstance(belief, Struct) and belief.name in (t.DENIAL, *t.MODALS):
+        belief = belief.args[-1]
+    return belief
+
+
+def _is_done(term: Term) -> bool:
+    return isinstance(bare := t.peel(term), Struct) and bare.key == DONE
+
+
+def _asked_about(atom: Holds | Flow) -> Sequence[Term]:
+    if isinstance(atom, Holds):
+        return [atom.term]
+    root = records.path_of(atom.subject)[0]
+    return [] if isinstance(root, Struct) and root.name == t.INPUT else [atom.subject]
+
+
+def _may_be_any(belief: Term) -> bool:
+    """Whether only a run can tell which fluent or event it is about."""
+    fluent = _fluent_of(belief)
+    about = fluent.args[0] if isinstance(fluent, Struct) and fluent.key == DONE else fluent
+    return not isinstance(about, Struct) or not about.name.isidentifier()

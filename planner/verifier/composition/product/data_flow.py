@@ -1,0 +1,220 @@
+"""Information flow across roles: a message takes the origins of its values along, as in dynamic taint tracking.
+
+Inside a party, its own inputs and receptions have the names that they have for the role alone. On a channel and in
+other parties, their names say whose they are. Senders and fluents have one name everywhere. So what all parties have
+told an agent can be put into one store, and `learns` is then evaluated as it is for one role.
+
+A role whose steps depend on origins, as by a test of `learns`, gets its messages bare. It must act as its executor
+would, and that cannot see where a peer got a value. Whatever passes through such a role is not followed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from planner.model.ast.theory import Condition, Flow, Holds, Property, System, Theory, Unmet, atoms, own_terms
+from planner.model.graphs import reachable
+from planner.model.logic import terms as t
+from planner.model.logic import types
+from planner.model.logic.formulas import Guard, any_of, both, unless
+from planner.model.logic.terms import GIVEN, Origins, Struct, Term, Traced
+from planner.model.plans import graph as plans
+from planner.model.semantics import information_flow, provenance
+from planner.model.semantics.context import Context, TrackedHistory, conditions, programs
+from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
+from planner.model.semantics.solutions import Env
+from planner.model.semantics.store import TOLD, Store
+from planner.symbolic.cfa.builder import Problem
+from planner.verifier.composition.product.state import GlobalState, Party
+
+_OWNED = "owned "  # (position of a party, name of one of its receptions)
+
+
+class DataFlow:
+    """Without a `system`, the first role still takes a reply to echo all that it told its sender, as it does alone."""
+
+    def __init__(self, roles: Sequence[Problem], system: System | None) -> None:
+        self._roles, self._system, self._names = roles, system, [role.theory.agent for role in roles]
+        self.testers = {who for who, role in enumerate(roles) if _acts_on_origins(role)}
+        self.trusters = {who for who, role in enumerate(roles) if _has_fresh_values(role)}
+        self._echoing = self.testers | (set() if system else {0})
+        of_all = [atom for prop in system.properties for atom in atoms(prop.condition)] if system else []
+        self._asked = [
+            {flow.relation for flow in [*of_all, *atoms_behind(role.theory, _claims(role))] if isinstance(flow, Flow)}
+            for role in roles
+        ]
+        self.is_asked = any(self._asked)
+        self._is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
+        self._follows_fluents = any("learns" in asked for asked in self._asked)
+
+    def histories(self) -> list[TrackedHistory]:
+        """What each party must keep. It may be asked about any event, and be told any fluent, that another names."""
+        of_all = [prop.condition for prop in self._system.properties if prop.condition] if self._system else []
+        found = [
+            TrackedHistory(role.theory, role.query, [*of_all, *(role.plan.conditions() if role.plan else ())])
+            for role in self._roles
+        ]
+        events, any_event = set().union(*[needs.events for needs in found]), any(needs.any_event for needs in found)
+        asking = [needs for needs, asked in zip(found, self._asked, strict=True) if "learns" in asked]
+        fluents = {key: None for needs in asking for key in needs.fluents}
+        any_fluent = any(needs.any_fluent for needs in asking)
+        curious = self.trusters | {who for who, asked in enumerate(self._asked) if "came_from" in asked}
+        for who, needs in enumerate(found):
+            needs.events, needs.any_event = events, any_event
+            needs.fluents, needs.any_fluent = needs.fluents | fluents, needs.any_fluent or any_fluent
+            needs.senders |= bool(curious - {who})
+        return found
+
+    def followed_by(self, who: int) -> frozenset[Term]:
+        """The senders whose messages come to this party with their true origins, and so need not be taken to echo."""
+        is_exact = self._is_on and who not in self._echoing
+        return frozenset([name for peer, name in enumerate(self._names) if is_exact and peer not in self.testers])
+
+    def sent(self, who: int, context: Context, message: Struct) -> tuple[Term, ...]:
+        """The content of a message as it travels."""
+        if not self._is_on:
+            return t.plain_struct(message).args[2:]
+        held = information_flow.content(context, message) if self._follows_fluents else []
+        fluents = {fluent: ((provenance.of_fluent(fluent), guard),) for guard, fluent, _ in held if fluent.args}
+        return tuple([self.shared(who, _marked(arg, fluents) if fluents else arg) for arg in message.args[2:]])
+
+    def delivered(self, who: int, message: Struct) -> Struct:
+        if who in self.testers or not message.flags & t.TRACED:
+            return t.plain_struct(message)
+        local = partial(self._local, who)
+        return Struct(message.name, tuple([_renamed(arg, local, who not in self._echoing) for arg in message.args]))
+
+    def shared(self, who: int, value: Term) -> Term:
+        """A party's value, with the names that its origins have elsewhere."""
+        return _renamed(value, partial(self._shared, who))
+
+    def _shared(self, who: int, origin: Struct) -> Struct | None:
+        """None for an origin that no property asks about, since it would only tell states apart."""
+        if origin.name not in (GIVEN, RECEPTION):
+            return origin if origin.name == SENDER or (origin.name == FLUENT and self._follows_fluents) else None
+        name, *path = origin.args
+        if self._owner(origin) is not None or self._is_common(origin):
+            return origin
+        owned = f"{name} of {self._names[who]}" if origin.name == GIVEN else Struct(_OWNED, (who, name))
+        return Struct(origin.name, (owned, *path)) if "learns" in self._asked[who] else None
+
+    def _local(self, who: int, origin: Struct) -> Struct | None:
+        if origin is provenance.of_sender(self._names[who]):
+            return None
+        if self._owner(origin) != who:
+            return origin
+        name, *path = origin.args
+        bare = name.args[1] if isinstance(name, Struct) else str(name).removesuffix(f" of {self._names[who]}")
+        return Struct(origin.name, (bare, *path))
+
+    def _owner(self, origin: Struct) -> int | None:
+        name = origin.args[0]
+        if origin.name == GIVEN:
+            return next((who for who, role in enumerate(self._names) if str(name).endswith(f" of {role}")), None)
+        owner = name.args[0] if isinstance(name, Struct) and name.name == _OWNED else None
+        return owner if isinstance(owner, int) else None
+
+    def _is_common(self, origin: Struct) -> bool:
+        common = self._system.common_inputs if self._system else ()
+        return origin.name == GIVEN and str(origin.args[0]).partition(".")[0] in common
+
+    def store(self, state: GlobalState, who: int | None) -> Store:
+        """A party's store or, for None, an empty one, with all that any party has told any agent.
+
+        Nobody learns what was theirs to begin with.
+        """
+        store = Store() if who is None else state.parties[who].point.store.draft()
+        for teller, party in enumerate(state.parties):
+            for fact, guard in party.point.store.family((TOLD, None)) if teller != who else ():
+                agent, told = fact.args
+                if isinstance(told, Struct) and (origin := self._shared(teller, told)):
+                    owner = self._owner(origin) if who is None else who
+                    returns = owner is not None and party.machine.context.unify(agent, self._names[owner], {})
+                    if known_as := origin if who is None else self._local(who, origin):
+                        store.add(Struct(TOLD, (agent, known_as)), unless(guard, returns))
+        return store.finish()
+
+
+def echoes(party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:
+    """Each value in a travelling message that the party takes to be `fresh`, where it derives from one it sent."""
+    context, ours = party.machine.context, provenance.of_sender(party.name)
+    places: list[tuple[Guard, Term, Env]] = []
+    for offer in party.at.incoming:
+        if fresh := [pick.variable for pick in types.picks_in(offer.term) if pick.fresh]:
+            env: Env = {}
+            fits = both(offer.guard, context.unify(offer.term, message, env))
+            places += [(fits, variable, env) for variable in fresh]
+    for law in party.machine.theory.fresh.get(message.key, ()):
+        env = {}
+        fits = context.match_head(law.head, message, env)
+        places += [(fits, value, env) for value in law.values]
+    for fits, place, env in places:
+        value = t.NIL if fits is False else context.resolve(place, env)
+        derives = any_of([guard for origin, guard in provenance.origins_of(value) if origin is ours])
+        if (echoed := both(fits, derives)) is not False:
+            yield value, echoed
+
+
+def asks_who_learns(theory: Theory, prop: Property) -> bool:
+    """Also through a rule, or through a law that records the answer in a fluent."""
+    laws: dict[t.Key, list[Condition | None]] = {}
+    for law in [law for group in theory.effects.values() for law in group]:
+        for fluent in [part for belief in law.beliefs for part in t.subterms(belief) if isinstance(part, Struct)]:
+            laws.setdefault(fluent.key, []).extend([law.condition] * fluent.name.isidentifier())
+    return any(isinstance(atom, Flow) for atom in atoms_behind(theory, [prop.condition], laws))
+
+
+def atoms_behind(
+    theory: Theory, roots: Iterable[Condition | None], more: Mapping[t.Key, list[Condition | None]] | None = None
+) -> list[Condition]:
+    """Those of the conditions, of the rules that these may call, and of `more` conditions by the name that they set."""
+
+    def called(condition: Condition | None) -> list[Condition | None]:
+        terms = [part for atom in atoms(condition) if isinstance(atom, Holds) for part in t.subterms(atom.term)]
+        keys = [term.key for term in terms if isinstance(term, Struct)]
+        rules = [rule.condition for key in keys for rule in theory.rules.get(key, ())]
+        return rules + [each for key in keys for each in (more or {}).get(key, ())]
+
+    return [atom for condition in reachable(roots, called) for atom in atoms(condition)]
+
+
+def _claims(role: Problem) -> list[Condition | None]:
+    return [prop.condition for prop in role.query.properties]
+
+
+def _acts_on_origins(role: Problem) -> bool:
+    """A `before` counts, since the step function records whether it is met."""
+    theory, nodes = role.theory, role.plan.nodes if role.plan else ()
+    in_rules = {rule.condition for group in theory.rules.values() for rule in group}
+    read = [each for each in conditions(theory, replace(role.query, properties=())) if each not in in_rules]
+    read += [*(role.plan.conditions() if role.plan else ()), *[c for c in _claims(role) if isinstance(c, Unmet)]]
+    picks_by_origin = any(isinstance(node, plans.Act | plans.Sense) and node.carries is not None for node in nodes)
+    return picks_by_origin or any(isinstance(atom, Flow) for atom in atoms_behind(theory, read))
+
+
+def _has_fresh_values(role: Problem) -> bool:
+    written = [term for part in programs(role.theory, role.query) for term in own_terms(part)]
+    return bool(role.theory.fresh) or any(pick.fresh for term in written for pick in types.picks_in(term))
+
+
+def _marked(term: Term, fluents: Mapping[Struct, Origins]) -> Term:
+    """What a receiver takes out of a watched fluent derives from it, though the sender wrote it as a constant."""
+    bare = t.peel(term)
+    if not isinstance(bare, Struct) or not bare.args or bare.name == t.MAYBE:
+        return term
+    via = fluents.get(t.plain_struct(bare), ())
+    args = tuple([provenance.trace(_marked(arg, fluents), via=via) for arg in bare.args])
+    return provenance.inherit(Struct(bare.name, args), term)
+
+
+def _renamed(term: Term, rename: Callable[[Struct], Struct | None], keeps_own: bool = True) -> Term:
+    """Unless it `keeps_own`, a value only derives from what it was."""
+    if isinstance(term, Traced):
+        own, via = [[(new, g) for old, g in origins if (new := rename(old))] for origins in (term.own, term.via)]
+        value = _renamed(term.value, rename, keeps_own)
+        return provenance.trace(value, (*own,), (*via,)) if keeps_own else provenance.trace(value, via=(*own, *via))
+    if isinstance(term, Struct) and term.flags & t.TRACED:
+        return Struct(term.name, tuple([_renamed(arg, rename, keeps_own) for arg in term.args]))
+    return term
