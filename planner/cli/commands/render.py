@@ -49,6 +49,8 @@ def render(
         loaded = planfile.read(subject) if planfile.looks_like_plan(subject) else open_spec(subject)
         theory, draw = loaded.theory if isinstance(loaded, Plan) else loaded, partial(views.draw, loaded)
     except IsSystem as system:
+        if run is not None:
+            raise
         roles = open_roles(system)
         theory, draw = roles[0], partial(views.draw_system, roles)
     if run is not None:

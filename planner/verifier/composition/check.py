@@ -144,7 +144,7 @@ class Composition:
                 return _TOO_MANY
 
     def _cover(self) -> SymbolicProduct:
-        search = self._search = StubbornSetSearch(self._product(self._budget))
+        search = self._search = StubbornSetSearch(self._product(self._budget, self._mode))
         if not search.run(self._first_states) and self._first_states and len(self._roles) > _FEW_PARTIES:
             search.dive()
         if self._stops_early and self._findings.has_fault and len(self._roles) > _SOON_UNROLLED:
@@ -153,7 +153,7 @@ class Composition:
         elif not search.run(0) and not search.loops and can_unroll(search.product):
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, EvaluationError):  # merged states also step cases that no run has
-                bmc = SymbolicBmc(self._product(self._budget.share(share)))
+                bmc = SymbolicBmc(self._product(self._budget.share(share), self._mode._replace(has_ids=True)))
                 bmc.run()
                 self.may_loop, self._most_sent = False, bmc.most_sent
                 return bmc.product
@@ -164,8 +164,8 @@ class Composition:
             StarvationCheck(search).run()
         return search.product
 
-    def _product(self, budget: Budget) -> SymbolicProduct:
-        return SymbolicProduct(self._roles, self._findings, budget, self._mode)
+    def _product(self, budget: Budget, mode: Mode) -> SymbolicProduct:
+        return SymbolicProduct(self._roles, self._findings, budget, mode)
 
     def _finish(self, search: StubbornSetSearch) -> None:
         def has_fault() -> bool:

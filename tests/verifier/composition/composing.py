@@ -1,8 +1,10 @@
 """Short ways to compose specs that are given as text."""
 
+from planner.analysis.load import load_roles
 from planner.analysis.soundness import report
-from planner.analysis.verify_roles import Peer, Search, verify_with
+from planner.analysis.verify_roles import Peer, Search, verify_system, verify_with
 from planner.language import load_text
+from planner.language.systems import IsSystem
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.composition.check import Composition
@@ -20,6 +22,18 @@ def compose(common, **roles):
     return verify_with(first, first.query(), [Peer(other) for other in others], search=Search(PATIENCE))
 
 
+def roles_of(text):
+    try:
+        load_text(text)
+    except IsSystem as system:
+        return load_roles(system)
+    raise AssertionError("it is no system")
+
+
+def verified(text, **search):
+    return verify_system(roles_of(text), Search(PATIENCE, **search))
+
+
 def searched(common, roles, first_states):
     """With `first_states` at 0 it is BMC, and with very many the stubborn-set search."""
     subjects = [Problem(theory, theory.query()) for theory in theories(common, roles)]
@@ -28,6 +42,7 @@ def searched(common, roles, first_states):
 
 def faults(verdicts):
     """The short names of the checks that fail, and the text of each other property that does. None is unknown."""
-    assert not [verdict for verdict in verdicts if verdict.verdict == "unknown"]
+    unknown = [f"{verdict.text}: {verdict.reason}" for verdict in verdicts if verdict.verdict == "unknown"]
+    assert not unknown, unknown
     names = FIT + [verdict.text for verdict in verdicts[len(FIT) :]]
     return {name for name, verdict in zip(names, verdicts, strict=True) if verdict.verdict == "fails"}

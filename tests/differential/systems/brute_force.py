@@ -1,18 +1,22 @@
 """Every interleaving of a composition, for every value, with no reduction and no solver.
 
 It shares only the step function with the verifier. Whether a message is late is for the executor's own rule to say.
+For a system, `channels` and `claims` are those of its generator.
 """
 
 from itertools import product
 from types import SimpleNamespace
 from typing import NamedTuple
 
+from planner.language import parse_condition
+from planner.model.ast.theory import REST
 from planner.model.logic import terms as t
-from planner.model.semantics.context import TrackedHistory
+from planner.model.semantics.context import TrackedHistory, programs
 from planner.model.semantics.store import AWAITED, HAPPENED
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
 from planner.runtime.core.conversation import Message, _is_late
+from tests.differential.generator.systems import SECRET
 
 HEARD = [sign(t.Struct("heard", (n,))) for n in range(3) for sign in (lambda x: x, t.deny)]
 
@@ -28,13 +32,21 @@ class Side(NamedTuple):
     read: frozenset = frozenset()  # (peer, the id of the last message taken from it)
     expired: frozenset = frozenset()
     passed: frozenset = frozenset()
+    broken: bool = False
+    told: frozenset = frozenset()  # the names of those to whom it has sent the secret
 
 
-def hits(theories, most=1500):
-    """The checks that some run breaks, and the properties of the first party that some run settles."""
+class Letter(NamedTuple):
+    message: Message
+    is_copy: bool = False
+
+
+def hits(theories, most=1500, channels=None, claims=()):
+    """The checks that some run breaks, and the properties that some run settles."""
     found = set()
-    for values in product(range(2), repeat=len(theories)):
-        found |= Walk(theories, values).run(most)
+    reads = ["$n" in "".join(part.span.text for part in programs(x, x.query())) or not x.system for x in theories]
+    for values in product(*[range(1 + read) for read in reads]):
+        found |= Walk(theories, values, channels or {}, claims).run(most)
     return found
 
 
@@ -43,13 +55,21 @@ def _with(pairs, key, value):
 
 
 class Walk:
-    def __init__(self, theories, values):
+    def __init__(self, theories, values, channels, claims):
+        self.channels, self.claims, self.beliefs = channels, claims, {}
         self.machines = [
-            Machine(x, x.query(), {"n": n}, needs=TrackedHistory(x, x.query()))
+            Machine(
+                x,
+                x.query(),
+                {name: n if name == "n" else SECRET for name in x.inputs},
+                needs=TrackedHistory(x, x.query()),
+            )
             for x, n in zip(theories, values, strict=True)
         ]
         self.names = [theory.agent for theory in theories]
-        self.timed = [bool(x.expects) or "after" in x.sources[0].text for x in theories]
+        self.timed = [
+            bool(x.expects) or any(p.span.text.startswith("after") for p in programs(x, x.query())) for x in theories
+        ]
         self.points, self.steps, self.found = {}, {}, set()
 
     def run(self, most):
@@ -70,20 +90,46 @@ class Walk:
 
     def settled(self, sides, queues, who, state):
         """The party whose wait a move ends, and the channel that it reads."""
-        shorter = [channel for channel, letters in queues if len(dict(state[1]).get(channel, ())) < len(letters)]
-        return {*shorter, *[who] * (state[0][who] is not sides[who])}
+        later = dict(state[1])
+        read = [(c, x.message.term) for c, old in queues for x in old if later.get(c, ()).count(x) < old.count(x)]
+        return {*read, *[who] * (state[0][who] is not sides[who])}
+
+    def kind(self, channel):
+        return self.channels.get(tuple(map(str, channel)), (set(), None))
+
+    def is_held_up(self, who, sides, queues):
+        for channel, letters in dict(queues).items():
+            bound, reader = self.kind(channel)[1], sides[self.names.index(channel[1])]
+            if channel[0] is self.names[who] and bound and len(letters) > bound and reader.status != "over":
+                return True
+        return False
+
+    def rests(self, side):
+        return "wait" in side.status and any(reply.term is REST for reply in self.points[side.point][1].replies)
+
+    def is_stuck(self, who, sides, queues):
+        return self.is_held_up(who, sides, queues) or not (sides[who].status == "over" or self.rests(sides[who]))
+
+    def is_shy(self, side):
+        can_send = side.status == "chose to wait" and any(a.kind == "send" for a in self.points[side.point][1].acts)
+        return can_send and not self.rests(side)
+
+    def owed(self, side, channel, letters):
+        """The messages that must still be read."""
+        first = [] if "lossy" in self.kind(channel)[0] else [x.message for x in letters if not x.is_copy]
+        return [message for message in first if not self.is_late(side, message, False)]
 
     def debts(self, sides, queues):
         for who, side in enumerate(sides):
-            if side.status != "over":
+            if self.is_stuck(who, sides, queues):
                 yield "deadlock", who
-            if side.status == "chose to wait" and any(act.kind == "send" for act in self.points[side.point][1].acts):
+            if self.is_shy(side):
                 yield "race", who
-        for channel, messages in queues:
+        for channel, letters in queues:
             side = sides[self.names.index(channel[1])]
-            for message in [message for message in messages if not self.is_late(side, message, False)]:
-                yield "read", channel
-                yield from [("race", channel) for pattern in side.passed if self.matches(pattern, message.term)]
+            for message in self.owed(side, channel, letters):
+                yield "read", (channel, message.term)
+                yield from [("race", (channel, message.term)) for p in side.passed if self.matches(p, message.term)]
 
     def starve(self, graph):
         """Finds what is owed in some state, and is settled on no way on from it."""
@@ -133,7 +179,8 @@ class Walk:
     def moves(self, sides, queues, who):
         side = sides[who]
         moves = {"deciding": self.decisions, "waiting": self.arrivals, "chose to wait": self.arrivals}.get(side.status)
-        for new, changed in moves(who, side, queues) if moves else ():
+        self.sides = sides
+        for new, changed in moves(who, side, queues) if moves and not self.is_held_up(who, sides, queues) else ():
             yield (
                 (*sides[:who], new, *sides[who + 1 :]),
                 frozenset(item for item in (queues | changed).items() if item[1]),
@@ -148,10 +195,10 @@ class Walk:
             self.found |= (
                 {g.text for g in goals if not machine.holds(point, g.condition)} if at.can_end else {"finishes"}
             )
-            yield side._replace(status="over"), {}
+            yield side._replace(status="over", broken=not at.can_end), {}
         for act in at.acts:
             if act.kind == "send":
-                yield self.send(who, side, queues, act)
+                yield from self.send(who, side, queues, act)
             for n in range(3) if act.kind == "sense" else ():
                 yield self.step(who, side, Event("sense", act.term, t.Struct("rolled", (n,)))), {}
 
@@ -165,43 +212,71 @@ class Walk:
         sent = _with(side.sent, peer, message) if self.timed[who] else side.sent
         side = side._replace(sent=sent, expired=side.expired | expired, passed=side.passed | passed)
         channel = self.names[who], peer
-        return self.step(who, side, Event("send", act.term)), {channel: (*queues.get(channel, ()), message)}
+        self.judge(self.sides, lambda claim: claim.event == term.name)
+        side = side._replace(told=side.told | {str(peer)} if SECRET in t.subterms(term) else side.told)
+        side, letters = self.step(who, side, Event("send", act.term)), queues.get(channel, ())
+        words, bound = self.kind(channel)
+        if "lossy" in words:
+            yield side, {}
+        if not ("lossy" in words and bound and len(letters) >= bound):
+            yield side, {channel: (*letters, Letter(message))}
 
     def arrivals(self, who, side, queues):
         at = self.points[side.point][1]
         patterns = [t.plain(reply.term) for reply in at.replies if reply.kind == "receive"]
-        for timer in [reply for reply in at.replies if reply.kind == "after"]:
+        for timer in [reply for reply in at.replies if reply.kind == "after" and reply.term is not REST]:
             expired = {(pattern, dict(side.sent).get(pattern.args[0])) for pattern in patterns}
             yield self.step(who, side._replace(expired=side.expired | expired), Event("after", timer.term)), {}
-        for (sender, receiver), (message, *rest) in queues.items():
-            if receiver is not self.names[who]:
-                continue
+        for channel, letters in [item for item in queues.items() if item[0][1] is self.names[who]]:
+            sender, (words, _) = channel[0], self.kind(channel)
             heard = any(self.matches(pattern.args[0], sender) for pattern in patterns)
-            fits, left = any(self.matches(o.term, message.term) for o in at.incoming), {(sender, receiver): tuple(rest)}
-            if self.is_late(side, message, fits):
-                yield side, left
-            elif fits:
-                passed = frozenset(pattern for pattern in side.passed if pattern.args[0] is not sender)
-                side_after = side._replace(read=_with(side.read, sender, message.id), passed=passed)
-                yield self.step(who, side_after, Event("receive", message.term)), left
-            elif heard:
-                self.blame("taken", side, message)
-                yield side._replace(status="over"), left
+            has_other_way = any(r.term is not REST and t.plain(r.term.args[0]) is not sender for r in at.replies)
+            for n, (message, _) in enumerate(letters if "unordered" in words else letters[:1]):
+                stays = [(), (Letter(message, True),)] if "duplicating" in words else [()]
+                left = [{channel: (*letters[:n], *copy, *letters[n + 1 :])} for copy in stays]
+                fits = any(self.matches(offer.term, message.term) for offer in at.incoming)
+                if self.is_late(side, message, fits):
+                    yield from [(side, each) for each in left]
+                elif fits:
+                    passed = frozenset(pattern for pattern in side.passed if pattern.args[0] is not sender)
+                    side_after = side._replace(read=_with(side.read, sender, message.id), passed=passed)
+                    yield from [(self.step(who, side_after, Event("receive", message.term)), each) for each in left]
+                elif heard and not ("selective" in words and (has_other_way or "unordered" in words)):
+                    self.blame("taken", side, message)
+                    yield side._replace(status="over", broken=True), left[0]
 
     def blame(self, check, side, message):
         self.found |= {check, *["race" for pattern in side.passed if self.matches(pattern, message.term)]}
 
     def look(self, sides, queues, at_rest):
-        for (_, receiver), messages in queues.items():
-            side = sides[self.names.index(receiver)]
-            for message in messages if at_rest or side.status == "over" else ():
-                if not self.is_late(side, message, False):
-                    self.blame("read", side, message)
-        for side in sides if at_rest else ():
-            sends = any(act.kind == "send" for act in self.points[side.point][1].acts)
-            self.found |= set() if side.status == "over" else {"deadlock", *["race"] * sends}
-        if at_rest:
-            self.compare_beliefs(sides)
+        for channel, letters in queues.items():
+            side = sides[self.names.index(channel[1])]
+            for message in self.owed(side, channel, letters) if at_rest or side.status == "over" else ():
+                self.blame("read", side, message)
+        self.judge(sides, lambda claim: claim.kind in ("always", "never", "sometimes"))
+        if not at_rest:
+            return
+        self.compare_beliefs(sides)
+        stuck = [self.is_stuck(who, sides, queues) for who in range(len(sides))]
+        self.found |= {*["deadlock"] * any(stuck), *["race"] * any(map(self.is_shy, sides))}
+        for machine, side, is_stuck in zip(self.machines, sides, stuck, strict=True):
+            goals = [p for p in machine.query.properties if p.kind == "goal" and self.rests(side) and not is_stuck]
+            self.found |= {goal.text for goal in goals if not machine.holds(self.points[side.point][0], goal.condition)}
+        if not any(stuck) and not any(side.broken for side in sides):
+            self.judge(sides, lambda claim: claim.kind == "goal")
+
+    def judge(self, sides, is_due):
+        def believes(role, belief):
+            who = self.names.index(t.Struct(role))
+            if (key := (sides[who].point, belief)) not in self.beliefs:
+                condition = parse_condition(belief, self.names[who])
+                self.beliefs[key] = bool(self.machines[who].holds(self.points[key[0]][0], condition))
+            return self.beliefs[key]
+
+        for claim in filter(is_due, self.claims):
+            told = set().union(*[side.told for side in sides])
+            if claim.holds(believes, told) == (claim.kind in ("never", "sometimes")):
+                self.found.add(claim.text)
 
     def compare_beliefs(self, sides):
         def believes(who, belief):

@@ -1,6 +1,6 @@
 """The stubborn-set search and BMC, against brute force.
 
-For more seeds: python -m tests.verifier.composition.search.test_against_brute_force FIRST LAST
+For more seeds: python -m tests.differential.systems.test_compositions FIRST LAST
 """
 
 import sys
@@ -8,9 +8,9 @@ from collections import Counter
 
 import pytest
 
-from tests.verifier.composition import brute_force
+from tests.differential.generator.compositions import COMMON, composition, crowd
+from tests.differential.systems import brute_force
 from tests.verifier.composition.composing import FIT, faults, searched, theories
-from tests.verifier.composition.generator import COMMON, composition, crowd
 
 SEEDS = range(21)
 SOMETIMES = {"sometimes heard(1)"}
