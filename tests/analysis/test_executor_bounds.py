@@ -1,13 +1,16 @@
 """A bound of the executor either never bites where a proof says `holds`, or the report names it."""
 
 import random
+from functools import partial
 
 import pytest
 
 import planner
+from planner.analysis import verify_roles
 from planner.model import message_limits
 from planner.model.logic import terms as t
 from planner.runtime.wire.term_json import Malformed, checked
+from planner.verifier.composition.check import Composition
 from tests.agents.societies import story, write
 from tests.runtime.conftest import call, private_state  # noqa: F401
 from tests.verifier.composition.composing import compose
@@ -47,7 +50,7 @@ def test_what_never_finds_room_is_reported(call):  # noqa: F811
 @pytest.mark.parametrize("first_states", [0, 10**9])
 def test_the_bound_on_unread_messages_is_listed_where_it_can_be_passed(monkeypatch, count, is_listed, first_states):
     monkeypatch.setattr(message_limits, "UNREAD", 5)
-    monkeypatch.setattr("planner.verifier.composition.check.Composition.__init__.__defaults__", (first_states,))
+    monkeypatch.setattr(verify_roles, "Composition", partial(Composition, first_states=first_states))
     report = compose(ACTS, **burst(count))
     assert (report.holds, "me: never over 5 messages" in assumed(report)) == (True, is_listed)
 

@@ -83,6 +83,7 @@ class StubbornSetSearch:
         self.loops: list[tuple[Node, Move, Node]] = []  # edges back to a state on the way
         self._filling: list[tuple[Node, Node]] = []  # a state, and an earlier one that has only fewer messages
         self.is_complete = False
+        self._size = 0  # of all the states
         self._compared = 0
         self._known: dict[Hashable, list[Node]] = {self.nodes[0].region.shape: self.nodes[:]}
         self._todo: deque[tuple[Node, int | None]] = deque([(self.nodes[0], None)])
@@ -90,7 +91,7 @@ class StubbornSetSearch:
     @property
     def work(self) -> float:
         """A measure of the time so far that is the same on every machine."""
-        return len(self.nodes) + _SOLVER_WORK * self.product.budget.stats.get("questions to z3", 0)
+        return self._size + _SOLVER_WORK * self.product.budget.stats.get("questions to z3", 0)
 
     def run(self, most: int = MAX_STATES, until: Callable[[], bool] = bool) -> bool:
         """Whether the search is complete. If it is not, it has seen `most` states, or `until` holds."""
@@ -227,6 +228,7 @@ class StubbornSetSearch:
         if not old:
             self._restart_if_growing(node)
             self._note_filling(node)
+            self._size += 1 + sum(map(len, node.state.queues.values())) // _VERY_LONG
             alike.append(node)
             self.nodes.append(node)
             self._todo.append((node, None))

@@ -1,0 +1,97 @@
+"""The file of a system: its parts, a role that is taken out of it, and the errors."""
+
+import pytest
+
+import planner
+from planner.analysis import planfile
+from planner.analysis.load import load_spec
+from planner.analysis.plan import find_plan
+from planner.language import load_text
+from planner.model.diagnostics import DylogError
+from tests.paths import SPECS
+from tests.verifier.composition.composing import roles_of
+
+ROLES = """
+message m(From, To).
+agent a. input x: int. m(self, b) causes sent. query q: do m(self, b).
+agent b. input x: int. m(a, self) causes got. query q: do m(a, self).
+"""
+PAYMENT = SPECS / "systems/payment/payment.dylog"
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("system s: never B[c] got.", "`c` occurs in a property and nowhere else"),
+        ("system s: never B[got] sent.", "`got` is no role"),
+        ("system s: never B[a] got.", "nothing makes a believe or disbelieve `got`"),
+        ("system s: never B[b] gott.", "did you mean `got`"),
+        ("system s: never got.", "write `B[b] got`"),
+        ("system s: never B[self] got.", "a system has no `self`"),
+        ("system s: never done(m(b, a)).", "no role has a step that is `m(b, a)`"),
+        ("system s: never $x > 1.", "a and b each have an input `$x`"),
+        ("system s: never $y > 1.", "no role has an input `$y`"),
+        ("system s: never learns(b, sent).", "`sent` is no role's secret"),
+        ("system s: never X > 1.", "`X` has no value"),
+        ("system s: hides $x from b.", "`hides` is about one role"),
+        ("system s. system t.", "a file has one `system`"),
+        ("system s. channel a to c: lossy.", "`c` is no role"),
+        ("system s. channel a to a: lossy.", "from one role to another"),
+        ("system s. channel a to b: losy.", "did you mean `lossy`"),
+        ("system s. channel a to b: bounded(0).", "a number of messages from 1"),
+        ("system s. agent a. query q: do skip.", "two roles called `a`"),
+        ("system s. agent c.", "the role c has no query"),
+        ("system s. agent c. query q: do skip. query r: do skip.", "the role c has several queries"),
+        ("system s. agent c. query q: do rest; m(a, self).", "no step can follow `rest`"),
+        ("", "a file of several roles says `system NAME.`"),
+    ],
+)
+def test_errors(text, problem):
+    with pytest.raises(DylogError) as caught:
+        roles_of(text + ROLES)
+    assert problem in str(caught.value)
+    assert caught.value.diagnostics[0].span
+
+
+def test_no_word_is_reserved():
+    theory = load_text("agent me. system. channel(a). local rest, to. channel is rest; to. query system: do channel.")
+    assert [str(step.term) for step in theory.procedures["channel", 0][0].body.programs] == ["rest", "to"]
+
+
+def test_one_part_can_be_that_of_several_roles():
+    roles = roles_of("system s. message m(F, T). agent w(1), w(2). query q: do m(self, a). agent a. query q: do skip.")
+    assert [str(role.query().program.term) for role in roles[:2]] == ["m(w(1), a)", "m(w(2), a)"]
+
+
+def test_a_role_is_named_by_its_file_and_its_query(tmp_path):
+    cinema = SPECS / "cinema"
+    text = (
+        f'system s. agent pa from "{cinema}/pa.dylog" query click_ticket. agent click_ticket from "{cinema}/%s.dylog".'
+    )
+    (path := tmp_path / "s.dylog").write_text(text % "click_ticket")
+    assert planner.verify(path).holds
+    path.write_text(text % "pa")
+    with pytest.raises(DylogError, match="this file is of `pa`, but is named as the role of `click_ticket`"):
+        planner.verify(path)
+
+
+@pytest.mark.parametrize(
+    ("path", "problem"),
+    [
+        (PAYMENT, "name one of its roles"),
+        (f"{PAYMENT}:clint", "did you mean `client`"),
+        (f"{SPECS}/cinema/pa.dylog:pa", "is no system"),
+    ],
+)
+def test_a_command_for_one_spec_needs_one_role(path, problem):
+    with pytest.raises(DylogError, match=problem):
+        load_spec(path)
+
+
+def test_a_role_is_planned_alone_and_its_plan_file_remembers_which_it_is():
+    provider = load_spec(f"{PAYMENT}:provider")
+    plan = planfile.parse(planfile.dump(find_plan(provider, provider.query(), 600).plan), "plan")
+    assert str(plan.theory.agent) == "provider"
+    assert planner.verify(provider, plan=plan, timeout=600).holds
+    with pytest.raises(DylogError, match="was made for the role provider, not for client"):
+        planner.verify(f"{PAYMENT}:client", plan=plan)
