@@ -14,6 +14,7 @@ from math import isclose
 
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
+from planner.model.logic.containers import suffixes_in
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Planning, Report, Verdict
@@ -72,7 +73,9 @@ class Prover:
         """Where the game may be slow: with loops, with tables, or with many numbers that differ at joins."""
         if graph.heads:
             # The game would keep a total in a register, and not say what it stands for.
-            return self.follow(as_the_game=graph.exact and not graph.views)
+            # Nor can its plans name what is left of a list.
+            walks_list = any(suffixes_in(goal) for head in graph.heads for goal in head.state.point.threads)
+            return self.follow(as_the_game=graph.exact and not graph.views and not walks_list)
         has_numbers = sum(phi.kind == "int" for at in graph.locations for phi in at.phis) > _MANY
         if not has_numbers and not any(map(_is_table, graph.locations)):
             return None

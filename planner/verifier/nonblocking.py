@@ -8,10 +8,28 @@ No run means that the plan is nonblocking. A run is given only if the CFA is exa
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from planner.model.diagnostics import Undecided
-from planner.model.logic.formulas import Substitution, Sum, either, negate
+from planner.model.logic.formulas import (
+    ZERO,
+    Substitution,
+    Sum,
+    Symbol,
+    all_of,
+    at_most,
+    either,
+    equal,
+    negate,
+    symbols,
+)
+from planner.model.logic.places import Place
+from planner.model.logic.terms import NIL
+from planner.model.logic.types import ListOf
 from planner.model.results import Run
-from planner.symbolic.cfa.graph import Location, is_cycle
+from planner.symbolic.cfa.graph import Edge, Location, is_cycle
+from planner.symbolic.cfa.symbolic_values import SymbolicValues, unknowns_in
+from planner.symbolic.checking.list_ranks import runs_out
 from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.checking.ranking_functions import Rank, candidate_ranks, overshoot_conditions
 from planner.symbolic.checking.reachability import Path, Reachability
@@ -29,12 +47,46 @@ def blocking_run(search: CounterexampleSearch, budget: Budget) -> Run | None:
     regions = Regions(budget)
     path = None
     for component in filter(is_cycle, search.graph.components() if search.graph.heads else ()):
-        path = path or _Loop(search, regions, component).trap()
+        heads = [location for location in component if location.is_head]
+        if not (search.graph.values.data.may_have_lists and runs_out(search.reach.encoding, heads, budget)):
+            path = path or _trap(search, regions, component)
     if path is None:
         return None
     if not search.doubt and not search.graph.depends_on_havoc(()) and (states := search.replay(path)):
         return blocking(states[0])
     raise Undecided(search.doubt or search.spurious)
+
+
+def _trap(search: CounterexampleSearch, regions: Regions, component: list[Location]) -> Path | None:
+    try:
+        return _Loop(search, regions, component).trap()
+    except Undecided:
+        values = search.graph.values
+        if not values.data.may_have_lists or _Loop(search, _EmptyLists(regions.budget, values), component).trap():
+            raise
+    return None
+
+
+class _EmptyLists(Regions):
+    """Takes each list that the other side picks to be empty. A way out with those is one, but there may be others."""
+
+    def __init__(self, budget: Budget, values: SymbolicValues) -> None:
+        super().__init__(budget)
+        self._values = values
+
+    def forall(self, bound: Sequence[Symbol], region: Bdd) -> Bdd:
+        """In an empty list no place can be picked, so any number will do for it."""
+        places = [symbol for symbol in bound if isinstance(symbol, Place)]
+        for place in places:
+            region = self.substitute(region, Substitution({place: ZERO}), place.newest)
+            region = self.both(region, self.of(at_most(place.size, ZERO)))
+        return super().forall([symbol for symbol in bound if symbol not in places], region)
+
+    def on_edge(self, edge: Edge, after: Bdd) -> Bdd:
+        picked = unknowns_in(edge.choice.value) if edge.choice else []
+        lists = symbols([leaf.value for leaf in picked if isinstance(leaf.type, ListOf)])
+        empty = [equal(Sum.of(code), self._values.code(NIL)) for code in lists if code in edge.picks]
+        return super().on_edge(edge, self.both(after, self.of(all_of(empty))))
 
 
 class _Loop:

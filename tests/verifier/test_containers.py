@@ -13,6 +13,10 @@ input mine: {x: 0..3, y?: text}.
 message got(From, To, What). message out(From, To, What). message heads(From, To, Headers: map of text).
 message grant(From, To, Scopes: list of text).
 grant(_, self, Ss) causes may(S) if S in Ss.
+go([]) is skip.
+go([X | Rest]) is if X > 3 then out(self, bob, X) end; go(Rest).
+pages is got(ann, self, P: {all: list of int, next?: text});
+    if X in P.all, X <= $limit then out(self, bob, X) else if P.next != null then pages end end.
 unused is out(self, bob, ["ab", "a-b", "ba"]); got(ann, self, 1).
 """
 LINES, TEXTS, NUMBERS = (f"got(ann, self, L: list of {kind}); " for kind in ("line", "text", "int"))
@@ -71,7 +75,14 @@ CASES = [
     ('got(ann, self, T: text); if T = "a" ++ $code then out(self, bob, T) end', SENT + 'V != "ba"', "holds"),
     # Secrets
     (SKUS, "hides $limit from bob", "holds"),
+    (NUMBERS + "if X in L, X > 3 then out(self, bob, X) end", "hides $limit from bob", "holds"),
     (NUMBERS + "if L[0] != null, L[0] <= $limit then out(self, ann, 1) end", "hides $limit from ann", "fails"),
+    (
+        "got(ann, self, R: {all: list of line}); "
+        "if R.all[0] != null, R.all[0].price <= $limit then out(self, ann, 1) end",
+        "hides $limit from ann",
+        "fails",
+    ),
     ('if "ab" in $allowed then out(self, bob, 1) end', "hides $allowed from bob", "fails"),
     # Whole records
     ("got(ann, self, R: {x: 0..3, z: text}); if R = $mine then out(self, bob, 1) end", SENT + "false", "fails"),
@@ -116,6 +127,8 @@ def test_a_plan_s_guard_takes_the_first_solution_in_the_order_of_the_real_list(p
     ("program", "claim"),
     [
         ("got(ann, self, C: {all: list of int}); for X in C.all do if X > 8 then out(self, bob, X) end end", "V > 8"),
+        (NUMBERS + "go(L)", "V > 3"),
+        ("pages", "V <= $limit"),
         ('heads(ann, self, H); if H[K] = X, K starts_with "x-" then out(self, bob, K) end', 'V != "ab"'),
         ("grant(ann, self, _); " + TEXTS + "if X in L, may(X) then out(self, bob, X) end", "may(V)"),
     ],

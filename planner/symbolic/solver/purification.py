@@ -23,7 +23,6 @@ from planner.model.logic.formulas import (
     as_value,
     at_most,
     both,
-    conjuncts,
     divides,
     either,
     equal,
@@ -68,7 +67,7 @@ def _with_calls_defined(bound: Sequence[Symbol], guard: Guard) -> Guard:
     """The guard with all that is known of the calls that read a bound symbol. That must be all there is to know."""
     if not calls_in([guard]):
         return guard
-    while fixed := next(filter(None, [solved(part, bound) for part in conjuncts(guard)]), None):
+    while fixed := _forced_value(bound, guard):
         guard = Substitution(fixed).guard(guard)
     calls = [call for call in calls_in([guard]) if not set(symbols([Sum.of(call)])).isdisjoint(bound)]
     reads = [call for call in calls if call.function is not IF]
@@ -76,6 +75,12 @@ def _with_calls_defined(bound: Sequence[Symbol], guard: Guard) -> Guard:
     if not all(_is_picked(call, bound, compared) for call in reads):
         raise Undecided("a choice or a secret depends on what a list, a map or a joined text holds; test it with `if`")
     return all_of([guard, *congruence(calls), *[call.function.facts(call) for call in reads]])
+
+
+def _forced_value(bound: Sequence[Symbol], guard: Guard) -> dict[Symbol, Value]:
+    """The one-point rule, for an equation without which the guard is false."""
+    equations = [(part, solved(part, bound)) for part in walk([guard]) if part.op == "="]
+    return next((fixed for part, fixed in equations if fixed and Substitution({part: False}).guard(guard) is False), {})
 
 
 def _is_picked(call: FunctionCall, bound: Sequence[Symbol], compared: Collection[Symbol]) -> bool:

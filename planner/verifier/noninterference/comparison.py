@@ -66,6 +66,8 @@ class Comparison:
         self._require_a_model(missing_runs)
         if self.is_unsteered():
             return RULED_OUT
+        if self._reads_havoc():
+            raise Undecided("what the observers see depends on which item a test finds; go through them with `for`")
         compare_shapes(self.graph, self.observations.messages.values())
         compare_shapes(self.graph, [case.value for cases in self.brought.values() for case in cases])
         if self._shapes() > self._known_shapes:
@@ -89,10 +91,12 @@ class Comparison:
             raise Undecided(self.doubt or f"neither the first state nor any reply gives `{self.name}` a value to hide")
         if missing_runs:
             raise Undecided(missing_runs)
-        if self.graph.depends_on_havoc([*self.observations.read(), *read_by(self.brought)]):
-            if any(isinstance(havoc, Place) for at in self.graph.locations for havoc in at.havocs):
-                raise Undecided("what the observers see depends on which item a test finds; go through them with `for`")
+        # The place of an item hides no dependence on a secret, as a forgotten fact may.
+        if self._reads_havoc() and not all(isinstance(h, Place) for at in self.graph.locations for h in at.havocs):
             raise Undecided("a loop piles up facts that decide what the observers see; bound the loop")
+
+    def _reads_havoc(self) -> bool:
+        return self.graph.depends_on_havoc([*self.observations.read(), *read_by(self.brought)])
 
     def _length_by_length(self) -> Finding:
         if self.has_inputs and (finding := self._compare(self.graph, [], [])):
