@@ -28,7 +28,7 @@ from planner.search.state_space import StateSpace
 from planner.search.strong_cyclic import strong_cyclic, terminating
 from planner.search.task import Effort, Exhausted, Task
 from planner.symbolic.cfa.builder import Problem
-from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.deadline import Deadline
 
 _HEURISTIC_EFFORT = 50  # times that of a breadth-first search

@@ -23,7 +23,7 @@ from planner.prover.game.winning_regions import Game, is_exact
 from planner.prover.sometimes_witness import has_witness, may_witness_both
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Graph, Location
-from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 
 _HORIZONS = (6, 12, 24)

@@ -21,7 +21,7 @@ from planner.model.logic.terms import Var
 from planner.model.results import VACUOUS, Finding, Run, undecided
 from planner.model.semantics.context import TrackedHistory
 from planner.symbolic.cfa.builder import KeepsFacts, Problem, explore
-from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 from planner.verifier import safety
 from planner.verifier.counterexample_search import SAFETY, CounterexampleSearch

@@ -18,7 +18,7 @@ from planner.model.semantics.store import AWAITED
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step import filters
 from planner.model.step.continuations import Obstacle
-from planner.symbolic.cfa.hides_safety_part import UNWRITTEN
+from planner.symbolic.hides_safety_part import UNWRITTEN
 from planner.verifier.replay import ReplayState
 
 Note = tuple[str, Span | None]

@@ -18,7 +18,7 @@ from planner.prover.game.counterstrategy import CounterStrategy, Reply
 from planner.prover.game.overapproximation import optimistic_graphs
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Location, Option
-from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.replay import Replay, ReplayState
 from planner.verifier.trace_notes import Note, evidence

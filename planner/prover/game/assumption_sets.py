@@ -18,7 +18,7 @@ from planner.prover.game.subset_lattice import SubsetFamily
 from planner.prover.game.winning_regions import Game
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Graph
-from planner.symbolic.cfa.hides_safety_part import spell_out
+from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.bdd import ALWAYS, NEVER, Bdd
 from planner.symbolic.solver.budget import Budget
 
