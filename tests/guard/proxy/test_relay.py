@@ -171,7 +171,7 @@ async def test_a_cancelled_call_counts_as_made_and_holds_nothing_up():
         begun.set()
         await anyio.sleep_forever()
 
-    guard = policy('tell refund(self, shop, C) if order(C.id, _), not done(refund(self, shop, _)) as "Only once".')
+    guard = policy('tell refund(self, shop, C) if status(C.id, _), not done(refund(self, shop, _)) as "Only once".')
     async with guarded(guard, shop.server, journal=True) as client:
         await ready_to_refund(client)
         shop.get_order = hang
