@@ -12,12 +12,10 @@ from collections.abc import Sequence
 
 from planner.model.diagnostics import Undecided
 from planner.model.logic.formulas import (
-    ZERO,
     Substitution,
     Sum,
     Symbol,
     all_of,
-    at_most,
     either,
     equal,
     negate,
@@ -75,11 +73,11 @@ class _EmptyLists(Regions):
         self._values = values
 
     def forall(self, bound: Sequence[Symbol], region: Bdd) -> Bdd:
-        """In an empty list no place can be picked, so any number will do for it."""
-        places = [symbol for symbol in bound if isinstance(symbol, Place)]
-        for place in places:
-            region = self.substitute(region, Substitution({place: ZERO}), place.newest)
-            region = self.both(region, self.of(at_most(place.size, ZERO)))
+        """Each comparison that reads a picked place may come out either way."""
+        places = {symbol for symbol in bound if isinstance(symbol, Place)}
+        for atom in [atom for atom in dict.fromkeys(region.atoms()) if places.intersection(symbols([atom]))]:
+            cases = [Substitution({atom: answer}).guard(self.formula(region)) for answer in (True, False)]
+            region = self.of(all_of(cases))
         return super().forall([symbol for symbol in bound if symbol not in places], region)
 
     def on_edge(self, edge: Edge, after: Bdd) -> Bdd:

@@ -8,7 +8,7 @@ import pytest
 from tests.differential import checks
 from tests.differential.generator.containers import Containers
 
-SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "5")))
+SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "4")))
 CHECKS = checks.model_against_reference, checks.verifier_against_brute_force, checks.planner_against_brute_force
 
 

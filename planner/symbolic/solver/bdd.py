@@ -53,7 +53,8 @@ class Bdd:
         return self._atoms
 
 
-NEVER, ALWAYS = Bdd((-1, 0)), Bdd((-1, 1))
+_LOWEST = -(10**12)  # an atom that only calls a function on constants has a negative level too
+NEVER, ALWAYS = Bdd((_LOWEST, 0)), Bdd((_LOWEST, 1))
 
 
 class BddManager:

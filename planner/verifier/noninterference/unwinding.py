@@ -14,6 +14,7 @@ from itertools import combinations
 
 from planner.model.ast.theory import Property
 from planner.model.logic.formulas import Formula, Guard, Symbol, Value, all_of, any_of, both, conjuncts, symbols, unless
+from planner.model.logic.places import Place
 from planner.model.logic.terms import Struct, Term
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.state_layout import skeleton
@@ -42,13 +43,13 @@ def is_independent(observations: Observations, hidden: Sequence[Symbol], brought
 
 
 def _influences(graph: Graph, read: list[Value]) -> set[Formula] | None:
-    """The cone of influence, through relations and the summaries of lists. None if it holds any other guess."""
+    """The cone of influence, through relations, summaries of lists and picked items. None with any other guess."""
     read = [*read, *[axiom for location in graph.locations for axiom in location.axioms.values()]]
     if not (cone := graph.cone_of_influence(read)).isdisjoint(graph.summaries):
         summarised = [leaf.value for about in graph.summaries.values() for term in about for leaf in unknowns_in(term)]
         cone = graph.cone_of_influence([*read, *summarised])
     guesses = {guess for location in graph.locations for guess in location.havocs} - graph.summaries.keys()
-    return cone if cone.isdisjoint(guesses) else None
+    return cone if cone.isdisjoint([guess for guess in guesses if not isinstance(guess, Place)]) else None
 
 
 def _free_picks(edge: Edge, value: Term) -> list[Symbol]:
