@@ -36,12 +36,12 @@ def test_records_pass_between_the_wire_and_python(call, stub):
 def test_an_echo_of_a_field_of_an_input_is_masked_in_a_fresh_value_and_in_a_key(stub):
     spec = """agent me. input buyer: {account: int, email: text}. message ask(From, To, Body).
     message got(From, To, Body). got(shop, self, Body) gives fresh Body.id.
-    query q: do ask(self, shop, $buyer); got(shop, self, Body: {id: int, seen: map of int})."""
-    echo = {"{}": {"id": 90210777, "seen": {"{}": {"ann@x": 1}}}}
+    query q: do ask(self, shop, $buyer); got(shop, self, Body: {id: int, seen: any, tally: map of int})."""
+    echo = {"{}": {"id": 90210777, "seen": {"{}": {"ann@x": 1}}, "tally": {"{}": {"ann@x": 1}}}}
     shop = stub(lambda envelope: {"messages": [{"performative": "got", "content": [echo]}]})
     buyer = {"account": 90210777, "email": "ann@x"}
     result = planner.run(planner.Plan.read(plan_file(spec)), inputs={"buyer": buyer}, peers={"shop": shop.url})
-    assert result.trace[1] == 'got(shop, me, {id: $buyer, seen: {"…": …}})'
+    assert result.trace[1] == 'got(shop, me, {id: $buyer, seen: {"…": …}, tally: <from $buyer.account, $buyer.email>})'
 
 
 def test_a_float_is_refused_with_the_reason():
