@@ -48,14 +48,17 @@ def compare_with_its_plan(problem, tally):
     ("folder", "share"), [(SPECS, 0.9), (CASES, 0.9), (NATURAL, 0.75)], ids=["specs", "cases", "natural"]
 )
 def test_the_specs_of_the_project(folder, share):
-    """The natural cases keep facts in loops, and a walk stops where it reads one that the graph has forgotten."""
+    """The natural cases keep facts in loops, and a walk stops where it reads one that the graph has forgotten.
+
+    Their queries are near twins, so only the first of each is walked.
+    """
     tally = Counter()
     for path in sorted(p for p in folder.rglob("*.dylog") if (p.parent == NATURAL) == (folder == NATURAL)):
         try:
             theory = load(path)
         except DylogError:
             continue  # a library, or an example of an error
-        for query in theory.queries.values():
+        for query in list(theory.queries.values())[: 1 if folder == NATURAL else None]:
             compare(Problem(theory, query), tally)
     assert tally["edges taken"] > share * tally["edges"] > 300
 

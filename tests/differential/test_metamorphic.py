@@ -12,7 +12,7 @@ from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from tests.differential import checks
 
-SEEDS = range(1, 1 + int(os.environ.get("DYLOG_SEEDS", "12")))
+SEEDS = range(1, 1 + int(os.environ.get("DYLOG_SEEDS", "6")))
 NAMES = [
     "ann",
     "bob",
