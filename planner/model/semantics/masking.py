@@ -7,6 +7,7 @@ has it. No condition can see a mark: a run takes the same steps with or without 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from weakref import WeakSet
 
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Var
@@ -22,6 +23,7 @@ class SecretPlaces:
     def __init__(self, patterns: Iterable[Struct] = ()) -> None:
         self.patterns = frozenset(patterns)
         self._by_key: dict[Key, list[Struct]] = {}
+        self._unmarked = WeakSet[Struct]()  # lists with no secret in them; a loop may look one up for each of its items
         for pattern in self.patterns:
             self._by_key.setdefault(pattern.key, []).append(pattern)
 
@@ -31,12 +33,14 @@ class SecretPlaces:
     def marked(self, term: Term) -> Term:
         """The term with a mark on each secret value, however deep inside it a pattern matches."""
         bare = t.peel(term)
-        if not (self.patterns and isinstance(bare, Struct) and bare.args):
+        if not (self.patterns and isinstance(bare, Struct) and bare.args) or bare in self._unmarked:
             return term
         result = t.map_arguments(bare, self.marked)
         for pattern in self._by_key.get(bare.key, ()):
             if _matches(pattern, bare):
                 result = _mark_holes(pattern, result)
+        if result is bare and bare.name == t.CONS:
+            self._unmarked.add(bare)
         return provenance.inherit(result, term)
 
     def marked_event(self, event: Struct) -> Struct:
