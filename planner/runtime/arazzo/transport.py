@@ -11,7 +11,7 @@ from planner.importers.arazzo.ir.evaluate import BreaksSchema, evaluate
 from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf, assemble
 from planner.importers.openapi import located_yaml
-from planner.importers.openapi.description import KEY_HEADER
+from planner.importers.openapi.description import IDEMPOTENT_METHODS, KEY_HEADER
 from planner.importers.openapi.parameter_styles import Missing, Unsendable
 from planner.importers.openapi.pointers import ABSENT, Json, descend
 from planner.model.diagnostics import DylogError
@@ -19,7 +19,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.message_ids import message_id
-from planner.runtime.rest.client import NoResponse, RestClient, check_headers
+from planner.runtime.rest.client import NoResponse, RestClient, check_headers, inconclusive
 from planner.runtime.rest.request import KeySource, Request, Response
 from planner.runtime.rest.request_ledger import RequestLedger
 from planner.runtime.transports.peers_file import Peer
@@ -80,6 +80,10 @@ class WorkflowTransport:
             return Failure("failed", str(problem))
         if isinstance(result, Failure):
             return result
+        # Where the method is idempotent, the workflow's own answer to a 401 or a 429 is safe, and may be needed.
+        relies_on_key = request.method not in IDEMPOTENT_METHODS
+        if relies_on_key and isinstance(result, Response) and (failure := inconclusive(job, request, result)):
+            return failure
         try:
             reply = _reply(http_call, job.message.term, _as_json(result) if isinstance(result, Response) else ABSENT)
         except BreaksSchema as problem:

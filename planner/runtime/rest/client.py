@@ -19,13 +19,20 @@ from planner.importers.openapi.parameter_styles import Unsendable, as_text
 from planner.importers.openapi.pointers import Json
 from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import Failure, Job
-from planner.runtime.rest.request import Request, Response
-from planner.runtime.transports.http import UNREADABLE_HEADERS, connection_failure, new_session, read_body
+from planner.runtime.rest.request import STILL_AT_WORK, Request, Response
+from planner.runtime.transports.http import (
+    UNREADABLE_HEADERS,
+    connection_failure,
+    failure_for_status,
+    new_session,
+    read_body,
+)
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
 SERVER = re.compile(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?")
 _CONNECT_TIMEOUT_SECONDS = 10
+_TURNED_AWAY = (401, 403, 408, 429)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -45,6 +52,15 @@ def check_headers(headers: dict[str, str]) -> None:
     for name, value in headers.items():
         if _CONTROL.search(value):
             raise Unsendable(f"the value of the header `{name}` holds a line break or a control character")
+
+
+def inconclusive(job: Job, request: Request, response: Response) -> Failure | None:
+    """An answer to a repeat that says nothing of the first attempt. The plan would take it for a refusal of the call."""
+    if job.is_repeat and response.status in _TURNED_AWAY:
+        return failure_for_status(response.status, {"Retry-After": response.headers.get("retry-after", "")})
+    if job.is_repeat and response.status == STILL_AT_WORK and request.carries_key:
+        return Failure("doubt", f"the peer may still be at work on the first attempt (HTTP {response.status})")
+    return None
 
 
 class RestClient:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from planner.importers.openapi.pointers import Json
 
+STILL_AT_WORK = 409  # what a server answers to a key whose first request it has not finished
+
 
 class KeySource(NamedTuple):
     """Where an idempotency key comes from. With neither field set, the user's own text gives it."""

@@ -21,7 +21,7 @@ import msgspec
 
 from planner.importers.openapi.parameter_styles import Unsendable
 from planner.runtime.core.effects import Job
-from planner.runtime.rest.request import Request
+from planner.runtime.rest.request import STILL_AT_WORK, Request
 from planner.runtime.transports.http import failure_for_status
 
 _CREDENTIAL_HEADERS = ("authorization", "cookie")  # a retry with a new token is still the same request
@@ -77,6 +77,7 @@ class RequestLedger:
             if use.unsettled:
                 raise Unsendable("its payload has changed since an earlier attempt, which may have had its effect")
             use.sent, use.payload = self._new_key(), payload
+        use.unsettled |= self._job.is_repeat  # no memo has been kept of the earlier attempt
         self._current.append(use)
         return use.sent
 
@@ -90,7 +91,8 @@ class RequestLedger:
     def memo_after(self, status: int | None) -> str:
         """`status` is None if no response came."""
         kind = "doubt" if status is None else None if status < 300 else failure_for_status(status, {}).kind
-        if kind not in ("unsent", "blocked"):  # a request that was turned away says nothing of an earlier one
+        # A request that was turned away, or found an earlier one under way, does not say how that one has ended.
+        if kind not in ("unsent", "blocked") and status != STILL_AT_WORK:
             for use in self._current:
                 use.unsettled = kind == "doubt"
         return msgspec.json.encode(self._memo).decode()

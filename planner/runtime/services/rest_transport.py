@@ -12,16 +12,12 @@ from planner.importers.openapi.parameter_styles import Unsendable
 from planner.importers.services.binding import Service
 from planner.importers.services.replies import parsed
 from planner.runtime.core.effects import Failure, Job, Receipt
-from planner.runtime.rest.client import NoResponse, RestClient
+from planner.runtime.rest.client import NoResponse, RestClient, inconclusive
 from planner.runtime.rest.request import Request
 from planner.runtime.rest.request_ledger import RequestLedger
 from planner.runtime.services.replies import ReplyReader
 from planner.runtime.services.requests import request_of
-from planner.runtime.transports.http import failure_for_status
 from planner.runtime.transports.peers_file import Peer
-
-_TURNED_AWAY = (401, 403, 408, 429)
-_STILL_AT_WORK = 409  # what a server answers to a key whose first request it has not finished
 
 
 class RestTransport:
@@ -51,11 +47,8 @@ class RestTransport:
             return response
         if isinstance(response, NoResponse):
             return Failure("doubt", response.why)
-        # Such an answer to a repeat says nothing of the first attempt, and the plan would take it for a refusal.
-        if job.is_repeat and response.status in _TURNED_AWAY:
-            return failure_for_status(response.status, {"Retry-After": response.headers.get("retry-after", "")})
-        if job.is_repeat and response.status == _STILL_AT_WORK and request.carries_key:
-            return Failure("doubt", f"the peer may still be at work on the first attempt (HTTP {response.status})")
+        if failure := inconclusive(job, request, response):
+            return failure
         body = parsed(response.text) if response.text and response.is_json else response.text
         return Receipt((self._replies.reply(job, response.status, body),), memo=ledger.memo_after(response.status))
 

@@ -47,7 +47,7 @@ def test_a_key_changes_exactly_when_the_payload_does_even_across_a_crash(run, dy
     requoting(chance.choice(["body", "query", "header"]))
     quoted = ["a", *chance.sample(["a", "b", "b"], 3)]
     crash = chance.randrange(len(quoted))
-    answers = [409, 409, 409, 200]
+    answers = [402, 402, 402, 200]
     server.script = {"note": quotes(*quoted), "order": [*answers[: crash + 1], *answers[crash:]]}
     crash_after_request(monkeypatch, server, crash + 1)
     assert (run("--id=c").status, dylog("resume", "c").status) == (2, 0)
@@ -57,12 +57,21 @@ def test_a_key_changes_exactly_when_the_payload_does_even_across_a_crash(run, dy
     assert len(set(zip(sent, quoted, strict=True))) == len(set(sent))
 
 
-@pytest.mark.parametrize("answers", [[HANG_UP], [504], [HANG_UP, 429]])
+@pytest.mark.parametrize("answers", [[HANG_UP], [504], [HANG_UP, 429], [HANG_UP, 409], [504, 409]])
 def test_a_changed_payload_is_not_sent_while_the_old_one_may_have_had_its_effect(run, server, answers):
     requoting()
     server.script = {"note": quotes(*"a" * len(answers), "b"), "order": [*answers, 200]}
     done = run()
     assert (done.status, len(keys(server)), "payload has changed" in done.err) == (4, len(answers), True)
+
+
+@pytest.mark.parametrize(("answer", "status", "count"), [(409, 0, 3), (429, 0, 3), (401, 4, 2), (404, 4, 2)])
+def test_a_repeat_that_is_turned_away_brings_no_new_key(run, dylog, server, monkeypatch, answer, status, count):
+    requoting()
+    server.script = {"note": quotes("a", "b"), "order": [200, answer, 200]}
+    crash_after_request(monkeypatch, server, 1)
+    run("--id=c")
+    assert (dylog("resume", "c").status, keys(server)) == (status, keys(server)[:1] * count)
 
 
 def test_the_workflows_own_key_is_never_replaced_or_reused(run, server):
