@@ -85,7 +85,10 @@ def _in_worlds(
                 continue
             graph = first_beliefs.without_errors(worlds, graph, protocol, budget)
             search = CounterexampleSearch(worlds.problem, graph, budget)
-            if finding := _compared(search, worlds, prop, learns, budget):
+            finding = _compared(search, worlds, prop, learns, budget)
+            if finding and finding.is_ruled_out and problem.plan:
+                finding = _with_other_secrets(finding, written, search, worlds, budget)
+            if finding:
                 return finding
         except DylogError as error:
             assert prop.hidden is not None
@@ -106,7 +109,30 @@ def _compared(
         if compared is None:
             return None
         finding = finding if compared.is_ruled_out else compared
+    return replace(_in_terms_of_the_spec(finding, worlds), trusted=tuple(search.graph.values.trusted.values()))
+
+
+def _with_other_secrets(
+    proof: Finding, written: CounterexampleSearch, search: CounterexampleSearch, worlds: Worlds, budget: Budget
+) -> Finding | None:
+    """In each world a plan must also keep the `hides` that have no worlds of their own.
+
+    One that is not proved of the spec as it is written has its own verdict to say so.
+    """
+    for other in written.problem.query.properties:
+        if other.kind == "hides" and not first_beliefs.vary(written.problem, [other]).statements:
+            try:
+                finding = Comparison(search.problem, search.graph, other, budget).run(search.doubt_about(other))
+            except Undecided as limit:
+                finding = undecided(limit)
+            if finding is None:
+                return None
+            if not finding.is_ruled_out and _as_written(written, other, budget).is_ruled_out:
+                return _in_terms_of_the_spec(other_worlds.blamed_on_the_world(other, finding), worlds)
+    return proof
+
+
+def _in_terms_of_the_spec(finding: Finding, worlds: Worlds) -> Finding:
     if finding.contrast:
         finding = replace(finding, contrast=replace(finding.contrast, other=worlds.as_written(finding.contrast.other)))
-    trusted = tuple(search.graph.values.trusted.values())
-    return replace(finding, run=finding.run and worlds.as_written(finding.run), trusted=trusted)
+    return replace(finding, run=finding.run and worlds.as_written(finding.run))

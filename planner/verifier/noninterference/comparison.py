@@ -42,7 +42,8 @@ class Comparison:
         self.has_inputs = bool(named.secret or named.settling)
         if first_beliefs.hidden_fluent(problem, prop) and not self.doubt:
             needs_one = self.has_inputs and not self.brought
-            self.doubt = fixed_beliefs.doubt_about(graph, secret.pattern, needs_one, budget)
+            varied = first_beliefs.symbols_of(graph, [*named.secret, *named.settling])
+            self.doubt = fixed_beliefs.doubt_about(graph, secret.pattern, needs_one, varied, budget)
         self.hidden = first_beliefs.symbols_of(self.graph, named.secret)
         types = [edge.choice.domain for edge in self.brought if edge.choice]
         read = self.graph.cone_of_influence([*read_by(self.brought), *types]).union(

@@ -126,6 +126,10 @@ def _is_input(term: Term | None) -> bool:
     return term is not None and is_input(term)
 
 
+def _is_constant(term: Term) -> bool:
+    return t.is_ground(term) and not t.flags_of(term) & t.UNEVALUATED
+
+
 def _is_worked_out(term: Term) -> bool:
     """An input or arithmetic on inputs, in which no name is spelt out."""
     is_computed = isinstance(term, Struct) and term.name in _ARITHMETIC and bool(inputs_in([term]))
@@ -193,7 +197,7 @@ class _StandIns:
         written = {
             unsigned(belief): (belief, span) for belief, test, span in stated if self._is_fixed(belief, test, span)
         }
-        if not written:
+        if not (written := written if stated else self._rival()):
             return self.before
         added = [statement for belief, span in written.values() for statement in self._statements(belief, span)]
         kept = [
@@ -207,6 +211,18 @@ class _StandIns:
         stand_ins = [name for name in self.inputs if name not in problem.theory.inputs]
         varied = replace(problem, theory=theory, query=replace(problem.query, given=given))
         return Worlds(varied, [*self.before.statements, *added], [*self.before.stand_ins, *stand_ins])
+
+    def _rival(self) -> dict[Term, tuple[Term, Span]]:
+        """The first belief that denies a pattern with no open place, by giving a `one` fluent another value."""
+        problem = self.before.problem
+        for declared in problem.theory.functions.get(self.pattern.key, ()) if _is_constant(self.pattern) else ():
+            keys = {var: part for var, part in _open_places(declared.term, self.pattern) if var.name != "_"}
+            alike = t.rename(declared.term, {var: keys.get(var, var) for var in t.variables(declared.term)}.__getitem__)
+            if isinstance(alike, Struct) and _may_match(alike, self.pattern):
+                found = [each for each in _stated(problem, alike) if unsigned(each[0]) is each[0]]
+                if len(found) == 1 and found[0][1] is None and _is_constant(found[0][0]):
+                    return {found[0][0]: (found[0][0], found[0][2])}
+        return {}
 
     def _is_fixed(self, belief: Term, condition: Condition | None, span: Span) -> bool:
         """Whether the spec spells out some value or sign of it, which a stand-in must then take over."""
@@ -230,7 +246,8 @@ class _StandIns:
         fluent, self.span = unsigned(belief), span
         if not (places := dict(_open_places(self.pattern, fluent))):
             sign = Holds(self._stand_in(types.BOOL), span)
-            return [Initially((fluent,), sign, span), Initially((t.deny(fluent),), Not(sign, span), span)]
+            otherwise = t.deny(fluent) if fluent is self.pattern else belief  # or it is a rival
+            return [Initially((self.pattern,), sign, span), Initially((otherwise,), Not(sign, span), span)]
         sites = [(show(fluent), types.HIDDEN, number) for number in range(len(places))]
         found = []
         for cases in product(*map(self._cases, places.values(), sites)):

@@ -5,9 +5,12 @@ A condition may always hold, a `given` may override it, or the spec may have an 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, Substitution, Sum, all_of, both, equal, negate, symbols
+from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, all_of, any_of, both, equal, negate, symbols
 from planner.model.logic.terms import Struct, Term, show
+from planner.model.semantics.derived.functional_fluents import denied_by
 from planner.model.semantics.store import is_belief
 from planner.symbolic.cfa.graph import Graph
 from planner.symbolic.cfa.symbolic_values import unknowns_in
@@ -15,10 +18,17 @@ from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.budget import Budget
 
 
-def doubt_about(graph: Graph, pattern: Term, needs_one: bool, budget: Budget) -> str | None:
+def doubt_about(graph: Graph, pattern: Term, needs_one: bool, varied: Sequence[Symbol], budget: Budget) -> str | None:
     """Why the worlds do not vary the pattern. It `needs_one` first belief if no event gives it a value."""
     solver, worlds = Regions(budget).solver, graph.entry_edge.guard
-    believed = [(fluent, guard) for fluent, guard in _first(graph, pattern) if solver.check(worlds, guard) is not None]
+    context, first = graph.machine.context, _first(graph)
+    for fluent, guard in [(fluent, guard) for fluent, guard, is_denied in first if not is_denied]:
+        denies = both(guard, any_of([when for when, _ in denied_by(context, fluent, pattern)]))
+        is_varied = (read := set(symbols([denies]))) and read.issubset(varied)
+        if denies is not False and not is_varied and solver.check(worlds, denies) is not None:
+            return f"the first state denies `{show(pattern)}` by another value of that `one`; hide all its values"
+    matching = [(fluent, both(guard, context.unify(pattern, fluent, {}))) for fluent, guard, _ in first]
+    believed = [(fluent, guard) for fluent, guard in matching if solver.check(worlds, guard) is not None]
     if needs_one and not believed:
         return f"no first state gives `{show(pattern)}` a value to hide"
     for fluent, guard in believed:
@@ -36,10 +46,9 @@ def doubt_about(graph: Graph, pattern: Term, needs_one: bool, budget: Budget) ->
     return None
 
 
-def _first(graph: Graph, pattern: Term) -> list[tuple[Term, Guard]]:
-    """The instances that the agent itself believes or denies at first, each with the inputs for which it does."""
-    context, store = graph.machine.context, graph.machine.start(supposed=graph.values.assumable).point.store
-    own = [(t.plain(fact.args[0]), guard) for fact, guard in store if is_belief(fact) and len(fact.args) == 1]
-    return [
-        (fluent, both(guard, context.unify(pattern, fluent, {}))) for fluent, guard in own if isinstance(fluent, Struct)
-    ]
+def _first(graph: Graph) -> list[tuple[Term, Guard, bool]]:
+    """What the agent itself believes or denies at first, each with the inputs for which it does, and if it denies it."""
+    store = graph.machine.start(supposed=graph.values.assumable).point.store
+    own = [(fact, guard) for fact, guard in store if is_belief(fact) and len(fact.args) == 1]
+    found = [(t.plain(fact.args[0]), guard, fact.name != "+") for fact, guard in own]
+    return [each for each in found if isinstance(each[0], Struct)]

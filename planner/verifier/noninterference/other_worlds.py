@@ -34,12 +34,19 @@ def check(search: CounterexampleSearch, worlds: Worlds, learns: Property, budget
             if finding.run and prop is learns:
                 return finding
             if finding.run:
-                note = f"with this first belief, the plan breaks {prop.title}", prop.span
-                return Finding(replace(finding.run, notes=(note, *finding.run.notes), forced=False))
-            doubt = doubt or (finding.doubt and f"{prop.title} is unknown for other first beliefs: {finding.doubt}")
+                return blamed_on_the_world(prop, finding)
+            doubt = doubt or blamed_on_the_world(prop, finding).doubt
     except Undecided as limit:
         return undecided(limit)
     return Finding(None, doubt)
+
+
+def blamed_on_the_world(prop: Property, finding: Finding) -> Finding:
+    """A finding on another property of the plan, as one on the `hides` whose worlds these are."""
+    if not finding.run:
+        return Finding(None, finding.doubt and f"{prop.title} is unknown for other first beliefs: {finding.doubt}")
+    note = f"with this first belief, the plan breaks {prop.title}", prop.span
+    return Finding(replace(finding.run, notes=(note, *finding.run.notes), forced=False), contrast=finding.contrast)
 
 
 def _is_unaffected(search: CounterexampleSearch, worlds: Worlds) -> bool:

@@ -1,7 +1,8 @@
 """Which edges of a graph bring a value of the secret, where that is an incoming message or a fluent.
 
 The secret of a run is the sequence of these values. For a message the value is the message. For a fluent it is what
-one event makes the agent believe of it, which is NOTHING where a law for it applies and its condition fails.
+one event makes the agent believe of it, which is NOTHING where a law for it applies and its condition fails. That
+includes the denials that come with a rival value of a `one` fluent.
 
 A pattern with no open place has only one instance, so its secret is whether it comes. There the other replies to the
 same wait, and the other outcomes of the same sensor, bring NOTHING. A pattern that spells out a part of what is said
@@ -17,6 +18,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Value, any_of, both, negate, symbols, unless
 from planner.model.logic.terms import Struct, Term, show
+from planner.model.semantics.derived.functional_fluents import denied_by
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step.events import Event
@@ -90,6 +92,9 @@ class SecretValues:
             return self._of_message(event)
         own = [change for change in edge.changes if change.sure and len(change.literal.subject) == 1]
         gained = [(both(c.guard, self._matches(c.literal.subject[0])), t.plain(c.literal.term())) for c in own]
+        for change in own:
+            denied = denied_by(self.context, t.plain(change.literal.term()), self.pattern)
+            gained += [(both(change.guard, guard), denial) for guard, denial in denied]
         cases = self._combinations([(guard, belief) for guard, belief in gained if guard is not False])
         cases += self._nothing(unless(self._has_law(event), any_of([case.guard for case in cases])))
         is_own_step = event.kind in ("send", "action")
@@ -136,11 +141,13 @@ class SecretValues:
 
     def _may_be(self, belief: Term, env: Env) -> Guard:
         try:
-            fluent = unsigned(t.plain(self.context.resolve(belief, env)))
+            gained = t.plain(self.context.resolve(belief, env))
         except EvaluationError:  # it computes with what the law's condition binds
             fluent = unsigned(belief)
             return isinstance(fluent, Struct) and isinstance(self.pattern, Struct) and fluent.key == self.pattern.key
-        return self._matches(t.rename(fluent, lambda var: t.Var(f"law {var.name}", var.index)))
+        gained = t.rename(gained, lambda var: t.Var(f"law {var.name}", var.index))
+        denied = denied_by(self.context, gained, self.pattern)
+        return any_of([self._matches(unsigned(gained)), *[guard for guard, _ in denied]])
 
     def _add_drops(self) -> None:
         """A dropped message changes no state, so it leads to a copy of its location at which only the wait is left."""

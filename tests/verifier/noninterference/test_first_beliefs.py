@@ -97,3 +97,20 @@ def test_a_plan_must_keep_its_properties_in_every_world(broken):
     assert [each.verdict for each in report.properties[:-1]] == ["holds"] * (len(report.properties) - 1)
     assert (report.properties[-1].verdict, report.properties[-1].run.supposing) == ("fails", ("-ill",))
     assert not planner.plan(open_query)
+
+
+@pytest.mark.parametrize(
+    ("before", "test", "hidden"),
+    [("skip", "$rich", "$rich"), ("order(bank, self, X: 1..2)", "X = 1", "order(bank, self, _)")],
+)
+@pytest.mark.parametrize(("otherwise", "verdict"), [("that", "fails"), ("this", "holds")])
+def test_a_plan_must_keep_its_other_secrets_in_every_world(before, test, hidden, otherwise, verdict):
+    program = f"{before}; if ill or {test} then order(self, shop, this) else order(self, shop, {otherwise}) end"
+    properties = f"hides ill from spy hides {hidden} from shop"
+    text = SPEC.format(first="spy", program=program, properties=properties) + "input rich: bool."
+    both = planner.load(text=text)
+    whole = planner.plan(planner.load(text=text.replace(f" hides {hidden} from shop", ""))).plan.graph
+    report = planner.verify(both, plan=plans.Plan(both, both.query(), whole))
+    assert [each.verdict for each in report.properties] == ["holds", verdict, "holds"]
+    assert (f"the plan breaks `hides {hidden} from shop`" in repr(report)) == (verdict == "fails")
+    assert bool(planner.plan(both)) == (verdict == "holds")

@@ -51,6 +51,19 @@ def denials(context: Context, literal: Literal, env: Env, believed: Lookup, cand
     return found
 
 
+def denied_by(context: Context, belief: Term, pattern: Term) -> list[tuple[Guard, Term]]:
+    """What gaining a belief that is no instance of the pattern denies of it. `any` stands where all values are denied."""
+    if not (isinstance(belief, Struct) and isinstance(pattern, Struct) and belief.key == pattern.key):
+        return []
+    found = []
+    for covers, _, (alike,) in with_key_of(context, Literal("+", (belief,)), {}):
+        env: Env = {}
+        guard = unless(both(covers, context.unify(pattern, alike, env)), context.unify(pattern, belief, {}))
+        if guard is not False:
+            found.append((guard, t.deny(t.rename(t.plain(context.resolve(pattern, env)), lambda _: Struct("any ")))))
+    return found
+
+
 def rivals(context: Context, key: Key, lookup: Callable[[Struct, Env], Solutions]) -> Solutions:
     """The pairs of rivals that the agent has both stored. A real state has none."""
     pattern = Struct("+", (Struct(key[0], tuple([Var("place ", n) for n in range(key[1])])),))
