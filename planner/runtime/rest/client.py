@@ -55,7 +55,7 @@ def check_headers(headers: dict[str, str]) -> None:
 
 
 def inconclusive(job: Job, request: Request, response: Response) -> Failure | None:
-    """An answer to a repeat that says nothing of the first attempt. The plan would take it for a refusal of the call."""
+    """An answer to a repeat that says nothing of the first attempt. The plan would take it for a refusal."""
     if job.is_repeat and response.status in _TURNED_AWAY:
         return failure_for_status(response.status, {"Retry-After": response.headers.get("retry-after", "")})
     if job.is_repeat and response.status == STILL_AT_WORK and request.carries_key:

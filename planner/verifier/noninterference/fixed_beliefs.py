@@ -47,7 +47,7 @@ def doubt_about(graph: Graph, pattern: Term, needs_one: bool, varied: Sequence[S
 
 
 def _first(graph: Graph) -> list[tuple[Term, Guard, bool]]:
-    """What the agent itself believes or denies at first, each with the inputs for which it does, and if it denies it."""
+    """The fluents of the agent's own first beliefs, each with the inputs that give it, and whether it is denied."""
     store = graph.machine.start(supposed=graph.values.assumable).point.store
     own = [(fact, guard) for fact, guard in store if is_belief(fact) and len(fact.args) == 1]
     found = [(t.plain(fact.args[0]), guard, fact.name != "+") for fact, guard in own]
