@@ -52,7 +52,7 @@ def denials(context: Context, literal: Literal, env: Env, believed: Lookup, cand
 
 
 def denied_by(context: Context, belief: Term, pattern: Term) -> list[tuple[Guard, Term]]:
-    """What gaining a belief that is no instance of the pattern denies of it. `any` stands where all values are denied."""
+    """What gaining a belief that is no instance of the pattern denies of it. `any` stands for every value."""
     if not (isinstance(belief, Struct) and isinstance(pattern, Struct) and belief.key == pattern.key):
         return []
     found = []
