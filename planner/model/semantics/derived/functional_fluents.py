@@ -55,7 +55,7 @@ def denied_by(context: Context, belief: Term, pattern: Term) -> list[tuple[Guard
     """What gaining a belief that is no instance of the pattern denies of it. `any` stands for every value."""
     if not (isinstance(belief, Struct) and isinstance(pattern, Struct) and belief.key == pattern.key):
         return []
-    found = []
+    found: list[tuple[Guard, Term]] = []
     for covers, _, (alike,) in with_key_of(context, Literal("+", (belief,)), {}):
         env: Env = {}
         guard = unless(both(covers, context.unify(pattern, alike, env)), context.unify(pattern, belief, {}))
