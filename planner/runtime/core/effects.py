@@ -30,6 +30,8 @@ class Job(msgspec.Struct, frozen=True):
     has_json: bool = False  # whether a function takes and gives dicts and None
     is_repeat: bool = False  # whether an earlier attempt may have arrived
     since: float | None = None  # a time before which no attempt can have arrived
+    is_overdue: bool = False  # whether the plan has gone on without it
+    unanswered: tuple[Message, ...] = ()  # the earlier overdue messages to this peer, of which `memo` knows nothing
 
     def __repr__(self) -> str:
         return f"<Job {self.kind} {self.message.id}>"
@@ -62,6 +64,9 @@ class Failure(msgspec.Struct, frozen=True, tag="trouble"):
 
     def __repr__(self) -> str:
         return f"<Failure {self.kind}: {self.reason}>"
+
+
+TOO_LATE_TO_REPEAT = Failure("doubt", "it got no answer, and a repeat could undo a later step", is_final=True)
 
 
 class Transport(Protocol):

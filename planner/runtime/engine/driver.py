@@ -290,6 +290,7 @@ class Driver:
             may_have_arrived=durable.began or job is not self.current_job,
             before_attempt=before_attempt,
             pause_after=pause_after,
+            is_overdue=lambda: job is not self.current_job,
         )
         self.jobs_in_flight -= 1
         self._job_ended(job, delivery.result, delivery.in_doubt)

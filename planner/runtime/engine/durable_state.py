@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from msgspec.structs import replace
+
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term
@@ -85,8 +87,10 @@ class DurableState:
         elif isinstance(entry, entries.Admitted):
             self.credentials[entry.agent] = entry.credential
         elif isinstance(entry, entries.Answered):
+            late, latest = self.overdue.pop(entry.id, None), self.answers.get(entry.peer)
+            if late and latest and latest.memo != late.memo:  # its memo knows nothing of the calls since
+                entry = replace(entry, memo=latest.memo)
             self.answers[entry.peer] = entry
-            self.overdue.pop(entry.id, None)
 
     def _apply_commands(self, commands: Sequence[Command], time: float) -> None:
         for command in commands:
@@ -147,7 +151,10 @@ class DurableState:
         peer = message.term.args[1]
         memo = self.answers[peer].memo if peer in self.answers else ""
         received = self.state.channel(peer).received
-        return Job(kind, self.state.id, message, self.seed, received, memo, hold, since=self.began_at)
+        unanswered = tuple([job.message for job in self.overdue.values() if job.message.term.args[1] is peer])
+        return Job(
+            kind, self.state.id, message, self.seed, received, memo, hold, since=self.began_at, unanswered=unanswered
+        )
 
     def admits(self, agent: Term, credential: str) -> bool:
         """A served conversation is closed to all but its opener and the agents that its plan brings in."""

@@ -9,6 +9,8 @@ journal that a call has begun before it leaves, so the rule also holds across a 
 - It says that a job is repeatable only if this very request carries a key by which the peer deduplicates, or is
   idempotent by its HTTP method or by the user's word. The key is the same at each attempt, and never goes with
   another payload. Once the peer may have forgotten the key, it sends no repeat, and reports a final doubt.
+- It does the same for an overdue job that is only idempotent: a later step may have undone its effect, as a DELETE
+  does that of a PUT, and a repeat would have it anew.
 
 A result that is in doubt says nothing on whether the call had its effect. Only the user can settle that.
 A step that a plan itself takes again, as a workflow's `retry` does, is a new call: the proof counts it, not this loop.
@@ -41,6 +43,7 @@ async def deliver(
     may_have_arrived: bool,
     before_attempt: Callable[[], Awaitable[bool]],
     pause_after: Callable[[Failure, bool], float | None],
+    is_overdue: Callable[[], bool] = lambda: False,
 ) -> Delivery:
     """Attempts a job until it succeeds, fails for good, or must not be attempted again.
 
@@ -50,7 +53,8 @@ async def deliver(
     """
     result: Receipt | Failure = Failure("doubt", "the process stopped")
     while (repeatable or not may_have_arrived) and await before_attempt():
-        result = await transport.attempt(replace(job, is_repeat=True) if may_have_arrived else job)
+        attempted = replace(job, is_repeat=True, is_overdue=is_overdue()) if may_have_arrived else job
+        result = await transport.attempt(attempted)
         if isinstance(result, Receipt) or result.kind == "failed":
             break
         may_have_arrived = may_have_arrived or result.kind == "doubt"

@@ -18,7 +18,7 @@ from planner.importers.openapi.description import IDEMPOTENT_METHODS
 from planner.importers.openapi.parameter_styles import Unsendable, as_text
 from planner.importers.openapi.pointers import Json
 from planner.model.diagnostics import DylogError
-from planner.runtime.core.effects import Failure, Job
+from planner.runtime.core.effects import TOO_LATE_TO_REPEAT, Failure, Job
 from planner.runtime.rest.request import STILL_AT_WORK, Request, Response
 from planner.runtime.transports.http import (
     UNREADABLE_HEADERS,
@@ -79,7 +79,9 @@ class RestClient:
         self, job: Job, request: Request, seconds: float, server: str = ""
     ) -> Response | NoResponse | Failure:
         """With a Failure this attempt never left. `server` is called if the peer has no address. Raises Unsendable."""
-        relies_on_key = job.is_repeat and request.method not in IDEMPOTENT_METHODS
+        relies_on_key = job.is_repeat and (job.is_overdue or request.method not in IDEMPOTENT_METHODS)
+        if job.is_repeat and job.is_overdue and not request.carries_key:
+            return TOO_LATE_TO_REPEAT
         if relies_on_key and job.since is not None and time.time() - job.since > self._peer.key_lifetime:
             return Failure("doubt", "it got no answer, and the peer may have forgotten its key by now", is_final=True)
         url, body = URL((self._peer.url or server).rstrip("/") + request.target, encoded=True), request.body

@@ -65,6 +65,11 @@ class RequestLedger:
                 headers[name] = self._key_for(request, source.cells, headers[name], payload)
         return request._replace(headers=headers)
 
+    def note_unanswered(self, request: Request) -> None:
+        """Ties the plan's own keys in an earlier request to its payload, though no response has brought a memo."""
+        self.admit(request)
+        self._current.clear()
+
     def _key_for(self, request: Request, generated_in: Sequence[str], given: str, payload: str) -> str:
         # A step's generated key replaces its last, but a plan may come back to any key of its own.
         slot = _digest(generated_in) if generated_in else _digest(request.method, [request.path], given)

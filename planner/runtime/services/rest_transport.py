@@ -7,10 +7,12 @@ A response with any status is a reply, and the plan decides what follows. Withou
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from planner.importers.openapi.parameter_styles import Unsendable
 from planner.importers.services.binding import Service
 from planner.importers.services.replies import parsed
+from planner.model.logic.terms import Struct
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.rest.client import NoResponse, RestClient, inconclusive
 from planner.runtime.rest.request import Request
@@ -27,7 +29,7 @@ class RestTransport:
 
     async def repeatable(self, job: Job) -> bool:
         try:
-            return self._client.can_repeat(self._request(job))
+            return self._client.can_repeat(self._request(job.message.term))
         except Unsendable:
             return False
 
@@ -38,8 +40,11 @@ class RestTransport:
         if job.kind == "poll":
             return Receipt(memo=job.memo)
         ledger = RequestLedger(job)
+        for earlier in job.unanswered:
+            with suppress(Unsendable):  # then it never left
+                ledger.note_unanswered(self._request(earlier.term))
         try:
-            request = ledger.admit(self._request(job))
+            request = ledger.admit(self._request(job.message.term))
             response = await self._client.send(job, request, self._seconds)
         except Unsendable as problem:
             return Failure("failed", str(problem))
@@ -52,8 +57,7 @@ class RestTransport:
         body = parsed(response.text) if response.text and response.is_json else response.text
         return Receipt((self._replies.reply(job, response.status, body),), memo=ledger.memo_after(response.status))
 
-    def _request(self, job: Job) -> Request:
-        call = job.message.term
+    def _request(self, call: Struct) -> Request:
         if call.name not in self._service.operations or len(call.args) != 3:
             raise Unsendable(f"it is no operation of {self._service.service}")
         return request_of(self._service.operations[call.name], call, self._credentials)

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from planner.runtime import limits
-from planner.runtime.core.effects import Failure, Job, Receipt
+from planner.runtime.core.effects import TOO_LATE_TO_REPEAT, Failure, Job, Receipt
 from planner.runtime.transports.http import failure_for_status
 from planner.runtime.transports.message_mapping import Bindings, Mapping, Rule
 from planner.runtime.transports.peers_file import Peer
@@ -144,6 +144,8 @@ class MappedTransport:
     async def attempt(self, job: Job) -> Receipt | Failure:
         if job.kind == "poll":
             return Receipt(standing="ended", memo=job.memo)
+        if job.is_repeat and job.is_overdue and not self.peer.deduplicates:
+            return TOO_LATE_TO_REPEAT
         found, attempt = self.mapping.find(job), Attempt(self.peer)
         if found is None:
             return Failure("blocked", "the peers' file has no call for it")

@@ -155,6 +155,27 @@ def test_the_specs_own_key_never_goes_with_another_payload(run, server):
     assert (done.status, keys(server), "another payload" in done.err) == (4, ["k", "k"], True)
 
 
+def test_a_key_goes_with_no_other_payload_while_its_request_is_unanswered(run, server):
+    describe(PAY | {"parameters": [KEY]})
+    Path("peers.toml").write_text("[peers.psp]\ntimeout = 1.5")
+    server.script["pay"] = [HANG, 200]
+    pay = 'pay(self, psp, {idempotency_key: "k", body: {n: N}})'
+    program = f"{pay.replace('N', '1')}; (pay_reply(psp, self, _, _) | after(1); {pay.replace('N', '2')}; REPLY)"
+    done = run(program.replace("REPLY", "pay_reply(psp, self, _, _)"), "--peers=peers.toml")
+    assert (done.status, keys(server), "another payload" in done.err) == (4, ["k"], True)
+
+
+@pytest.mark.parametrize(("parameters", "repeats"), [([], []), ([KEY], ["book"])])
+def test_once_the_plan_has_gone_on_only_a_key_allows_a_repeat(run, server, parameters, repeats):
+    """A PUT that came again after the cancellation would book a second time."""
+    describe(operation("cancel"), paths={"/book": {"put": operation("book", parameters=parameters)}})
+    Path("peers.toml").write_text("[peers.psp]\ntimeout = 1.5")
+    server.script["book"] = [HANG, 200]
+    linger = "(book_reply(psp, self, 418, _) | after(1))"
+    program = f"book(self, psp, {{}}); (book_reply(psp, self, _, _) | after(1); {call('cancel', then=linger)})"
+    assert (run(program, "--peers=peers.toml").status, server.calls) == (0, ["book", "cancel", *repeats])
+
+
 def test_the_plans_timer_ends_the_wait_for_a_response(run, server):
     describe(PAY)
     Path("peers.toml").write_text("[peers.psp]\ntimeout = 1.5")
