@@ -4,6 +4,7 @@ import pytest
 
 from planner.analysis.plan import find_plan
 from planner.language import load_text
+from planner.model.logic import terms as t
 from tests.support import PATIENCE, verdict
 
 SPEC = """agent me.
@@ -135,3 +136,7 @@ def test_a_plan_s_guard_takes_the_first_solution_in_the_order_of_the_real_list(p
 )
 def test_plans(program, claim):
     assert planned(program, SENT + claim) == "found"
+
+
+def test_a_join_with_an_unknown_part_is_shown_as_it_is_written():
+    assert t.show(t.Struct(t.JOINED, ("sku:", t.Var("_")))) == '"sku:" ++ _'

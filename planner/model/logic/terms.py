@@ -330,6 +330,7 @@ _FORMS = {
     UNBOUNDED.name: "*",
     TOPIC: "topic({})",
     INDEX: "{}[{}]",
+    SUFFIX: "the rest of {}",
     MAYBE: "{1}",
     LIST_OF: "list of {}",
     MAP_OF: "map of {}",
@@ -429,6 +430,8 @@ def _show_struct(term: Struct, reveal: bool, level: int) -> str:
     if name.startswith(RECORD):
         entries = [f"{show_field(key)}: {text}" for key, text in zip(field_names(name), shown, strict=False)]
         return f"{{{', '.join(entries)}}}"
+    if name == JOINED:
+        return " ++ ".join(shown)
     if name in (LIST_OF, MAP_OF):
         shown = [f"({text})" if isinstance(args[0], Struct) and args[0].name == OR_NULL else text for text in shown]
     if name == TYPED:
