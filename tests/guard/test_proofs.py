@@ -141,7 +141,7 @@ def breaches(policy, seed):
     chance = random.Random(seed)
     rules = ["refund(self, shop, C) causes paid(C.id). after(_) causes audited(nobody).", *chance.sample(RULES, 5)]
     theory = policy("\n".join([*rules, "query rules: do any_calls(shop)."]), " ".join(chance.sample(CLAIMS, 2)))
-    report = planner.verify(theory, "policy", timeout=120)
+    report = planner.verify(theory, "policy", timeout=60)
     seen = [state for _ in range(40) for state in states(theory, chance)]
     for prop, verdict in zip(theory.query("policy").properties[1:], report.properties[1:], strict=True):
         truths = {machine.holds(point, prop.condition) for machine, point in seen}

@@ -14,9 +14,9 @@ from typing import NamedTuple
 from planner.analysis.policies.weakening import Weakener
 from planner.language.patterns import structs
 from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import Footprint, fluent_keys, overlap
+from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
 from planner.model.ast import theory as n
-from planner.model.ast.lookups import ANY_CALLS, is_demand_rule
+from planner.model.ast.lookups import ANY_CALLS, SEES, is_demand_rule
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key
@@ -50,8 +50,24 @@ def localized(theory: n.Theory, query: n.Query, precision: Precision) -> n.Theor
         if cone >= (wider := cone.union(*[turns[turn].reads for turn in kept])):
             defined = {key: group for key, group in part.rules.items() if key in cone}
             part = replace(part, procedures={**part.procedures, ANY_CALLS: kept}, rules=defined)
+            part = part if WHAT_WAS_TOLD in cone else _with_nothing_shown(part)
             return _with_fewer_fields(part, query, set[Key]().union(*[turns[turn].writes for turn in kept]))
         cone = wider
+
+
+def _with_nothing_shown(theory: n.Theory) -> n.Theory:
+    """What the model has seen matters only to `learns` and `came_from`."""
+
+    def without(program: n.Program) -> n.Program:
+        if not isinstance(program, n.Seq | n.Choice):
+            return program
+        parts = [x for x in program.programs if not (isinstance(x, n.Step) and x.term.name == SEES)]
+        return replace(program, programs=tuple(map(without, parts)))
+
+    clauses = theory.procedures.items()
+    return replace(
+        theory, procedures={key: [replace(x, body=without(x.body)) for x in group] for key, group in clauses}
+    )
 
 
 def _with_fewer_fields(theory: n.Theory, query: n.Query, events: set[Key]) -> n.Theory:

@@ -16,6 +16,7 @@ class TypeWriter:
         self._service, self._taken = service, taken
         self._written: dict[tuple[SchemaType, bool], str] = {}
         self._names: dict[tuple[str, str], str] = {}
+        self._first_place: dict[str, str] = {}  # a proof keeps the values of each name apart, so equal types share one
         self.definitions: dict[str, str] = {}
 
     def text(self, kind: SchemaType, is_sent: bool, place: str) -> str:
@@ -34,6 +35,7 @@ class TypeWriter:
             name = snake_case(kind.name or place) + "_input" * (is_sent and bool(kind.name) and kind.is_one_way)
             text = self._definition(kind, is_sent, name)
             is_named = kind.name and (kind.values or kind.parts())
+            name = name if is_named else self._first_place.setdefault(text, name)
             self._written[kind, is_sent] = self._define(name, text) if is_named or len(text) > _WIDTH // 2 else text
         return self._written[kind, is_sent]
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from planner.language.patterns import input_paths
 from planner.language.policies.checks import other_steps
 from planner.language.policies.demand_rules import is_unknown, with_demand_rules
-from planner.language.policies.lookups import guarded_calls, key_type, replies_to, with_lookups
+from planner.language.policies.lookups import guarded_calls, is_tool, key_type, replies_to, with_lookups
 from planner.language.static.occurrences import flat
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import lookups
@@ -37,6 +37,12 @@ def as_guarded(theory: n.Theory) -> n.Theory:
     events = [key for call in calls for key in (call.key, *replies_to(theory, call))]
     events += [lookups.quiet(theory.messages[key].head).key for key in events]
     return _Writer(with_demand_rules(theory, events), calls).written()
+
+
+def _statuses(theory: n.Theory, reply: Struct) -> list[Term]:
+    """Of a tool's result. Each has an arm of its own, as a test after the result would merge with the next turn."""
+    forms = theory.messages[reply.key].forms
+    return [status for form in forms for status in form[2].members or ()] if is_tool(theory, reply.key) else []
 
 
 class _Writer:
@@ -95,21 +101,26 @@ class _Writer:
         reply = Struct(replies_to(self.theory, pattern)[0][0], (service, agent, _STATUS, _RESULT))
         written = Footprint(self.theory).effects(reply)
         stale = self._forget([source for key, source in self.theory.comes_from.items() if key in written])
-        is_ok = n.Compare("=", _STATUS, lookups.OK, self.span)
-        doubted = [n.If(is_ok, self._seq(), self._seq(*stale), self.span)] if stale else []
-        taken = self._awaited(reply, [*self._shown(t.make_list([_STATUS, _RESULT])), *doubted])
+        arms = [self._taken(reply, status, stale) for status in _statuses(self.theory, reply) if stale]
+        taken = self._awaited(reply, n.Choice(tuple(arms), self.span) if arms else self._taken(reply, _STATUS, []))
         made = self._seq(Struct(pattern.name, (agent, service, _CALL)), *self._forget(self._questions), taken)
         return self._seq(Struct(lookups.pick_name(pattern.name), (lookups.MODEL, agent, _CALL)), self._either(made))
 
-    def _awaited(self, reply: Struct, then: list[n.Program | Struct], kept: Iterable[Var] = ()) -> n.Program:
+    def _taken(self, reply: Struct, status: Term, stale: list[Struct]) -> n.Program:
+        shown = self._shown(t.make_list([status, _RESULT]))
+        return self._seq(
+            Struct(reply.name, (*reply.args[:2], status, _RESULT)), *shown, *stale * (status is not lookups.OK)
+        )
+
+    def _awaited(self, reply: Struct, taken: n.Program, kept: Iterable[Var] = ()) -> n.Program:
         """Its laws may need look-ups first. Until those are made it cannot come, and the time-out says so."""
         if not self._gate(reply.key):
-            return self._seq(reply, *then)
+            return taken
         head = Struct(f"await {reply.name}", tuple(kept))
         if head.key not in self.procedures:
             self.procedures[head.key] = []
             needed = reachable(self._read_by(reply.key), lambda key: self._read_by(self._step_of(key).key))
-            bodies = [self._seq(reply, *then), self._seq(Struct(n.AFTER[0], (0,)), head)]
+            bodies = [taken, self._seq(Struct(n.AFTER[0], (0,)), head)]
             bodies += [self._seq(look_up, head) for look_up in self._look_ups(needed)]
             self.procedures[head.key] = [n.Clause(head, body, self.span) for body in bodies]
         return self._seq(head)
@@ -135,7 +146,7 @@ class _Writer:
         if step.key in self.theory.messages:
             name = replies_to(self.theory, source.step)[0][0]
             reply = lookups.quiet(Struct(name, (step.args[1], agent, lookups.OK, Var("Result", 1))))
-            found = self._either(self._awaited(reply, [found], key), Struct("look-up fails"))
+            found = self._either(self._awaited(reply, self._seq(reply, found), key), Struct("look-up fails"))
         made = self._seq(n.Test(is_unknown(source, span), span), n.Step(step, span), found)
         return self._seq(n.Step(pick, span), self._either(made))
 

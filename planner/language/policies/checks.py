@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from planner.language.messages import code, shown
 from planner.language.patterns import direction, is_named, may_match, strip_prefixes
-from planner.language.policies.lookups import guarded_calls, replies_to
+from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
 from planner.language.static.occurrences import UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.ast.lookups import ANY_CALLS
@@ -81,11 +81,12 @@ def _optional_fields(pattern: Term, kind: Type) -> Iterator[str]:
 
 def _source(theory: n.Theory, source: n.ComesFrom) -> Iterator[Diagnostic]:
     step, fluent = source.step, source.fluent
-    is_call = step.key in theory.messages and direction(step, theory.agent) == "out"
+    is_guarded = any(call.key == step.key for call in guarded_calls(theory))
+    is_call = is_guarded and direction(step, theory.agent) == "out" and is_tool(theory, replies_to(theory, step)[0])
     if not is_named(fluent) or fluent.key in theory.rules:
         yield Diagnostic(f"{shown(fluent)} is no fluent, so it cannot be looked up", source.span)
     elif not is_call and step.key not in theory.senses:
-        yield Diagnostic(f"`{step.name}` is neither a call to a service nor a sensing action", source.span)
+        yield Diagnostic(f"`{step.name}` is neither a call to a guarded tool nor a sensing action", source.span)
     elif loose := [var for var in t.variables(step) if var not in t.variables(fluent) + records.tails(step)]:
         yield Diagnostic(f"`{loose[0].name}` is no part of {shown(fluent)}, so it has no value", source.span)
     elif not any(may_match(strip_prefixes(belief), fluent) for belief in _found_by(theory, step)):

@@ -34,6 +34,11 @@ def replies_to(theory: n.Theory, call: Struct) -> list[Key]:
     return list(dict.fromkeys([reply.key for law in theory.expects.get(call.key, ()) for reply in law.replies]))
 
 
+def is_tool(theory: n.Theory, reply: Key) -> bool:
+    """Whether that is a tool's reply. An operation's has a number for its status."""
+    return any(lookups.OK in (form[2].members or ()) for form in theory.messages[reply].forms)
+
+
 def key_type(theory: n.Theory, source: n.ComesFrom, var: Var) -> Type:
     """What a part of the key can be: as the tool's schema has it or, for a sensor, as all its readers give it."""
     if source.step.key in theory.messages:

@@ -143,7 +143,8 @@ def _drop_opposite(
     """Beliefs about the `spared` subject stay. A function's instance leaves a candidate, unless it `is_replaced`."""
     modes, subject = change.literal.modes, change.literal.subject
     family = family_of(change.literal.fact)
-    leaves_candidate = modes == "-" and family[1] in context.theory.functions and not is_replaced
+    is_function = family[1] in context.theory.functions and family[1] not in context.theory.comes_from
+    leaves_candidate = modes == "-" and is_function and not is_replaced  # what is looked up again may be anything
 
     def remains(name: str) -> list[str]:
         return [CANDIDATE] if leaves_candidate else weakenings(name, modes)
