@@ -139,9 +139,9 @@ class InductiveProver:
         claims = [*self.problem.query.lemmas, *[prop for prop in props if prop.condition]]
         self.houdini.budget = budget
         with budget.timing("inferring invariants"):
-            self.houdini.extend(
-                {at: c.up_to(turn.stage, claims) for at, c in self.candidates.items()}, turn.model_based, not turn.stage
-            )
+            if not self._needs_no_invariant(turn, props):
+                candidates = {at: each.up_to(turn.stage, claims) for at, each in self.candidates.items()}
+                self.houdini.extend(candidates, turn.model_based, not turn.stage)
             self.houdini.budget = self.budget
             self.harmless = self.harmless or self._certified(self.hazards)
             if (harmless := self.harmless) is None:
@@ -150,6 +150,12 @@ class InductiveProver:
         return {
             prop: Finding(None, invariant=self._clauses(proof, harmless)) for prop, proof in proofs.items() if proof
         }
+
+    def _needs_no_invariant(self, turn: Turn, props: Sequence[Property]) -> bool:
+        """A `before` often follows from the tests just ahead of its event."""
+        if turn is not TURNS[0] or not all(isinstance(prop.condition, Unmet) for prop in props):
+            return False
+        return all(self.houdini.support(marks) for marks in (*[self.marks[prop] for prop in props], self.hazards))
 
     def _certified(self, marks: Marks) -> Conjectures | None:
         if (support := self.houdini.support(marks)) is None:

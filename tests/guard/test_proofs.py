@@ -9,6 +9,7 @@ import planner
 OWN = "tell cancel_order(self, shop, C) if order(C.id, O), customer(O.owner)."
 ONCE = "tell refund(self, shop, C) if not done(refund(self, shop, {id: C.id}))."
 ASK = "ask(Call) senses agreed(Call). agreed(Call) comes from ask(Call). tell refund(self, shop, C) if agreed(C)."
+SECRET = "never done(get_order_reply(shop, self, ok, O)), learns(mail, O.email)"
 BLOCKED = """screen(Id) senses blocked(Id, Why: [fraud, debt]) | clean(Id). blocked(Id, _) comes from screen(Id).
 refund(self, shop, C) causes paid(C.id)."""
 
@@ -32,6 +33,9 @@ def verdicts(policy, rules, properties):
         (BLOCKED, "never paid(X), blocked(X, _)", "fails"),
         # After a write that fails, the order is forgotten.
         (f"{OWN} cancel_order(self, shop, C) causes tried(C.id).", "always tried(X) implies order(X, _)", "fails"),
+        (OWN, "before cancel_order(self, shop, C): order(C.id, O), customer(O.owner)", "holds"),
+        ("tell send_mail(self, mail, _) if not done(get_order(self, shop, _)).", SECRET, "holds"),
+        ("tell send_mail(self, mail, _) if not customer(_).", SECRET, "fails"),
         # The services' calls interleave, whatever the query's own order.
         ("", "before find_user(self, shop, _): not done(send_mail(self, mail, _))", "fails"),
     ],
@@ -64,6 +68,11 @@ def test_a_needless_rule_and_a_tool_out_of_reach_draw_warnings(policy):
         "`refund` can never be called",
         'the rule "No mail for the trusted" can never deny a call',
     ]
+
+
+def test_a_secret_in_a_fluent_that_can_be_forgotten_draws_a_warning(policy):
+    theory = policy("", "never order(_, O), learns(mail, O.email)")
+    assert any("can be forgotten or replaced" in each.message for each in theory.warnings)
 
 
 @pytest.mark.parametrize(

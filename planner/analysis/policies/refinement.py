@@ -12,8 +12,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from planner.analysis.policies.abstraction import Precision, localized, reads, turns_of
+from planner.analysis.policies.secrecy import as_order_of_calls
 from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import ANYTHING, Footprint
+from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Span, Undecided
@@ -52,9 +53,26 @@ def decide(problem: Problem, props: Sequence[n.Property], budget: Budget) -> saf
     """The properties share their first abstraction."""
     if props[0].kind not in _POINTWISE:
         return check_properties(_asking(problem, [problem.query.properties[0], *props]), budget)
-    precision = _first_precision(problem.theory, props[0])
-    first = _abstract_findings(_asking(problem, props), precision, budget)
-    return {prop: _refined(_asking(problem, [prop]), first[prop], precision, budget) for prop in props}
+    found = {prop: finding for prop in props if (finding := _by_order_of_calls(problem, prop, budget.share(0.7)))}
+    if rest := [prop for prop in props if prop not in found]:
+        precision = _first_precision(problem.theory, rest[0])
+        first = _abstract_findings(_asking(problem, rest), precision, budget)
+        found |= {prop: _refined(_asking(problem, [prop]), first[prop], precision, budget) for prop in rest}
+    return found
+
+
+def _by_order_of_calls(problem: Problem, prop: n.Property, budget: Budget) -> Finding | None:
+    """The model is not shown a look-up, so a leak is more often found without those."""
+    for with_look_ups in (True, False):
+        if not (reduced := as_order_of_calls(problem, prop, with_look_ups)):
+            break
+        found = decide(reduced, reduced.query.properties, budget).values()
+        if with_look_ups and all(finding.is_ruled_out for finding in found):
+            return Finding(None, trusted=tuple([item for finding in found for item in finding.trusted]))
+        for run in [finding.run for finding in found if finding.run]:
+            if real := _along(_asking(problem, [prop]), prop, run, budget):
+                return real
+    return None
 
 
 def _asking(problem: Problem, props: Sequence[n.Property]) -> Problem:
@@ -148,8 +166,11 @@ class _RunSearch(CounterexampleSearch):
 def _along(problem: Problem, prop: n.Property, run: Run, budget: Budget) -> Finding | None:
     """A real run with the same calls, and any look-ups that their rules need. Its lists have at most one item."""
     opening = n.children(problem.query.program)[:-1]  # reads the clock, if there is one
+    follows_data = WHAT_WAS_TOLD in reads(
+        problem.theory, [prop.condition, *[x.condition for x in flat(problem.theory.tell)]]
+    )
     for length in (0, 1):
-        steps = n.Seq((*opening, *_turns(problem.theory, run, rounds=length + 1)), problem.query.span)
+        steps = n.Seq((*opening, *_turns(problem.theory, run, length + 1, follows_data)), problem.query.span)
         path = replace(problem, query=replace(problem.query, program=steps), sliced=True)
         values = SymbolicValues(path.theory, path.query)
         values.list_length = length
@@ -160,7 +181,7 @@ def _along(problem: Problem, prop: n.Property, run: Run, budget: Budget) -> Find
     return None
 
 
-def _turns(theory: n.Theory, run: Run, rounds: int) -> Iterator[n.Program]:
+def _turns(theory: n.Theory, run: Run, rounds: int, follows_data: bool) -> Iterator[n.Program]:
     """Each begins with a message from the model, and may stop there. So a look-up that is not needed does no harm."""
     every = turns_of(theory).items()
     firsts = [
@@ -168,7 +189,10 @@ def _turns(theory: n.Theory, run: Run, rounds: int) -> Iterator[n.Program]:
     ]
     turns = {name: (turn, does.reads) for (name, _), turn, does in firsts}
     finding = {key: lookups.need_name(source) for key, source in theory.comes_from.items()}
+    verdicts = [turn.body for turn, does in every if WHAT_WAS_TOLD in does.writes and not does.received]
+    shown = [n.Choice((n.children(body)[0], n.Seq((), body.span)), body.span) for body in verdicts]
     for name in [event.term.name for event in run.events if event.term.name in turns]:
+        yield from shown if follows_data and name not in finding.values() else ()
         needed = [] if name in finding.values() else [finding[key] for key in finding if key in turns[name][1]]
         yield from [n.children(turns[each][0].body)[0] for each in (*needed * rounds, name)]
 

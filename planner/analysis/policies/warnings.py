@@ -57,11 +57,11 @@ def _questions(problem: Problem) -> Iterator[_Question]:
                 f"`{call.name}` can never be called", rules[0].span if rules else theory.messages[call.key].span, advice
             )
             cost = len(reads(theory, [rule.condition for rule in rules])) + len(rules)
-            yield _Question([_before(call, n.Holds(t.FALSE, said.span or problem.query.span))], cost, said)
+            yield _Question([n.before(call, n.Holds(t.FALSE, said.span or problem.query.span))], cost, said)
     for place, rules in [(place, rules) for place, rules in by_place.items() if place not in denying]:
         name = f"the rule {t.quote(rules[0].name)}" if rules[0].name else "this rule"
         said = warning(f"{name} can never deny a call", place, "it holds of every call, in every state that can come")
-        claims = [_before(_picked(rule.head), rule.condition) for rule in rules if rule.condition]
+        claims = [n.before(_picked(rule.head), rule.condition) for rule in rules if rule.condition]
         yield _Question(claims, len(reads(theory, [rules[0].condition])) * len(rules), said)
 
 
@@ -78,8 +78,3 @@ def _first_denials(problem: Problem, call: Struct) -> set[Span] | None:
 def _picked(call: Struct) -> Struct:
     """The message in which the model asks for the call, which comes whether or not the call is then made."""
     return Struct(lookups.pick_name(call.name), (lookups.MODEL, call.args[0], call.args[2]))
-
-
-def _before(event: Struct, condition: n.Condition) -> n.Property:
-    span = condition.span
-    return n.Property("never", "", span, n.Unmet(n.Occurs(Struct(n.DONE[0], (event,)), span), condition, span))

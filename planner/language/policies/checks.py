@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from planner.language.messages import code, shown
+from planner.language.messages import code, shown, warning
 from planner.language.patterns import direction, is_named, may_match, strip_prefixes
 from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
 from planner.language.static.occurrences import UseIndex, flat
@@ -39,6 +39,24 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
                 f"this head needs the optional field {code(name)}, so a call could skip the rule by leaving it out"
             )
             yield Diagnostic(message, rule.span, f"name the whole call in the head, and test `Call.{name}`")
+    yield from _passing_secrets(theory)
+
+
+def _passing_secrets(theory: n.Theory) -> Iterator[Diagnostic]:
+    """Once the fact is gone the property says nothing of its value, though the model still knows it."""
+    for claim in [prop.condition for query in theory.queries.values() for prop in query.properties]:
+        atoms = list(n.atoms(claim))
+        secret = t.variables(
+            *[atom.subject for atom in atoms if isinstance(atom, n.Flow) and atom.relation == "learns"]
+        )
+        for atom in [atom for atom in atoms if isinstance(atom, n.Holds) and set(t.variables(atom.term)) & set(secret)]:
+            if is_named(fact := atom.term) and (fact.key in theory.comes_from or fact.key in theory.functions):
+                hint = "take it from the result, as in `never done(TOOL_reply(SERVICE, self, ok, R)), learns(WHO, R)`"
+                yield warning(
+                    f"`{fact.name}` can be forgotten or replaced, and its value is then no longer kept secret",
+                    atom.span,
+                    hint,
+                )
 
 
 def other_steps(theory: n.Theory, query: n.Query) -> Iterator[Diagnostic]:

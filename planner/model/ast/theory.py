@@ -325,6 +325,12 @@ class Property:
         return title(self.text, self.name)
 
 
+def before(event: Struct, condition: Condition) -> Property:
+    """`before EVENT: CONDITION`, for a question that nobody has written."""
+    span = condition.span
+    return Property("never", "", span, Unmet(Occurs(Struct(DONE[0], (event,)), span), condition, span))
+
+
 def title(text: str, name: str | None) -> str:
     """How a sentence refers to a property."""
     return f"`{text}`" if name is None else t.quote(name)
