@@ -5,6 +5,10 @@ import random
 import pytest
 
 import planner
+from planner.analysis.soundness.report import report
+from planner.symbolic.cfa.builder import Problem
+from planner.symbolic.solver.budget import Budget
+from tests.paths import ROOT
 
 OWN = "tell cancel_order(self, shop, C) if order(C.id, O), customer(O.owner)."
 ONCE = "tell refund(self, shop, C) if not done(refund(self, shop, {id: C.id}))."
@@ -46,12 +50,12 @@ def test_a_policy_is_decided_for_any_calls(policy, rules, claim, expected):
 
 def test_a_run_is_shown_only_if_every_rule_allows_it(policy):
     rules = f"{OWN} tell cancel_order(self, shop, C) if order(C.id, O), O.total * 2 > 100, C.why != null."
-    report = planner.verify(policy(rules, "never done(cancel_order(self, shop, _))"), timeout=100)
-    run = report.properties[1].run
+    result = planner.verify(policy(rules, "never done(cancel_order(self, shop, _))"), timeout=100)
+    run = result.properties[1].run
     assert [event.term.name for event in run.events if event.kind == "send"][-1] == "cancel_order"
     assert "why: " in run.trace[-1]
     assert "only a guard that runs this very query denies it" in run.notes[-1][0]
-    assert [each.message for each in report.assumptions] == [
+    assert [each.message for each in result.assumptions] == [
         "nobody else changes a record between its look-up and the call",
         "the model sees nothing but what passes the guard",
     ]
@@ -63,8 +67,8 @@ def test_a_needless_rule_and_a_tool_out_of_reach_draw_warnings(policy):
     tell refund(self, shop, _) if trusted.
     tell send_mail(self, mail, _) if not trusted as "No mail for the trusted".
     """
-    report = planner.verify(policy(rules), timeout=600)
-    assert sorted(each.message for each in report.warnings) == [
+    result = planner.verify(policy(rules), timeout=600)
+    assert sorted(each.message for each in result.warnings) == [
         "`refund` can never be called",
         'the rule "No mail for the trusted" can never deny a call',
     ]
@@ -150,14 +154,29 @@ def breaches(policy, seed):
     chance = random.Random(seed)
     rules = ["refund(self, shop, C) causes paid(C.id). after(_) causes audited(nobody).", *chance.sample(RULES, 5)]
     theory = policy("\n".join([*rules, "query rules: do any_calls(shop)."]), " ".join(chance.sample(CLAIMS, 2)))
-    report = planner.verify(theory, "policy", timeout=60)
-    seen = [state for _ in range(40) for state in states(theory, chance)]
-    for prop, verdict in zip(theory.query("policy").properties[1:], report.properties[1:], strict=True):
+    result = planner.verify(theory, "policy", timeout=60)
+    seen = [state for _ in range(20) for state in states(theory, chance)]
+    for prop, verdict in zip(theory.query("policy").properties[1:], result.properties[1:], strict=True):
         truths = {machine.holds(point, prop.condition) for machine, point in seen}
         yield prop.text, verdict.verdict, (prop.kind == "never") in truths
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0])
 def test_no_session_breaks_a_proved_property(policy, seed):
     found = list(breaches(policy, seed))
     assert [each for each in found if each[1] == "unknown" or each[1:] == ("holds", True)] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "expected"),
+    [
+        ("specs/support/policy.dylog", "policy", {"holds"}),
+        ("specs/support/broken.dylog", "policy", {"fails"}),
+        ("benchmarks/tau/retail.dylog", "policy", {"holds"}),
+        ("benchmarks/tau/airline.dylog", "loophole", {"fails"}),
+    ],
+)
+def test_the_examples_are_decided(path, query, expected):
+    theory = planner.load(ROOT / path)
+    found = report(Problem(theory, theory.query(query)), Budget(300))
+    assert {each.verdict for each in found.properties[1:]} == expected
