@@ -56,9 +56,14 @@ def is_input(term: Term) -> bool:
 
 def input_paths(term: Term) -> list[Struct]:
     """The inputs that a term reads, each with the fields that follow it."""
-    if not isinstance(term, Struct) or not term.flags & t.UNEVALUATED:
-        return []
-    return [term] if is_input(term) else [found for arg in term.args for found in input_paths(arg)]
+    found, todo = [], [term]
+    while todo:  # a long list is a deep term
+        if isinstance(part := todo.pop(), Struct) and part.flags & t.UNEVALUATED:
+            if is_input(part):
+                found.append(part)
+            else:
+                todo += reversed(part.args)
+    return found
 
 
 def is_within(part: Term, whole: Term) -> bool:
