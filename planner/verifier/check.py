@@ -106,8 +106,11 @@ class _Checker:
         may_merge = self._reads_receptions(list(problem.query.properties)) and not self._reads_receptions([])
         try:
             self.graph = explore(problem, budget.share(0.85), relational=True, may_keep_facts=not may_merge)
-        except KeepsFacts:
-            self.graph = self._merged_graph() or explore(problem, budget.share(0.85), relational=True)
+        except Undecided as limit:
+            merged = self._merged_graph() if may_merge else None
+            if not merged and not isinstance(limit, KeepsFacts):
+                raise
+            self.graph = merged or explore(problem, budget.share(0.85), relational=True)
 
     def _merged_graph(self) -> Graph | None:
         """The graph with merged receptions, if the first turns of induction on it settle all safety properties.

@@ -47,3 +47,10 @@ def test_the_owner_may_be_named_in_the_message():
         | get(Who: [ann, bob], self); if note(Who, N) then here(self, Who, N) end; go."""
     claim = "never done(result(lab, self, Who, N)), learns(Other, N), Other != Who"
     assert verdict(spec, "go", claim).verdict == "holds"
+
+
+@pytest.mark.parametrize(("key", "expected"), [("Who", "holds"), ("_", "fails")])
+def test_the_owner_may_be_any_sender(key, expected):
+    spec = f"""{WORDS} go is put(Who, self, N: text); go | close(ops, self)
+        | get(Who, self); if note({key}, N) then here(self, Who, N) end; go."""
+    assert verdict(spec, "go", "never done(put(Who, self, N)), learns(Other, N), Other != Who").verdict == expected
