@@ -20,12 +20,13 @@ COMMANDS = {
     "flows": "flows:flows",
     "import": "import_:import_workflow",
     "run": "run:run",
-    "serve": "serve:serve",
+    "serve": "operations.serve:serve",
     "guard": "guard:guard",
     "society": "society:society",
     "resume": "resume:resume",
-    "history": "history:history",
-    "worker": "worker:worker",
+    "history": "operations.history:history",
+    "journal": "operations.journal:journal",
+    "worker": "operations.worker:worker",
 }
 
 

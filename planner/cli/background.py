@@ -140,12 +140,18 @@ def sigterm_as_interrupt() -> Iterator[None]:
 
 
 async def until_signalled(work: Awaitable[object]) -> None:
-    """Awaits `work`, and cancels it on SIGINT or SIGTERM."""
+    """Awaits `work`, and cancels it on SIGINT or SIGTERM. A second signal ends the process at once."""
     import asyncio
 
-    task = asyncio.ensure_future(work)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    task, loop, numbers = asyncio.ensure_future(work), asyncio.get_running_loop(), (signal.SIGINT, signal.SIGTERM)
+
+    def cancel() -> None:
+        for number in numbers:
+            loop.add_signal_handler(number, os._exit, console.Status.INTERRUPTED)
+        task.cancel()
+
+    for number in numbers:
         with suppress(NotImplementedError):  # Windows
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            loop.add_signal_handler(number, cancel)
     with suppress(asyncio.CancelledError):
         await task

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import TextIO
 
@@ -30,6 +30,18 @@ _COLOURS = {"holds": "green", "fails": "red", "unknown": "yellow", "error": "red
 _KEYWORD = re.compile(r"^( *|\S+:\d+:\d+: )(holds|fails|unknown|(?:error|warning|hint)(?=:))\b", re.MULTILINE)
 
 
+_diversions: list[Callable[[str], None]] = []
+
+
+def keyword_of(line: str) -> str:
+    return match[2] if (match := _KEYWORD.match(line)) else ""
+
+
+def divert_errors(log: Callable[[str], None]) -> None:
+    """From now on it gets each line in place of standard error."""
+    _diversions[:] = [log]
+
+
 def status_of(answers: Iterable[str]) -> Status:
     """For verdicts, or for the planner's answers."""
     given = set(answers)
@@ -37,6 +49,7 @@ def status_of(answers: Iterable[str]) -> Status:
 
 
 def prepare() -> None:
+    _diversions.clear()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -51,7 +64,11 @@ def print_out(*lines: str) -> None:
 
 
 def print_err(*lines: str) -> None:
-    _write(sys.stderr, _styled(lines, sys.stderr))
+    if not _diversions:
+        _write(sys.stderr, _styled(lines, sys.stderr))
+    for log in _diversions:
+        for line in filter(None, lines):
+            log(line)
 
 
 def progress(text: str) -> None:

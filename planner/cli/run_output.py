@@ -77,7 +77,6 @@ class EventPrinter:
     """An engine's observer. It always says which messages were set aside, and prints the trace if `live`."""
 
     live: bool
-    with_id: bool = False  # where there are several conversations
 
     def __call__(self, state: State, command: Command) -> None:
         if isinstance(command, Happened) and self.live:
@@ -86,7 +85,7 @@ class EventPrinter:
             from planner.runtime.result import set_aside_text
 
             if text := set_aside_text(state, command):
-                console.print_err(f"{state.id}  {text}" if self.with_id else text)
+                console.print_err(text)
 
 
 def status_text(status: str, reason: str | None) -> str:

@@ -12,6 +12,7 @@ BRACKETS = 25_000
 NAME_CHARACTERS = 200
 ID_CHARACTERS = 1_000
 UNREAD = message_limits.UNREAD
+REFUSED = 1_000  # messages that a conversation journals as set aside, from one step to the next
 HELD_MESSAGES, HELD_BYTES = 10_000, 64 * 2**20  # in one journal, of those that no conversation can take yet
 HELD_SECONDS = 3600  # after which one that belongs to no conversation may have to make room
 OPEN_CONVERSATIONS = 20_000  # on one server; one caller may have half of them

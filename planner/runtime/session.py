@@ -10,7 +10,7 @@ import asyncio
 import math
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -27,24 +27,25 @@ from planner.model.plans.graph import Plan
 from planner.model.results import Report
 from planner.runtime import reverify
 from planner.runtime.connection_setup import Setup, connect, require_complete
+from planner.runtime.core.effects import LocalEffects
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.core.step_cache.runner import CachingPlanRunner
 from planner.runtime.engine.context import Observer
 from planner.runtime.engine.driver import Driver
-from planner.runtime.engine.engine import Engine
+from planner.runtime.engine.engine import Engine, as_recorded, replay
 from planner.runtime.engine.manual_resolution import Resolution, apply_resolution
 from planner.runtime.engine.simulated_peers import ScriptedPeer, SimulatedPeer
 from planner.runtime.result import Result, result_of
-from planner.runtime.server.dispatch import Dispatcher, ServingDispatcher
+from planner.runtime.server.dispatch import Dispatcher
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.transports.python_actions import Functions
 from planner.runtime.wire.envelope import ConversationId
 
 if TYPE_CHECKING:
-    import ssl
-
     from planner.runtime.embedded.host import Host
     from planner.runtime.journal.store import Journal, Row
+    from planner.runtime.server.lifecycle import Address, Hooks, RunningServer
+    from planner.runtime.server.upkeep import Policy
     from planner.runtime.webhooks.inbox import Inbox
     from planner.runtime.webhooks.reader import WebhookReader
 
@@ -76,12 +77,6 @@ class Settings:
         if self.patience is not None:
             engine.patience = self.patience
         return engine
-
-
-class RunningServer(NamedTuple):
-    url: str
-    unrecovered: list[DylogError]  # why conversations that an earlier server left open were not taken up
-    until_failure: Callable[[], Awaitable[None]]
 
 
 class Session:
@@ -126,19 +121,14 @@ class Session:
             return asyncio.run(_drive(engine, begin, setup, self.peers, readers, self.role.agent))[0]
 
     def server(
-        self,
-        host: str,
-        port: int,
-        tls: ssl.SSLContext | None,
-        journal: JournalChoice,
-        max_open: int,
-        on_stop: Callable[[Driver], None],
+        self, address: Address, journal: JournalChoice, policy: Policy, hooks: Hooks
     ) -> AbstractAsyncContextManager[RunningServer]:
         """Loads the user's functions now. The server listens while the result is entered."""
-        from planner.runtime.server.http import Endpoint, listening
+        from planner.runtime.server.lifecycle import running
+        from planner.runtime.server.serving import ServingDispatcher
 
         engine = self.settings.new_engine(self.role.plan, self.setup, self.peers, threaded=True)
-        engine.patience, engine.on_stop = math.inf, on_stop
+        engine.patience = math.inf
         require_complete(self.role.plan, engine.effects, served=True)
         readers = _webhook_readers(self.peers, [self.role.plan], self.settings, journal)
 
@@ -149,13 +139,12 @@ class Session:
 
         @asynccontextmanager
         async def serving() -> AsyncIterator[RunningServer]:
-            async with AsyncExitStack() as stack:
-                engine.journal = stack.enter_context(_opened(journal, self.setup))
-                dispatcher = ServingDispatcher(engine, self.role, prove_stored, max_open)
-                stack.push_async_callback(engine.close)
-                endpoint = Endpoint(dispatcher, self.peers, _inbox(dispatcher, readers))
-                url = await stack.enter_async_context(listening(endpoint, host, port, tls))
-                yield RunningServer(url, dispatcher.recover(), engine.until_failure)
+            with _opened(journal, self.setup) as engine.journal:
+                dispatcher = ServingDispatcher(engine, self.role, prove_stored, policy.max_open)
+                async with running(
+                    dispatcher, self.peers, _inbox(dispatcher, readers), address, policy, hooks
+                ) as server:
+                    yield server
 
         return serving()
 
@@ -221,6 +210,20 @@ class Resumption:
             return await asyncio.gather(*[self._run_group(journal, group) for group in groups])
 
         return [result for results in asyncio.run(run_all()) for result in results]
+
+    def hand_to_owner(self, journal: Journal, row: Row) -> Result:
+        """For a conversation that a server or an application has. The result says how it stands just afterwards."""
+        from planner.runtime.engine.resolution_requests import ask_owner
+
+        role = journal.role(row.role)[0]
+        ask_owner(journal, row, self.resolution(role))
+        row, past = journal.find_one(row.id, row.agent), journal.read(row)[1]
+        driver = as_recorded(Engine(LocalEffects({}, {})), replay(role, row.id, past, traced=True), row.status, past)
+        if driver.status == "open":
+            driver.status, driver.reason = "waiting", "the process that has it goes on with it"
+        if self.on_restored:
+            self.on_restored(result_of(driver))
+        return result_of(driver)
 
     def _grouped(self, journal: Journal, rows: Sequence[Row]) -> list[_Group]:
         proved: dict[str, tuple[PlanRunner, Setup]] = {}
@@ -289,6 +292,7 @@ def _require_unused(journal: Journal, conversation: str, agent: Struct) -> None:
     if any(row.agent == str(agent) for row in journal.rows(conversation)):
         problem = f"the journal already has a conversation {conversation}"
         raise DylogError(Diagnostic(problem, hint="`dylog resume` takes it up"))
+    journal.require_not_removed(conversation, str(agent))
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 from planner.runtime.connection_setup import connect
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal.store import Journal
-from planner.runtime.server.dispatch import ServingDispatcher
 from planner.runtime.server.http import Endpoint, listening
+from planner.runtime.server.serving import ServingDispatcher
 from planner.runtime.transports.peers_file import read_peers
 
 HANG_UP = object()

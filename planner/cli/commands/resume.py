@@ -55,7 +55,7 @@ def resume(
 ) -> Status:
     """Take up unfinished conversations where they stopped."""
     from planner.runtime.engine.manual_resolution import Resolution
-    from planner.runtime.journal.store import Journal
+    from planner.runtime.journal.store import ENDED, Journal
     from planner.runtime.session import Resumption, Settings
 
     if conversation is None and (reply or message or in_doubt or abandon or replies or temporal):
@@ -70,7 +70,7 @@ def resume(
         return Resolution(verdict, messages, abandon)
 
     if temporal and conversation:
-        from planner.cli.commands.worker import follow_on_temporal
+        from planner.cli.commands.operations.worker import follow_on_temporal
 
         if peer or peers or actions or replies or listen or journal:
             raise DylogError("with --temporal, peers and actions are those of `dylog worker`, and there is no journal")
@@ -80,6 +80,7 @@ def resume(
         return _report([result], f" --temporal {temporal}", True, as_json)
     live, printer = bool(conversation) and not as_json, run_output.EventPrinter(live=False)
     refused: list[Row] = []
+    found_by = run_output.journal_option(journal)
 
     def on_refused(error: DylogError, rows: list[Row]) -> None:
         refused.extend(rows)
@@ -107,8 +108,16 @@ def resume(
         on_restored=on_restored if live else None,
     )
     with closing(Journal(journal, create=False)) as store, run_output.stdout_to_stderr(as_json), sigterm_as_interrupt():
-        rows = [store.claim_one(conversation, agent)] if conversation else _claim_unfinished(store, agent)
-        if conversation and rows[0].is_guard and verdict == "again":
+        row = store.find_one(conversation, agent) if conversation else None
+        is_hosted = row and (row.served or row.embedded_plan) and not row.is_guard and row.status not in ENDED
+        if row and is_hosted and (abandon or in_doubt or reply or message) and not store.claim([row]):
+            rows, handed = [], [resumption.hand_to_owner(store, row)]
+        else:
+            rows, handed = (
+                [store.claim_one(conversation, agent)] if conversation else _claim_unfinished(store, agent),
+                [],
+            )
+        if row and row.is_guard and verdict == "again":
             from planner.guard.proxy.journal import settle
 
             asyncio.run(settle(store, rows[0]))
@@ -116,9 +125,9 @@ def resume(
         societies = [row for row in rows if row.is_society]
         if conversation and societies and (message or peer or peers or actions or replies or listen):
             raise DylogError("a society goes on as it was begun; only --reply, --in-doubt and --abandon apply to it")
-        results = resumption.run(store, [row for row in rows if not row.is_society])
+        results = handed + resumption.run(store, [row for row in rows if not row.is_society])
         results += [resume_society(store, row, verdict, reply or (), abandon, live, timeout) for row in societies]
-    status = _report(results, run_output.journal_option(journal), bool(conversation), as_json)
+    status = _report(results, found_by, bool(conversation), as_json)
     return Status.BAD_INPUT if refused else status
 
 

@@ -162,7 +162,7 @@ def _run_here(session: Session, name: str | None, journal: str | bool | None, as
 
 
 def _run_on_temporal(address: str, queue: str, session: Session, name: str | None, as_json: bool) -> Result:
-    from planner.cli.commands.worker import follow_on_temporal
+    from planner.cli.commands.operations.worker import follow_on_temporal
     from planner.runtime.session import conversation_id
 
     async def start(remote: RemoteConversation) -> list[str]:

@@ -42,6 +42,7 @@ class ServerJournal:
         if rows := [row for row in self._journal.rows(name) if row.agent == agent] if conversation else []:
             log, past = self._take_up(rows[0])
         else:
+            self._journal.require_not_removed(name, agent)
             self._journal.claim([])  # makes this process an owner that others can see to be alive
             row = Row(0, name, agent, self._policy.query.name, self._role, True, time.time(), "open")
             log, past = ConversationLog(self._journal, row, 0), []

@@ -36,8 +36,11 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True):
 # Events. The journal stores them as they are.
 
 
-class Arrived(msgspec.Struct, frozen=True, tag="arrived"):
+class Arrived(msgspec.Struct, frozen=True, tag="arrived", omit_defaults=True):
+    """With `set_aside`, which says why and for what reason, the message was not read and only uses up its number."""
+
     message: Message
+    set_aside: tuple[Literal["late", "unexpected", "dropped"], str] | None = None
 
 
 class Done(msgspec.Struct, frozen=True, tag="done", omit_defaults=True):
@@ -178,7 +181,7 @@ def begin(role: PlanRunner, conversation: str, lenient: bool = False) -> Step:
 def step(state: State, event: Event) -> Step:
     commands: list[Command] = []
     if isinstance(event, Arrived):
-        state = _arrive(state, event.message, commands)
+        state = _skip(state, event, commands) if event.set_aside else _arrive(state, event.message, commands)
     elif isinstance(event, Done):
         state = _done(state, event.outcome, commands)
     elif isinstance(event, TimedOut):
@@ -281,6 +284,15 @@ def _arrive(state: State, message: Message, commands: list[Command]) -> State:
         commands.append(SetAside(message, "late"))  # those that it releases have been set aside already
         ready = ()
     return replace(state, channels={**state.channels, sender: channel}, mailbox=state.mailbox + ready)
+
+
+def _skip(state: State, event: Arrived, commands: list[Command]) -> State:
+    assert event.set_aside
+    sender = event.message.term.args[0]
+    channel, ready = _release(state.channel(sender), event.message)
+    commands.append(SetAside(event.message, *event.set_aside))
+    released = () if isinstance(state.order, Finish) else ready[1:]
+    return replace(state, channels={**state.channels, sender: channel}, mailbox=state.mailbox + released)
 
 
 def _release(channel: Channel, message: Message) -> tuple[Channel, tuple[Message, ...]]:

@@ -21,14 +21,15 @@ from planner.model.logic.terms import Term, quote, show
 from planner.model.plans.graph import Plan
 from planner.model.semantics.masking import SecretPlaces
 from planner.runtime import limits
-from planner.runtime.core.conversation import Finish, Message
+from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import LocalEffects
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.embedded.telemetry import ObservedEffects, log
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.durable_state import DurableState
-from planner.runtime.engine.engine import Engine, replay
+from planner.runtime.engine.engine import Engine, as_recorded, replay
 from planner.runtime.engine.manual_resolution import Resolution, apply_resolution, entries_for
+from planner.runtime.engine.resolution_requests import answer_requests
 from planner.runtime.journal import entries, plan_runner_codec
 from planner.runtime.journal.store import Journal, Row
 from planner.runtime.result import Result, result_of
@@ -115,6 +116,7 @@ class Host:
 
     async def start(self, conversation: str, inputs: Mapping[str, Term]) -> None:
         role, packed = self._current.role(inputs), plan_runner_codec.pack_inputs(inputs)
+        self._forget_removed()
         known = self._known.get(conversation)
         row = known.log.row if known and known.log else self._journal.reserve(conversation, self._agent)
         if row is None:
@@ -160,7 +162,15 @@ class Host:
                 await self._take_up(row)
                 await asyncio.sleep(0)
             halted = []
+            answer_requests(self._journal, self._known.get)
+            self._forget_removed()
             await asyncio.sleep(SWEEP_SECONDS)
+
+    def _forget_removed(self) -> None:
+        for driver in list(self._recent) if self._journal.has_new_removals() else ():
+            if driver.log and self._journal.is_removed(driver.log.number):
+                self._recent.remove(driver)
+                self._known.pop(driver.log.id, None)
 
     async def _take_up(self, row: Row) -> Driver | None:
         async with self._lock(row.id):
@@ -252,7 +262,7 @@ class Host:
             return driver
         row = self._row(conversation)
         past = self._journal.read(row)[1]
-        return _as_recorded(*await self._replayed(row, past), row, past)
+        return as_recorded(*await self._replayed(row, past), row.status, past)
 
     async def status(self, conversation: str) -> Result:
         """Only what is on disk is told."""
@@ -271,18 +281,6 @@ class Host:
                 return
             else:
                 await asyncio.sleep(_POLL_SECONDS)
-
-
-def _as_recorded(engine: Engine, durable: DurableState, row: Row, past: list[entries.Timed]) -> Driver:
-    """A driver that only shows how a conversation stands."""
-    driver, order = Driver(engine, durable, None, lambda _: None), durable.state.order
-    if isinstance(order, Finish):
-        driver.status = "completed" if order.reason is None else "broken"
-        driver.reason = order.reason and durable.state.role.mask.scrub(order.reason)
-    elif row.status in _HALTED:
-        driver.status = "stalled" if row.status == "stalled" else "in_doubt"
-        driver.reason = next((entry.reason for _, entry in reversed(past) if isinstance(entry, entries.Halted)), None)
-    return driver
 
 
 def _safe_text(error: BaseException) -> str:

@@ -46,12 +46,12 @@ class DriverContext:
     def reaches(self, peer: Term) -> bool:
         return bool(self.effects.peers) and isinstance(peer, Struct) and show(peer) in self.effects.peers
 
-    async def synced(self) -> None:
+    async def synced(self, through_outage: bool = True) -> None:
         """Returns once all that has been recorded is on disk."""
         if self.failure:
             raise self.failure
         if self.journal:
-            await self.journal.synced()
+            await self.journal.synced(through_outage)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.get_running_loop().create_task(work)

@@ -7,8 +7,10 @@ changes the conversation only by `record`, so after a crash the journal gives ba
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
 
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.step import clock
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from planner.runtime.journal.store import ConversationLog
 
 _KEPT = entries.Kept()
+_UNREAD_BYTES = 512  # of a message that is set aside, past which its content is not journalled
+_OMITTED = Struct("omitted")
 
 
 class Driver:
@@ -61,9 +65,9 @@ class Driver:
         time = context.clock()
         commands = self.durable.apply(entry, time)
         if self.log:
-            self.log.append(time, entry)
+            self.log.append(time, _abridged(entry, commands) if len(commands) == 1 else entry)
         elif context.on_entry:
-            context.on_entry(time, entry)
+            context.on_entry(time, _abridged(entry, commands) if len(commands) == 1 else entry)
         if self._timer and commands and isinstance(commands[-1], core.Order):
             self._cancel_timer()
         if context.observer:
@@ -357,6 +361,18 @@ class Driver:
     def _describe(self, failure: Failure, what: str) -> str:
         mask = self.durable.state.role.mask
         return mask.scrub(f"{what}: {failure.reason}{mask.remark(failure.remark)}")
+
+
+def _abridged(entry: Entry, commands: Sequence[core.Command]) -> Entry:
+    """An entry that leads to the same state, but holds nothing large that was never read."""
+    aside = commands[0]
+    if not (isinstance(entry, Arrived) and isinstance(aside, core.SetAside) and aside.message is entry.message):
+        return entry
+    term = entry.message.term
+    if aside.why not in ("late", "unexpected", "dropped") or len(entries.encode(term)) <= _UNREAD_BYTES:
+        return entry
+    message = replace(entry.message, term=Struct(term.name, (*term.args[:2], _OMITTED)))
+    return Arrived(replace(message, in_reply_to=None, transaction=None), (aside.why, aside.reason))
 
 
 def _backoff() -> Iterator[float]:

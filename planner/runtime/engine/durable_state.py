@@ -39,6 +39,7 @@ class DurableState:
         "credentials",
         "kept",
         "overdue",
+        "refusals",
         "refused",
         "seed",
         "set_aside",
@@ -59,6 +60,7 @@ class DurableState:
         self.answers: dict[Term, entries.Answered] = {}  # the latest of each peer
         self.overdue: dict[str | None, Job] = {}  # by message id: sends that the plan's timer has overtaken
         self.refused: dict[Term, Message] = {}  # of each peer, its last message if that was unexpected
+        self.refusals = 0  # messages set aside since the current order was given
         self._apply_commands(commands, time)
 
     def apply(self, entry: Entry, time: float) -> Sequence[Command]:
@@ -98,12 +100,13 @@ class DurableState:
                 if self.trace is not None:
                     self.trace.append(command.event)
             elif isinstance(command, SetAside):
+                self.refusals += 1
                 if self.set_aside is not None:
                     self.set_aside.append(command)
                 if command.why == "unexpected":
                     self.refused[command.message.term.args[0]] = command.message
             else:
-                self.since, self.began, self.began_at = time, False, time
+                self.since, self.began, self.began_at, self.refusals = time, False, time, 0
 
     @property
     def finished(self) -> bool:

@@ -6,12 +6,14 @@ import asyncio
 import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.runtime import limits
-from planner.runtime.core.conversation import Message
+from planner.runtime.core.conversation import Finish, Message
 from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.context import DriverContext
 from planner.runtime.engine.driver import Driver
@@ -101,20 +103,41 @@ class Engine(DriverContext):
             self.warn(f"{message} was never acknowledged; it may or may not have arrived")
         await self.synced()
 
-    async def close(self) -> None:
-        """Begins nothing more, and gives the calls that have left some time to end, so that they are not in doubt."""
+    def stop(self) -> None:
+        """Begins nothing more."""
         self.stopping = True
         for driver in self.open.values():
             driver.suspend()
+
+    async def close(self, grace: float | None = None) -> None:
+        """Stops, and gives the calls that have left some time to end, so that they are not in doubt."""
+        self.stop()
         attempts = [driver.attempting for driver in self.open.values() if driver.attempting]
-        if attempts and self.journal and not self.failure:
-            await asyncio.wait(attempts, timeout=limits.SHUTDOWN_SECONDS)
+        if self.journal and not self.failure:
+            with suppress(TimeoutError, DylogError):  # closing the journal reports what could not be written
+                async with asyncio.timeout(limits.SHUTDOWN_SECONDS if grace is None else grace):
+                    if attempts:
+                        await asyncio.wait(attempts)
+                    if self.journal.outage:
+                        await self.synced()
         self.failure = self.failure or asyncio.CancelledError()
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await self.effects.close()
+
+
+def as_recorded(engine: Engine, durable: DurableState, status: str, past: Sequence[entries.Timed]) -> Driver:
+    """A driver that only shows how a conversation stands. `status` is the journal's."""
+    driver, order = Driver(engine, durable, None, lambda _: None), durable.state.order
+    if isinstance(order, Finish):
+        driver.status = "completed" if order.reason is None else "broken"
+        driver.reason = order.reason and durable.state.role.mask.scrub(order.reason)
+    elif status in ("stalled", "in_doubt"):
+        driver.status = "stalled" if status == "stalled" else "in_doubt"
+        driver.reason = next((entry.reason for _, entry in reversed(past) if isinstance(entry, entries.Halted)), None)
+    return driver
 
 
 def replay(role: PlanRunner, conversation: str, past: Sequence[entries.Timed], traced: bool) -> DurableState:

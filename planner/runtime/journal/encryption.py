@@ -1,4 +1,7 @@
-"""Authenticated encryption (AES-GCM-SIV) of the journal and of a Temporal server's history, and its key file."""
+"""Authenticated encryption (AES-GCM-SIV) of the journal and of a Temporal server's history, and its key file.
+
+The file, or DYLOG_KEY, may list several keys, the newest first. A journal is under one of them at a time.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,13 @@ import base64
 import binascii
 import hmac
 import os
+import shutil
 import tempfile
+from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
+import filelock
 import platformdirs
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
@@ -42,12 +49,41 @@ class Key:
         """A keyed digest, which cannot be used to test guesses at the data."""
         return hmac.digest(self._digest_key, data, "sha256").hex()[:32]
 
+    def proof(self) -> bytes:
+        """What a journal stores to know its key by. It holds the key of the digests, which outlives a rotation."""
+        return self.encrypt(self._digest_key, b"key")
+
+    def with_digests_of(self, proof: bytes) -> Key:
+        """Raises DecryptionFailed if the proof is another key's. Before version 3 of the journal a proof is empty."""
+        key = copy(self)
+        key._digest_key = self.decrypt(proof, b"key") or self._digest_key
+        return key
+
+
+def key_of(proof: bytes) -> Key | None:
+    for key in load_keys(create=False):
+        with suppress(DecryptionFailed):
+            return key.with_digests_of(proof)
+    return None
+
+
+def successor(old: Key) -> Key:
+    """The first of the keys. If that is `old`, a new one is put before it in the key file."""
+    with suppress(DecryptionFailed):
+        load_keys(create=False)[0].with_digests_of(old.proof())
+        if os.environ.get("DYLOG_KEY"):
+            hint = "put a new key before it, with a comma between, and restart what uses the journal"
+            raise DylogError(Diagnostic("the journal already has the first key of DYLOG_KEY", hint=hint))
+        _prepend_key(key_file().resolve())
+    new = load_keys(create=False)[0]
+    return new.with_digests_of(new.encrypt(old._digest_key, b"key"))
+
 
 def key_file() -> Path:
     return Path(os.environ.get("DYLOG_KEY_FILE") or platformdirs.user_config_path("dylog") / "key")
 
 
-def load_key(create: bool) -> Key:
+def load_keys(create: bool) -> list[Key]:
     """From DYLOG_KEY or else the key file, which lives apart from the journal."""
     if written := os.environ.get("DYLOG_KEY"):
         return _decode(written.encode(errors="replace"), "DYLOG_KEY")
@@ -65,7 +101,7 @@ def _create(path: Path) -> None:
     """Whole or not at all, and never over a key that another process has just made."""
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with tempfile.NamedTemporaryFile(dir=path.parent) as file:
-        file.write(base64.b64encode(os.urandom(32)) + b"\n")
+        file.write(_new_line())
         file.flush()
         os.fsync(file.fileno())
         try:
@@ -74,9 +110,36 @@ def _create(path: Path) -> None:
             return
 
 
-def _decode(written: bytes, where: str) -> Key:
+def _new_line() -> bytes:
+    return base64.b64encode(os.urandom(32)) + b"\n"
+
+
+def _prepend_key(path: Path) -> None:
+    """The old keys stay, for backups and other journals. The new one is on disk before anything depends on it."""
     try:
-        secret = base64.b64decode(written.strip(), validate=True)
+        with filelock.FileLock(f"{path}.lock"), tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(_new_line() + path.read_bytes())
+            file.flush()
+            os.fsync(file.fileno())
+            shutil.copymode(path, file.name)
+            if os.name == "posix":  # root may rotate the key of a service
+                os.chown(file.name, path.stat().st_uid, path.stat().st_gid)
+            os.replace(file.name, path)
+        if os.name == "posix":
+            os.fsync(folder := os.open(path.parent, os.O_RDONLY))
+            os.close(folder)
+    except OSError as error:
+        hint = "put a new key on its first line yourself, and keep the old one below"
+        raise DylogError(Diagnostic(f"cannot add a key to `{path}`: {error.strerror}", hint=hint)) from None
+
+
+def _decode(written: bytes, where: str) -> list[Key]:
+    return [_decode_one(word, where) for word in written.replace(b",", b" ").split() or [b""]]
+
+
+def _decode_one(written: bytes, where: str) -> Key:
+    try:
+        secret = base64.b64decode(written, validate=True)
     except binascii.Error:
         secret = b""
     if len(secret) != 32:

@@ -11,7 +11,7 @@ import msgspec
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.journal import entries
-from planner.runtime.journal.store import Journal
+from planner.runtime.journal.store import Journal, Removed
 
 _decode = msgspec.json.Decoder(Message, dec_hook=entries.decode_term).decode
 _IS_WANTED = """EXISTS (SELECT 1 FROM conversations
@@ -28,8 +28,10 @@ class HeldMessages:
         return self._journal.key.digest(msgspec.json.encode([self._agent, *parts]))
 
     def conversation_of(self, key: str) -> str | None:
-        """The first in the key's queue that has not ended, or else the last."""
+        """The first in the key's queue that has not ended, or else the last. Raises Removed if all are removed."""
         queue = self._queue(key)
+        if not queue and self._journal.has_tombstone(key):
+            raise Removed("its conversation was pruned or erased")
         return next((each for each in queue if each == queue[-1] or not self._has_ended(each)), None)
 
     def route(self, key: str, conversation: str) -> str:
@@ -46,7 +48,9 @@ class HeldMessages:
     def _has_ended(self, conversation: str) -> bool:
         """One that has begun in this turn has no row yet."""
         statement = "SELECT 1 FROM conversations WHERE agent = ? AND id = ? AND status IN ('completed', 'broken')"
-        return bool(self._journal.stage(statement, self._agent, conversation))
+        journal, agent = self._journal, self._agent
+        has_ended = journal.stage(statement, agent, conversation)
+        return bool(has_ended) or journal.has_tombstone(journal.digest_of(conversation, agent))
 
     def assign(self, key: str, conversation: str) -> None:
         statement = "UPDATE held INDEXED BY held_by_key SET conversation = ? WHERE key = ? AND conversation IS NULL"
@@ -63,7 +67,7 @@ class HeldMessages:
             if not self._has_room(len(sealed)):
                 return False
         values = (delivery, self._agent, conversation, key, now, len(sealed), sealed)
-        journal.stage("INSERT INTO held VALUES (NULL,?,?,?,?,?,?,?)", *values)
+        journal.stage("INSERT OR IGNORE INTO held VALUES (NULL,?,?,?,?,?,?,?)", *values)
         return True
 
     def _has_room(self, size: int) -> bool:
@@ -75,13 +79,13 @@ class HeldMessages:
         statement = "SELECT DISTINCT conversation FROM held WHERE agent = ? AND conversation IS NOT NULL"
         return [conversation for (conversation,) in self._journal.query(statement, self._agent)]
 
-    def messages_for(self, conversation: str) -> list[tuple[int, Message]]:
-        """In the order in which they came, each with the number by which it is removed."""
+    def messages_for(self, conversation: str) -> list[tuple[str, Message]]:
+        """In the order in which they came, each with the name by which it is removed."""
         journal = self._journal
-        statement = "SELECT number, key, sealed FROM held WHERE agent = ? AND conversation = ? ORDER BY number"
+        statement = "SELECT delivery, key, sealed FROM held WHERE agent = ? AND conversation = ? ORDER BY number"
         found = journal.query(statement, self._agent, conversation)
         with journal.reporting():
-            return [(number, _decode(journal.key.decrypt(sealed, key.encode()))) for number, key, sealed in found]
+            return [(name, _decode(journal.decrypt(sealed, key.encode()))) for name, key, sealed in found]
 
-    def remove(self, number: int) -> None:
-        self._journal.stage("DELETE FROM held WHERE number = ?", number)
+    def remove(self, name: str) -> None:
+        self._journal.stage("DELETE FROM held WHERE delivery = ?", name)

@@ -10,54 +10,34 @@ import asyncio
 import os
 import secrets
 import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
-import msgspec
-import platformdirs
 
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic.terms import quote, show
 from planner.runtime.connection_setup import Setup
 from planner.runtime.core.plan_runner import PlanRunner
-from planner.runtime.journal import encryption, entries, plan_runner_codec
+from planner.runtime.journal import entries, plan_runner_codec
+from planner.runtime.journal.database import Database, JournalError, Outage
 
-_APPLICATION = int.from_bytes(b"dylg")
-_MIGRATIONS = (  # each leads from one version to the next, and the first from an empty file
-    """
-CREATE TABLE keys (proof BLOB NOT NULL);
-CREATE TABLE roles (name TEXT PRIMARY KEY, sealed BLOB NOT NULL);
-CREATE TABLE conversations (
-    number INTEGER PRIMARY KEY, id TEXT NOT NULL, agent TEXT NOT NULL, query TEXT NOT NULL, role TEXT NOT NULL,
-    served INTEGER NOT NULL, started REAL NOT NULL, status TEXT NOT NULL, owner TEXT, UNIQUE (id, agent));
-CREATE TABLE entries (
-    conversation INTEGER NOT NULL, part INTEGER NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (conversation, part)
-) WITHOUT ROWID""",
-    """
-CREATE TABLE routes (key TEXT PRIMARY KEY, conversation TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE held (
-    number INTEGER PRIMARY KEY, delivery TEXT NOT NULL UNIQUE, agent TEXT NOT NULL, conversation TEXT,
-    key TEXT NOT NULL, received REAL NOT NULL, size INTEGER NOT NULL, sealed BLOB NOT NULL);
-CREATE INDEX held_by_key ON held (key, size);
-CREATE INDEX held_by_conversation ON held (agent, conversation);
-CREATE INDEX open_by_owner ON conversations (owner) WHERE status = 'open'
-""",
-)
-VERSION = len(_MIGRATIONS)
 _SOCIETY = "society "  # begins the name of a society's manifest, which is stored where a role would be
 GUARD = "guard "  # then the digest of the server that `dylog guard` stands before
 _EMBEDDED = "embedded "  # then the name of a plan that is stored without inputs, and the digest of the inputs
-_COLUMNS = "number, id, agent, query, role, served, started, status"
-_ONE_ROW = f"SELECT {_COLUMNS} FROM conversations WHERE id = ? AND agent = ?"
-_this_thread = threading.local()
+ENDED = ("completed", "broken")
+COLUMNS = "number, id, agent, query, role, served, started, status"
+_ONE_ROW = f"SELECT {COLUMNS} FROM conversations WHERE id = ? AND agent = ?"
+# No number is given twice, and a process that still has a removed conversation in memory writes nothing of it.
+_NEW_ROW = """INSERT INTO conversations VALUES (
+    (SELECT max(highest_number, (SELECT ifnull(max(number), 0) FROM conversations)) + 1 FROM removals),
+    ?,?,?,?,?,?,?,?)"""
+_NEW_ENTRIES = "INSERT INTO entries SELECT number, ?, ? FROM conversations WHERE number = ?"
 
 
-class JournalError(DylogError):
-    pass
+class Removed(DylogError):
+    """The conversation has been pruned or erased."""
 
 
 class Row(NamedTuple):
@@ -89,12 +69,13 @@ class Row(NamedTuple):
 class ConversationLog:
     """One conversation's entries. What is appended here is on disk once the journal has `synced`."""
 
-    __slots__ = ("id", "journal", "number", "parts", "pending", "row", "status")
+    __slots__ = ("id", "is_released", "journal", "number", "parts", "pending", "row", "status")
 
     def __init__(self, journal: Journal, row: Row, parts: int) -> None:
         self.journal, self.row, self.id, self.number, self.parts = journal, row, row.id, row.number, parts
         self.pending: list[entries.Timed] = []
         self.status: str | None = None  # still to be written
+        self.is_released = False
 
     def append(self, time: float, entry: entries.Entry) -> None:
         self.pending.append((time, entry))
@@ -105,96 +86,23 @@ class ConversationLog:
         self.journal.schedule_write(self)
 
 
-def default_path() -> Path:
-    return Path(os.environ.get("DYLOG_JOURNAL") or platformdirs.user_state_path("dylog") / "journal.db")
-
-
-class Journal:
+class Journal(Database):
     """A conversation has one owner, which holds a lock for as long as it lives. After a failed write, all fail."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None, create: bool = True) -> None:
-        self.path = default_path() if path is None else Path(path)
         self.setup = Setup()  # stored with each role, so that `resume` needs no options
         self._owner = secrets.token_hex(8)
         self._lock: filelock.BaseFileLock | None = None
         self._names: dict[PlanRunner, tuple[str, str]] = {}
+        self._roles: dict[str, bytes] = {}  # each is written with a conversation, since pruning may have removed it
         self._dirty: dict[ConversationLog, None] = {}
         self._waiters: list[asyncio.Future[None]] = []
         self._failure: Exception | None = None
-        if not create and not self.path.exists():
-            raise DylogError(Diagnostic(f"there is no journal `{self.path}`", hint="name it with --journal"))
-        with self.reporting():
-            if path is None:
-                self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-            self.path = self.path.resolve()
-            self._db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
-            try:
-                self._prepare()
-            except BaseException:
-                self._db.close()
-                raise
-
-    def _prepare(self) -> None:
-        with self._transaction() as db:
-            fresh = not db.execute("SELECT 1 FROM sqlite_master").fetchone()
-            if not fresh and db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-                raise DylogError(f"`{self.path}` is not a dylog journal")
-            version = 0 if fresh else db.execute("PRAGMA user_version").fetchone()[0]
-            if not fresh and not 1 <= version <= VERSION:
-                problem = f"has version {version}, and this dylog reads 1 to {VERSION}"
-                raise DylogError(f"the journal `{self.path}` {problem}")
-            self.key = encryption.load_key(create=fresh)
-            for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
-                for statement in [*migration.split(";"), f"PRAGMA user_version = {number}"]:
-                    db.execute(statement)
-            if fresh:
-                db.execute(f"PRAGMA application_id = {_APPLICATION}")
-                db.execute("INSERT INTO keys VALUES (?)", [self.key.encrypt(b"", b"key")])
-            try:
-                self.key.decrypt(db.execute("SELECT proof FROM keys").fetchone()[0], b"key")
-            except encryption.DecryptionFailed:
-                hint = f"the key comes from DYLOG_KEY, or else from `{encryption.key_file()}`"
-                raise DylogError(Diagnostic(f"`{self.path}` was written with another key", hint=hint)) from None
-        with suppress(sqlite3.OperationalError):  # another process is at it; either mode is safe
-            self._db.execute("PRAGMA journal_mode = WAL")
-        self._db.execute("PRAGMA synchronous = FULL")
-
-    @contextmanager
-    def reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            why = error.strerror if isinstance(error, OSError) else error
-            raise JournalError(f"cannot use the journal `{self.path}`: {why}") from None
-        except (encryption.DecryptionFailed, msgspec.DecodeError):
-            raise JournalError(f"the journal `{self.path}` is damaged: an entry has been changed or lost") from None
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        if not self._db.in_transaction:  # `stage` may have begun it
-            self.query("BEGIN IMMEDIATE")
-        with self._db:
-            yield self._db
-
-    def query(self, statement: str, *values: object) -> list[Any]:
-        # Another journal on this event loop may hold the file's lock, and could never let go while this one waits.
-        if (staging := getattr(_this_thread, "staging", self)) is not self:
-            del _this_thread.staging
-            staging._flush_quietly()
-        with self.reporting():
-            return self._db.execute(statement, values).fetchall()
-
-    def stage(self, statement: str, *values: object) -> list[Any]:
-        """Runs a statement in the transaction that will write this turn's entries. Other writers wait until then."""
-        if not self._db.in_transaction:
-            self.query("BEGIN IMMEDIATE")
-            _this_thread.staging = self
-            asyncio.get_running_loop().call_soon(self._flush_quietly)
-        return self.query(statement, *values)
+        self._removals = 0
+        super().__init__(path, create)
 
     def close(self) -> None:
+        self._end_patience()
         try:
             self.flush()
         finally:
@@ -242,7 +150,7 @@ class Journal:
     def _store_role(self, name: str, stored: bytes) -> str:
         with self.reporting():
             self._become_owner()
-        self.query("INSERT OR IGNORE INTO roles VALUES (?, ?)", name, self.key.encrypt(stored, name.encode()))
+        self._roles[name] = stored
         return name
 
     def name_of(self, role: PlanRunner) -> str:
@@ -256,9 +164,10 @@ class Journal:
         return ConversationLog(self, Row(0, conversation, "society", agents, name, False, started, "open"), 0)
 
     def stored(self, name: str) -> bytes:
-        with self.reporting():
-            found = self._db.execute("SELECT sealed FROM roles WHERE name = ?", [name]).fetchone()
-            return self.key.decrypt(found[0] if found else b"", name.encode())
+        if name in self._roles:
+            return self._roles[name]
+        found = self.query("SELECT sealed FROM roles WHERE name = ?", name)
+        return self.decrypt(found[0][0] if found else b"", name.encode())
 
     def role(self, name: str) -> tuple[PlanRunner, Setup]:
         """Its plan has not been proved."""
@@ -281,23 +190,32 @@ class Journal:
             asyncio.get_running_loop().call_soon(self._flush_quietly)
         self._dirty[log] = None
 
-    async def synced(self) -> None:
-        if not self._failure and (self._dirty or self._db.in_transaction):
+    async def synced(self, through_outage: bool = False) -> None:
+        """Raises Outage during one, unless it is to wait for its end."""
+        while not self._failure and self._has_unwritten:
+            if self.outage and not through_outage:
+                raise Outage(f"cannot use the journal `{self.path}` for now: {self.outage}")
             self._waiters.append(waiter := asyncio.get_running_loop().create_future())
             await waiter
+            if not self.outage:
+                break
         if self._failure:
             raise self._failure
 
-    def _flush_quietly(self) -> None:
-        with suppress(Exception):  # whoever next needs the journal hears of it
-            self.flush()
+    @property
+    def _has_unwritten(self) -> bool:
+        return bool(self._dirty or self._db.in_transaction or self.outage)
 
     def flush(self) -> None:
-        logs, waiters, self._dirty, self._waiters = list(self._dirty), self._waiters, {}, []
+        waiters, self._waiters = self._waiters, []
         try:
-            if not self._failure and (logs or self._db.in_transaction):
+            if not self._failure and self._has_unwritten:
                 with self.reporting():
-                    self._write(logs)
+                    self._write(list(self._dirty))
+                self._end_outage()
+            self._dirty = {}
+        except Outage:
+            raise
         except Exception as error:
             self._failure = error
             raise
@@ -307,45 +225,83 @@ class Journal:
                     waiter.set_result(None)
 
     def _write(self, logs: list[ConversationLog]) -> None:
-        with self._transaction() as db:
-            for log in logs:
-                if not log.number:
-                    row, status = log.row, log.status or "open"
-                    values = (row.id, row.agent, row.query, row.role, row.served, row.started, status, self._owner)
-                    log.number = (
-                        db.execute("INSERT INTO conversations VALUES (NULL,?,?,?,?,?,?,?,?)", values).lastrowid or 0
-                    )
-                elif log.status:
-                    db.execute("UPDATE conversations SET status = ? WHERE number = ?", [log.status, log.number])
-                log.status = None
-            db.executemany(
-                "INSERT INTO entries VALUES (?,?,?)", [self._encrypt_pending(log) for log in logs if log.pending]
-            )
+        """The logs change only after the commit, so a write that fails can be made again."""
+        with self.transaction() as db:
+            self._write_roles(db, [log.row for log in logs if not log.number])
+            numbers = [self._write_row(db, log) for log in logs]
+            parts = [(log.parts, self._sealed(log), n) for log, n in zip(logs, numbers, strict=True) if log.pending]
+            db.executemany(_NEW_ENTRIES, parts)
+        for log, number in zip(logs, numbers, strict=True):
+            if not log.number and log.row.embedded_plan:
+                self._roles.pop(log.row.role, None)  # the inputs of this one conversation
+            log.number, log.parts, log.pending, log.status = number, log.parts + bool(log.pending), [], None
+            log.is_released = False
 
-    def _encrypt_pending(self, log: ConversationLog) -> tuple[int, int, bytes]:
-        ciphertext = self.key.encrypt(entries.encode(log.pending), _associated_data(log.row, log.parts))
-        log.pending, log.parts = [], log.parts + 1
-        return log.number, log.parts - 1, ciphertext
+    def _write_roles(self, db: sqlite3.Connection, rows: list[Row]) -> None:
+        for name in {name for row in rows for name in (row.role, row.embedded_plan) if name and name in self._roles}:
+            if not db.execute("SELECT 1 FROM roles WHERE name = ?", [name]).fetchone():
+                db.execute(
+                    "INSERT INTO roles VALUES (?, ?)", [name, self.key.encrypt(self._roles[name], name.encode())]
+                )
+
+    def _write_row(self, db: sqlite3.Connection, log: ConversationLog) -> int:
+        row, number = log.row, log.number
+        if not number:
+            values = (row.id, row.agent, row.query, row.role, row.served, row.started, log.status or "open")
+            number = db.execute(_NEW_ROW, (*values, self._owner)).lastrowid or 0
+        elif log.status:
+            db.execute("UPDATE conversations SET status = ? WHERE number = ?", [log.status, number])
+        if log.is_released:
+            db.execute("UPDATE conversations SET owner = NULL WHERE number = ?", [number])
+        return number
+
+    def _sealed(self, log: ConversationLog) -> bytes:
+        return self.key.encrypt(entries.encode(log.pending), associated_data(log.row, log.parts))
 
     def rows(self, conversation: str | None = None, unfinished: bool = False) -> list[Row]:
         where = "id = ?1" if conversation is not None else "?1 IS NULL"
         where += " AND status NOT IN ('completed', 'broken')" if unfinished else ""
         with self.reporting():
-            found = self._db.execute(f"SELECT {_COLUMNS} FROM conversations WHERE {where}", [conversation]).fetchall()
+            found = self._db.execute(f"SELECT {COLUMNS} FROM conversations WHERE {where}", [conversation]).fetchall()
         return sorted(map(Row._make, found))
 
     def reserve(self, conversation: str, agent: str) -> Row | None:
         """The conversation's row. If it has none, no other process can make one before this one's next write."""
-        return next(map(Row._make, self.stage(_ONE_ROW, conversation, agent)), None)
+        if found := self.stage(_ONE_ROW, conversation, agent):
+            return Row._make(found[0])
+        self.require_not_removed(conversation, agent)
+        return None
 
-    def abandoned(self, agent: str, query: str) -> list[Row]:
-        """The open conversations of `planner.Runtime` that no living process has."""
-        where = "status = 'open' AND agent = ? AND query = ? AND role LIKE ?"
-        values = (agent, query, f"{_EMBEDDED}%")
+    def digest_of(self, conversation: str, agent: str) -> str:
+        return self.key.digest(f"conversation {conversation} {agent}".encode(errors="replace"))
+
+    def has_tombstone(self, digest: str) -> bool:
+        return bool(self.query("SELECT 1 FROM tombstones WHERE digest = ?", tombstone(digest)))
+
+    def require_not_removed(self, conversation: str, agent: str) -> None:
+        if self.has_tombstone(self.digest_of(conversation, agent)):
+            raise Removed(f"conversation {conversation} has ended and was pruned or erased, so its id is used up")
+
+    def is_removed(self, number: int) -> bool:
+        return bool(number) and not self.query("SELECT 1 FROM conversations WHERE number = ?", number)
+
+    def has_new_removals(self) -> bool:
+        """Since it was last asked."""
+        before, [(self._removals,)] = self._removals, self.query("SELECT count FROM removals")
+        return before != self._removals
+
+    def count_halted(self) -> dict[str, int]:
+        statement = "SELECT status, count(*) FROM conversations WHERE status IN ('stalled', 'in_doubt') GROUP BY status"
+        return {"stalled": 0, "in_doubt": 0} | dict(self.query(statement))
+
+    def abandoned(self, agent: str, query: str, served: bool = False) -> list[Row]:
+        """The open conversations of `planner.Runtime`, or else of `serve`, that no living process has."""
+        where = "status = 'open' AND agent = ? AND query = ? AND served = ? AND role LIKE ?"
+        values = (agent, query, served, "%" if served else f"{_EMBEDDED}%")
         owners = [owner for (owner,) in self.query("SELECT DISTINCT owner FROM conversations WHERE status = 'open'")]
         with self.reporting():
             gone = [owner for owner in owners if owner is None or (owner != self._owner and not self._is_alive(owner))]
-        statement = f"SELECT {_COLUMNS} FROM conversations WHERE {where} AND owner IS ?"
+        statement = f"SELECT {COLUMNS} FROM conversations WHERE {where} AND owner IS ?"
         return [Row._make(found) for owner in gone for found in self.query(statement, *values, owner)]
 
     def read(self, row: Row) -> tuple[ConversationLog, list[entries.Timed]]:
@@ -353,7 +309,7 @@ class Journal:
         with self.reporting():
             parts = self._db.execute("SELECT sealed FROM entries WHERE conversation = ? ORDER BY part", [row.number])
             opened = [
-                self.key.decrypt(ciphertext, _associated_data(row, n))
+                self.decrypt(ciphertext, associated_data(row, n))
                 for n, (ciphertext,) in enumerate(parts.fetchall() or [[b""]])
             ]
             return ConversationLog(self, row, len(opened)), [
@@ -363,13 +319,12 @@ class Journal:
     def claim(self, rows: list[Row]) -> list[Row]:
         """Takes over those conversations that no living process has."""
         self.flush()  # what is staged must not be written without the entries that go with it
-        with self.reporting(), self._transaction() as db:
+        with self.transaction() as db:
             self._become_owner()
-            owners = [
-                db.execute("SELECT owner FROM conversations WHERE number = ?", [r.number]).fetchone()[0] for r in rows
-            ]
-            alive = {owner for owner in set(owners) - {None, self._owner} if self._is_alive(owner)}
-            free = [row for row, owner in zip(rows, owners, strict=True) if owner not in alive]
+            statement = "SELECT owner FROM conversations WHERE number = ?"
+            owners = {row: owner for row in rows for (owner,) in db.execute(statement, [row.number])}
+            alive = {owner for owner in set(owners.values()) - {None, self._owner} if self._is_alive(owner)}
+            free = [row for row, owner in owners.items() if owner not in alive]
             db.executemany(
                 "UPDATE conversations SET owner = ? WHERE number = ?", [(self._owner, r.number) for r in free]
             )
@@ -383,21 +338,29 @@ class Journal:
             raise DylogError(Diagnostic(f"the journal has no conversation {quote(conversation)}", hint=hint))
         return rows
 
-    def claim_one(self, conversation: str, agent: str | None = None) -> Row:
+    def find_one(self, conversation: str, agent: str | None = None) -> Row:
         """Where both sides share the journal, the side that was run is meant, not the one that served."""
         rows = self.find(conversation, agent)
         rows = [row for row in rows if not row.served] or rows
         if len(rows) > 1:
             hint = f"choose one with --agent: {', '.join([row.agent for row in rows])}"
             raise DylogError(Diagnostic(f"several agents have a conversation {conversation}", hint=hint))
-        if not self.claim(rows):
-            raise DylogError(f"another process is running conversation {conversation}")
         return rows[0]
 
+    def claim_one(self, conversation: str, agent: str | None = None) -> Row:
+        if not self.claim([row := self.find_one(conversation, agent)]):
+            raise DylogError(f"another process is running conversation {conversation}")
+        return row
+
     def release(self, log: ConversationLog) -> None:
-        self.flush()
-        self.query("UPDATE conversations SET owner = NULL WHERE number = ?", log.number)
+        log.is_released, self._dirty[log] = True, None
+        with suppress(Outage):  # it is written when that is over
+            self.flush()
 
 
-def _associated_data(row: Row, part: int) -> bytes:
+def associated_data(row: Row, part: int) -> bytes:
     return f"{part} {row.role} {row.agent} {row.id}".encode()
+
+
+def tombstone(digest: str) -> int:
+    return int(digest[:15], 16)

@@ -8,9 +8,10 @@ import logging
 import os
 import secrets
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
+from time import monotonic
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,7 +24,9 @@ from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import PeerStatus
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.refusal import Refusal
+from planner.runtime.journal.database import Outage
 from planner.runtime.server.dispatch import Dispatcher, not_understood
+from planner.runtime.server.monitoring import HEALTH, METRICS, Monitor
 from planner.runtime.transports.http import STATUS_HEADER
 from planner.runtime.transports.peers_file import Peer, agent_named, is_loopback
 from planner.runtime.wire import envelope
@@ -38,7 +41,9 @@ _FORMATS: dict[str, Format] = {wire_format.content_type: wire_format for wire_fo
 _POLLS = msgspec.json.Decoder(Poll)
 _BRIEF_HOLD_SECONDS = 1  # for a caller that can poll
 _READ_TIMEOUT_SECONDS = 30
+_LAST_RESPONSE_SECONDS = 1  # for requests under way when the port closes
 _WEBHOOKS = "/webhooks/"
+_Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
 
 def _digest(token: str) -> str:
@@ -56,8 +61,19 @@ class Endpoint:
         self.agents = {_digest(str(p.accept_token)): agent_named(name) for name, p in peers.items() if p.accept_token}
         self._engine.callers, self._engine.listening = set(self.agents.values()), True
         self.knows_callers = bool(self.agents or inbox)
+        self.monitor = Monitor(self._engine)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
+        monitor, began = self.monitor, monotonic()
+        # Counts tell of other callers' conversations, so where callers are told apart they are not shown here.
+        if request.method in ("GET", "HEAD") and request.path in (HEALTH, *[METRICS] * (not self.knows_callers)):
+            return await monitor.handle(request)
+        response = _error(503, trouble) if (trouble := monitor.trouble) else await self._handle(request)
+        monitor.responses[response.status] += 1
+        monitor.response_seconds += monotonic() - began
+        return response
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
         wire_format = _FORMATS.get(request.headers.get("Content-Type", "").partition(";")[0].strip().lower())
         try:
             if self._inbox and request.method == "POST" and request.path.startswith(_WEBHOOKS):
@@ -72,6 +88,8 @@ class Endpoint:
             return _error(400, str(problem))
         except Refusal as refusal:
             return _error(refusal.status, str(refusal))
+        except Outage:
+            return _error(503, "the journal cannot be written")
         except Exception as error:
             self._engine.fail(error)
             return _error(500, "the server has failed")
@@ -99,6 +117,8 @@ class Endpoint:
     def _join(self, conversation: str, parties: tuple[object, ...], credential: str, message: Message | None) -> Driver:
         sender, receiver = parties
         assert isinstance(sender, Struct)
+        if trouble := self.monitor.trouble:  # it may have begun while the body was read
+            raise Refusal(503, trouble)
         if sender is self._dispatcher.agent or (self.agents and self.agents[credential] is not sender):
             raise Refusal(403, "you may not speak as that sender")
         if receiver is not self._dispatcher.agent:
@@ -117,9 +137,11 @@ class Endpoint:
             driver = self._join(written.conversation_id, message.term.args[:2], credential, message)
             hold = limits.HOLD if written.received is None else _BRIEF_HOLD_SECONDS
             await self._long_poll(driver, caller, hold, written.received)
+            if written.received is None and driver.status == "waiting" and not _has_replied(driver, caller):
+                raise Refusal(503, "the server is stopping")  # this caller cannot poll, so it has to ask again
             refused = driver.durable.refused.get(caller)
             if refused and refused.id == message.id:
-                await self._engine.synced()
+                await self._engine.synced(through_outage=False)
                 raise not_understood()
         except Refusal as refusal:
             if refusal.status != 422:
@@ -169,8 +191,12 @@ class Endpoint:
         calls_back = self._engine.reaches(caller)
         standing: PeerStatus | None = "ended" if ended else None if calls_back else "open"
         # The answer is fixed first: what happens during the write is not yet safe to tell.
-        await self._engine.synced()
+        await self._engine.synced(through_outage=False)
         return _respond(202 if calls_back else 200, wire_format, Response(batch, standing))
+
+
+def _has_replied(driver: Driver, caller: Struct) -> bool:
+    return driver.durable.state.position.listens_to(caller) or driver.context.reaches(caller)
 
 
 def _batch(envelopes: list[Envelope], wire_format: Format) -> list[Envelope]:
@@ -216,6 +242,8 @@ def _error(status: int, reason: str) -> web.Response:
     response = _respond(status, JSON, Response(error=reason))
     if status in (401, 405):
         response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else {"Allow": "POST"})
+    elif status == 503:
+        response.headers["Retry-After"] = "1"
     return response
 
 
@@ -225,11 +253,18 @@ async def listening(endpoint: Endpoint, host: str, port: int, tls: ssl.SSLContex
     if not is_loopback(host) and not endpoint.knows_callers:
         hint = "give each caller an `accept_token` in the file of --peers"
         raise DylogError(Diagnostic("a server that other machines can reach must know its callers", hint=hint))
+    async with handling(endpoint.handle, host, port, tls) as url:
+        yield url
+
+
+@asynccontextmanager
+async def handling(handle: _Handler, host: str, port: int, tls: ssl.SSLContext | None = None) -> AsyncIterator[str]:
+    """Gives the URL. The handler sees to who may call."""
     silent = logging.Logger("dylog.http")  # aiohttp logs the bytes of a request that it cannot parse
     silent.disabled = True
     request = partial(web.BaseRequest, loop=asyncio.get_running_loop(), client_max_size=limits.BODY_BYTES)
-    server = web.Server(endpoint.handle, request_factory=request, access_log=None, logger=silent, auto_decompress=False)
-    runner = web.ServerRunner(server, shutdown_timeout=0.25)
+    server = web.Server(handle, request_factory=request, access_log=None, logger=silent, auto_decompress=False)
+    runner = web.ServerRunner(server, shutdown_timeout=_LAST_RESPONSE_SECONDS)
     await runner.setup()
     try:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
@@ -63,8 +64,16 @@ def decode(written: bytes, kind: type[T]) -> T:
 
 
 class _EncryptingCodec(PayloadCodec):
-    def __init__(self, key: encryption.Key) -> None:
-        self._key = key
+    """It encrypts with the oldest key, which a worker has even if it was started before a rotation."""
+
+    def __init__(self, keys: Sequence[encryption.Key]) -> None:
+        self._keys, self._key = keys, keys[-1]
+
+    def _decrypt(self, ciphertext: bytes) -> bytes:
+        for key in self._keys[:-1]:
+            with suppress(encryption.DecryptionFailed):
+                return key.decrypt(ciphertext, _ENCODING)
+        return self._key.decrypt(ciphertext, _ENCODING)
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         ciphertext = [self._key.encrypt(payload.SerializeToString(), _ENCODING) for payload in payloads]
@@ -72,7 +81,7 @@ class _EncryptingCodec(PayloadCodec):
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         """Takes nothing unencrypted, so only a holder of the key can give a worker work."""
-        return [Payload.FromString(self._key.decrypt(payload.data, _ENCODING)) for payload in payloads]
+        return [Payload.FromString(self._decrypt(payload.data)) for payload in payloads]
 
 
 async def connect(address: str) -> Client:
@@ -80,7 +89,7 @@ async def connect(address: str) -> Client:
     logging.getLogger("temporalio").addHandler(logging.NullHandler())  # its tracebacks may hold values
     converter = replace(
         DataConverter.default,
-        payload_codec=_EncryptingCodec(encryption.load_key(create=True)),
+        payload_codec=_EncryptingCodec(encryption.load_keys(create=True)),
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
     )
     try:

@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from planner.model.diagnostics import DylogError
@@ -19,7 +21,9 @@ from planner.runtime.core.conversation import Arrived, Message, Send
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
 from planner.runtime.engine.refusal import Refusal
+from planner.runtime.journal.database import Outage
 from planner.runtime.journal.held_messages import HeldMessages
+from planner.runtime.journal.store import Removed
 from planner.runtime.webhooks.reader import Dropped, WebhookReader
 
 SWEEP_SECONDS = 1.0  # between two looks at what other processes have left in the journal
@@ -74,6 +78,8 @@ class Inbox:
             key = self._held.key(peer, key)
             taken_by = self._held.conversation_of(self._delivery_key(message))
             return await self._post(message, key, taken_by or self._held.conversation_of(key))
+        except Removed:
+            return Outcome(200, "dropped, as its conversation was pruned or erased", is_lost=True)
         except Dropped as why:
             return Outcome(200, f"dropped, as {why}", is_lost=True)
         except Refusal as refusal:
@@ -119,12 +125,12 @@ class Inbox:
     def _opened(self, driver: Driver) -> None:
         """The peers' file may be newer than the conversation, so its past is searched for keys too."""
         durable, state = driver.durable, driver.durable.state
-        self._held.assign(self._held.key(state.id), state.id)
+        self._journal.stage_or_defer(partial(self._held.assign, self._held.key(state.id), state.id))
         terms = [event.term for event in durable.trace or () if event.kind in ("send", "receive")]
         terms += [state.order.message.term] if isinstance(state.order, Send) else []
         for reader in () if durable.finished else self.readers.values():
             keys = [*reader.keys_in_inputs(state.role.inputs), *[key for x in terms for key in reader.keys_in(x)]]
-            self._learn(driver, reader, keys)
+            self._journal.stage_or_defer(partial(self._learn, driver, reader, keys))
         self._drain(driver)
 
     def _delivery_key(self, message: Message) -> str:
@@ -132,10 +138,12 @@ class Inbox:
 
     def _on_message(self, driver: Driver, message: Message) -> None:
         if message.deferrable and show(message.term.args[0]) in self.readers:
-            self._held.route(self._delivery_key(message), driver.durable.state.id)
+            self._journal.stage_or_defer(
+                partial(self._held.route, self._delivery_key(message), driver.durable.state.id)
+            )
         for reader in self.readers.values():
             if keys := list(reader.keys_in(message.term)):
-                self._learn(driver, reader, keys)
+                self._journal.stage_or_defer(partial(self._learn, driver, reader, keys))
                 self._drain(driver)
 
     def _learn(self, driver: Driver, reader: WebhookReader, values: list[str]) -> None:
@@ -149,18 +157,20 @@ class Inbox:
 
     def _drain(self, driver: Driver) -> None:
         """Does not advance the conversation. Recording a message may lead back here, which its id makes harmless."""
-        for number, message in self._held.messages_for(driver.durable.state.id) if driver.log else ():
-            state = driver.durable.state
-            if state.has_seen(message) or state.has_room_for(message):
-                self._held.remove(number)
-                if not state.has_seen(message):
-                    driver.record(Arrived(message))
+        with suppress(Outage):  # a later sweep brings them
+            for name, message in self._held.messages_for(driver.durable.state.id) if driver.log else ():
+                state = driver.durable.state
+                if state.has_seen(message) or state.has_room_for(message):
+                    self._held.remove(name)
+                    if not state.has_seen(message):
+                        driver.record(Arrived(message))
 
     async def _sweep(self) -> None:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
-            for conversation in self._held.conversations():
-                if driver := await self._conversations.find(conversation):
-                    self._drain(driver)
-                    driver.advance()
-                await asyncio.sleep(0)
+            with suppress(Outage):
+                for conversation in self._held.conversations():
+                    if not self._engine.stopping and (driver := await self._conversations.find(conversation)):
+                        self._drain(driver)
+                        driver.advance()
+                    await asyncio.sleep(0)

@@ -2,33 +2,55 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import closing
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from planner.cli import console
+from planner.cli import console, quantities
 from planner.cli.console import Status
 from planner.cli.options import Json
 from planner.cli.run_options import JournalFile
 from planner.cli.run_output import status_text
+from planner.model.diagnostics import DylogError
 
 if TYPE_CHECKING:
     from planner.runtime.journal.store import Journal, Row
 
 
+class Standing(StrEnum):
+    open = "open"
+    completed = "completed"
+    broken = "broken"
+    stalled = "stalled"
+    in_doubt = "in_doubt"
+
+
 def history(
     conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this one step by step.")] = None,
     unfinished: Annotated[bool, typer.Option("--unfinished", help="List only those that have not ended.")] = False,
+    status: Annotated[list[Standing] | None, typer.Option(help="List only these. It may be repeated.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="List those begun then or later: a date, a time, or an age as 12h."),
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="List those begun before then.")] = None,
     journal: JournalFile = None,
     as_json: Json = False,
 ) -> Status:
     """List the conversations in the journal, or show one."""
     from planner.runtime.journal.store import Journal
 
+    if conversation is not None and (status or since or until):
+        raise DylogError("--status, --since and --until filter the list, so they do not go with an ID")
+    first = -math.inf if since is None else quantities.moment("--since", since)
+    last = math.inf if until is None else quantities.moment("--until", until)
     with closing(Journal(journal, create=False)) as store:
         rows = store.rows(unfinished=unfinished) if conversation is None else store.find(conversation)
+        rows = [row for row in rows if first <= row.started < last and (not status or row.status in status)]
         records = [_summary(row) | ({} if conversation is None else _timeline(store, row)) for row in rows]
     if as_json:
         console.print_json({"conversations": records})

@@ -1,0 +1,1 @@
+"""The commands that an operator runs: servers, workers, and the upkeep of a journal."""
