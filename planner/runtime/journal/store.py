@@ -287,7 +287,7 @@ class Journal(Database):
 
     def has_new_removals(self) -> bool:
         """Since it was last asked."""
-        before, [(self._removals,)] = self._removals, self.query("SELECT count FROM removals")
+        before, self._removals = self._removals, int(self.query("SELECT count FROM removals")[0][0])
         return before != self._removals
 
     def count_halted(self) -> dict[str, int]:

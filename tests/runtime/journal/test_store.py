@@ -156,9 +156,11 @@ def test_a_file_that_is_no_journal_is_left_alone(call):
     assert "there is no journal" in call("history").err
 
 
-def test_a_journal_of_version_1_is_read_and_taken_up(call, stub, monkeypatch):
-    shutil.copy(SAMPLE, "journal.db")
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_journal_of_each_version_is_read_and_taken_up(call, stub, monkeypatch, version):
+    shutil.copy(SAMPLE.with_name(f"journal-v{version}.db"), "journal.db")
     monkeypatch.setenv("DYLOG_KEY", SAMPLE_KEY)
+    assert call("journal", "check").status == 0
     listed = json.loads(call("history", "--json").out)["conversations"]
     assert {row["conversation"]: row["status"] for row in listed} == {"bought": "completed", "halfway": "stalled"}
     assert json.loads(call("history", "bought", "--json").out)["conversations"][0]["trace"] == PURCHASE

@@ -145,7 +145,8 @@ def test_a_conversation_is_abandoned_or_given_a_reply_beside_its_server(call, sh
 
 def test_a_step_in_doubt_is_settled_beside_the_server_which_then_runs_its_timer(call, serve, stub):
     psp = stub(lambda envelope: HANG_UP, dedupes=False)
-    spec = f"agent shop. {MESSAGES} query q: do ask(Who, self, tea); charge(self, psp, 1, 2); (order(Who, self, _) | after(2))."
+    spec = f"""agent shop. {MESSAGES}
+        query q: do ask(Who, self, tea); charge(self, psp, 1, 2); (order(Who, self, _) | after(2))."""
     server = serve(spec, Policy(), write("p.toml", f'[peers.psp]\nurl = "{psp.url}"\ndeduplicates = false'))
     server.ask("a")
     eventually(lambda: listed(call) == {"a": "in_doubt"})
