@@ -7,11 +7,12 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
 from planner.analysis.recursion import deep_recursion
-from planner.cli import console
+from planner.cli import console, quantities
 from planner.cli.console import Status
+from planner.cli.watchdog import LIMITS, Abort, Exceeded
 from planner.model.diagnostics import Diagnostic, DylogError, Undecided
 
 _ABOUT = """Prove what a conversation between agents can reveal, find a safe plan, and carry it out.
@@ -23,6 +24,17 @@ Exit status: 0 all holds, is found or completed; 1 something fails, or there is 
 
 class _Command(TyperCommand):
     allow_extra_args = True
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        """A command that loads or proves has a `--timeout`, and with it a `--max-memory`."""
+        super().__init__(*arguments, **options)
+        if any(parameter.name == "timeout" for parameter in self.params):
+            about = "For loading and proving, in each process, such as 2G. Past it, the answer is `unknown`."
+            self.params.append(
+                TyperOption(
+                    param_decls=["--max-memory"], metavar="SIZE", help=about, expose_value=False, callback=_limit_memory
+                )
+            )
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """What is left over beside `--input` may be the rest of a secret, so it is not repeated."""
@@ -37,8 +49,16 @@ class _Command(TyperCommand):
         return extra
 
 
+def _limit_memory(context: object, parameter: object, text: str | None) -> None:
+    try:
+        LIMITS.memory = None if text is None else quantities.size("it", text)
+    except DylogError as error:
+        raise typer.BadParameter(error.diagnostics[0].message) from None
+
+
 def start(commands: Mapping[str, str], arguments: list[str]) -> None:
     console.prepare()
+    LIMITS.reset()
     app = typer.Typer(help=_ABOUT, add_completion=False, rich_markup_mode=None, no_args_is_help=True)
     app.callback()(_options)
     for name in arguments[:1] if arguments and arguments[0] in commands else commands:
@@ -76,6 +96,8 @@ def _with_exit_status(command: Callable[..., int | None]) -> Callable[..., None]
             status = command(*arguments, **options)
         except (typer.Exit, typer.Abort, typer.BadParameter):
             raise
+        except Abort:  # it came just as the work ended
+            status = _report_error(Exceeded(LIMITS.reason))
         except Exception as error:
             if os.environ.get("DYLOG_DEBUG"):
                 raise

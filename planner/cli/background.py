@@ -12,8 +12,10 @@ from typing import Any, TypeVar
 
 from planner.analysis.recursion import STACK_BYTES
 from planner.cli import console
+from planner.cli.watchdog import LIMITS, Exceeded, watched
 from planner.model.ast.theory import Query
 
+S = TypeVar("S")
 T = TypeVar("T")
 _UPDATE_INTERVAL, _FIRST_UPDATE = 0.25, 1.0  # seconds between updates, and before the first
 _inherited: list[Callable[[], Any]] = []
@@ -21,7 +23,22 @@ _inherited: list[Callable[[], Any]] = []
 
 
 def with_progress(label: str, work: Callable[[], T]) -> T:
-    """The result of `work`. Python cannot act on a signal in a thread that is inside z3, so it gets another thread."""
+    """The result of `work`, which is held to the command's limits."""
+    return _in_thread(label, partial(_limited, work, 1, None))
+
+
+def _limited(work: Callable[[], T], share: float, otherwise: Callable[[str], T] | None) -> T:
+    try:
+        with watched(None, share):
+            return work()
+    except Exceeded as error:
+        if otherwise is None:
+            raise
+        return otherwise(str(error))
+
+
+def _in_thread(label: str, work: Callable[[], T]) -> T:
+    """Python cannot act on a signal in a thread that is inside z3, so the work gets another thread."""
     results: list[T] = []
     errors: list[BaseException] = []
 
@@ -45,25 +62,40 @@ def with_progress(label: str, work: Callable[[], T]) -> T:
     return results[0]
 
 
-def each_query(verb: str, work: Callable[[Query], T], queries: Sequence[Query], jobs: int) -> Iterator[T]:
+def each_query(
+    verb: str,
+    work: Callable[[Query], T],
+    queries: Sequence[Query],
+    jobs: int,
+    otherwise: Callable[[Query, str], T] | None = None,
+) -> Iterator[T]:
     """The results in the order of the queries, each as soon as it is known."""
-    tasks: dict[str, Callable[[], T]] = {}
+    labels: dict[str, Query] = {}
     for number, query in enumerate(queries, 1):
         count = f" ({number} of {len(queries)})" if len(queries) > 1 else ""
-        tasks[f"{verb} {query.name}{count}"] = partial(work, query)
-    return each_task(tasks, jobs)
+        labels[f"{verb} {query.name}{count}"] = query
+    return each_task(work, labels, jobs, otherwise)
 
 
-def each_task(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
-    """The results in the order of the tasks. The keys are what progress shows."""
-    if min(jobs, len(tasks)) > 1 and hasattr(os, "fork"):
-        return _in_processes(tasks, min(jobs, len(tasks)))
-    return (with_progress(label, task) for label, task in tasks.items())
+def each_task(
+    work: Callable[[S], T], subjects: Mapping[str, S], jobs: int, otherwise: Callable[[S, str], T] | None = None
+) -> Iterator[T]:
+    """The results in order. The keys are what progress shows, and `otherwise` answers for work that was cut short.
+
+    While others wait, a task gets half of the command's time that is left, so that a hard one leaves some for them.
+    """
+    jobs = min(jobs, len(subjects)) if hasattr(os, "fork") else 1
+    tasks: dict[str, Callable[[], T]] = {}
+    for number, (label, subject) in enumerate(subjects.items()):
+        share = 0.5 if number < len(subjects) - jobs else 1
+        tasks[label] = partial(_limited, partial(work, subject), share, otherwise and partial(otherwise, subject))
+    return _in_processes(tasks, jobs) if jobs > 1 else (_in_thread(label, task) for label, task in tasks.items())
 
 
 def _in_processes(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor, wait
+    from concurrent.futures.process import BrokenProcessPool
 
     def kill_workers() -> None:
         for child in multiprocessing.active_children():
@@ -79,6 +111,8 @@ def _in_processes(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T
             for label, future in zip(tasks, futures, strict=True):
                 _show_progress_until(label, partial(lambda future, seconds: bool(wait([future], seconds).done), future))
                 yield future.result()
+        except BrokenProcessPool:  # the watchdog has ended a worker, or the system has
+            raise Exceeded("a process of --jobs ran out of time or memory") from None
         finally:
             kill_workers()
 
@@ -86,6 +120,7 @@ def _in_processes(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T
 def _init_worker() -> None:
     """Ctrl-C reaches every process of a terminal, and it is the parent's to deal with."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    LIMITS.overdue_since = None  # a new process counts its CPU time anew
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -8,7 +8,8 @@ from planner.analysis.load import warnings_of
 from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.console import Status
-from planner.cli.options import Spec, open_roles, open_spec
+from planner.cli.options import TIMEOUT, Spec, Timeout, open_roles, open_spec
+from planner.cli.watchdog import watched
 from planner.language.systems import IsSystem
 from planner.rendering.terminal.layout import counted
 
@@ -19,6 +20,7 @@ def check(
     sources: arazzo.Sources = None,
     strict: Annotated[bool, typer.Option("--strict", help="Make every breach of Arazzo's format an error.")] = False,
     sarif: arazzo.Sarif = False,
+    timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Report a spec's errors and warnings, and prove nothing."""
     from planner.analysis import verify
@@ -26,7 +28,8 @@ def check(
     with arazzo.errors_as_sarif(spec, sarif):
         try:
             theory = open_spec(spec, arazzo.import_options(workflow, sources, strict=strict))
-            verify.check(theory)
+            with watched(f"checking {spec}"):
+                verify.check(theory)
             size, warnings = counted(len(theory.queries), "query", "queries"), theory.warnings
         except IsSystem as system:  # what a role alone could meet, its peers may never send
             roles = open_roles(system)

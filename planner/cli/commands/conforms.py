@@ -10,6 +10,7 @@ from planner.cli import console
 from planner.cli.background import with_progress
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
+from planner.cli.watchdog import watched
 from planner.model.diagnostics import DylogError
 from planner.model.results import Conformance
 
@@ -44,7 +45,8 @@ def conforms(
     theory, servers = open_spec(spec), dict([pair.partition("=")[::2] for pair in peer or ()])
     if not all(servers.values()):
         raise DylogError("--peer takes NAME=URL")
-    asked, read = theory.query(query), logs.read_log(log, theory, as_sent, strict, servers)
+    with watched(f"reading {log}"):
+        asked, read = theory.query(query), logs.read_log(log, theory, as_sent, strict, servers)
     found = with_progress(f"reading {log}", lambda: logs.conforms(theory, asked, read, timeout))
     if as_json:
         console.print_json(conformance.record(found, read))

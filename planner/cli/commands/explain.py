@@ -10,6 +10,7 @@ from planner.cli import console
 from planner.cli.background import each_query
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Jobs, Json, QueryName, Spec, Timeout, open_spec
+from planner.cli.watchdog import watched
 from planner.importers.arazzo import Options
 from planner.model.ast.theory import Query, Theory
 from planner.rendering.json import Record
@@ -57,6 +58,7 @@ def _open(spec: str, provider: str | None, options: Options) -> Theory:
 
     if provider is None:
         return open_spec(spec, options)
-    theory = with_provider(read_wish(spec), provider, options)
+    with watched(f"loading {provider}"):
+        theory = with_provider(read_wish(spec), provider, options)
     console.print_diagnostics(*theory.warnings)
     return theory

@@ -4,6 +4,7 @@ from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout
+from planner.cli.watchdog import watched
 from planner.importers.arazzo import require_extra
 
 
@@ -21,7 +22,8 @@ def flows(
     from planner.analysis.workflow_dataflow import analyse_dataflow
     from planner.rendering.terminal.dataflow import dataflow_lines, dataflow_record
 
-    found = analyse_dataflow(document, arazzo.import_options(workflow, sources, echoes, fresh=fresh), timeout)
+    with watched(f"analysing {document}"):
+        found = analyse_dataflow(document, arazzo.import_options(workflow, sources, echoes, fresh=fresh), timeout)
     console.print_diagnostics(*found.warnings)
     if as_json:
         console.print_json(dataflow_record(found))

@@ -16,7 +16,7 @@ from planner.cli import console, run_output
 from planner.cli import run_options as opt
 from planner.cli.background import until_signalled
 from planner.cli.console import Status
-from planner.cli.options import Json, QueryName, open_spec
+from planner.cli.options import TIMEOUT, Json, QueryName, Timeout, open_spec
 from planner.model.diagnostics import Diagnostic, DylogError
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ def guard(
     actions: opt.Actions = None,
     journal: opt.JournalFile = None,
     no_journal: opt.NoJournal = False,
+    timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Guard an MCP server's tools with a policy."""
     from planner.guard.api import Guard
@@ -135,6 +136,7 @@ def audit(
     input_files: opt.InputFiles = None,
     html: Annotated[str | None, typer.Option("--html", metavar="FILE", help="Also write a report as one page.")] = None,
     as_json: Json = False,
+    timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Say which tool calls in old transcripts a policy would have stopped, and by which rules."""
     from planner.analysis import output

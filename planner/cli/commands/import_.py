@@ -8,6 +8,8 @@ import typer
 from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.console import Status
+from planner.cli.options import TIMEOUT, Timeout
+from planner.cli.watchdog import watched
 
 
 def import_workflow(
@@ -22,13 +24,15 @@ def import_workflow(
     sources: arazzo.Sources = None,
     echoes: arazzo.Echoes = None,
     fresh: arazzo.Fresh = None,
+    timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Write an Arazzo workflow out as a spec, or list the messages of a service."""
     from planner.analysis import load
     from planner.analysis.output import write
 
     options = arazzo.import_options(workflow, sources, echoes, fresh=fresh)
-    spec, warnings = load.written_out(document, options, os.path.dirname(output or "") or os.curdir)
+    with watched(f"loading {document}"):
+        spec, warnings = load.written_out(document, options, os.path.dirname(output or "") or os.curdir)
     console.print_diagnostics(*warnings)
     if output is None:
         console.print_out(spec.text.removesuffix("\n"))

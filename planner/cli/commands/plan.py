@@ -14,6 +14,7 @@ from planner.cli.options import TIMEOUT, ForcedEngine, Jobs, Json, QueryName, Sp
 from planner.cli.stats import Figures, Stats
 from planner.model.ast.theory import Query
 from planner.model.plans.graph import Plan
+from planner.model.results import Planning
 from planner.rendering.json import Record, planning_record
 from planner.rendering.terminal.layout import indented
 from planner.rendering.terminal.plan_tree import MOST_LINES, planning_lines
@@ -55,7 +56,12 @@ def plan(
         from planner.analysis.plan import find_plan
 
     def answer(query: Query) -> _Answer:
-        planning = find_plan(theory, query, timeout, linear, engine)
+        return answer_from(find_plan(theory, query, timeout, linear, engine))
+
+    def undecided(query: Query, reason: str) -> _Answer:
+        return answer_from(Planning(query.name, "unknown", reason=reason))
+
+    def answer_from(planning: Planning) -> _Answer:
         listed = _paths(planning.plan) if paths and planning.plan else {}
         tree = [] if as_json else planning_lines(planning, None if full else MOST_LINES, plain=not console.is_unicode())
         record = planning_record(planning) | listed
@@ -63,7 +69,7 @@ def plan(
         return _Answer([*tree, *indented(_path_lines(listed), 2)], record, planning.stats, plan)
 
     records: list[Record] = []
-    for found in each_query("planning", answer, queries, jobs):
+    for found in each_query("planning", answer, queries, jobs, undecided):
         if not as_json:
             console.print_out(*[""] * bool(records), *found.lines)
         records.append(found.record)

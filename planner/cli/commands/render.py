@@ -13,6 +13,7 @@ from planner.cli import console
 from planner.cli.background import with_progress
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, QueryName, Timeout, open_roles, open_spec
+from planner.cli.watchdog import watched
 from planner.language.systems import IsSystem
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
@@ -46,7 +47,8 @@ def render(
     if run is not None and (view or request.is_partial):
         raise DylogError("--run draws a sequence diagram, so it goes with none of --view, --depth and --from")
     try:
-        loaded = planfile.read(subject) if planfile.looks_like_plan(subject) else open_spec(subject)
+        with watched(f"loading {subject}"):
+            loaded = planfile.read(subject) if planfile.looks_like_plan(subject) else open_spec(subject)
         theory, draw = loaded.theory if isinstance(loaded, Plan) else loaded, partial(views.draw, loaded)
     except IsSystem as system:
         if run is not None:

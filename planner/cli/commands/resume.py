@@ -110,13 +110,11 @@ def resume(
     with closing(Journal(journal, create=False)) as store, run_output.stdout_to_stderr(as_json), sigterm_as_interrupt():
         row = store.find_one(conversation, agent) if conversation else None
         is_hosted = row and (row.served or row.embedded_plan) and not row.is_guard and row.status not in ENDED
+        results: list[Result] = []
         if row and is_hosted and (abandon or in_doubt or reply or message) and not store.claim([row]):
-            rows, handed = [], [resumption.hand_to_owner(store, row)]
+            rows, results = [], [resumption.hand_to_owner(store, row)]
         else:
-            rows, handed = (
-                [store.claim_one(conversation, agent)] if conversation else _claim_unfinished(store, agent),
-                [],
-            )
+            rows = [store.claim_one(conversation, agent)] if conversation else _claim_unfinished(store, agent)
         if row and row.is_guard and verdict == "again":
             from planner.guard.proxy.journal import settle
 
@@ -125,7 +123,7 @@ def resume(
         societies = [row for row in rows if row.is_society]
         if conversation and societies and (message or peer or peers or actions or replies or listen):
             raise DylogError("a society goes on as it was begun; only --reply, --in-doubt and --abandon apply to it")
-        results = handed + resumption.run(store, [row for row in rows if not row.is_society])
+        results += resumption.run(store, [row for row in rows if not row.is_society])
         results += [resume_society(store, row, verdict, reply or (), abandon, live, timeout) for row in societies]
     status = _report(results, found_by, bool(conversation), as_json)
     return Status.BAD_INPUT if refused else status

@@ -15,6 +15,7 @@ from planner.cli import run_options as opt
 from planner.cli.background import sigterm_as_interrupt
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout, open_spec
+from planner.cli.watchdog import watched
 from planner.importers.arazzo import Options, binding_of, is_workflow
 from planner.importers.services import services_of
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -73,7 +74,8 @@ def run(
         _at_most_one({"--temporal": temporal, **rehearsal, "--peers": peers, "--actions": actions, "--listen": listen})
     if seed is not None and not simulate:
         raise DylogError("--seed goes with --simulate")
-    loaded = _load(plan, spec, arazzo.import_options(workflow, sources), timeout)
+    with watched(f"loading {plan}"):
+        loaded = _load(plan, spec, arazzo.import_options(workflow, sources), timeout)
     if temporal and (binding_of(loaded.theory) or services_of(loaded.theory)):
         raise DylogError(
             "an Arazzo workflow, or a plan that calls a service, runs on the local journal, not with --temporal"

@@ -3,7 +3,6 @@
 import gc
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, NamedTuple
 
 import typer
@@ -12,7 +11,7 @@ from planner.cli import console
 from planner.cli.background import each_task
 from planner.cli.commands.plan import save_plan
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Json, QueryName, Timeout
+from planner.cli.options import TIMEOUT, Json, QueryName, TimeoutForEach
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.rendering.terminal.rankings import Entry, entry_of, faulty_entry, ranked, ranking_lines, ranking_record
@@ -36,7 +35,7 @@ def select(
         str | None, typer.Option("--output", "-o", metavar="PLAN", help="Save the plan for the best provider.")
     ] = None,
     as_json: Json = False,
-    timeout: Timeout = TIMEOUT,
+    timeout: TimeoutForEach = TIMEOUT,
     jobs: Annotated[
         int | None,
         typer.Option("--jobs", "-j", metavar="N", min=1, max=256, help="Take N at a time. [default: one a core]"),
@@ -58,8 +57,8 @@ def select(
         plan = None if output is None else standing.planning.plan
         return _Answer(entry_of(file, standing, theory.warnings), theory.warnings, plan)
 
-    tasks = {f"judging {file} ({n} of {len(files)})": partial(answer, file) for n, file in enumerate(files, 1)}
-    answers = {found.entry.file: found for found in each_task(tasks, jobs or os.cpu_count() or 1)}
+    tasks = {f"judging {file} ({n} of {len(files)})": file for n, file in enumerate(files, 1)}
+    answers = {found.entry.file: found for found in each_task(answer, tasks, jobs or os.cpu_count() or 1, _undecided)}
     entries = ranked([found.entry for found in answers.values()])
     if entries[0].rank == "error" and all(entry.details == entries[0].details for entry in entries):
         raise DylogError(answers[entries[0].file].diagnostics)  # there is nothing to rank
@@ -71,6 +70,10 @@ def select(
     if output is not None:
         save_plan(answers[entries[0].file].plan, output, [wish, *files])
     return _status(entries)
+
+
+def _undecided(file: str, reason: str) -> _Answer:
+    return _Answer(Entry(file, "unknown", None, [reason], [], {"reason": reason}), ())
 
 
 def _print_once(diagnostics: Sequence[Diagnostic]) -> None:

@@ -15,6 +15,7 @@ from planner.cli import console, run_output
 from planner.cli import run_options as opt
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Receive, Timeout
+from planner.cli.watchdog import watched
 from planner.model.diagnostics import DylogError
 
 if TYPE_CHECKING:
@@ -55,7 +56,8 @@ def society(
 
     if journal and no_journal:
         raise DylogError("--journal and --no-journal do not go together")
-    sends, theories = [loader.read_message(text) for text in send or ()], loader.load_all(specs)
+    with watched("loading the specs"):
+        sends, theories = [loader.read_message(text) for text in send or ()], loader.load_all(specs)
     console.print_diagnostics(*warnings_of(theories))
     values = loader.read_inputs(theories, inputs or (), input_files or ())
     given = {agent: {name: term_json.to_json(v) for name, v in own.items()} for agent, own in sorted(values.items())}
@@ -70,7 +72,8 @@ def society(
         if row := session.interrupted(store, described) if store else None:
             console.print_err(f"taking up the unfinished society {row.id}")
         try:
-            meeting = session.SocietySession(described, theories, store, row, timeout=timeout)
+            with watched("planning for the members"):
+                meeting = session.SocietySession(described, theories, store, row, timeout=timeout)
         except NoPlan as error:
             console.print_diagnostics(*error.diagnostics)
             return console.status_of([error.status])
@@ -109,9 +112,10 @@ def resume_society(
         manifest.decode(journal.stored(row.role)),
         CallResolution(in_doubt, value) if in_doubt else None,
     )
-    meeting = session.SocietySession(
-        described, described.theories(), journal, row, resolution, brought, abandon, timeout
-    )
+    with watched("planning for the members"):
+        meeting = session.SocietySession(
+            described, described.theories(), journal, row, resolution, brought, abandon, timeout
+        )
     outcome = asyncio.run(meeting.run(_print_line if live else None))
     return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
 

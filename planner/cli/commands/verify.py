@@ -25,8 +25,9 @@ from planner.cli.options import (
     open_spec,
 )
 from planner.cli.stats import Stats
+from planner.cli.watchdog import watched
 from planner.language.systems import IsSystem
-from planner.model.ast.theory import Theory
+from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.results import Report, Verdict
 from planner.rendering.json import diagnostic_record, report_record
@@ -90,7 +91,8 @@ def verify(
     if plan is not None:
         from planner.analysis import planfile
 
-        given = planfile.read(plan)
+        with watched(f"loading {plan}"):
+            given = planfile.read(plan)
         query, graph = planfile.query_in(given, theory, query, f"the plan `{plan}`").name, given.graph
     queries = queries_of(theory, query) if replies is None and chart is None else [theory.query(query)]
 
@@ -108,7 +110,7 @@ def verify(
     for report in (
         [with_progress("verifying", lambda: verify_system(roles, search))]
         if roles
-        else each_query("verifying", judge, queries, jobs)
+        else each_query("verifying", judge, queries, jobs, _undecided)
     ):
         reports.append(report)
         stats.queries[report.name] = report.stats
@@ -135,6 +137,12 @@ def verify(
 
 def _announce(title: str) -> None:
     console.print_err(f"{title} fails; the search goes on")
+
+
+def _undecided(query: Query, reason: str) -> Report:
+    return Report(
+        query.name, tuple([Verdict(p.text, "unknown", p.span, reason=reason, name=p.name) for p in query.properties])
+    )
 
 
 def _drawn(theory: Theory, verdict: Verdict, path: str) -> bytes:

@@ -28,7 +28,7 @@ from planner.runtime.core import gate
 from planner.runtime.core.redaction import Mask
 
 _MAX_DECISIONS = 1_000_000
-_REMEMBERED_MOVES = 4096
+_REMEMBERED_SIZE, _POSITION_SIZE = 40_000, 40  # in facts: what all that is memoized may take, and a bare position
 _SMALL_STORE = 200  # comparing a larger state with earlier ones costs more than a step
 _NOT_ALLOWED: dict[type, str] = {
     plans.End: "the plan ends where the protocol may not",
@@ -90,6 +90,7 @@ class PlanRunner:
         self._interpreter = GroundInterpreter(self.machine, plan.graph)
         self._moves: dict[tuple[Position, Term | None], Move] = {}
         self._positions: dict[object, Position] = {}
+        self._remembered = 0
         senders = [pattern.args[0] for pattern in awaited_patterns(plan)]
         self.named_senders = {t.plain(self.machine.context.resolve(s, {})) for s in senders if t.is_ground(s)}
         self.hears_anyone = not all(map(t.is_ground, senders))
@@ -102,10 +103,14 @@ class PlanRunner:
         """Goes on after the agent's own step, or after what the other side picked. None if that cannot come."""
         move = self._moves.get((position, picked))
         if move is None and (move := self._move(position, picked)):
-            if len(self._moves) >= _REMEMBERED_MOVES:
-                self._moves, self._positions = {}, {}
+            self._make_room(_copied_facts(position.point, move.position.point))
             self._moves[position, picked] = move
         return move
+
+    def _make_room(self, facts: int) -> None:
+        self._remembered += _POSITION_SIZE + facts
+        if self._remembered > _REMEMBERED_SIZE:
+            self._moves, self._positions, self._remembered = {}, {}, 0
 
     def matches(self, pattern: Term, term: Term) -> bool:
         try:
@@ -184,9 +189,8 @@ class PlanRunner:
                 self._classify(position)
             except (gate.Stopped, *_MODEL_ERRORS) as error:
                 position.kind, position.reason = "stuck", self.mask.scrub(str(error))
-            if len(self._positions) >= _REMEMBERED_MOVES:
-                self._positions = {}
             if small:
+                self._make_room(0)
                 self._positions[key] = position
         return position
 
@@ -228,6 +232,12 @@ def awaited_patterns(plan: plans.Plan, sender: Struct | None = None) -> list[Str
     patterns = [arm.pattern for node in waits for arm in node.arms if isinstance(arm.pattern, Struct)]
     messages = [pattern for pattern in patterns if pattern.key in plan.theory.messages]
     return [m for m in messages if sender is None or m.args[0] is sender or t.flags_of(m.args[0])]
+
+
+def _copied_facts(before: Point, after: Point) -> int:
+    """A step copies each family of facts that it changes, and shares the others."""
+    old = before.store.buckets
+    return sum([len(bucket.facts) for family, bucket in after.store.buckets.items() if old.get(family) is not bucket])
 
 
 def _listen(position: Position) -> None:

@@ -66,7 +66,7 @@ async def _follow_journal(dispatcher: ServingDispatcher) -> None:
                 dispatcher.forget_removed()
                 for problem in dispatcher.adopt_orphans():
                     engine.warn(problem.diagnostics[0].message)
-                answer_requests(journal, dispatcher.known.get)
+                answer_requests(journal, lambda name: engine.open.get(name) or dispatcher.known.get(name))
 
 
 async def _prune(engine: Engine, seconds: float, on_pruned: Callable[[int], None]) -> None:

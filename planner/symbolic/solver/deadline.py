@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import dataclass
+from math import inf
 from time import monotonic
 from typing import Self
 
@@ -15,13 +17,25 @@ class OutOfTime(Undecided):
     pass
 
 
+@dataclass
+class Ceiling:
+    """A command's limit on all its questions together. No deadline lies past `end`, and `latest` is the last so far."""
+
+    end: float = inf
+    latest: float = 0
+
+
+CEILING = Ceiling()
+
+
 class Deadline:
     """`stats` holds seconds as floats and counts as integers."""
 
     def __init__(self, seconds: float) -> None:
         self._timeout = seconds
         self.stats: dict[str, float] = {}
-        self._start(seconds)
+        self._start(max(0, min(seconds, CEILING.end - monotonic())))
+        CEILING.latest = max(CEILING.latest, self._end)
         self._stops: list[OutOfTime] = []
 
     def _start(self, seconds: float) -> None:

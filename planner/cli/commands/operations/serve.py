@@ -15,6 +15,7 @@ from planner.cli import run_options as opt
 from planner.cli.background import until_signalled
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, QueryName, Timeout, open_spec
+from planner.cli.watchdog import watched
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.runtime import limits
@@ -80,7 +81,8 @@ def serve(
         raise DylogError("--retain and --no-journal do not go together")
     setup = Setup().with_overrides(peers, peer or (), actions, None)
     address = Address(host, port, _tls(certificate), None if monitor is None else _monitor_address(monitor))
-    plan = _plan_of(spec, query, timeout)
+    with watched(f"loading {spec}"):
+        plan = _plan_of(spec, query, timeout)
     values = given.from_command(plan.theory, inputs or (), input_files or (), plan.query)
     settings = Settings(
         timeout=timeout, prove=run_output.prove_with_progress, warn=run_output.warn, observer=_log_set_aside

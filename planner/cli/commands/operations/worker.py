@@ -14,7 +14,7 @@ from planner.cli import console, run_output
 from planner.cli import run_options as opt
 from planner.cli.background import until_signalled
 from planner.cli.console import Status
-from planner.cli.options import TIMEOUT, Timeout
+from planner.cli.options import TIMEOUT, TimeoutForEach
 from planner.model.diagnostics import DylogError
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def worker(
     peer: opt.PeerUrls = None,
     peers: opt.PeersFile = None,
     actions: opt.Actions = None,
-    timeout: Timeout = TIMEOUT,
+    timeout: TimeoutForEach = TIMEOUT,
 ) -> Status:
     """Carry out the conversations that `run --temporal` starts."""
     _require_extra()
