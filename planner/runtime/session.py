@@ -73,7 +73,7 @@ class Settings:
         simulated_peer = self.simulated_peer(role) if self.simulated_peer and role else None
         effects = connect(peers, self.functions(setup), threaded, plan, setup.declared_servers, self.warn)
         engine = Engine(effects, None, simulated_peer, self.observer, warn=self.warn, detach=self.detach)
-        engine.self_timed = [name for name, each in effects.peers.items() if getattr(each, "enforces_timeout", False)]
+        engine.self_timed = effects.self_timed
         if self.patience is not None:
             engine.patience = self.patience
         return engine

@@ -17,7 +17,6 @@ from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, Timeout, open_spec
 from planner.cli.watchdog import watched
 from planner.importers.arazzo import Options, binding_of, is_workflow
-from planner.importers.services import services_of
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
 from planner.model.results import Report
@@ -76,10 +75,6 @@ def run(
         raise DylogError("--seed goes with --simulate")
     with watched(f"loading {plan}"):
         loaded = _load(plan, spec, arazzo.import_options(workflow, sources), timeout)
-    if temporal and (binding_of(loaded.theory) or services_of(loaded.theory)):
-        raise DylogError(
-            "an Arazzo workflow, or a plan that calls a service, runs on the local journal, not with --temporal"
-        )
     setup = Setup(host=host).with_overrides(peers, peer or (), actions, listen)
     values = given.from_command(loaded.theory, inputs or (), input_files or (), loaded.query)
     has_other_side = replies or simulate or peer or peers or listen or actions or binding_of(loaded.theory)
@@ -164,11 +159,14 @@ def _run_here(session: Session, name: str | None, journal: str | bool | None, as
 
 
 def _run_on_temporal(address: str, queue: str, session: Session, name: str | None, as_json: bool) -> Result:
+    from msgspec.structs import replace
+
     from planner.cli.commands.operations.worker import follow_on_temporal
     from planner.runtime.session import conversation_id
 
     async def start(remote: RemoteConversation) -> list[str]:
-        await remote.start(session.role, session.setup, queue, session.settings.patience)
+        setup = replace(session.setup, declared_servers=bool(binding_of(session.role.plan.theory)))
+        await remote.start(session.role, setup, queue, session.settings.patience)
         if name is None:
             console.print_err(f"conversation {remote.id}")
         return []

@@ -96,6 +96,11 @@ class LocalEffects:
     def __init__(self, peers: Mapping[str, Transport], actions: Mapping[str, Transport]) -> None:
         self.peers, self.actions = peers, actions
 
+    @property
+    def self_timed(self) -> list[str]:
+        """The peers whose transport itself ends a request at the plan's timeout."""
+        return [name for name, each in self.peers.items() if getattr(each, "enforces_timeout", False)]
+
     def _transport(self, job: Job) -> Transport | None:
         term = job.message.term
         return self.peers.get(show(term.args[1])) if job.kind in ("send", "poll") else self.actions.get(term.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -46,6 +47,11 @@ def unpack(packed: bytes) -> tuple[PlanRunner, Setup]:
 def unpack_plan(packed: bytes) -> tuple[Plan, Setup, dict[str, Term]]:
     read = msgspec.json.decode(packed, type=_Packed)
     return _plan(read.plan), read.setup, _terms(read.inputs)
+
+
+def digest_without_inputs(packed: bytes) -> str:
+    read = msgspec.json.decode(packed, type=_Packed)
+    return hashlib.sha256(msgspec.json.encode([read.plan, read.setup])).hexdigest()
 
 
 def unpack_inputs(packed: bytes) -> dict[str, Term]:

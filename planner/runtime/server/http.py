@@ -42,7 +42,7 @@ _POLLS = msgspec.json.Decoder(Poll)
 _BRIEF_HOLD_SECONDS = 1  # for a caller that can poll
 _READ_TIMEOUT_SECONDS = 30
 _LAST_RESPONSE_SECONDS = 1  # for requests under way when the port closes
-_WEBHOOKS = "/webhooks/"
+WEBHOOKS = "/webhooks/"
 _Handler = Callable[[web.BaseRequest], Awaitable[web.Response]]
 
 
@@ -76,11 +76,11 @@ class Endpoint:
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         wire_format = _FORMATS.get(request.headers.get("Content-Type", "").partition(";")[0].strip().lower())
         try:
-            if self._inbox and request.method == "POST" and request.path.startswith(_WEBHOOKS):
+            if self._inbox and request.method == "POST" and request.path.startswith(WEBHOOKS):
                 return await self._webhook(self._inbox, request)
             credential = self._authenticate(request, wire_format)
             assert wire_format
-            body = await _read(request)
+            body = await read_body(request)
             if request.path.endswith("/poll"):
                 return await self._poll(envelope.decode(_POLLS, body), credential)
             return await self._post(wire_format.read(body), wire_format, credential)
@@ -95,8 +95,8 @@ class Endpoint:
             return _error(500, "the server has failed")
 
     async def _webhook(self, inbox: Inbox, request: web.BaseRequest) -> web.Response:
-        peer = request.path.removeprefix(_WEBHOOKS).rstrip("/")
-        outcome = await inbox.webhook(peer, request.headers.items(), await _read(request))
+        peer = request.path.removeprefix(WEBHOOKS).rstrip("/")
+        outcome = await inbox.webhook(peer, request.headers.items(), await read_body(request))
         if outcome.is_lost and peer in inbox.readers:
             self._engine.warn(outcome.describe(peer))
         return web.Response(status=outcome.status)
@@ -216,7 +216,7 @@ def _not_understood(written: Envelope) -> Envelope:
     )
 
 
-async def _read(request: web.BaseRequest) -> bytes:
+async def read_body(request: web.BaseRequest) -> bytes:
     try:
         if (request.content_length or 0) <= limits.BODY_BYTES:
             if request.content.is_eof() and len(body := request.content.read_nowait()) <= limits.BODY_BYTES:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+import msgspec
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import TemporalError, WorkflowAlreadyStartedError
@@ -33,6 +35,7 @@ class RemoteConversation:
     def __init__(self, client: Client, conversation: str) -> None:
         self._client, self.id = client, conversation
         self._handle: WorkflowHandle[Any, bytes] = client.get_workflow_handle(conversation)
+        self._texts = [b"", b"", b""]  # as much of each as has been fetched
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -73,41 +76,57 @@ class RemoteConversation:
 
     async def now(self) -> Result:
         with self._reporting():
-            return self._result(await self._handle.query(Conversation.progress, rpc_timeout=_QUERY_TIMEOUT))
+            return await self._result(*await self._next_pages())
+
+    async def _next_pages(self) -> tuple[bytes, list[int]]:
+        offsets = list(map(len, self._texts))
+        return await self._handle.query(Conversation.progress, offsets, rpc_timeout=_QUERY_TIMEOUT), offsets
 
     async def follow(self, warn: Callable[[str], None]) -> AsyncIterator[Result]:
         """How it stands, about once a second, until it has ended or halted."""
-        ending, warned = asyncio.ensure_future(self._ending()), False
+        ending, warned = asyncio.ensure_future(self._ending()), set[str]()
         try:
             while not (await asyncio.wait([ending], timeout=1))[0]:
                 asking = asyncio.ensure_future(self._ask())
                 await asyncio.wait([ending, asking], return_when=asyncio.FIRST_COMPLETED)
                 if asking.cancel():
                     break
-                if (result := asking.result()) is not None:
+                if isinstance(result := asking.result(), Result):
                     yield result
                     if result.status != "open":
                         return
-                elif not warned:
-                    warn(_NO_WORKER)
-                    warned = True
+                elif result not in warned:
+                    warn(result)
+                    warned.add(result)
             yield ending.result()
         finally:
             ending.cancel()
 
-    async def _ask(self) -> Result | None:
-        with suppress(DylogError):
+    async def _ask(self) -> Result | str:
+        """Or why there is no answer for now."""
+        try:
             return await self.now()
-        return None
+        except DylogError as error:
+            return error.diagnostics[0].message
 
     async def _ending(self) -> Result:
         with self._reporting():
-            return self._result(await self._handle.result())
+            return await self._result(await self._handle.result(), [0, 0, 0])
 
-    def _result(self, written: bytes) -> Result:
-        progress = decode(written, Progress)
-        _refuse(progress.problems)
-        return Result(progress.status, progress.trace, progress.reason, self.id, set_aside=progress.set_aside)
+    async def _result(self, written: bytes, offsets: list[int]) -> Result:
+        while True:
+            progress = decode(written, Progress)
+            _refuse(progress.problems)
+            for index, (offset, page) in enumerate(zip(offsets, progress.pages, strict=True)):
+                self._texts[index] += page[len(self._texts[index]) - offset :]  # two fetches may overlap
+            if not progress.has_more:
+                break
+            written, offsets = await self._next_pages()
+        trace, set_aside, outputs = [
+            msgspec.json.Decoder().decode_lines(text[: text.rfind(b"\n") + 1]) for text in self._texts
+        ]
+        result = Result(progress.status, progress.trace + trace, progress.reason, self.id)
+        return replace(result, outputs=outputs[0] if outputs else {}, set_aside=progress.set_aside + set_aside)
 
 
 def _refuse(problems: list[str]) -> None:

@@ -15,11 +15,13 @@ from temporalio.converter import DataConverter, DefaultFailureConverterWithEncod
 from temporalio.envconfig import ClientConfig
 
 from planner.model.diagnostics import Diagnostic, DylogError
+from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine.durable_state import Status
 from planner.runtime.journal import encryption, entries
 
 T = TypeVar("T")
+MAX_PAYLOAD_BYTES = 1_900_000  # Temporal takes no payload over 2 MiB
 _ENCODING = b"binary/dylog-sealed-1"
 
 
@@ -40,23 +42,46 @@ class Capabilities(msgspec.Struct):
     peers: list[str] = []
     actions: list[str] = []
     problems: list[str] = []
+    self_timed: list[str] = []
+    plan: str = ""  # a digest, if the transports are made from the plan
+    has_webhooks: bool = False
+    matched_messages: list[str] = []  # those that hold a key of its webhooks
 
 
 class JobInput(msgspec.Struct):
+    """The `role` comes along only for a worker that does not know the `plan` yet, since it is large."""
+
     job: Job
     urls: dict[str, str]
+    plan: str = ""
+    role: bytes = b""
 
 
 class AttemptOutput(msgspec.Struct):
-    result: Receipt | Failure
+    result: Receipt | Failure | None  # None if nothing was tried, as the worker needs the role
+
+
+class Subscription(msgspec.Struct):
+    """To the webhooks whose keys are in a message or, with none, in the conversation's id and inputs."""
+
+    role: bytes
+    conversation: str
+    message: Message | None
 
 
 class Progress(msgspec.Struct):
+    """The trace, the messages set aside and the outputs are three texts of JSON Lines, which only grow.
+
+    They may outgrow a payload, so `pages` has the next part of each. Earlier versions had `trace` and `set_aside`.
+    """
+
     status: Status
     trace: list[str] = []
     reason: str | None = None
     problems: list[str] = []
     set_aside: list[str] = []
+    pages: tuple[bytes, bytes, bytes] = (b"", b"", b"")
+    has_more: bool = False
 
 
 def decode(written: bytes, kind: type[T]) -> T:

@@ -3,55 +3,83 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import lru_cache
 
+import msgspec
 from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from planner.model.diagnostics import DylogError
-from planner.runtime.core.conversation import Wait
+from planner.runtime.core.conversation import Message, Send, Wait
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import manual_resolution
 from planner.runtime.engine.engine import Engine
 from planner.runtime.journal import entries, plan_runner_codec
 from planner.runtime.result import result_of
-from planner.runtime.temporal.connection import AttemptOutput, Capabilities, JobInput, Progress, Start, decode
+from planner.runtime.temporal.connection import (
+    MAX_PAYLOAD_BYTES,
+    AttemptOutput,
+    Capabilities,
+    JobInput,
+    Progress,
+    Start,
+    Subscription,
+    decode,
+)
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)  # after which a worker is taken for dead
 _DAY = timedelta(days=1)
-_MAX_START_BYTES = 1_900_000  # Temporal takes no payload over 2 MiB
+_PAGE_BYTES, _REASON_CHARACTERS = 400_000, 20_000
 _unpack = lru_cache(maxsize=256)(plan_runner_codec.unpack)
 
 
 class ActivityEffects:
     """Makes each call as an activity. The engine decides what is tried again, never Temporal."""
 
-    def __init__(self, urls: dict[str, str]) -> None:
+    def __init__(self, start: Start, urls: dict[str, str]) -> None:
         self.peers: Collection[str] = ()
         self.actions: Collection[str] = ()
+        self.offered = Capabilities()
         self.in_flight = 0  # polls do not count: one that is dropped is made again
         self.held_back: list[Job] = []
         self.may_continue_as_new = True
-        self._urls = urls
+        self._start, self._urls, self._subscribing = start, urls, 0
 
     @property
     def should_continue_as_new(self) -> bool:
-        return self.may_continue_as_new and not self.in_flight and workflow.info().is_continue_as_new_suggested()
-
-    async def capabilities(self, role: bytes) -> list[str]:
-        written = await workflow.execute_activity(
-            "dylog.survey", role, start_to_close_timeout=_DAY, heartbeat_timeout=HEARTBEAT_TIMEOUT
+        return (
+            self.may_continue_as_new
+            and not self.in_flight + self._subscribing
+            and workflow.info().is_continue_as_new_suggested()
         )
-        capabilities = decode(written, Capabilities)
-        self.peers, self.actions = capabilities.peers, capabilities.actions
-        return capabilities.problems
+
+    async def survey(self) -> None:
+        written = await workflow.execute_activity(
+            "dylog.survey", self._start.role, start_to_close_timeout=_DAY, heartbeat_timeout=HEARTBEAT_TIMEOUT
+        )
+        self.offered = decode(written, Capabilities)
+        self.peers, self.actions = self.offered.peers, self.offered.actions
+
+    def subscribe(self, message: Message | None) -> None:
+        def done(_: object) -> None:
+            self._subscribing -= 1
+
+        if self.offered.has_webhooks and (message is None or message.term.name in self.offered.matched_messages):
+            self._subscribing += 1
+            written = entries.encode(Subscription(self._start.role, self._start.conversation, message))
+            activity = workflow.start_activity("dylog.subscribe", written, start_to_close_timeout=3 * HEARTBEAT_TIMEOUT)
+            activity.add_done_callback(done)
+
+    def _input(self, job: Job, with_role: bool) -> bytes:
+        plan = self.offered.plan
+        return entries.encode(JobInput(job, self._urls, plan, self._start.role if plan and with_role else b""))
 
     async def repeatable(self, job: Job) -> bool:
-        job_input = entries.encode(JobInput(job, self._urls))
+        job_input = self._input(job, with_role=True)  # the input of a local activity is not kept in the history
         return bool(
             await workflow.execute_local_activity(
                 "dylog.repeatable", job_input, start_to_close_timeout=HEARTBEAT_TIMEOUT
@@ -59,22 +87,30 @@ class ActivityEffects:
         )
 
     async def attempt(self, job: Job) -> Receipt | Failure:
+        await workflow.wait_condition(lambda: not self._subscribing)  # a webhook may follow the call at once
         if self.should_continue_as_new:
             self.held_back.append(job)
             await workflow.wait_condition(lambda: not self.may_continue_as_new)
         self.in_flight += job.kind != "poll"
         try:
-            written = await workflow.execute_activity(
-                "dylog.attempt",
-                entries.encode(JobInput(job, self._urls)),
-                start_to_close_timeout=365 * _DAY,
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
-                retry_policy=RetryPolicy(maximum_attempts=1),
-            )
+            result = await self._attempt(self._input(job, False)) or await self._attempt(self._input(job, True))
         except ActivityError:
             return Failure("doubt", "its worker stopped")
         finally:
             self.in_flight -= job.kind != "poll"
+        assert result
+        return result
+
+    async def _attempt(self, job_input: bytes) -> Receipt | Failure | None:
+        if len(job_input) > MAX_PAYLOAD_BYTES:
+            return Failure("failed", f"it was not sent, as Temporal carries at most {MAX_PAYLOAD_BYTES:,} bytes")
+        written = await workflow.execute_activity(
+            "dylog.attempt",
+            job_input,
+            start_to_close_timeout=365 * _DAY,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=RetryPolicy(maximum_attempts=1),
+        )
         return decode(written, AttemptOutput).result
 
     async def close(self) -> None:
@@ -89,9 +125,11 @@ class Conversation:
     def __init__(self, written: bytes) -> None:
         self._start = start = decode(written, Start)
         role, setup = _unpack(start.role)
-        self._effects, self._ready = ActivityEffects(setup.urls), False
+        self._effects, self._ready = ActivityEffects(start, setup.urls), False
+        self._webhooks: list[Message] = []  # those for which the mailbox has had no room yet
         self._engine = Engine(self._effects, clock=workflow.time, max_poll_interval=300, listening=True)
         self._engine.patience = math.inf if start.patience is None else start.patience
+        self._engine.on_message = lambda driver, message: self._effects.subscribe(message)
         self._past = start.past or [(workflow.time(), entries.Opened(start.seed))]
         self._driver = self._engine.restore(role, start.conversation, self._past, traced=True)
         self._engine.on_entry = self._append_entry
@@ -104,43 +142,75 @@ class Conversation:
 
     @workflow.run
     async def run(self, written: bytes) -> bytes:
-        problems = await self._effects.capabilities(self._start.role)
-        if problems and len(self._past) == 1:
-            return entries.encode(Progress("broken", problems=problems))
+        problems = await self._survey()
+        if len(self._past) == 1:
+            if problems:
+                return entries.encode(Progress("broken", problems=problems))
+            self._effects.subscribe(None)
+            if isinstance(order := self._driver.durable.state.order, Send):
+                self._effects.subscribe(order.message)
         self._ready = True
         self._driver.resume()
         while True:
-            await workflow.wait_condition(lambda: self._is_over() or self._can_continue_as_new())
-            if self._is_over():
+            await workflow.wait_condition(
+                lambda: self._is_over() or bool(self._next_webhook()) or self._can_continue_as_new()
+            )
+            if message := self._next_webhook():
+                self._webhooks.remove(message)
+                if not self._driver.durable.state.has_seen(message):
+                    self._driver.deliver(message)
+            elif self._is_over():
                 break
-            self._continue_as_new()
+            elif self._can_continue_as_new():
+                self._continue_as_new()
         await self._engine.until_stopped(self._driver)
         await workflow.wait_condition(workflow.all_handlers_finished)
-        return self._progress()
+        return self._progress((0, 0, 0))
+
+    async def _survey(self) -> list[str]:
+        await self._effects.survey()
+        self._engine.self_timed = self._effects.offered.self_timed
+        return self._effects.offered.problems
+
+    def _next_webhook(self) -> Message | None:
+        return next(filter(self._driver.durable.state.has_room_for, self._webhooks), None)
 
     def _is_over(self) -> bool:
         return self._driver.durable.finished or self._engine.failure is not None
 
     def _can_continue_as_new(self) -> bool:
         is_idle = self._effects.held_back or isinstance(self._driver.durable.state.order, Wait)
-        is_open = self._driver.status == "open" and workflow.all_handlers_finished()
+        is_open = self._driver.status == "open" and workflow.all_handlers_finished() and not self._webhooks
         return bool(is_idle) and is_open and self._effects.should_continue_as_new
 
     def _continue_as_new(self) -> None:
         """Temporal bounds a workflow's history, so a long conversation hands its entries on to a new one."""
         untried = [(workflow.time(), entries.Missed())] if self._driver.current_job in self._effects.held_back else []
         written = entries.encode(replace(self._start, past=self._past + untried))
-        if len(written) <= _MAX_START_BYTES:
+        if len(written) <= MAX_PAYLOAD_BYTES:
             workflow.continue_as_new(written)
         self._effects.may_continue_as_new = False
 
-    def _progress(self) -> bytes:
+    def _progress(self, offsets: Sequence[int]) -> bytes:
         result = result_of(self._driver)
-        return entries.encode(Progress(result.status, result.trace, result.reason, set_aside=result.set_aside))
+        outputs = [result.outputs] if self._driver.durable.finished else []
+        texts = map(msgspec.json.Encoder().encode_lines, (result.trace, result.set_aside, outputs))
+        trace, set_aside, output = rests = [text[offset:] for text, offset in zip(texts, offsets, strict=True)]
+        pages = trace[:_PAGE_BYTES], set_aside[:_PAGE_BYTES], output[:_PAGE_BYTES]
+        reason = result.reason and result.reason[:_REASON_CHARACTERS]
+        return entries.encode(
+            Progress(result.status, reason=reason, pages=pages, has_more=max(map(len, rests)) > _PAGE_BYTES)
+        )
 
     @workflow.query
-    def progress(self) -> bytes:
-        return self._progress()
+    def progress(self, offsets: list[int]) -> bytes:
+        return self._progress(offsets)
+
+    @workflow.signal
+    def webhook(self, written: bytes) -> None:
+        """With nothing, a router only asks whether this conversation is still open."""
+        if written:
+            self._webhooks.append(decode(written, Message))
 
     @workflow.query
     def role(self) -> bytes:
@@ -152,7 +222,7 @@ class Conversation:
         await workflow.wait_condition(lambda: self._ready)
         driver, resolution = self._driver, decode(written, manual_resolution.Resolution)
         if driver.status == "stalled":
-            await self._effects.capabilities(self._start.role)  # a worker may have been given what was missing
+            await self._survey()  # a worker may have been given what was missing
         try:
             manual_resolution.apply_resolution(driver, resolution)
         except DylogError as error:

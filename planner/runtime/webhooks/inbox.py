@@ -24,7 +24,7 @@ from planner.runtime.engine.refusal import Refusal
 from planner.runtime.journal.database import Outage
 from planner.runtime.journal.held_messages import HeldMessages
 from planner.runtime.journal.store import Removed
-from planner.runtime.webhooks.reader import Dropped, WebhookReader
+from planner.runtime.webhooks.reader import Dropped, WebhookReader, named_headers
 
 SWEEP_SECONDS = 1.0  # between two looks at what other processes have left in the journal
 
@@ -65,13 +65,10 @@ class Inbox:
 
     async def webhook(self, peer: str, headers: Iterable[tuple[str, str]], body: bytes) -> Outcome:
         """A status of 200 means that the peer need not send it again."""
-        named: dict[str, str] = {}
-        for name, value in headers:
-            named[name.lower()] = f"{named[name.lower()]}, {value}" if name.lower() in named else value
         try:
             if (reader := self.readers.get(peer)) is None:
                 raise Refusal(404, "no webhooks are taken here")
-            message, key = reader.read(named, body, self._engine.clock())
+            message, key = reader.read(named_headers(headers), body, self._engine.clock())
             if reader.names_conversations:
                 return await self.post(message, key)
             self._require_running()

@@ -61,6 +61,11 @@ class WebhookReader:
         """Whether the key of a webhook is the id of its conversation."""
         return not self._matches
 
+    @property
+    def matched_messages(self) -> list[str]:
+        """The names of the messages that tell a conversation its keys."""
+        return [name for name, *_ in self._matches if not name.startswith("$")]
+
     def add_plan(self, plan: Plan) -> None:
         """The kinds of an earlier plan, which some conversations still follow, come after those known so far."""
         context = Context(plan.theory, {}, TrackedHistory(plan.theory, plan.query, ()), None)
@@ -176,6 +181,13 @@ def webhook_readers(
             if is_awaited and name in peers and name not in readers:
                 warn(f"the plan waits for webhooks of {name}, but the peers' file has no [peers.{name}.webhooks]")
     return readers
+
+
+def named_headers(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for name, value in headers:
+        named[name.lower()] = f"{named[name.lower()]}, {value}" if name.lower() in named else value
+    return named
 
 
 def _nesting(data: object) -> int:

@@ -1,6 +1,7 @@
 """Conversations on Temporal's workers, against its own server on loopback."""
 
 import base64
+import http.client
 import json
 import os
 import re
@@ -8,12 +9,12 @@ import shutil
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
 from tests.cli.running import DYLOG
-from tests.runtime import stubs
+from tests.runtime import orders, stubs
 from tests.runtime.samples import (
     ASKER,
     BOOKING,
@@ -161,6 +162,76 @@ def test_one_of_two_workers_is_killed_and_all_conversations_finish(there, stub, 
         assert [there("resume", name)["trace"] for name in names] == [PURCHASE] * 6
     assert (set(requests), len(requests) >= 9) == ({f"{name}/buyer/psp/1" for name in names}, True)
     assert len(shop.acts) == 12
+
+
+def test_a_trace_of_over_2_mib_comes_whole(there, stub, one_worker):
+    spec = f"""agent buyer. {MESSAGES}
+    nag is ask(self, psp, tea); (quote(psp, self, _: text); nag | sold_out(psp, self)).
+    query q: do nag."""
+    psp = stub(
+        lambda envelope: says("sold_out") if envelope["sequence"] == 7 else says("quote", "é" * 150_000 + "x" * 100_000)
+    )
+    result = there("run", plan_file(spec), f"--peer=psp={psp.url}", "--id", "large")
+    assert (result["status"], len(result["trace"])) == ("completed", 14)
+    assert set(result["trace"][1:-1:2]) == {f'quote(psp, buyer, "{"é" * 150_000}{"x" * 100_000}")'}
+
+
+def test_a_service_is_called_and_a_workflow_gives_its_outputs(call, there, stub, one_worker):
+    shop = stub(lambda body: {"id": f"for {body['item']}"}, dedupes=False)
+    item, made = [{"type": "object", "properties": {n: {"type": "string"}}, "required": [n]} for n in ("item", "id")]
+    body, answer = [{"content": {"application/json": {"schema": schema}}} for schema in (item, made)]
+    order = {"operationId": "order", "requestBody": body, "responses": {"200": {"description": "ok", **answer}}}
+    info = {"title": "shop", "version": "1"}
+    write("api.json", json.dumps({"openapi": "3.1.0", "info": info, "paths": {"/order": {"post": order}}}))
+    step = {"stepId": "s", "operationId": "order", "outputs": {"id": "$response.body#/id"}}
+    step["requestBody"] = {"contentType": "application/json", "payload": {"item": "tea"}}
+    flow = {"workflowId": "buy", "steps": [step], "outputs": {"id": "$steps.s.outputs.id"}}
+    sources = [{"name": "shop", "url": "api.json", "type": "openapi"}]
+    write(
+        "buy.arazzo.json",
+        json.dumps({"arazzo": "1.0.1", "info": info, "sourceDescriptions": sources, "workflows": [flow]}),
+    )
+    assert there("run", "buy.arazzo.json", f"--peer=shop={shop.url}")["outputs"] == {"id": "for tea"}
+    spec = """agent me. use "api.json" as shop.
+    query q: do order(self, shop, {body: {item: "milk"}}); order_reply(shop, self, _, _)."""
+    assert call("plan", write("me.dylog", spec), "-o", "plan.json").status == 0
+    assert '"for milk"' in there("run", "plan.json", f"--peer=shop={shop.url}")["trace"][1]
+    assert shop.acts == [{"item": "tea"}, {"item": "milk"}]
+
+
+def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, address):
+    psp, port = stub(lambda envelope: orders.psp({"conversation_id": "a"})), free_port()
+    plan = plan_file(orders.SPEC.replace("rating(buyer, self, Stars: 1..5)", "skip"))
+    actions = write("actions.py", "def ship(amount): pass\ndef give_up(): pass")
+    options = ["--peers", orders.peers_file(psp.url), "--actions", actions, "--task-queue=hooks", "--plan", plan]
+
+    def hook(*event, **options):
+        headers, body = orders.event(*event, **options)
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+            connection.request("POST", "/webhooks/psp", body, headers)
+            return connection.getresponse().status
+
+    def start(name):
+        there("run", plan, f"--input=card={CARD}", "--task-queue=hooks", "--id", name, "--detach")
+
+    with worker(address, *options, "--listen", str(port)):
+        assert hook("succeeded", "a", 1, secret="whsec_b3RoZXI=") == 401
+        assert [hook("succeeded", "a", 7, delivery="one") for _ in range(2)] == [200, 200]
+        start("first")
+        assert hook("settled") == 200
+        first = there("resume", "first")
+        start("second")  # it has the same key once it has surveyed, subscribed, charged and subscribed
+        eventually(lambda: time.sleep(0.3) or completed_activities(address, "second") == 4)
+        assert [hook("succeeded", "a", 7, delivery="one"), hook("succeeded", "a", 8), hook("settled")] == [200] * 3
+        second = there("resume", "second")
+    assert [(each["trace"][3], each.get("set_aside")) for each in (first, second)] == [
+        ("ship(7)", None),
+        ("ship(8)", None),
+    ]
+
+
+def completed_activities(address, name):
+    return temporal(address, "workflow", "show", "-w", name, "-o", "json").stdout.count("TYPE_ACTIVITY_TASK_COMPLETED")
 
 
 def test_no_server(call):
