@@ -28,7 +28,7 @@ class _Command(TyperCommand):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         """A command that loads or proves has a `--timeout`, and with it a `--max-memory`."""
         super().__init__(*arguments, **options)
-        if any(parameter.name == "timeout" for parameter in self.params):
+        if self.name != "worker" and any(parameter.name == "timeout" for parameter in self.params):
             about = "For loading and proving, in each process, such as 2G. Past it, the answer is `unknown`."
             self.params.append(
                 TyperOption(

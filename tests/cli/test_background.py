@@ -1,12 +1,16 @@
 """Long work: progress, Ctrl-C, --timeout, --jobs and --stats."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
+from planner.cli import watchdog
 from tests.cli.running import CINEMA, DYLOG, dylog
 
 HOLES = 14
@@ -53,6 +57,42 @@ def test_a_timeout_gives_unknown_and_a_pipe_sees_no_progress(hard):
     assert (done.returncode, done.stderr) == (3, "")
     assert "unknown never done(cheer)" in done.stdout
     assert "raise --timeout" in done.stdout
+
+
+IDLE = "agent me. local go. query slow: do for I in 1..1000000000000 do skip end; go. query quick: do go."
+
+
+@pytest.mark.parametrize(("command", "answer"), [("verify", "holds"), ("plan", "found")])
+def test_work_that_never_looks_at_its_deadline_is_cut_short_and_the_next_query_goes_on(
+    call, monkeypatch, command, answer
+):
+    def only_the_first_query(self):
+        return (
+            "late" if self._end < watchdog.LIMITS.end - 1000 and time.process_time() > self._cpu_began + 0.5 else None
+        )
+
+    monkeypatch.setattr(watchdog._Watchdog, "_lacks_time", only_the_first_query)
+    Path("a.dylog").write_text(IDLE)
+    done = call(command, "a.dylog", "--timeout", "3000", "--json")
+    slow, quick = [json.dumps(query) for query in json.loads(done.out)["queries"]]
+    assert (done.status, '"unknown"' in slow, '"late"' in slow, f'"{answer}"' in quick) == (3, True, True, True)
+
+
+def test_the_timeout_covers_loading(call, monkeypatch):
+    def for_ever(*_):
+        while True:
+            pass
+
+    monkeypatch.setattr(watchdog, "_GRACE_CPU_SECONDS", 0)
+    monkeypatch.setattr("planner.analysis.load.load_spec", for_ever)
+    done = call("check", "a.dylog", "--timeout", "0.1")
+    assert (done.status, done.err.startswith("unknown: no answer within 0.1 s while loading a.dylog")) == (3, True)
+
+
+def test_a_limit_on_memory_gives_unknown_and_says_so(tmp_path):
+    (spec := tmp_path / "a.dylog").write_text(IDLE)
+    done = dylog("verify", spec, "-q", "slow", "--max-memory", "10M")
+    assert (done.returncode, "no answer within 10 MB of memory" in done.stdout + done.stderr) == (3, True)
 
 
 @pytest.mark.parametrize("command", ["verify", "plan"])

@@ -117,7 +117,8 @@ class WorkerActivities:
     async def attempt(self, written: bytes) -> bytes:
         job_input = decode(written, JobInput)
         effects = await _with_heartbeats(self._effects_for(job_input))
-        output = entries.encode(AttemptOutput(effects and await _with_heartbeats(effects.attempt(job_input.job))))
+        result = await _with_heartbeats(effects.attempt(job_input.job)) if effects else None
+        output = entries.encode(AttemptOutput(result))
         too_large = Failure("failed", f"its answer came, but Temporal carries at most {MAX_PAYLOAD_BYTES:,} bytes")
         return output if len(output) <= MAX_PAYLOAD_BYTES else entries.encode(AttemptOutput(too_large))
 

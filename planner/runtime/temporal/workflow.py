@@ -194,7 +194,8 @@ class Conversation:
     def _progress(self, offsets: Sequence[int]) -> bytes:
         result = result_of(self._driver)
         outputs = [result.outputs] if self._driver.durable.finished else []
-        texts = map(msgspec.json.Encoder().encode_lines, (result.trace, result.set_aside, outputs))
+        encode = msgspec.json.Encoder().encode_lines
+        texts = encode(result.trace), encode(result.set_aside), encode(outputs)
         trace, set_aside, output = rests = [text[offset:] for text, offset in zip(texts, offsets, strict=True)]
         pages = trace[:_PAGE_BYTES], set_aside[:_PAGE_BYTES], output[:_PAGE_BYTES]
         reason = result.reason and result.reason[:_REASON_CHARACTERS]
