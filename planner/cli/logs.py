@@ -43,8 +43,9 @@ def event(name: str, text: str, level: int = logging.INFO, **fields: object) -> 
 
 
 def _printed(line: str) -> None:
-    level = {"error": logging.ERROR, "warning": logging.WARNING}.get(console.keyword_of(line), logging.INFO)
-    event("notice", line, level)
+    keyword = console.keyword_of(line)
+    level = {"error": logging.ERROR, "warning": logging.WARNING}.get(keyword)
+    event("notice", line.removeprefix(f"{keyword}: ") if level else line, level or logging.INFO)
 
 
 def start(chosen: Format) -> None:

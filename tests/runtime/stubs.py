@@ -66,7 +66,7 @@ class Stub:
                 return self._answered[envelope["reply_with"]]
             self.acts.append(envelope)
             answer = self.answer(envelope)
-            if self.dedupes and isinstance(answer, dict):
+            if isinstance(answer, dict):
                 self._answered[envelope["reply_with"]] = answer
             return answer
 

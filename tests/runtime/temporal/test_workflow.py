@@ -177,7 +177,7 @@ def test_a_trace_of_over_2_mib_comes_whole(there, stub, one_worker):
 
 
 def test_a_service_is_called_and_a_workflow_gives_its_outputs(call, there, stub, one_worker):
-    shop = stub(lambda body: {"id": f"for {body['item']}"}, dedupes=False)
+    shop = stub(lambda body: (200, {"id": f"for {body['item']}"}, {"Content-Type": "application/json"}), dedupes=False)
     item, made = [{"type": "object", "properties": {n: {"type": "string"}}, "required": [n]} for n in ("item", "id")]
     body, answer = [{"content": {"application/json": {"schema": schema}}} for schema in (item, made)]
     order = {"operationId": "order", "requestBody": body, "responses": {"200": {"description": "ok", **answer}}}
@@ -202,7 +202,7 @@ def test_a_service_is_called_and_a_workflow_gives_its_outputs(call, there, stub,
 def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, address):
     psp, port = stub(lambda envelope: orders.psp({"conversation_id": "a"})), free_port()
     plan = plan_file(orders.SPEC.replace("rating(buyer, self, Stars: 1..5)", "skip"))
-    actions = write("actions.py", "def ship(amount): pass\ndef give_up(): pass")
+    actions = write("actions.py", "def ship(amount): print(amount, flush=True)\ndef give_up(): pass")
     options = ["--peers", orders.peers_file(psp.url), "--actions", actions, "--task-queue=hooks", "--plan", plan]
 
     def hook(*event, **options):
@@ -214,7 +214,7 @@ def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, addres
     def start(name):
         there("run", plan, f"--input=card={CARD}", "--task-queue=hooks", "--id", name, "--detach")
 
-    with worker(address, *options, "--listen", str(port)):
+    with worker(address, *options, "--listen", str(port)) as working:
         assert hook("succeeded", "a", 1, secret="whsec_b3RoZXI=") == 401
         assert [hook("succeeded", "a", 7, delivery="one") for _ in range(2)] == [200, 200]
         start("first")
@@ -224,10 +224,8 @@ def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, addres
         eventually(lambda: time.sleep(0.3) or completed_activities(address, "second") == 4)
         assert [hook("succeeded", "a", 7, delivery="one"), hook("succeeded", "a", 8), hook("settled")] == [200] * 3
         second = there("resume", "second")
-    assert [(each["trace"][3], each.get("set_aside")) for each in (first, second)] == [
-        ("ship(7)", None),
-        ("ship(8)", None),
-    ]
+        assert [working.stdout.readline() for _ in range(2)] == [b"7\n", b"8\n"]
+    assert [(len(each["trace"]), each.get("set_aside")) for each in (first, second)] == [(5, None)] * 2
 
 
 def completed_activities(address, name):
