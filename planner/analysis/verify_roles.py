@@ -134,10 +134,14 @@ def _channels(roles: Sequence[Problem], mode: Mode) -> list[str]:
     names, kinds = [role.theory.agent for role in roles], channel_kinds(roles, mode)
     texts = []
     for kind in dict.fromkeys(kinds.values()):
-        pairs = [f"from {names[a]} to {names[b]}" for (a, b), other in kinds.items() if other == kind]
+        pairs = [f"{names[a]} to {names[b]}" for (a, b), other in kinds.items() if other == kind]
         if len(pairs) == len(names) * (len(names) - 1):
             return [f"every channel is `{kind}`, and a message may take any time"]
-        texts.append(f"the channel {', and that '.join(pairs)} is `{kind}`")
+        texts.append(
+            f"the channel from {pairs[0]} is `{kind}`"
+            if len(pairs) == 1
+            else f"these channels are `{kind}`: {', '.join(pairs)}"
+        )
     if len(kinds) < len(names) * (len(names) - 1):
         texts.append(f"each {'other ' * bool(kinds)}message arrives once, in the order of its channel, after any delay")
     return texts

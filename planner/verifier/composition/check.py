@@ -42,7 +42,7 @@ FIRST_STATES = 150
 
 _FEW_PARTIES = 4  # so few that the stubborn-set search may well end, should BMC not
 _SOON_UNROLLED = 6  # so few parties that BMC is worth its time even after a fault
-_AFTER_A_FAULT, _AFTER_GROWTH = 6000, 3000  # how much more work the search does then
+_AFTER_A_DIVE, _AFTER_A_FAULT, _AFTER_GROWTH = 200, 6000, 3000  # how much more work the search does then
 _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
 _STOPPED = "the search stopped soon after its first fault; --keep-going finishes it"
 _UNBOUNDED = "the search does not end while that channel has no bound"
@@ -145,12 +145,14 @@ class Composition:
 
     def _cover(self) -> SymbolicProduct:
         search = self._search = StubbornSetSearch(self._product(self._budget, self._mode))
-        if not search.run(self._first_states) and self._first_states and len(self._roles) > _FEW_PARTIES:
+        is_crowd = len(self._roles) > _SOON_UNROLLED
+        if is_crowd and self._first_states:
             search.dive()
-        if self._stops_early and self._findings.has_fault and len(self._roles) > _SOON_UNROLLED:
-            if not search.run(len(search.nodes) + self._first_states):
+        if is_crowd and self._stops_early and self._findings.has_fault:
+            last = search.work + _AFTER_A_DIVE
+            if not search.run(until=lambda: search.work > last):
                 raise Undecided(_STOPPED)
-        elif not (search.run(0) or search.loops or search.is_filling) and can_unroll(search.product):
+        elif not (search.run(self._first_states) or search.loops or search.is_filling) and can_unroll(search.product):
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, EvaluationError):  # merged states also step cases that no run has
                 bmc = SymbolicBmc(self._product(self._budget.share(share), self._mode._replace(has_ids=True)))

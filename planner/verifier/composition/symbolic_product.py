@@ -87,6 +87,7 @@ class SymbolicProduct(SymbolicDomain):
         self.z3 = Z3()
         self.solver = self.z3.solver(budget)
         self._assumed: list[Guard] = []
+        self._can_pick: dict[tuple[Context, Term | Guard, int], bool] = {}
         self.definitions: dict[Symbol, Guard] = {}
         self.input_choices = [self.values.start]
         self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
@@ -148,14 +149,17 @@ class SymbolicProduct(SymbolicDomain):
         self, context: Context, pattern: Term, origin: str, wanted: Callable[[Term], Guard]
     ) -> list[ExternalValue]:
         picks = []
-        for choice in self.values.choices(context, pattern, origin):
+        for case, choice in enumerate(self.values.choices(context, pattern, origin)):
             domain = both(choice.domain, wanted(choice.value))
             if not set(symbols([domain])) <= set(choice.picks):
                 picks.append(ExternalValue(choice.value, self.z3.eliminate(choice.picks, domain, self.budget), domain))
             elif self.findings.enumerates_values and choice.picks and (models := self._models(choice.picks, domain)):
                 picks += [ExternalValue(self.values.evaluate(choice.value, model)) for model in models]
             else:
-                picks.append(ExternalValue(choice.value, self.can(domain), domain))
+                key = (context, pattern, case) if domain is choice.domain else (context, domain, case)
+                if key not in self._can_pick:  # each call has new symbols, but the same answer
+                    self._can_pick[key] = self.can(domain)
+                picks.append(ExternalValue(choice.value, self._can_pick[key], domain))
         return picks
 
     def _models(self, picks: Sequence[Symbol], domain: Guard) -> list[Substitution]:

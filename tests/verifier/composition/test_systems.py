@@ -88,6 +88,11 @@ IN_TURN = {"a": "on; off; m(self, b)", "b": "m(a, self); on; off"}
         ("goal B[b] done(m(a, b)), B[a] -lit", IN_TURN, "holds"),
         ("goal count {done(m(a, b))} = 1, count {done(on)} = 2", IN_TURN, "holds"),
         ("never count {B[_] lit} > 1", BLINK, "fails"),
+        (
+            "never B[a] done(v(b, a, X)), came_from(a, X)",
+            {"a": "v(self, b, 1); v(b, self, _)", "b": "v(a, self, X); v(self, a, X)"},
+            "fails",
+        ),
         ("terminates", {"a": "m(self, b); n(b, self)", "b": SERVER}, "holds"),
         ("terminates", {"a": "p is m(self, b); n(b, self); p. query q: do p.", "b": SERVER}, "fails"),
     ],

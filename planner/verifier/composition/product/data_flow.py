@@ -45,6 +45,7 @@ class DataFlow:
             {flow.relation for flow in [*of_all, *atoms_behind(role.theory, _claims(role))] if isinstance(flow, Flow)}
             for role in roles
         ]
+        self._traces_senders = any(isinstance(flow, Flow) and flow.relation == "came_from" for flow in of_all)
         self.is_asked = any(self._asked)
         self._is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
         self._follows_fluents = any("learns" in asked for asked in self._asked)
@@ -101,7 +102,7 @@ class DataFlow:
         return Struct(origin.name, (owned, *path)) if "learns" in self._asked[who] else None
 
     def _local(self, who: int, origin: Struct) -> Struct | None:
-        if origin is provenance.of_sender(self._names[who]):
+        if origin is provenance.of_sender(self._names[who]) and not self._traces_senders:
             return None
         if self._owner(origin) != who:
             return origin

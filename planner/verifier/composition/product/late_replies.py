@@ -6,7 +6,7 @@ them out until it first matters that one seems late, and then starts again with 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 from planner.model.logic import terms as t
@@ -116,7 +116,8 @@ def send(state: GlobalState, sender: int, receiver: int, message: Struct, record
         _replace(records, LATEST_TERM, peer, message)
     in_use = _in_use(state, sender, receiver)
     for (pattern, request, ignored), _ in party.recorded(EXPIRED):
-        if isinstance(request, Struct) and request.name == str(receiver) and request not in in_use:
+        matters = party.machine.theory.expects and request in in_use
+        if isinstance(request, Struct) and request.name == str(receiver) and not matters:
             add_record(
                 records,
                 _expired(pattern, FORGOTTEN_ID, ignored),
@@ -126,6 +127,30 @@ def send(state: GlobalState, sender: int, receiver: int, message: Struct, record
     chosen = next(id_ for id_ in ids if id_ not in in_use)
     _replace(records, SENT, peer, chosen)
     return chosen
+
+
+def meaning(sender: Party, id_: Term) -> Term:
+    """All that the rule can tell of one of a party's ids. With no `expects` law, that is whether it is a latest one."""
+    if sender.machine.theory.expects or id_ is NO_ID:
+        return id_
+    return t.TRUE if any(id_ is latest for (_, latest), _ in sender.recorded(SENT)) else NO_ID
+
+
+def own_records(party: Party) -> Iterator[tuple[Struct, Guard]]:
+    """A party's records, with each of its ids by its meaning, and without those that hold the ids of others."""
+    for record, guard in party.records.items():
+        if record.name in (SENT, EXPIRED) and record.args[1] not in (NO_ID, FORGOTTEN_ID, OMITTED_ID):
+            yield Struct(record.name, (record.args[0], meaning(party, record.args[1]), *record.args[2:])), guard
+        elif record.name != READ:
+            yield record, guard
+
+
+def last_read(state: GlobalState) -> frozenset[tuple[int, Term, Term]]:
+    """For each party and peer, the meaning of the id that its next message will answer."""
+    senders = {party.name: party for party in state.parties}
+    read = [(who, args) for who, party in enumerate(state.parties) for args, _ in party.recorded(READ)]
+    found = [(who, peer, meaning(senders[peer], id_)) for who, (peer, id_) in read if isinstance(peer, Struct)]
+    return frozenset([entry for entry in found if entry[2] is not NO_ID])
 
 
 def _in_use(state: GlobalState, sender: int, receiver: int) -> set[Term]:

@@ -17,6 +17,7 @@ from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown
 from planner.model.semantics.context import conditions, programs
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.checking.block_encoding import is_value
+from planner.verifier.composition.product import late_replies
 from planner.verifier.composition.product.state import GlobalState, Party
 from planner.verifier.composition.symbolic_product import SymbolicProduct
 
@@ -29,12 +30,18 @@ class Region:
         self.holes: list[Value] = []
         parties = [self._party(party, ignored_fluents) for party in state.parties]
         messages = [
-            (channel, _shape(queued.term, self.holes), *queued[1:])
-            for channel, queue in state.queues.items()
+            (
+                (sender, receiver),
+                _shape(queued.term, self.holes),
+                late_replies.meaning(state.parties[sender], queued.id),
+                late_replies.meaning(state.parties[receiver], queued.answers),
+                queued.is_copy,
+            )
+            for (sender, receiver), queue in state.queues.items()
             for queued, _ in queue
         ]
         self.parties: Hashable = tuple([shape for shape, _ in parties])
-        self.shape: Hashable = (self.parties, *messages)
+        self.shape: Hashable = (self.parties, late_replies.last_read(state), *messages)
         self.control: Hashable = tuple([threads for _, threads in parties])
         self._relevant: list[Guard] | None = None
         self._projected: tuple[list[Symbol], Guard] | None = None
@@ -43,7 +50,7 @@ class Region:
         """Its shape, and that of its continuations. One party is in many states, so it keeps them."""
         if "shape" not in party.memo:
             holes: list[Value] = []
-            entries = party.point.threads.items(), _facts(party, ignored_fluents), party.records.items()
+            entries = party.point.threads.items(), _facts(party, ignored_fluents), late_replies.own_records(party)
             tables = [_table(each, holes) for each in entries]
             party.memo["shape"] = frozenset([(party.point.serial, *tables)]), tables[0], holes  # a set keeps its hash
         shape, threads, holes = party.memo["shape"]
