@@ -34,7 +34,7 @@ from planner.verifier.composition.properties import Caveat, Check, Ends, Fit
 from planner.verifier.composition.search import endless_runs
 from planner.verifier.composition.search.bmc import SymbolicBmc, can_unroll
 from planner.verifier.composition.search.starvation import StarvationCheck
-from planner.verifier.composition.search.stubborn_sets import MAX_STATES, StubbornSetSearch
+from planner.verifier.composition.search.stubborn_sets import StubbornSetSearch
 from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
 
 FIRST_STATES = 150
@@ -42,7 +42,8 @@ FIRST_STATES = 150
 
 _FEW_PARTIES = 4  # so few that the stubborn-set search may well end, should BMC not
 _SOON_UNROLLED = 6  # so few parties that BMC is worth its time even after a fault
-_AFTER_A_DIVE, _AFTER_A_FAULT, _AFTER_GROWTH = 200, 6000, 3000  # how much more work the search does then
+# How much more work the search does before it gives up.
+_AFTER_A_DIVE, _AFTER_A_FAULT, _AFTER_GROWTH, _AFTER_SLOW_GROWTH = 200, 6000, 3000, 30_000
 _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
 _STOPPED = "the search stopped soon after its first fault; --keep-going finishes it"
 _UNBOUNDED = "the search does not end while that channel has no bound"
@@ -173,12 +174,20 @@ class Composition:
         def has_fault() -> bool:
             return self._stops_early and self._findings.has_fault
 
+        def go_on(work: int, until: Callable[[], bool] = bool) -> bool:
+            last = search.work + work
+            return search.run(until=lambda: search.work > last or until())
+
         is_complete = search.run(until=lambda: has_fault() or search.is_filling)
-        if not is_complete and len(search.nodes) <= MAX_STATES:
-            last = search.work + (_AFTER_A_FAULT if has_fault() else _AFTER_GROWTH)
-            is_complete = search.run(until=lambda: search.work > last)
-        if not is_complete and search.is_filling and not endless_runs.growth(search) and not has_fault():
-            is_complete = search.run()
+        if not is_complete and not has_fault() and search.is_filling:
+            # The reduction may yet let the reader catch up, unless the queue has become very long.
+            is_complete = go_on(_AFTER_GROWTH) or go_on(
+                _AFTER_SLOW_GROWTH, lambda: search.has_long_queue or has_fault()
+            )
+            if not is_complete and not endless_runs.growth(search):
+                is_complete = search.run(until=has_fault)
+        if not is_complete and has_fault():
+            is_complete = go_on(_AFTER_A_FAULT)
         if not is_complete:
             too_many = f"there are over {len(search.nodes) - 1:,} worlds: {_TOO_MANY}"
             raise Undecided(_STOPPED if has_fault() and not search.is_filling else too_many)

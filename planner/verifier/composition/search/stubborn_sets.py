@@ -83,6 +83,7 @@ class StubbornSetSearch:
         self.loops: list[tuple[Node, Move, Node]] = []  # edges back to a state on the way
         self._filling: list[tuple[Node, Node]] = []  # a state, and an earlier one that has only fewer messages
         self.is_complete = False
+        self._longest: tuple[int, Node] = 0, self.nodes[0]  # the longest queue, and the last state that has one so long
         self._size = 0  # of all the states
         self._compared = 0
         self._known: dict[Hashable, list[Node]] = {self.nodes[0].region.shape: self.nodes[:]}
@@ -237,6 +238,8 @@ class StubbornSetSearch:
 
     def _note_filling(self, node: Node) -> None:
         queues, channel = node.state.queues, _channel_filled(node)
+        if channel and len(queues[channel]) >= self._longest[0]:
+            self._longest = len(queues[channel]), node
         if len(self._filling) < _LOOPS_KEPT and channel and len(queues[channel]) >= _LONG:
             for old in node.ancestors():
                 is_fuller = len(old.state.queues.get(channel, ())) < len(queues[channel])
@@ -249,12 +252,20 @@ class StubbornSetSearch:
     def is_filling(self) -> bool:
         return bool(self._filling)
 
+    @property
+    def has_long_queue(self) -> bool:
+        return self._longest[0] >= _VERY_LONG
+
     def fillings(self) -> Iterator[tuple[Node, Node, bool]]:
         """Loops that may fill a channel: their last and first states, and whether the parties are the same in both."""
         yield from [(node, old, True) for node, old in self._filling]
-        lengths = {node: len(node.state.queues[c]) for node in self.nodes if (c := _channel_filled(node))}
-        for node in [node for node, length in lengths.items() if length == _VERY_LONG][:1]:
-            yield node, node, False
+        last = self._longest[1]
+        if self.has_long_queue and last in self.nodes[len(self.nodes) // 2 :]:  # or it has stopped growing
+            channel = _channel_filled(last)
+            for node in last.ancestors():
+                if channel and _channel_filled(node) == channel and len(node.state.queues[channel]) == _VERY_LONG:
+                    yield node, node, False
+                    return
 
     def _restart_if_growing(self, node: Node) -> None:
         findings, region = self.product.findings, node.region
