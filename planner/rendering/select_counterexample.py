@@ -16,13 +16,13 @@ class NothingToShow(DylogError):
 
 
 def select_counterexample(report: Report, words: str | None = None) -> Verdict:
-    """The first property that fails with a run. With `words`, the first with a run and them in its text or name."""
+    """The first with a run that fails, or else is unknown. With `words`, the first with a run and them in its label."""
     named = [each for each in report.properties if words is None or words in each.text or words in each.label]
     if not named:
         texts = "; ".join(verdict.title for verdict in report.properties)
         raise DylogError(Diagnostic(f"no property of {report.name} has `{words}` in it", hint=f"it has {texts}"))
     for verdict in sorted(named, key=lambda verdict: verdict.verdict != "fails"):
-        if verdict.run and (words is not None or verdict.verdict == "fails"):
+        if verdict.run and (words is not None or verdict.verdict != "holds"):
             return verdict
     unproved = [verdict for verdict in named if verdict.verdict != "holds"]
     hint = f"{unproved[0].title}: {unproved[0].reason}" if unproved else "it holds"

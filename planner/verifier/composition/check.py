@@ -1,9 +1,9 @@
 """The verdicts on a composition of roles: the built-in checks that they fit, and the properties that are written.
 
-A short stubborn-set search goes first, and with many parties some dives. If that neither ends nor finds a loop,
-symbolic bounded model checking (BMC) is tried, and failing that the first search goes on. A check holds only if one of
-them has covered every run. It fails only with a run that has been replayed, except for a `sometimes`, which fails if
-no run shows it.
+A short stubborn-set search goes first, after some dives if there are many parties. If that neither ends nor finds a
+loop, symbolic bounded model checking (BMC) is tried, and failing that the first search goes on. A check holds only if
+one of them has covered every run. It fails only with a run that has been replayed, except for a `sometimes`, which
+fails if no run shows it.
 """
 
 from __future__ import annotations
@@ -150,10 +150,9 @@ class Composition:
         if is_crowd and self._first_states:
             search.dive()
         if is_crowd and self._stops_early and self._findings.has_fault:
-            last = search.work + _AFTER_A_DIVE
-            if not search.run(until=lambda: search.work > last):
+            if not search.run_for(_AFTER_A_DIVE):
                 raise Undecided(_STOPPED)
-        elif not (search.run(self._first_states) or search.loops or search.is_filling) and can_unroll(search.product):
+        elif self._seems_large_and_finite(search) and can_unroll(search.product):
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, EvaluationError):  # merged states also step cases that no run has
                 bmc = SymbolicBmc(self._product(self._budget.share(share), self._mode._replace(has_ids=True)))
@@ -167,6 +166,9 @@ class Composition:
             StarvationCheck(search).run()
         return search.product
 
+    def _seems_large_and_finite(self, search: StubbornSetSearch) -> bool:
+        return not (search.run(len(search.nodes) - 1 + self._first_states) or search.loops or search.is_filling)
+
     def _product(self, budget: Budget, mode: Mode) -> SymbolicProduct:
         return SymbolicProduct(self._roles, self._findings, budget, mode)
 
@@ -174,20 +176,17 @@ class Composition:
         def has_fault() -> bool:
             return self._stops_early and self._findings.has_fault
 
-        def go_on(work: int, until: Callable[[], bool] = bool) -> bool:
-            last = search.work + work
-            return search.run(until=lambda: search.work > last or until())
+        def is_settled() -> bool:
+            return search.has_long_queue or has_fault()
 
         is_complete = search.run(until=lambda: has_fault() or search.is_filling)
         if not is_complete and not has_fault() and search.is_filling:
             # The reduction may yet let the reader catch up, unless the queue has become very long.
-            is_complete = go_on(_AFTER_GROWTH) or go_on(
-                _AFTER_SLOW_GROWTH, lambda: search.has_long_queue or has_fault()
-            )
+            is_complete = search.run_for(_AFTER_GROWTH) or search.run_for(_AFTER_SLOW_GROWTH, until=is_settled)
             if not is_complete and not endless_runs.growth(search):
                 is_complete = search.run(until=has_fault)
         if not is_complete and has_fault():
-            is_complete = go_on(_AFTER_A_FAULT)
+            is_complete = search.run_for(_AFTER_A_FAULT)
         if not is_complete:
             too_many = f"there are over {len(search.nodes) - 1:,} worlds: {_TOO_MANY}"
             raise Undecided(_STOPPED if has_fault() and not search.is_filling else too_many)

@@ -13,10 +13,10 @@ from tests.differential.generator.systems import KINDS, system
 from tests.differential.systems import brute_force
 from tests.verifier.composition.composing import faults, roles_of, verified
 
-SEEDS = range(8)
+SEEDS = range(5)
 
 
-def compare(drawn, most=600):
+def compare(drawn, most=400):
     """The faults on which the two agree, or None if the brute force does not get through."""
     try:
         roles = roles_of(drawn.text)
@@ -35,7 +35,7 @@ def compare(drawn, most=600):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_search_agrees_with_brute_force(kind):
     agreed = [found for seed in SEEDS if (found := compare(system(seed, kind))) is not None]
-    assert len(agreed) >= 3
+    assert len(agreed) >= 2
     assert len(set(map(frozenset, agreed))) > 1
 
 

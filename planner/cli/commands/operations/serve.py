@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 
 def serve(
-    spec: Annotated[str, typer.Argument(metavar="SPEC", help="A .dylog file, or a plan file.", show_default=False)],
+    spec: Annotated[
+        str, typer.Argument(metavar="SPEC", help="A .dylog file, SYSTEM:ROLE, or a plan file.", show_default=False)
+    ],
     query: QueryName = None,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 0,
     host: opt.Host = "127.0.0.1",

@@ -108,6 +108,10 @@ class StubbornSetSearch:
         self.is_complete = True
         return True
 
+    def run_for(self, work: int, until: Callable[[], bool] = bool) -> bool:
+        last = self.work + work
+        return self.run(until=lambda: self.work > last or until())
+
     def dive(self) -> None:
         """Follows a few seeded random paths to their ends. Breadth first, the end of a long run is far off."""
         choose, last = random.Random(0).choice, self.work + _DIVING
