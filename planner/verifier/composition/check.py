@@ -67,6 +67,7 @@ class Composition:
     ) -> None:
         self._budget, self._first_states, self._stops_early = budget, first_states, stops_early
         self._mode = (mode or Mode())._replace(has_ids=any(role.theory.expects for role in roles))
+        roles = _with_one_vocabulary(roles)
         self._judged = roles if self._mode.system else roles[:1]
         self._roles = [
             _with_properties(role, [p for p in role.query.properties if p.kind != "hides"])
@@ -283,6 +284,12 @@ class Composition:
         return check_properties(_with_properties(role, [role.query.properties[0], prop]), self._budget)[
             prop
         ].is_ruled_out
+
+
+def _with_one_vocabulary(roles: Sequence[Problem]) -> list[Problem]:
+    """A role that writes no record and no type of list may still be sent one, and may read what another picks."""
+    has_json, fields = any(r.theory.has_json for r in roles), frozenset().union(*[r.theory.fields for r in roles])
+    return [replace(role, theory=replace(role.theory, has_json=has_json, fields=fields)) for role in roles]
 
 
 def _with_properties(role: Problem, properties: Sequence[Property]) -> Problem:

@@ -113,8 +113,7 @@ class Monitor:
         """That of an onlooker, who has every role's inputs and no belief."""
         assert self._system
         machines, flow = self.network.machines, self.network.flow
-        has_json = any(machine.theory.has_json for machine in machines)
-        theory = replace(machines[0].theory, agent=Struct("system "), secrets=(), has_json=has_json)
+        theory = replace(machines[0].theory, agent=Struct("system "), secrets=())
         needs = TrackedHistory(theory, replace(machines[0].query, properties=self._system.properties))
         context = Context(theory, {}, needs, machines[0].context.unknowns)
         for who, machine in enumerate(machines):

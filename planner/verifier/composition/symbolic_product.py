@@ -78,10 +78,8 @@ class SymbolicProduct(SymbolicDomain):
         system = self.mode.system
         texts = "".join(source.text for role in roles[1:] for source in role.theory.sources)
         texts += repr([role.plan for role in roles])
-        # One role may read a field of what another picks, or ask who learns it.
-        theory = replace(roles[0].theory, fields=frozenset().union(*[role.theory.fields for role in roles]))
         asked = [*[prop for role in roles for prop in role.query.properties], *(system.properties if system else ())]
-        self.values = SymbolicValues(theory, replace(roles[0].query, properties=tuple(asked)), texts)
+        self.values = SymbolicValues(roles[0].theory, replace(roles[0].query, properties=tuple(asked)), texts)
         self.values.shapes, self.data = findings.shapes, self.values.data
         self.topology = Topology(findings.channels)
         self.z3 = Z3()
@@ -231,8 +229,9 @@ class SymbolicProduct(SymbolicDomain):
             *[leaf.value for term in terms for leaf in unknowns_in(term)],
             *[g for _, g in history],
         ]
-        has_json = any(role.theory.has_json for role in self.roles)
-        wishes = (self.values.preferences if has_json or self.mode.system else readable)(symbols(wanted))
+        wishes = (self.values.preferences if self.roles[0].theory.has_json or self.mode.system else readable)(
+            symbols(wanted)
+        )
         if calls := calls_in([*given, *wanted]):
             real = (realistic(calls, size) for size in LIST_SIZES)
             wishes = [

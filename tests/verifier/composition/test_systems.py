@@ -149,6 +149,19 @@ def test_a_reply_derives_only_from_what_is_in_it():
     assert failing(a=a, b="v(a, self, _); v(self, a, ok)", c="v(a, self, _)") == set()
 
 
+@pytest.mark.parametrize(
+    ("kind", "relay", "subject", "expected"),
+    [
+        ("list of int", "if X = [First | _] then v(self, c, First) else v(self, c, 0) end", "$x", "fails"),
+        ("{card: text, name: text}", "v(self, c, X.card)", "$x.card", "fails"),
+        ("{card: text, name: text}", "v(self, c, X.name)", "$x.card", "holds"),
+    ],
+)
+def test_a_role_that_declares_no_type_can_take_a_value_apart(kind, relay, subject, expected):
+    a = f"input x: {kind}. query q: do v(self, b, $x)."
+    assert answer(f"never learns(c, {subject})", a=a, b=f"v(a, self, X); {relay}", c="v(b, self, _)") == expected
+
+
 def test_two_inputs_of_one_name_are_told_apart():
     a = "input key: int. query q: do v(self, b, $key) never learns(c, $key)."
     assert failing(a=a, b="input key: int. query q: do v(a, self, _); v(self, c, $key).", c="v(b, self, _)") == set()

@@ -41,7 +41,7 @@ class Region:
             for queued, _ in queue
         ]
         self.parties: Hashable = tuple([shape for shape, _ in parties])
-        self.shape: Hashable = (self.parties, late_replies.last_read(state), *messages)
+        self.shape: Hashable = self.parties, late_replies.last_read(state), tuple(messages)
         self.control: Hashable = tuple([threads for _, threads in parties])
         self._relevant: list[Guard] | None = None
         self._projected: tuple[list[Symbol], Guard] | None = None
