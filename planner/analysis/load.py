@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from planner.importers import arazzo, services
 from planner.importers.arazzo import Options
 from planner.importers.arazzo.markers import is_imported
-from planner.language import Loader, icalendar, limits, load, load_text, read_file
-from planner.language.checks import system_properties
+from planner.language import Loader, limits, load, load_text, read_file
 from planner.language.services import Importer, Mentions
 from planner.language.systems import IsSystem
 from planner.model.ast.theory import Query, Theory
@@ -51,7 +50,9 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
     used: dict[str, Imported] = {}
 
     def read(name: str, user: Source | None, library: bool) -> Source:
-        if user and not library and name.lower().endswith(icalendar.SUFFIX):
+        if user and not library and name.lower().endswith(".ics"):
+            from planner.language import icalendar
+
             return icalendar.import_calendar(read_spec(name, user, library))
         if library or user is None or not arazzo.is_workflow(name):
             return read_spec(name, user, library)
@@ -124,6 +125,8 @@ def load_roles(system: IsSystem) -> list[Theory]:
             roles.append(_with_one_query(_role_of(system.source, name, Options())))
         except DylogError as error:
             errors += error.diagnostics
+    from planner.language.checks import system_properties
+
     if errors := errors or system_properties.check(roles):
         raise DylogError(distinct(errors)[: limits.ERRORS])
     return roles

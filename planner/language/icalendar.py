@@ -10,7 +10,6 @@ from typing import Any
 
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
-SUFFIX = ".ics"
 MAX_OCCURRENCES = 10_000
 _FOR_EVER = 999912312359
 _REPEATED_FOR = timedelta(days=2 * 366)

@@ -11,7 +11,7 @@ from planner.language import clock, limits
 from planner.language.checks import check
 from planner.language.files import SUFFIX, read_file, too_large
 from planner.language.messages import code, shown, warning
-from planner.language.policies.any_calls import as_guarded
+from planner.language.policies import as_guarded
 from planner.language.services import Importer, Mentions, no_importer
 from planner.language.syntax.expressions import TreeReader, Vocabulary
 from planner.language.syntax.lexer import join_fields, scan

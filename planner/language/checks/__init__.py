@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from planner.language import clock, limits
+from planner.language import clock, limits, policies
 from planner.language.checks import (
     agent_rules,
     beliefs,
@@ -18,7 +18,6 @@ from planner.language.checks import (
     vacuity,
     weak_properties,
 )
-from planner.language.policies import checks as policies
 from planner.language.static.occurrences import UseIndex
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic

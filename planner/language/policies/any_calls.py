@@ -29,7 +29,7 @@ _CALL, _STATUS, _RESULT = Var("Call"), Var("Status"), Var("Result")
 _AGAIN = Struct(lookups.ANY_CALLS[0], (t.NIL,))
 
 
-def as_guarded(theory: n.Theory) -> n.Theory:
+def with_any_calls(theory: n.Theory) -> n.Theory:
     """Each `any_calls` covers the tools of all the guarded services, as a guard does."""
     if not (calls := guarded_calls(theory)):
         return theory
