@@ -54,7 +54,7 @@ def watched(label: str | None, share: float = 1) -> Iterator[None]:
         yield
         return
     now = monotonic()
-    end = None if LIMITS.end is None else min(now + (LIMITS.end - now) * share, LIMITS.end)
+    end = None if LIMITS.end is None else LIMITS.end - max(LIMITS.end - now, 0) * (1 - share)
     if end is None or end > now:
         LIMITS.overdue_since = None
     watchdog = _Watchdog(label, end)
@@ -65,7 +65,11 @@ def watched(label: str | None, share: float = 1) -> Iterator[None]:
             yield
         finally:
             watchdog.dismiss()
-    except Abort:
+        if watchdog.has_fired:  # a finalizer has swallowed the exception
+            raise Abort
+    except (Abort, Exception):  # ctypes turns it into one of its own
+        if not watchdog.has_fired:
+            raise
         raise Exceeded(LIMITS.reason) from None
     finally:
         LIMITS.is_watching, CEILING.end = False, math.inf
@@ -77,7 +81,9 @@ class _Watchdog(threading.Thread):
         self._label, self._end, self._worker = label, end, threading.get_ident()
         self._began, self._cpu_began = monotonic(), process_time()
         self._dismissed, self._aborting = threading.Event(), threading.Lock()
-        self._shown = 0
+        self._shown, self.has_fired = 0, False
+        left_for_others = 0 if end is None or LIMITS.end is None else LIMITS.end - end
+        self._grace = min(max(left_for_others / 2, 1), _GRACE_SECONDS) if left_for_others else _GRACE_SECONDS
 
     def run(self) -> None:
         while not self._dismissed.wait(_POLL_SECONDS):
@@ -113,7 +119,7 @@ class _Watchdog(threading.Thread):
         else:
             is_overdue = now > self._end
         since = LIMITS.overdue_since = (LIMITS.overdue_since or (now, cpu)) if is_overdue else None
-        if since is None or (now - since[0] < _GRACE_SECONDS and cpu - since[1] < _GRACE_CPU_SECONDS):
+        if since is None or (now - since[0] < self._grace and cpu - since[1] < _GRACE_CPU_SECONDS):
             return None
         doing = f" while {self._label}" if self._label else ""
         return f"no answer within {LIMITS.seconds:g} s{doing}; raise --timeout, or bound the loops and the values"
@@ -126,6 +132,7 @@ class _Watchdog(threading.Thread):
             with self._aborting:
                 if self._dismissed.is_set():
                     return
+                self.has_fired = True
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._worker), ctypes.py_object(Abort))
             if self._dismissed.wait(_ABORT_SECONDS):
                 return

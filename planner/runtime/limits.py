@@ -13,6 +13,7 @@ NAME_CHARACTERS = 200
 ID_CHARACTERS = 1_000
 UNREAD = message_limits.UNREAD
 REFUSED = 1_000  # messages that a conversation journals as set aside, from one step to the next
+UNREAD_BYTES = 2**20  # past which a conversation holds no more that is early, or of a kind that it never waits for
 HELD_MESSAGES, HELD_BYTES = 10_000, 64 * 2**20  # in one journal, of those that no conversation can take yet
 HELD_SECONDS = 3600  # after which one that belongs to no conversation may have to make room
 OPEN_CONVERSATIONS = 20_000  # on one server; one caller may have half of them

@@ -91,7 +91,8 @@ class PlanRunner:
         self._moves: dict[tuple[Position, Term | None], Move] = {}
         self._positions: dict[object, Position] = {}
         self._remembered = 0
-        senders = [pattern.args[0] for pattern in awaited_patterns(plan)]
+        awaited = awaited_patterns(plan)
+        self.awaited_kinds, senders = {pattern.key for pattern in awaited}, [pattern.args[0] for pattern in awaited]
         self.named_senders = {t.plain(self.machine.context.resolve(s, {})) for s in senders if t.is_ground(s)}
         self.hears_anyone = not all(map(t.is_ground, senders))
         self.first = self.position(self.machine.start().point, Cursor(0))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from planner.model.logic.terms import Struct
 from planner.runtime import limits
-from planner.runtime.core.conversation import Message
+from planner.runtime.core.conversation import Finish, Message, State
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.engine import Engine
 from planner.runtime.engine.refusal import Refusal
@@ -23,6 +23,18 @@ def not_understood() -> Refusal:
 
 def no_such_conversation() -> Refusal:
     return Refusal(404, "you have no such conversation here")
+
+
+def _would_hoard(state: State, message: Message) -> bool:
+    """What is next, and of a kind that the plan waits for, is always taken: a proof counts on that."""
+    sender = message.term.args[0]
+    channel = state.channel(sender)
+    if not (channel.early or state.mailbox) or isinstance(state.order, Finish):
+        return False
+    is_next = message.sequence in (None, channel.received + 1)
+    if is_next and (message.term.key in state.role.awaited_kinds or state.position.listens_to(sender)):
+        return False
+    return len(entries.encode([channel.early, state.mailbox])) > limits.UNREAD_BYTES
 
 
 class Dispatcher:
@@ -49,6 +61,8 @@ class Dispatcher:
                 raise Refusal(429, f"a conversation holds at most {limits.UNREAD} unread messages of one sender")
             if durable.refusals >= limits.REFUSED and not durable.state.takes(message):
                 raise Refusal(429, "this conversation has set too many messages aside")
+            if _would_hoard(durable.state, message):
+                raise Refusal(429, "this conversation holds too much that it cannot read yet")
             driver.deliver(message if durable.state.lenient else replace(message, by_callback=True))
         else:
             driver.advance()

@@ -108,6 +108,8 @@ class ServingDispatcher(Dispatcher):
             is_first = message is not None and message.sequence in (None, 1)
             if message and is_first and first.listens_to(sender) and not self._role.move(first, message.term):
                 raise not_understood()
+            if message and not is_first and message.term.key not in self._role.awaited_kinds:
+                raise not_understood()
             if not first.listens_to(sender) and sender not in self._role.named_senders and first.senders:
                 raise not_understood()
         caller_has_half = engine.opened_by[sender] * 2 >= max(self._max_open, 2)

@@ -170,6 +170,15 @@ def test_refused_messages_use_up_their_numbers_but_little_space(call, shop, monk
     assert call("history", "a").out.count("set aside (unexpected): junk(ann, shop, omitted)") == 5
 
 
+def test_messages_that_are_early_take_bounded_space_and_the_conversation_goes_on(shop):
+    server = shop()
+    server.ask("a")
+    junk = [envelope("junk", ["x" * 200_000], conversation_id="a", sequence=number) for number in range(3, 11)]
+    assert [post(server.url, each)[0] for each in junk] == [200] * 6 + [429] * 2
+    assert post(server.url, junk[0] | {"conversation_id": "new"})[0] == 422
+    assert (server.order("a"), server.packed) == (200, ["proof of a"])
+
+
 def test_a_pruned_conversation_cannot_be_had_again(call, shop):
     server = shop(retain=0)
     assert (server.ask("a"), server.ask("open"), server.order("a")) == (200, 200, 200)

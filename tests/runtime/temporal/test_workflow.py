@@ -195,7 +195,7 @@ def test_a_service_is_called_and_a_workflow_gives_its_outputs(call, there, stub,
     spec = """agent me. use "api.json" as shop.
     query q: do order(self, shop, {body: {item: "milk"}}); order_reply(shop, self, _, _)."""
     assert call("plan", write("me.dylog", spec), "-o", "plan.json").status == 0
-    assert '"for milk"' in there("run", "plan.json", f"--peer=shop={shop.url}")["trace"][1]
+    assert there("run", "plan.json", f"--peer=shop={shop.url}")["trace"][1].startswith("order_reply(shop, me, 200,")
     assert shop.acts == [{"item": "tea"}, {"item": "milk"}]
 
 
