@@ -12,6 +12,7 @@ from planner.importers import arazzo, services
 from planner.importers.arazzo import Options
 from planner.importers.arazzo.markers import is_imported
 from planner.language import Loader, limits, load, load_text, read_file
+from planner.language.files import CALENDAR_SUFFIX
 from planner.language.services import Importer, Mentions
 from planner.language.systems import IsSystem
 from planner.model.ast.theory import Query, Theory
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 def imported(path: str, options: Options, purpose: Purpose) -> tuple[Theory, Imported]:
     found = _import(path, options, purpose)
-    return _with_warnings(load(path, lambda *_: found.source), [found.source], found.warnings), found
+    return with_warnings(load(path, lambda *_: found.source), [found.source], found.warnings), found
 
 
 def written_out(path: str, options: Options, folder: str) -> tuple[Source, Sequence[Diagnostic]]:
@@ -50,7 +51,7 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
     used: dict[str, Imported] = {}
 
     def read(name: str, user: Source | None, library: bool) -> Source:
-        if user and not library and name.lower().endswith(".ics"):
+        if user and not library and name.lower().endswith(CALENDAR_SUFFIX):
             from planner.language import icalendar
 
             return icalendar.import_calendar(read_spec(name, user, library))
@@ -70,7 +71,7 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
     if not arazzo.binding_of(theory):
         return theory
     warnings = [warning for found in used.values() for warning in found.warnings]
-    return _with_warnings(theory, list(filter(is_imported, theory.sources)), warnings)
+    return with_warnings(theory, list(filter(is_imported, theory.sources)), warnings)
 
 
 def load_from_text(text: str) -> Theory:
@@ -88,7 +89,7 @@ def _with_services(load_with: Callable[[Importer], Theory]) -> Theory:
     theory = load_with(importer)
     made = services.imported_source(theory.sources)
     warnings += services.counted_without_id(theory, theory.queries.values())
-    return _with_warnings(theory, [made], dict.fromkeys(warnings)) if made else theory
+    return with_warnings(theory, [made], dict.fromkeys(warnings)) if made else theory
 
 
 def _import(path: str, options: Options, purpose: Purpose) -> Imported:
@@ -98,7 +99,7 @@ def _import(path: str, options: Options, purpose: Purpose) -> Imported:
     return import_workflows(path, options, purpose)
 
 
-def _with_warnings(theory: Theory, made: Collection[Source], warnings: Iterable[Diagnostic]) -> Theory:
+def with_warnings(theory: Theory, made: Collection[Source], warnings: Iterable[Diagnostic]) -> Theory:
     """What the language has to say about the imported text is nothing that a user could act on."""
     own = [w for w in theory.warnings if not any(s and s.source in made for s in (w.span, *dict(w.also).values()))]
     return replace(theory, warnings=(*warnings, *own))

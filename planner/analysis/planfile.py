@@ -12,7 +12,8 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from planner.importers.arazzo.markers import IMPORTED
+from planner.analysis.load import with_warnings
+from planner.importers.arazzo.markers import IMPORTED, is_imported
 from planner.importers.services import imported_source
 from planner.language import load, parse_condition, parse_term
 from planner.language.services import Mentions
@@ -256,7 +257,8 @@ def _read_sources(records: list[_Source]) -> Theory:
             raise DylogError(f"the plan does not hold what was imported from `{mentions.uses[0].file}`")
         return made
 
-    return load(sources[0].name, serve, serve_services)
+    made = [source for source in sources if source.name.endswith(IMPORTED) or is_imported(source)]
+    return with_warnings(load(sources[0].name, serve, serve_services), made, ())
 
 
 def _write_node(node: plans.Node) -> _Node:

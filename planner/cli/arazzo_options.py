@@ -1,15 +1,12 @@
-"""The options that go with an Arazzo workflow, and SARIF."""
+"""The options that go with an Arazzo workflow."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from planner.cli import console
 from planner.importers.arazzo import Options
-from planner.model.diagnostics import Diagnostic, DylogError
-from planner.model.results import Report
+from planner.model.diagnostics import DylogError
 
 Document = Annotated[str, typer.Argument(metavar="WORKFLOW", help="An Arazzo document.", show_default=False)]
 WorkflowId = Annotated[str | None, typer.Option("--workflow", metavar="ID", help="Take this Arazzo workflow alone.")]
@@ -44,20 +41,3 @@ def import_options(
         raise DylogError("--source takes NAME=FILE")
     located = {name: location for name, _, location in pairs}
     return Options(workflow, located, tuple(echoes or ()), tuple(never_learns or ()), strict, tuple(fresh or ()))
-
-
-def print_sarif(path: str, diagnostics: Sequence[Diagnostic], reports: Sequence[Report] = ()) -> None:
-    from planner.rendering import sarif
-
-    console.print_json(sarif.log(path, diagnostics, reports))
-
-
-@contextmanager
-def errors_as_sarif(path: str, wanted: bool) -> Iterator[None]:
-    """Errors are findings too."""
-    try:
-        yield
-    except DylogError as error:
-        if wanted:
-            print_sarif(path, error.diagnostics)
-        raise

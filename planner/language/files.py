@@ -1,6 +1,7 @@
 """Reads spec files from disk, and protocols from the library that ships with dylog."""
 
 import os
+import re
 from pathlib import Path
 
 from planner.language import limits
@@ -8,6 +9,7 @@ from planner.language.messages import code, suggest
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
 SUFFIX = ".dylog"
+CALENDAR_SUFFIX = ".ics"
 
 
 def read_file(name: str, user: Source | None = None, library: bool = False) -> Source:
@@ -35,8 +37,11 @@ def _identity(path: str) -> str:
 
 def _read(path: str, limit: int = limits.FILE_CHARACTERS) -> str:
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        is_calendar = path.lower().endswith(CALENDAR_SUFFIX)
+        with open(path, encoding="utf-8-sig", errors="surrogateescape" if is_calendar else "strict") as file:
             text = file.read(limit + 1)
+        if is_calendar and len(text) <= limit:  # its lines are folded by bytes, even inside a character
+            text = re.sub("\n[ \t]", "", text).encode(errors="surrogateescape").decode()
     except FileNotFoundError:
         hint = suggest(os.path.basename(path), _specs_in(Path(path).parent))
         raise DylogError(Diagnostic(f"there is no file {code(path)}", hint=hint)) from None

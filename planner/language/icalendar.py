@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from itertools import islice
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+from planner.language import recurrence
+from planner.language.recurrence import instant, values_of
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 
 MAX_OCCURRENCES = 10_000
@@ -25,8 +27,8 @@ class _Unreadable(Exception):
 
 def import_calendar(source: Source) -> Source:
     try:
+        import dateutil  # noqa: F401
         import icalendar
-        import recurring_ical_events  # noqa: F401
     except ImportError:
         hint = 'in the checkout, run `pip install ".[calendar]"`'
         raise DylogError(
@@ -36,7 +38,7 @@ def import_calendar(source: Source) -> Source:
     try:
         with warnings.catch_warnings(action="ignore"):  # the library warns of each vendor's name for a zone
             # As bytes, since the library takes a short text for the name of a file.
-            calendars = icalendar.Calendar.from_ical(source.text.encode(), multiple=True)
+            calendars = icalendar.Calendar.from_ical(_with_nominal_days(source.text).encode(), multiple=True)
             if not calendars or any(calendar.name != "VCALENDAR" for calendar in calendars):
                 raise _Unreadable("it has no complete VCALENDAR")
             if source.text.upper().split()[-1] != "END:VCALENDAR":
@@ -49,10 +51,18 @@ def import_calendar(source: Source) -> Source:
     return Source(source.name, "".join([f"initially busy({start}, {end}).\n" for start, end in spans]))
 
 
+def _with_nominal_days(text: str) -> str:
+    """The library reads `P1D` as `PT24H`, though they differ when the clocks change. So the days get a line."""
+
+    def noted(line: re.Match[str]) -> str:
+        return f"{line[0]}\n{recurrence.NOMINAL_DAYS}:{7 * int(line[1] or 0) + int(line[2] or 0)}"
+
+    return re.sub(r"(?im)^DURATION(?:;[^:\n]*)?:\+?P(?:(\d+)W)?(?:(\d+)D)?.*", noted, text)
+
+
 def _busy(calendar: Any) -> list[_Span]:
     """What repeats is listed for two years past the last start or stamp. All later time then counts as busy."""
     import icalendar
-    import recurring_ical_events
 
     for kind in ("VEVENT", "VFREEBUSY"):
         for number, part in enumerate(calendar.walk(kind), 1):
@@ -60,15 +70,14 @@ def _busy(calendar: Any) -> list[_Span]:
                 raise _Unreadable(f"{kind} {number} {fault}")
     zone = icalendar.timezone.tzp.timezone(str(calendar.get("X-WR-TIMEZONE") or "UTC")) or UTC
     spans, events = list(_periods(calendar)), calendar.walk("VEVENT")
-    # A series that takes no time, such as a birthday, must not make the years beyond the list busy.
-    series = {event.get("UID") for event in events if _takes_time(event)}
-    calendar.subcomponents = [p for p in calendar.subcomponents if p.name != "VEVENT" or p.get("UID") in series]
-    if not series:
+    if not events:
         return spans
-    for event in events:
-        _include_last_day(event)
-    horizon = max([_instant(moment, UTC) for event in events for moment in _dates(event)]) + _REPEATED_FOR
-    return spans + _occurrence_spans(recurring_ical_events.of(calendar).all(), horizon, zone)
+    horizon = max([instant(moment, UTC) for event in events for moment in _dates(event)]) + _REPEATED_FOR
+    for number, (start, end) in enumerate(recurrence.busy_periods(events, zone)):
+        if start > horizon or number == MAX_OCCURRENCES:
+            return [*spans, (_number(start), _FOR_EVER)]
+        spans.append(_span(start, end))
+    return spans
 
 
 def _timing_errors(part: Any) -> Iterator[str]:
@@ -76,73 +85,35 @@ def _timing_errors(part: Any) -> Iterator[str]:
     for name, _ in part.errors:
         if name is None or name.upper() in _TIMING:
             yield f"has {f'a value for {name.upper()}' if name else 'a line'} that cannot be read"
-    if part.name == "VEVENT" and len(_all(part, "DTSTART")) != 1:
+    if part.name == "VEVENT" and len(values_of(part, "DTSTART")) != 1:
         yield "needs exactly one DTSTART"
     for name in _DATE_FIELDS:
-        for value in _all(part, name):
+        for value in values_of(part, name):
             moments = [entry.dt for entry in getattr(value, "dts", [value])]
             if "TZID" in value.params and any(isinstance(m, datetime) and not m.tzinfo for m in moments):
                 yield f"has its {name} in a time zone that is neither known nor defined in the file"
-    for rule in _all(part, "RRULE"):  # the library would take hours to list these
+    for rule in values_of(part, "RRULE"):  # it would take hours to list these
         if "FREQ" not in rule or min(rule.get("INTERVAL", [1])) < 1:
             yield "has an RRULE with no frequency or interval"
-        elif rule["FREQ"][0] in ("SECONDLY", "MINUTELY") or any(len(_all(rule, by)) > 4 for by in _SUBHOUR_RULES):
+        elif rule["FREQ"][0] in ("SECONDLY", "MINUTELY") or any(len(values_of(rule, by)) > 4 for by in _SUBHOUR_RULES):
             yield "repeats by the minute or by the second"
-
-
-def _all(part: Any, name: str) -> list[Any]:
-    found = part.get(name, [])
-    return found if isinstance(found, list) else [found]
 
 
 def _dates(event: Any) -> list[date]:
     """The stamp says when the file was saved, which may be years after a series began."""
-    is_stamped = len(_all(event, "DTSTAMP")) == 1 and "DTSTAMP" not in dict(event.errors)
+    is_stamped = len(values_of(event, "DTSTAMP")) == 1 and "DTSTAMP" not in dict(event.errors)
     return [event.decoded(name) for name in (("DTSTART", "DTSTAMP") if is_stamped else ("DTSTART",))]
-
-
-def _include_last_day(event: Any) -> None:
-    """Some programs end a timed series with a bare date, which the library reads as that day's first moment."""
-    start = event.decoded("DTSTART")
-    for rule in _all(event, "RRULE") if isinstance(start, datetime) else ():
-        if (until := _all(rule, "UNTIL")) and not isinstance(until[0], datetime):
-            end = datetime.combine(until[0], time(23, 59, 59), start.tzinfo)
-            rule["UNTIL"] = [end.astimezone(UTC) if start.tzinfo else end]
-
-
-def _takes_time(event: Any) -> bool:
-    return str(event.get("TRANSP")).upper() != "TRANSPARENT" and str(event.get("STATUS")).upper() != "CANCELLED"
 
 
 def _periods(calendar: Any) -> Iterator[_Span]:
     for part in calendar.walk("VFREEBUSY"):
-        for period in _all(part, "FREEBUSY"):
+        for period in values_of(part, "FREEBUSY"):
             if period.params.get("FBTYPE", "BUSY").upper() != "FREE":
-                yield _span(period.start, period.end, UTC)
+                yield _span(instant(period.start, UTC), instant(period.end, UTC))
 
 
-def _occurrence_spans(events: Any, horizon: datetime, zone: tzinfo) -> list[_Span]:
-    spans: list[_Span] = []
-    for number, event in enumerate(islice(events, MAX_OCCURRENCES + 1)):
-        start, end = event.decoded("DTSTART"), event.decoded("DTEND")
-        if _instant(start, zone) > horizon or number == MAX_OCCURRENCES:
-            return [*spans, (_number(_instant(start, zone)), _FOR_EVER)]
-        if _takes_time(event):
-            spans.append(_span(start, end, zone))
-    return spans
-
-
-def _span(start: date, end: date, zone: tzinfo) -> _Span:
-    """Some programs end an event of one day on that same day."""
-    if end == start and not isinstance(start, datetime):
-        end += timedelta(days=1)
-    return _number(_instant(start, zone)), _number(_instant(end, zone) + timedelta(seconds=59))
-
-
-def _instant(moment: date, zone: tzinfo) -> datetime:
-    """A day, or a time with no zone, is in the zone of the calendar."""
-    exact = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-    return (exact if exact.tzinfo else exact.replace(tzinfo=zone)).astimezone(UTC)
+def _span(start: datetime, end: datetime) -> _Span:
+    return _number(start), _number(end + timedelta(seconds=59))
 
 
 def _number(moment: datetime) -> int:

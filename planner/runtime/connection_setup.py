@@ -75,7 +75,7 @@ def connect(
 ) -> LocalEffects:
     peers = with_aliases(peers, [plan.theory] if plan else [])
     services = _services(plan, peers, warn) if plan and services_of(plan.theory) else {}
-    reached = {name: services.get(name) or _transport(name, x) for name, x in peers.items() if x.url or x.command}
+    reached = {name: services.get(name) or _transport(name, x, plan) for name, x in peers.items() if x.url or x.command}
     transports = {name: AliasedTransport(name, each) if "@" in name else each for name, each in reached.items()}
     actions: dict[str, Transport] = {name: Action(function, threaded) for name, function in functions.items()}
     if plan and (binding := binding_of(plan.theory)):
@@ -95,7 +95,7 @@ def _services(plan: plans.Plan, peers: dict[str, Peer], warn: Callable[[str], No
         raise missing_extra("mcp") from None
 
 
-def _transport(name: str, peer: Peer) -> Transport:
+def _transport(name: str, peer: Peer, plan: plans.Plan | None) -> Transport:
     try:
         if peer.transport == "mcp":
             from planner.runtime.transports.mcp import McpTransport
@@ -109,7 +109,7 @@ def _transport(name: str, peer: Peer) -> Transport:
         raise missing_extra(peer.transport) from None
     from planner.runtime.transports.http import HttpTransport
 
-    return HttpTransport(peer)
+    return HttpTransport(peer, plan.theory.messages if plan else ())
 
 
 def missing_extra(extra: str) -> DylogError:

@@ -50,7 +50,7 @@ def from_command(
     for option, items in (("--input", pairs), ("--input-file", files)):
         for item in items:
             name, sign, text = item.partition("=")
-            name = unicodedata.normalize("NFC", name.removeprefix("$"))
+            name = unicodedata.normalize("NFC", name if _is_own_name(theory, name) else name.removeprefix("$"))
             is_padded = not text.strip("=") and name not in theory.inputs  # a value in base64, with no name before it
             if not sign or not (binding_of(theory) or (name.isidentifier() and not is_padded)):
                 raise DylogError(f"{option} takes NAME={'VALUE' if option == '--input' else 'FILE'}")
@@ -64,6 +64,12 @@ def from_command(
             given[name] = text
     _require_exactly(theory, given, f"use --input {{0}}=VALUE, --input-file {{0}}=FILE, or set {PREFIX}{{1}}")
     return found | {name: _checked(theory, each, _read(each, given[name])) for name, each in theory.inputs.items()}
+
+
+def _is_own_name(theory: Theory, name: str) -> bool:
+    """In a workflow, a name may itself start with a dollar, as OData's `$top` does."""
+    entries = binding.workflows.values() if (binding := binding_of(theory)) else ()
+    return any(f"{leaf.name}.".startswith(f"{name}.") for entry in entries for leaf in entry.inputs.values())
 
 
 def _of_workflow(

@@ -9,11 +9,13 @@ from planner.cli import arazzo_options as arazzo
 from planner.cli import console
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Spec, Timeout, open_roles, open_spec
+from planner.cli.several_specs import add_to_sarif, for_each_spec
 from planner.cli.watchdog import watched
 from planner.language.systems import IsSystem
 from planner.rendering.terminal.layout import counted
 
 
+@for_each_spec
 def check(
     spec: Spec,
     workflow: arazzo.WorkflowId = None,
@@ -25,17 +27,16 @@ def check(
     """Report a spec's errors and warnings, and prove nothing."""
     from planner.analysis import verify
 
-    with arazzo.errors_as_sarif(spec, sarif):
-        try:
-            theory = open_spec(spec, arazzo.import_options(workflow, sources, strict=strict))
-            with watched(f"checking {spec}"):
-                verify.check(theory)
-            size, warnings = counted(len(theory.queries), "query", "queries"), theory.warnings
-        except IsSystem as system:  # what a role alone could meet, its peers may never send
-            roles = open_roles(system)
-            size, warnings = counted(len(roles), "role"), warnings_of(roles)
+    try:
+        theory = open_spec(spec, arazzo.import_options(workflow, sources, strict=strict))
+        with watched(f"checking {spec}"):
+            verify.check(theory)
+        size, warnings = counted(len(theory.queries), "query", "queries"), theory.warnings
+    except IsSystem as system:  # what a role alone could meet, its peers may never send
+        roles = open_roles(system)
+        size, warnings = counted(len(roles), "role"), warnings_of(roles)
     if sarif:
-        arazzo.print_sarif(spec, warnings)
+        add_to_sarif(spec, warnings)
         return Status.OK
     console.print_out(f"{spec}: {size}, no errors" + (f", {counted(len(warnings), 'warning')}" if warnings else ""))
     return Status.OK

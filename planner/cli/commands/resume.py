@@ -134,7 +134,7 @@ def _read_replies(role: PlanRunner, conversation: str, lines: Sequence[str], pat
     from planner.runtime.core.conversation import Message
     from planner.runtime.engine.simulated_peers import read_reply
     from planner.runtime.wire import envelope
-    from planner.runtime.wire.fipa_acl import FIPA
+    from planner.runtime.wire.fipa_acl import FIPA, name_as_declared
     from planner.runtime.wire.term_json import Malformed
 
     messages = [Message(read_reply(role, line)) for line in lines]
@@ -145,7 +145,9 @@ def _read_replies(role: PlanRunner, conversation: str, lines: Sequence[str], pat
     try:
         if len(body) > limits.BODY_BYTES:
             raise Malformed(f"it has more than {limits.BODY_BYTES:,} bytes")
-        written = (FIPA if body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"(") else envelope.JSON).read(body)
+        is_fipa = body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"(")
+        written = (FIPA if is_fipa else envelope.JSON).read(body)
+        name_as_declared(written, role.machine.theory.messages if is_fipa else ())
         if written.conversation_id not in (None, conversation):
             raise Malformed("it belongs to another conversation")
         return [*messages, envelope.unwrap(written)]

@@ -24,6 +24,7 @@ from planner.cli.options import (
     open_roles,
     open_spec,
 )
+from planner.cli.several_specs import add_to_sarif, for_each_spec
 from planner.cli.stats import Stats
 from planner.cli.watchdog import watched
 from planner.language.systems import IsSystem
@@ -35,6 +36,7 @@ from planner.rendering.select_counterexample import NothingToShow, replies_file,
 from planner.rendering.terminal.verdicts import assumption_lines, report_lines, summary
 
 
+@for_each_spec
 def verify(
     spec: Spec,
     query: QueryName = None,
@@ -72,9 +74,7 @@ def verify(
 ) -> Status:
     """Prove or refute each property, whatever either side does."""
     stats, graph, roles = Stats(), None, list[Theory]()
-    if as_json and sarif:
-        raise DylogError("--json and --sarif do not go together")
-    with stats.phase("reading the spec"), arazzo.errors_as_sarif(spec, sarif):
+    with stats.phase("reading the spec"):
         options = arazzo.import_options(workflow, sources, echoes, never_learns, fresh=fresh)
         try:
             theory = open_spec(spec, options)
@@ -118,7 +118,7 @@ def verify(
             console.print_out(*report_lines(report, invariants), "")
     proved = list(dict.fromkeys([warning for report in reports for warning in report.warnings]))
     if sarif:
-        arazzo.print_sarif(spec, [*warnings, *proved], reports)
+        add_to_sarif(spec, [*warnings, *proved], reports)
     elif as_json:
         records = [report_record(report) for report in reports]
         console.print_json({"queries": records, "warnings": list(map(diagnostic_record, [*warnings, *proved]))})

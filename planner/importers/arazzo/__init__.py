@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from planner.importers.arazzo.ir.binding import Binding
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_LIBRARIES = ("jsonschema", "jsonpath_rfc9535", "regex")
+_LIBRARIES = ("jsonschema", "jsonpath_rfc9535", "regex", "regress")
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ _IGNORED = ("accept", "content-type", "authorization")  # as parameters, by the 
 class Parameter(NamedTuple):
     name: str
     location: str
-    style: str  # one of OpenAPI's styles, or "json"
+    style: str  # one of OpenAPI's styles, or "json" or "text" for one that has such `content`
     explode: bool
     reserved: bool = False
     required: bool = False
@@ -44,6 +44,11 @@ class Parameter(NamedTuple):
     def plain(cls, name: str, location: str) -> "Parameter":
         is_form = location in ("query", "cookie")
         return cls(name, location, "form" if is_form else "simple", is_form)
+
+    @classmethod
+    def credential(cls, name: str, location: str) -> "Parameter":
+        """A security scheme has no style, so in a cookie its value stays as the server issued it."""
+        return cls(name, location, "cookie", True) if location == "cookie" else cls.plain(name, location)
 
 
 class Scheme(NamedTuple):
@@ -220,9 +225,9 @@ class Description:
             if unread:
                 schemas.append(Located(UNREADABLE, own))
             schemas += [schema for schema in self._content(body, own).values() if schema.value is not None]
-            for media in map(mapping_of, mapping_of(body.get("content")).values()):
-                named = [self._follow(example, own, [])[0] for example in mapping_of(media.get("examples")).values()]
-                examples += [media.get("example"), *[example.get("value") for example in named]]
+            for media, its in [self._follow(each, own, []) for each in mapping_of(body.get("content")).values()]:
+                named = [self._follow(example, its, [])[0] for example in mapping_of(media.get("examples")).values()]
+                examples += [media.get("example"), *[each.get("value", each.get("dataValue")) for each in named]]
         return BodySchema(self._files, tuple(schemas), tuple(examples))
 
     @property
@@ -257,6 +262,9 @@ class Description:
 def _parameter(fields: dict[str, Json]) -> Parameter:
     default = Parameter.plain(str(fields.get("name")), str(fields.get("in")))
     style = "json" if any("json" in kind for kind in mapping_of(fields.get("content"))) else fields.get("style")
+    kinds = set(map(body_kind, mapping_of(fields.get("content"))))
+    if default.location == "querystring" and kinds and not kinds & {"json", "url"}:
+        style = "text"
     return default._replace(
         style=str(style or default.style),
         explode=fields.get("explode", (style or default.style) in ("form", "cookie")) is True,

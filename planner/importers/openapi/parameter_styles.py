@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+import string
 from collections.abc import Iterator
 from decimal import Decimal
 from urllib.parse import quote
@@ -13,6 +14,9 @@ from planner.importers.openapi.pointers import ABSENT, Json, Path
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 # Of the reserved characters, `allowReserved` lets through only those that cannot end a value or the query.
 _HARMLESS = ":/?@!$'()*,"
+_RESERVED = {"query": _HARMLESS, "path": ":@!$'()*", "cookie": ":/?@!$'()*"}
+_IN_COOKIE = string.punctuation.replace(";", "") + " "
+_LITERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|true|false|null")
 
 
 class Unsendable(Exception):
@@ -30,6 +34,8 @@ def as_text(value: Json) -> str:
 
 
 def as_json(value: Json) -> str:
+    if isinstance(value, bytes):
+        raise Unsendable("a binary body can be sent only as a whole body, or as a field of a multipart form")
     if isinstance(value, dict):
         return "{" + ",".join([f"{as_json(key)}:{as_json(item)}" for key, item in value.items()]) + "}"
     if isinstance(value, list):
@@ -49,6 +55,10 @@ def escape(kind: str, value: Json) -> str:
     match kind:
         case "json":
             return as_json(value)
+        case "literal":  # of JSONPath, where a header's 7 is to be the number
+            return text if _LITERAL.fullmatch(text) else as_json(value)
+        case "name":
+            return text if re.fullmatch(r"\w+", text) else as_json(value)
         case '"':
             return as_json(text)[1:-1]
         case "'":
@@ -67,16 +77,17 @@ def styled(data: Path, value: Json) -> Json:
     name, location, style, *flags = data
     if value is ABSENT or value is None:
         return ABSENT
-    explode, safe = "explode" in flags, _HARMLESS if "reserved" in flags and location == "query" else ""
+    explode, safe = "explode" in flags, _RESERVED.get(location, "") if "reserved" in flags else ""
+    if location == "cookie":
+        safe = _IN_COOKIE if style == "cookie" else safe + "=/+"
+    in_name = safe.replace("=", "") if style == "cookie" else ""
 
     def encoded(item: Json) -> str:
-        if location == "header":
-            return as_text(item)
-        return _quote(as_text(item), "=/+" if location == "cookie" else safe)
+        return as_text(item) if location == "header" else _quote(as_text(item), safe)
 
-    value, key = as_json(value) if style == "json" else value, _quote(name)
+    value, key = as_json(value) if style == "json" else value, _quote(name, in_name)
     if isinstance(value, dict):
-        pairs = [(as_text(field) if location == "header" else _quote(field), encoded(v)) for field, v in value.items()]
+        pairs = [(field if location == "header" else _quote(field, in_name), encoded(v)) for field, v in value.items()]
         items = [part for pair in pairs for part in pair]
     else:
         items = [encoded(item) for item in (value if isinstance(value, list) else [value])]
@@ -93,6 +104,13 @@ def styled(data: Path, value: Json) -> Json:
         return "".join([f";{field}={item}" for field, item in (pairs if explode else [(key, ",".join(items))])])
     items = list(map("=".join, pairs)) if explode and isinstance(value, dict) else items
     return "." + ("." if explode else ",").join(items) if style == "label" else ",".join(items)
+
+
+def querystring(data: Path, value: Json) -> str:
+    """A whole query, as OpenAPI 3.2 has it. `data` holds its style. A string is already in the query's media type."""
+    if data[0] in ("json", "text"):
+        return _quote(as_text(value))
+    return str(body(("url",), value)) if isinstance(value, dict) else escape("query", value)
 
 
 def _bracketed(key: str, value: Json) -> Iterator[tuple[str, Json]]:
@@ -136,7 +154,7 @@ def body(data: Path, value: Json) -> Json:
 
     After the kind, `data` has the style of each form field that has one, in JSON.
     """
-    if value is ABSENT or (data[0] == "multipart" and isinstance(value, dict)):
+    if value is ABSENT or isinstance(value, bytes) or (data[0] == "multipart" and isinstance(value, dict)):
         return value
     if data[0] == "url" and isinstance(value, dict):
         own = {style_args[0]: tuple(style_args) for style_args in map(json.loads, data[1:])}

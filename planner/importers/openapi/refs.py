@@ -2,7 +2,7 @@
 
 import os
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 from planner.importers.openapi import limits, located_yaml
 from planner.importers.openapi.located_yaml import Node
@@ -63,6 +63,9 @@ class Files:
 
     def target(self, reference: str, document: Node) -> Located:
         file, _, fragment = reference.partition("#")
+        if is_url(own := document["$self"].text):  # the document's own URI stands for the place where it lies
+            whole = urljoin(own, file)
+            file = "" if whole == own else whole.removeprefix(urljoin(own, ".")) if is_url(file) else file
         if file:
             path = resolve_path(document.span.source.name, file)
             if path is None or not os.path.isfile(path):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 
 from planner.importers.arazzo.ir.binding import KEY_CELL, Binding, Formula, HttpCall, from_term, to_term
-from planner.importers.arazzo.ir.evaluate import BreaksSchema, evaluate
+from planner.importers.arazzo.ir.evaluate import evaluate
 from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf, assemble
 from planner.importers.openapi import located_yaml
@@ -86,7 +86,7 @@ class WorkflowTransport:
             return failure
         try:
             reply = _reply(http_call, job.message.term, _as_json(result) if isinstance(result, Response) else ABSENT)
-        except BreaksSchema as problem:
+        except Unsendable as problem:  # it breaks its schema, or is binary where text is needed
             assert isinstance(result, Response)
             reply, result = _reply(http_call, job.message.term, ABSENT), NoResponse(str(problem), result.status < 400)
         if isinstance(result, NoResponse) and result.may_be_a_success and not await self.repeatable(job):
@@ -118,7 +118,7 @@ def _as_json(response: Response) -> Json:
     with suppress(DylogError):
         if response.is_json:
             return found | {"body": located_yaml.parse(response.text, "response.json", placed=False).value}
-    return found | {"body": response.text}
+    return found | {"body": response.binary or response.text}
 
 
 def _part(request: Expr, name: str) -> Expr:

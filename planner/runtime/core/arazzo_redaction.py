@@ -38,6 +38,8 @@ def outputs(trace: Sequence[Event], scrub: Callable[[str], str]) -> dict[str, Js
 
 
 def _scrubbed(value: Json, scrub: Callable[[str], str]) -> Json:
+    if isinstance(value, bytes):  # an input inside it could not be masked
+        return f"<{len(value)} bytes>"
     if isinstance(value, dict):
         return {_scrubbed(key, scrub): _scrubbed(item, scrub) for key, item in value.items()}
     if isinstance(value, list):

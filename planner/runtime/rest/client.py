@@ -33,6 +33,7 @@ from planner.runtime.wire.term_json import Malformed
 SERVER = re.compile(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?")
 _CONNECT_TIMEOUT_SECONDS = 10
 _TURNED_AWAY = (401, 403, 408, 429)
+_TEXTUAL = re.compile(r"^text/|json|[/+](xml|yaml|x-www-form-urlencoded)$")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -94,7 +95,7 @@ class RestClient:
                 request.method,
                 url,
                 headers=self._headers(request),
-                data=_form(body) if isinstance(body, dict) else body and body.encode(errors="replace"),
+                data=_form(body) if isinstance(body, dict) else body and _encoded(body),
                 timeout=timeout,
                 allow_redirects=False,
                 skip_auto_headers=() if body else ("Content-Type",),
@@ -119,14 +120,22 @@ class RestClient:
         return headers
 
 
+def _encoded(body: str | bytes) -> bytes:
+    return body.encode(errors="replace") if isinstance(body, str) else body
+
+
 def _form(fields: dict[str, Json]) -> aiohttp.FormData:
-    form = aiohttp.FormData(default_to_multipart=True)
+    """A name is in UTF-8, since RFC 7578 forbids the `name*=` that aiohttp would write."""
+    form = aiohttp.FormData(quote_fields=False, default_to_multipart=True)
     for name, value in fields.items():
         if _CONTROL.search(name):
             raise Unsendable("the name of a form field holds a line break or a control character")
         for item in value if isinstance(value, list) else [value]:
-            kind = "application/json" if isinstance(item, dict | list) else None
-            form.add_field(name, as_text(item), content_type=kind)
+            if isinstance(item, bytes):
+                form.add_field(name, item, content_type="application/octet-stream", filename=name)
+            else:
+                kind = "application/json" if isinstance(item, dict | list) else None
+                form.add_field(name, as_text(item), content_type=kind)
     return form
 
 
@@ -140,5 +149,9 @@ async def _read(response: aiohttp.ClientResponse) -> Response | NoResponse:
         problem = f"the body of the response (HTTP {response.status}) cannot be read: {why}"
         return NoResponse(problem, may_be_a_success=response.status < 400)
     headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
-    text = data.decode(response.get_encoding() if response.charset else "utf-8", "replace").removeprefix("\ufeff")
-    return Response(response.status, headers, text if data else None, "json" in response.content_type)
+    is_json, is_text = "json" in response.content_type, bool(_TEXTUAL.search(response.content_type))
+    encoding = response.get_encoding() if response.charset and is_text else "utf-8"
+    text = data.decode(encoding, "replace")
+    is_binary = not is_json and "\ufffd" in text and text != data.decode(encoding, "ignore")
+    text = text.removeprefix("\ufeff") if is_text else text
+    return Response(response.status, headers, text if data else None, is_json, data if is_binary else None)

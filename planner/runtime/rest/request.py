@@ -24,7 +24,7 @@ class Request(NamedTuple):
     path: str  # the template
     target: str  # the part of the URL after the server
     headers: dict[str, str]
-    body: str | dict[str, Json] | None
+    body: str | bytes | dict[str, Json] | None
     keys: Mapping[str, KeySource]
 
     @property
@@ -38,3 +38,4 @@ class Response(NamedTuple):
     headers: dict[str, str]  # by their names in small letters
     text: str | None  # None if there is no body
     is_json: bool
+    binary: bytes | None = None  # the body, if `text` does not spell its bytes

@@ -31,7 +31,7 @@ from planner.runtime.transports.http import STATUS_HEADER
 from planner.runtime.transports.peers_file import Peer, agent_named, is_loopback
 from planner.runtime.wire import envelope
 from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, Response
-from planner.runtime.wire.fipa_acl import FIPA
+from planner.runtime.wire.fipa_acl import FIPA, name_as_declared
 from planner.runtime.wire.term_json import Malformed
 
 if TYPE_CHECKING:
@@ -130,6 +130,8 @@ class Endpoint:
         if written.conversation_id is None:
             raise Malformed("a message needs a `conversation_id`")
         written.reply_with = written.reply_with or secrets.token_hex(16)
+        if wire_format is FIPA and (known := await self._dispatcher.find(written.conversation_id)):
+            name_as_declared(written, known.durable.state.role.machine.theory.messages)
         message = envelope.unwrap(written)
         caller = message.term.args[0]
         assert isinstance(caller, Struct)

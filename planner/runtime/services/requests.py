@@ -50,9 +50,7 @@ def request_of(operation: Operation, call: Struct, credentials: Mapping[str, str
 def _styled(style: list[str], value: Json) -> Json:
     if style[1] != "querystring" or value is None:
         return styles.styled(tuple(style), value)
-    if style[2] == "json":
-        return styles.escape("url", styles.as_json(value))
-    return styles.body(("url",), value) if isinstance(value, dict) else styles.escape("query", value)
+    return styles.querystring((style[2],), styles.as_json(value) if style[2] == "json" else value)
 
 
 def _credentials(
@@ -63,5 +61,6 @@ def _credentials(
         values = [given.get(each.field, configured.get(each.scheme)) for each in group]
         if None not in values:
             for each, value in zip(group, values, strict=True):
-                yield Parameter.plain(each.name, each.location).style_args, styles.credential((each.prefix,), value)
+                style = Parameter.credential(each.name, each.location)
+                yield style.style_args, styles.credential((each.prefix,), value)
             return

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
+import re
 from typing import Any
 
+import httpx2
 import msgspec
-from a2a.client import Client, ClientConfig, create_client
+from a2a.client import A2ACardResolver, AgentCardResolutionError, Client, ClientConfig, ClientFactory
 from a2a.helpers import get_data_parts, get_text_parts, new_data_part, new_text_part
-from a2a.types import GetTaskRequest, Message, Part, Role, SendMessageRequest, Task, TaskState
+from a2a.types import AgentCard, Artifact, GetTaskRequest, Message, Part, Role, SendMessageRequest, Task, TaskState
+from a2a.utils.errors import TaskNotFoundError
+from google.protobuf.json_format import MessageToDict
 
 from planner.model.diagnostics import DylogError
-from planner.runtime.core.effects import Job
+from planner.runtime.core.effects import Failure, Job
 from planner.runtime.transports.message_mapping import Bindings, Rule, render, spell
 from planner.runtime.transports.peers_file import Peer
-from planner.runtime.transports.sdk_common import Attempt, MappedTransport
+from planner.runtime.transports.sdk_common import Attempt, MappedTransport, address, json_in
 
+_BINDINGS = ("JSONRPC", "HTTP+JSON")
+_CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")  # the second is that before version 0.3
+_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.25, 5
 _BUSY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 _SUCCESSFUL = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED)
 
@@ -23,7 +31,7 @@ _SUCCESSFUL = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIR
 class _Memo(msgspec.Struct):
     context: str = ""
     task: str = ""  # one that waits for our next message
-    artifacts: list[str] = []  # of that task, those already seen
+    artifacts: list[str] = []  # of that task, the versions already seen; an older journal has bare ids
 
 
 class A2aTransport(MappedTransport):
@@ -40,35 +48,89 @@ class A2aTransport(MappedTransport):
             role=Role.ROLE_USER, parts=parts, message_id=job.message.id, context_id=memo.context, task_id=memo.task
         )
         async with asyncio.timeout(self.peer.timeout), attempt.client() as http:
-            client = await create_client(str(self.peer.url), ClientConfig(streaming=False, httpx_client=http))
+            config = ClientConfig(streaming=False, httpx_client=http, supported_protocol_bindings=[*_BINDINGS])
+            factory = ClientFactory(config)
+            client = factory.create(_usable(await _card(http, attempt), attempt))
             [response] = [event async for event in client.send_message(SendMessageRequest(message=message))]
             if response.HasField("message"):
                 result = _result(list(response.message.parts), TaskState.TASK_STATE_COMPLETED)
                 memo = _Memo(response.message.context_id or memo.context)
             else:
-                result, memo = _outcome(await _poll_until_idle(client, response.task), memo)
+                result, memo = _outcome(await _poll_until_idle(client, response.task, attempt), memo)
         return result, msgspec.json.encode(memo).decode()
 
 
-async def _poll_until_idle(client: Client, task: Task) -> Task:
+async def _card(http: httpx2.AsyncClient, attempt: Attempt) -> AgentCard:
+    url = str(attempt.peer.url)
+    places = [url] if url.endswith(".json") else [url.rstrip("/") + path for path in _CARD_PATHS]
+    for place in places:
+        try:
+            return await A2ACardResolver(http, *place.rsplit("/", 1)).get_agent_card()
+        except AgentCardResolutionError:
+            if attempt.status != 404:
+                raise
+    tried = " or ".join([address(httpx2.URL(place)) for place in places])
+    raise attempt.give_up(f"the peer has no agent card (HTTP 404) at {tried}")
+
+
+def _usable(card: AgentCard, attempt: Attempt) -> AgentCard:
+    """With only the interfaces that are in a binding of ours and at the peer's own address."""
+    spoken = [each for each in card.supported_interfaces if each.protocol_binding in _BINDINGS]
+    if not spoken:
+        names = [each.protocol_binding for each in card.supported_interfaces]
+        offered = (
+            ", ".join([name for name in names if re.fullmatch(r"[\w+.-]{1,12}", name)][:5]) or "none that is known"
+        )
+        at = address(httpx2.URL(str(attempt.peer.url)))
+        raise attempt.give_up(f"the card of {at} has no binding {' or '.join(_BINDINGS)}: it offers {offered}")
+    if not (own := [each for each in spoken if attempt.is_own(httpx2.URL(each.url))]):
+        named = f"its card names {address(httpx2.URL(spoken[0].url))}"
+        raise attempt.give_up(f"the peer points to another address than its own, which is not followed: {named}")
+    usable = AgentCard()
+    usable.CopyFrom(card)
+    usable.ClearField("supported_interfaces")
+    usable.supported_interfaces.extend(own)
+    return usable
+
+
+async def _poll_until_idle(client: Client, task: Task, attempt: Attempt) -> Task:
+    """To ask after a task changes nothing, so a poll that fails is made again until the peer's `timeout`."""
+    pause = _POLL_SECONDS
     while task.status.state in _BUSY:
-        await asyncio.sleep(0.25)
-        task = await client.get_task(GetTaskRequest(id=task.id))
+        attempt.failure = attempt.failure or Failure("doubt", "the task was still at work when the time ran out")
+        await asyncio.sleep(pause)
+        attempt.failure = None
+        try:
+            task, pause = await client.get_task(GetTaskRequest(id=task.id)), _POLL_SECONDS
+        except Exception as error:
+            is_final = attempt.failure is not None and attempt.failure.kind in ("blocked", "failed")
+            if is_final or isinstance(error, TaskNotFoundError):
+                raise
+            attempt.failure = attempt.classify(error)
+            pause = max(min(2 * pause, _LONGEST_POLL_SECONDS), attempt.failure.retry_after)
     return task
 
 
+def _version(artifact: Artifact) -> str:
+    """An agent may replace or extend an artifact under its id."""
+    content = msgspec.json.encode([MessageToDict(part) for part in artifact.parts], order="sorted")
+    return f"{artifact.artifact_id} {hashlib.sha256(content).hexdigest()[:24]}"
+
+
 def _outcome(task: Task, memo: _Memo) -> tuple[dict[str, Any], _Memo]:
-    new = [artifact for artifact in task.artifacts if artifact.artifact_id not in memo.artifacts]
+    new = [each for each in task.artifacts if {each.artifact_id, _version(each)}.isdisjoint(memo.artifacts)]
     result = _result([*task.status.message.parts, *[part for a in new for part in a.parts]], task.status.state)
     if task.status.state != TaskState.TASK_STATE_INPUT_REQUIRED:
         return result, _Memo(task.context_id)
-    return result, _Memo(task.context_id, task.id, [artifact.artifact_id for artifact in task.artifacts])
+    return result, _Memo(task.context_id, task.id, list(map(_version, task.artifacts)))
 
 
 def _result(parts: list[Part], state: TaskState) -> dict[str, Any]:
+    data, texts = get_data_parts(parts), get_text_parts(parts)
+    files = [part.raw.decode(errors="replace") for part in parts if "json" in part.media_type]
     return {
-        "data": (get_data_parts(parts) or [None])[-1],
-        "text": "\n".join(get_text_parts(parts)),
+        "data": data[-1] if data else json_in(files + texts),
+        "text": "\n".join(texts),
         "state": TaskState.Name(state).removeprefix("TASK_STATE_").lower(),
         "error": state not in _SUCCESSFUL,
     }

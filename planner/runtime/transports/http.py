@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hmac
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import partial
 
 import aiohttp
 import msgspec
 from yarl import URL
 
+from planner.importers.openapi.retry_after import seconds_to_wait
 from planner.model.logic.terms import show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
@@ -19,19 +20,21 @@ from planner.runtime.message_ids import message_id
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire import envelope
 from planner.runtime.wire.envelope import JSON, Envelope, Format, Poll, written_agent
-from planner.runtime.wire.fipa_acl import FIPA
+from planner.runtime.wire.fipa_acl import FIPA, name_as_declared
 from planner.runtime.wire.term_json import Malformed
 
 STATUS_HEADER = "Dylog-Status"
 UNREADABLE_HEADERS = "the headers of the response are malformed or too long"
 _CONNECT_TIMEOUT_SECONDS = 10
+_LONGEST_PAUSE_SECONDS = 86_400
 
 
 class HttpTransport:
     verb = "POST"
 
-    def __init__(self, peer: Peer) -> None:
-        self._peer, self._url = peer, URL(peer.url or "")
+    def __init__(self, peer: Peer, declared: Container[tuple[str, int]] = ()) -> None:
+        """`declared` has the name and the arity of each message of the spec."""
+        self._peer, self._url, self._declared = peer, URL(peer.url or ""), declared
         self._format: Format = FIPA if peer.transport == "fipa" else JSON
         self._tls = peer.tls() if self._url.scheme == "https" else True
         self._session: aiohttp.ClientSession | None = None
@@ -93,6 +96,8 @@ class HttpTransport:
     ) -> Receipt | Failure:
         if 200 <= status < 300:
             response = wire_format.read_response(body)
+            for written in response.messages if wire_format is FIPA else ():
+                name_as_declared(written, self._declared)
             if (standing := headers.get(STATUS_HEADER)) == "open" or standing == "ended":
                 response.status = "open" if standing == "open" else "ended"
             is_polled = job.kind == "poll" or response.status == "open"
@@ -158,8 +163,7 @@ def connection_failure(error: aiohttp.ClientConnectorError | aiohttp.ConnectionT
 
 def failure_for_status(status: int, headers: Mapping[str, str], remark: str = "") -> Failure:
     """What an HTTP status says about whether the request had its effect."""
-    after = headers.get("Retry-After", "")
-    pause = int(after) if after.isascii() and after.isdigit() and len(after) < 6 else 0
+    pause = min(seconds_to_wait(headers.get("Retry-After", "")) or 0, _LONGEST_PAUSE_SECONDS)
     if status in (408, 429):
         return Failure("unsent", f"the peer is busy (HTTP {status})", remark, pause)
     if status >= 500:  # also 503, which a gateway gives when the service behind it has acted and then hung up

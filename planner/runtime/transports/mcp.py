@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import os
-from contextlib import AsyncExitStack
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
+from typing import Any, TextIO
 
 import mcp
+from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, EmbeddedResource, TextContent
 
 from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import Job
 from planner.runtime.transports.message_mapping import Bindings, Rule, render
 from planner.runtime.transports.peers_file import Peer
-from planner.runtime.transports.sdk_common import Attempt, MappedTransport
+from planner.runtime.transports.sdk_common import Attempt, MappedTransport, json_in
+
+_OF_AN_OLDER_SERVER = (400, 404, 405)  # what one that has only the HTTP+SSE transport answers to the handshake
+_LINE_BYTES = 65_536
 
 
 class McpTransport(MappedTransport):
@@ -28,17 +36,18 @@ class McpTransport(MappedTransport):
             raise DylogError(f"peer {name}: a call by MCP has `tool` and `arguments`, and no `text` or `data`")
 
     async def call(self, job: Job, rule: Rule, bindings: Bindings, attempt: Attempt) -> tuple[dict[str, Any], str]:
-        return await call_tool(job, str(rule.call.tool), render(rule.call.arguments, bindings), attempt), ""
+        result = await call_tool(job, str(rule.call.tool), render(rule.call.arguments, bindings), attempt)
+        texts = result.pop("texts")
+        return result | {"data": json_in(texts) if result["data"] is None else result["data"]}, ""
 
 
 async def call_tool(job: Job, tool: str, arguments: dict[str, Any], attempt: Attempt) -> dict[str, Any]:
-    """Its result has `data`, `text` and `error`."""
+    """Its result has `data`, `text`, `error`, and the `texts` of its single parts."""
     meta: Any = {"dylog/conversation_id": job.conversation, "dylog/message_id": job.message.id}
     result: dict[str, Any] | None = None
     try:
         async with asyncio.timeout(attempt.peer.timeout), AsyncExitStack() as stack:
-            channel = await _open_channel(stack, attempt)
-            client = await stack.enter_async_context(mcp.Client(channel, validate_tool_results=False))
+            client = await _connect(stack, attempt)
             attempt.sent = True
             result = await _result(client, tool, arguments, meta)
     except Exception:
@@ -48,12 +57,46 @@ async def call_tool(job: Job, tool: str, arguments: dict[str, Any], attempt: Att
     return result
 
 
-async def _open_channel(stack: AsyncExitStack, attempt: Attempt) -> Any:
-    if attempt.peer.command:
-        program, *arguments = attempt.peer.command
-        log = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115  (what it logs may hold an input)
-        return stdio_client(mcp.StdioServerParameters(command=program, args=arguments), errlog=log)
-    return streamable_http_client(str(attempt.peer.url), http_client=await stack.enter_async_context(attempt.client()))
+async def _connect(stack: AsyncExitStack, attempt: Attempt) -> mcp.Client:
+    async def session(channel: Any) -> mcp.Client:
+        return await stack.enter_async_context(mcp.Client(channel, validate_tool_results=False))
+
+    peer = attempt.peer
+    if peer.command:
+        env = {name: str(value) for name, value in peer.env.items()}
+        server = mcp.StdioServerParameters(command=peer.command[0], args=peer.command[1:], env=env)
+        return await session(stdio_client(server, errlog=stack.enter_context(_error_log(attempt))))
+    http = await stack.enter_async_context(attempt.client())
+    try:
+        return await session(streamable_http_client(str(peer.url), http_client=http))
+    except Exception:
+        if attempt.status not in _OF_AN_OLDER_SERVER:
+            raise
+    return await session(sse_client(str(peer.url), httpx_client_factory=lambda *_, **__: attempt.client()))
+
+
+@contextmanager
+def _error_log(attempt: Attempt) -> Iterator[TextIO]:
+    """What a command logs may hold an input. So it is dropped, but for its last line if it was never given the call."""
+    reading, writing = os.pipe()
+    last: deque[bytes] = deque(maxlen=1)
+
+    def drain() -> None:
+        with open(reading, "rb") as lines:
+            last.extend(filter(bytes.strip, iter(partial(lines.readline, _LINE_BYTES), b"")))
+
+    (reader := threading.Thread(target=drain, daemon=True)).start()
+    try:
+        with open(writing, "w") as log:
+            yield log
+    finally:
+        if not attempt.sent:
+            reader.join(0.2)
+            words = b"".join(last.copy()).decode(errors="replace").strip()
+            pieces = [piece for value in attempt.peer.env.values() for piece in str(value).split()]
+            for piece in sorted(pieces, key=len, reverse=True):
+                words = words.replace(piece, "***")
+            attempt.last_words = words
 
 
 async def _result(client: mcp.Client, tool: str, arguments: dict[str, Any], meta: Any) -> dict[str, Any]:
@@ -62,6 +105,8 @@ async def _result(client: mcp.Client, tool: str, arguments: dict[str, Any], meta
     except mcp.MCPError as error:
         if error.code not in (INVALID_PARAMS, METHOD_NOT_FOUND):
             raise
-        return {"data": None, "text": error.message, "error": True}
-    text = "\n".join([part.text for part in result.content if isinstance(part, TextContent)])
-    return {"data": result.structured_content, "text": text, "error": result.is_error}
+        return {"data": None, "text": error.message, "error": True, "texts": []}
+    texts = [part.text for part in result.content if isinstance(part, TextContent)]
+    embedded = [getattr(part.resource, "text", "") for part in result.content if isinstance(part, EmbeddedResource)]
+    found = {"data": result.structured_content, "text": "\n".join(texts), "error": result.is_error}
+    return found | {"texts": embedded + texts}

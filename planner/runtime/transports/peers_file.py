@@ -112,6 +112,7 @@ class Peer(msgspec.Struct, forbid_unknown_fields=True):
 
     url: str | None = None
     command: list[str] = []
+    env: dict[str, str | Secret] = {}  # of the command
     transport: Literal["http", "fipa", "a2a", "mcp"] = "http"
     token: str | Secret | None = None
     accept_token: str | Secret | None = None
@@ -165,7 +166,7 @@ def read_peers(path: str | None, urls: Mapping[str, str]) -> dict[str, Peer]:
     peers = _read(path) if path else {}
     for written, url in urls.items():
         name = show(agent_named(written))
-        peers[name] = replace(peers.get(name, Peer()), url=url, command=[])
+        peers[name] = replace(peers.get(name, Peer()), url=url, command=[], env={})
     for name, peer in peers.items():
         _check(name, peer)
     accepted = [peer.accept_token for peer in peers.values() if peer.accept_token]
@@ -193,6 +194,9 @@ def _read(path: str) -> dict[str, Peer]:
             credentials={
                 scheme: str(_secret(secret, f"the credential {quote(scheme)} of {name}", folder))
                 for scheme, secret in peer.credentials.items()
+            },
+            env={
+                key: _variable(value, f"the variable {quote(key)} of {name}", folder) for key, value in peer.env.items()
             },
             token=_secret(peer.token, f"the token of {name}", folder),
             accept_token=_secret(peer.accept_token, f"the accept_token of {name}", folder),
@@ -226,6 +230,10 @@ def _value(secret: str | Secret, what: str, folder: Path) -> str:
     return secret.strip()
 
 
+def _variable(value: str | Secret, what: str, folder: Path) -> str:
+    return value if isinstance(value, str) else _value(value, what, folder)
+
+
 def _secret(secret: str | Secret | None, what: str, folder: Path) -> str | None:
     secret = None if secret is None else _value(secret, what, folder)
     if secret is not None and not _TOKEN.fullmatch(secret):
@@ -236,6 +244,11 @@ def _secret(secret: str | Secret | None, what: str, folder: Path) -> str | None:
 def _check(name: str, peer: Peer) -> None:
     if peer.command and (peer.url or peer.transport != "mcp"):
         raise DylogError(f'peer {name}: `command` takes the place of `url`, and needs transport = "mcp"')
+    if peer.env and not peer.command:
+        raise DylogError(f"peer {name}: `env` goes with `command`")
+    for key, value in peer.env.items():
+        if not key or "=" in key or "\0" in f"{key}{value}":
+            raise DylogError(f"peer {name}: an environment cannot hold the variable {quote(key)}, or its value")
     if peer.calls and peer.transport not in ("a2a", "mcp"):
         raise DylogError(f'peer {name}: `calls` need transport = "a2a" or "mcp"')
     if peer.url is None:

@@ -6,7 +6,9 @@ That client stays at the peer's address, bounds the size of responses, and finds
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,10 +21,13 @@ from planner.runtime.core.effects import TOO_LATE_TO_REPEAT, Failure, Job, Recei
 from planner.runtime.transports.http import failure_for_status
 from planner.runtime.transports.message_mapping import Bindings, Mapping, Rule
 from planner.runtime.transports.peers_file import Peer
+from planner.runtime.wire.envelope import decode
 from planner.runtime.wire.term_json import Malformed
 
 # The JSON-RPC methods with which an SDK prepares or follows a call. Any other POST is taken to be the call itself.
 _WITHOUT_EFFECT = ("initialize", "notifications/initialized", "server/discover", "tools/list", "GetTask", "tasks/get")
+_TOKEN_IN_PATH = re.compile(r"[^/]{20,}")
+_ANY = msgspec.json.Decoder()
 
 
 class AttemptAborted(Exception):
@@ -37,8 +42,11 @@ class Attempt:
 
     def __init__(self, peer: Peer) -> None:
         self.peer, self.sent = peer, False
+        self.failure: Failure | None = None  # of the call's own request, or else the first of any
+        self.status: int | None = None  # of the answer to the latest request
+        self.last_words = ""  # of a command that did not start
+        self._latest = ""  # that request
         self._calls_out = 0  # requests that may have an effect, and that the peer has not turned away
-        self._failure: Failure | None = None  # of the call's own request, or else the first of any
 
     def client(self) -> httpx2.AsyncClient:
         headers = {"Accept-Encoding": "identity"}
@@ -49,21 +57,37 @@ class Attempt:
         )
 
     def abort(self, request: httpx2.Request, failure: Failure) -> AttemptAborted:
-        is_side_stream = request.method == "GET" and "text/event-stream" in request.headers.get("Accept", "")
-        if _may_have_effect(request) or not (self._failure or is_side_stream):
-            self._failure = failure
+        if _may_have_effect(request) or not (self.failure or self._is_aside(request)):
+            self.failure = replace(failure, reason=f"{failure.reason}, at {_shown(request)}")
         return AttemptAborted()
+
+    def give_up(self, reason: str) -> AttemptAborted:
+        """For a peer that cannot be used as it is."""
+        self.failure = Failure("blocked", reason)
+        return AttemptAborted()
+
+    def is_own(self, url: httpx2.URL) -> bool:
+        given = httpx2.URL(self.peer.url or "")
+        return (url.scheme, url.host, url.port) == (given.scheme, given.host, given.port)
+
+    def _is_aside(self, request: httpx2.Request) -> bool:
+        """MCP's optional stream, and the end of its session."""
+        is_stream = request.method == "GET" and "text/event-stream" in request.headers.get("Accept", "")
+        return is_stream or request.method == "DELETE"
 
     async def _check_request(self, request: httpx2.Request) -> None:
         # An agent's card may name any address, and the token and the message would follow it there.
-        given, url = httpx2.URL(self.peer.url or ""), request.url
-        if (url.scheme, url.host, url.port) != (given.scheme, given.host, given.port):
+        if not self.is_own(request.url):
             reason = "the peer points to another address than its own, which is not followed"
             raise self.abort(request, Failure("blocked", reason))
         self._calls_out += _may_have_effect(request)
+        if not self._is_aside(request):
+            self._latest, self.status = _shown(request), None
 
     async def _check_response(self, response: httpx2.Response) -> None:
         request, status = response.request, response.status_code
+        if not self._is_aside(request):
+            self._latest, self.status = _shown(request), status
         if 300 <= status < 400 or status in (401, 403, 408, 429, 503):
             failure = failure_for_status(status, response.headers)
             if failure.kind != "doubt":
@@ -75,20 +99,59 @@ class Attempt:
         response.stream = _SizeLimitedStream(response.stream, partial(self.abort, request))
 
     def classify(self, error: BaseException) -> Failure:
-        causes, failure = _causes(error), self._failure
+        causes, failure = _causes(error), self.failure
         may_have_arrived = self.sent if self.peer.command else self._calls_out > 0
         if failure and failure.kind == "failed":
             return failure
         if may_have_arrived:
-            failure = failure or Failure("doubt", f"the call failed ({type(causes[0]).__name__})", str(causes[0]))
+            failure = failure or Failure("doubt", f"the call failed ({self._outcome(causes[0])})", _words(causes[0]))
             return replace(failure, kind="doubt")
         if failure:
             return replace(failure, kind="unsent") if failure.kind == "doubt" else failure
         if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
-            return Failure("blocked", "the peer's certificate could not be verified")
+            return Failure("blocked", f"the peer's certificate could not be verified, at {self._latest}")
         if self.peer.command:
-            return Failure("blocked", f"its command did not start an MCP server ({type(causes[-1]).__name__})")
-        return Failure("unsent", f"the peer cannot be reached ({type(causes[-1]).__name__})")
+            reason = f"its command `{self.peer.command[0]}` did not start an MCP server ({self._outcome(causes[-1])})"
+            return Failure("blocked", reason, self.last_words)
+        if self.status is None:
+            return Failure("unsent", f"the peer cannot be reached ({self._outcome(causes[-1])})")
+        reason = (
+            f"the peer's answer is not that of an {self.peer.transport.upper()} server ({self._outcome(causes[0])})"
+        )
+        may_pass = self.status >= 500 or any(isinstance(x, TimeoutError | httpx2.TransportError) for x in causes)
+        return Failure("unsent" if may_pass else "blocked", reason, _words(causes[0]))
+
+    def _outcome(self, cause: BaseException) -> str:
+        """In words that cannot repeat a secret."""
+        code = getattr(cause, "code", None)
+        what = type(cause).__name__ + (f" {code}" if isinstance(code, int) else "")
+        if not self._latest:
+            return what
+        return f"{what}; {f'HTTP {self.status}' if self.status else 'no answer'} to {self._latest}"
+
+
+def _words(cause: BaseException) -> str:
+    """An SDK quotes whole URLs."""
+    return re.sub(r"https?://\S+", "…", str(cause).partition("\n")[0])
+
+
+def _shown(request: httpx2.Request) -> str:
+    return f"{request.method} {address(request.url)}"
+
+
+def address(url: httpx2.URL) -> str:
+    """Without its query and any long part of its path, where some services put a token."""
+    path = url.raw_path.decode().partition("?")[0]
+    return f"{url.scheme}://{url.netloc.decode()}{_TOKEN_IN_PATH.sub('…', path)}"[:200]
+
+
+def json_in(texts: list[str]) -> Any:
+    """Many servers give their data as text. It is the last that spells a JSON object or list, or else all joined."""
+    for text in [*reversed(texts), "".join(texts)]:
+        with suppress(Malformed):
+            if isinstance(value := decode(_ANY, text.encode(errors="replace")), dict | list):
+                return value
+    return None
 
 
 def _may_have_effect(request: httpx2.Request) -> bool:

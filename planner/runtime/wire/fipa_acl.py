@@ -1,20 +1,41 @@
-"""Envelopes in the string form of FIPA ACL. The content is our JSON; content in any other language stays text."""
+"""Envelopes in the string form of FIPA ACL. The content is our JSON; content in any other language stays text.
+
+The library's FIPA protocols name some uses of an act, as `inform_done` does. Such a message travels as FIPA's own act,
+with its name in a user-defined parameter. An act that a spec makes up travels under its name, which FIPA allows.
+"""
 
 from __future__ import annotations
 
+import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import msgspec
 
 from planner.runtime import limits
-from planner.runtime.wire.envelope import Agent, Envelope, Response, decode, without_value
+from planner.runtime.wire.envelope import CONVERSATION_ID, Agent, Envelope, Response, decode, without_value
 from planner.runtime.wire.term_json import Malformed
 
 LANGUAGE = "dylog-json"
 _TOKEN = re.compile(rb'\s*+(?:([()])|"((?:[^"\\]|\\"?)*+)"|#([0-9]{1,9})"|([^\x00-\x20()"#][^\x00-\x20()]*)|\Z)')
-_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_./:-]*")
+_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_./:-]*|[0-9]+")
+ACTS = frozenset(
+    """accept-proposal agree cancel cfp confirm disconfirm failure inform inform-if inform-ref not-understood propagate
+    propose proxy query-if query-ref refuse reject-proposal request request-when request-whenever subscribe""".split()  # noqa: SIM905
+)
+_CARRIED_BY = {
+    ("update", 2): ("inform", "subscribe"),
+    ("sold", 2): ("inform", "auction"),
+    ("closed", 1): ("inform", "auction"),
+    ("inform_result", 2): ("inform", ""),
+    ("inform_done", 1): ("inform", ""),
+    ("refuse_inform", 1): ("refuse", ""),
+}
+"""By its name and the length of its content: the act of a message, and a word in the name of its only protocol."""
+_NAME = "X-performative"
+_ENCODED = "fipa:"  # starts the id of a conversation whose own id has signs that ours may not have
 _TEXTS = {
     "conversation_id": "conversation-id",
     "reply_with": "reply-with",
@@ -32,8 +53,10 @@ class Fipa:
     content_type = "application/x-fipa-acl"
 
     def write(self, envelope: Envelope) -> bytes:
+        name = envelope.performative.replace("_", "-")
+        act, _ = _CARRIED_BY.get((envelope.performative, len(envelope.content)), (name, ""))
         parts = [
-            envelope.performative.replace("_", "-"),
+            act,
             f":sender {_identifier(envelope.sender)}",
             f":receiver (set {_identifier(envelope.receiver)})",
             f":content {_string(msgspec.json.encode(envelope.content).decode())}",
@@ -41,7 +64,9 @@ class Fipa:
         ]
         for field, parameter in (_TEXTS | _COUNTS).items():
             if (value := getattr(envelope, field)) is not None:
-                parts.append(f":{parameter} {value if isinstance(value, int) else _word(value)}")
+                value = _their_id(value) if field == "conversation_id" else value
+                parts.append(f":{parameter} {value if isinstance(value, int) else _expression(value)}")
+        parts += [f":{_NAME} {name}"] * (act != name)
         return f"({' '.join(parts)})".encode()
 
     def read(self, body: bytes) -> Envelope:
@@ -58,6 +83,42 @@ class Fipa:
 
 
 FIPA = Fipa()
+
+
+def name_as_declared(envelope: Envelope, declared: Container[tuple[str, int]]) -> None:
+    """A foreign agent's `inform` does not say which use of the act it is. That is the one which the spec declares."""
+    act, size, protocol = envelope.performative, len(envelope.content), (envelope.protocol or "").lower()
+    names = [
+        name
+        for (name, length), (carrier, word) in _CARRIED_BY.items()
+        if (carrier, length) == (act, size) and (not protocol or word in protocol)
+    ]
+    envelope.performative = next((name for name in (act, *names) if (name, size + 2) in declared), act)
+
+
+def _our_id(text: str) -> str:
+    is_usable = CONVERSATION_ID.match(text)
+    return text if is_usable else _ENCODED + base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+
+
+def _their_id(text: str) -> str:
+    with suppress(ValueError):
+        if text.startswith(_ENCODED):
+            theirs = base64.urlsafe_b64decode(text.removeprefix(_ENCODED) + "==").decode()
+            return theirs if _our_id(theirs) == text else text
+    return text
+
+
+def _spelt(expression: Expression) -> str:
+    return _word(expression) if isinstance(expression, str) else f"({' '.join(map(_spelt, expression))})"
+
+
+def _expression(text: str) -> str:
+    """An id that came as a list goes back as one."""
+    with suppress(Malformed):
+        if text.startswith("(") and list(map(_spelt, _expressions(text.encode()))) == [text]:
+            return text
+    return _word(text)
 
 
 def _string(text: str) -> str:
@@ -130,13 +191,19 @@ def _agent(expression: Expression | None) -> Any:
 
 def _envelope(expression: Expression) -> Envelope:
     act, given = _parameters(expression)
-    fields: dict[str, Any] = {field: given.get(name.lower()) for field, name in (_TEXTS | _COUNTS).items()}
+    values = {field: given.get(name.lower()) for field, name in (_TEXTS | _COUNTS).items()}
+    fields: dict[str, Any] = {field: _spelt(x) if isinstance(x, list) else x for field, x in values.items()}
+    fields["conversation_id"] = fields["conversation_id"] and _our_id(fields["conversation_id"])
     fields |= {"sender": _agent(given.get("sender")), "receiver": _agent(given.get("receiver"))}
-    fields["performative"] = (act.lower() if act.isupper() else act).replace("-", "_")
+    act = act.lower() if act.isupper() or act.lower() in ACTS else act
+    uses = [name for (name, _), (carrier, _) in _CARRIED_BY.items() if carrier == act]
+    named = str(given.get(_NAME.lower())).replace("-", "_")
+    fields["performative"] = named if named in uses else act.replace("-", "_")
     if (content := given.get("content")) is not None:
         if not isinstance(content, str):
             raise Malformed("`:content` must be a string")
-        fields["content"] = decode(_ANY, content.encode()) if given.get("language") == LANGUAGE else [content]
+        is_ours = str(given.get("language")).lower() == LANGUAGE
+        fields["content"] = decode(_ANY, content.encode()) if is_ours else [content]
     try:
         return msgspec.convert(fields, Envelope, strict=False)
     except msgspec.ValidationError as error:

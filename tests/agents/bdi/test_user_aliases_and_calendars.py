@@ -45,7 +45,7 @@ def test_an_agent_at_an_alias_is_reached_through_the_peers_file(tmp_path):
 
 
 def busy(tmp_path, *events, encoding="utf-8", newline="\r\n", head=""):
-    pytest.importorskip("recurring_ical_events")
+    pytest.importorskip("icalendar")
     body = [
         line for n, event in enumerate(events) for line in ("BEGIN:VEVENT", f"UID:{n}", *event.split(), "END:VEVENT")
     ]
@@ -116,6 +116,72 @@ def test_calendars_read_as_programs_really_save_them(tmp_path, head, events, tim
 def test_a_series_that_ends_with_a_bare_date_includes_that_day(tmp_path, start, last):
     times = busy(tmp_path, f"DTSTART{start} DURATION:PT1H RRULE:FREQ=DAILY;UNTIL=20270302")
     assert [begins for begins, _ in times[1:]] == [last]
+
+
+ROME = ";TZID=Europe/Rome:2026"
+HOURLY = f"DTSTART{ROME}0105T090000 DURATION:PT30M RRULE:FREQ=HOURLY;COUNT=3"
+OWN_ROME = """BEGIN:VTIMEZONE TZID:Own BEGIN:STANDARD DTSTART:19701025T030000 RRULE:FREQ=YEARLY;BYMONTH=10;BYDAY=-1SU
+    TZOFFSETFROM:+0200 TZOFFSETTO:+0100 END:STANDARD BEGIN:DAYLIGHT DTSTART:19700329T020000 TZOFFSETFROM:+0100
+    RRULE:FREQ=YEARLY;BYMONTH=3;BYDAY=-1SU TZOFFSETTO:+0200 END:DAYLIGHT END:VTIMEZONE"""
+CHANGE = "END:VEVENT BEGIN:VEVENT UID:0 RECURRENCE-ID"
+
+
+@pytest.mark.parametrize(
+    ("event", "times"),
+    [
+        (f"{HOURLY} EXDATE{ROME}0105T100000", "01050800-01050830 01051000-01051030"),
+        (f"{HOURLY} EXDATE:20260105T090000Z", "01050800-01050830 01051000-01051030"),
+        (f"{HOURLY} EXDATE:20260105T090000,20260105T110000", "01050900-01050930"),
+        (f"{HOURLY} EXDATE;VALUE=DATE:20260105", ""),
+        (
+            f"{HOURLY} {CHANGE}{ROME}0105T100000 DTSTART{ROME}0105T100000 STATUS:CANCELLED",
+            "01050800-01050830 01051000-01051030",
+        ),
+        (
+            f"{HOURLY} {CHANGE}{ROME}0105T100000 DTSTART{ROME}0105T180000 DURATION:PT1H",
+            "01050800-01050830 01051000-01051030 01051700-01051800",
+        ),
+        (
+            f"{HOURLY} {CHANGE};RANGE=THISANDFUTURE{ROME}0105T100000 DTSTART{ROME}0105T150000 DURATION:PT10M",
+            "01050800-01050830 01051400-01051410 01051500-01051510",
+        ),
+        (
+            f"DTSTART{ROME}0328T100000 DURATION:PT1H RDATE;VALUE=PERIOD{ROME}0329T010000/PT3H",
+            "03280900-03281000 03290000-03290300",
+        ),
+        (f"DTSTART{ROME}0328T220000 DTEND;TZID=Asia/Tokyo:20260329T180000", "03282100-03290900"),
+        (f"DTSTART{ROME}0328T120000 DURATION:PT24H", "03281100-03291100"),
+        (f"DTSTART{ROME}0328T120000 DURATION:P1D", "03281100-03291000"),
+        (f"DTSTART{ROME}1024T120000 DURATION:P1DT1H", "10241000-10251200"),
+        (f"DTSTART{ROME}1025T023000 DURATION:PT1H", "10250030-10250130"),
+        (f"DTSTART{ROME}0329T023000 DURATION:PT1H", "03290130-03290230"),
+        ("DTSTART;TZID=Own:20260329T023000 DURATION:PT1H", "03290130-03290230"),
+        (
+            f"DTSTART{ROME}0327T220000 DTEND{ROME}0328T060000 RRULE:FREQ=DAILY;COUNT=2",
+            "03272100-03280500 03282100-03290500",
+        ),
+        (
+            "DTSTART;VALUE=DATE:20260105 RRULE:FREQ=DAILY;UNTIL=20260107T000000Z EXDATE;VALUE=DATE:20260106",
+            "01050000-01060000 01070000-01080000",
+        ),
+    ],
+)
+def test_an_exception_names_one_instant_and_hours_count_as_they_pass(tmp_path, event, times):
+    found = busy(tmp_path, event, head=OWN_ROME)
+    assert " ".join([f"{str(start)[4:]}-{str(end)[4:]}" for start, end in found]) == times
+
+
+def test_a_series_in_utc_is_busy_by_either_reading_of_the_calendars_zone(tmp_path):
+    event = "DTSTART:20260323T090000Z DURATION:PT30M RRULE:FREQ=WEEKLY;COUNT=2"
+    starts = [start for start, _ in busy(tmp_path, event, head="X-WR-TIMEZONE:Europe/Rome")]
+    assert starts == [202603230900, 202603300800, 202603300900]
+
+
+def test_a_line_of_a_calendar_may_be_folded_inside_a_character(tmp_path):
+    assert busy(tmp_path, HOUR + " SUMMARY:Caffè") == [BUSY_HOUR]
+    file = tmp_path / "me.ics"
+    file.write_bytes(file.read_bytes().replace(b"\xc3", b"\xc3\r\n ").replace(b"T11", b"T1\r\n\t1"))
+    assert planner.load(tmp_path / "me.dylog").initially[0].beliefs[0].args == BUSY_HOUR
 
 
 def test_a_series_that_began_long_ago_is_listed_past_the_day_the_file_was_saved(tmp_path):

@@ -6,7 +6,7 @@ from planner.cli import COMMANDS
 from planner.cli.app import start
 from tests.importers.arazzo.support import Done, Server
 
-for library in ("yaml", "jsonschema", "jsonpath_rfc9535", "regex"):
+for library in ("yaml", "jsonschema", "jsonpath_rfc9535", "regex", "regress"):
     pytest.importorskip(library, reason="the `arazzo` extra is not installed")
 
 

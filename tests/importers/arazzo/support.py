@@ -136,7 +136,7 @@ class Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode(errors="surrogateescape")
         self.server.requests.append(request := Request(self.command, self.path, self.headers, body))
         answer = self.server.answer(request)
         if answer == HANG:

@@ -28,7 +28,7 @@ def test_the_bounds_of_openapi_30_are_checked(run, server, seed):
     [
         {"type": "string", "maxLength": "3"},
         {"type": "string", "required": True},
-        {"type": "string", "pattern": "(?<name>a)"},
+        {"type": "string", "pattern": "(?<name>a"},
         {"type": "string", "allOf": {"maxLength": 3}},
         {"$ref": "#/components/inputs/missing"},
         {"$dynamicRef": "#somewhere"},

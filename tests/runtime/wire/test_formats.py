@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import planner
+from planner.language.files import library_names
 from planner.runtime.core.conversation import Message
 from planner.runtime.wire import envelope, term_json
-from planner.runtime.wire.fipa_acl import FIPA
+from planner.runtime.wire.fipa_acl import ACTS, FIPA, name_as_declared
 from planner.runtime.wire.term_json import Malformed
 from tests.runtime.samples import term
 
@@ -52,6 +54,40 @@ def test_the_string_form_that_is_written():
         "(query-if :sender (agent-identifier :name pa) :receiver (set (agent-identifier :name shop)) "
         ':content "[{\\"open\\":[]}]" :language dylog-json :conversation-id c :reply-with c/pa/shop/1 :X-sequence 1)'
     )
+
+
+def test_the_fipa_protocols_send_only_acts_that_fipa_has(tmp_path):
+    uses = [f"use {name}." for name in library_names() if name.startswith("fipa_")]
+    (tmp_path / "all.dylog").write_text(f"agent me. {' '.join(uses)}")
+    messages = planner.load(tmp_path / "all.dylog").messages
+    assert ("inform_done", 3) in messages
+    for name, arity in messages:
+        written = FIPA.write(envelope.Envelope(name, "a", "b", [1] * (arity - 2)))
+        assert (written[1:].split()[0].decode() in ACTS, FIPA.read(written).performative) == (True, name)
+
+
+@pytest.mark.parametrize(
+    ("message", "declared", "name"),
+    [
+        ('Inform :content "[1]"', ["inform_done"], "inform_done"),
+        ('inform :content "[1]"', ["inform_done", "inform"], "inform"),
+        ('inform-done :content "[1]"', ["inform_done"], "inform_done"),
+        ('inform :content "[1, 2]" :protocol fipa-request', ["update", "inform_result"], "inform_result"),
+        ('inform :content "[1, 2]" :protocol fipa-subscribe', ["update", "inform_result"], "update"),
+        ('refuse :content "[1]"', ["refuse_inform"], "refuse_inform"),
+        ('agree :content "[1]" :X-performative inform-done', ["inform_done"], "agree"),
+    ],
+)
+def test_a_foreign_act_is_read_as_the_use_of_it_that_the_spec_declares(message, declared, name):
+    read = FIPA.read(f"({message} :language dylog-json)".encode())
+    name_as_declared(read, [(each, len(read.content) + 2) for each in declared])
+    assert read.performative == name
+
+
+@pytest.mark.parametrize("given", ["(id 5)", "5", '(a (b "c d"))', '"ann@host:1099/JADE 7"'])
+def test_an_id_may_be_any_expression_and_goes_back_as_it_came(given):
+    written = FIPA.write(FIPA.read(f"(agree :conversation-id {given} :reply-with {given})".encode()))
+    assert f":conversation-id {given} :reply-with {given})" in written.decode()
 
 
 def test_a_foreign_platforms_message_is_read_and_its_content_stays_text():

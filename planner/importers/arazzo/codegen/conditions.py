@@ -44,6 +44,9 @@ def native_condition(scrutinee: Expr, member: Membership, native: Native) -> str
             return None
         null = ["null"] * (None in literals and known[1] != "int")
         return _one_of(known[0], [*[found for x in literals if (found := integer(x))], *null], member.positive)
+    if scrutinee.op == "test" and inner.op == "truth" and (known := native(inner.parts[0])):
+        falsy = {"bool": ["false"], "int": ["0"]}.get(known[1], ["0", "null"])
+        return _one_of(known[0], falsy, not member.positive)
     if scrutinee.op != "test" or inner.op not in ("compare", "below"):
         return None
     operands = inner.parts if inner.op == "compare" else (inner.parts[0], v.constant(int(inner.data[0])))

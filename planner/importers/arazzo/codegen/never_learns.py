@@ -42,7 +42,12 @@ def _may_hold(leaf: Leaf, keys: tuple[str, ...]) -> bool:
 
 
 def parse(written: str, catalog: Catalog, sites: Sequence[CallSite]) -> NeverLearns:
-    party, _, name = written.rpartition(":")
+    declared = {name for workflow in catalog.all_workflows() for name in workflow.inputs.fields}
+    party, _, name = written.partition(":")
+    if name not in declared:  # an input's own name may hold a colon, or start with a dollar
+        party, _, name = written.rpartition(":")
+        is_own = name.partition(".")[0] in declared
+        name = name if is_own else name.removeprefix("$inputs.").removeprefix("$")
     if not party or not name:
         raise DylogError(f"--never-learns takes PARTY:INPUT, not {code(written)}")
     services = {service.name: service for service in catalog.services.values() if service.kind != "arazzo"}
@@ -59,7 +64,7 @@ def parse(written: str, catalog: Catalog, sites: Sequence[CallSite]) -> NeverLea
     if party not in known:
         hint = suggest(party, known) or f"the sources are {', '.join(services)}"
         raise DylogError(Diagnostic(f"there is no source or operation called {code(party)}", hint=hint))
-    return NeverLearns(known[party], name.removeprefix("$inputs.").removeprefix("$"))
+    return NeverLearns(known[party], name)
 
 
 def require_input(asked: NeverLearns, lowered: Sequence[LoweredWorkflow]) -> None:

@@ -269,7 +269,16 @@ _VALUE = _either(_looks_like_selector, _SELECTOR, _anything)
 _OUTPUTS = _map(_either(_is_mapping, _SELECTOR, _TEXT))
 _REUSABLE = _object("a reusable object", {"reference!": _TEXT, "value": _anything})
 _LOCATION = _choice("path", "query", "header", "cookie", new=("querystring", "channel"))
-_PARAMETER = _object("a parameter", {"name!": _TEXT, "in": _LOCATION, "value!": _VALUE}, _keeps_the_host)
+
+
+def _location(checker: _Checker, node: Node, what: str) -> None:
+    if node.value in ("body", "formData"):  # as in Swagger 2
+        checker.tolerate(node, f"{what} cannot be {code(node.value)}", "put the value in `requestBody`")
+    else:
+        _LOCATION(checker, node, what)
+
+
+_PARAMETER = _object("a parameter", {"name!": _TEXT, "in": _location, "value!": _VALUE}, _keeps_the_host)
 
 
 def _reusable(check: _Check) -> _Check:

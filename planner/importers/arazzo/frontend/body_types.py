@@ -17,7 +17,7 @@ from planner.importers.arazzo.ir.expr import Expr
 from planner.importers.openapi.description import Operation
 from planner.importers.openapi.located_yaml import Node
 from planner.importers.openapi.pointers import Path
-from planner.importers.openapi.schema_types import join
+from planner.importers.openapi.schema_types import SchemaType, join
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span
 
@@ -39,11 +39,17 @@ def is_required(field: Path, site: CallSite) -> bool:
 
 
 def check_names(site: CallSite, read: Iterable[Path], findings: FindingCollector) -> None:
-    """Warns of each field of the payload, and each that is `read` of the response, which the schemas lack."""
+    """Warns of each field of the payload, and each that is `read` of the response, which the schemas lack.
+
+    Also of each field that they require and the payload lacks.
+    """
     operation, owner = site.operation, code(site.operation.name)
     for path in _written(v.pick(site.request.view, ("body",)), ()):
         if (lacking := operation.request_type.lacks(path)) and (span := _place(lacking[0], site.step["requestBody"])):
             findings.warn("parameter", f"the body of {owner} has no field {code(lacking[0])}", span, _hint(*lacking))
+    for path, name in _missing(v.pick(site.request.view, ("body",)), operation.request_type, ()):
+        problem = f"the body of {owner} needs the field {code('.'.join([*path, name]))}"
+        findings.warn("parameter", problem, site.step["requestBody"].key)
     outputs = v.response_fields(v.apply("array", *site.outputs.values()))
     bodies = [body for status, body in operation.response_types.items() if body.kind != "any" or status[0] == "2"]
     for field in [
@@ -67,6 +73,17 @@ def _written(payload: Expr, path: Path) -> Iterator[Path]:
     elif payload.op == "replace":
         yield from _written(payload.parts[0], path)
         yield from _written(payload.parts[1], (*path, *payload.data))
+
+
+def _missing(payload: Expr, kind: SchemaType | None, path: Path) -> Iterator[tuple[Path, str]]:
+    """The required fields that are left out of each object which the payload spells out."""
+    if kind is None or payload.op not in ("object", "array"):
+        return
+    keys = payload.data if payload.op == "object" else tuple(map(str, range(len(payload.parts))))
+    if payload.op == "object":
+        yield from [(path, name) for name, field in kind.fields.items() if field.required and name not in keys]
+    for key, part in zip(keys, payload.parts, strict=True):
+        yield from _missing(part, kind.at((key,)), (*path, key))
 
 
 def _hint(name: str, known: list[str]) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.frontend.runtime_expressions import Scope, split_query
+from planner.importers.arazzo.frontend.runtime_expressions import LENGTH, Scope, split_query
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import Expr, apply, constant
 from planner.importers.arazzo.ir.predicates import statuses
@@ -30,6 +30,11 @@ DOUBLE_QUOTED: /"[^"]*"/
 %ignore /\s+/
 """
 _DEEPEST = 40
+_JAVASCRIPT = {
+    r"[=!]==": "Arazzo has `==` and `!=`, and not JavaScript's `===` and `!==`",
+    r"\bundefined\b": "what is missing equals `null`",
+    r"\w\(": "a simple condition calls no function; a `regex` or a `jsonpath` criterion may serve",
+}
 
 
 @cache
@@ -76,13 +81,20 @@ def _regex(scope: Scope, context: Expr, condition: Node) -> Expr:
             regex.compile(condition.text)
         except (regex.error, RecursionError, OverflowError) as error:
             return scope.warn_opaque("expression", f"this is not a regular expression: {error}", condition, [context])
+    if literal := re.fullmatch(r"/(.+)/([gimsuy]*)", condition.text.strip()):
+        flags = "".join(sorted(set(literal[2]) & set("ims")))
+        problem = "a regex is written without slashes around it, so these are matched as text"
+        hint = f"write {code(f'(?{flags})' * bool(flags) + literal[1])}, or `[/]` for a slash that is meant"
+        scope.findings.warn("expression", problem, condition.span, hint)
     return apply("regex", context, pattern)
 
 
 def _jsonpath(scope: Scope, context: Expr, condition: Node) -> Expr:
     text = condition.text.strip()
     query = scope.query(text, condition)
-    sample = re.sub(r"\{\s*\$[^{}]*\}", "0", text)
+    sample = re.sub(r"(\.?)\{\s*\$[^{}]*\}", lambda embedded: ".a" if embedded[1] else "0", text)
+    if LENGTH.search(sample):
+        scope.warn_of_length(condition, text)
     if split_query(sample):
         return apply("jsonpath", context, query)
     if text.startswith("$") and sample.count("$") == 1 and split_query(f"$[?@{sample[1:]}]"):
@@ -104,7 +116,8 @@ def _simple(scope: Scope, condition: Node) -> Expr:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         problem = "ends too soon" if ended else f"cannot be read from {code(rest[:20])} on"
     parts = [scope.expression(found, condition, True) for found in re.findall(r"\$[\w.#/~\[\]-]+", text)[:20]]
-    return scope.warn_opaque("expression", f"this condition {problem}", condition, parts)
+    hint = next((advice for idiom, advice in _JAVASCRIPT.items() if re.search(idiom, text)), None)
+    return scope.warn_opaque("expression", f"this condition {problem}", condition, parts, hint=hint)
 
 
 def _truth(expr: Expr) -> Expr:

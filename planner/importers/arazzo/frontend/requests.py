@@ -24,6 +24,8 @@ from planner.importers.openapi.pointers import Path, pointer
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span
 
+_LOCATIONS = ("path", "query", "querystring", "header", "cookie")
+
 
 class StepParameter(NamedTuple):
     """A parameter as the workflow gives it. `inherited` is set for one of the workflow's own."""
@@ -94,6 +96,9 @@ class RequestReader:
         self._add_key()
         self._note_missing()
         media_type, payload, body = self._body()
+        if stray := {p.name: value for p, value in self.given.items() if p.location not in _LOCATIONS}:
+            problem = f"line {self.step.span.line}: runners differ on where in the body a parameter goes"
+            payload, body = v.opaque(problem, payload, v.record(stray)), apply("default", body, v.record(stray))
         has_type = bool(self.step["requestBody"]["contentType"])
         target = apply(
             "target", v.record(self._styled("path")), self._list("&", "query", "querystring"), data=[operation.path]
@@ -166,7 +171,8 @@ class RequestReader:
 
     def _parameter(self, written: StepParameter) -> Parameter:
         default = written.location if written.location not in ("", "channel") else "query"
-        return self._declared(written.name, written.location) or Parameter.plain(written.name, default)
+        undeclared = Parameter.credential if self._is_credential(written.name) else Parameter.plain
+        return self._declared(written.name, written.location) or undeclared(written.name, default)
 
     def _add(self, written: StepParameter) -> None:
         name, location, known = written.name, written.location, bool(self.operation.method)
@@ -184,12 +190,19 @@ class RequestReader:
         parameter = self._parameter(written)
         if not parameter.can_be_set:
             self._obstacle("parameter", f"a workflow cannot set a header called {code(name)}", written.node)
-        is_template = parameter.location == "querystring" and isinstance(written.value.value, str)
-        self.given[parameter] = (
-            self.scope.string(written.value.text, written.value, "url")
-            if is_template
-            else self.scope.value(written.value)
-        )
+        if parameter.location not in _LOCATIONS:
+            problem = f"the parameter {code(name)} goes in the body, so this workflow can be verified but not run"
+            self._obstacle("parameter", problem, written.node, "put the value in `requestBody`")
+        self.given[parameter] = self._value(parameter, written.value)
+
+    def _value(self, parameter: Parameter, node: Node) -> Expr:
+        """In a whole query string, an embedded value is escaped for the media type of that string."""
+        if parameter.location != "querystring" or not isinstance(node.value, str) or is_expression(node.value.strip()):
+            return self.scope.value(node)
+        pieces = self.scope.pieces(node.value, node)
+        if parameter.style == "json":
+            return quoted(pieces)
+        return joined(pieces, None if parameter.style == "text" else "url")
 
     def _is_credential(self, name: str) -> bool:
         return any(scheme.field == name for group in self.operation.security for scheme in group)
@@ -205,7 +218,7 @@ class RequestReader:
             reads = [Expr("input", (CREDENTIALS, self.service.name, scheme.name)) for scheme in group]
             for scheme, read in zip(group, reads, strict=True):
                 value = apply("credential", read, *[other for other in reads if other != read], data=[scheme.prefix])
-                found.setdefault(Parameter.plain(scheme.field, scheme.location), []).append(value)
+                found.setdefault(Parameter.credential(scheme.field, scheme.location), []).append(value)
         self.given |= {p: values[0] if len(values) == 1 else apply("default", *values) for p, values in found.items()}
 
     def _is_key(self, parameter: Parameter) -> bool:
@@ -237,7 +250,7 @@ class RequestReader:
 
     def _styled(self, location: str) -> dict[str, Expr]:
         return {
-            p.name: apply("escape", value, data=["query"])
+            p.name: apply("querystring", value, data=[p.style])
             if location == "querystring"
             else apply("styled", value, data=p.style_args)
             for p, value in self.given.items()
@@ -300,7 +313,7 @@ class RequestReader:
             return joined(pieces, kind if kind in ("url", "xml") else None), True
         if (parsed := json_template(pieces)) is not None:
             return parsed, False
-        text = quoted(pieces, '"')
+        text = quoted(pieces)
         if not text.has("opaque"):
             self.scope.findings.warn("expression", "this payload is not JSON; it is sent as it is written", node.span)
         return text, True

@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote as percent_encoded
 
 from planner.importers.arazzo.document.catalog import Workflow
@@ -56,6 +56,8 @@ _BARE = re.compile(r"(?:\b(?:inputs|steps|workflows|outputs)|^request|^response)
 _CONTEXT = ("request", "response", "body", "headers", "url", "method", "statuscode")
 _EVERYTHING = re.compile(r"\$(?:\.\.?\*|\.{0,2}\[[*?])")
 _SELECTS = re.compile(r"\s*(?:\$[^\d\s]|#/|(?:body|headers?|request|response)[.#\[])")
+LENGTH = re.compile(r"\.length(?![\w.\[(-])")
+_SINGLE_KEY = re.compile(r"""\s*(?:\.[^\s.\[]+|\[\s*(?:[0-9]+|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*\])""")
 _OPERATOR = re.compile(r"""[%*|()\[\]?+,;!=<>&\s'"]""")
 
 
@@ -79,6 +81,30 @@ def _join_dotted_name(keys: Path, known: Collection[str]) -> Path:
     """A name may hold dots, so the first key is the longest run of them that is known."""
     count = next((n for n in range(len(keys), 1, -1) if ".".join(keys[:n]) in known), 1)
     return (".".join(keys[:count]), *keys[count:]) if keys else ()
+
+
+def _declared_names(text: str, declared: SchemaNode) -> tuple[Path, str] | None:
+    """The declared names that `.a.b…` starts with, and the rest. A name may hold any sign, as `page[size]` does.
+
+    None if such a name could as well be a path into another input.
+    """
+    names = [name for name in declared.fields if text.startswith(f".{name}") and text[len(name) + 1 :][:1] in ".#["]
+    if not (name := max(names, key=len, default="")):
+        return (), text
+    rivals = [declared.fields[other] for other in names if other != name]
+    if any(not rival.types or rival.types & {"object", "array"} for rival in rivals):
+        return ((), text) if re.fullmatch(r"[\w.-]+", name) else None
+    inner = _declared_names(text[len(name) + 1 :], declared.fields[name])
+    return inner and ((name, *inner[0]), inner[1])
+
+
+def _steps_named_in(text: str, steps: Collection[str]) -> list[str]:
+    """Those that a text which cannot be parsed refers to. With `steps` before no step's id, that may be any."""
+    after_root = {word.casefold() for word in re.findall(r"\bsteps?\b[.#/\['\"]*([\w-]*)", text, re.IGNORECASE)}
+    if not after_root <= set(map(str.casefold, steps)):
+        return list(steps)
+    roots = set(re.findall(r"(?<![\w./-])[\w-]+|(?<=\$\.)[\w-]+", text.casefold()))
+    return [name for name in steps if name.casefold() in after_root | roots]
 
 
 @dataclass(frozen=True)
@@ -192,6 +218,8 @@ class Scope:
 
     def select(self, context: Expr, selector: Node, language: Node) -> Expr:
         kind = language["type"].text or language.text
+        if kind == "jsonpath" and LENGTH.search(selector.text):
+            self.warn_of_length(selector, selector.text)
         if (
             kind == "jsonpointer"
             and not self.may_be_evaluated(selector.text)
@@ -209,19 +237,22 @@ class Scope:
         return self.warn_opaque("expression", f"this is not valid as `{kind}`", selector, [context, query])
 
     def query(self, text: str, node: Node) -> Expr:
-        return quoted(self.pieces(text, node, is_query=True), "\"'")
+        return quoted(self.pieces(text, node, is_query=True), is_query=True)
 
     def expression(self, text: str, node: Node, in_condition: bool = False) -> Expr:
         start = _START.match(text)
-        access = _ACCESS.fullmatch(text, start.end()) if start else None
+        split = self._leading_names(text, start.end()) if start else None
+        access = _ACCESS.fullmatch(split[1]) if split else None
         path = pointer(access[2] or "") if access else None
         found = None
-        if start and access and path is not None:
-            keys = tuple(re.findall(r"[^.\[\]]+", access[1]))
+        if start and split and access and path is not None:
+            keys = (*split[0], *re.findall(r"[^.\[\]]+", access[1]))
             is_measured = keys[-1:] == ("length",) and len(keys) > 1 and "length" not in self.workflow.catalog.keys
             is_plain = not any(self._is_more_than_a_name(key, start[1]) for key in (*keys, *path))
             if is_plain and (not is_measured or start[1] in ("response", "message")):
                 found = _Reference(self, node, text, path, in_condition).read(start[1], keys)
+            if found is not None and re.search(r"[./]length$", text) and not text.startswith("$request"):
+                self.warn_of_length(node, text)
         if found is None:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
             hint = f"did you mean `${near}`?" if near else "if it is meant as text, make it an input's `default`"
@@ -234,6 +265,27 @@ class Scope:
             parts += [self.expression(f"${other}", node) for other in inside]
             return self.warn_opaque("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
         return found
+
+    def _leading_names(self, text: str, root_end: int) -> tuple[Path, str] | None:
+        """The keys after an expression's root that only a schema of inputs can delimit, and the text that is left."""
+        match = re.match(r"\$(?:workflows\.([\w-]+)\.)?inputs(?=\.)", text)
+        owner = self.workflow.document.workflows.get(match[1]) if match and match[1] else self.workflow
+        if match is None or owner is None or self.may_be_evaluated(text[match.end() :]):
+            return (), text[root_end:]
+        given = {name: SchemaNode() for name, _ in self.arguments.values if owner is self.workflow}
+        found = _declared_names(text[match.end() :], SchemaNode(given | owner.inputs.fields))
+        return found and ((match[1], "inputs", *found[0]) if match[1] else found[0], found[1])
+
+    def warn_of_length(self, node: Node, text: str) -> None:
+        """JavaScript counts with `.length`. To Arazzo and to JSONPath it is a field, which a schema may well have."""
+        catalog, document = self.workflow.catalog, self.workflow.document
+        named = [step for name, step in self.workflow.steps.items() if text.startswith(f"$steps.{name}.")]
+        steps = [step for step in named or ([self.step] if self.step else []) if not step["workflowId"]]
+        bodies = [operation.response_body for step in steps for _, operation in catalog.operations(document, step)]
+        if "length" not in catalog.keys and not any("length" in body.names() for body in bodies):
+            problem = "`length` is read as the name of a field, so it does not count the items of a list"
+            hint = "a `jsonpath` criterion can count, as `$[?length($.items) > 0]` does"
+            self.findings.warn("expression", problem, node.find("length"), hint)
 
     def _is_more_than_a_name(self, key: str, root: str) -> bool:
         """`card|upper` and `*` name nothing, but a runner may read them as a filter, a wildcard or further text."""
@@ -252,10 +304,12 @@ class Scope:
         if not named and re.search(r"\b(workflows|dependencies)\b", text):
             named = others
         cells = [cell_name(other, part) for other in named for part in ("$inputs", "$outputs")]
-        cells += [
-            cell_name(w, name) for w in (self.workflow, *named) for name, step in w.steps.items() if step["outputs"]
-        ]
-        return [*self.arguments.readable(), *map(cell, (*cells, LAST_OUTPUTS, RESPONSE))]
+        cells += [cell_name(w, name) for w in named for name, step in w.steps.items() if step["outputs"]]
+        own = [name for name, step in self.workflow.steps.items() if step["outputs"]]
+        meant = _steps_named_in(text, self.workflow.steps)
+        cells += [cell_name(self.workflow, name) for name in own if name in meant]
+        guessed = v.guessed(*[cell(cell_name(self.workflow, name)) for name in own if name not in meant])
+        return [*self.arguments.readable(), guessed, *map(cell, (*cells, LAST_OUTPUTS, RESPONSE))]
 
     def inputs(self) -> Expr:
         if self.arguments is ROOT:
@@ -330,14 +384,16 @@ def _open_quote(text: str, quote: str, quotes: str) -> str:
     return quote
 
 
-def quoted(pieces: list[str | Expr], quotes: str) -> Expr:
-    """A template in JSON or JSONPath: inside quotes a value is escaped, and elsewhere it is written as JSON."""
+def quoted(pieces: list[str | Expr], is_query: bool = False) -> Expr:
+    """A template in JSON or JSONPath: inside quotes a value is escaped, and elsewhere it is one literal or name."""
     if all(isinstance(piece, str) for piece in pieces):
         return joined(pieces)
-    parts, quote = [], ""
+    parts, quote, bare = [], "", "literal" if is_query else "json"
     for piece in pieces:
-        quote = _open_quote(piece, quote, quotes) if isinstance(piece, str) else quote
-        parts.append(constant(piece) if isinstance(piece, str) else apply("escape", piece, data=[quote or "json"]))
+        if isinstance(piece, str):
+            quote = _open_quote(piece, quote, "\"'" if is_query else '"')
+            bare = ("name" if piece.endswith(".") else "literal") if is_query else "json"
+        parts.append(constant(piece) if isinstance(piece, str) else apply("escape", piece, data=[quote or bare]))
     return apply("join", *parts)
 
 
@@ -380,22 +436,24 @@ def json_template(pieces: list[str | Expr]) -> Expr | None:
 def split_query(text: str) -> tuple[Path, str] | None:
     """The keys that a JSONPath query starts with, and the query that is left. None if it is not valid."""
     import jsonpath_rfc9535 as jsonpath
-    from jsonpath_rfc9535.segments import JSONPathChildSegment
 
     try:
         segments = list(jsonpath.compile(text).segments)
     except (jsonpath.JSONPathError, RecursionError):
         return None
     keys: list[str] = []
+    end = 1  # the rest is cut from the text, since the library prints `!(a == b)` without its brackets
     # A filter may look back at the root, which must then stay whole.
-    while segments and text.count("$") == 1 and type(segments[0]) is JSONPathChildSegment:
-        selector, *others = segments[0].selectors
-        key = getattr(selector, "name", getattr(selector, "index", -1))
-        if others or (isinstance(key, int) and key < 0):
+    for segment in segments if text.count("$") == 1 else ():
+        if not (written := _SINGLE_KEY.match(text, end)):
+            break
+        selector: Any = segment.selectors[0]
+        key = getattr(selector, "name", getattr(selector, "index", None))
+        if key is None:  # a wildcard
             break
         keys.append(str(key))
-        del segments[0]
-    return tuple(keys), "$" + "".join(map(str, segments)) if keys else text
+        end = written.end()
+    return tuple(keys), "$" + text[end:]
 
 
 @dataclass

@@ -158,6 +158,10 @@ def _input_of(parameter: StepParameter) -> Destination:
     return parameter.name, parameter.location if parameter.inherited else "input"
 
 
+def _is_done(workflow: Workflow, step: str) -> Expr:
+    return apply("compare", cell(cell_name(workflow, step, "done")), v.TRUE, data=["=="])
+
+
 class WorkflowStep:
     def __init__(self, instance: WorkflowInstance, node: Node) -> None:
         self.instance, self.cfg, self.workflow, self.node = instance, instance.cfg, instance.workflow, node
@@ -235,10 +239,10 @@ class WorkflowStep:
 
     @cached_property
     def reads(self) -> set[str]:
-        """The cells that go into its request, its outputs and its success."""
+        """The cells that its request, its outputs and its success refer to."""
         passed = dict(self._step_arguments(self.node)) if self.node["workflowId"] else {}
         values = [*self.outputs.values(), *passed.values(), *[site.request.wire for site in self.sites]]
-        return apply("array", *values, *self._criteria[1]).cells()
+        return apply("array", *values, *self._criteria[1]).named_cells()
 
     def _target(self, action: Node) -> WorkflowStep:
         steps = self.instance.steps
@@ -268,13 +272,13 @@ class WorkflowStep:
     def _has_run(self, node: Node) -> Expr:
         match = re.fullmatch(r"\$(?:workflows|sourceDescriptions\.([^.]+))\.([^.]+)\.steps\.(.+)", node.text)
         if match is None:
-            return apply("truth", cell(cell_name(self.workflow, self._target_name(node), "done")))
+            return _is_done(self.workflow, self._target_name(node))
         service = self.workflow.document.services.get(match[1] or "")
         document = self.workflow.document if match[1] is None else service and service.document
         owner = document.workflows.get(match[2]) if document else None
         if owner is not None and (owner in self.instance.finished or owner is self.workflow):
             name = owner.catalog.require("step", match[3], owner.steps, node)
-            return apply("truth", cell(cell_name(owner, name, "done")))
+            return _is_done(owner, name)
         return self.scope.warn_opaque(
             "unsupported", "this waits for a step of a workflow that has not been run", node, []
         )

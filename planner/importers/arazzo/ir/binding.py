@@ -4,6 +4,7 @@ A request is made from the values in its message and from nothing else, so what 
 bytes. The entries are a stored format.
 """
 
+import base64
 import json
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -23,7 +24,7 @@ from planner.model.logic.terms import Struct, Term
 
 VERSION = 1
 KEY_CELL = "idempotency key"  # ends the name of each cell that holds a generated key
-_ABSENT, _JSON = "<absent>", "<json>"
+_ABSENT, _JSON, _BYTES = "<absent>", "<json>", "<bytes>"
 
 
 class _Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, tag_field="is"):
@@ -169,7 +170,9 @@ def _damaged(problem: str) -> DylogError:
 
 def to_text(value: Json) -> str:
     """A string stands for itself, so that a policy can compare it. Any other value is marked."""
-    if isinstance(value, str) and not value.startswith((_ABSENT, _JSON)):
+    if isinstance(value, bytes):
+        return _BYTES + base64.b64encode(value).decode()
+    if isinstance(value, str) and not value.startswith((_ABSENT, _JSON, _BYTES)):
         text = value
     else:
         text = _ABSENT if value is ABSENT else _JSON + as_json(value)
@@ -184,6 +187,8 @@ def from_term(term: Term) -> Json:
     try:
         if term == _ABSENT:
             return ABSENT
+        if term.startswith(_BYTES):
+            return base64.b64decode(term[len(_BYTES) :], validate=True)
         return json.loads(term[len(_JSON) :]) if term.startswith(_JSON) else term
     except ValueError:  # a text from a file of replies
         return term

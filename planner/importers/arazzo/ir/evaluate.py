@@ -15,6 +15,7 @@ from planner.importers.arazzo import limits
 from planner.importers.arazzo.ir.expr import Expr, is_constant, value_of
 from planner.importers.openapi import parameter_styles
 from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index
+from planner.importers.openapi.retry_after import seconds_to_wait
 
 OTHER = "other"
 NO_RESPONSE = 0
@@ -47,7 +48,7 @@ def number(value: Json) -> Decimal | None:
 
 
 def comparable(value: Json) -> object:
-    """Equal for values that `==` calls equal: it ignores case, and reads a numeric string as its number."""
+    """The same for any two values that are `_equal`, and also for two strings that spell one number."""
     if (amount := number(value)) is not None:
         return "number", amount
     if isinstance(value, dict):
@@ -59,9 +60,20 @@ def comparable(value: Json) -> object:
     return None if value is ABSENT else value
 
 
+def _equal(left: Json, right: Json) -> bool:
+    """`==` ignores case. It reads a string as a number only beside a number, so '1.1' is not '1.10'."""
+    if isinstance(left, str) and isinstance(right, str):
+        return left.casefold() == right.casefold()
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_equal(item, right[key]) for key, item in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_equal, left, right))
+    return comparable(left) == comparable(right)
+
+
 def _compare(data: Path, left: Json, right: Json) -> bool:
     if data[0] == "==":
-        return comparable(left) == comparable(right)
+        return _equal(left, right)
     a, b = number(left), number(right)
     if a is not None and b is not None:
         return bool(_ORDER[data[0]](a, b))
@@ -72,7 +84,7 @@ def _matches(_: Path, context: Json, pattern: str) -> bool:
     import regex
 
     try:
-        text = parameter_styles.as_text(context)
+        text = context.decode(errors="replace") if isinstance(context, bytes) else parameter_styles.as_text(context)
         return context not in (None, ABSENT) and bool(regex.search(pattern, text, timeout=limits.REGEX_SECONDS))
     except (regex.error, TimeoutError):
         return False
@@ -122,18 +134,8 @@ def _array(_: Path, *values: Json) -> Json:
 
 def _pause(data: Path, retry_after: Json) -> int:
     """Whole seconds. A Retry-After header, in seconds or as a date, overrules the action's own delay."""
-    from datetime import UTC, datetime
-    from email.utils import parsedate_to_datetime
-
-    seconds = float(data[0])
-    if isinstance(retry_after, str) and re.fullmatch("[0-9]{1,18}", retry_after.strip()):
-        seconds = int(retry_after)
-    elif isinstance(retry_after, str):
-        try:
-            date = parsedate_to_datetime(retry_after)
-            seconds = (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-        except (ValueError, OverflowError):
-            seconds = float(data[0])
+    asked = seconds_to_wait(retry_after) if isinstance(retry_after, str) else None
+    seconds = float(data[0]) if asked is None else asked
     return min(max(math.ceil(seconds), 0), limits.PAUSE_SECONDS)
 
 
@@ -167,6 +169,7 @@ OPERATIONS: dict[str, Any] = {
     "string": lambda _, value: value if value is ABSENT else parameter_styles.as_text(value),
     "escape": lambda data, value: parameter_styles.escape(data[0], value),
     "styled": parameter_styles.styled,
+    "querystring": parameter_styles.querystring,
     "list": lambda data, *values: data[0].join([value for value in values if value is not ABSENT]) or ABSENT,
     "credential": parameter_styles.credential,
     "body": parameter_styles.body,
@@ -174,7 +177,7 @@ OPERATIONS: dict[str, Any] = {
     "test": lambda _, value: value,
     "target": parameter_styles.target,
     "compare": _compare,
-    "truth": lambda _, value: comparable(value) not in map(comparable, FALSY),
+    "truth": lambda _, value: value is not ABSENT and value not in FALSY,
     "not": lambda _, value: not value,
     "and": lambda _, *values: all(values),
     "or": lambda _, *values: any(values),

@@ -37,6 +37,12 @@ class Expr(NamedTuple):
     def cells(self) -> set[str]:
         return {part.data[0] for part in self.inside() if part.op == "cell"}
 
+    def named_cells(self) -> set[str]:
+        """Without those that are only `guessed`."""
+        if self.op == "cell":
+            return {self.data[0]}
+        return set() if self.op == "guessed" else {name for part in self.parts for name in part.named_cells()}
+
     def has(self, *ops: str) -> bool:
         return any(part.op in ops for part in self.inside())
 
@@ -95,6 +101,11 @@ def record(fields: Mapping[str, Expr]) -> Expr:
 def opaque(reason: str, *parts: Expr) -> Expr:
     """Something that the importer cannot follow. It may be any value, and may hold any of its parts."""
     return Expr("opaque", (reason,), parts)
+
+
+def guessed(*parts: Expr) -> Expr:
+    """Inside an opaque expression: what it may hold though its text does not name it. No runner waits for these."""
+    return Expr("guessed", (), parts)
 
 
 def is_within(path: Path, outer: Path) -> bool:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.evaluate import FALSY, NO_RESPONSE, VARYING, comparable, evaluate
+from planner.importers.arazzo.ir.evaluate import FALSY, NO_RESPONSE, VARYING, comparable, evaluate, number
 from planner.importers.arazzo.ir.expr import Expr, apply
 from planner.importers.openapi.pointers import ABSENT, Json
 
@@ -65,13 +65,18 @@ class PredicateBuilder:
             return negate(self.test(expr.parts[0], owner))
         if expr.op in ("and", "or"):
             return join(expr.op == "and", [self.test(part, owner) for part in expr.parts])
+        # A `which` takes all spellings of a number for one value, so a test of its own tells them apart.
+        passes = Membership(Scrutinee("test", expr), YES)
         if expr.op == "truth":
-            return negate(self._equals(expr.parts[0], list(FALSY), owner))
+            is_falsy, spells_zero = [self._equals(expr.parts[0], values, owner) for values in (list(FALSY), [0])]
+            return join(False, [negate(is_falsy), join(True, [spells_zero, passes])])
         if expr.op == "compare" and expr.data == ("==",) and any(map(v.is_constant, expr.parts)):
             scrutinee, literal = sorted(expr.parts, key=v.is_constant)
             if not isinstance(value := v.value_of(literal), dict | list):
-                return self._equals(scrutinee, [None if value is ABSENT else value], owner)
-        return Membership(Scrutinee("test", expr), YES)
+                is_alike = self._equals(scrutinee, [None if value is ABSENT else value], owner)
+                is_spelling = isinstance(value, str) and number(value) is not None
+                return join(True, [is_alike, passes]) if is_spelling else is_alike
+        return passes
 
     def _equals(self, expr: Expr, values: list[Json], owner: object) -> Predicate:
         scrutinee = Scrutinee("which", expr, owner if v.RESPONSE in expr.cells() else None)
