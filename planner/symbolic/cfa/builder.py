@@ -8,6 +8,7 @@ that refines nothing: in it, every state that comes back to a loop head is an in
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import heappop, heappush
 
 from planner.model.ast.theory import (
@@ -285,7 +286,17 @@ class _Pass:
                     mark.append(low if isinstance(low, int) else 0)
             # Whatever stands above a frame is run before it, so a longer stack comes first.
             marks.append((*mark, 1 << 62))
-        return (*min(marks, default=(1 << 62,)), state.cursor.node if state.cursor else 0)
+        return (
+            self._plan_order.get(state.cursor.node, 1 << 62) if state.cursor else 0,
+            *min(marks, default=(1 << 62,)),
+        )
+
+    @cached_property
+    def _plan_order(self) -> dict[int, int]:
+        """The plan's nodes in reverse postorder. A plan without loops then needs no second pass to find an order."""
+        nodes = self.problem.plan.nodes if self.problem.plan else ()
+        search = depth_first([0], lambda node: plans.successors(nodes[node]))
+        return {node: place for place, node in enumerate(reversed(search.postorder))}
 
     def _visit(self, location: Location, rank: int) -> bool:
         arrivals = self.waiting.pop(location)

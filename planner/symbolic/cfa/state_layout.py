@@ -7,6 +7,7 @@ slots. A table has an entry for each slot's guard and each of its holes, and slo
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
@@ -65,12 +66,17 @@ def skeleton(term: Term, numbers: bool = False) -> Term:
     if isinstance(term, Struct):
         if term.name in _WHOLE or not (term.flags & (t.SYMBOLIC | t.TRACED) or (numbers and term.args)):
             return term
-        return Struct(term.name, tuple([skeleton(arg, numbers or term.name == t.SUFFIX) for arg in term.args]))
+        return _compound_skeleton(term, numbers)
     if isinstance(term, Unknown):
         return Struct(HOLE, (term.type.term,))
     if numbers and isinstance(term, Fixed):
         return Struct(HOLE, (types.scale_for(term).term,))
     return _NUMBER if numbers and isinstance(term, int) else term
+
+
+@lru_cache(maxsize=2048)  # neighbouring states share most of their terms
+def _compound_skeleton(term: Struct, numbers: bool) -> Struct:
+    return Struct(term.name, tuple([skeleton(arg, numbers or term.name == t.SUFFIX) for arg in term.args]))
 
 
 def outline(fact: Struct) -> Term:
