@@ -22,6 +22,7 @@ from planner.model.results import RULED_OUT, VACUOUS, Finding, undecided
 from planner.model.semantics.unification import EvaluationError
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
+from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import check_properties
 from planner.verifier.composition.monitor import Owner
@@ -31,7 +32,7 @@ from planner.verifier.composition.product.late_replies import NeedsIds
 from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.product.transitions import Mode, channel_kinds
 from planner.verifier.composition.properties import Caveat, Check, Ends, Fit
-from planner.verifier.composition.search import endless_runs
+from planner.verifier.composition.search import endless_runs, independence
 from planner.verifier.composition.search.bmc import SymbolicBmc, can_unroll
 from planner.verifier.composition.search.starvation import StarvationCheck
 from planner.verifier.composition.search.stubborn_sets import StubbornSetSearch
@@ -69,8 +70,16 @@ class Composition:
         self._mode = (mode or Mode())._replace(has_ids=any(role.theory.expects for role in roles))
         roles = _with_one_vocabulary(roles)
         self._judged = roles if self._mode.system else roles[:1]
+        parts = [spell_out(role.theory, role.query)[1] for role in self._judged]
+        # Of each `hides`, the `never learns` that a system judges.
+        self._learnt = {
+            prop: group[0] if self._mode.system else None
+            for each in parts
+            for prop, group in each.items()
+            if prop.kind == "hides"
+        }
         self._roles = [
-            _with_properties(role, [p for p in role.query.properties if p.kind != "hides"])
+            _with_properties(role, [part for prop in role.query.properties if (part := self._learnt.get(prop, prop))])
             if who < len(self._judged)
             else _with_properties(role, role.query.properties[:1])
             for who, role in enumerate(roles)
@@ -227,14 +236,22 @@ class Composition:
 
     def _written(self, prop: Property, owner: Owner) -> Finding:
         if prop.kind == "hides":
-            alone = f"{self._roles[owner or 0].theory.sources[0].title}"
-            return undecided(
-                f"`hides` is judged of one role alone: verify {alone}" + ", without --with" * (not self._mode.system)
-            )
+            return self._hides(prop, owner or 0)
         found = self._termination(prop, owner) if prop.kind == "terminates" else self.finding(prop)
         if prop.kind == "goal" and found.is_ruled_out and Ends(owner) not in self._findings.caveats:
             return VACUOUS
         return self._unless_lost_track(found, self._untracked_flow(owner) if self._asks(prop, owner) else None)
+
+    def _hides(self, prop: Property, who: int) -> Finding:
+        if not (learnt := self._learnt[prop]):
+            return undecided("`hides` is judged of one role alone, without --with")
+        found, search = self._written(learnt, who), self._search
+        if not found.is_ruled_out or (
+            search and search.is_complete and independence.decides_nothing(search, who, prop)
+        ):
+            return found
+        alone = self._roles[who].theory.sources[0].title
+        return undecided(f"a system proves `hides` only of an input that decides no step; verify {alone} alone")
 
     def _unless_lost_track(self, found: Finding, reason: str | None) -> Finding:
         return undecided(reason) if reason and not found.run else found
