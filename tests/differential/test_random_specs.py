@@ -64,7 +64,7 @@ def test_a_slice_gives_the_verdicts_of_the_whole_spec():
 
 
 def test_secrets_that_are_no_inputs_are_hidden_where_brute_force_says_so():
-    tally = tally_of(checks.hides_against_brute_force, 5 * len(SEEDS))
+    tally = tally_of(checks.hides_against_brute_force, 7 * len(SEEDS))
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
 
 

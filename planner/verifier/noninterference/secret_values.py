@@ -2,7 +2,8 @@
 
 The secret of a run is the sequence of these values. For a message the value is the message. For a fluent it is what
 one event makes the agent believe of it, which is NOTHING where a law for it applies and its condition fails. That
-includes the denials that come with a rival value of a `one` fluent.
+includes the denials that come with a rival value of a `one` fluent, and each doubt that tells something of the fluent:
+one that a condition raises, or the other side by what it chooses to say.
 
 A pattern with no open place has only one instance, so its secret is whether it comes. There the other replies to the
 same wait, and the other outcomes of the same sensor, bring NOTHING. A pattern that spells out a part of what is said
@@ -18,6 +19,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Value, any_of, both, negate, symbols, unless
 from planner.model.logic.terms import Struct, Term, show
+from planner.model.semantics.belief_revision import Change
 from planner.model.semantics.derived.functional_fluents import denied_by
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import EvaluationError
@@ -69,10 +71,10 @@ class SecretValues:
                 self.brought |= self._of_option(option)
 
     def _of_option(self, option: Option) -> Brought:
-        found = {edge: cases for edge in option.edges if edge.event and (cases := self._of_edge(edge, edge.event))}
+        events = {edge: edge.event for edge in option.edges if edge.event}
+        found = {edge: cases for edge in events if (cases := self._of_edge(edge, events[edge], len(events) > 1))}
         if not found:
             return found
-        events = {edge: edge.event for edge in option.edges if edge.event}
         if not t.is_ground(self.pattern):
             kinds = {events[edge].term.key for edge in found} if self._spells_out_a_part() else set()
             return _padded(found, [edge for edge, event in events.items() if event.term.key in kinds])
@@ -87,23 +89,37 @@ class SecretValues:
         assert isinstance(self.pattern, Struct)
         return not all(isinstance(part, t.Var) for part in self.pattern.args[2 * self.is_message :])
 
-    def _of_edge(self, edge: Edge, event: Event) -> list[Case]:
+    def _of_edge(self, edge: Edge, event: Event, has_rivals: bool) -> list[Case]:
         if self.is_message:
             return self._of_message(event)
-        own = [change for change in edge.changes if change.sure and len(change.literal.subject) == 1]
-        gained = [(both(c.guard, self._matches(c.literal.subject[0])), t.plain(c.literal.term())) for c in own]
-        for change in own:
-            denied = denied_by(self.context, t.plain(change.literal.term()), self.pattern)
-            gained += [(both(change.guard, guard), denial) for guard, denial in denied]
-        cases = self._combinations([(guard, belief) for guard, belief in gained if guard is not False])
+        own = [change for change in edge.changes if len(change.literal.subject) == 1]
+        gained = self._said_by([change for change in own if change.sure])
+        doubts = [change for change in own if not change.sure and self._tells(change, event, has_rivals)]
+        cases = self._combinations([*gained, *_beyond(self._said_by(doubts), gained)])
         cases += self._nothing(unless(self._has_law(event), any_of([case.guard for case in cases])))
         is_own_step = event.kind in ("send", "action")
-        if is_own_step and any(guard is True and not t.flags_of(value) for guard, value in cases):
+        if is_own_step and gained and any(guard is True and not t.flags_of(value) for guard, value in cases):
             self.doubt = (
                 f"our own step `{event.term.name}` sets `{show(self.pattern)}`; hide what it is worked out from"
             )
             return []
         return cases
+
+    def _said_by(self, changes: list[Change]) -> list[tuple[Guard, Term]]:
+        """The instances of the pattern, and the denials of such, that the changes are about."""
+        found: list[tuple[Guard, Term]] = []
+        for change in changes:
+            belief = t.plain(change.literal._replace(weak=False).term())
+            said = [(self._matches(change.literal.subject[0]), belief), *denied_by(self.context, belief, self.pattern)]
+            found += [(both(change.guard, guard), self._as_pattern(each)) for guard, each in said]
+        return [(guard, belief) for guard, belief in found if guard is not False]
+
+    def _tells(self, doubt: Change, event: Event, has_rivals: bool) -> bool:
+        """A doubt that a step raises whatever is the case, as in `charge may cause charged`, says nothing."""
+        laws = self.context.theory.effects.get(event.term.key, ())
+        varies = doubt.guard is not True or bool(doubt.literal.fact.flags & t.SYMBOLIC)
+        is_picked = event.kind == "receive" and (has_rivals or varies)
+        return is_picked or any(law.condition and law.span == doubt.span for law in laws)
 
     def _of_message(self, event: Event) -> list[Case]:
         guard = event.kind == "receive" and self._matches(event.term)
@@ -120,7 +136,6 @@ class SecretValues:
         """A case for each set of beliefs that one event may gain together."""
         cases: list[tuple[Guard, tuple[Term, ...]]] = [(True, ())]
         for guard, belief in gained:
-            belief = belief if not t.is_ground(self.pattern) else self._as_pattern(belief)
             split = [case for g, old in cases for case in ((both(g, guard), (*old, belief)), (unless(g, guard), old))]
             cases = [case for case in split if case[0] is not False]
             if len(cases) > _MAX_CASES:
@@ -128,14 +143,17 @@ class SecretValues:
         return [Case(guard, Struct("gained ", tuple(dict.fromkeys(beliefs)))) for guard, beliefs in cases if beliefs]
 
     def _as_pattern(self, belief: Term) -> Term:
+        if not t.is_ground(self.pattern):
+            return belief
         return self.pattern if unsigned(belief) is belief else t.deny(self.pattern)
 
     def _has_law(self, event: Event) -> Guard:
-        """Whether the event would gain the fluent or its denial, if the condition of some law held."""
+        """Whether the event would gain or doubt the fluent or its denial, if the condition of some law held."""
         found = []
         for law in self.context.theory.effects.get(event.term.key, ()):
             env: Env = {}
-            if law.sure and (fits := self.context.match_head(law.head, event.term, env)) is not False:
+            counts = law.sure or law.condition
+            if counts and (fits := self.context.match_head(law.head, event.term, env)) is not False:
                 found += [both(fits, self._may_be(belief, env)) for belief in law.beliefs]
         return any_of(found)
 
@@ -176,6 +194,12 @@ class SecretValues:
             for drop in option.drops
         ]
         return [(drop, cases) for drop, cases in found if cases]
+
+
+def _beyond(doubts: list[tuple[Guard, Term]], gained: list[tuple[Guard, Term]]) -> list[tuple[Guard, Term]]:
+    """A law that applies for sure also might apply, which adds nothing."""
+    left = [(unless(guard, any_of([g for g, sure in gained if sure is belief])), belief) for guard, belief in doubts]
+    return [(guard, Struct("possibly ", (belief,))) for guard, belief in left if guard is not False]
 
 
 def _padded(found: Brought, edges: list[Edge]) -> Brought:

@@ -15,6 +15,7 @@ class Secrets(Words):
         super().__init__(seed)
         self.kind = ["first value", "first sign", "message", "message", "value", "sign", "sign"][seed % 7]
         self.lines, self.steps_left = [], self.pick(3, 4, 5, 6)
+        self.verb = "may cause" if seed % 3 == 0 else "causes"
         self.has_input = self.chance(0.3)
 
     def spec(self):
@@ -45,7 +46,7 @@ class Secrets(Words):
                 self.lines += ["secret ill.", "look senses ill.", "warn(shop, self) causes ill."]
                 self.lines += ["usual(lab, self, U) causes base(U)."]
                 conditions = ["P > 1", "P = 2", "base(U), P > U", *["P > $n"] * self.has_input]
-                self.lines.append(f"quote(shop, self, P) causes ill if {self.pick(*conditions)}.")
+                self.lines.append(f"quote(shop, self, P) {self.verb} ill if {self.pick(*conditions)}.")
         return "level(_)" if "value" in self.kind else "ill"
 
     def program(self, scope, depth=0):

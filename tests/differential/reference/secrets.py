@@ -42,13 +42,15 @@ class Watched(Reference):
         self.gained = {}
 
     def happening(self, point, event, ways, sensed=()):
-        gains, _ = self.changes(point.state, event, False, sensed)
+        gains, doubts = self.changes(point.state, event, False, sensed)
+        # The random specs raise doubts only by laws with a condition, and each of those counts.
+        gains += [(tag, who, ("possibly", sign), f) for tag, who, sign, f in doubts if (tag, who, sign, f) not in gains]
         self.gained[point.state, plain(event), plain(sensed[-1]) if sensed else None] = gains
         return super().happening(point, event, ways, sensed)
 
     def has_law(self, event, pattern):
-        for _, head, causes, _, *written in map(renamed, self.spec.effects.get(key(event), ())):
-            if causes and (bound := unify(head, event, {})) is not None:
+        for _, head, _, _, *written in map(renamed, self.spec.effects.get(key(event), ())):
+            if (bound := unify(head, event, {})) is not None:
                 beliefs = [belief for term in written for belief in normal(fill(term, bound), self.me)]
                 if any(not agents and matches(pattern, fluent) for _, agents, _, fluent in beliefs):
                     return True
@@ -110,7 +112,12 @@ class Runs:
             kinds = {key(step) for (step, _), value in values.items() if value and spells_out}
             return {event: value or (NOTHING if key(event[0]) in kinds else None) for event, value in values.items()}
         spoken = {event: value or (None if event[0][0] == "after" else NOTHING) for event, value in values.items()}
-        return spoken if len(set(spoken.values()) - {None}) > 1 else {e: v or NOTHING for e, v in values.items()}
+        # A law with a condition has two values, also at a point where the beliefs leave only one.
+        laws = [
+            law for (step, _), value in values.items() if value for law in self.steps.spec.effects.get(key(step), ())
+        ]
+        has_two = len(set(spoken.values()) - {None}) > 1 or any(law[3] for law in laws)
+        return spoken if has_two else {e: v or NOTHING for e, v in values.items()}
 
     def sequences(self, length):
         found, todo = set(), [(0, ())]

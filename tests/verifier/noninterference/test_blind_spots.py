@@ -95,3 +95,34 @@ def test_a_secret_first_belief_that_settles_the_fluent_must_be_hidden_too(shown,
     query q: do paid(bank, self, K: 1..3); ?cash(N); say(self, spy, {shown}) hides balance(_) from spy.
     """
     assert planner.verify(planner.load(text=text)).properties[1].verdict == expected
+
+
+_ON_A_LEVEL = "result(lab, self, 0, L: 1..9); if L > 5 then SHOW end"
+_ON_A_REPLY = "(order(lab, self); SHOW | result(lab, self, 0, 0))"
+
+
+@pytest.mark.parametrize(
+    ("laws", "program", "hidden"),
+    [
+        ("initially -ill. result(lab, self, _, L) may cause ill if L > 5.", _ON_A_LEVEL, "ill"),
+        ("initially -ill. result(lab, self, _, L) causes M[self] ill if L > 5.", _ON_A_LEVEL, "ill"),
+        ("initially -ill. result(lab, self, _, L) causes ill if L > 5, has(flu).", _ON_A_LEVEL, "ill"),
+        ("initially has(flu). result(lab, self, _, L) may cause has(L).", _ON_A_LEVEL, "has(_)"),
+        ("initially -ill. result(lab, self, _, 7) may cause ill.", _ON_A_LEVEL, "ill"),
+        ("initially -ill. order(lab, self) may cause ill.", _ON_A_REPLY, "ill"),
+        ("one has(_). initially has(flu). order(lab, self) may cause has(cold).", _ON_A_REPLY, "has(flu)"),
+        (
+            "initially ill. result(lab, self, _, L) may cause ill, -ill if L > 5.",
+            "result(lab, self, 0, L: 1..9); if not ill, not -ill then SHOW end",
+            "ill",
+        ),
+    ],
+)
+@pytest.mark.parametrize(("to", "expected"), [("shop", "fails"), ("doctor", "holds")])
+def test_a_doubt_that_tells_something_is_part_of_the_secret(laws, program, hidden, to, expected):
+    assert verdict(laws, program, hidden, to=to) == expected
+
+
+@pytest.mark.parametrize("step", ["order(self, lab)", "order(lab, self)"])
+def test_a_doubt_that_a_step_raises_in_any_case_is_no_secret(step):
+    assert verdict(f"initially -ill. {step} may cause ill.", f"SHOW; {step}; test", "ill") == "holds"
