@@ -80,14 +80,18 @@ class Successors:
         return self._next_round(location, point) or self._protocol(location, point)
 
     def _next_round(self, location: Location, point: Point) -> list[Successor]:
-        """A loop that may pass an item of an unknown list with no event gets a silent edge for each round."""
+        """A loop that may pass an item of an unknown list with no event gets a silent edge for each round.
+
+        The other continuations wait meanwhile, so the edge is open only where a round is really passed.
+        """
         if not self._has_silent_rounds(point):
             return []
         expansion = self._expanded(point, lambda goal, _: goal not in point.threads)
         if not expansion.paused or len(expansion.frontier) > _MAX_THREADS:
             return []
-        moves = [(Edge(location, True, None), State(point._replace(threads=expansion.frontier)))]
-        return self._only(location, Option("silent", True), moves)
+        threads, paused = expansion.frontier, list(expansion.paused)
+        passes = any_of([threads.get(goal, False) for goal in paused])
+        return self._split(location, point, [_case(threads, passes, []), _case(threads, negate(passes), paused)])
 
     def _expanded(self, point: Point, until: Pause | None = None) -> Expansion:
         return expand(self.machine.evaluator(point), self.machine.code, point.threads, until)
@@ -119,7 +123,10 @@ class Successors:
         return State(point._replace(threads=dict.fromkeys(threads, True)), cursor)
 
     def split_cases(self, location: Location, point: Point) -> list[Successor]:
-        cases, cursor = case_split(point.threads), location.state.cursor
+        return self._split(location, point, case_split(point.threads))
+
+    def _split(self, location: Location, point: Point, cases: list[tuple[Guard, Threads]]) -> list[Successor]:
+        cases, cursor = [case for case in cases if case[0] is not False], location.state.cursor
         moves = [(Edge(location, test, None), State(point._replace(threads=left), cursor)) for test, left in cases]
         location.options = [Option("silent", edge.guard, [edge]) for edge, _ in moves]
         return moves

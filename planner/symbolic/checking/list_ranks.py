@@ -41,7 +41,8 @@ def runs_out(encoding: BlockEncoding, heads: list[Location], budget: Budget) -> 
 
 
 def _items_left(encoding: BlockEncoding, head: Location) -> list[Sum]:
-    held = [part for goal in list(head.state.point.threads)[:1] for part in reversed(suffixes_in(goal))]
+    """Of the continuation that is deepest in the loops: another may have left them."""
+    held = max(map(suffixes_in, head.state.point.threads), key=len, default=[])[::-1]
     left = [encoding.graph.values.data.size(whole).plus(start, -1) for whole, start in map(parts_of, held)]
     return [each for each in dict.fromkeys(left) if set(symbols([each])).issubset(encoding.live[head])]
 

@@ -6,6 +6,8 @@ HEAD = """agent me.
 input u: %s.
 message got(From, To, What).
 message out(From, To, What).
+walk([], _) is skip.
+walk([X | Rest], Y) is if X = Y then out(self, bank, X); walk(Rest, Y) else walk(Rest, Y) end.
 unused is out(self, bank, "x"); out(self, spy, ["y", "xy", null]).
 """
 TYPES = {"numbers": "list of 0..1", "texts": "list of text", "map": "map of 0..1", "text": "text", "number": "0..1"}
@@ -87,6 +89,8 @@ class Containers:
             return "skip" if self.random.random() < 0.2 else self.send(scope)
         if kind == "for":
             (term, its), new = self.random.choice(lists), self.variable()
+            if self.random.random() < 0.3:
+                return f"walk({term}, {self.item(scope)[0]}); {self.program(scope, depth - 1)}"
             return f"for {new} in {term} do {self.program([*scope, *[(new, ITEMS[its])] * 3], depth - 1)} end"
         test, inner = self.search(scope) if kind == "find" else (self.test(scope), scope)
         forms = {"choice": "(?{}; {} | {})", "sequence": "({1}; {2})"}
