@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from itertools import count
 
 from planner.language.patterns import ARITHMETIC, COMPUTED, is_a
-from planner.model.ast.rewriting import condition_text
+from planner.model.ast.rewriting import condition_text, with_terms
 from planner.model.ast.theory import Condition
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
@@ -113,4 +113,4 @@ def written(term: Term, typed: bool = True) -> Term:
 
 def guard_text(condition: Condition, filled: Callable[[Term], Term], inner: bool = False) -> str:
     """As a plan holds it, with each of its terms `filled`."""
-    return condition_text(condition, lambda term: show(written(filled(term))), inner)
+    return condition_text(with_terms(condition, lambda term: written(filled(term))), show, inner)
