@@ -134,7 +134,7 @@ class Agent:
         return state.machine.holds(state.point(), asked) is True
 
     def _shown(self, terms: Iterable[Term]) -> list[str]:
-        return [self._agent.scrub(show(term)) for term in terms]
+        return [self._agent.state.mask.scrub(show(term)) for term in terms]
 
     def _term(self, given: str | Compound) -> Struct:
         try:

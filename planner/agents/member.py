@@ -14,6 +14,7 @@ from planner.model.semantics.masking import SecretPlaces
 from planner.model.step.events import Event
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt, Transport
+from planner.runtime.core.redaction import Mask
 
 USER = Struct("user")
 
@@ -77,6 +78,7 @@ class Member:
 
     agent: Struct
     secret_places = SecretPlaces()
+    mask: Mask | None = None
     keeps_origins = False
     """Whether it takes messages with their masks on, and passes those on to all that it derives from them."""
     masked: Callable[[Term], Term] = staticmethod(lambda term: term)
@@ -109,10 +111,6 @@ class Member:
 
     def member_status(self) -> MemberStatus:
         return MemberStatus("quiet")
-
-    def scrub(self, text: str) -> str:
-        """Takes the values of its inputs out of a line of output."""
-        return text
 
 
 class NoPlan(DylogError):

@@ -40,6 +40,7 @@ class BdiAgent(Member):
         self.agent, query = theory.agent, query or idle_query(theory)
         self.secret_places = secret_places(theory, query) if secrets is None else secrets
         self.state = AgentState(theory, query, inputs, conversation, effects, seed, self.secret_places)
+        self.mask = self.state.mask
         doubted = doubts(self.state.theory, self.state.query)
         _require_enforceable(self.state, doubted)
         is_disturbed = any(claim.kind == "finishes" for claim in doubted)
@@ -95,9 +96,6 @@ class BdiAgent(Member):
         if waits and planned.status in ("quiet", "completed"):
             return MemberStatus("waiting", f"the reaction at {waits[0].span.place} is still under way")
         return planned
-
-    def scrub(self, text: str) -> str:
-        return self.state.mask.scrub(text)
 
 
 def _require_enforceable(state: AgentState, reasons: Mapping[n.Property, str]) -> None:

@@ -52,7 +52,7 @@ class PlanMember(Member):
     def __init__(
         self, role: PlanRunner, conversation: str, effects: LocalEffects, simulated_peer: SimulatedPeer
     ) -> None:
-        self.agent, self.role, self.secret_places = role.agent, role, role.mask.secret_places
+        self.agent, self.role, self.mask, self.secret_places = role.agent, role, role.mask, role.mask.secret_places
         self._conversation, self._effects, self._simulated_peer = conversation, effects, simulated_peer
         self._system = role.plan.theory.system
         self._serves = role.first.kind == "wait" and bool(role.first.senders) and not self._system
@@ -103,9 +103,6 @@ class PlanMember(Member):
         if state.position.timer is REST or (self._serves and state.position.cursor.node == self.role.first.cursor.node):
             return MemberStatus("quiet")
         return MemberStatus("waiting", self.role.expectation(state.position))
-
-    def scrub(self, text: str) -> str:
-        return self.role.mask.scrub(text)
 
     def _advance(self, now: float) -> Iterator[Output]:
         while isinstance(order := self.durable.state.order, Send | Perform):

@@ -15,6 +15,7 @@ from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term
 from planner.model.semantics.masking import SecretPlaces, only_marks
 from planner.model.step.events import Event
+from planner.runtime.core.redaction import Mask
 
 
 class Line(NamedTuple):
@@ -30,7 +31,7 @@ class Line(NamedTuple):
 class TraceLog:
     def __init__(self, members: Sequence[Member], observer: Callable[[Line], None] | None) -> None:
         self.lines: list[Line] = []
-        self._members, self._observer = members, observer
+        self._masks, self._observer = [member.mask for member in members if member.mask], observer
         self._secret_places = SecretPlaces([place for member in members for place in member.secret_places.patterns])
         self._keep_origins = {member.agent for member in members if member.keeps_origins}
         self._told: dict[Term, dict[Term, Term]] = {}  # of each agent, the masked values that reached it unmarked
@@ -41,7 +42,7 @@ class TraceLog:
         """Gives the message as its receiver is to take it."""
         sender, receiver = t.plain(message.args[0]), t.plain(message.args[1])
         masked = self._event(sender, message)
-        self._add("event", Event("send", masked).text())
+        self._add("event", self._text(Event("send", masked)))
         # Agents' names route the message, so they are always delivered bare.
         bare = 2 if receiver in self._keep_origins else len(masked.args)
         told = self._told.setdefault(receiver, {})
@@ -59,13 +60,13 @@ class TraceLog:
 
     def _did(self, agent: Struct, event: Event) -> None:
         outcome = None if event.outcome is None else self.shown(agent, event.outcome)
-        self._add("event", event._replace(term=self._event(agent, event.term), outcome=outcome).text())
+        self._add("event", self._text(event._replace(term=self._event(agent, event.term), outcome=outcome)))
 
     def dropped(self, agent: Term, message: Struct, reason: str) -> None:
-        self._add("dropped", Event("send", self._event(agent, message)).text(), self.scrub(reason))
+        self._add("dropped", self._text(Event("send", self._event(agent, message))), self.scrub(reason))
 
     def repeated(self, agent: Term, message: Struct) -> None:
-        self._add("remark", f"the channel will repeat {Event('send', self._event(agent, message)).text()}")
+        self._add("remark", f"the channel will repeat {self._text(Event('send', self._event(agent, message)))}")
 
     def shown(self, agent: Term, term: Term) -> Term:
         """A term of the agent's, with masks on the values that reached it unmarked."""
@@ -73,9 +74,12 @@ class TraceLog:
         return _with_masks(term, told) if told else term
 
     def scrub(self, text: str) -> str:
-        for member in self._members:
-            text = member.scrub(text)
+        for mask in self._masks:
+            text = mask.scrub(text)
         return text
+
+    def _text(self, event: Event) -> str:
+        return Mask.discreet(event, self._masks).text()
 
     def _add(self, kind: Literal["event", "dropped", "remark"], text: str, reason: str | None = None) -> None:
         self.lines.append(line := Line(kind, self.scrub(text), reason))

@@ -5,8 +5,8 @@ they are left out wherever there is anything to hide. `scrub` is a last net, for
 """
 
 import re
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 
 from planner.importers.arazzo import binding_of
 from planner.importers.services import services_of
@@ -42,7 +42,7 @@ class Mask:
             for name, v in values
             if isinstance(v, int | Fixed | str)
         }
-        self._written = written = "" if self._open else "\n".join([source.text for source in theory.sources])
+        self._written = written = "\n".join([source.text for source in theory.sources])
         # The same goes for a value that the spec itself spells out.
         self._names = {v: name for v, name in spelt.items() if len(v) >= _SHORTEST_MASKED and v not in written}
         self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
@@ -52,28 +52,18 @@ class Mask:
         return self._values.sub(lambda found: self._names[found[0]], text) if self._names else text
 
     def event(self, event: Event) -> str:
-        if self._has_services or (self._theory.has_json and not self._open):
-            term = self._discreet(event.term)
-            assert isinstance(term, Struct)
-            event = event._replace(term=term, outcome=event.outcome and self._discreet(event.outcome))
-        return self.scrub(event.text())
+        return self.scrub(Mask.discreet(event, [self]).text())
 
-    def _discreet(self, term: Term) -> Term:
-        """Responses hold tokens, and the keys of a map may be anything. What the spec spells out is no secret."""
-        value = t.peel(term)
-        if t.is_masked(term) or not isinstance(value, Struct | str):
-            return term
-        if isinstance(value, str):
-            return _TEXT if self._has_services and quote(value) not in self._written else term
-        parts = Struct(value.name, tuple(map(self._discreet, provenance.arguments(term))))
-        if not t.is_record(parts):
-            return parts
-        fields = records.fields_of(parts)
-        named = {name: part for name, part in fields.items() if self._is_spelt_out(name)}
-        return parts if len(named) == len(fields) else records.record(named | _FURTHER_FIELDS)
-
-    def _is_spelt_out(self, field: str) -> bool:
-        return field in _words(self._written) or quote(field) in self._written
+    @staticmethod
+    def discreet(event: Event, masks: Sequence["Mask"]) -> Event:
+        """Responses hold tokens, and the keys of a map may be anything. What a spec spells out is no secret."""
+        hides_texts = any(mask._has_services for mask in masks)
+        if not hides_texts and (all(mask._open for mask in masks) or not any(mask._theory.has_json for mask in masks)):
+            return event
+        shown = partial(_discreet, [mask._written for mask in masks], hides_texts)
+        term = shown(event.term)
+        assert isinstance(term, Struct)
+        return event._replace(term=term, outcome=event.outcome and shown(event.outcome))
 
     def message(self, message: Term) -> str:
         """One that the plan has not taken, so that nothing is known of where its parts come from."""
@@ -99,6 +89,20 @@ class Mask:
     def _is_open_about(self, step: Term) -> bool:
         """In a society, an agent with nothing of its own to hide may be given another's secret."""
         return self._open and not any(map(t.is_masked, t.subterms(step)))
+
+
+def _discreet(specs: Sequence[str], hides_texts: bool, term: Term) -> Term:
+    value = t.peel(term)
+    if t.is_masked(term) or not isinstance(value, Struct | str):
+        return term
+    if isinstance(value, str):
+        return _TEXT if hides_texts and not any(quote(value) in spec for spec in specs) else term
+    parts = Struct(value.name, tuple([_discreet(specs, hides_texts, part) for part in provenance.arguments(term)]))
+    if not t.is_record(parts):
+        return parts
+    fields = records.fields_of(parts)
+    named = {name: part for name, part in fields.items() if any(name in _words(s) or quote(name) in s for s in specs)}
+    return parts if len(named) == len(fields) else records.record(named | _FURTHER_FIELDS)
 
 
 @lru_cache(maxsize=16)

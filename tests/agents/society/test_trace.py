@@ -86,3 +86,12 @@ def test_a_journal_that_was_masked_otherwise_is_still_taken_up(before, now, is_s
         now = "another end"
     with pytest.raises(DylogError, match=f"now has `{now.split('(')[0]}"):
         journal.check_line(now)
+
+
+def test_the_keys_of_a_map_are_withheld_where_no_spec_names_them(call):
+    write(
+        a=f"{TALK} input pins: {{bank: int}}. query q: do give(self, b, $pins).",
+        b=f"{TALK} query q: do give(a, self, X); keep(X).",
+    )
+    told = story(call, options=["--input", 'pins={"bank": 1, "zz": 2}'])
+    assert told.trace == ['give(a, b, {bank: $pins.bank, "…": …})', 'keep({bank: $pins.bank, "…": …})']
