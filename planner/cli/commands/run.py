@@ -176,7 +176,7 @@ def _run_on_temporal(address: str, queue: str, session: Session, name: str | Non
 
 def _print_result(result: Result, report: Report, resume_with: str | None, as_json: bool) -> Status:
     if as_json:
-        proved = [verdict.text for verdict in report.properties]
+        proved = [verdict.name or verdict.text for verdict in report.properties]
         proof = {"proved": proved, "assumptions": [diagnostic_record(item) for item in report.assumptions]}
         console.print_json(run_output.record_of(result, resume_with is not None) | proof)
     if not (as_json and result):
