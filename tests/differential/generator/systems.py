@@ -13,6 +13,7 @@ KINDS = ("unordered", "lossy", "duplicating", "selective", "bounded")
 SECRET = 7  # the one value of `$s`. It is only ever copied, so whoever is sent a 7 has learnt it.
 COMMON = """
 message g(From, To, V).
+enter causes inside. leave causes -inside.
 m1(_, self, V) causes lit, got(V). m2(_, self, _) causes -lit. m2(self, _, _) causes lit. m0(self, _, _) causes -lit.
 """
 
@@ -47,11 +48,13 @@ def system(seed, kind):
         for name, text in rng.choice([*compositions.EXCHANGES, burst, burst, gossip, gossip])(rng, x, y, z, k):
             (clauses if " is " in text else steps)[name].append(text)
     for name in names:
+        steps[name].insert(rng.randint(0, len(steps[name])), "enter; leave")  # which only some orders show
         if rng.random() < 0.5:
             clauses[name].append(_server(rng, [other for other in names if other != name]))
             steps[name].append("serve")
     channels = {pair: _channel(rng, kind) for pair in permutations(names, 2) if rng.random() < 0.7}
-    claims = list({claim.text: claim for claim in [_claim(rng, names) for _ in range(rng.randint(1, 3))]}.values())
+    drawn = [_overlap(rng, names), *[_claim(rng, names) for _ in range(rng.randint(0, 2))]]
+    claims = list({claim.text: claim for claim in drawn}.values())
     lines = [f"system s: {' '.join(claim.text for claim in claims)}.", compositions.COMMON, COMMON]
     for (x, y), (words, bound) in channels.items():
         lines.append(f"channel {x} to {y}: {', '.join([*sorted(words), *[f'bounded({bound})'] * bool(bound)])}.")
@@ -94,6 +97,13 @@ def _atom(rng, names):
     if rng.random() < 0.35:
         return f"not B[{role}] {belief}", lambda believes, _: not believes(role, belief)
     return f"B[{role}] {belief}", lambda believes, _: believes(role, belief)
+
+
+def _overlap(rng, names):
+    x, y = rng.sample(names, 2)
+    if rng.random() < 0.3:
+        return Claim("before", f"not B[{x}] inside", lambda believes, _: not believes(x, "inside"), "m0")
+    return Claim("never", f"B[{x}] inside, B[{y}] inside", lambda b, _: b(x, "inside") and b(y, "inside"))
 
 
 def _claim(rng, names):

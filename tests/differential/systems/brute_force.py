@@ -199,6 +199,8 @@ class Walk:
         for act in at.acts:
             if act.kind == "send":
                 yield from self.send(who, side, queues, act)
+            if act.kind == "action":
+                yield self.step(who, side, Event("action", act.term)), {}
             for n in range(3) if act.kind == "sense" else ():
                 yield self.step(who, side, Event("sense", act.term, t.Struct("rolled", (n,)))), {}
 

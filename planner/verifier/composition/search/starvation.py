@@ -103,10 +103,9 @@ class StarvationCheck:
 
     def run(self) -> None:
         findings = self._product.findings
-        if any(
-            t.flags_of(message or 0) & t.SYMBOLIC for n in self._search.nodes for _, message in _to_be_read(n.state)
-        ):
-            findings.doubts[Fit.READ] = _UNLISTED  # it may have another name in a state that covers this one
+        renamed = [edge.to for node in self._search.nodes for edge in node.edges if edge.holes != edge.to.region.holes]
+        if any(t.flags_of(message or 0) & t.SYMBOLIC for node in renamed for _, message in _to_be_read(node.state)):
+            findings.doubts[Fit.READ] = _UNLISTED  # it may have another name in the state that covers its own
         for obligation in _obligations(self._search):
             if obligation.check in findings.charts:
                 continue
