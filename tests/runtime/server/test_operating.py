@@ -105,6 +105,24 @@ def test_an_action_that_ends_while_the_journal_is_locked_is_journalled_afterward
     assert (listed(call), server.outages) == ({"a": "completed", "b": "open"}, ["database is locked", None])
 
 
+def test_a_key_that_is_learnt_while_the_journal_is_locked_still_brings_its_held_webhook(serve, stub):
+    go, shipped = threading.Event(), []
+    psp = stub(lambda envelope: go.wait(60) and orders.psp(envelope))
+    spec = orders.SPEC.replace("input card: text.", "message ask(From, To, Item).").replace("$card", "1")
+    peers = Path(orders.peers_file(psp.url))
+    peers.write_text(peers.read_text() + '[peers.ann]\naccept_token = "t"')
+    actions = {"ship": lambda amount: shipped.append(amount), "give_up": lambda: None}
+    server = serve(spec.replace("do  charge", "do ask(ann, self, _); charge"), Policy(), peers, **actions)
+    headers, body = orders.event("succeeded", "a", 7)
+    assert post(server.url, envelope(conversation_id="a", received=0), token="t")[0] == 200
+    assert urllib.request.urlopen(urllib.request.Request(f"{server.url}/webhooks/psp", body, headers)).status == 200
+    with closing(sqlite3.connect("journal.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        go.set()
+        eventually(lambda: server.health() == 503)
+    assert eventually(lambda: shipped) == [7]
+
+
 def test_nothing_is_done_while_the_journal_is_full_and_it_is_done_once_afterwards(call, shop):
     server = shop()
     assert (server.ask("a"), server.order("a"), server.ask("b")) == (200, 200, 200)
