@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import json
 import logging
 import os
 import threading
@@ -118,7 +119,7 @@ class Session:
 
     def _checked(self, tool: str, arguments: object) -> _Calls[Decision]:
         try:
-            return (yield from self._served(self._monitor.check(tool, _as_json(arguments))))
+            return (yield from self._served(self._monitor.check(tool, _as_arguments(arguments))))
         except Exception as error:  # whatever has gone wrong, the call must not go ahead
             _log.error("a call could not be checked: %s", type(error).__name__)
             return Decision(
@@ -202,6 +203,16 @@ def _as_json(value: object) -> object:
     """With exact numbers. A text counts as the object or the list that it spells, if it does."""
     data = parsed(value if isinstance(value, str) else _ENCODER.encode(value).decode())
     return value if isinstance(value, str) and not isinstance(data, dict | list) else data
+
+
+def _as_arguments(value: object) -> object:
+    """An infinite number or NaN would be written as `null`, and judged as absent. As a text it fits no schema."""
+    plain = msgspec.to_builtins(value, enc_hook=_fields_of)
+    try:
+        json.dumps(plain, allow_nan=False)
+    except ValueError:
+        return json.dumps(plain)
+    return _as_json(value)
 
 
 def _fields_of(value: Any) -> object:

@@ -127,10 +127,9 @@ class Monitor:
     def awaited(self, name: str) -> list[str]:
         """The calls under way whose results a call of this tool has to wait for."""
         tool = self.policy.tools.get(name)
-        if name in self.nested and sum(not each.reply for each in self.pending.values()) <= 1:
-            return []
         is_backlog = any(each.reply for each in self.pending.values())
-        waits = [each.tool for each in self.pending.values() if tool and (is_backlog or tool.must_wait_for(each.tool))]
+        made, is_nested = [each.tool for each in self.pending.values()], name in self.nested and len(self.pending) == 1
+        waits = [each for each in made if tool and (is_backlog or tool.must_wait_for(each, is_nested))]
         return [] if self.is_observing else list(dict.fromkeys([each.name for each in waits]))
 
     def offered(self) -> list[str]:
@@ -171,32 +170,43 @@ class Monitor:
         self.pending[self.calls] = Pending(tool)
 
     def _close(self, tool: Tool) -> None:
+        self._forget_answers()
+        if self.policy.follows_data:
+            self.commit(Entry("verdict", Struct(tool.head.name)))
+
+    def _forget_answers(self) -> None:
         for source in filter(lookups.is_question, self.policy.theory.comes_from.values()):
             answers = (source.fluent.key, lookups.known(source).key)
             if any(about in answers and bucket.facts for (_, about), bucket in self.point.store.buckets.items()):
                 self.commit(Entry("action", lookups.forget(source)))
-        if self.policy.follows_data:
-            self.commit(Entry("verdict", Struct(tool.head.name)))
 
     def _judge(self, tool: Tool, call: Struct, found: _Findings) -> Steps[None]:
-        """The user is asked last, and only about a call that nothing else stops."""
+        """A look-up takes time, and may change what an earlier rule has read. So the pass that counts makes none."""
         try:
-            if self.policy.theory.has_clock and n.NOW in tool.reads:
-                yield from self._read_clock(found)
-            if overlap(tool.reads, self.unknown):
-                found.doubts.append("an earlier call has had no usable result, so what it changed is not known")
-            if found.doubts:
-                yield from self._apply(self._unaffected(tool.rules), call, found, may_ask=False)
-                return
-            asking = yield from self._apply(tool.rules, call, found, may_ask=False)
-            yield from self._step(call, found, may_ask=not (found.broken or found.doubts or asking))
-            if asking and not (found.broken or found.doubts):
-                yield from self._apply(asking, call, found, may_ask=True)
-                yield from self._step(call, found, may_ask=True)
+            made = None
+            while made != self._look_ups and not found.doubts:
+                made, found.broken = self._look_ups, []
+                yield from self._pass(tool, call, found)
             if self.policy.goals and found.after and not (found.broken or found.doubts):
                 found.broken += goals.put_out_of_reach(self.stepper, tool, call, self.point, found.after)
         except Unavailable as problem:
             found.doubts.append(str(problem))
+
+    def _pass(self, tool: Tool, call: Struct, found: _Findings) -> Steps[None]:
+        """The user is asked last, and only about a call that nothing else stops."""
+        made, found.after = self._look_ups, None
+        if self.policy.theory.has_clock and n.NOW in tool.reads:
+            yield from self._read_clock(found)
+        if overlap(tool.reads, self.unknown):
+            found.doubts.append("an earlier call has had no usable result, so what it changed is not known")
+        if found.doubts:
+            yield from self._apply(self._unaffected(tool.rules), call, found, may_ask=False)
+            return
+        asking = yield from self._apply(tool.rules, call, found, may_ask=False)
+        yield from self._step(call, found, may_ask=False)
+        if made == self._look_ups and not (found.broken or found.doubts):
+            yield from self._apply(asking, call, found, may_ask=True)
+            yield from () if found.broken or found.doubts or found.after else self._step(call, found, may_ask=True)
 
     def _read_clock(self, found: _Findings) -> Steps[None]:
         try:
@@ -298,10 +308,7 @@ class Monitor:
     def _read(self, tool: Tool, call: Struct, depth: int) -> Steps[None]:
         """A look-up passes the gate as any call does."""
         quiet, context = Entry("send", lookups.quiet(call)), self.stepper.context
-        for rule in self.policy.theory.tell.get(quiet.term.key, ()):
-            if (yield from self._supplied(partial(self._rejects, rule, quiet.term), True, depth + 1)):
-                raise Unavailable(f"the look-up by {tool.name} breaks the rule {t.quote(title(rule))}")
-        after = yield from self._supplied(lambda: self.stepper.after(self.point, quiet), True, depth + 1)
+        after = yield from self._supplied(partial(self._gated, tool, quiet), True, depth + 1)
         if forms.fits(context, call) is not True or self._broken_by(after):
             raise Unavailable(f"the policy does not allow the look-up by {tool.name}")
         self.commit(quiet, after)
@@ -311,6 +318,13 @@ class Monitor:
         if reply.term.args[2] is not OK:
             raise Unavailable(f"the look-up by {tool.name} has failed")
         self.commit(reply, (yield from self._supplied(lambda: self.stepper.after(self.point, reply), True, depth + 1)))
+
+    def _gated(self, tool: Tool, look_up: Entry) -> Point:
+        """The state after it. All its rules are read in one state."""
+        for rule in self.policy.theory.tell.get(look_up.term.key, ()):
+            if self._rejects(rule, look_up.term):
+                raise Unavailable(f"the look-up by {tool.name} breaks the rule {t.quote(title(rule))}")
+        return self.stepper.after(self.point, look_up)
 
     # A result
 
@@ -336,6 +350,7 @@ class Monitor:
         finally:
             if status is None:
                 self._take_as_invalid(reply.term)
+            self._forget_answers()
             if status is not OK and not (status is ERROR and self.is_observing):
                 self._doubt(tool, is_refusal=status is ERROR or (tool.is_look_up and status is not None))
 
@@ -351,9 +366,9 @@ class Monitor:
     def _doubt(self, tool: Tool, is_refusal: bool) -> None:
         """What the reply could have changed is looked up again. What cannot be is taken to stand after an error."""
         sources = self.policy.theory.comes_from
-        for key in sorted(tool.reply_writes & sources.keys()):
+        for key in sorted(tool.reply_effects & sources.keys()):
             self.commit(Entry("action", lookups.forget(sources[key])))
-        self.unknown |= set() if is_refusal else tool.reply_writes - sources.keys()
+        self.unknown |= set() if is_refusal else tool.reply_effects - sources.keys()
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from planner.importers.services.binding import reply_name
 from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
 from planner.language.policies.checks import other_steps
 from planner.language.policies.lookups import guarded_calls, replies_to
-from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
+from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -34,15 +34,22 @@ class Tool:
     writes: set[Key]
     reply_reads: set[Key]
     reply_writes: set[Key]
+    reply_effects: set[Key]  # without what the look-ups of its laws change
+    observed: set[Key]  # what a property of any query reads along with this tool's events
     is_look_up: bool
 
     def call(self, arguments: Term) -> Struct:
         return Struct(self.head.name, (*self.head.args[:2], arguments))
 
-    def must_wait_for(self, pending: Tool) -> bool:
-        """Otherwise this call and that reply give the same state in either order."""
+    def must_wait_for(self, pending: Tool, is_nested: bool) -> bool:
+        """Otherwise this call and that reply give the same state in either order.
+
+        A `learns` of a variable counts as reading anything. A nested call is spared that, as it could never be made.
+        It tells no more before the reply than it would after it.
+        """
+        read = self.rules_read | ((self.reads | self.observed) - ({ANYTHING} if is_nested else set()))
         touched = pending.reply_reads | pending.reply_writes
-        return overlap(self.reads, pending.reply_writes) or overlap(touched, self.writes)
+        return overlap(read, pending.reply_writes) or overlap(touched, self.writes)
 
     def reply_follows(self, pending: Tool) -> bool:
         """Whether its reply must be taken in after the reply to that earlier call."""
@@ -78,7 +85,8 @@ class Policy:
         rules_read = self._reads([rule.condition for rule in rules])
         writes = {head.key, *self._writes(head)}
         reads = rules_read | self._reads([law.condition for law in theory.effects.get(head.key, ())])
-        reply_writes = {reply.key, *self._writes(reply)}
+        effects = {reply.key, *self._writes(reply)}
+        reply_writes = set(effects)
         reply_reads = self._reads([law.condition for law in theory.effects.get(reply.key, ())])
         for read, written in ((reads, writes), (reply_reads, reply_writes)):
             self._add_look_ups(read, written)
@@ -86,7 +94,19 @@ class Policy:
             reads |= claim if overlap(claim, writes | reply_writes | {WHAT_WAS_TOLD}) else set()
         is_look_up = any(source.step.key == head.key for source in theory.comes_from.values())
         kind = theory.messages[head.key].forms[0][-1]
-        return Tool(name, head, kind, tuple(rules), rules_read, reads, writes, reply_reads, reply_writes, is_look_up)
+        observed = self._observed(head, writes | reply_writes | ((reads | reply_reads) & theory.comes_from.keys()))
+        sets = rules_read, reads, writes, reply_reads, reply_writes, effects, observed
+        return Tool(name, head, kind, tuple(rules), *sets, is_look_up)
+
+    def _observed(self, call: Struct, changes: set[Key]) -> set[Key]:
+        """A proof takes one call at a time, so no property of the file may be able to tell that two have overlapped."""
+        calls, found = {each.key for each in guarded_calls(self.theory)}, set[Key]()
+        for prop in [prop for query in self.theory.queries.values() for prop in query.properties]:
+            events = filters.requirement(prop.condition).keys() if isinstance(prop.condition, n.Unmet) else set()
+            read = self.reads_of(prop.condition)
+            is_told = call.key in events if events & calls else overlap(read, changes | {WHAT_WAS_TOLD})
+            found |= read if is_told and prop.kind in ("always", "never") else set()
+        return found
 
     def _add_look_ups(self, reads: set[Key], writes: set[Key]) -> None:
         """What the look-ups for these reads may read and change, besides the fluents that they are to find."""
@@ -126,7 +146,14 @@ class Policy:
         tables = (self.theory.tell, self.theory.rules)
         read = [*[rule.condition for table in tables for group in table.values() for rule in group]]
         read += [prop.condition for prop in self.query.properties if _is_before(prop)]
-        return [path for condition in read for term in n.terms_in(condition) for path in input_paths(term)]
+        sensors = [source.step for source in self.theory.comes_from.values() if source.step.key in self.theory.senses]
+        terms = [*sensors, *[term for condition in read for term in n.terms_in(condition)]]
+        return [path for term in terms for path in input_paths(term)]
+
+    def inputs_sent(self, look_up: Key) -> list[Struct]:
+        """Those that may be in it: in its key, or written in its `comes from`."""
+        steps = [x.step for x in self.theory.comes_from.values() if lookups.quiet(x.step).key == look_up]
+        return [*self.inputs_read, *[path for step in steps for path in input_paths(step)]]
 
     def preconditions(self, tool: Tool) -> list[n.Condition]:
         """What must hold for any call of the tool to pass: each part of a rule that can be read without the call."""

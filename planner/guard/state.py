@@ -91,9 +91,8 @@ class Stepper:
         if not self.policy.follows_data or step.key not in self.policy.theory.messages:
             return step
         held = provenance.union([pair for fact, _ in point.store for pair in provenance.origins_of(fact)])
-        given = [
-            pair for path in self.policy.inputs_read for pair in provenance.origins_of(self.context.resolve(path, {}))
-        ]
+        inputs = [self.context.resolve(path, {}) for path in self.policy.inputs_sent(step.key)]
+        given = [pair for value in inputs for pair in provenance.origins_of(value)]
         seen = information_flow.told(self.machine.evaluator(point), lookups.MODEL)
         return Struct(step.name, (*step.args[:2], provenance.trace(step.args[2], via=(*held, *given, *seen))))
 

@@ -1,10 +1,12 @@
 """What `verify` says of a policy, and that a guard's sessions bear it out."""
 
 import random
+from unittest.mock import patch
 
 import pytest
 
 import planner
+from planner.analysis.policies import refinement
 from planner.analysis.soundness.report import report
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
@@ -46,6 +48,25 @@ def verdicts(policy, rules, properties):
 )
 def test_a_policy_is_decided_for_any_calls(policy, rules, claim, expected):
     assert verdicts(policy, rules, claim) == [expected]
+
+
+def test_a_leak_is_found_to_a_service_with_several_tools(policy):
+    assert verdicts(policy, "", "never done(send_mail_reply(mail, self, ok, R)), learns(shop, R)") == ["fails"]
+
+
+def test_a_run_lets_time_pass_between_its_calls(policy, monkeypatch):
+    rules = """refund(self, shop, _) causes last(T) if now(T).
+    tell refund(self, shop, _) if now(T), not (last(L), T - L < 1 hour)."""
+    monkeypatch.setattr(refinement, "_everything", lambda _: pytest.fail("the calls of the first run should do"))
+    assert verdicts(policy, rules, "before refund(self, shop, _): not done(refund(self, shop, _))") == ["fails"]
+
+
+def test_a_rule_on_earlier_calls_is_put_back_by_itself(policy):
+    theory = policy("tell send_mail(self, mail, _) if not done(get_order(self, shop, _)).", SECRET)
+    assert not theory.warnings
+    with patch.object(refinement, "localized", wraps=refinement.localized) as localized:
+        assert report(Problem(theory, theory.query("policy")), Budget(100)).properties[1].verdict == "holds"
+    assert max(len(call.args[2].exact) for call in localized.call_args_list) == 1
 
 
 def test_a_run_is_shown_only_if_every_rule_allows_it(policy):

@@ -236,3 +236,78 @@ def test_a_rule_may_have_several_heads(policy):
     session = planner.Guard(policy(rule), observe=True).session()
     calls = [(tool, REFUND | {"id": name}) for tool in ("get_order", "refund") for name in ("o1", "o2")]
     assert [session.check(*call).rules for call in calls] == [(), ("Only o1",)] * 2
+
+
+FLAGGED = 'get_order_reply(shop, self, ok, O) causes flagged if O.owner = "ann".'
+RATED = 'send_mail_reply(mail, self, ok, R) causes rated("k", R). '
+
+
+def test_a_rule_is_read_again_after_a_later_rule_has_looked_something_up(policy, shop):
+    rules = f"""{FLAGGED} tell refund(self, shop, _) if not flagged as "No flag".
+    tell refund(self, shop, C) if order(C.id, _)."""
+    assert planner.Guard(policy(rules)).session(call=shop).check("refund", REFUND).rules == ("No flag",)
+
+
+def test_so_is_a_rule_of_a_look_up(policy, shop):
+    rules = f"""{FLAGGED} {RATED} rated(K, _) comes from send_mail(self, mail, {{text: K}}).
+    tell send_mail(self, mail, _) if not flagged. tell send_mail(self, mail, _) if order("o1", _).
+    tell refund(self, shop, _) if rated("k", _)."""
+    assert "breaks the rule" in planner.Guard(policy(rules)).session(call=shop).check("refund", REFUND).reason
+    assert [tool for tool, _ in shop.calls] == ["get_order"]
+
+
+def test_the_clock_is_read_again_once_the_user_has_answered(policy):
+    days = [1]
+    rules = f'{CONFIRMED} tell refund(self, shop, _) if now(T), T < "2025-01-02" as "Today only".'
+    guard = planner.Guard(policy(rules), actions={"now": lambda: datetime(2025, 1, days[-1], tzinfo=UTC)})
+    assert guard.session(confirm=lambda _: days.append(3) or True).check("refund", REFUND).rules == ("Today only",)
+    assert days == [1, 3]
+
+
+def test_an_answer_that_a_result_has_needed_does_not_serve_the_next_call(policy, shop):
+    rules = """ask(X) senses sure(X). sure(X) comes from ask(X).
+    find_user_reply(shop, self, ok, _) causes greeted if sure(go). tell refund(self, shop, _) if sure(go)."""
+    answers = iter([True, False])
+    session = signed_in(planner.Guard(policy(rules)).session(confirm=lambda _: next(answers)))
+    assert session.check("refund", REFUND).verdict == "denied"
+
+
+@pytest.mark.parametrize("number", [float("inf"), float("nan")])
+def test_a_number_that_json_lacks_is_not_taken_for_an_absent_field(policy, number):
+    session = planner.Guard(policy("tell cancel_order(self, shop, C) if C.why = null.")).session()
+    assert session.check("cancel_order", {"id": "o1", "why": number}).verdict == "denied"
+
+
+def test_calls_do_not_overlap_where_a_property_of_another_query_could_tell(policy):
+    rules = """refund(self, shop, _) causes busy. refund_reply(shop, self, _, _) causes -busy.
+    query rules: do any_calls(shop)."""
+    session = planner.Guard(policy(rules, "before send_mail(self, mail, _): not busy"), "rules").session()
+    refund = session.check("refund", REFUND)
+    assert "wait for the result of refund" in session.check("send_mail", {"text": "t"}).reason
+    assert session.check("find_user", {"name": "Ann"})
+    session.record(refund, "done")
+    assert session.check("send_mail", {"text": "t"})
+
+
+def test_an_input_that_a_look_up_sends_is_followed(policy, shop):
+    rules = f"""input token: text. {RATED} rated(K, _) comes from send_mail(self, mail, {{text: K ++ $token}}).
+    tell refund(self, shop, _) if rated("k", _)."""
+    guard = planner.Guard(policy(rules, "never learns(mail, $token)"), inputs={"token": "t"})
+    assert "does not allow the look-up" in guard.session(call=shop).check("refund", REFUND).reason
+    assert not shop.calls
+
+
+def test_under_learns_a_result_is_no_key_of_a_look_up(policy):
+    rules = f"""{RATED} rated(K, _) comes from send_mail(self, mail, {{text: K}}).
+    get_order_reply(shop, self, ok, O) causes good if rated(O.email, 1)."""
+    with pytest.raises(DylogError, match="`learns` cannot follow"):
+        policy(rules, "never done(get_order_reply(shop, self, ok, O)), learns(mail, O.email)")
+
+
+def test_an_error_forgets_only_what_the_reply_itself_could_have_changed(policy, shop):
+    rules = """refund_reply(shop, self, ok, _) causes late if order("o1", _).
+    get_order_reply(shop, self, ok, O) causes total(O.id, O.total).
+    total(Id, _) comes from get_order(self, shop, {id: Id}). tell refund(self, shop, C) if total(C.id, _)."""
+    session = planner.Guard(policy(rules)).session(call=shop)
+    session.record(session.check("refund", REFUND), "no", error=True)
+    assert session.check("refund", REFUND) and len(shop.calls) == 1

@@ -50,12 +50,12 @@ def localized(theory: n.Theory, query: n.Query, precision: Precision) -> n.Theor
         if cone >= (wider := cone.union(*[turns[turn].reads for turn in kept])):
             defined = {key: group for key, group in part.rules.items() if key in cone}
             part = replace(part, procedures={**part.procedures, ANY_CALLS: kept}, rules=defined)
-            part = part if WHAT_WAS_TOLD in cone else _with_nothing_shown(part)
+            part = part if WHAT_WAS_TOLD in cone else with_nothing_shown(part)
             return _with_fewer_fields(part, query, set[Key]().union(*[turns[turn].writes for turn in kept]))
         cone = wider
 
 
-def _with_nothing_shown(theory: n.Theory) -> n.Theory:
+def with_nothing_shown(theory: n.Theory) -> n.Theory:
     """What the model has seen matters only to `learns` and `came_from`."""
 
     def without(program: n.Program) -> n.Program:

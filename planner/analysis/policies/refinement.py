@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.analysis.policies.abstraction import Precision, localized, reads, turns_of
+from planner.analysis.policies.abstraction import Precision, localized, reads, turns_of, with_nothing_shown
 from planner.analysis.policies.secrecy import as_order_of_calls
 from planner.language.static.occurrences import flat
 from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint
@@ -194,13 +194,16 @@ def _turns(theory: n.Theory, run: Run, rounds: int, follows_data: bool) -> Itera
     for name in [event.term.name for event in run.events if event.term.name in turns]:
         yield from shown if follows_data and name not in finding.values() else ()
         needed = [] if name in finding.values() else [finding[key] for key in finding if key in turns[name][1]]
-        yield from [n.children(turns[each][0].body)[0] for each in (*needed * rounds, name)]
+        clock = [n.NOW[0]] if theory.has_clock and n.NOW in turns[name][1] else []
+        yield from [n.children(turns[each][0].body)[0] for each in (*clock, *needed * rounds, name)]
 
 
 def _stopping(problem: Problem, run: Run) -> Iterator[n.Rule]:
     """The rules that deny one of the run's calls, or lack a look-up for it, if each call is made all the same."""
-    theory = problem.theory
-    replay = Replay(replace(problem, theory=replace(theory, tell={}, told={}, possible={})), run.inputs)
+    is_shown = any(event.term.name == lookups.SEES for event in run.events)
+    theory = problem.theory if is_shown else with_nothing_shown(problem.theory)
+    idle = {("no event", 0): list(flat(theory.tell))}  # a state keeps only the events that some condition reads
+    replay = Replay(replace(problem, theory=replace(theory, tell=idle, told={}, possible={})), run.inputs)
     with suppress(DylogError):
         states = replay.after([])
         for event in map(_bare, run.events):

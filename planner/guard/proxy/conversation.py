@@ -106,7 +106,9 @@ class Conversation:
     async def _decide(self, tool: str, arguments: Mapping[str, object], fault: str | None) -> Decision:
         if fault and not self.is_observing:
             return Decision(tool, "denied", reason=fault)
-        decision = await self._session.acheck(tool, arguments)
+        # The one call under way may itself be waiting for this sampling, so its result cannot be waited for.
+        is_nested = tool == SAMPLING and len(self._monitor.pending) <= 1
+        decision = await self._session.acheck(tool, arguments, **{"wait": 0} if is_nested else {})
         return Decision(tool, "denied", decision.rules, fault, decision.id, True) if fault else decision
 
     async def _record(self, decision: Decision, call: str, outcome: Outcome) -> None:

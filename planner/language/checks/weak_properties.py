@@ -18,6 +18,7 @@ from planner.language.patterns import (
     strip_prefixes,
     with_wildcards,
 )
+from planner.language.policies.lookups import guarded_calls
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.taint import TaintAnalysis
 from planner.model.ast import theory as n
@@ -41,7 +42,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
             for atom in n.atoms(prop.condition):
                 if isinstance(atom, n.Flow) and atom.relation == "learns":
                     yield from _known_from_the_start(theory, query, atom)
-        if forbidden:
+        if forbidden and not guarded_calls(theory):  # a guard counts each verdict as shown, and cannot keep `hides`
             yield from _implicit_flows(theory, query, forbidden)
 
 

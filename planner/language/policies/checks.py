@@ -8,13 +8,15 @@ from planner.language.messages import code, shown, warning
 from planner.language.patterns import direction, is_named, may_match, strip_prefixes
 from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
 from planner.language.static.occurrences import UseIndex, flat
+from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import theory as n
-from planner.model.ast.lookups import ANY_CALLS
+from planner.model.ast.lookups import ANY_CALLS, key_of
 from planner.model.diagnostics import Diagnostic
 from planner.model.graphs import reachable
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Type
+from planner.model.semantics.context import conditions
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
@@ -40,6 +42,20 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
             )
             yield Diagnostic(message, rule.span, f"name the whole call in the head, and test `Call.{name}`")
     yield from _passing_secrets(theory)
+    yield from _keys_from_results(theory, calls)
+
+
+def _keys_from_results(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
+    """Such a look-up is made before the result is taken in, when its values have no origin yet."""
+    read = [each for query in theory.queries.values() for each in conditions(theory, query)]
+    if not any(isinstance(atom, n.Flow) for each in read for atom in n.atoms(each)):
+        return
+    keyed = {key for key, source in theory.comes_from.items() if key_of(source)}
+    for law in [law for call in calls for key in replies_to(theory, call) for law in theory.effects.get(key, ())]:
+        uses_result = set(t.variables(law.head.args[-1])) & set(t.variables(*n.terms_in(law.condition)))
+        if uses_result and (found := keyed & Footprint(theory).add_condition(law.condition).reads):
+            message = f"this law may look up `{min(found)[0]}` by a value of the result, which `learns` cannot follow"
+            yield Diagnostic(message, law.span, "let the law keep the value, and look it up in a `tell` rule")
 
 
 def _passing_secrets(theory: n.Theory) -> Iterator[Diagnostic]:

@@ -39,7 +39,8 @@ def family_of(fact: Struct) -> Family:
 
 
 def unmet_fact(unmet: Unmet) -> Struct:
-    return Struct(UNMET, (Struct(f"before {unmet.span.start}"),))
+    """Claims that nobody has written may share a place, so the event is named too."""
+    return Struct(UNMET, (Struct(f"before {cast(Struct, unmet.occurs.event).name} {unmet.span.start}"),))
 
 
 def is_belief(fact: Struct) -> bool:

@@ -163,6 +163,15 @@ async def test_the_answer_to_a_sampling_derives_from_what_was_read():
             await client.call_tool("summarize", {})
 
 
+async def test_no_sampling_is_judged_while_a_reply_that_it_depends_on_is_due():
+    rules = """summarize(self, shop, _) causes busy. summarize_reply(shop, self, _, _) causes -busy.
+    tell sampling_create_message(self, shop, _) if busy."""
+    guard = policy(rules, shop=["summarize", SAMPLING])
+    async with guarded(guard, with_sampling(Shop()), sampling_callback=sample) as client:
+        with pytest.raises(mcp.MCPError, match="does not allow sampling"):
+            await client.call_tool("summarize", {})
+
+
 async def test_a_cancelled_call_counts_as_made_and_holds_nothing_up():
     shop, begun = Shop(), anyio.Event()
     get_order = shop.get_order
