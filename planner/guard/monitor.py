@@ -7,6 +7,7 @@ an error included, it is denied or undecided. To look something up, the monitor 
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -117,6 +118,7 @@ class Monitor:
         self.unknown: set[Key] = set()  # a reply that was lost may have changed these, and nothing can look them up
         self.nested: set[str] = set()  # tools that are called in the middle of another call, which waits for them
         self.calls = self._look_ups = 0
+        self._failed: dict[Struct, str] = {}  # the look-ups for this call or result that are not to be tried again
         self._counted: dict[n.Property, tuple[list[Bucket], int]] = {}  # each invariant's breaches, and in which facts
         self._evaluator = stepper.machine.evaluator(self.point)  # the rules of a call share its tables
 
@@ -140,7 +142,7 @@ class Monitor:
     # A call
 
     def check(self, name: str, arguments: object) -> Steps[Decision]:
-        self.calls, self._look_ups = self.calls + 1, 0
+        self.calls, self._look_ups, self._failed = self.calls + 1, 0, {}
         self._evaluator = self.stepper.machine.evaluator(self.point)
         if (tool := self.policy.tools.get(name)) is None:
             return self._decision(name, _Findings(), "the policy does not know this tool")
@@ -291,10 +293,16 @@ class Monitor:
 
     def _look_up(self, source: n.ComesFrom, key: Env, depth: int) -> Steps[None]:
         step, marker = [self.stepper.filled(term, key) for term in (source.step, lookups.known(source))]
-        if step.name in self.policy.by_message:
-            yield from self._read(self.policy.by_message[step.name], step, depth)
-        else:
-            yield from self._sense(step, lookups.is_question(source))
+        if step in self._failed:
+            raise Unavailable(self._failed[step])
+        try:
+            if step.name in self.policy.by_message:
+                yield from self._read(self.policy.by_message[step.name], step, depth)
+            else:
+                yield from self._sense(step, lookups.is_question(source))
+        except Unavailable as problem:
+            self._failed[step] = str(problem)
+            raise
         self.commit(Entry("action", marker))
 
     def _sense(self, action: Struct, is_question: bool) -> Steps[None]:
@@ -332,7 +340,7 @@ class Monitor:
         if (made := self.pending.get(call)) is None or made.reply:
             return
         reply = reply_to(self.stepper.context, made.tool.head, answer.status, answer.body)[0]
-        self.pending[call], self._look_ups = made._replace(reply=reply), 0
+        self.pending[call], self._look_ups, self._failed = made._replace(reply=reply), 0, {}
         earlier: list[Tool] = []
         for number, (tool, ready) in list(self.pending.items()):
             if ready and not any(map(tool.reply_follows, earlier)):
@@ -373,10 +381,10 @@ class Monitor:
 
 @contextmanager
 def _unavailable_on_errors() -> Iterator[None]:
-    """The text of an error may hold a value, so only its place is told."""
+    """The text of an error may hold a value, so only its place is told, and the log leaves out what it quotes."""
     try:
         yield
     except (DylogError, Undecided, EvaluationError) as error:
         span = error.diagnostics[0].span if isinstance(error, DylogError) else None
-        _log.warning("the policy has met an error: %s", error)
+        _log.warning("the policy has met an error: %s", re.sub("`.*`", "`…`", str(error)))
         raise Unavailable(f"the policy has met an error{f' at {span.place}' if span else ''}") from None

@@ -69,6 +69,16 @@ def test_a_rule_on_earlier_calls_is_put_back_by_itself(policy):
     assert max(len(call.args[2].exact) for call in localized.call_args_list) == 1
 
 
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [("credit(N), C.amount <= N", "holds"), ("credit(N), not (N > 0, N < 1)", "fails")],
+)
+def test_a_result_with_no_schema_can_be_compared_with_a_number(policy, claim, expected):
+    rules = """one credit(_). send_mail_reply(mail, self, ok, R) causes credit(R.credit).
+    tell refund(self, shop, C) if credit(N), C.amount <= N."""
+    assert verdicts(policy, rules, f"before refund(self, shop, C): {claim}") == [expected]
+
+
 def test_a_run_is_shown_only_if_every_rule_allows_it(policy):
     rules = f"{OWN} tell cancel_order(self, shop, C) if order(C.id, O), O.total * 2 > 100, C.why != null."
     result = planner.verify(policy(rules, "never done(cancel_order(self, shop, _))"), timeout=100)
@@ -105,12 +115,30 @@ def test_a_secret_in_a_fluent_that_can_be_forgotten_draws_a_warning(policy):
     [
         ("refund(self, shop, _) possible if customer(_).", "a guard does not read `possible` laws"),
         ("told refund_reply(shop, self, ok, _) if customer(_).", "a guard drops no result"),
+        ("told model_calls_refund(model, self, _) if false.", "a step of the proof alone"),
+        ("tell refund(self, shop, _) if not done(model_sees(self, model, _)).", "a step of the proof alone"),
+        ("see(Id) senses order(Id, a, b). order(Id, _, _) comes from see(Id).", "two fluents that are looked up"),
+        ('use "mail.json" as post. query other: do any_calls(post).', "mail and post each have `send_mail`"),
+        (f"{ASK} tell ask(_) if false.", "`tell` filters messages"),
         ("query other: do ?customer(_); any_calls(shop).", "a guard's query does nothing but `any_calls`"),
     ],
 )
 def test_what_a_guard_would_not_do_is_refused(policy, text, problem):
     with pytest.raises(planner.DylogError, match=problem):
         policy(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tell send_mail(self, shop, _) if false.",
+        "tell refund(self, shop, {id: o1}) if false.",
+        "refund_reply(shop, self, success, _) causes paid.",
+    ],
+)
+def test_a_head_that_matches_no_event_draws_a_warning(policy, text):
+    assert any("matches this head" in each.message for each in policy(text).warnings)
+    assert not policy('tell refund(self, shop, {id: "o1", amount: 5}) if false.').warnings
 
 
 def test_a_call_that_puts_the_goal_out_of_reach_is_told_what_to_do_first(policy, shop):

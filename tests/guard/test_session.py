@@ -311,3 +311,16 @@ def test_an_error_forgets_only_what_the_reply_itself_could_have_changed(policy, 
     session = planner.Guard(policy(rules)).session(call=shop)
     session.record(session.check("refund", REFUND), "no", error=True)
     assert session.check("refund", REFUND) and len(shop.calls) == 1
+
+
+def test_a_look_up_that_fails_is_tried_once_for_a_call(policy, shop):
+    session = signed_in(planner.Guard(policy(OWN)).session(call=shop))
+    assert [session.check("cancel_order", {"id": "o9"}).verdict for _ in range(2)] == ["undecided"] * 2
+    assert len(shop.calls) == 2
+
+
+def test_the_log_of_an_error_shows_no_value(policy, shop, caplog):
+    session = planner.Guard(policy(f'{RATED} tell refund(self, shop, _) if rated("k", R), R > 1.')).session()
+    session.record(session.check("send_mail", {"text": "t"}), "hunter2")
+    assert session.check("refund", REFUND).verdict == "undecided"
+    assert "is used as a number" in caplog.text and "hunter2" not in caplog.text

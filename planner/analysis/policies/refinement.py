@@ -18,6 +18,7 @@ from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Foo
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Span, Undecided
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct
 from planner.model.results import RULED_OUT, Finding, Run, undecided
@@ -187,15 +188,27 @@ def _turns(theory: n.Theory, run: Run, rounds: int, follows_data: bool) -> Itera
     firsts = [
         (x.received[0].key if x.received else n.NOW, turn, x) for turn, x in every if x.received or n.NOW in x.writes
     ]
-    turns = {name: (turn, does.reads) for (name, _), turn, does in firsts}
+    turns = {name: (turn, _read_by_messages(theory, does)) for (name, _), turn, does in firsts}
     finding = {key: lookups.need_name(source) for key, source in theory.comes_from.items()}
     verdicts = [turn.body for turn, does in every if WHAT_WAS_TOLD in does.writes and not does.received]
     shown = [n.Choice((n.children(body)[0], n.Seq((), body.span)), body.span) for body in verdicts]
+
+    def look_ups_of(name: str) -> list[str]:
+        return [finding[key] for key in reversed(finding) if key in turns[name][1]]
+
     for name in [event.term.name for event in run.events if event.term.name in turns]:
         yield from shown if follows_data and name not in finding.values() else ()
-        needed = [] if name in finding.values() else [finding[key] for key in finding if key in turns[name][1]]
+        needed = [] if name in finding.values() else list(reachable([name], look_ups_of))[:0:-1]
         clock = [n.NOW[0]] if theory.has_clock and n.NOW in turns[name][1] else []
         yield from [n.children(turns[each][0].body)[0] for each in (*clock, *needed * rounds, name)]
+
+
+def _read_by_messages(theory: n.Theory, turn: Footprint) -> set[Key]:
+    """By the rules and laws of its calls and replies. The turn also reads what it forgets, which needs no look-up."""
+    keys = [message.key for message in (*turn.sent, *turn.received)]
+    laws: list[n.Rule | n.Effect] = [law for key in keys for law in theory.tell.get(key, ())]
+    laws += [law for key in keys for law in theory.effects.get(key, ())]
+    return reads(theory, [law.condition for law in laws])
 
 
 def _stopping(problem: Problem, run: Run) -> Iterator[n.Rule]:

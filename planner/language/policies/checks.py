@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from planner.language.messages import code, shown, warning
-from planner.language.patterns import direction, is_named, may_match, strip_prefixes
+from planner.language.patterns import direction, is_named, may_match, strip_prefixes, structs
 from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import theory as n
-from planner.model.ast.lookups import ANY_CALLS, key_of
+from planner.model.ast.lookups import ANY_CALLS, SEES, key_of, pick_name
 from planner.model.diagnostics import Diagnostic
 from planner.model.graphs import reachable
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Type
 from planner.model.semantics.context import conditions
+from planner.model.semantics.unification import Matcher
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
@@ -35,14 +36,55 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
         for law in [law for key in replies_to(theory, call) for law in theory.told.get(key, ())]:
             yield Diagnostic("a guard drops no result", law.span, "put this condition on the result's laws")
     for rule in _guarded_heads(theory):
-        forms = theory.messages[rule.head.key].forms if rule.head.key in theory.messages else ()
+        forms = theory.messages[rule.head.key].forms
         for name in _optional_fields(rule.head.args[-1], forms[0][-1]) if forms else ():
             message = (
                 f"this head needs the optional field {code(name)}, so a call could skip the rule by leaving it out"
             )
             yield Diagnostic(message, rule.span, f"name the whole call in the head, and test `Call.{name}`")
+    yield from _ambiguous_names(theory, calls)
+    yield from _steps_of_the_proof(index, calls)
+    yield from _heads_that_never_match(theory, calls)
     yield from _passing_secrets(theory)
     yield from _keys_from_results(theory, calls)
+
+
+def _ambiguous_names(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
+    """A guard knows a call by the name of its tool, and a look-up by the name of its fluent."""
+    for call in calls:
+        if len(services := {t.show(law.head.args[1]) for law in theory.expects[call.key]}) > 1:
+            message = f"{' and '.join(sorted(services))} each have `{call.name}`, and a guard cannot tell them apart"
+            yield Diagnostic(message, theory.messages[call.key].span, "keep it in one file of tools")
+    first: dict[str, n.ComesFrom] = {}
+    for source in theory.comes_from.values():
+        if first.setdefault(source.fluent.name, source) is not source:
+            yield Diagnostic(f"two fluents that are looked up are called `{source.fluent.name}`", source.span)
+
+
+def _steps_of_the_proof(index: UseIndex, calls: list[Struct]) -> Iterator[Diagnostic]:
+    """A guard takes these only as far as `learns` needs them, and filters none."""
+    inner = {(SEES, 3), *[(pick_name(call.name), 3) for call in calls]}
+    for use in [use for use in index.uses if use.role != "step"]:
+        for part in [part for part in structs(use.term) if part.key in inner]:
+            yield Diagnostic(f"`{part.name}` is a step of the proof alone", use.span, "speak of the call or its reply")
+
+
+def _heads_that_never_match(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
+    """Such a rule would let every call pass."""
+    matcher = Matcher(theory, {}, None)
+
+    def may_fit(pattern: Term, kind: Type) -> bool:
+        if t.is_record(pattern):
+            return all(may_fit(part, kind.part(name)) for name, part in records.fields_of(pattern).items())
+        is_constant = isinstance(pattern, str | int) or (isinstance(pattern, Struct) and not pattern.args)
+        return not is_constant or kind is types.ANY or matcher.has_type(pattern, kind) is not False
+
+    events = {key for call in calls for key in (call.key, *replies_to(theory, call))}
+    laws: list[n.Rule | n.Effect] = [*_guarded_heads(theory), *flat(theory.effects)]
+    for law in [law for law in laws if law.head.key in events]:
+        if not any(all(map(may_fit, law.head.args, form)) for form in theory.messages[law.head.key].forms):
+            hint = "check the service and the status, and put a text in quotes"
+            yield warning(f"no `{law.head.name}` that fits its schema matches this head", law.span, hint)
 
 
 def _keys_from_results(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
@@ -102,7 +144,8 @@ def _guarded_heads(theory: n.Theory) -> list[n.Rule]:
     claims = [prop.condition for query in theory.queries.values() for prop in query.properties]
     events = [(claim.occurs.event, claim.span) for claim in claims if isinstance(claim, n.Unmet)]
     before = [n.Rule(event, None, span) for event, span in events if isinstance(event, Struct) and event.args]
-    return [rule for rule in (*flat(theory.tell), *before) if direction(rule.head, theory.agent) != "in"]
+    rules = [rule for rule in (*flat(theory.tell), *before) if rule.head.key in theory.messages]
+    return [rule for rule in rules if direction(rule.head, theory.agent) != "in"]
 
 
 def _optional_fields(pattern: Term, kind: Type) -> Iterator[str]:

@@ -206,8 +206,21 @@ class ConditionEvaluator:
             if named:
                 raise Unbound(named[0])
             return when(negate(total(self.unify(left, right, env))), env)
+        if self.context.errors_stop_calls and (self._is_no_number(left, right) or self._is_no_number(right, left)):
+            return []
         low, high = map(self.context.present, (right, left) if compare.operator in (">", ">=") else (left, right))
         return when(is_ordered(low, high, strictly="=" not in compare.operator), env)
+
+    def _is_no_number(self, value: Term, other: Term) -> bool:
+        """Whether an untyped value is in a case that cannot be ordered with the other, which is a number.
+
+        A guard meets an error there, and stops the call or takes the result as invalid. So to go on only adds runs.
+        """
+        if peel(value) is not t.NULL and not types.is_untyped(peel(value)):
+            return False
+        return (
+            self.context.has_type(value, types.DECIMAL) is False and self.context.has_type(other, types.DECIMAL) is True
+        )
 
     def _as_time(self, written: Term, other: Term) -> Term | None:
         """A text that is written in ISO 8601 stands for its time, where it is compared with one."""

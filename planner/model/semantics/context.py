@@ -137,6 +137,7 @@ class Context(Matcher):
         self.secret_places = SecretPlaces()  # only a real run has any
         self.followed: frozenset[Term] = frozenset()  # the agents whose messages come with their true origins
         self.met_generic = False
+        self.errors_stop_calls = False  # in a proof about a guard
         self.is_demanding = False  # whether a fluent with `comes from` must be looked up before it is read
         # A stack. In a proof, a look-up may give one solution for all values of some symbols, which it adds here.
         self.variables: list[Symbol] = []

@@ -63,6 +63,7 @@ class Machine:
         self.context = Context(theory, inputs, needs or TrackedHistory(theory, query, reads), unknowns)
         self.context.secret_places = secret_places or self.context.secret_places
         self.code = query.code if isinstance(query, ResumedQuery) and query.pending() else Code(theory)
+        self.context.errors_stop_calls = query.is_guard and self.context.unknowns is not None
         self.requirements = filters.requirements(query)
 
     def evaluator(self, point: Point) -> ConditionEvaluator:
