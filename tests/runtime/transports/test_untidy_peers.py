@@ -1,4 +1,4 @@
-"""MCP servers and A2A agents that are older, fail now and then, or answer in another form than the usual one."""
+"""MCP, A2A and FIPA peers that are older, fail now and then, or answer in another form than the usual one."""
 
 import json
 import runpy
@@ -114,6 +114,13 @@ def test_a_server_with_only_the_older_transport_is_used(stack):
     url = stack.enter_context(running(lambda url: names["server"].sse_app()))
     peers = write("p.toml", (FOREIGN / "mcp.toml").read_text().replace("http://127.0.0.1:8001/mcp", f"{url}/sse"))
     assert (planner.run(planned(PA), peers=peers).trace, names["SEATS"]["akira"]) == (BOOKING, 39)
+
+
+def test_a_foreign_fipa_agent_ends_a_request_with_a_plain_inform(server):  # noqa: F811
+    server.answer = lambda request: (200, b'(Inform :content "[7]" :language dylog-json)')
+    plan = planned("agent me. use fipa_request. query q: do fipa_request_initiator(shop, 7).")
+    result = planner.run(plan, peers=write("p.toml", f'[peers.shop]\ntransport = "fipa"\nurl = "{server.url}"'))
+    assert result.trace == ["request(me, shop, 7)", "inform_done(shop, me, 7)"]
 
 
 def test_retry_after_may_be_a_date():
