@@ -17,9 +17,9 @@ from planner.importers.arazzo.markers import IMPORTED, is_imported
 from planner.importers.services import imported_source
 from planner.language import load, parse_condition, parse_term
 from planner.language.services import Mentions
-from planner.model.ast.theory import Condition, Query, Theory
+from planner.model.ast.theory import Condition, Query, Theory, terms_in
 from planner.model.diagnostics import Diagnostic, DylogError, Source
-from planner.model.logic.terms import Struct, Term, Var, show
+from planner.model.logic.terms import INPUT, Struct, Term, Var, show, subterms
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan, PlanGraph
 
@@ -138,7 +138,12 @@ def parse(data: bytes, name: str) -> Plan:
             nodes.append(_NodeReader(theory, f"node {index}", len(file.nodes)).node(record))
         except DylogError as error:
             raise _damaged(name, f"in node {index}, {error.diagnostics[0].message}") from None
-    return Plan(theory, theory.queries[file.query], PlanGraph(tuple(nodes), file.linear))
+    graph = PlanGraph(tuple(nodes), file.linear)
+    for term in (*graph.terms(), *[term for condition in graph.conditions() for term in terms_in(condition)]):
+        for part in subterms(term):
+            if isinstance(part, Struct) and part.name == INPUT and part.args[0] not in theory.inputs:
+                raise _damaged(name, f"it reads `{show(part)}`, which is no input of the spec inside it")
+    return Plan(theory, theory.queries[file.query], graph)
 
 
 def require_same_text(plan: Plan, theory: Theory, name: str = "the plan") -> None:

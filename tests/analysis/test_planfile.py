@@ -111,6 +111,8 @@ def test_format_1_can_still_be_read():
         (edited(lambda file: file["nodes"][1].update(event="1 + 2")), "not an action or a message"),
         (edited(lambda file: file["nodes"][1].update(event="ask(")), "in node 1"),
         (edited(lambda file: file["nodes"][2]["arms"][0].update(binds=["p"])), "`p` is not a variable"),
+        (edited(lambda file: file["nodes"][1].update(event="ask($nope)")), r"`\$nope`, which is no input"),
+        (GOOD.replace(b"P <= $budget", b"P <= $budgit"), r"`\$budgit`"),
         (edited(lambda file: file["sources"][0].update(text="agent")), "the spec inside it has errors"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

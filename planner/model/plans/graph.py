@@ -8,8 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from planner.model.ast.theory import Condition, Query, Theory
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.ast.theory import DONE, Condition, Holds, Query, Theory
+from planner.model.logic.terms import Struct, Term, Var, subterms
 
 
 @dataclass(frozen=True)
@@ -96,10 +96,19 @@ class PlanGraph:
     nodes: tuple[Node, ...]
     linear: bool = False
 
+    def terms(self) -> list[Term]:
+        """All but those in its conditions."""
+        events = [node.event for node in self.nodes if isinstance(node, Act | Sense)]
+        patterns = [arm.pattern for node in self.nodes if isinstance(node, Wait | Sense) for arm in node.arms]
+        return [*events, *patterns, *[term for node in self.nodes if isinstance(node, Let) for _, term in node.values]]
+
     def conditions(self) -> list[Condition]:
+        """All that it may test. That includes each `done(…)` among its values, which a guard can take as a belief."""
         guards = [case.guard for node in self.nodes if isinstance(node, Branch) for case in node.cases]
         tests = [test for node in self.nodes if isinstance(node, Let) for _, test in node.tests]
-        return [guard for guard in guards if guard] + tests
+        written = [guard for guard in guards if guard] + tests
+        held = [part for term in self.terms() for part in subterms(term) if isinstance(part, Struct)] if written else []
+        return written + [Holds(part, written[0].span) for part in held if part.key == DONE]
 
 
 @dataclass(frozen=True, eq=False)

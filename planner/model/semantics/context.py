@@ -27,6 +27,7 @@ from planner.model.ast.theory import (
     terms_in,
     unknown_to_others,
 )
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Symbol, both
 from planner.model.logic.quantifiers import exists
@@ -62,6 +63,29 @@ def conditions(theory: Theory, query: Query) -> list[Condition]:
     return found + [condition for condition in optional if condition]
 
 
+def stated_terms(theory: Theory, query: Query) -> list[Term]:
+    """Every term that a run may meet, but for those in conditions and those that a step gains.
+
+    A variable can get its value from any of them, and a test may then take that value as a belief.
+    """
+    found = [term for part in programs(theory, query) for term in own_terms(part)]
+    tables = (theory.rules, theory.procedures, theory.possible, theory.told, theory.tell)
+    found += [law.head for table in tables for group in table.values() for law in group]
+    found += [law.head for group in theory.effects.values() for law in group]
+    found += [law.head for group in theory.senses.values() for law in group]
+    found += [term for group in theory.expects.values() for law in group for term in (law.head, *law.replies)]
+    found += [belief for statement in theory.initially for belief in statement.beliefs]
+    found += [belief.term for belief in (*theory.secrets, *theory.assumable, *query.given)]
+    found += [declared.type.term for declared in theory.inputs.values()]
+    found += {kind.term for declared in theory.messages.values() for form in declared.forms for kind in form}
+    return [*found, *query.pending()]
+
+
+def gained_terms(theory: Theory) -> list[Term]:
+    effects = [belief for group in theory.effects.values() for law in group for belief in law.beliefs]
+    return effects + [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
+
+
 class TrackedHistory:
     """What some condition can ask about. The rest of the history would only make states larger.
 
@@ -89,15 +113,9 @@ class TrackedHistory:
         self.any_fluent = any(not isinstance(topic, Struct) or topic.name in (t.TOPIC, t.FIELD) for topic in topics)
         tested = [atom for condition in read for atom in atoms(condition)]
         written = [term for atom in tested for term in ([atom.event] if isinstance(atom, Occurs) else terms_in(atom))]
-        written += [x for part in programs(theory, query) if isinstance(part, Step | For) for x in own_terms(part)]
-        written += [rule.head for group in theory.rules.values() for rule in group]
-        written += [clause.head for group in theory.procedures.values() for clause in group]
-        written += [term for statement in theory.initially for term in statement.beliefs]
-        written += [term for group in theory.effects.values() for effect in group for term in effect.beliefs]
-        written += [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
-        written += [declared.type.term for declared in theory.inputs.values()]
-        written += query.pending()
-        asked = [s.args[0] for term in written for s in t.subterms(term) if isinstance(s, Struct) and s.key == DONE]
+        written += [*stated_terms(theory, query), *gained_terms(theory)]
+        inside = reachable(written, lambda term: bare.args if isinstance(bare := t.peel(term), Struct) else ())
+        asked = [s.args[0] for s in map(t.peel, inside) if isinstance(s, Struct) and s.key == DONE]
         self.events = {event.key for event in asked if isinstance(event, Struct)}
         self.any_event = any(not isinstance(event, Struct) or event.name in _WORKED_OUT for event in asked)
         self.counted = {atom.key for atom in tested if isinstance(atom, Counted) and (cone is None or atom.key in cone)}

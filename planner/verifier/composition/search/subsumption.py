@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Container, Hashable, Iterable, Sequence
 from contextlib import suppress
 
-from planner.model.ast.theory import own_terms, terms_in
+from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, negate, symbols
 from planner.model.logic.terms import Key, Struct, Term, Traced, Unknown
-from planner.model.semantics.context import conditions, programs
+from planner.model.semantics.context import conditions, gained_terms, stated_terms
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.checking.block_encoding import is_value
 from planner.verifier.composition.product import late_replies
@@ -118,22 +118,14 @@ def unread_fluents(roles: Sequence[Problem]) -> set[Key]:
     elsewhere: list[Term] = []
     for role in roles:
         theory, query = role.theory, role.query
-        written = [b for group in theory.effects.values() for law in group for b in law.beliefs]
-        written += [outcome for group in theory.senses.values() for law in group for outcome in law.outcomes]
-        for belief in written:
+        for belief in gained_terms(theory):
             fluent = belief.args[0] if isinstance(belief, Struct) and belief.name == t.DENIAL else belief
             if isinstance(fluent, Struct):
                 gained.add(fluent.key)
                 elsewhere += fluent.args
         read = [*conditions(theory, query), *(role.plan.conditions() if role.plan else ())]
         elsewhere += [term for condition in read for term in terms_in(condition)]
-        elsewhere += [term for part in programs(theory, query) for term in own_terms(part)]
-        tables = (theory.rules, theory.procedures, theory.possible)
-        elsewhere += [law.head for table in tables for group in table.values() for law in group]
-        elsewhere += [belief for statement in theory.initially for belief in statement.beliefs]
-        elsewhere += [belief.term for belief in (*theory.secrets, *query.given)]
-        elsewhere += [reply for group in theory.expects.values() for law in group for reply in law.replies]
-        elsewhere += [declared.type.term for declared in theory.inputs.values()]
+        elsewhere += [*stated_terms(theory, query), *(role.plan.terms() if role.plan else ())]
         elsewhere += theory.system.mentioned() if theory.system else ()
     return gained - {part.key for term in elsewhere for part in t.subterms(term) if isinstance(part, Struct)}
 
