@@ -15,13 +15,15 @@ from itertools import product
 from typing import NamedTuple
 
 from planner.language.patterns import input_paths, is_input
-from planner.model.ast.theory import And, Compare, Condition, Holds, Initially, Input, Not, Property, terms_in
+from planner.language.static.read_write_sets import Footprint, fluent_keys, overlap
+from planner.model.ast.theory import And, Compare, Condition, Effect, Holds, Initially, Input, Not, Property, terms_in
 from planner.model.diagnostics import Span, Undecided
+from planner.model.graphs import reachable
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import Guard, Symbol, negate, symbols
-from planner.model.logic.terms import Struct, Term, Type, Unknown, Var, show
+from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var, show
 from planner.model.results import Run
 from planner.model.semantics.data.record_matching import unwrapped
 from planner.model.semantics.symbolic_domain import A_NUMBER
@@ -74,26 +76,23 @@ def hidden_fluent(problem: Problem, prop: Property) -> Struct | None:
 
 
 def secrets_read_by_laws(problem: Problem, prop: Property) -> list[Term]:
-    """The other secrets that have a first belief and that a law for the hidden fluent reads, so that they settle it."""
+    """The other secrets that have a first belief and settle the hidden fluent, through any chain of laws and rules."""
     if not (pattern := hidden_fluent(problem, prop)):
         return []
     theory = problem.theory
-    laws = [law for some in theory.effects.values() for law in some]
+    laws = [law for some in theory.effects.values() for law in some if law.condition]
+
+    def read_by(law: Effect) -> set[Key]:
+        return Footprint(theory).add_condition(law.condition).reads
+
+    def feeding(law: Effect) -> list[Effect]:
+        reads = read_by(law)
+        return [other for other in laws if any(overlap(reads, fluent_keys(belief)) for belief in other.beliefs)]
+
     settling = [law for law in laws if any(_may_match(pattern, unsigned(belief)) for belief in law.beliefs)]
-    read = {part.key for term in _terms_read(problem, [law.condition for law in settling]) for part in _structs(term)}
+    read = {key for law in reachable(settling, feeding) for key in read_by(law)}
     secrets = [secret.term for secret in theory.secrets if isinstance(secret.term, Struct)]
-    return [term for term in secrets if term.key in read - {pattern.key} and _stated(problem, term)]
-
-
-def _terms_read(problem: Problem, conditions: list[Condition | None]) -> list[Term]:
-    """A private rule may read any secret."""
-    if any(_reads_rules(problem, condition) for condition in conditions):
-        return [secret.term for secret in problem.theory.secrets]
-    return [term for condition in conditions for term in terms_in(condition)]
-
-
-def _structs(term: Term) -> list[Struct]:
-    return [part for part in t.subterms(term) if isinstance(part, Struct)]
+    return [x for x in secrets if x.key != pattern.key and overlap(read, {x.key}) and _stated(problem, x)]
 
 
 def unsigned(belief: Term) -> Term:

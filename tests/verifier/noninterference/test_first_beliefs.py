@@ -4,6 +4,7 @@ import pytest
 
 import planner
 from planner.model.plans import graph as plans
+from tests.support import verdict
 
 SPEC = """
 agent me.
@@ -114,3 +115,16 @@ def test_a_plan_must_keep_its_other_secrets_in_every_world(before, test, hidden,
     assert [each.verdict for each in report.properties] == ["holds", verdict, "holds"]
     assert (f"the plan breaks `hides {hidden} from shop`" in repr(report)) == (verdict == "fails")
     assert bool(planner.plan(both)) == (verdict == "holds")
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [("ill", "unknown"), ("weak", "unknown"), ("cause(F), F", "unknown"), ("cause(_)", "holds")],
+)
+def test_a_secret_may_settle_the_hidden_fluent_indirectly(condition, expected):
+    spec = f"""agent me. secret ill, fever. initially ill. cause(ill). local rise.
+        message reading(From, To, Degrees). message order(From, To).
+        rise causes weak if ill.
+        reading(lab, self, T) causes fever if {condition}, T > 38."""
+    program = "rise; reading(lab, self, T: 36..42); if ill then order(self, shop) end"
+    assert verdict(spec, program, "hides fever from shop").verdict == expected
