@@ -45,7 +45,7 @@ class Channels:
         found = []
         for pair, queue in self._queues.items():
             kind, member = self._kind(*pair), idle(pair[1])
-            for place in range(len(queue) if kind.unordered else 1) if member else ():
+            for place in range(len(queue) if kind.unordered else 1)[: kind.bound] if member else ():
                 assert member
                 # Out of a channel that may do anything else, a message comes only when it is read at once.
                 if member.has_room_for(queue[place]) and (

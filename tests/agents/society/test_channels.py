@@ -53,6 +53,10 @@ def test_a_full_channel_holds_up_its_sender(tmp_path):
     assert "a: it waits for room in its channel to b" in played(path, 0).reason
 
 
+def test_a_message_that_waits_for_room_overtakes_none(tmp_path):
+    assert notes(tmp_path, "unordered, bounded(1)") == [[1, 2, 3]] * 8
+
+
 def test_a_selective_channel_keeps_a_message_until_it_fits(tmp_path):
     text = COUNTING.format("unordered, selective").replace("do p.", "do v(a, self, 3); v(a, self, 2); v(a, self, 1).")
     (path := tmp_path / "s.dylog").write_text(text)

@@ -230,10 +230,10 @@ class Walk:
             expired = {(pattern, dict(side.sent).get(pattern.args[0])) for pattern in patterns}
             yield self.step(who, side._replace(expired=side.expired | expired), Event("after", timer.term)), {}
         for channel, letters in [item for item in queues.items() if item[0][1] is self.names[who]]:
-            sender, (words, _) = channel[0], self.kind(channel)
+            sender, (words, bound) = channel[0], self.kind(channel)
             heard = any(self.matches(pattern.args[0], sender) for pattern in patterns)
             has_other_way = any(r.term is not REST and t.plain(r.term.args[0]) is not sender for r in at.replies)
-            for n, (message, _) in enumerate(letters if "unordered" in words else letters[:1]):
+            for n, (message, _) in enumerate(letters[:bound] if "unordered" in words else letters[:1]):
                 stays = [(), (Letter(message, True),)] if "duplicating" in words else [()]
                 left = [{channel: (*letters[:n], *copy, *letters[n + 1 :])} for copy in stays]
                 fits = any(self.matches(offer.term, message.term) for offer in at.incoming)

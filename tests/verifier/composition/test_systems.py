@@ -29,6 +29,8 @@ CHANNELS = {
     "in order": ("", TWO, "m(a, self); n(a, self)", ""),
     "unordered": ("unordered", TWO, "m(a, self); n(a, self)", "taken read"),
     "unordered, and picked out": ("unordered, selective", TWO, "n(a, self); m(a, self)", ""),
+    "no overtaking from outside": ("unordered, bounded(1)", TWO, "m(a, self); n(a, self)", ""),
+    "no room for what is wanted": ("unordered, selective, bounded(1)", TWO, "n(a, self); m(a, self)", "deadlock read"),
     "lossy": ("lossy", "m(self, b)", "m(a, self)", "deadlock"),
     "a lossy one need not be read": ("lossy", "m(self, b)", "skip", ""),
     "duplicating": ("duplicating", TWO, "m(a, self); n(a, self)", "taken read"),

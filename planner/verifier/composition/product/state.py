@@ -142,7 +142,7 @@ class GlobalState(NamedTuple):
 def heads(queue: Queue, kind: ChannelKind) -> Iterator[tuple[int, QueuedMessage, Guard]]:
     """Each message that may be the next to come, with its position and the condition under which it may."""
     ahead: Guard = False
-    for position, (queued, guard) in enumerate(queue):
+    for position, (queued, guard) in enumerate(queue[: kind.bound]):  # one past the bound is not in the channel yet
         if (first := unless(guard, ahead)) is not False and not (position and queue[position - 1] == queue[position]):
             yield position, queued, first
         ahead = not kind.unordered and either(ahead, guard)

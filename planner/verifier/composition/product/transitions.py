@@ -5,7 +5,8 @@ channels. Nothing bounds how long a message takes, so an `after` can always happ
 except by a message.
 
 A lossy channel loses a message as it is sent. A duplicating one may keep a copy of a message as it is read, and so
-repeat it any number of times. A party whose message overfills a bounded channel has no move until there is room.
+repeat it any number of times. A party whose message overfills a bounded channel has no move until there is room, and
+until then that message cannot be read.
 
 Equal points and equal parties are one object, so the step function is called once for each step of a role, however
 many global states have it.
@@ -385,5 +386,9 @@ def after(state: GlobalState, move: Move, outcome: Outcome) -> GlobalState:
 
 
 def _in_order(kind: ChannelKind, queue: list[tuple[QueuedMessage, Guard]]) -> Queue:
-    """An unordered channel is sorted, so that the order of sending does not tell its states apart."""
-    return tuple(sorted(queue, key=repr) if kind.unordered else queue)
+    """An unordered channel is sorted, so that the order of sending does not tell its states apart.
+
+    A message that waits for room stays last.
+    """
+    inside = queue[: kind.bound]
+    return (*(sorted(inside, key=repr) if kind.unordered else inside), *queue[len(inside) :])
