@@ -43,7 +43,7 @@ class SystemFile:
     """The statements of a system, read for the role that its source names."""
 
     def __init__(self, source: Source, statements: Sequence[Node], vocabulary: Vocabulary) -> None:
-        self._read = read = TreeReader(source, NO_AGENT, vocabulary)
+        self._read = read = TreeReader(source, NO_AGENT, vocabulary, of_system=True)
         self._whole = [tree for tree in statements if tree.data in OF_THE_WHOLE]
         self._common: list[Node] = []
         self._parts: dict[Struct, list[Node]] = {}

@@ -43,8 +43,9 @@ class Vocabulary:
 class TreeReader:
     """Reads the trees of one source."""
 
-    def __init__(self, source: Source, agent: Struct, vocabulary: Vocabulary) -> None:
+    def __init__(self, source: Source, agent: Struct, vocabulary: Vocabulary, of_system: bool = False) -> None:
         self.source, self.agent, self.vocabulary = source, agent, vocabulary
+        self._of_system = of_system  # then `B[r] x` reads the state of r
         self._records = 0  # how many have been read
         self._aggregates: list[n.Aggregate] | None = None  # of the test that is being read, if one is
 
@@ -267,13 +268,16 @@ class TreeReader:
     def _counted(self, condition: n.Condition) -> n.Condition:
         if isinstance(condition, n.And | n.Or):
             return replace(condition, conditions=tuple(map(self._counted, condition.conditions)))
-        if not (isinstance(condition, n.Holds) and isinstance(done := condition.term, Struct) and done.key == n.DONE):
+        if not (isinstance(condition, n.Holds) and isinstance(term := condition.term, Struct)):
+            return condition
+        done = term.args[1] if self._of_system and term.key == (t.BELIEVES, 2) else term
+        if not (isinstance(done, Struct) and done.key == n.DONE):
             return condition
         if not isinstance(event := done.args[0], Struct) or not event.name.isidentifier():
             hint = "name the action or the message, and join several by `or`"
             raise DylogError(Diagnostic("only events of a known kind can be counted", condition.span, hint))
         self.vocabulary.counted.add(event.key)
-        return n.Counted(done, condition.span)
+        return (n.Counted if done is term else n.CountedBy)(term, condition.span)
 
     # Programs
 

@@ -96,6 +96,25 @@ class Counted(Occurs):
 
 
 @node
+class CountedBy(Counted):
+    """`B[r] done(E)` in a system's `count` or `sum`: each time that the role r has done, sent or taken E."""
+
+    @staticmethod
+    def event_of(role: Term, event: Term) -> Struct:
+        return Struct("by ", (role, event))
+
+    @property
+    def counted(self) -> Struct:
+        done = self.term.args[1]
+        assert isinstance(done, Struct) and isinstance(done.args[0], Struct)
+        return done.args[0]
+
+    @property
+    def event(self) -> Term:
+        return self.event_of(self.term.args[0], self.counted)
+
+
+@node
 class Aggregate:
     """`sum {amount : condition}`, or a `count`, whose amount is 1. The variable `result` stands in its place."""
 

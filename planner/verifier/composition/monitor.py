@@ -13,7 +13,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from planner.model.ast.theory import DONE, NOW, Flow, Holds, Property, System, Unmet, atoms, terms_in
+from planner.model.ast.theory import DONE, NOW, CountedBy, Flow, Holds, Property, System, Unmet, atoms, terms_in
 from planner.model.diagnostics import Span
 from planner.model.logic import records
 from planner.model.logic import terms as t
@@ -227,8 +227,9 @@ def _with_occurrences(store: Store, network: Network, state: GlobalState) -> Sto
                 peers = [
                     party.machine.context.unify(sender, name, {}) for name in network.names if name is not party.name
                 ]
-                occurrence = Struct(OCCURRED, (Struct("", (who, number)), network.flow.shared(who, event)))
-                store.add(occurrence, unless(guard, any_of(peers)))
+                ordinal, shared = Struct("", (who, number)), network.flow.shared(who, event)
+                store.add(Struct(OCCURRED, (ordinal, shared)), unless(guard, any_of(peers)))
+                store.add(Struct(OCCURRED, (ordinal, CountedBy.event_of(party.name, shared))), guard)
     return store.finish()
 
 

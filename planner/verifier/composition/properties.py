@@ -78,7 +78,7 @@ def on_move(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) 
 
 
 def at_rest(monitor: Monitor, state: GlobalState) -> Hits:
-    """Where no party has a move."""
+    """Where no party has a move that has to come."""
     yield from faults_of(state.parties)
     stuck = [state.is_stuck(who) for who in range(len(state.parties))]
     yield Fit.NO_DEADLOCK, any_of(stuck)

@@ -25,6 +25,7 @@ from planner.verifier.composition.product.transitions import (
     Outcome,
     after,
     message_read,
+    need_not_come,
 )
 from planner.verifier.composition.properties import Check
 from planner.verifier.replay import Replay
@@ -80,9 +81,10 @@ class ProductReplay:
                 yield GroundRun(after(run.state, move, outcome), (*run.past, (run.state, move, outcome)))
 
     def can_move(self, state: GlobalState) -> bool:
-        """It asks every party, and so raises any error that one of them has run into."""
+        """Whether some move has to come. It asks every party, and so raises any error that one of them has run into."""
         self._wanted = None
-        return any([self.network.moves(state, who) for who in range(len(state.parties))])  # noqa: C419
+        moves = [move for who in range(len(state.parties)) for move in self.network.moves(state, who)]
+        return not all(need_not_come(state, move) for move in moves)
 
     def chart(self, run: GroundRun, notes: list[Note], loop: int | None = None) -> SequenceChart:
         names = [str(name) for name in self.network.names]

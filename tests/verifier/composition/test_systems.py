@@ -5,7 +5,7 @@ import pytest
 from benchmarks import contract_net
 from planner.analysis.verify_roles import Peer, Search, verify_with
 from planner.language import load_text
-from tests.verifier.composition.composing import PATIENCE, compose, faults, verified
+from tests.verifier.composition.composing import PATIENCE, compose, faults, searched, verified
 
 ACTS = "message m(From, To). message n(From, To). message v(From, To, X). on causes lit. off causes -lit."
 
@@ -120,6 +120,44 @@ def test_the_goal_of_a_server_is_judged_where_it_rests():
     assert failing(a="m(self, b) | skip", b=server) == {"goal lit"}
 
 
+@pytest.mark.parametrize("server", ["m(user, self); on; p | rest", "m(user, self); on | rest"])
+def test_an_agent_with_no_role_need_not_wake_a_server(server):
+    b = f"p is {server}. query q: do p goal lit."
+    assert failing("goal B[b] lit goal not B[b] lit", a="skip", b=b) == {
+        "goal lit",
+        "goal B[b] lit",
+        "goal not B[b] lit",
+    }
+
+
+def test_a_wait_for_a_server_that_only_an_outsider_wakes_is_a_deadlock():
+    assert failing(a="n(b, self)", b="m(user, self); n(self, a)") == set()
+    assert failing(a="n(b, self)", b="m(user, self); n(self, a) | rest") == {"deadlock"}
+    roles = {"a": "query q: do n(b, self).", "b": "query q: do m(user, self); n(self, a) | rest."}
+    assert faults(searched(ACTS, roles, first_states=0)) == {"deadlock"}
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("goal sum {X : B[b] done(v(a, b, X))} = 10", "holds"),
+        ("always sum {X : B[b] done(v(a, b, X))} <= 5", "fails"),
+        (
+            "goal count {B[_] done(v(_, _, _))} = 4, count {B[b] done(on)} = 2, count {B[a] done(v(_, _, _))} = 2",
+            "holds",
+        ),
+        ("always count {B[b] done(v(a, b, _))} = count {done(v(a, b, _))}", "fails"),
+    ],
+)
+def test_a_role_is_counted_each_time_that_it_takes_a_message(claim, expected):
+    assert answer(claim, a="v(self, b, 5); v(self, b, 5)", b="v(a, self, _); on; v(a, self, _); on") == expected
+
+
+def test_a_count_of_what_was_sent_ends_although_copies_do_not():
+    claim = "always count {done(m(a, b))} <= 2"
+    assert answer(claim, "channel a to b: duplicating.", a="m(self, b); m(self, b)", b=FLOOD["b"]) == "holds"
+
+
 def test_an_input_before_the_first_role_has_one_value():
     roles = {"a": "v(self, b, $x)", "b": "v(a, self, $x)"}
     assert failing("", "input x: int.", **roles) == set()
@@ -144,6 +182,14 @@ def test_learns_follows_data_through_every_role(case):
     own = TELLER.format(told).removesuffix(".") + f" {claim}."
     verdicts = verified(system(claim, a=own, b=relay, c="v(b, self, _)")).properties
     assert [verdict.verdict for verdict in verdicts[-2:]] == [expected] * 2
+
+
+@pytest.mark.parametrize("source", ["?X = $card", "look; ?seen(X)"])
+@pytest.mark.parametrize(("told", "expected"), [("X", "fails"), ("1", "holds")])
+def test_a_roles_own_value_may_be_told_by_the_role_that_it_came_from(source, told, expected):
+    a = f"input card: int. look senses seen(N: int). query q: do {source}; v(self, b, X); v(self, c, {told})."
+    b = "query q: do v(a, self, _) never done(v(a, self, X)), learns(c, X)."
+    assert answer("", a=a, b=b, c="v(a, self, _)") == expected
 
 
 def test_a_reply_derives_only_from_what_is_in_it():

@@ -14,7 +14,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from planner.model.ast.theory import Condition, Flow, Holds, Property, System, Theory, Unmet, atoms, own_terms
+from planner.model.ast.theory import (
+    Condition,
+    Counted,
+    CountedBy,
+    Flow,
+    Holds,
+    Property,
+    Step,
+    System,
+    Theory,
+    Unmet,
+    atoms,
+    own_terms,
+)
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic import types
@@ -48,6 +61,10 @@ class DataFlow:
         self._traces_senders = any(isinstance(flow, Flow) and flow.relation == "came_from" for flow in of_all)
         self.is_asked = any(self._asked)
         self._is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
+        # A value that a role holds may have begun in any other, and have reached the observer from there.
+        self._follows_all = system is not None and any(
+            TrackedHistory(role.theory, role.query).receptions for role in roles
+        )
         self._follows_fluents = any("learns" in asked for asked in self._asked)
 
     def histories(self) -> list[TrackedHistory]:
@@ -66,7 +83,20 @@ class DataFlow:
             needs.events, needs.any_event = events, any_event
             needs.fluents, needs.any_fluent = needs.fluents | fluents, needs.any_fluent or any_fluent
             needs.senders |= bool(curious - {who})
+            needs.receptions |= self._follows_all
+            needs.counted = self._counted(self._roles[who], of_all)
         return found
+
+    def _counted(self, role: Problem, of_all: Sequence[Condition]) -> set[t.Key]:
+        """A system counts a message where it is sent. For its reader to count too would make each copy a new state."""
+        peers = [name for name in self._names if name is not role.theory.agent]
+        steps = [part.term for part in programs(role.theory, role.query) if isinstance(part, Step)]
+        steps += [reply for group in role.theory.expects.values() for law in group for reply in law.replies]
+        made = {step.key for step in steps if step.key not in role.theory.messages or step.args[0] not in peers}
+        counted = [atom for condition in of_all for atom in atoms(condition) if isinstance(atom, Counted)]
+        own = TrackedHistory(role.theory, role.query, role.plan.conditions() if role.plan else ()).counted
+        by_role = {atom.counted.key for atom in counted if isinstance(atom, CountedBy)}
+        return own | by_role | {atom.key for atom in counted if atom.key in made}
 
     def followed_by(self, who: int) -> frozenset[Term]:
         """The senders whose messages come to this party with their true origins, and so need not be taken to echo."""
@@ -99,7 +129,7 @@ class DataFlow:
         if self._owner(origin) is not None or self._is_common(origin):
             return origin
         owned = f"{name} of {self._names[who]}" if origin.name == GIVEN else Struct(_OWNED, (who, name))
-        return Struct(origin.name, (owned, *path)) if "learns" in self._asked[who] else None
+        return Struct(origin.name, (owned, *path)) if self._follows_all or "learns" in self._asked[who] else None
 
     def _local(self, who: int, origin: Struct) -> Struct | None:
         if origin is provenance.of_sender(self._names[who]) and not self._traces_senders:

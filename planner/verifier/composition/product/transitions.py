@@ -364,6 +364,11 @@ def _receptions(party: Party, queued: QueuedMessage) -> list[tuple[EntryKind, Gu
     return [*[(kind, both(admitted, guard)) for kind, guard in cases.items()], ("drop", negate(admitted))]
 
 
+def need_not_come(state: GlobalState, move: Move) -> Guard:
+    """Whether it brings a party that rests a message from an agent with no role. A run may end without such a move."""
+    return move.kind == "receive" and move.peer is None and state.parties[move.party].rests
+
+
 def message_read(state: GlobalState, move: Move) -> QueuedMessage:
     assert move.peer is not None and move.position is not None
     return state.queues[move.peer, move.party][move.position][0]

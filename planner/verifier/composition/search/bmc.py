@@ -19,7 +19,7 @@ from planner.model.logic.formulas import Guard, all_of, any_of, both, either, ne
 from planner.model.logic.terms import Struct
 from planner.verifier.composition import properties
 from planner.verifier.composition.product.state import Channel, GlobalState, Party, Queue, QueuedMessage
-from planner.verifier.composition.product.transitions import Move
+from planner.verifier.composition.product.transitions import Move, need_not_come
 from planner.verifier.composition.search.cardinality_lemmas import CardinalityLemmas, GuardedMove
 from planner.verifier.composition.search.state_merging import StateMerger
 from planner.verifier.composition.symbolic_product import SymbolicProduct
@@ -75,6 +75,8 @@ class SymbolicBmc:
         moves = self._possible(moves)
         if not moves:
             return False
+        if any(need_not_come(self.state, move) is not False for move in moves):
+            raise Undecided("a run may end although a move can be made")
         self.product.budget.count("merged steps")
         serial, before = Struct("at", (len(self._history),)), self.state
         chosen = self._choose(moves, self._merger.certain(any_of([move.guard for move in moves])))

@@ -22,12 +22,12 @@ from typing import NamedTuple, TypeVar
 
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import has_cycle, reachable, strongly_connected_components
-from planner.model.logic.formulas import Guard, Value, all_of, any_of, both, negate
+from planner.model.logic.formulas import Guard, Value, all_of, any_of, both, negate, unless
 from planner.model.semantics.unification import EvaluationError
 from planner.verifier.composition import properties
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import Channel, GlobalState
-from planner.verifier.composition.product.transitions import Move, Outcome, after
+from planner.verifier.composition.product.transitions import Move, Outcome, after, need_not_come
 from planner.verifier.composition.search.subsumption import Region, unread_fluents
 from planner.verifier.composition.symbolic_product import SymbolicProduct
 
@@ -161,7 +161,7 @@ class StubbornSetSearch:
         return ahead[self.nodes[0]]
 
     def _expand(self, node: Node, first: int | None) -> None:
-        """Where the values leave one stubborn set with no move, the next takes over."""
+        """Where the values leave one stubborn set with no move that has to come, the next takes over."""
         moves = self._confirming_errors(
             node, lambda: [self.network.moves(node.state, w) for w in range(len(node.state.parties))]
         )
@@ -175,7 +175,7 @@ class StubbornSetSearch:
             taken |= group
             for move in fresh:
                 self._take(node, move, given)
-            given.append(negate(any_of([move.guard for move in fresh])))
+            given.append(negate(any_of([unless(move.guard, need_not_come(node.state, move)) for move in fresh])))
             if first is not None or not self.product.can(*given):
                 return
         self.product.check_hits(properties.at_rest(self.product.monitor, node.state), given, node.history)
