@@ -178,7 +178,7 @@ def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, 
 
 @deep_recursion()
 def render(
-    subject: Spec | plans.Plan | Report,
+    subject: Spec | _Path | plans.Plan | Report,
     path: _Path,
     *,
     query: str | None = None,
@@ -188,14 +188,21 @@ def render(
     property: str | None = None,
     timeout: float = 30,
 ) -> None:
-    """Writes a picture or a page, in the format that the suffix of `path` names. Of a report, its counterexample."""
+    """Writes a picture or a page, in the format that the suffix of `path` names. Of a report, its counterexample.
+
+    A system is given by its path.
+    """
     suffix = views.format_of(path)
     if isinstance(subject, Report):
         data = views.encode(
             sequence_diagram.counterexample(subject.spec, select_counterexample(subject, property)), suffix
         )
-    elif isinstance(subject, Theory | plans.Plan):
-        data = views.draw(subject, suffix, views.Request(query, view, depth, start, property, specs.seconds(timeout)))
+    elif isinstance(subject, Theory | plans.Plan | str | os.PathLike):
+        request = views.Request(query, view, depth, start, property, specs.seconds(timeout))
+        try:
+            data = views.draw(subject if isinstance(subject, plans.Plan) else _loaded(subject), suffix, request)
+        except IsSystem as system:
+            data = views.draw_system(specs.load_roles(system), suffix, request)
     else:
         raise DylogError(f"render draws a spec, a plan or a report, not a {type(subject).__name__}")
     output.write(path, data)

@@ -11,7 +11,7 @@ from planner.analysis.views.protocol_map import map_protocol
 from planner.analysis.views.step_beliefs import snapshots
 from planner.rendering.pictures.protocol_graph import protocol_diagram
 from tests.cli.running import CINEMA, dylog
-from tests.paths import ROOT
+from tests.paths import ROOT, SPECS
 from tests.rendering.samples import needs_dot
 
 CHECKOUT = ROOT / "specs/checkout/checkout.dylog"
@@ -120,3 +120,11 @@ def test_a_recorded_run_is_drawn_without_its_inputs(tmp_path):
     dylog("render", "plan.json", "--run", "run.json", "-o", "run.mmd", cwd=tmp_path)
     drawn = (tmp_path / "run.mmd").read_text()
     assert "p0->>p1: 1#46; say(#36;card)\n    p1-->>p0: 2#46; say(ok)" in drawn
+
+
+def test_python_draws_a_system_from_its_path(tmp_path):
+    system = SPECS / "systems/payment/broken.dylog"
+    planner.render(system, roles := tmp_path / "roles.mmd")
+    assert all(word in roles.read_text() for word in ("client", "provider", "lossy"))
+    planner.render(str(system), run := tmp_path / "run.mmd", view="counterexample", property="at most once")
+    assert run.read_text().count("take_money") == 2
