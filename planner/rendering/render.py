@@ -127,14 +127,15 @@ def _report(subject: Theory | Plan, request: Request) -> bytes:
     from planner.rendering.html.report import report_page
 
     if isinstance(subject, Plan):
-        return report_page(subject.theory, [gather(subject.theory, subject.query, subject.graph, request.timeout)])
-    return report_page(subject, [gather(subject, q, None, request.timeout) for q in queries_of(subject, request.query)])
+        return report_page(subject.theory, gather(subject.theory, [subject.query], subject.graph, request.timeout))
+    return report_page(subject, gather(subject, queries_of(subject, request.query), None, request.timeout))
 
 
 def _page(picture: Picture) -> bytes:
-    from planner.rendering.html.markup import document, inline_svg, tag
+    from planner.rendering.html.graph_viewer import viewer
+    from planner.rendering.html.markup import document, tag
     from planner.rendering.html.verdicts import charts
 
     if isinstance(picture, Diagram):
-        return document(picture.title, tag("div.picture", inline_svg(encode(picture, "svg"))))
+        return document(picture.title, viewer(picture))
     return document(picture[0].title, tag("h3", picture[0].title), charts(picture))

@@ -1,6 +1,6 @@
 """Gathers all that the HTML report says of one query."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,22 +17,31 @@ from planner.model.results import Planning, Report
 
 class ReportData(NamedTuple):
     protocol: Report
-    planning: Planning
+    planning: Planning | None  # a policy has none: the model makes its choices
     disclosure: Disclosure
     snapshots: Mapping[Position, Snapshot]
     map: ProtocolMap | None  # where something fails
 
 
-def gather(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float) -> ReportData:
+def gather(theory: Theory, queries: Sequence[Query], graph: PlanGraph | None, timeout: float) -> list[ReportData]:
+    """A command has one time limit for all, so every verdict comes before any plan, and every plan before the rest."""
+    reports = [verify(theory, query, None, timeout) for query in queries]
+    plannings = [_planning(theory, query, graph, timeout) for query in queries]
+    return [_with_views(theory, *each, timeout) for each in zip(queries, reports, plannings, strict=True)]
+
+
+def _planning(theory: Theory, query: Query, graph: PlanGraph | None, timeout: float) -> Planning | None:
     """A plan that is given is judged, not trusted."""
-    if graph is None:
-        planning = find_plan(theory, query, timeout)
-    else:
-        planning = Planning(query.name, "found", Plan(theory, query, graph), verify(theory, query, graph, timeout))
-    plan, report, chart = planning.plan, verify(theory, query, None, timeout), None
+    if graph is not None:
+        return Planning(query.name, "found", Plan(theory, query, graph), verify(theory, query, graph, timeout))
+    return None if query.is_guard else find_plan(theory, query, timeout)
+
+
+def _with_views(theory: Theory, query: Query, report: Report, planning: Planning | None, timeout: float) -> ReportData:
+    plan, chart = None if planning is None else planning.plan, None
     graph = plan.graph if plan else None
     disclosure, beliefs = who_learns(theory, query, graph, timeout), snapshots(plan, timeout) if plan else {}
-    if report.verdict == "fails":
+    if report.verdict == "fails" and planning is not None:
         with suppress(Undecided):
             chart = ProtocolMap(theory, query, graph, report, timeout)
     return ReportData(report, planning, disclosure, beliefs, chart)

@@ -42,12 +42,14 @@ def prose(text: str) -> list[Element | str]:
 
 
 def inline_svg(svg: bytes) -> Element:
-    """A page's SVG has no namespaces, and the ids of several pictures would clash."""
+    """A page's SVG has no namespaces, and the ids of several pictures would clash. A title becomes `data-name`."""
     root = ElementTree.fromstring(svg)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = {key.rpartition("}")[2]: value for key, value in element.items() if key != "id"}
-        element[:] = [child for child in element if not child.tag.endswith("}title")]
+        for title in element.findall("{*}title"):
+            element.set("data-name", title.text or "")
+            element.remove(title)
     return root
 
 
@@ -57,7 +59,7 @@ def fragment(*content: Content) -> str:
 
 def document(title: str, *content: Content) -> bytes:
     """One file that needs no network. Its policy lets it fetch nothing, and run no script but its own."""
-    script = _asset("report.js")
+    script = _asset("graph_viewer.js") + _asset("report.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     head = tag(

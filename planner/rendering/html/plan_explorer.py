@@ -1,35 +1,36 @@
 """The interactive view of a plan in the HTML report: a click on a step shows the beliefs there."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from xml.etree.ElementTree import Element
 
 from planner.analysis.views.step_beliefs import Position, Snapshot
 from planner.model.diagnostics import Span
 from planner.model.plans.graph import Plan
-from planner.rendering.html.markup import inline_svg, tag
+from planner.rendering.html.graph_viewer import viewer
+from planner.rendering.html.markup import tag
+from planner.rendering.html.verdicts import Cite
 from planner.rendering.labels import anchor
-from planner.rendering.pictures.dot import diagram_dot
-from planner.rendering.pictures.graphviz_runner import NoGraphviz, run_graphviz
+from planner.rendering.pictures.graphviz_runner import NoGraphviz
 from planner.rendering.pictures.plan_graph import plan_diagram
-from planner.rendering.terminal.layout import clip, place
+from planner.rendering.terminal.layout import clip
 from planner.rendering.terminal.plan_tree import Row, rows
 
-_ROWS = 2000
+_ROWS, _BOXES = 2000, 1000
 _OPEN_ROWS = 80  # branches that begin after so many rows start folded
 _BELIEFS = 60
 
 
-def explorer(plan: Plan, snapshots: Mapping[Position, Snapshot]) -> Element:
-    views = [tag("details", tag("summary", "Outline"), _outline(plan), open="")]
-    try:
-        picture = inline_svg(run_graphviz(diagram_dot(plan_diagram(plan)), "svg"))
-        views.insert(0, tag("details", tag("summary", "Graph"), tag("div.picture", picture), open=""))
-    except NoGraphviz:
-        pass  # the outline offers all that the graph does
-    inspector = tag("aside.inspector", tag("p.quiet", "Click a step to see the beliefs there."), aria_live="polite")
-    templates = [tag("template", _snapshot(snapshot), data_at=anchor(*at)) for at, snapshot in snapshots.items()]
-    return tag("div.explorer", tag("div.views", views), inspector, templates)
+def explorer(plan: Plan, snapshots: Mapping[Position, Snapshot], cite: Cite) -> Element:
+    graph = None
+    with suppress(NoGraphviz):  # the outline offers all that the graph does
+        graph = viewer(plan_diagram(plan, most=_BOXES))
+    outline = tag("details.as-text", tag("summary", "Outline"), _outline(plan), open="")
+    prompt = tag("p.quiet", "Choose a step to see the beliefs there.")
+    inspector = tag("aside.inspector", prompt, aria_live="polite", aria_label="Beliefs", tabindex="0")
+    templates = [tag("template", _snapshot(snapshot, cite), data_at=anchor(*at)) for at, snapshot in snapshots.items()]
+    return tag("div.explorer", graph, inspector, outline, templates)
 
 
 def _outline(plan: Plan) -> Element:
@@ -52,10 +53,10 @@ def _step(row: Row) -> Element:
     return tag(f"button.step.{row.kind}.at-{row.anchor}", clip(row.text, 300))
 
 
-def _snapshot(snapshot: Snapshot) -> Iterator[Element]:
+def _snapshot(snapshot: Snapshot, cite: Cite) -> Iterator[Element]:
     yield tag("h4", tag("code", clip(snapshot.heading, 300)))
     if snapshot.span:
-        yield _excerpt(snapshot.span)
+        yield _excerpt(snapshot.span, cite)
     if snapshot.inputs:
         yield tag("p.quiet", "In a run with ", tag("code", clip(", ".join(snapshot.inputs), 300)), ".")
     if snapshot.shared:
@@ -79,9 +80,9 @@ def _beliefs(heading: str, name: str, beliefs: Sequence[str]) -> list[Element]:
     return [tag("h5", heading), tag(f"ul.{name}", items) if items else tag("p.quiet", "None.")]
 
 
-def _excerpt(span: Span) -> Element:
+def _excerpt(span: Span, cite: Cite) -> Element:
     span = span.origin
     line, start = span.source.lines[span.line - 1], span.column - 1
     end = start + span.end - span.start
     code = tag("pre", line[:start].lstrip()[-120:], tag("mark", clip(line[start:end], 300)), clip(line[end:], 120))
-    return tag("div.excerpt", tag("span.place", place(span)), code)
+    return tag("div.excerpt", cite(span), code)

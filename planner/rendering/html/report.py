@@ -1,98 +1,146 @@
 """The HTML report: one page with the verdicts, the plan and the protocol of each query of a spec."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from xml.etree.ElementTree import Element
 
-from planner.analysis.load import warnings_of
+from planner.analysis.load import distinct, warnings_of
 from planner.analysis.views.disclosure_matrix import Disclosure
 from planner.analysis.views.protocol_map import ProtocolMap
 from planner.analysis.views.report_data import ReportData
+from planner.analysis.views.step_beliefs import Position, Snapshot
+from planner.importers.arazzo.markers import IMPORTED
 from planner.model.ast.theory import Theory
-from planner.model.diagnostics import Source
-from planner.model.results import Answer, Report
-from planner.rendering.html.markup import document, inline_svg, prose, tag
+from planner.model.diagnostics import Diagnostic, Span
+from planner.model.results import Answer, Planning, Report
+from planner.rendering.html.graph_viewer import viewer
+from planner.rendering.html.legend import legend
+from planner.rendering.html.markup import Content, document, prose, tag
+from planner.rendering.html.overview import Checked, contents, failures
 from planner.rendering.html.plan_explorer import explorer
-from planner.rendering.html.verdicts import badge, listed, verdict_table
-from planner.rendering.pictures.dot import diagram_dot
-from planner.rendering.pictures.graphviz_runner import NoGraphviz, run_graphviz
+from planner.rendering.html.source_listing import SourceListing
+from planner.rendering.html.verdicts import Cite, badge, listed, query_id, verdict_table
+from planner.rendering.pictures.graphviz_runner import NoGraphviz
 from planner.rendering.pictures.plan_graph import Diagram
 from planner.rendering.pictures.protocol_graph import protocol_diagram
 from planner.rendering.terminal.layout import counted
 from planner.rendering.terminal.plan_tree import odds_lines
 
-_ANY_RUN, _PLANNED = "Over the protocol", "With the plan"
+_PROTOCOL_BOXES = 300  # each takes the solver's time
 
 
 def report_page(theory: Theory, findings: Sequence[ReportData]) -> bytes:
-    name = os.path.basename(theory.sources[0].name)
-    links = [tag("a", f.protocol.name, " ", _summary_badge(f), href=f"#query-{n}") for n, f in enumerate(findings)]
-    return document(
-        f"{name}: dylog report",
-        tag("h1", name),
-        tag("p.quiet", "As the agent ", tag("code", str(theory.agent)), " sees it."),
-        tag("nav", links) if len(links) > 1 else None,
-        listed("Warnings", theory.warnings),
-        [tag("section", _query(theory, found), id=f"query-{n}") for n, found in enumerate(findings)],
-        tag("section", tag("h2", "The spec"), [_source(source) for source in theory.sources]),
+    name, listing = os.path.basename(theory.sources[0].name).removesuffix(IMPORTED), SourceListing(theory.sources)
+    return _page(
+        name,
+        [tag("h1", name), tag("p.quiet", "As the agent ", tag("code", str(theory.agent)), " sees it.")],
+        [Checked(found.protocol, found.planning) for found in findings],
+        theory.warnings,
+        [tag("section", _query(theory, found, listing.link), id=f"query-{n}") for n, found in enumerate(findings)],
+        listing,
     )
 
 
 def system_page(roles: Sequence[Theory], diagram: Diagram, report: Report) -> bytes:
-    sources = {source.name: source for role in roles for source in role.sources}
+    listing, checked = SourceListing([source for role in roles for source in role.sources]), Checked(report)
     try:
-        picture = tag("div.picture", inline_svg(run_graphviz(diagram_dot(diagram), "svg")))
+        picture = viewer(diagram, folds=False)
     except NoGraphviz:
         picture = tag("p.quiet", "The picture of the roles needs Graphviz.")
-    return document(
-        f"{report.name}: dylog report",
-        tag("h1", "System ", tag("code", report.name), " ", badge(report.verdict)),
-        listed("Warnings", warnings_of(roles)),
-        tag("section", picture, tag("div.scroll", verdict_table(roles[0], {"In the system": report}))),
-        listed("What it rests on", report.assumptions),
-        tag("section", tag("h2", "The spec"), list(map(_source, sources.values()))),
+    table = verdict_table(roles[0], {"In the system": report}, listing.link)
+    body = tag("section", _heading(checked), table, tag("h3", "Roles and channels"), picture)
+    heading = tag("h1", os.path.basename(roles[0].sources[0].name))
+    return _page(report.name, heading, [checked], warnings_of(roles), body, listing)
+
+
+def _page(
+    name: str,
+    heading: Content,
+    checked: Sequence[Checked],
+    warnings: Sequence[Diagnostic],
+    body: Content,
+    listing: SourceListing,
+) -> bytes:
+    warnings = distinct([*warnings, *[item for each in checked for item in each.report.warnings]])
+    parts: dict[str, tuple[str, Content]] = {
+        "assumptions": ("Assumptions", _assumptions(checked, listing.link)),
+        "spec": ("The spec", listing.files()),  # a generator, which is read after all that cites a line
+        "legend": ("How to read this report", legend()),
+    }
+    titles = {"failures": "What fails", "properties": "All properties"}
+    titles |= {"warnings": counted(len(warnings), "warning")} if warnings else {}
+    titles |= {key: title for key, (title, _) in parts.items()}
+    page = tag(
+        "div",
+        heading,
+        tag("nav", [tag("a", title, href=f"#{key}") for key, title in titles.items()], aria_label="Parts"),
+        tag("section", failures(checked, listing.link), id="failures"),
+        tag("section", tag("h2", "All properties"), contents(checked), id="properties"),
+        tag("section", listed("Warnings", warnings, listing.link), id="warnings") if warnings else None,
+        body,
+        [tag("section", tag("h2", title), content, id=key) for key, (title, content) in parts.items()],
+        tag("a.top.on-screen", "Back to the top", href="#"),
     )
+    return document(f"{name}: dylog report", listing.link_mentions(page))
 
 
-def _summary_badge(found: ReportData) -> Element:
-    planned = found.planning.report
-    if planned is not None and not planned.holds:
-        return badge(planned.verdict, "the plan fails" if planned.verdict == "fails" else "the plan is not proved")
-    if found.protocol.holds:
-        return badge("holds", "holds whatever we do")
-    if planned is not None:
-        return badge("holds", "holds with a plan")
-    return badge("fails", "no plan") if found.planning.status == "none" else badge("unknown")
+def _assumptions(checked: Sequence[Checked], cite: Cite) -> Iterator[Element]:
+    """Queries of one spec share most of them, so each stands once."""
+    places: dict[str, dict[str, Span]] = {}
+    users: dict[str, dict[str, None]] = {}
+    for report in [report for each in checked for report in each.reports]:
+        for item in report.assumptions:
+            places.setdefault(item.message, {}).update({item.span.place: item.span} if item.span else {})
+            users.setdefault(item.message, {})[report.name] = None
+    yield tag("p.quiet", "A proof is about the spec, not the world.", " These are taken on trust:" if places else None)
+    items = [
+        tag(
+            "li",
+            prose(message),
+            [[" ", cite(span)] for span in spans.values()],
+            tag("div.quiet", f"Only for {', '.join(users[message])}.") if len(users[message]) < len(checked) else None,
+        )
+        for message, spans in places.items()
+    ]
+    yield tag("ul", items)
 
 
-def _query(theory: Theory, found: ReportData) -> Iterator[Element]:
-    planning = found.planning
-    yield tag("h2", "Query ", tag("code", planning.name), " ", _summary_badge(found))
-    reports = {_ANY_RUN: found.protocol} | ({} if planning.report is None else {_PLANNED: planning.report})
-    yield tag("div.scroll", verdict_table(theory, reports))
+def _heading(checked: Checked) -> Element:
+    report = checked.report
+    return tag("h2", f"{report.subject.title()} ", tag("code", report.name), " ", checked.badge(), id=query_id(report))
+
+
+def _query(theory: Theory, found: ReportData, cite: Cite) -> Iterator[Element]:
+    checked = Checked(found.protocol, found.planning)
+    yield _heading(checked)
+    headings = ("Over the protocol", "With the plan") if found.planning is not None else ("Under the policy",)
+    yield verdict_table(theory, dict(zip(headings, checked.reports, strict=False)), cite)
     yield from _disclosure(found.disclosure)
+    if found.planning is not None:
+        yield from _plan(found.planning, found.snapshots, cite)
+    if found.map:
+        yield from _protocol(found.map)
+
+
+def _plan(planning: Planning, snapshots: Mapping[Position, Snapshot], cite: Cite) -> Iterator[Element]:
     yield tag("h3", "The plan")
     if planning.plan:
         cost = "" if planning.expected_cost is None else f", at an expected cost of {planning.expected_cost:.6g}"
         yield tag("p.quiet", f"{counted(len(planning.plan.graph.nodes), 'node')}{cost}.")
         if lines := odds_lines(planning):
             yield tag("ul", *[tag("li", line.strip()) for line in lines])
-        yield explorer(planning.plan, found.snapshots)
+        yield explorer(planning.plan, snapshots, cite)
     else:
         answer = "No plan exists" if planning.status == "none" else "It is unknown whether a plan exists"
         yield tag("p", prose(f"{answer}: {planning.reason}" if planning.reason else f"{answer}."))
-    if found.map:
-        yield from _protocol(found.map)
-    yield from listed("What the proofs rest on", found.protocol.assumptions)
 
 
 def _protocol(protocol: ProtocolMap) -> Iterator[Element]:
     with suppress(NoGraphviz):
-        picture = inline_svg(run_graphviz(diagram_dot(protocol_diagram(protocol)), "svg"))
-        yield tag("h3", "Where the protocol goes wrong")
-        yield tag("div.picture", picture)
+        picture = viewer(protocol_diagram(protocol, most=_PROTOCOL_BOXES))
+        yield tag("details.protocol", tag("summary", "Where the protocol goes wrong"), picture)
 
 
 def _disclosure(table: Disclosure) -> Iterator[Element]:
@@ -102,10 +150,16 @@ def _disclosure(table: Disclosure) -> Iterator[Element]:
         return
     agents = list(dict.fromkeys([row.agent for row in table.rows]))
     rows = [
-        tag("tr", tag("td", tag("code", subject)), [tag("td", badge(*_disclosure_cell(row.answers))) for row in cells])
+        tag(
+            "tr",
+            tag("td", tag("code", subject)),
+            [tag("td", badge(*_disclosure_cell(row.answers)), data_heading=row.agent) for row in cells],
+        )
         for subject, cells in groupby(table.rows, lambda row: row.subject)
     ]
-    yield tag("div.scroll", tag("table.learning", tag("tr", tag("th"), [tag("th", agent) for agent in agents]), rows))
+    yield tag(
+        "div.scroll", tag("table.learning", tag("tr.headings", tag("th"), [tag("th", agent) for agent in agents]), rows)
+    )
     left_out = f" Secrets and inputs left out: {table.left_out:,}." if table.left_out else ""
     yield tag("p.quiet", prose(f"This follows data. Whether a decision shows is a question for `hides`.{left_out}"))
 
@@ -119,8 +173,3 @@ def _disclosure_cell(answers: Sequence[Answer]) -> tuple[str, str]:
     if answers[-1] == "holds":
         return "can", "can learn"
     return "unknown", "unknown with the plan" if answers[0] == "holds" else "unknown"
-
-
-def _source(source: Source) -> Element:
-    lines = [tag("span", line + "\n") for line in source.text.removesuffix("\n").split("\n")]
-    return tag("details", tag("summary", tag("code", os.path.basename(source.name))), tag("pre.source", lines))

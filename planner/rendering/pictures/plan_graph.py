@@ -73,8 +73,10 @@ def caption(step: StepLabel | None) -> Caption:
     return captioned(headings.get(step.kind, ""), step.text or {"branch": "?"}.get(step.kind, step.kind), step.text)
 
 
-def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: bool = False) -> Diagram:
-    """Breadth first from `start`. What lies past `depth` steps, or past MOST_BOXES, is folded into one box a branch.
+def plan_diagram(
+    plan: Plan, start: int = 0, depth: int | None = None, unfold: bool = False, most: int = MOST_BOXES
+) -> Diagram:
+    """Breadth first from `start`. What lies past `depth` steps, or past `most` boxes, is folded into one box a branch.
 
     `unfold` draws a shared part once for each way to it, which makes a tree.
     """
@@ -88,7 +90,7 @@ def plan_diagram(plan: Plan, start: int = 0, depth: int | None = None, unfold: b
         node, level, arrow, end = todo.popleft()
         is_end = isinstance(nodes[node], plans.End)
         if unfold or is_end or node not in drawn:
-            if not is_end and (len(diagram.boxes) >= MOST_BOXES or level == depth):
+            if not is_end and (len(diagram.boxes) >= most or level == depth):
                 drawn[node] = diagram.add(folded(node, lambda index: plans.successors(nodes[index])))
             else:
                 drawn[node] = here = diagram.add(

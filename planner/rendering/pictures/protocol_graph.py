@@ -10,7 +10,9 @@ from planner.rendering.labels import StepLabel
 from planner.rendering.pictures.plan_graph import MOST_BOXES, Arrow, Box, Caption, Diagram, caption, captioned, folded
 
 
-def protocol_diagram(protocol: ProtocolMap, start: int = 0, depth: int | None = None) -> Diagram:
+def protocol_diagram(
+    protocol: ProtocolMap, start: int = 0, depth: int | None = None, most: int = MOST_BOXES
+) -> Diagram:
     if not 0 <= start < len(protocol.places):
         raise DylogError(f"the protocol has no node {start}: its nodes are 0 to {len(protocol.places) - 1}")
     scope = f", from node {start}" if start else ""
@@ -21,7 +23,7 @@ def protocol_diagram(protocol: ProtocolMap, start: int = 0, depth: int | None = 
     while drawing.todo:
         number, level, arrow = drawing.todo.popleft()
         if number not in drawn:
-            if (len(diagram.boxes) >= MOST_BOXES or level == depth) and protocol.successors(number):
+            if (len(diagram.boxes) >= most or level == depth) and protocol.successors(number):
                 drawn[number] = diagram.add(folded(number, protocol.successors))
             else:
                 drawn[number] = drawing.place(protocol.moves(number), level)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from planner.model.ast.theory import AFTER, Theory
+from planner.model.diagnostics import Span
 from planner.model.results import Run, SequenceChart, Verdict
 from planner.rendering.terminal import sequence_chart
-from planner.rendering.terminal.layout import clip, escape_controls, place, strip_backticks
+from planner.rendering.terminal.layout import clip, escape_controls, strip_backticks
 from planner.rendering.terminal.verdicts import ending, inputs_lines
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
@@ -22,7 +23,7 @@ class Line(NamedTuple):
     text: str
     sender: int = 0
     receiver: int = 0
-    place: str = ""
+    span: Span | None = None
     marked: bool = False
 
 
@@ -54,14 +55,14 @@ def recorded(theory: Theory, trace: Sequence[str], status: str) -> list[Sequence
 def _of_run(theory: Theory, title: str, run: Run, differs_at: int | None, notes: str) -> SequenceDiagram:
     parties = [str(theory.agent)]
     lines = [
-        _line(theory, parties, index + 1, text)._replace(place=place(event.span), marked=index == differs_at)
+        _line(theory, parties, index + 1, text)._replace(span=event.span, marked=index == differs_at)
         for index, (event, text) in enumerate(zip(run.events, run.trace, strict=True))
     ]
     lines = [Line("remark", text) for text in inputs_lines(run)] + _shortened(lines)
     if ending(run) or differs_at == len(run.events):
         lines.append(Line("remark", ending(run) or "nothing more", marked=differs_at == len(run.events)))
     return _finished(
-        title, parties, lines + [Line(notes, strip_backticks(note), place=place(span)) for note, span in run.notes]
+        title, parties, lines + [Line(notes, strip_backticks(note), span=span) for note, span in run.notes]
     )
 
 
@@ -70,12 +71,10 @@ def _of_chart(title: str, chart: SequenceChart, notes: str) -> SequenceDiagram:
     lines = []
     for (_, deed, event), sender, receiver, text in rows:
         kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
-        lines.append(Line(kind, text, sender, receiver, place(event and event.span), deed in sequence_chart.FAULTS))
+        lines.append(Line(kind, text, sender, receiver, event.span if event else None, deed in sequence_chart.FAULTS))
     lines = [Line("remark", text) for text in inputs_lines(chart)] + _shortened(lines)
     lines += [Line("remark", strip_backticks(text)) for text in [sequence_chart.repetition(chart)] if text]
-    return _finished(
-        title, parties, lines + [Line(notes, strip_backticks(n), place=place(span)) for n, span in chart.notes]
-    )
+    return _finished(title, parties, lines + [Line(notes, strip_backticks(n), span=span) for n, span in chart.notes])
 
 
 def _shortened(lines: list[Line]) -> list[Line]:
