@@ -117,13 +117,13 @@ def load_spec(path: str | os.PathLike[str], options: Options | None = None) -> T
     return load_any(name, options or Options())
 
 
-def load_roles(system: IsSystem) -> list[Theory]:
+def load_roles(system: IsSystem, read: Loader = read_file) -> list[Theory]:
     """Every role of a system, each with one query. It raises the errors of them all at once."""
     roles: list[Theory] = []
     errors: list[Diagnostic] = []
     for name in system.roles:
         try:
-            roles.append(_with_one_query(_role_of(system.source, name, Options())))
+            roles.append(_with_one_query(_role_of(system.source, name, Options(), read)))
         except DylogError as error:
             errors += error.diagnostics
     from planner.language.checks import system_properties
@@ -142,11 +142,9 @@ def distinct(problems: Iterable[Diagnostic]) -> list[Diagnostic]:
     return list({str(problem): problem for problem in problems}.values())
 
 
-def _role_of(system: Source, role: str, options: Options) -> Theory:
+def _role_of(system: Source, role: str, options: Options, read: Loader = read_file) -> Theory:
     source = replace(system, role=role)
-    return load_any(
-        source.name, options, lambda name, user, library: read_file(name, user, library) if user else source
-    )
+    return load_any(source.name, options, lambda name, user, library: read(name, user, library) if user else source)
 
 
 def _with_one_query(role: Theory) -> Theory:

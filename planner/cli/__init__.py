@@ -8,6 +8,9 @@ from importlib import import_module
 
 # Each command is the function of that name in that module. Only the one that is called is imported.
 COMMANDS = {
+    "init": "editing.init:init",
+    "fmt": "editing.fmt:fmt",
+    "lsp": "editing.lsp:lsp",
     "check": "check:check",
     "verify": "verify:verify",
     "conforms": "conforms:conforms",

@@ -71,6 +71,24 @@ def _specs_in(folder: Path) -> list[str]:
         return []
 
 
+def specs_below(folder: str) -> list[str]:
+    """Hidden folders, such as those of Git and of a virtual environment, are left out."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "node_modules"]
+        found += [os.path.join(parent, name) for name in names if name.endswith(SUFFIX)]
+    return sorted(filter(os.path.isfile, found))
+
+
+def path_of(source: Source) -> str:
+    """Where it lies on disk. A library's source is not named by its path."""
+    return os.path.realpath(_library().parent / source.name if source.is_library else source.name)
+
+
+def is_in_library(path: str) -> bool:
+    return Path(path).parent == _library().resolve()
+
+
 def _library() -> Path:
     package = Path(__file__).parent.parent
     return package / "protocols" if (package / "protocols").is_dir() else package.parent / "protocols"

@@ -13,6 +13,7 @@ from planner.language.files import SUFFIX, read_file, too_large
 from planner.language.messages import code, shown, warning
 from planner.language.policies import as_guarded
 from planner.language.services import Importer, Mentions, no_importer
+from planner.language.syntax.errors import starts_line
 from planner.language.syntax.expressions import TreeReader, Vocabulary
 from planner.language.syntax.lexer import join_fields, scan
 from planner.language.syntax.parser import Node, parse_fragment, parse_statements, subtrees, word
@@ -39,6 +40,11 @@ def load_text(text: str, name: str = "<spec>", importer: Importer = no_importer)
     """The same for a spec in memory. A quoted `use` is looked for beside `name`."""
     text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
     return _load(Source(name, text), read_file, importer)
+
+
+def load_draft(spec: Source, read: Loader, importer: Importer) -> Theory:
+    """The statements that can be read, unchecked. An editor takes types from it; nothing may be proved of it."""
+    return _DraftLoader(read, importer, has_fields=True).unchecked(spec)
 
 
 def _load(spec: Source, read: Loader, importer: Importer) -> Theory:
@@ -106,6 +112,12 @@ class _SpecLoader:
         self._played: dict[Source, Node] = {}  # the file that a role is taken from, with the words that name it
 
     def theory(self, spec: Source) -> Theory:
+        theory = self.unchecked(spec)
+        self.problems += check(theory)
+        self._stop_at_errors()
+        return replace(as_guarded(clock.with_readings(theory)), warnings=tuple(self._in_order(self.problems)))
+
+    def unchecked(self, spec: Source) -> Theory:
         trees = self._parsed(spec)
         whole = self._system_file(spec, trees)
         common, own = [list(self._statements(spec, part)) for part in (whole.statements if whole else ([], trees))]
@@ -129,10 +141,7 @@ class _SpecLoader:
             whole.system(frozenset([word(tree, 1) for _, tree in common if tree.data == "input"])) if whole else None
         )
         theory = replace(builder.theory(agent, list(self.sources.values()), self.vocabulary), system=system)
-        theory = clock.with_clock(theory)
-        self.problems += check(theory)
-        self._stop_at_errors()
-        return replace(as_guarded(clock.with_readings(theory)), warnings=tuple(self._in_order(self.problems)))
+        return clock.with_clock(theory)
 
     def _with_services(self, agent: Struct, statements: list[tuple[Source, Node]]) -> list[tuple[Source, Node]]:
         """Their text comes first, so that no other declaration of a message can hide its forms."""
@@ -166,6 +175,8 @@ class _SpecLoader:
 
     def _system_file(self, spec: Source, trees: list[Node]) -> SystemFile | None:
         if not any(tree.data == "system" for tree in trees) and spec.role is None:
+            if self.problems and any(x.text == "system" and starts_line(spec, x) for x in scan(spec.text)):
+                self._stop_at_errors()  # the heading is at fault, and each role would be blamed as a second `agent`
             return None
         self._stop_at_errors()
         if not any(tree.data == "system" for tree in trees):
@@ -247,3 +258,8 @@ class _SpecLoader:
             dict.fromkeys(problems),
             key=lambda p: (files.get(p.span.source, -1), p.span.start) if p.span else (-1, 0),
         )
+
+
+class _DraftLoader(_SpecLoader):
+    def _stop_at_errors(self) -> None:
+        self.problems.clear()

@@ -10,7 +10,7 @@ from lark import Token, Tree
 
 from planner.language import limits
 from planner.language.messages import code
-from planner.language.syntax.parser import Node, subtrees, word
+from planner.language.syntax.parser import Node, extent, outer_token, subtrees, word
 from planner.language.syntax.type_reader import TypeReader
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
@@ -20,12 +20,6 @@ from planner.model.logic.fixed_point import SECONDS_IN, Fixed, fixed, read_time
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
 _OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO, "div": t.DIV, "++": t.JOIN}
-
-
-def _outer_token(tree: Node | Token, side: int) -> Token:
-    while isinstance(tree, Tree):
-        tree = tree.children[side]
-    return tree
 
 
 @dataclass
@@ -50,7 +44,7 @@ class TreeReader:
         self._aggregates: list[n.Aggregate] | None = None  # of the test that is being read, if one is
 
     def span(self, tree: Node | Token) -> Span:
-        return Span(self.source, _outer_token(tree, 0).start_pos or 0, _outer_token(tree, -1).end_pos or 0)
+        return Span(self.source, *extent(tree))
 
     def error(self, tree: Node | Token, message: str, hint: str | None = None) -> DylogError:
         return DylogError(Diagnostic(message, self.span(tree), hint))
@@ -58,7 +52,7 @@ class TreeReader:
     def deeper(self, tree: Node, depth: int) -> int:
         if depth >= limits.NESTING:
             message = f"this is nested more than {limits.NESTING} levels deep"
-            raise self.error(_outer_token(tree, 0), message, "give the inner part a name of its own")
+            raise self.error(outer_token(tree, 0), message, "give the inner part a name of its own")
         return depth + 1
 
     # Terms
@@ -66,7 +60,7 @@ class TreeReader:
     def term(self, tree: Node, depth: int = 0) -> Term:
         term = self._term(tree, self.deeper(tree, depth))
         if isinstance(term, Struct) and term.depth > limits.TERM_DEPTH:
-            raise self.error(_outer_token(tree, 0), f"this chains more than {limits.TERM_DEPTH:,} items or operators")
+            raise self.error(outer_token(tree, 0), f"this chains more than {limits.TERM_DEPTH:,} items or operators")
         return term
 
     def _term(self, tree: Node, depth: int) -> Term:
@@ -78,7 +72,7 @@ class TreeReader:
             case "integer":
                 return int(self.digits(tree))
             case "string":
-                return self.text(_outer_token(tree, 0))
+                return self.text(outer_token(tree, 0))
             case "input_name":
                 return Struct(t.INPUT, (word(tree)[1:],))
             case "list":
@@ -90,9 +84,9 @@ class TreeReader:
             case "extent":
                 return Struct(t.RANGE, tuple(map(self.term, subtrees(tree), repeat(depth))))
             case "typed":
-                variable, extent = subtrees(tree)
+                variable, kind = subtrees(tree)
                 fresh = len(tree.children) == 4
-                return types.Pick(self.variable(variable), self.type(extent, depth), fresh).term
+                return types.Pick(self.variable(variable), self.type(kind, depth), fresh).term
             case "aggregate":
                 return self._aggregate(tree, depth)
             case "group" | "lone_term":
@@ -106,7 +100,7 @@ class TreeReader:
             case "record":
                 return self._record(parts, depth)
             case "field":
-                return Struct(t.FIELD, (self.term(parts[0], depth), self._mention(_outer_token(tree, -1))))
+                return Struct(t.FIELD, (self.term(parts[0], depth), self._mention(outer_token(tree, -1))))
             case "index":
                 return Struct(t.INDEX, (self.term(parts[0], depth), self.term(parts[1], depth)))
             case "duration":
@@ -147,7 +141,7 @@ class TreeReader:
         fields: dict[str, Term] = {}
         self._records += 1
         for entry in entries:
-            key = _outer_token(entry, 0)
+            key = outer_token(entry, 0)
             if word(entry, 1) == "?":
                 raise self.error(
                     entry, "only a type has optional fields", "read it as `Record.name`, which may be `null`"
@@ -158,7 +152,7 @@ class TreeReader:
         return records.record(fields)
 
     def label(self, tree: Node) -> str:
-        name, self.vocabulary.has_new_form = self.text(_outer_token(tree, -1)), True
+        name, self.vocabulary.has_new_form = self.text(outer_token(tree, -1)), True
         if not name.strip() or not name.isprintable():
             raise self.error(tree, "the name of a property or a rule is one line of text, and not an empty one")
         return name

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -50,6 +50,17 @@ def word(tree: Node, position: int = 0) -> str:
     return str(tree.children[position])
 
 
+def outer_token(tree: Node | Token, side: int) -> Token:
+    while isinstance(tree, Tree):
+        tree = tree.children[side]
+    return tree
+
+
+def extent(tree: Node | Token) -> tuple[int, int]:
+    """The offsets at which it starts and ends."""
+    return outer_token(tree, 0).start_pos or 0, outer_token(tree, -1).end_pos or 0
+
+
 class _NoLexer(Lexer):
     """Stands in for lark's own lexer, which would compile a pattern for each state at start-up."""
 
@@ -87,6 +98,11 @@ def _grammar() -> tuple[Lark, dict[str, str]]:
         cache=_cache_file(),
     )
     return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
+
+
+def keywords() -> Collection[str]:
+    """With the signs."""
+    return _grammar()[1].keys()
 
 
 class _UnexpectedAt(Exception):
@@ -165,12 +181,14 @@ def _statement(source: Source, lexemes: Sequence[Lexeme], first: int, stop: int)
     return at, _explain(source, lexemes, first, at, start)
 
 
-def _explain(source: Source, lexemes: Sequence[Lexeme], first: int, at: int, start: str) -> Diagnostic:
+def _accepted(parser: InteractiveParser) -> set[str]:
     written = {terminal: text for text, terminal in _grammar()[1].items()}
+    return {written.get(terminal, terminal) for terminal in parser.accepts()}  # type: ignore[no-untyped-call]
 
+
+def _explain(source: Source, lexemes: Sequence[Lexeme], first: int, at: int, start: str) -> Diagnostic:
     def expected(before: Sequence[Lexeme]) -> set[str]:
-        accepted = _feed(lexemes, first, first + len(before), start).accepts()  # type: ignore[no-untyped-call]
-        return {written.get(terminal, terminal) for terminal in accepted}
+        return _accepted(_feed(lexemes, first, first + len(before), start))
 
     return explain(source, lexemes[first:at], lexemes[at] if at < len(lexemes) else None, expected)
 
@@ -197,6 +215,14 @@ def _recovery_point(source: Source, lexemes: Sequence[Lexeme], at: int) -> int:
         if starts_line(source, lexemes[i]) and (lexemes[i - 1].text == "." or lexemes[i].text in STATEMENT_WORDS):
             return i
     return len(lexemes)
+
+
+def parse_prefix(lexemes: Sequence[Lexeme]) -> set[str]:
+    """What may follow this start of a statement: keywords and signs as written, and the kinds of the rest."""
+    try:
+        return _accepted(_feed(lexemes, 0, len(lexemes), "statement"))
+    except _UnexpectedAt:
+        return set()
 
 
 def parse_fragment(source: Source, start: str) -> Node:
