@@ -95,7 +95,7 @@ def _names(lexemes: Sequence[Lexeme]) -> Iterator[str]:
 
 def _callees(workspace: Workspace, spec: str) -> Mapping[str, list[str]]:
     """The names in the clauses of each procedure."""
-    found = defaultdict(list)
+    found: dict[str, list[str]] = defaultdict(list)
     for source in filter(None, map(workspace.source, filter(workspace.is_dylog, workspace.files_of(spec)))):
         for clause in [each for each in statements(source.text) if each.tree and each.tree.data == "clause"]:
             found[clause.lexemes[0].text] += _names(clause.lexemes)

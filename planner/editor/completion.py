@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from planner.editor import inferred_types
 from planner.editor.navigation import Reference, references_in, sources_of
 from planner.editor.statements import statement_at, statements
-from planner.editor.symbols import Rank
+from planner.editor.symbols import Rank, Symbol
 from planner.editor.workspace import Workspace, links
 from planner.importers.openapi.refs import Files
 from planner.importers.openapi.schema_types import TypeReaders
@@ -97,7 +97,10 @@ def _ending(unfinished: str) -> str:
 
 
 def _defined(sources: Sequence[Source]) -> Iterator[Proposal]:
+    best: dict[Symbol, Reference] = {}
     for each in sorted(references_in(sources), key=lambda each: each.rank):
+        best.setdefault(each.symbol, each)
+    for each in best.values():
         if each.symbol.kind == "name" and (each.rank < Rank.USE or not each.span.source.marks):
             yield _call(each)
         elif each.symbol.kind in ("input", "type") and each.rank == Rank.DECLARATION:

@@ -62,13 +62,13 @@ def _touches_next(token: Token, parent: Node) -> bool:
 class _Printer:
     def __init__(self, text: str) -> None:
         self._text, self._read = text, 0
-        self._lines: list[str] = []
+        self._lines: list[list[str]] = []  # each in pieces
         self._gap = ""  # before the next token, if that stays on the line
         self._margin = 0  # where the contents of the current line begin
 
     def finish(self) -> str:
         self._space_before(len(self._text), 0)
-        text = "\n".join(self._lines).rstrip()
+        text = "\n".join(map("".join, self._lines)).rstrip()
         return text and f"{text}\n"
 
     def node(self, tree: Node, indent: int, in_columns: bool = False) -> None:
@@ -119,7 +119,7 @@ class _Printer:
         return not isinstance(inside, Token) and inside.data == "program" and self._has_leading_bar(inside)
 
     def _is_hanging_do(self, token: Token, tree: Node) -> bool:
-        if tree.data != "query" or token.type != "DO" or self._lines[-1].lstrip() != "do":
+        if tree.data != "query" or token.type != "DO" or self._lines[-1][1:] != ["do"]:
             return False
         program = next(after for child, after in pairwise(tree.children) if child is token)
         is_sequence = not isinstance(program, Token) and program.data == "sequence"
@@ -139,22 +139,22 @@ class _Printer:
         start, end = extent(token)
         if self._begins_line(token):
             self._space_before(start, indent + _STEP * (token in (")", "]", "}") or token.type == "END"))
-            self._lines.append(" " * indent)
+            self._lines.append([" " * indent])
             self._margin = indent
         elif parent.data == "label" and token == "as":  # the author may have put several in one column
-            self._lines[-1] += " " * max(1, start - self._read)
+            self._lines[-1].append(" " * max(1, start - self._read))
         elif not _touches_previous(token, parent):
-            self._lines[-1] += self._gap
-        self._lines[-1] += self._text[start:end]
+            self._lines[-1].append(self._gap)
+        self._lines[-1].append(self._text[start:end])
         self._read, self._gap = end, "" if _touches_next(token, parent) else " "
 
     def _space_before(self, start: int, indent: int) -> None:
         """Writes the comments and the empty lines up to that offset."""
         lines = self._text[self._read : start].split("\n")
         if self._read and (trailing := lines.pop(0)).strip():
-            self._lines[-1] += " " * max(2, trailing.index("%")) + trailing.strip()
+            self._lines[-1].append(" " * max(2, trailing.index("%")) + trailing.strip())
         for line in lines if start == len(self._text) else lines[:-1]:
             if line.strip():
-                self._lines.append(" " * indent + line.strip())
+                self._lines.append([" " * indent, line.strip()])
             elif self._lines and self._lines[-1]:
-                self._lines.append("")
+                self._lines.append([])

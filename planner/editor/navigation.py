@@ -1,6 +1,8 @@
 """Finds the symbol at a place, and its definitions and references in all the files that share it."""
 
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from planner.editor.checking import check
@@ -36,12 +38,22 @@ def sources_of(workspace: Workspace, specs: Iterable[str]) -> list[Source]:
     for spec in specs:
         files = workspace.files_of(spec)
         sources = [source for path in files if workspace.is_dylog(path) and (source := workspace.source(path))]
-        if not all(map(workspace.is_dylog, files)):
-            has_services = any(link.alias for source in sources for link in links(source))
-            theories = drafts(workspace, spec) if has_services else check(workspace, spec).theories
-            sources += [source for theory in theories for source in theory.sources if source.marks]
+        sources += [] if all(map(workspace.is_dylog, files)) else imported(workspace, spec)
         found |= {(source.name, source.text): source for source in sources}
     return list(found.values())
+
+
+def imported(workspace: Workspace, spec: str) -> list[Source]:
+    """A draft has the services even of a spec with errors. Workflows and calendars take a full load."""
+    made = [source for theory in drafts(workspace, spec) for source in theory.sources if source.marks]
+    described = {path for source in made for paths in source.descriptions.values() for path in paths}
+    if any(not workspace.is_dylog(path) for path in {*workspace.files_of(spec)} - {*map(os.path.realpath, described)}):
+        for source in [source for theory in check(workspace, spec).theories for source in theory.sources]:
+            if source.marks:
+                made.append(source)
+            elif not workspace.is_dylog(source.name):  # a calendar, whose facts have no places of their own
+                made.append(replace(source, marks=dict.fromkeys(range(1, len(source.lines) + 1), Span(source, 0, 0))))
+    return made
 
 
 def reference_at(workspace: Workspace, source: Source, offset: int) -> Reference | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from planner.editor.checking import check
-from planner.editor.navigation import Reference, references, references_in, sharing_specs, sources_of
+from planner.editor.navigation import Reference, imported, references, references_in, sharing_specs, sources_of
 from planner.editor.statements import statements
 from planner.editor.symbols import BUILT_IN, occurrences
 from planner.editor.workspace import Workspace
@@ -23,13 +23,21 @@ def renameable(workspace: Workspace, here: Reference) -> list[Span]:
     spans = [each.span for each in references(workspace, here)]
     for span in spans:
         if span.source.marks or is_in_library(span.source.name):
-            raise DylogError(f"{name} is also in {code(span.source.name)}, which dylog supplies")
-    for source in sources_of(workspace, sharing_specs(workspace, here)) if symbol.kind != "variable" else ():
-        for word in [word for each in statements(source.text) if not each.tree for word in each.lexemes]:
-            if word.text.lstrip("$").partition("@")[0] == symbol.name:
-                place = Span(source, word.start, word.end).place
-                raise DylogError(f"{name} is in a statement with an error of syntax, at {place}; mend that first")
+            raise DylogError(f"{name} is also in {code(span.source.name)}, which is imported or in the library")
+    if symbol.kind != "variable":
+        _require_readable(workspace, sharing_specs(workspace, here), symbol.name)
     return spans
+
+
+def _require_readable(workspace: Workspace, specs: Sequence[str], name: str) -> None:
+    for spec in specs:
+        if not all(map(workspace.is_dylog, workspace.files_of(spec))) and not imported(workspace, spec):
+            raise DylogError(f"what {code(spec)} imports cannot be read, and may have {code(name)}; mend that first")
+    for source in sources_of(workspace, specs):
+        for word in [word for each in statements(source.text) if not each.tree for word in each.lexemes]:
+            if word.text.lstrip("$").partition("@")[0] == name:
+                place = Span(source, word.start, word.end).place
+                raise DylogError(f"{code(name)} is in a statement with an error of syntax, at {place}; mend that first")
 
 
 def rename(workspace: Workspace, here: Reference, written: str) -> tuple[list[Span], str]:

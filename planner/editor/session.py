@@ -40,7 +40,7 @@ class _Proof:
     stamps: dict[str, object]  # of the files that the importers read
     task: asyncio.Task[None] | None = None
     verdicts: list[Verdict] = field(default_factory=list)
-    refusal: str | None = None
+    warnings: list[Diagnostic] = field(default_factory=list)
 
 
 def path_from(uri: str) -> str:
@@ -98,8 +98,8 @@ class Session(LanguageServer):
     def _diagnostics(self, workspace: Workspace, spec: str) -> Iterator[tuple[str, lsp.Diagnostic]]:
         whole, proof = verdicts.heading(workspace, spec), self._proofs.get(spec)
         problems = check(workspace, spec).problems
-        if proof and proof.refusal:
-            problems.append(Diagnostic(f"there are no verdicts: {proof.refusal}", severity="warning"))
+        known = {problem.message for problem in problems}
+        problems += [warning for warning in proof.warnings if warning.message not in known] if proof else []
         for problem in problems:
             message = problem.message + (f"\nhint: {problem.hint}" if problem.hint else "")
             yield self._diagnostic(problem.span or whole, message, problem.severity, problem.also)
@@ -140,9 +140,10 @@ class Session(LanguageServer):
                 if unsaved := [path for path in workspace.files_of(spec) if not workspace.is_saved(path)]:
                     raise DylogError(f"`{os.path.basename(unsaved[0])}` is not saved")
                 found = await verdicts.verify(workspace, spec)
-                proof.verdicts = found if all(map(workspace.is_saved, workspace.files_of(spec))) else []
+                if all(map(workspace.is_saved, workspace.files_of(spec))):
+                    proof.verdicts, proof.warnings = found
         except DylogError as error:
-            proof.refusal = error.diagnostics[0].message
+            proof.warnings = [Diagnostic(f"there are no verdicts: {error.diagnostics[0].message}", severity="warning")]
         self._publish()
         self._refresh_hints()
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from planner.language import limits
 from planner.language.syntax.lexer import Lexeme, join_fields, scan
 from planner.language.syntax.parser import Node, extent, parse_statements
 from planner.model.diagnostics import Source
@@ -19,6 +20,8 @@ class Statement(NamedTuple):
 
 @lru_cache(maxsize=64)
 def statements(text: str) -> list[Statement]:
+    if len(text) > limits.FILE_CHARACTERS:  # the loader says so
+        return []
     edges: list[tuple[int, int, Node | None]] = []
     done = 0
     for tree in parse_statements(Source("", text), []):

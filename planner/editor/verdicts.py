@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from planner.editor.statements import statements
 from planner.editor.workspace import Workspace
-from planner.model.diagnostics import DylogError, Span
+from planner.model.diagnostics import Diagnostic, DylogError, Span
 
 
 class Verdict(NamedTuple):
@@ -40,8 +40,11 @@ def stamp(path: str) -> tuple[int, int] | None:
     return None
 
 
-async def verify(workspace: Workspace, spec: str) -> list[Verdict]:
-    """To cancel it ends the process. Raises DylogError with what the command said if it gave no verdicts."""
+async def verify(workspace: Workspace, spec: str) -> tuple[list[Verdict], list[Diagnostic]]:
+    """With the warnings, some of which take a proof.
+
+    To cancel it ends the process. Raises DylogError with what the command said if it gave no verdicts.
+    """
     # With -P, a folder called `planner` in the user's project is not taken for this package.
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "planner", "verify", "--json", spec),
@@ -58,10 +61,13 @@ async def verify(workspace: Workspace, spec: str) -> list[Verdict]:
                 process.kill()
             await process.wait()
     try:
-        queries = json.loads(output)["queries"]
+        answer = json.loads(output)
     except ValueError:
         raise DylogError(errors.decode(errors="replace").strip() or "`dylog verify` ended with no answer") from None
-    return [verdict for query in queries for verdict in _verdicts(workspace, spec, query)]
+    return [verdict for query in answer["queries"] for verdict in _verdicts(workspace, spec, query)], [
+        Diagnostic(each["text"], _span(workspace, each.get("place")), each.get("hint"), "warning")
+        for each in answer["warnings"]
+    ]
 
 
 def _verdicts(workspace: Workspace, spec: str, query: Any) -> Iterator[Verdict]:

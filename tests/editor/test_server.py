@@ -250,10 +250,13 @@ def test_each_property_has_variables_of_its_own(editor):
         ("", "Terms.d^ays", "weeks", "is a field"),
         ("go is skip.\nagain is go.", "g^o is", "skip", "keyword"),
         ("again is ask(", "a^sk", "inquire", "error of syntax, at"),
-        ("use yes_no_query.\nauthority(me, ordered).", "autho^rity", "expert", "which dylog supplies"),
+        ("use yes_no_query.\nauthority(me, ordered).", "autho^rity", "expert", "imported or in the library"),
+        ('use "ann.ics".\nfree :- not busy(_, _).', "bu^sy", "taken", "imported or in the library"),
+        ('use "lost.yaml" as psp.', "a^sk", "inquire", "cannot be read"),
     ],
 )
 def test_a_rename_that_could_change_the_meaning_is_refused(editor, extra, marked, new, reason):
+    shutil.copy(SPECS / "meeting/ann.ics", editor.folder)
     editor.type("me.dylog", SPEC + extra)
     with pytest.raises(JsonRpcException, match=reason):
         editor.rename("me.dylog", marked, new)
@@ -311,6 +314,13 @@ def test_verdicts_come_on_save_and_go_with_any_change(editor):
     editor.save("me.dylog")
     editor.until(lambda: "`shared.dylog` is not saved" in str(editor.published))
     assert editor.hints("me.dylog") == []
+
+
+def test_a_goal_that_holds_since_no_run_ends_comes_with_its_warning(editor):
+    editor.type("me.dylog", "agent me.\ntick causes p.\nspin is tick; spin.\nquery q: do spin goal p.\n")
+    editor.save("me.dylog")
+    assert (4, "goal p: holds") in editor.until(lambda: editor.hints("me.dylog"))
+    assert "no run can end" in str(editor.published)
 
 
 def test_a_system_has_verdicts_in_the_files_of_its_roles(editor):
