@@ -18,6 +18,9 @@ go([]) is skip.
 go([X | Rest]) is if X > 3 then out(self, bob, X) end; go(Rest).
 above([]) is out(self, ann, 0).
 above([X | Rest]) is if X > $limit then out(self, bob, X); above(Rest) else above(Rest) end.
+spend([], _) is skip.
+spend([X | Rest], S) is
+    if S + X <= $limit then out(self, bob, X); got(bob, self, _); spend(Rest, S + X) else spend(Rest, S) end.
 pages is got(ann, self, P: {all: list of int, next?: text});
     if X in P.all, X <= $limit then out(self, bob, X) else if P.next != null then pages end end.
 unused is out(self, bob, ["ab", "a-b", "ba"]); got(ann, self, 1).
@@ -136,6 +139,7 @@ def test_a_plan_s_guard_takes_the_first_solution_in_the_order_of_the_real_list(p
         ("got(ann, self, C: {all: list of int}); for X in C.all do if X > 8 then out(self, bob, X) end end", "V > 8"),
         (NUMBERS + "go(L)", "V > 3"),
         ("pages", "V <= $limit"),
+        ("got(ann, self, L: list of 1..9); spend(L, 0)", "V <= $limit"),
         (LINES + "?Total = sum {X.price : X in L} + 4.95; out(self, bob, Total)", "V >= 4.95"),
         ('heads(ann, self, H); if H[K] = X, K starts_with "x-" then out(self, bob, K) end', 'V != "ab"'),
         ("grant(ann, self, _); " + TEXTS + "if X in L, may(X) then out(self, bob, X) end", "may(V)"),

@@ -267,7 +267,7 @@ class _Pass:
         if finished and not state.point.store.family((AWAITED, None)) and self._stops(state.cursor):
             # Nothing follows, so there is nothing to share, and each ending keeps what is known about it.
             return key, edge
-        return key
+        return (key, edge) if edge.event and self.successors.lags_behind(state.cursor) else key
 
     def _stops(self, cursor: Cursor | None) -> bool:
         plan = self.problem.plan

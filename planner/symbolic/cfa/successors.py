@@ -99,6 +99,12 @@ class Successors:
     def _has_silent_rounds(self, point: Point) -> bool:
         return self.values.data.may_have_lists and bool(self._expanded(point).paused)
 
+    def lags_behind(self, cursor: Cursor | None) -> bool:
+        """Whether a plan has yet to work out what its protocol has. A join here would give them different symbols."""
+        if not (self.interpreter and self.values.data.may_have_lists) or cursor is None or cursor == NO_ARM:
+            return False
+        return isinstance(self.interpreter.plan.nodes[cursor.node], plans.Let)
+
     def _in_step(self, edge: Edge, state: State, interpreter: PlanInterpreter) -> State:
         """Where a plan comes round to the next item with no event, so must the protocol. That is left to prove."""
         point, cursor = state
@@ -294,6 +300,7 @@ class Successors:
         else:
             acts = interpreter.acts(at, cursor)
             option = Option("act", any_of([guard for guard, _ in acts]))
+            acts = _as_decided(location, acts) if self.values.data.may_have_lists else acts
             steps = [step for guard, act in acts for step in self._act(location, point, at, guard, act)]
         return self._only(
             location, option, [move for edge, step in steps for move in self._answers(interpreter, edge, step)]
@@ -329,6 +336,16 @@ class Successors:
         option.edges = [edge for edge, _ in moves]
         location.options, location.dead = [option], negate(option.guard)
         return moves
+
+
+def _as_decided(location: Location, acts: list[tuple[Guard, Act]]) -> list[tuple[Guard, Act]]:
+    """Without the acts for later items of a list, which the plan's last test has ruled out. That is left to prove."""
+    if len(acts) < 2 or len(location.incoming) != 1:
+        return acts
+    given = assuming(location.incoming[0].guard)
+    closed = [guard for guard, _ in acts if given.guard(guard) is False]
+    location.unsupported += [Unsupported(guard, _PASSES_OVER) for guard in closed]
+    return [(guard, act) for guard, act in acts if guard not in closed]
 
 
 def _has_guessed(location: Location) -> bool:
