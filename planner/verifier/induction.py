@@ -45,6 +45,7 @@ TURNS = (
     Turn(2, False, ((8, 20),)),
     Turn(0, True, ((1, 64), (3, 64))),
 )
+_AHEAD = Turn(0, False, ())  # with only the few candidates that are about what a `before` asks
 _MAX_STEPS = 500_000  # of z3, for the runs of one length: to show that there is none gets ever harder
 _MORE_STEPS = 8
 NO_INVARIANT = "no invariant of the loop was found that proves this, and no run that breaks it; a `lemma` may help"
@@ -97,6 +98,10 @@ class InductiveProver:
     def settle(self, turns: Sequence[Turn]) -> Findings:
         """A finding for each property that these turns prove or refute."""
         found: Findings = {}
+        with suppress(Undecided):
+            if any(isinstance(prop.condition, Unmet) for prop in self.marks):
+                local = [prop for prop in self.marks if prop.kind == "finishes" or isinstance(prop.condition, Unmet)]
+                found = self.prove(_AHEAD, local, self.budget.share(0.2))
         for turn in turns:
             is_first = turn is TURNS[0]
             methods = [partial(self.prove, turn), *[partial(self.refute, *bounds) for bounds in turn.bounds]]
@@ -128,7 +133,9 @@ class InductiveProver:
         return self.harmless is not None
 
     def is_nonblocking(self) -> bool:
-        return can_always_end(self.graph, self.is_unreachable)
+        with suppress(OutOfTime):
+            return can_always_end(self.graph, self.is_unreachable, self.budget)
+        return False
 
     def prove(self, turn: Turn, props: Sequence[Property], budget: Budget) -> Findings:
         """A finding for each property that the invariants of this turn rule out."""
@@ -140,7 +147,10 @@ class InductiveProver:
         self.houdini.budget = budget
         with budget.timing("inferring invariants"):
             if not self._needs_no_invariant(turn, props):
-                candidates = {at: each.up_to(turn.stage, claims) for at, each in self.candidates.items()}
+                candidates = {
+                    at: each.ahead_of(props) if turn is _AHEAD else each.up_to(turn.stage, claims)
+                    for at, each in self.candidates.items()
+                }
                 self.houdini.extend(candidates, turn.model_based, not turn.stage)
             self.houdini.budget = self.budget
             self.harmless = self.harmless or self._certified(self.hazards)
@@ -153,7 +163,7 @@ class InductiveProver:
 
     def _needs_no_invariant(self, turn: Turn, props: Sequence[Property]) -> bool:
         """A `before` often follows from the tests just ahead of its event."""
-        if turn is not TURNS[0] or not all(isinstance(prop.condition, Unmet) for prop in props):
+        if turn is not _AHEAD and (turn is not TURNS[0] or props):
             return False
         return all(self.houdini.support(marks) for marks in (*[self.marks[prop] for prop in props], self.hazards))
 

@@ -102,3 +102,17 @@ def test_a_name_is_shown_with_the_verdict():
     assert report_record(report)["properties"][1]["name"] == "It stays shut"
     (result,) = sarif.log("spec.dylog", [], [report])["runs"][0]["results"]
     assert result["message"]["text"].startswith('In main, "It stays shut" (`never open`) fails')
+
+
+def test_what_a_message_has_just_stored_is_still_there_after_a_step_that_heads_a_loop():
+    spec = """agent me.
+    type stay = {id: text, status: ["open", "kept", "over"], starts: time, note?: text}.
+    message update(From, To, Stay: stay). message cancel(From, To, Id).
+    one stay(Id, _).
+    update(_, self, S) causes stay(S.id, S).
+    watch is update(inn, self, S); now(T);
+        if S.status = "open", S.starts - T < 1 day then cancel(self, inn, S.id); watch
+        else if S.status != "over" then watch end end."""
+    claim = 'before cancel(self, _, Id): stay(Id, S), S.status = "{}"'
+    assert verdict(spec, "watch", claim.format("open")).verdict == "holds"
+    assert verdict(spec, "watch", claim.format("kept")).verdict == "fails"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from planner.model.ast.theory import DONE, Condition, Property, Unmet
 from planner.model.logic.formulas import Formula, Guard, Sum, Value, all_of, at_most, both, divides, equal, negate
-from planner.model.logic.quantifiers import exists, renaming
+from planner.model.logic.quantifiers import exists, free_symbols, renaming
 from planner.model.logic.quantities import scaled
 from planner.model.logic.terms import Struct, Type, plain, show, subterms
 from planner.model.plans.graph import PlanGraph
@@ -104,6 +104,10 @@ class Candidates:
             self._sizes.append(len(self._found))
         return list(self._found.values())[: self._sizes[stage]]
 
+    def ahead_of(self, claims: Iterable[Property]) -> list[Candidate]:
+        """That what a `before` will ask after the head is so already, whenever some one test of the state holds."""
+        return [Candidate(literals) for claim in claims for literals in self._ahead(claim)]
+
     def _add(self, literals: Sequence[Literal | None], lemma: Property | None = None) -> None:
         known = [literal for literal in literals if literal]
         key = frozenset([literal.guard for literal in known])
@@ -168,6 +172,15 @@ class Candidates:
                 text = _one_line(claim.condition)
                 is_denied = claim.kind in ("never", "sometimes")
                 yield Literal(truth, text, f"not ({text})") if is_denied else Literal(negate(truth), "", text)
+
+    def _ahead(self, claim: Property) -> Iterator[list[Literal]]:
+        system, head = self.shared.system, self.words.head
+        known = set(system.live[head])
+        asked = [at.truth.get(claim, False) for at in system.blocks[head].reach if not at.is_head]
+        for breach in dict.fromkeys(asked):
+            if not isinstance(breach, bool) and known.issuperset(free_symbols([breach])):
+                yield [Literal(breach)]
+                yield from ([Literal(breach), side] for side in self._unquantified)
 
     def _well_typed(self) -> Iterator[Literals]:
         point, cursor = self.words.head.state

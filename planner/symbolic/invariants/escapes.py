@@ -13,16 +13,18 @@ from planner.model.logic.formulas import Guard, Substitution, all_of, any_of, bo
 from planner.model.logic.quantifiers import exists
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.checking.block_encoding import Marks
+from planner.symbolic.solver.budget import Budget
 
 _IDLE_SWEEPS = 3
 
 
-def can_always_end(graph: Graph, is_unreachable: Callable[[Marks], bool]) -> bool:
+def can_always_end(graph: Graph, is_unreachable: Callable[[Marks], bool], budget: Budget) -> bool:
     ending: dict[Location, Guard] = {}
     unsettled, idle = graph.heads, 0
     while unsettled and idle < _IDLE_SWEEPS:
         for location in reversed(graph.locations):
             if ending.get(location) is not True:
+                budget.check()  # with wide rows, each sweep can take many times as long as the last
                 ending[location] = _before(location, ending)
         settled = [head for head in unsettled if is_unreachable({head: negate(ending[head])})]
         ending |= dict.fromkeys(settled, True)

@@ -120,7 +120,7 @@ class Vocabulary:
     """The predicates and the quantified variables, which all heads share."""
 
     def __init__(self, system: TransitionSystem, sorts: Sorts, plan: PlanGraph | None) -> None:
-        self.graph, self.sorts, self.relevant = system.graph, sorts, system.relevant
+        self.system, self.graph, self.sorts, self.relevant = system, system.graph, sorts, system.relevant
         self.registers = live_registers(plan) if plan else None
         self.bindings = {head: dict(self._bindings(head)) for head in self.graph.heads}
         self._variables: dict[tuple[Sort, Type, int], Operand] = {}
