@@ -100,7 +100,7 @@ def test_a_name_is_shown_with_the_verdict():
     report = verify(*query("peek", 'never open as "It stays shut"'), timeout=PATIENCE)
     assert report_lines(report)[2:4] == ["  fails   It stays shut", "          never open"]
     assert report_record(report)["properties"][1]["name"] == "It stays shut"
-    (result,) = sarif.log("spec.dylog", [], [report])["runs"][0]["results"]
+    (result,) = sarif.log([("spec.dylog", [], [report])])["runs"][0]["results"]
     assert result["message"]["text"].startswith('In main, "It stays shut" (`never open`) fails')
 
 
