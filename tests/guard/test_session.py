@@ -324,3 +324,11 @@ def test_the_log_of_an_error_shows_no_value(policy, shop, caplog):
     session.record(session.check("send_mail", {"text": "t"}), "hunter2")
     assert session.check("refund", REFUND).verdict == "undecided"
     assert "is used as a number" in caplog.text and "hunter2" not in caplog.text
+
+
+def test_a_rule_is_about_the_tool_of_its_very_name(tmp_path):
+    (tmp_path / "tools.json").write_text('[{"name": "wipeAll"}, {"name": "wipe_all"}]')
+    rules = "tell wipe_all(self, disk, _) if false. query policy: do any_calls(disk)."
+    (tmp_path / "policy.dylog").write_text(f'agent me. use "tools.json" as disk. {rules}')
+    session = planner.Guard(tmp_path / "policy.dylog").session()
+    assert [session.check(tool, {}).verdict for tool in ("wipe_all", "wipeAll")] == ["denied", "allowed"]

@@ -70,7 +70,8 @@ class Catalog:
             raise DylogError("a service has either tools or OpenAPI descriptions; give each kind a name of its own")
         self.entries.sort(key=lambda entry: entry.kind == "webhook")
         taken = set(_TAKEN)
-        for entry in self.entries:
+        # `wipe_all` must mean the one that is called so, and not `wipeAll`.
+        for entry in sorted(self.entries, key=lambda x: (x.kind == "webhook", x.spellings[0] not in x.spellings[1:])):
             entry.spellings[0] = unused(entry.spellings[0], taken)
         for entry in self.entries:
             others = [name for name in dict.fromkeys(entry.spellings[1:]) if name not in taken]

@@ -33,6 +33,7 @@ from planner.model.logic.formulas import (
     operate,
     same,
     symbols,
+    walk,
 )
 from planner.model.logic.functions import IF, Function, FunctionCall, Interpretation
 from planner.model.logic.quantifiers import Application, Bound, Exists, Relation
@@ -261,16 +262,30 @@ class Z3:
             bound, guard, restore = purified(bound, guard)
             known = {plain_name(symbol): symbol for symbol in symbols([guard])}
             goal = z3.Goal(ctx=self.context)
-            goal.add(self.parse(to_smtlib(guard).bind("exists", map(plain_name, bound))))
+            goal.add(question := self.parse(to_smtlib(guard).bind("exists", map(plain_name, bound))))
             # `qe2` has been seen to turn a formula with no quantifier into `true`.
             tactic = z3.TryFor(
                 z3.Then("qe-light", "qe", "simplify", ctx=self.context), _milliseconds(budget), self.context
             )
             try:
-                self._eliminated[key] = restore.guard(_Reader(known).guard(tactic(goal).as_expr()))
+                result = _Reader(known).guard(answer := tactic(goal).as_expr())
             except z3.Z3Exception:
                 raise budget.exhausted() from None
+            if any(part.op == "|" for part in walk([guard, result])):
+                self._confirm(question, answer, budget)
+            self._eliminated[key] = restore.guard(result)
         return self._eliminated[key]
+
+    def _confirm(self, question: Any, answer: Any, budget: Deadline) -> None:
+        """`qe` is now and then wrong on remainders, so another decision procedure checks it, in both directions."""
+        for difference in ([question, z3.Not(answer)], [z3.Not(question), answer]):
+            solver = z3.Tactic("qsat", ctx=self.context).solver()
+            solver.add(difference)
+            if timed_check(solver, budget) != z3.unsat:
+                budget.check()
+                raise Undecided(
+                    "z3 could not be relied on for a condition with remainders; give the values small ranges"
+                )
 
     def has_invariant(
         self, predicates: Mapping[str, Sequence[Symbol]], rules: Sequence[HornClause], budget: Deadline

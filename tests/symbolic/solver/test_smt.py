@@ -1,9 +1,11 @@
 """The SMT layer against enumeration of small values."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
+from planner.model.diagnostics import Undecided
 from planner.model.graphs import reachable
 from planner.model.logic.formulas import Sum, Symbol, all_of, any_of, as_value, at_most, both, equal, symbols
 from planner.symbolic.solver.budget import Budget
@@ -46,13 +48,17 @@ def test_preferences_are_met_in_their_order(budget):
 
 
 def test_elimination_says_that_some_value_will_do(budget):
-    rng = random.Random(3)
+    """Among these is a formula for which `qe` itself is wrong, which must be refused."""
+    rng, answered = random.Random(9), 0
     for _ in range(60):
         formula = both(in_range([Y]), random_formula(rng, SYMBOLS, 2))
-        result = budget.z3.eliminate([Y], formula, budget)
-        assert Y not in symbols([result])
-        for row in rows([X, B], range(-7, 8)):
-            assert evaluate(result, row) == any(evaluate(formula, row | {Y: y}) for y in NUMBERS)
+        with suppress(Undecided):
+            result = budget.z3.eliminate([Y], formula, budget)
+            answered += 1
+            assert Y not in symbols([result])
+            for row in rows([X, B], range(-7, 8)):
+                assert evaluate(result, row) == any(evaluate(formula, row | {Y: y}) for y in NUMBERS)
+    assert answered >= 57
 
 
 def random_jump(rng):
