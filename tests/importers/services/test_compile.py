@@ -147,6 +147,7 @@ def test_webhooks_and_callbacks_come_in_from_any_file_of_the_service(dylog):
     }
 
 
+@pytest.mark.usefixtures("dylog")
 def test_a_count_of_webhooks_with_no_delivery_id_is_warned_of_and_listed():
     bodies = {"paid": record("n", n=INTEGER), "ping": record("id", "type", id=TEXT)}
     describe(webhooks={name: {"post": {"requestBody": content(body)}} for name, body in bodies.items()})
