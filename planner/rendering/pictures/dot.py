@@ -112,7 +112,8 @@ class _Chart:
     def _arrow(self, line: Line, caption: Caption, y: float) -> float:
         start, stop = self.columns[line.sender], self.columns[line.receiver]
         height = len(caption.lines) * _LEADING
-        middle = (self.columns[0] + self.columns[1]) / 2  # every message has the agent at one end
+        first = min(line.sender, line.receiver)
+        middle = (self.columns[first] + self.columns[first + 1]) / 2  # over the arrow, and clear of the lifelines
         self._node(middle, y + height / 2, caption, "unsafe" if line.marked else "", shape="plain", style="")
         y += height + 6
         colour = RED if line.marked else colours(line.kind)[1]

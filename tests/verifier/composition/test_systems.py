@@ -192,6 +192,14 @@ def test_a_roles_own_value_may_be_told_by_the_role_that_it_came_from(source, tol
     assert answer("", a=a, b=b, c="v(a, self, _)") == expected
 
 
+@pytest.mark.parametrize(("told", "expected"), [("Code", "fails"), ("1", "holds")])
+@pytest.mark.parametrize("sent", ["ill", "$state"])
+def test_what_is_looked_up_by_a_secret_derives_from_it(sent, told, expected):
+    a = f"secret ill. input state: [ill, well]. query q: do v(self, b, {sent})."
+    b = f"code(ill, 1). code(well, 0). query q: do v(a, self, L); ?code(L, Code); v(self, c, {told})."
+    assert answer("never learns(c, ill)", a=a, b=b, c="v(b, self, _)") == expected
+
+
 def test_a_reply_derives_only_from_what_is_in_it():
     a = "input card: text. query q: do v(self, b, $card); v(b, self, R); v(self, c, R) never learns(c, $card)."
     assert failing(a=a, b="v(a, self, _); v(self, a, ok)", c="v(a, self, _)") == set()

@@ -32,7 +32,7 @@ from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.formulas import Guard, any_of, both, unless
-from planner.model.logic.terms import GIVEN, Origins, Struct, Term, Traced
+from planner.model.logic.terms import GIVEN, Struct, Term, Traced
 from planner.model.plans import graph as plans
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.context import Context, TrackedHistory, conditions, programs
@@ -108,8 +108,7 @@ class DataFlow:
         if not self._is_on:
             return t.plain_struct(message).args[2:]
         held = information_flow.content(context, message) if self._follows_fluents else []
-        fluents = {fluent: ((provenance.of_fluent(fluent), guard),) for guard, fluent, _ in held if fluent.args}
-        return tuple([self.shared(who, _marked(arg, fluents) if fluents else arg) for arg in message.args[2:]])
+        return tuple([self.shared(who, _marked(context, arg, held) if held else arg) for arg in message.args[2:]])
 
     def delivered(self, who: int, message: Struct) -> Struct:
         if who in self.testers or not message.flags & t.TRACED:
@@ -230,13 +229,18 @@ def _has_fresh_values(role: Problem) -> bool:
     return bool(role.theory.fresh) or any(pick.fresh for term in written for pick in types.picks_in(term))
 
 
-def _marked(term: Term, fluents: Mapping[Struct, Origins]) -> Term:
-    """What a receiver takes out of a watched fluent derives from it, though the sender wrote it as a constant."""
+def _marked(context: Context, term: Term, held: Sequence[tuple[Guard, Struct, bool]]) -> Term:
+    """What a receiver takes out of a watched fluent, or looks up by it, derives from it, though it is a constant."""
     bare = t.peel(term)
-    if not isinstance(bare, Struct) or not bare.args or bare.name == t.MAYBE:
-        return term
-    via = fluents.get(t.plain_struct(bare), ())
-    args = tuple([provenance.trace(_marked(arg, fluents), via=via) for arg in bare.args])
+    if not isinstance(bare, Struct) or not bare.args:
+        names = [(guard, fluent) for guard, fluent, _ in held if not fluent.args]
+        cases = [(provenance.of_fluent(name), both(guard, context.unify(bare, name, {}))) for guard, name in names]
+        return provenance.trace(term, via=provenance.union([case for case in cases if case[1] is not False]))
+    if bare.name == t.MAYBE:
+        return provenance.inherit(Struct(bare.name, (bare.args[0], _marked(context, bare.args[1], held))), term)
+    whole = t.plain_struct(bare)
+    via = provenance.union([(provenance.of_fluent(fluent), guard) for guard, fluent, _ in held if fluent is whole])
+    args = tuple([provenance.trace(_marked(context, arg, held), via=via) for arg in bare.args])
     return provenance.inherit(Struct(bare.name, args), term)
 
 
