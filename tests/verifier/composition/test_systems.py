@@ -200,6 +200,16 @@ def test_what_is_looked_up_by_a_secret_derives_from_it(sent, told, expected):
     assert answer("never learns(c, ill)", a=a, b=b, c="v(b, self, _)") == expected
 
 
+@pytest.mark.parametrize(
+    ("effect", "expected"), [("B[spy] ill", "fails"), ("B[spy] -ill", "fails"), ("M[spy] ill", "holds")]
+)
+def test_a_peer_can_give_a_secret_away_by_the_laws_of_its_message(effect, expected):
+    a = "secret ill. query q: do v(self, b, ill); n(self, spy) never learns(spy, ill)."
+    b = f"m(self, spy) causes {effect}. query q: do v(a, self, _); m(self, spy)."
+    verdicts = verified(system("never learns(spy, ill)", a=a, b=b)).properties
+    assert [verdict.verdict for verdict in verdicts[-2:]] == [expected] * 2
+
+
 def test_a_reply_derives_only_from_what_is_in_it():
     a = "input card: text. query q: do v(self, b, $card); v(b, self, R); v(self, c, R) never learns(c, $card)."
     assert failing(a=a, b="v(a, self, _); v(self, a, ok)", c="v(a, self, _)") == set()

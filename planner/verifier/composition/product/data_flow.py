@@ -65,6 +65,8 @@ class DataFlow:
         self._follows_all = system is not None and any(
             TrackedHistory(role.theory, role.query).receptions for role in roles
         )
+        secrets = [secret.term for role in roles for secret in role.theory.secrets]
+        self._secrets = dict.fromkeys([secret.key for secret in secrets if isinstance(secret, Struct)])
         self._follows_fluents = any("learns" in asked for asked in self._asked)
 
     def histories(self) -> list[TrackedHistory]:
@@ -157,14 +159,23 @@ class DataFlow:
         """
         store = Store() if who is None else state.parties[who].point.store.draft()
         for teller, party in enumerate(state.parties):
-            for fact, guard in party.point.store.family((TOLD, None)) if teller != who else ():
-                agent, told = fact.args
+            for agent, told, guard in self._told_by(party) if teller != who else ():
                 if isinstance(told, Struct) and (origin := self._shared(teller, told)):
                     owner = self._owner(origin) if who is None else who
                     returns = owner is not None and party.machine.context.unify(agent, self._names[owner], {})
                     if known_as := origin if who is None else self._local(who, origin):
                         store.add(Struct(TOLD, (agent, known_as)), unless(guard, returns))
         return store.finish()
+
+    def _told_by(self, party: Party) -> Iterator[tuple[Term, Term, Guard]]:
+        """A message can give a secret away by its laws alone, as with `hint(self, spy) causes B[spy] ill`."""
+        store = party.point.store
+        yield from [(fact.args[0], fact.args[1], guard) for fact, guard in store.family((TOLD, None))]
+        for key in self._secrets if self._system else ():
+            for fact, guard in store.family((2, key)):  # the beliefs about what one other agent believes
+                agent, fluent = t.plain_struct(fact).args
+                if fact.name[0] == "B" and isinstance(fluent, Struct):
+                    yield agent, provenance.of_fluent(fluent), guard
 
 
 def echoes(party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:
