@@ -15,7 +15,7 @@ from planner.rendering.pictures.sequence_diagram import SequenceDiagram
 from planner.rendering.select_counterexample import NothingToShow, select_counterexample
 
 FORMATS = ("svg", "png", "pdf", "dot", "mmd", "html")
-View: TypeAlias = Literal["plan", "tree", "protocol", "counterexample"]
+View: TypeAlias = Literal["plan", "tree", "protocol", "counterexample", "dataflow"]
 Picture: TypeAlias = Diagram | Sequence[SequenceDiagram]
 
 
@@ -37,6 +37,8 @@ class Request:
             raise DylogError("--property picks a counterexample, so it needs `--view counterexample`")
         if self.is_partial and self.view == "counterexample":
             raise DylogError("--depth and --from fold a graph, and a counterexample is not one")
+        if self.is_partial and self.view == "dataflow":
+            raise DylogError("--depth and --from would leave out some of what a party can learn")
         if self.depth is not None and self.depth < 1:
             raise DylogError("the depth must be at least 1")
 
@@ -98,6 +100,11 @@ def _picture(subject: Theory | Plan, request: Request) -> Picture:
         theory, query, graph = subject.theory, subject.query, subject.graph
     else:
         theory, query, graph = subject, subject.query(request.query), None
+    if request.view == "dataflow":
+        from planner.analysis.views.data_flow import data_flow
+        from planner.rendering.pictures.data_flow_graph import data_flow_diagram
+
+        return data_flow_diagram(query.name, data_flow(theory, query, request.timeout))
     if request.view == "protocol":
         from planner.analysis.views.protocol_map import map_protocol
         from planner.rendering.pictures.protocol_graph import protocol_diagram

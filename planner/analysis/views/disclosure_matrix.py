@@ -1,10 +1,11 @@
 """Who can learn what: each secret and input against each agent, every pair put to the verifier."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis.verify import verify
+from planner.analysis.views.protocol_map import as_written
 from planner.model.ast.theory import And, Compare, Condition, Flow, Property, Query, Theory
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
@@ -31,27 +32,48 @@ class Disclosure(NamedTuple):
     left_out: int  # secrets and inputs past MOST_SUBJECTS
 
 
+class Incoming(NamedTuple):
+    """A message that may come. `head` names its arguments."""
+
+    head: Struct
+    has_fixed_sender: bool = False
+
+
 def who_learns(theory: Theory, query: Query, plan: PlanGraph | None, timeout: float) -> Disclosure:
-    subjects = list(dict.fromkeys([secret.term for secret in theory.secrets]))
-    inputs = [(Struct(t.INPUT, (name,)), declared.type) for name, declared in theory.inputs.items()]
-    fields = [field for subject, kind in inputs for field in _fields(subject, kind)]
-    subjects += fields if len(subjects) + len(fields) <= MOST_SUBJECTS else [subject for subject, _ in inputs]
+    subjects = own_subjects(theory, with_fields=True)
+    if len(subjects) > MOST_SUBJECTS:
+        subjects = own_subjects(theory, with_fields=False)
     if not subjects:
         return Disclosure([], 0)
-    agents = _receivers(theory, query, timeout)[:MOST_AGENTS]
+    agents = traffic(theory, query, timeout)[0][:MOST_AGENTS]
     pairs = [(agent, subject) for subject in subjects[:MOST_SUBJECTS] for agent in (*agents, None)]
-    questions = [
-        Property("sometimes", "sometimes learns", query.span, _learns(agent, subject, agents, query.span))
-        for agent, subject in pairs
-    ]
-    asking = replace(query, properties=(query.properties[0], *questions), minimize_cost=False)
-    reports = [verify(theory, asking, graph, timeout) for graph in ([None, plan] if plan else [None])]
+    questions = [learns(agent, subject, agents, query.span) for agent, subject in pairs]
+    found = [answers(theory, query, graph, questions, timeout) for graph in ([None, plan] if plan else [None])]
     others = "anyone else" if agents else "anyone"
     rows = [
-        Row(others if agent is None else show(agent), show(subject), tuple([r.properties[n].verdict for r in reports]))
-        for n, (agent, subject) in enumerate(pairs, 1)
+        Row(others if agent is None else show(agent), show(subject), tuple([each[n] for each in found]))
+        for n, (agent, subject) in enumerate(pairs)
     ]
     return Disclosure(rows, len(subjects[MOST_SUBJECTS:]))
+
+
+def answers(
+    theory: Theory, query: Query, plan: PlanGraph | None, conditions: Sequence[Condition], timeout: float
+) -> list[Answer]:
+    """Whether each condition sometimes holds."""
+    if not conditions:
+        return []
+    questions = [Property("sometimes", "sometimes learns", query.span, condition) for condition in conditions]
+    asking = replace(query, properties=(query.properties[0], *questions), minimize_cost=False)
+    return [verdict.verdict for verdict in verify(theory, asking, plan, timeout).properties[1:]]
+
+
+def own_subjects(theory: Theory, with_fields: bool) -> list[Term]:
+    subjects = list(dict.fromkeys([secret.term for secret in theory.secrets]))
+    for name, declared in theory.inputs.items():
+        subject = Struct(t.INPUT, (name,))
+        subjects += _fields(subject, declared.type) if with_fields else [subject]
+    return subjects
 
 
 def _fields(subject: Struct, kind: Type) -> list[Struct]:
@@ -61,7 +83,7 @@ def _fields(subject: Struct, kind: Type) -> list[Struct]:
     return [subject, *[Struct(t.FIELD, (subject, name)) for name in names]]
 
 
-def _learns(agent: Term | None, subject: Term, named: list[Term], span: Span) -> Condition:
+def learns(agent: Term | None, subject: Term, named: Sequence[Term], span: Span) -> Condition:
     """With no agent, whether any but the named ones learns it."""
     if agent is not None:
         return Flow("learns", agent, subject, span)
@@ -69,10 +91,22 @@ def _learns(agent: Term | None, subject: Term, named: list[Term], span: Span) ->
     return And((Flow("learns", other, subject, span), *[Compare("!=", other, name, span) for name in named]), span)
 
 
-def _receivers(theory: Theory, query: Query, timeout: float) -> list[Term]:
-    """The agents that the protocol sends to by name."""
-    with suppress(Undecided):
-        edges = explore(Problem(theory, query), Budget(timeout)).edges
-        receivers = [t.plain(edge.event.term.args[1]) for edge in edges if edge.event and edge.event.kind == "send"]
-        return [agent for agent in dict.fromkeys(receivers) if not t.flags_of(agent)]
-    return []
+def traffic(theory: Theory, query: Query, timeout: float) -> tuple[list[Term], list[Incoming]]:
+    """The agents that are sent to by name, and the messages that may come: in doubt, all that are declared."""
+    heads = {key: message.head for key, message in theory.messages.items()}
+    try:
+        graph = explore(Problem(theory, query), Budget(timeout))
+    except Undecided:
+        return [], list(map(Incoming, heads.values()))
+    events = [edge.event for edge in graph.edges if edge.event]
+    sent_to = dict.fromkeys([t.plain(event.term.args[1]) for event in events if event.kind == "send"])
+    received = {edge.event.term.key: edge for edge in graph.edges if edge.event and edge.event.kind == "receive"}
+    for key, edge in received.items():
+        if theory.messages[key].span.source.marks:  # an importer names the arguments in the step, not in the head
+            heads[key] = as_written(theory.agent, edge).term
+    if theory.life or any(location.unsupported for location in graph.locations):
+        incoming = list(map(Incoming, heads.values()))
+    else:
+        from_anyone = {e.term.key for e in events if e.kind == "receive" and t.flags_of(e.term.args[0])}
+        incoming = [Incoming(heads[key], key not in from_anyone) for key in received]
+    return [agent for agent in sent_to if not t.flags_of(agent)], incoming

@@ -74,7 +74,9 @@ def _failures(checked: Checked, cite: Cite) -> Iterator[tuple[tuple[bool, bool],
 
 
 def _cause(verdict: Verdict, cite: Cite) -> Content:
-    notes = verdict.run.notes if verdict.run and verdict.run.notes else [(verdict.reason or "", verdict.span)]
+    run = verdict.run
+    endless = "a run goes on for ever" if run and run.loop is not None else ""
+    notes = run.notes if run and run.notes and not verdict.reason else [(verdict.reason or endless, verdict.span)]
     return [tag("div", prose(clip(note, _CHARACTERS)), " ", cite(span)) for note, span in notes]
 
 
