@@ -1,12 +1,34 @@
 """A diagram on a page. `graph_viewer.js` lets the reader pan, zoom, search, fold and print it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
+from planner.model.graphs import depth_first
 from planner.rendering.html.markup import inline_svg, tag
 from planner.rendering.pictures.dot import diagram_dot
 from planner.rendering.pictures.graphviz_runner import run_graphviz
 from planner.rendering.pictures.plan_graph import MOST_BOXES, Diagram
+
+_MOST_LENGTH = 3000  # Graphviz adds a node wherever an arrow crosses a rank, and its time grows faster than they do
+
+
+def largest(draw: Callable[[int], Diagram], most: int) -> Diagram:
+    """The diagram of up to `most` boxes, or of fewer if Graphviz would take long to lay that out."""
+    while _length(diagram := draw(most)) > _MOST_LENGTH and most > MOST_BOXES:
+        most = max(MOST_BOXES, min(most, len(diagram.boxes)) * 3 // 4)
+    return diagram
+
+
+def _length(diagram: Diagram) -> int:
+    """How many ranks all arrows span, in a longest-path layering."""
+    successors: list[list[int]] = [[] for _ in diagram.boxes]
+    for arrow in diagram.arrows:
+        successors[arrow.source].append(arrow.target)
+    height: dict[int, int] = {}
+    for box in depth_first([0], successors.__getitem__).postorder:
+        height[box] = 1 + max([height.get(target, 0) for target in successors[box]], default=0)
+    return sum(abs(height.get(arrow.source, 0) - height.get(arrow.target, 0)) for arrow in diagram.arrows)
 
 
 def viewer(diagram: Diagram, folds: bool = True) -> Element:

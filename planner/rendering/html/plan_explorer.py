@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from planner.analysis.views.step_beliefs import Position, Snapshot
 from planner.model.diagnostics import Span
 from planner.model.plans.graph import Plan
-from planner.rendering.html.graph_viewer import viewer
+from planner.rendering.html.graph_viewer import largest, viewer
 from planner.rendering.html.markup import tag
 from planner.rendering.html.verdicts import Cite
 from planner.rendering.labels import anchor
@@ -25,7 +25,7 @@ _BELIEFS = 60
 def explorer(plan: Plan, snapshots: Mapping[Position, Snapshot], cite: Cite) -> Element:
     graph = None
     with suppress(NoGraphviz):  # the outline offers all that the graph does
-        graph = viewer(plan_diagram(plan, most=_BOXES))
+        graph = viewer(largest(lambda most: plan_diagram(plan, most=most), _BOXES))
     outline = tag("details.as-text", tag("summary", "Outline"), _outline(plan), open="")
     prompt = tag("p.quiet", "Choose a step to see the beliefs there.")
     inspector = tag("aside.inspector", prompt, aria_live="polite", aria_label="Beliefs", tabindex="0")

@@ -15,7 +15,7 @@ from planner.importers.arazzo.markers import IMPORTED
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.results import Answer, Planning, Report
-from planner.rendering.html.graph_viewer import viewer
+from planner.rendering.html.graph_viewer import largest, viewer
 from planner.rendering.html.legend import legend
 from planner.rendering.html.markup import Content, document, prose, tag
 from planner.rendering.html.overview import Checked, contents, failures
@@ -139,7 +139,7 @@ def _plan(planning: Planning, snapshots: Mapping[Position, Snapshot], cite: Cite
 
 def _protocol(protocol: ProtocolMap) -> Iterator[Element]:
     with suppress(NoGraphviz):
-        picture = viewer(protocol_diagram(protocol, most=_PROTOCOL_BOXES))
+        picture = viewer(largest(lambda most: protocol_diagram(protocol, most=most), _PROTOCOL_BOXES))
         yield tag("details.protocol", tag("summary", "Where the protocol goes wrong"), picture)
 
 

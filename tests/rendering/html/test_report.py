@@ -9,12 +9,15 @@ import pytest
 import planner
 from planner.model.diagnostics import Source
 from planner.model.logic.terms import quote
+from planner.model.plans.graph import Arm, End, Wait
+from planner.rendering.html.graph_viewer import largest
 from planner.rendering.html.markup import prose, tag
 from planner.rendering.html.source_listing import SourceListing
 from planner.rendering.pictures import graphviz_runner
+from planner.rendering.pictures.plan_graph import plan_diagram
 from tests.cli.running import CINEMA, dylog
 from tests.paths import ROOT
-from tests.rendering.samples import HOSTILE, needs_dot
+from tests.rendering.samples import HOSTILE, diamonds, needs_dot, plan_of, term
 
 SHOP = "agent me.\ninput card: text.\nmessage say(From, To, What).\n"
 LEAKS = f"""{SHOP}query avoidable:
@@ -324,3 +327,13 @@ def test_a_place_in_the_words_of_a_reason_is_a_link():
     listing.link_mentions(reason)
     assert [link.get("href") for link in reason.iter("a")] == ["#a.dylog:2"]
     assert "".join(reason.itertext()) == "x specs/a.dylog:1 at a.dylog:2 differs from y at specs/a.dylog:99"
+
+
+def test_a_plan_with_many_long_arrows_is_not_laid_out_whole():
+    def kinds(plan):
+        return [box.kind for box in largest(lambda most: plan_diagram(plan, most=most), 1000).boxes]
+
+    again, busy = Arm(term("after(1)"), (), 0), term("busy(shop, me)")
+    tangled = kinds(plan_of(*[Wait((Arm(busy, (), n + 1), again)) for n in range(400)], End()))
+    assert (len(tangled), tangled[-1]) == (81, "folded")
+    assert "folded" not in kinds(diamonds(200))
