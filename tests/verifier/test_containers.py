@@ -21,6 +21,8 @@ above([X | Rest]) is if X > $limit then out(self, bob, X); above(Rest) else abov
 spend([], _) is skip.
 spend([X | Rest], S) is
     if S + X <= $limit then out(self, bob, X); got(bob, self, _); spend(Rest, S + X) else spend(Rest, S) end.
+equal([], _) is skip.
+equal([X | Rest], Y) is if X = Y then out(self, bob, X); equal(Rest, Y) else equal(Rest, Y) end.
 pages is got(ann, self, P: {all: list of int, next?: text});
     if X in P.all, X <= $limit then out(self, bob, X) else if P.next != null then pages end end.
 unused is out(self, bob, ["ab", "a-b", "ba"]); got(ann, self, 1).
@@ -55,6 +57,7 @@ CASES = [
     ("got(ann, self, L: list of 1..9); above(L)", "never done(out(self, ann, 0)), $limit = 9", "fails"),
     ("got(ann, self, L: list of 1..9); above(L)", "goal $limit < 9", "fails"),
     (NUMBERS + "above(L)", "terminates", "holds"),
+    (NUMBERS + "equal(L, L[0]); out(self, bob, 1)", "goal done(out(self, bob, 1))", "holds"),
     # Maps
     ("got(ann, self, S: text); out(self, bob, $prices[S])", SENT + "V != null", "fails"),
     ("heads(ann, self, {host: H}); out(self, bob, H)", 'sometimes done(out(_, _, "ab"))', "holds"),

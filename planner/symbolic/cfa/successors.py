@@ -91,7 +91,8 @@ class Successors:
             return []
         threads, paused = expansion.frontier, list(expansion.paused)
         passes = any_of([threads.get(goal, False) for goal in paused])
-        return self._split(location, point, [_case(threads, passes, []), _case(threads, negate(passes), paused)])
+        # The guards stay as they are where it passes, since `case_split` needs their tests to close the offers.
+        return self._split(location, point, [(passes, threads), _case(threads, negate(passes), paused)])
 
     def _expanded(self, point: Point, until: Pause | None = None) -> Expansion:
         return expand(self.machine.evaluator(point), self.machine.code, point.threads, until)
