@@ -37,7 +37,7 @@ def _identity(path: str) -> str:
 
 def _read(path: str, limit: int = limits.FILE_CHARACTERS) -> str:
     try:
-        is_calendar = path.lower().endswith(CALENDAR_SUFFIX)
+        is_calendar = os.fspath(path).lower().endswith(CALENDAR_SUFFIX)
         with open(path, encoding="utf-8-sig", errors="surrogateescape" if is_calendar else "strict") as file:
             text = file.read(limit + 1)
         if is_calendar and len(text) <= limit:  # its lines are folded by bytes, even inside a character
