@@ -15,11 +15,12 @@ from planner.importers.openapi.description import IDEMPOTENT_METHODS
 from planner.importers.services import imported_source, services_of
 from planner.importers.services.binding import BODY, reply_name
 from planner.model.ast.theory import Theory
+from planner.model.conformance import Logged
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct
-from planner.model.results import EntryKind, Logged
+from planner.model.results import EntryKind
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.verifier.conformance.log import Answer, Log, Remark, Traffic
 from planner.verifier.conformance.redaction import Redaction

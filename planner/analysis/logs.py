@@ -12,10 +12,11 @@ from planner.language import limits, parse_term
 from planner.language.files import read_source, too_large
 from planner.language.messages import one_typo_apart
 from planner.model.ast.theory import AFTER, Query, Theory
+from planner.model.conformance import Conformance, Logged
 from planner.model.diagnostics import Diagnostic, DylogError, Source
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, show
-from planner.model.results import Conformance, EntryKind, Logged
+from planner.model.results import EntryKind
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.conformance.check import conformance

@@ -31,8 +31,10 @@ class Abort(BaseException):
     pass
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Limits:
+    """The limits of one command."""
+
     seconds: float = 30  # for each piece of work
     end: float | None = None  # of the whole command
     memory: int | None = None

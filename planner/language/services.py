@@ -25,7 +25,7 @@ class ServiceUse(NamedTuple):
     span: Span
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Mentions:
     """Only what a spec mentions is imported. A word is a name, a variable, an input, a field or a text."""
 

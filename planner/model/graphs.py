@@ -26,7 +26,7 @@ def reachable(starts: Iterable[N], successors: Callable[[N], Iterable[N]]) -> li
     return found
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class DepthFirst(Generic[N]):
     """The nodes as a depth-first search enters them and as it leaves them, and the edges that close a cycle.
 

@@ -11,8 +11,8 @@ from planner.cli.background import with_progress
 from planner.cli.console import Status
 from planner.cli.options import TIMEOUT, Json, QueryName, Spec, Timeout, open_spec
 from planner.cli.watchdog import watched
+from planner.model.conformance import Conformance
 from planner.model.diagnostics import DylogError
-from planner.model.results import Conformance
 
 if TYPE_CHECKING:
     from planner.verifier.conformance.log import Log

@@ -20,7 +20,7 @@ from planner.model.logic.terms import Struct, Term, Var
 def check(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     for query in theory.queries.values():
-        secrets = secrets_of(theory, [query])
+        secrets = [secret for secret in secrets_of(theory, [query]) if secret.args]  # any other can store nothing
         asked = list(_learns(theory, query))
         pairs = [(flow, where, s) for flow, where in asked for s in secrets if _is_about(flow, s)]
         if not pairs:

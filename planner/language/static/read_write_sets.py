@@ -37,7 +37,7 @@ def temporal_fluents_read(theory: n.Theory, query: n.Query) -> set[Key]:
     return {part.key for term in read for part in structs(term)}.intersection(agent_rules.TIMELY)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Footprint:
     """Fluents and events, by name and arity. `uncontrolled` holds the writes that a peer or the environment picks."""
 

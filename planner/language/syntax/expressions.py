@@ -22,7 +22,7 @@ from planner.model.logic.terms import Key, Struct, Term, Type, Var
 _OPERATORS = {"+": t.PLUS, "-": t.MINUS, "*": t.TIMES, "mod": t.MODULO, "div": t.DIV, "++": t.JOIN}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Vocabulary:
     """What the readers of a spec's sources share. `wildcard_ids` numbers each `_`."""
 

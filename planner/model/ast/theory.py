@@ -539,7 +539,9 @@ def unknown_to_others(theory: Theory, queries: Iterable[Query]) -> list[Struct]:
 
 def atoms(condition: Condition | None) -> Iterator[Holds | Compare | Flow]:
     """The leaves of a condition, from left to right."""
-    if isinstance(condition, Not):
+    if isinstance(condition, (Holds, Compare, Flow)):
+        yield condition
+    elif isinstance(condition, Not):
         yield from atoms(condition.condition)
     elif isinstance(condition, Aggregating):
         for each in condition.aggregates:
@@ -547,11 +549,9 @@ def atoms(condition: Condition | None) -> Iterator[Holds | Compare | Flow]:
         yield from atoms(condition.test)
     elif isinstance(condition, Unmet):
         yield from (condition.occurs, *atoms(condition.condition))
-    elif isinstance(condition, And | Or):
+    elif condition is not None:
         for part in condition.conditions:
             yield from atoms(part)
-    elif condition is not None:
-        yield condition
 
 
 def aggregates_in(condition: Condition | None) -> Iterator[Aggregate]:

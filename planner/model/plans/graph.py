@@ -6,6 +6,7 @@ A plan's variables are its registers. Incoming messages, sensed outcomes, guards
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from planner.model.ast.theory import DONE, Condition, Holds, Query, Theory
@@ -104,6 +105,10 @@ class PlanGraph:
 
     def conditions(self) -> list[Condition]:
         """All that it may test. That includes each `done(…)` among its values, which a guard can take as a belief."""
+        return list(self._conditions)
+
+    @cached_property
+    def _conditions(self) -> list[Condition]:
         guards = [case.guard for node in self.nodes if isinstance(node, Branch) for case in node.cases]
         tests = [test for node in self.nodes if isinstance(node, Let) for _, test in node.tests]
         written = [guard for guard in guards if guard] + tests

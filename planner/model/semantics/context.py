@@ -173,7 +173,7 @@ class Context(Matcher):
         """Matches the head of a law or clause. Arithmetic in it may use the variables to its left."""
         guard: Guard = True
         for written, given in zip(head.args, term.args, strict=True):
-            if t.flags_of(written) & t.UNEVALUATED:
+            if isinstance(written, Struct) and written.flags & t.UNEVALUATED:
                 with self.faults.where(guard):
                     written = self.resolve(written, env)
             guard = both(guard, self.unify(written, given, env))

@@ -89,7 +89,8 @@ def told(evaluator: Evaluator, agent: Term) -> Origins:
 
 def learns(evaluator: Evaluator, agent: Term, subject: Term, env: Env, through_variable: bool) -> Solutions:
     """A subject with origins is asked about as a value, a secret as a fluent, and one that is both as both."""
-    if (unknowns := evaluator.context.unknowns) and any(map(is_summary, t.subterms(subject))):
+    parts = t.subterms(subject) if t.flags_of(subject) & t.SYMBOLIC else ()
+    if (unknowns := evaluator.context.unknowns) and any(map(is_summary, parts)):
         unknowns.take_apart()
     identity = provenance.identity(subject)
     found = _learns_value(evaluator, agent, identity, env)

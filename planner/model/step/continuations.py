@@ -85,6 +85,8 @@ class Obstacle(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Expansion:
+    """Where the silent steps of some continuations lead."""
+
     offers: list[Offer] = field(default_factory=list)
     finished: Guard = False
     finished_at: int = 0  # how many offers a depth-first reading meets before the end

@@ -98,7 +98,7 @@ class Reply(NamedTuple):
     span: Span | None
 
 
-@dataclass
+@dataclass(repr=False)
 class Options:
     """`order` lists the options as a depth-first reading meets them: an Act, "wait" or "end".
 

@@ -19,6 +19,8 @@ _STRANGER = Struct(t.ANY_OTHER, ("stranger",))
 
 def is_self(context: Context, party: Term) -> Guard:
     """A party that is still to be picked is not."""
+    if isinstance(party, Struct) and not party.flags:  # by far the commonest case
+        return party is context.theory.agent
     party, agent = t.plain(party), context.theory.agent
     if t.flags_of(party) & t.SYMBOLIC and not t.flags_of(party) & (t.OPEN | t.PICKED):
         return context.unify(party, agent, {})

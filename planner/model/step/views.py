@@ -34,7 +34,7 @@ TOTAL_VALUE = Var("total ")
 _MAX_DEPTH = 4  # of rules that call rules
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class View:
     """A view is `opaque` if its total cannot be kept up, and `traced` if the total's origins matter."""
 

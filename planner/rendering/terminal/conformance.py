@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from planner.model.results import Breach, Conformance
+from planner.model.conformance import Breach, Conformance
 from planner.rendering.json import Record, full_place, without_none
 from planner.rendering.terminal.layout import counted, place
 from planner.verifier.conformance.log import Log, Remark

@@ -67,7 +67,7 @@ _FEW_ROUNDS = 6
 Priority = tuple[int, tuple[int, ...]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Problem:
     """What a graph is built for: a query's protocol or, with `plan`, the runs of that plan."""
 

@@ -105,6 +105,8 @@ class Unsupported(NamedTuple):
 
 @dataclass(eq=False, repr=False, slots=True)
 class Location:
+    """All the points of runs that have the same continuations."""
+
     key: object
     state: State
     index: int = 0

@@ -31,6 +31,8 @@ class FactPredicate(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Precision:
+    """What the passes so far have found out."""
+
     refined: bool = False
     ranks: dict[object, int] = field(default_factory=dict)  # each location's place in reverse postorder
     heads: dict[object, Varying] = field(default_factory=dict)

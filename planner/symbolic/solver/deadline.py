@@ -17,7 +17,7 @@ class OutOfTime(Undecided):
     pass
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Ceiling:
     """A command's limit on all its questions together. No deadline lies past `end`, and `latest` is the last so far."""
 

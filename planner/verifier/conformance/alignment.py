@@ -11,13 +11,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from planner.model.ast.theory import Property
+from planner.model.conformance import Logged
 from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.formulas import Guard, all_of, any_of, both, negate
 from planner.model.logic.terms import Struct, Term
-from planner.model.results import EntryKind, Logged
+from planner.model.results import EntryKind
 from planner.model.semantics.faults import Fault
 from planner.model.step import forms
 from planner.model.step.enabled import is_timer

@@ -11,11 +11,11 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from planner.model.ast.theory import DONE, And, Compare, Condition, Holds, Not, Or, Property, Theory
+from planner.model.conformance import Breach, Conformance, Logged
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, both, negate
 from planner.model.logic.terms import Struct, Term, show
-from planner.model.results import Breach, Conformance, Logged
 from planner.model.step.enabled import is_timer
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget

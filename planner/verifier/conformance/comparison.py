@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from planner.model.conformance import Logged
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.containers import is_unknown_map
 from planner.model.logic.formulas import Guard, negate
 from planner.model.logic.terms import Struct, Term, Type
-from planner.model.results import Logged
 from planner.model.semantics.context import Context
 from planner.model.semantics.data import record_matching
 

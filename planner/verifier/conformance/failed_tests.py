@@ -11,11 +11,11 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 
 from planner.model.ast.theory import And, Condition, If, Rule, Test, While
+from planner.model.conformance import Logged
 from planner.model.diagnostics import DylogError, Span, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, both
 from planner.model.logic.terms import Struct
-from planner.model.results import Logged
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.context import Context, programs
 from planner.model.semantics.solutions import Env, Solutions

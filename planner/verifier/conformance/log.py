@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from planner.model.conformance import Logged
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Symbol, all_of, any_of, both, symbols
 from planner.model.logic.terms import Key, Struct, Term, Var
-from planner.model.results import EntryKind, Logged
+from planner.model.results import EntryKind
 from planner.model.semantics import provenance
 from planner.model.semantics.context import Context
 from planner.model.semantics.data import record_matching

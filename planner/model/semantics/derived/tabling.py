@@ -27,8 +27,10 @@ MAX_CALLS = 200_000
 Answers = dict[Term, Guard]
 
 
-@dataclass
+@dataclass(repr=False)
 class _Call:
+    """A call of a defined predicate that is being answered."""
+
     depth: int
     answers: Answers = field(default_factory=dict)
     recursive: bool = False
