@@ -68,11 +68,18 @@ class RemoteConversation:
         with self._reporting():
             role = plan_runner_codec.unpack(await self._handle.query(Conversation.role, rpc_timeout=_QUERY_TIMEOUT))[0]
             given = resolution(role)
-            if (await self._handle.describe()).status is not WorkflowExecutionStatus.RUNNING:
-                return [f"set aside (late): {role.mask.message(reply.term)}" for reply in given.replies]
-            before = (await self.now()).set_aside if given.replies else []
-            _refuse(await self._handle.execute_update(Conversation.rule, entries.encode(given)))
-            return (await self.now()).set_aside[len(before) :] if given.replies else []
+            try:
+                if await self._is_running():
+                    before = (await self.now()).set_aside if given.replies else []
+                    _refuse(await self._handle.execute_update(Conversation.rule, entries.encode(given)))
+                    return (await self.now()).set_aside[len(before) :] if given.replies else []
+            except (RPCError, TemporalError):
+                if await self._is_running():  # or else it has ended while it was being asked
+                    raise
+            return [f"set aside (late): {role.mask.message(reply.term)}" for reply in given.replies]
+
+    async def _is_running(self) -> bool:
+        return (await self._handle.describe()).status is WorkflowExecutionStatus.RUNNING
 
     async def now(self) -> Result:
         with self._reporting():

@@ -225,6 +225,7 @@ def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, addres
         assert [hook("succeeded", "a", 7, delivery="one"), hook("succeeded", "a", 8), hook("settled")] == [200] * 3
         second = there("resume", "second")
         assert [working.stdout.readline() for _ in range(2)] == [b"7\n", b"8\n"]
+    assert all(isinstance(each, dict) for each in (first, second)), (first, second)
     assert [(len(each["trace"]), each.get("set_aside")) for each in (first, second)] == [(5, None)] * 2
 
 
