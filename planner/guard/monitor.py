@@ -35,7 +35,7 @@ from planner.model.step.events import Act, Point
 
 T = TypeVar("T")
 Verdict: TypeAlias = Literal["allowed", "denied", "undecided"]
-OK, ERROR, LOST = Struct("ok"), Struct("error"), Struct(INVALID)
+OK, ERROR, LOST = lookups.OK, Struct("error"), Struct(INVALID)
 _log = logging.getLogger("planner.guard")
 _MAX_LOOK_UPS, _MAX_NESTING = 1000, 8  # for one call
 

@@ -11,6 +11,7 @@ from planner.importers.services.binding import reply_name
 from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
 from planner.language.policies.checks import other_steps
 from planner.language.policies.lookups import guarded_calls, replies_to
+from planner.language.static import read_write_sets
 from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
@@ -127,10 +128,7 @@ class Policy:
         ]
 
     def _reads(self, read: Iterable[n.Condition | None]) -> set[Key]:
-        footprint = Footprint(self.theory)
-        for condition in read:
-            footprint.add_condition(condition)
-        return footprint.reads
+        return read_write_sets.reads(self.theory, read)
 
     def _writes(self, event: Struct) -> set[Key]:
         return Footprint(self.theory).effects(event)

@@ -7,14 +7,14 @@ can. An error in what is left out does not matter, as a guard stops the call or 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis.policies.weakening import Weakener
 from planner.language.patterns import structs
 from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
+from planner.language.static.read_write_sets import WHAT_WAS_TOLD, Footprint, fluent_keys, overlap, reads
 from planner.model.ast import theory as n
 from planner.model.ast.lookups import ANY_CALLS, SEES, is_demand_rule
 from planner.model.diagnostics import Span
@@ -102,10 +102,3 @@ def _with_laws(theory: n.Theory, cone: set[Key], whole: Collection[Span]) -> n.T
         if (kept := [rule for rule in group if rule.span in places or not is_demand_rule(theory, key)])
     }
     return replace(theory, effects=effects, rules=rules)
-
-
-def reads(theory: n.Theory, tests: Iterable[n.Condition | None]) -> set[Key]:
-    footprint = Footprint(theory)
-    for condition in tests:
-        footprint.add_condition(condition)
-    return footprint.reads

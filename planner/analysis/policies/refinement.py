@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from planner.analysis.policies.abstraction import Precision, localized, reads, turns_of, with_nothing_shown
+from planner.analysis.policies.abstraction import Precision, localized, turns_of, with_nothing_shown
 from planner.analysis.policies.secrecy import as_order_of_calls
 from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint
+from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError, Span, Undecided

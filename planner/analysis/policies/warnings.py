@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from planner.analysis.policies.abstraction import reads
 from planner.analysis.policies.refinement import decide
 from planner.language.messages import warning
 from planner.language.policies.lookups import guarded_calls
+from planner.language.static.read_write_sets import reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError, Span

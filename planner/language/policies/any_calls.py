@@ -16,7 +16,7 @@ from planner.language.policies.checks import other_steps
 from planner.language.policies.demand_rules import is_unknown, with_demand_rules
 from planner.language.policies.lookups import guarded_calls, is_tool, key_type, replies_to, with_lookups
 from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import Footprint
+from planner.language.static.read_write_sets import Footprint, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
@@ -156,11 +156,9 @@ class _Writer:
 
     def _read_by(self, event: Key) -> list[Key]:
         """The fluents with `comes from` that its rules and laws read."""
-        footprint = Footprint(self.theory)
         laws: list[n.Rule | n.Effect] = [*self.theory.tell.get(event, ()), *self.theory.effects.get(event, ())]
-        for law in laws:
-            footprint.add_condition(law.condition)
-        return [key for key in self.theory.comes_from if key in footprint.reads]
+        read = reads(self.theory, [law.condition for law in laws])
+        return [key for key in self.theory.comes_from if key in read]
 
     @property
     def _questions(self) -> list[n.ComesFrom]:
@@ -173,16 +171,17 @@ class _Writer:
 
     def _verdicts(self) -> Iterator[n.Program]:
         """A verdict derives from the facts and inputs that rules read. Here the model may see each at any time."""
-        theory, footprint = self.theory, Footprint(self.theory)
-        for rule in flat(theory.tell) if self.follows_data else ():
-            footprint.add_condition(rule.condition)
-        for name, arity in sorted(footprint.reads - {*theory.rules, *theory.messages, n.DONE, n.NOW}):
+        if not self.follows_data:
+            return
+        theory = self.theory
+        fluents = reads(theory, [rule.condition for rule in flat(theory.tell)])
+        for name, arity in sorted(fluents - {*theory.rules, *theory.messages, n.DONE, n.NOW}):
             fact = Struct(name, tuple([Var("Part", place) for place in range(arity)]))
             if arity and name.isidentifier():
                 yield self._seq(n.Test(n.Holds(fact, self.span), self.span), *self._shown(fact))
         read = [rule.condition for rule in (*flat(theory.tell), *flat(theory.rules))]
         paths = [path for condition in read for term in n.terms_in(condition) for path in input_paths(term)]
-        if paths and self.follows_data:
+        if paths:
             yield self._seq(*self._shown(t.make_list(paths)))
 
     def _shown(self, what: Term) -> list[Struct]:

@@ -161,6 +161,14 @@ def _substituted(term: Term, bindings: _Bindings) -> Term:
     return t.rename(term, lambda var: bindings.get(var, var))
 
 
+def reads(theory: n.Theory, tests: Iterable[n.Condition | None]) -> set[Key]:
+    """The fluents, events and defined predicates that the conditions may read, however indirectly."""
+    footprint = Footprint(theory)
+    for condition in tests:
+        footprint.add_condition(condition)
+    return footprint.reads
+
+
 def fluent_keys(belief: Term) -> set[Key]:
     return set(_fluent_keys([belief], {}))
 
