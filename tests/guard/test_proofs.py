@@ -229,3 +229,19 @@ def test_the_examples_are_decided(path, query, expected):
     theory = planner.load(ROOT / path)
     found = report(Problem(theory, theory.query(query)), Budget(300))
     assert {each.verdict for each in found.properties[1:]} == expected
+
+
+@pytest.mark.parametrize(("first", "test"), [("vip", "not vip"), ("-vip", "not -vip")])
+def test_a_denial_shows_the_secret_that_its_rule_reads(tmp_path, first, test):
+    """The only tool of the shop is never called, so nothing but its verdict can tell the model."""
+    for service, tool in (("shop", "upgrade"), ("mail", "send_mail")):
+        (tmp_path / f"{service}.json").write_text(f'[{{"name": "{tool}"}}]')
+    (path := tmp_path / "policy.dylog").write_text(
+        f"""agent me. use "shop.json" as shop. use "mail.json" as mail. secret vip. initially {first}.
+        tell upgrade(self, shop, _) if {test}.
+        tell send_mail(self, mail, _) if not done(send_mail(self, mail, _)).
+        query policy: do any_calls(shop); any_calls(mail) never learns(mail, vip)."""
+    )
+    session = planner.Guard(path).session()
+    assert [session.check(tool, {}).verdict for tool in ("upgrade", "send_mail")] == ["denied", "denied"]
+    assert planner.verify(path, timeout=100).properties[1].verdict == "fails"

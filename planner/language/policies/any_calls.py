@@ -11,12 +11,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from planner.language.patterns import input_paths
+from planner.language.patterns import input_paths, is_a
 from planner.language.policies.checks import other_steps
 from planner.language.policies.demand_rules import is_unknown, with_demand_rules
 from planner.language.policies.lookups import guarded_calls, is_tool, key_type, replies_to, with_lookups
 from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import Footprint, reads
+from planner.language.static.read_write_sets import Footprint, fluent_keys, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
@@ -174,13 +174,18 @@ class _Writer:
         if not self.follows_data:
             return
         theory = self.theory
-        fluents = reads(theory, [rule.condition for rule in flat(theory.tell)])
-        for name, arity in sorted(fluents - {*theory.rules, *theory.messages, n.DONE, n.NOW}):
-            fact = Struct(name, tuple([Var("Part", place) for place in range(arity)]))
-            if arity and name.isidentifier():
-                yield self._seq(n.Test(n.Holds(fact, self.span), self.span), *self._shown(fact))
         read = [rule.condition for rule in (*flat(theory.tell), *flat(theory.rules))]
-        paths = [path for condition in read for term in n.terms_in(condition) for path in input_paths(term)]
+        terms = [term for condition in read for term in n.terms_in(condition)]
+        denied = {key for term in terms if is_a(term, t.DENIAL) for key in fluent_keys(term)}
+        secrets = {key for secret in theory.secrets for key in fluent_keys(secret.term)}
+        fluents = reads(theory, [rule.condition for rule in flat(theory.tell)])
+        for key in sorted(fluents - {*theory.rules, *theory.messages, n.DONE, n.NOW}):
+            # A secret is an origin itself, whichever its sign. Any other fact has only those of its arguments.
+            if key[0].isidentifier() and (key[1] or key in secrets):
+                fact = Struct(key[0], tuple([Var("Part", place) for place in range(key[1])]))
+                for belief in (fact, t.deny(fact)) if key in secrets | denied else (fact,):
+                    yield self._seq(n.Test(n.Holds(belief, self.span), self.span), *self._shown(belief))
+        paths = [path for term in terms for path in input_paths(term)]
         if paths:
             yield self._seq(*self._shown(t.make_list(paths)))
 
