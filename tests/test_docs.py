@@ -145,7 +145,7 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if f"({page_id(page)})" not in readme] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -154,7 +154,7 @@ def test_every_command_and_option_is_documented(command, capsys):
         start(COMMANDS, [command, "--help"])
     options = set(re.findall(r"--[a-z][a-z-]+", capsys.readouterr().out)) - {"--help"}
     words = set(re.findall(r"--[a-z][a-z-]+", "".join(page.read_text(encoding="utf-8") for page in PAGES)))
-    assert f"`dylog {command}" in (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    assert f"`dylog {command}" in (ROOT / "docs/reference/commands.md").read_text(encoding="utf-8")
     assert options - words == set()
 
 

@@ -1,4 +1,4 @@
-"""What a spec may not exceed. docs/language.md states each."""
+"""What a spec may not exceed. docs/reference/language.md states each."""
 
 FILE_CHARACTERS = 2_000_000
 FILES = 200

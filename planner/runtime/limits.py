@@ -1,4 +1,4 @@
-"""The executor's bounds on sizes, counts and waiting times. docs/wire-format.md states each."""
+"""The executor's bounds on sizes, counts and waiting times. docs/reference/wire-format.md states each."""
 
 from planner.model import message_limits
 

@@ -1,4 +1,4 @@
-"""Peers on loopback: one written from docs/wire-format.md alone, and our own server on a thread."""
+"""Peers on loopback: one written from docs/reference/wire-format.md alone, and our own server on a thread."""
 
 import asyncio
 import http.client

@@ -1,4 +1,4 @@
-"""What a workflow may not exceed. docs/arazzo.md states each."""
+"""What a workflow may not exceed. docs/reference/arazzo.md states each."""
 
 SCHEMA_PARTS = 20_000  # of a workflow's inputs, once every `$ref` is followed
 STEPS = 1_000  # a nested workflow counts once for each step that calls it

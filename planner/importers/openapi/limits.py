@@ -1,4 +1,4 @@
-"""What the files of a workflow or a service may not exceed. docs/arazzo.md and docs/services.md state each."""
+"""What the files of a workflow or a service may not exceed. arazzo.md and services.md in docs/reference state each."""
 
 FILE_CHARACTERS = 50_000_000
 NESTING = 200

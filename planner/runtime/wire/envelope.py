@@ -1,4 +1,4 @@
-"""The wire format: an envelope with the fields of FIPA ACL, as JSON. docs/wire-format.md describes it."""
+"""The wire format: an envelope with the fields of FIPA ACL, as JSON. docs/reference/wire-format.md describes it."""
 
 from __future__ import annotations
 
