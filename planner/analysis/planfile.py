@@ -13,12 +13,12 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from planner.analysis.load import with_warnings
-from planner.importers.arazzo.markers import IMPORTED, is_imported
-from planner.importers.services import imported_source
+from planner.importers.arazzo.markers import is_imported
+from planner.importers.services import imported_source, with_marks
 from planner.language import load, parse_condition, parse_term
 from planner.language.services import Mentions
 from planner.model.ast.theory import Condition, Query, Theory, terms_in
-from planner.model.diagnostics import Diagnostic, DylogError, Source
+from planner.model.diagnostics import IMPORTED, Diagnostic, DylogError, Source
 from planner.model.logic.terms import INPUT, Struct, Term, Var, show, subterms
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan, PlanGraph
@@ -260,10 +260,11 @@ def _read_sources(records: list[_Source]) -> Theory:
     def serve_services(mentions: Mentions) -> Source:
         if (made := imported_source(sources)) is None:
             raise DylogError(f"the plan does not hold what was imported from `{mentions.uses[0].file}`")
-        return made
+        return with_marks(made, mentions.uses)
 
-    made = [source for source in sources if source.name.endswith(IMPORTED) or is_imported(source)]
-    return with_warnings(load(sources[0].name, serve, serve_services), made, ())
+    theory = load(sources[0].name, serve, serve_services)
+    made = [source for source in theory.sources if source.name.endswith(IMPORTED) or is_imported(source)]
+    return with_warnings(theory, made, ())
 
 
 def _write_node(node: plans.Node) -> _Node:

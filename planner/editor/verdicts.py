@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -91,8 +92,9 @@ def _begins_with(span: Span, text: str) -> bool:
 
 
 def _span(workspace: Workspace, place: str | None) -> Span | None:
-    """From `file:line:column` to the end of that line."""
-    path, line, column = place.rsplit(":", 2) if place else ("", "", "")
+    """From `file:line:column` to the end of that line. A place in imported text may name a file alone."""
+    parts = re.fullmatch(r"(.*):(\d+):(\d+)", place or "", re.S)
+    path, line, column = parts.groups() if parts else ("", "", "")
     source = workspace.source(os.path.realpath(path)) if os.path.isabs(path) else None
     if source is None or int(line) > len(source.lines):
         return None

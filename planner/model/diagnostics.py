@@ -7,6 +7,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Literal
 
+IMPORTED = " (imported)"
+"""Ends the name of a source that an importer made from a file, since its lines are not those of that file."""
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -68,10 +71,12 @@ class Span:
 
     @property
     def place(self) -> str:
-        return f"{self.origin.source.name}:{self.origin.line}"
+        """`file:line`. A line of imported text that stands for no line of the user's is placed by the file alone."""
+        name = self.origin.source.name
+        return name.removesuffix(IMPORTED) if name.endswith(IMPORTED) else f"{name}:{self.origin.line}"
 
     def __str__(self) -> str:
-        return f"{self.place}:{self.origin.column}"
+        return self.place if self.origin.source.name.endswith(IMPORTED) else f"{self.place}:{self.origin.column}"
 
 
 @dataclass(frozen=True)

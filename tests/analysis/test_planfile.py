@@ -6,10 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planner.analysis import planfile
+from planner.analysis.load import load_spec
 from planner.language import load
+from planner.language.assumptions import assumptions
 from planner.model.diagnostics import DylogError
 from planner.model.plans.graph import End, Plan, PlanGraph
 from planner.rendering.terminal.plan_tree import tree_lines
+from tests.importers.services.support import TEXT, call, describe, operation, record, spec
+from tests.paths import SPECS
 from tests.rendering.samples import HOSTILE, every_kind
 
 GOOD = planfile.dump(every_kind(HOSTILE))
@@ -130,3 +134,24 @@ def test_any_damage_gives_a_drawable_plan_or_a_clear_error(at, length, patch):
         assert tree_lines(planfile.parse(GOOD[:at] + patch + GOOD[at + length :], "plan.json"))
     except DylogError as error:
         assert "plan.json" in str(error)
+
+
+def stored(theory):
+    return planfile.parse(planfile.dump(Plan(theory, theory.query(), PlanGraph((End(),)))), "plan.json").theory
+
+
+def test_what_a_service_declares_is_placed_at_its_use_in_a_stored_plan_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    describe(operation("pay", record(card=TEXT)))
+    describe(operation("ship"), file="post.json")
+    program = call("pay", "{body: {}}", "?pay_request(_); ship(self, post, {}); ship_reply(post, self, _, _)")
+    theory = load_spec(spec(f"query q: do {program}.", 'use "api.json" as psp.\nuse "post.json" as post.'))
+    for each in (theory, stored(theory)):
+        fresh = [entry.span.place for entry in assumptions(each, each.query()) if entry.kind == "fresh"]
+        assert fresh == ["s.dylog:2", "s.dylog:3"]
+        assert each.functions["pay_request", 1][0].span.place == "s.dylog:2"
+
+
+def test_a_stored_workflow_is_placed_by_its_file_and_not_by_a_line_of_generated_text():
+    step = stored(load_spec(SPECS / "arazzo/checkout.arazzo.yaml")).query().span
+    assert str(step) == step.place == "checkout.arazzo.yaml"

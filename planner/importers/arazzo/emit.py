@@ -14,10 +14,9 @@ from planner.importers.arazzo.frontend.runtime_expressions import ROOT, Argument
 from planner.importers.arazzo.ir import binding
 from planner.importers.arazzo.ir.expr import NOTHING, Expr
 from planner.importers.arazzo.ir.input_leaves import Leaf
-from planner.importers.arazzo.markers import IMPORTED
 from planner.importers.openapi.description import host_of
 from planner.importers.openapi.schema_types import ANY, join
-from planner.model.diagnostics import Source
+from planner.model.diagnostics import IMPORTED, Source
 from planner.model.logic.terms import quote
 
 _BLANK = Line("")

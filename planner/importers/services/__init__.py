@@ -5,21 +5,40 @@ This file finds a theory's binding. The rest is imported only when a spec uses a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from planner.importers.arazzo.markers import IMPORTED
 from planner.model.ast.theory import Counted, Query, Theory, atoms
-from planner.model.diagnostics import Diagnostic, Source
+from planner.model.diagnostics import IMPORTED, Diagnostic, Source
 from planner.model.semantics.context import conditions
 
 if TYPE_CHECKING:
     from planner.importers.services.binding import Service
+    from planner.language.services import ServiceUse
+
+HEADING = "% The service {}."
 
 
 def imported_source(sources: Iterable[Source]) -> Source | None:
     """The one text that all the services of a spec were compiled to."""
     return next((x for x in sources if x.name.endswith(IMPORTED) and '\n%@ {"service": ' in x.text), None)
+
+
+def with_marks(made: Source, uses: Sequence[ServiceUse]) -> Source:
+    """Marks each line of the imported text with the `use` of the service that it belongs to.
+
+    The marks are read off the text, because a plan file holds nothing else. A service's lines follow its heading,
+    except for the laws of each `NAME_request`, which come after all services.
+    """
+    headings = {HEADING.format(use.name): use.span for use in reversed(uses)}
+    marks, span = {}, uses[0].span
+    for number, line in enumerate(made.lines, 1):
+        marks[number] = span = headings.get(line, span)
+        if declared := re.match(r"message (\w+)", line):
+            headings[f"one {declared[1]}_request(_)."] = span
+    return replace(made, marks=marks)
 
 
 def services_of(theory: Theory) -> Mapping[str, Service]:

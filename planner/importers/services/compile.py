@@ -12,11 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from planner.importers.arazzo.markers import IMPORTED
 from planner.importers.openapi.name_words import Words, words
 from planner.importers.openapi.refs import Files
 from planner.importers.openapi.schema_types import ANY, SchemaType, TypeReaders
-from planner.importers.services import binding, echoes
+from planner.importers.services import HEADING, binding, echoes, with_marks
 from planner.importers.services.binding import INVALID, reply_name
 from planner.importers.services.catalog import Catalog, Entry, entries_of, snake_case
 from planner.importers.services.signatures import Signature, SignatureReader
@@ -24,14 +23,14 @@ from planner.importers.services.type_text import TypeWriter
 from planner.language.messages import closest, code
 from planner.language.services import Mentions, ServiceUse
 from planner.model.ast.lookups import ANY_CALLS, MODEL, SEES, pick_name
-from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
+from planner.model.diagnostics import IMPORTED, Diagnostic, DylogError, Source, Span
 from planner.model.logic.terms import Key, quote, show_field
 
 
 def import_services(mentions: Mentions, warnings: list[Diagnostic]) -> Source:
     readers, type_names = TypeReaders(Files()), set[str]()
-    parts: list[tuple[str, Span]] = []
-    requests: dict[str, Span] = {}
+    parts: list[str] = []
+    requests: list[str] = []
     for name in dict.fromkeys([use.name for use in mentions.uses]):
         uses = [use for use in mentions.uses if use.name == name]
         span = uses[0].span
@@ -39,17 +38,14 @@ def import_services(mentions: Mentions, warnings: list[Diagnostic]) -> Source:
             catalog = open_catalog({_path(use): use.span for use in uses}, readers)
             service = ServiceWriter(name, catalog, readers, mentions, type_names)
             signatures = service.named_signatures()
-            parts += [(text, span) for text in (*service.statements(signatures), service.binding_line(signatures))]
-            parts += [(text, span) for text in service.any_calls(signatures)]
+            parts += [*service.statements(signatures), service.binding_line(signatures), *service.any_calls(signatures)]
         warnings += service.warnings(span)
-        requests |= {each.name: span for each in signatures if (f"{each.name}_request", 1) in mentions.calls}
-    parts += [(text, span) for name, span in requests.items() for text in _request_laws(name)]
-    lines = [(line, span) for text, span in parts for line in text.split("\n")]
-    marks = {number: span for number, (_, span) in enumerate(lines, 1)}
-    text = "".join([f"{line}\n" for line, _ in lines])
+        requests += [each.name for each in signatures if (f"{each.name}_request", 1) in mentions.calls]
+    parts += [text for name in dict.fromkeys(requests) for text in _request_laws(name)]
+    text = "".join([f"{part}\n" for part in parts])
     files = {use.name: tuple([_path(x) for x in mentions.uses if x.name == use.name]) for use in mentions.uses}
     name = _path(mentions.uses[0]) + IMPORTED
-    return Source(name, text, marks=marks, made_from=tuple(readers.files.names()), descriptions=files)
+    return with_marks(Source(name, text, made_from=tuple(readers.files.names()), descriptions=files), mentions.uses)
 
 
 def _path(use: ServiceUse) -> str:
@@ -138,7 +134,7 @@ class ServiceWriter:
         sent = self._sent(signatures)
         self._define_named_types()
         messages = [text for each in signatures for text in (*self.declarations(each), *self._laws(each, sent))]
-        return [f"% The service {self._name}.", *self.types.definitions.values(), *messages]
+        return [HEADING.format(self._name), *self.types.definitions.values(), *messages]
 
     def declarations(self, signature: Signature) -> Iterator[str]:
         name, party = signature.name, f"[{self._name}]"

@@ -6,7 +6,7 @@ from itertools import islice
 
 from planner.language import limits
 from planner.language.messages import closest, other_arity, pattern, shown, suggest, warning, written
-from planner.language.patterns import is_a, is_named, may_match, strip_prefixes, structs
+from planner.language.patterns import is_a, is_named, may_match, prefixes, strip_prefixes, structs
 from planner.language.static.occurrences import Use, UseIndex
 from planner.model.ast import agent_rules
 from planner.model.ast import theory as n
@@ -41,6 +41,13 @@ def _data(use: Use) -> Iterator[Struct]:
     if isinstance(root, Struct) and root.key == n.DONE:
         roots.append(root.args[0])
     return (part for part in structs(use.term) if is_named(part) and part not in roots)
+
+
+def _any_value(declared: Term, fluent: Term) -> Term:
+    """The fluent, with `_` wherever its `one` declaration has a value."""
+    if isinstance(declared, Struct) and isinstance(fluent, Struct) and declared.key == fluent.key:
+        return Struct(fluent.name, tuple(map(_any_value, declared.args, fluent.args)))
+    return declared if isinstance(declared, t.Var) and declared.name == "_" else fluent
 
 
 class _Names:
@@ -131,6 +138,9 @@ class _Names:
         sources = self._sources.get(fluent.key, set())
         if fluent in sources or any(may_match(fluent, source) for source in sources):
             return
+        is_denied = self._denied_by_one(fluent)
+        if is_denied and any(prefix.name == t.DENIAL for prefix in prefixes(use.term)):
+            return
         candidates = {*self._sources, *self.theory.rules}
         if sources:
             hint: str | None = f"the spec has {min(map(shown, sources))}"
@@ -140,7 +150,17 @@ class _Names:
             hint = f"to say that it has happened, write `done({written(fluent)})`"
         else:
             hint = other_arity(fluent.key, candidates) or suggest(fluent.name, (name for name, _ in candidates))
-        yield warning(f"nothing in the spec makes {shown(fluent)} true or false", use.place(fluent), hint)
+        lacks = "true" if is_denied else "true or false"
+        yield warning(f"nothing in the spec makes {shown(fluent)} {lacks}", use.place(fluent), hint)
+
+    def _denied_by_one(self, fluent: Struct) -> bool:
+        """Whether a `one` declaration covers it, and the spec may give its key another value."""
+        return any(
+            may_match(_any_value(declared.term, fluent), source)
+            for declared in self.theory.functions.get(fluent.key, ())
+            if may_match(declared.term, fluent)
+            for source in self._sources.get(fluent.key, ())
+        )
 
     def unknown_agents(self) -> Iterator[Diagnostic]:
         """An observer whose name the spec uses only for something else."""

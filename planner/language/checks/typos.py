@@ -1,7 +1,7 @@
 """Warns of what is valid but looks like a typo, which could make a property hold by accident."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from planner.language import limits
 from planner.language.checks.steps import looks_like_message, message_declaration
@@ -15,7 +15,13 @@ from planner.model.logic import types
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
 
-_TYPE_NAMES = {"text", "int", "bool", "string", "str", "integer", "number", "boolean"}
+_TYPE_NAMES = {
+    **dict.fromkeys(("text", "string", "str"), "text"),
+    **dict.fromkeys(("int", "integer"), "int"),
+    **dict.fromkeys(("bool", "boolean"), "bool"),
+    **dict.fromkeys(("decimal", "number"), "decimal"),
+}
+"""Words for types, here and in other languages, each with the type that it means."""
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
@@ -172,11 +178,16 @@ def _lists_of_type_names(index: UseIndex, own: list[Use]) -> Iterator[Diagnostic
         if type_.members and all(map(_names_a_type, type_.members)):
             values = "one value" if len(type_.members) == 1 else "values"
             message = f"the type {shown(type_.term)} has only the {values} written in it, and is no type of lists"
-            hint = "a received value with no type may be any list; to look inside, give its shape: `[A: text, B: text]`"
-            yield warning(message, span, hint)
+            yield warning(message, span, f"for a list, write `list of {_item_type(type_.members)}`")
+
+
+def _item_type(members: Sequence[Term]) -> str:
+    """What was meant by the brackets around these, or `any` if that is no basic type."""
+    item = members[0] if len(members) == 1 else None
+    return _TYPE_NAMES.get(item.name, "any") if isinstance(item, Struct) and not item.args else "any"
 
 
 def _names_a_type(term: Term) -> bool:
     """Also `[text]` and `item(text, int)`, as members of a type."""
     atoms = [part.name for part in structs(term) if is_named(part) and not part.args]
-    return types.is_pick(term) or (bool(atoms) and _TYPE_NAMES.issuperset(atoms))
+    return types.is_pick(term) or (bool(atoms) and set(atoms) <= _TYPE_NAMES.keys())

@@ -125,9 +125,16 @@ class _SyntaxErrorContext:
             hint = "a query has one full stop, after its last property"
             return Diagnostic(f"`{first.text}` stands outside a query", self.span(first), hint)
         alone = len(self.before) == 1 and first.text not in STATEMENT_WORDS
+        if alone and first.text == "action" and self.found and self.found.kind == "NAME" and not self._is_slip():
+            hint = "use it as a step, and say what it does with `causes`, or with `local` that it sends nothing"
+            return Diagnostic("an action needs no declaration", self.span(first), hint)
         if alone and not self.misspelt_keyword() and (meant := closest(first.text, STATEMENT_WORDS)):
             return Diagnostic(f"{code(first.text)} is not a keyword", self.span(first), f"did you mean `{meant}`?")
         return None
+
+    def _is_slip(self) -> bool:
+        """Whether the word that was found is a misspelt keyword, and not a name with its arguments."""
+        return bool(self.misspelt_keyword()) and not self.source.text.startswith("(", self.here.end)
 
     def extra_separator(self) -> Diagnostic | None:
         """After a `;` or a `,` too many, the keyword that follows has been taken for a name."""

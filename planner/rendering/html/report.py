@@ -11,9 +11,8 @@ from planner.analysis.views.disclosure_matrix import Disclosure
 from planner.analysis.views.protocol_map import ProtocolMap
 from planner.analysis.views.report_data import ReportData
 from planner.analysis.views.step_beliefs import Position, Snapshot
-from planner.importers.arazzo.markers import IMPORTED
 from planner.model.ast.theory import Theory
-from planner.model.diagnostics import Diagnostic, Span
+from planner.model.diagnostics import IMPORTED, Diagnostic, Span
 from planner.model.results import Answer, Planning, Report
 from planner.rendering.html.graph_viewer import largest, viewer
 from planner.rendering.html.legend import legend

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 from xml.etree.ElementTree import Element
 
-from planner.importers.arazzo.markers import IMPORTED
-from planner.model.diagnostics import Source, Span
+from planner.model.diagnostics import IMPORTED, Source, Span
 from planner.rendering.html.markup import Content, tag
 from planner.rendering.terminal.layout import clip, place
 

@@ -55,7 +55,7 @@ def wrap(text: str, columns: int) -> list[str]:
 
 def place(span: Span | None) -> str:
     """Short enough to stand beside every step of a conversation."""
-    return f"{os.path.basename(span.origin.source.name)}:{span.origin.line}" if span else ""
+    return os.path.basename(span.place) if span else ""
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -1,4 +1,4 @@
-"""Each name in each property of the examples is misspelt in turn, and the spec must then be refused."""
+"""A property may name only what the spec can make true or false. Each name in the examples' is misspelt in turn."""
 
 import pytest
 
@@ -26,3 +26,15 @@ def test_no_misspelt_word_of_a_property_is_accepted(name):
     assert is_accepted(text, path)
     doubled = {word: text[: word.end] + text[word.end - 1 :] for word in words}
     assert [word.text for word, slip in doubled.items() if is_accepted(slip, path)] == []
+
+
+ORDERS = "one status(O, _). initially status(o1, open). query q: do send(self, shop, [o2, third]) "
+
+
+def test_a_value_that_one_denies_can_be_tested_for_its_denial(diagnose):
+    assert diagnose(ORDERS + "always -status(o1, third).") == []
+
+
+def test_one_denies_only_under_a_key_that_has_a_value_and_makes_nothing_true(expect):
+    expect("warning", ORDERS + "always -▸status(o2, third).", "makes `status(o2, third)` true or false")
+    expect("warning", ORDERS + "never ▸status(o1, third).", "makes `status(o1, third)` true (")

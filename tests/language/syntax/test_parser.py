@@ -132,6 +132,10 @@ def test_statements():
     ("spec", "words"),
     [
         ("▸mesage ask(From, To).", "did you mean `message`"),
+        ("▸action keep(P, T).", "an action needs no declaration"),
+        ("▸action wave.", "an action needs no declaration"),
+        ("▸action sense(Door).", "an action needs no declaration"),
+        ("action ▸cause b.", "did you mean `causes`"),
         ("a ▸cause b.", "did you mean `causes`"),
         ("query q: do skip ▸nevr x.", "did you mean `never`"),
         ("a causes b▸\nquery q: do a.", "no full stop"),
