@@ -8,19 +8,20 @@ from collections.abc import Iterator
 
 from planner.language.messages import shown, written
 from planner.language.patterns import called, conjuncts, inputs_in, is_named, may_match, strip_prefixes, with_wildcards
-from planner.language.static.occurrences import UseIndex
+from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.taint import PICKED, SecretSources, Send, secrets_of
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Var
+from planner.model.semantics.context import conditions, gained_terms
 
 
 def check(index: UseIndex) -> Iterator[Diagnostic]:
     theory = index.theory
     for query in theory.queries.values():
-        secrets = [secret for secret in secrets_of(theory, [query]) if secret.args]  # any other can store nothing
+        secrets = [secret for secret in secrets_of(theory, [query]) if secret.args or _is_looked_up(theory, secret)]
         asked = list(_learns(theory, query))
         pairs = [(flow, where, s) for flow, where in asked for s in secrets if _is_about(flow, s)]
         if not pairs:
@@ -32,6 +33,18 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
                 if send and not any(_asks_about(origin, *other, flow.agent) for other in asked):
                     yield _warning(flow, secret, origin, send)
                     break
+
+
+def _is_looked_up(theory: n.Theory, secret: Struct) -> bool:
+    """A secret with no arguments stores a value only where that picks its sign, as N does in `band(N, L); keep(L)`.
+
+    For that it must be written in a table of facts or in a comparison. Any other is spared the analysis, which is slow.
+    """
+    rows = [rule.head for rule in flat(theory.rules)] + [x for each in theory.initially for x in each.beliefs]
+    cells = [cell for row in map(strip_prefixes, (*rows, *gained_terms(theory))) if is_named(row) for cell in row.args]
+    tests = [atom for query in theory.queries.values() for each in conditions(theory, query) for atom in n.atoms(each)]
+    cells += [term for test in tests if isinstance(test, n.Compare) for term in n.terms_in(test)]
+    return any(secret in t.subterms(cell) for cell in cells)
 
 
 def _learns(theory: n.Theory, query: n.Query) -> Iterator[tuple[n.Flow, n.Condition]]:

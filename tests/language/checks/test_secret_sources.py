@@ -62,3 +62,16 @@ def test_the_hint_gives_the_property_that_decides_it():
     query = "query q: do got(bank, self, N: 0..9, _); keep(N); note(self, spy, N) never learns(spy, pin(_))."
     (warning,) = stored(HEAD + query)
     assert warning.hint.endswith("`never done(got(bank, me, N, _)), learns(spy, N)`")
+
+
+@pytest.mark.parametrize(
+    ("laws", "steps", "warns"),
+    [
+        ("band(1, vip). band(0, -vip).", "?band(N, L); take(L)", True),
+        ("", "?Bands = [vip, -vip], L = Bands[N]; take(L)", True),
+        ("jot(N) causes vip if N > 0.", "jot(N)", False),  # a decision, which is for `hides`
+    ],
+)
+def test_a_secret_with_no_arguments_stores_the_value_that_looks_up_its_sign(laws, steps, warns):
+    query = f"query q: do got(bank, self, N: 0..1, _); {steps}; note(self, spy, N) never learns(spy, vip)."
+    assert bool(stored(f"{HEAD} secret vip. local take(_). take(L) causes L. {laws} {query}")) == warns
