@@ -15,7 +15,7 @@ from functools import partial
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from planner.guard import goals
-from planner.guard.policy import Tool, title
+from planner.guard.policy import OFFER, Tool, title
 from planner.guard.state import Entry, Stepper
 from planner.importers.services.binding import INVALID
 from planner.importers.services.replies import reply_to
@@ -137,6 +137,7 @@ class Monitor:
     def offered(self) -> list[str]:
         holds = self.stepper.machine.holds
         tools = self.policy.tools.values()
+        self._show_verdict(OFFER)
         return [tool.name for tool in tools if all(holds(self.point, part) for part in self.policy.preconditions(tool))]
 
     # A call
@@ -156,7 +157,8 @@ class Monitor:
             if decision:
                 self._make(tool, call, found.after)
         finally:
-            self._close(tool)
+            self._show_verdict(tool.head.name)
+            self._forget_answers()
         return decision
 
     def _decision(self, name: str, found: _Findings, fault: str | None = None) -> Decision:
@@ -167,14 +169,16 @@ class Monitor:
 
     def _make(self, tool: Tool, call: Struct, after: Point | None) -> None:
         """Only a call that is merely observed can lack a state after it."""
-        with suppress(DylogError, Undecided):
-            self.commit(Entry("call", call), after)
+        if after:
+            self.commit(Entry("call", call), self.stepper.with_verdict(after, call.name, read_at=self.point))
+        else:
+            with suppress(DylogError, Undecided):
+                self.commit(Entry("call", call))
         self.pending[self.calls] = Pending(tool)
 
-    def _close(self, tool: Tool) -> None:
-        self._forget_answers()
+    def _show_verdict(self, name: str) -> None:
         if self.policy.follows_data:
-            self.commit(Entry("verdict", Struct(tool.head.name)))
+            self.commit(Entry("verdict", Struct(name)))
 
     def _forget_answers(self) -> None:
         for source in filter(lookups.is_question, self.policy.theory.comes_from.values()):
@@ -243,9 +247,7 @@ class Monitor:
     def _step(self, call: Struct, found: _Findings, may_ask: bool) -> Steps[None]:
         found.after = None
         with suppress(_Question):
-            found.after = yield from self._supplied(
-                lambda: self.stepper.after(self.point, Entry("call", call)), may_ask
-            )
+            found.after = yield from self._supplied(lambda: self.stepper.made(self.point, call), may_ask)
             found.broken += self._broken_by(found.after)
 
     def _broken_by(self, after: Point) -> list[str]:

@@ -11,6 +11,7 @@ from planner.importers.services.binding import reply_name
 from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
 from planner.language.policies.checks import other_steps
 from planner.language.policies.lookups import guarded_calls, replies_to
+from planner.language.policies.verdict_sources import Sources, VerdictSources
 from planner.language.static import read_write_sets
 from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
 from planner.model.ast import lookups
@@ -18,8 +19,11 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, Type, Var
-from planner.model.semantics.context import conditions
+from planner.model.semantics.context import follows_data
 from planner.model.step import filters
+
+OFFER = "tools offered"
+"""Stands in place of a tool's name for the verdict that is the list of tools."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,7 @@ class Policy:
         self._known_reads: dict[n.Condition | None, set[Key]] = {}
         self.invariants = [p for p in query.properties if p.kind in ("always", "never") and not _is_before(p)]
         self.goals = [prop for prop in query.properties if prop.kind == "goal"]
-        self.follows_data = any(isinstance(a, n.Flow) for each in conditions(theory, query) for a in n.atoms(each))
+        self.follows_data = follows_data(theory, [query])
         guarded = {call.args[1] for call in guarded_calls(theory)}
         self.tools: Mapping[str, Tool] = {
             tool.name: self._tool(tool.name, Struct(message, (theory.agent, Struct(name), Var("Call"))))
@@ -76,8 +80,6 @@ class Policy:
             raise DylogError(Diagnostic(f"{theory.sources[0].name} guards no tools", hint=hint))
         if problems := list(other_steps(theory, query)):
             raise DylogError(problems)
-        if hidden := next((prop for prop in query.properties if prop.kind == "hides"), None):
-            raise DylogError(Diagnostic("a guard cannot keep `hides`", hidden.span, "use `never learns(…)`"))
         self.by_message = {tool.head.name: tool for tool in self.tools.values()}
 
     def _tool(self, name: str, head: Struct) -> Tool:
@@ -139,19 +141,29 @@ class Policy:
         return self._known_reads[condition]
 
     @cached_property
-    def inputs_read(self) -> list[Struct]:
-        """By any rule, so a verdict may derive from these."""
-        tables = (self.theory.tell, self.theory.rules)
-        read = [*[rule.condition for table in tables for group in table.values() for rule in group]]
-        read += [prop.condition for prop in self.query.properties if _is_before(prop)]
-        sensors = [source.step for source in self.theory.comes_from.values() if source.step.key in self.theory.senses]
-        terms = [*sensors, *[term for condition in read for term in n.terms_in(condition)]]
-        return [path for term in terms for path in input_paths(term)]
+    def verdict_sources(self) -> dict[str, Sources]:
+        """By the name of each tool's message, and for the list of tools under `OFFER`."""
+        sources, tools = VerdictSources(self.theory), self.tools.values()
+        offering = [n.Rule(tool.head, part, part.span) for tool in tools for part in self.preconditions(tool)]
+        found = {tool.head.name: sources.of_calls([tool.head], self._claims(tool)) for tool in tools}
+        return found | {OFFER: sources.of_rules(offering)}
+
+    @cached_property
+    def key_sources(self) -> Sources:
+        """Where the key of a look-up may come from, besides the call. The log does not say for which call it is."""
+        claims = [rule for tool in self.tools.values() for rule in self._requirements(tool.head.key)]
+        return VerdictSources(self.theory).of_calls([tool.head for tool in self.tools.values()], claims)
+
+    def _claims(self, tool: Tool) -> list[n.Rule]:
+        """The properties that can deny its calls. One on `learns` does so for what the model has seen already."""
+        reading = [(prop, self.reads_of(prop.condition)) for prop in self.invariants]
+        claims = [prop for prop, read in reading if WHAT_WAS_TOLD not in read and overlap(read, tool.writes)]
+        return [*self._requirements(tool.head.key), *[n.Rule(tool.head, x.condition, x.span) for x in claims]]
 
     def inputs_sent(self, look_up: Key) -> list[Struct]:
-        """Those that may be in it: in its key, or written in its `comes from`."""
+        """Those that are written in its `comes from`."""
         steps = [x.step for x in self.theory.comes_from.values() if lookups.quiet(x.step).key == look_up]
-        return [*self.inputs_read, *[path for step in steps for path in input_paths(step)]]
+        return [path for step in steps for path in input_paths(step)]
 
     def preconditions(self, tool: Tool) -> list[n.Condition]:
         """What must hold for any call of the tool to pass: each part of a rule that can be read without the call."""

@@ -10,14 +10,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from planner.guard.policy import Policy, Tool
+from planner.guard.policy import Policy
+from planner.language.policies.verdict_sources import Sources
 from planner.language.static.read_write_sets import ANYTHING
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import DylogError
 from planner.model.logic import records
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Var
+from planner.model.logic.terms import Origins, Struct, Term, Var
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import AWAITED, Bucket
@@ -48,26 +49,36 @@ class Stepper:
         self._programs: dict[t.Key, n.Step] = {}
 
     @contextmanager
-    def demanding(self) -> Iterator[None]:
+    def demanding(self, is_on: bool = True) -> Iterator[None]:
         """Meanwhile to read a fluent that has not been looked up raises NotLookedUp."""
-        self.context.is_demanding = True
+        was_on, self.context.is_demanding = self.context.is_demanding, is_on
         try:
             yield
         finally:
-            self.context.is_demanding = False
+            self.context.is_demanding = was_on
 
     def after(self, point: Point, entry: Entry) -> Point:
         match entry.kind:
             case "call":
-                point, call = self.picked(point, entry.term)
-                return self.act(point, call).point
+                return self.with_verdict(self.made(point, entry.term), entry.term.name, read_at=point)
             case "receive":
                 return self._receive(point, entry.term)
             case "sense":
                 return self.sensed(point, *self.sensing(point, entry.term), entry.outcome)
             case "verdict":
-                return self._show_verdict(point, self.policy.by_message[entry.term.name])
+                return self.with_verdict(point, entry.term.name, read_at=point)
         return self.act(point, self.asked(point, entry.term)).point
+
+    def made(self, point: Point, call: Struct) -> Point:
+        """The state in which a call has gone out, and the model has not been told so yet."""
+        return self.act(*self.picked(point, call)).point
+
+    def with_verdict(self, point: Point, name: str, read_at: Point) -> Point:
+        """A call may change the facts that have allowed it, so its verdict is read in the state before."""
+        if not self.policy.follows_data:
+            return point
+        origins = self._origins(read_at, self.policy.verdict_sources[name])
+        return self._show(point, provenance.trace(Struct("verdict"), via=origins))
 
     def facts_read(self, point: Point, condition: n.Condition | None) -> list[Bucket]:
         """A step shares the buckets that it leaves alone, so where these are the same the condition is as it was."""
@@ -87,14 +98,13 @@ class Stepper:
         return asked.point, Struct(call.name, (*call.args[:2], asked.event.term.args[2]))
 
     def asked(self, point: Point, step: Struct) -> Struct:
-        """A look-up's key may come from the call or from any earlier look-up, so it derives from all of those."""
+        """A look-up's key may come from the call or from whatever a rule reads, so it derives from all of those."""
         if not self.policy.follows_data or step.key not in self.policy.theory.messages:
             return step
-        held = provenance.union([pair for fact, _ in point.store for pair in provenance.origins_of(fact)])
-        inputs = [self.context.resolve(path, {}) for path in self.policy.inputs_sent(step.key)]
-        given = [pair for value in inputs for pair in provenance.origins_of(value)]
+        beliefs, inputs = self.policy.key_sources
+        read = self._origins(point, Sources(beliefs, [*inputs, *self.policy.inputs_sent(step.key)]))
         seen = information_flow.told(self.machine.evaluator(point), lookups.MODEL)
-        return Struct(step.name, (*step.args[:2], provenance.trace(step.args[2], via=(*held, *given, *seen))))
+        return Struct(step.name, (*step.args[:2], provenance.trace(step.args[2], via=(*read, *seen))))
 
     def filled(self, term: Struct, key: Env) -> Struct:
         step = t.plain(records.as_value(self.context.resolve(term, key)))
@@ -137,18 +147,13 @@ class Stepper:
         is_shown = self.policy.follows_data and reply.name.isidentifier()
         return self._show(step.point, t.make_list(step.event.term.args[2:])) if is_shown else step.point
 
-    def _show_verdict(self, point: Point, tool: Tool) -> Point:
-        facts = [
-            fact
-            for fact, _ in point.store
-            if isinstance(about := t.peel(fact.args[-1]), Struct) and about.key in tool.rules_read
-        ]
-        inputs = [self.context.resolve(path, {}) for path in self.policy.inputs_read]
-        secrets = [fact.args[-1] for fact in facts if self.context.is_secret(fact.args[-1]) is True]
-        via = [pair for term in (*facts, *inputs) for pair in provenance.origins_of(term)]
-        return self._show(
-            point, provenance.trace(Struct("verdict"), via=(*via, *[(provenance.of_fluent(x), True) for x in secrets]))
-        )
+    def _origins(self, point: Point, sources: Sources) -> Origins:
+        """All that a message with these sources in it would carry."""
+        evaluator, resolve = self.machine.evaluator(point), self.context.resolve
+        with self.demanding(False):
+            values = [resolve(belief, env) for belief in sources.beliefs for _, env in evaluator.believes(belief, {})]
+        values += [resolve(path, {}) for path in sources.inputs]
+        return information_flow.carried(self.context, Struct("sources", tuple(values)))
 
     def _show(self, point: Point, what: Term) -> Point:
         return self.act(point, Struct(lookups.SEES, (self.policy.theory.agent, lookups.MODEL, what))).point

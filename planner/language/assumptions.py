@@ -16,7 +16,7 @@ from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, show, variables
-from planner.model.semantics.context import conditions
+from planner.model.semantics.context import follows_data
 
 _Entry = tuple[tuple[int, object], Diagnostic]  # the rank of its kind and what it is about; the entry
 _LAST_GATE_RANK = 1  # the last rank of those that the gate relies on too, in a reaction, a decision or a desire
@@ -39,7 +39,7 @@ def assumptions(theory: n.Theory, query: n.Query) -> list[Diagnostic]:
     found = [entries[key] for key in sorted(entries, key=lambda key: key[0])]
     if query.is_guard:
         guarded = [Diagnostic(text, severity="warning") for text in _OF_A_GUARD[not theory.comes_from :]]
-        if not any(isinstance(atom, n.Flow) for each in conditions(theory, query) for atom in n.atoms(each)):
+        if not follows_data(theory, [query]):
             return guarded
         found = guarded + [entry for entry in found if entry.kind == "fresh"]
     if messages := [step.term for step in reach.steps if step.term.key in theory.messages]:

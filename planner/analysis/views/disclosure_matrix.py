@@ -13,6 +13,7 @@ from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term, Type, Var, show
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Answer
+from planner.model.semantics.context import follows_data
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.solver.budget import Budget
 
@@ -63,6 +64,8 @@ def answers(
     """Whether each condition sometimes holds."""
     if not conditions:
         return []
+    if query.is_guard and not follows_data(theory, theory.queries.values()):
+        return ["unknown"] * len(conditions)  # its `any_calls` has been written without what the model sees
     questions = [Property("sometimes", "sometimes learns", query.span, condition) for condition in conditions]
     asking = replace(query, properties=(query.properties[0], *questions), minimize_cost=False)
     return [verdict.verdict for verdict in verify(theory, asking, plan, timeout).properties[1:]]

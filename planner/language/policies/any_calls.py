@@ -11,19 +11,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from planner.language.patterns import input_paths, is_a
 from planner.language.policies.checks import other_steps
 from planner.language.policies.demand_rules import is_unknown, with_demand_rules
 from planner.language.policies.lookups import guarded_calls, is_tool, key_type, replies_to, with_lookups
-from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import Footprint, fluent_keys, reads
+from planner.language.policies.verdict_sources import VerdictSources
+from planner.language.static.read_write_sets import Footprint, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Key, Struct, Term, Var
-from planner.model.semantics.context import conditions
+from planner.model.semantics.context import follows_data
 
 _CALL, _STATUS, _RESULT = Var("Call"), Var("Status"), Var("Result")
 _AGAIN = Struct(lookups.ANY_CALLS[0], (t.NIL,))
@@ -51,8 +50,7 @@ class _Writer:
         self.span = theory.procedures[lookups.ANY_CALLS][0].span
         self.procedures: dict[Key, list[n.Clause]] = {}
         self.messages: dict[Key, n.Message] = {}
-        read = [atom for q in theory.queries.values() for each in conditions(theory, q) for atom in n.atoms(each)]
-        self.follows_data = any(isinstance(atom, n.Flow) for atom in read)
+        self.follows_data = follows_data(theory, theory.queries.values())
 
     def written(self) -> n.Theory:
         theory, head = self.theory, Struct(_AGAIN.name, (Var("_"),))
@@ -170,24 +168,14 @@ class _Writer:
     # What the model sees
 
     def _verdicts(self) -> Iterator[n.Program]:
-        """A verdict derives from the facts and inputs that rules read. Here the model may see each at any time."""
+        """The model may see each source of a verdict at any time. It picks the look-ups too, so their keys follow."""
         if not self.follows_data:
             return
-        theory = self.theory
-        read = [rule.condition for rule in (*flat(theory.tell), *flat(theory.rules))]
-        terms = [term for condition in read for term in n.terms_in(condition)]
-        denied = {key for term in terms if is_a(term, t.DENIAL) for key in fluent_keys(term)}
-        secrets = {key for secret in theory.secrets for key in fluent_keys(secret.term)}
-        fluents = reads(theory, [rule.condition for rule in flat(theory.tell)])
-        for key in sorted(fluents - {*theory.rules, *theory.messages, n.DONE, n.NOW}):
-            # A secret is an origin itself, whichever its sign. Any other fact has only those of its arguments.
-            if key[0].isidentifier() and (key[1] or key in secrets):
-                fact = Struct(key[0], tuple([Var("Part", place) for place in range(key[1])]))
-                for belief in (fact, t.deny(fact)) if key in secrets | denied else (fact,):
-                    yield self._seq(n.Test(n.Holds(belief, self.span), self.span), *self._shown(belief))
-        paths = [path for term in terms for path in input_paths(term)]
-        if paths:
-            yield self._seq(*self._shown(t.make_list(paths)))
+        sources = VerdictSources(self.theory).of_calls(self.calls)
+        for belief in sources.beliefs:
+            yield self._seq(n.Test(n.Holds(belief, self.span), self.span), *self._shown(belief))
+        if sources.inputs:
+            yield self._seq(*self._shown(t.make_list(sources.inputs)))
 
     def _shown(self, what: Term) -> list[Struct]:
         return [Struct(lookups.SEES, (self.theory.agent, lookups.MODEL, what))] if self.follows_data else []

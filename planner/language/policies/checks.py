@@ -11,12 +11,12 @@ from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.read_write_sets import Footprint
 from planner.model.ast import theory as n
 from planner.model.ast.lookups import ANY_CALLS, SEES, key_of, pick_name
-from planner.model.diagnostics import Diagnostic
+from planner.model.diagnostics import Diagnostic, Span
 from planner.model.graphs import reachable
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, Type
-from planner.model.semantics.context import conditions
+from planner.model.semantics.context import follows_data
 from planner.model.semantics.unification import Matcher
 
 
@@ -45,7 +45,9 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     yield from _ambiguous_names(theory, calls)
     yield from _steps_of_the_proof(index, calls)
     yield from _heads_that_never_match(theory, calls)
+    yield from _hiding(theory)
     yield from _passing_secrets(theory)
+    yield from _secrets_of_the_model(theory, calls)
     yield from _keys_from_results(theory, calls)
 
 
@@ -89,8 +91,7 @@ def _heads_that_never_match(theory: n.Theory, calls: list[Struct]) -> Iterator[D
 
 def _keys_from_results(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
     """Such a look-up is made before the result is taken in, when its values have no origin yet."""
-    read = [each for query in theory.queries.values() for each in conditions(theory, query)]
-    if not any(isinstance(atom, n.Flow) for each in read for atom in n.atoms(each)):
+    if not follows_data(theory, theory.queries.values()):
         return
     keyed = {key for key, source in theory.comes_from.items() if key_of(source)}
     for law in [law for call in calls for key in replies_to(theory, call) for law in theory.effects.get(key, ())]:
@@ -100,21 +101,37 @@ def _keys_from_results(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagno
             yield Diagnostic(message, law.span, "let the law keep the value, and look it up in a `tell` rule")
 
 
-def _passing_secrets(theory: n.Theory) -> Iterator[Diagnostic]:
-    """Once the fact is gone the property says nothing of its value, though the model still knows it."""
+def _hiding(theory: n.Theory) -> Iterator[Diagnostic]:
+    """A proof lets the model pick as it likes, so it would take no call to depend on what the model has read."""
+    for query in [query for query in theory.queries.values() if not any(other_steps(theory, query))]:
+        for prop in [prop for prop in query.properties if prop.kind == "hides"]:
+            yield Diagnostic("a guard cannot keep `hides`", prop.span, "use `never learns(…)`")
+
+
+def _values_asked_about(theory: n.Theory) -> Iterator[tuple[Struct, Span]]:
+    """Each test in a property that shares a variable with the subject of one of its `learns`."""
     for claim in [prop.condition for query in theory.queries.values() for prop in query.properties]:
         atoms = list(n.atoms(claim))
-        secret = t.variables(
-            *[atom.subject for atom in atoms if isinstance(atom, n.Flow) and atom.relation == "learns"]
-        )
+        secret = t.variables(*[x.subject for x in atoms if isinstance(x, n.Flow) and x.relation == "learns"])
         for atom in [atom for atom in atoms if isinstance(atom, n.Holds) and set(t.variables(atom.term)) & set(secret)]:
-            if is_named(fact := atom.term) and (fact.key in theory.comes_from or fact.key in theory.functions):
-                hint = "take it from the result, as in `never done(TOOL_reply(SERVICE, self, ok, R)), learns(WHO, R)`"
-                yield warning(
-                    f"`{fact.name}` can be forgotten or replaced, and its value is then no longer kept secret",
-                    atom.span,
-                    hint,
-                )
+            yield from [(atom.term, atom.span)] if is_named(atom.term) else ()
+
+
+def _secrets_of_the_model(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
+    """Such a value is an origin only from its call on, though the model has had it for longer."""
+    for test, span in _values_asked_about(theory):
+        if test.key == n.DONE and is_named(event := test.args[0]) and any(call.key == event.key for call in calls):
+            message = "the model or a look-up may pass on a call's values before the call, which `learns` does not see"
+            yield warning(message, span, "`learns` follows results, inputs and secrets from where they come in")
+
+
+def _passing_secrets(theory: n.Theory) -> Iterator[Diagnostic]:
+    """Once the fact is gone the property says nothing of its value, though the model still knows it."""
+    for fact, span in _values_asked_about(theory):
+        if fact.key in theory.comes_from or fact.key in theory.functions:
+            message = f"`{fact.name}` can be forgotten or replaced, and its value is then no longer kept secret"
+            hint = "take it from the result, as in `never done(TOOL_reply(SERVICE, self, ok, R)), learns(WHO, R)`"
+            yield warning(message, span, hint)
 
 
 def other_steps(theory: n.Theory, query: n.Query) -> Iterator[Diagnostic]:

@@ -63,6 +63,11 @@ def conditions(theory: Theory, query: Query) -> list[Condition]:
     return found + [condition for condition in optional if condition]
 
 
+def follows_data(theory: Theory, queries: Iterable[Query]) -> bool:
+    """Whether a run of any of them may read `learns` or `came_from`, and so needs the origins of values."""
+    return any(isinstance(atom, Flow) for q in queries for each in conditions(theory, q) for atom in atoms(each))
+
+
 def stated_terms(theory: Theory, query: Query) -> list[Term]:
     """Every term that a run may meet, but for those in conditions and those that a step gains.
 

@@ -1,0 +1,131 @@
+"""What a verdict or a look-up gives away: the proof finds the leak, and a guard stops it."""
+
+import json
+
+import pytest
+
+import planner
+from planner.analysis.soundness.report import report
+from planner.analysis.views.disclosure_matrix import who_learns
+from planner.symbolic.cfa.builder import Problem
+from planner.symbolic.solver.budget import Budget
+
+ID = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
+IF = "tell refund(self, shop, C) if"
+ORDERS = """get_order_reply(shop, self, ok, O) causes order(O.id, O).
+order(Id, _) comes from get_order(self, shop, {id: Id})."""
+
+
+@pytest.fixture
+def load(tmp_path):
+    for service, tools in (("shop", ["refund", "get_order"]), ("mail", ["send_mail"])):
+        (tmp_path / f"{service}.json").write_text(json.dumps([{"name": x, "inputSchema": ID} for x in tools]))
+
+    def loaded(rules, properties=""):
+        (path := tmp_path / "policy.dylog").write_text(
+            f"""agent me. use "shop.json" as shop. use "mail.json" as mail. input key: text. {rules}
+            query policy: do any_calls(shop); any_calls(mail) {properties}."""
+        )
+        return planner.load(path)
+
+    return loaded
+
+
+def proved(theory):
+    return report(Problem(theory, theory.query("policy")), Budget(100)).properties[-1].verdict
+
+
+def guard(theory):
+    return planner.Guard(theory, inputs={"key": "k"}, actions={"screen": lambda *_: True})
+
+
+def mail_after_refund(theory):
+    """The verdict on a mail before a refund is asked for, after that, and after the session has been restored."""
+    first, session = [guard(theory).session(call=lambda _, arguments: arguments) for _ in range(2)]
+    if decision := session.check("refund", {"id": "a"}):
+        session.record(decision, "done")
+    sessions = (first, guard(theory).restore(session.save()), session)
+    return [each.check("send_mail", {"id": "a"}).verdict for each in sessions]
+
+
+@pytest.mark.parametrize(
+    ("rules", "secret"),
+    [
+        ("tell refund(self, shop, {id: $key}) if false.", "$key"),
+        (f"bad($key). {IF} not bad(C.id).", "$key"),
+        (f"initially -good($key). {IF} M[self] good(C.id).", "$key"),
+        (f"initially B[shop] bad($key). {IF} not B[shop] bad(C.id).", "$key"),
+        (f"initially bad($key). {IF} F = bad(C.id), not F.", "$key"),
+        (f"screen(Id, K) senses good(Id). good(Id) comes from screen(Id, $key). {IF} good(C.id).", "$key"),
+        (f'one t(_). initially t($key). refund(self, shop, _) causes t("x"). {IF} not t(C.id).', "$key"),
+        (f"initially vip, U[mail] vip. {IF} not vip.", "vip"),
+        (f'secret pin(_). initially box(pin("1")). {IF} box(pin(C.id)).', "pin(_)"),
+        (f"{ORDERS} secret vip. initially vip. tell get_order(self, shop, _) if not vip. {IF} order(C.id, _).", "vip"),
+        (f"secret vip. screen senses vip. vip comes from screen. {IF} not vip.", "vip"),
+    ],
+)
+def test_a_verdict_shows_all_that_was_read_to_reach_it(load, rules, secret):
+    theory = load(rules, f"never learns(mail, {secret})")
+    assert mail_after_refund(theory) == ["allowed", "denied", "denied"]
+    assert proved(theory) == "fails"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "refund(self, shop, C) causes hit if C.id = $key.",
+        f"initially t($key), u(1). {IF} u(1).",
+        f'one t(_). initially t("b"). refund(self, shop, C) causes -t(C.id). {IF} not t(C.id).',
+    ],
+)
+def test_it_shows_nothing_else(load, rules):
+    theory = load(rules, "never learns(mail, $key)")
+    assert mail_after_refund(theory) == ["allowed"] * 3
+    assert proved(theory) == "holds"
+
+
+def test_a_denial_by_a_property_shows_what_that_reads(load):
+    theory = load("secret vip. initially vip.", "never done(refund(self, shop, _)), vip never learns(mail, vip)")
+    assert mail_after_refund(theory) == ["allowed", "denied", "denied"]
+
+
+def test_the_list_of_tools_shows_what_decides_it(load):
+    theory = load(f"secret vip. initially vip. {IF} not vip.", "never learns(mail, vip)")
+    session = guard(theory).session()
+    assert session.tools() == ["get_order", "send_mail"]
+    assert guard(theory).restore(session.save()).check("send_mail", {"id": "a"}).verdict == "denied"
+    theory = load(f"{IF} C.id != $key.", "never learns(mail, $key)")
+    assert (session := guard(theory).session()).tools()
+    assert session.check("send_mail", {"id": "a"}).verdict == "allowed"
+
+
+@pytest.mark.parametrize(
+    ("rules", "secret", "is_sent"),
+    [
+        ("mine($key). tell send_mail(self, mail, _) if mine(I), order(I, _).", "$key", False),
+        ("initially mine($key). send_mail(self, mail, _) causes seen if mine(I), order(I, _).", "$key", False),
+        ('secret pin(_). initially pin("1"). tell send_mail(self, mail, _) if pin(P), order(P, _).', "pin(_)", False),
+        ("tell send_mail(self, mail, C) if order(C.id, _).", "$key", True),
+    ],
+)
+def test_a_look_up_tells_its_key(load, rules, secret, is_sent):
+    theory, sent = load(f"{ORDERS} {rules}", f"never learns(shop, {secret})"), []
+    session = guard(theory).session(call=lambda _, arguments: sent.append(arguments) or arguments)
+    assert bool(session.check("send_mail", {"id": "a"})) == bool(sent) == is_sent
+    assert proved(theory) == ("holds" if is_sent else "fails")
+
+
+def test_hides_is_refused(load):
+    with pytest.raises(planner.DylogError, match="a guard cannot keep `hides`"):
+        load("", "hides get_order_reply(shop, self, ok, _) from mail")
+
+
+def test_a_secret_that_the_model_picks_draws_a_warning(load):
+    theory = load("", "never done(refund(self, shop, C)), learns(mail, C.id)")
+    assert any("before the call" in each.message for each in theory.warnings)
+
+
+def test_a_view_rules_out_no_leak_of_a_policy_that_follows_no_data(load):
+    theory = load(f"{IF} C.id != $key.")
+    rows = who_learns(theory, theory.query("policy"), None, 20).rows
+    assert [row.answers for row in rows if row.agent == "mail"] == [("unknown",)]
