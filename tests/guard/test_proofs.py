@@ -57,7 +57,7 @@ def test_a_leak_is_found_to_a_service_with_several_tools(policy):
 def test_a_run_lets_time_pass_between_its_calls(policy, monkeypatch):
     rules = """refund(self, shop, _) causes last(T) if now(T).
     tell refund(self, shop, _) if now(T), not (last(L), T - L < 1 hour)."""
-    monkeypatch.setattr(refinement, "_everything", lambda _: pytest.fail("the calls of the first run should do"))
+    monkeypatch.setattr(refinement, "_full_precision", lambda _: pytest.fail("the calls of the first run should do"))
     assert verdicts(policy, rules, "before refund(self, shop, _): not done(refund(self, shop, _))") == ["fails"]
 
 
