@@ -99,10 +99,9 @@ def _refine(problem: Problem, finding: Finding, precision: Precision, budget: Bu
         if not (finer := _cheap_refinement(theory, prop, precision, blocking)):
             if real := real_runs.with_same_calls(problem, prop, run, budget.share(0.5)):
                 return real
-            if precision == _full_precision(theory):
+            if not (weakened := _full_precision(theory).exact - precision.exact):
                 return undecided("the run that was found is not a real one")
-            added = blocking.keys() - precision.exact
-            finer = precision._replace(exact=precision.exact | added) if added else _full_precision(theory)
+            finer = precision._replace(exact=precision.exact.union(blocking.keys() - precision.exact or weakened))
         precision = finer
         finding = _check_abstraction(problem, precision, budget)[prop]
     return finding
