@@ -7,7 +7,7 @@ from planner.cli import console
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.terms import Struct, Term, show
+from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.plan_runner import PlanRunner, Position
 from planner.runtime.engine.simulated_peers import NoMoreReplies, read_reply
 from planner.runtime.wire import term_python
@@ -19,9 +19,9 @@ class InteractivePeer:
         signal.signal(signal.SIGINT, lambda *_: sys.exit(130))
 
     def pick(self, role: PlanRunner, position: Position) -> Struct:
-        expected = position.expected()
-        heading = f"{show(position.act.term)} senses:" if position.kind == "sense" else "the other side may say:"
-        console.print_err(*map(role.mask.scrub, [heading, *[f"  {n}. {show(p)}" for n, p in enumerate(expected, 1)]]))
+        expected, shown = position.expected(), role.mask.term
+        heading = f"{shown(position.act.term)} senses:" if position.kind == "sense" else "the other side may say:"
+        console.print_err(heading, *[f"  {n}. {shown(p)}" for n, p in enumerate(expected, 1)])
         while True:
             try:
                 picked = _choose(role, expected)

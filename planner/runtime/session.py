@@ -134,6 +134,9 @@ class Session:
 
         def prove_stored(role: PlanRunner) -> None:
             reverify.prove(role.plan, self.settings.timeout)
+            assert isinstance(engine.effects, LocalEffects)
+            own = connect(self.peers, {}, plan=role.plan, warn=self.settings.warn)
+            engine.earlier_effects[role] = LocalEffects(own.peers, {**engine.effects.actions, **own.actions})
             for reader in readers.values():
                 reader.add_plan(role.plan)
 

@@ -60,6 +60,7 @@ class AgentState:
     ) -> None:
         self.theory, self.query, self.inputs = theory, query, inputs
         self.machine, self.mask = Machine(theory, query, inputs, secret_places=secrets), Mask(theory, inputs, secrets)
+        self.machine.context.short_inputs = self.mask.short_inputs
         self.first = self.machine.start().point
         self.store, self.serial, self.now = self.first.store, self.first.serial, 0.0
         self.temporal = TemporalBeliefs(self.machine)

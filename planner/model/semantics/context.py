@@ -33,7 +33,7 @@ from planner.model.logic.formulas import Guard, Symbol, both
 from planner.model.logic.quantifiers import exists
 from planner.model.logic.terms import Key, Struct, Term
 from planner.model.semantics.faults import FaultLog
-from planner.model.semantics.masking import SecretPlaces
+from planner.model.semantics.masking import SecretPlaces, ShortInputs
 from planner.model.semantics.solutions import Env, Solutions, total
 from planner.model.semantics.store import Family
 from planner.model.semantics.symbolic_domain import SymbolicDomain
@@ -158,6 +158,7 @@ class Context(Matcher):
         self.common_knowledge: dict[Term, dict[Term, Guard]] = {}
         self.fitting: dict[tuple[Struct, Struct], Guard] = {}
         self.secret_places = SecretPlaces()  # only a real run has any
+        self.short_inputs = ShortInputs()  # likewise
         self.followed: frozenset[Term] = frozenset()  # the agents whose messages come with their true origins
         self.met_generic = False
         self.errors_stop_calls = False  # in a proof about a guard

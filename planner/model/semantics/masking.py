@@ -6,15 +6,18 @@ has it. No condition can see a mark: a run takes the same steps with or without 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from weakref import WeakSet
 
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Key, Struct, Term, Var
+from planner.model.logic.fixed_point import Fixed
+from planner.model.logic.terms import Key, Origins, Struct, Term, Var
 from planner.model.semantics import provenance
 
 HOLE = Var("Secret")
 _MARK = ((t.SECRET, True),)
+SHORTEST_INSIDE = 3  # characters; a shorter value turns up by chance inside too many others
 
 
 class SecretPlaces:
@@ -47,6 +50,41 @@ class SecretPlaces:
         marked = self.marked(event)
         assert isinstance(marked, Struct)
         return marked
+
+
+class ShortInputs:
+    """Finds copies of inputs in `fresh` values. They are too short to be masked wherever they turn up in a text."""
+
+    def __init__(self, values: Iterable[tuple[str, str]] = ()) -> None:
+        """Each is the name of an input, and the spelling of a value in it."""
+        self._patterns = [(f"${name}", re.compile(_copy_of(spelt))) for name, spelt in dict.fromkeys(values) if spelt]
+
+    def __bool__(self) -> bool:
+        return bool(self._patterns)
+
+    def copied_in(self, term: Term) -> list[str]:
+        texts = [text for part in t.subterms(t.plain(term)) if (text := spelling(part))]
+        return [label for label, pattern in self._patterns if any(map(pattern.search, texts))]
+
+    def marks(self, term: Term, told: Origins) -> Origins:
+        """For the inputs of which the term holds a copy, and its sender has been told."""
+        known = {label.partition(".")[0] for label in t.mask_labels(t.Traced(t.NIL, (), told))}
+        return provenance.union([(Struct(t.MASKED, (x,)), True) for x in self.copied_in(term) if x in known])
+
+
+def spelling(term: Term) -> str | None:
+    """Of a number, a text or a name."""
+    if isinstance(term, Struct):
+        return None if term.args or term in (t.TRUE, t.FALSE, t.NULL, t.NIL) else term.name
+    return str(term) if isinstance(term, int | Fixed | str) else None
+
+
+def _copy_of(spelt: str) -> str:
+    """A pattern for the value alone or, unless it is very short, as a word or a number of its own in a text."""
+    if len(spelt) < SHORTEST_INSIDE:
+        return rf"\A{re.escape(spelt)}\Z"
+    before, after = [r"\d" if end.isdigit() else r"[^\W\d_]" for end in (spelt[0], spelt[-1])]
+    return f"(?<!{before}){re.escape(spelt)}(?!{after})"
 
 
 def _matches(pattern: Term, term: Term) -> bool:

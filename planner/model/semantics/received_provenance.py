@@ -15,19 +15,21 @@ from planner.model.logic.containers import is_unknown_map
 from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import Origins, Struct, Term, Traced, Type, Var
 from planner.model.semantics import provenance
+from planner.model.semantics.masking import ShortInputs
 
 Pattern = tuple[Guard, Term]
 """What a continuation expected at one place, and the condition under which it takes the event."""
 Trust = tuple[Guard, tuple[int | str, ...]]
 """Where a `gives fresh` law applies, and the arguments and fields that lead to the value that it names."""
 _TAIL = -1
+_HIGHEST_STATUS = 599
 
 
 class Reception(NamedTuple):
     """Each picked value derives from `mark` and, unless it is fresh, from `echo`. With a `name` it is an origin too.
 
     A fresh one still gets the masks of `echo` if the run `is_masking`: a proof takes `fresh` on trust, but what is
-    printed cannot be taken back.
+    printed cannot be taken back. So it does if it holds a copy of one of the `short_inputs`.
     """
 
     echo: Callable[[], Origins]
@@ -39,6 +41,7 @@ class Reception(NamedTuple):
     is_followed: Guard = True  # where the `name` counts
     forms: Sequence[Sequence[Type]] = ()  # of a whole message, the types that its arguments may have
     kinds: Sequence[Type] = ()  # the types that the value is said to have
+    short_inputs: ShortInputs | None = None
 
     def at(self, place: int | str) -> Reception:
         name = None if self.name is None else Struct("", (self.name, place))
@@ -111,7 +114,15 @@ def _picked(value: Term, picked: Guard, unfresh: Guard, reception: Reception) ->
     via = provenance.only_if(picked, mark) + (() if echoes is False else provenance.only_if(echoes, echo()))
     if is_masking and echoes is False:
         via += tuple([pair for pair in echo() if pair[0] is t.SECRET])
+    if reception.short_inputs and echoes is False and not any(map(_is_code, reception.kinds)):
+        via += reception.short_inputs.marks(value, echo())
     return provenance.trace(value, own, via)
+
+
+def _is_code(kind: Type) -> bool:
+    """A reader can guess an HTTP status or a listed number, so to mask it would give an equal input away."""
+    is_listed = kind.members is not None and any(isinstance(member, int) for member in kind.members)
+    return is_listed or (isinstance(kind, types.Range) and kind.high == _HIGHEST_STATUS)
 
 
 def _receive_arguments(value: Struct, patterns: list[Pattern], reception: Reception) -> Struct:

@@ -271,6 +271,8 @@ class Machine:
 
     def _received(self, value: Term, patterns: Sequence[tuple[Guard, Term]], reception: Reception) -> Term:
         """A real run spares itself the walk through a large value if there is no origin to give."""
+        if self.context.short_inputs:
+            reception = reception._replace(short_inputs=self.context.short_inputs)
         is_followed = self.context.unknowns or reception.mark or reception.name is not None
         if is_followed or any(t.flags_of(pattern) & t.TRACED for _, pattern in patterns) or reception.echo():
             return receive(value, patterns, reception)

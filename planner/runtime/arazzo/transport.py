@@ -19,7 +19,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.message_ids import message_id
-from planner.runtime.rest.client import NoResponse, RestClient, check_headers, inconclusive
+from planner.runtime.rest.client import TURNED_AWAY, NoResponse, RestClient, check_headers, inconclusive
 from planner.runtime.rest.request import KeySource, Request, Response
 from planner.runtime.rest.request_ledger import RequestLedger
 from planner.runtime.transports.peers_file import Peer
@@ -81,8 +81,10 @@ class WorkflowTransport:
         if isinstance(result, Failure):
             return result
         # Where the method is idempotent, the workflow's own answer to a 401 or a 429 is safe, and may be needed.
-        relies_on_key = request.method not in IDEMPOTENT_METHODS
-        if relies_on_key and isinstance(result, Response) and (failure := inconclusive(job, request, result)):
+        is_its_own = (
+            isinstance(result, Response) and result.status in TURNED_AWAY and request.method in IDEMPOTENT_METHODS
+        )
+        if isinstance(result, Response) and not is_its_own and (failure := inconclusive(job, request, result)):
             return failure
         try:
             reply = _reply(http_call, job.message.term, _as_json(result) if isinstance(result, Response) else ABSENT)
@@ -92,7 +94,7 @@ class WorkflowTransport:
         if isinstance(result, NoResponse) and result.may_be_a_success and not await self.repeatable(job):
             ledger.forbid_repeat(result.why)
         message = Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id)
-        return Receipt((message,), memo=ledger.memo_after(result.status if isinstance(result, Response) else None))
+        return Receipt((message,), memo=ledger.memo_after(result if isinstance(result, Response) else None))
 
     def _request(self, job: Job) -> tuple[HttpCall, Request]:
         step, arguments = job.message.term.name, job.message.term.args[2:]

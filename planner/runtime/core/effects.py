@@ -31,7 +31,7 @@ class Job(msgspec.Struct, frozen=True):
     is_repeat: bool = False  # whether an earlier attempt may have arrived
     since: float | None = None  # a time before which no attempt can have arrived
     is_overdue: bool = False  # whether the plan has gone on without it
-    unanswered: tuple[Message, ...] = ()  # the earlier overdue messages to this peer, of which `memo` knows nothing
+    unanswered: tuple[Message, ...] = ()  # the earlier messages to this peer of which `memo` knows nothing
 
     def __repr__(self) -> str:
         return f"<Job {self.kind} {self.message.id}>"

@@ -14,7 +14,7 @@ from planner.language.static.secret_places import secret_places
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
-from planner.model.logic.terms import Struct, Term, show
+from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
 from planner.model.plans.ground import GroundInterpreter, event_of
 from planner.model.plans.interpreter import Cursor
@@ -87,6 +87,7 @@ class PlanRunner:
         secrets = secret_places(plan.theory, plan.query) if secrets is None else secrets
         self.mask = Mask(plan.theory, inputs, secrets)
         self.machine = Machine(plan.theory, plan.query, inputs, reads=plan.graph.conditions(), secret_places=secrets)
+        self.machine.context.short_inputs = self.mask.short_inputs
         self._interpreter = GroundInterpreter(self.machine, plan.graph)
         self._moves: dict[tuple[Position, Term | None], Move] = {}
         self._positions: dict[object, Position] = {}
@@ -152,8 +153,8 @@ class PlanRunner:
         return None
 
     def expectation(self, position: Position) -> str:
-        subject = f"{show(position.act.term)} senses" if position.kind == "sense" else "the plan waits for"
-        return self.mask.scrub(f"{subject} {' or '.join(map(show, position.expected()))}")
+        subject = f"{self.mask.term(position.act.term)} senses" if position.kind == "sense" else "the plan waits for"
+        return f"{subject} {' or '.join(map(self.mask.term, position.expected()))}"
 
     @deep_recursion()  # an application's event loop runs under Python's usual limit
     def _move(self, position: Position, picked: Term | None) -> Move | None:

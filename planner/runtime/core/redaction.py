@@ -5,7 +5,7 @@ they are left out wherever there is anything to hide. `scrub` is a last net, for
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 
 from planner.importers.arazzo import binding_of
@@ -16,10 +16,10 @@ from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term, quote, show
 from planner.model.semantics import provenance
-from planner.model.semantics.masking import SecretPlaces
+from planner.model.semantics.masking import SHORTEST_INSIDE, SecretPlaces, ShortInputs, spelling
 from planner.model.step.events import Event
 
-# A shorter value turns up by chance, and masking it there would give it away.
+# A shorter value turns up by chance, and masking it there would give it away. `ShortInputs` has those.
 _SHORTEST_MASKED = 6
 _TEXT = Struct("<text>")
 _FURTHER_FIELDS = {"…": Struct("…")}
@@ -46,6 +46,16 @@ class Mask:
         # The same goes for a value that the spec itself spells out.
         self._names = {v: name for v, name in spelt.items() if len(v) >= _SHORTEST_MASKED and v not in written}
         self._values = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))))
+        self.short_inputs = ShortInputs(self._unscrubbed(values) if "fresh" in written else ())
+
+    def _unscrubbed(self, values: Sequence[tuple[str, Term]]) -> Iterator[tuple[str, str]]:
+        shortest = SHORTEST_INSIDE if self.of_workflow else 1  # an output must not be lost because it too is 1
+        for name, value in values:
+            spelt = spelling(value) or ""
+            if self.of_workflow and spelt in ("json", "bytes"):  # `to_text` marks values with these words
+                continue
+            if isinstance(value, Struct) or shortest <= len(spelt) < _SHORTEST_MASKED:
+                yield name, spelt
 
     def scrub(self, text: str) -> str:
         """A value that the spec calls `fresh` may be an echo all the same."""
@@ -53,6 +63,10 @@ class Mask:
 
     def event(self, event: Event) -> str:
         return self.scrub(Mask.discreet(event, [self]).text())
+
+    def term(self, term: Term) -> str:
+        """A step or a pattern with its origins, showing no more than the trace would."""
+        return self.event(Event("action", term)) if isinstance(term, Struct) else self.scrub(show(term))
 
     @staticmethod
     def discreet(event: Event, masks: Sequence["Mask"]) -> Event:

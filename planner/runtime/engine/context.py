@@ -12,6 +12,7 @@ from planner.model.logic.terms import Struct, Term, show
 from planner.runtime import limits
 from planner.runtime.core.conversation import Command, State
 from planner.runtime.core.effects import Effects
+from planner.runtime.core.plan_runner import PlanRunner
 from planner.runtime.engine.simulated_peers import SimulatedPeer
 from planner.runtime.journal import entries
 
@@ -39,9 +40,14 @@ class DriverContext:
     callers: Collection[Term] = ()  # agents that fetch their messages, and so need no address
     self_timed: Collection[str] = ()  # peers whose transport itself ends a request at the plan's timeout
     stopping: bool = False  # whether the process is shutting down, so that no further attempt begins
+    earlier_effects: dict[PlanRunner, Effects] = field(default_factory=dict)  # for the plans of earlier servers
     failure: BaseException | None = None
     _tasks: dict[asyncio.Task[None], None] = field(default_factory=dict)
     _failed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def effects_for(self, role: PlanRunner) -> Effects:
+        """A plan holds the descriptions of its services, which say how a call is made and whether it has a key."""
+        return self.earlier_effects.get(role, self.effects)
 
     def reaches(self, peer: Term) -> bool:
         return bool(self.effects.peers) and isinstance(peer, Struct) and show(peer) in self.effects.peers

@@ -52,13 +52,18 @@ class Driver:
         self.opener: Term | None = None
         self.jobs_in_flight = 0  # overdue ones included
         self.current_job: Job | None = None  # the one for the current order
-        self.attempting: asyncio.Task[object] | None = None  # that job's task, while an attempt is under way
+        self.attempting: tuple[asyncio.Task[object], ...] = ()  # the tasks of the jobs whose attempt is under way
         self._timer: asyncio.TimerHandle | None = None
         self._polled: dict[Term, Literal["polling", "silent"]] = {}
         self._waiters: list[asyncio.Future[None]] = []
 
     def __repr__(self) -> str:
         return f"<Conversation {self.durable.state.id}: {self.status}>"
+
+    @property
+    def _is_released(self) -> bool:
+        """Whether it has halted and is left to `dylog resume`, which may have abandoned it since."""
+        return self.log is None and self.context.journal is not None
 
     def record(self, entry: Entry) -> None:
         context = self.context
@@ -150,9 +155,9 @@ class Driver:
         elif context.simulated_peer:
             self.record(Done())
         elif receiver is not None:
-            self._stop("stalled", f"the receiver of {show(position.act.term)} has no address")
+            self._stop("stalled", f"the receiver of {self.durable.step_text} has no address")
         else:
-            self._stop("stalled", f"no function is bound to {show(position.act.term)}")
+            self._stop("stalled", f"no function is bound to {self.durable.step_text}")
 
     def _ask_simulated_peer(self) -> None:
         assert self.context.simulated_peer
@@ -222,11 +227,12 @@ class Driver:
     async def _poll(self, peer: Term) -> None:
         """Long-polls a peer until it has something new, less often as the wait grows. With `detach`, it asks once."""
         context, durable, pauses = self.context, self.durable, _backoff()
+        effects = context.effects_for(durable.state.role)
         silent, asking = False, f"asking {durable.state.role.mask.agent(peer)} for its messages"
         while self.status == "open" and durable.state.position.listens_to(peer) and not silent:
             await context.synced()
             asked = context.clock()
-            result = await context.effects.attempt(durable.poll(peer, 0 if context.detach else limits.HOLD))
+            result = await effects.attempt(durable.poll(peer, 0 if context.detach else limits.HOLD))
             if isinstance(result, Receipt):
                 if result.standing != "open" or not all(map(durable.state.has_seen, result.messages)):
                     self._record_receipt(peer, None, result)
@@ -260,23 +266,26 @@ class Driver:
     async def _run_job(self, job: Job) -> None:
         """Tries until the job is done or must not be tried again. The plan may have gone on by then."""
         context, durable, pauses = self.context, self.durable, _backoff()
-        repeatable, give_up_at = await context.effects.repeatable(job), context.clock() + context.patience
+        effects, task = context.effects_for(durable.state.role), asyncio.current_task()
+        assert task
+        repeatable, give_up_at = await effects.repeatable(job), context.clock() + context.patience
+
+        def attempt_ended() -> None:
+            self.attempting = tuple([each for each in self.attempting if each is not task])
 
         async def before_attempt() -> bool:
-            if durable.broken or context.stopping:
+            if durable.broken or context.stopping or self._is_released:
                 return False
-            if job is self.current_job:
-                self.attempting = asyncio.current_task()
-                if not durable.began:
-                    self.record(entries.Began())
+            self.attempting += (task,)
+            if job is self.current_job and not durable.began:
+                self.record(entries.Began())
             await context.synced()
             if job is self.current_job and not durable.finished:
                 self._start_timer(job)  # it steps the plan, which whoever waits for the same write need not wait for
-            return True
+            return not durable.broken
 
         def pause_after(failure: Failure, may_have_arrived: bool) -> float | None:
-            if job is self.current_job:
-                self.attempting = None
+            attempt_ended()
             if job is self.current_job and not may_have_arrived:
                 self._cancel_timer()
                 self.record(entries.Missed())
@@ -288,7 +297,7 @@ class Driver:
             return pause if plan_has_timer or context.clock() + pause <= give_up_at else None
 
         delivery = await retry.deliver(
-            context.effects,
+            effects,
             job,
             repeatable=repeatable,
             may_have_arrived=durable.began or job is not self.current_job,
@@ -296,6 +305,7 @@ class Driver:
             pause_after=pause_after,
             is_overdue=lambda: job is not self.current_job,
         )
+        attempt_ended()
         self.jobs_in_flight -= 1
         self._job_ended(job, delivery.result, delivery.in_doubt)
         self.advance()
@@ -316,7 +326,7 @@ class Driver:
     def _mark_overdue(self, job: Job) -> None:
         self._timer = None
         if job is self.current_job and self.status == "open":
-            self.current_job = self.attempting = None
+            self.current_job = None
             unread = self.durable.state.mailbox
             self.record(entries.Overdue())
             if self.durable.deadline is not None and self.durable.state.mailbox == unread:  # or one has ended the wait
@@ -326,12 +336,11 @@ class Driver:
     def _job_ended(self, job: Job, result: Receipt | Failure, in_doubt: bool) -> None:
         current = job is self.current_job and not self.durable.finished
         if job is self.current_job:
-            self.current_job = self.attempting = None
+            self.current_job = None
         if isinstance(result, Failure) and result.kind != "failed" and self.context.stopping:
             return  # the journal says whether it may have arrived, and the next process decides what follows
         if isinstance(result, Failure):
-            state = self.durable.state
-            what = show(state.position.act.term) if current else state.role.mask.message(job.message.term)
+            what = self.durable.step_text if current else self.durable.state.role.mask.message(job.message.term)
             if not current:
                 self.context.warn(self._describe(result, what))
             elif result.kind == "failed":
@@ -340,6 +349,9 @@ class Driver:
                 self._stop("in_doubt", f"{self._describe(result, what)}; {retry.NOT_REPEATED}")
             else:
                 self._stop("stalled", self._describe(result, what))
+        elif self._is_released:
+            what = self.durable.state.role.mask.message(job.message.term)
+            self.context.warn(f"the answer to {what} came after {job.conversation} had halted, and was not recorded")
         elif job.kind == "send":
             if current:
                 self.record(Done())

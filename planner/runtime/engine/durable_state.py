@@ -46,6 +46,7 @@ class DurableState:
         "since",
         "state",
         "trace",
+        "unanswered",
     )
 
     def __init__(self, role: PlanRunner, conversation: str, opened: entries.Opened, time: float, traced: bool) -> None:
@@ -59,6 +60,7 @@ class DurableState:
         self.kept: dict[Term, list[Message]] = {}  # for each caller, what it has yet to fetch
         self.answers: dict[Term, entries.Answered] = {}  # the latest of each peer
         self.overdue: dict[str | None, Job] = {}  # by message id: sends that the plan's timer has overtaken
+        self.unanswered: tuple[Message, ...] = ()  # sends that are done with no answer, as by the user's word
         self.refused: dict[Term, Message] = {}  # of each peer, its last message if that was unexpected
         self.refusals = 0  # messages set aside since the current order was given
         self._apply_commands(commands, time)
@@ -76,6 +78,8 @@ class DurableState:
             assert isinstance(order, Send)
             self.overdue[order.message.id] = self.job()
             entry = _DONE
+        elif isinstance(entry, core.Done) and self.began and isinstance(order, Send):
+            self.unanswered += (order.message,)
         elif not isinstance(entry, core.Event):
             self._apply_engine_entry(entry, time)
             return ()
@@ -93,6 +97,7 @@ class DurableState:
             if late and latest and latest.memo != late.memo:  # its memo knows nothing of the calls since
                 entry = replace(entry, memo=latest.memo)
             self.answers[entry.peer] = entry
+            self.unanswered = tuple([message for message in self.unanswered if message.id != entry.id])
 
     def _apply_commands(self, commands: Sequence[Command], time: float) -> None:
         for command in commands:
@@ -122,6 +127,11 @@ class DurableState:
         if not isinstance(order, core.Wait) or order.seconds is None:
             return None
         return self.since + max(0, min(order.seconds, limits.LONGEST_WAIT))
+
+    @property
+    def step_text(self) -> str:
+        """The current order, which must be to send or to perform, masked for printing."""
+        return self.state.role.mask.term(self.state.position.act.term)
 
     @property
     def reads_clock(self) -> bool:
@@ -154,7 +164,8 @@ class DurableState:
         peer = message.term.args[1]
         memo = self.answers[peer].memo if peer in self.answers else ""
         received = self.state.channel(peer).received
-        unanswered = tuple([job.message for job in self.overdue.values() if job.message.term.args[1] is peer])
+        earlier = [*self.unanswered, *[job.message for job in self.overdue.values()]]
+        unanswered = tuple([each for each in earlier if each.term.args[1] is peer])
         return Job(
             kind, self.state.id, message, self.seed, received, memo, hold, since=self.began_at, unanswered=unanswered
         )

@@ -112,7 +112,7 @@ class Engine(DriverContext):
     async def close(self, grace: float | None = None) -> None:
         """Stops, and gives the calls that have left some time to end, so that they are not in doubt."""
         self.stop()
-        attempts = [driver.attempting for driver in self.open.values() if driver.attempting]
+        attempts = [task for driver in self.open.values() for task in driver.attempting]
         if self.journal and not self.failure:
             with suppress(TimeoutError, DylogError):  # closing the journal reports what could not be written
                 async with asyncio.timeout(limits.SHUTDOWN_SECONDS if grace is None else grace):
@@ -125,7 +125,8 @@ class Engine(DriverContext):
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await self.effects.close()
+        for effects in (self.effects, *self.earlier_effects.values()):
+            await effects.close()
 
 
 def as_recorded(engine: Engine, durable: DurableState, status: str, past: Sequence[entries.Timed]) -> Driver:

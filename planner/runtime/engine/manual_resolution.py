@@ -38,7 +38,9 @@ def entries_for(durable: DurableState, resolution: Resolution, now: float, is_un
         raise DylogError(f"nothing is in doubt in conversation {durable.state.id}")
     new_entries: list[Entry] = []
     if resolution.abandon:
-        new_entries = [Failed("it was abandoned")]
+        new_entries = [
+            Failed("it was abandoned" + (f"; {durable.step_text} may have had its effect" if durable.began else ""))
+        ]
     elif resolution.in_doubt == "again":
         new_entries = [entries.Missed()]
     elif resolution.in_doubt == "done":

@@ -19,20 +19,23 @@ from planner.importers.openapi.parameter_styles import Unsendable, as_text
 from planner.importers.openapi.pointers import Json
 from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import TOO_LATE_TO_REPEAT, Failure, Job
-from planner.runtime.rest.request import STILL_AT_WORK, Request, Response
+from planner.runtime.rest.request import Request, Response
 from planner.runtime.transports.http import (
     UNREADABLE_HEADERS,
     connection_failure,
     failure_for_status,
     new_session,
     read_body,
+    refused_repeat,
 )
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
 
 SERVER = re.compile(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?")
 _CONNECT_TIMEOUT_SECONDS = 10
-_TURNED_AWAY = (401, 403, 408, 429)
+TURNED_AWAY = (401, 403, 408, 429)
+_STILL_AT_WORK = 409  # what a server answers to a key whose first request it has not finished
+_WITH_EFFECT = ("PUT", "DELETE")  # of the idempotent methods
 _TEXTUAL = re.compile(r"^text/|json|[/+](xml|yaml|x-www-form-urlencoded)$")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -57,11 +60,14 @@ def check_headers(headers: dict[str, str]) -> None:
 
 def inconclusive(job: Job, request: Request, response: Response) -> Failure | None:
     """An answer to a repeat that says nothing of the first attempt. The plan would take it for a refusal."""
-    if job.is_repeat and response.status in _TURNED_AWAY:
+    if not (job.is_repeat and response.may_refuse_a_repeat):
+        return None
+    if response.status in TURNED_AWAY:
         return failure_for_status(response.status, {"Retry-After": response.headers.get("retry-after", "")})
-    if job.is_repeat and response.status == STILL_AT_WORK and request.carries_key:
+    if response.status == _STILL_AT_WORK and request.carries_key:
         return Failure("doubt", f"the peer may still be at work on the first attempt (HTTP {response.status})")
-    return None
+    is_safe = request.method in IDEMPOTENT_METHODS and request.method not in _WITH_EFFECT
+    return None if is_safe else refused_repeat(response.status)
 
 
 class RestClient:

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from planner.importers.openapi.pointers import Json
 
-STILL_AT_WORK = 409  # what a server answers to a key whose first request it has not finished
-
 
 class KeySource(NamedTuple):
     """Where an idempotency key comes from. With neither field set, the user's own text gives it."""
@@ -39,3 +37,12 @@ class Response(NamedTuple):
     text: str | None  # None if there is no body
     is_json: bool
     binary: bytes | None = None  # the body, if `text` does not spell its bytes
+
+    @property
+    def may_refuse_a_repeat(self) -> bool:
+        """Whether a repeat could get it although the first attempt had its effect, or because it had.
+
+        A 402 is a verdict on the payment itself, and a server may say that it replays the first attempt's answer.
+        """
+        is_refusal = self.status in (301, 307, 308) or (400 <= self.status < 500 and self.status != 402)
+        return is_refusal and self.headers.get("idempotent-replayed", "").lower() != "true"

@@ -21,8 +21,7 @@ import msgspec
 
 from planner.importers.openapi.parameter_styles import Unsendable
 from planner.runtime.core.effects import Job
-from planner.runtime.rest.request import STILL_AT_WORK, Request
-from planner.runtime.transports.http import failure_for_status
+from planner.runtime.rest.request import Request, Response
 
 _CREDENTIAL_HEADERS = ("authorization", "cookie")  # a retry with a new token is still the same request
 
@@ -93,13 +92,11 @@ class RequestLedger:
     def forbid_repeat(self, why: str) -> None:
         self._memo.unread[self._job.message.term.name] = why
 
-    def memo_after(self, status: int | None) -> str:
-        """`status` is None if no response came."""
-        kind = "doubt" if status is None else None if status < 300 else failure_for_status(status, {}).kind
-        # A request that was turned away, or found an earlier one under way, does not say how that one has ended.
-        if kind not in ("unsent", "blocked") and status != STILL_AT_WORK:
+    def memo_after(self, response: Response | None) -> str:
+        """A refusal may not say how an earlier request under the same key has ended, so it settles nothing."""
+        if not (response and response.may_refuse_a_repeat):
             for use in self._current:
-                use.unsettled = kind == "doubt"
+                use.unsettled = response is None or 300 <= response.status < 400 or response.status >= 500
         return msgspec.json.encode(self._memo).decode()
 
 

@@ -76,6 +76,8 @@ class ServingDispatcher(Dispatcher):
             self._roles[row.role] = role
         log, past = journal.read(row)
         driver = self.known[row.id] = self.engine.restore(self._roles[row.role], row.id, past, log)
+        if row.status in ("stalled", "in_doubt") and not driver.durable.finished:
+            log.mark("open")  # or no other server would take it over
         driver.resume()
         return driver
 

@@ -55,7 +55,7 @@ class RestTransport:
         if failure := inconclusive(job, request, response):
             return failure
         body = parsed(response.text) if response.text and response.is_json else response.text
-        return Receipt((self._replies.reply(job, response.status, body),), memo=ledger.memo_after(response.status))
+        return Receipt((self._replies.reply(job, response.status, body),), memo=ledger.memo_after(response))
 
     def _request(self, call: Struct) -> Request:
         if call.name not in self._service.operations or len(call.args) != 3:

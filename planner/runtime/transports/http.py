@@ -107,7 +107,10 @@ class HttpTransport:
             return Receipt(tuple([_reply(job, e, n) for n, e in enumerate(response.messages, 1)]), response.status)
         if job.kind == "poll" and status in (404, 405, 501):
             return Receipt()
-        return failure_for_status(status, headers, _error_text(body))
+        failure = failure_for_status(status, headers, _error_text(body))
+        # A receiver answers each copy alike, but only a `not_understood` shows that it was the receiver who answered.
+        is_own_answer = status == 422 and _is_not_understood(wire_format, body)
+        return refused_repeat(status) if job.is_repeat and failure.kind == "failed" and not is_own_answer else failure
 
 
 class _ResponseLost(aiohttp.ClientError):
@@ -150,6 +153,17 @@ def _error_text(body: bytes) -> str:
         return JSON.read_response(body).error or ""
     except Malformed:
         return ""
+
+
+def _is_not_understood(wire_format: Format, body: bytes) -> bool:
+    try:
+        return any(each.performative == "not_understood" for each in wire_format.read_response(body).messages)
+    except Malformed:
+        return False
+
+
+def refused_repeat(status: int) -> Failure:
+    return Failure("doubt", f"it got no answer, and the peer refused its repeat (HTTP {status})", is_final=True)
 
 
 def connection_failure(error: aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) -> Failure:

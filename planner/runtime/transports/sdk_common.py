@@ -218,6 +218,8 @@ class MappedTransport:
             return Failure("failed", f"it cannot be written: {problem}")
         except Exception as error:
             return attempt.classify(error)
+        if job.is_repeat and result["error"] and not self.peer.deduplicates:  # such as "already cancelled"
+            return Failure("doubt", "it got no answer, and the peer reported an error to its repeat", is_final=True)
         return self.mapping.receipt(job, *found, result, memo)
 
     async def call(self, job: Job, rule: Rule, bindings: Bindings, attempt: Attempt) -> tuple[dict[str, Any], str]:

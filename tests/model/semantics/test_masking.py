@@ -143,3 +143,30 @@ def test_what_a_message_may_never_hold_is_secret(prop, shown):
     program, laws = "give(bank, self, X: 1..9); tell(self, vault, X)", "give(_, self, X) causes code(X)."
     result = run(program, prop, "give(bank, me, 7)", laws=laws)
     assert result.trace == [f"give(bank, me, {shown})", f"tell(me, vault, {shown})"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "picked", "echo", "is_masked"),
+    [
+        ("int", 4821, "int", "4821", True),
+        ("int", 7, "0..9", "7", True),
+        ("int", 4821, "text", '"pin4821 is fine"', True),
+        ("text", "4821", "int", "4821", True),
+        ("text", "ab", "text", '"ab"', True),
+        ("text", "Ulm", "any", 'at(["to Ulm"])', True),
+        ("{pin: int}", {"pin": 123}, "{last: int}", "{last: 123}", True),
+        ("[visa, amex]", planner.Name("visa"), "[visa, amex]", "visa", True),
+        ("int", 4821, "int", "48210", False),
+        ("int", 7, "text", '"row 7"', False),
+        ("int", 200, "100..599", "200", False),
+        ("bool", True, "bool", "true", False),
+    ],
+)
+def test_a_short_input_that_a_fresh_value_echoes_is_masked(kind, value, picked, echo, is_masked):
+    """The shop was told nothing, so its equal value is no copy."""
+    program = f"tell(self, bank, $pin); give(bank, self, X: fresh {picked}); keep(X)"
+    text = f"{COMMON} input pin: {kind}. query q: do {program}; give(shop, self, Y: fresh {picked})."
+    replies = [f"give(bank, me, {echo})", f"give(shop, me, {echo})"]
+    trace = planner.run(planner.plan(planner.load(text=text)), inputs={"pin": value}, replies=replies).trace
+    assert ["<from $pin>" in line for line in trace[1:]] == [is_masked, is_masked, False]
+    assert [echo in line for line in trace[1:]] == [not is_masked, not is_masked, True]

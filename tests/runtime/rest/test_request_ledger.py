@@ -57,7 +57,9 @@ def test_a_key_changes_exactly_when_the_payload_does_even_across_a_crash(run, dy
     assert len(set(zip(sent, quoted, strict=True))) == len(set(sent))
 
 
-@pytest.mark.parametrize("answers", [[HANG_UP], [504], [HANG_UP, 429], [HANG_UP, 409], [504, 409]])
+@pytest.mark.parametrize(
+    "answers", [[HANG_UP], [504], [HANG_UP, 429], [HANG_UP, 409], [504, 409], [HANG_UP, 422], [504, 400]]
+)
 def test_a_changed_payload_is_not_sent_while_the_old_one_may_have_had_its_effect(run, server, answers):
     requoting()
     server.script = {"note": quotes(*"a" * len(answers), "b"), "order": [*answers, 200]}
@@ -65,7 +67,9 @@ def test_a_changed_payload_is_not_sent_while_the_old_one_may_have_had_its_effect
     assert (done.status, len(keys(server)), "payload has changed" in done.err) == (4, len(answers), True)
 
 
-@pytest.mark.parametrize(("answer", "status", "count"), [(409, 0, 3), (429, 0, 3), (401, 4, 2), (404, 4, 2)])
+@pytest.mark.parametrize(
+    ("answer", "status", "count"), [(409, 0, 3), (429, 0, 3), (401, 4, 2), (404, 4, 2), (422, 4, 2)]
+)
 def test_a_repeat_that_is_turned_away_brings_no_new_key(run, dylog, server, monkeypatch, answer, status, count):
     requoting()
     server.script = {"note": quotes("a", "b"), "order": [200, answer, 200]}

@@ -4,9 +4,10 @@ import asyncio
 import json
 import sqlite3
 import threading
+import time
 import urllib.request
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from planner.runtime.server.upkeep import Policy
 from planner.runtime.session import Session, Settings
 from tests.runtime import orders
 from tests.runtime.samples import MESSAGES, SHOP, planned, write
-from tests.runtime.stubs import HANG_UP, envelope, eventually, post
+from tests.runtime.stubs import HANG_UP, envelope, eventually, post, says
 
 
 class Server:
@@ -271,3 +272,55 @@ def test_history_filters_by_status_and_time(call, shop):
 def test_callers_who_are_told_apart_see_the_health_but_no_counts(serve):
     server = serve(SHOP, Policy(), write("p.toml", '[peers.ann]\naccept_token = "t"'), pack=lambda proof: None)
     assert (server.health(), post(f"{server.url}/metrics", b"", token="t", method="GET")[0]) == (200, 405)
+
+
+def test_a_stalled_conversation_that_a_restart_takes_up_is_open_to_the_next_server(call, stub):
+    answers = [(401, {}, {}), {}]
+    bank = stub(lambda envelope: answers.pop(0))
+    peers = write("peers.toml", f'[peers.bank]\nurl = "{bank.url}"')
+    program = "ask(Who, self, tea); shipped(self, bank); order(Who, self, _)"
+    spec = f"agent shop. {MESSAGES} query sell: do {program}."
+    with Server(spec, Policy(), peers) as first:
+        first.ask("a")
+    assert listed(call) == {"a": "stalled"}
+    with ExitStack() as second:
+        second.enter_context(Server(spec, Policy(), peers))
+        eventually(lambda: not answers)
+        with Server(spec, Policy(), peers) as third:
+            second.close()
+            assert (listed(call), third.order("a")) == ({"a": "open"}, 200)
+
+
+def test_abandoning_says_which_step_may_have_had_its_effect(call, serve):
+    go = threading.Event()
+    server = serve(SHOP, Policy(), pack=lambda proof: go.wait(60))
+    assert (server.ask("a"), server.order("a", received=1)) == (200, 200)
+    done = call("resume", "a", "--abandon")
+    go.set()
+    assert "it was abandoned; pack(" in done.err and "may have had its effect" in done.err
+
+
+def test_a_reply_that_comes_after_its_timer_and_while_the_server_stops_is_journalled(call, stub):
+    go = threading.Event()
+    bank = stub(lambda envelope: go.wait(60) and says("paid", "proof"))
+    peers = write("peers.toml", f'[peers.bank]\nurl = "{bank.url}"\ndeduplicates = false')
+    program = "ask(Who, self, tea); shipped(self, bank); (paid(bank, self, _) | after(1); paid(bank, self, _))"
+    with Server(f"agent shop. {MESSAGES} query sell: do {program}.", Policy(), peers) as server:
+        post(server.url, envelope(conversation_id="a", received=0))
+        eventually(lambda: "after(1)" in call("history", "a").out)
+        threading.Timer(0.5, go.set).start()
+    assert json.loads(call("resume", "a", "--json").out)["status"] == "completed"
+
+
+def test_a_server_sends_nothing_more_for_a_conversation_that_it_has_given_up(call, serve, stub):
+    go = threading.Event()
+    bank, depot = stub(lambda envelope: go.wait(60) and HANG_UP), stub(lambda envelope: (401, {}, {}))
+    peers = write("peers.toml", f'[peers.bank]\nurl = "{bank.url}"\n[peers.depot]\nurl = "{depot.url}"')
+    program = "ask(Who, self, tea); shipped(self, bank); (paid(bank, self, _) | after(1); shipped(self, depot))"
+    server = serve(f"agent shop. {MESSAGES} query sell: do {program}.", Policy(), peers)
+    server.ask("a")
+    eventually(lambda: listed(call) == {"a": "stalled"})
+    call("resume", "a", "--abandon")
+    go.set()
+    time.sleep(0.5)
+    assert len(bank.acts) == 1

@@ -227,3 +227,59 @@ def test_the_descriptions_own_server_is_never_called(dylog, server):
     dylog("plan", spec(f"query q: do {call('go')}."), "-o", "plan.json")
     assert "--peer psp=URL" in dylog("run", "plan.json", "--peers=peers.toml").err
     assert (dylog("run", "plan.json", "--simulate").status, server.calls) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("method", "answer", "is_taken"),
+    [
+        *[("post", status, False) for status in (400, 404, 410, 422, 307)],
+        *[("put", status, False) for status in (409, 412)],
+        ("post", (400, {}, {"Idempotent-Replayed": "true"}), True),
+        ("post", 402, True),
+        ("get", 404, True),
+    ],
+)
+def test_the_refusal_of_a_repeat_is_not_taken_for_that_of_the_first_attempt(
+    run, dylog, server, method, answer, is_taken
+):
+    describe(paths={"/pay": {method: operation("pay", parameters=[KEY] * (method == "post"))}})
+    server.script["pay"] = [HANG_UP, answer]
+    done = run(call("pay"), "--json").json
+    assert (done["status"], len(done["trace"])) == (("completed", 2) if is_taken else ("in_doubt", 0))
+    assert server.calls == ["pay", "pay"]
+    if not is_taken:
+        assert "me, 200," in dylog("resume", "c", "--in-doubt=done", "--reply=pay_reply(psp, me, 200, {})").out
+
+
+def test_a_key_of_a_request_that_the_user_has_settled_goes_with_no_other_payload(run, dylog, server):
+    describe(PAY | {"parameters": [KEY]})
+    Path("peers.toml").write_text("[peers.psp]\ndeduplicates = false")
+    server.script["pay"] = [HANG_UP, 200]
+    pay = 'pay(self, psp, {idempotency_key: "k", body: {n: N}}); pay_reply(psp, self, _, _)'
+    run(f"{pay.replace('N', '1')}; {pay.replace('N', '2')}", "--peers=peers.toml")
+    done = dylog("resume", "c", "--in-doubt=done", "--reply=pay_reply(psp, me, 500, {})")
+    assert (done.status, keys(server), "another payload" in done.err) == (4, ["k"], True)
+
+
+@pytest.mark.parametrize(
+    ("then", "said"),
+    [
+        ("use(self, psp, {body: {id: Token.id}}); use_reply(psp, self, _, _)", "in doubt: use(me, psp"),
+        ("noted(psp, self, Token.id)", "the plan waits for noted(psp, me"),
+    ],
+)
+def test_a_reason_shows_no_text_that_the_trace_hides(run, dylog, server, then, said):
+    describe(operation("login", None, record("id", id=TEXT)), operation("use", record(id=TEXT)))
+    server.script = {"login": [(200, {"id": "sesame"})], "use": [HANG_UP]}
+    replies = f"login_reply(psp, self, 200, Token); {then} | login_reply(psp, self, S, _); ?S != 200"
+    done = run(f"login(self, psp, {{}}); ({replies})", head="message noted(From, To, Id).")
+    assert said in done.err
+    assert "sesame" not in done.out + done.err + dylog("history", "c").out
+
+
+def test_a_short_input_is_masked_in_a_trusted_field_and_not_in_a_status(run, server):
+    describe(operation("pay", record(n=INTEGER), record("last", last=INTEGER)))
+    server.script["pay"] = [(200, {"last": 200})]
+    head = "input pin: int. pay_reply(psp, self, 200, Body) gives fresh Body.last."
+    done = run(call("pay", "{body: {n: $pin}}"), "--input=pin=200", head=head)
+    assert "pay_reply(psp, me, 200, {last: <from $pin>})" in done.out

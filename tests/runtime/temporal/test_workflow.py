@@ -111,7 +111,7 @@ def test_a_conversation_is_abandoned_while_its_peer_is_being_tried(there, stub, 
     shop = stub(lambda envelope: (429, {}, {"Retry-After": 1}))
     there("run", plan_file(ASKER), "--peer", f"shop={shop.url}", "--id", "given-up", "--detach")
     eventually(lambda: shop.acts)
-    assert there("resume", "given-up", "--abandon")["reason"] == "it was abandoned"
+    assert there("resume", "given-up", "--abandon")["reason"].startswith("it was abandoned")
     assert there("resume", "given-up")["status"] == "broken"
 
 

@@ -148,3 +148,13 @@ def test_a_poll_that_brings_nothing_new_is_not_journalled(stub):
     with closing(Journal()) as journal:
         answered = [entry for _, entry in journal.read(*journal.rows("c"))[1] if isinstance(entry, Answered)]
     assert (result.trace[1:], len(answered)) == (["quote(shop, buyer, 1)", "quote(shop, buyer, 2)"], 2)
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [((400, {}, {}), "in_doubt"), ((422, b"no", {}), "in_doubt"), ((422, says("not_understood"), {}), "broken")],
+)
+def test_a_refused_repeat_is_in_doubt_unless_the_receiver_itself_refuses(stub, answer, status):
+    answers = [HANG_UP, answer]
+    shop = stub(lambda envelope: answers.pop(0))
+    assert (planner.run(planned(ASKER), peers={"shop": shop.url}).status, answers) == (status, [])

@@ -72,6 +72,14 @@ def test_a_task_is_followed_through_failed_polls_and_an_updated_artifact(agent, 
     assert [request.method for request in server.requests].count("POST") == 2
 
 
+def test_an_error_to_the_repeat_of_an_idempotent_call_leaves_it_in_doubt(agent):
+    pytest.importorskip("a2a", reason="needs the interop-tests extra")
+    url = agent({"/message:send": [503, (200, {"task": task("REJECTED")})]})
+    call = CALL.format(call='text = "a seat"\nidempotent = true')
+    result = planner.run(planned(SPEC), peers=write("p.toml", f'[peers.shop]\ntransport = "a2a"\n{url}\n{call}'))
+    assert (result.status, "an error to its repeat" in result.reason) == ("in_doubt", True)
+
+
 def test_polls_that_keep_failing_leave_the_call_in_doubt(agent, server):  # noqa: F811
     result = book("a2a", agent({"/message:send": [(200, {"task": task("WORKING")})], "/tasks/t": [401]}))
     assert (result.status, f"GET {server.url}/tasks/t" in result.reason) == ("in_doubt", True)

@@ -14,6 +14,7 @@ from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Struct, Term
 from planner.model.plans import graph as plans
+from planner.model.semantics import provenance
 from planner.model.semantics.store import AWAITED, HAPPENED
 from planner.model.step.events import Event, ResumedQuery
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
@@ -191,11 +192,20 @@ class CachingPlanRunner(PlanRunner):
             values = position.values
             key: Hashable = None if picked is None else _TIMER
             if picked is not None and picked is not position.timer:
+                if self.mask.short_inputs and self._echoes_an_input(position, picked):
+                    raise Uncacheable  # a placeholder would not be masked
                 key = abstract_term(picked, values := values.copy(), self._known)
             step = _cached_step(position.node, key, values) or self._record(position.node, key, values)
             return _CachedMove(step.take(self, values, (step.event, values, position.history)))
         except (Uncacheable, RecursionError):
             return super().move(position.with_history(), picked)
+
+    def _echoes_an_input(self, position: _LazyPosition, picked: Term) -> bool:
+        if not (copied := self.mask.short_inputs.copied_in(picked)):
+            return False
+        move = self._move(self.position(*position.node.template.filled(self.first_state, position.values)), picked)
+        origins = provenance.origins_of(move.event.outcome or move.event.term) if move else ()
+        return any(origin.name == t.MASKED and origin.args[0] in copied for origin, _ in origins)
 
     def _record(self, node: _CacheNode, key: Hashable, values: Values) -> _CachedStep:
         run = ConcolicRun(values)
