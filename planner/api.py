@@ -185,6 +185,7 @@ def render(
     view: views.View | None = None,
     depth: int | None = None,
     start: int = 0,
+    unfold: bool = False,
     property: str | None = None,
     timeout: float = 30,
 ) -> None:
@@ -198,7 +199,7 @@ def render(
             sequence_diagram.counterexample(subject.spec, select_counterexample(subject, property)), suffix
         )
     elif isinstance(subject, Theory | plans.Plan | str | os.PathLike):
-        request = views.Request(query, view, depth, start, property, specs.seconds(timeout))
+        request = views.Request(query, view, depth, start, property, specs.seconds(timeout), unfold)
         try:
             data = views.draw(subject if isinstance(subject, plans.Plan) else _loaded(subject), suffix, request)
         except IsSystem as system:

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias, get_args
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import Diagnostic, DylogError
 from planner.model.plans.graph import Plan
+from planner.model.results import Report
 from planner.rendering.pictures import dot, mermaid, sequence_diagram
 from planner.rendering.pictures.graphviz_runner import run_graphviz
 from planner.rendering.pictures.plan_graph import Diagram, plan_diagram
@@ -29,6 +30,7 @@ class Request:
     start: int = 0
     words: str | None = None
     timeout: float = 30
+    unfold: bool = False
 
     def __post_init__(self) -> None:
         if self.view not in (None, *get_args(View)):
@@ -37,6 +39,8 @@ class Request:
             raise DylogError("--property picks a counterexample, so it needs `--view counterexample`")
         if self.is_partial and self.view == "counterexample":
             raise DylogError("--depth and --from fold a graph, and a counterexample is not one")
+        if self.unfold and self.view in ("counterexample", "dataflow"):
+            raise DylogError("--unfold is for the picture of a plan or a protocol")
         if self.is_partial and self.view == "dataflow":
             raise DylogError("--depth and --from would leave out some of what a party can learn")
         if self.depth is not None and self.depth < 1:
@@ -58,7 +62,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
 def draw(subject: Theory | Plan, suffix: str, request: Request) -> bytes:
     if isinstance(subject, Plan) and request.query not in (None, subject.query.name):
         raise DylogError(f"the plan was made for the query {subject.query.name}, not for {request.query}")
-    if suffix == "html" and request.view is None and not request.is_partial:
+    if suffix == "html" and request.view is None and not request.is_partial and not request.unfold:
         return _report(subject, request)
     return encode(_picture(subject, request), suffix)
 
@@ -68,7 +72,7 @@ def draw_system(roles: Sequence[Theory], suffix: str, request: Request) -> bytes
     from planner.analysis.verify_roles import Search, verify_system
     from planner.rendering.pictures.system_graph import system_diagram
 
-    if request.view not in (None, "counterexample") or request.is_partial or request.query:
+    if request.view not in (None, "counterexample") or request.is_partial or request.unfold or request.query:
         hint = f"name one role, as in `{roles[0].sources[0].title}`"
         raise DylogError(Diagnostic("a whole system has no plan, protocol or query to draw", hint=hint))
     if request.view is None and suffix != "html":
@@ -94,8 +98,7 @@ def encode(picture: Picture, suffix: str) -> bytes:
 
 def _picture(subject: Theory | Plan, request: Request) -> Picture:
     if request.view in (None, "plan", "tree"):
-        plan = subject if isinstance(subject, Plan) else _planned(subject, request)
-        return plan_diagram(plan, request.start, request.depth, unfold=request.view == "tree")
+        return _plan_picture(*((subject, None) if isinstance(subject, Plan) else _planned(subject, request)), request)
     if isinstance(subject, Plan):
         theory, query, graph = subject.theory, subject.query, subject.graph
     else:
@@ -106,10 +109,11 @@ def _picture(subject: Theory | Plan, request: Request) -> Picture:
 
         return data_flow_diagram(query.name, data_flow(theory, query, request.timeout))
     if request.view == "protocol":
-        from planner.analysis.views.protocol_map import map_protocol
-        from planner.rendering.pictures.protocol_graph import protocol_diagram
+        from planner.analysis.views.flowchart.charts import protocol_chart
+        from planner.rendering.pictures.flowchart_graph import flowchart_diagram
 
-        return protocol_diagram(map_protocol(theory, query, graph, request.timeout), request.start, request.depth)
+        chart = protocol_chart(theory, query, graph, request.timeout, not request.unfold)
+        return flowchart_diagram(chart, request.start, request.depth)
     from planner.analysis.verify import verify
 
     return sequence_diagram.counterexample(
@@ -117,7 +121,17 @@ def _picture(subject: Theory | Plan, request: Request) -> Picture:
     )
 
 
-def _planned(theory: Theory, request: Request) -> Plan:
+def _plan_picture(plan: Plan, report: Report | None, request: Request) -> Diagram:
+    from planner.analysis.views.flowchart.charts import plan_chart
+    from planner.rendering.pictures.flowchart_graph import flowchart_diagram
+
+    is_whole = request.view != "tree" and not request.unfold and not request.start
+    if is_whole and (chart := plan_chart(plan, report, request.timeout)):
+        return flowchart_diagram(chart, depth=request.depth)
+    return plan_diagram(plan, request.start, request.depth, unfold=request.view == "tree")
+
+
+def _planned(theory: Theory, request: Request) -> tuple[Plan, Report | None]:
     from planner.analysis.plan import find_plan
 
     planning = find_plan(theory, theory.query(request.query), request.timeout)
@@ -125,7 +139,7 @@ def _planned(theory: Theory, request: Request) -> Plan:
         problem = f"the query {planning.name} has no plan to draw" + (f": {planning.reason}" if planning.reason else "")
         hint = "`--view protocol` and `--view counterexample` show what goes wrong"
         raise NothingToShow(Diagnostic(problem, hint=hint), planning.status)
-    return planning.plan
+    return planning.plan, planning.report
 
 
 def _report(subject: Theory | Plan, request: Request) -> bytes:

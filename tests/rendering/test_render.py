@@ -7,9 +7,9 @@ import pytest
 
 import planner
 from planner.analysis.views.disclosure_matrix import who_learns
-from planner.analysis.views.protocol_map import map_protocol
+from planner.analysis.views.flowchart.charts import protocol_chart
 from planner.analysis.views.step_beliefs import snapshots
-from planner.rendering.pictures.protocol_graph import protocol_diagram
+from planner.rendering.pictures.flowchart_graph import flowchart_diagram
 from tests.cli.running import CINEMA, dylog
 from tests.paths import ROOT, SPECS
 from tests.rendering.samples import needs_dot
@@ -29,7 +29,7 @@ OPENINGS = {
 def tones(text):
     """Each box of the protocol's picture, in the order drawn."""
     spec = planner.load(text=SHOP + text)
-    diagram = protocol_diagram(map_protocol(spec, spec.query(), None, 90))
+    diagram = flowchart_diagram(protocol_chart(spec, spec.query(), None, 90))
     return [(box.caption.full or "".join(box.caption.lines), box.tone) for box in diagram.boxes], diagram
 
 
@@ -46,7 +46,7 @@ def test_six_formats(spec, query, word, tmp_path):
 def test_the_protocol_tells_the_plan_from_what_is_unused_and_what_is_unsafe():
     boxes, _ = tones("query q: do say(self, a, $card) | say(self, a, cash) | say(self, a, no) never learns(a, $card).")
     assert boxes[:5] == [
-        ("?", "planned"),
+        ("or", "planned"),
         ("say(me, a, $card)", "unsafe"),
         ("never learns(a, $card)", "unsafe"),
         ("say(me, a, cash)", "planned"),
@@ -57,9 +57,8 @@ def test_the_protocol_tells_the_plan_from_what_is_unused_and_what_is_unsafe():
 def test_a_step_is_unsafe_if_a_reply_to_it_can_force_a_dead_end():
     boxes, _ = tones("query q: do say(self, a, hi); (say(a, self, ok) | say(a, self, no); ?false) | say(self, b, hi).")
     assert {text: tone for text, tone in boxes if text != "end"} == {
-        "?": "planned",
+        "or": "planned",
         "say(me, a, hi)": "unsafe",
-        "wait": "unsafe",
         "dead end": "unsafe",
         "say(me, b, hi)": "planned",
     }
@@ -70,12 +69,7 @@ def test_a_step_that_is_safe_under_a_condition_shows_it():
         "query q: do say(a, self, P: int); (say(self, a, P) | skip) never said(P), P > $budget sometimes said(_)."
     )
     assert {("say(me, a, P)", "planned"), ("never said(P), P > $budget", "unsafe")} <= set(boxes)
-    assert ("if P <= $budget",) in [arrow.caption.lines for arrow in diagram.arrows]
-
-
-def test_a_long_protocol_folds():
-    boxes, diagram = tones("query q: do for I in 1..100 do say(self, a, I) end.")
-    assert (len(boxes), diagram.boxes[-1].caption[:2]) == (81, ("--from 80", ("21 more nodes",)))
+    assert ("(the plan: if P <= $budget)",) in [arrow.caption.lines for arrow in diagram.arrows]
 
 
 def test_who_learns_tells_the_plan_from_the_protocol():

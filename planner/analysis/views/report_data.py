@@ -7,12 +7,15 @@ from typing import NamedTuple
 from planner.analysis.plan import find_plan
 from planner.analysis.verify import verify
 from planner.analysis.views.disclosure_matrix import Disclosure, who_learns
-from planner.analysis.views.protocol_map import ProtocolMap
+from planner.analysis.views.flowchart.charts import plan_chart
+from planner.analysis.views.flowchart.control_flow import ControlFlow
+from planner.analysis.views.flowchart.folding import Flowchart, flowchart
 from planner.analysis.views.step_beliefs import Position, Snapshot, snapshots
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Undecided
 from planner.model.plans.graph import Plan, PlanGraph
 from planner.model.results import Planning, Report
+from planner.symbolic.solver.budget import Budget
 
 
 class ReportData(NamedTuple):
@@ -20,7 +23,8 @@ class ReportData(NamedTuple):
     planning: Planning | None  # a policy has none: the model makes its choices
     disclosure: Disclosure
     snapshots: Mapping[Position, Snapshot]
-    map: ProtocolMap | None  # where something fails
+    plan_chart: Flowchart | None
+    protocol_charts: Sequence[Flowchart]  # where something fails: folded and, if that hides something, unfolded
 
 
 def gather(theory: Theory, queries: Sequence[Query], graph: PlanGraph | None, timeout: float) -> list[ReportData]:
@@ -38,10 +42,13 @@ def _planning(theory: Theory, query: Query, graph: PlanGraph | None, timeout: fl
 
 
 def _with_views(theory: Theory, query: Query, report: Report, planning: Planning | None, timeout: float) -> ReportData:
-    plan, chart = None if planning is None else planning.plan, None
+    plan, charts = None if planning is None else planning.plan, []
     graph = plan.graph if plan else None
     disclosure, beliefs = who_learns(theory, query, graph, timeout), snapshots(plan, timeout) if plan else {}
+    chart = plan_chart(plan, planning.report, timeout) if plan and planning is not None else None
     if report.verdict == "fails" and planning is not None:
         with suppress(Undecided):
-            chart = ProtocolMap(theory, query, graph, report, timeout)
-    return ReportData(report, planning, disclosure, beliefs, chart)
+            flow = ControlFlow(theory, query, None, report, Budget(timeout / 3))
+            charts.append(flowchart(flow, graph))
+            charts += [flowchart(flow, graph, fold=False)] if charts[0].is_folded else []
+    return ReportData(report, planning, disclosure, beliefs, chart, charts)

@@ -36,6 +36,7 @@ def render(
     view: Annotated[views.View | None, typer.Option(help="[default: plan, or for .html the whole report]")] = None,
     depth: Annotated[int | None, typer.Option(metavar="N", help="Fold what lies more than N steps in.")] = None,
     start: Annotated[int, typer.Option("--from", metavar="NODE", help="Begin at a folded part.")] = 0,
+    unfold: Annotated[bool, typer.Option("--unfold", help="Draw each round of a loop, and every step.")] = False,
     words: Annotated[
         str | None, typer.Option("--property", metavar="TEXT", help="Draw the run of the property with this in it.")
     ] = None,
@@ -43,9 +44,9 @@ def render(
     timeout: Timeout = TIMEOUT,
 ) -> Status:
     """Draw a plan, a protocol or a run, or write an HTML report."""
-    suffix, request = views.format_of(output), views.Request(query, view, depth, start, words, timeout)
-    if run is not None and (view or request.is_partial):
-        raise DylogError("--run draws a sequence diagram, so it goes with none of --view, --depth and --from")
+    suffix, request = views.format_of(output), views.Request(query, view, depth, start, words, timeout, unfold)
+    if run is not None and (view or unfold or request.is_partial):
+        raise DylogError("--run draws a sequence diagram, so it goes with none of --view, --unfold, --depth and --from")
     try:
         with watched(f"loading {subject}"):
             loaded = planfile.read(subject) if planfile.looks_like_plan(subject) else open_spec(subject)

@@ -94,6 +94,10 @@ class Expansion:
     # In a proof, where a loop goes on through a list of unknown length with no event. Each has what is left of it.
     paused: dict[Struct, Term] = field(default_factory=dict)
     frontier: Threads = field(default_factory=dict)  # if any are: they, and those at an event or finished, in order
+    # The silent steps themselves: where each goal leads, when it is reached, and the offer of each that has one.
+    following: dict[Term, list[tuple[Guard, Term]]] = field(default_factory=dict)
+    guards: dict[Term, Guard] = field(default_factory=dict)
+    reached: dict[Term, Offer] = field(default_factory=dict)
 
 
 class Code:
@@ -103,7 +107,7 @@ class Code:
         self.places: dict[str, Place] = {}
         self._labels: dict[tuple[Program, int], str] = {}
         self._free: dict[Program, list[Var]] = {}
-        self._procedures = theory.procedures
+        self.procedures = theory.procedures
         self.productive = _productive(theory)
         self.calls = {
             (name, arity): Step(Struct(name, tuple([Var("Argument", n) for n in range(arity)])), clauses[0].span)
@@ -144,7 +148,7 @@ class Code:
         """Those of the procedure, if the place is that of a call whose arguments have been worked out."""
         step = place.program
         return (
-            self._procedures[step.term.key] if isinstance(step, Step) and step is self.calls.get(step.term.key) else ()
+            self.procedures[step.term.key] if isinstance(step, Step) and step is self.calls.get(step.term.key) else ()
         )
 
     def names(self, place: Place) -> list[str]:
@@ -215,6 +219,7 @@ def expand(evaluator: ConditionEvaluator, code: Code, threads: Threads, until: P
             evaluator.context.faults.report(both(guards.get(goal, False), guard), DylogError(diagnostic))
     result.offers = [offer._replace(guard=guards[goal]) for goal, offer in reached.items() if guards.get(goal, False)]
     result.finished = guards.get(FINISHED, False)
+    result.following, result.guards, result.reached = following, guards, reached
     result.paused = {goal: left for goal, left in result.paused.items() if guards.get(goal, False)}
     stops = (
         [goal for goal in following if goal in reached or goal in result.paused or goal is FINISHED]

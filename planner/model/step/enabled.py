@@ -23,7 +23,7 @@ _SILENT_LOOP = "a loop may pass over any number of a list's items with no event;
 def options(evaluator: ConditionEvaluator, code: Code, threads: Threads) -> Options:
     found, faults = Options(store=evaluator.store), evaluator.context.faults
     with faults.collecting(found.faults):
-        expansion = expand(evaluator, code, threads)
+        expansion = found.expansion = expand(evaluator, code, threads)
         if expansion.paused:
             is_paused = any_of([guard for goal, guard in expansion.frontier.items() if goal in expansion.paused])
             evaluator.context.domain.mark_unsupported(is_paused, _SILENT_LOOP)

@@ -13,7 +13,7 @@ from planner.model.logic.terms import Struct, Term, show
 from planner.model.semantics.belief_revision import Change
 from planner.model.semantics.faults import Fault
 from planner.model.semantics.store import Store
-from planner.model.step.continuations import Code, Obstacle, Offer, Threads
+from planner.model.step.continuations import Code, Expansion, Obstacle, Offer, Threads
 
 BLANK = Struct("_")
 """An argument of a sensing action that its outcome gave no value."""
@@ -119,6 +119,7 @@ class Options:
     store: Store = field(default_factory=Store)
     faults: list[Fault] = field(default_factory=list)
     unanswerable: list[tuple[Term, Span]] = field(default_factory=list)  # the patterns that surely no value fits
+    expansion: Expansion = field(default_factory=Expansion)
 
     @property
     def dead_end(self) -> Guard:

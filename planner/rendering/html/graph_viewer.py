@@ -1,6 +1,6 @@
 """A diagram on a page. `graph_viewer.js` lets the reader pan, zoom, search, fold and print it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
@@ -13,9 +13,9 @@ from planner.rendering.pictures.plan_graph import MOST_BOXES, Diagram
 _MOST_LENGTH = 3000  # Graphviz adds a node wherever an arrow crosses a rank, and its time grows faster than they do
 
 
-def largest(draw: Callable[[int], Diagram], most: int) -> Diagram:
+def largest(draw: Callable[..., Diagram], most: int) -> Diagram:
     """The diagram of up to `most` boxes, or of fewer if Graphviz would take long to lay that out."""
-    while _length(diagram := draw(most)) > _MOST_LENGTH and most > MOST_BOXES:
+    while _length(diagram := draw(most=most)) > _MOST_LENGTH and most > MOST_BOXES:
         most = max(MOST_BOXES, min(most, len(diagram.boxes)) * 3 // 4)
     return diagram
 
@@ -31,7 +31,17 @@ def _length(diagram: Diagram) -> int:
     return sum(abs(height.get(arrow.source, 0) - height.get(arrow.target, 0)) for arrow in diagram.arrows)
 
 
-def viewer(diagram: Diagram, folds: bool = True) -> Element:
+def foldable(diagrams: Sequence[Diagram]) -> Element:
+    """A picture and, if it has more boxes, the same with every round and step. A button changes between the two."""
+    compact, whole = diagrams[0], diagrams[-1]
+    if len(whole.boxes) <= len(compact.boxes):
+        return viewer(compact)
+    unfolded = viewer(whole, switch="Fold the steps")
+    unfolded.set("hidden", "")
+    return tag("div.foldable", viewer(compact, switch="Show every step"), unfolded)
+
+
+def viewer(diagram: Diagram, folds: bool = True, switch: str = "") -> Element:
     """All of it is laid out here, so that the page can unfold with no Graphviz. If it `folds`, box 0 is its start."""
     picture = inline_svg(run_graphviz(diagram_dot(replace(diagram, title="")), "svg"))
     controls = tag(
@@ -41,6 +51,7 @@ def viewer(diagram: Diagram, folds: bool = True) -> Element:
         tag("button", "+", data_action="in", aria_label="Zoom in"),
         tag("button", "Fit", data_action="fit"),
         tag("button", "Unfold all", data_action="unfold") if folds else None,
+        tag("button", switch, data_action="switch") if switch else None,
         tag("output.quiet"),
         hidden="",
     )

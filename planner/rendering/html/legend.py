@@ -23,6 +23,9 @@ _TERMS = {
     "system": "Several roles that run together and talk over channels. Its verdicts cover every order of their steps.",
     "belief": "What the agent takes to be true at a step. `-p` says that `p` is false, `B[a] p` that `a` believes `p`, "
     "`M[a] p` that `a` thinks it possible, and `U[a] p` that `a` is unsure.",
+    "at most N times": "The box stands for every round of a retry or a loop, and no run takes it more often than that.",
+    "not confirmed": "Of a dotted arrow: the solver found no real run that takes it, and no proof that there is none. "
+    "Every other arrow lies on a run.",
     "`fresh`": "Of a received value: it is assumed to reveal nothing of what its sender was told.",
     "`$name`": "An input, whose value is given when a run starts.",
     "`finishes`": "No run comes to a dead end, where it can neither go on nor end. Every query has this property.",
@@ -35,15 +38,31 @@ _TERMS = {
     "`hides x from a`": "What `a` can see is the same for all values of `x`, so not even a decision gives it away.",
 }
 _SHAPES: list[tuple[str, Tone, str, str]] = [
-    ("send", "", "send", "A message that the agent sends. In the picture of a system, a role."),
+    (
+        "send",
+        "",
+        "send",
+        "A message that the agent sends, with the method and path of an HTTP request. "
+        "Its replies are on the arrows that leave it. In the picture of a system, a role.",
+    ),
     ("receive", "", "from", "The one message that can come."),
     ("wait", "", "wait", "A wait, with a reply on each arrow. A dashed arrow is a timeout or a faulty channel."),
     ("sense", "", "sense", "A look at the world, with an outcome on each arrow."),
     ("action", "", "do", "An action that is not a message."),
     ("branch", "", "?", "A decision, with its conditions on the arrows."),
+    ("branch", "", "or", "A choice that the program leaves to the agent."),
     ("let", "", "let", "A value that the plan keeps for later."),
     ("end", "", "end", "An end of the run."),
-    ("folded", "", "--from", "A part that this page does not hold. `dylog render --from` draws it."),
+    ("done", "", "done", "The end of a workflow that has completed."),
+    ("failed", "", "fails", "A failed end: a workflow stops at a step, or a run misses a `goal`."),
+    ("short", "", "ends", "An end at which none of the query's `sometimes` conditions is true."),
+    (
+        "folded",
+        "",
+        "--from",
+        "A part that this page does not hold. `dylog render --from` draws it. "
+        'If it says "not followed", dylog cannot tell what happens from there on.',
+    ),
     ("send", "planned", "bold", "In a protocol, the way that the plan takes."),
     ("send", "unused", "grey", "A safe way that the plan does not take."),
     ("send", "unsafe", "red", "Once a run has come this way, no plan can keep every property."),
@@ -54,6 +73,7 @@ _CONTROLS = {
     "Zoom": "Use the buttons, Ctrl and the wheel, or the keys `+`, `-` and `0`.",
     "Search": "Enter goes to the next match and Shift+Enter to the one before, even in a folded part.",
     "Step": "Tab leads into a graph or an outline. The arrow keys go from step to step, and Enter shows the beliefs.",
+    "Show every step": "This button draws each round of a loop, each wait and each kept value as a box of its own.",
     "Fold": "A double click or the space bar folds what follows a box. A click opens a box that is marked with `+`.",
 }
 

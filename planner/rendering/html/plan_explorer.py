@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from xml.etree.ElementTree import Element
 
+from planner.analysis.views.flowchart.folding import Flowchart
 from planner.analysis.views.step_beliefs import Position, Snapshot
 from planner.model.diagnostics import Span
 from planner.model.plans.graph import Plan
-from planner.rendering.html.graph_viewer import largest, viewer
+from planner.rendering.html.graph_viewer import foldable, largest
 from planner.rendering.html.markup import tag
 from planner.rendering.html.verdicts import Cite
 from planner.rendering.labels import anchor
+from planner.rendering.pictures.flowchart_graph import flowchart_diagram
 from planner.rendering.pictures.graphviz_runner import NoGraphviz
 from planner.rendering.pictures.plan_graph import plan_diagram
 from planner.rendering.terminal.layout import clip
@@ -22,10 +25,11 @@ _OPEN_ROWS = 80  # branches that begin after so many rows start folded
 _BELIEFS = 60
 
 
-def explorer(plan: Plan, snapshots: Mapping[Position, Snapshot], cite: Cite) -> Element:
+def explorer(plan: Plan, chart: Flowchart | None, snapshots: Mapping[Position, Snapshot], cite: Cite) -> Element:
     graph = None
     with suppress(NoGraphviz):  # the outline offers all that the graph does
-        graph = viewer(largest(lambda most: plan_diagram(plan, most=most), _BOXES))
+        compact = [largest(partial(flowchart_diagram, chart), _BOXES)] if chart else []
+        graph = foldable([*compact, largest(partial(plan_diagram, plan), _BOXES)])
     outline = tag("details.as-text", tag("summary", "Outline"), _outline(plan), open="")
     prompt = tag("p.quiet", "Choose a step to see the beliefs there.")
     inspector = tag("aside.inspector", prompt, aria_live="polite", aria_label="Beliefs", tabindex="0")

@@ -51,11 +51,20 @@ for (const outline of document.querySelectorAll(".outline")) {
 const viewers = new Map();
 function startViewers() {
   for (const figure of document.querySelectorAll(".viewer")) {
-    if (!viewers.has(figure) && !figure.closest("details:not([open])")) viewers.set(figure, new GraphViewer(figure));
+    if (!viewers.has(figure) && !figure.closest("details:not([open]), [hidden]")) viewers.set(figure, new GraphViewer(figure));
   }
 }
 startViewers();
 document.addEventListener("toggle", startViewers, true);
+
+// A folded picture and its unfolded form take turns in one place.
+document.addEventListener("click", ({ target }) => {
+  if (target.dataset?.action !== "switch") return;
+  const pair = target.closest(".foldable");
+  for (const figure of pair.children) figure.hidden = !figure.hidden;
+  startViewers();
+  pair.querySelector(".viewer:not([hidden]) [data-action=switch]").focus();
+});
 
 // Not every browser opens a closed file for a link into it. The focus follows, so that Tab goes on from there.
 function reveal(hash) {

@@ -3,31 +3,32 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from xml.etree.ElementTree import Element
 
 from planner.analysis.load import distinct, warnings_of
 from planner.analysis.views.disclosure_matrix import Disclosure
-from planner.analysis.views.protocol_map import ProtocolMap
+from planner.analysis.views.flowchart.folding import Flowchart
 from planner.analysis.views.report_data import ReportData
 from planner.analysis.views.step_beliefs import Position, Snapshot
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import IMPORTED, Diagnostic, Span
 from planner.model.results import Answer, Planning, Report
-from planner.rendering.html.graph_viewer import largest, viewer
+from planner.rendering.html.graph_viewer import foldable, largest, viewer
 from planner.rendering.html.legend import legend
 from planner.rendering.html.markup import Content, document, prose, tag
 from planner.rendering.html.overview import Checked, contents, failures
 from planner.rendering.html.plan_explorer import explorer
 from planner.rendering.html.source_listing import SourceListing
 from planner.rendering.html.verdicts import Cite, badge, listed, query_id, verdict_table
+from planner.rendering.pictures.flowchart_graph import flowchart_diagram
 from planner.rendering.pictures.graphviz_runner import NoGraphviz
 from planner.rendering.pictures.plan_graph import Diagram
-from planner.rendering.pictures.protocol_graph import protocol_diagram
 from planner.rendering.terminal.layout import counted
 from planner.rendering.terminal.plan_tree import odds_lines
 
-_PROTOCOL_BOXES = 300  # each takes the solver's time
+_PROTOCOL_BOXES = 300
 
 
 def report_page(theory: Theory, findings: Sequence[ReportData]) -> bytes:
@@ -118,27 +119,29 @@ def _query(theory: Theory, found: ReportData, cite: Cite) -> Iterator[Element]:
     yield verdict_table(theory, dict(zip(headings, checked.reports, strict=False)), cite)
     yield from _disclosure(found.disclosure)
     if found.planning is not None:
-        yield from _plan(found.planning, found.snapshots, cite)
-    if found.map:
-        yield from _protocol(found.map)
+        yield from _plan(found.planning, found.plan_chart, found.snapshots, cite)
+    if found.protocol_charts:
+        yield from _protocol(found.protocol_charts)
 
 
-def _plan(planning: Planning, snapshots: Mapping[Position, Snapshot], cite: Cite) -> Iterator[Element]:
+def _plan(
+    planning: Planning, chart: Flowchart | None, snapshots: Mapping[Position, Snapshot], cite: Cite
+) -> Iterator[Element]:
     yield tag("h3", "The plan")
     if planning.plan:
         cost = "" if planning.expected_cost is None else f", at an expected cost of {planning.expected_cost:.6g}"
         yield tag("p.quiet", f"{counted(len(planning.plan.graph.nodes), 'node')}{cost}.")
         if lines := odds_lines(planning):
             yield tag("ul", *[tag("li", line.strip()) for line in lines])
-        yield explorer(planning.plan, snapshots, cite)
+        yield explorer(planning.plan, chart, snapshots, cite)
     else:
         answer = "No plan exists" if planning.status == "none" else "It is unknown whether a plan exists"
         yield tag("p", prose(f"{answer}: {planning.reason}" if planning.reason else f"{answer}."))
 
 
-def _protocol(protocol: ProtocolMap) -> Iterator[Element]:
+def _protocol(charts: Sequence[Flowchart]) -> Iterator[Element]:
     with suppress(NoGraphviz):
-        picture = viewer(largest(lambda most: protocol_diagram(protocol, most=most), _PROTOCOL_BOXES))
+        picture = foldable([largest(partial(flowchart_diagram, chart), _PROTOCOL_BOXES) for chart in charts])
         yield tag("details.protocol", tag("summary", "Where the protocol goes wrong"), picture)
 
 

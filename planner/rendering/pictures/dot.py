@@ -23,6 +23,9 @@ _SHAPES = {
     "branch": {"shape": "diamond", "margin": "0.02"},
     "let": {"shape": "note"},
     "end": {"shape": "doublecircle", "margin": "0", "fontsize": "9"},
+    "done": {"shape": "ellipse", "peripheries": "2", "margin": "0.03"},
+    "short": {"shape": "octagon", "margin": "0.03"},
+    "failed": {"shape": "doubleoctagon", "margin": "0.03"},
     "fault": {"shape": "box", "style": "filled,diagonals", "margin": "0.16,0.08"},
     "folded": {"shape": "folder", "style": "filled,dashed"},
     "point": {"shape": "circle", "width": "0.14", "height": "0.14", "margin": "0"},
@@ -40,6 +43,7 @@ def diagram_dot(diagram: Diagram, prefix: str = "") -> str:
         line = colours(arrow.kind, arrow.tone)[1]
         label = _label(arrow.caption, line, arrow.tone, padded=True) if arrow.caption.lines else None
         style = "dashed" if arrow.kind in ("after", "fault") else "solid"
+        style = style if arrow.is_sure else "dotted"
         graph.edge(f"b{arrow.source}", f"b{arrow.target}", label, style=style, **_attributes(arrow, line))
     return str(graph.source)
 
@@ -71,6 +75,7 @@ def _label(caption: Caption, accent: str = GREY, tone: str = "", padded: bool = 
     if caption.heading:
         colour = GREY if tone == "unused" else accent
         lines.insert(0, f'<FONT POINT-SIZE="9" COLOR="{colour}">{margin}{_escaped(caption.heading)}{margin}</FONT>')
+    lines += [f'<FONT POINT-SIZE="9" COLOR="{GREY}"><I>{_escaped(note)}</I></FONT>' for note in caption.notes]
     rows = "".join([f"<TR><TD>{line}</TD></TR>" for line in lines])
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{rows}</TABLE>>' if lines else ""
 

@@ -18,6 +18,9 @@ _BRACKETS = {
     "branch": ("{", "}"),
     "let": ("[/", "/]"),
     "end": ("(((", ")))"),
+    "done": ("(((", ")))"),
+    "short": ("[/", "\\]"),
+    "failed": ("[\\", "/]"),
     "fault": (">", "]"),
     "folded": ("[(", ")]"),
     "point": ("((", "))"),
@@ -32,8 +35,8 @@ def diagram_mermaid(diagram: Diagram) -> str:
         opening, closing = _BRACKETS[box.kind]
         lines.append(f'b{number}{opening}"{_label(box.caption) or " "}"{closing}:::{_style(box)}')
     for number, arrow in enumerate(diagram.arrows):
-        thin = "-.->" if arrow.kind in ("after", "fault") else "-->"
-        link = "==>" if arrow.tone == "planned" else thin
+        thin = "-.->" if arrow.kind in ("after", "fault") or not arrow.is_sure else "-->"
+        link = "==>" if arrow.tone == "planned" and arrow.is_sure else thin
         label = f'|"{_label(arrow.caption)}"|' if arrow.caption.lines else ""
         lines.append(f"b{arrow.source} {link}{label} b{arrow.target}")
         if arrow.tone in ("unsafe", "unused"):
@@ -73,7 +76,7 @@ def _style(box: Box) -> str:
 
 
 def _label(caption: Caption) -> str:
-    return "<br>".join([_escaped(line) for line in (caption.heading, *caption.lines) if line])
+    return "<br>".join([_escaped(line) for line in (caption.heading, *caption.lines, *caption.notes) if line])
 
 
 def _wrapped(text: str) -> str:

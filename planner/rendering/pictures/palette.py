@@ -14,6 +14,9 @@ COLOURS = {
     "outcome": _VIOLET,
     "action": ("#eceef2", GREY),
     "end": ("#dcf3e4", GREEN),
+    "done": ("#dcf3e4", GREEN),
+    "short": ("#f1f2f5", GREY),
+    "failed": ("#ffe6d5", "#b54708"),
     "fault": ("#fde3e1", RED),
 }
 TONES = {"unsafe": COLOURS["fault"], "unused": ("#ffffff", PALE)}

@@ -1,10 +1,12 @@
 """A diagram of boxes and arrows that is independent of the output format, and the drawing of a plan as one."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from planner.analysis.views.flowchart.workflows import FAILURES, request_line, workflow_binding
+from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
 from planner.model.graphs import reachable
 from planner.model.logic.terms import Struct, make_list, show
@@ -19,11 +21,12 @@ Tone = Literal["", "planned", "unsafe", "unused"]
 
 
 class Caption(NamedTuple):
-    """`full` is the step in the language's own syntax, uncut."""
+    """`full` is the step in the language's own syntax, uncut. `notes` go below the lines, in small type."""
 
     heading: str = ""
     lines: tuple[str, ...] = ()
     full: str = ""
+    notes: tuple[str, ...] = ()
 
 
 class Box(NamedTuple):
@@ -42,6 +45,7 @@ class Arrow(NamedTuple):
     caption: Caption = Caption()
     tone: Tone = ""
     anchor: str = ""
+    is_sure: bool = True
 
 
 @dataclass
@@ -60,15 +64,17 @@ def captioned(heading: str, text: str, full: str = "") -> Caption:
     return Caption(escape_controls(clip(heading, 2 * _COLUMNS)), tuple(lines), escape_controls(full))
 
 
-def caption(step: StepLabel | None) -> Caption:
-    """A message's two ends go in the heading, which leaves its content short."""
+def caption(step: StepLabel | None, theory: Theory | None = None) -> Caption:
+    """A message's two ends go in the heading, which leaves its content short. The theory knows the HTTP requests."""
     if step is None:
         return Caption()
     if step.kind in ("send", "receive") and isinstance(step.term, Struct) and len(step.term.args) > 1:
         sender, receiver, *content = step.term.args
         heading = f"send to {show(receiver)}" if step.kind == "send" else f"from {show(sender)}"
         arguments = f"({show(make_list(content))[1:-1]})" if content else ""
-        return captioned(heading, step.term.name + arguments, step.text)
+        words = captioned(heading, step.term.name + arguments, step.text)
+        request = request_line(theory, step.term) if theory and step.kind == "send" else ""
+        return words._replace(lines=captioned("", request).lines + words.lines)
     headings = {"action": "do", "sense": "sense", "after": "timeout", "let": "let"}
     return captioned(headings.get(step.kind, ""), step.text or {"branch": "?"}.get(step.kind, step.kind), step.text)
 
@@ -76,7 +82,7 @@ def caption(step: StepLabel | None) -> Caption:
 def plan_diagram(
     plan: Plan, start: int = 0, depth: int | None = None, unfold: bool = False, most: int = MOST_BOXES
 ) -> Diagram:
-    """Breadth first from `start`. What lies past `depth` steps, or past `most` boxes, is folded into one box a branch.
+    """Every node, breadth first from `start`. What lies past `depth` steps or `most` boxes becomes one box a branch.
 
     `unfold` draws a shared part once for each way to it, which makes a tree.
     """
@@ -91,15 +97,19 @@ def plan_diagram(
         is_end = isinstance(nodes[node], plans.End)
         if unfold or is_end or node not in drawn:
             if not is_end and (len(diagram.boxes) >= most or level == depth):
-                drawn[node] = diagram.add(folded(node, lambda index: plans.successors(nodes[index])))
+                drawn[node] = diagram.add(folded(node, len(reachable([node], lambda n: plans.successors(nodes[n])))))
             else:
-                drawn[node] = here = diagram.add(
-                    Box("end", caption(StepLabel("end")), anchor=end) if is_end else _box(plan, node)
-                )
+                last = diagram.boxes[arrow.source] if arrow else None
+                drawn[node] = here = diagram.add(_end(plan, last, end) if is_end else _box(plan, node))
                 todo += [(target, level + 1, out, ending) for out, target, ending in _arrows(plan, node, here)]
         if arrow:
             diagram.arrows.append(arrow._replace(target=drawn[node]))
     return diagram
+
+
+def _end(plan: Plan, last: Box | None, at: str) -> Box:
+    has_failed = last and last.caption.full.partition("(")[0] in FAILURES and workflow_binding(plan.theory)
+    return Box("failed" if has_failed else "end", captioned("", "fails" if has_failed else "end"), anchor=at)
 
 
 def _only_reply(plan: Plan, node: int) -> StepLabel | None:
@@ -111,7 +121,7 @@ def _only_reply(plan: Plan, node: int) -> StepLabel | None:
 def _box(plan: Plan, node: int) -> Box:
     reply = _only_reply(plan, node)
     step = reply or node_step(plan, node)
-    return Box(step.kind, caption(step), anchor=anchor(node, 0 if reply else None))
+    return Box(step.kind, caption(step, plan.theory), anchor=anchor(node, 0 if reply else None))
 
 
 def _arrows(plan: Plan, node: int, box: int) -> Iterator[tuple[Arrow, int, str]]:
@@ -126,5 +136,5 @@ def _arrows(plan: Plan, node: int, box: int) -> Iterator[tuple[Arrow, int, str]]
         yield arrow, target, anchor(node, n if edge else None, ending=True)
 
 
-def folded(node: int, successors: Callable[[int], list[int]]) -> Box:
-    return Box("folded", captioned(f"--from {node}", counted(len(reachable([node], successors)), "more node")))
+def folded(node: int, count: int, options: str = "") -> Box:
+    return Box("folded", captioned(f"{options}--from {node}", counted(count, "more node")))

@@ -81,6 +81,7 @@ class Problem:
     # Nor is a message an origin unless it names the `owners`, which may be any. That keeps each leak of one reception.
     follows_one_owner: bool = False
     sliced: bool = False  # the graph may leave out the facts that the query's properties do not depend on
+    keeps_options: bool = False  # for a picture, which shows the tests on the way to each option
 
     def machine(self, inputs: dict[str, Term]) -> Machine:
         """For real values."""
@@ -167,6 +168,7 @@ class _Pass:
         self.abstraction = FactAbstraction(machine.context, self.merger, domain.for_planning)
         links = problem.sliced and horizon is None
         self.successors = Successors(machine, self.values, problem.plan, problem.merges_receptions, links)
+        self.successors.keeps_options = problem.keeps_options
         self.lists = domain.lists = ListSummaries(machine.context, self.precision, domain.inexact)
         self.locations: list[Location] = []
         self.known: dict[object, Location] = {}

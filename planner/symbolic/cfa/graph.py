@@ -32,7 +32,7 @@ from planner.model.logic.terms import Struct, Term
 from planner.model.plans.interpreter import Cursor
 from planner.model.semantics.belief_revision import Change
 from planner.model.semantics.faults import Fault
-from planner.model.step.events import Act, Event, Point
+from planner.model.step.events import Act, Event, Options, Point
 from planner.model.step.machine import Machine
 from planner.model.step.views import View
 from planner.symbolic.cfa.symbolic_values import Choice, SymbolicValues
@@ -126,6 +126,7 @@ class Location:
     undecided: dict[Property, Unsupported] = field(default_factory=dict)  # where `truth` cannot be relied on
     unsupported: list[Unsupported] = field(default_factory=list)
     faults: list[tuple[Edge | None, Fault]] = field(default_factory=list)  # met on that edge, or at the location itself
+    offered: Options | None = None  # what the step function gave, if the problem `keeps_options`
 
     @property
     def edges(self) -> list[Edge]:

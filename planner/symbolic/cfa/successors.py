@@ -71,6 +71,7 @@ class Successors:
         self.machine, self.values, self.merges_receptions = machine, values, merges_receptions
         self.interpreter = PlanInterpreter(machine, plan) if plan else None
         self.links, self._tails = links, set[t.Term]()
+        self.keeps_options = False
         self._lookahead = chains.Lookahead(plan) if plan else None
         self._recent: dict[tuple[int, int], tuple[Point, Options]] = {}
 
@@ -90,6 +91,7 @@ class Successors:
         if not expansion.paused or len(expansion.frontier) > _MAX_THREADS:
             return []
         threads, paused = expansion.frontier, list(expansion.paused)
+        location.offered = Options(expansion=expansion) if self.keeps_options else None
         passes = any_of([threads.get(goal, False) for goal in paused])
         # The guards stay as they are where it passes, since `case_split` needs their tests to close the offers.
         return self._split(location, point, [(passes, threads), _case(threads, negate(passes), paused)])
@@ -180,7 +182,7 @@ class Successors:
         return [*moves, (edge, State(point._replace(threads={link.tail: True})))]
 
     def _own(self, location: Location, point: Point, at: Options) -> list[Successor]:
-        location.end = at.can_end
+        location.end, location.offered = at.can_end, at if self.keeps_options else None
         found: list[Successor] = []
         offered: dict[t.Term, Guard] = {}
         for entry in at.order:
@@ -289,6 +291,7 @@ class Successors:
                 moves = [(edge, self._in_step(edge, state, interpreter)) for edge, state in moves]
             return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
         at = self._options(point)
+        location.offered = at if self.keeps_options else None
         location.faults += [(None, fault) for fault in at.faults]
         if isinstance(node, plans.End):
             location.end = at.can_end

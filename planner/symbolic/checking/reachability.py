@@ -217,10 +217,10 @@ class Reachability:
         texts = [conjoin([self.text(preference, n) for n in range(rounds + 1)]) for preference in preferences]
         return self.solver.preferring(model, predicates, texts)
 
-    def after(self, marks: Marks, rounds: int) -> Path | None:
-        """A run of just so many iterations, which is short in its last block."""
+    def after(self, marks: Marks, rounds: int, tries: int = _SHORTENINGS) -> Path | None:
+        """A run of just so many iterations. Each further try makes its last block shorter."""
         best = None
-        for _ in range(_SHORTENINGS):
+        for _ in range(tries):
             meets = any_of([both(self.at[e], block.meets(marks)) for e, block in self.encoding.blocks.items()])
             model = None if meets is False else self.check(rounds, self.solver.budget, self.text(meets, rounds))
             if model is None or (best and best.is_realistic and not model.is_realistic):

@@ -7,8 +7,8 @@ import pytest
 
 import planner
 from planner.analysis.views.disclosure_matrix import who_learns
-from planner.analysis.views.protocol_map import map_protocol
-from planner.rendering.pictures.protocol_graph import protocol_diagram
+from planner.analysis.views.flowchart.charts import protocol_chart
+from planner.rendering.pictures.flowchart_graph import flowchart_diagram
 from planner.rendering.pictures.sequence_diagram import recorded
 from planner.rendering.terminal.layout import wrap
 
@@ -82,7 +82,7 @@ def test_a_message_with_a_record_is_an_arrow():
 
 
 def captions(spec, query):
-    diagram = protocol_diagram(map_protocol(spec, spec.query(query), None, 300))
+    diagram = flowchart_diagram(protocol_chart(spec, spec.query(query), None, 300))
     return [(box.caption.full or " ".join(box.caption.lines), box.tone) for box in diagram.boxes]
 
 

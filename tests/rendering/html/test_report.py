@@ -28,7 +28,7 @@ query leak:
        say(self, a_party_with_a_rather_long_name, $card)
     never learns(a_party_with_a_rather_long_name, $card) as "The card stays here".
 """
-LONG = SHOP + "query q: do for I in 1..120 do say(self, shop(I), tea) end."
+LONG = SHOP + f"query q: do {'; '.join([f'say(self, shop({n}), tea)' for n in range(1, 121)])}."
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,7 @@ def test_verdicts_trust_and_who_learns_what(visit):
     assert "the other agents do not talk to each other" in page.inner_text("#assumptions")
 
 
-@pytest.mark.parametrize("view", [pytest.param(".explorer .node", marks=needs_dot), ".outline .step"])
+@pytest.mark.parametrize("view", [pytest.param(".explorer .node.receive:visible", marks=needs_dot), ".outline .step"])
 def test_a_click_shows_the_beliefs_what_changed_and_the_line(visit, view):
     page = visit(planner.load(CINEMA))
     page.locator(view, has_text="booked(akira)").click()
@@ -305,7 +305,7 @@ def test_it_prints_whole_at_a_size_that_can_be_read(visit, long):
     labels = page.locator(".sheets text:visible")
     assert {f"send to shop({n})" for n in range(1, 121)} <= set(labels.all_text_contents())
     assert min(labels.evaluate_all("all => all.map(text => text.getBoundingClientRect().height)")) >= 7
-    assert "for I in 1..120" in page.inner_text("#spec")
+    assert "say(self, shop(120), tea)." in page.inner_text("#spec")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert page.locator(".sheets, #spec [open]").count() == 0
