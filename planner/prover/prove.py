@@ -15,7 +15,7 @@ from math import isclose
 from planner.model.ast.theory import Property, Query, Theory
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic.containers import suffixes_in
-from planner.model.plans.graph import Plan, PlanGraph
+from planner.model.plans.graph import End, Plan, PlanGraph
 from planner.model.plans.interpreter import binds_by_guard
 from planner.model.results import Planning, Report, Verdict
 from planner.prover.candidates import HYPERPROPERTIES, Candidate, CandidateSearch
@@ -53,6 +53,9 @@ class Prover:
         return Planning(self.query.name, "unknown", reason=_why_inexact(graph))
 
     def conditional(self, graph: Graph) -> Planning:
+        # A graph for planning may lack the runs that need a forgotten fact, which one for a proof has.
+        if _has_no_end(graph) and (graph.exact or _has_no_end(explore(self.problem, self.budget.share(0.5)))):
+            return self._none("no run of the protocol comes to an end, and a plan must always be able to reach one")
         if (planning := self._without_game(graph)) is not None:
             return planning
         game = Game(graph, self.problem.query, self.budget)
@@ -96,14 +99,21 @@ class Prover:
             if residual is None or (as_the_game and residual.chooses_in_loop):
                 break
             self.has_passed_over = residual.chooses or binds_by_guard(residual.plan)
+            if (planning := self._judged(residual.plan)) is not None:
+                return planning
+            if as_the_game or not residual.chooses:
+                break
+        return None
+
+    def _judged(self, plan: PlanGraph) -> Planning | None:
+        """What checking a residual plan settles. One with no end is invalid, which the verifier may be slow to show."""
+        if any(isinstance(node, End) for node in plan.nodes):
             with suppress(DylogError):  # the plan's own: the spec's errors are looked for on the protocol
-                candidate = self.candidates.checked(residual.plan)
+                candidate = self.candidates.checked(plan)
                 if not candidate.failed:
                     return self._found(self._pruned(candidate))
                 if forced := next(filter(None, map(_forced, candidate.failed.items())), None):
                     return self._none(forced)
-            if as_the_game or not residual.chooses:
-                break
         return None
 
     def _pruned(self, valid: Candidate) -> Candidate:
@@ -180,6 +190,10 @@ class Prover:
         cost, candidate = min(priced, key=lambda pair: pair[0])
         bound = f"this is the cheapest of the valid plans that were tried; none can cost less than {least:.6g}"
         return replace(self._found(candidate), expected_cost=cost, reason=bound)
+
+
+def _has_no_end(graph: Graph) -> bool:
+    return not graph.partial and all(at.end is False and not at.unsupported for at in graph.locations)
 
 
 def _is_table(location: Location) -> bool:

@@ -13,8 +13,21 @@ from itertools import chain, combinations, islice, permutations, product, zip_lo
 from typing import NamedTuple
 
 from planner.model.ast.theory import DONE, Condition, Property, Unmet
-from planner.model.logic.formulas import Formula, Guard, Sum, Value, all_of, at_most, both, divides, equal, negate
-from planner.model.logic.quantifiers import exists, free_symbols, renaming
+from planner.model.logic.formulas import (
+    Formula,
+    Guard,
+    Sum,
+    Value,
+    all_of,
+    as_value,
+    at_most,
+    both,
+    divides,
+    equal,
+    negate,
+    same_value,
+)
+from planner.model.logic.quantifiers import Relation, exists, free_symbols, renaming
 from planner.model.logic.quantities import scaled
 from planner.model.logic.terms import Struct, Type, plain, show, subterms
 from planner.model.plans.graph import PlanGraph
@@ -104,9 +117,17 @@ class Candidates:
             self._sizes.append(len(self._found))
         return list(self._found.values())[: self._sizes[stage]]
 
-    def ahead_of(self, claims: Iterable[Property]) -> list[Candidate]:
-        """That what a `before` will ask after the head is so already, whenever some one test of the state holds."""
-        return [Candidate(literals) for claim in claims for literals in self._ahead(claim)]
+    def few(self, claims: Sequence[Property]) -> list[Candidate]:
+        """The claims themselves, what a `before` will ask after the head, and the types and keys of wide rows.
+
+        The stages have a candidate for each way to compare columns, which is too many where a row holds a record.
+        """
+        found: list[Sequence[Literal | None]] = [literals for claim in claims for literals in self._ahead(claim)]
+        found += [[literal] for claim in claims if claim.condition for literal in self._stated(claim)]
+        if wide := self.shared.system.wide_relations:
+            found += [*self._well_typed(), *[key for relation in wide for key in self._primary_keys(relation)]]
+        known = [[literal for literal in literals if literal] for literals in found]
+        return [Candidate(literals) for literals in known if literals[0].guard is not False]
 
     def _add(self, literals: Sequence[Literal | None], lemma: Property | None = None) -> None:
         known = [literal for literal in literals if literal]
@@ -358,6 +379,15 @@ class Candidates:
                 yield from [body] if body else []
                 for name, agent in product(names, agents):
                     yield (*body, Literal(negate(equal(name, agent))))
+
+    def _primary_keys(self, relation: Relation) -> Iterator[Literals]:
+        """That two rows with the same value in one column are the same, also in columns that no condition can name."""
+        first, second = [tuple([self.shared.graph.values.symbol(p.kind) for p in relation.parameters]) for _ in "12"]
+        for key in [n for n, column in enumerate(first) if column.kind != "bool"]:
+            other = (*second[:key], first[key], *second[key + 1 :])
+            alike = map(same_value, map(as_value, first), map(as_value, other))
+            rows = [Literal(relation(*map(as_value, row)), variables=row) for row in (first, other)]
+            yield (*rows, Literal(negate(all_of(alike))))
 
     def _keys(self) -> Iterator[Literals]:
         """Functional dependencies: two facts that agree in some columns agree in another."""

@@ -19,8 +19,8 @@ _IDLE_SWEEPS = 3
 
 
 def can_always_end(graph: Graph, is_unreachable: Callable[[Marks], bool], budget: Budget) -> bool:
-    ending: dict[Location, Guard] = {}
-    unsettled, idle = graph.heads, 0
+    ending: dict[Location, Guard] = dict.fromkeys(_plainly_ending(graph), True)
+    unsettled, idle = [head for head in graph.heads if head not in ending], 0
     while unsettled and idle < _IDLE_SWEEPS:
         for location in reversed(graph.locations):
             if ending.get(location) is not True:
@@ -32,8 +32,24 @@ def can_always_end(graph: Graph, is_unreachable: Callable[[Marks], bool], budget
     return not unsettled
 
 
+def _plainly_ending(graph: Graph) -> set[Location]:
+    """The locations that have an unconditional way to an end. Finding these first spares the large formulas."""
+    found: set[Location] = set()
+    while new := [at for at in graph.locations if at not in found and _leads_into(at, found)]:
+        found.update(new)
+    return found
+
+
+def _leads_into(location: Location, goals: set[Location]) -> bool:
+    """Whether each edge leads there, or one that can always be taken. With no edge open, a run has ended or is dead."""
+    inward = [edge for edge in location.edges if edge.target in goals]
+    return len(inward) == len(location.edges) or any(_through(edge, True) is True for edge in inward)
+
+
 def _before(location: Location, ending: dict[Location, Guard]) -> Guard:
     """It must hold however the location's tests choose."""
+    if all(ending.get(edge.target) is True for edge in location.edges):
+        return True
     ways = any_of([location.end, location.dead, *[_through(e, ending.get(e.target, False)) for e in location.edges]])
     if not location.axioms and not location.havocs:
         return ways

@@ -14,6 +14,8 @@ from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.cfa.symbolic_values import unknowns_in
 from planner.symbolic.checking.block_encoding import BlockEncoding, Marks
 
+_WIDE = 5  # columns
+
 
 class TransitionSystem(BlockEncoding):
     """`roots` must hold every guard that will be marked."""
@@ -22,7 +24,9 @@ class TransitionSystem(BlockEncoding):
         super().__init__(
             graph, [*roots, *[axiom for location in graph.locations for axiom in location.axioms.values()]]
         )
-        self._typed = [self._rows_are_typed(relation) for relation in graph.relations if relation in self.relevant]
+        relations = [relation for relation in graph.relations if relation in self.relevant]
+        self.wide_relations = [relation for relation in relations if len(relation.parameters) >= _WIDE]
+        self._typed = [self._rows_are_typed(relation) for relation in relations]
 
     def _rows_are_typed(self, relation: Relation) -> Guard:
         typed = all_of(map(self.graph.values.domain, unknowns_in(self.graph.relations[relation])))
