@@ -54,7 +54,7 @@ class Prover:
 
     def conditional(self, graph: Graph) -> Planning:
         # A graph for planning may lack the runs that need a forgotten fact, which one for a proof has.
-        if _has_no_end(graph) and (graph.exact or _has_no_end(explore(self.problem, self.budget.share(0.5)))):
+        if _has_no_end(graph) and (graph.exact or _has_no_end(self._relational())):
             return self._none("no run of the protocol comes to an end, and a plan must always be able to reach one")
         if (planning := self._without_game(graph)) is not None:
             return planning
@@ -71,6 +71,9 @@ class Prover:
         if self.query.minimize_cost:
             return self._cheapest(graph, candidate)
         return self._found(self._pruned(candidate) if graph.heads else candidate)  # the game has pruned the others
+
+    def _relational(self) -> Graph:
+        return explore(self.problem, self.budget.share(0.5), relational=True)
 
     def _without_game(self, graph: Graph) -> Planning | None:
         """Where the game may be slow: with loops, with tables, or with many numbers that differ at joins."""
