@@ -16,6 +16,7 @@ from urllib.parse import parse_qsl, unquote
 from planner.importers.har.archive import Body, Entry, Request
 from planner.importers.har.routes import Call
 from planner.importers.openapi.description import KEY_HEADER, body_kind
+from planner.importers.openapi.parameter_styles import SEQUENCES, as_one_json_text
 from planner.importers.openapi.pointers import Json
 from planner.importers.services.binding import BODY, Credential, Operation, reply_name
 from planner.importers.services.replies import parsed, reply_to
@@ -74,12 +75,13 @@ class MessageReader:
         body = request.post_data or Body()
         media_type = request.header("Content-Type") or body.mime_type or operation.media_type
         data, encoding = _decoded(body, "request"), body_kind(media_type)
-        text = _text(data)
+        text = _text(data) if kind is types.TEXT else as_one_json_text(encoding, _text(data))
         if not data and not body.params:
             is_left_out = (request.body_size or 0) > 0 or (request.post_data and request.body_size != 0)
             return self._unknown() if is_left_out else t.NULL
         if encoding not in ("url", "multipart") or (kind is types.TEXT and data):
             is_json = encoding == "json" or operation.encoding[:1] == ["json"]
+            is_json |= encoding in SEQUENCES and kind is not types.TEXT
             return from_json(parsed(text) if is_json else text, kind)
         pairs = [(pair.name, pair.value or "") for pair in body.params or ()]
         if data:
@@ -107,7 +109,7 @@ class MessageReader:
         data, size = _decoded(body, "response"), body.size or 0
         if status == _NOT_MODIFIED and not self.lists_status(request, status) and (data or size > 0):
             status = 200  # the browser has given the client what it had in its cache
-        text = _text(data)
+        text = as_one_json_text(body_kind(media_type), _text(data))
         value = parsed(text) if "json" in media_type.lower() else text
         is_cut_short = value is text and size > len(data)
         is_left_out = body.text is None and body.size != 0 and entry.response.body_size != 0

@@ -10,11 +10,13 @@ from urllib.parse import urljoin
 
 from planner.importers.openapi.body_schema import UNREADABLE, BodySchema
 from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.parameter_styles import SEQUENCES
 from planner.importers.openapi.pointers import Json, items_of, mapping_of
 from planner.importers.openapi.refs import Files, Located, Unresolved, is_url
 from planner.importers.openapi.schema_types import SchemaType, TypeReaders
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+FORM = "application/x-www-form-urlencoded"
 KEY_HEADER = re.compile(r"(x-)?idempotency[-_]?(key|token)", re.IGNORECASE)
 IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE")
 TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -29,12 +31,14 @@ class Parameter(NamedTuple):
     explode: bool
     reserved: bool = False
     required: bool = False
+    field_styles: tuple[str, ...] = ()  # of a whole query string, as `parameter_styles.body` takes them
 
     @property
     def style_args(self) -> list[str]:
         """As `parameter_styles.styled` takes it."""
         flags = {"explode": self.explode, "reserved": self.reserved, "nested": self.style == "deepObject"}
-        return [self.name, self.location, self.style, *[flag for flag, is_set in flags.items() if is_set]]
+        rest = self.field_styles if self.location == "querystring" else [x for x, is_set in flags.items() if is_set]
+        return [self.name, self.location, self.style, *rest]
 
     @property
     def can_be_set(self) -> bool:
@@ -86,7 +90,7 @@ class Operation:
     path: str = ""
     server: str = ""
     parameters: list[Parameter] = field(default_factory=list)
-    form_fields: list[Parameter] = field(default_factory=list)  # those that an `encoding` gives a style
+    field_styles: tuple[str, ...] = ()  # of the fields of a form that an `encoding` gives one
     security: list[list[Scheme]] = field(default_factory=list)  # any one of these groups will do
     gaps: list[str] = field(default_factory=list)
     request_body: BodySchema = field(default_factory=BodySchema)
@@ -120,17 +124,25 @@ class Operation:
 
     def encoding(self, kind: str) -> list[str]:
         """As `parameter_styles.body` takes it."""
-        return [kind, *[json.dumps(own.style_args) for own in self.form_fields if kind == "url"]]
+        return [kind, *self.field_styles] if kind == "url" else [kind]
 
 
 def body_kind(media_type: str) -> str:
     name = media_type.partition(";")[0].strip().lower()
     kinds = {"json": "json", "xml": "xml", "x-www-form-urlencoded": "url", "form-data": "multipart"}
+    kinds |= dict.fromkeys(("jsonl", "x-ndjson", "ndjson", "jsonlines"), "json-lines") | {"json-seq": "json-seq"}
     return kinds.get(re.split("[/+]", name)[-1], "text")
 
 
 def json_schemas(content: Content) -> list[Located]:
-    return [schema for name, schema in content.items() if body_kind(name) == "json" or name == "*/*"]
+    """A sequence is read as a list. Before OpenAPI 3.2, its `schema` was often that of one item."""
+    return [
+        schema
+        for name, schema in content.items()
+        if body_kind(name) == "json"
+        or name == "*/*"
+        or (body_kind(name) in SEQUENCES and mapping_of(schema.value).get("type") == "array")
+    ]
 
 
 def host_of(url: str) -> str | None:
@@ -180,7 +192,8 @@ class Description:
 
     def read(self, declared: Declaration) -> Operation:
         path, method, (written, document), item = declared
-        found = Operation(declared.id or f"{method.upper()} {path}", method.upper(), path, types=self._types)
+        method = method.upper() if method in METHODS else method  # any other is sent as it is spelt
+        found = Operation(declared.id or f"{method} {path}", method, path, types=self._types)
         self._read_parameters(found, item, declared.operation)
         body, own = self._follow(written.get("requestBody"), document, found.gaps)
         found.content, found.needs_body = self._content(body, own), body.get("required") is True
@@ -188,10 +201,7 @@ class Description:
             found.responses[status.upper()] = self._content(*self._follow(response, document, []))
         found.request_body = self._body_schema([written.get("requestBody")], document)
         found.response_body = self._body_schema(mapping_of(written.get("responses")).values(), document)
-        form = mapping_of(mapping_of(body.get("content")).get("application/x-www-form-urlencoded"))
-        for name, encoding in mapping_of(form.get("encoding")).items():
-            if mapping_of(encoding).keys() & {"style", "explode", "allowReserved"}:
-                found.form_fields.append(_parameter(encoding | {"name": name, "in": "query"}))
+        found.field_styles = self._field_styles(body, own)
         servers = written.get("servers") or item.value.get("servers") or self._root["servers"].value
         found.server = self._server(mapping_of(next(iter(items_of(servers)), None)))
         for group in items_of(written.get("security", self._root["security"].value)):
@@ -206,7 +216,7 @@ class Description:
         for owner, document in owners:
             for entry in items_of(owner.get("parameters")):
                 fields, own = self._follow(entry, document, operation.gaps)
-                parameter = _parameter(fields)
+                parameter = _parameter(fields)._replace(field_styles=self._field_styles(fields, own))
                 if fields and (parameter.location != "header" or parameter.name.lower() not in _IGNORED):
                     schema = next(iter(self._content(fields, own).values()), Located(fields.get("schema"), own))
                     found[parameter.name, parameter.location] = parameter, schema
@@ -215,7 +225,15 @@ class Description:
 
     def _content(self, owner: dict[str, Json], document: Node) -> Content:
         media = {name: self._follow(each, document, []) for name, each in mapping_of(owner.get("content")).items()}
-        return {name: Located(each.get("schema"), own) for name, (each, own) in media.items()}
+        return {name: Located(_whole_schema(each), own) for name, (each, own) in media.items()}
+
+    def _field_styles(self, owner: dict[str, Json], document: Node) -> tuple[str, ...]:
+        form, _ = self._follow(mapping_of(owner.get("content")).get(FORM), document, [])
+        return tuple(
+            json.dumps(_parameter(encoding | {"name": name, "in": "query"}).style_args)
+            for name, encoding in mapping_of(form.get("encoding")).items()
+            if mapping_of(encoding).keys() & {"style", "explode", "allowReserved"}
+        )
 
     def _body_schema(self, bodies: Iterable[Json], document: Node) -> BodySchema:
         schemas, examples = [], []
@@ -250,13 +268,24 @@ class Description:
         return urljoin(origin, url or "/") if is_url(origin) and "//" not in url else url
 
     def _scheme(self, name: str, gaps: list[str]) -> Scheme | None:
-        written = self._follow(self._root["components"]["securitySchemes"][name].value, self._root, gaps)[0]
+        """From OpenAPI 3.2 on, a name that no component has is the URI of a scheme."""
+        named = self._root["components"]["securitySchemes"][name].value
+        if not isinstance(named, dict) and re.search("[#/]", name):
+            named, name = {"$ref": name}, name.rpartition("/")[2]
+        written = self._follow(named, self._root, gaps)[0]
         kind = written.get("type")
         if kind == "apiKey" and written.get("in") in ("query", "header", "cookie"):
             return Scheme(name, written["in"], str(written.get("name", name)))
         if kind == "http":
             return Scheme(name, "header", "Authorization", str(written.get("scheme", "bearer")).title())
         return Scheme(name, "header", "Authorization", "Bearer") if kind in ("oauth2", "openIdConnect") else None
+
+
+def _whole_schema(media_type: dict[str, Json]) -> Json:
+    """`itemSchema` describes each item of a sequence, and `schema` all of them as a list."""
+    if "itemSchema" not in media_type:
+        return media_type.get("schema")
+    return {"type": "array", "items": media_type["itemSchema"], "allOf": [media_type.get("schema", {})]}
 
 
 def _parameter(fields: dict[str, Json]) -> Parameter:

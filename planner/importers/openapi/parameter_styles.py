@@ -7,7 +7,7 @@ import re
 import string
 from collections.abc import Iterator
 from decimal import Decimal
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from planner.importers.openapi.pointers import ABSENT, Json, Path
 
@@ -16,6 +16,9 @@ _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 _HARMLESS = ":/?@!$'()*,"
 _RESERVED = {"query": _HARMLESS, "path": ":@!$'()*", "cookie": ":/?@!$'()*"}
 _IN_COOKIE = string.punctuation.replace(";", "") + " "
+_ESCAPE = re.compile(r"(%[0-9A-Fa-f]{2})")
+SEQUENCES = {"json-lines": "", "json-seq": "\x1e"}
+"""The kinds of body that hold a JSON value on each line, with what stands before each value."""
 _LITERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|true|false|null")
 
 
@@ -83,7 +86,10 @@ def styled(data: Path, value: Json) -> Json:
     in_name = safe.replace("=", "") if style == "cookie" else ""
 
     def encoded(item: Json) -> str:
-        return as_text(item) if location == "header" else _quote(as_text(item), safe)
+        if location == "header":
+            return as_text(item)
+        pieces = _ESCAPE.split(as_text(item)) if "reserved" in flags else [as_text(item)]
+        return "".join([piece if n % 2 else _quote(piece, safe) for n, piece in enumerate(pieces)])
 
     value, key = as_json(value) if style == "json" else value, _quote(name, in_name)
     if isinstance(value, dict):
@@ -101,16 +107,20 @@ def styled(data: Path, value: Json) -> Json:
             pairs = [(key, _DELIMITERS.get(style, ",").join(items))]
         return ("&" if location == "query" else "; ").join(map("=".join, pairs)) or ABSENT
     if style == "matrix":
-        return "".join([f";{field}={item}" for field, item in (pairs if explode else [(key, ",".join(items))])])
+        pairs = pairs if explode else [(key, ",".join(items))]
+        return "".join([f";{field}={item}" if item else f";{field}" for field, item in pairs])
     items = list(map("=".join, pairs)) if explode and isinstance(value, dict) else items
     return "." + ("." if explode else ",").join(items) if style == "label" else ",".join(items)
 
 
 def querystring(data: Path, value: Json) -> str:
-    """A whole query, as OpenAPI 3.2 has it. `data` holds its style. A string is already in the query's media type."""
+    """A whole query, as OpenAPI 3.2 has it. A string is already in the query's media type.
+
+    `data` holds its style, and then the styles of its fields, as for `body`.
+    """
     if data[0] in ("json", "text"):
         return _quote(as_text(value))
-    return str(body(("url",), value)) if isinstance(value, dict) else escape("query", value)
+    return str(body(("url", *data[1:]), value)) if isinstance(value, dict) else escape("query", value)
 
 
 def _bracketed(key: str, value: Json) -> Iterator[tuple[str, Json]]:
@@ -133,7 +143,7 @@ def target(data: Path, path: dict[str, str], query: Json) -> str:
         return path[match[1]]
 
     segments = [re.sub(r"\{([^{}]*)\}|[^{]+|\{", filled, segment) for segment in data[0].split("#")[0].split("/")]
-    if "." in segments or ".." in segments:
+    if {".", ".."} & set(map(unquote, segments)):
         raise Unsendable("a path parameter is `.` or `..`, which would name another path")
     whole = "/" + "/".join(segments).removeprefix("/")
     return whole if query in (ABSENT, "") else f"{whole}{'&' if '?' in whole else '?'}{query}"
@@ -147,6 +157,13 @@ def credential(data: Path, value: Json, *group: Json) -> Json:
     if data[0] == "Basic":
         text = base64.b64encode(text.encode(errors="replace")).decode()
     return f"{data[0]} {text}" if data[0] else text
+
+
+def as_one_json_text(kind: str, text: str) -> str:
+    """A sequence as the list of its items. Any other body stays as it is."""
+    if kind not in SEQUENCES:
+        return text
+    return "[" + ",".join(filter(str.strip, text.split(SEQUENCES[kind] or "\n"))) + "]"
 
 
 def body(data: Path, value: Json) -> Json:
@@ -163,4 +180,7 @@ def body(data: Path, value: Json) -> Json:
             for name, item in value.items()
         ]
         return "&".join([field for field in fields if field is not ABSENT])
+    if data[0] in SEQUENCES and not isinstance(value, str):
+        items = value if isinstance(value, list) else [value]
+        return "".join([f"{SEQUENCES[data[0]]}{as_json(item)}\n" for item in items])
     return as_json(value) if data[0] == "json" else as_text(value)

@@ -1,6 +1,7 @@
 """Finding files, and following `$ref` within and between them. Only a URL that the user gave is fetched."""
 
 import os
+import posixpath
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -63,9 +64,8 @@ class Files:
 
     def target(self, reference: str, document: Node) -> Located:
         file, _, fragment = reference.partition("#")
-        if is_url(own := document["$self"].text):  # the document's own URI stands for the place where it lies
-            whole = urljoin(own, file)
-            file = "" if whole == own else whole.removeprefix(urljoin(own, ".")) if is_url(file) else file
+        if file and (own := document["$self"].text):
+            file, document = self._by_own_uri(own, file, document)
         if file:
             path = resolve_path(document.span.source.name, file)
             if path is None or not os.path.isfile(path):
@@ -77,6 +77,19 @@ class Files:
         if value is ABSENT:
             raise Unresolved(f"the `$ref` {code(reference)} leads nowhere")
         return Located(value, document)
+
+    def _by_own_uri(self, own: str, file: str, document: Node) -> tuple[str, Node]:
+        """`$self` names a document, and stands for the place where it lies. Gives a path from a document, or none."""
+        try:
+            base, whole = urlsplit(own), urlsplit(urljoin(own, file))
+        except ValueError:
+            return file, document
+        for known in (document, *self._read.values()):
+            if known["$self"].text == whole.geturl():
+                return "", known
+        if base[:2] != whole[:2] or not (base.path.startswith("/") and whole.path.startswith("/")):
+            return file, document
+        return posixpath.relpath(whole.path, posixpath.dirname(base.path)), document
 
     def follow(self, value: Json, document: Node) -> Located:
         """Goes down a chain of references."""

@@ -14,6 +14,7 @@ from planner.importers.openapi.description import (
     body_kind,
     json_schemas,
 )
+from planner.importers.openapi.parameter_styles import SEQUENCES
 from planner.importers.openapi.schema_types import ANY, Field, SchemaType, TypeReaders
 from planner.importers.services import binding
 from planner.importers.services.catalog import Entry, Tool, snake_case, unused
@@ -74,7 +75,10 @@ class SignatureReader:
         if operation.content:
             bound.media_type = operation.media_type
             bound.encoding = operation.encoding(body_kind(bound.media_type))
-            body = _TEXT if bound.encoding[0] in ("xml", "text") else operation.request_type
+            is_text = bound.encoding[0] in ("xml", "text") or (
+                bound.encoding[0] in SEQUENCES and operation.request_type.kind != "list"
+            )
+            body = _TEXT if is_text else operation.request_type
             fields[binding.BODY], bound.nullable = Field(body, operation.needs_body), _nullable(body)
         schemes = dict.fromkeys([scheme for group in operation.security for scheme in group])
         named = {scheme: unused(self._spelling(scheme.name), taken) for scheme in schemes}

@@ -8,14 +8,15 @@ from __future__ import annotations
 import math
 import re
 import time
+from functools import partial
 from typing import NamedTuple
 
 import aiohttp
 from yarl import URL
 
 from planner.importers.openapi import limits
-from planner.importers.openapi.description import IDEMPOTENT_METHODS
-from planner.importers.openapi.parameter_styles import Unsendable, as_text
+from planner.importers.openapi.description import IDEMPOTENT_METHODS, body_kind
+from planner.importers.openapi.parameter_styles import Unsendable, as_one_json_text, as_text
 from planner.importers.openapi.pointers import Json
 from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import TOO_LATE_TO_REPEAT, Failure, Job
@@ -27,6 +28,7 @@ from planner.runtime.transports.http import (
     new_session,
     read_body,
     refused_repeat,
+    without_resend,
 )
 from planner.runtime.transports.peers_file import Peer
 from planner.runtime.wire.term_json import Malformed
@@ -104,6 +106,7 @@ class RestClient:
                 data=_form(body) if isinstance(body, dict) else body and _encoded(body),
                 timeout=timeout,
                 allow_redirects=False,
+                middlewares=(partial(_with_method, request.method), without_resend),  # in place of the session's
                 skip_auto_headers=() if body else ("Content-Type",),
             ) as response:
                 return await _read(response)
@@ -124,6 +127,14 @@ class RestClient:
         if self._peer.token and "authorization" not in map(str.lower, headers):
             return headers | {"Authorization": f"Bearer {self._peer.token}"}
         return headers
+
+
+async def _with_method(
+    method: str, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """The case of a method matters, and aiohttp puts it in capitals."""
+    request.method = method
+    return await handler(request)
 
 
 def _encoded(body: str | bytes) -> bytes:
@@ -160,4 +171,5 @@ async def _read(response: aiohttp.ClientResponse) -> Response | NoResponse:
     text = data.decode(encoding, "replace")
     is_binary = not is_json and "\ufffd" in text and text != data.decode(encoding, "ignore")
     text = text.removeprefix("\ufeff") if is_text else text
+    text = as_one_json_text(body_kind(response.content_type), text)
     return Response(response.status, headers, text if data else None, is_json, data if is_binary else None)

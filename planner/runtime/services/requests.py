@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Collection, Iterator, Mapping
 
 from planner.importers.openapi import parameter_styles as styles
@@ -13,6 +14,13 @@ from planner.model.logic.json_values import NotJson, to_json
 from planner.model.logic.terms import Struct
 from planner.runtime.rest.request import KeySource, Request
 
+_BYTES, _END = "\uffffbytes:", "\uffff"  # Unicode keeps U+FFFF for a program's own use, so no real text has it
+
+
+def bytes_as_text(data: bytes) -> str:
+    """The language has no bytes. So a binary body is a marked text, which `arguments_of` turns back."""
+    return _BYTES + base64.b64encode(data).decode() + _END
+
 
 def arguments_of(call: Struct, nullable: Collection[str]) -> dict[str, Json]:
     """A field that is `null` is left out, unless the description lets a field of that name be `null`."""
@@ -20,12 +28,16 @@ def arguments_of(call: Struct, nullable: Collection[str]) -> dict[str, Json]:
     def without_nulls(value: Json) -> Json:
         if isinstance(value, dict):
             return {key: without_nulls(item) for key, item in value.items() if item is not None or key in nullable}
+        if isinstance(value, str) and _BYTES in value:
+            return base64.b64decode(value.removeprefix(_BYTES).removesuffix(_END), validate=True)
         return list(map(without_nulls, value)) if isinstance(value, list) else value
 
     try:
         return dict(without_nulls(to_json(call.args[2])))
     except NotJson as problem:
         raise Unsendable(f"it cannot be written: {problem}") from None
+    except ValueError:
+        raise Unsendable("a binary body cannot be joined with a text") from None
 
 
 def request_of(operation: Operation, call: Struct, credentials: Mapping[str, str]) -> Request:
@@ -50,7 +62,9 @@ def request_of(operation: Operation, call: Struct, credentials: Mapping[str, str
 def _styled(style: list[str], value: Json) -> Json:
     if style[1] != "querystring" or value is None:
         return styles.styled(tuple(style), value)
-    return styles.querystring((style[2],), styles.as_json(value) if style[2] == "json" else value)
+    return styles.querystring(
+        (style[2], *[x for x in style[3:] if x.startswith("[")]), styles.as_json(value) if style[2] == "json" else value
+    )
 
 
 def _credentials(

@@ -18,7 +18,7 @@ from planner.runtime.rest.client import NoResponse, RestClient, inconclusive
 from planner.runtime.rest.request import Request
 from planner.runtime.rest.request_ledger import RequestLedger
 from planner.runtime.services.replies import ReplyReader
-from planner.runtime.services.requests import request_of
+from planner.runtime.services.requests import bytes_as_text, request_of
 from planner.runtime.transports.peers_file import Peer
 
 
@@ -55,6 +55,7 @@ class RestTransport:
         if failure := inconclusive(job, request, response):
             return failure
         body = parsed(response.text) if response.text and response.is_json else response.text
+        body = bytes_as_text(response.binary) if response.binary else body
         return Receipt((self._replies.reply(job, response.status, body),), memo=ledger.memo_after(response))
 
     def _request(self, call: Struct) -> Request:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from decimal import Decimal
 
-from planner.importers.openapi.parameter_styles import Unsendable
+from planner.importers.openapi.parameter_styles import Unsendable, as_json
 from planner.importers.openapi.pointers import Json
 from planner.importers.services.binding import Service
 from planner.importers.services.replies import parsed
@@ -61,6 +61,7 @@ def as_doubles(arguments: Json) -> Json:
             raise Unsendable("the MCP SDK writes a decimal as a double, which would round this one")
         return float(number)
 
+    as_json(arguments)  # which refuses a binary body
     return _numbers(arguments, exactly)
 
 

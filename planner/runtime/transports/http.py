@@ -117,7 +117,7 @@ class _ResponseLost(aiohttp.ClientError):
     """The request may have arrived, and no response did."""
 
 
-async def _without_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def without_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """Left to itself, aiohttp sends a GET, PUT or DELETE again when the server hangs up."""
     try:
         return await send(request)
@@ -132,7 +132,7 @@ def new_session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
-        middlewares=(_without_resend,),
+        middlewares=(without_resend,),
         max_line_size=limits.HEADER_BYTES,
         max_field_size=limits.HEADER_BYTES,
         max_headers=limits.HEADERS,

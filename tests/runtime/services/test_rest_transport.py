@@ -283,3 +283,31 @@ def test_a_short_input_is_masked_in_a_trusted_field_and_not_in_a_status(run, ser
     head = "input pin: int. pay_reply(psp, self, 200, Body) gives fresh Body.last."
     done = run(call("pay", "{body: {n: $pin}}"), "--input=pin=200", head=head)
     assert "pay_reply(psp, me, 200, {last: <from $pin>})" in done.out
+
+
+FILE = b"%PDF\xe2\xe3\x00\xff"
+
+
+def handing_on(received, sent):
+    stored = f"fetch_reply(psp, self, 200, {received}); {call('store', f'{{body: {sent}}}')}"
+    return f"fetch(self, psp, {{}}); ({stored} | fetch_reply(psp, self, _, _))"
+
+
+@pytest.mark.parametrize(
+    ("media_type", "body", "status"),
+    [("application/pdf", "File", 0), ("multipart/form-data", "{file: File}", 0), ("application/json", "[File]", 4)],
+)
+def test_a_binary_body_is_handed_on_with_its_bytes_or_not_at_all(run, server, media_type, body, status):
+    describe(operation("fetch"), operation("store", requestBody=content({}, media_type)))
+    server.script["fetch"] = [(200, FILE, {"Content-Type": "application/pdf"})]
+    done = run(handing_on("File: text", body))
+    sent = [request.body.encode(errors="surrogateescape") for request in server.requests[1:]]
+    assert (done.status, [FILE in each for each in sent]) == (status, [True] * (status == 0)), done
+
+
+def test_a_sequence_of_json_values_is_a_typed_list(run, server):
+    lines = {"content": {"application/jsonl": {"itemSchema": record("n", n=INTEGER)}}}
+    describe(operation("fetch", responses={"200": lines}), operation("store", requestBody=lines))
+    server.script["fetch"] = [(200, b'{"n": 1}\r\n{"n": 2}\n', {"Content-Type": "application/jsonl"})]
+    done = run(handing_on("Rows", "Rows"))
+    assert (done.status, server.requests[1].body) == (0, '{"n":1}\n{"n":2}\n')

@@ -310,6 +310,7 @@ class Catalog:
     def _at_path(self, service: Service, written: str, node: Node) -> Operation:
         keys = pointer(unquote(written.partition("#")[2])) or ()
         path, method = (*keys[1:3], "", "")[:2]
+        method = keys[3] if method == "additionalOperations" and keys[3:] else method
         name = f"{method.upper()} {path}".strip() or written
         if service.description is None:
             return Operation(name, path=path or written)

@@ -7,7 +7,7 @@ from functools import cache
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from planner.importers.arazzo import limits
-from planner.importers.arazzo.frontend.runtime_expressions import LENGTH, Scope, split_query
+from planner.importers.arazzo.frontend.runtime_expressions import Scope, split_query
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import Expr, apply, constant
 from planner.importers.arazzo.ir.predicates import statuses
@@ -35,6 +35,8 @@ _JAVASCRIPT = {
     r"\bundefined\b": "what is missing equals `null`",
     r"\w\(": "a simple condition calls no function; a `regex` or a `jsonpath` criterion may serve",
 }
+_REGEX_LITERAL = re.compile(r"/((?:[^/\\\[]|\\.|\[(?:[^\]\\]|\\.)*\])+)/(?!.*(.).*\2)([dgimsuvy]*)")
+_HOLDS_A_PATH = re.compile(r"url|uri|location|path|href|link", re.IGNORECASE)
 
 
 @cache
@@ -73,19 +75,29 @@ def _unless_misread(scope: Scope, test: Expr, condition: Node) -> Expr:
 
 
 def _regex(scope: Scope, context: Expr, condition: Node) -> Expr:
-    pattern = scope.template(condition.text, condition)
+    text = condition.text
+    literal = _REGEX_LITERAL.fullmatch(text.strip())
+    if literal and context != v.STATUS:  # a proof follows a test of the status, so it could not cover both readings
+        inner, flags = literal[1], "".join(sorted(set(literal[3]) & set("ims")))
+        meant = f"(?{flags})" * bool(flags) + (rf"\A(?:{inner})" if "y" in literal[3] else inner)
+        hint = f"write {code(meant)}, or `[/]` for a slash that is meant"
+        if literal[3] or inner.startswith("^") or inner.endswith("$"):
+            problem = "dylog reads `/…/` as JavaScript does, but another runner may match the slashes as text"
+            scope.findings.warn("expression", problem, condition.span, hint)
+            text = meant
+        elif not any(_HOLDS_A_PATH.search(key) for read in context.reads() for key in read.data[-1:]):
+            problem = "runners differ on whether the slashes around this regex are matched as text"
+            return scope.warn_opaque(
+                "expression", problem, condition, [context, scope.template(text, condition)], hint=hint
+            )
+    pattern = scope.template(text, condition)
     if v.is_constant(pattern):
         import regex
 
         try:
-            regex.compile(condition.text)
+            regex.compile(text)
         except (regex.error, RecursionError, OverflowError) as error:
             return scope.warn_opaque("expression", f"this is not a regular expression: {error}", condition, [context])
-    if literal := re.fullmatch(r"/(.+)/([gimsuy]*)", condition.text.strip()):
-        flags = "".join(sorted(set(literal[2]) & set("ims")))
-        problem = "a regex is written without slashes around it, so these are matched as text"
-        hint = f"write {code(f'(?{flags})' * bool(flags) + literal[1])}, or `[/]` for a slash that is meant"
-        scope.findings.warn("expression", problem, condition.span, hint)
     return apply("regex", context, pattern)
 
 
@@ -93,8 +105,8 @@ def _jsonpath(scope: Scope, context: Expr, condition: Node) -> Expr:
     text = condition.text.strip()
     query = scope.query(text, condition)
     sample = re.sub(r"(\.?)\{\s*\$[^{}]*\}", lambda embedded: ".a" if embedded[1] else "0", text)
-    if LENGTH.search(sample):
-        scope.warn_of_length(condition, text)
+    if counted := scope.counting_query(context, condition):
+        return counted
     if split_query(sample):
         return apply("jsonpath", context, query)
     if text.startswith("$") and sample.count("$") == 1 and split_query(f"$[?@{sample[1:]}]"):

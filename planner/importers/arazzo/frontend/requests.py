@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from planner.importers.arazzo.document.catalog import Service
+from planner.importers.arazzo.document.input_schema import SchemaNode
 from planner.importers.arazzo.frontend.runtime_expressions import (
     Scope,
     is_expression,
@@ -18,13 +19,16 @@ from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.binding import KEY_CELL
 from planner.importers.arazzo.ir.expr import NOTHING, Expr, apply, constant
 from planner.importers.arazzo.ir.input_leaves import CREDENTIALS
-from planner.importers.openapi.description import IDEMPOTENT_METHODS, KEY_HEADER, Operation, Parameter, body_kind
+from planner.importers.openapi.description import FORM, IDEMPOTENT_METHODS, KEY_HEADER, Operation, Parameter, body_kind
 from planner.importers.openapi.located_yaml import Node
+from planner.importers.openapi.parameter_styles import SEQUENCES
 from planner.importers.openapi.pointers import Path, pointer
 from planner.language.messages import code, suggest
 from planner.model.diagnostics import Span
 
 _LOCATIONS = ("path", "query", "querystring", "header", "cookie")
+_IN_BODY = ("body", "formData")  # Swagger 2 had these, and Arazzo has not
+_WHOLE_BODY = ("body", "requestbody", "payload")
 
 
 class StepParameter(NamedTuple):
@@ -95,10 +99,7 @@ class RequestReader:
         self._add_credentials()
         self._add_key()
         self._note_missing()
-        media_type, payload, body = self._body()
-        if stray := {p.name: value for p, value in self.given.items() if p.location not in _LOCATIONS}:
-            problem = f"line {self.step.span.line}: runners differ on where in the body a parameter goes"
-            payload, body = v.opaque(problem, payload, v.record(stray)), apply("default", body, v.record(stray))
+        media_type, payload, body = self._body([each for each in written if each.location in _IN_BODY])
         has_type = bool(self.step["requestBody"]["contentType"])
         target = apply(
             "target", v.record(self._styled("path")), self._list("&", "query", "querystring"), data=[operation.path]
@@ -190,9 +191,9 @@ class RequestReader:
         parameter = self._parameter(written)
         if not parameter.can_be_set:
             self._obstacle("parameter", f"a workflow cannot set a header called {code(name)}", written.node)
-        if parameter.location not in _LOCATIONS:
-            problem = f"the parameter {code(name)} goes in the body, so this workflow can be verified but not run"
-            self._obstacle("parameter", problem, written.node, "put the value in `requestBody`")
+        if parameter.location not in _LOCATIONS and location not in _IN_BODY:
+            self._obstacle("parameter", f"nothing says where the parameter {code(name)} goes", written.node)
+            parameter = Parameter.plain(name, "query")  # so that a proof still follows it
         self.given[parameter] = self._value(parameter, written.value)
 
     def _value(self, parameter: Parameter, node: Node) -> Expr:
@@ -250,7 +251,7 @@ class RequestReader:
 
     def _styled(self, location: str) -> dict[str, Expr]:
         return {
-            p.name: apply("querystring", value, data=[p.style])
+            p.name: apply("querystring", value, data=p.style_args[2:])
             if location == "querystring"
             else apply("styled", value, data=p.style_args)
             for p, value in self.given.items()
@@ -291,12 +292,27 @@ class RequestReader:
         self.scope.findings.warn("unsupported", problem, span, "any verdict that this touches is `unknown`")
         self.request.approximations.append(f"line {span.line}: {problem}")
 
-    def _body(self) -> tuple[str, Expr, Expr]:
+    def _body(self, in_body: list[StepParameter]) -> tuple[str, Expr, Expr]:
         """The media type, the payload as a value, and the payload as it is sent."""
         node = self.step["requestBody"]
-        media_type = node["contentType"].text or self.operation.media_type
+        is_form = not self.operation.content and any(each.location == "formData" for each in in_body)
+        media_type = node["contentType"].text or (FORM if is_form else self.operation.media_type)
         kind = body_kind(media_type)
         payload, is_text = self._payload(node["payload"], kind)
+        given = {each.name: self.given[self._parameter(each)] for each in in_body}
+        if len(given) == len(in_body) == 1 and not node["payload"] and self._is_whole_body(in_body[0]):
+            payload, is_text = self._payload(in_body[0].value, kind)
+        elif in_body and self._are_fields(in_body, payload, kind):
+            payload = v.record(dict(zip(payload.data, payload.parts, strict=True)) | given)
+        elif in_body:
+            problem = (
+                f"it is not plain where in the body {code(in_body[0].name)} goes, so this can be proved but not run"
+            )
+            self._obstacle("parameter", problem, in_body[0].node, "put the value in `requestBody`")
+            stray = [self.given[self._parameter(each)] for each in in_body]
+            stray += [self.scope.value(each["value"]) for each in node["replacements"]]
+            unknown = v.opaque(f"line {self.step.span.line}: {problem}", payload, *stray)
+            return media_type, unknown, apply("default", v.record(given), payload, *stray)
         for replacement in node["replacements"]:
             payload = self._replace(payload, replacement, "xpath" if kind == "xml" else "jsonpointer", is_text)
         if kind in ("xml", "text") and payload.op in ("object", "array"):
@@ -304,11 +320,47 @@ class RequestReader:
         how = self.operation.encoding(kind)
         return media_type, payload, payload if is_text or payload == NOTHING else apply("body", payload, data=how)
 
+    def _is_whole_body(self, written: StepParameter) -> bool:
+        """In Swagger 2, the one parameter `in: body` is the body, and its name means nothing."""
+        declared, value = self.operation.request_type, self.given[self._parameter(written)]
+        if written.location != "body" or written.name in declared.fields:
+            return False
+        if written.name.lower() in _WHOLE_BODY or declared.kind in ("list", "text"):
+            return True
+        return bool(declared.fields) and self._type_of(value) == {"object"}
+
+    def _are_fields(self, written: list[StepParameter], payload: Expr, kind: str) -> bool:
+        """Whether each parameter can only be a further field of an object that is the body."""
+        operation, names = self.operation, [each.name for each in written]
+        declared = operation.request_body.at
+        has_room = payload.op in ("absent", "object") and len({*names, *payload.data}) == len((*names, *payload.data))
+        takes_body = bool(operation.content) or operation.method not in ("GET", "HEAD", "DELETE")
+        takes_object = kind in ("json", "url", "multipart") and operation.request_type.kind in ("any", "record", "map")
+        undeclared = [name for name in names if not declared((name,)).is_described]
+        may_be_path = any(re.search(r"[./\[]", name) or name.lower() in _WHOLE_BODY for name in undeclared)
+        types = self._type_of(self.given[self._parameter(written[0])])
+        is_alone = len(written) == 1 and written[0].location == "body" and payload == NOTHING
+        may_be_whole = is_alone and bool(undeclared) and (not types or bool(types & {"object", "array"}))
+        return has_room and takes_body and takes_object and not may_be_path and not may_be_whole
+
+    def _type_of(self, value: Expr) -> set[str]:
+        """As JSON Schema names them, but any constant counts as a `string`. It is empty if the type is not known."""
+        if value.op in ("object", "array"):
+            return {value.op}
+        if value.op != "input":
+            return {"string"} if value.op in ("text", "json", "join", "string") else set()
+        declared = self.scope.workflow.inputs
+        for key in value.data:
+            declared = declared.fields.get(key, SchemaNode())
+        return set(declared.types)
+
     def _payload(self, node: Node, kind: str) -> tuple[Expr, bool]:
         """Also whether the payload is already the text to send."""
         if not isinstance(node.value, str) or is_expression(node.value.strip()):
             return self.scope.value(node), False
         pieces = self.scope.pieces(node.value, node)
+        if kind in SEQUENCES:
+            return quoted(pieces), True
         if kind != "json":
             return joined(pieces, kind if kind in ("url", "xml") else None), True
         if (parsed := json_template(pieces)) is not None:

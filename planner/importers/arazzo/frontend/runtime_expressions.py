@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import quote as percent_encoded
 
@@ -19,9 +19,12 @@ from planner.importers.arazzo.document.schema_check import is_selector_object
 from planner.importers.arazzo.finding_collector import FindingCollector
 from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant, pick
+from planner.importers.openapi.description import Operation
 from planner.importers.openapi.located_yaml import Node
 from planner.importers.openapi.pointers import ABSENT, Json, Path, pointer
+from planner.importers.openapi.schema_types import SchemaType
 from planner.language.messages import closest, code, suggest
+from planner.model.graphs import reachable
 
 LAST_OUTPUTS = "$outputs"
 _ROOTS = (
@@ -56,7 +59,8 @@ _BARE = re.compile(r"(?:\b(?:inputs|steps|workflows|outputs)|^request|^response)
 _CONTEXT = ("request", "response", "body", "headers", "url", "method", "statuscode")
 _EVERYTHING = re.compile(r"\$(?:\.\.?\*|\.{0,2}\[[*?])")
 _SELECTS = re.compile(r"\s*(?:\$[^\d\s]|#/|(?:body|headers?|request|response)[.#\[])")
-LENGTH = re.compile(r"\.length(?![\w.\[(-])")
+_LENGTH = re.compile(r"([\w-]*)\.length(?![\w.\[(-])")
+_COUNT_IN_KEY = re.compile(r"\.length$|^length-[0-9]")
 _SINGLE_KEY = re.compile(r"""\s*(?:\.[^\s.\[]+|\[\s*(?:[0-9]+|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*\])""")
 _OPERATOR = re.compile(r"""[%*|()\[\]?+,;!=<>&\s'"]""")
 
@@ -218,8 +222,8 @@ class Scope:
 
     def select(self, context: Expr, selector: Node, language: Node) -> Expr:
         kind = language["type"].text or language.text
-        if kind == "jsonpath" and LENGTH.search(selector.text):
-            self.warn_of_length(selector, selector.text)
+        if kind == "jsonpath" and (counted := self.counting_query(context, selector)):
+            return counted
         if (
             kind == "jsonpointer"
             and not self.may_be_evaluated(selector.text)
@@ -249,10 +253,8 @@ class Scope:
             keys = (*split[0], *re.findall(r"[^.\[\]]+", access[1]))
             is_measured = keys[-1:] == ("length",) and len(keys) > 1 and "length" not in self.workflow.catalog.keys
             is_plain = not any(self._is_more_than_a_name(key, start[1]) for key in (*keys, *path))
-            if is_plain and (not is_measured or start[1] in ("response", "message")):
-                found = _Reference(self, node, text, path, in_condition).read(start[1], keys)
-            if found is not None and re.search(r"[./]length$", text) and not text.startswith("$request"):
-                self.warn_of_length(node, text)
+            if is_plain and (not is_measured or in_condition or start[1] in ("response", "message")):
+                found = self._read(_Reference(self, node, text, path, in_condition), start[1], keys)
         if found is None:
             near = closest(start[1], _ROOTS.split()) if start and start[1] not in _ROOTS.split() else None
             hint = f"did you mean `${near}`?" if near else "if it is meant as text, make it an input's `default`"
@@ -276,16 +278,60 @@ class Scope:
         found = _declared_names(text[match.end() :], SchemaNode(given | owner.inputs.fields))
         return found and ((match[1], "inputs", *found[0]) if match[1] else found[0], found[1])
 
-    def warn_of_length(self, node: Node, text: str) -> None:
-        """JavaScript counts with `.length`. To Arazzo and to JSONPath it is a field, which a schema may well have."""
-        catalog, document = self.workflow.catalog, self.workflow.document
-        named = [step for name, step in self.workflow.steps.items() if text.startswith(f"$steps.{name}.")]
-        steps = [step for step in named or ([self.step] if self.step else []) if not step["workflowId"]]
-        bodies = [operation.response_body for step in steps for _, operation in catalog.operations(document, step)]
-        if "length" not in catalog.keys and not any("length" in body.names() for body in bodies):
-            problem = "`length` is read as the name of a field, so it does not count the items of a list"
-            hint = "a `jsonpath` criterion can count, as `$[?length($.items) > 0]` does"
-            self.findings.warn("expression", problem, node.find("length"), hint)
+    def _read(self, reference: _Reference, root: str, keys: Path) -> Expr | None:
+        """Unless a schema has a field of that name, `length` counts, and a condition's `a?.b` or `a+1` is no name."""
+        path, node = reference.pointer, reference.node
+        is_odd = any(_OPERATOR.search(key) or _COUNT_IN_KEY.search(key) for key in (*keys, *path))
+        is_odd = is_odd and reference.in_condition and root in ("response", "message", "steps")
+        if not (is_odd or (*keys, *path)[-1:] == ("length",)) or self._names_a_field(root, keys, path):
+            return reference.read(root, keys)
+        outer = None if is_odd else replace(reference, pointer=path[:-1]).read(root, keys if path else keys[:-1])
+        if outer is None:
+            return None
+        problem = "`length` is JavaScript: dylog counts with it, but to another runner it may be a field"
+        hint = "a `jsonpath` criterion can count, as `$[?length($.items) > 0]` does"
+        self.findings.warn("expression", problem, node.find("length"), hint)
+        return apply("length", outer)
+
+    def _names_a_field(self, root: str, keys: Path, path: Path) -> bool:
+        """Whether the last key is the name of a header, an input or an output, or of a field that a schema has."""
+        if root == "inputs":
+            outer = self.workflow.inputs
+            for key in (*keys, *path)[:-1]:
+                outer = outer.fields.get(key, SchemaNode())
+            is_object = outer is self.workflow.inputs or bool(outer.fields) or "object" in outer.types
+            return is_object or bool(path and not outer.types)
+        if root == "steps" and keys and (step := self.workflow.steps.get(keys[0])):
+            name, *inside = (*keys[2 if keys[1:2] == ("outputs",) else 1 :], *path) or ("",)
+            body = re.fullmatch(r"\$response\.body([.#].*)?", step["outputs"][name].text)
+            around = re.findall(r"[^.#/\[\]]+", body[1] or "") if body else []
+            return not inside or bool(body and self._describes(step, (*around, *inside)))
+        if root in ("response", "message") and keys[:1] in (("body",), ("payload",)):
+            return self._describes(self.step, (*keys[1:], *path))
+        before = (root, *keys, *path)[-2]
+        return before in ("header", "query", "path", "inputs", "outputs", "parameters") or root == "request"
+
+    def _operations(self, step: Node | None) -> list[Operation]:
+        if not step or step["workflowId"]:
+            return []
+        return [operation for _, operation in self.workflow.catalog.operations(self.workflow.document, step)]
+
+    def _describes(self, step: Node | None, field: Path) -> bool:
+        return any(operation.response_body.at(field).is_described for operation in self._operations(step))
+
+    def counting_query(self, context: Expr, query: Node) -> Expr | None:
+        """An opaque value for JSONPath in which `.length` is meant to count, and None for any other."""
+        if not (owners := set(_LENGTH.findall(query.text))):
+            return None
+        steps = [self.step] if RESPONSE in context.cells() else self.workflow.steps.values()
+        bodies = [body for step in steps for each in self._operations(step) for body in each.response_types.values()]
+        fields = [pair for kind in reachable(bodies, SchemaType.parts) for pair in kind.fields.items()]
+        countable = {name for name, field in fields if field.type.kind in ("list", "text")}
+        if "length" in dict(fields) and owners.isdisjoint(countable):
+            return None
+        problem = "in JSONPath `.length` is a field and does not count, though some runners count with it"
+        hint = "count as in `$[?length($.items) > 0]`, or write `['length']` for a field"
+        return self.warn_opaque("expression", problem, query, [context, self.query(query.text, query)], ".length", hint)
 
     def _is_more_than_a_name(self, key: str, root: str) -> bool:
         """`card|upper` and `*` name nothing, but a runner may read them as a filter, a wildcard or further text."""

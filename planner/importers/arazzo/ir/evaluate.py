@@ -22,8 +22,8 @@ NO_RESPONSE = 0
 FALSY = (False, None, 0, "")
 _NUMERIC = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-VARYING = ("input", "cell", "opaque", "key", "server")
-"""The operations whose value only a run can give."""
+VARYING = ("input", "cell", "opaque", "key", "server", "length")
+"""The operations whose value only a run can give. Runners differ on a `length`, so a proof leaves it open."""
 REQUIRED = "required"
 """Follows the bounds of an `integer` that may not be missing."""
 
@@ -161,6 +161,7 @@ OPERATIONS: dict[str, Any] = {
     "overlay": lambda _, base, fields: (base if isinstance(base, dict) else {}) | fields,
     "fields": lambda _, query: dict(parse_qsl(parameter_styles.as_text(query), keep_blank_values=True)),
     "pick": lambda path, value: descend(value, path),
+    "length": lambda _, value: len(value) if isinstance(value, list | str) else descend(value, ("length",)),
     "default": lambda _, *values: next((value for value in values if value is not ABSENT), ABSENT),
     "replace": lambda path, base, value: put(base, path, value),
     "replace all": _put_all,

@@ -10,7 +10,19 @@ import pytest
 from planner.importers.arazzo.frontend.runtime_expressions import split_query
 from planner.importers.openapi.parameter_styles import styled
 from planner.runtime.arazzo.input_schema import violations
-from tests.importers.arazzo.support import action, asked, parameter, policy, reached, schema, step, workflow, write
+from tests.importers.arazzo.support import (
+    action,
+    asked,
+    nested,
+    parameter,
+    policy,
+    reached,
+    schema,
+    step,
+    when,
+    workflow,
+    write,
+)
 
 
 def test_an_input_may_have_any_name_that_its_schema_declares(dylog, run, server):
@@ -46,11 +58,38 @@ def test_an_unreadable_expression_waits_only_for_a_step_that_it_may_name(dylog, 
     assert asked(dylog, "Bank:card") == [verdict]
 
 
-def test_a_parameter_in_the_body_is_followed_and_not_run(dylog, run, server):
-    pay = step("charge", parameters=[parameter("body", "c", "$inputs.card")], outputs={"sent": "$request.body#/c"})
+def test_a_parameter_in_the_body_is_followed_as_it_is_sent(dylog, run, server):
+    given = [parameter("body", "c", "$inputs.card"), parameter("body", "m", "$inputs.mode")]
+    pay = step("charge", {"n": 1}, parameters=given, outputs={"sent": "$request.body#/c"})
     write(workflow(pay, step("order", "$steps.charge.outputs.sent")))
-    assert asked(dylog, "Bank:card", "shop:card", "Bank:mode") == ["fails", "unknown", "holds"]
-    assert (run(card="c").status, server.calls) == (2, [])
+    assert asked(dylog, "Bank:card", "shop:card", "Bank:mode", "shop:mode") == ["fails", "fails", "fails", "holds"]
+    assert run(card="c", mode="m").status == 0
+    assert [request.json for request in server.requests] == [{"n": 1, "c": "c", "m": "m"}, "c"]
+
+
+@pytest.mark.parametrize(
+    ("given", "takes", "payload", "sent"),
+    [
+        (("body", "c", "$inputs.card"), None, None, '{"c":"4 2"}'),
+        (("formData", "c", "$inputs.card"), None, None, "c=4%202"),
+        (("body", "body", {"c": "$inputs.card"}), None, None, '{"c":"4 2"}'),
+        (("body", "body", '{"c": "{$inputs.card}"}'), None, None, '{"c":"4 2"}'),
+        (("body", "body", "$inputs.card"), schema(body="string", b="string"), None, '{"body":"4 2"}'),
+        (("body", "order", {"c": "$inputs.card"}), schema(c="string"), None, '{"c":"4 2"}'),
+        (("body", "order", {"c": "$inputs.card"}), schema(order="object"), None, '{"order":{"c":"4 2"}}'),
+        (("body", "cards", ["$inputs.card"]), {"type": "array"}, None, '["4 2"]'),
+        (("body", "order", {"c": "$inputs.card"}), None, None, None),
+        (("body", "order.c", "$inputs.card"), None, None, None),
+        (("body", "c", "$inputs.card"), None, {"c": 1}, None),
+        (("body", "c", "$inputs.card"), None, "$inputs.mode", None),
+    ],
+)
+def test_a_parameter_in_the_body_is_run_only_where_its_place_is_plain(dylog, run, server, given, takes, payload, sent):
+    body = {"requestBody": {"content": {"application/json": {"schema": takes}}}} if takes else {}
+    paths = {"/order": {"post": {"operationId": "order"} | body}}
+    write(workflow(step("order", payload, parameters=[parameter(*given)])), paths=paths)
+    assert asked(dylog, "shop:card") == ["fails"]
+    assert (run(card="4 2").status, [each.body for each in server.requests]) == ((0, [sent]) if sent else (2, []))
 
 
 @pytest.mark.parametrize(
@@ -111,18 +150,55 @@ def responding(**fields):
 
 
 @pytest.mark.parametrize(
-    ("criterion", "said"),
+    ("criterion", "status"),
     [
-        ({"condition": "$response.body.rows.length > 0"}, "does not count"),
-        ({"condition": "$response.body#/rows/length > 0"}, "does not count"),
-        (on_body("jsonpath", "$[?@.rows.length > 0]"), "does not count"),
-        (on_body("regex", "/^a+$/gi"), "write `(?i)^a+$`"),
-        ({"condition": "$statusCode === 200"}, "not JavaScript's"),
+        ("$response.body.rows.length == 2", 0),
+        ("$response.body#/rows/length > 2", 4),
+        ("$steps.login.outputs.rows.length == 1 && $inputs.card.length == 3", 0),
+        ("$response.body.box.length == 7", 0),
+        (on_body("regex", "/AA/gi"), 0),
+        (on_body("regex", "/^aa$/"), 4),
+        (on_body("regex", "/aa/"), 2),
+        (on_body("jsonpath", "$[?@.rows.length > 0]"), 2),
+        ("$statusCode === 200", 2),
+        ("$response.body.box?.length == 7", 2),
+        ("$response.body#/rows.length == 2", 2),
+        ("$response.body#/rows[0] == 'aa'", 2),
+        ("$response.body.rows.length-1 == 1", 2),
+        ("$response.body.rows.includes('aa')", 2),
     ],
 )
-def test_an_idiom_of_javascript_draws_a_warning(dylog, criterion, said):
+def test_an_idiom_of_javascript_is_evaluated_or_refused_before_any_call(dylog, run, server, criterion, status):
+    criteria = [criterion if isinstance(criterion, dict) else {"condition": criterion}]
+    login = step("login", {"length": 1}, outputs={"rows": "$response.body#/rows"})
+    write(workflow(login, step("order", successCriteria=criteria)))
+    server.script = {"login": [(200, {"rows": [1]})], "order": [(200, {"rows": ["aa", "b"], "box": {"length": 7}})]}
+    done = run(card="123")
+    assert (done.status, server.calls) == (status, [] if status == 2 else ["login", "order"])
+    assert "warning" in done.err and "warning" in dylog("verify", "w.yaml").err
+
+
+def test_a_regex_for_a_path_keeps_its_slashes(run, server):
+    criterion = {"context": "$response.header.Location", "type": "regex", "condition": "/orders/"}
     write(workflow(step("order", successCriteria=[criterion])))
-    assert said in dylog("check", "w.yaml").err
+    server.script["order"] = [(200, {}, {"Location": "/orders/7"}), (200, {}, {"Location": "/reorders"})]
+    assert [run().status, run().status] == [0, 4]
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_proof_also_covers_a_runner_that_does_not_count(dylog, count):
+    inner = workflow(step("login", successCriteria=when(f"$inputs.items.length == {count}")), name="inner")
+    outer = nested("inner", items=[1]) | {"onFailure": [action("goto", stepId="note")]}
+    write(
+        workflow(outer, step("charge", "$inputs.mode", onSuccess=[action("end")]), step("note", "$inputs.card")), inner
+    )
+    assert asked(dylog, "shop:card", "Bank:mode") == ["fails", "fails"]
+
+
+def test_a_proof_follows_what_is_counted(dylog):
+    counting = step("login", "$inputs.card", outputs={"n": "$response.body.rows.length"})
+    write(workflow(counting, step("order", "$steps.login.outputs.n")))
+    assert asked(dylog, "shop:card", "shop:mode") == ["fails", "holds"]
 
 
 def test_a_field_called_length_draws_no_warning(dylog):

@@ -196,7 +196,6 @@ def test_a_step_that_no_response_satisfies_never_succeeds(dylog, run, server, cr
         {"condition": "'$method' == 'POST'"},
         {"condition": "/^2/", "context": "$statusCode", "type": "regex"},
         {"condition": "$[?(@ == 200)]", "context": "$statusCode", "type": "jsonpath"},
-        {"condition": "$inputs.items.length > 0"},
     ],
 )
 def test_a_criterion_in_another_runners_notation_is_not_false(dylog, criterion):
