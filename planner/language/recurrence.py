@@ -51,6 +51,15 @@ def _wall(moment: date) -> datetime:
     return _local(moment, UTC).replace(tzinfo=None)
 
 
+def _counted(starts: Iterator[datetime], count: int) -> Iterator[datetime]:
+    """RFC 5545 (3.3.10) says both that a time which the clocks skip is not counted, and that it is an occurrence."""
+    for start in starts:
+        yield start
+        count -= _wall(instant(start, UTC).astimezone(start.tzinfo)) == _wall(start)
+        if not count:
+            return
+
+
 def _listed(event: Any, name: str) -> list[Any]:
     return [entry.dt for value in values_of(event, name) for entry in getattr(value, "dts", [value])]
 
@@ -116,10 +125,10 @@ class _Series:
         """UNTIL is tested here, since programs write it as a date, in UTC or with no zone, whatever DTSTART is."""
         from dateutil.rrule import rrulestr
 
-        kept = {key: value for key, value in rule.items() if key != "UNTIL" and not key.startswith("X-")}
-        if min(values_of(rule, "COUNT"), default=1) < 1:
-            del kept["COUNT"]
+        kept = {key: value for key, value in rule.items() if key not in ("UNTIL", "COUNT") and not key.startswith("X-")}
         starts = iter(rrulestr(type(rule)(kept).to_ical().decode(), dtstart=first))
+        if (count := min(values_of(rule, "COUNT"), default=0)) > 0:
+            starts = _counted(starts, count)
         if not (until := values_of(rule, "UNTIL")):
             return starts
         last = until[0] if isinstance(until[0], datetime) else datetime.combine(until[0], time.max)
