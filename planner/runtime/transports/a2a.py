@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import re
+from contextlib import AsyncExitStack
 from typing import Any
 
 import httpx2
@@ -18,10 +19,11 @@ from google.protobuf.json_format import MessageToDict
 from planner.model.diagnostics import DylogError
 from planner.runtime.core.effects import Failure, Job
 from planner.runtime.transports.message_mapping import Bindings, Rule, render, spell
-from planner.runtime.transports.peers_file import Peer
+from planner.runtime.transports.peers_file import HOST_AND_PORT, Peer
 from planner.runtime.transports.sdk_common import Attempt, MappedTransport, address, json_in
 
 _BINDINGS = ("JSONRPC", "HTTP+JSON")
+_GRPC = "GRPC"
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")  # the second is that before version 0.3
 _POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.25, 5
 _BUSY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
@@ -47,10 +49,8 @@ class A2aTransport(MappedTransport):
         message = Message(
             role=Role.ROLE_USER, parts=parts, message_id=job.message.id, context_id=memo.context, task_id=memo.task
         )
-        async with asyncio.timeout(self.peer.timeout), attempt.client() as http:
-            config = ClientConfig(streaming=False, httpx_client=http, supported_protocol_bindings=[*_BINDINGS])
-            factory = ClientFactory(config)
-            client = factory.create(_usable(await _card(http, attempt), attempt))
+        async with asyncio.timeout(self.peer.timeout), AsyncExitStack() as stack:
+            client = await _connect(stack, attempt)
             [response] = [event async for event in client.send_message(SendMessageRequest(message=message))]
             if response.HasField("message"):
                 result = _result(list(response.message.parts), TaskState.TASK_STATE_COMPLETED)
@@ -58,6 +58,39 @@ class A2aTransport(MappedTransport):
             else:
                 result, memo = _outcome(await _poll_until_idle(client, response.task, attempt), memo)
         return result, msgspec.json.encode(memo).decode()
+
+
+async def _connect(stack: AsyncExitStack, attempt: Attempt) -> Client:
+    """By gRPC if the peers' file says so, or if the card offers nothing else that dylog speaks."""
+    http = await stack.enter_async_context(attempt.client())
+    card = await _card(http, attempt)
+    config = ClientConfig(streaming=False, httpx_client=http, supported_protocol_bindings=[*_BINDINGS])
+    offered = {each.protocol_binding: each.url for each in reversed(card.supported_interfaces)}
+    if _GRPC not in offered or not (attempt.peer.grpc or offered.keys().isdisjoint(_BINDINGS)):
+        return ClientFactory(config).create(_usable(card, attempt))
+    target = attempt.peer.grpc or _own_target(offered[_GRPC], attempt)
+    try:
+        from planner.runtime.transports.a2a_grpc import connected
+    except ImportError:
+        hint = 'in the checkout, run `pip install ".[a2a-grpc]"`'
+        raise attempt.give_up(f"gRPC at {target} needs the `a2a-grpc` extra, which is not installed; {hint}") from None
+    channel = await stack.enter_async_context(connected(target, attempt))
+    config.supported_protocol_bindings, config.grpc_channel_factory = [_GRPC], lambda _: channel
+    return ClientFactory(config).create(card)
+
+
+def _own_target(named: str, attempt: Attempt) -> str:
+    """The token and the message go only to an address that the user has written."""
+    own = httpx2.URL(str(attempt.peer.url))
+    target = (named.partition("://")[2] or named).lstrip("/").partition("/")[0]
+    port = own.port or (443 if own.scheme == "https" else 80)
+    if target.lower() == own.netloc.decode():
+        return target if own.port else f"{target}:{port}"
+    if target.lower() == f"{own.netloc.decode()}:{port}":
+        return target
+    shown = target if re.fullmatch(HOST_AND_PORT, target) else "HOST:PORT"
+    problem = f"the card of {address(own)} has only the binding GRPC, at another address than its own"
+    raise attempt.give_up(f'{problem}; to call it there, put `grpc = "{shown}"` in the peers\' file')
 
 
 async def _card(http: httpx2.AsyncClient, attempt: Attempt) -> AgentCard:
@@ -82,7 +115,7 @@ def _usable(card: AgentCard, attempt: Attempt) -> AgentCard:
             ", ".join([name for name in names if re.fullmatch(r"[\w+.-]{1,12}", name)][:5]) or "none that is known"
         )
         at = address(httpx2.URL(str(attempt.peer.url)))
-        raise attempt.give_up(f"the card of {at} has no binding {' or '.join(_BINDINGS)}: it offers {offered}")
+        raise attempt.give_up(f"the card of {at} has no binding {', '.join(_BINDINGS)} or {_GRPC}: it offers {offered}")
     if not (own := [each for each in spoken if attempt.is_own(httpx2.URL(each.url))]):
         named = f"its card names {address(httpx2.URL(spoken[0].url))}"
         raise attempt.give_up(f"the peer points to another address than its own, which is not followed: {named}")

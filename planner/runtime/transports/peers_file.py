@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import ssl
 
 _TOKEN = re.compile(r"[\x21-\x7e]+")
+HOST_AND_PORT = r"([A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}"
 
 
 class Secret(msgspec.Struct, forbid_unknown_fields=True):
@@ -111,6 +112,7 @@ class Peer(msgspec.Struct, forbid_unknown_fields=True):
     """We present `token` to it, and it presents `accept_token` to us."""
 
     url: str | None = None
+    grpc: str | None = None  # the host and port of an A2A agent's gRPC binding
     command: list[str] = []
     env: dict[str, str | Secret] = {}  # of the command
     transport: Literal["http", "fipa", "a2a", "mcp"] = "http"
@@ -141,7 +143,8 @@ class Peer(msgspec.Struct, forbid_unknown_fields=True):
     @property
     def is_unencrypted(self) -> bool:
         address = urlsplit(self.url or "")
-        return address.scheme == "http" and not is_loopback(address.hostname or "")
+        hosts = [address.hostname, *([urlsplit(f"//{self.grpc}").hostname] if self.grpc else [])]
+        return address.scheme == "http" and not all(is_loopback(host or "") for host in hosts)
 
 
 def is_loopback(host: str) -> bool:
@@ -166,7 +169,7 @@ def read_peers(path: str | None, urls: Mapping[str, str]) -> dict[str, Peer]:
     peers = _read(path) if path else {}
     for written, url in urls.items():
         name = show(agent_named(written))
-        peers[name] = replace(peers.get(name, Peer()), url=url, command=[], env={})
+        peers[name] = replace(peers.get(name, Peer()), url=url, grpc=None, command=[], env={})
     for name, peer in peers.items():
         _check(name, peer)
     accepted = [peer.accept_token for peer in peers.values() if peer.accept_token]
@@ -242,6 +245,8 @@ def _secret(secret: str | Secret | None, what: str, folder: Path) -> str | None:
 
 
 def _check(name: str, peer: Peer) -> None:
+    if peer.grpc is not None and (peer.transport != "a2a" or not re.fullmatch(HOST_AND_PORT, peer.grpc)):
+        raise DylogError(f'peer {name}: `grpc` is a host and a port, as in "agent.example:50051", and goes with A2A')
     if peer.command and (peer.url or peer.transport != "mcp"):
         raise DylogError(f'peer {name}: `command` takes the place of `url`, and needs transport = "mcp"')
     if peer.env and not peer.command:

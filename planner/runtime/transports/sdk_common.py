@@ -66,6 +66,16 @@ class Attempt:
         self.failure = Failure("blocked", reason)
         return AttemptAborted()
 
+    def note_call(self, shown: str, has_effect: bool) -> None:
+        """For a request that does not pass the HTTP client."""
+        self._latest, self.status = shown, None
+        self._calls_out += has_effect
+
+    def note_refusal(self, reason: str, has_effect: bool) -> None:
+        """The peer has not acted on that request."""
+        self._calls_out -= has_effect
+        self.failure = Failure("blocked", f"{reason}, at {self._latest}")
+
     def is_own(self, url: httpx2.URL) -> bool:
         given = httpx2.URL(self.peer.url or "")
         return (url.scheme, url.host, url.port) == (given.scheme, given.host, given.port)

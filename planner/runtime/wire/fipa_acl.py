@@ -1,7 +1,7 @@
 """Envelopes in the string form of FIPA ACL. The content is our JSON; content in any other language stays text.
 
 The library's FIPA protocols name some uses of an act, as `inform_done` does. Such a message travels as FIPA's own act,
-with its name in a user-defined parameter. An act that a spec makes up travels under its name, which FIPA allows.
+with its name in a user-defined parameter. An act that a spec makes up travels under its name.
 """
 
 from __future__ import annotations

@@ -88,7 +88,8 @@ def test_polls_that_keep_failing_leave_the_call_in_doubt(agent, server):  # noqa
 @pytest.mark.parametrize(
     ("card", "said"),
     [
-        ({"binding": "GRPC"}, "it offers GRPC"),
+        ({"binding": "SOAP"}, "it offers SOAP"),
+        ({"binding": "GRPC", "url": "localhost:PORT"}, 'put `grpc = "localhost:PORT"` in'),
         ({"url": "http://localhost:PORT/a2a"}, "its card names http://localhost:PORT/a2a"),
         ({"script": {"/.well-known/agent.json": [404]}}, "no agent card (HTTP 404) at http://127.0.0.1:PORT/.well"),
         ({"script": {"/.well-known/agent.json": [(200, b"<html>")]}}, "HTTP 200 to GET http://127.0.0.1:PORT/.well"),
