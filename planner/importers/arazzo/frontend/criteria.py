@@ -108,12 +108,22 @@ def _jsonpath(scope: Scope, context: Expr, condition: Node) -> Expr:
     if counted := scope.counting_query(context, condition):
         return counted
     if split_query(sample):
+        _warn_of_filter_on_object(scope, context, condition)
         return apply("jsonpath", context, query)
     if text.startswith("$") and sample.count("$") == 1 and split_query(f"$[?@{sample[1:]}]"):
         problem = "this is a comparison, not a JSONPath query; it is read as a filter on the context"
         scope.findings.warn("expression", problem, condition.span, "a `simple` condition says the same")
         return apply("jsonpath", apply("wrap", context), scope.query(f"$[?@{text[1:]}]", condition))
     return scope.warn_opaque("expression", "this is not a JSONPath query (RFC 9535)", condition, [context, query])
+
+
+def _warn_of_filter_on_object(scope: Scope, context: Expr, condition: Node) -> None:
+    """`$[?@.ok]` tests each member of an object, where its author mostly means the object itself."""
+    tested = re.match(r"\s*\$\[\s*\?[^@]*(@\.(\w+))", condition.text)
+    is_of_body = context.op == "cell" and context.data[:2] == (v.RESPONSE, "body")
+    if tested and is_of_body and scope.describes(scope.step, (*context.data[2:], tested[2])):
+        problem = f"{code(tested[1])} looks inside each member of this object, and not at the object's own field"
+        scope.findings.warn("expression", problem, condition.find(tested[1]), f"write {code('$.' + tested[2])}")
 
 
 def _simple(scope: Scope, condition: Node) -> Expr:

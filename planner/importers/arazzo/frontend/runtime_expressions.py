@@ -305,9 +305,9 @@ class Scope:
             name, *inside = (*keys[2 if keys[1:2] == ("outputs",) else 1 :], *path) or ("",)
             body = re.fullmatch(r"\$response\.body([.#].*)?", step["outputs"][name].text)
             around = re.findall(r"[^.#/\[\]]+", body[1] or "") if body else []
-            return not inside or bool(body and self._describes(step, (*around, *inside)))
+            return not inside or bool(body and self.describes(step, (*around, *inside)))
         if root in ("response", "message") and keys[:1] in (("body",), ("payload",)):
-            return self._describes(self.step, (*keys[1:], *path))
+            return self.describes(self.step, (*keys[1:], *path))
         before = (root, *keys, *path)[-2]
         return before in ("header", "query", "path", "inputs", "outputs", "parameters") or root == "request"
 
@@ -316,7 +316,7 @@ class Scope:
             return []
         return [operation for _, operation in self.workflow.catalog.operations(self.workflow.document, step)]
 
-    def _describes(self, step: Node | None, field: Path) -> bool:
+    def describes(self, step: Node | None, field: Path) -> bool:
         return any(operation.response_body.at(field).is_described for operation in self._operations(step))
 
     def counting_query(self, context: Expr, query: Node) -> Expr | None:

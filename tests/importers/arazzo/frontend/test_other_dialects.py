@@ -201,6 +201,12 @@ def test_a_proof_follows_what_is_counted(dylog):
     assert asked(dylog, "shop:card", "shop:mode") == ["fails", "holds"]
 
 
+@pytest.mark.parametrize(("query", "warned"), [("$[?(@.ok == true)]", True), ("$[?$.ok == true]", False)])
+def test_a_filter_that_misses_the_objects_own_field_draws_a_warning(dylog, query, warned):
+    write(workflow(step("order", successCriteria=[on_body("jsonpath", query)])), paths=responding(ok="boolean"))
+    assert ("write `$.ok`" in dylog("check", "w.yaml").err) == warned
+
+
 def test_a_field_called_length_draws_no_warning(dylog):
     criteria = [{"condition": "$response.body#/length > 0"}]
     write(workflow(step("order", successCriteria=criteria)), paths=responding(length="number"))
