@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from planner.model.ast.theory import Unmet
 from planner.model.logic.formulas import Guard, either
-from planner.model.logic.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, Traced, flags_of
+from planner.model.logic.terms import OPEN, SYMBOLIC, TRACED, Key, Struct, Term, Traced, flags_of, peel, plain
+from planner.model.persistent.layered_dict import LayeredDict
+from planner.model.persistent.packed_log import PackedLog
 
 # A belief's fact is named by its modes and sign, such as "BM+", and holds its agents and then its fluent.
 HAPPENED = "happened"  # (event)
@@ -23,6 +25,9 @@ CLOCK = "clock"  # (time): see `step.clock`
 FORGOTTEN = "forgotten"  # (fact with its values left out, what is remembered of it); only proofs forget
 _ONE_FAMILY = {TOLD, AWAITED, CLOCK, UNMET, FORGOTTEN}
 _FEW = 8
+_MANY = 256  # facts in one family, from which on a real run does not copy them at each step
+
+V = TypeVar("V")
 
 Family: TypeAlias = tuple[str | int, Key | None]
 """Facts that one look-up can match: their name (for beliefs, their length) and what they are about."""
@@ -52,17 +57,31 @@ class Bucket:
 
     __slots__ = ("facts", "loose", "memo", "names")
 
-    def __init__(self, old: Bucket | None = None) -> None:
-        self.facts: dict[Struct, Guard] = old.facts.copy() if old else {}
-        self.loose: dict[Struct, None] = old.loose.copy() if old else {}
+    def __init__(self, old: Bucket | None = None, layered: bool = False) -> None:
+        self.facts: dict[Struct, Guard] | LayeredDict[Struct, Guard] = old.facts.copy() if old else {}
+        self.loose: dict[Struct, None] | LayeredDict[Struct, None] = old.loose.copy() if old else {}
+        if layered and isinstance(self.facts, dict) and isinstance(self.loose, dict):
+            self.facts, self.loose = LayeredDict(self.facts), LayeredDict(self.loose)
         self.names: dict[str, None] = old.names.copy() if old else {}
         self.memo: dict[Term, Guard] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self.facts)
+
+    def set(self, fact: Struct, guard: Guard) -> None:
+        self.facts[fact] = guard
+        self.names[fact.name] = None
+        if fact.flags & (OPEN | SYMBOLIC | TRACED):
+            self.loose[fact] = None
 
     def candidates(self, pattern: Struct) -> list[Struct]:
         """The facts that may match a pattern, which must hold no origins."""
         if pattern.flags & (OPEN | SYMBOLIC):
-            return self._with_same_constant(pattern, [fact for fact in self.facts if fact.name == pattern.name])
-        loose = [fact for fact in self.loose if fact.name == pattern.name]
+            facts = self.facts if isinstance(self.facts, dict) else _indexed(self.facts, pattern)
+            return self._with_same_constant(pattern, [fact for fact in facts if fact.name == pattern.name])
+        others = self.loose if isinstance(self.loose, dict) else _indexed(self.loose, pattern)
+        loose = [fact for fact in others if fact.name == pattern.name]
         return [pattern, *loose] if pattern in self.facts else loose
 
     def _with_same_constant(self, pattern: Struct, facts: list[Struct]) -> list[Struct]:
@@ -73,6 +92,49 @@ class Bucket:
                 if not flags_of(value):
                     return [f for f in facts if f in self.loose or cast(Struct, f.args[-1]).args[place] == value]
         return facts
+
+
+def _indexed(facts: LayeredDict[Struct, V], pattern: Struct) -> list[Struct]:
+    """Leaves out those that differ from the pattern in one of its known arguments."""
+    subject = pattern.args[-1]
+    if not isinstance(subject, Struct) or pattern.name in _ONE_FAMILY:
+        return list(facts)
+    places = tuple([place for place, value in enumerate(subject.args) if not flags_of(value)])
+
+    def known(fact: Struct) -> tuple[Term, ...] | None:
+        args = cast(Struct, peel(fact.args[-1])).args
+        values = tuple([plain(args[place]) for place in places])
+        return None if any(map(flags_of, values)) else values
+
+    return facts.narrowed(places, known, known(pattern)) if places else list(facts)
+
+
+class _PackedBucket(Bucket):
+    """A bucket whose later facts stay packed until something reads it."""
+
+    __slots__ = ("earlier", "later")
+
+    def __init__(self, old: Bucket, fact: Struct) -> None:
+        self.earlier: Bucket | None = old
+        self.later: PackedLog[Struct] = PackedLog()
+        if isinstance(old, _PackedBucket) and old.earlier:
+            self.earlier, self.later = old.earlier, old.later
+        self.later = self.later.appended(fact, fact.depth)
+
+    @property
+    def size(self) -> int:
+        """While it is packed, a fact counts as often as it was added."""
+        return self.earlier.size + len(self.later) if self.earlier else len(self.facts)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Bucket.__slots__:
+            raise AttributeError(name)
+        whole = Bucket(self.earlier, layered=True)
+        for fact in self.later:
+            whole.set(fact, True)
+        self.facts, self.loose, self.names, self.memo = whole.facts, whole.loose, whole.names, whole.memo
+        self.earlier, self.later = None, PackedLog()
+        return getattr(self, name)
 
 
 class Trail(NamedTuple):
@@ -120,22 +182,31 @@ class Store:
         if guard is (bucket.facts.get(fact, False) if bucket else False):
             return
         if bucket is None or family not in self._mine:
-            bucket = self.buckets[family] = Bucket(bucket)
+            bucket = self.buckets[family] = Bucket(bucket, self._is_large(bucket))
             self._mine.add(family)
         bucket.memo.clear()
         self._changed[fact] = None
         if guard is False:
             del bucket.facts[fact]
             bucket.loose.pop(fact, None)
-            return
-        bucket.facts[fact] = guard
-        bucket.names[fact.name] = None
-        if fact.flags & (OPEN | SYMBOLIC | TRACED):
-            bucket.loose[fact] = None
+        else:
+            bucket.set(fact, guard)
+
+    def _is_large(self, bucket: Bucket | None) -> bool:
+        """A proof, which has a trail, reads its facts far more often than it copies them."""
+        return self.trail is None and bucket is not None and bucket.size >= _MANY
 
     def add(self, fact: Struct, guard: Guard) -> None:
         if guard is not False:
             self.put(fact, either(self.get(fact), guard))
+
+    def archive(self, fact: Struct, guard: Guard) -> None:
+        """The same as `add`, for a fact that is unlikely ever to be read."""
+        bucket = self.buckets.get(family := family_of(fact))
+        if bucket and guard is True and self._is_large(bucket) and family not in self._mine:
+            self.buckets[family] = _PackedBucket(bucket, fact)
+        else:
+            self.add(fact, guard)
 
     def finish(self) -> Store:
         if self.trail and self._changed:

@@ -204,7 +204,8 @@ class Machine:
         if self.requirements:
             self._note_unmet(evaluator, store, event.term, admitted)
         if self.context.remembers(event.term.key):
-            store.add(Struct(HAPPENED, (event.term,)), admitted)
+            is_asked = self.context.needs.any_event or event.term.key in self.context.needs.events
+            (store.add if is_asked else store.archive)(Struct(HAPPENED, (event.term,)), admitted)
         if self.context.counts(event.term.key):
             store.add(aggregates.occurrence(store, event.term), admitted)
         gains = [change for change in made if change.sure]

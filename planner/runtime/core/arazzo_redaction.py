@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from planner.importers.arazzo.ir.binding import from_term
 from planner.importers.openapi.parameter_styles import as_text
@@ -26,7 +26,7 @@ def _inside(value: Json) -> Iterator[Json]:
         yield value
 
 
-def outputs(trace: Sequence[Event], scrub: Callable[[str], str]) -> dict[str, Json]:
+def outputs(trace: Iterable[Event], scrub: Callable[[str], str]) -> dict[str, Json]:
     """Those of the last workflow that finished, with inputs masked."""
     finished = [event.term.args[0] for event in trace if event.term.key == ("finish", 1)]
     found = {}

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from planner.model.logic.terms import Struct, Term, plain
+from planner.model.persistent.layered_dict import LayeredDict
 from planner.model.step import events, late_replies
 from planner.runtime import limits
 from planner.runtime.core.plan_runner import Move, PlanRunner, Position
@@ -113,7 +114,7 @@ class Channel(msgspec.Struct, frozen=True):
     read: Message | None = None
     received: int = 0  # every sequence number up to this one has come
     early: tuple[Message, ...] = ()
-    seen: frozenset[str] = frozenset()  # the ids of messages that had no sequence number
+    seen: LayeredDict[str | None, None] = LayeredDict({})  # the ids of messages that had no sequence number
 
     def has_seen(self, message: Message) -> bool:
         if message.sequence is None:
@@ -297,7 +298,10 @@ def _skip(state: State, event: Arrived, commands: list[Command]) -> State:
 
 def _release(channel: Channel, message: Message) -> tuple[Channel, tuple[Message, ...]]:
     if message.sequence is None:
-        return replace(channel, seen=channel.seen | {message.id}) if message.id else channel, (message,)
+        if message.id:
+            channel = replace(channel, seen=channel.seen.copy())
+            channel.seen[message.id] = None
+        return channel, (message,)
     if not channel.early and message.sequence == channel.received + 1:
         return replace(channel, received=message.sequence), (message,)
     queue = sorted((*channel.early, message), key=lambda m: m.sequence or 0)

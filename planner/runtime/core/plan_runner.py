@@ -157,7 +157,7 @@ class PlanRunner:
         return f"{subject} {' or '.join(map(self.mask.term, position.expected()))}"
 
     @deep_recursion()  # an application's event loop runs under Python's usual limit
-    def _move(self, position: Position, picked: Term | None) -> Move | None:
+    def _move(self, position: Position, picked: Term | None, memoized: bool = True) -> Move | None:
         try:
             if (stepped := position.successor if picked is None else self._take(position, picked)) is None:
                 return None
@@ -165,7 +165,7 @@ class PlanRunner:
             cursor = self._interpreter.after(position.cursor, event)
         except _MODEL_ERRORS:
             return None  # data that the spec's laws cannot be applied to, such as a `U` under a denial
-        return None if cursor is None else Move(event, self.position(point, cursor))
+        return None if cursor is None else Move(event, self.position(point, cursor, memoized))
 
     def _take(self, position: Position, picked: Term) -> tuple[Event, Point] | None:
         event = None
@@ -181,8 +181,9 @@ class PlanRunner:
         assert transition.event
         return transition.event, transition.point
 
-    def position(self, point: Point, cursor: Cursor) -> Position:
-        small = sum([len(bucket.facts) for bucket in point.store.buckets.values()]) <= _SMALL_STORE
+    def position(self, point: Point, cursor: Cursor, memoized: bool = True) -> Position:
+        size = sum([bucket.size for bucket in point.store.buckets.values()])
+        small = memoized and size <= _SMALL_STORE
         key = (point.key(), cursor) if small else None
         position = self._positions.get(key)
         if position is None:
@@ -192,7 +193,7 @@ class PlanRunner:
             except (gate.Stopped, *_MODEL_ERRORS) as error:
                 position.kind, position.reason = "stuck", self.mask.scrub(str(error))
             if small:
-                self._make_room(0)
+                self._make_room(size)  # its key lists them
                 self._positions[key] = position
         return position
 
@@ -239,7 +240,7 @@ def awaited_patterns(plan: plans.Plan, sender: Struct | None = None) -> list[Str
 def _copied_facts(before: Point, after: Point) -> int:
     """A step copies each family of facts that it changes, and shares the others."""
     old = before.store.buckets
-    return sum([len(bucket.facts) for family, bucket in after.store.buckets.items() if old.get(family) is not bucket])
+    return sum([bucket.size for family, bucket in after.store.buckets.items() if old.get(family) is not bucket])
 
 
 def _listen(position: Position) -> None:

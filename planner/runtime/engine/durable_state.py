@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from planner.model.logic import terms as t
 from planner.model.logic.fixed_point import Fixed
 from planner.model.logic.terms import Struct, Term
+from planner.model.persistent.packed_log import PackedLog
 from planner.model.step import clock, events
 from planner.runtime import limits
 from planner.runtime.core import conversation as core
@@ -54,7 +55,7 @@ class DurableState:
         self.seed, self.since = opened.seed, time  # `since`: when the current order was given
         self.began = False  # whether an attempt at that order may have arrived
         self.began_at = time  # before which none can have
-        self.trace: list[events.Event] | None = [] if traced else None
+        self.trace: PackedLog[events.Event] | None = PackedLog() if traced else None
         self.set_aside: list[SetAside] | None = [] if traced else None
         self.credentials: dict[Term, str] = {}
         self.kept: dict[Term, list[Message]] = {}  # for each caller, what it has yet to fetch
@@ -103,7 +104,8 @@ class DurableState:
         for command in commands:
             if isinstance(command, Happened):
                 if self.trace is not None:
-                    self.trace.append(command.event)
+                    event = command.event._replace(span=None)  # which holds the text of the spec
+                    self.trace = self.trace.appended(event, max(map(_depth, event[1:3])))
             elif isinstance(command, SetAside):
                 self.refusals += 1
                 if self.set_aside is not None:
@@ -177,6 +179,10 @@ class DurableState:
             return self.credentials[agent] == credential
         addressed = agent in state.channels or (isinstance(order, Send) and order.message.term.args[1] is agent)
         return addressed or agent in state.role.named_senders or (state.role.hears_anyone and not state.lenient)
+
+
+def _depth(term: object) -> int:
+    return term.depth if isinstance(term, Struct | t.Traced) else 0
 
 
 def with_plain_arguments(action: Struct) -> Struct:

@@ -8,6 +8,7 @@ that have the same equalities and satisfy the path condition.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -122,7 +123,7 @@ class _Number(Symbol):
 
     def __init__(self, index: int, run: ConcolicRun) -> None:
         super().__init__(index, "int", "number")
-        self._run = run
+        self._run: ConcolicRun = weakref.proxy(run)  # or the intern table's key would keep its own term alive
 
     def compare(self, op: str, total: Sum, modulus: int = 0) -> Guard:
         return self._run.decide(Comparison(op, LinearForm.of(total), modulus))

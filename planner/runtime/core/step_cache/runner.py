@@ -209,9 +209,9 @@ class CachingPlanRunner(PlanRunner):
 
     def _record(self, node: _CacheNode, key: Hashable, values: Values) -> _CachedStep:
         run = ConcolicRun(values)
-        start = self.position(*node.template.filled(self.first_state, run.placeholders))
+        start = self.position(*node.template.filled(self.first_state, run.placeholders), memoized=False)
         picked = None if key is None else start.timer if key is _TIMER else run.term(key)
-        move = None if start.kind == "stuck" else self._move(start, picked)
+        move = None if start.kind == "stuck" else self._move(start, picked, memoized=False)
         if move is None:  # perhaps only because of the placeholders
             raise Uncacheable
         if len(self._recorded) >= _MOST_STEPS:
