@@ -11,6 +11,7 @@ from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import DylogError
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct
+from planner.model.persistent.packed_log import PackedLog
 from planner.runtime.core.conversation import SetAside, State
 from planner.runtime.core.effects import LocalEffects
 from planner.runtime.engine.driver import Driver
@@ -61,9 +62,10 @@ def _is_unknown_input(term: t.Term, state: State) -> bool:
     return isinstance(term, Struct) and term.name == t.INPUT and term.args[0] not in state.role.inputs
 
 
-def result_of(driver: Driver) -> Result:
+def result_of(driver: Driver, skipped: int = 0) -> Result:
+    """Its trace leaves out the first `skipped` events."""
     state, effects = driver.durable.state, driver.context.effects
-    trace = [state.role.mask.event(event) for event in driver.durable.trace or ()]
+    trace = [state.role.mask.event(event) for event in (driver.durable.trace or PackedLog()).since(skipped)]
     stopped_at = state.position.term.name if state.position.kind in ("action", "sense") else ""
     action = effects.actions.get(stopped_at) if isinstance(effects, LocalEffects) else None
     error = action.errors.get(state.id) if isinstance(action, Action) else None

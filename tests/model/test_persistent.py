@@ -31,3 +31,4 @@ def test_each_version_of_a_packed_log_keeps_its_items_in_order():
     for number in range(300):
         logs.append(logs[-1].appended(number, depth=50 if number == 100 else 1))
     assert [(list(log), len(log)) for log in logs] == [(list(range(length)), length) for length in range(301)]
+    assert [list(logs[-1].since(start)) for start in range(301)] == [list(range(start, 300)) for start in range(301)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -38,10 +39,14 @@ class PackedLog(Generic[T]):
         return self._length
 
     def __iter__(self) -> Iterator[T]:
-        batches, earlier = [], self._batches
-        while earlier:
+        return self.since(0)
+
+    def since(self, start: int) -> Iterator[T]:
+        """The items from that place on. It unpacks no earlier batch."""
+        batches, earlier, first = [self._latest], self._batches, self._length - len(self._latest)
+        while first > start:
             earlier, batch = earlier
             batches.append(batch)
-        for batch in reversed(batches):
-            yield from pickle.loads(batch) if isinstance(batch, bytes) else batch
-        yield from self._latest
+            first -= _BATCH
+        unpacked = (pickle.loads(batch) if isinstance(batch, bytes) else batch for batch in reversed(batches))
+        return islice(chain.from_iterable(unpacked), start - first, None)

@@ -34,6 +34,7 @@ class Start(msgspec.Struct):
     patience: float | None
     past: list[entries.Timed] = []
     version: Literal[1] = 1
+    webhooks: list[Message] = []  # for which the mailbox has had no room yet
 
 
 class Capabilities(msgspec.Struct):
@@ -109,14 +110,18 @@ class _EncryptingCodec(PayloadCodec):
         return [Payload.FromString(self._decrypt(payload.data)) for payload in payloads]
 
 
-async def connect(address: str) -> Client:
-    """Temporal's own variables and profile give the namespace, the API key and TLS."""
-    logging.getLogger("temporalio").addHandler(logging.NullHandler())  # its tracebacks may hold values
-    converter = replace(
+def data_converter() -> DataConverter:
+    return replace(
         DataConverter.default,
         payload_codec=_EncryptingCodec(encryption.load_keys(create=True)),
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
     )
+
+
+async def connect(address: str) -> Client:
+    """Temporal's own variables and profile give the namespace, the API key and TLS."""
+    logging.getLogger("temporalio").addHandler(logging.NullHandler())  # its tracebacks may hold values
+    converter = data_converter()
     try:
         options: dict[str, Any] = {**ClientConfig.load_client_connect_config(), "target_host": address}
         return await Client.connect(**options, data_converter=converter)

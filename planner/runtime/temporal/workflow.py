@@ -1,8 +1,12 @@
-"""One conversation as a Temporal workflow. Temporal replays this code, so it reads no clock and no file itself."""
+"""One conversation as a Temporal workflow. Temporal replays this code, so it reads no clock and no file itself.
+
+A history that an earlier version wrote must still replay, so each later decision is behind `workflow.patched`.
+"""
 
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import lru_cache
@@ -14,7 +18,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from planner.model.diagnostics import DylogError
-from planner.runtime.core.conversation import Message, Send, Wait
+from planner.runtime.core.conversation import Failed, Message, Send, Wait
 from planner.runtime.core.effects import Failure, Job, Receipt
 from planner.runtime.engine import manual_resolution
 from planner.runtime.engine.engine import Engine
@@ -34,6 +38,8 @@ from planner.runtime.temporal.connection import (
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)  # after which a worker is taken for dead
 _DAY = timedelta(days=1)
 _PAGE_BYTES, _REASON_CHARACTERS = 400_000, 20_000
+_MOST_EVENTS, _MOST_BYTES = 45_000, 40 * 2**20  # by default Temporal terminates a workflow at 51,200, or 50 MiB
+_ENTRIES_A_SECOND, _TASK_SECONDS, _MOST_TASK_SECONDS = 500, 10, 120  # for the task that replays the past
 _unpack = lru_cache(maxsize=256)(plan_runner_codec.unpack)
 
 
@@ -122,15 +128,17 @@ class Conversation:
     """It stays open while it is stalled or in doubt, until `dylog resume` resolves that."""
 
     @workflow.init
-    def __init__(self, written: bytes) -> None:
+    def __init__(self, written: bytes, compressed_past: bytes = b"") -> None:
         self._start = start = decode(written, Start)
         role, setup = _unpack(start.role)
         self._effects, self._ready = ActivityEffects(start, setup.urls), False
-        self._webhooks: list[Message] = []  # those for which the mailbox has had no room yet
+        self._webhooks, self._carries_webhooks, self._ends_at_limit = list(start.webhooks), True, True
+        self._trace, self._traced = bytearray(), 0  # as JSON Lines, and how many
         self._engine = Engine(self._effects, clock=workflow.time, max_poll_interval=300, listening=True)
         self._engine.patience = math.inf if start.patience is None else start.patience
         self._engine.on_message = lambda driver, message: self._effects.subscribe(message)
-        self._past = start.past or [(workflow.time(), entries.Opened(start.seed))]
+        past = entries.decode_entries(zlib.decompress(compressed_past)) if compressed_past else start.past
+        self._past = past or [(workflow.time(), entries.Opened(start.seed))]
         self._driver = self._engine.restore(role, start.conversation, self._past, traced=True)
         self._engine.on_entry = self._append_entry
 
@@ -141,7 +149,7 @@ class Conversation:
             self._past.append((time, entry))
 
     @workflow.run
-    async def run(self, written: bytes) -> bytes:
+    async def run(self, written: bytes, compressed_past: bytes = b"") -> bytes:
         problems = await self._survey()
         if len(self._past) == 1:
             if problems:
@@ -153,7 +161,9 @@ class Conversation:
         self._driver.resume()
         while True:
             await workflow.wait_condition(
-                lambda: self._is_over() or bool(self._next_webhook()) or self._can_continue_as_new()
+                lambda: (
+                    self._is_over() or bool(self._next_webhook()) or self._can_continue_as_new() or self._is_at_limit()
+                )
             )
             if message := self._next_webhook():
                 self._webhooks.remove(message)
@@ -163,6 +173,8 @@ class Conversation:
                 break
             elif self._can_continue_as_new():
                 self._continue_as_new()
+            elif self._is_at_limit():
+                self._end_at_limit()
         await self._engine.until_stopped(self._driver)
         await workflow.wait_condition(workflow.all_handlers_finished)
         return self._progress((0, 0, 0))
@@ -180,22 +192,45 @@ class Conversation:
 
     def _can_continue_as_new(self) -> bool:
         is_idle = self._effects.held_back or isinstance(self._driver.durable.state.order, Wait)
-        is_open = self._driver.status == "open" and workflow.all_handlers_finished() and not self._webhooks
-        return bool(is_idle) and is_open and self._effects.should_continue_as_new
+        is_open = self._driver.status == "open" and workflow.all_handlers_finished()
+        leaves_nothing = self._carries_webhooks or not self._webhooks
+        return bool(is_idle) and is_open and leaves_nothing and self._effects.should_continue_as_new
 
     def _continue_as_new(self) -> None:
         """Temporal bounds a workflow's history, so a long conversation hands its entries on to a new one."""
+        if self._webhooks and not workflow.patched("carry webhooks"):
+            self._carries_webhooks = False
+            return
         untried = [(workflow.time(), entries.Missed())] if self._driver.current_job in self._effects.held_back else []
-        written = entries.encode(replace(self._start, past=self._past + untried))
-        if len(written) <= MAX_PAYLOAD_BYTES:
-            workflow.continue_as_new(written)
+        past, start = self._past + untried, replace(self._start, past=[], webhooks=self._webhooks)
+        timeout = timedelta(seconds=min(_TASK_SECONDS + len(past) // _ENTRIES_A_SECOND, _MOST_TASK_SECONDS))
+        if len(written := entries.encode(replace(start, past=past))) <= MAX_PAYLOAD_BYTES:
+            workflow.continue_as_new(written, task_timeout=timeout)
+        arguments = [entries.encode(start), zlib.compress(entries.encode(past))]
+        if sum(map(len, arguments)) <= MAX_PAYLOAD_BYTES and workflow.patched("compress the past"):
+            workflow.continue_as_new(args=arguments, task_timeout=timeout)
         self._effects.may_continue_as_new = False
 
+    def _is_at_limit(self) -> bool:
+        """Only between calls, so that none is left in doubt."""
+        info, effects = workflow.info(), self._effects
+        is_full = info.get_current_history_length() > _MOST_EVENTS or info.get_current_history_size() > _MOST_BYTES
+        is_stuck = self._driver.status == "open" and not effects.may_continue_as_new
+        return is_full and is_stuck and self._ends_at_limit and not (effects.in_flight or self._driver.attempting)
+
+    def _end_at_limit(self) -> None:
+        self._ends_at_limit = False
+        if workflow.patched("end at the limit"):
+            self._driver.record(Failed("it has grown too long for one workflow of Temporal"))
+            self._driver.advance()
+
     def _progress(self, offsets: Sequence[int]) -> bytes:
-        result = result_of(self._driver)
+        result = result_of(self._driver, skipped=self._traced)
         outputs = [result.outputs] if self._driver.durable.finished else []
         encode = msgspec.json.Encoder().encode_lines
-        texts = encode(result.trace), encode(result.set_aside), encode(outputs)
+        self._trace += encode(result.trace)
+        self._traced += len(result.trace)
+        texts = bytes(self._trace), encode(result.set_aside), encode(outputs)
         trace, set_aside, output = rests = [text[offset:] for text, offset in zip(texts, offsets, strict=True)]
         pages = trace[:_PAGE_BYTES], set_aside[:_PAGE_BYTES], output[:_PAGE_BYTES]
         reason = result.reason and result.reason[:_REASON_CHARACTERS]

@@ -4,9 +4,11 @@ import base64
 import http.client
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -136,6 +138,28 @@ def test_a_long_conversation_goes_on_in_a_new_history(there, stub, address, one_
     assert (result["status"], len(result["trace"])) == ("completed", 40)
     assert [act["sequence"] for act in psp.acts] == list(range(1, 21))
     assert "continuedExecutionRunId" in temporal(address, "workflow", "show", "-w", "long", "-o", "json").stdout
+
+
+SMALL_LIMITS = """import planner.cli, planner.runtime.temporal.workflow as w
+w.MAX_PAYLOAD_BYTES, w._MOST_EVENTS = 9_000, 100
+planner.cli.command()"""
+
+
+def test_a_past_too_large_to_hand_on_is_compressed_and_at_last_ends_with_its_trace(there, stub, address):
+    spec = f"""agent buyer. {MESSAGES}
+    nag is ask(self, psp, tea); (quote(psp, self, _: text); nag | sold_out(psp, self)).
+    query q: do nag."""
+    noise = random.Random(0)
+    psp = stub(
+        lambda e: says("quote", "x" * 2000 if e["sequence"] <= 14 else noise.randbytes(2000).hex()), dedupes=False
+    )
+    working = [sys.executable, "-c", SMALL_LIMITS, "worker", "--temporal", address, "--timeout=300", "--task-queue=few"]
+    with process(*working) as started:
+        assert started.stdout.readline().startswith(b"working on")
+        result = there("run", plan_file(spec), f"--peer=psp={psp.url}", "--task-queue=few")
+    assert (result["status"], result["reason"]) == ("broken", "it has grown too long for one workflow of Temporal")
+    assert [act["sequence"] for act in psp.acts] == list(range(1, len(result["trace"]) // 2 + 1))
+    assert len(psp.acts) > 16  # without compression, the first history would have been the last
 
 
 def test_one_of_two_workers_is_killed_and_all_conversations_finish(there, stub, address):
