@@ -1,8 +1,8 @@
 """Many conversations through one journal, with pruning on and restarts under load: python benchmarks/soak.py [N]
 
 Each conversation is two requests and one action that must not be repeated. A caller sends a request again until it
-is answered, and some send one again much later. The exit status is 1 if anything is lost, repeated or in doubt, or
-if memory or the journal grows by more than the tombstones. Restarts would hide a leak, so they all fall in the first
+is answered, and some send one again after its conversation was pruned. The exit status is 1 if anything is lost,
+repeated or in doubt, or if memory or the journal grows. Restarts would hide a leak, so they all fall in the first
 half, and one process serves the second.
 """
 
@@ -13,7 +13,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+import time
+from collections import Counter, deque
 from pathlib import Path
 
 import aiohttp
@@ -33,20 +34,23 @@ async def pack(number):
     await asyncio.sleep(0.005)
 """
 DYLOG = [sys.executable, "-m", "planner"]
-TOMBSTONE_BYTES, JOURNAL_SLACK, MEMORY_SLACK = 32, 2 * 2**20, 1.15
+JOURNAL_SLACK, MEMORY_SLACK = 1.25, 1.15
+RETAIN, REPEAT_AFTER, FORGET_AFTER = 3, 5, 15  # seconds
 
 
 class Soak:
     def __init__(self, total: int) -> None:
-        self.total, self.finished, self.repeated = total, 0, 0
+        self.total, self.finished, self.repeated, self.gone = total, 0, 0, 0
         self.numbers = iter(range(total))
         self.faults: Counter[str] = Counter()
+        self.to_repeat: deque[tuple[float, int]] = deque()
         self.samples: list[tuple[int, int]] = []
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = listener.getsockname()[1]
 
     async def start(self) -> None:
-        options = ["--port", str(self.port), "--actions", "actions.py", "--retain", "3s", "--quiet", "--timeout", "600"]
+        options = ["--port", str(self.port), "--actions", "actions.py", "--quiet", "--timeout", "600"]
+        options += ["--retain", f"{RETAIN}s", "--forget-ids-after", f"{FORGET_AFTER}s"]
         with open("log", "a") as log:
             self.server = await asyncio.create_subprocess_exec(
                 *DYLOG, "serve", "plan.json", *options, stdout=subprocess.PIPE, stderr=log
@@ -82,8 +86,16 @@ class Soak:
             self.faults["a conversation with a wrong or missing answer"] += answers != [["quote"], ["shipped"]]
             self.finished += 1
             if number % 100 == 0:
-                for sequence in (1, 2):
-                    await self.send(http, number // 2, sequence)
+                self.to_repeat.append((time.monotonic(), number))
+            if self.to_repeat and time.monotonic() > self.to_repeat[0][0] + REPEAT_AFTER:
+                await self.repeat(http, *self.to_repeat.popleft())
+
+    async def repeat(self, http: aiohttp.ClientSession, ended: float, number: int) -> None:
+        """Only while its id is sure to be remembered."""
+        for sequence in (1, 2):
+            if time.monotonic() < ended + FORGET_AFTER / 2:
+                answer = await self.send(http, number, sequence)
+                self.gone += answer is None
 
     async def until(self, share: float) -> None:
         while self.finished < share * self.total:
@@ -116,7 +128,8 @@ class Soak:
         self.faults["a damaged journal"] = subprocess.call([*DYLOG, "journal", "check"])
         (memory, journal), (last_memory, last_journal) = self.samples[RESTARTS + 3], self.samples[-1]
         self.faults["memory that grows"] = last_memory > memory * MEMORY_SLACK
-        self.faults["a journal that grows"] = last_journal > journal + JOURNAL_SLACK + TOMBSTONE_BYTES * self.total
+        self.faults["a journal that grows"] = last_journal > journal * JOURNAL_SLACK
+        self.faults["no pruned conversation was tried again"] = not self.gone
 
 
 def main() -> int:
@@ -130,7 +143,7 @@ def main() -> int:
         subprocess.run([*DYLOG, "plan", "shop.dylog", "-o", "plan.json"], check=True, capture_output=True)
         asyncio.run(soak.run())
         soak.judge()
-    print(f"{RESTARTS} restarts, {soak.repeated:,} requests sent again")
+    print(f"{RESTARTS} restarts, {soak.repeated:,} requests sent again, {soak.gone:,} turned down as pruned")
     for fault, count in soak.faults.items():
         print(f"{int(count):>9,} of: {fault}")
     return int(any(soak.faults.values()))

@@ -27,3 +27,7 @@ Patience = Annotated[
 ]
 Temporal = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Temporal server, as HOST:PORT.")]
 TaskQueue = Annotated[str, typer.Option(metavar="NAME", help="Temporal's task queue.")]
+ForgetIdsAfter = Annotated[
+    str, typer.Option(metavar="DURATION", help="When pruning, let ids that were removed this long ago be used again.")
+]
+FORGET_IDS_AFTER = "365d"

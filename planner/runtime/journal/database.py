@@ -54,6 +54,11 @@ CREATE INDEX conversations_by_role ON conversations (role);
 CREATE INDEX routes_by_conversation ON routes (conversation);
 CREATE INDEX shared_routes ON routes (key) WHERE instr(conversation, ' ')
 """,
+    """
+ALTER TABLE tombstones ADD COLUMN made INTEGER NOT NULL DEFAULT 0;
+UPDATE tombstones SET made = strftime('%s', 'now');
+CREATE INDEX tombstones_by_age ON tombstones (made)
+""",
 )
 VERSION = len(_MIGRATIONS)
 _LOCK_SECONDS, _PATIENT_LOCK_SECONDS = 30, 2  # for which a write waits for the lock, and blocks the event loop

@@ -1,12 +1,15 @@
 """Removes conversations from a journal and rotates its key, beside the processes that use it.
 
-Invariant: nothing that was removed can happen again. A conversation leaves a tombstone for its id, and one for each
-delivery id and key of its webhooks. A tombstone is 60 bits of a keyed digest, so it gives no value away.
+Invariant: nothing that was removed can happen again while it has its tombstones. A conversation leaves one for its
+id, and one for each delivery id and key of its webhooks. A tombstone is 60 bits of a keyed digest, so it gives no value
+away. Its age counts from the removal, so a caller always has the whole period after the conversation's last entry.
 """
 
 from __future__ import annotations
 
+import math
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -15,10 +18,28 @@ from planner.runtime.journal.database import JournalError, Outage
 from planner.runtime.journal.store import COLUMNS, ENDED, Journal, Row, associated_data, tombstone
 
 _BATCH = 200  # conversations in one transaction, for which other writers wait
+_TOMBSTONE_BATCH = 2_000
 
 
-def prune(journal: Journal, before: float) -> Iterator[int]:
-    """Removes the conversations that have ended, with no entry since that time. Yields a count after each batch."""
+def prune(journal: Journal, retain: float, forget_after: float | None) -> Iterator[int]:
+    """Removes ended conversations and tombstones of those ages, in seconds. Counts the former after each batch."""
+    now = time.time()
+    if forget_after is not None:
+        yield from _remove_tombstones(journal, now - forget_after)
+    yield from _remove_ended(journal, now - retain)
+
+
+def _remove_tombstones(journal: Journal, before: float) -> Iterator[int]:
+    old = f"SELECT digest FROM tombstones WHERE made < ? LIMIT {_TOMBSTONE_BATCH}"
+    while True:
+        journal.flush()
+        with journal.transaction() as db:
+            if db.execute(f"DELETE FROM tombstones WHERE digest IN ({old})", [before]).rowcount < _TOMBSTONE_BATCH:
+                break
+        yield 0
+
+
+def _remove_ended(journal: Journal, before: float) -> Iterator[int]:
     page = f"SELECT {COLUMNS} FROM conversations WHERE number > ? AND status IN {ENDED} ORDER BY number LIMIT {_BATCH}"
     last = 0
     while True:
@@ -70,7 +91,8 @@ def _remove(journal: Journal, db: sqlite3.Connection, rows: Sequence[Row]) -> No
     db.executemany("DELETE FROM requests WHERE conversation = ?", numbers)
     db.executemany("DELETE FROM held WHERE agent = ? AND conversation = ?", [(row.agent, row.id) for row in rows])
     digests = [journal.digest_of(row.id, row.agent) for row in rows] + _remove_routes(db, rows)
-    db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?)", [[tombstone(digest)] for digest in digests])
+    made = math.ceil(time.time())
+    db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?)", [[tombstone(each), made] for each in digests])
     db.execute("UPDATE removals SET count = count + 1, highest_number = max(highest_number, ?)", max(numbers))
     # A role holds inputs. `!` is the character after the space that follows a plan's name in an embedded role.
     in_use = (

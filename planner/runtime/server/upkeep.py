@@ -27,6 +27,7 @@ class Policy:
     grace: float = limits.SHUTDOWN_SECONDS
     expire_after: float | None = None
     retain: float | None = None
+    forget_ids_after: float | None = None
 
 
 def start_upkeep(dispatcher: ServingDispatcher, policy: Policy, on_pruned: Callable[[int], None]) -> None:
@@ -36,7 +37,7 @@ def start_upkeep(dispatcher: ServingDispatcher, policy: Policy, on_pruned: Calla
     if engine.journal:
         engine.spawn(_follow_journal(dispatcher))
         if policy.retain is not None:
-            engine.spawn(_prune(engine, policy.retain, on_pruned))
+            engine.spawn(_prune(engine, policy.retain, policy.forget_ids_after, on_pruned))
 
 
 async def _is_running_after_pause(engine: Engine, age: float = 0) -> bool:
@@ -69,10 +70,10 @@ async def _follow_journal(dispatcher: ServingDispatcher) -> None:
                 answer_requests(journal, lambda name: engine.open.get(name) or dispatcher.known.get(name))
 
 
-async def _prune(engine: Engine, seconds: float, on_pruned: Callable[[int], None]) -> None:
+async def _prune(engine: Engine, seconds: float, forget_after: float | None, on_pruned: Callable[[int], None]) -> None:
     assert engine.journal
     while await _is_running_after_pause(engine, seconds):
         with suppress(Outage):
-            for count in prune(engine.journal, engine.clock() - seconds):
+            for count in prune(engine.journal, seconds, forget_after):
                 on_pruned(count)
                 await asyncio.sleep(0)

@@ -156,7 +156,7 @@ def test_a_file_that_is_no_journal_is_left_alone(call):
     assert "there is no journal" in call("history").err
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_journal_of_each_version_is_read_and_taken_up(call, stub, monkeypatch, version):
     shutil.copy(SAMPLE.with_name(f"journal-v{version}.db"), "journal.db")
     monkeypatch.setenv("DYLOG_KEY", SAMPLE_KEY)

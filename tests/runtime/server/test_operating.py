@@ -205,6 +205,18 @@ def test_a_pruned_conversation_cannot_be_had_again(call, shop):
     assert (server.order("a"), listed(call), server.packed) == (410, {"open": "open"}, ["proof of a"])
 
 
+def test_the_id_of_a_pruned_conversation_is_forgotten_only_after_its_period(call, shop):
+    server = shop()
+    assert [status for name in "ab" for status in (server.ask(name), server.order(name))] == [200] * 4
+    assert call("journal", "erase", "a").status == 0
+    with closing(sqlite3.connect("journal.db", isolation_level=None)) as journal:
+        journal.execute("UPDATE tombstones SET made = made - 366 * 86400")
+    assert call("journal", "prune", "--older-than", "0s", "--forget-ids-after", "never").status == 0
+    eventually(lambda: (server.ask("a"), server.ask("b")) == (410, 410))
+    assert call("journal", "prune", "--older-than", "0s").status == 0
+    assert (server.ask("a"), server.ask("b")) == (200, 410)
+
+
 def test_erasing_and_a_new_key_leave_the_server_and_its_other_conversations_whole(call, shop, monkeypatch):
     server, old_key = shop(), Path("key").read_text()
     assert (server.ask("private_name"), server.order("private_name")) == (200, 200)

@@ -11,7 +11,7 @@ import typer
 
 from planner.cli import console, quantities, run_output
 from planner.cli.console import Status
-from planner.cli.run_options import JournalFile
+from planner.cli.run_options import FORGET_IDS_AFTER, ForgetIdsAfter, JournalFile
 from planner.model.diagnostics import DylogError
 from planner.rendering.terminal.layout import counted
 
@@ -34,6 +34,7 @@ def journal(
     older_than: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Prune what ended longer ago than this, such as 30d.")
     ] = None,
+    forget_ids_after: ForgetIdsAfter = FORGET_IDS_AFTER,
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="Erase this agent's side alone.")] = None,
     journal: JournalFile = None,
 ) -> Status:
@@ -45,11 +46,14 @@ def journal(
         raise DylogError("`dylog journal prune` needs --older-than, and no other task takes it")
     if (task is Task.erase) != (conversation is not None) or (agent and not conversation):
         raise DylogError("`dylog journal erase` needs an ID, and no other task takes one or --agent")
+    if task is not Task.prune and forget_ids_after != FORGET_IDS_AFTER:
+        raise DylogError("only `dylog journal prune` takes --forget-ids-after")
     with closing(Journal(journal, create=False)) as store:
         if task is Task.check:
             return _check(store)
         if older_than is not None:
-            _prune(store, quantities.duration("--older-than", older_than))
+            forgetting = quantities.duration_or_never("--forget-ids-after", forget_ids_after)
+            _prune(store, quantities.duration("--older-than", older_than), forgetting)
         elif conversation is not None:
             sides = maintenance.erase(store, conversation, agent)
             console.print_out(f"erased {conversation}" + f" ({sides} sides)" * (sides > 1))
@@ -61,11 +65,11 @@ def journal(
     return Status.OK
 
 
-def _prune(store: Journal, seconds: float) -> None:
+def _prune(store: Journal, seconds: float, forget_after: float | None) -> None:
     from planner.runtime.journal.maintenance import prune
 
     total = 0
-    for count in prune(store, time.time() - seconds):
+    for count in prune(store, seconds, forget_after):
         total += count
         time.sleep(_PAUSE_SECONDS)
     console.print_out(f"pruned {counted(total, 'conversation')}")

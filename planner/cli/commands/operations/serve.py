@@ -56,6 +56,7 @@ def serve(
             show_default=False,
         ),
     ] = "never",
+    forget_ids_after: opt.ForgetIdsAfter = opt.FORGET_IDS_AFTER,
     grace: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="After SIGTERM, wait this long for calls that have left.")
     ] = limits.SHUTDOWN_SECONDS,
@@ -76,7 +77,8 @@ def serve(
 
     logs.start(log_format)
     expiry = quantities.duration_or_never("--expire-after", expire_after)
-    policy = Policy(max_open, grace, expiry, quantities.duration_or_never("--retain", retain))
+    forgetting = quantities.duration_or_never("--forget-ids-after", forget_ids_after)
+    policy = Policy(max_open, grace, expiry, quantities.duration_or_never("--retain", retain), forgetting)
     if journal and no_journal:
         raise DylogError("--journal and --no-journal do not go together")
     if no_journal and policy.retain is not None:
