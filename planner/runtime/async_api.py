@@ -119,7 +119,8 @@ class Runtime:
             if durable.finished and not durable.state.has_seen(made):
                 raise DylogError(f"conversation {conversation} has ended")
             try:
-                await host.inbox.post(made, conversation)
+                host.require_writable()
+                await host.inbox.post(made, conversation, through_outage=True)
             except Refusal as refusal:
                 raise DylogError(str(refusal)) from None
 

@@ -10,10 +10,10 @@ import asyncio
 import math
 import os
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -43,12 +43,14 @@ from planner.runtime.wire.envelope import ConversationId
 
 if TYPE_CHECKING:
     from planner.runtime.embedded.host import Host
-    from planner.runtime.journal.store import Journal, Row
+    from planner.runtime.journal.entries import Timed
+    from planner.runtime.journal.store import ConversationLog, Journal, Row
     from planner.runtime.server.lifecycle import Address, Hooks, RunningServer
     from planner.runtime.server.upkeep import Policy
     from planner.runtime.webhooks.inbox import Inbox
     from planner.runtime.webhooks.reader import WebhookReader
 
+T = TypeVar("T")
 JournalChoice: TypeAlias = str | os.PathLike[str] | bool | None
 """A file, True for the default file, False for no journal, or None for the default file where a journal is needed."""
 
@@ -118,7 +120,8 @@ class Session:
 
         with _opened(journal, setup) as engine.journal:
             on_ready(setup)
-            return asyncio.run(_drive(engine, begin, setup, self.peers, readers, self.role.agent))[0]
+            work = _drive(engine, begin, setup, self.peers, readers, self.role.agent)
+            return asyncio.run(_patiently(work, engine.journal, self.settings))[0]
 
     def server(
         self, address: Address, journal: JournalChoice, policy: Policy, hooks: Hooks
@@ -188,7 +191,7 @@ class _Group(NamedTuple):
     """Conversations that reach their peers in the same way. They share an engine, and so a port."""
 
     setup: Setup
-    members: list[tuple[PlanRunner, Row]]
+    members: list[tuple[PlanRunner, ConversationLog, list[Timed]]]
 
 
 @dataclass
@@ -212,7 +215,7 @@ class Resumption:
         async def run_all() -> list[list[Result]]:
             return await asyncio.gather(*[self._run_group(journal, group) for group in groups])
 
-        return [result for results in asyncio.run(run_all()) for result in results]
+        return [result for results in asyncio.run(_patiently(run_all(), journal, self.settings)) for result in results]
 
     def hand_to_owner(self, journal: Journal, row: Row) -> Result:
         """For a conversation that a server or an application has. The result says how it stands just afterwards."""
@@ -240,31 +243,31 @@ class Resumption:
                 role, setup = proved[row.role]
                 # Each plan with a workflow or a service has transports of its own.
                 owner = row.role if binding_of(role.plan.theory) or services_of(role.plan.theory) else row.agent
-                groups.setdefault((owner, repr(setup)), _Group(setup, [])).members.append((role, row))
+                member = (role, *journal.read(row))  # now, since a read would fail during an outage
+                groups.setdefault((owner, repr(setup)), _Group(setup, [])).members.append(member)
         return list(groups.values())
 
     async def _run_group(self, journal: Journal, group: _Group) -> list[Result]:
-        first, rows = group.members[0][0], [row for _, row in group.members]
+        first, rows = group.members[0][0], [log.row for _, log, _ in group.members]
         with self._refusing(rows):
             peers = group.setup.peers()
             engine = self.settings.new_engine(first.plan, group.setup, peers, first)
             engine.journal = journal
             # It goes back to its server or its application as soon as it waits.
             engine.detach |= any(row.served or row.embedded_plan for row in rows)
-            plans = list({id(role.plan): role.plan for role, _ in group.members}.values())
+            plans = list({id(role.plan): role.plan for role, _, _ in group.members}.values())
             listens = engine.detach or group.setup.listen is not None
             readers = _webhook_readers(peers, plans, self.settings, True, listens)
 
             def restore() -> list[Driver]:
-                return [self._restore(engine, journal, role, row) for role, row in group.members]
+                return [self._restore(engine, *member) for member in group.members]
 
             return await _drive(engine, restore, group.setup, peers, readers, first.agent)
         return []
 
-    def _restore(self, engine: Engine, journal: Journal, role: PlanRunner, row: Row) -> Driver:
+    def _restore(self, engine: Engine, role: PlanRunner, log: ConversationLog, past: list[Timed]) -> Driver:
         resolution = self.resolution(role)
-        log, past = journal.read(row)
-        driver = engine.restore(role, row.id, past, log, traced=True)
+        driver = engine.restore(role, log.id, past, log, traced=True)
         apply_resolution(driver, resolution)
         if not driver.durable.finished:
             log.mark("open")
@@ -308,6 +311,14 @@ def _opened(choice: JournalChoice, setup: Setup) -> Iterator[Journal | None]:
     with closing(Journal(None if choice is True else choice)) as journal:
         journal.setup = setup
         yield journal
+
+
+async def _patiently(work: Awaitable[T], journal: Journal | None, settings: Settings) -> T:
+    if journal is None:
+        return await work
+    from planner.runtime.journal.outages import through_outages
+
+    return await through_outages(journal, work, settings.warn, settings.patience)
 
 
 def _webhook_readers(

@@ -29,7 +29,7 @@ class SocietyJournal:
 
     async def synced(self) -> None:
         if self.log:
-            await self.log.journal.synced()
+            await self.log.journal.synced(through_outage=True)
 
     def check_line(self, line: str) -> None:
         """A replay that went another way would act on answers that were given to other questions."""

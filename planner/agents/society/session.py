@@ -24,6 +24,7 @@ from planner.model.logic.terms import Struct
 from planner.runtime.connection_setup import connect
 from planner.runtime.journal import entries
 from planner.runtime.journal.entries import Noted
+from planner.runtime.journal.outages import through_outages
 from planner.runtime.journal.store import ConversationLog, Journal, Row
 from planner.runtime.wire import term_json
 
@@ -76,7 +77,13 @@ class SocietySession:
         )
         return loader.build_members(config)
 
-    async def run(self, observer: Callable[[Line], None] | None = None) -> Outcome:
+    async def run(
+        self, observer: Callable[[Line], None] | None = None, warn: Callable[[str], None] = lambda text: None
+    ) -> Outcome:
+        work = self._run(observer)
+        return await (through_outages(self.journal, work, warn) if self.journal else work)
+
+    async def _run(self, observer: Callable[[Line], None] | None) -> Outcome:
         manifest, record = self.manifest, self._record()
         later = [loader.read_message(note.text) for note in record.notes if note.kind == "brought"]
         for term in self.extra_messages:

@@ -77,7 +77,7 @@ def society(
         except NoPlan as error:
             console.print_diagnostics(*error.diagnostics)
             return console.status_of([error.status])
-        outcome = asyncio.run(meeting.run(None if as_json else _print_line))
+        outcome = asyncio.run(meeting.run(None if as_json else _print_line, run_output.warn))
     if as_json:
         console.print_json(_record_of(outcome) | ({"conversation": meeting.conversation} if store else {}))
     if outcome.reason:
@@ -116,7 +116,7 @@ def resume_society(
         meeting = session.SocietySession(
             described, described.theories(), journal, row, resolution, brought, abandon, timeout
         )
-    outcome = asyncio.run(meeting.run(_print_line if live else None))
+    outcome = asyncio.run(meeting.run(_print_line if live else None, run_output.warn))
     return Result("broken" if outcome.status == "unknown" else outcome.status, outcome.trace, outcome.reason, row.id)
 
 

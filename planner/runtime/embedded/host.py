@@ -31,6 +31,7 @@ from planner.runtime.engine.engine import Engine, as_recorded, replay
 from planner.runtime.engine.manual_resolution import Resolution, apply_resolution, entries_for
 from planner.runtime.engine.resolution_requests import answer_requests
 from planner.runtime.journal import entries, plan_runner_codec
+from planner.runtime.journal.database import Outage
 from planner.runtime.journal.store import Journal, Row
 from planner.runtime.result import Result, result_of
 from planner.runtime.webhooks.inbox import SWEEP_SECONDS, Inbox
@@ -87,6 +88,7 @@ class Host:
         for name in {str(row.embedded_plan) for row in rows}:
             with suppress(DylogError):  # it is logged for each conversation
                 await self._plan(name)
+        self._journal.be_patient(_log_outage)
         self._current.engine.spawn(self._recover([row for row in rows if row.status in _HALTED]))
 
     def _attach(self, engine: Engine) -> None:
@@ -110,11 +112,17 @@ class Host:
         if isinstance(failure := self._current.engine.failure, BaseException):
             raise DylogError(f"the runtime has failed: {_safe_text(failure)}") from failure
 
+    def require_writable(self) -> None:
+        """A call is refused before it changes anything. One that an outage overtakes waits for its end."""
+        if why := self._journal.outage:
+            raise Outage(f"cannot use the journal `{self._journal.path}` for now: {why}")
+
     async def close(self) -> None:
         self._is_closing = True
         await asyncio.gather(*[proved.engine.close() for proved in self._plans.values()])
 
     async def start(self, conversation: str, inputs: Mapping[str, Term]) -> None:
+        self.require_writable()
         role, packed = self._current.role(inputs), plan_runner_codec.pack_inputs(inputs)
         self._forget_removed()
         known = self._known.get(conversation)
@@ -125,7 +133,7 @@ class Host:
             raise DylogError(f"the journal already has a conversation {conversation}, of another query or command")
         elif self._journal.stored(row.role) != packed:
             raise DylogError(f"conversation {conversation} was started with other inputs")
-        await self._journal.synced()
+        await self._journal.synced(through_outage=True)
 
     def _begin(self, role: PlanRunner, conversation: str, packed_inputs: bytes) -> Driver:
         name = self._journal.store_inputs(self._name, packed_inputs)
@@ -158,12 +166,14 @@ class Host:
     async def _recover(self, halted: list[Row]) -> None:
         """What has halted is tried once more, since its cause may have been mended before this start."""
         while True:
-            for row in [*self._journal.abandoned(self._agent, self._query), *halted]:
-                await self._take_up(row)
-                await asyncio.sleep(0)
-            halted = []
-            answer_requests(self._journal, self._known.get)
-            self._forget_removed()
+            with suppress(Outage):
+                for row in [*self._journal.abandoned(self._agent, self._query), *halted]:
+                    self.require_writable()
+                    await self._take_up(row)
+                    await asyncio.sleep(0)
+                halted = []
+                answer_requests(self._journal, self._known.get)
+                self._forget_removed()
             await asyncio.sleep(SWEEP_SECONDS)
 
     def _forget_removed(self) -> None:
@@ -183,12 +193,13 @@ class Host:
 
     async def resume(self, conversation: str, resolution: Callable[[PlanRunner], Resolution]) -> None:
         async with self._lock(conversation):
+            self.require_writable()
             if driver := self._known.get(conversation):
                 apply_resolution(driver, resolution(driver.durable.state.role))
                 driver.advance()
             elif not await self._restore(self._row(conversation), resolution):
                 raise DylogError(f"another process is running conversation {conversation}")
-        await self._journal.synced()
+        await self._journal.synced(through_outage=True)
 
     def _lock(self, name: str) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())
@@ -267,7 +278,7 @@ class Host:
     async def status(self, conversation: str) -> Result:
         """Only what is on disk is told."""
         result = result_of(await self.view(conversation))
-        await self._journal.synced()
+        await self._journal.synced(through_outage=True)
         return result
 
     async def until_stopped(self, conversation: str) -> None:
@@ -281,6 +292,13 @@ class Host:
                 return
             else:
                 await asyncio.sleep(_POLL_SECONDS)
+
+
+def _log_outage(why: str | None) -> None:
+    if why:
+        log.error("the journal cannot be written, so calls and webhooks are turned away: %s", why)
+    else:
+        log.info("the journal can be written again")
 
 
 def _safe_text(error: BaseException) -> str:

@@ -1,8 +1,8 @@
 """The journal's SQLite file: its schema, its key and its transactions.
 
-A write that fails is the end of an ordinary process. A *patient* one, as `serve` is, has an outage instead while the
-file is locked or the disk is full: all that was to be written is kept, and is written in one transaction later. So the
-file always holds a state that the process was once in, and a crash during an outage is like any other.
+A write that fails is the end of an ordinary command. A process that runs conversations is *patient*, and has an outage
+instead while the file is locked or the disk is full: all that was to be written is kept for one later transaction. So
+the file always holds a state that the process was once in, and a crash during an outage is like any other.
 """
 
 from __future__ import annotations
@@ -64,6 +64,7 @@ VERSION = len(_MIGRATIONS)
 _LOCK_SECONDS, _PATIENT_LOCK_SECONDS = 30, 2  # for which a write waits for the lock, and blocks the event loop
 _RETRY_SECONDS = 0.1
 _PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+RESUME_HINT = "once it can be written, `dylog resume` goes on; a call whose result it has missed is then in doubt"
 _this_thread = threading.local()
 
 
@@ -164,7 +165,8 @@ class Database:
                 isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) % 256 in _PASSING
             ):
                 self._begin_outage(str(why))
-            raise JournalError(f"cannot use the journal `{self.path}`: {why}") from None
+            hint = RESUME_HINT if self.outage else None
+            raise JournalError(Diagnostic(f"cannot use the journal `{self.path}`: {why}", hint=hint)) from None
         except (encryption.DecryptionFailed, msgspec.DecodeError):
             raise JournalError(f"the journal `{self.path}` is damaged: an entry has been changed or lost") from None
 
@@ -183,15 +185,18 @@ class Database:
         self._flush_quietly()
 
     def _end_outage(self) -> None:
-        if self.outage and self._on_outage:
-            self.outage = None
+        ended, self.outage = self.outage, None
+        if ended and self._on_outage:
             self._wait_for_lock(_PATIENT_LOCK_SECONDS)
             self._on_outage(None)
 
-    def _end_patience(self) -> None:
-        self._on_outage = None
+    def end_patience(self) -> None:
+        was_patient, self._on_outage = self._on_outage, None
         if self._retry:
             self._retry.cancel()
+            self._retry = None
+        if was_patient and not self.outage:
+            self._wait_for_lock(_LOCK_SECONDS)
 
     def _begin(self) -> None:
         self.query("BEGIN IMMEDIATE")

@@ -102,7 +102,7 @@ class Journal(Database):
         super().__init__(path, create)
 
     def close(self) -> None:
-        self._end_patience()
+        self.end_patience()
         try:
             self.flush()
         finally:

@@ -69,6 +69,8 @@ class Inbox:
             if (reader := self.readers.get(peer)) is None:
                 raise Refusal(404, "no webhooks are taken here")
             message, key = reader.read(named_headers(headers), body, self._engine.clock())
+            if self._journal.outage:
+                raise Refusal(503, "it cannot be journalled")
             if reader.names_conversations:
                 return await self.post(message, key)
             self._require_running()
@@ -84,14 +86,16 @@ class Inbox:
         except DylogError:  # the journal has failed, or the process is stopping
             return Outcome(503, "refused with 503, as it cannot be journalled", is_lost=True)
 
-    async def post(self, message: Message, conversation: str) -> Outcome:
+    async def post(self, message: Message, conversation: str, through_outage: bool = False) -> Outcome:
         """Returns once the message is on disk. The conversation need not have begun."""
         self._require_running()
         exists = self._journal.reserve(conversation, self._agent) is not None or conversation in self._engine.open
         exists = exists or self._conversations.open_for(conversation, message) is not None
-        return await self._post(message, self._held.key(conversation), conversation if exists else None)
+        return await self._post(message, self._held.key(conversation), conversation if exists else None, through_outage)
 
-    async def _post(self, message: Message, key: str, conversation: str | None) -> Outcome:
+    async def _post(
+        self, message: Message, key: str, conversation: str | None, through_outage: bool = False
+    ) -> Outcome:
         driver = await self._conversations.find(conversation) if conversation else None
         self._require_running()
         if driver is None:
@@ -105,7 +109,7 @@ class Inbox:
             what = "delivered"
         else:
             raise Refusal(429, f"a conversation holds at most {limits.UNREAD} unread messages of one sender")
-        await self._journal.synced()
+        await self._journal.synced(through_outage)
         return Outcome(200, f"{message.term.name} {what}", conversation)
 
     def _deliver(self, driver: Driver, message: Message) -> None:

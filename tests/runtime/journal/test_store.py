@@ -135,7 +135,7 @@ def test_another_key_is_refused(call, stub, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ("PRAGMA user_version = 4", "has version 4"),
+        ("PRAGMA user_version = 5", "has version 5"),
         ("PRAGMA application_id = 1", "is not a dylog journal"),
         ("DELETE FROM entries WHERE part = 0", "is damaged"),
         ("UPDATE entries SET sealed = substr(sealed, 2)", "is damaged"),

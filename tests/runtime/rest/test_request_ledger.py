@@ -5,6 +5,7 @@ import random
 import pytest
 
 from planner.importers.openapi import limits
+from planner.runtime.journal.database import JournalError
 from planner.runtime.journal.store import Journal
 from tests.importers.arazzo.support import HANG_UP, action, parameter, schema, step, workflow, write
 
@@ -35,7 +36,7 @@ def crash_after_request(monkeypatch, server, count):
     def write_or_die(journal, logs):
         if len(keys(server)) == count and not crashed:
             crashed.append(count)
-            raise OSError(5, "the disk has gone")
+            raise JournalError("the disk has gone")
         write_logs(journal, logs)
 
     monkeypatch.setattr(Journal, "_write", write_or_die)
