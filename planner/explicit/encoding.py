@@ -26,7 +26,8 @@ from planner.model.semantics.unification import EvaluationError
 from planner.model.step.events import Event
 from planner.search.conditions import ALWAYS, NEVER, Condition, all_of, any_of, assuming, cases, negate, union
 from planner.search.reachability import Reachability
-from planner.search.task import Effect, Effort, Exhausted, Operator, Outcome, Task
+from planner.search.state_graph import Effort, Exhausted
+from planner.search.task import Effect, Operator, Outcome, Task
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.deadline import Deadline, OutOfTime
 

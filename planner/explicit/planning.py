@@ -24,9 +24,10 @@ from planner.search.conditions import all_of, cases, holds
 from planner.search.controller import Controller, merged
 from planner.search.pruning import avoiding
 from planner.search.relaxation import Relaxation
+from planner.search.state_graph import Effort, Exhausted
 from planner.search.state_space import StateSpace
 from planner.search.strong_cyclic import strong_cyclic, terminating
-from planner.search.task import Effort, Exhausted, Task
+from planner.search.task import Task
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.deadline import Deadline

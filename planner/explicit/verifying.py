@@ -19,6 +19,7 @@ from planner.model.results import VACUOUS, Finding, Run
 from planner.model.step.events import Event
 from planner.search import task as tasks
 from planner.search.conditions import cases
+from planner.search.state_graph import Exhausted
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.deadline import Deadline
 from planner.verifier.check import proved_goals
@@ -50,7 +51,7 @@ def is_exact(problem: Problem, grounds: Sequence[GroundQuery]) -> bool:
                     state.raise_errors()
                 return False
         return not any(ground.reach.find(ground.beyond) for ground in grounds)
-    except (tasks.Exhausted, NotFinite):
+    except (Exhausted, NotFinite):
         return False
 
 
@@ -67,7 +68,7 @@ def check(problem: Problem, props: Sequence[Property], limits: Limits, deadline:
         runs: list[Run] = []
         searched = 0
         for ground in grounds:
-            with suppress(tasks.Exhausted, NotFinite, Undecided):
+            with suppress(Exhausted, NotFinite, Undecided):
                 runs += filter(None, [_run(problem, ground, prop)])
                 searched += 1
         if runs or (exact and searched == len(grounds)):
@@ -79,7 +80,7 @@ def check(problem: Problem, props: Sequence[Property], limits: Limits, deadline:
 
 
 def _never_ends(grounds: Sequence[GroundQuery]) -> bool:
-    with suppress(tasks.Exhausted, Undecided):
+    with suppress(Exhausted, Undecided):
         return not any(ground.reach.find(cases(ground.task.ends)) for ground in grounds)
     return False
 

@@ -15,7 +15,8 @@ from itertools import count
 
 from planner.search.conditions import Condition, holds
 from planner.search.relaxation import Relaxation
-from planner.search.task import Effort, Operator, Parents, Run, Task, run_to, states_along
+from planner.search.state_graph import Effort, path_to
+from planner.search.task import Operator, Parents, Run, Task, states_along
 
 _BOOST = 1000  # the turns that the preferred queue gets after each progress
 _FEW_STATES = 60
@@ -38,7 +39,7 @@ class BestFirst:
         state: int | None = start
         while state is not None and (towards is None or len(self.parents) <= _FEW_STATES):
             if is_goal(state):
-                return self._shortened(start, run_to(state, self.parents), is_goal)
+                return self._shortened(start, path_to(state, self.parents), is_goal)
             self.effort.spend(_BASE_COST + self.relaxation.size // _RULES_PER_UNIT)
             if (relaxed := self.relaxation.plan(state, towards)) is not None:
                 frontier.add(state, self._in_order(state), relaxed)

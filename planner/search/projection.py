@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from planner.search.conditions import ALWAYS, Condition, all_of, any_of, polarities, union
+from planner.search.state_graph import Effort
 from planner.search.state_space import StateSpace
-from planner.search.task import Effect, Effort, Operator, Outcome, Task
+from planner.search.task import Effect, Operator, Outcome, Task
 
 _MAX_FACTS, _MAX_EFFORT = 40, 3000
 

@@ -16,9 +16,10 @@ from planner.search.best_first import BestFirst
 from planner.search.conditions import ALWAYS, Condition, any_of, holds, polarities, split, union
 from planner.search.mutexes import Mutexes
 from planner.search.relaxation import Relaxation
+from planner.search.state_graph import Effort, Exhausted, StateGraph
 from planner.search.state_space import StateSpace
 from planner.search.stubborn_sets import StubbornSets
-from planner.search.task import Effort, Exhausted, Parents, Run, Task, run_to, states_along
+from planner.search.task import Run, Task, Transition, states_along
 
 _STUBBORN_SET_COST = 8
 
@@ -71,18 +72,18 @@ class Reachability:
 
     def _reduced_search(self, target: Condition, heart: int, effort: Effort) -> Run | None:
         task, sets = self.task, self._stubborn_sets
-        parents: Parents = {task.initial: None}
-        queue, cone = [task.initial], sets.cone(heart, target.true & ~heart)
-        for state in queue:
-            if holds(target, state):
-                return run_to(state, parents)
+        cone = sets.cone(heart, target.true & ~heart)
+
+        def successors(state: int) -> list[tuple[Transition, int]]:
             taken = sets.reduced(state, task.enabled(state), target, cone)
             effort.spend(_STUBBORN_SET_COST + len(taken))
-            for number in taken:
-                transition = task.transitions[number]
-                if (successor := transition.outcome.after(state)) not in parents:
-                    parents[successor] = state, transition
-                    queue.append(successor)
+            return task.successors(state, taken)
+
+        graph = StateGraph(task.initial, successors)
+        if (found := graph.search(until=partial(holds, target))) is not None:
+            return graph.path_to(found)
+        if not graph.is_complete:
+            raise Exhausted
         return None
 
     def _greedy_search(self, cases: list[tuple[int, Condition]]) -> tuple[Run, int] | None:

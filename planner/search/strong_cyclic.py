@@ -22,7 +22,8 @@ from planner.search.controller import Controller, closing_labels, unfold
 from planner.search.mutexes import Mutexes
 from planner.search.pruning import avoiding_where_simple
 from planner.search.relaxation import Relaxation
-from planner.search.task import Effort, Exhausted, Operator, Outcome, Run, Task, Transition, states_along
+from planner.search.state_graph import Effort, Exhausted
+from planner.search.task import Operator, Outcome, Run, Task, Transition, states_along
 
 
 class _Node:

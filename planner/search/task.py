@@ -121,6 +121,10 @@ class Task:
         """The numbers of the transitions that a state allows."""
         return Index([transition.condition for transition in self.transitions], self.initial).holding
 
+    def successors(self, state: int, numbers: list[int]) -> list[tuple[Transition, int]]:
+        transitions = self.transitions
+        return [(transition := transitions[number], transition.outcome.after(state)) for number in numbers]
+
     @cached_property
     def _operator_index(self) -> Index:
         return Index([operator.condition for operator in self.operators], self.initial)
@@ -134,34 +138,9 @@ Parents = dict[int, tuple[int, Transition] | None]
 """For each state that a search has met, the state that it came from and how."""
 
 
-def run_to(state: int, parents: Parents) -> Run:
-    run = []
-    while parent := parents[state]:
-        state, transition = parent
-        run.append(transition)
-    return run[::-1]
-
-
 def states_along(state: int, run: Run) -> Iterator[int]:
     """The first state too."""
     yield state
     for transition in run:
         state = transition.outcome.after(state)
         yield state
-
-
-class Exhausted(Exception):
-    """A search has used up its effort, and shows nothing."""
-
-
-class Effort:
-    """Bounds a search by a count, so that its result never depends on the clock. `check` may raise to stop it."""
-
-    def __init__(self, limit: int, check: Callable[[], None] = lambda: None) -> None:
-        self.limit, self.check, self.spent = limit, check, 0
-
-    def spend(self, amount: int = 1) -> None:
-        self.spent += amount
-        if self.spent > self.limit:
-            raise Exhausted
-        self.check()

@@ -4,7 +4,8 @@ import random
 
 from planner.model.graphs import reachable
 from planner.search.conditions import ALWAYS, Condition, all_of, any_of, negate
-from planner.search.task import Effect, Effort, Operator, Outcome, Task
+from planner.search.state_graph import Effort
+from planner.search.task import Effect, Operator, Outcome, Task
 
 BITS = 8
 

@@ -13,8 +13,9 @@ from planner.search.conditions import ALWAYS, Condition, holds
 from planner.search.mutexes import Mutexes
 from planner.search.reachability import Reachability
 from planner.search.relaxation import Relaxation
+from planner.search.state_graph import Effort, Exhausted
 from planner.search.state_space import StateSpace
-from planner.search.task import Effect, Effort, Exhausted, Operator, Outcome, Task, states_along
+from planner.search.task import Effect, Operator, Outcome, Task, states_along
 from tests.search.tasks import BITS, Draw, plenty, states, successors
 
 SEEDS = range(10 * int(os.environ.get("DYLOG_SEEDS", "30")))

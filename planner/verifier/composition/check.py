@@ -160,7 +160,7 @@ class Composition:
         if is_crowd and self._first_states:
             search.dive()
         if is_crowd and self._stops_early and self._findings.has_fault:
-            if not search.run_for(_AFTER_A_DIVE):
+            if not search.run(_AFTER_A_DIVE):
                 raise Undecided(_STOPPED)
         elif self._seems_large_and_finite(search) and can_unroll(search.product):
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
@@ -170,14 +170,14 @@ class Composition:
                 self.may_loop, self._most_sent = False, bmc.most_sent
                 return bmc.product
         self._finish(search)
-        self.may_loop = search.has_cycle()
-        self._most_sent = search.most_sent()
+        self.may_loop = bool(search.graph.cyclic_edges())
+        self._most_sent = endless_runs.most_sent(search, message_limits.UNREAD)
         if self.may_loop:
             StarvationCheck(search).run()
         return search.product
 
     def _seems_large_and_finite(self, search: StubbornSetSearch) -> bool:
-        return not (search.run(len(search.nodes) - 1 + self._first_states) or search.loops or search.is_filling)
+        return not (search.run(self._first_states, is_first_look=True) or search.loops or search.is_filling)
 
     def _product(self, budget: Budget, mode: Mode) -> SymbolicProduct:
         return SymbolicProduct(self._roles, self._findings, budget, mode)
@@ -192,13 +192,13 @@ class Composition:
         is_complete = search.run(until=lambda: has_fault() or search.is_filling)
         if not is_complete and not has_fault() and search.is_filling:
             # The reduction may yet let the reader catch up, unless the queue has become very long.
-            is_complete = search.run_for(_AFTER_GROWTH) or search.run_for(_AFTER_SLOW_GROWTH, until=is_settled)
+            is_complete = search.run(_AFTER_GROWTH) or search.run(_AFTER_SLOW_GROWTH, until=is_settled)
             if not is_complete and not endless_runs.growth(search):
                 is_complete = search.run(until=has_fault)
         if not is_complete and has_fault():
-            is_complete = search.run_for(_AFTER_A_FAULT)
+            is_complete = search.run(_AFTER_A_FAULT)
         if not is_complete:
-            too_many = f"there are over {len(search.nodes) - 1:,} worlds: {_TOO_MANY}"
+            too_many = f"there are over {len(search.graph.parents) - 1:,} worlds: {_TOO_MANY}"
             raise Undecided(_STOPPED if has_fault() and not search.is_filling else too_many)
 
     def _filling_channel(self) -> endless_runs.Growth | None:
@@ -288,7 +288,7 @@ class Composition:
 
     def _termination(self, prop: Property, owner: Owner) -> Finding:
         search = self._search
-        if not self.may_loop or (search and not self._incomplete and not any(endless_runs.cyclic_edges(search, owner))):
+        if not self.may_loop or (search and not self._incomplete and not endless_runs.goes_round(search, owner)):
             return self.finding(prop)
         with suppress(Undecided, RestartSearch):
             if search and (chart := endless_runs.endless_run(search, owner)):

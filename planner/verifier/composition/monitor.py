@@ -9,9 +9,9 @@ A move that is invisible leaves every global property as it is, whatever the oth
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from planner.model.ast.theory import DONE, NOW, CountedBy, Flow, Holds, Property, System, Unmet, atoms, terms_in
 from planner.model.diagnostics import Span
@@ -26,7 +26,7 @@ from planner.model.semantics.solutions import Env, Solutions, total, under, when
 from planner.model.semantics.store import CLOCK, OCCURRED, TOLD, Family, Store
 from planner.model.step import filters
 from planner.verifier.composition.product.data_flow import atoms_behind
-from planner.verifier.composition.product.state import GlobalState
+from planner.verifier.composition.product.state import GlobalState, Party
 from planner.verifier.composition.product.transitions import Move, Network, Outcome
 
 Owner = int | None
@@ -46,13 +46,22 @@ class Monitor:
             if bypassed is None or who in bypassed:
                 self._global += self.asking_who_learns(who)
         self._known: dict[tuple[object, ...], Guard] = {}
-        self._parts_read: dict[Store, frozenset[tuple[Struct, Guard]]] = {}
-        read = [atom for prop in self._global for atom in self._atoms(prop)]
-        terms = [part for atom in read for term in terms_in(atom) for part in t.subterms(term)]
-        self._keys = {term.key for term in terms if isinstance(term, Struct)}
-        self._reads_flows = any(isinstance(atom, Flow) for atom in read)
-        self._reads_any = any(_may_be_any(term) for atom in read for term in _asked_about(atom))
-        self.watched = self._watched()
+        self._reads = {prop: _ReadSet(self._atoms(prop)) for prop in self._global}
+        # A system's `goal` reads only terminal states, and sees no move.
+        seeing = [prop for prop in self._global if prop.kind != "goal" or self.owners[prop] is not None]
+        self._watching = {prop: self._parties_read(prop) for prop in seeing}
+        self.sees_moves = any(self._watching.values())
+        self._of_events = [prop for prop in self._global if isinstance(prop.condition, Unmet)]
+        of_states = {prop: owner for prop, owner in self.owners.items() if prop.kind in _AT_EVERY_POINT}
+        self._of_states = {p: owner for p, owner in of_states.items() if owner is not None or p not in self._of_events}
+
+    def retire(self, settled: Container[object]) -> bool:
+        """A property that has its run needs no further look. Returns whether such a one could see moves."""
+        was_watching = any(prop in settled for prop in self._watching)
+        self._watching = {prop: parties for prop, parties in self._watching.items() if prop not in settled}
+        self._of_events = [prop for prop in self._of_events if prop not in settled]
+        self._of_states = {prop: owner for prop, owner in self._of_states.items() if prop not in settled}
+        return was_watching
 
     def asking_who_learns(self, who: int) -> list[Property]:
         theory, query = self.network.machines[who].theory, self.network.machines[who].query
@@ -64,41 +73,27 @@ class Monitor:
         theories = [machine.theory for machine in (machines if owner is None else [machines[owner]])]
         return [a for theory in theories for a in atoms_behind(theory, [prop.condition]) if isinstance(a, Holds | Flow)]
 
-    def _watched(self) -> set[int]:
-        """The parties that may have a visible move. A system's `goal` reads only terminal states, and sees none."""
-        props = [prop for prop in self._global if prop.kind != "goal" or self.owners[prop] is not None]
-        asked = [
-            _holder(a.term) if isinstance(a, Holds) else None
-            for p in props
-            for a in atoms(p.condition)
-            if isinstance(a, Holds | Flow)
-        ]
-        names = self.network.names
-        if (props and self._reads_flows) or any(holder not in names for holder in asked):
-            return set(range(len(names)))
-        return {who for who, name in enumerate(names) if name in asked}
+    def _parties_read(self, prop: Property) -> frozenset[int]:
+        read = [atom for atom in atoms(prop.condition) if isinstance(atom, Holds | Flow)]
+        asked, names = [_holder(atom.term) if isinstance(atom, Holds) else None for atom in read], self.network.names
+        reads_all = self._reads[prop].has_flows or any(holder not in names for holder in asked)
+        return frozenset([who for who, name in enumerate(names) if reads_all or name in asked])
 
-    def is_visible(self, state: GlobalState, move: Move, outcome: Outcome) -> bool:
-        if any(self._is_about(prop, move) for prop in self._global):
-            return True
-        return self._part_read(state.parties[move.party].point.store) != self._part_read(outcome.party.point.store)
-
-    def _part_read(self, store: Store) -> frozenset[tuple[Struct, Guard]]:
-        if store not in self._parts_read:
-            buckets = [bucket for family, bucket in store.buckets.items() if self._reads(family)]
-            self._parts_read[store] = frozenset([entry for bucket in buckets for entry in bucket.facts.items()])
-        return self._parts_read[store]
+    def watched_with(self, party: Party, move: Move, following: Callable[[], Party | None]) -> frozenset[int]:
+        """The parties of all the properties to which the move is visible. `following` gives None if it cannot tell."""
+        found = frozenset[int]()
+        for prop, parties in self._watching.items():
+            if move.party in parties:
+                part, later = self._reads[prop].part, following()
+                if self._is_about(prop, move) or not later or part(party.point.store) != part(later.point.store):
+                    found |= parties
+        return found
 
     def _is_about(self, prop: Property, move: Move) -> bool:
         if isinstance(prop.condition, Unmet):
             event = prop.condition.occurs.event
             return bool(move.event and isinstance(event, Struct) and move.event.term.key == event.key)
         return prop.kind == "goal" and move.kind == "end" and self.owners[prop] == move.party
-
-    def _reads(self, family: Family) -> bool:
-        if family[0] == TOLD:
-            return self._reads_flows
-        return self._reads_any or (NOW if family[0] == CLOCK else family[1]) in self._keys
 
     def evaluator(self, state: GlobalState, prop: Property) -> ConditionEvaluator:
         owner = self.owners[prop]
@@ -123,20 +118,23 @@ class Monitor:
     def settles(self, state: GlobalState, prop: Property) -> Guard:
         """Whether the state breaks the property or, for `sometimes`, shows it."""
         owner = self.owners[prop]
-        if owner is None or prop in self._global:
-            key: tuple[object, ...] = (prop, *[self._part_read(party.point.store) for party in state.parties])
+        if prop in self._reads:
+            key = self._key(state, prop)
         else:
-            key = prop, state.parties[owner].point.store
+            key = prop, None if owner is None else state.parties[owner].point.store
         if key not in self._known:
             holds = self.evaluator(state, prop).holds(prop.condition)
             self._known[key] = holds if prop.kind in ("never", "sometimes") else negate(holds)
         return self._known[key]
 
+    def _key(self, state: GlobalState, prop: Property) -> tuple[object, ...]:
+        part = self._reads[prop].part
+        return prop, *[part(party.point.store) for party in state.parties]
+
     def in_state(self, state: GlobalState, moved: int | None = None) -> Iterator[tuple[Property, Guard]]:
         """All the properties of states, or those that a change in one party's store may have changed."""
-        for prop, owner in self.owners.items():
-            is_of_event = owner is None and isinstance(prop.condition, Unmet)
-            if prop.kind in _AT_EVERY_POINT and not is_of_event and (moved in (None, owner) or prop in self._global):
+        for prop, owner in self._of_states.items():
+            if moved is None or moved == owner or moved in self._watching.get(prop, ()):
                 yield prop, self.settles(state, prop)
 
     def goals(self, state: GlobalState, owner: Owner, ends: Guard) -> Iterator[tuple[Property, Guard]]:
@@ -145,19 +143,42 @@ class Monitor:
 
     def on_event(self, state: GlobalState, move: Move, outcome: Outcome) -> Iterator[tuple[Property, Guard]]:
         """The `before` properties of the system. A message between two roles happens when it is sent."""
-        for prop in self._global if outcome.event and move.position is None else ():
+        for prop in self._of_events if outcome.event and move.position is None else ():
             if isinstance(prop.condition, Unmet) and self._is_about(prop, move):
-                evaluator, required = self.evaluator(state, prop), filters.requirement(prop.condition)
-                yield (
-                    prop,
-                    negate(filters.passes(filters.rejections(evaluator, required, self.happened(move, outcome)))),
-                )
+                happened = self.happened(move, outcome)
+                if (key := (happened, *self._key(state, prop))) not in self._known:
+                    evaluator, required = self.evaluator(state, prop), filters.requirement(prop.condition)
+                    self._known[key] = negate(filters.passes(filters.rejections(evaluator, required, happened)))
+                yield prop, self._known[key]
 
     def happened(self, move: Move, outcome: Outcome) -> Struct:
         assert outcome.event
         term = self.network.flow.shared(move.party, outcome.event.term)
         assert isinstance(term, Struct)
         return term
+
+
+class _ReadSet:
+    """The families of facts that a property reads."""
+
+    def __init__(self, read: Sequence[Holds | Flow]) -> None:
+        terms = [part for atom in read for term in terms_in(atom) for part in t.subterms(term)]
+        self._keys = {term.key for term in terms if isinstance(term, Struct)}
+        self.has_flows = any(isinstance(atom, Flow) for atom in read)
+        self._has_any = any(_may_be_any(term) for atom in read for term in _asked_about(atom))
+        self._numbers: dict[frozenset[tuple[Struct, Guard]], int] = {}
+        self.part = cache(self._part)
+
+    def _part(self, store: Store) -> int:
+        """A number that two stores share if they agree on these families."""
+        buckets = [bucket for family, bucket in store.buckets.items() if self._has(family)]
+        facts = frozenset([entry for bucket in buckets for entry in bucket.facts.items()])
+        return self._numbers.setdefault(facts, len(self._numbers))
+
+    def _has(self, family: Family) -> bool:
+        if family[0] == TOLD:
+            return self.has_flows
+        return self._has_any or (NOW if family[0] == CLOCK else family[1]) in self._keys
 
 
 class _SystemEvaluator(ConditionEvaluator):

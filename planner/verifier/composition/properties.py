@@ -55,6 +55,12 @@ def at_start(monitor: Monitor, state: GlobalState, faults: Iterable[Fault]) -> H
 
 
 def on_move(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -> Hits:
+    yield from of_fit(monitor, state, move, outcome)
+    yield from of_written(monitor, state, move, outcome)
+
+
+def of_fit(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -> Hits:
+    """Unless the party or the receiver of its message is over, these depend only on the party and what it reads."""
     party = state.parties[move.party]
     yield from [(None, guard) for guard, _ in outcome.faults]
     yield from faults_of([party])
@@ -69,12 +75,15 @@ def on_move(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) 
     if messages:
         yield from _unread(_not_late(reader, messages))
         yield Caveat.SERVES_ON, any_of([both(g, _opens(reader, queued)) for queued, g in messages if g is not False])
+
+
+def of_written(monitor: Monitor, state: GlobalState, move: Move, outcome: Outcome) -> Hits:
     if move.kind == "end":
         yield from _ending(monitor, state, move.party, True)
     yield from monitor.on_event(state, move, outcome)
-    if outcome.party.point.store is not party.point.store:
+    if outcome.party.point.store is not state.parties[move.party].point.store:
         parties = (*state.parties[: move.party], outcome.party, *state.parties[move.party + 1 :])
-        yield from monitor.in_state(state._replace(parties=parties), move.party)
+        yield from monitor.in_state(GlobalState(parties, state.queues, state.kinds), move.party)
 
 
 def at_rest(monitor: Monitor, state: GlobalState) -> Hits:

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from planner.model.ast.theory import Property
@@ -57,14 +57,15 @@ class Findings:
     channels: set[Channel] = field(default_factory=set)
     sends: dict[Struct, Event] = field(default_factory=dict)
     on_fault: Callable[[Check], None] = lambda _: None
+    has_fault: bool = False
 
-    @property
-    def has_fault(self) -> bool:
-        return any(map(_is_fault, self.charts))
+    def is_open(self, check: Check) -> bool:
+        return check not in self.charts and check not in self.caveats
 
     def add(self, check: Check, chart: SequenceChart) -> None:
         self.charts[check] = chart
         if _is_fault(check):
+            self.has_fault = True
             self.on_fault(check)
 
 
@@ -87,6 +88,7 @@ class SymbolicProduct(SymbolicDomain):
         self._assumed: list[Guard] = []
         self._can_pick: dict[tuple[Context, Term | Guard, int], bool] = {}
         self.definitions: dict[Symbol, Guard] = {}
+        self.projections: dict[Hashable, tuple[list[Symbol], Guard]] = {}  # see `subsumption`
         self.input_choices = [self.values.start]
         self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
         flow = DataFlow(roles, system)
@@ -206,11 +208,16 @@ class SymbolicProduct(SymbolicDomain):
         """Whether the guards can hold together."""
         return all(guard is True for guard in guards) or self.solver.check(*guards) is not None
 
-    def check_hits(self, hits: Hits, given: Sequence[Guard], history: Callable[[], list[tuple[Move, Guard]]]) -> None:
+    def check_hits(
+        self,
+        hits: Hits,
+        given: Sequence[Guard],
+        history: Callable[[], list[tuple[Move, Guard]]],
+        can: Callable[..., bool] | None = None,
+    ) -> None:
         """Replays a run for each open check that can be hit. `history` gives moves, and when each is made."""
         for check, guard in hits:
-            is_open = guard is not False and check not in self.findings.charts and check not in self.findings.caveats
-            if not is_open or not self.can(*given, guard):
+            if guard is False or not self.findings.is_open(check) or not (can or self.can)(*given, guard):
                 continue
             if isinstance(check, Caveat | Ends):
                 self.findings.caveats.add(check)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
 
 from planner.model.ast.theory import Program, Seq, Step, Theory, parts
 from planner.model.graphs import reachable
@@ -25,6 +24,7 @@ class Topology:
     def __init__(self, used: set[Channel]) -> None:
         self._used = used
         self._relied_on: set[Channel] = set()
+        self._senders: dict[Party, Guard] = {}
         self._sends: dict[tuple[Program, int], bool] = {}
 
     def add_channel(self, sender: int, receiver: int) -> None:
@@ -45,7 +45,7 @@ class Topology:
         for peer, other in enumerate(state.parties if party.waiting is not False else ()):
             ahead = () if state.kind((peer, who)).unordered else state.queues.get((peer, who), ())
             has_sent = any_of([guard for _, guard in ahead])
-            guard = all_of([party.waiting, party.listens_to(other.name), negate(has_sent), self._may_send(other)])
+            guard = all_of([party.waiting, party.listens_to(other.name), negate(has_sent), self.may_send(other)])
             if peer == who or guard is False:
                 continue
             if other.name in named or (peer, who) in self._used:
@@ -54,17 +54,17 @@ class Topology:
                 self._relied_on.add((peer, who))
         return found
 
-    def _may_send(self, party: Party) -> Guard:
-        theory, frames = party.machine.theory, party.machine.code.frames
-        if "may send" not in party.memo:
-            party.memo["may send"] = any_of(
+    def may_send(self, party: Party) -> Guard:
+        if (found := self._senders.get(party)) is None:
+            theory, frames = party.machine.theory, party.machine.code.frames
+            found = self._senders[party] = any_of(
                 [
                     guard
                     for goal, guard in party.point.threads.items()
                     if any(self._leads_to_send(theory, place.program, place.index) for place, _ in frames(goal))
                 ]
             )
-        return cast(Guard, party.memo["may send"])
+        return found
 
     def _leads_to_send(self, theory: Theory, program: Program, index: int) -> bool:
         def called(step: t.Struct) -> list[t.Struct]:

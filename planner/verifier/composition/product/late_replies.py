@@ -114,9 +114,9 @@ def send(state: GlobalState, sender: int, receiver: int, message: Struct, record
         for reply, guard in _awaited(party.point):
             add_record(records, _expired(reply, NO_ID), both(retry, guard))
         _replace(records, LATEST_TERM, peer, message)
-    in_use = _in_use(state, sender, receiver)
+    taken = in_use(state, sender, receiver)
     for (pattern, request, ignored), _ in party.recorded(EXPIRED):
-        matters = party.machine.theory.expects and request in in_use
+        matters = party.machine.theory.expects and request in taken
         if isinstance(request, Struct) and request.name == str(receiver) and not matters:
             add_record(
                 records,
@@ -124,16 +124,16 @@ def send(state: GlobalState, sender: int, receiver: int, message: Struct, record
                 records.pop(Struct(EXPIRED, (pattern, request, ignored))),
             )
     ids = (Struct(str(receiver), (n,)) for n in count())
-    chosen = next(id_ for id_ in ids if id_ not in in_use)
+    chosen = next(id_ for id_ in ids if id_ not in taken)
     _replace(records, SENT, peer, chosen)
     return chosen
 
 
 def meaning(sender: Party, id_: Term) -> Term:
     """All that the rule can tell of one of a party's ids. With no `expects` law, that is whether it is a latest one."""
-    if sender.machine.theory.expects or id_ is NO_ID:
+    if id_ is NO_ID or sender.machine.theory.expects:
         return id_
-    return t.TRUE if any(id_ is latest for (_, latest), _ in sender.recorded(SENT)) else NO_ID
+    return t.TRUE if id_ in [latest for (_, latest), _ in sender.recorded(SENT)] else NO_ID
 
 
 def own_records(party: Party) -> Iterator[tuple[Struct, Guard]]:
@@ -147,16 +147,19 @@ def own_records(party: Party) -> Iterator[tuple[Struct, Guard]]:
 
 def last_read(state: GlobalState) -> frozenset[tuple[int, Term, Term]]:
     """For each party and peer, the meaning of the id that its next message will answer."""
-    senders = {party.name: party for party in state.parties}
     read = [(who, args) for who, party in enumerate(state.parties) for args, _ in party.recorded(READ)]
+    if not read:
+        return frozenset()
+    senders = {party.name: party for party in state.parties}
     found = [(who, peer, meaning(senders[peer], id_)) for who, (peer, id_) in read if isinstance(peer, Struct)]
     return frozenset([entry for entry in found if entry[2] is not NO_ID])
 
 
-def _in_use(state: GlobalState, sender: int, receiver: int) -> set[Term]:
+def in_use(state: GlobalState, sender: int, receiver: int) -> frozenset[Term]:
     """The ids of this channel that a message, now or later, can be in reply to."""
-    return {
+    ids = [
         *[queued.id for queued, _ in state.queues.get((sender, receiver), ())],
         *[queued.answers for queued, _ in state.queues.get((receiver, sender), ())],
         *[id_ for (peer, id_), _ in state.parties[receiver].recorded(READ) if peer is state.parties[sender].name],
-    }
+    ]
+    return frozenset(ids)

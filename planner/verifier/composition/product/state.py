@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ class Party:
     def name(self) -> Struct:
         return self.machine.theory.agent
 
-    @property
+    @cached_property
     def over(self) -> Guard:
         return self.records.get(OVER, False)
 
@@ -94,8 +94,15 @@ class Party:
             found.append((Cursor(number, tuple(registers)), self.interpreter.plan.nodes[number], guard))
         return found
 
-    def recorded(self, name: str) -> Iterator[tuple[tuple[Term, ...], Guard]]:
-        return ((add_record.args, guard) for add_record, guard in self.records.items() if add_record.name == name)
+    def recorded(self, name: str) -> Sequence[tuple[tuple[Term, ...], Guard]]:
+        return self._records_by_name.get(name, ())
+
+    @cached_property
+    def _records_by_name(self) -> dict[str, list[tuple[tuple[Term, ...], Guard]]]:
+        found: dict[str, list[tuple[tuple[Term, ...], Guard]]] = {}
+        for record, guard in self.records.items():
+            found.setdefault(record.name, []).append((record.args, guard))
+        return found
 
 
 def add_record(records: Records, what: Struct, guard: Guard) -> None:

@@ -16,6 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import permutations
 from typing import Literal, NamedTuple, cast
 
@@ -234,12 +235,19 @@ class Network:
     def follow(self, state: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """What the move makes of its party. In a proof, `serial` tells this reception from all others."""
         party = state.parties[move.party]
-        if serial is not None or (move.kind == "send" and self._timed[move.party]):  # its id depends on the queues
+        if serial is not None:
             return self._follow(state, move, serial)
-        key = move, None if move.position is None else message_read(state, move).id
+        ids: Hashable = None if move.position is None else message_read(state, move).id
+        if move.peer is not None and self.numbers(move):
+            ids = late_replies.in_use(state, move.party, move.peer)
+        key = move, ids
         if key not in party.memo:
             party.memo[key] = self._follow(state, move, None)
         return cast(Outcome, party.memo[key])
+
+    def numbers(self, move: Move) -> bool:
+        """Whether it sends a message with an id, which depends on the ids that are on their way."""
+        return move.kind == "send" and self._timed[move.party]
 
     def _follow(self, state: GlobalState, move: Move, serial: Term | None) -> Outcome:
         party = state.parties[move.party]
@@ -376,24 +384,36 @@ def message_read(state: GlobalState, move: Move) -> QueuedMessage:
 
 def after(state: GlobalState, move: Move, outcome: Outcome) -> GlobalState:
     """The state in which this move is made for certain. Messages to a party that is over go no further."""
-    parties = (*state.parties[: move.party], outcome.party, *state.parties[move.party + 1 :])
-    queues = dict(state.queues)
-    if move.peer is not None and outcome.enqueued:
-        channel = move.party, move.peer
-        queues[channel] = _in_order(state.kind(channel), [*queues.get(channel, ()), (outcome.enqueued, True)])
-    elif move.peer is not None and move.position is not None:
-        channel = move.peer, move.party
-        queue, copy = list(queues[channel]), message_read(state, move)._replace(must_be_read=False, is_copy=True)
-        queue[move.position : move.position + 1] = [(copy, True)] if move.mishap == "copied" else []
-        queues[channel] = _in_order(state.kind(channel), queue)
-    queues = {key: queue for key, queue in sorted(queues.items()) if queue and not parties[key[1]].over}
+    who, peer, queues = move.party, move.peer, state.queues
+    parties = (*state.parties[:who], outcome.party, *state.parties[who + 1 :])
+    if peer is not None and outcome.enqueued and not parties[peer].over:
+        queues = _with_queue(state, (who, peer), (*queues.get((who, peer), ()), (outcome.enqueued, True)))
+    elif peer is not None and move.position is not None:
+        queue, at = queues[peer, who], move.position
+        copy = [(queue[at][0]._replace(must_be_read=False, is_copy=True), True)] if move.mishap == "copied" else []
+        queues = _with_queue(state, (peer, who), (*queue[:at], *copy, *queue[at + 1 :]))
+    if outcome.party.over:
+        queues = {channel: queue for channel, queue in queues.items() if channel[1] != who}
     return GlobalState(parties, queues, state.kinds)
 
 
-def _in_order(kind: ChannelKind, queue: list[tuple[QueuedMessage, Guard]]) -> Queue:
+def _with_queue(state: GlobalState, channel: Channel, queue: Queue) -> dict[Channel, Queue]:
+    """The channels stay sorted, and an empty one is left out."""
+    queues, kind = dict(state.queues), state.kind(channel)
+    if not queue:
+        del queues[channel]
+        return queues
+    queues[channel] = _in_order(queue, kind.bound) if kind.unordered and len(queue) > 1 else queue
+    return queues if channel in state.queues else dict(sorted(queues.items()))
+
+
+def _in_order(queue: Queue, bound: int | None) -> Queue:
     """An unordered channel is sorted, so that the order of sending does not tell its states apart.
 
     A message that waits for room stays last.
     """
-    inside = queue[: kind.bound]
-    return (*(sorted(inside, key=repr) if kind.unordered else inside), *queue[len(inside) :])
+    inside = queue[:bound]
+    return (*sorted(inside, key=_as_text), *queue[len(inside) :])
+
+
+_as_text = lru_cache(maxsize=4096)(repr)

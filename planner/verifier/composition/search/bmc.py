@@ -30,7 +30,7 @@ _MODELS = 3
 def can_unroll(product: SymbolicProduct) -> bool:
     """Merged queues have no length and no choice of what comes next, and a party that moves alone hides orders."""
     is_plain = all(kind._replace(selective=False) == RELIABLE for kind in product.network.kinds.values())
-    return is_plain and not product.monitor.watched
+    return is_plain and not product.monitor.sees_moves
 
 
 class SymbolicBmc:

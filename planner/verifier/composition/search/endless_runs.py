@@ -5,18 +5,17 @@ A loop of the graph may be one that no values have, so each is replayed for some
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
+import math
+from collections.abc import Container, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from planner.model.graphs import strongly_connected_components
 from planner.model.logic.formulas import both
 from planner.model.results import SequenceChart
 from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.replay import GroundRun, ProductReplay
-from planner.verifier.composition.search.stubborn_sets import Edge, Node, StubbornSetSearch
+from planner.verifier.composition.search.stubborn_sets import Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region
 
 _LOOPS_TRIED = 20
@@ -32,17 +31,39 @@ class Growth(NamedTuple):
     repeats: bool
 
 
-def cyclic_edges(search: StubbornSetSearch, who: int | None) -> Iterator[tuple[Node, Edge, set[Node]]]:
-    """Each step of the party, or of any, that lies on a cycle, with the states of its component.
+def goes_round(search: StubbornSetSearch, who: int | None) -> bool:
+    """Whether a step of the party, or of any, lies on a cycle.
 
     The reduction keeps every sequence of one party's steps. So where a complete search has none, the party ends.
     """
-    for nodes in strongly_connected_components(search.nodes[:1], lambda node: [edge.to for edge in node.edges]):
-        component = set(nodes)
-        for node in nodes:
-            for edge in node.edges:
-                if edge.to in component and who in (None, edge.move.party) and edge.move.kind not in _NO_STEP:
-                    yield node, edge, component
+    return any(_is_step(who, edge.move) for _, edge, _ in search.graph.cyclic_edges())
+
+
+def _is_step(who: int | None, move: Move) -> bool:
+    return who in (None, move.party) and move.kind not in _NO_STEP
+
+
+def most_sent(search: StubbornSetSearch, enough: int) -> dict[Channel, float]:
+    """For the channels of a complete search on which one run may send over `enough` messages, a bound on that."""
+    graph = search.graph
+
+    def longest(channels: Container[Channel | None]) -> int:
+        ahead: dict[Node, int] = {}
+        for component in graph.components():
+            edges = [edge for node in component for edge in graph.edges[node] if edge[1] in ahead]
+            most = max([ahead[to] + (_channel(edge.move) in channels) for edge, to in edges], default=0)
+            ahead.update(dict.fromkeys(component, most))
+        return ahead[graph.initial]
+
+    endless = {channel: math.inf for _, edge, _ in graph.cyclic_edges() if (channel := _channel(edge.move))}
+    others = search.product.findings.channels - endless.keys()
+    if not others or longest(others) <= enough:
+        return endless
+    return endless | {channel: longest([channel]) for channel in others}
+
+
+def _channel(move: Move) -> Channel | None:
+    return (move.party, move.peer) if move.kind == "send" and move.peer is not None else None
 
 
 def endless_run(search: StubbornSetSearch, who: int | None) -> SequenceChart | None:
@@ -57,25 +78,17 @@ def endless_run(search: StubbornSetSearch, who: int | None) -> SequenceChart | N
 
 def _lassos(search: StubbornSetSearch, who: int | None) -> Iterator[tuple[Node, int, list[Move]]]:
     """A state, how many moves come before the loop, and the moves after that state which close it."""
-    for node, move, target in search.loops[:_LOOPS_TRIED]:
-        start = len(target.history())
-        if any(who in (None, each.party) and each.kind not in _NO_STEP for each, _ in node.history(move)[start:]):
-            yield node, start, [move]
-    for node, edge, component in cyclic_edges(search, who):
-        ways, todo = {edge.to: [edge.move]}, deque([edge.to])
-        while node not in ways:
-            for onward in (here := todo.popleft()).edges:
-                if onward.to in component and onward.to not in ways:
-                    ways[onward.to] = [*ways[here], onward.move]
-                    todo.append(onward.to)
-        yield node, len(node.history()), ways[node]
+    for node, move, target in search.loops:
+        if any(_is_step(who, each) for each, _ in search.history(node, move)[target.depth :]):
+            yield node, target.depth, [move]
+    for node, cycle in search.graph.lassos(lambda edge: _is_step(who, edge.move)):
+        yield node, node.depth, [edge.move for edge in cycle]
 
 
 def growth(search: StubbornSetSearch) -> Growth | None:
     """Of a search that has not ended: the channel that was filling up, if one was."""
-    for node, earlier, repeats in search.fillings():
-        assert node.move and node.move.peer is not None
-        channel, start = (node.move.party, node.move.peer), len(earlier.history())
+    for channel, earlier, node, repeats in search.fillings():
+        start = earlier.depth
         for replayer, once, run in _repeated(search, node, start, [], _ROUNDS * repeats):
             if not repeats or len(run.state.queues.get(channel, ())) >= len(once.state.queues[channel]) + _ROUNDS:
                 return Growth(channel, replayer.chart(once, [], start if repeats else None), repeats)
@@ -86,7 +99,7 @@ def _repeated(
     search: StubbornSetSearch, node: Node, start: int, more: list[Move], rounds: int
 ) -> Iterator[tuple[ProductReplay, GroundRun, GroundRun]]:
     """The real runs of a lasso, each after one round of its loop and after so many more."""
-    product, history = search.product, node.history(*more)
+    product, history = search.product, search.history(node, *more)
     guards = [*node.region.given, *[both(move.guard, move.domain) for move in more]]
     if product.can(*guards):
         replayer = product.replayer(trace := product.ground_trace(history, *guards))

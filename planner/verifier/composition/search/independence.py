@@ -27,8 +27,8 @@ def decides_nothing(search: StubbornSetSearch, who: int, hides: Property) -> boo
     if not (isinstance(value, Unknown) and is_simple) or bounds_another or name in theory.system.common_inputs:
         return False
     read: list[Value] = list(product.definitions.values())
-    for edge in [edge for node in search.nodes for edge in node.edges]:
-        if edge.holes != edge.to.region.holes:  # it leads to a state that has other unknowns in their places
+    for _, edge, to in search.graph.all_edges():
+        if edge.holes != to.region.holes:  # it leads to a state that has other unknowns in their places
             return False
         move = edge.move
         read += move.guard, move.domain

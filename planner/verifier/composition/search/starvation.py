@@ -8,12 +8,12 @@ not settled, the check is `unknown`.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from planner.model.graphs import reachable
+from planner.model.graphs import strongly_connected_components
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, symbols
 from planner.model.logic.terms import Term
@@ -46,7 +46,7 @@ def _obligations(search: StubbornSetSearch) -> Iterator[Obligation]:
             yield Obligation(
                 check, partial(waits, who), partial(_wakes, who), partial(trace_notes.of_waiter, check, who)
             )
-    for channel, message in dict.fromkeys([each for node in search.nodes for each in _to_be_read(node.state)]):
+    for channel, message in dict.fromkeys([each for node in search.graph.parents for each in _to_be_read(node.state)]):
         for check, has in ((Fit.READ, _has_unread), (Fit.NO_RACE, _has_passed_unread)):
             explain = partial(trace_notes.of_channel, check, channel, message)
             yield Obligation(check, partial(has, channel, message), partial(_reads, channel, message), explain)
@@ -95,21 +95,17 @@ class StarvationCheck:
     """It needs a search that is complete."""
 
     def __init__(self, search: StubbornSetSearch) -> None:
-        self._search, self._product = search, search.product
-        self._into: dict[Node, list[tuple[Node, Edge]]] = defaultdict(list)
-        for node in search.nodes:
-            for edge in node.edges:
-                self._into[edge.to].append((node, edge))
+        self._search, self._product, self._graph = search, search.product, search.graph
 
     def run(self) -> None:
-        findings = self._product.findings
-        renamed = [edge.to for node in self._search.nodes for edge in node.edges if edge.holes != edge.to.region.holes]
+        findings, last = self._product.findings, self._last_components()
+        renamed = [to for _, edge, to in self._graph.all_edges() if edge.holes != to.region.holes]
         if any(t.flags_of(message or 0) & t.SYMBOLIC for node in renamed for _, message in _to_be_read(node.state)):
             findings.doubts[Fit.READ] = _UNLISTED  # it may have another name in the state that covers its own
         for obligation in _obligations(self._search):
-            if obligation.check in findings.charts:
+            if obligation.check in findings.charts or all(self._surely_discharges(obligation, each) for each in last):
                 continue
-            is_open = {node: obligation.is_open(node.state) for node in self._search.nodes}
+            is_open = {node: obligation.is_open(node.state) for node in self._graph.parents}
             if self._can_always_discharge(obligation, is_open):
                 continue
             if not self._product.values.partial and (
@@ -119,45 +115,56 @@ class StarvationCheck:
             else:
                 findings.doubts[obligation.check] = _DOUBT
 
+    def _last_components(self) -> list[list[Node]]:
+        """The bottom components of the edges that all values have. Every state surely leads to one of them."""
+        graph = self._graph
+        sure = {node: [to for edge, to in edges if edge.guard is True] for node, edges in graph.edges.items()}
+        is_whole = all(edge.guard is True for _, edge, _ in graph.all_edges())
+        components = graph.components() if is_whole else strongly_connected_components(sure, sure.__getitem__)
+        return [nodes for nodes in components if set(nodes).issuperset([to for node in nodes for to in sure[node]])]
+
+    def _surely_discharges(self, obligation: Obligation, component: list[Node]) -> bool:
+        return any(
+            obligation.is_open(node.state) is False
+            or any(edge.guard is True and obligation.discharges(edge.move) for edge, _ in self._graph.edges[node])
+            for node in component
+        )
+
     def _can_always_discharge(self, obligation: Obligation, is_open: dict[Node, Guard]) -> bool:
         """A backward fixpoint of the values for which each state has a path that discharges the obligation."""
-        can_discharge = {
-            node: any_of([negate(guard), *[edge.guard for edge in node.edges if obligation.discharges(edge.move)]])
-            for node, guard in is_open.items()
-        }
-        todo = deque(
-            [node for node in can_discharge if can_discharge[node] is True]
-        )  # these need no solver, so they go first
-        todo += [node for node in reversed(can_discharge) if not isinstance(can_discharge[node], bool)]
-        rounds = Counter[Node]()
-        while todo:
+        can_discharge: dict[Node, Guard] = dict.fromkeys(is_open, False)
+        sure, partly, rounds = list[Node](), dict[Node, None](), Counter[Node]()
+
+        def widen(node: Node, more: Guard) -> None:
+            guard = either(can_discharge[node], more)
+            is_sure = guard is True or (guard is not False and not self._search.can(*node.region.given, negate(guard)))
+            can_discharge[node] = is_sure or guard
+            if is_sure:
+                sure.append(node)
+            elif more is not False and rounds[node] < _ROUNDS:
+                partly[node] = None
+
+        for node in reversed(is_open):
+            discharging = [edge.guard for edge, _ in self._graph.edges[node] if obligation.discharges(edge.move)]
+            widen(node, any_of([negate(is_open[node]), *discharging]))
+        while sure or partly:  # the first need no quantifier elimination
             self._product.budget.check()
-            node = todo.popleft()
-            if can_discharge[node] is not True and not self._product.can(
-                *node.region.given, negate(can_discharge[node])
-            ):
-                can_discharge[node] = True
+            partly.pop(node := sure.pop() if sure else next(iter(partly)), None)
             rounds[node] += 1
-            for before, edge in self._into[node] if can_discharge[node] is True or rounds[node] <= _ROUNDS else ():
-                if (
-                    can_discharge[before] is not True
-                    and (more := self._preimage(before, edge, can_discharge[node])) is not False
-                ):
-                    can_discharge[before] = either(can_discharge[before], more)
-                    if can_discharge[before] is True:
-                        todo.appendleft(before)
-                    elif before not in todo:
-                        todo.append(before)
+            for edge, before in self._graph.into(node):
+                if can_discharge[before] is not True:
+                    widen(before, self._preimage(before, edge, node, can_discharge[node]))
         return all(guard is True for guard in can_discharge.values())
 
-    def _preimage(self, before: Node, edge: Edge, can_discharge: Guard) -> Guard:
+    def _preimage(self, before: Node, edge: Edge, to: Node, can_discharge: Guard) -> Guard:
         """The values of a state for which the move can lead to a state that satisfies `can_discharge`."""
         if can_discharge is True:
             return edge.guard
-        if edge.to.move is not edge.move:  # it leads to a state that this one covers, under other symbols
-            can_discharge = Region(
-                edge.to.state, [*edge.to.region.given, can_discharge], self._search.ignored_fluents
-            ).includes(edge.holes, self._product)
+        parent = self._graph.parents[to]
+        if not parent or parent[1] is not edge:  # it leads to a state that this one covers, under other symbols
+            can_discharge = Region(to.state, [*to.region.given, can_discharge], self._search.ignored_fluents).includes(
+                edge.holes, self._product
+            )
         formula = all_of([edge.guard, edge.move.domain, can_discharge])
         if any(symbol in self._product.definitions for symbol in symbols([formula])):
             return False
@@ -170,9 +177,9 @@ class StarvationCheck:
         exits = [
             node
             for node, guard in is_open.items()
-            if guard is not True or any(obligation.discharges(edge.move) for edge in node.edges)
+            if guard is not True or any(obligation.discharges(edge.move) for edge, _ in self._graph.edges[node])
         ]
-        escaping = set(reachable(exits, lambda node: [before for before, _ in self._into[node]]))
+        escaping = self._graph.reaching(exits)
         return [node for node in is_open if node not in escaping]
 
     def _chart(self, obligation: Obligation, trapped: list[Node]) -> SequenceChart | None:
@@ -181,7 +188,7 @@ class StarvationCheck:
             return None
         inside = set(trapped)
         node = next((last for last, _, first in self._search.loops if first in inside), trapped[0])
-        ground_trace = self._product.ground_trace(node.history(), *node.region.given)
+        ground_trace = self._product.ground_trace(self._search.history(node), *node.region.given)
         replayer = self._product.replayer(ground_trace)
         for run in replayer.runs(ground_trace.moves):
             if obligation.is_open(run.state) is True:

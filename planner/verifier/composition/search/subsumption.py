@@ -6,8 +6,10 @@ inputs. The covered one then has no run that the first has not. Where the solver
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
 from planner.model.ast.theory import terms_in
 from planner.model.diagnostics import Undecided
@@ -18,53 +20,47 @@ from planner.model.semantics.context import conditions, gained_terms, stated_ter
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.checking.block_encoding import is_value
 from planner.verifier.composition.product import late_replies
+from planner.verifier.composition.product.late_replies import NO_ID, meaning
 from planner.verifier.composition.product.state import GlobalState, Party
 from planner.verifier.composition.symbolic_product import SymbolicProduct
+
+_OUTLINE = "outline"
 
 
 class Region:
     """A state for all the values that `given` allows. States of one `shape` differ only in what fills its holes."""
 
+    __slots__ = ("_relevant", "given", "holes", "parties", "shape")
+
     def __init__(self, state: GlobalState, given: Sequence[Guard], ignored_fluents: Container[Key] = ()) -> None:
         self.given = given
-        self.holes: list[Value] = []
-        parties = [self._party(party, ignored_fluents) for party in state.parties]
-        messages = [
-            (
-                (sender, receiver),
-                _shape(queued.term, self.holes),
-                late_replies.meaning(state.parties[sender], queued.id),
-                late_replies.meaning(state.parties[receiver], queued.answers),
-                queued.is_copy,
-            )
-            for (sender, receiver), queue in state.queues.items()
-            for queued, _ in queue
-        ]
-        self.parties: Hashable = tuple([shape for shape, _ in parties])
-        self.shape: Hashable = self.parties, late_replies.last_read(state), tuple(messages)
-        self.control: Hashable = tuple([threads for _, threads in parties])
+        outlines = [party.memo.get(_OUTLINE) or _outline(party, ignored_fluents) for party in state.parties]
+        self.holes: list[Value] = [hole for outline in outlines for hole in outline.holes]
+        self.parties: Hashable = tuple([outline.shape for outline in outlines])
+        shape: list[Hashable] = [self.parties, late_replies.last_read(state) or None]
+        for channel, queue in state.queues.items():
+            for queued, _ in queue:
+                term, id_, answers, _, is_copy = queued
+                if id_ is not NO_ID or answers is not NO_ID:
+                    id_, answers = meaning(state.parties[channel[0]], id_), meaning(state.parties[channel[1]], answers)
+                if term.flags:
+                    form, holes = _message_shape(term)
+                    self.holes += holes
+                shape += channel, form if term.flags else term, id_, answers, is_copy
+        self.shape: Hashable = tuple(shape)
         self._relevant: list[Guard] | None = None
-        self._projected: tuple[list[Symbol], Guard] | None = None
-
-    def _party(self, party: Party, ignored_fluents: Container[Key]) -> tuple[Hashable, Hashable]:
-        """Its shape, and that of its continuations. One party is in many states, so it keeps them."""
-        if "shape" not in party.memo:
-            holes: list[Value] = []
-            entries = party.point.threads.items(), _facts(party, ignored_fluents), late_replies.own_records(party)
-            tables = [_table(each, holes) for each in entries]
-            party.memo["shape"] = frozenset([(party.point.serial, *tables)]), tables[0], holes  # a set keeps its hash
-        shape, threads, holes = party.memo["shape"]
-        self.holes += holes
-        return shape, threads
 
     def syntactically_covers(self, other: Region, product: SymbolicProduct) -> bool:
-        known = {*other.given, *product.definitions.values()}
-        return self.holes == other.holes and known.issuperset(self._constraints(product))
+        if self.holes != other.holes:
+            return False
+        return self.given == other.given or {*other.given, *product.definitions.values()}.issuperset(
+            self._constraints(product)
+        )
 
-    def covers(self, other: Region, product: SymbolicProduct) -> bool:
+    def covers(self, other: Region, product: SymbolicProduct, can: Callable[..., bool] | None = None) -> bool:
         """Whether each state of the other region, which has the same shape, is in this one."""
         with suppress(Undecided):
-            return not product.can(*other.given, negate(self.includes(other.holes, product)))
+            return not (can or product.can)(*other.given, negate(self.includes(other.holes, product)))
         return False
 
     def includes(self, holes: Sequence[Value], product: SymbolicProduct) -> Guard:
@@ -84,13 +80,44 @@ class Region:
         return self._relevant
 
     def _project(self, product: SymbolicProduct) -> tuple[list[Symbol], Guard]:
-        if self._projected is None:
+        """Many regions differ only in their shape, and share this."""
+        key = tuple(self.holes), frozenset(self._constraints(product))
+        if key not in product.projections:
             names = [product.values.symbol("int" if isinstance(hole, Sum) else "bool") for hole in self.holes]
             formula = all_of([*self._constraints(product), *map(is_value, names, self.holes)])
             kept = {*names, *input_symbols(product)}
             hidden = [symbol for symbol in symbols([formula]) if symbol not in kept]
-            self._projected = names, product.z3.eliminate(hidden, formula, product.budget) if hidden else formula
-        return self._projected
+            projected = product.z3.eliminate(hidden, formula, product.budget) if hidden else formula
+            product.projections[key] = names, projected
+        return product.projections[key]
+
+
+class _Outline(NamedTuple):
+    shape: Hashable
+    threads: Hashable  # the shape of its continuations alone
+    holes: list[Value]
+
+
+def _outline(party: Party, ignored_fluents: Container[Key]) -> _Outline:
+    """One party is in many states, so it keeps its outline. Parties of one shape share a small number for it."""
+    holes: list[Value] = []
+    entries = party.point.threads.items(), _facts(party, ignored_fluents), late_replies.own_records(party)
+    tables = [_table(each, holes) for each in entries]
+    numbers = (party.first or party).memo.setdefault("shapes", {})
+    outline = _Outline(numbers.setdefault((party.point.serial, *tables), len(numbers)), tables[0], holes)
+    party.memo[_OUTLINE] = outline
+    return outline
+
+
+def control(state: GlobalState) -> list[Hashable]:
+    """Where each party is in its program, in a state that has a region."""
+    return [party.memo[_OUTLINE].threads for party in state.parties]
+
+
+@lru_cache(maxsize=4096)
+def _message_shape(message: Struct) -> tuple[Hashable, list[Value]]:
+    holes: list[Value] = []
+    return _shape(message, holes), holes
 
 
 def _table(entries: Iterable[tuple[Struct, Guard]], all_holes: list[Value]) -> Hashable:
