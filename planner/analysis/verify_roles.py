@@ -154,6 +154,9 @@ def _trusted(roles: Sequence[Problem], mode: Mode, composition: Composition) -> 
         texts.append(f"{names}: no message passes between this side and {first}'s, so check the names of the agents")
     if composition.external_senders:
         texts.append(f"{', '.join(composition.external_senders)}: no role is given, so any wait for one is answered")
+    hides = mode.system and any(prop.kind == "hides" for role in roles for prop in role.query.properties)
+    if hides and composition.external_senders:
+        texts.append("for `hides`: an agent that has no role does not choose its messages by the secret")
     if composition.hears_anyone:
         texts.append("a wait for a message from anyone hears these parties alone")
     if composition.passes_through_outsiders:

@@ -25,6 +25,8 @@ from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.hides_safety_part import spell_out
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.check import check_properties
+from planner.verifier.composition.hiding import check as hiding
+from planner.verifier.composition.hiding import independence
 from planner.verifier.composition.monitor import Owner
 from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns
 from planner.verifier.composition.product.dependencies import RestartSearch
@@ -32,7 +34,7 @@ from planner.verifier.composition.product.late_replies import NeedsIds
 from planner.verifier.composition.product.state import Channel
 from planner.verifier.composition.product.transitions import Mode, channel_kinds
 from planner.verifier.composition.properties import Caveat, Check, Ends, Fit
-from planner.verifier.composition.search import endless_runs, independence
+from planner.verifier.composition.search import endless_runs
 from planner.verifier.composition.search.bmc import SymbolicBmc, can_unroll
 from planner.verifier.composition.search.starvation import StarvationCheck
 from planner.verifier.composition.search.stubborn_sets import StubbornSetSearch
@@ -250,8 +252,10 @@ class Composition:
             search and search.is_complete and independence.decides_nothing(search, who, prop)
         ):
             return found
-        alone = self._roles[who].theory.sources[0].title
-        return undecided(f"a system proves `hides` only of an input that decides no step; verify {alone} alone")
+        try:
+            return hiding.check(self._roles, self._mode, who, prop, learnt, self._budget)
+        except (Undecided, EvaluationError) as limit:
+            return undecided(limit)
 
     def _unless_lost_track(self, found: Finding, reason: str | None) -> Finding:
         return undecided(reason) if reason and not found.run else found

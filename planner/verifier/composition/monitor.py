@@ -211,7 +211,7 @@ class _SystemEvaluator(ConditionEvaluator):
     def _flow(self, flow: Flow, env: Env) -> Solutions:
         """Whether an agent is ignorant of a secret is for the role to say whose secret it is."""
         agent, subject = self.context.resolve(flow.agent, env), self.context.resolve(flow.subject, env)
-        fluent = _fluent_of(flow.subject)
+        fluent = fluent_of(flow.subject)
         keepers = [
             who
             for who, machine in enumerate(self._network.machines)
@@ -261,7 +261,7 @@ def _holder(belief: Term) -> Term | None:
     return belief.args[0] if isinstance(belief, Struct) and belief.name in t.MODALS else None
 
 
-def _fluent_of(belief: Term) -> Term:
+def fluent_of(belief: Term) -> Term:
     while isinstance(belief, Struct) and belief.name in (t.DENIAL, *t.MODALS):
         belief = belief.args[-1]
     return belief
@@ -280,6 +280,6 @@ def _asked_about(atom: Holds | Flow) -> Sequence[Term]:
 
 def _may_be_any(belief: Term) -> bool:
     """Whether only a run can tell which fluent or event it is about."""
-    fluent = _fluent_of(belief)
+    fluent = fluent_of(belief)
     about = fluent.args[0] if isinstance(fluent, Struct) and fluent.key == DONE else fluent
     return not isinstance(about, Struct) or not about.name.isidentifier()

@@ -96,8 +96,13 @@ def at_rest(monitor: Monitor, state: GlobalState) -> Hits:
     yield Fit.BELIEFS, any_of([false_belief.guard for false_belief in false_beliefs(state)])
     for who, party in enumerate(state.parties):
         yield from _ending(monitor, state, who, unless(party.rests, stuck[who]))
+    yield from _ending(monitor, state, None, has_ended(state))
+
+
+def has_ended(state: GlobalState) -> Guard:
+    """Where no move has to come: whether every party has ended or rests."""
     broken = [party.records.get(BROKEN, False) for party in state.parties]
-    yield from _ending(monitor, state, None, negate(any_of([*stuck, *broken])))
+    return negate(any_of([*map(state.is_stuck, range(len(state.parties))), *broken]))
 
 
 def _ending(monitor: Monitor, state: GlobalState, owner: Owner, guard: Guard) -> Hits:

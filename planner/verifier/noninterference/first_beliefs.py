@@ -9,7 +9,7 @@ stand-in that picks the case. The shapes are learnt from a graph, so the caller 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -300,13 +300,16 @@ def _same(var: Var) -> Term:
 
 
 def symbols_of(graph: Graph, inputs: Sequence[str | Path]) -> list[Symbol]:
-    paths = [(each,) if isinstance(each, str) else each for each in inputs]
-    return symbols([leaf.value for path in paths for leaf in unknowns_in(_value_at(graph, path))])
+    return symbols_in(graph.values.inputs, [(each,) if isinstance(each, str) else each for each in inputs])
 
 
-def _value_at(graph: Graph, path: Path) -> Term:
+def symbols_in(inputs: Mapping[str, Term], paths: Sequence[Path]) -> list[Symbol]:
+    return symbols([leaf.value for path in paths for leaf in unknowns_in(_value_at(inputs, path))])
+
+
+def _value_at(inputs: Mapping[str, Term], path: Path) -> Term:
     """Whether the records around it are there is no part of it."""
-    value = graph.values.inputs[path[0]]
+    value = inputs[path[0]]
     for name in path[1:]:
         around = unwrapped(value)[1]
         if not t.is_record(around) or name not in records.fields_of(around):

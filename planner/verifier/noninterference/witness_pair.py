@@ -32,7 +32,7 @@ class WitnessSearch:
 
     def runs(self, leak: Leak) -> tuple[Run, WitnessPair]:
         word = leak.word
-        letters = [_with_values(letter, leak.one) for letter in word.letters]
+        letters = [with_values(letter, leak.one) for letter in word.letters]
         alike = len(letters) - (not word.ended)
         one = self._run(leak.one, leak.meaning, letters, [(len(letters), word.ended)])
         other = self._run(
@@ -98,10 +98,10 @@ class WitnessSearch:
         return [n for n, event in messages if t.plain(event.term.args[event.kind == "send"]) in observers]
 
 
-def _with_values(letter: Term, values: Substitution) -> Term:
+def with_values(letter: Term, values: Substitution) -> Term:
     """Atoms and texts stay codes, since one that nothing has named would get another code along with a name."""
     if isinstance(letter, Unknown):
         return Unknown(values.sum(letter.value), letter.type)
     if isinstance(letter, Struct) and letter.flags:
-        return Struct(letter.name, tuple([_with_values(part, values) for part in letter.args]))
+        return Struct(letter.name, tuple([with_values(part, values) for part in letter.args]))
     return letter

@@ -151,7 +151,7 @@ class Walk:
         if key not in self.points:
             self.points[key] = point, machine.options(point)
             for prop in machine.query.properties[1:]:
-                if prop.kind != "goal" and machine.holds(point, prop.condition):
+                if prop.kind not in ("goal", "hides") and machine.holds(point, prop.condition):
                     self.found.add(prop.text)
         at = self.points[key][1]
         return side._replace(point=key, status="waiting" if at.can_wait and not (at.acts or at.can_end) else "deciding")

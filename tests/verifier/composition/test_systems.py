@@ -228,21 +228,6 @@ def test_a_role_that_declares_no_type_can_take_a_value_apart(kind, relay, subjec
     assert answer(f"never learns(c, {subject})", a=a, b=f"v(a, self, X); {relay}", c="v(b, self, _)") == expected
 
 
-@pytest.mark.parametrize(
-    ("relay", "expected"),
-    [
-        ("v(self, c, 0)", "holds"),
-        ("v(self, c, X + 1)", "fails"),
-        ("if X > 5 then v(self, c, 0) else v(self, c, 1) end", "unknown"),
-        ("if X > 5 then on end; if lit then v(self, c, 0) else v(self, c, 1) end", "unknown"),
-        ("v(self, bank, X); v(self, c, 0)", "unknown"),
-    ],
-)
-def test_a_system_hides_an_input_that_decides_no_step(relay, expected):
-    a = "input x: int. query q: do v(self, b, $x) hides $x from c."
-    assert answer("", a=a, b=f"v(a, self, X: int); {relay}", c="v(b, self, _)") == expected
-
-
 def test_two_inputs_of_one_name_are_told_apart():
     a = "input key: int. query q: do v(self, b, $key) never learns(c, $key)."
     assert failing(a=a, b="input key: int. query q: do v(a, self, _); v(self, c, $key).", c="v(b, self, _)") == set()

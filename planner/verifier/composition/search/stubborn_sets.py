@@ -48,6 +48,7 @@ class Edge(NamedTuple):
     move: Move
     guard: Guard
     holes: list[Value]
+    picks: bool  # whether the move brings new symbols
 
 
 @dataclass(eq=False, slots=True)
@@ -214,7 +215,7 @@ class StubbornSetSearch:
         )
         earlier_sets_are_stuck = known[len(node.region.given) :]
         guard = all_of([*earlier_sets_are_stuck, move.guard]) if earlier_sets_are_stuck else move.guard
-        return Edge(move, guard, region.holes), reached
+        return Edge(move, guard, region.holes, step.picks), reached
 
     def _covering(self, region: Region, parent: Node, move: Move) -> Node | None:
         if not (alike := self._alike.get(region.shape)):
