@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 _EXPORTS = {
     "planner.agents.api": ["Agent"],
-    "planner.api": ["Plan", "Planning", "Report", "Spec", "Verdict", "load", "plan", "render", "verify"],
+    "planner.api": ["Plan", "Planning", "Report", "Spec", "System", "Verdict", "load", "plan", "render", "verify"],
     "planner.guard.api": ["Guard"],
     "planner.model.diagnostics": ["Diagnostic", "DylogError"],
     "planner.runtime.transports.python_actions": ["idempotent"],
@@ -31,6 +31,7 @@ __all__ = [
     "Result",
     "Runtime",
     "Spec",
+    "System",
     "Verdict",
     "idempotent",
     "load",
@@ -43,7 +44,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from planner.agents.api import Agent
-    from planner.api import Plan, Planning, Report, Spec, Verdict, load, plan, render, verify
+    from planner.api import Plan, Planning, Report, Spec, System, Verdict, load, plan, render, verify
     from planner.guard.api import Guard
     from planner.model.diagnostics import Diagnostic, DylogError
     from planner.runtime.api import resume, run

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from planner.analysis import load as specs
 from planner.analysis import output
@@ -24,6 +24,7 @@ from planner.rendering.terminal import plan_tree
 from planner.rendering.terminal.verdicts import report_lines, verdict_lines
 
 Spec = Theory
+System = specs.System
 _Path = str | os.PathLike[str]
 
 
@@ -115,56 +116,66 @@ class Planning(results.Planning):
 @deep_recursion()
 def load(
     path: _Path | None = None, *, text: str | None = None, echoes: Sequence[str] = (), fresh: Sequence[str] = ()
-) -> Spec:
-    """Reads and checks a spec, from a file or from `text`.
+) -> Spec | System:
+    """Reads and checks a spec or a system, from a file or from `text`.
 
     For an Arazzo workflow, or a file that uses one, `echoes` and `fresh` list what `--echoes` and `--fresh` would name.
     """
     if isinstance(echoes, str) or isinstance(fresh, str):
         raise TypeError("echoes= and fresh= each take a list of names")
-    if path is not None and text is None:
-        return specs.load_spec(path, Options(echoes=tuple(echoes), fresh=tuple(fresh)))
-    if echoes or fresh:
+    if (echoes or fresh) and (path is None or text is not None):
         raise TypeError("echoes= and fresh= go with a path")
-    if path is not None or text is None:
-        raise TypeError("load takes either a path or text=")
-    return specs.load_from_text(text)
+    try:
+        if path is not None and text is None:
+            return specs.load_spec(path, Options(echoes=tuple(echoes), fresh=tuple(fresh)))
+        if path is None and text is not None:
+            return specs.load_from_text(text)
+    except IsSystem as system:
+        if echoes or fresh:
+            raise
+        return System.of(system)
+    raise TypeError("load takes either a path or text=")
 
 
 @deep_recursion()
 def verify(
-    spec: Spec | _Path,
+    spec: Spec | System | _Path,
     query: str | None = None,
     *,
     plan: plans.Plan | None = None,
-    peers: Sequence[Spec | _Path | plans.Plan] = (),
+    peers: Sequence[Spec | System | _Path | plans.Plan] = (),
+    receive: Literal["first", "selective"] = "first",
     timeout: float = 30,
 ) -> Report:
     """Judges each property of a query over all runs of the protocol or, with `plan`, over those of the plan.
 
-    With `peers`, it judges the runs that they allow, and whether the roles fit together. So it does for the path of
-    a system, with the properties of the whole and of each role.
+    With `peers`, it judges the runs that they allow, and whether the roles fit together. So it does for a system,
+    with the properties of the whole and of each role. For both, `receive` is the command's `--receive`.
     """
     from planner.analysis import planfile, verify_roles
     from planner.analysis import verify as verifying
 
     graph, seconds = plan.graph if plan else None, specs.seconds(timeout)
-    try:
-        theory = _loaded(spec)
-    except IsSystem as system:
-        if query or plan or peers:
-            raise
-        roles = specs.load_roles(system)
-        return _public(verify_roles.verify_system(roles, verify_roles.Search(seconds)), roles[0])
+    if receive not in ("first", "selective"):
+        raise ValueError('receive= is "first" or "selective"')
+    loaded, search = _spec_or_system(spec), verify_roles.Search(seconds, receive == "selective")
+    if isinstance(loaded, System) and not (query or plan or peers):
+        roles = list(loaded.roles.values())
+        return _public(verify_roles.verify_system(roles, search), roles[0])
+    theory = _loaded(loaded)
+    if search.selective and not peers:
+        raise TypeError("receive= goes with a system, or with peers=")
     asked = theory.query(query) if plan is None else planfile.query_in(plan, theory, query)
     if not peers:
         return _public(verifying.verify(theory, asked, graph, seconds), theory)
     others = list(map(verify_roles.as_peer, peers))
-    return _public(verify_roles.verify_with(theory, asked, others, graph, verify_roles.Search(seconds)), theory)
+    return _public(verify_roles.verify_with(theory, asked, others, graph, search), theory)
 
 
 @deep_recursion()
-def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, timeout: float = 30) -> Planning:
+def plan(
+    spec: Spec | System | _Path, query: str | None = None, *, linear: bool = False, timeout: float = 30
+) -> Planning:
     """Looks for a plan that keeps every property of a query, and has the verifier check it."""
     from planner.analysis.plan import find_plan
 
@@ -178,7 +189,7 @@ def plan(spec: Spec | _Path, query: str | None = None, *, linear: bool = False, 
 
 @deep_recursion()
 def render(
-    subject: Spec | _Path | plans.Plan | Report,
+    subject: Spec | System | _Path | plans.Plan | Report,
     path: _Path,
     *,
     query: str | None = None,
@@ -189,23 +200,21 @@ def render(
     property: str | None = None,
     timeout: float = 30,
 ) -> None:
-    """Writes a picture or a page, in the format that the suffix of `path` names. Of a report, its counterexample.
-
-    A system is given by its path.
-    """
+    """Writes a picture or a page, in the format that the suffix of `path` names. Of a report, its counterexample."""
     suffix = views.format_of(path)
     if isinstance(subject, Report):
         data = views.encode(
             sequence_diagram.counterexample(subject.spec, select_counterexample(subject, property)), suffix
         )
-    elif isinstance(subject, Theory | plans.Plan | str | os.PathLike):
+    elif isinstance(subject, Theory | System | plans.Plan | str | os.PathLike):
         request = views.Request(query, view, depth, start, property, specs.seconds(timeout), unfold)
-        try:
-            data = views.draw(subject if isinstance(subject, plans.Plan) else _loaded(subject), suffix, request)
-        except IsSystem as system:
-            data = views.draw_system(specs.load_roles(system), suffix, request)
+        loaded = subject if isinstance(subject, plans.Plan) else _spec_or_system(subject)
+        if isinstance(loaded, System):
+            data = views.draw_system(list(loaded.roles.values()), suffix, request)
+        else:
+            data = views.draw(loaded, suffix, request)
     else:
-        raise DylogError(f"render draws a spec, a plan or a report, not a {type(subject).__name__}")
+        raise DylogError(f"render draws a spec, a system, a plan or a report, not a {type(subject).__name__}")
     output.write(path, data)
 
 
@@ -215,8 +224,12 @@ def _public(report: results.Report, spec: Spec) -> Report:
     return Report(**parts, spec=spec)
 
 
-def _loaded(spec: Spec | _Path) -> Spec:
-    return spec if isinstance(spec, Theory) else load(spec)
+def _spec_or_system(given: Spec | System | _Path) -> Spec | System:
+    return given if isinstance(given, Theory | System) else load(given)
+
+
+def _loaded(spec: Spec | System | _Path) -> Spec:
+    return spec if isinstance(spec, Theory) else specs.load_spec(spec)
 
 
 def _fields(record: Any) -> dict[str, Any]:

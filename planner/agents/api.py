@@ -42,7 +42,7 @@ class Agent:
     @deep_recursion()
     def __init__(
         self,
-        spec: Theory | str | os.PathLike[str],
+        spec: Theory | load.System | str | os.PathLike[str],
         *,
         query: str | None = None,
         inputs: Mapping[str, object] | None = None,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -108,8 +108,32 @@ def with_warnings(theory: Theory, made: Collection[Source], warnings: Iterable[D
 _LONGEST = 1_000_000  # z3 counts milliseconds in 32 bits
 
 
-def load_spec(path: str | os.PathLike[str], options: Options | None = None) -> Theory:
+@dataclass(frozen=True, repr=False)
+class System:
+    """A whole system. Each of its `roles` is an ordinary spec."""
+
+    name: str
+    roles: Mapping[str, Theory]
+    warnings: Sequence[Diagnostic]
+    source: Source
+
+    @staticmethod
+    def of(found: IsSystem) -> System:
+        roles = load_roles(found)
+        assert roles[0].system
+        return System(
+            roles[0].system.name, dict(zip(found.roles, roles, strict=True)), warnings_of(roles), found.source
+        )
+
+    def __repr__(self) -> str:
+        return f"<system {self.name} of {', '.join(self.roles)}>"
+
+
+def load_spec(path: str | os.PathLike[str] | System, options: Options | None = None) -> Theory:
     """`SYSTEM:ROLE` names one role of a system."""
+    if isinstance(path, System):
+        hint = f'pass one of its roles, as in `system.roles["{next(iter(path.roles))}"]`'
+        raise DylogError(Diagnostic(f"`{path.name}` is a system of several roles", hint=hint))
     name = os.fspath(path)
     file, _, role = name.rpartition(":")
     if role and os.path.isfile(file) and not os.path.exists(name):

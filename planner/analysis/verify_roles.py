@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from planner.analysis import planfile
-from planner.analysis.load import distinct, load_spec
+from planner.analysis.load import System, distinct, load_spec
 from planner.analysis.soundness import executor_bounds, report
 from planner.importers import arazzo
 from planner.language import assumptions
@@ -45,10 +45,10 @@ class Search(NamedTuple):
     on_fault: Callable[[str], None] | None = None
 
 
-def as_peer(given: Theory | Plan | str | os.PathLike[str], load: Callable[[str], Theory] = load_spec) -> Peer:
+def as_peer(given: Theory | System | Plan | str | os.PathLike[str], load: Callable[[str], Theory] = load_spec) -> Peer:
     """A file is a plan or a spec, and the name of a spec may be followed by `:QUERY`."""
-    if isinstance(given, Theory):
-        return Peer(given)
+    if isinstance(given, Theory | System):
+        return Peer(given if isinstance(given, Theory) else load_spec(given))
     if isinstance(given, Plan):
         return Peer(given.theory, given.query.name, given.graph)
     name = os.fspath(given)

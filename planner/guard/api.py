@@ -46,7 +46,7 @@ class Guard:
     @deep_recursion()
     def __init__(
         self,
-        policy: Theory | str | os.PathLike[str],
+        policy: Theory | load.System | str | os.PathLike[str],
         query: str | None = None,
         *,
         inputs: Mapping[str, object] | None = None,

@@ -1,6 +1,6 @@
 """The verdicts on a composition of roles: the built-in checks that they fit, and the properties that are written.
 
-A short stubborn-set search goes first, after some dives if there are many parties. If that neither ends nor finds a
+The stubborn-set search goes first, after some dives if there are many parties. If it does not soon end or find a
 loop, symbolic bounded model checking (BMC) is tried, and failing that the first search goes on. A check holds only if
 one of them has covered every run. It fails only with a run that has been replayed, except for a `sometimes`, which
 fails if no run shows it.
@@ -43,8 +43,9 @@ from planner.verifier.composition.symbolic_product import Findings, SymbolicProd
 FIRST_STATES = 150
 """How far the stubborn-set search goes before BMC is tried. It finds short counterexamples, and it can close a loop."""
 
+_WITHOUT_SOLVER = 30  # it goes so many times as far if it needs no solver
 _FEW_PARTIES = 4  # so few that the stubborn-set search may well end, should BMC not
-_SOON_UNROLLED = 6  # so few parties that BMC is worth its time even after a fault
+_CROWD = 6  # with more parties, breadth first is slow to reach the end of a run
 # How much more work the search does before it gives up.
 _AFTER_A_DIVE, _AFTER_A_FAULT, _AFTER_GROWTH, _AFTER_SLOW_GROWTH = 200, 6000, 3000, 30_000
 _TOO_MANY = "a loop keeps making new values, beliefs or unread messages, or the parties have too many states"
@@ -158,17 +159,17 @@ class Composition:
 
     def _cover(self) -> SymbolicProduct:
         search = self._search = StubbornSetSearch(self._product(self._budget, self._mode))
-        is_crowd = len(self._roles) > _SOON_UNROLLED
+        is_crowd = len(self._roles) > _CROWD
         if is_crowd and self._first_states:
             search.dive()
-        if is_crowd and self._stops_early and self._findings.has_fault:
+        if is_crowd and self._has_fault():
             if not search.run(_AFTER_A_DIVE):
                 raise Undecided(_STOPPED)
-        elif self._seems_large_and_finite(search) and can_unroll(search.product):
+        elif can_unroll(search.product) and self._seems_large_and_finite(search):
             share = 0.9 if len(self._roles) > _FEW_PARTIES else 0.5
             with suppress(Undecided, DylogError, EvaluationError):  # merged states also step cases that no run has
                 bmc = SymbolicBmc(self._product(self._budget.share(share), self._mode._replace(has_ids=True)))
-                bmc.run()
+                bmc.run(self._has_fault)
                 self.may_loop, self._most_sent = False, bmc.most_sent
                 return bmc.product
         self._finish(search)
@@ -179,14 +180,22 @@ class Composition:
         return search.product
 
     def _seems_large_and_finite(self, search: StubbornSetSearch) -> bool:
-        return not (search.run(self._first_states, is_first_look=True) or search.loops or search.is_filling)
+        def is_known() -> bool:
+            return bool(search.loops) or search.is_filling or self._has_fault()
+
+        if not search.run(self._first_states, is_first_look=True) and not search.has_asked_solver:
+            search.run(self._first_states * _WITHOUT_SOLVER, until=is_known, is_first_look=True)
+        return not (search.is_complete or is_known())
+
+    def _has_fault(self) -> bool:
+        """One after which the search is soon to stop."""
+        return self._stops_early and self._findings.has_fault
 
     def _product(self, budget: Budget, mode: Mode) -> SymbolicProduct:
         return SymbolicProduct(self._roles, self._findings, budget, mode)
 
     def _finish(self, search: StubbornSetSearch) -> None:
-        def has_fault() -> bool:
-            return self._stops_early and self._findings.has_fault
+        has_fault = self._has_fault
 
         def is_settled() -> bool:
             return search.has_long_queue or has_fault()

@@ -11,7 +11,7 @@ are finite. Where a run can go on for ever, it runs out of time.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from planner.model.ast.channels import RELIABLE
 from planner.model.diagnostics import Undecided
@@ -25,6 +25,7 @@ from planner.verifier.composition.search.state_merging import StateMerger
 from planner.verifier.composition.symbolic_product import SymbolicProduct
 
 _MODELS = 3
+_LAST_STEPS = 60
 
 
 def can_unroll(product: SymbolicProduct) -> bool:
@@ -39,13 +40,17 @@ class SymbolicBmc:
         self.state, faults = self.network.start()
         self.most_sent = Counter[Channel]()  # a run makes at most one move in a step
         self._history: list[tuple[Move, Guard]] = []
+        self._until: Callable[[], bool] = bool
+        self._steps_left = _LAST_STEPS
         self._merger = StateMerger(product)
         self._lemmas = CardinalityLemmas(product, self._merger)
         product.assume(product.domain)
         product.renew_solver()
         product.check_hits(properties.at_start(product.monitor, self.state, faults), [], list)
 
-    def run(self) -> None:
+    def run(self, until: Callable[[], bool] = bool) -> None:
+        """Soon after `until` holds, it gives up."""
+        self._until = until
         everyone = range(len(self.state.parties))
         while sum(map(self._run_alone, everyone)) or self._step([m for who in everyone for m in self._moves(who)]):
             pass
@@ -72,6 +77,9 @@ class SymbolicBmc:
     def _step(self, moves: list[Move]) -> bool:
         """Wherever some of the moves can be made, one is. False if that is nowhere."""
         self.product.budget.check()
+        self._steps_left -= self._until()
+        if self._steps_left < 0:
+            raise Undecided("the search was stopped")
         moves = self._possible(moves)
         if not moves:
             return False

@@ -253,6 +253,10 @@ class StubbornSetSearch:
                 return
 
     @property
+    def has_asked_solver(self) -> bool:
+        return bool(self._answers)
+
+    @property
     def is_filling(self) -> bool:
         return bool(self._filling)
 

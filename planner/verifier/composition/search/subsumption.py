@@ -99,12 +99,13 @@ class _Outline(NamedTuple):
 
 
 def _outline(party: Party, ignored_fluents: Container[Key]) -> _Outline:
-    """One party is in many states, so it keeps its outline. Parties of one shape share a small number for it."""
+    """One party is in many states, so it keeps its outline. Equal shapes are one object, and so quick to compare."""
     holes: list[Value] = []
     entries = party.point.threads.items(), _facts(party, ignored_fluents), late_replies.own_records(party)
     tables = [_table(each, holes) for each in entries]
-    numbers = (party.first or party).memo.setdefault("shapes", {})
-    outline = _Outline(numbers.setdefault((party.point.serial, *tables), len(numbers)), tables[0], holes)
+    shape = frozenset([(party.point.serial, *tables)])  # a set keeps its hash
+    shapes = party.first.memo.setdefault("shapes", {}) if party.first else {}
+    outline = _Outline(shapes.setdefault(shape, shape), tables[0], holes)
     party.memo[_OUTLINE] = outline
     return outline
 
