@@ -47,7 +47,7 @@ def check(roles: Sequence[Problem], mode: Mode, who: int, hides: Property, learn
     assert mode.system and hides.hidden is not None
     worlds, name = first_beliefs.vary(roles[who], [hides]), show(hides.hidden)
     secret = _secret_inputs(worlds.problem, hides)
-    excepted = hides.condition and Property("goal", hides.text, hides.span, hides.condition)
+    excepted = Property("goal", hides.text, hides.span, hides.condition) if hides.condition else None
     own = filter(None, [learns if worlds.statements else None, excepted])
     roles = [_asking(worlds.problem, *own) if n == who else _asking(role) for n, role in enumerate(roles)]
     mode, findings = mode._replace(system=replace(mode.system, properties=())), Findings(enumerates_values=True)
@@ -62,7 +62,7 @@ def check(roles: Sequence[Problem], mode: Mode, who: int, hides: Property, learn
             raise Undecided(f"with another value of `{name}`, {error.diagnostics[0].message}") from None
     if found:
         one, other = [_as_written(run, worlds) for run in (found.one, found.other)]
-        return Finding(one, contrast=WitnessPair(other, found.index, found.other_index))
+        return Finding(one, contrast=WitnessPair(other, found.one_index, found.other_index))
     if not findings.is_open(learns) or learns in findings.doubts:
         raise Undecided(f"with another value of `{name}`, an observer may learn it; make it an input")
     if worlds.statements and t.variables(hides.hidden):
@@ -101,7 +101,7 @@ def _as_written(run: SequenceChart, worlds: first_beliefs.Worlds) -> Run:
 
 class _Leak(NamedTuple):
     one: SequenceChart
-    index: int
+    one_index: int
     other: SequenceChart
     other_index: int
 
