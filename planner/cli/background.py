@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from planner.analysis.recursion import STACK_BYTES
 from planner.cli import console
-from planner.cli.watchdog import LIMITS, Exceeded, watched
+from planner.cli.watchdog import LIMITS, Exceeded, clock_stopped, watched
 from planner.model.ast.theory import Query
 
 S = TypeVar("S")
@@ -94,6 +94,7 @@ def each_task(
 
 def _in_processes(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T]:
     import multiprocessing
+    import pickle
     from concurrent.futures import ProcessPoolExecutor, wait
     from concurrent.futures.process import BrokenProcessPool
 
@@ -110,7 +111,7 @@ def _in_processes(tasks: Mapping[str, Callable[[], T]], jobs: int) -> Iterator[T
             futures = [pool.submit(_run_inherited, position) for position in range(len(tasks))]
             for label, future in zip(tasks, futures, strict=True):
                 _show_progress_until(label, partial(lambda future, seconds: bool(wait([future], seconds).done), future))
-                yield future.result()
+                yield pickle.loads(future.result())
         except BrokenProcessPool:  # the watchdog has ended a worker, or the system has
             raise Exceeded("a process of --jobs ran out of time or memory") from None
         finally:
@@ -132,8 +133,12 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _run_inherited(position: int) -> Any:
-    return _inherited[position]()
+def _run_inherited(position: int) -> bytes:
+    from multiprocessing.reduction import ForkingPickler
+
+    result = _inherited[position]()
+    with clock_stopped():  # a counterexample is explained as it is pickled
+        return bytes(ForkingPickler.dumps(result))
 
 
 def _show_progress_until(label: str, has_ended: Callable[[float], bool]) -> None:

@@ -77,6 +77,17 @@ def watched(label: str | None, share: float = 1) -> Iterator[None]:
         LIMITS.is_watching, CEILING.end = False, math.inf
 
 
+@contextmanager
+def clock_stopped() -> Iterator[None]:
+    """For work between two proofs that is none of theirs, so that it leaves the later ones all their time."""
+    began = monotonic()
+    try:
+        yield
+    finally:
+        if LIMITS.end is not None:
+            LIMITS.end += monotonic() - began
+
+
 class _Watchdog(threading.Thread):
     def __init__(self, label: str | None, end: float | None) -> None:
         super().__init__(daemon=True)

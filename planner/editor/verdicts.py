@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from typing import Any, NamedTuple
 
 from planner.editor.statements import statements
@@ -15,7 +16,7 @@ from planner.model.diagnostics import Diagnostic, DylogError, Span
 
 
 class Verdict(NamedTuple):
-    """`label` is to stand beside the property. `steps` are the events of its run, and the notes at the end."""
+    """`label` is to stand beside the property. `steps` are its run in detail, and the notes at the end."""
 
     span: Span
     label: str
@@ -74,15 +75,33 @@ async def verify(workspace: Workspace, spec: str) -> tuple[list[Verdict], list[D
 def _verdicts(workspace: Workspace, spec: str, query: Any) -> Iterator[Verdict]:
     assumptions = [each["text"] for each in query["assumptions"]]
     for record in query["properties"]:
-        events = zip(record.get("trace", ()), record.get("places", ()), strict=True)
-        steps = [(f"{number}. {event}", _span(workspace, place)) for number, (event, place) in enumerate(events, 1)]
-        steps += [(note["text"], _span(workspace, note.get("place"))) for note in record.get("notes", ())]
+        steps = [(text, _span(workspace, place)) for text, place in _steps(record)]
         role = f"{record['role']}: " if "role" in record else ""
         title = role + record.get("name", record["text"])
         span = _span(workspace, record.get("place")) or heading(workspace, spec)
         label = (role if _begins_with(span, record["text"]) else f"{title}: ") + record["verdict"]
         label += "" if span.source.name == spec else f" in {os.path.basename(spec)}"
         yield Verdict(span, label, title, record["verdict"], record.get("reason"), steps, assumptions)
+
+
+def _steps(record: Any) -> Iterator[tuple[str, str | None]]:
+    """The mark comes first, since an editor may show only the start of a long list."""
+    mark, numbers = record.get("mark", {}), count(1)
+    if mark:
+        yield f"> {mark['reason']}", mark.get("place")
+    witness = zip(record.get("trace", ()), record.get("places", ()), strict=True)
+    details = record.get("details", [{"kind": "step", "text": event, "place": place} for event, place in witness])
+    for n, detail in enumerate(details):
+        if not detail.get("minor"):
+            head = f"{next(numbers)}." if detail["kind"] == "step" else detail["kind"]
+            words = [
+                ">" * (mark.get("detail") == n),
+                head,
+                detail.get("party") and f"{detail['party']}:",
+                detail["text"],
+            ]
+            yield " ".join(filter(None, words)), detail.get("place")
+    yield from [(note["text"], note.get("place")) for note in record.get("notes", ())]
 
 
 def _begins_with(span: Span, text: str) -> bool:

@@ -89,12 +89,13 @@ class SystemFile:
                 hint = "put it in the query of a role"
                 raise read.error(tree, f"`{word(tree)}` is about one role, and not about a system", hint)
         properties = tuple([read_property(read, tree) for tree in written])
-        channels = tuple([self._channel(*subtrees(tree)) for tree in self._whole if tree.data == "channel"])
+        channels = tuple([self._channel(tree) for tree in self._whole if tree.data == "channel"])
         name, span = word(self._heading, 1), read.span(self._heading)
         return System(name, tuple(self._parts), properties, channels, common_inputs, span)
 
-    def _channel(self, senders: Node, receivers: Node, kinds: Node) -> ChannelRule:
-        rule = ChannelRule(self._roles(senders), self._roles(receivers), RELIABLE)
+    def _channel(self, statement: Node) -> ChannelRule:
+        senders, receivers, kinds = subtrees(statement)
+        rule = ChannelRule(self._roles(senders), self._roles(receivers), RELIABLE, self._read.span(statement))
         if len({*rule.senders, *rule.receivers}) == 1:
             raise self._read.error(receivers, "a channel leads from one role to another")
         for tree in subtrees(kinds):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from planner.model.ast.theory import title
@@ -23,6 +24,47 @@ class Engine(StrEnum):
     EXPLICIT = "explicit"
 
 
+DetailKind = Literal["step", "call", "goto", "test", "plan", "rule", "law", "channel"]
+
+
+class Detail(NamedTuple):
+    """A step of a run, or something that happens between two steps and is no event."""
+
+    kind: DetailKind
+    text: str
+    span: Span | None
+    step: int | None = None  # of a step: its position among the run's events or, in a chart, among the entries
+    caller: int | None = None  # the position of the innermost call that is under way
+    party: str | None = None  # in a chart
+    outcome: bool | None = None  # of a test
+
+
+class Mark(NamedTuple):
+    """The detail to look at first. `span` is its place, or that of a call which led to it.
+
+    Its `basis` is a bounded search, a fact that can be read off the run, or a guess. `reason` says as much.
+    """
+
+    position: int
+    basis: Literal["search", "run", "guess"]
+    reason: str
+    span: Span | None
+
+
+class Explanation(NamedTuple):
+    """A run as people are shown it. The steps that only a proof takes are left out."""
+
+    details: tuple[Detail, ...]
+    mark: Mark | None = None
+
+    def callers(self, position: int) -> list[int]:
+        """Innermost first."""
+        found = [position]
+        while (caller := self.details[found[-1]].caller) is not None:
+            found.append(caller)
+        return found[1:]
+
+
 @dataclass(frozen=True)
 class Run:
     """A conversation that has been replayed through the model. Its values are the solver's own.
@@ -38,6 +80,19 @@ class Run:
     supposing: tuple[str, ...] = ()  # for `hides`: what the first state believes of the hidden fluent
     forced: bool = False  # the agent had no choice along the way, so every plan has this run
     kind: Literal["plain", "blocking"] = "plain"  # after a blocking run, no replies lead to an end
+    explain: Callable[[], Explanation | None] | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def explanation(self) -> Explanation:
+        """Worked out when the run is first shown, so it takes no time from a proof and cannot change a verdict."""
+        return (self.explain and self.explain()) or Explanation(tuple(self._steps()))
+
+    def _steps(self) -> list[Detail]:
+        return [Detail("step", event.text(reveal=True), event.span, n) for n, event in enumerate(self.events)]
+
+    def __getstate__(self) -> dict[str, object]:
+        """`explain` holds a machine, which cannot pass to another process."""
+        return self.__dict__ | ({"explanation": self.explanation, "explain": None} if self.explain else {})
 
     @property
     def trace(self) -> list[str]:
@@ -209,3 +264,11 @@ class SequenceChart(Run):
 
     parties: tuple[str, ...] = ()
     entries: tuple[Entry, ...] = ()
+
+    def _steps(self) -> list[Detail]:
+        return [entry_detail(entry, n) for n, entry in enumerate(self.entries)]
+
+
+def entry_detail(entry: Entry, position: int) -> Detail:
+    party, kind, event = entry
+    return Detail("step", event.text(reveal=True) if event else kind, event and event.span, position, party=party)

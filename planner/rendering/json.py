@@ -5,7 +5,8 @@ from typing import Any
 
 from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic.terms import show
-from planner.model.results import Planning, Report, Run, SequenceChart, Verdict
+from planner.model.results import Explanation, Planning, Report, Run, SequenceChart, Verdict
+from planner.rendering import run_rows
 
 Record = dict[str, Any]
 
@@ -45,7 +46,7 @@ def _verdict(verdict: Verdict) -> Record:
         reason=verdict.reason,
     )
     if verdict.run:
-        record |= _run(verdict.run)
+        record |= _run(verdict.run, is_fault=not verdict)
     if verdict.invariant:
         record["invariant"] = [{"text": c.text, "places": list(map(full_place, c.places))} for c in verdict.invariant]
     if failed := verdict.induction:
@@ -55,7 +56,7 @@ def _verdict(verdict: Verdict) -> Record:
     return record
 
 
-def _run(run: Run) -> Record:
+def _run(run: Run, is_fault: bool = True) -> Record:
     return without_none(
         trace=run.trace,
         places=[full_place(event.span) for event in run.events],
@@ -65,7 +66,29 @@ def _run(run: Run) -> Record:
         loop=run.loop,
         ended=run.ended,
         **(_chart(run) if isinstance(run, SequenceChart) else {}),
+        **(_explanation(run.explanation) if is_fault else {}),
     )
+
+
+def _explanation(explanation: Explanation) -> Record:
+    shown = {row.position for row in run_rows.rows(explanation)}
+    details = [
+        without_none(
+            kind=x.kind,
+            text=x.text,
+            place=full_place(x.span),
+            step=x.step,
+            caller=x.caller,
+            party=x.party,
+            outcome=x.outcome,
+            minor=n not in shown or None,
+        )
+        for n, x in enumerate(explanation.details)
+    ]
+    if not (mark := explanation.mark):
+        return {"details": details}
+    record = without_none(detail=mark.position, basis=mark.basis, reason=mark.reason, place=full_place(mark.span))
+    return {"details": details, "mark": record}
 
 
 def _chart(chart: SequenceChart) -> Record:

@@ -12,7 +12,8 @@ from urllib.parse import quote
 
 from planner.importers.openapi.diagnostics import RULES
 from planner.model.diagnostics import Diagnostic, Span
-from planner.model.results import Report, Verdict
+from planner.model.results import Report, Run, Verdict
+from planner.rendering import run_rows
 from planner.rendering.terminal.verdicts import relied_on
 
 Record = dict[str, Any]
@@ -96,18 +97,44 @@ def _of_diagnostic(diagnostic: Diagnostic, path: str) -> Record:
 
 
 def _of_verdict(report: Report, verdict: Verdict, path: str) -> Record:
-    """A run that refutes a property is placed at its last step, which is the one that breaks it."""
-    events = [event for event in (verdict.run.events if verdict.run else ()) if event.span]
-    notes = [note for note, _ in verdict.run.notes] if verdict.run else []
-    why = "; ".join(filter(None, [*notes, verdict.reason]))
+    """A run that refutes a property is placed at its mark or, with none, at its last step."""
+    run = None if verdict else verdict.run
+    details, mark = run.explanation if run else ((), None)
+    notes = [note for note, _ in run.notes] if run else []
+    why = "; ".join(filter(None, [*notes, verdict.reason, mark and mark.reason]))
     title = f"{verdict.title} (`{verdict.text}`)" if verdict.name else verdict.title
     text = f"In {report.name}, {title} {'is unknown' if verdict.verdict == 'unknown' else verdict.verdict}"
-    location = _location(events[-1].span if events else verdict.span, path)
+    places = [verdict.span, *[detail.span for detail in details if detail.kind == "step"], mark and mark.span]
+    location = _location(next(filter(None, reversed(places)), None), path)
     level = "error" if verdict.verdict == "fails" else "warning"
     subject = [_uri(path), report.name, verdict.title]
     result = _result(verdict.verdict, level, f"{text}: {why}" if why else text, location, subject)
-    steps = [{"location": _location(e.span, path) | {"message": _message(e.text(reveal=True))}} for e in events]
-    return result | ({"codeFlows": [{"threadFlows": [{"locations": steps}]}]} if steps else {})
+    runs = [each for each in (run, verdict.contrast and verdict.contrast.other) if each]
+    flows = [{"threadFlows": [{"locations": steps}]} for each in runs if (steps := _flow(each, verdict, path))]
+    if run and verdict.span:
+        result["relatedLocations"] = [_location(verdict.span, path) | {"message": _message("the property")}]
+    return result | ({"codeFlows": flows} if flows else {})
+
+
+def _flow(run: Run, verdict: Verdict, path: str) -> list[Record]:
+    """A step with no place, such as a party's end, is left out. A plan's test stands in no file, so at the property."""
+    explanation, steps = run.explanation, []
+    shown, mark = {row.position for row in run_rows.rows(explanation)}, explanation.mark
+    for n, detail in enumerate(explanation.details):
+        is_marked = mark and mark.position == n
+        text = detail.text if detail.kind == "step" else f"{detail.kind} {detail.text}"
+        text = (
+            (f"{detail.party}: " if detail.party else "") + text + (f" ({mark.reason})" if mark and is_marked else "")
+        )
+        if detail.span or detail.kind == "plan":
+            steps.append(
+                {
+                    "location": _location(detail.span or verdict.span, path) | {"message": _message(text)},
+                    "nestingLevel": len(explanation.callers(n)),
+                    "importance": "essential" if is_marked else "important" if n in shown else "unimportant",
+                }
+            )
+    return steps
 
 
 def _result(rule: str, level: str, text: str, location: Record, subject: list[str]) -> Record:

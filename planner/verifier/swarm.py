@@ -12,17 +12,13 @@ from random import Random
 
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import DylogError, Undecided
-from planner.model.logic import records, types
-from planner.model.logic import terms as t
-from planner.model.logic.quantities import invented
-from planner.model.logic.terms import Struct, Term, Type, Var
+from planner.model.logic.terms import Term
 from planner.model.results import Finding
-from planner.model.semantics.solutions import Env
 from planner.model.semantics.unification import EvaluationError, Matcher
-from planner.model.step import forms
 from planner.model.step.events import Event
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
+from planner.verifier.random_values import RandomValues, replies
 from planner.verifier.replay import Replay, ReplayState
 from planner.verifier.safety import Findings
 from planner.verifier.trace_notes import evidence
@@ -46,12 +42,12 @@ class _Walk:
     def __init__(self, problem: Problem, random: Random) -> None:
         self.problem, self.random = problem, random
         self._weights: dict[str, int] = {}  # of each kind of event
-        self._habits: dict[str, int] = {}  # for each name of a variable, how many values it takes in turn
+        self._values = RandomValues(random)
 
     def states(self) -> Iterator[ReplayState]:
         theory, inputs = self.problem.theory, dict[str, Term]()
         for name, declared in theory.inputs.items():
-            inputs[name] = self._value(name, Matcher(theory, inputs, None).resolve_type(declared.type, {}))
+            inputs[name] = self._values.value(name, Matcher(theory, inputs, None).resolve_type(declared.type, {}))
         state: ReplayState | None = Replay(self.problem, inputs).after([])[0]
         for _ in range(_STEPS):
             if state is None:
@@ -67,47 +63,15 @@ class _Walk:
 
     def _events(self, state: ReplayState) -> Iterator[Event]:
         context = state.machine.context
-        offers: list[Event] = [
-            Event(reply.kind, term)
-            for reply in state.at.replies
-            for term in forms.typed(context, reply.term)
-            if isinstance(term, Struct)
-        ]
+        offers = replies(context, state.at)
         offers += [Event(act.kind, act.term, outcome) for act in state.at.acts for outcome in act.outcomes or [None]]
-        for offer in offers:
-            pattern, env = offer.term if offer.outcome is None else offer.outcome, Env()
-            for pick in types.picks_in(pattern):
-                if isinstance(pick.variable, Var) and pick.variable not in env:
-                    env[pick.variable] = self._value(pick.variable.name, context.resolve_type(pick.type, env))
-            env |= dict.fromkeys(records.tails(pattern), records.EMPTY)
-            env |= {var: self._value(var.name, types.CONSTANT) for var in t.variables(pattern) if var not in env}
-            term = t.plain(context.resolve(offer.term, env))
-            assert isinstance(term, Struct)
-            yield Event(offer.kind, term, None if offer.outcome is None else t.plain(context.resolve(pattern, env)))
-
-    def _value(self, name: str, kind: Type) -> Term:
-        return records.instance(kind, name, self._scalar)
-
-    def _scalar(self, name: str, kind: Type) -> Term:
-        n = self.random.randrange(self._habits.setdefault(name, self.random.choice((1, 1, 2, 1000))))
-        if kind.members:
-            return kind.members[n % len(kind.members)]
-        if isinstance(kind, types.Scale | types.Interval):
-            return invented(kind, 50 * (n + 1))
-        if isinstance(kind, types.Range):
-            low, high = t.plain(kind.low), t.plain(kind.high)
-            if not isinstance(low, int) or not isinstance(high, int) or low > high:
-                raise Undecided("a type has no value")
-            return high if n == 1 else low + n % (high - low + 1)
-        if isinstance(kind, types.HalfLine | types.ListOf | types.MapOf):
-            return records.example(kind)
-        return n + 1 if kind.is_integer else f"value{n + 1}" if kind is types.TEXT else Struct(f"value{n + 1}")
+        return (self._values.instance(context, offer) for offer in offers)
 
 
 def _shortened(state: ReplayState, prop: Property) -> ReplayState:
     """Leaves out stretches of up to four events, for as long as the rest is a run that settles the property."""
     start = 0
-    while start < len(events := [_bare(event) for event in state.events]):
+    while start < len(events := [event.bare() for event in state.events]):
         shorter = (
             end
             for length in range(1, 5)
@@ -119,9 +83,3 @@ def _shortened(state: ReplayState, prop: Property) -> ReplayState:
         else:
             start += 1
     return state
-
-
-def _bare(event: Event) -> Event:
-    term = t.plain(event.term)
-    assert isinstance(term, Struct)
-    return Event(event.kind, term, None if event.outcome is None else t.plain(event.outcome))

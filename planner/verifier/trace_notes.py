@@ -10,7 +10,7 @@ from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import show
 from planner.model.plans import graph as plans
-from planner.model.results import Run
+from planner.model.results import Explanation, Run
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.derived import aggregates
 from planner.model.semantics.solutions import Env
@@ -25,9 +25,21 @@ Note = tuple[str, Span | None]
 _MAX_OBSTACLES = 6
 
 
-def run_to(state: ReplayState, *notes: Note, ended: bool = False, loop: int | None = None) -> Run:
+def run_to(
+    state: ReplayState, *notes: Note, ended: bool = False, loop: int | None = None, prop: Property | None = None
+) -> Run:
+    """`prop` is what the run settles. With none, the run cannot end or does not."""
+
+    def explain() -> Explanation | None:
+        from planner.verifier.localization.one_role import explained
+
+        return explained(state, prop, loop, ended)
+
     forced = state.had_no_choice and not (ended and len(state.at.order) > 1)
-    return Run(state.events, state.replay.inputs, notes, loop, ended, forced=forced)
+    is_fault = prop is None or prop.kind != "sometimes"
+    return Run(
+        state.events, state.replay.inputs, notes, loop, ended, forced=forced, explain=explain if is_fault else None
+    )
 
 
 def blocking(state: ReplayState) -> Run:
@@ -38,28 +50,29 @@ def unmet_note(before: ConditionEvaluator, event: t.Struct, unmet: Unmet) -> Not
     """Why the event breaks a `before`."""
     rejection = filters.rejections(before, filters.requirement(unmet), event)[0][1]
     why, place = _failing(before, unmet.condition, rejection.env)
-    return f"just before `{show(t.plain(event))}`, {why}", place
+    return f"violated: just before `{show(t.plain(event))}`, {why}", place
 
 
 def evidence(state: ReplayState, prop: Property) -> Run:
     """The run that settles a property, with the reason."""
     if isinstance(prop.condition, Unmet) and state.previous and state.event:
-        return run_to(state, unmet_note(state.previous.evaluator, state.event.term, prop.condition))
+        return run_to(state, unmet_note(state.previous.evaluator, state.event.term, prop.condition), prop=prop)
     if prop.condition is None:
-        return run_to(state, *_dead_end(state))
-    return run_to(state, state_note(state.evaluator, prop), ended=prop.kind == "goal")
+        return run_to(state, *_dead_end(state), prop=prop)
+    return run_to(state, state_note(state.evaluator, prop), ended=prop.kind == "goal", prop=prop)
 
 
 def state_note(evaluator: ConditionEvaluator, prop: Property) -> Note:
     """Why a state breaks the property or, for `sometimes`, shows it."""
     assert prop.condition
-    return (_passing if prop.kind in ("never", "sometimes") else _failing)(evaluator, prop.condition, {})
+    why, place = (_passing if prop.kind in ("never", "sometimes") else _failing)(evaluator, prop.condition, {})
+    return why if prop.kind == "sometimes" else f"violated: {why}", place
 
 
 def _passing(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> Note:
     if isinstance(condition, Or):
         return _passing(evaluator, next(part for part in condition.conditions if evaluator.solve(part, env)), env)
-    return _note(evaluator, condition, evaluator.solve(condition, env)[0][1], "holds")
+    return _note(evaluator, condition, evaluator.solve(condition, env)[0][1], "is true")
 
 
 def _failing(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> Note:
@@ -74,7 +87,7 @@ def _failing(evaluator: ConditionEvaluator, condition: Condition, env: Env) -> N
         if isinstance(last, Not) and "implies" in condition.span.text:
             return _failing(evaluator, last.condition, found[0][1])
         return _passing(evaluator, inner, env)
-    return _note(evaluator, condition, env, "does not hold")
+    return _note(evaluator, condition, env, "is false")
 
 
 def _note(evaluator: ConditionEvaluator, condition: Condition, env: Env, verb: str) -> Note:

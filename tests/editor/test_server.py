@@ -307,8 +307,10 @@ def test_verdicts_come_on_save_and_go_with_any_change(editor):
     assert editor.until(lambda: editor.hints("me.dylog")) == [(7, "finishes: holds"), (8, "fails"), (9, "holds")]
     (failure,) = editor.published[editor.id("me.dylog").uri].diagnostics
     assert failure.message == "fails: never learns(shop, $card)"
-    assert failure.related_information[2].message == "3. order(me, shop, $card)"
-    assert failure.related_information[2].location.range.start.line == 3
+    lines = {each.message: each.location.range.start.line for each in failure.related_information}
+    assert lines["> 3. order(me, shop, $card)"] == 3
+    assert next(iter(lines)) == "> the property was kept up to this step, which makes `learns(shop, $card)` true"
+    assert lines["violated: `learns(shop, $card)` is true"] == 8
     editor.type("shared.dylog", SHARED + "input pin: int.")
     assert editor.hints("me.dylog") == []
     editor.save("me.dylog")

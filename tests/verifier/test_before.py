@@ -62,7 +62,7 @@ def test_both_engines_decide_it(engine):
 
 def test_a_counterexample_says_what_did_not_hold():
     ((note, _),) = verdict(SPEC, "redeem(self, bank, 1)", "before redeem(self, _, C): used(C)").run.notes
-    assert note == "just before `redeem(me, bank, 1)`, `used(C)` does not hold, with C = 1"
+    assert note == "violated: just before `redeem(me, bank, 1)`, `used(C)` is false, with C = 1"
 
 
 @pytest.mark.parametrize(("program", "status"), [("free", "found"), ("careless", "none")])

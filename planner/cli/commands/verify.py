@@ -26,7 +26,7 @@ from planner.cli.options import (
 )
 from planner.cli.several_specs import add_to_sarif, for_each_spec
 from planner.cli.stats import Stats
-from planner.cli.watchdog import watched
+from planner.cli.watchdog import clock_stopped, watched
 from planner.language.systems import IsSystem
 from planner.model.ast.theory import Query, Theory
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -115,7 +115,8 @@ def verify(
         reports.append(report)
         stats.queries[report.name] = report.stats
         if not (as_json or sarif):
-            console.print_out(*report_lines(report, invariants), "")
+            with clock_stopped():  # a counterexample is explained as it is printed
+                console.print_out(*report_lines(report, invariants), "")
     proved = list(dict.fromkeys([warning for report in reports for warning in report.warnings]))
     if sarif:
         add_to_sarif(spec, [*warnings, *proved], reports)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from planner.model.diagnostics import Span
 from planner.model.logic.terms import Term
 
 
@@ -47,6 +48,7 @@ class ChannelRule(NamedTuple):
     senders: tuple[Term, ...]
     receivers: tuple[Term, ...]
     kind: ChannelKind
+    span: Span | None = None
 
 
 def kind_of(rules: Iterable[ChannelRule], sender: Term, receiver: Term, selective: bool = False) -> ChannelKind:

@@ -28,6 +28,17 @@ def quiet(message: Struct) -> Struct:
     return Struct(f"look up {message.name}", message.args)
 
 
+def is_call(event: Struct) -> bool:
+    """Of a message that a guard sends: whether it is a call that the model has asked for."""
+    return event.name.isidentifier() and event.name != SEES
+
+
+def is_bookkeeping(event: Struct) -> bool:
+    """Whether only a proof takes this step. A look-up's own call and reply really happen."""
+    is_look_up = event.name.startswith(quiet(Struct("")).name)
+    return not (is_call(event) or is_look_up) or event.name.startswith(pick_name(""))
+
+
 def key_of(source: ComesFrom) -> list[Var]:
     asked = t.variables(source.step)
     return [var for var in t.variables(source.fluent) if var in asked]

@@ -356,7 +356,7 @@ def _step_of(
     """A proof sets a step's faults aside until it knows when that is reached, and memoizes what reads no belief."""
     memo = evaluator.context.memo
     if memo is None:
-        return _silent_step(evaluator, code, goal, obstacles)
+        return silent_step(evaluator, code, goal, obstacles)
     assert isinstance(goal, Struct)
     step: Offer | list[tuple[Guard, Term]] = memo.get(goal, [])
     if step:  # one that leads nowhere has to name its obstacle again
@@ -364,7 +364,7 @@ def _step_of(
     met: list[Fault] = []
     try:
         with evaluator.context.faults.collecting(met):
-            step = _silent_step(evaluator, code, goal, obstacles)
+            step = silent_step(evaluator, code, goal, obstacles)
     except DylogError as error:
         met.append(as_fault(error))
     if met:
@@ -374,9 +374,10 @@ def _step_of(
     return step
 
 
-def _silent_step(
+def silent_step(
     evaluator: ConditionEvaluator, code: Code, goal: Term, obstacles: list[Obstacle]
 ) -> Offer | list[tuple[Guard, Term]]:
+    """The event that a continuation stands at, or else those that follow it. A test's come one for each solution."""
     assert isinstance(goal, Struct)
     program, index, variables = code.places[goal.name]
     env, rest = dict(zip(variables, goal.args, strict=False)), goal.args[-1]

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from planner.model.ast.theory import Query, node
 from planner.model.diagnostics import Span
 from planner.model.logic.formulas import Guard, any_of, negate
-from planner.model.logic.terms import Struct, Term, show
+from planner.model.logic.terms import Struct, Term, plain, plain_struct, show
 from planner.model.semantics.belief_revision import Change
 from planner.model.semantics.faults import Fault
 from planner.model.semantics.store import Store
@@ -33,6 +33,10 @@ class Event(NamedTuple):
         """Once `Machine.step` has given the event its origins, inputs and what derives from them are masked."""
         sensed = "" if self.outcome is None else f" -> {show(self.outcome, reveal=reveal)}"
         return show(self.term, reveal=reveal) + sensed
+
+    def bare(self) -> Event:
+        """Without origins, as a replay takes it."""
+        return Event(self.kind, plain_struct(self.term), None if self.outcome is None else plain(self.outcome))
 
     def __str__(self) -> str:
         return self.text()

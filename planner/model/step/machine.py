@@ -191,7 +191,7 @@ class Machine:
             event = event._replace(term=self.context.secret_places.marked_event(event.term))
         if admitted is not False and event.term is not REST:
             with self.context.faults.where(admitted):
-                made += self._effects(evaluator, event.term)
+                made += self.effects(evaluator, event.term)
         if admitted is not True:
             made = [change._replace(guard=both(change.guard, admitted)) for change in made]
             threads = {goal: joint for goal, alive in threads.items() if (joint := both(alive, admitted)) is not False}
@@ -322,7 +322,7 @@ class Machine:
         action = _as_struct(t.rename(action, lambda _: BLANK))
         return Event("sense", action, traced, event.span), self._threads(evaluator, advanced), made
 
-    def _effects(self, evaluator: ConditionEvaluator, event: Struct) -> list[Change]:
+    def effects(self, evaluator: ConditionEvaluator, event: Struct) -> list[Change]:
         context, made = self.context, []
         for law in self.theory.effects.get(event.key, ()):
             try:

@@ -15,7 +15,7 @@ _TERMS = {
     "unknown": "It is neither proved nor refuted, so do not rely on it. The reason stands beside it.",
     "query": "A program, and the properties that it should have.",
     "run": "One conversation, step by step. In its diagram time goes down, each party has a dashed line, an arrow is a "
-    "message, and red marks what is wrong.",
+    "message, and red marks what is wrong. A dotted box is a test, a call or a law, and yellow is where to look first.",
     "protocol": "All that the program allows: every choice of the agent, and every reply of its peers.",
     "plan": "One way to make the agent's choices, whatever its peers reply. A property can fail over the protocol and "
     "hold with the plan. It is then safe only if the agent follows that plan.",

@@ -77,7 +77,10 @@ def _cause(verdict: Verdict, cite: Cite) -> Content:
     run = verdict.run
     endless = "a run goes on for ever" if run and run.loop is not None else ""
     notes = run.notes if run and run.notes and not verdict.reason else [(verdict.reason or endless, verdict.span)]
-    return [tag("div", prose(clip(note, _CHARACTERS)), " ", cite(span)) for note, span in notes]
+    lines = [tag("div", prose(clip(note, _CHARACTERS)), " ", cite(span)) for note, span in notes]
+    if run and (mark := run.explanation.mark) and mark.span:
+        lines.append(tag("div", "Look first at ", cite(mark.span), ": ", prose(clip(mark.reason, _CHARACTERS))))
+    return lines
 
 
 def _link(name: str, verdict: Verdict) -> Element:

@@ -93,15 +93,15 @@ def _chart(sequence: SequenceDiagram, cite: Cite) -> Element:
 
 def _line(line: Line, row: int, parties: Sequence[str], cite: Cite) -> Element:
     """`data-who` stands in for the lifelines in a window that is too narrow for them."""
-    ends = () if line.kind in ("remark", "fault") else dict.fromkeys([line.sender, line.receiver])
+    ends = () if line.is_wide else dict.fromkeys([line.sender, line.receiver])
     who = " \N{RIGHTWARDS ARROW} ".join([parties[end] for end in ends])
     if line.sender != line.receiver:
         left, right = sorted((line.sender, line.receiver))
         shape, columns = "arrow", f"{2 * left + 2} / {2 * right + 2}"
         line = line._replace(kind="send" if line.sender == left else "receive")  # which say where it points
     else:
-        shape, columns = "note", "1 / -1" if line.kind in ("remark", "fault") else f"{2 * line.sender + 1} / span 2"
-    classes = f"div.{shape}.{line.kind}.{'marked' if line.marked else ''}"
+        shape, columns = "note", "1 / -1" if line.is_wide else f"{2 * line.sender + 1} / span 2"
+    classes = f"div.{shape}.{line.kind}.{'marked' if line.marked else ''}.{'suspect' if line.is_suspect else ''}"
     return tag(classes, line.text, " ", cite(line.span), data_who=who, style=f"grid-row: {row}; grid-column: {columns}")
 
 

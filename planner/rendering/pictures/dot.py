@@ -8,7 +8,7 @@ import graphviz
 
 from planner.rendering.pictures.palette import GREY, INK, PALE, RED, colours
 from planner.rendering.pictures.plan_graph import Arrow, Box, Caption, Diagram
-from planner.rendering.pictures.sequence_diagram import Line, SequenceDiagram
+from planner.rendering.pictures.sequence_diagram import Line, SequenceDiagram, with_place
 from planner.rendering.terminal.layout import clip, width, wrap
 
 _FONT = {"fontname": "DejaVu Sans Mono,Menlo,Consolas,monospace", "fontsize": "11", "fontcolor": INK}
@@ -30,6 +30,7 @@ _SHAPES = {
     "folded": {"shape": "folder", "style": "filled,dashed"},
     "point": {"shape": "circle", "width": "0.14", "height": "0.14", "margin": "0"},
 }
+_SUSPECT = {"fillcolor": colours("suspect")[0], "color": colours("suspect")[1], "penwidth": "2.6"}
 
 
 def diagram_dot(diagram: Diagram, prefix: str = "") -> str:
@@ -96,7 +97,7 @@ def sequences_dot(sequences: Sequence[SequenceDiagram]) -> str:
 class _Chart:
     def __init__(self, graph: graphviz.Digraph, sequence: SequenceDiagram, prefix: str, left: float) -> None:
         self.graph, self.sequence, self.prefix, self.count = graph, sequence, prefix, 0
-        self.captions = [Caption(lines=tuple(wrap(line.text, 44))) for line in sequence.lines]
+        self.captions = [Caption(lines=tuple(wrap(with_place(line), 44))) for line in sequence.lines]
         widest = max(width(text) for c in self.captions for text in c.lines) if self.captions else 0
         gap = max(widest, *map(width, sequence.parties)) * _CHARACTER + 36
         self.columns = list(accumulate([left + gap / 2] + [gap] * (len(sequence.parties) - 1)))
@@ -119,7 +120,11 @@ class _Chart:
         height = len(caption.lines) * _LEADING
         first = min(line.sender, line.receiver)
         middle = (self.columns[first] + self.columns[first + 1]) / 2  # over the arrow, and clear of the lifelines
-        self._node(middle, y + height / 2, caption, "unsafe" if line.marked else "", shape="plain", style="")
+        if line.is_suspect:
+            height += 10
+            self._node(middle, y + height / 2, caption, shape="box", **_SUSPECT)
+        else:
+            self._node(middle, y + height / 2, caption, "unsafe" if line.marked else "", shape="plain", style="")
         y += height + 6
         colour = RED if line.marked else colours(line.kind)[1]
         head = "normal" if line.kind == "send" else "vee"
@@ -129,8 +134,9 @@ class _Chart:
     def _note(self, line: Line, caption: Caption, y: float) -> float:
         fill, outline = colours("fault" if line.marked else line.kind)
         height = len(caption.lines) * _LEADING + 12
-        x = self.middle if line.kind in ("remark", "fault") else self.columns[line.sender]
-        self._node(x, y + height / 2, caption, shape="box", fillcolor=fill, color=outline)
+        x = self.middle if line.is_wide else self.columns[line.sender]
+        look = _SUSPECT if line.is_suspect else {"fillcolor": fill, "color": outline}
+        self._node(x, y + height / 2, caption, shape="box", **look)
         return y + height + 10
 
     def _point(self, x: float, y: float) -> str:

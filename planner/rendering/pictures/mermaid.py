@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from planner.rendering.pictures.palette import INK, colours
 from planner.rendering.pictures.plan_graph import Box, Caption, Diagram
-from planner.rendering.pictures.sequence_diagram import Line, SequenceDiagram
+from planner.rendering.pictures.sequence_diagram import Line, SequenceDiagram, with_place
 from planner.rendering.terminal.layout import wrap
 
 _BRACKETS = {
@@ -58,17 +58,17 @@ def sequences_mermaid(sequences: Sequence[SequenceDiagram]) -> str:
         lines.append(f"Note over {everyone}: {_wrapped(sequence.title)}")
         for line in sequence.lines:
             drawn = _statement(line, names, everyone)
-            lines += ["rect rgba(220, 40, 40, 0.2)", drawn, "end"] if line.marked or line.kind == "fault" else [drawn]
+            tint = "255, 210, 0, 0.3" if line.is_suspect else "220, 40, 40, 0.2"
+            is_tinted = line.is_suspect or line.marked or line.kind == "fault"
+            lines += [f"rect rgba({tint})", drawn, "end"] if is_tinted else [drawn]
     return "\n    ".join(lines) + "\n"
 
 
 def _statement(line: Line, names: list[str], everyone: str) -> str:
+    text = _wrapped(with_place(line))
     if line.sender == line.receiver:
-        over = everyone if line.kind in ("remark", "fault") else names[line.sender]
-        return f"Note over {over}: {_wrapped(line.text)}"
-    return (
-        f"{names[line.sender]}{'->>' if line.kind == 'send' else '-->>'}{names[line.receiver]}: {_wrapped(line.text)}"
-    )
+        return f"Note over {everyone if line.is_wide else names[line.sender]}: {text}"
+    return f"{names[line.sender]}{'->>' if line.kind == 'send' else '-->>'}{names[line.receiver]}: {text}"
 
 
 def _style(box: Box) -> str:

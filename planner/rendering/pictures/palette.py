@@ -17,6 +17,8 @@ COLOURS = {
     "done": ("#dcf3e4", GREEN),
     "short": ("#f1f2f5", GREY),
     "failed": ("#ffe6d5", "#b54708"),
+    "detail": ("#ffffff", PALE),
+    "suspect": ("#fff3b0", RED),
     "fault": ("#fde3e1", RED),
 }
 TONES = {"unsafe": COLOURS["fault"], "unused": ("#ffffff", PALE)}

@@ -7,24 +7,33 @@ from typing import NamedTuple
 from planner.model.ast.theory import AFTER, Theory
 from planner.model.diagnostics import Span
 from planner.model.results import Run, SequenceChart, Verdict
+from planner.rendering import run_rows
+from planner.rendering.run_rows import Row
 from planner.rendering.terminal import sequence_chart
-from planner.rendering.terminal.layout import clip, escape_controls, strip_backticks
+from planner.rendering.terminal.layout import clip, escape_controls, place, strip_backticks
 from planner.rendering.terminal.verdicts import ending, inputs_lines
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
 _CHARACTERS = 400
+_POINTER = "\N{BLACK RIGHT-POINTING POINTER} "
 _PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|<from [^>]*>|.', re.DOTALL)
 
 
 class Line(NamedTuple):
     """An arrow between two parties, given by position. Anything else has one party as sender and receiver."""
 
-    kind: str  # that of an event, or "remark" or "fault"
+    kind: str  # that of an event, "detail" for a test or a call, or "remark", "fault" or "reason"
     text: str
     sender: int = 0
     receiver: int = 0
     span: Span | None = None
     marked: bool = False
+    is_suspect: bool = False  # it is what to look at first, and a line of the kind "reason" says why
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it is about the whole run, and not about one party."""
+        return self.kind in ("remark", "fault", "reason")
 
 
 class SequenceDiagram(NamedTuple):
@@ -53,34 +62,56 @@ def recorded(theory: Theory, trace: Sequence[str], status: str) -> list[Sequence
 
 
 def _of_run(theory: Theory, title: str, run: Run, differs_at: int | None, notes: str) -> SequenceDiagram:
-    parties = [str(theory.agent)]
-    lines = [
-        _line(theory, parties, index + 1, text)._replace(span=event.span, marked=index == differs_at)
-        for index, (event, text) in enumerate(zip(run.events, run.trace, strict=True))
-    ]
-    lines = [Line("remark", text) for text in inputs_lines(run)] + _shortened(lines)
+    parties, drawn = [str(theory.agent)], []
+    for row in run_rows.rows(run.explanation):
+        line = _line(theory, parties, row.number, row.detail.text) if row.number else Line("detail", row.text)
+        drawn.append((row, line._replace(marked=differs_at is not None and row.detail.step == differs_at)))
+    lines = _body(run, drawn)
     if ending(run) or differs_at == len(run.events):
         lines.append(Line("remark", ending(run) or "nothing more", marked=differs_at == len(run.events)))
-    return _finished(
-        title, parties, lines + [Line(notes, strip_backticks(note), span=span) for note, span in run.notes]
-    )
+    return _finished(title, parties, lines + _notes(run, notes))
 
 
 def _of_chart(title: str, chart: SequenceChart, notes: str) -> SequenceDiagram:
     parties, rows = sequence_chart.rows(chart)
-    lines = []
-    for (_, deed, event), sender, receiver, text in rows:
+    drawn = []
+    for row, entry, sender, receiver, text in rows:
+        event, is_fault = entry and entry.event, bool(entry and entry.kind in sequence_chart.FAULTS)
         kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
-        lines.append(Line(kind, text, sender, receiver, event.span if event else None, deed in sequence_chart.FAULTS))
-    lines = [Line("remark", text) for text in inputs_lines(chart)] + _shortened(lines)
-    lines += [Line("remark", strip_backticks(text)) for text in [sequence_chart.repetition(chart)] if text]
-    return _finished(title, parties, lines + [Line(notes, strip_backticks(n), span=span) for n, span in chart.notes])
+        drawn.append((row, Line(kind if entry else "detail", text, sender, receiver, marked=is_fault)))
+    ends = [Line("remark", strip_backticks(text)) for text in [sequence_chart.repetition(chart)] if text]
+    return _finished(title, parties, _body(chart, drawn) + ends + _notes(chart, notes))
+
+
+def _body(run: Run, drawn: list[tuple[Row, Line]]) -> list[Line]:
+    lines = [Line("remark", text) for text in inputs_lines(run)]
+    for each in run_rows.shortened(drawn, _FIRST, _LAST, lambda pair: pair[0]):
+        if isinstance(each, int):
+            lines.append(Line("remark", f"{each:,} more steps"))
+        else:
+            row, line = each
+            text = _POINTER * row.is_marked + line.text
+            lines.append(line._replace(text=text, span=row.detail.span, is_suspect=row.is_marked))
+    return lines
+
+
+def _notes(run: Run, kind: str) -> list[Line]:
+    lines = [Line(kind, strip_backticks(note), span=span) for note, span in run.notes]
+    if mark := run.explanation.mark:
+        lines.append(Line("reason", _POINTER + strip_backticks(mark.reason), span=mark.span, is_suspect=True))
+    return lines + [Line("remark", f"{text} left out") for text in [run_rows.left_out(run.explanation)] if text]
 
 
 def _shortened(lines: list[Line]) -> list[Line]:
     if len(lines) <= _FIRST + _LAST + 1:
         return lines
     return [*lines[:_FIRST], Line("remark", f"{len(lines) - _FIRST - _LAST:,} more steps"), *lines[-_LAST:]]
+
+
+def with_place(line: Line) -> str:
+    """For a picture, which has no links: the places that lead to the fault stand in the text."""
+    is_cited = line.span and (line.is_suspect or line.kind == "detail")
+    return f"{line.text} ({escape_controls(place(line.span))})" if is_cited else line.text
 
 
 def _finished(title: str, parties: list[str], lines: list[Line]) -> SequenceDiagram:

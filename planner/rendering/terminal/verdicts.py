@@ -6,12 +6,13 @@ from itertools import zip_longest
 from planner.model.diagnostics import Diagnostic
 from planner.model.logic.terms import show
 from planner.model.results import FailedInduction, Report, Run, SequenceChart, Verdict, WitnessPair
+from planner.rendering import run_rows
+from planner.rendering.run_rows import Row
 from planner.rendering.terminal.layout import counted, indented, pad, place, width, wrap
-from planner.rendering.terminal.sequence_chart import chart_lines
+from planner.rendering.terminal.sequence_chart import MARKER, aligned, chart_lines
 
 VERBS = {"send": "send", "receive": "receive", "action": "do", "sense": "sense", "after": "timeout"}
 _FIRST, _LAST = 12, 24  # the steps shown of a long conversation
-_ALIGNED = 72  # a longer step does not push the other steps' places to the right
 _SIDE = 54
 _ASSUMPTIONS, _PLACES = 20, 2
 
@@ -30,7 +31,8 @@ def report_lines(report: Report, with_invariants: bool = False) -> list[str]:
 def verdict_lines(verdict: Verdict, shown: list[Run]) -> list[str]:
     """`shown` holds the runs that stand above, and takes this one."""
     below = ([verdict.text] if verdict.name else []) + _evidence(verdict, shown)
-    return [f"{verdict.verdict:<7} {verdict.label}", *indented(below, 8)]
+    lines = [f"{'':6}{line}" if line.startswith(MARKER) else f"{'':8}{line}" for line in below]
+    return [f"{verdict.verdict:<7} {verdict.label}", *[line.rstrip() for line in lines]]
 
 
 def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:
@@ -69,7 +71,8 @@ def inputs_lines(run: Run) -> list[str]:
 
 def ending(run: Run) -> str | None:
     if run.loop is not None:
-        return f"and again from step {run.loop + 1}, for ever"
+        stem = [x for x in run.explanation.details if x.step is not None and x.step < run.loop]
+        return f"and again from step {len(stem) + 1}, for ever"
     if run.ended:
         return "end"
     return None if run.events else "before any step"
@@ -78,40 +81,71 @@ def ending(run: Run) -> str | None:
 def _steps(run: Run) -> list[str]:
     if isinstance(run, SequenceChart):
         return [*inputs_lines(run), *chart_lines(run)]
-    digits = len(str(len(run.events)))
-    steps = [f"{n:>{digits}}. {VERBS[e.kind]:<7} {e.text(reveal=True)}" for n, e in enumerate(run.events, 1)]
-    column = max([width(step) for step in steps if width(step) <= _ALIGNED], default=0)
-    lines = [f"{pad(step, column)}  {place(e.span)}".rstrip() for step, e in zip(steps, run.events, strict=True)]
-    if len(lines) > _FIRST + _LAST + 1:
-        lines[_FIRST:-_LAST] = [f"... {len(lines) - _FIRST - _LAST:,} steps, which --json lists"]
+    rows = run_rows.rows(run.explanation)
+    digits = _digits(rows)
+    texts = [f"{_number(row, digits)} {_verb(run, row):<7} {'  ' * row.depth}{row.detail.text}" for row in rows]
+    lines = aligned(list(zip(rows, texts, strict=True)), _FIRST, _LAST)
     if last := ending(run):
-        lines.append(" " * (digits + 2 if run.events else 0) + last)
+        lines.append(" " * (digits + 2 if rows else 0) + last)
     return [*inputs_lines(run), *lines]
 
 
+def _digits(rows: list[Row]) -> int:
+    return len(str(max([row.number or 0 for row in rows], default=0)))
+
+
+def _number(row: Row, digits: int) -> str:
+    return f"{row.number:>{digits}}." if row.number else " " * (digits + 1)
+
+
+def _verb(run: Run, row: Row) -> str:
+    return row.detail.kind if row.detail.step is None else VERBS[run.events[row.detail.step].kind]
+
+
 def _notes(run: Run) -> list[str]:
-    return [f"=> {note}  ({place(span)})" if span else f"=> {note}" for note, span in run.notes]
+    notes = [(f"=> {note}", span) for note, span in run.notes]
+    if mark := run.explanation.mark:
+        notes.append((MARKER + mark.reason, mark.span))
+    more = [f"({text}, which --json lists)" for text in [run_rows.left_out(run.explanation)] if text]
+    return [f"{note}  ({place(span)})" if span else note for note, span in notes] + more
 
 
 def _side_by_side(run: Run, contrast: WitnessPair) -> list[str]:
+    """Each step stands level with the other run's, below its own tests and calls."""
     sides = [_cells(run, contrast.index), _cells(contrast.other, contrast.other_index)]
-    column = max([width(line) for cell in sides[0] for line in cell])
+    column = max([width(line) for cell in sides[0] for line in cell], default=0)
     rows = [row for left, right in zip_longest(*sides, fillvalue=()) for row in zip_longest(left, right, fillvalue="")]
     lines = [f"{pad(left, column)}  | {right}".rstrip() for left, right in rows]
-    return [*lines, "(* marks where the observer can tell the two apart)"]
+    return [
+        *[f"{MARKER} {x[1:]}" if x.startswith(MARKER) else x for x in lines],
+        "(* marks where the observer can tell the two apart)",
+    ]
 
 
 def _cells(run: Run, differs_at: int) -> list[list[str]]:
-    """A heading, then each step as the lines that it wraps to."""
-    digits = len(str(len(run.events)))
-    steps = [(f"{n:>{digits}}.", f"{VERBS[e.kind]} {e.text(reveal=True)}") for n, e in enumerate(run.events, 1)]
+    """A heading, then for each step what leads to it and the step itself, as the lines that they wrap to."""
+    rows = run_rows.rows(run.explanation)
+    digits = _digits(rows)
+
+    def wrapped(sign: str, number: str, text: str) -> list[str]:
+        first, *rest = wrap(text, _SIDE - digits - 2)
+        return [f"{sign} {number} {first}", *indented(rest, digits + 6)]
+
+    cells = [[line for heading in inputs_lines(run) for line in indented(wrap(heading, _SIDE), 2)], []]
+    for row in rows:
+        text, number = f"{_verb(run, row)} {row.detail.text}", _number(row, digits)
+        if row.number:
+            cells += [wrapped("*" if row.detail.step == differs_at else " ", number, text), []]
+        else:
+            cells[-1] += wrapped(
+                ">" if row.is_marked else " ",
+                number,
+                text + (f" ({place(row.detail.span)})" if row.detail.span else ""),
+            )
     over = run.ended or run.loop is not None
-    if over or differs_at == len(steps):
-        steps.append((" " * (digits + 1), (over and ending(run)) or "nothing more"))
-    cells = [[line for heading in inputs_lines(run) for line in indented(wrap(heading, _SIDE), 2)]]
-    for index, (number, step) in enumerate(steps):
-        first, *rest = wrap(step, _SIDE - digits - 2)
-        cells.append([f"{'*' if index == differs_at else ' '} {number} {first}", *indented(rest, digits + 6)])
+    if over or differs_at == len(run.events):
+        sign = "*" if differs_at == len(run.events) else " "
+        cells.append(wrapped(sign, " " * (digits + 1), (over and ending(run)) or "nothing more"))
     return cells
 
 

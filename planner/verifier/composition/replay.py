@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from planner.model.ast.theory import Property
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard
 from planner.model.logic.terms import Term
-from planner.model.results import Entry, SequenceChart
+from planner.model.results import Entry, Explanation, SequenceChart
 from planner.model.semantics.context import Context
 from planner.model.step.machine import Machine
 from planner.model.step.messages import has_instance
@@ -74,19 +76,23 @@ class ProductReplay:
 
     def _step(self, run: GroundRun, wanted: Move) -> Iterator[GroundRun]:
         event = wanted.event
-        self._wanted = event and (event.term if event.outcome is None else event.outcome)
-        for move in self.network.moves(run.state, wanted.party):
+        value = event and (event.term if event.outcome is None else event.outcome)
+        for move in self.moves(run.state, wanted.party, value):
             if _observable(move) == _observable(wanted):
                 outcome = self.network.follow(run.state, move)
                 yield GroundRun(after(run.state, move, outcome), (*run.past, (run.state, move, outcome)))
 
+    def moves(self, state: GlobalState, who: int, wanted: Term | None = None) -> list[Move]:
+        """What comes from outside has the `wanted` value or, with none, is a pattern."""
+        self._wanted = wanted
+        return self.network.moves(state, who)
+
     def can_move(self, state: GlobalState) -> bool:
         """Whether some move has to come. It asks every party, and so raises any error that one of them has run into."""
-        self._wanted = None
-        moves = [move for who in range(len(state.parties)) for move in self.network.moves(state, who)]
+        moves = [move for who in range(len(state.parties)) for move in self.moves(state, who)]
         return not all(need_not_come(state, move) for move in moves)
 
-    def chart(self, run: GroundRun, notes: list[Note], loop: int | None = None) -> SequenceChart:
+    def chart(self, run: GroundRun, notes: list[Note], loop: int | None = None, check: Check = None) -> SequenceChart:
         names = [str(name) for name in self.network.names]
         entries = [entry for past in run.past for entry in _entries(names[past[1].party], *past)]
         told = [(n, outcome.event) for n, (_, move, outcome) in enumerate(run.past) if move.position is None]
@@ -98,7 +104,14 @@ class ProductReplay:
         }
         again = None if loop is None else sum(n < loop for n, _ in events)
         sequence = tuple([event for _, event in events])
-        return SequenceChart(sequence, inputs, tuple(notes), again, parties=tuple(names), entries=tuple(entries))
+        chart = SequenceChart(sequence, inputs, tuple(notes), again, parties=tuple(names), entries=tuple(entries))
+
+        def explain() -> Explanation | None:
+            from planner.verifier.composition.localization import explained
+
+            return explained(self, chart, run.past, run.state, check, loop)
+
+        return chart if isinstance(check, Property) and check.kind == "sometimes" else replace(chart, explain=explain)
 
     def witness(self, moves: list[Move], check: Check) -> SequenceChart | None:
         """The run, if it is one and its end hits the check."""
@@ -108,9 +121,9 @@ class ProductReplay:
             if (check, True) in (
                 properties.on_move(monitor, *last) if last else properties.at_start(monitor, state, ())
             ):
-                return self.chart(run, trace_notes.of_move(monitor, self.replays, check, state, last))
+                return self.chart(run, trace_notes.of_move(monitor, self.replays, check, state, last), check=check)
             if not self.can_move(state) and (check, True) in properties.at_rest(monitor, state):
-                return self.chart(run, trace_notes.of_rest(monitor, check, state))
+                return self.chart(run, trace_notes.of_rest(monitor, check, state), check=check)
         return None
 
 

@@ -11,7 +11,7 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, all_of, any_of, both, equal
 from planner.model.logic.terms import Struct, Term, Unknown, show
-from planner.model.results import Run, WitnessPair
+from planner.model.results import Explanation, Run, WitnessPair
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph
 from planner.symbolic.checking.reachability import Path
@@ -40,7 +40,8 @@ class WitnessSearch:
         )
         if one is None or other is None or (leak.meaning is not True and self._look_alike(one, other, leak)):
             raise Undecided("the observers seem able to tell two values apart, but no real runs were found to show it")
-        return one, WitnessPair(other, self._place(one, alike), self._place(other, alike))
+        pair = WitnessPair(other, self._place(one, alike), self._place(other, alike))
+        return _contrasted(one, other, pair.index), replace(pair, other=_contrasted(other, one, pair.other_index))
 
     def _look_alike(self, one: Run, other: Run, leak: Leak) -> bool:
         """Whether real values show no leak: it then rests on a meaning that some function does not have."""
@@ -60,7 +61,7 @@ class WitnessSearch:
                 for at, complete in zip(graph.locations[1:], self.complete[1:], strict=True)
             }
             if (path := search.find(marks)) and (states := search.replay(path)):
-                return replace(run_to(states[0], ended=ended), supposing=self._dropped(path))
+                return replace(run_to(states[0], ended=ended, prop=self.prop), supposing=self._dropped(path))
         return None
 
     def _dropped(self, path: Path) -> tuple[str, ...]:
@@ -96,6 +97,15 @@ class WitnessSearch:
         observers = [t.plain(context.resolve(observer, {})) for observer in self.prop.observers]
         messages = [(n, e) for n, e in enumerate(run.events) if e.kind in ("send", "receive")]
         return [n for n, event in messages if t.plain(event.term.args[event.kind == "send"]) in observers]
+
+
+def _contrasted(run: Run, other: Run, differs_at: int) -> Run:
+    def explain() -> Explanation:
+        from planner.verifier.localization.marking import contrasted
+
+        return contrasted(run.explanation, other.explanation, differs_at)
+
+    return replace(run, explain=explain)
 
 
 def with_values(letter: Term, values: Substitution) -> Term:

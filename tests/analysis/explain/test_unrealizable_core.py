@@ -45,12 +45,12 @@ def test_the_other_side_answers_each_choice_in_its_own_way():
         "    │  receive yes(ann, me)  (<spec>:3)",
         "    │  do a  (<spec>:3)",
         "    │  => breaks `never p`",
-        "    │     `p` holds  (<spec>:3)",
+        "    │     violated: `p` is true  (<spec>:3)",
         "    └─ send bid(me, ann, 2)  (<spec>:3)",
         "       receive no(ann, me)  (<spec>:3)",
         "       do a  (<spec>:3)",
         "       => breaks `never p`",
-        "          `p` holds  (<spec>:3)",
+        "          violated: `p` is true  (<spec>:3)",
     ]
 
 
