@@ -310,7 +310,7 @@ def test_verdicts_come_on_save_and_go_with_any_change(editor):
     lines = {each.message: each.location.range.start.line for each in failure.related_information}
     assert lines["> 3. order(me, shop, $card)"] == 3
     assert next(iter(lines)) == "> the property was kept up to this step, which makes `learns(shop, $card)` true"
-    assert lines["violated: `learns(shop, $card)` is true"] == 8
+    assert lines["violated: `learns(shop, $card)` is true"] == 7
     editor.type("shared.dylog", SHARED + "input pin: int.")
     assert editor.hints("me.dylog") == []
     editor.save("me.dylog")

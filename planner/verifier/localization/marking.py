@@ -73,7 +73,9 @@ def with_way_out(suspect: Suspect, items: Sequence[Item], is_choice: Callable[[I
     if choice is None or choice.item is suspect.item or choice.item.span is None:
         return choice or suspect
     place = os.path.basename(choice.item.span.place)
-    return suspect._replace(reason=f"{suspect.reason}; a bounded search finds that the choice at {place} can avoid it")
+    return suspect._replace(
+        reason=f"{suspect.reason}; a bounded search finds a safe alternative to the step at {place}"
+    )
 
 
 def is_timeout(item: Item) -> bool:

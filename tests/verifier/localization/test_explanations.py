@@ -119,7 +119,7 @@ def test_a_leak_and_an_untaken_reply_are_marked_themselves_though_an_earlier_cho
     theory = load_text(f"{spec} query main: do {program} never learns(shop, $budget).")
     found = verify(theory, theory.query(), timeout=PATIENCE).properties
     assert list(map(marked, found)) == [("no(shop, me)", "run"), ("say(me, shop, $budget)", "run")]
-    assert all("the choice at <spec>:6 can avoid it" in each.run.explanation.mark.reason for each in found)
+    assert all("alternative to the step at <spec>:6" in each.run.explanation.mark.reason for each in found)
 
 
 def test_a_deadlock_is_marked_at_the_test_that_leaves_a_peer_waiting(tmp_path):
