@@ -90,7 +90,7 @@ def _body(run: Run, drawn: list[tuple[Row, Line]]) -> list[Line]:
             lines.append(Line("remark", f"{each:,} more steps"))
         else:
             row, line = each
-            text = _POINTER * row.is_marked + line.text
+            text = _POINTER * (row.is_marked and line.sender == line.receiver) + line.text
             lines.append(line._replace(text=text, span=row.detail.span, is_suspect=row.is_marked))
     return lines
 
