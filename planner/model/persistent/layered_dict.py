@@ -6,7 +6,7 @@ changes. The layers are merged when the changes outgrow the square root of its s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, MutableMapping
+from collections.abc import Callable, Hashable, ItemsView, Iterator, MutableMapping
 from math import isqrt
 from typing import TypeVar
 
@@ -64,6 +64,9 @@ class LayeredDict(MutableMapping[K, V]):
 
     def __iter__(self) -> Iterator[K]:
         return iter(self._merged())
+
+    def items(self) -> ItemsView[K, V]:
+        return self._merged().items()
 
     def __len__(self) -> int:
         return len(self._shared) - len(self._removed) + len(self._added)
