@@ -90,6 +90,10 @@ class Run:
     def _steps(self) -> list[Detail]:
         return [Detail("step", event.text(reveal=True), event.span, n) for n, event in enumerate(self.events)]
 
+    def step_of(self, index: int) -> int:
+        """The `Detail.step` of an event. Past the last event it is past the last step."""
+        return index
+
     def __getstate__(self) -> dict[str, object]:
         """`explain` holds a machine, which cannot pass to another process."""
         return self.__dict__ | ({"explanation": self.explanation, "explain": None} if self.explain else {})
@@ -267,6 +271,12 @@ class SequenceChart(Run):
 
     def _steps(self) -> list[Detail]:
         return [entry_detail(entry, n) for n, entry in enumerate(self.entries)]
+
+    def step_of(self, index: int) -> int:
+        steps: list[int] = []
+        for n, (_, kind, event) in enumerate(self.entries):
+            steps += [n] * (kind != "lose" and len(steps) < len(self.events) and event == self.events[len(steps)])
+        return [*steps, len(self.entries)][index]
 
 
 def entry_detail(entry: Entry, position: int) -> Detail:

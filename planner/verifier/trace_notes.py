@@ -10,7 +10,7 @@ from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import show
 from planner.model.plans import graph as plans
-from planner.model.results import Explanation, Run
+from planner.model.results import Explanation, Run, WitnessPair
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.derived import aggregates
 from planner.model.semantics.solutions import Env
@@ -40,6 +40,20 @@ def run_to(
     return Run(
         state.events, state.replay.inputs, notes, loop, ended, forced=forced, explain=explain if is_fault else None
     )
+
+
+def paired(one: Run, pair: WitnessPair) -> tuple[Run, WitnessPair]:
+    """The two runs of a `hides`, each to be marked where it parts from the other."""
+
+    def against(run: Run, other: Run, index: int) -> Run:
+        def explain() -> Explanation:
+            from planner.verifier.localization.marking import contrasted
+
+            return contrasted(run.explanation, other.explanation, run.step_of(index))
+
+        return replace(run, explain=explain)
+
+    return against(one, pair.other, pair.index), replace(pair, other=against(pair.other, one, pair.other_index))
 
 
 def blocking(state: ReplayState) -> Run:

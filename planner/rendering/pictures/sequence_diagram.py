@@ -11,7 +11,7 @@ from planner.rendering import run_rows
 from planner.rendering.run_rows import Row
 from planner.rendering.terminal import sequence_chart
 from planner.rendering.terminal.layout import clip, escape_controls, place, strip_backticks
-from planner.rendering.terminal.verdicts import ending, inputs_lines
+from planner.rendering.terminal.verdicts import ending, inputs_lines, telling
 
 _FIRST, _LAST = 20, 40  # the steps drawn of a long conversation
 _CHARACTERS = 400
@@ -46,6 +46,10 @@ def counterexample(theory: Theory, verdict: Verdict) -> list[SequenceDiagram]:
     """A failed `hides` has two runs, with the step marked at which they look different."""
     assert verdict.run
     title = f"{verdict.verdict}: {verdict.label}"
+    if isinstance(verdict.run, SequenceChart) and (pair := verdict.contrast):
+        assert isinstance(pair.other, SequenceChart)
+        other = _of_chart("the run to compare it with", pair.other, "fault", pair.other_index)
+        return [_of_chart(title, verdict.run, "fault", pair.index), other]
     if isinstance(verdict.run, SequenceChart):
         return [_of_chart(title, verdict.run, "fault" if verdict.verdict == "fails" else "remark")]
     if not (contrast := verdict.contrast):
@@ -72,7 +76,7 @@ def _of_run(theory: Theory, title: str, run: Run, differs_at: int | None, notes:
     return _finished(title, parties, lines + _notes(run, notes))
 
 
-def _of_chart(title: str, chart: SequenceChart, notes: str) -> SequenceDiagram:
+def _of_chart(title: str, chart: SequenceChart, notes: str, differs_at: int | None = None) -> SequenceDiagram:
     parties, rows = sequence_chart.rows(chart)
     drawn = []
     for row, entry, sender, receiver, text in rows:
@@ -80,6 +84,7 @@ def _of_chart(title: str, chart: SequenceChart, notes: str) -> SequenceDiagram:
         kind = "action" if event is None or (sender == receiver and event.kind == "receive") else event.kind
         drawn.append((row, Line(kind if entry else "detail", text, sender, receiver, marked=is_fault)))
     ends = [Line("remark", strip_backticks(text)) for text in [sequence_chart.repetition(chart)] if text]
+    ends += [] if differs_at is None else [Line("remark", strip_backticks(telling(chart, differs_at)), marked=True)]
     return _finished(title, parties, _body(chart, drawn) + ends + _notes(chart, notes))
 
 

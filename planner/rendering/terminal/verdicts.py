@@ -39,6 +39,9 @@ def _evidence(verdict: Verdict, shown: list[Run]) -> list[str]:
     run, reason = verdict.run, [verdict.reason] if verdict.reason else []
     if verdict.verdict == "holds" or run is None:
         return reason + (_induction_lines(verdict.induction) if verdict.induction else [])
+    if isinstance(run, SequenceChart) and (pair := verdict.contrast):
+        other = ["and in the run to compare it with:", *_steps(pair.other, pair.other_index)]
+        return [*_steps(run, pair.index), *other, *_notes(run), *reason]
     if verdict.contrast:
         return _side_by_side(run, verdict.contrast) + _notes(run) + reason
     repeated = bool(shown) and len(run.events) > 1 and _steps(shown[-1]) == _steps(run)
@@ -78,9 +81,9 @@ def ending(run: Run) -> str | None:
     return None if run.events else "before any step"
 
 
-def _steps(run: Run) -> list[str]:
+def _steps(run: Run, differs_at: int | None = None) -> list[str]:
     if isinstance(run, SequenceChart):
-        return [*inputs_lines(run), *chart_lines(run)]
+        return [*inputs_lines(run), *chart_lines(run), *([] if differs_at is None else [telling(run, differs_at)])]
     rows = run_rows.rows(run.explanation)
     digits = _digits(rows)
     texts = [f"{_number(row, digits)} {_verb(run, row):<7} {'  ' * row.depth}{row.detail.text}" for row in rows]
@@ -88,6 +91,13 @@ def _steps(run: Run) -> list[str]:
     if last := ending(run):
         lines.append(" " * (digits + 2 if rows else 0) + last)
     return [*inputs_lines(run), *lines]
+
+
+def telling(chart: SequenceChart, differs_at: int) -> str:
+    """What sets one of the two runs of a `hides` apart."""
+    if differs_at < len(chart.events):
+        return f"the observer sees `{chart.trace[differs_at]}`"
+    return "the observer sees nothing more" + ", and the run ends" * chart.ended
 
 
 def _digits(rows: list[Row]) -> int:

@@ -168,18 +168,25 @@ def _callers(item: Item) -> Iterator[Item]:
 
 def contrasted(one: Explanation, other: Explanation, differs_at: int) -> Explanation:
     """For `hides`: marks the first test that goes another way in the other run, or else the step that differs."""
+    details = one.details
+    step = next((n for n, detail in enumerate(details) if detail.step == differs_at), len(details))
+    if step < len(details):  # what follows the last step is then of no account
+        details = details[: max(n for n, detail in enumerate(details) if detail.kind == "step") + 1]
+    parting = [n for party in {x.party for x in details} for n in _parting(details[:step], other.details, party)]
+    position, reason = min(parting, default=step), "this test goes another way in the other run"
+    if position == len(details):
+        return Explanation(details)
+    reason = reason if parting else "the observer can tell the two runs apart by this step"
+    return Explanation(details, Mark(position, "run", reason, details[position].span))
 
-    def tests(run: Explanation) -> list[tuple[int, Detail]]:
-        return [(n, detail) for n, detail in enumerate(run.details) if detail.kind in ("test", "plan")]
 
-    step = next((n for n, detail in enumerate(one.details) if detail.step == differs_at), len(one.details))
-    if step < len(one.details):  # what follows the last step is then of no account
-        one = Explanation(one.details[: max(n for n, x in enumerate(one.details) if x.kind == "step") + 1])
-    for (position, ours), (_, theirs) in zip(tests(one), tests(other), strict=False):
-        if position > step or ours.span != theirs.span:
-            break
+def _parting(one: Sequence[Detail], other: Sequence[Detail], party: str | None) -> Iterator[int]:
+    """For as long as the party makes the same tests in both runs: the positions of those that come out differently."""
+    tests = [
+        [(n, x) for n, x in enumerate(run) if x.kind in ("test", "plan") and x.party == party] for run in (one, other)
+    ]
+    for (position, ours), (_, theirs) in zip(*tests, strict=False):
+        if ours.span != theirs.span:
+            return
         if ours.outcome != theirs.outcome:
-            return one._replace(mark=Mark(position, "run", "this test goes another way in the other run", ours.span))
-    if step == len(one.details):
-        return one
-    return one._replace(mark=Mark(step, "run", "the two runs look alike up to this step", one.details[step].span))
+            yield position

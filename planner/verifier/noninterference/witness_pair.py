@@ -11,14 +11,14 @@ from planner.model.diagnostics import Undecided
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, Substitution, Sum, all_of, any_of, both, equal
 from planner.model.logic.terms import Struct, Term, Unknown, show
-from planner.model.results import Explanation, Run, WitnessPair
+from planner.model.results import Run, WitnessPair
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.cfa.graph import Edge, Graph
 from planner.symbolic.checking.reachability import Path
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.counterexample_search import CounterexampleSearch
 from planner.verifier.noninterference.observation_sets import Leak, Observations
-from planner.verifier.trace_notes import run_to
+from planner.verifier.trace_notes import paired, run_to
 
 
 class WitnessSearch:
@@ -40,8 +40,7 @@ class WitnessSearch:
         )
         if one is None or other is None or (leak.meaning is not True and self._look_alike(one, other, leak)):
             raise Undecided("the observers seem able to tell two values apart, but no real runs were found to show it")
-        pair = WitnessPair(other, self._place(one, alike), self._place(other, alike))
-        return _contrasted(one, other, pair.index), replace(pair, other=_contrasted(other, one, pair.other_index))
+        return paired(one, WitnessPair(other, self._place(one, alike), self._place(other, alike)))
 
     def _look_alike(self, one: Run, other: Run, leak: Leak) -> bool:
         """Whether real values show no leak: it then rests on a meaning that some function does not have."""
@@ -97,15 +96,6 @@ class WitnessSearch:
         observers = [t.plain(context.resolve(observer, {})) for observer in self.prop.observers]
         messages = [(n, e) for n, e in enumerate(run.events) if e.kind in ("send", "receive")]
         return [n for n, event in messages if t.plain(event.term.args[event.kind == "send"]) in observers]
-
-
-def _contrasted(run: Run, other: Run, differs_at: int) -> Run:
-    def explain() -> Explanation:
-        from planner.verifier.localization.marking import contrasted
-
-        return contrasted(run.explanation, other.explanation, differs_at)
-
-    return replace(run, explain=explain)
 
 
 def with_values(letter: Term, values: Substitution) -> Term:

@@ -133,6 +133,23 @@ def test_a_deadlock_is_marked_at_the_test_that_leaves_a_peer_waiting(tmp_path):
     assert marked(found) == ("N < 2: 2 < 2 is false", "search")
 
 
+def test_both_runs_of_a_systems_hides_are_shown_and_marked_at_the_test_that_parts_them(tmp_path):
+    (path := tmp_path / "loan.dylog").write_text(
+        """system loan: terminates.
+        message apply(From, To, Salary). message grant(From, To). message refuse(From, To).
+        agent ann. input salary: 0..9. query q: do apply(self, bank, $salary) hides $salary from shop.
+        agent bank. query q: do apply(ann, self, S: int); if S > 3 then grant(self, shop) else refuse(self, shop) end.
+        agent shop. query q: do grant(bank, self) | refuse(bank, self)."""
+    )
+    report = planner.verify(path, timeout=PATIENCE)
+    (found,) = [each for each in report.properties if not each]
+    assert marked(found)[0].startswith("S > 3: ")
+    assert {f"the observer sees `{x}(bank, shop)`" for x in ("grant", "refuse")} < set(
+        map(str.strip, repr(found).split("\n"))
+    )
+    assert [sum(line.is_suspect for line in each.lines) for each in counterexample(report.spec, found)] == [2, 2]
+
+
 def test_a_policy_shows_its_calls_and_none_of_the_proofs_bookkeeping(tmp_path):
     for name in ("facts.dylog", "shop.tools.json", "mail.tools.json"):
         shutil.copy(ROOT / "specs/support" / name, tmp_path)

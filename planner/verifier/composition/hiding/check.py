@@ -37,6 +37,7 @@ from planner.verifier.composition.search.subsumption import input_symbols
 from planner.verifier.composition.symbolic_product import Findings, SymbolicProduct
 from planner.verifier.noninterference import first_beliefs
 from planner.verifier.noninterference.witness_pair import with_values
+from planner.verifier.trace_notes import paired
 
 _SAME = Substitution({})
 _SMALL_TYPES = "give each value that is sensed, or that comes from an agent with no role, a type of at most 12 values"
@@ -62,7 +63,8 @@ def check(roles: Sequence[Problem], mode: Mode, who: int, hides: Property, learn
             raise Undecided(f"with another value of `{name}`, {error.diagnostics[0].message}") from None
     if found:
         one, other = [_as_written(run, worlds) for run in (found.one, found.other)]
-        return Finding(one, contrast=WitnessPair(other, found.one_index, found.other_index))
+        one, pair = paired(one, WitnessPair(other, found.one_index, found.other_index))
+        return Finding(one, contrast=pair)
     if not findings.is_open(learns) or learns in findings.doubts:
         raise Undecided(f"with another value of `{name}`, an observer may learn it; make it an input")
     if worlds.statements and t.variables(hides.hidden):
