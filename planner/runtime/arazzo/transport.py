@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from planner.importers.arazzo.ir.binding import KEY_CELL, Binding, Formula, HttpCall, from_term, to_term
 from planner.importers.arazzo.ir.evaluate import evaluate
-from planner.importers.arazzo.ir.expr import Expr
+from planner.importers.arazzo.ir.expr import Expr, apply, response_fields
 from planner.importers.arazzo.ir.input_leaves import Leaf, assemble
 from planner.importers.openapi import located_yaml
 from planner.importers.openapi.description import IDEMPOTENT_METHODS, KEY_HEADER
@@ -60,7 +60,7 @@ class WorkflowTransport:
 
     async def repeatable(self, job: Job) -> bool:
         try:
-            http_call, request = self._request(job)
+            http_call, request = self._request(job.message.term)
         except Unsendable:
             return False
         return http_call.repeatable and self._client.can_repeat(request)
@@ -71,9 +71,10 @@ class WorkflowTransport:
     async def attempt(self, job: Job) -> Receipt | Failure:
         if job.kind == "poll":
             return Receipt(memo=job.memo)
-        ledger = RequestLedger(job)
+        ledger = RequestLedger(job, of_workflow=True)
+        ledger.note_unanswered(lambda call: self._request(call)[1])
         try:
-            http_call, request = self._request(job)
+            http_call, request = self._request(job.message.term)
             seconds = http_call.milliseconds / 1000
             result = await self._client.send(job, ledger.admit(request), seconds, http_call.server)
         except Unsendable as problem:
@@ -86,18 +87,16 @@ class WorkflowTransport:
         )
         if isinstance(result, Response) and not is_its_own and (failure := inconclusive(job, request, result)):
             return failure
-        try:
-            reply = _reply(http_call, job.message.term, _as_json(result) if isinstance(result, Response) else ABSENT)
-        except Unsendable as problem:  # it breaks its schema, or is binary where text is needed
-            assert isinstance(result, Response)
-            reply, result = _reply(http_call, job.message.term, ABSENT), NoResponse(str(problem), result.status < 400)
-        if isinstance(result, NoResponse) and result.may_be_a_success and not await self.repeatable(job):
-            ledger.forbid_repeat(result.why)
+        reply, result = _read(http_call, job.message.term, result)
+        if isinstance(result, NoResponse) and result.may_be_a_success:
+            is_repeatable = await self.repeatable(job)
+            if not (is_repeatable and request.method in IDEMPOTENT_METHODS):
+                ledger.forbid_repeat(result.why, but_under_its_key=is_repeatable)
         message = Message(reply, message_id(job.message.id, "reply"), in_reply_to=job.message.id)
         return Receipt((message,), memo=ledger.memo_after(result if isinstance(result, Response) else None))
 
-    def _request(self, job: Job) -> tuple[HttpCall, Request]:
-        step, arguments = job.message.term.name, job.message.term.args[2:]
+    def _request(self, call: Struct) -> tuple[HttpCall, Request]:
+        step, arguments = call.name, call.args[2:]
         http_call = self._binding.http_calls.get(step)
         if http_call is None or len(http_call.request.arguments) != len(arguments):
             raise Unsendable("this message is no step of the workflow")
@@ -112,15 +111,29 @@ class WorkflowTransport:
         return http_call, Request(http_call.method, target.data[0], *sent, keys)
 
 
-def _as_json(response: Response) -> Json:
-    """As the workflow's expressions read it."""
+def _read(http_call: HttpCall, call: Struct, response: Response | NoResponse) -> tuple[Struct, Response | NoResponse]:
+    """The reply, and the response unless what the workflow needs of it cannot be read."""
+    if isinstance(response, NoResponse):
+        return _reply(http_call, call, ABSENT), response
     found: Json = {"status": response.status, "header": response.headers}
-    if response.text is None:
-        return found
-    with suppress(DylogError):
-        if response.is_json:
-            return found | {"body": located_yaml.parse(response.text, "response.json", placed=False).value}
-    return found | {"body": response.binary or response.text}
+    is_garbled = False
+    if response.text is not None:
+        found["body"] = response.binary or response.text
+    if response.text is not None and response.is_json:
+        try:
+            found["body"] = located_yaml.parse(response.text, "response.json", placed=False).value
+        except DylogError:
+            is_garbled = response.status < 300 and _reads_inside_body(http_call)
+    try:
+        reply = _reply(http_call, call, found)
+    except Unsendable as problem:  # it breaks its schema, or is binary where text is needed
+        return _reply(http_call, call, ABSENT), NoResponse(str(problem), response.status < 400)
+    return reply, NoResponse("the JSON of its response is malformed", True) if is_garbled else response
+
+
+def _reads_inside_body(http_call: HttpCall) -> bool:
+    values = apply("array", *map(Expr.from_json, [http_call.success, *http_call.replies[0][1]]))
+    return values.has("select", "jsonpath") or any(x[1:] and x[0] == "body" for x in response_fields(values))
 
 
 def _part(request: Expr, name: str) -> Expr:

@@ -61,6 +61,7 @@ class Failure(msgspec.Struct, frozen=True, tag="trouble"):
     remark: str = ""
     retry_after: float = 0
     is_final: bool = False  # of a doubt: the job is not repeatable any more
+    is_in_order: bool = False  # whether the peer holds later messages back until this one has come
 
     def __repr__(self) -> str:
         return f"<Failure {self.kind}: {self.reason}>"

@@ -289,6 +289,9 @@ class Driver:
             if job is self.current_job and not may_have_arrived:
                 self._cancel_timer()
                 self.record(entries.Missed())
+            elif not (may_have_arrived or failure.is_in_order):
+                self._withdraw(job)
+                return None
             pause = max(next(pauses), failure.retry_after)
             if context.stopping:
                 return None
@@ -332,6 +335,15 @@ class Driver:
             if self.durable.deadline is not None and self.durable.state.mailbox == unread:  # or one has ended the wait
                 self.record(TimedOut())
             self.advance()
+
+    def _withdraw(self, job: Job) -> None:
+        """An overdue call that never arrived. To make it now would put it after later steps, as its cancellation."""
+        peer = job.message.term.args[1]
+        assert isinstance(peer, Struct)
+        if not self._is_released:
+            self.record(replace(self.durable.answers.get(peer, entries.Answered(peer, None)), id=job.message.id))
+        what = self.durable.state.role.mask.message(job.message.term)
+        self.context.warn(f"{what}: it never arrived, and is not sent now that the plan has gone on")
 
     def _job_ended(self, job: Job, result: Receipt | Failure, in_doubt: bool) -> None:
         current = job is self.current_job and not self.durable.finished

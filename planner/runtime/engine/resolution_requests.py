@@ -16,6 +16,7 @@ from planner.model.diagnostics import Diagnostic, DylogError
 from planner.runtime.engine.driver import Driver
 from planner.runtime.engine.manual_resolution import Resolution, entries_for
 from planner.runtime.journal import entries
+from planner.runtime.journal.database import Plaintext
 from planner.runtime.journal.store import Journal, Row
 
 _ANSWER_SECONDS = 30
@@ -59,7 +60,7 @@ def answer_requests(journal: Journal, find: Callable[[str], Driver | None]) -> N
             new_entries = entries_for(driver.durable, resolution, time.time(), driver.current_job is not None)
         except DylogError as error:
             problems = [(each.message, each.hint) for each in error.diagnostics]
-        answer = journal.key.encrypt(msgspec.json.encode(problems), token.encode())
+        answer = Plaintext(msgspec.json.encode(problems), token.encode())
         journal.stage("UPDATE requests SET answered = 1, sealed = ? WHERE token = ?", answer, token)
         for entry in new_entries:
             driver.record(entry)

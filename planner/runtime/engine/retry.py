@@ -11,6 +11,7 @@ journal that a call has begun before it leaves, so the rule also holds across a 
   another payload. Once the peer may have forgotten the key, it sends no repeat, and reports a final doubt.
 - It does the same for an overdue job that is only idempotent: a later step may have undone its effect, as a DELETE
   does that of a PUT, and a repeat would have it anew.
+- It says so if its peer reads messages in their order. To any other, an overdue job that never arrived is not sent.
 
 A result that is in doubt says nothing on whether the call had its effect. Only the user can settle that.
 A step that a plan itself takes again, as a workflow's `retry` does, is a new call: the proof counts it, not this loop.

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 import platformdirs
@@ -74,6 +74,13 @@ class JournalError(DylogError):
 
 class Outage(JournalError):
     """A patient journal cannot be written for now."""
+
+
+class Plaintext(NamedTuple):
+    """A value of a staged statement. It is encrypted whenever that is run, as the key may change during an outage."""
+
+    data: bytes
+    associated_data: bytes
 
 
 def default_path() -> Path:
@@ -229,7 +236,8 @@ class Database:
             del _this_thread.staging
             staging._flush_quietly()
         with self.reporting():
-            return self._db.execute(statement, values).fetchall()
+            sealed = [self.key.encrypt(*value) if isinstance(value, Plaintext) else value for value in values]
+            return self._db.execute(statement, sealed).fetchall()
 
     def stage(self, statement: str, *values: object) -> list[Any]:
         """Runs a statement in the transaction that will write this turn's entries. Other writers wait until then.

@@ -43,7 +43,7 @@ class Overdue(msgspec.Struct, frozen=True, tag="overdue"):
 
 
 class Answered(msgspec.Struct, frozen=True, tag="answered", omit_defaults=True):
-    """A peer has acknowledged the message `id`, or has answered a poll."""
+    """A peer has acknowledged the message `id`, or has answered a poll. Or that overdue message was withdrawn."""
 
     peer: Struct
     id: str | None

@@ -11,6 +11,7 @@ import msgspec
 from planner.runtime import limits
 from planner.runtime.core.conversation import Message
 from planner.runtime.journal import entries
+from planner.runtime.journal.database import Plaintext
 from planner.runtime.journal.store import Journal, Removed
 
 _decode = msgspec.json.Decoder(Message, dec_hook=entries.decode_term).decode
@@ -61,12 +62,12 @@ class HeldMessages:
         journal, delivery = self._journal, self.key(key, str(message.term.args[0]), message.id)
         if journal.stage("SELECT 1 FROM held WHERE delivery = ?", delivery):
             return True
-        sealed = journal.key.encrypt(entries.encode(message), key.encode())
-        if not self._has_room(len(sealed)):
+        content = Plaintext(entries.encode(message), key.encode())
+        if not self._has_room(len(content.data)):
             journal.stage(f"DELETE FROM held WHERE received < ? AND NOT {_IS_WANTED}", now - limits.HELD_SECONDS)
-            if not self._has_room(len(sealed)):
+            if not self._has_room(len(content.data)):
                 return False
-        values = (delivery, self._agent, conversation, key, now, len(sealed), sealed)
+        values = (delivery, self._agent, conversation, key, now, len(content.data), content)
         journal.stage("INSERT OR IGNORE INTO held VALUES (NULL,?,?,?,?,?,?,?)", *values)
         return True
 

@@ -6,7 +6,8 @@ that is journalled with each response. Its invariants:
 
 - A key never goes to one operation with two payloads. A changed request gets a new key only if dylog made the old one,
   and the old request is known to be over. Otherwise it is not sent, since both might then have their effect.
-- A step that is not repeatable is not sent again after a response that may have been a success.
+- A workflow's request that may have had its effect keeps its generated key, by whichever way it is made again.
+- After a response that may have been a success, neither its step nor its request is sent again, but under that key.
 """
 
 from __future__ import annotations
@@ -15,11 +16,14 @@ import hashlib
 import hmac
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import msgspec
 
 from planner.importers.openapi.parameter_styles import Unsendable
+from planner.model.logic.terms import Struct
+from planner.runtime.core.conversation import Message
 from planner.runtime.core.effects import Job
 from planner.runtime.rest.request import Request, Response
 
@@ -37,66 +41,95 @@ class _Use(msgspec.Struct, array_like=True):
 
 class _Memo(msgspec.Struct, omit_defaults=True):
     uses: dict[str, _Use] = {}
-    unread: dict[str, str] = {}  # for a step, why its response could not be read
+    unsettled: dict[str, str] = {}  # for the digest of such a request, its key
+    unread: dict[str, str] = {}  # for a step, and for the digest of its request, why the response could not be read
+    unread_keys: dict[str, str] = {}  # for the same, the key under which it may go again
+    noted: list[str] = []  # the ids of the unanswered messages that this memo knows of
 
 
 class RequestLedger:
     """For one attempt. The same job always gives the same keys, so a request that is sent again keeps them."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, of_workflow: bool = False) -> None:
+        self._job, self._of_workflow = job, of_workflow
         self._memo = msgspec.json.decode(job.memo or "{}", type=_Memo)
         self._current: list[_Use] = []
+        self._request = self._key = ""  # the digest and the key of the request that was last admitted
+
+    def note_unanswered(self, request_of: Callable[[Struct], Request]) -> None:
+        """Enters the earlier requests for which no response has brought a memo."""
+        for message in [each for each in self._job.unanswered if each.id not in self._memo.noted]:
+            self._memo.noted.append(str(message.id))
+            with suppress(Unsendable):  # then it never left
+                self._admit(message, request_of(message.term))
+                self._set_unsettled(True)
 
     def admit(self, request: Request) -> Request:
         """The request with the keys that it is to carry. Raises Unsendable if it must not be sent."""
-        if why := self._memo.unread.get(self._job.message.term.name):
-            raise Unsendable(f"it is not sent again, as it may have succeeded: {why}")
+        request = self._admit(self._job.message, request)
+        if self._job.is_repeat:  # no memo has been kept of the earlier attempt
+            self._set_unsettled(True)
+        return request
+
+    def _admit(self, message: Message, request: Request) -> Request:
         headers, keys = dict(request.headers), request.keys
         others = {
             name: v for name, v in headers.items() if name not in keys and name.lower() not in _CREDENTIAL_HEADERS
         }
+        payload = _digest(request.target, others, request.body)
+        self._current, self._request, self._key = [], _digest(request.method, payload), ""
+        spare = self._memo.unsettled.get(self._request) or self._new_key(message)
         for name, source in keys.items():
             if source.is_new:
-                headers[name] = self._new_key()
+                self._key = headers[name] = spare
             elif headers.get(name, "").strip():
-                payload = _digest(request.target, others, request.body)
-                headers[name] = self._key_for(request, source.cells, headers[name], payload)
+                self._key = headers[name] = self._key_for(request, source.cells, headers[name], payload, spare)
+        for mark in (message.term.name, self._request):
+            if (why := self._memo.unread.get(mark)) and self._memo.unread_keys.get(mark) != self._key:
+                raise Unsendable(f"it is not sent again, as it may have succeeded: {why}")
         return request._replace(headers=headers)
 
-    def note_unanswered(self, request: Request) -> None:
-        """Ties the plan's own keys in an earlier request to its payload, though no response has brought a memo."""
-        self.admit(request)
-        self._current.clear()
-
-    def _key_for(self, request: Request, generated_in: Sequence[str], given: str, payload: str) -> str:
+    def _key_for(self, request: Request, generated_in: Sequence[str], given: str, payload: str, spare: str) -> str:
         # A step's generated key replaces its last, but a plan may come back to any key of its own.
         slot = _digest(generated_in) if generated_in else _digest(request.method, [request.path], given)
-        use = self._memo.uses.get(slot)
+        use, is_unsettled = self._memo.uses.get(slot), self._request in self._memo.unsettled
         if use is None or use.given != given:
-            use = self._memo.uses[slot] = _Use(given, given, payload)
+            use = self._memo.uses[slot] = _Use(given, spare if generated_in and is_unsettled else given, payload)
         elif use.payload != payload:
             if not generated_in:
                 raise Unsendable("this idempotency key has already been used for another payload")
             if use.unsettled:
                 raise Unsendable("its payload has changed since an earlier attempt, which may have had its effect")
-            use.sent, use.payload = self._new_key(), payload
-        use.unsettled |= self._job.is_repeat  # no memo has been kept of the earlier attempt
+            use.sent, use.payload = spare, payload
+        use.unsettled |= is_unsettled
         self._current.append(use)
         return use.sent
 
-    def _new_key(self) -> str:
-        random = hmac.digest(self._job.seed.encode(), f"key {self._job.message.id}".encode(), "sha256")
+    def _new_key(self, message: Message) -> str:
+        random = hmac.digest(self._job.seed.encode(), f"key {message.id}".encode(), "sha256")
         return str(uuid.UUID(bytes=random[:16], version=4))
 
-    def forbid_repeat(self, why: str) -> None:
-        self._memo.unread[self._job.message.term.name] = why
+    def forbid_repeat(self, why: str, but_under_its_key: bool) -> None:
+        for mark in (self._job.message.term.name, self._request):
+            self._memo.unread[mark] = why
+            if but_under_its_key:
+                self._memo.unread_keys[mark] = self._key
+
+    def _set_unsettled(self, unsettled: bool) -> None:
+        memo = self._memo
+        for use in self._current:
+            use.unsettled = unsettled
+        if not unsettled:
+            memo.unsettled.pop(self._request, None)
+            for mark in [mark for mark, key in memo.unread_keys.items() if key == self._key]:
+                del memo.unread[mark], memo.unread_keys[mark]
+        elif self._key and self._of_workflow:  # a program sets the key itself where it means a retry
+            memo.unsettled[self._request] = self._key
 
     def memo_after(self, response: Response | None) -> str:
         """A refusal may not say how an earlier request under the same key has ended, so it settles nothing."""
         if not (response and response.may_refuse_a_repeat):
-            for use in self._current:
-                use.unsettled = response is None or 300 <= response.status < 400 or response.status >= 500
+            self._set_unsettled(response is None or 300 <= response.status < 400 or response.status >= 500)
         return msgspec.json.encode(self._memo).decode()
 
 

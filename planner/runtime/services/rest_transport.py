@@ -7,7 +7,6 @@ A response with any status is a reply, and the plan decides what follows. Withou
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from planner.importers.openapi.parameter_styles import Unsendable
 from planner.importers.services.binding import Service
@@ -40,9 +39,7 @@ class RestTransport:
         if job.kind == "poll":
             return Receipt(memo=job.memo)
         ledger = RequestLedger(job)
-        for earlier in job.unanswered:
-            with suppress(Unsendable):  # then it never left
-                ledger.note_unanswered(self._request(earlier.term))
+        ledger.note_unanswered(self._request)
         try:
             request = ledger.admit(self._request(job.message.term))
             response = await self._client.send(job, request, self._seconds)

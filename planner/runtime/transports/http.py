@@ -9,6 +9,7 @@ from functools import partial
 
 import aiohttp
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from planner.importers.openapi.retry_after import seconds_to_wait
@@ -47,6 +48,10 @@ class HttpTransport:
             await self._session.close()
 
     async def attempt(self, job: Job) -> Receipt | Failure:
+        result = await self._exchange(job)
+        return replace(result, is_in_order=True) if isinstance(result, Failure) else result
+
+    async def _exchange(self, job: Job) -> Receipt | Failure:
         try:
             url, body, wire_format = self._request(job)
         except Malformed as problem:

@@ -1,13 +1,14 @@
 """A workflow's requests are made at most once, and each idempotency key stands for one payload."""
 
 import random
+from pathlib import Path
 
 import pytest
 
 from planner.importers.openapi import limits
 from planner.runtime.journal.database import JournalError
 from planner.runtime.journal.store import Journal
-from tests.importers.arazzo.support import HANG_UP, action, parameter, schema, step, workflow, write
+from tests.importers.arazzo.support import HANG_UP, action, nested, parameter, schema, step, when, workflow, write
 
 KEY = "Idempotency-Key"
 KEYED = {"/order": {"post": {"operationId": "order", "parameters": [{"name": KEY, "in": "header"}]}}}
@@ -139,3 +140,62 @@ def test_a_success_that_cannot_be_read_is_not_retried(run, server, monkeypatch, 
     server.script = {"order": [answer]}
     done = run()
     assert (done.status, server.calls, said in done.err) == (4, ["order"], True), done.err
+
+
+@pytest.mark.parametrize(
+    ("own", "quoted", "said"), [(OWN_KEY, "ab", "another payload"), ({}, "aab", "payload has changed")]
+)
+def test_a_key_of_a_request_that_the_user_has_settled_goes_with_no_other_payload(
+    run, dylog, server, monkeypatch, own, quoted, said
+):
+    requoting(timeout=1000, **own)
+    Path("peers.toml").write_text("[peers.shop]\ndeduplicates = false")
+    server.script = {"note": quotes(*quoted), "order": [200, 409]}
+    crash_after_request(monkeypatch, server, 1)
+    run("--id=c", "--peers=peers.toml", mode="mine")
+    done = dylog("resume", "c", "--in-doubt=done")
+    assert (done.status, keys(server), said in done.err) == (4, keys(server)[:1] * (len(quoted) - 1), True)
+
+
+def entered_anew(way, payload="$inputs.card"):
+    """The step `order` fails, and is taken again by another way than its own retry."""
+    back = action("goto", stepId="note" if way == "goto" else "ship")
+    order = step("order", [payload], **({} if way == "nested" else {"onFailure": [back]}))
+    if way == "nested":
+        again = nested("pay", card="$inputs.card") | {"onFailure": [action("retry")]}
+        write(workflow(again), workflow(QUOTE, order, name="pay"), paths=KEYED)
+    else:
+        write(workflow(QUOTE, order, step("ship", onFailure=[action("retry", stepId="order")])), paths=KEYED)
+    return {"ship": [409, 200] if way == "helper" else [200], "note": quotes("a", "b")}
+
+
+CUT_SHORT = (200, {}, {"Content-Length": "50"})
+
+
+@pytest.mark.parametrize(
+    ("way", "answer", "count"), [("goto", CUT_SHORT, 1), ("nested", HANG_UP, 1), ("helper", 504, 1), ("goto", 402, 2)]
+)
+def test_a_request_keeps_its_key_by_any_way_back_until_it_is_settled(run, server, way, answer, count):
+    server.script = entered_anew(way) | {"order": [answer, 200]}
+    assert (run("--workflow=main", card="c").status, len(keys(server)), len(set(keys(server)))) == (0, 2, count)
+
+
+@pytest.mark.parametrize("way", ["goto", "nested"])
+def test_a_success_that_cannot_be_read_is_not_repeated_under_a_new_key(run, server, way):
+    server.script = entered_anew(way, "$steps.note.outputs.id") | {"order": [CUT_SHORT, 200]}
+    done = run("--workflow=main")
+    assert (done.status, len(keys(server)), "may have succeeded" in done.err) == (4, 1, True)
+
+
+def test_a_success_that_cannot_be_read_is_not_repeated_for_the_retry_of_another_step(run, server):
+    order = step("order", onFailure=[action("goto", stepId="ship")])
+    write(workflow(order, step("ship", onFailure=[action("retry", stepId="order")])))
+    server.script = {"order": [CUT_SHORT, 200], "ship": [409, 200]}
+    assert (run().status, server.calls) == (4, ["order", "ship"])
+
+
+@pytest.mark.parametrize(("status", "count"), [(200, 1), (502, 2)])
+def test_a_success_whose_json_is_malformed_is_not_retried(run, server, status, count):
+    write(workflow(step("order", successCriteria=when("$response.body#/paid"), onFailure=[action("retry")])))
+    server.script = {"order": [(status, b'{"paid": tr')]}
+    assert (run().status, len(server.calls)) == (4, count)

@@ -15,6 +15,7 @@ import pytest
 from planner.runtime import limits
 from planner.runtime.connection_setup import Setup
 from planner.runtime.journal import database
+from planner.runtime.journal.store import Journal
 from planner.runtime.server import upkeep
 from planner.runtime.server.lifecycle import Address, Hooks
 from planner.runtime.server.upkeep import Policy
@@ -121,6 +122,29 @@ def test_a_key_that_is_learnt_while_the_journal_is_locked_still_brings_its_held_
         other.execute("BEGIN IMMEDIATE")
         go.set()
         eventually(lambda: server.health() == 503)
+    assert eventually(lambda: shipped) == [7]
+
+
+def test_a_webhook_that_waits_out_a_full_disk_is_written_under_the_key_of_that_time(call, serve, stub, monkeypatch):
+    shipped = []
+    spec = orders.SPEC.replace("input card: text.", "message ask(From, To, Item).").replace("$card", "1")
+    peers = Path(orders.peers_file(stub(orders.psp).url))
+    peers.write_text(peers.read_text() + '[peers.ann]\naccept_token = "t"')
+    actions = {"ship": lambda amount: shipped.append(amount), "give_up": lambda: None}
+    server = serve(spec.replace("do  charge", "do ask(ann, self, _); charge"), Policy(), peers, **actions)
+
+    def full(journal, logs):
+        raise OSError(28, "No space left on device")
+
+    write_logs = Journal._write
+    monkeypatch.setattr(Journal, "_write", lambda own, logs: (full if own._on_outage else write_logs)(own, logs))
+    headers, body = orders.event("succeeded", "a", 7)
+    with pytest.raises(OSError, match="503"):
+        urllib.request.urlopen(urllib.request.Request(f"{server.url}/webhooks/psp", body, headers))
+    assert call("journal", "rotate-key").status == 0
+    monkeypatch.setattr(Journal, "_write", write_logs)
+    eventually(lambda: server.health() == 200)
+    assert post(server.url, envelope(conversation_id="a", received=0), token="t")[0] == 200
     assert eventually(lambda: shipped) == [7]
 
 

@@ -1,9 +1,11 @@
 """Plans that call an imported service, against a loopback server that speaks only JSON."""
 
+import asyncio
 import base64
 import time
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 from tests.importers.arazzo.support import HANG, HANG_UP
@@ -174,6 +176,27 @@ def test_once_the_plan_has_gone_on_only_a_key_allows_a_repeat(run, server, param
     linger = "(book_reply(psp, self, 418, _) | after(1))"
     program = f"book(self, psp, {{}}); (book_reply(psp, self, _, _) | after(1); {call('cancel', then=linger)})"
     assert (run(program, "--peers=peers.toml").status, server.calls) == (0, ["book", "cancel", *repeats])
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_call_that_never_arrived_is_not_made_once_the_plan_has_gone_on(run, dylog, server, monkeypatch, is_resumed):
+    """The booking would follow its own cancellation."""
+    connect = aiohttp.TCPConnector.connect
+
+    async def time_out_once(*_, **__):
+        monkeypatch.setattr(aiohttp.TCPConnector, "connect", connect)
+        while not server.calls:
+            await asyncio.sleep(0.01)
+        raise aiohttp.ConnectionTimeoutError
+
+    monkeypatch.setattr(aiohttp.TCPConnector, "connect", time_out_once)
+    describe(operation("book", parameters=[KEY]), operation("cancel"))
+    cancel = call("cancel", then="ok(boss, self)" if is_resumed else "skip")
+    program = f"book(self, psp, {{}}); (book_reply(psp, self, _, _) | after(1); {cancel})"
+    done = run(program, *["--patience=0"] * is_resumed, head="message ok(From, To).")
+    if is_resumed:
+        assert dylog("resume", "c", "--reply=ok(boss, me)").status == 0
+    assert (server.calls, "it never arrived" in done.err) == (["cancel"], True)
 
 
 def test_the_plans_timer_ends_the_wait_for_a_response(run, server):
