@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 from planner.language.patterns import conjuncts
 from planner.model.ast.theory import Aggregating, And, Condition, Not, Or, Property, Unmet, terms_in
@@ -134,12 +135,30 @@ def _dead_end(state: ReplayState) -> list[Note]:
     if not state.point.threads and state.event:
         return [(f"dead end: `{show(t.plain(state.event.term))}` may come, but the program does not take it", None)]
     if at.finished is True and not at.can_end:
-        awaited = [show(t.plain(r)) for entry, _ in state.point.store.family((AWAITED, None)) for r in entry.args]
+        awaited = map(show, _awaited(state))
         notes.append((f"dead end: the program is over, but `{' | '.join(awaited)}` is still awaited", None))
+        notes += _near_misses(state)[-1:]
     obstacles = dict.fromkeys([_obstacle(state.evaluator, obstacle) for obstacle in at.obstacles[:_MAX_OBSTACLES]])
     for pattern, span in at.unanswerable[:_MAX_OBSTACLES]:
         notes.append((f"dead end: no answer can come that fits `{show(t.plain(pattern))}`", span))
     return [*notes, *obstacles] or [("dead end: the program offers no step here", None)]
+
+
+def _awaited(state: ReplayState) -> list[t.Term]:
+    return [t.plain(reply) for entry, _ in state.point.store.family((AWAITED, None)) for reply in entry.args]
+
+
+def _near_misses(state: ReplayState) -> list[Note]:
+    """The messages that a wait took in place of a reply of the same name and sender, which is still awaited."""
+    notes: list[Note] = []
+    for before, after in pairwise(state.history):
+        if (event := after.event) and event.kind == "receive":
+            left = set(_awaited(before)).intersection(_awaited(after), _awaited(state))
+            replies = [reply for reply in left if isinstance(reply, t.Struct)]
+            if any(r.key == event.term.key and r.args[0] is t.plain(event.term.args[0]) for r in replies):
+                why = "this wait takes it, but it does not fit the `expects` law; give the wait the law's types"
+                notes.append((f"`{show(t.plain(event.term))}` is not that reply: {why}", event.span))
+    return notes
 
 
 def _obstacle(evaluator: ConditionEvaluator, obstacle: Obstacle) -> Note:
