@@ -135,8 +135,9 @@ class InductiveProver:
         return self.harmless is not None
 
     def is_nonblocking(self) -> bool:
+        """Only once the graph is known to have every run: a place where it is cut short would pass for an end."""
         with suppress(OutOfTime):
-            return can_always_end(self.graph, self.is_unreachable, self.budget)
+            return self.harmless is not None and can_always_end(self.graph, self.is_unreachable, self.budget)
         return False
 
     def prove(self, turn: Turn, props: Sequence[Property], budget: Budget) -> Findings:

@@ -2,7 +2,8 @@
 
 For each location it builds a formula for some of the states from which some replies lead to an end, by one more
 iteration of the loops in each sweep. A head is settled once an invariant shows that its formula holds of all its
-reachable states. Dead ends are ruled out apart. True is a proof, and False says nothing.
+reachable states. The caller rules out dead ends, and places where the graph lacks a run. True is then a proof, and
+False says nothing.
 """
 
 from __future__ import annotations
