@@ -34,11 +34,12 @@ def import_calendar(source: Source) -> Source:
         raise DylogError(
             Diagnostic("a calendar needs the `calendar` extra, which is not installed", hint=hint)
         ) from None
+    text = "\n".join([line.rstrip(" \t") for line in source.text.split("\n")])
     problem = f"`{source.name}` is not a calendar that can be read"
     try:
         with warnings.catch_warnings(action="ignore"):  # the library warns of each vendor's name for a zone
             # As bytes, since the library takes a short text for the name of a file.
-            calendars = icalendar.Calendar.from_ical(_with_nominal_days(source.text).encode(), multiple=True)
+            calendars = icalendar.Calendar.from_ical(_with_nominal_days(text).encode(), multiple=True)
             if not calendars or any(calendar.name != "VCALENDAR" for calendar in calendars):
                 raise _Unreadable("it has no complete VCALENDAR")
             if source.text.upper().split()[-1] != "END:VCALENDAR":

@@ -107,6 +107,8 @@ def parse(text: str, name: str, placed: bool = True) -> Node:
     except yaml.MarkedYAMLError as error:
         at = error.problem_mark.index if error.problem_mark else 0
         problem = "a tab cannot indent it, so use spaces" if text[at : at + 1] == "\t" else error.problem
+        if (blank := text.rfind(":\xa0", 0, at + 2)) >= 0 and text.count("\n", blank, at) <= 1:
+            problem, at = "a no-break space follows this colon, so use an ordinary space", blank
         raise builder.error(f"this is not YAML: {problem}", at) from None
     except (yaml.YAMLError, ValueError) as error:
         raise builder.error(f"this cannot be read: {str(error).splitlines()[0]}", 0) from None

@@ -156,8 +156,13 @@ def address(url: httpx2.URL) -> str:
 
 
 def json_in(texts: list[str]) -> Any:
-    """Many servers give their data as text. It is the last that spells a JSON object or list, or else all joined."""
+    """Many servers give their data as text. It is the last that spells a JSON object or list, or else all joined.
+
+    A language model tends to put it in a Markdown code block.
+    """
     for text in [*reversed(texts), "".join(texts)]:
+        if (block := text.strip()).startswith("```") and block.endswith("```"):
+            text = block[3:-3].removeprefix("json")
         with suppress(Malformed):
             if isinstance(value := decode(_ANY, text.encode(errors="replace")), dict | list):
                 return value

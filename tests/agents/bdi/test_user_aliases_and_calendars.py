@@ -55,7 +55,7 @@ def busy(tmp_path, *events, encoding="utf-8", newline="\r\n", head=""):
     return [statement.beliefs[0].args for statement in planner.load(tmp_path / "me.dylog").initially]
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\r\n"), ("utf-8-sig", "\n")])
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\r\n"), ("utf-8-sig", "\n"), ("utf-8", "  \n")])
 def test_a_calendar_becomes_the_times_at_which_its_owner_is_busy(tmp_path, encoding, newline):
     assert busy(
         tmp_path,

@@ -132,6 +132,11 @@ def test_a_foreign_fipa_agent_ends_a_request_with_a_plain_inform(server):  # noq
     assert result.trace == ["request(me, shop, 7)", "inform_done(shop, me, 7)"]
 
 
+def test_data_may_come_in_a_code_block(agent):
+    done = task("COMPLETED", {"text": '```json\n{"seat": 2}\n```\n'})
+    assert book("a2a", agent({"/message:send": [(200, {"task": done})]})).trace[1] == "booked(shop, me, 2)"
+
+
 def test_retry_after_may_be_a_date():
     def pause(header):
         return failure_for_status(429, {"Retry-After": header}).retry_after

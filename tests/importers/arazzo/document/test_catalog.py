@@ -166,6 +166,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join([f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for
         ("w.yaml", "a: !!python/object/apply:os.getcwd []", "stands for no JSON type"),
         ("w.yaml", "arazzo: 1.0.0\narazzo: 1.0.1", "is repeated"),
         ("w.yaml", "info:\n\ttitle: t", "a tab cannot indent"),
+        ("w.yaml", "arazzo:\xa01.0.0\ninfo: {}", "a no-break space"),
         ("w.yaml", "", "not an Arazzo document"),
         ("w.yaml", "openapi: 3.1.0", "an OpenAPI description, not"),
         ("w.yaml", "arazzo: 2.0.0", "not supported"),
