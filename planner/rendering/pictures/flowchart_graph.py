@@ -22,17 +22,19 @@ from planner.rendering.pictures.plan_graph import (
     caption,
     captioned,
     folded,
+    heading_and_text,
 )
 
 _STOPS = {
     "end": ("end", ""),
-    "failed": ("failed", "fails"),
+    "failed": ("failed", "fails at"),
     "short": ("short", "ends without"),
     "missed": ("failed", "misses"),
     "dead": ("fault", "dead end"),
     "error": ("fault", "error"),
     "unsupported": ("folded", "not followed"),
 }
+_NO_WAY_ON = ("dead", "error", "unsupported")
 _MOST_VALUES = 4
 
 
@@ -80,7 +82,9 @@ def _title(chart: Flowchart, start: int, has_doubts: bool) -> str:
 class _Drawing:
     def __init__(self, chart: Flowchart) -> None:
         self.chart, self.theory, self.diagram = chart, chart.flow.theory, Diagram("")
-        self.is_workflow = workflow_binding(self.theory) is not None
+        calls = binding.http_calls.values() if (binding := workflow_binding(self.theory)) else ()
+        words = ["success", "failure"]
+        self.outcomes = {name: word for call in calls for (name, _), word in zip(call.replies, words, strict=True)}
         self.numbers = {node: number for number, node in enumerate(chart.nodes[1:])}
         self.entries = Counter([link.target for node in chart.nodes for link in node.links])
         self.planned = {link.target for node in chart.nodes for link in node.links if link.is_planned}
@@ -103,7 +107,8 @@ class _Drawing:
                 "done" if kind == "end" and text else kind, words, entry.tone if entry and entry.tone else tone, at
             )
         if node.is_decision:
-            return Box("branch", captioned("", "?" if all(x.checks for x in node.links) else "or"), tone, at)
+            is_choice = any(not link.checks and link.target.kind not in _NO_WAY_ON for link in node.links)
+            return Box("branch", captioned("", "or" if is_choice else "?"), tone, at)
         if node.kind == "let":
             return Box("let", caption(StepLabel("let", ", ".join(node.subjects))), tone, at)
         lone = node.links[0] if _is_lone_reply(node) else None
@@ -168,11 +173,13 @@ class _Drawing:
         if (event := link.event) is None:
             return Caption()
         step = _step(event) if event.outcome is None else StepLabel("outcome", show(event.outcome))
-        heading, lines, full, _ = caption(step)
-        text = " ".join(lines)
+        heading, text = heading_and_text(step)
         if request and event.kind == "receive" and event.term.args[0] == request.args[1]:
-            heading, text = "", text.removeprefix(f"{request.name}_") if self.is_workflow else text
-        return captioned(heading, f"{text} {_guard('if', link.checks)}".strip(), full)
+            heading = ""
+        if event.kind == "receive" and event.term.name in self.outcomes:
+            statuses = [str(status) for status in event.term.args[2:3] if isinstance(status, int)]
+            text = " ".join([self.outcomes[event.term.name], *statuses])
+        return captioned(heading, f"{text} {_guard('if', link.checks)}".strip(), step.text)
 
     def _past_pause(self, link: Link, words: Caption) -> tuple[Link, Caption]:
         """A pause before a retry goes on the arrow."""
@@ -225,8 +232,10 @@ def _any_of(captions: Sequence[Caption]) -> Caption:
         return first
     is_shared = all(each.heading in (first.heading, "timeout") for each in others) and first.heading != "timeout"
     headings = ["" if is_shared and each.heading == first.heading else each.heading for each in captions]
-    texts = [" ".join([heading, *x.lines, *x.notes]).strip() for heading, x in zip(headings, captions, strict=True)]
-    lines = [line for n, text in enumerate(texts) for line in captioned("", "or " * bool(n) + text).lines]
+    lines: list[str] = []
+    for heading, each in zip(headings, captions, strict=True):
+        opening = " ".join(filter(None, ["or" * bool(lines), heading, *each.lines[:1]]))
+        lines += [opening, *each.lines[1:], *each.notes]
     return Caption(first.heading * is_shared, tuple(lines), " | ".join([each.full for each in captions]))
 
 

@@ -13,7 +13,7 @@ from planner.model.logic.terms import Struct, make_list, show
 from planner.model.plans import graph as plans
 from planner.model.plans.graph import Plan
 from planner.rendering.labels import StepLabel, anchor, edges, node_step
-from planner.rendering.terminal.layout import clip, counted, escape_controls, wrap
+from planner.rendering.terminal.layout import clip, counted, escape_controls, width, wrap
 
 MOST_BOXES = 80
 _COLUMNS, _CHARACTERS = 34, 200
@@ -60,23 +60,30 @@ class Diagram:
 
 
 def captioned(heading: str, text: str, full: str = "") -> Caption:
-    lines = wrap(escape_controls(clip(text, _CHARACTERS)), _COLUMNS) if text else []
+    """A long name widens the box, as far as that goes, and is not broken."""
+    text = escape_controls(clip(text, _CHARACTERS))
+    longest = min(max(map(width, text.split()), default=0), 2 * _COLUMNS)
+    lines = wrap(text, max(_COLUMNS, longest)) if text else []
     return Caption(escape_controls(clip(heading, 2 * _COLUMNS)), tuple(lines), escape_controls(full))
 
 
-def caption(step: StepLabel | None, theory: Theory | None = None) -> Caption:
-    """A message's two ends go in the heading, which leaves its content short. The theory knows the HTTP requests."""
-    if step is None:
-        return Caption()
+def heading_and_text(step: StepLabel) -> tuple[str, str]:
+    """A message's two ends go in the heading, which leaves its content short."""
     if step.kind in ("send", "receive") and isinstance(step.term, Struct) and len(step.term.args) > 1:
         sender, receiver, *content = step.term.args
         heading = f"send to {show(receiver)}" if step.kind == "send" else f"from {show(sender)}"
-        arguments = f"({show(make_list(content))[1:-1]})" if content else ""
-        words = captioned(heading, step.term.name + arguments, step.text)
-        request = request_line(theory, step.term) if theory and step.kind == "send" else ""
-        return words._replace(lines=captioned("", request).lines + words.lines)
+        return heading, step.term.name + (f"({show(make_list(content))[1:-1]})" if content else "")
     headings = {"action": "do", "sense": "sense", "after": "timeout", "let": "let"}
-    return captioned(headings.get(step.kind, ""), step.text or {"branch": "?"}.get(step.kind, step.kind), step.text)
+    return headings.get(step.kind, ""), step.text or {"branch": "?"}.get(step.kind, step.kind)
+
+
+def caption(step: StepLabel, theory: Theory | None = None) -> Caption:
+    """With the theory, an HTTP request has its method and path."""
+    words = captioned(*heading_and_text(step), step.text)
+    request = (
+        request_line(theory, step.term) if theory and step.kind == "send" and isinstance(step.term, Struct) else ""
+    )
+    return words._replace(lines=captioned("", request).lines + words.lines)
 
 
 def plan_diagram(

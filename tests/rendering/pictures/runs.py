@@ -63,7 +63,7 @@ class Walk:
         ways = [way for link in links for way in self.ways(state, (link,))]
         if state.is_dead:
             self.take(state, "a dead end", [way for way in ways if target(way).kind == "dead"])
-        if state.ends and not self.binding:
+        if state.ends and (not self.binding or any(node.event and node.event.kind == "action" for node, _ in links)):
             kind = "missed" if any(state.settles(p) for p in state.machine.query.properties if p.kind == "goal") else ""
             self.take(
                 state,
@@ -83,8 +83,10 @@ class Walk:
     def is_hidden(self, state, event, ways):
         """A workflow's last action is drawn as its end, and its computations are not drawn."""
         name = event.term.name
+        if any(target(way).event and target(way).event.term.name == name for way in ways):
+            return False
         if name in ("finish", "stop", "give_up"):
-            words = ("completed",) if name == "finish" else (f"at {event.term.args[0]}",)
+            words = ("completed",) if name == "finish" else (str(event.term.args[0]),)
             self.take(state, event, [way for way in ways if target(way).subjects == words])
         return name in ("finish", "stop", "give_up", "begin", "succeed", *self.binding.computations)
 

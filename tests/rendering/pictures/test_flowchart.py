@@ -82,6 +82,11 @@ def test_a_decision_has_the_programs_tests_with_what_is_known_filled_in():
     }
 
 
+def test_a_test_that_only_picks_the_values_of_a_call_is_drawn():
+    drawn = arrows(protocol("pay(X) is go(X). query q: do if $n > 1 then pay(10) else pay(20) end."))
+    assert {("?", "if $n > 1", "go(10)"), ("?", "else", "go(20)")} <= drawn
+
+
 def test_a_reply_has_the_test_that_opens_it():
     drawn = arrows(protocol("query q: do (?$n > 1; say(a, self, more); go(on)) | say(a, self, stop)."))
     assert {("wait", "say(more) if $n > 1", "go(on)"), ("wait", "say(stop)", "end")} <= drawn
@@ -139,7 +144,7 @@ def test_a_workflow_reads_as_its_steps():
     drawn = flowchart_diagram(plan_chart(planner.plan(WORKFLOW).plan, None, 300))
     assert sorted([(box.kind, box.caption.lines[0]) for box in drawn.boxes if box.kind != "branch"]) == [
         ("done", "completed"),
-        *[("failed", f"at {step}") for step in ("order", "pay", "refund")],
+        *[("failed", step) for step in ("order", "pay", "refund")],
         *[("send", f"POST {path}") for path in ("/charges", "/charges/{receipt}/refund", "/deliveries", "/orders")],
     ]
     guards = {words(arrow) for arrow in drawn.arrows if drawn.boxes[arrow.source].kind == "branch"}

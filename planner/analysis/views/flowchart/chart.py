@@ -143,14 +143,15 @@ def _merge_bisimilar(nodes: list[Node]) -> None:
     def said(event: Event | None) -> Hashable:
         return event and (event.kind, str(event))
 
-    def label(link: Link) -> Hashable:
-        return link.checks, said(link.event), link.is_unsafe, link.breaks
+    def label(node: Node, link: Link) -> Hashable:
+        """A way that is confirmed after one event does not confirm it after another."""
+        return link.checks, said(link.event), link.is_unsafe, link.breaks, node.is_decision and link.is_sure
 
     def numbered(keys: Iterable[Hashable]) -> dict[Node, int]:
         numbers: dict[Hashable, int] = {}
         return {node: numbers.setdefault(key, len(numbers)) for node, key in zip(nodes, keys, strict=True)}
 
-    labels = {node: [(label(link), link.target) for link in node.links] for node in nodes}
+    labels = {node: [(label(node, link), link.target) for link in node.links] for node in nodes}
     block = numbered([(n.kind, said(n.event), n.subjects, n.is_unsafe, str(n.varying)) for n in nodes])
     while block != (block := numbered([(block[n], frozenset([(x, block[to]) for x, to in labels[n]])) for n in nodes])):
         pass

@@ -17,10 +17,11 @@ def protocol_chart(
     theory: Theory, query: Query, plan: PlanGraph | None, timeout: float, fold: bool = True
 ) -> Flowchart:
     """With no plan given, it marks the one that the planner finds."""
+    budget = Budget(timeout)
     if plan is None and (found := find_plan(theory, query, timeout / 3).plan):
         plan = found.graph
     report = verify(theory, query, None, timeout / 3)
-    return flowchart(ControlFlow(theory, query, None, report, Budget(timeout / 3)), plan, fold)
+    return flowchart(ControlFlow(theory, query, None, report, budget), plan, fold)
 
 
 def plan_chart(plan: Plan, report: Report | None, timeout: float) -> Flowchart | None:

@@ -46,6 +46,7 @@ from planner.model.logic.formulas import (
 )
 from planner.model.plans.graph import PlanGraph
 from planner.model.results import Report
+from planner.model.step.continuations import FINISHED
 from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.cfa.graph import Edge, Location, Option
 from planner.symbolic.solver.budget import Budget
@@ -54,7 +55,7 @@ from planner.verifier.replay import ReplayState
 Kind = Literal["act", "wait", "end", "short", "missed", "dead", "error", "unsupported"]
 """An end is `missed` if a goal is false there, and `short` if no `sometimes` is true there."""
 K = TypeVar("K", bound=Hashable)
-_FINISHED, _GOALS_MET = (), ("goals met",)
+_GOALS_MET = "goals met"
 
 
 @dataclass(eq=False)
@@ -136,20 +137,29 @@ class ControlFlow:
 
     def _arcs(self, location: Location, budget: Budget) -> Arcs:
         budget.check()
-        here = PlanPoint(node_at(location))
-        arcs = list(self._program_arcs(location))
-        yield from arcs
         stops = list(self._stops(location))
-        yield from [(Arc(ENTRY, step), guard) for step, guard in stops]
-        if self.plan:
-            yield from plan_arcs(self.plan, location)
-            yield from [(Arc(here, step), guard) for step, guard in stops]
-            for arc, guard in arcs:
-                if arc.source in (_FINISHED, _GOALS_MET):
-                    ends = [("plan", end) if end is _GOALS_MET else end for end in arc[:2]]
-                    yield Arc(here if ends[0] == _FINISHED else ends[0], ends[1], arc.test), guard
-                elif isinstance(arc.target, Step):
-                    yield Arc(here, arc.target), guard
+        arcs = [*self._program_arcs(location), *[(Arc(ENTRY, step), guard) for step, guard in stops]]
+        yield from arcs
+        if self.plan is None:
+            yield from self._handed_on(location)
+            return
+        yield from self._entries(location) if location.offered else ()
+        yield from plan_arcs(self.plan, location)
+        here = PlanPoint(node_at(location))
+        for arc, guard in arcs:  # the same steps again, as they follow the plan's own points
+            if arc.source is FINISHED or arc.source == _GOALS_MET:
+                target = (here, _GOALS_MET) if arc.target == _GOALS_MET else arc.target
+                yield Arc(here if arc.source is FINISHED else (here, _GOALS_MET), target, arc.test), guard
+            elif isinstance(arc.target, Step):
+                yield Arc(here, arc.target), guard
+
+    def _handed_on(self, location: Location) -> Arcs:
+        """Over an edge with no event, a continuation may get other symbols."""
+        goals = [*location.state.point.threads, *(location.offered.expansion.frontier if location.offered else ())]
+        for edge in [edge for edge in location.edges if edge.event is None]:
+            for later in [goal for goal in edge.target.state.point.threads if goal not in goals]:
+                alike = [goal for goal in goals if site_of(self.code, goal) == site_of(self.code, later)]
+                yield from [(Arc(goal, later), edge.guard) for goal in alike]
 
     def _program_arcs(self, location: Location) -> Arcs:
         if (at := location.offered) is None:
@@ -158,13 +168,13 @@ class ControlFlow:
         steps = [Step(o.kind, location, o) for o in location.options if o.kind == "act" or o.kind == "wait"]
         incoming = {(offer.span, offer.term, offer.rest): offer.guard for offer in at.incoming}
         for goal, offer in at.expansion.reached.items():
-            site, reach = site_of(self.code, goal), at.expansion.guards.get(goal, False)
+            reach = at.expansion.guards.get(goal, False)
             if (waits := incoming.get((offer.span, offer.term, offer.rest), False)) is not False:
-                yield from [(Arc(site, s), both(waits, s.option.guard)) for s in steps if s.option and s.kind == "wait"]
+                yield from [(Arc(goal, s), both(waits, s.option.guard)) for s in steps if s.option and s.kind == "wait"]
             acts = [(e, s) for s in steps if s.kind == "act" for e in s.edges if e.event and e.event.span == offer.span]
             exact = [(e, s) for e, s in acts if e.event and t.plain(e.event.term) is t.plain(offer.term)]
             if ways := list({s: (s.option.guard, s) for _, s in exact or acts if s.option}.values()):
-                yield from tested(site, precondition(self.theory, offer.term), reach, ways)
+                yield from tested(goal, precondition(self.theory, offer.term), reach, ways)
         for option in [option for option in location.options if option.kind == "end"]:
             yield from self._ends(location, option)
 
@@ -173,9 +183,9 @@ class ControlFlow:
         goals = [claim for claim in self._doubted if claim.kind == "goal"]
         for goal in goals:
             step, truth = Step("missed", location, option, (goal.name or goal.text,)), location.truth.get(goal, True)
-            yield Arc(_FINISHED, step, Test("the goal is met", False)), unless(option.guard, truth)
+            yield Arc(FINISHED, step, Test("the goal is met", False)), unless(option.guard, truth)
             guard = both(guard, truth)
-        yield Arc(_FINISHED, _GOALS_MET, Test("the goal is met", True)), guard
+        yield Arc(FINISHED, _GOALS_MET, Test("the goal is met", True)), guard
         subjects = tuple([wish.text.removeprefix("sometimes ") for wish in self._wishes])
         good = any_of([location.truth.get(wish, False) for wish in self._wishes]) if subjects else True
         test = Test(" or ".join(subjects), True)
@@ -208,17 +218,24 @@ class ControlFlow:
     def _ways_after(self, edge: Edge, arcs: dict[Location, dict[Arc, Guard]]) -> Iterator[tuple[Arc, Question]]:
         first, assigned = edge.target, Substitution({} if edge.target.is_head else edge.assign)
         for location in silent_closure(first):
-            own = _joined(self._entries(first)) | arcs[first] if location is first else arcs[location]
+            own = _joined(self._entries(first)) | arcs[first] if location is first and not self.plan else arcs[location]
             for arc, guard in own.items():
                 if location is not first or assigned.guard(guard) is not False:
                     confirm = arc.target.is_open_in if isinstance(arc.target, Step) else None
-                    yield arc, Question(location, both(self._came(edge, location), guard), confirm)
+                    group = edge.event and edge.event.span, *map(self._place, arc[:2]), arc.test and arc.test[:2]
+                    yield arc, Question(location, both(self._came(edge, location), guard), confirm, group)
+
+    def _place(self, point: Hashable) -> Hashable:
+        """What an end of an arc has in common with itself in other rounds."""
+        if isinstance(point, Step):
+            return point.kind, point.subjects, *[edge.event.span for edge in point.edges if edge.event]
+        return point.name if isinstance(point, t.Struct) else point
 
     def _entries(self, location: Location) -> Arcs:
         """A continuation's guard is a test that was made before the last event."""
         for goal, guard in location.state.point.threads.items():
             tests = [] if isinstance(guard, bool) else named(guard, conjuncts(guard), self._names)
-            yield from tested(ENTRY, tests[0] if tests else None, True, [(guard, site_of(self.code, goal))])
+            yield from tested(ENTRY, tests[0] if tests else None, True, [(guard, goal)])
 
     def _faults_of(self, edge: Edge) -> Iterator[tuple[str, Question]]:
         """The properties that some run has kept before the edge, and not after it."""

@@ -4,7 +4,7 @@ Each run that the solver gives is checked against all the questions along it, so
 A question is left out of the result only if it is proved that no run meets it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from planner.symbolic.solver.budget import Budget
 from planner.verifier.replay import Replay, ReplayState
 
 _BATCH, _ROUNDS = 48, 4
+_THOROUGH = 12_000  # runs times locations; past that, one confirmed question of each group is enough
 
 
 class Question(NamedTuple):
@@ -25,6 +26,7 @@ class Question(NamedTuple):
     location: Location
     guard: Guard
     confirm: Callable[[ReplayState], bool] | None = None
+    group: Hashable = None  # the same question in other rounds of a loop
 
 
 def covered(problem: Problem, graph: Graph, questions: Iterable[Question], budget: Budget) -> dict[Question, bool]:
@@ -33,8 +35,10 @@ def covered(problem: Problem, graph: Graph, questions: Iterable[Question], budge
     asked = [question for question in asked if question.guard is not False]
     search = _Search(problem, graph, asked, budget)
     with suppress(Undecided):
-        for first in range(0, len(asked), _BATCH):
-            search.by_short_runs(asked[first : first + _BATCH], budget)
+        for rounds in range(_ROUNDS + 1 if graph.heads else 1):
+            unmet = [question for question in asked if not search.met.get(question)]
+            for first in range(0, len(unmet), _BATCH):
+                search.by_short_runs(unmet[first : first + _BATCH], rounds, budget)
         if graph.heads:
             search.by_proof(asked, budget)
     return {question: search.met.get(question, False) for question in asked if question not in search.excluded}
@@ -46,18 +50,18 @@ class _Search:
         self.reach = Reachability(graph, [question.guard for question in questions], budget)
         self.met: dict[Question, bool] = {}  # False if only by a run that did not replay
         self.excluded: set[Question] = set()
+        self.groups: set[Hashable] = set()  # those with a confirmed question
+        self.work = 0
         self.at: dict[Location, list[Question]] = {}
         for question in questions:
             self.at.setdefault(question.location, []).append(question)
 
-    def by_short_runs(self, questions: Sequence[Question], budget: Budget) -> None:
-        for rounds in range(_ROUNDS + 1 if self.graph.heads else 1):
-            self.reach.solver.budget = budget
-            untried = [question for question in questions if not self.met.get(question)]
-            while untried and (path := self.reach.after(_marks(untried), rounds, tries=1)):
-                passed = self._note(path)
-                untried = [question for question in untried if question not in passed]
-                budget.check()
+    def by_short_runs(self, questions: Sequence[Question], rounds: int, budget: Budget) -> None:
+        untried = [question for question in questions if not self.met.get(question) and self._matters(question)]
+        while untried and (path := self.reach.after(_marks(untried), rounds, tries=1)):
+            passed = self._note(path)
+            untried = [question for question in untried if question not in passed and self._matters(question)]
+            budget.check()
         if not self.graph.heads:
             self.excluded.update(self._open(questions))
 
@@ -76,7 +80,10 @@ class _Search:
                 groups += [group[: len(group) // 2], group[len(group) // 2 :]] if group[1:] else []
 
     def _open(self, questions: Iterable[Question]) -> list[Question]:
-        return [question for question in questions if question not in self.met]
+        return [question for question in questions if question not in self.met and self._matters(question)]
+
+    def _matters(self, question: Question) -> bool:
+        return self.work < _THOROUGH or question.group is None or question.group not in self.groups
 
     def _note(self, path: Path) -> set[Question]:
         """Gives the questions that the path meets."""
@@ -90,6 +97,8 @@ class _Search:
                     is_sure = is_real or self.met.get(question, False) or question.confirm is None
                     self.met[question] = is_sure or (events < len(states) and _confirms(question, states[events]))
             events += edge is not None and edge.event is not None
+        self.groups.update([question.group for question in passed if self.met[question]])
+        self.work += len(self.graph.locations)
         return passed
 
     def _replayed(self, path: Path) -> list[list[ReplayState]]:
@@ -113,6 +122,6 @@ def _confirms(question: Question, states: Sequence[ReplayState]) -> bool:
 
 def _marks(questions: Iterable[Question]) -> dict[Location, Guard]:
     marks: dict[Location, Guard] = {}
-    for location, guard, _ in questions:
+    for location, guard, *_ in questions:
         marks[location] = either(marks.get(location, False), guard)
     return marks

@@ -12,9 +12,10 @@ from functools import cache
 
 from planner.analysis.views.flowchart.chart import Check, Link, Node, merged, simplify
 from planner.analysis.views.flowchart.control_flow import ControlFlow, Step
+from planner.analysis.views.flowchart.joining import joined
 from planner.analysis.views.flowchart.loops import most_visits, rounds_alike
 from planner.analysis.views.flowchart.safety import planned
-from planner.analysis.views.flowchart.silent_steps import ENTRY, Arc, PlanPoint, Test, node_at
+from planner.analysis.views.flowchart.silent_steps import ENTRY, Arc, PlanPoint, Test, node_at, site_of
 from planner.analysis.views.flowchart.wording import generalized, written_at
 from planner.analysis.views.flowchart.workflows import in_workflow_terms, workflow_binding
 from planner.language.patterns import ARITHMETIC, is_a, may_match
@@ -44,12 +45,13 @@ class Flowchart:
 def flowchart(flow: ControlFlow, marked: plans.PlanGraph | None = None, fold: bool = True) -> Flowchart:
     """`marked` is a plan to mark in a protocol. A plan's rounds stay apart if only its own choices tell them apart."""
     apart = {step: _own_key(flow, step) for step in flow.steps}
-    alike = rounds_alike(flow, apart) if fold else apart
+    binding = workflow_binding(flow.theory) if fold else None
+    alike = rounds_alike(flow, apart, binding is not None) if fold else apart
     is_folded = len(set(alike.values())) < len(set(apart.values()))
     nodes = _Builder(flow, alike, marked).nodes()
     if flow.plan and is_folded and not all(map(_is_determined, nodes)):
         nodes, is_folded = _Builder(flow, apart, marked).nodes(), False
-    if fold and (binding := workflow_binding(flow.theory)):
+    if binding:
         nodes, is_folded = in_workflow_terms(nodes, binding), True
     _count_rounds(flow, nodes)
     return Flowchart(flow, nodes, marked is not None, is_folded, not fold)
@@ -83,6 +85,7 @@ class _Builder:
     def __init__(self, flow: ControlFlow, keys: Mapping[Step, Hashable], marked: plans.PlanGraph | None) -> None:
         self.flow, self.written = flow, cache(lambda span: written_at(flow.theory.agent, span))
         self.planned = planned(marked, flow.graph.entry_edge, flow.wording) if marked else {}
+        self.place = cache(lambda point: site_of(flow.code, point) if isinstance(point, Struct) else point)
         groups: dict[Hashable, list[Step]] = {}
         for step in flow.steps:
             groups.setdefault((keys[step], step.option in flow.unsafe), []).append(step)
@@ -189,6 +192,7 @@ class _Builder:
     def _tests(self, edges: Sequence[Edge], entry: Hashable, entries: Sequence[Arc]) -> Node:
         """The arcs that follow any of the edges, as decisions. Those that lead to no step are left out."""
         arcs = [*[(arc, True) for arc in entries], *[pair for edge in edges for pair in self.flow.after[edge].items()]]
+        arcs = joined(arcs, entry, self.place, self.node_of)
         tests: dict[Hashable, list[Test]] = {}
         sources: dict[Hashable, list[Hashable]] = {}
         for arc, _ in arcs:

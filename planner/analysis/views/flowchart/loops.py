@@ -15,9 +15,12 @@ from planner.model.step.events import Act
 _ANY = Struct("any ")
 
 
-def rounds_alike(flow: ControlFlow, apart: Mapping[Step, Hashable]) -> dict[Step, Hashable]:
+def rounds_alike(flow: ControlFlow, apart: Mapping[Step, Hashable], is_workflow: bool) -> dict[Step, Hashable]:
     """A key for each step. From a loop on, steps at one place of the program have the same key, unless they differ in
-    more than numbers and the items of lists. Steps with one key in `apart` keep one key."""
+    more than numbers and the items of lists. Steps with one key in `apart` keep one key.
+
+    In a plan's loop the values do not count at all. Nor do they in a workflow, whose reader knows each step as one.
+    """
     offers = {step: _offers(step) for step in flow.steps}
     if flow.plan and any(map(_picks_values, flow.steps)):
         return dict(apart)  # the values are what the plan is about
@@ -26,11 +29,17 @@ def rounds_alike(flow: ControlFlow, apart: Mapping[Step, Hashable]) -> dict[Step
         sites.setdefault(frozenset([(offer.span, site_of(flow.code, offer.rest)) for offer in own]), []).append(step)
     repeated = [steps for site, steps in sites.items() if site and steps[1:] and _recurs(flow, steps)]
     looping = set(reachable([step for steps in repeated for step in steps], flow.successors))
-    items = {item for step in looping for offer in offers[step] for item in _items(flow, offer.rest)}
-    keys: dict[Hashable, Hashable] = {}
+    expansions = [at.offered.expansion for at in {step.location for step in looping} if at.offered]
+    items = {item for expansion in expansions for goal in expansion.following for item in _items(flow, goal)}
+    equal: dict[Hashable, list[Hashable]] = {}
     for step, own in offers.items():
         outline = frozenset([(offer.span, _blanked(offer.term, items), _blanked(offer.rest, items)) for offer in own])
-        keys.setdefault(apart[step], (step.kind, outline) if own and step in looping else apart[step])
+        key = (step.kind, outline) if own and step in looping else apart[step]
+        if own and ((flow.plan and step in looping) or (is_workflow and own[0].span.source.marks)):
+            key = step.kind, frozenset([(offer.span, site_of(flow.code, offer.rest)) for offer in own])
+        equal.setdefault(apart[step], []).append(key)
+        equal.setdefault(key, []).append(apart[step])
+    keys = {key: members[0] for members in strongly_connected_components(equal, equal.__getitem__) for key in members}
     return {step: keys[apart[step]] for step in flow.steps}
 
 

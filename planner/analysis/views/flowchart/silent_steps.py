@@ -4,6 +4,7 @@ Each test has an arc for either result. Where a failed test stops the program, i
 runs apart just if both of its arcs can be taken.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from planner.symbolic.cfa.graph import Location
 
 Site = tuple[str, ...]
 """A place in the program and the calls that lead to it, without any values."""
-ENTRY: Site = ("entry",)
+ENTRY = "entry"
 
 
 class Test(NamedTuple):
@@ -33,6 +34,8 @@ class Test(NamedTuple):
 
 
 class Arc(NamedTuple):
+    """Its ends are continuations, points of a plan, or steps."""
+
     source: Hashable
     target: Hashable | None
     test: Test | None = None
@@ -67,8 +70,7 @@ def program_arcs(code: Code, expansion: Expansion, names: dict[Guard, Test]) -> 
             continue
         assert isinstance(goal, Struct)
         for test, ways in _by_test(code, goal, following):
-            targets = [(guard, site_of(code, target)) for guard, target in ways]
-            yield from tested(site_of(code, goal), test, reach, targets)
+            yield from tested(goal, test, reach, ways)
             if test and not isinstance(whole := any_of([guard for guard, _ in ways]), bool):
                 names.setdefault(whole, test)
                 names.setdefault(negate(whole), test.opposite())
@@ -106,7 +108,12 @@ def _by_test(
 
 
 def _head_test(head: Struct) -> Test | None:
-    return None if list(head.args) == t.variables(head) else Test(f"the call fits {show(head)}", True)
+    """It shows only what the head asks of its arguments."""
+    uses = Counter(t.subterms(head))
+    asked = Struct(
+        head.name, tuple([Var("_") if isinstance(arg, Var) and uses[arg] == 1 else arg for arg in head.args])
+    )
+    return None if list(head.args) == t.variables(head) else Test(f"called as {show(asked)}", True)
 
 
 def precondition(theory: n.Theory, act: Struct) -> Test | None:

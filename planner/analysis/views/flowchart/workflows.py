@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from planner.analysis.views.flowchart.chart import Check, Link, Node, simplify
 from planner.importers.arazzo import binding_of
 from planner.importers.arazzo.ir.expr import REPLY, RESPONSE, Expr, field_name
+from planner.importers.openapi.pointers import Json
 from planner.importers.services import services_of
 from planner.model.ast.theory import Theory
 from planner.model.diagnostics import DylogError
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 
 FAILURES = ("stop", "give_up")
 _BOOKKEEPING = ("begin", "succeed")
+_COMPARISON = re.compile(
+    r'"(?:[^"\\]|\\.)*"|\b([A-Z]\w*) (=|!=|in) (true|false)?'
+)  # a text is matched to be passed over
 
 
 def workflow_binding(theory: Theory) -> Binding | None:
@@ -49,15 +54,25 @@ def in_workflow_terms(nodes: list[Node], binding: Binding) -> list[Node]:
         term = node.event.term
         if term.name in (*FAILURES, "finish") and all(x.target.kind in ("end", "short") for x in node.links):
             node.kind = "end" if term.name == "finish" else "failed"
-            node.subjects = ("completed",) if term.name == "finish" else (f"at {show(term.args[0])}",)
+            node.subjects = ("completed",) if term.name == "finish" else (show(term.args[0]),)
             node.event, node.links, node.varying = None, [], {}
         elif term.name in _BOOKKEEPING:
             _pass_through(node)
         elif computation := binding.computations.get(term.name):
             formula = Expr.from_json(computation.formula.value)
-            if formula.op != "test" or _spell_out(node, show(term.args[-1]), _criterion(formula.parts[0])):
+            node.links = [_spelt_out(link, {show(term.args[-1]): formula}) for link in node.links]
+            if formula.op != "test" or _criterion(formula.parts[0]):
                 _pass_through(node)
+    replies = {name: values for call in binding.http_calls.values() for name, values in call.replies}
+    for node in [node for node in simplify(nodes[0]) if node.kind == "wait"]:
+        node.links = [_spelt_out(link, _read_from(link, replies)) for link in node.links]
     return simplify(nodes[0])
+
+
+def _read_from(link: Link, replies: Mapping[str, list[list[Json]]]) -> dict[str, Expr]:
+    """How each variable of a reply is worked out from the response."""
+    reply = link.event.term if link.event else Struct("")
+    return dict(zip(map(show, reply.args[2:]), map(Expr.from_json, replies.get(reply.name, ())), strict=False))
 
 
 def _pass_through(node: Node) -> None:
@@ -65,29 +80,30 @@ def _pass_through(node: Node) -> None:
     node.links = [replace(link, event=None) for link in node.links]
 
 
-def _spell_out(node: Node, variable: str, criterion: str | None) -> bool:
-    """Writes the criterion in place of its result, in the decisions that come next. False if none reads it."""
-    result, copies = re.compile(rf"\b{re.escape(variable)} (=|!=) (true|false)\b"), dict[Node, Node]()
-    read = []
-
-    def spelt(check: Check) -> Check:
-        if not (found := result.search(check.text)) or criterion is None:
-            return check
-        read.append(check)
-        is_true = (found[1] == "=") == (found[2] == "true")
-        if found[0] == check.text:
-            return Check(criterion, check.holds == is_true)
-        return check._replace(text=check.text.replace(found[0], criterion if is_true else f"not ({criterion})"))
+def _spelt_out(link: Link, values: Mapping[str, Expr]) -> Link:
+    """In the decisions that come next, the workflow's own expression stands for each variable that holds a result."""
+    copies: dict[Node, Node] = {}
 
     def copied(link: Link) -> Link:
         old = link.target
         if old.is_decision and old not in copies:
             copies[old] = replace(old)
             copies[old].links = list(map(copied, old.links))
-        return replace(link, target=copies.get(old, old), checks=tuple(map(spelt, link.checks)))
+        return replace(link, target=copies.get(old, old), checks=tuple([_spelt(x, values) for x in link.checks]))
 
-    node.links = list(map(copied, node.links))
-    return bool(read)
+    return copied(link)
+
+
+def _spelt(check: Check, values: Mapping[str, Expr]) -> Check:
+    def written(found: re.Match[str]) -> str:
+        value = values.get(found[1])
+        if value is None or value.op not in ("test", "which") or (text := _criterion(value.parts[0])) is None:
+            return found[0]
+        if value.op == "which":
+            return text + found[0].removeprefix(found[1])
+        return text if (found[2] == "=") == (found[3] == "true") else f"not ({text})"
+
+    return check._replace(text=_COMPARISON.sub(written, check.text))
 
 
 def _criterion(expr: Expr) -> str | None:
