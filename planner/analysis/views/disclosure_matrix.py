@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from planner.analysis.verify import verify
 from planner.analysis.views.flowchart.wording import as_written
-from planner.analysis.views.flowchart.workflows import workflow_binding
+from planner.analysis.views.flowchart.workflows import real_inputs
 from planner.model.ast.theory import And, Compare, Condition, Flow, Property, Query, Theory
 from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import terms as t
@@ -74,10 +74,9 @@ def answers(
 
 def own_subjects(theory: Theory, with_fields: bool) -> list[Term]:
     subjects = list(dict.fromkeys([secret.term for secret in theory.secrets]))
-    unset = binding.format.unset if (binding := workflow_binding(theory)) else None  # it stands for no value
-    for name, declared in [(name, declared) for name, declared in theory.inputs.items() if name != unset]:
+    for name in real_inputs(theory):
         subject = Struct(t.INPUT, (name,))
-        subjects += _fields(subject, declared.type) if with_fields else [subject]
+        subjects += _fields(subject, theory.inputs[name].type) if with_fields else [subject]
     return subjects
 
 

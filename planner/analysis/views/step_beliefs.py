@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from planner.analysis.views.flowchart.workflows import real_inputs
 from planner.model.diagnostics import Span, Undecided
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
@@ -164,7 +165,7 @@ class _Explorer:
 
     def follow(self, inputs: dict[str, Term], replies: list[Event]) -> None:
         machine = self.problem.machine(inputs)
-        given = [f"${name} = {show(value, reveal=True)}" for name, value in inputs.items()]
+        given = [f"${name} = {show(inputs[name], reveal=True)}" for name in real_inputs(machine.theory)]
         # A plan that is not proved may spin for ever without a reply.
         for visit in islice(_visits(GroundInterpreter(machine, self.graph), iter(replies)), 10 * MOST_STEPS):
             if visit.node not in self.visited and len(self.snapshots) < 2 * MOST_STEPS:

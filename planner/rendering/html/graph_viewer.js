@@ -2,7 +2,8 @@
 
 const PIXELS = 4 / 3; // in a point, which is the unit of a graph
 const READABLE = 0.8; // the least scale at which a graph opens
-const PAGE = { width: 500, height: 660, scale: 0.6, overlap: 40 }; // fits A4 and Letter; the least scale in print
+// Fits A4 and Letter. `scale` is the least in print, or `uncut` if that saves cutting a graph from top to bottom.
+const PAGE = { width: 500, height: 660, scale: 0.6, uncut: 0.48, overlap: 40 };
 
 // Graphviz has laid out the whole graph. Folding only hides what cannot be reached past a folded box.
 class GraphViewer {
@@ -20,7 +21,8 @@ class GraphViewer {
     if (this.folds) this.foldPast(this.boxes[0], Number(figure.dataset.open));
     this.scale = 1;
     this.redraw();
-    this.zoom(Math.min(1, Math.max(READABLE, (this.frame.clientWidth - 2) / (this.view.width * PIXELS))));
+    const [across, down] = this.fittingScales();
+    this.zoom(Math.min(1, Math.max(READABLE, across), down < READABLE ? 1 : down));
     this.enter(this.boxes[0]);
     this.centre(this.boxes[0]);
   }
@@ -82,14 +84,16 @@ class GraphViewer {
     return this.boxes.find(({ element }) => element.contains(target));
   }
 
-  act(action) {
+  fittingScales() {
     const { frame, view } = this;
+    const height = parseFloat(getComputedStyle(frame).maxHeight);
+    return [(frame.clientWidth - 4) / view.width / PIXELS, (height - 4) / view.height / PIXELS];
+  }
+
+  act(action) {
     if (action === "in") this.zoom(this.scale * 1.25);
     if (action === "out") this.zoom(this.scale / 1.25);
-    if (action === "fit") {
-      const height = parseFloat(getComputedStyle(frame).maxHeight);
-      this.zoom(Math.min(1, (frame.clientWidth - 4) / view.width / PIXELS, (height - 4) / view.height / PIXELS));
-    }
+    if (action === "fit") this.zoom(Math.min(1, ...this.fittingScales()));
     if (action === "unfold") {
       this.folded.clear();
       this.redraw();
@@ -248,8 +252,9 @@ class GraphViewer {
   // The whole graph, cut into sheets that overlap a little, since one sheet would make its text too small to read.
   sheets() {
     const whole = around(this.items);
-    const fitting = Math.min(0.8, PAGE.width / whole.width, PAGE.height / whole.height);
-    const scale = Math.max(PAGE.scale, fitting);
+    const across = PAGE.width / whole.width;
+    const least = across < PAGE.uncut ? PAGE.scale : Math.min(PAGE.scale, across);
+    const scale = Math.max(least, Math.min(0.8, across, PAGE.height / whole.height));
     const rows = cuts(whole.y, whole.height, PAGE.height / scale);
     const columns = cuts(whole.x, whole.width, PAGE.width / scale);
     const sheets = document.createElement("div");

@@ -130,7 +130,7 @@ def _plan(
     yield tag("h3", "The plan")
     if planning.plan:
         cost = "" if planning.expected_cost is None else f", at an expected cost of {planning.expected_cost:.6g}"
-        yield tag("p.quiet", f"{counted(len(planning.plan.graph.nodes), 'node')}{cost}.")
+        yield tag("p.quiet", f"Written out, it has {counted(len(planning.plan.graph.nodes), 'node')}{cost}.")
         if lines := odds_lines(planning):
             yield tag("ul", *[tag("li", line.strip()) for line in lines])
         yield explorer(planning.plan, chart, snapshots, cite)

@@ -24,7 +24,7 @@ _SHAPES = {
     "let": {"shape": "note"},
     "end": {"shape": "doublecircle", "margin": "0", "fontsize": "9"},
     "done": {"shape": "ellipse", "peripheries": "2", "margin": "0.03"},
-    "short": {"shape": "octagon", "margin": "0.03"},
+    "short": {"shape": "box", "style": "filled,rounded", "peripheries": "2"},
     "failed": {"shape": "doubleoctagon", "margin": "0.03"},
     "fault": {"shape": "box", "style": "filled,diagonals", "margin": "0.16,0.08"},
     "folded": {"shape": "folder", "style": "filled,dashed"},

@@ -213,6 +213,7 @@ def test_a_workflows_places_lead_to_its_yaml_which_shows_no_secret(visit, tmp_pa
     assert "stepId: ship" in page.inner_text(":target")
     assert dead_links(page) == []
     assert secret not in page.content()
+    assert "$unset" not in page.inner_text(".learning") + page.inner_text(".inspector")
 
 
 def test_a_system_opens_with_what_fails_too(visit, tmp_path):
@@ -250,6 +251,18 @@ def test_a_large_graph_opens_readable_and_pans_and_zooms(visit, long):
     assert first.bounding_box()["width"] == pytest.approx(start["width"], rel=0.02)
     page.click("[data-action=fit]")
     assert frame.evaluate("frame => frame.scrollHeight <= frame.clientHeight")
+
+
+@needs_dot
+def test_a_folded_loop_opens_by_keyboard(visit):
+    page = visit(planner.load(text=SHOP + "query q: do for I in 1..5 do say(self, shop(I), tea) end."))
+    sends = page.locator(".picture .node.send:visible")
+    assert (sends.count(), "at most 5 times" in sends.text_content()) == (1, True)
+    page.locator("[data-action=switch]:visible").press("Enter")
+    sends.filter(has_text="shop(4)").click()
+    assert (sends.count(), "shop(4)" in page.inner_text(".inspector h4")) == (5, True)
+    page.locator("[data-action=switch]:visible").press("Enter")
+    assert (sends.count(), page.inner_text(":focus")) == (1, "Show every step")
 
 
 @needs_dot

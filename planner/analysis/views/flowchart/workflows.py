@@ -33,6 +33,12 @@ def workflow_binding(theory: Theory) -> Binding | None:
     return None
 
 
+def real_inputs(theory: Theory) -> list[str]:
+    """Without the input that a compiled workflow has for an output with no value."""
+    unset = binding.format.unset if (binding := workflow_binding(theory)) else None
+    return [name for name in theory.inputs if name != unset]
+
+
 def request_line(theory: Theory, message: Struct) -> str:
     """The method and the path of a message that is an HTTP request."""
     if (binding := workflow_binding(theory)) and (call := binding.http_calls.get(message.name)):
