@@ -38,7 +38,7 @@ bench: install
 	$(BIN)/python benchmarks/proving.py
 
 pictures: install
-	$(DYLOG) render $(CINEMA)/pa.dylog --query click_ticket -o docs/pictures/cinema-plan.svg
+	$(DYLOG) render specs/arazzo/checkout.arazzo.yaml -o docs/pictures/checkout-plan.svg
 	$(DYLOG) render $(CINEMA)/pa.dylog --query all_cinema --view counterexample -o docs/pictures/cinema-leak.svg
 	$(DYLOG) render $(CINEMA)/choice.dylog --view protocol -o docs/pictures/cinema-protocol.svg
 

@@ -12,7 +12,7 @@ from functools import cache
 
 from planner.analysis.views.flowchart.chart import Check, Link, Node, merged, simplify
 from planner.analysis.views.flowchart.control_flow import ControlFlow, Step
-from planner.analysis.views.flowchart.joining import joined
+from planner.analysis.views.flowchart.joining import Joined, joined
 from planner.analysis.views.flowchart.loops import most_visits, rounds_alike
 from planner.analysis.views.flowchart.safety import planned
 from planner.analysis.views.flowchart.silent_steps import ENTRY, Arc, PlanPoint, Test, node_at, site_of
@@ -193,13 +193,9 @@ class _Builder:
         """The arcs that follow any of the edges, as decisions. Those that lead to no step are left out."""
         arcs = [*[(arc, True) for arc in entries], *[pair for edge in edges for pair in self.flow.after[edge].items()]]
         arcs = joined(arcs, entry, self.place, self.node_of)
-        tests: dict[Hashable, list[Test]] = {}
-        sources: dict[Hashable, list[Hashable]] = {}
+        checks, sources = _telling_checks([arc for arc, _ in arcs]), dict[Hashable, list[Hashable]]()
         for arc, _ in arcs:
             sources.setdefault(arc.target, []).append(arc.source)
-            if arc.test:
-                tests.setdefault((arc.source, arc.test.condition), []).append(arc.test)
-        checks = {key: _check(found) for key, found in tests.items() if len({test.holds for test in found}) == 2}
 
         def leading_to(steps: Iterable[Hashable]) -> set[Hashable]:
             return set(reachable(steps, lambda point: sources.get(point, ())))
@@ -248,6 +244,17 @@ def _worth_showing(theory: n.Theory, let: plans.Let) -> tuple[str, ...]:
         return ()
     values = [f"{var.name} = {show(term)}" for var, term in let.values]
     return (*values, *[f"{var.name} = ({_text(test)})" for var, test in let.tests])
+
+
+def _telling_checks(arcs: Sequence[Arc]) -> dict[tuple[Hashable, n.Condition | str], Check]:
+    """For each point and condition, unless the test at that place of the program always has one result."""
+    tests: dict[tuple[Hashable, n.Condition | str], list[Test]] = {}
+    for source, _, test in arcs:
+        if test:
+            tests.setdefault((source, test.condition), []).append(test)
+    places = {key: (key[0].place if isinstance(key[0], Joined) else key[0], key[1]) for key in tests}
+    results = {(places[key], test.holds) for key, found in tests.items() for test in found}
+    return {key: _check(found) for key, found in tests.items() if (places[key], not found[0].holds) in results}
 
 
 def _check(tests: Sequence[Test]) -> Check:

@@ -6,12 +6,18 @@ point, which turns a silent loop over many items back into a loop.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from planner.analysis.views.flowchart.control_flow import Step
 from planner.analysis.views.flowchart.silent_steps import Arc
 from planner.model.graphs import reachable, strongly_connected_components
 
 Points = frozenset[Hashable]
+
+
+class Joined(NamedTuple):
+    place: Hashable
+    ahead: frozenset[Hashable]  # the nodes that it leads to
 
 
 def joined(
@@ -45,7 +51,7 @@ def joined(
 
     def name(points: Points) -> Hashable:
         some = next(iter(points))
-        return some if place(some) == some else (place(some), ahead[points])
+        return some if place(some) == some else Joined(place(some), ahead[points])
 
     return [
         (Arc(name(points), name(targets), arc.test), is_sure)
