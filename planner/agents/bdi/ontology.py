@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 
 from planner.language.patterns import is_named
 from planner.model.ast import agent_rules
@@ -38,7 +37,12 @@ def readings(evaluator: ConditionEvaluator, message: Struct) -> Iterator[Struct]
 class _Dictionary:
     def __init__(self, evaluator: ConditionEvaluator) -> None:
         self._solver = evaluator
-        self._synonyms = cache(self._look_up)
+        self._known: dict[str, list[tuple[str, Origins]]] = {}  # `cache` would make a cycle that keeps the state alive
+
+    def _synonyms(self, name: str) -> list[tuple[str, Origins]]:
+        if name not in self._known:
+            self._known[name] = self._look_up(name)
+        return self._known[name]
 
     def inside(self, term: Struct, first: int = 0) -> Iterator[Struct]:
         for place in range(first, len(term.args)):

@@ -131,7 +131,7 @@ class State(msgspec.Struct, frozen=True):
     position: Position
     channels: Mapping[Term, Channel] = {}
     mailbox: tuple[Message, ...] = ()
-    expired: Mapping[Term, frozenset[str | None]] = {}  # each reply no longer waited for, with the ids of its requests
+    expired: LayeredDict[str | None, frozenset[Term]] = LayeredDict({})  # the replies given up, by their request's id
     actions: int = 0
     order: Order = Wait(None)
 
@@ -266,9 +266,11 @@ def _time_out(state: State, commands: list[Command]) -> State:
 
 def _expire(state: State, waits: Sequence[tuple[Term, Message | None]]) -> State:
     """None is ever forgotten, since a proof counts on a late reply being set aside however late it is."""
-    expired = dict(state.expired)
+    expired = state.expired.copy()
     for pattern, request in waits:
-        expired[pattern] = expired.get(pattern, frozenset()) | {request.id if request else None}
+        name = request.id if request else None
+        if pattern not in (patterns := expired.get(name, frozenset())):
+            expired[name] = patterns | {pattern}
     return replace(state, expired=expired)
 
 
@@ -341,8 +343,11 @@ def _read(state: State, commands: list[Command]) -> State | None:
 def _is_late(state: State, message: Message, fits: bool) -> bool:
     matches, term = state.role.matches, message.term
     # One that fits can be late only for the request that it answers, which spares matching it with all the others.
-    waits = [(pattern, ids) for pattern, ids in state.expired.items() if not fits or message.in_reply_to in ids]
-    expired = [(request, True) for pattern, ids in waits if matches(pattern, term) for request in ids]
+    answered = message.in_reply_to
+    waits = [(answered, state.expired.get(answered, frozenset()) if answered is not None else frozenset())]
+    waits = waits if fits else list(state.expired.items())
+    matching = {pattern for pattern in {p for _, patterns in waits for p in patterns} if matches(pattern, term)}
+    expired = [(request, True) for request, patterns in waits if not matching.isdisjoint(patterns)]
     latest = state.channel(term.args[0]).sent
     answers_latest = latest is not None and latest.id == message.in_reply_to
 

@@ -170,7 +170,10 @@ class Walk:
     def is_late(self, side, message, fits):
         state = SimpleNamespace(
             role=self,
-            expired={p: {sent and sent.id for q, sent in side.expired if q is p} for p, _ in side.expired},
+            expired={
+                name: {p for p, sent in side.expired if (sent and sent.id) == name}
+                for name in [sent and sent.id for _, sent in side.expired]
+            },
             channel=lambda peer: SimpleNamespace(sent=dict(side.sent).get(peer)),
             position=SimpleNamespace(awaited=lambda: self.awaited(side)),
         )
