@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import urljoin
@@ -260,6 +261,21 @@ class Description:
         """Whether the URL is surely below one of its servers."""
         is_plain = host_of(url) is not None and not re.search(r"\.\.|%2e", url, re.IGNORECASE)
         return is_plain and any(host_of(own) and f"{url}/".startswith(own.rstrip("/") + "/") for own in self.servers)
+
+    def may_be_at(self, host: str) -> bool:
+        """By a server of the whole description, of a path or of an operation, with any values of its variables."""
+        owners = [part.value for path in self.paths.values() for x in path.values() for part in (x.item, x.operation)]
+        lists = [self._root["servers"].value, *[mapping_of(owner).get("servers") for owner in owners]]
+        return any(self._may_have_host(mapping_of(server), host) for each in lists for server in items_of(each))
+
+    def _may_have_host(self, server: dict[str, Json], host: str) -> bool:
+        url, variables = str(server.get("url", "")), mapping_of(server.get("variables"))
+        listed = [(name, value) for name, x in variables.items() for value in items_of(mapping_of(x).get("enum"))]
+        urls = [url, *[url.replace(f"{{{name}}}", str(value)) for name, value in listed]]
+        # A host that is nothing but a variable would match every other.
+        template = re.sub(r"\{[^{}]*\}", "*", url).rpartition("//")[2].partition("/")[0].partition(":")[0].lower()
+        is_like = "*" in template and bool(template.strip("*.")) and fnmatchcase(host.partition(":")[0], template)
+        return is_like or any(host_of(self._server(server | {"url": each})) == host for each in urls)
 
     def _server(self, server: dict[str, Json]) -> str:
         url, origin = str(server.get("url", "")), self._root.span.source.name

@@ -45,6 +45,10 @@ class Service:
         """Its name in its own document."""
         return self.name if self.kind == "url" else self.node["name"].text
 
+    def may_be_at(self, host: str) -> bool:
+        is_named = self.kind != "url" and host_of(self.node["x-serverUrl"].text) == host
+        return is_named or bool(self.description and self.description.may_be_at(host))
+
 
 @dataclass(eq=False)
 class Document:
@@ -269,7 +273,7 @@ class Catalog:
             return serving
         if (host := host_of(url)) is None:
             return [service for service in self.services.values() if service.kind != "arazzo"]
-        sharing = [s for s in self.services.values() if s.description and host in map(host_of, s.description.servers)]
+        sharing = [s for s in self.services.values() if s.may_be_at(host)]
         return [*sharing, self._url_parties[host]]
 
     def _declared_operations(self, document: Document, step: Node) -> list[tuple[Service, Operation]]:

@@ -45,6 +45,32 @@ def test_a_url_that_may_be_a_sources_counts_for_that_source(dylog, url, shop, ba
     assert policy(dylog, *properties).verdicts == [shop, bank, others]
 
 
+def server(url, **variable):
+    return {"servers": [{"url": url, "variables": {"v": {"default": "us", **variable}}}]}
+
+
+@pytest.mark.parametrize(
+    ("described", "verdict"),
+    [
+        ({"api": server("https://{v}.shop.example/v1")}, "unknown"),
+        ({"api": server("{v}", enum=["https://eu.shop.example"])}, "unknown"),
+        ({"paths": {"/a": {"get": {}, **server("https://eu.shop.example")}}}, "unknown"),
+        ({"paths": {"/a": {"get": server("https://eu.shop.example")}}}, "unknown"),
+        ({"api": server("https://{v}.bank.example")}, "holds"),
+        ({"api": server("https://{v}/v1")}, "holds"),
+    ],
+)
+def test_any_server_that_a_description_allows_may_be_its_sources(dylog, described, verdict):
+    write(workflow(at("https://eu.shop.example/v1/a")), **described)
+    assert asked(dylog, "shop:card", "Bank:card") == [verdict, "holds"]
+
+
+def test_the_host_of_an_x_server_url_may_be_its_sources(dylog):
+    source = {"name": "crm", "url": "missing.json", "type": "openapi", "x-serverUrl": "https://crm.example"}
+    write(workflow(at("https://crm.example/a")), sources=[source])
+    assert asked(dylog, "crm:card", "Bank:card") == ["unknown", "holds"]
+
+
 def test_a_step_with_an_operation_and_a_url_may_call_either(dylog):
     beside_the_shop(step("order") | at("https://ads.example"))
     assert asked(dylog, "shop:card", "ads.example:card", "Bank:card") == ["unknown", "unknown", "holds"]
