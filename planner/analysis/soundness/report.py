@@ -14,7 +14,7 @@ from planner.importers.services import counted_without_id
 from planner.language import assumptions
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Diagnostic
-from planner.model.results import Answer, Engine, Finding, Report, Verdict
+from planner.model.results import Answer, Engine, Finding, Report, Run, Verdict
 from planner.symbolic.cfa.builder import Problem
 from planner.symbolic.solver.budget import Budget
 
@@ -52,7 +52,9 @@ def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], 
     for qualifier in qualifiers:
         doubt = qualifier(prop, finding) if doubt is None else doubt
     if doubt is not None:
-        cause = finding.run if finding.doubt else None  # a run that shows why the search does not end
+        cause = (
+            _unmarked(finding.run) if finding.run and finding.doubt else None
+        )  # a run that shows why the search does not end
         return Verdict(prop.text, "unknown", span, cause, reason=doubt, induction=finding.induction)
     if prop.kind == "sometimes" and finding.run is None:
         return Verdict(prop.text, "fails", span, reason=unseen, invariant=finding.invariant)
@@ -61,6 +63,11 @@ def _verdict(prop: Property, finding: Finding, qualifiers: Sequence[Qualifier], 
     is_refuted = prop.kind != "sometimes" and finding.run is not None
     answer: Answer = "fails" if is_refuted else "holds"
     return Verdict(prop.text, answer, span, finding.run, contrast=finding.contrast, invariant=finding.invariant)
+
+
+def _unmarked(run: Run) -> Run:
+    """Nothing is known to be violated, so no line is blamed."""
+    return replace(run, explain=lambda: run.explanation._replace(mark=None))
 
 
 def _assumptions(problem: Problem) -> tuple[Diagnostic, ...]:

@@ -150,6 +150,17 @@ def test_both_runs_of_a_systems_hides_are_shown_and_marked_at_the_test_that_part
     assert [sum(line.is_suspect for line in each.lines) for each in counterexample(report.spec, found)] == [2, 2]
 
 
+def test_a_run_that_only_shows_why_a_verdict_is_unknown_blames_no_line(tmp_path):
+    (path := tmp_path / "jobs.dylog").write_text(
+        """system jobs. message job(From, To). message start(From, To).
+        agent boss. feed is job(self, worker); feed | start(self, clerk). query q: do feed.
+        agent clerk. query q: do start(boss, self); start(self, worker).
+        agent worker. work is job(boss, self); work | rest. query q: do start(clerk, self); work."""
+    )
+    runs = [each.run for each in planner.verify(path, timeout=PATIENCE).properties if each.verdict == "unknown"]
+    assert {run.explanation.mark for run in runs if run} == {None}
+
+
 def test_a_policy_shows_its_calls_and_none_of_the_proofs_bookkeeping(tmp_path):
     for name in ("facts.dylog", "shop.tools.json", "mail.tools.json"):
         shutil.copy(ROOT / "specs/support" / name, tmp_path)
