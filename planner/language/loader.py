@@ -137,9 +137,8 @@ class _SpecLoader:
                 self._read(builder.add, source, agent, tree)
         # With a statement missing, the checks would blame what depends on it.
         self._stop_at_errors()
-        system = (
-            whole.system(frozenset([word(tree, 1) for _, tree in common if tree.data == "input"])) if whole else None
-        )
+        placed = [(TreeReader(source, agent, self.vocabulary).span(tree), tree) for source, tree in common]
+        system = whole.system(placed) if whole else None
         theory = replace(builder.theory(agent, list(self.sources.values()), self.vocabulary), system=system)
         return clock.with_clock(theory)
 

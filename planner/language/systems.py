@@ -14,7 +14,7 @@ from planner.language.syntax.parser import Node, subtrees, word
 from planner.language.syntax.statements import duplicate_error, read_property
 from planner.model.ast.channels import FLAGS, RELIABLE, ChannelKind, ChannelRule
 from planner.model.ast.theory import System
-from planner.model.diagnostics import Diagnostic, DylogError, Source
+from planner.model.diagnostics import Diagnostic, DylogError, Source, Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Struct, Term, show
 
@@ -82,7 +82,8 @@ class SystemFile:
         """Those of every role, and those of this one alone."""
         return self._common, self._parts[self.agent]
 
-    def system(self, common_inputs: frozenset[str]) -> System:
+    def system(self, common: Sequence[tuple[Span, Node]]) -> System:
+        """`common` are the statements of every role, with those of the files that they use."""
         read, written = self._read, subtrees(self._heading)
         for tree in written:
             if word(tree) in ("hides", "lemma", "minimize"):
@@ -91,7 +92,8 @@ class SystemFile:
         properties = tuple([read_property(read, tree) for tree in written])
         channels = tuple([self._channel(tree) for tree in self._whole if tree.data == "channel"])
         name, span = word(self._heading, 1), read.span(self._heading)
-        return System(name, tuple(self._parts), properties, channels, common_inputs, span)
+        inputs = frozenset([word(tree, 1) for _, tree in common if tree.data == "input"])
+        return System(name, tuple(self._parts), properties, channels, inputs, span, tuple([at for at, _ in common]))
 
     def _channel(self, statement: Node) -> ChannelRule:
         senders, receivers, kinds = subtrees(statement)

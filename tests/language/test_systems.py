@@ -53,6 +53,21 @@ def test_errors(text, problem):
     assert caught.value.diagnostics[0].span
 
 
+SHARED = """system s. message m(From, To). m(boss, self) causes called. m(self, b) causes calling.
+answer is m(boss, self).
+agent boss. query q: do {}. agent a. query q: do answer. agent b. {} query q: do answer."""
+
+
+def test_what_all_roles_share_may_be_about_only_some():
+    assert len(roles_of(SHARED.format("m(self, a); m(self, b)", ""))) == 3
+
+
+@pytest.mark.parametrize(("boss", "b"), [("answer", ""), ("skip", "m(boss, a) causes overheard.")])
+def test_a_role_may_not_use_a_message_that_is_not_its_own(boss, b):
+    with pytest.raises(DylogError, match="`m` here"):
+        roles_of(SHARED.format(boss, b))
+
+
 def test_no_word_is_reserved():
     theory = load_text("agent me. system. channel(a). local rest, to. channel is rest; to. query system: do channel.")
     assert [str(step.term) for step in theory.procedures["channel", 0][0].body.programs] == ["rest", "to"]

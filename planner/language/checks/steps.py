@@ -8,6 +8,7 @@ from planner.language.patterns import direction, is_list, is_named, may_match, s
 from planner.language.static.occurrences import Use, UseIndex, flat
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic
+from planner.model.graphs import reachable
 from planner.model.logic.terms import Key, Struct, Var
 
 _BUILT_IN = (n.DONE, ("learns", 2), ("came_from", 2), ("true", 0), ("false", 0), ("topic", 1), ("self", 0))
@@ -100,12 +101,35 @@ def check_endpoints(index: UseIndex, message: Struct, use: Use) -> Iterator[Diag
     if any(map(is_list, message.args[:2])):
         hint = f"to reach several, write `for To in […] do {name}(self, To, …) end`"
         yield Diagnostic(f"`{name}` has one sender and one receiver, not a list", use.place(message), hint)
+    elif way in ("both", "neither") and _is_for_other_roles(index, message, use):
+        return
     elif way == "both":
         hint = "a message passes between `self` and another agent"
         yield Diagnostic(f"`{name}` here goes from `self` to `self`", use.place(message), hint)
     elif way == "neither":
         hint = "the first two arguments are sender and receiver, and a spec sees only its own agent's messages"
         yield Diagnostic(f"`{name}` here is neither from `self` nor to `self`", use.place(message), hint)
+
+
+def _is_for_other_roles(index: UseIndex, message: Struct, use: Use) -> bool:
+    """What all roles of a system share may have a law, or a procedure that this role never calls, about others."""
+    system, theory = index.theory.system, index.theory
+    if not system or not system.is_common(use.span) or isinstance(use.owner, n.Query | n.Property):
+        return False
+    names_a_role = any(
+        end in system.roles and end.name in use.span.text for end in message.args[:2] if isinstance(end, Struct)
+    )
+    if not isinstance(use.owner, n.Clause):
+        return names_a_role
+
+    def steps(program: n.Program) -> list[Key]:
+        return [part.term.key for part in n.parts(program) if isinstance(part, n.Step)]
+
+    def callees(key: Key) -> list[Key]:
+        return [called for clause in theory.procedures.get(key, ()) for called in steps(clause.body)]
+
+    used = reachable([key for query in theory.queries.values() for key in steps(query.program)], callees)
+    return names_a_role and use.owner.head.key not in used
 
 
 def _laws(index: UseIndex) -> Iterator[Diagnostic]:

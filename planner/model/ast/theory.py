@@ -461,6 +461,10 @@ class System:
     channels: tuple[ChannelRule, ...]
     common_inputs: frozenset[str]
     span: Span
+    common: tuple[Span, ...] = ()  # the statements that every role has
+
+    def is_common(self, span: Span) -> bool:
+        return any(each.source is span.source and each.start <= span.start < each.end for each in self.common)
 
     def mentioned(self) -> list[Term]:
         """Every term in its properties."""

@@ -44,6 +44,7 @@ FIRST_STATES = 150
 """How far the stubborn-set search goes before BMC is tried. It finds short counterexamples, and it can close a loop."""
 
 _WITHOUT_SOLVER = 30  # it goes so many times as far if it needs no solver
+_FIRST_DIVES = 4
 _FEW_PARTIES = 4  # so few that the stubborn-set search may well end, should BMC not
 _CROWD = 6  # with more parties, breadth first is slow to reach the end of a run
 # How much more work the search does before it gives up.
@@ -161,7 +162,7 @@ class Composition:
         search = self._search = StubbornSetSearch(self._product(self._budget, self._mode))
         is_crowd = len(self._roles) > _CROWD
         if is_crowd and self._first_states:
-            search.dive()
+            search.dive(_FIRST_DIVES)
         if is_crowd and self._has_fault():
             if not search.run(_AFTER_A_DIVE):
                 raise Undecided(_STOPPED)

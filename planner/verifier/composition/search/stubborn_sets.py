@@ -15,6 +15,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -23,7 +24,7 @@ from typing import NamedTuple
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.graphs import reachable, strongly_connected_components
 from planner.model.logic.formulas import Guard, Value, all_of, any_of, both, negate
-from planner.search.state_graph import Effort, StateGraph
+from planner.search.state_graph import Effort, Exhausted, StateGraph
 from planner.verifier.composition import properties
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import Channel, GlobalState
@@ -35,7 +36,8 @@ from planner.verifier.composition.symbolic_product import SymbolicProduct
 MAX_STATES = 500_000
 _ROUNDS = 2  # how often a loop may come round with more unknown values than before
 _COMPARED = 4  # of the regions with one shape, how many the solver is asked about, beside those on the way here
-_DIVES, _DIVING = 4, 1500  # how many dives there are at most, and how much work they may take together
+_DIVING, _BETWEEN_DIVES = 1500, 15_000  # how much work some dives may take together, and how much lies between them
+_MANY_DIVES = 50
 _LOOPS_KEPT = 20
 _LONG = 3  # so many messages in a channel that it is worth looking for a loop that fills it
 _VERY_LONG = 8
@@ -92,6 +94,7 @@ class StubbornSetSearch:
         self._filling: list[Filling] = []
         self._longest = 0, (0, 0), first  # the longest queue, its channel, and the last state that has one so long
         self._compared = 0
+        self._random, self._next_dives = random.Random(0), _BETWEEN_DIVES
         self._alike: dict[Hashable, list[Node]] = {first.region.shape: [first]}
         self._answers: dict[frozenset[Guard], bool] = {}
 
@@ -100,23 +103,33 @@ class StubbornSetSearch:
 
     def run(self, work: float = math.inf, until: Callable[[], bool] = bool, is_first_look: bool = False) -> bool:
         """Whether the search is complete. If it is not, it has done so much more work, or `until` holds."""
+
+        def stops() -> bool:
+            return len(graph.parents) > MAX_STATES or until()
+
         graph, self._effort.limit = self.graph, self._effort.spent + work
         self._compared = 0 if is_first_look and not self.loops else _COMPARED
         while not self.is_complete:
-            graph.search(lambda _: len(graph.parents) > MAX_STATES or until())
-            if not graph.is_complete:
+            graph.search(lambda _: stops() or self._effort.spent > self._next_dives)
+            if graph.is_complete:
+                self.is_complete = not self._resume_postponed()
+            elif stops() or self._effort.spent > self._effort.limit:
                 return False
-            self.is_complete = not self._resume_postponed()
+            else:
+                self.dive(_MANY_DIVES)
         return True
 
-    def dive(self) -> None:
-        """Follows a few seeded random paths to their ends. Breadth first, the end of a long run is far off."""
-        graph, choose, last = self.graph, random.Random(0).choice, self._effort.spent + _DIVING
-        for _ in range(_DIVES):
-            frontier = graph.unexpanded()
-            while frontier and self._effort.spent < last and not (self.product.findings.has_fault or self._filling):
-                graph.expand(node := choose(frontier))
-                frontier = [to for _, to in graph.edges[node] if to not in graph.edges]
+    def dive(self, times: int) -> None:
+        """Follows some seeded random paths to their ends. Breadth first, the end of a long run is far off."""
+        graph, effort, choose = self.graph, self._effort, self._random.choice
+        last = effort.spent + _DIVING
+        with suppress(Exhausted):
+            for _ in range(times):
+                frontier = graph.unexpanded() if effort.spent < last else []
+                while frontier and effort.spent < last and not (self.product.findings.has_fault or self._filling):
+                    graph.expand(node := choose(frontier))
+                    frontier = [to for _, to in graph.edges[node] if to not in graph.edges]
+        self._next_dives = effort.spent + _BETWEEN_DIVES
 
     def _resume_postponed(self) -> bool:
         """Whether some party has been put off all round a cycle, and has now been expanded there."""
@@ -133,13 +146,24 @@ class StubbornSetSearch:
         return bool(chosen)
 
     def _ignoring(self, who: int) -> Iterator[Node]:
-        """A state of each last cycle of those from which not all values have a way to where the party moves."""
+        """A state of each last cycle of those from which not all values have a way to where the party moves.
+
+        A state has such a way if an edge with no guard leads to one that has, or if all its edges do. For values that
+        have no edge, every stubborn set was tried, so nobody is postponed.
+        """
         graph, escaping = self.graph, set[Node]()
+        open_edges = {node: len(edges) for node, edges in graph.edges.items()}
 
-        def surely_from(node: Node) -> list[Node]:
-            return [source for edge, source in graph.into(node) if edge.guard is True and source not in escaping]
+        def escape(nodes: list[Node]) -> None:
+            escaping.update(nodes)
+            for node in nodes:
+                for edge, source in graph.into(node):
+                    open_edges[source] -= 1
+                    if source not in escaping and (edge.guard is True or not open_edges[source]):
+                        escaping.add(source)
+                        nodes.append(source)
 
-        escaping.update(reachable([node for node in graph.edges if who not in node.postponed], surely_from))
+        escape([node for node, edges in graph.edges.items() if who not in node.postponed or not edges])
         left = {
             n: [to for _, to in edges if to not in escaping] for n, edges in graph.edges.items() if n not in escaping
         }
@@ -147,7 +171,7 @@ class StubbornSetSearch:
             is_cycle = len(component) > 1 or component[0] in left[component[0]]
             if is_cycle and escaping.isdisjoint(component):
                 yield (chosen := min(component, key=lambda node: _longest_queue(node.state, who)))
-                escaping.update(reachable([chosen], surely_from))
+                escape([chosen])
 
     def _successors(self, node: Node) -> Iterator[tuple[Edge, Node]]:
         self._effort.spend(1 + sum(map(len, node.state.queues.values())) // _VERY_LONG)
@@ -215,6 +239,8 @@ class StubbornSetSearch:
         )
         earlier_sets_are_stuck = known[len(node.region.given) :]
         guard = all_of([*earlier_sets_are_stuck, move.guard]) if earlier_sets_are_stuck else move.guard
+        if guard is not True and not self.can(*node.region.given, negate(guard)):
+            guard = True
         return Edge(move, guard, region.holes, step.picks), reached
 
     def _covering(self, region: Region, parent: Node, move: Move) -> Node | None:
