@@ -131,7 +131,7 @@ class Session:
             body = result if error and isinstance(result, str) else _as_json(result)
             answer = Answer(LOST if lost else ERROR if error else OK, body)
         except (TypeError, ValueError, RecursionError):
-            answer = Answer(LOST, None)
+            answer = Answer(LOST if lost else OK, object())  # which fits no schema
         yield from self._served(self._monitor.record(decision.id, answer))
 
     def _served(self, steps: Steps[T]) -> _Calls[T]:

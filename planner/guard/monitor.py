@@ -342,6 +342,8 @@ class Monitor:
         if (made := self.pending.get(call)) is None or made.reply:
             return
         reply = reply_to(self.stepper.context, made.tool.head, answer.status, answer.body)[0]
+        if answer.status is OK and reply.args[2] is not OK:  # even of a mere read: the model has seen what no law has
+            self.unknown |= made.tool.reply_effects - self.policy.theory.comes_from.keys()
         self.pending[call], self._look_ups, self._failed = made._replace(reply=reply), 0, {}
         earlier: list[Tool] = []
         for number, (tool, ready) in list(self.pending.items()):

@@ -11,7 +11,7 @@ from planner.importers.services.binding import reply_name
 from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
 from planner.language.policies.checks import other_steps
 from planner.language.policies.lookups import guarded_calls, replies_to
-from planner.language.policies.verdict_sources import Sources, VerdictSources
+from planner.language.policies.verdict_sources import Sources, VerdictSources, counted_properties
 from planner.language.static import read_write_sets
 from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
 from planner.model.ast import lookups
@@ -142,10 +142,18 @@ class Policy:
 
     @cached_property
     def verdict_sources(self) -> dict[str, Sources]:
-        """By the name of each tool's message, and for the list of tools under `OFFER`."""
+        """By the name of each call and of each other event that has laws, and for the list of tools under `OFFER`.
+
+        Each call is judged by every invariant. To look ahead to a goal is to read the rules and laws of all tools.
+        """
         sources, tools = VerdictSources(self.theory), self.tools.values()
+        props = [prop for prop in counted_properties(self.theory, self.query) if not _is_before(prop)]
+        claims = [n.Rule(Struct(prop.kind), prop.condition, prop.span) for prop in props]
         offering = [n.Rule(tool.head, part, part.span) for tool in tools for part in self.preconditions(tool)]
-        found = {tool.head.name: sources.of_calls([tool.head], self._claims(tool)) for tool in tools}
+        found = {name: sources.of_rules(laws) for (name, _), laws in self.theory.effects.items()}
+        for tool in tools:
+            read = [each.head for each in tools] if self.goals else [tool.head]
+            found[tool.head.name] = sources.of_calls(read, [*self._requirements(tool.head.key), *claims])
         return found | {OFFER: sources.of_rules(offering)}
 
     @cached_property
@@ -153,12 +161,6 @@ class Policy:
         """Where the key of a look-up may come from, besides the call. The log does not say for which call it is."""
         claims = [rule for tool in self.tools.values() for rule in self._requirements(tool.head.key)]
         return VerdictSources(self.theory).of_calls([tool.head for tool in self.tools.values()], claims)
-
-    def _claims(self, tool: Tool) -> list[n.Rule]:
-        """The properties that can deny its calls. One on `learns` does so for what the model has seen already."""
-        reading = [(prop, self.reads_of(prop.condition)) for prop in self.invariants]
-        claims = [prop for prop, read in reading if WHAT_WAS_TOLD not in read and overlap(read, tool.writes)]
-        return [*self._requirements(tool.head.key), *[n.Rule(tool.head, x.condition, x.span) for x in claims]]
 
     def inputs_sent(self, look_up: Key) -> list[Struct]:
         """Those that are written in its `comes from`."""

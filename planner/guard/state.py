@@ -62,20 +62,22 @@ class Stepper:
             case "call":
                 return self.with_verdict(self.made(point, entry.term), entry.term.name, read_at=point)
             case "receive":
-                return self._receive(point, entry.term)
+                return self.with_verdict(self._receive(point, entry.term), entry.term.name, read_at=point)
+            case "send":
+                return self.with_verdict(self.act(point, self.asked(point, entry.term)).point, entry.term.name, point)
             case "sense":
                 return self.sensed(point, *self.sensing(point, entry.term), entry.outcome)
             case "verdict":
                 return self.with_verdict(point, entry.term.name, read_at=point)
-        return self.act(point, self.asked(point, entry.term)).point
+        return self.act(point, entry.term).point
 
     def made(self, point: Point, call: Struct) -> Point:
         """The state in which a call has gone out, and the model has not been told so yet."""
         return self.act(*self.picked(point, call)).point
 
     def with_verdict(self, point: Point, name: str, read_at: Point) -> Point:
-        """A call may change the facts that have allowed it, so its verdict is read in the state before."""
-        if not self.policy.follows_data:
+        """An event may change the facts that its rules and laws have read, so those are taken from the state before."""
+        if not self.policy.follows_data or name not in self.policy.verdict_sources:
             return point
         origins = self._origins(read_at, self.policy.verdict_sources[name])
         return self._show(point, provenance.trace(Struct("verdict"), via=origins))
@@ -99,7 +101,7 @@ class Stepper:
 
     def asked(self, point: Point, step: Struct) -> Struct:
         """A look-up's key may come from the call or from whatever a rule reads, so it derives from all of those."""
-        if not self.policy.follows_data or step.key not in self.policy.theory.messages:
+        if not self.policy.follows_data:
             return step
         beliefs, inputs = self.policy.key_sources
         read = self._origins(point, Sources(beliefs, [*inputs, *self.policy.inputs_sent(step.key)]))
@@ -132,7 +134,7 @@ class Stepper:
         after = self.machine.step(point, at, Event("sense", act.term, outcome or t.NIL, act.span)).point
         if not after.threads:
             raise DylogError(f"what `{act.term.name}` gave is none of its outcomes")
-        return after._replace(threads={})
+        return self.with_verdict(after._replace(threads={}), act.term.name, read_at=point)
 
     def _take(self, point: Point, message: Struct) -> Transition:
         pattern = Struct(message.name, (*message.args[:2], *[Var("Part", n) for n in range(len(message.args) - 2)]))

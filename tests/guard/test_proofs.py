@@ -141,6 +141,24 @@ def test_a_head_that_matches_no_event_draws_a_warning(policy, text):
     assert not policy('tell refund(self, shop, {id: "o1", amount: 5}) if false.').warnings
 
 
+@pytest.mark.parametrize(
+    ("rules", "claim", "is_warned"),
+    [
+        ("tell refund(self, shop, C) if not done(refund(self, shop, C)).", "", True),
+        ("", "before refund(self, shop, C): not done(refund(self, shop, C))", True),
+        ("old(X) :- done(refund(self, shop, X)). tell refund(self, shop, C) if not old(C).", "", True),
+        ("refund(self, shop, C) causes paid(C). tell refund(self, shop, C) if not paid(C).", "", True),
+        ("tell refund(self, shop, C) if not (done(refund(self, shop, D)), D = C).", "", True),
+        ("tell refund(self, shop, C) if count {done(refund(self, shop, C))} < 2.", "", True),
+        ("old(X) :- done(refund(self, shop, {id: X.id})). tell refund(self, shop, C) if not old(C).", "", False),
+        ("tell refund(self, shop, C) if C.amount > 9 implies done(cancel_order(self, shop, C)).", "", False),
+        (f"{ONCE} {ASK} tell cancel_order(self, shop, C) if not agreed(C).", "", False),
+    ],
+)
+def test_a_test_that_any_further_field_passes_draws_a_warning(policy, rules, claim, is_warned):
+    assert any("adding any field" in each.message for each in policy(rules, claim).warnings) == is_warned
+
+
 def test_a_call_that_puts_the_goal_out_of_reach_is_told_what_to_do_first(policy, shop):
     rules = """cancel_order_reply(shop, self, ok, O) causes closed(O.id).
     refund(self, shop, C) causes repaid(C.id).

@@ -77,6 +77,17 @@ def test_what_a_lost_reply_may_have_changed_and_cannot_be_looked_up_stops_a_call
     assert session.check("refund", REFUND).verdict == "undecided"
 
 
+@pytest.mark.parametrize(
+    ("result", "how", "verdict"),
+    [({"email": "e"}, {}, "undecided"), (object(), {}, "undecided"), ("timed out", {"lost": True}, "allowed")],
+)
+def test_a_read_that_breaks_its_schema_has_been_seen_all_the_same(policy, result, how, verdict):
+    guard = planner.Guard(policy("tell send_mail(self, mail, _) if not done(get_order_reply(shop, self, ok, _))."))
+    session = guard.session()
+    session.record(session.check("get_order", {"id": "o1"}), result, **how)
+    assert guard.restore(session.save()).check("send_mail", {"text": "e"}).verdict == verdict
+
+
 def test_a_fluent_is_looked_up_under_not_too(policy, shop):
     guard = planner.Guard(policy('tell refund(self, shop, C) if not order(C.id, {status: "pending"}).'))
     assert guard.session(call=shop).check("refund", REFUND).verdict == "denied"

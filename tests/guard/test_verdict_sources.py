@@ -52,6 +52,9 @@ def mail_after_refund(theory):
     ("rules", "secret"),
     [
         ("tell refund(self, shop, {id: $key}) if false.", "$key"),
+        ("refund(self, shop, C) causes hit if C.id = $key.", "$key"),
+        ("refund_reply(shop, self, ok, _) causes -hit($key).", "$key"),
+        ("initially t($key). refund(self, shop, C) causes -t(C.id). tell get_order(self, shop, _) if t(_).", "$key"),
         (f"bad($key). {IF} not bad(C.id).", "$key"),
         (f"initially -good($key). {IF} M[self] good(C.id).", "$key"),
         (f"initially B[shop] bad($key). {IF} not B[shop] bad(C.id).", "$key"),
@@ -73,7 +76,6 @@ def test_a_verdict_shows_all_that_was_read_to_reach_it(load, rules, secret):
 @pytest.mark.parametrize(
     "rules",
     [
-        "refund(self, shop, C) causes hit if C.id = $key.",
         f"initially t($key), u(1). {IF} u(1).",
         f'one t(_). initially t("b"). refund(self, shop, C) causes -t(C.id). {IF} not t(C.id).',
     ],
@@ -84,8 +86,12 @@ def test_it_shows_nothing_else(load, rules):
     assert proved(theory) == "holds"
 
 
-def test_a_denial_by_a_property_shows_what_that_reads(load):
-    theory = load("secret vip. initially vip.", "never done(refund(self, shop, _)), vip never learns(mail, vip)")
+@pytest.mark.parametrize(
+    "claim", ["never done(refund(self, shop, _)), vip", "never order(_, _), vip", "goal paid implies not vip"]
+)
+def test_a_verdict_shows_what_the_properties_read(load, claim):
+    rules = f"{ORDERS} secret vip. initially vip. refund(self, shop, _) causes paid."
+    theory = load(rules, f"{claim} never learns(mail, vip)")
     assert mail_after_refund(theory) == ["allowed", "denied", "denied"]
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from planner.language.messages import code, shown, warning
-from planner.language.patterns import direction, is_named, may_match, strip_prefixes, structs
+from planner.language.patterns import called, direction, is_named, may_match, strip_prefixes, structs
 from planner.language.policies.lookups import guarded_calls, is_tool, replies_to
 from planner.language.static.occurrences import UseIndex, flat
 from planner.language.static.read_write_sets import Footprint
@@ -15,7 +16,7 @@ from planner.model.diagnostics import Diagnostic, Span
 from planner.model.graphs import reachable
 from planner.model.logic import records, types
 from planner.model.logic import terms as t
-from planner.model.logic.terms import Struct, Term, Type
+from planner.model.logic.terms import Key, Struct, Term, Type, Var
 from planner.model.semantics.context import follows_data
 from planner.model.semantics.unification import Matcher
 
@@ -45,6 +46,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
     yield from _ambiguous_names(theory, calls)
     yield from _steps_of_the_proof(index, calls)
     yield from _heads_that_never_match(theory, calls)
+    yield from _whole_calls(theory, calls)
     yield from _hiding(theory)
     yield from _passing_secrets(theory)
     yield from _secrets_of_the_model(theory, calls)
@@ -87,6 +89,41 @@ def _heads_that_never_match(theory: n.Theory, calls: list[Struct]) -> Iterator[D
         if not any(all(map(may_fit, law.head.args, form)) for form in theory.messages[law.head.key].forms):
             hint = "check the service and the status, and put a text in quotes"
             yield warning(f"no `{law.head.name}` that fits its schema matches this head", law.span, hint)
+
+
+def _whole_calls(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
+    """The model makes a call differ from all earlier ones by adding a field, which the tool may well ignore."""
+    keys = {call.key for call in calls}
+    for rule in _guarded_heads(theory):
+        if rule.head.key in keys and isinstance(call := rule.head.args[-1], Var):
+            for span in _tests_of_difference(theory, rule.condition, call, is_negated=False, entered=frozenset()):
+                message = "the model can pass this test by adding any field to its call, even a `null` one"
+                yield warning(message, span, f"name the fields that count, as in `{{id: {call.name}.id}}`")
+
+
+def _tests_of_difference(
+    theory: n.Theory, condition: n.Condition | None, record: Term, is_negated: bool, entered: frozenset[Key]
+) -> Iterator[Span]:
+    """Those that a record helps to pass by being equal to no other. A look-up is made anew for such a record."""
+    inner = partial(_tests_of_difference, theory, record=record, is_negated=is_negated, entered=entered)
+    match condition:
+        case n.And() | n.Or():
+            yield from [span for part in condition.conditions for span in inner(part)]
+        case n.Not():
+            yield from inner(condition.condition, is_negated=not is_negated)
+        case n.Aggregating():
+            yield from [span for each in condition.aggregates for span in inner(each.condition, is_negated=True)]
+        case n.Compare(operator="=" | "!=") if record in (condition.left, condition.right):
+            is_pattern = t.is_record(condition.left) or t.is_record(condition.right)
+            yield from [condition.span] if is_negated == (condition.operator == "=") and not is_pattern else ()
+        case n.Holds() if is_named(fact := strip_prefixes(condition.term)):
+            if called(condition, theory.rules):
+                for rule in () if fact.key in entered else theory.rules[fact.key]:
+                    for own in [own for own, given in zip(rule.head.args, fact.args, strict=True) if given is record]:
+                        yield from inner(rule.condition, record=own, entered=entered | {fact.key})
+            elif is_negated and fact.key not in theory.comes_from:
+                is_whole = any(record in part.args for part in structs(fact) if is_named(part))
+                yield from [condition.span] if is_whole else ()
 
 
 def _keys_from_results(theory: n.Theory, calls: list[Struct]) -> Iterator[Diagnostic]:
@@ -159,8 +196,8 @@ def other_steps(theory: n.Theory, query: n.Query) -> Iterator[Diagnostic]:
 
 def _guarded_heads(theory: n.Theory) -> list[n.Rule]:
     claims = [prop.condition for query in theory.queries.values() for prop in query.properties]
-    events = [(claim.occurs.event, claim.span) for claim in claims if isinstance(claim, n.Unmet)]
-    before = [n.Rule(event, None, span) for event, span in events if isinstance(event, Struct) and event.args]
+    events = [(claim.occurs.event, claim) for claim in claims if isinstance(claim, n.Unmet)]
+    before = [n.Rule(event, x.condition, x.span) for event, x in events if isinstance(event, Struct) and event.args]
     rules = [rule for rule in (*flat(theory.tell), *before) if rule.head.key in theory.messages]
     return [rule for rule in rules if direction(rule.head, theory.agent) != "in"]
 

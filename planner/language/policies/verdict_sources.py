@@ -1,8 +1,11 @@
 """What a guard's verdicts and the keys of its look-ups derive from. The guard and the proof both take it from here.
 
-A verdict derives from all that the guard reads to reach it: the rules of the call, those of its laws that may need a
-look-up, and the same again for each look-up. This is told from the text, so it does not matter which tests a call
-gets to. The invariant: each input and each stored fact that such a reading can meet is among the sources.
+A verdict derives from all that the guard reads to reach it: the rules and laws of the call, and the same again for
+each look-up. This is told from the text, so it does not matter which tests a call gets to. The invariant: each input
+and each stored fact that such a reading can meet is among the sources.
+
+Every law counts, since it may stop the call by an error, or leave a trace in the state that a later verdict shows. So
+two states that differ only in what the model has not been shown still do so after a step.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 from planner.language.patterns import input_paths, is_named, prefixes, strip_prefixes, structs
 from planner.language.policies.lookups import guarded_calls, replies_to
 from planner.language.static.occurrences import flat
-from planner.language.static.read_write_sets import ANYTHING, fluent_keys, reads
+from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, fluent_keys, overlap, reads
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.graphs import reachable
@@ -45,25 +48,27 @@ class VerdictSources:
     def of_rules(self, rules: Iterable[_Law]) -> Sources:
         theory, laws = self._theory, list(reachable(rules, self._behind))
         read = reads(theory, [law.condition for law in laws])
+        caused = [belief for law in laws if isinstance(law, n.Effect) for belief in law.beliefs]
         tested = [term for law in laws for term in n.terms_in(law.condition)]
         # A sensed value derives from the sensor's arguments, and so does a yes or a no here.
         sensors = [x.step for key, x in theory.comes_from.items() if key in read and x.step.key in theory.senses]
-        written = [*tested, *[law.head for law in laws], *sensors]
+        written = [*tested, *caused, *[law.head for law in laws], *sensors]
         inputs = [path for term in written for path in input_paths(term)]
+        # A fact that a law displaces is gone by the time that a verdict depends on it.
+        read |= {key for belief in caused for key in fluent_keys(belief) if overlap(self._ever_read, {key})}
         keys = (read | self._handed_on if ANYTHING in read else read) - {*theory.rules, n.DONE, n.NOW}
         prefixed = {key for term in tested if any(prefixes(term)) for key in fluent_keys(term)}
+        prefixed |= {key for x in caused if any(p.name in t.MODALS for p in prefixes(x)) for key in fluent_keys(x)}
         prefixed |= self._handed_on if ANYTHING in read else set()
         beliefs = [x for key in sorted(keys) if key[0].isidentifier() for x in self._patterns(key, key in prefixed)]
         return Sources(list(dict.fromkeys(beliefs)), list(dict.fromkeys(inputs)))
 
     def _laws_of(self, step: Struct, is_look_up: bool = False) -> list[_Law]:
-        """Those of a call or a sensor that can stop it, or that can give a look-up its key."""
+        """Those of a sensor, or of a call and its reply."""
         theory = self._theory
-        if step.key not in theory.messages:
-            return list(theory.possible.get(step.key, ()))
         effects = [law for key in (step.key, *replies_to(theory, step)) for law in theory.effects.get(key, ())]
         rules = theory.tell.get(lookups.quiet(step).key if is_look_up else step.key, ())
-        return [*rules, *[law for law in effects if reads(theory, [law.condition]) & theory.comes_from.keys()]]
+        return [*rules, *theory.possible.get(step.key, ()), *effects]
 
     def _behind(self, law: _Law) -> Iterator[_Law]:
         """The rules of the predicates that it reads, and the laws of the look-ups that it may need."""
@@ -87,6 +92,14 @@ class VerdictSources:
         is_own = all(agent is self._theory.agent for prefix in prefixes(form) for agent in prefix.args[:-1])
         is_denied = any(prefix.name == t.DENIAL for prefix in prefixes(form))
         return is_own and not (is_denied and key in self._theory.functions and key not in self._handed_on)
+
+    @cached_property
+    def _ever_read(self) -> set[Key]:
+        """By the user's rules and laws, and by the properties that count as sources."""
+        theory = self._theory
+        laws: list[_Law] = [*flat(theory.tell), *flat(theory.possible), *flat(theory.effects)]
+        claims = [prop.condition for query in theory.queries.values() for prop in counted_properties(theory, query)]
+        return reads(theory, [*[law.condition for law in laws if law.head.name.isidentifier()], *claims])
 
     @cached_property
     def _gained(self) -> dict[Key, list[Term]]:
@@ -114,6 +127,12 @@ class VerdictSources:
             data += [term for atom in atoms if not isinstance(atom, n.Holds) for term in n.terms_in(atom)]
         data += [x.term for x in theory.secrets] + [declared.type.term for declared in theory.inputs.values()]
         return {part.key for term in data for part in structs(term)} & self._gained.keys()
+
+
+def counted_properties(theory: n.Theory, query: n.Query) -> list[n.Property]:
+    """Those that a guard reads. A `never learns` is left out, since it would count as showing its own secret."""
+    read = [prop for prop in query.properties if prop.kind in ("always", "never", "goal")]
+    return [prop for prop in read if prop.kind == "goal" or WHAT_WAS_TOLD not in reads(theory, [prop.condition])]
 
 
 def _either_way(outcome: Term, law: n.Senses) -> list[Term]:
