@@ -3,6 +3,11 @@
 import pytest
 
 import planner
+from planner.language import load_text
+from planner.prover.residual.plan import residual_plan
+from planner.symbolic.cfa.builder import Problem, explore
+from planner.symbolic.invariants.escapes import can_always_end
+from planner.symbolic.solver.budget import Budget
 from tests.support import PATIENCE
 
 DEBTS = """
@@ -16,6 +21,13 @@ spin is ping(ops, self); spin.
 serve is owes(ops, self, _, _); serve | go(ops, self); if risky(ann) then spin end.
 query q: do serve.
 """
+CHAIN = """
+agent me.
+message put(From, To, N: int).
+put(ops, self, N) causes has(N).
+serve is put(ops, self, _); if has(A), has(B), has(C), has(D), A < B, B < C, C < D then skip else serve end.
+query q: do serve.
+"""
 QUOTE = """
 agent me.
 message ask(From, To). message quote(From, To, Price).
@@ -26,6 +38,14 @@ query q: do ask(self, courier); %s.
 
 def test_a_trap_behind_a_test_that_relations_cannot_express_leaves_no_plan():
     assert planner.plan(planner.load(text=DEBTS), timeout=PATIENCE).status == "none"
+
+
+def test_a_large_condition_for_ending_is_not_taken_round_the_loop_again():
+    theory, budget, asked = load_text(CHAIN), Budget(PATIENCE), []
+    plan = residual_plan(theory, theory.query()).plan
+    graph = explore(Problem(theory, theory.query(), plan), budget, relational=True)
+    assert not can_always_end(graph, asked.append, budget)
+    assert len(asked) == 2  # a third sweep would not end within any deadline
 
 
 @pytest.mark.parametrize(

@@ -10,19 +10,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from planner.model.logic.formulas import Guard, Substitution, all_of, any_of, both, negate, unless
+from planner.model.logic.formulas import Guard, Substitution, all_of, any_of, both, negate, unless, walk
 from planner.model.logic.quantifiers import exists
 from planner.symbolic.cfa.graph import Edge, Graph, Location
 from planner.symbolic.checking.block_encoding import Marks
 from planner.symbolic.solver.budget import Budget
 
 _IDLE_SWEEPS = 3
+_MAX_SIZE = 500  # of the formulas that go round again: one substitution in larger ones can outlast any deadline
 
 
 def can_always_end(graph: Graph, is_unreachable: Callable[[Marks], bool], budget: Budget) -> bool:
     ending: dict[Location, Guard] = dict.fromkeys(_plainly_ending(graph), True)
     unsettled, idle = [head for head in graph.heads if head not in ending], 0
-    while unsettled and idle < _IDLE_SWEEPS:
+    while unsettled and idle < _IDLE_SWEEPS and _size([ending.get(head, False) for head in unsettled]) <= _MAX_SIZE:
         for location in reversed(graph.locations):
             if ending.get(location) is not True:
                 budget.check()  # with wide rows, each sweep can take many times as long as the last
@@ -31,6 +32,10 @@ def can_always_end(graph: Graph, is_unreachable: Callable[[Marks], bool], budget
         ending |= dict.fromkeys(settled, True)
         unsettled, idle = [head for head in unsettled if head not in settled], 0 if settled else idle + 1
     return not unsettled
+
+
+def _size(guards: list[Guard]) -> int:
+    return sum(1 for _ in walk(guards))
 
 
 def _plainly_ending(graph: Graph) -> set[Location]:
