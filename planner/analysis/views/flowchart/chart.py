@@ -122,14 +122,17 @@ def _closure(node: Node) -> Iterator[Link]:
 
 
 def _without_idle_tests(node: Node, links: list[Link]) -> list[Link]:
-    """A test is idle if both its results lead to the same place, or if one of them only comes back to it."""
-    ways = {(link.target, link.checks) for link in links}
+    """A test is idle if both its results lead to the same place, if one only comes back to it, or if fewer do."""
+    ways, by_target = {(link.target, link.checks) for link in links}, dict[Node, list[tuple[Check, ...]]]()
+    for link in links:
+        by_target.setdefault(link.target, []).append(link.checks)
 
     def shortened(link: Link) -> Link:
         other = (*link.checks[:-1], link.checks[-1].opposite()) if link.checks else None
         if (link.target, other) in ways or (node, other) in ways:
             return replace(link, checks=link.checks[:-1])
-        return replace(link, checks=()) if (link.target, ()) in ways else link
+        weaker = [checks for checks in by_target[link.target] if set(checks) < set(link.checks)]
+        return replace(link, checks=weaker[0]) if weaker else link
 
     return merged([shortened(link) for link in links if link.target is not node])
 

@@ -1,8 +1,8 @@
 """Joins the silent steps that follow one event in all rounds of a loop, so that each test is drawn once.
 
 The subset construction joins the points that the same tests lead to, and keeps apart the two results of a test even
-where they are one place of the program with other values. Sets of one place that lead to the same nodes are then one
-point, which turns a silent loop over many items back into a loop.
+where they are one place of the program with other values. Sets of one place are then one point if they lead to the
+same nodes, or if one leads to the other. That turns a silent loop over many items back into a loop.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -49,12 +49,16 @@ def joined(
         later = [ahead.get(target, frozenset()) for points in members for *_, target in moves[points]]
         ahead |= dict.fromkeys(members, frozenset(nodes).union(*later))
 
-    def name(points: Points) -> Hashable:
-        some = next(iter(points))
-        return some if place(some) == some else Joined(place(some), ahead[points])
-
+    first = frozenset([entry])
+    names: dict[Points, Hashable] = {first: entry}
+    passed: dict[Points, dict[Hashable, Hashable]] = {first: {}}  # the places on the way to each, and their names
+    for points in reachable([first], lambda each: [targets for *_, targets in moves[each]]):
+        for targets in [targets for *_, targets in moves[points] if targets not in names]:
+            at = place(some := next(iter(targets)))
+            names[targets] = some if at == some else passed[points].get(at, Joined(at, ahead[targets]))
+            passed[targets] = passed[points] | {at: names[targets]}
     return [
-        (Arc(name(points), name(targets), arc.test), is_sure)
-        for points in reachable([frozenset([entry])], lambda each: [targets for *_, targets in moves[each]])
+        (Arc(names[points], names[targets], arc.test), is_sure)
+        for points in names
         for arc, is_sure, targets in moves[points]
     ]
