@@ -2,6 +2,7 @@
 
 const PIXELS = 4 / 3; // in a point, which is the unit of a graph
 const READABLE = 0.8; // the least scale at which a graph opens
+const WHOLE = 0.72; // or this, if its whole height is then in view
 // Fits A4 and Letter. `scale` is the least in print, or `uncut` if that saves cutting a graph from top to bottom.
 const PAGE = { width: 500, height: 660, scale: 0.6, uncut: 0.48, overlap: 40 };
 
@@ -22,7 +23,7 @@ class GraphViewer {
     this.scale = 1;
     this.redraw();
     const [across, down] = this.fittingScales();
-    this.zoom(Math.min(1, Math.max(READABLE, across), down < READABLE ? 1 : down));
+    this.zoom(Math.min(1, Math.max(READABLE, across), down < WHOLE ? 1 : down));
     this.enter(this.boxes[0]);
     this.centre(this.boxes[0]);
   }
@@ -86,7 +87,7 @@ class GraphViewer {
 
   fittingScales() {
     const { frame, view } = this;
-    const height = parseFloat(getComputedStyle(frame).maxHeight);
+    const height = parseFloat(getComputedStyle(frame).maxHeight) || Infinity; // in print it has none
     return [(frame.clientWidth - 4) / view.width / PIXELS, (height - 4) / view.height / PIXELS];
   }
 
