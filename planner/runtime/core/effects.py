@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal, Protocol, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from planner.model.logic.terms import Struct, show
 from planner.runtime.core.conversation import Message
@@ -61,7 +62,8 @@ class Failure(msgspec.Struct, frozen=True, tag="trouble"):
     remark: str = ""
     retry_after: float = 0
     is_final: bool = False  # of a doubt: the job is not repeatable any more
-    is_in_order: bool = False  # whether the peer holds later messages back until this one has come
+    # Whether the peer may hold later messages back until this one has come. An older Temporal history does not say.
+    is_in_order: bool = True
 
     def __repr__(self) -> str:
         return f"<Failure {self.kind}: {self.reason}>"
@@ -78,6 +80,10 @@ class Transport(Protocol):
         """Whether doing it a second time has no further effect."""
 
     async def close(self) -> None: ...
+
+
+def is_in_order(transport: Transport) -> bool:
+    return getattr(transport, "is_in_order", False)
 
 
 class Effects(Transport, Protocol):
@@ -107,8 +113,10 @@ class LocalEffects:
         return self.peers.get(show(term.args[1])) if job.kind in ("send", "poll") else self.actions.get(term.name)
 
     async def attempt(self, job: Job) -> Receipt | Failure:
-        transport = self._transport(job)
-        return await transport.attempt(job) if transport else Failure("blocked", "it has no address or function here")
+        if (transport := self._transport(job)) is None:
+            return Failure("blocked", "it has no address or function here")
+        result = await transport.attempt(job)
+        return replace(result, is_in_order=is_in_order(transport)) if isinstance(result, Failure) else result
 
     async def repeatable(self, job: Job) -> bool:
         transport = self._transport(job)

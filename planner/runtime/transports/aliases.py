@@ -10,7 +10,7 @@ from planner.language.syntax.lexer import scan
 from planner.model.ast.theory import Theory
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
-from planner.runtime.core.effects import Failure, Job, Receipt, Transport
+from planner.runtime.core.effects import Failure, Job, Receipt, Transport, is_in_order
 from planner.runtime.transports.peers_file import Peer
 
 
@@ -27,6 +27,7 @@ class AliasedTransport:
 
     def __init__(self, name: str, transport: Transport) -> None:
         self._long, self._short, self._transport = Struct(name), Struct(name.partition("@")[0]), transport
+        self.is_in_order = is_in_order(transport)
 
     async def attempt(self, job: Job) -> Receipt | Failure:
         result = await self._transport.attempt(replace(job, message=_renamed(job.message, self._long, self._short)))

@@ -9,7 +9,6 @@ from functools import partial
 
 import aiohttp
 import msgspec
-from msgspec.structs import replace
 from yarl import URL
 
 from planner.importers.openapi.retry_after import seconds_to_wait
@@ -32,6 +31,7 @@ _LONGEST_PAUSE_SECONDS = 86_400
 
 class HttpTransport:
     verb = "POST"
+    is_in_order = True
 
     def __init__(self, peer: Peer, declared: Container[tuple[str, int]] = ()) -> None:
         """`declared` has the name and the arity of each message of the spec."""
@@ -48,10 +48,6 @@ class HttpTransport:
             await self._session.close()
 
     async def attempt(self, job: Job) -> Receipt | Failure:
-        result = await self._exchange(job)
-        return replace(result, is_in_order=True) if isinstance(result, Failure) else result
-
-    async def _exchange(self, job: Job) -> Receipt | Failure:
         try:
             url, body, wire_format = self._request(job)
         except Malformed as problem:
