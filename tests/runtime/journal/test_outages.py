@@ -63,6 +63,43 @@ def test_a_journal_that_stays_locked_stops_the_run_which_is_resumed(call, comman
     assert (call("resume", stopped["conversation"], "--in-doubt", "done").status, done()) == (0, "12")
 
 
+@pytest.mark.parametrize("frees", [True, False])
+@pytest.mark.parametrize("verdict", ["done", "again"])
+def test_a_journal_that_is_locked_while_a_step_is_settled(call, command, monkeypatch, verdict, frees):
+    """Nothing is done on the user's word until that word is on disk."""
+    monkeypatch.setattr(limits, "PATIENCE", 0.2)
+    monkeypatch.setattr("builtins.held_lock", None, raising=False)
+    call(*command, "--actions", write("actions.py", ACTIONS.format(frees=False)))
+    held_lock.close()  # noqa: F821
+    write("actions.py", ACTIONS.format(frees=True))
+    [stopped] = json.loads(call("resume", "--json").out)["conversations"]
+    settle = ["resume", stopped["conversation"], "--in-doubt", verdict]
+    other, be_patient = sqlite3.connect("journal.db"), database.Database.be_patient
+
+    def lock(journal, on_outage):
+        def hear(why):
+            on_outage(why)
+            if frees:
+                other.close()
+
+        if not other.in_transaction:
+            other.execute("BEGIN IMMEDIATE")
+        be_patient(journal, hear)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(database.Database, "be_patient", lock)
+        patch.setattr(limits, "PATIENCE", 60 if frees else 0.2)
+        resumed = call(*settle)
+    assert "the journal cannot be written (database is locked)" in resumed.err
+    monkeypatch.setattr(limits, "PATIENCE", 60)
+    if not frees:
+        other.close()
+        assert (resumed.status, "`dylog resume` goes on" in resumed.err, done()) == (2, True, "1")
+        resumed = call(*settle)
+    assert (resumed.status, done()) == (0, "12" if verdict == "done" else "112")
+    assert call("history", "--unfinished").out == ""
+
+
 @pytest.mark.anyio
 async def test_a_runtime_turns_calls_away_until_its_journal_recovers(stub):
     async with orders.Shop(stub(orders.psp)) as shop:

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
 
@@ -229,11 +230,7 @@ def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, addres
     actions = write("actions.py", "def ship(amount): print(amount, flush=True)\ndef give_up(): pass")
     options = ["--peers", orders.peers_file(psp.url), "--actions", actions, "--task-queue=hooks", "--plan", plan]
 
-    def hook(*event, **options):
-        headers, body = orders.event(*event, **options)
-        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-            connection.request("POST", "/webhooks/psp", body, headers)
-            return connection.getresponse().status
+    hook = partial(post_webhook, port)
 
     def start(name):
         there("run", plan, f"--input=card={CARD}", "--task-queue=hooks", "--id", name, "--detach")
@@ -253,8 +250,60 @@ def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, addres
     assert [(len(each["trace"]), each.get("set_aside")) for each in (first, second)] == [(5, None)] * 2
 
 
+SMALL_MAILBOX = """import planner.cli, planner.runtime.limits
+planner.runtime.limits.UNREAD = 2
+planner.cli.command()"""
+
+
+def test_webhooks_that_the_mailbox_has_no_room_for_move_to_a_new_history(there, stub, address):
+    spec = (
+        orders.SPEC.partition("query")[0]
+        + """message ask(From, To). message later(From, To). message ready(From, To).
+    nag is ask(self, psp); (later(psp, self); nag | ready(psp, self)).
+    take is payment_succeeded(psp, self, E); ship(E.data.amount); if E.data.amount < 5 then take end.
+    query sell: do charge(self, psp, $card); created(psp, self, _); nag; take."""
+    )
+    posted, port = threading.Event(), free_port()
+
+    def answer(envelope):
+        if envelope["performative"] == "charge":
+            return orders.psp({"conversation_id": "held"})
+        posted.wait(120)
+        return says("ready" if envelope["sequence"] == 16 else "later")
+
+    psp, plan = stub(answer), plan_file(spec)
+    actions = write("actions.py", "def ship(amount): print(amount, flush=True)")
+    options = ["--peers", orders.peers_file(psp.url), "--actions", actions, "--plan", plan, "--listen", str(port)]
+    command = [sys.executable, "-c", SMALL_MAILBOX, "worker", "--temporal", address, "--timeout=300"]
+    with process(*command, "--task-queue=held", *options) as working:
+        assert working.stdout.readline().startswith(b"working on")
+        there("run", plan, f"--input=card={CARD}", "--task-queue=held", "--id", "held", "--detach")
+        eventually(lambda: len(psp.acts) == 2)
+        assert [post_webhook(port, "succeeded", "held", amount) for amount in range(1, 6)] == [200] * 5
+        eventually(
+            lambda: time.sleep(0.3) or history_of(address, "held").count("TYPE_WORKFLOW_EXECUTION_SIGNALED") == 5
+        )
+        posted.set()
+        result = there("resume", "held")
+        assert [working.stdout.readline() for _ in range(5)] == [b"%d\n" % amount for amount in range(1, 6)]
+    assert (result["status"], result.get("set_aside")) == ("completed", None)
+    last = history_of(address, "held")
+    assert ("continuedExecutionRunId" in last, "TYPE_WORKFLOW_EXECUTION_SIGNALED" in last) == (True, False)
+
+
+def post_webhook(port, *event, **options):
+    headers, body = orders.event(*event, **options)
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request("POST", "/webhooks/psp", body, headers)
+        return connection.getresponse().status
+
+
+def history_of(address, name):
+    return temporal(address, "workflow", "show", "-w", name, "-o", "json").stdout
+
+
 def completed_activities(address, name):
-    return temporal(address, "workflow", "show", "-w", name, "-o", "json").stdout.count("TYPE_ACTIVITY_TASK_COMPLETED")
+    return history_of(address, name).count("TYPE_ACTIVITY_TASK_COMPLETED")
 
 
 def test_no_server(call):
