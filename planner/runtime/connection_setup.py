@@ -81,7 +81,7 @@ def connect(
     if plan and (binding := binding_of(plan.theory)):
         from planner.runtime.arazzo import effects
 
-        sources, own = effects.connect(plan, binding, peers, declared_servers)
+        sources, own = effects.connect(plan, binding, peers, declared_servers, warn)
         return LocalEffects(transports | sources, actions | own)
     return LocalEffects(transports, actions)
 

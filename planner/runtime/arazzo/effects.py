@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from planner.importers.arazzo.ir.binding import Binding, to_term
 from planner.importers.arazzo.ir.expr import Expr
@@ -44,7 +44,7 @@ def declared_servers(plan: Plan, binding: Binding) -> dict[str, list[str]]:
 
 
 def connect(
-    plan: Plan, binding: Binding, peers: Mapping[str, Peer], declared: bool
+    plan: Plan, binding: Binding, peers: Mapping[str, Peer], declared: bool, warn: Callable[[str], None]
 ) -> tuple[dict[str, Transport], dict[str, Transport]]:
     """A transport for each source that has an address, and one for each local action.
 
@@ -65,7 +65,9 @@ def connect(
         servers = declared_servers(plan, binding)
         reached = [agent for agent, urls in servers.items() if all(map(SERVER.fullmatch, urls))]
     local = _LocalActions(binding, addresses, _handled_failures(plan))
-    transports: dict[str, Transport] = {x: WorkflowTransport(binding, peers.get(x, Peer()), addresses) for x in reached}
+    transports: dict[str, Transport] = {
+        x: WorkflowTransport(binding, peers.get(x, Peer()), addresses, warn) for x in reached
+    }
     return transports, dict.fromkeys([*_MARKERS, *_ENDINGS, *binding.computations], local)
 
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import unquote
 
 from planner.importers.arazzo.ir.binding import KEY_CELL, Binding, Formula, HttpCall, from_term, to_term
 from planner.importers.arazzo.ir.evaluate import evaluate
-from planner.importers.arazzo.ir.expr import Expr, apply, response_fields
+from planner.importers.arazzo.ir.expr import Expr, apply, field_name, response_fields
 from planner.importers.arazzo.ir.input_leaves import Leaf, assemble
 from planner.importers.openapi import located_yaml
 from planner.importers.openapi.description import IDEMPOTENT_METHODS, KEY_HEADER
 from planner.importers.openapi.parameter_styles import Missing, Unsendable
-from planner.importers.openapi.pointers import ABSENT, Json, descend
+from planner.importers.openapi.pointers import ABSENT, Json, Path, descend, is_index
 from planner.model.diagnostics import DylogError
 from planner.model.logic.terms import Struct, Term
 from planner.runtime.core.conversation import Message
@@ -55,8 +55,8 @@ def check_sendable(request: Formula, inputs: Mapping[Leaf, Term]) -> None:
 class WorkflowTransport:
     enforces_timeout = True
 
-    def __init__(self, binding: Binding, peer: Peer, addresses: dict[str, str]) -> None:
-        self._binding, self._client, self._addresses = binding, RestClient(peer), addresses
+    def __init__(self, binding: Binding, peer: Peer, addresses: dict[str, str], warn: Callable[[str], None]) -> None:
+        self._binding, self._client, self._addresses, self._warn = binding, RestClient(peer), addresses, warn
 
     async def repeatable(self, job: Job) -> bool:
         try:
@@ -87,7 +87,9 @@ class WorkflowTransport:
         )
         if isinstance(result, Response) and not is_its_own and (failure := inconclusive(job, request, result)):
             return failure
-        reply, result = _read(http_call, job.message.term, result)
+        reply, result = _read(http_call, job.message.term, result, self._warn)
+        if isinstance(result, NoResponse):  # the workflow sees only a failure, so nothing else would name the cause
+            self._warn(f"`{job.message.term.name}` has no usable response: {result.why}")
         if isinstance(result, NoResponse) and result.may_be_a_success:
             is_repeatable = await self.repeatable(job)
             if not (is_repeatable and request.method in IDEMPOTENT_METHODS):
@@ -111,7 +113,9 @@ class WorkflowTransport:
         return http_call, Request(http_call.method, target.data[0], *sent, keys)
 
 
-def _read(http_call: HttpCall, call: Struct, response: Response | NoResponse) -> tuple[Struct, Response | NoResponse]:
+def _read(
+    http_call: HttpCall, call: Struct, response: Response | NoResponse, warn: Callable[[str], None]
+) -> tuple[Struct, Response | NoResponse]:
     """The reply, and the response unless what the workflow needs of it cannot be read."""
     if isinstance(response, NoResponse):
         return _reply(http_call, call, ABSENT), response
@@ -128,11 +132,25 @@ def _read(http_call: HttpCall, call: Struct, response: Response | NoResponse) ->
         reply = _reply(http_call, call, found)
     except Unsendable as problem:  # it breaks its schema, or is binary where text is needed
         return _reply(http_call, call, ABSENT), NoResponse(str(problem), response.status < 400)
+    for field in (
+        dict.fromkeys(response_fields(_values_read(http_call))) if response.status < 300 and not is_garbled else ()
+    ):
+        if _names_field_of_list(found, field):
+            warn(f"`{field_name(call.name, field)}` has no value, because a list or a text has no fields")
     return reply, NoResponse("the JSON of its response is malformed", True) if is_garbled else response
 
 
+def _names_field_of_list(value: Json, path: Path) -> bool:
+    """Or of a text, as `items.size` may. Without a schema, only a run can show that."""
+    return any(isinstance(descend(value, path[:i]), list | str) and not is_index(key) for i, key in enumerate(path))
+
+
+def _values_read(http_call: HttpCall) -> Expr:
+    return apply("array", *map(Expr.from_json, [http_call.success, *http_call.replies[0][1]]))
+
+
 def _reads_inside_body(http_call: HttpCall) -> bool:
-    values = apply("array", *map(Expr.from_json, [http_call.success, *http_call.replies[0][1]]))
+    values = _values_read(http_call)
     return values.has("select", "jsonpath") or any(x[1:] and x[0] == "body" for x in response_fields(values))
 
 

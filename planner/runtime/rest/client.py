@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 import aiohttp
+from aiohttp.helpers import parse_mimetype
 from yarl import URL
 
 from planner.importers.openapi import limits
@@ -103,7 +104,7 @@ class RestClient:
                 request.method,
                 url,
                 headers=self._headers(request),
-                data=_form(body) if isinstance(body, dict) else body and _encoded(body),
+                data=_form(body) if isinstance(body, dict) else body and _encoded(body, request.headers),
                 timeout=timeout,
                 allow_redirects=False,
                 middlewares=(partial(_with_method, request.method), without_resend),  # in place of the session's
@@ -137,8 +138,16 @@ async def _with_method(
     return await handler(request)
 
 
-def _encoded(body: str | bytes) -> bytes:
-    return body.encode(errors="replace") if isinstance(body, str) else body
+def _encoded(body: str | bytes, headers: dict[str, str]) -> bytes:
+    """A text is written in the charset that its media type names. JSON has none but UTF-8."""
+    if isinstance(body, bytes):
+        return body
+    media = parse_mimetype(next((value for name, value in headers.items() if name.lower() == "content-type"), ""))
+    is_text = media.type == "text" or "xml" in (media.subtype, media.suffix)
+    try:
+        return body.encode(errors="replace").decode().encode((is_text and media.parameters.get("charset")) or "utf-8")
+    except (LookupError, UnicodeError):
+        raise Unsendable("its body cannot be written in the charset of its `Content-Type`") from None
 
 
 def _form(fields: dict[str, Json]) -> aiohttp.FormData:

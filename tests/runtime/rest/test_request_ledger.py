@@ -199,3 +199,13 @@ def test_a_success_whose_json_is_malformed_is_not_retried(run, server, status, c
     write(workflow(step("order", successCriteria=when("$response.body#/paid"), onFailure=[action("retry")])))
     server.script = {"order": [(status, b'{"paid": tr')]}
     assert (run().status, len(server.calls)) == (4, count)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"), [((200, {}, {"X": "a" * 200_000}), "too long"), (HANG_UP, "lost"), (CUT_SHORT, "cut short")]
+)
+def test_a_step_with_no_usable_response_says_why(run, server, answer, cause):
+    write(workflow(step("order")))
+    server.script = {"order": [answer]}
+    done = run()
+    assert (done.status, cause in done.err.partition("`order` has no usable response")[2]) == (4, True)

@@ -21,7 +21,7 @@ from planner.importers.arazzo.ir import expr as v
 from planner.importers.arazzo.ir.expr import NOTHING, REQUEST, RESPONSE, Expr, apply, cell, constant, pick
 from planner.importers.openapi.description import Operation
 from planner.importers.openapi.located_yaml import Node
-from planner.importers.openapi.pointers import ABSENT, Json, Path, pointer
+from planner.importers.openapi.pointers import ABSENT, Json, Path, is_index, pointer
 from planner.importers.openapi.schema_types import SchemaType
 from planner.language.messages import closest, code, suggest
 from planner.model.graphs import reachable
@@ -571,6 +571,8 @@ class _Reference:
             self.warn("unknown-name", problem, suggest(lacking[1], lacking[0].fields))
             if lacking[1].casefold() in map(str.casefold, lacking[0].fields) and path[0] not in arguments:
                 return self.any_readable(f"{problem}, but a name that differs only in case")
+        elif (outer := declared.at(path[:-1])) and outer.types in ({"array"}, {"string"}) and not is_index(path[-1]):
+            self.warn("unknown-name", f"{code(self.text)} has no value, because a list or a text has no fields")
         return pick(scope.input(path[0]), path[1:])
 
     def other_workflow(self, name: str, part: str, keys: Path) -> Expr | None:

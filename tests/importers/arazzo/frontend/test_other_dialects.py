@@ -319,3 +319,37 @@ def test_sarif_covers_several_files_with_help_and_lasting_fingerprints(dylog, co
     assert "`{{$inputs.card}}`" in results[0]["message"]["text"]
     Path("a.yaml").write_text("# one line more\n" + Path("a.yaml").read_text())
     assert found()[1] == prints and len(set(prints)) == len(prints)
+
+
+@pytest.mark.parametrize(
+    ("read", "named"),
+    [
+        ("$response.body.rows.size", "order.body#/rows/size"),
+        ("$steps.login.outputs.rows.count", "login.body#/rows/count"),
+        ("$inputs.card.size", "$inputs.card.size"),
+        ("$response.body.box.size", None),
+    ],
+)
+def test_a_field_of_a_list_or_a_text_draws_a_warning(run, server, read, named):
+    login = step("login", outputs={"rows": "$response.body#/rows"})
+    write(workflow(login, step("order", successCriteria=when(f"{read} == 1"))))
+    server.script = {name: [(200, {"rows": [1], "box": {"size": 1}})] for name in ("login", "order")}
+    done = run(card="c")
+    warned = [line.split("`")[1] for line in done.err.splitlines() if "has no fields" in line]
+    assert (done.status, warned) == ((4, [named]) if named else (0, []))
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent"),
+    [
+        ("text/plain; charset=ISO-8859-1", [b"caf\xe9"]),
+        ('application/soap+xml; charset="utf-16be"', [b"\0c\0a\0f\0\xe9"]),
+        ("application/json; charset=ISO-8859-1", ['"café"'.encode()]),
+        ("text/plain; charset=us-ascii", []),
+    ],
+)
+def test_a_text_is_sent_in_the_charset_that_its_type_names(run, server, kind, sent):
+    write(workflow(step("order", requestBody={"contentType": kind, "payload": "$inputs.card"})))
+    done = run(card="café")
+    assert [each.body.encode(errors="surrogateescape") for each in server.requests] == sent
+    assert ("charset" in done.err) == (not sent)
