@@ -4,7 +4,7 @@ Each `agent` statement opens the part of one or more roles, up to the next. What
 every role. So one role is an ordinary spec, which the loader reads by leaving out the parts of the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from planner.language import limits
 from planner.language.messages import code, either, shown, suggest
@@ -37,6 +37,13 @@ def agent_named(read: TreeReader, call: Node) -> Struct:
     if agent.flags or agent is NO_AGENT:
         raise read.error(call, f"{shown(agent)} cannot be an agent's name", "try `agent me.`")
     return agent
+
+
+def _agents_in(tree: Node) -> Iterator[Struct]:
+    """The plain names that stand opposite `self` in a step, as `spy` does in `tip(self, spy)`."""
+    for call in [call for part in subtrees(tree) if part.data != "property" for call in part.find_data("call")]:
+        names = [word(end) for end in subtrees(call)[:2] if end.data == "call" and len(end.children) == 1]
+        yield from [Struct(name) for name in names if name != NO_AGENT.name and NO_AGENT.name in names]
 
 
 class SystemFile:
@@ -93,7 +100,9 @@ class SystemFile:
         channels = tuple([self._channel(tree) for tree in self._whole if tree.data == "channel"])
         name, span = word(self._heading, 1), read.span(self._heading)
         inputs = frozenset([word(tree, 1) for _, tree in common if tree.data == "input"])
-        return System(name, tuple(self._parts), properties, channels, inputs, span, tuple([at for at, _ in common]))
+        agents = frozenset([agent for part in self._parts.values() for tree in part for agent in _agents_in(tree)])
+        places = tuple([at for at, _ in common])
+        return System(name, tuple(self._parts), properties, channels, inputs, span, places, agents)
 
     def _channel(self, statement: Node) -> ChannelRule:
         senders, receivers, kinds = subtrees(statement)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from planner.model.diagnostics import DylogError
 from tests.verifier.composition.composing import verified
 
 COMMON = "system s. message v(From, To, X). on causes lit."
@@ -39,6 +40,17 @@ def test_a_decision_of_another_role_can_give_an_input_away(relay, expected):
     assert hides(relay).verdict == expected
 
 
+@pytest.mark.parametrize(
+    ("relay", "observer"),
+    [
+        ("(v(a, self, 0) | ?X > 5; rest)", "c"),  # with a small value, the conversation never ends
+        ("v(spy, self, X)", "spy"),  # the observer sees which of its messages is taken
+    ],
+)
+def test_an_input_that_decides_no_move_can_still_be_seen(relay, observer):
+    assert hides(relay, claim=f"hides $x from {observer}", c="skip").verdict == "fails"
+
+
 def test_a_leak_comes_with_two_runs_that_differ_in_the_secret_alone():
     verdict = hides(f"input y: 1..9. {BRANCH}")
     one, other = verdict.run, verdict.contrast.other
@@ -69,7 +81,12 @@ def test_a_field_is_hidden_by_itself(field, expected):
 @pytest.mark.parametrize(("observer", "expected"), [("spy", "fails"), ("c", "holds")])
 def test_an_observer_needs_no_role(observer, expected):
     b = "if X > 5 then v(self, spy, 0) end; v(self, c, 0)"
-    assert hides(b, a="input x: int. knows(spy).", claim=f"hides $x from {observer}").verdict == expected
+    assert hides(b, claim=f"hides $x from {observer}").verdict == expected
+
+
+def test_an_observer_that_no_role_talks_to_is_an_error():
+    with pytest.raises(DylogError, match="`spi` occurs in a property and nowhere else"):
+        hides("v(self, spy, 0)", claim="hides $x from spi")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """A sufficient condition for `hides` in a system: the hidden input decides no step, and reaches no observer.
 
-The search leaves the input an unknown. If no move of any party depends on it, every value of it has the same runs. If
-it also stands in no message to an observer, or to an agent that has no role and so could act on it, those runs look
-alike.
+The search leaves the input an unknown. If it decides neither a move nor where a party may rest, every value of it has
+the same runs and the same ends. If it also stands in nothing that an observer sees, and in no message to or from an
+agent that has no role and so could act on it, those runs look alike.
 """
 
 from planner.model.ast.theory import Property
@@ -11,6 +11,7 @@ from planner.model.logic import types
 from planner.model.logic.formulas import Value, symbols
 from planner.model.logic.terms import Struct, Unknown
 from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.verifier.composition.hiding.traces import is_observed
 from planner.verifier.composition.search.stubborn_sets import StubbornSetSearch
 
 
@@ -27,13 +28,14 @@ def decides_nothing(search: StubbornSetSearch, who: int, hides: Property) -> boo
     if not (isinstance(value, Unknown) and is_simple) or bounds_another or name in theory.system.common_inputs:
         return False
     read: list[Value] = list(product.definitions.values())
+    read += {party.rests for node in search.graph.parents for party in node.state.parties}
     for _, edge, to in search.graph.all_edges():
         if edge.holes != to.region.holes:  # it leads to a state that has other unknowns in their places
             return False
         move = edge.move
         read += move.guard, move.domain
-        is_seen = move.peer is None or product.network.names[move.peer] in hides.observers
-        if move.kind == "send" and move.event and is_seen:
+        is_outside = move.kind in ("send", "receive") and move.peer is None
+        if move.event and (is_outside or is_observed(product.network, hides.observers, move) is not False):
             read += [leaf.value for leaf in unknowns_in(t.plain(move.event.term))]
     are_named = not any(map(t.flags_of, hides.observers))
     return are_named and set(symbols([value.value])).isdisjoint(symbols(read))
