@@ -163,6 +163,8 @@ def _outside_their_type(index: UseIndex) -> Iterator[Diagnostic]:
 
 
 def _may_hold(declared: Type, value: Term) -> bool:
+    if isinstance(declared, types.Nullable):
+        return value is t.NULL or _may_hold(declared.inner, value)
     if declared.members is not None:
         return any(may_match(item, value) for item in declared.members)
     if isinstance(declared, types.Scale | types.Interval):

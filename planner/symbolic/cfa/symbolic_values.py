@@ -72,7 +72,7 @@ class SymbolicValues(ValueCodes):
         self.inputs: dict[str, Term] = {}
         self.assumable: dict[Belief, Symbol] = {}
         self.owners: dict[object, Symbol] = {}  # see `Problem.follows_one_owner`
-        self.start = self._pick_inputs()
+        self.start = self.pick_inputs(theory, self.inputs)
 
     def any_item(self, kind: Type) -> tuple[Term, tuple[Symbol, ...], Guard]:
         """A value that stands for each item of a list or a map, with its symbols and what they can be."""
@@ -144,15 +144,16 @@ class SymbolicValues(ValueCodes):
         found.pop(("done", 1), None)
         return list(found)[:30]
 
-    def _pick_inputs(self) -> Choice:
+    def pick_inputs(self, theory: Theory, inputs: dict[str, Term]) -> Choice:
+        """Adds to `inputs` an unknown for each input of the theory that is not there yet."""
         picks: list[Symbol] = []
         domains: list[Guard] = []
-        for name, declared in self._theory.inputs.items():
-            resolved = Matcher(self._theory, self.inputs, None).resolve_type(declared.type, {})
+        for name, declared in [item for item in theory.inputs.items() if item[0] not in inputs]:
+            resolved = Matcher(theory, inputs, None).resolve_type(declared.type, {})
             cases = list(self._of_type(None, resolved, f"${name}", f"${name}"))
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
-            self.inputs[name] = cases[0].value
+            inputs[name] = cases[0].value
             picks += cases[0].picks
             domains.append(cases[0].domain)
         return Choice(t.NIL, tuple(picks), all_of(domains), {})

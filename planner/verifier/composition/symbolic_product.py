@@ -9,17 +9,15 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from planner.model.ast.theory import Property
-from planner.model.diagnostics import Span, Undecided
+from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
-from planner.model.logic import types
 from planner.model.logic.formulas import Guard, Substitution, Sum, Symbol, Value, all_of, both, equal, symbols, unless
 from planner.model.logic.functions import calls_in
 from planner.model.logic.quantities import readable
-from planner.model.logic.terms import Key, Struct, Term, Type, Unknown, Var
+from planner.model.logic.terms import Key, Struct, Term, Type, Unknown
 from planner.model.results import SequenceChart
 from planner.model.semantics.context import Context, TrackedHistory
 from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
-from planner.model.semantics.unification import Matcher
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
@@ -102,14 +100,7 @@ class SymbolicProduct(SymbolicDomain):
 
     def _inputs(self, role: Problem) -> dict[str, Term]:
         inputs = {name: self.values.inputs[name] for name in self.mode.system.common_inputs} if self.mode.system else {}
-        for name, declared in [item for item in role.theory.inputs.items() if item[0] not in inputs]:
-            resolved = Matcher(role.theory, inputs, None).resolve_type(declared.type, {})
-            context = Context(role.theory, {}, TrackedHistory(role.theory, role.query), self)
-            cases = self.values.choices(context, types.Pick(Var(f"${name}"), resolved).term, name)
-            if len(cases) != 1:
-                raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
-            inputs[name] = cases[0].value
-            self.input_choices.append(cases[0])
+        self.input_choices.append(self.values.pick_inputs(role.theory, inputs))
         return inputs
 
     def replayer(self, ground_trace: GroundTrace) -> ProductReplay:
