@@ -20,6 +20,7 @@ from planner.model.results import Report
 from planner.runtime.core.conversation import Command, Happened, SetAside, State
 
 if TYPE_CHECKING:
+    from planner.runtime.core.plan_runner import PlanRunner
     from planner.runtime.result import Result
     from planner.runtime.transports.peers_file import Peer
 
@@ -66,6 +67,25 @@ def proved_lines(report: Report) -> list[str]:
 def warn_if_unencrypted(peers: Mapping[str, Peer]) -> None:
     for name in [name for name, peer in peers.items() if peer.is_unencrypted]:
         warn(f"messages to {name} cross the network unencrypted", "use an https:// address")
+
+
+def warn_of_copies(role: PlanRunner) -> None:
+    """For a served role of a system that hears from several others."""
+    if len(role.heard_roles) > 1:
+        warn(
+            f"each conversation gets its own copy of {role.agent}, and the copies share no beliefs, so the system's "
+            f"proof does not cover {', '.join(map(str, role.heard_roles))} if they call in separate conversations",
+            "give every `dylog run` of the system the same --id",
+        )
+
+
+def warn_of_own_conversation(role: PlanRunner) -> None:
+    """For a run that is given no id. With one other role, there is nobody who could be left out."""
+    if len(role.other_roles) > 1:
+        warn(
+            "this run opens a conversation of its own, and the system's proof covers only roles in the same one",
+            "if another role is started by `dylog run` too, give both the same --id",
+        )
 
 
 def warn(text: str, hint: str | None = None) -> None:

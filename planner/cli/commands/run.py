@@ -89,6 +89,8 @@ def run(
     )
     session = Session(loaded, values, setup, settings)
     run_output.warn_if_unencrypted(session.peers)
+    if session.peers and name is None:
+        run_output.warn_of_own_conversation(session.role)
     if temporal:
         _print_proof(session.report, as_json)
         result = _run_on_temporal(temporal, task_queue, session, name, as_json)

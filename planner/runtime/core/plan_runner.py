@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from planner.analysis.recursion import deep_recursion
+from planner.language.patterns import may_match
 from planner.language.static.secret_places import secret_places
 from planner.model.diagnostics import DylogError, Undecided
 from planner.model.logic import terms as t
@@ -96,6 +97,9 @@ class PlanRunner:
         self.awaited_kinds, senders = {pattern.key for pattern in awaited}, [pattern.args[0] for pattern in awaited]
         self.named_senders = {t.plain(self.machine.context.resolve(s, {})) for s in senders if t.is_ground(s)}
         self.hears_anyone = not all(map(t.is_ground, senders))
+        roles = plan.theory.system.roles if plan.theory.system else ()
+        self.other_roles = [role for role in roles if role is not self.agent]
+        self.heard_roles = [role for role in self.other_roles if any(may_match(s, role) for s in senders)]
         self.first = self.position(self.machine.start().point, Cursor(0))
 
     def __repr__(self) -> str:

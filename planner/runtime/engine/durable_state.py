@@ -173,10 +173,15 @@ class DurableState:
         )
 
     def admits(self, agent: Term, credential: str) -> bool:
-        """A served conversation is closed to all but its opener and the agents that its plan brings in."""
+        """A served conversation is closed to all but its opener and the agents that its plan brings in.
+
+        The roles of a system were proved in one conversation, so they may join one that another of them is in.
+        """
         state, order = self.state, self.state.order
         if agent in self.credentials:
             return self.credentials[agent] == credential
+        if agent in state.role.heard_roles and not self.credentials.keys().isdisjoint(state.role.other_roles):
+            return True
         addressed = agent in state.channels or (isinstance(order, Send) and order.message.term.args[1] is agent)
         return addressed or agent in state.role.named_senders or (state.role.hears_anyone and not state.lenient)
 

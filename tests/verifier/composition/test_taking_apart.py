@@ -7,11 +7,19 @@ import pytest
 import planner
 from tests.cli.running import DYLOG
 from tests.paths import SPECS
+from tests.runtime.stubs import envelope, post
 
 PAYMENT = SPECS / "systems/payment/payment.dylog"
 OVERTAKING = """system s. message m(From, To). message n(From, To).
 agent a. query q: do m(self, c). agent b. query q: do n(self, c).
 agent c. query q: do n(a, self) | n(b, self); m(a, self)."""
+
+STOCK = """system stock: always count {done(give(shop, _))} <= 1.
+message want(From, To). message give(From, To). message sorry(From, To).
+agent ann, bob. query buy: do want(self, shop); (give(shop, self) | sorry(shop, self)).
+agent shop. give(self, _) causes sold.
+serve is want(C, self); if sold then sorry(self, C) else give(self, C) end; serve | rest.
+query serve: do serve."""
 
 
 def test_a_loaded_system_is_verified_and_drawn(tmp_path):
@@ -51,3 +59,30 @@ def test_one_role_is_served_and_another_is_run_against_it(tmp_path):
             server.terminate()
     assert (result.status, result.trace[-1]) == ("completed", "receipt(provider, client, order1)")
     assert (tmp_path / "till.txt").read_text() == "taken order1\n"
+
+
+def test_the_roles_of_a_system_may_join_one_conversation_and_are_warned_of_separate_ones(tmp_path):
+    (tmp_path / "stock.dylog").write_text(STOCK)
+    planner.plan(planner.load(tmp_path / "stock.dylog").roles["bob"]).plan.save(tmp_path / "bob.json")
+    command, piped = [*DYLOG, "serve", "stock.dylog:shop", "--no-journal"], subprocess.PIPE
+    with subprocess.Popen(command, cwd=tmp_path, stdout=piped, stderr=piped, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+            calls = [("ann", "c"), ("bob", "c"), ("eve", "c"), ("eve", "of_eve"), ("ann", "of_eve")]
+            answers = [post(url, envelope("want", [], sender=who, conversation_id=name)) for who, name in calls]
+            run = [*DYLOG, "run", "bob.json", "--peer", f"shop={url}", "--no-journal"]
+            alone = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True, check=True)
+        finally:
+            server.terminate()
+        log = server.stderr.read()
+    heard = [body["messages"][0]["performative"] if status == 200 else status for status, body, *_ in answers]
+    assert heard == ["give", "sorry", 404, "give", 404]
+    assert "proof does not cover ann, bob if they call in separate conversations" in log
+    assert "this run opens a conversation of its own" in alone.stderr
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_input_of_any_role_may_be_null(order):
+    tester = "agent a. input y: int or null. on causes lit. query q: do if $y = null then on end never lit."
+    system = planner.load(text=" ".join(["system s.", *[tester, "agent b. query q: do skip."][::order]]))
+    assert (planner.verify(system).properties[-1].verdict, system.warnings) == ("fails", [])

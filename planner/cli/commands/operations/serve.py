@@ -104,6 +104,7 @@ def serve(
                 logs.event("monitoring", f"health and metrics are at {running.monitor_url}", url=running.monitor_url)
             console.print_err(*run_output.proved_lines(session.report))
             run_output.warn_if_unencrypted(session.peers)
+            run_output.warn_of_copies(session.role)
             if not address.tls and not is_loopback(host):
                 run_output.warn(
                     "tokens and messages cross the network unencrypted", "use --certificate, or a TLS proxy"
