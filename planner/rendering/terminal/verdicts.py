@@ -20,11 +20,12 @@ _ASSUMPTIONS, _PLACES = 20, 2
 def report_lines(report: Report, with_invariants: bool = False) -> list[str]:
     lines = [f"{report.subject} {report.name}"]
     shown: list[Run] = []
+    failures = [verdict for verdict in report.properties if verdict.verdict == "fails"]
     for verdict in report.properties:
         lines += indented(verdict_lines(verdict, shown), 2)
         lines += indented(_invariant_lines(verdict) if with_invariants else [], 10)
-    if report.plan_avoids:
-        lines.append(f"  A plan avoids this: `dylog plan --query {report.name}` finds one.")
+        if report.plan_avoids and failures and verdict is failures[-1]:
+            lines.append(f"  A plan avoids this: `dylog plan --query {report.name}` finds one.")
     return lines
 
 
