@@ -3,7 +3,7 @@ BIN := .venv/bin
 DYLOG := $(BIN)/dylog
 CINEMA := specs/cinema
 
-.PHONY: install demo test lint bench pictures clean
+.PHONY: install demo test test-slow lint bench pictures clean
 
 install: .venv/installed-arazzo,calendar
 
@@ -26,7 +26,10 @@ demo: install
 	command="$(DYLOG) run build/cinema.json --peer click_ticket=$$(head -n 1 build/url)"; echo "$$command"; $$command
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n auto -m slow
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

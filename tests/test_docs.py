@@ -108,6 +108,7 @@ def page_id(page):
 needs_bash = pytest.mark.skipif(not shutil.which("bash"), reason="the examples are written for bash")
 
 
+@pytest.mark.slow
 @needs_bash
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page.read_text("utf-8")))], ids=page_id)
 def test_examples_print_what_the_page_shows(page, tmp_path):

@@ -127,6 +127,7 @@ def test_a_malformed_file_is_refused_with_the_reason(data, words):
     assert "plan.json" in str(refusal.value)
 
 
+@pytest.mark.slow
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.integers(0, len(GOOD)), st.integers(0, 12), st.binary(max_size=2) | st.text(max_size=2).map(str.encode))
 def test_any_damage_gives_a_drawable_plan_or_a_clear_error(at, length, patch):

@@ -32,6 +32,7 @@ except planner.DylogError:
 """
 
 
+@pytest.mark.slow
 def test_long_lists_work_and_the_limits_are_put_back():
     pytest.importorskip("resource", reason="only Unix has a limit on the stack")
     done = subprocess.run([sys.executable, "-c", HOST], capture_output=True, text=True)

@@ -29,6 +29,7 @@ def hard(tmp_path):
     return spec
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals")
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_progress_shows_on_a_terminal_and_ctrl_c_stops_the_solver(hard, jobs):
@@ -95,6 +96,7 @@ def test_a_limit_on_memory_gives_unknown_and_says_so(tmp_path):
     assert (done.returncode, "no answer within 10 MB of memory" in done.stdout + done.stderr) == (3, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["verify", "plan"])
 def test_jobs_change_nothing_in_the_output(command):
     alone, together = (dylog(command, CINEMA, "--jobs", jobs) for jobs in "12")

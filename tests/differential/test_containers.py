@@ -12,6 +12,7 @@ SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "4")))
 CHECKS = checks.model_against_reference, checks.verifier_against_brute_force, checks.planner_against_brute_force
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_random_specs(check):
     tally = Counter()

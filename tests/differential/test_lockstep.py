@@ -44,6 +44,7 @@ def compare_with_its_plan(problem, tally):
             compare(Problem(problem.theory, problem.query, plan.graph), tally)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "share"), [(SPECS, 0.9), (CASES, 0.9), (NATURAL, 0.75)], ids=["specs", "cases", "natural"]
 )
@@ -63,6 +64,7 @@ def test_the_specs_of_the_project(folder, share):
     assert tally["edges taken"] > share * tally["edges"] > 300
 
 
+@pytest.mark.slow
 def test_the_roles_of_the_protocol_library_alone_and_together():
     alone, together = Counter(), Counter()
     for name, cast in CASTS.items():
@@ -80,6 +82,7 @@ def test_decimals_and_times():
     assert tally["edges taken"] > 0.7 * tally["edges"] > 0
 
 
+@pytest.mark.slow
 def test_random_specs():
     tally = Counter()
     for seed in SEEDS:
@@ -87,6 +90,7 @@ def test_random_specs():
     assert tally["points"] > 10 * len(SEEDS)
 
 
+@pytest.mark.slow
 def test_corner_cases_and_their_plans():
     tally = Counter()
     for seed in CORNER_SEEDS:
@@ -101,6 +105,7 @@ def test_corner_cases_with_a_peer():
     assert tally["errors"] > len(SEEDS) / 5
 
 
+@pytest.mark.slow
 def test_a_corner_case_is_refused_if_a_run_meets_an_error_and_else_has_the_verdicts_of_brute_force():
     tally = Counter()
     for seed in CORNER_SEEDS:

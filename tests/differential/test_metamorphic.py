@@ -73,6 +73,7 @@ def verdicts(text):
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", [checks.verifier_against_brute_force, checks.hides_against_brute_force])
 def test_no_verdict_changes(check):
     compared = 0

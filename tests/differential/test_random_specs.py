@@ -26,6 +26,7 @@ def tally_of(check, count=SEEDS[-1]):
     return tally
 
 
+@pytest.mark.slow
 def test_the_model_steps_like_the_reference():
     assert tally_of(checks.model_against_reference)["specs"] > 0.9 * len(SEEDS)
 
@@ -35,6 +36,7 @@ def test_verdicts_are_those_of_brute_force():
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
 
 
+@pytest.mark.slow
 def test_decimals_and_times_get_the_answers_of_brute_force():
     tally, seeds = Counter(), SEEDS[: len(SEEDS) // 2]
     for check in (
@@ -58,11 +60,13 @@ def test_loops_over_keys_get_the_verdicts_of_brute_force():
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 3
 
 
+@pytest.mark.slow
 def test_a_slice_gives_the_verdicts_of_the_whole_spec():
     tally = tally_of(checks.slices_against_the_whole)
     assert min(tally["slices that are smaller"], tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS) / 3
 
 
+@pytest.mark.slow
 def test_secrets_that_are_no_inputs_are_hidden_where_brute_force_says_so():
     tally = tally_of(checks.hides_against_brute_force, 7 * len(SEEDS))
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
@@ -73,12 +77,14 @@ def test_plans_are_found_where_brute_force_finds_one():
     assert min(tally["confirmed found"], tally["confirmed none"]) > len(SEEDS) / 3
 
 
+@pytest.mark.slow
 def test_explicit_search_answers_as_brute_force_does():
     tally = tally_of(checks.explicit_against_brute_force)
     assert min(tally["confirmed holds"], tally["confirmed fails"]) > len(SEEDS)
     assert min(tally["confirmed found"], tally["confirmed none"]) > len(SEEDS) / 3
 
 
+@pytest.mark.slow
 def test_the_two_engines_agree():
     tally = tally_of(checks.engines_against_each_other)
     assert min(tally["agreed holds"], tally["agreed fails"]) > len(SEEDS)

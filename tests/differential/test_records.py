@@ -4,6 +4,8 @@ import os
 from collections import Counter
 from dataclasses import replace
 
+import pytest
+
 from planner.analysis.plan import find_plan
 from planner.analysis.verify import verify
 from planner.language import load_text
@@ -18,6 +20,7 @@ from tests.support import PATIENCE
 SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "8")))
 
 
+@pytest.mark.slow
 def test_verdicts_and_plans_are_those_of_brute_force():
     tally = Counter()
     for seed in SEEDS:

@@ -18,6 +18,7 @@ def tokens(text):
     return [(lexeme.kind, lexeme.text) for lexeme in join_fields(scan(text))]
 
 
+@pytest.mark.slow
 def test_every_spec_keeps_its_tokens_and_comments_and_is_then_left_alone():
     assert len(SPECS) > 90
     for spec in SPECS:

@@ -51,6 +51,7 @@ def test_partial_states_keep_a_plan_linear_where_its_runs_are_exponential():
     assert len(planned(FAMILIES["traveller"](20, False)).plan.graph.nodes) == 61
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 9])
 def test_interleaved_orders_are_verified(size):
     assert verified(FAMILIES["orders"](size, False)).holds
@@ -151,6 +152,7 @@ query q: do serve never paid(O), not held(O) goal held(O) implies paid(O) termin
 """
 
 
+@pytest.mark.slow
 def test_many_small_conversations_are_verified_and_planned_one_at_a_time():
     assert verified(SAGAS).holds
     assert len(planned(SAGAS).plan.graph.nodes) <= 6 * 8
@@ -225,6 +227,7 @@ def test_an_endless_run_and_a_plan_that_cannot_end_are_shown():
     assert verified(spec, Engine.EXPLICIT, waving).properties[0].run.kind == "blocking"
 
 
+@pytest.mark.slow
 def test_the_command_says_which_engine_it_tried_and_hides_the_option(tmp_path):
     (spec := tmp_path / "orders.dylog").write_text(FAMILIES["orders"](1, False))
     assert "explicit engine" in dylog("verify", spec, "--stats").stderr

@@ -98,6 +98,7 @@ def with_async_langchain(*given):
     return with_langchain(*given, run=lambda agent, messages: asyncio.run(agent.ainvoke(messages)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("converse", [with_openai_agents, with_pydantic_ai, with_langchain, with_async_langchain])
 def test_only_allowed_calls_are_made_and_the_model_is_told_why(policy, shop, converse, monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")

@@ -228,12 +228,14 @@ def breaches(policy, seed):
         yield prop.text, verdict.verdict, (prop.kind == "never") in truths
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0])
 def test_no_session_breaks_a_proved_property(policy, seed):
     found = list(breaches(policy, seed))
     assert [each for each in found if each[1] == "unknown" or each[1:] == ("holds", True)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "query", "expected"),
     [

@@ -90,6 +90,7 @@ def damage(text, rng):
     return text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_specs(seed):
     rng, refused = random.Random(seed), 0

@@ -33,6 +33,7 @@ def tones(text):
     return [(box.caption.full or "".join(box.caption.lines), box.tone) for box in diagram.boxes], diagram
 
 
+@pytest.mark.slow
 @needs_dot
 @pytest.mark.parametrize(("spec", "query", "word"), [(CINEMA, "click_ticket", "akira"), (CHECKOUT, None, "kettle")])
 def test_six_formats(spec, query, word, tmp_path):
@@ -104,6 +105,7 @@ def test_a_notebook_draws_plans_and_verdicts():
     assert (repr(report.properties[0]), all(report.properties)) == ("holds   finishes", False)
 
 
+@pytest.mark.slow
 def test_a_recorded_run_is_drawn_without_its_inputs(tmp_path):
     (tmp_path / "a.dylog").write_text(SHOP + "query q: do say(self, bank, $card); say(bank, self, ok).")
     dylog("plan", "a.dylog", "-o", "plan.json", cwd=tmp_path)

@@ -1,5 +1,7 @@
 """Lists, maps and joins in a real run: in Python, on the wire, in plan files and in the journal."""
 
+import pytest
+
 import planner
 from tests.runtime.samples import plan_file
 
@@ -16,6 +18,7 @@ go([L | Rest], Names) is
 """
 
 
+@pytest.mark.slow
 def test_thousands_of_items_pass_the_wire_and_the_journal(call, stub):
     skus = [f"{'gift_' * (n % 1000 == 7)}{n}" for n in range(1200)]
     lines = [{"{}": {"sku": sku, "n": 1}} for sku in skus]

@@ -76,6 +76,7 @@ def test_what_only_a_long_list_does_is_not_ruled_out(test):
     assert verdicts(f"{collecting(f'if {test} then ok(self, ann) end')} never sent.")[1] == "fails"
 
 
+@pytest.mark.slow
 def test_a_bounded_list_is_taken_apart():
     program = """go(N, L) is if N > 0 then add(bob, self, X: 1..9); go(N - 1, [X | L])
             else for Y in L do send(self, ann, Y) end end."""
@@ -92,6 +93,7 @@ def test_no_plan_is_written_that_tests_what_a_summary_leaves_open():
     assert "would have to read" in prover.candidates.rejection
 
 
+@pytest.mark.slow
 def test_a_summary_does_not_answer_alike_for_all_the_facts_of_a_loop(monkeypatch):
     monkeypatch.setattr("planner.symbolic.cfa.builder.MAX_TERM_DEPTH", 12)  # gives up on the exact lists sooner
     monkeypatch.setattr("planner.verifier.safety._HORIZONS", (6,))

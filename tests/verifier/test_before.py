@@ -104,6 +104,7 @@ def test_a_name_is_shown_with_the_verdict():
     assert result["message"]["text"].startswith('In main, "It stays shut" (`never open`) fails')
 
 
+@pytest.mark.slow
 def test_what_a_message_has_just_stored_is_still_there_after_a_step_that_heads_a_loop():
     spec = """agent me.
     type stay = {id: text, status: ["open", "kept", "over"], starts: time, note?: text}.

@@ -118,6 +118,7 @@ def test_a_false_lemma_is_not_assumed_and_the_doubt_comes_with_a_state():
     assert set(found.induction.state) <= {line.strip() for line in report_lines(shown)}
 
 
+@pytest.mark.slow
 def test_a_lemma_may_speak_of_the_programs_variables():
     query = "seats(0) never seat(S), S > 7, not seat(S - 3)"
     assert first_turn(query).doubt
@@ -152,6 +153,7 @@ def test_a_run_that_mixes_equal_values_of_two_origins_is_not_ruled_out():
     assert not found.is_ruled_out
 
 
+@pytest.mark.slow
 def test_a_run_that_is_steered_by_one_origin_and_leaks_another_is_not_ruled_out():
     filling = "put(ann, self, K: int, V: text); store(K, V) | get(ann, self, K: int); store(K, $card)"
     program = f"""while not done(bye(ann, self)) do {filling} | bye(ann, self) end;

@@ -149,6 +149,7 @@ def test_facts_that_break_a_constraint_are_reported_and_the_decisions_stand():
     assert (agent.said("its beliefs alone break the constraint"), len(agent.decisions)) == (1, 2)
 
 
+@pytest.mark.slow
 def test_one_fact_among_many_decisions_puts_only_its_neighbours_to_the_solver():
     agent = many_trips(1000)
     maintainer = agent._agent.decisions.maintainer

@@ -60,6 +60,7 @@ def test_a_strike_changes_one_decision():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", ["0", "5"])
 def test_a_meeting_is_agreed_moved_and_written_to_the_calendars(tmp_path, seed):
     icalendar = pytest.importorskip("icalendar")
@@ -87,11 +88,13 @@ def test_the_vacuum_cleans_each_dirty_square_once():
     assert len({event.partition(" ->")[0] for event in trace if event.startswith("look")}) == 9
 
 
+@pytest.mark.slow
 def test_crumbs_help_the_rock_collectors():
     rounds_to_collect = runpy.run_path(str(SPECS / "rocks/planet.py"))["rounds_to_collect"]
     assert rounds_to_collect(0, keeps_crumbs=True) < rounds_to_collect(0, keeps_crumbs=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("world", "winner"), [("slow", "bold"), ("fast", "cautious")])
 def test_the_bold_agent_wins_in_a_slow_world_and_the_cautious_one_in_a_fast_world(world, winner):
     experiment = runpy.run_path(str(SPECS / "tileworld/experiment.py"))

@@ -7,6 +7,8 @@ And it is never abandoned where `verify` has said that the query finishes.
 import os
 from collections import Counter
 
+import pytest
+
 from planner.agents.bdi.agent import BdiAgent
 from planner.agents.member import Remark
 from planner.analysis.verify import verify
@@ -61,6 +63,7 @@ def live(theory, chance, seed):
     return remarks, agent
 
 
+@pytest.mark.slow
 def test_no_reaction_breaks_what_was_proved():
     tally = Counter()
     for seed in SEEDS:

@@ -10,6 +10,7 @@ from tests.agents.bdi.test_abductive_decisions import QUESTIONS
 from tests.cli.running import DYLOG, dylog
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("typed", "last"),
     [
@@ -25,6 +26,7 @@ def test_questions_are_asked_at_the_terminal(tmp_path, typed, last):
     assert json.loads(ran.stdout)["trace"][-1] == last
 
 
+@pytest.mark.slow
 def test_an_agent_at_an_alias_is_reached_through_the_peers_file(tmp_path):
     words = "message hello(From, To). message welcome(From, To, Who)."
     (tmp_path / "tom.dylog").write_text(f"agent tom. {words} query q: do hello(Who, self); welcome(self, Who, Who).")

@@ -49,6 +49,7 @@ def test_two_who_want_the_last_seat_do_not_both_get_it(call, seats, seed):
     assert (train, show, passenger) == ("late", "evening", guest)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the crashes are made in forked processes")
 def test_killed_after_any_write_it_resumes_with_no_seat_lost_or_sold_twice(call, seats):
     whole = story(call, specs=["seats"]).trace

@@ -69,6 +69,7 @@ def test_a_role_runs_whose_property_holds_only_in_its_system(tmp_path):
     assert played(path, 0).status == "completed"
 
 
+@pytest.mark.slow
 def test_a_retried_charge_is_taken_once_unless_each_try_has_a_new_key():
     def most_charges(name):
         runs = [played(SPECS / f"systems/payment/{name}.dylog", seed).trace for seed in range(8)]

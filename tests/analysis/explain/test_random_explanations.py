@@ -10,6 +10,7 @@ from tests.analysis.explain import brute_force
 SEEDS = range(int(os.environ.get("DYLOG_SEEDS", "14")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [brute_force.switchboard, brute_force.any_spec])
 def test_explanations_agree_with_brute_force(spec):
     tally = Counter()

@@ -28,6 +28,7 @@ def standings(out):
     return [(entry["name"], entry["status"], entry.get("expected_cost")) for entry in json.loads(out)["providers"]]
 
 
+@pytest.mark.slow
 def test_the_papers_cinemas_rank_alike_in_one_process_and_in_several():
     one, several = (dylog("select", "wish.dylog", "providers", "--json", "-j", n, cwd=CINEMAS) for n in (1, 3))
     assert (one.returncode, one.stderr, one.stdout) == (0, "", several.stdout)

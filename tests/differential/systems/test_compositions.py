@@ -33,10 +33,12 @@ def agreed():
     return [found for seed in SEEDS if (found := compare(composition(seed))) is not None]
 
 
+@pytest.mark.slow
 def test_all_three_agree(agreed):
     assert len(agreed) >= len(SEEDS) * 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_they_agree_on_a_crowded_inbox(seed):
     assert compare(crowd(seed)) is not None

@@ -32,6 +32,7 @@ def compare(drawn, most=400):
     return expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_search_agrees_with_brute_force(kind):
     agreed = [found for seed in SEEDS if (found := compare(system(seed, kind))) is not None]

@@ -66,6 +66,7 @@ async def session(guard, seed):
     return witness
 
 
+@pytest.mark.slow
 async def test_no_allowed_calls_break_a_property():
     witnesses = [await session(guard_of(), seed) for seed in range(10)]
     assert [each.breaches for each in witnesses] == [set()] * 10

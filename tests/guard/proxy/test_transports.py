@@ -54,6 +54,7 @@ def tool_call(name, arguments):
     return request("tools/call", {"name": name, "arguments": arguments})
 
 
+@pytest.mark.slow
 def test_a_refund_in_flight_when_the_proxy_is_killed_is_not_made_again(stack):
     shop, begun = Shop(), []
     url = stack.enter_context(running(lambda _: shop.server.streamable_http_app())) + "/mcp"

@@ -120,6 +120,7 @@ class Reading:
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DYLOG_WORKFLOWS", 5))))
 def test_the_executor_sends_what_the_document_says_and_flows_lists_it(dylog, run, server, seed):
     rng = random.Random(seed)

@@ -57,6 +57,7 @@ def record(browser, path, total, **options):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_browsers_calls_conform_unless_it_adds_in_floating_point(call, tmp_path):
     api = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):

@@ -107,6 +107,7 @@ def test_a_wider_range_makes_no_larger_graph():
     assert size(10**12) == size(100)
 
 
+@pytest.mark.slow
 def test_a_counter_from_an_input_is_run_down():
     planning = planned("""input tries: 0..1000000.
         go(N) is ask(self, bob); go(N) | ?(N > 0); book(self, bob); go(N - 1) | ?(N = 0).
@@ -115,6 +116,7 @@ def test_a_counter_from_an_input_is_run_down():
     assert not any("ask" in event for path in paths(planning.plan) for event in path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "status"), [("int", "none"), ("0..1000000", "found")])
 def test_a_counter_that_starts_past_its_exit_has_no_plan(kind, status):
     planning = planned(f"""input n: {kind}.

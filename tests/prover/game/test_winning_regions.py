@@ -95,6 +95,7 @@ def explicit_winning(ends, moves, terminates):
         winning = near
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("terminates", [False, True])
 def test_the_winning_regions_hold_just_the_winning_states(terminates):
     query = load_text(SPEC.format("terminates" if terminates else "")).query()

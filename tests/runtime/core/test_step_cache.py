@@ -79,6 +79,7 @@ def walk_together(plan, chance, tally, conversations):
                 one, other = right.position, quick.position
 
 
+@pytest.mark.slow
 def test_random_plans_step_alike():
     tally = Counter()
     for seed in range(int(os.environ.get("DYLOG_SEEDS", "30"))):
@@ -91,6 +92,7 @@ def test_random_plans_step_alike():
     assert tally["reused"] > 5 * tally["plain"] and tally["reused"] > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["checkout/checkout", "haggling/haggling", "cinema/click_ticket"])
 def test_the_examples_step_alike(name):
     plan, tally = planner.plan(SPECS / f"{name}.dylog", timeout=300).plan, Counter()
@@ -99,6 +101,7 @@ def test_the_examples_step_alike(name):
     assert tally["reused"] > 5 * tally["plain"]
 
 
+@pytest.mark.slow
 def test_a_plan_that_counts_steps_alike():
     spec = f"""agent me. {MESSAGES}
     go is quote(ann, self, P: 1..3);

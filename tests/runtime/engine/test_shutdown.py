@@ -38,6 +38,7 @@ def is_down(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
 @pytest.mark.parametrize(("seed", "prefix", "sleep"), [(0, "", "time.sleep"), (1, "async ", "await asyncio.sleep")])
 def test_actions_that_finish_during_sigterm_are_journalled(call, seed, prefix, sleep):

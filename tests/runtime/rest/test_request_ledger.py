@@ -43,6 +43,7 @@ def crash_after_request(monkeypatch, server, count):
     monkeypatch.setattr(Journal, "_write", write_or_die)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_key_changes_exactly_when_the_payload_does_even_across_a_crash(run, dylog, server, monkeypatch, seed):
     chance = random.Random(seed)
@@ -69,6 +70,7 @@ def test_a_changed_payload_is_not_sent_while_the_old_one_may_have_had_its_effect
     assert (done.status, len(keys(server)), "payload has changed" in done.err) == (4, len(answers), True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "status", "count"), [(409, 0, 3), (429, 0, 3), (401, 4, 2), (404, 4, 2), (422, 4, 2)]
 )

@@ -143,6 +143,7 @@ def converse(plan, browser, journal, *steps):
     return asyncio.run(main()), actions["ACCESS_TOKENS"]
 
 
+@pytest.mark.slow
 def test_the_client_rotates_its_tokens_and_is_not_mixed_up(world, tmp_path, call, caplog):
     honest, rogue, browser = world
     caplog.set_level(logging.DEBUG, "dylog")

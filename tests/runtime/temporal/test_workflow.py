@@ -163,6 +163,7 @@ def test_a_past_too_large_to_hand_on_is_compressed_and_at_last_ends_with_its_tra
     assert len(psp.acts) > 16  # without compression, the first history would have been the last
 
 
+@pytest.mark.slow
 def test_one_of_two_workers_is_killed_and_all_conversations_finish(there, stub, address):
     killed, requests = threading.Event(), []
 
@@ -224,6 +225,7 @@ def test_a_service_is_called_and_a_workflow_gives_its_outputs(call, there, stub,
     assert shop.acts == [{"item": "tea"}, {"item": "milk"}]
 
 
+@pytest.mark.slow
 def test_webhooks_come_early_or_twice_and_each_is_taken_once(there, stub, address):
     psp, port = stub(lambda envelope: orders.psp({"conversation_id": "a"})), free_port()
     plan = plan_file(orders.SPEC.replace("rating(buyer, self, Stars: 1..5)", "skip"))

@@ -119,6 +119,7 @@ def test_an_agent_card_cannot_send_us_elsewhere(call, cinema, stub):
     assert ("points to another address" in done.err, elsewhere.bytes) == (True, b"")
 
 
+@pytest.mark.slow
 def test_mcp_tools_behind_a_command():
     pytest.importorskip("mcp", reason="needs the interop-tests extra")
     command = f"command = {json.dumps([sys.executable, str(FOREIGN / 'mcp_cinema.py')])}"

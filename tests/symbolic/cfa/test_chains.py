@@ -40,6 +40,7 @@ def chain(name, last=N):
         query recursion: do for I in 1..{N} do look(I) end; steps(1) {wish}.""")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "query"), [*[(name, "loop") for name in CHAINS], ("optional", "recursion")])
 def test_the_graphs_and_the_plan_are_linear(name, query):
     theory = chain(name)
@@ -49,6 +50,7 @@ def test_the_graphs_and_the_plan_are_linear(name, query):
         assert len(explore(Problem(theory, plan.query, graph, sliced=True), Budget(PATIENCE)).edges) <= 6 * N
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHAINS)
 def test_a_chain_that_stops_short_has_no_plan(name):
     theory = chain(name, N - 1)

@@ -30,6 +30,7 @@ def answers(arms, *claims):
     return [each.verdict for each in verify(*served(arms, *claims), timeout=PATIENCE).properties[1:]]
 
 
+@pytest.mark.slow
 def test_refunds_stay_within_what_was_paid_for_each_order_and_for_all():
     arms = ["paid(psp, self, _, _)", f"{ASK}; if {REFUNDED} + A <= {PAID} then {REFUND} end"]
     each = f"always done(refund(self, psp, K, _)) implies {REFUNDED}"
@@ -85,6 +86,7 @@ def test_a_key_that_is_null_counts_the_records_that_lack_the_field():
     assert answers(["order(ann, self, _)"], claim) == ["fails"]
 
 
+@pytest.mark.slow
 def test_totals_that_differ_in_a_blank_are_kept_apart():
     total = "count {done(refund(self, psp, K, R)) or done(refund(self, psp, a, R))}"
     assert answers(["refund(self, psp, a, 1)"], f"always {total} = {total.replace('K', '_')}") == ["fails"]

@@ -38,6 +38,7 @@ def test_a_peer_that_cannot_play_is_refused(peer, problem):
         planner.verify(CINEMA, "click_ticket", peers=[peer])
 
 
+@pytest.mark.slow
 def test_each_agent_of_a_society_conforms_to_its_own_spec(tmp_path):
     specs = sorted((ROOT / "specs/contract_net").glob("*.dylog"))
     (tmp_path / "log.json").write_text(dylog("society", *specs, "--json").stdout, encoding="utf-8")
@@ -56,6 +57,7 @@ def test_protocols_lists_the_library_and_shows_one():
     assert (unknown.returncode, "bargaining" in unknown.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_history_of_a_society_is_read_as_sent(tmp_path):
     net, journal = ROOT / "specs/contract_net", ["--journal", tmp_path / "journal.db"]
     dylog("society", net, *journal)

@@ -310,6 +310,7 @@ def test_bad_inputs_are_refused_without_being_shown(run, server, given, why):
     assert why in done.err and "sesame" not in done.err and "987654" not in done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keyed", [False, True])
 def test_after_a_crash_only_a_request_with_a_key_is_sent_again(dylog, server, keyed):
     declared = [{"name": "Idempotency-Key", "in": "header"}] * keyed
