@@ -111,7 +111,7 @@ class PlanInterpreter:
         unify = self.machine.context.unify
         guards = [unify(self.resolve(arm.pattern, e), happened, e) for arm, e in zip(node.arms, envs, strict=True)]
         return [
-            (guard, self.cursor_at(arm.next, {var: t.plain(value) for var, value in env.items()}))
+            (guard, self.cursor_at(arm.next, {var: t.plain(value) for var, value in (registers | env).items()}))
             for guard, arm, env in zip(first_match(guards), node.arms, envs, strict=True)
             if guard is not False
         ]

@@ -15,7 +15,7 @@ from planner.model.logic.terms import Struct
 from planner.model.plans import graph as plans
 from planner.model.plans.interpreter import Cursor, PlanInterpreter
 from planner.model.semantics.faults import as_fault
-from planner.model.semantics.store import AWAITED, FORGOTTEN
+from planner.model.semantics.store import AWAITED
 from planner.model.step import forms, messages
 from planner.model.step.continuations import Expansion, Pause, Threads, expand
 from planner.model.step.events import Act, Event, Options, Point, Reply, Transition
@@ -140,13 +140,15 @@ class Successors:
         location.options = [Option("silent", edge.guard, [edge]) for edge, _ in moves]
         return moves
 
-    def _options(self, point: Point) -> Options:
-        """The cases of a plan's branch all stand at one point, so the last few answers are kept."""
-        if (FORGOTTEN, None) in point.store.buckets or self.machine.context.needs.receptions:
-            # Each evaluation makes havoc symbols and unsupported cases of its own.
-            return self.machine.options(point)
+    def _options(self, location: Location, point: Point) -> Options:
+        """The cases of a plan's branch all stand at one point, so the last few answers are kept.
+
+        One is not kept if it comes with havoc symbols or unsupported cases: each location must note its own.
+        """
         key = id(point.store), id(point.threads)
-        self._recent[key] = found = self._recent.pop(key, None) or (point, self.machine.options(point))
+        found = self._recent.pop(key, None) or (point, self.machine.options(point))
+        if not _has_guessed(location) and not location.unsupported:
+            self._recent[key] = found
         if len(self._recent) > _RECENT:
             del self._recent[next(iter(self._recent))]
         return found[1]
@@ -156,7 +158,7 @@ class Successors:
         in_chain = bool(self._tails) and any(skeleton(goal) in self._tails for goal in point.threads)
         if in_chain and (moves := self._linked(location, point, True)):
             return moves
-        at = self._options(point)
+        at = self._options(location, point)
         if self.links and not in_chain and chains.is_long(at) and (moves := self._linked(location, point, False)):
             return moves
         location.faults += [(None, fault) for fault in at.faults]
@@ -290,7 +292,7 @@ class Successors:
             if self.values.data.may_have_lists:
                 moves = [(edge, self._in_step(edge, state, interpreter)) for edge, state in moves]
             return self._only(location, Option("silent", any_of([guard for guard, _ in cases])), moves)
-        at = self._options(point)
+        at = self._options(location, point)
         location.offered = at if self.keeps_options else None
         location.faults += [(None, fault) for fault in at.faults]
         if isinstance(node, plans.End):
