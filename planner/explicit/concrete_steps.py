@@ -51,7 +51,7 @@ class ConcreteStepper(Stepper):
             self._left_out.update([(family, name) for name in unread])
             kept += [fact for fact in bucket.facts if fact.name not in unread]
         place = Place(tuple(point.threads), frozenset(kept))
-        if place.facts not in self._stores:
+        if place.facts not in self._labels:  # a property that cannot be read leaves none
             self._stores[place.facts] = point.store
             readings = [zip(self._symbols[prop], self._read(prop, place), strict=True) for prop in self.properties]
             self._labels[place.facts] = {symbol: _decided(value) for pairs in readings for symbol, value in pairs}

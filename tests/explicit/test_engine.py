@@ -235,3 +235,13 @@ def test_the_command_says_which_engine_it_tried_and_hides_the_option(tmp_path):
     assert "symbolic engine" in forced
     assert "explicit engine" not in forced
     assert "--engine" not in dylog("plan", "--help").stdout
+
+
+def test_a_property_that_cannot_be_read_in_a_late_state_is_unknown():
+    text = """
+    agent me. initially level(0), step(1).
+    up causes level(X + Y), -level(X) if level(X), step(Y).
+    climb is ?level(X), X < 60; up; climb | skip.
+    query q: do climb never level(X), X > 50, Z in 1..50000, Z = X + 100000.
+    """
+    assert verdicts(verified(text, Engine.EXPLICIT))[1] == "unknown"
