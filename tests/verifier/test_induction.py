@@ -196,3 +196,18 @@ next(A) is bye(ann, self) | go(ann, self); random(B); show(self, web, A); prove(
 )
 def test_each_sensing_step_of_a_loop_is_an_origin_of_its_own(program, expected):
     assert verdict(DRAWING, program, "never done(prove(self, bank, X)), learns(web, X)").verdict == expected
+
+
+def test_a_property_that_is_given_up_in_a_relation_keeps_its_own_reason():
+    theory = load_text("""
+    agent me. message put(From, To, N). message stop(From, To).
+    initially round(0).
+    put(_, self, X) causes has(X).
+    put(_, self, _) causes round(N + 1), -round(N) if round(N).
+    serve is put(ann, self, X: int); serve | stop(ann, self).
+    query q: do serve never has(X), round(N), Z in 1..50000, Z = X + N.
+    """)
+    graph = explore(Problem(theory, theory.query()), Budget(PATIENCE), relational=True)
+    reasons = [case.reason for at in graph.locations for case in at.undecided.values()]
+    assert reasons
+    assert all("`Z in …` would try each number" in reason for reason in reasons)

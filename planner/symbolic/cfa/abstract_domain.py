@@ -104,6 +104,7 @@ class AbstractDomain(SymbolicDomain):
     def begin_pass(self) -> None:
         self.precision.refined, self.exact = False, True
         self.context.common_knowledge.clear()
+        self.context.release(0)  # a condition that was given up has left its variables behind
         self.values.context = self.context
         if self.theory.has_json and self.context.memo:  # the items of a list may have more fields than they had
             self.context.memo.clear()
