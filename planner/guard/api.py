@@ -9,8 +9,8 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Generator, Mapping
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -37,6 +37,7 @@ Call: TypeAlias = Callable[[str, Any], Any]
 Confirm: TypeAlias = Callable[[str], Any]
 _Calls: TypeAlias = Generator[Callable[[], object], object, T]
 """Yields each of the caller's functions that is to be called, and is sent what that returns."""
+WAIT_SECONDS = 60
 _log = logging.getLogger("planner.guard")
 
 
@@ -86,12 +87,20 @@ class Session:
             self._turn.wait_for(lambda: not self._monitor.awaited(tool), wait)
             return _run(self._checked(tool, arguments))
 
-    async def acheck(self, tool: str, arguments: Mapping[str, object] | str, *, wait: float = 60) -> Decision:
+    async def acheck(self, tool: str, arguments: Mapping[str, object] | str, *, wait: float = WAIT_SECONDS) -> Decision:
+        async with self._turn_of(tool, arguments, wait) as check:
+            return await check()
+
+    @asynccontextmanager
+    async def _turn_of(
+        self, tool: str, arguments: object, wait: float
+    ) -> AsyncIterator[Callable[[], Awaitable[Decision]]]:
+        """Gives the check of this call once it has waited. No result is taken in until the block ends."""
         async with self._async_turn:
             with suppress(TimeoutError):
                 async with asyncio.timeout(wait):
                     await self._async_turn.wait_for(lambda: not self._monitor.awaited(tool))
-            return await _run_async(self._checked(tool, arguments))
+            yield lambda: _run_async(self._checked(tool, arguments))
 
     def record(self, decision: Decision, result: object = None, *, error: bool = False, lost: bool = False) -> None:
         """Takes in the result of a call: a JSON value or a text. It is `lost` if nothing says whether it had effect."""
@@ -128,7 +137,7 @@ class Session:
 
     def _recorded(self, decision: Decision, result: object, error: bool, lost: bool) -> _Calls[None]:
         try:
-            body = result if error and isinstance(result, str) else _as_json(result)
+            body = _as_text(result) if error else _as_json(result)
             answer = Answer(LOST if lost else ERROR if error else OK, body)
         except (TypeError, ValueError, RecursionError):
             answer = Answer(LOST if lost else OK, object())  # which fits no schema
@@ -201,8 +210,12 @@ class _Functions:
 
 def _as_json(value: object) -> object:
     """With exact numbers. A text counts as the object or the list that it spells, if it does."""
-    data = parsed(value if isinstance(value, str) else _ENCODER.encode(value).decode())
+    data = parsed(_as_text(value))
     return value if isinstance(value, str) and not isinstance(data, dict | list) else data
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else _ENCODER.encode(value).decode()
 
 
 def _as_arguments(value: object) -> object:

@@ -298,10 +298,10 @@ class Monitor:
         if step in self._failed:
             raise Unavailable(self._failed[step])
         try:
-            if step.name in self.policy.by_message:
-                yield from self._read(self.policy.by_message[step.name], step, depth)
-            else:
+            if step.name not in self.policy.by_message:
                 yield from self._sense(step, lookups.is_question(source))
+            elif not (yield from self._read(self.policy.by_message[step.name], step, depth)):
+                return
         except Unavailable as problem:
             self._failed[step] = str(problem)
             raise
@@ -315,10 +315,12 @@ class Monitor:
         with _unavailable_on_errors():
             self.commit(Entry("sense", action, outcome), self.stepper.sensed(self.point, at, act, outcome))
 
-    def _read(self, tool: Tool, call: Struct, depth: int) -> Steps[None]:
-        """A look-up passes the gate as any call does."""
-        quiet, context = Entry("send", lookups.quiet(call)), self.stepper.context
+    def _read(self, tool: Tool, call: Struct, depth: int) -> Steps[bool]:
+        """A look-up passes the gate as any call does. False if that took other look-ups, which may make it needless."""
+        quiet, context, made = Entry("send", lookups.quiet(call)), self.stepper.context, self._look_ups
         after = yield from self._supplied(partial(self._gated, tool, quiet), True, depth + 1)
+        if made != self._look_ups:
+            return False
         if forms.fits(context, call) is not True or self._broken_by(after):
             raise Unavailable(f"the policy does not allow the look-up by {tool.name}")
         self.commit(quiet, after)
@@ -328,6 +330,7 @@ class Monitor:
         if reply.term.args[2] is not OK:
             raise Unavailable(f"the look-up by {tool.name} has failed")
         self.commit(reply, (yield from self._supplied(lambda: self.stepper.after(self.point, reply), True, depth + 1)))
+        return True
 
     def _gated(self, tool: Tool, look_up: Entry) -> Point:
         """The state after it. All its rules are read in one state."""
@@ -355,6 +358,8 @@ class Monitor:
 
     def _take_in(self, tool: Tool, reply: Entry) -> Steps[None]:
         status = None
+        if overlap(tool.reply_reads, self.unknown):  # what its laws make of an unknown fact is unknown too
+            self.unknown |= tool.reply_writes - {reply.term.key}
         try:
             with suppress(Unavailable):
                 self.commit(reply, (yield from self._supplied(lambda: self.stepper.after(self.point, reply), True)))

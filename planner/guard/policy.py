@@ -97,7 +97,9 @@ class Policy:
             reads |= claim if overlap(claim, writes | reply_writes | {WHAT_WAS_TOLD}) else set()
         is_look_up = any(source.step.key == head.key for source in theory.comes_from.values())
         kind = theory.messages[head.key].forms[0][-1]
-        observed = self._observed(head, writes | reply_writes | ((reads | reply_reads) & theory.comes_from.keys()))
+        reads |= reply_reads & {n.NOW}  # for the rules of the look-ups that the reply needs
+        refreshed = (reads | reply_reads) & {*theory.comes_from, n.NOW}  # to read one of these is to change it
+        observed = self._observed(head, writes | reply_writes | refreshed)
         sets = rules_read, reads, writes, reply_reads, reply_writes, effects, observed
         return Tool(name, head, kind, tuple(rules), *sets, is_look_up)
 

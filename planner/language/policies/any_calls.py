@@ -64,7 +64,7 @@ class _Writer:
         replies = [key for call in self.calls for key in replies_to(theory, call)]
         replies += [lookups.quiet(theory.messages[key].head).key for key in replies]
         gates = {key: [gate] for key in theory.messages if (gate := self._gate(key))}
-        held_up = {call.key for call in self.calls if not gates.keys().isdisjoint(replies_to(theory, call))}
+        held_up = {call.key for call in self.calls if any(map(self._read_by, replies_to(theory, call)))}
         return replace(
             theory,
             procedures={**theory.procedures, **self.procedures},
@@ -111,13 +111,16 @@ class _Writer:
         )
 
     def _awaited(self, reply: Struct, taken: n.Program, kept: Iterable[Var] = ()) -> n.Program:
-        """Its laws may need look-ups first. Until those are made it cannot come, and the time-out says so."""
-        if not self._gate(reply.key):
+        """Its laws may need look-ups first. Until those are made it cannot come, and the time-out says so.
+
+        They are offered for all that the laws may read, since a gate does not see every read.
+        """
+        if not self._read_by(reply.key):
             return taken
         head = Struct(f"await {reply.name}", tuple(kept))
         if head.key not in self.procedures:
             self.procedures[head.key] = []
-            needed = reachable(self._read_by(reply.key), lambda key: self._read_by(self._step_of(key).key))
+            needed = reachable(self._read_by(reply.key), self._needed_to_find)
             bodies = [taken, self._seq(Struct(n.AFTER[0], (0,)), head)]
             bodies += [self._seq(look_up, head) for look_up in self._look_ups(needed)]
             self.procedures[head.key] = [n.Clause(head, body, self.span) for body in bodies]
@@ -151,6 +154,10 @@ class _Writer:
     def _step_of(self, fluent: Key) -> Struct:
         step = self.theory.comes_from[fluent].step
         return lookups.quiet(step) if step.key in self.theory.messages else step
+
+    def _needed_to_find(self, fluent: Key) -> list[Key]:
+        events = [self._step_of(fluent).key, *replies_to(self.theory, self.theory.comes_from[fluent].step)]
+        return [key for event in events for key in self._read_by(event)]
 
     def _read_by(self, event: Key) -> list[Key]:
         """The fluents with `comes from` that its rules and laws read."""

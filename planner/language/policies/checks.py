@@ -29,6 +29,7 @@ def check(index: UseIndex) -> Iterator[Diagnostic]:
         return
     for source in theory.comes_from.values():
         yield from _source(theory, source)
+        yield from _reads_of_a_sensor(theory, source)
     for query in theory.queries.values() if theory.comes_from else ():
         yield from other_steps(theory, query)
     for call in calls:
@@ -223,6 +224,17 @@ def _source(theory: n.Theory, source: n.ComesFrom) -> Iterator[Diagnostic]:
     elif not any(may_match(strip_prefixes(belief), fluent) for belief in _found_by(theory, step)):
         hint = "add a law on its reply, or let it sense that" if is_call else None
         yield Diagnostic(f"`{step.name}` does not find out {shown(fluent)}", source.span, hint)
+
+
+def _reads_of_a_sensor(theory: n.Theory, source: n.ComesFrom) -> Iterator[Diagnostic]:
+    """A guard looks nothing up for a sensing action, so its laws would take a fact that is not yet known as false."""
+    key = source.step.key
+    laws: list[n.Rule | n.Effect] = [*theory.possible.get(key, ()), *theory.effects.get(key, ())]
+    others = theory.comes_from.keys() - {source.fluent.key}
+    for law in laws if key in theory.senses else ():
+        if found := others & Footprint(theory).add_condition(law.condition).reads:
+            message = f"a law of a sensing action cannot look up `{min(found)[0]}`"
+            yield Diagnostic(message, law.span, "test it in the `tell` rule that needs this action")
 
 
 def _found_by(theory: n.Theory, step: Struct) -> list[Term]:
