@@ -12,7 +12,7 @@ import anyio
 import msgspec
 
 from planner.guard import saved
-from planner.guard.api import Call, Confirm, Guard
+from planner.guard.api import WAIT_SECONDS, Call, Confirm, Guard
 from planner.guard.monitor import Decision
 from planner.guard.proxy.journal import ServerJournal, unanswered
 from planner.guard.proxy.schemas import KnownTools
@@ -41,9 +41,9 @@ class Stopped(Exception):
 
 @dataclass
 class Outcome:
-    """It stays `in flight` if no answer comes, unless the client has `cancelled` the call."""
+    """It stays `lost` unless the tool's result or a refusal comes. Nothing else says whether the call had effect."""
 
-    status: Literal["ok", "error", "lost", "cancelled", "in flight"] = "in flight"
+    status: Literal["ok", "error", "lost"] = "lost"
     result: object = None
 
 
@@ -81,7 +81,7 @@ class Conversation:
     ) -> AsyncIterator[Outcome]:
         """Raises Stopped, or lets the body make the call and fill in its outcome. A `fault` is a reason to deny it."""
         call = "" if is_repeatable else msgspec.json.encode([tool, arguments]).decode()
-        decision = await self._decide(tool, arguments, fault or self._doubt(call))
+        decision = await self._decide(tool, arguments, fault, call)
         line = _line(decision, tool if tool in self.policy.tools else "an unknown tool")
         if decision.verdict != "allowed":
             self._report(f"{self._log.id}  {line}" if self._log else line)
@@ -103,23 +103,23 @@ class Conversation:
             return None
         return f"the same call got no answer in conversation {conversation}, and may have had its effect"
 
-    async def _decide(self, tool: str, arguments: Mapping[str, object], fault: str | None) -> Decision:
-        if fault and not self.is_observing:
-            return Decision(tool, "denied", reason=fault)
+    async def _decide(self, tool: str, arguments: Mapping[str, object], fault: str | None, call: str) -> Decision:
         # The one call under way may itself be waiting for this sampling, so its result cannot be waited for.
         is_nested = tool == SAMPLING and len(self._monitor.pending) <= 1
-        decision = await self._session.acheck(tool, arguments, **{"wait": 0} if is_nested else {})
+        async with self._session._turn_of(tool, arguments, 0 if is_nested or fault else WAIT_SECONDS) as check:
+            fault = fault or self._doubt(call)  # only now, as the call that it has waited for may be the same one
+            if fault and not self.is_observing:
+                return Decision(tool, "denied", reason=fault)
+            decision = await check()
         return Decision(tool, "denied", decision.rules, fault, decision.id, True) if fault else decision
 
     async def _record(self, decision: Decision, call: str, outcome: Outcome) -> None:
         status = outcome.status
-        if status == "in flight" and call and self._journal and self._log:
+        if status == "lost" and call and self._journal and self._log:
             self._journal.add_doubt(self._log, call)
-        await self._session.arecord(
-            decision, outcome.result, error=status == "error", lost=status not in ("ok", "error")
-        )
+        await self._session.arecord(decision, outcome.result, error=status == "error", lost=status == "lost")
         name = decision.tool if decision.tool in self.policy.tools else "an unknown tool"
-        if status == "in flight":
+        if status == "lost":
             self._write("unanswered", decision.id, f"{name}: no answer")
         else:
             self._write("result", decision.id, f"{name}: {status}")

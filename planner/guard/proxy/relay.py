@@ -24,6 +24,7 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher, progress_token_from
 from planner.guard.monitor import Unavailable
 from planner.guard.proxy.conversation import SAMPLING, Conversation, Outcome, Settings, Stopped
 from planner.model.diagnostics import DylogError
+from planner.model.semantics.context import follows_data
 from planner.runtime.services.tool_transport import as_doubles, result_value
 
 Object: TypeAlias = dict[str, Any]
@@ -69,8 +70,8 @@ class Relay:
     async def run(self) -> bool:
         """Until either side leaves. True if that was the client."""
         self._conversation = Conversation(self._settings, self._name, self._look_up, self._confirm)
-        policy = self._conversation.policy
-        self._is_strict = policy.follows_data and not self._conversation.is_observing
+        theory = self._conversation.policy.theory  # a proof of any of its queries counts on this
+        self._is_strict = follows_data(theory, theory.queries.values()) and not self._conversation.is_observing
         try:
             await self._conversation.recover()
             async with anyio.create_task_group() as tasks:
@@ -155,7 +156,6 @@ class Relay:
         try:
             async with self._conversation.calling(name, arguments, fault, is_repeatable) as outcome:
                 result = await self._attempt(context, "tools/call", sent, outcome)
-                outcome.status, outcome.result = "lost", None
                 outcome.status, outcome.result = self._read(name, result)
                 return result
         except Stopped as stopped:
@@ -176,14 +176,9 @@ class Relay:
     async def _attempt(self, context: Context, method: str, params: Object, outcome: Outcome) -> Object:
         try:
             return await self._request(method, params, context)
-        except ConnectionClosedError:
-            raise
         except MCPError as error:
             outcome.status, outcome.result = "error" if error.code in _REFUSALS else "lost", error.message
             raise
-        finally:
-            if context.cancel_requested.is_set() and outcome.status == "in flight":
-                outcome.status = "cancelled"
 
     def _read(self, name: str, result: Object) -> tuple[Any, object]:
         read = types.CallToolResult.model_validate(result, by_name=False)

@@ -3,12 +3,14 @@
 import base64
 import shutil
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+import planner
 from planner.runtime.journal.store import Journal
-from tests.guard.proxy.support import ANN, REFUND, Shop, anyio, guard_of, guarded, mcp, ready_to_refund, told
+from tests.guard.proxy.support import ANN, REFUND, SUPPORT, Shop, anyio, guard_of, guarded, mcp, ready_to_refund, told
 
 SAMPLE = Path(__file__).parent / "journal-v2.db"
 MAIL = ("send_mail", {"to": "eve", "text": "my secret"})
@@ -54,3 +56,45 @@ def test_the_sample_of_a_journal_with_a_refund_in_flight_still_stops_it(call, mo
     assert "only `dylog guard --id`" in call("resume", "crashed").err
     assert call("resume", "crashed", "--in-doubt", "again").status == 0
     assert anyio.run(converse, shop, None, ANN, REFUND) == [None, None] and len(shop.refunds) == 1
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("is_waiting", [False, True])
+@pytest.mark.parametrize("end", ["cancelled", "bad gateway", "closed"])
+async def test_a_call_with_no_result_is_not_sent_again(monkeypatch, end, is_waiting):
+    from mcp.shared.exceptions import ConnectionClosedError
+
+    from planner.guard.proxy.relay import Relay
+
+    sent, over, request, answers = [], anyio.Event(), Relay._request, []
+
+    async def unanswered(self, method, params, context=None):
+        if method != "tools/call" or context is None:
+            return await request(self, method, params, context)
+        sent.append(params["name"])
+        await over.wait()
+        # The SDK reports an HTTP status of 502 as an internal error.
+        raise (ConnectionClosedError if end == "closed" else mcp.MCPError)(mcp.types.INTERNAL_ERROR, end)
+
+    async def refund(scope):
+        with scope, suppress(mcp.MCPError):
+            answers.append(await told(client, *REFUND))
+
+    shutil.copy(SUPPORT / "shop.tools.json", ".")
+    Path("p.dylog").write_text("""agent support. use "shop.tools.json" as shop. query q: do any_calls(shop).
+    get_order_reply(shop, self, ok, O) causes status(O.id, O.status).
+    refund_reply(shop, self, ok, O) causes status(O.id, O.status).
+    status(Id, _) comes from get_order(self, shop, {id: Id}). tell refund(self, shop, C) if status(C.id, _).""")
+    monkeypatch.setattr(Relay, "_request", unanswered)
+    async with guarded(planner.Guard("p.dylog"), Shop().server, journal=True) as client:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(refund, first := anyio.CancelScope())
+            while not sent:
+                await anyio.sleep(0.01)
+            if is_waiting:
+                tasks.start_soon(refund, anyio.move_on_after(20))
+                await anyio.wait_all_tasks_blocked()
+            (first.cancel if end == "cancelled" else over.set)()
+        over.set()
+        await refund(anyio.CancelScope())
+    assert sent == ["refund"] and ["got no answer" in text for text in answers] == [True] * (1 + is_waiting)

@@ -125,8 +125,10 @@ async def test_resources_prompts_and_sampling_pass():
         assert (result.content[0].text, progress) == ("short", ["Elm Road"])
 
 
-async def test_under_learns_they_do_not_pass_unless_they_are_named():
-    guard = policy(properties="never address(A), learns(mail, A)", shop=["summarize"])
+@pytest.mark.parametrize("query", ["q", "other"])
+async def test_under_learns_they_do_not_pass_unless_they_are_named(query):
+    other = "query other: do any_calls(shop)."
+    guard = policy(other, "never address(A), learns(mail, A)", shop=["summarize"], query=query)
     async with guarded(guard, with_sampling(Shop()), sampling_callback=sample) as client:
         assert (client.server_capabilities.resources, client.server_capabilities.prompts) == (None, None)
         for request in (client.read_resource("orders://o2"), client.get_prompt("greeting"), progress_of(client)):
@@ -189,5 +191,6 @@ async def test_a_cancelled_call_counts_as_made_and_holds_nothing_up():
             await begun.wait()
             tasks.cancel_scope.cancel()
         shop.get_order = get_order
-        assert "Only once" in await told(client, *REFUND)
+        assert "Only once" in await told(client, "refund", {"id": "o1", "amount": 1})
+        assert "got no answer" in await told(client, *REFUND)
         assert not await told(client, "cancel_order", {"id": "o4"})
