@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from typing import Annotated
 
 import pytest
 
@@ -113,3 +114,32 @@ def test_a_tool_that_times_out_may_have_had_its_effect(policy, shop):
     session, made = planner.Guard(policy(RULES)).session(call=shop), []
     told = with_openai_agents(session, lambda _: functions(shop, made, TimeoutError))
     assert made == [("cancel_order", "o1")] and "what it changed is not known" in told[-1]
+
+
+def test_pydantic_ai_is_judged_by_the_names_in_the_schema(policy):
+    ai = pytest.importorskip("pydantic_ai", reason="needs the interop-tests extra")
+    from pydantic import BaseModel, Field
+    from pydantic_ai.models.function import FunctionModel
+
+    from planner.guard.adapters.pydantic_ai import Guarded
+
+    class Request(BaseModel):
+        id: str
+        why: str = ""
+
+    def by_model(request: Request):
+        return "made"
+
+    def by_alias(id: str, reason: Annotated[str, Field(alias="why")] = ""):
+        return "made"
+
+    guard = planner.Guard(policy('tell cancel_order(self, shop, C) if C.why != "spite".'))
+
+    def is_made(function, why):
+        steps = iter([ai.ToolCallPart("cancel_order", {"id": "o1", "why": why}), ai.TextPart("Done.")])
+        model = FunctionModel(lambda messages, info: ai.ModelResponse([next(steps)]))
+        tools = [ai.Tool(function, name="cancel_order")]
+        run = asyncio.run(ai.Agent(model, tools=tools, capabilities=[Guarded(guard.session())]).run("Hello"))
+        return run.all_messages()[2].parts[0].content == "made"
+
+    assert is_made(by_model, "late") and not is_made(by_model, "spite") and not is_made(by_alias, "spite")

@@ -1,11 +1,13 @@
 """For Pydantic AI: `Agent(…, capabilities=[Guarded(session)])`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import CallDeferred, ToolFailed
 from pydantic_ai.messages import ToolCallPart, ToolReturn
+from pydantic_core import to_jsonable_python
 
 from planner.guard.adapters import failure
 from planner.guard.api import Session
@@ -16,7 +18,8 @@ class Guarded(AbstractCapability[Any]):
     session: Session
 
     async def wrap_tool_execute(self, ctx: Any, *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any) -> Any:
-        if not (decision := await self.session.acheck(call.tool_name, args)):
+        arguments = _as_in_schema(args, call, tool_def.parameters_json_schema)
+        if not (decision := await self.session.acheck(call.tool_name, arguments)):
             raise ToolFailed(decision.message)
         try:
             result = await handler(args)
@@ -26,3 +29,17 @@ class Guarded(AbstractCapability[Any]):
             raise
         await self.session.arecord(decision, result.return_value if isinstance(result, ToolReturn) else result)
         return result
+
+
+def _as_in_schema(args: dict[str, Any], call: ToolCallPart, schema: dict[str, Any]) -> Any:
+    """Validated arguments go by the function's parameters, and a rule would take a field of another name as absent.
+
+    A lone parameter that is a model has its fields for the schema. Other unlisted names give a text, which is denied.
+    """
+    listed, arguments, names = set(schema.get("properties", ())), args, set(args)
+    for name, value in args.items() if len(args) == 1 else ():
+        is_model = (isinstance(value, BaseModel) or is_dataclass(value)) and listed != {name}
+        if is_model or (isinstance(value, dict) and name not in {*listed, *call.args_as_dict()}):
+            arguments, names = value, set(to_jsonable_python(value, by_alias=True))
+    is_open = not listed or schema.get("additionalProperties")
+    return arguments if is_open or names <= listed else "arguments that the schema does not name"
