@@ -144,13 +144,16 @@ class SymbolicValues(ValueCodes):
         found.pop(("done", 1), None)
         return list(found)[:30]
 
-    def pick_inputs(self, theory: Theory, inputs: dict[str, Term]) -> Choice:
-        """Adds to `inputs` an unknown for each input of the theory that is not there yet."""
+    def pick_inputs(self, theory: Theory, inputs: dict[str, Term], context: Context | None = None) -> Choice:
+        """Adds to `inputs` an unknown for each input of the theory that is not there yet.
+
+        With a `context` they are a peer's, and their records are split into fields as received ones are.
+        """
         picks: list[Symbol] = []
         domains: list[Guard] = []
         for name, declared in [item for item in theory.inputs.items() if item[0] not in inputs]:
             resolved = Matcher(theory, inputs, None).resolve_type(declared.type, {})
-            cases = list(self._of_type(None, resolved, f"${name}", f"${name}"))
+            cases = list(self._of_type(context, resolved, f"${name}", name if context else f"${name}"))
             if len(cases) != 1:
                 raise Undecided(f"the values of ${name} are of mixed kinds; list only numbers, or only atoms and texts")
             inputs[name] = cases[0].value

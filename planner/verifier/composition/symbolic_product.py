@@ -100,7 +100,8 @@ class SymbolicProduct(SymbolicDomain):
 
     def _inputs(self, role: Problem) -> dict[str, Term]:
         inputs = {name: self.values.inputs[name] for name in self.mode.system.common_inputs} if self.mode.system else {}
-        self.input_choices.append(self.values.pick_inputs(role.theory, inputs))
+        context = Context(role.theory, {}, TrackedHistory(role.theory, role.query), self)
+        self.input_choices.append(self.values.pick_inputs(role.theory, inputs, context))
         return inputs
 
     def replayer(self, ground_trace: GroundTrace) -> ProductReplay:

@@ -86,3 +86,10 @@ def test_the_input_of_any_role_may_be_null(order):
     tester = "agent a. input y: int or null. on causes lit. query q: do if $y = null then on end never lit."
     system = planner.load(text=" ".join(["system s.", *[tester, "agent b. query q: do skip."][::order]]))
     assert (planner.verify(system).properties[-1].verdict, system.warnings) == ("fails", [])
+
+
+def test_records_of_two_roles_are_compared_whatever_fields_they_declare():
+    text = """system s. message v(From, To, X).
+        agent a. input x: {k: int, j?: text}. query q: do v(self, b, $x).
+        agent b. input y: {k: int}. on causes lit. query q: do v(a, self, X); if X = $y then on end sometimes lit."""
+    assert planner.verify(planner.load(text=text)).holds
