@@ -6,6 +6,7 @@ Reading one checks its form alone. Only the verifier can say whether the plan is
 import codecs
 import os
 import posixpath
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, TypeVar
@@ -25,6 +26,7 @@ from planner.model.plans.graph import Plan, PlanGraph
 
 FORMAT, VERSION = "dylog-plan", 1
 MOST_BYTES = 64_000_000
+_VARIABLE = re.compile(r'("(?:[^"\\]|\\.)*"|%.*|[$.]\w+|\b[BMU]\b)|\b[A-Z]\w*')  # the group is what to pass over
 _REMAKE = "make the plan again with `dylog plan SPEC -o FILE`"
 
 T = TypeVar("T")
@@ -151,10 +153,18 @@ def require_same_text(plan: Plan, theory: Theory, name: str = "the plan") -> Non
     made, now = plan.theory.sources, theory.sources
     if made[0].role != now[0].role and made[0].text == now[0].text:
         raise DylogError(f"{name} was made for the role {made[0].role}, not for {now[0].role}")
-    changed = [new for old, new in zip(made, now, strict=False) if old.text != new.text]
+    changed = [new for old, new in zip(made, now, strict=False) if _comparable(old) != _comparable(new)]
     if changed or len(made) != len(now):
         culprit = (changed or now)[0].name
         raise DylogError(Diagnostic(f"{name} was made for other text than `{culprit}` has now", hint=_REMAKE))
+
+
+def _comparable(source: Source) -> str:
+    """The importer chooses the names of a workflow's variables, and a plan stays valid when it chooses others."""
+    if not is_imported(source):
+        return source.text
+    numbers: dict[str, str] = {}
+    return _VARIABLE.sub(lambda x: x[1] or numbers.setdefault(x[0], f"<{len(numbers)}>"), source.text)
 
 
 def query_in(plan: Plan, theory: Theory, wanted: str | None, name: str = "the plan") -> Query:

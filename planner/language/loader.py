@@ -219,7 +219,7 @@ class _SpecLoader:
         declared.sort(key=lambda pair: pair[0] is not spec)
         if not (declared and declared[0][0] is spec) and not self.problems:
             message = f"{code(spec.name)} does not say whose view it describes"
-            hint = "begin with `agent NAME.`; a library is checked through a spec that uses it"
+            hint = "begin with `agent NAME.`; a library or a role is checked through the spec or system that uses it"
             self.problems.append(Diagnostic(message, Span(spec, 0, 0), hint))
         found: list[tuple[Struct, Span]] = []
         for source, tree in declared:

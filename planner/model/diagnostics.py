@@ -5,17 +5,25 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
 IMPORTED = " (imported)"
 """Ends the name of a source that an importer made from a file, since its lines are not those of that file."""
+
+
+class Gloss(NamedTuple):
+    """How to show a line of generated text to the user, who wrote something else."""
+
+    text: str = ""  # of a test: its condition as written
+    places: Mapping[int | str, "Span"] = {}  # of a message's arguments by position, or a response's fields by name
+    is_bookkeeping: bool = False  # a step that stands for nothing in the user's file
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """One file. `name` is what messages call it; `text` has \\n line ends and no byte-order mark.
 
-    A text that was `made_from` other files has `marks`: the place that each line stands for.
+    A text that was `made_from` other files has `marks`: the place that each line stands for. Some lines have `glosses`.
     Of a system, `role` is the one that is to be read.
     """
 
@@ -26,6 +34,7 @@ class Source:
     made_from: tuple[str, ...] = ()
     descriptions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the files of each service
     role: str | None = None
+    glosses: Mapping[int, Gloss] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -68,6 +77,10 @@ class Span:
     def origin(self) -> "Span":
         """The place to show to a user."""
         return self.source.marks.get(self.line, self) if self.source.marks else self
+
+    @property
+    def gloss(self) -> Gloss:
+        return self.source.glosses.get(self.line, Gloss())
 
     @property
     def place(self) -> str:

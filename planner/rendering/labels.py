@@ -1,7 +1,9 @@
 """The labels of a plan's nodes and edges, which the text tree and the pictures share."""
 
+import re
 from typing import Literal, NamedTuple
 
+from planner.analysis.views.flowchart.workflows import workflow_binding
 from planner.model.ast.theory import AFTER, Condition
 from planner.model.logic.terms import Struct, Term, show
 from planner.model.plans import graph as plans
@@ -23,6 +25,15 @@ class StepLabel(NamedTuple):
 
 
 def node_step(plan: Plan, index: int) -> StepLabel:
+    """A compiled workflow has an input that stands for no value. No user has written it, so it is not named."""
+    step = _node_step(plan, index)
+    if "$" in step.text and (binding := workflow_binding(plan.theory)) and binding.format.unset:
+        text = re.sub(rf'("(?:[^"\\]|\\.)*")|\${binding.format.unset}\b', lambda x: x[1] or "<no value>", step.text)
+        return step._replace(text=text)
+    return step
+
+
+def _node_step(plan: Plan, index: int) -> StepLabel:
     match node := plan.graph.nodes[index]:
         case plans.Act():
             return _event("send" if node.event.key in plan.theory.messages else "action", node.event)

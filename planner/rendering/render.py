@@ -134,7 +134,11 @@ def _plan_picture(plan: Plan, report: Report | None, request: Request) -> Diagra
 def _planned(theory: Theory, request: Request) -> tuple[Plan, Report | None]:
     from planner.analysis.plan import find_plan
 
-    planning = find_plan(theory, theory.query(request.query), request.timeout)
+    query = theory.query(request.query)
+    if query.is_guard:
+        hint = "an .html file gets the report, and `--view counterexample` draws a run that breaks a property"
+        raise DylogError(Diagnostic("a policy has no plan to draw, since the model makes the choices", hint=hint))
+    planning = find_plan(theory, query, request.timeout)
     if planning.plan is None:
         problem = f"the query {planning.name} has no plan to draw" + (f": {planning.reason}" if planning.reason else "")
         hint = "`--view protocol` and `--view counterexample` show what goes wrong"

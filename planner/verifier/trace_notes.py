@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import show
 from planner.model.plans import graph as plans
-from planner.model.results import Explanation, Run, WitnessPair
+from planner.model.results import Explanation, Run, SequenceChart, WitnessPair
 from planner.model.semantics.conditions import ConditionEvaluator
 from planner.model.semantics.derived import aggregates
 from planner.model.semantics.solutions import Env
@@ -50,11 +51,32 @@ def paired(one: Run, pair: WitnessPair) -> tuple[Run, WitnessPair]:
         def explain() -> Explanation:
             from planner.verifier.localization.marking import contrasted
 
-            return contrasted(run.explanation, other.explanation, run.step_of(index))
+            return contrasted(_with_differing_values(run, other), other.explanation, run.step_of(index))
 
         return replace(run, explain=explain)
 
     return against(one, pair.other, pair.index), replace(pair, other=against(pair.other, one, pair.other_index))
+
+
+def _with_differing_values(run: Run, other: Run) -> Explanation:
+    """A message shows an input by its name, so those of two runs would look alike where their values differ."""
+    differing = {name.partition(" of ")[0] for name, value in run.inputs.items() if other.inputs.get(name) != value}
+
+    def spelt(term: t.Term) -> t.Term:
+        if label := t.copied_input(term):
+            is_differing = re.split(r"[. ]", label[1:])[0] in differing
+            return t.Struct(f"{label} = {show(t.plain(term))}") if is_differing else term
+        bare = t.peel(term)
+        return t.map_arguments(bare, spelt) if isinstance(bare, t.Struct) and bare.args else term
+
+    events = [entry.event for entry in run.entries] if isinstance(run, SequenceChart) else run.events
+    details = [
+        x._replace(text=show(spelt(event.term), reveal=True))
+        if x.step is not None and (event := events[x.step]) and event.outcome is None
+        else x
+        for x in run.explanation.details
+    ]
+    return run.explanation._replace(details=tuple(details))
 
 
 def blocking(state: ReplayState) -> Run:

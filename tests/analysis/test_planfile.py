@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import planner
 from planner.analysis import planfile
 from planner.analysis.load import load_spec
 from planner.language import load
@@ -156,3 +158,17 @@ def test_what_a_service_declares_is_placed_at_its_use_in_a_stored_plan_too(tmp_p
 def test_a_stored_workflow_is_placed_by_its_file_and_not_by_a_line_of_generated_text():
     step = stored(load_spec(SPECS / "arazzo/checkout.arazzo.yaml")).query().span
     assert str(step) == step.place == "checkout.arazzo.yaml"
+
+
+def test_a_workflows_plan_outlasts_new_names_for_its_variables_but_no_other_change():
+    workflow = planner.load(SPECS / "arazzo/checkout.arazzo.yaml")
+    plan, (source,) = planner.plan(workflow, timeout=120).plan, workflow.sources
+    assert "pay_attempt(IdempotencyKey," in source.text
+
+    def made_for(old, new):
+        return replace(plan, theory=replace(workflow, sources=(replace(source, text=source.text.replace(old, new)),)))
+
+    planfile.require_same_text(made_for("IdempotencyKey", "Idempotency20key"), workflow)
+    for old, new in [("IdempotencyKey", "Total"), ("POST", "PUT"), ("Retries < 2", "Retries < 3")]:
+        with pytest.raises(DylogError, match="other text"):
+            planfile.require_same_text(made_for(old, new), workflow)

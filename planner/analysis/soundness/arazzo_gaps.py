@@ -15,7 +15,7 @@ from planner.importers.arazzo.ir.expr import Expr, field_name, response_fields
 from planner.importers.arazzo.markers import is_imported
 from planner.importers.openapi.pointers import Path
 from planner.model.ast.theory import Flow, Property, Query, Theory, atoms, terms_in
-from planner.model.diagnostics import Diagnostic
+from planner.model.diagnostics import Diagnostic, Span
 from planner.model.logic import terms as t
 from planner.model.logic import types
 from planner.model.logic.terms import Struct, show
@@ -55,7 +55,7 @@ def assumptions(theory: Theory, binding: Binding, entered: Collection[WorkflowEn
     They are read off the spec's own text, so they are true of a workflow that an earlier version imported.
     """
     sources = {agent: name for name, agent in binding.format.sources.items()}
-    fields: dict[str, str] = {}
+    fields: dict[str, Diagnostic] = {}
     statuses: dict[str, None] = {}
     for call in [call for entry in entered for call in reversed(binding.calls[entry.name])]:
         source = sources.get(call.source, call.source)
@@ -63,25 +63,36 @@ def assumptions(theory: Theory, binding: Binding, entered: Collection[WorkflowEn
             if field == _STATUS:
                 statuses[source] = None
             else:
-                fields[field_name(call.name, field)] = source
-    texts = [
-        f"`{name}` is `fresh`: it reveals nothing of what {source} was told (`--echoes` can drop this)"
-        for name, source in fields.items()
-    ]
-    if statuses:
-        texts.append(f"the status codes of {', '.join(statuses)} are `fresh`")
+                name = field_name(call.name, field)
+                text = f"`{name}` is `fresh`: it reveals nothing of what {source} was told (`--echoes` can drop this)"
+                fields[name] = Diagnostic(text, _place_of_field(theory, call, name), severity="warning")
+    texts = [f"the status codes of {', '.join(statuses)} are `fresh`"] if statuses else []
     texts.append("a runner evaluates only Arazzo's own expressions, and sends any other text as it is")
     if remarks := sorted({f"`{name}`" for entry in entered for name in entry.remarks}):
         texts.append(f"no runner acts on {', '.join(remarks)}")
-    return [Diagnostic(text, severity="warning") for text in (*texts, *binding.format.apart)]
+    return [*fields.values(), *[Diagnostic(text, severity="warning") for text in (*texts, *binding.format.apart)]]
 
 
-def with_echo_notes(theory: Theory, prop: Property, finding: Finding) -> Finding:
-    """A leak by way of an echo does not show in the run's values, so its notes name the fields that may echo."""
-    asks_who_learns = prop.hidden is not None or any(isinstance(atom, Flow) for atom in atoms(prop.condition))
-    if finding.run is None or not asks_who_learns or (binding := arazzo.binding_of(theory)) is None:
+def _place_of_field(theory: Theory, call: HttpCall, name: str) -> Span | None:
+    """Where the workflow names the field, or else its step. A plan file no longer has the workflow's lines."""
+    span = theory.messages[call.name, 2 + len(call.request.arguments)].span
+    return span.gloss.places.get(name, span.origin) if span.source.marks else None
+
+
+def annotated(theory: Theory, prop: Property, finding: Finding) -> Finding:
+    """Adds to a workflow's runs what it takes to show them."""
+    if finding.run is None or (binding := arazzo.binding_of(theory)) is None:
         return finding
-    received = {event.term.name for event in finding.run.events[:-1]}
+    asks_who_learns = prop.hidden is not None or any(isinstance(atom, Flow) for atom in atoms(prop.condition))
+    notes = _echo_notes(theory, binding, finding.run.events) if asks_who_learns else []
+    unset, pair = binding.format.unset, finding.contrast
+    run = replace(finding.run, notes=(*finding.run.notes, *notes), unset=unset)
+    return replace(finding, run=run, contrast=pair and replace(pair, other=replace(pair.other, unset=unset)))
+
+
+def _echo_notes(theory: Theory, binding: Binding, events: Sequence[Event]) -> list[tuple[str, None]]:
+    """A leak by way of an echo does not show in the run's values, so these name the fields that may echo."""
+    received = {event.term.name for event in events[:-1]}
     names = [
         field_name(call.name, field)
         for call in reversed(binding.http_calls.values())
@@ -89,11 +100,10 @@ def with_echo_notes(theory: Theory, prop: Property, finding: Finding) -> Finding
         for field in _fields(theory, call, fresh=False)
         if field != _STATUS
     ]
-    notes = [
+    return [
         (f"`{name}` may echo all that its service was told (`--fresh` trusts it)", None)
         for name in dict.fromkeys(names)
     ]
-    return replace(finding, run=replace(finding.run, notes=(*finding.run.notes, *notes)))
 
 
 def _fields(theory: Theory, call: HttpCall, fresh: bool) -> Iterator[Path]:

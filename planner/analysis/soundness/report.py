@@ -43,7 +43,7 @@ def verdicts(
         arazzo_gaps.qualifier(theory, query),
         *more,
     ]
-    explained = {prop: arazzo_gaps.with_echo_notes(theory, prop, finding) for prop, finding in found.items()}
+    explained = {prop: arazzo_gaps.annotated(theory, prop, finding) for prop, finding in found.items()}
     return tuple([replace(_verdict(p, finding, qualifiers, unseen), name=p.name) for p, finding in explained.items()])
 
 

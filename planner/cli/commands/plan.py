@@ -64,6 +64,8 @@ def plan(
     def answer_from(planning: Planning) -> _Answer:
         listed = _paths(planning.plan) if paths and planning.plan else {}
         tree = [] if as_json else planning_lines(planning, None if full else MOST_LINES, plain=not console.is_unicode())
+        if planning.status == "none" and not linear:
+            tree.append(f"  `dylog explain --query {planning.name}` says why, and what would give one.")
         record = planning_record(planning) | listed
         plan = planning.plan if output is not None else None
         return _Answer([*tree, *indented(_path_lines(listed), 2)], record, planning.stats, plan)

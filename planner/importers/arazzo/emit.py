@@ -12,11 +12,11 @@ from planner.importers.arazzo.document.unknown_fields import is_remark
 from planner.importers.arazzo.echoes.analysis import Echoes
 from planner.importers.arazzo.frontend.runtime_expressions import ROOT, Arguments, Scope
 from planner.importers.arazzo.ir import binding
-from planner.importers.arazzo.ir.expr import NOTHING, Expr
+from planner.importers.arazzo.ir.expr import NOTHING, Expr, field_name, response_fields
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.openapi.description import host_of
 from planner.importers.openapi.schema_types import ANY, join
-from planner.model.diagnostics import IMPORTED, Source
+from planner.model.diagnostics import IMPORTED, Gloss, Source, Span
 from planner.model.logic.terms import quote
 
 _BLANK = Line("")
@@ -67,7 +67,14 @@ def write(
     ]
     marks = {number: catalog.findings.masked(line.span) for number, line in enumerate(lines, 1) if line.span}
     text = "".join([f"{line.text}\n" for line in lines])
-    return Source(path + IMPORTED, text, marks=marks, made_from=tuple(catalog.files.names()))
+    glosses = {number: gloss for number, line in enumerate(lines, 1) if any(gloss := _gloss(line, catalog))}
+    return Source(path + IMPORTED, text, marks=marks, made_from=tuple(catalog.files.names()), glosses=glosses)
+
+
+def _gloss(line: Line, catalog: Catalog) -> Gloss:
+    masked = catalog.findings.masked
+    text = "".join([piece if isinstance(piece, str) else masked(piece).text for piece in line.written])
+    return Gloss(" ".join(text.split()), {key: masked(span) for key, span in line.places.items()}, line.is_bookkeeping)
 
 
 def _text(block: str) -> list[Line]:
@@ -118,7 +125,14 @@ def _procedures(lowering: LoweredWorkflow) -> Iterator[Line]:
         yield from (_BLANK, head._replace(text=f"{head.text}  % line {block.span.line}"), *body)
     for call in sorted(lowering.calls.values(), key=lambda call: call.site.step.span.start):
         yield _BLANK
-        yield from [Line(text, call.site.step["stepId"].span) for text, _ in _declarations(lowering.symbols, call)]
+        span, places = call.site.step["stepId"].span, _field_places(call)
+        yield from [Line(line.text, span, places=places) for line in _declarations(lowering.symbols, call)]
+
+
+def _field_places(call: LoweredCall) -> dict[int | str, Span]:
+    """For each field of the response that the step names, the first place where it does."""
+    written = sorted(call.site.expressions.items(), key=lambda pair: -pair[0].start)
+    return {field_name(call.http_call.name, field): span for span, expr in written for field in response_fields(expr)}
 
 
 def _declarations(symbols: SymbolTable, call: LoweredCall) -> Iterator[Line]:

@@ -172,6 +172,8 @@ class _SyntaxErrorContext:
 
     def missing_separator(self) -> Diagnostic | None:
         """A line ends without its `.`, `;` or `,`."""
+        if self.text == "given" and "goal" in self.allowed:
+            return Diagnostic("`given` cannot stand here", self.here, "write it once, before the query's `do`")
         if not self.before or (
             self.found is not None and not (starts_line(self.source, self.found) or self.text in STATEMENT_WORDS)
         ):

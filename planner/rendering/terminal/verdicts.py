@@ -63,7 +63,7 @@ def _induction_lines(failed: FailedInduction) -> list[str]:
 
 def inputs_text(run: Run) -> str:
     """The inputs that the solver picked, and what it supposed of a hidden fluent."""
-    values = [f"${name} = {show(value, reveal=True)}" for name, value in run.inputs.items()]
+    values = [f"${name} = {show(value, reveal=True)}" for name, value in run.inputs.items() if name != run.unset]
     return ", ".join([*values, *run.supposing])
 
 
@@ -97,7 +97,8 @@ def _steps(run: Run, differs_at: int | None = None) -> list[str]:
 def telling(chart: SequenceChart, differs_at: int) -> str:
     """What sets one of the two runs of a `hides` apart."""
     if differs_at < len(chart.events):
-        return f"the observer sees `{chart.trace[differs_at]}`"
+        texts = {detail.step: detail.text for detail in chart.explanation.details}
+        return f"the observer sees `{texts.get(chart.step_of(differs_at), chart.trace[differs_at])}`"
     return "the observer sees nothing more" + ", and the run ends" * chart.ended
 
 

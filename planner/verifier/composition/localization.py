@@ -152,7 +152,7 @@ class _Counterexample:
         leak = prop and marking.disclosure(
             prop, lambda n: monitor.evaluator(self.states[n], prop), len(self.past), self.wording
         )
-        steps = [marking.disclosing(x, leak[1]) for x in items if leak and x.step == self.entries[leak[0]]]
+        steps = [marking.disclosing(x, leak) for x in items if leak and x.step == self.entries[leak.position]]
         for suspect in steps or self._refused(items):
             return marking.with_way_out(suspect, items, self._is_choice, self._avoids)
         act = last_act(items)
@@ -163,6 +163,7 @@ class _Counterexample:
             ranks += [lambda x: x.kind == "test" or self._is_choice(x)]
         suspects = [x for x in items if self.moves[x] >= (self.loop or 0) and (self.check or self.loop is not None)]
         found = marking.searched(suspects, ranks, self._avoids)
+        found = found or self._misleading_law([x for x in items if x.literal and x.literal.fluent.key in self.read])
         return found or guessed(act, "the last thing that a party does before the violation")
 
     def _misleading_law(self, items: list[Item]) -> Suspect | None:

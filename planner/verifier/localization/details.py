@@ -101,7 +101,7 @@ class Role:
         """The rules that allow the event, the event, and what its laws make of it."""
         event, theory = self.events[position], self.machine.theory
         evaluator, key = self.machine.evaluator(self.points[position]), event.term.key
-        if theory.procedures.get(lookups.ANY_CALLS) and position + 1 < len(self.events) and self._is_bookkeeping(event):
+        if position + 1 < len(self.events) and self._is_bookkeeping(event):
             return
         tables = (theory.told,) if event.kind == "receive" else (theory.possible, theory.tell)
         for rule in [rule for table in tables for rule in table.get(key, ())]:
@@ -118,6 +118,8 @@ class Role:
                 yield Item("law", text, change.span, position, caller, literal=change.literal)
 
     def _is_bookkeeping(self, event: Event) -> bool:
+        if not self.machine.theory.procedures.get(lookups.ANY_CALLS):
+            return event.span is not None and event.span.gloss.is_bookkeeping
         return lookups.is_bookkeeping(event.term) or (event.kind == "after" and self.machine.query.is_guard)
 
     def _plan_guards(self, plan: GroundInterpreter, sequel: Sequel) -> Iterator[Item]:

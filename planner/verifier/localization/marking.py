@@ -16,6 +16,7 @@ from planner.language.patterns import inputs_in
 from planner.language.static.read_write_sets import reads
 from planner.model.ast.theory import REST, Condition, Flow, Not, Property, Query, Theory, Unmet, atoms, terms_in
 from planner.model.diagnostics import Span
+from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Term
 from planner.model.results import Detail, Explanation, Mark
 from planner.model.semantics.conditions import ConditionEvaluator
@@ -31,6 +32,15 @@ class Suspect(NamedTuple):
     item: Item
     basis: Literal["search", "run", "guess"]
     reason: str
+    span: Span | None = None  # the part of the item that is at fault, if that has a place of its own
+
+
+class Disclosure(NamedTuple):
+    """The step that makes a `learns` true, the text of that `learns`, and the value that is learnt."""
+
+    position: int
+    text: str
+    value: Term
 
 
 def read_by(theory: Theory, condition: Condition | None) -> set[Key]:
@@ -41,8 +51,8 @@ def read_by(theory: Theory, condition: Condition | None) -> set[Key]:
 
 def disclosure(
     prop: Property, evaluator_at: Callable[[int], ConditionEvaluator], last: int, wording: Wording
-) -> tuple[int, str] | None:
-    """If a `learns` breaks the property: which of the steps up to the `last` state makes it true, and its text."""
+) -> Disclosure | None:
+    """If a `learns` breaks the property: which of the steps up to the `last` state makes it true."""
     condition = prop.condition if prop.kind == "never" else None
     if prop.kind == "always" and isinstance(prop.condition, Not):
         condition = prop.condition.condition
@@ -54,7 +64,8 @@ def disclosure(
         for flow in [flow for flow in flows if evaluator.holds(flow, env)]:
             for before in reversed(range(last)):
                 if not evaluator_at(before).holds(flow, env):
-                    return before, wording.condition(evaluator, flow, env)
+                    value = evaluator.context.resolve([*terms_in(flow)][-1], env)
+                    return Disclosure(before, wording.condition(evaluator, flow, env), value)
     return None
 
 
@@ -121,8 +132,20 @@ def guards_of(act: Item | None) -> Callable[[Item], bool]:
     return lambda x: act is not None and x.kind == "test" and (x.party, x.position) == (act.party, act.position)
 
 
-def disclosing(step: Item, flow: str) -> Suspect:
-    return Suspect(step, "run", f"the property was kept up to this step, which makes `{flow}` true")
+def disclosing(step: Item, leak: Disclosure, replies: Sequence[Term] = ()) -> Suspect:
+    """It also says how the value gets there: in which field of a workflow's request, or by an echo in the `replies`."""
+    suspect = Suspect(step, "run", f"the property was kept up to this step, which makes `{leak.text}` true")
+    secrets = {label for part in t.subterms(leak.value) for label in t.mask_labels(part)}
+    arguments = step.event.term.args[2:] if step.event else ()
+    if step.event and step.event.term.key == ("reaches", 3):  # a workflow's operation is told the values as one list
+        arguments = tuple(t.split_list(arguments[0])[0])
+    for position, argument in enumerate(arguments):
+        for part in [part for part in t.subterms(argument) if secrets.intersection(t.mask_labels(part))][:1]:
+            if not t.copied_input(part) and any(part in t.subterms(reply) for reply in replies):
+                echo = f"`{t.show(part, reveal=True)}` comes from a reply, which may repeat what its sender was told"
+                suspect = suspect._replace(reason=f"{suspect.reason}: {echo}")
+            return suspect._replace(span=step.span and step.span.gloss.places.get(position))
+    return suspect
 
 
 def guessed(item: Item | None, what: str) -> Suspect | None:
@@ -144,8 +167,8 @@ def marked(items: Sequence[Item], suspect: Suspect | None, read: set[Key], machi
     ]
     if suspect is None:
         return Explanation(tuple(details))
-    item, basis, reason = suspect
-    return Explanation(tuple(details), Mark(positions[item], basis, reason, _place(item, machine.query)))
+    item, basis, reason, span = suspect
+    return Explanation(tuple(details), Mark(positions[item], basis, reason, span or _place(item, machine.query)))
 
 
 def _place(item: Item, query: Query) -> Span | None:

@@ -60,8 +60,9 @@ class _Counterexample:
             self.prop, lambda n: self.states[n].evaluator, len(self.events), self.wording
         )
         if leak:
-            step = next(item for item in items if item.step == leak[0])
-            return marking.with_way_out(marking.disclosing(step, leak[1]), items, self._is_choice, self._avoids)
+            step = next(item for item in items if item.step == leak.position)
+            received = [event.term for event in self.events[: leak.position] if event.kind == "receive"]
+            return marking.with_way_out(marking.disclosing(step, leak, received), items, self._is_choice, self._avoids)
         if self.kind == "finishes" and self.events and not self.states[-1].point.threads:
             step = next(item for item in items if item.step == len(self.events) - 1)
             suspect = Suspect(step, "run", "the program waits here, and has no branch that takes this")

@@ -23,6 +23,7 @@ from planner.model.step.events import Event
 _CHARACTERS = 48  # of one value
 _SECRET = Struct("<secret>")
 _LITERAL = re.compile(r'"((?:[^"\\]|\\.)*)"?|(\d{13,})')
+_TRUTH_VALUE = re.compile(r"= (true|false)\b")
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|%.*')
 
 
@@ -36,6 +37,9 @@ class Wording:
     def test(self, evaluator: ConditionEvaluator, condition: Condition, env: Env, outcome: bool) -> str:
         """Such as `Price <= $budget: 480 <= 500 is true`. Where the test is true, `env` is its solution."""
         written, values = _written(condition), self.condition(evaluator, condition, env)
+        if gloss := condition.span.gloss.text:
+            # A generated test of a truth value only repeats the outcome.
+            written, values = gloss, gloss if _TRUTH_VALUE.search(written) else values
         text = f"{written if written == values else f'{written}: {values}'} is {str(outcome).lower()}"
         return _without_masked_literals(text, condition.span, self._seen)
 

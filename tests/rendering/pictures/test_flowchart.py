@@ -1,5 +1,7 @@
 """The pictures of plans and protocols: against the step function, and as a reader sees them."""
 
+import shutil
+
 import pytest
 
 import planner
@@ -151,6 +153,25 @@ def test_a_workflow_reads_as_its_steps():
     retry = "if Status = 503 and Retries < 2 [then after(Seconds)] [at most 2 times]"
     assert guards == {"if $response.body#/total <= $inputs.budget", retry, "else"}
     assert "POST #47;charges<br>" in (mermaid := encode(drawn, "mmd").decode()) and "at most 3 times" in mermaid
+
+
+def test_a_wait_that_a_plan_splits_by_type_keeps_all_its_replies(tmp_path):
+    shutil.copy(SPECS / "services/psp.openapi.yaml", tmp_path)
+    (tmp_path / "pay.dylog").write_text(
+        """agent me. use "psp.openapi.yaml" as psp. local go(_).
+        query q: do (create_charge(self, psp, {body: {amount: 1, card: "1"}});
+            (create_charge_reply(psp, self, 201, C); if C.state = "paid" then go(on) else go(back) end
+            | create_charge_reply(psp, self, Status, _); ?Status != 201; go(home) | after(9)))
+            | go(off)."""
+    )
+    found = planner.plan(tmp_path / "pay.dylog", timeout=120).plan
+    drawn = arrows(flowchart_diagram(plan_chart(found, None, 300)))
+    assert [x[1] for x in drawn if x[2] == "go(home)"] == ["create_charge_reply(Status, _)"]
+
+
+def test_a_policy_has_no_plan_to_draw(tmp_path):
+    done = dylog("render", SPECS / "support/policy.dylog", "-o", tmp_path / "policy.dot")
+    assert "a policy has no plan to draw" in done.stderr
 
 
 def test_the_command_unfolds_a_plan(tmp_path):

@@ -41,7 +41,7 @@ FAULTS = {
     ("systems/alternating_bit", None): [("channel _ to _: unordered", False)] * 3,
     ("systems/checkout", None): [("paid(Amount, Card)", True)] * 3,
     ("systems/commit", None): [("after(60); settle(abort)", True)] * 2,
-    ("systems/generals", None): [("order(self, b) causes", True), ("order(self, b) causes", False)],
+    ("systems/generals", None): [("order(self, b) causes", True)] * 2,
     ("systems/payment", None): [("key(Tries)", False)] * 2,
 }
 

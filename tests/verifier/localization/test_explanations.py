@@ -7,7 +7,9 @@ import sys
 import pytest
 
 import planner
+from planner.analysis.load import load_spec
 from planner.analysis.verify import verify
+from planner.importers.arazzo import Options
 from planner.language import load_text
 from planner.rendering import sarif
 from planner.rendering.json import report_record
@@ -185,6 +187,53 @@ def test_a_workflow_is_marked_in_its_yaml_and_shows_no_literal_secret(tmp_path):
     assert (mark.source.name, "name: undo" in mark.source.lines[mark.line - 1]) == (str(workflow), True)
     assert "***" in marked(found)[0]
     assert secret not in repr(found)
+
+
+def cited(span):
+    return span.origin.source.lines[span.origin.line - 1].strip()
+
+
+@pytest.mark.parametrize(
+    ("secret", "field"),
+    [("courier:customer.email", "recipient:"), ("courier:card", "proofOfPayment:"), ("createCharge:card", "card:")],
+)
+def test_a_workflows_leak_is_marked_at_the_field_that_carries_it(secret, field):
+    spec = load_spec(ROOT / "specs/arazzo/checkout.arazzo.yaml", Options(never_learns=[secret], echoes=["pay.receipt"]))
+    mark = planner.verify(spec, timeout=PATIENCE).properties[1].run.explanation.mark
+    assert cited(mark.span).startswith(field)
+    assert ("comes from a reply" in mark.reason) == (field == "proofOfPayment:")
+
+
+def test_a_workflow_is_shown_in_its_own_terms(tmp_path):
+    shutil.copytree(ROOT / "specs/arazzo", tmp_path, dirs_exist_ok=True)
+    policy = tmp_path / "once.dylog"
+    policy.write_text('agent me. use "checkout.arazzo.yaml". query q: do checkout never called_twice(pay).')
+    report = planner.verify(policy, timeout=PATIENCE)
+    found = report.properties[1]
+    assert [text for kind, text in shown(found) if kind == "test"] == [
+        "$statusCode == 201 && $response.body#/total <= $inputs.budget is true",
+        "$statusCode == 503 && a retry is left: Status = 503, 0 < 2 is true",
+    ]
+    steps = [text.partition("(")[0] for kind, text in shown(found) if kind == "step"]
+    assert steps == ["order", "order_success", "pay", "pay_failure", "after", "pay"]
+    assert "unset" not in repr(found) + repr(planner.plan(tmp_path / "policy.dylog", timeout=PATIENCE))
+    places = {item.message.split("`")[1]: cited(item.span) for item in report.assumptions if item.span}
+    assert places["pay.body#/receipt"] == "receipt: $response.body#/receipt"
+    assert places["pay.header.retry-after"] == "- stepId: pay"
+
+
+def test_the_two_runs_of_a_system_show_the_values_that_differ(tmp_path):
+    path = tmp_path / "relay.dylog"
+    path.write_text(
+        """system relay: terminates. message say(From, To, What).
+        agent buyer. input limit: 0..1. input size: 5..5.
+            query q: do say(self, broker, [$limit, $size]) hides $limit from seller.
+        agent broker. query q: do say(buyer, self, [L, _]); if L > 0 then say(self, seller, yes) end.
+        agent seller. query q: do say(broker, self, _) | rest."""
+    )
+    found = planner.verify(path, timeout=PATIENCE).properties[-1]
+    firsts = {run.explanation.details[0].text for run in (found.run, found.contrast.other)}
+    assert firsts == {f"say(buyer, broker, [$limit = {value}, $size])" for value in (0, 1)}
 
 
 def test_every_format_has_the_same_mark():

@@ -16,11 +16,13 @@ from planner.symbolic.solver.budget import Budget
 def protocol_chart(
     theory: Theory, query: Query, plan: PlanGraph | None, timeout: float, fold: bool = True
 ) -> Flowchart:
-    """With no plan given, it marks the one that the planner finds."""
+    """With no plan given, it marks the one that the planner finds. Plan and verdicts only colour the chart, so they
+    get a part of the time that is left, and the chart gets the rest.
+    """
     budget = Budget(timeout)
-    if plan is None and (found := find_plan(theory, query, timeout / 3).plan):
+    if plan is None and (found := find_plan(theory, query, budget.left / 4).plan):
         plan = found.graph
-    report = verify(theory, query, None, timeout / 3)
+    report = verify(theory, query, None, budget.left / 4)
     return flowchart(ControlFlow(theory, query, None, report, budget), plan, fold)
 
 

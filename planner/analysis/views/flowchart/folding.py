@@ -130,21 +130,23 @@ class _Builder:
         node = plan.nodes[node_at(edge.source)] if plan else None
         if isinstance(node, plans.Act | plans.Sense):
             event = event._replace(term=node.event)
-        if isinstance(node, plans.Wait | plans.Sense) and (arm := self._arm(edge)):
-            pattern = node.arms[arm[1]].pattern
+        if isinstance(node, plans.Wait | plans.Sense) and (arms := self._arms(edge)):
+            # One wait of the program may be several arms of the plan, as for an integer status and for `invalid`.
+            patterns = [node.arms[number].pattern for _, number in arms]
+            pattern = generalized(patterns, None, {}) if patterns[1:] else patterns[0]
             is_reply = isinstance(node, plans.Wait) and isinstance(pattern, Struct)
             return event._replace(term=pattern) if is_reply else event._replace(outcome=pattern)  # type: ignore[arg-type]
         return event
 
-    def _arm(self, edge: Edge) -> tuple[int, int] | None:
+    def _arms(self, edge: Edge) -> list[tuple[int, int]]:
         here, plan = node_at(edge.source), self.flow.plan
         if plan and edge.event and isinstance(node := plan.nodes[here], plans.Wait | plans.Sense):
             event = self.flow.wording(edge)
             came = event.term if event.outcome is None else event.outcome
             leading = [number for number, arm in enumerate(node.arms) if arm.next == node_at(edge.target)]
-            fitting = [number for number in leading if may_match(node.arms[number].pattern, came)] or leading
-            return (here, fitting[0]) if fitting else None
-        return None
+            fitting = [number for number in leading if may_match(node.arms[number].pattern, came)]
+            return [(here, number) for number in fitting or leading[:1]]
+        return []
 
     def _event(self, edges: Sequence[Edge], varying: dict[Term, list[Term]]) -> Event:
         first, *_ = events = list(map(self._worded, edges))
@@ -169,7 +171,7 @@ class _Builder:
             edges[0] in flow.unsafe,
             tuple(sorted(breaks.items())),
             is_planned=any(link.is_planned for link in target.links),
-            arm=self._arm(edges[0]),
+            arm=min(self._arms(edges[0]), default=None),
         )
 
     def _decision(self, edges: Sequence[Edge]) -> Node:

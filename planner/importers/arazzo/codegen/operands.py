@@ -6,9 +6,10 @@ which is given every value that it reads. So the spec's origins cover all that a
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from planner.importers.arazzo import limits
 from planner.importers.arazzo.codegen.conditions import integer
@@ -30,8 +31,13 @@ _DEEPEST_PARAMETER = 12  # a loop that feeds a cell a function of itself would a
 
 
 class Line(NamedTuple):
+    """The last three fields become its `Gloss`."""
+
     text: str
     span: Span | None = None
+    written: tuple[str | Span, ...] = ()
+    places: Mapping[int | str, Span] = {}
+    is_bookkeeping: bool = False
 
 
 class ResponseValue(NamedTuple):
@@ -73,7 +79,7 @@ class ClauseScope:
         return v.substitute(expr, lambda name: self.cells.get(name, None if name in written else NOTHING))
 
     def variable(self, expr: Expr) -> str:
-        return self.names.allocate(expr, variable(_label(expr)))
+        return self.names.allocate(expr, variable(unquote(_label(expr))))
 
     def operand(self, expr: Expr, steps: list[Line], span: Span) -> Operand:
         """Of a resolved value. A computation that it needs is added to `steps`."""
@@ -151,7 +157,8 @@ class ClauseScope:
         # Workflows may split one input into different leaves.
         name = lowering.symbols.call((expr, repr(formula.arguments)), f"{verb}_{_label(expr)}")
         lowering.computations[name] = Computation(name, formula), type_of(expr)
-        steps.append(Line(f"{name}({', '.join([*[operand.text for operand in given], result])});", span))
+        arguments = ", ".join([*[operand.text for operand in given], result])
+        steps.append(Line(f"{name}({arguments});", span, is_bookkeeping=expr.op in _VERBS))
         dependencies = frozenset().union(*[operand.dependencies for operand in given])
         if expr.op in v.TYPED:
             lowering.computed_test_operands |= dependencies

@@ -7,7 +7,7 @@ clause is generated again whenever one that it calls gains a parameter, until no
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from planner.importers.arazzo import limits
@@ -19,13 +19,14 @@ from planner.importers.arazzo.frontend import cfg as g
 from planner.importers.arazzo.frontend.body_types import is_required
 from planner.importers.arazzo.frontend.cfg_builder import WorkflowCfg
 from planner.importers.arazzo.ir import expr as v
-from planner.importers.arazzo.ir.binding import HttpCall, choice, to_term
+from planner.importers.arazzo.ir.binding import Formula, HttpCall, choice, to_term
 from planner.importers.arazzo.ir.evaluate import REQUIRED, VARYING, evaluate
 from planner.importers.arazzo.ir.expr import REPLY
 from planner.importers.arazzo.ir.input_leaves import Leaf
 from planner.importers.arazzo.ir.predicates import STATUS, Membership
 from planner.importers.openapi.diagnostics import import_error
 from planner.importers.openapi.pointers import ABSENT, Json, Path
+from planner.model.diagnostics import Span
 from planner.model.graphs import reachable
 from planner.model.logic.terms import quote
 
@@ -152,7 +153,7 @@ class LoweredWorkflow(LoweringContext):
         if not self.symbols.fluents:
             return []
         names = [self.symbols.step(note.subject), *[n for site in note.sites for n in self.symbols.of_site(site)]]
-        return [Line(f"{note.action}([{', '.join(dict.fromkeys(names))}]);", note.span)]
+        return [Line(f"{note.action}([{', '.join(dict.fromkeys(names))}]);", note.span, is_bookkeeping=True)]
 
     def _branch(self, branch: g.Branch, scope: ClauseScope) -> list[Line]:
         steps: list[Line] = []
@@ -175,7 +176,14 @@ class LoweredWorkflow(LoweringContext):
         if isinstance(test, bool):
             return steps + self._statement(branch.then if test else branch.otherwise, scope)
         then, otherwise = [_indented(self._statement(s, scope.branched())) for s in (branch.then, branch.otherwise)]
-        return [*steps, Line(f"if {test} then", branch.span), *then, Line("else"), *otherwise, Line("end")]
+        return [
+            *steps,
+            Line(f"if {test} then", branch.span, branch.written),
+            *then,
+            Line("else"),
+            *otherwise,
+            Line("end"),
+        ]
 
     def _call(self, call: g.Call, scope: ClauseScope) -> list[Line]:
         site, symbols = call.site, self.symbols
@@ -184,8 +192,9 @@ class LoweredWorkflow(LoweringContext):
         request, arguments = scope.formula(scope.resolve(site.request.wire), steps, span)
         self.obstacles |= dict.fromkeys(site.request.obstacles)
         texts = [operand.text for operand in arguments]
-        steps.append(Line(_compound(name, ["self", symbols.source(site.service), *texts]) + ";", span))
-        steps += self._reaches(site, texts)
+        places = _argument_places(site, request, scope)
+        steps.append(Line(_compound(name, ["self", symbols.source(site.service), *texts]) + ";", span, places=places))
+        steps += self._reaches(site, texts, places)
         replies: list[tuple[str, list[list[Json]]]] = []
         patterns: list[str] = []
         received = []
@@ -220,16 +229,29 @@ class LoweredWorkflow(LoweringContext):
         values = [f"{scope.variable(value)}: {fresh[value]}{kind}" for value, kind in types.items()]
         return _compound(name, [self.symbols.source(site.service), "self", *values])
 
-    def _reaches(self, site: g.CallSite, texts: list[str]) -> list[Line]:
+    def _reaches(self, site: g.CallSite, texts: list[str], places: Mapping[int | str, Span]) -> list[Line]:
         span, steps = site.step["stepId"].span, []
         for party in self.symbols.operation_parties:
-            message = Line(f"reaches(self, {self.symbols.operation(party.operation)}, [{', '.join(texts)}]);", span)
+            text = f"reaches(self, {self.symbols.operation(party.operation)}, [{', '.join(texts)}]);"
+            message = Line(text, span, places=places)
             if party.is_called_by(site):
                 steps.append(message)
             elif party.may_be_called_by(site):
                 reason = f"line {span.line}: it is not known which operation this step calls"
                 steps += [Line(f"unsure({quote(reason)});", span), message]
         return steps
+
+
+def _argument_places(site: g.CallSite, request: Formula, scope: ClauseScope) -> dict[int | str, Span]:
+    """For each value that the request is made of, the first expression of the workflow that reads it."""
+    found: dict[int | str, Span] = {}
+    for span, expr in site.request.expressions.items():
+        for read in scope.resolve(expr).reads():
+            for position, value in enumerate(request.arguments):
+                is_leaf = isinstance(value, Leaf) and read.op == "input" and value.overlaps(read.data)
+                if is_leaf or value == list(read.data):
+                    found.setdefault(position, span)
+    return found
 
 
 def _as_in_success(value: v.Expr, site: g.CallSite) -> v.Expr:
@@ -243,4 +265,4 @@ def _compound(name: str, arguments: Iterable[str]) -> str:
 
 
 def _indented(lines: list[Line]) -> list[Line]:
-    return [Line(f"    {text}", span) for text, span in lines]
+    return [line._replace(text=f"    {line.text}") for line in lines]

@@ -51,6 +51,7 @@ class Branch:
     then: Statement
     otherwise: Statement
     span: Span
+    written: tuple[str | Span, ...] = ()  # the test in the workflow's own words, in pieces
 
 
 @dataclass(eq=False)
@@ -67,6 +68,7 @@ class CallSite:
     statuses: frozenset[int | str]  # that can be a success
     has_later_criteria: bool  # the step has further criteria, which read more than the response
     outputs: dict[str, Expr]
+    expressions: dict[Span, Expr]  # those in the step's outputs, criteria and actions, by their places
 
     @property
     def name(self) -> str:

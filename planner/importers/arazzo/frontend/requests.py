@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from planner.importers.arazzo.document.catalog import Service
@@ -50,6 +50,7 @@ class Request:
     """`wire` has the target, headers and body to send, and `view` is what `$request` reads.
 
     `obstacles` say why it cannot be sent, and `approximations` why more may flow through it than really does.
+    `expressions` has the runtime expressions in it, by their places.
     """
 
     wire: Expr = NOTHING
@@ -57,6 +58,7 @@ class Request:
     repeatable: bool = False
     obstacles: list[str] = field(default_factory=list)
     approximations: list[str] = field(default_factory=list)
+    expressions: dict[Span, Expr] = field(default_factory=dict)
 
 
 def parameters(
@@ -84,9 +86,9 @@ class RequestReader:
         self, scope: Scope, service: Service, operation: Operation, fields_of: Callable[[Path], list[str] | None]
     ) -> None:
         assert scope.step is not None
-        self.scope, self.step, self.service, self.operation = scope, scope.step, service, operation
-        self.fields_of = fields_of
+        self.step, self.service, self.operation, self.fields_of = scope.step, service, operation, fields_of
         self.request = Request()
+        self.scope = replace(scope, parsed=self.request.expressions)
         self.given: dict[Parameter, Expr] = {}
 
     def read(self) -> Request:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 from urllib.parse import quote as percent_encoded
 
@@ -24,6 +24,7 @@ from planner.importers.openapi.located_yaml import Node
 from planner.importers.openapi.pointers import ABSENT, Json, Path, is_index, pointer
 from planner.importers.openapi.schema_types import SchemaType
 from planner.language.messages import closest, code, suggest
+from planner.model.diagnostics import Span
 from planner.model.graphs import reachable
 
 LAST_OUTPUTS = "$outputs"
@@ -113,13 +114,14 @@ def _steps_named_in(text: str, steps: Collection[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Scope:
-    """Where an expression stands. `callee` is the workflow that the step calls."""
+    """Where an expression stands. `callee` is the workflow that the step calls. `parsed` gathers the expressions."""
 
     workflow: Workflow
     arguments: Arguments
     step: Node | None = None
     callee: Workflow | None = None
     callee_transfers: bool = False  # it has a `goto` to another workflow
+    parsed: dict[Span, Expr] = field(default_factory=dict, compare=False)
 
     @property
     def findings(self) -> FindingCollector:
@@ -266,6 +268,7 @@ class Scope:
                 parts += self.all_readable(text)
             parts += [self.expression(f"${other}", node) for other in inside]
             return self.warn_opaque("expression", f"{code(text)} is not a runtime expression", node, parts, text, hint)
+        self.parsed[node.find(text)] = found
         return found
 
     def _leading_names(self, text: str, root_end: int) -> tuple[Path, str] | None:

@@ -162,6 +162,19 @@ def _is_done(workflow: Workflow, step: str) -> Expr:
     return apply("compare", cell(cell_name(workflow, step, "done")), v.TRUE, data=["=="])
 
 
+def _written(listed: Node, is_retry: bool) -> tuple[str | Span, ...]:
+    """The criteria as one condition. It has places and not their text, in which a secret is yet to be masked."""
+    parts: list[list[str | Span]] = []
+    for node in listed:
+        condition = node["condition"].find(node["condition"].text)
+        if node["context"] and node["type"] and node["type"].value != "simple":
+            parts.append([node["context"].span, " matches ", condition])
+        else:
+            parts.append(["(", condition, ")"] if "||" in condition.text else [condition])
+    parts += [["a retry is left"]] if is_retry else []
+    return tuple([piece for part in parts for piece in (" && ", *part)][1:])
+
+
 class WorkflowStep:
     def __init__(self, instance: WorkflowInstance, node: Node) -> None:
         self.instance, self.cfg, self.workflow, self.node = instance, instance.cfg, instance.workflow, node
@@ -230,7 +243,7 @@ class WorkflowStep:
         for service, operation in self._operations:
             request = RequestReader(self.scope, service, operation, self.cfg.fields_of).read()
             call = (self.workflow, self.node, self.instance.caller.via, service, operation, request)
-            found.append(CallSite(*call, apply("and", *own), statuses, bool(later), self.outputs))
+            found.append(CallSite(*call, apply("and", *own), statuses, bool(later), self.outputs, self.scope.parsed))
         return found
 
     def inspect(self) -> None:
@@ -266,7 +279,7 @@ class WorkflowStep:
         body = Assign(fresh, self.attempt) if fresh else self._perform(self._succeeded, self._failed)
         for node in reversed(list(self.node["dependsOn"])):
             stop = self.instance.failure(Stop(self.name, False, node.span))
-            body = Branch(self.cfg.predicates.test(self._has_run(node)), body, stop, node.span)
+            body = Branch(self.cfg.predicates.test(self._has_run(node)), body, stop, node.span, (node.span, " has run"))
         return body
 
     def _has_run(self, node: Node) -> Expr:
@@ -388,7 +401,9 @@ class WorkflowStep:
         if isinstance(test, bool):
             return then(known) if test else otherwise(known)
         passes, fails = p.assume(test, known) or known, p.assume(p.negate(test), known) or known
-        return Branch(test, then(passes), otherwise(fails), (node or self.node["successCriteria"]).span)
+        listed = node["criteria"] if node else self.node["successCriteria"]
+        written = _written(listed, is_retry=node is not None and node["type"].value == "retry")
+        return Branch(test, then(passes), otherwise(fails), (node or listed).span, written)
 
     @cached_property
     def _succeeded(self) -> Statement:
