@@ -1,6 +1,7 @@
 """Assembles the text of an imported spec: declarations, procedures, queries, and last the binding."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
@@ -20,6 +21,7 @@ from planner.model.diagnostics import IMPORTED, Gloss, Source, Span
 from planner.model.logic.terms import quote
 
 _BLANK = Line("")
+_BLOCK_HEADER = re.compile(r"^[>|].*")  # the first line of a block scalar in YAML
 _ACTIONS = """\
 % A workflow ends in `finish` with its outputs, in `give_up` at an `end` action after a failure, or in `stop` where
 % a step fails and no action applies. `unsure` marks what dylog cannot follow.
@@ -73,7 +75,9 @@ def write(
 
 def _gloss(line: Line, catalog: Catalog) -> Gloss:
     masked = catalog.findings.masked
-    text = "".join([piece if isinstance(piece, str) else masked(piece).text for piece in line.written])
+    text = "".join(
+        [piece if isinstance(piece, str) else _BLOCK_HEADER.sub("", masked(piece).text) for piece in line.written]
+    )
     return Gloss(" ".join(text.split()), {key: masked(span) for key, span in line.places.items()}, line.is_bookkeeping)
 
 
