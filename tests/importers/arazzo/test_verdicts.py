@@ -335,9 +335,10 @@ def test_places_point_into_the_yaml_and_sarif_carries_them(dylog):
         "error",
         "unknown-name",
     )
+    (field,) = [number for number, text in enumerate(lines, 1) if "$inputs.card" in text]
     assert failure["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "w.yaml"},
-        "region": {"startLine": line, "startColumn": 13, "endLine": line, "endColumn": 19},
+        "region": {"startLine": field, "startColumn": 16, "endLine": field, "endColumn": 28},
     }
     assert dylog("check", "w.yaml", "--sarif").json["runs"][0]["results"] == [warning]
     Path("w.yaml").write_text("arazzo: [")
