@@ -113,7 +113,8 @@ class ControlFlow:
             if part in winning
         }
         asked = [question for found in (ways, faults) for pairs in found.values() for _, question in pairs]
-        met = covered(problem, graph, [*asked, *safe.values()], budget)
+        # An undecided question uses all the time that it gets. In a protocol it only makes an arrow dotted.
+        met = covered(problem, graph, [*asked, *safe.values()], budget if plan else budget.share(0.5))
         self.after = {edge: _answered(pairs, met) for edge, pairs in ways.items()}
         self.breaks = {edge: _answered(pairs, met) for edge, pairs in faults.items()}
         self.unsafe = {part for part, question in safe.items() if question not in met}
