@@ -115,6 +115,16 @@ def test_a_secret_is_not_hidden_by_a_meaning_that_a_join_does_not_have():
     assert verdict(SPEC, program, "hides $limit from bob").verdict != "holds"
 
 
+@pytest.mark.parametrize(
+    ("whole", "pattern"), [("list of line", "[$one]"), ("list of line", "[_, $one | _]"), ("map of line", "{k: $one}")]
+)
+def test_a_stored_input_is_matched_anew_once_its_items_have_more_fields(whole, pattern):
+    """No field is named, so the first pass follows none, and finds that no item is like the other input."""
+    spec = f"""agent me. type line = {{sku: text, price: 1..9}}. input all: {whole}. input one: line.
+        message out(From, To, What)."""
+    assert verdict(spec, "out(self, bob, $all)", f"never done(out(self, bob, {pattern}))").verdict == "fails"
+
+
 def planned(program, claim):
     theory = load_text(f"{SPEC} query q: do {program} {claim}.")
     return find_plan(theory, theory.query(), PATIENCE).status

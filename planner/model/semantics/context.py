@@ -156,7 +156,6 @@ class Context(Matcher):
         # The initial beliefs that have a variable in them: a number, the fact and its guard.
         self.defaults: dict[Family, list[tuple[int, Struct, Guard]]] = {}
         self.common_knowledge: dict[Term, dict[Term, Guard]] = {}
-        self.fitting: dict[tuple[Struct, Struct], Guard] = {}
         self.secret_places = SecretPlaces()  # only a real run has any
         self.short_inputs = ShortInputs()  # likewise
         self.followed: frozenset[Term] = frozenset()  # the agents whose messages come with their true origins
@@ -189,11 +188,11 @@ class Context(Matcher):
 
     def fits(self, pattern: Struct, fact: Struct) -> Guard:
         """A proof asks this of the same pair at every step. A real run must not keep its peers' values."""
-        if not self.unknowns:
+        if self.memo is None:
             return self.unify(pattern, fact, {})
-        guard = self.fitting.get((pattern, fact))
+        guard: Guard | None = self.memo.get((pattern, fact))
         if guard is None:
-            guard = self.fitting[pattern, fact] = self.unify(pattern, fact, {})
+            guard = self.memo[pattern, fact] = self.unify(pattern, fact, {})
         return guard
 
     def release(self, scope: int) -> list[Symbol]:

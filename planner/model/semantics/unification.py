@@ -119,6 +119,7 @@ class Matcher:
             name: value if name in stand_ins else provenance.given(name, value, theory.inputs[name].type)
             for name, value in inputs.items()
         }
+        # All that a proof remembers of matching is here, since it must be dropped when values get further fields.
         self.memo: dict[object, Any] | None = {} if unknowns else None  # a real run must not keep its peers' values
         self._has_forms = any(message.forms for message in theory.messages.values())
         self.secrets: dict[t.Key, list[Struct]] = {}
