@@ -221,7 +221,9 @@ def _is_the_protocols_fault(prop: Property, verdict: Verdict) -> bool:
 def _why_inexact(graph: Graph) -> str:
     reasons = (case.reason for at in graph.locations for case in (*at.unsupported, *at.undecided.values()))
     if graph.has_inexact_calls():
-        return graph.partial or next(
-            reasons, "a choice depends on what a list, a map or a joined text holds; test that"
-        )
-    return graph.partial or next(reasons, "a loop piles up facts that the plan has to read; bound the loop")
+        cause = "a choice depends on what a list, a map or a joined text holds; test that"
+    elif graph.reads_summary():
+        cause = "a loop builds a list that the plan has to read; bound the loop, or keep the items as facts"
+    else:
+        cause = "a loop piles up facts that the plan has to read; bound the loop"
+    return graph.partial or next(reasons, cause)

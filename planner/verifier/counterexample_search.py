@@ -30,6 +30,10 @@ _UNREAL_DATA = (
     "the proof knows only a part of what a list, a map or a joined text holds, and the run that it then found is not "
     "a real one; let the program test what the property asks"
 )
+_UNREAL_ITEMS = (
+    "a loop builds a list whose items the proof has to forget, and the run that it then found is not a real one; "
+    "bound the loop, or keep the items as facts"
+)
 _UNREAL_FIELDS = "the run that was found is not a real one; if whole records are compared, compare their fields"
 
 
@@ -131,6 +135,8 @@ class CounterexampleSearch:
         """Why a path may not replay."""
         if self.reach.encoding.calls:
             return _UNREAL_DATA
+        if self.graph.reads_summary():
+            return _UNREAL_ITEMS
         return _UNREAL_FIELDS if self.problem.theory.has_json and self.graph.exact else SPURIOUS
 
     def doubt_about(self, prop: Property) -> str | None:

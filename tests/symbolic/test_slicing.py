@@ -6,9 +6,11 @@ from planner.analysis.verify import verify
 from planner.language import load_text
 from planner.model.diagnostics import DylogError
 from planner.prover.game.winning_regions import Game
-from planner.prover.prove import Prover
+from planner.prover.prove import Prover, _why_inexact
+from planner.symbolic.cfa.builder import Problem, explore
 from planner.symbolic.slicing import ANYTHING, Slicer
 from planner.symbolic.solver.budget import Budget
+from planner.verifier.counterexample_search import CounterexampleSearch
 
 WORDS = """agent me. input key: text.
 message add(From, To, X). message send(From, To, X). message stop(From, To). message ok(From, To).
@@ -102,3 +104,12 @@ def test_a_summary_does_not_answer_alike_for_all_the_facts_of_a_loop(monkeypatch
         go(L) is add(bob, self, [X: int, Y: int, Z: int]); go([X, Y, Z | L])
             | send(bob, self, K: int); go(L) | send(self, ann, L)."""
     assert verdicts(f"{program} query q: do go([]) never shipped(_), open(K), not shipped(K).")[1] == "fails"
+
+
+def test_an_unknown_answer_names_the_list_that_the_loop_builds():
+    program = "go(L) is add(bob, self, X: 1..9); go([X | L]) | stop(bob, self); if 0 in L then ok(self, ann) end."
+    theory, budget = load_text(f"{WORDS} {program} query q: do go([]) never sent."), Budget(120)
+    problem = Problem(theory, theory.query())
+    graph = explore(problem, budget)
+    assert "builds a list" in _why_inexact(graph)
+    assert "builds a list" in CounterexampleSearch(problem, graph, budget).spurious

@@ -205,9 +205,15 @@ class Graph:
 
     def has_inexact_calls(self) -> bool:
         """Whether a guard or a property reads a function that a solver may take to mean what it does not."""
+        return any(isinstance(part, FunctionCall) and not part.function.is_exact for part in self._read())
+
+    def reads_summary(self) -> bool:
+        """Whether a guard or a property asks about a list that a loop builds, whose items are forgotten."""
+        return bool(self.summaries) and not self._read().isdisjoint(self.summaries)
+
+    def _read(self) -> set[Formula]:
         read = [guard for at in self.locations for guard in (at.dead, at.end, *at.truth.values())]
-        cone = self.cone_of_influence([*read, *[edge.guard for edge in self.edges]])
-        return any(isinstance(part, FunctionCall) and not part.function.is_exact for part in cone)
+        return self.cone_of_influence([*read, *[edge.guard for edge in self.edges]])
 
     def cone_of_influence(self, roots: Iterable[Value]) -> set[Formula]:
         """The formulas and symbols on which the roots depend, through any number of assignments."""
