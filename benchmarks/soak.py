@@ -3,7 +3,8 @@
 Each conversation is two requests and one action that must not be repeated. A caller sends a request again until it
 is answered, and some send one again after its conversation was pruned. The exit status is 1 if anything is lost,
 repeated or in doubt, or if memory or the journal grows. Restarts would hide a leak, so they all fall in the first
-half, and one process serves the second.
+half, and one process serves the second. The journal's file keeps the size that its busiest period needed, so it is
+held against the highest rate so far.
 """
 
 import asyncio
@@ -44,7 +45,8 @@ class Soak:
         self.numbers = iter(range(total))
         self.faults: Counter[str] = Counter()
         self.to_repeat: deque[tuple[float, int]] = deque()
-        self.samples: list[tuple[int, int]] = []
+        self.samples: list[tuple[int, int, float]] = []
+        self.in_period: Counter[float] = Counter()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = listener.getsockname()[1]
 
@@ -85,6 +87,7 @@ class Soak:
             answers = [await self.send(http, number, sequence) for sequence in (1, 2)]
             self.faults["a conversation with a wrong or missing answer"] += answers != [["quote"], ["shipped"]]
             self.finished += 1
+            self.in_period[time.monotonic() // RETAIN] += 1
             if number % 100 == 0:
                 self.to_repeat.append((time.monotonic(), number))
             if self.to_repeat and time.monotonic() > self.to_repeat[0][0] + REPEAT_AFTER:
@@ -104,9 +107,11 @@ class Soak:
     async def operate(self) -> None:
         for sample in range(1, SAMPLES + 1):
             await self.until(sample / SAMPLES)
-            self.samples.append((psutil.Process(self.server.pid).memory_info().rss, Path("journal.db").stat().st_size))
-            memory, journal = [f"{size / 2**20:6.1f} MB" for size in self.samples[-1]]
-            print(f"{self.finished:>9,} conversations {memory} of memory {journal} of journal", flush=True)
+            sizes = psutil.Process(self.server.pid).memory_info().rss, Path("journal.db").stat().st_size
+            self.samples.append((*sizes, rate := max(self.in_period.values()) / RETAIN))
+            memory, journal = [f"{size / 2**20:6.1f} MB" for size in sizes]
+            so_far = f"{self.finished:>9,} conversations, up to {rate:5,.0f} a second"
+            print(f"{so_far} {memory} of memory {journal} of journal", flush=True)
             if sample <= RESTARTS:
                 await self.stop()
                 await self.start()
@@ -126,9 +131,9 @@ class Soak:
         unfinished = json.loads(subprocess.check_output([*DYLOG, "history", "--unfinished", "--json"]))
         self.faults["a conversation that is unfinished or in doubt"] = len(unfinished["conversations"])
         self.faults["a damaged journal"] = subprocess.call([*DYLOG, "journal", "check"])
-        (memory, journal), (last_memory, last_journal) = self.samples[RESTARTS + 3], self.samples[-1]
+        (memory, journal, rate), (last_memory, last_journal, last_rate) = self.samples[RESTARTS + 3], self.samples[-1]
         self.faults["memory that grows"] = last_memory > memory * MEMORY_SLACK
-        self.faults["a journal that grows"] = last_journal > journal * JOURNAL_SLACK
+        self.faults["a journal that grows"] = last_journal / last_rate > journal / rate * JOURNAL_SLACK
         self.faults["no pruned conversation was tried again"] = not self.gone
 
 
