@@ -4,6 +4,7 @@ import pytest
 
 from planner.analysis.plan import find_plan
 from planner.language import load_text
+from planner.model.logic import records
 from planner.model.logic import terms as t
 from tests.support import PATIENCE, verdict
 
@@ -106,6 +107,13 @@ CASES = [
 def test_verdicts(program, claim, expected):
     found = verdict(SPEC, program, claim)
     assert found.verdict == expected, found.reason
+
+
+@pytest.mark.parametrize("secret", ["$prices", "$code"])
+def test_a_leak_through_a_map_is_shown_with_a_small_one(secret):
+    found = verdict(SPEC, "if $prices[$code] != null then out(self, bob, 1) end", f"hides {secret} from bob")
+    assert found.verdict == "fails"
+    assert len(records.fields_of(found.run.inputs["prices"])) <= 1
 
 
 def test_a_secret_is_not_hidden_by_a_meaning_that_a_join_does_not_have():

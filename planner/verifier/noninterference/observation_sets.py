@@ -282,6 +282,7 @@ class LeakSearch:
             question, model = next(((q, m) for q in real if (m := regions.solver.check(q))), (False, None))
             if model is None:
                 raise Undecided("the observers may tell two values apart by a list, a map or a joined text")
+            wishes = [*self.graph.values.data.short_lists(calls), *wishes]
         model = regions.solver.preferring(model, [question], wishes + readable(shown))
         one = model.values([*entry.picks, *self.other.values(), *shown])
         other = Substitution({s: one.sum(to_other.sum(Sum.of(s))) for s in entry.picks})
