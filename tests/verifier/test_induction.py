@@ -211,3 +211,24 @@ def test_a_property_that_is_given_up_in_a_relation_keeps_its_own_reason():
     reasons = [case.reason for at in graph.locations for case in at.undecided.values()]
     assert reasons
     assert all("`Z in …` would try each number" in reason for reason in reasons)
+
+
+@pytest.mark.parametrize(
+    ("claim", "expected"),
+    [
+        ("never learns(eve, $user.card)", "holds"),
+        ('never learns(eve, $user."a.b")', "holds"),
+        ("never learns(eve, $user)", "holds"),
+        ("never learns(bob, $user.home.floor)", "fails"),
+    ],
+)
+def test_an_invariant_tells_who_has_learnt_a_field_of_an_input(claim, expected):
+    spec = """agent me. input user: {card: text, "a.b": text, home: {floor?: int}, items: list of {sku: text}}.
+    message issue(From, To, Code). message redeem(From, To, Code). message out(From, To, What). message bye(From, To).
+    issue(ops, self, C) causes known(C), open(C) if not known(C).
+    out(self, till, C) causes -open(C), spent(C).
+    use_up(C) is if spent(C) then out(self, eve, [$user, $user.items[0].sku])
+        else out(self, till, C); out(self, bob, $user.home) end.
+    serve is issue(ops, self, _: text); serve | bye(ops, self)
+        | redeem(web, self, C: text); if open(C) then use_up(C) end; serve."""
+    assert verdict(spec, "serve", claim).verdict == expected

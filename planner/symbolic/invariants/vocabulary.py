@@ -6,6 +6,8 @@ means the same whether the state holds a fluent as a relation, in a few symbols,
 
 from __future__ import annotations
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -35,6 +37,8 @@ from planner.symbolic.invariants.transition_system import TransitionSystem
 from planner.symbolic.solver.smt import to_smtlib
 
 LEARNS = "learns"
+_OF_INPUT = (t.INPUT, t.FIELD)
+_PATH_STEP = re.compile(r'"(?:[^"\\]|\\.)*"|[^.…]+')  # of a name that `provenance.given` has made
 
 
 class Operand(NamedTuple):
@@ -111,9 +115,18 @@ def fact_as_term(graph: Graph, fact: Struct) -> Struct | None:
     if fact.name == HAPPENED:
         return Struct(DONE[0], (subject,))
     if fact.name == TOLD and isinstance(subject, Struct) and subject.name in (t.GIVEN, provenance.FLUENT):
-        told = Struct(t.INPUT, subject.args) if subject.name == t.GIVEN else subject.args[0]
+        told = _input_of(subject) if subject.name == t.GIVEN else subject.args[0]
         return Struct(LEARNS, (*agents, told))
     return Struct(LEARNS, (*agents, subject)) if fact.name == LAPSED else None
+
+
+def _input_of(origin: Struct) -> Term:
+    """The input or field that an origin is. No term names an item or the further fields, so their holder stands in."""
+    name, *fields = _PATH_STEP.findall(str(origin.args[0]))
+    term = Struct(t.INPUT, (name,))
+    for step in fields:
+        term = Struct(t.FIELD, (term, json.loads(step) if step.startswith('"') else step))
+    return term
 
 
 class Vocabulary:
@@ -224,7 +237,9 @@ def _with_blanks(term: Term, with_optional: bool, numbers: Iterator[int]) -> Ter
 
 def _generalized(term: Term, leaves: list[Term], is_fluent: bool = True) -> Term:
     """Puts a new variable for each value and each name among the arguments, and lists what stood there."""
-    if isinstance(term, Var) or (isinstance(term, Struct) and (term.name == t.INPUT or (is_fluent and not term.args))):
+    if isinstance(term, Var) or (
+        isinstance(term, Struct) and (term.name in _OF_INPUT or (is_fluent and not term.args))
+    ):
         return term
     if isinstance(term, Struct) and term.args:
         wraps = is_fluent and (term.name in (t.DENIAL, LEARNS, *t.MODALS) or term.key == DONE)
