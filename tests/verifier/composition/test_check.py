@@ -299,3 +299,11 @@ def test_what_a_server_would_bring_about_by_going_on_is_not_called_safe(before):
     ours = "v(self, c, _) causes bad. " + do(f"{before}; m(self, b); n(b, self); v(self, c, 0) never bad")
     verdicts = compose(ACTS, a=ours, b=do("m(a, self); n(self, a)")).properties
     assert (verdicts[1].verdict, verdicts[-1].verdict) == ("fails", "unknown")
+
+
+@pytest.mark.parametrize("first_states", [10**9, 0], ids=["walk", "sweep"])
+@pytest.mark.parametrize("test", ["X = w(2)", "X = w(N), N > 1", "X in [w(1)]"])
+def test_merged_runs_keep_a_party_whose_name_is_compound(test, first_states):
+    hub = "on causes lit. " + do(f"m(X, self); m(Y, self); n(self, X); n(self, Y); if {test} then on end never lit")
+    roles = {"a": hub} | dict.fromkeys(["w(1)", "w(2)"], do("m(self, a); n(a, self)"))
+    assert faults(searched(ACTS, roles, first_states)) == {"never lit"}

@@ -137,11 +137,9 @@ class StateMerger:
             return Traced(self._shape(term.value), term.own, term.via)
         if number(term) is not None:
             return _A_NUMBER
-        if self._product.network.is_party(term):
-            return _A_PARTY
-        if isinstance(term, Struct) and term.args:
+        if isinstance(term, Struct) and term.args:  # also a name such as `voter(1)`: an unknown is never compound
             return Struct(term.name, tuple(map(self._shape, term.args)))
-        return term
+        return _A_PARTY if self._product.network.is_party(term) else term
 
     def _joined(self, cases: list[tuple[Guard, Term]]) -> Term:
         first = cases[0][1]
