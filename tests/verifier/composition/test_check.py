@@ -307,3 +307,18 @@ def test_merged_runs_keep_a_party_whose_name_is_compound(test, first_states):
     hub = "on causes lit. " + do(f"m(X, self); m(Y, self); n(self, X); n(self, Y); if {test} then on end never lit")
     roles = {"a": hub} | dict.fromkeys(["w(1)", "w(2)"], do("m(self, a); n(a, self)"))
     assert faults(searched(ACTS, roles, first_states)) == {"never lit"}
+
+
+@pytest.mark.parametrize(
+    ("peer", "is_learnt"),
+    [
+        ("v(self, a, $x); v(self, c, $x)", True),
+        ("v(user, self, X: int); v(self, c, X + 1); v(self, a, X)", True),
+        ("v(self, a, $x); v(self, c, $y)", False),
+    ],
+)
+def test_a_received_value_is_learnt_from_the_peer_that_sent_it(peer, is_learnt):
+    claim = "never done(v(b, self, X)), learns(c, X)"
+    ours = do(f"v(b, self, X: int); m(self, c) {claim}")
+    report = compose(ACTS, a=ours, b="input x: int. input y: int. " + do(peer))
+    assert faults(report.properties) == ({claim} if is_learnt else set())

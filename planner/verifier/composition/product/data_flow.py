@@ -62,9 +62,7 @@ class DataFlow:
         self.is_asked = any(self._asked)
         self._is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
         # A value that a role holds may have begun in any other, and have reached the observer from there.
-        self._follows_all = system is not None and any(
-            TrackedHistory(role.theory, role.query).receptions for role in roles
-        )
+        self._follows_all = any(TrackedHistory(role.theory, role.query).receptions for role in roles)
         secrets = [secret.term for role in roles for secret in role.theory.secrets]
         self._secrets = dict.fromkeys([secret.key for secret in secrets if isinstance(secret, Struct)])
         self._follows_fluents = any("learns" in asked for asked in self._asked)
@@ -116,7 +114,7 @@ class DataFlow:
         if who in self.testers or not message.flags & t.TRACED:
             return t.plain_struct(message)
         local = partial(self._local, who)
-        return Struct(message.name, tuple([_renamed(arg, local, who not in self._echoing) for arg in message.args]))
+        return Struct(message.name, tuple([_renamed(arg, local) for arg in message.args]))
 
     def shared(self, who: int, value: Term) -> Term:
         """A party's value, with the names that its origins have elsewhere."""
@@ -255,12 +253,10 @@ def _marked(context: Context, term: Term, held: Sequence[tuple[Guard, Struct, bo
     return provenance.inherit(Struct(bare.name, args), term)
 
 
-def _renamed(term: Term, rename: Callable[[Struct], Struct | None], keeps_own: bool = True) -> Term:
-    """Unless it `keeps_own`, a value only derives from what it was."""
+def _renamed(term: Term, rename: Callable[[Struct], Struct | None]) -> Term:
     if isinstance(term, Traced):
         own, via = [[(new, g) for old, g in origins if (new := rename(old))] for origins in (term.own, term.via)]
-        value = _renamed(term.value, rename, keeps_own)
-        return provenance.trace(value, (*own,), (*via,)) if keeps_own else provenance.trace(value, via=(*own, *via))
+        return provenance.trace(_renamed(term.value, rename), (*own,), (*via,))
     if isinstance(term, Struct) and term.flags & t.TRACED:
-        return Struct(term.name, tuple([_renamed(arg, rename, keeps_own) for arg in term.args]))
+        return Struct(term.name, tuple([_renamed(arg, rename) for arg in term.args]))
     return term
