@@ -125,6 +125,7 @@ class Walk:
                 yield "deadlock", who
             if self.is_shy(side):
                 yield "race", who
+            yield from [(text, who) for text in self.unmet_at_rest(who, sides, queues)]
         for channel, letters in queues:
             side = sides[self.names.index(channel[1])]
             for message in self.owed(side, channel, letters):
@@ -264,11 +265,15 @@ class Walk:
         self.compare_beliefs(sides)
         stuck = [self.is_stuck(who, sides, queues) for who in range(len(sides))]
         self.found |= {*["deadlock"] * any(stuck), *["race"] * any(map(self.is_shy, sides))}
-        for machine, side, is_stuck in zip(self.machines, sides, stuck, strict=True):
-            goals = [p for p in machine.query.properties if p.kind == "goal" and self.rests(side) and not is_stuck]
-            self.found |= {goal.text for goal in goals if not machine.holds(self.points[side.point][0], goal.condition)}
+        self.found.update(*[self.unmet_at_rest(who, sides, queues) for who in range(len(sides))])
         if not any(stuck) and not any(side.broken for side in sides):
             self.judge(sides, lambda claim: claim.kind == "goal")
+
+    def unmet_at_rest(self, who, sides, queues):
+        machine, side = self.machines[who], sides[who]
+        rests = self.rests(side) and not self.is_stuck(who, sides, queues)
+        goals = [prop for prop in machine.query.properties if prop.kind == "goal" and rests]
+        return [goal.text for goal in goals if not machine.holds(self.points[side.point][0], goal.condition)]
 
     def judge(self, sides, is_due):
         def believes(role, belief):

@@ -130,6 +130,26 @@ def test_an_agent_with_no_role_need_not_wake_a_server(server):
     }
 
 
+@pytest.mark.parametrize(
+    ("a", "sender", "expected"),
+    [
+        ("beat", "a", {"goal lit"}),
+        ("beat", "user", {"goal lit"}),
+        ("m(self, b) | beat", "a", {"goal lit"}),
+        ("m(self, b); beat", "a", set()),
+        ("m(self, b); beat", "_", set()),
+    ],
+)
+def test_the_goal_of_a_server_is_judged_while_others_go_on_for_ever(a, sender, expected):
+    server = f"p is m({sender}, self); on; p | rest. query q: do p goal lit."
+    assert failing(a=f"beat is on; beat. query q: do {a}.", b=server) == expected
+
+
+def test_a_role_that_is_put_off_still_wakes_a_server():
+    server = "p is m(user, self); p | m(c, self); on; p | rest. query q: do p goal lit."
+    assert failing(a="beat is on; beat. query q: do beat.", b=server, c="on; off; m(self, b)") == set()
+
+
 def test_a_wait_for_a_server_that_only_an_outsider_wakes_is_a_deadlock():
     assert failing(a="n(b, self)", b="m(user, self); n(self, a)") == set()
     assert failing(a="n(b, self)", b="m(user, self); n(self, a) | rest") == {"deadlock"}

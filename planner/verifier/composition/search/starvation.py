@@ -4,6 +4,9 @@ Each such obligation must satisfy AG EF discharged, in the terms of CTL: from ev
 That is computed backwards over the graph of a complete stubborn-set search. The reduction preserves it: a state with no
 such path leads only to others with none, and the search reaches one of them. Where the answer depends on values and is
 not settled, the check is `unknown`.
+
+A role that rests, and that no other role can ever wake, has come to where its goals are judged. So each of them is one
+more obligation: where it is broken, some role must still be able to end the rest.
 """
 
 from __future__ import annotations
@@ -13,12 +16,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from planner.model.graphs import strongly_connected_components
+from planner.model.ast.theory import Property
+from planner.model.graphs import reachable, strongly_connected_components
 from planner.model.logic import terms as t
-from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, symbols
+from planner.model.logic.formulas import Guard, all_of, any_of, both, either, negate, symbols, unless
 from planner.model.logic.terms import Term
 from planner.model.results import SequenceChart
 from planner.verifier.composition import properties, trace_notes
+from planner.verifier.composition.monitor import Monitor
 from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import Move
 from planner.verifier.composition.properties import Fit
@@ -29,15 +34,17 @@ from planner.verifier.trace_notes import Note
 _ROUNDS = 8  # how often a state's guard may grow and be passed on; with a counter, the fixpoint would never be reached
 _UNLISTED = "a message with unknown values may be passed over for ever in an unordered, selective channel"
 _DOUBT = "a loop may go on for ever with some values, and leave a party waiting or a message unread; bound the loop"
+_RESTS = "with some values the role may rest for ever without its goal, while others go on; bound their loop"
 
 
 class Obligation(NamedTuple):
     """A check fails where the obligation `is_open`, and no move that `discharges` it can ever come."""
 
-    check: Fit
+    check: Fit | Property
     is_open: Callable[[GlobalState], Guard]
     discharges: Callable[[Move], bool]
     explain: Callable[[GlobalState], list[Note]]
+    counts: Callable[[Move], bool] = bool  # whether a path to the discharge may have this move
 
 
 def _obligations(search: StubbornSetSearch) -> Iterator[Obligation]:
@@ -50,6 +57,23 @@ def _obligations(search: StubbornSetSearch) -> Iterator[Obligation]:
         for check, has in ((Fit.READ, _has_unread), (Fit.NO_RACE, _has_passed_unread)):
             explain = partial(trace_notes.of_channel, check, channel, message)
             yield Obligation(check, partial(has, channel, message), partial(_reads, channel, message), explain)
+
+
+def _goal(monitor: Monitor, goal: Property, who: int) -> Obligation:
+    def is_broken(state: GlobalState) -> Guard:
+        rests = unless(state.parties[who].rests, state.is_stuck(who))
+        return rests is not False and both(rests, monitor.settles(state, goal))
+
+    def explain(state: GlobalState) -> list[Note]:
+        note = f"{state.parties[who].name} may rest here for ever, whatever the others go on to do"
+        return [*trace_notes.of_rest(monitor, goal, state), (note, None)]
+
+    def is_sure_to_come(move: Move) -> bool:
+        return not (move.party == who and move.kind == "receive" and move.peer is None)
+
+    return Obligation(
+        goal, is_broken, lambda move: _wakes(who, move) and is_sure_to_come(move), explain, is_sure_to_come
+    )
 
 
 def _to_be_read(state: GlobalState) -> Iterator[tuple[Channel, Term | None]]:
@@ -103,17 +127,23 @@ class StarvationCheck:
         if any(t.flags_of(message or 0) & t.SYMBOLIC for node in renamed for _, message in _to_be_read(node.state)):
             findings.doubts[Fit.READ] = _UNLISTED  # it may have another name in the state that covers its own
         for obligation in _obligations(self._search):
-            if obligation.check in findings.charts or all(self._surely_discharges(obligation, each) for each in last):
-                continue
-            is_open = {node: obligation.is_open(node.state) for node in self._graph.parents}
-            if self._can_always_discharge(obligation, is_open):
-                continue
-            if not self._product.values.partial and (
-                chart := self._chart(obligation, self._trapped(obligation, is_open))
-            ):
-                findings.add(obligation.check, chart)
-            else:
-                findings.doubts[obligation.check] = _DOUBT
+            if findings.is_open(obligation.check) and not all(self._surely_discharges(obligation, c) for c in last):
+                self._judge(lambda _, same=obligation: same, _DOUBT)
+        for goal, who in self._product.monitor.owners.items():
+            if goal.kind == "goal" and who is not None and findings.is_open(goal):
+                self._judge(partial(_goal, goal=goal, who=who), _RESTS)
+
+    def _judge(self, obligation_in: Callable[[Monitor], Obligation], doubt: str) -> None:
+        """A replay has a monitor of its own, with the real inputs."""
+        findings, obligation = self._product.findings, obligation_in(self._product.monitor)
+        is_open = {node: obligation.is_open(node.state) for node in self._graph.parents}
+        if all(guard is False for guard in is_open.values()) or self._can_always_discharge(obligation, is_open):
+            return
+        trapped = [] if self._product.values.partial else self._trapped(obligation, is_open)
+        if chart := self._chart(obligation_in, trapped):
+            findings.add(obligation.check, chart)
+        else:
+            findings.doubts[obligation.check] = doubt
 
     def _last_components(self) -> list[list[Node]]:
         """The bottom components of the edges that all values have. Every state surely leads to one of them."""
@@ -152,7 +182,7 @@ class StarvationCheck:
             partly.pop(node := sure.pop() if sure else next(iter(partly)), None)
             rounds[node] += 1
             for edge, before in self._graph.into(node):
-                if can_discharge[before] is not True:
+                if can_discharge[before] is not True and obligation.counts(edge.move):
                     widen(before, self._preimage(before, edge, node, can_discharge[node]))
         return all(guard is True for guard in can_discharge.values())
 
@@ -179,10 +209,10 @@ class StarvationCheck:
             for node, guard in is_open.items()
             if guard is not True or any(obligation.discharges(edge.move) for edge, _ in self._graph.edges[node])
         ]
-        escaping = self._graph.reaching(exits)
+        escaping = set(reachable(exits, lambda n: [at for e, at in self._graph.into(n) if obligation.counts(e.move)]))
         return [node for node in is_open if node not in escaping]
 
-    def _chart(self, obligation: Obligation, trapped: list[Node]) -> SequenceChart | None:
+    def _chart(self, obligation_in: Callable[[Monitor], Obligation], trapped: list[Node]) -> SequenceChart | None:
         """A run to such a state: if it can be had, to one in the loop that the others keep to."""
         if not trapped:
             return None
@@ -190,6 +220,7 @@ class StarvationCheck:
         node = next((last for last, _, first in self._search.loops if first in inside), trapped[0])
         ground_trace = self._product.ground_trace(self._search.history(node), *node.region.given)
         replayer = self._product.replayer(ground_trace)
+        obligation = obligation_in(replayer.monitor)
         for run in replayer.runs(ground_trace.moves):
             if obligation.is_open(run.state) is True:
                 return replayer.chart(run, obligation.explain(run.state))

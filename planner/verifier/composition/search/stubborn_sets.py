@@ -28,7 +28,7 @@ from planner.search.state_graph import Effort, Exhausted, StateGraph
 from planner.verifier.composition import properties
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.state import Channel, GlobalState
-from planner.verifier.composition.product.transitions import Move, Outcome, after
+from planner.verifier.composition.product.transitions import Move, Outcome, after, need_not_come
 from planner.verifier.composition.search.local_transitions import LocalTransitions, Step, View
 from planner.verifier.composition.search.subsumption import Region, control, unread_fluents
 from planner.verifier.composition.symbolic_product import SymbolicProduct
@@ -149,24 +149,28 @@ class StubbornSetSearch:
         """A state of each last cycle of those from which not all values have a way to where the party moves.
 
         A state has such a way if an edge with no guard leads to one that has, or if all its edges do. For values that
-        have no edge, every stubborn set was tried, so nobody is postponed.
+        have no edge, every stubborn set was tried, so nobody is postponed. A move that need not come is no way.
         """
         graph, escaping = self.graph, set[Node]()
-        open_edges = {node: len(edges) for node, edges in graph.edges.items()}
+        ways = {
+            node: [to for edge, to in edges if need_not_come(node.state, edge.move) is not True]
+            for node, edges in graph.edges.items()
+        }
+        open_edges = {node: len(targets) for node, targets in ways.items()}
 
         def escape(nodes: list[Node]) -> None:
             escaping.update(nodes)
             for node in nodes:
                 for edge, source in graph.into(node):
+                    if need_not_come(source.state, edge.move) is True:
+                        continue
                     open_edges[source] -= 1
                     if source not in escaping and (edge.guard is True or not open_edges[source]):
                         escaping.add(source)
                         nodes.append(source)
 
-        escape([node for node, edges in graph.edges.items() if who not in node.postponed or not edges])
-        left = {
-            n: [to for _, to in edges if to not in escaping] for n, edges in graph.edges.items() if n not in escaping
-        }
+        escape([node for node, targets in ways.items() if who not in node.postponed or not targets])
+        left = {n: [to for to in targets if to not in escaping] for n, targets in ways.items() if n not in escaping}
         for component in strongly_connected_components(left, left.__getitem__):
             is_cycle = len(component) > 1 or component[0] in left[component[0]]
             if is_cycle and escaping.isdisjoint(component):
