@@ -87,6 +87,10 @@ def _secret_inputs(role: Problem, hides: Property) -> list[first_beliefs.Path]:
     is_common = any(path[0] in role.theory.system.common_inputs for path in inputs.secret)
     if is_common and not set(hides.observers).isdisjoint(role.theory.system.roles):
         raise Undecided("every role has an input that is declared before the first `agent`; declare it in one role")
+    shared = [each for each in role.theory.initially if role.theory.system.is_common(each.span)]
+    believed = [fluent_of(belief) for each in shared for belief in each.beliefs]
+    if fluent and any(not isinstance(each, Struct) or each.key == fluent.key for each in believed):
+        raise Undecided("every role has a belief that stands before the first `agent`; give it to one role")
     return inputs.secret
 
 
