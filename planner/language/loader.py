@@ -138,9 +138,15 @@ class _SpecLoader:
         # With a statement missing, the checks would blame what depends on it.
         self._stop_at_errors()
         placed = [(TreeReader(source, agent, self.vocabulary).span(tree), tree) for source, tree in common]
-        system = whole.system(placed) if whole else None
+        system = whole.system(placed, self._of_others(spec, whole)) if whole else None
         theory = replace(builder.theory(agent, list(self.sources.values()), self.vocabulary), system=system)
         return clock.with_clock(theory)
+
+    def _of_others(self, spec: Source, whole: SystemFile) -> list[Node] | None:
+        """Their files and errors are not this role's. None if some cannot be read, as from a plan of this role."""
+        loader = _SpecLoader(self.read, self.importer, self.has_fields)
+        trees = [tree for _, tree in loader._statements(spec, whole.of_others)]
+        return None if loader.problems else trees
 
     def _with_services(self, agent: Struct, statements: list[tuple[Source, Node]]) -> list[tuple[Source, Node]]:
         """Their text comes first, so that no other declaration of a message can hide its forms."""

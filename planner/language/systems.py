@@ -89,8 +89,13 @@ class SystemFile:
         """Those of every role, and those of this one alone."""
         return self._common, self._parts[self.agent]
 
-    def system(self, common: Sequence[tuple[Span, Node]]) -> System:
-        """`common` are the statements of every role, with those of the files that they use."""
+    @property
+    def of_others(self) -> list[Node]:
+        """The statements of the other roles."""
+        return [tree for agent, part in self._parts.items() if agent is not self.agent for tree in part]
+
+    def system(self, common: Sequence[tuple[Span, Node]], of_others: Sequence[Node] | None) -> System:
+        """The statements of every role, and of the other roles, come with those of the files that they use."""
         read, written = self._read, subtrees(self._heading)
         for tree in written:
             if word(tree) in ("hides", "lemma", "minimize"):
@@ -100,7 +105,7 @@ class SystemFile:
         channels = tuple([self._channel(tree) for tree in self._whole if tree.data == "channel"])
         name, span = word(self._heading, 1), read.span(self._heading)
         inputs = frozenset([word(tree, 1) for _, tree in common if tree.data == "input"])
-        agents = frozenset([agent for part in self._parts.values() for tree in part for agent in _agents_in(tree)])
+        agents = None if of_others is None else frozenset([agent for tree in of_others for agent in _agents_in(tree)])
         places = tuple([at for at, _ in common])
         return System(name, tuple(self._parts), properties, channels, inputs, span, places, agents)
 

@@ -118,7 +118,7 @@ def _unknown_agents(index: UseIndex, events: dict[Key, list[Struct]]) -> Iterato
     agent = index.theory.agent
     messages = [message for key in index.theory.messages for message in events.get(key, ())]
     ends = {end for m in messages for end in m.args[:2] if end is not agent and direction(m, agent) != "neither"}
-    ends.update([*index.theory.system.roles, *index.theory.system.agents] if index.theory.system else ())
+    ends.update([*index.theory.system.roles, *(index.theory.system.agents or ())] if index.theory.system else ())
     for use in index.of("agent"):
         if (
             _feeds_a_property(index, use)

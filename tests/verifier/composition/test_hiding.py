@@ -2,6 +2,7 @@
 
 import pytest
 
+import planner
 from planner.model.diagnostics import DylogError
 from tests.verifier.composition.composing import verified
 
@@ -82,6 +83,23 @@ def test_a_field_is_hidden_by_itself(field, expected):
 def test_an_observer_needs_no_role(observer, expected):
     b = "if X > 5 then v(self, spy, 0) end; v(self, c, 0)"
     assert hides(b, claim=f"hides $x from {observer}").verdict == expected
+
+
+def test_an_observer_may_be_known_only_to_a_role_in_another_file(tmp_path):
+    (tmp_path / "b.dylog").write_text("query q: do v(a, self, X); if X > 5 then v(self, spy, 0) end.")
+    teller = "agent a. input x: int. query q: do v(self, b, $x) hides $x from spy."
+    (tmp_path / "s.dylog").write_text(f'system s. message v(From, To, X). {teller} agent b from "b.dylog".')
+    system = planner.load(tmp_path / "s.dylog")
+    assert (planner.verify(system).properties[-1].verdict, system.warnings) == ("fails", [])
+    planner.plan(system.roles["a"]).plan.save(tmp_path / "a.json")
+    assert planner.verify(system.roles["a"], plan=planner.Plan.read(tmp_path / "a.json"))
+
+
+def test_a_first_belief_of_every_role_is_not_proved_hidden_by_varying_one():
+    a, b = "query q: do skip hides ill from spy.", "query q: do if ill then v(self, spy, 0) end."
+    verdict = verified(f"{COMMON} secret ill. initially ill. agent a. {a} agent b. {b}").properties[-1]
+    assert verdict.verdict == "unknown"
+    assert "give it to one role" in verdict.reason
 
 
 def test_an_observer_that_no_role_talks_to_is_an_error():
