@@ -59,7 +59,9 @@ def _obligations(search: StubbornSetSearch) -> Iterator[Obligation]:
             yield Obligation(check, partial(has, channel, message), partial(_reads, channel, message), explain)
 
 
-def _goal(monitor: Monitor, goal: Property, who: int) -> Obligation:
+def _goal(monitor: Monitor, goal: Property) -> Obligation:
+    who = monitor.owners[goal] or 0
+
     def is_broken(state: GlobalState) -> Guard:
         rests = unless(state.parties[who].rests, state.is_stuck(who))
         return rests is not False and both(rests, monitor.settles(state, goal))
@@ -128,19 +130,18 @@ class StarvationCheck:
             findings.doubts[Fit.READ] = _UNLISTED  # it may have another name in the state that covers its own
         for obligation in _obligations(self._search):
             if findings.is_open(obligation.check) and not all(self._surely_discharges(obligation, c) for c in last):
-                self._judge(lambda _, same=obligation: same, _DOUBT)
+                self._judge(obligation, _DOUBT)
         for goal, who in self._product.monitor.owners.items():
             if goal.kind == "goal" and who is not None and findings.is_open(goal):
-                self._judge(partial(_goal, goal=goal, who=who), _RESTS)
+                self._judge(_goal(self._product.monitor, goal), _RESTS)
 
-    def _judge(self, obligation_in: Callable[[Monitor], Obligation], doubt: str) -> None:
-        """A replay has a monitor of its own, with the real inputs."""
-        findings, obligation = self._product.findings, obligation_in(self._product.monitor)
+    def _judge(self, obligation: Obligation, doubt: str) -> None:
+        findings = self._product.findings
         is_open = {node: obligation.is_open(node.state) for node in self._graph.parents}
         if all(guard is False for guard in is_open.values()) or self._can_always_discharge(obligation, is_open):
             return
         trapped = [] if self._product.values.partial else self._trapped(obligation, is_open)
-        if chart := self._chart(obligation_in, trapped):
+        if chart := self._chart(obligation, trapped):
             findings.add(obligation.check, chart)
         else:
             findings.doubts[obligation.check] = doubt
@@ -212,7 +213,7 @@ class StarvationCheck:
         escaping = set(reachable(exits, lambda n: [at for e, at in self._graph.into(n) if obligation.counts(e.move)]))
         return [node for node in is_open if node not in escaping]
 
-    def _chart(self, obligation_in: Callable[[Monitor], Obligation], trapped: list[Node]) -> SequenceChart | None:
+    def _chart(self, obligation: Obligation, trapped: list[Node]) -> SequenceChart | None:
         """A run to such a state: if it can be had, to one in the loop that the others keep to."""
         if not trapped:
             return None
@@ -220,7 +221,8 @@ class StarvationCheck:
         node = next((last for last, _, first in self._search.loops if first in inside), trapped[0])
         ground_trace = self._product.ground_trace(self._search.history(node), *node.region.given)
         replayer = self._product.replayer(ground_trace)
-        obligation = obligation_in(replayer.monitor)
+        if isinstance(obligation.check, Property):  # the monitor of the replay has the real inputs
+            obligation = _goal(replayer.monitor, obligation.check)
         for run in replayer.runs(ground_trace.moves):
             if obligation.is_open(run.state) is True:
                 return replayer.chart(run, obligation.explain(run.state))
