@@ -14,7 +14,7 @@ import msgspec
 from planner.guard import saved
 from planner.guard.api import WAIT_SECONDS, Call, Confirm, Guard
 from planner.guard.monitor import Decision
-from planner.guard.proxy.journal import ServerJournal, unanswered
+from planner.guard.proxy.journal import ServerJournal
 from planner.guard.proxy.schemas import KnownTools
 from planner.runtime.journal.entries import Guarded
 from planner.runtime.journal.store import ConversationLog
@@ -59,8 +59,6 @@ class Conversation:
         for state in [entry.state for entry in past if entry.state]:
             saved.restore(self._monitor, state)
         self._steps_written = len(self._monitor.log)
-        if self._log and unanswered(past):
-            self._log.mark("in_doubt")
 
     async def recover(self) -> None:
         """No result can come any more for what an earlier process left under way."""
@@ -115,8 +113,8 @@ class Conversation:
 
     async def _record(self, decision: Decision, call: str, outcome: Outcome) -> None:
         status = outcome.status
-        if status == "lost" and call and self._journal and self._log:
-            self._journal.add_doubt(self._log, call)
+        if status == "lost" and call and self._log:
+            self._log.mark("in_doubt")
         await self._session.arecord(decision, outcome.result, error=status == "error", lost=status == "lost")
         name = decision.tool if decision.tool in self.policy.tools else "an unknown tool"
         if status == "lost":

@@ -9,7 +9,6 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 
@@ -21,11 +20,6 @@ from planner.runtime.journal.store import GUARD, ConversationLog, Journal, Row
 from planner.runtime.wire.envelope import PLAIN_JSON
 
 
-class Doubt(NamedTuple):
-    conversation: str
-    call: object  # the tool and its arguments
-
-
 class ServerJournal:
     """All the conversations with one server. `settings` must be the same for a conversation to go on."""
 
@@ -33,11 +27,10 @@ class ServerJournal:
         self._journal, self._policy, self._settings = journal, policy, journal.key.digest(settings)
         self._role = GUARD + journal.key.digest(msgspec.json.encode(server))
         self._live: set[str] = set()
-        self._doubts: list[Doubt] = []
 
     def open(self, conversation: str | None) -> tuple[ConversationLog, list[Guarded]]:
         """With the entries that it has from an earlier process."""
-        self._find_doubts()
+        self._wind_up_abandoned()
         name, agent = conversation or secrets.token_hex(8), show(self._policy.theory.agent)
         if rows := [row for row in self._journal.rows(name) if row.agent == agent] if conversation else []:
             log, past = self._take_up(rows[0])
@@ -47,7 +40,7 @@ class ServerJournal:
             row = Row(0, name, agent, self._policy.query.name, self._role, True, time.time(), "open")
             log, past = ConversationLog(self._journal, row, 0), []
             log.append(row.started, Guarded("opened", text=self._settings))
-        log.mark("open")
+        log.mark("in_doubt" if unanswered(past) else "open")
         self._journal.flush()
         self._live.add(name)
         return log, past
@@ -64,28 +57,20 @@ class ServerJournal:
         self._live.discard(log.id)
         _wind_up(self._journal, log.row._replace(number=log.number))
 
-    def add_doubt(self, log: ConversationLog, call: str) -> None:
-        log.mark("in_doubt")
-        self._doubts.append(Doubt(log.id, PLAIN_JSON.decode(call)))
-
     def doubt_about(self, call: str) -> str | None:
-        """The conversation in which this very call is in doubt."""
+        """The conversation in which this very call is in doubt. Another process may raise or settle one at any time."""
+        self._wind_up_abandoned()
         value = PLAIN_JSON.decode(call)
-        if any(doubt.call == value for doubt in self._doubts):
-            self._find_doubts()  # it may have been settled since
-        return next((doubt.conversation for doubt in self._doubts if doubt.call == value), None)
+        for row in [row for row in self._unfinished() if row.status == "in_doubt"]:
+            if value in map(PLAIN_JSON.decode, unanswered(_read(self._journal, row)[1]).values()):
+                return row.id
+        return None
 
-    def _find_doubts(self) -> None:
+    def _wind_up_abandoned(self) -> None:
         self._journal.flush()
         left = [row for row in self._unfinished() if row.status == "open" and row.id not in self._live]
-        for row in self._journal.claim(left):
+        for row in self._journal.claim(left) if left else ():
             _wind_up(self._journal, row)
-        self._doubts = [
-            Doubt(row.id, PLAIN_JSON.decode(call))
-            for row in self._unfinished()
-            if row.status == "in_doubt"
-            for call in unanswered(_read(self._journal, row)[1]).values()
-        ]
 
     def _unfinished(self) -> list[Row]:
         return [row for row in self._journal.rows(unfinished=True) if row.role == self._role]

@@ -3,12 +3,14 @@
 import base64
 import shutil
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 import planner
+from planner.guard.proxy.journal import ServerJournal
+from planner.runtime.journal.entries import Guarded
 from planner.runtime.journal.store import Journal
 from tests.guard.proxy.support import ANN, REFUND, SUPPORT, Shop, anyio, guard_of, guarded, mcp, ready_to_refund, told
 
@@ -98,3 +100,22 @@ async def test_a_call_with_no_result_is_not_sent_again(monkeypatch, end, is_wait
         over.set()
         await refund(anyio.CancelScope())
     assert sent == ["refund"] and ["got no answer" in text for text in answers] == [True] * (1 + is_waiting)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("has_ended", [False, True])
+async def test_a_running_proxy_sees_the_doubt_of_another(has_ended):
+    call, policy = '["refund", {"id": "o1"}]', guard_of()._stepper.policy
+    with closing(Journal()) as ours, closing(Journal()) as theirs:
+        running, other = [ServerJournal(each, policy, ["shop"], b"") for each in (ours, theirs)]
+        running.open("ours")
+        log, _ = other.open("theirs")
+        log.append(0, Guarded("call", 1, "refund: allowed", call))
+        theirs.flush()
+        assert running.doubt_about(call) is None
+        if has_ended:
+            theirs.close()
+        else:
+            log.mark("in_doubt")
+            theirs.flush()
+        assert running.doubt_about(call) == "theirs"
