@@ -143,3 +143,69 @@ def test_pydantic_ai_is_judged_by_the_names_in_the_schema(policy):
         return run.all_messages()[2].parts[0].content == "made"
 
     assert is_made(by_model, "late") and not is_made(by_model, "spite") and not is_made(by_alias, "spite")
+
+
+def made_by_openai_agents(session, function, text, model=None):
+    agents = pytest.importorskip("agents", reason="needs the interop-tests extra")
+    from agents.tool_context import ToolContext
+
+    from planner.guard.adapters.openai_agents import guarded
+
+    [tool] = guarded(session, [agents.function_tool(function, name_override="refund", strict_mode=False)])
+    context = ToolContext(None, tool_name="refund", tool_call_id="c", tool_arguments=text)
+    return asyncio.run(tool.on_invoke_tool(context, text))
+
+
+def made_by_langchain(session, function, text, model=None):
+    pytest.importorskip("langchain", reason="needs the interop-tests extra")
+    from langchain.agents.middleware import ToolCallRequest
+    from langchain_core.tools import StructuredTool
+
+    from planner.guard.adapters.langchain import Guarded
+
+    tool = StructuredTool.from_function(function, name="refund", description=".", args_schema=model)
+    call = {"name": "refund", "args": json.loads(text), "id": "c", "type": "tool_call"}
+    request = ToolCallRequest(call, tool, {}, None)
+    return Guarded(session).wrap_tool_call(request, lambda given: tool.invoke(given.tool_call)).text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("made", [made_by_openai_agents, made_by_langchain])
+def test_rules_read_the_arguments_that_the_tool_gets(tmp_path, made, monkeypatch):
+    pydantic = pytest.importorskip("pydantic", reason="needs the interop-tests extra")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+
+    class Note(pydantic.BaseModel, populate_by_name=True):
+        reason: str = pydantic.Field("spite", alias="why")
+
+    class Request(pydantic.BaseModel):
+        amount: float = pydantic.Field(500, alias="sum")
+
+    def refund(amount: float = 500, note: Note | None = None):
+        return f"paid {amount} {note and note.reason}"
+
+    fields = {"amount": {"type": "number"}, "note": {"type": "object", "properties": {"why": {"type": "string"}}}}
+    tools = [{"name": "refund", "inputSchema": {"type": "object", "properties": fields}}]
+    (tmp_path / "s.json").write_text(json.dumps(tools))
+    (tmp_path / "p.dylog").write_text("""agent me. use "s.json" as s. query q: do any_calls(s).
+    tell refund(self, s, C) if C.amount != null implies C.amount < 100.
+    tell refund(self, s, C) if C.note != null implies C.note.why != "spite".""")
+    guard = planner.Guard(tmp_path / "p.dylog")
+    assert made(guard.session(), refund, '{"amount": 5.5, "note": {"why": "late"}}') == "paid 5.5 late"
+    rounded, by_name = '{"amount": 99.999999999999999999}', '{"amount": 5, "note": {"reason": "spite"}}'
+    stopped = [("{}", None), (rounded, None), (by_name, None), ('{"amount": 5, "note": {}}', None)]
+    stopped += [('{"amount": 5}', Request), ('{"sum": 500}', Request)] * (made is made_by_langchain)
+    told = {text: made(guard.session(), refund, text, model) for text, model in stopped}
+    assert {text: answer for text, answer in told.items() if "was not made" not in answer} == {}
+
+
+def test_a_union_is_read_by_the_member_that_fits():
+    from planner.guard.adapters.arguments import UNLISTED, as_read
+
+    def member(tag, fee):
+        return {"type": "object", "properties": {"by": {"const": tag}, "fee": {"default": fee}}}
+
+    either = {"oneOf": [{"$ref": "#/$defs/Card"}, member("cash", 0), {"type": "null"}]}
+    schema = {"properties": {"parts": {"items": either}}, "$defs": {"Card": member("card", 3)}}
+    assert as_read({"parts": [{"by": "card"}, None]}, schema) == {"parts": [{"by": "card", "fee": 3}, None]}
+    assert as_read({"parts": [{}]}, schema) == UNLISTED

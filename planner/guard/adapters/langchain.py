@@ -4,8 +4,10 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain.messages import ToolMessage
+from langchain_core.utils.pydantic import model_json_schema
 
 from planner.guard.adapters import failure
+from planner.guard.adapters.arguments import UNLISTED, as_read
 from planner.guard.api import Session
 
 
@@ -15,7 +17,7 @@ class Guarded(AgentMiddleware):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         call = request.tool_call
-        if not (decision := self.session.check(call["name"], call["args"], wait=60)):
+        if not (decision := self.session.check(call["name"], _arguments(request), wait=60)):
             return ToolMessage(decision.message, tool_call_id=call["id"], name=call["name"], status="error")
         try:
             result = handler(request)
@@ -27,7 +29,7 @@ class Guarded(AgentMiddleware):
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         call = request.tool_call
-        if not (decision := await self.session.acheck(call["name"], call["args"])):
+        if not (decision := await self.session.acheck(call["name"], _arguments(request))):
             return ToolMessage(decision.message, tool_call_id=call["id"], name=call["name"], status="error")
         try:
             result = await handler(request)
@@ -36,6 +38,19 @@ class Guarded(AgentMiddleware):
             raise
         await self.session.arecord(decision, **_read(result))
         return result
+
+
+def _arguments(request: ToolCallRequest) -> Any:
+    """LangChain lists a field of an `args_schema` by its name, though the tool may take it only by its alias."""
+    given, tool = request.tool_call["args"], request.tool
+    if tool is None:
+        return given
+    fields, config = getattr(tool.args_schema, "model_fields", {}), getattr(tool.args_schema, "model_config", {})
+    aliased = {name for name, field in fields.items() if field.validation_alias not in (None, name)}
+    if aliased & given.keys() and not (config.get("populate_by_name") or config.get("validate_by_name")):
+        return UNLISTED
+    schema = tool.tool_call_schema
+    return as_read(given, schema if isinstance(schema, dict) else model_json_schema(schema))
 
 
 def _read(result: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """For the OpenAI Agents SDK: `Agent(tools=guarded(session, tools))`."""
 
+import json
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
@@ -9,6 +10,7 @@ from agents.tool import FunctionTool, set_function_tool_failure_error_function, 
 from agents.tool_context import ToolContext
 
 from planner.guard.adapters import failure
+from planner.guard.adapters.arguments import UNLISTED, as_read
 from planner.guard.api import Session
 
 
@@ -16,12 +18,21 @@ def guarded(session: Session, tools: Iterable[FunctionTool]) -> list[FunctionToo
     return [_guarded(session, tool) for tool in tools]
 
 
+def _arguments(tool: FunctionTool, text: str) -> Any:
+    """Parsed as the SDK does it, which rounds each number to a double."""
+    try:
+        given = json.loads(text or "{}")
+        return as_read(given, tool.params_json_schema) if isinstance(given, dict) else UNLISTED
+    except (ValueError, RecursionError):
+        return UNLISTED
+
+
 def _guarded(session: Session, tool: FunctionTool) -> FunctionTool:
     # The SDK turns an exception into a text, which must happen after the guard has seen that it is an error.
     raising = set_function_tool_failure_error_function(copy(tool), None)
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
-        if not (decision := await session.acheck(tool.name, arguments or {})):
+        if not (decision := await session.acheck(tool.name, _arguments(tool, arguments))):
             return decision.message
         try:
             result = await raising.on_invoke_tool(context, arguments)

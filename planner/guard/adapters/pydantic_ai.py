@@ -10,6 +10,7 @@ from pydantic_ai.messages import ToolCallPart, ToolReturn
 from pydantic_core import to_jsonable_python
 
 from planner.guard.adapters import failure
+from planner.guard.adapters.arguments import UNLISTED
 from planner.guard.api import Session
 
 
@@ -42,4 +43,4 @@ def _as_in_schema(args: dict[str, Any], call: ToolCallPart, schema: dict[str, An
         if is_model or (isinstance(value, dict) and name not in {*listed, *call.args_as_dict()}):
             arguments, names = value, set(to_jsonable_python(value, by_alias=True))
     is_open = not listed or schema.get("additionalProperties")
-    return arguments if is_open or names <= listed else "arguments that the schema does not name"
+    return arguments if is_open or names <= listed else UNLISTED
