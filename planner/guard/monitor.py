@@ -201,9 +201,9 @@ class Monitor:
     def _pass(self, tool: Tool, call: Struct, found: _Findings) -> Steps[None]:
         """The user is asked last, and only about a call that nothing else stops."""
         made, found.after = self._look_ups, None
-        if self.policy.theory.has_clock and n.NOW in tool.reads:
+        if self.policy.theory.has_clock and n.NOW in tool.reads and ANYTHING not in self.unknown:
             yield from self._read_clock(found)
-        if overlap(tool.reads, self.unknown):
+        if ANYTHING in self.unknown or overlap(tool.reads, self.unknown):
             found.doubts.append("an earlier call has had no usable result, so what it changed is not known")
         if found.doubts:
             yield from self._apply(self._unaffected(tool.rules), call, found, may_ask=False)

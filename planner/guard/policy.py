@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from planner.importers.services import services_of
-from planner.importers.services.binding import reply_name
-from planner.language.patterns import conjuncts, input_paths, is_named, subsumes
+from planner.importers.services.binding import INVALID, reply_name
+from planner.language.patterns import conjuncts, input_paths, is_named, may_match, subsumes
 from planner.language.policies.checks import other_steps
 from planner.language.policies.lookups import guarded_calls, replies_to
 from planner.language.policies.verdict_sources import Sources, VerdictSources, counted_properties
@@ -42,6 +42,7 @@ class Tool:
     reply_effects: set[Key]  # without what the look-ups of its laws change
     observed: set[Key]  # what a property of any query reads along with this tool's events
     is_look_up: bool
+    may_stall: bool  # even an `invalid` reply needs a look-up, so there may be none that can be taken in
 
     def call(self, arguments: Term) -> Struct:
         return Struct(self.head.name, (*self.head.args[:2], arguments))
@@ -50,8 +51,10 @@ class Tool:
         """Otherwise this call and that reply give the same state in either order.
 
         A `learns` of a variable counts as reading anything. A nested call is spared that, as it could never be made.
-        It tells no more before the reply than it would after it.
+        It tells no more before the reply than it would after it. A proof has no step after a reply that stalls.
         """
+        if pending.may_stall:
+            return True
         read = self.rules_read | ((self.reads | self.observed) - ({ANYTHING} if is_nested else set()))
         touched = pending.reply_reads | pending.reply_writes
         return overlap(read, pending.reply_writes) or overlap(touched, self.writes)
@@ -98,10 +101,14 @@ class Policy:
         is_look_up = any(source.step.key == head.key for source in theory.comes_from.values())
         kind = theory.messages[head.key].forms[0][-1]
         reads |= reply_reads & {n.NOW}  # for the rules of the look-ups that the reply needs
-        refreshed = (reads | reply_reads) & {*theory.comes_from, n.NOW}  # to read one of these is to change it
-        observed = self._observed(head, writes | reply_writes | refreshed)
+        writes |= reads & {n.NOW}  # to read the clock is to move it on
+        observed = self._observed(head, writes | reply_writes)
         sets = rules_read, reads, writes, reply_reads, reply_writes, effects, observed
-        return Tool(name, head, kind, tuple(rules), *sets, is_look_up)
+        return Tool(name, head, kind, tuple(rules), *sets, is_look_up, self._may_stall(reply))
+
+    def _may_stall(self, reply: Struct) -> bool:
+        laws = [law for law in self.theory.effects.get(reply.key, ()) if may_match(law.head.args[2], Struct(INVALID))]
+        return overlap(self._reads([law.condition for law in laws]), set(self.theory.comes_from))
 
     def _observed(self, call: Struct, changes: set[Key]) -> set[Key]:
         """A proof takes one call at a time, so no property of the file may be able to tell that two have overlapped."""
@@ -114,7 +121,7 @@ class Policy:
         return found
 
     def _add_look_ups(self, reads: set[Key], writes: set[Key]) -> None:
-        """What the look-ups for these reads may read and change, besides the fluents that they are to find."""
+        """What the look-ups for these reads may read and change. The fluents that they find count too."""
         theory, done = self.theory, set[Key]()
         while todo := (reads & theory.comes_from.keys()) - done:
             done |= todo
@@ -122,7 +129,9 @@ class Policy:
                 laws = [law for key in (step.key, *replies_to(theory, step)) for law in theory.effects.get(key, ())]
                 reads |= self._reads([rule.condition for rule in theory.tell.get(lookups.quiet(step).key, ())])
                 reads |= self._reads([law.condition for law in laws])
-                writes |= {key for law in laws for belief in law.beliefs for key in fluent_keys(belief)} - done
+                writes |= {key for law in laws for belief in law.beliefs for key in fluent_keys(belief)}
+                writes |= {step.key} & theory.senses.keys()  # unlike a look-up by a tool, it counts as `done`
+        writes |= done
 
     def _requirements(self, key: Key) -> list[n.Rule]:
         required = filters.requirements(self.query)

@@ -95,3 +95,55 @@ def test_the_clock_is_read_for_a_look_up_that_a_reply_needs(load):
 def test_a_law_of_a_sensing_action_may_not_need_a_look_up(load):
     with pytest.raises(planner.DylogError, match="cannot look up `item`"):
         load(f"{ASKED} {ITEMS} ask(N) causes marked if item(N, _).")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_no_call_follows_one_whose_reply_cannot_be_taken_in(load, is_recorded):
+    laws = f"""{ITEMS} tell get(self, s, _) if false. pay_reply(s, self, _, _) causes marked if item(1, _).
+    tell pay(self, s, _) if not done(ship(self, s, _))."""
+    theory = load(laws, "never done(pay(self, s, _)), done(ship(self, s, _))")
+    session = session_of(theory)
+    paying = session.check("pay", ONE)
+    if is_recorded:
+        session.record(paying, ONE)
+    assert paying and (session.check("ship", ONE).verdict, proved(theory)) == ("undecided", "holds")
+
+
+ONCE = "pay(self, s, _) causes paid. tell pay(self, s, _) if not paid."
+TAGS = """get_reply(s, self, ok, _) causes tag(low). tag(_) comes from get(self, s, {n: 1}).
+who_reply(s, self, ok, R) causes user(R.n), tag(high). user(_) comes from who(self, s, {n: 1}).
+tell who(self, s, _) if paid."""
+OVERLAPS = {
+    "a look-up changes what the reply reads": (
+        f"""{ONCE} {TAGS} pay_reply(s, self, ok, _) causes marked if tag(high).
+        tell ship(self, s, _) if user(_), tag(_).""",
+        "never marked",
+    ),
+    "a look-up of the reply reads the clock": (
+        f"""{ONCE} {ITEMS} pay(self, s, _) causes since(T) if now(T). tell get(self, s, _) if now(T), since(U), T > U.
+        pay_reply(s, self, ok, _) causes marked if item(1, _). tell ship(self, s, _) if now(_).""",
+        "never marked",
+    ),
+    "the reply reads a sensing action": (
+        f"""{ONCE} {ASKED} tell pay(self, s, _) if not done(ask(_)). tell ship(self, s, _) if fine(1).
+        pay_reply(s, self, ok, _) causes marked if done(ask(_)).""",
+        "never marked",
+    ),
+    "a property reads a sensing action": (
+        f"{PAYING} {ASKED} tell pay(self, s, _) if not done(ask(_)). tell ship(self, s, _) if fine(1).",
+        "never busy, done(ask(_))",
+    ),
+    "a sensing action has a `before`": (
+        f"{PAYING} {ASKED} tell ship(self, s, _) if fine(1).",
+        "before ask(_): not busy",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("laws", "claim"), OVERLAPS.values(), ids=OVERLAPS)
+def test_a_call_waits_for_what_its_look_ups_share_with_a_reply(load, laws, claim):
+    session = session_of(theory := load(laws, claim))
+    assert session.check("pay", ONE) and "has to wait" in session.check("ship", ONE).reason
+    assert proved(theory) == "holds"
