@@ -6,7 +6,6 @@ from typing import Any
 
 UNLISTED = "arguments that the schema does not name"
 """Stands in place of a call's arguments. A text fits no tool's schema, so the call is denied."""
-_KINDS = {dict: "object", list: "array"}
 
 
 class _Misfit(Exception):
@@ -43,7 +42,7 @@ def _read(value: Any, schema: Any, named: Mapping[str, Any]) -> Any:
 
 def _read_union(value: Any, branches: list[Any], named: Mapping[str, Any]) -> Any:
     """The tool may pick any branch that fits, so they must all read the value alike."""
-    readings, kind = [], _KINDS[type(value)]
+    readings, kind = [], "object" if isinstance(value, dict) else "array"
     for branch in branches:
         with suppress(_Misfit):
             readings += [_read(value, branch, named)] if kind in branch.get("type", kind) else []
