@@ -153,6 +153,9 @@ def test_a_role_that_is_put_off_still_wakes_a_server():
 def test_a_wait_for_a_server_that_only_an_outsider_wakes_is_a_deadlock():
     assert failing(a="n(b, self)", b="m(user, self); n(self, a)") == set()
     assert failing(a="n(b, self)", b="m(user, self); n(self, a) | rest") == {"deadlock"}
+    beat = "beat is on; beat. query q: do beat."
+    assert failing(a="n(b, self)", b="m(user, self); n(self, a)", c=beat) == set()
+    assert failing(a="n(b, self)", b="m(user, self); n(self, a) | rest", c=beat) == {"deadlock"}
     roles = {"a": "query q: do n(b, self).", "b": "query q: do m(user, self); n(self, a) | rest."}
     assert faults(searched(ACTS, roles, first_states=0)) == {"deadlock"}
 

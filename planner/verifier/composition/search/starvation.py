@@ -6,7 +6,8 @@ such path leads only to others with none, and the search reaches one of them. Wh
 not settled, the check is `unknown`.
 
 A role that rests, and that no other role can ever wake, has come to where its goals are judged. So each of them is one
-more obligation: where it is broken, some role must still be able to end the rest.
+more obligation: where it is broken, some role must still be able to end the rest. No such path may have a move that
+need not come.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from planner.model.results import SequenceChart
 from planner.verifier.composition import properties, trace_notes
 from planner.verifier.composition.monitor import Monitor
 from planner.verifier.composition.product.state import Channel, GlobalState
-from planner.verifier.composition.product.transitions import Move
+from planner.verifier.composition.product.transitions import Move, need_not_come
 from planner.verifier.composition.properties import Fit
 from planner.verifier.composition.search.stubborn_sets import Edge, Node, StubbornSetSearch
 from planner.verifier.composition.search.subsumption import Region, input_symbols
@@ -44,7 +45,6 @@ class Obligation(NamedTuple):
     is_open: Callable[[GlobalState], Guard]
     discharges: Callable[[Move], bool]
     explain: Callable[[GlobalState], list[Note]]
-    counts: Callable[[Move], bool] = bool  # whether a path to the discharge may have this move
 
 
 def _obligations(search: StubbornSetSearch) -> Iterator[Obligation]:
@@ -70,12 +70,7 @@ def _goal(monitor: Monitor, goal: Property) -> Obligation:
         note = f"{state.parties[who].name} may rest here for ever, whatever the others go on to do"
         return [*trace_notes.of_rest(monitor, goal, state), (note, None)]
 
-    def is_sure_to_come(move: Move) -> bool:
-        return not (move.party == who and move.kind == "receive" and move.peer is None)
-
-    return Obligation(
-        goal, is_broken, lambda move: _wakes(who, move) and is_sure_to_come(move), explain, is_sure_to_come
-    )
+    return Obligation(goal, is_broken, partial(_wakes, who), explain)
 
 
 def _to_be_read(state: GlobalState) -> Iterator[tuple[Channel, Term | None]]:
@@ -117,6 +112,10 @@ def _reads(channel: Channel, message: Term | None, move: Move) -> bool:
     return message is None or t.plain(move.event.term) is message
 
 
+def _counts(node: Node, edge: Edge) -> Guard:
+    return unless(edge.guard, need_not_come(node.state, edge.move))
+
+
 class StarvationCheck:
     """It needs a search that is complete."""
 
@@ -149,17 +148,18 @@ class StarvationCheck:
     def _last_components(self) -> list[list[Node]]:
         """The bottom components of the edges that all values have. Every state surely leads to one of them."""
         graph = self._graph
-        sure = {node: [to for edge, to in edges if edge.guard is True] for node, edges in graph.edges.items()}
-        is_whole = all(edge.guard is True for _, edge, _ in graph.all_edges())
+        sure = {node: [to for edge, to in edges if _counts(node, edge) is True] for node, edges in graph.edges.items()}
+        is_whole = all(_counts(node, edge) is True for node, edge, _ in graph.all_edges())
         components = graph.components() if is_whole else strongly_connected_components(sure, sure.__getitem__)
         return [nodes for nodes in components if set(nodes).issuperset([to for node in nodes for to in sure[node]])]
 
     def _surely_discharges(self, obligation: Obligation, component: list[Node]) -> bool:
         return any(
-            obligation.is_open(node.state) is False
-            or any(edge.guard is True and obligation.discharges(edge.move) for edge, _ in self._graph.edges[node])
-            for node in component
+            obligation.is_open(node.state) is False or True in self._discharging(obligation, node) for node in component
         )
+
+    def _discharging(self, obligation: Obligation, node: Node) -> list[Guard]:
+        return [_counts(node, edge) for edge, _ in self._graph.edges[node] if obligation.discharges(edge.move)]
 
     def _can_always_discharge(self, obligation: Obligation, is_open: dict[Node, Guard]) -> bool:
         """A backward fixpoint of the values for which each state has a path that discharges the obligation."""
@@ -176,27 +176,26 @@ class StarvationCheck:
                 partly[node] = None
 
         for node in reversed(is_open):
-            discharging = [edge.guard for edge, _ in self._graph.edges[node] if obligation.discharges(edge.move)]
-            widen(node, any_of([negate(is_open[node]), *discharging]))
+            widen(node, any_of([negate(is_open[node]), *self._discharging(obligation, node)]))
         while sure or partly:  # the first need no quantifier elimination
             self._product.budget.check()
             partly.pop(node := sure.pop() if sure else next(iter(partly)), None)
             rounds[node] += 1
             for edge, before in self._graph.into(node):
-                if can_discharge[before] is not True and obligation.counts(edge.move):
+                if can_discharge[before] is not True and _counts(before, edge) is not False:
                     widen(before, self._preimage(before, edge, node, can_discharge[node]))
         return all(guard is True for guard in can_discharge.values())
 
     def _preimage(self, before: Node, edge: Edge, to: Node, can_discharge: Guard) -> Guard:
         """The values of a state for which the move can lead to a state that satisfies `can_discharge`."""
         if can_discharge is True:
-            return edge.guard
+            return _counts(before, edge)
         parent = self._graph.parents[to]
         if not parent or parent[1] is not edge:  # it leads to a state that this one covers, under other symbols
             can_discharge = Region(to.state, [*to.region.given, can_discharge], self._search.ignored_fluents).includes(
                 edge.holes, self._product
             )
-        formula = all_of([edge.guard, edge.move.domain, can_discharge])
+        formula = all_of([_counts(before, edge), edge.move.domain, can_discharge])
         if any(symbol in self._product.definitions for symbol in symbols([formula])):
             return False
         known = {*symbols([*before.region.holes, *before.region.given]), *input_symbols(self._product)}
@@ -208,9 +207,9 @@ class StarvationCheck:
         exits = [
             node
             for node, guard in is_open.items()
-            if guard is not True or any(obligation.discharges(edge.move) for edge, _ in self._graph.edges[node])
+            if guard is not True or any_of(self._discharging(obligation, node)) is not False
         ]
-        escaping = set(reachable(exits, lambda n: [at for e, at in self._graph.into(n) if obligation.counts(e.move)]))
+        escaping = set(reachable(exits, lambda n: [at for e, at in self._graph.into(n) if _counts(at, e) is not False]))
         return [node for node in is_open if node not in escaping]
 
     def _chart(self, obligation: Obligation, trapped: list[Node]) -> SequenceChart | None:
