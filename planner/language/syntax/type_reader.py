@@ -31,6 +31,14 @@ class Reader(Protocol):
     def error(self, tree: Node | Token, message: str, hint: str | None = None) -> DylogError: ...
 
 
+def refuse_decimal_ends(read: Reader, extent: Node) -> None:
+    """`1.00` equals 1, so once it is a term nothing shows that `0.00..1.00` was meant to have more than two values."""
+    for end in subtrees(extent):
+        if end.data == "decimal":
+            hint = "for decimals, the type is `decimal in LOW..HIGH`; in a condition, write `<=` twice"
+            raise read.error(end, f"a range holds only integers, and {code(word(end))} is written as a decimal", hint)
+
+
 class TypeReader:
     """Serves all the sources of a spec. A definition is read when it is first needed, so their order is free."""
 
@@ -77,6 +85,7 @@ class TypeReader:
                 *kinds, _ = subtrees(parts[0])
                 return types.nullable(self.type(read, kinds[0] if len(kinds) == 1 else parts[0], depth))
             case "half_line":
+                refuse_decimal_ends(read, tree)
                 return types.of(self._bounds(read, tree, depth))
             case "bounded" if word(tree) == "decimal" and parts[0].data in ("extent", "half_line"):
                 return types.of(Struct(t.DECIMALS_IN, (self._bounds(read, parts[0], depth),)))

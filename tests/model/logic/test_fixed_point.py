@@ -50,7 +50,16 @@ def test_senseless_arithmetic_is_an_error(written):
 
 
 @pytest.mark.parametrize(
-    ("declared", "words"), [("0.5..2", "only integers"), ("decimal in 2.5..1", "has no values"), ("0.5..*", "only int")]
+    ("declared", "words"),
+    [
+        ("0.5..2", "only integers"),
+        ("decimal in 2.5..1", "has no values"),
+        ("0.5..*", "only int"),
+        ("0.00..1.00", "only int"),
+        ("0.0..*", "only int"),
+        ("-0.5..2", "only int"),
+        ("{a: 1..5.0}", "only int"),
+    ],
 )
 def test_ranges_are_checked(declared, words):
     with pytest.raises(DylogError, match=words):

@@ -82,7 +82,7 @@ def _regex(scope: Scope, context: Expr, condition: Node) -> Expr:
         meant = f"(?{flags})" * bool(flags) + (rf"\A(?:{inner})" if "y" in literal[3] else inner)
         hint = f"write {code(meant)}, or `[/]` for a slash that is meant"
         if literal[3] or inner.startswith("^") or inner.endswith("$"):
-            problem = "dylog reads `/…/` as JavaScript does, but another runner may match the slashes as text"
+            problem = "dylog takes the slashes of `/…/` as delimiters, but another runner may match the slashes as text"
             scope.findings.warn("expression", problem, condition.span, hint)
             text = meant
         elif not any(_HOLDS_A_PATH.search(key) for read in context.reads() for key in read.data[-1:]):
