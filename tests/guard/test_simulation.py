@@ -193,5 +193,5 @@ def unmatched(seed, folder):
 
 @pytest.mark.slow
 def test_each_session_is_a_run_of_the_proof(tmp_path):
-    results = [unmatched(seed, tmp_path) for seed in range(8)]
+    results = [unmatched(seed, tmp_path) for seed in range(16, 24)]
     assert [found for found, _ in results if found] == [] and sum(steps for _, steps in results) > 300
