@@ -74,7 +74,8 @@ def _comes(theory: n.Theory, event: Struct) -> bool:
 
 def with_readings(theory: n.Theory) -> n.Theory:
     """The theory with the readings that its conditions need."""
-    if not theory.has_clock or not _tests(UseIndex(theory)):
+    of_all = [atom for prop in theory.system.properties for atom in n.atoms(prop.condition)] if theory.system else []
+    if not theory.has_clock or not (_tests(UseIndex(theory)) or any(map(_tests_clock, of_all))):
         return theory
 
     def begun(program: n.Program) -> n.Program:

@@ -9,6 +9,7 @@ from planner.language.patterns import inputs_in, is_a, is_named, may_match, pref
 from planner.language.static.occurrences import UseIndex, place
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, Span
+from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic.terms import Key, Struct, Term, show
 
@@ -27,7 +28,7 @@ def check(roles: Sequence[n.Theory]) -> list[Diagnostic]:
         *[d for d in unbound_variables.check(index) if d.severity == "error"],
         *[d for atom, _ in index.atoms if isinstance(atom, n.Flow) for d in beliefs.check_flow(index, atom)],
     ]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *_differing_inputs(roles, system)]))
 
 
 class _Names:
@@ -87,9 +88,9 @@ class _Names:
             yield Diagnostic(problem, place(fluent, span), _hint(fluent, known))
 
     def _is_common(self, fluent: Struct) -> bool:
-        """Whether every role defines it by the same rules, which read no belief."""
+        """Whether every role defines it by the same rules, which read no belief and mean the same in each."""
         theories = [index.theory for index in self._indexes.values()]
-        rules = {tuple([str(rule.span) for rule in theory.rules.get(fluent.key, ())]) for theory in theories}
+        rules = {_definition(theory, fluent.key) for theory in theories}
         return len(rules) == 1 and () not in rules and all(fluent.key not in theory.private for theory in theories)
 
     def _event(self, event: Term, asked: list[UseIndex], span: Span) -> Iterator[Diagnostic]:
@@ -105,6 +106,29 @@ class _Names:
         if is_named(subject) and not any(may_match(subject, secret) for secret in secrets):
             hint = f"declare `secret {written(subject)}.` in the role that knows it, or ask about an input"
             yield Diagnostic(f"{shown(subject)} is no role's secret", place(subject, span), hint)
+
+
+def _definition(theory: n.Theory, key: Key) -> tuple[tuple[str, ...], ...]:
+    """The rules of a predicate and of those that it calls, each with its place and with `self` filled in."""
+
+    def terms(rule: n.Rule) -> list[Term]:
+        return [rule.head, *n.terms_in(rule.condition)]
+
+    def named(each: Key) -> list[Key]:
+        return [part.key for rule in theory.rules.get(each, ()) for term in terms(rule) for part in structs(term)]
+
+    rules = [rule for each in sorted(reachable([key], named)) for rule in theory.rules.get(each, ())]
+    return tuple([(str(rule.span), *map(show, terms(rule))) for rule in rules])
+
+
+def _differing_inputs(roles: Sequence[n.Theory], system: n.System) -> Iterator[Diagnostic]:
+    for name in sorted(system.common_inputs):
+        first = roles[0].inputs[name]
+        if other := next((role for role in roles if role.inputs[name].type.term != first.type.term), None):
+            problem = (
+                f"`${name}` has one value for all roles, but not the same type in {roles[0].agent} and {other.agent}"
+            )
+            yield Diagnostic(problem, first.span, "define its type before the first `agent`, and without `self`")
 
 
 def _believable(index: UseIndex) -> set[Key]:

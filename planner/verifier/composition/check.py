@@ -90,6 +90,7 @@ class Composition:
         ]
         self._flow = DataFlow(self._roles, self._mode.system)
         self._findings = Findings(on_fault=on_fault) if on_fault else Findings()
+        self._findings.bypassed |= self._flow.with_secrets_ascribed()
         self._search: StubbornSetSearch | None = None
         self.may_loop = True
         self._senders: list[Term] = []
@@ -284,12 +285,12 @@ class Composition:
                 if teller != hearer and (agent is sender or flags_of(agent) or flags_of(sender)):
                     names = f"what {self._name(teller)} tells it on to {self._name(hearer)}"
                     return f"an agent that has no role may pass {names}; give it a role"
-        return self._lost_in_a_role(owner)
+        return self._lost_in_a_role(owner, owner is None and self._flow.system_asks_of_values)
 
-    def _lost_in_a_role(self, owner: Owner) -> str | None:
+    def _lost_in_a_role(self, owner: Owner, across_roles: bool = False) -> str | None:
         """Only a role that hears and tells all by itself has no need of the origins that a tester drops."""
         testers, bypassed = self._flow.testers, self._findings.bypassed
-        if testers and (owner in bypassed if owner is not None else len(self._roles) > 2 or bypassed):
+        if testers and (owner in bypassed if owner is not None else across_roles or len(self._roles) > 2 or bypassed):
             name = self._name(min(testers))
             return f"the steps of {name} depend on where values come from, so what others pass on is not followed"
         return None

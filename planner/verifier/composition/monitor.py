@@ -211,7 +211,7 @@ class _SystemEvaluator(ConditionEvaluator):
     def _flow(self, flow: Flow, env: Env) -> Solutions:
         """Whether an agent is ignorant of a secret is for the role to say whose secret it is."""
         agent, subject = self.context.resolve(flow.agent, env), self.context.resolve(flow.subject, env)
-        fluent = fluent_of(flow.subject)
+        fluent = fluent_of(flow.subject if _is_input(flow.subject) else subject)
         keepers = [
             who
             for who, machine in enumerate(self._network.machines)
@@ -219,15 +219,20 @@ class _SystemEvaluator(ConditionEvaluator):
         ]
         if not keepers:
             return super()._flow(flow, env)
-        found: Solutions = []
+        is_value = provenance.any_counts(provenance.identity(subject))  # then it is asked about as both
+        found = [] if is_value is False else under(is_value, super()._flow(flow, env))
         for who in keepers:
             is_other = t.is_ground(agent) and self.context.unify(agent, self._network.names[who], {})
-            found += under(negate(is_other), self._ask(who, replace(flow, agent=agent, subject=subject), env))
+            found += under(negate(is_other), self._ask(who, replace(flow, agent=agent, subject=fluent), env))
         return found
 
     def _ask(self, who: int, atom: Holds | Flow, env: Env) -> Solutions:
         """The atom has been resolved. The role's store has all that was told, since a rule may ask who learns."""
         flow, context = self._network.flow, self._network.machines[who].context
+        if isinstance(atom, Holds):
+            atom = replace(atom, term=flow.local(who, atom.term))
+        else:
+            atom = replace(atom, subject=flow.local(who, atom.subject))
         found = ConditionEvaluator(context, flow.store(self._state, who)).solve(atom, {})
         self.context.met_generic |= context.met_generic
         variables = t.variables(*terms_in(atom))
@@ -262,7 +267,7 @@ def _holder(belief: Term) -> Term | None:
 
 
 def fluent_of(belief: Term) -> Term:
-    while isinstance(belief, Struct) and belief.name in (t.DENIAL, *t.MODALS):
+    while isinstance(belief := t.peel(belief), Struct) and belief.name in (t.DENIAL, *t.MODALS):
         belief = belief.args[-1]
     return belief
 
@@ -274,8 +279,12 @@ def _is_done(term: Term) -> bool:
 def _asked_about(atom: Holds | Flow) -> Sequence[Term]:
     if isinstance(atom, Holds):
         return [atom.term]
-    root = records.path_of(atom.subject)[0]
-    return [] if isinstance(root, Struct) and root.name == t.INPUT else [atom.subject]
+    return [] if _is_input(atom.subject) else [atom.subject]
+
+
+def _is_input(subject: Term) -> bool:
+    root = records.path_of(subject)[0]
+    return isinstance(root, Struct) and root.name == t.INPUT
 
 
 def _may_be_any(belief: Term) -> bool:

@@ -26,7 +26,7 @@ from planner.symbolic.solver.budget import Budget
 from planner.symbolic.solver.instantiation import LIST_SIZES, realistic
 from planner.symbolic.solver.smt import Z3, EagerSolver
 from planner.verifier.composition.monitor import Monitor
-from planner.verifier.composition.product.data_flow import DataFlow
+from planner.verifier.composition.product.data_flow import DataFlow, first_with_input
 from planner.verifier.composition.product.dependencies import RestartSearch, Topology
 from planner.verifier.composition.product.state import Channel, GlobalState
 from planner.verifier.composition.product.transitions import ExternalValue, Mode, Move, Network, Outcome
@@ -48,7 +48,7 @@ class Findings:
     shapes: dict[Type, dict[Shape, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
     enumerates_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
-    bypassed: set[int] = field(default_factory=set)  # the parties that are at neither end of some message
+    bypassed: set[int] = field(default_factory=set)  # the parties whose own record may not show who learns what
     told_outside: set[tuple[int, Term]] = field(default_factory=set)  # a party, and an agent that has no role
     heard_outside: set[tuple[int, Term]] = field(default_factory=set)
     caveats: set[Caveat | Ends] = field(default_factory=set)
@@ -88,7 +88,9 @@ class SymbolicProduct(SymbolicDomain):
         self.definitions: dict[Symbol, Guard] = {}
         self.projections: dict[Hashable, tuple[list[Symbol], Guard]] = {}  # see `subsumption`
         self.input_choices = [self.values.start]
-        self.inputs = [self.values.inputs, *[self._inputs(role) for role in roles[1:]]]
+        self.inputs = [self.values.inputs]
+        for who in range(1, len(roles)):
+            self.inputs.append(self._inputs(who))
         flow = DataFlow(roles, system)
         machines = [self._machine(*each) for each in zip(roles, self.inputs, flow.histories(), strict=True)]
         self.values.context = machines[0].context
@@ -98,8 +100,10 @@ class SymbolicProduct(SymbolicDomain):
             w for w in range(len(roles)) if w not in findings.bypassed and self.monitor.asking_who_learns(w)
         }
 
-    def _inputs(self, role: Problem) -> dict[str, Term]:
-        inputs = {name: self.values.inputs[name] for name in self.mode.system.common_inputs} if self.mode.system else {}
+    def _inputs(self, who: int) -> dict[str, Term]:
+        role = self.roles[who]
+        firsts = {name: first_with_input(self.roles, who, name) for name in role.theory.inputs}
+        inputs = {name: self.inputs[first][name] for name, first in firsts.items() if first != who}
         context = Context(role.theory, {}, TrackedHistory(role.theory, role.query), self)
         self.input_choices.append(self.values.pick_inputs(role.theory, inputs, context))
         return inputs

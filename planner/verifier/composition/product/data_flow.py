@@ -35,7 +35,7 @@ from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Traced
 from planner.model.plans import graph as plans
 from planner.model.semantics import information_flow, provenance
-from planner.model.semantics.context import Context, TrackedHistory, conditions, programs
+from planner.model.semantics.context import Context, TrackedHistory, conditions, gained_terms, programs, stated_terms
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import TOLD, Store
@@ -53,12 +53,15 @@ class DataFlow:
         self.testers = {who for who, role in enumerate(roles) if _acts_on_origins(role)}
         self.trusters = {who for who, role in enumerate(roles) if _has_fresh_values(role)}
         self._echoing = self.testers | (set() if system else {0})
-        of_all = [atom for prop in system.properties for atom in atoms(prop.condition)] if system else []
+        claims = [prop.condition for prop in system.properties] if system else []
+        of_all = [atom for role in roles for atom in atoms_behind(role.theory, claims) if isinstance(atom, Flow)]
         self._asked = [
             {flow.relation for flow in [*of_all, *atoms_behind(role.theory, _claims(role))] if isinstance(flow, Flow)}
             for role in roles
         ]
-        self._traces_senders = any(isinstance(flow, Flow) and flow.relation == "came_from" for flow in of_all)
+        self._traces_senders = any(flow.relation == "came_from" for flow in of_all)
+        subjects = [flow.subject for flow in of_all if flow.relation == "learns"]
+        self.system_asks_of_values = any(var.name != "_" for var in t.variables(*subjects))
         self.is_asked = any(self._asked)
         self._is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
         # A value that a role holds may have begun in any other, and have reached the observer from there.
@@ -113,8 +116,11 @@ class DataFlow:
     def delivered(self, who: int, message: Struct) -> Struct:
         if who in self.testers or not message.flags & t.TRACED:
             return t.plain_struct(message)
-        local = partial(self._local, who)
-        return Struct(message.name, tuple([_renamed(arg, local) for arg in message.args]))
+        return Struct(message.name, tuple([self.local(who, arg) for arg in message.args]))
+
+    def local(self, who: int, value: Term) -> Term:
+        """A value from elsewhere, with the names that its origins have in this party."""
+        return _renamed(value, partial(self._local, who))
 
     def shared(self, who: int, value: Term) -> Term:
         """A party's value, with the names that its origins have elsewhere."""
@@ -127,13 +133,15 @@ class DataFlow:
         name, *path = origin.args
         if self._owner(origin) is not None or self._is_common(origin):
             return origin
+        if origin.name == GIVEN:
+            who = first_with_input(self._roles, who, str(name).partition(".")[0])
         owned = f"{name} of {self._names[who]}" if origin.name == GIVEN else Struct(_OWNED, (who, name))
         return Struct(origin.name, (owned, *path)) if self._follows_all or "learns" in self._asked[who] else None
 
     def _local(self, who: int, origin: Struct) -> Struct | None:
         if origin is provenance.of_sender(self._names[who]) and not self._traces_senders:
             return None
-        if self._owner(origin) != who:
+        if origin.name not in (GIVEN, RECEPTION) or self._owner(origin) != who:
             return origin
         name, *path = origin.args
         bare = name.args[1] if isinstance(name, Struct) else str(name).removesuffix(f" of {self._names[who]}")
@@ -169,11 +177,39 @@ class DataFlow:
         """A message can give a secret away by its laws alone, as with `hint(self, spy) causes B[spy] ill`."""
         store = party.point.store
         yield from [(fact.args[0], fact.args[1], guard) for fact, guard in store.family((TOLD, None))]
-        for key in self._secrets if self._system else ():
+        for key in self._secrets:
             for fact, guard in store.family((2, key)):  # the beliefs about what one other agent believes
                 agent, fluent = t.plain_struct(fact).args
                 if fact.name[0] == "B" and isinstance(fluent, Struct):
                     yield agent, provenance.of_fluent(fluent), guard
+
+    def with_secrets_ascribed(self) -> set[int]:
+        """The parties of whose secret another may believe that someone knows it, with no message to show for it."""
+        ascribed = list(map(_ascribed, self._roles))
+        return {
+            who
+            for who, role in enumerate(self._roles)
+            for secret in role.theory.secrets
+            if isinstance(secret.term, Struct)
+            and any(secret.term.key in keys for other, keys in enumerate(ascribed) if other != who)
+        }
+
+
+def first_with_input(roles: Sequence[Problem], who: int, name: str) -> int:
+    """The first of the roles for which this input of a party is one and the same, as their system declares it."""
+    system = roles[who].theory.system
+    if not system or name not in system.common_inputs:
+        return who
+    texts = [role.theory.system and role.theory.system.span.source.text for role in roles]
+    return texts.index(system.span.source.text)
+
+
+def _ascribed(role: Problem) -> set[t.Key]:
+    """The fluents that stand under a `B`, `M` or `U` in what the role can come to believe."""
+    terms = [*gained_terms(role.theory), *stated_terms(role.theory, role.query)]
+    parts = [part for term in terms for part in t.subterms(term) if isinstance(part, Struct)]
+    inside = [each for part in parts if part.name in t.MODALS for each in t.subterms(part.args[-1])]
+    return {each.key for each in inside if isinstance(each, Struct)}
 
 
 def echoes(party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:

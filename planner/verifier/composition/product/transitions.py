@@ -31,6 +31,7 @@ from planner.model.plans.interpreter import PlanInterpreter
 from planner.model.results import EntryKind
 from planner.model.semantics.context import Context, programs
 from planner.model.semantics.faults import Fault
+from planner.model.step import forms
 from planner.model.step.events import Act, Event, Point, Reply, Transition
 from planner.model.step.machine import Machine
 from planner.symbolic.cfa.builder import Problem
@@ -361,6 +362,7 @@ def _can_be_late(machine: Machine) -> bool:
 def _receptions(party: Party, queued: QueuedMessage) -> list[tuple[EntryKind, Guard]]:
     unify = party.machine.context.unify
     fits = any_of([both(offer.guard, unify(offer.term, queued.term, {})) for offer in party.at.incoming])
+    fits = fits is not False and both(fits, forms.fits(party.machine.context, queued.term))  # its own declaration
     stale, unwanted = late_replies.is_late(party, queued, fits=True), late_replies.is_late(party, queued)
     late = any_of([both(fits, stale), unless(unwanted, fits), late_replies.is_late(party, queued, only_ignored=True)])
     admitted = party.machine.admits(party.at, Event("receive", queued.term))

@@ -1,0 +1,120 @@
+"""What a single spec can say keeps its meaning in a role: rules, secrets, the clock, types and shared inputs."""
+
+import pytest
+
+from planner.analysis.verify_roles import Peer, Search, verify_with
+from planner.language import load_text
+from planner.model.diagnostics import DylogError
+from tests.verifier.composition.composing import PATIENCE, compose, faults, roles_of, verified
+
+ACTS = "message m(From, To, X). message k(From, To). m(_, self, X) causes got(X)."
+SENDS_INPUT = "input x: int. query q: do m(self, b, $x)."
+SENDS_SECRET = "secret ill. initially ill. query q: do m(self, b, ill)"
+PASSES_ON = "query q: do m(a, self, X); m(self, spy, X)."
+KEEPS = "query q: do m(a, self, _); k(self, spy)."
+HINTS = f"k(self, spy) causes B[spy] ill. {KEEPS}"
+
+
+def answer(claim, a, b, common=""):
+    return verified(f"system s: {claim}. {ACTS} {common} agent a. {a} agent b. {b}").properties[6].verdict
+
+
+def together(text, *more):
+    first, *others = [*roles_of(text), *more]
+    return verify_with(first, first.query(), list(map(Peer, others)), search=Search(PATIENCE)).properties
+
+
+@pytest.mark.parametrize(
+    ("claim", "a"),
+    [
+        ("never B[a] leak", f"{SENDS_INPUT} leak :- learns(spy, $x)."),
+        ("never B[a] leak", f"{SENDS_SECRET}. leak :- learns(spy, ill)."),
+        ("never B[a] leak($x)", f"{SENDS_INPUT} leak(V) :- learns(spy, V)."),
+    ],
+)
+def test_a_system_follows_the_data_that_a_rule_of_a_role_asks_about(claim, a):
+    assert answer(claim, a, PASSES_ON) == "fails"
+    assert answer(claim, a, KEEPS) == "holds"
+
+
+def test_a_rule_of_a_role_sees_where_a_value_first_came_from():
+    a = "query q: do m(c, self, V: int); m(self, b, {})."
+    b = "from_c :- got(V), came_from(c, V). query q: do m(a, self, _)."
+    assert answer("never B[b] from_c", a.format("V"), b) == "fails"
+    assert answer("never B[b] from_c", a.format("1"), b) == "holds"
+
+
+@pytest.mark.parametrize(
+    "known", ["learns(spy, topic(ill))", "done(m(a, b, L)), learns(spy, L)", "B[b] got(L), learns(spy, L)"]
+)
+def test_a_secret_is_one_however_a_system_names_it(known):
+    assert answer(f"sometimes {known}", f"{SENDS_SECRET}.", KEEPS) == "fails"
+    assert answer(f"never {known}", f"{SENDS_SECRET}.", HINTS) == "fails"
+    assert answer(f"never {known}", f"{SENDS_SECRET}.", PASSES_ON) == "fails"
+
+
+def test_a_held_value_is_not_followed_through_a_role_that_tests_origins():
+    a = "input x: int. query q: do m(self, b, $x); m(b, self, _)."
+    b = "query q: do m(a, self, V); if came_from(a, V) then m(self, a, V) end."
+    assert answer("never done(m(b, a, V)), learns(b, V)", a, b) == "unknown"
+
+
+def test_what_a_peer_believes_of_an_observer_counts_under_with():
+    text = f"system s. {ACTS} agent a. {SENDS_SECRET} never learns(spy, ill). agent b. "
+    assert faults(together(text + HINTS)) == {"never learns(spy, ill)"}
+    assert faults(together(text + KEEPS)) == set()
+
+
+def test_what_a_peer_believes_of_an_observer_counts_with_no_message_to_it():
+    a = f"{SENDS_SECRET} never learns(W, ill), W != b."
+    b = "local post. post causes B[spy] ill. query q: do m(a, self, _); post."
+    assert verified(f"system s. {ACTS} agent a. {a} agent b. {b}").properties[-1].verdict == "fails"
+
+
+def test_a_system_that_asks_for_the_time_makes_a_role_read_the_clock():
+    a = "local note(_). note(T) causes began(T). query q: do now(T); note(T); k(b, self)."
+    claim = "never B[a] began(S), B[a] now(T), T {} S"
+    assert answer(claim.format(">"), a, "query q: do k(self, a).") == "fails"
+    assert answer(claim.format("<"), a, "query q: do k(self, a).") == "holds"
+
+
+def test_an_input_of_all_roles_is_one_input_under_with():
+    a = "query q: do m(b, self, _) never learns(spy, $x) never learns(spy, $y.s) never learns(spy, $y.t) goal got($x)."
+    b = "query q: do m(self, spy, [$x, $y.s]); m(self, a, $x)."
+    text = f"system s. {ACTS} input x: int. input y: {{s: int, t: int}}. agent a. {a} agent b. {b}"
+    assert faults(together(text)) == {"never learns(spy, $x)", "never learns(spy, $y.s)"}
+
+
+def test_a_spec_from_outside_a_system_has_inputs_of_its_own():
+    a = "query q: do k(self, spy); m(c, self, _) never learns(spy, $x) goal got($x)."
+    c = load_text(f"agent c. {ACTS} input x: int. query q: do m(self, spy, $x); m(self, a, $x).")
+    text = f"system s. {ACTS} input x: int. agent a. {a} agent b. query q: do skip."
+    assert faults(together(text, c)) == {"goal got($x)"}
+
+
+@pytest.mark.parametrize(("sent", "expected"), [("1..5", "holds"), ("1..6", "fails")])
+def test_a_role_cannot_take_a_message_that_does_not_fit_its_declaration(sent, expected):
+    a = f"message z(From, To, X). input n: {sent}. query q: do z(self, b, $n)."
+    b = "message z(From, To, X: 1..5). query q: do z(a, self, _)."
+    assert compose("", a=a, b=b).properties[2].verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("common", "a", "b"), [("ok(self).", "", ""), ("ok(X) :- listed(X).", "listed(a).", "listed(b).")]
+)
+def test_a_rule_that_differs_between_roles_needs_the_name_of_one(common, a, b):
+    roles = f"{a} {SENDS_INPUT}", f"{b} {KEEPS}"
+    with pytest.raises(DylogError, match="must say who believes"):
+        answer("never ok(b)", *roles, common)
+    assert answer("never B[b] ok(b)", *roles, common) == "fails"
+
+
+def test_a_rule_that_all_roles_share_needs_no_name():
+    assert answer("never ok(b)", SENDS_INPUT, KEEPS, "ok(X) :- listed(X, _). listed(b, {s: 1}).") == "fails"
+
+
+def test_an_input_of_all_roles_has_one_type():
+    with pytest.raises(DylogError, match="not the same type in a and b"):
+        answer("sometimes $y = 1", f"type t = 1..5. {SENDS_INPUT}", f"type t = 3..9. {KEEPS}", "input y: t.")
+    common = "type t = {s?: list of {u: decimal in 0..1}, v: map of [on, off]}. input y: t."
+    assert answer("sometimes $y.s = null", SENDS_INPUT, KEEPS, common) == "holds"
