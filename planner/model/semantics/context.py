@@ -128,7 +128,7 @@ class TrackedHistory:
             self.events, self.any_event = self.events & cone, False
 
 
-def _private_as_data(theory: Theory) -> set[Key]:
+def private_as_data(theory: Theory) -> set[Key]:
     """The private predicates that the spec itself hands on as values. Any other's name is a peer's plain data."""
     programs = [query.program for query in theory.queries.values()]
     programs += [clause.body for clauses in (*theory.procedures.values(), as_clauses(theory)) for clause in clauses]
@@ -169,7 +169,7 @@ class Context(Matcher):
 
     @cached_property
     def unsendable(self) -> set[Key]:
-        return _private_as_data(self.theory) if self.theory.private else set()
+        return private_as_data(self.theory) if self.theory.private else set()
 
     def report(self, guard: Guard, error: EvaluationError) -> None:
         self.faults.report(guard, error)

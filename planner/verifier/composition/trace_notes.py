@@ -8,6 +8,7 @@ from planner.model.ast.theory import REST, Property, Unmet
 from planner.model.diagnostics import Span
 from planner.model.logic import terms as t
 from planner.model.logic.terms import show
+from planner.model.step import forms
 from planner.symbolic.cfa.graph import NO_ARM
 from planner.verifier.composition import properties
 from planner.verifier.composition.false_beliefs import false_beliefs
@@ -54,6 +55,9 @@ def of_move(
     if move.kind != "refuse":
         return _races(unread) if check is Fit.NO_RACE else _unread(unread, "has stopped")
     queued = message_read(before, move)
+    if check is Fit.TAKEN and forms.fits(party.machine.context, queued.term) is False:
+        problem = forms.mismatch(party.machine.context, queued.term)
+        return [(f"{party.name} cannot take `{_text(queued.term)}`: it {problem}", _place(party))]
     if check is Fit.TAKEN:
         return [(f"{party.name} cannot take `{_text(queued.term)}`: it waits for {_expected(party)}", _place(party))]
     return _races([(party, queued, True), *unread]) if check is Fit.NO_RACE else _unread(unread, "has broken off")

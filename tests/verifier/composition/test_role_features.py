@@ -29,12 +29,19 @@ def together(text, *more):
     [
         ("never B[a] leak", f"{SENDS_INPUT} leak :- learns(spy, $x)."),
         ("never B[a] leak", f"{SENDS_SECRET}. leak :- learns(spy, ill)."),
+        ("never F in [leak], B[a] F", f"{SENDS_INPUT} leak :- learns(spy, $x)."),
+        ("never B[a] bad(F), B[a] F", f"{SENDS_INPUT} bad(leak). leak :- learns(spy, $x)."),
         ("never B[a] leak($x)", f"{SENDS_INPUT} leak(V) :- learns(spy, V)."),
     ],
 )
 def test_a_system_follows_the_data_that_a_rule_of_a_role_asks_about(claim, a):
     assert answer(claim, a, PASSES_ON) == "fails"
     assert answer(claim, a, KEEPS) == "holds"
+
+
+def test_a_role_follows_the_data_that_a_rule_in_a_variable_asks_about():
+    a = "input x: int. bad(leak). leak :- learns(spy, $x). query q: do m(self, b, $x) never bad(F), F."
+    assert faults(verified(f"system s. {ACTS} agent a. {a} agent b. {PASSES_ON}").properties) == {"never bad(F), F"}
 
 
 def test_a_rule_of_a_role_sees_where_a_value_first_came_from():
@@ -92,11 +99,13 @@ def test_a_spec_from_outside_a_system_has_inputs_of_its_own():
     assert faults(together(text, c)) == {"goal got($x)"}
 
 
-@pytest.mark.parametrize(("sent", "expected"), [("1..5", "holds"), ("1..6", "fails")])
-def test_a_role_cannot_take_a_message_that_does_not_fit_its_declaration(sent, expected):
-    a = f"message z(From, To, X). input n: {sent}. query q: do z(self, b, $n)."
+def test_a_role_cannot_take_a_message_that_does_not_fit_its_declaration():
+    a = "message z(From, To, X). input n: {}. query q: do z(self, b, $n)."
     b = "message z(From, To, X: 1..5). query q: do z(a, self, _)."
-    assert compose("", a=a, b=b).properties[2].verdict == expected
+    assert compose("", a=a.format("1..5"), b=b).holds
+    taken = compose("", a=a.format("1..6"), b=b).properties[2]
+    assert taken.verdict == "fails"
+    assert "`X` is not of the type `1..5`" in str(taken.run.notes)
 
 
 @pytest.mark.parametrize(

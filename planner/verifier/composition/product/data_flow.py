@@ -10,10 +10,11 @@ would, and that cannot see where a peer got a value. Whatever passes through suc
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from planner.language.patterns import is_named, strip_prefixes
 from planner.model.ast.theory import (
     Condition,
     Counted,
@@ -27,6 +28,7 @@ from planner.model.ast.theory import (
     Unmet,
     atoms,
     own_terms,
+    terms_in,
 )
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
@@ -35,7 +37,15 @@ from planner.model.logic.formulas import Guard, any_of, both, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Traced
 from planner.model.plans import graph as plans
 from planner.model.semantics import information_flow, provenance
-from planner.model.semantics.context import Context, TrackedHistory, conditions, gained_terms, programs, stated_terms
+from planner.model.semantics.context import (
+    Context,
+    TrackedHistory,
+    conditions,
+    gained_terms,
+    private_as_data,
+    programs,
+    stated_terms,
+)
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env
 from planner.model.semantics.store import TOLD, Store
@@ -242,13 +252,21 @@ def asks_who_learns(theory: Theory, prop: Property) -> bool:
 
 
 def atoms_behind(
-    theory: Theory, roots: Iterable[Condition | None], more: Mapping[t.Key, list[Condition | None]] | None = None
+    theory: Theory,
+    roots: Iterable[Condition | None],
+    more: Mapping[t.Key, list[Condition | None]] | None = None,
+    held: Collection[t.Key] | None = None,
 ) -> list[Condition]:
-    """Those of the conditions, of the rules that these may call, and of `more` conditions by the name that they set."""
+    """Those of the conditions, of the rules that these may call, and of `more` conditions by the name that they set.
+
+    A test of a variable may call each predicate that can be `held` in one, which by default is every private one.
+    """
+    by_variable = sorted(theory.private if held is None else held)
 
     def called(condition: Condition | None) -> list[Condition | None]:
-        terms = [part for atom in atoms(condition) if isinstance(atom, Holds) for part in t.subterms(atom.term)]
-        keys = [term.key for term in terms if isinstance(term, Struct)]
+        keys = [part.key for term in terms_in(condition) for part in t.subterms(term) if isinstance(part, Struct)]
+        if any(isinstance(atom, Holds) and not is_named(strip_prefixes(atom.term)) for atom in atoms(condition)):
+            keys += by_variable
         rules = [rule.condition for key in keys for rule in theory.rules.get(key, ())]
         return rules + [each for key in keys for each in (more or {}).get(key, ())]
 
@@ -266,7 +284,9 @@ def _acts_on_origins(role: Problem) -> bool:
     read = [each for each in conditions(theory, replace(role.query, properties=())) if each not in in_rules]
     read += [*(role.plan.conditions() if role.plan else ()), *[c for c in _claims(role) if isinstance(c, Unmet)]]
     picks_by_origin = any(isinstance(node, plans.Act | plans.Sense) and node.carries is not None for node in nodes)
-    return picks_by_origin or any(isinstance(atom, Flow) for atom in atoms_behind(theory, read))
+    return picks_by_origin or any(
+        isinstance(atom, Flow) for atom in atoms_behind(theory, read, held=private_as_data(theory))
+    )
 
 
 def _has_fresh_values(role: Problem) -> bool:
