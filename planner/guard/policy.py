@@ -6,14 +6,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from planner.guard import footprints
+from planner.guard.footprints import Access
 from planner.importers.services import services_of
 from planner.importers.services.binding import INVALID, reply_name
 from planner.language.patterns import conjuncts, input_paths, is_named, may_match, subsumes
 from planner.language.policies.checks import other_steps
-from planner.language.policies.lookups import guarded_calls, replies_to
+from planner.language.policies.lookups import guarded_calls
 from planner.language.policies.verdict_sources import Sources, VerdictSources, counted_properties
 from planner.language.static import read_write_sets
-from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, Footprint, fluent_keys, overlap
+from planner.language.static.read_write_sets import ANYTHING, WHAT_WAS_TOLD, overlap
 from planner.model.ast import lookups
 from planner.model.ast import theory as n
 from planner.model.diagnostics import Diagnostic, DylogError
@@ -28,41 +30,31 @@ OFFER = "tools offered"
 
 @dataclass(frozen=True, eq=False)
 class Tool:
-    """The sets hold fluents and events. `reads` has all that decides a call, and `rules_read` what its rules do."""
+    """The sets hold fluents and events. `reads` has all that decides a call."""
 
     name: str  # as the service spells it
     head: Struct
     arguments: Type
     rules: tuple[n.Rule, ...]  # the `tell` rules, and each `before` as one
-    rules_read: set[Key]
     reads: set[Key]
     writes: set[Key]
     reply_reads: set[Key]
     reply_writes: set[Key]
     reply_effects: set[Key]  # without what the look-ups of its laws change
-    observed: set[Key]  # what a property of any query reads along with this tool's events
     is_look_up: bool
-    may_stall: bool  # even an `invalid` reply needs a look-up, so there may be none that can be taken in
+    making: Access  # all that must commute with the replies that a call overtakes
+    making_nested: Access  # the same for a call in the middle of another
+    replying: Access
 
     def call(self, arguments: Term) -> Struct:
         return Struct(self.head.name, (*self.head.args[:2], arguments))
 
     def must_wait_for(self, pending: Tool, is_nested: bool) -> bool:
-        """Otherwise this call and that reply give the same state in either order.
-
-        A `learns` of a variable counts as reading anything. A nested call is spared that, as it could never be made.
-        It tells no more before the reply than it would after it. A proof has no step after a reply that stalls.
-        """
-        if pending.may_stall:
-            return True
-        read = self.rules_read | ((self.reads | self.observed) - ({ANYTHING} if is_nested else set()))
-        touched = pending.reply_reads | pending.reply_writes
-        return overlap(read, pending.reply_writes) or overlap(touched, self.writes)
+        return not (self.making_nested if is_nested else self.making).commutes_with(pending.replying)
 
     def reply_follows(self, pending: Tool) -> bool:
         """Whether its reply must be taken in after the reply to that earlier call."""
-        touched = pending.reply_reads | pending.reply_writes
-        return overlap(touched, self.reply_writes) or overlap(self.reply_reads, pending.reply_writes)
+        return not self.replying.commutes_with(pending.replying)
 
 
 class Policy:
@@ -88,50 +80,37 @@ class Policy:
     def _tool(self, name: str, head: Struct) -> Tool:
         theory, reply = self.theory, Struct(reply_name(head.name), (head.args[1], head.args[0], Var("S"), Var("B")))
         rules = [*theory.tell.get(head.key, ()), *self._requirements(head.key)]
-        rules_read = self._reads([rule.condition for rule in rules])
-        writes = {head.key, *self._writes(head)}
-        reads = rules_read | self._reads([law.condition for law in theory.effects.get(head.key, ())])
-        effects = {reply.key, *self._writes(reply)}
-        reply_writes = set(effects)
-        reply_reads = self._reads([law.condition for law in theory.effects.get(reply.key, ())])
-        for read, written in ((reads, writes), (reply_reads, reply_writes)):
-            self._add_look_ups(read, written)
-        for claim in [self._reads([prop.condition]) for prop in (*self.invariants, *self.goals)]:
-            reads |= claim if overlap(claim, writes | reply_writes | {WHAT_WAS_TOLD}) else set()
+        asked = Access(self._reads([rule.condition for rule in rules]))
+        call = footprints.with_look_ups(theory, asked | footprints.of_event(theory, head.key))
+        effects = footprints.of_event(theory, reply.key)
+        result = footprints.with_look_ups(theory, effects)
+        claims = [self._reads([prop.condition]) for prop in (*self.invariants, *self.goals)]
+        judged = [claim for claim in claims if overlap(claim, call.writes | result.writes | {WHAT_WAS_TOLD})]
+        read = call.reads.union(*judged, result.reads & {n.NOW})  # the clock is not read again for the reply
+        if n.NOW in read:  # to read the clock is to move it on
+            call |= footprints.of_event(theory, n.NOW)
         is_look_up = any(source.step.key == head.key for source in theory.comes_from.values())
         kind = theory.messages[head.key].forms[0][-1]
-        reads |= reply_reads & {n.NOW}  # for the rules of the look-ups that the reply needs
-        writes |= reads & {n.NOW}  # to read the clock is to move it on
-        observed = self._observed(head, writes | reply_writes)
-        sets = rules_read, reads, writes, reply_reads, reply_writes, effects, observed
-        return Tool(name, head, kind, tuple(rules), *sets, is_look_up, self._may_stall(reply))
+        sets = read | call.reads, call.writes, result.reads, result.writes, effects.writes
+        return Tool(name, head, kind, tuple(rules), *sets, is_look_up, *self._accesses(call, result, reply))
+
+    def _accesses(self, call: Access, result: Access, reply: Struct) -> tuple[Access, Access, Access]:
+        """Each call carries what the model has been shown, and each reply adds to that.
+
+        A reply can be held back from the state but not from the model, so a call also answers for what properties see
+        of its reply. A `learns` of a variable counts as reading anything. A nested call is spared that, as it could
+        never be made. A proof has no step after a reply that stalls, so such a reply commutes with nothing.
+        """
+        theory, told = self.theory, {WHAT_WAS_TOLD}
+        seen = footprints.seen_by_properties(theory, call.writes | result.writes | told)
+        seen = seen | told if footprints.telling_less_matters(theory) else seen - told
+        making, nested = [call | Access(read, told) for read in (seen, seen - {ANYTHING})]
+        written = told | {ANYTHING} if self._may_stall(reply) else told
+        return making, nested, result | Access(footprints.seen_at(theory, result.writes), written)
 
     def _may_stall(self, reply: Struct) -> bool:
         laws = [law for law in self.theory.effects.get(reply.key, ()) if may_match(law.head.args[2], Struct(INVALID))]
         return overlap(self._reads([law.condition for law in laws]), set(self.theory.comes_from))
-
-    def _observed(self, call: Struct, changes: set[Key]) -> set[Key]:
-        """A proof takes one call at a time, so no property of the file may be able to tell that two have overlapped."""
-        calls, found = {each.key for each in guarded_calls(self.theory)}, set[Key]()
-        for prop in [prop for query in self.theory.queries.values() for prop in query.properties]:
-            events = filters.requirement(prop.condition).keys() if isinstance(prop.condition, n.Unmet) else set()
-            read = self.reads_of(prop.condition)
-            is_told = call.key in events if events & calls else overlap(read, changes | {WHAT_WAS_TOLD})
-            found |= read if is_told and prop.kind in ("always", "never") else set()
-        return found
-
-    def _add_look_ups(self, reads: set[Key], writes: set[Key]) -> None:
-        """What the look-ups for these reads may read and change. The fluents that they find count too."""
-        theory, done = self.theory, set[Key]()
-        while todo := (reads & theory.comes_from.keys()) - done:
-            done |= todo
-            for step in [theory.comes_from[key].step for key in todo]:
-                laws = [law for key in (step.key, *replies_to(theory, step)) for law in theory.effects.get(key, ())]
-                reads |= self._reads([rule.condition for rule in theory.tell.get(lookups.quiet(step).key, ())])
-                reads |= self._reads([law.condition for law in laws])
-                writes |= {key for law in laws for belief in law.beliefs for key in fluent_keys(belief)}
-                writes |= {step.key} & theory.senses.keys()  # unlike a look-up by a tool, it counts as `done`
-        writes |= done
 
     def _requirements(self, key: Key) -> list[n.Rule]:
         required = filters.requirements(self.query)
@@ -142,9 +121,6 @@ class Policy:
 
     def _reads(self, read: Iterable[n.Condition | None]) -> set[Key]:
         return read_write_sets.reads(self.theory, read)
-
-    def _writes(self, event: Struct) -> set[Key]:
-        return Footprint(self.theory).effects(event)
 
     def reads_of(self, condition: n.Condition | None) -> set[Key]:
         if condition not in self._known_reads:

@@ -138,6 +138,19 @@ OVERLAPS = {
         f"{PAYING} {ASKED} tell ship(self, s, _) if fine(1).",
         "before ask(_): not busy",
     ),
+    "a sensing action is possible only meanwhile": (
+        f"{PAYING} {ASKED} ask(_) possible if busy. tell ship(self, s, _) if fine(1).",
+        "never done(ship(self, s, _))",
+    ),
+    "a sensing action has another outcome": (
+        f"""{ONCE} rate(N) senses level(N, low) | closed. level(N, _) comes from rate(N). rate(_) possible if paid.
+        tell ship(self, s, _) if not level(1, _). pay_reply(s, self, ok, _) causes marked if closed.""",
+        "never marked",
+    ),
+    "a rule reads what the reply shows the model": (
+        "tell ship(self, s, Call) if not came_from(s, Call.n).",
+        "before ship(self, s, _): not done(pay(self, s, _))",
+    ),
 }
 
 
