@@ -1,7 +1,7 @@
 """The proof's program simulates the guard: each random session under a random policy is one of its runs.
 
 Where calls overlap, the run may take their steps in another order. It must still end in the same state, and break
-each property that the session has broken on the way.
+the `never` or the `before` if the session has broken it on the way.
 """
 
 import json
@@ -14,6 +14,7 @@ import pytest
 import planner
 from planner.language.static.read_write_sets import ANYTHING
 from planner.model.ast import lookups
+from planner.model.ast.theory import Unmet
 from planner.model.logic import terms as t
 from planner.model.semantics.store import AWAITED, CLOCK, HAPPENED
 from planner.model.step import clock
@@ -27,13 +28,17 @@ who_reply(s, self, error, _) causes a, b, c, last(2), since(0).
 get_reply(s, self, ok, R) causes item(R.n, R.n). item(N, _) comes from get(self, s, {n: N}).
 who_reply(s, self, ok, R) causes user(R.n). user(_) comes from who(self, s, {n: 1}).
 ask(N) senses fine(N). fine(N) comes from ask(N).
-rate(N) senses level(N, low) | level(N, high). level(N, _) comes from rate(N).
+rate(N) senses level(N, low) | level(N, high) | c. level(N, _) comes from rate(N).
+pay(self, s, _) causes busy. pay_reply(s, self, _, _) causes -busy.
 good(N) :- item(N, _), not a. good(N) :- level(N, high).
 """
 READS = ("item({}, _)", "item({}, 2)", "user({})", "fine({})", "level({}, low)", "good({})", "B[self] item({}, _)")
 READS += ("last({})", "done(pay(self, s, {{n: {}}}))", "done(ship_reply(s, self, _, _))", "done(ask({}))", *FLAGS)
 WRITES = (*FLAGS, "-a", "-b", "last({})", "item({}, 2)", "-item({}, 1)", "user({})", "level({}, low)")
 STATES = (*FLAGS, "last(1)", "item(1, _)", "item(2, 2)", "user(_)", "fine(1)", "level(1, low)", "since(_)")
+EVENTS = ("ship(self, s, _)", "pay_reply(s, self, _, _)", "ship_reply(s, self, _, _)", "ask(_)", "rate(_)")
+SENSED = ("fine(X.n)", "not level(X.n, high)", "not item(X.n, 0)")
+FOUND_BY = {"get": ("item", "good"), "who": ("user",)}  # a look-up that needs itself makes the search too long
 TIMES = ("now(_)", "(now(T), since(U), T > U)")
 
 
@@ -52,7 +57,8 @@ def policy_text(pick):
         is_timed = not status and tool in TOOLS[:2]  # a law may not read the time from before a wait
         if is_timed and pick.random() < 0.3:
             return f"{head} causes since(T) if now(T)."
-        condition = f" if {literals(reads, 2, keys)}" if pick.random() < 0.7 else ""
+        usable = [read for read in reads if not any(own in read for own in FOUND_BY.get(tool, ()))]
+        condition = f" if {literals(usable, 2, keys)}" if pick.random() < 0.7 else ""
         return f"{head} causes {pick.choice(writes).format(pick.choice(keys))}{condition}."
 
     laws = [law() for _ in range(pick.randint(2, 6))]
@@ -60,12 +66,55 @@ def policy_text(pick):
         f"tell {pick.choice(TOOLS)}(self, s, X) if {literals([*reads, pick.choice(TIMES)], 2, ('X.n', '1'))}."
         for _ in range(2)
     ]
-    claims = " ".join(f"never {pick.choice(STATES)}, {literals(STATES, 1)}" for _ in range(pick.randint(1, 2)))
-    queries = f"query rules: do any_calls(s). query claim: do any_calls(s) {claims}."
-    return "\n".join([PRELUDE, *laws, queries])
+    laws += [f"tell ship(self, s, X) if {pick.choice(SENSED)}."]
+    laws += [f"{pick.choice(('ask', 'rate'))}(_) possible if busy."] * (pick.random() < 0.3)
+    # `busy` holds only between a call and its reply, so these are the claims that an overlap can break.
+    claims = pick.choice(
+        [
+            f"never {pick.choice(STATES)}, {literals(STATES, 1)}",
+            f"never busy, {literals([*STATES, *[f'done({event})' for event in EVENTS]], 1)}",
+            f"before {pick.choice(EVENTS)}: {pick.choice(('not busy', literals(STATES, 1)))}",
+        ]
+    )
+    return with_queries("\n".join(laws), claims)
 
 
-def episodes(theory, pick):
+def with_queries(laws, claim):
+    return f"{PRELUDE}{laws}\nquery rules: do any_calls(s). query claim: do any_calls(s) {claim}."
+
+
+# Each step that a call to `ship` can take, with the laws that bring it about.
+STEPS = {
+    "ship(self, s, _)": "",
+    "ship_reply(s, self, _, _)": "",
+    "ask(_)": "tell ship(self, s, _) if fine(1).",
+    "rate(_)": "tell ship(self, s, _) if not level(1, high).",
+    "get(self, s, _)": "tell ship(self, s, _) if item(1, _).",
+    "get_reply(s, self, ok, _)": "tell ship(self, s, _) if item(1, _).",
+}
+
+
+def conflicts():
+    """Each way in which such a step can meet the pending reply to `pay`. That call is made once, and first."""
+    once = "tell pay(self, s, _) if not a, not b, not c, not done(ask(_)), not done(pay(self, s, _))."
+    for step, needs in STEPS.items():
+        laws = f"{once} {needs} {step} causes a."
+        yield f"{laws} {step} causes b if busy.", "never b"
+        yield f"{laws} pay_reply(s, self, _, _) causes -a.", "never b"
+        yield f"{laws} pay_reply(s, self, _, _) causes b if a.", "never b"
+        yield laws, "never busy, a"
+        yield laws, "before pay_reply(s, self, _, _): not a"
+        if not step.startswith("get"):
+            yield laws, f"before {step}: not busy"
+        if "reply" not in step:
+            yield f"{laws} {f'tell {step}' if 'self' in step else f'{step} possible'} if busy.", "never a"
+    yield f"{once} {STEPS['rate(_)']} pay_reply(s, self, _, _) causes b if c.", "never b"
+    yield f"{once} {STEPS['ask(_)']} pay_reply(s, self, _, _) causes b if done(ask(_)).", "never b"
+    timed = f"{once} pay(self, s, _) causes since(T) if now(T). tell ship(self, s, _) if now(_)."
+    yield timed, "never busy, since(T), now(U), U > T"
+
+
+def episodes(theory, pick, length):
     """Each lasts until no call is under way. It has a list of steps for each check and each result, and the state.
 
     There is no state once a reply could not be taken in, and the program may then be anywhere in that call.
@@ -77,24 +126,25 @@ def episodes(theory, pick):
     seconds = count(10**9)
     actions = {
         "ask": lambda _: pick.random() < 0.7,
-        "rate": lambda key: f"level({key}, {pick.choice(('low', 'high'))})",
+        "rate": lambda key: pick.choice((f"level({key}, low)", f"level({key}, high)", "c")),
         "now": lambda: datetime.fromtimestamp(next(seconds), UTC),
     }
     session = planner.Guard(theory, "rules", actions=actions).session(call=look_up)
     monitor, commit, chains, pending = session._monitor, session._monitor.commit, [], []
 
     def noting(entry, point=None):
+        earlier = monitor.point
         commit(entry, point)
-        chains[-1] += [] if is_forgetting(entry.term) else [(entry, monitor.point)]
+        chains[-1] += [] if is_forgetting(entry.term) else [(entry, earlier, monitor.point)]
 
     monitor.commit = noting
-    for _ in range(6):
-        chains, to_make = [], pick.choice((1, 2, 2, 3))
+    for place in range(length):
+        chains, to_make = [], pick.choices(TOOLS + TOOLS[:2], k=pick.choice((1, 2, 2, 3)))
+        to_make = to_make if place and pick.random() < 0.6 else ["pay", "ship"]
         while to_make or pending:
             chains.append([])
-            if to_make and (not pending or pick.random() < 0.8):
-                to_make -= 1
-                pending += filter(None, [session.check(pick.choice(TOOLS + TOOLS[:2]), {"n": pick.choice(KEYS)})])
+            if to_make and (not pending or not place or pick.random() < 0.8):
+                pending += filter(None, [session.check(to_make.pop(0), {"n": pick.choice(KEYS)})])
             else:
                 how = pick.choice([{}] * 6 + [{"error": True}, {"lost": True}])
                 result = pick.choice([{"n": 1}, {"n": 2}] * 5 + ["no record"])
@@ -114,7 +164,7 @@ def facts(point):
 class Program:
     def __init__(self, theory):
         self.theory, self.machine = theory, Machine(theory, theory.query("rules"), {})
-        self.claims = [prop.condition for prop in theory.query("claim").properties if prop.kind == "never"]
+        self.claim = theory.query("claim").properties[-1].condition
 
     def start(self):
         """A proof begins with a reading of the clock."""
@@ -123,8 +173,12 @@ class Program:
             return point
         return self.machine.step(point, at, Event("sense", at.acts[0].term, clock.reading(at.acts[0], 0))).point
 
-    def broken(self, point):
-        return frozenset(claim for claim in self.claims if self.machine.holds(point, claim))
+    def breaks(self, earlier, entry, point):
+        """Whether the step from `earlier` to `point` breaks the claim. It has no entry if only a proof takes it."""
+        if not isinstance(self.claim, Unmet):
+            return self.machine.holds(point, self.claim)
+        is_its_event = entry and entry.term.key == self.claim.occurs.event.key
+        return is_its_event and not self.machine.holds(earlier, self.claim.condition)
 
     def steps(self, point, entry):
         """Each point one step on, and whether that step is the entry and not one that only a proof takes."""
@@ -157,8 +211,8 @@ class Program:
 
     def follow(self, first, chains, last):
         """Depth first, in the session's own order before any other. Gives the point between two turns, or None."""
-        needed = frozenset().union(*[self.broken(point) for chain in chains for _, point in chain])
-        todo, seen = [(first, (0,) * len(chains), needed - self.broken(first))], set()
+        is_broken = any(self.breaks(earlier, entry, point) for chain in chains for entry, earlier, point in chain)
+        todo, seen = [(first, (0,) * len(chains), is_broken and not self.breaks(first, None, first))], set()
         while todo:
             point, places, unbroken = todo.pop()
             if (key := (frozenset(point.threads), facts(point), places, unbroken)) in seen:
@@ -170,22 +224,21 @@ class Program:
             for n, entry in reversed(heads or [(None, None)]):
                 for after, is_entry in self.steps(point, entry):
                     moved = tuple(place + (is_entry and k == n) for k, place in enumerate(places))
-                    todo.append((after, moved, unbroken and unbroken - self.broken(after)))
+                    todo.append((after, moved, unbroken and not self.breaks(point, is_entry and entry, after)))
         return None
 
 
-def unmatched(seed, folder):
+def unmatched(text, pick, folder, sessions=3, length=6):
     """The first episode that the program has no run for, with the number of steps that it has followed."""
-    pick = random.Random(seed)
     tools = [{"name": name, "inputSchema": RECORD, "outputSchema": RECORD} for name in TOOLS]
     (folder / "s.json").write_text(json.dumps(tools))
-    (path := folder / "policy.dylog").write_text(text := policy_text(pick))
+    (path := folder / "policy.dylog").write_text(text)
     program, followed = Program(theory := planner.load(path)), 0
-    for _ in range(3):
+    for _ in range(sessions):
         point = program.start()
-        for chains, last in episodes(theory, pick):
+        for chains, last in episodes(theory, pick, length):
             if (point := program.follow(point, chains, last)) is None:
-                steps = [[t.show(entry.outcome or entry.term) for entry, _ in chain] for chain in chains]
+                steps = [[t.show(entry.outcome or entry.term) for entry, *_ in chain] for chain in chains]
                 return "\n".join([text.removeprefix(PRELUDE), *map(str, steps)]), followed
             followed += sum(map(len, chains))
     return None, followed
@@ -193,5 +246,12 @@ def unmatched(seed, folder):
 
 @pytest.mark.slow
 def test_each_session_is_a_run_of_the_proof(tmp_path):
-    results = [unmatched(seed, tmp_path) for seed in range(16, 24)]
+    results = [unmatched(policy_text(pick), pick, tmp_path) for pick in map(random.Random, range(16, 24))]
     assert [found for found, _ in results if found] == [] and sum(steps for _, steps in results) > 300
+
+
+@pytest.mark.slow
+def test_no_overlap_gives_a_run_that_the_proof_lacks(tmp_path):
+    texts = [with_queries(laws, claim) for laws, claim in conflicts()]
+    results = [unmatched(text, random.Random(0), tmp_path, sessions=8, length=1) for text in texts]
+    assert [found for found, _ in results if found] == [] and all(steps >= 16 for _, steps in results)
