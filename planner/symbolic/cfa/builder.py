@@ -316,6 +316,7 @@ class _Pass:
         if self.machine.context.needs.receptions:
             point = point._replace(serial=self._serial(location))
         domain.unsupported = location.unsupported
+        self.lists.forget_matches(point.store)
         if location.key in self.precision.heads and self.precision.layouts and isinstance(domain, RelationalDomain):
             self._assume(location, domain.invariants(point.store))
         location.is_horizon = self.horizon is not None and location.depth > self.horizon

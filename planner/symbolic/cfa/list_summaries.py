@@ -17,6 +17,7 @@ from planner.model.logic.formulas import Guard, Sum, Symbol, either
 from planner.model.logic.terms import Struct, Term, Unknown
 from planner.model.semantics import information_flow, provenance
 from planner.model.semantics.context import Context
+from planner.model.semantics.store import Store
 from planner.symbolic.cfa.graph import State
 from planner.symbolic.cfa.precision import Precision
 from planner.symbolic.cfa.state_layout import skeleton
@@ -40,6 +41,13 @@ class ListSummaries:
         key = tuple(map(t.plain, about))
         self._symbols[key] = self.havoc(self._symbols.get(key, kind))
         return self._symbols[key]
+
+    def forget_matches(self, store: Store) -> None:
+        """Before each location. A match that is remembered would not enter its havoc symbols there."""
+        if self._symbols and self.context.memo is not None:
+            self.context.memo.clear()
+            for bucket in store.buckets.values():
+                bucket.memo.clear()
 
     def subjects(self) -> dict[Symbol, tuple[Term, ...]]:
         return {symbol: about for about, symbol in self._symbols.items()}
