@@ -48,6 +48,15 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
     if options.never_learns:
         hint = "in a spec, write `never learns(PARTY, $INPUT)`"
         raise DylogError(Diagnostic("--never-learns goes with an Arazzo workflow", hint=hint))
+    return _with_imports(partial(load, path), options, read_spec)
+
+
+def load_from_text(text: str) -> Theory:
+    return _with_imports(lambda read, importer: load_text(text, "<spec>", importer, read), Options(), read_file)
+
+
+def _with_imports(load_with: Callable[[Loader, Importer], Theory], options: Options, read_spec: Loader) -> Theory:
+    """Lets a spec `use` workflows, calendars and services."""
     used: dict[str, Imported] = {}
 
     def read(name: str, user: Source | None, library: bool) -> Source:
@@ -62,7 +71,7 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
             used[beside] = _import(beside, options, "policy")
         return used[beside].source
 
-    theory = _with_services(partial(load, path, read))
+    theory = _with_services(partial(load_with, read))
     if not used and options != Options():
         problem = (
             "--workflow, --source, --echoes, --fresh and --strict go with an Arazzo workflow, or a spec that uses one"
@@ -72,10 +81,6 @@ def load_any(path: str, options: Options, read_spec: Loader = read_file) -> Theo
         return theory
     warnings = [warning for found in used.values() for warning in found.warnings]
     return with_warnings(theory, list(filter(is_imported, theory.sources)), warnings)
-
-
-def load_from_text(text: str) -> Theory:
-    return _with_services(partial(load_text, text, "<spec>"))
 
 
 def _with_services(load_with: Callable[[Importer], Theory]) -> Theory:

@@ -36,10 +36,10 @@ def load(name: str, read: Loader = read_file, importer: Importer = no_importer) 
     return _load(read(name, None, False), read, importer)
 
 
-def load_text(text: str, name: str = "<spec>", importer: Importer = no_importer) -> Theory:
+def load_text(text: str, name: str = "<spec>", importer: Importer = no_importer, read: Loader = read_file) -> Theory:
     """The same for a spec in memory. A quoted `use` is looked for beside `name`."""
     text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
-    return _load(Source(name, text), read_file, importer)
+    return _load(Source(name, text), read, importer)
 
 
 def load_draft(spec: Source, read: Loader, importer: Importer) -> Theory:

@@ -204,6 +204,12 @@ def test_a_workflows_leak_is_marked_at_the_field_that_carries_it(secret, field):
     assert ("comes from a reply" in mark.reason) == (field == "proofOfPayment:")
 
 
+def test_a_spec_in_memory_can_use_a_workflow(monkeypatch):
+    monkeypatch.chdir(ROOT / "specs/arazzo")
+    spec = planner.load(text='agent me. use "checkout.arazzo.yaml". query q: do checkout never called_twice(pay).')
+    assert planner.verify(spec, timeout=PATIENCE).properties[1].verdict == "fails"
+
+
 def test_a_workflow_is_shown_in_its_own_terms(tmp_path):
     shutil.copytree(ROOT / "specs/arazzo", tmp_path, dirs_exist_ok=True)
     policy = tmp_path / "once.dylog"
