@@ -133,6 +133,44 @@ def test_a_stored_input_is_matched_anew_once_its_items_have_more_fields(whole, p
     assert verdict(spec, "out(self, bob, $all)", f"never done(out(self, bob, {pattern}))").verdict == "fails"
 
 
+@pytest.mark.parametrize(
+    ("wide", "narrow"),
+    [
+        ("list of 1..3", "list of 1..2"),
+        ("map of 1..3", "map of 1..2"),
+        ("{z: 1..3}", "{z: 1..2}"),
+        ("{z: int}", "{y: int}"),
+        ("any", "list of int"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("step", "secret"),
+    [
+        ("if X = Y then out(self, bob, yes) else out(self, bob, no) end", "got(ann, self, _)"),
+        ("if $vip then out(self, bob, X) else out(self, bob, Y) end", "$vip"),
+    ],
+)
+def test_a_value_of_another_type_is_no_cover_for_a_secret(wide, narrow, step, secret):
+    """Some X is equal to no Y, so that Bob can tell. With one type for both, he cannot."""
+    spec = "agent me. input vip: bool. message got(From, To, What). message out(From, To, What)."
+
+    def hidden(other):
+        program = f"got(ann, self, X: {wide}); got(carl, self, Y: {other}); {step}"
+        return verdict(spec, program, f"hides {secret} from bob").verdict
+
+    assert hidden(narrow) != "holds"
+    assert hidden(wide) == "holds"
+
+
+@pytest.mark.parametrize("error", ["any", "{error: text}"])
+def test_replies_that_their_status_tells_apart_may_have_different_types(error):
+    spec = f"""agent shop. input age: 0..99. message charge(From, To).
+        message charged(From, To, Status: [200], Body: {{id: text}}).
+        message charged(From, To, Status: 100..599, Body: {error})."""
+    program = "if $age >= 18 then charge(self, psp); charged(psp, self, _, _) end"
+    assert verdict(spec, program, "hides $age from psp except $age >= 18").verdict == "holds"
+
+
 def planned(program, claim):
     theory = load_text(f"{SPEC} query q: do {program} {claim}.")
     return find_plan(theory, theory.query(), PATIENCE).status

@@ -50,6 +50,9 @@ class DataDomain:
         """The code of a list's suffix."""
         self._refuse()
 
+    def note_unlike(self, first: Term, second: Term) -> None:
+        """Notes that values of two types are compared by their codes, which can be equal where the values cannot."""
+
     def joined(self, first: Sum, second: Sum) -> Sum:
         self._refuse()
 

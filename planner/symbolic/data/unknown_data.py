@@ -61,6 +61,7 @@ class UnknownData(DataDomain):
     def __init__(self, values: Values) -> None:
         self.values = values
         self.may_have_lists = False
+        self.unlike: set[Struct] = set()  # the pairs that `note_unlike` has been given
         self._templates: dict[Type, _Template] = {}
         number, code = values.symbol("int"), values.symbol("code", "Key")
         self._length = _Length(number, lambda: values.code(t.NIL))
@@ -113,6 +114,9 @@ class UnknownData(DataDomain):
 
     def rest(self, items: Unknown, start: Sum) -> Sum:
         return self._rest(items.value, start)
+
+    def note_unlike(self, first: Term, second: Term) -> None:
+        self.unlike.add(Struct("", (t.plain(first), t.plain(second))))
 
     def joined(self, first: Sum, second: Sum) -> Sum:
         return self.values.texts.join(first, second)

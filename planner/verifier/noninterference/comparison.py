@@ -9,16 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain, combinations, count
 
 from planner.model.ast.theory import Property
 from planner.model.diagnostics import Undecided
-from planner.model.logic.formulas import Guard, Symbol, symbols
+from planner.model.logic.formulas import Guard, Substitution, Symbol, as_value, symbols
 from planner.model.logic.places import Place
-from planner.model.logic.terms import show
+from planner.model.logic.terms import Term, show
 from planner.model.results import RULED_OUT, Finding, undecided
 from planner.symbolic.cfa.builder import Problem
-from planner.symbolic.cfa.graph import Graph
+from planner.symbolic.cfa.graph import Edge, Graph
+from planner.symbolic.cfa.state_layout import skeleton
+from planner.symbolic.cfa.symbolic_values import unknowns_in
+from planner.symbolic.checking.preimage import Regions
 from planner.symbolic.solver.budget import Budget
 from planner.verifier.noninterference import first_beliefs, fixed_beliefs, unwinding
 from planner.verifier.noninterference.observation_sets import Leak, LeakSearch, Observations, compare_shapes
@@ -27,6 +30,7 @@ from planner.verifier.noninterference.sequence_inputs import Sequences, count_bo
 from planner.verifier.noninterference.witness_pair import WitnessSearch
 
 _LENGTH_IN_A_LOOP = 3
+_UNLIKE = "a test or an observer compares whole records, lists or maps of different types; give them the same type"
 
 
 class Comparison:
@@ -75,13 +79,43 @@ class Comparison:
             return None
         if self.graph.depends_on_havoc([at.truth.get(self.prop, False) for at in self.graph.locations]):
             raise Undecided("the condition after `except` reads facts that a loop piles up; bound the loop")
-        with suppress(Undecided):
-            may_unwind = self.brought and not self.settling and not self.doubt
-            if may_unwind and unwinding.unwinds(
-                self.observations, self.hidden, self.brought, self.prop, self.budget.share(0.3)
-            ):
-                return RULED_OUT
-        return self._length_by_length()
+        finding = RULED_OUT if self._unwinds() else self._length_by_length()
+        # Values of two types can be equal here and in no real run, and such a run may be what conceals the secret.
+        if finding.is_ruled_out and self.graph.values.data.unlike and self._compares_unlike():
+            return undecided(_UNLIKE)
+        return finding
+
+    def _unwinds(self) -> bool:
+        if self.brought and not self.settling and not self.doubt:
+            with suppress(Undecided):
+                return unwinding.unwinds(
+                    self.observations, self.hidden, self.brought, self.prop, self.budget.share(0.3)
+                )
+        return False
+
+    def _compares_unlike(self) -> bool:
+        """In a guard or after `except`, between two messages that the observers see, or between two secret values."""
+        graph, seen = self.graph, self.observations.messages
+        read = [at.truth.get(self.prop, False) for at in graph.locations] + [edge.guard for edge in graph.edges]
+        cone = graph.cone_of_influence([*read, *self.observations.read()])
+        if any(cone.issuperset(_symbols_in(pair)) for pair in graph.values.data.unlike):
+            return True
+        secrets = [(edge, case.value) for edge, cases in self.brought.items() for case in cases]
+        pairs = chain(combinations(seen.items(), 2), combinations(secrets, 2))
+        return any(self._may_pass_for(*a, *b) for a, b in pairs if skeleton(a[1]) is not skeleton(b[1]))
+
+    def _may_pass_for(self, edge: Edge, term: Term, other_edge: Edge, other: Term) -> bool:
+        """Whether the terms, each in a run of its own, can match by parts that are of different types."""
+        self.budget.check()
+        values = self.graph.values
+        domain, other_domain = [each.choice.domain if each.choice else True for each in (edge, other_edge)]
+        held = {*_symbols_in(other), *symbols([other_domain])}
+        apart = Substitution({symbol: as_value(values.symbol(symbol.kind)) for symbol in held})
+        known = len(values.data.unlike)
+        alike = self.graph.machine.context.unify(term, values.substituted(other, apart), {})
+        if alike is False or len(values.data.unlike) == known:
+            return False
+        return Regions(self.budget).solver.check(domain, apart.guard(other_domain), alike) is not None
 
     @property
     def _all_inputs(self) -> list[Symbol]:
@@ -142,3 +176,7 @@ class Comparison:
     def _leak(self, graph: Graph, hidden: Sequence[Symbol], unknown: Sequence[Symbol] = ()) -> Leak | None:
         observations = Observations(graph, self.prop.observers)
         return LeakSearch(observations, hidden, self.prop, self.budget, unknown).leak() if hidden else None
+
+
+def _symbols_in(term: Term) -> list[Symbol]:
+    return symbols([leaf.value for leaf in unknowns_in(term)])

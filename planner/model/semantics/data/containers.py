@@ -195,6 +195,9 @@ def unify(matcher: Matcher, a: Term, b: Term, env: dict[t.Var, Term]) -> Guard |
     if types.is_untyped(y) and is_unknown_map(x):
         matcher.note_shape(y, types.ANY_RECORD)
     if is_alike or types.is_untyped(y) or (types.is_summary(y) and not is_unknown_map(x)):
+        wholes = parts_of(x)[0], parts_of(y)[0]
+        if wholes[0].type is not wholes[1].type:
+            matcher.domain.data.note_unlike(*wholes)
         return equal(_code(matcher, x), _code(matcher, y))
     return False
 

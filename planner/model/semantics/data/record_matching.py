@@ -121,6 +121,8 @@ def _equal(matcher: Matcher, a: Term, b: Term, env: Env) -> Guard:
     for tail, rival in permutations(filter(is_maybe, [tail_of(side) or NULL for side in sides]), 2):
         if (kind := records.type_of_tail(rival)) and kind is not records.type_of_tail(tail):
             matcher.note_shape(tail.args[1], kind)
+            if all_of(parts) is not False:
+                matcher.domain.data.note_unlike(tail.args[1], rival.args[1])
     written = [part for side in sides if tail_of(side) is None for part in side.args]
     if all_of(parts) is not False and any(matcher.unify(part, NULL, {}) is not False for part in written):
         raise Undecided("a received record is compared with one in which a field may be `null`; compare their fields")
