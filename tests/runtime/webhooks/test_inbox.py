@@ -260,4 +260,4 @@ async def test_a_journal_of_version_1_is_migrated_and_takes_webhooks(psp, call, 
         assert await shop.finish()
     assert set(before) <= set(journal_content())
     with closing(sqlite3.connect("journal.db")) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (3,)
+        assert database.execute("PRAGMA user_version").fetchone() == (4,)
