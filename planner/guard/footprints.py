@@ -77,7 +77,10 @@ def seen_at(theory: n.Theory, writes: set[Key]) -> set[Key]:
 
 
 def telling_less_matters(theory: n.Theory) -> bool:
-    """A call that overtakes a reply carries less than in a proof. That cannot break a mere ban on learning."""
+    """A call that overtakes a reply carries less than in a proof. That cannot break a mere ban on learning.
+
+    But the reply may echo that call, and so have more origins than in a proof, which `came_from` would see.
+    """
     laws: list[n.Rule | n.Effect] = [*flat(theory.tell), *flat(theory.possible), *flat(theory.effects)]
     tests = [law.condition for law in laws] + [part for prop in _properties(theory) for part in _beside_bans(prop)]
     return WHAT_WAS_TOLD in reads(theory, tests)
@@ -90,7 +93,7 @@ def _beside_bans(prop: n.Property) -> Iterator[n.Condition | None]:
     elif prop.kind != "never":
         yield claim
         return
-    yield from [part for part in conjuncts(claim) if not isinstance(part, n.Flow)]
+    yield from [part for part in conjuncts(claim) if not (isinstance(part, n.Flow) and part.relation == "learns")]
 
 
 def _properties(theory: n.Theory) -> list[n.Property]:

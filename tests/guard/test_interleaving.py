@@ -160,3 +160,15 @@ def test_a_call_waits_for_what_its_look_ups_share_with_a_reply(load, laws, claim
     session = session_of(theory := load(laws, claim))
     assert session.check("pay", ONE) and "has to wait" in session.check("ship", ONE).reason
     assert proved(theory) == "holds"
+
+
+def test_a_reply_cannot_echo_a_later_call_where_a_property_asks_for_its_origins(load):
+    laws = "pay_reply(s, self, ok, R) causes kept(R.n). who(self, s, _) causes noted(V) if kept(V)."
+    session = session_of(load(laws, "never noted(V), came_from(s, V)"))
+    assert session.check("pay", ONE) and "has to wait" in session.check("ship", ONE).reason
+
+
+@pytest.mark.parametrize("claim", ["never marked", "never learns(s, vip)"])
+def test_calls_that_only_read_overlap(load, claim):
+    session = session_of(load(f"{ITEMS} secret vip. initially vip. pay(self, s, _) causes marked if vip.", claim))
+    assert all(session.check(tool, {"n": key}) for tool in ("get", "who") for key in (1, 2))
