@@ -90,7 +90,6 @@ class Composition:
         ]
         self._flow = DataFlow(self._roles, self._mode.system)
         self._findings = Findings(on_fault=on_fault) if on_fault else Findings()
-        self._findings.bypassed |= self._flow.with_secrets_ascribed()
         self._search: StubbornSetSearch | None = None
         self.may_loop = True
         self._senders: list[Term] = []
@@ -285,6 +284,10 @@ class Composition:
                 if teller != hearer and (agent is sender or flags_of(agent) or flags_of(sender)):
                     names = f"what {self._name(teller)} tells it on to {self._name(hearer)}"
                     return f"an agent that has no role may pass {names}; give it a role"
+        for who, machine in enumerate(self._search.network.machines if self._search else ()):
+            keys = self._flow.ascribed_openly(machine.context)
+            if who != owner and any(owner is not None or key not in machine.context.secrets for key in keys):
+                return f"a first belief of {self._name(who)} about who knows a secret has a variable; list its cases"
         return self._lost_in_a_role(owner, owner is None and self._flow.system_asks_of_values)
 
     def _lost_in_a_role(self, owner: Owner, across_roles: bool = False) -> str | None:

@@ -13,8 +13,9 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
+from planner.language.patterns import is_named
 from planner.model.ast.theory import DONE, NOW, CountedBy, Flow, Holds, Property, System, Unmet, atoms, terms_in
-from planner.model.diagnostics import Span
+from planner.model.diagnostics import Span, Undecided
 from planner.model.logic import records
 from planner.model.logic import terms as t
 from planner.model.logic.formulas import Guard, any_of, both, negate, unless
@@ -46,7 +47,8 @@ class Monitor:
             if bypassed is None or who in bypassed:
                 self._global += self.asking_who_learns(who)
         self._known: dict[tuple[object, ...], Guard] = {}
-        self._reads = {prop: _ReadSet(self._atoms(prop)) for prop in self._global}
+        watched = {key for machine in network.machines for key in machine.context.watched}
+        self._reads = {prop: _ReadSet(self._atoms(prop), watched) for prop in self._global}
         # A system's `goal` reads only terminal states, and sees no move.
         seeing = [prop for prop in self._global if prop.kind != "goal" or self.owners[prop] is not None]
         self._watching = {prop: self._parties_read(prop) for prop in seeing}
@@ -159,11 +161,12 @@ class Monitor:
 
 
 class _ReadSet:
-    """The families of facts that a property reads."""
+    """The families of facts that a property reads. A `learns` may read any `watched` fluent: an input can name one."""
 
-    def __init__(self, read: Sequence[Holds | Flow]) -> None:
+    def __init__(self, read: Sequence[Holds | Flow], watched: set[t.Key]) -> None:
         terms = [part for atom in read for term in terms_in(atom) for part in t.subterms(term)]
         self._keys = {term.key for term in terms if isinstance(term, Struct)}
+        self._keys |= watched if any(isinstance(atom, Flow) and atom.relation == "learns" for atom in read) else set()
         self.has_flows = any(isinstance(atom, Flow) for atom in read)
         self._has_any = any(_may_be_any(term) for atom in read for term in _asked_about(atom))
         self._numbers: dict[frozenset[tuple[Struct, Guard]], int] = {}
@@ -201,7 +204,15 @@ class _SystemEvaluator(ConditionEvaluator):
         if _is_done(bare):
             everyone = range(len(self._network.names))
             return [solution for who in everyone for solution in self._ask(who, Holds(belief, self._span), env)]
+        if is_named(fluent := fluent_of(belief)) and not self._is_common(fluent):
+            raise Undecided(f"`{self._span.text}` stands for `{fluent.name}`, so it must say which role believes it")
         return super().believes(belief, env, binding)
+
+    def _is_common(self, fluent: Struct) -> bool:
+        """The loader checks what is written out. A variable can bring any other fluent."""
+        theories = [machine.theory for machine in self._network.machines]
+        is_defined = all(fluent.key in theory.rules and fluent.key not in theory.private for theory in theories)
+        return is_defined or fluent in (t.TRUE, t.FALSE, t.NULL)
 
     @property
     def _span(self) -> Span:

@@ -17,6 +17,7 @@ from planner.model.logic.quantities import readable
 from planner.model.logic.terms import Key, Struct, Term, Type, Unknown
 from planner.model.results import SequenceChart
 from planner.model.semantics.context import Context, TrackedHistory
+from planner.model.semantics.faults import Fault
 from planner.model.semantics.symbolic_domain import Shape, SymbolicDomain
 from planner.model.step.events import Event
 from planner.model.step.machine import Machine
@@ -28,7 +29,7 @@ from planner.symbolic.solver.smt import Z3, EagerSolver
 from planner.verifier.composition.monitor import Monitor
 from planner.verifier.composition.product.data_flow import DataFlow, first_with_input
 from planner.verifier.composition.product.dependencies import RestartSearch, Topology
-from planner.verifier.composition.product.state import Channel, GlobalState
+from planner.verifier.composition.product.state import Channel, GlobalState, Party
 from planner.verifier.composition.product.transitions import ExternalValue, Mode, Move, Network, Outcome
 from planner.verifier.composition.properties import Caveat, Check, Ends, Hits
 from planner.verifier.composition.replay import GroundTrace, ProductReplay
@@ -168,6 +169,12 @@ class SymbolicProduct(SymbolicDomain):
             domain = unless(domain, all_of([equal(Sum.of(pick), values.sum(Sum.of(pick))) for pick in picks]))
         return []
 
+    def start(self) -> tuple[GlobalState, list[Fault]]:
+        state, faults = self.network.start()
+        for who, party in enumerate(state.parties):
+            self._note_ascribed(who, party)
+        return state, faults
+
     def follow(self, state: GlobalState, move: Move, serial: Term | None = None) -> Outcome:
         """For a move that some run can make."""
         if move.event and move.kind in ("send", "receive"):
@@ -176,18 +183,28 @@ class SymbolicProduct(SymbolicDomain):
             self.findings.sends.setdefault(move.event.term, move.event)
         if move.kind == "send" and move.peer is not None:
             self.topology.add_channel(move.party, move.peer)
-        return self.network.follow(state, move, serial)
+        outcome = self.network.follow(state, move, serial)
+        self._note_ascribed(move.party, outcome.party)
+        return outcome
 
     def _note_ends(self, move: Move, message: Struct) -> None:
-        """A role's own record of who was told what is the whole truth, until a message passes it by."""
         findings = self.findings
         if move.peer is None:
             is_sent = move.kind == "send"
             (findings.told_outside if is_sent else findings.heard_outside).add(
                 (move.party, t.plain(message.args[is_sent]))
             )
-        findings.bypassed.update(set(range(len(self.roles))) - {move.party, move.peer})
-        if not self._relied_on.isdisjoint(findings.bypassed):
+        self._bypass_all_but(move.party, move.peer)
+
+    def _note_ascribed(self, who: int, party: Party) -> None:
+        names = self.network.names
+        for agent, _, _ in self.network.flow.ascribed(party):
+            self._bypass_all_but(who, next((peer for peer, name in enumerate(names) if name is agent), None))
+
+    def _bypass_all_but(self, teller: int, hearer: int | None) -> None:
+        """A role's own record of who was told what is the whole truth, until something is told without it."""
+        self.findings.bypassed.update(set(range(len(self.roles))) - {teller, hearer})
+        if not self._relied_on.isdisjoint(self.findings.bypassed):
             raise RestartSearch
 
     def assume(self, guard: Guard) -> None:

@@ -78,6 +78,60 @@ def test_what_a_peer_believes_of_an_observer_counts_with_no_message_to_it():
     assert verified(f"system s. {ACTS} agent a. {a} agent b. {b}").properties[-1].verdict == "fails"
 
 
+def about_the_secret(a, b, common=""):
+    """The verdict on the first role's own property, which is the same in a system and under `--with`."""
+    text = f"system s. {ACTS} {common} agent a. {a} never learns(W, ill), W != b. agent b. {b}"
+    (verdict,) = {verified(text).properties[-1].verdict, together(text)[-1].verdict}
+    return verdict
+
+
+@pytest.mark.parametrize(
+    ("law", "verdict"),
+    [
+        ("post(X) causes B[spy] X.", "fails"),
+        ("post(X) causes B[spy] X. initially B[a] ill.", "fails"),
+        ("post(_) may cause B[spy] ill.", "fails"),
+        ("secret ill. post(_) may cause B[spy] ill.", "fails"),
+        ("initially B[spy] ill.", "fails"),
+        ("initially B[_] ill.", "unknown"),
+        ("post(_) causes U[spy] ill.", "holds"),
+        ("post(X) causes B[a] X.", "holds"),
+        ("secret ill.", "holds"),
+    ],
+)
+def test_every_way_in_which_a_peer_ascribes_a_secret_counts(law, verdict):
+    assert about_the_secret(SENDS_SECRET, f"local post(_). {law} query q: do m(a, self, X); post(X).") == verdict
+
+
+def test_a_peer_can_be_sent_the_belief_that_an_observer_knows():
+    a = "secret ill. query q: do m(self, b, B[spy] ill)"
+    assert about_the_secret(a, "m(_, self, X) causes X. query q: do m(a, self, _).") == "fails"
+
+
+@pytest.mark.parametrize(("b", "verdict"), [(HINTS, "fails"), (KEEPS, "holds")])
+def test_a_first_belief_of_ignorance_makes_a_secret_for_peers_too(b, verdict):
+    a = "initially ill, U[spy] ill. query q: do m(self, b, 1) never learns(spy, ill)."
+    assert verified(f"system s. {ACTS} agent a. {a} agent b. {b}").properties[-1].verdict == verdict
+
+
+def test_an_input_may_name_a_secret_while_others_talk():
+    a = "secret ill. input x: [ill, ok]. local h. h causes B[spy] ill. query q: do k(b, self); h never learns(spy, $x)."
+    b = "query q: do k(self, c); k(self, a)."
+    assert verified(f"system s. {ACTS} agent a. {a} agent b. {b}").properties[-1].verdict == "fails"
+
+
+def test_where_a_value_came_from_is_not_followed_through_a_role_that_tests_origins():
+    claim, b = "never B[a] got(V), came_from(a, V)", "query q: do m(a, self, V); m(self, a, V)."
+    assert answer(claim, "query q: do m(self, b, 1); m(b, self, _).", b) == "fails"
+    assert answer(claim, "query q: do m(self, b, 1); m(b, self, V); ?came_from(b, V).", b) == "unknown"
+
+
+def test_a_fluent_in_a_variable_needs_the_name_of_a_role():
+    assert answer("never F in [got(1)], F", "query q: do m(self, b, 1).", KEEPS) == "unknown"
+    assert answer("never F in [got(1)], B[b] F", "query q: do m(self, b, 1).", KEEPS) == "fails"
+    assert answer("never F in [ok(1)], F", SENDS_INPUT, KEEPS, "ok(1).") == "fails"
+
+
 def test_a_system_that_asks_for_the_time_makes_a_role_read_the_clock():
     a = "local note(_). note(T) causes began(T). query q: do now(T); note(T); k(b, self)."
     claim = "never B[a] began(S), B[a] now(T), T {} S"

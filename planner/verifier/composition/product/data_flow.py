@@ -33,7 +33,7 @@ from planner.model.ast.theory import (
 from planner.model.graphs import reachable
 from planner.model.logic import terms as t
 from planner.model.logic import types
-from planner.model.logic.formulas import Guard, any_of, both, unless
+from planner.model.logic.formulas import Guard, any_of, both, negate, unless
 from planner.model.logic.terms import GIVEN, Struct, Term, Traced
 from planner.model.plans import graph as plans
 from planner.model.semantics import information_flow, provenance
@@ -41,14 +41,12 @@ from planner.model.semantics.context import (
     Context,
     TrackedHistory,
     conditions,
-    gained_terms,
     private_as_data,
     programs,
-    stated_terms,
 )
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env
-from planner.model.semantics.store import TOLD, Store
+from planner.model.semantics.store import LAPSED, TOLD, Store
 from planner.symbolic.cfa.builder import Problem
 from planner.verifier.composition.product.state import GlobalState, Party
 
@@ -70,14 +68,11 @@ class DataFlow:
             for role in roles
         ]
         self._traces_senders = any(flow.relation == "came_from" for flow in of_all)
-        subjects = [flow.subject for flow in of_all if flow.relation == "learns"]
-        self.system_asks_of_values = any(var.name != "_" for var in t.variables(*subjects))
+        self.system_asks_of_values = any(var.name != "_" for var in t.variables(*[flow.subject for flow in of_all]))
         self.is_asked = any(self._asked)
         self._is_on = len(roles) > 1 and bool(self.trusters or self.is_asked)
         # A value that a role holds may have begun in any other, and have reached the observer from there.
         self._follows_all = any(TrackedHistory(role.theory, role.query).receptions for role in roles)
-        secrets = [secret.term for role in roles for secret in role.theory.secrets]
-        self._secrets = dict.fromkeys([secret.key for secret in secrets if isinstance(secret, Struct)])
         self._follows_fluents = any("learns" in asked for asked in self._asked)
 
     def histories(self) -> list[TrackedHistory]:
@@ -184,24 +179,36 @@ class DataFlow:
         return store.finish()
 
     def _told_by(self, party: Party) -> Iterator[tuple[Term, Term, Guard]]:
-        """A message can give a secret away by its laws alone, as with `hint(self, spy) causes B[spy] ill`."""
-        store = party.point.store
-        yield from [(fact.args[0], fact.args[1], guard) for fact, guard in store.family((TOLD, None))]
-        for key in self._secrets:
-            for fact, guard in store.family((2, key)):  # the beliefs about what one other agent believes
-                agent, fluent = t.plain_struct(fact).args
-                if fact.name[0] == "B" and isinstance(fluent, Struct):
-                    yield agent, provenance.of_fluent(fluent), guard
+        yield from [(fact.args[0], fact.args[1], guard) for fact, guard in party.point.store.family((TOLD, None))]
+        yield from self.ascribed(party)
 
-    def with_secrets_ascribed(self) -> set[int]:
-        """The parties of whose secret another may believe that someone knows it, with no message to show for it."""
-        ascribed = list(map(_ascribed, self._roles))
+    def ascribed(self, party: Party) -> Iterator[tuple[Term, Term, Guard]]:
+        """Each agent that knows a watched fluent by the party's laws alone, as with `hint causes B[spy] ill`.
+
+        Unless the fluent is the party's own secret, any change leaves a lapse. It matters only after a doubt, which
+        leaves no belief in the store.
+        """
+        if not self._follows_fluents:
+            return
+        store, context = party.point.store, party.machine.context
+        families = [(kind, key) for kind, key in store.buckets if kind in (2, LAPSED) and key and context.watches(key)]
+        for kind, key in families:
+            for fact, guard in store.family((kind, key)):  # 2 is for beliefs about what one other agent believes
+                agent, fluent = t.plain_struct(fact).args
+                counts: Guard = fact.name == LAPSED or fact.name[0] == "B"
+                if fact.name == LAPSED and key not in context.secrets:
+                    is_ignorant = information_flow.is_ignorant(party.machine.evaluator(party.point), agent, fluent)
+                    counts = _may_doubt(context.theory, key) and negate(is_ignorant)
+                if isinstance(fluent, Struct) and (known := both(guard, counts)) is not False:
+                    yield agent, provenance.of_fluent(fluent), known
+
+    def ascribed_openly(self, context: Context) -> set[t.Key]:
+        """The watched fluents that first beliefs with a variable say someone knows. No store holds such a belief."""
         return {
-            who
-            for who, role in enumerate(self._roles)
-            for secret in role.theory.secrets
-            if isinstance(secret.term, Struct)
-            and any(secret.term.key in keys for other, keys in enumerate(ascribed) if other != who)
+            key
+            for (kind, key), group in context.defaults.items()
+            if self._follows_fluents and kind == 2 and key and context.watches(key)
+            if any(fact.name[0] == "B" for _, fact, _ in group)
         }
 
 
@@ -214,12 +221,11 @@ def first_with_input(roles: Sequence[Problem], who: int, name: str) -> int:
     return texts.index(system.span.source.text)
 
 
-def _ascribed(role: Problem) -> set[t.Key]:
-    """The fluents that stand under a `B`, `M` or `U` in what the role can come to believe."""
-    terms = [*gained_terms(role.theory), *stated_terms(role.theory, role.query)]
-    parts = [part for term in terms for part in t.subterms(term) if isinstance(part, Struct)]
-    inside = [each for part in parts if part.name in t.MODALS for each in t.subterms(part.args[-1])]
-    return {each.key for each in inside if isinstance(each, Struct)}
+def _may_doubt(theory: Theory, fluent: t.Key) -> bool:
+    """Whether a law may give up a belief about the fluent with none in its place, as `may cause` does."""
+    laws = [law for group in theory.effects.values() for law in group if law.condition or not law.sure]
+    topics = [strip_prefixes(belief) for law in laws for belief in law.beliefs]
+    return any(not is_named(topic) or topic.key == fluent for topic in topics)
 
 
 def echoes(party: Party, message: Struct) -> Iterator[tuple[Term, Guard]]:

@@ -37,7 +37,7 @@ def can_unroll(product: SymbolicProduct) -> bool:
 class SymbolicBmc:
     def __init__(self, product: SymbolicProduct) -> None:
         self.product, self.network = product, product.network
-        self.state, faults = self.network.start()
+        self.state, faults = product.start()
         self.most_sent = Counter[Channel]()  # a run makes at most one move in a step
         self._history: list[tuple[Move, Guard]] = []
         self._until: Callable[[], bool] = bool

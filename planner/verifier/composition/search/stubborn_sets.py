@@ -82,7 +82,7 @@ class StubbornSetSearch:
     def __init__(self, product: SymbolicProduct, observed: Callable[[Move], bool] | None = None) -> None:
         self.product, self.network = product, product.network
         self.ignored_fluents = unread_fluents(product.roles)
-        state, faults = self.network.start()
+        state, faults = product.start()
         given = [] if product.domain is True else [product.domain]
         first = Node(state, Region(state, given, self.ignored_fluents), (0,) * len(state.parties))
         product.check_hits(properties.at_start(product.monitor, state, faults), given, list)
