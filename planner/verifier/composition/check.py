@@ -28,7 +28,7 @@ from planner.verifier.check import check_properties
 from planner.verifier.composition.hiding import check as hiding
 from planner.verifier.composition.hiding import independence
 from planner.verifier.composition.monitor import Owner
-from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns
+from planner.verifier.composition.product.data_flow import DataFlow, asks_who_learns, flows_with_polarity, may_read
 from planner.verifier.composition.product.dependencies import RestartSearch
 from planner.verifier.composition.product.late_replies import NeedsIds
 from planner.verifier.composition.product.state import Channel
@@ -252,7 +252,23 @@ class Composition:
         found = self._termination(prop, owner) if prop.kind == "terminates" else self.finding(prop)
         if prop.kind == "goal" and found.is_ruled_out and Ends(owner) not in self._findings.caveats:
             return VACUOUS
-        return self._unless_lost_track(found, self._untracked_flow(owner) if self._asks(prop, owner) else None)
+        if not self._asks(prop, owner):
+            return found
+        holds = found.run if prop.kind == "sometimes" else found.is_ruled_out
+        if holds and (reason := self._unfounded(prop, owner)):
+            return undecided(reason)
+        return self._unless_lost_track(found, self._untracked_flow(owner))
+
+    def _unfounded(self, prop: Property, owner: Owner) -> str | None:
+        """Why the property may hold only because a value has too many origins or, for `sometimes`, too few."""
+        theories = [role.theory for role in (self._roles if owner is None else [self._roles[owner]])]
+        needs_run = prop.kind == "sometimes"
+        relied_on = [flow for theory in theories for flow in flows_with_polarity(theory, prop, needs_run)]
+        if any(may_read(flow, origin) for flow in relied_on for origin in self._findings.overstated):
+            name = self._name(min(self._flow.testers))
+            return f"the steps of {name} depend on where values come from, so what a reply echoes is not followed"
+        denies_a_flow = needs_run and any(flows_with_polarity(theory, prop, False) for theory in theories)
+        return self._untracked_flow(owner) if denies_a_flow else None
 
     def _hides(self, prop: Property, who: int) -> Finding:
         if not (learnt := self._learnt[prop]):

@@ -103,7 +103,7 @@ class Monitor:
             return _SystemEvaluator(self._context, self.network, state)
         party = state.parties[owner]
         store = self.network.flow.store(state, owner) if prop in self._global else party.point.store
-        return ConditionEvaluator(party.machine.context, store)
+        return _RoleEvaluator(party.machine.context, store)
 
     @cached_property
     def _context(self) -> Context:
@@ -184,6 +184,18 @@ class _ReadSet:
         return self._has_any or (NOW if family[0] == CLOCK else family[1]) in self._keys
 
 
+class _RoleEvaluator(ConditionEvaluator):
+    """A role's `came_from` is about other agents. Its values name it as a sender only for the system to ask about."""
+
+    def _flow(self, flow: Flow, env: Env) -> Solutions:
+        found, context = super()._flow(flow, env), self.context
+        if flow.relation == "learns":
+            return found
+        is_self = [context.unify(context.resolve(flow.agent, bound), context.theory.agent, {}) for _, bound in found]
+        kept = [(unless(guard, own), bound) for (guard, bound), own in zip(found, is_self, strict=True)]
+        return [solution for solution in kept if solution[0] is not False]
+
+
 class _SystemEvaluator(ConditionEvaluator):
     """It hands each belief to the role that it is about. For that role, `B[self] x` is just x."""
 
@@ -244,7 +256,7 @@ class _SystemEvaluator(ConditionEvaluator):
             atom = replace(atom, term=flow.local(who, atom.term))
         else:
             atom = replace(atom, subject=flow.local(who, atom.subject))
-        found = ConditionEvaluator(context, flow.store(self._state, who)).solve(atom, {})
+        found = _RoleEvaluator(context, flow.store(self._state, who)).solve(atom, {})
         self.context.met_generic |= context.met_generic
         variables = t.variables(*terms_in(atom))
         return [

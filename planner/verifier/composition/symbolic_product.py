@@ -49,6 +49,7 @@ class Findings:
     shapes: dict[Type, dict[Shape, None]] = field(default_factory=dict)
     watched: dict[Key, None] = field(default_factory=dict)
     enumerates_values: bool = False  # a loop piles up unknown values, so those of a small type are taken one by one
+    overstated: set[Term] = field(default_factory=set)  # the origins that some value may have only by an assumed echo
     bypassed: set[int] = field(default_factory=set)  # the parties whose own record may not show who learns what
     told_outside: set[tuple[int, Term]] = field(default_factory=set)  # a party, and an agent that has no role
     heard_outside: set[tuple[int, Term]] = field(default_factory=set)
@@ -183,6 +184,9 @@ class SymbolicProduct(SymbolicDomain):
             self.findings.sends.setdefault(move.event.term, move.event)
         if move.kind == "send" and move.peer is not None:
             self.topology.add_channel(move.party, move.peer)
+        if move.kind == "receive" and move.event and move.event.term.args[2:] and move.peer is not None:
+            echoed = self.network.flow.overstated(move.party, move.peer, state.parties[move.party])
+            self.findings.overstated.update(echoed)
         outcome = self.network.follow(state, move, serial)
         self._note_ascribed(move.party, outcome.party)
         return outcome

@@ -126,6 +126,60 @@ def test_where_a_value_came_from_is_not_followed_through_a_role_that_tests_origi
     assert answer(claim, "query q: do m(self, b, 1); m(b, self, V); ?came_from(b, V).", b) == "unknown"
 
 
+@pytest.mark.parametrize("unrelated", ["", "never B[a] got(V), came_from(a, V)"])
+def test_a_roles_own_came_from_is_about_other_agents(unrelated):
+    a = "query q: do m(self, b, 1); m(b, self, _) sometimes got(V), came_from(W, V), W != b."
+    b = "query q: do m(a, self, V); m(self, a, V)."
+    assert verified(f"system s: {unrelated}. {ACTS} agent a. {a} agent b. {b}").properties[-1].verdict == "fails"
+
+
+RELAYS_REPLY = "input x: int. leak :- learns(spy, $x). {} query q: do m(self, b, $x); m(b, self, V); m(self, spy, V)"
+REPLIES = "query q: do m(a, self, V); {}; m(self, a, 1)."
+
+
+@pytest.mark.parametrize(
+    ("law", "steps", "peer"),
+    [
+        ("initially todo(leak).", "?todo(F)", "skip"),
+        ("go causes todo(leak).", "go; ?todo(F)", "skip"),
+        ("which(leak) is skip.", "which(F)", "skip"),
+        ("input f: [leak, other].", "?F = $f", "skip"),
+        ("look senses todo(F: [leak, other]).", "look; ?todo(F)", "skip"),
+        ("", "m(b, self, F)", "m(self, a, leak)"),
+    ],
+)
+def test_a_role_that_tests_origins_through_a_variable_acts_as_it_would_run(law, steps, peer):
+    a = f"on causes lit. {RELAYS_REPLY.format(law)}; {steps}; if F then on end never learns(spy, $x) never lit."
+    text = f"system s. {ACTS} agent a. {a} agent b. query q: do m(a, self, _); m(self, a, 1); {peer}."
+    assert verified(text).properties[-1].verdict == "fails"
+
+
+@pytest.mark.parametrize(
+    ("claim", "followed", "echoed"),
+    [
+        ("goal learns(spy, $x)", "fails", "unknown"),
+        ("goal leak", "fails", "unknown"),
+        ("sometimes learns(spy, $x)", "fails", "unknown"),
+        ("never done(m(self, spy, _)), -leak", "fails", "unknown"),
+        ("before m(self, spy, X): came_from(b, X)", "holds", "holds"),
+    ],
+)
+def test_an_assumed_echo_proves_nothing(claim, followed, echoed):
+    text = f"system s. {ACTS} agent a. {RELAYS_REPLY.format('')} {claim}. agent b. "
+    assert verified(text + REPLIES.format("skip")).properties[-1].verdict == followed
+    assert verified(text + REPLIES.format("?came_from(a, V)")).properties[-1].verdict == echoed
+
+
+@pytest.mark.parametrize(("test", "verdict"), [("skip", "fails"), ("?came_from(b, V)", "unknown")])
+def test_a_lost_origin_shows_no_sometimes(test, verdict):
+    text = f"""system s: sometimes B[d] got(V), not came_from(a, V). {ACTS}
+        agent a. query q: do m(self, b, 1).
+        agent b. query q: do m(a, self, V); m(self, c, V).
+        agent c. query q: do m(b, self, V); {test}; m(self, d, V).
+        agent d. query q: do m(c, self, _)."""
+    assert verified(text).properties[-1].verdict == verdict
+
+
 def test_a_fluent_in_a_variable_needs_the_name_of_a_role():
     assert answer("never F in [got(1)], F", "query q: do m(self, b, 1).", KEEPS) == "unknown"
     assert answer("never F in [got(1)], B[b] F", "query q: do m(self, b, 1).", KEEPS) == "fails"

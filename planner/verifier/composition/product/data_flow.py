@@ -14,13 +14,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from functools import partial
 
-from planner.language.patterns import is_named, strip_prefixes
+from planner.language.patterns import is_named, may_match, strip_prefixes
 from planner.model.ast.theory import (
+    Aggregating,
+    And,
     Condition,
     Counted,
     CountedBy,
     Flow,
     Holds,
+    Not,
+    Or,
     Property,
     Step,
     System,
@@ -41,8 +45,9 @@ from planner.model.semantics.context import (
     Context,
     TrackedHistory,
     conditions,
-    private_as_data,
+    gained_terms,
     programs,
+    stated_terms,
 )
 from planner.model.semantics.provenance import FLUENT, RECEPTION, SENDER
 from planner.model.semantics.solutions import Env
@@ -58,7 +63,8 @@ class DataFlow:
 
     def __init__(self, roles: Sequence[Problem], system: System | None) -> None:
         self._roles, self._system, self._names = roles, system, [role.theory.agent for role in roles]
-        self.testers = {who for who, role in enumerate(roles) if _acts_on_origins(role)}
+        held = {key for role in roles for key in _named_as_data(role)}
+        self.testers = {who for who, role in enumerate(roles) if _acts_on_origins(role, held & role.theory.private)}
         self.trusters = {who for who, role in enumerate(roles) if _has_fresh_values(role)}
         self._echoing = self.testers | (set() if system else {0})
         claims = [prop.condition for prop in system.properties] if system else []
@@ -110,6 +116,15 @@ class DataFlow:
         """The senders whose messages come to this party with their true origins, and so need not be taken to echo."""
         is_exact = self._is_on and who not in self._echoing
         return frozenset([name for peer, name in enumerate(self._names) if is_exact and peer not in self.testers])
+
+    def overstated(self, who: int, sender: int, party: Party) -> list[Term]:
+        """The origins that a role's message is taken to echo only because one of the two tests origins."""
+        if self.testers.isdisjoint((who, sender)) or not (self._system or who):
+            return []
+        name, unify = self._names[sender], party.machine.context.unify
+        told = [fact.args for fact, _ in party.point.store.family((TOLD, None))]
+        true = provenance.of_sender(name)
+        return [origin for agent, origin in told if origin is not true and unify(agent, name, {}) is not False]
 
     def sent(self, who: int, context: Context, message: Struct) -> tuple[Term, ...]:
         """The content of a message as it travels."""
@@ -257,6 +272,38 @@ def asks_who_learns(theory: Theory, prop: Property) -> bool:
     return any(isinstance(atom, Flow) for atom in atoms_behind(theory, [prop.condition], laws))
 
 
+def may_read(flow: Flow, origin: Term) -> bool:
+    """Whether one more origin of a value can make the condition true."""
+    if flow.relation == "learns" or not isinstance(origin, Struct):
+        return True
+    return origin.name == SENDER and (bool(origin.flags) or may_match(flow.agent, origin.args[0]))
+
+
+def flows_with_polarity(theory: Theory, prop: Property, polarity: bool) -> list[Flow]:
+    """Those that, by having this truth value, can help a run to break the property or to show a `sometimes`."""
+
+    def inside(signed: tuple[Condition | None, bool]) -> list[tuple[Condition | None, bool]]:
+        condition, sign = signed
+        if isinstance(condition, And | Or):
+            return [(part, sign) for part in condition.conditions]
+        if isinstance(condition, Not | Unmet):
+            return [(condition.condition, not sign)]
+        if isinstance(condition, Holds) and (key := _called_plainly(condition.term)):
+            return [(rule.condition, sign) for rule in theory.rules.get(key, ())]
+        behind = atoms_behind(theory, [condition]) if isinstance(condition, Holds | Aggregating) else []
+        return [(atom, either) for atom in behind if isinstance(atom, Flow) for either in (True, False)]
+
+    found = reachable([(prop.condition, prop.kind in ("never", "sometimes"))], inside)
+    return [condition for condition, sign in found if isinstance(condition, Flow) and sign == polarity]
+
+
+def _called_plainly(belief: Term) -> t.Key | None:
+    """The name of a fluent that stands under no prefix but `B`."""
+    while isinstance(belief, Struct) and belief.name == t.BELIEVES:
+        belief = belief.args[-1]
+    return belief.key if is_named(belief) and strip_prefixes(belief) is belief else None
+
+
 def atoms_behind(
     theory: Theory,
     roots: Iterable[Condition | None],
@@ -283,16 +330,25 @@ def _claims(role: Problem) -> list[Condition | None]:
     return [prop.condition for prop in role.query.properties]
 
 
-def _acts_on_origins(role: Problem) -> bool:
+def _named_as_data(role: Problem) -> set[t.Key]:
+    """The names that a step of the role may put in a variable, its own or a peer's."""
+    theory, query = role.theory, replace(role.query, properties=())
+    read = [atom for condition in conditions(theory, query) for atom in atoms(condition)]
+    holders = [*stated_terms(theory, query), *gained_terms(theory), *(role.plan.terms() if role.plan else ())]
+    holders += [strip_prefixes(atom.term) for atom in read if isinstance(atom, Holds)]
+    data = [arg for holder in holders if isinstance(holder, Struct) for arg in holder.args]
+    data += [term for atom in read if not isinstance(atom, Holds) for term in terms_in(atom)]
+    return {part.key for term in data for part in t.subterms(term) if isinstance(part, Struct)}
+
+
+def _acts_on_origins(role: Problem, held: Collection[t.Key]) -> bool:
     """A `before` counts, since the step function records whether it is met."""
     theory, nodes = role.theory, role.plan.nodes if role.plan else ()
     in_rules = {rule.condition for group in theory.rules.values() for rule in group}
     read = [each for each in conditions(theory, replace(role.query, properties=())) if each not in in_rules]
     read += [*(role.plan.conditions() if role.plan else ()), *[c for c in _claims(role) if isinstance(c, Unmet)]]
     picks_by_origin = any(isinstance(node, plans.Act | plans.Sense) and node.carries is not None for node in nodes)
-    return picks_by_origin or any(
-        isinstance(atom, Flow) for atom in atoms_behind(theory, read, held=private_as_data(theory))
-    )
+    return picks_by_origin or any(isinstance(atom, Flow) for atom in atoms_behind(theory, read, held=held))
 
 
 def _has_fresh_values(role: Problem) -> bool:
