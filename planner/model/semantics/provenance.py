@@ -186,11 +186,15 @@ def origins_of(term: Term) -> Origins:
 
 
 def identity(term: Term) -> Origins:
-    """What `learns` asks about: the inputs and receptions in a value or, with none, what it was read out of."""
+    """What `learns` asks about: the inputs and receptions in a value or, with none, what it was read out of.
+
+    A sender is no part of that: all its values share it, and it is kept only where `came_from` is asked.
+    """
     found: list[tuple[Struct, Guard]] = []
     for part in traced_parts(term):
-        own = [pair for pair in without_marks(part.own) if pair[0] is not COMPUTED]
-        found += [*own, *only_if(negate(any_counts(own)), without_marks(part.via))]
+        own = [pair for pair in without_marks(part.own) if pair[0] is not COMPUTED and pair[0].name != SENDER]
+        via = [pair for pair in without_marks(part.via) if pair[0].name != SENDER]
+        found += [*own, *only_if(negate(any_counts(own)), via)]
     return union(found)
 
 
